@@ -1,0 +1,64 @@
+//! Arguments, wiring and exit codes. Each command has a file with its `Args` and its `run`.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::error::{Result, exit};
+use crate::host::Host;
+
+/// Run each test in its own sandbox, and block and name what still gets out
+#[derive(Parser)]
+#[command(name = "tripline", bin_name = "tripline", version, max_term_width = 110)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// The registry [default: families.toml here or in the nearest parent]
+    #[arg(long, global = true, value_name = "FILE")]
+    registry: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+/// What every command starts from.
+pub struct Invoked {
+    pub host: Host,
+    /// The value of `--registry`.
+    pub registry: Option<PathBuf>,
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    ExitCode::from(dispatch(cli).unwrap_or_else(|error| {
+        let _ = writeln!(std::io::stderr(), "error: {error}");
+        error.code
+    }))
+}
+
+fn dispatch(cli: Cli) -> Result<u8> {
+    let invoked = Invoked { host: Host::read()?, registry: cli.registry };
+    match cli.command {
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "tripline", &mut script);
+            print(script)
+        }
+    }
+}
+
+/// Writes a command's result to standard output. A reader that has gone, like `head`, is no error.
+pub fn print(text: impl AsRef<[u8]>) -> Result<u8> {
+    let mut stdout = std::io::stdout().lock();
+    match stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()) {
+        Err(cause) if cause.kind() != std::io::ErrorKind::BrokenPipe => {
+            Err(crate::error::Error::setup(format!("cannot write to standard output: {cause}")))
+        }
+        _ => Ok(exit::PASSED),
+    }
+}

@@ -1,0 +1,22 @@
+//! Tripline runs each test in a sandbox of its own, and blocks and names what still gets out.
+
+#[cfg(not(unix))]
+compile_error!("tripline needs Linux or macOS. On Windows, build and run it inside WSL: `wsl --install`.");
+
+mod adapter;
+mod case;
+mod cli;
+mod error;
+mod git;
+mod host;
+mod names;
+mod registry;
+mod report;
+mod sandbox;
+
+/// Runs the `tripline` command line with this process's arguments.
+///
+/// Call it first thing in `main`: tripline starts its workers by running the same program again.
+pub fn main() -> std::process::ExitCode {
+    cli::main()
+}

@@ -1,0 +1,5 @@
+//! The `tripline` binary.
+
+fn main() -> std::process::ExitCode {
+    tripline::main()
+}

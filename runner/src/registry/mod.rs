@@ -1,0 +1,256 @@
+//! The registry, `families.toml`: its working types. Everything here has passed validation.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::names::{Guard, Layer, Layers, Tool};
+
+pub const FILE_NAME: &str = "families.toml";
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
+
+/// A family's place in [`Registry::families`].
+pub type FamilyId = usize;
+
+#[derive(Debug, Clone)]
+pub struct Registry {
+    pub path: PathBuf,
+    /// The directory that paths are relative to, with symlinks resolved.
+    pub root: PathBuf,
+    pub discover: Vec<Pattern>,
+    pub protect: Protect,
+    /// In the file's order.
+    pub families: Vec<Family>,
+    pub lanes: Vec<Lane>,
+}
+
+/// A glob as written, less any leading `./`, and known to compile.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Pattern {
+    pub text: String,
+    pub line: usize,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Protect {
+    pub paths: Vec<String>,
+    pub unattributed: Severity,
+}
+
+#[derive(Debug, Clone)]
+pub struct Family {
+    pub name: String,
+    pub line: usize,
+    pub kind: Kind,
+    /// Globs over files, or over test ids for Cargo, where none means every test.
+    pub tests: Vec<Pattern>,
+    pub exclude: Vec<Pattern>,
+    pub remainder: bool,
+    pub changed_by: Vec<Pattern>,
+    /// Scripts: the words before the file's path, or around a `{}`. pytest, bats: the words that start the tool.
+    /// A `command` family: its one test.
+    pub command: Vec<String>,
+    /// Words after those that tripline gives each test.
+    pub args: Vec<String>,
+    pub per: Granularity,
+    /// pytest's `-m` expression.
+    pub markers: Option<String>,
+    pub cargo: CargoSelection,
+    /// Lines for `/bin/sh -c`, run in the test's sandbox.
+    pub setup: Option<String>,
+    pub teardown: Option<String>,
+
+    pub requires: Vec<Gate>,
+    /// Shown with an unmet gate: how to meet it.
+    pub install_hint: Option<String>,
+    pub portable: bool,
+    pub parallel: bool,
+    /// The most tests of this family that run at once.
+    pub jobs: Option<usize>,
+    /// `None` never times out.
+    pub timeout: Option<Duration>,
+
+    /// The registry's `[env]` with the family's own on top.
+    pub env: EnvRules,
+    pub labs: Vec<Tool>,
+    pub in_pane: bool,
+    /// Globs over variable names; a leading `!` makes an exception.
+    pub forbid_in_daemons: Vec<String>,
+    pub expect_trip: Vec<Guard>,
+    pub allow: Allow,
+    pub leaks: Severity,
+    pub network: Network,
+    /// The layers that the family leaves on.
+    pub layers: Layers,
+    pub observe_by: Mechanism,
+}
+
+impl Family {
+    /// A family with every default.
+    pub fn new(name: &str, kind: Kind) -> Self {
+        Self {
+            name: name.to_owned(),
+            line: 0,
+            kind,
+            tests: Vec::new(),
+            exclude: Vec::new(),
+            remainder: false,
+            changed_by: Vec::new(),
+            command: Vec::new(),
+            args: Vec::new(),
+            per: Granularity::Test,
+            markers: None,
+            cargo: CargoSelection::default(),
+            setup: None,
+            teardown: None,
+            requires: Vec::new(),
+            install_hint: None,
+            portable: true,
+            parallel: kind == Kind::Cargo,
+            jobs: None,
+            timeout: Some(DEFAULT_TIMEOUT),
+            env: EnvRules::default(),
+            labs: Vec::new(),
+            in_pane: false,
+            forbid_in_daemons: Vec::new(),
+            expect_trip: Vec::new(),
+            allow: Allow::default(),
+            leaks: Severity::Warn,
+            network: Network::Guarded,
+            layers: Layers::ALL,
+            observe_by: Mechanism::Notify,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    #[default]
+    Script,
+    Cargo,
+    Pytest,
+    Bats,
+    /// One test, named after the family, that runs `command`.
+    Command,
+}
+
+/// How much of a pytest or bats file shares one sandbox.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Granularity {
+    #[default]
+    Test,
+    File,
+}
+
+/// Which Cargo tests a family builds and takes.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct CargoSelection {
+    /// A `Cargo.toml` other than the one beside the registry.
+    pub manifest: Option<String>,
+    /// Globs over package names; none means all.
+    pub packages: Vec<Pattern>,
+    /// `lib`, `doc`, or `bin:`, `test:`, `example:` or `bench:` and a glob; none means all.
+    pub targets: Vec<Pattern>,
+    pub features: Vec<String>,
+    pub all_features: bool,
+    pub no_default_features: bool,
+    pub profile: Option<String>,
+    /// Also run tests marked `#[ignore]`.
+    pub run_ignored: bool,
+}
+
+/// Something that a family needs of the machine.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Gate {
+    /// A program on PATH, whose version meets every bound.
+    Program { name: String, bounds: Vec<VersionBound> },
+    /// A variable that is set, to this value if one is given. Tests of the family get it.
+    Variable { name: String, value: Option<String> },
+    /// One of these operating systems.
+    Os(Vec<String>),
+    /// A layer that the host has.
+    Layer(Layer),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct VersionBound {
+    pub comparison: Comparison,
+    pub version: Vec<u64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Comparison {
+    Below,
+    AtMost,
+    Exactly,
+    AtLeast,
+    Above,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct EnvRules {
+    /// Globs over the names of the caller's variables.
+    pub pass: Vec<String>,
+    pub set: BTreeMap<String, String>,
+}
+
+/// What a family may reach outside its sandbox, as the registry spells it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Allow {
+    /// Loopback ports.
+    pub ports: Vec<u16>,
+    /// Socket paths or globs; `@name` is an abstract socket.
+    pub sockets: Vec<String>,
+    /// Paths or globs; a folder includes what is in it.
+    pub write: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Severity {
+    Warn,
+    #[default]
+    Fail,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Network {
+    /// Others' loopback servers are off limits.
+    #[default]
+    Guarded,
+    /// A loopback of its own and nothing else.
+    Private,
+    /// No guard.
+    Host,
+}
+
+/// How the observer stops a test's calls to look at them.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Mechanism {
+    /// Seccomp user notification: quick, but a signal can interrupt a call that waits for it.
+    #[default]
+    Notify,
+    /// Never interrupted, but slower, and it shuts out debuggers.
+    Ptrace,
+}
+
+#[derive(Debug, Clone)]
+pub struct Lane {
+    pub name: String,
+    pub line: usize,
+    pub families: Vec<FamilyId>,
+    pub parallel: bool,
+    pub portable: bool,
+    pub required: bool,
+    /// 1 for a lane that is not split.
+    pub shards: usize,
+    pub require_layers: Layers,
+}

@@ -1,0 +1,45 @@
+//! What reporters see of a run.
+
+use std::time::Duration;
+
+use super::{Report, TestResult};
+
+#[derive(Debug, Clone, Copy)]
+pub enum Event<'a> {
+    /// The first event. Reporters print `run_id`: by it the `checkout` guard knows a log of the run itself.
+    RunStarted {
+        run_id: &'a str,
+        tests: usize,
+        families: usize,
+        jobs: usize,
+    },
+    /// Something that the user should know now, such as why a family was chosen.
+    Notice(&'a str),
+    TestStarted {
+        id: &'a str,
+        family: &'a str,
+    },
+    /// Sent each time that a test has run for another minute.
+    TestSlow {
+        id: &'a str,
+        family: &'a str,
+        elapsed: Duration,
+    },
+    /// An attempt failed, and `TestStarted` will follow again.
+    TestRetried {
+        attempt: &'a TestResult,
+    },
+    /// Sent once for every test, also for one that never started.
+    TestFinished(&'a TestResult),
+    RunFinished(&'a Report),
+}
+
+pub trait Reporter {
+    fn report(&mut self, event: Event<'_>);
+}
+
+impl<F: FnMut(Event<'_>)> Reporter for F {
+    fn report(&mut self, event: Event<'_>) {
+        self(event);
+    }
+}

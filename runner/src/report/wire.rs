@@ -1,0 +1,281 @@
+//! The JSON report. Fields may be added, but never renamed or removed.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::error::exit;
+use crate::names::{Guard, Layer};
+use crate::registry::{Allow, Network};
+
+pub const VERSION: u32 = 1;
+
+/// The report of one run, or of several that were merged.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Report {
+    pub version: u32,
+    /// The layers that were in force for every test that ran.
+    pub layers: Vec<Layer>,
+    pub guards: Vec<GuardState>,
+    pub sessions: Vec<SessionState>,
+    /// Findings that were traced to no single test.
+    pub findings: Vec<Finding>,
+    pub tests: Vec<TestResult>,
+    /// The layers that some or all tests went without.
+    #[serde(default)]
+    pub missing_layers: Vec<MissingLayer>,
+    /// The confinement of each family that ran.
+    #[serde(default)]
+    pub families: Vec<FamilyState>,
+    /// Other reasons why the run fails, such as a forbidden skip or a missing required layer.
+    #[serde(default)]
+    pub problems: Vec<Problem>,
+    /// Things worth knowing that fail nothing.
+    #[serde(default)]
+    pub notes: Vec<String>,
+    /// One entry, or one for each merged report.
+    #[serde(default)]
+    pub runs: Vec<Run>,
+}
+
+impl Report {
+    /// The exit code of the run: a signal outranks a guard, which outranks a failure.
+    pub fn exit_code(&self) -> u8 {
+        if let Some(signal) = self.runs.iter().find_map(|run| run.signal) {
+            return exit::on_signal(signal);
+        }
+        let any = |status| self.tests.iter().any(|test| test.status == status);
+        let silent = self.guards.iter().any(|guard| guard.control == Control::Silent);
+        let tripped = silent || !self.findings.is_empty() || any(Status::Tripped);
+        let failed = any(Status::Fail) || any(Status::Timeout) || any(Status::Cancelled);
+        let codes = [(tripped, exit::TRIPPED), (failed, exit::FAILED)];
+        let codes = codes.into_iter().filter_map(|(applies, code)| applies.then_some(code));
+        codes.chain(self.problems.iter().map(|problem| problem.exit_code)).max().unwrap_or(exit::PASSED)
+    }
+}
+
+/// Where and when one `tripline test` ran.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Run {
+    pub id: String,
+    /// Milliseconds since 1970, UTC.
+    pub started_unix_ms: u64,
+    pub duration_ms: u64,
+    pub jobs: usize,
+    /// The commit that was checked out.
+    pub commit: Option<String>,
+    /// The signal that interrupted the run.
+    pub signal: Option<i32>,
+    pub plan: PlanStamp,
+}
+
+/// What `merge` needs in order to tell that reports belong together.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct PlanStamp {
+    /// A digest of the registry and the timings, equal for all lanes of one plan.
+    pub digest: String,
+    /// Every lane of the registry, a sharded lane as its shards.
+    pub all_lanes: Vec<String>,
+    /// The lanes or shards that were asked for.
+    pub lanes: Vec<LaneStamp>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct LaneStamp {
+    /// The lane's name, without a shard suffix.
+    pub name: String,
+    /// The shards that ran, counted from 1.
+    pub shards: Vec<usize>,
+    /// How many shards the lane has.
+    pub of: usize,
+    /// A digest of the whole lane's tests and their shards, equal for all shards of one plan.
+    pub digest: String,
+    /// Whether other selectors left out some of these shards' tests.
+    pub narrowed: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct MissingLayer {
+    pub name: Layer,
+    pub reason: String,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct FamilyState {
+    pub name: String,
+    pub layers: Vec<Layer>,
+    /// The network mode that was in force.
+    pub network: Network,
+    pub allow: Allow,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct GuardState {
+    pub name: Guard,
+    pub control: Control,
+    /// Whether the guard stopped its control's violation, for every family, and did not only notice it.
+    #[serde(default)]
+    pub prevents: bool,
+    /// Why the guard is not `fired`, or for which families it was not in force.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+/// What became of the violation that the run committed against a decoy.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Control {
+    Fired,
+    /// The guard missed it, which fails the run.
+    Silent,
+    /// The host or the project cannot have this guard.
+    Unavailable,
+    /// No test that ran asked for this guard.
+    Unarmed,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SessionState {
+    /// The tool.
+    pub name: String,
+    pub state: SessionChange,
+    /// What changed, or what was compared.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum SessionChange {
+    Unchanged,
+    /// Also when a probe could not show that it is unchanged.
+    Changed,
+    Absent,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Finding {
+    pub guard: Guard,
+    /// Who tried what, on what, and what became of it.
+    pub detail: String,
+    /// What to do, with the registry line that would allow it.
+    #[serde(default)]
+    pub help: Option<String>,
+    #[serde(default)]
+    pub blocked: bool,
+    /// How many like attempts were folded into this one.
+    #[serde(default = "one")]
+    pub count: u32,
+}
+
+impl Finding {
+    pub fn new(guard: Guard, detail: impl Into<String>) -> Self {
+        Self { guard, detail: detail.into(), help: None, blocked: false, count: 1 }
+    }
+
+    pub fn help(mut self, help: impl Into<String>) -> Self {
+        self.help = Some(help.into());
+        self
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Problem {
+    pub exit_code: u8,
+    pub detail: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct TestResult {
+    pub id: String,
+    pub family: String,
+    pub status: Status,
+    pub duration_ms: u64,
+    /// Only what fails the test.
+    pub findings: Vec<Finding>,
+    /// Why the test failed, skipped or was cancelled.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// A skip that the test's author asked for, as with `#[ignore]`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ignored: bool,
+    /// The reasons of the parts that a passing test skipped.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub partial_skips: Vec<String>,
+    /// The test's `not ok` lines.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failing_lines: Vec<String>,
+    /// Things worth knowing that fail nothing, such as a forgiven leak or an expected trip.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    /// The head and tail of the output of a test that failed, or of a flaky test's last failure.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<String>,
+    /// How often the test ran, `--retries` included. A pass after the first attempt is flaky.
+    #[serde(default = "one")]
+    pub attempts: u32,
+    /// Where `--keep` left the sandbox.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kept: Option<String>,
+    /// When and where the test ran, if it did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub placement: Option<Placement>,
+}
+
+impl TestResult {
+    pub fn new(id: &str, family: &str, status: Status) -> Self {
+        Self {
+            id: id.to_owned(),
+            family: family.to_owned(),
+            status,
+            duration_ms: 0,
+            findings: Vec::new(),
+            reason: None,
+            ignored: false,
+            partial_skips: Vec::new(),
+            failing_lines: Vec::new(),
+            notes: Vec::new(),
+            output: None,
+            attempts: 1,
+            kept: None,
+            placement: None,
+        }
+    }
+
+    pub fn is_flaky(&self) -> bool {
+        self.status == Status::Pass && self.attempts > 1
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Placement {
+    /// An index into the report's `runs`.
+    pub run: usize,
+    pub slot: usize,
+    /// Milliseconds after that run began.
+    pub start_ms: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Status {
+    Pass,
+    Fail,
+    Skip,
+    Timeout,
+    Tripped,
+    Cancelled,
+}
+
+impl Status {
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::Fail | Self::Timeout | Self::Tripped)
+    }
+}
+
+fn one() -> u32 {
+    1
+}
