@@ -4,6 +4,7 @@
 compile_error!("tripline needs Linux or macOS. On Windows, build and run it inside WSL: `wsl --install`.");
 
 mod adapter;
+mod atomic;
 mod case;
 mod cli;
 mod error;

@@ -109,7 +109,20 @@ pub struct FamilyState {
     pub layers: Vec<Layer>,
     /// The network mode that was in force.
     pub network: Network,
+    #[serde(deserialize_with = "allow_with_unknown_fields")]
     pub allow: Allow,
+}
+
+/// The registry refuses a key that it does not know, but a report may have gained one.
+fn allow_with_unknown_fields<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Allow, D::Error> {
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Known {
+        ports: Vec<u16>,
+        sockets: Vec<String>,
+        write: Vec<String>,
+    }
+    Known::deserialize(deserializer).map(|Known { ports, sockets, write }| Allow { ports, sockets, write })
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -1,0 +1,264 @@
+//! What a report amounts to, in the words that all formats share. Nothing here is escaped yet.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display};
+
+use super::text::counted;
+use super::{Control, Finding, Report, SessionChange, Status, TestResult};
+use crate::error::exit;
+use crate::names::{Layer, listed};
+use crate::registry::Network;
+
+/// How many tests ended in each way.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Counts {
+    pub passed: usize,
+    pub flaky: usize,
+    pub partly_skipped: usize,
+    pub failed: usize,
+    pub timed_out: usize,
+    pub tripped: usize,
+    pub skipped: usize,
+    pub cancelled: usize,
+}
+
+impl Counts {
+    pub fn of(report: &Report) -> Self {
+        let mut counts = Self::default();
+        report.tests.iter().for_each(|test| counts.add(test));
+        counts
+    }
+
+    pub fn add(&mut self, test: &TestResult) {
+        *match test.status {
+            Status::Pass => &mut self.passed,
+            Status::Fail => &mut self.failed,
+            Status::Timeout => &mut self.timed_out,
+            Status::Tripped => &mut self.tripped,
+            Status::Skip => &mut self.skipped,
+            Status::Cancelled => &mut self.cancelled,
+        } += 1;
+        self.flaky += usize::from(test.is_flaky());
+        self.partly_skipped += usize::from(test.status == Status::Pass && !test.partial_skips.is_empty());
+    }
+
+    /// The tests that ran to their end.
+    pub fn run(&self) -> usize {
+        self.passed + self.failed + self.timed_out + self.tripped
+    }
+}
+
+impl Display for Counts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let some = |counts: &[(usize, &str)]| {
+            let present = counts.iter().filter(|(count, _)| *count > 0);
+            present.map(|(count, what)| format!("{count} {what}")).collect::<Vec<_>>().join(", ")
+        };
+        write!(f, "{} run: {} passed", counted(self.run(), "test", "tests"), self.passed)?;
+        for (before, part, after) in [
+            (" (", some(&[(self.flaky, "flaky"), (self.partly_skipped, "partly skipped")]), ")"),
+            (
+                ", ",
+                some(&[(self.failed, "failed"), (self.timed_out, "timed out"), (self.tripped, "tripped")]),
+                "",
+            ),
+            ("; ", some(&[(self.skipped, "skipped"), (self.cancelled, "cancelled")]), ""),
+        ] {
+            if !part.is_empty() {
+                write!(f, "{before}{part}{after}")?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// How good a piece of news is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Tone {
+    Good,
+    Plain,
+    Warning,
+    Bad,
+}
+
+/// The run's outcome in a few words. A run in which nothing ran is not shown as passed.
+pub fn verdict(report: &Report) -> (Tone, &'static str) {
+    let silent = report.guards.iter().any(|guard| guard.control == Control::Silent);
+    let counts = Counts::of(report);
+    match report.exit_code() {
+        exit::PASSED if counts.run() == 0 => (Tone::Warning, "No test ran"),
+        exit::PASSED => (Tone::Good, "Passed"),
+        exit::TRIPPED if counts.tripped > 0 || !report.findings.is_empty() => (Tone::Bad, "A guard tripped"),
+        exit::TRIPPED if silent => (Tone::Bad, "A guard stayed silent"),
+        129.. => (Tone::Bad, "Interrupted"),
+        _ => (Tone::Bad, "Failed"),
+    }
+}
+
+/// The word for how a test ended.
+pub fn outcome(test: &TestResult) -> (Tone, &'static str) {
+    match test.status {
+        Status::Pass if test.is_flaky() => (Tone::Warning, "FLAKY"),
+        Status::Pass => (Tone::Good, "PASS"),
+        Status::Fail => (Tone::Bad, "FAIL"),
+        Status::Timeout => (Tone::Bad, "TIMEOUT"),
+        Status::Tripped => (Tone::Bad, "TRIPPED"),
+        Status::Skip => (Tone::Warning, "SKIP"),
+        Status::Cancelled => (Tone::Warning, "CANCELLED"),
+    }
+}
+
+/// From the first start to the last end would count the time that CI jobs spent queued: take the longest run.
+pub fn duration_ms(report: &Report) -> u64 {
+    report.runs.iter().map(|run| run.duration_ms).max().unwrap_or(0)
+}
+
+pub fn seconds(milliseconds: u64) -> String {
+    format!("{}.{:03}s", milliseconds / 1000, milliseconds % 1000)
+}
+
+/// The tests with this status by their reason, the commonest first.
+pub fn by_reason(report: &Report, status: Status) -> Vec<(&str, Vec<&TestResult>)> {
+    let mut groups: BTreeMap<&str, Vec<&TestResult>> = BTreeMap::new();
+    for test in report.tests.iter().filter(|test| test.status == status) {
+        let unstated = if test.ignored { "ignored" } else { "no reason given" };
+        let reason = test.reason.as_deref().filter(|reason| !reason.is_empty());
+        groups.entry(reason.unwrap_or(unstated)).or_default().push(test);
+    }
+    let mut groups: Vec<_> = groups.into_iter().collect();
+    groups.sort_by_key(|(_, tests)| std::cmp::Reverse(tests.len()));
+    groups
+}
+
+/// A finding's detail, with how often it happened.
+pub fn finding_detail(finding: &Finding) -> String {
+    match finding.count {
+        0 | 1 => finding.detail.clone(),
+        count => format!("{} (and {} more like it)", finding.detail, count - 1),
+    }
+}
+
+/// A finding on two lines.
+pub fn finding_text(finding: &Finding) -> String {
+    let help = finding.help.as_ref().map(|help| format!("\nhelp: {help}")).unwrap_or_default();
+    format!("{}: {}{help}", finding.guard, finding_detail(finding))
+}
+
+/// Why a test failed, without its output.
+pub fn failure_text(test: &TestResult) -> String {
+    let findings = test.findings.iter().map(finding_text);
+    let lines: Vec<String> = findings.chain(test.reason.clone()).chain(test.failing_lines.clone()).collect();
+    if lines.is_empty() { outcome(test).1.to_lowercase() } else { lines.join("\n") }
+}
+
+/// What fails the run beside its tests, each with a title.
+pub fn run_failures(report: &Report) -> Vec<(String, String)> {
+    let findings =
+        report.findings.iter().map(|found| (format!("{} guard", found.guard), finding_text(found)));
+    let silent = report.guards.iter().filter(|guard| guard.control == Control::Silent).map(|guard| {
+        let why = guard.reason.as_deref().unwrap_or("it missed the violation that was committed to test it");
+        (format!("{} control", guard.name), format!("the {} guard stayed silent: {why}", guard.name))
+    });
+    let problems = report.problems.iter().map(|problem| ("problem".to_owned(), problem.detail.clone()));
+    let signal =
+        report.runs.iter().find_map(|run| run.signal).map(|signal| {
+            ("interrupted".to_owned(), format!("the run {}", crate::case::Exit::Signal(signal)))
+        });
+    findings.chain(silent).chain(problems).chain(signal).collect()
+}
+
+pub type Statements = Vec<(Tone, String)>;
+
+/// What protected the run, by topic. Guards and sessions come last, as the summary ends with them.
+pub fn protections(report: &Report) -> Vec<(&'static str, Statements)> {
+    let topics = [
+        ("Allowed", allowed(report)),
+        ("Layers", layers(report)),
+        ("Guards", guards(report)),
+        ("Sessions", sessions(report)),
+    ];
+    topics.into_iter().filter(|(_, statements)| !statements.is_empty()).collect()
+}
+
+fn allowed(report: &Report) -> Statements {
+    let mut statements = Statements::new();
+    for family in &report.families {
+        let allow = &family.allow;
+        let parts = [
+            (!allow.write.is_empty()).then(|| format!("write {}", listed(&allow.write))),
+            (!allow.sockets.is_empty()).then(|| format!("sockets {}", listed(&allow.sockets))),
+            (!allow.ports.is_empty()).then(|| format!("ports {}", listed(&allow.ports))),
+            (family.network == Network::Host).then(|| "the host's network".to_owned()),
+        ];
+        let parts: Vec<String> = parts.into_iter().flatten().collect();
+        if !parts.is_empty() {
+            statements.push((Tone::Warning, format!("{}: {}", family.name, parts.join("; "))));
+        }
+    }
+    statements
+}
+
+fn layers(report: &Report) -> Statements {
+    let tone = if report.layers.len() == Layer::ALL.len() { Tone::Good } else { Tone::Warning };
+    let mut statements = vec![(tone, format!("in force for every test: {}", listed(&report.layers)))];
+    let missing = report.missing_layers.iter().map(|layer| (layer.name, Some(layer.reason.as_str())));
+    statements.extend(with_reasons(missing).map(|text| (Tone::Warning, format!("without {text}"))));
+    statements
+}
+
+fn guards(report: &Report) -> Statements {
+    let mut statements = Statements::new();
+    let with = |control| report.guards.iter().filter(move |guard| guard.control == control);
+    for (prevents, what) in [(true, "shown to fire and to prevent"), (false, "shown to fire, noticing only")]
+    {
+        let names: Vec<_> = with(Control::Fired).filter(|guard| guard.prevents == prevents).collect();
+        if !names.is_empty() {
+            statements
+                .push((Tone::Good, format!("{what}: {}", listed(names.iter().map(|guard| guard.name)))));
+        }
+    }
+    if statements.is_empty() {
+        statements.push((Tone::Warning, "none was shown to fire".to_owned()));
+    }
+    for (control, tone, what) in [
+        (Control::Fired, Tone::Warning, "limited"),
+        (Control::Unarmed, Tone::Plain, "not armed"),
+        (Control::Unavailable, Tone::Warning, "unavailable"),
+        (Control::Silent, Tone::Bad, "SILENT"),
+    ] {
+        let guards = with(control).filter(|guard| control != Control::Fired || guard.reason.is_some());
+        let guards = guards.map(|guard| (guard.name, guard.reason.as_deref()));
+        statements.extend(with_reasons(guards).map(|text| (tone, format!("{what}: {text}"))));
+    }
+    statements
+}
+
+fn sessions(report: &Report) -> Statements {
+    let statements = report.sessions.iter().map(|session| {
+        let (tone, state) = match session.state {
+            SessionChange::Unchanged => (Tone::Good, "unchanged"),
+            SessionChange::Changed => (Tone::Bad, "changed"),
+            SessionChange::Absent => (Tone::Plain, "absent"),
+        };
+        let detail = session.detail.as_ref().map(|detail| format!(" ({detail})")).unwrap_or_default();
+        (tone, format!("{}: {state}{detail}", session.name))
+    });
+    statements.collect()
+}
+
+/// "a, b (their reason)", once for each reason.
+fn with_reasons<'a, T: Display>(
+    named: impl Iterator<Item = (T, Option<&'a str>)>,
+) -> impl Iterator<Item = String> {
+    let mut groups: Vec<(Option<&str>, Vec<T>)> = Vec::new();
+    for (name, reason) in named {
+        match groups.iter_mut().find(|(shared, _)| *shared == reason) {
+            Some((_, names)) => names.push(name),
+            None => groups.push((reason, vec![name])),
+        }
+    }
+    groups.into_iter().map(|(reason, names)| match reason {
+        Some(reason) => format!("{} ({reason})", listed(names)),
+        None => listed(names),
+    })
+}

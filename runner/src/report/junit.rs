@@ -1,0 +1,131 @@
+//! The report as JUnit XML: a suite for each family, and one for what fails the run beside its tests.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestRerun, TestSuite};
+
+use super::{Report, Status, TestResult, digest, text};
+use crate::error::{Context, Result};
+
+/// No family can have this name.
+const RUN_SUITE: &str = "(tripline)";
+
+pub fn render(report: &Report) -> Result<String> {
+    let mut families: BTreeMap<&str, Vec<&TestResult>> = BTreeMap::new();
+    report.tests.iter().for_each(|test| families.entry(&test.family).or_default().push(test));
+
+    let mut junit = quick_junit::Report::new("tripline");
+    junit.set_time(Duration::from_millis(digest::duration_ms(report)));
+    for (family, tests) in families {
+        let mut suite = TestSuite::new(&*text::line(family));
+        suite.set_time(
+            tests
+                .iter()
+                .map(|test| Duration::from_millis(test.duration_ms))
+                .fold(Duration::ZERO, Duration::saturating_add),
+        );
+        suite.add_test_cases(tests.into_iter().map(test_case));
+        junit.add_test_suite(suite);
+    }
+    let failures = digest::run_failures(report);
+    if !failures.is_empty() {
+        let mut suite = TestSuite::new(RUN_SUITE);
+        for (index, (title, detail)) in failures.iter().enumerate() {
+            // Numbered, since readers of JUnit fold cases that share a name.
+            let name = format!("{}: {title}", index + 1);
+            let mut case = TestCase::new(name, non_success(NonSuccessKind::Failure, "run", detail));
+            case.set_classname(RUN_SUITE);
+            suite.add_test_case(case);
+        }
+        junit.add_test_suite(suite);
+    }
+    junit.to_string().context(|| "cannot make the JUnit report")
+}
+
+fn test_case(test: &TestResult) -> TestCase {
+    let failed =
+        |kind| non_success(kind, &digest::outcome(test).1.to_lowercase(), &digest::failure_text(test));
+    let status = match test.status {
+        Status::Pass => {
+            let mut status = TestCaseStatus::success();
+            if test.is_flaky() {
+                let mut rerun = TestRerun::new(NonSuccessKind::Failure);
+                rerun.set_type("flaky").set_message(format!("passed on attempt {}", test.attempts));
+                status.add_rerun(rerun);
+            }
+            status
+        }
+        Status::Skip => {
+            let mut status = TestCaseStatus::skipped();
+            if let Some(reason) = &test.reason {
+                status.set_message(&*text::line(reason));
+            }
+            status
+        }
+        Status::Fail | Status::Timeout | Status::Tripped => failed(NonSuccessKind::Failure),
+        // Most readers show a skip as green.
+        Status::Cancelled => failed(NonSuccessKind::Error),
+    };
+    let mut case = TestCase::new(&*text::line(&test.id), status);
+    case.set_classname(&*text::line(&test.family)).set_time(Duration::from_millis(test.duration_ms));
+    if let Some(output) = &test.output {
+        case.set_system_out(xml_text(output));
+    }
+    let skips = test.partial_skips.iter().map(|reason| format!("skipped: {reason}\n"));
+    let remarks: String = skips.chain(test.notes.iter().map(|note| format!("note: {note}\n"))).collect();
+    if !remarks.is_empty() {
+        case.set_system_err(xml_text(&remarks));
+    }
+    case
+}
+
+fn non_success(kind: NonSuccessKind, ty: &str, detail: &str) -> TestCaseStatus {
+    let detail = xml_text(detail);
+    let mut status = TestCaseStatus::non_success(kind);
+    status.set_type(ty).set_message(detail.lines().next().unwrap_or_default()).set_description(&detail);
+    status
+}
+
+/// quick-junit drops tabs, which would join the words around them.
+fn xml_text(said: &str) -> String {
+    text::plain(said).replace('\t', "    ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::samples;
+
+    #[test]
+    fn everything_that_fails_the_run_is_a_failure() {
+        let xml = render(&samples::eventful()).unwrap();
+        for (element, count) in [("<testcase ", 9), ("<failure ", 5), ("<skipped ", 2), ("<flakyFailure ", 1)]
+        {
+            assert_eq!(xml.matches(element).count(), count, "{element} in {xml}");
+        }
+        for said in [
+            "~/.zshrc changed",
+            "signal guard stayed silent",
+            "lane is required",
+            "keep TMUX_TMPDIR",
+            "no jq",
+        ] {
+            assert!(xml.contains(said), "{said} in {xml}");
+        }
+    }
+
+    #[test]
+    fn a_cancelled_test_is_not_green() {
+        let report =
+            Report { tests: vec![TestResult::new("a", "unit", Status::Cancelled)], ..Report::default() };
+        assert!(render(&report).unwrap().contains("<error "));
+    }
+
+    #[test]
+    fn holds_no_markup_of_tests_and_nothing_that_xml_forbids() {
+        let xml = render(&samples::hostile()).unwrap();
+        assert!(xml.contains("&lt;script&gt;boom()") && !xml.contains("<script") && !xml.contains("]]>"));
+        assert!(!xml.contains(|c: char| (c.is_control() && c != '\n') || c == '\u{ffff}'));
+    }
+}

@@ -1,0 +1,131 @@
+//! The shape of terminal lines: a label in a right-aligned column, and then text.
+//!
+//! No line starts with a test's own text, so none can pass for one of ours or for a CI command.
+
+use std::fmt::Write;
+
+use anstyle::{AnsiColor, Style};
+
+use super::digest::{self, Tone};
+use super::{Finding, TestResult, text};
+
+const LABEL_WIDTH: usize = 12;
+
+/// Lines being put together for one write.
+#[derive(Debug, Default)]
+pub struct Lines {
+    pub text: String,
+    colour: bool,
+}
+
+/// Findings as a test's are shown, without colour.
+pub fn render_findings(findings: &[Finding]) -> String {
+    let mut lines = Lines::default();
+    lines.findings(findings);
+    lines.text
+}
+
+impl Lines {
+    pub fn new(colour: bool) -> Self {
+        Self { text: String::new(), colour }
+    }
+
+    pub fn style(&self, tone: Tone) -> Style {
+        match tone {
+            _ if !self.colour => Style::new(),
+            Tone::Good => AnsiColor::Green.on_default().bold(),
+            Tone::Plain => Style::new().bold(),
+            Tone::Warning => AnsiColor::Yellow.on_default().bold(),
+            Tone::Bad => AnsiColor::Red.on_default().bold(),
+        }
+    }
+
+    pub fn rule(&mut self) {
+        self.text.push_str("────────────\n");
+    }
+
+    /// A label and its text, whose further lines are indented.
+    pub fn labelled(&mut self, tone: Tone, label: &str, said: &str) {
+        let mut lines = text::lines(said);
+        self.label(tone, label);
+        self.rest_of_line(lines.next().unwrap_or_default());
+        for line in lines {
+            self.label(tone, "");
+            self.rest_of_line(line);
+        }
+    }
+
+    fn rest_of_line(&mut self, line: &str) {
+        let line = text::output_line(line, false);
+        // GitHub looks for `::` after any indentation, and a label may be empty.
+        if line.trim_start().starts_with("::") {
+            self.text.push('\\');
+        }
+        self.text.push_str(&line);
+        self.text.push('\n');
+    }
+
+    fn label(&mut self, tone: Tone, label: &str) {
+        let style = self.style(tone);
+        let _ = write!(self.text, "{style}{label:>LABEL_WIDTH$}{style:#} ");
+    }
+
+    /// `PASS [   0.012s] family id`.
+    pub fn heading(&mut self, tone: Tone, label: &str, time: &str, family: &str, id: &str) {
+        self.label(tone, label);
+        let quiet = if self.colour { AnsiColor::Magenta.on_default() } else { Style::new() };
+        let _ = writeln!(self.text, "[{time:>9}] {quiet}{}{quiet:#} {}", text::line(family), text::line(id));
+    }
+
+    pub fn test_heading(&mut self, test: &TestResult) {
+        let (tone, label) = digest::outcome(test);
+        self.heading(tone, label, &digest::seconds(test.duration_ms), &test.family, &test.id);
+    }
+
+    /// Why a test ended as it did.
+    pub fn causes(&mut self, test: &TestResult) {
+        self.findings(&test.findings);
+        if let Some(reason) = &test.reason {
+            self.labelled(Tone::Plain, "reason:", reason);
+        }
+        for line in &test.failing_lines {
+            self.labelled(Tone::Bad, "failing:", line);
+        }
+    }
+
+    /// What is worth knowing of a test, whatever its status.
+    pub fn remarks(&mut self, test: &TestResult) {
+        if test.is_flaky() {
+            self.labelled(Tone::Warning, "flaky:", &format!("passed on attempt {}", test.attempts));
+        }
+        for reason in &test.partial_skips {
+            self.labelled(Tone::Warning, "skipped:", reason);
+        }
+        for note in &test.notes {
+            self.labelled(Tone::Warning, "note:", note);
+        }
+        if let Some(sandbox) = &test.kept {
+            self.labelled(Tone::Plain, "kept:", sandbox);
+        }
+    }
+
+    pub fn findings(&mut self, findings: &[Finding]) {
+        for finding in findings {
+            self.labelled(Tone::Bad, &format!("{}:", finding.guard), &digest::finding_detail(finding));
+            if let Some(help) = &finding.help {
+                self.labelled(Tone::Plain, "help:", help);
+            }
+        }
+    }
+
+    pub fn output(&mut self, output: &str) {
+        for (index, line) in text::lines(output).enumerate() {
+            if index == 0 {
+                self.label(Tone::Plain, "output:");
+                self.text.pop();
+                self.text.push('\n');
+            }
+            let _ = writeln!(self.text, "    │ {}", text::output_line(line, self.colour));
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! The lines that end a run.
+
+use super::digest::{self, Counts, Tone};
+use super::layout::Lines;
+use super::{Report, Status, TestResult, text};
+use crate::error::exit;
+
+/// The summary for a reader who saw nothing of the run, so with the causes of each failure. It has no colour.
+pub fn summary_text(report: &Report) -> String {
+    let mut lines = Lines::default();
+    summarise(&mut lines, report, true);
+    lines.text
+}
+
+pub fn summarise(lines: &mut Lines, report: &Report, with_causes: bool) {
+    let (tone, verdict) = digest::verdict(report);
+    let time = digest::seconds(digest::duration_ms(report));
+    lines.labelled(tone, "Summary", &format!("[{time:>9}] {}", Counts::of(report)));
+    for (status, label) in [(Status::Skip, "Skipped"), (Status::Cancelled, "Cancelled")] {
+        for (reason, tests) in digest::by_reason(report, status) {
+            lines.labelled(Tone::Warning, label, &format!("{}: {reason}", which(&tests)));
+        }
+    }
+    let flaky = report.tests.iter().filter(|test| test.is_flaky());
+    for test in flaky.chain(report.tests.iter().filter(|test| test.status.is_failure())) {
+        lines.test_heading(test);
+        if with_causes {
+            lines.causes(test);
+        }
+    }
+    if !report.findings.is_empty() {
+        lines.labelled(Tone::Bad, "TRIPPED", "by something that was traced to no single test");
+        lines.findings(&report.findings);
+    }
+    for problem in &report.problems {
+        lines.labelled(Tone::Bad, "Problem", &problem.detail);
+    }
+    for note in &report.notes {
+        lines.labelled(Tone::Warning, "Note", note);
+    }
+    if report.exit_code() != exit::PASSED {
+        lines.labelled(tone, "Verdict", &format!("{} (exit {})", verdict.to_lowercase(), report.exit_code()));
+    }
+    for (topic, statements) in digest::protections(report) {
+        let has = |tone| statements.iter().any(|(stated, _)| *stated == tone);
+        let worst = [Tone::Bad, Tone::Warning, Tone::Good].into_iter().find(|tone| has(*tone));
+        for (index, (_, statement)) in statements.iter().enumerate() {
+            lines.labelled(worst.unwrap_or(Tone::Plain), if index == 0 { topic } else { "" }, statement);
+        }
+    }
+}
+
+/// A lone test by its name, and more by their number and families.
+fn which(tests: &[&TestResult]) -> String {
+    if let [test] = tests {
+        return text::line(&test.id).into_owned();
+    }
+    let families: std::collections::BTreeSet<&str> = tests.iter().map(|test| test.family.as_str()).collect();
+    format!("{} tests of {}", tests.len(), crate::names::listed(families))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::samples;
+
+    #[test]
+    fn says_everything_and_ends_with_guards_and_sessions() {
+        let expected = "     Summary [   1.500s] 4 tests run: 2 passed (1 flaky, 1 partly skipped), 1 failed, 1 tripped; 2 skipped
+     Skipped 2 tests of gated: herdr is not on PATH
+       FLAKY [   0.041s] unit tests/flaky.sh
+        FAIL [   0.041s] unit tests/it's red.sh
+     reason: exited with 1
+    failing: not ok 2 - sums
+     TRIPPED [   0.041s] unit tests/cleanup.sh
+    session: `tmux kill-server` tried to connect to your live tmux session; blocked (and 2 more like it)
+       help: keep TMUX_TMPDIR
+     TRIPPED by something that was traced to no single test
+       home: ~/.zshrc changed
+     Problem the lane is required, and 2 tests skipped
+        Note a pane was opened during the run
+     Verdict a guard tripped (exit 120)
+     Allowed unit: ports 5432
+      Layers in force for every test: landlock, observer
+             without namespaces (the host denies them)
+      Guards shown to fire and to prevent: home, session
+             shown to fire, noticing only: leak
+             not armed: env
+             unavailable: checkout (no git repository)
+             SILENT: signal
+    Sessions tmux: unchanged (3 panes)
+             herdr: absent
+";
+        assert_eq!(summary_text(&samples::eventful()), expected);
+    }
+
+    #[test]
+    fn an_empty_report_claims_nothing() {
+        let expected = "     Summary [   0.000s] 0 tests run: 0 passed
+      Layers in force for every test: none
+      Guards none was shown to fire
+";
+        assert_eq!(summary_text(&Report::default()), expected);
+    }
+}

@@ -1,0 +1,245 @@
+//! The reporter that people watch: a line a test on standard error, under them a progress bar, then a summary.
+
+use std::io::{self, IsTerminal};
+
+use rustix::event::{PollFd, PollFlags};
+use rustix::io::Errno;
+
+use super::digest::{self, Tone};
+use super::layout::Lines;
+use super::progress::Progress;
+use super::text::{counted, shell_word};
+use super::{Event, Reporter, Status, TestResult, summary};
+use crate::host::Host;
+
+pub struct Terminal {
+    options: TerminalOptions,
+    lines: Lines,
+    progress: Option<Progress>,
+}
+
+#[derive(Debug, Clone)]
+pub struct TerminalOptions {
+    /// Whether a progress bar is allowed. It is shown only on a terminal, and never in CI.
+    pub progress: bool,
+    /// How the user calls this program: `tripline` or `cargo xtask`.
+    pub command: String,
+    /// The words, unquoted, that a rerun needs beside the test's id, such as `--registry` and its value.
+    pub rerun_flags: Vec<String>,
+    /// Leaves out the passing tests of which there is nothing else to say.
+    pub quiet_passes: bool,
+}
+
+impl Terminal {
+    pub fn new(host: &Host, mut options: TerminalOptions) -> Self {
+        let capable = io::stderr().is_terminal() && host.var("TERM").is_some_and(|term| term != "dumb");
+        options.progress &= capable && !is_set(host, "CI");
+        Self { options, lines: Lines::new(wants_colour(host, capable)), progress: None }
+    }
+
+    fn describe(&mut self, event: Event<'_>) {
+        let lines = &mut self.lines;
+        match event {
+            Event::RunStarted { run_id, tests, families, jobs } => {
+                let (tests, families) =
+                    (counted(tests, "test", "tests"), counted(families, "family", "families"));
+                let plan = format!("{tests} of {families}, up to {jobs} at once (run {run_id})");
+                lines.labelled(Tone::Good, "Starting", &plan);
+            }
+            Event::Notice(notice) => lines.labelled(Tone::Plain, "Note", notice),
+            Event::TestStarted { .. } => {}
+            Event::TestSlow { id, family, elapsed } => {
+                lines.heading(Tone::Warning, "SLOW", &format!("> {}s", elapsed.as_secs()), family, id);
+            }
+            Event::TestRetried { attempt } => {
+                let label = format!("TRY {} {}", attempt.attempts, digest::outcome(attempt).1);
+                let time = digest::seconds(attempt.duration_ms);
+                lines.heading(Tone::Warning, &label, &time, &attempt.family, &attempt.id);
+                lines.causes(attempt);
+            }
+            Event::TestFinished(test) => self.describe_test(test),
+            Event::RunFinished(report) => {
+                lines.rule();
+                summary::summarise(lines, report, false);
+            }
+        }
+    }
+
+    fn describe_test(&mut self, test: &TestResult) {
+        let unremarkable = test.notes.is_empty() && test.partial_skips.is_empty() && !test.is_flaky();
+        // The summary counts these.
+        let left_out = match test.status {
+            Status::Pass => self.options.quiet_passes && unremarkable,
+            Status::Skip => test.ignored,
+            Status::Cancelled => test.placement.is_none(),
+            Status::Fail | Status::Timeout | Status::Tripped => false,
+        };
+        if left_out {
+            return;
+        }
+        self.lines.test_heading(test);
+        self.lines.causes(test);
+        self.lines.remarks(test);
+        if let Some(output) = &test.output {
+            self.lines.output(output);
+        }
+        if test.status.is_failure() {
+            self.lines.labelled(Tone::Plain, "rerun:", &self.command("test", &test.id));
+            // A finding already says what went wrong.
+            if test.status != Status::Tripped {
+                let hint = format!("{}  # if it passes outside tripline", self.command("diagnose", &test.id));
+                self.lines.labelled(Tone::Plain, "diagnose:", &hint);
+            }
+            self.lines.text.push('\n');
+        }
+    }
+
+    fn command(&self, subcommand: &str, id: &str) -> String {
+        let flags = self.options.rerun_flags.iter().map(String::as_str);
+        let words = flags.chain(id.starts_with('-').then_some("--")).chain([id]).map(shell_word);
+        format!("{} {subcommand} {}", self.options.command, words.collect::<Vec<_>>().join(" "))
+    }
+}
+
+impl Reporter for Terminal {
+    fn report(&mut self, event: Event<'_>) {
+        match (event, &mut self.progress) {
+            (Event::TestStarted { id, .. }, Some(progress)) => progress.started(id),
+            (Event::TestRetried { attempt }, Some(progress)) => progress.stopped(&attempt.id),
+            (Event::TestFinished(test), Some(progress)) => progress.finished(test),
+            (Event::RunFinished(_), progress) => *progress = None,
+            _ => {}
+        }
+        self.describe(event);
+        match &self.progress {
+            _ if self.lines.text.is_empty() => {}
+            Some(progress) => progress.print(&self.lines.text),
+            None => write_to_stderr(self.lines.text.as_bytes()),
+        }
+        self.lines.text.clear();
+        if let (Event::RunStarted { tests, .. }, true) = (event, self.options.progress) {
+            self.progress = Progress::start(tests, self.lines.style(Tone::Good));
+        }
+    }
+}
+
+fn is_set(host: &Host, name: &str) -> bool {
+    host.var(name).is_some_and(|value| value != "0" && value != "false")
+}
+
+fn wants_colour(host: &Host, capable: bool) -> bool {
+    host.var("NO_COLOR").is_none() && (capable || is_set(host, "CLICOLOR_FORCE"))
+}
+
+/// A closed stream ends no run. One that its reader made non-blocking, as Node.js does, loses no line.
+fn write_to_stderr(mut bytes: &[u8]) {
+    let stderr = io::stderr().lock();
+    while !bytes.is_empty() {
+        match rustix::io::write(&stderr, bytes) {
+            Ok(written @ 1..) => bytes = &bytes[written..],
+            Err(Errno::INTR) => {}
+            Err(Errno::AGAIN) => drop(rustix::event::poll(&mut [PollFd::new(&stderr, PollFlags::OUT)], None)),
+            Ok(0) | Err(_) => return,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::report::{Report, samples};
+
+    fn shown<'a>(quiet_passes: bool, colour: bool, events: impl IntoIterator<Item = Event<'a>>) -> String {
+        let rerun_flags = vec!["--registry".into(), "my tests.toml".into()];
+        let options =
+            TerminalOptions { progress: false, command: "cargo xtask".into(), rerun_flags, quiet_passes };
+        let mut terminal = Terminal { options, lines: Lines::new(colour), progress: None };
+        events.into_iter().for_each(|event| terminal.describe(event));
+        terminal.lines.text
+    }
+
+    fn whole_run(report: &Report) -> impl Iterator<Item = Event<'_>> {
+        report.tests.iter().map(Event::TestFinished).chain([Event::RunFinished(report)])
+    }
+
+    #[test]
+    fn a_run_as_it_goes() {
+        let report = samples::eventful();
+        let first = [
+            Event::RunStarted { run_id: "r1", tests: 6, families: 2, jobs: 2 },
+            Event::TestSlow { id: "tests/ok.sh", family: "unit", elapsed: Duration::from_secs(60) },
+            Event::TestRetried { attempt: &TestResult::new("tests/flaky.sh", "unit", Status::Fail) },
+        ];
+        let events = first.into_iter().chain(report.tests[..5].iter().map(Event::TestFinished));
+        let expected = r"    Starting 6 tests of 2 families, up to 2 at once (run r1)
+        SLOW [    > 60s] unit tests/ok.sh
+  TRY 1 FAIL [   0.000s] unit tests/flaky.sh
+        PASS [   0.041s] unit tests/ok.sh
+    skipped: no jq
+       note: `sleep 300` was left running, and ended
+       FLAKY [   0.041s] unit tests/flaky.sh
+      flaky: passed on attempt 2
+     output:
+    │ lost the race
+        FAIL [   0.041s] unit tests/it's red.sh
+     reason: exited with 1
+    failing: not ok 2 - sums
+       kept: /tmp/t1
+     output:
+    │ ok 1
+    │ not ok 2 - sums
+      rerun: cargo xtask test --registry 'my tests.toml' 'tests/it'\''s red.sh'
+   diagnose: cargo xtask diagnose --registry 'my tests.toml' 'tests/it'\''s red.sh'  # if it passes outside tripline
+
+     TRIPPED [   0.041s] unit tests/cleanup.sh
+    session: `tmux kill-server` tried to connect to your live tmux session; blocked (and 2 more like it)
+       help: keep TMUX_TMPDIR
+      rerun: cargo xtask test --registry 'my tests.toml' tests/cleanup.sh
+
+        SKIP [   0.041s] gated tests/herdr-a.sh
+     reason: herdr is not on PATH
+";
+        assert_eq!(shown(false, false, events), expected);
+    }
+
+    #[test]
+    fn quiet_passes_hides_only_the_unremarkable() {
+        let plain = TestResult::new("a", "unit", Status::Pass);
+        assert_eq!(shown(true, false, [Event::TestFinished(&plain)]), "");
+        let leaky = TestResult { notes: vec!["left `sleep` running".into()], ..plain };
+        assert!(shown(true, false, [Event::TestFinished(&leaky)]).contains("left `sleep` running"));
+    }
+
+    #[test]
+    fn hostile_text_stays_text() {
+        let report = samples::hostile();
+        let text = shown(false, false, whole_run(&report).chain([Event::Notice(samples::HOSTILE)]));
+        assert!(text.contains("boom()"));
+        assert!(!text.contains(|c: char| c.is_control() && c != '\n' && c != '\t'), "{text}");
+        assert!(
+            !text.contains("##[") && !text.lines().any(|line| line.trim_start().starts_with("::")),
+            "{text}"
+        );
+
+        let coloured = shown(false, true, whole_run(&report));
+        for sequence in coloured.split('\x1b').skip(1) {
+            let after_codes = sequence.trim_start_matches(|c: char| c.is_ascii_digit() || "[;".contains(c));
+            assert!(after_codes.starts_with('m'), "{sequence:?}");
+        }
+    }
+
+    #[test]
+    fn no_color_outranks_everything() {
+        for (variables, capable, expected) in [
+            (&[][..], true, true),
+            (&[], false, false),
+            (&["CLICOLOR_FORCE"], false, true),
+            (&["CLICOLOR_FORCE", "NO_COLOR"], true, false),
+        ] {
+            let env = variables.iter().map(|name| (name.into(), "1".into())).collect();
+            assert_eq!(wants_colour(&Host { env, ..Host::default() }, capable), expected, "{variables:?}");
+        }
+    }
+}

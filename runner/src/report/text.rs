@@ -1,0 +1,173 @@
+//! Makes a test's names and output harmless to show.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+
+/// Text on one line, with control characters spelled out.
+pub fn line(text: &str) -> Cow<'_, str> {
+    if !text.contains(|c| is_unprintable(c) || c == '#') {
+        return text.into();
+    }
+    let mut shown = String::with_capacity(text.len());
+    text.chars().for_each(|c| push_visibly(&mut shown, c));
+    defuse(shown).into()
+}
+
+/// One line of a test's output. Escape sequences are dropped, but for colours if `colour` is set.
+pub fn output_line(text: &str, colour: bool) -> String {
+    let mut shown = String::with_capacity(text.len());
+    let mut coloured = false;
+    let mut rest = text;
+    while let Some(c) = rest.chars().next() {
+        let sequence = escape_sequence(rest);
+        match sequence {
+            Some(sequence) if colour && is_colour(sequence) => {
+                shown.push_str(sequence);
+                coloured = true;
+            }
+            Some(_) => {}
+            None if c == '\t' => shown.push(c),
+            None => push_visibly(&mut shown, c),
+        }
+        rest = &rest[sequence.map_or(c.len_utf8(), str::len)..];
+    }
+    if coloured {
+        shown.push_str("\x1b[0m");
+    }
+    defuse(shown)
+}
+
+/// Lines as a terminal or a CI log breaks them: at a lone carriage return too.
+pub fn lines(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().flat_map(|line| line.trim_matches('\r').split('\r'))
+}
+
+/// Many lines of text for a file, with no escape sequence and no character that XML forbids.
+pub fn plain(text: &str) -> String {
+    lines(text).map(|line| output_line(line, false)).collect::<Vec<_>>().join("\n")
+}
+
+/// Text for an HTML element or a quoted attribute.
+pub fn html(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+}
+
+/// At most `most` characters, and a mark if there were more.
+pub fn shortened(text: &str, most: usize) -> Cow<'_, str> {
+    match text.char_indices().nth(most) {
+        Some((end, _)) => format!("{}...", &text[..end]).into(),
+        None => text.into(),
+    }
+}
+
+/// One word that bash or zsh reads back as `word`, on one printable line.
+pub fn shell_word(word: &str) -> Cow<'_, str> {
+    let bare = |c: char| c.is_ascii_alphanumeric() || "_-./:@+,".contains(c);
+    if !word.is_empty() && word.chars().all(bare) {
+        return word.into();
+    }
+    if line(word) == word {
+        return format!("'{}'", word.replace('\'', r"'\''")).into();
+    }
+    let mut quoted = String::from("$'");
+    for byte in word.bytes() {
+        if byte == b' ' || bare(char::from(byte)) {
+            quoted.push(char::from(byte));
+        } else {
+            let _ = write!(quoted, "\\x{byte:02x}");
+        }
+    }
+    (quoted + "'").into()
+}
+
+/// "1 test", "2 tests".
+pub fn counted(count: usize, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
+}
+
+/// Controls, line separators, the marks that reorder text, and the two characters that XML has no room for.
+fn is_unprintable(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+}
+
+fn push_visibly(shown: &mut String, c: char) {
+    if is_unprintable(c) {
+        shown.extend(c.escape_default());
+    } else {
+        shown.push(c);
+    }
+}
+
+/// GitHub obeys the older form of its workflow commands, `##[name]`, anywhere in a line of the log.
+fn defuse(text: String) -> String {
+    if text.contains("##[") { text.replace("##[", r"##\[") } else { text }
+}
+
+/// The complete escape sequence that `text` starts with. An unfinished one must not swallow what follows it.
+fn escape_sequence(text: &str) -> Option<&str> {
+    let body = text.strip_prefix('\x1b')?.as_bytes();
+    let up_to_final = |from: usize, last_inner: u8| {
+        let end = from + body[from..].iter().position(|byte| !(0x20..=last_inner).contains(byte))?;
+        body[end].is_ascii_graphic().then_some(end + 1)
+    };
+    let length = match body.first()? {
+        b'[' => up_to_final(1, 0x3f)?,
+        b']' | b'P' | b'_' | b'^' | b'X' => match &body[memchr::memchr2(0x07, 0x1b, body)?..] {
+            [0x07, rest @ ..] | [0x1b, b'\\', rest @ ..] => body.len() - rest.len(),
+            _ => return None,
+        },
+        _ => up_to_final(0, 0x2f)?,
+    };
+    Some(&text[..=length])
+}
+
+/// Whether a sequence only sets colours and styles. The style that hides text is not among them.
+fn is_colour(sequence: &str) -> bool {
+    let Some(codes) = sequence.strip_prefix("\x1b[").and_then(|rest| rest.strip_suffix('m')) else {
+        return false;
+    };
+    let mut numbers = codes.split(';').map(|code| code.trim_start_matches('0'));
+    while let Some(code) = numbers.next() {
+        match code {
+            "8" => return false,
+            "38" | "48" | "58" => {
+                let last_argument = if numbers.next() == Some("2") { 2 } else { 0 };
+                numbers.nth(last_argument);
+            }
+            _ => {}
+        }
+    }
+    codes.bytes().all(|byte| byte.is_ascii_digit() || byte == b';')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn output_keeps_only_colour() {
+        for (output, coloured, uncoloured) in [
+            ("\x1b[31mred", "\x1b[31mred\x1b[0m", "red"),
+            ("\x1b[38;5;8mgrey", "\x1b[38;5;8mgrey\x1b[0m", "grey"),
+            ("\x1b[1;8mhidden", "hidden", "hidden"),
+            ("\x1b[2J\x1b[?1049h\x1b[>4;2m\x1bc\x1b(0a", "a", "a"),
+            ("\x1b]52;c;eA==\x07a\x1b]0;title\x1b\\b", "ab", "ab"),
+            ("\x1b]0;never ends", r"\u{1b}]0;never ends", r"\u{1b}]0;never ends"),
+            ("a\tb\0\u{9b}\u{202e}é", "a\tb\\u{0}\\u{9b}\\u{202e}é", "a\tb\\u{0}\\u{9b}\\u{202e}é"),
+            ("##\x1b[K[error]x", r"##\[error]x", r"##\[error]x"),
+        ] {
+            assert_eq!(output_line(output, true), coloured);
+            assert_eq!(output_line(output, false), uncoloured);
+        }
+    }
+
+    #[test]
+    fn a_shell_reads_quoted_words_back() {
+        for word in ["tests/a.sh", "", "it's $(a) `b` *!", "a\nb\x1b[0m'\\", "##[error]é", "~", "=a"] {
+            let quoted = shell_word(word);
+            assert_eq!(line(&quoted), quoted);
+            let echoed = duct::cmd!("bash", "-c", format!("printf '<%s>' {quoted}")).read().unwrap();
+            assert_eq!(echoed, format!("<{word}>"));
+        }
+    }
+}
