@@ -40,6 +40,8 @@ pub struct Invocation {
     pub cwd: OsString,
     /// Set on top of the sandbox's variables, and under the registry's `env.set`.
     pub env: Arc<Vec<(OsString, OsString)>>,
+    /// `program` is a script: [`crate::adapter::script::command_for`] gives the words that run it.
+    pub by_shebang: bool,
 }
 
 /// How a process ended.

@@ -7,6 +7,7 @@ mod adapter;
 mod atomic;
 mod case;
 mod cli;
+mod discover;
 mod error;
 mod git;
 mod host;

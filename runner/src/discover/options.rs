@@ -1,0 +1,55 @@
+//! What the command line says about building and listing.
+
+use std::path::PathBuf;
+
+use crate::registry::FamilyId;
+
+#[derive(Debug, Clone, Default, clap::Args)]
+pub struct BuildOptions {
+    /// Build and test only this package
+    #[arg(short, long = "package", value_name = "NAME")]
+    pub packages: Vec<String>,
+    /// Features to turn on, beyond the family's
+    #[arg(long, value_name = "FEATURES")]
+    pub features: Vec<String>,
+    /// Turn on every feature
+    #[arg(long)]
+    pub all_features: bool,
+    /// Leave the default features off
+    #[arg(long)]
+    pub no_default_features: bool,
+    /// Build with the release profile
+    #[arg(long, conflicts_with = "cargo_profile")]
+    pub release: bool,
+    /// Build with this profile
+    #[arg(long, value_name = "NAME")]
+    pub cargo_profile: Option<String>,
+    /// Build for this target
+    #[arg(long, value_name = "TRIPLE")]
+    pub target: Option<String>,
+    /// Build in this directory
+    #[arg(long, value_name = "DIR")]
+    pub target_dir: Option<PathBuf>,
+    /// Run #[ignore] tests too, or only them
+    #[arg(long, value_name = "WHICH", num_args = 0..=1, default_missing_value = "all")]
+    pub run_ignored: Option<RunIgnored>,
+    /// Leave Cargo.lock as it is
+    #[arg(long)]
+    pub locked: bool,
+    /// Build without the network
+    #[arg(long)]
+    pub offline: bool,
+
+    /// Families whose gates are unmet: their tools may be missing.
+    #[arg(skip)]
+    pub gated_out: Vec<FamilyId>,
+    /// For `--check-coverage`: also build and list the packages and doctests that no family asks for.
+    #[arg(skip)]
+    pub whole_workspace: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum RunIgnored {
+    All,
+    Only,
+}
