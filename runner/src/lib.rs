@@ -15,6 +15,7 @@ mod names;
 mod registry;
 mod report;
 mod sandbox;
+mod session;
 
 /// Runs the `tripline` command line with this process's arguments.
 ///

@@ -1,5 +1,7 @@
 //! Arguments, wiring and exit codes. Each command has a file with its `Args` and its `run`.
 
+mod lab;
+
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -22,6 +24,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Start, use and remove lab sessions of herdr or tmux
+    Lab(lab::Args),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -44,6 +48,7 @@ pub fn main() -> ExitCode {
 fn dispatch(cli: Cli) -> Result<u8> {
     let invoked = Invoked { host: Host::read()?, registry: cli.registry };
     match cli.command {
+        Command::Lab(args) => lab::run(&invoked, args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "tripline", &mut script);

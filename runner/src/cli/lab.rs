@@ -1,0 +1,69 @@
+//! `tripline lab`: lab sessions, by hand or from a test.
+
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+
+use super::{Invoked, print};
+use crate::error::{Error, Result, exit};
+use crate::names::Tool;
+use crate::session::lab::{self, Lab};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+    /// The lab's tool, where there are two
+    #[arg(long, global = true)]
+    tool: Option<Tool>,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Print a fresh name for a lab
+    Name {
+        /// A word to recognise the lab by
+        label: Option<String>,
+    },
+    /// Start a lab with one pane, or start a stopped one again
+    Provision { name: String },
+    /// Run one herdr or tmux command in a lab
+    Run {
+        /// The lab's name, then the tool's arguments, which are passed on as they are
+        // One list, because clap stops looking for its own options only after the list's first word.
+        #[arg(required = true, trailing_var_arg = true, value_names = ["NAME", "ARGS"], num_args = 1..)]
+        words: Vec<OsString>,
+    },
+    /// Stop a lab's server, and keep the lab
+    Stop { name: String },
+    /// Stop and delete a lab, and check that the default session is unchanged
+    Teardown { name: String },
+}
+
+pub fn run(Invoked { host, .. }: &Invoked, args: Args) -> Result<u8> {
+    let find = |name: &str| Lab::find(host, args.tool, name);
+    match args.action {
+        Action::Name { label } => return print(lab::new_name(&label.unwrap_or_default()) + "\n"),
+        Action::Provision { name } => {
+            close_inherited_descriptors();
+            find(&name)?.provision(host)?;
+        }
+        Action::Run { words } => {
+            let mut command = find(&words[0].to_string_lossy())?.command(host, &words[1..])?;
+            let cause = command.exec();
+            return Err(Error::setup(format!("cannot run {}: {cause}", command.get_program().display())));
+        }
+        Action::Stop { name } => find(&name)?.stop(host)?,
+        Action::Teardown { name } => find(&name)?.teardown(host)?,
+    }
+    Ok(exit::PASSED)
+}
+
+/// A server would hold them for its whole life, and one may be the caller's output, as with `3>&1`.
+/// Nothing in this process has opened a file yet.
+fn close_inherited_descriptors() {
+    let entries = std::fs::read_dir("/dev/fd").into_iter().flatten().flatten();
+    let open: Vec<i32> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    for descriptor in open.into_iter().filter(|&descriptor| descriptor > 2) {
+        let _ = nix::unistd::close(descriptor);
+    }
+}
