@@ -9,6 +9,7 @@ mod case;
 mod cli;
 mod discover;
 mod error;
+mod gate;
 mod git;
 mod host;
 mod names;

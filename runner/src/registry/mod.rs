@@ -1,5 +1,15 @@
 //! The registry, `families.toml`: its working types. Everything here has passed validation.
 
+mod diagnostic;
+mod digest;
+mod family;
+mod gate_syntax;
+mod lane;
+mod load;
+mod parse;
+mod values;
+mod wire;
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -7,7 +17,11 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::names::{Guard, Layer, Layers, Tool};
+pub use self::digest::Digest;
+pub use self::load::read_text;
+pub use self::wire::schema;
+use crate::error::{Error, Result};
+use crate::names::{Guard, Layer, Layers, Tool, closest, listed};
 
 pub const FILE_NAME: &str = "families.toml";
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
@@ -25,6 +39,32 @@ pub struct Registry {
     /// In the file's order.
     pub families: Vec<Family>,
     pub lanes: Vec<Lane>,
+    /// Files whose change selects no test.
+    pub changed_ignore: Vec<Pattern>,
+    /// Of the file's text, whatever its line endings and byte order mark.
+    pub digest: String,
+}
+
+impl Registry {
+    /// The family that a command line names.
+    pub fn family_named(&self, name: &str) -> Result<FamilyId> {
+        self.families.iter().position(|family| family.name == name).ok_or_else(|| {
+            let help = if self.lanes.iter().any(|lane| lane.name == name) {
+                format!("`{name}` is a lane; select it with --lane")
+            } else {
+                suggest(name, self.families.iter().map(|family| family.name.as_str()), "families")
+            };
+            Error::usage(format!("there is no family `{name}`")).help(help)
+        })
+    }
+}
+
+/// The name that was probably meant, or else all of them.
+pub fn suggest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str> + Clone, plural: &str) -> String {
+    match closest(typed, known.clone()) {
+        Some(meant) => format!("did you mean `{meant}`?"),
+        None => format!("the {plural} are: {}", listed(known)),
+    }
 }
 
 /// A glob as written, less any leading `./`, and known to compile.
@@ -124,6 +164,16 @@ impl Family {
             observe_by: Mechanism::Notify,
         }
     }
+
+    /// What the family requires, and the tool of each lab that no gate names.
+    pub fn gates(&self) -> Vec<Gate> {
+        let is_required = |tool: &str| {
+            self.requires.iter().any(|gate| matches!(gate, Gate::Program { name, .. } if name == tool))
+        };
+        let tools = self.labs.iter().map(|tool| tool.name()).filter(|tool| !is_required(tool));
+        let implied = tools.map(|tool| Gate::Program { name: tool.to_owned(), bounds: Vec::new() });
+        self.requires.iter().cloned().chain(implied).collect()
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -136,6 +186,23 @@ pub enum Kind {
     Bats,
     /// One test, named after the family, that runs `command`.
     Command,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Script => "script",
+            Self::Cargo => "cargo",
+            Self::Pytest => "pytest",
+            Self::Bats => "bats",
+            Self::Command => "command",
+        }
+    }
+
+    /// Whether `tests` and `exclude` are globs over files.
+    pub fn takes_files(self) -> bool {
+        matches!(self, Self::Script | Self::Pytest | Self::Bats)
+    }
 }
 
 /// How much of a pytest or bats file shares one sandbox.
