@@ -5,8 +5,10 @@
 mod digest;
 mod event;
 pub mod github;
+mod html;
 mod junit;
 mod layout;
+mod merge;
 mod outputs;
 mod progress;
 mod read;
@@ -19,6 +21,7 @@ mod wire;
 
 pub use event::{Event, Reporter};
 pub use layout::render_findings;
+pub use merge::{Part, merge};
 pub use outputs::Outputs;
 pub use read::read;
 pub use summary::summary_text;

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Report, junit};
+use super::{Report, html, junit};
 use crate::atomic;
 use crate::error::{Context, Error, Result};
 use crate::host::resolve;
@@ -15,6 +15,9 @@ pub struct Outputs {
     /// Write the report as JUnit XML
     #[arg(long, value_name = "FILE")]
     pub junit: Option<PathBuf>,
+    /// Write the report as one HTML page
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
 }
 
 type Render = fn(&Report) -> Result<String>;
@@ -48,7 +51,7 @@ impl Outputs {
     }
 
     fn formats(&self) -> impl Iterator<Item = (&Path, Render)> {
-        let formats: [(_, Render); _] = [(&self.json, json), (&self.junit, junit::render)];
+        let formats: [(_, Render); _] = [(&self.json, json), (&self.junit, junit::render), (&self.html, |report| Ok(html::render(report)))];
         formats.into_iter().filter_map(|(path, render)| Some((path.as_deref()?, render)))
     }
 }
@@ -66,7 +69,7 @@ mod tests {
     fn one_failure_does_not_lose_the_other_files() {
         let scratch = tempfile::tempdir().unwrap();
         let junit = scratch.path().join("junit.xml");
-        let outputs = Outputs { json: Some(scratch.path().into()), junit: Some(junit.clone()) };
+        let outputs = Outputs { json: Some(scratch.path().into()), junit: Some(junit.clone()), html: None };
         assert!(outputs.write(&samples::eventful()).unwrap_err().message.contains("it is a directory"));
         assert!(junit.is_file());
     }
@@ -75,7 +78,7 @@ mod tests {
     fn two_formats_cannot_share_a_file() {
         let scratch = tempfile::tempdir().unwrap();
         let outputs =
-            Outputs { json: Some(scratch.path().join("a")), junit: Some(scratch.path().join("./a")) };
+            Outputs { json: Some(scratch.path().join("a")), junit: None, html: Some(scratch.path().join("./a")) };
         assert!(outputs.check().unwrap_err().message.contains("two reports"));
     }
 }

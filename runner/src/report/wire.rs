@@ -69,6 +69,14 @@ pub struct Run {
     pub plan: PlanStamp,
 }
 
+impl Run {
+    /// The lanes or shards that ran, or else the run's id.
+    pub fn title(&self) -> String {
+        let shards: Vec<String> = self.plan.lanes.iter().flat_map(LaneStamp::shard_names).collect();
+        if shards.is_empty() { format!("run {}", self.id) } else { shards.join(", ") }
+    }
+}
+
 /// What `merge` needs in order to tell that reports belong together.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -94,6 +102,17 @@ pub struct LaneStamp {
     pub digest: String,
     /// Whether other selectors left out some of these shards' tests.
     pub narrowed: bool,
+}
+
+impl LaneStamp {
+    /// The shards that ran, as `--lane` spells them.
+    pub fn shard_names(&self) -> impl Iterator<Item = String> {
+        self.shards.iter().map(|shard| self.shard_name(*shard))
+    }
+
+    pub fn shard_name(&self, shard: usize) -> String {
+        if self.of == 1 { self.name.clone() } else { format!("{}-{shard}of{}", self.name, self.of) }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

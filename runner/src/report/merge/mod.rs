@@ -1,0 +1,141 @@
+//! Joins the reports of shards and lanes into the report that one run would have given.
+
+mod belong;
+#[cfg(test)]
+mod tests;
+
+use super::{Control, FamilyState, GuardState, Report, SessionChange, SessionState, Status, VERSION};
+use crate::error::Result;
+use crate::names::{Guard, Layer, listed};
+use crate::registry::Network;
+
+/// A report, and the name of its file for messages.
+pub struct Part {
+    pub file: String,
+    pub report: Report,
+}
+
+/// Refuses parts that do not add up to whole lanes of one plan, or with `all_lanes`, to all of its lanes.
+pub fn merge(mut parts: Vec<Part>, all_lanes: bool) -> Result<Report> {
+    let caveats = belong::check(&parts, all_lanes)?;
+    parts.sort_by_cached_key(Part::title);
+
+    // A run that started no test, such as an empty shard, left no test without protection.
+    let started: Vec<&Part> = parts.iter().filter(|part| part.started_a_test()).collect();
+    let witnesses = if started.is_empty() { parts.iter().collect() } else { started };
+    let in_force = |layer: &Layer| witnesses.iter().all(|part| part.report.layers.contains(layer));
+    let mut merged = Report {
+        version: VERSION,
+        layers: Layer::ALL.iter().copied().filter(in_force).collect(),
+        guards: Guard::ALL.iter().filter_map(|guard| join_guard(*guard, &parts, &witnesses)).collect(),
+        ..Report::default()
+    };
+    for part in &witnesses {
+        add_new(&mut merged.missing_layers, part.report.missing_layers.iter().cloned());
+    }
+
+    let several = parts.len() > 1;
+    for part in parts {
+        let origin = if several && part.report.runs.len() == 1 { format!("{}: ", part.title()) } else { String::new() };
+        absorb(&mut merged, part.report, &origin);
+    }
+    add_new(&mut merged.notes, caveats);
+    merged.tests.sort_by(|a, b| a.id.cmp(&b.id));
+    Ok(merged)
+}
+
+impl Part {
+    fn title(&self) -> String {
+        match &self.report.runs[..] {
+            [] => self.file.clone(),
+            runs => listed(runs.iter().map(|run| run.title())),
+        }
+    }
+
+    fn started_a_test(&self) -> bool {
+        let mut tests = self.report.tests.iter();
+        tests.any(|test| test.placement.is_some() || !matches!(test.status, Status::Skip | Status::Cancelled))
+    }
+
+    fn guard(&self, name: Guard) -> Option<&GuardState> {
+        self.report.guards.iter().find(|guard| guard.name == name)
+    }
+}
+
+/// `origin` goes before what belongs to no test, and could otherwise not be traced to its run.
+fn absorb(merged: &mut Report, mut report: Report, origin: &str) {
+    for place in report.tests.iter_mut().filter_map(|test| test.placement.as_mut()) {
+        place.run += merged.runs.len();
+    }
+    report.findings.iter_mut().for_each(|finding| finding.detail.insert_str(0, origin));
+    report.problems.iter_mut().for_each(|problem| problem.detail.insert_str(0, origin));
+    merged.tests.extend(report.tests);
+    merged.runs.extend(report.runs);
+    merged.findings.extend(report.findings);
+    merged.problems.extend(report.problems);
+    add_new(&mut merged.notes, report.notes);
+    report.sessions.into_iter().for_each(|session| join_session(&mut merged.sessions, session));
+    report.families.into_iter().for_each(|family| join_family(&mut merged.families, family));
+}
+
+/// A guard is as weak as it was anywhere. Silence counts even in a run without tests, since it failed that run.
+fn join_guard(name: Guard, parts: &[Part], witnesses: &[&Part]) -> Option<GuardState> {
+    parts.iter().find_map(|part| part.guard(name))?;
+    let control_in = |part: &Part| part.guard(name).map_or(Control::Unavailable, |guard| guard.control);
+    let with = |control| witnesses.iter().copied().filter(|part| control_in(part) == control).collect::<Vec<_>>();
+    let silent: Vec<&Part> = parts.iter().filter(|part| control_in(part) == Control::Silent).collect();
+    let weakest_first = [Control::Unavailable, Control::Fired, Control::Unarmed].map(|control| (control, with(control)));
+    let (control, deciding) =
+        [(Control::Silent, silent)].into_iter().chain(weakest_first).find(|(_, parts)| !parts.is_empty())?;
+
+    let states = || deciding.iter().filter_map(|part| part.guard(name));
+    let mut reasons = Vec::new();
+    add_new(&mut reasons, states().filter_map(|guard| guard.reason.clone()));
+    let titles = |parts: &[&Part]| listed(parts.iter().map(|part| part.title()));
+    if deciding.len() < witnesses.len() {
+        reasons.push(match control {
+            Control::Fired => format!("not armed in {}", titles(&with(Control::Unarmed))),
+            _ => format!("in {}", titles(&deciding)),
+        });
+    }
+    Some(GuardState {
+        name,
+        control,
+        prevents: control == Control::Fired && states().all(|guard| guard.prevents),
+        reason: (!reasons.is_empty()).then(|| reasons.join("; ")),
+    })
+}
+
+fn join_session(sessions: &mut Vec<SessionState>, session: SessionState) {
+    let weight = |session: &SessionState| match session.state {
+        SessionChange::Absent => 0,
+        SessionChange::Unchanged => 1,
+        SessionChange::Changed => 2,
+    };
+    match sessions.iter_mut().find(|known| known.name == session.name) {
+        Some(known) if weight(&session) > weight(known) => *known = session,
+        Some(_) => {}
+        None => sessions.push(session),
+    }
+}
+
+fn join_family(families: &mut Vec<FamilyState>, family: FamilyState) {
+    let Some(known) = families.iter_mut().find(|known| known.name == family.name) else {
+        return families.push(family);
+    };
+    known.layers.retain(|layer| family.layers.contains(layer));
+    if known.network == Network::Private || family.network == Network::Host {
+        known.network = family.network;
+    }
+    add_new(&mut known.allow.ports, family.allow.ports);
+    add_new(&mut known.allow.sockets, family.allow.sockets);
+    add_new(&mut known.allow.write, family.allow.write);
+}
+
+fn add_new<T: PartialEq>(known: &mut Vec<T>, more: impl IntoIterator<Item = T>) {
+    for item in more {
+        if !known.contains(&item) {
+            known.push(item);
+        }
+    }
+}
