@@ -1,6 +1,7 @@
 //! Arguments, wiring and exit codes. Each command has a file with its `Args` and its `run`.
 
 mod lab;
+mod merge;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -24,6 +25,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Join the reports of shards and lanes, and exit as one run would have
+    Merge(merge::Args),
     /// Start, use and remove lab sessions of herdr or tmux
     Lab(lab::Args),
     /// Print a completion script for a shell
@@ -48,6 +51,7 @@ pub fn main() -> ExitCode {
 fn dispatch(cli: Cli) -> Result<u8> {
     let invoked = Invoked { host: Host::read()?, registry: cli.registry };
     match cli.command {
+        Command::Merge(args) => merge::run(&invoked, args),
         Command::Lab(args) => lab::run(&invoked, args),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -51,7 +51,11 @@ impl Outputs {
     }
 
     fn formats(&self) -> impl Iterator<Item = (&Path, Render)> {
-        let formats: [(_, Render); _] = [(&self.json, json), (&self.junit, junit::render), (&self.html, |report| Ok(html::render(report)))];
+        let formats: [(_, Render); _] = [
+            (&self.json, json),
+            (&self.junit, junit::render),
+            (&self.html, |report| Ok(html::render(report))),
+        ];
         formats.into_iter().filter_map(|(path, render)| Some((path.as_deref()?, render)))
     }
 }
@@ -77,8 +81,11 @@ mod tests {
     #[test]
     fn two_formats_cannot_share_a_file() {
         let scratch = tempfile::tempdir().unwrap();
-        let outputs =
-            Outputs { json: Some(scratch.path().join("a")), junit: None, html: Some(scratch.path().join("./a")) };
+        let outputs = Outputs {
+            json: Some(scratch.path().join("a")),
+            junit: None,
+            html: Some(scratch.path().join("./a")),
+        };
         assert!(outputs.check().unwrap_err().message.contains("two reports"));
     }
 }

@@ -18,13 +18,13 @@ pub fn render(report: &Report) -> String {
         ("Failures outside tests", run_failures(report)),
         ("Failed tests", failed_tests(report)),
         ("Not run", not_run(report)),
-        ("Notes", notes(report)),
         ("Protection", protections(report)),
         ("Timeline", timeline::render(report)),
         ("Slowest tests", slowest(report)),
+        ("Notes", notes(report)),
         ("All tests", all_tests(report)),
     ];
-    let sections = sections.iter().filter(|(_, body)| !body.is_empty());
+    let sections = sections.iter().filter(|(_, body)| !body.is_empty()).enumerate();
     format!(
         r#"<!doctype html>
 <html lang="en">
@@ -34,6 +34,7 @@ pub fn render(report: &Report) -> String {
 <title>{verdict} - tripline</title>
 <style>{style}</style>
 <header class="{class}"><h1>{verdict}</h1><p>{counts}</p><p class="quiet">{facts}</p></header>
+<nav>{links}</nav>
 <main>{sections}</main>
 </html>
 "#,
@@ -41,7 +42,10 @@ pub fn render(report: &Report) -> String {
         class = class(tone),
         counts = Counts::of(report),
         facts = facts(report),
-        sections = each(sections, |(title, body)| format!("<section><h2>{title}</h2>\n{body}</section>")),
+        links =
+            each(sections.clone(), |(index, (title, _))| format!(r##"<a href="#part-{index}">{title}</a>"##)),
+        sections =
+            each(sections, |(index, (title, body))| format!(r#"<h2 id="part-{index}">{title}</h2>{body}"#)),
     )
 }
 
@@ -64,11 +68,14 @@ fn facts(report: &Report) -> String {
 }
 
 fn run_failures(report: &Report) -> String {
-    each(digest::run_failures(report), |(_, detail)| format!(r#"<p class="card bad prose">{}</p>"#, block(&detail)))
+    each(digest::run_failures(report), |(_, detail)| {
+        format!(r#"<p class="card bad prose">{}</p>"#, block(&detail))
+    })
 }
 
 fn failed_tests(report: &Report) -> String {
-    let mut failed: Vec<_> = report.tests.iter().enumerate().filter(|(_, test)| test.status.is_failure()).collect();
+    let mut failed: Vec<_> =
+        report.tests.iter().enumerate().filter(|(_, test)| test.status.is_failure()).collect();
     failed.sort_by_key(|(_, test)| test.status != Status::Tripped);
     let open = failed.len() <= MOST_UNFOLDED;
     each(failed, |(index, test)| card(index, test, open))
@@ -78,13 +85,16 @@ fn failed_tests(report: &Report) -> String {
 fn card(index: usize, test: &TestResult, open: bool) -> String {
     let row = |term: &str, said: &str| format!("<dt>{term}</dt><dd>{}</dd>", block(said));
     let finding = |finding: &Finding| {
-        row(finding.guard.name(), &digest::finding_detail(finding)) + &each(&finding.help, |help| row("help", help))
+        row(finding.guard.name(), &digest::finding_detail(finding))
+            + &each(&finding.help, |help| row("help", help))
     };
     let rows = [
         each(&test.findings, finding),
         each(&test.reason, |reason| row("reason", reason)),
         each(&test.failing_lines, |failing| row("failing", failing)),
-        each(test.is_flaky().then_some(test.attempts), |last| row("flaky", &format!("passed on attempt {last}"))),
+        each(test.is_flaky().then_some(test.attempts), |last| {
+            row("flaky", &format!("passed on attempt {last}"))
+        }),
         each(&test.partial_skips, |reason| row("skipped", reason)),
         each(&test.notes, |note| row("note", note)),
         each(&test.kept, |sandbox| row("kept", sandbox)),
@@ -101,7 +111,10 @@ fn card(index: usize, test: &TestResult, open: bool) -> String {
         digest::seconds(test.duration_ms),
         each(gist, |gist| format!(r#"<span class="gist">{}</span>"#, line(gist))),
         rows.concat(),
-        each(test.output.iter().filter(|output| !output.is_empty()), |output| format!("<pre>{}</pre>", block(output))),
+        each(test.output.iter().filter(|output| !output.is_empty()), |output| format!(
+            "<pre>{}</pre>",
+            block(output)
+        )),
     )
 }
 
@@ -120,7 +133,8 @@ fn not_run(report: &Report) -> String {
 
 fn notes(report: &Report) -> String {
     let remarkable = report.tests.iter().enumerate().filter(|(_, test)| {
-        test.status == Status::Pass && (test.is_flaky() || !test.partial_skips.is_empty() || !test.notes.is_empty())
+        test.status == Status::Pass
+            && (test.is_flaky() || !test.partial_skips.is_empty() || !test.notes.is_empty())
     });
     each(&report.notes, |note| format!(r#"<p class="card plain prose">{}</p>"#, block(note)))
         + &each(remarkable, |(index, test)| card(index, test, false))
@@ -128,7 +142,8 @@ fn notes(report: &Report) -> String {
 
 fn protections(report: &Report) -> String {
     let topics = each(digest::protections(report), |(topic, statements)| {
-        let statements = each(statements, |(tone, said)| format!(r#"<dd class="{}">{}</dd>"#, class(tone), block(&said)));
+        let statements =
+            each(statements, |(tone, said)| format!(r#"<dd class="{}">{}</dd>"#, class(tone), block(&said)));
         format!("<dt>{topic}</dt>{statements}")
     });
     format!(r#"<dl class="protection">{topics}</dl>"#)
@@ -148,7 +163,10 @@ fn all_tests(report: &Report) -> String {
         let mut counts = Counts::default();
         family.iter().for_each(|test| counts.add(test));
         let name = line(&family[0].family);
-        format!(r#"<details><summary>{name} <span class="quiet">{counts}</span></summary>{}</details>"#, table(family))
+        format!(
+            r#"<details><summary>{name} <span class="quiet">{counts}</span></summary>{}</details>"#,
+            table(family)
+        )
     })
 }
 
@@ -226,7 +244,8 @@ mod tests {
         let mut report = samples::eventful();
         report.runs[0].started_unix_ms = u64::MAX;
         report.tests[0].duration_ms = u64::MAX;
-        report.tests[0].placement = Some(crate::report::Placement { run: 0, slot: usize::MAX, start_ms: u64::MAX });
+        report.tests[0].placement =
+            Some(crate::report::Placement { run: 0, slot: usize::MAX, start_ms: u64::MAX });
         assert!(render(&report).len() < 20_000);
     }
 }

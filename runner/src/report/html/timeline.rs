@@ -32,7 +32,9 @@ pub fn render(report: &Report) -> String {
     });
     let charts = each(report.runs.iter().enumerate(), |(index, run)| {
         let slots = || runs.get(&index).into_iter().flat_map(BTreeMap::values);
-        let rows = each(slots(), |bars| format!(r#"<div class="slot">{}</div>"#, each(bars, |bar| bar.render(percent))));
+        let rows = each(slots(), |bars| {
+            format!(r#"<div class="slot">{}</div>"#, each(bars, |bar| bar.render(percent)))
+        });
         format!(
             r#"<h3>{} <span class="quiet">{} · {}</span></h3><div class="chart{}" style="--step:{}">{rows}</div>"#,
             line(&run.title()),
@@ -44,7 +46,9 @@ pub fn render(report: &Report) -> String {
     });
     let key = [(Tone::Good, "passed"), (Tone::Warning, "flaky, skipped or cancelled"), (Tone::Bad, "failed")];
     let key = each(key, |(tone, what)| format!(r#"<span class="{}">{what}</span>"#, class(tone)));
-    format!(r#"<p class="key quiet">{key}Each row is a slot. Point at a bar for its test.</p>{charts}<div class="axis">{ticks}</div>"#)
+    format!(
+        r#"<p class="key quiet">{key}Each row is a slot. Point at a bar for its test.</p>{charts}<div class="axis">{ticks}</div>"#
+    )
 }
 
 impl Bar<'_> {
@@ -52,7 +56,7 @@ impl Bar<'_> {
         let (tone, outcome) = digest::outcome(self.test);
         let linked = self.test.status.is_failure() || self.test.is_flaky();
         format!(
-            r#"<a class="{}" style="left:{};width:{}" title="{outcome} {} {}"{}></a>"#,
+            r#"<a class="{}" style="left:{};width:calc({} - 1px)" title="{outcome} {} {}"{}></a>"#,
             class(tone),
             percent(self.start_ms),
             percent(self.test.duration_ms),

@@ -16,7 +16,8 @@ pub fn check(parts: &[Part], all_lanes: bool) -> Result<Vec<String>> {
         return Err(refusal(format!("{} does not say which run it is from", part.file))
             .help("give files that `tripline test --json FILE` wrote"));
     }
-    let runs: Vec<_> = parts.iter().flat_map(|part| part.report.runs.iter().map(|run| (&*part.file, run))).collect();
+    let runs: Vec<_> =
+        parts.iter().flat_map(|part| part.report.runs.iter().map(|run| (&*part.file, run))).collect();
     let mut caveats = Vec::from_iter(one_commit(&runs)?);
     one_plan(&runs)?;
     caveats.extend(whole_lanes(&runs, all_lanes)?);
@@ -28,10 +29,13 @@ fn one_commit(runs: &Runs) -> Result<Option<String>> {
     let mut commits = runs.iter().filter_map(|(file, run)| Some((file, run.commit.as_ref()?)));
     let Some((first_file, first)) = commits.next() else { return Ok(None) };
     if let Some((file, commit)) = commits.find(|(_, commit)| *commit != first) {
-        return Err(refusal(format!("the reports are from different commits: {first_file} from {first}, {file} from {commit}"))
-            .help("run every shard on the same commit, and remove the reports of earlier runs"));
+        return Err(refusal(format!(
+            "the reports are from different commits: {first_file} from {first}, {file} from {commit}"
+        ))
+        .help("run every shard on the same commit, and remove the reports of earlier runs"));
     }
-    let unknown: Vec<String> = runs.iter().filter(|(_, run)| run.commit.is_none()).map(|(_, run)| run.title()).collect();
+    let unknown: Vec<String> =
+        runs.iter().filter(|(_, run)| run.commit.is_none()).map(|(_, run)| run.title()).collect();
     Ok((!unknown.is_empty()).then(|| format!("no commit is known for {}", listed(unknown))))
 }
 
@@ -50,12 +54,16 @@ fn whole_lanes(runs: &Runs, all_lanes: bool) -> Result<Vec<String>> {
     let mut lanes: BTreeMap<&str, (&str, &LaneStamp)> = BTreeMap::new();
     let mut present: HashMap<String, &str> = HashMap::new();
     let mut caveats = Vec::new();
-    for (file, lane) in runs.iter().flat_map(|(file, run)| run.plan.lanes.iter().map(move |lane| (*file, lane))) {
+    for (file, lane) in
+        runs.iter().flat_map(|(file, run)| run.plan.lanes.iter().map(move |lane| (*file, lane)))
+    {
         let (first_file, first) = *lanes.entry(&lane.name).or_insert((file, lane));
         for name in lane.shard_names() {
             if lane.narrowed && (all_lanes || lane.of > 1) {
-                return Err(refusal(format!("{file} holds only a part of {name}: other selectors narrowed it"))
-                    .help(format!("run it with `--lane {}` and no other selector", text::line(&name))));
+                return Err(refusal(format!(
+                    "{file} holds only a part of {name}: other selectors narrowed it"
+                ))
+                .help(format!("run it with `--lane {}` and no other selector", text::line(&name))));
             }
             if lane.narrowed {
                 caveats.push(format!("only a part of {name} ran: other selectors narrowed it"));
@@ -66,7 +74,10 @@ fn whole_lanes(runs: &Runs, all_lanes: bool) -> Result<Vec<String>> {
             }
         }
         if (lane.of, &lane.digest) != (first.of, &first.digest) {
-            let message = format!("{first_file} and {file} are from different plans: they found other tests in {}", lane.name);
+            let message = format!(
+                "{first_file} and {file} are from different plans: they found other tests in {}",
+                lane.name
+            );
             return Err(refusal(message).help("compare `tripline test --list` on the two machines"));
         }
     }
@@ -85,14 +96,17 @@ fn whole_lanes(runs: &Runs, all_lanes: bool) -> Result<Vec<String>> {
         super::add_new(&mut wanted, planned.iter().filter(|name| !present.contains_key(*name)).cloned());
     }
     match wanted.first() {
-        Some(first) => Err(refusal(format!("there is no report of {}", listed(&wanted)))
-            .help(format!("add the file that `tripline test --lane {} --json FILE` wrote", text::line(first)))),
+        Some(first) => Err(refusal(format!("there is no report of {}", listed(&wanted))).help(format!(
+            "add the file that `tripline test --lane {} --json FILE` wrote",
+            text::line(first)
+        ))),
         None => Ok(caveats),
     }
 }
 
 fn nothing_twice(parts: &[Part], runs: &Runs) -> Result<()> {
-    let tests = parts.iter().flat_map(|part| part.report.tests.iter().map(|test| ("test", &test.id, &*part.file)));
+    let tests =
+        parts.iter().flat_map(|part| part.report.tests.iter().map(|test| ("test", &test.id, &*part.file)));
     let runs = runs.iter().filter(|(_, run)| !run.id.is_empty()).map(|(file, run)| ("run", &run.id, *file));
     let mut seen = HashMap::new();
     for (what, id, file) in tests.chain(runs) {

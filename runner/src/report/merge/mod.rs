@@ -36,7 +36,11 @@ pub fn merge(mut parts: Vec<Part>, all_lanes: bool) -> Result<Report> {
 
     let several = parts.len() > 1;
     for part in parts {
-        let origin = if several && part.report.runs.len() == 1 { format!("{}: ", part.title()) } else { String::new() };
+        let origin = if several && part.report.runs.len() == 1 {
+            format!(" (in {})", part.title())
+        } else {
+            String::new()
+        };
         absorb(&mut merged, part.report, &origin);
     }
     add_new(&mut merged.notes, caveats);
@@ -62,13 +66,13 @@ impl Part {
     }
 }
 
-/// `origin` goes before what belongs to no test, and could otherwise not be traced to its run.
+/// `origin` goes after what belongs to no test, and could otherwise not be traced to its run.
 fn absorb(merged: &mut Report, mut report: Report, origin: &str) {
     for place in report.tests.iter_mut().filter_map(|test| test.placement.as_mut()) {
         place.run += merged.runs.len();
     }
-    report.findings.iter_mut().for_each(|finding| finding.detail.insert_str(0, origin));
-    report.problems.iter_mut().for_each(|problem| problem.detail.insert_str(0, origin));
+    report.findings.iter_mut().for_each(|finding| finding.detail.push_str(origin));
+    report.problems.iter_mut().for_each(|problem| problem.detail.push_str(origin));
     merged.tests.extend(report.tests);
     merged.runs.extend(report.runs);
     merged.findings.extend(report.findings);
@@ -82,9 +86,11 @@ fn absorb(merged: &mut Report, mut report: Report, origin: &str) {
 fn join_guard(name: Guard, parts: &[Part], witnesses: &[&Part]) -> Option<GuardState> {
     parts.iter().find_map(|part| part.guard(name))?;
     let control_in = |part: &Part| part.guard(name).map_or(Control::Unavailable, |guard| guard.control);
-    let with = |control| witnesses.iter().copied().filter(|part| control_in(part) == control).collect::<Vec<_>>();
+    let with =
+        |control| witnesses.iter().copied().filter(|part| control_in(part) == control).collect::<Vec<_>>();
     let silent: Vec<&Part> = parts.iter().filter(|part| control_in(part) == Control::Silent).collect();
-    let weakest_first = [Control::Unavailable, Control::Fired, Control::Unarmed].map(|control| (control, with(control)));
+    let weakest_first =
+        [Control::Unavailable, Control::Fired, Control::Unarmed].map(|control| (control, with(control)));
     let (control, deciding) =
         [(Control::Silent, silent)].into_iter().chain(weakest_first).find(|(_, parts)| !parts.is_empty())?;
 

@@ -9,21 +9,31 @@ fn shard(lane: &str, shard: usize) -> Report {
     let plan = PlanStamp {
         digest: "plan".into(),
         all_lanes: ["fast-1of2", "fast-2of2", "slow"].map(String::from).into(),
-        lanes: vec![LaneStamp { name: lane.into(), shards: vec![shard], of, digest: lane.into(), narrowed: false }],
+        lanes: vec![LaneStamp {
+            name: lane.into(),
+            shards: vec![shard],
+            of,
+            digest: lane.into(),
+            narrowed: false,
+        }],
     };
     Report {
         version: VERSION,
         layers: Layer::ALL.into(),
         guards: vec![GuardState { name: Guard::Home, control: Control::Fired, prevents: true, reason: None }],
         sessions: vec![SessionState { name: "tmux".into(), state: SessionChange::Unchanged, detail: None }],
-        tests: vec![TestResult { placement: Some(Placement::default()), ..TestResult::new(&id, lane, Status::Pass) }],
+        tests: vec![TestResult {
+            placement: Some(Placement::default()),
+            ..TestResult::new(&id, lane, Status::Pass)
+        }],
         runs: vec![Run { id, commit: Some("abc".into()), plan, ..Run::default() }],
         ..Report::default()
     }
 }
 
 fn join(reports: impl IntoIterator<Item = Report>, all_lanes: bool) -> Result<Report> {
-    let parts = reports.into_iter().enumerate().map(|(index, report)| Part { file: format!("{index}.json"), report });
+    let parts =
+        reports.into_iter().enumerate().map(|(index, report)| Part { file: format!("{index}.json"), report });
     merge(parts.collect(), all_lanes)
 }
 
@@ -91,9 +101,19 @@ fn exits_as_the_joined_run_would_have() {
 fn claims_no_more_than_the_weakest_run() {
     let cases: [(Change, Control, bool, Option<&str>); _] = [
         (|report| report.guards[0].prevents = false, Control::Fired, false, None),
-        (|report| report.guards[0].control = Control::Unavailable, Control::Unavailable, false, Some("in fast-2of2")),
+        (
+            |report| report.guards[0].control = Control::Unavailable,
+            Control::Unavailable,
+            false,
+            Some("in fast-2of2"),
+        ),
         (|report| report.guards.clear(), Control::Unavailable, false, Some("in fast-2of2")),
-        (|report| report.guards[0].control = Control::Unarmed, Control::Fired, true, Some("not armed in fast-2of2")),
+        (
+            |report| report.guards[0].control = Control::Unarmed,
+            Control::Fired,
+            true,
+            Some("not armed in fast-2of2"),
+        ),
     ];
     for (change, control, prevents, reason) in cases {
         let expected = GuardState { name: Guard::Home, control, prevents, reason: reason.map(String::from) };
@@ -109,6 +129,7 @@ fn claims_no_more_than_the_weakest_run() {
 
 #[test]
 fn an_empty_shard_weakens_nothing() {
-    let merged = join_changed(|report| (report.tests, report.layers, report.guards) = Default::default()).unwrap();
+    let merged =
+        join_changed(|report| (report.tests, report.layers, report.guards) = Default::default()).unwrap();
     assert_eq!((merged.layers, merged.guards), (Layer::ALL.into(), shard("fast", 1).guards));
 }
