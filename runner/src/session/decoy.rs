@@ -101,3 +101,37 @@ fn answer(request: &[u8], gained_panes: &AtomicUsize) -> Value {
         _ => json!({ "id": request["id"], "error": { "message": "this is tripline's decoy, not herdr" } }),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::names::Tool;
+    use crate::report::SessionChange;
+    use crate::session::Snapshot;
+
+    #[test]
+    fn the_real_probe_sees_a_disturbance_and_nothing_else() {
+        let home = tempfile::tempdir().unwrap();
+        let decoy = Decoy::start(home.path()).unwrap();
+        let _silent_client = UnixStream::connect(decoy.socket()).unwrap();
+        let before = Snapshot::take_at(Tool::Herdr, decoy.socket());
+        let state = || before.compare(&Snapshot::take_at(Tool::Herdr, decoy.socket())).remove(0).state;
+        assert_eq!((state().state, decoy.was_changed()), (SessionChange::Unchanged, false));
+
+        disturb(decoy.socket()).unwrap();
+
+        assert_eq!((state().state, decoy.was_changed()), (SessionChange::Changed, true));
+        assert_eq!(state().detail.unwrap(), "the default session gained pane w2:p1 (w2:t1 term_2)");
+    }
+
+    #[test]
+    fn it_stops_even_if_its_socket_was_removed() {
+        let home = tempfile::tempdir().unwrap();
+        let decoy = Decoy::start(home.path()).unwrap();
+        let moved = home.path().join("moved");
+        std::fs::rename(decoy.socket(), &moved).unwrap();
+        disturb(&moved).unwrap();
+        drop(decoy);
+        assert!(disturb(&moved).is_err());
+    }
+}

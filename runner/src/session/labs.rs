@@ -79,9 +79,43 @@ fn root(host: &Host, tool: Tool) -> Result<PathBuf> {
 }
 
 fn is_in_sandbox(host: &Host, path: &Path) -> bool {
-    sandbox(host).is_some_and(|sandbox| resolve(path).starts_with(resolve(sandbox)))
+    let path = resolve(path);
+    // `..` survives in the part of a path that does not exist yet.
+    sandbox(host).is_some_and(|sandbox| path.starts_with(resolve(sandbox)))
+        && path.iter().all(|part| part != "..")
 }
 
 fn record(host: &Host, tool: Tool) -> Result<PathBuf> {
     Ok(lab::state_directory(host)?.join(format!("{tool}-stand-in.json")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::session::tests::host;
+
+    #[test]
+    fn no_stand_in_starts_outside_a_sandbox() {
+        let sandbox = [("TRIPLINE_SANDBOX", "/no/box"), ("XDG_CONFIG_HOME", "/no/box/../home")];
+        for variables in [&sandbox[..0], &sandbox[..1], &sandbox[..]] {
+            for &tool in Tool::ALL {
+                let refusal = root(&host(variables), tool).unwrap_err();
+                assert!(refusal.message.contains("outside the test's sandbox"));
+            }
+        }
+    }
+
+    #[test]
+    fn stopping_follows_no_link_out_of_the_sandbox() {
+        let (sandbox, home) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let socket = home.path().join("herdr.sock");
+        let live = std::os::unix::net::UnixListener::bind(&socket).unwrap();
+        live.set_nonblocking(true).unwrap();
+        std::os::unix::fs::symlink(home.path(), sandbox.path().join("herdr")).unwrap();
+        let sandbox = sandbox.path().to_str().unwrap();
+
+        stop_all(&host(&[("TRIPLINE_SANDBOX", sandbox), ("XDG_CONFIG_HOME", sandbox)]), Tool::Herdr).unwrap();
+
+        assert_eq!(live.accept().unwrap_err().kind(), std::io::ErrorKind::WouldBlock);
+    }
 }

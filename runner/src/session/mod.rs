@@ -155,3 +155,58 @@ fn side_by_side<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) ->
         std::iter::once(work(first)).chain(others).collect()
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A caller whose paths do not exist.
+    pub fn host(variables: &[(&str, &str)]) -> Host {
+        let env = variables.iter().map(|(name, value)| (name.into(), value.into())).collect();
+        Host { env, cwd: "/no/cwd".into(), homes: vec!["/no/home".into()], ..Host::default() }
+    }
+
+    #[test]
+    fn every_way_to_a_live_session_is_well_known() {
+        let known = well_known_sockets(&host(&[
+            ("XDG_CONFIG_HOME", "relative"),
+            ("HERDR_SOCKET_PATH", "/no/x.sock"),
+            ("HERDR_CLIENT_SOCKET_PATH", "/no/ui"),
+            ("HERDR_SESSION", "work"),
+            ("TMUX", "/no/tmux,12,0"),
+            ("TMUX_TMPDIR", "/no/run"),
+        ]));
+        let uid = rustix::process::getuid().as_raw();
+        for (tool, socket) in [
+            (Tool::Herdr, "/no/home/.config/herdr/herdr.sock"),
+            (Tool::Herdr, "/no/home/.config/herdr/herdr-client.sock"),
+            (Tool::Herdr, "/no/cwd/relative/herdr/herdr.sock"),
+            (Tool::Herdr, "/no/cwd/relative/herdr/sessions/work/herdr-client.sock"),
+            (Tool::Herdr, "/no/x.sock"),
+            (Tool::Herdr, "/no/x-client.sock"),
+            (Tool::Herdr, "/no/ui"),
+            (Tool::Tmux, "/no/tmux"),
+            (Tool::Tmux, &format!("/no/run/tmux-{uid}/default")),
+            (Tool::Tmux, &format!("/tmp/tmux-{uid}/default")),
+        ] {
+            assert!(known.contains(&(tool, resolve(Path::new(socket)))), "{socket} is not in {known:?}");
+        }
+    }
+
+    #[test]
+    fn servers_are_told_from_clients() {
+        for (line, comm, expected) in [
+            ("tmux -L x new -d", "tmux: server", Some(Tool::Tmux)),
+            ("tmux -L x new -d", "tmux: client", None),
+            ("/bin/herdr server", "herdr", Some(Tool::Herdr)),
+            ("herdr --session server server --session=b", "herdr", Some(Tool::Herdr)),
+            ("herdr server --handoff-import x", "herdr", Some(Tool::Herdr)),
+            ("herdr server stop", "herdr", None),
+            ("herdr --session server", "herdr", None),
+            ("redis server", "redis", None),
+        ] {
+            let argv: Vec<OsString> = line.split(' ').map(OsString::from).collect();
+            assert_eq!(server_tool(&argv, comm), expected, "{line}");
+        }
+    }
+}

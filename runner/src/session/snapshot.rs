@@ -203,3 +203,107 @@ fn targets(host: &Host, tool: Tool) -> Vec<Target> {
     found.retain(|(_, socket)| seen.insert(resolve(socket)));
     found.into_iter().map(|(label, socket)| Target { tool, label, socket }).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader, Write};
+    use std::os::unix::net::UnixListener;
+
+    use super::*;
+    use crate::session::tests::host;
+
+    fn running(pid: i32, panes: &[&str]) -> Reading {
+        let panes = Some(panes.iter().map(|pane| pane.to_string()).collect());
+        Reading::Running { server: Identity::Pid(pid), panes }
+    }
+
+    #[test]
+    fn comparisons() {
+        use SessionChange::{Absent, Changed, Unchanged};
+        let hung = || Reading::Unreadable("hung".into());
+        let cases = [
+            (Reading::Absent, Reading::Absent, Absent, None),
+            (running(1, &["a"]), running(1, &["a"]), Unchanged, Some("it has the same server and 1 pane")),
+            (Reading::Absent, running(1, &[]), Changed, Some("it was started")),
+            (running(1, &[]), Reading::Absent, Changed, Some("it was stopped")),
+            (running(1, &["a"]), running(2, &["a"]), Changed, Some("it was replaced by another server")),
+            (
+                running(1, &["a"]),
+                running(1, &["b", "c"]),
+                Changed,
+                Some("it lost pane a and gained panes b, c"),
+            ),
+            (hung(), hung(), Changed, Some("it could not be read: hung")),
+        ];
+        for (before, after, state, detail) in cases {
+            let unreadable = before == hung();
+            let target = Target { tool: Tool::Tmux, label: "it".into(), socket: "/s".into() };
+            let [before, after] = [before, after].map(|at| Snapshot { sessions: vec![(target.clone(), at)] });
+            let found = before.compare(&after).remove(0);
+            assert_eq!((found.state.state, found.state.detail.as_deref()), (state, detail));
+            assert_eq!(found.unreadable.is_some(), unreadable);
+        }
+    }
+
+    #[test]
+    fn a_stale_socket_is_absent() {
+        let folder = tempfile::tempdir().unwrap();
+        let socket = folder.path().join("s");
+        // Bound but never listening: a listener could live on in a child that another test is starting.
+        let unused =
+            rustix::net::socket(rustix::net::AddressFamily::UNIX, rustix::net::SocketType::STREAM, None);
+        rustix::net::bind(unused.unwrap(), &rustix::net::SocketAddrUnix::new(&socket).unwrap()).unwrap();
+        for &tool in Tool::ALL {
+            assert_eq!(Snapshot::take_at(tool, &socket).sessions[0].1, Reading::Absent);
+        }
+    }
+
+    #[test]
+    fn a_server_that_never_accepts_is_unreadable_also_once_its_backlog_is_full() {
+        let folder = tempfile::tempdir().unwrap();
+        let socket = folder.path().join("s");
+        let listener = UnixListener::bind(&socket).unwrap();
+        rustix::net::listen(&listener, if cfg!(target_os = "linux") { 1 } else { 64 }).unwrap();
+        for _ in 0..3 {
+            let deadline = Deadline::after(Duration::from_millis(20));
+            let reading = Reading::take(&Host::default(), Tool::Herdr, &socket, deadline);
+            assert_eq!(reading, Reading::Unreadable("no answer within 20ms".into()));
+        }
+    }
+
+    #[test]
+    fn an_answer_without_panes_is_unreadable() {
+        let folder = tempfile::tempdir().unwrap();
+        let socket = folder.path().join("s");
+        let listener = UnixListener::bind(&socket).unwrap();
+        std::thread::spawn(move || {
+            for mut client in listener.incoming().flatten() {
+                let _ = BufReader::new(&client).read_line(&mut String::new());
+                let _ = client.write_all(b"{\"result\":{}}\n");
+            }
+        });
+        let reading = Snapshot::take_at(Tool::Herdr, &socket).sessions.remove(0).1;
+        assert_eq!(reading, Reading::Unreadable("the answer is not in herdr's protocol".into()));
+    }
+
+    #[test]
+    fn without_tmux_a_server_is_known_by_its_process() {
+        let folder = tempfile::tempdir().unwrap();
+        let socket = folder.path().join("s");
+        let _listener = UnixListener::bind(&socket).unwrap();
+        let expected = Reading::Running { server: Identity::Pid(std::process::id() as i32), panes: None };
+        assert_eq!(Snapshot::take_at(Tool::Tmux, &socket).sessions[0].1, expected);
+    }
+
+    #[test]
+    fn a_nested_run_leaves_the_outer_runs_sessions_alone() {
+        let sockets = |variables: &[(&str, &str)]| -> Vec<PathBuf> {
+            targets(&host(variables), Tool::Herdr).into_iter().map(|target| target.socket).collect()
+        };
+        let (own, outer) = ("/no/x/herdr/herdr.sock", "/no/home/.config/herdr/herdr.sock");
+        let variables =
+            [("XDG_CONFIG_HOME", "/no/x"), ("HERDR_SOCKET_PATH", own), ("TRIPLINE_SANDBOX", "/no")];
+        assert_eq!(sockets(&variables[..2]), [own, outer].map(PathBuf::from));
+        assert_eq!(sockets(&variables), [PathBuf::from(own)]);
+    }
+}

@@ -170,3 +170,42 @@ fn life_cycle(words: &[String], aliases: &str, depth: usize) -> Option<&'static 
         found.map(|(full, ..)| *full)
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn calls_that_leave_or_end_a_lab_are_refused() {
+        let own = |option: &str| Some(Refusal::OwnSession(option.into()));
+        let life = |command: &str| Some(Refusal::LifeCycle(command.into()));
+        for (line, expected) in [
+            ("new-window -d cat", None),
+            ("capture-pane -S -5", None),
+            ("-f -L ls", None),
+            ("send-keys kill-server Enter", None),
+            (r"send-keys 'a\;' kill-server", None),
+            ("run-shell start", None),
+            ("loop", None),
+            ("", Some(Refusal::NoCommand)),
+            ("-2 -f file", Some(Refusal::NoCommand)),
+            ("-L default ls", own("-L")),
+            ("-uS/x ls", own("-S")),
+            ("-- kill-server", life("kill-server")),
+            ("-T RGB kill-ser", life("kill-server")),
+            ("ls ';' new -d", life("new-session")),
+            ("'ls;' kill-ses", life("kill-session")),
+            ("'start;' ls", life("start-server")),
+            ("if -F 1 'ls ; kill-server'", life("kill-server")),
+            ("run -C kill-server", life("kill-server")),
+            ("bye", life("kill-server")),
+        ] {
+            let words = shlex::split(line).unwrap();
+            let found = match after_options(&words) {
+                Ok(commands) => life_cycle(commands, "bye=kill-server\nloop=loop", 0).and_then(life),
+                Err(refusal) => Some(refusal),
+            };
+            assert_eq!(found, expected, "{line}");
+        }
+    }
+}

@@ -121,3 +121,29 @@ pub fn output(mut command: Command, deadline: Deadline) -> io::Result<String> {
     let text = String::from_utf8_lossy(&bytes).into_owned();
     if status.success() { Ok(text) } else { Err(io::Error::other(format!("{} ({status})", text.trim()))) }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shell(script: &str, limit: Duration) -> io::Result<String> {
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", script]);
+        output(command, Deadline::after(limit))
+    }
+
+    #[test]
+    fn a_client_is_done_when_it_exits_though_its_output_stays_open() {
+        let holder = shell("sleep 600 & echo $!", Duration::from_secs(60)).unwrap();
+        let holder = rustix::process::Pid::from_raw(holder.trim().parse().unwrap()).unwrap();
+        rustix::process::kill_process(holder, rustix::process::Signal::KILL).unwrap();
+    }
+
+    #[test]
+    fn a_client_that_hangs_or_fails_is_an_error() {
+        let hung = shell("exec sleep 600", Duration::from_millis(10)).unwrap_err();
+        assert_eq!(hung.kind(), ErrorKind::TimedOut);
+        let failed = shell("echo why >&2; exit 3", Duration::from_secs(60)).unwrap_err();
+        assert_eq!(failed.to_string(), "why (exit status: 3)");
+    }
+}
