@@ -50,6 +50,12 @@ impl Host {
         self.homes.first().map(PathBuf::as_path)
     }
 
+    /// The folder for what tripline keeps between runs. It need not exist.
+    pub fn cache(&self) -> Option<PathBuf> {
+        let named = self.var("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+        Some(named.or_else(|| Some(self.home()?.join(".cache")))?.join("tripline"))
+    }
+
     /// The program that `name` means on the caller's PATH.
     pub fn which(&self, name: impl AsRef<OsStr>) -> Option<PathBuf> {
         which(name.as_ref(), self.var("PATH"), &self.cwd)

@@ -6,6 +6,7 @@ compile_error!("tripline needs Linux or macOS. On Windows, build and run it insi
 mod adapter;
 mod atomic;
 mod case;
+mod changed;
 mod cli;
 mod discover;
 mod error;
@@ -13,10 +14,13 @@ mod gate;
 mod git;
 mod host;
 mod names;
+mod plan;
 mod registry;
 mod report;
 mod sandbox;
 mod session;
+mod stored;
+mod timings;
 
 /// Runs the `tripline` command line with this process's arguments.
 ///

@@ -4,8 +4,11 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use super::Invoked;
+use crate::atomic;
 use crate::error::Result;
-use crate::report::{self, Outputs, Part};
+use crate::registry::Registry;
+use crate::report::{self, Outputs, Part, counted};
+use crate::timings::Timings;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -17,6 +20,9 @@ pub struct Args {
     /// Refuse unless every lane of the registry is there, whole
     #[arg(long)]
     all_lanes: bool,
+    /// Write the tests' times to the file that shards are balanced on
+    #[arg(long)]
+    update_timings: bool,
 }
 
 pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
@@ -26,9 +32,23 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
         .map(|path| Ok(Part { file: path.display().to_string(), report: report::read(path)? }));
     let merged = report::merge(parts.collect::<Result<_>>()?, args.all_lanes)?;
     args.outputs.check()?;
+    let timings = args.update_timings.then(|| current_timings(invoked)).transpose()?;
 
     let _ = std::io::stderr().write_all(report::summary_text(&merged).as_bytes());
     report::github::publish(&invoked.host, &merged);
     args.outputs.write(&merged)?;
+    if let Some((registry, timings)) = timings {
+        let count = counted(timings.updated(&registry, &merged).save(&registry)?, "test", "tests");
+        let _ =
+            writeln!(std::io::stderr(), "{} has the times of {count}", Timings::path(&registry).display());
+    }
     Ok(merged.exit_code())
+}
+
+/// Fails before anything is written.
+fn current_timings(invoked: &Invoked) -> Result<(Registry, Timings)> {
+    let registry = Registry::load(&invoked.host, invoked.registry.as_deref())?;
+    let timings = Timings::load(&registry)?;
+    atomic::check_writable(&Timings::path(&registry))?;
+    Ok((registry, timings))
 }

@@ -2,6 +2,7 @@
 
 mod lab;
 mod merge;
+mod select;
 
 use std::io::Write;
 use std::path::PathBuf;

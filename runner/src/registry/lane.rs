@@ -49,6 +49,7 @@ fn build(source: &Source, name: &At<String>, table: &wire::Lane, families: &[Fam
         line: source.line(&name.span),
         families: Vec::new(),
         parallel: table.parallel.unwrap_or(false),
+        serial: table.parallel == Some(false),
         portable: table.portable.unwrap_or(true),
         required: table.required.unwrap_or(false),
         shards: table.shards.as_deref().copied().unwrap_or(1),

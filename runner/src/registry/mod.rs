@@ -46,6 +46,11 @@ pub struct Registry {
 }
 
 impl Registry {
+    /// `families.toml:LINE`
+    pub fn at(&self, line: usize) -> String {
+        format!("{}:{line}", self.path.file_name().unwrap_or(FILE_NAME.as_ref()).display())
+    }
+
     /// The family that a command line names.
     pub fn family_named(&self, name: &str) -> Result<FamilyId> {
         self.families.iter().position(|family| family.name == name).ok_or_else(|| {
@@ -315,6 +320,8 @@ pub struct Lane {
     pub line: usize,
     pub families: Vec<FamilyId>,
     pub parallel: bool,
+    /// It says `parallel = false`. Without the key, each family runs as it would alone.
+    pub serial: bool,
     pub portable: bool,
     pub required: bool,
     /// 1 for a lane that is not split.

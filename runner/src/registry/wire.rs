@@ -163,7 +163,7 @@ pub struct Layers {
 pub struct Lane {
     /// The names of its families.
     pub families: Option<List<String>>,
-    /// Hold only parallel families.
+    /// True: hold only parallel families. False: run one test at a time. Default: as each family says.
     pub parallel: Option<bool>,
     /// Hold only portable families. Default: true.
     pub portable: Option<bool>,

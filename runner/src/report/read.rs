@@ -10,7 +10,7 @@ use super::{Report, VERSION, text};
 use crate::error::{Context, Error, Result};
 
 const MOST_MEBIBYTES: u64 = 256;
-const MOST_DEPTH: usize = 32;
+pub const MOST_DEPTH: usize = 32;
 
 pub fn read(path: &Path) -> Result<Report> {
     let name = path.display();
@@ -73,7 +73,7 @@ fn not_a_report(why: &str) -> Error {
 }
 
 /// serde_json's own limit does not hold inside the fields that it ignores.
-fn too_deep(json: &[u8]) -> bool {
+pub fn too_deep(json: &[u8]) -> bool {
     let (mut depth, mut quoted) = (0_usize, false);
     let mut bytes = json.iter();
     while let Some(byte) = bytes.next() {

@@ -1,5 +1,7 @@
 //! The JSON report. Fields may be added, but never renamed or removed.
 
+use std::collections::HashSet;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -51,6 +53,17 @@ impl Report {
         let codes = codes.into_iter().filter_map(|(applies, code)| applies.then_some(code));
         codes.chain(self.problems.iter().map(|problem| problem.exit_code)).max().unwrap_or(exit::PASSED)
     }
+
+    /// The families that did not only skip. One that did may not even have been listed.
+    pub fn started_families(&self) -> HashSet<&str> {
+        self.tests.iter().filter(|test| test.status != Status::Skip).map(|test| &*test.family).collect()
+    }
+
+    /// The families that have no tests but those in this report.
+    pub fn whole_families(&self) -> HashSet<&str> {
+        let planned = self.runs.iter().flat_map(|run| &run.plan.whole_families).map(String::as_str);
+        &planned.collect::<HashSet<_>>() & &self.started_families()
+    }
 }
 
 /// Where and when one `tripline test` ran.
@@ -87,6 +100,8 @@ pub struct PlanStamp {
     pub all_lanes: Vec<String>,
     /// The lanes or shards that were asked for.
     pub lanes: Vec<LaneStamp>,
+    /// The families of which no test was left out.
+    pub whole_families: Vec<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

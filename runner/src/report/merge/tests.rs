@@ -16,6 +16,7 @@ fn shard(lane: &str, shard: usize) -> Report {
             digest: lane.into(),
             narrowed: false,
         }],
+        whole_families: Vec::new(),
     };
     Report {
         version: VERSION,

@@ -1,0 +1,87 @@
+//! Asks git which files changed.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use crate::error::{Error, Result};
+use crate::git;
+use crate::host::resolve;
+use crate::plan::relative;
+
+/// The first of these that exists is the base, unless one is named.
+const USUAL_BASES: [&str; 5] = ["origin/HEAD", "origin/main", "origin/master", "main", "master"];
+
+pub enum Changes {
+    /// Sorted, and relative to the registry. A renamed file is there under both names.
+    Files { base: String, files: Vec<PathBuf> },
+    /// Why git cannot tell.
+    Unknown(String),
+}
+
+/// Committed, staged, unstaged and untracked changes since the merge base.
+pub fn since(root: &Path, base: Option<&str>) -> Result<Changes> {
+    let top = work_tree(root).map_err(|error| error.help("--changed needs a git repository"))?;
+    if base.is_none() && commit(&top, "HEAD").is_none() {
+        return Ok(Changes::Unknown("there is no commit yet".to_owned()));
+    }
+    let (base, base_commit) = find_base(&top, base)?;
+    let Ok(fork) = git::line(&top, &["merge-base", &base_commit, "HEAD"]) else {
+        return Ok(Changes::Unknown(if is_shallow(&top) {
+            format!("this shallow clone lacks the merge base with {base}; `git fetch --unshallow` gets it")
+        } else {
+            format!("HEAD has no history in common with {base}")
+        }));
+    };
+    let diff = ["diff", "--name-only", "-z", "--no-renames", "--no-ext-diff", "--ignore-submodules=none"];
+    let mut files = BTreeSet::new();
+    for args in [
+        [&diff[..], &[&fork, "HEAD", "--"]].concat(),
+        [&diff[..], &["--cached", "--"]].concat(),
+        [&diff[..], &["--"]].concat(),
+        vec!["ls-files", "-z", "--others", "--exclude-standard"],
+    ] {
+        files.extend(git::entries(&git::output(&top, &args)?).map(|file| relative(&top.join(file), root)));
+    }
+    let base = format!("the merge base with {base} ({fork:.10})");
+    Ok(Changes::Files { base, files: files.into_iter().collect() })
+}
+
+/// The top of the work tree that holds `folder`.
+pub fn work_tree(folder: &Path) -> Result<PathBuf> {
+    let line = git::output(folder, &["rev-parse", "--show-toplevel"])?;
+    Ok(resolve(OsStr::from_bytes(line.strip_suffix(b"\n").unwrap_or(&line)).as_ref()))
+}
+
+/// The commit that a name leads to.
+pub fn commit(repository: &Path, name: &str) -> Option<String> {
+    let peeled = format!("{name}^{{commit}}");
+    git::line(repository, &["rev-parse", "--verify", "--quiet", "--end-of-options", &peeled]).ok()
+}
+
+/// With its commit.
+fn find_base<'a>(top: &Path, named: Option<&'a str>) -> Result<(&'a str, String)> {
+    let found = |name: &'a str| Some((name, commit(top, name)?));
+    let fetch = if is_shallow(top) {
+        "this clone is shallow: fetch the branch, or on GitHub check out with `fetch-depth: 0`"
+    } else {
+        "fetch it, or name another with --base"
+    };
+    match named {
+        Some(name) => found(name).ok_or_else(|| {
+            let remote = format!("origin/{name}");
+            let meant = commit(top, &remote).map(|_| format!("did you mean `{remote}`?"));
+            Error::usage(format!("--base `{name}` is no commit of this repository"))
+                .help(meant.as_deref().unwrap_or(fetch))
+        }),
+        None => USUAL_BASES.into_iter().find_map(found).ok_or_else(|| {
+            Error::usage(format!("--changed has no base: there is none of {}", USUAL_BASES.join(", ")))
+                .help(fetch)
+        }),
+    }
+}
+
+fn is_shallow(top: &Path) -> bool {
+    git::line(top, &["rev-parse", "--is-shallow-repository"]).is_ok_and(|answer| answer == "true")
+}

@@ -1,0 +1,142 @@
+//! Splits a lane into shards of about equal time.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+
+use crate::case::TestCase;
+use crate::error::{Error, Result};
+use crate::names::listed;
+use crate::registry::{Digest, Family, FamilyId, Kind, Lane, Registry, suggest};
+use crate::timings::Timings;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Shard {
+    /// A place in [`Registry::lanes`].
+    pub lane: usize,
+    /// Counted from 1.
+    pub number: usize,
+}
+
+impl Shard {
+    /// The shards that `--lane` names, in order and each once. A lane's own name means all of its shards.
+    pub fn named(registry: &Registry, names: &[String]) -> Result<Vec<Self>> {
+        let mut shards = Vec::new();
+        for name in names {
+            let (lane, numbers) = look_up(registry, name)?;
+            shards.extend(numbers.map(|number| Self { lane, number }));
+        }
+        shards.sort_unstable();
+        shards.dedup();
+        Ok(shards)
+    }
+}
+
+fn look_up(registry: &Registry, name: &str) -> Result<(usize, std::ops::RangeInclusive<usize>)> {
+    let lanes = || registry.lanes.iter().enumerate();
+    if let Some((at, lane)) = lanes().find(|(_, lane)| lane.name == name) {
+        return Ok((at, 1..=lane.shards));
+    }
+    if let Some((at, lane, (number, of))) =
+        lanes().find_map(|(at, lane)| Some((at, lane, lane.shard_in(name)?)))
+    {
+        if of == lane.shards && (1..=of).contains(&number) {
+            return Ok((at, number..=number));
+        }
+        let has = match lane.shards {
+            1 => "is not split".to_owned(),
+            shards => format!("has {shards} shards"),
+        };
+        return Err(Error::usage(format!("there is no shard `{name}`: lane `{}` {has}", lane.name))
+            .help(format!("run {}, or change the lane's `shards`", listed(names_of(lane)))));
+    }
+    let help = if registry.families.iter().any(|family| family.name == name) {
+        format!("`{name}` is a family; select it with --family")
+    } else if registry.lanes.is_empty() {
+        "the registry has no [lane.NAME]".to_owned()
+    } else {
+        let shards = lane_names(registry);
+        let split = registry.lanes.iter().filter(|lane| lane.shards > 1).map(|lane| &lane.name);
+        suggest(name, shards.iter().chain(split).map(String::as_str), "lanes")
+    };
+    Err(Error::usage(format!("there is no lane `{name}`")).help(help))
+}
+
+/// Every lane, a sharded lane as its shards.
+pub fn lane_names(registry: &Registry) -> Vec<String> {
+    registry.lanes.iter().flat_map(names_of).collect()
+}
+
+fn names_of(lane: &Lane) -> impl Iterator<Item = String> {
+    (1..=lane.shards).map(|number| lane.shard_name(number))
+}
+
+/// For each shard of a lane, its tests as places in `cases`. The order of `cases` has no say.
+pub fn split(registry: &Registry, lane: &Lane, cases: &[TestCase], timings: &Timings) -> Vec<Vec<usize>> {
+    let mut in_lane = vec![false; registry.families.len()];
+    lane.families.iter().for_each(|family| in_lane[*family] = true);
+    let members = (0..cases.len()).filter(|at| in_lane[cases[*at].family]);
+    if lane.shards == 1 {
+        return vec![members.collect()];
+    }
+    // A family whose list of tests hangs on a gate is dealt out alone, so that it moves no other test.
+    let apart: Vec<bool> = registry.families.iter().map(list_hangs_on_gate).collect();
+    let mut groups: BTreeMap<Option<FamilyId>, Vec<(u64, usize)>> = BTreeMap::new();
+    for at in members {
+        let case = &cases[at];
+        let group = apart[case.family].then_some(case.family);
+        groups.entry(group).or_default().push((timings.weight(case), at));
+    }
+    let mut shards = vec![Vec::new(); lane.shards];
+    for (group, mut tests) in groups {
+        tests.sort_unstable_by_key(|(weight, at)| (Reverse(*weight), &cases[*at].id));
+        // Each group's longest test goes to another shard.
+        let first = lane.families.iter().position(|family| Some(*family) == group).map_or(0, |at| at + 1);
+        let mut loads: BinaryHeap<_> = (0..lane.shards).map(|shard| Reverse((0_u64, shard))).collect();
+        for (weight, at) in tests {
+            if let Some(mut lightest) = loads.peek_mut() {
+                let Reverse((load, shard)) = &mut *lightest;
+                *load += weight;
+                shards[(*shard + first) % lane.shards].push(at);
+            }
+        }
+    }
+    shards
+}
+
+fn list_hangs_on_gate(family: &Family) -> bool {
+    matches!(family.kind, Kind::Cargo | Kind::Pytest | Kind::Bats) && !family.gates().is_empty()
+}
+
+/// Equal on two machines only if they split the same tests in the same way.
+pub fn digest(shards: &[Vec<usize>], cases: &[TestCase]) -> String {
+    let add = |digest: Digest, shard: &Vec<usize>| {
+        let mut ids: Vec<&str> = shard.iter().map(|at| cases[*at].id.as_str()).collect();
+        ids.sort_unstable();
+        ids.into_iter().fold(digest.number(shard.len() as u64), Digest::text)
+    };
+    shards.iter().fold(Digest::default(), add).finish()
+}
+
+/// The lane or shard that runs a test, and why. `cases` must hold the tests of that whole lane.
+pub fn shard_of(
+    registry: &Registry,
+    cases: &[TestCase],
+    timings: &Timings,
+    id: &str,
+) -> Option<(String, String)> {
+    let at = cases.iter().position(|case| case.id == id)?;
+    let case = &cases[at];
+    let lane = registry.lanes.iter().find(|lane| lane.families.contains(&case.family))?;
+    let shard = split(registry, lane, cases, timings).iter().position(|tests| tests.contains(&at))?;
+    let mut why = format!("lane `{}` holds family `{}`", lane.name, registry.families[case.family].name);
+    if lane.shards > 1 {
+        why += &match (timings.measured(case), timings.estimate(case)) {
+            (Some(time), _) => format!("; its shards are balanced on time, and this test took {time} ms"),
+            (_, Some(time)) => {
+                format!("; its shards are balanced on time, and this new test gets the median, {time} ms")
+            }
+            _ => "; there are no timings, so its tests are dealt out in the order of their ids".to_owned(),
+        };
+    }
+    Some((lane.shard_name(shard + 1), why))
+}
