@@ -2,9 +2,10 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::error::{Context, Error, Result};
+use crate::host::resolve;
 
 /// What git exports to hooks. Left set, these would point every call at the hook's repository.
 const HOOK_VARIABLES: &[&str] = &[
@@ -22,7 +23,11 @@ pub fn command<S: AsRef<OsStr>>(directory: &Path, args: impl IntoIterator<Item =
     let mut words: Vec<OsString> = vec!["--no-optional-locks".into(), "-C".into(), directory.into()];
     words.extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
     let git = duct::cmd("git", words).stdout_capture().stderr_capture().unchecked();
-    HOOK_VARIABLES.iter().fold(git, |git, name| git.env_remove(name))
+    without_hook_variables(git)
+}
+
+pub fn without_hook_variables(command: duct::Expression) -> duct::Expression {
+    HOOK_VARIABLES.iter().fold(command, |command, name| command.env_remove(name))
 }
 
 /// The standard output of a git command that must succeed.
@@ -38,6 +43,23 @@ pub fn output(directory: &Path, args: &[&str]) -> Result<Vec<u8>> {
 /// The output of a command that prints one line.
 pub fn line(directory: &Path, args: &[&str]) -> Result<String> {
     Ok(String::from_utf8_lossy(&output(directory, args)?).trim_end().to_owned())
+}
+
+/// The path that a command prints, made absolute, with its symlinks resolved.
+pub fn path(directory: &Path, args: &[&str]) -> Result<PathBuf> {
+    let line = output(directory, args)?;
+    Ok(resolve(&directory.join(OsStr::from_bytes(line.strip_suffix(b"\n").unwrap_or(&line)))))
+}
+
+/// The top of the work tree that holds `directory`.
+pub fn work_tree(directory: &Path) -> Result<PathBuf> {
+    path(directory, &["rev-parse", "--show-toplevel"])
+}
+
+/// The commit that a name leads to.
+pub fn commit(directory: &Path, name: &str) -> Option<String> {
+    let peeled = format!("{name}^{{commit}}");
+    line(directory, &["rev-parse", "--verify", "--quiet", "--end-of-options", &peeled]).ok()
 }
 
 /// The entries of `-z` output.

@@ -12,6 +12,7 @@ mod discover;
 mod error;
 mod gate;
 mod git;
+mod hook;
 mod host;
 mod names;
 mod plan;

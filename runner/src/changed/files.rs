@@ -1,13 +1,10 @@
 //! Asks git which files changed.
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
-use crate::git;
-use crate::host::resolve;
+use crate::git::{self, commit, work_tree};
 use crate::plan::relative;
 
 /// The first of these that exists is the base, unless one is named.
@@ -46,18 +43,6 @@ pub fn since(root: &Path, base: Option<&str>) -> Result<Changes> {
     }
     let base = format!("the merge base with {base} ({fork:.10})");
     Ok(Changes::Files { base, files: files.into_iter().collect() })
-}
-
-/// The top of the work tree that holds `folder`.
-pub fn work_tree(folder: &Path) -> Result<PathBuf> {
-    let line = git::output(folder, &["rev-parse", "--show-toplevel"])?;
-    Ok(resolve(OsStr::from_bytes(line.strip_suffix(b"\n").unwrap_or(&line)).as_ref()))
-}
-
-/// The commit that a name leads to.
-pub fn commit(repository: &Path, name: &str) -> Option<String> {
-    let peeled = format!("{name}^{{commit}}");
-    git::line(repository, &["rev-parse", "--verify", "--quiet", "--end-of-options", &peeled]).ok()
 }
 
 /// With its commit.

@@ -7,7 +7,6 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use self::files::Changes;
-pub use self::files::{commit, work_tree};
 use self::packages::Workspaces;
 pub use self::packages::is_rust;
 use crate::error::Result;

@@ -1,5 +1,6 @@
 //! Arguments, wiring and exit codes. Each command has a file with its `Args` and its `run`.
 
+mod hook;
 mod lab;
 mod merge;
 mod select;
@@ -30,6 +31,8 @@ enum Command {
     Merge(merge::Args),
     /// Start, use and remove lab sessions of herdr or tmux
     Lab(lab::Args),
+    /// Install or remove a pre-push hook that tests what is being pushed
+    Hook(hook::Args),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -54,6 +57,7 @@ fn dispatch(cli: Cli) -> Result<u8> {
     match cli.command {
         Command::Merge(args) => merge::run(&invoked, args),
         Command::Lab(args) => lab::run(&invoked, args),
+        Command::Hook(args) => hook::run(&invoked, args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "tripline", &mut script);

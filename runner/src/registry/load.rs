@@ -20,28 +20,28 @@ impl Registry {
 
     /// Like [`Self::load`], for commands that can do without.
     pub fn find(host: &Host, explicit: Option<&Path>) -> Result<Option<Self>> {
-        let Some(path) = locate(&host.cwd, explicit) else { return Ok(None) };
-        // The file itself may be a link to a shared one; paths are relative to where the link is.
-        let path = match (path.parent(), path.file_name()) {
-            (Some(folder), Some(name)) => resolve(folder).join(name),
-            _ => path,
-        };
+        let Some(path) = Self::locate(&host.cwd, explicit) else { return Ok(None) };
         let text = read_text(&path, MOST_MEBIBYTES)?;
         let mut registry = Self::parse(&text, path.strip_prefix(&host.cwd).unwrap_or(&path))?;
         registry.root = path.parent().unwrap_or(&path).to_owned();
         registry.path = path;
         Ok(Some(registry))
     }
-}
 
-fn locate(cwd: &Path, explicit: Option<&Path>) -> Option<PathBuf> {
-    match explicit.map(|path| cwd.join(path)) {
-        Some(folder) if folder.is_dir() => Some(folder.join(FILE_NAME)),
-        Some(file) => Some(file),
-        // A dangling link is reported, rather than passed over for another project's registry.
-        None => {
-            cwd.ancestors().map(|folder| folder.join(FILE_NAME)).find(|path| path.symlink_metadata().is_ok())
-        }
+    /// Where the registry is, without reading it. A named one need not exist.
+    pub fn locate(cwd: &Path, explicit: Option<&Path>) -> Option<PathBuf> {
+        let mut upwards = cwd.ancestors().map(|folder| folder.join(FILE_NAME));
+        let path = match explicit.map(|path| cwd.join(path)) {
+            Some(folder) if folder.is_dir() => folder.join(FILE_NAME),
+            Some(file) => file,
+            // A dangling link is reported, rather than passed over for another project's registry.
+            None => upwards.find(|path| path.symlink_metadata().is_ok())?,
+        };
+        // The file itself may be a link to a shared one; paths are relative to where the link is.
+        Some(match (path.parent(), path.file_name()) {
+            (Some(folder), Some(name)) => resolve(folder).join(name),
+            _ => path,
+        })
     }
 }
 

@@ -26,5 +26,5 @@ pub use outputs::Outputs;
 pub use read::{MOST_DEPTH, read, too_deep};
 pub use summary::summary_text;
 pub use terminal::{Terminal, TerminalOptions};
-pub use text::{counted, line as one_line};
+pub use text::{counted, line as one_line, shell_word};
 pub use wire::*;
