@@ -166,14 +166,16 @@ fn head(file: &std::fs::File) -> std::io::Result<String> {
     Ok(String::from_utf8_lossy(&start[..length]).into_owned())
 }
 
-/// The first dotted number in a program's answer, or else the first word that is a number.
+/// In the first line, a dotted number or else a word that is a number; failing that, any dotted number.
 fn version_in(text: &str) -> Option<Vec<u64>> {
     let numbers = |run: &str| run.split('.').map_while(|part| part.parse().ok()).collect::<Vec<u64>>();
-    let runs = text.split(|c: char| !c.is_ascii_digit() && c != '.');
-    runs.map(|run| numbers(run.trim_matches('.'))).find(|parts| parts.len() > 1).or_else(|| {
-        let mut words = text.lines().next()?.split_whitespace();
-        words.find_map(|word| word.trim_start_matches('v').parse().ok()).map(|number| vec![number])
-    })
+    let dotted = |text: &str| {
+        let runs = text.split(|c: char| !c.is_ascii_digit() && c != '.');
+        runs.map(|run| numbers(run.trim_matches('.'))).find(|parts| parts.len() > 1)
+    };
+    let first = text.lines().next()?;
+    let whole = || first.split_whitespace().find_map(|word| word.trim_start_matches('v').parse().ok());
+    dotted(first).or_else(|| whole().map(|number| vec![number])).or_else(|| dotted(text))
 }
 
 fn built_in_hint(gate: &Gate) -> Option<&'static str> {
@@ -185,5 +187,107 @@ fn built_in_hint(gate: &Gate) -> Option<&'static str> {
             Some("install it with `apt install tmux` or `brew install tmux`")
         }
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::names::Layer;
+    use crate::registry::Registry;
+
+    /// A machine whose `tool` runs these lines.
+    fn machine(lines: &str) -> (tempfile::TempDir, Gates) {
+        let folder = tempfile::tempdir().unwrap();
+        // Written by a child: a file that any thread here has open for writing cannot be run.
+        let write = duct::cmd!("/bin/sh", "-c", "cat > tool && chmod +x tool").dir(folder.path());
+        write.stdin_bytes(format!("#!/bin/sh\n{lines}\n")).run().unwrap();
+        let path = format!("{}:/usr/bin:/bin", folder.path().display());
+        let env = [("PATH", &*path), ("MODE", "s3cret"), ("EMPTY", ""), ("HERDR_SOCKET_PATH", "/live")];
+        let env = env.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+        let host = Host { env, cwd: folder.path().to_owned(), ..Host::default() };
+        (folder, Gates::new(&host, Layers::NONE.with(Layer::Landlock)))
+    }
+
+    fn check(gates: &Gates, gate: &str) -> String {
+        gates.check(&gate.parse().unwrap()).err().unwrap_or("met".to_owned())
+    }
+
+    #[test]
+    fn says_why_a_gate_is_unmet() {
+        let (_folder, gates) = machine("echo 'tool 0.10.2'");
+        for (gate, expected) in [
+            ("tool", "met"),
+            ("tool >=0.9, <1", "met"),
+            ("tool =0.10", "met"),
+            ("tool >0.10", "tool is version 0.10.2 (needs tool >0.10)"),
+            ("no-such-tool", "no-such-tool not found"),
+            ("no-such-tool >=1", "no-such-tool not found (needs no-such-tool >=1)"),
+            ("env:MODE", "met"),
+            ("env:MODE=live", "MODE has another value (needs env:MODE=live)"),
+            ("env:EMPTY", "EMPTY is not set (needs env:EMPTY)"),
+            ("os:linux|macos", "met"),
+            ("layer:landlock", "met"),
+            ("layer:observer", "observer layer not available (`tripline doctor` says why)"),
+        ] {
+            assert_eq!(check(&gates, gate), expected);
+        }
+    }
+
+    #[test]
+    fn finds_the_version_in_what_programs_print() {
+        for (said, version) in [
+            ("tmux 3.3a", &[3, 3][..]),
+            ("tmux next-3.6", &[3, 6]),
+            ("jq-1.7.1", &[1, 7, 1]),
+            ("go version go1.22.4 linux/amd64", &[1, 22, 4]),
+            ("OpenSSH_9.2p1 Debian-2, OpenSSL 3.0.11", &[9, 2]),
+            ("GNU bash, version 3.2.57(1)-release (x86_64-apple-darwin23)", &[3, 2, 57]),
+            ("GNU parallel 20221122\nLicense GPLv3+: GNU GPL version 3.0 or later", &[20221122]),
+            ("less 590 (GNU regular expressions)", &[590]),
+            ("bat - a cat with wings\nv0.24.0", &[0, 24, 0]),
+            ("usage: tool [-h]", &[]),
+        ] {
+            assert_eq!(version_in(said).unwrap_or_default(), version, "{said}");
+        }
+    }
+
+    #[test]
+    fn tries_each_flag_once_and_reads_both_streams() {
+        let (folder, gates) =
+            machine(r#"echo "$1" >> asked; [ "$1" = -V ] || { echo 9.9; exit 1; }; echo 3.4 >&2"#);
+        assert_eq!([check(&gates, "tool =3.4"), check(&gates, "tool <4")], ["met", "met"]);
+        assert_eq!(std::fs::read_to_string(folder.path().join("asked")).unwrap(), "--version\n-V\n");
+    }
+
+    #[test]
+    fn a_program_is_asked_without_the_callers_session() {
+        let (_folder, gates) =
+            machine(r#"[ -z "$HERDR_SOCKET_PATH$MODE" ] && mkdir "$HOME/fresh" && echo 1.0"#);
+        assert_eq!(check(&gates, "tool >=1"), "met");
+    }
+
+    #[test]
+    fn a_silent_or_hanging_program_meets_no_bound() {
+        let (_folder, gates) = machine("true");
+        assert!(check(&gates, "tool >=0").contains("told no version"));
+        let (_folder, mut gates) = machine("sleep 600");
+        gates.time_limit = Duration::from_millis(50);
+        assert!(check(&gates, "tool >=0").contains("`--version` was still running after 50ms"));
+    }
+
+    #[test]
+    fn a_family_names_the_wrong_system_first_and_gives_its_hint() {
+        let (_folder, gates) = machine("true");
+        let unmet = |keys: &str| {
+            let text = format!("version = 1\n[family.a]\ntests = 'a'\n{keys}");
+            gates.unmet(&Registry::parse(&text, "families.toml".as_ref()).unwrap().families[0])
+        };
+        assert_eq!(unmet("requires = 'tool'"), None);
+        assert_eq!(
+            unmet("requires = 'nope'\ninstall-hint = 'run make'").unwrap(),
+            "nope not found; run make"
+        );
+        assert!(unmet("requires = ['nope', 'os:illumos']").unwrap().ends_with("(needs os:illumos)"));
     }
 }

@@ -153,3 +153,89 @@ fn rounded(time: u64) -> u64 {
     let unit = 10_u64.pow(time.max(10).ilog10() - 1);
     (time + unit / 2) / unit * unit
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::samples::{case, registry};
+    use crate::report::{PlanStamp, Run, TestResult};
+
+    fn project() -> (tempfile::TempDir, Registry) {
+        let folder = tempfile::tempdir().unwrap();
+        let registry = registry("family.a.tests = 'a'\nfamily.b.tests = 'b'");
+        let path = folder.path().join(&registry.path);
+        (folder, Registry { path, ..registry })
+    }
+
+    /// Merges a run of family `a` into the file, and returns the file's times.
+    fn update(registry: &Registry, whole: bool, tests: &[(&str, Status, u64)]) -> String {
+        let result = |&(id, status, duration_ms): &(&str, Status, u64)| TestResult {
+            duration_ms,
+            ..TestResult::new(id, "a", status)
+        };
+        let plan =
+            PlanStamp { whole_families: Vec::from_iter(whole.then(|| "a".into())), ..Default::default() };
+        let runs = vec![Run { plan, ..Run::default() }];
+        let report = Report { tests: tests.iter().map(result).collect(), runs, ..Report::default() };
+        Timings::load(registry).unwrap().updated(registry, &report).save(registry).unwrap();
+        let text = std::fs::read_to_string(Timings::path(registry)).unwrap();
+        text.lines().filter(|line| line.starts_with("      ")).map(str::trim).collect()
+    }
+
+    #[test]
+    fn keeps_sorted_round_times_and_ignores_noise_skips_and_early_ends() {
+        use Status::{Fail, Pass, Skip, Timeout};
+        let (_folder, registry) = project();
+        let first = [("z", Pass, 1234), ("y", Fail, 87), ("x", Pass, 0), ("w", Skip, 0), ("v", Timeout, 600)];
+        let times = r#""x": 1,"y": 87,"z": 1200"#;
+        assert_eq!(update(&registry, true, &first), times);
+        assert_eq!(update(&registry, true, &[("z", Pass, 1290), ("y", Fail, 3), ("x", Skip, 0)]), times);
+        assert_eq!(update(&registry, false, &[("z", Pass, 2960)]), times.replace("1200", "3000"));
+    }
+
+    #[test]
+    fn forgets_a_test_only_when_its_whole_family_ran_without_it() {
+        let (_folder, registry) = project();
+        let both = update(&registry, true, &[("old", Status::Pass, 10), ("x", Status::Pass, 20)]);
+        assert_eq!(update(&registry, true, &[("not listed here", Status::Skip, 0)]), both);
+        assert_eq!(update(&registry, true, &[("x", Status::Pass, 20)]), r#""x": 20"#);
+    }
+
+    #[test]
+    fn a_new_test_gets_the_median_of_its_family_or_else_of_all() {
+        let (_folder, registry) = project();
+        assert_eq!(Timings::load(&registry).unwrap().estimate(&case(0, "new")), None);
+        let a = ("a".to_owned(), Times::from([("x".into(), 1), ("y".into(), 20), ("z".into(), 900)]));
+        let b = ("b".to_owned(), Times::from([("w".into(), 5)]));
+        assert_eq!(Timings::new(&registry, [a.clone()].into()).estimate(&case(1, "new")), Some(20));
+        assert_eq!(Timings::new(&registry, [a, b].into()).estimate(&case(1, "new")), Some(5));
+    }
+
+    #[test]
+    fn reads_a_file_from_windows_and_names_what_is_wrong_with_others() {
+        let (_folder, registry) = project();
+        let load = |text: &str| {
+            std::fs::write(Timings::path(&registry), text).unwrap();
+            Timings::load(&registry)
+        };
+        let good = "{\n\"version\": 1,\n\"families\": {\"a\": {\"x\": 7}}}\n";
+        let windows = load(&format!("\u{feff}{}", good.replace('\n', "\r\n"))).unwrap();
+        assert_eq!(windows.measured(&case(0, "x")), Some(7));
+        assert_eq!(windows.digest(), load(good).unwrap().digest());
+        assert_ne!(windows.digest(), load(&good.replace('7', "8")).unwrap().digest());
+        for (text, expected) in [
+            ("", "is empty"),
+            (&good[..30], "is cut short"),
+            (r#"{"later": 1, "version": 2}"#, "version 2, newer"),
+            (&good.replace('7', "-7"), "line 3"),
+            (&good.replace("\n\"f", "\n<<<<<<< HEAD\n\"f"), "merge conflict"),
+            (&"[".repeat(100_000), "too deep"),
+        ] {
+            let error = load(text).unwrap_err();
+            let named = error.message.contains("families.timings.json") && error.message.contains(expected);
+            assert!(error.code == 96 && named && error.help.is_some(), "{error}");
+        }
+        std::fs::File::create(Timings::path(&registry)).unwrap().set_len(65 << 20).unwrap();
+        assert!(Timings::load(&registry).unwrap_err().message.contains("too large"));
+    }
+}

@@ -53,3 +53,154 @@ impl SelectArgs {
         Ok(Selection::new(registry, &named, &excluded, shards, terms, reaches))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+    use crate::names::listed;
+    use crate::plan::samples::{case, registry};
+    use crate::plan::{Plan, families_for_test, one_test};
+    use crate::timings::Timings;
+
+    const REGISTRY: &str = "
+        family.unit = { tests = 'tests/**/*.sh', exclude = ['tests/lib.sh', 'tests/slow.sh'], parallel = true }
+        family.slow.tests = 'tests/slow.sh'
+        family.py = { kind = 'pytest', tests = 'py/*.py' }
+        family.rust.kind = 'cargo'
+        family.lint = { kind = 'command', command = 'true' }
+        lane.sh = { families = ['unit', 'slow'], shards = 2 }
+        lane.rest = { families = ['py', 'rust'], required = true, parallel = false, require-layers = 'observer' }
+        lane.wide = { families = 'lint', shards = 2 }";
+    const TESTS: [(usize, &str); 9] = [
+        (0, "tests/a.sh"),
+        (0, "tests/b.sh"),
+        (0, "tests/tests/a.sh"),
+        (1, "tests/slow.sh"),
+        (2, "py/t.py::test_x"),
+        (2, "py/t.py::test_x_long[a/b]"),
+        (3, "app two"),
+        (3, "app two_lint"),
+        (4, "lint"),
+    ];
+
+    #[derive(Parser)]
+    struct Line {
+        #[command(flatten)]
+        args: SelectArgs,
+    }
+
+    fn project(cwd: &str) -> (tempfile::TempDir, Registry, Host) {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().canonicalize().unwrap();
+        let files = TESTS.iter().filter_map(|(family, id)| case(*family, id).file);
+        for file in files.chain(["tests/lib.sh", "two/notes.md", "src/lib.rs"].map(Into::into)) {
+            std::fs::create_dir_all(root.join(&file).parent().unwrap()).unwrap();
+            std::fs::write(root.join(file), "").unwrap();
+        }
+        let host = Host { cwd: root.join(cwd), ..Host::default() };
+        (folder, Registry { root, ..registry(REGISTRY) }, host)
+    }
+
+    /// With the families that were discovered for it.
+    fn plan(cwd: &str, line: &str) -> Result<(String, Plan)> {
+        let (_folder, registry, host) = project(cwd);
+        let words = ["test".to_owned()].into_iter().chain(shlex::split(line).unwrap());
+        let selection = Line::try_parse_from(words).unwrap().args.resolve(&registry, &host)?;
+        let families = selection.families();
+        let cases = TESTS.iter().filter(|(family, _)| families.contains(family));
+        let cases = cases.map(|(family, id)| case(*family, id)).collect();
+        let times = [("tests/a.sh".into(), 1), ("tests/b.sh".into(), 9), ("tests/tests/a.sh".into(), 1)];
+        let timings = Timings::new(&registry, [("unit".into(), times.into())].into());
+        let plan = selection.plan(&registry, &host, cases, &timings)?;
+        Ok((listed(families.iter().map(|id| &registry.families[*id].name)), plan))
+    }
+
+    #[test]
+    fn selects_longest_first_and_discovers_no_more_than_it_must() {
+        let all = "unit, slow, py, rust, lint";
+        for (cwd, line, families, tests) in [
+            ("", "--family unit", "unit", "tests/b.sh, tests/a.sh, tests/tests/a.sh"),
+            ("", "--family lint --family slow", "slow, lint", "tests/slow.sh, lint"),
+            ("", "--lane sh --exclude-family unit", "slow", "tests/slow.sh"),
+            ("", "--lane sh-1of2", "unit, slow", "tests/b.sh"),
+            ("", "--lane sh-2of2 --family slow", "unit, slow", "tests/slow.sh"),
+            ("", "--lane wide-2of2", "lint", "none"),
+            ("", "tests/a.sh ./tests/a.sh", "unit", "tests/a.sh"),
+            ("", "tests/tests/", "unit", "tests/tests/a.sh"),
+            ("", "tests/a.sh tests/slow.sh --exclude-family slow", "unit", "tests/a.sh"),
+            ("", "py/t.py", "py", "py/t.py::test_x, py/t.py::test_x_long[a/b]"),
+            ("", "py/t.py::test_x_long", "py", "py/t.py::test_x_long[a/b]"),
+            ("", "lint", "lint", "lint"),
+            ("", "two", all, "app two, app two_lint"),
+            ("", "a.sh", all, "tests/a.sh, tests/tests/a.sh"),
+            ("tests", "a.sh", "unit", "tests/a.sh"),
+            ("tests", "./tests/a.sh", "unit", "tests/tests/a.sh"),
+            ("tests", "../py/t.py::test_x", "py", "py/t.py::test_x"),
+            ("tests/tests", ".", "unit", "tests/tests/a.sh"),
+        ] {
+            let (discovered, plan) = plan(cwd, line).unwrap();
+            let ids = listed(plan.tests.iter().map(|case| &case.id));
+            assert_eq!((&*discovered, &*ids), (families, tests), "{line}");
+        }
+    }
+
+    #[test]
+    fn an_id_selects_exactly_its_test_from_any_folder() {
+        for (cwd, (_, id)) in ["", "tests", "py"].into_iter().flat_map(|cwd| TESTS.map(|test| (cwd, test))) {
+            let (_, plan) = plan(cwd, &format!("'{id}'")).unwrap();
+            assert_eq!(listed(plan.tests.iter().map(|case| &case.id)), id);
+        }
+    }
+
+    #[test]
+    fn refuses_what_names_nothing() {
+        for (line, code, expected) in [
+            ("--family uint", 2, "did you mean `unit`?"),
+            ("--exclude-family rest", 2, "--lane"),
+            ("''", 2, "empty"),
+            ("tests/a.sh tests/bb.sh", 4, "did you mean `tests/b.sh`?"),
+            ("--family unit tests/a.sh typo", 4, "`typo`"),
+            ("tests/lib.sh", 4, "no family"),
+            ("unit", 4, "--family"),
+            ("--family unit --lane rest", 4, "no test in common"),
+            ("--family unit --exclude-family unit", 4, "no test in common"),
+            ("--rerun-failed", 4, "no record"),
+        ] {
+            let error = plan("", line).unwrap_err();
+            assert!(error.code == code && error.to_string().contains(expected), "{line}: {error}");
+        }
+    }
+
+    #[test]
+    fn a_lanes_demands_hold_only_for_that_lane() {
+        let demands = |line| {
+            plan("", line).map(|(_, plan)| (plan.required, plan.serial, listed(plan.require_layers.iter())))
+        };
+        assert_eq!(demands("--lane rest").unwrap(), (vec![2, 3], true, "observer".into()));
+        for line in ["--family py", "--lane sh", ""] {
+            assert_eq!(demands(line).unwrap(), (vec![], false, "none".into()));
+        }
+    }
+
+    #[test]
+    fn the_stamp_tells_whole_shards_from_narrowed_ones() {
+        let stamp = |line| plan("", line).unwrap().1.stamp;
+        let (first, second) = (stamp("--lane sh-1of2"), stamp("--lane sh-2of2"));
+        assert_eq!((&first.digest, &first.lanes[0].digest), (&second.digest, &second.lanes[0].digest));
+        assert_eq!((first.lanes[0].narrowed, &second.whole_families[..]), (false, &["slow".to_owned()][..]));
+        assert!(stamp("--lane sh-2of2 tests/a.sh").lanes[0].narrowed);
+        assert!(stamp("--lane rest --exclude-family py").lanes[0].narrowed);
+    }
+
+    #[test]
+    fn one_test_is_refused_when_the_name_fits_two() {
+        let (_folder, registry, host) = project("");
+        let one =
+            |typed| one_test(TESTS.map(|(family, id)| case(family, id)).into(), typed, &registry, &host);
+        assert_eq!(one("slow.s").unwrap().id, "tests/slow.sh");
+        assert!(one("a.sh").unwrap_err().message.contains("matches 2 tests"));
+        assert_eq!(families_for_test("src/lib.rs", &registry, &host), [3]);
+    }
+}

@@ -5,6 +5,8 @@ pub mod last_run;
 mod matrix;
 mod paths;
 mod reach;
+#[cfg(test)]
+pub mod samples;
 mod selection;
 mod shard;
 mod term;

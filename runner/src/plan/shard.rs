@@ -140,3 +140,115 @@ pub fn shard_of(
     }
     Some((lane.shard_name(shard + 1), why))
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::plan::samples::{case, registry};
+
+    const FAMILIES: [&str; 4] = ["a", "b", "gated", "elsewhere"];
+
+    /// Each test is a family and, unless it is new, a time.
+    fn project(shards: usize, tests: &[(FamilyId, Option<u64>)]) -> (Registry, Vec<TestCase>, Timings) {
+        let registry = registry(&format!(
+            "family.a.tests = 'a'\nfamily.b.tests = 'b'\nfamily.gated = {{ kind = 'cargo', requires = 'x' }}\n\
+             family.elsewhere.tests = 'c'\n\
+             lane.ci = {{ families = ['a', 'b', 'gated'], portable = false, shards = {shards} }}"
+        ));
+        let mut times = BTreeMap::<String, BTreeMap<String, u64>>::new();
+        let mut cases = Vec::new();
+        for (number, (family, time)) in tests.iter().enumerate() {
+            cases.push(case(*family, &format!("t{number}")));
+            times
+                .entry(FAMILIES[*family].into())
+                .or_default()
+                .extend(time.map(|time| (format!("t{number}"), time)));
+        }
+        let timings = Timings::new(&registry, times);
+        (registry, cases, timings)
+    }
+
+    fn ids(registry: &Registry, cases: &[TestCase], timings: &Timings) -> Vec<Vec<String>> {
+        let shards = split(registry, &registry.lanes[0], cases, timings);
+        shards.iter().map(|shard| shard.iter().map(|at| cases[*at].id.clone()).collect()).collect()
+    }
+
+    fn tests(families: FamilyId) -> impl Strategy<Value = Vec<(FamilyId, Option<u64>)>> {
+        let time = prop_oneof![0..5_u64, 0..100_000_u64, Just(u64::MAX)];
+        prop::collection::vec((0..families, prop::option::of(time)), 0..40)
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+        })]
+
+        #[test]
+        fn each_test_of_the_lane_is_in_one_shard(shards in 1..8_usize, tests in tests(4)) {
+            let (registry, cases, timings) = project(shards, &tests);
+            let mut dealt = split(&registry, &registry.lanes[0], &cases, &timings).concat();
+            dealt.sort_unstable();
+            prop_assert_eq!(dealt, (0..tests.len()).filter(|at| tests[*at].0 != 3).collect::<Vec<_>>());
+        }
+
+        #[test]
+        fn moving_one_test_cannot_relieve_the_longest_shard(shards in 2..8_usize, tests in tests(2)) {
+            let (registry, cases, timings) = project(shards, &tests);
+            let shards = split(&registry, &registry.lanes[0], &cases, &timings);
+            let weight = |at: &usize| timings.weight(&cases[*at]);
+            let load = |shard: &Vec<usize>| shard.iter().map(weight).sum::<u64>();
+            let least = shards.iter().map(load).min().unwrap();
+            prop_assert!(shards.iter().all(|shard| shard.iter().all(|at| load(shard) <= least + weight(at))));
+        }
+
+        #[test]
+        fn the_order_of_discovery_has_no_say(shards in 2..8_usize, tests in tests(4), turn in 0..40_usize) {
+            let (registry, mut cases, timings) = project(shards, &tests);
+            let before = ids(&registry, &cases, &timings);
+            cases.rotate_left(turn.min(tests.len()));
+            cases.reverse();
+            prop_assert_eq!(ids(&registry, &cases, &timings), before);
+        }
+
+        #[test]
+        fn a_family_that_cannot_be_listed_moves_no_other_test(shards in 2..8_usize, tests in tests(3)) {
+            let (registry, mut cases, timings) = project(shards, &tests);
+            let mut expected = ids(&registry, &cases, &timings);
+            cases.retain(|case| case.family != 2);
+            expected.iter_mut().for_each(|shard| shard.retain(|id| cases.iter().any(|case| case.id == *id)));
+            prop_assert_eq!(ids(&registry, &cases, &timings), expected);
+        }
+    }
+
+    #[test]
+    fn says_which_shard_has_a_test_and_why() {
+        let (registry, cases, timings) =
+            project(2, &[(0, Some(90)), (0, Some(20)), (0, Some(10)), (0, None), (3, None)]);
+        let of = |id| shard_of(&registry, &cases, &timings, id);
+        assert!(matches!(of("t0"), Some((shard, why)) if shard == "ci-1of2" && why.ends_with("took 90 ms")));
+        assert!(
+            matches!(of("t3"), Some((shard, why)) if shard == "ci-2of2" && why.ends_with("median, 20 ms"))
+        );
+        assert_eq!(of("t4"), None);
+    }
+
+    #[test]
+    fn refuses_a_shard_that_the_lane_does_not_have() {
+        let (registry, ..) = project(2, &[]);
+        let named = |name: &str| Shard::named(&registry, &[name.to_owned()]);
+        assert_eq!(named("ci").unwrap().len(), 2);
+        for (name, expected) in [
+            ("ci-1of3", "has 2 shards"),
+            ("ci-0of2", "ci-1of2, ci-2of2"),
+            ("ci-3of2", "ci-1of2, ci-2of2"),
+            ("ci-1f2", "did you mean `ci-1of2`?"),
+            ("gated", "--family"),
+        ] {
+            let error = named(name).unwrap_err();
+            assert!(error.code == 2 && error.to_string().contains(expected), "{error}");
+        }
+    }
+}

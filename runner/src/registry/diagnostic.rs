@@ -65,14 +65,21 @@ impl<'a> Source<'a> {
             error.help("this is a merge conflict marker; resolve the conflict")
         } else if cause.message().contains("escape") || cause.message().contains("unicode") {
             error.help("write paths with `/`, and other text that has a backslash in 'single quotes'")
-        } else if cause.message().contains("must be quoted")
-            && matches!(after.trim(), "True" | "False" | "yes" | "no")
+        } else if before.contains('=')
+            && matches!(&*after.trim().to_lowercase(), "true" | "false" | "yes" | "no")
         {
             error.help("write true or false")
         } else if span.start >= end || (span.end >= end && !self.text.ends_with('\n')) {
             error.help("the file ends here; was it cut short?")
+        } else if cause.message().contains("duplicate") {
+            error.help("keep one of them; a list takes several values")
+        } else if ["must be quoted", "invalid boolean", "invalid float"]
+            .iter()
+            .any(|said| cause.message().contains(said))
+        {
+            error.help("if this is text, put it in quotes")
         } else {
-            error
+            error.help("write `key = value` or `[table]`, with text in quotes and lists like [\"a\", \"b\"]")
         }
     }
 
@@ -100,7 +107,11 @@ impl<'a> Source<'a> {
             ("expected u16", "expected a port number up to 65535, without quotes"),
             ("wanted string or table", "expected a word in quotes"),
         ];
-        self.error(&span, plain.iter().fold(message.to_owned(), |text, (from, to)| text.replace(from, to)))
+        let message = plain.iter().fold(message.to_owned(), |text, (from, to)| text.replace(from, to));
+        match message.rsplit_once(", expected ") {
+            Some((found, expected)) => self.error(&span, found).help(format!("write {expected}")),
+            None => self.error(&span, message).help("write one word in quotes"),
+        }
     }
 
     /// The line that holds `offset`, split there.

@@ -200,7 +200,9 @@ fn command(source: &Source, table: &wire::Family) -> Result<Vec<String>> {
     let Some(list) = table.command.as_ref().or(table.interpreter.as_ref()) else { return Ok(Vec::new()) };
     let words = words(source, Some(list))?;
     if words.first().is_none_or(|program| program.is_empty()) {
-        return Err(source.error(&list.span, "this names no program"));
+        return Err(source
+            .error(&list.span, "this names no program")
+            .help("write it like [\"bash\", \"-eu\"]"));
     }
     Ok(words)
 }
@@ -213,9 +215,11 @@ fn words(source: &Source, list: Option<&List<String>>) -> Result<Vec<String>> {
         [line] if list.is_bare && line.contains(['|', '&', ';', '<', '>', '$', '`']) => Err(source
             .error(&list.span, "no shell reads this line, so its operators and variables would not work")
             .help("write a list of words; for a shell, [\"sh\", \"-c\", \"LINE\"]")),
-        [line] if list.is_bare => {
-            shlex::split(line).ok_or_else(|| source.error(&list.span, "this line has an unclosed quote"))
-        }
+        [line] if list.is_bare => shlex::split(line).ok_or_else(|| {
+            source
+                .error(&list.span, "this line has an unclosed quote")
+                .help("close it, or write a list of words")
+        }),
         _ => Ok(written),
     }
 }

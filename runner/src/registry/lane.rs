@@ -42,7 +42,8 @@ pub fn build_all(
 
 fn build(source: &Source, name: &At<String>, table: &wire::Lane, families: &[Family]) -> Result<Lane> {
     if let Some(shards) = table.shards.as_ref().filter(|shards| !(1..=MOST_SHARDS).contains(&shards.value)) {
-        return Err(source.error(&shards.span, format!("`shards` must be from 1 to {MOST_SHARDS}")));
+        let error = source.error(&shards.span, format!("`shards` must be from 1 to {MOST_SHARDS}"));
+        return Err(error.help("remove it for a lane that is not split"));
     }
     let mut lane = Lane {
         name: source.name(name)?,

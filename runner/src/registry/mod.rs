@@ -7,6 +7,8 @@ mod gate_syntax;
 mod lane;
 mod load;
 mod parse;
+#[cfg(test)]
+mod tests;
 mod values;
 mod wire;
 

@@ -83,20 +83,22 @@ impl Source<'_> {
         } else {
             return Ok(name.value.clone());
         };
-        Err(self.error(&name.span, format!("a name cannot {fault}")))
+        Err(self
+            .error(&name.span, format!("a name cannot {fault}"))
+            .help("choose one like `unit` or `real-herdr`"))
     }
 
     /// Text that says something, and that a program can be given.
     pub fn filled(&self, text: &At<String>) -> Result<String> {
         if text.trim().is_empty() {
-            return Err(self.error(&text.span, "this cannot be empty"));
+            return Err(self.error(&text.span, "this cannot be empty").help("fill it in, or remove it"));
         }
         self.without_nul(text, text)
     }
 
     pub fn without_nul<T>(&self, text: &str, place: &At<T>) -> Result<String> {
         if text.contains('\0') {
-            return Err(self.error(&place.span, "this cannot hold a NUL character"));
+            return Err(self.error(&place.span, "this cannot hold a NUL character").help("remove it"));
         }
         Ok(text.to_owned())
     }
@@ -180,7 +182,8 @@ impl Source<'_> {
         rules.pass.extend(self.variable_globs(&table.pass)?);
         for (name, value) in entries(&table.set) {
             if name.is_empty() || name.contains(['=', '\0']) {
-                return Err(self.error(&name.span, "this is not the name of a variable"));
+                let error = self.error(&name.span, "this is not the name of a variable");
+                return Err(error.help("write it like set = { TZ = \"UTC\" }"));
             }
             rules.set.insert(name.value.clone(), self.without_nul(&value.0, value)?);
         }
