@@ -20,9 +20,8 @@ pub fn reach(registry: &Registry, base: Option<&str>) -> Result<Reach> {
         Changes::Unknown(why) => Ok(everything(registry, &why)),
         Changes::Files { base, files } => {
             let mut reach = map(registry, &files)?;
-            let outcome = if reach.parts.is_empty() { "; no test is affected" } else { "" };
             let count = counted(files.len(), "file", "files");
-            reach.notices.insert(0, (None, format!("{count} changed since {base}{outcome}")));
+            reach.notices.insert(0, (None, format!("{count} changed since {base}")));
             Ok(reach)
         }
     }

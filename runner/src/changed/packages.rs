@@ -107,8 +107,10 @@ impl Workspace {
             }
         }
         for id in families {
-            let patterns = &registry.families[*id].cargo.packages;
-            let globs = FileGlobs::new(patterns)?;
+            // Discovery applies the exceptions.
+            let mut patterns = registry.families[*id].cargo.packages.clone();
+            patterns.retain(|pattern| !pattern.text.starts_with('!'));
+            let globs = FileGlobs::new(&patterns)?;
             let names = metadata.packages.iter().map(|package| package.name.to_string());
             let taken = names.filter(|name| patterns.is_empty() || globs.has(name.as_ref()));
             workspace.families.push((*id, taken.collect()));

@@ -11,7 +11,7 @@ use super::Reach;
 use crate::atomic;
 use crate::error::{Context, Error, Result, exit};
 use crate::host::Host;
-use crate::registry::{Digest, Registry};
+use crate::registry::{Digest, Kind, Registry};
 use crate::report::{Report, Status, counted};
 use crate::stored::{self, Format};
 
@@ -56,7 +56,16 @@ pub fn reach(registry: &Registry, host: &Host) -> Result<Reach> {
     for (id, family) in record.failed {
         // After a family is renamed, its tests may be in any other.
         let families = registry.family_named(&family).map_or(0..registry.families.len(), |at| at..at + 1);
-        families.for_each(|at| _ = reach.parts.entry(at).or_default().ids.insert(id.clone()));
+        for at in families {
+            let part = reach.parts.entry(at).or_default();
+            part.ids.insert(id.clone());
+            // A file that cannot be collected is one test, and it may have been mended or broken since.
+            match (registry.families[at].kind, id.split_once("::")) {
+                (Kind::Pytest | Kind::Bats, Some((file, _))) => _ = part.ids.insert(file.to_owned()),
+                (Kind::Pytest | Kind::Bats, None) => _ = part.files.insert(id.clone().into()),
+                _ => {}
+            }
+        }
     }
     Ok(reach)
 }

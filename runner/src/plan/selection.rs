@@ -164,6 +164,8 @@ impl Selection {
         if tests.is_empty() && self.reaches.is_empty() {
             let shards = self.shards.iter().map(|shard| registry.lanes[shard.lane].shard_name(shard.number));
             notices.push(format!("no selected test falls in {}", listed(shards)));
+        } else if tests.is_empty() {
+            notices.push("that leaves no test to run".to_owned());
         }
         notices
     }
