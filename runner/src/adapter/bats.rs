@@ -1,1 +1,119 @@
-//! bats.
+//! bats: the tests in a file, and the filter that picks one.
+
+/// The names of a file's tests, as written.
+pub fn names(source: &str) -> Vec<&str> {
+    source.lines().filter_map(|line| declared(line).or_else(|| marked(line))).map(unquoted).collect()
+}
+
+/// `@test NAME {`. Like bats, this takes the last brace that follows a blank.
+fn declared(line: &str) -> Option<&str> {
+    let rest = line.trim_start().strip_prefix("@test")?.strip_prefix([' ', '\t'])?;
+    let (brace, _) = rest.rmatch_indices('{').find(|(at, _)| rest[..*at].ends_with([' ', '\t']))?;
+    Some(rest[..brace].trim()).filter(|name| !name.is_empty())
+}
+
+/// `NAME() { # @test`
+fn marked(line: &str) -> Option<&str> {
+    let head =
+        line.trim_end().strip_suffix("@test")?.trim_end().strip_suffix('#')?.trim_end().strip_suffix('{')?;
+    head.trim_end().trim_end_matches(['(', ')']).split_whitespace().next_back()
+}
+
+fn unquoted(name: &str) -> &str {
+    let name = name.strip_prefix(['"', '\'']).unwrap_or(name);
+    name.strip_suffix(['"', '\'']).unwrap_or(name)
+}
+
+/// The regular expression for `--filter`, unless it would pick another of the file's tests too.
+///
+/// Older versions of bats match a name as written, and newer ones as the shell expands it. This matches both.
+pub fn filter(name: &str, all: &[&str]) -> Option<String> {
+    let parts = literal_parts(name);
+    let also_picks = |other: &str| {
+        let other = literal_parts(other).join("\0").replace(SHELL_QUOTING, "");
+        let mut parts = parts.iter().map(|part| part.replace(SHELL_QUOTING, ""));
+        let (first, last) = (parts.next().unwrap_or_default(), parts.next_back());
+        let Some(last) = last else { return other == first };
+        let inner = other.strip_prefix(&first).and_then(|rest| rest.strip_suffix(&last));
+        inner.and_then(|inner| parts.try_fold(inner, |rest, part| Some(rest.split_once(&part)?.1))).is_some()
+    };
+    if all.iter().any(|other| *other != name && also_picks(other)) {
+        return None;
+    }
+    Some(format!("^{}$", parts.iter().map(|part| escaped(part)).collect::<Vec<_>>().join(".*")))
+}
+
+const SHELL_QUOTING: [char; 2] = ['\\', '"'];
+
+/// The text around a name's `$variable`, `${...}`, `$(...)` and backquoted parts.
+fn literal_parts(name: &str) -> Vec<&str> {
+    let (mut parts, mut start, mut at) = (Vec::new(), 0, 0);
+    while at < name.len() {
+        let rest = &name.as_bytes()[at..];
+        let through =
+            |end: u8| rest.iter().rposition(|byte| *byte == end).map_or(rest.len(), |last| last + 1);
+        let word =
+            || rest[1..].iter().take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'_').count();
+        let length = match rest {
+            [b'`', ..] => through(b'`'),
+            [b'$', b'{', ..] => through(b'}'),
+            [b'$', b'(', ..] => through(b')'),
+            [b'$', b'@' | b'*' | b'#' | b'?' | b'$' | b'!' | b'-', ..] => 2,
+            [b'$', ..] if word() > 0 => 1 + word(),
+            _ => {
+                at += if rest[0] == b'\\' { 2 } else { 1 };
+                continue;
+            }
+        };
+        parts.push(&name[start..at]);
+        at += length;
+        start = at;
+    }
+    parts.push(&name[start..]);
+    parts
+}
+
+fn escaped(text: &str) -> String {
+    let mut pattern = String::new();
+    for character in text.chars() {
+        if r"\.[()*+?{|^$".contains(character) {
+            pattern.push('\\');
+        }
+        pattern.push(character);
+        if SHELL_QUOTING.contains(&character) {
+            pattern.push('?');
+        }
+    }
+    pattern
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_read_as_bats_reads_them() {
+        let source = "@test \"a {b}c\" {\r\n  @test 'd' { true; }\n@test bare words {\n# @test \"no\" {\n\
+                      function e() { # @test\nf { #@test\n@testing \"no\" {\n";
+        assert_eq!(names(source), ["a {b}c", "d", "bare words", "e", "f"]);
+    }
+
+    #[test]
+    fn a_filter_matches_the_written_and_the_expanded_name() {
+        for (name, expected) in [
+            ("a (b) [c]+ é.*", r"^a \(b\) \[c]\+ é\.\*$"),
+            (r#"say \"hi\" for \$5"#, r#"^say \\?"?hi\\?"? for \\?\$5$"#),
+            ("in $HOME/x and ${y}, at 5$", r"^in .*/x and .*, at 5\$$"),
+        ] {
+            assert_eq!(filter(name, &[name, "other"]).as_deref(), Some(expected));
+        }
+    }
+
+    #[test]
+    fn names_that_only_their_expansions_tell_apart_have_no_filter() {
+        assert_eq!(filter("with $a", &["with $a", "with $b"]), None);
+        assert_eq!(filter("with $a", &["with $a", "with more"]), None);
+        assert!(filter("$a one", &["$a one", "$a two"]).is_some());
+        assert!(filter("one", &["one", "one more"]).is_some());
+    }
+}

@@ -44,9 +44,9 @@ pub struct Tally {
 }
 
 #[derive(Clone, Copy)]
-struct Summary {
-    passed: u64,
-    ignored: u64,
+pub struct Summary {
+    pub passed: u64,
+    pub ignored: u64,
 }
 
 impl Tally {
@@ -59,8 +59,8 @@ impl Tally {
             if let Some((count, b" test" | b" tests")) = number(rest) {
                 self.announced.get_or_insert(count);
             }
-        } else if let Some(rest) = line.strip_prefix(b"test result: ok. ") {
-            self.summary = summary(rest).or(self.summary);
+        } else if let Some(summary) = summary(line) {
+            self.summary = Some(summary);
         } else if line.starts_with(b"test ")
             && let Some(at) = memchr::memmem::find(line, b"... ignored")
         {
@@ -94,8 +94,9 @@ impl Tally {
     }
 }
 
-fn summary(counts: &[u8]) -> Option<Summary> {
-    let (passed, rest) = number(counts)?;
+/// The counts in the closing line of a run that passed.
+pub fn summary(line: &[u8]) -> Option<Summary> {
+    let (passed, rest) = number(line.strip_prefix(b"test result: ok. ")?)?;
     let (_failed, rest) = number(rest.strip_prefix(b" passed; ")?)?;
     let (ignored, _) = number(rest.strip_prefix(b" failed; ")?)?;
     Some(Summary { passed, ignored })

@@ -23,6 +23,8 @@ pub enum Protocol {
     /// TAP that must have a plan.
     Bats,
     Libtest(libtest::Harness),
+    /// rustdoc's summaries.
+    Doctest,
     /// The closing lines of tripline's pytest plugin.
     Pytest,
 }
@@ -38,6 +40,7 @@ enum Tally {
     Script(tap::Tally),
     Bats(tap::Tally),
     Libtest(libtest::Tally),
+    Doctest(doctest::Tally),
     Pytest(pytest::Tally),
 }
 
@@ -48,6 +51,7 @@ impl Reader {
             Protocol::Script => Tally::Script(tap::Tally::default()),
             Protocol::Bats => Tally::Bats(tap::Tally::default()),
             Protocol::Libtest(harness) => Tally::Libtest(libtest::Tally::new(*harness)),
+            Protocol::Doctest => Tally::Doctest(doctest::Tally::default()),
             Protocol::Pytest => Tally::Pytest(pytest::Tally::default()),
         };
         Self { lines: Lines::default(), tally }
@@ -68,6 +72,7 @@ impl Reader {
             Tally::Script(tally) => tally.script_verdict(exit),
             Tally::Bats(tally) => tally.bats_verdict(exit),
             Tally::Libtest(tally) => tally.verdict(exit),
+            Tally::Doctest(tally) => tally.verdict(exit),
             Tally::Pytest(tally) => tally.verdict(exit),
         }
     }
@@ -79,6 +84,7 @@ impl Tally {
             Self::None => {}
             Self::Script(tally) | Self::Bats(tally) => tally.read(line),
             Self::Libtest(tally) => tally.read(line),
+            Self::Doctest(tally) => tally.read(line),
             Self::Pytest(tally) => tally.read(line),
         }
     }

@@ -21,7 +21,7 @@ pub fn presumed(root: &Path, host: &Host, options: &BuildOptions) -> Vec<PathBuf
     directories.iter().map(absolute).collect()
 }
 
-fn is_workspace(folder: &Path) -> bool {
+pub fn is_workspace(folder: &Path) -> bool {
     let manifest = std::fs::read_to_string(folder.join("Cargo.toml")).unwrap_or_default();
     manifest.lines().any(|line| line.trim_start().starts_with("[workspace"))
 }

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use super::glob;
 use super::membership::{self, Claim};
 use super::walk::{Match, Route, walk};
-use crate::error::Result;
+use crate::case::{Action, TestCase};
+use crate::error::{Error, Result};
 use crate::registry::{Family, FamilyId, Kind, Pattern, Registry};
 
 pub struct Files {
@@ -62,6 +63,13 @@ fn search<'a>(
     if routes.is_empty() { Ok(Vec::new()) } else { walk(&registry.root, &routes) }
 }
 
+/// The files under `root` that one glob matches.
+pub fn matching(root: &Path, glob: &str) -> Result<Vec<PathBuf>> {
+    let ways = glob::routes(glob).map_err(Error::setup)?;
+    let routes: Vec<Route> = ways.into_iter().map(|steps| Route { glob: 0, steps, passive: false }).collect();
+    Ok(walk(root, &routes)?.into_iter().map(|found| found.path).collect())
+}
+
 impl Files {
     fn assign(&mut self, registry: &Registry, path: PathBuf, matched: &[(&Pattern, Role)]) -> Result<()> {
         let excluded = |family| matched.iter().any(|(_, role)| *role == Role::Exclude(family));
@@ -97,6 +105,12 @@ impl Files {
 
 pub fn takes_part_of_a_file(family: &Family) -> bool {
     family.markers.is_some()
+}
+
+/// A file as one test, or one named test of it.
+pub fn case(family: FamilyId, file: &Path, name: Option<&str>, action: Action) -> TestCase {
+    let id = name.map_or_else(|| id(file), |name| format!("{}::{}", id(file), id(name.as_ref())));
+    TestCase { id, family, file: Some(file.to_owned()), package: None, action }
 }
 
 /// A path as a test's id: on one line, and different for different paths even when they are not UTF-8.

@@ -22,7 +22,7 @@ pub fn cases(registry: &Registry, id: FamilyId, files: Vec<PathBuf>) -> impl Ite
             Invocation { by_shebang, ..invocation(words, &registry.root, &env) },
             Protocol::Script,
         );
-        TestCase { id: files::id(&file), family: id, file: Some(file), package: None, action }
+        files::case(id, &file, None, action)
     })
 }
 

@@ -238,7 +238,8 @@ fn cargo(source: &Source, table: &wire::Family) -> Result<CargoSelection> {
 }
 
 fn target(source: &Source, text: &At<String>) -> Result<Pattern> {
-    match (text.as_str(), text.split_once(':')) {
+    let form = text.strip_prefix('!').unwrap_or(text);
+    match (form, form.split_once(':')) {
         ("lib" | "doc", _) => source.glob(text, text),
         (_, Some(("bin" | "test" | "example" | "bench", name))) if !name.is_empty() => {
             source.glob(text, text)

@@ -86,9 +86,10 @@ pub struct Family {
 
     /// Cargo: a `Cargo.toml` other than the one beside the registry.
     pub manifest: Option<At<String>>,
-    /// Cargo: globs over package names. Default: all.
+    /// Cargo: globs over package names. A leading `!` leaves some out. Default: all.
     pub packages: Option<List<String>>,
-    /// Cargo: `lib`, `doc`, or `bin:`, `test:`, `example:` or `bench:` and a glob. Default: all.
+    /// Cargo: `lib`, `doc`, or `bin:`, `test:`, `example:` or `bench:` and a glob. A leading `!` leaves some out.
+    /// Default: all.
     pub targets: Option<List<String>>,
     /// Cargo: features to build with.
     pub features: Option<List<String>>,
