@@ -1,0 +1,2 @@
+#!/usr/bin/env bash
+. suites/lib/herdr-routing.sh

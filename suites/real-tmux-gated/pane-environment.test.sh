@@ -1,0 +1,3 @@
+#!/usr/bin/env bash
+. suites/lib/tmux.sh
+. suites/lib/real/pane-environment.sh
