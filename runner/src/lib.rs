@@ -14,6 +14,7 @@ mod gate;
 mod git;
 mod hook;
 mod host;
+mod init;
 mod names;
 mod plan;
 mod registry;

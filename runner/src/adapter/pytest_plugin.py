@@ -31,7 +31,7 @@ class Tripline:
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, None]:
         outcome = yield
         report = outcome.get_result()
-        file = collector.getparent(pytest.File)
+        file = file_of(collector)
         if not self.listing:
             if report.skipped:
                 self.note_skip(report)
@@ -65,7 +65,7 @@ class Tripline:
         places, selected = self.places(), {id(item) for item in session.items}
         tests: dict[Path, list[dict[str, object]]] = {path: [] for path in self.files}
         for item in self.collected + [item for item in session.items if id(item) not in places]:
-            file = item.getparent(pytest.File)
+            file = file_of(item)
             test = {"name": name_of(item), "place": places.get(id(item), ""), "selected": id(item) in selected}
             tests.setdefault(file.path if file else item.path, []).append(test)
         for path, found in tests.items():
@@ -104,6 +104,10 @@ class Tripline:
             seen[function] += 1
             places[id(item)] = f"{function.partition('::')[2]} {seen[function]}/{total[function]}"
         return places
+
+
+def file_of(node: pytest.Item | pytest.Collector) -> pytest.File | None:
+    return next((outer for outer in reversed(node.listchain()) if isinstance(outer, pytest.File)), None)
 
 
 def name_of(item: pytest.Item) -> str:

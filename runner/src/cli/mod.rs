@@ -1,6 +1,7 @@
 //! Arguments, wiring and exit codes. Each command has a file with its `Args` and its `run`.
 
 mod hook;
+mod init;
 mod lab;
 mod merge;
 mod select;
@@ -31,6 +32,8 @@ enum Command {
     Merge(merge::Args),
     /// Start, use and remove lab sessions of herdr or tmux
     Lab(lab::Args),
+    /// Look at the project, and write its first families.toml
+    Init,
     /// Install or remove a pre-push hook that tests what is being pushed
     Hook(hook::Args),
     /// Print a completion script for a shell
@@ -57,6 +60,7 @@ fn dispatch(cli: Cli) -> Result<u8> {
     match cli.command {
         Command::Merge(args) => merge::run(&invoked, args),
         Command::Lab(args) => lab::run(&invoked, args),
+        Command::Init => init::run(&invoked),
         Command::Hook(args) => hook::run(&invoked, args),
         Command::Completions { shell } => {
             let mut script = Vec::new();

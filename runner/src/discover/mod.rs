@@ -21,6 +21,7 @@ use crate::case::{Invocation, Lister, Listing, TestCase};
 use crate::error::{Error, Result};
 use crate::host::{self, Host};
 use crate::registry::{FamilyId, Kind, Registry};
+pub use cargo::metadata as cargo_metadata;
 pub use directories::presumed as presumed_build_directories;
 pub use files::matching as files_matching;
 pub use options::{BuildOptions, RunIgnored};

@@ -9,7 +9,7 @@ mod suite;
 mod variables;
 mod workspace;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::{BuildOptions, Discovered, RunIgnored};
 use crate::case::{Action, Lister, TestCase};
@@ -83,6 +83,11 @@ impl<'a> Cargo<'a> {
         }
         Ok(())
     }
+}
+
+/// The packages of the workspace in `folder`, without their dependencies.
+pub fn metadata(host: &Host, folder: &Path) -> Result<cargo_metadata::Metadata> {
+    workspace::Driver::new(host, folder, &BuildOptions::default())?.metadata()
 }
 
 fn stand_in(registry: &Registry, family: FamilyId, error: &Error) -> TestCase {

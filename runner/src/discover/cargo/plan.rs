@@ -21,12 +21,13 @@ pub struct Plan<'a> {
 pub fn plans<'a>(all: &'a [Selection<'a>], wanted: &[FamilyId], options: &'a BuildOptions) -> Vec<Plan<'a>> {
     let mut groups: Vec<Vec<&Selection>> = Vec::new();
     for selection in all {
-        match groups.iter_mut().find(|group| settings(group[0]) == settings(selection)) {
+        match groups.iter_mut().find(|group| can_share(group[0], selection)) {
             Some(group) => group.push(selection),
             None => groups.push(vec![selection]),
         }
     }
-    groups.sort_by_key(|group| settings(group[0]).1 != (&[], false, false));
+    // Default features come first: they are the likeliest to build everywhere, and to be built already.
+    groups.sort_by_key(|group| features(group[0]) != (&[], false, false));
     let plan = |(index, group): (usize, &Vec<&'a Selection<'a>>)| {
         let first = group[0];
         let mut earlier =
@@ -41,14 +42,13 @@ pub fn plans<'a>(all: &'a [Selection<'a>], wanted: &[FamilyId], options: &'a Bui
     groups.iter().enumerate().filter_map(plan).collect()
 }
 
-fn settings<'a>(
-    selection: &'a Selection,
-) -> ((&'a std::path::Path, Option<&'a str>), (&'a [String], bool, bool)) {
+fn can_share(a: &Selection, b: &Selection) -> bool {
+    a.manifest == b.manifest && a.family.cargo.profile == b.family.cargo.profile && features(a) == features(b)
+}
+
+fn features<'a>(selection: &'a Selection) -> (&'a [String], bool, bool) {
     let cargo = &selection.family.cargo;
-    (
-        (&selection.manifest, cargo.profile.as_deref()),
-        (&cargo.features, cargo.all_features, cargo.no_default_features),
-    )
+    (&cargo.features, cargo.all_features, cargo.no_default_features)
 }
 
 fn profile<'a>(selection: &'a Selection, options: &'a BuildOptions) -> Option<&'a str> {

@@ -1,0 +1,40 @@
+//! `tripline init`.
+
+use std::io::{ErrorKind, Write};
+
+use super::{Invoked, print};
+use crate::error::{Context, Error, Result, exit};
+use crate::init;
+use crate::names::listed;
+use crate::registry::FILE_NAME;
+
+pub fn run(invoked: &Invoked) -> Result<u8> {
+    let host = &invoked.host;
+    let named = invoked.registry.as_ref().map_or_else(|| host.cwd.clone(), |path| host.cwd.join(path));
+    let path = if named.is_dir() { named.join(FILE_NAME) } else { named };
+    let root = path.parent().unwrap_or(&host.cwd);
+    let shown = path.strip_prefix(&host.cwd).unwrap_or(&path).display();
+    let exists =
+        || Error::setup(format!("{shown} already exists")).help("edit it, or move it away to start again");
+    if path.symlink_metadata().is_ok() {
+        return Err(exists());
+    }
+
+    let drafts = init::look(root, host)?;
+    let families: Vec<_> =
+        drafts.iter().filter(|draft| !draft.commented_out).map(|draft| &draft.name).collect();
+    if families.is_empty() {
+        return Err(Error::new(exit::NO_TESTS, format!("found no tests in {}", root.display())).help(
+            "run it at the project's top; `tripline exec -- COMMAND` guards any command without a registry",
+        ));
+    }
+    let writing = || format!("cannot write {shown}");
+    let readable = std::os::unix::fs::PermissionsExt::from_mode(0o666);
+    let mut file = tempfile::Builder::new().permissions(readable).tempfile_in(root).context(writing)?;
+    file.write_all(init::render(&drafts).as_bytes()).context(writing)?;
+    match file.persist_noclobber(&path) {
+        Err(cause) if cause.error.kind() == ErrorKind::AlreadyExists => return Err(exists()),
+        written => written.context(writing)?,
+    };
+    print(format!("wrote {shown}, with: {}\nnext: tripline test\n", listed(families)))
+}
