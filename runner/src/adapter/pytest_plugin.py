@@ -75,7 +75,7 @@ class Tripline:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         expected_failure = getattr(report, "wasxfail", None)
         if expected_failure is not None and "[NOTRUN]" in expected_failure:
-            self.lines.append(f"skipped {one_line(expected_failure)}")
+            self.lines.append(f"skipped xfail without running: {one_line(expected_failure.partition('[NOTRUN]')[2])}")
         elif expected_failure is not None or (report.passed and report.when == "call"):
             self.passed += 1
         elif report.skipped:

@@ -134,7 +134,9 @@ impl<'a> Asked<'a> {
             let claims: Vec<Claim> = self.takers.iter().filter_map(|taker| taker.claim(&id)).collect();
             let line = registry.families[self.family].line;
             let Some(owner) = membership::owner(registry, &id, &claims)? else {
-                found.gaps.push(membership::in_no_family(registry, &id, line));
+                if !cargo.selections.iter().any(|selection| selection.leaves_out(&suite.place)) {
+                    found.gaps.push(membership::in_no_family(registry, &id, line));
+                }
                 continue;
             };
             if !self.build.families.contains(&owner) {
