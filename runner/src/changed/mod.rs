@@ -10,16 +10,17 @@ use self::files::Changes;
 use self::packages::Workspaces;
 pub use self::packages::is_rust;
 use crate::error::Result;
+use crate::host::Host;
 use crate::plan::{FileGlobs, Part, Reach, TestFiles};
 use crate::registry::{FamilyId, Registry};
 use crate::report::{counted, one_line};
 use crate::timings::Timings;
 
-pub fn reach(registry: &Registry, base: Option<&str>) -> Result<Reach> {
+pub fn reach(registry: &Registry, host: &Host, base: Option<&str>) -> Result<Reach> {
     match files::since(&registry.root, base)? {
         Changes::Unknown(why) => Ok(everything(registry, &why)),
         Changes::Files { base, files } => {
-            let mut reach = map(registry, &files)?;
+            let mut reach = map(registry, host, &files)?;
             let count = counted(files.len(), "file", "files");
             reach.notices.insert(0, (None, format!("{count} changed since {base}")));
             Ok(reach)
@@ -33,7 +34,7 @@ fn everything(registry: &Registry, why: &str) -> Reach {
 }
 
 /// `files` are relative to the registry.
-fn map(registry: &Registry, files: &[PathBuf]) -> Result<Reach> {
+fn map(registry: &Registry, host: &Host, files: &[PathBuf]) -> Result<Reach> {
     let is = |file: &Path, own: &Path| own.file_name() == Some(file.as_os_str());
     if let Some(file) = files.iter().find(|file| is(file, &registry.path)) {
         return Ok(everything(registry, &format!("{} changed", file.display())));
@@ -43,7 +44,7 @@ fn map(registry: &Registry, files: &[PathBuf]) -> Result<Reach> {
     let ignored = FileGlobs::new(&registry.changed_ignore)?;
     let changed_by = registry.families.iter().map(|family| FileGlobs::new(&family.changed_by));
     let changed_by = changed_by.collect::<Result<Vec<_>>>()?;
-    let workspaces = std::cell::LazyCell::new(|| Workspaces::read(registry));
+    let workspaces = std::cell::LazyCell::new(|| Workspaces::read(registry, host));
 
     let mut chosen = Chosen::default();
     let mut unmapped = Vec::new();

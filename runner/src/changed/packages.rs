@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Component, Path, PathBuf};
 
-use cargo_metadata::{DependencyKind, Metadata, MetadataCommand};
+use cargo_metadata::{DependencyKind, Metadata};
 
-use crate::error::{Context, Result};
-use crate::host::resolve;
+use crate::discover;
+use crate::error::Result;
+use crate::host::{Host, resolve};
 use crate::plan::{FileGlobs, relative};
 use crate::registry::{FamilyId, Kind, Registry};
 
@@ -43,7 +44,7 @@ pub struct Effect<'a> {
 }
 
 impl Workspaces {
-    pub fn read(registry: &Registry) -> Result<Self> {
+    pub fn read(registry: &Registry, host: &Host) -> Result<Self> {
         let mut by_manifest: BTreeMap<&str, Vec<FamilyId>> = BTreeMap::new();
         for (id, family) in
             registry.families.iter().enumerate().filter(|(_, family)| family.kind == Kind::Cargo)
@@ -51,9 +52,9 @@ impl Workspaces {
             by_manifest.entry(family.cargo.manifest.as_deref().unwrap_or("Cargo.toml")).or_default().push(id);
         }
         let read = |(manifest, families): (&str, Vec<FamilyId>)| {
-            let mut command = MetadataCommand::new();
-            command.current_dir(&registry.root).manifest_path(registry.root.join(manifest)).no_deps();
-            let metadata = command.exec().context(|| format!("cannot read the packages of {manifest}"))?;
+            let named = registry.root.join(manifest);
+            let folder = named.parent().filter(|_| !named.is_dir()).unwrap_or(&named);
+            let metadata = discover::cargo_metadata(host, folder)?;
             Workspace::new(registry, &metadata, &families)
         };
         by_manifest.into_iter().map(read).collect::<Result<_>>().map(Self)

@@ -47,7 +47,8 @@ impl SelectArgs {
         let excluded = ids(&self.excluded_families)?;
         let shards = Shard::named(registry, &self.lanes)?;
         let terms = Term::read_all(&self.names, registry, host)?;
-        let changed = self.changed.then(|| changed::reach(registry, self.base.as_deref())).transpose()?;
+        let changed =
+            self.changed.then(|| changed::reach(registry, host, self.base.as_deref())).transpose()?;
         let failed = self.rerun_failed.then(|| last_run::reach(registry, host)).transpose()?;
         let reaches = changed.into_iter().chain(failed).collect();
         Ok(Selection::new(registry, &named, &excluded, shards, terms, reaches))

@@ -1,7 +1,7 @@
 //! Which family a test belongs to, and the words for when that is none or two.
 
 use crate::error::{Error, Result};
-use crate::registry::{self, FamilyId, Pattern, Registry};
+use crate::registry::{FamilyId, Pattern, Registry};
 
 /// A family's hold on a test, with the line that gives it.
 #[derive(Debug, Clone, Copy)]
@@ -23,24 +23,19 @@ pub fn owner(registry: &Registry, test: &str, claims: &[Claim]) -> Result<Option
 
 pub fn in_two_families(registry: &Registry, test: &str, first: Claim, second: Claim) -> Error {
     let [first, second] = [first, second]
-        .map(|claim| format!("`{}` ({})", registry.families[claim.family].name, at(registry, claim.line)));
+        .map(|claim| format!("`{}` ({})", registry.families[claim.family].name, registry.at(claim.line)));
     Error::setup(format!("{test} is in two families: {first} and {second}"))
         .help("`exclude` it from one of them, or give exactly one of them `remainder = true`")
 }
 
 pub fn in_no_family(registry: &Registry, test: &str, line: usize) -> String {
-    format!("{}: {test} is in no family", at(registry, line))
+    format!("{}: {test} is in no family", registry.at(line))
 }
 
 pub fn matches_nothing(registry: &Registry, pattern: &Pattern) -> String {
-    format!("{}: `{}` matches nothing", at(registry, pattern.line), pattern.text)
+    format!("{}: `{}` matches nothing", registry.at(pattern.line), pattern.text)
 }
 
 pub fn bad_glob(registry: &Registry, pattern: &Pattern, cause: impl std::fmt::Display) -> Error {
-    Error::setup(format!("{}: cannot use the glob `{}`: {cause}", at(registry, pattern.line), pattern.text))
-}
-
-/// `families.toml:LINE`
-pub fn at(registry: &Registry, line: usize) -> String {
-    format!("{}:{line}", registry.path.file_name().unwrap_or(registry::FILE_NAME.as_ref()).display())
+    Error::setup(format!("{}: cannot use the glob `{}`: {cause}", registry.at(pattern.line), pattern.text))
 }

@@ -111,7 +111,7 @@ fn require_program(registry: &Registry, host: &Host, id: FamilyId, program: &OsS
     if host::which(program, search_path, &registry.root).is_some() {
         return Ok(());
     }
-    let (at, program) = (membership::at(registry, family.line), program.display());
+    let (at, program) = (registry.at(family.line), program.display());
     Err(Error::setup(format!("{at}: family `{}` needs `{program}`, which is not installed", family.name))
         .help(format!(
             "install it, name another with `command`, or skip the family with requires = [\"{program}\"]"

@@ -10,7 +10,6 @@ use super::plan::{Needed, Plan};
 use super::suite::{self, Place, Suite};
 use super::variables::Setting;
 use super::workspace::{Driver, Toolchain};
-use crate::discover::membership;
 use crate::error::{Context, Error, Result, exit};
 use crate::host::{self, Host};
 use crate::registry::Registry;
@@ -25,7 +24,7 @@ pub struct Compiled {
 pub fn compile(registry: &Registry, host: &Host, plan: &Plan) -> Result<Compiled> {
     let first = plan.wanted[0];
     if !first.manifest.is_file() {
-        let (at, name) = (membership::at(registry, first.family.line), &first.family.name);
+        let (at, name) = (registry.at(first.family.line), &first.family.name);
         let error = Error::setup(format!(
             "{at}: family `{name}` needs {}, which is not there",
             first.manifest.display()
