@@ -94,6 +94,8 @@ fn tools_in(source: &str) -> Vec<&'static str> {
             let as_command = before.is_empty()
                 || before.ends_with(['|', '&', ';', '(', '`'])
                 || words.contains(&before.rsplit(' ').next().unwrap_or(before));
+            let is_quoted = before.matches('"').count() % 2 == 1 && !before.ends_with("$(");
+            let as_command = as_command && !is_quoted;
             let as_list_head = ["[\"", "['", "(\"", "('"].iter().any(|opening| before.ends_with(opening));
             as_command && after.starts_with(' ') && !after.starts_with(" =")
                 || as_list_head && after.starts_with(['"', '\'', ' '])
@@ -148,6 +150,7 @@ mod tests {
             ("command -v tmux >/dev/null || exit 77\n", "tmux"),
             ("subprocess.run([\"tmux\", \"ls\"])\n", "tmux"),
             ("# tmux ls\necho 'works without tmux at all'\ntmux = 1\nmy_tmux ls\n", ""),
+            ("fail \"wrong order (tmux before herdr)\"\nid=\"$(herdr pane list)\"\n", "herdr"),
             ("cat > \"$bin/tmux\" <<EOF\nEOF\ntmux ls\n", ""),
         ] {
             assert_eq!(super::tools_in(source).join(" "), expected, "{source}");
