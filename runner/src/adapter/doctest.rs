@@ -1,16 +1,18 @@
 //! Doctests, which rustdoc compiles and runs.
 
 use std::collections::BTreeSet;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 
 use super::{failure, libtest};
 use crate::case::{Exit, Verdict};
 
-/// An argument for the test harness inside rustdoc.
-pub fn harness_arg(arg: OsString) -> OsString {
-    let mut word = OsString::from("--test-args=");
-    word.push(arg);
-    word
+/// rustdoc's words for the arguments of the test harness inside it.
+///
+/// With `--show-output` rustdoc merges no doctests. It would otherwise compile all of them to list them or to run one.
+pub fn harness_args(args: impl IntoIterator<Item = OsString>) -> impl Iterator<Item = OsString> {
+    args.into_iter()
+        .chain(["--show-output".into()])
+        .map(|arg| [OsStr::new("--test-args"), &arg].join(OsStr::new("=")))
 }
 
 /// The harness arguments that pick one of a library's doctests.
@@ -61,7 +63,7 @@ pub fn may_be_in(source: &str) -> bool {
     SIGNS.iter().any(|sign| source.contains(sign)) || comments.any(|(_, comment)| has_indented_block(comment))
 }
 
-/// rustdoc runs the doctests that it could merge and the others apart, each group with a summary of its own.
+/// A rustdoc that merges doctests runs them in groups, each with a summary of its own.
 #[derive(Default)]
 pub struct Tally {
     passed: u64,

@@ -77,7 +77,7 @@ fn command(suite: &Suite, args: impl IntoIterator<Item = OsString>, variables: &
     let mut words = suite.words.clone();
     match suite.harness {
         Some(_) => words.extend(args),
-        None => words.extend(args.into_iter().map(doctest::harness_arg)),
+        None => words.extend(doctest::harness_args(args)),
     }
     invocation(words, &suite.cwd, variables)
 }
