@@ -41,7 +41,8 @@ pub fn since(root: &Path, base: Option<&str>) -> Result<Changes> {
     ] {
         files.extend(git::entries(&git::output(&top, &args)?).map(|file| relative(&top.join(file), root)));
     }
-    let base = format!("the merge base with {base} ({fork:.10})");
+    let base =
+        if base == fork { format!("{fork:.10}") } else { format!("the merge base with {base} ({fork:.10})") };
     Ok(Changes::Files { base, files: files.into_iter().collect() })
 }
 
