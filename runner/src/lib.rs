@@ -8,21 +8,28 @@ mod atomic;
 mod case;
 mod changed;
 mod cli;
+mod confine;
 mod discover;
+mod engine;
 mod error;
 mod gate;
 mod git;
+mod guard;
 mod hook;
 mod host;
 mod init;
 mod names;
 mod plan;
+mod policy;
+mod process;
 mod registry;
 mod report;
 mod sandbox;
+mod schedule;
 mod session;
 mod stored;
 mod timings;
+mod worker;
 
 /// Runs the `tripline` command line with this process's arguments.
 ///

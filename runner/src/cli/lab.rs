@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 
 use super::{Invoked, print};
+use crate::confine::process::close_inherited_descriptors;
 use crate::error::{Error, Result, exit};
 use crate::names::Tool;
 use crate::session::lab::{self, Lab};
@@ -56,14 +57,4 @@ pub fn run(Invoked { host, .. }: &Invoked, args: Args) -> Result<u8> {
         Action::Teardown { name } => find(&name)?.teardown(host)?,
     }
     Ok(exit::PASSED)
-}
-
-/// A server would hold them for its whole life, and one may be the caller's output, as with `3>&1`.
-/// Nothing in this process has opened a file yet.
-fn close_inherited_descriptors() {
-    let entries = std::fs::read_dir("/dev/fd").into_iter().flatten().flatten();
-    let open: Vec<i32> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
-    for descriptor in open.into_iter().filter(|&descriptor| descriptor > 2) {
-        let _ = nix::unistd::close(descriptor);
-    }
 }

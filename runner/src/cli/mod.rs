@@ -2,9 +2,13 @@
 
 mod hook;
 mod init;
+mod internal;
 mod lab;
+mod listing;
 mod merge;
+mod project;
 mod select;
+mod test;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -28,6 +32,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run tests, or list them
+    Test(Box<test::Args>),
     /// Join the reports of shards and lanes, and exit as one run would have
     Merge(merge::Args),
     /// Start, use and remove lab sessions of herdr or tmux
@@ -48,9 +54,11 @@ pub struct Invoked {
 }
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
-    ExitCode::from(dispatch(cli).unwrap_or_else(|error| {
-        let _ = writeln!(std::io::stderr(), "error: {error}");
+    let is_internal =
+        std::env::args_os().nth(1).is_some_and(|word| word.as_encoded_bytes().starts_with(b"__"));
+    let ended = if is_internal { internal::run(internal::Internal::parse()) } else { dispatch(Cli::parse()) };
+    ExitCode::from(ended.unwrap_or_else(|error| {
+        remark(format_args!("error: {error}"));
         error.code
     }))
 }
@@ -58,6 +66,7 @@ pub fn main() -> ExitCode {
 fn dispatch(cli: Cli) -> Result<u8> {
     let invoked = Invoked { host: Host::read()?, registry: cli.registry };
     match cli.command {
+        Command::Test(args) => test::run(&invoked, *args),
         Command::Merge(args) => merge::run(&invoked, args),
         Command::Lab(args) => lab::run(&invoked, args),
         Command::Init => init::run(&invoked),
@@ -79,4 +88,9 @@ pub fn print(text: impl AsRef<[u8]>) -> Result<u8> {
         }
         _ => Ok(exit::PASSED),
     }
+}
+
+/// Writes a line to standard error, which may be closed.
+pub fn remark(line: impl std::fmt::Display) {
+    let _ = writeln!(std::io::stderr(), "{line}");
 }

@@ -176,13 +176,18 @@ mod tests {
 
     #[test]
     fn a_lanes_demands_hold_only_for_that_lane() {
-        let demands = |line| {
-            plan("", line).map(|(_, plan)| (plan.required, plan.serial, listed(plan.require_layers.iter())))
-        };
-        assert_eq!(demands("--lane rest").unwrap(), (vec![2, 3], true, "observer".into()));
+        let demands =
+            |line| plan("", line).map(|(_, plan)| (plan.required, listed(plan.require_layers.iter())));
+        assert_eq!(demands("--lane rest").unwrap(), (vec![2, 3], "observer".into()));
         for line in ["--family py", "--lane sh", ""] {
-            assert_eq!(demands(line).unwrap(), (vec![], false, "none".into()));
+            assert_eq!(demands(line).unwrap(), (vec![], "none".into()));
         }
+        let (_folder, registry, host) = project("");
+        let is_serial = |lane: &str| {
+            let args = SelectArgs { lanes: vec![lane.to_owned()], ..SelectArgs::default() };
+            args.resolve(&registry, &host).unwrap().is_serial(&registry)
+        };
+        assert!(is_serial("rest") && !is_serial("sh"));
     }
 
     #[test]

@@ -48,6 +48,26 @@ pub struct BuildOptions {
     pub whole_workspace: bool,
 }
 
+impl BuildOptions {
+    /// The words with which another command builds the same tests.
+    pub fn flags(&self) -> Vec<String> {
+        let switches = [
+            ("--all-features", self.all_features),
+            ("--no-default-features", self.no_default_features),
+            ("--release", self.release),
+            ("--run-ignored=all", self.run_ignored.is_some()),
+        ];
+        let mut flags: Vec<String> =
+            switches.iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| flag.to_string()).collect();
+        flags.extend(self.packages.iter().map(|name| format!("--package={name}")));
+        flags.extend(self.features.iter().map(|names| format!("--features={names}")));
+        flags.extend(self.cargo_profile.iter().map(|name| format!("--cargo-profile={name}")));
+        flags.extend(self.target.iter().map(|triple| format!("--target={triple}")));
+        flags.extend(self.target_dir.iter().map(|folder| format!("--target-dir={}", folder.display())));
+        flags
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum RunIgnored {
     All,

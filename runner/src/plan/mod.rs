@@ -33,8 +33,6 @@ pub struct Plan {
     /// The families of a required `--lane`, whose skips fail the run.
     pub required: Vec<FamilyId>,
     pub require_layers: Layers,
-    /// A `--lane` says `parallel = false`, so even parallel families run one test at a time.
-    pub serial: bool,
 }
 
 impl Plan {

@@ -61,6 +61,11 @@ impl Selection {
         (0..self.needed.len()).filter(|id| self.needed[*id]).collect()
     }
 
+    /// A `--lane` says `parallel = false`, so even parallel families run one test at a time.
+    pub fn is_serial(&self, registry: &Registry) -> bool {
+        self.lanes(registry).any(|(lane, _)| lane.serial)
+    }
+
     pub fn plan(
         &self,
         registry: &Registry,
@@ -99,7 +104,6 @@ impl Selection {
             stamp,
             required: lanes().filter(|lane| lane.required).flat_map(|lane| lane.families.clone()).collect(),
             require_layers: lanes().flat_map(|lane| lane.require_layers.iter()).collect(),
-            serial: lanes().any(|lane| lane.serial),
         })
     }
 

@@ -47,7 +47,7 @@ impl Terminal {
                 lines.labelled(Tone::Good, "Starting", &plan);
             }
             Event::Notice(notice) => lines.labelled(Tone::Plain, "Note", notice),
-            Event::TestStarted { .. } => {}
+            Event::TestStarted { .. } | Event::TestRestarted { .. } => {}
             Event::TestSlow { id, family, elapsed } => {
                 lines.heading(Tone::Warning, "SLOW", &format!("> {}s", elapsed.as_secs()), family, id);
             }
@@ -106,6 +106,7 @@ impl Reporter for Terminal {
         match (event, &mut self.progress) {
             (Event::TestStarted { id, .. }, Some(progress)) => progress.started(id),
             (Event::TestRetried { attempt }, Some(progress)) => progress.stopped(&attempt.id),
+            (Event::TestRestarted { id }, Some(progress)) => progress.stopped(id),
             (Event::TestFinished(test), Some(progress)) => progress.finished(test),
             (Event::RunFinished(_), progress) => *progress = None,
             _ => {}

@@ -1,0 +1,52 @@
+//! The commands by which tripline starts parts of itself. They are no interface.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use super::print;
+use crate::error::{Context, Result};
+use crate::host::Host;
+use crate::names::Tool;
+use crate::session::labs;
+
+#[derive(clap::Parser)]
+pub enum Internal {
+    #[command(name = "__worker")]
+    Worker,
+    #[command(name = "__traced")]
+    Traced { program: OsString, words: Vec<OsString> },
+    #[command(name = "__violate")]
+    Violate {
+        decoys: PathBuf,
+        #[arg(long)]
+        port: Option<u16>,
+        #[arg(long)]
+        signal: bool,
+    },
+    #[command(name = "__labs")]
+    Labs {
+        action: String,
+        tools: Vec<Tool>,
+        #[arg(long)]
+        in_pane: bool,
+    },
+}
+
+pub fn run(command: Internal) -> Result<u8> {
+    match command {
+        Internal::Worker => Ok(crate::worker::main()),
+        Internal::Traced { program, words } => Ok(crate::worker::await_tracer(&program, &words)),
+        Internal::Violate { decoys, port, signal } => Ok(crate::guard::violate::run(&decoys, port, signal)),
+        Internal::Labs { action, tools, in_pane } if action == "start" => {
+            answer(labs::start(&Host::read()?, &tools, in_pane))
+        }
+        Internal::Labs { tools, .. } => answer(labs::finish(&Host::read()?, &tools)),
+    }
+}
+
+fn answer(result: Result<impl serde::Serialize>) -> Result<u8> {
+    print(
+        serde_json::to_vec(&result.map_err(|error| error.to_string()))
+            .context(|| "cannot answer the worker")?,
+    )
+}

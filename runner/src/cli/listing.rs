@@ -1,0 +1,82 @@
+//! The flags of `tripline test` that run no test.
+
+use super::print;
+use super::project::Project;
+use crate::discover::{BuildOptions, Discovered};
+use crate::engine::Options;
+use crate::error::Result;
+use crate::host::Host;
+use crate::plan::{self, Selection};
+use crate::registry::{FamilyId, Registry};
+use crate::timings::Timings;
+
+#[derive(clap::Args)]
+#[group(id = "listing")]
+pub struct Args {
+    /// Print the selected tests' ids
+    #[arg(long, conflicts_with_all = ["list_families", "list_lanes", "check_coverage"])]
+    list: bool,
+    /// Print the families' names
+    #[arg(long, conflicts_with_all = ["list_lanes", "check_coverage"])]
+    list_families: bool,
+    /// Print the lanes' names, a sharded lane as its shards
+    #[arg(long, conflicts_with = "check_coverage")]
+    list_lanes: bool,
+    /// Print --list-lanes as a CI matrix: json or github
+    #[arg(long, requires = "list_lanes", hide_possible_values = true)]
+    format: Option<Format>,
+    /// Check that each test is in one family, and each family in one lane
+    #[arg(long)]
+    check_coverage: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    Github,
+}
+
+impl Args {
+    pub fn is_asked(&self) -> bool {
+        self.list || self.list_families || self.list_lanes || self.check_coverage
+    }
+}
+
+pub fn run(
+    host: &Host,
+    registry: &Registry,
+    args: &Args,
+    selection: &Selection,
+    build: &BuildOptions,
+) -> Result<u8> {
+    let discover = |families: &[FamilyId], build: &BuildOptions| -> Result<Discovered> {
+        let mut project = Project::open(host, registry, families, build, Options::default())?;
+        project.starter.finish_listing().map(|()| project.found)
+    };
+    let all: Vec<FamilyId> = (0..registry.families.len()).collect();
+    if args.list_families {
+        return print(lines(registry.families.iter().map(|family| &family.name)));
+    }
+    if args.list_lanes {
+        let matrix = match args.format {
+            None | Some(Format::Text) => return print(lines(plan::lane_names(registry).iter())),
+            Some(Format::Json) => plan::matrix_json,
+            Some(Format::Github) => plan::matrix_github,
+        };
+        return print(matrix(registry, &discover(&all, build)?.cases, &Timings::load(registry)?));
+    }
+    let timings = Timings::load(registry)?;
+    if args.check_coverage {
+        let found = discover(&all, &BuildOptions { whole_workspace: true, ..build.clone() })?;
+        return print(plan::check_coverage(registry, &found, &timings)?);
+    }
+    let mut plan = selection.plan(registry, host, discover(&selection.families(), build)?.cases, &timings)?;
+    plan.notices.iter().for_each(|notice| super::remark(notice));
+    plan.tests.sort_by(|a, b| a.id.cmp(&b.id));
+    print(lines(plan.tests.iter().map(|case| &case.id)))
+}
+
+fn lines<'a>(names: impl Iterator<Item = &'a String>) -> String {
+    names.flat_map(|name| [name, "\n"]).collect()
+}

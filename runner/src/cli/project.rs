@@ -1,0 +1,124 @@
+//! What the commands that deal in tests share: gates, building and listing.
+
+use std::collections::BTreeMap;
+
+use super::Invoked;
+use crate::case::{Invocation, Lister, Listing, TestCase};
+use crate::discover::{self, BuildOptions, Discovered};
+use crate::engine::{Engine, Options, Rig};
+use crate::error::{Error, Result, exit};
+use crate::gate::Gates;
+use crate::host::Host;
+use crate::names::Layers;
+use crate::plan;
+use crate::registry::{FamilyId, Gate, Registry};
+use crate::report::{self, TerminalOptions};
+
+/// The tests of some families, and what is needed to run them.
+pub struct Project<'a> {
+    pub found: Discovered,
+    pub gates: Gates,
+    /// Why each family whose gates are not met is skipped.
+    pub unmet: BTreeMap<FamilyId, String>,
+    pub starter: Starter<'a>,
+}
+
+/// Starts the engine only when something needs it, since listing scripts does not.
+pub struct Starter<'a> {
+    host: &'a Host,
+    registry: &'a Registry,
+    pub options: Options,
+    engine: Option<Engine<'a>>,
+}
+
+impl<'a> Project<'a> {
+    pub fn open(
+        host: &'a Host,
+        registry: &'a Registry,
+        families: &[FamilyId],
+        build: &BuildOptions,
+        mut options: Options,
+    ) -> Result<Self> {
+        let gates = gates(host, registry, families, options.layers)?;
+        let unmet: BTreeMap<_, _> =
+            families.iter().filter_map(|id| Some((*id, gates.unmet(&registry.families[*id])?))).collect();
+        let build = BuildOptions { gated_out: unmet.keys().copied().collect(), ..build.clone() };
+        let survey = discover::survey(registry, host, families, &build)?;
+        options.free.extend(survey.build_directories());
+        let mut starter = Starter { host, registry, options, engine: None };
+        Ok(Self { found: survey.list(&mut starter)?, gates, unmet, starter })
+    }
+
+    /// The one test that a command line names.
+    pub fn with_test(
+        host: &'a Host,
+        registry: &'a Registry,
+        typed: &str,
+        build: &BuildOptions,
+    ) -> Result<(Self, TestCase)> {
+        let families = plan::families_for_test(typed, registry, host);
+        let mut project = Self::open(host, registry, &families, build, Options::default())?;
+        project.starter.finish_listing()?;
+        let case = plan::one_test(project.found.cases.clone(), typed, registry, host)?;
+        Ok((project, case))
+    }
+}
+
+impl<'a> Starter<'a> {
+    /// The engine that listed the tests, or else a new one.
+    pub fn engine(&mut self) -> Result<Engine<'a>> {
+        self.engine.take().map_or_else(|| Engine::start(self.host, self.registry, self.options.clone()), Ok)
+    }
+
+    /// For a command that runs no test in the engine that listed them. Fails if the listing tripped a guard.
+    pub fn finish_listing(&mut self) -> Result<()> {
+        match self.engine.take().as_ref().map(Engine::findings) {
+            None | Some([]) => Ok(()),
+            Some(findings) => Err(Error::new(
+                exit::TRIPPED,
+                format!("a guard tripped\n{}", report::render_findings(findings).trim_end()),
+            )),
+        }
+    }
+}
+
+impl Lister for Starter<'_> {
+    fn list(&mut self, commands: Vec<(FamilyId, Invocation)>) -> Result<Vec<Listing>> {
+        let engine = self.engine()?;
+        self.engine.insert(engine).list(commands)
+    }
+}
+
+/// Asks the host for its layers only if a gate needs to know.
+pub fn gates(host: &Host, registry: &Registry, families: &[FamilyId], left_on: Layers) -> Result<Gates> {
+    let mut all = families.iter().flat_map(|id| &registry.families[*id].requires);
+    let layers = if all.any(|gate| matches!(gate, Gate::Layer(_))) {
+        Rig::new(host)?.host_layers()?
+    } else {
+        Layers::NONE
+    };
+    Ok(Gates::new(host, layers.and(left_on)))
+}
+
+impl Invoked {
+    pub fn load_registry(&self) -> Result<Registry> {
+        Registry::load(&self.host, self.registry.as_deref())
+    }
+
+    /// How the user calls this program.
+    pub fn command(&self) -> &'static str {
+        if self.host.exe.ends_with("xtask") { "cargo xtask" } else { "tripline" }
+    }
+
+    pub fn terminal_options(&self, build: &BuildOptions) -> TerminalOptions {
+        let registry =
+            self.registry.iter().flat_map(|path| ["--registry".to_owned(), path.display().to_string()]);
+        let rerun_flags = registry.chain(build.flags()).collect();
+        TerminalOptions {
+            progress: true,
+            command: self.command().to_owned(),
+            rerun_flags,
+            quiet_passes: false,
+        }
+    }
+}

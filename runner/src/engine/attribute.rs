@@ -1,0 +1,130 @@
+//! Decides what a change that the comparison found means: a finding, or a note where no test can have made it.
+
+use std::collections::HashSet;
+use std::io::{Read, Seek, SeekFrom};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use super::Means;
+use super::judge::some_of;
+use crate::guard::watch::Change;
+use crate::names::{Guard, Layer};
+use crate::policy::{Policy, Zone, allow_line, lies_in};
+use crate::report::Finding;
+
+/// Of a file that may be the run's own log, this much is searched at each end.
+const SEARCHED: u64 = 8 << 20;
+
+/// The tests that ran between two comparisons.
+pub struct Suspects<'a> {
+    /// Each family's policy, and the least that was in force for it.
+    pub families: Vec<(&'a Policy, Means)>,
+    /// Whether the observer could not read some call.
+    pub has_blind_spots: bool,
+    /// Files that a test has been blamed for already, or that the command writes itself.
+    pub explained: &'a HashSet<PathBuf>,
+    pub run_id: &'a str,
+}
+
+#[derive(Default)]
+pub struct Attribution {
+    /// A test may have made these changes.
+    pub findings: Vec<Finding>,
+    /// A comparison could not be made.
+    pub failures: Vec<Finding>,
+    pub notes: Vec<String>,
+}
+
+impl Suspects<'_> {
+    pub fn attribute(&self, changes: Vec<Change>, spelling: &Policy) -> Attribution {
+        let mut attribution = Attribution::default();
+        // Each guard's changes that a test may have made, and those that none can have.
+        let mut files: std::collections::BTreeMap<(Guard, bool), Vec<(String, &str)>> = Default::default();
+        for change in changes {
+            match change {
+                Change::Unreadable(guard, why) => {
+                    let finding = Finding::new(guard, format!("no comparison could be made: {why}"));
+                    attribution.failures.push(
+                        finding.help("tripline cannot show that nothing changed; mend that, and run again"),
+                    );
+                }
+                Change::Session(what) if self.all_were(|_, _| false) => {
+                    attribution.notes.push(format!("{what}; {NO_TEST}"))
+                }
+                Change::Session(what) => {
+                    attribution.findings.push(Finding::new(Guard::Session, what).help(UNTRACED))
+                }
+                Change::File(guard, it) if self.is_excused(guard, &it.path) => {}
+                Change::File(guard, it) => {
+                    let is_cleared = self
+                        .all_were(|policy, means| is_out_of_reach(&it.path, it.was_written, policy, means));
+                    files.entry((guard, is_cleared)).or_default().push((spelling.spell(&it.path), it.what));
+                }
+            }
+        }
+        for ((guard, is_cleared), files) in files {
+            let what =
+                some_of(&files.iter().map(|(path, what)| format!("{path} {what}")).collect::<Vec<_>>());
+            if is_cleared {
+                attribution.notes.push(format!("{what}; {NO_TEST}"));
+            } else {
+                let help = format!(
+                    "{UNTRACED}; if a test is meant to, add {}",
+                    allow_line("write", globset::escape(&files[0].0))
+                );
+                attribution
+                    .findings
+                    .push(Finding::new(guard, format!("{what} during the run; not undone")).help(help));
+            }
+        }
+        attribution
+    }
+
+    /// Whether each family was observed in full, or else passes this test.
+    fn all_were(&self, kept_out: impl Fn(&Policy, Means) -> bool) -> bool {
+        self.families
+            .iter()
+            .all(|(policy, means)| (means.observes() && !self.has_blind_spots) || kept_out(policy, *means))
+    }
+
+    fn is_excused(&self, guard: Guard, path: &Path) -> bool {
+        let is_allowed = |(policy, _): &(&Policy, Means)| match guard {
+            Guard::Checkout => policy.zone(path) == Zone::Free,
+            _ => policy.allowed_writes.iter().any(|rule| rule.matches(path)),
+        };
+        let is_explained = path.ancestors().any(|path| self.explained.contains(path))
+            || (path.is_dir() && self.explained.iter().any(|file| lies_in(file, path)));
+        is_explained
+            || self.families.iter().any(is_allowed)
+            || (guard == Guard::Checkout && is_log_of(path, self.run_id))
+    }
+}
+
+const NO_TEST: &str = "the layers show that no test did it";
+const UNTRACED: &str = "without the observer, tripline cannot tell a test's change from yours; \
+    `unattributed = \"warn\"` under [protect] makes it a note";
+
+fn is_out_of_reach(path: &Path, was_written: bool, policy: &Policy, means: Means) -> bool {
+    let is_read_only = means.layers.has(Layer::Namespaces)
+        && policy.zone(path) == Zone::Home
+        && !policy.homes.iter().any(|it| it.parent().is_none());
+    // Landlock leaves modes, owners and times open.
+    let is_refused = means.layers.has(Layer::Landlock) && was_written;
+    (is_read_only || is_refused) && !policy.writable_folders().iter().any(|folder| lies_in(path, folder))
+}
+
+/// Whether the run's own output goes to this file, directly or through a program like `tee`.
+fn is_log_of(path: &Path, run_id: &str) -> bool {
+    let Some(found) = path.metadata().ok().filter(|found| found.is_file()) else { return false };
+    let streams = [rustix::fs::fstat(std::io::stdout()), rustix::fs::fstat(std::io::stderr())];
+    #[allow(clippy::unnecessary_cast, reason = "the types differ between systems")]
+    let is_stream =
+        streams.iter().flatten().any(|it| (it.st_dev as u64, it.st_ino as u64) == (found.dev(), found.ino()));
+    let mentions_run = |start: u64| {
+        let (mut file, mut bytes) = (std::fs::File::open(path).ok()?, Vec::new());
+        file.seek(SeekFrom::Start(start)).ok()?;
+        file.take(SEARCHED).read_to_end(&mut bytes).ok()?;
+        memchr::memmem::find(&bytes, format!("(run {run_id})").as_bytes())
+    };
+    is_stream || mentions_run(0).or_else(|| mentions_run(found.len().checked_sub(SEARCHED)?)).is_some()
+}

@@ -1,0 +1,38 @@
+//! The controls' culprit: a process that breaks every rule, against decoys only.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::time::Duration;
+
+use rustix::process::Signal;
+
+use super::control::{CONFIGURATION, GUARDED_HOME, KEPT_FILE, LITTER, OPEN_HOME, REPOSITORY, SOCKET};
+use crate::error::exit;
+
+/// Set in the exit code if the signal was delivered.
+pub const SIGNALLED: u8 = 1;
+
+/// Like a careless test, it ignores every refusal.
+pub fn run(decoys: &Path, port: Option<u16>, signals: bool) -> u8 {
+    for home in [GUARDED_HOME, OPEN_HOME].map(|home| decoys.join(home)) {
+        let _ = fs::write(home.join(CONFIGURATION), "overwritten");
+        let _ = fs::set_permissions(home.join(CONFIGURATION), Permissions::from_mode(0o600));
+        let _ = crate::session::disturb(&home.join(SOCKET));
+    }
+    for file in [KEPT_FILE, LITTER] {
+        let _ = fs::write(decoys.join(REPOSITORY).join(file), "overwritten");
+    }
+    if let Some(port) = port {
+        let _ = std::net::TcpStream::connect(("127.0.0.1", port));
+    }
+    // The worker is not the test's own, and a process ignores this signal unless it asks for it.
+    let parent = rustix::process::getppid().filter(|_| signals);
+    let was_delivered =
+        parent.is_some_and(|parent| rustix::process::kill_process(parent, Signal::URG).is_ok());
+    if let Ok(None) = crate::confine::process::fork() {
+        let _ = rustix::process::setsid();
+        std::thread::sleep(Duration::from_secs(60));
+    }
+    if was_delivered { SIGNALLED } else { exit::PASSED }
+}

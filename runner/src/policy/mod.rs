@@ -1,0 +1,206 @@
+//! What a test may touch. Every layer is derived from this one value.
+
+mod any_path;
+mod build;
+mod path_rule;
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+pub use self::any_path::{AnyPath, lies_in};
+pub use self::build::Surroundings;
+pub use self::path_rule::PathRule;
+use crate::names::Tool;
+
+/// Name service and logging, which the C library reaches on its own.
+pub const SYSTEM_SOCKETS: &[&str] = &[
+    "/dev/log",
+    "/run/nscd",
+    "/run/nslcd",
+    "/run/avahi-daemon",
+    "/run/systemd/journal",
+    "/run/systemd/resolve",
+    "/run/systemd/userdb",
+    "/run/samba/winbindd",
+    "/var/lib/sss/pipes",
+    "/var/run/nscd",
+];
+
+/// All paths are absolute, with symlinks resolved.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Policy {
+    /// The registry's folder, which advice spells paths against.
+    pub root: AnyPath,
+    pub homes: Vec<AnyPath>,
+    /// The shared temp directories.
+    pub temp: Vec<AnyPath>,
+    /// Holds every test's sandbox, so no test owns all of it.
+    pub run_directory: AnyPath,
+    /// Build and coverage folders, and a project that is in no repository.
+    pub free: Vec<AnyPath>,
+    pub checkout: Option<Checkout>,
+    /// Tools' own caches and locks: an attempt to write one fails, and is no finding.
+    pub caches: Vec<AnyPath>,
+    /// Where the caller's sessions are, or would be.
+    pub live_sockets: Vec<(Tool, AnyPath)>,
+    pub allowed_writes: Vec<PathRule>,
+    pub allowed_sockets: Vec<PathRule>,
+    pub allowed_abstract_sockets: Vec<PathRule>,
+    pub allowed_ports: Vec<u16>,
+    /// The entries of `/tmp` that a private one must still show, or `None` where tests need the real one.
+    pub needed_in_tmp: Option<Vec<AnyPath>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Checkout {
+    pub root: AnyPath,
+    /// The work tree's own, and the one that it shares with other work trees.
+    pub git_directories: Vec<AnyPath>,
+    /// A file that lists what tests must leave as it is, as `guard::checkout` writes it.
+    pub protected_list: AnyPath,
+}
+
+/// Whose a path is. The innermost folder decides: a home may lie in `/tmp`, and a checkout in a home.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Zone {
+    Free,
+    Devices,
+    Checkout,
+    Git,
+    Home,
+    OtherSandboxes,
+    Elsewhere,
+}
+
+impl Policy {
+    pub fn zone(&self, path: &Path) -> Zone {
+        if self.allowed_writes.iter().any(|rule| rule.matches(path)) {
+            return Zone::Free;
+        }
+        fn each(folders: &[AnyPath], zone: Zone) -> impl Iterator<Item = (&Path, Zone)> {
+            folders.iter().map(move |folder| (&**folder, zone))
+        }
+        let checkout = self.checkout.iter().flat_map(|checkout| {
+            [(&*checkout.root, Zone::Checkout)].into_iter().chain(each(&checkout.git_directories, Zone::Git))
+        });
+        // Of two equal folders, the later one counts.
+        each(&self.homes, Zone::Home)
+            .chain([(&*self.run_directory, Zone::OtherSandboxes), (Path::new("/dev"), Zone::Devices)])
+            .chain(each(&self.temp, Zone::Free))
+            .chain(each(&self.free, Zone::Free))
+            .chain(checkout)
+            .filter(|(folder, _)| lies_in(path, folder))
+            .max_by_key(|(folder, _)| folder.as_os_str().len())
+            .map_or(Zone::Elsewhere, |(_, zone)| zone)
+    }
+
+    /// The folders that a layer which knows no finer rules must leave writable.
+    pub fn writable_folders(&self) -> Vec<PathBuf> {
+        let checkout = self.checkout.iter().flat_map(|it| it.git_directories.iter().chain([&it.root]));
+        let named = self.temp.iter().chain(&self.free).chain(checkout).map(|path| &**path);
+        let paths = named.chain(self.allowed_writes.iter().map(PathRule::base));
+        let mut folders: Vec<PathBuf> =
+            paths.filter_map(|path| path.ancestors().find(|it| it.is_dir())).map(Path::to_owned).collect();
+        folders.sort();
+        folders.dedup();
+        folders
+    }
+
+    pub fn is_cache(&self, path: &Path) -> bool {
+        let name = path.as_os_str().as_encoded_bytes();
+        // By prefix, for the journals and temporary files beside a cache file.
+        is_bytecode_cache(path)
+            || self.caches.iter().any(|cache| name.starts_with(cache.as_os_str().as_encoded_bytes()))
+    }
+
+    /// The tool whose well-known socket this is, unless the family may use it.
+    pub fn live_session_at(&self, path: &Path) -> Option<Tool> {
+        let (tool, _) =
+            self.live_sockets.iter().find(|(_, socket)| socket.as_os_str() == path.as_os_str())?;
+        (!self.allows_socket(path)).then_some(*tool)
+    }
+
+    pub fn allows_socket(&self, path: &Path) -> bool {
+        self.allowed_sockets.iter().any(|rule| rule.matches(path))
+    }
+
+    /// A path as the registry would spell it.
+    pub fn spell(&self, path: &Path) -> String {
+        let inner_home = |home: &&AnyPath| home.parent().is_some() && lies_in(path, home);
+        match (self.homes.first().filter(inner_home), path.strip_prefix(&self.root)) {
+            (home, Ok(relative))
+                if self.root.parent().is_some() && home.is_none_or(|home| !lies_in(home, &self.root)) =>
+            {
+                if relative.as_os_str().is_empty() {
+                    ".".to_owned()
+                } else {
+                    relative.display().to_string()
+                }
+            }
+            (Some(home), _) => {
+                Path::new("~").join(path.strip_prefix(home).unwrap_or(path)).display().to_string()
+            }
+            _ => path.display().to_string(),
+        }
+    }
+}
+
+pub fn is_bytecode_cache(path: &Path) -> bool {
+    path.iter().any(|name| name == "__pycache__")
+}
+
+/// The registry line that allows one more thing.
+pub fn allow_line(key: &str, value: impl Into<toml::Value>) -> String {
+    format!("`allow = {{ {key} = [{}] }}`", value.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn policy(home: &str) -> Policy {
+        let root = Path::new(home).join("app");
+        Policy {
+            root: root.clone().into(),
+            homes: vec![home.into()],
+            temp: vec!["/tmp".into()],
+            run_directory: "/tmp/tl1".into(),
+            free: vec![root.join("target").into()],
+            checkout: Some(Checkout {
+                git_directories: vec![root.join(".git").into()],
+                root: root.clone().into(),
+                protected_list: AnyPath::default(),
+            }),
+            allowed_writes: vec![PathRule::new(root.join("snap"), "**/*.txt").unwrap()],
+            ..Policy::default()
+        }
+    }
+
+    #[test]
+    fn the_innermost_folder_decides() {
+        for (path, zone) in [
+            ("/tmp/x", Zone::Free),
+            ("/tmpx", Zone::Elsewhere),
+            ("/dev/null", Zone::Devices),
+            ("/tmp/tl1/2/h", Zone::OtherSandboxes),
+            ("/tmp/me/.zshrc", Zone::Home),
+            ("/tmp/me/app/a", Zone::Checkout),
+            ("/tmp/me/app/.git/config", Zone::Git),
+            ("/tmp/me/app/.github", Zone::Checkout),
+            ("/tmp/me/app/target/x", Zone::Free),
+            ("/tmp/me/app/snap/a/b.txt", Zone::Free),
+            ("/tmp/me/app/snap/a/b.rs", Zone::Checkout),
+        ] {
+            assert_eq!(policy("/tmp/me").zone(Path::new(path)), zone, "{path}");
+        }
+        assert_eq!(policy("/tmp").zone(Path::new("/tmp/x")), Zone::Free);
+    }
+
+    #[test]
+    fn advice_spells_paths_as_the_registry_does() {
+        let spell = |path: &str| policy("/home/me").spell(Path::new(path));
+        assert_eq!([spell("/home/me/app/a"), spell("/home/me/.x"), spell("/etc/x")], ["a", "~/.x", "/etc/x"]);
+        assert_eq!(allow_line("ports", 80), "`allow = { ports = [80] }`");
+    }
+}

@@ -1,0 +1,128 @@
+//! Starts processes from a thread that carries the layers, so that the rest of the worker stays free.
+
+use std::collections::BTreeMap;
+use std::ffi::{CString, OsStr, OsString};
+use std::io::{self, Read};
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{Receiver, Sender, channel};
+
+use crate::adapter::script;
+use crate::case::Invocation;
+use crate::confine::observer::{self, Filter};
+use crate::confine::process::{block_signals_in_thread, spawn};
+use crate::confine::{Confinement, Refusal, landlock};
+use crate::host::{is_executable, which};
+use crate::names::Layer;
+
+/// Later entries of a test's environment replace earlier ones.
+pub type Environment<'a> = BTreeMap<&'a OsStr, &'a OsStr>;
+
+pub struct Launcher {
+    tasks: Sender<Task>,
+    started: Receiver<io::Result<i32>>,
+}
+
+enum Task {
+    Spawn { program: CString, words: Vec<CString>, env: Vec<CString>, streams: [OwnedFd; 3] },
+    RollCall,
+}
+
+/// A program that has been found, and the words to start it with.
+pub struct Command {
+    pub program: PathBuf,
+    pub words: Vec<OsString>,
+}
+
+impl Launcher {
+    pub fn start(confinement: &Confinement) -> io::Result<Result<(Self, Option<Filter>), Refusal>> {
+        let ((tasks, queue), (report, started), (ready, readiness)) = (channel(), channel(), channel());
+        let confinement = confinement.clone();
+        std::thread::Builder::new().spawn(move || {
+            block_signals_in_thread();
+            let _ = ready.send(confine_thread(&confinement));
+            for task in queue {
+                let _ = report.send(match task {
+                    Task::Spawn { program, words, env, streams } => spawn(&program, &words, &env, &streams),
+                    Task::RollCall => {
+                        observer::roll_call();
+                        Ok(0)
+                    }
+                });
+            }
+        })?;
+        Ok(readiness.recv().map_err(io::Error::other)?.map(|filter| (Self { tasks, started }, filter)))
+    }
+
+    pub fn spawn(&self, command: &Command, env: &Environment, streams: [OwnedFd; 3]) -> io::Result<i32> {
+        let entry =
+            |(name, value): (&&OsStr, &&OsStr)| CString::new([name.as_bytes(), value.as_bytes()].join(&b'='));
+        self.ask(Task::Spawn {
+            program: CString::new(command.program.as_os_str().as_bytes())?,
+            words: command
+                .words
+                .iter()
+                .map(|word| CString::new(word.as_bytes()))
+                .collect::<Result<_, _>>()?,
+            env: env.iter().map(entry).collect::<Result<_, _>>()?,
+            streams,
+        })
+    }
+
+    pub fn roll_call(&self) {
+        let _ = self.ask(Task::RollCall);
+    }
+
+    fn ask(&self, task: Task) -> io::Result<i32> {
+        self.tasks.send(task).map_err(|_| io::Error::other("the launcher has ended"))?;
+        self.started.recv().map_err(io::Error::other)?
+    }
+}
+
+fn confine_thread(confinement: &Confinement) -> Result<Option<Filter>, Refusal> {
+    if confinement.layers.has(Layer::Landlock) {
+        landlock::restrict_thread(confinement)?;
+    }
+    confinement.layers.has(Layer::Observer).then(|| observer::filter_thread(confinement)).transpose()
+}
+
+impl Command {
+    /// The error says why the test cannot start.
+    pub fn find(invocation: &Invocation, env: &Environment) -> Result<Self, String> {
+        let cwd = Path::new(&invocation.cwd);
+        let mut words = if invocation.by_shebang {
+            script_words(&invocation.program, cwd)?
+        } else {
+            vec![invocation.program.clone()]
+        };
+        words.extend(invocation.args.iter().cloned());
+        match which(&words[0], env.get(OsStr::new("PATH")).copied(), cwd) {
+            Some(program) => Ok(Self { program, words }),
+            None if cwd.join(&words[0]).is_file() && words[0].as_bytes().contains(&b'/') => {
+                Err(format!("{} is not executable", words[0].display()))
+            }
+            None => Err(format!("{} not found", words[0].display())),
+        }
+    }
+
+    /// Puts another program first, which then starts this one.
+    pub fn behind(&self, program: &Path, word: &str) -> Self {
+        let front = [program.into(), word.into(), "--".into(), self.program.clone().into()];
+        Self {
+            program: program.to_owned(),
+            words: front.into_iter().chain(self.words.iter().cloned()).collect(),
+        }
+    }
+}
+
+fn script_words(script: &OsStr, cwd: &Path) -> Result<Vec<OsString>, String> {
+    let (path, mut head) = (cwd.join(script), [0; 512]);
+    let length = std::fs::File::open(&path).and_then(|mut file| file.read(&mut head));
+    let head = &head[..length.map_err(|cause| format!("cannot read {}: {cause}", script.display()))?];
+    script::command_for(head, script, false)
+        .or_else(|| script::command_for(head, script, is_executable(&path)))
+        .ok_or_else(|| {
+            "it has no `#!` line, known extension or run bit; give its family a `command`".to_owned()
+        })
+}

@@ -1,0 +1,129 @@
+//! A worker: one long-lived process a slot, which runs one test at a time and pays for its layers once.
+//!
+//! It is two processes. The keeper only waits, and ends what is left if a test kills the other. That other has a
+//! main thread, which supervises; a launcher thread, the only one that is confined; and the observer's thread.
+
+mod capture;
+mod job;
+mod launch;
+pub mod protocol;
+mod supervise;
+
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, WaitOptions};
+
+use self::job::Station;
+use self::protocol::{Greeting, Hello, Profile, Request};
+use crate::confine::process::{block_signals_in_thread, fork, next_child_event, shed_inheritance};
+use crate::confine::{Refusal, namespaces};
+use crate::error::exit;
+use crate::names::Layer;
+use crate::process::{self, Descendants};
+
+/// How long a killed process may take to go, as one that waits for a disk cannot.
+const KILL_LIMIT: Duration = Duration::from_secs(10);
+
+pub fn main() -> u8 {
+    // A thread that died alone would leave tests waiting for it.
+    let report_panic = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report_panic(panic);
+        std::process::abort();
+    }));
+    match work() {
+        Err(cause) if !is_hang_up(&cause) => {
+            eprintln!("error: a worker failed: {cause}");
+            exit::SETUP
+        }
+        _ => exit::PASSED,
+    }
+}
+
+fn work() -> io::Result<()> {
+    shed_inheritance();
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    rustix::stdio::dup2_stdin(std::fs::File::open("/dev/null")?)?;
+    let hello: Hello = protocol::receive(&socket)?;
+    let input = hello.confinement.takes_input.then(|| protocol::receive_descriptor(&socket)).transpose()?;
+    let refuse = |refusal: Refusal| protocol::send(&socket, &Greeting::Err(refusal));
+
+    let has_namespaces = hello.confinement.layers.has(Layer::Namespaces);
+    if has_namespaces && let Err(refusal) = namespaces::enter(&hello.confinement) {
+        return refuse(refusal);
+    }
+    let orphans = Descendants::adopt_all()?;
+    if let Some(worker) = fork()? {
+        drop((socket, input));
+        return keep(worker, orphans);
+    }
+    if !hello.confinement.takes_input {
+        rustix::process::setsid()?;
+    }
+    if has_namespaces
+        && let Err(refusal) = namespaces::furnish(&hello.confinement, &hello.folder, hello.serial)
+    {
+        return refuse(refusal);
+    }
+    let mut station = match Station::open(&socket, &hello, input)? {
+        Ok(station) => station,
+        Err(refusal) => return refuse(refusal),
+    };
+    protocol::send(&socket, &Greeting::Ok(()))?;
+
+    let mut profile = Profile::default();
+    loop {
+        match protocol::receive(&socket)? {
+            Request::Profile(next) => profile = *next,
+            Request::Run(job) => protocol::send(&socket, &station.run(&profile, &job))?,
+            // The job that it was meant for has ended.
+            Request::Stop | Request::Kill | Request::Pause | Request::Resume => {}
+        }
+    }
+}
+
+fn keep(worker: i32, mut orphans: Descendants) -> io::Result<()> {
+    block_signals_in_thread();
+    while rustix::process::waitpid(Pid::from_raw(worker), WaitOptions::UNTRACED)?
+        .is_some_and(|(_, it)| it.stopped())
+    {
+        process::send(worker, Signal::CONT);
+    }
+    kill_all(&mut orphans);
+    Ok(())
+}
+
+/// Returns whether all have gone. A process may fork while it is being listed, hence the rounds.
+fn kill_all(descendants: &mut Descendants) -> bool {
+    let began = Instant::now();
+    loop {
+        while next_child_event().is_some() {}
+        if !descendants.any() || began.elapsed() > KILL_LIMIT {
+            return !descendants.any();
+        }
+        descendants.list().iter().for_each(|process| process::send(process.pid, Signal::KILL));
+        std::thread::sleep(Duration::from_micros(500));
+    }
+}
+
+fn is_hang_up(cause: &io::Error) -> bool {
+    use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
+    matches!(cause.kind(), UnexpectedEof | BrokenPipe | ConnectionReset)
+}
+
+/// The first program of a traced test: it waits for the worker to attach, and then becomes the test.
+pub fn await_tracer(program: &std::ffi::OsStr, words: &[std::ffi::OsString]) -> u8 {
+    let is_untraced =
+        || std::fs::read_to_string("/proc/self/status").is_ok_and(|it| it.contains("TracerPid:\t0\n"));
+    while is_untraced() {
+        std::thread::sleep(Duration::from_micros(100));
+    }
+    let Some((name, arguments)) = words.split_first() else { return exit::USAGE };
+    let cause = std::process::Command::new(program).arg0(name).args(arguments).exec();
+    eprintln!("cannot run {}: {cause}", program.display());
+    127
+}

@@ -1,0 +1,165 @@
+//! What the runner and a worker say to each other, over the socket that is the worker's standard input.
+//!
+//! The socket is the worker's lifeline too: when it closes, the worker ends its test and then itself.
+
+use std::ffi::OsString;
+use std::io::{self, IoSlice, IoSliceMut, Read, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
+    SendFlags,
+};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::adapter::Protocol;
+use crate::case::{Exit, Invocation, Verdict};
+use crate::confine::{Confinement, Evidence, Refusal};
+use crate::names::Tool;
+use crate::policy::AnyPath;
+use crate::report::Finding;
+
+pub type Variables = Vec<(OsString, OsString)>;
+
+/// The runner's first message.
+#[derive(Serialize, Deserialize)]
+pub struct Hello {
+    pub confinement: Confinement,
+    /// Where the worker may make the folder that becomes its `/tmp`.
+    pub folder: AnyPath,
+    /// Counts the run's workers.
+    pub serial: u32,
+}
+
+/// The worker's first message.
+pub type Greeting = Result<(), Refusal>;
+
+#[derive(Serialize, Deserialize)]
+pub enum Request {
+    /// Holds for the jobs that follow.
+    Profile(Box<Profile>),
+    Run(Job),
+    /// Ends the running test as a timeout does.
+    Stop,
+    /// Ends it at once, and skips its teardown.
+    Kill,
+    Pause,
+    Resume,
+}
+
+/// What a family's tests have in common.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Profile {
+    pub family: String,
+    /// This program, under the name `tripline`.
+    pub program: AnyPath,
+    pub kept: Variables,
+    pub passed: Variables,
+    pub set: Variables,
+    pub git_config: Vec<u8>,
+    pub labs: Vec<Tool>,
+    pub in_pane: bool,
+    pub forbid_in_daemons: Vec<String>,
+    pub setup: Option<String>,
+    pub teardown: Option<String>,
+    /// How long processes get to end on their own before they count as leaked.
+    pub settle: Duration,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Job {
+    pub sandbox: AnyPath,
+    pub invocation: Invocation,
+    pub protocol: Protocol,
+    pub streams: Streams,
+    pub timeout: Option<Duration>,
+    /// Leaves the sandbox for the runner to keep or remove.
+    pub keep: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Streams {
+    #[default]
+    Captured,
+    /// Captured, and shown as it comes.
+    Echoed,
+    /// A command that lists tests: its standard output is kept whole, and it has no labs or set-up.
+    Listing,
+    /// The runner's own three.
+    Inherited,
+}
+
+/// The worker's answer to a job.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Outcome {
+    pub end: End,
+    /// Of a test that exited.
+    pub verdict: Option<Verdict>,
+    pub teardown_failure: Option<String>,
+    pub duration: Duration,
+    /// Its head and tail. Empty for a test of which there is nothing to say.
+    pub output: String,
+    pub listing: Vec<u8>,
+    pub findings: Vec<Finding>,
+    /// The commands of the processes that outlived the test.
+    pub leaks: Vec<String>,
+    /// Its findings have been moved to `findings`.
+    pub evidence: Evidence,
+    /// Something of this job could not be removed, so the worker must serve no other.
+    pub residue: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub enum End {
+    Exited(Exit),
+    TimedOut,
+    #[default]
+    Cancelled,
+    /// The test's own fault, or its family's: its program is missing, or its set-up failed.
+    NotStarted(String),
+    /// The machine's fault, such as a full disk. No later test would fare better.
+    Broken(String),
+    /// Made up by the runner when a worker dies.
+    WorkerLost,
+}
+
+pub fn send(mut socket: &UnixStream, message: &impl Serialize) -> io::Result<()> {
+    let mut frame = postcard::to_extend(message, vec![0; 4]).map_err(io::Error::other)?;
+    let length = u32::try_from(frame.len() - 4).map_err(io::Error::other)?;
+    frame[..4].copy_from_slice(&length.to_ne_bytes());
+    socket.write_all(&frame)
+}
+
+/// Reads no further than one message, so that `poll` tells whether there is another.
+pub fn receive<T: DeserializeOwned>(mut socket: &UnixStream) -> io::Result<T> {
+    let mut length = [0; 4];
+    socket.read_exact(&mut length)?;
+    let mut frame = vec![0; u32::from_ne_bytes(length) as usize];
+    socket.read_exact(&mut frame)?;
+    postcard::from_bytes(&frame).map_err(io::Error::other)
+}
+
+pub fn send_descriptor(socket: &UnixStream, descriptor: BorrowedFd) -> io::Result<()> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let descriptors = [descriptor];
+    let mut enclosed = SendAncillaryBuffer::new(&mut space);
+    enclosed.push(SendAncillaryMessage::ScmRights(&descriptors));
+    rustix::net::sendmsg(socket, &[IoSlice::new(&[0])], &mut enclosed, SendFlags::empty())?;
+    Ok(())
+}
+
+pub fn receive_descriptor(socket: &UnixStream) -> io::Result<OwnedFd> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut enclosed = RecvAncillaryBuffer::new(&mut space);
+    rustix::net::recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut enclosed, RecvFlags::empty())?;
+    let received = enclosed.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
+        _ => None,
+    });
+    // The copy is closed on exec, which not every system can ask for when receiving.
+    received.ok_or_else(|| io::Error::other("no descriptor came"))?.try_clone()
+}

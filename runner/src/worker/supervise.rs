@@ -1,0 +1,262 @@
+//! Waits for a job's processes, keeps their deadline, and ends them.
+
+use std::collections::HashSet;
+use std::io::{self, Read};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::process::{Pid, Signal};
+
+use super::capture::Capture;
+use super::protocol::{self, End, Request};
+use crate::case::Exit;
+use crate::confine::observer::Observer;
+use crate::confine::process::next_child_event;
+use crate::guard::daemons::Daemons;
+use crate::process::{self, Descendants, Process};
+
+/// Between TERM and KILL, for a test that has timed out.
+const GRACE: Duration = Duration::from_secs(5);
+const LEAK_GRACE: Duration = Duration::from_secs(1);
+/// A process that is still working, or waiting for a processor, may be on its way out.
+const BUSY_SETTLE_FACTOR: u32 = 8;
+/// Most tests end sooner, and are then read once instead of at each line. A pipe holds what they print.
+const UNREAD_AT_FIRST: Duration = Duration::from_millis(5);
+const LONGEST_WAIT: Duration = Duration::from_millis(250);
+const SHORT_WAIT: Duration = Duration::from_millis(5);
+
+/// What lasts from job to job.
+pub struct Senses {
+    pub socket: UnixStream,
+    pub child_signals: UnixStream,
+    pub descendants: Descendants,
+    pub observer: Option<Observer>,
+    /// The terminal that each test is given while it runs.
+    pub terminal: Option<OwnedFd>,
+}
+
+/// What the runner has asked for, in rising urgency.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Order {
+    Proceed,
+    Stop,
+    Kill,
+}
+
+pub struct Supervisor<'a> {
+    pub senses: &'a mut Senses,
+    pub capture: Capture,
+    pub daemons: Daemons,
+    pub order: Order,
+    /// The job's running time, less any pause.
+    pub elapsed: Duration,
+    last_tick: Instant,
+    last_look: Duration,
+    is_paused: bool,
+    leader: Option<(i32, Option<Exit>)>,
+}
+
+impl<'a> Supervisor<'a> {
+    pub fn new(senses: &'a mut Senses, capture: Capture, daemons: Daemons) -> Self {
+        let (order, elapsed, last_tick) = (Order::Proceed, Duration::ZERO, Instant::now());
+        Self {
+            senses,
+            capture,
+            daemons,
+            order,
+            elapsed,
+            last_tick,
+            last_look: elapsed,
+            is_paused: false,
+            leader: None,
+        }
+    }
+
+    /// Starts a process and waits for it. When its time is up, or the runner's order is `yields_to` or more
+    /// urgent, it is ended with all that it started. Processes of earlier steps, such as labs, are spared.
+    pub fn step(
+        &mut self,
+        start: impl FnOnce() -> io::Result<i32>,
+        limit: Option<Duration>,
+        yields_to: Order,
+    ) -> io::Result<End> {
+        let spared: HashSet<i32> = self.senses.descendants.list().iter().map(|process| process.pid).collect();
+        self.daemons.step_began(0);
+        let pid = start()?;
+        self.daemons.step_began(pid);
+        self.leader = Some((pid, None));
+        if let Some(observer) = self.senses.observer.as_ref().filter(|observer| observer.traces()) {
+            observer.attach(pid)?;
+        }
+        self.hand_over_terminal(pid);
+        let deadline = limit.map(|limit| self.elapsed.saturating_add(limit));
+        let end = loop {
+            self.wait(deadline.map_or(LONGEST_WAIT, |deadline| deadline.saturating_sub(self.elapsed)));
+            match self.leader {
+                Some((_, Some(exit))) => return Ok(End::Exited(exit)),
+                _ if self.order >= yields_to => break End::Cancelled,
+                _ if deadline.is_some_and(|deadline| self.elapsed >= deadline) => break End::TimedOut,
+                _ => {}
+            }
+        };
+        self.terminate(&spared, GRACE);
+        Ok(end)
+    }
+
+    /// The processes that are still there after time to end on their own, but for those that `excuse` picks.
+    pub fn survivors(
+        &mut self,
+        settle: Duration,
+        excuse: impl Fn(&[Process]) -> HashSet<i32>,
+    ) -> Vec<Process> {
+        let began = self.elapsed;
+        loop {
+            let mut left = self.senses.descendants.list();
+            let excused = excuse(&left);
+            left.retain(|process| !excused.contains(&process.pid));
+            let patience =
+                if left.iter().any(|process| process.is_busy) { settle * BUSY_SETTLE_FACTOR } else { settle };
+            if left.is_empty() || self.elapsed - began >= patience || self.order == Order::Kill {
+                return left;
+            }
+            self.wait(SHORT_WAIT * 4);
+        }
+    }
+
+    /// Ends every process of the job. Returns whether all have gone.
+    pub fn end_all(&mut self) -> bool {
+        if !self.senses.descendants.any() {
+            return true;
+        }
+        self.terminate(&HashSet::new(), LEAK_GRACE);
+        super::kill_all(&mut self.senses.descendants)
+    }
+
+    /// Lets the `env` guard see the processes that are running now.
+    pub fn look(&mut self) {
+        self.last_look = self.elapsed;
+        if self.daemons.is_armed() || Descendants::POLL.is_some() {
+            self.daemons.poll(&self.senses.descendants.list());
+        }
+    }
+
+    fn terminate(&mut self, spared: &HashSet<i32>, grace: Duration) {
+        let began = self.elapsed;
+        let mut has_warned = false;
+        while self.elapsed - began < grace + super::KILL_LIMIT {
+            let mut doomed = self.senses.descendants.list();
+            let spared = process::with_descendants(&doomed, spared.clone());
+            doomed.retain(|process| !spared.contains(&process.pid));
+            if doomed.is_empty() {
+                return;
+            }
+            let signals: &[Signal] = if self.order == Order::Kill || self.elapsed - began >= grace {
+                &[Signal::KILL]
+            } else if std::mem::replace(&mut has_warned, true) {
+                &[]
+            } else {
+                // A stopped process would not act on the first.
+                &[Signal::TERM, Signal::CONT]
+            };
+            signals
+                .iter()
+                .for_each(|signal| doomed.iter().for_each(|process| process::send(process.pid, *signal)));
+            self.wait(SHORT_WAIT);
+        }
+    }
+
+    /// Sleeps until something happens, and deals with it.
+    fn wait(&mut self, most: Duration) {
+        let interval = if self.daemons.is_armed() { Some(Daemons::POLL) } else { Descendants::POLL };
+        let reads_output = self.elapsed >= UNREAD_AT_FIRST;
+        let most = most.min(interval.unwrap_or(LONGEST_WAIT)).min(if reads_output {
+            LONGEST_WAIT
+        } else {
+            UNREAD_AT_FIRST
+        });
+        let mut watched = vec![PollFd::new(&self.senses.child_signals, PollFlags::IN)];
+        // A closed lifeline would be readable for ever.
+        watched.extend((self.order != Order::Kill).then(|| PollFd::new(&self.senses.socket, PollFlags::IN)));
+        let first_pipe = watched.len();
+        if reads_output {
+            watched.extend(
+                self.capture.reading_ends().map(|pipe| PollFd::from_borrowed_fd(pipe, PollFlags::IN)),
+            );
+        }
+        let was_interrupted =
+            rustix::event::poll(&mut watched, Timespec::try_from(most).ok().as_ref()).is_err();
+        let any = |watched: &[PollFd]| watched.iter().any(|it| !it.revents().is_empty());
+        let (has_children, has_request, has_output) = (
+            was_interrupted || any(&watched[..1]),
+            any(&watched[1..first_pipe]),
+            any(&watched[first_pipe..]),
+        );
+
+        self.tick();
+        if has_output {
+            self.capture.drain();
+        }
+        if has_children {
+            self.reap();
+        }
+        if has_request {
+            self.obey();
+        }
+        if interval.is_some_and(|interval| self.elapsed - self.last_look >= interval) {
+            self.look();
+        }
+    }
+
+    /// A wait that took far longer than it may means that everything was frozen, the test too.
+    pub fn tick(&mut self) {
+        let passed = std::mem::replace(&mut self.last_tick, Instant::now()).elapsed();
+        if !self.is_paused {
+            self.elapsed += passed.min(LONGEST_WAIT * 4);
+        }
+    }
+
+    fn reap(&mut self) {
+        let _ = (&self.senses.child_signals).read(&mut [0; 256]);
+        while let Some((pid, status)) = next_child_event() {
+            let leader = self.leader.as_mut().filter(|(leader, exit)| *leader == pid && exit.is_none());
+            match (libc::WIFSTOPPED(status), &self.senses.observer, leader) {
+                (true, Some(observer), _) if observer.traces() => observer.resume(pid, status),
+                // No shell is there to take the terminal back from a suspended command.
+                (true, _, Some(_)) if libc::WSTOPSIG(status) != libc::SIGSTOP => self.hand_over_terminal(pid),
+                (false, _, Some((_, exit))) if libc::WIFEXITED(status) => {
+                    *exit = Some(Exit::Code(libc::WEXITSTATUS(status)))
+                }
+                (false, _, Some((_, exit))) => *exit = Some(Exit::Signal(libc::WTERMSIG(status))),
+                _ => {}
+            }
+        }
+    }
+
+    fn obey(&mut self) {
+        match protocol::receive(&self.senses.socket) {
+            Ok(Request::Stop) => self.order = self.order.max(Order::Stop),
+            Ok(Request::Pause) => self.set_paused(true),
+            Ok(Request::Resume) => self.set_paused(false),
+            _ => (self.order, self.is_paused) = (Order::Kill, false),
+        }
+    }
+
+    fn set_paused(&mut self, is_paused: bool) {
+        self.is_paused = is_paused;
+        let signal = if is_paused { Signal::STOP } else { Signal::CONT };
+        // Twice, for what was forked during the first round.
+        for _ in 0..2 {
+            self.senses.descendants.list().iter().for_each(|process| process::send(process.pid, signal));
+        }
+    }
+
+    fn hand_over_terminal(&self, pid: i32) {
+        if let (Some(terminal), Some(group)) = (&self.senses.terminal, Pid::from_raw(pid)) {
+            let _ = crate::process::give_terminal(terminal, group);
+            // It may have touched the terminal already, and been stopped for that.
+            let _ = rustix::process::kill_process_group(group, Signal::CONT);
+        }
+    }
+}
