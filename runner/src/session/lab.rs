@@ -7,7 +7,6 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Address, DEFAULT, Refusal, Snapshot, driver, path_variable, sandbox, server};
@@ -15,9 +14,11 @@ use crate::error::{Context, Error, Result, exit};
 use crate::host::Host;
 use crate::names::Tool;
 use crate::report::SessionChange;
+use crate::stored::{self, Format};
 
 /// Starts every generated name, and so no session of the user's.
 const PREFIX: &str = "tl-lab-";
+const FORMAT: Format = Format { noun: "record of a lab", version: 1, most_mebibytes: 16 };
 
 pub struct Lab {
     tool: Tool,
@@ -29,6 +30,7 @@ pub struct Lab {
 /// The file that makes a session a lab.
 #[derive(Serialize, Deserialize)]
 struct Record {
+    version: u64,
     address: Address,
     guarded: Snapshot,
 }
@@ -49,9 +51,8 @@ impl Lab {
     }
 
     pub(super) fn new(host: &Host, tool: Tool, name: &str) -> Result<Self> {
-        let file = record_file(host, tool, name)?;
-        if file.exists() {
-            let Record { address, guarded } = read(&file)?;
+        if let Some(Record { address, guarded, .. }) = stored::read(&record_file(host, tool, name)?, FORMAT)?
+        {
             return Ok(Self { tool, address, guarded: Some(guarded) });
         }
         let root = driver(tool).root(host).ok_or_else(no_home)?;
@@ -124,7 +125,7 @@ impl Lab {
             return Err(Error::new(exit::TRIPPED, format!("{}: {cause}", self.tool))
                 .help("teardown could not show that it is unchanged; resume or stop its server first"));
         }
-        let record = Record { address: self.address.clone(), guarded };
+        let record = Record { version: FORMAT.version, address: self.address.clone(), guarded };
         write(&record_file(host, self.tool, &self.address.name)?, &record)
     }
 
@@ -227,11 +228,6 @@ fn no_home() -> Error {
     Error::setup("a lab needs a home directory").help("set HOME")
 }
 
-pub(super) fn read<T: DeserializeOwned>(file: &Path) -> Result<T> {
-    let read = || io::Result::Ok(serde_json::from_slice(&fs::read(file)?)?);
-    read().context(|| format!("cannot read {}", file.display()))
-}
-
 /// Writes a whole record or none, and never over another: of two who claim one name, one fails.
 pub(super) fn write(file: &Path, record: &impl Serialize) -> Result<()> {
     let write = || {
@@ -242,4 +238,21 @@ pub(super) fn write(file: &Path, record: &impl Serialize) -> Result<()> {
         draft.persist_noclobber(file).map(drop).map_err(|failure| failure.error)
     };
     write().context(|| format!("cannot write {}", file.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::session::tests::host;
+
+    #[test]
+    fn a_record_from_a_newer_tripline_is_refused() {
+        let sandbox = tempfile::tempdir().unwrap();
+        let host = host(&[("TRIPLINE_SANDBOX", sandbox.path().to_str().unwrap())]);
+        write(&record_file(&host, Tool::Tmux, "a").unwrap(), &serde_json::json!({ "version": 2 })).unwrap();
+
+        let refusal = Lab::find(&host, None, "a").err().unwrap();
+
+        assert!(refusal.message.contains("version 2, newer"), "{}", refusal.message);
+    }
 }

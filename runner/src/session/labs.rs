@@ -30,7 +30,7 @@ pub fn start(host: &Host, tools: &[Tool], in_pane: bool) -> Result<Vec<(String, 
 /// Compares each stand-in, then stops all of the tools' servers in the sandbox.
 pub fn finish(host: &Host, tools: &[Tool]) -> Result<Vec<Finding>> {
     let findings = side_by_side(tools, |&tool| {
-        let finding = match lab::read::<StandIn>(&record(host, tool)?) {
+        let finding = match read_stand_in(&record(host, tool)?) {
             Ok(stand_in) => stand_in.check(host),
             Err(error) => {
                 let detail = format!("the stand-in {tool} session cannot be compared: {}", error.message);
@@ -87,6 +87,11 @@ fn is_in_sandbox(host: &Host, path: &Path) -> bool {
 
 fn record(host: &Host, tool: Tool) -> Result<PathBuf> {
     Ok(lab::state_directory(host)?.join(format!("{tool}-stand-in.json")))
+}
+
+fn read_stand_in(file: &Path) -> Result<StandIn> {
+    let read = || std::io::Result::Ok(serde_json::from_slice(&std::fs::read(file)?)?);
+    read().context(|| format!("cannot read {}", file.display()))
 }
 
 #[cfg(test)]
