@@ -8,14 +8,14 @@ set -euo pipefail
 # check NAME COMMAND...: one TAP line, and after a failure what the command printed.
 # `set -e` does not hold inside COMMAND, so a function joins its steps with `&&`.
 check() {
-  local name=$1 log
-  shift
-  log=$(mktemp)
-  if ("$@") > "$log" 2>&1; then
-    echo "ok - $name"
+  # COMMAND sees this function's variables, so it has no others.
+  local check_log
+  check_log=$(mktemp)
+  if ("${@:2}") > "$check_log" 2>&1; then
+    echo "ok - $1"
   else
-    echo "not ok - $name"
-    sed 's/^/# /' "$log"
+    echo "not ok - $1"
+    sed 's/^/# /' "$check_log"
   fi
 }
 
