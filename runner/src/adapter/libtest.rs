@@ -8,6 +8,9 @@ use super::failure;
 use super::lines::{number, text};
 use crate::case::{Exit, Verdict};
 
+/// The name of the one test of a `main` that lists none.
+pub const WHOLE: &str = "main";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Harness {
     /// libtest itself, which always says how many tests it runs.
@@ -28,6 +31,16 @@ pub fn list_args(only_ignored: bool) -> Vec<OsString> {
 
 pub fn run_args(name: &str, ignored: bool) -> impl Iterator<Item = OsString> {
     ["--exact", name, "--nocapture"].into_iter().chain(ignored.then_some("--ignored")).map(Into::into)
+}
+
+/// The variables of nextest's that differ from one test process to the next.
+pub fn attempt_variables(args: &[OsString], slot: usize, attempt: u32) -> [(OsString, OsString); 3] {
+    let name = args.iter().skip_while(|arg| *arg != "--exact").nth(1);
+    [
+        ("NEXTEST_TEST_NAME".into(), name.cloned().unwrap_or_else(|| WHOLE.into())),
+        ("NEXTEST_TEST_GLOBAL_SLOT".into(), slot.to_string().into()),
+        ("NEXTEST_ATTEMPT".into(), attempt.to_string().into()),
+    ]
 }
 
 /// The names in a listing. Other lines, such as a constructor's greeting, are passed over.

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant, SystemTime};
 use super::attribute::Suspects;
 use super::signals::{self, Notice};
 use super::{Engine, Means, hints, judge};
+use crate::adapter::{Protocol, libtest};
 use crate::case::{Action, Exit, TestCase};
 use crate::confine::Touch;
 use crate::error::{Result, exit};
@@ -252,9 +253,16 @@ impl Running<'_, '_> {
             self.compare_unattributed()?;
         }
         let (sandbox, options) = (self.engine.rig.directory.next_sandbox(), &self.engine.options);
+        let slot = (0..).find(|slot| self.flights.values().all(|flight| flight.slot != *slot)).unwrap_or(0);
+        let mut invocation = invocation.clone();
+        if let Protocol::Libtest(_) = protocol {
+            let attempt = self.earlier.get(&test).map_or(0, |earlier| earlier.failures) + 1;
+            let variables = libtest::attempt_variables(&invocation.args, slot, attempt);
+            std::sync::Arc::make_mut(&mut invocation.env).extend(variables);
+        }
         let job = Job {
             sandbox: sandbox.clone().into(),
-            invocation: invocation.clone(),
+            invocation,
             protocol: protocol.clone(),
             streams: options.streams,
             timeout: family.timeout,
@@ -262,7 +270,6 @@ impl Running<'_, '_> {
         };
         link.submit(&setting.profile, job);
         self.engine.rig.pool.await_outcome(test, link);
-        let slot = (0..).find(|slot| self.flights.values().all(|flight| flight.slot != *slot)).unwrap_or(0);
         self.flights.insert(test, Flight { sandbox, slot, began: Instant::now(), slow_notices: 0 });
         self.reporter.report(Event::TestStarted { id: &case.id, family: &family.name });
         Ok(true)

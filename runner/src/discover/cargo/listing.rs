@@ -14,9 +14,6 @@ use crate::discover::{Discovered, RunIgnored, Variables, files, invocation, list
 use crate::error::{Error, Result, exit};
 use crate::registry::FamilyId;
 
-/// The name of the one test of a `main` that lists none.
-const WHOLE: &str = "main";
-
 pub fn list(cargo: &Cargo, lister: &mut dyn Lister, found: &mut Discovered) -> Result<()> {
     let suites = cargo.builds.iter().flat_map(|build| build.suites.iter().map(move |suite| (build, suite)));
     let mut asked: Vec<Asked> = suites.map(|(build, suite)| Asked::new(cargo, build, suite)).collect();
@@ -126,7 +123,7 @@ impl<'a> Asked<'a> {
         let mut harness = suite.harness;
         if harness == Some(Harness::Custom) && self.tests.is_empty() {
             harness = Some(Harness::Whole);
-            self.tests.insert(WHOLE.to_owned(), false);
+            self.tests.insert(libtest::WHOLE.to_owned(), false);
         }
         let mut variables: HashMap<FamilyId, Variables> = HashMap::new();
         for (name, &ignored) in &self.tests {
