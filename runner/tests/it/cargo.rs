@@ -1,0 +1,132 @@
+//! Cargo families.
+
+use crate::support::{Report, World};
+
+const RUST: &str = "[family.rust]\nkind = 'cargo'\n";
+const MANIFEST: &str = "[package]\nname = 'one'\nedition = '2021'\n";
+
+/// The workspace in `cargo_workspace.txt`, where a line `-- PATH` starts each file.
+fn workspace(registry: &str) -> World {
+    let world = World::new(registry, &[]);
+    for part in concat!("\n", include_str!("cargo_workspace.txt")).split("\n-- ").skip(1) {
+        let (path, text) = part.split_once('\n').unwrap();
+        world.write(path, text);
+    }
+    world
+}
+
+fn one_crate(registry: &str, source: &str) -> World {
+    let world = World::new(registry, &[]);
+    world.write("Cargo.toml", MANIFEST);
+    world.write("src/lib.rs", source);
+    world
+}
+
+fn verdicts(report: &Report) -> Vec<String> {
+    let line = |test: &serde_json::Value| ["status", "id"].map(|key| test[key].as_str().unwrap()).join(" ");
+    report.tests().iter().map(line).collect()
+}
+
+#[test]
+fn every_kind_of_target_gets_its_verdict() {
+    let expected = [
+        "pass app tests::unit",
+        "fail app tests::unit_with_a_longer_name",
+        "pass app::bin/my-app in_program",
+        "fail app::custom vanishes",
+        "pass app::custom with spaces",
+        "pass app::doc app/src/lib.rs - two (line 1)",
+        "fail app::doc app/src/lib.rs - two (line 11)",
+        "pass app::doc app/src/lib.rs - two (line 15)",
+        "skip app::doc app/src/lib.rs - two (line 7)",
+        "fail app::it does_not_panic",
+        "skip app::it ignored",
+        "pass app::it panics",
+        "pass app::it program",
+        "pass app::it variables",
+        "pass app::plain main",
+        "pass macros finds_the_shared_standard_library",
+        "pass user finds_the_library",
+    ];
+    let world = workspace(RUST);
+    assert_eq!(verdicts(&world.test("", 100)), expected);
+    assert_eq!(verdicts(&world.test("--run-ignored only", 100)), ["fail app::it ignored"]);
+    assert_eq!(verdicts(&world.test("-p user", 0)), ["pass user finds_the_library"]);
+    world.tripline("test -p usr", 2).says(&["no package `usr`", "`user`"]);
+}
+
+#[test]
+fn families_pick_by_package_target_and_name() {
+    let picking = "[family.unit]\nkind = 'cargo'\npackages = ['app']\ntargets = ['lib', 'example:*']\nexclude = ['*longer*']\n";
+    let world = workspace(picking);
+    assert_eq!(world.sh("tripline test --list"), "app tests::unit\napp::example/demo in_example\n");
+    world
+        .tripline("test --check-coverage", 96)
+        .says(&["unit_with_a_longer_name is in no family", "macros finds_the"]);
+
+    world.registry(&format!("{picking}{RUST}"));
+    world.tripline("test --family unit --list", 96).says(&["app tests::unit is in two families"]);
+
+    let rest = "remainder = true\npackages = ['!user']\ntargets = ['!doc']\nexclude = ['app::custom *']\n";
+    world.registry(&format!("{picking}{RUST}{rest}"));
+    world.tripline("test --check-coverage", 0);
+    let listed = world.sh("tripline test --family rust --list");
+    assert!(listed.contains("app tests::unit_with_a_longer_name\n"), "{listed}");
+    assert!(!["unit\n", "user", "::doc", "::custom"].iter().any(|part| listed.contains(part)), "{listed}");
+
+    world.registry(&format!("{RUST}targets = ['!doc', '!test:gone']\n"));
+    world.tripline("test --check-coverage", 96).says(&["families.toml:4: `!test:gone` matches nothing"]);
+}
+
+#[test]
+fn a_build_with_other_features_keeps_its_own_programs() {
+    let family = "kind = 'cargo'\npackages = ['app']\ntargets = ['test:it', 'test:needs_extra']\n";
+    let world = workspace(&format!(
+        "[family.plain]\n{family}tests = ['* program']\n[family.extra]\n{family}tests = ['*extra']\nfeatures = ['extra']"
+    ));
+    let expected = ["pass app::it program", "pass app::it program_with_extra", "pass app::needs_extra extra"];
+    assert_eq!(verdicts(&world.test("", 0)), expected);
+}
+
+#[test]
+fn the_build_sees_the_callers_variables_and_the_test_does_not() {
+    let source = r#"#[test] fn sees() {
+        assert_eq!(env!("AT_BUILD"), "yes");
+        assert!(std::env::var("AT_BUILD").is_err());
+        assert_eq!(["BY_RUNNER", "TZ"].map(|name| std::env::var(name).unwrap()), ["yes", "UTC"]);
+        assert!(!cfg!(debug_assertions) && std::env::current_exe().unwrap().iter().any(|part| part == "elsewhere"));
+    }"#;
+    let mut world = one_crate(&format!("{RUST}profile = 'release'"), source);
+    world.write(
+        ".cargo/config.toml",
+        "[env]\nTZ = 'Pacific/Apia'\n[target.'cfg(unix)']\nrunner = 'env BY_RUNNER=yes'\n",
+    );
+    world.set("AT_BUILD", "yes");
+    world.set("TZ", "UTC");
+    world.run("cd src && tripline test --target-dir ../../elsewhere").exits(0).says(&["1 passed"]);
+}
+
+#[test]
+fn a_failed_build_exits_101_unless_a_gate_excuses_it() {
+    let world = one_crate(RUST, "compile_error!(\"not yet\");");
+    world.tripline("test", 101).says(&["not yet", "family `rust`"]);
+    world.registry(&format!("{RUST}requires = ['no-such-tool']"));
+    assert_eq!(verdicts(&world.test("", 0)), ["skip rust"]);
+    world.registry(&format!("{RUST}manifest = 'gone/Cargo.toml'"));
+    world.tripline("test", 96).says(&["families.toml:2", "gone/Cargo.toml"]);
+}
+
+#[test]
+fn listing_is_sandboxed() {
+    let world = one_crate(RUST, "");
+    world.write("Cargo.toml", &format!("{MANIFEST}[[test]]\nname = 'own'\nharness = false\n"));
+    world.write(
+        "tests/own.rs",
+        r#"fn main() {
+            std::fs::write(std::env::var("HOME").unwrap() + "/listed", "").unwrap();
+            if !std::env::args().any(|arg| arg == "--ignored") { println!("a: test") }
+        }"#,
+    );
+    assert_eq!(world.sh("tripline test --list"), "one::own a\n");
+    assert!(!world.home.join("listed").exists());
+}

@@ -1,0 +1,97 @@
+//! `tripline init`.
+
+use crate::support::World;
+
+fn project(files: &[(&str, &str)]) -> World {
+    let world = World::new("", &[]);
+    world.sh("git rm -q families.toml");
+    files.iter().for_each(|(path, text)| world.write(path, text));
+    world
+}
+
+#[test]
+fn it_takes_shell_tests_and_leaves_their_tools() {
+    let world = project(&[
+        ("tests/a.test.sh", ". \"$(dirname \"$0\")/test_shared.sh\"\n"),
+        ("tests/test_b.sh", "true\n"),
+        ("tests/test_shared.sh", "shared() { :; }\n"),
+        ("tests/test_helper.sh", "helper() { :; }\n"),
+        ("tests/make-fixture.sh", "false\n"),
+        ("tests/fixtures/c.test.sh", "false\n"),
+        ("tests/[odd] \"name\"/d.test.sh", "true\n"),
+        ("tests/pane.test.sh", "tmux new-session -d\n"),
+        ("scripts/test-deploy.sh", "false\n"),
+        ("Makefile", "test:\n\tfalse\n"),
+    ]);
+    world.tripline("init", 0);
+    world.tripline("test --check-coverage", 0);
+    let expected = "tests/[odd] \"name\"/d.test.sh\ntests/a.test.sh\ntests/test_b.sh\n";
+    assert_eq!(world.sh("tripline test --list --family shell"), expected);
+    assert_eq!(world.sh("tripline test --list --exclude-family shell"), "tests/pane.test.sh\n");
+    assert!(world.read("families.toml").contains("requires = [\"tmux\"]"));
+    world.tripline("test --family shell", 0);
+}
+
+#[test]
+fn without_a_naming_rule_it_takes_the_scripts_of_the_test_folder() {
+    let world = project(&[("test/login.sh", "true\n"), ("test/run-all.sh", "false\n"), ("test/lib.sh", "")]);
+    world.tripline("init", 0);
+    world.tripline("test --check-coverage", 0);
+    assert_eq!(world.sh("tripline test --list"), "test/login.sh\n");
+}
+
+#[test]
+fn it_follows_pytests_configuration_and_passes_over_vendored_bats() {
+    let world = project(&[
+        ("setup.cfg", "[tool:pytest]\ntestpaths =\n    checks\npython_files = check_*.py\n"),
+        ("checks/deep/check_a.py", "def test_a(): pass\n"),
+        ("other/check_b.py", "def test_b(): pass\n"),
+        ("test/a.bats", ""),
+        ("test/test_helper/bats-assert/test/b.bats", ""),
+    ]);
+    world.tripline("init", 0).says(&["pytest, bats"]);
+    let registry = world.read("families.toml");
+    let globs: Vec<_> = registry.lines().filter(|line| line.starts_with("tests = ")).collect();
+    assert_eq!(globs, [r#"tests = ["checks/**/check_*.py"]"#, r#"tests = ["test/*.bats"]"#]);
+}
+
+#[test]
+fn it_falls_back_on_the_projects_own_command() {
+    for (file, text, family) in [
+        ("Makefile", "check test: all\n\ttrue\n", "make\n"),
+        ("package.json", r#"{"scripts": {"test": "node --test"}}"#, "npm\n"),
+        ("go.mod", "module app\n", "go\n"),
+    ] {
+        let world = project(&[(file, text)]);
+        world.tripline("init", 0);
+        assert_eq!(world.sh("tripline test --list"), family);
+    }
+}
+
+#[test]
+fn it_leaves_out_what_cargo_does_not_build_by_default() {
+    let world = project(&[
+        (
+            "rust/Cargo.toml",
+            "[workspace]\nmembers = ['a', 'firmware']\ndefault-members = ['a']\nresolver = '2'\n",
+        ),
+        ("rust/a/Cargo.toml", "[package]\nname = 'a'\nedition = '2021'\n"),
+        ("rust/a/src/lib.rs", "#[test] fn works() {}"),
+        ("rust/firmware/Cargo.toml", "[package]\nname = 'firmware'\nedition = '2021'\n"),
+        ("rust/firmware/src/lib.rs", "compile_error!(\"not for this platform\");"),
+    ]);
+    world.tripline("init", 0);
+    world.tripline("test --check-coverage", 0).says(&["1 test"]);
+}
+
+#[test]
+fn it_writes_nothing_over_a_registry_or_without_tests() {
+    let world = project(&[("package.json", r#"{"scripts": {"test": "echo \"Error: no test specified\""}}"#)]);
+    world.tripline("init", 4).says(&["found no tests"]);
+    assert!(!world.root.join("families.toml").exists());
+
+    world.write("tests/a.test.sh", "true\n");
+    world.write("families.toml", "mine");
+    world.tripline("init", 96).says(&["already exists"]);
+    assert_eq!(world.read("families.toml"), "mine");
+}

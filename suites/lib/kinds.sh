@@ -1,0 +1,26 @@
+# shellcheck shell=bash
+# Projects whose tests belong to another runner.
+. suites/lib/developer.sh
+
+# put FILE: writes standard input to that file of the project.
+put() {
+  mkdir -p "$(dirname "$project/$1")"
+  cat > "$project/$1"
+}
+
+# register LINE...: makes the lines the project's registry, and commits everything.
+register() {
+  printf '%s\n' 'version = 1' "$@" | put families.toml
+  git -C "$project" add -A
+  git -C "$project" commit -q --allow-empty -m 'Register the tests'
+}
+
+# verdict ID FAMILY STATUS: checks one test of the last guarded run.
+verdict() {
+  check "$1: $3" reports "\"id\":\"${1// /}\",\"family\":\"$2\",\"status\":\"$3\""
+}
+
+# listed [FLAG...]: the ids of the project's tests.
+listed() {
+  as_developer "$TRIPLINE" test --list "$@"
+}
