@@ -1,7 +1,6 @@
 //! Decides whether this machine meets a family's gates.
 
 use std::collections::HashMap;
-use std::ffi::OsString;
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -13,23 +12,9 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use crate::host::{Environment, Host};
 use crate::names::Layers;
 use crate::registry::{Family, Gate, VersionBound};
-use crate::sandbox::variables;
+use crate::sandbox::{environment, variables};
 
 const TIME_LIMIT: Duration = Duration::from_secs(10);
-
-/// Where version managers look when their variable is unset. Their shims fail under an empty HOME.
-const TOOLCHAIN_HOMES: &[(&str, &str)] = &[
-    ("RUSTUP_HOME", ".rustup"),
-    ("CARGO_HOME", ".cargo"),
-    ("PYENV_ROOT", ".pyenv"),
-    ("PYTHONUSERBASE", ".local"),
-    ("RBENV_ROOT", ".rbenv"),
-    ("NVM_DIR", ".nvm"),
-    ("VOLTA_HOME", ".volta"),
-    ("ASDF_DATA_DIR", ".asdf"),
-    ("MISE_DATA_DIR", ".local/share/mise"),
-    ("MISE_CONFIG_DIR", ".config/mise"),
-];
 
 pub struct Gates {
     host: Host,
@@ -142,20 +127,11 @@ impl Gates {
     }
 
     fn environment(&self, scratch: &Path) -> std::io::Result<Environment> {
-        let mut env = self.host.env.clone();
-        env.retain(|name, _| variables::is_kept(name));
-        for (name, folder) in TOOLCHAIN_HOMES {
-            if let Some(real) = self.host.home().map(|home| home.join(folder)).filter(|path| path.is_dir()) {
-                env.entry(name.into()).or_insert(real.into());
-            }
-        }
-        for (name, folder) in variables::DIRECTORIES {
+        for (_, folder) in variables::DIRECTORIES {
             std::fs::create_dir_all(scratch.join(folder))?;
-            env.insert(name.into(), scratch.join(folder).into());
         }
-        env.extend(
-            variables::FIXED.iter().map(|(name, value)| (OsString::from(name), OsString::from(value))),
-        );
+        let mut env = environment::kept(&self.host);
+        env.extend(environment::of_sandbox(scratch));
         Ok(env)
     }
 }

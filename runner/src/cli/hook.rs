@@ -46,7 +46,7 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
     match args.action {
         Action::Install { command, test_flags } => {
             check_flags(&test_flags)?;
-            print(hook::install(host, &Registry::load(host, registry)?, command.as_deref(), &test_flags)?)
+            print(hook::install(host, &invoked.load_registry()?, command.as_deref(), &test_flags)?)
         }
         Action::Uninstall => {
             let registry = Registry::locate(&host.cwd, registry);

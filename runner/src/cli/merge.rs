@@ -47,7 +47,7 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
 
 /// Fails before anything is written.
 fn current_timings(invoked: &Invoked) -> Result<(Registry, Timings)> {
-    let registry = Registry::load(&invoked.host, invoked.registry.as_deref())?;
+    let registry = invoked.load_registry()?;
     let timings = Timings::load(&registry)?;
     atomic::check_writable(&Timings::path(&registry))?;
     Ok((registry, timings))

@@ -106,6 +106,7 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
     let mut report = project.starter.engine()?.run(&plan.tests, &project.unmet, &mut reporter)?.report;
 
     report.problems.extend(forbidden_skips(&report, &args.fail_on_gate_skip, &plan, &registry));
+    report.problems.extend(plan.unlisted(&registry, &project.unmet));
     let took = began.elapsed().as_millis();
     if let Some(most) = args.max_wall_ms.filter(|most| took > u128::from(*most)) {
         let detail = format!("the run took {took} ms, and --max-wall-ms is {most}");

@@ -11,10 +11,13 @@ mod selection;
 mod shard;
 mod term;
 
+use std::collections::BTreeMap;
+
 use crate::case::TestCase;
+use crate::error::exit;
 use crate::names::Layers;
-use crate::registry::FamilyId;
-use crate::report::PlanStamp;
+use crate::registry::{FamilyId, Registry};
+use crate::report::{PlanStamp, Problem};
 pub use coverage::check_coverage;
 pub use matrix::{matrix_github, matrix_json};
 pub use paths::{FileGlobs, TestFiles, relative};
@@ -36,6 +39,25 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// The required families that this machine may have failed to list, and of which no test here would skip.
+    /// Another machine counts on this shard to run some of their tests.
+    pub fn unlisted(&self, registry: &Registry, unmet: &BTreeMap<FamilyId, String>) -> Vec<Problem> {
+        let is_whole = self.stamp.lanes.iter().all(|lane| !lane.narrowed);
+        let is_unlisted = |id: FamilyId| {
+            self.required.contains(&id)
+                && shard::list_hangs_on_gate(&registry.families[id])
+                && !self.tests.iter().any(|case| case.family == id)
+        };
+        let problem = |(id, why): (&FamilyId, &String)| Problem {
+            exit_code: exit::FAILED,
+            detail: format!(
+                "family `{}` of a required lane cannot run here: {why}",
+                registry.families[*id].name
+            ),
+        };
+        unmet.iter().filter(|(id, _)| is_whole && is_unlisted(**id)).map(problem).collect()
+    }
+
     /// Records that discovery itself left tests out, as `--package` makes it.
     pub fn mark_narrowed(&mut self) {
         self.stamp.whole_families.clear();

@@ -142,7 +142,7 @@ impl Selection {
         let mut stamps = Vec::new();
         for (lane, asked) in self.lanes(registry) {
             let shards = shard::split(registry, lane, cases, timings);
-            let mut narrowed = lane.families.iter().any(|id| !self.needed[*id]);
+            let mut narrowed = lane.families.iter().any(|id| !self.needed[*id] || !self.admitted[*id]);
             for at in asked.iter().flat_map(|shard| &shards[shard.number - 1]) {
                 in_shards[*at] = true;
                 narrowed |= !chosen[*at];

@@ -103,7 +103,7 @@ pub fn split(registry: &Registry, lane: &Lane, cases: &[TestCase], timings: &Tim
     shards
 }
 
-fn list_hangs_on_gate(family: &Family) -> bool {
+pub fn list_hangs_on_gate(family: &Family) -> bool {
     matches!(family.kind, Kind::Cargo | Kind::Pytest | Kind::Bats) && !family.gates().is_empty()
 }
 

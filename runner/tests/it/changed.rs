@@ -1,0 +1,94 @@
+//! `tripline test --changed`.
+
+use crate::repo::{EVERYTHING, REGISTRY, Repo, UNIT};
+
+const LIST: &str = "tripline test --list --changed";
+
+#[test]
+fn maps_each_kind_of_change() {
+    let repo = Repo::new(REGISTRY);
+    for (change, expected) in [
+        ("true", ""),
+        ("echo >> src/code", UNIT),
+        ("echo >> src/code; commit", UNIT),
+        ("echo >> src/code; git add -A; echo true > src/code", UNIT),
+        ("echo >> src/code; commit; echo true > src/code", UNIT),
+        ("mkdir src/new; touch 'src/new/é \"x\"'; cd tests", UNIT),
+        ("rm bin/tool", "tests/slow-a.sh"),
+        ("git mv bin/tool tool.md; commit", "tests/slow-a.sh"),
+        ("echo >> tests/unit-b.sh", "tests/unit-b.sh"),
+        ("git mv tests/unit-b.sh tests/unit-c.sh", "tests/unit-c.sh"),
+        ("rm tests/unit-b.sh", ""),
+        ("mkdir -p docs/x; touch docs/x/page README.md", ""),
+        (r#"echo '{"version": 1, "families": {}}' > families.timings.json"#, ""),
+        ("touch tests/lib.sh", EVERYTHING),
+        ("echo >> families.toml", EVERYTHING),
+        ("git checkout -q --orphan unrelated; git commit -qm other", EVERYTHING),
+        ("git checkout -q main; echo >> src/code; commit; git checkout -q topic", ""),
+    ] {
+        let fresh = "git reset -q --hard; git clean -qfd; git checkout -q -B topic main";
+        assert_eq!(repo.listed(&format!("{fresh}; {change}; {LIST}")), expected, "after {change}");
+    }
+}
+
+#[test]
+fn says_why_it_chose_each_family() {
+    let repo = Repo::new(REGISTRY);
+    repo.says("tripline test --changed", 0, &["0 files changed", "no test to run"]);
+    let reasons = ["unit: its `changed-by` matches src/code", "slow: its tests changed in tests/slow-a.sh"];
+    repo.says("echo >> src/code; echo >> tests/slow-a.sh; tripline test --changed", 0, &reasons);
+    repo.says("touch Makefile; tripline test --changed", 0, &["nothing maps Makefile"]);
+    assert_eq!(repo.listed(&format!("{LIST} --exclude-family slow")), UNIT);
+}
+
+#[test]
+fn names_a_missing_base_and_selects_everything_in_a_shallow_clone() {
+    let repo = Repo::new(REGISTRY);
+    repo.says("tripline test --changed --base nope", 2, &["`nope`"]);
+    repo.says("tripline test --changed --base=--output=x", 2, &["no commit"]);
+    repo.sh(r#"git checkout -q -b topic; echo >> src/code; commit; git clone -q --depth 1 "file://$PWD" ci"#);
+    repo.says("cd ci; tripline test --changed --base main", 2, &["shallow", "fetch-depth"]);
+    repo.sh("cd ci; git fetch -q --depth 1 origin main:refs/remotes/origin/main");
+    repo.says("cd ci; tripline test --changed --base main", 2, &["did you mean `origin/main`?"]);
+    repo.says("cd ci; tripline test --changed --base origin/main", 0, &["--unshallow", "slow"]);
+    repo.says("git branch -m main trunk; tripline test --changed", 2, &["--base"]);
+    repo.says("rm -rf .git; tripline test --changed", 96, &["needs a git repository"]);
+    assert_eq!(repo.listed(&format!("git init -q; {LIST}")), EVERYTHING);
+}
+
+#[test]
+fn a_registry_in_a_subfolder_sees_changes_beside_it() {
+    let repo = Repo::new(&REGISTRY.replace("\"bin/\"", "\"../bin/\""));
+    repo.sh("mkdir sub; git mv families.toml tests src sub; commit");
+    assert_eq!(repo.listed(&format!("echo >> bin/tool; cd sub; {LIST}")), "tests/slow-a.sh");
+    assert_eq!(repo.listed(&format!("commit; cd sub; echo >> src/code; {LIST}")), UNIT);
+}
+
+#[test]
+fn follows_cargos_reverse_dependencies() {
+    let repo = Repo::new(&format!("{REGISTRY}[family.rust]\nkind = 'cargo'\ntargets = 'lib'\n"));
+    // `top` needs `user`, which needs `base`. Only the tests of `tester` need `base`, and `far` needs `tester`.
+    repo.sh(r#"
+        package() {
+            mkdir -p "$1/src"; echo '#[test] fn t() {}' > "$1/src/lib.rs"
+            printf '[package]\nname = "%s"\nedition = "2021"\n%s\n%s\n' "$2" "$3" "$4" > "$1/Cargo.toml"
+        }
+        package base base
+        package user user [dependencies] 'base.path = "../base"'
+        package tester tester [dev-dependencies] 'base.path = "../base"'
+        package far far [dependencies] 'tester.path = "../tester"'
+        package . top [dependencies] 'user.path = "user"'
+        printf '[workspace]\nmembers = ["far"]\n' >> Cargo.toml
+        echo target > .gitignore; cargo generate-lockfile -q --offline; commit"#);
+    for (change, expected) in [
+        ("echo >> base/src/lib.rs", "base t tester t top t user t"),
+        ("touch user/data.txt", "top t user t"),
+        ("mkdir base/tests; touch base/tests/data.txt", "base t"),
+        ("echo '# x' >> Cargo.toml", "base t far t tester t top t user t"),
+        ("echo >> tests/unit-a.sh", "tests/unit-a.sh"),
+        ("touch Makefile", &format!("base t far t tester t {EVERYTHING} top t user t")),
+    ] {
+        let listed = repo.listed(&format!("git reset -q --hard; git clean -qfd; {change}; {LIST}"));
+        assert_eq!(listed, expected, "after {change}");
+    }
+}

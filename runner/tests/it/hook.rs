@@ -1,0 +1,117 @@
+//! `tripline hook`, through real pushes to a repository beside the project.
+
+use crate::repo::{REGISTRY, Repo};
+
+const BREAK: &str = "echo false > tests/unit-a.sh";
+const MEND: &str = "echo true > tests/unit-a.sh";
+
+fn hooked() -> Repo {
+    let repo = Repo::new(REGISTRY);
+    repo.sh("git init -q --bare ~/remote; git remote add origin ~/remote; git push -qu origin main");
+    repo.sh("tripline hook install");
+    repo
+}
+
+#[test]
+fn tests_the_commit_and_not_the_work_tree() {
+    let repo = hooked();
+    repo.says(&format!("{BREAK}; commit; git push"), 1, &["tests/unit-a.sh", "--no-verify"]);
+    repo.says(&format!("{MEND}; git push"), 1, &["a checkout of its own", "tests/unit-a.sh"]);
+    repo.says("echo 'test -e notes.md' > tests/unit-a.sh; commit; touch notes.md; git push", 1, &["unit-a"]);
+    repo.sh(&format!("commit; {BREAK}; git push"));
+    assert_eq!(repo.sh("git status --porcelain; git worktree list | grep -c ."), " M tests/unit-a.sh\n1");
+}
+
+#[test]
+fn tests_only_what_the_remote_lacks() {
+    let repo = hooked();
+    repo.sh(&format!("{BREAK}; commit; git push --no-verify"));
+    repo.sh("echo >> bin/tool; commit; git push");
+    repo.sh("git checkout -qb topic; echo >> bin/tool; commit; git push origin topic");
+    repo.says("git tag -am v1 v1; git push origin v1", 0, &["already has tags/v1"]);
+    repo.says("git push origin :topic", 0, &["nothing was tested"]);
+    repo.says("git notes add -m x; git push origin refs/notes/commits", 0, &["has no families.toml"]);
+    repo.sh("git tag blob HEAD:bin/tool; git push origin blob");
+    repo.says("git init -q --bare ~/new; git push ~/new topic", 1, &["tests/unit-a.sh"]);
+}
+
+#[test]
+fn one_red_ref_stops_a_push_of_several() {
+    let repo = hooked();
+    repo.sh(&format!(
+        "git checkout -qb red; {BREAK}; commit; git checkout -q main; echo >> src/code; commit"
+    ));
+    repo.says("git push origin main red", 1, &["testing main", "testing red", "did not pass"]);
+    repo.says("git push origin 'red^{/change}:refs/heads/x'", 1, &["tests/unit-a.sh"]);
+    repo.sh("git push origin main");
+}
+
+#[test]
+fn a_forced_push_over_an_unfetched_commit_is_tested() {
+    let repo = hooked();
+    repo.sh("git clone -q ~/remote ~/other; cd ~/other; touch x.md; commit; git push -q");
+    repo.says(&format!("{BREAK}; commit; git push --force"), 1, &["tests/unit-a.sh"]);
+}
+
+#[test]
+fn works_from_a_linked_work_tree_with_the_registry_in_a_subfolder() {
+    let repo = hooked();
+    repo.sh(r#"mkdir "it's"; git mv families.toml tests src bin "it's"; commit; git push --no-verify"#);
+    repo.sh(r#"git worktree add -qb topic ~/topic; cd ~/topic/"it's"; tripline hook install"#);
+    let push = |change: &str| format!(r#"cd ~/topic/"it's"; {change}; commit; git push origin topic"#);
+    repo.says(&push("echo >> src/code"), 0, &["testing topic"]);
+    repo.says(&push(BREAK), 1, &["tests/unit-a.sh"]);
+}
+
+#[test]
+fn the_separate_checkout_has_the_pushed_submodules() {
+    let repo = hooked();
+    repo.sh("git init -q ~/lib; cd ~/lib; echo true > helper; commit");
+    repo.sh("git -c protocol.file.allow=always submodule -q add ~/lib lib");
+    repo.sh("echo '. lib/helper' > tests/unit-a.sh; commit; echo false > lib/helper; git push");
+    assert_eq!(repo.sh("cd lib; cat helper; git worktree list | grep -c ."), "false\n1");
+}
+
+#[test]
+fn installs_in_the_hooks_path_with_flags() {
+    let repo = hooked();
+    repo.sh("git config core.hooksPath ~/hooks");
+    repo.says("tripline hook install -- --exclude-famly unit", 2, &["--exclude-famly"]);
+    repo.says("tripline hook install -- --exclude-family unit", 0, &["hooks/pre-push"]);
+    repo.sh(&format!("{BREAK}; commit; git push"));
+    repo.says("echo false > tests/slow-a.sh; commit; git push", 1, &["tests/slow-a.sh"]);
+    repo.sh("tripline hook uninstall; tripline hook uninstall; test ! -e ~/hooks/pre-push");
+    repo.says("git config core.hooksPath /dev/null; tripline hook install", 96, &["core.hooksPath"]);
+}
+
+#[test]
+fn leaves_another_or_an_edited_hook_alone() {
+    let repo = hooked();
+    for change in ["echo 'echo mine' >> $hook", "echo 'echo mine' > $hook", "ln -sf gone $hook"] {
+        let state = "ls -l .git/hooks/pre-push; cat .git/hooks/pre-push || true";
+        let before = repo.sh(&format!("hook=.git/hooks/pre-push; {change}; {state}"));
+        repo.says("tripline hook install", 96, &["pre-push"]);
+        repo.says("tripline hook uninstall", 96, &["left alone"]);
+        assert_eq!(repo.sh(state), before);
+    }
+}
+
+#[test]
+fn a_hook_from_cargo_xtask_starts_cargo_xtask() {
+    let repo = hooked();
+    repo.sh(r#"mkdir ~/bin; cp "$(command -v tripline)" ~/bin/xtask; ~/bin/xtask hook install; rm ~/bin/xtask
+        printf '#!/bin/sh\necho "cargo got $1"; shift; exec tripline "$@"\n' > ~/bin/cargo; chmod +x ~/bin/cargo"#);
+    repo.says(
+        &format!("{BREAK}; commit; PATH=~/bin:$PATH git push"),
+        1,
+        &["cargo got xtask", "tests/unit-a.sh"],
+    );
+}
+
+#[test]
+fn takes_the_ref_from_pre_commit_and_refuses_other_input() {
+    let repo = hooked();
+    let run = "PRE_COMMIT_FROM_REF=origin/main PRE_COMMIT_TO_REF=HEAD tripline hook run";
+    repo.says(&format!("{BREAK}; commit; {run}"), 100, &["tests/unit-a.sh"]);
+    repo.says("echo main | tripline hook run origin", 2, &["no such line"]);
+}
