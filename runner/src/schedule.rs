@@ -128,7 +128,8 @@ mod tests {
                     prop_assert!(count <= limits[family].unwrap_or(99));
                 }
                 let has_serial = running.iter().any(|test| entries[*test].is_serial);
-                prop_assert!(running.len() <= if has_serial { 1 } else { slots });
+                let most = if has_serial { 1 } else { slots };
+                prop_assert!(running.len() <= most);
                 let could_start = (0..entries.len()).any(|test| {
                     runs_left[test] > 0 && !running.contains(&test) && !entries[test].is_serial && has_room(entries[test].family)
                 });
