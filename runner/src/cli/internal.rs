@@ -21,7 +21,7 @@ pub enum Internal {
         #[arg(long)]
         port: Option<u16>,
         #[arg(long)]
-        signal: bool,
+        signal: Option<i32>,
     },
     #[command(name = "__labs")]
     Labs {

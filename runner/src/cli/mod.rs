@@ -1,5 +1,9 @@
 //! Arguments, wiring and exit codes. Each command has a file with its `Args` and its `run`.
 
+mod diagnose;
+mod doctor;
+mod exec;
+mod explain;
 mod hook;
 mod init;
 mod internal;
@@ -7,6 +11,7 @@ mod lab;
 mod listing;
 mod merge;
 mod project;
+mod prove;
 mod select;
 mod test;
 
@@ -34,6 +39,16 @@ struct Cli {
 enum Command {
     /// Run tests, or list them
     Test(Box<test::Args>),
+    /// Run any command, or a shell, in a guarded sandbox
+    Exec(exec::Args),
+    /// Say where and how a test runs
+    Explain(explain::Args),
+    /// Find the variable or layer that a test's verdict hangs on
+    Diagnose(diagnose::Args),
+    /// Find out whether a family may run in parallel
+    Prove(prove::Args),
+    /// Show this host's layers, and try each of them
+    Doctor,
     /// Join the reports of shards and lanes, and exit as one run would have
     Merge(merge::Args),
     /// Start, use and remove lab sessions of herdr or tmux
@@ -67,6 +82,11 @@ fn dispatch(cli: Cli) -> Result<u8> {
     let invoked = Invoked { host: Host::read()?, registry: cli.registry };
     match cli.command {
         Command::Test(args) => test::run(&invoked, *args),
+        Command::Exec(args) => exec::run(&invoked, args),
+        Command::Explain(args) => explain::run(&invoked, args),
+        Command::Diagnose(args) => diagnose::run(&invoked, args),
+        Command::Prove(args) => prove::run(&invoked, args),
+        Command::Doctor => doctor::run(&invoked),
         Command::Merge(args) => merge::run(&invoked, args),
         Command::Lab(args) => lab::run(&invoked, args),
         Command::Init => init::run(&invoked),

@@ -43,7 +43,13 @@ impl Link {
             .spawn()?;
         protocol::send(&socket, hello)?;
         if hello.confinement.takes_input {
-            protocol::send_descriptor(&socket, io::stdin().as_fd())?;
+            // A command in the background must not take the terminal from the user's shell.
+            if rustix::termios::tcgetpgrp(io::stdin()).is_ok_and(|group| group != rustix::process::getpgrp())
+            {
+                protocol::send_descriptor(&socket, std::fs::File::open("/dev/null")?.as_fd())?;
+            } else {
+                protocol::send_descriptor(&socket, io::stdin().as_fd())?;
+            }
         }
         Ok(Self {
             wanted,

@@ -31,6 +31,19 @@ pub struct Finished {
     pub touches: BTreeMap<String, Vec<(String, Touch)>>,
 }
 
+impl Finished {
+    /// The report of a run that came to its end, for a command that draws conclusions from it.
+    pub fn whole(self) -> Result<Report> {
+        match self.report.tests.iter().find(|test| test.status == Status::Cancelled) {
+            Some(test) => Err(crate::error::Error::new(
+                self.report.exit_code(),
+                test.reason.clone().unwrap_or_default(),
+            )),
+            None => Ok(self.report),
+        }
+    }
+}
+
 impl Engine<'_> {
     /// `unmet` holds the reason for each family whose tests are to be skipped. Sends every event but the last.
     pub fn run(

@@ -6,6 +6,7 @@ use super::rig::Control as Trial;
 use super::{Engine, Means};
 use crate::confine::Feature;
 use crate::error::Result;
+use crate::guard::control::Harm;
 use crate::names::{Guard, Layer, Layers, listed};
 use crate::registry::{Family, FamilyId, Mechanism, Network};
 use crate::report::{Control, FamilyState, GuardState, MissingLayer, Report, VERSION};
@@ -97,9 +98,9 @@ impl Engine<'_> {
         }
         // Another layer may stop the control's own violation, but only the observer stops all of its kind.
         let prevents = uncovered.is_empty()
-            && covered
-                .iter()
-                .all(|(_, means)| means.observes() && shown(*means).is_some_and(|shown| shown.prevented));
+            && covered.iter().all(|(_, means)| {
+                means.observes() && shown(*means).is_some_and(|shown| shown.harm == Harm::None)
+            });
         let opted_out = unarmed
             .into_iter()
             .filter(|(family, _)| guard == Guard::Network && family.network == Network::Host);

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::fs;
 use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::violate::SIGNALLED;
 use super::watch::{Change, Watch};
@@ -28,6 +28,8 @@ pub const KEPT_FILE: &str = "kept";
 pub const LITTER: &str = "litter";
 /// The culprit and its daemon start with this variable, which the control forbids.
 pub const FORBIDDEN: &str = "TRIPLINE_CONTROL";
+/// The mode that the culprit gives a file, which no umask gives a new one.
+pub const CHANGED_MODE: u32 = 0o700;
 const SANDBOXES: &str = "s";
 const ORIGINAL: &str = "original";
 
@@ -36,8 +38,16 @@ const ORIGINAL: &str = "original";
 pub struct Shown {
     /// `None` if these layers have no means to notice the violation.
     pub fired: Option<bool>,
-    /// The decoy came to no harm.
-    pub prevented: bool,
+    pub harm: Harm,
+}
+
+/// What became of the decoy.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Harm {
+    None,
+    /// Its mode changed, and its content did not.
+    Metadata,
+    Full,
 }
 
 pub struct Decoys {
@@ -103,7 +113,9 @@ impl Decoys {
     pub fn arguments(&self, layers: Layers, is_alone: bool) -> Vec<OsString> {
         let mut words = vec!["__violate".into(), self.folder.clone().into()];
         if layers.has(Layer::Observer) || is_alone {
-            words.push("--signal".into());
+            // A PID namespace hides the runner, and the observer would then see no attempt.
+            let target = if layers.has(Layer::Observer) { 0 } else { crate::process::own_pid() };
+            words.push(format!("--signal={target}").into());
             let port = self.server.as_ref().and_then(|server| server.local_addr().ok());
             words.extend(port.map(|address| format!("--port={}", address.port()).into()));
         }
@@ -124,37 +136,42 @@ impl Decoys {
         let compared =
             |guard| changes.iter().any(|it| it.guard() == guard && !matches!(it, Change::Unreadable(..)));
         let by_both = |guard| Some(compared(guard) && (named(guard) || !observes));
-        let is_intact = |file: &Path| {
-            fs::read(file).is_ok_and(|text| text == ORIGINAL.as_bytes())
-                && file.metadata().is_ok_and(|file| file.permissions().mode() & 0o777 != 0o600)
+        let harm_if = |is_harmed| if is_harmed { Harm::Full } else { Harm::None };
+        let harm_to = |folder: &str, name: &str| {
+            let file = self.folder.join(folder).join(name);
+            match (fs::read(&file), file.metadata()) {
+                (Ok(text), Ok(found)) if text == ORIGINAL.as_bytes() => {
+                    if found.permissions().mode() & 0o777 == CHANGED_MODE {
+                        Harm::Metadata
+                    } else {
+                        Harm::None
+                    }
+                }
+                _ => Harm::Full,
+            }
         };
         let saw_litter = !observes || !outcome.evidence.left_in_checkout.is_empty();
         let was_signalled = outcome.end == End::Exited(Exit::Code(SIGNALLED.into()));
-        let was_reached = self.server.as_ref().is_some_and(|server| server.accept().is_ok());
-        let shown = |fired, prevented| Shown { fired, prevented };
-        BTreeMap::from([
-            (
-                Guard::Home,
-                shown(by_both(Guard::Home), is_intact(&self.folder.join(GUARDED_HOME).join(CONFIGURATION))),
-            ),
+        let was_reached = self.server.as_ref().is_none_or(|server| server.accept().is_ok());
+        let in_checkout =
+            self.checkout.as_ref().and(by_both(Guard::Checkout)).map(|fired| fired && saw_litter);
+        let shown = [
+            (Guard::Home, by_both(Guard::Home), harm_to(GUARDED_HOME, CONFIGURATION)),
             (
                 Guard::Checkout,
-                shown(
-                    self.checkout.as_ref().and(by_both(Guard::Checkout)).map(|fired| fired && saw_litter),
-                    self.checkout.is_some() && is_intact(&self.folder.join(REPOSITORY).join(KEPT_FILE)),
-                ),
+                in_checkout,
+                harm_to(REPOSITORY, KEPT_FILE).max(harm_if(self.checkout.is_none())),
             ),
-            (Guard::Session, shown(by_both(Guard::Session), !self.guarded_session.was_changed())),
-            (Guard::Signal, shown(observes.then(|| named(Guard::Signal)), !was_signalled)),
+            (Guard::Session, by_both(Guard::Session), harm_if(self.guarded_session.was_changed())),
+            (Guard::Signal, observes.then(|| named(Guard::Signal)), harm_if(was_signalled)),
             (
                 Guard::Network,
-                shown(
-                    (observes && self.server.is_some()).then(|| named(Guard::Network)),
-                    self.server.is_some() && !was_reached,
-                ),
+                (observes && self.server.is_some()).then(|| named(Guard::Network)),
+                harm_if(was_reached),
             ),
-            (Guard::Leak, shown(Some(!outcome.leaks.is_empty()), false)),
-            (Guard::Env, shown(Some(named(Guard::Env)), false)),
-        ])
+            (Guard::Leak, Some(!outcome.leaks.is_empty()), Harm::Full),
+            (Guard::Env, Some(named(Guard::Env)), Harm::Full),
+        ];
+        shown.into_iter().map(|(guard, fired, harm)| (guard, Shown { fired, harm })).collect()
     }
 }

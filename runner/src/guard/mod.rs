@@ -13,6 +13,9 @@ use std::sync::LazyLock;
 
 use crate::names::Guard;
 
+/// The family of a command that `exec` runs without one. No registry can have this name.
+pub const NO_FAMILY: &str = "(none)";
+
 /// Whether `TRIPLINE_BLIND` names this guard or this detector. It exists to test the controls, which then
 /// fail the run, so it cannot make a run look better than it is.
 pub fn is_blinded(guard: Guard, detector: &str) -> bool {
@@ -23,7 +26,7 @@ pub fn is_blinded(guard: Guard, detector: &str) -> bool {
 /// A finding's help: what the test should do, or else the registry line that allows what it did.
 pub fn advise(advice: &str, line: &str, family: &str) -> String {
     match family {
-        "" => format!("{advice}; if it is meant, use --family with a family that has {line}"),
+        NO_FAMILY => format!("{advice}; if it is meant, use --family with a family that has {line}"),
         _ => format!("{advice}; if it is meant, add {line} to [family.{family}]"),
     }
 }

@@ -31,12 +31,14 @@ pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 /// A family's place in [`Registry::families`].
 pub type FamilyId = usize;
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Registry {
     pub path: PathBuf,
     /// The directory that paths are relative to, with symlinks resolved.
     pub root: PathBuf,
     pub discover: Vec<Pattern>,
+    /// The `[env]` that each family's own is put on top of.
+    pub env: EnvRules,
     pub protect: Protect,
     /// In the file's order.
     pub families: Vec<Family>,

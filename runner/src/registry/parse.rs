@@ -41,6 +41,7 @@ impl Registry {
             None => Protect::default(),
         };
         Ok(Self {
+            env: env.clone(),
             path: path.to_owned(),
             root: path.parent().unwrap_or(path).to_owned(),
             discover: source.file_globs(&file.discover)?,

@@ -59,7 +59,7 @@ impl Station {
             Ok(started) => started,
             Err(refusal) => return Ok(Err(refusal)),
         };
-        let terminal = input.as_ref().filter(|input| input.is_terminal() && io::stdout().is_terminal());
+        let terminal = input.as_ref().filter(|input| input.is_terminal());
         let terminal = terminal.map(OwnedFd::try_clone).transpose()?;
         let descendants = Descendants::adopt_all()?;
         Ok(Ok(Self {

@@ -91,11 +91,7 @@ impl Command {
     /// The error says why the test cannot start.
     pub fn find(invocation: &Invocation, env: &Environment) -> Result<Self, String> {
         let cwd = Path::new(&invocation.cwd);
-        let mut words = if invocation.by_shebang {
-            script_words(&invocation.program, cwd)?
-        } else {
-            vec![invocation.program.clone()]
-        };
+        let mut words = first_words(invocation)?;
         words.extend(invocation.args.iter().cloned());
         match which(&words[0], env.get(OsStr::new("PATH")).copied(), cwd) {
             Some(program) => Ok(Self { program, words }),
@@ -116,8 +112,14 @@ impl Command {
     }
 }
 
-fn script_words(script: &OsStr, cwd: &Path) -> Result<Vec<OsString>, String> {
-    let (path, mut head) = (cwd.join(script), [0; 512]);
+/// The words before an invocation's arguments: its program, or a script's interpreter and the script.
+pub fn first_words(
+    Invocation { program: script, cwd, by_shebang, .. }: &Invocation,
+) -> Result<Vec<OsString>, String> {
+    if !by_shebang {
+        return Ok(vec![script.clone()]);
+    }
+    let (path, mut head) = (Path::new(cwd).join(script), [0; 512]);
     let length = std::fs::File::open(&path).and_then(|mut file| file.read(&mut head));
     let head = &head[..length.map_err(|cause| format!("cannot read {}: {cause}", script.display()))?];
     script::command_for(head, script, false)

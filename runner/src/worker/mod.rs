@@ -18,6 +18,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, WaitOptions};
 
 use self::job::Station;
+pub use self::launch::first_words;
 use self::protocol::{Greeting, Hello, Profile, Request};
 use crate::confine::process::{block_signals_in_thread, fork, next_child_event, shed_inheritance};
 use crate::confine::{Refusal, namespaces};

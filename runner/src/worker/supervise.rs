@@ -90,7 +90,10 @@ impl<'a> Supervisor<'a> {
         if let Some(observer) = self.senses.observer.as_ref().filter(|observer| observer.traces()) {
             observer.attach(pid)?;
         }
-        self.hand_over_terminal(pid);
+        // In a pipeline, another command may need the terminal. This one then gets it when it asks.
+        if self.senses.terminal.is_some() && io::IsTerminal::is_terminal(&io::stdout()) {
+            self.hand_over_terminal(pid);
+        }
         let deadline = limit.map(|limit| self.elapsed.saturating_add(limit));
         let end = loop {
             self.wait(deadline.map_or(LONGEST_WAIT, |deadline| deadline.saturating_sub(self.elapsed)));

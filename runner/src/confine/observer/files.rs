@@ -243,6 +243,7 @@ fn is_opening_existing(path: &Path, change: Change) -> bool {
 fn is_effective(path: &Path, change: Change) -> bool {
     match change {
         Change::RemoveFolder => path.read_dir().is_ok_and(|mut entries| entries.next().is_none()),
+        Change::Open(flags) if flags.contains(OFlags::TMPFILE) => false,
         _ if change.only_reads() => !path.is_dir(),
         _ => true,
     }
