@@ -69,9 +69,16 @@ register "${slow[@]}" "${rest[@]}"
 check 'a test in two families is refused' exits 96 'test_slow is in two families' listed
 register "${slow[@]}" "${rest[@]}" 'remainder = true'
 check 'a remainder gets what no marker takes' prints $'tests/marked.py::test_other\ntests/marked.py::test_quick' eval 'listed --family rest | sort'
+register "${slow[@]}" 'command = ["no-such-pytest"]' 'requires = ["no-such-pytest"]' "${rest[@]}" 'remainder = true'
+check 'a family that lacks its pytest keeps its tests' exits 0 '' guarded
+verdict tests/marked.py::test_slow slow skip
 register "${rest[@]}" 'per = "file"'
 check 'a file can be one test' exits 0 '' guarded
 verdict tests/marked.py rest pass
+
+printf 'import os\nopen(os.path.expanduser("~/prepared")).close()\ndef test_a(): pass\n' | put tests/marked.py
+register "${rest[@]}" 'setup = "touch ~/prepared"'
+check 'a file that only loads after its set-up runs whole' exits 0 '1 passed' guarded
 
 mkdir -p "$project/.venv/bin"
 printf '#!/bin/sh\nFROM_VENV=yes exec "%s" "$@"\n' "$(command -v pytest)" | put .venv/bin/pytest

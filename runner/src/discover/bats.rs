@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::{Variables, files, invocation, list_all, require_program, what_it_said};
+use super::{Variables, files, invocation, is_prepared, list_all, require_program, what_it_said};
 use crate::adapter::{Protocol, bats, script};
 use crate::case::{Action, Invocation, Lister, Listing, TestCase};
 use crate::error::Result;
@@ -50,7 +50,12 @@ impl<'a> Bats<'a> {
 
     fn cases(&self, file: &Path, count: Option<Listing>) -> Vec<TestCase> {
         if let Some(refusal) = count.as_ref().filter(|count| !count.exit.is_success()) {
-            return vec![self.case(file, None, Action::Broken(format!("bats {}", what_it_said(refusal))))];
+            let action = if is_prepared(&self.registry.families[self.id]) {
+                self.run(file, None)
+            } else {
+                Action::Broken(format!("bats {}", what_it_said(refusal)))
+            };
+            return vec![self.case(file, None, action)];
         }
         let source = std::fs::read(self.registry.root.join(file)).unwrap_or_default();
         let source = String::from_utf8_lossy(&source);

@@ -20,7 +20,7 @@ use std::sync::Arc;
 use crate::case::{Invocation, Lister, Listing, TestCase};
 use crate::error::{Error, Result};
 use crate::host::{self, Host};
-use crate::registry::{FamilyId, Kind, Registry};
+use crate::registry::{Family, FamilyId, Kind, Registry};
 pub use cargo::metadata as cargo_metadata;
 pub use directories::presumed as presumed_build_directories;
 pub use files::matching as files_matching;
@@ -96,6 +96,11 @@ impl Survey<'_> {
 /// Starts no worker for nothing.
 fn list_all(lister: &mut dyn Lister, commands: Vec<(FamilyId, Invocation)>) -> Result<Vec<Listing>> {
     if commands.is_empty() { Ok(Vec::new()) } else { lister.list(commands) }
+}
+
+/// Whether a test gets more than a list command does, so that a file that cannot be listed may still run.
+fn is_prepared(family: &Family) -> bool {
+    family.setup.is_some() || !family.labs.is_empty()
 }
 
 /// How a list command ended, and the end of its output.

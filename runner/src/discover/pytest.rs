@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::ignored::IgnoreRules;
 use super::membership::{self, Claim};
-use super::{Discovered, Variables, files, invocation, list_all, require_program, what_it_said};
+use super::{Discovered, Variables, files, invocation, is_prepared, list_all, require_program, what_it_said};
 use crate::adapter::pytest::{self, ListedFile, ListedTest, Outcome};
 use crate::adapter::{Protocol, script};
 use crate::case::{Action, Invocation, Lister};
@@ -59,12 +59,22 @@ impl<'a> Pytest<'a> {
             }
             let (family, gated_out) = (&registry.families[id], gated_out.contains(&id));
             let (command, variables) = launcher(&registry.root, host, family);
+            let wanted = wanted.contains(&id);
             let installed = match require_program(registry, host, id, &command[0]) {
-                Err(error) if !gated_out => return Err(error),
+                Err(error) if wanted && !gated_out => return Err(error),
                 found => found.is_ok(),
             };
-            let wanted = wanted.contains(&id);
             members.push(Member { id, family, wanted, gated_out, installed, files, command, variables });
+        }
+        // A family that will not run still keeps its marked tests from the others, so one of those lists for it.
+        let lender = members.iter().find(|member| member.installed);
+        if let Some((command, variables)) =
+            lender.map(|member| (member.command.clone(), member.variables.clone()))
+        {
+            for member in members.iter_mut().filter(|member| !member.installed) {
+                (member.command, member.variables, member.installed) =
+                    (command.clone(), variables.clone(), true);
+            }
         }
         Ok(Self { registry, members })
     }
@@ -146,7 +156,9 @@ impl<'a> Pytest<'a> {
                 Some(Ok(ListedFile { outcome: Outcome::Ignored, .. })) => {
                     Action::Ignore("pytest's configuration ignores this file".to_owned())
                 }
-                Some(Err(said)) if !member.gated_out => Action::Broken(said.clone()),
+                Some(Err(said)) if !member.gated_out && !is_prepared(member.family) => {
+                    Action::Broken(said.clone())
+                }
                 // A module that skips itself gives its reason when it is run.
                 _ => member.run(root, file, &[]),
             };
