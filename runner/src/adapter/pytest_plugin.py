@@ -132,12 +132,19 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 @pytest.hookimpl(hookwrapper=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, Any, None]:
+    # Each process would replace pytest-cov's data with that of one test, and fall short of its threshold.
+    options = early_config.known_args_namespace
+    if hasattr(options, "no_cov"):
+        options.no_cov = options.no_cov or not options.cov_append
+        options.cov_fail_under = 0
+    yield
+
+
+@pytest.hookimpl(hookwrapper=True)
 def pytest_cmdline_main(config: pytest.Config) -> Generator[None, Any, None]:
-    # Two options that speak of a whole suite: xdist's workers, and pytest-cov's threshold.
-    for options in (config.option, config.known_args_namespace):
-        for name, value in (("numprocesses", 0), ("dist", "no"), ("cov_fail_under", 0)):
-            if hasattr(options, name):
-                setattr(options, name, value)
+    if hasattr(config.option, "numprocesses"):
+        config.option.numprocesses, config.option.dist = 0, "no"
     yield
 
 
