@@ -107,6 +107,7 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
 
     report.problems.extend(forbidden_skips(&report, &args.fail_on_gate_skip, &plan, &registry));
     report.problems.extend(plan.unlisted(&registry, &project.unmet));
+    report.problems.extend(lost_layers(&report, required, &registry));
     let took = began.elapsed().as_millis();
     if let Some(most) = args.max_wall_ms.filter(|most| took > u128::from(*most)) {
         let detail = format!("the run took {took} ms, and --max-wall-ms is {most}");
@@ -168,6 +169,16 @@ fn require_layers(host: &Host, required: Layers, left_on: Layers) -> Result<()> 
         format!("no test ran, as required layers are missing: {}", missing.join("; ")),
     )
     .help("`tripline doctor` says how to get them"))
+}
+
+/// A host may grant a layer to the probe, and then refuse what one family needs of it.
+fn lost_layers(report: &Report, required: Layers, registry: &Registry) -> Option<Problem> {
+    report.families.iter().find_map(|ran| {
+        let family = registry.families.iter().find(|family| family.name == ran.name)?;
+        let lost = required.and(family.layers).iter().find(|layer| !ran.layers.contains(layer))?;
+        let detail = format!("family `{}` ran without the required layer {lost}", ran.name);
+        Some(Problem { exit_code: exit::TRIPPED, detail })
+    })
 }
 
 fn forbidden_skips(report: &Report, prefixes: &[String], plan: &Plan, registry: &Registry) -> Vec<Problem> {

@@ -9,7 +9,7 @@ use landlock::{
 
 use super::{Confinement, Refusal};
 use crate::names::Layer;
-use crate::policy::{Policy, SYSTEM_SOCKETS};
+use crate::policy::SYSTEM_SOCKETS;
 
 /// Before this, Landlock refuses every rename from one folder to another.
 const OLDEST_ABI: i32 = 2;
@@ -33,11 +33,11 @@ pub fn abi() -> Result<i32, Refusal> {
 
 /// Confines the calling thread, and all that it starts.
 pub fn restrict_thread(confinement: &Confinement) -> Result<(), Refusal> {
-    restrict(&confinement.policy, abi()?)
+    restrict(confinement, abi()?)
         .map_err(|cause| Refusal::of(Layer::Landlock, format!("Landlock refused its rules: {cause}")))
 }
 
-fn restrict(policy: &Policy, abi: i32) -> Result<(), RulesetError> {
+fn restrict(Confinement { policy, layers, .. }: &Confinement, abi: i32) -> Result<(), RulesetError> {
     // Terminals need their ioctls.
     let handled = AccessFs::from_write(ABI::from(abi)) & !BitFlags::from(AccessFs::IoctlDev);
     let (connect, write) = (handled & AccessFs::ResolveUnix, handled & !BitFlags::from(AccessFs::ResolveUnix));
@@ -51,7 +51,7 @@ fn restrict(policy: &Policy, abi: i32) -> Result<(), RulesetError> {
         }
     }
 
-    let mut grants: Vec<(PathBuf, _)> = policy.writable_folders().into_iter().map(|it| (it, write)).collect();
+    let mut grants: Vec<(PathBuf, _)> = policy.writable_folders(*layers).into_iter().map(|it| (it, write)).collect();
     grants.extend(["/dev", "/proc"].map(|folder| (folder.into(), overwrite)));
     // By folder, since a server that restarts makes a new socket. A test's own sockets need no grant.
     let allowed = policy.allowed_sockets.iter().filter_map(|rule| rule.base().ancestors().find(|it| it.is_dir()));

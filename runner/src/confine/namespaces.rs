@@ -11,7 +11,7 @@ use rustix::thread::UnshareFlags;
 
 use super::{Confinement, Feature, Refusal};
 use crate::names::Layer;
-use crate::policy::{AnyPath, Policy, lies_in};
+use crate::policy::{AnyPath, lies_in};
 use crate::registry::Network;
 
 /// Makes the namespaces, which the next child is the first process of. The process must have one thread.
@@ -44,7 +44,7 @@ pub fn furnish(confinement: &Confinement, folder: &Path, serial: u32) -> Result<
         .map_err(refusal("mounts are denied here"))?;
     let flags = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
     rustix::mount::mount("proc", "/proc", "proc", flags, None).map_err(refusal("a new /proc is denied here"))?;
-    protect_homes(policy).map_err(refusal("the home cannot be mounted read-only"))?;
+    protect_homes(confinement).map_err(refusal("the home cannot be mounted read-only"))?;
     if let Some(needed) = &policy.needed_in_tmp {
         replace_tmp(folder, needed).map_err(refusal("a private /tmp cannot be mounted"))?;
     }
@@ -55,9 +55,8 @@ pub fn furnish(confinement: &Confinement, folder: &Path, serial: u32) -> Result<
     Ok(())
 }
 
-fn protect_homes(policy: &Policy) -> io::Result<()> {
-    let mut writable = policy.writable_folders();
-    writable.push(policy.run_directory.to_path_buf());
+fn protect_homes(Confinement { policy, layers, .. }: &Confinement) -> io::Result<()> {
+    let writable = policy.writable_folders(*layers);
     for home in policy.homes.iter().filter(|home| home.parent().is_some() && home.is_dir()) {
         let is_temp = |folder: &Path| policy.temp.iter().any(|temp| **temp == *folder);
         if writable.iter().any(|folder| **home == **folder || (lies_in(home, folder) && !is_temp(folder))) {

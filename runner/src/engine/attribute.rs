@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::Means;
 use super::judge::some_of;
+use crate::guard::stamp::Difference;
 use crate::guard::watch::Change;
 use crate::names::{Guard, Layer};
 use crate::policy::{Policy, Zone, allow_line, lies_in};
@@ -48,16 +49,20 @@ impl Suspects<'_> {
                         finding.help("tripline cannot show that nothing changed; mend that, and run again"),
                     );
                 }
-                Change::Session(what) if self.all_were(|_, _| false) => {
-                    attribution.notes.push(format!("{what}; {NO_TEST}"))
-                }
-                Change::Session(what) => {
-                    attribution.findings.push(Finding::new(Guard::Session, what).help(UNTRACED))
+                Change::Session { tool, detail } => {
+                    let what = format!("{tool}: {detail}");
+                    if self.families.iter().any(|(policy, _)| policy.allows_session_of(&tool)) {
+                        attribution.notes.push(format!("{what}; a family is allowed its socket"));
+                    } else if self.families.iter().all(|(_, means)| self.saw_all(*means)) {
+                        attribution.notes.push(format!("{what}; {NO_TEST}"));
+                    } else {
+                        attribution.findings.push(Finding::new(Guard::Session, what).help(UNTRACED));
+                    }
                 }
                 Change::File(guard, it) if self.is_excused(guard, &it.path) => {}
                 Change::File(guard, it) => {
-                    let is_cleared = self
-                        .all_were(|policy, means| is_out_of_reach(&it.path, it.was_written, policy, means));
+                    let is_cleared =
+                        self.families.iter().all(|(policy, means)| self.clears(guard, &it, policy, *means));
                     files.entry((guard, is_cleared)).or_default().push((spelling.spell(&it.path), it.what));
                 }
             }
@@ -80,11 +85,15 @@ impl Suspects<'_> {
         attribution
     }
 
-    /// Whether each family was observed in full, or else passes this test.
-    fn all_were(&self, kept_out: impl Fn(&Policy, Means) -> bool) -> bool {
-        self.families
-            .iter()
-            .all(|(policy, means)| (means.observes() && !self.has_blind_spots) || kept_out(policy, *means))
+    fn saw_all(&self, means: Means) -> bool {
+        means.observes() && !self.has_blind_spots
+    }
+
+    /// Whether the tests that ran with this policy and these means cannot have made the change.
+    fn clears(&self, guard: Guard, change: &Difference, policy: &Policy, means: Means) -> bool {
+        // A variable may have moved a tool's configuration to where the observer lets tests write.
+        let is_refused = guard == Guard::Checkout || policy.zone(&change.path) != Zone::Free;
+        (self.saw_all(means) && is_refused) || is_out_of_reach(change, policy, means)
     }
 
     fn is_excused(&self, guard: Guard, path: &Path) -> bool {
@@ -104,13 +113,15 @@ const NO_TEST: &str = "the layers show that no test did it";
 const UNTRACED: &str = "without the observer, tripline cannot tell a test's change from yours; \
     `unattributed = \"warn\"` under [protect] makes it a note";
 
-fn is_out_of_reach(path: &Path, was_written: bool, policy: &Policy, means: Means) -> bool {
-    let is_read_only = means.layers.has(Layer::Namespaces)
-        && policy.zone(path) == Zone::Home
-        && !policy.homes.iter().any(|it| it.parent().is_none());
+fn is_out_of_reach(Difference { path, was_written, .. }: &Difference, policy: &Policy, means: Means) -> bool {
+    let device = |path: &Path| path.ancestors().find_map(|it| Some(it.metadata().ok()?.dev()));
+    // Only the home's own mount is made read-only, and not those inside it.
+    let is_on = |home: &Path| home.parent().is_some() && lies_in(path, home) && device(path) == device(home);
+    let is_read_only = means.layers.has(Layer::Namespaces) && policy.homes.iter().any(|home| is_on(home));
     // Landlock leaves modes, owners and times open.
-    let is_refused = means.layers.has(Layer::Landlock) && was_written;
-    (is_read_only || is_refused) && !policy.writable_folders().iter().any(|folder| lies_in(path, folder))
+    let is_refused = means.layers.has(Layer::Landlock) && *was_written;
+    let is_writable = policy.writable_folders(means.layers).iter().any(|folder| lies_in(path, folder));
+    (is_read_only || is_refused) && !is_writable
 }
 
 /// Whether the run's own output goes to this file, directly or through a program like `tee`.

@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
+use super::setting::Setting;
 use crate::case::Verdict;
 use crate::guard::{advise, checkout, is_blinded};
 use crate::names::{Guard, listed};
-use crate::policy::{Policy, allow_line};
+use crate::policy::allow_line;
 use crate::registry::{Family, Severity};
 use crate::report::{Finding, Status, TestResult};
 use crate::worker::protocol::{End, Outcome};
@@ -95,8 +96,8 @@ fn meet_expectations(result: &mut TestResult, family: &Family, has_exited: bool)
 }
 
 /// The finding for the files that a test left in the checkout, and those files.
-pub fn litter(outcome: &Outcome, policy: &Policy, family: &Family) -> (Option<Finding>, Vec<PathBuf>) {
-    let left = &outcome.evidence.left_in_checkout;
+pub fn litter(outcome: &Outcome, setting: &Setting, family: &Family) -> (Option<Finding>, Vec<PathBuf>) {
+    let (left, policy) = (&outcome.evidence.left_in_checkout, &setting.wanted.policy);
     let Some(checkout) = policy.checkout.as_ref().filter(|_| !is_blinded(Guard::Checkout, "observer")) else {
         return (None, Vec::new());
     };
@@ -108,7 +109,8 @@ pub fn litter(outcome: &Outcome, policy: &Policy, family: &Family) -> (Option<Fi
             return (Some(Finding::new(Guard::Checkout, detail)), Vec::new());
         }
     };
-    let names: Vec<String> = files.iter().map(|file| policy.spell(file)).collect();
+    let spell = |file: &PathBuf| setting.profile.describer().redact(&policy.spell(file));
+    let names: Vec<String> = files.iter().map(spell).collect();
     let finding = names.first().map(|first| {
         let detail =
             format!("left {} in the checkout, where git does not ignore it; not removed", some_of(&names));

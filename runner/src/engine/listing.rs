@@ -53,7 +53,9 @@ impl Engine<'_> {
     fn read_listing(&mut self, id: FamilyId, mut outcome: Outcome) -> Result<Listing> {
         let family = &self.registry.families[id];
         let setting = self.setting(id)?;
-        let litter = judge::litter(&outcome, &setting.wanted.policy, family).0;
+        self.history.record(&outcome);
+        let (litter, files) = judge::litter(&outcome, &setting, family);
+        self.history.explained.extend(files);
         for mut finding in std::mem::take(&mut outcome.findings).into_iter().chain(litter) {
             finding.detail = format!("while the tests of `{}` were listed: {}", family.name, finding.detail);
             self.findings.push(finding);

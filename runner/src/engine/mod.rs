@@ -1,6 +1,7 @@
 //! Runs a plan: owns the workers, orders all events, and ends with the report.
 
 mod attribute;
+mod compare;
 mod hints;
 mod judge;
 mod link;
@@ -17,6 +18,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::thread::JoinHandle;
 
+use self::compare::History;
 pub use self::pool::Means;
 use self::rig::Control;
 pub use self::rig::Rig;
@@ -81,6 +83,7 @@ pub struct Engine<'a> {
     rig: Rig,
     settings: BTreeMap<FamilyId, Rc<Setting>>,
     controls: Vec<Control>,
+    history: History,
     /// Traced to no single test, such as those of a command that listed tests.
     findings: Vec<Finding>,
 }
@@ -102,7 +105,7 @@ impl<'a> Engine<'a> {
             .spawn(move || Watch::begin(&caller, &protected, &root, checkout.as_ref()))
             .context(|| "cannot start a thread")?;
         let watch = Watching { beginning: Some(beginning), begun: None };
-        let (settings, controls, findings) = Default::default();
+        let (settings, controls, history, findings) = Default::default();
         Ok(Self {
             host,
             registry,
@@ -113,6 +116,7 @@ impl<'a> Engine<'a> {
             rig,
             settings,
             controls,
+            history,
             findings,
         })
     }
@@ -171,6 +175,7 @@ pub fn surroundings(
         root: registry.root.clone(),
         run_directory: folder.to_owned(),
         checkout: found.clone().ok(),
+        protected: registry.protect.paths.clone(),
         free: options.free.clone(),
         allow_write: options.allow_write.clone(),
     };

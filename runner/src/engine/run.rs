@@ -4,19 +4,17 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
 
-use super::attribute::Suspects;
-use super::signals::{self, Notice};
-use super::{Engine, Means, hints, judge};
+use super::{Engine, Means, hints, judge, signals};
 use crate::adapter::{Protocol, libtest};
 use crate::case::{Action, Exit, TestCase};
 use crate::confine::Touch;
 use crate::error::{Result, exit};
 use crate::host::resolve;
-use crate::registry::{FamilyId, Mechanism, Network, Severity};
+use crate::registry::{FamilyId, Mechanism, Network};
 use crate::report::{Event, Finding, Placement, Problem, Report, Reporter, Run, Status, TestResult};
 use crate::sandbox::remove_tree;
 use crate::schedule::{Entry, Schedule};
-use crate::worker::protocol::{End, Job, Outcome, Request, Streams};
+use crate::worker::protocol::{End, Job, Outcome, Streams};
 
 const SLOW: Duration = Duration::from_secs(60);
 const RERUN_NOTE: &str = "a signal interrupted a call that was waiting for the observer, so the test ran again \
@@ -62,8 +60,8 @@ impl Engine<'_> {
             matches!(cases[*at].action, Action::Run(..)) && !unmet.contains_key(&cases[*at].family)
         });
         let entries = self.prepare(runnable.iter().map(|at| cases[*at].family).collect())?;
-        let explained =
-            self.options.own_files.iter().map(|file| resolve(&self.host.cwd.join(file))).collect();
+        let own_files = self.options.own_files.iter().map(|file| resolve(&self.host.cwd.join(file)));
+        self.history.explained.extend(own_files);
         let mut run = Running {
             schedule: Schedule::new(entries, jobs, self.registry.families.iter().map(|family| family.jobs)),
             results: vec![None; cases.len()],
@@ -72,13 +70,9 @@ impl Engine<'_> {
             cases,
             runnable,
             began,
-            id,
-            explained,
             unreported: Vec::new(),
             flights: HashMap::new(),
             earlier: HashMap::new(),
-            used: BTreeMap::new(),
-            has_blind_spots: false,
             is_cancelled: false,
             finished: Finished::default(),
         };
@@ -87,12 +81,12 @@ impl Engine<'_> {
         }
         run.drive();
         run.engine.rig.pool.dismiss_idle();
-        run.compare_unattributed()?;
+        run.engine.compare_unattributed()?;
 
-        let Running { mut engine, results, used, id, mut finished, .. } = run;
+        let Running { mut engine, results, mut finished, .. } = run;
         let report = &mut finished.report;
         report.tests = results.into_iter().flatten().collect();
-        engine.summarise(report, &used)?;
+        engine.summarise(report)?;
         let duration_ms = began.elapsed().as_millis() as u64;
         report.runs = vec![Run {
             id,
@@ -128,21 +122,6 @@ impl Engine<'_> {
         self.watch.get()?;
         Ok(families.into_iter().map(|family| Entry { family, is_serial: is_serial[&family] }).collect())
     }
-
-    pub(super) fn heed_signals(&mut self) {
-        while let Some(notice) = signals::next() {
-            match notice {
-                Notice::End { at_once } => {
-                    self.rig.pool.tell_busy(if at_once { &Request::Kill } else { &Request::Stop })
-                }
-                Notice::Suspend => {
-                    self.rig.pool.tell_busy(&Request::Pause);
-                    let _ = signal_hook::low_level::raise(libc::SIGSTOP);
-                    self.rig.pool.tell_busy(&Request::Resume);
-                }
-            }
-        }
-    }
 }
 
 /// The result of a test that needs no process.
@@ -168,17 +147,12 @@ struct Running<'a, 'r> {
     runnable: Vec<usize>,
     schedule: Schedule,
     began: Instant,
-    id: String,
     results: Vec<Option<TestResult>>,
     /// Printing waits until the workers have their next tests.
     unreported: Vec<usize>,
     flights: HashMap<usize, Flight>,
     /// The last attempt of each test that is to run again.
     earlier: HashMap<usize, Earlier>,
-    /// Every set of means that each family has run under.
-    used: BTreeMap<FamilyId, Vec<Means>>,
-    explained: HashSet<PathBuf>,
-    has_blind_spots: bool,
     is_cancelled: bool,
     finished: Finished,
 }
@@ -254,7 +228,7 @@ impl Running<'_, '_> {
         let needs_ptrace = self.earlier.get(&test).is_some_and(|earlier| earlier.needs_ptrace);
         let mut link =
             self.engine.rig.pool.take(if needs_ptrace { &setting.traced } else { &setting.wanted })?;
-        let used = self.used.entry(case.family).or_default();
+        let used = self.engine.history.used.entry(case.family).or_default();
         if !used.contains(&link.means) {
             used.push(link.means);
             if !self.engine.is_proven(link.means)? {
@@ -263,7 +237,7 @@ impl Running<'_, '_> {
             }
         }
         if !family.expect_trip.is_empty() && !link.means.observes() {
-            self.compare_unattributed()?;
+            self.engine.compare_unattributed()?;
         }
         let (sandbox, options) = (self.engine.rig.directory.next_sandbox(), &self.engine.options);
         let slot = (0..).find(|slot| self.flights.values().all(|flight| flight.slot != *slot)).unwrap_or(0);
@@ -302,6 +276,10 @@ impl Running<'_, '_> {
         let earlier = self.earlier.remove(&test);
         let (mut failures, was_traced) =
             earlier.as_ref().map_or((0, false), |it| (it.failures, it.needs_ptrace));
+        // A skip shows nothing about the failure before it.
+        if let Some(earlier) = earlier.as_ref().filter(|_| result.status == Status::Skip) {
+            result = TestResult { placement: result.placement, ..earlier.result.clone() };
+        }
         result.attempts = failures + 1;
         result
             .notes
@@ -345,12 +323,12 @@ impl Running<'_, '_> {
         let (family, setting) =
             (&self.engine.registry.families[case.family], self.engine.settings[&case.family].clone());
         let policy = &setting.wanted.policy;
-        self.has_blind_spots |= !outcome.evidence.unobserved.is_empty() || outcome.end == End::WorkerLost;
-        let (finding, files) = judge::litter(outcome, policy, family);
-        self.explained.extend(files);
+        self.engine.history.record(outcome);
+        let (finding, files) = judge::litter(outcome, &setting, family);
+        self.engine.history.explained.extend(files);
         let mut others: Vec<Finding> = finding.into_iter().collect();
         if !family.expect_trip.is_empty() && !means.observes() {
-            others.extend(self.compare().unwrap_or_default());
+            others.extend(self.engine.compare().unwrap_or_default());
         }
         let mut result = judge::judge(&case.id, family, outcome, others);
         if matches!(result.status, Status::Fail | Status::Timeout) {
@@ -418,44 +396,5 @@ impl Running<'_, '_> {
                 });
             }
         }
-    }
-
-    fn compare_unattributed(&mut self) -> Result<()> {
-        let findings = self.compare()?;
-        match self.engine.registry.protect.unattributed {
-            Severity::Fail => self.engine.findings.extend(findings),
-            Severity::Warn => {
-                let note = |it: Finding| {
-                    format!("{}: {}; traced to no test, and `unattributed` is \"warn\"", it.guard, it.detail)
-                };
-                self.finished.report.notes.extend(findings.into_iter().map(note));
-            }
-        }
-        Ok(())
-    }
-
-    /// The changes since the last comparison that a test may have made.
-    fn compare(&mut self) -> Result<Vec<Finding>> {
-        let changes = self.engine.watch.get()?.changes();
-        let engine = &mut self.engine;
-        // A family that has only listed its tests has run the project's code too.
-        let families = engine.settings.iter().flat_map(|(id, setting)| {
-            let granted = Means::of(&setting.wanted).despite(&engine.rig.pool.refusals);
-            let used = self.used.get(id).cloned().unwrap_or_else(|| vec![granted]);
-            used.into_iter().map(|means| (&setting.wanted.policy, means))
-        });
-        let suspects = Suspects {
-            families: families.collect(),
-            has_blind_spots: self.has_blind_spots,
-            explained: &self.explained,
-            run_id: &self.id,
-        };
-        let homes = engine.host.homes.iter().map(|home| home.clone().into()).collect();
-        let spelling =
-            crate::policy::Policy { root: engine.registry.root.clone().into(), homes, ..Default::default() };
-        let attribution = suspects.attribute(changes, &spelling);
-        engine.findings.extend(attribution.failures);
-        self.finished.report.notes.extend(attribution.notes);
-        Ok(attribution.findings)
     }
 }

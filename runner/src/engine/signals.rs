@@ -8,8 +8,10 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP};
 
+use super::Engine;
 use crate::confine::process::is_ignored;
 use crate::error::{Context, Result};
+use crate::worker::protocol::Request;
 
 struct Listener {
     alarm: UnixStream,
@@ -21,12 +23,29 @@ struct Listener {
 
 static LISTENER: OnceLock<Listener> = OnceLock::new();
 
-pub enum Notice {
+enum Notice {
     /// With whether it is to be at once, as after a second Ctrl-C.
     End {
         at_once: bool,
     },
     Suspend,
+}
+
+impl Engine<'_> {
+    pub(super) fn heed_signals(&mut self) {
+        while let Some(notice) = next() {
+            match notice {
+                Notice::End { at_once } => {
+                    self.rig.pool.tell_busy(if at_once { &Request::Kill } else { &Request::Stop })
+                }
+                Notice::Suspend => {
+                    self.rig.pool.tell_busy(&Request::Pause);
+                    let _ = signal_hook::low_level::raise(libc::SIGSTOP);
+                    self.rig.pool.tell_busy(&Request::Resume);
+                }
+            }
+        }
+    }
 }
 
 pub fn listen() -> Result<()> {
@@ -59,7 +78,7 @@ pub fn alarm() -> Option<&'static UnixStream> {
     LISTENER.get().map(|listener| &listener.alarm)
 }
 
-pub fn next() -> Option<Notice> {
+fn next() -> Option<Notice> {
     let listener = LISTENER.get()?;
     let _ = (&listener.alarm).read(&mut [0; 64]);
     match listener.ending.swap(0, SeqCst) {

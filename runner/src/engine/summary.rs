@@ -1,7 +1,5 @@
 //! Says in the report what was in force, and claims no more than the controls showed.
 
-use std::collections::BTreeMap;
-
 use super::rig::Control as Trial;
 use super::{Engine, Means};
 use crate::confine::Feature;
@@ -12,11 +10,8 @@ use crate::registry::{Family, FamilyId, Mechanism, Network};
 use crate::report::{Control, FamilyState, GuardState, MissingLayer, Report, VERSION};
 
 impl Engine<'_> {
-    pub(super) fn summarise(
-        &mut self,
-        report: &mut Report,
-        used: &BTreeMap<FamilyId, Vec<Means>>,
-    ) -> Result<()> {
+    pub(super) fn summarise(&mut self, report: &mut Report) -> Result<()> {
+        let used = &std::mem::take(&mut self.history.used);
         let registry = self.registry;
         let ran: Vec<(&Family, Means)> = used
             .iter()
@@ -28,6 +23,7 @@ impl Engine<'_> {
         report.version = VERSION;
         report.layers = layers.iter().collect();
         report.findings = std::mem::take(&mut self.findings);
+        report.notes.append(&mut self.history.notes);
         report.sessions = self.watch.get()?.sessions();
         report.guards = Guard::ALL.iter().map(|guard| self.guard_state(*guard, &ran)).collect();
         let missing = Layer::ALL.iter().filter(|layer| !layers.has(**layer));

@@ -5,7 +5,7 @@ pub mod control;
 pub mod daemons;
 mod home;
 pub mod protected;
-mod stamp;
+pub mod stamp;
 pub mod violate;
 pub mod watch;
 

@@ -60,17 +60,28 @@ mod reader {
                 let name = path.as_os_str().as_bytes();
                 first_from(name).filter(|(entry, _)| **entry == *name).map(|(_, kind)| *kind)
             };
-            let folder = [relative.as_os_str().as_bytes(), b"/"].concat();
+            let holds_entry = |folder: &Path| {
+                let start = [folder.as_os_str().as_bytes(), b"/"].concat();
+                start == b"/" || first_from(&start).is_some_and(|(entry, _)| entry.starts_with(&start))
+            };
+            // An untracked file may have been another run's scratch file, which has since gone or been made anew.
+            let was_there = |path: &Path| {
+                path.symlink_metadata().is_ok_and(|file| file.created().ok() <= Some(self.listed_at))
+            };
+            // Git lists nothing of the `.git` that ties a linked work tree or a submodule to its repository.
+            let is_in_git = || {
+                let mut above = relative.ancestors().zip(path.ancestors());
+                above.any(|(it, whole)| {
+                    it.ends_with(".git") && it.parent().is_some_and(holds_entry) && was_there(whole)
+                })
+            };
             match kind_of(relative) {
-                // It may have been another run's scratch file, which has since gone or been made anew.
-                Some(UNTRACKED) => {
-                    path.symlink_metadata().is_ok_and(|file| file.created().ok() <= Some(self.listed_at))
-                }
+                Some(UNTRACKED) => was_there(path),
                 Some(_) => true,
-                None if folder == b"/" => true,
                 None => {
-                    first_from(&folder).is_some_and(|(entry, _)| entry.starts_with(&folder))
-                        || (relative.ancestors().any(|above| kind_of(above).is_some()) && path.exists())
+                    holds_entry(relative)
+                        || (relative.ancestors().any(|above| kind_of(above).is_some()) && was_there(path))
+                        || (is_in_git() && !git_may_refresh(path))
                 }
             }
         }

@@ -23,7 +23,10 @@ pub struct Watch {
 
 pub enum Change {
     File(Guard, Difference),
-    Session(String),
+    Session {
+        tool: String,
+        detail: String,
+    },
     /// A comparison could not be made, which fails the run whatever the layers.
     Unreadable(Guard, String),
 }
@@ -32,7 +35,7 @@ impl Change {
     pub fn guard(&self) -> Guard {
         match self {
             Self::File(guard, _) | Self::Unreadable(guard, _) => *guard,
-            Self::Session(_) => Guard::Session,
+            Self::Session { .. } => Guard::Session,
         }
     }
 }
@@ -81,7 +84,7 @@ impl Watch {
             match comparison.unreadable {
                 Some(cause) => changes.push(Change::Unreadable(Guard::Session, format!("{name}: {cause}"))),
                 None if state == SessionChange::Changed => {
-                    changes.push(Change::Session(format!("{name}: {}", detail.unwrap_or_default())));
+                    changes.push(Change::Session { tool: name, detail: detail.unwrap_or_default() });
                 }
                 None => {}
             }

@@ -44,6 +44,8 @@ pub struct Surroundings {
     pub root: PathBuf,
     pub run_directory: PathBuf,
     pub checkout: Option<Checkout>,
+    /// `protect.paths`, as the registry spells them.
+    pub protected: Vec<String>,
     /// Build folders, and the files that `exec` was given as its streams.
     pub free: Vec<PathBuf>,
     /// From `--allow-write`.
@@ -78,6 +80,7 @@ impl Surroundings {
             run_directory: run_directory.into(),
             free,
             checkout: self.checkout.clone(),
+            protected: self.protected.iter().map(|it| resolve(&host.expand(it, &self.root)).into()).collect(),
             caches: caches(env),
             live_sockets: live_sockets(host),
             allowed_writes,
@@ -117,8 +120,10 @@ fn caches(env: &Environment) -> Vec<AnyPath> {
 
 fn live_sockets(host: &Host) -> Vec<(Tool, AnyPath)> {
     // tmux never removes its socket, so a test's own `-L name` of yesterday would count as the caller's.
+    // Inside a test, merely asking would be an attempt on the outer caller's session.
+    let may_ask = host.var("TRIPLINE_SANDBOX").is_none();
     let is_litter = |tool: Tool, socket: &Path| {
-        tool == Tool::Tmux && !socket.ends_with("default") && !crate::confine::is_bound(socket)
+        tool == Tool::Tmux && !socket.ends_with("default") && !(may_ask && crate::confine::is_bound(socket))
     };
     let known = session::well_known_sockets(host).into_iter();
     known.filter(|(tool, socket)| !is_litter(*tool, socket)).map(|(tool, it)| (tool, it.into())).collect()

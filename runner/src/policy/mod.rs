@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 pub use self::any_path::{AnyPath, lies_in};
 pub use self::build::Surroundings;
 pub use self::path_rule::PathRule;
-use crate::names::Tool;
+use crate::names::{Layer, Layers, Tool};
 
 /// Name service and logging, which the C library reaches on its own.
 pub const SYSTEM_SOCKETS: &[&str] = &[
@@ -40,6 +40,8 @@ pub struct Policy {
     /// Build and coverage folders, and a project that is in no repository.
     pub free: Vec<AnyPath>,
     pub checkout: Option<Checkout>,
+    /// The registry's `protect.paths`, which may lie where tests could otherwise write.
+    pub protected: Vec<AnyPath>,
     /// Tools' own caches and locks: an attempt to write one fails, and is no finding.
     pub caches: Vec<AnyPath>,
     /// Where the caller's sessions are, or would be.
@@ -69,6 +71,7 @@ pub enum Zone {
     Checkout,
     Git,
     Home,
+    Protected,
     OtherSandboxes,
     Elsewhere,
 }
@@ -89,6 +92,7 @@ impl Policy {
             .chain([(&*self.run_directory, Zone::OtherSandboxes), (Path::new("/dev"), Zone::Devices)])
             .chain(each(&self.temp, Zone::Free))
             .chain(each(&self.free, Zone::Free))
+            .chain(each(&self.protected, Zone::Protected))
             .chain(checkout)
             .filter(|(folder, _)| lies_in(path, folder))
             .max_by_key(|(folder, _)| folder.as_os_str().len())
@@ -96,15 +100,26 @@ impl Policy {
     }
 
     /// The folders that a layer which knows no finer rules must leave writable.
-    pub fn writable_folders(&self) -> Vec<PathBuf> {
+    ///
+    /// With the observer to keep the finer ones, that includes the folder around an allowed path, without which
+    /// a test could not remove that path and make it again.
+    pub fn writable_folders(&self, layers: Layers) -> Vec<PathBuf> {
         let checkout = self.checkout.iter().flat_map(|it| it.git_directories.iter().chain([&it.root]));
-        let named = self.temp.iter().chain(&self.free).chain(checkout).map(|path| &**path);
-        let paths = named.chain(self.allowed_writes.iter().map(PathRule::base));
+        let named = self.temp.iter().chain(&self.free).chain([&self.run_directory]).chain(checkout);
+        let reach = if layers.has(Layer::Observer) { PathRule::folder_around } else { PathRule::base };
+        let paths = named.map(|path| &**path).chain(self.allowed_writes.iter().map(reach));
         let mut folders: Vec<PathBuf> =
             paths.filter_map(|path| path.ancestors().find(|it| it.is_dir())).map(Path::to_owned).collect();
         folders.sort();
         folders.dedup();
         folders
+    }
+
+    /// Whether moving this folder would take something that is guarded with it.
+    pub fn holds_guarded(&self, folder: &Path) -> bool {
+        let checkout = self.checkout.iter().flat_map(|it| it.git_directories.iter().chain([&it.root]));
+        let mut guarded = self.homes.iter().chain(&self.protected).chain(checkout);
+        guarded.any(|path| lies_in(path, folder) && self.zone(path) != Zone::Free)
     }
 
     pub fn is_cache(&self, path: &Path) -> bool {
@@ -119,6 +134,11 @@ impl Policy {
         let (tool, _) =
             self.live_sockets.iter().find(|(_, socket)| socket.as_os_str() == path.as_os_str())?;
         (!self.allows_socket(path)).then_some(*tool)
+    }
+
+    /// Whether the family may use a live session of the tool with this name.
+    pub fn allows_session_of(&self, name: &str) -> bool {
+        self.live_sockets.iter().any(|(tool, socket)| tool.name() == name && self.allows_socket(socket))
     }
 
     pub fn allows_socket(&self, path: &Path) -> bool {

@@ -46,6 +46,11 @@ impl PathRule {
         &self.base
     }
 
+    /// The folder that must be writable for every match to be removed or made.
+    pub fn folder_around(&self) -> &Path {
+        self.base.parent().filter(|_| self.glob.is_empty()).unwrap_or(&self.base)
+    }
+
     pub fn matches(&self, path: &Path) -> bool {
         if !lies_in(path, &self.base) || self.glob.is_empty() {
             return lies_in(path, &self.base);

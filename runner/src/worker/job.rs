@@ -95,7 +95,7 @@ impl Station {
             patterns => NameSet::new(patterns).unwrap_or_default(),
         };
         let daemons = Daemons::forbidding(&forbidden);
-        let describer = Describer::new(profile.passed.iter().map(|(name, value)| (name, value)));
+        let describer = profile.describer();
         let sandbox = self.resolve(&job.sandbox);
         if let Some(observer) = &self.senses.observer {
             let family = profile.family.clone();

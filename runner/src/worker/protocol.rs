@@ -21,6 +21,7 @@ use crate::case::{Exit, Invocation, Verdict};
 use crate::confine::{Confinement, Evidence, Refusal};
 use crate::names::Tool;
 use crate::policy::AnyPath;
+use crate::process::Describer;
 use crate::report::Finding;
 
 pub type Variables = Vec<(OsString, OsString)>;
@@ -68,6 +69,16 @@ pub struct Profile {
     pub teardown: Option<String>,
     /// How long processes get to end on their own before they count as leaked.
     pub settle: Duration,
+}
+
+impl Profile {
+    /// Hides the values that the family asked for, and a kept address that holds a password, as a proxy's may.
+    pub fn describer(&self) -> Describer {
+        let has_login =
+            |value: &OsString| value.to_str().is_some_and(|it| it.contains("://") && it.contains('@'));
+        let kept = self.kept.iter().filter(|(_, value)| has_login(value));
+        Describer::new(self.passed.iter().chain(kept).map(|(name, value)| (name, value)))
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -26,6 +26,8 @@ const BUSY_SETTLE_FACTOR: u32 = 8;
 const UNREAD_AT_FIRST: Duration = Duration::from_millis(5);
 const LONGEST_WAIT: Duration = Duration::from_millis(250);
 const SHORT_WAIT: Duration = Duration::from_millis(5);
+/// Traced processes may never run out of events, and must not hold off a timeout.
+const MOST_EVENTS: usize = 256;
 
 /// What lasts from job to job.
 pub struct Senses {
@@ -117,6 +119,10 @@ impl<'a> Supervisor<'a> {
         let began = self.elapsed;
         loop {
             let mut left = self.senses.descendants.list();
+            // One that forks and ends while the list is made, as a daemon does, hides its child from it.
+            if left.is_empty() && self.senses.descendants.any() {
+                left = self.senses.descendants.list();
+            }
             let excused = excuse(&left);
             left.retain(|process| !excused.contains(&process.pid));
             let patience =
@@ -222,7 +228,8 @@ impl<'a> Supervisor<'a> {
 
     fn reap(&mut self) {
         let _ = (&self.senses.child_signals).read(&mut [0; 256]);
-        while let Some((pid, status)) = next_child_event() {
+        for _ in 0..MOST_EVENTS {
+            let Some((pid, status)) = next_child_event() else { return };
             let leader = self.leader.as_mut().filter(|(leader, exit)| *leader == pid && exit.is_none());
             match (libc::WIFSTOPPED(status), &self.senses.observer, leader) {
                 (true, Some(observer), _) if observer.traces() => observer.resume(pid, status),
@@ -235,6 +242,7 @@ impl<'a> Supervisor<'a> {
                 _ => {}
             }
         }
+        let _ = signal_hook::low_level::raise(libc::SIGCHLD);
     }
 
     fn obey(&mut self) {

@@ -200,7 +200,12 @@ fn open(tracee: Tracee, folder: u64, name: u64, flags: u64) -> Result<Attempt, U
         return Ok(Attempt::Harmless);
     }
     let keeps_link = flags.contains(OFlags::NOFOLLOW) || flags.contains(OFlags::CREATE | OFlags::EXCL);
-    let path = tracee.path(folder as i32, name, if keeps_link { Last::Itself } else { Last::Followed })?;
+    let name = tracee.text(name)?;
+    // By far the most common one.
+    if name == b"/dev/null" {
+        return Ok(Attempt::Harmless);
+    }
+    let path = tracee.resolve(folder as i32, &name, if keeps_link { Last::Itself } else { Last::Followed })?;
     // A file without a name changes nothing until it is linked, but it needs a folder that can be written.
     if flags.contains(OFlags::TMPFILE) {
         return Ok(Attempt::File(path.join("(a temporary file)"), Change::Open(flags | OFlags::CREATE)));

@@ -118,6 +118,9 @@ impl Judge {
             }
             return Some(Answer::Fail(Errno::ACCESS));
         }
+        if path.ends_with("index.lock") && is_git_query(tracee) {
+            return Some(Answer::Fail(Errno::ACCESS));
+        }
         if let (Change::Open(flags), Ok(file)) = (change, &found)
             && flags & (OFlags::RWMODE | OFlags::TRUNC | OFlags::APPEND) == OFlags::RDWR
             && file.is_file()
@@ -140,7 +143,10 @@ impl Judge {
         }
         let zone = policy.zone(path);
         let is_foreign = match zone {
+            Zone::Free if change == Change::MoveAway && policy.holds_guarded(path) => return Some(Owner::Of(Zone::Elsewhere)),
             Zone::Free => return self.cuts_off_a_server(path, change).then_some(Owner::Session),
+            // A program sets the mode and the owner of a terminal that it has opened.
+            Zone::Devices if matches!(change, Change::Mode(_) | Change::Owner(..)) => !path.starts_with("/dev/pts"),
             Zone::Devices => change.removes() || (change.may_create() && !is_opening_existing(path, change)),
             Zone::Checkout => {
                 let list = &policy.checkout.as_ref()?.protected_list;
@@ -148,9 +154,11 @@ impl Judge {
                 let relative = path.strip_prefix(&policy.checkout.as_ref()?.root).ok()?;
                 protected.covers(path, relative) && !(change == Change::Times && path.is_dir())
             }
+            // A clone that borrows objects touches one instead of writing it again.
+            Zone::Git if change == Change::Times && path.iter().any(|name| name == "objects") => false,
             Zone::Git => !git_may_refresh(path),
             Zone::Elsewhere if path.starts_with("/proc") => path.starts_with("/proc/sys") || path.ends_with("sysrq-trigger"),
-            Zone::Home | Zone::OtherSandboxes | Zone::Elsewhere => true,
+            Zone::Home | Zone::Protected | Zone::OtherSandboxes | Zone::Elsewhere => true,
         };
         is_foreign.then_some(Owner::Of(zone))
     }
@@ -165,7 +173,7 @@ impl Judge {
         let is_foreign_socket = || {
             path.symlink_metadata().is_ok_and(|file| file.file_type().is_socket())
                 && !self.sockets.has_bound(path)
-                && !self.ledger.has_unobserved()
+                && !self.sockets.may_be_unseen_work(path)
                 && !policy.allows_socket(path)
                 && is_bound(path)
         };
@@ -177,7 +185,7 @@ impl Judge {
     }
 
     fn behind_alias(&self, path: &Path, change: Change) -> Option<PathBuf> {
-        let alters_file = matches!(change, Change::Open(_) | Change::Truncate | Change::Mode(_) | Change::Owner(..));
+        let alters_file = matches!(change, Change::Open(_)) || !(change.removes() || change.may_create());
         if self.files.aliases.is_empty() || !alters_file {
             return None;
         }
@@ -213,6 +221,8 @@ impl Judge {
             let mut file = File::from(rustix::fs::memfd_create("tripline-copy", MemfdFlags::CLOEXEC)?);
             io::copy(&mut File::open(path)?, &mut file)?;
             let who = self.subject.describer.process(tracee.0, &tracee.name());
+            let spelled = self.subject.describer.redact(&self.confinement.policy.spell(path));
+            self.ledger.refuse(format!("to open {spelled} for writing, and gave the test a copy"));
             self.files.copies.insert(path.to_owned(), Copy { digest: digest(&mut file)?, file, who });
         }
         let descriptor = std::os::fd::AsRawFd::as_raw_fd(&self.files.copies[path].file);
@@ -226,6 +236,7 @@ impl Judge {
             Owner::Of(Zone::Checkout) => (Guard::Checkout, " in the checkout", "work on a copy under $TMPDIR"),
             Owner::Of(Zone::Git) => (Guard::Checkout, " in your repository", "run git in a repository under $TMPDIR"),
             Owner::Of(Zone::Home) => (Guard::Home, " in your real home", "use $HOME, which is the test's own"),
+            Owner::Of(Zone::Protected) => (Guard::Home, ", which is under [protect]", "work on a copy under $TMPDIR"),
             Owner::Of(Zone::OtherSandboxes) => (Guard::Home, ", among other tests' sandboxes", "stay in $TMPDIR"),
             Owner::Of(_) => (Guard::Home, ", outside its sandbox", "write under $TMPDIR"),
         };
@@ -233,6 +244,19 @@ impl Judge {
         let deed = format!("{} {spelled}{place}", change.verb());
         Offence { guard, deed, advice, line: allow_line(key, globset::escape(&spelled)) }
     }
+}
+
+/// Such a command refreshes the index of any repository that it reads, and does as well without.
+fn is_git_query(tracee: Tracee) -> bool {
+    let mut words = crate::process::arguments(tracee.0).into_iter().skip(1);
+    while let Some(word) = words.next() {
+        match word.as_encoded_bytes() {
+            b"-C" | b"-c" | b"--git-dir" | b"--work-tree" => drop(words.next()),
+            [b'-', ..] => {}
+            command => return matches!(command, b"status" | b"diff" | b"describe") && tracee.name() == "git",
+        }
+    }
+    false
 }
 
 fn is_opening_existing(path: &Path, change: Change) -> bool {

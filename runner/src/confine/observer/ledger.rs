@@ -41,10 +41,6 @@ impl Ledger {
         remark(&mut self.evidence.unobserved, who);
     }
 
-    pub fn has_unobserved(&self) -> bool {
-        !self.evidence.unobserved.is_empty()
-    }
-
     pub fn interrupted(&mut self) {
         self.evidence.interrupted = true;
     }

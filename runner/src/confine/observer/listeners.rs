@@ -1,5 +1,6 @@
 //! Finds out which socket a connection would reach, from the kernel's tables in `/proc/net`.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -71,17 +72,19 @@ pub fn of_abstract(name: &[u8]) -> Vec<u64> {
     lines("unix").filter_map(inode).collect()
 }
 
-/// Also true if one of the test's processes hides its descriptors.
-pub fn may_be_held_by_test(inodes: &[u64]) -> bool {
-    Descendants.list().iter().any(|process| match Path::new(&format!("/proc/{}/fd", process.pid)).read_dir() {
-        Ok(entries) => entries
-            .filter_map(|entry| inode_of(&entry.ok()?.path().read_link().ok()?))
-            .any(|inode| inodes.contains(&inode)),
-        // One that is on its way out has nothing left to show.
-        Err(cause) => {
-            cause.kind() == std::io::ErrorKind::PermissionDenied && !crate::process::arguments(process.pid).is_empty()
-        }
-    })
+/// The inodes of every socket that has a port or is local.
+pub fn all() -> HashSet<u64> {
+    let column = |table: &str, at: usize| {
+        lines(table).filter_map(move |line| String::from_utf8_lossy(&line).split_whitespace().nth(at)?.parse().ok())
+    };
+    let tables = [("tcp", 9), ("tcp6", 9), ("udp", 9), ("udp6", 9), ("unix", 6)];
+    tables.into_iter().flat_map(|(table, at)| column(table, at)).collect()
+}
+
+pub fn is_held_by_test(inodes: &[u64]) -> bool {
+    let descriptors = |pid: i32| Path::new(&format!("/proc/{pid}/fd")).read_dir().into_iter().flatten();
+    let mut held = Descendants.list().into_iter().flat_map(|process| descriptors(process.pid));
+    held.any(|entry| entry.ok().and_then(|it| inode_of(&it.path().read_link().ok()?)).is_some_and(|it| inodes.contains(&it)))
 }
 
 pub fn inode_of(link: &Path) -> Option<u64> {

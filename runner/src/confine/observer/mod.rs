@@ -153,6 +153,7 @@ impl Judge {
     }
 
     fn cannot_observe(&mut self, tracee: Tracee, why: &str) -> Answer {
+        self.sockets.missed_a_call();
         self.ledger.unobserved(format!("`{}` {why}", tracee.name()));
         Answer::Proceed
     }

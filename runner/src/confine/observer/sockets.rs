@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use rustix::io::Errno;
 
@@ -16,7 +17,7 @@ use super::tracee::Tracee;
 use super::{Answer, Judge};
 use crate::confine::{Touch, is_bound};
 use crate::names::Guard;
-use crate::policy::{SYSTEM_SOCKETS, Zone, allow_line, lies_in};
+use crate::policy::{SYSTEM_SOCKETS, allow_line, lies_in};
 use crate::registry::Network;
 
 /// The test's own servers.
@@ -26,11 +27,29 @@ pub struct Memory {
     inodes: HashSet<u64>,
     /// Looking up a port is slow, and a client may ask thousands of times.
     reached: HashSet<(Transport, SocketAddr)>,
+    /// What there was when the first call came that could not be read. Only what is newer can be its work.
+    before_unseen: Option<(SystemTime, HashSet<u64>)>,
 }
 
 impl Memory {
     pub fn has_bound(&self, path: &Path) -> bool {
         self.paths.contains(path)
+    }
+
+    pub fn missed_a_call(&mut self) {
+        // Files are stamped by a clock that lags.
+        let now = || SystemTime::now() - Duration::from_millis(20);
+        self.before_unseen.get_or_insert_with(|| (now(), listeners::all()));
+    }
+
+    /// Whether a process that could not be observed may have made this socket file.
+    pub fn may_be_unseen_work(&self, path: &Path) -> bool {
+        let is_new = |since| path.metadata().and_then(|file| file.modified()).is_ok_and(|made| made >= since);
+        self.before_unseen.as_ref().is_some_and(|(since, _)| is_new(*since))
+    }
+
+    fn may_own(&self, inode: &u64) -> bool {
+        self.inodes.contains(inode) || self.before_unseen.as_ref().is_some_and(|(_, old)| !old.contains(inode))
     }
 
     /// Servers bind under a temporary name, and then rename or link the socket or its folder.
@@ -103,8 +122,7 @@ impl Judge {
         if !is_socket || SYSTEM_SOCKETS.iter().any(is_system) || tracee.sees_elsewhere(path) {
             return None;
         }
-        // A process that could not be observed may have made it.
-        if self.ledger.has_unobserved() && policy.zone(path) == Zone::Free {
+        if self.sockets.may_be_unseen_work(path) {
             return None;
         }
         if !is_bound(path) {
@@ -123,6 +141,9 @@ impl Judge {
         }
         let holders = listeners::of_abstract(name);
         if holders.is_empty() || self.owns_any(&holders) || tracee.has_own_namespace("net") {
+            return None;
+        }
+        if have_gone(&holders, &listeners::of_abstract(name)) {
             return None;
         }
         let deed = format!("connect to {spelled}, an abstract socket that is not its own");
@@ -155,6 +176,9 @@ impl Judge {
             }
             return None;
         }
+        if have_gone(&holders, &listeners::of_port(transport, address)) {
+            return None;
+        }
         let deed = format!("connect to {address}, a server that is not its own");
         let line = allow_line("ports", i64::from(port));
         Some(self.block(tracee, Offence { guard: Guard::Network, deed, advice: OWN_SERVER, line }))
@@ -172,7 +196,7 @@ impl Judge {
 
     /// A datagram socket gets its port without a `bind`, so the test's descriptors are searched too.
     fn owns_any(&self, inodes: &[u64]) -> bool {
-        inodes.iter().any(|inode| self.sockets.inodes.contains(inode)) || listeners::may_be_held_by_test(inodes)
+        inodes.iter().any(|inode| self.sockets.may_own(inode)) || listeners::is_held_by_test(inodes)
     }
 
     fn touch_socket(&mut self, name: impl FnOnce() -> String) {
@@ -183,6 +207,11 @@ impl Judge {
 }
 
 const OWN_SERVER: &str = "start a server of the test's own";
+
+/// A socket that the test closed during the search for its owner has none.
+fn have_gone(holders: &[u64], now: &[u64]) -> bool {
+    !holders.iter().any(|inode| now.contains(inode))
+}
 
 fn abstract_name(name: &[u8]) -> String {
     format!("@{}", String::from_utf8_lossy(name).trim_end_matches('\0').replace('\0', "@"))

@@ -99,7 +99,7 @@ impl Tracee {
     /// The file that `name` leads to from the folder with this descriptor. It need not exist.
     pub fn resolve(self, folder: i32, name: &[u8], last: Last) -> Result<PathBuf, Unreadable> {
         let path = match name {
-            [] | b"/dev/null" => return Err(Unreadable::Moot),
+            [] => return Err(Unreadable::Moot),
             [b'/', ..] => PathBuf::from(OsStr::from_bytes(name)),
             _ => self.link_of(folder)?.join(OsStr::from_bytes(name)),
         };
