@@ -1,5 +1,12 @@
-//! `cargo xtask ARGS` is `tripline ARGS`.
+//! `cargo xtask ARGS` is `tripline ARGS`, plus `cargo xtask bench`.
 
-fn main() -> std::process::ExitCode {
-    tripline::main()
+mod bench;
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    match std::env::args_os().nth(1) {
+        Some(word) if word == "bench" => bench::main(),
+        _ => tripline::main(),
+    }
 }

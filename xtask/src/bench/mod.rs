@@ -1,0 +1,203 @@
+//! Runs tripline and its peers in turn, on generated work, and prints the ratios.
+
+mod measure;
+mod workloads;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use self::measure::{Line, Metric, Spread};
+use self::workloads::Workloads;
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+type Group = fn(&Workloads) -> Result<Vec<Comparison>>;
+
+/// Compare a release build of tripline with its peers, whole command against whole command, at -j 2
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask bench")]
+struct Args {
+    /// Only the groups named: rust, shell, git, coverage, scale, fixed
+    #[arg(value_parser = ["rust", "shell", "git", "coverage", "scale", "fixed"], hide_possible_values = true)]
+    groups: Vec<String>,
+    /// How often each command runs, after one run that does not count
+    #[arg(long, default_value = "9")]
+    rounds: std::num::NonZeroUsize,
+    /// Measure this program, and build none
+    #[arg(long, value_name = "FILE")]
+    bin: Option<PathBuf>,
+    /// Be the peer that spawns each test of this program, and nothing else
+    #[arg(long, hide = true)]
+    spawn_each: Option<PathBuf>,
+    /// Run this command, and print the peak memory of its largest process
+    #[arg(long, hide = true, num_args = 1.., allow_hyphen_values = true)]
+    peak_of: Vec<String>,
+}
+
+/// One line of the table: what tripline takes, over what a peer takes.
+struct Comparison {
+    work: &'static str,
+    against: &'static str,
+    most: Option<f64>,
+    metric: Metric,
+    ours: Line,
+    peer: Line,
+    /// How much more work tripline's command does than the peer's.
+    scale: f64,
+}
+
+pub fn main() -> ExitCode {
+    let args = Args::parse_from(std::env::args_os().skip(1));
+    let done = match (&args.spawn_each, &args.peak_of[..]) {
+        (Some(program), _) => measure::spawn_each(program, workloads::rust_test_names()),
+        (None, [program, words @ ..]) => measure::print_peak_memory(program, words),
+        (None, []) => bench(&args),
+    };
+    done.map_or_else(
+        |error| {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn bench(args: &Args) -> Result<()> {
+    let tripline = match &args.bin {
+        Some(program) => program.canonicalize()?,
+        None => build_tripline()?,
+    };
+    let work = Workloads::new(tripline)?;
+    let groups: [(&str, Group); 6] = [
+        ("rust", rust),
+        ("shell", shell),
+        ("git", git),
+        ("coverage", coverage),
+        ("scale", scale),
+        ("fixed", fixed),
+    ];
+    println!("Layers: {}\nMedians of {} rounds, with the least and the most\n", work.layers()?, args.rounds);
+    println!(
+        "| Work | Against | Tripline | Peer | Ratio | Without namespaces | At most |\n|---|---|---|---|---|---|---|"
+    );
+    for (_, group) in
+        groups.iter().filter(|(name, _)| args.groups.is_empty() || args.groups.iter().any(|it| it == name))
+    {
+        for comparison in group(&work)? {
+            println!("{}", comparison.row(args.rounds.get())?);
+        }
+    }
+    Ok(())
+}
+
+fn build_tripline() -> Result<PathBuf> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    workloads::cargo_executable(&root, &["build", "--release", "--package", "tripline"])
+}
+
+impl Comparison {
+    fn new(work: &'static str, against: &'static str, most: f64, ours: &Line, peer: Line) -> Self {
+        Self { work, against, most: Some(most), metric: Metric::Time, ours: ours.clone(), peer, scale: 1.0 }
+    }
+
+    /// The commands take turns, so that a change in the machine's load meets them all.
+    fn row(&self, rounds: usize) -> Result<String> {
+        let lines =
+            [&self.ours, &self.peer, &self.ours.without_namespaces(), &self.peer.without_namespaces()];
+        let mut samples: Vec<[f64; 4]> = Vec::new();
+        for _ in 0..=rounds {
+            let mut sample = [0.0; 4];
+            for (at, line) in lines.iter().enumerate() {
+                sample[at] =
+                    if at == 3 && **line == self.peer { sample[1] } else { line.measure(self.metric)? };
+            }
+            samples.push(sample);
+        }
+        let spread = |of: &dyn Fn(&[f64; 4]) -> f64| Spread::of(samples[1..].iter().map(of).collect());
+        let ratios = [spread(&|it| it[0] / it[1] / self.scale), spread(&|it| it[2] / it[3] / self.scale)];
+        let [ours, peer] = [0, 1].map(|at| self.metric.show(spread(&|it| it[at]).median));
+        let most = match self.most {
+            Some(most) if ratios[0].median > most => format!("{most:.2}, missed"),
+            Some(most) => format!("{most:.2}"),
+            None => String::new(),
+        };
+        Ok(format!(
+            "| {} | {} | {ours} | {peer} | {} | {} | {most} |",
+            self.work, self.against, ratios[0], ratios[1]
+        ))
+    }
+}
+
+fn rust(work: &Workloads) -> Result<Vec<Comparison>> {
+    let (project, program) = work.rust()?;
+    let (ours, nextest) = (work.test(&project), work.line(&project, ["cargo", "nextest", "run", "-j", "2"]));
+    let this = std::env::current_exe()?;
+    let bare = work
+        .line(&project, [this.as_os_str(), "bench".as_ref(), "--spawn-each".as_ref(), program.as_os_str()]);
+    let tuned = nextest.with("NEXTEST_DOUBLE_SPAWN", "0");
+    let memory = Comparison::new(
+        "the same, peak memory of the largest process",
+        "nextest's",
+        1.0,
+        &ours,
+        nextest.clone(),
+    );
+    Ok(vec![
+        Comparison::new(
+            "2,000 trivial Rust tests, already built",
+            "`cargo nextest run`",
+            0.40,
+            &ours,
+            nextest,
+        ),
+        Comparison::new("the same", "nextest with `NEXTEST_DOUBLE_SPAWN=0`", 0.95, &ours, tuned),
+        Comparison::new("the same", "spawning each test and nothing else", 1.35, &ours, bare),
+        Comparison { metric: Metric::PeakMemory, ..memory },
+    ])
+}
+
+fn shell(work: &Workloads) -> Result<Vec<Comparison>> {
+    let project = work.trivial_scripts(1_000)?;
+    Ok(vec![Comparison::new(
+        "1,000 trivial shell tests",
+        "`xargs -P2`",
+        1.25,
+        &work.test(&project),
+        work.xargs(&project),
+    )])
+}
+
+fn git(work: &Workloads) -> Result<Vec<Comparison>> {
+    let project = work.committing_scripts(200)?;
+    let title = "200 tests that each `git init` and commit";
+    Ok(vec![Comparison::new(title, "`xargs -P2`", 1.35, &work.test(&project), work.xargs(&project))])
+}
+
+fn coverage(work: &Workloads) -> Result<Vec<Comparison>> {
+    let project = work.trivial_scripts(10_000)?;
+    let ours = work.tripline(&project, &["test", "--check-coverage"]);
+    let find = work.line(&project, ["find", "tests", "-name", "*.sh"]);
+    Ok(vec![Comparison::new("`--check-coverage` over 10,000 scripts", "`find` over them", 5.0, &ours, find)])
+}
+
+fn scale(work: &Workloads) -> Result<Vec<Comparison>> {
+    let (many, few) = (work.test(&work.trivial_scripts(10_000)?), work.test(&work.trivial_scripts(1_000)?));
+    let comparison = Comparison::new("10,000 shell tests, time per test", "1,000 of them", 1.1, &many, few);
+    Ok(vec![Comparison { scale: 10.0, ..comparison }])
+}
+
+fn fixed(work: &Workloads) -> Result<Vec<Comparison>> {
+    let small = work.test(&work.trivial_scripts(1)?);
+    let home = work.crowd("crowded-home", ".claude/projects")?;
+    let crowded = [
+        ("One test, with 50,000 files in the real home", small.with("HOME", home)),
+        ("One test, with 50,000 ignored files in the checkout", work.test(&work.crowd("ignored", "build")?)),
+        ("One test, with 50,000 tracked files in the checkout", work.test(&work.crowd("tracked", "src")?)),
+    ];
+    let compare = |(title, ours)| Comparison {
+        most: None,
+        ..Comparison::new(title, "with none", 0.0, &ours, small.clone())
+    };
+    Ok(crowded.map(compare).into())
+}

@@ -1,0 +1,156 @@
+//! Generates the projects that are measured, each a git repository of its own.
+
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use tempfile::TempDir;
+
+use super::Result;
+use super::measure::Line;
+
+const RUST_TESTS: usize = 2_000;
+const CROWD: usize = 50_000;
+const SCRIPTS: &str = "version = 1\ndiscover = ['tests/*.sh']\n\n[family.unit]\ntests = ['tests/*.sh']\nparallel = true\n\n\
+    [lane.unit]\nfamilies = ['unit']\nparallel = true\nshards = 2\n";
+const TRIVIAL: &str = "echo 'ok - trivial'";
+const COMMITTING: &str = "set -e\nfolder=$(mktemp -d)\ncd \"$folder\"\ngit init -q\necho x > file\ngit add file\n\
+    git commit -q -m first\ncd /\nrm -rf \"$folder\"";
+
+pub struct Workloads {
+    tripline: PathBuf,
+    folder: TempDir,
+    /// The peers' TMPDIR. It is in memory where tripline's sandboxes can be, so that neither has the faster disk.
+    _temp: TempDir,
+    env: Vec<(OsString, OsString)>,
+}
+
+impl Workloads {
+    pub fn new(tripline: PathBuf) -> Result<Self> {
+        let (folder, temp) =
+            (tempfile::tempdir()?, tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir())?);
+        let home = folder.path().join("home");
+        write(
+            &home.join(".gitconfig"),
+            "[user]\nname = Bench\nemail = bench@tripline.invalid\n[gc]\nauto = 0\n",
+        )?;
+        // Not this process's environment: `cargo run` has added a library path that slows every exec.
+        let real_home = PathBuf::from(std::env::var_os("HOME").unwrap_or_default());
+        let located = [("RUSTUP_HOME", ".rustup"), ("CARGO_HOME", ".cargo")].map(|(name, folder)| {
+            (name.into(), std::env::var_os(name).unwrap_or_else(|| real_home.join(folder).into()))
+        });
+        let mut env = vec![
+            ("HOME".into(), home.into()),
+            ("TMPDIR".into(), temp.path().into()),
+            ("LANG".into(), "C.UTF-8".into()),
+        ];
+        env.extend(std::env::var_os("PATH").map(|path| ("PATH".into(), path)).into_iter().chain(located));
+        Ok(Self { tripline, folder, _temp: temp, env })
+    }
+
+    /// The layers that a run has on this host.
+    pub fn layers(&self) -> Result<String> {
+        let report = self.tripline(&self.trivial_scripts(1)?, &["test", "--json", "/dev/stdout"]).output()?;
+        Ok(serde_json::from_str::<serde_json::Value>(&report)?["layers"].to_string())
+    }
+
+    pub fn line(&self, folder: &Path, words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Line {
+        let words = words.into_iter().map(|word| word.as_ref().to_owned()).collect();
+        Line { folder: folder.to_owned(), words, env: self.env.clone(), is_tripline: false }
+    }
+
+    pub fn tripline(&self, project: &Path, words: &[&str]) -> Line {
+        let words = [self.tripline.as_os_str()].into_iter().chain(words.iter().map(OsStr::new));
+        Line { is_tripline: true, ..self.line(project, words) }
+    }
+
+    pub fn test(&self, project: &Path) -> Line {
+        self.tripline(project, &["test", "-j", "2"])
+    }
+
+    pub fn xargs(&self, project: &Path) -> Line {
+        self.line(project, ["/bin/sh", "-c", "exec xargs -P2 -n1 /bin/sh < list"])
+    }
+
+    /// The project, and its test program.
+    pub fn rust(&self) -> Result<(PathBuf, PathBuf)> {
+        let project = self.project("rust", |root| {
+            write(
+                &root.join("Cargo.toml"),
+                "[package]\nname = 'trivial'\nedition = '2021'\n\n[workspace]\n",
+            )?;
+            write(&root.join("families.toml"), "version = 1\n\n[family.rust]\nkind = 'cargo'\n")?;
+            let tests: String =
+                rust_test_names().map(|name| format!("#[test]\nfn {name}() {{}}\n")).collect();
+            write(&root.join("src/lib.rs"), &tests)?;
+            self.line(root, ["cargo", "generate-lockfile", "--offline"]).output().map(drop)
+        })?;
+        let built = self.line(&project, ["cargo", "test", "--no-run", "--message-format=json"]).output()?;
+        Ok((project, executable_in(&built)?))
+    }
+
+    pub fn trivial_scripts(&self, count: usize) -> Result<PathBuf> {
+        self.project(&format!("trivial-{count}"), |root| write_scripts(root, count, TRIVIAL))
+    }
+
+    pub fn committing_scripts(&self, count: usize) -> Result<PathBuf> {
+        self.project("committing", |root| write_scripts(root, count, COMMITTING))
+    }
+
+    /// A project with one test, and very many other files in this folder of it.
+    pub fn crowd(&self, name: &str, folder: &str) -> Result<PathBuf> {
+        self.project(name, |root| {
+            (0..CROWD).try_for_each(|at| write(&root.join(format!("{folder}/{}/{at}", at / 100)), ""))?;
+            write_scripts(root, 1, TRIVIAL)
+        })
+    }
+
+    fn project(&self, name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+        let root = self.folder.path().join(name);
+        if !root.exists() {
+            write(&root.join(".gitignore"), "/target\n/build\n")?;
+            fill(&root)?;
+            // Git reads again every file that is as new as its index, as none is in a checkout of any age.
+            std::thread::sleep(std::time::Duration::from_secs(1));
+            self.line(&root, ["/bin/sh", "-c", "git init -q && git add -A && git commit -q -m start"])
+                .output()?;
+        }
+        Ok(root)
+    }
+}
+
+pub fn rust_test_names() -> impl Iterator<Item = String> {
+    (0..RUST_TESTS).map(|at| format!("trivial_{at}"))
+}
+
+/// Runs Cargo, and gives the last program that it built.
+pub fn cargo_executable(root: &Path, words: &[&str]) -> Result<PathBuf> {
+    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+    let done = cargo
+        .args(words)
+        .arg("--message-format=json-render-diagnostics")
+        .current_dir(root)
+        .stderr(Stdio::inherit())
+        .output()?;
+    executable_in(if done.status.success() { str::from_utf8(&done.stdout)? } else { "" })
+}
+
+fn executable_in(messages: &str) -> Result<PathBuf> {
+    let messages =
+        messages.lines().rev().filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
+    let mut programs = messages.filter_map(|message| message["executable"].as_str().map(PathBuf::from));
+    Ok(programs.next().ok_or("Cargo built no program")?)
+}
+
+fn write_scripts(root: &Path, count: usize, body: &str) -> Result<()> {
+    let names: Vec<String> = (0..count).map(|at| format!("tests/{at}.sh")).collect();
+    names.iter().try_for_each(|name| write(&root.join(name), &format!("#!/bin/sh\n{body}\n")))?;
+    write(&root.join("list"), &names.join("\n"))?;
+    write(&root.join("families.toml"), SCRIPTS)
+}
+
+fn write(path: &Path, text: &str) -> Result<()> {
+    fs::create_dir_all(path.parent().unwrap_or(path))?;
+    Ok(fs::write(path, text)?)
+}
