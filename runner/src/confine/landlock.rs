@@ -13,6 +13,7 @@ use crate::policy::SYSTEM_SOCKETS;
 
 /// Before this, Landlock refuses every rename from one folder to another.
 const OLDEST_ABI: i32 = 2;
+const COMMON_DEVICES: &[&str] = &["/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx", "/dev/pts"];
 
 /// The version in use. `TRIPLINE_LANDLOCK_ABI` lowers it, to try what an older kernel does.
 pub fn abi() -> Result<i32, Refusal> {
@@ -52,7 +53,10 @@ fn restrict(Confinement { policy, layers, .. }: &Confinement, abi: i32) -> Resul
     }
 
     let mut grants: Vec<(PathBuf, _)> = policy.writable_folders(*layers).into_iter().map(|it| (it, write)).collect();
-    grants.extend(["/dev", "/proc"].map(|folder| (folder.into(), overwrite)));
+    // A grant on all of /dev would reach a home in /dev/shm, such as a control's decoy.
+    let devices: &[&str] =
+        if policy.homes.iter().any(|home| home.starts_with("/dev")) { COMMON_DEVICES } else { &["/dev"] };
+    grants.extend(devices.iter().chain(&["/proc"]).map(|path| (path.into(), overwrite)));
     // By folder, since a server that restarts makes a new socket. A test's own sockets need no grant.
     let allowed = policy.allowed_sockets.iter().filter_map(|rule| rule.base().ancestors().find(|it| it.is_dir()));
     let system = SYSTEM_SOCKETS.iter().map(Path::new);
