@@ -25,7 +25,7 @@ pub struct Args {
     /// Print --list-lanes as a CI matrix: json or github
     #[arg(long, requires = "list_lanes", hide_possible_values = true)]
     format: Option<Format>,
-    /// Check that each test is in one family, and each family in one lane
+    /// Check that each test has one family, and each family one lane
     #[arg(long)]
     check_coverage: bool,
 }

@@ -30,7 +30,7 @@ use crate::host::Host;
 struct Cli {
     #[command(subcommand)]
     command: Command,
-    /// The registry [default: families.toml here or in the nearest parent]
+    /// The registry [default: the nearest families.toml]
     #[arg(long, global = true, value_name = "FILE")]
     registry: Option<PathBuf>,
 }

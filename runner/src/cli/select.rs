@@ -29,10 +29,10 @@ pub struct SelectArgs {
     /// The tests that changes since the merge base can affect
     #[arg(long)]
     pub changed: bool,
-    /// What --changed compares with [default: origin's default branch]
+    /// What --changed compares with [default: origin/HEAD]
     #[arg(long, value_name = "REF", requires = "changed")]
     pub base: Option<String>,
-    /// The tests that failed, or were cancelled, when they last ran here
+    /// The tests that failed or were cancelled when they last ran
     #[arg(long)]
     pub rerun_failed: bool,
 }

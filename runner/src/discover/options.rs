@@ -4,40 +4,45 @@ use std::path::PathBuf;
 
 use crate::registry::FamilyId;
 
+/// Cargo's users know these flags, so the help only names them, and still fits a screen.
+const HELP: &str = "As in Cargo: -p, --features, --all-features, --no-default-features, --release, --target,
+--target-dir, --locked, --offline. Also --cargo-profile <NAME> and --run-ignored [all|only].";
+
 #[derive(Debug, Clone, Default, clap::Args)]
+#[command(after_help = HELP)]
 pub struct BuildOptions {
     /// Build and test only this package
-    #[arg(short, long = "package", value_name = "NAME")]
+    #[arg(short, long = "package", value_name = "NAME", hide = true)]
     pub packages: Vec<String>,
     /// Features to turn on, beyond the family's
-    #[arg(long, value_name = "FEATURES")]
+    #[arg(long, value_name = "FEATURES", hide = true)]
     pub features: Vec<String>,
     /// Turn on every feature
-    #[arg(long)]
+    #[arg(long, hide = true)]
     pub all_features: bool,
     /// Leave the default features off
-    #[arg(long)]
+    #[arg(long, hide = true)]
     pub no_default_features: bool,
     /// Build with the release profile
-    #[arg(long, conflicts_with = "cargo_profile")]
+    #[arg(long, conflicts_with = "cargo_profile", hide = true)]
     pub release: bool,
     /// Build with this profile
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", hide = true)]
     pub cargo_profile: Option<String>,
     /// Build for this target
-    #[arg(long, value_name = "TRIPLE")]
+    #[arg(long, value_name = "TRIPLE", hide = true)]
     pub target: Option<String>,
     /// Build in this directory
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", hide = true)]
     pub target_dir: Option<PathBuf>,
     /// Run #[ignore] tests too, or only them
-    #[arg(long, value_name = "WHICH", num_args = 0..=1, default_missing_value = "all")]
+    #[arg(long, value_name = "WHICH", num_args = 0..=1, default_missing_value = "all", hide = true)]
     pub run_ignored: Option<RunIgnored>,
     /// Leave Cargo.lock as it is
-    #[arg(long)]
+    #[arg(long, hide = true)]
     pub locked: bool,
     /// Build without the network
-    #[arg(long)]
+    #[arg(long, hide = true)]
     pub offline: bool,
 
     /// Families whose gates are unmet: their tools may be missing.
