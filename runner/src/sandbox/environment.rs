@@ -97,6 +97,16 @@ mod tests {
     }
 
     #[test]
+    fn the_manual_names_every_variable() {
+        let manual =
+            std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/sandbox.md")).unwrap();
+        let set = variables::DIRECTORIES.iter().chain(variables::FIXED).chain(TOOLCHAIN_HOMES);
+        for name in variables::KEPT.iter().chain(set.map(|(name, _)| name)) {
+            assert!(manual.contains(&format!("`{name}`")), "{name}");
+        }
+    }
+
+    #[test]
     fn a_glob_does_not_bring_the_real_home_back() {
         let mut family = Family::new("unit", Kind::Script);
         family.env.pass = vec!["*".into(), "TERM".into()];
