@@ -25,7 +25,8 @@ impl Descendants {
     pub const POLL: Option<Duration> = Some(Duration::from_millis(100));
 
     pub fn adopt_all() -> std::io::Result<Self> {
-        Ok(Self { system: System::new(), marker: OsString::new(), seen: HashSet::new() })
+        let system = System::new().map_err(|cause| std::io::Error::other(cause.to_string()))?;
+        Ok(Self { system, marker: OsString::new(), seen: HashSet::new() })
     }
 
     pub fn begin(&mut self, sandbox: &Path) {
@@ -95,7 +96,8 @@ fn look_at(
     details: ProcessRefreshKind,
     read: impl Fn(&sysinfo::Process) -> Vec<OsString>,
 ) -> Vec<OsString> {
-    let (mut system, pid) = (System::new(), sysinfo::Pid::from_u32(pid as u32));
+    let Ok(mut system) = System::new() else { return Vec::new() };
+    let pid = sysinfo::Pid::from_u32(pid as u32);
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, details);
     system.process(pid).map(read).unwrap_or_default()
 }
