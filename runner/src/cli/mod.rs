@@ -12,6 +12,7 @@ mod listing;
 mod merge;
 mod project;
 mod prove;
+mod schema;
 mod select;
 mod test;
 
@@ -57,6 +58,8 @@ enum Command {
     Init,
     /// Install or remove a pre-push hook that tests what is being pushed
     Hook(hook::Args),
+    /// Print the JSON schema of the report or of the registry
+    Schema(schema::Args),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -91,6 +94,7 @@ fn dispatch(cli: Cli) -> Result<u8> {
         Command::Lab(args) => lab::run(&invoked, args),
         Command::Init => init::run(&invoked),
         Command::Hook(args) => hook::run(&invoked, args),
+        Command::Schema(args) => schema::run(args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "tripline", &mut script);
