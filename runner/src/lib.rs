@@ -39,3 +39,20 @@ mod worker;
 pub fn main() -> std::process::ExitCode {
     cli::main()
 }
+
+/// Runs the registry's scripts as the trials of a test target with `harness = false`, each sandboxed and guarded.
+///
+/// `cargo test` and `cargo nextest run` then list and filter them by path. The registry is the nearest
+/// `families.toml` at or above the package. A script with an unmet gate is ignored. One that skips as it runs is
+/// ignored under `cargo test`, and fails under nextest, which could only show it as passed.
+///
+/// Call it first thing in the target's `main`, for the same reason as [`main`]:
+///
+/// ```no_run
+/// fn main() -> std::process::ExitCode {
+///     tripline::harness()
+/// }
+/// ```
+pub fn harness() -> std::process::ExitCode {
+    cli::harness::main()
+}

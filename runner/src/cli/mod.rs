@@ -4,6 +4,7 @@ mod diagnose;
 mod doctor;
 mod exec;
 mod explain;
+pub mod harness;
 mod hook;
 mod init;
 mod internal;

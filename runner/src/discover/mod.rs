@@ -73,6 +73,13 @@ pub fn survey<'a>(
     Ok(Survey { found: Discovered { cases, gaps: files.gaps }, bats, pytest, cargo, build_directories })
 }
 
+/// The tests of the script families alone, which need no build and no listing.
+pub fn scripts(registry: &Registry) -> Result<Vec<TestCase>> {
+    let by_family = files::find(registry)?.by_family.into_iter().enumerate();
+    let of_scripts = by_family.filter(|(id, _)| registry.families[*id].kind == Kind::Script);
+    Ok(of_scripts.flat_map(|(id, files)| scripts::cases(registry, id, files)).collect())
+}
+
 impl Survey<'_> {
     /// Cargo's target and build directories, which tests may write. They need not exist.
     pub fn build_directories(&self) -> Vec<PathBuf> {

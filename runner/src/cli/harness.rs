@@ -1,0 +1,149 @@
+//! The libtest harness: each script of the registry is a trial, which one `tripline test` runs.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode, Stdio};
+use std::sync::Arc;
+use std::time::Duration;
+
+use libtest_mimic::{Arguments, Completion, Failed, Trial};
+
+use super::{project, remark};
+use crate::case::TestCase;
+use crate::discover;
+use crate::error::{Context, Error, Result, exit};
+use crate::host::Host;
+use crate::names::Layers;
+use crate::registry::{Digest, FamilyId, Registry};
+use crate::report::{self, Status};
+
+pub fn main() -> ExitCode {
+    // Workers, trials and a test's `$TRIPLINE` are all this program, under that name.
+    if std::env::args_os().next().is_some_and(|name| Path::new(&name).ends_with("tripline")) {
+        return super::main();
+    }
+    run(&Arguments::from_args()).unwrap_or_else(|error| {
+        remark(format_args!("error: {error}"));
+        ExitCode::from(error.code)
+    })
+}
+
+struct Harness {
+    host: Host,
+    registry: Registry,
+    /// nextest starts this program once for each trial, and reads only its exit code.
+    is_nextest_trial: bool,
+    shows_output: bool,
+}
+
+fn run(arguments: &Arguments) -> Result<ExitCode> {
+    let host = Host::read()?;
+    let registry = Registry::load(&host, None)?;
+    let cases = discover::scripts(&registry)?;
+    if cases.is_empty() {
+        return Err(Error::new(exit::NO_TESTS, format!("{} registers no script", registry.path.display())));
+    }
+    let is_nextest_trial = host.var("NEXTEST").is_some() && arguments.exact && !arguments.list;
+    // nextest always passes --nocapture.
+    let shows_output = arguments.nocapture && !is_nextest_trial;
+    let harness = Arc::new(Harness { host, registry, is_nextest_trial, shows_output });
+    // In a run, the trial finds its own gate unmet, and can say why.
+    let gated_out = if arguments.list || arguments.ignored { harness.gated_out(&cases)? } else { Vec::new() };
+
+    let trials = cases.into_iter().map(|case| {
+        let (harness, is_gated_out) = (Arc::clone(&harness), gated_out.contains(&case.family));
+        Trial::ignorable_test(case.id.clone(), move || harness.trial(&case)).with_ignored_flag(is_gated_out)
+    });
+    let conclusion = libtest_mimic::run(arguments, trials.collect());
+    if is_nextest_trial && conclusion.num_passed + conclusion.num_failed == 0 {
+        return Err(Error::new(exit::NO_TESTS, "the script that nextest listed is no longer registered"));
+    }
+    Ok(conclusion.exit_code())
+}
+
+impl Harness {
+    fn gated_out(&self, cases: &[TestCase]) -> Result<Vec<FamilyId>> {
+        let mut families: Vec<FamilyId> = cases.iter().map(|case| case.family).collect();
+        families.dedup();
+        let gates = project::gates(&self.host, &self.registry, &families, Layers::ALL)?;
+        families.retain(|id| gates.unmet(&self.registry.families[*id]).is_some());
+        Ok(families)
+    }
+
+    fn trial(&self, case: &TestCase) -> Result<Completion, Failed> {
+        let locks = self.locks();
+        let _turn = self.wait_for_turn(case.family).context(|| format!("cannot lock {}", locks.display()))?;
+        let scratch = tempfile::tempdir().context(|| "cannot make a folder for the report")?;
+        let path = scratch.path().join("report.json");
+        let ended = self.command(case, &path).output().context(|| "cannot start tripline")?;
+        if !ended.status.success() {
+            let said = String::from_utf8_lossy(&ended.stderr);
+            return Err(format!("{said}tripline ended with {}", ended.status).into());
+        }
+        let report = report::read(&path)?;
+        let test = report.tests.iter().find(|test| test.id == case.id).ok_or("the test did not run")?;
+        let reason = report::one_line(test.reason.as_deref().unwrap_or("no reason given"));
+        match test.status {
+            Status::Pass => {
+                for part in &test.partial_skips {
+                    remark(format_args!("note: a part was skipped: {}", report::one_line(part)));
+                }
+                Ok(Completion::Completed)
+            }
+            Status::Skip if self.is_nextest_trial => {
+                let error = Error::new(
+                    exit::FAILED,
+                    format!("skipped, which nextest would show as a pass: {reason}"),
+                );
+                Err(error.help("put what the script needs in its family's `requires`").into())
+            }
+            Status::Skip => Ok(Completion::ignored_with(reason)),
+            _ => Err(reason.into()),
+        }
+    }
+
+    fn command(&self, case: &TestCase, report: &Path) -> Command {
+        let mut command = Command::new(&self.host.exe);
+        command.arg0("tripline").current_dir(&self.registry.root).stdin(Stdio::null());
+        // One summary for each trial would bury the step's own.
+        command.env_remove("GITHUB_STEP_SUMMARY");
+        command.args(["test", "--family", &self.registry.families[case.family].name, "--json"]).arg(report);
+        if self.shows_output {
+            command.arg("--no-capture").stdout(Stdio::inherit()).stderr(Stdio::inherit());
+        }
+        command.args(["--", &case.id]);
+        command
+    }
+
+    /// In the target directory, so that every process of a run finds it and no guard minds it.
+    fn locks(&self) -> PathBuf {
+        let project = Digest::default().text(&self.registry.path.to_string_lossy()).finish();
+        self.host.exe.with_file_name("tripline-locks").join(project)
+    }
+
+    /// Returns the locks to hold while a test of this family runs: `parallel` and `jobs`, across processes.
+    fn wait_for_turn(&self, id: FamilyId) -> io::Result<(File, Option<File>)> {
+        let (family, locks) = (&self.registry.families[id], self.locks());
+        fs::create_dir_all(&locks)?;
+        let slot = family.jobs.map(|jobs| wait_for_slot(&locks, id, jobs)).transpose()?;
+        let all = File::create(locks.join("all"))?;
+        if family.parallel { all.lock_shared() } else { all.lock() }?;
+        Ok((all, slot))
+    }
+}
+
+fn wait_for_slot(locks: &Path, family: FamilyId, slots: usize) -> io::Result<File> {
+    loop {
+        for slot in 0..slots {
+            let file = File::create(locks.join(format!("{family}-{slot}")))?;
+            match file.try_lock() {
+                Ok(()) => return Ok(file),
+                Err(TryLockError::WouldBlock) => {}
+                Err(TryLockError::Error(cause)) => return Err(cause),
+            }
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
