@@ -2,10 +2,13 @@
 
 mod cargo;
 mod changed;
+mod command_line;
 mod hook;
 mod init;
 mod kinds;
 mod lanes;
+mod merge;
 mod repo;
+mod reports;
 mod sandbox;
 mod support;
