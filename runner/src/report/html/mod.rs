@@ -99,8 +99,9 @@ fn card(index: usize, test: &TestResult, open: bool) -> String {
         each(&test.notes, |note| row("note", note)),
         each(&test.kept, |sandbox| row("kept", sandbox)),
     ];
-    let gist = test.findings.first().map(|finding| &finding.detail);
-    let gist = gist.or(test.reason.as_ref()).or(test.partial_skips.first()).or(test.notes.first());
+    let skipped = test.partial_skips.first().map(|reason| format!("skipped a part: {reason}"));
+    let gist = test.findings.first().map(|finding| &finding.detail).or(test.failing_lines.first());
+    let gist = gist.or(test.reason.as_ref()).or(skipped.as_ref()).or(test.notes.first());
     let (tone, outcome) = digest::outcome(test);
     format!(
         r#"<details class="card {}" id="test-{index}"{}><summary><b>{outcome}</b> <code>{}</code> <span class="quiet">{} · {}</span>{}</summary><dl>{}</dl>{}</details>"#,
