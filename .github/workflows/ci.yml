@@ -1,0 +1,123 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: ${{ github.event_name == 'pull_request' }}
+
+defaults:
+  run:
+    # Naming the shell turns on pipefail.
+    shell: bash
+
+jobs:
+  plan:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    outputs:
+      matrix: ${{ steps.lanes.outputs.matrix }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ./.github/actions/rust
+      - run: cargo xtask test --check-coverage
+      - id: lanes
+        name: List the lanes, but for the one that the herdr job runs
+        run: |
+          matrix=$(cargo xtask test --list-lanes --format github |
+            jq -c '.include |= map(select(.lane != "real-herdr-gated"))')
+          echo "matrix=$matrix" >> "$GITHUB_OUTPUT"
+
+  lane:
+    name: ${{ matrix.lane }}
+    needs: plan
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    strategy:
+      fail-fast: false
+      matrix: ${{ fromJSON(needs.plan.outputs.matrix) }}
+    env:
+      LANE: ${{ matrix.lane }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ./.github/actions/rust
+      - name: Install what the gated families need
+        if: ${{ !matrix.portable }}
+        run: |
+          sudo apt-get update
+          sudo apt-get install -y --no-install-recommends \
+            openssh-client openssh-server parallel python3-jsonschema python3-pytest tmux
+      - run: cargo xtask test --lane "$LANE" --json "$RUNNER_TEMP/reports/$LANE.json"
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: lane-${{ matrix.lane }}
+          path: ${{ runner.temp }}/reports
+          overwrite: true
+
+  # Set the repository variable HERDR_RUNNER to the label of a runner that has herdr and rustup.
+  # The lane is `required`, so a herdr that is missing or too old fails this job.
+  herdr:
+    name: real-herdr-gated
+    runs-on: ${{ vars.HERDR_RUNNER || 'ubuntu-24.04' }}
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ./.github/actions/rust
+      - run: cargo xtask test --lane real-herdr-gated --json "$RUNNER_TEMP/reports/real-herdr-gated.json"
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: lane-real-herdr-gated
+          path: ${{ runner.temp }}/reports
+          overwrite: true
+
+  # Runs after failed lanes too: a job that is skipped would count as a passed check.
+  merge:
+    needs: [lane, herdr]
+    if: ${{ !cancelled() }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ./.github/actions/rust
+      - uses: actions/download-artifact@v4
+        with:
+          pattern: lane-*
+          merge-multiple: true
+          path: ${{ runner.temp }}/reports
+      - run: >-
+          cargo xtask merge "$RUNNER_TEMP"/reports/*.json --all-lanes
+          --json "$RUNNER_TEMP/merged/report.json"
+          --junit "$RUNNER_TEMP/merged/junit.xml"
+          --html "$RUNNER_TEMP/merged/report.html"
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: report
+          path: ${{ runner.temp }}/merged
+          overwrite: true
+
+  macos:
+    runs-on: macos-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ./.github/actions/rust
+      - run: brew install tmux
+      - run: cargo xtask test
+
+  checks:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ./.github/actions/rust
+      - uses: mamba-org/setup-micromamba@v2
+      - run: .ci/run
