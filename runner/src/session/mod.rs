@@ -21,7 +21,7 @@ use std::process::Command;
 use serde::{Deserialize, Serialize};
 
 pub use self::decoy::{Decoy, disturb};
-pub use self::snapshot::{Comparison, Snapshot};
+pub use self::snapshot::Snapshot;
 use self::wait::Deadline;
 use crate::host::{Host, resolve};
 use crate::names::Tool;

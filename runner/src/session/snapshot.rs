@@ -62,6 +62,7 @@ impl Snapshot {
     }
 
     /// Probes just this socket. A tool that is asked through its own program gives only its server's identity.
+    #[cfg(test)]
     pub fn take_at(tool: Tool, socket: &Path) -> Self {
         let target = Target { tool, label: "the default session".to_owned(), socket: socket.to_owned() };
         let mut host = Host::default();
