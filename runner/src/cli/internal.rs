@@ -1,6 +1,5 @@
 //! The commands by which tripline starts parts of itself. They are no interface.
 
-use std::ffi::OsString;
 use std::path::PathBuf;
 
 use super::print;
@@ -13,8 +12,6 @@ use crate::session::labs;
 pub enum Internal {
     #[command(name = "__worker")]
     Worker,
-    #[command(name = "__traced")]
-    Traced { program: OsString, words: Vec<OsString> },
     #[command(name = "__violate")]
     Violate {
         decoys: PathBuf,
@@ -35,7 +32,6 @@ pub enum Internal {
 pub fn run(command: Internal) -> Result<u8> {
     match command {
         Internal::Worker => Ok(crate::worker::main()),
-        Internal::Traced { program, words } => Ok(crate::worker::await_tracer(&program, &words)),
         Internal::Violate { decoys, port, signal } => Ok(crate::guard::violate::run(&decoys, port, signal)),
         Internal::Labs { action, tools, in_pane } if action == "start" => {
             answer(labs::start(&Host::read()?, &tools, in_pane))

@@ -70,9 +70,6 @@ pub fn next_child_event() -> Option<(i32, i32)> {
 ///
 /// `std::process::Command` would leave the C library's own two signals ignored, and copies the environment twice.
 pub fn spawn(program: &CStr, words: &[CString], env: &[CString], streams: &[OwnedFd; 3]) -> io::Result<i32> {
-    let pointers = |strings: &[CString]| -> Vec<*mut c_char> {
-        strings.iter().map(|string| string.as_ptr().cast_mut()).chain([std::ptr::null_mut()]).collect()
-    };
     let (words, env) = (pointers(words), pointers(env));
     let check = |code| if code == 0 { Ok(()) } else { Err(io::Error::from_raw_os_error(code)) };
     let flags = libc::POSIX_SPAWN_SETPGROUP | libc::POSIX_SPAWN_SETSIGDEF | libc::POSIX_SPAWN_SETSIGMASK;
@@ -110,4 +107,38 @@ pub fn spawn(program: &CStr, words: &[CString], env: &[CString], streams: &[Owne
         libc::posix_spawn_file_actions_destroy(actions);
         spawned.map(|()| pid)
     }
+}
+
+/// Like [`spawn`], but the process runs its program only once it gets SIGUSR1, so that a tracer misses no call.
+/// The calling thread must block that signal.
+pub fn spawn_held(
+    program: &CStr,
+    words: &[CString],
+    env: &[CString],
+    streams: &[OwnedFd; 3],
+) -> io::Result<i32> {
+    let (words, env) = (pointers(words), pointers(env));
+    let (release, no_signal) = (SigSet::from(nix::sys::signal::SIGUSR1), SigSet::empty());
+    let complaint = [b"cannot run ", program.to_bytes(), b"\n"].concat();
+    // SAFETY: the child allocates nothing and takes no lock, so the other threads' absence does not matter. The
+    // strings outlive the calls, and both lists of them end in a null pointer.
+    unsafe {
+        if let ForkResult::Parent { child } = nix::unistd::fork()? {
+            libc::setpgid(child.as_raw(), 0);
+            return Ok(child.as_raw());
+        }
+        libc::sigwait(release.as_ref(), &mut 0);
+        for (number, stream) in (0..).zip(streams) {
+            libc::dup2(stream.as_raw_fd(), number);
+        }
+        libc::signal(libc::SIGPIPE, libc::SIG_DFL);
+        libc::sigprocmask(libc::SIG_SETMASK, no_signal.as_ref(), std::ptr::null_mut());
+        libc::execve(program.as_ptr(), words.as_ptr().cast(), env.as_ptr().cast());
+        libc::write(2, complaint.as_ptr().cast(), complaint.len());
+        libc::_exit(127)
+    }
+}
+
+fn pointers(strings: &[CString]) -> Vec<*mut c_char> {
+    strings.iter().map(|string| string.as_ptr().cast_mut()).chain([std::ptr::null_mut()]).collect()
 }

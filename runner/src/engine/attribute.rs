@@ -10,7 +10,7 @@ use super::judge::some_of;
 use crate::guard::stamp::Difference;
 use crate::guard::watch::Change;
 use crate::names::{Guard, Layer};
-use crate::policy::{Policy, Zone, allow_line, lies_in};
+use crate::policy::{Policy, Zone, allow_path, lies_in};
 use crate::report::Finding;
 
 /// Of a file that may be the run's own log, this much is searched at each end.
@@ -73,10 +73,8 @@ impl Suspects<'_> {
             if is_cleared {
                 attribution.notes.push(format!("{what}; {NO_TEST}"));
             } else {
-                let help = format!(
-                    "{UNTRACED}; if a test is meant to, add {}",
-                    allow_line("write", globset::escape(&files[0].0))
-                );
+                let help =
+                    format!("{UNTRACED}; if a test is meant to, add {}", allow_path("write", &files[0].0));
                 attribution
                     .findings
                     .push(Finding::new(guard, format!("{what} during the run; not undone")).help(help));

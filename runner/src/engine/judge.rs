@@ -6,7 +6,7 @@ use super::setting::Setting;
 use crate::case::Verdict;
 use crate::guard::{advise, checkout, is_blinded};
 use crate::names::{Guard, listed};
-use crate::policy::allow_line;
+use crate::policy::allow_path;
 use crate::registry::{Family, Severity};
 use crate::report::{Finding, Status, TestResult};
 use crate::worker::protocol::{End, Outcome};
@@ -115,11 +115,7 @@ pub fn litter(outcome: &Outcome, setting: &Setting, family: &Family) -> (Option<
         let detail =
             format!("left {} in the checkout, where git does not ignore it; not removed", some_of(&names));
         let advice = "write under $TMPDIR, remove the file again, or add it to .gitignore";
-        Finding::new(Guard::Checkout, detail).help(advise(
-            advice,
-            &allow_line("write", globset::escape(first)),
-            &family.name,
-        ))
+        Finding::new(Guard::Checkout, detail).help(advise(advice, &allow_path("write", first), &family.name))
     });
     (finding, files)
 }

@@ -87,7 +87,10 @@ impl Status {
 
     pub fn differences(&self, after: &Self, checkout: &Checkout) -> Vec<Difference> {
         let mut differences = self.stamps.differences(&after.stamps);
-        differences.retain(|difference| !is_bytecode_cache(&difference.path));
+        if !differences.is_empty() {
+            let of_others = of_other_work_trees(checkout);
+            differences.retain(|it| !is_bytecode_cache(&it.path) && !of_others.contains(&it.path));
+        }
         for difference in differences.iter_mut().filter(|difference| difference.what == "was created") {
             // A tracked file has no stamp while it is as committed.
             let relative = difference.path.strip_prefix(&checkout.root);
@@ -98,6 +101,24 @@ impl Status {
         }
         differences
     }
+}
+
+/// The heads of the repository's other work trees, and their branches, which move when someone works there.
+fn of_other_work_trees(checkout: &Checkout) -> Vec<PathBuf> {
+    let directories = &checkout.git_directories;
+    let (Some(own), Some(shared)) = (directories.first(), directories.last()) else { return Vec::new() };
+    let linked =
+        shared.join("worktrees").read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let heads = linked.chain([shared.to_path_buf()]).filter(|it| *it != **own).map(|it| it.join("HEAD"));
+    let branch = |head: &Path| {
+        Some(shared.join(std::fs::read_to_string(head).ok()?.strip_prefix("ref: ")?.trim_end()))
+    };
+    // A work tree that a test adds makes a branch too, so only one that was there before is excused.
+    let was_there = |head: &PathBuf| {
+        let made = |path: &Path| path.metadata().and_then(|it| it.created()).ok();
+        head.parent().and_then(made).is_some_and(|at| Some(at) <= made(&checkout.protected_list))
+    };
+    heads.filter(was_there).flat_map(|head| branch(&head).into_iter().chain([head])).collect()
 }
 
 /// Of the paths that a test left in the checkout, the files that git does not ignore.

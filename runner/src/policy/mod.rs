@@ -175,6 +175,11 @@ pub fn allow_line(key: &str, value: impl Into<toml::Value>) -> String {
     format!("`allow = {{ {key} = [{}] }}`", value.into())
 }
 
+/// The registry line that allows this one path, whatever signs its name holds.
+pub fn allow_path(key: &str, spelled: &str) -> String {
+    allow_line(key, globset::escape(spelled).replace('\\', r"[\]"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -215,6 +220,13 @@ mod tests {
             assert_eq!(policy("/tmp/me").zone(Path::new(path)), zone, "{path}");
         }
         assert_eq!(policy("/tmp").zone(Path::new("/tmp/x")), Zone::Free);
+    }
+
+    #[test]
+    fn sandboxes_are_writable_wherever_they_are() {
+        let scratch = tempfile::tempdir().unwrap();
+        let policy = Policy { run_directory: scratch.path().into(), ..Policy::default() };
+        assert_eq!(policy.writable_folders(Layers::ALL), [scratch.path()]);
     }
 
     #[test]

@@ -289,14 +289,11 @@ impl Steps<'_> {
         if !matches!(role, Role::Labs(_)) {
             env.extend(self.of_labs.iter().map(|(name, value)| (&**name, &**value)));
         }
-        let mut command = match find(&env) {
+        let command = match find(&env) {
             Ok(command) => command,
             Err(why) => return Ok(End::NotStarted(why)),
         };
         let name = command.words[0].clone();
-        if self.supervisor.senses.observer.as_ref().is_some_and(Observer::traces) {
-            command = command.behind(&profile.program, "__traced");
-        }
         match self.supervisor.step(|| self.launcher.spawn(&command, &env, streams), limit, yields_to) {
             Err(cause)
                 if matches!(cause.raw_os_error(), Some(libc::EAGAIN | libc::ENOMEM | libc::EMFILE)) =>

@@ -11,10 +11,11 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use crate::adapter::script;
 use crate::case::Invocation;
 use crate::confine::observer::{self, Filter};
-use crate::confine::process::{block_signals_in_thread, spawn};
+use crate::confine::process::{block_signals_in_thread, spawn, spawn_held};
 use crate::confine::{Confinement, Refusal, landlock};
 use crate::host::{is_executable, which};
 use crate::names::Layer;
+use crate::registry::Mechanism;
 
 /// Later entries of a test's environment replace earlier ones.
 pub type Environment<'a> = BTreeMap<&'a OsStr, &'a OsStr>;
@@ -42,6 +43,9 @@ impl Launcher {
         std::thread::Builder::new().spawn(move || {
             block_signals_in_thread();
             let _ = ready.send(confine_thread(&confinement));
+            let is_traced =
+                confinement.layers.has(Layer::Observer) && confinement.mechanism == Mechanism::Ptrace;
+            let spawn = if is_traced { spawn_held } else { spawn };
             for task in queue {
                 let _ = report.send(match task {
                     Task::Spawn { program, words, env, streams } => spawn(&program, &words, &env, &streams),
@@ -99,15 +103,6 @@ impl Command {
                 Err(format!("{} is not executable", words[0].display()))
             }
             None => Err(format!("{} not found", words[0].display())),
-        }
-    }
-
-    /// Puts another program first, which then starts this one.
-    pub fn behind(&self, program: &Path, word: &str) -> Self {
-        let front = [program.into(), word.into(), "--".into(), self.program.clone().into()];
-        Self {
-            program: program.to_owned(),
-            words: front.into_iter().chain(self.words.iter().cloned()).collect(),
         }
     }
 }

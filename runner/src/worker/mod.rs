@@ -12,7 +12,6 @@ mod supervise;
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, WaitOptions};
@@ -114,17 +113,4 @@ fn kill_all(descendants: &mut Descendants) -> bool {
 fn is_hang_up(cause: &io::Error) -> bool {
     use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
     matches!(cause.kind(), UnexpectedEof | BrokenPipe | ConnectionReset)
-}
-
-/// The first program of a traced test: it waits for the worker to attach, and then becomes the test.
-pub fn await_tracer(program: &std::ffi::OsStr, words: &[std::ffi::OsString]) -> u8 {
-    let is_untraced =
-        || std::fs::read_to_string("/proc/self/status").is_ok_and(|it| it.contains("TracerPid:\t0\n"));
-    while is_untraced() {
-        std::thread::sleep(Duration::from_micros(100));
-    }
-    let Some((name, arguments)) = words.split_first() else { return exit::USAGE };
-    let cause = std::process::Command::new(program).arg0(name).args(arguments).exec();
-    eprintln!("cannot run {}: {cause}", program.display());
-    127
 }

@@ -90,7 +90,9 @@ impl<'a> Supervisor<'a> {
         self.daemons.step_began(pid);
         self.leader = Some((pid, None));
         if let Some(observer) = self.senses.observer.as_ref().filter(|observer| observer.traces()) {
-            observer.attach(pid)?;
+            let attached = observer.attach(pid);
+            process::send(pid, if attached.is_ok() { Signal::USR1 } else { Signal::KILL });
+            attached?;
         }
         // In a pipeline, another command may need the terminal. This one then gets it when it asks.
         if self.senses.terminal.is_some() && io::IsTerminal::is_terminal(&io::stdout()) {

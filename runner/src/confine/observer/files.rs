@@ -1,25 +1,24 @@
 //! Decides on calls that change a file, a folder or their metadata.
 
 use std::collections::{BTreeSet, HashMap};
-use std::fs::{self, File, Metadata};
-use std::io::{self, Read, Seek};
+use std::fs::{self, Metadata};
+use std::io;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{Access, MemfdFlags, OFlags};
+use rustix::fs::{Access, OFlags};
 use rustix::io::Errno;
 
 use super::attempt::{Change, Onto};
+use super::copies::Copies;
 use super::ledger::Offence;
 use super::tracee::Tracee;
 use super::{Answer, Judge};
 use crate::confine::{Touch, is_bound};
 use crate::guard::protected::{Protected, git_may_refresh};
 use crate::names::Guard;
-use crate::policy::{Zone, allow_line, lies_in};
+use crate::policy::{Zone, allow_path, lies_in};
 use crate::registry::Mechanism;
-
-const LARGEST_COPY: u64 = 256 << 20;
 
 #[derive(Default)]
 pub struct Memory {
@@ -27,14 +26,7 @@ pub struct Memory {
     created: BTreeSet<PathBuf>,
     /// Protected files that the test has given a second name, by device and inode.
     aliases: HashMap<(u64, u64), PathBuf>,
-    copies: HashMap<PathBuf, Copy>,
-}
-
-/// Stands in for a protected file that was opened for both reading and writing, as SQLite opens every file.
-struct Copy {
-    file: File,
-    digest: u64,
-    who: String,
+    copies: Copies,
 }
 
 /// Why a path is not the test's to change.
@@ -85,10 +77,10 @@ impl Judge {
         let Memory { created, copies, .. } = std::mem::take(&mut self.files);
         let remaining = created.into_iter().filter(|path| path.symlink_metadata().is_ok());
         self.ledger.left_in_checkout(remaining.map(Into::into));
-        for (path, mut copy) in copies {
+        for (path, who) in copies.changed() {
             let change = Change::Open(OFlags::RDWR);
-            if digest(&mut copy.file).ok() != Some(copy.digest) && let Some(owner) = self.owner(&path, change) {
-                self.record(|_| copy.who, self.offence(&path, change, owner));
+            if let Some(owner) = self.owner(&path, change) {
+                self.record(|_| who, self.offence(&path, change, owner));
             }
         }
     }
@@ -97,6 +89,9 @@ impl Judge {
     fn objection(&mut self, tracee: Tracee, path: &Path, change: Change) -> Option<Answer> {
         if change.only_reads() {
             return None;
+        }
+        if self.files.copies.is_companion(path) && let Some(answer) = self.substitute(tracee, path, change) {
+            return Some(answer);
         }
         let original = self.behind_alias(path, change);
         let path = original.as_deref().unwrap_or(path);
@@ -121,14 +116,8 @@ impl Judge {
         if path.ends_with("index.lock") && is_git_query(tracee) {
             return Some(Answer::Fail(Errno::ACCESS));
         }
-        if let (Change::Open(flags), Ok(file)) = (change, &found)
-            && flags & (OFlags::RWMODE | OFlags::TRUNC | OFlags::APPEND) == OFlags::RDWR
-            && file.is_file()
-            && file.len() <= LARGEST_COPY
-            && self.confinement.mechanism == Mechanism::Notify
-            && let Ok(copy) = self.copy_of(tracee, path)
-        {
-            return Some(Answer::Substitute { file: copy.into(), close_on_exec: flags.contains(OFlags::CLOEXEC) });
+        if let Some(answer) = found.ok().filter(Metadata::is_file).and_then(|_| self.substitute(tracee, path, change)) {
+            return Some(answer);
         }
         Some(self.block(tracee, self.offence(path, change, owner)))
     }
@@ -215,18 +204,18 @@ impl Judge {
         }
     }
 
-    /// Opens the one copy of this file anew, so that each caller has its own position and locks.
-    fn copy_of(&mut self, tracee: Tracee, path: &Path) -> io::Result<File> {
-        if !self.files.copies.contains_key(path) {
-            let mut file = File::from(rustix::fs::memfd_create("tripline-copy", MemfdFlags::CLOEXEC)?);
-            io::copy(&mut File::open(path)?, &mut file)?;
-            let who = self.subject.describer.process(tracee.0, &tracee.name());
-            let spelled = self.subject.describer.redact(&self.confinement.policy.spell(path));
-            self.ledger.refuse(format!("to open {spelled} for writing, and gave the test a copy"));
-            self.files.copies.insert(path.to_owned(), Copy { digest: digest(&mut file)?, file, who });
+    /// Answers an open for both reading and writing with a copy, since most such opens only read.
+    fn substitute(&mut self, tracee: Tracee, path: &Path, change: Change) -> Option<Answer> {
+        let Change::Open(flags) = change else { return None };
+        let is_cautious = flags & (OFlags::RWMODE | OFlags::TRUNC | OFlags::APPEND) == OFlags::RDWR;
+        if !is_cautious || self.confinement.mechanism != Mechanism::Notify {
+            return None;
         }
-        let descriptor = std::os::fd::AsRawFd::as_raw_fd(&self.files.copies[path].file);
-        File::options().read(true).write(true).open(format!("/proc/self/fd/{descriptor}"))
+        let describer = &self.subject.describer;
+        let file = self.files.copies.open(path, || describer.process(tracee.0, &tracee.name())).ok()?;
+        let spelled = describer.redact(&self.confinement.policy.spell(path));
+        self.ledger.refuse(format!("to open {spelled} for writing, and gave the test a copy"));
+        Some(Answer::Substitute { file: file.into(), close_on_exec: flags.contains(OFlags::CLOEXEC) })
     }
 
     fn offence(&self, path: &Path, change: Change, owner: Owner) -> Offence {
@@ -242,7 +231,7 @@ impl Judge {
         };
         let key = if owner == Owner::Session { "sockets" } else { "write" };
         let deed = format!("{} {spelled}{place}", change.verb());
-        Offence { guard, deed, advice, line: allow_line(key, globset::escape(&spelled)) }
+        Offence { guard, deed, advice, line: allow_path(key, &spelled) }
     }
 }
 
@@ -307,16 +296,4 @@ fn foregone(path: &Path, change: Change, found: &io::Result<Metadata>, owner: Ow
         Change::Mode(_) | Change::Owner(..) => return needs_ownership(),
     };
     Some(Answer::Fail(errno))
-}
-
-fn digest(file: &mut File) -> io::Result<u64> {
-    use std::hash::{DefaultHasher, Hasher};
-    let (mut hasher, mut chunk) = (DefaultHasher::new(), vec![0; 1 << 16]);
-    file.rewind()?;
-    loop {
-        match file.read(&mut chunk)? {
-            0 => return Ok(hasher.finish()),
-            length => hasher.write(&chunk[..length]),
-        }
-    }
 }

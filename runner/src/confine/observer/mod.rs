@@ -5,6 +5,7 @@
 
 mod attempt;
 mod calls;
+mod copies;
 mod files;
 mod filter;
 mod ledger;

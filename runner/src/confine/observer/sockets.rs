@@ -17,7 +17,7 @@ use super::tracee::Tracee;
 use super::{Answer, Judge};
 use crate::confine::{Touch, is_bound};
 use crate::names::Guard;
-use crate::policy::{SYSTEM_SOCKETS, allow_line, lies_in};
+use crate::policy::{SYSTEM_SOCKETS, allow_line, allow_path, lies_in};
 use crate::registry::Network;
 
 /// The test's own servers.
@@ -104,7 +104,7 @@ impl Judge {
         }
         let policy = &self.confinement.policy;
         let spelled = policy.spell(path);
-        let line = allow_line("sockets", globset::escape(&spelled));
+        let line = allow_path("sockets", &spelled);
         if policy.allows_socket(path) {
             self.touch_socket(|| spelled);
             return None;
@@ -147,7 +147,7 @@ impl Judge {
             return None;
         }
         let deed = format!("connect to {spelled}, an abstract socket that is not its own");
-        let line = allow_line("sockets", globset::escape(&spelled));
+        let line = allow_path("sockets", &spelled);
         Some(self.block(tracee, Offence { guard: Guard::Session, deed, advice: OWN_SERVER, line }))
     }
 

@@ -231,6 +231,7 @@ mod tests {
             ("link", Last::Itself, Some("link")),
             ("dangling", Last::Followed, Some("a/new")),
             (&by_descriptor, Last::Followed, Some("a/b/x")),
+            ("/dev/null", Last::Itself, Some("/dev/null")),
             ("loop", Last::Followed, None),
         ] {
             let found = Tracee(process::own_pid()).resolve(folder.as_raw_fd(), name.as_bytes(), last).ok();
