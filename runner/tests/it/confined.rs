@@ -1,0 +1,103 @@
+//! Tests that need every layer. They are ignored, so that only a family with those gates runs them.
+
+use std::net::TcpListener;
+
+use serde_json::json;
+
+use crate::scene::{mentions, table};
+use crate::support::UNIT;
+
+const LAYERS: [&str; 3] = ["namespaces", "landlock", "observer"];
+
+#[test]
+#[ignore = "needs every layer"]
+fn the_report_is_true_for_every_subset_of_layers() {
+    let probe = "echo $PPID; kill -URG $PPID; false";
+    let world = table("", &[("a", probe)]);
+    for subset in 0..8 {
+        let (on, off): (Vec<_>, Vec<_>) = (0..3).partition(|at| subset & (1 << at) != 0);
+        let [on, off] = [on, off].map(|set| set.into_iter().map(|at| LAYERS[at]).collect::<Vec<_>>());
+        let flags: String = off.iter().map(|layer| format!(" --without-layers {layer}")).collect();
+        let observes = on.contains(&"observer");
+        let report = world.test(&flags, if observes { 120 } else { 100 });
+        assert_eq!(report.0["layers"], json!(on));
+        mentions(&report.0["missing_layers"], &off);
+        assert_eq!(
+            report.tests()[0]["output"].as_str().unwrap().starts_with("1\n"),
+            on.contains(&"namespaces")
+        );
+        assert_eq!(report.guard("home")["control"], "fired");
+        assert_eq!(report.guard("home")["prevents"], observes);
+        assert_eq!(report.guard("signal")["control"], if observes { "fired" } else { "unavailable" });
+    }
+}
+
+#[test]
+#[ignore = "needs every layer"]
+fn older_landlock_confines_what_it_can_and_the_oldest_is_left_out() {
+    let rows =
+        [("moves", "cd; mkdir a b; : >a/x; ln a/x b/x; : >a/x"), ("escapes", "echo x >REAL_HOME/notes/todo")];
+    let mut world = table("", &rows);
+    world.test("tests/moves.sh --require-layers", 0);
+    for abi in [1, 2, 3, 5, 6, 8] {
+        world.set("TRIPLINE_LANDLOCK_ABI", &abi.to_string());
+        let report = world.test("--without-layers namespaces", 120);
+        assert_eq!(report.0["layers"], json!(LAYERS[if abi == 1 { 2 } else { 1 }..]));
+        report.has("moves", "pass");
+        report.tripped("escapes", "home");
+    }
+}
+
+#[test]
+#[ignore = "needs every layer"]
+fn a_read_only_home_explains_the_failure_that_it_causes() {
+    let world = table("", &[("a", "echo x >REAL_HOME/notes/todo")]);
+    let report = world.test("--require-layers namespaces --without-layers observer,landlock", 100);
+    mentions(&report.has("a", "fail")["notes"], &["namespaces = false"]);
+    assert_eq!(world.read("../notes/todo"), "mine\n");
+}
+
+#[test]
+#[ignore = "needs every layer"]
+fn each_test_has_a_tmp_of_its_own_that_still_shows_the_checkout_and_its_tools() {
+    let [tools, hidden] = [(); 2].map(|()| tempfile::tempdir_in("/tmp").unwrap());
+    let mine = format!("{}.mine", hidden.path().display());
+    let fresh = format!("set -e; [ ! -e {mine} ]; : >{mine}; tool; cat README.md");
+    let mut world =
+        table("", &[("a", &fresh), ("b", &fresh), ("hidden", &format!("ls {}", hidden.path().display()))]);
+    world.script(tools.path().join("tool").to_str().unwrap(), "true");
+    world.set("PATH", &format!("{}:{}", tools.path().display(), world.sh("printf %s \"$PATH\"")));
+    let report = world.test("-j 1 --require-layers namespaces", 100);
+    ["a", "b"].iter().for_each(|name| _ = report.has(name, "pass"));
+    mentions(&report.has("hidden", "fail")["notes"], &["private /tmp hides", "namespaces = false"]);
+    assert!(!world.has(&mine));
+}
+
+#[test]
+#[ignore = "needs every layer"]
+fn a_private_network_lets_tests_share_a_port() {
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = taken.local_addr().unwrap();
+    let serve = format!(
+        "perl -MIO::Socket -e '$s = IO::Socket::INET->new(Listen => 1, LocalAddr => q({address})) or die; IO::Socket::INET->new(q({address})) or die'"
+    );
+    let world = table("network = 'private'", &[("a", &serve), ("b", &serve), ("c", &serve)]);
+    assert_eq!(world.test("--require-layers namespaces", 0).0["families"][0]["network"], "private");
+    let report = world.test("--without-layers namespaces", 100);
+    assert_eq!(report.0["families"][0]["network"], "guarded");
+    mentions(&report.0["notes"], &["no private network"]);
+}
+
+#[test]
+#[ignore = "needs every layer"]
+fn an_inner_run_claims_only_the_layers_that_it_got() {
+    let inner = r#"cd "$TMPDIR"; echo true >a.sh; printf 'version = 1\n[family.a]\ntests = ["a.sh"]\n' >families.toml
+        "$TRIPLINE" test --json "$OLDPWD/build/inner.json" && ! "$TRIPLINE" test --require-layers"#;
+    let world = table("", &[("a", inner)]);
+    for keys in ["", "observe-by = 'ptrace'"] {
+        world.registry(&format!("{UNIT}{keys}"));
+        world.test("--require-layers", 0);
+        let inner: serde_json::Value = serde_json::from_str(&world.read("build/inner.json")).unwrap();
+        assert_eq!(inner["layers"], json!(["landlock"]));
+    }
+}

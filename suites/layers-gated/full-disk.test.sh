@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+# A disk that fills up during a run gives a clear error, and leaves no sandbox and no half-written report.
+. suites/lib/developer.sh
+
+disk=$TMPDIR/disk
+mkdir "$disk"
+# on_small_disk LINE: runs the shell line with a small disk of its own, and then lists what is left there.
+on_small_disk() {
+  as_developer DISK="$disk" unshare -rm sh -c \
+    "mount -t tmpfs -o size=1m none \$DISK && $1; code=\$?; echo \"left: [\$(ls -A \$DISK)]\"; exit \$code"
+}
+
+write_test "cat /dev/zero > '$disk/filler'; true"
+check "a report that no longer fits is an error" \
+  exits 96 "No space left" on_small_disk "\$TRIPLINE test --allow-write \$DISK --json \$DISK/report.json"
+check "and is not left half-written" \
+  exits 96 "left: [filler]" on_small_disk "\$TRIPLINE test --allow-write \$DISK --json \$DISK/report.json"
+
+write_test 'cat /dev/zero > ~/filler; true'
+check "a test may fill its own sandbox" exits 0 "left: []" on_small_disk "TRIPLINE_TMP=\$DISK \$TRIPLINE test"
+check "no room for sandboxes is an error" \
+  exits 96 "no space is left" on_small_disk "cat /dev/zero > \$DISK/filler; TRIPLINE_TMP=\$DISK \$TRIPLINE test"
+
+write_test "rm ~/.gitconfig; cat /dev/zero > '$disk/filler'; false"
+check "a sandbox that no longer fits ends the run" \
+  exits 100 "cannot make the sandbox" on_small_disk "TRIPLINE_TMP=\$DISK \$TRIPLINE test --allow-write \$DISK --retries 1"
