@@ -258,7 +258,7 @@ impl Running<'_, '_> {
         link.submit(&setting.profile, job);
         self.engine.rig.pool.await_outcome(test, link);
         self.flights.insert(test, Flight { sandbox, slot, began: Instant::now(), slow_notices: 0 });
-        self.reporter.report(Event::TestStarted { id: &case.id, family: &family.name });
+        self.reporter.report(Event::TestStarted { id: &case.id });
         Ok(true)
     }
 

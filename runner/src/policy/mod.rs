@@ -14,6 +14,7 @@ pub use self::path_rule::PathRule;
 use crate::names::{Layer, Layers, Tool};
 
 /// Name service and logging, which the C library reaches on its own.
+#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "for the layers"))]
 pub const SYSTEM_SOCKETS: &[&str] = &[
     "/dev/log",
     "/run/nscd",
@@ -116,12 +117,14 @@ impl Policy {
     }
 
     /// Whether moving this folder would take something that is guarded with it.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "for the layers"))]
     pub fn holds_guarded(&self, folder: &Path) -> bool {
         let checkout = self.checkout.iter().flat_map(|it| it.git_directories.iter().chain([&it.root]));
         let mut guarded = self.homes.iter().chain(&self.protected).chain(checkout);
         guarded.any(|path| lies_in(path, folder) && self.zone(path) != Zone::Free)
     }
 
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "for the layers"))]
     pub fn is_cache(&self, path: &Path) -> bool {
         let name = path.as_os_str().as_encoded_bytes();
         // By prefix, for the journals and temporary files beside a cache file.
@@ -130,6 +133,7 @@ impl Policy {
     }
 
     /// The tool whose well-known socket this is, unless the family may use it.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "for the layers"))]
     pub fn live_session_at(&self, path: &Path) -> Option<Tool> {
         let (tool, _) =
             self.live_sockets.iter().find(|(_, socket)| socket.as_os_str() == path.as_os_str())?;

@@ -61,6 +61,7 @@ impl PathRule {
     }
 
     /// Whether a match may have to lie under this folder, which a test must then be able to make.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "for the layers"))]
     pub fn leads_through(&self, folder: &Path) -> bool {
         lies_in(&self.base, folder) || (self.glob.contains('/') && lies_in(folder, &self.base))
     }

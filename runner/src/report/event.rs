@@ -17,7 +17,6 @@ pub enum Event<'a> {
     Notice(&'a str),
     TestStarted {
         id: &'a str,
-        family: &'a str,
     },
     /// Sent each time that a test has run for another minute.
     TestSlow {

@@ -104,7 +104,7 @@ impl Terminal {
 impl Reporter for Terminal {
     fn report(&mut self, event: Event<'_>) {
         match (event, &mut self.progress) {
-            (Event::TestStarted { id, .. }, Some(progress)) => progress.started(id),
+            (Event::TestStarted { id }, Some(progress)) => progress.started(id),
             (Event::TestRetried { attempt }, Some(progress)) => progress.stopped(&attempt.id),
             (Event::TestRestarted { id }, Some(progress)) => progress.stopped(id),
             (Event::TestFinished(test), Some(progress)) => progress.finished(test),
