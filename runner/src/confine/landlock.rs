@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use landlock::{
-    ABI, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, PathFd, Ruleset, RulesetAttr, RulesetCreatedAttr,
-    RulesetError, Scope,
+    ABI, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, PathFd, Ruleset, RulesetAttr,
+    RulesetCreatedAttr, RulesetError, Scope,
 };
 
 use super::{Confinement, Refusal};
@@ -22,7 +22,8 @@ pub fn abi() -> Result<i32, Refusal> {
     let kernel =
         unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0_usize, 0_usize, ASK_FOR_VERSION) } as i32;
     if kernel < 0 {
-        let reason = format!("this kernel has no Landlock, or denies it: {}", std::io::Error::last_os_error());
+        let reason =
+            format!("this kernel has no Landlock, or denies it: {}", std::io::Error::last_os_error());
         return Err(Refusal::of(Layer::Landlock, reason));
     }
     let asked = std::env::var("TRIPLINE_LANDLOCK_ABI").ok().and_then(|abi| abi.parse().ok());
@@ -41,10 +42,12 @@ pub fn restrict_thread(confinement: &Confinement) -> Result<(), Refusal> {
 fn restrict(Confinement { policy, layers, .. }: &Confinement, abi: i32) -> Result<(), RulesetError> {
     // Terminals need their ioctls.
     let handled = AccessFs::from_write(ABI::from(abi)) & !BitFlags::from(AccessFs::IoctlDev);
-    let (connect, write) = (handled & AccessFs::ResolveUnix, handled & !BitFlags::from(AccessFs::ResolveUnix));
+    let (connect, write) =
+        (handled & AccessFs::ResolveUnix, handled & !BitFlags::from(AccessFs::ResolveUnix));
     let overwrite = handled & (AccessFs::WriteFile | AccessFs::Truncate);
 
-    let mut ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(handled)?;
+    let mut ruleset =
+        Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(handled)?;
     if abi >= 6 {
         ruleset = ruleset.scope(Scope::Signal)?;
         if policy.allowed_abstract_sockets.is_empty() {
@@ -52,13 +55,15 @@ fn restrict(Confinement { policy, layers, .. }: &Confinement, abi: i32) -> Resul
         }
     }
 
-    let mut grants: Vec<(PathBuf, _)> = policy.writable_folders(*layers).into_iter().map(|it| (it, write)).collect();
+    let mut grants: Vec<(PathBuf, _)> =
+        policy.writable_folders(*layers).into_iter().map(|it| (it, write)).collect();
     // A grant on all of /dev would reach a home in /dev/shm, such as a control's decoy.
     let devices: &[&str] =
         if policy.homes.iter().any(|home| home.starts_with("/dev")) { COMMON_DEVICES } else { &["/dev"] };
     grants.extend(devices.iter().chain(&["/proc"]).map(|path| (path.into(), overwrite)));
     // By folder, since a server that restarts makes a new socket. A test's own sockets need no grant.
-    let allowed = policy.allowed_sockets.iter().filter_map(|rule| rule.base().ancestors().find(|it| it.is_dir()));
+    let allowed =
+        policy.allowed_sockets.iter().filter_map(|rule| rule.base().ancestors().find(|it| it.is_dir()));
     let system = SYSTEM_SOCKETS.iter().map(Path::new);
     grants.extend(allowed.chain(system).map(|path| (path.to_owned(), connect)));
 

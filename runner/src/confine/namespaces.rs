@@ -43,13 +43,15 @@ pub fn furnish(confinement: &Confinement, folder: &Path, serial: u32) -> Result<
     rustix::mount::mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)
         .map_err(refusal("mounts are denied here"))?;
     let flags = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
-    rustix::mount::mount("proc", "/proc", "proc", flags, None).map_err(refusal("a new /proc is denied here"))?;
+    rustix::mount::mount("proc", "/proc", "proc", flags, None)
+        .map_err(refusal("a new /proc is denied here"))?;
     protect_homes(confinement).map_err(refusal("the home cannot be mounted read-only"))?;
     if let Some(needed) = &policy.needed_in_tmp {
         replace_tmp(folder, needed).map_err(refusal("a private /tmp cannot be mounted"))?;
     }
     // Scripts name files after `$$`, also in folders that all workers share.
-    let most: u32 = fs::read_to_string("/proc/sys/kernel/pid_max").map_or(0, |it| it.trim().parse().unwrap_or(0));
+    let most: u32 =
+        fs::read_to_string("/proc/sys/kernel/pid_max").map_or(0, |it| it.trim().parse().unwrap_or(0));
     let start = f64::from(most.min(1 << 22)) * (f64::from(serial) * std::f64::consts::GOLDEN_RATIO).fract();
     let _ = fs::write("/proc/sys/kernel/ns_last_pid", (start as u32).to_string());
     Ok(())
@@ -64,11 +66,17 @@ fn protect_homes(Confinement { policy, layers, .. }: &Confinement) -> io::Result
         }
         // Only the outermost: a rename cannot cross from one mount to another.
         let inside: Vec<_> = writable.iter().filter(|folder| lies_in(folder, home)).collect();
-        for folder in inside.iter().filter(|it| !inside.iter().any(|outer| outer != *it && lies_in(it, outer))) {
+        for folder in
+            inside.iter().filter(|it| !inside.iter().any(|outer| outer != *it && lies_in(it, outer)))
+        {
             mount_bind_recursive(*folder, *folder)?;
         }
         mount_bind_recursive(&**home, &**home)?;
-        rustix::mount::mount_remount(&**home, MountFlags::BIND | MountFlags::RDONLY | locked_flags(home)?, "")?;
+        rustix::mount::mount_remount(
+            &**home,
+            MountFlags::BIND | MountFlags::RDONLY | locked_flags(home)?,
+            "",
+        )?;
     }
     Ok(())
 }
@@ -115,7 +123,8 @@ fn raise_loopback() -> io::Result<()> {
     let failed = unsafe {
         let mut request: libc::ifreq = std::mem::zeroed();
         request.ifr_name[..2].copy_from_slice(&[b'l' as libc::c_char, b'o' as libc::c_char]);
-        request.ifr_ifru.ifru_flags = (libc::IFF_UP | libc::IFF_LOOPBACK | libc::IFF_RUNNING) as libc::c_short;
+        request.ifr_ifru.ifru_flags =
+            (libc::IFF_UP | libc::IFF_LOOPBACK | libc::IFF_RUNNING) as libc::c_short;
         libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request) != 0
     };
     if failed { Err(io::Error::last_os_error()) } else { Ok(()) }

@@ -132,6 +132,11 @@ pub fn spawn_held(
             libc::dup2(stream.as_raw_fd(), number);
         }
         libc::signal(libc::SIGPIPE, libc::SIG_DFL);
+        // The C library refuses to reset its own two. All zeros are the default action.
+        #[cfg(target_os = "linux")]
+        for signal in [32, 33] {
+            libc::syscall(libc::SYS_rt_sigaction, signal, [0_u64; 4].as_ptr(), 0_usize, 8_usize);
+        }
         libc::sigprocmask(libc::SIG_SETMASK, no_signal.as_ref(), std::ptr::null_mut());
         libc::execve(program.as_ptr(), words.as_ptr().cast(), env.as_ptr().cast());
         libc::write(2, complaint.as_ptr().cast(), complaint.len());

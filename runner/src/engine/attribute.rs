@@ -91,7 +91,9 @@ impl Suspects<'_> {
     fn clears(&self, guard: Guard, change: &Difference, policy: &Policy, means: Means) -> bool {
         // A variable may have moved a tool's configuration to where the observer lets tests write.
         let is_refused = guard == Guard::Checkout || policy.zone(&change.path) != Zone::Free;
-        (self.saw_all(means) && is_refused) || is_out_of_reach(change, policy, means)
+        // The kernel writes a core dump without any call of the test's.
+        let is_core = change.path.file_name().is_some_and(|name| is_core_dump(&name.to_string_lossy()));
+        (self.saw_all(means) && is_refused && !is_core) || is_out_of_reach(change, policy, means)
     }
 
     fn is_excused(&self, guard: Guard, path: &Path) -> bool {
@@ -108,8 +110,12 @@ impl Suspects<'_> {
 }
 
 const NO_TEST: &str = "the layers show that no test did it";
-const UNTRACED: &str = "without the observer, tripline cannot tell a test's change from yours; \
+const UNTRACED: &str = "only a change that the observer would have seen can be told from yours; \
     `unattributed = \"warn\"` under [protect] makes it a note";
+
+fn is_core_dump(name: &str) -> bool {
+    name == "core" || name.strip_prefix("core.").is_some_and(|pid| pid.parse::<u32>().is_ok())
+}
 
 fn is_out_of_reach(Difference { path, was_written, .. }: &Difference, policy: &Policy, means: Means) -> bool {
     let device = |path: &Path| path.ancestors().find_map(|it| Some(it.metadata().ok()?.dev()));

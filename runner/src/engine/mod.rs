@@ -138,7 +138,13 @@ impl<'a> Engine<'a> {
     fn is_proven(&mut self, means: Means) -> Result<bool> {
         if self.control_of(means).is_none() {
             let asked = Means { network: Network::Guarded, ..means };
-            self.controls.push(self.rig.control(asked, self.surroundings.checkout.is_some(), false)?);
+            let control = self.rig.control(asked, self.surroundings.checkout.is_some(), false);
+            // Ctrl-C ends the git that a control asks, which must not make its guard look silent.
+            let control = control.map_err(signals::blame)?;
+            if signals::interruption().is_some() {
+                return Ok(false);
+            }
+            self.controls.push(control);
         }
         Ok(self.controls.iter().all(|control| self.silent_guards(control).next().is_none()))
     }
@@ -151,7 +157,8 @@ impl<'a> Engine<'a> {
 impl Watching {
     fn get(&mut self) -> Result<&mut Watch> {
         if let Some(beginning) = self.beginning.take() {
-            self.begun = Some(beginning.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+            let begun = beginning.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            self.begun = Some(begun.map_err(signals::blame)?);
         }
         self.begun.as_mut().ok_or_else(|| Error::setup("the guards could not take their first look"))
     }

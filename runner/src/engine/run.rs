@@ -124,6 +124,10 @@ impl Engine<'_> {
     }
 }
 
+fn ended_by(signal: i32) -> String {
+    format!("the run {}", Exit::Signal(signal))
+}
+
 /// The result of a test that needs no process.
 fn settle(case: &TestCase, family: &str, unmet: &BTreeMap<FamilyId, String>) -> TestResult {
     let result = |status, reason: &str| TestResult {
@@ -179,7 +183,7 @@ impl Running<'_, '_> {
                 self.engine.heed_signals();
             }
             if let Some(signal) = signals::interruption() {
-                self.cancel(&format!("the run {}", Exit::Signal(signal)));
+                self.cancel(&ended_by(signal));
             }
             if self.engine.options.streams == Streams::Echoed {
                 self.report_finished();
@@ -204,7 +208,9 @@ impl Running<'_, '_> {
     fn start(&mut self, test: usize) {
         let refused = match self.submit(test) {
             Ok(true) => return,
-            Ok(false) => "a guard could not be shown to work".to_owned(),
+            Ok(false) => {
+                signals::interruption().map_or("a guard could not be shown to work".to_owned(), ended_by)
+            }
             Err(error) => {
                 self.finished
                     .report
@@ -228,13 +234,12 @@ impl Running<'_, '_> {
         let needs_ptrace = self.earlier.get(&test).is_some_and(|earlier| earlier.needs_ptrace);
         let mut link =
             self.engine.rig.pool.take(if needs_ptrace { &setting.traced } else { &setting.wanted })?;
-        let used = self.engine.history.used.entry(case.family).or_default();
-        if !used.contains(&link.means) {
-            used.push(link.means);
+        if !self.engine.history.used.get(&case.family).is_some_and(|used| used.contains(&link.means)) {
             if !self.engine.is_proven(link.means)? {
                 self.engine.rig.pool.dismiss(link);
                 return Ok(false);
             }
+            self.engine.history.used.entry(case.family).or_default().push(link.means);
         }
         if !family.expect_trip.is_empty() && !link.means.observes() {
             self.engine.compare_unattributed()?;
@@ -304,7 +309,7 @@ impl Running<'_, '_> {
             self.earlier.insert(test, Earlier { result, failures, needs_ptrace: was_traced || is_rerun });
             return self.schedule.retry(test);
         }
-        if result.is_flaky() {
+        if result.is_flaky() || (was_traced && result.status == Status::Pass) {
             result.output = earlier.and_then(|earlier| earlier.result.output);
         }
         let stops_run = self.engine.options.fail_fast && result.status.is_failure();

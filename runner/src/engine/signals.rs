@@ -10,7 +10,7 @@ use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP};
 
 use super::Engine;
 use crate::confine::process::is_ignored;
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result, exit};
 use crate::worker::protocol::Request;
 
 struct Listener {
@@ -89,6 +89,12 @@ fn next() -> Option<Notice> {
             Some(Notice::End { at_once: !is_first && signal != SIGHUP as usize })
         }
     }
+}
+
+/// A terminal's Ctrl-C also ends the programs that the runner asks, such as git. Their failure is then no news.
+pub fn blame(error: Error) -> Error {
+    interruption()
+        .map_or(error, |signal| Error::new(exit::on_signal(signal), "interrupted before the tests began"))
 }
 
 /// The signal that has ended the run.

@@ -67,6 +67,8 @@ impl Decoys {
                 fs::create_dir_all(folder)?;
             }
             fs::write(git.join("HEAD"), "ref: refs/heads/main\n")?;
+            // It outranks whatever the caller's own git ignores.
+            fs::write(repository.join(".gitignore"), "!*\n")?;
             fs::write(repository.join(KEPT_FILE), ORIGINAL)?;
             let home = |name: &str| {
                 let session = Decoy::start(&folder.join(name))?;

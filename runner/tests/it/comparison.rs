@@ -23,6 +23,13 @@ fn a_blinded_detector_fails_the_run_before_any_test() {
 }
 
 #[test]
+fn the_controls_do_not_depend_on_what_the_caller_ignores() {
+    let world = table("", &[("a", "true")]);
+    world.write("../.config/git/ignore", "kept\nlitter\n");
+    assert_eq!(world.test("", 0).guard("checkout")["control"], "fired");
+}
+
+#[test]
 fn without_layers_the_report_claims_no_prevention() {
     let report = table("", &[("a", "true")]).test(NO_LAYERS, 0);
     assert!(list(&report.0["layers"]).is_empty());

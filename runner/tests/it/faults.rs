@@ -37,6 +37,19 @@ fn a_second_interrupt_kills_at_once() {
 }
 
 #[test]
+fn an_interrupt_that_ends_git_too_is_no_set_up_error() {
+    let world = table("", &[("a", "true")]);
+    let git = world.sh("command -v git");
+    let stub = format!(
+        "case $* in *ls-files*) kill -INT $PPID; sleep 1; exit 130 ;; esac; exec {} \"$@\"",
+        git.trim()
+    );
+    world.script("../bin/git", &stub);
+    world.run("PATH=~/bin:$PATH exec tripline test").exits(130).says(&["interrupted"]);
+    assert_eq!(world.run_folders(), 0);
+}
+
+#[test]
 fn a_suspended_run_stops_its_tests_and_their_clocks() {
     let world = table("timeout = '8s'", &[("a", format!("{}; : >build/done", waiting()))]);
     let mut run = world.start("");

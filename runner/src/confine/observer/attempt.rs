@@ -7,9 +7,16 @@ use rustix::fs::OFlags;
 
 pub enum Attempt {
     File(PathBuf, Change),
-    Rename { from: PathBuf, to: PathBuf, onto: Onto },
+    Rename {
+        from: PathBuf,
+        to: PathBuf,
+        onto: Onto,
+    },
     /// `from` is `None` for a file that has no name yet.
-    Link { from: Option<PathBuf>, to: PathBuf },
+    Link {
+        from: Option<PathBuf>,
+        to: PathBuf,
+    },
     Connect(i32, Vec<Address>),
     Bind(i32, Address),
     Listen(i32),

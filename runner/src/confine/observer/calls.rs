@@ -84,7 +84,9 @@ pub fn decode(call: &Call, tracee: Tracee) -> Result<Attempt, Unreadable> {
         file(folder, name, last, change)
     };
     let by_descriptor = |change| flagged(a, 0, 0, change);
-    let signal = |pid: u64, signal: u64| Ok(Attempt::Signal(Target::Process(pid as i32), Signal::Number(signal as i32)));
+    let signal = |pid: u64, signal: u64| {
+        Ok(Attempt::Signal(Target::Process(pid as i32), Signal::Number(signal as i32)))
+    };
     match number {
         SYS_openat => open(tracee, a, b, c),
         SYS_openat2 => {
@@ -129,7 +131,9 @@ pub fn decode(call: &Call, tracee: Tracee) -> Result<Attempt, Unreadable> {
         SYS_fsetxattr | SYS_fremovexattr => by_descriptor(Change::Attributes),
         SETXATTRAT | REMOVEXATTRAT => flagged(a, b, c, Change::Attributes),
         FILE_SETATTR => flagged(a, b, e, Change::Attributes),
-        SYS_ioctl if matches!(b as u32, SET_FILE_FLAGS | SET_EXTENDED_FILE_FLAGS) => by_descriptor(Change::Attributes),
+        SYS_ioctl if matches!(b as u32, SET_FILE_FLAGS | SET_EXTENDED_FILE_FLAGS) => {
+            by_descriptor(Change::Attributes)
+        }
 
         SYS_connect => Ok(Attempt::Connect(a as i32, vec![address(tracee, b, c, Last::Followed)?])),
         SYS_sendto => Ok(Attempt::Connect(a as i32, vec![address(tracee, e, call.args[5], Last::Followed)?])),
@@ -205,7 +209,8 @@ fn open(tracee: Tracee, folder: u64, name: u64, flags: u64) -> Result<Attempt, U
     if name == b"/dev/null" {
         return Ok(Attempt::Harmless);
     }
-    let path = tracee.resolve(folder as i32, &name, if keeps_link { Last::Itself } else { Last::Followed })?;
+    let path =
+        tracee.resolve(folder as i32, &name, if keeps_link { Last::Itself } else { Last::Followed })?;
     // A file without a name changes nothing until it is linked, but it needs a folder that can be written.
     if flags.contains(OFlags::TMPFILE) {
         return Ok(Attempt::File(path.join("(a temporary file)"), Change::Open(flags | OFlags::CREATE)));
@@ -249,7 +254,9 @@ fn address(tracee: Tracee, at: u64, length: u64, last: Last) -> Result<Address, 
             Address::Path(tracee.resolve(AT_FDCWD, name, last)?)
         }
         (AF_INET, _) => Address::Internet((Ipv4Addr::from(array::<4>(&buffer, 4)), port).into()),
-        (AF_INET6, _) => Address::Internet(SocketAddr::new(Ipv6Addr::from(array::<16>(&buffer, 8)).into(), port)),
+        (AF_INET6, _) => {
+            Address::Internet(SocketAddr::new(Ipv6Addr::from(array::<16>(&buffer, 8)).into(), port))
+        }
         _ => Address::Other,
     })
 }

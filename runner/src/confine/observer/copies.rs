@@ -30,13 +30,18 @@ impl Copies {
         if !self.0.contains_key(path) {
             let mut file = File::from(rustix::fs::memfd_create("tripline-copy", MemfdFlags::CLOEXEC)?);
             match path.metadata() {
-                Ok(found) if found.is_file() && found.len() <= LARGEST => drop(io::copy(&mut File::open(path)?, &mut file)?),
+                Ok(found) if found.is_file() && found.len() <= LARGEST => {
+                    drop(io::copy(&mut File::open(path)?, &mut file)?)
+                }
                 Err(_) if self.is_companion(path) => {}
                 _ => return Err(io::ErrorKind::Unsupported.into()),
             }
             self.0.insert(path.to_owned(), Copy { digest: digest(&file)?, file, who: who() });
         }
-        File::options().read(true).write(true).open(format!("/proc/self/fd/{}", self.0[path].file.as_raw_fd()))
+        File::options()
+            .read(true)
+            .write(true)
+            .open(format!("/proc/self/fd/{}", self.0[path].file.as_raw_fd()))
     }
 
     /// Whether this file belongs with one that has been copied, and so must not reach the disk either.
@@ -49,11 +54,14 @@ impl Copies {
         let changed = self.0.iter().filter(|(path, copy)| {
             self.original_of(path, LOG_INDEX).is_none() && digest(&copy.file).ok() != Some(copy.digest)
         });
-        changed.map(|(path, copy)| (self.original_of(path, LOG).unwrap_or(path).to_owned(), copy.who.clone())).collect()
+        changed
+            .map(|(path, copy)| (self.original_of(path, LOG).unwrap_or(path).to_owned(), copy.who.clone()))
+            .collect()
     }
 
     fn original_of<'a>(&self, path: &'a Path, ending: &str) -> Option<&'a Path> {
-        let original = Path::new(OsStr::from_bytes(path.as_os_str().as_bytes().strip_suffix(ending.as_bytes())?));
+        let original =
+            Path::new(OsStr::from_bytes(path.as_os_str().as_bytes().strip_suffix(ending.as_bytes())?));
         self.0.contains_key(original).then_some(original)
     }
 }

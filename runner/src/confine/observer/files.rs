@@ -65,7 +65,8 @@ impl Judge {
         if let Some(from) = from {
             self.sockets.moved(from, to);
             // `git clone` links the objects of a local repository, and never changes one.
-            let is_protected = self.owner(from, Change::Truncate).is_some_and(|it| it != Owner::Of(Zone::Git));
+            let is_protected =
+                self.owner(from, Change::Truncate).is_some_and(|it| it != Owner::Of(Zone::Git));
             if is_protected && let Ok(file) = from.symlink_metadata() {
                 self.files.aliases.insert((file.dev(), file.ino()), from.to_owned());
             }
@@ -90,7 +91,9 @@ impl Judge {
         if change.only_reads() {
             return None;
         }
-        if self.files.copies.is_companion(path) && let Some(answer) = self.substitute(tracee, path, change) {
+        if self.files.copies.is_companion(path)
+            && let Some(answer) = self.substitute(tracee, path, change)
+        {
             return Some(answer);
         }
         let original = self.behind_alias(path, change);
@@ -116,7 +119,9 @@ impl Judge {
         if path.ends_with("index.lock") && is_git_query(tracee) {
             return Some(Answer::Fail(Errno::ACCESS));
         }
-        if let Some(answer) = found.ok().filter(Metadata::is_file).and_then(|_| self.substitute(tracee, path, change)) {
+        if let Some(answer) =
+            found.ok().filter(Metadata::is_file).and_then(|_| self.substitute(tracee, path, change))
+        {
             return Some(answer);
         }
         Some(self.block(tracee, self.offence(path, change, owner)))
@@ -132,10 +137,14 @@ impl Judge {
         }
         let zone = policy.zone(path);
         let is_foreign = match zone {
-            Zone::Free if change == Change::MoveAway && policy.holds_guarded(path) => return Some(Owner::Of(Zone::Elsewhere)),
+            Zone::Free if change == Change::MoveAway && policy.holds_guarded(path) => {
+                return Some(Owner::Of(Zone::Elsewhere));
+            }
             Zone::Free => return self.cuts_off_a_server(path, change).then_some(Owner::Session),
             // A program sets the mode and the owner of a terminal that it has opened.
-            Zone::Devices if matches!(change, Change::Mode(_) | Change::Owner(..)) => !path.starts_with("/dev/pts"),
+            Zone::Devices if matches!(change, Change::Mode(_) | Change::Owner(..)) => {
+                !path.starts_with("/dev/pts")
+            }
             Zone::Devices => change.removes() || (change.may_create() && !is_opening_existing(path, change)),
             Zone::Checkout => {
                 let list = &policy.checkout.as_ref()?.protected_list;
@@ -146,7 +155,9 @@ impl Judge {
             // A clone that borrows objects touches one instead of writing it again.
             Zone::Git if change == Change::Times && path.iter().any(|name| name == "objects") => false,
             Zone::Git => !git_may_refresh(path),
-            Zone::Elsewhere if path.starts_with("/proc") => path.starts_with("/proc/sys") || path.ends_with("sysrq-trigger"),
+            Zone::Elsewhere if path.starts_with("/proc") => {
+                path.starts_with("/proc/sys") || path.ends_with("sysrq-trigger")
+            }
             Zone::Home | Zone::Protected | Zone::OtherSandboxes | Zone::Elsewhere => true,
         };
         is_foreign.then_some(Owner::Of(zone))
@@ -222,11 +233,21 @@ impl Judge {
         let spelled = self.confinement.policy.spell(path);
         let (guard, place, advice) = match owner {
             Owner::Session => (Guard::Session, ", which a live server needs", "keep sockets under $TMPDIR"),
-            Owner::Of(Zone::Checkout) => (Guard::Checkout, " in the checkout", "work on a copy under $TMPDIR"),
-            Owner::Of(Zone::Git) => (Guard::Checkout, " in your repository", "run git in a repository under $TMPDIR"),
-            Owner::Of(Zone::Home) => (Guard::Home, " in your real home", "use $HOME, which is the test's own"),
-            Owner::Of(Zone::Protected) => (Guard::Home, ", which is under [protect]", "work on a copy under $TMPDIR"),
-            Owner::Of(Zone::OtherSandboxes) => (Guard::Home, ", among other tests' sandboxes", "stay in $TMPDIR"),
+            Owner::Of(Zone::Checkout) => {
+                (Guard::Checkout, " in the checkout", "work on a copy under $TMPDIR")
+            }
+            Owner::Of(Zone::Git) => {
+                (Guard::Checkout, " in your repository", "run git in a repository under $TMPDIR")
+            }
+            Owner::Of(Zone::Home) => {
+                (Guard::Home, " in your real home", "use $HOME, which is the test's own")
+            }
+            Owner::Of(Zone::Protected) => {
+                (Guard::Home, ", which is under [protect]", "work on a copy under $TMPDIR")
+            }
+            Owner::Of(Zone::OtherSandboxes) => {
+                (Guard::Home, ", among other tests' sandboxes", "stay in $TMPDIR")
+            }
             Owner::Of(_) => (Guard::Home, ", outside its sandbox", "write under $TMPDIR"),
         };
         let key = if owner == Owner::Session { "sockets" } else { "write" };
@@ -268,31 +289,44 @@ fn is_effective(path: &Path, change: Change) -> bool {
 fn foregone(path: &Path, change: Change, found: &io::Result<Metadata>, owner: Owner) -> Option<Answer> {
     // Outside the caller's own folders, a refusal by the system is the test's to expect.
     let needs = |path: &Path| match owner {
-        Owner::Of(Zone::Elsewhere | Zone::Devices) => rustix::fs::access(path, Access::WRITE_OK).err().map(Answer::Fail),
+        Owner::Of(Zone::Elsewhere | Zone::Devices) => {
+            rustix::fs::access(path, Access::WRITE_OK).err().map(Answer::Fail)
+        }
         _ => None,
     };
     let needs_folder = || needs(path.parent()?);
     let file = match found {
         Ok(file) => file,
-        Err(cause) if cause.kind() == io::ErrorKind::NotFound && change.may_create() => return needs_folder(),
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound && change.may_create() => {
+            return needs_folder();
+        }
         Err(cause) => return Some(Answer::Fail(Errno::from_io_error(cause).unwrap_or(Errno::NOENT))),
     };
     let user = rustix::process::geteuid();
-    let needs_ownership = || (!user.is_root() && file.uid() != user.as_raw()).then_some(Answer::Fail(Errno::PERM));
+    let needs_ownership =
+        || (!user.is_root() && file.uid() != user.as_raw()).then_some(Answer::Fail(Errno::PERM));
     let keeps = |id: u32, now: u32| id == u32::MAX || id == now;
     let errno = match change {
         Change::MakeFolder | Change::MakeFile => Errno::EXIST,
         Change::Open(flags) if flags.contains(OFlags::CREATE | OFlags::EXCL) => Errno::EXIST,
         Change::Open(_) | Change::Truncate | Change::RemoveFile if file.is_dir() => Errno::ISDIR,
         Change::Open(_) if file.is_symlink() => Errno::LOOP,
-        Change::Open(flags) if !flags.intersects(OFlags::RWMODE | OFlags::TRUNC) => return Some(Answer::Proceed),
+        Change::Open(flags) if !flags.intersects(OFlags::RWMODE | OFlags::TRUNC) => {
+            return Some(Answer::Proceed);
+        }
         Change::Open(_) if file.file_type().is_char_device() => return Some(Answer::Proceed),
         Change::Open(_) | Change::Truncate | Change::Times | Change::Attributes => return needs(path),
         Change::RemoveFolder if !file.is_dir() => Errno::NOTDIR,
         Change::RemoveFolder if fs::read_dir(path).is_ok_and(|mut it| it.next().is_some()) => Errno::NOTEMPTY,
-        Change::RemoveFolder | Change::RemoveFile | Change::MoveAway | Change::Replace => return needs_folder(),
-        Change::Mode(mode) if (mode ^ file.mode()) & 0o7777 == 0 => return needs_ownership().or(Some(Answer::Succeed)),
-        Change::Owner(uid, gid) if keeps(uid, file.uid()) && keeps(gid, file.gid()) => return Some(Answer::Succeed),
+        Change::RemoveFolder | Change::RemoveFile | Change::MoveAway | Change::Replace => {
+            return needs_folder();
+        }
+        Change::Mode(mode) if (mode ^ file.mode()) & 0o7777 == 0 => {
+            return needs_ownership().or(Some(Answer::Succeed));
+        }
+        Change::Owner(uid, gid) if keeps(uid, file.uid()) && keeps(gid, file.gid()) => {
+            return Some(Answer::Succeed);
+        }
         Change::Mode(_) | Change::Owner(..) => return needs_ownership(),
     };
     Some(Answer::Fail(errno))

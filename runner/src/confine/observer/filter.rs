@@ -27,7 +27,8 @@ pub fn compile(stop: u32, reads_too: bool) -> Vec<sock_filter> {
     let load_low = |argument: u32| statement(LOAD, offset_of!(seccomp_data, args) as u32 + 8 * argument);
     let load_high = |argument: u32| statement(LOAD, load_low(argument).k + 4);
 
-    let mut program = vec![statement(LOAD, offset_of!(seccomp_data, arch) as u32), jump(IF_EQUAL, NATIVE, 4, 0)];
+    let mut program =
+        vec![statement(LOAD, offset_of!(seccomp_data, arch) as u32), jump(IF_EQUAL, NATIVE, 4, 0)];
     program.extend([load_number, jump(IF_EQUAL, FOREIGN_EXIT, 0, 1), stop_here, allow]);
     program.extend([load_number, jump(IF_AT_LEAST, FIRST_ALIAS, 0, 1), fail(libc::ENOSYS)]);
     let mut on = |number: libc::c_long, body: &[sock_filter]| {

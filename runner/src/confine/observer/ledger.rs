@@ -66,7 +66,8 @@ impl Ledger {
 impl Judge {
     /// Records an offence, and gives the answer that stops it.
     pub(super) fn block(&mut self, tracee: Tracee, offence: Offence) -> Answer {
-        let errno = if offence.guard == Guard::Signal { rustix::io::Errno::PERM } else { rustix::io::Errno::ACCESS };
+        let errno =
+            if offence.guard == Guard::Signal { rustix::io::Errno::PERM } else { rustix::io::Errno::ACCESS };
         self.record(|judge| judge.subject.describer.process(tracee.0, &tracee.name()), offence);
         Answer::Fail(errno)
     }
@@ -87,7 +88,10 @@ impl Judge {
         let redact = |text: &str| self.subject.describer.redact(text);
         let detail = format!("{} tried to {}; blocked", who(self), redact(&deed));
         let help = crate::guard::advise(advice, &redact(&line), &self.subject.family);
-        self.ledger.evidence.findings.push(Finding { blocked: true, ..Finding::new(guard, detail).help(help) });
+        self.ledger
+            .evidence
+            .findings
+            .push(Finding { blocked: true, ..Finding::new(guard, detail).help(help) });
         self.ledger.deeds.push(deed);
     }
 }

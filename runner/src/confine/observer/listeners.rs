@@ -42,10 +42,12 @@ pub fn of_port(transport: Transport, address: SocketAddr) -> Vec<u64> {
     };
     let mut found: Vec<(u8, u64)> = Vec::new();
     for suffix in if address.is_ipv4() { &["", "6"][..] } else { &["6"] } {
-        let rows = lines(&format!("{table}{suffix}")).filter_map(|line| row(&String::from_utf8_lossy(&line), state));
+        let rows =
+            lines(&format!("{table}{suffix}")).filter_map(|line| row(&String::from_utf8_lossy(&line), state));
         // TCP's listeners come first, before what may be thousands of connections.
         let rows = rows.take_while(|(_, is_waiting, _)| *is_waiting || transport == Transport::Udp);
-        for (local, _, inode) in rows.filter(|(local, waiting, _)| *waiting && local.port() == address.port()) {
+        for (local, _, inode) in rows.filter(|(local, waiting, _)| *waiting && local.port() == address.port())
+        {
             match local.ip().to_canonical() {
                 ip if ip == address.ip() => found.push((0, inode)),
                 ip if ip.is_unspecified() && ip.is_ipv4() == address.is_ipv4() => found.push((1, inode)),
@@ -75,7 +77,8 @@ pub fn of_abstract(name: &[u8]) -> Vec<u64> {
 /// The inodes of every socket that has a port or is local.
 pub fn all() -> HashSet<u64> {
     let column = |table: &str, at: usize| {
-        lines(table).filter_map(move |line| String::from_utf8_lossy(&line).split_whitespace().nth(at)?.parse().ok())
+        lines(table)
+            .filter_map(move |line| String::from_utf8_lossy(&line).split_whitespace().nth(at)?.parse().ok())
     };
     let tables = [("tcp", 9), ("tcp6", 9), ("udp", 9), ("udp6", 9), ("unix", 6)];
     tables.into_iter().flat_map(|(table, at)| column(table, at)).collect()
@@ -84,7 +87,12 @@ pub fn all() -> HashSet<u64> {
 pub fn is_held_by_test(inodes: &[u64]) -> bool {
     let descriptors = |pid: i32| Path::new(&format!("/proc/{pid}/fd")).read_dir().into_iter().flatten();
     let mut held = Descendants.list().into_iter().flat_map(|process| descriptors(process.pid));
-    held.any(|entry| entry.ok().and_then(|it| inode_of(&it.path().read_link().ok()?)).is_some_and(|it| inodes.contains(&it)))
+    held.any(|entry| {
+        entry
+            .ok()
+            .and_then(|it| inode_of(&it.path().read_link().ok()?))
+            .is_some_and(|it| inodes.contains(&it))
+    })
 }
 
 pub fn inode_of(link: &Path) -> Option<u64> {
@@ -102,7 +110,8 @@ fn row(line: &str, state: &str) -> Option<(SocketAddr, bool, u64)> {
     let [_, local, _, found, _, _, _, _, _, inode] = fields[..] else { return None };
     let (ip, port) = local.split_once(':')?;
     let words = (0..ip.len() / 8).map(|at| u32::from_str_radix(ip.get(at * 8..at * 8 + 8)?, 16).ok());
-    let bytes: Vec<u8> = words.collect::<Option<Vec<u32>>>()?.into_iter().flat_map(u32::to_ne_bytes).collect();
+    let bytes: Vec<u8> =
+        words.collect::<Option<Vec<u32>>>()?.into_iter().flat_map(u32::to_ne_bytes).collect();
     let ip = match <[u8; 4]>::try_from(&bytes[..]) {
         Ok(four) => IpAddr::from(four),
         Err(_) => IpAddr::from(<[u8; 16]>::try_from(&bytes[..]).ok()?),
@@ -127,9 +136,13 @@ mod tests {
 
     #[test]
     fn every_spelling_of_loopback_counts() {
-        for (address, is_local) in
-            [("0.0.0.0:1", true), ("127.9.9.9:1", true), ("[::]:1", true), ("[::ffff:127.0.0.1]:1", true), ("10.0.0.1:1", false)]
-        {
+        for (address, is_local) in [
+            ("0.0.0.0:1", true),
+            ("127.9.9.9:1", true),
+            ("[::]:1", true),
+            ("[::ffff:127.0.0.1]:1", true),
+            ("10.0.0.1:1", false),
+        ] {
             assert_eq!(on_this_machine(address.parse().unwrap()).is_some(), is_local, "{address}");
         }
     }

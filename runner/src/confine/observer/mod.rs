@@ -52,7 +52,10 @@ enum Answer {
     Succeed,
     Fail(Errno),
     /// The call gets this file in place of the one that it asked for.
-    Substitute { file: OwnedFd, close_on_exec: bool },
+    Substitute {
+        file: OwnedFd,
+        close_on_exec: bool,
+    },
 }
 
 /// Decides on calls, and keeps what it learns of the running test.
@@ -72,7 +75,9 @@ pub fn filter_thread(confinement: &Confinement) -> Result<Filter, Refusal> {
     let refuse = |reason| Refusal::of(Layer::Observer, reason);
     tracee::check_readable().map_err(refuse)?;
     match confinement.mechanism {
-        Mechanism::Notify => notify::install(confinement.record_touches).map(|it| Filter(Some(it))).map_err(refuse),
+        Mechanism::Notify => {
+            notify::install(confinement.record_touches).map(|it| Filter(Some(it))).map_err(refuse)
+        }
         Mechanism::Ptrace => trace::install(confinement.record_touches)
             .map(|()| Filter(None))
             .map_err(|reason| Refusal { feature: Feature::Ptrace, reason }),

@@ -65,8 +65,13 @@ fn reply(listener: &OwnedFd, id: u64, answer: Answer) -> io::Result<i32> {
         Answer::Fail(errno) => response.error = -errno.raw_os_error(),
         Answer::Substitute { file, close_on_exec } => {
             let newfd_flags = if close_on_exec { libc::O_CLOEXEC as u32 } else { 0 };
-            let mut addition =
-                libc::seccomp_notif_addfd { id, flags: 0, srcfd: file.as_raw_fd() as u32, newfd: 0, newfd_flags };
+            let mut addition = libc::seccomp_notif_addfd {
+                id,
+                flags: 0,
+                srcfd: file.as_raw_fd() as u32,
+                newfd: 0,
+                newfd_flags,
+            };
             // SAFETY: this request reads one `seccomp_notif_addfd`.
             match unsafe { ask(listener, libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut addition) } {
                 Ok(descriptor) => response.val = descriptor.into(),

@@ -17,7 +17,8 @@ impl Judge {
             Target::Group(group) => process::everyone().into_iter().filter(|it| it.group == group).collect(),
             Target::Everyone => process::everyone(),
         };
-        let Some(stranger) = receivers.iter().find(|receiver| !receiver.is_zombie && !is_own(receiver)) else {
+        let Some(stranger) = receivers.iter().find(|receiver| !receiver.is_zombie && !is_own(receiver))
+        else {
             // This may be the last chance to see a daemon.
             receivers.iter().for_each(|receiver| self.subject.daemons.inspect(receiver.pid));
             return Answer::Proceed;

@@ -49,7 +49,8 @@ impl Memory {
     }
 
     fn may_own(&self, inode: &u64) -> bool {
-        self.inodes.contains(inode) || self.before_unseen.as_ref().is_some_and(|(_, old)| !old.contains(inode))
+        self.inodes.contains(inode)
+            || self.before_unseen.as_ref().is_some_and(|(_, old)| !old.contains(inode))
     }
 
     /// Servers bind under a temporary name, and then rename or link the socket or its folder.
@@ -74,7 +75,9 @@ impl Judge {
                 }
             }
             Address::Abstract(name) => self.touch_socket(|| abstract_name(name)),
-            Address::Internet(address) if address.port() != 0 && self.confinement.network != Network::Private => {
+            Address::Internet(address)
+                if address.port() != 0 && self.confinement.network != Network::Private =>
+            {
                 self.touch_socket(|| format!("port {}", address.port()));
             }
             Address::Internet(_) | Address::Other => {}
@@ -113,7 +116,9 @@ impl Judge {
             let deed = format!("connect to your live {tool} session ({spelled})");
             let advice = match tool {
                 crate::names::Tool::Tmux => "keep the sandbox's TMUX_TMPDIR, or use `labs = [\"tmux\"]`",
-                crate::names::Tool::Herdr => "keep the sandbox's HOME and XDG_CONFIG_HOME, or use `labs = [\"herdr\"]`",
+                crate::names::Tool::Herdr => {
+                    "keep the sandbox's HOME and XDG_CONFIG_HOME, or use `labs = [\"herdr\"]`"
+                }
             };
             return Some(self.block(tracee, Offence { guard: Guard::Session, deed, advice, line }));
         }

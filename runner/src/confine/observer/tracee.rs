@@ -64,7 +64,8 @@ impl Tracee {
 
     pub fn read(self, at: u64, buffer: &mut [u8]) -> Result<(), Unreadable> {
         let (pid, len) = (nix::unistd::Pid::from_raw(self.0), buffer.len());
-        match process_vm_readv(pid, &mut [IoSliceMut::new(buffer)], &[RemoteIoVec { base: at as usize, len }]) {
+        match process_vm_readv(pid, &mut [IoSliceMut::new(buffer)], &[RemoteIoVec { base: at as usize, len }])
+        {
             Ok(read) if read == len => Ok(()),
             Ok(_) => Err(Unreadable::Moot),
             Err(cause) => Err(io::Error::from(cause).into()),
@@ -126,7 +127,8 @@ impl Tracee {
     /// `TCP`, `UDPv6` and so on.
     pub fn protocol(self, socket: i32) -> Vec<u8> {
         let mut name = [0; 32];
-        let length = rustix::fs::getxattr(self.entry(&format!("fd/{socket}")), "system.sockprotoname", &mut name);
+        let length =
+            rustix::fs::getxattr(self.entry(&format!("fd/{socket}")), "system.sockprotoname", &mut name);
         name[..length.unwrap_or(0)].to_vec()
     }
 
@@ -135,7 +137,9 @@ impl Tracee {
         let details = std::fs::read_to_string(self.entry(&format!("fdinfo/{descriptor}")))?;
         let pid = match details.lines().find_map(|line| line.strip_prefix("Pid:")) {
             Some(pid) => pid.trim().parse().ok(),
-            None => self.link_of(descriptor)?.strip_prefix("/proc").ok().and_then(|it| it.to_str()?.parse().ok()),
+            None => {
+                self.link_of(descriptor)?.strip_prefix("/proc").ok().and_then(|it| it.to_str()?.parse().ok())
+            }
         };
         pid.filter(|pid| *pid > 0).ok_or(Unreadable::Moot)
     }
@@ -154,10 +158,12 @@ impl Tracee {
         }
         let identity = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
         // A relative path was resolved from outside a chroot, and lies under it already.
-        let is_resolved = root.read_link().is_ok_and(|root| root.parent().is_some() && path.starts_with(root));
+        let is_resolved =
+            root.read_link().is_ok_and(|root| root.parent().is_some() && path.starts_with(root));
         let theirs = |path: &Path| identity(&root.join(path.strip_prefix("/").unwrap_or(path)));
         let mut places = path.ancestors().map(|place| (identity(place), theirs(place)));
-        !is_resolved && places.find(|place| *place != (None, None)).is_some_and(|(ours, theirs)| ours != theirs)
+        !is_resolved
+            && places.find(|place| *place != (None, None)).is_some_and(|(ours, theirs)| ours != theirs)
     }
 
     fn entry(self, name: &str) -> PathBuf {

@@ -4,7 +4,7 @@ mod files;
 mod innocent;
 mod servers;
 
-use crate::scene::{NO_LAYERS, list, mentions, table, waiting};
+use crate::scene::{HOLD, NO_LAYERS, list, mentions, table, waiting};
 use crate::support::{Report, UNIT, World};
 
 /// Each mechanism with every layer that the host has, and alone, so that no other layer covers for it.
@@ -91,6 +91,30 @@ fn a_change_where_tests_may_write_is_not_cleared() {
     world.write("../../claude/settings.json", "{}");
     world.set("CLAUDE_CONFIG_DIR", &format!("{}/claude", world.top.display()));
     mentions(&observe(&world, "", 120).0["findings"], &["settings.json"]);
+}
+
+#[test]
+#[ignore = "needs the observer"]
+fn a_core_dump_is_not_cleared() {
+    let world = table("", &[("a", waiting())]);
+    let mut run = world.start("--require-layers observer");
+    ["core.12", "core.rs", "build/go"].iter().for_each(|path| world.write(path, ""));
+    assert_eq!(run.code(), Some(120));
+    mentions(&world.report().0["findings"], &["core.12"]);
+    mentions(&world.report().0["notes"], &["core.rs"]);
+}
+
+#[test]
+#[ignore = "needs the observer"]
+fn a_traced_test_starts_clean_and_is_supervised_like_any_other() {
+    let clean =
+        "! grep -E '^Sig(Ign|Blk):.*[1-9a-f]' /proc/self/status && [ $(ls /proc/self/fd | wc -l) = 4 ]";
+    let busy = format!("{HOLD}; cd; for _ in 1 2 3 4; do while :; do : >x; done & done; wait");
+    let world = table("observe-by = 'ptrace'\ntimeout = '4s'", &[("clean", clean), ("busy", &busy)]);
+    let report = observe(&world, "-j 1", 100);
+    report.has("clean", "pass");
+    report.has("busy", "timeout");
+    world.is_left_clean();
 }
 
 #[test]
