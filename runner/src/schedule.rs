@@ -123,9 +123,9 @@ mod tests {
                 let has_room = |family: usize| {
                     running.iter().filter(|test| entries[**test].family == family).count() < limits[family].unwrap_or(99)
                 };
-                for family in 0..3 {
+                for (family, limit) in limits.iter().enumerate() {
                     let count = running.iter().filter(|test| entries[**test].family == family).count();
-                    prop_assert!(count <= limits[family].unwrap_or(99));
+                    prop_assert!(count <= limit.unwrap_or(99));
                 }
                 let has_serial = running.iter().any(|test| entries[*test].is_serial);
                 let most = if has_serial { 1 } else { slots };

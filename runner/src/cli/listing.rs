@@ -72,7 +72,7 @@ pub fn run(
         return print(plan::check_coverage(registry, &found, &timings)?);
     }
     let mut plan = selection.plan(registry, host, discover(&selection.families(), build)?.cases, &timings)?;
-    plan.notices.iter().for_each(|notice| super::remark(notice));
+    plan.notices.iter().for_each(super::remark);
     plan.tests.sort_by(|a, b| a.id.cmp(&b.id));
     print(lines(plan.tests.iter().map(|case| &case.id)))
 }
