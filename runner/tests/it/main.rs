@@ -6,6 +6,8 @@ mod command_line;
 mod comparison;
 mod confined;
 mod faults;
+mod diagnose;
+mod exec;
 mod hook;
 mod init;
 mod kinds;
