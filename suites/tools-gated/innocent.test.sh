@@ -33,3 +33,7 @@ done
 write_test "sqlite3 logged.db 'delete from t'; true"
 check "a change through SQLite's log is named" trips checkout
 check "and does not reach the database" prints 7 sqlite3 "$project/logged.db" 'select * from t'
+
+cp "$project/plain.db" "$home/mine.db"
+write_test "sqlite3 '$home/mine.db' 'delete from t'; true"
+check "a change to a database in the home is named" trips home

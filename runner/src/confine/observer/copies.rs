@@ -31,7 +31,7 @@ impl Copies {
             let mut file = File::from(rustix::fs::memfd_create("tripline-copy", MemfdFlags::CLOEXEC)?);
             match path.metadata() {
                 Ok(found) if found.is_file() && found.len() <= LARGEST => {
-                    drop(io::copy(&mut File::open(path)?, &mut file)?)
+                    io::copy(&mut File::open(path)?, &mut file)?;
                 }
                 Err(_) if self.is_companion(path) => {}
                 _ => return Err(io::ErrorKind::Unsupported.into()),
@@ -64,6 +64,13 @@ impl Copies {
             Path::new(OsStr::from_bytes(path.as_os_str().as_bytes().strip_suffix(ending.as_bytes())?));
         self.0.contains_key(original).then_some(original)
     }
+}
+
+/// SQLite without a log notices that a copy is not the file that it named, and then does not even try to write.
+pub fn would_hide_writes(path: &Path) -> bool {
+    let mut header = [0; 19];
+    let is_read = File::open(path).and_then(|mut file| file.read_exact(&mut header)).is_ok();
+    is_read && header.starts_with(b"SQLite format 3\0") && header[18] == 1
 }
 
 fn digest(mut file: &File) -> io::Result<u64> {

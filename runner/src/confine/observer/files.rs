@@ -10,7 +10,7 @@ use rustix::fs::{Access, OFlags};
 use rustix::io::Errno;
 
 use super::attempt::{Change, Onto};
-use super::copies::Copies;
+use super::copies::{self, Copies};
 use super::ledger::Offence;
 use super::tracee::Tracee;
 use super::{Answer, Judge};
@@ -119,8 +119,11 @@ impl Judge {
         if path.ends_with("index.lock") && is_git_query(tracee) {
             return Some(Answer::Fail(Errno::ACCESS));
         }
-        if let Some(answer) =
-            found.ok().filter(Metadata::is_file).and_then(|_| self.substitute(tracee, path, change))
+        // Better to name a test that only reads the caller's own database than to miss one that writes to it.
+        let is_personal = matches!(owner, Owner::Of(Zone::Home | Zone::Protected));
+        if found.is_ok_and(|file| file.is_file())
+            && !(is_personal && copies::would_hide_writes(path))
+            && let Some(answer) = self.substitute(tracee, path, change)
         {
             return Some(answer);
         }
