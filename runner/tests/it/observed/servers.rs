@@ -1,11 +1,9 @@
 //! Every way to reach a server or a process that is not the test's. All of them are this test's own.
 
 use std::net::{TcpListener, UdpSocket};
-use std::os::unix::net::{UnixDatagram, UnixListener};
-use std::process::Command;
 
 use super::{WAYS, follow_advice, observe};
-use crate::scene::{Background, mentions, table};
+use crate::scene::{mentions, table};
 
 fn perl(code: &str) -> String {
     format!("perl -MSocket=:all <<'END'\n{code} or die $!\nEND")
@@ -35,6 +33,7 @@ fn port(ip: &str, port: u16) -> String {
 #[ignore = "needs the observer"]
 fn others_sockets_are_out_of_reach() {
     use std::os::linux::net::SocketAddrExt;
+    use std::os::unix::net::{UnixDatagram, UnixListener};
     for (number, (keys, layers)) in WAYS.into_iter().enumerate() {
         let scratch = tempfile::tempdir().unwrap();
         let name = format!("tripline-{}-{number}", scratch.path().file_name().unwrap().display());
@@ -117,7 +116,7 @@ fn a_process_that_cannot_be_read_opens_no_way_for_the_others() {
         |script| format!("perl -e '{hidden}' & until [ -e ~/ready ]; do sleep 0.05; done\n{script}\nkill $!");
     let tcp = connect("AF_INET", &port("127.0.0.1", server.local_addr().unwrap().port()));
     let world = table("", &[("port", beside(tcp)), ("file", beside(connect("AF_UNIX", &file("../../old"))))]);
-    let _old = UnixListener::bind(world.top.join("old")).unwrap();
+    let _old = std::os::unix::net::UnixListener::bind(world.top.join("old")).unwrap();
     world.sh("touch -t 200101010000 ../../old");
     let report = observe(&world, "--without-layers namespaces,landlock", 120);
     report.tripped("port", "network");
@@ -129,8 +128,11 @@ fn a_process_that_cannot_be_read_opens_no_way_for_the_others() {
 #[ignore = "needs the observer"]
 fn no_signal_reaches_a_stranger() {
     use std::os::unix::process::CommandExt;
+    use std::process::Command;
 
     use libc::*;
+
+    use crate::scene::Background;
     let mut stranger = Background(Command::new("sleep").arg("600").process_group(0).spawn().unwrap());
     let pid = stranger.0.id();
     let call = |number: c_long, arguments: &str| {
