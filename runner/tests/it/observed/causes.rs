@@ -1,0 +1,60 @@
+//! What `diagnose` and `prove` can do only with the observer.
+
+use std::io::ErrorKind::WouldBlock;
+use std::os::unix::net::UnixListener;
+
+use crate::scene::table;
+
+#[test]
+#[ignore = "needs the observer"]
+fn diagnose_restores_a_way_to_a_live_server_and_still_blocks_it() {
+    let connect =
+        r#"[ -z "$APP_SOCKET" ] || perl -MIO::Socket::UNIX -e 'IO::Socket::UNIX->new($ENV{APP_SOCKET})'"#;
+    let mut world = table("", &[("a", connect)]);
+    let socket = world.home.join("live.sock");
+    let server = UnixListener::bind(&socket).unwrap();
+    server.set_nonblocking(true).unwrap();
+    world.set("APP_SOCKET", socket.to_str().unwrap());
+    let done = world.tripline("diagnose tests/a.sh", 0);
+    assert!(!done.says(&["It trips a guard with your APP_SOCKET."]).said().contains("live.sock"));
+    assert_eq!(server.accept().unwrap_err().kind(), WouldBlock);
+}
+
+#[test]
+#[ignore = "needs the observer"]
+fn diagnose_finds_the_empty_home_and_a_layer() {
+    let io_uring = "perl -e 'syscall(425, 0, 0); exit($!{ENOSYS} ? 1 : 0)'";
+    let world =
+        table("", &[("home", "cat ~/notes/todo && { echo x > ~/notes/todo; true; }"), ("layer", io_uring)]);
+    world.tripline("diagnose tests/home.sh", 0).says(&["It passes with your real HOME"]);
+    assert_eq!(world.read("../notes/todo"), "mine\n");
+    // A kernel or a container may have no io_uring either.
+    let cause = if world.run(io_uring).code == 0 {
+        "`layers = { observer = false }`"
+    } else {
+        "Nothing that was tried"
+    };
+    world.tripline("diagnose tests/layer.sh", 0).says(&[cause]);
+}
+
+#[test]
+#[ignore = "needs the observer"]
+fn prove_names_what_is_shared_though_no_race_struck() {
+    let own =
+        r#"mkdir -p build/own; cat README.md; echo x > ~/x; echo x > "build/own/$$"; rm "$(mktemp -p /tmp)""#;
+    table("", &[("a", own), ("b", own)])
+        .tripline("prove --family unit", 0)
+        .says(&["is safe", "2 tests passed alone"]);
+
+    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let bind =
+        format!("perl -MIO::Socket::INET -e 'IO::Socket::INET->new(LocalAddr => q(127.0.0.1:{port}))'");
+    let (writes, reads) =
+        (format!("mkdir -p build; echo x > build/db; {bind}"), format!("cat build/db; {bind}"));
+    table("", &[("a", writes), ("b", reads), ("c", "true".into())])
+        .tripline("prove --family unit", 100)
+        .says(&[
+            "build/db is shared by tests/a.sh, tests/b.sh (reads it)\n",
+            &format!("port {port} is shared by tests/a.sh, tests/b.sh\n"),
+        ]);
+}
