@@ -14,7 +14,7 @@ use crate::error::{Error, Result, exit};
 use crate::guard::NO_FAMILY;
 use crate::host::Host;
 use crate::names::{Layer, Layers};
-use crate::registry::{Family, FamilyId, Kind, Registry};
+use crate::registry::{Family, FamilyId, Kind, Mechanism, Registry};
 use crate::report::{self, Event, Outputs, Status};
 use crate::worker::protocol::Streams;
 
@@ -35,6 +35,9 @@ pub struct Args {
     /// Switch these layers off
     #[arg(long, value_name = "LAYERS", value_delimiter = ',', hide_possible_values = true)]
     without_layers: Vec<Layer>,
+    /// Observe by ptrace, where no signal interrupts a call
+    #[arg(long)]
+    ptrace: bool,
     #[command(flatten)]
     outputs: Outputs,
     /// The command and its arguments [default: a shell]
@@ -63,6 +66,9 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
     }
     let family = &mut registry.families[id];
     (family.timeout, family.expect_trip) = (None, Vec::new());
+    if args.ptrace {
+        family.observe_by = Mechanism::Ptrace;
+    }
     // A private /tmp goes on showing what a family's command names in it.
     family.args.extend(words.iter().map(|word| word.to_string_lossy().into_owned()));
 

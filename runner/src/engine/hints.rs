@@ -79,7 +79,8 @@ pub fn for_failure(output: &str, evidence: &Evidence, means: Means, policy: &Pol
     if let Some(hidden) = hidden_in_tmp(output, policy) {
         causes.push((format!("the test's private /tmp hides {hidden}"), &[Namespaces]));
     }
-    if evidence.interrupted && says(INTERRUPTED) {
+    // The output of `exec` is not captured.
+    if evidence.interrupted && (says(INTERRUPTED) || output.is_empty()) {
         causes
             .push(("a signal interrupted a call that was waiting for the observer".to_owned(), &[Observer]));
     }

@@ -133,6 +133,9 @@ impl Engine<'_> {
             let why = self.rig.refusal(Feature::Ptrace).unwrap_or_default();
             notes.push(format!("family `{name}` was observed by notification, not by ptrace ({why})"));
         }
+        if !means.observes() && means.layers != Layers::NONE {
+            notes.push(format!("family `{name}` had no observer, so what its other layers stopped goes unnamed"));
+        }
         if means.layers.has(Layer::Namespaces) && self.settings[&id].wanted.policy.needed_in_tmp.is_none() {
             notes.push(format!(
                 "family `{name}` had no private /tmp, as it must be able to write to the real one"
