@@ -4,25 +4,24 @@
 
 #![allow(unsafe_code)]
 
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+pub mod landlock;
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+pub mod namespaces;
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+pub mod observer;
 pub mod process;
-
-cfg_select! {
-    all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")) => {
-        pub mod landlock;
-        pub mod namespaces;
-        pub mod observer;
-    }
-    _ => {
-        mod unsupported;
-        pub use unsupported::{landlock, namespaces, observer};
-    }
-}
+pub mod spawn;
+#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
+mod unsupported;
 
 use std::os::unix::net::UnixDatagram;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
+pub use self::unsupported::{landlock, namespaces, observer};
 use crate::guard::daemons::Daemons;
 use crate::names::{Layer, Layers};
 use crate::policy::{AnyPath, Policy};
@@ -87,6 +86,8 @@ pub struct Evidence {
     /// A signal cut short a call that was waiting for the observer.
     pub interrupted: bool,
     pub touches: Vec<(String, Touch)>,
+    /// Every call was read, and none could have changed a file.
+    pub changed_no_file: bool,
 }
 
 /// How a test used something that other tests can reach too.

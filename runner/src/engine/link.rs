@@ -7,11 +7,12 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use super::Means;
 use crate::confine::Confinement;
 use crate::host::Environment;
-use crate::worker::protocol::{self, Greeting, Hello, Job, Outcome, Profile, Request};
+use crate::worker::protocol::{self, Greeting, Hello, Job, Outcome, Profile, Request, Variables};
 
 pub struct Link {
     /// What was asked for, by which tests find a worker that fits.
@@ -21,6 +22,7 @@ pub struct Link {
     keeper: Child,
     is_greeted: bool,
     profile: Option<Rc<Profile>>,
+    variables: Arc<Variables>,
 }
 
 impl Link {
@@ -58,6 +60,7 @@ impl Link {
             keeper,
             is_greeted: false,
             profile: None,
+            variables: Arc::default(),
         })
     }
 
@@ -70,10 +73,15 @@ impl Link {
         }
     }
 
-    pub fn submit(&mut self, profile: &Rc<Profile>, job: Job) {
+    pub fn submit(&mut self, profile: &Rc<Profile>, mut job: Job) {
         if !self.profile.as_ref().is_some_and(|known| Rc::ptr_eq(known, profile)) {
             self.tell(&Request::Profile(Box::new(Profile::clone(profile))));
             self.profile = Some(Rc::clone(profile));
+        }
+        let variables = std::mem::take(&mut job.invocation.env);
+        if !Arc::ptr_eq(&variables, &self.variables) {
+            self.tell(&Request::Variables(Arc::clone(&variables)));
+            self.variables = variables;
         }
         self.tell(&Request::Run(job));
     }

@@ -25,6 +25,7 @@ impl Lister for Engine<'_> {
                 let job = Job {
                     sandbox: self.rig.directory.next_sandbox().into(),
                     invocation: invocation.clone(),
+                    of_attempt: Vec::new(),
                     protocol: Protocol::ExitStatus,
                     streams: Streams::Listing,
                     timeout: Some(DEFAULT_TIMEOUT),

@@ -108,6 +108,7 @@ impl Rig {
         let job = Job {
             sandbox: decoys.sandbox().into(),
             invocation: Invocation { program, args, cwd, env: Default::default(), by_shebang: false },
+            of_attempt: Vec::new(),
             protocol: Protocol::ExitStatus,
             streams: Streams::Captured,
             timeout: Some(CONTROL_LIMIT),

@@ -246,15 +246,15 @@ impl Running<'_, '_> {
         }
         let (sandbox, options) = (self.engine.rig.directory.next_sandbox(), &self.engine.options);
         let slot = (0..).find(|slot| self.flights.values().all(|flight| flight.slot != *slot)).unwrap_or(0);
-        let mut invocation = invocation.clone();
+        let mut of_attempt = Vec::new();
         if let Protocol::Libtest(_) = protocol {
             let attempt = self.earlier.get(&test).map_or(0, |earlier| earlier.failures) + 1;
-            let variables = libtest::attempt_variables(&invocation.args, slot, attempt);
-            std::sync::Arc::make_mut(&mut invocation.env).extend(variables);
+            of_attempt.extend(libtest::attempt_variables(&invocation.args, slot, attempt));
         }
         let job = Job {
             sandbox: sandbox.clone().into(),
-            invocation,
+            invocation: invocation.clone(),
+            of_attempt,
             protocol: protocol.clone(),
             streams: options.streams,
             timeout: family.timeout,

@@ -134,7 +134,9 @@ impl Engine<'_> {
             notes.push(format!("family `{name}` was observed by notification, not by ptrace ({why})"));
         }
         if !means.observes() && means.layers != Layers::NONE {
-            notes.push(format!("family `{name}` had no observer, so what its other layers stopped goes unnamed"));
+            notes.push(format!(
+                "family `{name}` had no observer, so what its other layers stopped goes unnamed"
+            ));
         }
         if means.layers.has(Layer::Namespaces) && self.settings[&id].wanted.policy.needed_in_tmp.is_none() {
             notes.push(format!(

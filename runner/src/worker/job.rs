@@ -40,6 +40,8 @@ pub struct Station {
     private_tmp: Option<Vec<AnyPath>>,
     /// The folder of the last sandbox, and the same with symlinks resolved.
     sandboxes: (PathBuf, PathBuf),
+    /// A sandbox that its test left as it found it. Renaming one costs far less than making one.
+    unused: Option<AnyPath>,
 }
 
 impl Station {
@@ -72,18 +74,27 @@ impl Station {
                 .clone()
                 .filter(|_| confinement.layers.has(Layer::Namespaces)),
             sandboxes: Default::default(),
+            unused: None,
         }))
     }
 
     pub fn run(&mut self, profile: &Profile, job: &Job) -> Outcome {
-        let mut outcome = match sandbox::create(&job.sandbox, &profile.git_config) {
+        let made = match self.unused.take().map(|unused| std::fs::rename(unused, &job.sandbox)) {
+            Some(Ok(())) => Ok(()),
+            _ => sandbox::create(&job.sandbox, &profile.git_config),
+        };
+        let mut outcome = match made {
             Ok(()) => self.run_in_sandbox(profile, job),
             Err(cause) => {
                 let end = End::Broken(format!("cannot make the sandbox {}: {cause}", job.sandbox.display()));
                 return Outcome { end, ..Outcome::default() };
             }
         };
-        if let Err(cause) = self.clean_up(job) {
+        // A crash leaves a core file without a call, so only a pass will do.
+        let has_passed = matches!(outcome.verdict, Some(Verdict::Pass { .. }));
+        if outcome.evidence.changed_no_file && has_passed && !job.keep {
+            self.unused = Some(job.sandbox.clone());
+        } else if let Err(cause) = self.clean_up(job) {
             outcome.residue.get_or_insert(format!("its sandbox could not be removed: {cause}"));
         }
         outcome
@@ -166,6 +177,12 @@ impl Station {
             sandbox::empty_folder(Path::new("/tmp"), is_needed)?;
         }
         if job.keep { Ok(()) } else { sandbox::remove_tree(&job.sandbox) }
+    }
+}
+
+impl Drop for Station {
+    fn drop(&mut self) {
+        let _ = self.unused.as_deref().map(sandbox::remove_tree);
     }
 }
 
@@ -275,7 +292,8 @@ impl Steps<'_> {
     ) -> io::Result<End> {
         let streams = self.streams(role)?;
         let (profile, job) = (self.profile, self.job);
-        let ranks = [&profile.kept, &self.own, &profile.passed, &job.invocation.env, &profile.set];
+        let ranks =
+            [&profile.kept, &self.own, &profile.passed, &job.invocation.env, &job.of_attempt, &profile.set];
         let mut env: Environment =
             ranks.into_iter().flatten().map(|(name, value)| (&**name, &**value)).collect();
         let (limit, yields_to) = match role {

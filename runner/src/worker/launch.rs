@@ -11,7 +11,8 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use crate::adapter::script;
 use crate::case::Invocation;
 use crate::confine::observer::{self, Filter};
-use crate::confine::process::{block_signals_in_thread, spawn, spawn_held};
+use crate::confine::process::block_signals_in_thread;
+use crate::confine::spawn::Program;
 use crate::confine::{Confinement, Refusal, landlock};
 use crate::host::{is_executable, which};
 use crate::names::Layer;
@@ -26,7 +27,7 @@ pub struct Launcher {
 }
 
 enum Task {
-    Spawn { program: CString, words: Vec<CString>, env: Vec<CString>, streams: [OwnedFd; 3] },
+    Spawn(Program),
     RollCall,
 }
 
@@ -45,10 +46,10 @@ impl Launcher {
             let _ = ready.send(confine_thread(&confinement));
             let is_traced =
                 confinement.layers.has(Layer::Observer) && confinement.mechanism == Mechanism::Ptrace;
-            let spawn = if is_traced { spawn_held } else { spawn };
+            let spawn = if is_traced { Program::spawn_held } else { Program::spawn };
             for task in queue {
                 let _ = report.send(match task {
-                    Task::Spawn { program, words, env, streams } => spawn(&program, &words, &env, &streams),
+                    Task::Spawn(program) => spawn(&program),
                     Task::RollCall => {
                         observer::roll_call();
                         Ok(0)
@@ -60,10 +61,12 @@ impl Launcher {
     }
 
     pub fn spawn(&self, command: &Command, env: &Environment, streams: [OwnedFd; 3]) -> io::Result<i32> {
-        let entry =
-            |(name, value): (&&OsStr, &&OsStr)| CString::new([name.as_bytes(), value.as_bytes()].join(&b'='));
-        self.ask(Task::Spawn {
-            program: CString::new(command.program.as_os_str().as_bytes())?,
+        let entry = |(name, value): (&&OsStr, &&OsStr)| {
+            CString::from_vec_with_nul([name.as_bytes(), b"=", value.as_bytes(), b"\0"].concat())
+                .map_err(|_| io::Error::other(format!("{} holds a NUL byte", name.display())))
+        };
+        self.ask(Task::Spawn(Program {
+            path: CString::new(command.program.as_os_str().as_bytes())?,
             words: command
                 .words
                 .iter()
@@ -71,7 +74,7 @@ impl Launcher {
                 .collect::<Result<_, _>>()?,
             env: env.iter().map(entry).collect::<Result<_, _>>()?,
             streams,
-        })
+        }))
     }
 
     pub fn roll_call(&self) {

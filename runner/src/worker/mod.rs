@@ -12,6 +12,7 @@ mod supervise;
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, WaitOptions};
@@ -75,11 +76,15 @@ fn work() -> io::Result<()> {
     };
     protocol::send(&socket, &Greeting::Ok(()))?;
 
-    let mut profile = Profile::default();
+    let (mut profile, mut variables) = (Profile::default(), Arc::default());
     loop {
         match protocol::receive(&socket)? {
             Request::Profile(next) => profile = *next,
-            Request::Run(job) => protocol::send(&socket, &station.run(&profile, &job))?,
+            Request::Variables(next) => variables = next,
+            Request::Run(mut job) => {
+                job.invocation.env = Arc::clone(&variables);
+                protocol::send(&socket, &station.run(&profile, &job))?;
+            }
             // The job that it was meant for has ended.
             Request::Stop | Request::Kill | Request::Pause | Request::Resume => {}
         }

@@ -7,6 +7,7 @@ use std::io::{self, IoSlice, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::net::{
@@ -43,6 +44,8 @@ pub type Greeting = Result<(), Refusal>;
 pub enum Request {
     /// Holds for the jobs that follow.
     Profile(Box<Profile>),
+    /// The variables of the invocations that follow. A Cargo target's tests have the same, and they are many.
+    Variables(Arc<Variables>),
     Run(Job),
     /// Ends the running test as a timeout does.
     Stop,
@@ -85,6 +88,8 @@ impl Profile {
 pub struct Job {
     pub sandbox: AnyPath,
     pub invocation: Invocation,
+    /// On top of the invocation's variables.
+    pub of_attempt: Variables,
     pub protocol: Protocol,
     pub streams: Streams,
     pub timeout: Option<Duration>,

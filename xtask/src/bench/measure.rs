@@ -19,7 +19,7 @@ pub struct Line {
     pub is_tripline: bool,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Metric {
     Time,
     PeakMemory,

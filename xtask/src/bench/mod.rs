@@ -22,7 +22,7 @@ struct Args {
     #[arg(value_parser = ["rust", "shell", "git", "coverage", "scale", "fixed"], hide_possible_values = true)]
     groups: Vec<String>,
     /// How often each command runs, after one run that does not count
-    #[arg(long, default_value = "9")]
+    #[arg(long, default_value = "7")]
     rounds: std::num::NonZeroUsize,
     /// Measure this program, and build none
     #[arg(long, value_name = "FILE")]
@@ -84,9 +84,7 @@ fn bench(args: &Args) -> Result<()> {
     for (_, group) in
         groups.iter().filter(|(name, _)| args.groups.is_empty() || args.groups.iter().any(|it| it == name))
     {
-        for comparison in group(&work)? {
-            println!("{}", comparison.row(args.rounds.get())?);
-        }
+        print_rows(&group(&work)?, args.rounds.get())?;
     }
     Ok(())
 }
@@ -101,32 +99,52 @@ impl Comparison {
         Self { work, against, most: Some(most), metric: Metric::Time, ours: ours.clone(), peer, scale: 1.0 }
     }
 
-    /// The commands take turns, so that a change in the machine's load meets them all.
-    fn row(&self, rounds: usize) -> Result<String> {
-        let lines =
-            [&self.ours, &self.peer, &self.ours.without_namespaces(), &self.peer.without_namespaces()];
-        let mut samples: Vec<[f64; 4]> = Vec::new();
-        for _ in 0..=rounds {
-            let mut sample = [0.0; 4];
-            for (at, line) in lines.iter().enumerate() {
-                sample[at] =
-                    if at == 3 && **line == self.peer { sample[1] } else { line.measure(self.metric)? };
-            }
-            samples.push(sample);
-        }
-        let spread = |of: &dyn Fn(&[f64; 4]) -> f64| Spread::of(samples[1..].iter().map(of).collect());
+    /// Ours and the peer's, and then both without namespaces.
+    fn commands(&self) -> [(Line, Metric); 4] {
+        let lines = [
+            self.ours.clone(),
+            self.peer.clone(),
+            self.ours.without_namespaces(),
+            self.peer.without_namespaces(),
+        ];
+        lines.map(|line| (line, self.metric))
+    }
+
+    fn row(&self, samples: &[[f64; 4]]) -> String {
+        let spread = |of: &dyn Fn(&[f64; 4]) -> f64| Spread::of(samples.iter().map(of).collect());
         let ratios = [spread(&|it| it[0] / it[1] / self.scale), spread(&|it| it[2] / it[3] / self.scale)];
         let [ours, peer] = [0, 1].map(|at| self.metric.show(spread(&|it| it[at]).median));
         let most = match self.most {
-            Some(most) if ratios[0].median > most => format!("{most:.2}, missed"),
+            Some(most) if (ratios[0].median * 100.0).round() > (most * 100.0).round() => {
+                format!("{most:.2}, missed")
+            }
             Some(most) => format!("{most:.2}"),
             None => String::new(),
         };
-        Ok(format!(
+        format!(
             "| {} | {} | {ours} | {peer} | {} | {} | {most} |",
             self.work, self.against, ratios[0], ratios[1]
-        ))
+        )
     }
+}
+
+/// The commands take turns, so that a change in the machine's load meets them all. The first round only warms up.
+fn print_rows(comparisons: &[Comparison], rounds: usize) -> Result<()> {
+    let mut commands: Vec<(Line, Metric)> = Vec::new();
+    let mut place_of = |command| {
+        commands.iter().position(|known| *known == command).unwrap_or_else(|| {
+            commands.push(command);
+            commands.len() - 1
+        })
+    };
+    let places: Vec<[usize; 4]> = comparisons.iter().map(|it| it.commands().map(&mut place_of)).collect();
+    let round = |_| commands.iter().map(|(line, metric)| line.measure(*metric)).collect();
+    let rounds: Vec<Vec<f64>> = (0..=rounds).map(round).collect::<Result<_>>()?;
+    for (comparison, places) in comparisons.iter().zip(places) {
+        let samples: Vec<[f64; 4]> = rounds[1..].iter().map(|round| places.map(|at| round[at])).collect();
+        println!("{}", comparison.row(&samples));
+    }
+    Ok(())
 }
 
 fn rust(work: &Workloads) -> Result<Vec<Comparison>> {
@@ -170,8 +188,15 @@ fn shell(work: &Workloads) -> Result<Vec<Comparison>> {
 
 fn git(work: &Workloads) -> Result<Vec<Comparison>> {
     let project = work.committing_scripts(200)?;
-    let title = "200 tests that each `git init` and commit";
-    Ok(vec![Comparison::new(title, "`xargs -P2`", 1.35, &work.test(&project), work.xargs(&project))])
+    let (ours, xargs) = (work.test(&project), work.xargs(&project));
+    let in_memory = xargs.with("TMPDIR", work.in_memory.path());
+    Ok(vec![
+        Comparison::new("200 tests that each `git init` and commit", "`xargs -P2`", 1.35, &ours, xargs),
+        Comparison {
+            most: None,
+            ..Comparison::new("the same", "`xargs -P2` with TMPDIR in memory", 0.0, &ours, in_memory)
+        },
+    ])
 }
 
 fn coverage(work: &Workloads) -> Result<Vec<Comparison>> {

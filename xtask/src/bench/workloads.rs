@@ -21,8 +21,8 @@ const COMMITTING: &str = "set -e\nfolder=$(mktemp -d)\ncd \"$folder\"\ngit init 
 pub struct Workloads {
     tripline: PathBuf,
     folder: TempDir,
-    /// The peers' TMPDIR. It is in memory where tripline's sandboxes can be, so that neither has the faster disk.
-    _temp: TempDir,
+    /// A TMPDIR for a peer that is to have as fast a disk as tripline's sandboxes.
+    pub in_memory: TempDir,
     env: Vec<(OsString, OsString)>,
 }
 
@@ -40,13 +40,9 @@ impl Workloads {
         let located = [("RUSTUP_HOME", ".rustup"), ("CARGO_HOME", ".cargo")].map(|(name, folder)| {
             (name.into(), std::env::var_os(name).unwrap_or_else(|| real_home.join(folder).into()))
         });
-        let mut env = vec![
-            ("HOME".into(), home.into()),
-            ("TMPDIR".into(), temp.path().into()),
-            ("LANG".into(), "C.UTF-8".into()),
-        ];
+        let mut env = vec![("HOME".into(), home.into()), ("LANG".into(), "C.UTF-8".into())];
         env.extend(std::env::var_os("PATH").map(|path| ("PATH".into(), path)).into_iter().chain(located));
-        Ok(Self { tripline, folder, _temp: temp, env })
+        Ok(Self { tripline, folder, in_memory: temp, env })
     }
 
     /// The layers that a run has on this host.

@@ -20,6 +20,7 @@ pub struct Ledger {
     /// What each finding was about, in the same order.
     deeds: Vec<String>,
     touches: BTreeMap<String, Touch>,
+    may_have_changed_a_file: bool,
 }
 
 /// Something that a guard does not let a test do.
@@ -41,6 +42,10 @@ impl Ledger {
         remark(&mut self.evidence.unobserved, who);
     }
 
+    pub fn may_have_changed_a_file(&mut self) {
+        self.may_have_changed_a_file = true;
+    }
+
     pub fn interrupted(&mut self) {
         self.evidence.interrupted = true;
     }
@@ -59,7 +64,8 @@ impl Ledger {
     }
 
     pub fn into_evidence(self) -> Evidence {
-        Evidence { touches: self.touches.into_iter().collect(), ..self.evidence }
+        let changed_no_file = !self.may_have_changed_a_file;
+        Evidence { touches: self.touches.into_iter().collect(), changed_no_file, ..self.evidence }
     }
 }
 

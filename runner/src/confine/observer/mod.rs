@@ -21,7 +21,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rustix::io::Errno;
 
-use self::attempt::Attempt;
+use self::attempt::{Attempt, Change};
 use self::ledger::Ledger;
 use self::tracee::{Tracee, Unreadable};
 use super::{Confinement, Evidence, Feature, Refusal, Subject};
@@ -140,6 +140,12 @@ impl Judge {
     fn decide(&mut self, call: &Call) -> Answer {
         let tracee = Tracee(call.thread);
         let attempt = if call.is_native { calls::decode(call, tracee) } else { Err(Unreadable::Foreign) };
+        match &attempt {
+            // Shells open the terminal as they start.
+            Ok(Attempt::File(path, Change::Open(_))) if path == "/dev/tty" => {}
+            Ok(Attempt::Signal(..) | Attempt::Harmless) | Err(Unreadable::Moot) => {}
+            _ => self.ledger.may_have_changed_a_file(),
+        }
         match attempt {
             Ok(Attempt::File(path, change)) => self.on_change(tracee, &path, change),
             Ok(Attempt::Rename { from, to, onto }) => self.on_rename(tracee, &from, &to, onto),

@@ -181,7 +181,8 @@ impl Judge {
             }
             return None;
         }
-        if have_gone(&holders, &listeners::of_port(transport, address)) {
+        // A TCP server of the test's own is known from its `listen`, so no search can have missed it.
+        if transport == Transport::Udp && have_gone(&holders, &listeners::of_port(transport, address)) {
             return None;
         }
         let deed = format!("connect to {address}, a server that is not its own");

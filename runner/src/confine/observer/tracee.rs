@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::io::{self, IoSliceMut};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
@@ -104,8 +104,13 @@ impl Tracee {
             [b'/', ..] => PathBuf::from(OsStr::from_bytes(name)),
             _ => self.link_of(folder)?.join(OsStr::from_bytes(name)),
         };
-        if !path.components().any(|part| part == Component::ParentDir) && has_no_links(&path, last) {
-            return Ok(path.components().collect());
+        let has = |part: &[u8]| {
+            name.split(|byte| *byte == b'/').skip(usize::from(name[0] == b'/')).any(|it| it == part)
+        };
+        // The folder's own path has no links, so a bare name that is not followed leads nowhere else.
+        let is_bare = last == Last::Itself && !name.contains(&b'/');
+        if !has(b"..") && (is_bare || has_no_links(&path, last)) {
+            return Ok(if has(b".") || has(b"") { path.components().collect() } else { path });
         }
         self.walk(&path, last)
     }
