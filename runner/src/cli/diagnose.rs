@@ -1,25 +1,16 @@
 //! `tripline diagnose`. It prints names of variables, and nothing that the test wrote, as that may hold values.
 
-use super::project::Project;
+use super::project::{Project, TestArgs};
 use super::{Invoked, print, remark};
 use crate::case::Action;
 use crate::diagnose::{Bench, Cause, Diagnosis, diagnose};
-use crate::discover::BuildOptions;
 use crate::error::{Error, Result};
 use crate::names::listed;
 use crate::registry::Family;
 use crate::report::{Status, one_line, shell_word};
 use crate::sandbox::variables;
 
-#[derive(clap::Args)]
-pub struct Args {
-    /// A test's id, its file, or a part of its id
-    test: String,
-    #[command(flatten)]
-    build: BuildOptions,
-}
-
-pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
+pub fn run(invoked: &Invoked, args: TestArgs) -> Result<u8> {
     let (host, registry) = (&invoked.host, invoked.load_registry()?);
     let (project, case) = Project::with_test(host, &registry, &args.test, &args.build)?;
     let id = one_line(&case.id);

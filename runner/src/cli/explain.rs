@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fmt::Write;
 
-use super::project::Project;
+use super::project::{Project, TestArgs};
 use super::{Invoked, print};
 use crate::case::{Action, Invocation, TestCase};
 use crate::confine::Feature;
@@ -24,15 +24,7 @@ use crate::worker::protocol::Profile;
 const WIDTH: usize = 100;
 const MARGIN: usize = 12;
 
-#[derive(clap::Args)]
-pub struct Args {
-    /// A test's id, its file, or a part of its id
-    test: String,
-    #[command(flatten)]
-    build: BuildOptions,
-}
-
-pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
+pub fn run(invoked: &Invoked, args: TestArgs) -> Result<u8> {
     let (host, registry) = (&invoked.host, invoked.load_registry()?);
     let (project, case) = Project::with_test(host, &registry, &args.test, &args.build)?;
     let family = &registry.families[case.family];

@@ -44,9 +44,9 @@ enum Command {
     /// Run any command, or a shell, in a guarded sandbox
     Exec(exec::Args),
     /// Say where and how a test runs
-    Explain(explain::Args),
+    Explain(project::TestArgs),
     /// Find the variable or layer that a test's verdict hangs on
-    Diagnose(diagnose::Args),
+    Diagnose(project::TestArgs),
     /// Find out whether a family may run in parallel
     Prove(prove::Args),
     /// Show this host's layers, and try each of them

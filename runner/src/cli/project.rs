@@ -23,6 +23,15 @@ pub struct Project<'a> {
     pub starter: Starter<'a>,
 }
 
+/// The arguments of a command about one test.
+#[derive(clap::Args)]
+pub struct TestArgs {
+    /// A test's id, its file, or a part of its id
+    pub test: String,
+    #[command(flatten)]
+    pub build: BuildOptions,
+}
+
 /// Starts the engine only when something needs it, since listing scripts does not.
 pub struct Starter<'a> {
     host: &'a Host,

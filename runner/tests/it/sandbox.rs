@@ -28,3 +28,25 @@ fn a_test_inherits_nothing() {
         .says(&["9 passed"]);
     assert_eq!(world.read("../notes/todo"), "mine\n");
 }
+
+#[test]
+fn no_test_finds_what_the_one_before_it_left() {
+    let is_fresh =
+        r#"[ "$(cd "$TRIPLINE_SANDBOX"; find . ! -type d; find t r -perm 700)" = $'./h/.gitconfig\nt\nr' ]"#;
+    let leavings = [
+        "true",
+        "true",
+        ": > ~/x",
+        r#"chmod 755 "$TMPDIR""#,
+        "ln -s / ~/.cache/x",
+        "rm ~/.gitconfig",
+        "true",
+    ];
+    let scripts: Vec<(String, String)> = leavings
+        .iter()
+        .enumerate()
+        .map(|(at, line)| (format!("tests/{at}.sh"), format!("{is_fresh} && {line}")))
+        .collect();
+    let scripts: Vec<(&str, &str)> = scripts.iter().map(|(path, body)| (&**path, &**body)).collect();
+    World::new(UNIT, &scripts).tripline("test -j 1", 0).says(&["7 passed"]);
+}

@@ -11,6 +11,9 @@ use clap::Parser;
 use self::measure::{Line, Metric, Spread};
 use self::workloads::Workloads;
 
+const LIBRARY_PATH: &str =
+    if cfg!(target_os = "macos") { "DYLD_FALLBACK_LIBRARY_PATH" } else { "LD_LIBRARY_PATH" };
+
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 type Group = fn(&Workloads) -> Result<Vec<Comparison>>;
 
@@ -95,8 +98,14 @@ fn build_tripline() -> Result<PathBuf> {
 }
 
 impl Comparison {
-    fn new(work: &'static str, against: &'static str, most: f64, ours: &Line, peer: Line) -> Self {
-        Self { work, against, most: Some(most), metric: Metric::Time, ours: ours.clone(), peer, scale: 1.0 }
+    fn new(
+        work: &'static str,
+        against: &'static str,
+        most: impl Into<Option<f64>>,
+        ours: &Line,
+        peer: Line,
+    ) -> Self {
+        Self { work, against, most: most.into(), metric: Metric::Time, ours: ours.clone(), peer, scale: 1.0 }
     }
 
     /// Ours and the peer's, and then both without namespaces.
@@ -153,6 +162,8 @@ fn rust(work: &Workloads) -> Result<Vec<Comparison>> {
     let this = std::env::current_exe()?;
     let bare = work
         .line(&project, [this.as_os_str(), "bench".as_ref(), "--spawn-each".as_ref(), program.as_os_str()]);
+    let shown = ["exec", "--test", "trivial trivial_0", "--", "printenv", LIBRARY_PATH];
+    let with_libraries = bare.with(LIBRARY_PATH, work.tripline(&project, &shown).output()?.trim_end());
     let tuned = nextest.with("NEXTEST_DOUBLE_SPAWN", "0");
     let memory = Comparison::new(
         "the same, peak memory of the largest process",
@@ -171,6 +182,13 @@ fn rust(work: &Workloads) -> Result<Vec<Comparison>> {
         ),
         Comparison::new("the same", "nextest with `NEXTEST_DOUBLE_SPAWN=0`", 0.95, &ours, tuned),
         Comparison::new("the same", "spawning each test and nothing else", 1.35, &ours, bare),
+        Comparison::new(
+            "the same",
+            "spawning each test with Cargo's library path",
+            None,
+            &ours,
+            with_libraries,
+        ),
         Comparison { metric: Metric::PeakMemory, ..memory },
     ])
 }
@@ -192,10 +210,7 @@ fn git(work: &Workloads) -> Result<Vec<Comparison>> {
     let in_memory = xargs.with("TMPDIR", work.in_memory.path());
     Ok(vec![
         Comparison::new("200 tests that each `git init` and commit", "`xargs -P2`", 1.35, &ours, xargs),
-        Comparison {
-            most: None,
-            ..Comparison::new("the same", "`xargs -P2` with TMPDIR in memory", 0.0, &ours, in_memory)
-        },
+        Comparison::new("the same", "`xargs -P2` with TMPDIR in memory", None, &ours, in_memory),
     ])
 }
 
@@ -220,9 +235,6 @@ fn fixed(work: &Workloads) -> Result<Vec<Comparison>> {
         ("One test, with 50,000 ignored files in the checkout", work.test(&work.crowd("ignored", "build")?)),
         ("One test, with 50,000 tracked files in the checkout", work.test(&work.crowd("tracked", "src")?)),
     ];
-    let compare = |(title, ours)| Comparison {
-        most: None,
-        ..Comparison::new(title, "with none", 0.0, &ours, small.clone())
-    };
+    let compare = |(title, ours)| Comparison::new(title, "with none", None, &ours, small.clone());
     Ok(crowded.map(compare).into())
 }
