@@ -6,10 +6,11 @@ use std::time::{Duration, Instant, SystemTime};
 
 use super::{Engine, Means, hints, judge, signals};
 use crate::adapter::{Protocol, libtest};
-use crate::case::{Action, Exit, TestCase};
+use crate::case::{Action, Exit, TestCase, Verdict};
 use crate::confine::Touch;
 use crate::error::{Result, exit};
 use crate::host::resolve;
+use crate::policy::AnyPath;
 use crate::registry::{FamilyId, Mechanism, Network};
 use crate::report::{Event, Finding, Placement, Problem, Report, Reporter, Run, Status, TestResult};
 use crate::sandbox::remove_tree;
@@ -173,6 +174,7 @@ struct Earlier {
     /// The attempts that count against `--retries`.
     failures: u32,
     needs_ptrace: bool,
+    left_in_checkout: Vec<AnyPath>,
 }
 
 impl Running<'_, '_> {
@@ -274,13 +276,18 @@ impl Running<'_, '_> {
             outcome.duration = flight.began.elapsed();
             outcome.end = if signals::interruption().is_some() { End::Cancelled } else { End::WorkerLost };
         }
+        let mut earlier = self.earlier.remove(&test);
+        let (mut failures, was_traced) =
+            earlier.as_ref().map_or((0, false), |it| (it.failures, it.needs_ptrace));
+        let is_rerun = !was_traced && !self.is_cancelled && self.may_be_the_observers_fault(&outcome);
+        // An attempt that was cut short could not clean up. The next one answers for its files too.
+        let left = &mut outcome.evidence.left_in_checkout;
+        left.extend(earlier.iter_mut().flat_map(|earlier| std::mem::take(&mut earlier.left_in_checkout)));
+        let left_in_checkout = if is_rerun { left.clone() } else { Vec::new() };
         let mut result = self.judge(test, means, &mut outcome);
         let start_ms = flight.began.duration_since(self.began).as_millis() as u64;
         result.placement = Some(Placement { run: 0, slot: flight.slot, start_ms });
 
-        let earlier = self.earlier.remove(&test);
-        let (mut failures, was_traced) =
-            earlier.as_ref().map_or((0, false), |it| (it.failures, it.needs_ptrace));
         // A skip shows nothing about the failure before it.
         if let Some(earlier) = earlier.as_ref().filter(|_| result.status == Status::Skip) {
             result = TestResult { placement: result.placement, ..earlier.result.clone() };
@@ -290,7 +297,6 @@ impl Running<'_, '_> {
             .notes
             .extend((was_traced && means.mechanism == Mechanism::Ptrace).then(|| RERUN_NOTE.to_owned()));
         let has_failed = matches!(result.status, Status::Fail | Status::Timeout) && !self.is_cancelled;
-        let is_rerun = has_failed && !was_traced && self.may_be_the_observers_fault(&result, &outcome);
         failures += u32::from(!is_rerun);
         let runs_again = is_rerun || (has_failed && failures <= self.engine.options.retries);
 
@@ -306,7 +312,10 @@ impl Running<'_, '_> {
             } else {
                 self.reporter.report(Event::TestRestarted { id: &result.id });
             }
-            self.earlier.insert(test, Earlier { result, failures, needs_ptrace: was_traced || is_rerun });
+            self.earlier.insert(
+                test,
+                Earlier { result, failures, needs_ptrace: was_traced || is_rerun, left_in_checkout },
+            );
             return self.schedule.retry(test);
         }
         if result.is_flaky() || (was_traced && result.status == Status::Pass) {
@@ -348,15 +357,17 @@ impl Running<'_, '_> {
     }
 
     /// A call that waits for a notification can fail with EINTR where it never would otherwise.
-    fn may_be_the_observers_fault(&self, result: &TestResult, outcome: &Outcome) -> bool {
-        let says_so = || {
-            hints::INTERRUPTED.iter().any(|sign| result.output.as_ref().is_some_and(|it| it.contains(sign)))
+    fn may_be_the_observers_fault(&self, outcome: &Outcome) -> bool {
+        let has_failed = match (&outcome.end, &outcome.verdict) {
+            (End::NotStarted(_), _) | (_, Some(Verdict::Fail { .. })) => true,
+            // A timeout is dear to repeat.
+            (End::TimedOut, _) => hints::INTERRUPTED.iter().any(|sign| outcome.output.contains(sign)),
+            _ => outcome.teardown_failure.is_some(),
         };
         let can_trace = self.engine.rig.refusal(crate::confine::Feature::Ptrace).is_none();
-        // A command's input cannot be given twice, and a timeout is dear to repeat.
-        let can_repeat =
-            self.engine.options.streams != Streams::Inherited && (result.status == Status::Fail || says_so());
-        outcome.evidence.interrupted && can_trace && can_repeat
+        // A command's input cannot be given twice.
+        let can_repeat = self.engine.options.streams != Streams::Inherited && outcome.findings.is_empty();
+        outcome.evidence.interrupted && has_failed && can_trace && can_repeat
     }
 
     fn conclude(&mut self, at: usize, result: TestResult) {

@@ -163,13 +163,30 @@ fn needed_in_tmp(policy: &Policy, host: &Host, family: &Family, env: &Environmen
         crate::registry::Gate::Program { name, .. } => host.which(name),
         _ => None,
     });
-    let paths = mentioned.chain(programs).chain([host.exe.clone()]).chain(host.homes.iter().cloned());
+    let paths = mentioned
+        .chain(programs)
+        .chain(linked_programs(env))
+        .chain([host.exe.clone()])
+        .chain(host.homes.iter().cloned());
     for path in paths.filter(|path| path.is_absolute()) {
         entries.extend([entry_of(&resolve(&path)), entry_of(&path)].into_iter().flatten().filter(exists));
     }
     entries.sort();
     entries.dedup();
     Some(entries.into_iter().map(AnyPath::from).collect())
+}
+
+/// Where the links on PATH lead. The system's own folders are large, and have none into `/tmp`.
+fn linked_programs(env: &Environment) -> impl Iterator<Item = PathBuf> {
+    let search_path = env.get(OsStr::new("PATH")).filter(|_| cfg!(target_os = "linux"));
+    let is_system = |folder: &Path| {
+        ["/bin", "/sbin", "/usr/bin", "/usr/sbin", "/nix", "/mnt"].iter().any(|it| folder.starts_with(it))
+    };
+    let folders =
+        search_path.into_iter().flat_map(std::env::split_paths).filter(move |folder| !is_system(folder));
+    let entries = folders.filter_map(|folder| folder.read_dir().ok()).flatten().flatten();
+    let links = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
+    links.filter_map(|link| link.path().read_link().ok()).filter(|target| target.starts_with("/tmp"))
 }
 
 #[cfg(test)]

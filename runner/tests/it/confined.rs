@@ -60,12 +60,14 @@ fn a_read_only_home_explains_the_failure_that_it_causes() {
 #[test]
 #[ignore = "needs every layer"]
 fn each_test_has_a_tmp_of_its_own_that_still_shows_the_checkout_and_its_tools() {
-    let [tools, hidden] = [(); 2].map(|()| tempfile::tempdir_in("/tmp").unwrap());
+    let [tools, linked, hidden] = [(); 3].map(|()| tempfile::tempdir_in("/tmp").unwrap());
     let mine = format!("{}.mine", hidden.path().display());
-    let fresh = format!("set -e; [ ! -e {mine} ]; : >{mine}; tool; cat README.md");
+    let fresh = format!("set -e; [ ! -e {mine} ]; : >{mine}; tool; link; cat README.md");
     let mut world =
         table("", &[("a", &fresh), ("b", &fresh), ("hidden", &format!("ls {}", hidden.path().display()))]);
     world.script(tools.path().join("tool").to_str().unwrap(), "true");
+    world.script(linked.path().join("real").to_str().unwrap(), "true");
+    std::os::unix::fs::symlink(linked.path().join("real"), tools.path().join("link")).unwrap();
     world.set("PATH", &format!("{}:{}", tools.path().display(), world.sh("printf %s \"$PATH\"")));
     let report = world.test("-j 1 --require-layers namespaces", 100);
     ["a", "b"].iter().for_each(|name| _ = report.has(name, "pass"));

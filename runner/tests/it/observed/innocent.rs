@@ -62,7 +62,8 @@ fn files_are_written_while_signals_arrive() {
     let storm = r#"cd; perl -e '$SIG{USR1} = sub {}; $parent = $$;
         unless ($child = fork) { select undef, undef, undef, 0.0002 while kill USR1 => $parent; exit }
         for (1..1500) { mkdir $_ and rmdir $_ or $failed = 1, last } kill 9, $child; exit $failed'"#;
-    let world = table("", &[("a", storm), ("b", storm), ("c", storm), ("wrong", &format!("{storm}; false"))]);
+    let tidy = format!(": > scratch; ({storm}) && rm scratch");
+    let world = table("", &[("a", storm), ("b", storm), ("c", &tidy), ("wrong", &format!("{storm}; false"))]);
     let report = observe(&world, "-j 4", 100);
     ["a", "b", "c"].iter().for_each(|name| mentions(report.has(name, "pass"), &["\"attempts\":1"]));
     report.has("wrong", "fail");
