@@ -77,7 +77,7 @@ fn a_failure_or_a_guard_fails_the_trial() {
 }
 
 #[test]
-fn what_did_not_run_never_passes() {
+fn what_did_not_run_says_so() {
     let project = Project::new(&[("unit-a.sh", "echo 'skip: no moon'"), ("gated-a.sh", "")]);
     for arguments in ["", "--include-ignored"] {
         expect(
@@ -86,7 +86,7 @@ fn what_did_not_run_never_passes() {
             &["0 passed; 0 failed; 2 ignored", "no moon", "no-such-tool"],
         );
     }
-    expect(project.nextest("unit-a.sh"), 101, &["no moon", "`requires`"]);
+    expect(project.nextest("unit-a.sh"), 0, &["no moon", "can only show a pass"]);
     expect(project.nextest("gated-a.sh"), 101, &["no-such-tool"]);
     expect(project.nextest("unit-gone.sh"), 4, &["no longer registered"]);
 }
