@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use rustix::termios;
+
 use super::project::{self, Project};
 use super::{Invoked, remark};
 use crate::adapter::Protocol;
@@ -14,6 +16,7 @@ use crate::error::{Error, Result, exit};
 use crate::guard::NO_FAMILY;
 use crate::host::Host;
 use crate::names::{Layer, Layers};
+use crate::process;
 use crate::registry::{Family, FamilyId, Kind, Mechanism, Registry};
 use crate::report::{self, Event, Outputs, Status};
 use crate::worker::protocol::Streams;
@@ -92,12 +95,15 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
         ..Options::default()
     };
 
-    let own_group = rustix::process::getpgrp();
-    let has_terminal = rustix::termios::tcgetpgrp(std::io::stdin()) == Ok(own_group);
+    let terminal = process::terminal_in_hand().map(|terminal| (termios::tcgetattr(&terminal), terminal));
     let finished =
         Engine::start(host, &registry, options)?.run(&[case], &BTreeMap::new(), &mut |_: Event| {});
-    if has_terminal {
-        let _ = crate::process::give_terminal(std::io::stdin(), own_group);
+    if let Some((settings, terminal)) = terminal {
+        let _ = process::give_terminal(&terminal, rustix::process::getpgrp());
+        // As a shell does after a command that had no chance to.
+        if !finished.as_ref().is_ok_and(|finished| matches!(finished.exit, Some(Exit::Code(_)))) {
+            let _ = settings.and_then(|it| termios::tcsetattr(&terminal, termios::OptionalActions::Now, &it));
+        }
     }
     let finished = finished?;
     let code = conclude(&finished);

@@ -29,7 +29,6 @@ enum Action {
     /// Remove the hook that `hook install` wrote
     Uninstall,
     /// Test the commits that git names on standard input, as it does to a pre-push hook
-    #[command(hide = true)]
     Run {
         /// The remote's name
         remote: Option<String>,

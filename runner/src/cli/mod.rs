@@ -17,7 +17,7 @@ mod schema;
 mod select;
 mod test;
 
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -76,10 +76,15 @@ pub fn main() -> ExitCode {
     let is_internal =
         std::env::args_os().nth(1).is_some_and(|word| word.as_encoded_bytes().starts_with(b"__"));
     let ended = if is_internal { internal::run(internal::Internal::parse()) } else { dispatch(Cli::parse()) };
-    ExitCode::from(ended.unwrap_or_else(|error| {
+    let code = ended.unwrap_or_else(|error| {
         remark(format_args!("error: {error}"));
         error.code
-    }))
+    });
+    // A shell leaves its loop only if the command died of the Ctrl-C.
+    if code == exit::on_signal(libc::SIGINT) && std::io::stderr().is_terminal() {
+        let _ = signal_hook::low_level::emulate_default_handler(libc::SIGINT);
+    }
+    ExitCode::from(code)
 }
 
 fn dispatch(cli: Cli) -> Result<u8> {

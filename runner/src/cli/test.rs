@@ -79,6 +79,14 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
     if args.listing.is_asked() {
         return listing::run(host, &registry, &args.listing, &selection, &args.build);
     }
+    if let Some(path) =
+        args.fail_on_gate_skip.iter().find(|text| text.contains('/') && host.cwd.join(text).exists())
+    {
+        return Err(Error::usage(format!(
+            "`{path}` would be the TEXT of --fail-on-gate-skip, and select nothing"
+        ))
+        .help("put tests before that flag, or after `--`"));
+    }
     args.outputs.check()?;
     let timings = Timings::load(&registry)?;
     let options = args.options(selection.is_serial(&registry));

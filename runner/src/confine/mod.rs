@@ -37,7 +37,7 @@ pub struct Confinement {
     pub mechanism: Mechanism,
     /// Also observe reads, and report what each test touched.
     pub record_touches: bool,
-    /// Tests get the runner's standard input, and stay in its terminal's session.
+    /// Tests get the runner's standard input and terminal, and stay in its session.
     pub takes_input: bool,
     pub policy: Policy,
 }

@@ -1,5 +1,6 @@
 //! The runner's end of one worker.
 
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use super::Means;
 use crate::confine::Confinement;
 use crate::host::Environment;
+use crate::process;
 use crate::worker::protocol::{self, Greeting, Hello, Job, Outcome, Profile, Request, Variables};
 
 pub struct Link {
@@ -45,13 +47,15 @@ impl Link {
             .spawn()?;
         protocol::send(&socket, hello)?;
         if hello.confinement.takes_input {
-            // A command in the background must not take the terminal from the user's shell.
-            if rustix::termios::tcgetpgrp(io::stdin()).is_ok_and(|group| group != rustix::process::getpgrp())
-            {
-                protocol::send_descriptor(&socket, std::fs::File::open("/dev/null")?.as_fd())?;
-            } else {
-                protocol::send_descriptor(&socket, io::stdin().as_fd())?;
-            }
+            // A command in the background must not take the terminal, or what is typed, from the user's shell.
+            let (terminal, nothing, stdin) =
+                (process::terminal_in_hand(), File::open("/dev/null")?, io::stdin());
+            let is_kept_from_input = terminal.is_none() && rustix::termios::tcgetpgrp(&stdin).is_ok();
+            protocol::send_descriptor(
+                &socket,
+                if is_kept_from_input { nothing.as_fd() } else { stdin.as_fd() },
+            )?;
+            protocol::send_descriptor(&socket, terminal.as_ref().unwrap_or(&nothing).as_fd())?;
         }
         Ok(Self {
             wanted,

@@ -43,6 +43,12 @@ pub fn send(pid: i32, signal: Signal) {
     }
 }
 
+/// This process's terminal, if it is in the foreground there.
+pub fn terminal_in_hand() -> Option<std::fs::File> {
+    let terminal = std::fs::File::options().read(true).write(true).open("/dev/tty").ok()?;
+    (rustix::termios::tcgetpgrp(&terminal) == Ok(rustix::process::getpgrp())).then_some(terminal)
+}
+
 /// Makes a process group the terminal's foreground, also when the caller is in the background.
 pub fn give_terminal(terminal: impl std::os::fd::AsFd, group: Pid) -> std::io::Result<()> {
     use nix::sys::signal::{SigSet, SigmaskHow, Signal::SIGTTOU};

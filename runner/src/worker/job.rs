@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io::{self, IsTerminal, Read, Seek};
+use std::io::{self, Read, Seek};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
@@ -49,6 +49,7 @@ impl Station {
         socket: &UnixStream,
         hello: &Hello,
         input: Option<OwnedFd>,
+        terminal: Option<OwnedFd>,
     ) -> io::Result<Result<Self, Refusal>> {
         let (child_signals, signalled) = UnixStream::pair()?;
         child_signals.set_nonblocking(true)?;
@@ -61,8 +62,6 @@ impl Station {
             Ok(started) => started,
             Err(refusal) => return Ok(Err(refusal)),
         };
-        let terminal = input.as_ref().filter(|input| input.is_terminal());
-        let terminal = terminal.map(OwnedFd::try_clone).transpose()?;
         let descendants = Descendants::adopt_all()?;
         Ok(Ok(Self {
             senses: Senses { socket: socket.try_clone()?, child_signals, descendants, observer, terminal },

@@ -9,7 +9,7 @@ mod launch;
 pub mod protocol;
 mod supervise;
 
-use std::io;
+use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
@@ -50,7 +50,8 @@ fn work() -> io::Result<()> {
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     rustix::stdio::dup2_stdin(std::fs::File::open("/dev/null")?)?;
     let hello: Hello = protocol::receive(&socket)?;
-    let input = hello.confinement.takes_input.then(|| protocol::receive_descriptor(&socket)).transpose()?;
+    let receive = || hello.confinement.takes_input.then(|| protocol::receive_descriptor(&socket)).transpose();
+    let (input, terminal) = (receive()?, receive()?.filter(IsTerminal::is_terminal));
     let refuse = |refusal: Refusal| protocol::send(&socket, &Greeting::Err(refusal));
 
     let has_namespaces = hello.confinement.layers.has(Layer::Namespaces);
@@ -59,7 +60,7 @@ fn work() -> io::Result<()> {
     }
     let orphans = Descendants::adopt_all()?;
     if let Some(worker) = fork()? {
-        drop((socket, input));
+        drop((socket, input, terminal));
         return keep(worker, orphans);
     }
     if !hello.confinement.takes_input {
@@ -70,7 +71,7 @@ fn work() -> io::Result<()> {
     {
         return refuse(refusal);
     }
-    let mut station = match Station::open(&socket, &hello, input)? {
+    let mut station = match Station::open(&socket, &hello, input, terminal)? {
         Ok(station) => station,
         Err(refusal) => return refuse(refusal),
     };

@@ -236,7 +236,7 @@ impl<'a> Supervisor<'a> {
             match (libc::WIFSTOPPED(status), &self.senses.observer, leader) {
                 (true, Some(observer), _) if observer.traces() => observer.resume(pid, status),
                 // No shell is there to take the terminal back from a suspended command.
-                (true, _, Some(_)) if libc::WSTOPSIG(status) != libc::SIGSTOP => self.hand_over_terminal(pid),
+                (true, _, Some(_)) if !self.is_paused => self.hand_over_terminal(pid),
                 (false, _, Some((_, exit))) if libc::WIFEXITED(status) => {
                     *exit = Some(Exit::Code(libc::WEXITSTATUS(status)))
                 }

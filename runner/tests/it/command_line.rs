@@ -1,6 +1,6 @@
-//! What the binary offers with no registry.
+//! The command line itself.
 
-use crate::support::World;
+use crate::support::{UNIT, World};
 
 #[test]
 fn prints_its_version() {
@@ -23,4 +23,11 @@ fn completes_commands_and_flags() {
         world.tripline(&format!("completions {shell}"), 0).says(&["check-coverage"]);
     }
     world.tripline("completions csh", 2).says(&["bash", "zsh"]);
+}
+
+#[test]
+fn a_test_is_not_taken_for_the_text_of_a_flag() {
+    let world = World::new(UNIT, &[("tests/a.sh", "echo 'skip: no jq'")]);
+    world.tripline("test --fail-on-gate-skip tests/a.sh", 2).says(&["tests/a.sh", "before that flag"]);
+    world.tripline("test --fail-on-gate-skip -- tests/a.sh", 100);
 }
