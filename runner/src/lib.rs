@@ -1,8 +1,5 @@
 //! Tripline runs each test in a sandbox of its own, and blocks and names what still gets out.
 
-#[cfg(not(unix))]
-compile_error!("tripline needs Linux or macOS. On Windows, build and run it inside WSL: `wsl --install`.");
-
 mod adapter;
 mod atomic;
 mod case;
