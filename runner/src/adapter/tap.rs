@@ -196,7 +196,7 @@ mod tests {
             ("1..1\nok 1\n1..2\nok 1\nok 2\n", 0, "pass"),
             ("1..0 # SKIP no database\n", 0, "skip: no database"),
             ("1..0\n", 0, "skip: planned no checks"),
-            ("1..2\r\nok 1 # skip a\r\nok 2 - issue #4 # Skipped: b\r\n", 0, "skip: a"),
+            ("1..2\r\nok 1 # skip a\r\nok 2 - item #4 # Skipped: b\r\n", 0, "skip: a"),
             ("ok 1\nok 2 # SKIP\n", 0, "pass | no reason given"),
             ("ok 1\nBail out! no disk\n", 0, "fail: Bail out! no disk"),
             ("\x1b[1;31mnot ok\x1b(B\x1b[m 1\n", 0, "fail: 1 of 1 checks failed | not ok 1"),

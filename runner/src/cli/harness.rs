@@ -92,6 +92,8 @@ impl Harness {
                 }
                 Ok(Completion::Completed)
             }
+            // nextest runs a gated trial only when told to.
+            Status::Skip if self.is_nextest_trial && test.placement.is_none() => Err(reason.into()),
             Status::Skip if self.is_nextest_trial => {
                 super::remark(format_args!("skipped, though nextest can only show a pass: {reason}"));
                 Ok(Completion::Completed)

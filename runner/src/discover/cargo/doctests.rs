@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 
 use cargo_metadata::{Metadata, Package, Target};
 
+use rayon::prelude::*;
+
 use super::plan::{Needed, Plan};
 use super::suite::Place;
 use super::workspace::{Driver, Toolchain};
@@ -75,5 +77,5 @@ fn may_have_doctests(library: &Path) -> bool {
     let folder = library.parent().unwrap_or(library);
     let Ok(sources) = files::matching(folder, "**/*.rs") else { return true };
     let may = |path: PathBuf| std::fs::read_to_string(path).map_or(true, |text| doctest::may_be_in(&text));
-    sources.is_empty() || sources.into_iter().map(|source| folder.join(source)).any(may)
+    sources.is_empty() || sources.into_par_iter().map(|source| folder.join(source)).any(may)
 }
