@@ -101,8 +101,9 @@ impl Daemons {
 impl State {
     fn is_detached(&self, process: &Process) -> bool {
         let is_orphan = [process::own_pid(), 1].contains(&process.parent);
-        // The step's own process may call before its id is known, but it always leads a group.
-        let is_leader = process.pid == self.leader || (self.leader == 0 && process.group == process.pid);
+        // The step's own process may call before its id is known, but it leads a group, and no session.
+        let is_leader = process.pid == self.leader
+            || (self.leader == 0 && process.group == process.pid && process.session != process.pid);
         is_tool_server(process)
             || (!process.has_terminal && !is_leader && (is_orphan || process.session == process.pid))
     }

@@ -311,7 +311,11 @@ impl Steps<'_> {
             Err(why) => return Ok(End::NotStarted(why)),
         };
         let name = command.words[0].clone();
-        match self.supervisor.step(|| self.launcher.spawn(&command, &env, streams), limit, yields_to) {
+        match self.supervisor.step(
+            |meanwhile| self.launcher.spawn(&command, &env, streams, meanwhile),
+            limit,
+            yields_to,
+        ) {
             Err(cause)
                 if matches!(cause.raw_os_error(), Some(libc::EAGAIN | libc::ENOMEM | libc::EMFILE)) =>
             {

@@ -60,29 +60,40 @@ impl Launcher {
         Ok(readiness.recv().map_err(io::Error::other)?.map(|filter| (Self { tasks, started }, filter)))
     }
 
-    pub fn spawn(&self, command: &Command, env: &Environment, streams: [OwnedFd; 3]) -> io::Result<i32> {
+    /// Calls `meanwhile` before it waits for the process's id.
+    pub fn spawn(
+        &self,
+        command: &Command,
+        env: &Environment,
+        streams: [OwnedFd; 3],
+        meanwhile: &dyn Fn(),
+    ) -> io::Result<i32> {
         let entry = |(name, value): (&&OsStr, &&OsStr)| {
             CString::from_vec_with_nul([name.as_bytes(), b"=", value.as_bytes(), b"\0"].concat())
                 .map_err(|_| io::Error::other(format!("{} holds a NUL byte", name.display())))
         };
-        self.ask(Task::Spawn(Program {
-            path: CString::new(command.program.as_os_str().as_bytes())?,
-            words: command
-                .words
-                .iter()
-                .map(|word| CString::new(word.as_bytes()))
-                .collect::<Result<_, _>>()?,
-            env: env.iter().map(entry).collect::<Result<_, _>>()?,
-            streams,
-        }))
+        self.ask(
+            Task::Spawn(Program {
+                path: CString::new(command.program.as_os_str().as_bytes())?,
+                words: command
+                    .words
+                    .iter()
+                    .map(|word| CString::new(word.as_bytes()))
+                    .collect::<Result<_, _>>()?,
+                env: env.iter().map(entry).collect::<Result<_, _>>()?,
+                streams,
+            }),
+            meanwhile,
+        )
     }
 
     pub fn roll_call(&self) {
-        let _ = self.ask(Task::RollCall);
+        let _ = self.ask(Task::RollCall, &|| {});
     }
 
-    fn ask(&self, task: Task) -> io::Result<i32> {
+    fn ask(&self, task: Task, meanwhile: &dyn Fn()) -> io::Result<i32> {
         self.tasks.send(task).map_err(|_| io::Error::other("the launcher has ended"))?;
+        meanwhile();
         self.started.recv().map_err(io::Error::other)?
     }
 }

@@ -80,13 +80,14 @@ impl<'a> Supervisor<'a> {
     /// urgent, it is ended with all that it started. Processes of earlier steps, such as labs, are spared.
     pub fn step(
         &mut self,
-        start: impl FnOnce() -> io::Result<i32>,
+        start: impl FnOnce(&dyn Fn()) -> io::Result<i32>,
         limit: Option<Duration>,
         yields_to: Order,
     ) -> io::Result<End> {
         let spared: HashSet<i32> = self.senses.descendants.list().iter().map(|process| process.pid).collect();
         self.daemons.step_began(0);
-        let pid = start()?;
+        let pid = start(&|| self.doze())?;
+        self.tick();
         self.daemons.step_began(pid);
         self.leader = Some((pid, None));
         if let Some(observer) = self.senses.observer.as_ref().filter(|observer| observer.traces()) {
@@ -175,6 +176,16 @@ impl<'a> Supervisor<'a> {
                 .iter()
                 .for_each(|signal| doomed.iter().for_each(|process| process::send(process.pid, *signal)));
             self.wait(SHORT_WAIT);
+        }
+    }
+
+    /// Sleeps through the start of a process. A short one then wakes this thread once, when it ends.
+    fn doze(&self) {
+        let needs_attention =
+            self.senses.terminal.is_some() || self.senses.observer.as_ref().is_some_and(Observer::traces);
+        if !needs_attention {
+            let watched = &mut [PollFd::new(&self.senses.child_signals, PollFlags::IN)];
+            let _ = rustix::event::poll(watched, Timespec::try_from(UNREAD_AT_FIRST).ok().as_ref());
         }
     }
 
