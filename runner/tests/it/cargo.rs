@@ -5,13 +5,9 @@ use crate::support::{Report, World};
 const RUST: &str = "[family.rust]\nkind = 'cargo'\n";
 const MANIFEST: &str = "[package]\nname = 'one'\nedition = '2021'\n";
 
-/// The workspace in `cargo_workspace.txt`, where a line `-- PATH` starts each file.
 fn workspace(registry: &str) -> World {
     let world = World::new(registry, &[]);
-    for part in concat!("\n", include_str!("cargo_workspace.txt")).split("\n-- ").skip(1) {
-        let (path, text) = part.split_once('\n').unwrap();
-        world.write(path, text);
-    }
+    world.unpack(include_str!("cargo_workspace.txt"));
     world
 }
 

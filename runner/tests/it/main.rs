@@ -14,6 +14,7 @@ mod kinds;
 mod lanes;
 mod merge;
 mod observed;
+mod released;
 mod repo;
 mod reports;
 mod sandbox;

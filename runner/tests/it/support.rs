@@ -65,6 +65,14 @@ impl World {
         fs::write(path, text).unwrap();
     }
 
+    /// Writes the files of a text in which a line `-- PATH` starts each.
+    pub fn unpack(&self, archive: &str) {
+        for part in format!("\n{archive}").split("\n-- ").skip(1) {
+            let (path, text) = part.split_once('\n').unwrap();
+            self.write(path, text);
+        }
+    }
+
     pub fn read(&self, path: impl AsRef<Path>) -> String {
         fs::read_to_string(self.root.join(path)).unwrap()
     }
