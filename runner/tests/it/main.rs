@@ -14,6 +14,8 @@ mod kinds;
 mod lanes;
 mod merge;
 mod observed;
+#[cfg(target_os = "linux")]
+mod output;
 mod released;
 mod repo;
 mod reports;

@@ -3,6 +3,8 @@
 mod causes;
 mod files;
 mod innocent;
+#[cfg(target_os = "linux")]
+mod output;
 mod servers;
 
 use crate::scene::{HOLD, NO_LAYERS, list, mentions, table, waiting};
