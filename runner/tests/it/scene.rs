@@ -27,8 +27,17 @@ pub fn id(name: &str) -> String {
     format!("tests/{name}.sh")
 }
 
+/// A list that a report must have, so that a renamed field does not pass for an empty one.
+#[track_caller]
 pub fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
+    value.as_array().unwrap_or_else(|| panic!("expected a list, found {value:#}"))
+}
+
+/// One of the lists that a report leaves out of a test when they are empty.
+#[track_caller]
+pub fn optional_list<'a>(test: &'a Value, field: &str) -> &'a [Value] {
+    assert!(["partial_skips", "failing_lines", "notes"].contains(&field), "`{field}` is not optional");
+    test.get(field).map_or(&[], list)
 }
 
 #[track_caller]

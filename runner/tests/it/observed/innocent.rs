@@ -58,13 +58,20 @@ fn a_tracked_file_may_be_opened_for_writing_and_only_read() {
 #[test]
 #[ignore = "needs the observer"]
 fn files_are_written_while_signals_arrive() {
-    // Perl's handlers have no SA_RESTART, like Python's.
-    let storm = r#"cd; perl -e '$SIG{USR1} = sub {}; $parent = $$;
-        unless ($child = fork) { select undef, undef, undef, 0.0002 while kill USR1 => $parent; exit }
-        for (1..1500) { mkdir $_ and rmdir $_ or $failed = 1, last } kill 9, $child; exit $failed'"#;
+    // Perl's handlers have no SA_RESTART, like Python's. Unless traced, it goes on until a call is interrupted.
+    let storm = r#"cd; traced=$(grep -c '^TracerPid:.[1-9]' /proc/self/status)
+        perl -e '$SIG{USR1} = sub {}; $parent = $$; $traced = shift;
+        unless ($child = fork) { select undef, undef, undef, 0.0002 while kill USR1 => $parent or $!{EINTR}; exit }
+        until ($traced and $rounds++ == 1500) { mkdir "d" and rmdir "d" or $error = "$!", last }
+        $SIG{USR1} = "IGNORE"; kill 9, $child; wait; die "$error\n" if $error' $traced"#;
     let tidy = format!(": > scratch; ({storm}) && rm scratch");
-    let world = table("", &[("a", storm), ("b", storm), ("c", &tidy), ("wrong", &format!("{storm}; false"))]);
-    let report = observe(&world, "-j 4", 100);
-    ["a", "b", "c"].iter().for_each(|name| mentions(report.has(name, "pass"), &["\"attempts\":1"]));
-    report.has("wrong", "fail");
+    let rows = [("a", storm), ("b", storm), ("c", &tidy), ("wrong", &format!("{storm}; false"))];
+    let report = observe(&table("timeout = '3m'", &rows), "-j 4", 100);
+    for name in ["a", "b", "c"] {
+        let test = report.has(name, "pass");
+        assert_eq!(test["attempts"], 1);
+        mentions(&test["output"], &["Interrupted system call"]);
+        mentions(&test["notes"], &["ran again", "ptrace"]);
+    }
+    mentions(&report.has("wrong", "fail")["notes"], &["ran again", "ptrace"]);
 }

@@ -7,7 +7,7 @@ mod innocent;
 mod output;
 mod servers;
 
-use crate::scene::{HOLD, NO_LAYERS, list, mentions, table, waiting};
+use crate::scene::{HOLD, NO_LAYERS, list, mentions, optional_list, table, waiting};
 use crate::support::{Report, UNIT, World};
 
 /// Each mechanism with every layer that the host has, and alone, so that no other layer covers for it.
@@ -20,7 +20,8 @@ const WAYS: [(&str, &str); 3] = [
 #[track_caller]
 fn observe(world: &World, arguments: &str, code: i32) -> Report {
     let report = world.test(&format!("--require-layers observer {arguments}"), code);
-    assert!(!report.0["notes"].to_string().contains("not by ptrace"), "{:#}", report.0);
+    let fell_back = list(&report.0["notes"]).iter().any(|note| note.to_string().contains("not by ptrace"));
+    assert!(!fell_back, "{:#}", report.0);
     report
 }
 
@@ -134,10 +135,16 @@ fn what_is_allowed_shows_in_the_report() {
 #[test]
 #[ignore = "needs the observer"]
 fn a_side_effect_points_at_the_line_that_ends_it() {
-    let world = table("", &[("a", "echo sudo: no new privileges; false")]);
+    // Fails as sudo does. It compares with the caller's state, as a container may be restricted already.
+    let restrictions = "grep -E '^(NoNewPrivs|Seccomp)' /proc/self/status";
+    let sudo = format!("{restrictions} | cmp -s - REAL_HOME/outside || ! echo sudo: no new privileges");
+    let world = table("", &[("a", sudo)]);
+    world.sh(&format!("{restrictions} >~/outside"));
     let report = observe(&world, "", 100);
-    let hint = report.has("a", "fail")["notes"][0].as_str().unwrap();
+    let hint = optional_list(report.has("a", "fail"), "notes")[0].as_str().unwrap();
     world.registry(&format!("{UNIT}{}", hint.split('`').nth(1).unwrap()));
-    world.script("tests/a.sh", "true");
-    assert!(list(&world.test("", 0).0["layers"]).is_empty());
+    let report = world.test("", 0);
+    assert!(
+        optional_list(report.has("a", "pass"), "notes").is_empty() && list(&report.0["layers"]).is_empty()
+    );
 }
