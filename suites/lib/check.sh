@@ -1,9 +1,19 @@
 # shellcheck shell=bash
-# Assertions that print TAP. Every suite runs from the top of the repository, and sources this first.
+# Assertions that print TAP, and set the exit status. Every suite runs from the top of the repository, and sources this first.
 set -euo pipefail
 
 # Bare, these tests would drive the caller's own sessions.
 : "${TRIPLINE_SANDBOX:?run this through \`cargo xtask test\`}"
+
+# A failed check must fail the script without help from the TAP reader, which is under test. The script would
+# replace an EXIT trap, so it starts again as a child, and this shell gives the verdict.
+if [ -z "${check_failures-}" ]; then
+  check_failures=$(mktemp)
+  check_failures=$check_failures "$BASH" "$0" "$@" || exit
+  [ -s "$check_failures" ] && exit 1
+  exit 0
+fi
+export -n check_failures
 
 # check NAME COMMAND...: one TAP line, and after a failure what the command printed.
 # `set -e` does not hold inside COMMAND, so a function joins its steps with `&&`.
@@ -14,7 +24,7 @@ check() {
   if ("${@:2}") > "$check_log" 2>&1; then
     echo "ok - $1"
   else
-    echo "not ok - $1"
+    echo "not ok - $1" | tee -a "$check_failures"
     sed 's/^/# /' "$check_log"
   fi
 }
