@@ -89,6 +89,7 @@ impl World {
         command.args(["-c", line]).current_dir(&self.root).stdin(Stdio::null()).env_clear();
         command.env("PATH", path).env("HOME", &self.home).env("TMUX_TMPDIR", &self.top);
         // As inside a test, tripline then probes no session but those under this HOME and TMUX_TMPDIR.
+        // `suites/layers-gated/default-sessions.test.sh` goes without, where the others are out of sight.
         command.env("TRIPLINE_SANDBOX", &self.top);
         let real_home = PathBuf::from(std::env::var_os("HOME").unwrap_or_default());
         for (name, folder) in [("RUSTUP_HOME", ".rustup"), ("CARGO_HOME", ".cargo"), ("PYENV_ROOT", ".pyenv")]
