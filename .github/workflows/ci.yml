@@ -52,7 +52,8 @@ jobs:
         run: |
           sudo apt-get update
           sudo apt-get install -y --no-install-recommends \
-            openssh-client openssh-server parallel python3-jsonschema python3-pytest tmux
+            bats gcc gdb jq libc6-dev openssh-client openssh-server parallel procps \
+            python3-jsonschema python3-pytest sqlite3 strace tmux
       - run: cargo xtask test --lane "$LANE" --json "$RUNNER_TEMP/reports/$LANE.json"
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
