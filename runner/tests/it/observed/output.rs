@@ -15,7 +15,8 @@ fn blocked_calls() {
     let server = TcpListener::bind("127.0.0.1:0").unwrap();
     let stranger = Background(Command::new("sleep").arg("600").spawn().unwrap());
     let (port, pid) = (server.local_addr().unwrap().port(), stranger.0.id());
-    let unix = |path: &str| format!("perl -MIO::Socket -e 'IO::Socket::UNIX->new(shift)' {path}");
+    // As an argument, the path would be cut short at a place that depends on the user's id.
+    let unix = |path: &str| format!("TO={path} perl -MIO::Socket -e 'IO::Socket::UNIX->new($ENV{{TO}})'");
     let rows = [
         ("checkout-git", ": >.git/hooks/pre-push".to_owned()),
         ("checkout-litter", ": >litter; : >more".to_owned()),
