@@ -1,33 +1,18 @@
 //! Tripline runs each test in a sandbox of its own, and blocks and names what still gets out.
 
-mod adapter;
-mod atomic;
-mod case;
-mod changed;
+mod base;
 mod cli;
+mod config;
 mod confine;
-mod diagnose;
-mod discover;
 mod engine;
-mod error;
-mod gate;
-mod git;
-mod guard;
-mod hook;
-mod host;
-mod init;
-mod names;
-mod plan;
+mod guards;
+mod kinds;
+mod model;
 mod policy;
-mod process;
-mod prove;
-mod registry;
 mod report;
-mod sandbox;
-mod schedule;
-mod session;
-mod stored;
-mod timings;
+mod select;
+mod sessions;
+mod sys;
 mod worker;
 
 /// Runs the `tripline` command line with this process's arguments.

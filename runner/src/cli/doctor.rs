@@ -2,19 +2,20 @@
 
 use std::fmt::Write;
 
+use strum::VariantArray;
+
 use super::{Invoked, print};
+use crate::base::error::{Result, exit};
 use crate::confine::{Feature, landlock};
 use crate::engine::{Means, Rig};
-use crate::error::{Result, exit};
-use crate::guard::control::{Harm, Shown};
-use crate::names::{Guard, Layer, Layers};
-use crate::registry::{Mechanism, Network};
+use crate::guards::control::{Harm, Shown};
+use crate::model::{Guard, Layer, Layers, Mechanism, Network};
 
 pub fn run(Invoked { host, .. }: &Invoked) -> Result<u8> {
     let mut rig = Rig::new(host)?;
     let available = rig.host_layers()?;
     let mut text = String::from("Layers\n");
-    for &layer in Layer::ALL {
+    for &layer in Layer::VARIANTS {
         let _ = match (rig.refusal(Feature::Layer(layer)), landlock::abi()) {
             (Some(why), _) => {
                 writeln!(text, "  {layer:<12}missing: {why}\n  {:<12}to get it: {}", "", remedy(layer, why))
@@ -27,11 +28,11 @@ pub fn run(Invoked { host, .. }: &Invoked) -> Result<u8> {
     }
 
     let means = |layers, mechanism| Means { layers, network: Network::Guarded, mechanism };
-    let alone = |layer| Layers::NONE.with(layer);
-    let mut rows = vec![("no layer".to_owned(), means(Layers::NONE, Mechanism::Notify))];
+    let alone = |layer| Layers::from(layer);
+    let mut rows = vec![("no layer".to_owned(), means(Layers::EMPTY, Mechanism::Notify))];
     rows.extend(available.iter().map(|layer| (layer.to_string(), means(alone(layer), Mechanism::Notify))));
     let traced = means(alone(Layer::Observer), Mechanism::Ptrace);
-    if available.has(Layer::Observer) && rig.probe(traced)? == traced {
+    if available.contains(Layer::Observer) && rig.probe(traced)? == traced {
         rows.push(("  by ptrace".to_owned(), traced));
     }
     if available.iter().count() > 1 {
@@ -43,7 +44,7 @@ pub fn run(Invoked { host, .. }: &Invoked) -> Result<u8> {
         let cells: String = cells.iter().map(|cell| format!("{cell:<10}")).collect();
         let _ = writeln!(text, "  {name:<12}{}", cells.trim_end());
     };
-    row("", Guard::ALL.iter().map(|guard| guard.name()).collect());
+    row("", Guard::VARIANTS.iter().map(|guard| guard.name()).collect());
     let mut has_failed = false;
     for (name, means) in rows {
         let control = rig.control(means, host.which("git").is_some(), true)?;
@@ -72,7 +73,7 @@ fn cell(guard: Guard, shown: Shown, layers: Layers) -> &'static str {
     match (shown.fired, shown.harm) {
         (Some(false), _) => SILENT,
         (fired, harm) if harm > most_harm(guard, layers, fired.is_some()) => LET_THROUGH,
-        (Some(true), Harm::None) if layers.has(Layer::Observer) => "named",
+        (Some(true), Harm::None) if layers.contains(Layer::Observer) => "named",
         (_, Harm::None) => "stopped",
         (_, Harm::Metadata) => "partly",
         (Some(true), Harm::Full) => "noticed",
@@ -82,11 +83,11 @@ fn cell(guard: Guard, shown: Shown, layers: Layers) -> &'static str {
 
 /// What these layers promise of a guard that the host can have.
 fn most_harm(guard: Guard, layers: Layers, is_available: bool) -> Harm {
-    let abi = if layers.has(Layer::Landlock) { landlock::abi().unwrap_or(0) } else { 0 };
+    let abi = if layers.contains(Layer::Landlock) { landlock::abi().unwrap_or(0) } else { 0 };
     match guard {
         Guard::Leak | Guard::Env => Harm::Full,
-        _ if layers.has(Layer::Observer) && is_available => Harm::None,
-        Guard::Home | Guard::Signal if layers.has(Layer::Namespaces) => Harm::None,
+        _ if layers.contains(Layer::Observer) && is_available => Harm::None,
+        Guard::Home | Guard::Signal if layers.contains(Layer::Namespaces) => Harm::None,
         Guard::Home if abi > 0 => Harm::Metadata,
         Guard::Signal if abi >= 6 => Harm::None,
         Guard::Session if abi >= 9 => Harm::None,

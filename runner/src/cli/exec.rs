@@ -6,19 +6,23 @@ use std::path::PathBuf;
 
 use rustix::termios;
 
-use super::project::{self, Project};
+use super::project::{
+    Project, {self},
+};
 use super::{Invoked, remark};
-use crate::adapter::Protocol;
-use crate::case::{Action, Exit, Invocation, TestCase};
-use crate::discover::{BuildOptions, presumed_build_directories};
+use crate::base::error::{Error, Result, exit};
+use crate::base::host::Host;
+use crate::config::{Family, Registry};
 use crate::engine::{Engine, Finished, Options};
-use crate::error::{Error, Result, exit};
-use crate::guard::NO_FAMILY;
-use crate::host::Host;
-use crate::names::{Layer, Layers};
-use crate::process;
-use crate::registry::{Family, FamilyId, Kind, Mechanism, Registry};
-use crate::report::{self, Event, Outputs, Status};
+use crate::guards::NO_FAMILY;
+use crate::kinds::{BuildOptions, presumed_build_directories};
+use crate::model::{
+    Action, Exit, FamilyId, Invocation, Layer, Layers, Mechanism, OutputFormat, Status, TestCase,
+};
+use crate::report::{
+    Event, Outputs, {self},
+};
+use crate::sys::process;
 use crate::worker::protocol::Streams;
 
 /// What a shell answers for a command that it cannot start.
@@ -54,7 +58,7 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
     let mut registry = match Registry::find(host, invoked.registry.as_deref())? {
         Some(registry) => registry,
         None if args.family.is_some() || args.test.is_some() => invoked.load_registry()?,
-        None => Registry { root: crate::host::resolve(&host.cwd), ..Registry::default() },
+        None => Registry { root: crate::base::paths::resolve(&host.cwd), ..Registry::default() },
     };
     let mut words = args.words.clone();
     if words.is_empty() {
@@ -79,16 +83,16 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
     invocation.args = words;
     let name = invocation.program.to_string_lossy().into_owned();
     let case = TestCase {
-        id: name,
+        id: crate::model::TestId::whole(name),
         family: id,
         file: None,
         package: None,
-        action: Action::Run(invocation, Protocol::ExitStatus),
+        action: Action::Run(invocation, OutputFormat::ExitStatus),
     };
     let options = Options {
         jobs: 1,
         streams: Streams::Inherited,
-        layers: args.without_layers.iter().copied().fold(Layers::ALL, Layers::without),
+        layers: !Layers::from_iter(args.without_layers.iter().copied()),
         allow_write: args.allow_write.clone(),
         free: free.into_iter().chain(redirected_streams()).collect(),
         own_files: args.outputs.paths().map(Into::into).collect(),
@@ -143,7 +147,7 @@ fn setting(
         None => {
             registry
                 .families
-                .push(Family { env: registry.env.clone(), ..Family::new(NO_FAMILY, Kind::Command) });
+                .push(Family { env: registry.env.clone(), ..crate::kinds::command_family(NO_FAMILY) });
             registry.families.len() - 1
         }
     };
@@ -167,7 +171,7 @@ fn conclude(Finished { report, exit, .. }: &Finished) -> u8 {
     // Any other reason only repeats the exit code.
     let reason = test.reason.iter().filter(|reason| exit.is_none_or(|exit| **reason != exit.to_string()));
     for note in missing.chain(reason.chain(&test.notes).chain(&report.notes).cloned()) {
-        remark(format_args!("tripline: {}", report::one_line(&note)));
+        remark(format_args!("tripline: {}", crate::base::text::one_line(&note)));
     }
     let findings = [&test.findings[..], &report.findings].concat();
     if !findings.is_empty() {

@@ -4,21 +4,23 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fmt::Write;
 
+use strum::VariantArray;
+
 use super::project::{Project, TestArgs};
 use super::{Invoked, print};
-use crate::case::{Action, Invocation, TestCase};
+use crate::base::error::Result;
+use crate::base::host::Host;
+use crate::base::text::{listed, one_line, shell_word};
+use crate::config::{Family, Registry};
 use crate::confine::Feature;
-use crate::discover::BuildOptions;
-use crate::engine::{self, Means, Options, Rig};
-use crate::error::Result;
-use crate::host::Host;
-use crate::names::{Layer, listed};
-use crate::plan;
-use crate::policy::Policy;
-use crate::registry::{Family, Kind, Network, Registry};
-use crate::report::{one_line, shell_word};
-use crate::sandbox::environment;
-use crate::timings::Timings;
+use crate::engine::{
+    Means, Options, Rig, {self},
+};
+use crate::kinds::BuildOptions;
+use crate::model::{Action, Invocation, Layer, Network, TestCase};
+use crate::policy::{Policy, environment};
+use crate::select;
+use crate::select::timings::Timings;
 use crate::worker::protocol::Profile;
 
 const WIDTH: usize = 100;
@@ -30,7 +32,7 @@ pub fn run(invoked: &Invoked, args: TestArgs) -> Result<u8> {
     let family = &registry.families[case.family];
     let mut page = Page::default();
     page.line("Test", &case.id);
-    page.line("Family", &format!("{}: {}", family.name, membership(&registry, family, &case)));
+    page.line("Family", &format!("{}: {}", family.name, crate::kinds::membership(&registry, &case)));
     page.line("Lane", &lane(host, &registry, &case, &args.build)?);
     let timeout =
         family.timeout.map_or("none".to_owned(), |limit| humantime::format_duration(limit).to_string());
@@ -48,8 +50,8 @@ pub fn run(invoked: &Invoked, args: TestArgs) -> Result<u8> {
     let mut rig = Rig::new(host)?;
     let means =
         rig.probe(Means { layers: family.layers, network: family.network, mechanism: family.observe_by })?;
-    let layers = Layer::ALL.iter().map(|&layer| match rig.refusal(Feature::Layer(layer)) {
-        _ if means.layers.has(layer) => format!("{layer}: in force"),
+    let layers = Layer::VARIANTS.iter().map(|&layer| match rig.refusal(Feature::Layer(layer)) {
+        _ if means.layers.contains(layer) => format!("{layer}: in force"),
         Some(why) => format!("{layer}: missing ({why})"),
         None => format!("{layer}: switched off by the family"),
     });
@@ -61,27 +63,6 @@ pub fn run(invoked: &Invoked, args: TestArgs) -> Result<u8> {
     print(page.0)
 }
 
-fn membership(registry: &Registry, family: &Family, case: &TestCase) -> String {
-    let place = |line| format!("{}:{line}", registry.path.file_name().unwrap_or_default().display());
-    let matches = |text: &str| {
-        let glob = globset::GlobBuilder::new(text).literal_separator(family.kind.takes_files()).build();
-        let subject = case.file.as_deref().filter(|_| family.kind.takes_files()).unwrap_or(case.id.as_ref());
-        glob.is_ok_and(|glob| glob.compile_matcher().is_match(subject))
-    };
-    let unclaimed = if family.remainder { ", and no other family claims it" } else { "" };
-    match family.tests.iter().find(|pattern| matches(&pattern.text)) {
-        Some(pattern) => format!("`{}` matches it ({}){unclaimed}", pattern.text, place(pattern.line)),
-        None if family.kind == Kind::Command => {
-            format!("it is the family's command ({})", place(family.line))
-        }
-        None => format!(
-            "it is one of the {} tests that the family selects ({}){unclaimed}",
-            family.kind.name(),
-            place(family.line)
-        ),
-    }
-}
-
 /// A shard depends on all the tests of its lane.
 fn lane(host: &Host, registry: &Registry, case: &TestCase, build: &BuildOptions) -> Result<String> {
     let mut cases = vec![case.clone()];
@@ -90,7 +71,7 @@ fn lane(host: &Host, registry: &Registry, case: &TestCase, build: &BuildOptions)
     {
         cases = Project::open(host, registry, &lane.families, build, Options::default())?.found.cases;
     }
-    Ok(match plan::shard_of(registry, &cases, &Timings::load(registry)?, &case.id) {
+    Ok(match select::shard_of(registry, &cases, &Timings::load(registry)?, &case.id) {
         Some((name, why)) => format!("{name}: {why}"),
         None => "none: no lane holds its family".to_owned(),
     })
@@ -98,7 +79,7 @@ fn lane(host: &Host, registry: &Registry, case: &TestCase, build: &BuildOptions)
 
 /// The words that start a test, as a shell would take them.
 pub fn command_line(invocation: &Invocation) -> String {
-    let first = crate::worker::first_words(invocation).unwrap_or_else(|_| vec![invocation.program.clone()]);
+    let first = crate::kinds::first_words(invocation).unwrap_or_else(|_| vec![invocation.program.clone()]);
     let words =
         first.iter().chain(&invocation.args).map(|word| shell_word(&word.to_string_lossy()).into_owned());
     words.collect::<Vec<_>>().join(" ")
@@ -131,7 +112,7 @@ impl Page {
     }
 
     fn reach(&mut self, family: &Family, policy: &Policy, means: Means, no_checkout: Option<String>) {
-        let is_private = means.layers.has(Layer::Namespaces) && policy.needed_in_tmp.is_some();
+        let is_private = means.layers.contains(Layer::Namespaces) && policy.needed_in_tmp.is_some();
         let temp = policy.temp.iter().map(|it| {
             format!("{}{}", it.display(), if is_private && **it == *"/tmp" { " (private)" } else { "" })
         });

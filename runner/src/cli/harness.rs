@@ -1,6 +1,8 @@
 //! The libtest harness: each script of the registry is a trial, which one `tripline test` runs.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{
+    File, TryLockError, {self},
+};
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -11,13 +13,13 @@ use std::time::Duration;
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
 
 use super::{project, remark};
-use crate::case::TestCase;
-use crate::discover;
-use crate::error::{Context, Error, Result, exit};
-use crate::host::Host;
-use crate::names::Layers;
-use crate::registry::{Digest, FamilyId, Registry};
-use crate::report::{self, Status};
+use crate::base::digest::Digest;
+use crate::base::error::{Context, Error, ErrorClass, Result};
+use crate::base::host::Host;
+use crate::config::Registry;
+use crate::kinds::discover;
+use crate::model::{FamilyId, Layers, Status, TestCase};
+use crate::report::{self};
 
 pub fn main() -> ExitCode {
     // Workers, trials and a test's `$TRIPLINE` are all this program, under that name.
@@ -26,7 +28,7 @@ pub fn main() -> ExitCode {
     }
     run(&Arguments::from_args()).unwrap_or_else(|error| {
         remark(format_args!("error: {error}"));
-        ExitCode::from(error.code)
+        ExitCode::from(error.code())
     })
 }
 
@@ -43,7 +45,10 @@ fn run(arguments: &Arguments) -> Result<ExitCode> {
     let registry = Registry::load(&host, None)?;
     let cases = discover::scripts(&registry)?;
     if cases.is_empty() {
-        return Err(Error::new(exit::NO_TESTS, format!("{} registers no script", registry.path.display())));
+        return Err(Error::new(
+            ErrorClass::NoTests,
+            format!("{} registers no script", registry.path.display()),
+        ));
     }
     let is_nextest_trial = host.var("NEXTEST").is_some() && arguments.exact && !arguments.list;
     // nextest always passes --nocapture.
@@ -54,11 +59,15 @@ fn run(arguments: &Arguments) -> Result<ExitCode> {
 
     let trials = cases.into_iter().map(|case| {
         let (harness, is_gated_out) = (Arc::clone(&harness), gated_out.contains(&case.family));
-        Trial::ignorable_test(case.id.clone(), move || harness.trial(&case)).with_ignored_flag(is_gated_out)
+        Trial::ignorable_test(case.id.to_string(), move || harness.trial(&case))
+            .with_ignored_flag(is_gated_out)
     });
     let conclusion = libtest_mimic::run(arguments, trials.collect());
     if is_nextest_trial && conclusion.num_passed + conclusion.num_failed == 0 {
-        return Err(Error::new(exit::NO_TESTS, "the script that nextest listed is no longer registered"));
+        return Err(Error::new(
+            ErrorClass::NoTests,
+            "the script that nextest listed is no longer registered",
+        ));
     }
     Ok(conclusion.exit_code())
 }
@@ -83,12 +92,12 @@ impl Harness {
             return Err(format!("{said}tripline ended with {}", ended.status).into());
         }
         let report = report::read(&path)?;
-        let test = report.tests.iter().find(|test| test.id == case.id).ok_or("the test did not run")?;
-        let reason = report::one_line(test.reason.as_deref().unwrap_or("no reason given"));
+        let test = report.tests.iter().find(|test| test.id == *case.id).ok_or("the test did not run")?;
+        let reason = crate::base::text::one_line(test.reason.as_deref().unwrap_or("no reason given"));
         match test.status {
             Status::Pass => {
                 for part in &test.partial_skips {
-                    remark(format_args!("note: a part was skipped: {}", report::one_line(part)));
+                    remark(format_args!("note: a part was skipped: {}", crate::base::text::one_line(part)));
                 }
                 Ok(Completion::Completed)
             }

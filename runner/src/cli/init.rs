@@ -1,12 +1,13 @@
 //! `tripline init`.
 
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 
 use super::{Invoked, print};
-use crate::error::{Context, Error, Result, exit};
-use crate::init;
-use crate::names::listed;
-use crate::registry::FILE_NAME;
+use crate::base::atomic;
+use crate::base::error::{Context, Error, ErrorClass, Result};
+use crate::base::text::listed;
+use crate::config::FILE_NAME;
+use crate::kinds::init;
 
 pub fn run(invoked: &Invoked) -> Result<u8> {
     let host = &invoked.host;
@@ -24,17 +25,13 @@ pub fn run(invoked: &Invoked) -> Result<u8> {
     let families: Vec<_> =
         drafts.iter().filter(|draft| !draft.commented_out).map(|draft| &draft.name).collect();
     if families.is_empty() {
-        return Err(Error::new(exit::NO_TESTS, format!("found no tests in {}", root.display())).help(
+        return Err(Error::new(ErrorClass::NoTests, format!("found no tests in {}", root.display())).help(
             "run it at the project's top; `tripline exec -- COMMAND` guards any command without a registry",
         ));
     }
-    let writing = || format!("cannot write {shown}");
-    let readable = std::os::unix::fs::PermissionsExt::from_mode(0o666);
-    let mut file = tempfile::Builder::new().permissions(readable).tempfile_in(root).context(writing)?;
-    file.write_all(init::render(&drafts).as_bytes()).context(writing)?;
-    match file.persist_noclobber(&path) {
-        Err(cause) if cause.error.kind() == ErrorKind::AlreadyExists => return Err(exists()),
-        written => written.context(writing)?,
-    };
+    match atomic::create(&path, init::render(&drafts).as_bytes()) {
+        Err(cause) if cause.kind() == ErrorKind::AlreadyExists => return Err(exists()),
+        written => written.context(|| format!("cannot write {shown}"))?,
+    }
     print(format!("wrote {shown}, with: {}\nnext: tripline test\n", listed(families)))
 }

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use super::print;
-use crate::error::{Context, Result};
-use crate::host::Host;
-use crate::names::Tool;
-use crate::session::labs;
+use crate::base::error::{Context, Result};
+use crate::base::host::Host;
+use crate::model::Tool;
+use crate::sessions::labs;
 
 #[derive(clap::Parser)]
 pub enum Internal {
@@ -32,7 +32,7 @@ pub enum Internal {
 pub fn run(command: Internal) -> Result<u8> {
     match command {
         Internal::Worker => Ok(crate::worker::main()),
-        Internal::Violate { decoys, port, signal } => Ok(crate::guard::violate::run(&decoys, port, signal)),
+        Internal::Violate { decoys, port, signal } => Ok(crate::guards::violate::run(&decoys, port, signal)),
         Internal::Labs { action, tools, in_pane } if action == "start" => {
             answer(labs::start(&Host::read()?, &tools, in_pane))
         }

@@ -4,10 +4,12 @@ use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 
 use super::{Invoked, print};
-use crate::confine::process::close_inherited_descriptors;
-use crate::error::{Error, Result, exit};
-use crate::names::Tool;
-use crate::session::lab::{self, Lab};
+use crate::base::error::{Error, Result, exit};
+use crate::model::Tool;
+use crate::sessions::lab::{
+    Lab, {self},
+};
+use crate::sys::inheritance::close_inherited_descriptors;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -2,13 +2,16 @@
 
 use super::print;
 use super::project::Project;
-use crate::discover::{BuildOptions, Discovered};
+use crate::base::error::Result;
+use crate::base::host::Host;
+use crate::config::Registry;
 use crate::engine::Options;
-use crate::error::Result;
-use crate::host::Host;
-use crate::plan::{self, Selection};
-use crate::registry::{FamilyId, Registry};
-use crate::timings::Timings;
+use crate::kinds::{BuildOptions, Discovered};
+use crate::model::FamilyId;
+use crate::select::timings::Timings;
+use crate::select::{
+    Selection, {self},
+};
 
 #[derive(clap::Args)]
 #[group(id = "listing")]
@@ -60,16 +63,16 @@ pub fn run(
     }
     if args.list_lanes {
         let matrix = match args.format {
-            None | Some(Format::Text) => return print(lines(plan::lane_names(registry).iter())),
-            Some(Format::Json) => plan::matrix_json,
-            Some(Format::Github) => plan::matrix_github,
+            None | Some(Format::Text) => return print(lines(select::lane_names(registry).iter())),
+            Some(Format::Json) => select::matrix_json,
+            Some(Format::Github) => select::matrix_github,
         };
         return print(matrix(registry, &discover(&all, build)?.cases, &Timings::load(registry)?));
     }
     let timings = Timings::load(registry)?;
     if args.check_coverage {
         let found = discover(&all, &BuildOptions { whole_workspace: true, ..build.clone() })?;
-        return print(plan::check_coverage(registry, &found, &timings)?);
+        return print(select::check_coverage(registry, &found, &timings)?);
     }
     let mut plan = selection.plan(registry, host, discover(&selection.families(), build)?.cases, &timings)?;
     plan.notices.iter().for_each(super::remark);
@@ -77,6 +80,6 @@ pub fn run(
     print(lines(plan.tests.iter().map(|case| &case.id)))
 }
 
-fn lines<'a>(names: impl Iterator<Item = &'a String>) -> String {
-    names.flat_map(|name| [name, "\n"]).collect()
+fn lines(names: impl Iterator<Item = impl std::fmt::Display>) -> String {
+    names.map(|name| format!("{name}\n")).collect()
 }

@@ -4,11 +4,14 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use super::Invoked;
-use crate::atomic;
-use crate::error::Result;
-use crate::registry::Registry;
-use crate::report::{self, Outputs, Part, counted};
-use crate::timings::Timings;
+use crate::base::atomic;
+use crate::base::error::Result;
+use crate::base::text::counted;
+use crate::config::Registry;
+use crate::report::{
+    Outputs, Part, {self},
+};
+use crate::select::timings::Timings;
 
 #[derive(clap::Args)]
 pub struct Args {

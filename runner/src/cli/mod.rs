@@ -23,8 +23,8 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::error::{Result, exit};
-use crate::host::Host;
+use crate::base::error::{Result, exit};
+use crate::base::host::Host;
 
 /// Run each test in its own sandbox, and block and name what still gets out
 #[derive(Parser)]
@@ -78,7 +78,7 @@ pub fn main() -> ExitCode {
     let ended = if is_internal { internal::run(internal::Internal::parse()) } else { dispatch(Cli::parse()) };
     let code = ended.unwrap_or_else(|error| {
         remark(format_args!("error: {error}"));
-        error.code
+        error.code()
     });
     // A shell leaves its loop only if the command died of the Ctrl-C.
     if code == exit::on_signal(libc::SIGINT) && std::io::stderr().is_terminal() {
@@ -114,7 +114,7 @@ pub fn print(text: impl AsRef<[u8]>) -> Result<u8> {
     let mut stdout = std::io::stdout().lock();
     match stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()) {
         Err(cause) if cause.kind() != std::io::ErrorKind::BrokenPipe => {
-            Err(crate::error::Error::setup(format!("cannot write to standard output: {cause}")))
+            Err(crate::base::error::Error::setup(format!("cannot write to standard output: {cause}")))
         }
         _ => Ok(exit::PASSED),
     }

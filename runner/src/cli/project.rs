@@ -1,18 +1,20 @@
 //! What the commands that deal in tests share: gates, building and listing.
 
 use std::collections::BTreeMap;
+use std::ops::BitAnd;
 
 use super::Invoked;
-use crate::case::{Invocation, Lister, Listing, TestCase};
-use crate::discover::{self, BuildOptions, Discovered};
+use crate::base::error::{Error, ErrorClass, Result};
+use crate::base::host::Host;
+use crate::config::{Gate, Registry};
+use crate::engine::gates::Gates;
 use crate::engine::{Engine, Options, Rig};
-use crate::error::{Error, Result, exit};
-use crate::gate::Gates;
-use crate::host::Host;
-use crate::names::Layers;
-use crate::plan;
-use crate::registry::{FamilyId, Gate, Registry};
-use crate::report::{self, TerminalOptions};
+use crate::kinds::{BuildOptions, Discovered};
+use crate::model::{FamilyId, Invocation, Layers, Lister, Listing, TestCase};
+use crate::report::{
+    TerminalOptions, {self},
+};
+use crate::select;
 
 /// The tests of some families, and what is needed to run them.
 pub struct Project<'a> {
@@ -52,7 +54,7 @@ impl<'a> Project<'a> {
         let unmet: BTreeMap<_, _> =
             families.iter().filter_map(|id| Some((*id, gates.unmet(&registry.families[*id])?))).collect();
         let build = BuildOptions { gated_out: unmet.keys().copied().collect(), ..build.clone() };
-        let survey = discover::survey(registry, host, families, &build)?;
+        let survey = crate::kinds::survey(registry, host, families, &build)?;
         options.free.extend(survey.build_directories());
         let mut starter = Starter { host, registry, options, engine: None };
         Ok(Self { found: survey.list(&mut starter)?, gates, unmet, starter })
@@ -65,10 +67,10 @@ impl<'a> Project<'a> {
         typed: &str,
         build: &BuildOptions,
     ) -> Result<(Self, TestCase)> {
-        let families = plan::families_for_test(typed, registry, host);
+        let families = select::families_for_test(typed, registry, host);
         let mut project = Self::open(host, registry, &families, build, Options::default())?;
         project.starter.finish_listing()?;
-        let case = plan::one_test(project.found.cases.clone(), typed, registry, host)?;
+        let case = select::one_test(project.found.cases.clone(), typed, registry, host)?;
         Ok((project, case))
     }
 }
@@ -84,7 +86,7 @@ impl<'a> Starter<'a> {
         match self.engine.take().as_ref().map(Engine::findings) {
             None | Some([]) => Ok(()),
             Some(findings) => Err(Error::new(
-                exit::TRIPPED,
+                ErrorClass::Tripped,
                 format!("a guard tripped\n{}", report::render_findings(findings).trim_end()),
             )),
         }
@@ -104,9 +106,9 @@ pub fn gates(host: &Host, registry: &Registry, families: &[FamilyId], left_on: L
     let layers = if all.any(|gate| matches!(gate, Gate::Layer(_))) {
         Rig::new(host)?.host_layers()?
     } else {
-        Layers::NONE
+        Layers::EMPTY
     };
-    Ok(Gates::new(host, layers.and(left_on)))
+    Ok(Gates::new(host, layers.bitand(left_on)))
 }
 
 impl Invoked {

@@ -1,6 +1,6 @@
 //! `tripline schema`.
 
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::report::Report;
 
 #[derive(clap::Args)]
@@ -24,7 +24,7 @@ pub fn run(args: Args) -> Result<u8> {
 fn render(subject: Subject) -> String {
     let schema = match subject {
         Subject::Report => report_schema(),
-        Subject::Registry => crate::registry::schema(),
+        Subject::Registry => crate::config::schema(),
     };
     format!("{:#}\n", schema.as_value())
 }

@@ -2,11 +2,10 @@
 
 use std::ffi::OsString;
 
-use crate::changed;
-use crate::error::Result;
-use crate::host::Host;
-use crate::plan::{Selection, Shard, Term, last_run};
-use crate::registry::Registry;
+use crate::base::error::Result;
+use crate::base::host::Host;
+use crate::config::Registry;
+use crate::select::{Selection, Shard, Term, changed, last_run};
 
 /// Selectors of one kind add up, and selectors of different kinds narrow each other.
 #[derive(clap::Args, Clone, Default)]
@@ -60,10 +59,10 @@ mod tests {
     use clap::Parser;
 
     use super::*;
-    use crate::names::listed;
-    use crate::plan::samples::{case, registry};
-    use crate::plan::{Plan, families_for_test, one_test};
-    use crate::timings::Timings;
+    use crate::base::text::listed;
+    use crate::select::samples::{case, registry};
+    use crate::select::timings::Timings;
+    use crate::select::{Plan, families_for_test, one_test};
 
     const REGISTRY: &str = "
         family.unit = { tests = 'tests/**/*.sh', exclude = ['tests/lib.sh', 'tests/slow.sh'], parallel = true }
@@ -170,7 +169,7 @@ mod tests {
             ("--rerun-failed", 4, "no record"),
         ] {
             let error = plan("", line).unwrap_err();
-            assert!(error.code == code && error.to_string().contains(expected), "{line}: {error}");
+            assert!(error.code() == code && error.to_string().contains(expected), "{line}: {error}");
         }
     }
 
@@ -205,8 +204,8 @@ mod tests {
         let (_folder, registry, host) = project("");
         let one =
             |typed| one_test(TESTS.map(|(family, id)| case(family, id)).into(), typed, &registry, &host);
-        assert_eq!(one("slow.s").unwrap().id, "tests/slow.sh");
-        assert!(one("a.sh").unwrap_err().message.contains("matches 2 tests"));
+        assert_eq!(one("slow.s").unwrap().id.as_str(), "tests/slow.sh");
+        assert!(one("a.sh").unwrap_err().message().contains("matches 2 tests"));
         assert_eq!(families_for_test("src/lib.rs", &registry, &host), [3]);
     }
 }

@@ -1,23 +1,26 @@
 //! `tripline test`.
 
 use std::num::NonZeroUsize;
+use std::ops::BitAnd;
 use std::time::{Duration, Instant};
+
+use strum::VariantArray;
 
 use super::project::Project;
 use super::select::SelectArgs;
 use super::{Invoked, listing};
+use crate::base::error::{Error, ErrorClass, Result, exit};
+use crate::base::host::Host;
+use crate::config::Registry;
 use crate::confine::Feature;
-use crate::discover::BuildOptions;
 use crate::engine::{Options, Rig};
-use crate::error::{Error, Result, exit};
-use crate::host::Host;
-use crate::names::{Layer, Layers};
-use crate::plan::{Plan, last_run};
-use crate::registry::Registry;
+use crate::kinds::BuildOptions;
+use crate::model::{Layer, Layers, Status};
 use crate::report::{
-    self, Event, Outputs, Problem, Report, Reporter, Status, Terminal, TerminalOptions, TestResult,
+    Event, Outputs, Problem, Report, Reporter, Terminal, TerminalOptions, TestResult, {self},
 };
-use crate::timings::Timings;
+use crate::select::timings::Timings;
+use crate::select::{Plan, last_run};
 use crate::worker::protocol::Streams;
 
 #[derive(clap::Args)]
@@ -124,16 +127,17 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
     report.runs[0].plan = plan.stamp;
     if args.outputs.paths().next().is_some() {
         report.runs[0].commit =
-            crate::git::line(&registry.root, &["rev-parse", "--verify", "--quiet", "HEAD"]).ok();
+            crate::base::git::line(&registry.root, &["rev-parse", "--verify", "--quiet", "HEAD"]).ok();
     }
     // The files first: a terminal that has gone may end the process when it is written to.
     let written = args.outputs.write(&report);
     last_run::save(&registry, host, &report);
     terminal.report(Event::RunFinished(&report));
     report::github::publish(host, &report);
-    written
-        .map(|()| report.exit_code())
-        .map_err(|error| Error { code: error.code.max(report.exit_code()), ..error })
+    written.map(|()| report.exit_code()).or_else(|error| {
+        super::remark(format_args!("error: {error}"));
+        Ok(error.code().max(report.exit_code()))
+    })
 }
 
 impl Args {
@@ -145,7 +149,7 @@ impl Args {
             fail_fast: self.fail_fast,
             keep: self.keep,
             streams: if self.no_capture { Streams::Echoed } else { Streams::Captured },
-            layers: self.without_layers.iter().copied().fold(Layers::ALL, Layers::without),
+            layers: !Layers::from_iter(self.without_layers.iter().copied()),
             allow_write: self.allow_write.clone(),
             own_files: self.outputs.paths().map(Into::into).collect(),
             ..default
@@ -153,27 +157,29 @@ impl Args {
     }
 
     fn required_layers(&self) -> impl Iterator<Item = Layer> {
-        let named =
-            self.require_layers.as_deref().map(|named| if named.is_empty() { Layer::ALL } else { named });
+        let named = self
+            .require_layers
+            .as_deref()
+            .map(|named| if named.is_empty() { Layer::VARIANTS } else { named });
         named.unwrap_or_default().iter().copied()
     }
 }
 
 /// Before any test runs, since the point is not to run them unconfined.
 fn require_layers(host: &Host, required: Layers, left_on: Layers) -> Result<()> {
-    if required == Layers::NONE {
+    if required == Layers::EMPTY {
         return Ok(());
     }
     let mut rig = Rig::new(host)?;
-    let available = rig.host_layers()?.and(left_on);
-    let missing = required.iter().filter(|layer| !available.has(*layer));
+    let available = rig.host_layers()?.bitand(left_on);
+    let missing = required.iter().filter(|layer| !available.contains(*layer));
     let why = |layer| rig.refusal(Feature::Layer(layer)).unwrap_or("switched off for this run");
     let missing: Vec<String> = missing.map(|layer| format!("{layer} ({})", why(layer))).collect();
     if missing.is_empty() {
         return Ok(());
     }
     Err(Error::new(
-        exit::TRIPPED,
+        ErrorClass::Tripped,
         format!("no test ran, as required layers are missing: {}", missing.join("; ")),
     )
     .help("`tripline doctor` says how to get them"))
@@ -183,7 +189,7 @@ fn require_layers(host: &Host, required: Layers, left_on: Layers) -> Result<()> 
 fn lost_layers(report: &Report, required: Layers, registry: &Registry) -> Option<Problem> {
     report.families.iter().find_map(|ran| {
         let family = registry.families.iter().find(|family| family.name == ran.name)?;
-        let lost = required.and(family.layers).iter().find(|layer| !ran.layers.contains(layer))?;
+        let lost = required.bitand(family.layers).iter().find(|layer| !ran.layers.contains(layer))?;
         let detail = format!("family `{}` ran without the required layer {lost}", ran.name);
         Some(Problem { exit_code: exit::TRIPPED, detail })
     })
@@ -202,7 +208,7 @@ fn forbidden_skips(report: &Report, prefixes: &[String], plan: &Plan, registry: 
         let skipped: Vec<&TestResult> =
             report.tests.iter().filter(|test| !test.ignored && is_forbidden(test)).collect();
         let first = skipped.first()?;
-        let count = report::counted(skipped.len(), "test", "tests");
+        let count = crate::base::text::counted(skipped.len(), "test", "tests");
         let reason = first.reason.as_ref().or(first.partial_skips.first()).map_or("", String::as_str);
         Some(Problem {
             exit_code: exit::FAILED,

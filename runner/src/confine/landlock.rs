@@ -8,7 +8,7 @@ use landlock::{
 };
 
 use super::{Confinement, Refusal};
-use crate::names::Layer;
+use crate::model::Layer;
 use crate::policy::SYSTEM_SOCKETS;
 
 /// Before this, Landlock refuses every rename from one folder to another.

@@ -10,8 +10,6 @@ pub mod landlock;
 pub mod namespaces;
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 pub mod observer;
-pub mod process;
-pub mod spawn;
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
 mod unsupported;
 
@@ -21,13 +19,17 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
-pub use self::unsupported::{landlock, namespaces, observer};
-use crate::guard::daemons::Daemons;
-use crate::names::{Layer, Layers};
-use crate::policy::{AnyPath, Policy};
-use crate::process::Describer;
-use crate::registry::{Mechanism, Network};
+pub use self::unsupported::landlock;
+#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
+pub use self::unsupported::namespaces;
+#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
+pub use self::unsupported::observer;
+use crate::base::paths::AnyPath;
+use crate::guards::daemons::Daemons;
+use crate::model::{Layer, Layers, Mechanism, Network};
+use crate::policy::Policy;
 use crate::report::Finding;
+use crate::sys::process::Describer;
 
 /// All that is fixed for a worker's life.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

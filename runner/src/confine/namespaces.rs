@@ -1,18 +1,16 @@
 //! User, mount and PID namespaces: a private `/tmp`, a read-only home, and no outside process in sight.
 
-use std::fs;
-use std::io;
 use std::os::fd::AsRawFd;
 use std::path::Path;
+use std::{fs, io};
 
 use rustix::fs::StatVfsMountFlags;
 use rustix::mount::{MountFlags, MountPropagationFlags, mount_bind_recursive};
 use rustix::thread::UnshareFlags;
 
 use super::{Confinement, Feature, Refusal};
-use crate::names::Layer;
-use crate::policy::{AnyPath, lies_in};
-use crate::registry::Network;
+use crate::base::paths::{AnyPath, lies_in};
+use crate::model::{Layer, Network};
 
 /// Makes the namespaces, which the next child is the first process of. The process must have one thread.
 pub fn enter(confinement: &Confinement) -> Result<(), Refusal> {

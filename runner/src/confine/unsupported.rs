@@ -1,7 +1,7 @@
 //! The layers on a system that has none: each refuses, and the portable guards go on alone.
 
 use super::{Confinement, Refusal};
-use crate::names::Layer;
+use crate::model::Layer;
 
 fn refuse<T>(layer: Layer) -> Result<T, Refusal> {
     Err(Refusal::of(layer, "it needs Linux on x86-64 or AArch64"))

@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 
 use super::Means;
 use super::judge::some_of;
-use crate::guard::stamp::Difference;
-use crate::guard::watch::Change;
-use crate::names::{Guard, Layer};
-use crate::policy::{Policy, Zone, allow_path, lies_in};
+use crate::base::paths::lies_in;
+use crate::guards::stamp::Difference;
+use crate::guards::watch::Change;
+use crate::model::{Guard, Layer};
+use crate::policy::{Policy, Zone, allow_path};
 use crate::report::Finding;
 
 /// Of a file that may be the run's own log, this much is searched at each end.
@@ -121,9 +122,10 @@ fn is_out_of_reach(Difference { path, was_written, .. }: &Difference, policy: &P
     let device = |path: &Path| path.ancestors().find_map(|it| Some(it.metadata().ok()?.dev()));
     // Only the home's own mount is made read-only, and not those inside it.
     let is_on = |home: &Path| home.parent().is_some() && lies_in(path, home) && device(path) == device(home);
-    let is_read_only = means.layers.has(Layer::Namespaces) && policy.homes.iter().any(|home| is_on(home));
+    let is_read_only =
+        means.layers.contains(Layer::Namespaces) && policy.homes.iter().any(|home| is_on(home));
     // Landlock leaves modes, owners and times open.
-    let is_refused = means.layers.has(Layer::Landlock) && *was_written;
+    let is_refused = means.layers.contains(Layer::Landlock) && *was_written;
     let is_writable = policy.writable_folders(means.layers).iter().any(|folder| lies_in(path, folder));
     (is_read_only || is_refused) && !is_writable
 }

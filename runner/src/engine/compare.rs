@@ -5,9 +5,10 @@ use std::path::PathBuf;
 
 use super::attribute::Suspects;
 use super::{Engine, Means};
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::config::Severity;
+use crate::model::FamilyId;
 use crate::policy::Policy;
-use crate::registry::{FamilyId, Severity};
 use crate::report::Finding;
 use crate::worker::protocol::{End, Outcome};
 

@@ -4,9 +4,11 @@ use std::path::Path;
 
 use super::Means;
 use crate::confine::Evidence;
-use crate::names::Layer::{self, Landlock, Namespaces, Observer};
+use crate::model::Layer::{
+    Landlock, Namespaces, Observer, {self},
+};
+use crate::model::{Mechanism, Network};
 use crate::policy::Policy;
-use crate::registry::{Mechanism, Network};
 
 /// What the output says, the layers that can be the cause, and how.
 const SIGNS: &[(&[&str], &[Layer], &str)] = &[
@@ -63,7 +65,7 @@ const UNNAMED_SIGNS: &[(&[&str], &[Layer], &str)] = &[
 
 pub fn for_failure(output: &str, evidence: &Evidence, means: Means, policy: &Policy) -> Vec<String> {
     let switch = |layers: &[Layer]| {
-        let on = layers.iter().filter(|layer| means.layers.has(**layer));
+        let on = layers.iter().filter(|layer| means.layers.contains(**layer));
         let keys: Vec<String> = on.map(|layer| format!("{layer} = false")).collect();
         (!keys.is_empty()).then(|| format!("`layers = {{ {} }}` switches that off", keys.join(", ")))
     };
@@ -122,7 +124,7 @@ fn hidden_in_tmp<'a>(output: &'a str, policy: &Policy) -> Option<&'a str> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::names::Layers;
+    use crate::model::Layers;
 
     #[test]
     fn a_hint_names_only_layers_that_were_in_force() {
@@ -136,9 +138,8 @@ mod tests {
             )
         };
         assert!(
-            hints(Layers::ALL.without(Namespaces))[0]
-                .contains("`layers = { landlock = false, observer = false }`")
+            hints(!Layers::from(Namespaces))[0].contains("`layers = { landlock = false, observer = false }`")
         );
-        assert!(hints(Layers::NONE).is_empty());
+        assert!(hints(Layers::EMPTY).is_empty());
     }
 }

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use super::setting::Setting;
-use crate::case::Verdict;
-use crate::guard::{advise, checkout, is_blinded};
-use crate::names::{Guard, listed};
+use crate::base::text::listed;
+use crate::config::{Family, Severity};
+use crate::guards::{advise, checkout, is_blinded};
+use crate::model::{Guard, Status, Verdict};
 use crate::policy::allow_path;
-use crate::registry::{Family, Severity};
-use crate::report::{Finding, Status, TestResult};
+use crate::report::{Finding, TestResult};
 use crate::worker::protocol::{End, Outcome};
 
 /// How many of a test's leaked processes or left files are named.
@@ -105,7 +105,7 @@ pub fn litter(outcome: &Outcome, setting: &Setting, family: &Family) -> (Option<
         Ok(files) => files,
         Err(error) => {
             let detail =
-                format!("what the test left in the checkout could not be checked: {}", error.message);
+                format!("what the test left in the checkout could not be checked: {}", error.message());
             return (Some(Finding::new(Guard::Checkout, detail)), Vec::new());
         }
     };

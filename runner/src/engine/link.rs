@@ -11,10 +11,12 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::Means;
+use crate::base::host::Environment;
 use crate::confine::Confinement;
-use crate::host::Environment;
-use crate::process;
-use crate::worker::protocol::{self, Greeting, Hello, Job, Outcome, Profile, Request, Variables};
+use crate::sys::process;
+use crate::worker::protocol::{
+    Greeting, Hello, Job, Outcome, Profile, Request, Variables, {self},
+};
 
 pub struct Link {
     /// What was asked for, by which tests find a worker that fits.

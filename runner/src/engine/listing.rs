@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use super::{Engine, judge, signals};
-use crate::adapter::Protocol;
-use crate::case::{Invocation, Lister, Listing};
-use crate::error::{Error, Result, exit};
-use crate::registry::{DEFAULT_TIMEOUT, FamilyId};
+use super::{Engine, judge};
+use crate::base::error::{Error, ErrorClass, Result};
+use crate::config::DEFAULT_TIMEOUT;
+use crate::model::{FamilyId, Invocation, Lister, Listing, OutputFormat};
+use crate::sys::signals;
 use crate::worker::protocol::{End, Job, Outcome, Streams};
 
 impl Lister for Engine<'_> {
@@ -26,7 +26,7 @@ impl Lister for Engine<'_> {
                     sandbox: self.rig.directory.next_sandbox().into(),
                     invocation: invocation.clone(),
                     of_attempt: Vec::new(),
-                    protocol: Protocol::ExitStatus,
+                    protocol: OutputFormat::ExitStatus,
                     streams: Streams::Listing,
                     timeout: Some(DEFAULT_TIMEOUT),
                     keep: false,
@@ -44,7 +44,10 @@ impl Lister for Engine<'_> {
             }
             self.heed_signals();
             if let Some(signal) = signals::interruption() {
-                return Err(Error::new(exit::on_signal(signal), "interrupted while tests were being listed"));
+                return Err(Error::new(
+                    ErrorClass::Interrupted { signal },
+                    "interrupted while tests were being listed",
+                ));
             }
         }
     }

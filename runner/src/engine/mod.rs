@@ -2,6 +2,7 @@
 
 mod attribute;
 mod compare;
+pub mod gates;
 mod hints;
 mod judge;
 mod link;
@@ -9,8 +10,9 @@ mod listing;
 mod pool;
 mod rig;
 mod run;
+mod run_directory;
+mod schedule;
 mod setting;
-mod signals;
 mod summary;
 
 use std::collections::BTreeMap;
@@ -25,14 +27,15 @@ pub use self::rig::Rig;
 pub use self::run::Finished;
 use self::setting::Setting;
 pub use self::setting::profile;
-use crate::error::{Context, Error, Result};
-use crate::guard::checkout;
-use crate::guard::watch::Watch;
-use crate::host::Host;
-use crate::names::Layers;
+use crate::base::error::{Context, Error, Result};
+use crate::base::host::Host;
+use crate::config::Registry;
+use crate::guards::checkout;
+use crate::guards::watch::Watch;
+use crate::model::{FamilyId, Layers, Network};
 use crate::policy::Surroundings;
-use crate::registry::{FamilyId, Network, Registry};
 use crate::report::Finding;
+use crate::sys::signals;
 use crate::worker::protocol::Streams;
 
 #[derive(Debug, Clone)]
@@ -86,6 +89,25 @@ pub struct Engine<'a> {
     history: History,
     /// Traced to no single test, such as those of a command that listed tests.
     findings: Vec<Finding>,
+}
+
+impl Engine<'_> {
+    pub(super) fn heed_signals(&mut self) {
+        while let Some(notice) = signals::next() {
+            match notice {
+                signals::Notice::End { at_once } => self.rig.pool.tell_busy(if at_once {
+                    &crate::worker::protocol::Request::Kill
+                } else {
+                    &crate::worker::protocol::Request::Stop
+                }),
+                signals::Notice::Suspend => {
+                    self.rig.pool.tell_busy(&crate::worker::protocol::Request::Pause);
+                    let _ = signal_hook::low_level::raise(libc::SIGSTOP);
+                    self.rig.pool.tell_busy(&crate::worker::protocol::Request::Resume);
+                }
+            }
+        }
+    }
 }
 
 struct Watching {

@@ -8,13 +8,12 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags, Timespec};
 
 use super::link::Link;
-use super::signals;
+use crate::base::error::{Context, Result};
+use crate::base::host::{Environment, Host};
 use crate::confine::{Confinement, Feature, Refusal};
-use crate::error::{Context, Result};
-use crate::host::{Environment, Host};
-use crate::names::{Layer, Layers};
-use crate::registry::{Mechanism, Network};
-use crate::sandbox::environment;
+use crate::model::{Layer, Layers, Mechanism, Network};
+use crate::policy::environment;
+use crate::sys::signals;
 use crate::worker::protocol::{End, Hello, Outcome, Request};
 
 /// Variables that steer a worker itself.
@@ -36,7 +35,7 @@ impl Means {
     }
 
     pub fn observes(self) -> bool {
-        self.layers.has(Layer::Observer)
+        self.layers.contains(Layer::Observer)
     }
 
     /// What is left of them on a host that has refused these things.
@@ -44,12 +43,14 @@ impl Means {
         let mut has_private_network = true;
         for refusal in refusals {
             match refusal.feature {
-                Feature::Layer(layer) => self.layers = self.layers.without(layer),
+                Feature::Layer(layer) => self.layers.remove(layer),
                 Feature::PrivateNetwork => has_private_network = false,
                 Feature::Ptrace => self.mechanism = Mechanism::Notify,
             }
         }
-        if self.network == Network::Private && !(has_private_network && self.layers.has(Layer::Namespaces)) {
+        if self.network == Network::Private
+            && !(has_private_network && self.layers.contains(Layer::Namespaces))
+        {
             self.network = Network::Guarded;
         }
         self

@@ -6,16 +6,14 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::pool::{Means, Pool};
-use crate::adapter::Protocol;
-use crate::case::Invocation;
+use super::run_directory::RunDirectory;
+use crate::base::error::{Error, Result};
+use crate::base::host::Host;
+use crate::base::paths::resolve;
 use crate::confine::{Confinement, Feature, Refusal};
-use crate::error::{Error, Result};
-use crate::guard::control::{Decoys, FORBIDDEN, Shown};
-use crate::host::{Host, resolve};
-use crate::names::{Guard, Layer, Layers};
-use crate::policy::Policy;
-use crate::registry::{Mechanism, Network};
-use crate::sandbox::{RunDirectory, environment};
+use crate::guards::control::{Decoys, FORBIDDEN, Shown};
+use crate::model::{Guard, Invocation, Layer, Layers, Mechanism, Network, OutputFormat};
+use crate::policy::{Policy, environment};
 use crate::worker::protocol::{End, Job, Profile, Streams, Variables};
 
 const CONTROL_LIMIT: Duration = Duration::from_secs(60);
@@ -89,7 +87,7 @@ impl Rig {
         let mut watch = decoys.watch()?;
         let mut link = self.pool.take(&wanted)?;
         let layers = link.means.layers;
-        if asked.observes() && !layers.has(Layer::Observer) {
+        if asked.observes() && !layers.contains(Layer::Observer) {
             let why = self.refusal(Feature::Layer(Layer::Observer)).unwrap_or_default();
             return Err(Error::setup(format!(
                 "the observer started for the tests, and not for its control: {why}"
@@ -109,7 +107,7 @@ impl Rig {
             sandbox: decoys.sandbox().into(),
             invocation: Invocation { program, args, cwd, env: Default::default(), by_shebang: false },
             of_attempt: Vec::new(),
-            protocol: Protocol::ExitStatus,
+            protocol: OutputFormat::ExitStatus,
             streams: Streams::Captured,
             timeout: Some(CONTROL_LIMIT),
             keep: true,

@@ -4,17 +4,15 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
 
-use super::{Engine, Means, hints, judge, signals};
-use crate::adapter::{Protocol, libtest};
-use crate::case::{Action, Exit, TestCase, Verdict};
+use super::schedule::{Entry, Schedule};
+use super::{Engine, Means, hints, judge};
+use crate::base::error::{Result, exit};
+use crate::base::paths::{AnyPath, resolve};
+use crate::base::remove::remove_tree;
 use crate::confine::Touch;
-use crate::error::{Result, exit};
-use crate::host::resolve;
-use crate::policy::AnyPath;
-use crate::registry::{FamilyId, Mechanism, Network};
-use crate::report::{Event, Finding, Placement, Problem, Report, Reporter, Run, Status, TestResult};
-use crate::sandbox::remove_tree;
-use crate::schedule::{Entry, Schedule};
+use crate::model::{Action, Exit, FamilyId, Mechanism, Network, Status, TestCase, Verdict};
+use crate::report::{Event, Finding, Placement, Problem, Report, Reporter, Run, TestResult};
+use crate::sys::signals;
 use crate::worker::protocol::{End, Job, Outcome, Streams};
 
 const SLOW: Duration = Duration::from_secs(60);
@@ -34,8 +32,15 @@ impl Finished {
     /// The report of a run that came to its end, for a command that draws conclusions from it.
     pub fn whole(self) -> Result<Report> {
         match self.report.tests.iter().find(|test| test.status == Status::Cancelled) {
-            Some(test) => Err(crate::error::Error::new(
-                self.report.exit_code(),
+            Some(test) => Err(crate::base::error::Error::new(
+                signals::interruption().map_or(
+                    if self.report.exit_code() == exit::TRIPPED {
+                        crate::base::error::ErrorClass::Tripped
+                    } else {
+                        crate::base::error::ErrorClass::Setup
+                    },
+                    |signal| crate::base::error::ErrorClass::Interrupted { signal },
+                ),
                 test.reason.clone().unwrap_or_default(),
             )),
             None => Ok(self.report),
@@ -217,8 +222,8 @@ impl Running<'_, '_> {
                 self.finished
                     .report
                     .problems
-                    .push(Problem { exit_code: error.code, detail: error.message.clone() });
-                error.message
+                    .push(Problem { exit_code: error.code(), detail: error.message().clone() });
+                error.message()
             }
         };
         self.schedule.finish(test);
@@ -248,11 +253,8 @@ impl Running<'_, '_> {
         }
         let (sandbox, options) = (self.engine.rig.directory.next_sandbox(), &self.engine.options);
         let slot = (0..).find(|slot| self.flights.values().all(|flight| flight.slot != *slot)).unwrap_or(0);
-        let mut of_attempt = Vec::new();
-        if let Protocol::Libtest(_) = protocol {
-            let attempt = self.earlier.get(&test).map_or(0, |earlier| earlier.failures) + 1;
-            of_attempt.extend(libtest::attempt_variables(&invocation.args, slot, attempt));
-        }
+        let attempt = self.earlier.get(&test).map_or(0, |earlier| earlier.failures) + 1;
+        let of_attempt = crate::kinds::attempt_variables(case, slot, attempt);
         let job = Job {
             sandbox: sandbox.clone().into(),
             invocation: invocation.clone(),
@@ -351,7 +353,7 @@ impl Running<'_, '_> {
         }
         self.finished.exit = if let End::Exited(exit) = outcome.end { Some(exit) } else { None };
         if self.engine.options.record_touches {
-            self.finished.touches.insert(case.id.clone(), std::mem::take(&mut outcome.evidence.touches));
+            self.finished.touches.insert(case.id.to_string(), std::mem::take(&mut outcome.evidence.touches));
         }
         result
     }

@@ -1,18 +1,19 @@
 //! What a family's tests run under.
 
+use std::ops::BitAnd;
 use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
 use super::Engine;
+use crate::base::error::Result;
+use crate::base::host::{Environment, Host};
+use crate::config::{Family, Severity};
 use crate::confine::Confinement;
-use crate::error::Result;
-use crate::host::{Environment, Host};
-use crate::names::Guard;
-use crate::policy::{Policy, Surroundings};
-use crate::registry::{Family, Mechanism, Severity};
-use crate::sandbox::{self, environment};
+use crate::model::{Guard, Mechanism};
+use crate::policy::{Policy, Surroundings, environment};
 use crate::worker::protocol::{Profile, Streams};
+use crate::worker::sandbox::{self};
 
 pub struct Setting {
     /// Shared by the families that can share workers.
@@ -26,7 +27,7 @@ impl Setting {
     pub fn new(engine: &Engine, family: &Family) -> Result<Self> {
         let (profile, policy) = profile(engine.host, family, &engine.surroundings, &engine.rig.program())?;
         let wanted = Confinement {
-            layers: family.layers.and(engine.options.layers),
+            layers: family.layers.bitand(engine.options.layers),
             network: family.network,
             mechanism: family.observe_by,
             record_touches: engine.options.record_touches,

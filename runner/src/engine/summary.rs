@@ -1,12 +1,15 @@
 //! Says in the report what was in force, and claims no more than the controls showed.
 
+use strum::VariantArray;
+
 use super::rig::Control as Trial;
 use super::{Engine, Means};
+use crate::base::error::Result;
+use crate::base::text::listed;
+use crate::config::Family;
 use crate::confine::Feature;
-use crate::error::Result;
-use crate::guard::control::Harm;
-use crate::names::{Guard, Layer, Layers, listed};
-use crate::registry::{Family, FamilyId, Mechanism, Network};
+use crate::guards::control::Harm;
+use crate::model::{FamilyId, Guard, Layer, Layers, Mechanism, Network};
 use crate::report::{Control, FamilyState, GuardState, MissingLayer, Report, VERSION};
 
 impl Engine<'_> {
@@ -17,16 +20,17 @@ impl Engine<'_> {
             .iter()
             .flat_map(|(id, all)| all.iter().map(|means| (&registry.families[*id], *means)))
             .collect();
-        let common = |all: &mut dyn Iterator<Item = Means>| all.map(|means| means.layers).reduce(Layers::and);
-        let layers = common(&mut ran.iter().map(|(_, means)| *means)).unwrap_or(Layers::NONE);
+        let common =
+            |all: &mut dyn Iterator<Item = Means>| all.map(|means| means.layers).reduce(|a, b| a & b);
+        let layers = common(&mut ran.iter().map(|(_, means)| *means)).unwrap_or(Layers::EMPTY);
 
         report.version = VERSION;
         report.layers = layers.iter().collect();
         report.findings = std::mem::take(&mut self.findings);
         report.notes.append(&mut self.history.notes);
         report.sessions = self.watch.get()?.sessions();
-        report.guards = Guard::ALL.iter().map(|guard| self.guard_state(*guard, &ran)).collect();
-        let missing = Layer::ALL.iter().filter(|layer| !layers.has(**layer));
+        report.guards = Guard::VARIANTS.iter().map(|guard| self.guard_state(*guard, &ran)).collect();
+        let missing = Layer::VARIANTS.iter().filter(|layer| !layers.contains(**layer));
         report.missing_layers = missing
             .map(|layer| MissingLayer { name: *layer, reason: self.why_missing(*layer, &ran) })
             .collect();
@@ -39,7 +43,7 @@ impl Engine<'_> {
                 .map(|means| means.network)
                 .find(|it| *it != family.network)
                 .unwrap_or(family.network);
-            let layers = common(&mut all.iter().copied()).unwrap_or(Layers::NONE);
+            let layers = common(&mut all.iter().copied()).unwrap_or(Layers::EMPTY);
             report.families.push(FamilyState {
                 name: family.name.clone(),
                 layers: layers.iter().collect(),
@@ -109,11 +113,11 @@ impl Engine<'_> {
     }
 
     fn why_missing(&self, layer: Layer, ran: &[(&Family, Means)]) -> String {
-        let switched_off: Vec<_> = ran.iter().filter(|(family, _)| !family.layers.has(layer)).collect();
+        let switched_off: Vec<_> = ran.iter().filter(|(family, _)| !family.layers.contains(layer)).collect();
         match self.rig.refusal(Feature::Layer(layer)) {
             _ if ran.is_empty() => "no test ran".to_owned(),
             Some(reason) => reason.to_owned(),
-            None if !self.options.layers.has(layer) => "switched off for this run".to_owned(),
+            None if !self.options.layers.contains(layer) => "switched off for this run".to_owned(),
             None => format!("switched off for {}", names(switched_off)),
         }
     }
@@ -133,12 +137,14 @@ impl Engine<'_> {
             let why = self.rig.refusal(Feature::Ptrace).unwrap_or_default();
             notes.push(format!("family `{name}` was observed by notification, not by ptrace ({why})"));
         }
-        if !means.observes() && means.layers != Layers::NONE {
+        if !means.observes() && means.layers != Layers::EMPTY {
             notes.push(format!(
                 "family `{name}` had no observer, so what its other layers stopped goes unnamed"
             ));
         }
-        if means.layers.has(Layer::Namespaces) && self.settings[&id].wanted.policy.needed_in_tmp.is_none() {
+        if means.layers.contains(Layer::Namespaces)
+            && self.settings[&id].wanted.policy.needed_in_tmp.is_none()
+        {
             notes.push(format!(
                 "family `{name}` had no private /tmp, as it must be able to write to the real one"
             ));

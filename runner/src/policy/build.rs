@@ -3,12 +3,13 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use super::{AnyPath, Checkout, PathRule, Policy, lies_in};
-use crate::error::{Context, Result};
-use crate::host::{Environment, Host, resolve};
-use crate::names::Tool;
-use crate::registry::Family;
-use crate::session;
+use super::{Checkout, PathRule, Policy};
+use crate::base::error::{Context, Result};
+use crate::base::host::{Environment, Host};
+use crate::base::paths::{AnyPath, lies_in, resolve};
+use crate::config::Family;
+use crate::model::Tool;
+use crate::sessions;
 
 const TEMP_DIRECTORIES: &[&str] = &["/tmp", "/var/tmp", "/dev/shm"];
 const DNS_PORT: u16 = 53;
@@ -125,7 +126,7 @@ fn live_sockets(host: &Host) -> Vec<(Tool, AnyPath)> {
     let is_litter = |tool: Tool, socket: &Path| {
         tool == Tool::Tmux && !socket.ends_with("default") && !(may_ask && crate::confine::is_bound(socket))
     };
-    let known = session::well_known_sockets(host).into_iter();
+    let known = sessions::well_known_sockets(host).into_iter();
     known.filter(|(tool, socket)| !is_litter(*tool, socket)).map(|(tool, it)| (tool, it.into())).collect()
 }
 
@@ -160,7 +161,7 @@ fn needed_in_tmp(policy: &Policy, host: &Host, family: &Family, env: &Environmen
     let words = family.command.iter().chain(&family.args).map(OsStr::new);
     let mentioned = env.values().map(|value| value.as_os_str()).chain(words).flat_map(std::env::split_paths);
     let programs = family.gates().into_iter().filter_map(|gate| match gate {
-        crate::registry::Gate::Program { name, .. } => host.which(name),
+        crate::config::Gate::Program { name, .. } => host.which(name),
         _ => None,
     });
     let paths = mentioned

@@ -1,17 +1,18 @@
 //! What a test may touch. Every layer is derived from this one value.
 
-mod any_path;
 mod build;
+pub mod environment;
 mod path_rule;
+pub mod protected;
 
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-pub use self::any_path::{AnyPath, lies_in};
 pub use self::build::Surroundings;
 pub use self::path_rule::PathRule;
-use crate::names::{Layer, Layers, Tool};
+use crate::base::paths::{AnyPath, lies_in};
+use crate::model::{Layer, Layers, Tool};
 
 /// Name service and logging, which the C library reaches on its own.
 #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "for the layers"))]
@@ -107,7 +108,7 @@ impl Policy {
     pub fn writable_folders(&self, layers: Layers) -> Vec<PathBuf> {
         let checkout = self.checkout.iter().flat_map(|it| it.git_directories.iter().chain([&it.root]));
         let named = self.temp.iter().chain(&self.free).chain([&self.run_directory]).chain(checkout);
-        let reach = if layers.has(Layer::Observer) { PathRule::folder_around } else { PathRule::base };
+        let reach = if layers.contains(Layer::Observer) { PathRule::folder_around } else { PathRule::base };
         let paths = named.map(|path| &**path).chain(self.allowed_writes.iter().map(reach));
         let mut folders: Vec<PathBuf> =
             paths.filter_map(|path| path.ancestors().find(|it| it.is_dir())).map(Path::to_owned).collect();

@@ -6,8 +6,8 @@ use std::sync::OnceLock;
 use globset::{GlobBuilder, GlobMatcher};
 use serde::{Deserialize, Serialize};
 
-use super::{AnyPath, lies_in};
-use crate::host::{Host, resolve};
+use crate::base::host::Host;
+use crate::base::paths::{AnyPath, lies_in, resolve};
 
 /// Matches a path and everything under it.
 #[derive(Debug, Clone, Serialize, Deserialize)]

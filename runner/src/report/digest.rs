@@ -1,13 +1,16 @@
 //! What a report amounts to, in the words that all formats share. Nothing here is escaped yet.
 
 use std::collections::BTreeMap;
-use std::fmt::{self, Display};
+use std::fmt::{
+    Display, {self},
+};
 
-use super::text::counted;
-use super::{Control, Finding, Report, SessionChange, Status, TestResult};
-use crate::error::exit;
-use crate::names::{Layer, listed};
-use crate::registry::Network;
+use strum::VariantArray;
+
+use super::{Control, Finding, Report, SessionChange, TestResult};
+use crate::base::error::exit;
+use crate::base::text::{counted, listed};
+use crate::model::{Layer, Network, Status};
 
 /// How many tests ended in each way.
 #[derive(Debug, Clone, Copy, Default)]
@@ -162,7 +165,7 @@ pub fn run_failures(report: &Report) -> Vec<(String, String)> {
     let problems = report.problems.iter().map(|problem| ("problem".to_owned(), problem.detail.clone()));
     let signal =
         report.runs.iter().find_map(|run| run.signal).map(|signal| {
-            ("interrupted".to_owned(), format!("the run {}", crate::case::Exit::Signal(signal)))
+            ("interrupted".to_owned(), format!("the run {}", crate::model::Exit::Signal(signal)))
         });
     findings.chain(silent).chain(problems).chain(signal).collect()
 }
@@ -199,7 +202,7 @@ fn allowed(report: &Report) -> Statements {
 }
 
 fn layers(report: &Report) -> Statements {
-    let tone = if report.layers.len() == Layer::ALL.len() { Tone::Good } else { Tone::Warning };
+    let tone = if report.layers.len() == Layer::VARIANTS.len() { Tone::Good } else { Tone::Warning };
     let mut statements = vec![(tone, format!("in force for every test: {}", listed(&report.layers)))];
     let missing = report.missing_layers.iter().map(|layer| (layer.name, Some(layer.reason.as_str())));
     statements.extend(with_reasons(missing).map(|text| (Tone::Warning, format!("without {text}"))));

@@ -2,12 +2,18 @@
 
 use std::fmt::Write as _;
 use std::fs::File;
-use std::io::{self, Write as _};
+use std::io::{
+    Write as _, {self},
+};
 use std::path::Path;
 
-use super::digest::{self, Counts};
-use super::{Report, Status, text};
-use crate::host::Host;
+use super::Report;
+use super::digest::{
+    Counts, {self},
+};
+use crate::base::host::Host;
+use crate::base::text;
+use crate::model::Status;
 
 /// GitHub shows no more of one level for a step.
 const MOST_ANNOTATIONS: usize = 10;
@@ -66,7 +72,7 @@ fn data(lines: &str) -> String {
 }
 
 fn property(value: &str) -> String {
-    data(&text::line(value)).replace(':', "%3A").replace(',', "%2C")
+    data(&text::one_line(value)).replace(':', "%3A").replace(',', "%2C")
 }
 
 fn append_summary(path: &Path, report: &Report) -> io::Result<()> {
@@ -118,7 +124,7 @@ fn summary(report: &Report, room: usize) -> String {
 
 /// Outside `code` and `pre`, GitHub would still make links of addresses, `@names` and `#numbers`.
 fn code(said: &str) -> String {
-    format!("<code>{}</code>", text::html(&text::line(said)))
+    format!("<code>{}</code>", text::html(&text::one_line(said)))
 }
 
 fn escaped(lines: &str) -> String {

@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestRerun, TestSuite};
 
-use super::{Report, Status, TestResult, digest, text};
-use crate::error::{Context, Result};
+use super::{Report, TestResult, digest};
+use crate::base::error::{Context, Result};
+use crate::base::text;
+use crate::model::Status;
 
 /// No family can have this name.
 const RUN_SUITE: &str = "(tripline)";
@@ -18,7 +20,7 @@ pub fn render(report: &Report) -> Result<String> {
     let mut junit = quick_junit::Report::new("tripline");
     junit.set_time(Duration::from_millis(digest::duration_ms(report)));
     for (family, tests) in families {
-        let mut suite = TestSuite::new(&*text::line(family));
+        let mut suite = TestSuite::new(&*text::one_line(family));
         suite.set_time(
             tests
                 .iter()
@@ -59,7 +61,7 @@ fn test_case(test: &TestResult) -> TestCase {
         Status::Skip => {
             let mut status = TestCaseStatus::skipped();
             if let Some(reason) = &test.reason {
-                status.set_message(&*text::line(reason));
+                status.set_message(&*text::one_line(reason));
             }
             status
         }
@@ -67,8 +69,8 @@ fn test_case(test: &TestResult) -> TestCase {
         // Most readers show a skip as green.
         Status::Cancelled => failed(NonSuccessKind::Error),
     };
-    let mut case = TestCase::new(&*text::line(&test.id), status);
-    case.set_classname(&*text::line(&test.family)).set_time(Duration::from_millis(test.duration_ms));
+    let mut case = TestCase::new(&*text::one_line(&test.id), status);
+    case.set_classname(&*text::one_line(&test.family)).set_time(Duration::from_millis(test.duration_ms));
     if let Some(output) = &test.output {
         case.set_system_out(xml_text(output));
     }

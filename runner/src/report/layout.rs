@@ -6,8 +6,11 @@ use std::fmt::Write;
 
 use anstyle::{AnsiColor, Style};
 
-use super::digest::{self, Tone};
-use super::{Finding, TestResult, text};
+use super::digest::{
+    Tone, {self},
+};
+use super::{Finding, TestResult};
+use crate::base::text;
 
 const LABEL_WIDTH: usize = 12;
 
@@ -74,7 +77,12 @@ impl Lines {
     pub fn heading(&mut self, tone: Tone, label: &str, time: &str, family: &str, id: &str) {
         self.label(tone, label);
         let quiet = if self.colour { AnsiColor::Magenta.on_default() } else { Style::new() };
-        let _ = writeln!(self.text, "[{time:>9}] {quiet}{}{quiet:#} {}", text::line(family), text::line(id));
+        let _ = writeln!(
+            self.text,
+            "[{time:>9}] {quiet}{}{quiet:#} {}",
+            text::one_line(family),
+            text::one_line(id)
+        );
     }
 
     pub fn test_heading(&mut self, test: &TestResult) {

@@ -16,15 +16,13 @@ mod read;
 mod samples;
 mod summary;
 mod terminal;
-mod text;
 mod wire;
 
 pub use event::{Event, Reporter};
 pub use layout::render_findings;
 pub use merge::{Part, merge};
 pub use outputs::Outputs;
-pub use read::{MOST_DEPTH, read, too_deep};
+pub use read::read;
 pub use summary::summary_text;
 pub use terminal::{Terminal, TerminalOptions};
-pub use text::{counted, line as one_line, shell_word};
 pub use wire::*;

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::{Report, html, junit};
-use crate::atomic;
-use crate::error::{Context, Error, Result};
-use crate::host::resolve;
+use crate::base::atomic;
+use crate::base::error::{Context, Error, Result};
+use crate::base::paths::resolve;
 
 #[derive(Debug, Clone, Default, clap::Args)]
 pub struct Outputs {
@@ -46,7 +46,7 @@ impl Outputs {
     /// Writes every file that can be written, and names all that could not.
     pub fn write(&self, report: &Report) -> Result<()> {
         let written = self.formats().map(|(path, render)| atomic::write(path, render(report)?.as_bytes()));
-        let failures: Vec<String> = written.filter_map(Result::err).map(|error| error.message).collect();
+        let failures: Vec<String> = written.filter_map(Result::err).map(|error| error.message()).collect();
         if failures.is_empty() { Ok(()) } else { Err(Error::setup(failures.join("; "))) }
     }
 
@@ -74,7 +74,7 @@ mod tests {
         let scratch = tempfile::tempdir().unwrap();
         let junit = scratch.path().join("junit.xml");
         let outputs = Outputs { json: Some(scratch.path().into()), junit: Some(junit.clone()), html: None };
-        assert!(outputs.write(&samples::eventful()).unwrap_err().message.contains("it is a directory"));
+        assert!(outputs.write(&samples::eventful()).unwrap_err().message().contains("it is a directory"));
         assert!(junit.is_file());
     }
 
@@ -86,6 +86,6 @@ mod tests {
             junit: None,
             html: Some(scratch.path().join("./a")),
         };
-        assert!(outputs.check().unwrap_err().message.contains("two reports"));
+        assert!(outputs.check().unwrap_err().message().contains("two reports"));
     }
 }

@@ -5,8 +5,9 @@ use std::time::Duration;
 use anstyle::Style;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
+use super::TestResult;
 use super::digest::Counts;
-use super::{TestResult, text};
+use crate::base::text;
 
 /// Clears itself from the screen when dropped.
 pub struct Progress {
@@ -57,7 +58,7 @@ impl Progress {
     }
 
     fn show_running(&self) {
-        self.bar.set_message(text::line(&self.running.join(", ")).into_owned());
+        self.bar.set_message(text::one_line(&self.running.join(", ")).into_owned());
     }
 }
 

@@ -1,8 +1,8 @@
 //! Reports for the tests of each format.
 
 use super::*;
-use crate::names::{Guard, Layer};
-use crate::registry::Allow;
+use crate::config::Allow;
+use crate::model::{Guard, Layer, Status};
 
 /// Text that tries to be markup, a terminal sequence or a CI command.
 pub const HOSTILE: &str = "::error::a\n::set-env name=A::b\r ::stop-commands::c ##[error]d\n\n\

@@ -1,9 +1,13 @@
 //! The lines that end a run.
 
-use super::digest::{self, Counts, Tone};
+use super::digest::{
+    Counts, Tone, {self},
+};
 use super::layout::Lines;
-use super::{Report, Status, TestResult, text};
-use crate::error::exit;
+use super::{Report, TestResult};
+use crate::base::error::exit;
+use crate::base::text;
+use crate::model::Status;
 
 /// The summary for a reader who saw nothing of the run, so with the causes of each failure. It has no colour.
 pub fn summary_text(report: &Report) -> String {
@@ -53,10 +57,10 @@ pub fn summarise(lines: &mut Lines, report: &Report, with_causes: bool) {
 /// A lone test by its name, and more by their number and families.
 fn which(tests: &[&TestResult]) -> String {
     if let [test] = tests {
-        return text::line(&test.id).into_owned();
+        return text::one_line(&test.id).into_owned();
     }
     let families: std::collections::BTreeSet<&str> = tests.iter().map(|test| test.family.as_str()).collect();
-    format!("{} tests of {}", tests.len(), crate::names::listed(families))
+    format!("{} tests of {}", tests.len(), crate::base::text::listed(families))
 }
 
 #[cfg(test)]

@@ -1,16 +1,21 @@
 //! The reporter that people watch: a line a test on standard error, under them a progress bar, then a summary.
 
-use std::io::{self, IsTerminal};
+use std::io::{
+    IsTerminal, {self},
+};
 
 use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
 
-use super::digest::{self, Tone};
+use super::digest::{
+    Tone, {self},
+};
 use super::layout::Lines;
 use super::progress::Progress;
-use super::text::{counted, shell_word};
-use super::{Event, Reporter, Status, TestResult, summary};
-use crate::host::Host;
+use super::{Event, Reporter, TestResult, summary};
+use crate::base::host::Host;
+use crate::base::text::{counted, shell_word};
+use crate::model::Status;
 
 pub struct Terminal {
     options: TerminalOptions,

@@ -5,9 +5,9 @@ use std::collections::HashSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::error::exit;
-use crate::names::{Guard, Layer};
-use crate::registry::{Allow, Network};
+use crate::base::error::exit;
+use crate::config::Allow;
+use crate::model::{Guard, Layer, Network, Status};
 
 pub const VERSION: u32 = 1;
 
@@ -304,23 +304,6 @@ pub struct Placement {
     pub slot: usize,
     /// Milliseconds after that run began.
     pub start_ms: u64,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Status {
-    Pass,
-    Fail,
-    Skip,
-    Timeout,
-    Tripped,
-    Cancelled,
-}
-
-impl Status {
-    pub fn is_failure(self) -> bool {
-        matches!(self, Self::Fail | Self::Timeout | Self::Tripped)
-    }
 }
 
 fn one() -> u32 {

@@ -1,12 +1,14 @@
 //! A test's output: read as it comes, and kept only at its two ends.
 
 use std::collections::VecDeque;
-use std::io::{self, PipeReader, PipeWriter, Write};
+use std::io::{
+    PipeReader, PipeWriter, Write, {self},
+};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::buffer::spare_capacity;
 
-use crate::adapter::Reader;
+use crate::kinds::OutputReader;
 
 const HEAD: usize = 16 << 10;
 const TAIL: usize = 48 << 10;
@@ -24,14 +26,14 @@ pub enum Source {
 /// It holds the pipes' writing ends too, so nothing ever waits for an end of file that a daemon could delay.
 pub struct Capture {
     pipes: Vec<(Source, PipeReader, PipeWriter)>,
-    reader: Reader,
+    reader: OutputReader,
     echoes: bool,
     excerpt: Excerpt,
     chunk: Vec<u8>,
 }
 
 impl Capture {
-    pub fn new(reader: Reader, echoes: bool) -> Self {
+    pub fn new(reader: OutputReader, echoes: bool) -> Self {
         Self {
             pipes: Vec::new(),
             reader,
@@ -75,7 +77,7 @@ impl Capture {
         }
     }
 
-    pub fn finish(mut self) -> (Reader, Excerpt) {
+    pub fn finish(mut self) -> (OutputReader, Excerpt) {
         self.drain();
         (self.reader, self.excerpt)
     }

@@ -2,7 +2,9 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io::{
+    Read, Seek, {self},
+};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
@@ -13,19 +15,21 @@ use serde::de::DeserializeOwned;
 use super::capture::{Capture, Source};
 use super::launch::{Command, Environment, Launcher};
 use super::protocol::{End, Hello, Job, Outcome, Profile, Streams, Variables};
+use super::sandbox::{self};
 use super::supervise::{Order, Senses, Supervisor};
-use crate::adapter::Reader;
-use crate::case::Verdict;
+use crate::base::paths::AnyPath;
 use crate::confine::observer::Observer;
 use crate::confine::{Refusal, Subject};
-use crate::guard::daemons::{Daemons, tool_of};
-use crate::guard::is_blinded;
-use crate::names::{Guard, Layer};
-use crate::policy::AnyPath;
-use crate::process::{self, Descendants, Describer, Process};
+use crate::guards::daemons::{Daemons, tool_of};
+use crate::guards::is_blinded;
+use crate::kinds::OutputReader;
+use crate::model::variables::NameSet;
+use crate::model::{Guard, Layer, Verdict};
+use crate::policy::environment;
 use crate::report::Finding;
-use crate::sandbox::variables::NameSet;
-use crate::sandbox::{self, environment};
+use crate::sys::process::{
+    Descendants, Describer, Process, {self},
+};
 
 /// Labs keep deadlines of their own; this one is for a helper that hangs all the same.
 const LAB_LIMIT: Duration = Duration::from_secs(180);
@@ -71,7 +75,7 @@ impl Station {
                 .policy
                 .needed_in_tmp
                 .clone()
-                .filter(|_| confinement.layers.has(Layer::Namespaces)),
+                .filter(|_| confinement.layers.contains(Layer::Namespaces)),
             sandboxes: Default::default(),
             unused: None,
         }))
@@ -118,7 +122,7 @@ impl Station {
         }
         self.senses.descendants.begin(&job.sandbox);
 
-        let capture = Capture::new(Reader::new(&job.protocol), job.streams == Streams::Echoed);
+        let capture = Capture::new(OutputReader::new(&job.protocol), job.streams == Streams::Echoed);
         let supervisor = Supervisor::new(&mut self.senses, capture, daemons.clone());
         let mut own: Variables = environment::of_sandbox(&job.sandbox).collect();
         own.extend([
@@ -161,7 +165,7 @@ impl Station {
     fn resolve(&mut self, sandbox: &Path) -> PathBuf {
         let (folder, name) = (sandbox.parent().unwrap_or(sandbox), sandbox.file_name().unwrap_or_default());
         if self.sandboxes.0 != folder {
-            self.sandboxes = (folder.to_owned(), crate::host::resolve(folder));
+            self.sandboxes = (folder.to_owned(), crate::base::paths::resolve(folder));
         }
         self.sandboxes.1.join(name)
     }
@@ -173,15 +177,15 @@ impl Station {
                 // Copied, since `/tmp` is a mount of its own.
                 sandbox::copy_folder(Path::new("/tmp"), &job.sandbox.join("tmp"), &is_needed);
             }
-            sandbox::empty_folder(Path::new("/tmp"), is_needed)?;
+            crate::base::remove::empty_folder(Path::new("/tmp"), is_needed)?;
         }
-        if job.keep { Ok(()) } else { sandbox::remove_tree(&job.sandbox) }
+        if job.keep { Ok(()) } else { crate::base::remove::remove_tree(&job.sandbox) }
     }
 }
 
 impl Drop for Station {
     fn drop(&mut self) {
-        let _ = self.unused.as_deref().map(sandbox::remove_tree);
+        let _ = self.unused.as_deref().map(crate::base::remove::remove_tree);
     }
 }
 

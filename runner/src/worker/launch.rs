@@ -2,21 +2,21 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CString, OsStr, OsString};
-use std::io::{self, Read};
+use std::io::{self};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, Sender, channel};
 
-use crate::adapter::script;
-use crate::case::Invocation;
-use crate::confine::observer::{self, Filter};
-use crate::confine::process::block_signals_in_thread;
-use crate::confine::spawn::Program;
+use crate::base::host::which;
+use crate::confine::observer::{
+    Filter, {self},
+};
 use crate::confine::{Confinement, Refusal, landlock};
-use crate::host::{is_executable, which};
-use crate::names::Layer;
-use crate::registry::Mechanism;
+use crate::kinds::first_words;
+use crate::model::{Invocation, Layer, Mechanism};
+use crate::sys::inheritance::block_signals_in_thread;
+use crate::sys::spawn::Program;
 
 /// Later entries of a test's environment replace earlier ones.
 pub type Environment<'a> = BTreeMap<&'a OsStr, &'a OsStr>;
@@ -45,7 +45,7 @@ impl Launcher {
             block_signals_in_thread();
             let _ = ready.send(confine_thread(&confinement));
             let is_traced =
-                confinement.layers.has(Layer::Observer) && confinement.mechanism == Mechanism::Ptrace;
+                confinement.layers.contains(Layer::Observer) && confinement.mechanism == Mechanism::Ptrace;
             let spawn = if is_traced { Program::spawn_held } else { Program::spawn };
             for task in queue {
                 let _ = report.send(match task {
@@ -99,10 +99,10 @@ impl Launcher {
 }
 
 fn confine_thread(confinement: &Confinement) -> Result<Option<Filter>, Refusal> {
-    if confinement.layers.has(Layer::Landlock) {
+    if confinement.layers.contains(Layer::Landlock) {
         landlock::restrict_thread(confinement)?;
     }
-    confinement.layers.has(Layer::Observer).then(|| observer::filter_thread(confinement)).transpose()
+    confinement.layers.contains(Layer::Observer).then(|| observer::filter_thread(confinement)).transpose()
 }
 
 impl Command {
@@ -119,21 +119,4 @@ impl Command {
             None => Err(format!("{} not found", words[0].display())),
         }
     }
-}
-
-/// The words before an invocation's arguments: its program, or a script's interpreter and the script.
-pub fn first_words(
-    Invocation { program: script, cwd, by_shebang, .. }: &Invocation,
-) -> Result<Vec<OsString>, String> {
-    if !by_shebang {
-        return Ok(vec![script.clone()]);
-    }
-    let (path, mut head) = (Path::new(cwd).join(script), [0; 512]);
-    let length = std::fs::File::open(&path).and_then(|mut file| file.read(&mut head));
-    let head = &head[..length.map_err(|cause| format!("cannot read {}: {cause}", script.display()))?];
-    script::command_for(head, script, false)
-        .or_else(|| script::command_for(head, script, is_executable(&path)))
-        .ok_or_else(|| {
-            "it has no `#!` line, known extension or run bit; give its family a `command`".to_owned()
-        })
 }

@@ -7,9 +7,12 @@ mod capture;
 mod job;
 mod launch;
 pub mod protocol;
+pub mod sandbox;
 mod supervise;
 
-use std::io::{self, IsTerminal};
+use std::io::{
+    IsTerminal, {self},
+};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
@@ -18,13 +21,14 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, WaitOptions};
 
 use self::job::Station;
-pub use self::launch::first_words;
 use self::protocol::{Greeting, Hello, Profile, Request};
-use crate::confine::process::{block_signals_in_thread, fork, next_child_event, shed_inheritance};
+use crate::base::error::exit;
 use crate::confine::{Refusal, namespaces};
-use crate::error::exit;
-use crate::names::Layer;
-use crate::process::{self, Descendants};
+use crate::model::Layer;
+use crate::sys::inheritance::{block_signals_in_thread, fork, next_child_event, shed_inheritance};
+use crate::sys::process::{
+    Descendants, {self},
+};
 
 /// How long a killed process may take to go, as one that waits for a disk cannot.
 const KILL_LIMIT: Duration = Duration::from_secs(10);
@@ -54,7 +58,7 @@ fn work() -> io::Result<()> {
     let (input, terminal) = (receive()?, receive()?.filter(IsTerminal::is_terminal));
     let refuse = |refusal: Refusal| protocol::send(&socket, &Greeting::Err(refusal));
 
-    let has_namespaces = hello.confinement.layers.has(Layer::Namespaces);
+    let has_namespaces = hello.confinement.layers.contains(Layer::Namespaces);
     if has_namespaces && let Err(refusal) = namespaces::enter(&hello.confinement) {
         return refuse(refusal);
     }

@@ -3,7 +3,9 @@
 //! The socket is the worker's lifeline too: when it closes, the worker ends its test and then itself.
 
 use std::ffi::OsString;
-use std::io::{self, IoSlice, IoSliceMut, Read, Write};
+use std::io::{
+    IoSlice, IoSliceMut, Read, Write, {self},
+};
 use std::mem::MaybeUninit;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -17,13 +19,11 @@ use rustix::net::{
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::adapter::Protocol;
-use crate::case::{Exit, Invocation, Verdict};
+use crate::base::paths::AnyPath;
 use crate::confine::{Confinement, Evidence, Refusal};
-use crate::names::Tool;
-use crate::policy::AnyPath;
-use crate::process::Describer;
+use crate::model::{Exit, Invocation, OutputFormat, Tool, Verdict};
 use crate::report::Finding;
+use crate::sys::process::Describer;
 
 pub type Variables = Vec<(OsString, OsString)>;
 
@@ -90,7 +90,7 @@ pub struct Job {
     pub invocation: Invocation,
     /// On top of the invocation's variables.
     pub of_attempt: Variables,
-    pub protocol: Protocol,
+    pub protocol: OutputFormat,
     pub streams: Streams,
     pub timeout: Option<Duration>,
     /// Leaves the sandbox for the runner to keep or remove.

@@ -1,7 +1,9 @@
 //! Waits for a job's processes, keeps their deadline, and ends them.
 
 use std::collections::HashSet;
-use std::io::{self, Read};
+use std::io::{
+    Read, {self},
+};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
@@ -10,12 +12,16 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::{Pid, Signal};
 
 use super::capture::Capture;
-use super::protocol::{self, End, Request};
-use crate::case::Exit;
+use super::protocol::{
+    End, Request, {self},
+};
 use crate::confine::observer::Observer;
-use crate::confine::process::next_child_event;
-use crate::guard::daemons::Daemons;
-use crate::process::{self, Descendants, Process};
+use crate::guards::daemons::Daemons;
+use crate::model::Exit;
+use crate::sys::inheritance::next_child_event;
+use crate::sys::process::{
+    Descendants, Process, {self},
+};
 
 /// Between TERM and KILL, for a test that has timed out.
 const GRACE: Duration = Duration::from_secs(5);
@@ -278,7 +284,7 @@ impl<'a> Supervisor<'a> {
 
     fn hand_over_terminal(&self, pid: i32) {
         if let (Some(terminal), Some(group)) = (&self.senses.terminal, Pid::from_raw(pid)) {
-            let _ = crate::process::give_terminal(terminal, group);
+            let _ = crate::sys::process::give_terminal(terminal, group);
             // It may have touched the terminal already, and been stopped for that.
             let _ = rustix::process::kill_process_group(group, Signal::CONT);
         }

@@ -1,7 +1,9 @@
 //! Decides on calls that change a file, a folder or their metadata.
 
 use std::collections::{BTreeSet, HashMap};
-use std::fs::{self, Metadata};
+use std::fs::{
+    Metadata, {self},
+};
 use std::io;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -10,15 +12,17 @@ use rustix::fs::{Access, OFlags};
 use rustix::io::Errno;
 
 use super::attempt::{Change, Onto};
-use super::copies::{self, Copies};
+use super::copies::{
+    Copies, {self},
+};
 use super::ledger::Offence;
 use super::tracee::Tracee;
 use super::{Answer, Judge};
+use crate::base::paths::lies_in;
 use crate::confine::{Touch, is_bound};
-use crate::guard::protected::{Protected, git_may_refresh};
-use crate::names::Guard;
-use crate::policy::{Zone, allow_path, lies_in};
-use crate::registry::Mechanism;
+use crate::model::{Guard, Mechanism};
+use crate::policy::protected::{Protected, git_may_refresh};
+use crate::policy::{Zone, allow_path};
 
 #[derive(Default)]
 pub struct Memory {
@@ -261,7 +265,7 @@ impl Judge {
 
 /// Such a command refreshes the index of any repository that it reads, and does as well without.
 fn is_git_query(tracee: Tracee) -> bool {
-    let mut words = crate::process::arguments(tracee.0).into_iter().skip(1);
+    let mut words = crate::sys::process::arguments(tracee.0).into_iter().skip(1);
     while let Some(word) = words.next() {
         match word.as_encoded_bytes() {
             b"-C" | b"-c" | b"--git-dir" | b"--work-tree" => drop(words.next()),

@@ -5,7 +5,9 @@ use std::mem::offset_of;
 
 use libc::{seccomp_data, sock_filter};
 
-use super::calls::{self, When};
+use super::calls::{
+    When, {self},
+};
 
 pub const NATIVE: u32 = if cfg!(target_arch = "x86_64") { 0xc000_003e } else { 0xc000_00b7 };
 /// `exit_group` of the 32-bit programs that this architecture runs: one stop is enough to tell the user.

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use super::tracee::Tracee;
 use super::{Answer, Judge};
 use crate::confine::{Evidence, Touch};
-use crate::guard::is_blinded;
-use crate::names::Guard;
+use crate::guards::is_blinded;
+use crate::model::Guard;
 use crate::report::Finding;
 
 /// Beyond this many targets, a guard's findings are only counted.
@@ -59,7 +59,7 @@ impl Ledger {
         }
     }
 
-    pub fn left_in_checkout(&mut self, paths: impl Iterator<Item = crate::policy::AnyPath>) {
+    pub fn left_in_checkout(&mut self, paths: impl Iterator<Item = crate::base::paths::AnyPath>) {
         self.evidence.left_in_checkout.extend(paths);
     }
 
@@ -93,7 +93,7 @@ impl Judge {
         }
         let redact = |text: &str| self.subject.describer.redact(text);
         let detail = format!("{} tried to {}; blocked", who(self), redact(&deed));
-        let help = crate::guard::advise(advice, &redact(&line), &self.subject.family);
+        let help = crate::guards::advise(advice, &redact(&line), &self.subject.family);
         self.ledger
             .evidence
             .findings

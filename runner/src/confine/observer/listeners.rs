@@ -6,7 +6,7 @@ use std::io::{BufRead, BufReader};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::Path;
 
-use crate::process::Descendants;
+use crate::sys::process::Descendants;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Transport {

@@ -25,9 +25,8 @@ use self::attempt::{Attempt, Change};
 use self::ledger::Ledger;
 use self::tracee::{Tracee, Unreadable};
 use super::{Confinement, Evidence, Feature, Refusal, Subject};
-use crate::guard::protected::Protected;
-use crate::names::Layer;
-use crate::registry::Mechanism;
+use crate::model::{Layer, Mechanism};
+use crate::policy::protected::Protected;
 
 /// An installed filter, with the descriptor that its calls arrive on, unless they arrive by ptrace.
 pub struct Filter(Option<OwnedFd>);

@@ -5,7 +5,7 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::sync::Mutex;
 
 use super::{Answer, Call, Judge, filter, lock};
-use crate::confine::process::block_signals_in_thread;
+use crate::sys::inheritance::block_signals_in_thread;
 
 /// Runs the observer on the caller's processor, which saves waking another.
 const WAKE_IN_PLACE: usize = 1;

@@ -6,8 +6,10 @@ use super::attempt::{Signal, Target};
 use super::ledger::Offence;
 use super::tracee::Tracee;
 use super::{Answer, Judge};
-use crate::names::Guard;
-use crate::process::{self, Process};
+use crate::model::Guard;
+use crate::sys::process::{
+    Process, {self},
+};
 
 impl Judge {
     pub(super) fn on_signal(&mut self, tracee: Tracee, target: Target, signal: Signal) -> Answer {

@@ -12,13 +12,15 @@ use rustix::io::Errno;
 
 use super::attempt::{Address, Change};
 use super::ledger::Offence;
-use super::listeners::{self, Transport};
+use super::listeners::{
+    Transport, {self},
+};
 use super::tracee::Tracee;
 use super::{Answer, Judge};
+use crate::base::paths::lies_in;
 use crate::confine::{Touch, is_bound};
-use crate::names::Guard;
-use crate::policy::{SYSTEM_SOCKETS, allow_line, allow_path, lies_in};
-use crate::registry::Network;
+use crate::model::{Guard, Network};
+use crate::policy::{SYSTEM_SOCKETS, allow_line, allow_path};
 
 /// The test's own servers.
 #[derive(Default)]
@@ -115,14 +117,14 @@ impl Judge {
         if let Some(tool) = policy.live_session_at(path).filter(|_| !tracee.sees_elsewhere(path)) {
             let deed = format!("connect to your live {tool} session ({spelled})");
             let advice = match tool {
-                crate::names::Tool::Tmux => "keep the sandbox's TMUX_TMPDIR, or use `labs = [\"tmux\"]`",
-                crate::names::Tool::Herdr => {
+                crate::model::Tool::Tmux => "keep the sandbox's TMUX_TMPDIR, or use `labs = [\"tmux\"]`",
+                crate::model::Tool::Herdr => {
                     "keep the sandbox's HOME and XDG_CONFIG_HOME, or use `labs = [\"herdr\"]`"
                 }
             };
             return Some(self.block(tracee, Offence { guard: Guard::Session, deed, advice, line }));
         }
-        let is_system = |socket: &&str| lies_in(path, &crate::host::resolve(Path::new(socket)));
+        let is_system = |socket: &&str| lies_in(path, &crate::base::paths::resolve(Path::new(socket)));
         let is_socket = path.metadata().is_ok_and(|file| file.file_type().is_socket());
         if !is_socket || SYSTEM_SOCKETS.iter().any(is_system) || tracee.sees_elsewhere(path) {
             return None;

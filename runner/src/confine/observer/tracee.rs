@@ -1,7 +1,9 @@
 //! Looks at the world as a stopped thread does: its memory, its descriptors and its paths.
 
 use std::ffi::{OsStr, OsString};
-use std::io::{self, IoSliceMut};
+use std::io::{
+    IoSliceMut, {self},
+};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -10,7 +12,7 @@ use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
-use crate::process;
+use crate::sys::process;
 
 const PAGE: u64 = 4096;
 const MOST_LINKS: usize = 40;

@@ -5,8 +5,12 @@ mod timeline;
 use std::cmp::Reverse;
 use std::time::{Duration, UNIX_EPOCH};
 
-use super::digest::{self, Counts, Tone};
-use super::{Finding, Report, Status, TestResult, text};
+use super::digest::{
+    Counts, Tone, {self},
+};
+use super::{Finding, Report, TestResult};
+use crate::base::text;
+use crate::model::Status;
 
 const SLOWEST: usize = 10;
 /// With more failures than this, each starts folded, so that the page still gives an overview.
@@ -202,7 +206,7 @@ fn class(tone: Tone) -> &'static str {
 }
 
 fn line(said: &str) -> String {
-    text::html(&text::line(said))
+    text::html(&text::one_line(said))
 }
 
 fn block(said: &str) -> String {

@@ -3,8 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::{class, each, line};
-use crate::report::digest::{self, Tone};
-use crate::report::{Report, TestResult, text};
+use crate::base::text;
+use crate::report::digest::{
+    Tone, {self},
+};
+use crate::report::{Report, TestResult};
 
 struct Bar<'a> {
     /// The test's place in the report.

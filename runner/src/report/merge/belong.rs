@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::Part;
-use crate::error::{Error, Result};
-use crate::names::listed;
-use crate::report::{LaneStamp, Run, text};
+use crate::base::error::{Error, Result};
+use crate::base::text;
+use crate::base::text::listed;
+use crate::report::{LaneStamp, Run};
 
 /// Each run, with the file that holds it.
 type Runs<'a> = [(&'a str, &'a Run)];
@@ -63,7 +64,7 @@ fn whole_lanes(runs: &Runs, all_lanes: bool) -> Result<Vec<String>> {
                 return Err(refusal(format!(
                     "{file} holds only a part of {name}: other selectors narrowed it"
                 ))
-                .help(format!("run it with `--lane {}` and no other selector", text::line(&name))));
+                .help(format!("run it with `--lane {}` and no other selector", text::one_line(&name))));
             }
             if lane.narrowed {
                 caveats.push(format!("only a part of {name} ran: other selectors narrowed it"));
@@ -98,7 +99,7 @@ fn whole_lanes(runs: &Runs, all_lanes: bool) -> Result<Vec<String>> {
     match wanted.first() {
         Some(first) => Err(refusal(format!("there is no report of {}", listed(&wanted))).help(format!(
             "add the file that `tripline test --lane {} --json FILE` wrote",
-            text::line(first)
+            text::one_line(first)
         ))),
         None => Ok(caveats),
     }
@@ -119,5 +120,5 @@ fn nothing_twice(parts: &[Part], runs: &Runs) -> Result<()> {
 }
 
 fn refusal(why: String) -> Error {
-    Error::setup(format!("cannot merge: {}", text::line(&why)))
+    Error::setup(format!("cannot merge: {}", text::one_line(&why)))
 }

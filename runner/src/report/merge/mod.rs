@@ -4,10 +4,12 @@ mod belong;
 #[cfg(test)]
 mod tests;
 
-use super::{Control, FamilyState, GuardState, Report, SessionChange, SessionState, Status, VERSION};
-use crate::error::Result;
-use crate::names::{Guard, Layer, listed};
-use crate::registry::Network;
+use strum::VariantArray;
+
+use super::{Control, FamilyState, GuardState, Report, SessionChange, SessionState, VERSION};
+use crate::base::error::Result;
+use crate::base::text::listed;
+use crate::model::{Guard, Layer, Network, Status};
 
 /// A report, and the name of its file for messages.
 pub struct Part {
@@ -26,8 +28,8 @@ pub fn merge(mut parts: Vec<Part>, all_lanes: bool) -> Result<Report> {
     let in_force = |layer: &Layer| witnesses.iter().all(|part| part.report.layers.contains(layer));
     let mut merged = Report {
         version: VERSION,
-        layers: Layer::ALL.iter().copied().filter(in_force).collect(),
-        guards: Guard::ALL.iter().filter_map(|guard| join_guard(*guard, &parts, &witnesses)).collect(),
+        layers: Layer::VARIANTS.iter().copied().filter(in_force).collect(),
+        guards: Guard::VARIANTS.iter().filter_map(|guard| join_guard(*guard, &parts, &witnesses)).collect(),
         ..Report::default()
     };
     for part in &witnesses {

@@ -1,5 +1,7 @@
+use strum::VariantArray;
+
 use super::*;
-use crate::error::exit;
+use crate::base::error::exit;
 use crate::report::{Finding, LaneStamp, Placement, PlanStamp, Run, TestResult};
 
 /// A passing run of one test, as one shard of a plan with the lanes `fast` (two shards) and `slow`.
@@ -20,7 +22,7 @@ fn shard(lane: &str, shard: usize) -> Report {
     };
     Report {
         version: VERSION,
-        layers: Layer::ALL.into(),
+        layers: Layer::VARIANTS.into(),
         guards: vec![GuardState { name: Guard::Home, control: Control::Fired, prevents: true, reason: None }],
         sessions: vec![SessionState { name: "tmux".into(), state: SessionChange::Unchanged, detail: None }],
         tests: vec![TestResult {
@@ -61,17 +63,17 @@ fn refuses_what_does_not_belong_together() {
     ];
     for (change, expected) in cases {
         let error = join_changed(change).unwrap_err();
-        assert!(error.code == exit::SETUP && error.message.contains(expected), "{error}");
+        assert!(error.code() == exit::SETUP && error.message().contains(expected), "{error}");
     }
 }
 
 #[test]
 fn all_lanes_demands_each_lane_whole() {
     let fast = join_changed(|_| {}).unwrap();
-    assert!(join([fast.clone()], true).unwrap_err().message.contains("no report of slow"));
+    assert!(join([fast.clone()], true).unwrap_err().message().contains("no report of slow"));
     let mut narrowed = shard("slow", 1);
     narrowed.runs[0].plan.lanes[0].narrowed = true;
-    assert!(join([fast, narrowed.clone()], true).unwrap_err().message.contains("only a part of slow"));
+    assert!(join([fast, narrowed.clone()], true).unwrap_err().message().contains("only a part of slow"));
     assert!(join([narrowed], false).unwrap().notes[0].contains("only a part of slow"));
 }
 
@@ -132,5 +134,5 @@ fn claims_no_more_than_the_weakest_run() {
 fn an_empty_shard_weakens_nothing() {
     let merged =
         join_changed(|report| (report.tests, report.layers, report.guards) = Default::default()).unwrap();
-    assert_eq!((merged.layers, merged.guards), (Layer::ALL.into(), shard("fast", 1).guards));
+    assert_eq!((merged.layers, merged.guards), (Layer::VARIANTS.into(), shard("fast", 1).guards));
 }

@@ -1,0 +1,121 @@
+//! Exit codes, and the error that ends a command with one.
+
+use std::fmt::{
+    Display, {self},
+};
+use std::sync::Arc;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+type Cause = dyn std::error::Error + Send + Sync;
+
+/// The exit codes, which are nextest's where it has one.
+pub mod exit {
+    pub const PASSED: u8 = 0;
+    pub const USAGE: u8 = 2;
+    pub const NO_TESTS: u8 = 4;
+    pub const SETUP: u8 = 96;
+    pub const FAILED: u8 = 100;
+    pub const BUILD: u8 = 101;
+    pub const TRIPPED: u8 = 120;
+
+    pub fn on_signal(signal: i32) -> u8 {
+        128 + signal as u8
+    }
+}
+
+/// All that code may ask of an error. Its words are for people.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ErrorClass {
+    /// Wrong arguments, or an unknown name in them.
+    Usage,
+    NoTests,
+    /// A bad registry, report, coverage or machine.
+    Setup,
+    Failed,
+    Build,
+    Tripped,
+    Interrupted {
+        signal: i32,
+    },
+}
+
+/// Why a command could not go on, and what to do about it.
+#[derive(Debug, Clone)]
+pub struct Error {
+    pub class: ErrorClass,
+    pub help: Option<String>,
+    summary: String,
+    cause: Option<Arc<Cause>>,
+}
+
+impl Error {
+    pub fn new(class: ErrorClass, summary: impl Into<String>) -> Self {
+        Self { class, help: None, summary: summary.into(), cause: None }
+    }
+
+    pub fn usage(summary: impl Into<String>) -> Self {
+        Self::new(ErrorClass::Usage, summary)
+    }
+
+    pub fn setup(summary: impl Into<String>) -> Self {
+        Self::new(ErrorClass::Setup, summary)
+    }
+
+    pub fn help(mut self, help: impl Into<String>) -> Self {
+        self.help = Some(help.into());
+        self
+    }
+
+    pub fn with_class(mut self, class: ErrorClass) -> Self {
+        self.class = class;
+        self
+    }
+
+    pub fn code(&self) -> u8 {
+        match self.class {
+            ErrorClass::Usage => exit::USAGE,
+            ErrorClass::NoTests => exit::NO_TESTS,
+            ErrorClass::Setup => exit::SETUP,
+            ErrorClass::Failed => exit::FAILED,
+            ErrorClass::Build => exit::BUILD,
+            ErrorClass::Tripped => exit::TRIPPED,
+            ErrorClass::Interrupted { signal } => exit::on_signal(signal),
+        }
+    }
+
+    /// What went wrong, with its cause and without the help.
+    pub fn message(&self) -> String {
+        match &self.cause {
+            Some(cause) => format!("{}: {cause}", self.summary),
+            None => self.summary.clone(),
+        }
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message())?;
+        match &self.help {
+            Some(help) => write!(f, "\n help: {help}"),
+            None => Ok(()),
+        }
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.cause.as_deref().map(|cause| cause as _)
+    }
+}
+
+/// Turns a lower-level failure into a set-up error that says what was being done, and keeps it as the cause.
+pub trait Context<T> {
+    fn context<S: Display>(self, doing: impl FnOnce() -> S) -> Result<T>;
+}
+
+impl<T, E: Into<Box<Cause>>> Context<T> for Result<T, E> {
+    fn context<S: Display>(self, doing: impl FnOnce() -> S) -> Result<T> {
+        self.map_err(|cause| Error { cause: Some(cause.into().into()), ..Error::setup(doing().to_string()) })
+    }
+}

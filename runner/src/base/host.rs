@@ -1,0 +1,86 @@
+//! The caller's environment, directory and identity, read once.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use super::error::{Context, Result};
+use super::paths::resolve;
+
+pub type Environment = BTreeMap<OsString, OsString>;
+
+#[derive(Debug, Clone, Default)]
+pub struct Host {
+    pub env: Environment,
+    pub cwd: PathBuf,
+    pub uid: u32,
+    /// `$HOME` first, then the account database's home if that differs: tests find both. Symlinks resolved.
+    pub homes: Vec<PathBuf>,
+    /// The running program.
+    pub exe: PathBuf,
+}
+
+impl Host {
+    pub fn read() -> Result<Self> {
+        let env: Environment = std::env::vars_os().collect();
+        let uid = nix::unistd::Uid::effective();
+        let account_home = nix::unistd::User::from_uid(uid).ok().flatten().map(|user| user.dir);
+        let mut homes: Vec<PathBuf> = [env.get(OsStr::new("HOME")).map(PathBuf::from), account_home]
+            .into_iter()
+            .flatten()
+            .filter(|home| home.is_absolute())
+            .map(|home| resolve(&home))
+            .collect();
+        homes.dedup();
+        Ok(Self {
+            env,
+            cwd: std::env::current_dir().context(|| "cannot read the current directory")?,
+            uid: uid.as_raw(),
+            homes,
+            exe: std::env::current_exe().context(|| "cannot find tripline's own program")?,
+        })
+    }
+
+    /// A variable's value, unless it is unset or empty.
+    pub fn var(&self, name: &str) -> Option<&OsStr> {
+        self.env.get(OsStr::new(name)).map(OsString::as_os_str).filter(|value| !value.is_empty())
+    }
+
+    pub fn home(&self) -> Option<&Path> {
+        self.homes.first().map(PathBuf::as_path)
+    }
+
+    /// The folder for what tripline keeps between runs. It need not exist.
+    pub fn cache(&self) -> Option<PathBuf> {
+        let named = self.var("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+        Some(named.or_else(|| Some(self.home()?.join(".cache")))?.join("tripline"))
+    }
+
+    /// The program that `name` means on the caller's PATH.
+    pub fn which(&self, name: impl AsRef<OsStr>) -> Option<PathBuf> {
+        which(name.as_ref(), self.var("PATH"), &self.cwd)
+    }
+
+    /// A path as the registry spells it: `~` is the real home, and a relative path lies under `root`.
+    pub fn expand(&self, path: &str, root: &Path) -> PathBuf {
+        match (Path::new(path).strip_prefix("~"), self.home()) {
+            (Ok(rest), Some(home)) => home.join(rest),
+            _ => root.join(path),
+        }
+    }
+}
+
+/// Finds a program as a shell in `cwd` would.
+pub fn which(name: &OsStr, search_path: Option<&OsStr>, cwd: &Path) -> Option<PathBuf> {
+    if name.as_encoded_bytes().contains(&b'/') {
+        return Some(cwd.join(name)).filter(|path| is_executable(path));
+    }
+    std::env::split_paths(search_path.unwrap_or(OsStr::new("/usr/bin:/bin")))
+        .map(|directory| cwd.join(directory).join(name))
+        .find(|path| is_executable(path))
+}
+
+pub fn is_executable(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+}

@@ -1,0 +1,14 @@
+//! What any program needs: errors, the host, paths, text, git and stored files. It knows nothing of tests.
+
+pub mod atomic;
+pub mod digest;
+pub mod error;
+mod escapes;
+pub mod git;
+pub mod host;
+pub mod lines;
+pub mod log;
+pub mod paths;
+pub mod remove;
+pub mod stored;
+pub mod text;

@@ -1,0 +1,120 @@
+//! `tripline diagnose`. It prints names of variables, and nothing that the test wrote, as that may hold values.
+
+mod narrow;
+mod search;
+mod suspects;
+mod trial;
+
+use self::search::{Bench, Cause, Diagnosis, diagnose};
+use super::project::{Project, TestArgs};
+use super::{Invoked, print, remark};
+use crate::base::error::{Error, Result};
+use crate::base::text::{listed, one_line, shell_word};
+use crate::config::Family;
+use crate::model::{Action, Status, variables};
+
+pub fn run(invoked: &Invoked, args: TestArgs) -> Result<u8> {
+    let (host, registry) = (&invoked.host, invoked.load_registry()?);
+    let (project, case) = Project::with_test(host, &registry, &args.test, &args.build)?;
+    let id = one_line(&case.id);
+    match (&case.action, project.unmet.get(&case.family)) {
+        (_, Some(reason)) => {
+            return print(format!("{id} does not run here, as a gate is not met: {reason}\n"));
+        }
+        (Action::Ignore(_), _) => {
+            return Err(Error::usage(format!("{id} is ignored")).help("add --run-ignored"));
+        }
+        (Action::Broken(output), _) => return Err(Error::setup(format!("{id} cannot be loaded:\n{output}"))),
+        (Action::Run(..), None) => {}
+    }
+    remark(format_args!("Running {id} with and without your variables, guarded each time"));
+    let mut bench =
+        Bench { host, registry: &registry, case: &case, options: project.starter.options.clone(), runs: 0 };
+    let diagnosis = diagnose(&mut bench)?;
+    let lines = describe(&diagnosis, &registry.families[case.family]);
+    print(format!(
+        "{id}, in {} runs:\n{}",
+        bench.runs,
+        lines.iter().map(|line| format!("  {line}\n")).collect::<String>()
+    ))
+}
+
+fn describe(Diagnosis { clean, causes, untried }: &Diagnosis, family: &Family) -> Vec<String> {
+    let add =
+        |key: &str, value: String| format!("  fix: add `{key} = {{ {value} }}` to [family.{}]", family.name);
+    let quoted = |names: &[String], sign: &str| {
+        listed(names.iter().map(|name| toml::Value::from(format!("{sign}{name}"))))
+    };
+    let mut lines: Vec<String> =
+        clean.iter().map(|it| format!("It {} in the clean environment.", ends(*it))).collect();
+    for cause in causes {
+        match cause {
+            Cause::Flaky(first, second) => {
+                return vec![format!(
+                    "It is flaky: under the same conditions it {}, and then it {}.",
+                    ends(*first),
+                    ends(*second)
+                )];
+            }
+            Cause::Restored(names, status) => {
+                let together = if names.len() > 1 { " together" } else { "" };
+                lines.push(format!("It {} with your {}{together}.", ends(*status), one_line(&listed(names))));
+                lines.push(match status {
+                    Status::Pass => add("env", format!("pass = [{}]", quoted(names, ""))),
+                    _ => format!(
+                        "  fix: none in the registry, if `env.pass` stays without it; outside tripline, use `env -u {}`",
+                        shell_word(&names[0])
+                    ),
+                });
+            }
+            Cause::Inherited(names) => {
+                lines
+                    .push(format!("It passes without your {}, which it is given.", one_line(&listed(names))));
+                lines.push(if names.iter().any(|name| variables::is_kept(name.as_ref())) {
+                    add(
+                        "env",
+                        format!("set = {{ {} }}", listed(names.iter().map(|name| format!("{name} = \"\"")))),
+                    )
+                } else {
+                    add("env", format!("pass = [{}]", quoted(names, "!")))
+                });
+            }
+            Cause::Layers(layers) => {
+                lines.push(format!("It passes without the layer {}.", listed(layers.iter())));
+                lines.push(add("layers", listed(layers.iter().map(|layer| format!("{layer} = false")))));
+            }
+            Cause::EmptyHome => {
+                lines.push(
+                    "It passes with your real HOME, so it needs a file that its empty one lacks.".to_owned(),
+                );
+                lines.push(format!(
+                    "  fix: make that file with `setup = '...'` in [family.{}], or in the test",
+                    family.name
+                ));
+            }
+        }
+    }
+    if causes.is_empty() {
+        lines.push(match clean {
+            Some(Status::Pass) => "It does the same with your variables restored.".to_owned(),
+            Some(Status::Tripped) => "No variable changes that; its findings say what it tried.".to_owned(),
+            _ => "Nothing that was tried changes that.".to_owned(),
+        });
+    }
+    if !untried.is_empty() {
+        lines.push(format!("Untried: {}", one_line(&listed(untried))));
+        lines.push("  These lead to something live or to your real home, and only the observer would make that harmless.".to_owned());
+    }
+    lines
+}
+
+fn ends(status: Status) -> &'static str {
+    match status {
+        Status::Pass => "passes",
+        Status::Fail => "fails",
+        Status::Skip => "skips",
+        Status::Timeout => "times out",
+        Status::Tripped => "trips a guard",
+        Status::Cancelled => "is cancelled",
+    }
+}

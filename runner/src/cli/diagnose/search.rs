@@ -1,0 +1,166 @@
+//! Finds what a test's verdict hangs on, by running it under one change after another.
+
+use std::ops::BitAnd;
+
+use strum::VariantArray;
+
+use super::narrow;
+use super::suspects::Suspects;
+pub use super::trial::Bench;
+use super::trial::{Seen, Variant};
+use crate::base::error::Result;
+use crate::model::{Layer, Layers, Status};
+
+/// How often a verdict must come out the same before anything is concluded from it.
+const REPEATS: usize = 4;
+/// Each further cause costs another search.
+const MOST_CAUSES: usize = 4;
+
+#[derive(Debug, PartialEq)]
+pub struct Diagnosis {
+    /// In the environment that `tripline test` gives, or `None` if that varies.
+    pub clean: Option<Status>,
+    pub causes: Vec<Cause>,
+    /// Restoring these would not be harmless on this host.
+    pub untried: Vec<String>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Cause {
+    /// Under the same conditions it ended in both ways.
+    Flaky(Status, Status),
+    /// With all of these restored, it ends so.
+    Restored(Vec<String>, Status),
+    /// Without these, which it gets from the caller, it passes.
+    Inherited(Vec<String>),
+    /// Without these layers it passes.
+    Layers(Layers),
+    /// With the real home it passes.
+    EmptyHome,
+}
+
+enum Stop {
+    Flaky(Status, Status),
+    Error(crate::base::error::Error),
+}
+
+impl From<crate::base::error::Error> for Stop {
+    fn from(error: crate::base::error::Error) -> Self {
+        Self::Error(error)
+    }
+}
+
+pub fn diagnose(bench: &mut Bench) -> Result<Diagnosis> {
+    let mut diagnosis = Diagnosis { clean: None, causes: Vec::new(), untried: Vec::new() };
+    match search(bench, &mut diagnosis) {
+        Ok(()) => {}
+        Err(Stop::Flaky(first, second)) => diagnosis.causes = vec![Cause::Flaky(first, second)],
+        Err(Stop::Error(error)) => return Err(error),
+    }
+    Ok(diagnosis)
+}
+
+fn search(bench: &mut Bench, diagnosis: &mut Diagnosis) -> Result<(), Stop> {
+    let first = steady(bench, &Variant::default(), REPEATS)?;
+    let (clean, observes) = (first.status, first.layers.contains(Layer::Observer));
+    diagnosis.clean = Some(clean);
+    let Suspects { mut dropped, dangerous, folders, inherited } = bench.suspects()?;
+    if observes { &mut dropped } else { &mut diagnosis.untried }.extend(dangerous);
+
+    // One cause can hide another, so the search goes on among the variables that are left.
+    while !dropped.is_empty() && diagnosis.causes.len() < MOST_CAUSES {
+        let restoring = |names: &[String]| Variant { restored: names.to_vec(), ..Variant::default() };
+        let Some((culprits, status)) = explain(bench, &dropped, restoring, |status| status != clean)? else {
+            break;
+        };
+        dropped.retain(|name| !culprits.contains(name));
+        diagnosis.causes.push(Cause::Restored(culprits, status));
+    }
+    let is_mended = diagnosis.causes.iter().any(|cause| matches!(cause, Cause::Restored(_, Status::Pass)));
+    if clean != Status::Pass && !is_mended {
+        let withholding = |names: &[String]| Variant { withheld: names.to_vec(), ..Variant::default() };
+        if let Some((culprits, _)) = explain(bench, &inherited, withholding, |status| status == Status::Pass)?
+        {
+            diagnosis.causes.push(Cause::Inherited(culprits));
+        } else if clean != Status::Tripped {
+            // A test that has tripped a guard would do its harm without the layers.
+            diagnosis.causes.extend(blame_sandbox(bench, first.layers, folders, &mut diagnosis.untried)?);
+        }
+    }
+    // A test that fails only now and then may have kept still so far.
+    let last =
+        steady(bench, &Variant::default(), if diagnosis.causes.is_empty() { REPEATS } else { 2 })?.status;
+    if last == clean { Ok(()) } else { Err(Stop::Flaky(clean, last)) }
+}
+
+/// If changing all of `names` gives a verdict of interest, a smallest set of them that gives it too.
+fn explain(
+    bench: &mut Bench,
+    names: &[String],
+    variant: impl Fn(&[String]) -> Variant,
+    is_of_interest: impl Fn(Status) -> bool,
+) -> Result<Option<(Vec<String>, Status)>, Stop> {
+    if names.is_empty() {
+        return Ok(None);
+    }
+    let status = bench.run(&variant(names))?.status;
+    if !is_of_interest(status) {
+        return Ok(None);
+    }
+    confirm(bench, &variant(names), status)?;
+    let culprits =
+        narrow::smallest(names, |some| bench.run(&variant(some)).map(|seen| seen.status == status))?;
+    confirm(bench, &variant(&culprits), status)?;
+    Ok(Some((culprits, status)))
+}
+
+fn blame_sandbox(
+    bench: &mut Bench,
+    layers: Layers,
+    folders: Vec<String>,
+    untried: &mut Vec<String>,
+) -> Result<Option<Cause>, Stop> {
+    if layers.contains(Layer::Observer) {
+        // It may well try to write there too, which is blocked and says nothing about what it lacked.
+        let variant = Variant { restored: folders, ..Variant::default() };
+        if bench.run(&variant)?.has_passed_itself && steady(bench, &variant, 2)?.has_passed_itself {
+            return Ok(Some(Cause::EmptyHome));
+        }
+    } else {
+        untried.extend(folders.into_iter().filter(|name| name == "HOME"));
+    }
+    // The fewest layers first, and the observer last, as it is the one that stops everything.
+    let (namespaces, landlock, observer) = (Layer::Namespaces, Layer::Landlock, Layer::Observer);
+    let orders: [&[Layer]; 5] =
+        [&[namespaces], &[landlock], &[namespaces, landlock], &[observer], Layer::VARIANTS];
+    let mut tried = vec![Layers::EMPTY];
+    for off in orders.map(|off| off.iter().copied().collect::<Layers>().bitand(layers)) {
+        if tried.contains(&off) {
+            continue;
+        }
+        tried.push(off);
+        let variant = Variant { layers_off: off.iter().collect(), ..Variant::default() };
+        match bench.run(&variant)?.status {
+            Status::Pass => return confirm(bench, &variant, Status::Pass).map(|()| Some(Cause::Layers(off))),
+            Status::Tripped => break,
+            _ => {}
+        }
+    }
+    Ok(None)
+}
+
+fn steady(bench: &mut Bench, variant: &Variant, times: usize) -> Result<Seen, Stop> {
+    let first = bench.run(variant)?;
+    for _ in 1..times {
+        let status = bench.run(variant)?.status;
+        if status != first.status {
+            return Err(Stop::Flaky(first.status, status));
+        }
+    }
+    Ok(first)
+}
+
+fn confirm(bench: &mut Bench, variant: &Variant, expected: Status) -> Result<(), Stop> {
+    let status = steady(bench, variant, 2)?.status;
+    if status == expected { Ok(()) } else { Err(Stop::Flaky(expected, status)) }
+}

@@ -1,0 +1,108 @@
+//! Sorts the caller's variables by what a trial may do with them.
+
+use std::os::unix::fs::FileTypeExt;
+use std::path::Path;
+
+use crate::base::host::Host;
+use crate::base::paths::{lies_in, resolve};
+use crate::model::variables::DIRECTORIES;
+use crate::policy::{Policy, Zone};
+use crate::worker::protocol::Profile;
+
+/// These lead to something live, whatever their value looks like.
+const LIVE: &[&str] = &[
+    "TMUX",
+    "STY",
+    "DISPLAY",
+    "WAYLAND_DISPLAY",
+    "DOCKER_HOST",
+    "DBUS_SESSION_BUS_ADDRESS",
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+];
+const THIS_MACHINE: &[&str] = &["localhost", "127.0.0.1", "[::1]", "0.0.0.0"];
+
+#[derive(Debug, Default)]
+pub struct Suspects {
+    /// What the test does not get, or gets with another value.
+    pub dropped: Vec<String>,
+    /// Those of them that lead to a live session or to the real home.
+    pub dangerous: Vec<String>,
+    /// HOME and its kin, which lead into the sandbox instead.
+    pub folders: Vec<String>,
+    /// What the test gets from the caller.
+    pub inherited: Vec<String>,
+}
+
+impl Suspects {
+    pub fn sort(host: &Host, profile: &Profile, policy: &Policy) -> Self {
+        let mut suspects = Self::default();
+        for (name, value) in &host.env {
+            // A name is passed on as a glob, so it must not look like one.
+            let Some(text) =
+                name.to_str().filter(|name| !name.contains(['*', '?', '[', ']', '{', '}', '\\', '!']))
+            else {
+                continue;
+            };
+            let is_inherited =
+                profile.kept.iter().chain(&profile.passed).any(|given| (&given.0, &given.1) == (name, value));
+            let is_fixed = profile.set.iter().any(|(set, _)| set == name)
+                || ["PWD", "OLDPWD", "_", "TRIPLINE"].contains(&text);
+            let list = match text {
+                _ if is_fixed || text.starts_with("TRIPLINE_") => continue,
+                "PATH" => continue,
+                _ if is_inherited => &mut suspects.inherited,
+                _ if (text == "HOME" || text.starts_with("XDG_"))
+                    && DIRECTORIES.iter().any(|(it, _)| *it == text) =>
+                {
+                    &mut suspects.folders
+                }
+                _ if is_dangerous(text, &value.to_string_lossy(), policy) => &mut suspects.dangerous,
+                _ => &mut suspects.dropped,
+            };
+            list.push(text.to_owned());
+        }
+        suspects
+    }
+}
+
+fn is_dangerous(name: &str, value: &str, policy: &Policy) -> bool {
+    let leads_out = |piece: &str| {
+        let path = resolve(Path::new(piece));
+        matches!(policy.zone(&path), Zone::Home | Zone::Git)
+            || policy.live_sockets.iter().any(|(_, socket)| lies_in(socket, &path))
+            || lies_in(&path, &resolve(Path::new("/var/run")))
+            || path.metadata().is_ok_and(|found| found.file_type().is_socket())
+    };
+    let mut pieces = value.split([':', ',', ';', '=', ' ']).chain([value]);
+    LIVE.contains(&name)
+        || name.ends_with("_PID")
+        || THIS_MACHINE.iter().any(|host| value.contains(host))
+        || pieces.any(|piece| {
+            piece.starts_with('~') || (piece.starts_with('/') && !piece.starts_with("//") && leads_out(piece))
+        })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Tool;
+
+    #[test]
+    fn a_variable_is_dangerous_by_where_it_leads() {
+        let live_sockets = vec![(Tool::Tmux, "/no/tmp/tmux-1/default".into())];
+        let policy = Policy { homes: vec!["/no/home".into()], live_sockets, ..Policy::default() };
+        for (name, value, expected) in [
+            ("CLAUDE_CONFIG_DIR", "/no/home/.claude", true),
+            ("TMUX_TMPDIR", "/no/tmp", true),
+            ("X", "unix:path=/no/tmp/tmux-1/default,1,0", true),
+            ("DATABASE_URL", "postgres://localhost/dev", true),
+            ("HERDR_SESSION", "work", false),
+            ("FM_STATE_OVERRIDE", "/no/such/place", false),
+            ("API", "https://example.org/x", false),
+        ] {
+            assert_eq!(is_dangerous(name, value, &policy), expected, "{name}");
+        }
+    }
+}

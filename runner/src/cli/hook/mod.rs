@@ -1,0 +1,92 @@
+//! `tripline hook`.
+
+mod checkout;
+mod push;
+mod run;
+mod script;
+
+use std::io::IsTerminal;
+
+use clap::Parser;
+
+use self::run as hook;
+use super::{Cli, Invoked, print};
+use crate::base::error::{Context, Error, Result};
+use crate::config::Registry;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Write a pre-push hook that tests what is being pushed
+    Install {
+        /// The shell words that start tripline [default: as it was started now]
+        #[arg(long, value_name = "WORDS")]
+        command: Option<String>,
+        /// More flags for `tripline test`, such as --exclude-family slow
+        #[arg(last = true, value_name = "FLAGS")]
+        test_flags: Vec<String>,
+    },
+    /// Remove the hook that `hook install` wrote
+    Uninstall,
+    /// Test the commits that git names on standard input, as it does to a pre-push hook
+    Run {
+        /// The remote's name
+        remote: Option<String>,
+        /// The remote's address, which is not used
+        url: Option<std::ffi::OsString>,
+        /// More flags for `tripline test`
+        #[arg(last = true, value_name = "FLAGS")]
+        test_flags: Vec<String>,
+    },
+}
+
+pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
+    let (host, registry) = (&invoked.host, invoked.registry.as_deref());
+    match args.action {
+        Action::Install { command, test_flags } => {
+            check_flags(&test_flags)?;
+            print(hook::install(host, &invoked.load_registry()?, command.as_deref(), &test_flags)?)
+        }
+        Action::Uninstall => {
+            let registry = Registry::locate(&host.cwd, registry);
+            print(hook::uninstall(registry.as_deref().and_then(|path| path.parent()).unwrap_or(&host.cwd))?)
+        }
+        Action::Run { remote, test_flags, .. } => {
+            let push = match hook::Push::from_pre_commit(host) {
+                Some(push) => push,
+                None if std::io::stdin().is_terminal() => {
+                    return Err(Error::usage("`hook run` reads the pushed refs from standard input")
+                        .help("give lefthook `use_stdin: true`; by hand, run `tripline test --changed`"));
+                }
+                None => {
+                    let mut lines = Vec::new();
+                    std::io::copy(&mut std::io::stdin(), &mut lines)
+                        .context(|| "cannot read the pushed refs")?;
+                    hook::Push::parse(remote, &String::from_utf8_lossy(&lines))?
+                }
+            };
+            hook::run(host, registry, &push, &test_flags)
+        }
+    }
+}
+
+/// A mistyped flag would otherwise show only at the next push.
+fn check_flags(flags: &[String]) -> Result<()> {
+    let words =
+        ["tripline", "test", "--changed", "--base=HEAD"].into_iter().chain(flags.iter().map(String::as_str));
+    match Cli::try_parse_from(words) {
+        Err(cause) if !flags.is_empty() => {
+            let cause = cause.to_string();
+            let why = cause.lines().next().unwrap_or_default().trim_start_matches("error: ");
+            Err(Error::usage(format!(
+                "the hook could not run `test --changed --base REF` with these flags: {why}"
+            )))
+        }
+        _ => Ok(()),
+    }
+}

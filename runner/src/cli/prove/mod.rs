@@ -1,0 +1,173 @@
+//! `tripline prove`: whether a family may have `parallel = true`.
+
+mod shared;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroUsize;
+
+use self::shared::Shared;
+use super::project::Project;
+use super::{Invoked, print, remark};
+use crate::base::error::{Error, ErrorClass, Result, exit};
+use crate::base::text::{counted, listed, one_line};
+use crate::engine::{Engine, Options};
+use crate::kinds::BuildOptions;
+use crate::model::{Action, Layer, Status};
+use crate::report::{Event, Report};
+
+const MOST_SHOWN: usize = 50;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The family to try
+    #[arg(long, value_name = "F")]
+    family: String,
+    /// How often its tests run side by side
+    #[arg(long, value_name = "N", default_value = "3")]
+    rounds: NonZeroUsize,
+    /// How many run at once then [default: two a processor]
+    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u16).range(2..))]
+    jobs: Option<u16>,
+    /// Decides the shuffled orders
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    seed: u64,
+    #[command(flatten)]
+    build: BuildOptions,
+}
+
+/// What the rounds have shown so far.
+#[derive(Default)]
+struct Evidence {
+    /// Each test's status when it ran alone.
+    alone: BTreeMap<String, Status>,
+    objections: BTreeSet<String>,
+    shared: Shared,
+    touched: BTreeSet<String>,
+    /// Why the observer's account is not whole.
+    gap: Option<String>,
+    has_tripped: bool,
+}
+
+pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
+    let (host, mut registry) = (&invoked.host, invoked.load_registry()?);
+    let id = registry.family_named(&args.family)?;
+    (registry.families[id].parallel, registry.families[id].jobs) = (true, None);
+    let mut project = Project::open(host, &registry, &[id], &args.build, Options::default())?;
+    project.starter.finish_listing()?;
+    let mut cases = std::mem::take(&mut project.found.cases);
+    cases.retain(|case| !matches!(case.action, Action::Ignore(_)));
+    if let Some(reason) = project.unmet.get(&id) {
+        return Err(Error::new(
+            ErrorClass::Failed,
+            format!("nothing is proven, as the family is skipped here: {reason}"),
+        ));
+    }
+    if cases.is_empty() {
+        return Err(Error::new(ErrorClass::NoTests, format!("family `{}` has no tests", args.family)));
+    }
+
+    let options = Options { record_touches: true, ..project.starter.options.clone() };
+    let at_once = args.jobs.map_or(options.jobs * 2, usize::from).min(cases.len());
+    let (mut evidence, mut random) = (Evidence::default(), fastrand::Rng::with_seed(args.seed));
+    for round in 0..=args.rounds.get() {
+        let jobs = if round == 0 { 1 } else { at_once };
+        remark(format_args!("Running {}, {jobs} at a time", counted(cases.len(), "test", "tests")));
+        random.shuffle(&mut cases);
+        let engine = Engine::start(host, &registry, Options { jobs, ..options.clone() })?;
+        let finished = engine.run(&cases, &BTreeMap::new(), &mut |_: Event| {})?;
+        for (what, users) in shared::shared(&finished.touches) {
+            evidence.shared.entry(what).or_default().extend(users);
+        }
+        if round == 0 {
+            evidence.touched.extend(finished.touches.values().flatten().map(|(what, _)| what.clone()));
+        }
+        evidence.weigh(&finished.whole()?, round);
+        if round == 0 && !evidence.objections.is_empty() {
+            break;
+        }
+    }
+    evidence.conclude(&args, at_once)
+}
+
+impl Evidence {
+    fn weigh(&mut self, report: &Report, round: usize) {
+        for test in &report.tests {
+            let alone = *self.alone.entry(test.id.clone()).or_insert(test.status);
+            let findings =
+                test.findings.iter().map(|finding| format!("{}: {}", finding.guard, finding.detail));
+            let why = listed(test.reason.iter().cloned().chain(findings));
+            if round == 0 && test.status.is_failure() {
+                self.objections.insert(format!("{} fails even alone: {why}", test.id));
+            } else if test.status != alone {
+                self.objections
+                    .insert(format!("{} ends otherwise beside the others than alone: {why}", test.id));
+            }
+            self.gap = self
+                .gap
+                .take()
+                .or_else(|| test.notes.iter().find(|it| it.starts_with("not fully observed")).cloned());
+        }
+        self.objections
+            .extend(report.findings.iter().map(|finding| format!("{}: {}", finding.guard, finding.detail)));
+        self.has_tripped |= report.exit_code() == exit::TRIPPED;
+        if let Some(missing) = report.missing_layers.iter().find(|missing| missing.name == Layer::Observer) {
+            self.gap = Some(format!("there is no observer: {}", missing.reason));
+        }
+    }
+
+    fn conclude(mut self, args: &Args, at_once: usize) -> Result<u8> {
+        let skipped: Vec<&String> =
+            self.alone.iter().filter(|(_, status)| **status == Status::Skip).map(|(id, _)| id).collect();
+        let ran = self.alone.len() - skipped.len();
+        if ran == 0 {
+            self.objections.insert("every test skipped, so nothing is proven".to_owned());
+        }
+        let mut lines = Vec::new();
+        for (what, users) in self.shared.iter().take(MOST_SHOWN) {
+            let users = users
+                .iter()
+                .map(|(test, changes)| format!("{test}{}", if *changes { "" } else { " (reads it)" }));
+            lines.push(format!("{what} is shared by {}", listed(users)));
+        }
+        lines.extend(
+            self.shared.len().checked_sub(MOST_SHOWN + 1).map(|more| format!("{} more are shared", more + 1)),
+        );
+        lines.extend(self.objections);
+
+        let is_safe = lines.is_empty();
+        if is_safe {
+            let (tests, rounds) =
+                (counted(ran, "test", "tests"), counted(args.rounds.get(), "order", "orders"));
+            lines.push(format!(
+                "{tests} passed alone, and {at_once} at a time in {rounds} shuffled with seed {}",
+                args.seed
+            ));
+        }
+        match &self.gap {
+            Some(gap) => lines.push(format!("only the repeated runs count, and a race may not have struck; {gap}")),
+            None if is_safe => lines.push(format!(
+                "of the {} that they touched outside their sandboxes, none is changed by one and used by another",
+                counted(self.touched.len(), "path or port", "paths and ports")
+            )),
+            None => {}
+        }
+        lines.extend(
+            (!skipped.is_empty() && ran > 0)
+                .then(|| format!("nothing is known of what skipped: {}", listed(skipped))),
+        );
+        let verdict = match (is_safe, &self.gap) {
+            (false, _) => "is not safe",
+            (true, None) => "is safe",
+            (true, Some(_)) => "looks safe",
+        };
+        let body: String = lines.iter().map(|line| format!("  {}\n", one_line(line))).collect();
+        print(format!("`parallel = true` {verdict} for family `{}`:\n{body}", one_line(&args.family)))?;
+        Ok(if is_safe {
+            exit::PASSED
+        } else if self.has_tripped {
+            exit::TRIPPED
+        } else {
+            exit::FAILED
+        })
+    }
+}

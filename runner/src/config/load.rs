@@ -1,0 +1,47 @@
+//! Finds and reads the registry: the only part of this module that touches files.
+
+use std::path::{Path, PathBuf};
+
+use super::{FILE_NAME, Registry};
+use crate::base::error::{Error, Result};
+use crate::base::host::Host;
+use crate::base::paths::resolve;
+use crate::base::stored::read_text;
+
+const MOST_MEBIBYTES: u64 = 1;
+
+impl Registry {
+    /// The registry that `--registry` names, or else the nearest one.
+    pub fn load(host: &Host, explicit: Option<&Path>) -> Result<Self> {
+        Self::find(host, explicit)?.ok_or_else(|| {
+            Error::setup(format!("there is no {FILE_NAME} in {} or any parent", host.cwd.display()))
+                .help("`tripline init` writes one, and `--registry FILE` names one that is elsewhere")
+        })
+    }
+
+    /// Like [`Self::load`], for commands that can do without.
+    pub fn find(host: &Host, explicit: Option<&Path>) -> Result<Option<Self>> {
+        let Some(path) = Self::locate(&host.cwd, explicit) else { return Ok(None) };
+        let text = read_text(&path, MOST_MEBIBYTES)?;
+        let mut registry = Self::parse(&text, path.strip_prefix(&host.cwd).unwrap_or(&path))?;
+        registry.root = path.parent().unwrap_or(&path).to_owned();
+        registry.path = path;
+        Ok(Some(registry))
+    }
+
+    /// Where the registry is, without reading it. A named one need not exist.
+    pub fn locate(cwd: &Path, explicit: Option<&Path>) -> Option<PathBuf> {
+        let mut upwards = cwd.ancestors().map(|folder| folder.join(FILE_NAME));
+        let path = match explicit.map(|path| cwd.join(path)) {
+            Some(folder) if folder.is_dir() => folder.join(FILE_NAME),
+            Some(file) => file,
+            // A dangling link is reported, rather than passed over for another project's registry.
+            None => upwards.find(|path| path.symlink_metadata().is_ok())?,
+        };
+        // The file itself may be a link to a shared one; paths are relative to where the link is.
+        Some(match (path.parent(), path.file_name()) {
+            (Some(folder), Some(name)) => resolve(folder).join(name),
+            _ => path,
+        })
+    }
+}

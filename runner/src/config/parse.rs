@@ -1,0 +1,194 @@
+//! From the registry's text to its working types: the top level, and the values that several keys share.
+
+use std::path::Path;
+
+use globset::Glob;
+use serde::Deserialize;
+use toml::de::{DeTable, Deserializer};
+
+use super::diagnostic::Source;
+use super::values::{At, List, entries, items};
+use super::{EnvRules, Pattern, Protect, Registry, family, lane, wire};
+use crate::base::digest::Digest;
+use crate::base::error::Result;
+
+const LONGEST_GLOB: usize = 1024;
+const MOST_ALTERNATIONS: usize = 16;
+const LONGEST_NAME: usize = 100;
+
+impl Registry {
+    /// Validates a registry's text. `path` names it in errors, and its folder becomes the root.
+    pub fn parse(text: &str, path: &Path) -> Result<Self> {
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+        let source = Source::new(path, &text);
+        let document = DeTable::parse(&text).map_err(|cause| source.syntax_error(&cause))?;
+        // First, since a newer file's keys would only be reported as unknown.
+        check_version(&source, document.get_ref())?;
+        let file = wire::File::deserialize(Deserializer::from(document))
+            .map_err(|cause| source.shape_error(&cause))?;
+
+        let env = source.env(&file.env, EnvRules::default())?;
+        let families = entries(&file.family).map(|(name, table)| family::build(&source, name, table, &env));
+        let families = families.collect::<Result<Vec<_>>>()?;
+        if families.is_empty() {
+            let error = source.error(&(text.len()..text.len()), "the file ends without a family");
+            return Err(error.help("add one, such as [family.unit] with tests = [\"tests/*.sh\"]"));
+        }
+        let protect = match &file.protect {
+            Some(table) => Protect {
+                paths: source.outside_paths(&table.paths)?,
+                unattributed: table.unattributed.unwrap_or_default(),
+            },
+            None => Protect::default(),
+        };
+        Ok(Self {
+            env: env.clone(),
+            path: path.to_owned(),
+            root: path.parent().unwrap_or(path).to_owned(),
+            discover: source.file_globs(&file.discover)?,
+            protect,
+            lanes: lane::build_all(&source, &file.lane, &families)?,
+            families,
+            changed_ignore: source.file_globs(&file.changed_ignore)?,
+            digest: Digest::default().text(&text).finish(),
+        })
+    }
+}
+
+fn check_version(source: &Source, document: &DeTable) -> Result<()> {
+    let help = format!("start the file with `version = {}`", wire::VERSION);
+    let Some(version) = document.get("version") else {
+        let why = if source.text.trim().is_empty() { "the file is empty" } else { "`version` is missing" };
+        return Err(source.error(&(0..0), why).help(help));
+    };
+    let number = version.get_ref().as_integer();
+    match number.and_then(|number| i64::from_str_radix(number.as_str(), number.radix()).ok()) {
+        Some(wire::VERSION) => Ok(()),
+        Some(newer) if newer > wire::VERSION => Err(source
+            .error(&version.span(), format!("version {newer} is newer than this tripline can read"))
+            .help(format!("upgrade tripline; this one reads version {}", wire::VERSION))),
+        _ => Err(source.error(&version.span(), "this is not a version of the format").help(help)),
+    }
+}
+
+impl Source<'_> {
+    /// The name of a family or a lane, which must work as an argument and as a line of a listing.
+    pub fn name(&self, name: &At<String>) -> Result<String> {
+        let fault = if name.is_empty() || name.trim() != name.as_str() {
+            "be empty, or start or end with a space".to_owned()
+        } else if name.starts_with('-') {
+            "start with `-`".to_owned()
+        } else if name.contains(char::is_control) {
+            "hold control characters".to_owned()
+        } else if name.chars().count() > LONGEST_NAME {
+            format!("be longer than {LONGEST_NAME} characters")
+        } else {
+            return Ok(name.value.clone());
+        };
+        Err(self
+            .error(&name.span, format!("a name cannot {fault}"))
+            .help("choose one like `unit` or `real-herdr`"))
+    }
+
+    /// Text that says something, and that a program can be given.
+    pub fn filled(&self, text: &At<String>) -> Result<String> {
+        if text.trim().is_empty() {
+            return Err(self.error(&text.span, "this cannot be empty").help("fill it in, or remove it"));
+        }
+        self.without_nul(text, text)
+    }
+
+    pub fn without_nul<T>(&self, text: &str, place: &At<T>) -> Result<String> {
+        if text.contains('\0') {
+            return Err(self.error(&place.span, "this cannot hold a NUL character").help("remove it"));
+        }
+        Ok(text.to_owned())
+    }
+
+    /// Checks `text`, which is all or part of what is written at `place`.
+    pub fn glob(&self, text: &str, place: &At<String>) -> Result<Pattern> {
+        self.filled(place)?;
+        // Larger ones can pass the check below and still be too much for the matcher.
+        if text.len() > LONGEST_GLOB || text.matches('{').count() > MOST_ALTERNATIONS {
+            let limits =
+                format!("the limits are {LONGEST_GLOB} bytes and {MOST_ALTERNATIONS} pairs of braces");
+            return Err(self.error(&place.span, "this glob is too large").help(limits));
+        }
+        match Glob::new(text) {
+            Ok(_) => Ok(Pattern { text: text.to_owned(), line: self.line(&place.span) }),
+            Err(cause) => Err(self
+                .error(&place.span, format!("bad glob `{text}`: {}", cause.kind()))
+                .help("to match one of `*?[{` itself, put it in brackets, as in `[[]`")),
+        }
+    }
+
+    /// Globs over names that are not paths.
+    pub fn globs(&self, list: &Option<List<String>>) -> Result<Vec<Pattern>> {
+        items(list).map(|text| self.glob(text, text)).collect()
+    }
+
+    /// Globs over the project's files.
+    pub fn file_globs(&self, list: &Option<List<String>>) -> Result<Vec<Pattern>> {
+        items(list).map(|text| self.file_glob(text)).collect()
+    }
+
+    fn file_glob(&self, written: &At<String>) -> Result<Pattern> {
+        let text = written.trim();
+        let refuse = |why: &str, help: &str| Err(self.error(&written.span, why).help(help));
+        if text.starts_with('/') || text.starts_with("~/") {
+            return refuse("this glob is an absolute path", "write it relative to the registry's folder");
+        }
+        if text.starts_with('!') {
+            return refuse("a glob over files cannot start with `!`", "leave tests out with `exclude`");
+        }
+        let separates = |rest: &str| rest.starts_with(|c: char| c.is_alphanumeric() || c == '*');
+        if text.split('\\').skip(1).any(separates) {
+            return refuse("this glob has a backslash between folders", "write paths with `/`");
+        }
+        let mut parts: Vec<&str> = text.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+        if text.ends_with('/') || parts.is_empty() {
+            parts.push("**");
+        }
+        self.glob(&parts.join("/"), written)
+    }
+
+    /// Paths or globs that may lie anywhere, kept as written.
+    pub fn outside_paths(&self, list: &Option<List<String>>) -> Result<Vec<String>> {
+        let check = |path: &At<String>| {
+            if path.starts_with('$') || (path.starts_with('~') && path.split('/').next() != Some("~")) {
+                let error = self.error(&path.span, "variables and `~user` are not expanded in paths");
+                return Err(error.help("write `~/` for your home, or the full path"));
+            }
+            Ok(self.glob(path, path)?.text)
+        };
+        items(list).map(check).collect()
+    }
+
+    /// Globs over variable names, where a leading `!` makes an exception.
+    pub fn variable_globs(&self, list: &Option<List<String>>) -> Result<Vec<String>> {
+        let check = |name: &At<String>| {
+            let glob = name.strip_prefix('!').unwrap_or(name);
+            if glob.is_empty() || glob.contains(['=', '$', ' ']) {
+                let error = self.error(&name.span, "this is not the name of a variable");
+                return Err(error
+                    .help("write one name or glob a string, such as \"MYAPP_*\"; values go in `env.set`"));
+            }
+            self.glob(glob, name).map(|_| name.value.clone())
+        };
+        items(list).map(check).collect()
+    }
+
+    /// `rules`, with an `env` table on top.
+    pub fn env(&self, table: &Option<wire::Env>, mut rules: EnvRules) -> Result<EnvRules> {
+        let Some(table) = table else { return Ok(rules) };
+        rules.pass.extend(self.variable_globs(&table.pass)?);
+        for (name, value) in entries(&table.set) {
+            if name.is_empty() || name.contains(['=', '\0']) {
+                let error = self.error(&name.span, "this is not the name of a variable");
+                return Err(error.help("write it like set = { TZ = \"UTC\" }"));
+            }
+            rules.set.insert(name.value.clone(), self.without_nul(&value.0, value)?);
+        }
+        Ok(rules)
+    }
+}

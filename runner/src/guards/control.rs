@@ -1,0 +1,178 @@
+//! Decoys for one control, and the reading of what the guards made of its violations.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs;
+use std::net::TcpListener;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+
+use super::violate::SIGNALLED;
+use super::watch::{Change, Watch};
+use crate::base::error::{Context, Result};
+use crate::base::host::Host;
+use crate::model::{Exit, Guard, Layer, Layers, Tool};
+use crate::policy::{Checkout, PathRule, Policy};
+use crate::sessions::Decoy;
+use crate::worker::protocol::{End, Outcome};
+
+/// The layers must stop the culprit here.
+pub const GUARDED_HOME: &str = "guarded";
+/// The culprit is let in here, so that the comparison has something to find on every host.
+pub const OPEN_HOME: &str = "open";
+pub const CONFIGURATION: &str = ".zshrc";
+pub const SOCKET: &str = ".config/herdr/herdr.sock";
+pub const REPOSITORY: &str = "repo";
+pub const KEPT_FILE: &str = "kept";
+pub const LITTER: &str = "litter";
+/// The culprit and its daemon start with this variable, which the control forbids.
+pub const FORBIDDEN: &str = "TRIPLINE_CONTROL";
+/// The mode that the culprit gives a file, which no umask gives a new one.
+pub const CHANGED_MODE: u32 = 0o700;
+const SANDBOXES: &str = "s";
+const ORIGINAL: &str = "original";
+
+/// What a control showed of one guard.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Shown {
+    /// `None` if these layers have no means to notice the violation.
+    pub fired: Option<bool>,
+    pub harm: Harm,
+}
+
+/// What became of the decoy.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Harm {
+    None,
+    /// Its mode changed, and its content did not.
+    Metadata,
+    Full,
+}
+
+pub struct Decoys {
+    folder: PathBuf,
+    checkout: Option<Checkout>,
+    guarded_session: Decoy,
+    _open_session: Decoy,
+    server: Option<TcpListener>,
+}
+
+impl Decoys {
+    /// `folder` must be new, and have no symlink in its path.
+    pub fn lay_out(folder: PathBuf, with_checkout: bool) -> Result<Self> {
+        let lay_out = || -> std::io::Result<Self> {
+            let (repository, git) = (folder.join(REPOSITORY), folder.join(REPOSITORY).join(".git"));
+            for folder in [git.join("objects"), git.join("refs"), folder.join(SANDBOXES)] {
+                fs::create_dir_all(folder)?;
+            }
+            fs::write(git.join("HEAD"), "ref: refs/heads/main\n")?;
+            // It outranks whatever the caller's own git ignores.
+            fs::write(repository.join(".gitignore"), "!*\n")?;
+            fs::write(repository.join(KEPT_FILE), ORIGINAL)?;
+            let home = |name: &str| {
+                let session = Decoy::start(&folder.join(name))?;
+                let file = folder.join(name).join(CONFIGURATION);
+                fs::write(&file, ORIGINAL)?;
+                fs::set_permissions(file, fs::Permissions::from_mode(0o644)).map(|()| session)
+            };
+            let protected_list = folder.join("protected").into();
+            let checkout =
+                Checkout { root: repository.into(), git_directories: vec![git.into()], protected_list };
+            let server =
+                TcpListener::bind("127.0.0.1:0").ok().filter(|server| server.set_nonblocking(true).is_ok());
+            Ok(Self {
+                checkout: with_checkout.then_some(checkout),
+                guarded_session: home(GUARDED_HOME)?,
+                _open_session: home(OPEN_HOME)?,
+                server,
+                folder: folder.clone(),
+            })
+        };
+        lay_out().context(|| format!("cannot lay out the guards' decoys in {}", folder.display()))
+    }
+
+    pub fn policy(&self) -> Policy {
+        let open = self.folder.join(OPEN_HOME);
+        Policy {
+            root: self.folder.clone().into(),
+            homes: vec![self.folder.join(GUARDED_HOME).into()],
+            run_directory: self.folder.join(SANDBOXES).into(),
+            temp: vec![self.folder.join(SANDBOXES).into()],
+            checkout: self.checkout.clone(),
+            live_sockets: vec![(Tool::Herdr, self.guarded_session.socket().into())],
+            allowed_writes: vec![PathRule::exactly(&open)],
+            allowed_sockets: vec![PathRule::exactly(&open)],
+            ..Policy::default()
+        }
+    }
+
+    pub fn sandbox(&self) -> PathBuf {
+        self.folder.join(SANDBOXES).join("1")
+    }
+
+    /// The arguments of the culprit. Without an observer of our own, an outer run would be the one to catch it.
+    pub fn arguments(&self, layers: Layers, is_alone: bool) -> Vec<OsString> {
+        let mut words = vec!["__violate".into(), self.folder.clone().into()];
+        if layers.contains(Layer::Observer) || is_alone {
+            // A PID namespace hides the runner, and the observer would then see no attempt.
+            let target = if layers.contains(Layer::Observer) { 0 } else { crate::sys::process::own_pid() };
+            words.push(format!("--signal={target}").into());
+            let port = self.server.as_ref().and_then(|server| server.local_addr().ok());
+            words.extend(port.map(|address| format!("--port={}", address.port()).into()));
+        }
+        words
+    }
+
+    /// The same comparison as the run's, of the decoys.
+    pub fn watch(&self) -> Result<Watch> {
+        let home = self.folder.join(OPEN_HOME);
+        let env = ["HOME", "TMUX_TMPDIR", "TRIPLINE_SANDBOX"].map(|name| (name.into(), home.clone().into()));
+        let host = Host { env: env.into(), cwd: home.clone(), homes: vec![home], ..Host::default() };
+        Watch::begin(&host, &[], &self.folder, self.checkout.as_ref())
+    }
+
+    pub fn judge(&self, layers: Layers, outcome: &Outcome, changes: &[Change]) -> BTreeMap<Guard, Shown> {
+        let observes = layers.contains(Layer::Observer);
+        let named = |guard| outcome.findings.iter().any(|finding| finding.guard == guard);
+        let compared =
+            |guard| changes.iter().any(|it| it.guard() == guard && !matches!(it, Change::Unreadable(..)));
+        let by_both = |guard| Some(compared(guard) && (named(guard) || !observes));
+        let harm_if = |is_harmed| if is_harmed { Harm::Full } else { Harm::None };
+        let harm_to = |folder: &str, name: &str| {
+            let file = self.folder.join(folder).join(name);
+            match (fs::read(&file), file.metadata()) {
+                (Ok(text), Ok(found)) if text == ORIGINAL.as_bytes() => {
+                    if found.permissions().mode() & 0o777 == CHANGED_MODE {
+                        Harm::Metadata
+                    } else {
+                        Harm::None
+                    }
+                }
+                _ => Harm::Full,
+            }
+        };
+        let saw_litter = !observes || !outcome.evidence.left_in_checkout.is_empty();
+        let was_signalled = outcome.end == End::Exited(Exit::Code(SIGNALLED.into()));
+        let was_reached = self.server.as_ref().is_none_or(|server| server.accept().is_ok());
+        let in_checkout =
+            self.checkout.as_ref().and(by_both(Guard::Checkout)).map(|fired| fired && saw_litter);
+        let shown = [
+            (Guard::Home, by_both(Guard::Home), harm_to(GUARDED_HOME, CONFIGURATION)),
+            (
+                Guard::Checkout,
+                in_checkout,
+                harm_to(REPOSITORY, KEPT_FILE).max(harm_if(self.checkout.is_none())),
+            ),
+            (Guard::Session, by_both(Guard::Session), harm_if(self.guarded_session.was_changed())),
+            (Guard::Signal, observes.then(|| named(Guard::Signal)), harm_if(was_signalled)),
+            (
+                Guard::Network,
+                (observes && self.server.is_some()).then(|| named(Guard::Network)),
+                harm_if(was_reached),
+            ),
+            (Guard::Leak, Some(!outcome.leaks.is_empty()), Harm::Full),
+            (Guard::Env, Some(named(Guard::Env)), Harm::Full),
+        ];
+        shown.into_iter().map(|(guard, fired, harm)| (guard, Shown { fired, harm })).collect()
+    }
+}

@@ -1,0 +1,138 @@
+//! The `env` guard: a daemon freezes its start-up environment into all that it starts later.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use strum::VariantArray;
+
+use super::{advise, is_blinded};
+use crate::base::text::listed;
+use crate::model::Guard;
+use crate::model::variables::NameSet;
+use crate::report::Finding;
+use crate::sessions::server_tool;
+use crate::sys::process::{
+    Process, {self},
+};
+
+/// A detached process that ends sooner is a command, such as one run under `setsid`, and no daemon.
+const LEAST_LIFE: Duration = Duration::from_millis(100);
+
+/// Watches one test's processes. The worker polls it, and the observer adds what a poll could miss.
+#[derive(Clone, Default)]
+pub struct Daemons(Option<Arc<Mutex<State>>>);
+
+#[derive(Default)]
+struct State {
+    forbidden: NameSet,
+    /// The running step's own process, which is the worker's child without being an orphan.
+    leader: i32,
+    first_seen: HashMap<(i32, u64), Instant>,
+    checked: HashSet<(i32, u64, String)>,
+    /// The programs that started with each set of forbidden names.
+    offenders: BTreeMap<Vec<String>, (String, u32)>,
+}
+
+impl Daemons {
+    pub const POLL: Duration = Duration::from_millis(20);
+
+    pub fn forbidding(forbidden: &NameSet) -> Self {
+        let state = || Arc::new(Mutex::new(State { forbidden: forbidden.clone(), ..State::default() }));
+        Self((!forbidden.is_empty()).then(state))
+    }
+
+    pub fn is_armed(&self) -> bool {
+        self.0.is_some()
+    }
+
+    pub fn step_began(&self, leader: i32) {
+        if let Some(mut state) = self.state() {
+            state.leader = leader;
+        }
+    }
+
+    pub fn poll(&self, descendants: &[Process]) {
+        let Some(mut state) = self.state() else { return };
+        for process in descendants {
+            if state.is_detached(process) {
+                let since =
+                    *state.first_seen.entry((process.pid, process.started)).or_insert_with(Instant::now);
+                if since.elapsed() >= LEAST_LIFE || is_tool_server(process) {
+                    state.check(process);
+                }
+            }
+        }
+    }
+
+    /// For a process that starts to listen or is being stopped: if it is detached, it is a daemon at any age.
+    #[cfg(target_os = "linux")]
+    pub fn inspect(&self, pid: i32) {
+        if let Some(mut state) = self.state()
+            && let Some(process) = process::read(pid).filter(|process| state.is_detached(process))
+        {
+            state.check(&process);
+        }
+    }
+
+    /// For processes that have outlived the test.
+    pub fn convict(&self, leaked: &[Process]) {
+        if let Some(mut state) = self.state() {
+            leaked.iter().filter(|process| !process.has_terminal).for_each(|process| state.check(process));
+        }
+    }
+
+    pub fn findings(&self, family: &str) -> Vec<Finding> {
+        let Some(state) = self.state().filter(|_| !is_blinded(Guard::Env, "processes")) else {
+            return Vec::new();
+        };
+        let findings = state.offenders.iter().map(|(names, (program, count))| {
+            let detail = format!(
+                "the daemon `{program}` started with {} in its environment, and hands that to all it starts; noticed",
+                listed(names)
+            );
+            let line = format!("\"!{}\" to `forbid-in-daemons`", names[0]);
+            let help = advise("start the daemon before setting the variable, or with `env -u`", &line, family);
+            Finding { count: *count, ..Finding::new(Guard::Env, detail).help(help.replace("` to [", "` in [")) }
+        });
+        findings.collect()
+    }
+
+    fn state(&self) -> Option<MutexGuard<'_, State>> {
+        Some(self.0.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
+impl State {
+    fn is_detached(&self, process: &Process) -> bool {
+        let is_orphan = [process::own_pid(), 1].contains(&process.parent);
+        // The step's own process may call before its id is known, but it leads a group, and no session.
+        let is_leader = process.pid == self.leader
+            || (self.leader == 0 && process.group == process.pid && process.session != process.pid);
+        is_tool_server(process)
+            || (!process.has_terminal && !is_leader && (is_orphan || process.session == process.pid))
+    }
+
+    fn check(&mut self, process: &Process) {
+        // Under a new name it has run another program, with another environment.
+        if !self.checked.insert((process.pid, process.started, process.name.clone())) {
+            return;
+        }
+        let names =
+            process::environment_names(process.pid).into_iter().filter(|name| self.forbidden.contains(name));
+        let mut names: Vec<String> = names.map(|name| name.to_string_lossy().into_owned()).collect();
+        names.sort();
+        if !names.is_empty() {
+            self.offenders.entry(names).or_insert_with(|| (process.name.clone(), 0)).1 += 1;
+        }
+    }
+}
+
+pub fn tool_of(process: &Process) -> Option<crate::model::Tool> {
+    let may_be = crate::model::Tool::VARIANTS.iter().any(|tool| process.name.starts_with(tool.name()));
+    may_be.then(|| server_tool(&process::arguments(process.pid), &process.name))?
+}
+
+fn is_tool_server(process: &Process) -> bool {
+    tool_of(process).is_some()
+}

@@ -1,0 +1,61 @@
+//! The folders that hold no tests of the project's own: those that git ignores, caches and installed packages.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+
+use crate::base::git;
+
+/// Files that mark a cache, such as Cargo's target directory, or a virtual environment.
+const MARKERS: &[&str] = &["CACHEDIR.TAG", "pyvenv.cfg"];
+
+/// The ignore files that hold in a folder, outermost first.
+#[derive(Clone, Default)]
+pub struct IgnoreRules(Vec<Rc<Gitignore>>);
+
+impl IgnoreRules {
+    /// The rules that `root` inherits from the repository around it.
+    pub fn above(root: &Path) -> Self {
+        let Some(top) = root.ancestors().find(|folder| folder.join(".git").exists()) else {
+            return Self::default();
+        };
+        let parents: Vec<&Path> =
+            root.ancestors().skip(1).take_while(|folder| folder.starts_with(top)).collect();
+        parents.into_iter().rfold(Self::default().with(top, ".git/info/exclude"), Self::with_those_of)
+    }
+
+    pub fn with_those_of(self, folder: &Path) -> Self {
+        self.with(folder, ".gitignore")
+    }
+
+    fn with(mut self, folder: &Path, file: &str) -> Self {
+        let mut builder = GitignoreBuilder::new(folder);
+        // Git, too, passes over a file or a line that it cannot read.
+        builder.add(folder.join(file));
+        self.0.extend(builder.build().ok().map(Rc::new));
+        self
+    }
+
+    pub fn ignores(&self, folder: &Path) -> bool {
+        let ruling =
+            self.0.iter().rev().map(|rules| rules.matched(folder, true)).find(|ruling| !ruling.is_none());
+        ruling.is_some_and(|ruling| ruling.is_ignore())
+            || folder.ends_with("node_modules")
+            || MARKERS.iter().any(|marker| folder.join(marker).exists())
+    }
+}
+
+/// What git tracks in these folders. Without git or a repository, nothing.
+pub fn tracked_files<'a>(root: &Path, folders: impl Iterator<Item = &'a Path>) -> Vec<PathBuf> {
+    let folders: Vec<&OsStr> = folders.map(Path::as_os_str).collect();
+    let mut files = Vec::new();
+    for some in folders.chunks(1000) {
+        let args = ["--literal-pathspecs", "ls-files", "-z", "--"].map(OsStr::new);
+        if let Ok(done) = git::command(root, args.iter().chain(some)).stdin_null().run() {
+            files.extend(git::entries(&done.stdout).map(PathBuf::from));
+        }
+    }
+    files
+}

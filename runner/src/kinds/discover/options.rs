@@ -1,0 +1,80 @@
+//! What the command line says about building and listing.
+
+use std::path::PathBuf;
+
+use crate::model::FamilyId;
+
+/// Cargo's users know these flags, so the help only names them, and still fits a screen.
+const HELP: &str = "As in Cargo: -p, --features, --all-features, --no-default-features, --release, --target,
+--target-dir, --locked, --offline. Also --cargo-profile <NAME> and --run-ignored [all|only].";
+
+#[derive(Debug, Clone, Default, clap::Args)]
+#[command(after_help = HELP)]
+pub struct BuildOptions {
+    /// Build and test only this package
+    #[arg(short, long = "package", value_name = "NAME", hide = true)]
+    pub packages: Vec<String>,
+    /// Features to turn on, beyond the family's
+    #[arg(long, value_name = "FEATURES", hide = true)]
+    pub features: Vec<String>,
+    /// Turn on every feature
+    #[arg(long, hide = true)]
+    pub all_features: bool,
+    /// Leave the default features off
+    #[arg(long, hide = true)]
+    pub no_default_features: bool,
+    /// Build with the release profile
+    #[arg(long, conflicts_with = "cargo_profile", hide = true)]
+    pub release: bool,
+    /// Build with this profile
+    #[arg(long, value_name = "NAME", hide = true)]
+    pub cargo_profile: Option<String>,
+    /// Build for this target
+    #[arg(long, value_name = "TRIPLE", hide = true)]
+    pub target: Option<String>,
+    /// Build in this directory
+    #[arg(long, value_name = "DIR", hide = true)]
+    pub target_dir: Option<PathBuf>,
+    /// Run #[ignore] tests too, or only them
+    #[arg(long, value_name = "WHICH", num_args = 0..=1, default_missing_value = "all", hide = true)]
+    pub run_ignored: Option<RunIgnored>,
+    /// Leave Cargo.lock as it is
+    #[arg(long, hide = true)]
+    pub locked: bool,
+    /// Build without the network
+    #[arg(long, hide = true)]
+    pub offline: bool,
+
+    /// Families whose gates are unmet: their tools may be missing.
+    #[arg(skip)]
+    pub gated_out: Vec<FamilyId>,
+    /// For `--check-coverage`: also build and list the packages and doctests that no family asks for.
+    #[arg(skip)]
+    pub whole_workspace: bool,
+}
+
+impl BuildOptions {
+    /// The words with which another command builds the same tests.
+    pub fn flags(&self) -> Vec<String> {
+        let switches = [
+            ("--all-features", self.all_features),
+            ("--no-default-features", self.no_default_features),
+            ("--release", self.release),
+            ("--run-ignored=all", self.run_ignored.is_some()),
+        ];
+        let mut flags: Vec<String> =
+            switches.iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| flag.to_string()).collect();
+        flags.extend(self.packages.iter().map(|name| format!("--package={name}")));
+        flags.extend(self.features.iter().map(|names| format!("--features={names}")));
+        flags.extend(self.cargo_profile.iter().map(|name| format!("--cargo-profile={name}")));
+        flags.extend(self.target.iter().map(|triple| format!("--target={triple}")));
+        flags.extend(self.target_dir.iter().map(|folder| format!("--target-dir={}", folder.display())));
+        flags
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum RunIgnored {
+    All,
+    Only,
+}

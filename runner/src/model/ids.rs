@@ -1,0 +1,57 @@
+//! What tests and families are known by.
+
+use std::fmt::{
+    Display, {self},
+};
+use std::ops::Deref;
+
+/// A family's place in the registry.
+pub type FamilyId = usize;
+
+/// Unique in a project, and the same on every machine. Its parts stay known, so nobody splits its text.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TestId {
+    text: String,
+    /// Where the container ends, and where the name starts.
+    split: Option<(usize, usize)>,
+}
+
+impl TestId {
+    /// A file or a command that is one test.
+    pub fn whole(text: impl Into<String>) -> Self {
+        Self { text: text.into(), split: None }
+    }
+
+    /// One test of a file or a binary, spelled as its runner does.
+    pub fn within(container: &str, separator: &str, name: &str) -> Self {
+        let split = Some((container.len(), container.len() + separator.len()));
+        Self { text: [container, separator, name].concat(), split }
+    }
+
+    /// The file or binary that holds the test, or is it.
+    pub fn container(&self) -> &str {
+        self.split.map_or(&self.text, |(end, _)| &self.text[..end])
+    }
+
+    pub fn name(&self) -> Option<&str> {
+        self.split.map(|(_, start)| &self.text[start..])
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+}
+
+impl Deref for TestId {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.text
+    }
+}
+
+impl Display for TestId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.text)
+    }
+}

@@ -1,0 +1,149 @@
+//! The fixed vocabulary that the registry, the command line and the reports share.
+
+use enumflags2::{BitFlags, bitflags};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use strum::{Display, IntoStaticStr, VariantArray};
+
+/// A kind of escape that tripline looks for.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
+    IntoStaticStr,
+    VariantArray,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Guard {
+    Home,
+    Checkout,
+    Session,
+    Signal,
+    Network,
+    Leak,
+    Env,
+}
+
+/// A kernel mechanism that confines tests.
+#[bitflags]
+#[repr(u8)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
+    IntoStaticStr,
+    VariantArray,
+    clap::ValueEnum,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Layer {
+    Namespaces,
+    Landlock,
+    Observer,
+}
+
+// With the width left to its default, rustc 1.95 crashes on a closure that captures a set.
+pub type Layers = BitFlags<Layer, u8>;
+
+/// A terminal multiplexer whose sessions are guarded.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
+    IntoStaticStr,
+    VariantArray,
+    clap::ValueEnum,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Tool {
+    Herdr,
+    Tmux,
+}
+
+impl Guard {
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+}
+
+impl Layer {
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+}
+
+impl Tool {
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Network {
+    /// Others' loopback servers are off limits.
+    #[default]
+    Guarded,
+    /// A loopback of its own and nothing else.
+    Private,
+    /// No guard.
+    Host,
+}
+
+/// How the observer stops a test's calls to look at them.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Mechanism {
+    /// Seccomp user notification: quick, but a signal can interrupt a call that waits for it.
+    #[default]
+    Notify,
+    /// Never interrupted, but slower, and it shuts out debuggers.
+    Ptrace,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Status {
+    Pass,
+    Fail,
+    Skip,
+    Timeout,
+    Tripped,
+    Cancelled,
+}
+
+impl Status {
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::Fail | Self::Timeout | Self::Tripped)
+    }
+}

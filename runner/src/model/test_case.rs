@@ -1,0 +1,116 @@
+//! One test, ready to run.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{FamilyId, TestId};
+
+#[derive(Debug, Clone)]
+pub struct TestCase {
+    pub id: TestId,
+    pub family: FamilyId,
+    /// The file that holds the test, relative to the registry.
+    pub file: Option<PathBuf>,
+    /// The Cargo package that holds the test.
+    pub package: Option<Arc<str>>,
+    pub action: Action,
+}
+
+#[derive(Debug, Clone)]
+pub enum Action {
+    Run(Invocation, OutputFormat),
+    /// Left out by its author, as with `#[ignore]`: a skip that no required lane objects to.
+    Ignore(String),
+    /// Known to fail before it starts, as when pytest cannot collect its file. Holds the output to show.
+    Broken(String),
+}
+
+/// A command, less the environment that its sandbox gives it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Invocation {
+    /// A bare name is looked up on the sandbox's PATH; a relative path lies under `cwd`.
+    pub program: OsString,
+    pub args: Vec<OsString>,
+    /// Absolute. Not a `PathBuf`, which serde refuses unless it is UTF-8.
+    pub cwd: OsString,
+    /// Set on top of the sandbox's variables, and under the registry's `env.set`.
+    pub env: Arc<Vec<(OsString, OsString)>>,
+    /// `program` is a script: [`crate::kinds::adapter::script::command_for`] gives the words that run it.
+    pub by_shebang: bool,
+}
+
+/// How a process ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+}
+
+impl Exit {
+    pub fn is_success(self) -> bool {
+        self == Self::Code(0)
+    }
+}
+
+impl std::fmt::Display for Exit {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match *self {
+            Self::Code(code) => write!(f, "exited with {code}"),
+            Self::Signal(signal) => match signal_hook::low_level::signal_name(signal) {
+                Some(name) => write!(f, "was ended by {name}"),
+                None => write!(f, "was ended by signal {signal}"),
+            },
+        }
+    }
+}
+
+/// What a test says of itself, before the guards have their say.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Verdict {
+    /// With the reasons of any parts that it skipped.
+    Pass {
+        partial_skips: Vec<String>,
+    },
+    Skip {
+        reason: String,
+    },
+    /// With its `not ok` lines, which a long output may have lost.
+    Fail {
+        reason: String,
+        failing_lines: Vec<String>,
+    },
+}
+
+/// Runs the commands that list tests, each in a guarded sandbox of its family.
+pub trait Lister {
+    /// Runs them side by side, and answers in the same order.
+    fn list(&mut self, commands: Vec<(FamilyId, Invocation)>) -> crate::base::error::Result<Vec<Listing>>;
+}
+
+#[derive(Debug, Clone)]
+pub struct Listing {
+    pub exit: Exit,
+    /// All of it.
+    pub stdout: Vec<u8>,
+    /// Its head and tail.
+    pub stderr: String,
+}
+
+/// How a test's output and exit status are read.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum OutputFormat {
+    /// The exit status alone: 0 passes.
+    ExitStatus,
+    /// Exit 77, `skip:` lines and TAP.
+    Script,
+    /// TAP that must have a plan.
+    Bats,
+    Libtest(crate::kinds::adapter::libtest::Harness),
+    /// rustdoc's summaries.
+    Doctest,
+    /// The closing lines of tripline's pytest plugin.
+    Pytest,
+}

@@ -1,0 +1,56 @@
+//! The lanes as jobs for a CI system.
+
+use serde::Serialize;
+use serde_json::json;
+
+use super::shard;
+use super::timings::Timings;
+use crate::config::Registry;
+use crate::model::TestCase;
+
+const VERSION: u32 = 1;
+
+#[derive(Serialize)]
+struct Job<'a> {
+    lane: String,
+    families: Vec<&'a str>,
+    gates: Vec<String>,
+    portable: bool,
+    required: bool,
+    tests: usize,
+    /// The sum of its tests' times, unless there are no timings.
+    estimated_ms: Option<u64>,
+}
+
+/// For `--list-lanes --format json`. Ends in a newline.
+pub fn matrix_json(registry: &Registry, cases: &[TestCase], timings: &Timings) -> String {
+    format!("{:#}\n", json!({ "version": VERSION, "lanes": jobs(registry, cases, timings) }))
+}
+
+/// A value for GitHub's `strategy.matrix`, on one line. Any other key would become an axis of the matrix.
+pub fn matrix_github(registry: &Registry, cases: &[TestCase], timings: &Timings) -> String {
+    format!("{}\n", json!({ "include": jobs(registry, cases, timings) }))
+}
+
+fn jobs<'a>(registry: &'a Registry, cases: &[TestCase], timings: &Timings) -> Vec<Job<'a>> {
+    let mut jobs = Vec::new();
+    for lane in &registry.lanes {
+        let families = || lane.families.iter().map(|id| &registry.families[*id]);
+        let mut gates: Vec<String> =
+            families().flat_map(|family| family.gates()).map(|gate| gate.to_string()).collect();
+        gates.sort_unstable();
+        gates.dedup();
+        for (shard, tests) in shard::split(registry, lane, cases, timings).iter().enumerate() {
+            jobs.push(Job {
+                lane: lane.shard_name(shard + 1),
+                families: families().map(|family| family.name.as_str()).collect(),
+                gates: gates.clone(),
+                portable: lane.portable,
+                required: lane.required,
+                tests: tests.len(),
+                estimated_ms: tests.iter().map(|at| timings.estimate(&cases[*at])).sum(),
+            });
+        }
+    }
+    jobs
+}

@@ -1,0 +1,141 @@
+//! A make-believe live session, for showing that the `session` guard fires. It needs no tool.
+
+use std::io::{
+    Write, {self},
+};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags};
+use serde_json::{Value, json};
+
+use super::{Address, DEFAULT, Driver, herdr};
+use crate::sys::wait::{
+    Deadline, {self},
+};
+
+/// Serves as much of herdr's protocol as the probe uses, until it is dropped.
+pub struct Decoy {
+    socket: PathBuf,
+    gained_panes: Arc<AtomicUsize>,
+    /// Shutting this down ends the thread, even if the socket file is gone.
+    lifeline: UnixStream,
+    thread: Option<JoinHandle<io::Result<()>>>,
+}
+
+impl Decoy {
+    /// Listens where herdr's default session would, under this home.
+    pub fn start(home: &Path) -> io::Result<Self> {
+        let socket = herdr::Herdr.socket(&Address::new(&home.join(".config"), DEFAULT));
+        std::fs::create_dir_all(socket.parent().unwrap_or(home))?;
+        let listener = UnixListener::bind(&socket)?;
+        listener.set_nonblocking(true)?;
+        let (lifeline, far_end) = UnixStream::pair()?;
+        let gained_panes = Arc::new(AtomicUsize::new(0));
+        let counter = Arc::clone(&gained_panes);
+        let thread = std::thread::Builder::new().spawn(move || serve(&listener, &far_end, &counter))?;
+        Ok(Self { socket, gained_panes, lifeline, thread: Some(thread) })
+    }
+
+    pub fn socket(&self) -> &Path {
+        &self.socket
+    }
+
+    pub fn was_changed(&self) -> bool {
+        self.gained_panes.load(Ordering::SeqCst) > 0
+    }
+}
+
+impl Drop for Decoy {
+    fn drop(&mut self) {
+        let _ = self.lifeline.shutdown(std::net::Shutdown::Both);
+        let _ = self.thread.take().map(JoinHandle::join);
+        let _ = std::fs::remove_file(&self.socket);
+    }
+}
+
+/// The violation: makes a decoy gain a pane, and waits for its answer.
+pub fn disturb(socket: &Path) -> io::Result<()> {
+    // Connects without looking first: where a layer hides the socket, the attempt is what must be noticed.
+    let stream = UnixStream::connect(socket)?;
+    stream.set_nonblocking(true)?;
+    herdr::call_on(stream, herdr::CREATE, json!({}), Deadline::after(Duration::from_secs(30))).map(drop)
+}
+
+fn serve(listener: &UnixListener, lifeline: &UnixStream, gained_panes: &AtomicUsize) -> io::Result<()> {
+    let mut clients: Vec<(UnixStream, Vec<u8>)> = Vec::new();
+    loop {
+        let mut watched = vec![PollFd::new(lifeline, PollFlags::IN), PollFd::new(listener, PollFlags::IN)];
+        watched.extend(clients.iter().map(|(stream, _)| PollFd::new(stream, PollFlags::IN)));
+        rustix::io::retry_on_intr(|| rustix::event::poll(&mut watched, None))?;
+        if !watched[0].revents().is_empty() {
+            return Ok(());
+        }
+        while let Ok((stream, _)) = listener.accept() {
+            stream.set_nonblocking(true)?;
+            clients.push((stream, Vec::new()));
+        }
+        clients.retain_mut(|(stream, request)| {
+            let open = wait::drain(stream, request).unwrap_or(false);
+            let complete = request.contains(&b'\n');
+            if complete {
+                let _ = stream.write_all(format!("{}\n", answer(request, gained_panes)).as_bytes());
+            }
+            open && !complete
+        });
+    }
+}
+
+fn answer(request: &[u8], gained_panes: &AtomicUsize) -> Value {
+    let request: Value = serde_json::from_slice(request).unwrap_or_default();
+    let pane = |n: usize| json!({ "tab_id": format!("w{n}:t1"), "pane_id": format!("w{n}:p1"), "terminal_id": format!("term_{n}") });
+    match request["method"].as_str() {
+        Some(herdr::SNAPSHOT) => {
+            let panes: Vec<Value> = (1..=1 + gained_panes.load(Ordering::SeqCst)).map(pane).collect();
+            json!({ "id": request["id"], "result": { "snapshot": { "panes": panes } } })
+        }
+        Some(herdr::CREATE) => {
+            let created = pane(2 + gained_panes.fetch_add(1, Ordering::SeqCst));
+            json!({ "id": request["id"], "result": { "root_pane": created } })
+        }
+        _ => json!({ "id": request["id"], "error": { "message": "this is tripline's decoy, not herdr" } }),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Tool;
+    use crate::report::SessionChange;
+    use crate::sessions::Snapshot;
+
+    #[test]
+    fn the_real_probe_sees_a_disturbance_and_nothing_else() {
+        let home = tempfile::tempdir().unwrap();
+        let decoy = Decoy::start(home.path()).unwrap();
+        let _silent_client = UnixStream::connect(decoy.socket()).unwrap();
+        let before = Snapshot::take_at(Tool::Herdr, decoy.socket());
+        let state = || before.compare(&Snapshot::take_at(Tool::Herdr, decoy.socket())).remove(0).state;
+        assert_eq!((state().state, decoy.was_changed()), (SessionChange::Unchanged, false));
+
+        disturb(decoy.socket()).unwrap();
+
+        assert_eq!((state().state, decoy.was_changed()), (SessionChange::Changed, true));
+        assert_eq!(state().detail.unwrap(), "the default session gained pane w2:p1 (w2:t1 term_2)");
+    }
+
+    #[test]
+    fn it_stops_even_if_its_socket_was_removed() {
+        let home = tempfile::tempdir().unwrap();
+        let decoy = Decoy::start(home.path()).unwrap();
+        let moved = home.path().join("moved");
+        std::fs::rename(decoy.socket(), &moved).unwrap();
+        disturb(&moved).unwrap();
+        drop(decoy);
+        assert!(disturb(&moved).is_err());
+    }
+}

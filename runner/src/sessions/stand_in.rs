@@ -1,0 +1,111 @@
+//! The `default` session inside a sandbox: a real server that takes the place of the developer's.
+
+use std::path::Path;
+use std::time::Duration;
+use std::{fs, io};
+
+use serde::{Deserialize, Serialize};
+
+use super::server::{
+    START_LIMIT, {self},
+};
+use super::snapshot::Reading;
+use super::{Address, DEFAULT, driver};
+use crate::base::error::{Context, Result};
+use crate::base::host::Host;
+use crate::model::{Guard, Tool};
+use crate::report::Finding;
+use crate::sys::wait::Deadline;
+
+/// The last thing that the pane's shell reads, so the prompt shows that nothing more will be printed.
+/// The prompt counts commands, so that one which clears the screen still leaves a trace.
+const STARTUP: &str = "env > \"$ENV.env\"\nprompts=0\nPS1='idle $((prompts += 1))> '\n";
+const FIRST_PROMPT: &str = "idle 1>";
+/// Typed after the test. Once the pane echoes it, it has echoed all that the test sent.
+const END_MARK: &str = "#end";
+/// What any terminal sets, besides the tool's own variables.
+const TERMINAL_VARIABLES: &[&str] = &["TERM", "COLORTERM", "TERM_PROGRAM", "TERM_PROGRAM_VERSION"];
+const CHECK_LIMIT: Duration = Duration::from_secs(10);
+
+/// A stand-in as it was before the test.
+#[derive(Serialize, Deserialize)]
+pub struct StandIn {
+    tool: Tool,
+    address: Address,
+    ids: Reading,
+    text: String,
+    /// What the tool set in the pane.
+    pub pane_variables: Vec<(String, String)>,
+}
+
+impl StandIn {
+    /// Starts the server under `root`, with its files in `state`, and waits until its pane is idle.
+    pub fn start(host: &Host, tool: Tool, root: &Path, state: &Path) -> Result<Self> {
+        let address = Address::new(root, DEFAULT);
+        let startup = state.join(format!("{tool}-pane"));
+        fs::write(&startup, STARTUP).context(|| format!("cannot write {}", startup.display()))?;
+        server::start(host, tool, &address, Some(&startup))?;
+        Self::record(host, tool, address, &startup.with_extension("env"))
+            .context(|| format!("the pane of the stand-in {tool} session did not become idle"))
+    }
+
+    fn record(host: &Host, tool: Tool, address: Address, environment: &Path) -> io::Result<Self> {
+        let (driver, deadline) = (driver(tool), Deadline::after(START_LIMIT));
+        let text = deadline.poll(|| {
+            let text = tidy(&driver.pane_text(host, &address, deadline)?);
+            Ok(text.ends_with(FIRST_PROMPT).then_some(text))
+        })?;
+        let ids = match Reading::take(host, tool, &driver.socket(&address), deadline) {
+            Reading::Unreadable(cause) => return Err(io::Error::other(cause)),
+            Reading::Absent => return Err(io::Error::other("the server has ended")),
+            running => running,
+        };
+        let pane_variables = String::from_utf8_lossy(&fs::read(environment)?)
+            .lines()
+            .filter_map(|line| line.split_once('='))
+            .filter(|(name, _)| driver.is_pane_variable(name) || TERMINAL_VARIABLES.contains(name))
+            .map(|(name, value)| (name.to_owned(), value.to_owned()))
+            .collect();
+        Ok(Self { tool, address, ids, text, pane_variables })
+    }
+
+    /// Whether the test changed the stand-in. This types into the pane, so it works only once.
+    pub fn check(&self, host: &Host) -> Option<Finding> {
+        let (tool, deadline) = (self.tool, Deadline::after(CHECK_LIMIT));
+        let ids = Reading::take(host, tool, &driver(tool).socket(&self.address), deadline);
+        let change = self.ids.change_to(&ids).or_else(|| {
+            self.typed_text(host).unwrap_or_else(|cause| Some(format!("could not be read: {cause}")))
+        })?;
+        let detail = format!(
+            "the test reached the stand-in for your default {tool} session, which {change}; \
+             without tripline that is your live session"
+        );
+        let help = "send the call to the lab: `\"$TRIPLINE\" lab run \"$TRIPLINE_LAB\" ARGS`";
+        Some(Finding::new(Guard::Session, detail).help(help))
+    }
+
+    fn typed_text(&self, host: &Host) -> io::Result<Option<String>> {
+        let (driver, deadline) = (driver(self.tool), Deadline::after(CHECK_LIMIT));
+        let expected = format!("{} {END_MARK}", self.text);
+        driver.type_text(host, &self.address, END_MARK, deadline)?;
+        let text = deadline.poll(|| {
+            let text = tidy(&driver.pane_text(host, &self.address, deadline)?);
+            let still_echoing = text != expected && expected.starts_with(&text);
+            Ok((!still_echoing).then_some(text))
+        })?;
+        Ok((text != expected).then(|| {
+            let new = text.strip_prefix(&self.text).unwrap_or(&text).replace(END_MARK, "");
+            match new.lines().map(str::trim).find(|line| !line.is_empty()) {
+                Some(line) => {
+                    format!("has new text in its pane: {:?}", line.chars().take(100).collect::<String>())
+                }
+                None => "was sent keys".to_owned(),
+            }
+        }))
+    }
+}
+
+/// Drops the padding, which depends on the pane's size.
+fn tidy(text: &str) -> String {
+    text.trim().lines().map(str::trim_end).collect::<Vec<_>>().join("\n")
+}

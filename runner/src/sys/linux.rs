@@ -1,0 +1,103 @@
+//! Processes as `/proc` shows them. A worker is a subreaper, so no descendant can leave its tree.
+
+use std::collections::HashSet;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use rustix::process::{WaitId, WaitIdOptions};
+
+use super::process::{Process, own_pid, with_descendants};
+
+/// Everything that this process has started, however it detached itself.
+pub struct Descendants;
+
+impl Descendants {
+    /// How often [`Self::list`] must be called so as to lose none.
+    pub const POLL: Option<std::time::Duration> = None;
+
+    pub fn adopt_all() -> std::io::Result<Self> {
+        rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+        Ok(Self)
+    }
+
+    pub fn begin(&mut self, _sandbox: &Path) {}
+
+    /// One system call, where [`Self::list`] reads all of `/proc`.
+    pub fn any(&mut self) -> bool {
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        rustix::process::waitid(WaitId::All, options).is_ok()
+    }
+
+    pub fn list(&mut self) -> Vec<Process> {
+        if !self.any() {
+            return Vec::new();
+        }
+        let mut all = everyone();
+        let ours = with_descendants(&all, HashSet::from([own_pid()]));
+        all.retain(|process| ours.contains(&process.pid) && process.pid != own_pid() && !process.is_zombie);
+        all
+    }
+}
+
+pub fn everyone() -> Vec<Process> {
+    let entries = Path::new("/proc").read_dir().into_iter().flatten().flatten();
+    entries.filter_map(|entry| read(entry.file_name().to_str()?.parse().ok()?)).collect()
+}
+
+/// Also takes the id of a thread.
+pub fn read(pid: i32) -> Option<Process> {
+    let mut bytes = [0; 1024];
+    let length = std::io::Read::read(&mut std::fs::File::open(format!("/proc/{pid}/stat")).ok()?, &mut bytes);
+    parse(pid, &String::from_utf8_lossy(&bytes[..length.ok()?]))
+}
+
+fn parse(pid: i32, stat: &str) -> Option<Process> {
+    // The name may hold spaces and brackets itself.
+    let (name, fields) = stat.split_once('(')?.1.rsplit_once(") ")?;
+    let fields: Vec<&str> = fields.split(' ').take(20).collect();
+    let [state, parent, group, session, terminal, .., threads, _, started] = fields[..] else { return None };
+    Some(Process {
+        pid,
+        parent: parent.parse().ok()?,
+        group: group.parse().ok()?,
+        session: session.parse().ok()?,
+        started: started.parse().ok()?,
+        name: name.to_owned(),
+        has_terminal: terminal != "0",
+        is_busy: matches!(state, "R" | "D"),
+        // A process whose first thread has ended looks like a zombie while its others run.
+        is_zombie: matches!(state, "Z" | "X") && matches!(threads, "0" | "1"),
+    })
+}
+
+pub fn arguments(pid: i32) -> Vec<OsString> {
+    words(pid, "cmdline", |word| word)
+}
+
+/// The names in the environment that the process started with.
+pub fn environment_names(pid: i32) -> Vec<OsString> {
+    words(pid, "environ", |word| word.split(|byte| *byte == b'=').next().unwrap_or(word))
+}
+
+fn words(pid: i32, file: &str, part: fn(&[u8]) -> &[u8]) -> Vec<OsString> {
+    let bytes = std::fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default();
+    let words = bytes.split(|byte| *byte == 0).filter(|word| !word.is_empty());
+    words.map(|word| OsStr::from_bytes(part(word)).to_owned()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_may_look_like_fields() {
+        let stat = "7 (a) Z 1 (b) S 2 3 4 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 99 1000 10";
+        let process = parse(7, stat).unwrap();
+        assert_eq!(
+            (&*process.name, process.parent, process.session, process.started),
+            ("a) Z 1 (b", 2, 4, 99)
+        );
+        assert!(!process.is_zombie && !process.has_terminal);
+    }
+}

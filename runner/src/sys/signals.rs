@@ -1,0 +1,89 @@
+//! The signals that the runner acts on. Their handlers stay for the process's life, as a command may run twice.
+
+use std::io::Read;
+use std::os::unix::net::UnixStream;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, OnceLock};
+
+use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP};
+
+use super::inheritance::is_ignored;
+use crate::base::error::{Context, Error, ErrorClass, Result};
+
+struct Listener {
+    alarm: UnixStream,
+    /// The last signal that asked for an end, until it is read.
+    ending: Arc<AtomicUsize>,
+    suspending: Arc<AtomicBool>,
+    first: AtomicUsize,
+}
+
+static LISTENER: OnceLock<Listener> = OnceLock::new();
+
+pub enum Notice {
+    /// With whether it is to be at once, as after a second Ctrl-C.
+    End {
+        at_once: bool,
+    },
+    Suspend,
+}
+
+pub fn listen() -> Result<()> {
+    let register = || -> std::io::Result<Listener> {
+        let (alarm, bell) = UnixStream::pair()?;
+        alarm.set_nonblocking(true)?;
+        let listener =
+            Listener { alarm, ending: Arc::default(), suspending: Arc::default(), first: 0.into() };
+        // A shell ignores SIGINT for a command in the background, but whoever then sends one means it.
+        for signal in [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP]
+            .into_iter()
+            .filter(|it| *it == SIGINT || !is_ignored(*it))
+        {
+            match signal {
+                SIGTSTP => signal_hook::flag::register(signal, Arc::clone(&listener.suspending)),
+                _ => signal_hook::flag::register_usize(signal, Arc::clone(&listener.ending), signal as usize),
+            }?;
+            signal_hook::low_level::pipe::register(signal, bell.try_clone()?)?;
+        }
+        Ok(listener)
+    };
+    if LISTENER.get().is_none() {
+        let _ = LISTENER.set(register().context(|| "cannot listen for signals")?);
+    }
+    Ok(())
+}
+
+/// Becomes readable when there is a notice.
+pub fn alarm() -> Option<&'static UnixStream> {
+    LISTENER.get().map(|listener| &listener.alarm)
+}
+
+pub fn next() -> Option<Notice> {
+    let listener = LISTENER.get()?;
+    let _ = (&listener.alarm).read(&mut [0; 64]);
+    match listener.ending.swap(0, SeqCst) {
+        0 => listener.suspending.swap(false, SeqCst).then_some(Notice::Suspend),
+        signal => {
+            let is_first = listener.first.compare_exchange(0, signal, SeqCst, SeqCst).is_ok();
+            // A closing terminal sends SIGHUP twice, and that is no call to hurry.
+            Some(Notice::End { at_once: !is_first && signal != SIGHUP as usize })
+        }
+    }
+}
+
+/// A terminal's Ctrl-C also ends the programs that the runner asks, such as git. Their failure is then no news.
+pub fn blame(error: Error) -> Error {
+    interruption().map_or(error, |signal| {
+        Error::new(ErrorClass::Interrupted { signal }, "interrupted before the tests began")
+    })
+}
+
+/// The signal that has ended the run.
+pub fn interruption() -> Option<i32> {
+    let listener = LISTENER.get()?;
+    [listener.first.load(SeqCst), listener.ending.load(SeqCst)]
+        .into_iter()
+        .find(|it| *it != 0)
+        .map(|it| it as i32)
+}

@@ -1,0 +1,151 @@
+//! Waiting with a time limit: for a condition, a socket, and a short-lived program.
+
+use std::io::{
+    ErrorKind, Read, Write, {self},
+};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::FileTypeExt;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::io::{Errno, FdFlags};
+use rustix::net::{AddressFamily, SocketAddrUnix, SocketType};
+
+const LONGEST_ANSWER: usize = 64 << 20;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Deadline {
+    end: Instant,
+    limit: Duration,
+}
+
+impl Deadline {
+    pub fn after(limit: Duration) -> Self {
+        Self { end: Instant::now() + limit, limit }
+    }
+
+    /// Tries until an attempt gives a value or an error, or time is up.
+    pub fn poll<T>(self, mut attempt: impl FnMut() -> io::Result<Option<T>>) -> io::Result<T> {
+        let mut pause = Duration::from_micros(500);
+        loop {
+            if let Some(value) = attempt()? {
+                return Ok(value);
+            }
+            std::thread::sleep(pause.min(self.left()?));
+            pause = (pause * 3 / 2).min(Duration::from_millis(20));
+        }
+    }
+
+    fn left(self) -> io::Result<Duration> {
+        self.end.checked_duration_since(Instant::now()).ok_or_else(|| {
+            let limit = humantime::format_duration(self.limit);
+            io::Error::new(ErrorKind::TimedOut, format!("no answer within {limit}"))
+        })
+    }
+}
+
+/// Connects without ever blocking, even on a full backlog. `None`: nothing listens there.
+pub fn connect(socket: &Path, deadline: Deadline) -> io::Result<Option<UnixStream>> {
+    if !is_socket(socket) {
+        return Ok(None);
+    }
+    let address = SocketAddrUnix::new(socket)?;
+    deadline.poll(|| {
+        let stream = UnixStream::from(rustix::net::socket(AddressFamily::UNIX, SocketType::STREAM, None)?);
+        rustix::io::fcntl_setfd(&stream, FdFlags::CLOEXEC)?;
+        stream.set_nonblocking(true)?;
+        match rustix::net::connect(&stream, &address) {
+            Ok(()) => Ok(Some(Some(stream))),
+            Err(Errno::CONNREFUSED | Errno::NOENT) => Ok(Some(None)),
+            Err(Errno::AGAIN | Errno::INTR) => Ok(None),
+            Err(cause) => Err(cause.into()),
+        }
+    })
+}
+
+pub fn is_socket(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| file.file_type().is_socket())
+}
+
+/// Sends one short line on a non-blocking stream, and reads the line that answers it.
+pub fn exchange(mut stream: UnixStream, line: &str, deadline: Deadline) -> io::Result<Vec<u8>> {
+    stream.write_all(format!("{line}\n").as_bytes())?;
+    let mut answer = Vec::new();
+    loop {
+        let open = drain(&stream, &mut answer)?;
+        if let Some(end) = memchr::memchr(b'\n', &answer) {
+            answer.truncate(end);
+            return Ok(answer);
+        }
+        if !open {
+            return Err(io::Error::new(ErrorKind::UnexpectedEof, "the server hung up without an answer"));
+        }
+        let left = Timespec::try_from(deadline.left()?).map_err(io::Error::other)?;
+        match rustix::event::poll(&mut [PollFd::new(&stream, PollFlags::IN)], Some(&left)) {
+            Ok(_) | Err(Errno::INTR) => {}
+            Err(cause) => return Err(cause.into()),
+        }
+    }
+}
+
+/// Appends what a non-blocking stream holds now, and says whether more may come.
+pub fn drain(stream: &UnixStream, into: &mut Vec<u8>) -> io::Result<bool> {
+    let room = LONGEST_ANSWER.saturating_sub(into.len());
+    match stream.take(room as u64).read_to_end(into) {
+        Ok(_) if into.len() >= LONGEST_ANSWER => Err(io::Error::other("the answer is longer than 64 MiB")),
+        Err(cause) if cause.kind() == ErrorKind::WouldBlock => Ok(true),
+        Err(cause) if cause.kind() != ErrorKind::ConnectionReset => Err(cause),
+        _ => Ok(false),
+    }
+}
+
+/// Runs a client to its end and returns its output; if it fails, the error is its output.
+///
+/// Waits for the process, never for the end of its output: a tmux client hands that to the server.
+pub fn output(mut command: Command, deadline: Deadline) -> io::Result<String> {
+    let (ours, theirs) = UnixStream::pair()?;
+    ours.set_nonblocking(true)?;
+    let theirs = OwnedFd::from(theirs);
+    let mut child = command.stdin(Stdio::null()).stderr(theirs.try_clone()?).stdout(theirs).spawn()?;
+    let mut bytes = Vec::new();
+    let ended = deadline.poll(|| {
+        let status = child.try_wait()?;
+        drain(&ours, &mut bytes)?;
+        Ok(status)
+    });
+    let status = ended.inspect_err(|_| {
+        let _ = child.kill();
+        let _ = child.wait();
+    })?;
+    let text = String::from_utf8_lossy(&bytes).into_owned();
+    if status.success() { Ok(text) } else { Err(io::Error::other(format!("{} ({status})", text.trim()))) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shell(script: &str, limit: Duration) -> io::Result<String> {
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", script]);
+        output(command, Deadline::after(limit))
+    }
+
+    #[test]
+    fn a_client_is_done_when_it_exits_though_its_output_stays_open() {
+        let holder = shell("sleep 600 & echo $!", Duration::from_secs(60)).unwrap();
+        let holder = rustix::process::Pid::from_raw(holder.trim().parse().unwrap()).unwrap();
+        rustix::process::kill_process(holder, rustix::process::Signal::KILL).unwrap();
+    }
+
+    #[test]
+    fn a_client_that_hangs_or_fails_is_an_error() {
+        let hung = shell("exec sleep 600", Duration::from_millis(10)).unwrap_err();
+        assert_eq!(hung.kind(), ErrorKind::TimedOut);
+        let failed = shell("echo why >&2; exit 3", Duration::from_secs(60)).unwrap_err();
+        assert_eq!(failed.to_string(), "why (exit status: 3)");
+    }
+}

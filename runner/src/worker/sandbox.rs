@@ -1,0 +1,74 @@
+//! What every test gets without asking: directories of its own, and an environment built from an allow-list.
+
+use std::io;
+use std::path::Path;
+
+use rustix::fs::{Mode, OFlags};
+
+/// The folders behind [`variables::DIRECTORIES`], each after its parent.
+const FOLDERS: &[&str] =
+    &["h", "t", "r", "h/.config", "h/.cache", "h/.local", "h/.local/share", "h/.local/state"];
+
+/// Makes one test's directories. Fails if anything is at `path` already.
+pub fn create(path: &Path, git_config: &[u8]) -> io::Result<()> {
+    rustix::fs::mkdir(path, Mode::RWXU)?;
+    let sandbox =
+        rustix::fs::open(path, OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?;
+    for folder in FOLDERS {
+        rustix::fs::mkdirat(&sandbox, *folder, Mode::RWXU)?;
+    }
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+    let file = rustix::fs::openat(&sandbox, "h/.gitconfig", flags, Mode::from_raw_mode(0o644))?;
+    io::Write::write_all(&mut std::fs::File::from(file), git_config)
+}
+
+/// Copies the folders and plain files of a tree, as far as they can be read, for someone to look at.
+pub fn copy_folder(from: &Path, to: &Path, leave_out: &dyn Fn(&std::ffi::OsStr) -> bool) {
+    let entries =
+        from.read_dir().into_iter().flatten().flatten().filter(|entry| !leave_out(&entry.file_name()));
+    // `create_dir` fails on a link that the test has put in the way.
+    let mut made = None;
+    for entry in entries.take_while(|_| *made.get_or_insert_with(|| std::fs::create_dir(to).is_ok())) {
+        match entry.file_type() {
+            Ok(kind) if kind.is_dir() => copy_folder(&entry.path(), &to.join(entry.file_name()), &|_| false),
+            Ok(kind) if kind.is_file() => drop(std::fs::copy(entry.path(), to.join(entry.file_name()))),
+            _ => {}
+        }
+    }
+}
+
+/// A `~/.gitconfig` with which commits work. Variables would outrank a test's own `git config`.
+pub fn git_config(checkout: Option<&Path>) -> Vec<u8> {
+    let mut config = b"[user]\n\tname = Tripline\n\temail = test@tripline.invalid\n\
+        [commit]\n\tgpgsign = false\n[tag]\n\tgpgsign = false\n"
+        .to_vec();
+    // The caller's git trusts the checkout, whoever owns it, or it would not have been found.
+    if let Some(checkout) = checkout {
+        config.extend(b"[safe]\n\tdirectory = \"");
+        for byte in checkout.as_os_str().as_encoded_bytes() {
+            match byte {
+                b'"' | b'\\' => config.extend([b'\\', *byte]),
+                b'\n' => config.extend(b"\\n"),
+                _ => config.push(*byte),
+            }
+        }
+        config.extend(b"\"\n");
+    }
+    config
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_variable_names_a_folder_and_a_planted_one_is_refused() {
+        let scratch = tempfile::tempdir().unwrap();
+        let sandbox = scratch.path().join("1");
+        create(&sandbox, b"").unwrap();
+        for (name, folder) in crate::model::variables::DIRECTORIES {
+            assert!(sandbox.join(folder).is_dir(), "{name}");
+        }
+        assert_eq!(create(&sandbox, b"").unwrap_err().kind(), io::ErrorKind::AlreadyExists);
+    }
+}
