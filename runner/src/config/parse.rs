@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use globset::Glob;
 use serde::Deserialize;
 use toml::de::{DeTable, Deserializer};
 
@@ -11,6 +10,7 @@ use super::values::{At, List, entries, items};
 use super::{EnvRules, Pattern, Protect, Registry, family, lane, wire};
 use crate::base::digest::Digest;
 use crate::base::error::Result;
+use crate::base::glob;
 
 const LONGEST_GLOB: usize = 1024;
 const MOST_ALTERNATIONS: usize = 16;
@@ -114,7 +114,7 @@ impl Source<'_> {
                 format!("the limits are {LONGEST_GLOB} bytes and {MOST_ALTERNATIONS} pairs of braces");
             return Err(self.error(&place.span, "this glob is too large").help(limits));
         }
-        match Glob::new(text) {
+        match glob::over_names(text) {
             Ok(_) => Ok(Pattern { text: text.to_owned(), line: self.line(&place.span) }),
             Err(cause) => Err(self
                 .error(&place.span, format!("bad glob `{text}`: {}", cause.kind()))

@@ -9,6 +9,7 @@ use std::ffi::OsString;
 pub use self::adapter::OutputReader;
 pub use self::adapter::script::first_words;
 pub use self::discover::{BuildOptions, Discovered, presumed_build_directories, survey};
+use crate::base::glob;
 use crate::config::{Family, Kind, Registry};
 use crate::model::{Action, OutputFormat, TestCase};
 
@@ -37,7 +38,8 @@ pub fn membership(registry: &Registry, case: &TestCase) -> String {
     let family = &registry.families[case.family];
     let place = |line| format!("{}:{line}", registry.path.file_name().unwrap_or_default().display());
     let matches = |text: &str| {
-        let glob = globset::GlobBuilder::new(text).literal_separator(family.kind.takes_files()).build();
+        let glob =
+            if family.kind.takes_files() { glob::over_walked_paths(text) } else { glob::over_names(text) };
         let subject = case.file.as_deref().filter(|_| family.kind.takes_files()).unwrap_or(case.id.as_ref());
         glob.is_ok_and(|glob| glob.compile_matcher().is_match(subject))
     };

@@ -2,9 +2,8 @@
 
 use std::path::Path;
 
-use globset::{GlobBuilder, GlobSet};
-
 use crate::base::error::{Context, Result};
+use crate::base::glob::{self, GlobSet};
 use crate::config::{Pattern, Registry};
 use crate::model::FamilyId;
 
@@ -48,10 +47,8 @@ pub struct FileGlobs<'a> {
 
 impl<'a> FileGlobs<'a> {
     pub fn new(patterns: &'a [Pattern]) -> Result<Self> {
-        let compile = |pattern: &Pattern| {
-            GlobBuilder::new(&pattern.text).literal_separator(true).empty_alternates(true).build()
-        };
-        let globs: Result<Vec<_>, _> = patterns.iter().map(compile).collect();
+        let globs: Result<Vec<_>, _> =
+            patterns.iter().map(|pattern| glob::over_walked_paths(&pattern.text)).collect();
         let set = globs.and_then(GlobSet::new).context(|| "cannot use the registry's globs")?;
         Ok(Self { patterns, set })
     }

@@ -3,12 +3,11 @@
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
-use super::glob;
 use super::membership::{
     Claim, {self},
 };
-use super::walk::{Match, Route, walk};
-use crate::base::error::{Error, Result};
+use crate::base::error::Result;
+use crate::base::walk::{self, MatchedFile};
 use crate::config::{Family, Kind, Pattern, Registry};
 use crate::model::{Action, FamilyId, TestCase, TestId};
 
@@ -51,25 +50,19 @@ pub fn find(registry: &Registry) -> Result<Files> {
     Ok(files)
 }
 
-/// Walks for globs, each with whether it is [`Route::passive`].
+/// Walks for globs, each with whether it is only asked about the files that the others lead to.
 fn search<'a>(
     registry: &Registry,
     globs: impl IntoIterator<Item = (&'a Pattern, bool)>,
-) -> Result<Vec<Match>> {
+) -> Result<Vec<MatchedFile>> {
     let mut routes = Vec::new();
     for (glob, (pattern, passive)) in globs.into_iter().enumerate() {
-        let ways =
-            glob::routes(&pattern.text).map_err(|cause| membership::bad_glob(registry, pattern, cause))?;
-        routes.extend(ways.into_iter().map(|steps| Route { glob, steps, passive }));
+        routes.extend(
+            walk::routes(glob, &pattern.text, passive)
+                .map_err(|cause| membership::bad_glob(registry, pattern, cause))?,
+        );
     }
-    if routes.is_empty() { Ok(Vec::new()) } else { walk(&registry.root, &routes) }
-}
-
-/// The files under `root` that one glob matches.
-pub fn matching(root: &Path, glob: &str) -> Result<Vec<PathBuf>> {
-    let ways = glob::routes(glob).map_err(Error::setup)?;
-    let routes: Vec<Route> = ways.into_iter().map(|steps| Route { glob: 0, steps, passive: false }).collect();
-    Ok(walk(root, &routes)?.into_iter().map(|found| found.path).collect())
+    if routes.is_empty() { Ok(Vec::new()) } else { walk::walk(&registry.root, &routes) }
 }
 
 impl Files {

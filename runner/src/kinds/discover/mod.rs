@@ -5,13 +5,10 @@ mod bats;
 mod cargo;
 mod directories;
 mod files;
-mod glob;
-mod ignored;
 mod membership;
 mod options;
 mod pytest;
 mod scripts;
-mod walk;
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -19,7 +16,6 @@ use std::sync::Arc;
 
 pub use cargo::metadata as cargo_metadata;
 pub use directories::presumed as presumed_build_directories;
-pub use files::matching as files_matching;
 pub use options::{BuildOptions, RunIgnored};
 
 use crate::base::error::{Error, Result};

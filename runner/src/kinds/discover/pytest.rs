@@ -5,7 +5,6 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::ignored::IgnoreRules;
 use super::membership::{
     Claim, {self},
 };
@@ -14,6 +13,7 @@ use crate::base::error::Result;
 use crate::base::host::{
     Host, {self},
 };
+use crate::base::walk::IgnoreRules;
 use crate::config::{Family, Granularity, Kind, Registry};
 use crate::kinds::Discovered;
 use crate::kinds::adapter::pytest::{

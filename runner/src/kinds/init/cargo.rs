@@ -5,7 +5,8 @@ use std::path::Path;
 use super::{Draft, files, list};
 use crate::base::error::Result;
 use crate::base::host::Host;
-use crate::kinds::discover::{cargo_metadata, files_matching};
+use crate::base::walk::files_matching;
+use crate::kinds::discover::cargo_metadata;
 
 /// A family for the project's own manifest, or else for each workspace one folder down.
 pub fn drafts(root: &Path, host: &Host) -> Result<Vec<Draft>> {

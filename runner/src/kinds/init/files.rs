@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use super::{Draft, list};
 use crate::base::error::Result;
+use crate::base::glob;
+use crate::base::walk::files_matching;
 use crate::config::Kind;
-use crate::kinds::discover::files_matching;
 
 /// Folders whose files are a test's input, or another project's.
 const NOT_OURS: &[&str] = &[
@@ -128,7 +129,7 @@ pub fn beside(file: &Path, names: &str) -> String {
 
 /// A glob that matches only this path.
 pub fn literal(path: &Path) -> String {
-    globset::escape(&path.to_string_lossy().replace('\\', "\\\\"))
+    glob::escape(&path.to_string_lossy())
 }
 
 /// The start of a file, or nothing.

@@ -12,8 +12,8 @@ use super::plan::{Needed, Plan};
 use super::suite::Place;
 use super::workspace::{Driver, Toolchain};
 use crate::base::error::{Context, Result};
+use crate::base::walk::files_matching;
 use crate::kinds::adapter::doctest;
-use crate::kinds::discover::files;
 
 /// Stands in for rustdoc, and writes down its directory and arguments.
 const RECORDER: &str = "#!/bin/sh\nprintf '%s\\0' \"$PWD\" \"$@\" > \"${0%/*}/$CARGO_PKG_NAME.call\"\n";
@@ -74,7 +74,7 @@ fn recorder_in(parent: &Path) -> std::io::Result<tempfile::TempDir> {
 
 fn may_have_doctests(library: &Path) -> bool {
     let folder = library.parent().unwrap_or(library);
-    let Ok(sources) = files::matching(folder, "**/*.rs") else { return true };
+    let Ok(sources) = files_matching(folder, "**/*.rs") else { return true };
     let may = |path: PathBuf| std::fs::read_to_string(path).map_or(true, |text| doctest::may_be_in(&text));
     sources.is_empty() || sources.into_par_iter().map(|source| folder.join(source)).any(may)
 }

@@ -3,10 +3,9 @@
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use globset::{Glob, GlobMatcher};
-
 use super::suite::Place;
 use crate::base::error::Result;
+use crate::base::glob::{self, GlobMatcher};
 use crate::config::{Family, Pattern, Registry};
 use crate::kinds::discover::membership::{
     Claim, {self},
@@ -131,7 +130,7 @@ struct Matcher<'a> {
 
 impl<'a> Matcher<'a> {
     fn new(registry: &Registry, pattern: &'a Pattern) -> Result<Self> {
-        let glob = Glob::new(pattern.text.strip_prefix('!').unwrap_or(&pattern.text))
+        let glob = glob::over_names(pattern.text.strip_prefix('!').unwrap_or(&pattern.text))
             .map_err(|cause| membership::bad_glob(registry, pattern, cause.kind()))?;
         Ok(Self { pattern, glob: glob.compile_matcher(), used: AtomicBool::new(false) })
     }

@@ -1,4 +1,4 @@
-//! The folders that hold no tests of the project's own: those that git ignores, caches and installed packages.
+//! The folders that a wildcard does not enter: those that git ignores, caches and installed packages.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};

@@ -1,26 +1,19 @@
 //! Finds the files that globs match. It reads only folders where one can match, and opens no file.
 
+mod ignored;
+mod route;
+
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use super::glob::Step;
-use super::ignored::{
-    IgnoreRules, {self},
-};
-use crate::base::error::{Context, Result};
+pub use self::ignored::IgnoreRules;
+use self::route::GlobStep;
+pub use self::route::{WalkRoute, routes};
+use crate::base::error::{Context, Error, Result};
 
-/// One way for a glob to match.
-pub struct Route {
-    /// The caller's number for the glob.
-    pub glob: usize,
-    pub steps: Vec<Step>,
-    /// Only asked about the files that other routes lead to.
-    pub passive: bool,
-}
-
-pub struct Match {
+pub struct MatchedFile {
     /// Relative to the root.
     pub path: PathBuf,
     /// Ascending.
@@ -30,10 +23,11 @@ pub struct Match {
 /// The matching files under `root`, sorted.
 ///
 /// A wildcard enters no folder that git ignores, and `**` follows no link. A folder's name in the glob does both.
-pub fn walk(root: &Path, routes: &[Route]) -> Result<Vec<Match>> {
-    let mut walk = Walk { root, routes, found: Vec::new(), put_off: Vec::new() };
-    let places = (0..routes.len()).map(|route| Place { route, step: 0 }).collect();
-    let mut folders = vec![Folder { path: PathBuf::new(), places, rules: IgnoreRules::above(root) }];
+pub fn walk(root: &Path, routes: &[WalkRoute]) -> Result<Vec<MatchedFile>> {
+    let mut walk = FolderWalk { root, routes, found: Vec::new(), put_off: Vec::new() };
+    let positions = (0..routes.len()).map(|route| RoutePosition { route, step: 0 }).collect();
+    let mut folders =
+        vec![PendingFolder { path: PathBuf::new(), positions, rules: IgnoreRules::above(root) }];
     while !folders.is_empty() {
         while let Some(folder) = folders.pop() {
             walk.visit(folder, &mut folders)?;
@@ -55,45 +49,51 @@ pub fn walk(root: &Path, routes: &[Route]) -> Result<Vec<Match>> {
     Ok(found)
 }
 
-struct Walk<'a> {
-    root: &'a Path,
-    routes: &'a [Route],
-    found: Vec<Match>,
-    /// Ignored folders.
-    put_off: Vec<Folder>,
+/// The files under `root` that one glob matches.
+pub fn files_matching(root: &Path, glob: &str) -> Result<Vec<PathBuf>> {
+    let routes = routes(0, glob, false).map_err(Error::setup)?;
+    Ok(walk(root, &routes)?.into_iter().map(|found| found.path).collect())
 }
 
-struct Folder {
+struct FolderWalk<'a> {
+    root: &'a Path,
+    routes: &'a [WalkRoute],
+    found: Vec<MatchedFile>,
+    /// Ignored folders.
+    put_off: Vec<PendingFolder>,
+}
+
+struct PendingFolder {
     path: PathBuf,
-    places: Vec<Place>,
+    positions: Vec<RoutePosition>,
     rules: IgnoreRules,
 }
 
 /// How far a route has come.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Place {
+struct RoutePosition {
     route: usize,
     step: usize,
 }
 
-impl Place {
+impl RoutePosition {
     fn next(self) -> Self {
         Self { step: self.step + 1, ..self }
     }
 }
 
-impl<'a> Walk<'a> {
-    fn visit(&mut self, folder: Folder, folders: &mut Vec<Folder>) -> Result<()> {
-        let mut by_name: HashMap<&OsStr, Vec<Place>> = HashMap::new();
+impl<'a> FolderWalk<'a> {
+    fn visit(&mut self, folder: PendingFolder, folders: &mut Vec<PendingFolder>) -> Result<()> {
+        let mut by_name: HashMap<&OsStr, Vec<RoutePosition>> = HashMap::new();
         let (mut wildcards, mut any_depth) = (Vec::new(), Vec::new());
-        for mut place in folder.places {
-            while let Some(Step::AnyDepth) = self.step(place) {
-                any_depth.push(place);
-                place = place.next();
+        for mut position in folder.positions {
+            while let Some(GlobStep::AnyDepth) = self.step(position) {
+                any_depth.push(position);
+                position = position.next();
             }
-            match self.step(place) {
-                Some(Step::Name(name)) => by_name.entry(name).or_default().push(place.next()),
-                Some(Step::Wildcard(wildcard)) => wildcards.push((wildcard, place.next())),
+            match self.step(position) {
+                Some(GlobStep::Name(name)) => by_name.entry(name).or_default().push(position.next()),
+                Some(GlobStep::Wildcard(wildcard)) => wildcards.push((wildcard, position.next())),
                 _ => {}
             }
         }
@@ -104,59 +104,62 @@ impl<'a> Walk<'a> {
         let has_rules = entries.iter().any(|(name, _)| name == ".gitignore");
         let rules = if has_rules { folder.rules.with_those_of(&absolute) } else { folder.rules };
         let unlisted = ["..", "/"].into_iter().filter(|name| by_name.contains_key(OsStr::new(name)));
-        entries.extend(unlisted.map(|name| (name.into(), Entry::OnlyByName)));
+        entries.extend(unlisted.map(|name| (name.into(), FolderEntry::OnlyByName)));
 
         for (name, entry) in entries {
             let named = by_name.get(name.as_os_str()).map_or(&[][..], Vec::as_slice);
-            let mut places = named.to_vec();
-            if entry != Entry::OnlyByName {
-                places.extend(
+            let mut positions = named.to_vec();
+            if entry != FolderEntry::OnlyByName {
+                positions.extend(
                     wildcards.iter().filter(|(wildcard, _)| wildcard.matches(&name)).map(|(_, next)| next),
                 );
             }
-            if entry == Entry::Folder {
-                places.extend(&any_depth);
+            if entry == FolderEntry::Folder {
+                positions.extend(&any_depth);
             }
-            places.retain(|place| self.step(*place).is_none() == (entry == Entry::File));
-            if !self.any_active(&places) {
+            positions.retain(|position| self.step(*position).is_none() == (entry == FolderEntry::File));
+            if !self.any_active(&positions) {
                 continue;
             }
             let path = folder.path.join(&name);
-            if entry == Entry::File {
-                let globs = sorted(places.into_iter().map(|place| self.routes[place.route].glob).collect());
-                self.found.push(Match { path, globs });
+            if entry == FolderEntry::File {
+                let globs =
+                    sorted(positions.into_iter().map(|position| self.routes[position.route].glob).collect());
+                self.found.push(MatchedFile { path, globs });
                 continue;
             }
-            let inner = |places: Vec<Place>| Folder {
+            let inner = |positions: Vec<RoutePosition>| PendingFolder {
                 path: path.clone(),
-                places: sorted(places),
+                positions: sorted(positions),
                 rules: rules.clone(),
             };
-            if entry == Entry::OnlyByName || !rules.ignores(&absolute.join(&name)) {
-                folders.push(inner(places));
+            if entry == FolderEntry::OnlyByName || !rules.ignores(&absolute.join(&name)) {
+                folders.push(inner(positions));
                 continue;
             }
-            let let_in = |place: &&Place| named.contains(place) || self.routes[place.route].passive;
-            let by_name_alone: Vec<Place> = places.iter().filter(let_in).copied().collect();
+            let let_in = |position: &&RoutePosition| {
+                named.contains(position) || self.routes[position.route].is_passive
+            };
+            let by_name_alone: Vec<RoutePosition> = positions.iter().filter(let_in).copied().collect();
             if self.any_active(&by_name_alone) {
                 folders.push(inner(by_name_alone));
             }
-            self.put_off.push(inner(places));
+            self.put_off.push(inner(positions));
         }
         Ok(())
     }
 
-    fn step(&self, place: Place) -> Option<&'a Step> {
-        self.routes[place.route].steps.get(place.step)
+    fn step(&self, position: RoutePosition) -> Option<&'a GlobStep> {
+        self.routes[position.route].steps.get(position.step)
     }
 
-    fn any_active(&self, places: &[Place]) -> bool {
-        places.iter().any(|place| !self.routes[place.route].passive)
+    fn any_active(&self, positions: &[RoutePosition]) -> bool {
+        positions.iter().any(|position| !self.routes[position.route].is_passive)
     }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Entry {
+enum FolderEntry {
     /// Or a link to one. A broken link counts too, so that it fails and is noticed.
     File,
     Folder,
@@ -164,7 +167,7 @@ enum Entry {
     OnlyByName,
 }
 
-fn entries(folder: &Path) -> std::io::Result<Vec<(OsString, Entry)>> {
+fn entries(folder: &Path) -> std::io::Result<Vec<(OsString, FolderEntry)>> {
     let listing = match std::fs::read_dir(folder) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
         listing => listing?,
@@ -175,9 +178,9 @@ fn entries(folder: &Path) -> std::io::Result<Vec<(OsString, Entry)>> {
         let (name, kind) = (entry.file_name(), entry.file_type()?);
         let entry = match kind {
             _ if name == ".git" => continue,
-            _ if kind.is_dir() => Entry::Folder,
-            _ if kind.is_symlink() && entry.path().is_dir() => Entry::LinkedFolder,
-            _ if kind.is_symlink() || kind.is_file() => Entry::File,
+            _ if kind.is_dir() => FolderEntry::Folder,
+            _ if kind.is_symlink() && entry.path().is_dir() => FolderEntry::LinkedFolder,
+            _ if kind.is_symlink() || kind.is_file() => FolderEntry::File,
             _ => continue,
         };
         entries.push((name, entry));

@@ -2,25 +2,34 @@
 
 use std::ffi::OsString;
 
-use globset::{GlobBuilder, GlobMatcher};
+use crate::base::glob::{GlobError, GlobMatcher, over_names};
 
-/// Beyond this, braces are a mistake, and expanding them would not end soon.
+/// A glob with more alternatives is refused, since expanding them would not end soon.
 const MOST_ALTERNATIVES: usize = 4096;
 
-pub enum Step {
+/// One way for a glob to match.
+pub struct WalkRoute {
+    /// The caller's number for the glob.
+    pub(super) glob: usize,
+    pub(super) steps: Vec<GlobStep>,
+    /// Only asked about the files that other routes lead to.
+    pub(super) is_passive: bool,
+}
+
+pub enum GlobStep {
     Name(OsString),
-    Wildcard(Wildcard),
+    Wildcard(NameWildcard),
     /// `**`: any number of folders.
     AnyDepth,
 }
 
-pub enum Wildcard {
+pub enum NameWildcard {
     /// One `*` between two literals, which most globs are, and which needs no regular expression.
     Around(String, String),
     General(GlobMatcher),
 }
 
-impl Wildcard {
+impl NameWildcard {
     pub fn matches(&self, name: &OsString) -> bool {
         match self {
             Self::Around(start, end) => name
@@ -32,13 +41,16 @@ impl Wildcard {
     }
 }
 
-/// One list of steps for each alternative in the glob's braces. None ends in [`Step::AnyDepth`].
-pub fn routes(glob: &str) -> Result<Vec<Vec<Step>>, String> {
+/// One route for each alternative in the glob's braces. None ends in [`GlobStep::AnyDepth`].
+pub fn routes(number: usize, glob: &str, is_passive: bool) -> Result<Vec<WalkRoute>, String> {
     let (mut pending, mut routes) = (vec![glob.to_owned()], Vec::new());
     while let Some(glob) = pending.pop() {
         match expand_first_braces(&glob) {
             Some(alternatives) => pending.extend(alternatives),
-            None => routes.push(steps(&glob).map_err(|error| error.kind().to_string())?),
+            None => {
+                let steps = steps(&glob).map_err(|error| error.kind().to_string())?;
+                routes.push(WalkRoute { glob: number, steps, is_passive });
+            }
         }
         if routes.len() > MOST_ALTERNATIVES {
             return Err(format!("its braces make more than {MOST_ALTERNATIVES} alternatives"));
@@ -47,25 +59,25 @@ pub fn routes(glob: &str) -> Result<Vec<Vec<Step>>, String> {
     Ok(routes)
 }
 
-fn steps(glob: &str) -> Result<Vec<Step>, globset::Error> {
+fn steps(glob: &str) -> Result<Vec<GlobStep>, GlobError> {
     let root = glob.starts_with('/').then_some("/");
     let parts = root.into_iter().chain(glob.split('/').filter(|part| !matches!(*part, "" | ".")));
     let mut steps = parts.map(step).collect::<Result<Vec<_>, _>>()?;
-    if matches!(steps.last(), Some(Step::AnyDepth)) {
+    if matches!(steps.last(), Some(GlobStep::AnyDepth)) {
         steps.push(step("*")?);
     }
     Ok(steps)
 }
 
-fn step(part: &str) -> Result<Step, globset::Error> {
+fn step(part: &str) -> Result<GlobStep, GlobError> {
     let is_literal = |text: &str| !text.contains(['*', '?', '[', '\\']);
     Ok(match part.split_once('*') {
-        _ if part == "**" => Step::AnyDepth,
-        _ if is_literal(part) => Step::Name(part.into()),
+        _ if part == "**" => GlobStep::AnyDepth,
+        _ if is_literal(part) => GlobStep::Name(part.into()),
         Some((start, end)) if is_literal(start) && is_literal(end) => {
-            Step::Wildcard(Wildcard::Around(start.to_owned(), end.to_owned()))
+            GlobStep::Wildcard(NameWildcard::Around(start.to_owned(), end.to_owned()))
         }
-        _ => Step::Wildcard(Wildcard::General(GlobBuilder::new(part).build()?.compile_matcher())),
+        _ => GlobStep::Wildcard(NameWildcard::General(over_names(part)?.compile_matcher())),
     })
 }
 
