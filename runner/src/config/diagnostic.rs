@@ -2,45 +2,49 @@
 
 use std::path::Path;
 
-use super::values::Span;
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+
+use super::values::TextSpan;
 use crate::base::error::Error;
 use crate::base::text::suggest;
 
 /// How many characters of a line are shown on each side of a fault.
 const CONTEXT: usize = 80;
 
-pub struct Source<'a> {
+pub struct RegistrySource<'a> {
     pub path: &'a Path,
     pub text: &'a str,
     newlines: Vec<usize>,
 }
 
-impl<'a> Source<'a> {
+impl<'a> RegistrySource<'a> {
     pub fn new(path: &'a Path, text: &'a str) -> Self {
         Self { path, text, newlines: memchr::memchr_iter(b'\n', text.as_bytes()).collect() }
     }
 
     /// Counted from 1.
-    pub fn line(&self, span: &Span) -> usize {
+    pub fn line(&self, span: &TextSpan) -> usize {
         self.newlines.partition_point(|newline| *newline < span.start) + 1
     }
 
     /// An error that shows the line, with the span underlined.
-    pub fn error(&self, span: &Span, message: impl AsRef<str>) -> Error {
+    pub fn error(&self, span: &TextSpan, message: impl AsRef<str>) -> Error {
         let start = self.text.floor_char_boundary(span.start.min(self.text.trim_end().len()));
         let (before, after) = self.around(start);
-        let skipped = before.chars().count().saturating_sub(CONTEXT);
-        let before = printable(before.chars().skip(skipped));
-        let marked = after.char_indices().take_while(|(at, _)| start + at < span.end).take(CONTEXT).count();
-        let number = self.line(&(start..start)).to_string();
+        let before = printable(before.chars().skip(before.chars().count().saturating_sub(CONTEXT)));
+        let (marked, rest) = after.split_at(after.floor_char_boundary(span.end.saturating_sub(start)));
+        let marked = printable(marked.chars().take(CONTEXT));
+        let rest = printable(rest.chars().take(CONTEXT - marked.chars().count()));
+        let number = self.line(&(start..start));
         Error::setup(format!(
-            "{}:{number}: {}\n {number} | {before}{}\n {} | {}{}",
+            "{}:{number}: {}{}",
             self.path.display(),
             printable(message.as_ref().chars().take(4 * CONTEXT)),
-            printable(after.chars().take(CONTEXT)),
-            " ".repeat(number.len()),
-            " ".repeat(before.chars().count()),
-            "^".repeat(marked.max(1)),
+            underlined(
+                number,
+                &[&*before, &marked, &rest].concat(),
+                before.len()..before.len() + marked.len()
+            ),
         ))
     }
 
@@ -121,6 +125,14 @@ impl<'a> Source<'a> {
     }
 }
 
+/// The numbered line and its marks, each on a new line.
+fn underlined(number: usize, line: &str, span: TextSpan) -> String {
+    let snippet = Snippet::source(line).line_start(number).annotation(AnnotationKind::Primary.span(span));
+    let renderer = Renderer::plain().term_width(5 * CONTEXT);
+    let rendered = renderer.render(&[Group::with_level(Level::ERROR).element(snippet)]);
+    rendered.lines().filter(|line| line.trim() != "|").map(|line| format!("\n {line}")).collect()
+}
+
 /// Help for a key that spelling alone does not explain.
 fn misplaced(typed: &str, known: &[&str]) -> Option<String> {
     let meant = match typed {
@@ -142,7 +154,7 @@ fn is_odd_blank(c: char) -> bool {
     !c.is_ascii() && (c.is_whitespace() || matches!(c, '\u{200b}'..='\u{200f}' | '\u{feff}'))
 }
 
-/// Keeps a file's control characters from acting on the terminal.
+/// Replaces control characters, so that a file cannot act on the terminal.
 fn printable(text: impl Iterator<Item = char>) -> String {
     text.map(|c| match c {
         '\t' => ' ',

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::diagnostic::Source;
-use super::values::{At, List, Scalar, Span, items};
+use super::diagnostic::RegistrySource;
+use super::values::{ListValue, Located, ScalarValue, TextSpan, items};
 use super::{Allow, CargoSelection, EnvRules, Family, Gate, Kind, Pattern, Severity, wire};
 use crate::base::error::Result;
 use crate::base::text::{listed, suggest};
@@ -11,7 +11,12 @@ use crate::model::{Guard, Layer, Layers, Network};
 
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
-pub fn build(source: &Source, name: &At<String>, table: &wire::Family, env: &EnvRules) -> Result<Family> {
+pub fn build(
+    source: &RegistrySource,
+    name: &Located<String>,
+    table: &wire::FamilyTable,
+    env: &EnvRules,
+) -> Result<Family> {
     let kind = table.kind.unwrap_or_default();
     check_keys_fit(source, table, kind)?;
     let defaults = Family::new(&source.name(name)?, kind);
@@ -64,9 +69,9 @@ pub fn build(source: &Source, name: &At<String>, table: &wire::Family, env: &Env
     Ok(family)
 }
 
-fn check_keys_fit(source: &Source, table: &wire::Family, kind: Kind) -> Result<()> {
+fn check_keys_fit(source: &RegistrySource, table: &wire::FamilyTable, kind: Kind) -> Result<()> {
     use Kind::{Bats, Cargo, Command, Pytest, Script};
-    let keys: [(&str, Option<&Span>, &[Kind]); _] = [
+    let keys: [(&str, Option<&TextSpan>, &[Kind]); _] = [
         ("tests", list_span(&table.tests), &[Script, Cargo, Pytest, Bats]),
         ("exclude", list_span(&table.exclude), &[Script, Cargo, Pytest, Bats]),
         ("remainder", span(&table.remainder), &[Script, Cargo, Pytest, Bats]),
@@ -101,7 +106,7 @@ fn check_keys_fit(source: &Source, table: &wire::Family, kind: Kind) -> Result<(
     Ok(())
 }
 
-fn check_has_tests(source: &Source, name: &At<String>, family: &Family) -> Result<()> {
+fn check_has_tests(source: &RegistrySource, name: &Located<String>, family: &Family) -> Result<()> {
     let (key, help) = match family.kind {
         Kind::Command if family.command.is_empty() => {
             ("command", "add one, such as command = [\"make\", \"test\"]")
@@ -118,7 +123,7 @@ fn check_has_tests(source: &Source, name: &At<String>, family: &Family) -> Resul
 }
 
 /// Refuses settings that could never take effect.
-fn check_keys_agree(source: &Source, table: &wire::Family, family: &Family) -> Result<()> {
+fn check_keys_agree(source: &RegistrySource, table: &wire::FamilyTable, family: &Family) -> Result<()> {
     let expecting = |guard| items(&table.expect_trip).find(|item| item.value == guard).map(|item| &item.span);
     let forbids_nothing = family.forbid_in_daemons.iter().all(|name| name.starts_with('!'));
     let is_private = family.network == Network::Private;
@@ -188,12 +193,12 @@ fn check_keys_agree(source: &Source, table: &wire::Family, family: &Family) -> R
     Ok(())
 }
 
-fn gate_at(source: &Source, text: &At<String>) -> Result<Gate> {
+fn gate_at(source: &RegistrySource, text: &Located<String>) -> Result<Gate> {
     text.parse()
         .map_err(|help: String| source.error(&text.span, format!("bad gate `{}`", text.value)).help(help))
 }
 
-fn command(source: &Source, table: &wire::Family) -> Result<Vec<String>> {
+fn command(source: &RegistrySource, table: &wire::FamilyTable) -> Result<Vec<String>> {
     if let (Some(_), Some(second)) = (&table.command, &table.interpreter) {
         let error = source.error(&second.span, "`interpreter` and `command` are two spellings of one key");
         return Err(error.help("keep one of them"));
@@ -209,7 +214,7 @@ fn command(source: &Source, table: &wire::Family) -> Result<Vec<String>> {
 }
 
 /// A list of words, or one string that is split as a shell would.
-fn words(source: &Source, list: Option<&List<String>>) -> Result<Vec<String>> {
+fn words(source: &RegistrySource, list: Option<&ListValue<String>>) -> Result<Vec<String>> {
     let Some(list) = list else { return Ok(Vec::new()) };
     let written = list.items.iter().map(|word| source.without_nul(word, word)).collect::<Result<Vec<_>>>()?;
     match &written[..] {
@@ -225,7 +230,7 @@ fn words(source: &Source, list: Option<&List<String>>) -> Result<Vec<String>> {
     }
 }
 
-fn cargo(source: &Source, table: &wire::Family) -> Result<CargoSelection> {
+fn cargo(source: &RegistrySource, table: &wire::FamilyTable) -> Result<CargoSelection> {
     Ok(CargoSelection {
         manifest: text(source, &table.manifest)?,
         packages: source.globs(&table.packages)?,
@@ -238,7 +243,7 @@ fn cargo(source: &Source, table: &wire::Family) -> Result<CargoSelection> {
     })
 }
 
-fn target(source: &Source, text: &At<String>) -> Result<Pattern> {
+fn target(source: &RegistrySource, text: &Located<String>) -> Result<Pattern> {
     let form = text.strip_prefix('!').unwrap_or(text);
     match (form, form.split_once(':')) {
         ("lib" | "doc", _) => source.glob(text, text),
@@ -253,7 +258,7 @@ fn target(source: &Source, text: &At<String>) -> Result<Pattern> {
     }
 }
 
-fn timeout(source: &Source, limit: &At<Scalar>) -> Result<Option<Duration>> {
+fn timeout(source: &RegistrySource, limit: &Located<ScalarValue>) -> Result<Option<Duration>> {
     let text = limit.0.trim();
     let refuse = |why: String, help: &str| Err(source.error(&limit.span, why).help(help));
     let forms = "write it like \"500ms\", \"90s\", \"10m\" or \"1h 30m\", or \"none\"";
@@ -274,7 +279,7 @@ fn timeout(source: &Source, limit: &At<Scalar>) -> Result<Option<Duration>> {
     }
 }
 
-fn allow(source: &Source, table: &wire::Allow) -> Result<Allow> {
+fn allow(source: &RegistrySource, table: &wire::AllowTable) -> Result<Allow> {
     if let Some(zero) = items(&table.ports).find(|port| port.value == 0) {
         return Err(source.error(&zero.span, "0 is not a port").help("network = \"host\" allows every port"));
     }
@@ -285,7 +290,7 @@ fn allow(source: &Source, table: &wire::Allow) -> Result<Allow> {
     })
 }
 
-fn layers(table: &wire::Layers) -> Layers {
+fn layers(table: &wire::LayersTable) -> Layers {
     let switches = [
         (Layer::Namespaces, table.namespaces),
         (Layer::Landlock, table.landlock),
@@ -294,27 +299,27 @@ fn layers(table: &wire::Layers) -> Layers {
     switches.into_iter().filter(|(_, on)| on.unwrap_or(true)).map(|(layer, _)| layer).collect()
 }
 
-fn text(source: &Source, value: &Option<At<String>>) -> Result<Option<String>> {
+fn text(source: &RegistrySource, value: &Option<Located<String>>) -> Result<Option<String>> {
     value.as_ref().map(|text| source.filled(text)).transpose()
 }
 
-fn distinct<T: Copy + Ord>(list: &Option<List<T>>) -> Vec<T> {
+fn distinct<T: Copy + Ord>(list: &Option<ListValue<T>>) -> Vec<T> {
     let mut seen = std::collections::BTreeSet::new();
     items(list).map(|item| item.value).filter(|value| seen.insert(*value)).collect()
 }
 
-fn value_or<T: Copy>(value: &Option<At<T>>, default: T) -> T {
+fn value_or<T: Copy>(value: &Option<Located<T>>, default: T) -> T {
     value.as_deref().copied().unwrap_or(default)
 }
 
-fn is_set(flag: &Option<At<bool>>) -> bool {
+fn is_set(flag: &Option<Located<bool>>) -> bool {
     value_or(flag, false)
 }
 
-fn span<T>(value: &Option<At<T>>) -> Option<&Span> {
+fn span<T>(value: &Option<Located<T>>) -> Option<&TextSpan> {
     value.as_ref().map(|value| &value.span)
 }
 
-fn list_span<T>(list: &Option<List<T>>) -> Option<&Span> {
+fn list_span<T>(list: &Option<ListValue<T>>) -> Option<&TextSpan> {
     list.as_ref().map(|list| &list.span)
 }

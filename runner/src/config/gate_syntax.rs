@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use strum::VariantArray;
 
-use super::{Comparison, Gate, VersionBound};
+use super::{BoundOperator, Gate, VersionBound};
 use crate::base::text::suggest;
 use crate::model::Layer;
 
@@ -15,13 +15,13 @@ use crate::model::Layer;
 const SYSTEMS: [&str; 6] = ["linux", "macos", "freebsd", "netbsd", "openbsd", "illumos"];
 
 /// Longer signs come first, as they start with the shorter ones.
-const SIGNS: [(&str, Comparison); 6] = [
-    (">=", Comparison::AtLeast),
-    ("<=", Comparison::AtMost),
-    ("==", Comparison::Exactly),
-    (">", Comparison::Above),
-    ("<", Comparison::Below),
-    ("=", Comparison::Exactly),
+const SIGNS: [(&str, BoundOperator); 6] = [
+    (">=", BoundOperator::AtLeast),
+    ("<=", BoundOperator::AtMost),
+    ("==", BoundOperator::Exactly),
+    (">", BoundOperator::Above),
+    ("<", BoundOperator::Below),
+    ("=", BoundOperator::Exactly),
 ];
 
 impl FromStr for Gate {
@@ -80,11 +80,11 @@ fn parse_program(text: &str) -> Result<Gate, String> {
 }
 
 fn parse_bound(text: &str) -> Option<VersionBound> {
-    let (comparison, number) = SIGNS
+    let (operator, number) = SIGNS
         .iter()
-        .find_map(|(sign, comparison)| Some((*comparison, text.trim().strip_prefix(sign)?.trim())))?;
+        .find_map(|(sign, operator)| Some((*operator, text.trim().strip_prefix(sign)?.trim())))?;
     let parts = number.strip_prefix('v').unwrap_or(number).split('.');
-    Some(VersionBound { comparison, version: parts.map(|part| part.parse().ok()).collect::<Option<_>>()? })
+    Some(VersionBound { operator, version: parts.map(|part| part.parse().ok()).collect::<Option<_>>()? })
 }
 
 impl Display for Gate {
@@ -108,12 +108,12 @@ impl Display for Gate {
 
 impl Display for VersionBound {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let sign = match self.comparison {
-            Comparison::Below => "<",
-            Comparison::AtMost => "<=",
-            Comparison::Exactly => "=",
-            Comparison::AtLeast => ">=",
-            Comparison::Above => ">",
+        let sign = match self.operator {
+            BoundOperator::Below => "<",
+            BoundOperator::AtMost => "<=",
+            BoundOperator::Exactly => "=",
+            BoundOperator::AtLeast => ">=",
+            BoundOperator::Above => ">",
         };
         let parts: Vec<String> = self.version.iter().map(u64::to_string).collect();
         write!(f, "{sign}{}", parts.join("."))
@@ -125,12 +125,12 @@ impl VersionBound {
     pub fn admits(&self, version: &[u64]) -> bool {
         let padded = version.iter().chain(std::iter::repeat(&0));
         let order = padded.take(self.version.len()).cmp(&self.version);
-        match self.comparison {
-            Comparison::Below => order.is_lt(),
-            Comparison::AtMost => order.is_le(),
-            Comparison::Exactly => order.is_eq(),
-            Comparison::AtLeast => order.is_ge(),
-            Comparison::Above => order.is_gt(),
+        match self.operator {
+            BoundOperator::Below => order.is_lt(),
+            BoundOperator::AtMost => order.is_le(),
+            BoundOperator::Exactly => order.is_eq(),
+            BoundOperator::AtLeast => order.is_ge(),
+            BoundOperator::Above => order.is_gt(),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! From `[lane.NAME]` tables to [`Lane`]s, and the names of their shards.
 
-use super::diagnostic::Source;
-use super::values::{At, Named, entries, items};
+use super::diagnostic::RegistrySource;
+use super::values::{Located, NamedEntries, entries, items};
 use super::{Family, Lane, wire};
 use crate::base::error::Result;
 use crate::base::text::suggest;
@@ -27,8 +27,8 @@ impl Lane {
 }
 
 pub fn build_all(
-    source: &Source,
-    tables: &Option<Named<wire::Lane>>,
+    source: &RegistrySource,
+    tables: &Option<NamedEntries<wire::LaneTable>>,
     families: &[Family],
 ) -> Result<Vec<Lane>> {
     let lanes = entries(tables).map(|(name, table)| build(source, name, table, families));
@@ -42,7 +42,12 @@ pub fn build_all(
     Ok(lanes)
 }
 
-fn build(source: &Source, name: &At<String>, table: &wire::Lane, families: &[Family]) -> Result<Lane> {
+fn build(
+    source: &RegistrySource,
+    name: &Located<String>,
+    table: &wire::LaneTable,
+    families: &[Family],
+) -> Result<Lane> {
     if let Some(shards) = table.shards.as_ref().filter(|shards| !(1..=MOST_SHARDS).contains(&shards.value)) {
         let error = source.error(&shards.span, format!("`shards` must be from 1 to {MOST_SHARDS}"));
         return Err(error.help("remove it for a lane that is not split"));
@@ -68,7 +73,12 @@ fn build(source: &Source, name: &At<String>, table: &wire::Lane, families: &[Fam
     Ok(lane)
 }
 
-fn admit(source: &Source, lane: &Lane, member: &At<String>, families: &[Family]) -> Result<FamilyId> {
+fn admit(
+    source: &RegistrySource,
+    lane: &Lane,
+    member: &Located<String>,
+    families: &[Family],
+) -> Result<FamilyId> {
     let (name, lane_name) = (&member.value, &lane.name);
     let refuse = |why: String, help: &str| Err(source.error(&member.span, why).help(help));
     let Some(id) = families.iter().position(|family| family.name == *name) else {

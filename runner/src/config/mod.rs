@@ -9,6 +9,7 @@ mod parse;
 #[cfg(test)]
 mod tests;
 mod values;
+mod version;
 mod wire;
 
 use std::collections::BTreeMap;
@@ -18,6 +19,8 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use self::diagnostic::RegistrySource;
+pub use self::version::RegistryVersion;
 pub use self::wire::schema;
 use crate::base::error::{Error, Result};
 use crate::base::text::suggest;
@@ -28,6 +31,7 @@ pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 
 #[derive(Debug, Clone, Default)]
 pub struct Registry {
+    pub version: RegistryVersion,
     pub path: PathBuf,
     /// The directory that paths are relative to, with symlinks resolved.
     pub root: PathBuf,
@@ -242,12 +246,12 @@ pub enum Gate {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct VersionBound {
-    pub comparison: Comparison,
+    pub operator: BoundOperator,
     pub version: Vec<u64>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Comparison {
+pub enum BoundOperator {
     Below,
     AtMost,
     Exactly,

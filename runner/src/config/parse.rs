@@ -5,9 +5,9 @@ use std::path::Path;
 use serde::Deserialize;
 use toml::de::{DeTable, Deserializer};
 
-use super::diagnostic::Source;
-use super::values::{At, List, entries, items};
-use super::{EnvRules, Pattern, Protect, Registry, family, lane, wire};
+use super::diagnostic::RegistrySource;
+use super::values::{ListValue, Located, entries, items};
+use super::{EnvRules, Pattern, Protect, Registry, RegistryVersion, family, lane, wire};
 use crate::base::digest::Digest;
 use crate::base::error::Result;
 use crate::base::glob;
@@ -20,11 +20,11 @@ impl Registry {
     /// Validates a registry's text. `path` names it in errors, and its folder becomes the root.
     pub fn parse(text: &str, path: &Path) -> Result<Self> {
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
-        let source = Source::new(path, &text);
+        let source = RegistrySource::new(path, &text);
         let document = DeTable::parse(&text).map_err(|cause| source.syntax_error(&cause))?;
-        // First, since a newer file's keys would only be reported as unknown.
-        check_version(&source, document.get_ref())?;
-        let file = wire::File::deserialize(Deserializer::from(document))
+        // The version is checked first, since a newer file's keys would only be reported as unknown.
+        let version = RegistryVersion::read(&source, document.get_ref())?;
+        let file = wire::RegistryFile::deserialize(Deserializer::from(document))
             .map_err(|cause| source.shape_error(&cause))?;
 
         let env = source.env(&file.env, EnvRules::default())?;
@@ -42,7 +42,8 @@ impl Registry {
             None => Protect::default(),
         };
         Ok(Self {
-            env: env.clone(),
+            version,
+            env,
             path: path.to_owned(),
             root: path.parent().unwrap_or(path).to_owned(),
             discover: source.file_globs(&file.discover)?,
@@ -55,25 +56,9 @@ impl Registry {
     }
 }
 
-fn check_version(source: &Source, document: &DeTable) -> Result<()> {
-    let help = format!("start the file with `version = {}`", wire::VERSION);
-    let Some(version) = document.get("version") else {
-        let why = if source.text.trim().is_empty() { "the file is empty" } else { "`version` is missing" };
-        return Err(source.error(&(0..0), why).help(help));
-    };
-    let number = version.get_ref().as_integer();
-    match number.and_then(|number| i64::from_str_radix(number.as_str(), number.radix()).ok()) {
-        Some(wire::VERSION) => Ok(()),
-        Some(newer) if newer > wire::VERSION => Err(source
-            .error(&version.span(), format!("version {newer} is newer than this tripline can read"))
-            .help(format!("upgrade tripline; this one reads version {}", wire::VERSION))),
-        _ => Err(source.error(&version.span(), "this is not a version of the format").help(help)),
-    }
-}
-
-impl Source<'_> {
+impl RegistrySource<'_> {
     /// The name of a family or a lane, which must work as an argument and as a line of a listing.
-    pub fn name(&self, name: &At<String>) -> Result<String> {
+    pub fn name(&self, name: &Located<String>) -> Result<String> {
         let fault = if name.is_empty() || name.trim() != name.as_str() {
             "be empty, or start or end with a space".to_owned()
         } else if name.starts_with('-') {
@@ -91,14 +76,14 @@ impl Source<'_> {
     }
 
     /// Text that says something, and that a program can be given.
-    pub fn filled(&self, text: &At<String>) -> Result<String> {
+    pub fn filled(&self, text: &Located<String>) -> Result<String> {
         if text.trim().is_empty() {
             return Err(self.error(&text.span, "this cannot be empty").help("fill it in, or remove it"));
         }
         self.without_nul(text, text)
     }
 
-    pub fn without_nul<T>(&self, text: &str, place: &At<T>) -> Result<String> {
+    pub fn without_nul<T>(&self, text: &str, place: &Located<T>) -> Result<String> {
         if text.contains('\0') {
             return Err(self.error(&place.span, "this cannot hold a NUL character").help("remove it"));
         }
@@ -106,7 +91,7 @@ impl Source<'_> {
     }
 
     /// Checks `text`, which is all or part of what is written at `place`.
-    pub fn glob(&self, text: &str, place: &At<String>) -> Result<Pattern> {
+    pub fn glob(&self, text: &str, place: &Located<String>) -> Result<Pattern> {
         self.filled(place)?;
         // Larger ones can pass the check below and still be too much for the matcher.
         if text.len() > LONGEST_GLOB || text.matches('{').count() > MOST_ALTERNATIONS {
@@ -123,16 +108,16 @@ impl Source<'_> {
     }
 
     /// Globs over names that are not paths.
-    pub fn globs(&self, list: &Option<List<String>>) -> Result<Vec<Pattern>> {
+    pub fn globs(&self, list: &Option<ListValue<String>>) -> Result<Vec<Pattern>> {
         items(list).map(|text| self.glob(text, text)).collect()
     }
 
     /// Globs over the project's files.
-    pub fn file_globs(&self, list: &Option<List<String>>) -> Result<Vec<Pattern>> {
+    pub fn file_globs(&self, list: &Option<ListValue<String>>) -> Result<Vec<Pattern>> {
         items(list).map(|text| self.file_glob(text)).collect()
     }
 
-    fn file_glob(&self, written: &At<String>) -> Result<Pattern> {
+    fn file_glob(&self, written: &Located<String>) -> Result<Pattern> {
         let text = written.trim();
         let refuse = |why: &str, help: &str| Err(self.error(&written.span, why).help(help));
         if text.starts_with('/') || text.starts_with("~/") {
@@ -153,8 +138,8 @@ impl Source<'_> {
     }
 
     /// Paths or globs that may lie anywhere, kept as written.
-    pub fn outside_paths(&self, list: &Option<List<String>>) -> Result<Vec<String>> {
-        let check = |path: &At<String>| {
+    pub fn outside_paths(&self, list: &Option<ListValue<String>>) -> Result<Vec<String>> {
+        let check = |path: &Located<String>| {
             if path.starts_with('$') || (path.starts_with('~') && path.split('/').next() != Some("~")) {
                 let error = self.error(&path.span, "variables and `~user` are not expanded in paths");
                 return Err(error.help("write `~/` for your home, or the full path"));
@@ -165,8 +150,8 @@ impl Source<'_> {
     }
 
     /// Globs over variable names, where a leading `!` makes an exception.
-    pub fn variable_globs(&self, list: &Option<List<String>>) -> Result<Vec<String>> {
-        let check = |name: &At<String>| {
+    pub fn variable_globs(&self, list: &Option<ListValue<String>>) -> Result<Vec<String>> {
+        let check = |name: &Located<String>| {
             let glob = name.strip_prefix('!').unwrap_or(name);
             if glob.is_empty() || glob.contains(['=', '$', ' ']) {
                 let error = self.error(&name.span, "this is not the name of a variable");
@@ -179,7 +164,7 @@ impl Source<'_> {
     }
 
     /// `rules`, with an `env` table on top.
-    pub fn env(&self, table: &Option<wire::Env>, mut rules: EnvRules) -> Result<EnvRules> {
+    pub fn env(&self, table: &Option<wire::EnvTable>, mut rules: EnvRules) -> Result<EnvRules> {
         let Some(table) = table else { return Ok(rules) };
         rules.pass.extend(self.variable_globs(&table.pass)?);
         for (name, value) in entries(&table.set) {

@@ -99,6 +99,26 @@ fn a_family_is_serial_portable_and_fully_guarded_by_default() {
 }
 
 #[test]
+fn both_versions_load_alike() {
+    let (first, second) = (parse(FULL).unwrap(), parse(&FULL.replace("version = 1", "version = 2")).unwrap());
+    assert_eq!((first.version, second.version), (RegistryVersion::V1, RegistryVersion::V2));
+    assert_eq!(format!("{:?}", first.families), format!("{:?}", second.families));
+    assert!(Registry::default().version == first.version && first.version < second.version);
+}
+
+#[test]
+fn shows_a_bounded_part_of_the_line_with_the_fault_underlined() {
+    let message = |line: &str| parse(&format!("{UNIT}{line}\n")).unwrap_err().message();
+    assert_eq!(
+        message("paralel = true"),
+        "families.toml:4: unknown key `paralel`\n 4 | paralel = true\n   | ^^^^^^^"
+    );
+    assert!(message("exclude = ['日本', '']").ends_with("'']\n   |                    ^^"));
+    let long = "'a', ".repeat(10_000);
+    assert!(message(&format!("exclude = [{long}'', {long}]")).len() < 400);
+}
+
+#[test]
 fn refuses_a_bad_line_in_a_family() {
     for (line, words) in [
         ("paralel = true", &["unknown key `paralel`", "did you mean `parallel`?"][..]),
@@ -189,7 +209,8 @@ fn refuses_a_file_that_is_no_whole_registry() {
     check_refusal("[family.unit]\ntests = 'a'\n", 1, &["`version` is missing"]);
     check_refusal("version = '1'\n", 1, &["version = 1"]);
     check_refusal("version = 1\n", 1, &["without a family"]);
-    check_refusal("future = true\nversion = 2\n", 2, &["version 2 is newer", "upgrade"]);
+    check_refusal("future = true\nversion = 3\n", 2, &["version 3 is newer", "upgrade"]);
+    check_refusal("version = 0\n", 1, &["not a version"]);
     check_refusal(&UNIT[..UNIT.len() - 5], 3, &["cut short"]);
     check_refusal(&format!("{UNIT}x = {}", "[".repeat(100_000)), 4, &["too deeply"]);
     check_refusal(&format!("{UNIT}x = {}", "{a=".repeat(100_000)), 4, &["too deeply"]);
@@ -278,9 +299,9 @@ proptest! {
         version in prop::collection::vec(0..3_u64, 1..4),
         bound in prop::collection::vec(0..3_u64, 1..4),
     ) {
-        let admits = |comparison| VersionBound { comparison, version: bound.clone() }.admits(&version);
-        let [below, at, above] = [Comparison::Below, Comparison::Exactly, Comparison::Above].map(admits);
+        let admits = |operator| VersionBound { operator, version: bound.clone() }.admits(&version);
+        let [below, at, above] = [BoundOperator::Below, BoundOperator::Exactly, BoundOperator::Above].map(admits);
         prop_assert_eq!(u8::from(below) + u8::from(at) + u8::from(above), 1);
-        prop_assert_eq!([Comparison::AtMost, Comparison::AtLeast].map(admits), [!above, !below]);
+        prop_assert_eq!([BoundOperator::AtMost, BoundOperator::AtLeast].map(admits), [!above, !below]);
     }
 }

@@ -11,16 +11,16 @@ use serde::de::{
 };
 use toml::Spanned;
 
-pub type Span = Range<usize>;
+pub type TextSpan = Range<usize>;
 
 /// A value, and where the file has it.
 #[derive(Debug)]
-pub struct At<T> {
+pub struct Located<T> {
     pub value: T,
-    pub span: Span,
+    pub span: TextSpan,
 }
 
-impl<T> Deref for At<T> {
+impl<T> Deref for Located<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -28,14 +28,14 @@ impl<T> Deref for At<T> {
     }
 }
 
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for At<T> {
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Located<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let spanned = Spanned::<T>::deserialize(deserializer)?;
         Ok(Self { span: spanned.span(), value: spanned.into_inner() })
     }
 }
 
-impl<T: JsonSchema> JsonSchema for At<T> {
+impl<T: JsonSchema> JsonSchema for Located<T> {
     fn inline_schema() -> bool {
         true
     }
@@ -51,30 +51,30 @@ impl<T: JsonSchema> JsonSchema for At<T> {
 
 /// A list, or its only item without the brackets.
 #[derive(Debug)]
-pub struct List<T> {
-    pub items: Vec<At<T>>,
-    pub span: Span,
+pub struct ListValue<T> {
+    pub items: Vec<Located<T>>,
+    pub span: TextSpan,
     pub is_bare: bool,
 }
 
 /// The items of a list that may be missing.
-pub fn items<T>(list: &Option<List<T>>) -> impl Iterator<Item = &At<T>> {
+pub fn items<T>(list: &Option<ListValue<T>>) -> impl Iterator<Item = &Located<T>> {
     list.iter().flat_map(|list| &list.items)
 }
 
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for ListValue<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let At { value, span } = At::<OneOrMany<T>>::deserialize(deserializer)?;
+        let Located { value, span } = Located::<OneOrMany<T>>::deserialize(deserializer)?;
         Ok(match value {
             OneOrMany::One(value) => {
-                Self { items: vec![At { value, span: span.clone() }], span, is_bare: true }
+                Self { items: vec![Located { value, span: span.clone() }], span, is_bare: true }
             }
             OneOrMany::Many(items) => Self { items, span, is_bare: false },
         })
     }
 }
 
-impl<T: JsonSchema> JsonSchema for List<T> {
+impl<T: JsonSchema> JsonSchema for ListValue<T> {
     fn inline_schema() -> bool {
         true
     }
@@ -92,7 +92,7 @@ impl<T: JsonSchema> JsonSchema for List<T> {
 // Not `#[serde(untagged)]`, which loses the spans and the reason for a refusal.
 enum OneOrMany<T> {
     One(T),
-    Many(Vec<At<T>>),
+    Many(Vec<Located<T>>),
 }
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for OneOrMany<T> {
@@ -125,15 +125,15 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for ListVisitor<T> {
 
 /// Text, which a whole number or a truth value may spell without quotes.
 #[derive(Debug)]
-pub struct Scalar(pub String);
+pub struct ScalarValue(pub String);
 
-impl<'de> Deserialize<'de> for Scalar {
+impl<'de> Deserialize<'de> for ScalarValue {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(ScalarVisitor)
     }
 }
 
-impl JsonSchema for Scalar {
+impl JsonSchema for ScalarValue {
     fn inline_schema() -> bool {
         true
     }
@@ -150,46 +150,47 @@ impl JsonSchema for Scalar {
 struct ScalarVisitor;
 
 impl Visitor<'_> for ScalarVisitor {
-    type Value = Scalar;
+    type Value = ScalarValue;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a string")
     }
 
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<Scalar, E> {
-        Ok(Scalar(text.to_owned()))
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<ScalarValue, E> {
+        Ok(ScalarValue(text.to_owned()))
     }
 
-    fn visit_i64<E: de::Error>(self, number: i64) -> Result<Scalar, E> {
-        Ok(Scalar(number.to_string()))
+    fn visit_i64<E: de::Error>(self, number: i64) -> Result<ScalarValue, E> {
+        Ok(ScalarValue(number.to_string()))
     }
 
-    fn visit_bool<E: de::Error>(self, truth: bool) -> Result<Scalar, E> {
-        Ok(Scalar(truth.to_string()))
+    fn visit_bool<E: de::Error>(self, truth: bool) -> Result<ScalarValue, E> {
+        Ok(ScalarValue(truth.to_string()))
     }
 }
 
 /// A table whose keys the user chooses, in the file's order.
 #[derive(Debug)]
-pub struct Named<T>(pub Vec<(At<String>, T)>);
+pub struct NamedEntries<T>(pub Vec<(Located<String>, T)>);
 
 /// The entries of a table that may be missing.
-pub fn entries<T>(table: &Option<Named<T>>) -> impl Iterator<Item = &(At<String>, T)> {
+pub fn entries<T>(table: &Option<NamedEntries<T>>) -> impl Iterator<Item = &(Located<String>, T)> {
     table.iter().flat_map(|table| &table.0)
 }
 
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for Named<T> {
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for NamedEntries<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let table = std::collections::BTreeMap::<Spanned<String>, T>::deserialize(deserializer)?;
-        let located =
-            |(name, value): (Spanned<String>, T)| (At { span: name.span(), value: name.into_inner() }, value);
+        let located = |(name, value): (Spanned<String>, T)| {
+            (Located { span: name.span(), value: name.into_inner() }, value)
+        };
         let mut entries: Vec<_> = table.into_iter().map(located).collect();
         entries.sort_by_key(|(name, _)| name.span.start);
         Ok(Self(entries))
     }
 }
 
-impl<T: JsonSchema> JsonSchema for Named<T> {
+impl<T: JsonSchema> JsonSchema for NamedEntries<T> {
     fn inline_schema() -> bool {
         true
     }

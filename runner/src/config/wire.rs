@@ -3,154 +3,157 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::values::{At, List, Named, Scalar};
-use super::{Granularity, Kind, Severity};
+use super::values::{ListValue, Located, NamedEntries, ScalarValue};
+use super::{Granularity, Kind, RegistryVersion, Severity};
 use crate::model::{Guard, Layer, Mechanism, Network, Tool};
-
-pub const VERSION: i64 = 1;
 
 /// The JSON schema of `families.toml`, for editors.
 pub fn schema() -> schemars::Schema {
     // Draft 7 is the newest that TOML editors read.
-    schemars::generate::SchemaSettings::draft07().into_generator().into_root_schema_for::<File>()
+    schemars::generate::SchemaSettings::draft07().into_generator().into_root_schema_for::<RegistryFile>()
 }
 
 /// Tripline's registry: which tests there are, what they need, and where they run.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields, expecting = "a table")]
 #[schemars(title = "families.toml")]
-pub struct File {
+pub struct RegistryFile {
     /// The version of the file's format.
     #[serde(rename = "version")]
-    #[schemars(range(min = 1, max = VERSION))]
+    #[schemars(range(min = 1, max = RegistryVersion::NEWEST.number()))]
     _version: u32,
     /// Globs over files. Each match must belong to exactly one family.
-    pub discover: Option<List<String>>,
+    pub discover: Option<ListValue<String>>,
     /// Globs over files whose change selects no test under `--changed`.
-    pub changed_ignore: Option<List<String>>,
+    pub changed_ignore: Option<ListValue<String>>,
     /// The variables of every test.
-    pub env: Option<Env>,
+    pub env: Option<EnvTable>,
     /// What is compared before and after a run.
-    pub protect: Option<Protect>,
+    pub protect: Option<ProtectTable>,
     /// Groups of tests that have the same needs, by name.
-    pub family: Option<Named<Family>>,
+    pub family: Option<NamedEntries<FamilyTable>>,
     /// Groups of families that run as one CI job, by name.
-    pub lane: Option<Named<Lane>>,
+    pub lane: Option<NamedEntries<LaneTable>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table with `pass` or `set`")]
-pub struct Env {
+#[schemars(rename = "Env")]
+pub struct EnvTable {
     /// Globs over the names of the caller's variables to keep, beyond the built-in allow-list.
-    pub pass: Option<List<String>>,
+    pub pass: Option<ListValue<String>>,
     /// Variables to set.
-    pub set: Option<Named<At<Scalar>>>,
+    pub set: Option<NamedEntries<Located<ScalarValue>>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table with `paths` or `unattributed`")]
-pub struct Protect {
+#[schemars(rename = "Protect")]
+pub struct ProtectTable {
     /// Files and folders to compare, beyond the built-in configuration files.
-    pub paths: Option<List<String>>,
+    pub paths: Option<ListValue<String>>,
     /// What becomes of a change that this host cannot trace to, or away from, the tests. Default: fail.
     pub unattributed: Option<Severity>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields, expecting = "a table with a name: [family.NAME]")]
-pub struct Family {
+#[schemars(rename = "Family")]
+pub struct FamilyTable {
     /// How tests are listed and run. Default: script.
     pub kind: Option<Kind>,
     /// Globs over files, or for Cargo over test ids.
-    pub tests: Option<List<String>>,
+    pub tests: Option<ListValue<String>>,
     /// Globs that take tests out again.
-    pub exclude: Option<List<String>>,
+    pub exclude: Option<ListValue<String>>,
     /// Take only the tests that no other family claims.
-    pub remainder: Option<At<bool>>,
+    pub remainder: Option<Located<bool>>,
     /// Globs over the files whose change selects this family under `--changed`.
-    pub changed_by: Option<List<String>>,
+    pub changed_by: Option<ListValue<String>>,
     /// The words that start a script, pytest or bats; or the one test of a `command` family.
-    pub command: Option<List<String>>,
+    pub command: Option<ListValue<String>>,
     /// The words before a script's path, or around a `{}`. Another spelling of `command`.
-    pub interpreter: Option<List<String>>,
+    pub interpreter: Option<ListValue<String>>,
     /// Words after those that tripline gives each test.
-    pub args: Option<List<String>>,
+    pub args: Option<ListValue<String>>,
     /// pytest, bats: what gets a sandbox of its own. Default: test.
-    pub per: Option<At<Granularity>>,
+    pub per: Option<Located<Granularity>>,
     /// pytest: an expression for `-m`.
-    pub markers: Option<At<String>>,
+    pub markers: Option<Located<String>>,
     /// A line for `/bin/sh -c`, run in each test's sandbox before the test.
-    pub setup: Option<At<String>>,
+    pub setup: Option<Located<String>>,
     /// A line for `/bin/sh -c`, run in each test's sandbox after the test, even one that failed.
-    pub teardown: Option<At<String>>,
+    pub teardown: Option<Located<String>>,
 
     /// Cargo: a `Cargo.toml` other than the one beside the registry.
-    pub manifest: Option<At<String>>,
+    pub manifest: Option<Located<String>>,
     /// Cargo: globs over package names. A leading `!` leaves some out. Default: all.
-    pub packages: Option<List<String>>,
+    pub packages: Option<ListValue<String>>,
     /// Cargo: `lib`, `doc`, or `bin:`, `test:`, `example:` or `bench:` and a glob. A leading `!` leaves some out.
     /// Default: all.
-    pub targets: Option<List<String>>,
+    pub targets: Option<ListValue<String>>,
     /// Cargo: features to build with.
-    pub features: Option<List<String>>,
+    pub features: Option<ListValue<String>>,
     /// Cargo: build with every feature.
-    pub all_features: Option<At<bool>>,
+    pub all_features: Option<Located<bool>>,
     /// Cargo: build without the default features.
-    pub no_default_features: Option<At<bool>>,
+    pub no_default_features: Option<Located<bool>>,
     /// Cargo: the profile to build with.
-    pub profile: Option<At<String>>,
+    pub profile: Option<Located<String>>,
     /// Cargo: also run tests marked `#[ignore]`.
-    pub run_ignored: Option<At<bool>>,
+    pub run_ignored: Option<Located<bool>>,
 
     /// Gates, such as "herdr >=0.8", "env:NAME", "os:linux" or "layer:observer". An unmet one skips the family.
-    pub requires: Option<List<String>>,
+    pub requires: Option<ListValue<String>>,
     /// Shown with an unmet gate: how to meet it.
-    pub install_hint: Option<At<String>>,
+    pub install_hint: Option<Located<String>>,
     /// Whether the family runs on any machine. Default: true, unless it has `requires` or `labs`.
     pub portable: Option<bool>,
     /// Whether its tests may run beside others. Default: false, and true for Cargo.
     pub parallel: Option<bool>,
     /// The most tests of this family that run at once.
-    pub jobs: Option<At<usize>>,
+    pub jobs: Option<Located<usize>>,
     /// The time limit of each test, such as "90s" or "1h 30m", or "none". Default: 10 minutes.
-    pub timeout: Option<At<Scalar>>,
+    pub timeout: Option<Located<ScalarValue>>,
 
     /// Variables, on top of the registry's `[env]`.
-    pub env: Option<Env>,
+    pub env: Option<EnvTable>,
     /// Tools for which each test gets a stand-in default session and a lab session.
-    pub labs: Option<List<Tool>>,
+    pub labs: Option<ListValue<Tool>>,
     /// Give each test the variables of a pane of the stand-in session.
-    pub in_pane: Option<At<bool>>,
+    pub in_pane: Option<Located<bool>>,
     /// Globs over variable names that no daemon may start with. A leading `!` makes an exception.
-    pub forbid_in_daemons: Option<List<String>>,
+    pub forbid_in_daemons: Option<ListValue<String>>,
     /// A test passes only if these guards fire, and no others.
-    pub expect_trip: Option<List<Guard>>,
+    pub expect_trip: Option<ListValue<Guard>>,
     /// What tests may reach outside their sandbox.
-    pub allow: Option<Allow>,
+    pub allow: Option<AllowTable>,
     /// What becomes of a test that leaves a process running. Default: warn.
-    pub leaks: Option<At<Severity>>,
+    pub leaks: Option<Located<Severity>>,
     /// Which servers a test may reach. Default: guarded.
-    pub network: Option<At<Network>>,
+    pub network: Option<Located<Network>>,
     /// Switches layers off, as in `{ observer = false }`.
-    pub layers: Option<Layers>,
+    pub layers: Option<LayersTable>,
     /// How the observer stops a test's calls to look at them. Default: notify.
-    pub observe_by: Option<At<Mechanism>>,
+    pub observe_by: Option<Located<Mechanism>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table with `ports`, `sockets` or `write`")]
-pub struct Allow {
+#[schemars(rename = "Allow")]
+pub struct AllowTable {
     /// Loopback ports.
-    pub ports: Option<List<u16>>,
+    pub ports: Option<ListValue<u16>>,
     /// Socket paths or globs; `@name` is an abstract socket.
-    pub sockets: Option<List<String>>,
+    pub sockets: Option<ListValue<String>>,
     /// Paths or globs; a folder includes what is in it.
-    pub write: Option<List<String>>,
+    pub write: Option<ListValue<String>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table such as { observer = false }")]
-pub struct Layers {
+#[schemars(rename = "Layers")]
+pub struct LayersTable {
     /// A private /tmp, and no outside processes.
     pub namespaces: Option<bool>,
     /// Prevents writes outside the sandbox.
@@ -161,9 +164,10 @@ pub struct Layers {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields, expecting = "a table with a name: [lane.NAME]")]
-pub struct Lane {
+#[schemars(rename = "Lane")]
+pub struct LaneTable {
     /// The names of its families.
-    pub families: Option<List<String>>,
+    pub families: Option<ListValue<String>>,
     /// True: hold only parallel families. False: run one test at a time. Default: as each family says.
     pub parallel: Option<bool>,
     /// Hold only portable families. Default: true.
@@ -171,7 +175,7 @@ pub struct Lane {
     /// A skip fails a run of this `--lane`.
     pub required: Option<bool>,
     /// Split the lane into NAME-1ofN to NAME-NofN, balanced on measured time.
-    pub shards: Option<At<usize>>,
+    pub shards: Option<Located<usize>>,
     /// A run of this `--lane` fails on a host that lacks one of these layers.
-    pub require_layers: Option<List<Layer>>,
+    pub require_layers: Option<ListValue<Layer>>,
 }

@@ -1,7 +1,6 @@
 //! The variables that Cargo and nextest give a test.
 
 use std::ffi::{OsStr, OsString};
-use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
@@ -19,8 +18,7 @@ const LIBRARY_PATH: &str =
 
 /// A random UUID. Snapshot libraries use it to tell which processes belong to one run.
 static RUN_ID: LazyLock<String> = LazyLock::new(|| {
-    let [high, low] = [0, 1].map(|half: u8| format!("{:016x}", RandomState::new().hash_one(half)));
-    format!("{}-{}-4{}-8{}-{}", &high[..8], &high[8..12], &high[13..], &low[1..4], &low[4..])
+    uuid::Builder::from_random_bytes(fastrand::u128(..).to_le_bytes()).into_uuid().to_string()
 });
 
 pub struct SuiteVariables {
