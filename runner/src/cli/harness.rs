@@ -17,7 +17,7 @@ use crate::base::digest::Digest;
 use crate::base::error::{Context, Error, ErrorClass, Result};
 use crate::base::host::Host;
 use crate::config::Registry;
-use crate::kinds::discover;
+use crate::kinds;
 use crate::model::{FamilyId, Layers, Status, TestCase};
 use crate::report::{self};
 
@@ -42,8 +42,8 @@ struct Harness {
 
 fn run(arguments: &Arguments) -> Result<ExitCode> {
     let host = Host::read()?;
-    let registry = Registry::load(&host, None)?;
-    let cases = discover::scripts(&registry)?;
+    let registry = Registry::load(&host, None, &kinds::syntaxes())?;
+    let cases = kinds::scripts(&registry)?;
     if cases.is_empty() {
         return Err(Error::new(
             ErrorClass::NoTests,

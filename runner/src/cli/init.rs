@@ -21,7 +21,7 @@ pub fn run(invoked: &Invoked) -> Result<u8> {
         return Err(exists());
     }
 
-    let drafts = init::look(root, host)?;
+    let drafts = init::draft_families(root, host)?;
     let families: Vec<_> =
         drafts.iter().filter(|draft| !draft.commented_out).map(|draft| &draft.name).collect();
     if families.is_empty() {

@@ -41,7 +41,7 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
     report::github::publish(&invoked.host, &merged);
     args.outputs.write(&merged)?;
     if let Some((registry, timings)) = timings {
-        let count = counted(timings.updated(&registry, &merged).save(&registry)?, "test", "tests");
+        let count = counted(timings.updated(&registry, &merged.recorded()).save(&registry)?, "test", "tests");
         let _ =
             writeln!(std::io::stderr(), "{} has the times of {count}", Timings::path(&registry).display());
     }

@@ -113,7 +113,7 @@ pub fn gates(host: &Host, registry: &Registry, families: &[FamilyId], left_on: L
 
 impl Invoked {
     pub fn load_registry(&self) -> Result<Registry> {
-        Registry::load(&self.host, self.registry.as_deref())
+        Registry::load(&self.host, self.registry.as_deref(), &crate::kinds::syntaxes())
     }
 
     /// How the user calls this program.

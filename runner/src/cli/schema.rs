@@ -6,11 +6,11 @@ use crate::report::Report;
 #[derive(clap::Args)]
 pub struct Args {
     #[arg(value_name = "OF")]
-    subject: Subject,
+    subject: SchemaSubject,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Subject {
+enum SchemaSubject {
     /// The file that --json writes
     Report,
     /// families.toml, for editors
@@ -21,10 +21,10 @@ pub fn run(args: Args) -> Result<u8> {
     super::print(render(args.subject))
 }
 
-fn render(subject: Subject) -> String {
+fn render(subject: SchemaSubject) -> String {
     let schema = match subject {
-        Subject::Report => report_schema(),
-        Subject::Registry => crate::config::schema(),
+        SchemaSubject::Report => report_schema(),
+        SchemaSubject::Registry => crate::config::schema(&crate::kinds::syntaxes()),
     };
     format!("{:#}\n", schema.as_value())
 }
@@ -51,7 +51,7 @@ mod tests {
         if package.join("Cargo.toml.orig").exists() {
             return;
         }
-        for (subject, name) in [(Subject::Report, "report"), (Subject::Registry, "registry")] {
+        for (subject, name) in [(SchemaSubject::Report, "report"), (SchemaSubject::Registry, "registry")] {
             let file = format!("schemas/{name}.schema.json");
             let published = std::fs::read_to_string(package.join("..").join(&file)).unwrap_or_default();
             assert!(

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::Registry;
-use crate::select::{Selection, Shard, Term, changed, last_run};
+use crate::select::{Selection, Shard, TestSelector, changed, last_run};
 
 /// Selectors of one kind add up, and selectors of different kinds narrow each other.
 #[derive(clap::Args, Clone, Default)]
@@ -45,7 +45,7 @@ impl SelectArgs {
         let named = ids(&self.families)?;
         let excluded = ids(&self.excluded_families)?;
         let shards = Shard::named(registry, &self.lanes)?;
-        let terms = Term::read_all(&self.names, registry, host)?;
+        let terms = TestSelector::read_all(&self.names, registry, host)?;
         let changed =
             self.changed.then(|| changed::reach(registry, host, self.base.as_deref())).transpose()?;
         let failed = self.rerun_failed.then(|| last_run::reach(registry, host)).transpose()?;

@@ -117,21 +117,27 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
     let mut report = project.starter.engine()?.run(&plan.tests, &project.unmet, &mut reporter)?.report;
 
     report.problems.extend(forbidden_skips(&report, &args.fail_on_gate_skip, &plan, &registry));
-    report.problems.extend(plan.unlisted(&registry, &project.unmet));
+    report.problems.extend(plan.unlisted(&registry, &project.unmet).into_iter().map(|unlisted| Problem {
+        exit_code: exit::FAILED,
+        detail: format!(
+            "family `{}` of a required lane cannot run here: {}",
+            registry.families[unlisted.family].name, unlisted.unmet
+        ),
+    }));
     report.problems.extend(lost_layers(&report, required, &registry));
     let took = began.elapsed().as_millis();
     if let Some(most) = args.max_wall_ms.filter(|most| took > u128::from(*most)) {
         let detail = format!("the run took {took} ms, and --max-wall-ms is {most}");
         report.problems.push(Problem { exit_code: exit::FAILED, detail });
     }
-    report.runs[0].plan = plan.stamp;
+    report.runs[0].plan = plan.stamp.into();
     if args.outputs.paths().next().is_some() {
         report.runs[0].commit =
             crate::base::git::line(&registry.root, &["rev-parse", "--verify", "--quiet", "HEAD"]).ok();
     }
     // The files first: a terminal that has gone may end the process when it is written to.
     let written = args.outputs.write(&report);
-    last_run::save(&registry, host, &report);
+    last_run::save(&registry, host, &report.recorded());
     terminal.report(Event::RunFinished(&report));
     report::github::publish(host, &report);
     written.map(|()| report.exit_code()).or_else(|error| {

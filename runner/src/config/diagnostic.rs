@@ -95,9 +95,7 @@ impl<'a> RegistrySource<'a> {
             let unknown = message.strip_prefix(prefix).and_then(|rest| rest.rsplit_once("`, expected "));
             if let Some((typed, expected)) = unknown {
                 let known: Vec<&str> = expected.split('`').skip(1).step_by(2).collect();
-                let help = misplaced(typed, &known)
-                    .unwrap_or_else(|| suggest(typed, known.iter().copied(), &format!("{noun}s here")));
-                return self.error(&span, format!("unknown {noun} `{typed}`")).help(help);
+                return self.unknown(&span, noun, typed, &known);
             }
         }
         let plain = [
@@ -116,6 +114,13 @@ impl<'a> RegistrySource<'a> {
             Some((found, expected)) => self.error(&span, found).help(format!("write {expected}")),
             None => self.error(&span, message).help("write one word in quotes"),
         }
+    }
+
+    /// A key or a value that is none of the known ones.
+    pub fn unknown(&self, span: &TextSpan, noun: &str, typed: &str, known: &[&str]) -> Error {
+        let help = misplaced(typed, known)
+            .unwrap_or_else(|| suggest(typed, known.iter().copied(), &format!("{noun}s here")));
+        self.error(span, format!("unknown {noun} `{typed}`")).help(help)
     }
 
     /// The line that holds `offset`, split there.

@@ -1,14 +1,29 @@
-//! From `[lane.NAME]` tables to [`Lane`]s, and the names of their shards.
+//! Lanes, read from `[lane.NAME]` tables, and the names of their shards.
 
 use super::diagnostic::RegistrySource;
 use super::values::{Located, NamedEntries, entries, items};
-use super::{Family, Lane, wire};
+use super::{Family, wire};
 use crate::base::error::Result;
 use crate::base::text::suggest;
-use crate::model::FamilyId;
+use crate::model::{FamilyId, Layers};
 
 /// The most jobs that a GitHub matrix may have.
 const MOST_SHARDS: usize = 256;
+
+#[derive(Debug, Clone)]
+pub struct Lane {
+    pub name: String,
+    pub line: usize,
+    pub families: Vec<FamilyId>,
+    pub parallel: bool,
+    /// It says `parallel = false`. Without the key, each family runs as it would alone.
+    pub serial: bool,
+    pub portable: bool,
+    pub required: bool,
+    /// 1 for a lane that is not split.
+    pub shards: usize,
+    pub require_layers: Layers,
+}
 
 impl Lane {
     /// The name of a shard, counted from 1. A lane that is not split has only its own name.

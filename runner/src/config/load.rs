@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{FILE_NAME, Registry};
+use super::{FILE_NAME, KnownKinds, Registry};
 use crate::base::error::{Error, Result};
 use crate::base::host::Host;
 use crate::base::paths::resolve;
@@ -12,18 +12,18 @@ const MOST_MEBIBYTES: u64 = 1;
 
 impl Registry {
     /// The registry that `--registry` names, or else the nearest one.
-    pub fn load(host: &Host, explicit: Option<&Path>) -> Result<Self> {
-        Self::find(host, explicit)?.ok_or_else(|| {
+    pub fn load(host: &Host, explicit: Option<&Path>, kinds: &KnownKinds) -> Result<Self> {
+        Self::find(host, explicit, kinds)?.ok_or_else(|| {
             Error::setup(format!("there is no {FILE_NAME} in {} or any parent", host.cwd.display()))
                 .help("`tripline init` writes one, and `--registry FILE` names one that is elsewhere")
         })
     }
 
     /// Like [`Self::load`], for commands that can do without.
-    pub fn find(host: &Host, explicit: Option<&Path>) -> Result<Option<Self>> {
+    pub fn find(host: &Host, explicit: Option<&Path>, kinds: &KnownKinds) -> Result<Option<Self>> {
         let Some(path) = Self::locate(&host.cwd, explicit) else { return Ok(None) };
         let text = read_text(&path, MOST_MEBIBYTES)?;
-        let mut registry = Self::parse(&text, path.strip_prefix(&host.cwd).unwrap_or(&path))?;
+        let mut registry = Self::parse(&text, path.strip_prefix(&host.cwd).unwrap_or(&path), kinds)?;
         registry.root = path.parent().unwrap_or(&path).to_owned();
         registry.path = path;
         Ok(Some(registry))

@@ -1,34 +1,34 @@
-//! From the registry's text to its working types: the top level, and the values that several keys share.
+//! From the registry's text to its working types.
 
 use std::path::Path;
 
 use serde::Deserialize;
 use toml::de::{DeTable, Deserializer};
 
-use super::diagnostic::RegistrySource;
-use super::values::{ListValue, Located, entries, items};
-use super::{EnvRules, Pattern, Protect, Registry, RegistryVersion, family, lane, wire};
+use super::values::entries;
+use super::{
+    EnvRules, KnownKinds, Protect, Registry, RegistrySource, RegistryVersion, family_table, keys, lane, wire,
+};
 use crate::base::digest::Digest;
 use crate::base::error::Result;
-use crate::base::glob;
-
-const LONGEST_GLOB: usize = 1024;
-const MOST_ALTERNATIONS: usize = 16;
-const LONGEST_NAME: usize = 100;
 
 impl Registry {
     /// Validates a registry's text. `path` names it in errors, and its folder becomes the root.
-    pub fn parse(text: &str, path: &Path) -> Result<Self> {
+    pub fn parse(text: &str, path: &Path, kinds: &KnownKinds) -> Result<Self> {
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
         let source = RegistrySource::new(path, &text);
-        let document = DeTable::parse(&text).map_err(|cause| source.syntax_error(&cause))?;
+        let mut document = DeTable::parse(&text).map_err(|cause| source.syntax_error(&cause))?;
         // The version is checked first, since a newer file's keys would only be reported as unknown.
         let version = RegistryVersion::read(&source, document.get_ref())?;
+        let mut kinds_keys = keys::take_kinds_keys(&source, document.get_mut(), kinds)?;
         let file = wire::RegistryFile::deserialize(Deserializer::from(document))
             .map_err(|cause| source.shape_error(&cause))?;
 
         let env = source.env(&file.env, EnvRules::default())?;
-        let families = entries(&file.family).map(|(name, table)| family::build(&source, name, table, &env));
+        let families = entries(&file.family).map(|(name, table)| {
+            let own_keys = kinds_keys.remove(&name.value).unwrap_or_default();
+            family_table::build(&source, name, table, own_keys, &env, kinds)
+        });
         let families = families.collect::<Result<Vec<_>>>()?;
         if families.is_empty() {
             let error = source.error(&(text.len()..text.len()), "the file ends without a family");
@@ -53,127 +53,5 @@ impl Registry {
             changed_ignore: source.file_globs(&file.changed_ignore)?,
             digest: Digest::default().text(&text).finish(),
         })
-    }
-}
-
-impl RegistrySource<'_> {
-    /// The name of a family or a lane, which must work as an argument and as a line of a listing.
-    pub fn name(&self, name: &Located<String>) -> Result<String> {
-        let fault = if name.is_empty() || name.trim() != name.as_str() {
-            "be empty, or start or end with a space".to_owned()
-        } else if name.starts_with('-') {
-            "start with `-`".to_owned()
-        } else if name.contains(char::is_control) {
-            "hold control characters".to_owned()
-        } else if name.chars().count() > LONGEST_NAME {
-            format!("be longer than {LONGEST_NAME} characters")
-        } else {
-            return Ok(name.value.clone());
-        };
-        Err(self
-            .error(&name.span, format!("a name cannot {fault}"))
-            .help("choose one like `unit` or `real-herdr`"))
-    }
-
-    /// Text that says something, and that a program can be given.
-    pub fn filled(&self, text: &Located<String>) -> Result<String> {
-        if text.trim().is_empty() {
-            return Err(self.error(&text.span, "this cannot be empty").help("fill it in, or remove it"));
-        }
-        self.without_nul(text, text)
-    }
-
-    pub fn without_nul<T>(&self, text: &str, place: &Located<T>) -> Result<String> {
-        if text.contains('\0') {
-            return Err(self.error(&place.span, "this cannot hold a NUL character").help("remove it"));
-        }
-        Ok(text.to_owned())
-    }
-
-    /// Checks `text`, which is all or part of what is written at `place`.
-    pub fn glob(&self, text: &str, place: &Located<String>) -> Result<Pattern> {
-        self.filled(place)?;
-        // Larger ones can pass the check below and still be too much for the matcher.
-        if text.len() > LONGEST_GLOB || text.matches('{').count() > MOST_ALTERNATIONS {
-            let limits =
-                format!("the limits are {LONGEST_GLOB} bytes and {MOST_ALTERNATIONS} pairs of braces");
-            return Err(self.error(&place.span, "this glob is too large").help(limits));
-        }
-        match glob::over_names(text) {
-            Ok(_) => Ok(Pattern { text: text.to_owned(), line: self.line(&place.span) }),
-            Err(cause) => Err(self
-                .error(&place.span, format!("bad glob `{text}`: {}", cause.kind()))
-                .help("to match one of `*?[{` itself, put it in brackets, as in `[[]`")),
-        }
-    }
-
-    /// Globs over names that are not paths.
-    pub fn globs(&self, list: &Option<ListValue<String>>) -> Result<Vec<Pattern>> {
-        items(list).map(|text| self.glob(text, text)).collect()
-    }
-
-    /// Globs over the project's files.
-    pub fn file_globs(&self, list: &Option<ListValue<String>>) -> Result<Vec<Pattern>> {
-        items(list).map(|text| self.file_glob(text)).collect()
-    }
-
-    fn file_glob(&self, written: &Located<String>) -> Result<Pattern> {
-        let text = written.trim();
-        let refuse = |why: &str, help: &str| Err(self.error(&written.span, why).help(help));
-        if text.starts_with('/') || text.starts_with("~/") {
-            return refuse("this glob is an absolute path", "write it relative to the registry's folder");
-        }
-        if text.starts_with('!') {
-            return refuse("a glob over files cannot start with `!`", "leave tests out with `exclude`");
-        }
-        let separates = |rest: &str| rest.starts_with(|c: char| c.is_alphanumeric() || c == '*');
-        if text.split('\\').skip(1).any(separates) {
-            return refuse("this glob has a backslash between folders", "write paths with `/`");
-        }
-        let mut parts: Vec<&str> = text.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
-        if text.ends_with('/') || parts.is_empty() {
-            parts.push("**");
-        }
-        self.glob(&parts.join("/"), written)
-    }
-
-    /// Paths or globs that may lie anywhere, kept as written.
-    pub fn outside_paths(&self, list: &Option<ListValue<String>>) -> Result<Vec<String>> {
-        let check = |path: &Located<String>| {
-            if path.starts_with('$') || (path.starts_with('~') && path.split('/').next() != Some("~")) {
-                let error = self.error(&path.span, "variables and `~user` are not expanded in paths");
-                return Err(error.help("write `~/` for your home, or the full path"));
-            }
-            Ok(self.glob(path, path)?.text)
-        };
-        items(list).map(check).collect()
-    }
-
-    /// Globs over variable names, where a leading `!` makes an exception.
-    pub fn variable_globs(&self, list: &Option<ListValue<String>>) -> Result<Vec<String>> {
-        let check = |name: &Located<String>| {
-            let glob = name.strip_prefix('!').unwrap_or(name);
-            if glob.is_empty() || glob.contains(['=', '$', ' ']) {
-                let error = self.error(&name.span, "this is not the name of a variable");
-                return Err(error
-                    .help("write one name or glob a string, such as \"MYAPP_*\"; values go in `env.set`"));
-            }
-            self.glob(glob, name).map(|_| name.value.clone())
-        };
-        items(list).map(check).collect()
-    }
-
-    /// `rules`, with an `env` table on top.
-    pub fn env(&self, table: &Option<wire::EnvTable>, mut rules: EnvRules) -> Result<EnvRules> {
-        let Some(table) = table else { return Ok(rules) };
-        rules.pass.extend(self.variable_globs(&table.pass)?);
-        for (name, value) in entries(&table.set) {
-            if name.is_empty() || name.contains(['=', '\0']) {
-                let error = self.error(&name.span, "this is not the name of a variable");
-                return Err(error.help("write it like set = { TZ = \"UTC\" }"));
-            }
-            rules.set.insert(name.value.clone(), self.without_nul(&value.0, value)?);
-        }
-        Ok(rules)
     }
 }

@@ -1,13 +1,15 @@
-use std::path::Path;
 use std::time::Duration;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+use super::gate::BoundOperator;
+use super::samples::{KINDS, parse};
 use super::*;
 use crate::base::error::exit;
 use crate::base::host::Host;
 use crate::base::text::listed;
+use crate::model::{Layer, Layers, Network};
 
 /// Three lines, so that what a test adds starts on line 4.
 const UNIT: &str = "version = 1\n[family.unit]\ntests = [\"tests/*.sh\"]\n";
@@ -20,7 +22,7 @@ protect = { paths = ["~/.myapp"], unattributed = "warn" }
 
 [family.zeta]
 tests = ["./tests//é *.sh"]
-interpreter = "bash -o 'pipe fail'"
+args = "bash -o 'pipe fail'"
 parallel = true
 jobs = 2
 timeout = "1M 30s"
@@ -29,7 +31,8 @@ allow = { ports = 5432, write = ["~/.cache/app"] }
 layers = { observer = false }
 
 [family.alpha]
-kind = "cargo"
+kind = "toy"
+flavour = "mint"
 requires = ["herdr >=0.8", "env:TOKEN"]
 labs = ["herdr", "tmux"]
 expect-trip = ["leak"]
@@ -46,21 +49,9 @@ parallel = false
 require-layers = ["landlock"]
 "#;
 
-fn parse(text: &str) -> Result<Registry> {
-    Registry::parse(text, Path::new(FILE_NAME))
-}
-
-/// The error names the line, shows it, and says each of `words`.
 #[track_caller]
 fn check_refusal(text: &str, line: usize, words: &[&str]) {
-    let Err(error) = parse(text) else { panic!("this was accepted:\n{text}") };
-    let said = error.to_string();
-    let shown: String = text.lines().nth(line - 1).unwrap_or("").chars().take(20).collect();
-    assert_eq!(error.code(), exit::SETUP);
-    assert!(said.starts_with(&format!("families.toml:{line}: ")), "not at line {line}: {said}");
-    assert!(said.contains(&shown) || said.len() > 160, "`{shown}` is not shown: {said}");
-    assert!(error.help.is_some(), "there is no suggestion: {said}");
-    assert!(words.iter().all(|word| said.contains(word)), "{words:?} are not all in: {said}");
+    samples::check_refusal(KINDS, text, line, words);
 }
 
 #[test]
@@ -71,13 +62,14 @@ fn reads_every_kind_of_value() {
     assert_eq!(registry.protect.unattributed, Severity::Warn);
 
     assert_eq!(zeta.tests, [Pattern { text: "tests/é *.sh".into(), line: 8 }]);
-    assert_eq!(zeta.command, ["bash", "-o", "pipe fail"]);
+    assert_eq!(zeta.args, ["bash", "-o", "pipe fail"]);
     assert_eq!((zeta.jobs, zeta.timeout), (Some(2), Some(Duration::from_secs(90))));
     assert_eq!(zeta.env.pass, ["RUST_LOG", "APP_*"]);
     assert_eq!(zeta.env.set, [("LEVEL".into(), "1".into()), ("TZ".into(), "CET".into())].into());
     assert_eq!((&zeta.allow.ports[..], zeta.layers), (&[5432][..], !Layers::from(Layer::Observer)));
 
     assert_eq!(listed(alpha.gates()), "herdr >=0.8, env:TOKEN, tmux");
+    assert_eq!(alpha.settings.get::<Option<String>>().as_deref(), Some("mint"));
     assert_eq!(alpha.env.pass, ["RUST_LOG", "TOKEN"]);
     assert_eq!(
         (alpha.portable, alpha.parallel, alpha.leaks, alpha.timeout),
@@ -93,7 +85,7 @@ fn reads_every_kind_of_value() {
 #[test]
 fn a_family_is_serial_portable_and_fully_guarded_by_default() {
     let unit = parse(UNIT).unwrap().families.remove(0);
-    assert_eq!((unit.kind, unit.parallel, unit.portable), (Kind::Script, false, true));
+    assert_eq!((unit.kind.name, unit.parallel, unit.portable), ("script", false, true));
     assert_eq!((unit.timeout, unit.leaks), (Some(Duration::from_secs(600)), Severity::Warn));
     assert_eq!((unit.layers, unit.network, unit.allow), (Layers::ALL, Network::Guarded, Allow::default()));
 }
@@ -126,7 +118,9 @@ fn refuses_a_bad_line_in_a_family() {
         ("needs = ['tmux']", &["did you mean `requires`?"]),
         ("discover = ['x']", &["top of the file"]),
         ("colour = 1", &["the keys here are: kind, tests"]),
-        ("kind = 'pytets'", &["did you mean `pytest`?"]),
+        ("kind = 'scirpt'", &["did you mean `script`?"]),
+        ("kind = 1", &["a string"]),
+        ("flavor = 'mint'", &["did you mean `flavour`?"]),
         ("labs = ['screen']", &["herdr, tmux"]),
         ("expect-trip = 'sesion'", &["did you mean `session`?"]),
         ("layers = { landlok = false }", &["did you mean `landlock`?"]),
@@ -164,10 +158,9 @@ fn refuses_a_bad_line_in_a_family() {
         ("allow = { ports = [0] }", &["not a port"]),
         ("allow = { ports = [70000] }", &["65535"]),
         ("allow = { write = ['$HOME/x'] }", &["`~/`"]),
-        ("markers = 'slow'", &["no use for `markers`", "pytest"]),
-        ("command = 'make && make test'", &["no shell"]),
-        ("command = \"bash 'x\"", &["unclosed quote"]),
-        ("command = []", &["no program"]),
+        ("flavour = 'mint'", &["no use for `flavour`", "takes it: toy"]),
+        ("args = 'make && make test'", &["no shell"]),
+        ("args = \"bash 'x\"", &["unclosed quote"]),
         ("[family.other]", &["`other` has no `tests`"]),
         ("[family.-x]", &["start with `-`"]),
         ("[families.other]", &["did you mean `family`?"]),
@@ -189,8 +182,7 @@ fn refuses_keys_and_lanes_that_do_not_fit_together() {
         ("network = 'private'\nlayers.namespaces = false", 4, &["`namespaces`"]),
         ("network = 'private'\nallow.ports = [80]", 5, &["no outside port"]),
         ("observe-by = 'ptrace'\nlayers.observer = false", 4, &["`observer`"]),
-        ("command = 'sh'\ninterpreter = 'sh'", 5, &["two spellings"]),
-        ("[family.r]\nkind = 'cargo'\ntargets = ['tests:*']", 6, &["did you mean `test:*`?"]),
+        ("[family.r]\nkind = 'toy'\nflavour = 1", 6, &["a string"]),
         ("[lane.a]\nfamilies = ['uint']", 5, &["did you mean `unit`?"]),
         ("[lane.a]\nfamilies = ['unit',\n  'unit']", 6, &["twice"]),
         ("[lane.a]\nfamilies = 'unit'\nparallel = true", 5, &["`unit` is serial", "lane `a`"]),
@@ -222,7 +214,7 @@ fn load(bytes: &[u8]) -> Result<Registry> {
     let project = tempfile::tempdir().unwrap();
     std::fs::write(project.path().join(FILE_NAME), bytes).unwrap();
     std::fs::create_dir(project.path().join("tests")).unwrap();
-    Registry::load(&Host { cwd: project.path().join("tests"), ..Host::default() }, None)
+    Registry::load(&Host { cwd: project.path().join("tests"), ..Host::default() }, None, KINDS)
 }
 
 #[test]
@@ -256,9 +248,9 @@ fn a_dangling_link_is_not_passed_over_for_a_parents_registry() {
     std::fs::create_dir(&cwd).unwrap();
     std::os::unix::fs::symlink("gone", cwd.join(FILE_NAME)).unwrap();
     let host = Host { cwd, ..Host::default() };
-    assert!(Registry::load(&host, None).unwrap_err().message().contains("inner/families.toml"));
+    assert!(Registry::load(&host, None, KINDS).unwrap_err().message().contains("inner/families.toml"));
     assert_eq!(
-        Registry::load(&host, Some("..".as_ref())).unwrap().root,
+        Registry::load(&host, Some("..".as_ref()), KINDS).unwrap().root,
         outer.path().canonicalize().unwrap()
     );
 }

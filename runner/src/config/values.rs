@@ -20,6 +20,14 @@ pub struct Located<T> {
     pub span: TextSpan,
 }
 
+pub fn value_or<T: Copy>(value: &Option<Located<T>>, default: T) -> T {
+    value.as_deref().copied().unwrap_or(default)
+}
+
+pub fn is_set(flag: &Option<Located<bool>>) -> bool {
+    value_or(flag, false)
+}
+
 impl<T> Deref for Located<T> {
     type Target = T;
 

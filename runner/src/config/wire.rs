@@ -1,17 +1,11 @@
-//! The registry as it is written. The comments on fields become the schema's descriptions.
+//! The registry as it is written, less the keys of each kind. The comments on fields become the schema's descriptions.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::values::{ListValue, Located, NamedEntries, ScalarValue};
-use super::{Granularity, Kind, RegistryVersion, Severity};
+use super::{RegistryVersion, Severity};
 use crate::model::{Guard, Layer, Mechanism, Network, Tool};
-
-/// The JSON schema of `families.toml`, for editors.
-pub fn schema() -> schemars::Schema {
-    // Draft 7 is the newest that TOML editors read.
-    schemars::generate::SchemaSettings::draft07().into_generator().into_root_schema_for::<RegistryFile>()
-}
 
 /// Tripline's registry: which tests there are, what they need, and where they run.
 #[derive(Deserialize, JsonSchema)]
@@ -61,7 +55,7 @@ pub struct ProtectTable {
 #[schemars(rename = "Family")]
 pub struct FamilyTable {
     /// How tests are listed and run. Default: script.
-    pub kind: Option<Kind>,
+    pub kind: Option<Located<KindName>>,
     /// Globs over files, or for Cargo over test ids.
     pub tests: Option<ListValue<String>>,
     /// Globs that take tests out again.
@@ -70,38 +64,12 @@ pub struct FamilyTable {
     pub remainder: Option<Located<bool>>,
     /// Globs over the files whose change selects this family under `--changed`.
     pub changed_by: Option<ListValue<String>>,
-    /// The words that start a script, pytest or bats; or the one test of a `command` family.
-    pub command: Option<ListValue<String>>,
-    /// The words before a script's path, or around a `{}`. Another spelling of `command`.
-    pub interpreter: Option<ListValue<String>>,
     /// Words after those that tripline gives each test.
     pub args: Option<ListValue<String>>,
-    /// pytest, bats: what gets a sandbox of its own. Default: test.
-    pub per: Option<Located<Granularity>>,
-    /// pytest: an expression for `-m`.
-    pub markers: Option<Located<String>>,
     /// A line for `/bin/sh -c`, run in each test's sandbox before the test.
     pub setup: Option<Located<String>>,
     /// A line for `/bin/sh -c`, run in each test's sandbox after the test, even one that failed.
     pub teardown: Option<Located<String>>,
-
-    /// Cargo: a `Cargo.toml` other than the one beside the registry.
-    pub manifest: Option<Located<String>>,
-    /// Cargo: globs over package names. A leading `!` leaves some out. Default: all.
-    pub packages: Option<ListValue<String>>,
-    /// Cargo: `lib`, `doc`, or `bin:`, `test:`, `example:` or `bench:` and a glob. A leading `!` leaves some out.
-    /// Default: all.
-    pub targets: Option<ListValue<String>>,
-    /// Cargo: features to build with.
-    pub features: Option<ListValue<String>>,
-    /// Cargo: build with every feature.
-    pub all_features: Option<Located<bool>>,
-    /// Cargo: build without the default features.
-    pub no_default_features: Option<Located<bool>>,
-    /// Cargo: the profile to build with.
-    pub profile: Option<Located<String>>,
-    /// Cargo: also run tests marked `#[ignore]`.
-    pub run_ignored: Option<Located<bool>>,
 
     /// Gates, such as "herdr >=0.8", "env:NAME", "os:linux" or "layer:observer". An unmet one skips the family.
     pub requires: Option<ListValue<String>>,
@@ -179,3 +147,7 @@ pub struct LaneTable {
     /// A run of this `--lane` fails on a host that lacks one of these layers.
     pub require_layers: Option<ListValue<Layer>>,
 }
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(rename = "Kind")]
+pub struct KindName(pub String);

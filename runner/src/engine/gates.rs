@@ -257,7 +257,11 @@ mod tests {
         let (_folder, gates) = machine("true");
         let unmet = |keys: &str| {
             let text = format!("version = 1\n[family.a]\ntests = 'a'\n{keys}");
-            gates.unmet(&Registry::parse(&text, "families.toml".as_ref()).unwrap().families[0])
+            gates.unmet(
+                &Registry::parse(&text, "families.toml".as_ref(), &crate::kinds::syntaxes())
+                    .unwrap()
+                    .families[0],
+            )
         };
         assert_eq!(unmet("requires = 'tool'"), None);
         assert_eq!(

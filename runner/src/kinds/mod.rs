@@ -1,58 +1,78 @@
-//! The kinds of test.
+//! The kinds of test: a folder for each, which implements [`Kind`], and beside them the files that they share.
 
-pub mod adapter;
-pub mod discover;
+mod affected;
+mod bats;
+mod cargo;
+mod command;
+mod file_tests;
+mod files;
 pub mod init;
+mod init_files;
+mod invocation;
+mod kind;
+mod listing;
+mod options;
+mod ownership;
+mod pytest;
+mod reader;
+mod script;
+mod source_file;
+mod survey;
+mod tap;
+#[cfg(test)]
+mod tests;
+mod unfinished;
 
 use std::ffi::OsString;
 
-pub use self::adapter::OutputReader;
-pub use self::adapter::script::first_words;
-pub use self::discover::{BuildOptions, Discovered, presumed_build_directories, survey};
-use crate::base::glob;
-use crate::config::{Family, Kind, Registry};
+pub use self::affected::{AffectedTests, DependencyGraphs, families_built_from, is_source};
+pub use self::command::command_family;
+pub use self::file_tests::parse_file_test_id;
+pub use self::kind::Kind;
+pub use self::options::BuildOptions;
+pub use self::ownership::membership;
+pub use self::reader::OutputReader;
+pub use self::script::{first_words, scripts};
+pub use self::survey::{Discovered, presumed_build_directories, survey};
+use crate::config::{Family, KindSyntax};
 use crate::model::{Action, OutputFormat, TestCase};
+
+/// Every kind, in the order in which they list their tests and `init` drafts their families.
+static KINDS: &[&dyn Kind] = &[
+    &cargo::CargoKind,
+    &pytest::PytestKind,
+    &bats::BatsKind,
+    &script::ScriptKind,
+    // Stays last, since `init` offers a command only after all other families.
+    &command::CommandKind,
+];
+
+/// What loading a registry needs to know of every kind. Scripts come first, which makes them the default.
+pub fn syntaxes() -> Vec<&'static KindSyntax> {
+    let mut syntaxes: Vec<_> = KINDS.iter().map(|kind| kind.syntax()).collect();
+    syntaxes.sort_by_key(|syntax| *syntax != script::ScriptKind.syntax());
+    syntaxes
+}
+
+pub fn kind_of(family: &Family) -> &'static dyn Kind {
+    kind_named(family.kind.name)
+}
+
+fn kind_named(name: &str) -> &'static dyn Kind {
+    *KINDS.iter().find(|kind| kind.syntax().name == name).expect("only a registered kind gives out its name")
+}
 
 /// The variables that differ from one start of a test to the next. `attempt` counts from 1.
 pub fn attempt_variables(case: &TestCase, slot: usize, attempt: u32) -> Vec<(OsString, OsString)> {
     match &case.action {
-        Action::Run(invocation, OutputFormat::Libtest(_)) => {
-            adapter::libtest::attempt_variables(&invocation.args, slot, attempt).into()
+        Action::Run(invocation, OutputFormat::OfKind { kind, dialect }) => {
+            kind_named(kind).attempt_variables(invocation, dialect, slot, attempt)
         }
         _ => Vec::new(),
     }
 }
 
-/// A family with every default, for a command that belongs to none.
-pub fn command_family(name: &str) -> Family {
-    Family::new(name, Kind::Command)
-}
-
 /// The words that the registry gives the family's tests, which may name paths.
 pub fn configured_words(family: &Family) -> Vec<String> {
-    [&family.command[..], &family.args].concat()
-}
-
-/// Which line of the registry puts the test in its family.
-pub fn membership(registry: &Registry, case: &TestCase) -> String {
-    let family = &registry.families[case.family];
-    let place = |line| format!("{}:{line}", registry.path.file_name().unwrap_or_default().display());
-    let matches = |text: &str| {
-        let glob =
-            if family.kind.takes_files() { glob::over_walked_paths(text) } else { glob::over_names(text) };
-        let subject = case.file.as_deref().filter(|_| family.kind.takes_files()).unwrap_or(case.id.as_ref());
-        glob.is_ok_and(|glob| glob.compile_matcher().is_match(subject))
-    };
-    let unclaimed = if family.remainder { ", and no other family claims it" } else { "" };
-    match family.tests.iter().find(|pattern| matches(&pattern.text)) {
-        Some(pattern) => format!("`{}` matches it ({}){unclaimed}", pattern.text, place(pattern.line)),
-        None if family.kind == Kind::Command => {
-            format!("it is the family's command ({})", place(family.line))
-        }
-        None => format!(
-            "it is one of the {} tests that the family selects ({}){unclaimed}",
-            family.kind.name(),
-            place(family.line)
-        ),
-    }
+    [kind_of(family).configured_command(family), &family.args].concat()
 }

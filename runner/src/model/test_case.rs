@@ -1,5 +1,6 @@
 //! One test, ready to run.
 
+use std::borrow::Cow;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -14,7 +15,7 @@ pub struct TestCase {
     pub family: FamilyId,
     /// The file that holds the test, relative to the registry.
     pub file: Option<PathBuf>,
-    /// The Cargo package that holds the test.
+    /// The package that holds the test, for a kind that has packages.
     pub package: Option<Arc<str>>,
     pub action: Action,
 }
@@ -38,7 +39,7 @@ pub struct Invocation {
     pub cwd: OsString,
     /// Set on top of the sandbox's variables, and under the registry's `env.set`.
     pub env: Arc<Vec<(OsString, OsString)>>,
-    /// `program` is a script: [`crate::kinds::adapter::script::command_for`] gives the words that run it.
+    /// `program` is a script, which runs by its `#!` line or its extension.
     pub by_shebang: bool,
 }
 
@@ -84,6 +85,14 @@ pub enum Verdict {
     },
 }
 
+impl Verdict {
+    pub const PASS: Self = Self::Pass { partial_skips: Vec::new() };
+
+    pub fn failure(reason: impl ToString) -> Self {
+        Self::Fail { reason: reason.to_string(), failing_lines: Vec::new() }
+    }
+}
+
 /// Runs the commands that list tests, each in a guarded sandbox of its family.
 pub trait Lister {
     /// Runs them side by side, and answers in the same order.
@@ -104,13 +113,12 @@ pub struct Listing {
 pub enum OutputFormat {
     /// The exit status alone: 0 passes.
     ExitStatus,
-    /// Exit 77, `skip:` lines and TAP.
-    Script,
-    /// TAP that must have a plan.
-    Bats,
-    Libtest(crate::kinds::adapter::libtest::Harness),
-    /// rustdoc's summaries.
-    Doctest,
-    /// The closing lines of tripline's pytest plugin.
-    Pytest,
+    /// As the kind of this name reads it. The dialect is the kind's own word for which of its readers does.
+    OfKind { kind: Cow<'static, str>, dialect: Cow<'static, str> },
+}
+
+impl OutputFormat {
+    pub fn of_kind(kind: &'static str, dialect: &'static str) -> Self {
+        Self::OfKind { kind: kind.into(), dialect: dialect.into() }
+    }
 }

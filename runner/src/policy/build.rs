@@ -158,7 +158,8 @@ fn needed_in_tmp(policy: &Policy, host: &Host, family: &Family, env: &Environmen
         entries.push(entry_of(path).filter(exists)?);
     }
 
-    let words = family.command.iter().chain(&family.args).map(OsStr::new);
+    let words = crate::kinds::configured_words(family);
+    let words = words.iter().map(OsStr::new);
     let mentioned = env.values().map(|value| value.as_os_str()).chain(words).flat_map(std::env::split_paths);
     let programs = family.gates().into_iter().filter_map(|gate| match gate {
         crate::config::Gate::Program { name, .. } => host.which(name),

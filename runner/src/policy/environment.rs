@@ -85,7 +85,6 @@ pub fn of_sandbox(sandbox: &Path) -> impl Iterator<Item = (OsString, OsString)> 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::Kind;
 
     fn host(names: &[&str]) -> Host {
         Host { env: names.iter().map(|name| (name.into(), "x".into())).collect(), ..Host::default() }
@@ -110,7 +109,7 @@ mod tests {
 
     #[test]
     fn a_glob_does_not_bring_the_real_home_back() {
-        let mut family = Family::new("unit", Kind::Script);
+        let mut family = crate::config::samples::family("unit");
         family.env.pass = vec!["*".into(), "TERM".into()];
         let env = passed(&host(&["APP", "HOME", "TERM", "XDG_CONFIG_HOME"]), &family).unwrap();
         assert_eq!(env.keys().collect::<Vec<_>>(), ["APP", "TERM"]);

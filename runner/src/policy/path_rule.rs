@@ -3,7 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 use std::sync::OnceLock;
 
-use globset::{GlobBuilder, GlobMatcher};
+use globset::GlobMatcher;
 use serde::{Deserialize, Serialize};
 
 use crate::base::host::Host;
@@ -74,7 +74,7 @@ impl PartialEq for PathRule {
 }
 
 fn compile(glob: &str) -> Result<GlobMatcher, globset::Error> {
-    Ok(GlobBuilder::new(glob).literal_separator(true).build()?.compile_matcher())
+    Ok(crate::base::glob::over_paths(glob)?.compile_matcher())
 }
 
 #[cfg(test)]

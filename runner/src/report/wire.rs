@@ -1,13 +1,12 @@
 //! The JSON report. Fields may be added, but never renamed or removed.
 
-use std::collections::HashSet;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::base::error::exit;
 use crate::config::Allow;
 use crate::model::{Guard, Layer, Network, Status};
+use crate::select::{RecordedResults, RecordedTest, SelectionStamp};
 
 pub const VERSION: u32 = 1;
 
@@ -54,15 +53,37 @@ impl Report {
         codes.chain(self.problems.iter().map(|problem| problem.exit_code)).max().unwrap_or(exit::PASSED)
     }
 
-    /// The families that did not only skip. One that did may not even have been listed.
-    pub fn started_families(&self) -> HashSet<&str> {
-        self.tests.iter().filter(|test| test.status != Status::Skip).map(|test| &*test.family).collect()
+    pub fn recorded(&self) -> RecordedResults<'_> {
+        let plans = || self.runs.iter().map(|run| &run.plan);
+        let tests = self.tests.iter().map(|test| RecordedTest {
+            id: &test.id,
+            family: &test.family,
+            status: test.status,
+            duration_ms: test.duration_ms,
+            is_ignored: test.ignored,
+        });
+        let lanes = plans().flat_map(|plan| &plan.lanes).filter(|lane| !lane.narrowed);
+        RecordedResults {
+            tests: tests.collect(),
+            planned_whole_families: plans()
+                .flat_map(|plan| &plan.whole_families)
+                .map(String::as_str)
+                .collect(),
+            unnarrowed_lanes: lanes.map(|lane| lane.name.as_str()).collect(),
+        }
     }
+}
 
-    /// The families that have no tests but those in this report.
-    pub fn whole_families(&self) -> HashSet<&str> {
-        let planned = self.runs.iter().flat_map(|run| &run.plan.whole_families).map(String::as_str);
-        &planned.collect::<HashSet<_>>() & &self.started_families()
+impl From<SelectionStamp> for PlanStamp {
+    fn from(SelectionStamp { digest, all_lanes, lanes, whole_families }: SelectionStamp) -> Self {
+        let lanes = lanes.into_iter().map(|lane| LaneStamp {
+            name: lane.name,
+            shards: lane.shards,
+            of: lane.of,
+            digest: lane.digest,
+            narrowed: lane.narrowed,
+        });
+        Self { digest, all_lanes, lanes: lanes.collect(), whole_families }
     }
 }
 

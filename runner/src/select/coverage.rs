@@ -34,7 +34,10 @@ fn family_gaps(registry: &Registry, found: &Discovered) -> Vec<String> {
         let place = registry.at(registry.families[case.family].line);
         gaps.push(format!("{place}: two tests have the id {}", case.id));
     }
-    for (id, family) in registry.families.iter().enumerate().filter(|_| !registry.lanes.is_empty()) {
+    if registry.lanes.is_empty() {
+        return gaps;
+    }
+    for (id, family) in registry.families.iter().enumerate() {
         let lanes: Vec<_> = registry.lanes.iter().filter(|lane| lane.families.contains(&id)).collect();
         let fault = match lanes.len() {
             1 => continue,

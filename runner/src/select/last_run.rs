@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::Reach;
+use super::RecordedResults;
+use super::affected::AffectedFamilies;
 use crate::base::atomic;
 use crate::base::digest::Digest;
 use crate::base::error::{Context, Error, ErrorClass, Result};
@@ -16,9 +17,9 @@ use crate::base::stored::{
     StoredFormat, {self},
 };
 use crate::base::text::counted;
-use crate::config::{Kind, Registry};
+use crate::config::Registry;
+use crate::kinds::kind_of;
 use crate::model::Status;
-use crate::report::Report;
 
 const FORMAT: StoredFormat = StoredFormat {
     noun: "record of failed tests",
@@ -28,40 +29,41 @@ const FORMAT: StoredFormat = StoredFormat {
 };
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-struct Record {
+struct FailedTestsFile {
     version: u64,
     /// Each test's family, by its id.
     failed: BTreeMap<String, String>,
 }
 
 /// Adds a run to the record. A test that did not run stays as it was.
-pub fn save(registry: &Registry, host: &Host, report: &Report) {
+pub fn save(registry: &Registry, host: &Host, results: &RecordedResults) {
     let Some(path) = path(registry, host) else { return };
-    let before: Option<Record> = FORMAT.read_if_present(&path).ok().flatten();
+    let before: Option<FailedTestsFile> = FORMAT.read_if_present(&path).ok().flatten();
     let mut failed = before.clone().map(|record| record.failed).unwrap_or_default();
-    let replaced = report.whole_families();
+    let replaced = results.whole_families();
     failed.retain(|_, family| !replaced.contains(family.as_str()));
-    for test in &report.tests {
+    for test in &results.tests {
         match test.status {
-            Status::Pass | Status::Skip => failed.remove(&test.id),
-            _ => failed.insert(test.id.clone(), test.family.clone()),
+            Status::Pass | Status::Skip => failed.remove(test.id),
+            _ => failed.insert(test.id.to_owned(), test.family.to_owned()),
         };
     }
-    let record = Record { version: FORMAT.version, failed };
+    let record = FailedTestsFile { version: FORMAT.version, failed };
     if before.as_ref() != Some(&record) && write(&path, &record).is_err() {
-        // An old record would pass for this run's.
+        // The old record is removed, since it would pass for this run's.
         let _ = std::fs::remove_file(&path);
     }
 }
 
-pub fn reach(registry: &Registry, host: &Host) -> Result<Reach> {
-    let record = path(registry, host).map(|path| FORMAT.read_if_present::<Record>(&path)).transpose();
+pub fn reach(registry: &Registry, host: &Host) -> Result<AffectedFamilies> {
+    let record =
+        path(registry, host).map(|path| FORMAT.read_if_present::<FailedTestsFile>(&path)).transpose();
     let Some(record) = record?.flatten() else {
         return Err(
             Error::new(ErrorClass::NoTests, "there is no record of an earlier run here").help(FORMAT.remedy)
         );
     };
-    let mut reach = Reach::default();
+    let mut reach = AffectedFamilies::default();
     let count = counted(record.failed.len(), "test", "tests");
     reach.notices.push((None, format!("{count} failed or did not finish when last run")));
     for (id, family) in record.failed {
@@ -70,12 +72,7 @@ pub fn reach(registry: &Registry, host: &Host) -> Result<Reach> {
         for at in families {
             let part = reach.parts.entry(at).or_default();
             part.ids.insert(id.clone());
-            // A file that cannot be collected is one test, and it may have been mended or broken since.
-            match (registry.families[at].kind, id.split_once("::")) {
-                (Kind::Pytest | Kind::Bats, Some((file, _))) => _ = part.ids.insert(file.to_owned()),
-                (Kind::Pytest | Kind::Bats, None) => _ = part.files.insert(id.clone().into()),
-                _ => {}
-            }
+            kind_of(&registry.families[at]).add_successors(&id, part);
         }
     }
     Ok(reach)
@@ -86,7 +83,7 @@ fn path(registry: &Registry, host: &Host) -> Option<PathBuf> {
     Some(host.cache()?.join(format!("failed-{name}.json")))
 }
 
-fn write(path: &Path, record: &Record) -> Result<()> {
+fn write(path: &Path, record: &FailedTestsFile) -> Result<()> {
     stored::create_ignored_folder(path.parent().unwrap_or(path))?;
     atomic::write(path, &serde_json::to_vec(record).context(|| "cannot encode the record")?)
 }

@@ -11,7 +11,7 @@ use crate::model::TestCase;
 const VERSION: u32 = 1;
 
 #[derive(Serialize)]
-struct Job<'a> {
+struct MatrixJob<'a> {
     lane: String,
     families: Vec<&'a str>,
     gates: Vec<String>,
@@ -32,7 +32,7 @@ pub fn matrix_github(registry: &Registry, cases: &[TestCase], timings: &Timings)
     format!("{}\n", json!({ "include": jobs(registry, cases, timings) }))
 }
 
-fn jobs<'a>(registry: &'a Registry, cases: &[TestCase], timings: &Timings) -> Vec<Job<'a>> {
+fn jobs<'a>(registry: &'a Registry, cases: &[TestCase], timings: &Timings) -> Vec<MatrixJob<'a>> {
     let mut jobs = Vec::new();
     for lane in &registry.lanes {
         let families = || lane.families.iter().map(|id| &registry.families[*id]);
@@ -41,7 +41,7 @@ fn jobs<'a>(registry: &'a Registry, cases: &[TestCase], timings: &Timings) -> Ve
         gates.sort_unstable();
         gates.dedup();
         for (shard, tests) in shard::split(registry, lane, cases, timings).iter().enumerate() {
-            jobs.push(Job {
+            jobs.push(MatrixJob {
                 lane: lane.shard_name(shard + 1),
                 families: families().map(|family| family.name.as_str()).collect(),
                 gates: gates.clone(),

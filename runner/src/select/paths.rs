@@ -5,6 +5,7 @@ use std::path::Path;
 use crate::base::error::{Context, Result};
 use crate::base::glob::{self, GlobSet};
 use crate::config::{Pattern, Registry};
+use crate::kinds::kind_of;
 use crate::model::FamilyId;
 
 /// The globs of every family that takes files.
@@ -22,12 +23,16 @@ impl<'a> TestFiles<'a> {
         Ok(Self { registry, families: families.collect::<Result<_>>()? })
     }
 
-    /// The families that take tests from a file. Only `markers` let several share one.
+    /// The families that take tests from a file. Only those that take part of a file share one.
     pub fn owners(&self, file: &Path) -> Vec<FamilyId> {
         let claims = self.families.iter().filter(|(_, tests, exclude)| tests.has(file) && !exclude.has(file));
         let mut owners: Vec<FamilyId> = claims.map(|(id, ..)| *id).collect();
         let family = |id: &FamilyId| &self.registry.families[*id];
-        if owners.iter().map(family).any(|family| !family.remainder && family.markers.is_none()) {
+        if owners
+            .iter()
+            .map(family)
+            .any(|family| !family.remainder && !kind_of(family).takes_part_of_a_file(family))
+        {
             owners.retain(|id| !family(id).remainder);
         }
         owners

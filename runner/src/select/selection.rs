@@ -2,22 +2,23 @@
 
 use std::cmp::Reverse;
 
-use super::term::Index;
+use super::affected::AffectedFamilies;
+use super::plan::{SelectedLane, SelectionStamp};
+use super::selector::TestIndex;
 use super::timings::Timings;
-use super::{Plan, Reach, Shard, Term, lane_names, shard};
+use super::{Plan, Shard, TestSelector, lane_names, shard};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorClass, Result};
 use crate::base::host::Host;
 use crate::base::text::listed;
 use crate::config::{Lane, Registry};
 use crate::model::{FamilyId, TestCase};
-use crate::report::{LaneStamp, PlanStamp};
 
 #[derive(Debug)]
 pub struct Selection {
     shards: Vec<Shard>,
-    terms: Vec<Term>,
-    reaches: Vec<Reach>,
+    terms: Vec<TestSelector>,
+    reaches: Vec<AffectedFamilies>,
     /// For each family, whether `--family`, `--lane` and `--exclude-family` let it in.
     admitted: Vec<bool>,
     /// For each family, whether its tests must be known.
@@ -31,8 +32,8 @@ impl Selection {
         named: &[FamilyId],
         excluded: &[FamilyId],
         shards: Vec<Shard>,
-        terms: Vec<Term>,
-        reaches: Vec<Reach>,
+        terms: Vec<TestSelector>,
+        reaches: Vec<AffectedFamilies>,
     ) -> Self {
         let lanes = || shards.iter().map(|shard| &registry.lanes[shard.lane]);
         let admits = |id: FamilyId| {
@@ -47,7 +48,7 @@ impl Selection {
                 && reaches.iter().all(|reach| reach.parts.contains_key(&id))
         };
         let mut needed: Vec<bool> = (0..registry.families.len()).map(may_run).collect();
-        // A test's shard hangs on every other test of its lane.
+        // A shard needs all families of its lane, since a test's shard hangs on every other test.
         for asked in shards.chunk_by(|a, b| a.lane == b.lane) {
             let lane = &registry.lanes[asked[0].lane];
             if asked.len() < lane.shards && lane.families.iter().any(|id| may_run(*id)) {
@@ -88,7 +89,7 @@ impl Selection {
         let mut whole = self.needed.clone();
         cases.iter().zip(&chosen).for_each(|(case, chosen)| whole[case.family] &= chosen);
         let whole = registry.families.iter().zip(whole).filter(|(_, whole)| *whole);
-        let stamp = PlanStamp {
+        let stamp = SelectionStamp {
             digest: Digest::default().text(&registry.digest).text(&timings.digest()).finish(),
             all_lanes: lane_names(registry),
             lanes: lane_stamps,
@@ -119,7 +120,7 @@ impl Selection {
         if self.terms.is_empty() {
             return Ok(named);
         }
-        let index = Index::new(cases);
+        let index = TestIndex::new(cases);
         for term in &self.terms {
             let found = term.find(&index);
             // Another selector may have left its family out, as `--exclude-family` does with `tests/*`.
@@ -138,7 +139,7 @@ impl Selection {
         cases: &[TestCase],
         timings: &Timings,
         chosen: &mut [bool],
-    ) -> Vec<LaneStamp> {
+    ) -> Vec<SelectedLane> {
         let mut in_shards = vec![self.shards.is_empty(); cases.len()];
         let mut stamps = Vec::new();
         for (lane, asked) in self.lanes(registry) {
@@ -148,7 +149,7 @@ impl Selection {
                 in_shards[*at] = true;
                 narrowed |= !chosen[*at];
             }
-            stamps.push(LaneStamp {
+            stamps.push(SelectedLane {
                 name: lane.name.clone(),
                 shards: asked.iter().map(|shard| shard.number).collect(),
                 of: lane.shards,

@@ -7,7 +7,8 @@ use super::timings::Timings;
 use crate::base::digest::Digest;
 use crate::base::error::{Error, Result};
 use crate::base::text::{listed, suggest};
-use crate::config::{Family, Kind, Lane, Registry};
+use crate::config::{Family, Lane, Registry};
+use crate::kinds::kind_of;
 use crate::model::{FamilyId, TestCase};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -105,7 +106,7 @@ pub fn split(registry: &Registry, lane: &Lane, cases: &[TestCase], timings: &Tim
 }
 
 pub fn list_hangs_on_gate(family: &Family) -> bool {
-    matches!(family.kind, Kind::Cargo | Kind::Pytest | Kind::Bats) && !family.gates().is_empty()
+    kind_of(family).needs_tools_to_list() && !family.gates().is_empty()
 }
 
 /// Equal on two machines only if they split the same tests in the same way.

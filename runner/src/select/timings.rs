@@ -5,13 +5,13 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::RecordedResults;
 use crate::base::atomic;
 use crate::base::digest::Digest;
 use crate::base::error::{Context, Error, Result};
 use crate::base::stored::StoredFormat;
 use crate::config::Registry;
 use crate::model::{Status, TestCase};
-use crate::report::Report;
 
 const FORMAT: StoredFormat = StoredFormat {
     noun: "timings file",
@@ -23,7 +23,7 @@ const FORMAT: StoredFormat = StoredFormat {
 const LONGEST_MS: u64 = 30 * 24 * 60 * 60 * 1000;
 
 /// Milliseconds by test id.
-type Times = BTreeMap<String, u64>;
+type TimesById = BTreeMap<String, u64>;
 
 #[derive(Debug, Default)]
 pub struct Timings {
@@ -34,22 +34,22 @@ pub struct Timings {
 #[derive(Debug)]
 struct FamilyTimes {
     name: String,
-    times: Times,
+    times: TimesById,
     /// Of this family, or of all where it has no times.
     median: Option<u64>,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct File {
+struct TimingsFile {
     version: u64,
-    families: BTreeMap<String, Times>,
+    families: BTreeMap<String, TimesById>,
 }
 
 impl Timings {
     /// Without a file, all tests count as equally long.
     pub fn load(registry: &Registry) -> Result<Self> {
-        let file = FORMAT.read_if_present::<File>(&Self::path(registry))?;
+        let file = FORMAT.read_if_present::<TimingsFile>(&Self::path(registry))?;
         Ok(Self::new(registry, file.map(|file| file.families).unwrap_or_default()))
     }
 
@@ -59,7 +59,7 @@ impl Timings {
     }
 
     /// Times by family name. Those of a family that the registry lacks are dropped.
-    pub fn new(registry: &Registry, mut by_name: BTreeMap<String, Times>) -> Self {
+    pub fn new(registry: &Registry, mut by_name: BTreeMap<String, TimesById>) -> Self {
         let families = registry.families.iter().map(|family| {
             let mut times = by_name.remove(&family.name).unwrap_or_default();
             times.values_mut().for_each(|time| *time = (*time).clamp(1, LONGEST_MS));
@@ -91,35 +91,35 @@ impl Timings {
         times.fold(Digest::default(), |digest, (id, time)| digest.text(id).number(*time)).finish()
     }
 
-    /// With the times of a report. Tests that it lacks are kept, unless it holds their whole family.
-    pub fn updated(self, registry: &Registry, report: &Report) -> Self {
-        let mut by_name: BTreeMap<String, Times> =
+    /// With the times of these results. Tests that they lack are kept, unless they hold their whole family.
+    pub fn updated(self, registry: &Registry, results: &RecordedResults) -> Self {
+        let mut by_name: BTreeMap<String, TimesById> =
             self.families.into_iter().map(|family| (family.name, family.times)).collect();
-        let mut whole = report.whole_families();
-        // `merge` has made sure that no shard of these lanes is missing.
-        let lanes = report.runs.iter().flat_map(|run| &run.plan.lanes).filter(|lane| !lane.narrowed);
-        let lanes = lanes.filter_map(|stamp| registry.lanes.iter().find(|lane| lane.name == stamp.name));
+        let mut whole = results.whole_families();
+        // A lane that was not narrowed is whole, since `merge` has made sure that no shard is missing.
+        let lanes =
+            registry.lanes.iter().filter(|lane| results.unnarrowed_lanes.contains(&lane.name.as_str()));
         let in_lanes = lanes.flat_map(|lane| &lane.families).map(|id| registry.families[*id].name.as_str());
-        let started = report.started_families();
+        let started = results.started_families();
         whole.extend(in_lanes.filter(|family| started.contains(family)));
         let present: HashSet<(&str, &str)> =
-            report.tests.iter().map(|test| (&*test.family, &*test.id)).collect();
+            results.tests.iter().map(|test| (test.family, test.id)).collect();
         for (family, times) in by_name.iter_mut().filter(|(family, _)| whole.contains(family.as_str())) {
             times.retain(|id, _| present.contains(&(family, id)));
         }
 
-        for test in &report.tests {
-            let Some(times) = by_name.get_mut(&test.family) else { continue };
+        for test in &results.tests {
+            let Some(times) = by_name.get_mut(test.family) else { continue };
             let time = test.duration_ms.min(LONGEST_MS);
-            let is_news = match (test.status, times.get(&test.id)) {
+            let is_news = match (test.status, times.get(test.id)) {
                 (Status::Pass, Some(old)) => differs(*old, time),
                 // A failure may have ended early, but it says more than the median does.
                 (Status::Pass | Status::Fail | Status::Tripped, None) => true,
-                (Status::Skip, None) => test.ignored,
+                (Status::Skip, None) => test.is_ignored,
                 _ => false,
             };
             if is_news {
-                times.insert(test.id.clone(), rounded(time));
+                times.insert(test.id.to_owned(), rounded(time));
             }
         }
         Self::new(registry, by_name)
@@ -129,14 +129,14 @@ impl Timings {
     pub fn save(&self, registry: &Registry) -> Result<usize> {
         let timed = self.families.iter().filter(|family| !family.times.is_empty());
         let families = timed.map(|family| (family.name.clone(), family.times.clone())).collect();
-        let file = File { version: FORMAT.version, families };
+        let file = TimingsFile { version: FORMAT.version, families };
         let text = serde_json::to_string_pretty(&file).context(|| "cannot encode the timings")? + "\n";
         if text.len() as u64 > FORMAT.most_mebibytes << 20 {
             let limit = FORMAT.most_mebibytes;
             return Err(Error::setup(format!("the timings would be too large: the limit is {limit} MiB")));
         }
         atomic::write(&Self::path(registry), text.as_bytes())?;
-        Ok(file.families.values().map(Times::len).sum())
+        Ok(file.families.values().map(TimesById::len).sum())
     }
 }
 
@@ -160,7 +160,7 @@ fn rounded(time: u64) -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::report::{PlanStamp, Run, TestResult};
+    use crate::select::RecordedTest;
     use crate::select::samples::{case, registry};
 
     fn project() -> (tempfile::TempDir, Registry) {
@@ -172,15 +172,19 @@ mod tests {
 
     /// Merges a run of family `a` into the file, and returns the file's times.
     fn update(registry: &Registry, whole: bool, tests: &[(&str, Status, u64)]) -> String {
-        let result = |&(id, status, duration_ms): &(&str, Status, u64)| TestResult {
+        let tests = tests.iter().map(|&(id, status, duration_ms)| RecordedTest {
+            id,
+            family: "a",
+            status,
             duration_ms,
-            ..TestResult::new(id, "a", status)
+            is_ignored: false,
+        });
+        let results = RecordedResults {
+            tests: tests.collect(),
+            planned_whole_families: Vec::from_iter(whole.then_some("a")),
+            unnarrowed_lanes: Vec::new(),
         };
-        let plan =
-            PlanStamp { whole_families: Vec::from_iter(whole.then(|| "a".into())), ..Default::default() };
-        let runs = vec![Run { plan, ..Run::default() }];
-        let report = Report { tests: tests.iter().map(result).collect(), runs, ..Report::default() };
-        Timings::load(registry).unwrap().updated(registry, &report).save(registry).unwrap();
+        Timings::load(registry).unwrap().updated(registry, &results).save(registry).unwrap();
         let text = std::fs::read_to_string(Timings::path(registry)).unwrap();
         text.lines().filter(|line| line.starts_with("      ")).map(str::trim).collect()
     }
@@ -208,8 +212,8 @@ mod tests {
     fn a_new_test_gets_the_median_of_its_family_or_else_of_all() {
         let (_folder, registry) = project();
         assert_eq!(Timings::load(&registry).unwrap().estimate(&case(0, "new")), None);
-        let a = ("a".to_owned(), Times::from([("x".into(), 1), ("y".into(), 20), ("z".into(), 900)]));
-        let b = ("b".to_owned(), Times::from([("w".into(), 5)]));
+        let a = ("a".to_owned(), TimesById::from([("x".into(), 1), ("y".into(), 20), ("z".into(), 900)]));
+        let b = ("b".to_owned(), TimesById::from([("w".into(), 5)]));
         assert_eq!(Timings::new(&registry, [a.clone()].into()).estimate(&case(1, "new")), Some(20));
         assert_eq!(Timings::new(&registry, [a, b].into()).estimate(&case(1, "new")), Some(5));
     }

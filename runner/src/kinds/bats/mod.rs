@@ -1,0 +1,57 @@
+//! bats: a sandbox for each test of a file, or for each file.
+
+mod discovery;
+mod init;
+mod keys;
+mod names;
+mod output;
+
+use std::path::Path;
+
+use self::discovery::BatsDiscovery;
+use self::keys::{BatsSettings, SYNTAX};
+use self::output::BatsReader;
+use super::file_tests::add_successors_in_file;
+use super::init::FamilyDraft;
+use super::reader::LineReader;
+use super::survey::{Discovery, DiscoveryRequest};
+use super::{AffectedTests, Kind};
+use crate::base::error::Result;
+use crate::base::host::Host;
+use crate::config::{Family, KindSyntax};
+
+pub struct BatsKind;
+
+impl Kind for BatsKind {
+    fn syntax(&self) -> &'static KindSyntax {
+        &SYNTAX
+    }
+
+    fn configured_command<'a>(&self, family: &'a Family) -> &'a [String] {
+        &family.settings.get::<BatsSettings>().command
+    }
+
+    fn draft_families(&self, root: &Path, _: &Host, _: &[FamilyDraft]) -> Result<Vec<FamilyDraft>> {
+        init::drafts(root)
+    }
+
+    fn discover<'a>(&self, request: &DiscoveryRequest<'a, '_>) -> Result<Box<dyn Discovery + 'a>> {
+        Ok(Box::new(BatsDiscovery::new(request)?))
+    }
+
+    fn needs_tools_to_list(&self) -> bool {
+        true
+    }
+
+    fn reader(&self, _: &str) -> Option<Box<dyn LineReader>> {
+        Some(Box::new(BatsReader::default()))
+    }
+
+    fn has_helper_files(&self) -> bool {
+        true
+    }
+
+    fn add_successors(&self, stored_id: &str, affected: &mut AffectedTests) {
+        add_successors_in_file(stored_id, affected);
+    }
+}

@@ -1,0 +1,94 @@
+//! Builds the tests of the Cargo families, and then has them listed.
+
+use std::path::PathBuf;
+
+use super::keys::SYNTAX;
+use super::selection::CargoSelection;
+use super::suite::CargoSuite;
+use super::{compile, listing, plan};
+use crate::base::error::{Error, Result};
+use crate::base::text::suggest;
+use crate::config::Registry;
+use crate::kinds::options::RunIgnored;
+use crate::kinds::ownership::matches_nothing;
+use crate::kinds::survey::{Discovered, Discovery, DiscoveryRequest};
+use crate::model::{Action, FamilyId, Lister, TestCase, TestId};
+
+pub struct CargoDiscovery<'a> {
+    pub registry: &'a Registry,
+    /// Of every Cargo family, wanted or not: any of them may claim a test.
+    pub selections: Vec<CargoSelection<'a>>,
+    pub builds: Vec<SharedBuild>,
+    pub run_ignored: Option<RunIgnored>,
+    pub gated_out: Vec<FamilyId>,
+    /// One test for each family that could not be built, which its unmet gate excuses.
+    unbuilt: Vec<TestCase>,
+}
+
+/// What was built for the wanted families that agree on manifest, features and profile.
+pub struct SharedBuild {
+    pub families: Vec<FamilyId>,
+    pub suites: Vec<CargoSuite>,
+}
+
+impl<'a> CargoDiscovery<'a> {
+    pub fn new(request: &DiscoveryRequest<'a, '_>) -> Result<Self> {
+        let registry = request.registry;
+        let selections = registry.families_of(&SYNTAX).map(|(id, _)| CargoSelection::new(registry, id));
+        Ok(Self {
+            registry,
+            selections: selections.collect::<Result<_>>()?,
+            builds: Vec::new(),
+            run_ignored: request.options.run_ignored,
+            gated_out: request.options.gated_out.clone(),
+            unbuilt: Vec::new(),
+        })
+    }
+}
+
+impl Discovery for CargoDiscovery<'_> {
+    fn build(&mut self, request: &DiscoveryRequest) -> Result<Vec<PathBuf>> {
+        let DiscoveryRequest { registry, host, wanted, options, .. } = *request;
+        let mut directories = Vec::new();
+        let mut packages = Vec::new();
+        for plan in plan::plans(&self.selections, wanted, options) {
+            let families: Vec<FamilyId> = plan.wanted.iter().map(|selection| selection.id).collect();
+            match compile::compile(registry, host, &plan) {
+                Ok(compiled) => {
+                    directories.extend(compiled.directories);
+                    packages.extend(compiled.packages);
+                    self.builds.push(SharedBuild { families, suites: compiled.suites });
+                }
+                Err(error) if families.iter().all(|id| options.gated_out.contains(id)) => {
+                    self.unbuilt.extend(families.iter().map(|id| stand_in(registry, *id, &error)));
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        let unknown = options.packages.iter().find(|name| !packages.contains(name));
+        if !self.builds.is_empty()
+            && let Some(name) = unknown
+        {
+            let help = suggest(name, packages.iter().map(String::as_str), "packages");
+            return Err(Error::usage(format!("there is no package `{name}`")).help(help));
+        }
+        Ok(directories)
+    }
+
+    fn list(mut self: Box<Self>, lister: &mut dyn Lister, found: &mut Discovered) -> Result<()> {
+        found.cases.append(&mut self.unbuilt);
+        listing::list(&self, lister, found)?;
+        // Only the globs of a family that was built are checked, since nothing is known of the others.
+        let built = |id| self.builds.iter().any(|build| build.families.contains(&id));
+        for selection in self.selections.iter().filter(|selection| built(selection.id)) {
+            found.gaps.extend(selection.unused().map(|glob| matches_nothing(self.registry, glob)));
+        }
+        Ok(())
+    }
+}
+
+/// One test in place of those of a family that could not be built or listed.
+pub fn stand_in(registry: &Registry, family: FamilyId, error: &Error) -> TestCase {
+    let id = TestId::whole(&registry.families[family].name);
+    TestCase { id, family, file: None, package: None, action: Action::Broken(error.to_string()) }
+}

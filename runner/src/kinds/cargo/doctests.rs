@@ -1,0 +1,85 @@
+//! Learns how Cargo would call rustdoc. Doctests then run without Cargo, which would lock and write its home.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use cargo_metadata::{Metadata, Package, Target};
+use rayon::prelude::*;
+
+use super::plan::{BuildPlan, NeededTargets};
+use super::rustdoc::may_be_in;
+use super::suite::SuiteIdentity;
+use super::toolchain::{CargoCommand, Toolchain};
+use crate::base::error::{Context, Result};
+use crate::base::walk::files_matching;
+
+/// Stands in for rustdoc, and writes down its directory and arguments.
+const RECORDER: &str = "#!/bin/sh\nprintf '%s\\0' \"$PWD\" \"$@\" > \"${0%/*}/$CARGO_PKG_NAME.call\"\n";
+
+pub struct RustdocCall<'m> {
+    pub package: &'m Package,
+    pub library: &'m Target,
+    pub cwd: PathBuf,
+    pub args: Vec<OsString>,
+}
+
+/// The call for each needed library that may have doctests. `test_docs` runs `cargo test --doc`.
+pub fn calls<'m>(
+    cargo_command: &CargoCommand,
+    plan: &BuildPlan,
+    metadata: &Metadata,
+    needed: &NeededTargets<'m>,
+    test_docs: impl FnOnce(&CargoCommand) -> Result<()>,
+) -> Result<Vec<RustdocCall<'m>>> {
+    let mut libraries = needed.libraries.clone();
+    libraries.retain(|(package, library)| {
+        plan.names(&SuiteIdentity::of_doctests(metadata, package, library))
+            || may_have_doctests(library.src_path.as_ref())
+    });
+    if libraries.is_empty() {
+        return Ok(Vec::new());
+    }
+    let parent = &metadata.target_directory;
+    let folder = recorder_in(parent.as_ref()).context(|| format!("cannot write in {parent}"))?;
+    let mut recording = cargo_command.clone();
+    recording.env.insert("RUSTDOC".into(), folder.path().join("rustdoc").into());
+    test_docs(&recording)?;
+
+    let call = |(package, library): (&'m Package, &'m Target)| {
+        // Cargo makes no call where it cannot run doctests, as older ones cannot for another platform.
+        let record = std::fs::read(folder.path().join(format!("{}.call", package.name))).ok()?;
+        let mut words = record.strip_suffix(b"\0")?.split(|byte| *byte == 0).map(OsStr::from_bytes);
+        Some(RustdocCall {
+            package,
+            library,
+            cwd: words.next()?.into(),
+            args: words.map(Into::into).collect(),
+        })
+    };
+    Ok(libraries.into_iter().filter_map(call).collect())
+}
+
+pub fn rustdoc_program(toolchain: &Toolchain) -> PathBuf {
+    let configured = toolchain.config.build.rustdoc.clone();
+    configured.or_else(|| toolchain.program("rustdoc")).unwrap_or_else(|| "rustdoc".into())
+}
+
+/// In the target directory, because the temporary one may forbid programs.
+fn recorder_in(parent: &Path) -> std::io::Result<tempfile::TempDir> {
+    // Cargo marks the directory as a cache only if it creates it, so a first build must not find it there.
+    let parent = parent.ancestors().find(|folder| folder.is_dir()).unwrap_or(parent);
+    let folder = tempfile::Builder::new().prefix(".tripline-").tempdir_in(parent)?;
+    let recorder = folder.path().join("rustdoc");
+    std::fs::write(&recorder, RECORDER)?;
+    std::fs::set_permissions(recorder, std::fs::Permissions::from_mode(0o700))?;
+    Ok(folder)
+}
+
+fn may_have_doctests(library: &Path) -> bool {
+    let folder = library.parent().unwrap_or(library);
+    let Ok(sources) = files_matching(folder, "**/*.rs") else { return true };
+    let may = |path: PathBuf| std::fs::read_to_string(path).map_or(true, |text| may_be_in(&text));
+    sources.is_empty() || sources.into_par_iter().map(|source| folder.join(source)).any(may)
+}

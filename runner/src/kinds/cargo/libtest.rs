@@ -1,0 +1,151 @@
+//! Rust's test harness, and those that imitate it.
+
+use std::ffi::OsString;
+
+use super::harness::RustHarness;
+use crate::base::lines::{number, text};
+use crate::kinds::reader::LineReader;
+use crate::kinds::unfinished::UnfinishedTest;
+use crate::model::{Exit, Verdict};
+
+/// The name of the one test of a `main` that lists none.
+pub const WHOLE: &str = "main";
+
+pub fn list_args(only_ignored: bool) -> Vec<OsString> {
+    ["--list", "--format", "terse"]
+        .into_iter()
+        .chain(only_ignored.then_some("--ignored"))
+        .map(Into::into)
+        .collect()
+}
+
+pub fn run_args(name: &str, ignored: bool) -> impl Iterator<Item = OsString> {
+    ["--exact", name, "--nocapture"].into_iter().chain(ignored.then_some("--ignored")).map(Into::into)
+}
+
+/// The variables of nextest's that differ from one test process to the next.
+pub fn attempt_variables(args: &[OsString], slot: usize, attempt: u32) -> [(OsString, OsString); 3] {
+    let name = args.iter().skip_while(|arg| *arg != "--exact").nth(1);
+    [
+        ("NEXTEST_TEST_NAME".into(), name.cloned().unwrap_or_else(|| WHOLE.into())),
+        ("NEXTEST_TEST_GLOBAL_SLOT".into(), slot.to_string().into()),
+        ("NEXTEST_ATTEMPT".into(), attempt.to_string().into()),
+    ]
+}
+
+/// The names in a listing. Other lines, such as a constructor's greeting, are passed over.
+pub fn listed(stdout: &str) -> impl Iterator<Item = &str> {
+    stdout.lines().filter_map(|line| line.strip_suffix(": test").or_else(|| line.strip_suffix(": benchmark")))
+}
+
+/// Takes the first count and the last summary, since a test may run a harness of its own between them.
+pub struct LibtestReader {
+    harness: RustHarness,
+    announced: Option<u64>,
+    summary: Option<LibtestSummary>,
+    ignore_reason: Option<String>,
+}
+
+#[derive(Clone, Copy)]
+pub struct LibtestSummary {
+    pub passed: u64,
+    pub ignored: u64,
+}
+
+impl LibtestReader {
+    pub fn new(harness: RustHarness) -> Self {
+        Self { harness, announced: None, summary: None, ignore_reason: None }
+    }
+}
+
+impl LineReader for LibtestReader {
+    fn read(&mut self, line: &[u8]) {
+        if let Some(rest) = line.strip_prefix(b"running ") {
+            if let Some((count, b" test" | b" tests")) = number(rest) {
+                self.announced.get_or_insert(count);
+            }
+        } else if let Some(summary) = summary(line) {
+            self.summary = Some(summary);
+        } else if line.starts_with(b"test ")
+            && let Some(at) = memchr::memmem::find(line, b"... ignored")
+        {
+            let reason = text(&line[at + b"... ignored".len()..]);
+            let reason = reason.trim_start_matches([',', ' ']);
+            let reason = reason.strip_prefix('(').and_then(|inner| inner.strip_suffix(')')).unwrap_or(reason);
+            self.ignore_reason = (!reason.is_empty()).then(|| reason.to_owned());
+        }
+    }
+
+    fn conclude(self: Box<Self>, exit: Exit) -> Result<Verdict, UnfinishedTest> {
+        use RustHarness::{Custom, Standard, Whole};
+        if !exit.is_success() {
+            return Ok(Verdict::failure(exit));
+        }
+        match (self.harness, self.announced, self.summary) {
+            (_, _, Some(LibtestSummary { passed: 0, ignored: 1.. })) => Ok(Verdict::Skip {
+                reason: self.ignore_reason.unwrap_or_else(|| "ignored by its harness".to_owned()),
+            }),
+            (Whole, Some(0), Some(LibtestSummary { passed: 0, .. })) => {
+                Ok(Verdict::Skip { reason: "its harness holds no test".to_owned() })
+            }
+            (Standard, Some(0), _) | (Custom, Some(0), None | Some(LibtestSummary { passed: 0, .. })) => {
+                Err(UnfinishedTest::NotRun {
+                    why: "its harness listed this name, and then found no test by it",
+                })
+            }
+            (Standard, None, None) => {
+                Err(UnfinishedTest::NotRun { why: "the harness exited before it started a test" })
+            }
+            (Standard, Some(_), None) => Err(UnfinishedTest::ExitedFromInside),
+            _ => Ok(Verdict::PASS),
+        }
+    }
+}
+
+/// The counts in the closing line of a run that passed.
+pub fn summary(line: &[u8]) -> Option<LibtestSummary> {
+    let (passed, rest) = number(line.strip_prefix(b"test result: ok. ")?)?;
+    let (_failed, rest) = number(rest.strip_prefix(b" passed; ")?)?;
+    let (ignored, _) = number(rest.strip_prefix(b" failed; ")?)?;
+    Some(LibtestSummary { passed, ignored })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::RustHarness::{Custom, Standard, Whole};
+    use crate::kinds::reader::judged;
+
+    const RAN: &str =
+        "\nrunning 1 test\ntest a ... ok\n\ntest result: ok. 1 passed; 0 failed; 0 ignored; 0 measured\n";
+    const NONE: &str = "\nrunning 0 tests\n\ntest result: ok. 0 passed; 0 failed; 0 ignored; 0 measured\n";
+    const IGNORED: &str =
+        "running 1 test\ntest a ... ignored (no gpu)\ntest result: ok. 0 passed; 0 failed; 1 ignored;\n";
+
+    #[test]
+    fn only_a_test_that_ran_passes() {
+        let nested = format!("running 1 test\n{NONE}test result: ok. 1 passed; 0 failed; 0 ignored;\n");
+        for (harness, output, code, expected) in [
+            (Standard, RAN, 0, "pass"),
+            (Standard, RAN, 101, "fail: exited with 101"),
+            (Standard, NONE, 0, "fail: did not run"),
+            (Standard, "", 0, "fail: did not run"),
+            (Standard, "running 1 test\n", 0, "pass"),
+            (Standard, &nested, 0, "pass"),
+            (Custom, "", 0, "pass"),
+            (Custom, NONE, 0, "fail: did not run"),
+            (Custom, IGNORED, 0, "skip: no gpu"),
+            (Whole, "all good\n", 0, "pass"),
+            (Whole, NONE, 0, "skip"),
+        ] {
+            let verdict = judged(&harness.format(), output, code);
+            assert!(verdict.starts_with(expected), "{harness:?} {output:?}: {verdict}");
+        }
+    }
+
+    #[test]
+    fn listings_hold_tests_and_benchmarks() {
+        let names: Vec<_> =
+            super::listed("hello\na::b: test\nc d: benchmark\n\n1 test, 1 benchmark\n").collect();
+        assert_eq!(names, ["a::b", "c d"]);
+    }
+}

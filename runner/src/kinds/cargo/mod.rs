@@ -1,0 +1,84 @@
+//! Cargo: tests are built with the caller's environment, then listed and run in sandboxes.
+
+mod changes;
+mod compile;
+mod directories;
+mod discovery;
+mod doctests;
+mod harness;
+mod init;
+mod keys;
+mod libtest;
+mod listing;
+mod plan;
+mod rustdoc;
+mod selection;
+mod suite;
+mod toolchain;
+mod variables;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use self::changes::CargoWorkspaces;
+use self::discovery::CargoDiscovery;
+use self::harness::RustHarness;
+use self::keys::SYNTAX;
+use super::affected::DependencyGraph;
+use super::init::FamilyDraft;
+use super::reader::LineReader;
+use super::survey::{Discovery, DiscoveryRequest};
+use super::{BuildOptions, Kind};
+use crate::base::error::Result;
+use crate::base::host::Host;
+use crate::config::{KindSyntax, Registry};
+use crate::model::Invocation;
+
+pub struct CargoKind;
+
+impl Kind for CargoKind {
+    fn syntax(&self) -> &'static KindSyntax {
+        &SYNTAX
+    }
+
+    fn draft_families(&self, root: &Path, host: &Host, _: &[FamilyDraft]) -> Result<Vec<FamilyDraft>> {
+        init::drafts(root, host)
+    }
+
+    fn discover<'a>(&self, request: &DiscoveryRequest<'a, '_>) -> Result<Box<dyn Discovery + 'a>> {
+        Ok(Box::new(CargoDiscovery::new(request)?))
+    }
+
+    fn needs_tools_to_list(&self) -> bool {
+        true
+    }
+
+    fn presumed_build_directories(&self, root: &Path, host: &Host, options: &BuildOptions) -> Vec<PathBuf> {
+        directories::presumed(root, host, options)
+    }
+
+    fn reader(&self, dialect: &str) -> Option<Box<dyn LineReader>> {
+        Some(RustHarness::of_dialect(dialect).reader())
+    }
+
+    fn attempt_variables(
+        &self,
+        invocation: &Invocation,
+        dialect: &str,
+        slot: usize,
+        attempt: u32,
+    ) -> Vec<(OsString, OsString)> {
+        match RustHarness::of_dialect(dialect) {
+            RustHarness::Rustdoc => Vec::new(),
+            _ => libtest::attempt_variables(&invocation.args, slot, attempt).into(),
+        }
+    }
+
+    fn source_extensions(&self) -> &'static [&'static str] {
+        &["rs"]
+    }
+
+    fn dependency_graph(&self, registry: &Registry, host: &Host) -> Result<Option<Box<dyn DependencyGraph>>> {
+        Ok(Some(Box::new(CargoWorkspaces::read(registry, host)?)))
+    }
+}

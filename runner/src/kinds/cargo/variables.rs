@@ -1,0 +1,204 @@
+//! The variables that Cargo and nextest give a test.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
+
+use cargo_metadata::{Metadata, Package, Target};
+
+use super::compile::BuildMessages;
+use super::toolchain::{CargoCommand, Toolchain};
+use crate::base::host::{Environment, Host};
+use crate::config::Family;
+use crate::kinds::invocation::SharedVariables;
+use crate::model::variables::{DIRECTORIES, FIXED, NameSet, is_kept};
+
+const LIBRARY_PATH: &str =
+    if cfg!(target_os = "macos") { "DYLD_FALLBACK_LIBRARY_PATH" } else { "LD_LIBRARY_PATH" };
+
+/// A random UUID. Snapshot libraries use it to tell which processes belong to one run.
+static RUN_ID: LazyLock<String> = LazyLock::new(|| {
+    uuid::Builder::from_random_bytes(fastrand::u128(..).to_le_bytes()).into_uuid().to_string()
+});
+
+pub struct SuiteVariables {
+    set: Environment,
+    /// Those of `[env]` that yield to the caller's, if the test is given the caller's.
+    yielding: Vec<OsString>,
+}
+
+impl SuiteVariables {
+    pub fn for_family(&self, family: &Family) -> SharedVariables {
+        let passed = NameSet::new(&family.env.pass).unwrap_or_default();
+        let yields =
+            |name: &OsString| self.yielding.contains(name) && (is_kept(name) || passed.contains(name));
+        Arc::new(self.set.clone().into_iter().filter(|(name, _)| !yields(name)).collect())
+    }
+
+    fn insert(&mut self, name: impl Into<OsString>, value: impl Into<OsString>) {
+        let name = name.into();
+        self.yielding.retain(|other| *other != name);
+        self.set.insert(name, value.into());
+    }
+}
+
+pub struct FinishedBuild<'a> {
+    pub host: &'a Host,
+    pub cargo_command: &'a CargoCommand,
+    pub metadata: &'a Metadata,
+    pub toolchain: &'a Toolchain,
+    pub built: &'a BuildMessages,
+}
+
+impl FinishedBuild<'_> {
+    pub fn of_binary(
+        &self,
+        package: &Package,
+        target: &Target,
+        id: &str,
+        executable: &Path,
+    ) -> SuiteVariables {
+        let deps = executable.parent().map(|folder| folder.with_file_name("deps"));
+        let mut variables = self.of_package(package, target, deps.as_slice());
+        for (name, value) in [
+            ("NEXTEST", "1"),
+            ("NEXTEST_EXECUTION_MODE", "process-per-test"),
+            ("NEXTEST_PROFILE", "default"),
+            ("NEXTEST_RUN_MODE", "test"),
+            ("NEXTEST_RUN_ID", &RUN_ID),
+            ("NEXTEST_BINARY_ID", id),
+            ("NEXTEST_WORKSPACE_ROOT", self.metadata.workspace_root.as_str()),
+            ("NEXTEST_TEST_GROUP", "@global"),
+            ("NEXTEST_TEST_GROUP_SLOT", "none"),
+        ] {
+            variables.insert(name, value);
+        }
+        if let Some(path) = variables.set.get(OsStr::new(LIBRARY_PATH)).cloned() {
+            variables.insert(format!("NEXTEST_{LIBRARY_PATH}"), path);
+        }
+        if !target.is_test() && !target.is_bench() {
+            return variables;
+        }
+        let programs = self.built.executables.iter().filter(|artifact| {
+            artifact.package_id == package.id && artifact.target.is_bin() && !artifact.profile.test
+        });
+        for program in programs {
+            let (name, path) = (&program.target.name, program.executable.clone().unwrap_or_default());
+            variables.insert(format!("CARGO_BIN_EXE_{name}"), &path);
+            variables.insert(format!("NEXTEST_BIN_EXE_{name}"), &path);
+            variables.insert(format!("NEXTEST_BIN_EXE_{}", name.replace('-', "_")), &path);
+        }
+        variables
+    }
+
+    pub fn of_doctests(&self, package: &Package, library: &Target) -> SuiteVariables {
+        let mut variables = self.of_package(package, library, &self.built.library_folders);
+        variables.insert("CARGO_CRATE_NAME", library.name.replace('-', "_"));
+        variables
+    }
+
+    fn of_package(&self, package: &Package, target: &Target, deps: &[PathBuf]) -> SuiteVariables {
+        let mut variables = self.configured();
+        // A package that is also a build dependency is built twice; the tests' own build shares their folder.
+        let scripts = || self.built.scripts.iter().filter(|script| script.package_id == package.id);
+        let profiles = || deps.iter().filter_map(|deps| deps.parent());
+        let beside = scripts().rfind(|script| profiles().any(|profile| script.out_dir.starts_with(profile)));
+        if let Some(script) = beside.or_else(|| scripts().next()) {
+            variables.insert("OUT_DIR", &script.out_dir);
+            script.env.iter().for_each(|(name, value)| variables.insert(name, value));
+        }
+        for (name, value) in package_fields(package) {
+            variables.insert(format!("CARGO_{name}"), value);
+        }
+        let own_cargo = if self.host.var("CARGO").is_none() { self.toolchain.program("cargo") } else { None };
+        variables.insert("CARGO", own_cargo.as_ref().unwrap_or(&self.cargo_command.program));
+        // As under rustup: a test that runs `cargo` in another folder gets the toolchain that built it.
+        let sysroot = &self.toolchain.sysroot;
+        if sysroot.with_file_name("").ends_with("toolchains")
+            && let Some(name) = sysroot.file_name()
+        {
+            variables.insert("RUSTUP_TOOLCHAIN", name);
+        }
+        if let Ok(path) = std::env::join_paths(self.library_path(target, deps)) {
+            variables.insert(LIBRARY_PATH, path);
+        }
+        variables
+    }
+
+    /// Cargo's `[env]`.
+    fn configured(&self) -> SuiteVariables {
+        let mut variables = SuiteVariables { set: Environment::new(), yielding: Vec::new() };
+        for (name, entry) in &self.toolchain.config.env {
+            if !entry.force && DIRECTORIES.iter().chain(FIXED).any(|(own, _)| own == name) {
+                continue;
+            }
+            variables.insert(name, &entry.value);
+            if !entry.force && self.host.env.contains_key(OsStr::new(name)) {
+                variables.yielding.push(name.into());
+            }
+        }
+        variables
+    }
+
+    fn library_path(&self, target: &Target, deps: &[PathBuf]) -> Vec<PathBuf> {
+        let mut folders: Vec<PathBuf> = Vec::new();
+        for path in self.built.scripts.iter().flat_map(|script| &script.linked_paths) {
+            let path = Path::new(path.as_str().split_once('=').map_or(path.as_str(), |(_kind, path)| path));
+            // Like Cargo, only what was built: a system folder here would shadow the caller's libraries.
+            if deps.iter().filter_map(|deps| deps.parent()).any(|profile| path.starts_with(profile)) {
+                folders.push(path.to_owned());
+            }
+        }
+        folders.extend(deps.iter().flat_map(|deps| [deps.parent().unwrap_or(deps), deps]).map(Into::into));
+        let platform = if target.is_proc_macro() { &self.toolchain.host } else { &self.toolchain.target };
+        folders.extend([platform.libraries.clone(), self.toolchain.sysroot.join("lib")]);
+        match self.host.var(LIBRARY_PATH) {
+            Some(inherited) => folders.extend(std::env::split_paths(inherited)),
+            // Setting the variable replaces the loader's own fallbacks.
+            None if cfg!(target_os = "macos") => {
+                folders.extend(["/usr/local/lib", "/usr/lib"].map(Into::into))
+            }
+            None => {}
+        }
+        let mut seen = std::collections::HashSet::new();
+        folders.retain(|folder| seen.insert(folder.clone()));
+        folders
+    }
+}
+
+fn package_fields(package: &Package) -> impl Iterator<Item = (&'static str, String)> {
+    fn text(field: Option<impl ToString>) -> String {
+        field.map(|field| field.to_string()).unwrap_or_default()
+    }
+    let version = &package.version;
+    [
+        ("MANIFEST_DIR", text(package.manifest_path.parent())),
+        ("MANIFEST_PATH", package.manifest_path.to_string()),
+        ("PKG_NAME", package.name.to_string()),
+        ("PKG_VERSION", version.to_string()),
+        ("PKG_VERSION_MAJOR", version.major.to_string()),
+        ("PKG_VERSION_MINOR", version.minor.to_string()),
+        ("PKG_VERSION_PATCH", version.patch.to_string()),
+        ("PKG_VERSION_PRE", version.pre.to_string()),
+        ("PKG_AUTHORS", package.authors.join(":")),
+        ("PKG_DESCRIPTION", text(package.description.as_ref())),
+        ("PKG_HOMEPAGE", text(package.homepage.as_ref())),
+        ("PKG_REPOSITORY", text(package.repository.as_ref())),
+        ("PKG_LICENSE", text(package.license.as_ref())),
+        ("PKG_LICENSE_FILE", text(package.license_file.as_ref())),
+        ("PKG_README", text(package.readme.as_ref())),
+        ("PKG_RUST_VERSION", rust_version(package)),
+    ]
+    .into_iter()
+}
+
+/// As the manifest spells it. The parsed form has lost whether that was `1.70` or `1.70.0`.
+fn rust_version(package: &Package) -> String {
+    let Some(version) = package.rust_version.as_ref().map(ToString::to_string) else { return String::new() };
+    let manifests = package.manifest_path.ancestors().skip(1).map(|folder| folder.join("Cargo.toml"));
+    let is_spelled_out =
+        manifests.filter_map(|manifest| std::fs::read_to_string(manifest).ok()).any(|text| {
+            text.lines().any(|line| line.trim_start().starts_with("rust-version") && line.contains(&version))
+        });
+    if is_spelled_out { version } else { version.strip_suffix(".0").unwrap_or(&version).to_owned() }
+}

@@ -1,0 +1,48 @@
+//! Projects that have a command for their tests: Go, npm and make.
+
+use std::path::Path;
+
+use super::keys::SYNTAX;
+use crate::kinds::init::{FamilyDraft, kind_line, list_line};
+use crate::kinds::source_file::sample_of;
+
+pub fn drafts(root: &Path, has_other_families: bool) -> Vec<FamilyDraft> {
+    let text = |file: &str| sample_of(&root.join(file));
+    let package: serde_json::Value = serde_json::from_str(&text("package.json")).unwrap_or_default();
+    let npm_test = package["scripts"]["test"].as_str().filter(|script| !script.contains("no test specified"));
+
+    let mut drafts = Vec::new();
+    let follows_others = |drafts: &[FamilyDraft]| has_other_families || !drafts.is_empty();
+    if root.join("go.mod").is_file() {
+        drafts.push(draft("go", &["go", "test", "./..."], false));
+    }
+    if let Some(script) = npm_test {
+        let repeats = ["bats", "pytest", "cargo ", ".sh"].iter().any(|word| script.contains(word));
+        drafts.push(draft("npm", &["npm", "test"], repeats && follows_others(&drafts)));
+    }
+    if ["GNUmakefile", "makefile", "Makefile"].into_iter().any(|file| has_test_rule(&text(file))) {
+        drafts.push(draft("make", &["make", "test"], follows_others(&drafts)));
+    }
+    drafts
+}
+
+fn has_test_rule(makefile: &str) -> bool {
+    let mut rules = makefile
+        .lines()
+        .filter(|line| !line.starts_with(['\t', '#']))
+        .filter_map(|line| line.split_once(':'));
+    rules.any(|(targets, rest)| {
+        !rest.starts_with('=') && !targets.contains('=') && targets.split(' ').any(|target| target == "test")
+    })
+}
+
+fn draft(name: &str, words: &[&str], may_repeat: bool) -> FamilyDraft {
+    let comment = if may_repeat {
+        "This may run the tests above again. If it runs others, take it in."
+    } else {
+        "The whole command is one test, in one sandbox."
+    };
+    let mut draft = FamilyDraft::new(name, comment, [kind_line(&SYNTAX), list_line("command", words)]);
+    draft.commented_out = may_repeat;
+    draft
+}

@@ -1,0 +1,37 @@
+//! The keys of a command family.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::base::error::Result;
+use crate::config::{KeySet, KindKeys, KindSettings, KindSyntax, ListValue, TestGlobs, WrittenFamily};
+
+pub static SYNTAX: KindSyntax = KindSyntax {
+    name: "command",
+    description: "One test, named after the family, that runs `command`.",
+    test_globs: TestGlobs::Refused,
+    is_parallel_by_default: false,
+    alternatives: &[],
+    own_keys: KeySet::of::<CommandKeys>(),
+};
+
+#[derive(Debug, Default)]
+pub struct CommandSettings {
+    pub command: Vec<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct CommandKeys {
+    /// A `command` family: its one test.
+    command: Option<ListValue<String>>,
+}
+
+impl KindKeys for CommandKeys {
+    fn validate(self, written: &WrittenFamily) -> Result<KindSettings> {
+        let command = written.source.command(&self.command)?;
+        if command.is_empty() {
+            return Err(written.lacks("command").help("add one, such as command = [\"make\", \"test\"]"));
+        }
+        Ok(KindSettings::new(CommandSettings { command }))
+    }
+}

@@ -1,0 +1,56 @@
+//! Commands: the family is one test, judged by its exit status.
+
+mod init;
+mod keys;
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use self::keys::{CommandSettings, SYNTAX};
+use super::init::FamilyDraft;
+use super::invocation::{SharedVariables, invocation};
+use super::survey::{Discovery, DiscoveryRequest};
+use super::{Kind, configured_words};
+use crate::base::error::Result;
+use crate::base::host::Host;
+use crate::config::{Family, KindSettings, KindSyntax};
+use crate::model::{Action, OutputFormat, TestCase, TestId};
+
+pub struct CommandKind;
+
+impl Kind for CommandKind {
+    fn syntax(&self) -> &'static KindSyntax {
+        &SYNTAX
+    }
+
+    fn configured_command<'a>(&self, family: &'a Family) -> &'a [String] {
+        &family.settings.get::<CommandSettings>().command
+    }
+
+    fn draft_families(&self, root: &Path, _: &Host, earlier: &[FamilyDraft]) -> Result<Vec<FamilyDraft>> {
+        Ok(init::drafts(root, !earlier.is_empty()))
+    }
+
+    fn discover<'a>(&self, request: &DiscoveryRequest<'a, '_>) -> Result<Box<dyn Discovery + 'a>> {
+        let cases = request.wanted_of(&SYNTAX).map(|(id, family)| {
+            let words = configured_words(family).into_iter().map(OsString::from);
+            let invocation = invocation(words, &request.registry.root, &SharedVariables::default());
+            let action = Action::Run(invocation, OutputFormat::ExitStatus);
+            TestCase { id: TestId::whole(&family.name), family: id, file: None, package: None, action }
+        });
+        Ok(Box::new(Vec::from_iter(cases)))
+    }
+
+    fn needs_tools_to_list(&self) -> bool {
+        false
+    }
+
+    fn membership_without_a_glob(&self) -> String {
+        "it is the family's command".to_owned()
+    }
+}
+
+/// A family with every default, for a command that belongs to none.
+pub fn command_family(name: &str) -> Family {
+    Family::new(name, &SYNTAX, KindSettings::new(CommandSettings::default()))
+}

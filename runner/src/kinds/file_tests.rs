@@ -1,0 +1,69 @@
+//! Tests that are known by their file, as `FILE` or `FILE::NAME`.
+
+use std::fmt::Write;
+use std::path::Path;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::AffectedTests;
+use crate::model::{Action, FamilyId, TestCase, TestId};
+
+const SEPARATOR: &str = "::";
+
+/// How much of a pytest or bats file shares one sandbox.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Granularity {
+    #[default]
+    Test,
+    File,
+}
+
+/// A file as one test, or one named test of it.
+pub fn file_test(family: FamilyId, file: &Path, name: Option<&str>, action: Action) -> TestCase {
+    TestCase { id: file_test_id(file, name), family, file: Some(file.to_owned()), package: None, action }
+}
+
+pub fn file_test_id(file: &Path, name: Option<&str>) -> TestId {
+    match name {
+        Some(name) => TestId::within(&id_part(file), SEPARATOR, &id_part(name)),
+        None => TestId::whole(id_part(file)),
+    }
+}
+
+/// The only place that splits an id's text. It is for ids that were typed or stored, which are nothing but text.
+pub fn parse_file_test_id(text: &str) -> TestId {
+    match text.split_once(SEPARATOR) {
+        Some((file, name)) => TestId::within(file, SEPARATOR, name),
+        None => TestId::whole(text),
+    }
+}
+
+/// A test may have become its whole file, or a file its tests, since a file that cannot be listed is one test.
+pub fn add_successors_in_file(stored_id: &str, affected: &mut AffectedTests) {
+    let id = parse_file_test_id(stored_id);
+    match id.name() {
+        Some(_) => affected.ids.insert(id.container().to_owned()),
+        None => affected.files.insert(id.container().into()),
+    };
+}
+
+/// A path or a name as part of an id: on one line, and different for different ones even when they are not UTF-8.
+pub fn id_part(written: impl AsRef<Path>) -> String {
+    let bytes = written.as_ref().as_os_str().as_encoded_bytes();
+    let mut part = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        for character in chunk.valid().chars() {
+            if character.is_control() {
+                part.extend(character.escape_default())
+            } else {
+                part.push(character)
+            }
+        }
+        for byte in chunk.invalid() {
+            let _ = write!(part, "\\x{byte:02x}");
+        }
+    }
+    part
+}

@@ -1,0 +1,26 @@
+//! From words to the command of a test.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::model::Invocation;
+
+/// The variables that a kind sets, shared by many tests.
+pub type SharedVariables = Arc<Vec<(OsString, OsString)>>;
+
+pub fn invocation(
+    words: impl IntoIterator<Item = OsString>,
+    cwd: &Path,
+    env: &SharedVariables,
+) -> Invocation {
+    let mut words = words.into_iter();
+    let program = words.next().unwrap_or_default();
+    Invocation { program, args: words.collect(), cwd: cwd.into(), env: Arc::clone(env), by_shebang: false }
+}
+
+/// A path that no program takes for an option.
+pub fn as_operand(path: &OsStr) -> OsString {
+    if path.as_bytes().starts_with(b"-") { Path::new(".").join(path).into() } else { path.to_owned() }
+}

@@ -1,0 +1,38 @@
+//! What the kinds share that ask a tool for their tests.
+
+use std::ffi::OsStr;
+
+use crate::base::error::{Error, Result};
+use crate::base::host::{self, Host};
+use crate::config::{Family, Registry};
+use crate::model::{FamilyId, Invocation, Lister, Listing};
+
+/// Passes on no empty list, for which the lister would start a worker.
+pub fn list_all(lister: &mut dyn Lister, commands: Vec<(FamilyId, Invocation)>) -> Result<Vec<Listing>> {
+    if commands.is_empty() { Ok(Vec::new()) } else { lister.list(commands) }
+}
+
+/// Whether a test gets more than a list command does, so that a file that cannot be listed may still run.
+pub fn is_prepared(family: &Family) -> bool {
+    family.setup.is_some() || !family.labs.is_empty()
+}
+
+/// How a list command ended, and the end of its output.
+pub fn what_it_said(listing: &Listing) -> String {
+    const MOST_BYTES: usize = 16 << 10;
+    let stdout = String::from_utf8_lossy(&listing.stdout[listing.stdout.len().saturating_sub(MOST_BYTES)..]);
+    format!("{}\n{stdout}{}", listing.exit, listing.stderr).trim_end().to_owned()
+}
+
+pub fn require_program(registry: &Registry, host: &Host, id: FamilyId, program: &OsStr) -> Result<()> {
+    let family = &registry.families[id];
+    let search_path = family.env.set.get("PATH").map(OsStr::new).or(host.var("PATH"));
+    if host::which(program, search_path, &registry.root).is_some() {
+        return Ok(());
+    }
+    let (at, program) = (registry.at(family.line), program.display());
+    Err(Error::setup(format!("{at}: family `{}` needs `{program}`, which is not installed", family.name))
+        .help(format!(
+            "install it, name another with `command`, or skip the family with requires = [\"{program}\"]"
+        )))
+}

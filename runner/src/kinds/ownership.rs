@@ -1,0 +1,63 @@
+//! Which family a test belongs to, and the words for when that is none or two.
+
+use super::kind_of;
+use crate::base::error::{Error, Result};
+use crate::base::glob;
+use crate::config::{Pattern, Registry};
+use crate::model::{FamilyId, TestCase};
+
+/// A family whose keys take a test, with the line that does.
+#[derive(Debug, Clone, Copy)]
+pub struct FamilyMatch {
+    pub family: FamilyId,
+    pub line: usize,
+}
+
+/// The one family that gets a test. A `remainder` family yields to every other.
+pub fn owner(registry: &Registry, test: &str, candidates: &[FamilyMatch]) -> Result<Option<FamilyId>> {
+    let yields = |candidate: &FamilyMatch| registry.families[candidate.family].remainder;
+    let all_yield = candidates.iter().all(yields);
+    let mut strongest = candidates.iter().filter(|candidate| all_yield || !yields(candidate));
+    match (strongest.next(), strongest.next()) {
+        (Some(first), Some(second)) => Err(in_two_families(registry, test, *first, *second)),
+        (only, _) => Ok(only.map(|candidate| candidate.family)),
+    }
+}
+
+/// Which line of the registry puts the test in its family.
+pub fn membership(registry: &Registry, case: &TestCase) -> String {
+    let family = &registry.families[case.family];
+    let matches = |pattern: &&Pattern| {
+        let (glob, subject) = match &case.file {
+            Some(file) if family.kind.takes_files() => (glob::over_walked_paths(&pattern.text), &**file),
+            _ => (glob::over_names(&pattern.text), case.id.as_ref()),
+        };
+        glob.is_ok_and(|glob| glob.compile_matcher().is_match(subject))
+    };
+    let (why, line) = match family.tests.iter().find(matches) {
+        Some(pattern) => (format!("`{}` matches it", pattern.text), pattern.line),
+        None => (kind_of(family).membership_without_a_glob(), family.line),
+    };
+    let unclaimed = if family.remainder { ", and no other family claims it" } else { "" };
+    format!("{why} ({}){unclaimed}", registry.at(line))
+}
+
+fn in_two_families(registry: &Registry, test: &str, first: FamilyMatch, second: FamilyMatch) -> Error {
+    let [first, second] = [first, second].map(|candidate| {
+        format!("`{}` ({})", registry.families[candidate.family].name, registry.at(candidate.line))
+    });
+    Error::setup(format!("{test} is in two families: {first} and {second}"))
+        .help("`exclude` it from one of them, or give exactly one of them `remainder = true`")
+}
+
+pub fn in_no_family(registry: &Registry, test: &str, line: usize) -> String {
+    format!("{}: {test} is in no family", registry.at(line))
+}
+
+pub fn matches_nothing(registry: &Registry, pattern: &Pattern) -> String {
+    format!("{}: `{}` matches nothing", registry.at(pattern.line), pattern.text)
+}
+
+pub fn bad_glob(registry: &Registry, pattern: &Pattern, cause: impl std::fmt::Display) -> Error {
+    Error::setup(format!("{}: cannot use the glob `{}`: {cause}", registry.at(pattern.line), pattern.text))
+}

@@ -1,0 +1,38 @@
+//! Finds the project's pytest.
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::keys::PytestSettings;
+use super::plugin;
+use crate::base::host::{self, Host};
+use crate::base::walk::IgnoreRules;
+use crate::kinds::invocation::SharedVariables;
+
+/// The words that start the project's pytest, and their variables.
+pub fn pytest_command(
+    root: &Path,
+    host: &Host,
+    settings: &PytestSettings,
+) -> (Vec<OsString>, SharedVariables) {
+    let mut variables = vec![plugin::plugin_variable()];
+    if !IgnoreRules::above(root).with_those_of(root).ignores(&root.join("__pycache__")) {
+        variables.push(("PYTHONDONTWRITEBYTECODE".into(), "1".into()));
+    }
+    let active = host.var("VIRTUAL_ENV").map(|folder| host.cwd.join(folder));
+    let mut environments = active.into_iter().chain([".venv", "venv"].map(|name| root.join(name)));
+    let as_module = |python: OsString| vec![python, "-m".into(), "pytest".into()];
+    let command = if !settings.command.is_empty() {
+        settings.command.iter().map(Into::into).collect()
+    } else if let Some(folder) = environments.find(|folder| host::is_executable(&folder.join("bin/python"))) {
+        let (pytest, python) = (folder.join("bin/pytest"), folder.join("bin/python"));
+        variables.push((plugin::ENVIRONMENT_VARIABLE.into(), folder.into()));
+        if pytest.exists() { vec![pytest.into()] } else { as_module(python.into()) }
+    } else if host.which("pytest").is_some() {
+        vec!["pytest".into()]
+    } else {
+        as_module("python3".into())
+    };
+    (command, Arc::new(variables))
+}

@@ -1,0 +1,228 @@
+//! Asks pytest for the tests of each file, and hands them to their families.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use super::command::pytest_command;
+use super::keys::{PytestSettings, SYNTAX};
+use super::output;
+use super::plugin::{self, CollectionOutcome, ListedFile, ListedTest};
+use crate::base::error::Result;
+use crate::base::paths::resolve;
+use crate::config::{Family, Registry};
+use crate::kinds::file_tests::{Granularity, file_test, file_test_id};
+use crate::kinds::invocation::{SharedVariables, as_operand, invocation};
+use crate::kinds::listing::{is_prepared, list_all, require_program, what_it_said};
+use crate::kinds::ownership::{self, FamilyMatch};
+use crate::kinds::survey::{Discovered, Discovery, DiscoveryRequest};
+use crate::model::{Action, FamilyId, Invocation, Lister};
+
+/// Keeps a command line well under the system's limit.
+const MOST_FILES_AT_ONCE: usize = 1000;
+
+pub struct PytestDiscovery<'a> {
+    registry: &'a Registry,
+    /// The wanted families, and those that may take tests out of their files.
+    members: Vec<PytestFamily<'a>>,
+}
+
+struct PytestFamily<'a> {
+    id: FamilyId,
+    family: &'a Family,
+    settings: &'a PytestSettings,
+    wanted: bool,
+    gated_out: bool,
+    /// Whether the program that starts pytest is there.
+    installed: bool,
+    files: Vec<PathBuf>,
+    command: Vec<OsString>,
+    variables: SharedVariables,
+}
+
+/// By a member's place and a file: its tests, or what pytest said instead.
+type FileListings<'a> = HashMap<(usize, &'a Path), Result<ListedFile, String>>;
+
+impl<'a> PytestDiscovery<'a> {
+    pub fn new(request: &DiscoveryRequest<'a, '_>) -> Result<Self> {
+        let DiscoveryRequest { registry, host, files: by_family, .. } = *request;
+        let files: HashSet<&PathBuf> =
+            request.wanted_of(&SYNTAX).flat_map(|(id, _)| &by_family[id]).collect();
+        let mut members = Vec::new();
+        for (id, family) in registry.families_of(&SYNTAX) {
+            let files: Vec<PathBuf> =
+                by_family[id].iter().filter(|file| files.contains(file)).cloned().collect();
+            if files.is_empty() {
+                continue;
+            }
+            let (settings, gated_out) = (family.settings.get::<PytestSettings>(), request.is_gated_out(id));
+            let (command, variables) = pytest_command(&registry.root, host, settings);
+            let wanted = request.wanted.contains(&id);
+            let installed = match require_program(registry, host, id, &command[0]) {
+                Err(error) if wanted && !gated_out => return Err(error),
+                found => found.is_ok(),
+            };
+            members.push(PytestFamily {
+                id,
+                family,
+                settings,
+                wanted,
+                gated_out,
+                installed,
+                files,
+                command,
+                variables,
+            });
+        }
+        // A family without its pytest borrows another's, since even if it will not run it keeps its marked tests.
+        let lender = members.iter().find(|member| member.installed);
+        if let Some((command, variables)) =
+            lender.map(|member| (member.command.clone(), member.variables.clone()))
+        {
+            for member in members.iter_mut().filter(|member| !member.installed) {
+                (member.command, member.variables, member.installed) =
+                    (command.clone(), variables.clone(), true);
+            }
+        }
+        Ok(Self { registry, members })
+    }
+
+    fn ask<'s>(
+        &self,
+        lister: &mut dyn Lister,
+        batches: &[(usize, &'s [PathBuf])],
+        answers: &mut FileListings<'s>,
+    ) -> Result<()> {
+        let commands = batches.iter().map(|(at, files)| {
+            let member = &self.members[*at];
+            let files = files.iter().map(PathBuf::as_path);
+            (member.id, member.invocation(&self.registry.root, plugin::LIST_ARGS.map(Into::into), files))
+        });
+        for ((at, files), listing) in batches.iter().zip(list_all(lister, commands.collect())?) {
+            let listed =
+                plugin::listed(&listing.stdout).filter(|file| file.outcome != CollectionOutcome::Failed);
+            let listed: HashMap<_, _> = listed.map(|file| (resolve(&file.path), file)).collect();
+            let said = format!(
+                "pytest could not collect this file, and {}",
+                plugin::without_own_lines(&what_it_said(&listing))
+            );
+            for file in *files {
+                let answer = listed.get(&resolve(&self.registry.root.join(file))).cloned();
+                let is_asked_again = files.len() > 1;
+                answers.insert(
+                    (*at, file),
+                    answer.ok_or_else(|| if is_asked_again { String::new() } else { said.clone() }),
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn hand_out(
+        &self,
+        file: &Path,
+        holders: &[usize],
+        answers: &FileListings,
+        found: &mut Discovered,
+    ) -> Result<()> {
+        let root = &self.registry.root;
+        let mut candidates: BTreeMap<&str, Vec<FamilyMatch>> = BTreeMap::new();
+        let mut listed = Vec::new();
+        for (member, answer) in holders.iter().map(|at| (&self.members[*at], answers.get(&(*at, file)))) {
+            // Families that share a file each have a test for the whole of it, and ids must differ.
+            let whole = (holders.len() > 1).then(|| format!("({})", member.family.name));
+            let action = match answer {
+                Some(Ok(ListedFile { outcome: CollectionOutcome::Passed, tests, .. })) => {
+                    for test in tests.iter().filter(|test| test.selected || member.settings.markers.is_some())
+                    {
+                        let candidates = candidates.entry(&test.name).or_default();
+                        if test.selected && candidates.iter().all(|candidate| candidate.family != member.id) {
+                            candidates.push(FamilyMatch { family: member.id, line: member.family.line });
+                        }
+                    }
+                    listed.push((member, tests, whole));
+                    continue;
+                }
+                Some(Ok(ListedFile { outcome: CollectionOutcome::Ignored, .. })) => {
+                    Action::Ignore("pytest's configuration ignores this file".to_owned())
+                }
+                Some(Err(said)) if !member.gated_out && !is_prepared(member.family) => {
+                    Action::Broken(said.clone())
+                }
+                // A module that skips itself gives its reason when it is run.
+                _ => member.run(root, file, &[]),
+            };
+            found.cases.extend(member.wanted.then(|| file_test(member.id, file, whole.as_deref(), action)));
+        }
+
+        let mut owners = HashMap::new();
+        for (name, candidates) in &candidates {
+            let id = file_test_id(file, Some(name));
+            match ownership::owner(self.registry, &id, candidates)? {
+                Some(owner) => _ = owners.insert(*name, owner),
+                None if listed.len() < holders.len() => {}
+                None => found.gaps.push(ownership::in_no_family(self.registry, &id, listed[0].0.family.line)),
+            }
+        }
+        for (member, tests, whole) in listed.into_iter().filter(|(member, ..)| member.wanted) {
+            let mut seen = HashSet::new();
+            let is_own = |test: &&ListedTest| owners.get(test.name.as_str()) == Some(&member.id);
+            let own: Vec<&ListedTest> =
+                tests.iter().filter(is_own).filter(|test| seen.insert(&test.name)).collect();
+            let case = |name, tests| file_test(member.id, file, name, member.run(root, file, tests));
+            match member.settings.per {
+                Granularity::Test => {
+                    found.cases.extend(own.chunks(1).map(|one| case(Some(&one[0].name), one)))
+                }
+                Granularity::File if own.is_empty() => {}
+                Granularity::File => {
+                    found.cases.push(case(whole.as_deref(), if holders.len() > 1 { &own } else { &[] }))
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Discovery for PytestDiscovery<'_> {
+    fn list(self: Box<Self>, lister: &mut dyn Lister, found: &mut Discovered) -> Result<()> {
+        let mut answers = FileListings::new();
+        let installed = self.members.iter().enumerate().filter(|(_, member)| member.installed);
+        let together: Vec<_> = installed
+            .flat_map(|(at, member)| member.files.chunks(MOST_FILES_AT_ONCE).map(move |files| (at, files)))
+            .collect();
+        self.ask(lister, &together, &mut answers)?;
+        // A file that failed is asked for alone, since one can spoil the listing of others, and mix its error in.
+        let shared = together.iter().filter(|(at, files)| files.len() > 1 && !self.members[*at].gated_out);
+        let each = shared.flat_map(|(at, files)| files.chunks(1).map(|file| (*at, file)));
+        let alone: Vec<_> = each.filter(|(at, file)| answers[&(*at, file[0].as_path())].is_err()).collect();
+        self.ask(lister, &alone, &mut answers)?;
+
+        let mut holders: BTreeMap<&Path, Vec<usize>> = BTreeMap::new();
+        for (at, member) in self.members.iter().enumerate() {
+            member.files.iter().for_each(|file| holders.entry(file).or_default().push(at));
+        }
+        holders.into_iter().try_for_each(|(file, holders)| self.hand_out(file, &holders, &answers, found))
+    }
+}
+
+impl PytestFamily<'_> {
+    /// Runs these tests of a file, or with none, all of them.
+    fn run(&self, root: &Path, file: &Path, tests: &[&ListedTest]) -> Action {
+        Action::Run(self.invocation(root, tests.iter().map(|test| test.selector()), [file]), output::format())
+    }
+
+    fn invocation<'f>(
+        &self,
+        root: &Path,
+        args: impl IntoIterator<Item = OsString>,
+        files: impl IntoIterator<Item = &'f Path>,
+    ) -> Invocation {
+        let mut words = plugin::with_plugin(&self.command);
+        words.extend(self.settings.markers.iter().flat_map(|markers| ["-m".into(), markers.into()]));
+        words.extend(args);
+        words.extend(files.into_iter().map(|file| as_operand(file.as_os_str())));
+        words.extend(self.family.args.iter().map(Into::into));
+        invocation(words, root, &self.variables)
+    }
+}

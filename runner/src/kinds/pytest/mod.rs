@@ -1,0 +1,62 @@
+//! pytest: a sandbox for each test of a file, or for each file.
+
+mod command;
+mod discovery;
+mod init;
+mod keys;
+mod output;
+mod plugin;
+
+use std::path::Path;
+
+use self::discovery::PytestDiscovery;
+use self::keys::{PytestSettings, SYNTAX};
+use self::output::PytestReader;
+use super::file_tests::add_successors_in_file;
+use super::init::FamilyDraft;
+use super::reader::LineReader;
+use super::survey::{Discovery, DiscoveryRequest};
+use super::{AffectedTests, Kind};
+use crate::base::error::Result;
+use crate::base::host::Host;
+use crate::config::{Family, KindSyntax};
+
+pub struct PytestKind;
+
+impl Kind for PytestKind {
+    fn syntax(&self) -> &'static KindSyntax {
+        &SYNTAX
+    }
+
+    fn configured_command<'a>(&self, family: &'a Family) -> &'a [String] {
+        &family.settings.get::<PytestSettings>().command
+    }
+
+    fn draft_families(&self, root: &Path, _: &Host, _: &[FamilyDraft]) -> Result<Vec<FamilyDraft>> {
+        init::drafts(root)
+    }
+
+    fn discover<'a>(&self, request: &DiscoveryRequest<'a, '_>) -> Result<Box<dyn Discovery + 'a>> {
+        Ok(Box::new(PytestDiscovery::new(request)?))
+    }
+
+    fn needs_tools_to_list(&self) -> bool {
+        true
+    }
+
+    fn takes_part_of_a_file(&self, family: &Family) -> bool {
+        family.settings.get::<PytestSettings>().markers.is_some()
+    }
+
+    fn reader(&self, _: &str) -> Option<Box<dyn LineReader>> {
+        Some(Box::new(PytestReader::default()))
+    }
+
+    fn has_helper_files(&self) -> bool {
+        true
+    }
+
+    fn add_successors(&self, stored_id: &str, affected: &mut AffectedTests) {
+        add_successors_in_file(stored_id, affected);
+    }
+}

@@ -1,0 +1,94 @@
+//! From a test's output to its verdict. No I/O.
+
+use super::kind_named;
+use super::unfinished::UnfinishedTest;
+use crate::base::lines::Lines;
+use crate::model::{Exit, OutputFormat, Verdict};
+
+/// One kind's reading of one run, in bounded memory.
+pub trait LineReader: Send {
+    /// Takes the next line, less its colours and its end.
+    fn read(&mut self, line: &[u8]);
+
+    /// A test that did not run to its end gets no verdict here, so that one rule judges it for every kind.
+    fn conclude(self: Box<Self>, exit: Exit) -> Result<Verdict, UnfinishedTest>;
+}
+
+/// Turns a test's output, of any size, into its verdict.
+pub struct OutputReader {
+    lines: Lines,
+    /// `None` where the exit status alone decides.
+    reader: Option<Box<dyn LineReader>>,
+}
+
+impl OutputReader {
+    pub fn new(format: &OutputFormat) -> Self {
+        let reader = match format {
+            OutputFormat::ExitStatus => None,
+            OutputFormat::OfKind { kind, dialect } => kind_named(kind).reader(dialect),
+        };
+        Self { lines: Lines::default(), reader }
+    }
+
+    /// Takes the next piece of the merged output streams, cut anywhere.
+    pub fn feed(&mut self, chunk: &[u8]) {
+        if let Some(reader) = &mut self.reader {
+            self.lines.feed(chunk, |line| reader.read(line));
+        }
+    }
+
+    pub fn finish(mut self, exit: Exit) -> Verdict {
+        match self.reader {
+            Some(mut reader) => {
+                self.lines.finish(|line| reader.read(line));
+                reader.conclude(exit).unwrap_or_else(UnfinishedTest::verdict)
+            }
+            None if exit.is_success() => Verdict::PASS,
+            None => Verdict::failure(exit),
+        }
+    }
+}
+
+/// A verdict in one line, for tables of cases.
+#[cfg(test)]
+pub fn judged(format: &OutputFormat, output: &str, code: i32) -> String {
+    let mut reader = OutputReader::new(format);
+    reader.feed(output.as_bytes());
+    let (head, rest) = match reader.finish(Exit::Code(code)) {
+        Verdict::Pass { partial_skips } => ("pass".to_owned(), partial_skips),
+        Verdict::Skip { reason } => (format!("skip: {reason}"), Vec::new()),
+        Verdict::Fail { reason, failing_lines } => (format!("fail: {reason}"), failing_lines),
+    };
+    [vec![head], rest].concat().join(" | ")
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn output() -> impl Strategy<Value = Vec<u8>> {
+        let words =
+            "ok|not ok|\n|\r\n| |    |1..2|# SKIP|# TODO|skip: |\x1b[31m|\x1b|running 1 test|test result: ";
+        let word = prop::sample::select(words.split('|').map(Vec::from).collect::<Vec<_>>());
+        let piece =
+            prop_oneof![20 => word, 2 => any::<[u8; 2]>().prop_map(Vec::from), 1 => Just(vec![b'x'; 3000])];
+        prop::collection::vec(piece, 0..40).prop_map(|pieces| pieces.concat())
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn the_verdict_does_not_depend_on_where_the_output_is_cut(output in output(), size in 1..5000_usize) {
+            for format in [OutputFormat::of_kind("script", "tap"), OutputFormat::of_kind("cargo", "Standard")] {
+                let (mut whole, mut cut) = (OutputReader::new(&format), OutputReader::new(&format));
+                whole.feed(&output);
+                output.chunks(size).for_each(|chunk| cut.feed(chunk));
+                prop_assert_eq!(whole.finish(Exit::Code(0)), cut.finish(Exit::Code(0)));
+            }
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! The words that run a script.
+
+use std::ffi::{OsStr, OsString};
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use crate::base::host::is_executable;
+use crate::kinds::invocation::as_operand;
+use crate::model::Invocation;
+
+/// For scripts without a `#!` line.
+const INTERPRETERS: &[(&str, &str)] = &[
+    ("sh", "bash"),
+    ("bash", "bash"),
+    ("zsh", "zsh"),
+    ("fish", "fish"),
+    ("bats", "bats"),
+    ("py", "python3"),
+    ("js", "node"),
+    ("mjs", "node"),
+    ("cjs", "node"),
+    ("rb", "ruby"),
+    ("pl", "perl"),
+    ("t", "perl"),
+    ("php", "php"),
+    ("lua", "lua"),
+];
+
+/// The words that run the file at `path`, given its first bytes: by its `#!` line, else by its extension.
+///
+/// The interpreter is started directly, so neither a run bit, a byte order mark nor a CRLF line end matters.
+fn command_for(head: &[u8], path: &OsStr, executable: bool) -> Option<Vec<OsString>> {
+    let head = head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(head);
+    let mut words = match shebang(head).or_else(|| by_extension(path)) {
+        Some(words) => words,
+        None if !executable => return None,
+        None if head.contains(&0) => return Some(vec![Path::new(".").join(path).into()]),
+        // What a shell does with an executable text file.
+        None => vec!["/bin/sh".into()],
+    };
+    words.push(as_operand(path));
+    Some(words)
+}
+
+/// A family's `command` with the file in place of each `{}`, or else after it.
+pub fn command_around(command: &[String], path: &OsStr) -> Vec<OsString> {
+    let path = as_operand(path);
+    let fill = |word: &String| word.split("{}").map(OsStr::new).collect::<Vec<_>>().join(&path);
+    let mut words: Vec<OsString> = command.iter().map(fill).collect();
+    if !command.iter().any(|word| word.contains("{}")) {
+        words.push(path);
+    }
+    words
+}
+
+/// The words of a `#!` line.
+pub fn shebang(head: &[u8]) -> Option<Vec<OsString>> {
+    let line = head.strip_prefix(b"#!")?.split(|byte| *byte == b'\n').next()?.trim_ascii();
+    let (program, rest) = line.split_at(line.iter().position(u8::is_ascii_whitespace).unwrap_or(line.len()));
+    let rest = rest.trim_ascii_start();
+    let mut words = vec![program];
+    if program.ends_with(b"/env") && rest.starts_with(b"-S") {
+        words.push(rest);
+    } else {
+        words.extend(rest.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty()));
+    }
+    // A plain `env` is dropped, since it would only look the program up on PATH, at the price of one more exec.
+    if matches!(words[..], [b"/usr/bin/env", name, ..] if !name.starts_with(b"-") && !name.contains(&b'=')) {
+        words.remove(0);
+    }
+    (!program.is_empty()).then(|| words.into_iter().map(|word| OsStr::from_bytes(word).to_owned()).collect())
+}
+
+fn by_extension(path: &OsStr) -> Option<Vec<OsString>> {
+    let extension = Path::new(path).extension()?;
+    INTERPRETERS.iter().find(|(known, _)| extension == *known).map(|(_, program)| vec![program.into()])
+}
+
+/// The words before an invocation's arguments: its program, or a script's interpreter and the script.
+pub fn first_words(
+    Invocation { program: script, cwd, by_shebang, .. }: &Invocation,
+) -> Result<Vec<OsString>, String> {
+    if !by_shebang {
+        return Ok(vec![script.clone()]);
+    }
+    let (path, mut head) = (Path::new(cwd).join(script), [0; 512]);
+    let length = std::fs::File::open(&path).and_then(|mut file| file.read(&mut head));
+    let head = &head[..length.map_err(|cause| format!("cannot read {}: {cause}", script.display()))?];
+    command_for(head, script, false).or_else(|| command_for(head, script, is_executable(&path))).ok_or_else(
+        || "it has no `#!` line, known extension or run bit; give its family a `command`".to_owned(),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn joined(words: Vec<OsString>) -> String {
+        words.join(OsStr::new("|")).into_string().unwrap()
+    }
+
+    #[test]
+    fn scripts_run_by_their_first_line_or_their_extension() {
+        for (head, path, executable, expected) in [
+            ("#!/bin/sh\necho", "t/a.py", false, Some("/bin/sh|t/a.py")),
+            ("\u{feff}#! /bin/bash -eu\r\n", "a", true, Some("/bin/bash|-eu|a")),
+            ("#!/usr/bin/env bash\n", "-a.sh", true, Some("bash|./-a.sh")),
+            ("#!/usr/bin/env -S a 'b c'\n", "a", true, Some("/usr/bin/env|-S a 'b c'|a")),
+            ("#!/usr/bin/env A=1 sh\n", "a", true, Some("/usr/bin/env|A=1|sh|a")),
+            ("#!\n", "a.py", false, Some("python3|a.py")),
+            ("\x7fELF\0", "a", true, Some("./a")),
+            ("true\n", "a", true, Some("/bin/sh|a")),
+            ("text\n", "a.txt", false, None),
+        ] {
+            let words = command_for(head.as_bytes(), OsStr::new(path), executable);
+            assert_eq!(words.map(joined).as_deref(), expected, "{head:?}");
+        }
+    }
+
+    #[test]
+    fn a_command_takes_the_file_last_or_in_place_of_braces() {
+        let around = |words: [&str; 2]| joined(command_around(&words.map(String::from), OsStr::new("a b")));
+        assert_eq!(around(["node", "--test"]), "node|--test|a b");
+        assert_eq!(around(["make", "FILE={}"]), "make|FILE=a b");
+    }
+}

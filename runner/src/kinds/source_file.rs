@@ -1,0 +1,20 @@
+//! Reads a project's own files, which may have any size and any encoding.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+/// The first bytes of a regular file. What cannot be read has none.
+pub fn start_of(path: &Path, most_bytes: usize) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    // Only a regular file is opened, since a named pipe would wait for ever.
+    if path.is_file() {
+        let _ = File::open(path).and_then(|file| file.take(most_bytes as u64).read_to_end(&mut bytes));
+    }
+    bytes
+}
+
+/// Enough of a file's text to guess what it is.
+pub fn sample_of(path: &Path) -> String {
+    String::from_utf8_lossy(&start_of(path, 1 << 20)).into_owned()
+}

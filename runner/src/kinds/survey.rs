@@ -1,0 +1,109 @@
+//! Finds a project's tests, in two phases: [`survey`] walks and builds with the caller's environment, and
+//! [`Survey::list`] asks the project's own programs for their tests, in sandboxes.
+
+use std::path::{Path, PathBuf};
+
+use super::{BuildOptions, KINDS, files};
+use crate::base::error::Result;
+use crate::base::host::Host;
+use crate::config::{Family, KindSyntax, Registry};
+use crate::model::{FamilyId, Lister, TestCase};
+
+pub struct Survey<'a> {
+    gaps: Vec<String>,
+    discoveries: Vec<Box<dyn Discovery + 'a>>,
+    build_directories: Vec<PathBuf>,
+}
+
+#[derive(Debug, Default)]
+pub struct Discovered {
+    /// The tests of the wanted families, family by family in the registry's order.
+    pub cases: Vec<TestCase>,
+    /// Tests in no family and globs that match nothing. Complete only when every family is wanted.
+    pub gaps: Vec<String>,
+}
+
+pub struct DiscoveryRequest<'registry, 'call> {
+    pub registry: &'registry Registry,
+    pub host: &'call Host,
+    pub wanted: &'call [FamilyId],
+    pub options: &'call BuildOptions,
+    /// For every family, wanted or not, the files that its globs give it.
+    pub files: &'call [Vec<PathBuf>],
+}
+
+impl<'registry> DiscoveryRequest<'registry, '_> {
+    pub fn wanted_of(
+        &self,
+        kind: &'static KindSyntax,
+    ) -> impl Iterator<Item = (FamilyId, &'registry Family)> {
+        self.registry.families_of(kind).filter(|(id, _)| self.wanted.contains(id))
+    }
+
+    /// Whether one of the family's gates is unmet, so that its tools may be missing.
+    pub fn is_gated_out(&self, family: FamilyId) -> bool {
+        self.options.gated_out.contains(&family)
+    }
+}
+
+/// One kind's search for its tests.
+pub trait Discovery {
+    /// Builds with the caller's environment. Returns the directories that it built in, which tests may write.
+    fn build(&mut self, _request: &DiscoveryRequest) -> Result<Vec<PathBuf>> {
+        Ok(Vec::new())
+    }
+
+    /// Adds the tests of the wanted families. The project's own code may run only through `lister`.
+    fn list(self: Box<Self>, lister: &mut dyn Lister, found: &mut Discovered) -> Result<()>;
+}
+
+/// Tests that are known without a build or a listing.
+impl Discovery for Vec<TestCase> {
+    fn list(self: Box<Self>, _: &mut dyn Lister, found: &mut Discovered) -> Result<()> {
+        found.cases.extend(*self);
+        Ok(())
+    }
+}
+
+/// Walks the files of every family, and builds the tests of the wanted ones.
+pub fn survey<'a>(
+    registry: &'a Registry,
+    host: &Host,
+    wanted: &[FamilyId],
+    options: &BuildOptions,
+) -> Result<Survey<'a>> {
+    let files = files::find(registry)?;
+    let request = DiscoveryRequest { registry, host, wanted, options, files: &files.by_family };
+    // Every kind starts before any builds, so that a missing tool is named without a wait.
+    let mut discoveries = KINDS.iter().map(|kind| kind.discover(&request)).collect::<Result<Vec<_>>>()?;
+    let mut build_directories = presumed_build_directories(&registry.root, host, options);
+    for discovery in &mut discoveries {
+        build_directories.extend(discovery.build(&request)?);
+    }
+    build_directories.sort_unstable();
+    build_directories.dedup();
+    Ok(Survey { gaps: files.gaps, discoveries, build_directories })
+}
+
+/// Where a project at `root` would be built. It may have no family that builds, or no registry.
+pub fn presumed_build_directories(root: &Path, host: &Host, options: &BuildOptions) -> Vec<PathBuf> {
+    KINDS.iter().flat_map(|kind| kind.presumed_build_directories(root, host, options)).collect()
+}
+
+impl Survey<'_> {
+    /// The directories of builds, which tests may write. They need not exist.
+    pub fn build_directories(&self) -> Vec<PathBuf> {
+        self.build_directories.clone()
+    }
+
+    pub fn list(self, lister: &mut dyn Lister) -> Result<Discovered> {
+        let mut found = Discovered { cases: Vec::new(), gaps: self.gaps };
+        for discovery in self.discoveries {
+            discovery.list(lister, &mut found)?;
+        }
+        if !found.cases.is_sorted_by_key(|case| case.family) {
+            found.cases.sort_by_key(|case| case.family);
+        }
+        Ok(found)
+    }
+}

@@ -1,0 +1,222 @@
+//! The verdict of a run that may print TAP: its checks and plans, `skip:` lines and exit 77.
+
+use std::mem::take;
+
+use super::reader::LineReader;
+use super::unfinished::UnfinishedTest;
+use crate::base::lines::{Kept, number, text};
+use crate::model::{Exit, Verdict};
+
+const SKIP_EXIT: Exit = Exit::Code(77);
+const NO_REASON: &str = "no reason given";
+
+#[derive(Default)]
+pub struct TapReader {
+    /// The sum of all plans: a script may run several TAP producers in turn.
+    planned: Option<u64>,
+    ran: u64,
+    skipped: u64,
+    failed: u64,
+    skips: Kept,
+    failing: Kept,
+    /// Indented failures, until the line that closes their subtest decides what they mean.
+    failing_in_subtest: Kept,
+    bailed_out: Option<String>,
+}
+
+enum TestPoint<'a> {
+    Passed,
+    Skipped(&'a [u8]),
+    Failed,
+}
+
+impl LineReader for TapReader {
+    fn read(&mut self, line: &[u8]) {
+        match line.first() {
+            Some(b'o' | b'n') => self.read_point(line),
+            Some(b'1') => self.read_plan(line),
+            Some(b' ') => self.read_indented(line),
+            Some(b'B') => self.read_bail_out(line),
+            Some(b's') => {
+                if let Some(reason) = line.strip_prefix(b"skip:") {
+                    self.note_skip(reason);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn conclude(self: Box<Self>, exit: Exit) -> Result<Verdict, UnfinishedTest> {
+        let is_complete = self.planned == Some(self.ran);
+        if let Some(reason) = self.reason_to_fail(exit, is_complete) {
+            return Ok(Verdict::Fail { reason, failing_lines: self.into_failing_lines() });
+        }
+        let said_skip = self.skips.first().is_some();
+        match self.planned {
+            _ if exit == SKIP_EXIT => Ok(self.skip("exited with 77")),
+            _ if self.ran == 0 && said_skip => Ok(self.skip(NO_REASON)),
+            Some(planned) if !is_complete => {
+                let why = format!("planned {planned} checks but ran {}", self.ran);
+                Err(self.results_missing(why))
+            }
+            Some(0) => Ok(self.skip("planned no checks")),
+            _ if self.ran == self.skipped && said_skip => Ok(self.skip(NO_REASON)),
+            _ => Ok(Verdict::Pass { partial_skips: self.skips.into_lines() }),
+        }
+    }
+}
+
+impl TapReader {
+    fn read_point(&mut self, line: &[u8]) {
+        let Some(point) = point(line) else { return };
+        let in_subtest = take(&mut self.failing_in_subtest);
+        self.ran += 1;
+        match point {
+            TestPoint::Passed => {}
+            TestPoint::Skipped(reason) => {
+                self.skipped += 1;
+                self.note_skip(reason);
+            }
+            TestPoint::Failed => {
+                self.failed += 1;
+                self.failing.append(in_subtest);
+                self.failing.push(line);
+            }
+        }
+    }
+
+    fn read_plan(&mut self, line: &[u8]) {
+        let Some((count, rest)) = line.strip_prefix(b"1..").and_then(number) else { return };
+        let rest = rest.trim_ascii_start();
+        let Some(comment) = rest.strip_prefix(b"#").or(rest.is_empty().then_some(rest)) else { return };
+        self.planned = Some(self.planned.unwrap_or(0).saturating_add(count));
+        if count == 0 && !comment.is_empty() {
+            self.note_skip(skip_reason(comment).unwrap_or(comment));
+        }
+    }
+
+    fn read_indented(&mut self, line: &[u8]) {
+        let inner = line.trim_ascii_start();
+        // Subtests are indented by fours; other indents are diagnostics or quoted text.
+        if !(line.len() - inner.len()).is_multiple_of(4) {
+            return;
+        }
+        match point(inner) {
+            Some(TestPoint::Failed) => self.failing_in_subtest.push(inner),
+            Some(TestPoint::Skipped(reason)) => self.note_skip(reason),
+            _ => self.read_bail_out(inner),
+        }
+    }
+
+    fn read_bail_out(&mut self, line: &[u8]) {
+        if line.starts_with(b"Bail out!") {
+            self.bailed_out.get_or_insert_with(|| text(line));
+        }
+    }
+
+    fn note_skip(&mut self, reason: &[u8]) {
+        self.skips.push(if reason.trim_ascii().is_empty() { NO_REASON.as_bytes() } else { reason });
+    }
+
+    /// The sum of the plans so far.
+    pub fn planned(&self) -> Option<u64> {
+        self.planned
+    }
+
+    fn reason_to_fail(&self, exit: Exit, is_complete: bool) -> Option<String> {
+        if self.bailed_out.is_some() {
+            self.bailed_out.clone()
+        } else if self.failed > 0 {
+            Some(format!("{} of {} checks failed", self.failed, self.ran))
+        } else if exit != SKIP_EXIT && !exit.is_success() {
+            Some(exit.to_string())
+        } else if self.failing_in_subtest.first().is_some() && !is_complete {
+            Some("a subtest failed".to_owned())
+        } else {
+            None
+        }
+    }
+
+    pub fn skip(self, otherwise: &str) -> Verdict {
+        Verdict::Skip { reason: self.skips.first().unwrap_or(otherwise).to_owned() }
+    }
+
+    pub fn results_missing(self, why: String) -> UnfinishedTest {
+        UnfinishedTest::ResultsMissing { why, failing_lines: self.into_failing_lines() }
+    }
+
+    fn into_failing_lines(mut self) -> Vec<String> {
+        self.failing.append(self.failing_in_subtest);
+        self.failing.into_lines()
+    }
+}
+
+fn point(line: &[u8]) -> Option<TestPoint<'_>> {
+    let negated = line.strip_prefix(b"not ");
+    let rest = negated.unwrap_or(line).strip_prefix(b"ok")?;
+    if !matches!(rest.first(), None | Some(b' ' | b'\t' | b':')) {
+        return None;
+    }
+    let mut comments = memchr::memchr_iter(b'#', rest)
+        .filter(|at| rest[..*at].last().is_some_and(u8::is_ascii_whitespace))
+        .map(|at| &rest[at + 1..]);
+    Some(match negated {
+        None => comments.find_map(skip_reason).map_or(TestPoint::Passed, TestPoint::Skipped),
+        Some(_) if comments.any(|comment| after_word(comment, b"todo").is_some()) => TestPoint::Passed,
+        Some(_) => TestPoint::Failed,
+    })
+}
+
+fn skip_reason(comment: &[u8]) -> Option<&[u8]> {
+    after_word(comment, b"skip").or_else(|| after_word(comment, b"skipped"))
+}
+
+fn after_word<'a>(comment: &'a [u8], word: &[u8]) -> Option<&'a [u8]> {
+    let (start, rest) = comment.trim_ascii_start().split_at_checked(word.len())?;
+    let whole = start.eq_ignore_ascii_case(word) && !rest.first().is_some_and(u8::is_ascii_alphanumeric);
+    whole.then(|| rest.strip_prefix(b":").unwrap_or(rest))
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::kinds::reader::judged;
+    use crate::model::OutputFormat;
+
+    #[test]
+    fn script_verdicts() {
+        for (output, code, expected) in [
+            ("", 0, "pass"),
+            ("ok - a\n", 3, "fail: exited with 3"),
+            ("", 77, "skip: exited with 77"),
+            ("1..3\nok 1\nskip: no jq\n", 77, "skip: no jq"),
+            ("not ok - a\n", 77, "fail: 1 of 1 checks failed | not ok - a"),
+            ("warning\nskip: herdr not found", 0, "skip: herdr not found"),
+            ("skip: herdr not found\n", 1, "fail: exited with 1"),
+            ("ok - a\nskip: no jq\n", 0, "pass | no jq"),
+            ("okay\nnot okay\n1..2..3\nskip: x\n", 0, "skip: x"),
+            ("1..1\nnot ok 1 # TODO later\n", 0, "pass"),
+            ("not ok 1 \\# TODO\n", 0, "fail: 1 of 1 checks failed | not ok 1 \\# TODO"),
+            ("not ok 1 # todos\n", 0, "fail: 1 of 1 checks failed | not ok 1 # todos"),
+            ("1..2\nok 1\n", 0, "fail: planned 2 checks but ran 1"),
+            ("ok 1\nok 2\n1..1\n", 0, "fail: planned 1 checks but ran 2"),
+            ("1..1\nok 1\n1..2\nok 1\nok 2\n", 0, "pass"),
+            ("1..0 # SKIP no database\n", 0, "skip: no database"),
+            ("1..0\n", 0, "skip: planned no checks"),
+            ("1..2\r\nok 1 # skip a\r\nok 2 - item #4 # Skipped: b\r\n", 0, "skip: a"),
+            ("ok 1\nok 2 # SKIP\n", 0, "pass | no reason given"),
+            ("ok 1\nBail out! no disk\n", 0, "fail: Bail out! no disk"),
+            ("\x1b[1;31mnot ok\x1b(B\x1b[m 1\n", 0, "fail: 1 of 1 checks failed | not ok 1"),
+            ("1..1\n    1..2\n    ok 1\n    ok 2\nok 1\n", 0, "pass"),
+            (
+                "    not ok 1 - in\nnot ok 1 - out\n",
+                0,
+                "fail: 1 of 1 checks failed | not ok 1 - in | not ok 1 - out",
+            ),
+            ("    not ok 1 - in\nnot ok 1 # TODO\n", 0, "pass"),
+            ("    not ok 1 - in\n", 0, "fail: a subtest failed | not ok 1 - in"),
+            ("ok 1\n  ---\n  not ok\n  ...\n", 0, "pass"),
+        ] {
+            assert_eq!(judged(&OutputFormat::of_kind("script", "tap"), output, code), expected, "{output:?}");
+        }
+    }
+}

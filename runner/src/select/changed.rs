@@ -1,0 +1,140 @@
+//! `--changed`: from the files that changed to the tests that they can affect. In doubt it selects more.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::affected::AffectedFamilies;
+use super::changed_files::{self, ChangedFiles};
+use super::paths::{FileGlobs, TestFiles};
+use super::timings::Timings;
+use crate::base::error::Result;
+use crate::base::host::Host;
+use crate::base::text::{counted, one_line};
+use crate::config::Registry;
+use crate::kinds::{AffectedTests, DependencyGraphs, is_source};
+use crate::model::FamilyId;
+
+pub fn reach(registry: &Registry, host: &Host, base: Option<&str>) -> Result<AffectedFamilies> {
+    match changed_files::since(&registry.root, base)? {
+        ChangedFiles::Unknown(why) => Ok(everything(registry, &why)),
+        ChangedFiles::Files { base, files } => {
+            let mut reach = map(registry, host, &files)?;
+            let count = counted(files.len(), "file", "files");
+            reach.notices.insert(0, (None, format!("{count} changed since {base}")));
+            Ok(reach)
+        }
+    }
+}
+
+fn everything(registry: &Registry, why: &str) -> AffectedFamilies {
+    let parts = (0..registry.families.len())
+        .map(|id| (id, AffectedTests { whole: true, ..AffectedTests::default() }));
+    AffectedFamilies {
+        parts: parts.collect(),
+        notices: vec![(None, format!("every family is selected: {why}"))],
+    }
+}
+
+/// `files` are relative to the registry.
+fn map(registry: &Registry, host: &Host, files: &[PathBuf]) -> Result<AffectedFamilies> {
+    let is = |file: &Path, own: &Path| own.file_name() == Some(file.as_os_str());
+    if let Some(file) = files.iter().find(|file| is(file, &registry.path)) {
+        return Ok(everything(registry, &format!("{} changed", file.display())));
+    }
+    let timings = Timings::path(registry);
+    let tests = TestFiles::new(registry)?;
+    let ignored = FileGlobs::new(&registry.changed_ignore)?;
+    let changed_by = registry.families.iter().map(|family| FileGlobs::new(&family.changed_by));
+    let changed_by = changed_by.collect::<Result<Vec<_>>>()?;
+    let graphs = std::cell::LazyCell::new(|| DependencyGraphs::read(registry, host));
+
+    let mut chosen = ChangeTrace::default();
+    let mut unmapped = Vec::new();
+    for file in files {
+        // A folder counts for all that may be in it, since git names a submodule but not its files.
+        let is_folder = registry.root.join(file).is_dir();
+        let mut mapped = false;
+        for (id, globs) in changed_by.iter().enumerate() {
+            if globs.covers(file) || (is_folder && globs.may_enter(file)) {
+                chosen.add(id, SelectionCause::ChangedBy, file).whole = true;
+                mapped = true;
+            }
+        }
+        for id in if is_folder { tests.below(file) } else { Vec::new() } {
+            chosen.add(id, SelectionCause::OwnFile, file).whole = true;
+        }
+        let owners = tests.owners(file);
+        for id in &owners {
+            chosen.add(*id, SelectionCause::OwnFile, file).files.insert(file.clone());
+        }
+        if (!owners.is_empty() && !is_source(file)) || ignored.covers(file) || is(file, &timings) {
+            continue;
+        }
+        let effect = match &*graphs {
+            Ok(graphs) => graphs.effect_of(file),
+            Err(error) => return Ok(everything(registry, &one_line(&error.message()))),
+        };
+        for (id, packages) in effect.packages {
+            chosen
+                .add(id, SelectionCause::Package, file)
+                .packages
+                .extend(packages.into_iter().map(str::to_owned));
+        }
+        if !mapped && !effect.is_explained && owners.is_empty() {
+            unmapped.push(file.as_path());
+        }
+    }
+    if unmapped.is_empty() {
+        return Ok(chosen.explained(registry));
+    }
+    let why = format!("nothing maps {}; `changed-by` or `changed-ignore` can", some_of(&unmapped));
+    Ok(everything(registry, &why))
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum SelectionCause {
+    ChangedBy,
+    OwnFile,
+    Package,
+}
+
+#[derive(Default)]
+struct ChangeTrace<'a> {
+    reach: AffectedFamilies,
+    causes: BTreeMap<(FamilyId, SelectionCause), Vec<&'a Path>>,
+}
+
+impl<'a> ChangeTrace<'a> {
+    fn add(&mut self, family: FamilyId, why: SelectionCause, file: &'a Path) -> &mut AffectedTests {
+        self.causes.entry((family, why)).or_default().push(file);
+        self.reach.parts.entry(family).or_default()
+    }
+
+    fn explained(mut self, registry: &Registry) -> AffectedFamilies {
+        for ((id, why), files) in self.causes {
+            let (family, files) = (&registry.families[id].name, some_of(&files));
+            let notice = match why {
+                SelectionCause::ChangedBy => format!("{family}: its `changed-by` matches {files}"),
+                SelectionCause::OwnFile => format!("{family}: its tests changed in {files}"),
+                SelectionCause::Package => {
+                    let mut packages: Vec<&Path> =
+                        self.reach.parts[&id].packages.iter().map(Path::new).collect();
+                    packages.sort_unstable();
+                    format!("{family}: {files} can affect the tests of {}", some_of(&packages))
+                }
+            };
+            self.reach.notices.push((Some(id), notice));
+        }
+        self.reach
+    }
+}
+
+fn some_of(names: &[&Path]) -> String {
+    const MOST_NAMED: usize = 3;
+    let named = names.iter().take(MOST_NAMED).map(|name| one_line(&name.to_string_lossy()).into_owned());
+    let named = crate::base::text::listed(named);
+    match names.len().saturating_sub(MOST_NAMED) {
+        0 => named,
+        more => format!("{named} and {more} more"),
+    }
+}

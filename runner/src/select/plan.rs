@@ -1,0 +1,79 @@
+//! The tests that a command line selected.
+
+use std::collections::BTreeMap;
+
+use super::shard;
+use crate::config::Registry;
+use crate::model::{FamilyId, Layers, TestCase};
+
+#[derive(Debug)]
+pub struct Plan {
+    /// Longest first; tests of equal length stay in the order of discovery.
+    pub tests: Vec<TestCase>,
+    pub stamp: SelectionStamp,
+    /// Lines to show before the run, such as why `--changed` chose each family.
+    pub notices: Vec<String>,
+    /// The families of a required `--lane`, whose skips fail the run.
+    pub required: Vec<FamilyId>,
+    pub require_layers: Layers,
+}
+
+/// What `merge` needs to tell whether runs belong together, and whether they are complete.
+#[derive(Debug, Clone, Default)]
+pub struct SelectionStamp {
+    /// A digest of the registry and the timings, equal for all lanes of one plan.
+    pub digest: String,
+    /// Every lane of the registry, a sharded lane as its shards.
+    pub all_lanes: Vec<String>,
+    pub lanes: Vec<SelectedLane>,
+    /// The families of which no test was left out.
+    pub whole_families: Vec<String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct SelectedLane {
+    /// The lane's name, without a shard suffix.
+    pub name: String,
+    /// The shards that were asked for, counted from 1.
+    pub shards: Vec<usize>,
+    /// How many shards the lane has.
+    pub of: usize,
+    /// A digest of the whole lane's tests and their shards, equal for all shards of one plan.
+    pub digest: String,
+    /// Whether other selectors left out some of these shards' tests.
+    pub narrowed: bool,
+}
+
+/// A family of a required lane that this machine may have failed to list, and of which no test here would skip.
+/// It fails the run, since another machine counts on this shard to run some of its tests.
+#[derive(Debug)]
+pub struct UnlistedFamily<'a, Unmet> {
+    pub family: FamilyId,
+    pub unmet: &'a Unmet,
+}
+
+impl Plan {
+    /// `unmet` has the families whose gates are unmet, each with why.
+    pub fn unlisted<'a, Unmet>(
+        &self,
+        registry: &Registry,
+        unmet: &'a BTreeMap<FamilyId, Unmet>,
+    ) -> Vec<UnlistedFamily<'a, Unmet>> {
+        if self.stamp.lanes.iter().any(|lane| lane.narrowed) {
+            return Vec::new();
+        }
+        let is_unlisted = |id: FamilyId| {
+            self.required.contains(&id)
+                && shard::list_hangs_on_gate(&registry.families[id])
+                && !self.tests.iter().any(|case| case.family == id)
+        };
+        let unlisted = unmet.iter().filter(|(id, _)| is_unlisted(**id));
+        unlisted.map(|(id, unmet)| UnlistedFamily { family: *id, unmet }).collect()
+    }
+
+    /// Records that discovery itself left tests out, as `--package` makes it.
+    pub fn mark_narrowed(&mut self) {
+        self.stamp.whole_families.clear();
+        self.stamp.lanes.iter_mut().for_each(|lane| lane.narrowed = true);
+    }
+}
