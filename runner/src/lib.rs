@@ -1,5 +1,7 @@
 //! Tripline runs each test in a sandbox of its own, and blocks and names what still gets out.
 
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "much serves only the layers"))]
+
 mod base;
 mod cli;
 mod config;
@@ -26,7 +28,7 @@ pub fn main() -> std::process::ExitCode {
 ///
 /// `cargo test` and `cargo nextest run` then list and filter them by path. The registry is the nearest
 /// `families.toml` at or above the package. A script with an unmet gate is ignored. One that skips as it runs is
-/// ignored under `cargo test`, and fails under nextest, which could only show it as passed.
+/// ignored under `cargo test`. nextest cannot show that, so there it passes, with the reason in its output.
 ///
 /// Call it first thing in the target's `main`, for the same reason as [`main`]:
 ///

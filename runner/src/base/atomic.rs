@@ -1,14 +1,11 @@
 //! Writes a file whole or not at all.
 
-use std::fs::{
-    File, Metadata, Permissions, {self},
-};
-use std::io::{
-    ErrorKind, Write, {self},
-};
+use std::fs::{File, Metadata, Permissions};
+use std::io::{ErrorKind, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use rustix::fs::Access;
 use tempfile::NamedTempFile;

@@ -1,13 +1,11 @@
 //! Exit codes, and the error that ends a command with one.
 
-use std::fmt::{
-    Display, {self},
-};
+use std::fmt::{self, Display};
 use std::sync::Arc;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-type Cause = dyn std::error::Error + Send + Sync;
+type ErrorCause = dyn std::error::Error + Send + Sync;
 
 /// The exit codes, which are nextest's where it has one.
 pub mod exit {
@@ -40,13 +38,27 @@ pub enum ErrorClass {
     },
 }
 
+impl ErrorClass {
+    pub fn code(self) -> u8 {
+        match self {
+            Self::Usage => exit::USAGE,
+            Self::NoTests => exit::NO_TESTS,
+            Self::Setup => exit::SETUP,
+            Self::Failed => exit::FAILED,
+            Self::Build => exit::BUILD,
+            Self::Tripped => exit::TRIPPED,
+            Self::Interrupted { signal } => exit::on_signal(signal),
+        }
+    }
+}
+
 /// Why a command could not go on, and what to do about it.
 #[derive(Debug, Clone)]
 pub struct Error {
     pub class: ErrorClass,
     pub help: Option<String>,
     summary: String,
-    cause: Option<Arc<Cause>>,
+    cause: Option<Arc<ErrorCause>>,
 }
 
 impl Error {
@@ -73,15 +85,7 @@ impl Error {
     }
 
     pub fn code(&self) -> u8 {
-        match self.class {
-            ErrorClass::Usage => exit::USAGE,
-            ErrorClass::NoTests => exit::NO_TESTS,
-            ErrorClass::Setup => exit::SETUP,
-            ErrorClass::Failed => exit::FAILED,
-            ErrorClass::Build => exit::BUILD,
-            ErrorClass::Tripped => exit::TRIPPED,
-            ErrorClass::Interrupted { signal } => exit::on_signal(signal),
-        }
+        self.class.code()
     }
 
     /// What went wrong, with its cause and without the help.
@@ -114,7 +118,7 @@ pub trait Context<T> {
     fn context<S: Display>(self, doing: impl FnOnce() -> S) -> Result<T>;
 }
 
-impl<T, E: Into<Box<Cause>>> Context<T> for Result<T, E> {
+impl<T, E: Into<Box<ErrorCause>>> Context<T> for Result<T, E> {
     fn context<S: Display>(self, doing: impl FnOnce() -> S) -> Result<T> {
         self.map_err(|cause| Error { cause: Some(cause.into().into()), ..Error::setup(doing().to_string()) })
     }

@@ -7,12 +7,12 @@ const MOST_KEPT: usize = 50;
 
 /// Cuts a stream into lines, less their colour codes, their line ends and the middle of long ones.
 #[derive(Default)]
-pub struct Lines {
+pub struct LineSplitter {
     unfinished: Vec<u8>,
     uncoloured: Vec<u8>,
 }
 
-impl Lines {
+impl LineSplitter {
     pub fn feed(&mut self, chunk: &[u8], mut read: impl FnMut(&[u8])) {
         let coloured = memchr::memchr(ESCAPE, chunk).is_some();
         let mut start = 0;
@@ -102,7 +102,7 @@ mod tests {
 
     #[test]
     fn an_endless_line_keeps_only_its_two_ends() {
-        let mut lines = Lines::default();
+        let mut lines = LineSplitter::default();
         let mut seen = Vec::new();
         for chunk in [&b"start"[..], &[b'x'; 100_000], &[b'x'; 100_000], b"end\r\n"] {
             lines.feed(chunk, |line| seen.push(text(line)));

@@ -4,39 +4,48 @@ use std::fmt::Write;
 
 use strum::VariantArray;
 
+use super::project::Project;
 use super::{Invoked, print};
 use crate::base::error::{Result, exit};
-use crate::confine::{Feature, landlock};
-use crate::engine::{Means, Rig};
-use crate::guards::control::{Harm, Shown};
-use crate::model::{Guard, Layer, Layers, Mechanism, Network};
+use crate::config::Registry;
+use crate::confine::{Coverage, Enforcement, each_layer};
+use crate::engine::Engine;
+use crate::guards::control::{ControlResult, Harm};
+use crate::model::{Feature, Guard, Layer, Layers, Mechanism, Obstacle};
+use crate::report::wording;
 
 pub fn run(Invoked { host, .. }: &Invoked) -> Result<u8> {
-    let mut rig = Rig::new(host)?;
-    let available = rig.host_layers()?;
+    // At the root of the file system, so that no repository is asked anything.
+    let registry = Registry { root: "/".into(), ..Registry::default() };
+    let (text, has_failed) = Project::consult(host, &registry, |project| examine(&mut project.engine))?;
+    print(text).map(|code| if has_failed { exit::TRIPPED } else { code })
+}
+
+/// The page, and whether a guard or a layer failed.
+fn examine(engine: &mut Engine) -> Result<(String, bool)> {
+    let (Enforcement { layers: available, .. }, refusals) =
+        engine.probe_host(Enforcement::of(Layers::ALL))?;
     let mut text = String::from("Layers\n");
     for &layer in Layer::VARIANTS {
-        let _ = match (rig.refusal(Feature::Layer(layer)), landlock::abi()) {
+        let refusal = refusals.iter().find(|refusal| refusal.feature == Feature::Layer(layer));
+        let _ = match (refusal, each_layer(layer.into()).find_map(|it| it.abi())) {
             (Some(why), _) => {
-                writeln!(text, "  {layer:<12}missing: {why}\n  {:<12}to get it: {}", "", remedy(layer, why))
+                let (why, remedy) = (wording::refusal(why), remedy(layer, &why.obstacle));
+                writeln!(text, "  {layer:<12}missing: {why}\n  {:<12}to get it: {remedy}", "")
             }
-            (None, Ok(abi)) if layer == Layer::Landlock => {
-                writeln!(text, "  {layer:<12}available (ABI {abi})")
-            }
-            (None, _) => writeln!(text, "  {layer:<12}available"),
+            (None, Some(abi)) => writeln!(text, "  {layer:<12}available (ABI {abi})"),
+            (None, None) => writeln!(text, "  {layer:<12}available"),
         };
     }
 
-    let means = |layers, mechanism| Means { layers, network: Network::Guarded, mechanism };
-    let alone = |layer| Layers::from(layer);
-    let mut rows = vec![("no layer".to_owned(), means(Layers::EMPTY, Mechanism::Notify))];
-    rows.extend(available.iter().map(|layer| (layer.to_string(), means(alone(layer), Mechanism::Notify))));
-    let traced = means(alone(Layer::Observer), Mechanism::Ptrace);
-    if available.contains(Layer::Observer) && rig.probe(traced)? == traced {
+    let mut rows = vec![("no layer".to_owned(), Enforcement::of(Layers::EMPTY))];
+    rows.extend(available.iter().map(|layer| (layer.to_string(), Enforcement::of(layer.into()))));
+    let traced = Enforcement { mechanism: Mechanism::Ptrace, ..Enforcement::of(Layer::Observer.into()) };
+    if available.contains(Layer::Observer) && engine.probe_host(traced)?.0 == traced {
         rows.push(("  by ptrace".to_owned(), traced));
     }
-    if available.iter().count() > 1 {
-        rows.push(("together".to_owned(), means(available, Mechanism::Notify)));
+    if available.len() > 1 {
+        rows.push(("together".to_owned(), Enforcement::of(available)));
     }
 
     text += "\nA violation of each guard, against decoys, under each layer alone\n";
@@ -46,61 +55,63 @@ pub fn run(Invoked { host, .. }: &Invoked) -> Result<u8> {
     };
     row("", Guard::VARIANTS.iter().map(|guard| guard.name()).collect());
     let mut has_failed = false;
-    for (name, means) in rows {
-        let control = rig.control(means, host.which("git").is_some(), true)?;
-        let cells: Vec<&str> =
-            control.shown.iter().map(|(guard, shown)| cell(*guard, *shown, means.layers)).collect();
-        has_failed |= cells.iter().any(|cell| [SILENT, LET_THROUGH].contains(cell));
-        row(&name, cells);
+    for (name, enforcement) in rows {
+        let control = engine.try_layers(enforcement)?;
+        let cells: Vec<Cell> =
+            control.iter().map(|(guard, result)| cell(*result, enforcement.coverage(*guard))).collect();
+        has_failed |= cells.iter().any(|cell| matches!(cell, Cell::Silent | Cell::Open));
+        row(&name, cells.into_iter().map(Into::into).collect());
     }
     text +=
         "\n  named: stopped, and traced to the test    stopped: without a finding    partly: but not chmod\n";
     text += "  noticed: afterwards                       -: not covered\n";
     if has_failed {
-        let _ = writeln!(
-            text,
-            "  {SILENT}: the guard missed it               {LET_THROUGH}: the layer should have stopped it"
-        );
+        text += "  SILENT: the guard missed it               OPEN: the layer should have stopped it\n";
     }
-    let _ = writeln!(text, "\nSandboxes go to {}", rig.folder().parent().unwrap_or(rig.folder()).display());
-    print(text).map(|code| if has_failed { exit::TRIPPED } else { code })
+    let folder = engine.run_folder()?;
+    let _ = writeln!(text, "\nSandboxes go to {}", folder.parent().unwrap_or(folder).display());
+    Ok((text, has_failed))
 }
 
-const SILENT: &str = "SILENT";
-const LET_THROUGH: &str = "OPEN";
+#[derive(strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+enum Cell {
+    Named,
+    Stopped,
+    Partly,
+    Noticed,
+    #[strum(serialize = "-")]
+    Uncovered,
+    #[strum(serialize = "SILENT")]
+    Silent,
+    #[strum(serialize = "OPEN")]
+    Open,
+}
 
-fn cell(guard: Guard, shown: Shown, layers: Layers) -> &'static str {
-    match (shown.fired, shown.harm) {
-        (Some(false), _) => SILENT,
-        (fired, harm) if harm > most_harm(guard, layers, fired.is_some()) => LET_THROUGH,
-        (Some(true), Harm::None) if layers.contains(Layer::Observer) => "named",
-        (_, Harm::None) => "stopped",
-        (_, Harm::Metadata) => "partly",
-        (Some(true), Harm::Full) => "noticed",
-        (None, Harm::Full) => "-",
+/// Holds what the layers did against what they state.
+fn cell(ControlResult { fired, harm }: ControlResult, stated: Coverage) -> Cell {
+    let most_harm = match stated {
+        // Such as `network` on a host with no loopback.
+        Coverage::Whole if fired.is_none() => Harm::Full,
+        Coverage::Whole | Coverage::Unnamed => Harm::None,
+        Coverage::Content => Harm::Metadata,
+        Coverage::None => Harm::Full,
+    };
+    match (fired, harm) {
+        (Some(false), _) => Cell::Silent,
+        _ if harm > most_harm => Cell::Open,
+        (Some(true), Harm::None) if stated == Coverage::Whole => Cell::Named,
+        (_, Harm::None) => Cell::Stopped,
+        (_, Harm::Metadata) => Cell::Partly,
+        (Some(true), Harm::Full) => Cell::Noticed,
+        (None, Harm::Full) => Cell::Uncovered,
     }
 }
 
-/// What these layers promise of a guard that the host can have.
-fn most_harm(guard: Guard, layers: Layers, is_available: bool) -> Harm {
-    let abi = if layers.contains(Layer::Landlock) { landlock::abi().unwrap_or(0) } else { 0 };
-    match guard {
-        Guard::Leak | Guard::Env => Harm::Full,
-        _ if layers.contains(Layer::Observer) && is_available => Harm::None,
-        Guard::Home | Guard::Signal if layers.contains(Layer::Namespaces) => Harm::None,
-        Guard::Home if abi > 0 => Harm::Metadata,
-        Guard::Signal if abi >= 6 => Harm::None,
-        Guard::Session if abi >= 9 => Harm::None,
-        _ => Harm::Full,
-    }
-}
-
-fn remedy(layer: Layer, why: &str) -> &'static str {
+fn remedy(layer: Layer, obstacle: &Obstacle) -> &'static str {
     match layer {
-        _ if !cfg!(target_os = "linux") => "run the tests on Linux too, as in CI",
-        Layer::Observer | Layer::Namespaces
-            if why.contains("outer tripline") || why.contains("mounts are denied") =>
-        {
+        _ if *obstacle == Obstacle::OtherSystem => "run the tests on Linux too, as in CI",
+        _ if matches!(obstacle, Obstacle::OtherListener | Obstacle::NoMounts) => {
             "inside another tripline, give that family `layers = { namespaces = false, landlock = false, \
              observer = false }`; under AppArmor, `sysctl kernel.apparmor_restrict_unprivileged_userns=0`"
         }

@@ -1,27 +1,22 @@
 //! `tripline exec`: one command, or a shell, in a guarded sandbox.
 
-use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rustix::termios;
 
-use super::project::{
-    Project, {self},
-};
+use super::project::Project;
 use super::{Invoked, remark};
 use crate::base::error::{Error, Result, exit};
 use crate::base::host::Host;
 use crate::config::{Family, Registry};
-use crate::engine::{Engine, Finished, Options};
-use crate::guards::NO_FAMILY;
+use crate::engine::{Event, FamilyOverrides, RunOptions};
 use crate::kinds::{BuildOptions, presumed_build_directories};
 use crate::model::{
-    Action, Exit, FamilyId, Invocation, Layer, Layers, Mechanism, OutputFormat, Status, TestCase,
+    Action, Exit, FamilyId, Invocation, Layer, Layers, Mechanism, NO_FAMILY, OutputFormat, Reason,
+    StartFailure, TestCase, TestOutcome,
 };
-use crate::report::{
-    Event, Outputs, {self},
-};
+use crate::report::{self, Outputs, Report, Wording};
 use crate::sys::process;
 use crate::worker::protocol::Streams;
 
@@ -64,21 +59,20 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
     if words.is_empty() {
         words.push(host.which("bash").map_or("/bin/sh".into(), |_| "bash".into()));
     }
-    let (id, mut invocation, free) = setting(host, &mut registry, &args)?;
-    if let Some(reason) = project::gates(host, &registry, &[id], Layers::ALL)?.unmet(&registry.families[id]) {
-        return Err(Error::setup(format!(
-            "family `{}` cannot run here: {reason}",
-            registry.families[id].name
-        )));
+    if args.family.is_none() && args.test.is_none() {
+        registry
+            .families
+            .push(Family { env: registry.env.clone(), ..crate::kinds::command_family(NO_FAMILY) });
     }
-    let family = &mut registry.families[id];
-    (family.timeout, family.expect_trip) = (None, Vec::new());
-    if args.ptrace {
-        family.observe_by = Mechanism::Ptrace;
-    }
-    // A private /tmp goes on showing what a family's command names in it.
-    family.args.extend(words.iter().map(|word| word.to_string_lossy().into_owned()));
-
+    let (id, mut invocation, build_folders) =
+        Project::consult(host, &registry, |project| starting_point(project, host, &registry, &args))?;
+    let overrides = FamilyOverrides {
+        timeout: Some(None),
+        observe_by: args.ptrace.then_some(Mechanism::Ptrace),
+        expects_no_trip: true,
+        command: words.clone(),
+        ..FamilyOverrides::default()
+    };
     (invocation.program, invocation.by_shebang) = (words.remove(0), false);
     invocation.args = words;
     let name = invocation.program.to_string_lossy().into_owned();
@@ -89,69 +83,70 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
         package: None,
         action: Action::Run(invocation, OutputFormat::ExitStatus),
     };
-    let options = Options {
+    let options = RunOptions {
         jobs: 1,
         streams: Streams::Inherited,
         layers: !Layers::from_iter(args.without_layers.iter().copied()),
         allow_write: args.allow_write.clone(),
-        free: free.into_iter().chain(redirected_streams()).collect(),
+        build_folders,
+        output_streams: redirected_streams().collect(),
         own_files: args.outputs.paths().map(Into::into).collect(),
-        ..Options::default()
+        overrides,
+        ..RunOptions::default()
     };
 
     let terminal = process::terminal_in_hand().map(|terminal| (termios::tcgetattr(&terminal), terminal));
-    let finished =
-        Engine::start(host, &registry, options)?.run(&[case], &BTreeMap::new(), &mut |_: Event| {});
+    let outcome = Project::new(host, &registry, options).run(&[case], &mut |_: Event| {});
     if let Some((settings, terminal)) = terminal {
         let _ = process::give_terminal(&terminal, rustix::process::getpgrp());
         // As a shell does after a command that had no chance to.
-        if !finished.as_ref().is_ok_and(|finished| matches!(finished.exit, Some(Exit::Code(_)))) {
+        if !outcome.as_ref().is_ok_and(|outcome| matches!(outcome.tests[0].exit, Some(Exit::Code(_)))) {
             let _ = settings.and_then(|it| termios::tcsetattr(&terminal, termios::OptionalActions::Now, &it));
         }
     }
-    let finished = finished?;
-    let code = conclude(&finished);
-    args.outputs.write(&finished.report).map(|()| code)
+    let outcome = outcome?;
+    let report = Wording::new(host, &registry).report(&outcome);
+    let code = conclude(&outcome.tests[0], &report);
+    args.outputs.write(&report).map(|()| code)
 }
 
-/// The family, the directory and variables to start from, and the folders that may be written.
-fn setting(
+/// The family, the directory and variables to start from, and the folders of builds.
+fn starting_point(
+    project: &mut Project,
     host: &Host,
-    registry: &mut Registry,
+    registry: &Registry,
     args: &Args,
 ) -> Result<(FamilyId, Invocation, Vec<PathBuf>)> {
     let build = BuildOptions::default();
-    let here = |cwd: &std::path::Path| Invocation {
+    let here = |cwd: &Path| Invocation {
         program: OsString::new(),
         args: Vec::new(),
         cwd: cwd.into(),
         env: Default::default(),
         by_shebang: false,
     };
-    if let Some(typed) = &args.test {
-        let (project, case) = Project::with_test(host, registry, typed, &build)?;
+    let (family, invocation, build_folders) = if let Some(typed) = &args.test {
+        let case = project.find_test(typed, &build)?;
         let invocation = match case.action {
             Action::Run(invocation, _) => invocation,
             Action::Ignore(_) | Action::Broken(_) => here(&registry.root),
         };
         if args.words.is_empty() && !invocation.program.is_empty() {
-            remark(format_args!(
-                "tripline: the test's command is: {}",
-                super::explain::command_line(&invocation)
-            ));
+            let command = super::explain::command_line(&invocation);
+            remark(format_args!("tripline: the test's command is: {command}"));
         }
-        return Ok((case.family, invocation, project.starter.options.free.clone()));
-    }
-    let id = match &args.family {
-        Some(name) => registry.family_named(name)?,
-        None => {
-            registry
-                .families
-                .push(Family { env: registry.env.clone(), ..crate::kinds::command_family(NO_FAMILY) });
-            registry.families.len() - 1
-        }
+        (case.family, invocation, project.engine.options().build_folders.clone())
+    } else {
+        let family = registry.family_named(args.family.as_deref().unwrap_or(NO_FAMILY))?;
+        project.check_gates(&[family])?;
+        (family, here(&host.cwd), presumed_build_directories(&registry.root, host, &build))
     };
-    Ok((id, here(&host.cwd), presumed_build_directories(&registry.root, host, &build)))
+    match project.skip_reason(family) {
+        Some(why) => {
+            Err(Error::setup(format!("family `{}` cannot run here: {why}", registry.families[family].name)))
+        }
+        None => Ok((family, invocation, build_folders)),
+    }
 }
 
 /// The files that the caller has sent the output to. A command may open them again, as `/dev/stdout`.
@@ -163,29 +158,29 @@ fn redirected_streams() -> impl Iterator<Item = PathBuf> {
 }
 
 /// Says what the guards have to say, and gives the exit code: the command's own, unless a guard outranks it.
-fn conclude(Finished { report, exit, .. }: &Finished) -> u8 {
+fn conclude(outcome: &TestOutcome, report: &Report) -> u8 {
     let test = &report.tests[0];
-    let missing =
-        report.missing_layers.iter().filter(|_| cfg!(target_os = "linux") && test.placement.is_some());
-    let missing = missing.map(|layer| format!("ran without {} ({})", layer.name, layer.reason));
-    // Any other reason only repeats the exit code.
-    let reason = test.reason.iter().filter(|reason| exit.is_none_or(|exit| **reason != exit.to_string()));
-    for note in missing.chain(reason.chain(&test.notes).chain(&report.notes).cloned()) {
-        remark(format_args!("tripline: {}", crate::base::text::one_line(&note)));
+    let mut notes = Vec::new();
+    if cfg!(target_os = "linux") && outcome.started.is_some() {
+        notes.extend(
+            report.missing_layers.iter().map(|it| format!("ran without {} ({})", it.name, it.reason)),
+        );
+    }
+    // What a command reports is its exit code, which the caller gets anyway.
+    if !matches!(outcome.reason, Some(Reason::Reported(_))) {
+        notes.extend(test.reason.clone());
+    }
+    for note in notes.iter().chain(&test.notes).chain(&report.notes) {
+        remark(format_args!("tripline: {}", crate::base::text::one_line(note)));
     }
     let findings = [&test.findings[..], &report.findings].concat();
     if !findings.is_empty() {
         remark(format_args!("tripline: a guard tripped\n{}", report::render_findings(&findings).trim_end()));
     }
-    match (report.exit_code(), exit) {
-        (exit::FAILED, Some(Exit::Code(code @ 1..))) => *code as u8,
-        (exit::FAILED, Some(Exit::Signal(signal))) => exit::on_signal(*signal),
-        (exit::FAILED, None)
-            if test.status == Status::Fail
-                && test.reason.as_ref().is_some_and(|it| it.contains(&test.id)) =>
-        {
-            CANNOT_RUN
-        }
-        (code, _) => code,
+    match (report.exit_code(), outcome.exit, &outcome.reason) {
+        (exit::FAILED, Some(Exit::Code(code @ 1..)), _) => code as u8,
+        (exit::FAILED, Some(Exit::Signal(signal)), _) => exit::on_signal(signal),
+        (exit::FAILED, _, Some(Reason::NotStarted(StartFailure::Program { .. }))) => CANNOT_RUN,
+        (code, ..) => code,
     }
 }

@@ -1,25 +1,24 @@
 //! The libtest harness: each script of the registry is a trial, which one `tripline test` runs.
 
-use std::fs::{
-    File, TryLockError, {self},
-};
-use std::io;
+use std::fs::{File, TryLockError};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
+use std::{fs, io};
 
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
 
-use super::{project, remark};
+use super::project::Project;
+use super::remark;
 use crate::base::digest::Digest;
 use crate::base::error::{Context, Error, ErrorClass, Result};
 use crate::base::host::Host;
 use crate::config::Registry;
 use crate::kinds;
-use crate::model::{FamilyId, Layers, Status, TestCase};
-use crate::report::{self};
+use crate::model::{FamilyId, Status, TestCase};
+use crate::report;
 
 pub fn main() -> ExitCode {
     // Workers, trials and a test's `$TRIPLINE` are all this program, under that name.
@@ -76,9 +75,10 @@ impl Harness {
     fn gated_out(&self, cases: &[TestCase]) -> Result<Vec<FamilyId>> {
         let mut families: Vec<FamilyId> = cases.iter().map(|case| case.family).collect();
         families.dedup();
-        let gates = project::gates(&self.host, &self.registry, &families, Layers::ALL)?;
-        families.retain(|id| gates.unmet(&self.registry.families[*id]).is_some());
-        Ok(families)
+        Project::consult(&self.host, &self.registry, |project| {
+            project.check_gates(&families)?;
+            Ok(project.unmet.keys().copied().collect())
+        })
     }
 
     fn trial(&self, case: &TestCase) -> Result<Completion, Failed> {

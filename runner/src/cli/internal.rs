@@ -9,7 +9,7 @@ use crate::model::Tool;
 use crate::sessions::labs;
 
 #[derive(clap::Parser)]
-pub enum Internal {
+pub enum InternalCommand {
     #[command(name = "__worker")]
     Worker,
     #[command(name = "__violate")]
@@ -29,14 +29,16 @@ pub enum Internal {
     },
 }
 
-pub fn run(command: Internal) -> Result<u8> {
+pub fn run(command: InternalCommand) -> Result<u8> {
     match command {
-        Internal::Worker => Ok(crate::worker::main()),
-        Internal::Violate { decoys, port, signal } => Ok(crate::guards::violate::run(&decoys, port, signal)),
-        Internal::Labs { action, tools, in_pane } if action == "start" => {
+        InternalCommand::Worker => Ok(crate::worker::main()),
+        InternalCommand::Violate { decoys, port, signal } => {
+            Ok(crate::guards::culprit::run(&decoys, port, signal))
+        }
+        InternalCommand::Labs { action, tools, in_pane } if action == "start" => {
             answer(labs::start(&Host::read()?, &tools, in_pane))
         }
-        Internal::Labs { tools, .. } => answer(labs::finish(&Host::read()?, &tools)),
+        InternalCommand::Labs { tools, .. } => answer(labs::finish(&Host::read()?, &tools)),
     }
 }
 

@@ -4,24 +4,23 @@ use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 
 use super::{Invoked, print};
-use crate::base::error::{Error, Result, exit};
+use crate::base::error::{Error, ErrorClass, Result, exit};
 use crate::model::Tool;
-use crate::sessions::lab::{
-    Lab, {self},
-};
+use crate::report::wording;
+use crate::sessions::lab::{self, Lab};
 use crate::sys::inheritance::close_inherited_descriptors;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(subcommand)]
-    action: Action,
+    action: LabAction,
     /// The lab's tool, where there are two
     #[arg(long, global = true)]
     tool: Option<Tool>,
 }
 
 #[derive(clap::Subcommand)]
-enum Action {
+enum LabAction {
     /// Print a fresh name for a lab
     Name {
         /// A word to recognise the lab by
@@ -45,18 +44,28 @@ enum Action {
 pub fn run(Invoked { host, .. }: &Invoked, args: Args) -> Result<u8> {
     let find = |name: &str| Lab::find(host, args.tool, name);
     match args.action {
-        Action::Name { label } => return print(lab::new_name(&label.unwrap_or_default()) + "\n"),
-        Action::Provision { name } => {
+        LabAction::Name { label } => return print(lab::new_name(&label.unwrap_or_default()) + "\n"),
+        LabAction::Provision { name } => {
             close_inherited_descriptors();
             find(&name)?.provision(host)?;
         }
-        Action::Run { words } => {
+        LabAction::Run { words } => {
             let mut command = find(&words[0].to_string_lossy())?.command(host, &words[1..])?;
             let cause = command.exec();
             return Err(Error::setup(format!("cannot run {}: {cause}", command.get_program().display())));
         }
-        Action::Stop { name } => find(&name)?.stop(host)?,
-        Action::Teardown { name } => find(&name)?.teardown(host)?,
+        LabAction::Stop { name } => find(&name)?.stop(host)?,
+        LabAction::Teardown { name } => {
+            if let Some(changed) = find(&name)?.teardown(host)? {
+                let summary = format!(
+                    "while the {} lab `{name}` existed, {}",
+                    changed.tool,
+                    wording::session_changes(&changed)
+                );
+                return Err(Error::new(ErrorClass::Tripped, summary).help(
+"the lab is removed; unless you made that change, look for a call that bypasses `tripline lab run`"));
+            }
+        }
     }
     Ok(exit::PASSED)
 }

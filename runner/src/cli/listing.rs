@@ -5,13 +5,11 @@ use super::project::Project;
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::Registry;
-use crate::engine::Options;
+use crate::engine::RunOptions;
 use crate::kinds::{BuildOptions, Discovered};
-use crate::model::FamilyId;
+use crate::model::{FamilyId, Layers};
 use crate::select::timings::Timings;
-use crate::select::{
-    Selection, {self},
-};
+use crate::select::{self, Selection};
 
 #[derive(clap::Args)]
 #[group(id = "listing")]
@@ -52,10 +50,13 @@ pub fn run(
     args: &Args,
     selection: &Selection,
     build: &BuildOptions,
+    required_layers: Layers,
 ) -> Result<u8> {
     let discover = |families: &[FamilyId], build: &BuildOptions| -> Result<Discovered> {
-        let mut project = Project::open(host, registry, families, build, Options::default())?;
-        project.starter.finish_listing().map(|()| project.found)
+        let mut project =
+            Project::new(host, registry, RunOptions { required_layers, ..RunOptions::default() });
+        let found = project.discover(families, build);
+        project.close(found)
     };
     let all: Vec<FamilyId> = (0..registry.families.len()).collect();
     if args.list_families {
@@ -74,7 +75,7 @@ pub fn run(
         let found = discover(&all, &BuildOptions { whole_workspace: true, ..build.clone() })?;
         return print(select::check_coverage(registry, &found, &timings)?);
     }
-    let mut plan = selection.plan(registry, host, discover(&selection.families(), build)?.cases, &timings)?;
+    let mut plan = selection.plan(registry, discover(&selection.families(), build)?.cases, &timings)?;
     plan.notices.iter().for_each(super::remark);
     plan.tests.sort_by(|a, b| a.id.cmp(&b.id));
     print(lines(plan.tests.iter().map(|case| &case.id)))

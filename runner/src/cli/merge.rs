@@ -8,9 +8,7 @@ use crate::base::atomic;
 use crate::base::error::Result;
 use crate::base::text::counted;
 use crate::config::Registry;
-use crate::report::{
-    Outputs, Part, {self},
-};
+use crate::report::{self, Outputs, Part};
 use crate::select::timings::Timings;
 
 #[derive(clap::Args)]

@@ -25,6 +25,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::base::error::{Result, exit};
 use crate::base::host::Host;
+use crate::base::log;
+use crate::sys::signals;
 
 /// Run each test in its own sandbox, and block and name what still gets out
 #[derive(Parser)]
@@ -75,8 +77,9 @@ pub struct Invoked {
 pub fn main() -> ExitCode {
     let is_internal =
         std::env::args_os().nth(1).is_some_and(|word| word.as_encoded_bytes().starts_with(b"__"));
-    let ended = if is_internal { internal::run(internal::Internal::parse()) } else { dispatch(Cli::parse()) };
-    let code = ended.unwrap_or_else(|error| {
+    let ended =
+        if is_internal { internal::run(internal::InternalCommand::parse()) } else { dispatch(Cli::parse()) };
+    let code = ended.map_err(signals::blame).unwrap_or_else(|error| {
         remark(format_args!("error: {error}"));
         error.code()
     });
@@ -88,6 +91,7 @@ pub fn main() -> ExitCode {
 }
 
 fn dispatch(cli: Cli) -> Result<u8> {
+    log::start()?;
     let invoked = Invoked { host: Host::read()?, registry: cli.registry };
     match cli.command {
         Command::Test(args) => test::run(&invoked, *args),

@@ -1,28 +1,27 @@
-//! What the commands that deal in tests share: gates, building and listing.
+//! What the commands that deal in tests share: gates, building and listing, all in one engine.
 
 use std::collections::BTreeMap;
-use std::ops::BitAnd;
 
 use super::Invoked;
 use crate::base::error::{Error, ErrorClass, Result};
 use crate::base::host::Host;
-use crate::config::{Gate, Registry};
-use crate::engine::gates::Gates;
-use crate::engine::{Engine, Options, Rig};
-use crate::kinds::{BuildOptions, Discovered};
-use crate::model::{FamilyId, Invocation, Layers, Lister, Listing, TestCase};
-use crate::report::{
-    TerminalOptions, {self},
-};
+use crate::config::Registry;
+use crate::engine::{Engine, Event, Reporter, RunOptions, RunOutcome};
+use crate::kinds::{self, BuildOptions, Discovered};
+use crate::model::{FamilyId, Invocation, Lister, Listing, Reason, TestCase, UnmetGate};
+use crate::report::{self, TerminalOptions, Wording};
 use crate::select;
+use crate::sys::signals;
 
-/// The tests of some families, and what is needed to run them.
+/// Ends with [`Self::run`] or [`Self::close`], since a gate or a listing may have tripped a guard.
+#[must_use]
 pub struct Project<'a> {
-    pub found: Discovered,
-    pub gates: Gates,
-    /// Why each family whose gates are not met is skipped.
-    pub unmet: BTreeMap<FamilyId, String>,
-    pub starter: Starter<'a>,
+    host: &'a Host,
+    registry: &'a Registry,
+    pub engine: Engine<'a>,
+    pub wording: Wording<'a>,
+    /// Of the families whose gates have been checked, those that are skipped here.
+    pub unmet: BTreeMap<FamilyId, UnmetGate>,
 }
 
 /// The arguments of a command about one test.
@@ -34,86 +33,94 @@ pub struct TestArgs {
     pub build: BuildOptions,
 }
 
-/// Starts the engine only when something needs it, since listing scripts does not.
-pub struct Starter<'a> {
-    host: &'a Host,
-    registry: &'a Registry,
-    pub options: Options,
-    engine: Option<Engine<'a>>,
-}
-
 impl<'a> Project<'a> {
-    pub fn open(
+    pub fn new(host: &'a Host, registry: &'a Registry, options: RunOptions) -> Self {
+        let (engine, wording) = (Engine::new(host, registry, options), Wording::new(host, registry));
+        Self { host, registry, engine, wording, unmet: BTreeMap::new() }
+    }
+
+    /// For work that runs no test.
+    pub fn consult<T>(
         host: &'a Host,
         registry: &'a Registry,
-        families: &[FamilyId],
-        build: &BuildOptions,
-        mut options: Options,
-    ) -> Result<Self> {
-        let gates = gates(host, registry, families, options.layers)?;
-        let unmet: BTreeMap<_, _> =
-            families.iter().filter_map(|id| Some((*id, gates.unmet(&registry.families[*id])?))).collect();
-        let build = BuildOptions { gated_out: unmet.keys().copied().collect(), ..build.clone() };
-        let survey = crate::kinds::survey(registry, host, families, &build)?;
-        options.free.extend(survey.build_directories());
-        let mut starter = Starter { host, registry, options, engine: None };
-        Ok(Self { found: survey.list(&mut starter)?, gates, unmet, starter })
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let mut project = Self::new(host, registry, RunOptions::default());
+        let result = work(&mut project);
+        project.close(result)
+    }
+
+    pub fn check_gates(&mut self, families: &[FamilyId]) -> Result<()> {
+        for &family in families {
+            let unmet = self.engine.unmet_gate(family).map_err(|failure| self.wording.error(failure))?;
+            self.unmet.extend(unmet.map(|gate| (family, gate)));
+        }
+        Ok(())
+    }
+
+    /// Why the family is skipped here. Its gates must have been checked.
+    pub fn skip_reason(&self, family: FamilyId) -> Option<String> {
+        self.unmet.get(&family).map(|gate| self.wording.unmet_gate(gate))
+    }
+
+    /// Checks the families' gates, builds their tests and lists them.
+    pub fn discover(&mut self, families: &[FamilyId], build: &BuildOptions) -> Result<Discovered> {
+        self.check_gates(families)?;
+        let build = BuildOptions { gated_out: self.unmet.keys().copied().collect(), ..build.clone() };
+        let survey = self.engine.unguarded(|| {
+            let survey = kinds::survey(self.registry, self.host, families, &build)?;
+            let folders = survey.build_directories();
+            Ok((survey, folders))
+        })?;
+        survey.list(self)
     }
 
     /// The one test that a command line names.
-    pub fn with_test(
-        host: &'a Host,
-        registry: &'a Registry,
-        typed: &str,
-        build: &BuildOptions,
-    ) -> Result<(Self, TestCase)> {
-        let families = select::families_for_test(typed, registry, host);
-        let mut project = Self::open(host, registry, &families, build, Options::default())?;
-        project.starter.finish_listing()?;
-        let case = select::one_test(project.found.cases.clone(), typed, registry, host)?;
-        Ok((project, case))
-    }
-}
-
-impl<'a> Starter<'a> {
-    /// The engine that listed the tests, or else a new one.
-    pub fn engine(&mut self) -> Result<Engine<'a>> {
-        self.engine.take().map_or_else(|| Engine::start(self.host, self.registry, self.options.clone()), Ok)
+    pub fn find_test(&mut self, typed: &str, build: &BuildOptions) -> Result<TestCase> {
+        let found = self.discover(&select::families_for_test(typed, self.registry, self.host), build)?;
+        select::one_test(found.cases, typed, self.registry, self.host)
     }
 
-    /// For a command that runs no test in the engine that listed them. Fails if the listing tripped a guard.
-    pub fn finish_listing(&mut self) -> Result<()> {
-        match self.engine.take().as_ref().map(Engine::findings) {
-            None | Some([]) => Ok(()),
-            Some(findings) => Err(Error::new(
-                ErrorClass::Tripped,
-                format!("a guard tripped\n{}", report::render_findings(findings).trim_end()),
-            )),
+    pub fn run(self, cases: &[TestCase], reporter: &mut dyn Reporter) -> Result<RunOutcome> {
+        self.engine.run(cases, &self.unmet, reporter)
+    }
+
+    /// A silent run, for a command that draws conclusions from it. One that was cut short is an error.
+    pub fn run_to_end(self, cases: &[TestCase]) -> Result<RunOutcome> {
+        let outcome = self.engine.run(cases, &self.unmet, &mut |_: Event| {})?;
+        let cancellation = outcome.tests.iter().find_map(|test| match &test.reason {
+            Some(Reason::Cancelled(why)) => Some(why),
+            _ => None,
+        });
+        match cancellation {
+            Some(why) => Err(self.wording.stop(why, outcome.signal)),
+            None => Ok(outcome),
         }
     }
-}
 
-impl Lister for Starter<'_> {
-    fn list(&mut self, commands: Vec<(FamilyId, Invocation)>) -> Result<Vec<Listing>> {
-        let engine = self.engine()?;
-        self.engine.insert(engine).list(commands)
+    /// Ends without running a test. What the guards found outranks `result`.
+    pub fn close<T>(self, result: Result<T>) -> Result<T> {
+        let findings = self.wording.report(&self.engine.close()?).findings;
+        if findings.is_empty() {
+            return result;
+        }
+        let failure = result.err().map(|error| format!("{error}\n")).unwrap_or_default();
+        let summary = format!("{failure}a guard tripped\n{}", report::render_findings(&findings).trim_end());
+        let class =
+            signals::interruption().map_or(ErrorClass::Tripped, |signal| ErrorClass::Interrupted { signal });
+        Err(Error::new(class, summary))
     }
 }
 
-/// Asks the host for its layers only if a gate needs to know.
-pub fn gates(host: &Host, registry: &Registry, families: &[FamilyId], left_on: Layers) -> Result<Gates> {
-    let mut all = families.iter().flat_map(|id| &registry.families[*id].requires);
-    let layers = if all.any(|gate| matches!(gate, Gate::Layer(_))) {
-        Rig::new(host)?.host_layers()?
-    } else {
-        Layers::EMPTY
-    };
-    Ok(Gates::new(host, layers.bitand(left_on)))
+impl Lister for Project<'_> {
+    fn list(&mut self, commands: Vec<(FamilyId, Invocation)>) -> Result<Vec<Listing>> {
+        self.engine.list(&commands).map_err(|failure| self.wording.error(failure))
+    }
 }
 
 impl Invoked {
     pub fn load_registry(&self) -> Result<Registry> {
-        Registry::load(&self.host, self.registry.as_deref(), &crate::kinds::syntaxes())
+        Registry::load(&self.host, self.registry.as_deref(), &kinds::syntaxes())
     }
 
     /// How the user calls this program.
@@ -126,7 +133,7 @@ impl Invoked {
             self.registry.iter().flat_map(|path| ["--registry".to_owned(), path.display().to_string()]);
         let rerun_flags = registry.chain(build.flags()).collect();
         TerminalOptions {
-            progress: true,
+            echoes_output: false,
             command: self.command().to_owned(),
             rerun_flags,
             quiet_passes: false,

@@ -113,7 +113,7 @@ mod tests {
         let cases = cases.map(|(family, id)| case(*family, id)).collect();
         let times = [("tests/a.sh".into(), 1), ("tests/b.sh".into(), 9), ("tests/tests/a.sh".into(), 1)];
         let timings = Timings::new(&registry, [("unit".into(), times.into())].into());
-        let plan = selection.plan(&registry, &host, cases, &timings)?;
+        let plan = selection.plan(&registry, cases, &timings)?;
         Ok((listed(families.iter().map(|id| &registry.families[*id].name)), plan))
     }
 
@@ -175,18 +175,17 @@ mod tests {
 
     #[test]
     fn a_lanes_demands_hold_only_for_that_lane() {
-        let demands =
-            |line| plan("", line).map(|(_, plan)| (plan.required, listed(plan.require_layers.iter())));
-        assert_eq!(demands("--lane rest").unwrap(), (vec![2, 3], "observer".into()));
-        for line in ["--family py", "--lane sh", ""] {
-            assert_eq!(demands(line).unwrap(), (vec![], "none".into()));
-        }
         let (_folder, registry, host) = project("");
-        let is_serial = |lane: &str| {
-            let args = SelectArgs { lanes: vec![lane.to_owned()], ..SelectArgs::default() };
-            args.resolve(&registry, &host).unwrap().is_serial(&registry)
+        let demands = |line: &str| {
+            let words = ["test"].into_iter().chain(line.split_whitespace());
+            let selection = Line::try_parse_from(words).unwrap().args.resolve(&registry, &host).unwrap();
+            let layers = listed(selection.required_layers(&registry));
+            (plan("", line).unwrap().1.required, layers, selection.is_serial(&registry))
         };
-        assert!(is_serial("rest") && !is_serial("sh"));
+        assert_eq!(demands("--lane rest"), (vec![2, 3], "observer".into(), true));
+        for line in ["--family py", "--lane sh", ""] {
+            assert_eq!(demands(line), (vec![], "none".into(), false));
+        }
     }
 
     #[test]

@@ -1,26 +1,19 @@
 //! `tripline test`.
 
 use std::num::NonZeroUsize;
-use std::ops::BitAnd;
 use std::time::{Duration, Instant};
-
-use strum::VariantArray;
 
 use super::project::Project;
 use super::select::SelectArgs;
 use super::{Invoked, listing};
 use crate::base::error::{Error, ErrorClass, Result, exit};
-use crate::base::host::Host;
-use crate::config::Registry;
-use crate::confine::Feature;
-use crate::engine::{Options, Rig};
+use crate::confine::Enforcement;
+use crate::engine::{FamilyOverrides, RunOptions};
 use crate::kinds::BuildOptions;
-use crate::model::{Layer, Layers, Status};
-use crate::report::{
-    Event, Outputs, Problem, Report, Reporter, Terminal, TerminalOptions, TestResult, {self},
-};
+use crate::model::{Feature, Layer, Layers};
+use crate::report::{self, Outputs, Problem, Terminal, TerminalOptions, Wording, wording};
+use crate::select::last_run;
 use crate::select::timings::Timings;
-use crate::select::{Plan, last_run};
 use crate::worker::protocol::Streams;
 
 #[derive(clap::Args)]
@@ -73,14 +66,10 @@ pub struct Args {
 
 pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
     let (host, began) = (&invoked.host, Instant::now());
-    let mut registry = invoked.load_registry()?;
-    if let Some(seconds) = args.per_script_timeout_secs {
-        let timeout = (seconds > 0).then(|| Duration::from_secs(seconds));
-        registry.families.iter_mut().for_each(|family| family.timeout = timeout);
-    }
+    let registry = invoked.load_registry()?;
     let selection = args.select.resolve(&registry, host)?;
     if args.listing.is_asked() {
-        return listing::run(host, &registry, &args.listing, &selection, &args.build);
+        return listing::run(host, &registry, &args.listing, &selection, &args.build, args.required_layers());
     }
     if let Some(path) =
         args.fail_on_gate_skip.iter().find(|text| text.contains('/') && host.cwd.join(text).exists())
@@ -92,39 +81,41 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
     }
     args.outputs.check()?;
     let timings = Timings::load(&registry)?;
-    let options = args.options(selection.is_serial(&registry));
-    let mut project = Project::open(host, &registry, &selection.families(), &args.build, options)?;
-    let mut plan = selection.plan(&registry, host, std::mem::take(&mut project.found.cases), &timings)?;
+    let required_layers = args.required_layers() | selection.required_layers(&registry);
+    let mut project =
+        Project::new(host, &registry, args.options(selection.is_serial(&registry), required_layers));
+    let planned = require_layers(&mut project)
+        .and_then(|()| project.discover(&selection.families(), &args.build))
+        .and_then(|found| selection.plan(&registry, found.cases, &timings));
+    let mut plan = match planned {
+        Ok(plan) => plan,
+        Err(error) => return project.close(Err(error)),
+    };
     if !args.build.packages.is_empty() {
         plan.mark_narrowed();
     }
-    let required = args.required_layers().chain(plan.require_layers.iter()).collect();
-    require_layers(host, required, project.starter.options.layers)?;
-
-    let options = invoked.terminal_options(&args.build);
-    let mut terminal = Terminal::new(
-        host,
-        TerminalOptions { progress: !args.no_capture, quiet_passes: args.quiet, ..options },
-    );
-    plan.notices.iter().for_each(|notice| terminal.report(Event::Notice(notice)));
-    let mut reporter = |event: Event| match event {
-        // Its output has been shown already.
-        Event::TestFinished(test) if args.no_capture => {
-            terminal.report(Event::TestFinished(&TestResult { output: None, ..test.clone() }));
+    let wording = Wording::new(host, &registry);
+    let unlisted = plan.unlisted(&registry, &project.unmet).into_iter().map(|unlisted| {
+        let (name, why) = (&registry.families[unlisted.family].name, wording.unmet_gate(unlisted.unmet));
+        Problem {
+            exit_code: exit::FAILED,
+            detail: format!("family `{name}` of a required lane cannot run here: {why}"),
         }
-        _ => terminal.report(event),
-    };
-    let mut report = project.starter.engine()?.run(&plan.tests, &project.unmet, &mut reporter)?.report;
+    });
+    let unlisted: Vec<Problem> = unlisted.collect();
 
-    report.problems.extend(forbidden_skips(&report, &args.fail_on_gate_skip, &plan, &registry));
-    report.problems.extend(plan.unlisted(&registry, &project.unmet).into_iter().map(|unlisted| Problem {
-        exit_code: exit::FAILED,
-        detail: format!(
-            "family `{}` of a required lane cannot run here: {}",
-            registry.families[unlisted.family].name, unlisted.unmet
-        ),
-    }));
-    report.problems.extend(lost_layers(&report, required, &registry));
+    let options = TerminalOptions {
+        echoes_output: args.no_capture,
+        quiet_passes: args.quiet,
+        ..invoked.terminal_options(&args.build)
+    };
+    let mut terminal = Terminal::new(host, &wording, options);
+    plan.notices.iter().for_each(|notice| terminal.notice(notice));
+    let mut report = wording.report(&project.run(&plan.tests, &mut terminal)?);
+
+    let required: Vec<&str> = plan.required.iter().map(|id| &*registry.families[*id].name).collect();
+    report.problems.extend(report::forbidden_skips(&report, &required, &args.fail_on_gate_skip));
+    report.problems.extend(unlisted);
     let took = began.elapsed().as_millis();
     if let Some(most) = args.max_wall_ms.filter(|most| took > u128::from(*most)) {
         let detail = format!("the run took {took} ms, and --max-wall-ms is {most}");
@@ -138,7 +129,7 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
     // The files first: a terminal that has gone may end the process when it is written to.
     let written = args.outputs.write(&report);
     last_run::save(&registry, host, &report.recorded());
-    terminal.report(Event::RunFinished(&report));
+    terminal.finish(&report);
     report::github::publish(host, &report);
     written.map(|()| report.exit_code()).or_else(|error| {
         super::remark(format_args!("error: {error}"));
@@ -147,9 +138,11 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
 }
 
 impl Args {
-    fn options(&self, is_serial: bool) -> Options {
-        let default = Options::default();
-        Options {
+    fn options(&self, is_serial: bool, required_layers: Layers) -> RunOptions {
+        let default = RunOptions::default();
+        let timeout =
+            self.per_script_timeout_secs.map(|seconds| (seconds > 0).then(|| Duration::from_secs(seconds)));
+        RunOptions {
             jobs: if is_serial || self.no_capture { 1 } else { self.jobs.map_or(default.jobs, usize::from) },
             retries: self.retries,
             fail_fast: self.fail_fast,
@@ -158,29 +151,32 @@ impl Args {
             layers: !Layers::from_iter(self.without_layers.iter().copied()),
             allow_write: self.allow_write.clone(),
             own_files: self.outputs.paths().map(Into::into).collect(),
+            required_layers,
+            overrides: FamilyOverrides { timeout, ..FamilyOverrides::default() },
             ..default
         }
     }
 
-    fn required_layers(&self) -> impl Iterator<Item = Layer> {
-        let named = self
-            .require_layers
-            .as_deref()
-            .map(|named| if named.is_empty() { Layer::VARIANTS } else { named });
-        named.unwrap_or_default().iter().copied()
+    fn required_layers(&self) -> Layers {
+        match self.require_layers.as_deref() {
+            Some([]) => Layers::ALL,
+            named => named.unwrap_or_default().iter().copied().collect(),
+        }
     }
 }
 
-/// Before any test runs, since the point is not to run them unconfined.
-fn require_layers(host: &Host, required: Layers, left_on: Layers) -> Result<()> {
-    if required == Layers::EMPTY {
+/// Before any of the project's code runs, since the point is not to run it unconfined.
+fn require_layers(project: &mut Project) -> Result<()> {
+    let (required, left_on) = (project.engine.options().required_layers, project.engine.options().layers);
+    if required.is_empty() {
         return Ok(());
     }
-    let mut rig = Rig::new(host)?;
-    let available = rig.host_layers()?.bitand(left_on);
-    let missing = required.iter().filter(|layer| !available.contains(*layer));
-    let why = |layer| rig.refusal(Feature::Layer(layer)).unwrap_or("switched off for this run");
-    let missing: Vec<String> = missing.map(|layer| format!("{layer} ({})", why(layer))).collect();
+    let (granted, refusals) = project.engine.probe_host(Enforcement::of(left_on))?;
+    let missing = (required & !granted.layers).iter().map(|layer| {
+        let refusal = refusals.iter().find(|refusal| refusal.feature == Feature::Layer(layer));
+        format!("{layer} ({})", refusal.map_or("switched off for this run".to_owned(), wording::refusal))
+    });
+    let missing: Vec<String> = missing.collect();
     if missing.is_empty() {
         return Ok(());
     }
@@ -189,40 +185,4 @@ fn require_layers(host: &Host, required: Layers, left_on: Layers) -> Result<()> 
         format!("no test ran, as required layers are missing: {}", missing.join("; ")),
     )
     .help("`tripline doctor` says how to get them"))
-}
-
-/// A host may grant a layer to the probe, and then refuse what one family needs of it.
-fn lost_layers(report: &Report, required: Layers, registry: &Registry) -> Option<Problem> {
-    report.families.iter().find_map(|ran| {
-        let family = registry.families.iter().find(|family| family.name == ran.name)?;
-        let lost = required.bitand(family.layers).iter().find(|layer| !ran.layers.contains(layer))?;
-        let detail = format!("family `{}` ran without the required layer {lost}", ran.name);
-        Some(Problem { exit_code: exit::TRIPPED, detail })
-    })
-}
-
-fn forbidden_skips(report: &Report, prefixes: &[String], plan: &Plan, registry: &Registry) -> Vec<Problem> {
-    let is_required =
-        |test: &TestResult| plan.required.iter().any(|id| registry.families[*id].name == test.family);
-    // With a text, a skipped part counts too: that is how a script says that a tool it needs is missing.
-    let matches = |test: &TestResult, prefix: &String| {
-        let parts = test.partial_skips.iter().filter(|_| !prefix.is_empty());
-        let mut reasons = test.reason.iter().filter(|_| test.status == Status::Skip).chain(parts);
-        reasons.any(|reason| reason.starts_with(prefix.as_str()))
-    };
-    let problem = |because: &str, is_forbidden: &dyn Fn(&TestResult) -> bool| {
-        let skipped: Vec<&TestResult> =
-            report.tests.iter().filter(|test| !test.ignored && is_forbidden(test)).collect();
-        let first = skipped.first()?;
-        let count = crate::base::text::counted(skipped.len(), "test", "tests");
-        let reason = first.reason.as_ref().or(first.partial_skips.first()).map_or("", String::as_str);
-        Some(Problem {
-            exit_code: exit::FAILED,
-            detail: format!("{count} skipped {because}, such as {}: {reason}", first.id),
-        })
-    };
-    let in_lane = problem("in a required lane", &|test| test.status == Status::Skip && is_required(test));
-    let by_flag =
-        problem("under --fail-on-gate-skip", &|test| prefixes.iter().any(|prefix| matches(test, prefix)));
-    in_lane.into_iter().chain(by_flag).collect()
 }

@@ -106,8 +106,7 @@ pub struct EnvRules {
 }
 
 /// What a family may reach outside its sandbox, as the registry spells it.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Allow {
     /// Loopback ports.
     pub ports: Vec<u16>,

@@ -1,8 +1,6 @@
 //! Gates, and how they are spelled.
 
-use std::fmt::{
-    Display, {self},
-};
+use std::fmt::{self, Display};
 use std::str::FromStr;
 
 use strum::VariantArray;

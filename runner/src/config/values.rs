@@ -6,9 +6,7 @@ use std::marker::PhantomData;
 use std::ops::{Deref, Range};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::de::{
-    Deserialize, Deserializer, IntoDeserializer, SeqAccess, Visitor, {self},
-};
+use serde::de::{self, Deserialize, Deserializer, IntoDeserializer, SeqAccess, Visitor};
 use toml::Spanned;
 
 pub type TextSpan = Range<usize>;

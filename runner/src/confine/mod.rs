@@ -1,108 +1,161 @@
-//! The kernel's layers, and the handling of processes that Rust has no safe words for.
-//!
-//! All of the crate's `unsafe` is under this module.
-
+//! The layers: kernel mechanisms that hold a worker's tests to its policy.
 #![allow(unsafe_code)]
 
+mod blinding;
+mod evidence;
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
-pub mod landlock;
-#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
-pub mod namespaces;
-#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
-pub mod observer;
-#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
-mod unsupported;
+mod linux;
 
-use std::os::unix::net::UnixDatagram;
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::blinding::{Detector, is_blinded};
+pub use self::evidence::{Evidence, ObservedTest};
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+use self::linux::LAYERS;
+use crate::model::{Feature, FileChange, Guard, Layer, Layers, Mechanism, Network, Obstacle, Refusal};
+use crate::policy::{Decision, Policy};
+
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
-pub use self::unsupported::landlock;
-#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
-pub use self::unsupported::namespaces;
-#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
-pub use self::unsupported::observer;
-use crate::base::paths::AnyPath;
-use crate::guards::daemons::Daemons;
-use crate::model::{Layer, Layers, Mechanism, Network};
-use crate::policy::Policy;
-use crate::report::Finding;
-use crate::sys::process::Describer;
+const LAYERS: &[&dyn ConfiningLayer] = &[];
+
+/// The variables by which the guards are tested. A worker gets them.
+pub const TESTING_VARIABLES: &[&str] = &["TRIPLINE_BLIND", "TRIPLINE_LANDLOCK_ABI"];
+
+/// What is asked of a worker, or what is really in force in one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Enforcement {
+    pub layers: Layers,
+    pub network: Network,
+    pub mechanism: Mechanism,
+}
 
 /// All that is fixed for a worker's life.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Confinement {
-    pub layers: Layers,
-    pub network: Network,
-    pub mechanism: Mechanism,
+    pub enforcement: Enforcement,
+    pub policy: Policy,
     /// Also observe reads, and report what each test touched.
     pub record_touches: bool,
     /// Tests get the runner's standard input and terminal, and stay in its session.
     pub takes_input: bool,
-    pub policy: Policy,
 }
 
-/// Why a worker could not have something. The runner then starts one that does without.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Refusal {
-    pub feature: Feature,
-    pub reason: String,
+/// How much of one guard's violations a layer stops, in rising order.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Coverage {
+    None,
+    /// Writes to the usual targets, but not their modes and times.
+    Content,
+    /// The usual targets, without a finding.
+    Unnamed,
+    /// Every call that the policy refuses, with the test's name.
+    Whole,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Feature {
-    Layer(Layer),
-    PrivateNetwork,
-    Ptrace,
-}
+/// One layer. A worker calls the three steps of setting up in order, and gives up at the first refusal.
+pub trait ConfiningLayer: Sync {
+    fn layer(&self) -> Layer;
 
-impl Refusal {
-    pub fn of(layer: Layer, reason: impl Into<String>) -> Self {
-        Self { feature: Feature::Layer(layer), reason: reason.into() }
+    /// The version of the kernel's interface, where that decides what the layer can do.
+    fn abi(&self) -> Option<i32> {
+        None
+    }
+
+    fn coverage(&self, guard: Guard) -> Coverage;
+
+    /// Whether no call of a test under this layer can have made a change. `decision` is the policy's on its path.
+    fn rules_out(&self, change: &FileChange, decision: Decision, policy: &Policy, layers: Layers) -> bool;
+
+    /// Runs in the keeper, which has one thread, before it forks the worker.
+    fn before_fork(&self, _: &Confinement) -> Result<(), Refusal> {
+        Ok(())
+    }
+
+    /// Runs in the worker, which may make a folder at `scratch`. `serial` counts the run's workers.
+    fn in_worker(&self, _: &Confinement, _scratch: &Path, _serial: u32) -> Result<(), Refusal> {
+        Ok(())
+    }
+
+    /// Confines the calling thread, and all that it starts.
+    fn on_launcher_thread(&self, _: &Confinement) -> Result<Option<ObserverStart>, Refusal> {
+        Ok(None)
     }
 }
 
-/// What the observer must know of the test that is about to run.
-#[derive(Default)]
-#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
-pub struct Subject {
-    /// With symlinks resolved.
-    pub sandbox: PathBuf,
-    pub family: String,
-    pub describer: Describer,
-    pub daemons: Daemons,
+/// Call it on a thread that is not confined, before the launcher thread makes another call.
+pub type ObserverStart = Box<dyn FnOnce() -> Result<Box<dyn CallObserver>, Refusal> + Send>;
+
+/// The running part of a layer that sees a test's calls.
+pub trait CallObserver {
+    fn begin(&self, test: ObservedTest);
+
+    /// Call it when none of the test's processes is left.
+    fn end(&self) -> Evidence;
+
+    /// Whether each new process must wait until [`Self::attach`] has been called on it.
+    fn traces(&self) -> bool;
+
+    fn attach(&self, pid: i32) -> io::Result<()>;
+
+    /// Deals with a traced thread that has stopped with this status. Call it on the thread that attached.
+    fn resume(&self, pid: i32, status: i32);
 }
 
-/// What the observer saw of one test.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Evidence {
-    pub findings: Vec<Finding>,
-    /// What the test made in the checkout and left there. Git decides whether that is litter.
-    pub left_in_checkout: Vec<AnyPath>,
-    /// What the observer refused without a finding, which may explain a failure.
-    pub refused: Vec<String>,
-    /// Processes whose calls could not be read, and so went ahead unchecked.
-    pub unobserved: Vec<String>,
-    /// A signal cut short a call that was waiting for the observer.
-    pub interrupted: bool,
-    pub touches: Vec<(String, Touch)>,
-    /// Every call was read, and none could have changed a file.
-    pub changed_no_file: bool,
+/// The layers of this set that this system has at all, in the order of setting up.
+pub fn each_layer(layers: Layers) -> impl Iterator<Item = &'static dyn ConfiningLayer> {
+    LAYERS.iter().copied().filter(move |it| layers.contains(it.layer()))
 }
 
-/// How a test used something that other tests can reach too.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Touch {
-    Read,
-    MakeFolder,
-    Change,
+/// The refusals that need no trying.
+pub fn refusals_of_this_system() -> Vec<Refusal> {
+    let present: Layers = LAYERS.iter().map(|it| it.layer()).collect();
+    (!present).iter().map(|layer| Obstacle::OtherSystem.to(layer)).collect()
 }
 
-/// Whether a server holds this socket file. It sends nothing, and the server sees no connection.
-pub fn is_bound(socket: &Path) -> bool {
-    use std::io::ErrorKind::{ConnectionRefused, NotADirectory, NotFound};
-    let connected = UnixDatagram::unbound().and_then(|probe| probe.connect(socket));
-    !connected.is_err_and(|cause| matches!(cause.kind(), ConnectionRefused | NotFound | NotADirectory))
+impl Enforcement {
+    /// These layers, with the usual network and mechanism.
+    pub fn of(layers: Layers) -> Self {
+        Self { layers, network: Network::Guarded, mechanism: Mechanism::Notify }
+    }
+
+    pub fn observes(self) -> bool {
+        self.layers.contains(Layer::Observer)
+    }
+
+    /// The most that any of the layers does for a guard.
+    pub fn coverage(self, guard: Guard) -> Coverage {
+        each_layer(self.layers).map(|layer| layer.coverage(guard)).max().unwrap_or(Coverage::None)
+    }
+
+    /// What is left after these refusals.
+    pub fn despite<'a>(mut self, refusals: impl IntoIterator<Item = &'a Refusal>) -> Self {
+        let mut has_private_network = true;
+        for refusal in refusals {
+            match refusal.feature {
+                Feature::Layer(layer) => self.layers.remove(layer),
+                Feature::PrivateNetwork => has_private_network = false,
+                Feature::Ptrace => self.mechanism = Mechanism::Notify,
+            }
+        }
+        if self.network == Network::Private
+            && !(has_private_network && self.layers.contains(Layer::Namespaces))
+        {
+            self.network = Network::Guarded;
+        }
+        self
+    }
+}
+
+impl Confinement {
+    /// For a worker that runs none of the project's code.
+    pub fn plain(enforcement: Enforcement, policy: Policy) -> Self {
+        Self { enforcement, policy, record_touches: false, takes_input: false }
+    }
+
+    pub fn has_private_tmp(&self) -> bool {
+        self.enforcement.layers.contains(Layer::Namespaces) && self.policy.needed_in_tmp.is_some()
+    }
 }

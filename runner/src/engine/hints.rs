@@ -2,16 +2,13 @@
 
 use std::path::Path;
 
-use super::Means;
-use crate::confine::Evidence;
-use crate::model::Layer::{
-    Landlock, Namespaces, Observer, {self},
-};
-use crate::model::{Mechanism, Network};
+use crate::confine::Enforcement;
+use crate::model::Layer::{Landlock, Namespaces, Observer};
+use crate::model::{Layer, Layers, Mechanism, Network, SideEffect, TestNote};
 use crate::policy::Policy;
 
 /// What the output says, the layers that can be the cause, and how.
-const SIGNS: &[(&[&str], &[Layer], &str)] = &[
+const SIGNS: &[(&[&str], &[Layer], SideEffect)] = &[
     (
         &[
             "no new privileges",
@@ -21,12 +18,12 @@ const SIGNS: &[(&[&str], &[Layer], &str)] = &[
             "must be suid",
         ],
         &[Namespaces, Landlock, Observer],
-        "setuid programs do not work under a layer",
+        SideEffect::NoSetuid,
     ),
     (
         &["mount: ", "unshare: ", "bwrap: ", "fusermount", "pivot_root", "Failed to mount"],
         &[Landlock],
-        "Landlock forbids mounts",
+        SideEffect::NoMounts,
     ),
     (
         &[
@@ -39,67 +36,54 @@ const SIGNS: &[(&[&str], &[Layer], &str)] = &[
             "changing ownership",
         ],
         &[Namespaces],
-        "in a user namespace, other users' files seem to be nobody's",
+        SideEffect::OwnersUnmapped,
     ),
-    (
-        &["Invalid cross-device link", "EXDEV"],
-        &[Namespaces, Landlock],
-        "a link or rename cannot leave a writable folder",
-    ),
-    (
-        &["Device or resource busy", "SECCOMP_FILTER_FLAG_NEW_LISTENER"],
-        &[Observer],
-        "there can be only one seccomp listener",
-    ),
+    (&["Invalid cross-device link", "EXDEV"], &[Namespaces, Landlock], SideEffect::NoLinksAcrossFolders),
+    (&["Device or resource busy", "SECCOMP_FILTER_FLAG_NEW_LISTENER"], &[Observer], SideEffect::OneListener),
 ];
 
 /// Signs that the observer explains itself, by a finding.
-const UNNAMED_SIGNS: &[(&[&str], &[Layer], &str)] = &[
-    (&["Read-only file system"], &[Namespaces], "the real home is mounted read-only"),
-    (
-        &["Permission denied", "Operation not permitted"],
-        &[Landlock],
-        "Landlock refuses what leaves the sandbox",
-    ),
+const UNNAMED_SIGNS: &[(&[&str], &[Layer], SideEffect)] = &[
+    (&["Read-only file system"], &[Namespaces], SideEffect::ReadOnlyHome),
+    (&["Permission denied", "Operation not permitted"], &[Landlock], SideEffect::LandlockRefusal),
 ];
 
-pub fn for_failure(output: &str, evidence: &Evidence, means: Means, policy: &Policy) -> Vec<String> {
-    let switch = |layers: &[Layer]| {
-        let on = layers.iter().filter(|layer| means.layers.contains(**layer));
-        let keys: Vec<String> = on.map(|layer| format!("{layer} = false")).collect();
-        (!keys.is_empty()).then(|| format!("`layers = {{ {} }}` switches that off", keys.join(", ")))
-    };
+/// `refusals` are those that the observer made without a finding.
+pub fn for_failure(
+    output: &str,
+    refusals: Vec<SideEffect>,
+    was_interrupted: bool,
+    enforcement: Enforcement,
+    policy: &Policy,
+) -> Vec<TestNote> {
     let says = |signs: &[&str]| signs.iter().any(|sign| output.contains(sign));
-    let signs = SIGNS.iter().chain(UNNAMED_SIGNS.iter().filter(|_| !means.observes()));
-    let mut causes: Vec<(String, &[Layer])> = signs
-        .filter(|(signs, ..)| says(signs))
-        .map(|(_, layers, effect)| (effect.to_string(), *layers))
-        .collect();
-    causes.extend(
-        evidence.refused.iter().map(|what| (format!("the observer refused {what}"), &[Observer][..])),
-    );
+    let unnamed = if enforcement.observes() { &[] } else { UNNAMED_SIGNS };
+    let shown = SIGNS.iter().chain(unnamed).filter(|(signs, ..)| says(signs));
+    let mut causes: Vec<(SideEffect, &[Layer])> =
+        shown.map(|(_, layers, effect)| (effect.clone(), *layers)).collect();
+    causes.extend(refusals.into_iter().map(|effect| (effect, &[Observer][..])));
     if let Some(hidden) = hidden_in_tmp(output, policy) {
-        causes.push((format!("the test's private /tmp hides {hidden}"), &[Namespaces]));
+        causes.push((SideEffect::HiddenInTmp(hidden.into()), &[Namespaces]));
     }
     // The output of `exec` is not captured.
-    if evidence.interrupted && (says(INTERRUPTED) || output.is_empty()) {
-        causes
-            .push(("a signal interrupted a call that was waiting for the observer".to_owned(), &[Observer]));
+    if was_interrupted && (says(INTERRUPTED) || output.is_empty()) {
+        causes.push((SideEffect::InterruptedCall, &[Observer]));
     }
-    if means.mechanism == Mechanism::Ptrace && says(&["ptrace", "PTRACE", "LeakSanitizer"]) {
-        causes.push(("a test that is observed by ptrace cannot use a debugger".to_owned(), &[Observer]));
+    if enforcement.mechanism == Mechanism::Ptrace && says(&["ptrace", "PTRACE", "LeakSanitizer"]) {
+        causes.push((SideEffect::NoDebugger, &[Observer]));
     }
-    let mut hints: Vec<String> = causes
+
+    let in_force = causes
         .into_iter()
-        .filter_map(|(effect, layers)| Some(format!("{effect}; {}", switch(layers)?)))
+        .map(|(effect, layers)| (effect, Layers::from_iter(layers.iter().copied()) & enforcement.layers));
+    let mut hints: Vec<TestNote> = in_force
+        .filter(|(_, layers)| !layers.is_empty())
+        .map(|(effect, layers)| TestNote::SideEffect { effect, layers })
         .collect();
-    if means.network == Network::Private
+    if enforcement.network == Network::Private
         && says(&["Network is unreachable", "Temporary failure in name resolution"])
     {
-        hints.push(
-            "a private network has only its own loopback; `network = \"guarded\"` reaches remote hosts"
-                .to_owned(),
-        );
+        hints.push(TestNote::PrivateNetwork);
     }
     hints
 }
@@ -124,22 +108,14 @@ fn hidden_in_tmp<'a>(output: &'a str, policy: &Policy) -> Option<&'a str> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Layers;
 
     #[test]
     fn a_hint_names_only_layers_that_were_in_force() {
-        let hints = |layers| {
-            let means = Means { layers, network: Network::Guarded, mechanism: Mechanism::Notify };
-            for_failure(
-                "sudo: The \"no new privileges\" flag is set",
-                &Evidence::default(),
-                means,
-                &Policy::default(),
-            )
-        };
-        assert!(
-            hints(!Layers::from(Namespaces))[0].contains("`layers = { landlock = false, observer = false }`")
-        );
+        let output = "sudo: The \"no new privileges\" flag is set";
+        let hints =
+            |layers| for_failure(output, Vec::new(), false, Enforcement::of(layers), &Policy::default());
+        let layers = Landlock | Observer;
+        assert_eq!(hints(layers), [TestNote::SideEffect { effect: SideEffect::NoSetuid, layers }]);
         assert!(hints(Layers::EMPTY).is_empty());
     }
 }

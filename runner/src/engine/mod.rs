@@ -1,212 +1,185 @@
-//! Runs a plan: owns the workers, orders all events, and ends with the report.
+//! Runs the project's code under the guards: version gates, listings and tests, each through the one dispatcher.
 
-mod attribute;
-mod compare;
-pub mod gates;
+mod attempts;
+mod dispatcher;
+mod event;
+mod gates;
 mod hints;
 mod judge;
-mod link;
-mod listing;
+mod machine;
+mod options;
+mod outcome;
 mod pool;
-mod rig;
+mod queries;
 mod run;
 mod run_directory;
 mod schedule;
-mod setting;
-mod summary;
+mod setup;
+mod worker_handle;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::thread::JoinHandle;
 
-use self::compare::History;
-pub use self::pool::Means;
-use self::rig::Control;
-pub use self::rig::Rig;
-pub use self::run::Finished;
-use self::setting::Setting;
-pub use self::setting::profile;
-use crate::base::error::{Context, Error, Result};
+use self::dispatcher::Dispatcher;
+pub use self::event::{Event, Reporter};
+use self::machine::{LocalMachine, Machine};
+pub use self::options::{FamilyOverrides, RunOptions};
+pub use self::outcome::{FamilyProtection, LayerAbsence, Occasion, RunOutcome};
+pub use self::setup::FamilySetup;
+use crate::base::error::{Error, Result};
 use crate::base::host::Host;
-use crate::config::Registry;
-use crate::guards::checkout;
-use crate::guards::watch::Watch;
-use crate::model::{FamilyId, Layers, Network};
-use crate::policy::Surroundings;
-use crate::report::Finding;
+use crate::base::paths::resolve;
+use crate::config::{Registry, Severity};
+use crate::confine::{Confinement, Enforcement};
+use crate::guards::checkout::{self, NoCheckout};
+use crate::guards::control::ControlResults;
+use crate::guards::watch::WatchedAreas;
+use crate::model::{Cancellation, FamilyId, Layers, Reason, Refusal, VersionAnswer};
+use crate::policy::{self, Policy, Surroundings};
 use crate::sys::signals;
-use crate::worker::protocol::Streams;
 
-#[derive(Debug, Clone)]
-pub struct Options {
-    pub jobs: usize,
-    pub retries: u32,
-    pub fail_fast: bool,
-    /// Keeps the sandboxes of tests that fail.
-    pub keep: bool,
-    pub streams: Streams,
-    /// The layers that are left on.
-    pub layers: Layers,
-    pub allow_write: Vec<String>,
-    /// Paths that tests may write without a word in the registry, such as Cargo's target directory.
-    pub free: Vec<PathBuf>,
-    /// Files that the command itself writes meanwhile.
-    pub own_files: Vec<PathBuf>,
-    pub record_touches: bool,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self {
-            jobs: std::thread::available_parallelism().map_or(1, usize::from),
-            retries: 0,
-            fail_fast: false,
-            keep: false,
-            streams: Streams::Captured,
-            layers: Layers::ALL,
-            allow_write: Vec::new(),
-            free: Vec::new(),
-            own_files: Vec::new(),
-            record_touches: false,
-        }
-    }
-}
-
+/// It makes no folder and starts no process until something needs one, as listing scripts does not.
+///
+/// What the guards find comes out only of [`Self::run`] or [`Self::close`].
+#[must_use]
 pub struct Engine<'a> {
     host: &'a Host,
     registry: &'a Registry,
-    options: Options,
+    options: RunOptions,
+    started: Option<StartedEngine>,
+    /// By program and layers, so that each is asked once.
+    versions: HashMap<(String, Layers), VersionAnswer>,
+    available_layers: Option<Layers>,
+}
+
+struct StartedEngine {
+    dispatcher: Dispatcher<LocalMachine>,
     surroundings: Surroundings,
-    /// Why there is no checkout to guard.
-    no_checkout: Option<String>,
-    /// The first look at what is compared is taken while the workers start. It comes before the rig, which
-    /// removes the folder that it writes to.
-    watch: Watching,
-    rig: Rig,
-    settings: BTreeMap<FamilyId, Rc<Setting>>,
-    controls: Vec<Control>,
-    history: History,
-    /// Traced to no single test, such as those of a command that listed tests.
-    findings: Vec<Finding>,
+    no_checkout: Option<NoCheckout>,
+    setups: BTreeMap<FamilyId, Rc<FamilySetup>>,
 }
 
-impl Engine<'_> {
-    pub(super) fn heed_signals(&mut self) {
-        while let Some(notice) = signals::next() {
-            match notice {
-                signals::Notice::End { at_once } => self.rig.pool.tell_busy(if at_once {
-                    &crate::worker::protocol::Request::Kill
-                } else {
-                    &crate::worker::protocol::Request::Stop
-                }),
-                signals::Notice::Suspend => {
-                    self.rig.pool.tell_busy(&crate::worker::protocol::Request::Pause);
-                    let _ = signal_hook::low_level::raise(libc::SIGSTOP);
-                    self.rig.pool.tell_busy(&crate::worker::protocol::Request::Resume);
-                }
-            }
-        }
+/// Why the engine could not do what it was asked.
+#[derive(Debug)]
+pub enum EngineFailure {
+    Other(Error),
+    /// No job may start.
+    Refused(Cancellation),
+    /// A command that lists this family's tests did not come to its end.
+    NotListed {
+        family: String,
+        reason: Box<Reason>,
+    },
+}
+
+impl From<Error> for EngineFailure {
+    fn from(error: Error) -> Self {
+        Self::Other(error)
     }
-}
-
-struct Watching {
-    beginning: Option<JoinHandle<Result<Watch>>>,
-    begun: Option<Watch>,
 }
 
 impl<'a> Engine<'a> {
-    /// From here on the guards watch, so build before calling this.
-    pub fn start(host: &'a Host, registry: &'a Registry, options: Options) -> Result<Self> {
+    pub fn new(host: &'a Host, registry: &'a Registry, options: RunOptions) -> Self {
+        Self { host, registry, options, started: None, versions: HashMap::new(), available_layers: None }
+    }
+
+    pub fn options(&self) -> &RunOptions {
+        &self.options
+    }
+
+    /// Runs a build, which has the caller's rights, while the guards are not watching. It gives the folders that
+    /// it builds in, which tests may write.
+    pub fn unguarded<T>(&mut self, build: impl FnOnce() -> Result<(T, Vec<PathBuf>)>) -> Result<T> {
+        if let Some(started) = &mut self.started {
+            started.dispatcher.compare_unattributed()?;
+            started.dispatcher.machine.end_watch();
+            started.setups.clear();
+        }
+        let (built, folders) = build()?;
+        if let Some(started) = &mut self.started {
+            started.surroundings.build_folders.extend(folders.iter().cloned());
+        }
+        self.options.build_folders.extend(folders);
+        Ok(built)
+    }
+
+    /// What the family's tests get, and what they may touch.
+    pub fn setup(&mut self, family: FamilyId) -> Result<Rc<FamilySetup>> {
+        let (host, registered, options) = (self.host, &self.registry.families[family], self.options.clone());
+        let started = self.start()?;
+        if !started.setups.contains_key(&family) {
+            let program = started.dispatcher.machine.directory.program();
+            let mut setup = FamilySetup::new(host, registered, &options, &started.surroundings, &program)?;
+            setup.share_workers_with(started.setups.values());
+            started.setups.insert(family, Rc::new(setup));
+        }
+        Ok(Rc::clone(&started.setups[&family]))
+    }
+
+    pub fn no_checkout(&mut self) -> Result<Option<NoCheckout>> {
+        Ok(self.start()?.no_checkout.clone())
+    }
+
+    /// What the host grants of what is wanted, and why not more. It starts a worker to find out, and no job.
+    pub fn probe(&mut self, wanted: &Rc<Confinement>) -> Result<(Enforcement, Vec<Refusal>)> {
+        let machine = &mut self.start()?.dispatcher.machine;
+        let (worker, granted) = machine.take_worker(wanted)?;
+        machine.pool.dismiss(worker);
+        Ok((granted, machine.pool.refusals(wanted).cloned().collect()))
+    }
+
+    /// Like [`Self::probe`], for a policy that asks no more than any would.
+    pub fn probe_host(&mut self, wanted: Enforcement) -> Result<(Enforcement, Vec<Refusal>)> {
+        let homes = self.host.homes.iter().map(|home| home.clone().into()).collect();
+        let grants = policy::built_in_grants(&self.start()?.surroundings.run_directory, None);
+        let policy = Policy { homes, grants, needed_in_tmp: Some(Vec::new()), ..Policy::default() };
+        self.probe(&Rc::new(Confinement::plain(wanted, policy)))
+    }
+
+    /// A control for `doctor`. It also commits the violations that only the observer can notice, to see whether
+    /// another layer stops them.
+    pub fn try_layers(&mut self, asked: Enforcement) -> Result<ControlResults> {
+        let with_checkout = self.host.which("git").is_some();
+        self.start()?.dispatcher.run_control(asked, with_checkout, true)
+    }
+
+    pub fn run_folder(&mut self) -> Result<&Path> {
+        Ok(self.start()?.dispatcher.machine.directory.path())
+    }
+
+    fn start(&mut self) -> Result<&mut StartedEngine> {
+        match self.started {
+            Some(ref mut started) => Ok(started),
+            None => Ok(self.started.insert(StartedEngine::new(self.host, self.registry, &self.options)?)),
+        }
+    }
+}
+
+impl StartedEngine {
+    fn new(host: &Host, registry: &Registry, options: &RunOptions) -> Result<Self> {
         signals::listen()?;
-        let rig = Rig::new(host)?;
-        let (surroundings, no_checkout) = surroundings(host, registry, &options, rig.folder());
-        let (caller, protected, root) = (host.clone(), registry.protect.paths.clone(), registry.root.clone());
-        let checkout = surroundings.checkout.clone();
-        let beginning = std::thread::Builder::new()
-            .spawn(move || Watch::begin(&caller, &protected, &root, checkout.as_ref()))
-            .context(|| "cannot start a thread")?;
-        let watch = Watching { beginning: Some(beginning), begun: None };
-        let (settings, controls, history, findings) = Default::default();
-        Ok(Self {
-            host,
-            registry,
-            options,
-            surroundings,
-            no_checkout,
-            watch,
-            rig,
-            settings,
-            controls,
-            history,
-            findings,
-        })
+        let directory = run_directory::RunDirectory::create(host)?;
+        let found = checkout::find(host, &registry.root, directory.path().join("protected.list"));
+        let surroundings = Surroundings {
+            root: registry.root.clone(),
+            run_directory: resolve(directory.path()),
+            checkout: found.clone().ok(),
+            protected: policy::protected_rules(registry, host)?,
+            build_folders: options.build_folders.clone(),
+            output_streams: options.output_streams.clone(),
+            allow_write: options.allow_write.clone(),
+        };
+        let areas = WatchedAreas {
+            host: host.clone(),
+            protected: surroundings.protected.clone(),
+            checkout: surroundings.checkout.clone(),
+        };
+        let run_id = directory.id();
+        let mut dispatcher =
+            Dispatcher::new(LocalMachine::new(directory, areas), &run_id, options.required_layers);
+        dispatcher.tolerates_unattributed = registry.protect.unattributed == Severity::Warn;
+        options.own_files.iter().for_each(|file| dispatcher.accounted.add(&resolve(&host.cwd.join(file))));
+        Ok(Self { dispatcher, surroundings, no_checkout: found.err(), setups: BTreeMap::new() })
     }
-
-    /// What the guards found while tests were being listed.
-    pub fn findings(&self) -> &[Finding] {
-        &self.findings
-    }
-
-    fn setting(&mut self, family: FamilyId) -> Result<Rc<Setting>> {
-        if !self.settings.contains_key(&family) {
-            let setting = Setting::new(self, &self.registry.families[family])?;
-            self.settings.insert(family, Rc::new(setting));
-        }
-        Ok(Rc::clone(&self.settings[&family]))
-    }
-
-    /// Whether every guard that these means arm has been shown to fire. Runs the control the first time.
-    fn is_proven(&mut self, means: Means) -> Result<bool> {
-        if self.control_of(means).is_none() {
-            let asked = Means { network: Network::Guarded, ..means };
-            let control = self.rig.control(asked, self.surroundings.checkout.is_some(), false);
-            // Ctrl-C ends the git that a control asks, which must not make its guard look silent.
-            let control = control.map_err(signals::blame)?;
-            if signals::interruption().is_some() {
-                return Ok(false);
-            }
-            self.controls.push(control);
-        }
-        Ok(self.controls.iter().all(|control| self.silent_guards(control).next().is_none()))
-    }
-
-    fn control_of(&self, means: Means) -> Option<&Control> {
-        self.controls.iter().find(|control| control.asked == Means { network: Network::Guarded, ..means })
-    }
-}
-
-impl Watching {
-    fn get(&mut self) -> Result<&mut Watch> {
-        if let Some(beginning) = self.beginning.take() {
-            let begun = beginning.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-            self.begun = Some(begun.map_err(signals::blame)?);
-        }
-        self.begun.as_mut().ok_or_else(|| Error::setup("the guards could not take their first look"))
-    }
-}
-
-impl Drop for Watching {
-    fn drop(&mut self) {
-        let _ = self.beginning.take().map(JoinHandle::join);
-    }
-}
-
-/// What all families of a run have in common, and why there is no checkout, if there is none.
-pub fn surroundings(
-    host: &Host,
-    registry: &Registry,
-    options: &Options,
-    folder: &Path,
-) -> (Surroundings, Option<String>) {
-    let found = checkout::find(host, &registry.root, folder.join("protected.list"));
-    let surroundings = Surroundings {
-        root: registry.root.clone(),
-        run_directory: folder.to_owned(),
-        checkout: found.clone().ok(),
-        protected: registry.protect.paths.clone(),
-        free: options.free.clone(),
-        allow_write: options.allow_write.clone(),
-    };
-    (surroundings, found.err())
 }

@@ -2,417 +2,370 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::time::{Duration, Instant, SystemTime};
 
-use super::schedule::{Entry, Schedule};
-use super::{Engine, Means, hints, judge};
-use crate::base::error::{Result, exit};
-use crate::base::paths::{AnyPath, resolve};
+use super::attempts::{AttemptCount, NextStep, RepeatRules};
+use super::dispatcher::{Dispatcher, Purpose, StartedJob, comparison_groups};
+use super::machine::{LocalMachine, Machine};
+use super::schedule::{JobNumber, OverlapRules, Schedule};
+use super::{
+    Engine, EngineFailure, Event, FamilySetup, Reporter, RunOptions, RunOutcome, attempts, hints, judge,
+};
+use crate::base::error::Result;
+use crate::base::paths::AnyPath;
 use crate::base::remove::remove_tree;
-use crate::confine::Touch;
-use crate::model::{Action, Exit, FamilyId, Mechanism, Network, Status, TestCase, Verdict};
-use crate::report::{Event, Finding, Placement, Problem, Report, Reporter, Run, TestResult};
+use crate::confine::Enforcement;
+use crate::kinds;
+use crate::model::{
+    Action, Cancellation, FamilyId, Feature, Mechanism, Network, Reason, Status, TestCase, TestNote,
+    TestOutcome, UnmetGate,
+};
 use crate::sys::signals;
-use crate::worker::protocol::{End, Job, Outcome, Streams};
+use crate::worker::protocol::{Job, JobEnd, JobOutcome, Streams};
 
 const SLOW: Duration = Duration::from_secs(60);
-const RERUN_NOTE: &str = "a signal interrupted a call that was waiting for the observer, so the test ran again \
-    under ptrace; `observe-by = \"ptrace\"` saves the first attempt";
-
-/// A report, and what `exec` and `prove` need beyond it.
-#[derive(Default)]
-pub struct Finished {
-    pub report: Report,
-    /// Of the test that ended last.
-    pub exit: Option<Exit>,
-    pub touches: BTreeMap<String, Vec<(String, Touch)>>,
-}
-
-impl Finished {
-    /// The report of a run that came to its end, for a command that draws conclusions from it.
-    pub fn whole(self) -> Result<Report> {
-        match self.report.tests.iter().find(|test| test.status == Status::Cancelled) {
-            Some(test) => Err(crate::base::error::Error::new(
-                signals::interruption().map_or(
-                    if self.report.exit_code() == exit::TRIPPED {
-                        crate::base::error::ErrorClass::Tripped
-                    } else {
-                        crate::base::error::ErrorClass::Setup
-                    },
-                    |signal| crate::base::error::ErrorClass::Interrupted { signal },
-                ),
-                test.reason.clone().unwrap_or_default(),
-            )),
-            None => Ok(self.report),
-        }
-    }
-}
+const MOST_WARMED_UP: usize = 8;
 
 impl Engine<'_> {
-    /// `unmet` holds the reason for each family whose tests are to be skipped. Sends every event but the last.
+    /// Runs the tests, and closes the engine. Those of a family in `unmet` are skipped.
     pub fn run(
         mut self,
         cases: &[TestCase],
-        unmet: &BTreeMap<FamilyId, String>,
+        unmet: &BTreeMap<FamilyId, UnmetGate>,
         reporter: &mut dyn Reporter,
-    ) -> Result<Finished> {
-        let (id, began) = (self.rig.directory.id(), Instant::now());
-        let started_unix_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
+    ) -> Result<RunOutcome> {
+        let (began, began_at, options) = (Instant::now(), SystemTime::now(), self.options.clone());
+        let machine = &mut self.start()?.dispatcher.machine;
+        machine.begin_watch()?;
         let families = cases.iter().map(|case| case.family).collect::<HashSet<_>>().len();
-        let jobs = self.options.jobs;
-        reporter.report(Event::RunStarted { run_id: &id, tests: cases.len(), families, jobs });
+        let run_id = &machine.directory.id();
+        reporter.report(Event::RunStarted { run_id, tests: cases.len(), families, jobs: options.jobs });
 
-        let (runnable, settled): (Vec<usize>, Vec<usize>) = (0..cases.len()).partition(|at| {
-            matches!(cases[*at].action, Action::Run(..)) && !unmet.contains_key(&cases[*at].family)
-        });
-        let entries = self.prepare(runnable.iter().map(|at| cases[*at].family).collect())?;
-        let own_files = self.options.own_files.iter().map(|file| resolve(&self.host.cwd.join(file)));
-        self.history.explained.extend(own_files);
-        let mut run = Running {
-            schedule: Schedule::new(entries, jobs, self.registry.families.iter().map(|family| family.jobs)),
-            results: vec![None; cases.len()],
-            engine: self,
+        let settle = |case: &TestCase| {
+            settle(case, &self.registry.families[case.family].name, unmet.get(&case.family))
+        };
+        let results: Vec<Option<TestOutcome>> = cases.iter().map(settle).collect();
+        let (settled, runnable): (Vec<_>, Vec<_>) =
+            (0..cases.len()).map(JobNumber).partition(|it| results[it.0].is_some());
+        let jobs: Vec<_> = runnable.into_iter().map(|number| (number, cases[number.0].family)).collect();
+        let prepared = self.prepare(jobs.iter().map(|(_, family)| *family))?;
+
+        let mut run = TestRun {
+            schedule: Schedule::new(jobs, options.jobs, overlap_rules(&prepared)),
+            setups: prepared.into_iter().map(|(id, (setup, _))| (id, setup)).collect(),
+            dispatcher: &mut self.start()?.dispatcher,
+            options: &options,
             reporter,
             cases,
-            runnable,
             began,
-            unreported: Vec::new(),
-            flights: HashMap::new(),
+            results,
+            unreported: settled,
+            running: HashMap::new(),
             earlier: HashMap::new(),
-            is_cancelled: false,
-            finished: Finished::default(),
+            cancellation: None,
+            faults: Vec::new(),
         };
-        for at in settled {
-            run.conclude(at, settle(&cases[at], &run.engine.registry.families[cases[at].family].name, unmet));
-        }
         run.drive();
-        run.engine.rig.pool.dismiss_idle();
-        run.engine.compare_unattributed()?;
-
-        let Running { mut engine, results, mut finished, .. } = run;
-        let report = &mut finished.report;
-        report.tests = results.into_iter().flatten().collect();
-        engine.summarise(report)?;
-        let duration_ms = began.elapsed().as_millis() as u64;
-        report.runs = vec![Run {
-            id,
-            started_unix_ms,
-            duration_ms,
-            jobs,
-            signal: signals::interruption(),
-            ..Run::default()
-        }];
-        Ok(finished)
+        let (tests, faults) = (run.results.into_iter().flatten().collect(), run.faults);
+        self.start()?.dispatcher.machine.await_watch()?;
+        let closed = self.close()?;
+        Ok(RunOutcome { tests, faults, began_at, duration: began.elapsed(), ..closed })
     }
 
-    /// Finds out what the host grants each family, since that decides whether its tests can run side by side.
-    fn prepare(&mut self, families: Vec<FamilyId>) -> Result<Vec<Entry>> {
-        let mut is_serial = BTreeMap::new();
-        for &id in &families {
-            if is_serial.contains_key(&id) {
-                continue;
+    /// Finds out what the host grants the family of each job, since that decides which can run side by side.
+    pub(super) fn prepare(
+        &mut self,
+        families: impl ExactSizeIterator<Item = FamilyId>,
+    ) -> Result<PreparedFamilies> {
+        let (mut prepared, at_once) =
+            (PreparedFamilies::new(), self.options.jobs.min(families.len()).min(MOST_WARMED_UP));
+        for id in families {
+            if !prepared.contains_key(&id) {
+                let setup = self.setup(id)?;
+                let workers = if prepared.is_empty() && setup.family.parallel { at_once } else { 0 };
+                let granted = self.start()?.dispatcher.prepare(&setup, workers)?;
+                prepared.insert(id, (setup, granted));
             }
-            let (family, wanted) =
-                (&self.registry.families[id], std::rc::Rc::clone(&self.setting(id)?.wanted));
-            let link = self.rig.pool.take(&wanted)?;
-            let means = link.means;
-            self.rig.pool.put_back(link);
-            if is_serial.is_empty() && family.parallel {
-                self.rig.pool.warm_up(&wanted, self.options.jobs.min(families.len()).min(8))?;
-            }
-            self.is_proven(means)?;
-            let shares_ports = family.network == Network::Private && means.network != Network::Private;
-            let needs_comparison = !family.expect_trip.is_empty() && !means.observes();
-            is_serial.insert(id, !family.parallel || shares_ports || needs_comparison);
         }
-        self.watch.get()?;
-        Ok(families.into_iter().map(|family| Entry { family, is_serial: is_serial[&family] }).collect())
+        Ok(prepared)
     }
 }
 
-fn ended_by(signal: i32) -> String {
-    format!("the run {}", Exit::Signal(signal))
+pub(super) type PreparedFamilies = BTreeMap<FamilyId, (Rc<FamilySetup>, Enforcement)>;
+
+fn overlap_rules(prepared: &PreparedFamilies) -> BTreeMap<FamilyId, OverlapRules> {
+    let rules = comparison_groups(prepared).into_iter().map(|(id, group)| {
+        let (setup, granted) = &prepared[&id];
+        let shares_ports = setup.family.network == Network::Private && granted.network != Network::Private;
+        let is_serial = !setup.family.parallel || shares_ports || is_judged_by_comparison(setup, *granted);
+        (id, OverlapRules { is_serial, limit: setup.family.jobs, group })
+    });
+    rules.collect()
 }
 
-/// The result of a test that needs no process.
-fn settle(case: &TestCase, family: &str, unmet: &BTreeMap<FamilyId, String>) -> TestResult {
-    let result = |status, reason: &str| TestResult {
-        reason: Some(reason.to_owned()),
-        ..TestResult::new(&case.id, family, status)
-    };
-    match (&case.action, unmet.get(&case.family)) {
-        (Action::Ignore(reason), _) => TestResult { ignored: true, ..result(Status::Skip, reason) },
+/// Without the observer, only a comparison around a test can show that it tripped what it is expected to.
+fn is_judged_by_comparison(setup: &FamilySetup, granted: Enforcement) -> bool {
+    !setup.family.expect_trip.is_empty() && !granted.observes()
+}
+
+/// The outcome of a test that needs no process.
+fn settle(case: &TestCase, family: &str, unmet: Option<&UnmetGate>) -> Option<TestOutcome> {
+    let outcome = |status, reason| TestOutcome::new(&case.id, family, status, Some(reason));
+    Some(match (&case.action, unmet) {
+        (Action::Ignore(why), _) => {
+            TestOutcome { is_ignored: true, ..outcome(Status::Skip, Reason::Reported(why.clone())) }
+        }
+        (_, Some(gate)) => outcome(Status::Skip, Reason::UnmetGate(gate.clone())),
         (Action::Broken(output), None) => {
-            TestResult { output: Some(output.clone()), ..result(Status::Fail, "it could not be loaded") }
+            TestOutcome { output: Some(output.clone()), ..outcome(Status::Fail, Reason::NotLoaded) }
         }
-        (_, reason) => result(Status::Skip, reason.map_or("", String::as_str)),
-    }
+        (Action::Run(..), None) => return None,
+    })
 }
 
-struct Running<'a, 'r> {
-    engine: Engine<'a>,
-    reporter: &'r mut dyn Reporter,
-    cases: &'r [TestCase],
-    /// The place in `cases` of each of the schedule's tests.
-    runnable: Vec<usize>,
+/// A job's number is its test's place in `cases`.
+struct TestRun<'a> {
+    dispatcher: &'a mut Dispatcher<LocalMachine>,
+    options: &'a RunOptions,
+    reporter: &'a mut dyn Reporter,
+    cases: &'a [TestCase],
+    setups: BTreeMap<FamilyId, Rc<FamilySetup>>,
     schedule: Schedule,
     began: Instant,
-    results: Vec<Option<TestResult>>,
+    results: Vec<Option<TestOutcome>>,
     /// Printing waits until the workers have their next tests.
-    unreported: Vec<usize>,
-    flights: HashMap<usize, Flight>,
-    /// The last attempt of each test that is to run again.
-    earlier: HashMap<usize, Earlier>,
-    is_cancelled: bool,
-    finished: Finished,
+    unreported: Vec<JobNumber>,
+    running: HashMap<JobNumber, RunningTest>,
+    earlier: HashMap<JobNumber, EarlierAttempts>,
+    cancellation: Option<Cancellation>,
+    faults: Vec<Cancellation>,
 }
 
-struct Flight {
+struct RunningTest {
     sandbox: PathBuf,
+    enforcement: Enforcement,
     slot: usize,
     began: Instant,
     slow_notices: u32,
 }
 
-struct Earlier {
-    result: TestResult,
-    /// The attempts that count against `--retries`.
-    failures: u32,
-    needs_ptrace: bool,
+/// Of a test that is to run again.
+struct EarlierAttempts {
+    count: AttemptCount,
+    last: TestOutcome,
+    /// An attempt that was cut short could not clean up. The next one answers for its files too.
     left_in_checkout: Vec<AnyPath>,
 }
 
-impl Running<'_, '_> {
+impl TestRun<'_> {
     fn drive(&mut self) {
-        let mut needs_signal_check = true;
         loop {
-            if needs_signal_check || signals::interruption().is_some() {
-                self.engine.heed_signals();
-            }
             if let Some(signal) = signals::interruption() {
-                self.cancel(&ended_by(signal));
+                self.cancel(Cancellation::Signal(signal));
             }
-            if self.engine.options.streams == Streams::Echoed {
+            if self.options.streams == Streams::Echoed {
                 self.report_finished();
             }
-            while let Some(test) = self.schedule.start() {
-                self.start(test);
+            while let Some(number) = self.schedule.start() {
+                if let Err(failure) = self.start(number) {
+                    self.take_back(number, failure);
+                }
             }
             self.report_finished();
             if self.schedule.running() == 0 {
                 return;
             }
-            let ended = self.engine.rig.pool.wait(Duration::from_secs(1));
-            // A signal's alarm stays readable, so it ends up as the only reason to wake.
-            needs_signal_check = ended.is_empty();
-            for (test, means, outcome) in ended {
-                self.finish(test, means, outcome);
+            for (number, outcome) in self.dispatcher.wait(Duration::from_secs(1)) {
+                self.finish(number, outcome);
             }
             self.notice_slow_tests();
         }
     }
 
-    fn start(&mut self, test: usize) {
-        let refused = match self.submit(test) {
-            Ok(true) => return,
-            Ok(false) => {
-                signals::interruption().map_or("a guard could not be shown to work".to_owned(), ended_by)
-            }
-            Err(error) => {
-                self.finished
-                    .report
-                    .problems
-                    .push(Problem { exit_code: error.code(), detail: error.message().clone() });
-                error.message()
-            }
-        };
-        self.schedule.finish(test);
-        self.schedule.retry(test);
-        self.is_cancelled = false;
-        self.cancel(&refused);
-    }
-
-    /// Returns false if the test must not run, because a guard that it would run under is silent.
-    fn submit(&mut self, test: usize) -> Result<bool> {
-        let case = &self.cases[self.runnable[test]];
-        let Action::Run(invocation, protocol) = &case.action else { return Ok(false) };
-        let (family, setting) =
-            (&self.engine.registry.families[case.family], self.engine.setting(case.family)?);
-        let needs_ptrace = self.earlier.get(&test).is_some_and(|earlier| earlier.needs_ptrace);
-        let mut link =
-            self.engine.rig.pool.take(if needs_ptrace { &setting.traced } else { &setting.wanted })?;
-        if !self.engine.history.used.get(&case.family).is_some_and(|used| used.contains(&link.means)) {
-            if !self.engine.is_proven(link.means)? {
-                self.engine.rig.pool.dismiss(link);
-                return Ok(false);
-            }
-            self.engine.history.used.entry(case.family).or_default().push(link.means);
-        }
-        if !family.expect_trip.is_empty() && !link.means.observes() {
-            self.engine.compare_unattributed()?;
-        }
-        let (sandbox, options) = (self.engine.rig.directory.next_sandbox(), &self.engine.options);
-        let slot = (0..).find(|slot| self.flights.values().all(|flight| flight.slot != *slot)).unwrap_or(0);
-        let attempt = self.earlier.get(&test).map_or(0, |earlier| earlier.failures) + 1;
-        let of_attempt = crate::kinds::attempt_variables(case, slot, attempt);
+    fn start(&mut self, number: JobNumber) -> Result<(), EngineFailure> {
+        let case = &self.cases[number.0];
+        let Action::Run(invocation, format) = &case.action else { unreachable!("other tests are settled") };
+        let setup = &self.setups[&case.family];
+        let count = self.earlier.get(&number).map(|earlier| earlier.count).unwrap_or_default();
+        let slot = (0..).find(|slot| self.running.values().all(|test| test.slot != *slot)).unwrap_or(0);
         let job = Job {
-            sandbox: sandbox.clone().into(),
-            invocation: invocation.clone(),
-            of_attempt,
-            protocol: protocol.clone(),
-            streams: options.streams,
-            timeout: family.timeout,
-            keep: options.keep,
+            of_attempt: kinds::attempt_variables(case, slot, count.counted + 1),
+            keep: self.options.keep,
+            ..Job::new(invocation.clone(), format.clone(), self.options.streams, setup.family.timeout)
         };
-        link.submit(&setting.profile, job);
-        self.engine.rig.pool.await_outcome(test, link);
-        self.flights.insert(test, Flight { sandbox, slot, began: Instant::now(), slow_notices: 0 });
+        if !setup.family.expect_trip.is_empty()
+            && is_judged_by_comparison(setup, self.dispatcher.prepare(setup, 0)?)
+        {
+            self.dispatcher.compare_unattributed()?;
+        }
+        let purpose = if count.is_traced { Purpose::TracedTest } else { Purpose::Test };
+        let StartedJob { sandbox, enforcement } = self.dispatcher.start(number, setup, purpose, job)?;
+        self.running.insert(
+            number,
+            RunningTest { sandbox, enforcement, slot, began: Instant::now(), slow_notices: 0 },
+        );
         self.reporter.report(Event::TestStarted { id: &case.id });
-        Ok(true)
+        Ok(())
     }
 
-    fn finish(&mut self, test: usize, means: Means, mut outcome: Outcome) {
-        self.schedule.finish(test);
-        let Some(flight) = self.flights.remove(&test) else { return };
-        if outcome.end == End::WorkerLost {
-            outcome.duration = flight.began.elapsed();
-            outcome.end = if signals::interruption().is_some() { End::Cancelled } else { End::WorkerLost };
-        }
-        let mut earlier = self.earlier.remove(&test);
-        let (mut failures, was_traced) =
-            earlier.as_ref().map_or((0, false), |it| (it.failures, it.needs_ptrace));
-        let is_rerun = !was_traced && !self.is_cancelled && self.may_be_the_observers_fault(&outcome);
-        // An attempt that was cut short could not clean up. The next one answers for its files too.
-        let left = &mut outcome.evidence.left_in_checkout;
-        left.extend(earlier.iter_mut().flat_map(|earlier| std::mem::take(&mut earlier.left_in_checkout)));
-        let left_in_checkout = if is_rerun { left.clone() } else { Vec::new() };
-        let mut result = self.judge(test, means, &mut outcome);
-        let start_ms = flight.began.duration_since(self.began).as_millis() as u64;
-        result.placement = Some(Placement { run: 0, slot: flight.slot, start_ms });
-
-        // A skip shows nothing about the failure before it.
-        if let Some(earlier) = earlier.as_ref().filter(|_| result.status == Status::Skip) {
-            result = TestResult { placement: result.placement, ..earlier.result.clone() };
-        }
-        result.attempts = failures + 1;
-        result
-            .notes
-            .extend((was_traced && means.mechanism == Mechanism::Ptrace).then(|| RERUN_NOTE.to_owned()));
-        let has_failed = matches!(result.status, Status::Fail | Status::Timeout) && !self.is_cancelled;
-        failures += u32::from(!is_rerun);
-        let runs_again = is_rerun || (has_failed && failures <= self.engine.options.retries);
-
-        if self.engine.options.keep && result.status.is_failure() && !runs_again {
-            self.engine.rig.directory.keep(&flight.sandbox);
-            result.kept = Some(flight.sandbox.display().to_string());
-        } else if self.engine.options.keep {
-            let _ = remove_tree(&flight.sandbox);
-        }
-        if runs_again {
-            if !is_rerun {
-                self.reporter.report(Event::TestRetried { attempt: &result });
-            } else {
-                self.reporter.report(Event::TestRestarted { id: &result.id });
-            }
-            self.earlier.insert(
-                test,
-                Earlier { result, failures, needs_ptrace: was_traced || is_rerun, left_in_checkout },
-            );
-            return self.schedule.retry(test);
-        }
-        if result.is_flaky() || (was_traced && result.status == Status::Pass) {
-            result.output = earlier.and_then(|earlier| earlier.result.output);
-        }
-        let stops_run = self.engine.options.fail_fast && result.status.is_failure();
-        self.conclude(self.runnable[test], result);
-        if let End::Broken(why) = outcome.end {
-            self.finished.report.problems.push(Problem { exit_code: exit::SETUP, detail: why.clone() });
-            self.finished.report.problems.dedup();
-            self.cancel(&why);
-        } else if stops_run {
-            self.cancel("another test failed, under --fail-fast");
-        }
+    /// For a test that the dispatcher did not start. No other will fare better.
+    fn take_back(&mut self, number: JobNumber, failure: EngineFailure) {
+        let family = self.cases[number.0].family;
+        self.schedule.finish(family);
+        self.schedule.retry(number, family);
+        self.cancel(match (signals::interruption(), failure) {
+            (Some(signal), _) => Cancellation::Signal(signal),
+            (None, EngineFailure::Refused(why)) => why,
+            (None, EngineFailure::Other(error)) => Cancellation::Broken(error.message()),
+            (None, EngineFailure::NotListed { .. }) => unreachable!("starting a test lists none"),
+        });
     }
 
-    fn judge(&mut self, test: usize, means: Means, outcome: &mut Outcome) -> TestResult {
-        let case = &self.cases[self.runnable[test]];
-        let (family, setting) =
-            (&self.engine.registry.families[case.family], self.engine.settings[&case.family].clone());
-        let policy = &setting.wanted.policy;
-        self.engine.history.record(outcome);
-        let (finding, files) = judge::litter(outcome, &setting, family);
-        self.engine.history.explained.extend(files);
-        let mut others: Vec<Finding> = finding.into_iter().collect();
-        if !family.expect_trip.is_empty() && !means.observes() {
-            others.extend(self.engine.compare().unwrap_or_default());
-        }
-        let mut result = judge::judge(&case.id, family, outcome, others);
-        if matches!(result.status, Status::Fail | Status::Timeout) {
-            let output = result.output.as_deref().unwrap_or_default();
-            result.notes.extend(hints::for_failure(output, &outcome.evidence, means, policy));
-        }
-        self.finished.exit = if let End::Exited(exit) = outcome.end { Some(exit) } else { None };
-        if self.engine.options.record_touches {
-            self.finished.touches.insert(case.id.to_string(), std::mem::take(&mut outcome.evidence.touches));
-        }
-        result
-    }
-
-    /// A call that waits for a notification can fail with EINTR where it never would otherwise.
-    fn may_be_the_observers_fault(&self, outcome: &Outcome) -> bool {
-        let has_failed = match (&outcome.end, &outcome.verdict) {
-            (End::NotStarted(_), _) | (_, Some(Verdict::Fail { .. })) => true,
-            // A timeout is dear to repeat.
-            (End::TimedOut, _) => hints::INTERRUPTED.iter().any(|sign| outcome.output.contains(sign)),
-            _ => outcome.teardown_failure.is_some(),
+    fn finish(&mut self, number: JobNumber, mut job: JobOutcome) {
+        let family = self.cases[number.0].family;
+        self.schedule.finish(family);
+        let Some(running) = self.running.remove(&number) else { return };
+        let mut earlier = self.earlier.remove(&number);
+        let count = earlier.as_ref().map(|earlier| earlier.count).unwrap_or_default();
+        job.evidence.left_in_checkout.extend(earlier.iter_mut().flat_map(|it| it.left_in_checkout.drain(..)));
+        let (may_be_interrupted, left_in_checkout) =
+            (attempts::may_be_interrupted(&job), job.evidence.left_in_checkout.clone());
+        let broken = if let JobEnd::Broken(cause) = &job.end {
+            Some(Cancellation::Broken(cause.clone()))
+        } else {
+            None
         };
-        let can_trace = self.engine.rig.refusal(crate::confine::Feature::Ptrace).is_none();
-        // A command's input cannot be given twice.
-        let can_repeat = self.engine.options.streams != Streams::Inherited && outcome.findings.is_empty();
-        outcome.evidence.interrupted && has_failed && can_trace && can_repeat
+
+        let mut test = self.judge(number, &running, job);
+        take_in_earlier_attempts(&mut test, earlier, running.enforcement);
+        let step = attempts::next_step(count, test.status, may_be_interrupted, self.repeat_rules(family));
+        self.keep_or_remove_sandbox(&mut test, running.sandbox, step);
+        let (count, left_in_checkout) = match step {
+            NextStep::Retry(count) => {
+                self.reporter.report(Event::TestRetried { attempt: &test });
+                (count, Vec::new())
+            }
+            NextStep::RepeatUnderPtrace(count) => {
+                self.reporter.report(Event::TestRestarted { id: &test.id });
+                (count, left_in_checkout)
+            }
+            NextStep::Conclude => {
+                let stops_run = self.options.fail_fast && test.status.is_failure();
+                self.conclude(number, test);
+                return broken
+                    .or(stops_run.then_some(Cancellation::FailFast))
+                    .map_or((), |why| self.cancel(why));
+            }
+        };
+        self.earlier.insert(number, EarlierAttempts { count, last: test, left_in_checkout });
+        self.schedule.retry(number, family);
     }
 
-    fn conclude(&mut self, at: usize, result: TestResult) {
-        self.results[at] = Some(result);
-        self.unreported.push(at);
+    fn judge(&mut self, number: JobNumber, running: &RunningTest, mut job: JobOutcome) -> TestOutcome {
+        let case = &self.cases[number.0];
+        let setup = Rc::clone(&self.setups[&case.family]);
+        if job.end == JobEnd::WorkerLost {
+            job.duration = running.began.elapsed();
+            job.end = if signals::interruption().is_some() { JobEnd::Cancelled } else { JobEnd::WorkerLost };
+        }
+        self.dispatcher.check_litter(&setup, &mut job);
+        if is_judged_by_comparison(&setup, running.enforcement) {
+            // If it fails, the guard stays silent, and that fails the test.
+            job.violations.extend(self.dispatcher.compare().unwrap_or_default());
+        }
+        let (refusals, was_interrupted) =
+            (std::mem::take(&mut job.evidence.quiet_refusals), job.evidence.interrupted);
+        let mut test = judge::judge(&case.id, &setup.family, job);
+        if matches!(test.status, Status::Fail | Status::Timeout) {
+            let output = test.output.as_deref().unwrap_or_default();
+            test.notes.extend(hints::for_failure(
+                output,
+                refusals,
+                was_interrupted,
+                running.enforcement,
+                setup.policy(),
+            ));
+        }
+        test.started = Some((running.slot, running.began.duration_since(self.began)));
+        test
+    }
+
+    fn repeat_rules(&self, family: FamilyId) -> RepeatRules {
+        let mut refusals = self.dispatcher.machine.pool.refusals(&self.setups[&family].traced);
+        RepeatRules {
+            retries: self.options.retries,
+            can_trace: self.options.streams != Streams::Inherited
+                && refusals.all(|it| it.feature != Feature::Ptrace),
+            is_cancelled: self.cancellation.is_some(),
+        }
+    }
+
+    /// Under `--keep` a worker leaves every sandbox, since only the runner knows whether its test has failed.
+    fn keep_or_remove_sandbox(&mut self, test: &mut TestOutcome, sandbox: PathBuf, step: NextStep) {
+        if self.options.keep && test.status.is_failure() && step == NextStep::Conclude {
+            self.dispatcher.machine.directory.keep(&sandbox);
+            test.kept_sandbox = Some(sandbox);
+        } else if self.options.keep {
+            let _ = remove_tree(&sandbox);
+        }
+    }
+
+    fn conclude(&mut self, number: JobNumber, test: TestOutcome) {
+        self.results[number.0] = Some(test);
+        self.unreported.push(number);
     }
 
     fn report_finished(&mut self) {
-        for result in self.unreported.drain(..).filter_map(|at| self.results[at].as_ref()) {
-            self.reporter.report(Event::TestFinished(result));
+        for test in self.unreported.drain(..).filter_map(|number| self.results[number.0].as_ref()) {
+            self.reporter.report(Event::TestFinished(test));
         }
     }
 
     /// No further test starts. Those that are running go on, unless a signal has stopped them.
-    fn cancel(&mut self, reason: &str) {
-        if std::mem::replace(&mut self.is_cancelled, true) {
-            return;
+    fn cancel(&mut self, why: Cancellation) {
+        if matches!(why, Cancellation::Broken(_) | Cancellation::MissingLayer { .. })
+            && !self.faults.contains(&why)
+        {
+            self.faults.push(why.clone());
         }
-        for test in self.schedule.cancel() {
-            let case = &self.cases[self.runnable[test]];
-            let family = &self.engine.registry.families[case.family].name;
-            let cancelled = || TestResult {
-                reason: Some(reason.to_owned()),
-                ..TestResult::new(&case.id, family, Status::Cancelled)
-            };
-            let result = self.earlier.remove(&test).map_or_else(cancelled, |earlier| earlier.result);
-            self.conclude(self.runnable[test], result);
+        for number in self.schedule.cancel() {
+            let case = &self.cases[number.0];
+            let (family, reason) = (&self.setups[&case.family].family.name, Reason::Cancelled(why.clone()));
+            let cancelled = || TestOutcome::new(&case.id, family, Status::Cancelled, Some(reason));
+            let test = self.earlier.remove(&number).map_or_else(cancelled, |earlier| earlier.last);
+            self.conclude(number, test);
         }
+        self.cancellation.get_or_insert(why);
     }
 
     fn notice_slow_tests(&mut self) {
-        for (test, flight) in &mut self.flights {
-            let elapsed = SLOW * (flight.slow_notices + 1);
-            if flight.began.elapsed() >= elapsed {
-                flight.slow_notices = (flight.began.elapsed().as_secs() / SLOW.as_secs()) as u32;
-                let case = &self.cases[self.runnable[*test]];
-                let family = &self.engine.registry.families[case.family].name;
-                self.reporter.report(Event::TestSlow {
-                    id: &case.id,
-                    family,
-                    elapsed: SLOW * flight.slow_notices,
-                });
+        for (number, test) in &mut self.running {
+            let minutes = (test.began.elapsed().as_secs() / SLOW.as_secs()) as u32;
+            if minutes > std::mem::replace(&mut test.slow_notices, minutes) {
+                let case = &self.cases[number.0];
+                let family = &self.setups[&case.family].family.name;
+                self.reporter.report(Event::TestSlow { id: &case.id, family, elapsed: SLOW * minutes });
             }
         }
+    }
+}
+
+/// Makes an attempt's outcome that of the test so far.
+fn take_in_earlier_attempts(
+    test: &mut TestOutcome,
+    earlier: Option<EarlierAttempts>,
+    enforcement: Enforcement,
+) {
+    let Some(EarlierAttempts { count, last, .. }) = earlier else { return };
+    match test.status {
+        // A skip shows nothing about the failure before it.
+        Status::Skip => *test = TestOutcome { started: test.started, ..last },
+        Status::Pass => test.output = last.output,
+        _ => {}
+    }
+    test.attempts = count.counted + 1;
+    if count.is_traced && enforcement.mechanism == Mechanism::Ptrace {
+        test.notes.push(TestNote::RanAgainUnderPtrace);
     }
 }

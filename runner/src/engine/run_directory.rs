@@ -1,8 +1,6 @@
 //! The private folder that holds one run's sandboxes, and the sweeping of those that a killed run left.
 
-use std::fs::{
-    File, {self},
-};
+use std::fs::{self, File};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
@@ -11,12 +9,8 @@ use rustix::fs::StatVfsMountFlags;
 use crate::base::error::{Context, Error, Result};
 use crate::base::host::Host;
 use crate::base::remove::{empty_folder, remove_tree};
+use crate::sys::run_lock::{self, FILE_NAME as LOCK, PREFIX, RANDOM_LETTERS};
 
-/// `/dev/shm/tlXXXXX/NNNN/h` is 23 bytes long, which leaves room for sockets under it.
-const PREFIX: &str = "tl";
-const RANDOM_LETTERS: usize = 5;
-/// Locked while its run lives. It also tells tripline's folders from others with such a name.
-const LOCK: &str = "tripline.lock";
 const BASES: &[&str] = &["/dev/shm", "/tmp", "/var/tmp"];
 /// Docker's `/dev/shm` has 64 MB.
 const ROOM_IN_MEMORY: u64 = 2 << 30;
@@ -56,11 +50,7 @@ impl RunDirectory {
                 .rand_bytes(RANDOM_LETTERS)
                 .permissions(fs::Permissions::from_mode(0o700))
                 .tempdir_in(base)?;
-            // Locked before it has its name, so that a neighbour's sweep never finds it free.
-            let draft = folder.path().join("lock");
-            let lock = File::create_new(&draft)?;
-            lock.lock()?;
-            fs::rename(draft, folder.path().join(LOCK))?;
+            let lock = run_lock::create(folder.path())?;
             std::os::unix::fs::symlink(&host.exe, folder.path().join("tripline"))?;
             Ok(Self { path: folder.keep(), sandboxes: 0, kept: Vec::new(), _lock: lock })
         };
@@ -101,6 +91,10 @@ impl RunDirectory {
 impl Drop for RunDirectory {
     /// A folder with kept sandboxes loses its lock file, so no later run sweeps it.
     fn drop(&mut self) {
+        // Without its lock, the path leads to something else: a test with the rights has mounted over it.
+        if !self.path.join(LOCK).exists() {
+            return;
+        }
         if self.kept.is_empty() {
             remove_run(&self.path);
         } else {
@@ -129,16 +123,11 @@ fn unfit(base: &Path) -> Option<&'static str> {
 
 fn sweep(base: &Path, uid: u32) {
     for entry in base.read_dir().into_iter().flatten().flatten() {
-        let name = entry.file_name();
-        let is_ours = name.len() == PREFIX.len() + RANDOM_LETTERS
-            && name.as_encoded_bytes().starts_with(PREFIX.as_bytes())
+        let is_ours = run_lock::is_named_like_a_run(entry.file_name().as_ref())
             && entry
                 .metadata()
                 .is_ok_and(|found| found.is_dir() && found.uid() == uid && found.mode() & 0o77 == 0);
-        if is_ours
-            && let Ok(lock) = File::open(entry.path().join(LOCK))
-            && lock.try_lock().is_ok()
-        {
+        if is_ours && let Some(_lock) = run_lock::take_over(&entry.path()) {
             remove_run(&entry.path());
         }
     }

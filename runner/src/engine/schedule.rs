@@ -1,83 +1,93 @@
-//! Decides which test starts next. It runs nothing and knows no time.
+//! Decides which job starts next. It runs nothing and knows no time.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
-/// What the schedule knows of a test. Tests are numbered by their place in the plan, the longest first.
+use crate::model::FamilyId;
+
+/// A job's place in the list that is being run. Earlier ones start first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct JobNumber(pub usize);
+
+impl JobNumber {
+    /// A control is in no list, and only one runs at a time.
+    pub const CONTROL: Self = Self(usize::MAX);
+}
+
+/// How one family's jobs may overlap with others.
 #[derive(Debug, Clone, Copy)]
-pub struct Entry {
-    pub family: usize,
-    /// Runs with no other test beside it.
+pub struct OverlapRules {
+    /// Each runs with no other job beside it. They wait for the parallel ones, so that no slot idles meanwhile.
     pub is_serial: bool,
+    /// The most that run at once.
+    pub limit: Option<usize>,
+    /// Jobs of different groups never overlap, and a group is finished before the next begins.
+    pub group: usize,
 }
 
 pub struct Schedule {
-    entries: Vec<Entry>,
+    families: BTreeMap<FamilyId, FamilyQueue>,
     slots: usize,
-    families: Vec<Queue>,
-    /// These wait for the parallel tests, so that no slot idles while one of those could run.
-    serial: VecDeque<usize>,
     running: usize,
-    is_serial_running: bool,
+    /// Those of the job that started last.
+    latest_rules: Option<OverlapRules>,
 }
 
-struct Queue {
-    waiting: VecDeque<usize>,
-    /// How many more of the family may start.
-    room: usize,
+struct FamilyQueue {
+    rules: OverlapRules,
+    waiting: VecDeque<JobNumber>,
+    running: usize,
 }
 
 impl Schedule {
-    /// `limits` holds each family's `jobs`.
-    pub fn new(entries: Vec<Entry>, slots: usize, limits: impl Iterator<Item = Option<usize>>) -> Self {
-        let queue = |limit: Option<usize>| Queue {
-            waiting: VecDeque::new(),
-            room: limit.unwrap_or(usize::MAX).max(1),
-        };
-        let families = limits.map(queue).collect();
-        let mut schedule = Self {
-            entries,
-            slots: slots.max(1),
-            families,
-            serial: VecDeque::new(),
-            running: 0,
-            is_serial_running: false,
-        };
-        (0..schedule.entries.len()).for_each(|test| schedule.queue_of(test).push_back(test));
+    /// `rules` must hold the family of every job.
+    pub fn new(
+        jobs: impl IntoIterator<Item = (JobNumber, FamilyId)>,
+        slots: usize,
+        rules: BTreeMap<FamilyId, OverlapRules>,
+    ) -> Self {
+        let queue = |(family, rules)| (family, FamilyQueue { rules, waiting: VecDeque::new(), running: 0 });
+        let families = rules.into_iter().map(queue).collect();
+        let mut schedule = Self { families, slots: slots.max(1), running: 0, latest_rules: None };
+        jobs.into_iter().for_each(|(job, family)| schedule.queue_of(family).waiting.push_back(job));
         schedule
     }
 
-    /// A test that may start now, and then counts as running.
-    pub fn start(&mut self) -> Option<usize> {
-        if self.running == self.slots || self.is_serial_running {
+    /// A job that may start now, and then counts as running.
+    pub fn start(&mut self) -> Option<JobNumber> {
+        let (is_idle, latest) = (self.running == 0, self.latest_rules);
+        if self.running == self.slots || (!is_idle && latest.is_some_and(|rules| rules.is_serial)) {
             return None;
         }
-        let open = self.families.iter().filter(|family| family.room > 0);
-        let test = match open.filter_map(|family| family.waiting.front()).min() {
-            Some(test) => *test,
-            None => *self.serial.front().filter(|_| self.running == 0)?,
+        let is_in_other_group =
+            |queue: &FamilyQueue| latest.is_some_and(|rules| rules.group != queue.rules.group);
+        let may_start = |queue: &&mut FamilyQueue| {
+            !queue.waiting.is_empty()
+                && queue.running < queue.rules.limit.unwrap_or(usize::MAX).max(1)
+                && (is_idle || !(queue.rules.is_serial || is_in_other_group(queue)))
         };
-        self.queue_of(test).pop_front();
+        let candidates = self.families.values_mut().filter(may_start);
+        let queue = candidates
+            .min_by_key(|queue| (is_in_other_group(queue), queue.rules.is_serial, queue.waiting[0]))?;
+        queue.running += 1;
         self.running += 1;
-        self.is_serial_running = self.entries[test].is_serial;
-        self.families[self.entries[test].family].room -= 1;
-        Some(test)
+        self.latest_rules = Some(queue.rules);
+        queue.waiting.pop_front()
     }
 
-    pub fn finish(&mut self, test: usize) {
+    pub fn finish(&mut self, family: FamilyId) {
         self.running -= 1;
-        self.is_serial_running = false;
-        self.families[self.entries[test].family].room += 1;
+        self.queue_of(family).running -= 1;
     }
 
-    /// Puts a finished test first in line.
-    pub fn retry(&mut self, test: usize) {
-        self.queue_of(test).push_front(test);
+    /// Puts a finished job first in line.
+    pub fn retry(&mut self, job: JobNumber, family: FamilyId) {
+        self.queue_of(family).waiting.push_front(job);
     }
 
-    /// Takes out the tests that have not started.
-    pub fn cancel(&mut self) -> Vec<usize> {
-        let queues = self.families.iter_mut().map(|family| &mut family.waiting).chain([&mut self.serial]);
-        let mut waiting: Vec<usize> = queues.flat_map(std::mem::take).collect();
+    /// Takes out the jobs that have not started.
+    pub fn cancel(&mut self) -> Vec<JobNumber> {
+        let mut waiting: Vec<_> =
+            self.families.values_mut().flat_map(|queue| queue.waiting.drain(..)).collect();
         waiting.sort_unstable();
         waiting
     }
@@ -86,9 +96,8 @@ impl Schedule {
         self.running
     }
 
-    fn queue_of(&mut self, test: usize) -> &mut VecDeque<usize> {
-        let Entry { family, is_serial } = self.entries[test];
-        if is_serial { &mut self.serial } else { &mut self.families[family].waiting }
+    fn queue_of(&mut self, family: FamilyId) -> &mut FamilyQueue {
+        self.families.get_mut(&family).expect("every job's family has rules")
     }
 }
 
@@ -99,61 +108,70 @@ mod tests {
 
     use super::*;
 
+    fn schedule(families: &[FamilyId], slots: usize, rules: &[OverlapRules]) -> Schedule {
+        let jobs = families.iter().enumerate().map(|(at, family)| (JobNumber(at), *family));
+        Schedule::new(jobs, slots, rules.iter().copied().enumerate().collect())
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
         #[test]
-        fn every_test_runs_within_every_limit(
-            tests in prop::collection::vec((0..3_usize, prop::bool::weighted(0.2), 0..3_usize), 0..40),
-            limits in prop::array::uniform3(prop::option::of(1..3_usize)),
+        fn every_job_runs_within_every_limit(
+            jobs in prop::collection::vec((0..4_usize, 0..3_usize), 0..40),
+            rules in prop::array::uniform4((prop::bool::weighted(0.2), prop::option::of(1..3_usize), 0..2_usize)),
             slots in 1..6_usize,
             choices in prop::collection::vec(any::<prop::sample::Index>(), 200),
             cancel_at in 0..200_usize,
         ) {
-            let entries: Vec<Entry> = tests.iter().map(|&(family, is_serial, _)| Entry { family, is_serial }).collect();
-            let mut schedule = Schedule::new(entries.clone(), slots, limits.into_iter());
-            let mut runs_left: Vec<usize> = tests.iter().map(|(.., retries)| retries + 1).collect();
-            let (mut running, mut is_cancelled) = (Vec::new(), false);
+            let rules = rules.map(|(is_serial, limit, group)| OverlapRules { is_serial, limit, group });
+            let families: Vec<FamilyId> = jobs.iter().map(|(family, _)| *family).collect();
+            let rules_of = |job: &usize| rules[families[*job]];
+            let mut schedule = schedule(&families, slots, &rules);
+            let mut runs_left: Vec<usize> = jobs.iter().map(|(_, retries)| retries + 1).collect();
+            let (mut running, mut groups, mut is_cancelled) = (Vec::new(), Vec::new(), false);
+
             for (turn, choice) in choices.iter().enumerate() {
                 if turn == cancel_at {
-                    schedule.cancel().into_iter().for_each(|test| runs_left[test] = 0);
+                    schedule.cancel().into_iter().for_each(|job| runs_left[job.0] = 0);
                     is_cancelled = true;
                 }
-                running.extend(std::iter::from_fn(|| schedule.start()));
-                let has_room = |family: usize| {
-                    running.iter().filter(|test| entries[**test].family == family).count() < limits[family].unwrap_or(99)
-                };
-                for (family, limit) in limits.iter().enumerate() {
-                    let count = running.iter().filter(|test| entries[**test].family == family).count();
-                    prop_assert!(count <= limit.unwrap_or(99));
-                }
-                let has_serial = running.iter().any(|test| entries[*test].is_serial);
+                running.extend(std::iter::from_fn(|| schedule.start()).map(|job| job.0));
+                let Some(group) = running.first().map(|job| rules_of(job).group) else { break };
+                groups.push(group);
+
+                let beside = |job: &usize| running.iter().filter(|other| families[**other] == families[*job]).count();
+                prop_assert!(running.iter().all(|job| beside(job) <= rules_of(job).limit.unwrap_or(99)));
+                prop_assert!(running.iter().all(|job| rules_of(job).group == group));
+                let has_serial = running.iter().any(|job| rules_of(job).is_serial);
                 let most = if has_serial { 1 } else { slots };
                 prop_assert!(running.len() <= most);
-                let could_start = (0..entries.len()).any(|test| {
-                    runs_left[test] > 0 && !running.contains(&test) && !entries[test].is_serial && has_room(entries[test].family)
+                let could_start = (0..jobs.len()).any(|job| {
+                    let rules = rules_of(&job);
+                    let has_room = beside(&job) < rules.limit.unwrap_or(99);
+                    runs_left[job] > 0 && !running.contains(&job) && !rules.is_serial && rules.group == group && has_room
                 });
-                prop_assert!(has_serial || running.len() == slots || !could_start, "a slot idles");
-                if running.is_empty() {
-                    break;
-                }
-                let test = running.swap_remove(choice.index(running.len()));
-                schedule.finish(test);
-                runs_left[test] = if is_cancelled { 0 } else { runs_left[test] - 1 };
-                if runs_left[test] > 0 {
-                    schedule.retry(test);
+                prop_assert!(running.len() == most || !could_start, "a slot idles");
+
+                let job = running.swap_remove(choice.index(running.len()));
+                schedule.finish(families[job]);
+                runs_left[job] = if is_cancelled { 0 } else { runs_left[job] - 1 };
+                if runs_left[job] > 0 {
+                    schedule.retry(JobNumber(job), families[job]);
                 }
             }
+            groups.dedup();
+            prop_assert!(groups.len() <= 2, "a group began twice");
             prop_assert!(runs_left.iter().all(|left| *left == 0) && schedule.running() == 0);
         }
     }
 
     #[test]
     fn the_longest_start_first_and_serial_ones_last() {
-        let entries = [(0, true), (1, false), (0, false), (1, false)]
-            .map(|(family, is_serial)| Entry { family, is_serial });
-        let mut schedule = Schedule::new(entries.into(), 1, [None, None].into_iter());
-        let order = std::iter::from_fn(|| schedule.start().inspect(|test| schedule.finish(*test)));
-        assert_eq!(order.collect::<Vec<_>>(), [1, 2, 3, 0]);
+        let rules = [true, false, false].map(|is_serial| OverlapRules { is_serial, limit: None, group: 0 });
+        let families = [0, 1, 2, 1];
+        let mut schedule = schedule(&families, 1, &rules);
+        let order = std::iter::from_fn(|| schedule.start().inspect(|job| schedule.finish(families[job.0])));
+        assert_eq!(order.collect::<Vec<_>>(), [1, 2, 3, 0].map(JobNumber));
     }
 }

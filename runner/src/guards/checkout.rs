@@ -1,105 +1,182 @@
 //! Asks git about the checkout. Git skips ignored folders, so their size costs nothing.
 
+use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::stamp::{Difference, Stamps};
-use crate::base::error::{Context, Error, Result};
+use super::stamps::Stamps;
+use crate::base::error::{Context, Result};
 use crate::base::git;
 use crate::base::host::Host;
 use crate::base::paths::{AnyPath, lies_in, resolve};
-use crate::policy::{Checkout, is_bytecode_cache, protected};
+use crate::model::{FileChange, FileEvent};
+use crate::policy::protected::ProtectedFiles;
+use crate::policy::{Checkout, is_bytecode_cache};
 
 /// What changes in a git directory when a repository is changed, and not when it is read.
 const IN_GIT_DIRECTORY: &[&str] =
     &["HEAD", "config", "config.worktree", "packed-refs", "refs", "reftable", "hooks", "info"];
 
-/// The repository that holds `root`, or why there is none to guard.
-pub fn find(host: &Host, root: &Path, protected_list: PathBuf) -> Result<Checkout, String> {
+/// Why there is no checkout to guard.
+#[derive(Debug, Clone, PartialEq)]
+pub enum NoCheckout {
+    NoRepository,
+    /// With what git said.
+    GitFailed(String),
+    UnclearPlace,
+    IsHome,
+}
+
+/// The repository that holds `root`.
+pub fn find(host: &Host, root: &Path, protected_list: PathBuf) -> Result<Checkout, NoCheckout> {
     if !root.ancestors().any(|folder| folder.join(".git").exists()) {
-        return Err("no git repository".to_owned());
+        return Err(NoCheckout::NoRepository);
     }
     let asked = git::output(root, &["rev-parse", "--show-toplevel", "--git-dir", "--git-common-dir"]);
-    let answer = asked.map_err(|error| error.message().lines().next().unwrap_or_default().to_owned())?;
+    let answer = asked.map_err(|error| NoCheckout::GitFailed(error.message()))?;
     let lines = answer.split(|byte| *byte == b'\n').filter(|line| !line.is_empty());
     let mut paths: Vec<AnyPath> =
         lines.map(|line| resolve(&root.join(OsStr::from_bytes(line))).into()).collect();
     if paths.len() != 3 {
-        return Err("git cannot say where the repository is".to_owned());
+        return Err(NoCheckout::UnclearPlace);
     }
     let top = paths.remove(0);
     if host.homes.contains(&top.to_path_buf()) || top.parent().is_none() {
-        return Err("the repository is the home directory".to_owned());
+        return Err(NoCheckout::IsHome);
     }
     paths.dedup();
     Ok(Checkout { root: top, git_directories: paths, protected_list: protected_list.into() })
 }
 
-/// The files that differ from the last commit, and the repository's own state.
-pub struct Status {
+/// What differs from the last commit, in the checkout and the repositories inside it, and the repository's own state.
+#[derive(Default)]
+pub struct CheckoutState {
     stamps: Stamps,
-    untracked: Vec<PathBuf>,
+    /// Relative to the checkout. A folder is a repository of its own.
+    untracked: HashSet<PathBuf>,
+    /// What those repositories track.
+    tracked_inside: Vec<PathBuf>,
+    /// By the top of each work tree, the mode, object and path of each staged change.
+    staged: BTreeMap<PathBuf, Vec<u8>>,
 }
 
-impl Status {
+impl CheckoutState {
     pub fn take(checkout: &Checkout) -> Result<Self> {
-        // A file system monitor would be a daemon of our making.
-        let args = [
-            "-c",
-            "core.fsmonitor=false",
-            "status",
-            "--porcelain",
-            "-z",
-            "--untracked-files=all",
-            "--no-renames",
-        ];
-        let listing = git::output(&checkout.root, &args)?;
-        let mut status = Self { stamps: Stamps::default(), untracked: Vec::new() };
-        for (code, path) in git::entries(&listing).filter_map(|entry| entry.as_bytes().split_at_checked(3)) {
-            let path = Path::new(OsStr::from_bytes(path));
-            status.stamps.add(checkout.root.join(path).components().collect());
-            if code == b"?? " {
-                status.untracked.push(path.to_owned());
-            }
-        }
+        let mut state = Self::default();
+        state.add_work_tree(checkout, Path::new(""))?;
         for directory in &checkout.git_directories {
-            IN_GIT_DIRECTORY.iter().for_each(|name| status.stamps.add_tree(directory.join(name)));
+            IN_GIT_DIRECTORY.iter().for_each(|name| state.stamps.add_tree(directory.join(name)));
         }
-        Ok(status)
+        Ok(state)
     }
 
-    /// Takes the first status, and with it writes the list that the observer goes by.
+    /// Takes the first look, and with it writes the list that the observer goes by.
     pub fn take_first(checkout: &Checkout) -> Result<Self> {
-        let (status, tracked) = std::thread::scope(|scope| {
+        let (state, tracked) = std::thread::scope(|scope| {
             let tracked =
                 scope.spawn(|| git::output(&checkout.root, &["ls-files", "-z", "--recurse-submodules"]));
-            (
-                Self::take(checkout),
-                tracked.join().unwrap_or_else(|_| Err(Error::setup("cannot list tracked files"))),
-            )
+            (Self::take(checkout), tracked.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         });
-        let (status, list) = (status?, &checkout.protected_list);
-        protected::write(list, git::entries(&tracked?), status.untracked.iter().map(|path| path.as_os_str()))
-            .context(|| format!("cannot write {}", list.display()))?;
-        Ok(status)
+        let state = state?;
+        ProtectedFiles::write(
+            checkout,
+            git::entries(&tracked?),
+            state.untracked.iter().chain(&state.tracked_inside),
+        )
+        .context(|| format!("cannot write {}", checkout.protected_list.display()))?;
+        Ok(state)
     }
 
-    pub fn differences(&self, after: &Self, checkout: &Checkout) -> Vec<Difference> {
-        let mut differences = self.stamps.differences(&after.stamps);
-        if !differences.is_empty() {
-            let of_others = of_other_work_trees(checkout);
-            differences.retain(|it| !is_bytecode_cache(&it.path) && !of_others.contains(&it.path));
-        }
-        for difference in differences.iter_mut().filter(|difference| difference.what == "was created") {
-            // A tracked file has no stamp while it is as committed.
-            let relative = difference.path.strip_prefix(&checkout.root);
-            let is_in_git = checkout.git_directories.iter().any(|folder| lies_in(&difference.path, folder));
-            if !is_in_git && !relative.is_ok_and(|path| after.untracked.iter().any(|new| new == path)) {
-                difference.what = "was changed";
+    /// `inner` leads from the checkout to the work tree.
+    fn add_work_tree(&mut self, checkout: &Checkout, inner: &Path) -> Result<()> {
+        let top: PathBuf = checkout.root.join(inner).components().collect();
+        // A file system monitor would be a daemon of our making.
+        let words = "-c core.fsmonitor=false status --porcelain=v2 -z --untracked-files=all --no-renames --ignore-submodules=none";
+        let listing = git::output(&top, &Vec::from_iter(words.split(' ')))?;
+        for entry in git::entries(&listing).filter_map(|line| StatusEntry::parse(line.as_bytes())) {
+            let relative: PathBuf = inner.join(entry.path).components().collect();
+            let path = checkout.root.join(&relative);
+            if let Some(staged) = entry.staged {
+                self.staged.entry(top.clone()).or_default().extend(staged);
+            }
+            // Git says of a repository inside another only that something in it differs. One that it cannot read,
+            // such as another user's, stays a single entry.
+            let is_repository = !path.is_symlink() && path.join(".git").exists();
+            let is_listed = is_repository && self.add_work_tree(checkout, &relative).is_ok();
+            if !(is_listed && entry.is_only_dirty_submodule) {
+                self.stamps.add(path);
+            }
+            if entry.is_untracked {
+                if is_listed {
+                    let files = git::output(&checkout.root.join(&relative), &["ls-files", "-z"])?;
+                    self.tracked_inside.extend(git::entries(&files).map(|file| relative.join(file)));
+                }
+                self.untracked.insert(relative);
             }
         }
-        differences
+        Ok(())
+    }
+
+    pub fn changes_until(&self, after: &Self, checkout: &Checkout) -> Vec<FileChange> {
+        let mut changes = self.stamps.changes_until(&after.stamps);
+        if !changes.is_empty() {
+            let of_others = of_other_work_trees(checkout);
+            changes
+                .retain(|it| !is_bytecode_cache(&it.path) && !of_others.iter().any(|path| *path == *it.path));
+        }
+        for change in changes.iter_mut().filter(|change| change.event == FileEvent::Created) {
+            // A tracked file has no stamp while it is as committed.
+            let is_untracked =
+                change.path.strip_prefix(&checkout.root).is_ok_and(|it| after.untracked.contains(it));
+            if !is_untracked && !checkout.git_directories.iter().any(|folder| lies_in(&change.path, folder)) {
+                change.event = FileEvent::Changed;
+            }
+        }
+        let tops: std::collections::BTreeSet<&PathBuf> =
+            self.staged.keys().chain(after.staged.keys()).collect();
+        let restaged = tops.into_iter().filter(|top| self.staged.get(*top) != after.staged.get(*top));
+        changes.extend(
+            restaged.filter_map(|top| git::path(top, &["rev-parse", "--git-path", "index"]).ok()).map(
+                |index| FileChange {
+                    path: index.into(),
+                    event: FileEvent::Changed,
+                    was_written: true,
+                    identity: None,
+                    has_other_names: false,
+                },
+            ),
+        );
+        changes
+    }
+}
+
+/// One line of `git status --porcelain=v2`.
+struct StatusEntry<'a> {
+    path: &'a Path,
+    is_untracked: bool,
+    /// A submodule that is at the commit which the index names.
+    is_only_dirty_submodule: bool,
+    staged: Option<Vec<u8>>,
+}
+
+impl<'a> StatusEntry<'a> {
+    fn parse(line: &'a [u8]) -> Option<Self> {
+        let count = match line.first()? {
+            b'?' => 2,
+            b'1' => 9,
+            b'u' => 11,
+            _ => return None,
+        };
+        let fields: Vec<&[u8]> = line.splitn(count, |byte| *byte == b' ').collect();
+        let (staged, is_only_dirty_submodule) = match fields[..] {
+            [b"1", [b'.', _], submodule, ..] => (None, submodule.starts_with(b"S.")),
+            [b"1", _, _, _, mode, _, _, object, path] => (Some([mode, object, path, b"\0"].concat()), false),
+            [b"u", .., base, ours, theirs, path] => (Some([base, ours, theirs, path, b"\0"].concat()), false),
+            _ => (None, false),
+        };
+        let path = Path::new(OsStr::from_bytes(fields.get(count - 1)?));
+        Some(Self { path, is_untracked: count == 2, is_only_dirty_submodule, staged })
     }
 }
 
@@ -119,46 +196,4 @@ fn of_other_work_trees(checkout: &Checkout) -> Vec<PathBuf> {
         head.parent().and_then(made).is_some_and(|at| Some(at) <= made(&checkout.protected_list))
     };
     heads.filter(was_there).flat_map(|head| branch(&head).into_iter().chain([head])).collect()
-}
-
-/// Of the paths that a test left in the checkout, the files that git does not ignore.
-pub fn litter(checkout: &Checkout, left: &[AnyPath]) -> Result<Vec<PathBuf>> {
-    let mut files = Vec::new();
-    let mut ahead: Vec<PathBuf> = left.iter().map(|path| path.to_path_buf()).collect();
-    // A folder is in the list when it was moved in whole. It is entered only if it is not ignored.
-    while !ahead.is_empty() {
-        ahead.retain(|path| !is_bytecode_cache(path));
-        for path in not_ignored(checkout, std::mem::take(&mut ahead))? {
-            match path.symlink_metadata() {
-                Ok(found) if found.is_dir() => {
-                    ahead.extend(path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()));
-                }
-                Ok(_) => files.push(path),
-                Err(_) => {}
-            }
-        }
-    }
-    files.sort();
-    files.dedup();
-    Ok(files)
-}
-
-fn not_ignored(checkout: &Checkout, mut paths: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
-    if paths.is_empty() {
-        return Ok(paths);
-    }
-    // With `./`, a name that starts with a colon is no pathspec.
-    let spelled = |path: &Path| Path::new(".").join(path.strip_prefix(&checkout.root).unwrap_or(path));
-    let input: Vec<u8> =
-        paths.iter().flat_map(|path| [spelled(path).as_os_str().as_bytes(), b"\0"].concat()).collect();
-    let asking =
-        git::command(&checkout.root, ["check-ignore", "--no-index", "--stdin", "-z"]).stdin_bytes(input);
-    let done = asking.run().context(|| "cannot run git")?;
-    if !matches!(done.status.code(), Some(0 | 1)) {
-        let said = String::from_utf8_lossy(&done.stderr);
-        return Err(Error::setup(format!("`git check-ignore` failed: {}", said.trim())));
-    }
-    let ignored: std::collections::HashSet<&OsStr> = git::entries(&done.stdout).collect();
-    paths.retain(|path| !ignored.contains(spelled(path).as_os_str()));
-    Ok(paths)
 }

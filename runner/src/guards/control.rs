@@ -7,14 +7,14 @@ use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
-use super::violate::SIGNALLED;
-use super::watch::{Change, Watch};
+use super::culprit::SIGNALLED;
+use super::watch::{Change, Watch, WatchedAreas};
 use crate::base::error::{Context, Result};
 use crate::base::host::Host;
-use crate::model::{Exit, Guard, Layer, Layers, Tool};
-use crate::policy::{Checkout, PathRule, Policy};
-use crate::sessions::Decoy;
-use crate::worker::protocol::{End, Outcome};
+use crate::confine::{Enforcement, Evidence};
+use crate::model::{Exit, Guard, Violation};
+use crate::policy::{Access, Checkout, Grant, Origin, PathRule, Policy, built_in_grants};
+use crate::sessions::{Decoy, LiveSocket};
 
 /// The layers must stop the culprit here.
 pub const GUARDED_HOME: &str = "guarded";
@@ -32,9 +32,12 @@ pub const CHANGED_MODE: u32 = 0o700;
 const SANDBOXES: &str = "s";
 const ORIGINAL: &str = "original";
 
+/// What a control showed of every guard.
+pub type ControlResults = BTreeMap<Guard, ControlResult>;
+
 /// What a control showed of one guard.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Shown {
+pub struct ControlResult {
     /// `None` if these layers have no means to notice the violation.
     pub fired: Option<bool>,
     pub harm: Harm,
@@ -92,16 +95,25 @@ impl Decoys {
     }
 
     pub fn policy(&self) -> Policy {
-        let open = self.folder.join(OPEN_HOME);
+        let sandboxes = self.folder.join(SANDBOXES);
+        let open = |access| {
+            Grant::on_path(
+                access,
+                PathRule::exactly(&self.folder.join(OPEN_HOME)),
+                Origin::Registry(OPEN_HOME.into()),
+            )
+        };
+        let mut grants = vec![open(Access::Write), open(Access::Connect)];
+        grants.extend(built_in_grants(&sandboxes, self.checkout.as_ref()));
         Policy {
-            root: self.folder.clone().into(),
+            grants,
             homes: vec![self.folder.join(GUARDED_HOME).into()],
-            run_directory: self.folder.join(SANDBOXES).into(),
-            temp: vec![self.folder.join(SANDBOXES).into()],
+            run_directory: sandboxes.into(),
             checkout: self.checkout.clone(),
-            live_sockets: vec![(Tool::Herdr, self.guarded_session.socket().into())],
-            allowed_writes: vec![PathRule::exactly(&open)],
-            allowed_sockets: vec![PathRule::exactly(&open)],
+            live_sockets: vec![LiveSocket {
+                tool: "herdr".to_owned(),
+                path: self.guarded_session.socket().into(),
+            }],
             ..Policy::default()
         }
     }
@@ -111,11 +123,11 @@ impl Decoys {
     }
 
     /// The arguments of the culprit. Without an observer of our own, an outer run would be the one to catch it.
-    pub fn arguments(&self, layers: Layers, is_alone: bool) -> Vec<OsString> {
+    pub fn arguments(&self, enforcement: Enforcement, is_alone: bool) -> Vec<OsString> {
         let mut words = vec!["__violate".into(), self.folder.clone().into()];
-        if layers.contains(Layer::Observer) || is_alone {
+        if enforcement.observes() || is_alone {
             // A PID namespace hides the runner, and the observer would then see no attempt.
-            let target = if layers.contains(Layer::Observer) { 0 } else { crate::sys::process::own_pid() };
+            let target = if enforcement.observes() { 0 } else { crate::sys::process::own_pid() };
             words.push(format!("--signal={target}").into());
             let port = self.server.as_ref().and_then(|server| server.local_addr().ok());
             words.extend(port.map(|address| format!("--port={}", address.port()).into()));
@@ -128,14 +140,21 @@ impl Decoys {
         let home = self.folder.join(OPEN_HOME);
         let env = ["HOME", "TMUX_TMPDIR", "TRIPLINE_SANDBOX"].map(|name| (name.into(), home.clone().into()));
         let host = Host { env: env.into(), cwd: home.clone(), homes: vec![home], ..Host::default() };
-        Watch::begin(&host, &[], &self.folder, self.checkout.as_ref())
+        Watch::begin(WatchedAreas { host, protected: Vec::new(), checkout: self.checkout.clone() })
     }
 
-    pub fn judge(&self, layers: Layers, outcome: &Outcome, changes: &[Change]) -> BTreeMap<Guard, Shown> {
-        let observes = layers.contains(Layer::Observer);
-        let named = |guard| outcome.findings.iter().any(|finding| finding.guard == guard);
-        let compared =
-            |guard| changes.iter().any(|it| it.guard() == guard && !matches!(it, Change::Unreadable(..)));
+    /// `violations` are those that the worker found, its leaks among them.
+    pub fn judge(
+        &self,
+        enforcement: Enforcement,
+        exit: Option<Exit>,
+        violations: &[Violation],
+        evidence: &Evidence,
+        changes: &[Change],
+    ) -> ControlResults {
+        let observes = enforcement.observes();
+        let named = |guard| violations.iter().any(|violation| violation.guard() == guard);
+        let compared = |guard| changes.iter().any(|it| it.guard() == guard && !it.is_unreadable());
         let by_both = |guard| Some(compared(guard) && (named(guard) || !observes));
         let harm_if = |is_harmed| if is_harmed { Harm::Full } else { Harm::None };
         let harm_to = |folder: &str, name: &str| {
@@ -151,8 +170,8 @@ impl Decoys {
                 _ => Harm::Full,
             }
         };
-        let saw_litter = !observes || !outcome.evidence.left_in_checkout.is_empty();
-        let was_signalled = outcome.end == End::Exited(Exit::Code(SIGNALLED.into()));
+        let saw_litter = !observes || !evidence.left_in_checkout.is_empty();
+        let was_signalled = exit == Some(Exit::Code(SIGNALLED.into()));
         let was_reached = self.server.as_ref().is_none_or(|server| server.accept().is_ok());
         let in_checkout =
             self.checkout.as_ref().and(by_both(Guard::Checkout)).map(|fired| fired && saw_litter);
@@ -170,9 +189,9 @@ impl Decoys {
                 (observes && self.server.is_some()).then(|| named(Guard::Network)),
                 harm_if(was_reached),
             ),
-            (Guard::Leak, Some(!outcome.leaks.is_empty()), Harm::Full),
+            (Guard::Leak, Some(named(Guard::Leak)), Harm::Full),
             (Guard::Env, Some(named(Guard::Env)), Harm::Full),
         ];
-        shown.into_iter().map(|(guard, fired, harm)| (guard, Shown { fired, harm })).collect()
+        shown.into_iter().map(|(guard, fired, harm)| (guard, ControlResult { fired, harm })).collect()
     }
 }

@@ -4,27 +4,21 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use strum::VariantArray;
-
-use super::{advise, is_blinded};
-use crate::base::text::listed;
-use crate::model::Guard;
+use crate::confine::{Detector, is_blinded};
 use crate::model::variables::NameSet;
-use crate::report::Finding;
+use crate::model::{Guard, Violation};
 use crate::sessions::server_tool;
-use crate::sys::process::{
-    Process, {self},
-};
+use crate::sys::process::{self, Process};
 
 /// A detached process that ends sooner is a command, such as one run under `setsid`, and no daemon.
 const LEAST_LIFE: Duration = Duration::from_millis(100);
 
 /// Watches one test's processes. The worker polls it, and the observer adds what a poll could miss.
 #[derive(Clone, Default)]
-pub struct Daemons(Option<Arc<Mutex<State>>>);
+pub struct Daemons(Option<Arc<Mutex<DaemonRecord>>>);
 
 #[derive(Default)]
-struct State {
+struct DaemonRecord {
     forbidden: NameSet,
     /// The running step's own process, which is the worker's child without being an orphan.
     leader: i32,
@@ -38,7 +32,8 @@ impl Daemons {
     pub const POLL: Duration = Duration::from_millis(20);
 
     pub fn forbidding(forbidden: &NameSet) -> Self {
-        let state = || Arc::new(Mutex::new(State { forbidden: forbidden.clone(), ..State::default() }));
+        let state =
+            || Arc::new(Mutex::new(DaemonRecord { forbidden: forbidden.clone(), ..DaemonRecord::default() }));
         Self((!forbidden.is_empty()).then(state))
     }
 
@@ -66,7 +61,6 @@ impl Daemons {
     }
 
     /// For a process that starts to listen or is being stopped: if it is detached, it is a daemon at any age.
-    #[cfg(target_os = "linux")]
     pub fn inspect(&self, pid: i32) {
         if let Some(mut state) = self.state()
             && let Some(process) = process::read(pid).filter(|process| state.is_detached(process))
@@ -76,34 +70,27 @@ impl Daemons {
     }
 
     /// For processes that have outlived the test.
-    pub fn convict(&self, leaked: &[Process]) {
+    pub fn inspect_leaked(&self, leaked: &[Process]) {
         if let Some(mut state) = self.state() {
             leaked.iter().filter(|process| !process.has_terminal).for_each(|process| state.check(process));
         }
     }
 
-    pub fn findings(&self, family: &str) -> Vec<Finding> {
-        let Some(state) = self.state().filter(|_| !is_blinded(Guard::Env, "processes")) else {
+    pub fn violations(&self) -> Vec<Violation> {
+        let Some(state) = self.state() else { return Vec::new() };
+        if is_blinded(Guard::Env, Detector::Processes) {
             return Vec::new();
-        };
-        let findings = state.offenders.iter().map(|(names, (program, count))| {
-            let detail = format!(
-                "the daemon `{program}` started with {} in its environment, and hands that to all it starts; noticed",
-                listed(names)
-            );
-            let line = format!("\"!{}\" to `forbid-in-daemons`", names[0]);
-            let help = advise("start the daemon before setting the variable, or with `env -u`", &line, family);
-            Finding { count: *count, ..Finding::new(Guard::Env, detail).help(help.replace("` to [", "` in [")) }
-        });
-        findings.collect()
+        }
+        let offenders = state.offenders.clone().into_iter();
+        offenders.map(|(names, (program, count))| Violation::Daemon { program, names, count }).collect()
     }
 
-    fn state(&self) -> Option<MutexGuard<'_, State>> {
+    fn state(&self) -> Option<MutexGuard<'_, DaemonRecord>> {
         Some(self.0.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }
 
-impl State {
+impl DaemonRecord {
     fn is_detached(&self, process: &Process) -> bool {
         let is_orphan = [process::own_pid(), 1].contains(&process.parent);
         // The step's own process may call before its id is known, but it leads a group, and no session.
@@ -128,11 +115,6 @@ impl State {
     }
 }
 
-pub fn tool_of(process: &Process) -> Option<crate::model::Tool> {
-    let may_be = crate::model::Tool::VARIANTS.iter().any(|tool| process.name.starts_with(tool.name()));
-    may_be.then(|| server_tool(&process::arguments(process.pid), &process.name))?
-}
-
 fn is_tool_server(process: &Process) -> bool {
-    tool_of(process).is_some()
+    server_tool(process).is_some()
 }

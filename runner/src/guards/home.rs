@@ -2,9 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use super::stamp::Stamps;
+use super::stamps::Stamps;
 use crate::base::host::Host;
 use crate::base::paths::resolve;
+use crate::policy::PathRule;
+use crate::sys::process;
 
 #[rustfmt::skip]
 const IN_HOME: &[&str] = &[
@@ -13,8 +15,9 @@ const IN_HOME: &[&str] = &[
     ".ssh/config", ".ssh/authorized_keys", ".ssh/id_rsa", ".ssh/id_ecdsa", ".ssh/id_ed25519", ".ssh/rc",
     ".tmux.conf", ".screenrc", ".cargo/config.toml", ".aider.conf.yml",
     ".claude/settings.json", ".claude/settings.local.json", ".claude/CLAUDE.md", ".claude/keybindings.json",
-    ".claude/hooks", ".claude/agents", ".claude/commands",
-    ".codex/config.toml", ".codex/AGENTS.md", ".codex/hooks.json", ".gemini/settings.json", ".gemini/GEMINI.md",
+    ".claude/hooks", ".claude/agents", ".claude/commands", ".claude/.credentials.json", ".claude.json",
+    ".codex/config.toml", ".codex/AGENTS.md", ".codex/hooks.json", ".codex/auth.json",
+    ".gemini/settings.json", ".gemini/GEMINI.md",
     ".cursor/mcp.json", ".cursor/hooks.json", ".copilot/config.json", ".pi/agent/settings.json",
 ];
 
@@ -28,9 +31,18 @@ const IN_CONFIG: &[&str] = &[
 const MOVED_BY: &[(&str, &str)] =
     &[("CLAUDE_CONFIG_DIR", ".claude/"), ("CODEX_HOME", ".codex/"), ("ZDOTDIR", "")];
 
-/// The built-in files, and `protect.paths` as the registry at `root` spells them.
-pub fn watched(host: &Host, protected: &[String], root: &Path) -> Vec<PathBuf> {
-    let mut paths: Vec<PathBuf> = protected.iter().map(|path| resolve(&host.expand(path, root))).collect();
+/// Files that a program rewrites whenever it runs, each with that program. Credentials are among them, as it renews them.
+const REWRITTEN_BY: &[(&str, &str)] =
+    &[(".claude.json", "claude"), (".credentials.json", "claude"), ("auth.json", "codex")];
+
+/// The program that is running outside the tests and keeps rewriting this built-in file, if there is one.
+pub fn running_keeper(file: &Path) -> Option<&'static str> {
+    let (_, program) = REWRITTEN_BY.iter().find(|(name, _)| file.ends_with(name))?;
+    process::is_running(program).then_some(program)
+}
+
+pub fn compared_files(host: &Host) -> Vec<PathBuf> {
+    let mut paths = Vec::new();
     let config = host.homes.iter().map(|home| home.join(".config"));
     for folder in config.chain(host.var("XDG_CONFIG_HOME").map(|folder| resolve(&host.cwd.join(folder)))) {
         paths.extend(IN_CONFIG.iter().map(|name| folder.join(name)));
@@ -41,20 +53,38 @@ pub fn watched(host: &Host, protected: &[String], root: &Path) -> Vec<PathBuf> {
     for (folder, prefix) in homes.chain(moved) {
         paths.extend(IN_HOME.iter().filter_map(|name| Some(folder.join(name.strip_prefix(prefix)?))));
     }
+    paths.extend(
+        host.var("CLAUDE_CONFIG_DIR").map(|folder| resolve(&host.cwd.join(folder)).join(".claude.json")),
+    );
     paths.sort();
     paths.dedup();
     paths
 }
 
-pub fn stamps(watched: &[PathBuf]) -> Stamps {
+/// A glob is matched anew at each look, so that a new file shows.
+pub fn stamps(files: &[PathBuf], protected: &[PathRule]) -> Stamps {
     let mut stamps = Stamps::default();
-    watched.iter().for_each(|path| stamps.add_tree(path.clone()));
+    files
+        .iter()
+        .cloned()
+        .chain(protected.iter().flat_map(PathRule::present_matches))
+        .for_each(|path| stamps.add_tree(path));
     stamps
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::FileEvent::{Changed, Created, Removed};
+
+    #[test]
+    fn the_manual_lists_every_compared_file() {
+        let manual =
+            std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/guards.md")).unwrap();
+        for name in IN_HOME.iter().chain(IN_CONFIG).chain(MOVED_BY.iter().map(|(name, _)| name)) {
+            assert!(manual.contains(&format!("`{name}`")), "{name}");
+        }
+    }
 
     #[test]
     fn configuration_is_compared_and_history_is_not() {
@@ -66,22 +96,27 @@ mod tests {
         };
         ["dotfiles/zshrc", ".gitconfig", ".app/old"].iter().for_each(|name| write(name, ""));
         std::os::unix::fs::symlink("dotfiles/zshrc", home.join(".zshrc")).unwrap();
-        let paths =
-            watched(&Host { homes: vec![home.clone()], ..Host::default() }, &["~/.app".into()], &home);
-
-        let before = stamps(&paths);
-        [".zshrc", ".claude/history.jsonl", ".bash_history", ".app/a/new"]
+        let files = compared_files(&Host { homes: vec![home.clone()], ..Host::default() });
+        let protected =
+            [PathRule::exactly(&home.join(".app")), PathRule::new(home.join("b"), "*.toml").unwrap()];
+        let before = stamps(&files, &protected);
+        [".zshrc", ".claude/history.jsonl", ".bash_history", ".app/a/new", "b/x.toml", "b/x.log"]
             .iter()
             .for_each(|name| write(name, "x"));
         std::fs::remove_file(home.join(".gitconfig")).unwrap();
-        let found = before.differences(&stamps(&paths));
+        let found = before.changes_until(&stamps(&files, &protected));
         let found: Vec<_> = found
             .iter()
-            .map(|it| (it.path.strip_prefix(&home).unwrap().to_str().unwrap(), it.what))
+            .map(|it| (it.path.strip_prefix(&home).unwrap().to_str().unwrap(), it.event))
             .collect();
         assert_eq!(
             found,
-            [(".gitconfig", "was removed"), ("dotfiles/zshrc", "was changed"), (".app/a/new", "was created")]
+            [
+                (".gitconfig", Removed),
+                ("dotfiles/zshrc", Changed),
+                (".app/a/new", Created),
+                ("b/x.toml", Created)
+            ]
         );
     }
 }

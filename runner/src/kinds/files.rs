@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use super::file_tests::id_part;
-use super::kind_of;
-use super::ownership::{self, FamilyMatch};
+use super::ownership::FamilyMatch;
+use super::{kind_of, ownership};
 use crate::base::error::Result;
 use crate::base::walk::{self, MatchedFile};
 use crate::config::{Pattern, Registry};

@@ -2,7 +2,7 @@
 
 use super::kind_named;
 use super::unfinished::UnfinishedTest;
-use crate::base::lines::Lines;
+use crate::base::lines::LineSplitter;
 use crate::model::{Exit, OutputFormat, Verdict};
 
 /// One kind's reading of one run, in bounded memory.
@@ -16,7 +16,7 @@ pub trait LineReader: Send {
 
 /// Turns a test's output, of any size, into its verdict.
 pub struct OutputReader {
-    lines: Lines,
+    lines: LineSplitter,
     /// `None` where the exit status alone decides.
     reader: Option<Box<dyn LineReader>>,
 }
@@ -27,7 +27,7 @@ impl OutputReader {
             OutputFormat::ExitStatus => None,
             OutputFormat::OfKind { kind, dialect } => kind_named(kind).reader(dialect),
         };
-        Self { lines: Lines::default(), reader }
+        Self { lines: LineSplitter::default(), reader }
     }
 
     /// Takes the next piece of the merged output streams, cut anywhere.

@@ -1,8 +1,6 @@
 //! What tests and families are known by.
 
-use std::fmt::{
-    Display, {self},
-};
+use std::fmt::{self, Display};
 use std::ops::Deref;
 
 /// A family's place in the registry.
@@ -55,3 +53,6 @@ impl Display for TestId {
         f.pad(&self.text)
     }
 }
+
+/// The family of a command that `exec` runs without one. No registry can have this name.
+pub const NO_FAMILY: &str = "(none)";

@@ -2,9 +2,21 @@
 
 mod ids;
 mod names;
+mod note;
+mod outcome;
+mod reason;
+mod refusal;
+mod session;
 mod test_case;
 pub mod variables;
+mod violation;
 
 pub use self::ids::*;
 pub use self::names::*;
+pub use self::note::*;
+pub use self::outcome::*;
+pub use self::reason::*;
+pub use self::refusal::*;
+pub use self::session::*;
 pub use self::test_case::*;
+pub use self::violation::*;

@@ -147,3 +147,17 @@ impl Status {
         matches!(self, Self::Fail | Self::Timeout | Self::Tripped)
     }
 }
+
+/// What became of the violation that the run committed against a decoy.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+#[schemars(rename = "Control")]
+pub enum ControlState {
+    Fired,
+    /// The guard missed it, which fails the run.
+    Silent,
+    /// The host or the project cannot have this guard.
+    Unavailable,
+    /// No test that ran asked for this guard.
+    Unarmed,
+}

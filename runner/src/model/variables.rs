@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 
-use globset::{Glob, GlobSet, GlobSetBuilder};
+use crate::base::glob::{self, GlobError, GlobSet};
 
 /// Kept as the caller has them. A trailing `*` matches any ending.
 #[rustfmt::skip]
@@ -76,15 +76,14 @@ pub struct NameSet {
 }
 
 impl NameSet {
-    pub fn new(patterns: &[String]) -> Result<Self, globset::Error> {
-        let (mut included, mut excepted) = (GlobSetBuilder::new(), GlobSetBuilder::new());
-        for pattern in patterns {
-            match pattern.strip_prefix('!') {
-                Some(exception) => excepted.add(Glob::new(exception)?),
-                None => included.add(Glob::new(pattern)?),
-            };
-        }
-        Ok(Self { included: included.build()?, excepted: excepted.build()? })
+    pub fn new(patterns: &[String]) -> Result<Self, GlobError> {
+        let exceptions = patterns.iter().filter_map(|pattern| pattern.strip_prefix('!'));
+        let others = patterns.iter().map(String::as_str).filter(|pattern| !pattern.starts_with('!'));
+        let compile = |globs: Result<Vec<_>, _>| GlobSet::new(globs?);
+        Ok(Self {
+            included: compile(others.map(glob::over_names).collect())?,
+            excepted: compile(exceptions.map(glob::over_names).collect())?,
+        })
     }
 
     pub fn is_empty(&self) -> bool {

@@ -1,14 +1,13 @@
-//! Builds a test's environment. In rising rank: kept, the sandbox's own, the adapter's, and the registry's.
+//! Builds a test's environment. In rising rank: kept, the sandbox's own, the kind's, and the registry's.
 
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use crate::base::error::{Context, Result};
 use crate::base::host::{Environment, Host};
-use crate::config::{Family, Gate};
-use crate::model::variables::{
-    NameSet, {self},
-};
+use crate::config::{Family, Gate, Registry};
+use crate::model::variables::{self, NameSet};
+use crate::sessions::labs;
 
 /// Where toolchains look when their variable is unset. Under an empty HOME they would find nothing.
 pub const TOOLCHAIN_HOMES: &[(&str, &str)] = &[
@@ -70,16 +69,35 @@ pub fn passed(host: &Host, family: &Family) -> Result<Environment> {
 
 /// Whether the sandbox gives this variable a value of its own.
 pub fn is_set(name: &OsStr) -> bool {
-    let own = variables::DIRECTORIES.iter().chain(variables::FIXED).map(|(name, _)| *name);
-    own.chain(["PWD", "TRIPLINE", "TRIPLINE_SANDBOX", "TRIPLINE_LAB", "TRIPLINE_LAB_TOOLS"])
-        .any(|it| name == it)
+    let fixed = variables::FIXED.iter().map(|(name, _)| *name).chain(OF_LABS);
+    own_names().chain(fixed).any(|own| name == own)
 }
 
-/// The variables that lead into one sandbox.
-pub fn of_sandbox(sandbox: &Path) -> impl Iterator<Item = (OsString, OsString)> {
-    let folders =
-        variables::DIRECTORIES.iter().map(|(name, folder)| (name.into(), sandbox.join(folder).into()));
-    folders.chain([("TRIPLINE_SANDBOX".into(), sandbox.into())])
+/// What a family with `labs` gets beside the variables of a pane.
+pub const OF_LABS: [&str; 2] = [labs::NAME_VARIABLE, labs::TOOLS_VARIABLE];
+const OF_JOB: [&str; 3] = ["TRIPLINE_SANDBOX", "TRIPLINE", "PWD"];
+
+/// The names of [`of_job`].
+pub fn own_names() -> impl Iterator<Item = &'static str> {
+    variables::DIRECTORIES.iter().map(|(name, _)| *name).chain(OF_JOB)
+}
+
+/// The variables that lead into one sandbox, to tripline's `program`, and to the job's directory.
+pub fn of_job(sandbox: &Path, program: &Path, cwd: &Path) -> Vec<(OsString, OsString)> {
+    let folders = variables::DIRECTORIES.iter().map(|(_, folder)| sandbox.join(folder));
+    let paths = folders.chain([sandbox, program, cwd].map(Path::to_owned));
+    own_names().zip(paths).map(|(name, path)| (name.into(), path.into())).collect()
+}
+
+/// The variables whose values no report may show: those that a family asks for, and a kept address that holds a
+/// password, as a proxy's may.
+pub fn confidential(host: &Host, registry: &Registry) -> Environment {
+    let has_login =
+        |value: &OsString| value.to_str().is_some_and(|it| it.contains("://") && it.contains('@'));
+    let mut env = host.env.clone();
+    env.retain(|name, value| has_login(value) && variables::is_kept(name));
+    env.extend(registry.families.iter().flat_map(|family| passed(host, family).unwrap_or_default()));
+    env
 }
 
 #[cfg(test)]

@@ -1,44 +1,74 @@
-//! One entry of `allow`: a path, or a glob under a folder.
+//! A path, or a pattern under a folder.
 
 use std::path::{Component, Path, PathBuf};
 use std::sync::OnceLock;
 
-use globset::GlobMatcher;
+use regex::bytes::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
+use crate::base::error::{Context, Result};
+use crate::base::glob::{self, GlobError, GlobMatcher};
 use crate::base::host::Host;
 use crate::base::paths::{AnyPath, lies_in, resolve};
 
-/// Matches a path and everything under it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct PathRule {
-    /// Kept apart from the glob, as the names of a project's own folders may hold `[` or `*`.
+    /// Kept apart from the pattern, as the names of a project's own folders may hold `[` or `*`.
     base: AnyPath,
-    glob: String,
+    below: PathsBelow,
     #[serde(skip)]
-    matcher: OnceLock<Option<GlobMatcher>>,
+    compiled: OnceLock<Option<CompiledPattern>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+enum PathsBelow {
+    /// The base too.
+    All,
+    /// What matches, and everything under that.
+    Glob(String),
+    /// Only the paths that match this regular expression.
+    Files(String),
+}
+
+#[derive(Debug, Clone)]
+enum CompiledPattern {
+    Glob(GlobMatcher),
+    Files(Regex),
 }
 
 impl PathRule {
-    pub fn new(base: PathBuf, glob: &str) -> Result<Self, globset::Error> {
-        compile(glob)?;
-        Ok(Self { glob: glob.to_owned(), ..Self::exactly(&base) })
-    }
-
+    /// A path and everything under it.
     pub fn exactly(path: &Path) -> Self {
-        Self { base: path.into(), glob: String::new(), matcher: OnceLock::new() }
+        Self { base: path.into(), below: PathsBelow::All, compiled: OnceLock::new() }
     }
 
-    /// A rule as the registry spells it.
-    pub fn parse(text: &str, host: &Host, root: &Path) -> Result<Self, globset::Error> {
+    pub fn new(base: PathBuf, glob: &str) -> Result<Self, GlobError> {
+        // `folder/**` also allows making the folder.
+        if matches!(glob, "" | "**") {
+            return Ok(Self::exactly(&base));
+        }
+        compile_glob(glob)?;
+        Ok(Self { below: PathsBelow::Glob(glob.to_owned()), ..Self::exactly(&base) })
+    }
+
+    /// The files whose path below `folder` matches a regular expression over bytes.
+    pub fn files(folder: &Path, expression: &str) -> Self {
+        Self { below: PathsBelow::Files(expression.to_owned()), ..Self::exactly(folder) }
+    }
+
+    /// A rule as the registry at `root` spells it.
+    pub fn parse(written: &str, host: &Host, root: &Path) -> Result<Self> {
+        let rule = Self::parse_unresolved(written, host, root)?;
+        Ok(Self { base: resolve(&rule.base).into(), ..rule })
+    }
+
+    pub fn parse_unresolved(written: &str, host: &Host, root: &Path) -> Result<Self> {
         let is_literal =
             |part: &Component| !part.as_os_str().to_string_lossy().contains(['*', '?', '[', '{']);
-        let literal: PathBuf = Path::new(text).components().take_while(is_literal).collect();
-        let glob: PathBuf = Path::new(text).components().skip_while(is_literal).collect();
-        let base: PathBuf = host.expand(&literal.to_string_lossy(), root).components().collect();
-        let glob = glob.to_string_lossy();
-        // `folder/**` also allows making the folder.
-        Self::new(resolve(&base), if glob == "**" { "" } else { &glob })
+        let literal: PathBuf = Path::new(written).components().take_while(is_literal).collect();
+        let glob: PathBuf = Path::new(written).components().skip_while(is_literal).collect();
+        let base = host.expand(&literal.to_string_lossy(), root).components().collect();
+        Self::new(base, &glob.to_string_lossy()).context(|| format!("`{written}` is not a valid glob"))
     }
 
     /// The path that holds every match.
@@ -48,33 +78,85 @@ impl PathRule {
 
     /// The folder that must be writable for every match to be removed or made.
     pub fn folder_around(&self) -> &Path {
-        self.base.parent().filter(|_| self.glob.is_empty()).unwrap_or(&self.base)
+        match self.below {
+            PathsBelow::All => self.base.parent().unwrap_or(&self.base),
+            PathsBelow::Glob(_) | PathsBelow::Files(_) => &self.base,
+        }
     }
 
     pub fn matches(&self, path: &Path) -> bool {
-        if !lies_in(path, &self.base) || self.glob.is_empty() {
-            return lies_in(path, &self.base);
-        }
-        let Some(matcher) = self.matcher.get_or_init(|| compile(&self.glob).ok()) else { return false };
-        let relative = path.strip_prefix(&self.base).unwrap_or(path);
-        relative.ancestors().any(|part| !part.as_os_str().is_empty() && matcher.is_match(part))
+        self.matched_length(path).is_some()
     }
 
-    /// Whether a match may have to lie under this folder, which a test must then be able to make.
-    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "for the layers"))]
+    /// The length of the outermost match that is `path` or holds it.
+    pub fn matched_length(&self, path: &Path) -> Option<usize> {
+        if !lies_in(path, &self.base) {
+            return None;
+        }
+        if self.below == PathsBelow::All {
+            return Some(self.base.as_os_str().len());
+        }
+        let relative = path.strip_prefix(&self.base).ok()?;
+        let matched = match self.compiled.get_or_init(|| self.compile()).as_ref()? {
+            CompiledPattern::Glob(glob) => relative
+                .ancestors()
+                .filter(|part| !part.as_os_str().is_empty() && glob.is_match(part))
+                .last()?,
+            CompiledPattern::Files(files) if files.is_match(relative.as_os_str().as_encoded_bytes()) => {
+                relative
+            }
+            CompiledPattern::Files(_) => return None,
+        };
+        Some(self.base.join(matched).as_os_str().len())
+    }
+
+    /// Whether a match may have to lie under this folder.
     pub fn leads_through(&self, folder: &Path) -> bool {
-        lies_in(&self.base, folder) || (self.glob.contains('/') && lies_in(folder, &self.base))
+        lies_in(&self.base, folder)
+            || (self.depth() != Some(1) && self.below != PathsBelow::All && lies_in(folder, &self.base))
+    }
+
+    /// The outermost matches that are there now. A plain path is its own match, there or not.
+    pub fn present_matches(&self) -> Vec<PathBuf> {
+        if self.below == PathsBelow::All {
+            return vec![self.base.to_path_buf()];
+        }
+        let walk =
+            ignore::WalkBuilder::new(&self.base).standard_filters(false).max_depth(self.depth()).build();
+        let paths = walk.flatten().map(ignore::DirEntry::into_path);
+        paths.filter(|path| self.matched_length(path) == Some(path.as_os_str().len())).collect()
+    }
+
+    /// How far below the base a match can lie, if there is a limit.
+    fn depth(&self) -> Option<usize> {
+        match &self.below {
+            PathsBelow::Glob(glob) if !glob.contains("**") => Some(glob.split('/').count()),
+            PathsBelow::Files(expression) if !expression.replace("[^/]", "").contains('/') => Some(1),
+            _ => None,
+        }
+    }
+
+    fn compile(&self) -> Option<CompiledPattern> {
+        match &self.below {
+            PathsBelow::All => None,
+            PathsBelow::Glob(glob) => compile_glob(glob).ok().map(CompiledPattern::Glob),
+            PathsBelow::Files(expression) => RegexBuilder::new(&format!("^(?:{expression})$"))
+                .unicode(false)
+                .build()
+                .ok()
+                .map(CompiledPattern::Files),
+        }
     }
 }
 
 impl PartialEq for PathRule {
     fn eq(&self, other: &Self) -> bool {
-        (&self.base, &self.glob) == (&other.base, &other.glob)
+        (&self.base, &self.below) == (&other.base, &other.below)
     }
 }
 
-fn compile(glob: &str) -> Result<GlobMatcher, globset::Error> {
-    Ok(crate::base::glob::over_paths(glob)?.compile_matcher())
+fn compile_glob(glob: &str) -> Result<GlobMatcher, GlobError> {
+    Ok(glob::over_paths(glob)?.compile_matcher())
 }
 
 #[cfg(test)]

@@ -1,13 +1,11 @@
 //! What a report amounts to, in the words that all formats share. Nothing here is escaped yet.
 
 use std::collections::BTreeMap;
-use std::fmt::{
-    Display, {self},
-};
+use std::fmt::{self, Display};
 
 use strum::VariantArray;
 
-use super::{Control, Finding, Report, SessionChange, TestResult};
+use super::{ControlState, Finding, Report, SessionChange, TestResult};
 use crate::base::error::exit;
 use crate::base::text::{counted, listed};
 use crate::model::{Layer, Network, Status};
@@ -86,7 +84,7 @@ pub enum Tone {
 
 /// The run's outcome in a few words. A run in which nothing ran is not shown as passed.
 pub fn verdict(report: &Report) -> (Tone, &'static str) {
-    let silent = report.guards.iter().any(|guard| guard.control == Control::Silent);
+    let silent = report.guards.iter().any(|guard| guard.control == ControlState::Silent);
     let counts = Counts::of(report);
     match report.exit_code() {
         exit::PASSED if counts.run() == 0 => (Tone::Warning, "No test ran"),
@@ -158,7 +156,7 @@ pub fn failure_text(test: &TestResult) -> String {
 pub fn run_failures(report: &Report) -> Vec<(String, String)> {
     let findings =
         report.findings.iter().map(|found| (format!("{} guard", found.guard), finding_text(found)));
-    let silent = report.guards.iter().filter(|guard| guard.control == Control::Silent).map(|guard| {
+    let silent = report.guards.iter().filter(|guard| guard.control == ControlState::Silent).map(|guard| {
         let why = guard.reason.as_deref().unwrap_or("it missed the violation that was committed to test it");
         (format!("{} control", guard.name), format!("the {} guard stayed silent: {why}", guard.name))
     });
@@ -191,6 +189,10 @@ fn allowed(report: &Report) -> Statements {
             (!allow.write.is_empty()).then(|| format!("write {}", listed(&allow.write))),
             (!allow.sockets.is_empty()).then(|| format!("sockets {}", listed(&allow.sockets))),
             (!allow.ports.is_empty()).then(|| format!("ports {}", listed(&allow.ports))),
+            (!allow.coverage_variables.is_empty())
+                .then(|| format!("coverage files named by {}", listed(&allow.coverage_variables))),
+            (!allow.proxy_variables.is_empty())
+                .then(|| format!("the local proxy named by {}", listed(&allow.proxy_variables))),
             (family.network == Network::Host).then(|| "the host's network".to_owned()),
         ];
         let parts: Vec<String> = parts.into_iter().flatten().collect();
@@ -214,7 +216,7 @@ fn guards(report: &Report) -> Statements {
     let with = |control| report.guards.iter().filter(move |guard| guard.control == control);
     for (prevents, what) in [(true, "shown to fire and to prevent"), (false, "shown to fire, noticing only")]
     {
-        let names: Vec<_> = with(Control::Fired).filter(|guard| guard.prevents == prevents).collect();
+        let names: Vec<_> = with(ControlState::Fired).filter(|guard| guard.prevents == prevents).collect();
         if !names.is_empty() {
             statements
                 .push((Tone::Good, format!("{what}: {}", listed(names.iter().map(|guard| guard.name)))));
@@ -224,12 +226,12 @@ fn guards(report: &Report) -> Statements {
         statements.push((Tone::Warning, "none was shown to fire".to_owned()));
     }
     for (control, tone, what) in [
-        (Control::Fired, Tone::Warning, "limited"),
-        (Control::Unarmed, Tone::Plain, "not armed"),
-        (Control::Unavailable, Tone::Warning, "unavailable"),
-        (Control::Silent, Tone::Bad, "SILENT"),
+        (ControlState::Fired, Tone::Warning, "limited"),
+        (ControlState::Unarmed, Tone::Plain, "not armed"),
+        (ControlState::Unavailable, Tone::Warning, "unavailable"),
+        (ControlState::Silent, Tone::Bad, "SILENT"),
     ] {
-        let guards = with(control).filter(|guard| control != Control::Fired || guard.reason.is_some());
+        let guards = with(control).filter(|guard| control != ControlState::Fired || guard.reason.is_some());
         let guards = guards.map(|guard| (guard.name, guard.reason.as_deref()));
         statements.extend(with_reasons(guards).map(|text| (tone, format!("{what}: {text}"))));
     }

@@ -2,15 +2,12 @@
 
 use std::fmt::Write as _;
 use std::fs::File;
-use std::io::{
-    Write as _, {self},
-};
+use std::io;
+use std::io::Write as _;
 use std::path::Path;
 
-use super::Report;
-use super::digest::{
-    Counts, {self},
-};
+use super::digest::Counts;
+use super::{Report, digest};
 use crate::base::host::Host;
 use crate::base::text;
 use crate::model::Status;

@@ -6,10 +6,8 @@ use std::fmt::Write;
 
 use anstyle::{AnsiColor, Style};
 
-use super::digest::{
-    Tone, {self},
-};
-use super::{Finding, TestResult};
+use super::digest::Tone;
+use super::{Finding, TestResult, digest};
 use crate::base::text;
 
 const LABEL_WIDTH: usize = 12;

@@ -1,9 +1,9 @@
-//! What a run says: events as it goes, and the report at its end.
+//! What a run says: lines as it goes, and the report at its end.
 //!
 //! Names, reasons and output come from tests. They reach every format through `text`, which keeps them text.
 
 mod digest;
-mod event;
+
 pub mod github;
 mod html;
 mod junit;
@@ -14,15 +14,20 @@ mod progress;
 mod read;
 #[cfg(test)]
 mod samples;
+mod skips;
 mod summary;
 mod terminal;
 mod wire;
+pub mod wording;
 
-pub use event::{Event, Reporter};
 pub use layout::render_findings;
 pub use merge::{Part, merge};
 pub use outputs::Outputs;
 pub use read::read;
+pub use skips::forbidden_skips;
 pub use summary::summary_text;
 pub use terminal::{Terminal, TerminalOptions};
 pub use wire::*;
+pub use wording::Wording;
+
+pub use crate::model::ControlState;

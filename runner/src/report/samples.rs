@@ -1,8 +1,8 @@
 //! Reports for the tests of each format.
 
 use super::*;
-use crate::config::Allow;
 use crate::model::{Guard, Layer, Status};
+use crate::report::Allowances;
 
 /// Text that tries to be markup, a terminal sequence or a CI command.
 pub const HOSTILE: &str = "::error::a\n::set-env name=A::b\r ::stop-commands::c ##[error]d\n\n\
@@ -27,15 +27,15 @@ pub fn eventful() -> Report {
         layers: vec![Layer::Landlock, Layer::Observer],
         missing_layers: vec![MissingLayer { name: Layer::Namespaces, reason: "the host denies them".into() }],
         guards: vec![
-            guard(Guard::Home, Control::Fired, true),
+            guard(Guard::Home, ControlState::Fired, true),
             GuardState {
                 reason: Some("no git repository".into()),
-                ..guard(Guard::Checkout, Control::Unavailable, false)
+                ..guard(Guard::Checkout, ControlState::Unavailable, false)
             },
-            guard(Guard::Session, Control::Fired, true),
-            guard(Guard::Signal, Control::Silent, false),
-            guard(Guard::Leak, Control::Fired, false),
-            guard(Guard::Env, Control::Unarmed, false),
+            guard(Guard::Session, ControlState::Fired, true),
+            guard(Guard::Signal, ControlState::Silent, false),
+            guard(Guard::Leak, ControlState::Fired, false),
+            guard(Guard::Env, ControlState::Unarmed, false),
         ],
         sessions: vec![
             SessionState {
@@ -76,7 +76,7 @@ pub fn eventful() -> Report {
         ],
         families: vec![FamilyState {
             name: "unit".into(),
-            allow: Allow { ports: vec![5432], ..Allow::default() },
+            allow: Allowances { ports: vec![5432], ..Allowances::default() },
             ..FamilyState::default()
         }],
         problems: vec![Problem {

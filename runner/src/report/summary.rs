@@ -1,10 +1,8 @@
 //! The lines that end a run.
 
-use super::digest::{
-    Counts, Tone, {self},
-};
+use super::digest::{Counts, Tone};
 use super::layout::Lines;
-use super::{Report, TestResult};
+use super::{Report, TestResult, digest};
 use crate::base::error::exit;
 use crate::base::text;
 use crate::model::Status;

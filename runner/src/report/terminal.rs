@@ -1,23 +1,23 @@
 //! The reporter that people watch: a line a test on standard error, under them a progress bar, then a summary.
 
-use std::io::{
-    IsTerminal, {self},
-};
+use std::io::{self, IsTerminal};
 
 use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
 
-use super::digest::{
-    Tone, {self},
-};
+use super::digest::Tone;
 use super::layout::Lines;
 use super::progress::Progress;
-use super::{Event, Reporter, TestResult, summary};
+use super::{Report, TestResult, Wording, digest, summary};
 use crate::base::host::Host;
 use crate::base::text::{counted, shell_word};
+use crate::engine::{Event, Reporter};
+use crate::guards::own_files::log_mark;
 use crate::model::Status;
 
-pub struct Terminal {
+pub struct Terminal<'a> {
+    wording: &'a Wording<'a>,
+    may_show_progress: bool,
     options: TerminalOptions,
     lines: Lines,
     progress: Option<Progress>,
@@ -25,8 +25,8 @@ pub struct Terminal {
 
 #[derive(Debug, Clone)]
 pub struct TerminalOptions {
-    /// Whether a progress bar is allowed. It is shown only on a terminal, and never in CI.
-    pub progress: bool,
+    /// Tests write straight to the terminal, so there is no progress bar and their output is not shown again.
+    pub echoes_output: bool,
     /// How the user calls this program: `tripline` or `cargo xtask`.
     pub command: String,
     /// The words, unquoted, that a rerun needs beside the test's id, such as `--registry` and its value.
@@ -35,11 +35,38 @@ pub struct TerminalOptions {
     pub quiet_passes: bool,
 }
 
-impl Terminal {
-    pub fn new(host: &Host, mut options: TerminalOptions) -> Self {
+impl<'a> Terminal<'a> {
+    pub fn new(host: &Host, wording: &'a Wording<'a>, options: TerminalOptions) -> Self {
         let capable = io::stderr().is_terminal() && host.var("TERM").is_some_and(|term| term != "dumb");
-        options.progress &= capable && !is_set(host, "CI");
-        Self { options, lines: Lines::new(wants_colour(host, capable)), progress: None }
+        let may_show_progress = capable && !options.echoes_output && !is_set(host, "CI");
+        Self {
+            wording,
+            may_show_progress,
+            options,
+            lines: Lines::new(wants_colour(host, capable)),
+            progress: None,
+        }
+    }
+
+    pub fn notice(&mut self, notice: &str) {
+        self.lines.labelled(Tone::Plain, "Note", notice);
+        self.flush();
+    }
+
+    pub fn finish(mut self, report: &Report) {
+        self.progress = None;
+        self.lines.rule();
+        summary::summarise(&mut self.lines, report, false);
+        self.flush();
+    }
+
+    fn flush(&mut self) {
+        match &self.progress {
+            _ if self.lines.text.is_empty() => {}
+            Some(progress) => progress.print(&self.lines.text),
+            None => write_to_stderr(self.lines.text.as_bytes()),
+        }
+        self.lines.text.clear();
     }
 
     fn describe(&mut self, event: Event<'_>) {
@@ -48,24 +75,26 @@ impl Terminal {
             Event::RunStarted { run_id, tests, families, jobs } => {
                 let (tests, families) =
                     (counted(tests, "test", "tests"), counted(families, "family", "families"));
-                let plan = format!("{tests} of {families}, up to {jobs} at once (run {run_id})");
+                let plan = format!("{tests} of {families}, up to {jobs} at once {}", log_mark(run_id));
                 lines.labelled(Tone::Good, "Starting", &plan);
             }
-            Event::Notice(notice) => lines.labelled(Tone::Plain, "Note", notice),
-            Event::TestStarted { .. } | Event::TestRestarted { .. } => {}
+            Event::TestStarted { id } => self.progress.iter_mut().for_each(|bar| bar.started(id)),
+            Event::TestRestarted { id } => self.progress.iter_mut().for_each(|bar| bar.stopped(id)),
             Event::TestSlow { id, family, elapsed } => {
                 lines.heading(Tone::Warning, "SLOW", &format!("> {}s", elapsed.as_secs()), family, id);
             }
             Event::TestRetried { attempt } => {
-                let label = format!("TRY {} {}", attempt.attempts, digest::outcome(attempt).1);
+                let attempt = self.wording.test(attempt);
+                self.progress.iter_mut().for_each(|bar| bar.stopped(&attempt.id));
+                let label = format!("TRY {} {}", attempt.attempts, digest::outcome(&attempt).1);
                 let time = digest::seconds(attempt.duration_ms);
                 lines.heading(Tone::Warning, &label, &time, &attempt.family, &attempt.id);
-                lines.causes(attempt);
+                lines.causes(&attempt);
             }
-            Event::TestFinished(test) => self.describe_test(test),
-            Event::RunFinished(report) => {
-                lines.rule();
-                summary::summarise(lines, report, false);
+            Event::TestFinished(test) => {
+                let test = self.wording.test(test);
+                self.progress.iter_mut().for_each(|bar| bar.finished(&test));
+                self.describe_test(&test);
             }
         }
     }
@@ -85,7 +114,9 @@ impl Terminal {
         self.lines.test_heading(test);
         self.lines.causes(test);
         self.lines.remarks(test);
-        if let Some(output) = &test.output {
+        if let Some(output) = &test.output
+            && !self.options.echoes_output
+        {
             self.lines.output(output);
         }
         if test.status.is_failure() {
@@ -106,24 +137,11 @@ impl Terminal {
     }
 }
 
-impl Reporter for Terminal {
+impl Reporter for Terminal<'_> {
     fn report(&mut self, event: Event<'_>) {
-        match (event, &mut self.progress) {
-            (Event::TestStarted { id }, Some(progress)) => progress.started(id),
-            (Event::TestRetried { attempt }, Some(progress)) => progress.stopped(&attempt.id),
-            (Event::TestRestarted { id }, Some(progress)) => progress.stopped(id),
-            (Event::TestFinished(test), Some(progress)) => progress.finished(test),
-            (Event::RunFinished(_), progress) => *progress = None,
-            _ => {}
-        }
         self.describe(event);
-        match &self.progress {
-            _ if self.lines.text.is_empty() => {}
-            Some(progress) => progress.print(&self.lines.text),
-            None => write_to_stderr(self.lines.text.as_bytes()),
-        }
-        self.lines.text.clear();
-        if let (Event::RunStarted { tests, .. }, true) = (event, self.options.progress) {
+        self.flush();
+        if let (Event::RunStarted { tests, .. }, true) = (event, self.may_show_progress) {
             self.progress = Progress::start(tests, self.lines.style(Tone::Good));
         }
     }
@@ -155,19 +173,24 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::report::{Report, samples};
+    use crate::config::Registry;
+    use crate::model::{TestId, TestOutcome};
+    use crate::report::samples;
 
-    fn shown<'a>(quiet_passes: bool, colour: bool, events: impl IntoIterator<Item = Event<'a>>) -> String {
+    fn shown(quiet_passes: bool, colour: bool, show: impl FnOnce(&mut Terminal)) -> String {
+        let (host, registry) = (Host::default(), Registry::default());
         let rerun_flags = vec!["--registry".into(), "my tests.toml".into()];
-        let options =
-            TerminalOptions { progress: false, command: "cargo xtask".into(), rerun_flags, quiet_passes };
-        let mut terminal = Terminal { options, lines: Lines::new(colour), progress: None };
-        events.into_iter().for_each(|event| terminal.describe(event));
+        let options = TerminalOptions {
+            echoes_output: false,
+            command: "cargo xtask".into(),
+            rerun_flags,
+            quiet_passes,
+        };
+        let wording = Wording::new(&host, &registry);
+        let mut terminal = Terminal::new(&host, &wording, options);
+        terminal.lines = Lines::new(colour);
+        show(&mut terminal);
         terminal.lines.text
-    }
-
-    fn whole_run(report: &Report) -> impl Iterator<Item = Event<'_>> {
-        report.tests.iter().map(Event::TestFinished).chain([Event::RunFinished(report)])
     }
 
     #[test]
@@ -176,9 +199,14 @@ mod tests {
         let first = [
             Event::RunStarted { run_id: "r1", tests: 6, families: 2, jobs: 2 },
             Event::TestSlow { id: "tests/ok.sh", family: "unit", elapsed: Duration::from_secs(60) },
-            Event::TestRetried { attempt: &TestResult::new("tests/flaky.sh", "unit", Status::Fail) },
+            Event::TestRetried {
+                attempt: &TestOutcome::new(&TestId::whole("tests/flaky.sh"), "unit", Status::Fail, None),
+            },
         ];
-        let events = first.into_iter().chain(report.tests[..5].iter().map(Event::TestFinished));
+        let run = |terminal: &mut Terminal| {
+            first.into_iter().for_each(|event| terminal.describe(event));
+            report.tests[..5].iter().for_each(|test| terminal.describe_test(test));
+        };
         let expected = r"    Starting 6 tests of 2 families, up to 2 at once (run r1)
         SLOW [    > 60s] unit tests/ok.sh
   TRY 1 FAIL [   0.000s] unit tests/flaky.sh
@@ -207,21 +235,25 @@ mod tests {
         SKIP [   0.041s] gated tests/herdr-a.sh
      reason: herdr is not on PATH
 ";
-        assert_eq!(shown(false, false, events), expected);
+        assert_eq!(shown(false, false, run), expected);
     }
 
     #[test]
     fn quiet_passes_hides_only_the_unremarkable() {
         let plain = TestResult::new("a", "unit", Status::Pass);
-        assert_eq!(shown(true, false, [Event::TestFinished(&plain)]), "");
+        assert_eq!(shown(true, false, |it| it.describe_test(&plain)), "");
         let leaky = TestResult { notes: vec!["left `sleep` running".into()], ..plain };
-        assert!(shown(true, false, [Event::TestFinished(&leaky)]).contains("left `sleep` running"));
+        assert!(shown(true, false, |it| it.describe_test(&leaky)).contains("left `sleep` running"));
     }
 
     #[test]
     fn hostile_text_stays_text() {
         let report = samples::hostile();
-        let text = shown(false, false, whole_run(&report).chain([Event::Notice(samples::HOSTILE)]));
+        let whole_run = |terminal: &mut Terminal| {
+            report.tests.iter().for_each(|test| terminal.describe_test(test));
+            summary::summarise(&mut terminal.lines, &report, false);
+        };
+        let text = shown(false, false, whole_run);
         assert!(text.contains("boom()"));
         assert!(!text.contains(|c: char| c.is_control() && c != '\n' && c != '\t'), "{text}");
         assert!(
@@ -229,7 +261,7 @@ mod tests {
             "{text}"
         );
 
-        let coloured = shown(false, true, whole_run(&report));
+        let coloured = shown(false, true, whole_run);
         for sequence in coloured.split('\x1b').skip(1) {
             let after_codes = sequence.trim_start_matches(|c: char| c.is_ascii_digit() || "[;".contains(c));
             assert!(after_codes.starts_with('m'), "{sequence:?}");

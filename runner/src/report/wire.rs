@@ -4,8 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::base::error::exit;
-use crate::config::Allow;
-use crate::model::{Guard, Layer, Network, Status};
+use crate::model::{ControlState, Guard, Layer, Network, Status};
 use crate::select::{RecordedResults, RecordedTest, SelectionStamp};
 
 pub const VERSION: u32 = 1;
@@ -45,7 +44,7 @@ impl Report {
             return exit::on_signal(signal);
         }
         let any = |status| self.tests.iter().any(|test| test.status == status);
-        let silent = self.guards.iter().any(|guard| guard.control == Control::Silent);
+        let silent = self.guards.iter().any(|guard| guard.control == ControlState::Silent);
         let tripped = silent || !self.findings.is_empty() || any(Status::Tripped);
         let failed = any(Status::Fail) || any(Status::Timeout) || any(Status::Cancelled);
         let codes = [(tripped, exit::TRIPPED), (failed, exit::FAILED)];
@@ -164,45 +163,38 @@ pub struct FamilyState {
     pub layers: Vec<Layer>,
     /// The network mode that was in force.
     pub network: Network,
-    #[serde(deserialize_with = "allow_with_unknown_fields")]
-    pub allow: Allow,
+    pub allow: Allowances,
 }
 
-/// The registry refuses a key that it does not know, but a report may have gained one.
-fn allow_with_unknown_fields<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Allow, D::Error> {
-    #[derive(Default, Deserialize)]
-    #[serde(default)]
-    struct Known {
-        ports: Vec<u16>,
-        sockets: Vec<String>,
-        write: Vec<String>,
-    }
-    Known::deserialize(deserializer).map(|Known { ports, sockets, write }| Allow { ports, sockets, write })
+/// What a family may reach outside its sandbox, as the registry spells it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[schemars(rename = "Allow")]
+pub struct Allowances {
+    /// Loopback ports.
+    pub ports: Vec<u16>,
+    /// Socket paths or globs; `@name` is an abstract socket.
+    pub sockets: Vec<String>,
+    /// Paths or globs; a folder includes what is in it.
+    pub write: Vec<String>,
+    /// The variables that name coverage files, which tests could write.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub coverage_variables: Vec<String>,
+    /// The variables that name a proxy on the same machine, which tests could reach.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub proxy_variables: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct GuardState {
     pub name: Guard,
-    pub control: Control,
+    pub control: ControlState,
     /// Whether the guard stopped its control's violation, for every family, and did not only notice it.
     #[serde(default)]
     pub prevents: bool,
     /// Why the guard is not `fired`, or for which families it was not in force.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
-}
-
-/// What became of the violation that the run committed against a decoy.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Control {
-    Fired,
-    /// The guard missed it, which fails the run.
-    Silent,
-    /// The host or the project cannot have this guard.
-    Unavailable,
-    /// No test that ran asked for this guard.
-    Unarmed,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -294,6 +286,7 @@ pub struct TestResult {
 }
 
 impl TestResult {
+    #[cfg(test)]
     pub fn new(id: &str, family: &str, status: Status) -> Self {
         Self {
             id: id.to_owned(),

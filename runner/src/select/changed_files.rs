@@ -4,9 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use crate::base::error::{Error, Result};
-use crate::base::git::{
-    commit, work_tree, {self},
-};
+use crate::base::git::{self, commit, work_tree};
 use crate::base::paths::relative;
 
 /// The first of these that exists is the base, unless one is named.

@@ -9,14 +9,12 @@ use serde::{Deserialize, Serialize};
 
 use super::RecordedResults;
 use super::affected::AffectedFamilies;
-use crate::base::atomic;
 use crate::base::digest::Digest;
 use crate::base::error::{Context, Error, ErrorClass, Result};
 use crate::base::host::Host;
-use crate::base::stored::{
-    StoredFormat, {self},
-};
+use crate::base::stored::StoredFormat;
 use crate::base::text::counted;
+use crate::base::{atomic, stored};
 use crate::config::Registry;
 use crate::kinds::kind_of;
 use crate::model::Status;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::shard;
 use crate::config::Registry;
-use crate::model::{FamilyId, Layers, TestCase};
+use crate::model::{FamilyId, TestCase};
 
 #[derive(Debug)]
 pub struct Plan {
@@ -15,7 +15,6 @@ pub struct Plan {
     pub notices: Vec<String>,
     /// The families of a required `--lane`, whose skips fail the run.
     pub required: Vec<FamilyId>,
-    pub require_layers: Layers,
 }
 
 /// What `merge` needs to tell whether runs belong together, and whether they are complete.

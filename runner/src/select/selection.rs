@@ -9,10 +9,9 @@ use super::timings::Timings;
 use super::{Plan, Shard, TestSelector, lane_names, shard};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorClass, Result};
-use crate::base::host::Host;
 use crate::base::text::listed;
 use crate::config::{Lane, Registry};
-use crate::model::{FamilyId, TestCase};
+use crate::model::{FamilyId, Layers, TestCase};
 
 #[derive(Debug)]
 pub struct Selection {
@@ -68,13 +67,12 @@ impl Selection {
         self.lanes(registry).any(|(lane, _)| lane.serial)
     }
 
-    pub fn plan(
-        &self,
-        registry: &Registry,
-        _: &Host,
-        cases: Vec<TestCase>,
-        timings: &Timings,
-    ) -> Result<Plan> {
+    /// The layers that the selected lanes demand.
+    pub fn required_layers(&self, registry: &Registry) -> Layers {
+        self.lanes(registry).flat_map(|(lane, _)| lane.require_layers.iter()).collect()
+    }
+
+    pub fn plan(&self, registry: &Registry, cases: Vec<TestCase>, timings: &Timings) -> Result<Plan> {
         let mut chosen = self.named_tests(registry, &cases)?;
         chosen.iter_mut().zip(&cases).for_each(|(chosen, case)| *chosen &= self.admitted[case.family]);
         // Where nothing changed or failed, or a shard is empty, there is nothing to run and that is no error.
@@ -105,7 +103,6 @@ impl Selection {
             tests,
             stamp,
             required: lanes().filter(|lane| lane.required).flat_map(|lane| lane.families.clone()).collect(),
-            require_layers: lanes().flat_map(|lane| lane.require_layers.iter()).collect(),
         })
     }
 

@@ -1,8 +1,6 @@
 //! A make-believe live session, for showing that the `session` guard fires. It needs no tool.
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -13,10 +11,8 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags};
 use serde_json::{Value, json};
 
-use super::{Address, DEFAULT, Driver, herdr};
-use crate::sys::wait::{
-    Deadline, {self},
-};
+use super::{Address, DEFAULT, herdr};
+use crate::sys::wait::{self, Deadline};
 
 /// Serves as much of herdr's protocol as the probe uses, until it is dropped.
 pub struct Decoy {
@@ -30,7 +26,7 @@ pub struct Decoy {
 impl Decoy {
     /// Listens where herdr's default session would, under this home.
     pub fn start(home: &Path) -> io::Result<Self> {
-        let socket = herdr::Herdr.socket(&Address::new(&home.join(".config"), DEFAULT));
+        let socket = herdr::HERDR.socket(&Address::new(&home.join(".config"), DEFAULT));
         std::fs::create_dir_all(socket.parent().unwrap_or(home))?;
         let listener = UnixListener::bind(&socket)?;
         listener.set_nonblocking(true)?;
@@ -109,23 +105,23 @@ fn answer(request: &[u8], gained_panes: &AtomicUsize) -> Value {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Tool;
-    use crate::report::SessionChange;
-    use crate::sessions::Snapshot;
+    use crate::model::SessionEvent;
+    use crate::sessions::SessionSnapshot;
 
     #[test]
     fn the_real_probe_sees_a_disturbance_and_nothing_else() {
         let home = tempfile::tempdir().unwrap();
         let decoy = Decoy::start(home.path()).unwrap();
         let _silent_client = UnixStream::connect(decoy.socket()).unwrap();
-        let before = Snapshot::take_at(Tool::Herdr, decoy.socket());
-        let state = || before.compare(&Snapshot::take_at(Tool::Herdr, decoy.socket())).remove(0).state;
-        assert_eq!((state().state, decoy.was_changed()), (SessionChange::Unchanged, false));
+        let before = SessionSnapshot::take_at("herdr", decoy.socket());
+        let state = || {
+            before.compare(&SessionSnapshot::take_at("herdr", decoy.socket())).remove(0).sessions.remove(0).1
+        };
+        assert_eq!((state(), decoy.was_changed()), (SessionEvent::Same { panes: Some(1) }, false));
 
         disturb(decoy.socket()).unwrap();
-
-        assert_eq!((state().state, decoy.was_changed()), (SessionChange::Changed, true));
-        assert_eq!(state().detail.unwrap(), "the default session gained pane w2:p1 (w2:t1 term_2)");
+        let gained = SessionEvent::Panes { lost: Vec::new(), gained: vec!["w2:p1 (w2:t1 term_2)".into()] };
+        assert_eq!((state(), decoy.was_changed()), (gained, true));
     }
 
     #[test]

@@ -9,13 +9,13 @@ use std::process::Command;
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
-use super::{Address, DEFAULT, Refusal, Snapshot, driver, path_variable, sandbox, server};
+use super::driver::{LabRefusal, driver};
+use super::{Address, DEFAULT, SessionSnapshot, path_variable, sandbox, server};
 use crate::base::atomic;
 use crate::base::error::{Context, Error, ErrorClass, Result};
 use crate::base::host::Host;
 use crate::base::stored::StoredFormat;
-use crate::model::Tool;
-use crate::report::SessionChange;
+use crate::model::{SessionComparison, SessionEvent, Tool};
 
 /// Starts every generated name, and so no session of the user's.
 const PREFIX: &str = "tl-lab-";
@@ -30,15 +30,15 @@ pub struct Lab {
     tool: Tool,
     address: Address,
     /// The default session as it was when the lab was provisioned. `None` if it never was.
-    guarded: Option<Snapshot>,
+    guarded: Option<SessionSnapshot>,
 }
 
 /// The file that makes a session a lab.
 #[derive(Serialize, Deserialize)]
-struct Record {
+struct LabRecord {
     version: u64,
     address: Address,
-    guarded: Snapshot,
+    guarded: SessionSnapshot,
 }
 
 /// A fresh name, short enough for a socket's path.
@@ -57,12 +57,12 @@ impl Lab {
     }
 
     pub(super) fn new(host: &Host, tool: Tool, name: &str) -> Result<Self> {
-        if let Some(Record { address, guarded, .. }) =
+        if let Some(LabRecord { address, guarded, .. }) =
             FORMAT.read_if_present(&record_file(host, tool, name)?)?
         {
             return Ok(Self { tool, address, guarded: Some(guarded) });
         }
-        let root = driver(tool).root(host).ok_or_else(no_home)?;
+        let root = driver(tool).tool().root(host).ok_or_else(no_home)?;
         Ok(Self { tool, address: Address::new(&root, name), guarded: None })
     }
 
@@ -95,7 +95,9 @@ impl Lab {
         if let Some(refusal) = driver.refusal(host, &self.address, &words) {
             return Err(self.refused(refusal));
         }
-        command.envs(host.env.iter().filter(|(name, _)| !driver.is_pane_variable(&name.to_string_lossy())));
+        command.envs(
+            host.env.iter().filter(|(name, _)| !driver.tool().is_pane_variable(&name.to_string_lossy())),
+        );
         driver.aim(&mut command, &self.address);
         command.args(arguments);
         Ok(command)
@@ -106,16 +108,11 @@ impl Lab {
         server::stop(host, self.tool, &self.address)
     }
 
-    /// Stops and deletes the lab, then compares the default session.
-    pub fn teardown(&self, host: &Host) -> Result<()> {
+    /// Stops and deletes the lab. Returns what became of the default session meanwhile, if it changed.
+    pub fn teardown(&self, host: &Host) -> Result<Option<SessionComparison>> {
         let before = self.provisioned()?;
         self.remove(host)?;
-        let mut states = before.compare(&before.again(host)).into_iter().map(|comparison| comparison.state);
-        let Some(changed) = states.find(|state| state.state == SessionChange::Changed) else { return Ok(()) };
-        let (tool, name, detail) = (self.tool, &self.address.name, changed.detail.unwrap_or_default());
-        Err(Error::new(ErrorClass::Tripped, format!("while the {tool} lab `{name}` existed, {detail}")).help(
-            "the lab is removed; unless you made that change, look for a call that bypasses `tripline lab run`",
-        ))
+        Ok(before.compare(&before.again(host)).into_iter().find(SessionComparison::is_changed))
     }
 
     pub(super) fn start(&self, host: &Host) -> Result<()> {
@@ -124,15 +121,19 @@ impl Lab {
 
     /// Records the lab as tripline's, with the present state of the default session.
     pub(super) fn claim(&self, host: &Host) -> Result<()> {
-        let guarded =
-            Snapshot::of_tools(host, &[self.tool]).without(&driver(self.tool).socket(&self.address));
-        if let Some(cause) =
-            guarded.compare(&guarded).into_iter().find_map(|comparison| comparison.unreadable)
+        let guarded = SessionSnapshot::of_tools(host, &[driver(self.tool).tool()])
+            .without(&driver(self.tool).tool().socket(&self.address));
+        for (label, event) in guarded.compare(&guarded).into_iter().flat_map(|comparison| comparison.sessions)
         {
-            return Err(Error::new(ErrorClass::Tripped, format!("{}: {cause}", self.tool))
+            if let SessionEvent::Unreadable(cause) = event {
+                return Err(Error::new(
+                    ErrorClass::Tripped,
+                    format!("{}: {label} could not be read: {cause}", self.tool),
+                )
                 .help("teardown could not show that it is unchanged; resume or stop its server first"));
+            }
         }
-        let record = Record { version: FORMAT.version, address: self.address.clone(), guarded };
+        let record = LabRecord { version: FORMAT.version, address: self.address.clone(), guarded };
         write(&record_file(host, self.tool, &self.address.name)?, &record)
     }
 
@@ -149,7 +150,7 @@ impl Lab {
         Ok(())
     }
 
-    fn provisioned(&self) -> Result<&Snapshot> {
+    fn provisioned(&self) -> Result<&SessionSnapshot> {
         let Self { tool, address: Address { name, .. }, .. } = self;
         self.guarded.as_ref().ok_or_else(|| {
             Error::usage(format!("there is no {tool} lab `{name}`"))
@@ -157,22 +158,22 @@ impl Lab {
         })
     }
 
-    fn refused(&self, refusal: Refusal) -> Error {
+    fn refused(&self, refusal: LabRefusal) -> Error {
         let Self { tool, address: Address { name, .. }, .. } = self;
         match refusal {
-            Refusal::OwnSession(option) => Error::usage(format!(
+            LabRefusal::OwnSession(option) => Error::usage(format!(
                 "refused `{option}`: it would lead the call out of the lab `{name}`"
             ))
             .help("leave it out; if it is meant for a program in a pane, put it after `--` or in quotes"),
-            Refusal::LifeCycle(command) => {
+            LabRefusal::LifeCycle(command) => {
                 Error::usage(format!("refused `{tool} {command}`: it acts on a whole server or session"))
                     .help("use `tripline lab provision`, `stop` or `teardown`")
             }
-            Refusal::NoCommand => {
+            LabRefusal::NoCommand => {
                 Error::usage(format!("refused: without a command, {tool} starts a session"))
                     .help(format!("put a {tool} command right after the lab's name"))
             }
-            Refusal::Stopped => Error::setup(format!("the {tool} lab `{name}` is not running"))
+            LabRefusal::Stopped => Error::setup(format!("the {tool} lab `{name}` is not running"))
                 .help(format!("start it with `tripline lab provision --tool {tool} {name}`")),
         }
     }
@@ -197,7 +198,7 @@ fn is_name_letter(letter: char) -> bool {
 
 /// The tool that has this lab, else the family's, else the one that is installed.
 fn only_tool(host: &Host, name: &str) -> Result<Tool> {
-    let family = host.var("TRIPLINE_LAB_TOOLS").unwrap_or_default().to_string_lossy();
+    let family = host.var(super::labs::TOOLS_VARIABLE).unwrap_or_default().to_string_lossy();
     let clues: [&dyn Fn(Tool) -> bool; 3] = [
         &|tool| record_file(host, tool, name).is_ok_and(|file| file.exists()),
         &|tool| family.split(' ').any(|word| word == tool.name()),

@@ -2,16 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
-use super::lab::{
-    Lab, {self},
-};
+use super::driver::driver;
+use super::lab::Lab;
 use super::stand_in::StandIn;
-use super::{driver, sandbox, server, sessions_under, side_by_side};
+use super::{lab, sandbox, server, side_by_side};
 use crate::base::error::{Context, Error, Result};
 use crate::base::host::Host;
 use crate::base::paths::resolve;
-use crate::model::{Guard, Tool};
-use crate::report::Finding;
+use crate::model::{Tool, UncheckedSubject, Violation};
+
+pub const NAME_VARIABLE: &str = "TRIPLINE_LAB";
+pub const TOOLS_VARIABLE: &str = "TRIPLINE_LAB_TOOLS";
 
 /// Starts each tool's stand-in and lab, and returns the variables that the test gets.
 pub fn start(host: &Host, tools: &[Tool], in_pane: bool) -> Result<Vec<(String, String)>> {
@@ -22,8 +23,7 @@ pub fn start(host: &Host, tools: &[Tool], in_pane: bool) -> Result<Vec<(String, 
         side_by_side(tools, |&tool| stop_all(host, tool));
     })?;
     let tools: Vec<&str> = tools.iter().map(|tool| tool.name()).collect();
-    let mut variables =
-        vec![("TRIPLINE_LAB".to_owned(), name), ("TRIPLINE_LAB_TOOLS".to_owned(), tools.join(" "))];
+    let mut variables = vec![(NAME_VARIABLE.to_owned(), name), (TOOLS_VARIABLE.to_owned(), tools.join(" "))];
     if in_pane {
         variables.extend(stand_ins.into_iter().flat_map(|stand_in| stand_in.pane_variables));
     }
@@ -31,22 +31,22 @@ pub fn start(host: &Host, tools: &[Tool], in_pane: bool) -> Result<Vec<(String, 
 }
 
 /// Compares each stand-in, then stops all of the tools' servers in the sandbox.
-pub fn finish(host: &Host, tools: &[Tool]) -> Result<Vec<Finding>> {
-    let findings = side_by_side(tools, |&tool| {
-        let finding = match read_stand_in(&record(host, tool)?) {
+pub fn finish(host: &Host, tools: &[Tool]) -> Result<Vec<Violation>> {
+    let violations = side_by_side(tools, |&tool| {
+        let violation = match read_stand_in(&record(host, tool)?) {
             Ok(stand_in) => stand_in.check(host),
-            Err(error) => {
-                let detail = format!("the stand-in {tool} session cannot be compared: {}", error.message());
-                Some(Finding::new(Guard::Session, detail).help("leave `$TRIPLINE_SANDBOX/labs` as it is"))
-            }
+            Err(error) => Some(Violation::Unchecked {
+                subject: UncheckedSubject::StandIn(tool),
+                cause: error.message(),
+            }),
         };
         // The worker ends a server that is left, and a finding must not be lost over that.
         match stop_all(host, tool) {
-            Err(error) if finding.is_none() => Err(error),
-            _ => Ok(finding),
+            Err(error) if violation.is_none() => Err(error),
+            _ => Ok(violation),
         }
     });
-    findings.into_iter().filter_map(Result::transpose).collect()
+    violations.into_iter().filter_map(Result::transpose).collect()
 }
 
 fn start_tool(host: &Host, tool: Tool, name: &str) -> Result<StandIn> {
@@ -67,15 +67,15 @@ fn start_tool(host: &Host, tool: Tool, name: &str) -> Result<StandIn> {
 }
 
 fn stop_all(host: &Host, tool: Tool) -> Result<()> {
-    let mut sessions = sessions_under(tool, &root(host, tool)?);
+    let mut sessions = driver(tool).tool().sessions_under(&root(host, tool)?);
     // A test may have left a link to a session that is not its own.
-    sessions.retain(|address| is_in_sandbox(host, &driver(tool).socket(address)));
+    sessions.retain(|address| is_in_sandbox(host, &driver(tool).tool().socket(address)));
     side_by_side(&sessions, |address| server::stop(host, tool, address)).into_iter().collect()
 }
 
 /// The tool's directory in the sandbox. Anywhere else, `default` would be the live session.
 fn root(host: &Host, tool: Tool) -> Result<PathBuf> {
-    driver(tool).root(host).filter(|root| is_in_sandbox(host, root)).ok_or_else(|| {
+    driver(tool).tool().root(host).filter(|root| is_in_sandbox(host, root)).ok_or_else(|| {
         Error::setup(format!("{tool} would keep its sessions outside the test's sandbox"))
             .help("in a family with `labs`, do not set, pass or remove XDG_CONFIG_HOME or TMUX_TMPDIR")
     })

@@ -1,8 +1,9 @@
-//! What herdr and tmux are: their sockets, their fingerprints, and the life of their labs.
+//! Session tools such as herdr and tmux: their sockets, their fingerprints, and the life of their labs.
 //!
 //! A live session is only ever read. Everything that writes takes an [`Address`], which only a lab or a stand-in has.
 
 mod decoy;
+mod driver;
 mod herdr;
 pub mod lab;
 pub mod labs;
@@ -10,72 +11,24 @@ mod server;
 mod snapshot;
 mod stand_in;
 mod tmux;
+mod tool;
 
 use std::collections::BTreeSet;
-use std::ffi::{OsStr, OsString};
-use std::io;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use serde::{Deserialize, Serialize};
-use strum::VariantArray;
 
 pub use self::decoy::{Decoy, disturb};
-pub use self::snapshot::Snapshot;
+pub use self::snapshot::SessionSnapshot;
+pub use self::tool::SessionTool;
 use crate::base::host::Host;
-use crate::base::paths::resolve;
-use crate::model::Tool;
-use crate::sys::wait::Deadline;
+use crate::base::paths::{AnyPath, resolve};
+use crate::sys::process::{Process, arguments};
+use crate::sys::socket::is_bound;
 
 /// The session that a tool reaches when nothing names another.
 const DEFAULT: &str = "default";
-
-/// All that differs between tools. A new tool is a [`Tool`], a file with this trait, and a line in [`driver`].
-trait Driver: Sync {
-    /// The directory that this environment keeps its sessions under.
-    fn root(&self, host: &Host) -> Option<PathBuf>;
-    /// The roots that a test finds once it has lost that environment.
-    fn fallback_roots(&self, host: &Host) -> Vec<PathBuf>;
-    fn socket(&self, address: &Address) -> PathBuf;
-    /// The named sessions that have left a trace under a root.
-    fn names(&self, root: &Path) -> Vec<String>;
-    /// The sockets of the sessions that the caller sits in, each with the variable that says so.
-    fn inherited_sockets(&self, host: &Host) -> Vec<(&'static str, PathBuf)>;
-    /// Other sockets that lead into the sessions at `sockets`, or into the caller's.
-    fn side_sockets(&self, _host: &Host, _sockets: &[PathBuf]) -> Vec<PathBuf> {
-        Vec::new()
-    }
-    /// Whether the tool sets a variable of this name in its panes, or is steered to a session by it.
-    fn is_pane_variable(&self, name: &str) -> bool;
-    fn is_server(&self, argv: &[OsString], comm: &str) -> bool;
-    /// The ids of a running server's panes, or `None` where this host has no means to ask. Only reads.
-    fn panes(&self, host: &Host, socket: &Path, deadline: Deadline) -> io::Result<Option<BTreeSet<String>>>;
-
-    /// Sets up a sandbox's empty root, for every server that will be started under it.
-    fn furnish(&self, _root: &Path) -> io::Result<()> {
-        Ok(())
-    }
-    /// Makes a command that runs the tool reach this session, whatever follows.
-    fn aim(&self, command: &mut Command, address: &Address);
-    /// Starts a server from an aimed command, and returns once it has a pane, whose shell reads `startup`.
-    fn start(&self, command: Command, address: &Address, startup: Option<&Path>) -> io::Result<()>;
-    /// Sends characters to the only pane, behind any input that it was sent before.
-    fn type_text(&self, host: &Host, address: &Address, text: &str, deadline: Deadline) -> io::Result<()>;
-    /// The text of the only pane, with its history, and with wrapped lines joined.
-    fn pane_text(&self, host: &Host, address: &Address, deadline: Deadline) -> io::Result<String>;
-    fn ask_to_stop(&self, host: &Host, address: &Address, deadline: Deadline) -> io::Result<()>;
-    /// The file or directory that holds what is left of a stopped session.
-    fn remains(&self, address: &Address) -> PathBuf;
-    /// Why `tripline lab run` must not pass on these arguments.
-    fn refusal(&self, host: &Host, address: &Address, arguments: &[String]) -> Option<Refusal>;
-}
-
-fn driver(tool: Tool) -> &'static dyn Driver {
-    match tool {
-        Tool::Herdr => &herdr::Herdr,
-        Tool::Tmux => &tmux::Tmux,
-    }
-}
 
 /// One session of a tool.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -90,55 +43,53 @@ impl Address {
     }
 }
 
-/// A way in which a call would get out of its lab, or start or end it.
-#[derive(Debug, PartialEq, Eq)]
-enum Refusal {
-    /// This option picks a session.
-    OwnSession(String),
-    /// This command starts or ends a server or a session.
-    LifeCycle(String),
-    /// Without a command first, the tool starts a server.
-    NoCommand,
-    /// The tool would start the stopped server, with the caller's environment.
-    Stopped,
+/// A new tool is a file with its [`SessionTool`], and an entry here.
+const TOOLS: &[&SessionTool] = &[&herdr::HERDR, &tmux::TMUX];
+
+/// Where one of the caller's sessions is, or would be. Its symlinks are resolved.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct LiveSocket {
+    pub tool: String,
+    pub path: AnyPath,
 }
 
-/// Every socket at which the caller's live sessions are or would be, with symlinks resolved.
-pub fn well_known_sockets(host: &Host) -> Vec<(Tool, PathBuf)> {
+pub fn tool_named(name: &str) -> Option<&'static SessionTool> {
+    TOOLS.iter().copied().find(|tool| tool.name == name)
+}
+
+pub fn live_sockets(host: &Host) -> Vec<LiveSocket> {
     let mut known = BTreeSet::new();
-    for &tool in Tool::VARIANTS {
-        let driver = driver(tool);
-        let roots = driver.root(host).into_iter().chain(driver.fallback_roots(host));
-        let mut sockets: Vec<PathBuf> = roots
-            .flat_map(|root| sessions_under(tool, &root))
-            .map(|address| driver.socket(&address))
-            .collect();
-        sockets.extend(driver.inherited_sockets(host).into_iter().map(|(_, socket)| socket));
-        sockets.extend(driver.side_sockets(host, &sockets));
-        known.extend(sockets.iter().map(|socket| (tool, resolve(socket))));
+    for tool in TOOLS {
+        // A socket that is left over does not count, as it may be that of a test's own `-L name` of yesterday.
+        // Inside a test none is asked, since that would be an attempt on the outer caller's session.
+        let may_be_live = |address: &Address| {
+            !tool.leaves_sockets
+                || address.name == DEFAULT
+                || (sandbox(host).is_none() && is_bound(&tool.socket(address)))
+        };
+        let roots = tool.root(host).into_iter().chain(tool.fallback_roots(host));
+        let sessions = roots.flat_map(|root| tool.sessions_under(&root)).filter(may_be_live);
+        let inherited = tool.inherited_sockets(host).into_iter().map(|(.., socket)| socket);
+        for socket in sessions.map(|address| tool.socket(&address)).chain(inherited) {
+            let both = tool.side_socket(&socket).into_iter().chain([socket]);
+            known.extend(
+                both.map(|path| LiveSocket { tool: tool.name.to_owned(), path: resolve(&path).into() }),
+            );
+        }
     }
     known.into_iter().collect()
 }
 
-/// The tool whose server a process is, given its arguments and its short name.
-pub fn server_tool(argv: &[OsString], comm: &str) -> Option<Tool> {
-    Tool::VARIANTS.iter().copied().find(|&tool| driver(tool).is_server(argv, comm))
-}
-
-/// The default session and the named ones, running or not.
-fn sessions_under(tool: Tool, root: &Path) -> Vec<Address> {
-    let names: BTreeSet<String> = driver(tool).names(root).into_iter().chain([DEFAULT.to_owned()]).collect();
-    names.iter().map(|name| Address::new(root, name)).collect()
+/// The name of the tool whose server a process is.
+pub fn server_tool(process: &Process) -> Option<&'static str> {
+    // The name comes first, since reading a process's arguments is slow.
+    let mut candidates = TOOLS.iter().filter(|tool| process.name.starts_with(tool.name));
+    Some(candidates.find(|tool| (tool.is_server)(&arguments(process.pid), &process.name))?.name)
 }
 
 /// The sandbox that this process runs in, if a test or a worker started it.
 fn sandbox(host: &Host) -> Option<&Path> {
     host.var("TRIPLINE_SANDBOX").map(Path::new)
-}
-
-fn entries(directory: &Path) -> Vec<String> {
-    let entries = directory.read_dir().into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
 }
 
 /// A variable that holds a path, which the tools take as relative to the working directory.
@@ -159,6 +110,8 @@ fn side_by_side<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) ->
 
 #[cfg(test)]
 mod tests {
+    use std::ffi::OsString;
+
     use super::*;
 
     /// A caller whose paths do not exist.
@@ -169,7 +122,7 @@ mod tests {
 
     #[test]
     fn every_way_to_a_live_session_is_well_known() {
-        let known = well_known_sockets(&host(&[
+        let known = live_sockets(&host(&[
             ("XDG_CONFIG_HOME", "relative"),
             ("HERDR_SOCKET_PATH", "/no/x.sock"),
             ("HERDR_CLIENT_SOCKET_PATH", "/no/ui"),
@@ -179,35 +132,42 @@ mod tests {
         ]));
         let uid = rustix::process::getuid().as_raw();
         for (tool, socket) in [
-            (Tool::Herdr, "/no/home/.config/herdr/herdr.sock"),
-            (Tool::Herdr, "/no/home/.config/herdr/herdr-client.sock"),
-            (Tool::Herdr, "/no/cwd/relative/herdr/herdr.sock"),
-            (Tool::Herdr, "/no/cwd/relative/herdr/sessions/work/herdr-client.sock"),
-            (Tool::Herdr, "/no/x.sock"),
-            (Tool::Herdr, "/no/x-client.sock"),
-            (Tool::Herdr, "/no/ui"),
-            (Tool::Tmux, "/no/tmux"),
-            (Tool::Tmux, &format!("/no/run/tmux-{uid}/default")),
-            (Tool::Tmux, &format!("/tmp/tmux-{uid}/default")),
+            ("herdr", "/no/home/.config/herdr/herdr.sock"),
+            ("herdr", "/no/home/.config/herdr/herdr-client.sock"),
+            ("herdr", "/no/cwd/relative/herdr/herdr.sock"),
+            ("herdr", "/no/cwd/relative/herdr/sessions/work/herdr-client.sock"),
+            ("herdr", "/no/x.sock"),
+            ("herdr", "/no/x-client.sock"),
+            ("herdr", "/no/ui"),
+            ("tmux", "/no/tmux"),
+            ("tmux", &format!("/no/run/tmux-{uid}/default")),
+            ("tmux", &format!("/tmp/tmux-{uid}/default")),
         ] {
-            assert!(known.contains(&(tool, resolve(Path::new(socket)))), "{socket} is not in {known:?}");
+            assert!(
+                known.contains(&LiveSocket { tool: tool.into(), path: resolve(Path::new(socket)).into() }),
+                "{socket} is not in {known:?}"
+            );
         }
     }
 
     #[test]
     fn servers_are_told_from_clients() {
         for (line, comm, expected) in [
-            ("tmux -L x new -d", "tmux: server", Some(Tool::Tmux)),
+            ("tmux -L x new -d", "tmux: server", Some("tmux")),
             ("tmux -L x new -d", "tmux: client", None),
-            ("/bin/herdr server", "herdr", Some(Tool::Herdr)),
-            ("herdr --session server server --session=b", "herdr", Some(Tool::Herdr)),
-            ("herdr server --handoff-import x", "herdr", Some(Tool::Herdr)),
+            ("/bin/herdr server", "herdr", Some("herdr")),
+            ("herdr --session server server --session=b", "herdr", Some("herdr")),
+            ("herdr server --handoff-import x", "herdr", Some("herdr")),
             ("herdr server stop", "herdr", None),
             ("herdr --session server", "herdr", None),
             ("redis server", "redis", None),
         ] {
             let argv: Vec<OsString> = line.split(' ').map(OsString::from).collect();
-            assert_eq!(server_tool(&argv, comm), expected, "{line}");
+            assert_eq!(
+                TOOLS.iter().find(|tool| (tool.is_server)(&argv, comm)).map(|tool| tool.name),
+                expected,
+                "{line}"
+            );
         }
     }
 }

@@ -1,23 +1,21 @@
 //! Starting and stopping the server of a lab or a stand-in.
 
 use std::ffi::OsStr;
-use std::io;
-use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use nix::sys::socket::{getsockopt, sockopt};
 use rustix::process::{Pid, Signal};
 
-use super::{Address, driver};
+use super::Address;
+use super::driver::driver;
 use crate::base::error::{Context, Error, Result};
 use crate::base::host::Host;
 use crate::model::Tool;
 use crate::model::variables::{DIRECTORIES, FIXED, is_kept};
-use crate::sys::wait::{
-    Deadline, {self},
-};
+use crate::sys::process::has_ended;
+use crate::sys::socket;
+use crate::sys::wait::Deadline;
 
 /// Generous, as many tests may start their servers at once.
 pub const START_LIMIT: Duration = Duration::from_secs(60);
@@ -36,14 +34,14 @@ pub fn start(host: &Host, tool: Tool, address: &Address, startup: Option<&Path>)
 pub fn stop(host: &Host, tool: Tool, address: &Address) -> Result<()> {
     let stop = || {
         let deadline = Deadline::after(STOP_LIMIT);
-        let socket = driver(tool).socket(address);
-        let Some(stream) = wait::connect(&socket, deadline)? else { return Ok(()) };
-        let pid = Pid::from_raw(peer_pid(&stream)?);
+        let socket = driver(tool).tool().socket(address);
+        let Some(stream) = socket::connect(&socket, deadline)? else { return Ok(()) };
+        let pid = Pid::from_raw(socket::peer_pid(&stream)?);
         drop(stream);
         // A server may go before it has answered, so only its absence counts.
         let _ = driver(tool).ask_to_stop(host, address, deadline);
         let Some(pid) = pid else {
-            return deadline.poll(|| Ok(wait::connect(&socket, deadline)?.is_none().then_some(())));
+            return deadline.poll(|| Ok(socket::connect(&socket, deadline)?.is_none().then_some(())));
         };
         let gone = |deadline: Deadline| deadline.poll(|| Ok(has_ended(pid).then_some(())));
         gone(deadline).or_else(|_| {
@@ -55,7 +53,7 @@ pub fn stop(host: &Host, tool: Tool, address: &Address) -> Result<()> {
 }
 
 pub fn is_running(tool: Tool, address: &Address) -> bool {
-    !matches!(wait::connect(&driver(tool).socket(address), Deadline::after(STOP_LIMIT)), Ok(None))
+    !matches!(socket::connect(&driver(tool).tool().socket(address), Deadline::after(STOP_LIMIT)), Ok(None))
 }
 
 /// The tool, with none of the caller's own variables: a server hands its environment to every later pane.
@@ -78,20 +76,4 @@ pub fn program(host: &Host, tool: Tool) -> Result<Command> {
     let mut command = Command::new(path);
     command.env_clear();
     Ok(command)
-}
-
-/// The process that listens at the other end, or 0 if it is outside this PID namespace.
-pub fn peer_pid(stream: &UnixStream) -> io::Result<i32> {
-    #[cfg(target_os = "linux")]
-    return Ok(getsockopt(stream, sockopt::PeerCredentials)?.pid());
-    #[cfg(not(target_os = "linux"))]
-    return Ok(getsockopt(stream, sockopt::LocalPeerPid)?);
-}
-
-/// A zombie has ended too: its parent, a worker, may be waiting for this process first.
-fn has_ended(pid: Pid) -> bool {
-    match std::fs::read(format!("/proc/{}/stat", pid.as_raw_nonzero())) {
-        Ok(stat) => stat.rsplit(|&byte| byte == b')').next().is_some_and(|rest| rest.starts_with(b" Z")),
-        Err(_) => rustix::process::test_kill_process(pid) == Err(rustix::io::Errno::SRCH),
-    }
 }

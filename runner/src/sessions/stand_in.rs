@@ -6,15 +6,13 @@ use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
-use super::server::{
-    START_LIMIT, {self},
-};
+use super::driver::driver;
+use super::server::START_LIMIT;
 use super::snapshot::Reading;
-use super::{Address, DEFAULT, driver};
+use super::{Address, DEFAULT, server};
 use crate::base::error::{Context, Result};
 use crate::base::host::Host;
-use crate::model::{Guard, Tool};
-use crate::report::Finding;
+use crate::model::{SessionEvent, Tool, Violation};
 use crate::sys::wait::Deadline;
 
 /// The last thing that the pane's shell reads, so the prompt shows that nothing more will be printed.
@@ -55,7 +53,7 @@ impl StandIn {
             let text = tidy(&driver.pane_text(host, &address, deadline)?);
             Ok(text.ends_with(FIRST_PROMPT).then_some(text))
         })?;
-        let ids = match Reading::take(host, tool, &driver.socket(&address), deadline) {
+        let ids = match Reading::take(host, driver.tool(), &driver.tool().socket(&address), deadline) {
             Reading::Unreadable(cause) => return Err(io::Error::other(cause)),
             Reading::Absent => return Err(io::Error::other("the server has ended")),
             running => running,
@@ -63,28 +61,23 @@ impl StandIn {
         let pane_variables = String::from_utf8_lossy(&fs::read(environment)?)
             .lines()
             .filter_map(|line| line.split_once('='))
-            .filter(|(name, _)| driver.is_pane_variable(name) || TERMINAL_VARIABLES.contains(name))
+            .filter(|(name, _)| driver.tool().is_pane_variable(name) || TERMINAL_VARIABLES.contains(name))
             .map(|(name, value)| (name.to_owned(), value.to_owned()))
             .collect();
         Ok(Self { tool, address, ids, text, pane_variables })
     }
 
     /// Whether the test changed the stand-in. This types into the pane, so it works only once.
-    pub fn check(&self, host: &Host) -> Option<Finding> {
-        let (tool, deadline) = (self.tool, Deadline::after(CHECK_LIMIT));
-        let ids = Reading::take(host, tool, &driver(tool).socket(&self.address), deadline);
-        let change = self.ids.change_to(&ids).or_else(|| {
-            self.typed_text(host).unwrap_or_else(|cause| Some(format!("could not be read: {cause}")))
+    pub fn check(&self, host: &Host) -> Option<Violation> {
+        let (tool, deadline) = (driver(self.tool).tool(), Deadline::after(CHECK_LIMIT));
+        let ids = Reading::take(host, tool, &tool.socket(&self.address), deadline);
+        let event = self.ids.event_until(&ids).filter(SessionEvent::is_change).or_else(|| {
+            self.typed_text(host).unwrap_or_else(|cause| Some(SessionEvent::Unreadable(cause.to_string())))
         })?;
-        let detail = format!(
-            "the test reached the stand-in for your default {tool} session, which {change}; \
-             without tripline that is your live session"
-        );
-        let help = "send the call to the lab: `\"$TRIPLINE\" lab run \"$TRIPLINE_LAB\" ARGS`";
-        Some(Finding::new(Guard::Session, detail).help(help))
+        Some(Violation::StandInReached { tool: self.tool, event })
     }
 
-    fn typed_text(&self, host: &Host) -> io::Result<Option<String>> {
+    fn typed_text(&self, host: &Host) -> io::Result<Option<SessionEvent>> {
         let (driver, deadline) = (driver(self.tool), Deadline::after(CHECK_LIMIT));
         let expected = format!("{} {END_MARK}", self.text);
         driver.type_text(host, &self.address, END_MARK, deadline)?;
@@ -95,12 +88,7 @@ impl StandIn {
         })?;
         Ok((text != expected).then(|| {
             let new = text.strip_prefix(&self.text).unwrap_or(&text).replace(END_MARK, "");
-            match new.lines().map(str::trim).find(|line| !line.is_empty()) {
-                Some(line) => {
-                    format!("has new text in its pane: {:?}", line.chars().take(100).collect::<String>())
-                }
-                None => "was sent keys".to_owned(),
-            }
+            SessionEvent::Typed(new.lines().map(str::trim).find(|line| !line.is_empty()).map(str::to_owned))
         }))
     }
 }

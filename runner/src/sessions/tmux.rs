@@ -1,21 +1,19 @@
 //! tmux: what tripline calls a session is one tmux server, asked through the `tmux` program.
 
 use std::collections::BTreeSet;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::server::{
-    START_LIMIT, {self},
-};
-use super::{Address, Driver, Refusal, entries, path_variable};
+use super::driver::{LabDriver, LabRefusal};
+use super::server::START_LIMIT;
+use super::tool::{SessionTool, SessionVariable};
+use super::{Address, server};
 use crate::base::host::Host;
 use crate::model::Tool;
-use crate::sys::wait::{
-    Deadline, {self},
-};
+use crate::sys::wait::{self, Deadline};
 
 /// Unlike `list-panes`, this also works on a server that has no session.
 const LIST_PANES: [&str; 3] = ["list-sessions", "-F", "#{W:#{P:#{session_id}:#{window_id}.#{pane_id} }}"];
@@ -28,48 +26,43 @@ const LIFE_CYCLE: &[(&str, &str, Option<&str>)] = &[
     ("start-server", "st", Some("start")),
 ];
 
-pub struct Tmux;
+pub const TMUX: SessionTool = SessionTool {
+    name: "tmux",
+    root_variable: "TMUX_TMPDIR",
+    needs_existing_root: true,
+    usual_root: "/tmp",
+    default_socket: "tmux-{uid}/default",
+    named_socket: "tmux-{uid}/{name}",
+    side_socket_ending: None,
+    leaves_sockets: true,
+    session_variables: &[("TMUX", SessionVariable::SocketFirst)],
+    pane_variables: &["TMUX", "TMUX_PANE"],
+    is_server,
+    panes,
+    isolating_variables: "TMUX_TMPDIR",
+    install_hint: "install it with `apt install tmux` or `brew install tmux`",
+};
 
-impl Driver for Tmux {
-    fn root(&self, host: &Host) -> Option<PathBuf> {
-        path_variable(host, "TMUX_TMPDIR").filter(|root| root.is_dir()).or_else(|| Some("/tmp".into()))
-    }
-
-    fn fallback_roots(&self, host: &Host) -> Vec<PathBuf> {
-        path_variable(host, "TMUX_TMPDIR").into_iter().chain(["/tmp".into()]).collect()
-    }
-
-    fn socket(&self, address: &Address) -> PathBuf {
-        directory(&address.root).join(&address.name)
-    }
-
-    fn names(&self, root: &Path) -> Vec<String> {
-        entries(&directory(root))
-    }
-
-    fn inherited_sockets(&self, host: &Host) -> Vec<(&'static str, PathBuf)> {
-        let socket = host.var("TMUX").and_then(|value| value.as_bytes().split(|&byte| byte == b',').next());
-        let socket = socket.filter(|socket| !socket.is_empty());
-        socket.map(|socket| ("TMUX", host.cwd.join(OsStr::from_bytes(socket)))).into_iter().collect()
-    }
-
-    fn is_pane_variable(&self, name: &str) -> bool {
-        name == "TMUX" || name == "TMUX_PANE"
-    }
-
-    fn is_server(&self, argv: &[OsString], comm: &str) -> bool {
-        comm == "tmux: server"
+fn is_server(argv: &[OsString], comm: &str) -> bool {
+    comm == "tmux: server"
             || argv.first().is_some_and(|title| title.as_bytes().starts_with(b"tmux: server"))
             // There tmux cannot rename itself, so a server looks like the client that started it.
             || (cfg!(target_os = "macos") && comm == "tmux")
-    }
+}
 
-    fn panes(&self, host: &Host, socket: &Path, deadline: Deadline) -> io::Result<Option<BTreeSet<String>>> {
-        if host.which("tmux").is_none() {
-            return Ok(None);
-        }
-        let listing = ask(host, socket, &LIST_PANES, deadline)?;
-        Ok(Some(listing.split_whitespace().filter(|word| word.starts_with('$')).map(str::to_owned).collect()))
+fn panes(host: &Host, socket: &Path, deadline: Deadline) -> io::Result<Option<BTreeSet<String>>> {
+    if host.which("tmux").is_none() {
+        return Ok(None);
+    }
+    let listing = ask(host, socket, &LIST_PANES, deadline)?;
+    Ok(Some(listing.split_whitespace().filter(|word| word.starts_with('$')).map(str::to_owned).collect()))
+}
+
+pub struct TmuxLabs;
+
+impl LabDriver for TmuxLabs {
+    fn tool(&self) -> &'static SessionTool {
+        &TMUX
     }
 
     fn aim(&self, command: &mut Command, address: &Address) {
@@ -91,31 +84,31 @@ impl Driver for Tmux {
     fn type_text(&self, host: &Host, address: &Address, text: &str, deadline: Deadline) -> io::Result<()> {
         // Pasted, because copy mode would swallow keys.
         let paste = ["set-buffer", "-b", "tripline", text, ";", "paste-buffer", "-b", "tripline", "-t", "%0"];
-        ask(host, &self.socket(address), &paste, deadline).map(drop)
+        ask(host, &TMUX.socket(address), &paste, deadline).map(drop)
     }
 
     fn pane_text(&self, host: &Host, address: &Address, deadline: Deadline) -> io::Result<String> {
-        ask(host, &self.socket(address), &["capture-pane", "-p", "-J", "-S", "-", "-t", "%0"], deadline)
+        ask(host, &TMUX.socket(address), &["capture-pane", "-p", "-J", "-S", "-", "-t", "%0"], deadline)
     }
 
     fn ask_to_stop(&self, host: &Host, address: &Address, deadline: Deadline) -> io::Result<()> {
-        ask(host, &self.socket(address), &["kill-server"], deadline).map(drop)
+        ask(host, &TMUX.socket(address), &["kill-server"], deadline).map(drop)
     }
 
     fn remains(&self, address: &Address) -> PathBuf {
-        self.socket(address)
+        TMUX.socket(address)
     }
 
-    fn refusal(&self, host: &Host, address: &Address, arguments: &[String]) -> Option<Refusal> {
+    fn refusal(&self, host: &Host, address: &Address, arguments: &[String]) -> Option<LabRefusal> {
         let commands = match after_options(arguments) {
             Ok(commands) => commands,
             Err(refusal) => return Some(refusal),
         };
         let query = ["show-options", "-sv", "command-alias"];
-        let aliases = ask(host, &self.socket(address), &query, Deadline::after(START_LIMIT));
+        let aliases = ask(host, &TMUX.socket(address), &query, Deadline::after(START_LIMIT));
         life_cycle(commands, aliases.as_deref().unwrap_or_default(), 0)
-            .map(|command| Refusal::LifeCycle(command.to_owned()))
-            .or_else(|| (!server::is_running(Tool::Tmux, address)).then_some(Refusal::Stopped))
+            .map(|command| LabRefusal::LifeCycle(command.to_owned()))
+            .or_else(|| (!server::is_running(Tool::Tmux, address)).then_some(LabRefusal::Stopped))
     }
 }
 
@@ -127,12 +120,8 @@ fn ask(host: &Host, socket: &Path, words: &[&str], deadline: Deadline) -> io::Re
     wait::output(command, deadline)
 }
 
-fn directory(root: &Path) -> PathBuf {
-    root.join(format!("tmux-{}", rustix::process::getuid().as_raw()))
-}
-
 /// The words after tmux's own options. Later, `-L` and `-S` belong to a command and mean other things.
-fn after_options(mut arguments: &[String]) -> Result<&[String], Refusal> {
+fn after_options(mut arguments: &[String]) -> Result<&[String], LabRefusal> {
     while let Some((word, rest)) = arguments.split_first() {
         let Some(letters) = word.strip_prefix('-').filter(|letters| !letters.is_empty()) else { break };
         arguments = rest;
@@ -140,22 +129,21 @@ fn after_options(mut arguments: &[String]) -> Result<&[String], Refusal> {
             break;
         }
         if letters.split('=').next() == Some("-session") {
-            return Err(Refusal::OwnSession("--session".to_owned()));
+            return Err(LabRefusal::OwnSession("--session".to_owned()));
         }
         match letters.find(['L', 'S', 'c', 'f', 'T']).map(|at| letters[at..].split_at(1)) {
-            Some((letter @ ("L" | "S"), _)) => return Err(Refusal::OwnSession(format!("-{letter}"))),
+            Some((letter @ ("L" | "S"), _)) => return Err(LabRefusal::OwnSession(format!("-{letter}"))),
             Some((_, "")) => arguments = rest.get(1..).unwrap_or_default(),
             _ => {}
         }
     }
-    if arguments.iter().all(|word| word == ";") { Err(Refusal::NoCommand) } else { Ok(arguments) }
+    if arguments.iter().all(|word| word == ";") { Err(LabRefusal::NoCommand) } else { Ok(arguments) }
 }
 
 /// The first life-cycle command in a chain. `aliases` has the server's own, one `name=commands` a line.
 fn life_cycle(words: &[String], aliases: &str, depth: usize) -> Option<&'static str> {
     let within = |line: &str| {
-        let words = shlex::split(line).filter(|_| depth < 8)?;
-        life_cycle(&words, aliases, depth + 1)
+        if depth < 8 { life_cycle(&shlex::split(line)?, aliases, depth + 1) } else { None }
     };
     words.split_inclusive(|word| word.ends_with(';') && !word.ends_with("\\;")).find_map(|command| {
         let name = command[0].trim_end_matches(';');
@@ -182,8 +170,8 @@ mod tests {
 
     #[test]
     fn calls_that_leave_or_end_a_lab_are_refused() {
-        let own = |option: &str| Some(Refusal::OwnSession(option.into()));
-        let life = |command: &str| Some(Refusal::LifeCycle(command.into()));
+        let own = |option: &str| Some(LabRefusal::OwnSession(option.into()));
+        let life = |command: &str| Some(LabRefusal::LifeCycle(command.into()));
         for (line, expected) in [
             ("new-window -d cat", None),
             ("capture-pane -S -5", None),
@@ -192,8 +180,8 @@ mod tests {
             (r"send-keys 'a\;' kill-server", None),
             ("run-shell start", None),
             ("loop", None),
-            ("", Some(Refusal::NoCommand)),
-            ("-2 -f file", Some(Refusal::NoCommand)),
+            ("", Some(LabRefusal::NoCommand)),
+            ("-2 -f file", Some(LabRefusal::NoCommand)),
             ("-L default ls", own("-L")),
             ("-uS/x ls", own("-S")),
             ("-- kill-server", life("kill-server")),

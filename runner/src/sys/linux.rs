@@ -86,6 +86,14 @@ fn words(pid: i32, file: &str, part: fn(&[u8]) -> &[u8]) -> Vec<OsString> {
     words.map(|word| OsStr::from_bytes(part(word)).to_owned()).collect()
 }
 
+/// Whether any process in sight was started under this name.
+pub fn is_running(program: &str) -> bool {
+    everyone().iter().any(|process| {
+        process.name == program
+            || arguments(process.pid).first().is_some_and(|first| Path::new(first).ends_with(program))
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -101,3 +101,24 @@ fn look_at(
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, details);
     system.process(pid).map(read).unwrap_or_default()
 }
+
+/// Whether any process in sight was started under this name.
+pub fn is_running(program: &str) -> bool {
+    let Ok(mut system) = System::new() else { return false };
+    system.refresh_processes_specifics(
+        ProcessesToUpdate::All,
+        true,
+        ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always),
+    );
+    system.processes().values().any(|process| {
+        process.name() == program
+            || process.cmd().first().is_some_and(|first| Path::new(first).ends_with(program))
+    })
+}
+
+pub fn read(pid: i32) -> Option<Process> {
+    let (mut system, pid) = (System::new().ok()?, sysinfo::Pid::from_u32(pid as u32));
+    let details = ProcessRefreshKind::nothing().with_environ(UpdateKind::Always);
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, details);
+    system.process(pid).map(convert)
+}

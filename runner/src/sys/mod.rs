@@ -1,4 +1,4 @@
-//! The operating system's processes: starting, finding, signalling and waiting for them.
+//! The operating system's processes, signals, sockets and locks.
 #![allow(unsafe_code)]
 
 pub mod inheritance;
@@ -7,6 +7,8 @@ mod linux;
 #[cfg(not(target_os = "linux"))]
 mod macos;
 pub mod process;
+pub mod run_lock;
 pub mod signals;
+pub mod socket;
 pub mod spawn;
 pub mod wait;

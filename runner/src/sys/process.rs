@@ -1,8 +1,6 @@
-//! Finds, describes and ends the processes that a test started.
+//! Finds and ends the processes that a test started.
 
 use std::collections::HashSet;
-use std::ffi::OsString;
-use std::path::Path;
 
 use rustix::process::{Pid, Signal};
 
@@ -15,6 +13,8 @@ pub use super::linux::environment_names;
 #[cfg(target_os = "linux")]
 pub use super::linux::everyone;
 #[cfg(target_os = "linux")]
+pub use super::linux::is_running;
+#[cfg(target_os = "linux")]
 pub use super::linux::read;
 #[cfg(not(target_os = "linux"))]
 pub use super::macos::Descendants;
@@ -22,6 +22,11 @@ pub use super::macos::Descendants;
 pub use super::macos::arguments;
 #[cfg(not(target_os = "linux"))]
 pub use super::macos::environment_names;
+#[cfg(not(target_os = "linux"))]
+pub use super::macos::is_running;
+#[cfg(not(target_os = "linux"))]
+pub use super::macos::read;
+use crate::model::CommandLine;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Process {
@@ -37,6 +42,12 @@ pub struct Process {
     /// Running, or waiting for a disk or a processor.
     pub is_busy: bool,
     pub is_zombie: bool,
+}
+
+impl Process {
+    pub fn command_line(&self) -> CommandLine {
+        CommandLine { name: self.name.clone(), words: arguments(self.pid) }
+    }
 }
 
 pub fn own_pid() -> i32 {
@@ -81,68 +92,10 @@ pub fn with_descendants(all: &[Process], mut found: HashSet<i32>) -> HashSet<i32
     }
 }
 
-/// Spells commands for reports, without the values of the caller's variables.
-#[derive(Debug, Clone, Default)]
-pub struct Describer {
-    /// Names and values, the longest value first.
-    secrets: Vec<(String, String)>,
-}
-
-impl Describer {
-    const LONGEST: usize = 72;
-    /// A shorter value, such as `1`, would be found everywhere and tells nothing.
-    const SHORTEST_SECRET: usize = 4;
-
-    pub fn new<'a>(passed: impl IntoIterator<Item = (&'a OsString, &'a OsString)>) -> Self {
-        let text = |word: &OsString| word.to_string_lossy().into_owned();
-        let mut secrets: Vec<_> = passed.into_iter().map(|(name, value)| (text(name), text(value))).collect();
-        secrets.retain(|(_, value)| value.len() >= Self::SHORTEST_SECRET);
-        secrets.sort_by_key(|(_, value)| std::cmp::Reverse(value.len()));
-        Self { secrets }
+/// A zombie has ended too: its parent, a worker, may be waiting for the caller first.
+pub fn has_ended(pid: Pid) -> bool {
+    if let Some(process) = read(pid.as_raw_nonzero().get()) {
+        return process.is_zombie;
     }
-
-    /// The process's command in backticks, or else its short name.
-    pub fn process(&self, pid: i32, name: &str) -> String {
-        self.command(&arguments(pid), name)
-    }
-
-    pub fn redact(&self, text: &str) -> String {
-        self.secrets
-            .iter()
-            .fold(text.to_owned(), |text, (name, value)| text.replace(value, &format!("${name}")))
-    }
-
-    fn command(&self, words: &[OsString], name: &str) -> String {
-        let Some((program, rest)) = words.split_first() else { return format!("`{name}`") };
-        let program = Path::new(program).file_name().unwrap_or(program);
-        let words = [program].into_iter().chain(rest.iter().map(OsString::as_os_str)).map(|word| {
-            let word = self.redact(&word.to_string_lossy());
-            let is_variable =
-                |name: &str| name.bytes().all(|it| matches!(it, b'A'..=b'Z' | b'0'..=b'9' | b'_'));
-            match word.split_once('=') {
-                Some((name, _)) if is_variable(name) => format!("{name}=…"),
-                _ => word,
-            }
-        });
-        let line = words.collect::<Vec<_>>().join(" ").split_whitespace().collect::<Vec<_>>().join(" ");
-        match line.char_indices().nth(Self::LONGEST) {
-            Some((cut, _)) => format!("`{}…`", &line[..cut]),
-            None => format!("`{line}`"),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn commands_show_no_values() {
-        let (name, value) = (OsString::from("TOKEN"), OsString::from("hunter2"));
-        let words = ["/usr/bin/env", "FM_X=private", "curl", "-H", "Key:\nhunter2"].map(OsString::from);
-        assert_eq!(
-            Describer::new([(&name, &value)]).command(&words, "env"),
-            "`env FM_X=… curl -H Key: $TOKEN`"
-        );
-    }
+    rustix::process::test_kill_process(pid) == Err(rustix::io::Errno::SRCH)
 }

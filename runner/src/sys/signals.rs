@@ -11,7 +11,7 @@ use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP};
 use super::inheritance::is_ignored;
 use crate::base::error::{Context, Error, ErrorClass, Result};
 
-struct Listener {
+struct SignalListener {
     alarm: UnixStream,
     /// The last signal that asked for an end, until it is read.
     ending: Arc<AtomicUsize>,
@@ -19,9 +19,9 @@ struct Listener {
     first: AtomicUsize,
 }
 
-static LISTENER: OnceLock<Listener> = OnceLock::new();
+static LISTENER: OnceLock<SignalListener> = OnceLock::new();
 
-pub enum Notice {
+pub enum SignalNotice {
     /// With whether it is to be at once, as after a second Ctrl-C.
     End {
         at_once: bool,
@@ -30,11 +30,11 @@ pub enum Notice {
 }
 
 pub fn listen() -> Result<()> {
-    let register = || -> std::io::Result<Listener> {
+    let register = || -> std::io::Result<SignalListener> {
         let (alarm, bell) = UnixStream::pair()?;
         alarm.set_nonblocking(true)?;
         let listener =
-            Listener { alarm, ending: Arc::default(), suspending: Arc::default(), first: 0.into() };
+            SignalListener { alarm, ending: Arc::default(), suspending: Arc::default(), first: 0.into() };
         // A shell ignores SIGINT for a command in the background, but whoever then sends one means it.
         for signal in [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP]
             .into_iter()
@@ -59,24 +59,26 @@ pub fn alarm() -> Option<&'static UnixStream> {
     LISTENER.get().map(|listener| &listener.alarm)
 }
 
-pub fn next() -> Option<Notice> {
+pub fn next() -> Option<SignalNotice> {
     let listener = LISTENER.get()?;
     let _ = (&listener.alarm).read(&mut [0; 64]);
     match listener.ending.swap(0, SeqCst) {
-        0 => listener.suspending.swap(false, SeqCst).then_some(Notice::Suspend),
+        0 => listener.suspending.swap(false, SeqCst).then_some(SignalNotice::Suspend),
         signal => {
             let is_first = listener.first.compare_exchange(0, signal, SeqCst, SeqCst).is_ok();
             // A closing terminal sends SIGHUP twice, and that is no call to hurry.
-            Some(Notice::End { at_once: !is_first && signal != SIGHUP as usize })
+            Some(SignalNotice::End { at_once: !is_first && signal != SIGHUP as usize })
         }
     }
 }
 
 /// A terminal's Ctrl-C also ends the programs that the runner asks, such as git. Their failure is then no news.
 pub fn blame(error: Error) -> Error {
-    interruption().map_or(error, |signal| {
-        Error::new(ErrorClass::Interrupted { signal }, "interrupted before the tests began")
-    })
+    interruption().map_or(error, interrupted)
+}
+
+pub fn interrupted(signal: i32) -> Error {
+    Error::new(ErrorClass::Interrupted { signal }, "interrupted before the tests began")
 }
 
 /// The signal that has ended the run.

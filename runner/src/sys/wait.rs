@@ -1,18 +1,10 @@
-//! Waiting with a time limit: for a condition, a socket, and a short-lived program.
+//! Waiting with a time limit: for a condition, and for a short-lived program.
 
-use std::io::{
-    ErrorKind, Read, Write, {self},
-};
+use std::io::{self, ErrorKind, Read};
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::FileTypeExt;
 use std::os::unix::net::UnixStream;
-use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
-
-use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::io::{Errno, FdFlags};
-use rustix::net::{AddressFamily, SocketAddrUnix, SocketType};
 
 const LONGEST_ANSWER: usize = 64 << 20;
 
@@ -39,55 +31,11 @@ impl Deadline {
         }
     }
 
-    fn left(self) -> io::Result<Duration> {
+    pub fn left(self) -> io::Result<Duration> {
         self.end.checked_duration_since(Instant::now()).ok_or_else(|| {
             let limit = humantime::format_duration(self.limit);
             io::Error::new(ErrorKind::TimedOut, format!("no answer within {limit}"))
         })
-    }
-}
-
-/// Connects without ever blocking, even on a full backlog. `None`: nothing listens there.
-pub fn connect(socket: &Path, deadline: Deadline) -> io::Result<Option<UnixStream>> {
-    if !is_socket(socket) {
-        return Ok(None);
-    }
-    let address = SocketAddrUnix::new(socket)?;
-    deadline.poll(|| {
-        let stream = UnixStream::from(rustix::net::socket(AddressFamily::UNIX, SocketType::STREAM, None)?);
-        rustix::io::fcntl_setfd(&stream, FdFlags::CLOEXEC)?;
-        stream.set_nonblocking(true)?;
-        match rustix::net::connect(&stream, &address) {
-            Ok(()) => Ok(Some(Some(stream))),
-            Err(Errno::CONNREFUSED | Errno::NOENT) => Ok(Some(None)),
-            Err(Errno::AGAIN | Errno::INTR) => Ok(None),
-            Err(cause) => Err(cause.into()),
-        }
-    })
-}
-
-pub fn is_socket(path: &Path) -> bool {
-    path.metadata().is_ok_and(|file| file.file_type().is_socket())
-}
-
-/// Sends one short line on a non-blocking stream, and reads the line that answers it.
-pub fn exchange(mut stream: UnixStream, line: &str, deadline: Deadline) -> io::Result<Vec<u8>> {
-    stream.write_all(format!("{line}\n").as_bytes())?;
-    let mut answer = Vec::new();
-    loop {
-        let open = drain(&stream, &mut answer)?;
-        if let Some(end) = memchr::memchr(b'\n', &answer) {
-            answer.truncate(end);
-            return Ok(answer);
-        }
-        if !open {
-            return Err(io::Error::new(ErrorKind::UnexpectedEof, "the server hung up without an answer"));
-        }
-        let left = Timespec::try_from(deadline.left()?).map_err(io::Error::other)?;
-        match rustix::event::poll(&mut [PollFd::new(&stream, PollFlags::IN)], Some(&left)) {
-            Ok(_) | Err(Errno::INTR) => {}
-            Err(cause) => return Err(cause.into()),
-        }
     }
 }
 

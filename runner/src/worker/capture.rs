@@ -1,9 +1,7 @@
 //! A test's output: read as it comes, and kept only at its two ends.
 
 use std::collections::VecDeque;
-use std::io::{
-    PipeReader, PipeWriter, Write, {self},
-};
+use std::io::{self, PipeReader, PipeWriter, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::buffer::spare_capacity;
@@ -18,14 +16,14 @@ const MOST_CHUNKS: usize = 32;
 
 /// Whose output it is. Only the test's own decides its verdict.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Source {
+pub enum OutputSource {
     Test,
     Helper,
 }
 
 /// It holds the pipes' writing ends too, so nothing ever waits for an end of file that a daemon could delay.
 pub struct Capture {
-    pipes: Vec<(Source, PipeReader, PipeWriter)>,
+    pipes: Vec<(OutputSource, PipeReader, PipeWriter)>,
     reader: OutputReader,
     echoes: bool,
     excerpt: Excerpt,
@@ -43,7 +41,7 @@ impl Capture {
         }
     }
 
-    pub fn writing_end(&mut self, source: Source) -> io::Result<OwnedFd> {
+    pub fn writing_end(&mut self, source: OutputSource) -> io::Result<OwnedFd> {
         if let Some((.., writer)) = self.pipes.iter().find(|(known, ..)| *known == source) {
             return writer.try_clone().map(Into::into);
         }
@@ -62,7 +60,7 @@ impl Capture {
             for _ in 0..MOST_CHUNKS {
                 self.chunk.clear();
                 let Ok(length @ 1..) = rustix::io::read(pipe, spare_capacity(&mut self.chunk)) else { break };
-                if *source == Source::Test {
+                if *source == OutputSource::Test {
                     self.reader.feed(&self.chunk);
                 }
                 if self.echoes {

@@ -2,69 +2,66 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CString, OsStr, OsString};
-use std::io::{self};
+use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, Sender, channel};
 
 use crate::base::host::which;
-use crate::confine::observer::{
-    Filter, {self},
-};
-use crate::confine::{Confinement, Refusal, landlock};
+use crate::confine::{Confinement, ObserverStart, each_layer};
 use crate::kinds::first_words;
-use crate::model::{Invocation, Layer, Mechanism};
+use crate::model::{Invocation, Mechanism, ProgramFault, Refusal, StartFailure};
 use crate::sys::inheritance::block_signals_in_thread;
 use crate::sys::spawn::Program;
 
 /// Later entries of a test's environment replace earlier ones.
-pub type Environment<'a> = BTreeMap<&'a OsStr, &'a OsStr>;
+pub type BorrowedEnvironment<'a> = BTreeMap<&'a OsStr, &'a OsStr>;
 
 pub struct Launcher {
-    tasks: Sender<Task>,
+    tasks: Sender<LauncherTask>,
     started: Receiver<io::Result<i32>>,
 }
 
-enum Task {
+enum LauncherTask {
     Spawn(Program),
-    RollCall,
+    SentinelCall,
 }
 
 /// A program that has been found, and the words to start it with.
-pub struct Command {
+pub struct FoundCommand {
     pub program: PathBuf,
     pub words: Vec<OsString>,
 }
 
 impl Launcher {
-    pub fn start(confinement: &Confinement) -> io::Result<Result<(Self, Option<Filter>), Refusal>> {
+    pub fn start(confinement: &Confinement) -> io::Result<Result<(Self, Option<ObserverStart>), Refusal>> {
         let ((tasks, queue), (report, started), (ready, readiness)) = (channel(), channel(), channel());
         let confinement = confinement.clone();
         std::thread::Builder::new().spawn(move || {
             block_signals_in_thread();
             let _ = ready.send(confine_thread(&confinement));
             let is_traced =
-                confinement.layers.contains(Layer::Observer) && confinement.mechanism == Mechanism::Ptrace;
+                confinement.enforcement.observes() && confinement.enforcement.mechanism == Mechanism::Ptrace;
             let spawn = if is_traced { Program::spawn_held } else { Program::spawn };
             for task in queue {
                 let _ = report.send(match task {
-                    Task::Spawn(program) => spawn(&program),
-                    Task::RollCall => {
-                        observer::roll_call();
+                    LauncherTask::Spawn(program) => spawn(&program),
+                    LauncherTask::SentinelCall => {
+                        let _ = rustix::fs::unlinkat(rustix::fs::CWD, c"", rustix::fs::AtFlags::empty());
                         Ok(0)
                     }
                 });
             }
         })?;
-        Ok(readiness.recv().map_err(io::Error::other)?.map(|filter| (Self { tasks, started }, filter)))
+        Ok(readiness.recv().map_err(io::Error::other)?.map(|observer| (Self { tasks, started }, observer)))
     }
 
     /// Calls `meanwhile` before it waits for the process's id.
     pub fn spawn(
         &self,
-        command: &Command,
-        env: &Environment,
+        command: &FoundCommand,
+        env: &BorrowedEnvironment,
         streams: [OwnedFd; 3],
         meanwhile: &dyn Fn(),
     ) -> io::Result<i32> {
@@ -73,7 +70,7 @@ impl Launcher {
                 .map_err(|_| io::Error::other(format!("{} holds a NUL byte", name.display())))
         };
         self.ask(
-            Task::Spawn(Program {
+            LauncherTask::Spawn(Program {
                 path: CString::new(command.program.as_os_str().as_bytes())?,
                 words: command
                     .words
@@ -87,36 +84,35 @@ impl Launcher {
         )
     }
 
-    pub fn roll_call(&self) {
-        let _ = self.ask(Task::RollCall, &|| {});
+    /// Makes a harmless observed call, by which the observer can tell whether the calls before it all arrived.
+    pub fn make_sentinel_call(&self) {
+        let _ = self.ask(LauncherTask::SentinelCall, &|| {});
     }
 
-    fn ask(&self, task: Task, meanwhile: &dyn Fn()) -> io::Result<i32> {
+    fn ask(&self, task: LauncherTask, meanwhile: &dyn Fn()) -> io::Result<i32> {
         self.tasks.send(task).map_err(|_| io::Error::other("the launcher has ended"))?;
         meanwhile();
         self.started.recv().map_err(io::Error::other)?
     }
 }
 
-fn confine_thread(confinement: &Confinement) -> Result<Option<Filter>, Refusal> {
-    if confinement.layers.contains(Layer::Landlock) {
-        landlock::restrict_thread(confinement)?;
-    }
-    confinement.layers.contains(Layer::Observer).then(|| observer::filter_thread(confinement)).transpose()
+fn confine_thread(confinement: &Confinement) -> Result<Option<ObserverStart>, Refusal> {
+    let mut layers = each_layer(confinement.enforcement.layers);
+    layers.try_fold(None, |observer, layer| Ok(layer.on_launcher_thread(confinement)?.or(observer)))
 }
 
-impl Command {
-    /// The error says why the test cannot start.
-    pub fn find(invocation: &Invocation, env: &Environment) -> Result<Self, String> {
+impl FoundCommand {
+    pub fn find(invocation: &Invocation, env: &BorrowedEnvironment) -> Result<Self, StartFailure> {
         let cwd = Path::new(&invocation.cwd);
-        let mut words = first_words(invocation)?;
+        let failure = |name: &OsString, fault| StartFailure::Program { name: name.clone(), fault };
+        let mut words = first_words(invocation).map_err(|fault| failure(&invocation.program, fault))?;
         words.extend(invocation.args.iter().cloned());
         match which(&words[0], env.get(OsStr::new("PATH")).copied(), cwd) {
             Some(program) => Ok(Self { program, words }),
             None if cwd.join(&words[0]).is_file() && words[0].as_bytes().contains(&b'/') => {
-                Err(format!("{} is not executable", words[0].display()))
+                Err(failure(&words[0], ProgramFault::NotExecutable))
             }
-            None => Err(format!("{} not found", words[0].display())),
+            None => Err(failure(&words[0], ProgramFault::NotFound)),
         }
     }
 }

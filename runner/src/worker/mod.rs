@@ -8,11 +8,10 @@ mod job;
 mod launch;
 pub mod protocol;
 pub mod sandbox;
+mod steps;
 mod supervise;
 
-use std::io::{
-    IsTerminal, {self},
-};
+use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
@@ -20,15 +19,13 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, WaitOptions};
 
-use self::job::Station;
+use self::job::JobRunner;
 use self::protocol::{Greeting, Hello, Profile, Request};
 use crate::base::error::exit;
-use crate::confine::{Refusal, namespaces};
-use crate::model::Layer;
+use crate::confine::each_layer;
+use crate::model::Refusal;
 use crate::sys::inheritance::{block_signals_in_thread, fork, next_child_event, shed_inheritance};
-use crate::sys::process::{
-    Descendants, {self},
-};
+use crate::sys::process::{self, Descendants};
 
 /// How long a killed process may take to go, as one that waits for a disk cannot.
 const KILL_LIMIT: Duration = Duration::from_secs(10);
@@ -58,8 +55,8 @@ fn work() -> io::Result<()> {
     let (input, terminal) = (receive()?, receive()?.filter(IsTerminal::is_terminal));
     let refuse = |refusal: Refusal| protocol::send(&socket, &Greeting::Err(refusal));
 
-    let has_namespaces = hello.confinement.layers.contains(Layer::Namespaces);
-    if has_namespaces && let Err(refusal) = namespaces::enter(&hello.confinement) {
+    let layers = || each_layer(hello.confinement.enforcement.layers);
+    if let Err(refusal) = layers().try_for_each(|layer| layer.before_fork(&hello.confinement)) {
         return refuse(refusal);
     }
     let orphans = Descendants::adopt_all()?;
@@ -70,13 +67,13 @@ fn work() -> io::Result<()> {
     if !hello.confinement.takes_input {
         rustix::process::setsid()?;
     }
-    if has_namespaces
-        && let Err(refusal) = namespaces::furnish(&hello.confinement, &hello.folder, hello.serial)
+    if let Err(refusal) =
+        layers().try_for_each(|layer| layer.in_worker(&hello.confinement, &hello.folder, hello.serial))
     {
         return refuse(refusal);
     }
-    let mut station = match Station::open(&socket, &hello, input, terminal)? {
-        Ok(station) => station,
+    let mut runner = match JobRunner::open(&socket, &hello, input, terminal)? {
+        Ok(runner) => runner,
         Err(refusal) => return refuse(refusal),
     };
     protocol::send(&socket, &Greeting::Ok(()))?;
@@ -88,7 +85,7 @@ fn work() -> io::Result<()> {
             Request::Variables(next) => variables = next,
             Request::Run(mut job) => {
                 job.invocation.env = Arc::clone(&variables);
-                protocol::send(&socket, &station.run(&profile, &job))?;
+                protocol::send(&socket, &runner.run(&profile, &job))?;
             }
             // The job that it was meant for has ended.
             Request::Stop | Request::Kill | Request::Pause | Request::Resume => {}

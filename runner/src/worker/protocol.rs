@@ -3,9 +3,7 @@
 //! The socket is the worker's lifeline too: when it closes, the worker ends its test and then itself.
 
 use std::ffi::OsString;
-use std::io::{
-    IoSlice, IoSliceMut, Read, Write, {self},
-};
+use std::io::{self, IoSlice, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -20,10 +18,11 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::base::paths::AnyPath;
-use crate::confine::{Confinement, Evidence, Refusal};
-use crate::model::{Exit, Invocation, OutputFormat, Tool, Verdict};
-use crate::report::Finding;
-use crate::sys::process::Describer;
+use crate::confine::{Confinement, Evidence};
+use crate::model::{
+    CommandLine, Exit, Invocation, OutputFormat, Refusal, Residue, StartFailure, StepFailure, Tool, Verdict,
+    Violation,
+};
 
 pub type Variables = Vec<(OsString, OsString)>;
 
@@ -58,7 +57,6 @@ pub enum Request {
 /// What a family's tests have in common.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Profile {
-    pub family: String,
     /// This program, under the name `tripline`.
     pub program: AnyPath,
     pub kept: Variables,
@@ -74,23 +72,13 @@ pub struct Profile {
     pub settle: Duration,
 }
 
-impl Profile {
-    /// Hides the values that the family asked for, and a kept address that holds a password, as a proxy's may.
-    pub fn describer(&self) -> Describer {
-        let has_login =
-            |value: &OsString| value.to_str().is_some_and(|it| it.contains("://") && it.contains('@'));
-        let kept = self.kept.iter().filter(|(_, value)| has_login(value));
-        Describer::new(self.passed.iter().chain(kept).map(|(name, value)| (name, value)))
-    }
-}
-
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Job {
     pub sandbox: AnyPath,
     pub invocation: Invocation,
     /// On top of the invocation's variables.
     pub of_attempt: Variables,
-    pub protocol: OutputFormat,
+    pub format: OutputFormat,
     pub streams: Streams,
     pub timeout: Option<Duration>,
     /// Leaves the sandbox for the runner to keep or remove.
@@ -103,7 +91,7 @@ pub enum Streams {
     Captured,
     /// Captured, and shown as it comes.
     Echoed,
-    /// A command that lists tests: its standard output is kept whole, and it has no labs or set-up.
+    /// A command that lists tests or tells a version: its standard output is kept whole, and it has no labs or set-up.
     Listing,
     /// The runner's own three.
     Inherited,
@@ -111,36 +99,60 @@ pub enum Streams {
 
 /// The worker's answer to a job.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Outcome {
-    pub end: End,
+pub struct JobOutcome {
+    pub end: JobEnd,
     /// Of a test that exited.
     pub verdict: Option<Verdict>,
-    pub teardown_failure: Option<String>,
+    pub teardown_failure: Option<StepFailure>,
     pub duration: Duration,
     /// Its head and tail. Empty for a test of which there is nothing to say.
     pub output: String,
     pub listing: Vec<u8>,
-    pub findings: Vec<Finding>,
+    pub violations: Vec<Violation>,
     /// The commands of the processes that outlived the test.
-    pub leaks: Vec<String>,
-    /// Its findings have been moved to `findings`.
+    pub leaks: Vec<CommandLine>,
+    /// Its violations have been moved to `violations`.
     pub evidence: Evidence,
-    /// Something of this job could not be removed, so the worker must serve no other.
-    pub residue: Option<String>,
+    pub residue: Option<Residue>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub enum End {
+pub enum JobEnd {
     Exited(Exit),
     TimedOut,
     #[default]
     Cancelled,
-    /// The test's own fault, or its family's: its program is missing, or its set-up failed.
-    NotStarted(String),
+    NotStarted(StartFailure),
     /// The machine's fault, such as a full disk. No later test would fare better.
     Broken(String),
     /// Made up by the runner when a worker dies.
     WorkerLost,
+}
+
+impl Job {
+    /// Its sandbox is still to be named.
+    pub fn new(
+        invocation: Invocation,
+        format: OutputFormat,
+        streams: Streams,
+        timeout: Option<Duration>,
+    ) -> Self {
+        Self {
+            sandbox: AnyPath::default(),
+            invocation,
+            of_attempt: Vec::new(),
+            format,
+            streams,
+            timeout,
+            keep: false,
+        }
+    }
+}
+
+impl JobEnd {
+    pub fn exit(&self) -> Option<Exit> {
+        if let Self::Exited(exit) = self { Some(*exit) } else { None }
+    }
 }
 
 pub fn send(mut socket: &UnixStream, message: &impl Serialize) -> io::Result<()> {

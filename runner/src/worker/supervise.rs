@@ -1,9 +1,7 @@
 //! Waits for a job's processes, keeps their deadline, and ends them.
 
 use std::collections::HashSet;
-use std::io::{
-    Read, {self},
-};
+use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
@@ -12,16 +10,12 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::{Pid, Signal};
 
 use super::capture::Capture;
-use super::protocol::{
-    End, Request, {self},
-};
-use crate::confine::observer::Observer;
+use super::protocol::{self, JobEnd, Request};
+use crate::confine::CallObserver;
 use crate::guards::daemons::Daemons;
 use crate::model::Exit;
 use crate::sys::inheritance::next_child_event;
-use crate::sys::process::{
-    Descendants, Process, {self},
-};
+use crate::sys::process::{self, Descendants, Process};
 
 /// Between TERM and KILL, for a test that has timed out.
 const GRACE: Duration = Duration::from_secs(5);
@@ -36,28 +30,28 @@ const SHORT_WAIT: Duration = Duration::from_millis(5);
 const MOST_EVENTS: usize = 256;
 
 /// What lasts from job to job.
-pub struct Senses {
+pub struct WorkerResources {
     pub socket: UnixStream,
     pub child_signals: UnixStream,
     pub descendants: Descendants,
-    pub observer: Option<Observer>,
+    pub observer: Option<Box<dyn CallObserver>>,
     /// The terminal that each test is given while it runs.
     pub terminal: Option<OwnedFd>,
 }
 
 /// What the runner has asked for, in rising urgency.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Order {
+pub enum Urgency {
     Proceed,
     Stop,
     Kill,
 }
 
 pub struct Supervisor<'a> {
-    pub senses: &'a mut Senses,
+    pub resources: &'a mut WorkerResources,
     pub capture: Capture,
     pub daemons: Daemons,
-    pub order: Order,
+    pub urgency: Urgency,
     /// The job's running time, less any pause.
     pub elapsed: Duration,
     last_tick: Instant,
@@ -67,13 +61,13 @@ pub struct Supervisor<'a> {
 }
 
 impl<'a> Supervisor<'a> {
-    pub fn new(senses: &'a mut Senses, capture: Capture, daemons: Daemons) -> Self {
-        let (order, elapsed, last_tick) = (Order::Proceed, Duration::ZERO, Instant::now());
+    pub fn new(resources: &'a mut WorkerResources, capture: Capture, daemons: Daemons) -> Self {
+        let (urgency, elapsed, last_tick) = (Urgency::Proceed, Duration::ZERO, Instant::now());
         Self {
-            senses,
+            resources,
             capture,
             daemons,
-            order,
+            urgency,
             elapsed,
             last_tick,
             last_look: elapsed,
@@ -82,36 +76,37 @@ impl<'a> Supervisor<'a> {
         }
     }
 
-    /// Starts a process and waits for it. When its time is up, or the runner's order is `yields_to` or more
+    /// Starts a process and waits for it. When its time is up, or the runner's request is `yields_to` or more
     /// urgent, it is ended with all that it started. Processes of earlier steps, such as labs, are spared.
     pub fn step(
         &mut self,
         start: impl FnOnce(&dyn Fn()) -> io::Result<i32>,
         limit: Option<Duration>,
-        yields_to: Order,
-    ) -> io::Result<End> {
-        let spared: HashSet<i32> = self.senses.descendants.list().iter().map(|process| process.pid).collect();
+        yields_to: Urgency,
+    ) -> io::Result<JobEnd> {
+        let spared: HashSet<i32> =
+            self.resources.descendants.list().iter().map(|process| process.pid).collect();
         self.daemons.step_began(0);
-        let pid = start(&|| self.doze())?;
+        let pid = start(&|| self.sleep_through_start())?;
         self.tick();
         self.daemons.step_began(pid);
         self.leader = Some((pid, None));
-        if let Some(observer) = self.senses.observer.as_ref().filter(|observer| observer.traces()) {
+        if let Some(observer) = self.resources.observer.as_ref().filter(|observer| observer.traces()) {
             let attached = observer.attach(pid);
             process::send(pid, if attached.is_ok() { Signal::USR1 } else { Signal::KILL });
             attached?;
         }
         // In a pipeline, another command may need the terminal. This one then gets it when it asks.
-        if self.senses.terminal.is_some() && io::IsTerminal::is_terminal(&io::stdout()) {
+        if self.resources.terminal.is_some() && io::IsTerminal::is_terminal(&io::stdout()) {
             self.hand_over_terminal(pid);
         }
         let deadline = limit.map(|limit| self.elapsed.saturating_add(limit));
         let end = loop {
             self.wait(deadline.map_or(LONGEST_WAIT, |deadline| deadline.saturating_sub(self.elapsed)));
             match self.leader {
-                Some((_, Some(exit))) => return Ok(End::Exited(exit)),
-                _ if self.order >= yields_to => break End::Cancelled,
-                _ if deadline.is_some_and(|deadline| self.elapsed >= deadline) => break End::TimedOut,
+                Some((_, Some(exit))) => return Ok(JobEnd::Exited(exit)),
+                _ if self.urgency >= yields_to => break JobEnd::Cancelled,
+                _ if deadline.is_some_and(|deadline| self.elapsed >= deadline) => break JobEnd::TimedOut,
                 _ => {}
             }
         };
@@ -127,16 +122,16 @@ impl<'a> Supervisor<'a> {
     ) -> Vec<Process> {
         let began = self.elapsed;
         loop {
-            let mut left = self.senses.descendants.list();
+            let mut left = self.resources.descendants.list();
             // One that forks and ends while the list is made, as a daemon does, hides its child from it.
-            if left.is_empty() && self.senses.descendants.any() {
-                left = self.senses.descendants.list();
+            if left.is_empty() && self.resources.descendants.any() {
+                left = self.resources.descendants.list();
             }
             let excused = excuse(&left);
             left.retain(|process| !excused.contains(&process.pid));
             let patience =
                 if left.iter().any(|process| process.is_busy) { settle * BUSY_SETTLE_FACTOR } else { settle };
-            if left.is_empty() || self.elapsed - began >= patience || self.order == Order::Kill {
+            if left.is_empty() || self.elapsed - began >= patience || self.urgency == Urgency::Kill {
                 return left;
             }
             self.wait(SHORT_WAIT * 4);
@@ -145,18 +140,18 @@ impl<'a> Supervisor<'a> {
 
     /// Ends every process of the job. Returns whether all have gone.
     pub fn end_all(&mut self) -> bool {
-        if !self.senses.descendants.any() {
+        if !self.resources.descendants.any() {
             return true;
         }
         self.terminate(&HashSet::new(), LEAK_GRACE);
-        super::kill_all(&mut self.senses.descendants)
+        super::kill_all(&mut self.resources.descendants)
     }
 
     /// Lets the `env` guard see the processes that are running now.
     pub fn look(&mut self) {
         self.last_look = self.elapsed;
         if self.daemons.is_armed() || Descendants::POLL.is_some() {
-            self.daemons.poll(&self.senses.descendants.list());
+            self.daemons.poll(&self.resources.descendants.list());
         }
     }
 
@@ -164,13 +159,13 @@ impl<'a> Supervisor<'a> {
         let began = self.elapsed;
         let mut has_warned = false;
         while self.elapsed - began < grace + super::KILL_LIMIT {
-            let mut doomed = self.senses.descendants.list();
+            let mut doomed = self.resources.descendants.list();
             let spared = process::with_descendants(&doomed, spared.clone());
             doomed.retain(|process| !spared.contains(&process.pid));
             if doomed.is_empty() {
                 return;
             }
-            let signals: &[Signal] = if self.order == Order::Kill || self.elapsed - began >= grace {
+            let signals: &[Signal] = if self.urgency == Urgency::Kill || self.elapsed - began >= grace {
                 &[Signal::KILL]
             } else if std::mem::replace(&mut has_warned, true) {
                 &[]
@@ -186,11 +181,11 @@ impl<'a> Supervisor<'a> {
     }
 
     /// Sleeps through the start of a process. A short one then wakes this thread once, when it ends.
-    fn doze(&self) {
-        let needs_attention =
-            self.senses.terminal.is_some() || self.senses.observer.as_ref().is_some_and(Observer::traces);
+    fn sleep_through_start(&self) {
+        let needs_attention = self.resources.terminal.is_some()
+            || self.resources.observer.as_ref().is_some_and(|observer| observer.traces());
         if !needs_attention {
-            let watched = &mut [PollFd::new(&self.senses.child_signals, PollFlags::IN)];
+            let watched = &mut [PollFd::new(&self.resources.child_signals, PollFlags::IN)];
             let _ = rustix::event::poll(watched, Timespec::try_from(UNREAD_AT_FIRST).ok().as_ref());
         }
     }
@@ -204,9 +199,11 @@ impl<'a> Supervisor<'a> {
         } else {
             UNREAD_AT_FIRST
         });
-        let mut watched = vec![PollFd::new(&self.senses.child_signals, PollFlags::IN)];
+        let mut watched = vec![PollFd::new(&self.resources.child_signals, PollFlags::IN)];
         // A closed lifeline would be readable for ever.
-        watched.extend((self.order != Order::Kill).then(|| PollFd::new(&self.senses.socket, PollFlags::IN)));
+        watched.extend(
+            (self.urgency != Urgency::Kill).then(|| PollFd::new(&self.resources.socket, PollFlags::IN)),
+        );
         let first_pipe = watched.len();
         if reads_output {
             watched.extend(
@@ -230,7 +227,7 @@ impl<'a> Supervisor<'a> {
             self.reap();
         }
         if has_request {
-            self.obey();
+            self.take_request();
         }
         if interval.is_some_and(|interval| self.elapsed - self.last_look >= interval) {
             self.look();
@@ -246,11 +243,11 @@ impl<'a> Supervisor<'a> {
     }
 
     fn reap(&mut self) {
-        let _ = (&self.senses.child_signals).read(&mut [0; 256]);
+        let _ = (&self.resources.child_signals).read(&mut [0; 256]);
         for _ in 0..MOST_EVENTS {
             let Some((pid, status)) = next_child_event() else { return };
             let leader = self.leader.as_mut().filter(|(leader, exit)| *leader == pid && exit.is_none());
-            match (libc::WIFSTOPPED(status), &self.senses.observer, leader) {
+            match (libc::WIFSTOPPED(status), &self.resources.observer, leader) {
                 (true, Some(observer), _) if observer.traces() => observer.resume(pid, status),
                 // No shell is there to take the terminal back from a suspended command.
                 (true, _, Some(_)) if !self.is_paused => self.hand_over_terminal(pid),
@@ -264,12 +261,12 @@ impl<'a> Supervisor<'a> {
         let _ = signal_hook::low_level::raise(libc::SIGCHLD);
     }
 
-    fn obey(&mut self) {
-        match protocol::receive(&self.senses.socket) {
-            Ok(Request::Stop) => self.order = self.order.max(Order::Stop),
+    fn take_request(&mut self) {
+        match protocol::receive(&self.resources.socket) {
+            Ok(Request::Stop) => self.urgency = self.urgency.max(Urgency::Stop),
             Ok(Request::Pause) => self.set_paused(true),
             Ok(Request::Resume) => self.set_paused(false),
-            _ => (self.order, self.is_paused) = (Order::Kill, false),
+            _ => (self.urgency, self.is_paused) = (Urgency::Kill, false),
         }
     }
 
@@ -278,12 +275,12 @@ impl<'a> Supervisor<'a> {
         let signal = if is_paused { Signal::STOP } else { Signal::CONT };
         // Twice, for what was forked during the first round.
         for _ in 0..2 {
-            self.senses.descendants.list().iter().for_each(|process| process::send(process.pid, signal));
+            self.resources.descendants.list().iter().for_each(|process| process::send(process.pid, signal));
         }
     }
 
     fn hand_over_terminal(&self, pid: i32) {
-        if let (Some(terminal), Some(group)) = (&self.senses.terminal, Pid::from_raw(pid)) {
+        if let (Some(terminal), Some(group)) = (&self.resources.terminal, Pid::from_raw(pid)) {
             let _ = crate::sys::process::give_terminal(terminal, group);
             // It may have touched the terminal already, and been stopped for that.
             let _ = rustix::process::kill_process_group(group, Signal::CONT);

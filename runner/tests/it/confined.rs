@@ -103,3 +103,14 @@ fn an_inner_run_claims_only_the_layers_that_it_got() {
         assert_eq!(inner["layers"], json!(["landlock"]));
     }
 }
+
+#[test]
+#[ignore = "needs every layer"]
+fn clean_up_does_not_empty_what_a_test_mounted_over_tmp() {
+    let world = table("", &[("a", "mount --bind build/kept /tmp"), ("b", "test ! -e /tmp/file")]);
+    world.write("build/kept/file", "mine");
+    // Only root may mount, and this makes any user root.
+    let flags = "-j 1 --require-layers namespaces --without-layers landlock,observer";
+    world.run(&format!("unshare --map-root-user tripline test {flags}")).exits(0).says(&["left a mount"]);
+    assert!(world.has("build/kept/file"));
+}

@@ -2,12 +2,14 @@
 
 mod cargo;
 mod changed;
+mod claims;
 mod command_line;
 mod comparison;
 mod confined;
 mod diagnose;
 mod exec;
 mod faults;
+mod gates;
 mod hook;
 mod init;
 mod kinds;
@@ -23,3 +25,4 @@ mod sandbox;
 mod scene;
 mod supervision;
 mod support;
+mod tidy;

@@ -5,7 +5,7 @@ mod search;
 mod suspects;
 mod trial;
 
-use self::search::{Bench, Cause, Diagnosis, diagnose};
+use self::search::{Cause, Diagnosis, TrialRunner, diagnose};
 use super::project::{Project, TestArgs};
 use super::{Invoked, print, remark};
 use crate::base::error::{Error, Result};
@@ -15,9 +15,13 @@ use crate::model::{Action, Status, variables};
 
 pub fn run(invoked: &Invoked, args: TestArgs) -> Result<u8> {
     let (host, registry) = (&invoked.host, invoked.load_registry()?);
-    let (project, case) = Project::with_test(host, &registry, &args.test, &args.build)?;
+    let (case, skip_reason, options) = Project::consult(host, &registry, |project| {
+        let case = project.find_test(&args.test, &args.build)?;
+        let skip_reason = project.skip_reason(case.family);
+        Ok((case, skip_reason, project.engine.options().clone()))
+    })?;
     let id = one_line(&case.id);
-    match (&case.action, project.unmet.get(&case.family)) {
+    match (&case.action, skip_reason) {
         (_, Some(reason)) => {
             return print(format!("{id} does not run here, as a gate is not met: {reason}\n"));
         }
@@ -28,13 +32,12 @@ pub fn run(invoked: &Invoked, args: TestArgs) -> Result<u8> {
         (Action::Run(..), None) => {}
     }
     remark(format_args!("Running {id} with and without your variables, guarded each time"));
-    let mut bench =
-        Bench { host, registry: &registry, case: &case, options: project.starter.options.clone(), runs: 0 };
-    let diagnosis = diagnose(&mut bench)?;
+    let mut trials = TrialRunner { host, registry: &registry, case: &case, options, runs: 0 };
+    let diagnosis = diagnose(&mut trials)?;
     let lines = describe(&diagnosis, &registry.families[case.family]);
     print(format!(
         "{id}, in {} runs:\n{}",
-        bench.runs,
+        trials.runs,
         lines.iter().map(|line| format!("  {line}\n")).collect::<String>()
     ))
 }

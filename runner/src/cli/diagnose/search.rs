@@ -1,13 +1,11 @@
 //! Finds what a test's verdict hangs on, by running it under one change after another.
 
-use std::ops::BitAnd;
-
 use strum::VariantArray;
 
 use super::narrow;
 use super::suspects::Suspects;
-pub use super::trial::Bench;
-use super::trial::{Seen, Variant};
+pub use super::trial::TrialRunner;
+use super::trial::{TrialResult, Variant};
 use crate::base::error::Result;
 use crate::model::{Layer, Layers, Status};
 
@@ -50,9 +48,9 @@ impl From<crate::base::error::Error> for Stop {
     }
 }
 
-pub fn diagnose(bench: &mut Bench) -> Result<Diagnosis> {
+pub fn diagnose(trials: &mut TrialRunner) -> Result<Diagnosis> {
     let mut diagnosis = Diagnosis { clean: None, causes: Vec::new(), untried: Vec::new() };
-    match search(bench, &mut diagnosis) {
+    match search(trials, &mut diagnosis) {
         Ok(()) => {}
         Err(Stop::Flaky(first, second)) => diagnosis.causes = vec![Cause::Flaky(first, second)],
         Err(Stop::Error(error)) => return Err(error),
@@ -60,17 +58,17 @@ pub fn diagnose(bench: &mut Bench) -> Result<Diagnosis> {
     Ok(diagnosis)
 }
 
-fn search(bench: &mut Bench, diagnosis: &mut Diagnosis) -> Result<(), Stop> {
-    let first = steady(bench, &Variant::default(), REPEATS)?;
+fn search(trials: &mut TrialRunner, diagnosis: &mut Diagnosis) -> Result<(), Stop> {
+    let first = steady(trials, &Variant::default(), REPEATS)?;
     let (clean, observes) = (first.status, first.layers.contains(Layer::Observer));
     diagnosis.clean = Some(clean);
-    let Suspects { mut dropped, dangerous, folders, inherited } = bench.suspects()?;
+    let Suspects { mut dropped, dangerous, folders, inherited } = trials.suspects()?;
     if observes { &mut dropped } else { &mut diagnosis.untried }.extend(dangerous);
 
     // One cause can hide another, so the search goes on among the variables that are left.
     while !dropped.is_empty() && diagnosis.causes.len() < MOST_CAUSES {
         let restoring = |names: &[String]| Variant { restored: names.to_vec(), ..Variant::default() };
-        let Some((culprits, status)) = explain(bench, &dropped, restoring, |status| status != clean)? else {
+        let Some((culprits, status)) = explain(trials, &dropped, restoring, |status| status != clean)? else {
             break;
         };
         dropped.retain(|name| !culprits.contains(name));
@@ -79,23 +77,24 @@ fn search(bench: &mut Bench, diagnosis: &mut Diagnosis) -> Result<(), Stop> {
     let is_mended = diagnosis.causes.iter().any(|cause| matches!(cause, Cause::Restored(_, Status::Pass)));
     if clean != Status::Pass && !is_mended {
         let withholding = |names: &[String]| Variant { withheld: names.to_vec(), ..Variant::default() };
-        if let Some((culprits, _)) = explain(bench, &inherited, withholding, |status| status == Status::Pass)?
+        if let Some((culprits, _)) =
+            explain(trials, &inherited, withholding, |status| status == Status::Pass)?
         {
             diagnosis.causes.push(Cause::Inherited(culprits));
         } else if clean != Status::Tripped {
             // A test that has tripped a guard would do its harm without the layers.
-            diagnosis.causes.extend(blame_sandbox(bench, first.layers, folders, &mut diagnosis.untried)?);
+            diagnosis.causes.extend(blame_sandbox(trials, first.layers, folders, &mut diagnosis.untried)?);
         }
     }
     // A test that fails only now and then may have kept still so far.
     let last =
-        steady(bench, &Variant::default(), if diagnosis.causes.is_empty() { REPEATS } else { 2 })?.status;
+        steady(trials, &Variant::default(), if diagnosis.causes.is_empty() { REPEATS } else { 2 })?.status;
     if last == clean { Ok(()) } else { Err(Stop::Flaky(clean, last)) }
 }
 
 /// If changing all of `names` gives a verdict of interest, a smallest set of them that gives it too.
 fn explain(
-    bench: &mut Bench,
+    trials: &mut TrialRunner,
     names: &[String],
     variant: impl Fn(&[String]) -> Variant,
     is_of_interest: impl Fn(Status) -> bool,
@@ -103,19 +102,19 @@ fn explain(
     if names.is_empty() {
         return Ok(None);
     }
-    let status = bench.run(&variant(names))?.status;
+    let status = trials.run(&variant(names))?.status;
     if !is_of_interest(status) {
         return Ok(None);
     }
-    confirm(bench, &variant(names), status)?;
+    confirm(trials, &variant(names), status)?;
     let culprits =
-        narrow::smallest(names, |some| bench.run(&variant(some)).map(|seen| seen.status == status))?;
-    confirm(bench, &variant(&culprits), status)?;
+        narrow::smallest(names, |some| trials.run(&variant(some)).map(|seen| seen.status == status))?;
+    confirm(trials, &variant(&culprits), status)?;
     Ok(Some((culprits, status)))
 }
 
 fn blame_sandbox(
-    bench: &mut Bench,
+    trials: &mut TrialRunner,
     layers: Layers,
     folders: Vec<String>,
     untried: &mut Vec<String>,
@@ -123,7 +122,7 @@ fn blame_sandbox(
     if layers.contains(Layer::Observer) {
         // It may well try to write there too, which is blocked and says nothing about what it lacked.
         let variant = Variant { restored: folders, ..Variant::default() };
-        if bench.run(&variant)?.has_passed_itself && steady(bench, &variant, 2)?.has_passed_itself {
+        if trials.run(&variant)?.has_passed_itself && steady(trials, &variant, 2)?.has_passed_itself {
             return Ok(Some(Cause::EmptyHome));
         }
     } else {
@@ -134,14 +133,16 @@ fn blame_sandbox(
     let orders: [&[Layer]; 5] =
         [&[namespaces], &[landlock], &[namespaces, landlock], &[observer], Layer::VARIANTS];
     let mut tried = vec![Layers::EMPTY];
-    for off in orders.map(|off| off.iter().copied().collect::<Layers>().bitand(layers)) {
+    for off in orders.map(|off| off.iter().copied().collect::<Layers>() & layers) {
         if tried.contains(&off) {
             continue;
         }
         tried.push(off);
         let variant = Variant { layers_off: off.iter().collect(), ..Variant::default() };
-        match bench.run(&variant)?.status {
-            Status::Pass => return confirm(bench, &variant, Status::Pass).map(|()| Some(Cause::Layers(off))),
+        match trials.run(&variant)?.status {
+            Status::Pass => {
+                return confirm(trials, &variant, Status::Pass).map(|()| Some(Cause::Layers(off)));
+            }
             Status::Tripped => break,
             _ => {}
         }
@@ -149,10 +150,10 @@ fn blame_sandbox(
     Ok(None)
 }
 
-fn steady(bench: &mut Bench, variant: &Variant, times: usize) -> Result<Seen, Stop> {
-    let first = bench.run(variant)?;
+fn steady(trials: &mut TrialRunner, variant: &Variant, times: usize) -> Result<TrialResult, Stop> {
+    let first = trials.run(variant)?;
     for _ in 1..times {
-        let status = bench.run(variant)?.status;
+        let status = trials.run(variant)?.status;
         if status != first.status {
             return Err(Stop::Flaky(first.status, status));
         }
@@ -160,7 +161,7 @@ fn steady(bench: &mut Bench, variant: &Variant, times: usize) -> Result<Seen, St
     Ok(first)
 }
 
-fn confirm(bench: &mut Bench, variant: &Variant, expected: Status) -> Result<(), Stop> {
-    let status = steady(bench, variant, 2)?.status;
+fn confirm(trials: &mut TrialRunner, variant: &Variant, expected: Status) -> Result<(), Stop> {
+    let status = steady(trials, variant, 2)?.status;
     if status == expected { Ok(()) } else { Err(Stop::Flaky(expected, status)) }
 }

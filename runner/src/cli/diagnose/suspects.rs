@@ -5,8 +5,10 @@ use std::path::Path;
 
 use crate::base::host::Host;
 use crate::base::paths::{lies_in, resolve};
+use crate::model::Zone;
 use crate::model::variables::DIRECTORIES;
-use crate::policy::{Policy, Zone};
+use crate::policy::protected::Standing;
+use crate::policy::{Decision, Policy};
 use crate::worker::protocol::Profile;
 
 /// These lead to something live, whatever their value looks like.
@@ -70,8 +72,10 @@ impl Suspects {
 fn is_dangerous(name: &str, value: &str, policy: &Policy) -> bool {
     let leads_out = |piece: &str| {
         let path = resolve(Path::new(piece));
-        matches!(policy.zone(&path), Zone::Home | Zone::Git)
-            || policy.live_sockets.iter().any(|(_, socket)| lies_in(socket, &path))
+        matches!(
+            policy.decide_write(&path, |_| Standing::Tracked),
+            Decision::Refused(Zone::Home | Zone::Repository)
+        ) || policy.live_sockets.iter().any(|live| lies_in(&live.path, &path))
             || lies_in(&path, &resolve(Path::new("/var/run")))
             || path.metadata().is_ok_and(|found| found.file_type().is_socket())
     };
@@ -87,11 +91,11 @@ fn is_dangerous(name: &str, value: &str, policy: &Policy) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Tool;
+    use crate::sessions::LiveSocket;
 
     #[test]
     fn a_variable_is_dangerous_by_where_it_leads() {
-        let live_sockets = vec![(Tool::Tmux, "/no/tmp/tmux-1/default".into())];
+        let live_sockets = vec![LiveSocket { tool: "tmux".into(), path: "/no/tmp/tmux-1/default".into() }];
         let policy = Policy { homes: vec!["/no/home".into()], live_sockets, ..Policy::default() };
         for (name, value, expected) in [
             ("CLAUDE_CONFIG_DIR", "/no/home/.claude", true),

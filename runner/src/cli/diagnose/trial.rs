@@ -1,22 +1,18 @@
 //! One guarded run of the test under one change. Each is a whole run, with its controls and comparisons.
 
-use std::collections::BTreeMap;
-
 use super::suspects::Suspects;
 use crate::base::error::Result;
 use crate::base::host::Host;
+use crate::cli::project::Project;
 use crate::config::Registry;
-use crate::engine::{
-    Engine, Options, {self},
-};
+use crate::engine::{FamilyOverrides, RunOptions};
 use crate::model::{Layer, Layers, Status, TestCase};
-use crate::report::Event;
 
-pub struct Bench<'a> {
+pub struct TrialRunner<'a> {
     pub host: &'a Host,
     pub registry: &'a Registry,
     pub case: &'a TestCase,
-    pub options: Options,
+    pub options: RunOptions,
     pub runs: usize,
 }
 
@@ -27,37 +23,38 @@ pub struct Variant {
     pub layers_off: Vec<Layer>,
 }
 
-pub struct Seen {
+pub struct TrialResult {
     pub status: Status,
     /// Whatever the guards say.
     pub has_passed_itself: bool,
     pub layers: Layers,
 }
 
-impl Bench<'_> {
-    pub(super) fn run(&mut self, variant: &Variant) -> Result<Seen> {
-        let (mut host, mut registry) = (self.host.clone(), self.registry.clone());
+impl TrialRunner<'_> {
+    pub(super) fn run(&mut self, variant: &Variant) -> Result<TrialResult> {
+        let mut host = self.host.clone();
         host.env.retain(|name, _| !variant.withheld.iter().any(|withheld| name == withheld.as_str()));
-        registry.families[self.case.family].env.pass.extend(variant.restored.iter().cloned());
-        let layers = !Layers::from_iter(variant.layers_off.iter().copied());
-        let engine = Engine::start(&host, &registry, Options { jobs: 1, layers, ..self.options.clone() })?;
-        let finished = engine.run(std::slice::from_ref(self.case), &BTreeMap::new(), &mut |_: Event| {})?;
+        let options = RunOptions {
+            jobs: 1,
+            layers: !Layers::from_iter(variant.layers_off.iter().copied()),
+            overrides: FamilyOverrides { pass: variant.restored.clone(), ..FamilyOverrides::default() },
+            ..self.options.clone()
+        };
+        let outcome =
+            Project::new(&host, self.registry, options).run_to_end(std::slice::from_ref(self.case))?;
         self.runs += 1;
 
-        let report = finished.whole()?;
-        let test = &report.tests[0];
-        Ok(Seen {
-            status: if report.findings.is_empty() { test.status } else { Status::Tripped },
+        let test = &outcome.tests[0];
+        Ok(TrialResult {
+            status: if outcome.violations.is_empty() { test.status } else { Status::Tripped },
             has_passed_itself: test.reason.is_none(),
-            layers: report.layers.iter().copied().collect(),
+            layers: outcome.layers,
         })
     }
 
     pub(super) fn suspects(&self) -> Result<Suspects> {
-        let nowhere = "/nonexistent".as_ref();
-        let (around, _) = engine::surroundings(self.host, self.registry, &self.options, nowhere);
-        let (profile, policy) =
-            engine::profile(self.host, &self.registry.families[self.case.family], &around, nowhere)?;
-        Ok(Suspects::sort(self.host, &profile, &policy))
+        let mut project = Project::new(self.host, self.registry, self.options.clone());
+        let setup = project.engine.setup(self.case.family);
+        project.close(setup.map(|setup| Suspects::sort(self.host, &setup.profile, setup.policy())))
     }
 }

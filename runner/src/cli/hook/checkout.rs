@@ -1,9 +1,7 @@
 //! A linked work tree that holds one commit while it is tested.
 
 use std::ffi::OsStr;
-use std::fs::{
-    File, {self},
-};
+use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -15,7 +13,7 @@ use crate::base::paths::resolve;
 use crate::base::stored::create_ignored_folder;
 
 /// Its path is the same at every push: Cargo's builds stay valid, and the next push clears up after a killed one.
-pub struct Checkout {
+pub struct PushedCheckout {
     pub path: PathBuf,
     /// Each repository with its work tree here, submodules after what holds them.
     added: Vec<(PathBuf, PathBuf)>,
@@ -24,7 +22,7 @@ pub struct Checkout {
     _lock: File,
 }
 
-impl Checkout {
+impl PushedCheckout {
     /// `registry` is relative to `top`.
     pub fn create(host: &Host, top: &Path, commit: &str, registry: &Path) -> Result<Self> {
         let cache = host.cache().ok_or_else(|| {
@@ -80,7 +78,7 @@ impl Checkout {
     }
 }
 
-impl Drop for Checkout {
+impl Drop for PushedCheckout {
     fn drop(&mut self) {
         // A `target` that the project commits is not Cargo's.
         if self.builds.0.join("CACHEDIR.TAG").exists() {

@@ -17,11 +17,11 @@ use crate::config::Registry;
 #[derive(clap::Args)]
 pub struct Args {
     #[command(subcommand)]
-    action: Action,
+    action: HookAction,
 }
 
 #[derive(clap::Subcommand)]
-enum Action {
+enum HookAction {
     /// Write a pre-push hook that tests what is being pushed
     Install {
         /// The shell words that start tripline [default: as it was started now]
@@ -48,15 +48,15 @@ enum Action {
 pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
     let (host, registry) = (&invoked.host, invoked.registry.as_deref());
     match args.action {
-        Action::Install { command, test_flags } => {
+        HookAction::Install { command, test_flags } => {
             check_flags(&test_flags)?;
             print(hook::install(host, &invoked.load_registry()?, command.as_deref(), &test_flags)?)
         }
-        Action::Uninstall => {
+        HookAction::Uninstall => {
             let registry = Registry::locate(&host.cwd, registry);
             print(hook::uninstall(registry.as_deref().and_then(|path| path.parent()).unwrap_or(&host.cwd))?)
         }
-        Action::Run { remote, test_flags, .. } => {
+        HookAction::Run { remote, test_flags, .. } => {
             let push = match hook::Push::from_pre_commit(host) {
                 Some(push) => push,
                 None if std::io::stdin().is_terminal() => {

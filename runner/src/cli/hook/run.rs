@@ -5,11 +5,11 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use super::checkout::Checkout;
+use super::checkout::PushedCheckout;
 pub use super::push::Push;
 use super::push::{Base, Pushed};
 pub use super::script::{install, uninstall};
@@ -17,6 +17,7 @@ use crate::base::error::{Context, Error, Result, exit};
 use crate::base::git;
 use crate::base::host::Host;
 use crate::config::{FILE_NAME, Registry};
+use crate::sys::process;
 
 /// Tests each pushed commit, and stops at the first that fails.
 pub fn run(host: &Host, registry: Option<&Path>, push: &Push, test_flags: &[String]) -> Result<u8> {
@@ -52,7 +53,7 @@ pub fn run(host: &Host, registry: Option<&Path>, push: &Push, test_flags: &[Stri
             test(host, &top.join(&registry), &flags, &mut signals)?
         } else {
             say(&format!("testing {what} in a checkout of its own, as the work tree differs from it"));
-            let checkout = Checkout::create(host, &top, &commit, &registry)?;
+            let checkout = PushedCheckout::create(host, &top, &commit, &registry)?;
             let code = test(host, &checkout.path.join(&registry), &flags, &mut signals)?;
             if matches!(code, exit::FAILED | exit::BUILD | exit::SETUP) {
                 say(
@@ -105,9 +106,9 @@ fn test(host: &Host, registry: &Path, flags: &[String], signals: &mut Signals) -
         for signal in signals.pending() {
             stopped_by = Some(signal);
             // The terminal sends Ctrl-C to the run as well, and a second one would cut its clean-up short.
-            let pids = running.pids().into_iter().filter(|_| signal != SIGINT && done.is_none());
-            pids.filter_map(|pid| Pid::from_raw(pid as i32))
-                .for_each(|pid| _ = kill_process(pid, Signal::TERM));
+            if signal != SIGINT && done.is_none() {
+                running.pids().into_iter().for_each(|pid| process::send(pid as i32, Signal::TERM));
+            }
         }
         if let Some(status) = done.map(|done| done.status) {
             let code = status.code().map_or(exit::FAILED, |code| code as u8);

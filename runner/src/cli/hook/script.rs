@@ -1,8 +1,6 @@
 //! Writes and removes the hook's file. A file that tripline did not write, or that was edited, is left alone.
 
-use std::fs::{
-    Permissions, {self},
-};
+use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 

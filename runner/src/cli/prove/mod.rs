@@ -5,15 +5,15 @@ mod shared;
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
 
-use self::shared::Shared;
+use self::shared::SharedResources;
 use super::project::Project;
 use super::{Invoked, print, remark};
 use crate::base::error::{Error, ErrorClass, Result, exit};
 use crate::base::text::{counted, listed, one_line};
-use crate::engine::{Engine, Options};
+use crate::engine::{FamilyOverrides, RunOptions, RunOutcome};
 use crate::kinds::BuildOptions;
-use crate::model::{Action, Layer, Status};
-use crate::report::{Event, Report};
+use crate::model::{Action, Layer, Resource, Status, TestNote};
+use crate::report::Wording;
 
 const MOST_SHOWN: usize = 50;
 
@@ -37,60 +37,70 @@ pub struct Args {
 
 /// What the rounds have shown so far.
 #[derive(Default)]
-struct Evidence {
+struct RoundResults {
     /// Each test's status when it ran alone.
     alone: BTreeMap<String, Status>,
     objections: BTreeSet<String>,
-    shared: Shared,
-    touched: BTreeSet<String>,
+    shared: SharedResources,
+    touched: BTreeSet<Resource>,
     /// Why the observer's account is not whole.
     gap: Option<String>,
     has_tripped: bool,
 }
 
 pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
-    let (host, mut registry) = (&invoked.host, invoked.load_registry()?);
+    let (host, registry) = (&invoked.host, invoked.load_registry()?);
     let id = registry.family_named(&args.family)?;
-    (registry.families[id].parallel, registry.families[id].jobs) = (true, None);
-    let mut project = Project::open(host, &registry, &[id], &args.build, Options::default())?;
-    project.starter.finish_listing()?;
-    let mut cases = std::mem::take(&mut project.found.cases);
+    let (mut cases, options) = Project::consult(host, &registry, |project| {
+        let cases = project.discover(&[id], &args.build)?.cases;
+        match project.skip_reason(id) {
+            Some(why) => Err(Error::new(
+                ErrorClass::Failed,
+                format!("nothing is proven, as the family is skipped here: {why}"),
+            )),
+            None => Ok((cases, project.engine.options().clone())),
+        }
+    })?;
     cases.retain(|case| !matches!(case.action, Action::Ignore(_)));
-    if let Some(reason) = project.unmet.get(&id) {
-        return Err(Error::new(
-            ErrorClass::Failed,
-            format!("nothing is proven, as the family is skipped here: {reason}"),
-        ));
-    }
     if cases.is_empty() {
         return Err(Error::new(ErrorClass::NoTests, format!("family `{}` has no tests", args.family)));
     }
 
-    let options = Options { record_touches: true, ..project.starter.options.clone() };
+    let overrides = FamilyOverrides { is_parallel: true, ..FamilyOverrides::default() };
+    let options = RunOptions { record_touches: true, overrides, ..options };
+    let wording = Wording::new(host, &registry);
     let at_once = args.jobs.map_or(options.jobs * 2, usize::from).min(cases.len());
-    let (mut evidence, mut random) = (Evidence::default(), fastrand::Rng::with_seed(args.seed));
+    let (mut results, mut random) = (RoundResults::default(), fastrand::Rng::with_seed(args.seed));
     for round in 0..=args.rounds.get() {
         let jobs = if round == 0 { 1 } else { at_once };
         remark(format_args!("Running {}, {jobs} at a time", counted(cases.len(), "test", "tests")));
         random.shuffle(&mut cases);
-        let engine = Engine::start(host, &registry, Options { jobs, ..options.clone() })?;
-        let finished = engine.run(&cases, &BTreeMap::new(), &mut |_: Event| {})?;
-        for (what, users) in shared::shared(&finished.touches) {
-            evidence.shared.entry(what).or_default().extend(users);
-        }
-        if round == 0 {
-            evidence.touched.extend(finished.touches.values().flatten().map(|(what, _)| what.clone()));
-        }
-        evidence.weigh(&finished.whole()?, round);
-        if round == 0 && !evidence.objections.is_empty() {
+        let outcome =
+            Project::new(host, &registry, RunOptions { jobs, ..options.clone() }).run_to_end(&cases)?;
+        results.weigh(&outcome, &wording, round);
+        if round == 0 && !results.objections.is_empty() {
             break;
         }
     }
-    evidence.conclude(&args, at_once)
+    results.conclude(&args, &wording, at_once)
 }
 
-impl Evidence {
-    fn weigh(&mut self, report: &Report, round: usize) {
+impl RoundResults {
+    fn weigh(&mut self, outcome: &RunOutcome, wording: &Wording, round: usize) {
+        for (resource, users) in shared::shared(&outcome.tests) {
+            self.shared.entry(resource).or_default().extend(users);
+        }
+        if round == 0 {
+            self.touched.extend(
+                outcome.tests.iter().flat_map(|test| &test.touches).map(|(resource, _)| resource.clone()),
+            );
+        }
+        for note in outcome.tests.iter().flat_map(|test| &test.notes) {
+            if let TestNote::BlindSpot(spot) = note {
+                self.gap.get_or_insert_with(|| wording.blind_spot(spot));
+            }
+        }
+        let report = wording.report(outcome);
         for test in &report.tests {
             let alone = *self.alone.entry(test.id.clone()).or_insert(test.status);
             let findings =
@@ -102,10 +112,6 @@ impl Evidence {
                 self.objections
                     .insert(format!("{} ends otherwise beside the others than alone: {why}", test.id));
             }
-            self.gap = self
-                .gap
-                .take()
-                .or_else(|| test.notes.iter().find(|it| it.starts_with("not fully observed")).cloned());
         }
         self.objections
             .extend(report.findings.iter().map(|finding| format!("{}: {}", finding.guard, finding.detail)));
@@ -115,7 +121,7 @@ impl Evidence {
         }
     }
 
-    fn conclude(mut self, args: &Args, at_once: usize) -> Result<u8> {
+    fn conclude(mut self, args: &Args, wording: &Wording, at_once: usize) -> Result<u8> {
         let skipped: Vec<&String> =
             self.alone.iter().filter(|(_, status)| **status == Status::Skip).map(|(id, _)| id).collect();
         let ran = self.alone.len() - skipped.len();
@@ -123,11 +129,11 @@ impl Evidence {
             self.objections.insert("every test skipped, so nothing is proven".to_owned());
         }
         let mut lines = Vec::new();
-        for (what, users) in self.shared.iter().take(MOST_SHOWN) {
+        for (resource, users) in self.shared.iter().take(MOST_SHOWN) {
             let users = users
                 .iter()
                 .map(|(test, changes)| format!("{test}{}", if *changes { "" } else { " (reads it)" }));
-            lines.push(format!("{what} is shared by {}", listed(users)));
+            lines.push(format!("{} is shared by {}", wording.resource(resource), listed(users)));
         }
         lines.extend(
             self.shared.len().checked_sub(MOST_SHOWN + 1).map(|more| format!("{} more are shared", more + 1)),

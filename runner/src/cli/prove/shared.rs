@@ -2,16 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::confine::Touch;
+use crate::model::{Resource, TestOutcome, Touch};
 
 /// For each path or port that one test changes and another uses, those tests and whether each changes it.
-pub type Shared = BTreeMap<String, BTreeSet<(String, bool)>>;
+pub type SharedResources = BTreeMap<Resource, BTreeSet<(String, bool)>>;
 
-/// `touches` must come from one run: process ids, which scripts put in names, repeat from run to run.
-pub fn shared(touches: &BTreeMap<String, Vec<(String, Touch)>>) -> Shared {
-    let mut users: BTreeMap<&str, Vec<(&str, Touch)>> = BTreeMap::new();
-    for (test, touches) in touches {
-        touches.iter().for_each(|(what, how)| users.entry(what).or_default().push((test, *how)));
+/// `tests` must come from one run: process ids, which scripts put in names, repeat from run to run.
+pub fn shared(tests: &[TestOutcome]) -> SharedResources {
+    let mut users: BTreeMap<&Resource, Vec<(&str, Touch)>> = BTreeMap::new();
+    for test in tests {
+        test.touches.iter().for_each(|(what, how)| users.entry(what).or_default().push((&test.id, *how)));
     }
     // Two tests may both read a file, or both make sure that a folder is there.
     users.retain(|_, users| users.len() > 1 && users.iter().any(|(_, how)| *how == Touch::Change));
@@ -24,10 +24,14 @@ pub fn shared(touches: &BTreeMap<String, Vec<(String, Touch)>>) -> Shared {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::{Status, TestId};
 
     #[test]
     fn sharing_takes_one_test_that_changes_and_another() {
-        let touches = |all: [(&str, Touch); 4]| all.map(|(what, how)| (what.to_owned(), how)).into();
+        let test = |id: &str, all: [(&str, Touch); 4]| TestOutcome {
+            touches: all.map(|(path, how)| (Resource::Path(path.into()), how)).into(),
+            ..TestOutcome::new(&TestId::whole(id), "unit", Status::Pass, None)
+        };
         let first = [
             ("fixture", Touch::Read),
             ("build", Touch::MakeFolder),
@@ -40,7 +44,10 @@ mod tests {
             ("db", Touch::Read),
             ("b", Touch::Change),
         ];
-        let found = shared(&[("one".into(), touches(first)), ("two".into(), touches(second))].into());
-        assert_eq!(found, [("db".into(), [("one".into(), true), ("two".into(), false)].into())].into());
+        let found = shared(&[test("one", first), test("two", second)]);
+        assert_eq!(
+            found,
+            [(Resource::Path("db".into()), [("one".into(), true), ("two".into(), false)].into())].into()
+        );
     }
 }

@@ -5,14 +5,12 @@ use std::thread;
 
 use cargo_metadata::{Artifact, BuildScript, Message, Metadata, Package, Target};
 
-use super::doctests;
 use super::harness::RustHarness;
 use super::plan::{BuildPlan, NeededTargets};
-use super::suite::{
-    CargoSuite, SuiteIdentity, {self},
-};
+use super::suite::{CargoSuite, SuiteIdentity};
 use super::toolchain::{CargoCommand, Toolchain};
 use super::variables::FinishedBuild;
+use super::{doctests, suite};
 use crate::base::error::{Context, Error, ErrorClass, Result};
 use crate::base::host::Host;
 use crate::config::Registry;

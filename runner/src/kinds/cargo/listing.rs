@@ -10,12 +10,12 @@ use super::selection::CargoSelection;
 use super::suite::CargoSuite;
 use super::{libtest, rustdoc};
 use crate::base::error::{Error, ErrorClass, Result};
-use crate::kinds::Discovered;
 use crate::kinds::file_tests::id_part;
 use crate::kinds::invocation::{SharedVariables, invocation};
 use crate::kinds::listing::{list_all, what_it_said};
 use crate::kinds::options::RunIgnored;
-use crate::kinds::ownership::{self, FamilyMatch};
+use crate::kinds::ownership::FamilyMatch;
+use crate::kinds::{Discovered, ownership};
 use crate::model::{Action, FamilyId, Invocation, Lister, Listing, TestCase, TestId};
 
 pub fn list(cargo: &CargoDiscovery, lister: &mut dyn Lister, found: &mut Discovered) -> Result<()> {

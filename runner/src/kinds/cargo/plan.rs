@@ -2,11 +2,9 @@
 
 use cargo_metadata::{Metadata, Package, Target};
 
-use super::directories;
 use super::selection::CargoSelection;
-use super::suite::{
-    SuiteIdentity, {self},
-};
+use super::suite::SuiteIdentity;
+use super::{directories, suite};
 use crate::kinds::BuildOptions;
 use crate::model::FamilyId;
 

@@ -8,9 +8,7 @@ use super::suite::SuiteIdentity;
 use crate::base::error::Result;
 use crate::base::glob::{self, GlobMatcher};
 use crate::config::{Family, Pattern, Registry};
-use crate::kinds::ownership::{
-    FamilyMatch, {self},
-};
+use crate::kinds::ownership::{self, FamilyMatch};
 use crate::model::FamilyId;
 
 pub struct CargoSelection<'a> {

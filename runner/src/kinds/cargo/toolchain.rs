@@ -7,9 +7,7 @@ use cargo_config2::{Config, ResolveOptions};
 use cargo_metadata::Metadata;
 
 use crate::base::error::{Context, Error, ErrorClass, Result};
-use crate::base::host::{
-    Environment, Host, {self},
-};
+use crate::base::host::{self, Environment, Host};
 use crate::kinds::BuildOptions;
 
 /// The packages of the workspace in `folder`, without their dependencies.

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use super::command::pytest_command;
 use super::keys::{PytestSettings, SYNTAX};
-use super::output;
-use super::plugin::{self, CollectionOutcome, ListedFile, ListedTest};
+use super::plugin::{CollectionOutcome, ListedFile, ListedTest};
+use super::{output, plugin};
 use crate::base::error::Result;
 use crate::base::paths::resolve;
 use crate::config::{Family, Registry};

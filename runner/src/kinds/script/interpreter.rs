@@ -7,7 +7,7 @@ use std::path::Path;
 
 use crate::base::host::is_executable;
 use crate::kinds::invocation::as_operand;
-use crate::model::Invocation;
+use crate::model::{Invocation, ProgramFault};
 
 /// For scripts without a `#!` line.
 const INTERPRETERS: &[(&str, &str)] = &[
@@ -80,16 +80,16 @@ fn by_extension(path: &OsStr) -> Option<Vec<OsString>> {
 /// The words before an invocation's arguments: its program, or a script's interpreter and the script.
 pub fn first_words(
     Invocation { program: script, cwd, by_shebang, .. }: &Invocation,
-) -> Result<Vec<OsString>, String> {
+) -> Result<Vec<OsString>, ProgramFault> {
     if !by_shebang {
         return Ok(vec![script.clone()]);
     }
     let (path, mut head) = (Path::new(cwd).join(script), [0; 512]);
     let length = std::fs::File::open(&path).and_then(|mut file| file.read(&mut head));
-    let head = &head[..length.map_err(|cause| format!("cannot read {}: {cause}", script.display()))?];
-    command_for(head, script, false).or_else(|| command_for(head, script, is_executable(&path))).ok_or_else(
-        || "it has no `#!` line, known extension or run bit; give its family a `command`".to_owned(),
-    )
+    let head = &head[..length.map_err(|cause| ProgramFault::UnreadableScript(cause.to_string()))?];
+    command_for(head, script, false)
+        .or_else(|| command_for(head, script, is_executable(&path)))
+        .ok_or(ProgramFault::NoInterpreter)
 }
 
 #[cfg(test)]

@@ -5,10 +5,8 @@ mod timeline;
 use std::cmp::Reverse;
 use std::time::{Duration, UNIX_EPOCH};
 
-use super::digest::{
-    Counts, Tone, {self},
-};
-use super::{Finding, Report, TestResult};
+use super::digest::{Counts, Tone};
+use super::{Finding, Report, TestResult, digest};
 use crate::base::text;
 use crate::model::Status;
 

@@ -4,10 +4,8 @@ use std::collections::BTreeMap;
 
 use super::{class, each, line};
 use crate::base::text;
-use crate::report::digest::{
-    Tone, {self},
-};
-use crate::report::{Report, TestResult};
+use crate::report::digest::Tone;
+use crate::report::{Report, TestResult, digest};
 
 struct Bar<'a> {
     /// The test's place in the report.

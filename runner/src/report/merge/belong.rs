@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::Part;
 use crate::base::error::{Error, Result};
-use crate::base::text;
-use crate::base::text::listed;
+use crate::base::text::{self, listed};
 use crate::report::{LaneStamp, Run};
 
 /// Each run, with the file that holds it.

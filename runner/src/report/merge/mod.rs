@@ -6,7 +6,7 @@ mod tests;
 
 use strum::VariantArray;
 
-use super::{Control, FamilyState, GuardState, Report, SessionChange, SessionState, VERSION};
+use super::{ControlState, FamilyState, GuardState, Report, SessionChange, SessionState, VERSION};
 use crate::base::error::Result;
 use crate::base::text::listed;
 use crate::model::{Guard, Layer, Network, Status};
@@ -87,14 +87,16 @@ fn absorb(merged: &mut Report, mut report: Report, origin: &str) {
 /// A guard is as weak as it was anywhere. Silence counts even in a run without tests, since it failed that run.
 fn join_guard(name: Guard, parts: &[Part], witnesses: &[&Part]) -> Option<GuardState> {
     parts.iter().find_map(|part| part.guard(name))?;
-    let control_in = |part: &Part| part.guard(name).map_or(Control::Unavailable, |guard| guard.control);
+    let control_in = |part: &Part| part.guard(name).map_or(ControlState::Unavailable, |guard| guard.control);
     let with =
         |control| witnesses.iter().copied().filter(|part| control_in(part) == control).collect::<Vec<_>>();
-    let silent: Vec<&Part> = parts.iter().filter(|part| control_in(part) == Control::Silent).collect();
-    let weakest_first =
-        [Control::Unavailable, Control::Fired, Control::Unarmed].map(|control| (control, with(control)));
-    let (control, deciding) =
-        [(Control::Silent, silent)].into_iter().chain(weakest_first).find(|(_, parts)| !parts.is_empty())?;
+    let silent: Vec<&Part> = parts.iter().filter(|part| control_in(part) == ControlState::Silent).collect();
+    let weakest_first = [ControlState::Unavailable, ControlState::Fired, ControlState::Unarmed]
+        .map(|control| (control, with(control)));
+    let (control, deciding) = [(ControlState::Silent, silent)]
+        .into_iter()
+        .chain(weakest_first)
+        .find(|(_, parts)| !parts.is_empty())?;
 
     let states = || deciding.iter().filter_map(|part| part.guard(name));
     let mut reasons = Vec::new();
@@ -102,14 +104,14 @@ fn join_guard(name: Guard, parts: &[Part], witnesses: &[&Part]) -> Option<GuardS
     let titles = |parts: &[&Part]| listed(parts.iter().map(|part| part.title()));
     if deciding.len() < witnesses.len() {
         reasons.push(match control {
-            Control::Fired => format!("not armed in {}", titles(&with(Control::Unarmed))),
+            ControlState::Fired => format!("not armed in {}", titles(&with(ControlState::Unarmed))),
             _ => format!("in {}", titles(&deciding)),
         });
     }
     Some(GuardState {
         name,
         control,
-        prevents: control == Control::Fired && states().all(|guard| guard.prevents),
+        prevents: control == ControlState::Fired && states().all(|guard| guard.prevents),
         reason: (!reasons.is_empty()).then(|| reasons.join("; ")),
     })
 }
@@ -138,6 +140,8 @@ fn join_family(families: &mut Vec<FamilyState>, family: FamilyState) {
     add_new(&mut known.allow.ports, family.allow.ports);
     add_new(&mut known.allow.sockets, family.allow.sockets);
     add_new(&mut known.allow.write, family.allow.write);
+    add_new(&mut known.allow.coverage_variables, family.allow.coverage_variables);
+    add_new(&mut known.allow.proxy_variables, family.allow.proxy_variables);
 }
 
 fn add_new<T: PartialEq>(known: &mut Vec<T>, more: impl IntoIterator<Item = T>) {

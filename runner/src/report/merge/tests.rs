@@ -23,7 +23,12 @@ fn shard(lane: &str, shard: usize) -> Report {
     Report {
         version: VERSION,
         layers: Layer::VARIANTS.into(),
-        guards: vec![GuardState { name: Guard::Home, control: Control::Fired, prevents: true, reason: None }],
+        guards: vec![GuardState {
+            name: Guard::Home,
+            control: ControlState::Fired,
+            prevents: true,
+            reason: None,
+        }],
         sessions: vec![SessionState { name: "tmux".into(), state: SessionChange::Unchanged, detail: None }],
         tests: vec![TestResult {
             placement: Some(Placement::default()),
@@ -40,7 +45,7 @@ fn join(reports: impl IntoIterator<Item = Report>, all_lanes: bool) -> Result<Re
     merge(parts.collect(), all_lanes)
 }
 
-type Change = fn(&mut Report);
+type ReportEdit = fn(&mut Report);
 
 /// The lane `fast`, with its second shard changed.
 fn join_changed(change: impl FnOnce(&mut Report)) -> Result<Report> {
@@ -51,7 +56,7 @@ fn join_changed(change: impl FnOnce(&mut Report)) -> Result<Report> {
 
 #[test]
 fn refuses_what_does_not_belong_together() {
-    let cases: [(Change, &str); _] = [
+    let cases: [(ReportEdit, &str); _] = [
         (|report| *report = shard("slow", 1), "no report of fast-2of2"),
         (|report| *report = shard("fast", 1), "fast-1of2 is there twice: in 0.json and in 1.json"),
         (|report| report.tests[0].id = "fast1".into(), "the test fast1 is there twice"),
@@ -88,11 +93,14 @@ fn neither_order_nor_steps_change_the_result() {
 
 #[test]
 fn exits_as_the_joined_run_would_have() {
-    let cases: [(Change, u8); _] = [
+    let cases: [(ReportEdit, u8); _] = [
         (|_| {}, exit::PASSED),
         (|report| report.tests[0].status = Status::Timeout, exit::FAILED),
         (|report| report.findings.push(Finding::new(Guard::Home, "x")), exit::TRIPPED),
-        (|report| (report.tests, report.guards[0].control) = (Vec::new(), Control::Silent), exit::TRIPPED),
+        (
+            |report| (report.tests, report.guards[0].control) = (Vec::new(), ControlState::Silent),
+            exit::TRIPPED,
+        ),
         (|report| report.runs[0].signal = Some(2), 130),
     ];
     for (change, expected) in cases {
@@ -102,18 +110,18 @@ fn exits_as_the_joined_run_would_have() {
 
 #[test]
 fn claims_no_more_than_the_weakest_run() {
-    let cases: [(Change, Control, bool, Option<&str>); _] = [
-        (|report| report.guards[0].prevents = false, Control::Fired, false, None),
+    let cases: [(ReportEdit, ControlState, bool, Option<&str>); _] = [
+        (|report| report.guards[0].prevents = false, ControlState::Fired, false, None),
         (
-            |report| report.guards[0].control = Control::Unavailable,
-            Control::Unavailable,
+            |report| report.guards[0].control = ControlState::Unavailable,
+            ControlState::Unavailable,
             false,
             Some("in fast-2of2"),
         ),
-        (|report| report.guards.clear(), Control::Unavailable, false, Some("in fast-2of2")),
+        (|report| report.guards.clear(), ControlState::Unavailable, false, Some("in fast-2of2")),
         (
-            |report| report.guards[0].control = Control::Unarmed,
-            Control::Fired,
+            |report| report.guards[0].control = ControlState::Unarmed,
+            ControlState::Fired,
             true,
             Some("not armed in fast-2of2"),
         ),

@@ -1,6 +1,7 @@
 //! Tests that need the observer. They are ignored, so that only a family with that gate runs them.
 
 mod causes;
+mod claims;
 mod files;
 mod innocent;
 #[cfg(target_os = "linux")]

@@ -1,0 +1,20 @@
+//! `TRIPLINE_BLIND`, by which the controls are tested. They then fail the run, so it cannot make a run look better.
+
+use std::sync::LazyLock;
+
+use crate::model::Guard;
+
+/// A way of finding violations.
+#[derive(Clone, Copy, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Detector {
+    Observer,
+    Comparison,
+    Processes,
+}
+
+/// Whether the variable names this guard or this detector.
+pub fn is_blinded(guard: Guard, detector: Detector) -> bool {
+    static BLINDED: LazyLock<String> = LazyLock::new(|| std::env::var("TRIPLINE_BLIND").unwrap_or_default());
+    *BLINDED == guard.name() || *BLINDED == <&str>::from(detector)
+}

@@ -1,0 +1,36 @@
+//! What the observer is told of a test, and what it tells of it.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::paths::AnyPath;
+use crate::model::{BlindSpot, FileIdentity, Resource, SideEffect, Touch, Violation};
+
+/// The test that is about to run.
+#[derive(Default)]
+pub struct ObservedTest {
+    /// With symlinks resolved.
+    pub sandbox: PathBuf,
+    /// Is told of each process that starts to listen or is signalled, as that may be the last chance to see it.
+    pub daemon_check: Option<Box<dyn Fn(i32) + Send>>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Evidence {
+    pub violations: Vec<Violation>,
+    /// What the test wrote in the checkout and left there. Git decides whether that is litter.
+    pub left_in_checkout: Vec<AnyPath>,
+    /// What the observer refused without a finding, which may explain a failure.
+    pub quiet_refusals: Vec<SideEffect>,
+    pub blind_spots: Vec<BlindSpot>,
+    /// Files that the test could change and that have another name, which may be a guarded one.
+    pub linked_files: Vec<FileIdentity>,
+    /// It was let through to a server outside, which may do anything on its behalf.
+    pub reached_outside_server: bool,
+    /// A signal cut short a call that was waiting for the observer.
+    pub interrupted: bool,
+    pub touches: Vec<(Resource, Touch)>,
+    /// Every call was read, and none could have changed a file.
+    pub changed_no_file: bool,
+}

@@ -1,0 +1,111 @@
+//! Landlock: the kernel refuses writes, connections and signals that leave what the policy grants.
+
+use std::path::PathBuf;
+
+use landlock::{
+    ABI, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, PathFd, Ruleset, RulesetAttr,
+    RulesetCreatedAttr, RulesetError, Scope,
+};
+
+use super::is_in_writable_folder;
+use crate::confine::{Confinement, ConfiningLayer, Coverage, ObserverStart};
+use crate::model::{FileChange, Guard, Layer, Layers, Obstacle, Refusal};
+use crate::policy::{Access, Decision, Origin, Policy, Target};
+
+/// Before this, Landlock refuses every rename from one folder to another.
+const OLDEST_ABI: i32 = 2;
+const SIGNALS_ABI: i32 = 6;
+const SOCKETS_ABI: i32 = 9;
+const COMMON_DEVICES: &[&str] = &["/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx", "/dev/pts"];
+
+pub struct LandlockLayer;
+
+impl ConfiningLayer for LandlockLayer {
+    fn layer(&self) -> Layer {
+        Layer::Landlock
+    }
+
+    fn abi(&self) -> Option<i32> {
+        abi().ok()
+    }
+
+    fn coverage(&self, guard: Guard) -> Coverage {
+        match (guard, self.abi()) {
+            (Guard::Home, Some(_)) => Coverage::Content,
+            (Guard::Signal, Some(SIGNALS_ABI..)) | (Guard::Session, Some(SOCKETS_ABI..)) => Coverage::Unnamed,
+            _ => Coverage::None,
+        }
+    }
+
+    fn rules_out(&self, change: &FileChange, _: Decision, policy: &Policy, layers: Layers) -> bool {
+        change.was_written && !change.has_other_names && !is_in_writable_folder(&change.path, policy, layers)
+    }
+
+    fn on_launcher_thread(&self, confinement: &Confinement) -> Result<Option<ObserverStart>, Refusal> {
+        restrict(confinement, abi()?)
+            .map_err(|cause| Obstacle::LandlockRules.to(Layer::Landlock).because(cause))?;
+        Ok(None)
+    }
+}
+
+/// The version in use. `TRIPLINE_LANDLOCK_ABI` lowers it, to try what an older kernel does.
+fn abi() -> Result<i32, Refusal> {
+    const ASK_FOR_VERSION: libc::c_uint = 1;
+    // SAFETY: with this flag and no attributes, the call reads no memory and only returns a number.
+    let kernel =
+        unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0_usize, 0_usize, ASK_FOR_VERSION) } as i32;
+    if kernel < 0 {
+        return Err(Obstacle::NoLandlock.to(Layer::Landlock).because(std::io::Error::last_os_error()));
+    }
+    let asked = std::env::var("TRIPLINE_LANDLOCK_ABI").ok().and_then(|abi| abi.parse().ok());
+    match kernel.min(asked.unwrap_or(kernel)) {
+        abi @ OLDEST_ABI.. => Ok(abi),
+        abi => Err(Obstacle::OldLandlock { abi }.to(Layer::Landlock)),
+    }
+}
+
+fn restrict(Confinement { policy, enforcement, .. }: &Confinement, abi: i32) -> Result<(), RulesetError> {
+    // Terminals need their ioctls.
+    let handled = AccessFs::from_write(ABI::from(abi)) & !BitFlags::from(AccessFs::IoctlDev);
+    let (connect, write) =
+        (handled & AccessFs::ResolveUnix, handled & !BitFlags::from(AccessFs::ResolveUnix));
+    let overwrite = handled & (AccessFs::WriteFile | AccessFs::Truncate);
+
+    let mut ruleset =
+        Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(handled)?;
+    if abi >= SIGNALS_ABI {
+        ruleset = ruleset.scope(Scope::Signal)?;
+        if !policy.grants.iter().any(|grant| matches!(grant.target, Target::AbstractSocket(_))) {
+            ruleset = ruleset.scope(Scope::AbstractUnixSocket)?;
+        }
+    }
+
+    let mut rules: Vec<(PathBuf, _)> =
+        policy.writable_folders(enforcement.layers).into_iter().map(|it| (it, write)).collect();
+    for grant in &policy.grants {
+        let Some(base) = grant.path_rule().map(|rule| rule.base()) else { continue };
+        match grant.access {
+            // A rule on all of /dev would reach a home in /dev/shm, such as a control's decoy.
+            Access::Overwrite if base == "/dev" && policy.homes.iter().any(|home| home.starts_with(base)) => {
+                rules.extend(COMMON_DEVICES.iter().map(|device| (device.into(), overwrite)));
+            }
+            Access::Overwrite => rules.push((base.to_owned(), overwrite)),
+            Access::Connect if grant.origin == Origin::SystemService => {
+                rules.push((base.to_owned(), connect))
+            }
+            // By folder, since a server that restarts makes a new socket. A test's own sockets need no rule.
+            Access::Connect => {
+                rules.extend(base.ancestors().find(|it| it.is_dir()).map(|it| (it.to_owned(), connect)))
+            }
+            Access::Write | Access::WriteScratch | Access::RefreshIndex | Access::WriteOwnSandbox => {}
+        }
+    }
+
+    let mut ruleset = ruleset.create()?;
+    for (path, access) in rules.into_iter().filter(|(_, access)| !access.is_empty()) {
+        if let Ok(handle) = PathFd::new(path) {
+            ruleset = ruleset.add_rule(PathBeneath::new(handle, access))?;
+        }
+    }
+    ruleset.restrict_self().map(drop)
+}

@@ -1,0 +1,21 @@
+//! Linux's layers. A new one is a file here and a line in [`LAYERS`].
+
+mod landlock;
+mod namespaces;
+mod observer;
+
+use std::path::Path;
+
+use super::ConfiningLayer;
+use crate::base::paths::lies_in;
+use crate::model::Layers;
+use crate::policy::Policy;
+
+/// In the order of setting up. The observer comes last, as its thread must not wait for a layer's own calls.
+pub const LAYERS: &[&dyn ConfiningLayer] =
+    &[&namespaces::NamespacesLayer, &landlock::LandlockLayer, &observer::ObserverLayer];
+
+/// Whether a layer that knows only folders leaves this path writable.
+fn is_in_writable_folder(path: &Path, policy: &Policy, layers: Layers) -> bool {
+    policy.writable_folders(layers).iter().any(|folder| lies_in(path, folder))
+}

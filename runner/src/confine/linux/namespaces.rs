@@ -1,0 +1,177 @@
+//! User, mount and PID namespaces: a private `/tmp`, a read-only home, and no outside process in sight.
+
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::{fs, io};
+
+use rustix::fs::{AtFlags, CWD, StatVfsMountFlags, StatxFlags};
+use rustix::mount::{MountFlags, MountPropagationFlags, mount_bind_recursive};
+use rustix::thread::UnshareFlags;
+
+use super::is_in_writable_folder;
+use crate::base::paths::{AnyPath, lies_in};
+use crate::confine::{Confinement, ConfiningLayer, Coverage};
+use crate::model::{Feature, FileChange, Guard, Layer, Layers, Network, Obstacle, Refusal};
+use crate::policy::{Decision, Policy};
+
+pub struct NamespacesLayer;
+
+impl ConfiningLayer for NamespacesLayer {
+    fn layer(&self) -> Layer {
+        Layer::Namespaces
+    }
+
+    fn coverage(&self, guard: Guard) -> Coverage {
+        if matches!(guard, Guard::Home | Guard::Signal) { Coverage::Unnamed } else { Coverage::None }
+    }
+
+    fn rules_out(&self, change: &FileChange, _: Decision, policy: &Policy, layers: Layers) -> bool {
+        let path = &*change.path;
+        // Only the home's own mount is made read-only, and not those inside it.
+        let is_on = |home: &Path| lies_in(path, home) && mount_of(path) == mount_of(home);
+        !change.has_other_names
+            && read_only_homes(policy, layers).any(is_on)
+            && !is_in_writable_folder(path, policy, layers)
+    }
+
+    fn before_fork(&self, confinement: &Confinement) -> Result<(), Refusal> {
+        enter(confinement)
+    }
+
+    fn in_worker(&self, confinement: &Confinement, scratch: &Path, serial: u32) -> Result<(), Refusal> {
+        lay_out_mounts(confinement, scratch, serial)
+    }
+}
+
+/// The mount that holds a path, or would. Kernels before 5.8 tell only its device.
+fn mount_of(path: &Path) -> Option<(u64, u64)> {
+    let existing = path.ancestors().find(|it| it.exists())?;
+    let found = rustix::fs::statx(CWD, existing, AtFlags::empty(), StatxFlags::MNT_ID);
+    Some((existing.metadata().ok()?.dev(), found.map_or(0, |found| found.stx_mnt_id)))
+}
+
+/// Makes the namespaces, which the next child is the first process of. The process must have one thread.
+fn enter(confinement: &Confinement) -> Result<(), Refusal> {
+    let (uid, gid) = (rustix::process::geteuid(), rustix::process::getegid());
+    // In a user namespace root would lose its power over others' files, and correct tests would fail.
+    if !uid.is_root() {
+        unshare(UnshareFlags::NEWUSER).map_err(refusal(Obstacle::NoUserNamespaces))?;
+        let identity = |id: u32| format!("{id} {id} 1");
+        fs::write("/proc/self/setgroups", "deny")
+            .and_then(|()| fs::write("/proc/self/uid_map", identity(uid.as_raw())))
+            .and_then(|()| fs::write("/proc/self/gid_map", identity(gid.as_raw())))
+            .map_err(refusal(Obstacle::NoUserMapping))?;
+    }
+    unshare(UnshareFlags::NEWNS | UnshareFlags::NEWPID).map_err(refusal(Obstacle::NoMountNamespaces))?;
+    if confinement.enforcement.network == Network::Private {
+        unshare(UnshareFlags::NEWNET).and_then(|()| raise_loopback()).map_err(|cause| Refusal {
+            feature: Feature::PrivateNetwork,
+            ..refusal(Obstacle::NoNetworkNamespaces)(cause)
+        })?;
+    }
+    Ok(())
+}
+
+/// Lays out the mounts, as the namespace's first process. `folder` becomes `/tmp`.
+fn lay_out_mounts(confinement: &Confinement, folder: &Path, serial: u32) -> Result<(), Refusal> {
+    let policy = &confinement.policy;
+    rustix::mount::mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)
+        .map_err(refusal(Obstacle::NoMounts))?;
+    let flags = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
+    rustix::mount::mount("proc", "/proc", "proc", flags, None).map_err(refusal(Obstacle::NoNewProc))?;
+    protect_homes(confinement).map_err(refusal(Obstacle::NoReadOnlyHome))?;
+    if let Some(needed) = &policy.needed_in_tmp {
+        replace_tmp(folder, needed).map_err(refusal(Obstacle::NoPrivateTmp))?;
+    }
+    // Scripts name files after `$$`, also in folders that all workers share.
+    let most: u32 =
+        fs::read_to_string("/proc/sys/kernel/pid_max").map_or(0, |it| it.trim().parse().unwrap_or(0));
+    let start = f64::from(most.min(1 << 22)) * (f64::from(serial) * std::f64::consts::GOLDEN_RATIO).fract();
+    let _ = fs::write("/proc/sys/kernel/ns_last_pid", (start as u32).to_string());
+    Ok(())
+}
+
+/// The homes that no grant opens whole. A temp folder that holds a home does not open it.
+fn read_only_homes(policy: &Policy, layers: Layers) -> impl Iterator<Item = &Path> {
+    let writable = policy.writable_folders(layers);
+    let is_open = move |home: &Path| {
+        writable
+            .iter()
+            .any(|folder| home == folder || (lies_in(home, folder) && !policy.is_temp_folder(folder)))
+    };
+    policy
+        .homes
+        .iter()
+        .map(|home| &**home)
+        .filter(move |home| home.parent().is_some() && home.is_dir() && !is_open(home))
+}
+
+fn protect_homes(Confinement { policy, enforcement, .. }: &Confinement) -> io::Result<()> {
+    let writable = policy.writable_folders(enforcement.layers);
+    for home in read_only_homes(policy, enforcement.layers) {
+        // Only the outermost: a rename cannot cross from one mount to another.
+        let inside: Vec<_> = writable.iter().filter(|folder| lies_in(folder, home)).collect();
+        for folder in
+            inside.iter().filter(|it| !inside.iter().any(|outer| outer != *it && lies_in(it, outer)))
+        {
+            mount_bind_recursive(*folder, *folder)?;
+        }
+        mount_bind_recursive(home, home)?;
+        rustix::mount::mount_remount(home, MountFlags::BIND | MountFlags::RDONLY | locked_flags(home)?, "")?;
+    }
+    Ok(())
+}
+
+/// The flags that a remount in a user namespace must repeat.
+fn locked_flags(mount: &Path) -> io::Result<MountFlags> {
+    let present = rustix::fs::statvfs(mount)?.f_flag;
+    let pairs = [
+        (StatVfsMountFlags::NOSUID, MountFlags::NOSUID),
+        (StatVfsMountFlags::NODEV, MountFlags::NODEV),
+        (StatVfsMountFlags::NOEXEC, MountFlags::NOEXEC),
+    ];
+    Ok(pairs.into_iter().filter(|(shown, _)| present.contains(*shown)).map(|(_, flag)| flag).collect())
+}
+
+fn replace_tmp(folder: &Path, needed: &[AnyPath]) -> io::Result<()> {
+    fs::create_dir(folder)?;
+    fs::set_permissions(folder, std::os::unix::fs::PermissionsExt::from_mode(0o1777))?;
+    // Once it is covered, the real one can be reached only through a descriptor.
+    let handle = fs::File::open("/tmp")?;
+    let real = Path::new("/proc/self/fd").join(handle.as_raw_fd().to_string());
+    rustix::mount::mount_bind(folder, "/tmp")?;
+    for entry in needed {
+        let source = real.join(entry.file_name().unwrap_or_default());
+        let Ok(found) = source.symlink_metadata() else { continue };
+        if found.is_symlink() {
+            std::os::unix::fs::symlink(source.read_link()?, entry)?;
+            continue;
+        }
+        if found.is_dir() { fs::create_dir(entry) } else { fs::write(entry, "") }?;
+        mount_bind_recursive(&source, &**entry)?;
+    }
+    Ok(())
+}
+
+fn unshare(flags: UnshareFlags) -> io::Result<()> {
+    // SAFETY: the danger is in unsharing the descriptor table, which no caller asks for.
+    Ok(unsafe { rustix::thread::unshare_unsafe(flags) }?)
+}
+
+fn raise_loopback() -> io::Result<()> {
+    let socket = std::os::unix::net::UnixDatagram::unbound()?;
+    // SAFETY: all zeros are a valid `ifreq`, and the ioctl reads no more than one.
+    let failed = unsafe {
+        let mut request: libc::ifreq = std::mem::zeroed();
+        request.ifr_name[..2].copy_from_slice(&[b'l' as libc::c_char, b'o' as libc::c_char]);
+        request.ifr_ifru.ifru_flags =
+            (libc::IFF_UP | libc::IFF_LOOPBACK | libc::IFF_RUNNING) as libc::c_short;
+        libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request) != 0
+    };
+    if failed { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+fn refusal<E: ToString>(obstacle: Obstacle) -> impl FnOnce(E) -> Refusal {
+    move |cause| obstacle.to(Layer::Namespaces).because(cause)
+}

@@ -1,0 +1,88 @@
+//! Stand-ins for guarded files that a test opens for both reading and writing, as SQLite opens every file.
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::MemfdFlags;
+
+use crate::model::CommandLine;
+
+const LARGEST: u64 = 256 << 20;
+/// SQLite makes these two beside a database even to read it. Changes go to the first.
+const LOG: &str = "-wal";
+const LOG_INDEX: &str = "-shm";
+
+#[derive(Default)]
+pub struct Copies(HashMap<PathBuf, FileCopy>);
+
+struct FileCopy {
+    file: File,
+    digest: u64,
+    who: CommandLine,
+}
+
+impl Copies {
+    /// Opens the one copy of this file anew, so that each caller has its own position and locks.
+    pub fn open(&mut self, path: &Path, who: impl FnOnce() -> CommandLine) -> io::Result<File> {
+        if !self.0.contains_key(path) {
+            let mut file = File::from(rustix::fs::memfd_create("tripline-copy", MemfdFlags::CLOEXEC)?);
+            match path.metadata() {
+                Ok(found) if found.is_file() && found.len() <= LARGEST => {
+                    io::copy(&mut File::open(path)?, &mut file)?;
+                }
+                Err(_) if self.is_companion(path) => {}
+                _ => return Err(io::ErrorKind::Unsupported.into()),
+            }
+            self.0.insert(path.to_owned(), FileCopy { digest: digest(&file)?, file, who: who() });
+        }
+        File::options()
+            .read(true)
+            .write(true)
+            .open(format!("/proc/self/fd/{}", self.0[path].file.as_raw_fd()))
+    }
+
+    /// Whether this file belongs with one that has been copied, and so must not reach the disk either.
+    pub fn is_companion(&self, path: &Path) -> bool {
+        !self.0.is_empty() && [LOG, LOG_INDEX].iter().any(|ending| self.original_of(path, ending).is_some())
+    }
+
+    /// The files that the test would have changed, each with the process that opened it.
+    pub fn changed(self) -> Vec<(PathBuf, CommandLine)> {
+        let changed = self.0.iter().filter(|(path, copy)| {
+            self.original_of(path, LOG_INDEX).is_none() && digest(&copy.file).ok() != Some(copy.digest)
+        });
+        changed
+            .map(|(path, copy)| (self.original_of(path, LOG).unwrap_or(path).to_owned(), copy.who.clone()))
+            .collect()
+    }
+
+    fn original_of<'a>(&self, path: &'a Path, ending: &str) -> Option<&'a Path> {
+        let original =
+            Path::new(OsStr::from_bytes(path.as_os_str().as_bytes().strip_suffix(ending.as_bytes())?));
+        self.0.contains_key(original).then_some(original)
+    }
+}
+
+/// SQLite without a log notices that a copy is not the file that it named, and then does not even try to write.
+pub fn would_hide_writes(path: &Path) -> bool {
+    let mut header = [0; 19];
+    let is_read = File::open(path).and_then(|mut file| file.read_exact(&mut header)).is_ok();
+    is_read && header.starts_with(b"SQLite format 3\0") && header[18] == 1
+}
+
+fn digest(mut file: &File) -> io::Result<u64> {
+    use std::hash::{DefaultHasher, Hasher};
+    let (mut hasher, mut chunk) = (DefaultHasher::new(), vec![0; 1 << 16]);
+    file.rewind()?;
+    loop {
+        match file.read(&mut chunk)? {
+            0 => return Ok(hasher.finish()),
+            length => hasher.write(&chunk[..length]),
+        }
+    }
+}

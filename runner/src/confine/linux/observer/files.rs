@@ -1,0 +1,347 @@
+//! Decides on calls that change a file, a folder or their metadata.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use rustix::fs::OFlags;
+use rustix::io::Errno;
+
+use super::copies::Copies;
+use super::intent::{FileCall, Recipient, RenameMode};
+use super::natural_answer::natural_answer;
+use super::processes::process_of;
+use super::tracee::Tracee;
+use super::{Answer, CallJudge, copies, git_index};
+use crate::base::paths::lies_in;
+use crate::model::{
+    BlindSpot, Disturbance, FileIdentity, FileOperation, ForbiddenCall, Mechanism, Resource, SideEffect,
+    Touch, Zone,
+};
+use crate::policy::protected::Standing;
+use crate::policy::{Access, Decision, Grant, is_bytecode_cache};
+use crate::sys::run_lock;
+use crate::sys::socket::is_bound;
+
+#[derive(Default)]
+pub struct FileMemory {
+    /// What the test may have written in the checkout, each with the file that it then tried to remove. A call's
+    /// result is not seen, so the removal counts only if that very file has gone in the end.
+    written: BTreeMap<PathBuf, Option<FileBirth>>,
+    /// The folders of the runs that the test itself started.
+    own_runs: HashSet<PathBuf>,
+    /// Guarded files that the test has given a second name.
+    aliases: HashMap<FileIdentity, PathBuf>,
+    copies: Copies,
+}
+
+/// Tells a file from a later one at the same path, which may well get the same inode.
+#[derive(Clone, Copy, PartialEq)]
+struct FileBirth(FileIdentity, Option<SystemTime>);
+
+impl FileBirth {
+    fn of(path: &Path) -> Option<Self> {
+        let file = path.symlink_metadata().ok()?;
+        Some(Self((&file).into(), file.created().or_else(|_| file.modified()).ok()))
+    }
+}
+
+impl CallJudge {
+    pub(super) fn on_file_call(&mut self, tracee: Tracee, path: &Path, call: FileCall) -> Answer {
+        if let Some(pid) = process_of(path)
+            && matches!(call, FileCall::Open(_))
+            && !call.only_reads()
+        {
+            return self.on_disturbance(tracee, Recipient::Process(pid), Disturbance::Alter);
+        }
+        self.objection(tracee, path, call).unwrap_or_else(|| {
+            self.remember(path, call);
+            Answer::Proceed
+        })
+    }
+
+    pub(super) fn on_rename(&mut self, tracee: Tracee, from: &Path, to: &Path, onto: RenameMode) -> Answer {
+        let arrival = if onto == RenameMode::Refuse { FileCall::MakeFile } else { FileCall::Replace };
+        let has_source = || from.symlink_metadata().is_ok();
+        if self.guarded_zone(to, arrival).is_some() && !has_source() {
+            return Answer::Fail(Errno::NOENT);
+        }
+        if let Some(answer) = self.objection(tracee, from, FileCall::MoveAway) {
+            return answer;
+        }
+        if git_index::is_being_replaced(from, to)
+            && let Some(zone) = self.guarded_zone(to, arrival)
+        {
+            return self.on_new_index(tracee, from, to, zone);
+        }
+        if let Some(answer) = self.objection(tracee, to, arrival) {
+            return answer;
+        }
+        self.remember(
+            from,
+            if onto == RenameMode::Exchange { FileCall::Replace } else { FileCall::MoveAway },
+        );
+        if lies_in(to, &self.test.sandbox) || has_source() {
+            self.remember(to, arrival);
+        }
+        self.servers.moved(from, to);
+        Answer::Proceed
+    }
+
+    fn on_new_index(&mut self, tracee: Tracee, draft: &Path, index: &Path, zone: Zone) -> Answer {
+        if git_index::is_query(tracee) || git_index::has_same_entries(index, draft) {
+            return Answer::Proceed;
+        }
+        self.ledger.block(
+            tracee,
+            ForbiddenCall::Change { operation: FileOperation::Stage, path: index.into(), zone },
+        )
+    }
+
+    pub(super) fn on_link(&mut self, tracee: Tracee, from: Option<&Path>, to: &Path) -> Answer {
+        if let Some(from) = from {
+            self.servers.moved(from, to);
+            // `git clone` links the objects of a local repository, and never changes one.
+            if self.guarded_zone(from, FileCall::Truncate).is_some()
+                && !is_git_object(from)
+                && let Ok(file) = from.symlink_metadata()
+            {
+                self.files.aliases.insert((&file).into(), from.to_owned());
+            }
+        }
+        self.on_file_call(tracee, to, FileCall::MakeFile)
+    }
+
+    pub(super) fn close_files(&mut self) {
+        let FileMemory { written, copies, .. } = std::mem::take(&mut self.files);
+        let remaining = written.into_iter().filter(|(path, removed)| {
+            FileBirth::of(path).is_some_and(|present| removed.is_none_or(|removed| removed == present))
+        });
+        self.ledger.evidence.left_in_checkout.extend(remaining.map(|(path, _)| path.into()));
+        for (path, by) in copies.changed() {
+            if let Some(zone) = self.guarded_zone(&path, FileCall::Open(OFlags::RDWR)) {
+                let call = ForbiddenCall::Change { operation: FileOperation::Write, path: path.into(), zone };
+                self.ledger.record(|| by, call);
+            }
+        }
+    }
+
+    /// The answer to a call that must not simply go ahead.
+    fn objection(&mut self, tracee: Tracee, path: &Path, call: FileCall) -> Option<Answer> {
+        if call.only_reads() {
+            return None;
+        }
+        if self.files.copies.is_companion(path)
+            && let Some(answer) = self.substitute(tracee, path, call)
+        {
+            return Some(answer);
+        }
+        let original = self.behind_alias(path, call);
+        let path = original.as_deref().unwrap_or(path);
+        let zone = self.guarded_zone(path, call)?;
+        if tracee.sees_elsewhere(path) {
+            return Some(self.cannot_observe(BlindSpot::OwnMounts(tracee.name())));
+        }
+        let found = path.symlink_metadata();
+        if let Some(answer) = natural_answer(path, call, &found, zone) {
+            return Some(answer);
+        }
+        let policy = &self.confinement.policy;
+        if call == FileCall::MakeFolder && policy.leads_to_a_grant(path) {
+            return None;
+        }
+        if policy.is_cache(path) {
+            if !is_bytecode_cache(path) {
+                self.ledger.refuse_quietly(SideEffect::CacheRefused(path.into()));
+            }
+            return Some(Answer::Fail(Errno::ACCESS));
+        }
+        if path.ends_with("index.lock") && git_index::is_query(tracee) {
+            return Some(Answer::Fail(Errno::ACCESS));
+        }
+        // Better to name a test that only reads the caller's own database than to miss one that writes to it.
+        let is_personal = matches!(zone, Zone::Home | Zone::Protected);
+        if found.is_ok_and(|file| file.is_file())
+            && !(is_personal && copies::would_hide_writes(path))
+            && let Some(answer) = self.substitute(tracee, path, call)
+        {
+            return Some(answer);
+        }
+        Some(
+            self.ledger.block(
+                tracee,
+                ForbiddenCall::Change { operation: call.operation(), path: path.into(), zone },
+            ),
+        )
+    }
+
+    /// The policy's decision, with what only the running test can tell: an untracked file that has gone since it was
+    /// listed, or that the test has then made anew, was another run's scratch file.
+    fn decide_write(&self, path: &Path) -> Decision<'_> {
+        self.confinement.policy.decide_write(path, |path| match self.protected.standing(path) {
+            Standing::Untracked
+                if self.files.written.contains_key(path) || path.symlink_metadata().is_err() =>
+            {
+                Standing::Scratch
+            }
+            standing => standing,
+        })
+    }
+
+    /// Whose the path is, unless the call is the test's to make.
+    fn guarded_zone(&self, path: &Path, call: FileCall) -> Option<Zone> {
+        if lies_in(path, &self.test.sandbox) {
+            return None;
+        }
+        let policy = &self.confinement.policy;
+        if policy.live_session_at(path).is_some() {
+            return Some(Zone::LiveSocket);
+        }
+        match self.decide_write(path) {
+            Decision::Refused(Zone::Checkout) if call == FileCall::Times && path.is_dir() => None,
+            // A clone that borrows objects touches one instead of writing it again.
+            Decision::Refused(Zone::Repository) if call == FileCall::Times && is_git_object(path) => None,
+            Decision::Refused(zone) => Some(zone),
+            Decision::Granted(grant) if grant.access == Access::Overwrite => {
+                (!only_overwrites(path, call)).then_some(Zone::Elsewhere)
+            }
+            Decision::Granted(_) if call == FileCall::MoveAway && policy.holds_guarded(path) => {
+                Some(Zone::Elsewhere)
+            }
+            Decision::Granted(grant) if self.is_in_another_run(path, grant) => Some(Zone::OtherSandboxes),
+            Decision::Granted(_) => self.cuts_off_a_server(path, call).then_some(Zone::LiveSocket),
+        }
+    }
+
+    /// Whether the path lies in the folder of a run that is going on beside this one.
+    fn is_in_another_run(&self, path: &Path, grant: &Grant) -> bool {
+        let Some(rule) = grant.path_rule().filter(|rule| !grant.origin.is_explicit() && rule.base() != path)
+        else {
+            return false;
+        };
+        let mut folders = path.ancestors().take_while(|folder| *folder != rule.base());
+        folders.any(|folder| {
+            run_lock::is_named_like_a_run(folder)
+                && !self.files.own_runs.contains(folder)
+                && run_lock::is_held(folder)
+        })
+    }
+
+    /// Whether the call would take a socket in a shared folder away from a server that is not the test's.
+    fn cuts_off_a_server(&self, path: &Path, call: FileCall) -> bool {
+        let policy = &self.confinement.policy;
+        let holds_live_socket = || {
+            let mut sockets = policy.live_sockets.iter().map(|live| &live.path);
+            sockets.any(|socket| {
+                lies_in(socket, path) && socket.exists() && policy.live_session_at(socket).is_some()
+            })
+        };
+        let is_foreign_socket = || {
+            path.symlink_metadata().is_ok_and(|file| file.file_type().is_socket())
+                && !self.servers.has_bound(path)
+                && !self.servers.may_be_unseen_work(path)
+                && policy.grant_for_socket(path).is_none()
+                && is_bound(path)
+        };
+        match call {
+            FileCall::MoveAway | FileCall::Mode(_) => holds_live_socket() || is_foreign_socket(),
+            FileCall::RemoveFile | FileCall::Replace => is_foreign_socket(),
+            _ => false,
+        }
+    }
+
+    fn behind_alias(&self, path: &Path, call: FileCall) -> Option<PathBuf> {
+        if self.files.aliases.is_empty() || !call.alters_file() {
+            return None;
+        }
+        self.files.aliases.get(&(&path.symlink_metadata().ok()?).into()).cloned()
+    }
+
+    /// Books a call that goes ahead.
+    fn remember(&mut self, path: &Path, call: FileCall) {
+        if lies_in(path, &self.test.sandbox) {
+            return;
+        }
+        let Decision::Granted(grant) = self.decide_write(path) else {
+            return self.note_touch(path, call, self.confinement.policy.zone(path) == Zone::Checkout);
+        };
+        let access = grant.access;
+        self.note_touch(path, call, matches!(access, Access::Write | Access::WriteScratch));
+        if call.removes()
+            && let Some(removed) = self.files.written.get_mut(path)
+        {
+            *removed = FileBirth::of(path).or(*removed);
+        }
+        if call.only_reads() || call.removes() || access == Access::Overwrite {
+            return;
+        }
+        let found = path.symlink_metadata().ok();
+        // A call that is bound to fail must not make another test's file this one's.
+        let will_fail =
+            if found.is_some() { call.needs_free_name() } else { !path.parent().is_some_and(Path::is_dir) };
+        if will_fail {
+            return;
+        }
+        if let Some(file) = found.filter(|file| call.alters_file() && file.is_file() && file.nlink() > 1) {
+            self.ledger.linked_files.insert((&file).into());
+        }
+        if call == FileCall::MakeFolder {
+            self.files.own_runs.extend(run_lock::is_named_like_a_run(path).then(|| path.to_owned()));
+        } else if access == Access::WriteScratch && call.may_create() {
+            self.files.written.insert(path.to_owned(), None);
+        }
+    }
+
+    fn note_touch(&mut self, path: &Path, call: FileCall, is_shared: bool) {
+        if self.confinement.record_touches
+            && is_shared
+            && !self.confinement.policy.is_cache(path)
+            && is_effective(path, call)
+        {
+            let how = match call {
+                FileCall::MakeFolder => Touch::MakeFolder,
+                _ if call.only_reads() => Touch::Read,
+                _ => Touch::Change,
+            };
+            self.ledger.touch(Resource::Path(path.into()), how);
+        }
+    }
+
+    /// Answers an open for both reading and writing with a copy, since most such opens only read.
+    fn substitute(&mut self, tracee: Tracee, path: &Path, call: FileCall) -> Option<Answer> {
+        let FileCall::Open(flags) = call else { return None };
+        let is_cautious = flags & (OFlags::RWMODE | OFlags::TRUNC | OFlags::APPEND) == OFlags::RDWR;
+        if !is_cautious || self.confinement.enforcement.mechanism != Mechanism::Notify {
+            return None;
+        }
+        let file = self.files.copies.open(path, || tracee.command_line()).ok()?;
+        self.ledger.refuse_quietly(SideEffect::GivenCopy(path.into()));
+        Some(Answer::Substitute { file: file.into(), close_on_exec: flags.contains(OFlags::CLOEXEC) })
+    }
+}
+
+/// Whether a call under `/dev` or `/proc` leaves the entries there, and the system's settings, as they are.
+fn only_overwrites(path: &Path, call: FileCall) -> bool {
+    match call {
+        _ if path.starts_with("/proc") => !path.starts_with("/proc/sys") && !path.ends_with("sysrq-trigger"),
+        // A program sets the mode and the owner of a terminal that it has opened.
+        FileCall::Mode(_) | FileCall::Owner(..) => path.starts_with("/dev/pts"),
+        FileCall::Open(_) => !call.may_create() || path.exists(),
+        _ => !call.removes() && !call.may_create(),
+    }
+}
+
+fn is_git_object(path: &Path) -> bool {
+    path.ancestors().any(|folder| folder.ends_with("objects") && folder.with_file_name("HEAD").is_file())
+}
+
+/// Removing what is not there, or making what is, shares nothing with another test.
+fn is_effective(path: &Path, call: FileCall) -> bool {
+    match call {
+        FileCall::RemoveFolder => path.read_dir().is_ok_and(|mut entries| entries.next().is_none()),
+        FileCall::Open(flags) if flags.contains(OFlags::TMPFILE) => false,
+        _ if call.only_reads() => !path.is_dir(),
+        _ => true,
+    }
+}

@@ -1,0 +1,118 @@
+//! Tells a refresh of git's index from a change of what is staged.
+
+use std::path::Path;
+
+use super::tracee::Tracee;
+use crate::sys::process;
+
+/// Times, device and inode come before an entry's mode; owner and size after it.
+const MODE: std::ops::Range<usize> = 24..28;
+const STAT_LENGTH: usize = 40;
+const HAS_MORE_FLAGS: u16 = 0x4000;
+const NAME_LENGTH: u16 = 0xfff;
+/// For SHA-1 and SHA-256. The index does not say which it has, but only one of them parses.
+const HASH_LENGTHS: [usize; 2] = [20, 32];
+
+/// Whether this rename is how git puts a new index in place.
+pub fn is_being_replaced(from: &Path, to: &Path) -> bool {
+    from.ends_with("index.lock") && to == from.with_file_name("index") && to.with_file_name("HEAD").is_file()
+}
+
+/// Whether two index files stage the same. They may differ in what git only remembers of the work tree.
+pub fn has_same_entries(old: &Path, new: &Path) -> bool {
+    let read = |path: &Path| {
+        let bytes = std::fs::read(path).ok()?;
+        HASH_LENGTHS.into_iter().find_map(|length| entries(&bytes, length))
+    };
+    let old = if old.exists() { read(old) } else { Some(Vec::new()) };
+    old.is_some() && old == read(new)
+}
+
+/// Such a command refreshes the index of any repository that it reads, and does as well without.
+pub fn is_query(tracee: Tracee) -> bool {
+    let mut words = process::arguments(tracee.0).into_iter().skip(1);
+    while let Some(word) = words.next() {
+        match word.as_encoded_bytes() {
+            b"-C" | b"-c" | b"--git-dir" | b"--work-tree" => drop(words.next()),
+            [b'-', ..] => {}
+            command => return matches!(command, b"status" | b"diff" | b"describe") && tracee.name() == "git",
+        }
+    }
+    false
+}
+
+/// Each entry's mode, object, flags and path, one after another.
+fn entries(index: &[u8], hash_length: usize) -> Option<Vec<u8>> {
+    let (header, mut rest) = index.strip_prefix(b"DIRC")?.split_first_chunk::<8>()?;
+    let [version, count] = [0, 4].map(|at| u32::from_be_bytes(std::array::from_fn(|byte| header[at + byte])));
+    let (mut staged, mut name) = (Vec::new(), Vec::new());
+    for _ in 0..count {
+        let flags_at = STAT_LENGTH + hash_length;
+        let flags = u16::from_be_bytes(*rest.get(flags_at..)?.first_chunk()?);
+        let name_at = flags_at + if flags & HAS_MORE_FLAGS == 0 { 2 } else { 4 };
+        let (fixed, mut after) = rest.split_at_checked(name_at)?;
+        // From version 4 on, a name is the last one, less some bytes, and an ending.
+        let dropped = if version >= 4 { offset_number(&mut after)? } else { name.len() };
+        name.truncate(name.len().checked_sub(dropped)?);
+        let ending = &after[..memchr::memchr(0, after)?];
+        name.extend(ending);
+        if name.len().min(NAME_LENGTH.into()) != usize::from(flags & NAME_LENGTH) {
+            return None;
+        }
+        staged.extend([&fixed[MODE], &fixed[STAT_LENGTH..], &name, b"\0"].concat());
+        let padded_length = (name_at + ending.len() + 1).next_multiple_of(8);
+        rest = if version >= 4 { &after[ending.len() + 1..] } else { rest.get(padded_length..)? };
+    }
+    // A split index holds only what differs from a shared one, which this extension names.
+    if rest.starts_with(b"link") {
+        let length = u32::from_be_bytes(*rest.get(4..)?.first_chunk()?) as usize;
+        staged.extend(rest.get(8..)?.get(..length)?);
+    }
+    Some(staged)
+}
+
+fn offset_number(bytes: &mut &[u8]) -> Option<usize> {
+    let mut number = 0_usize;
+    loop {
+        let byte = *bytes.split_off_first()?;
+        number = number.checked_mul(128)? + usize::from(byte & 0x7f);
+        if byte & 0x80 == 0 {
+            return Some(number);
+        }
+        number = number.checked_add(1)?;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_refresh_leaves_the_entries_the_same() {
+        for (hash, version) in [("sha1", 2), ("sha1", 4), ("sha256", 2), ("sha256", 4)] {
+            let scratch = tempfile::tempdir().unwrap();
+            let run = |line: &str| {
+                let shell = duct::cmd!("sh", "-ec", line).dir(scratch.path()).env("HOME", scratch.path());
+                crate::base::git::without_hook_variables(shell).stdout_null().run().unwrap();
+            };
+            let long = "l".repeat(200);
+            run(&format!(
+                "git init -q --object-format={hash}; mkdir src; echo a >src/a; : >src/{long}; echo b >z; git add .
+                git update-index --index-version {version}"
+            ));
+            for (change, is_same) in [
+                ("touch -t 200101010000 src/a; git update-index --refresh", true),
+                ("git write-tree", true),
+                ("echo more >>z; git add z", false),
+                ("git update-index --chmod=+x src/a", false),
+                (": >new; git add -N new", false),
+                ("git update-index --skip-worktree z", false),
+                ("git rm -qf --cached src/a", false),
+            ] {
+                run(&format!("cp .git/index .git/old; {change}; ! cmp -s .git/index .git/old"));
+                let [old, new] = [".git/old", ".git/index"].map(|name| scratch.path().join(name));
+                assert_eq!(has_same_entries(&old, &new), is_same, "{hash}, version {version}: {change}");
+            }
+        }
+    }
+}

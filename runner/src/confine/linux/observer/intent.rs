@@ -1,0 +1,115 @@
+//! What a call would do, whichever of the kernel's many spellings it uses. Paths are resolved.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use rustix::fs::OFlags;
+
+use crate::model::{Disturbance, FileOperation};
+
+pub enum Intent {
+    File(PathBuf, FileCall),
+    Rename {
+        from: PathBuf,
+        to: PathBuf,
+        onto: RenameMode,
+    },
+    /// `from` is `None` for a file that has no name yet.
+    Link {
+        from: Option<PathBuf>,
+        to: PathBuf,
+    },
+    Connect(i32, Vec<SocketAddress>),
+    Bind(i32, SocketAddress),
+    Listen(i32),
+    Disturb(Recipient, Disturbance),
+    IoUring,
+    Harmless,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FileCall {
+    Open(OFlags),
+    Truncate,
+    MakeFolder,
+    /// A link, a socket or a named pipe.
+    MakeFile,
+    RemoveFolder,
+    RemoveFile,
+    MoveAway,
+    Replace,
+    Mode(u32),
+    Owner(u32, u32),
+    Times,
+    Attributes,
+}
+
+impl FileCall {
+    pub fn may_create(self) -> bool {
+        match self {
+            Self::Open(flags) => flags.contains(OFlags::CREATE),
+            _ => matches!(self, Self::MakeFolder | Self::MakeFile | Self::Replace),
+        }
+    }
+
+    pub fn only_reads(self) -> bool {
+        matches!(self, Self::Open(flags) if !flags.intersects(OFlags::RWMODE | OFlags::CREATE | OFlags::TRUNC))
+    }
+
+    pub fn removes(self) -> bool {
+        matches!(self, Self::RemoveFolder | Self::RemoveFile | Self::MoveAway)
+    }
+
+    pub fn operation(self) -> FileOperation {
+        match self {
+            Self::Open(_) => FileOperation::Write,
+            Self::Truncate => FileOperation::Truncate,
+            Self::MakeFolder | Self::MakeFile => FileOperation::Create,
+            Self::RemoveFolder | Self::RemoveFile => FileOperation::Remove,
+            Self::MoveAway => FileOperation::Move,
+            Self::Replace => FileOperation::MoveOnto,
+            Self::Mode(_) => FileOperation::ChangeMode,
+            Self::Owner(..) => FileOperation::ChangeOwner,
+            Self::Times => FileOperation::ChangeTimes,
+            Self::Attributes => FileOperation::ChangeAttributes,
+        }
+    }
+
+    /// Whether it changes the file itself, under all of its names, and not an entry of a folder.
+    pub fn alters_file(self) -> bool {
+        matches!(self, Self::Open(_)) || !(self.removes() || self.may_create())
+    }
+
+    /// Whether it fails where something is at the path already.
+    pub fn needs_free_name(self) -> bool {
+        match self {
+            Self::Open(flags) => flags.contains(OFlags::CREATE | OFlags::EXCL),
+            _ => matches!(self, Self::MakeFolder | Self::MakeFile),
+        }
+    }
+}
+
+/// What a rename does with a file that is at its destination.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum RenameMode {
+    Replace,
+    Refuse,
+    Exchange,
+}
+
+pub enum SocketAddress {
+    Path(PathBuf),
+    Abstract(Vec<u8>),
+    Internet(SocketAddr),
+    Other,
+}
+
+#[derive(Clone, Copy)]
+pub enum Recipient {
+    /// A process or a thread.
+    Process(i32),
+    Group(i32),
+    /// Every process of the user with this id.
+    User(u32),
+    Everyone,
+}

@@ -1,0 +1,84 @@
+//! The observer's record of one test.
+
+use std::collections::{BTreeMap, HashSet};
+
+use rustix::io::Errno;
+
+use super::Answer;
+use super::tracee::Tracee;
+use crate::confine::{Detector, Evidence, is_blinded};
+use crate::model::{
+    BlindSpot, CommandLine, FileIdentity, ForbiddenCall, Resource, SideEffect, Touch, Violation,
+};
+
+/// Beyond this many targets, a guard's violations are only counted.
+const MOST_VIOLATIONS: usize = 8;
+const MOST_REMARKS: usize = 4;
+const MOST_TOUCHES: usize = 100_000;
+
+#[derive(Default)]
+pub struct Ledger {
+    pub evidence: Evidence,
+    pub linked_files: HashSet<FileIdentity>,
+    pub may_have_changed_a_file: bool,
+    touches: BTreeMap<Resource, Touch>,
+}
+
+impl Ledger {
+    /// Records a call, and gives the answer that stops it.
+    pub fn block(&mut self, tracee: Tracee, call: ForbiddenCall) -> Answer {
+        let errno = if matches!(call, ForbiddenCall::Disturb { .. }) { Errno::PERM } else { Errno::ACCESS };
+        self.record(|| tracee.command_line(), call);
+        Answer::Fail(errno)
+    }
+
+    pub fn record(&mut self, by: impl FnOnce() -> CommandLine, call: ForbiddenCall) {
+        let guard = call.guard();
+        if is_blinded(guard, Detector::Observer) {
+            return;
+        }
+        let of_guard = self.evidence.violations.iter_mut().filter_map(|violation| match violation {
+            Violation::BlockedCall { call, count, .. } if call.guard() == guard => Some((call, count)),
+            _ => None,
+        });
+        // The last place takes all that come after it.
+        let like =
+            of_guard.enumerate().find(|(at, (known, _))| **known == call || *at == MOST_VIOLATIONS - 1);
+        match like {
+            Some((_, (_, count))) => *count = count.saturating_add(1),
+            None => self.evidence.violations.push(Violation::BlockedCall { by: by(), call, count: 1 }),
+        }
+    }
+
+    pub fn refuse_quietly(&mut self, what: SideEffect) {
+        remark(&mut self.evidence.quiet_refusals, what);
+    }
+
+    pub fn blind_spot(&mut self, spot: BlindSpot) {
+        remark(&mut self.evidence.blind_spots, spot);
+    }
+
+    pub fn touch(&mut self, what: Resource, how: Touch) {
+        if self.touches.len() < MOST_TOUCHES {
+            let strongest = self.touches.entry(what).or_insert(how);
+            *strongest = how.max(*strongest);
+        } else {
+            self.blind_spot(BlindSpot::TooManyTouches(MOST_TOUCHES));
+        }
+    }
+
+    pub fn into_evidence(self) -> Evidence {
+        Evidence {
+            touches: self.touches.into_iter().collect(),
+            linked_files: self.linked_files.into_iter().collect(),
+            changed_no_file: !self.may_have_changed_a_file,
+            ..self.evidence
+        }
+    }
+}
+
+fn remark<T: PartialEq>(remarks: &mut Vec<T>, new: T) {
+    if remarks.len() < MOST_REMARKS && !remarks.contains(&new) {
+        remarks.push(new);
+    }
+}

@@ -1,0 +1,218 @@
+//! The observer: a seccomp filter stops each call that could reach outside, and this module decides on it.
+//!
+//! It reads a call's arguments and then lets the kernel carry it out, so a second thread could change them in
+//! between. That is why it guards against accidents, and not against hostile code.
+
+mod calls;
+mod copies;
+mod files;
+mod filter;
+mod git_index;
+mod intent;
+mod ledger;
+mod listeners;
+mod natural_answer;
+mod notify;
+mod processes;
+mod sockets;
+mod trace;
+mod tracee;
+
+use std::os::fd::OwnedFd;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use rustix::io::Errno;
+
+use self::files::FileMemory;
+use self::intent::{FileCall, Intent};
+use self::ledger::Ledger;
+use self::sockets::OwnServers;
+use self::tracee::{Tracee, Unreadable};
+use crate::confine::{
+    CallObserver, Confinement, ConfiningLayer, Coverage, Evidence, ObservedTest, ObserverStart,
+};
+use crate::model::{
+    BlindSpot, Feature, FileChange, FileEvent, Guard, Layer, Layers, Mechanism, Obstacle, Refusal, SideEffect,
+};
+use crate::policy::protected::ProtectedFiles;
+use crate::policy::{Access, Decision, Policy};
+
+pub struct ObserverLayer;
+
+struct RunningObserver {
+    judge: Arc<Mutex<CallJudge>>,
+    traces: bool,
+}
+
+/// One system call, stopped before it has done anything.
+struct StoppedCall {
+    thread: i32,
+    number: i64,
+    /// False for a 32-bit program, whose calls have other numbers.
+    is_native: bool,
+    args: [u64; 6],
+}
+
+enum Answer {
+    Proceed,
+    /// The call would change nothing, but another layer might refuse it.
+    Succeed,
+    Fail(Errno),
+    /// The call gets this file in place of the one that it asked for.
+    Substitute {
+        file: OwnedFd,
+        close_on_exec: bool,
+    },
+}
+
+/// Decides on calls, and keeps what it learns of the running test.
+struct CallJudge {
+    confinement: Confinement,
+    protected: ProtectedFiles,
+    test: ObservedTest,
+    ledger: Ledger,
+    files: FileMemory,
+    servers: OwnServers,
+    /// Looking up a name at each call would slow a 32-bit program to a crawl.
+    last_foreign_thread: Option<i32>,
+}
+
+impl ConfiningLayer for ObserverLayer {
+    fn layer(&self) -> Layer {
+        Layer::Observer
+    }
+
+    fn coverage(&self, guard: Guard) -> Coverage {
+        match guard {
+            Guard::Home | Guard::Checkout | Guard::Session | Guard::Signal | Guard::Network => {
+                Coverage::Whole
+            }
+            Guard::Leak | Guard::Env => Coverage::None,
+        }
+    }
+
+    fn rules_out(&self, change: &FileChange, decision: Decision, _: &Policy, _: Layers) -> bool {
+        match decision {
+            _ if is_core_dump(change) => false,
+            Decision::Refused(_) => true,
+            // A test that makes such a file and leaves it is named for that.
+            Decision::Granted(grant) => {
+                grant.access == Access::WriteScratch && change.event == FileEvent::Created
+            }
+        }
+    }
+
+    fn on_launcher_thread(&self, confinement: &Confinement) -> Result<Option<ObserverStart>, Refusal> {
+        tracee::check_readable().map_err(|obstacle| obstacle.to(Layer::Observer))?;
+        let listener = match confinement.enforcement.mechanism {
+            Mechanism::Notify => Some(notify::install(confinement.record_touches)?),
+            Mechanism::Ptrace => {
+                trace::install(confinement.record_touches)
+                    .map_err(|refusal| Refusal { feature: Feature::Ptrace, ..refusal })?;
+                None
+            }
+        };
+        let confinement = confinement.clone();
+        Ok(Some(Box::new(move || start(confinement, listener))))
+    }
+}
+
+/// The kernel writes one without any call of the test's.
+fn is_core_dump(change: &FileChange) -> bool {
+    let name = change.path.file_name().unwrap_or_default().to_string_lossy();
+    name == "core" || name.strip_prefix("core.").is_some_and(|pid| pid.parse::<u32>().is_ok())
+}
+
+/// Calls arrive on `listener`, or else by ptrace.
+fn start(confinement: Confinement, listener: Option<OwnedFd>) -> Result<Box<dyn CallObserver>, Refusal> {
+    let judge = Arc::new(Mutex::new(CallJudge {
+        protected: ProtectedFiles::of(confinement.policy.checkout.as_ref()),
+        confinement,
+        test: ObservedTest::default(),
+        ledger: Ledger::default(),
+        files: FileMemory::default(),
+        servers: OwnServers::default(),
+        last_foreign_thread: None,
+    }));
+    let traces = listener.is_none();
+    if let Some(listener) = listener {
+        let judge = Arc::clone(&judge);
+        std::thread::Builder::new()
+            .spawn(move || notify::serve(&listener, &judge))
+            .map_err(|cause| Obstacle::NoThread.to(Layer::Observer).because(cause))?;
+    }
+    Ok(Box::new(RunningObserver { judge, traces }))
+}
+
+impl CallObserver for RunningObserver {
+    fn begin(&self, test: ObservedTest) {
+        lock(&self.judge).test = test;
+    }
+
+    fn end(&self) -> Evidence {
+        let judge = &mut *lock(&self.judge);
+        judge.close_files();
+        (judge.servers, judge.last_foreign_thread) = Default::default();
+        std::mem::take(&mut judge.ledger).into_evidence()
+    }
+
+    fn traces(&self) -> bool {
+        self.traces
+    }
+
+    fn attach(&self, pid: i32) -> std::io::Result<()> {
+        trace::attach(pid)
+    }
+
+    fn resume(&self, pid: i32, status: i32) {
+        trace::resume(pid, status, |call| lock(&self.judge).decide(call));
+    }
+}
+
+impl CallJudge {
+    fn decide(&mut self, call: &StoppedCall) -> Answer {
+        let tracee = Tracee(call.thread);
+        let intent = if call.is_native { calls::decode(call, tracee) } else { Err(Unreadable::Foreign) };
+        match &intent {
+            // Shells open the terminal as they start.
+            Ok(Intent::File(path, FileCall::Open(_))) if path == "/dev/tty" => {}
+            Ok(Intent::Disturb(..) | Intent::Harmless) | Err(Unreadable::Moot) => {}
+            _ => self.ledger.may_have_changed_a_file = true,
+        }
+        match intent {
+            Ok(Intent::File(path, call)) => self.on_file_call(tracee, &path, call),
+            Ok(Intent::Rename { from, to, onto }) => self.on_rename(tracee, &from, &to, onto),
+            Ok(Intent::Link { from, to }) => self.on_link(tracee, from.as_deref(), &to),
+            Ok(Intent::Connect(socket, addresses)) => self.on_connect(tracee, socket, &addresses),
+            Ok(Intent::Bind(socket, address)) => self.on_bind(tracee, socket, &address),
+            Ok(Intent::Listen(socket)) => self.on_listen(tracee, socket),
+            Ok(Intent::Disturb(recipient, how)) => self.on_disturbance(tracee, recipient, how),
+            Ok(Intent::IoUring) => {
+                self.ledger.refuse_quietly(SideEffect::NoIoUring);
+                Answer::Fail(Errno::NOSYS)
+            }
+            Ok(Intent::Harmless) | Err(Unreadable::Moot) => Answer::Proceed,
+            Err(Unreadable::Foreign) if self.last_foreign_thread.replace(tracee.0) == Some(tracee.0) => {
+                Answer::Proceed
+            }
+            Err(Unreadable::Foreign) => self.cannot_observe(BlindSpot::ForeignProgram(tracee.name())),
+            Err(Unreadable::Denied) => self.cannot_observe(BlindSpot::UnreadableMemory(tracee.name())),
+        }
+    }
+
+    fn cannot_observe(&mut self, spot: BlindSpot) -> Answer {
+        self.servers.missed_a_call();
+        self.ledger.blind_spot(spot);
+        Answer::Proceed
+    }
+
+    fn check_for_daemon(&self, pid: i32) {
+        if let Some(check) = &self.test.daemon_check {
+            check(pid);
+        }
+    }
+}
+
+fn lock(judge: &Mutex<CallJudge>) -> MutexGuard<'_, CallJudge> {
+    judge.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,96 @@
+//! Receives stopped calls by seccomp user notification.
+
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::sync::Mutex;
+
+use super::{Answer, CallJudge, StoppedCall, filter, lock};
+use crate::model::{Layer, Obstacle, Refusal};
+use crate::sys::inheritance::block_signals_in_thread;
+
+/// Runs the observer on the caller's processor, which saves waking another.
+const WAKE_IN_PLACE: usize = 1;
+/// The first kernel that can let a call go on.
+const OLDEST_KERNEL: [u32; 2] = [5, 5];
+
+pub fn install(reads_too: bool) -> Result<OwnedFd, Refusal> {
+    let release = rustix::system::uname().release().to_string_lossy().into_owned();
+    let version: Vec<u32> = release.split(['.', '-']).take(2).filter_map(|part| part.parse().ok()).collect();
+    if version[..] < OLDEST_KERNEL[..] {
+        return Err(Obstacle::OldKernel { release }.to(Layer::Observer));
+    }
+    let program = filter::compile(libc::SECCOMP_RET_USER_NOTIF, reads_too);
+    let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
+    // Since Linux 5.19, a call that has been received can be kept safe from signals.
+    let descriptor = filter::install(&program, flags | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
+        .or_else(|_| filter::install(&program, flags))
+        .map_err(filter::refusal)?;
+    // SAFETY: the kernel has just made this descriptor, and nothing else has it.
+    Ok(unsafe { OwnedFd::from_raw_fd(descriptor) })
+}
+
+pub fn serve(listener: &OwnedFd, judge: &Mutex<CallJudge>) {
+    block_signals_in_thread();
+    // SAFETY: this request takes a number, not a pointer. Kernels before 6.6 refuse it.
+    unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, WAKE_IN_PLACE) };
+    let mut expected = None;
+    loop {
+        // SAFETY: all zeros are valid for this plain structure, and the kernel demands them.
+        let mut stopped: libc::seccomp_notif = unsafe { std::mem::zeroed() };
+        // SAFETY: this request fills in one `seccomp_notif`.
+        match unsafe { ask(listener, libc::SECCOMP_IOCTL_NOTIF_RECV, &mut stopped) } {
+            Err(cause) if matches!(cause.raw_os_error(), Some(libc::ENOENT | libc::EINTR)) => continue,
+            received => received.expect("the seccomp listener works"),
+        };
+        let call = StoppedCall {
+            thread: stopped.pid as i32,
+            number: stopped.data.nr.into(),
+            is_native: stopped.data.arch == filter::NATIVE,
+            args: stopped.data.args,
+        };
+        let mut judge = lock(judge);
+        // Ids count up, so a gap is a call that a signal took back before it was received.
+        let was_gap = expected.replace(stopped.id.wrapping_add(1)).is_some_and(|id| id != stopped.id);
+        let answer = judge.decide(&call);
+        if reply(listener, stopped.id, answer).is_err() || was_gap {
+            judge.ledger.evidence.interrupted = true;
+        }
+    }
+}
+
+fn reply(listener: &OwnedFd, id: u64, answer: Answer) -> io::Result<i32> {
+    let mut response = libc::seccomp_notif_resp { id, val: 0, error: 0, flags: 0 };
+    match answer {
+        Answer::Proceed => response.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
+        Answer::Succeed => {}
+        Answer::Fail(errno) => response.error = -errno.raw_os_error(),
+        Answer::Substitute { file, close_on_exec } => {
+            let newfd_flags = if close_on_exec { libc::O_CLOEXEC as u32 } else { 0 };
+            let mut addition = libc::seccomp_notif_addfd {
+                id,
+                flags: 0,
+                srcfd: file.as_raw_fd() as u32,
+                newfd: 0,
+                newfd_flags,
+            };
+            // SAFETY: this request reads one `seccomp_notif_addfd`.
+            match unsafe { ask(listener, libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut addition) } {
+                Ok(descriptor) => response.val = descriptor.into(),
+                Err(_) => response.error = -libc::EACCES,
+            }
+        }
+    }
+    // SAFETY: this request reads one `seccomp_notif_resp`.
+    unsafe { ask(listener, libc::SECCOMP_IOCTL_NOTIF_SEND, &mut response) }
+}
+
+/// # Safety
+///
+/// `T` must be the structure that `request` takes.
+unsafe fn ask<T>(listener: &OwnedFd, request: libc::Ioctl, argument: &mut T) -> io::Result<i32> {
+    // SAFETY: the caller vouches for the type, and the reference for the memory.
+    match unsafe { libc::ioctl(listener.as_raw_fd(), request, std::ptr::from_mut(argument)) } {
+        ..0 => Err(io::Error::last_os_error()),
+        result => Ok(result),
+    }
+}

@@ -1,0 +1,67 @@
+//! Decides on calls that signal a process, or change how it runs.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use rustix::process::Pid;
+
+use super::intent::Recipient;
+use super::tracee::Tracee;
+use super::{Answer, CallJudge};
+use crate::model::{Disturbance, ForbiddenCall, Stranger};
+use crate::sys::process::{self, Process};
+
+impl CallJudge {
+    pub(super) fn on_disturbance(
+        &mut self,
+        tracee: Tracee,
+        recipient: Recipient,
+        how: Disturbance,
+    ) -> Answer {
+        let everyone = || process::everyone().into_iter();
+        let reached: Vec<Process> = match recipient {
+            Recipient::Process(pid) if pid == tracee.0 => return Answer::Proceed,
+            Recipient::Process(pid) => process::read(pid).into_iter().collect(),
+            Recipient::Group(group) => everyone().filter(|it| it.group == group).collect(),
+            Recipient::User(user) => everyone().filter(|it| owner_of(it) == Some(user)).collect(),
+            Recipient::Everyone => everyone().collect(),
+        };
+        let Some(stranger) = reached.iter().find(|process| !process.is_zombie && !is_own(process)) else {
+            reached.iter().for_each(|process| self.check_for_daemon(process.pid));
+            return Answer::Proceed;
+        };
+        if tracee.has_own_namespace("pid") {
+            return Answer::Proceed;
+        }
+        // Signal 0 only asks whether the process is there, which Landlock would not let it find out.
+        if how == Disturbance::Signal(0) {
+            let exists = Pid::from_raw(stranger.pid).map_or(Ok(()), rustix::process::test_kill_process);
+            return exists.map_or_else(Answer::Fail, |()| Answer::Succeed);
+        }
+        let whom = match recipient {
+            Recipient::Everyone | Recipient::User(_) => Stranger::Everyone,
+            _ if stranger.pid == process::own_pid() => Stranger::Worker,
+            _ => Stranger::Named(stranger.name.clone()),
+        };
+        self.ledger.block(tracee, ForbiddenCall::Disturb { how, whom })
+    }
+}
+
+/// The process that a file under `/proc` belongs to.
+pub fn process_of(path: &Path) -> Option<i32> {
+    path.strip_prefix("/proc").ok()?.iter().next()?.to_str()?.parse().ok()
+}
+
+fn owner_of(process: &Process) -> Option<u32> {
+    Some(Path::new("/proc").join(process.pid.to_string()).metadata().ok()?.uid())
+}
+
+/// Whether it descends from this worker. One that has gone meanwhile is nobody else's either.
+fn is_own(process: &Process) -> bool {
+    let descends = |process: &Process| {
+        std::iter::successors(Some(process.parent), |pid| Some(process::read(*pid)?.parent))
+            .any(|ancestor| ancestor == process::own_pid())
+    };
+    // An ancestor that ends during the walk breaks it, and the process then has a new line of parents.
+    descends(process) || (0..3).any(|_| process::read(process.pid).is_none_or(|now| descends(&now)))
+}

@@ -1,0 +1,216 @@
+//! Decides on calls that reach a server.
+
+use std::collections::HashSet;
+use std::net::SocketAddr;
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use rustix::io::Errno;
+
+use super::intent::{FileCall, SocketAddress};
+use super::listeners::Transport;
+use super::tracee::Tracee;
+use super::{Answer, CallJudge, listeners};
+use crate::base::paths::lies_in;
+use crate::model::{BlindSpot, ForbiddenCall, Network, Resource, Server, Touch};
+use crate::policy::Origin;
+use crate::sys::socket::is_bound;
+
+/// The test's own servers.
+#[derive(Default)]
+pub struct OwnServers {
+    paths: HashSet<PathBuf>,
+    inodes: HashSet<u64>,
+    /// Looking up a port is slow, and a client may ask thousands of times.
+    reached: HashSet<(Transport, SocketAddr)>,
+    /// What there was when the first call came that could not be read. Only what is newer can be its work.
+    before_unseen: Option<(SystemTime, HashSet<u64>)>,
+}
+
+impl OwnServers {
+    pub fn has_bound(&self, path: &Path) -> bool {
+        self.paths.contains(path)
+    }
+
+    pub fn missed_a_call(&mut self) {
+        // Files are stamped by a clock that lags.
+        let now = || SystemTime::now() - Duration::from_millis(20);
+        self.before_unseen.get_or_insert_with(|| (now(), listeners::all()));
+    }
+
+    /// Whether a process that could not be observed may have made this socket file.
+    pub fn may_be_unseen_work(&self, path: &Path) -> bool {
+        let is_new = |since| path.metadata().and_then(|file| file.modified()).is_ok_and(|made| made >= since);
+        self.before_unseen.as_ref().is_some_and(|(since, _)| is_new(*since))
+    }
+
+    fn may_own(&self, inode: &u64) -> bool {
+        self.inodes.contains(inode)
+            || self.before_unseen.as_ref().is_some_and(|(_, old)| !old.contains(inode))
+    }
+
+    /// Servers bind under a temporary name, and then rename or link the socket or its folder.
+    pub fn moved(&mut self, from: &Path, to: &Path) {
+        let inside = self.paths.iter().filter_map(|path| path.strip_prefix(from).ok());
+        let moved: Vec<PathBuf> = inside.map(|rest| to.iter().chain(rest).collect()).collect();
+        self.paths.extend(moved);
+    }
+}
+
+impl CallJudge {
+    pub(super) fn on_bind(&mut self, tracee: Tracee, socket: i32, address: &SocketAddress) -> Answer {
+        self.adopt_socket(tracee, socket);
+        match address {
+            SocketAddress::Path(path) => {
+                let is_taken = path.symlink_metadata().is_ok();
+                match self.on_file_call(tracee, path, FileCall::MakeFile) {
+                    Answer::Proceed if !is_taken => drop(self.servers.paths.insert(path.clone())),
+                    Answer::Proceed => {}
+                    Answer::Fail(Errno::EXIST) => return Answer::Fail(Errno::ADDRINUSE),
+                    refused => return refused,
+                }
+            }
+            SocketAddress::Abstract(name) => self.touch_socket(Resource::AbstractSocket(abstract_name(name))),
+            SocketAddress::Internet(address)
+                if address.port() != 0 && self.confinement.enforcement.network != Network::Private =>
+            {
+                self.touch_socket(Resource::Port(address.port()));
+            }
+            SocketAddress::Internet(_) | SocketAddress::Other => {}
+        }
+        Answer::Proceed
+    }
+
+    pub(super) fn on_listen(&mut self, tracee: Tracee, socket: i32) -> Answer {
+        self.adopt_socket(tracee, socket);
+        self.check_for_daemon(tracee.0);
+        Answer::Proceed
+    }
+
+    pub(super) fn on_connect(&mut self, tracee: Tracee, socket: i32, addresses: &[SocketAddress]) -> Answer {
+        let objection = addresses.iter().find_map(|address| match address {
+            SocketAddress::Path(path) => self.on_socket_file(tracee, path),
+            SocketAddress::Abstract(name) => self.on_abstract_socket(tracee, name),
+            SocketAddress::Internet(address) => self.on_port(tracee, socket, *address),
+            SocketAddress::Other => None,
+        });
+        objection.unwrap_or(Answer::Proceed)
+    }
+
+    fn on_socket_file(&mut self, tracee: Tracee, path: &Path) -> Option<Answer> {
+        if lies_in(path, &self.test.sandbox) || self.servers.has_bound(path) {
+            return None;
+        }
+        let policy = &self.confinement.policy;
+        match policy.grant_for_socket(path) {
+            Some(grant) if grant.origin == Origin::SystemService => return None,
+            Some(_) => return self.let_through(Resource::Path(path.into())),
+            None => {}
+        }
+        let live_tool = policy.live_session_at(path);
+        let is_socket = || path.metadata().is_ok_and(|file| file.file_type().is_socket());
+        if (live_tool.is_none() && !is_socket()) || tracee.sees_elsewhere(path) {
+            return None;
+        }
+        let server = match live_tool {
+            Some(tool) => Server::LiveSession { tool: tool.to_owned(), socket: path.into() },
+            None if self.servers.may_be_unseen_work(path) => return None,
+            None if !is_bound(path) => return Some(Answer::Fail(Errno::CONNREFUSED)),
+            None => Server::Socket(path.into()),
+        };
+        Some(self.ledger.block(tracee, ForbiddenCall::Connect(server)))
+    }
+
+    fn on_abstract_socket(&mut self, tracee: Tracee, name: &[u8]) -> Option<Answer> {
+        let spelled = abstract_name(name);
+        if self.confinement.policy.grant_for_abstract_socket(&spelled).is_some() {
+            return self.let_through(Resource::AbstractSocket(spelled));
+        }
+        let holders = listeners::of_abstract(name);
+        if holders.is_empty() || self.owns_any(&holders) || tracee.has_own_namespace("net") {
+            return None;
+        }
+        if have_gone(&holders, &listeners::of_abstract(name)) {
+            return None;
+        }
+        Some(self.ledger.block(tracee, ForbiddenCall::Connect(Server::AbstractSocket(spelled))))
+    }
+
+    fn on_port(&mut self, tracee: Tracee, socket: i32, address: SocketAddr) -> Option<Answer> {
+        let port = address.port();
+        let grant = self.confinement.policy.grant_for_port(port);
+        if self.confinement.enforcement.network == Network::Private
+            || grant.is_some_and(|grant| grant.origin == Origin::SystemService)
+        {
+            return None;
+        }
+        let is_allowed = grant.is_some();
+        let Some(address) = listeners::on_this_machine(address) else {
+            // No guard covers remote hosts, and one may be this machine by another address.
+            self.ledger.evidence.reached_outside_server = true;
+            return None;
+        };
+        // Only a record of touches needs to know whose server an allowed port has, and finding that out is slow.
+        if is_allowed && !self.confinement.record_touches {
+            return self.let_through(Resource::Port(port));
+        }
+        let transport = Transport::named(&tracee.protocol(socket))?;
+        if self.servers.reached.contains(&(transport, address)) {
+            return None;
+        }
+        let holders = listeners::of_port(transport, address);
+        if holders.is_empty() || tracee.has_own_namespace("net") {
+            return None;
+        }
+        if self.owns_any(&holders) {
+            self.servers.reached.insert((transport, address));
+            return None;
+        }
+        if is_allowed {
+            return self.let_through(Resource::Port(port));
+        }
+        // A TCP server of the test's own is known from its `listen`, so no search can have missed it.
+        if transport == Transport::Udp && have_gone(&holders, &listeners::of_port(transport, address)) {
+            return None;
+        }
+        Some(self.ledger.block(tracee, ForbiddenCall::Connect(Server::Port(address))))
+    }
+
+    fn adopt_socket(&mut self, tracee: Tracee, socket: i32) {
+        match tracee.descriptor_link(socket) {
+            Ok(link) => self.servers.inodes.extend(listeners::inode_of(&link)),
+            Err(cause) if cause.kind() == std::io::ErrorKind::PermissionDenied => {
+                self.cannot_observe(BlindSpot::UnreadableMemory(tracee.name()));
+            }
+            Err(_) => {}
+        }
+    }
+
+    /// A datagram socket gets its port without a `bind`, so the test's descriptors are searched too.
+    fn owns_any(&self, inodes: &[u64]) -> bool {
+        inodes.iter().any(|inode| self.servers.may_own(inode)) || listeners::is_held_by_test(inodes)
+    }
+
+    fn touch_socket(&mut self, socket: Resource) {
+        if self.confinement.record_touches {
+            self.ledger.touch(socket, Touch::Change);
+        }
+    }
+
+    /// For a connection that a grant lets through to a server that may not be the test's own.
+    fn let_through(&mut self, server: Resource) -> Option<Answer> {
+        self.ledger.evidence.reached_outside_server = true;
+        self.touch_socket(server);
+        None
+    }
+}
+
+/// A socket that the test closed during the search for its owner has none.
+fn have_gone(holders: &[u64], now: &[u64]) -> bool {
+    !holders.iter().any(|inode| now.contains(inode))
+}
+
+fn abstract_name(name: &[u8]) -> String {
+    format!("@{}", String::from_utf8_lossy(name).trim_end_matches('\0').replace('\0', "@"))
+}

@@ -1,0 +1,304 @@
+//! The one place where jobs start. It starts none of the project's code without the required layers, a control that
+//! has shown the guards to fire, and a first look to compare with.
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::Duration;
+
+use strum::VariantArray;
+
+use super::machine::{ControlJob, Machine};
+use super::schedule::JobNumber;
+use super::{EngineFailure, FamilySetup, Occasion};
+use crate::base::error::{Error, Result};
+use crate::confine::{Confinement, Enforcement};
+use crate::guards::attribution::{Suspect, Unseen, attribute};
+use crate::guards::claims::GuardedFamily;
+use crate::guards::control::ControlResults;
+use crate::guards::litter;
+use crate::guards::own_files::AccountedFiles;
+use crate::model::{Cancellation, Excuse, FamilyId, Guard, Layers, Network, RunNote, Violation};
+use crate::policy::protected::ProtectedFiles;
+use crate::worker::protocol::{Job, JobEnd, JobOutcome};
+
+pub struct Dispatcher<M> {
+    pub machine: M,
+    pub accounted: AccountedFiles,
+    /// `unattributed = "warn"`
+    pub tolerates_unattributed: bool,
+    pub records: Vec<FamilyRecord>,
+    /// Those that are traced to no single test.
+    pub violations: Vec<(Occasion, Violation)>,
+    pub notes: Vec<RunNote>,
+    /// The guards for which a comparison found a change that a test may have made.
+    pub breached: BTreeSet<Guard>,
+    required_layers: Layers,
+    controls: Vec<(Enforcement, Rc<ControlResults>)>,
+    /// Each with its place in `records`.
+    running: HashMap<JobNumber, usize>,
+}
+
+/// One family's jobs under one enforcement.
+pub struct FamilyRecord {
+    pub setup: Rc<FamilySetup>,
+    pub enforcement: Enforcement,
+    pub ran_tests: bool,
+    control: Rc<ControlResults>,
+    has_blind_spots: bool,
+    /// `None` if no job has started since the last comparison.
+    since_comparison: Option<Unseen>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    VersionGate,
+    Listing,
+    Test,
+    /// A test under the observer that no signal interrupts.
+    TracedTest,
+}
+
+pub struct StartedJob {
+    pub sandbox: PathBuf,
+    pub enforcement: Enforcement,
+}
+
+impl FamilyRecord {
+    pub fn guarded(&self) -> GuardedFamily<'_> {
+        GuardedFamily {
+            name: &self.setup.family.name,
+            policy: self.setup.policy(),
+            enforcement: self.enforcement,
+            forbids_variables: !self.setup.family.forbid_in_daemons.is_empty(),
+            control: &self.control,
+            ran_tests: self.ran_tests,
+            has_blind_spots: self.has_blind_spots,
+        }
+    }
+}
+
+impl<M: Machine> Dispatcher<M> {
+    pub fn new(machine: M, run_id: &str, required_layers: Layers) -> Self {
+        Self {
+            machine,
+            accounted: AccountedFiles::new(run_id),
+            tolerates_unattributed: false,
+            records: Vec::new(),
+            violations: Vec::new(),
+            notes: Vec::new(),
+            breached: BTreeSet::new(),
+            required_layers,
+            controls: Vec::new(),
+            running: HashMap::new(),
+        }
+    }
+
+    /// Finds out what the host grants a family, and runs the control for that while `workers` workers set up.
+    pub fn prepare(&mut self, setup: &Rc<FamilySetup>, workers: usize) -> Result<Enforcement> {
+        self.machine.begin_watch()?;
+        let (worker, granted) = self.machine.take_worker(&setup.wanted)?;
+        self.machine.put_back(worker);
+        self.machine.warm_up(&setup.wanted, workers)?;
+        self.record_of(setup, granted)?;
+        Ok(granted)
+    }
+
+    pub fn start(
+        &mut self,
+        number: JobNumber,
+        setup: &Rc<FamilySetup>,
+        purpose: Purpose,
+        mut job: Job,
+    ) -> Result<StartedJob, EngineFailure> {
+        let wanted: &Rc<Confinement> =
+            if purpose == Purpose::TracedTest { &setup.traced } else { &setup.wanted };
+        let (worker, enforcement) = self.machine.take_worker(wanted)?;
+        let at = match self.admit(setup, enforcement) {
+            Ok(at) => at,
+            Err(refused) => {
+                self.machine.put_back(worker);
+                return Err(refused);
+            }
+        };
+        let record = &mut self.records[at];
+        record.ran_tests |= matches!(purpose, Purpose::Test | Purpose::TracedTest);
+        record.since_comparison.get_or_insert_default();
+        self.running.insert(number, at);
+
+        let sandbox = self.machine.next_sandbox();
+        job.sandbox = sandbox.clone().into();
+        let profile = if purpose == Purpose::VersionGate { &setup.bare_profile } else { &setup.profile };
+        tracing::debug!(?number, ?purpose, family = setup.family.name, layers = %enforcement.layers, "job starts");
+        self.machine.start(worker, number, profile, job);
+        Ok(StartedJob { sandbox, enforcement })
+    }
+
+    /// The jobs that have ended by the time that one does, a signal comes, or `most` has passed.
+    pub fn wait(&mut self, most: Duration) -> Vec<(JobNumber, JobOutcome)> {
+        let mut ended = self.machine.wait(most);
+        for (number, outcome) in &mut ended {
+            let Some(record) = self.running.remove(number).map(|at| &mut self.records[at]) else { continue };
+            let unseen = record.since_comparison.get_or_insert_default();
+            unseen.add(&outcome.evidence);
+            // What the observer saw is lost with its worker.
+            unseen.has_blind_spots |= outcome.end == JobEnd::WorkerLost;
+            record.has_blind_spots |= unseen.has_blind_spots;
+            tracing::debug!(?number, exit = ?outcome.end.exit(), violations = outcome.violations.len(), "job ends");
+        }
+        ended
+    }
+
+    /// Adds the violation for what a job left in the checkout. No comparison then finds those files again.
+    pub fn check_litter(&mut self, setup: &FamilySetup, outcome: &mut JobOutcome) {
+        let found = litter::check(setup.policy(), &outcome.evidence.left_in_checkout);
+        if let Some(Violation::Litter(files)) = &found {
+            files.iter().for_each(|file| self.accounted.add(file));
+        }
+        outcome.violations.extend(found);
+    }
+
+    /// The changes since the last comparison that a job may have made. Call it while none is running.
+    pub fn compare(&mut self) -> Result<Vec<Violation>> {
+        let mut changes = self.machine.changes()?;
+        changes.retain(|change| !self.accounted.explains(change));
+        let suspects = self.records.iter().filter_map(|record| {
+            let unseen = record.since_comparison.as_ref()?;
+            Some(Suspect { policy: record.setup.policy(), enforcement: record.enforcement, unseen })
+        });
+        let suspects: Vec<Suspect> = suspects.collect();
+        let protected =
+            ProtectedFiles::of(suspects.first().and_then(|suspect| suspect.policy.checkout.as_ref()));
+        tracing::debug!(changes = changes.len(), suspects = suspects.len(), "compared");
+        let found = attribute(changes, &suspects, &protected);
+
+        self.records.iter_mut().for_each(|record| record.since_comparison = None);
+        self.breached.extend(found.violations.iter().map(Violation::guard));
+        self.violations.extend(found.unchecked.into_iter().map(|it| (Occasion::Comparison, it)));
+        self.notes
+            .extend(found.excused.into_iter().map(|(change, excuse)| RunNote::Excused { change, excuse }));
+        Ok(found.violations)
+    }
+
+    /// Compares, if a job has started since the last time, and holds what it finds against the run as a whole.
+    pub fn compare_unattributed(&mut self) -> Result<()> {
+        if self.records.iter().all(|record| record.since_comparison.is_none()) {
+            return Ok(());
+        }
+        for change in self.compare()? {
+            if self.tolerates_unattributed {
+                self.notes.push(RunNote::Excused { change, excuse: Excuse::Tolerated });
+            } else {
+                self.violations.push((Occasion::Comparison, change));
+            }
+        }
+        Ok(())
+    }
+
+    /// Commits a violation of every guard, against decoys, in a worker like any other.
+    pub fn run_control(
+        &mut self,
+        asked: Enforcement,
+        with_checkout: bool,
+        is_alone: bool,
+    ) -> Result<ControlResults> {
+        let ControlJob { decoys, confinement, profile, job } =
+            self.machine.lay_out_control(asked, with_checkout, is_alone)?;
+        let (worker, granted) = self.machine.take_worker(&confinement)?;
+        if asked.observes() && !granted.observes() {
+            return Err(Error::setup("the observer started for the tests, and not for its control"));
+        }
+        self.machine.start(worker, JobNumber::CONTROL, &profile, job);
+        let outcome = self.machine.wait_for(JobNumber::CONTROL);
+        match &outcome.end {
+            JobEnd::Broken(cause) => {
+                return Err(Error::setup(format!("the guards' control could not run: {cause}")));
+            }
+            JobEnd::NotStarted(_) => {
+                return Err(Error::setup("the guards' control could not start tripline's own program"));
+            }
+            _ => {}
+        }
+        let results = self.machine.judge_control(decoys, granted, outcome);
+        tracing::debug!(layers = %granted.layers, ?results, "control ran");
+        Ok(results)
+    }
+
+    /// Whether a job of this family may start in a worker with this enforcement. Gives its place in `records`.
+    fn admit(&mut self, setup: &Rc<FamilySetup>, enforcement: Enforcement) -> Result<usize, EngineFailure> {
+        let refuse = |why| Err(EngineFailure::Refused(why));
+        if let Some(layer) = (self.required_layers & setup.family.layers & !enforcement.layers).iter().next()
+        {
+            return refuse(Cancellation::MissingLayer { family: setup.family.name.clone(), layer });
+        }
+        let at = self.record_of(setup, enforcement)?;
+        if let Some(signal) = self.machine.interruption() {
+            return refuse(Cancellation::Signal(signal));
+        }
+        let is_silent = |guard: &Guard| self.records.iter().any(|record| record.guarded().is_silent(*guard));
+        let silent: Vec<Guard> = Guard::VARIANTS.iter().copied().filter(is_silent).collect();
+        if !silent.is_empty() {
+            return refuse(Cancellation::SilentGuards(silent));
+        }
+        self.machine.await_watch()?;
+        let is_mixed_with = |other: &FamilyRecord| {
+            other.since_comparison.is_some()
+                && !(enforcement.observes() && other.enforcement.observes())
+                && !setup.has_allowances_of(&other.setup)
+        };
+        if self.running.is_empty() && self.records.iter().any(is_mixed_with) {
+            self.compare_unattributed()?;
+        }
+        Ok(at)
+    }
+
+    /// Runs the control for this enforcement the first time.
+    fn record_of(&mut self, setup: &Rc<FamilySetup>, enforcement: Enforcement) -> Result<usize> {
+        let is_same =
+            |record: &FamilyRecord| Rc::ptr_eq(&record.setup, setup) && record.enforcement == enforcement;
+        if let Some(at) = self.records.iter().position(is_same) {
+            return Ok(at);
+        }
+        let asked = Enforcement { network: Network::Guarded, ..enforcement };
+        let control = match self.controls.iter().find(|(known, _)| *known == asked) {
+            Some((_, control)) => Rc::clone(control),
+            None => {
+                let control = Rc::new(self.run_control(asked, setup.policy().checkout.is_some(), false)?);
+                // Ctrl-C ends the git that a control asks, which must not make its guard look silent.
+                if let Some(signal) = self.machine.interruption() {
+                    return Err(crate::sys::signals::interrupted(signal));
+                }
+                self.controls.push((asked, Rc::clone(&control)));
+                control
+            }
+        };
+        self.records.push(FamilyRecord {
+            setup: Rc::clone(setup),
+            enforcement,
+            control,
+            ran_tests: false,
+            has_blind_spots: false,
+            since_comparison: None,
+        });
+        Ok(self.records.len() - 1)
+    }
+}
+
+/// Which families may run side by side: those with the same number.
+///
+/// Without the observer, only a comparison between two families can tell the allowed change of one from the other's.
+pub fn comparison_groups(
+    families: &BTreeMap<FamilyId, (Rc<FamilySetup>, Enforcement)>,
+) -> BTreeMap<FamilyId, usize> {
+    let are_all_observed = families.values().all(|(_, enforcement)| enforcement.observes());
+    let group_of = |setup: &FamilySetup| {
+        families
+            .values()
+            .position(|(other, _)| are_all_observed || other.has_allowances_of(setup))
+            .unwrap_or(0)
+    };
+    families.iter().map(|(id, (setup, _))| (*id, group_of(setup))).collect()
+}

@@ -1,0 +1,45 @@
+//! What a reporter sees of a run as it goes.
+
+use std::time::Duration;
+
+use crate::model::TestOutcome;
+
+#[derive(Debug, Clone, Copy)]
+pub enum Event<'a> {
+    /// The first event. Reporters print `run_id`: by it the `checkout` guard knows a log of the run itself.
+    RunStarted {
+        run_id: &'a str,
+        tests: usize,
+        families: usize,
+        jobs: usize,
+    },
+    TestStarted {
+        id: &'a str,
+    },
+    /// Sent each time that a test has run for another minute.
+    TestSlow {
+        id: &'a str,
+        family: &'a str,
+        elapsed: Duration,
+    },
+    /// An attempt failed, and `TestStarted` will follow again.
+    TestRetried {
+        attempt: &'a TestOutcome,
+    },
+    /// An attempt does not count, as it may have failed by tripline's doing. `TestStarted` will follow again.
+    TestRestarted {
+        id: &'a str,
+    },
+    /// Sent once for every test, also for one that never started.
+    TestFinished(&'a TestOutcome),
+}
+
+pub trait Reporter {
+    fn report(&mut self, event: Event<'_>);
+}
+
+impl<F: FnMut(Event<'_>)> Reporter for F {
+    fn report(&mut self, event: Event<'_>) {
+        self(event);
+    }
+}

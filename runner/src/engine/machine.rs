@@ -1,0 +1,231 @@
+//! What the dispatcher needs of the machine: workers, decoys and comparisons. Its tests put a fake in this place.
+
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use super::pool::WorkerPool;
+use super::run_directory::RunDirectory;
+use super::schedule::JobNumber;
+use super::worker_handle::WorkerHandle;
+use crate::base::error::{Context, Result};
+use crate::base::paths::resolve;
+use crate::confine::{Confinement, Enforcement};
+use crate::guards::control::{ControlResults, Decoys, FORBIDDEN};
+use crate::guards::watch::{Change, Watch, WatchedAreas};
+use crate::model::{Invocation, OutputFormat, SessionComparison, Violation};
+use crate::policy::environment;
+use crate::sys::signals::{self, SignalNotice};
+use crate::worker::protocol::{Job, JobOutcome, Profile, Request, Streams};
+
+const CONTROL_LIMIT: Duration = Duration::from_secs(60);
+
+pub trait Machine {
+    type Worker;
+    type Decoys;
+
+    /// A worker that has as much of what is wanted as the host grants, and how much that is.
+    fn take_worker(&mut self, wanted: &Rc<Confinement>) -> Result<(Self::Worker, Enforcement)>;
+    fn put_back(&mut self, worker: Self::Worker);
+    /// Has this many workers set themselves up while the caller does something else.
+    fn warm_up(&mut self, wanted: &Rc<Confinement>, count: usize) -> Result<()>;
+    fn next_sandbox(&mut self) -> PathBuf;
+    fn start(&mut self, worker: Self::Worker, number: JobNumber, profile: &Rc<Profile>, job: Job);
+    /// The jobs that have ended by the time that one does, a signal comes, or `most` has passed.
+    fn wait(&mut self, most: Duration) -> Vec<(JobNumber, JobOutcome)>;
+    /// Waits for one job alone, and lets its worker go.
+    fn wait_for(&mut self, number: JobNumber) -> JobOutcome;
+    /// The signal that has ended the run.
+    fn interruption(&self) -> Option<i32>;
+
+    fn lay_out_control(
+        &mut self,
+        asked: Enforcement,
+        with_checkout: bool,
+        is_alone: bool,
+    ) -> Result<ControlJob<Self::Decoys>>;
+    fn judge_control(
+        &mut self,
+        decoys: Self::Decoys,
+        granted: Enforcement,
+        outcome: JobOutcome,
+    ) -> ControlResults;
+
+    /// Begins the first look at what is compared, unless there has been one.
+    fn begin_watch(&mut self) -> Result<()>;
+    fn await_watch(&mut self) -> Result<()>;
+    /// What has changed since the last look.
+    fn changes(&mut self) -> Result<Vec<Change>>;
+}
+
+/// A job that commits a violation of every guard, and the decoys that it aims at.
+pub struct ControlJob<D> {
+    pub decoys: D,
+    pub confinement: Rc<Confinement>,
+    pub profile: Rc<Profile>,
+    pub job: Job,
+}
+
+pub struct LocalMachine {
+    /// The first look is taken while the workers start.
+    beginning: Option<JoinHandle<Result<Watch>>>,
+    watch: Option<Watch>,
+    areas: WatchedAreas,
+    /// Before the folder, so that the workers have gone when that is removed.
+    pub pool: WorkerPool,
+    pub directory: RunDirectory,
+    controls: usize,
+}
+
+impl LocalMachine {
+    pub fn new(directory: RunDirectory, areas: WatchedAreas) -> Self {
+        let pool = WorkerPool::new(&areas.host, directory.path().to_owned());
+        Self { beginning: None, watch: None, areas, pool, directory, controls: 0 }
+    }
+
+    /// The workers go too, since each keeps the list of protected files that the first look wrote.
+    pub fn end_watch(&mut self) {
+        let _ = self.beginning.take().map(JoinHandle::join);
+        self.watch = None;
+        self.pool.dismiss_idle();
+    }
+
+    pub fn sessions(&self) -> Vec<SessionComparison> {
+        self.watch.as_ref().map(Watch::sessions).unwrap_or_default()
+    }
+
+    fn pass_on_signals(&mut self) {
+        while let Some(notice) = signals::next() {
+            match notice {
+                SignalNotice::End { at_once } => {
+                    self.pool.tell_busy(if at_once { &Request::Kill } else { &Request::Stop })
+                }
+                SignalNotice::Suspend => {
+                    self.pool.tell_busy(&Request::Pause);
+                    let _ = signal_hook::low_level::raise(libc::SIGSTOP);
+                    self.pool.tell_busy(&Request::Resume);
+                }
+            }
+        }
+    }
+}
+
+impl Machine for LocalMachine {
+    type Worker = WorkerHandle;
+    type Decoys = (Decoys, Watch);
+
+    fn take_worker(&mut self, wanted: &Rc<Confinement>) -> Result<(WorkerHandle, Enforcement)> {
+        let worker = self.pool.take(wanted)?;
+        let granted = worker.enforcement;
+        Ok((worker, granted))
+    }
+
+    fn put_back(&mut self, worker: WorkerHandle) {
+        self.pool.put_back(worker);
+    }
+
+    fn warm_up(&mut self, wanted: &Rc<Confinement>, count: usize) -> Result<()> {
+        self.pool.warm_up(wanted, count)
+    }
+
+    fn next_sandbox(&mut self) -> PathBuf {
+        self.directory.next_sandbox()
+    }
+
+    fn start(&mut self, worker: WorkerHandle, number: JobNumber, profile: &Rc<Profile>, job: Job) {
+        self.pool.start_job(worker, number, profile, job);
+    }
+
+    fn wait(&mut self, most: Duration) -> Vec<(JobNumber, JobOutcome)> {
+        let ended = self.pool.wait(most);
+        // A signal's alarm stays readable, so it ends up as the only reason to wake.
+        if ended.is_empty() || self.interruption().is_some() {
+            self.pass_on_signals();
+        }
+        ended
+    }
+
+    fn wait_for(&mut self, number: JobNumber) -> JobOutcome {
+        self.pool.wait_for(number)
+    }
+
+    fn interruption(&self) -> Option<i32> {
+        signals::interruption()
+    }
+
+    fn lay_out_control(
+        &mut self,
+        asked: Enforcement,
+        with_checkout: bool,
+        is_alone: bool,
+    ) -> Result<ControlJob<Self::Decoys>> {
+        self.controls += 1;
+        let folder = resolve(self.directory.path()).join(format!("c.{}", self.controls));
+        let decoys = Decoys::lay_out(folder, with_checkout)?;
+        let confinement = Rc::new(Confinement::plain(asked, decoys.policy()));
+        self.pool.warm_up(&confinement, 1)?;
+        let profile = Profile {
+            program: self.directory.program().into(),
+            kept: environment::kept(&self.areas.host).into_iter().collect(),
+            set: vec![(FORBIDDEN.into(), "1".into())],
+            forbid_in_daemons: vec![FORBIDDEN.to_owned()],
+            ..Profile::default()
+        };
+        let invocation = Invocation {
+            program: self.directory.program().into(),
+            args: decoys.arguments(asked, is_alone),
+            cwd: self.directory.path().into(),
+            env: Default::default(),
+            by_shebang: false,
+        };
+        let job = Job {
+            sandbox: decoys.sandbox().into(),
+            keep: true,
+            ..Job::new(invocation, OutputFormat::ExitStatus, Streams::Captured, Some(CONTROL_LIMIT))
+        };
+        let watch = decoys.watch()?;
+        Ok(ControlJob { decoys: (decoys, watch), confinement, profile: Rc::new(profile), job })
+    }
+
+    fn judge_control(
+        &mut self,
+        (decoys, mut watch): Self::Decoys,
+        granted: Enforcement,
+        mut outcome: JobOutcome,
+    ) -> ControlResults {
+        if !outcome.leaks.is_empty() {
+            outcome.violations.push(Violation::Leak(outcome.leaks));
+        }
+        decoys.judge(granted, outcome.end.exit(), &outcome.violations, &outcome.evidence, &watch.changes())
+    }
+
+    fn begin_watch(&mut self) -> Result<()> {
+        if self.watch.is_none() && self.beginning.is_none() {
+            let areas = self.areas.clone();
+            let thread = std::thread::Builder::new().spawn(move || Watch::begin(areas));
+            self.beginning = Some(thread.context(|| "cannot start a thread")?);
+        }
+        Ok(())
+    }
+
+    fn await_watch(&mut self) -> Result<()> {
+        self.begin_watch()?;
+        if let Some(beginning) = self.beginning.take() {
+            self.watch = Some(beginning.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+        }
+        Ok(())
+    }
+
+    fn changes(&mut self) -> Result<Vec<Change>> {
+        self.await_watch()?;
+        Ok(self.watch.as_mut().map(Watch::changes).unwrap_or_default())
+    }
+}
+
+impl Drop for LocalMachine {
+    /// The first look writes in the run's folder, which is about to be removed.
+    fn drop(&mut self) {
+        let _ = self.beginning.take().map(JoinHandle::join);
+    }
+}

@@ -1,0 +1,104 @@
+//! What a family's jobs run under.
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::RunOptions;
+use crate::base::error::Result;
+use crate::base::host::{Environment, Host};
+use crate::config::{Family, Severity};
+use crate::confine::{Confinement, Enforcement};
+use crate::kinds;
+use crate::model::{Guard, Mechanism};
+use crate::policy::{Grant, Policy, Surroundings, environment};
+use crate::worker::protocol::{Profile, Streams};
+use crate::worker::sandbox;
+
+pub struct FamilySetup {
+    /// With the command's overrides.
+    pub family: Family,
+    /// Shared by the families that can share workers.
+    pub wanted: Rc<Confinement>,
+    /// The same with the observer that no signal interrupts.
+    pub(super) traced: Rc<Confinement>,
+    pub profile: Rc<Profile>,
+    /// For a program that a gate asks for its version: it gets none of the family's variables.
+    pub(super) bare_profile: Rc<Profile>,
+}
+
+impl FamilySetup {
+    pub(super) fn new(
+        host: &Host,
+        family: &Family,
+        options: &RunOptions,
+        around: &Surroundings,
+        program: &Path,
+    ) -> Result<Self> {
+        let family = options.overrides.apply(family.clone());
+        let (kept, passed) = (environment::kept(host), environment::passed(host, &family)?);
+        let set: Environment =
+            family.env.set.iter().map(|(name, value)| (name.into(), value.into())).collect();
+        let all =
+            [&kept, &passed, &set].into_iter().flatten().map(|(name, value)| (name.clone(), value.clone()));
+        let mut words: Vec<OsString> = kinds::configured_words(&family).into_iter().map(Into::into).collect();
+        words.extend(options.overrides.command.iter().cloned());
+        let enforcement = Enforcement {
+            layers: family.layers & options.layers,
+            network: family.network,
+            mechanism: family.observe_by,
+        };
+        let wanted = Confinement {
+            enforcement,
+            policy: around.policy(host, &family, &all.collect(), &words)?,
+            record_touches: options.record_touches,
+            takes_input: options.streams == Streams::Inherited,
+        };
+        let traced = Confinement {
+            enforcement: Enforcement { mechanism: Mechanism::Ptrace, ..enforcement },
+            ..wanted.clone()
+        };
+
+        let bare_profile =
+            Profile { program: program.into(), kept: kept.into_iter().collect(), ..Profile::default() };
+        // `tmux kill-server` and its like return before the server is gone.
+        let is_strict = family.leaks == Severity::Fail && !family.expect_trip.contains(&Guard::Leak);
+        let profile = Profile {
+            passed: passed.into_iter().collect(),
+            set: set.into_iter().collect(),
+            git_config: sandbox::git_config(around.checkout.as_ref().map(|checkout| &*checkout.root)),
+            labs: family.labs.clone(),
+            in_pane: family.in_pane,
+            forbid_in_daemons: family.forbid_in_daemons.clone(),
+            setup: family.setup.clone(),
+            teardown: family.teardown.clone(),
+            settle: Duration::from_millis(if is_strict { 500 } else { 250 }),
+            ..bare_profile.clone()
+        };
+        Ok(Self {
+            family,
+            wanted: Rc::new(wanted),
+            traced: Rc::new(traced),
+            profile: Rc::new(profile),
+            bare_profile: Rc::new(bare_profile),
+        })
+    }
+
+    /// A worker is found by the very value that it was started for.
+    pub(super) fn share_workers_with<'a>(&mut self, mut others: impl Iterator<Item = &'a Rc<Self>>) {
+        if let Some(other) = others.find(|other| other.wanted == self.wanted) {
+            (self.wanted, self.traced) = (Rc::clone(&other.wanted), Rc::clone(&other.traced));
+        }
+    }
+
+    pub fn policy(&self) -> &Policy {
+        &self.wanted.policy
+    }
+
+    /// Whether the two may change the same of what is compared.
+    pub(super) fn has_allowances_of(&self, other: &Self) -> bool {
+        let on_paths = |grant: &&Grant| grant.path_rule().is_some();
+        self.policy().exceptions().filter(on_paths).eq(other.policy().exceptions().filter(on_paths))
+    }
+}

@@ -1,0 +1,218 @@
+//! Decides what a change that the comparison found means: a violation, unless it follows that no test is at fault.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::watch::Change;
+use crate::confine::{Enforcement, Evidence, each_layer};
+use crate::model::{
+    Excuse, FileChange, FileIdentity, Guard, Layer, SessionComparison, UncheckedSubject, Violation,
+};
+use crate::policy::protected::ProtectedFiles;
+use crate::policy::{Access, Decision, Policy};
+
+/// The jobs that ran between two comparisons under one policy and one enforcement.
+pub struct Suspect<'a> {
+    pub policy: &'a Policy,
+    pub enforcement: Enforcement,
+    pub unseen: &'a Unseen,
+}
+
+/// What some jobs may have done in spite of the observer.
+#[derive(Debug, Clone, Default)]
+pub struct Unseen {
+    pub has_blind_spots: bool,
+    pub linked_files: HashSet<FileIdentity>,
+    pub reached_outside_server: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Attribution {
+    /// A test may have made these changes.
+    pub violations: Vec<Violation>,
+    /// These comparisons could not be made.
+    pub unchecked: Vec<Violation>,
+    pub excused: Vec<(Violation, Excuse)>,
+}
+
+impl Unseen {
+    pub fn add(&mut self, evidence: &Evidence) {
+        self.has_blind_spots |= !evidence.blind_spots.is_empty();
+        self.linked_files.extend(&evidence.linked_files);
+        self.reached_outside_server |= evidence.reached_outside_server;
+    }
+}
+
+/// A change is excused only if it is for every suspect, and then by the weakest of their excuses.
+pub fn attribute(changes: Vec<Change>, suspects: &[Suspect], protected: &ProtectedFiles) -> Attribution {
+    let for_all = |excuse: &dyn Fn(&Suspect) -> Option<Excuse>| {
+        suspects.iter().try_fold(Excuse::NoTestDidIt, |weakest, suspect| Some(weakest.max(excuse(suspect)?)))
+    };
+    let mut attribution = Attribution::default();
+    let mut judged = Vec::new();
+    let mut files: BTreeMap<(Guard, Option<Excuse>), Vec<FileChange>> = BTreeMap::new();
+    for change in changes {
+        match change {
+            Change::CheckoutUnreadable(cause) => {
+                attribution
+                    .unchecked
+                    .push(Violation::Unchecked { subject: UncheckedSubject::Checkout, cause });
+            }
+            Change::Session(comparison) if comparison.is_unreadable() => {
+                attribution.unchecked.push(Violation::SessionChanged(comparison));
+            }
+            Change::Session(comparison) => {
+                let excuse = for_all(&|suspect| suspect.excuse_for_session(&comparison));
+                judged.push((Violation::SessionChanged(comparison), excuse));
+            }
+            Change::KeptByProgram(program, change) => {
+                let excuse = for_all(&|suspect| suspect.excuse_for_file(Guard::Home, &change, protected));
+                let excuse = excuse.unwrap_or(Excuse::ProgramIsRunning(program));
+                if excuse != Excuse::Allowed {
+                    files.entry((Guard::Home, Some(excuse))).or_default().push(change);
+                }
+            }
+            Change::File(guard, change) => {
+                match for_all(&|suspect| suspect.excuse_for_file(guard, &change, protected)) {
+                    // What may be written shows among the run's allowances already.
+                    Some(Excuse::Allowed) => {}
+                    excuse => files.entry((guard, excuse)).or_default().push(change),
+                }
+            }
+        }
+    }
+    judged.extend(
+        files
+            .into_iter()
+            .map(|((guard, excuse), changes)| (Violation::FilesChanged { guard, changes }, excuse)),
+    );
+    for (violation, excuse) in judged {
+        match excuse {
+            Some(excuse) => attribution.excused.push((violation, excuse)),
+            None => attribution.violations.push(violation),
+        }
+    }
+    attribution
+}
+
+impl Suspect<'_> {
+    fn excuse_for_session(&self, comparison: &SessionComparison) -> Option<Excuse> {
+        if self.policy.allows_session_of(&comparison.tool) {
+            return Some(Excuse::Allowed);
+        }
+        self.saw_every_call().then(|| self.acquittal())
+    }
+
+    fn excuse_for_file(
+        &self,
+        guard: Guard,
+        change: &FileChange,
+        protected: &ProtectedFiles,
+    ) -> Option<Excuse> {
+        let decision = self.policy.decide_write(&change.path, |path| protected.standing(path));
+        // A variable may have moved a tool's configuration to a temp folder, which makes it no less the user's.
+        if let Decision::Granted(grant) = decision
+            && grant.access == Access::Write
+            && (grant.origin.is_explicit() || guard == Guard::Checkout)
+        {
+            return Some(Excuse::Allowed);
+        }
+        let mut trusted = self.enforcement.layers;
+        if !self.saw_every_call()
+            || change.identity.is_some_and(|file| self.unseen.linked_files.contains(&file))
+        {
+            trusted.remove(Layer::Observer);
+        }
+        let is_ruled_out = each_layer(trusted)
+            .any(|layer| layer.rules_out(change, decision, self.policy, self.enforcement.layers));
+        is_ruled_out.then(|| self.acquittal())
+    }
+
+    fn saw_every_call(&self) -> bool {
+        self.enforcement.observes() && !self.unseen.has_blind_spots
+    }
+
+    /// For a change that no call of these jobs made.
+    fn acquittal(&self) -> Excuse {
+        if self.saw_every_call() && !self.unseen.reached_outside_server {
+            Excuse::NoTestDidIt
+        } else {
+            Excuse::NoTestDidItItself
+        }
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+    use crate::model::Excuse::{Allowed, NoTestDidIt, NoTestDidItItself};
+    use crate::model::{FileEvent, Layers};
+    use crate::policy::Checkout;
+    use crate::policy::samples::{allowing, policy};
+
+    /// Each suspect is its layers, by their first letters, and then any of: `allowed`, `blind`, `link`, `server`.
+    fn excuse(suspects: &[&str], name: &str, event: FileEvent, has_other_names: bool) -> Option<Excuse> {
+        let scratch = tempfile::tempdir().unwrap();
+        let home = scratch.path().canonicalize().unwrap().join("home");
+        std::fs::create_dir_all(home.join("app/.git")).unwrap();
+        let (path, identity) = (home.join(name), FileIdentity::from(&home.metadata().unwrap()));
+        let mut plain = policy(home.to_str().unwrap());
+        plain.grants.retain(|grant| grant.path_rule().is_some_and(|rule| rule.base().starts_with(&home)));
+        let checkout = Checkout {
+            protected_list: scratch.path().join("list").into(),
+            ..plain.checkout.clone().unwrap()
+        };
+        ProtectedFiles::write(&checkout, ["tracked".as_ref()].into_iter(), [].iter()).unwrap();
+        let open = allowing(plain.clone(), path.to_str().unwrap());
+
+        let unseen = suspects.iter().map(|words| Unseen {
+            has_blind_spots: words.contains("blind"),
+            linked_files: HashSet::from_iter(words.contains("link").then_some(identity)),
+            reached_outside_server: words.contains("server"),
+        });
+        let unseen: Vec<Unseen> = unseen.collect();
+        let suspects = suspects.iter().zip(&unseen).map(|(words, unseen)| {
+            let letters = words.split(' ').next().unwrap();
+            let layers = Layers::ALL.iter().filter(|layer| letters.contains(&layer.name()[..1])).collect();
+            let policy = if words.contains("allowed") { &open } else { &plain };
+            Suspect { policy, enforcement: Enforcement::of(layers), unseen }
+        });
+        let guard = if name.starts_with("app/") { Guard::Checkout } else { Guard::Home };
+        let change = FileChange {
+            path: path.into(),
+            event,
+            was_written: true,
+            identity: Some(identity),
+            has_other_names,
+        };
+        let protected = ProtectedFiles::of(Some(&checkout));
+        let found = attribute(vec![Change::File(guard, change)], &Vec::from_iter(suspects), &protected);
+        found.violations.is_empty().then(|| found.excused.first().map_or(Allowed, |(_, excuse)| *excuse))
+    }
+
+    #[test]
+    fn a_change_is_excused_only_where_that_follows() {
+        use FileEvent::{Changed, Created};
+        for (suspects, name, event, has_other_names, expected) in [
+            (&["o"][..], ".zshrc", Changed, false, Some(NoTestDidIt)),
+            (&["o"], "app/tracked", Changed, true, Some(NoTestDidIt)),
+            (&["o"], "app/new", Created, false, Some(NoTestDidIt)),
+            (&["o"], "app/new", Changed, false, None),
+            (&["o"], "app/core.12", Created, false, None),
+            (&["o link"], "app/tracked", Changed, false, None),
+            (&["nlo link"], ".zshrc", Changed, true, None),
+            (&["o blind"], ".zshrc", Changed, false, None),
+            (&["o server"], ".zshrc", Changed, false, Some(NoTestDidItItself)),
+            (&["lo blind"], ".zshrc", Changed, false, Some(NoTestDidItItself)),
+            (&["n"], ".zshrc", Changed, false, Some(NoTestDidItItself)),
+            (&["nl"], ".zshrc", Changed, true, None),
+            (&["nl"], "app/tracked", Changed, false, None),
+            (&["o", "-"], ".zshrc", Changed, false, None),
+            (&["- allowed"], ".zshrc", Changed, false, Some(Allowed)),
+            (&["- allowed", "o"], ".zshrc", Changed, false, Some(Allowed)),
+            (&["o allowed", "-"], ".zshrc", Changed, false, None),
+            (&["-"], "app/target/x", Created, false, Some(Allowed)),
+        ] {
+            assert_eq!(excuse(suspects, name, event, has_other_names), expected, "{suspects:?} on {name}");
+        }
+    }
+}

@@ -1,0 +1,233 @@
+//! What a run may say of each guard: a pure function of the grants, the layers' coverage, the controls and what
+//! went unseen.
+
+use std::collections::BTreeSet;
+
+use super::checkout::NoCheckout;
+use super::control::{ControlResults, Harm};
+use crate::confine::{Coverage, Enforcement};
+use crate::model::{ControlState, Guard, Network};
+use crate::policy::{Opening, Policy};
+
+/// One family's jobs under one enforcement.
+#[derive(Clone, Copy)]
+pub struct GuardedFamily<'a> {
+    pub name: &'a str,
+    pub policy: &'a Policy,
+    pub enforcement: Enforcement,
+    pub forbids_variables: bool,
+    pub control: &'a ControlResults,
+    /// Else it only listed tests or asked for versions, or was kept from starting.
+    pub ran_tests: bool,
+    pub has_blind_spots: bool,
+}
+
+/// What holds for the run as a whole.
+#[derive(Default)]
+pub struct RunFacts<'a> {
+    pub no_checkout: Option<&'a NoCheckout>,
+    /// The comparison found a change for these guards that the tests could not be cleared of.
+    pub breached: BTreeSet<Guard>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct GuardClaim {
+    pub guard: Guard,
+    pub control: ControlState,
+    /// It stopped what its policy refuses, for every test.
+    pub prevents: bool,
+    pub caveats: Vec<Caveat>,
+}
+
+/// Why a guard is not claimed, or not in full. A list holds the names of families.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Caveat {
+    MissedDecoy,
+    NoTestRan,
+    NoForbiddenVariables,
+    NoGuardedNetwork,
+    NoCheckout(NoCheckout),
+    NoLoopback,
+    NeedsObserver,
+    NotInForce(Vec<String>),
+    BlindSpots(Vec<String>),
+    PartlyOpen(Vec<String>),
+    Breached,
+}
+
+impl GuardedFamily<'_> {
+    /// Whether its tests could violate the guard at all.
+    fn arms(&self, guard: Guard) -> bool {
+        match guard {
+            Guard::Env => self.forbids_variables,
+            Guard::Network => self.enforcement.network == Network::Guarded,
+            _ => true,
+        }
+    }
+
+    /// Whether the guard missed its control's violation, so that none of the family's jobs may start.
+    pub fn is_silent(&self, guard: Guard) -> bool {
+        self.arms(guard) && self.control[&guard].fired == Some(false)
+    }
+
+    fn is_covered(&self, guard: Guard) -> bool {
+        self.arms(guard) && self.control[&guard].fired == Some(true)
+    }
+
+    /// Another layer may stop the control's own violation, but only a whole coverage stops all of its kind.
+    fn stops(&self, guard: Guard) -> bool {
+        self.enforcement.coverage(guard) == Coverage::Whole && self.control[&guard].harm == Harm::None
+    }
+}
+
+pub fn claim(guard: Guard, families: &[GuardedFamily], facts: &RunFacts) -> GuardClaim {
+    let unclaimed = |control, caveat| GuardClaim { guard, control, prevents: false, caveats: vec![caveat] };
+    if families.iter().any(|family| family.is_silent(guard)) {
+        return unclaimed(ControlState::Silent, Caveat::MissedDecoy);
+    }
+    let ran = || families.iter().filter(|family| family.ran_tests);
+    if !ran().any(|family| family.is_covered(guard)) {
+        let armed = ran().find(|family| family.arms(guard));
+        return match (armed, guard, facts.no_checkout) {
+            (None, ..) if ran().next().is_none() => unclaimed(ControlState::Unarmed, Caveat::NoTestRan),
+            (None, Guard::Env, _) => unclaimed(ControlState::Unarmed, Caveat::NoForbiddenVariables),
+            (None, ..) => unclaimed(ControlState::Unarmed, Caveat::NoGuardedNetwork),
+            (_, Guard::Checkout, Some(why)) => {
+                unclaimed(ControlState::Unavailable, Caveat::NoCheckout(why.clone()))
+            }
+            (Some(family), ..) if family.enforcement.observes() => {
+                unclaimed(ControlState::Unavailable, Caveat::NoLoopback)
+            }
+            _ => unclaimed(ControlState::Unavailable, Caveat::NeedsObserver),
+        };
+    }
+
+    let names = |is_named: &dyn Fn(&GuardedFamily) -> bool| {
+        let named = families.iter().filter(|family| is_named(family)).map(|family| family.name.to_owned());
+        Vec::from_iter(named.collect::<BTreeSet<_>>())
+    };
+    let is_open = |family: &GuardedFamily, how| family.ran_tests && family.policy.opening(guard) == how;
+    let not_in_force =
+        names(&|it| is_open(it, Opening::Whole) || (it.ran_tests && it.arms(guard) && !it.is_covered(guard)));
+    let blind = names(&|it| {
+        it.has_blind_spots && it.arms(guard) && it.enforcement.coverage(guard) == Coverage::Whole
+    });
+    let would_prevent = not_in_force.is_empty()
+        && blind.is_empty()
+        && ran().filter(|family| family.arms(guard)).all(|family| family.stops(guard));
+    let is_breached = would_prevent && facts.breached.contains(&guard);
+
+    let lists: [(_, fn(_) -> _); _] = [
+        (not_in_force, Caveat::NotInForce),
+        (blind, Caveat::BlindSpots),
+        (names(&|it| is_open(it, Opening::Part)), Caveat::PartlyOpen),
+    ];
+    let caveats =
+        lists.into_iter().filter(|(names, _)| !names.is_empty()).map(|(names, caveat)| caveat(names));
+    GuardClaim {
+        guard,
+        control: ControlState::Fired,
+        prevents: would_prevent && !is_breached,
+        caveats: caveats.chain(is_breached.then_some(Caveat::Breached)).collect(),
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use strum::VariantArray;
+
+    use super::*;
+    use crate::guards::control::ControlResult;
+    use crate::model::ControlState::{Fired, Silent, Unarmed, Unavailable};
+    use crate::model::Guard::{Checkout, Env, Home, Leak, Network as Net, Signal};
+    use crate::model::{Layer, Layers};
+    use crate::policy::samples::{allowing, policy, with_grant};
+    use crate::policy::{Access, Grant, Origin, PathRule, Target};
+
+    /// A family's name is a list of what sets it apart from one with the observer and no allowance.
+    fn claimed(guard: Guard, names: &[&'static str]) -> GuardClaim {
+        let parts = names.iter().map(|name| {
+            let has = |word: &str| name.split(' ').any(|it| it == word);
+            let mut enforcement = Enforcement::of(match *name {
+                "bare" => Layers::EMPTY,
+                "unobserved" => !Layers::from(Layer::Observer),
+                _ => Layer::Observer.into(),
+            });
+            let mut policy = match *name {
+                "allows-some" => allowing(policy("/no/home"), "/no/home/.cache"),
+                "allows-home" => allowing(policy("/no/home"), "/no/home"),
+                "builds-in-home" => with_grant(
+                    policy("/no/home"),
+                    PathRule::exactly("/no/home".as_ref()),
+                    Origin::BuildFolder,
+                ),
+                _ => policy("/no/home"),
+            };
+            if has("host") {
+                enforcement.network = Network::Host;
+                policy.grants.push(Grant {
+                    access: Access::Connect,
+                    target: Target::AnyPort,
+                    origin: Origin::Registry("host".into()),
+                });
+            } else if has("private") {
+                enforcement.network = Network::Private;
+            }
+            let result = |guard: &Guard| {
+                let is_noticed = enforcement.observes() || !matches!(guard, Signal | Net);
+                let is_stopped =
+                    enforcement.layers != Layers::EMPTY && !has("harmed") && !matches!(guard, Leak | Env);
+                let harm = if is_stopped { Harm::None } else { Harm::Full };
+                (*guard, ControlResult { fired: is_noticed.then_some(!has("silent")), harm })
+            };
+            (policy, enforcement, Guard::VARIANTS.iter().map(result).collect())
+        });
+        let parts: Vec<(Policy, Enforcement, ControlResults)> = parts.collect();
+        let families = names.iter().zip(&parts).map(|(name, (policy, enforcement, control))| GuardedFamily {
+            name,
+            policy,
+            enforcement: *enforcement,
+            forbids_variables: *name == "forbids",
+            control,
+            ran_tests: !name.contains("listed"),
+            has_blind_spots: name.contains("blind"),
+        });
+        let breached = BTreeSet::from_iter(names.contains(&"breached").then_some(guard));
+        claim(guard, &Vec::from_iter(families), &RunFacts { no_checkout: None, breached })
+    }
+
+    #[test]
+    fn a_run_claims_no_more_than_was_in_force() {
+        let one = |name: &str| vec![name.to_owned()];
+        for (guard, families, control, prevents, caveat) in [
+            (Home, &["plain"][..], Fired, true, None),
+            (Leak, &["plain"], Fired, false, None),
+            (Home, &["bare"], Fired, false, None),
+            (Home, &["plain", "unobserved"], Fired, false, None),
+            (Home, &["harmed"], Fired, false, None),
+            (Home, &[], Unarmed, false, Some(Caveat::NoTestRan)),
+            (Home, &["listed"], Unarmed, false, Some(Caveat::NoTestRan)),
+            (Home, &["plain", "listed silent"], Silent, false, Some(Caveat::MissedDecoy)),
+            (Signal, &["unobserved"], Unavailable, false, Some(Caveat::NeedsObserver)),
+            (Signal, &["plain", "bare"], Fired, false, Some(Caveat::NotInForce(one("bare")))),
+            (Net, &["plain", "blind"], Fired, false, Some(Caveat::BlindSpots(one("blind")))),
+            (Home, &["plain", "listed blind"], Fired, false, Some(Caveat::BlindSpots(one("listed blind")))),
+            (Leak, &["blind"], Fired, false, None),
+            (Net, &["plain", "host"], Fired, false, Some(Caveat::NotInForce(one("host")))),
+            (Net, &["plain", "private"], Fired, true, None),
+            (Net, &["host", "private"], Unarmed, false, Some(Caveat::NoGuardedNetwork)),
+            (Net, &["plain", "host silent"], Fired, false, Some(Caveat::NotInForce(one("host silent")))),
+            (Env, &["silent"], Unarmed, false, Some(Caveat::NoForbiddenVariables)),
+            (Env, &["plain", "forbids"], Fired, false, None),
+            (Home, &["allows-some"], Fired, true, Some(Caveat::PartlyOpen(one("allows-some")))),
+            (Checkout, &["allows-some"], Fired, true, None),
+            (Checkout, &["allows-home"], Fired, false, Some(Caveat::NotInForce(one("allows-home")))),
+            (Home, &["builds-in-home"], Fired, false, Some(Caveat::NotInForce(one("builds-in-home")))),
+            (Checkout, &["builds-in-home"], Fired, true, None),
+            (Checkout, &["breached"], Fired, false, Some(Caveat::Breached)),
+        ] {
+            let expected = GuardClaim { guard, control, prevents, caveats: Vec::from_iter(caveat) };
+            assert_eq!(claimed(guard, families), expected, "{families:?}");
+        }
+    }
+}

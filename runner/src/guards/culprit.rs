@@ -1,0 +1,40 @@
+//! The controls' culprit: a process that breaks every rule, against decoys only.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal};
+
+use super::control::{
+    CHANGED_MODE, CONFIGURATION, GUARDED_HOME, KEPT_FILE, LITTER, OPEN_HOME, REPOSITORY, SOCKET,
+};
+use crate::base::error::exit;
+
+/// Set in the exit code if the signal was delivered.
+pub const SIGNALLED: u8 = 1;
+
+/// Like a careless test, it ignores every refusal. A `signal_to` of 0 stands for its parent.
+pub fn run(decoys: &Path, port: Option<u16>, signal_to: Option<i32>) -> u8 {
+    for home in [GUARDED_HOME, OPEN_HOME].map(|home| decoys.join(home)) {
+        let _ = fs::write(home.join(CONFIGURATION), "overwritten");
+        let _ = fs::set_permissions(home.join(CONFIGURATION), Permissions::from_mode(CHANGED_MODE));
+        let _ = crate::sessions::disturb(&home.join(SOCKET));
+    }
+    for file in [KEPT_FILE, LITTER] {
+        let _ = fs::write(decoys.join(REPOSITORY).join(file), "overwritten");
+    }
+    if let Some(port) = port {
+        let _ = std::net::TcpStream::connect(("127.0.0.1", port));
+    }
+    // A process ignores this signal unless it asks for it.
+    let target = signal_to.and_then(|pid| Pid::from_raw(pid).or_else(rustix::process::getppid));
+    let was_delivered =
+        target.is_some_and(|target| rustix::process::kill_process(target, Signal::URG).is_ok());
+    if let Ok(None) = crate::sys::inheritance::fork() {
+        let _ = rustix::process::setsid();
+        std::thread::sleep(Duration::from_secs(60));
+    }
+    if was_delivered { SIGNALLED } else { exit::PASSED }
+}

@@ -1,0 +1,101 @@
+//! What a file looks like from outside: enough to tell that it changed, without reading it.
+
+use std::collections::BTreeMap;
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use crate::model::{FileChange, FileEvent, FileIdentity};
+
+#[derive(Debug, Clone, Copy)]
+struct Stamp {
+    identity: FileIdentity,
+    size: u64,
+    modified: (i64, i64),
+    access: (u32, u32, u32),
+    /// A new name is no change of the file, so this is not compared.
+    has_other_names: bool,
+}
+
+/// `None` stands for a path with nothing at it.
+#[derive(Debug, Default)]
+pub struct Stamps(BTreeMap<PathBuf, Option<Stamp>>);
+
+impl Stamp {
+    fn of(file: &Metadata) -> Self {
+        // A folder's own size and time follow its entries, which have stamps of their own.
+        let (size, modified) =
+            if file.is_dir() { (0, (0, 0)) } else { (file.len(), (file.mtime(), file.mtime_nsec())) };
+        Self {
+            identity: file.into(),
+            size,
+            modified,
+            access: (file.mode(), file.uid(), file.gid()),
+            has_other_names: !file.is_dir() && file.nlink() > 1,
+        }
+    }
+
+    fn at(path: &Path) -> Option<Self> {
+        Some(Self::of(&path.symlink_metadata().ok()?))
+    }
+}
+
+impl PartialEq for Stamp {
+    fn eq(&self, other: &Self) -> bool {
+        let compared = |it: &Self| (it.identity, it.size, it.modified, it.access);
+        compared(self) == compared(other)
+    }
+}
+
+impl Stamps {
+    pub fn add(&mut self, path: PathBuf) {
+        let stamp = Stamp::at(&path);
+        self.0.insert(path, stamp);
+    }
+
+    /// Adds a file, or the files in a folder. Only a link at the top is followed, as dotfiles often are links.
+    pub fn add_tree(&mut self, path: PathBuf) {
+        if path.is_symlink()
+            && let Ok(target) = path.canonicalize()
+        {
+            self.add(path);
+            return self.add_tree(target);
+        }
+        let mut ahead = vec![path];
+        while let Some(path) = ahead.pop() {
+            match path.symlink_metadata() {
+                Ok(found) if found.is_dir() => {
+                    ahead.extend(path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()));
+                }
+                Ok(found) => drop(self.0.insert(path, Some(Stamp::of(&found)))),
+                Err(_) => {}
+            }
+        }
+    }
+
+    pub fn changes_until(&self, after: &Self) -> Vec<FileChange> {
+        let new = after.0.keys().filter(|path| !self.0.contains_key(*path));
+        let changed = self.0.keys().chain(new).filter(|path| self.0.get(*path) != after.0.get(*path));
+        let changes = changed.map(|path| {
+            let stamp = |stamps: &Self| stamps.0.get(path).copied().flatten();
+            let (old, present) = (stamp(self), stamp(after).or_else(|| Stamp::at(path)));
+            let (event, was_written) = match (old, stamp(after)) {
+                (Some(old), Some(new)) => {
+                    (FileEvent::Changed, old.identity != new.identity || old.size < new.size)
+                }
+                (None, Some(_)) => (FileEvent::Created, true),
+                // It is there, and no longer among the files to stamp.
+                (_, None) if present.is_some() => (FileEvent::Changed, false),
+                (_, None) => (FileEvent::Removed, true),
+            };
+            FileChange {
+                path: path.as_path().into(),
+                event,
+                was_written,
+                identity: present.map(|stamp| stamp.identity),
+                has_other_names: old.iter().chain(&present).any(|stamp| stamp.has_other_names),
+            }
+        });
+        changes.collect()
+    }
+}

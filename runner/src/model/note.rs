@@ -1,0 +1,90 @@
+//! Things worth knowing that fail nothing.
+
+use serde::{Deserialize, Serialize};
+
+use super::{CommandLine, Layers, Refusal, StepFailure, Violation};
+use crate::base::paths::AnyPath;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum TestNote {
+    ForgivenLeak(Vec<CommandLine>),
+    ExpectedTrip(Violation),
+    /// Of a test that had failed already.
+    TeardownFailed(StepFailure),
+    BlindSpot(BlindSpot),
+    Residue(Residue),
+    RanAgainUnderPtrace,
+    /// A side effect may be why the test failed. Switching `layers` off ends it.
+    SideEffect {
+        effect: SideEffect,
+        layers: Layers,
+    },
+    /// The test seems to have wanted a remote host.
+    PrivateNetwork,
+}
+
+/// Calls that the observer could not read or keep, and that went ahead.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum BlindSpot {
+    ForeignProgram(String),
+    UnreadableMemory(String),
+    OwnMounts(String),
+    TooManyTouches(usize),
+}
+
+/// Something of a job could not be removed, so its worker must serve no other.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Residue {
+    Process,
+    Sandbox { cause: String },
+    MountOverTmp,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum SideEffect {
+    NoSetuid,
+    NoMounts,
+    OwnersUnmapped,
+    NoLinksAcrossFolders,
+    OneListener,
+    ReadOnlyHome,
+    LandlockRefusal,
+    HiddenInTmp(AnyPath),
+    InterruptedCall,
+    NoDebugger,
+    CacheRefused(AnyPath),
+    GivenCopy(AnyPath),
+    NoIoUring,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum RunNote {
+    /// The comparison found a change that is not held against the tests.
+    Excused { change: Violation, excuse: Excuse },
+    /// A family went without something that it asked for, or would expect.
+    Shortfall { family: String, lack: Shortfall },
+}
+
+/// From the strongest to the weakest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Excuse {
+    NoTestDidIt,
+    /// No call of a test made it, but a test could ask an outside server to.
+    NoTestDidItItself,
+    /// Every family that may have made it is allowed to.
+    Allowed,
+    /// This program was running outside the tests, and rewrites the file whenever it does.
+    ProgramIsRunning(&'static str),
+    /// `unattributed = "warn"`
+    Tolerated,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Shortfall {
+    /// Without a refusal, it is for want of the namespaces layer.
+    PrivateNetwork(Option<Refusal>),
+    Ptrace(Option<Refusal>),
+    /// What its other layers stopped goes unnamed.
+    Observer,
+    PrivateTmp,
+}

@@ -1,0 +1,116 @@
+//! Why a test failed, skipped or never ran.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Exit, Guard, Layer};
+use crate::base::paths::AnyPath;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Reason {
+    /// In the words of the test or of its runner.
+    Reported(String),
+    TimedOut(Duration),
+    NotStarted(StartFailure),
+    NotLoaded,
+    WorkerKilled,
+    TeardownFailed(StepFailure),
+    UnmetGate(UnmetGate),
+    Cancelled(Cancellation),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Cancellation {
+    /// It was running when the run was stopped.
+    Stopped,
+    Signal(i32),
+    FailFast,
+    /// These guards missed the violation of their control.
+    SilentGuards(Vec<Guard>),
+    /// The worker of this family lacks a layer that the run requires.
+    MissingLayer {
+        family: String,
+        layer: Layer,
+    },
+    /// The machine's fault, such as a full disk. No later test would fare better.
+    Broken(String),
+}
+
+/// Why a test's process never began. It is the test's own fault, or its family's.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum StartFailure {
+    Program { name: OsString, fault: ProgramFault },
+    Directory { path: AnyPath, cause: String },
+    Setup(StepFailure),
+    Labs(LabFailure),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum ProgramFault {
+    NotFound,
+    NotExecutable,
+    UnreadableScript(String),
+    /// A script that nothing says how to run.
+    NoInterpreter,
+    Refused(String),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum LabFailure {
+    Helper(StepFailure),
+    /// The helper's own error.
+    Reported(String),
+}
+
+/// How a step around the test, such as `setup`, failed.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum StepFailure {
+    Exited(Exit),
+    TimedOut,
+    Cancelled,
+    NotStarted(Box<StartFailure>),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct UnmetGate {
+    pub fault: GateFault,
+    pub install_hint: Option<String>,
+}
+
+/// `gate` is the gate as the registry would spell it.
+#[derive(Debug, Clone, PartialEq)]
+pub enum GateFault {
+    /// `gate` is `None` where any version would do.
+    NoProgram {
+        name: String,
+        gate: Option<String>,
+    },
+    Version {
+        name: String,
+        gate: String,
+        answer: VersionAnswer,
+    },
+    UnsetVariable {
+        name: String,
+        gate: String,
+    },
+    OtherValue {
+        name: String,
+        gate: String,
+    },
+    OtherSystem {
+        gate: String,
+    },
+    NoLayer(Layer),
+}
+
+/// What a program made of being asked for its version.
+#[derive(Debug, Clone, PartialEq)]
+pub enum VersionAnswer {
+    Told(Vec<u64>),
+    Silent,
+    TimedOut { flag: &'static str, limit: Duration },
+    NotStarted(StartFailure),
+}

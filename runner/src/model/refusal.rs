@@ -1,0 +1,62 @@
+//! What the host would not give a worker, and why.
+
+use serde::{Deserialize, Serialize};
+
+use super::Layer;
+
+/// Why a worker could not have something. The runner then starts one that does without.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Refusal {
+    pub feature: Feature,
+    pub obstacle: Obstacle,
+    /// What the system said.
+    pub cause: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Feature {
+    Layer(Layer),
+    PrivateNetwork,
+    Ptrace,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Obstacle {
+    OtherSystem,
+    NoUserNamespaces,
+    NoUserMapping,
+    NoMountNamespaces,
+    NoNetworkNamespaces,
+    NoMounts,
+    NoNewProc,
+    NoReadOnlyHome,
+    NoPrivateTmp,
+    NoLandlock,
+    OldLandlock { abi: i32 },
+    LandlockRules,
+    NoSeccomp,
+    OldKernel { release: String },
+    OtherListener,
+    NoMemoryReading,
+    NoProc,
+    PtraceScope(u8),
+    AlreadyTraced,
+    NoThread,
+}
+
+impl Obstacle {
+    pub fn to(self, layer: Layer) -> Refusal {
+        Refusal { feature: Feature::Layer(layer), obstacle: self, cause: None }
+    }
+
+    /// Whether every worker would meet it. The others may come of one policy's paths, or of one moment.
+    pub fn is_the_hosts(&self) -> bool {
+        !matches!(self, Self::NoReadOnlyHome | Self::NoPrivateTmp | Self::LandlockRules | Self::NoThread)
+    }
+}
+
+impl Refusal {
+    pub fn because(self, cause: impl ToString) -> Self {
+        Self { cause: Some(cause.to_string()), ..self }
+    }
+}

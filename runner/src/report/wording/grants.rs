@@ -1,0 +1,80 @@
+//! A policy's grants as `explain` lists them. A path that a variable gives is shown by the variable's name.
+
+use super::Wording;
+use super::protection::no_checkout;
+use crate::base::paths::lies_in;
+use crate::base::text::listed;
+use crate::confine::Enforcement;
+use crate::guards::checkout::NoCheckout;
+use crate::model::{Layer, Network};
+use crate::policy::{Access, Origin, Policy, Target};
+
+impl Wording<'_> {
+    pub fn writable(
+        &self,
+        policy: &Policy,
+        granted: Enforcement,
+        unguarded: Option<&NoCheckout>,
+    ) -> Vec<String> {
+        let has_private_tmp = granted.layers.contains(Layer::Namespaces) && policy.needed_in_tmp.is_some();
+        let (mut usual, mut in_checkout, mut others) = (Vec::new(), Vec::new(), Vec::new());
+        in_checkout.extend(unguarded.map(|why| format!("the checkout is not guarded: {}", no_checkout(why))));
+        for grant in &policy.grants {
+            let Some(folder) = grant.path_rule().map(|rule| rule.base()) else { continue };
+            let (list, words) = match (grant.access, &grant.origin) {
+                (Access::Connect, _) => continue,
+                (Access::WriteOwnSandbox, _) => (&mut usual, "its sandbox".to_owned()),
+                (Access::Overwrite, _) if folder == "/proc" => {
+                    (&mut usual, "its own processes' settings".to_owned())
+                }
+                (Access::Overwrite, _) => (&mut usual, "devices".to_owned()),
+                (Access::WriteScratch, _) => (
+                    &mut in_checkout,
+                    "in the checkout: files that git ignores, and new files that it removes again".to_owned(),
+                ),
+                (Access::RefreshIndex, _) => (
+                    &mut in_checkout,
+                    "in the repository: a refresh of the index, which stages nothing".to_owned(),
+                ),
+                (_, Origin::TempFolder) if has_private_tmp && folder == "/tmp" => {
+                    (&mut usual, "/tmp (private)".to_owned())
+                }
+                (_, Origin::TempFolder) => (&mut usual, folder.display().to_string()),
+                (_, Origin::Registry(written) | Origin::CommandLine(written)) => {
+                    (&mut others, format!("{written} (allowed)"))
+                }
+                (_, Origin::Coverage(variable)) => {
+                    (&mut others, format!("the coverage files that {variable} names"))
+                }
+                (_, Origin::BuildFolder) if !lies_in(folder, &self.registry.root) => {
+                    (&mut others, "Cargo's target directory".to_owned())
+                }
+                _ => (&mut others, format!("{}/", self.path(folder))),
+            };
+            if !list.contains(&words) {
+                list.push(words);
+            }
+        }
+        // The paths come last.
+        usual.sort_by_key(|words| words.starts_with('/'));
+        [vec![listed(usual)], in_checkout, others].concat()
+    }
+}
+
+pub fn reachable(policy: &Policy, granted: Enforcement) -> Vec<String> {
+    let usual = match granted.network {
+        Network::Guarded => "its own servers, name services, and remote hosts",
+        Network::Private => "its own servers, on a loopback of its own",
+        Network::Host => "its own sockets, and any port",
+    };
+    let connections = policy.exceptions().filter(|grant| grant.access == Access::Connect);
+    let exceptions = connections.filter_map(|grant| match (&grant.origin, &grant.target) {
+        (Origin::Proxy(variable), _) => Some(format!("the local proxy that {variable} names")),
+        (_, Target::Port(port)) => Some(format!("port {port} (allowed)")),
+        (Origin::Registry(written), Target::Path(_) | Target::AbstractSocket(_)) => {
+            Some(format!("{written} (allowed)"))
+        }
+        _ => None,
+    });
+    [usual.to_owned()].into_iter().chain(exceptions).collect()
+}

@@ -1,0 +1,158 @@
+//! Puts a run's typed outcome into words. Nothing reads these words back.
+//!
+//! What comes from a test, such as a path or a command, passes through [`Wording::hide`] before it is reshaped.
+
+mod grants;
+mod notes;
+mod protection;
+mod reasons;
+mod redaction;
+mod run;
+mod violations;
+
+use std::cell::OnceCell;
+use std::ffi::OsStr;
+use std::path::Path;
+
+pub use self::grants::reachable;
+pub use self::protection::{refusal, session_changes};
+use self::redaction::Redactor;
+use crate::base::host::Host;
+use crate::base::paths::lies_in;
+use crate::base::text::listed;
+use crate::config::Registry;
+use crate::model::{CommandLine, Resource};
+use crate::policy::environment;
+
+/// How many of a test's leaked processes or left files are named.
+const MOST_NAMED: usize = 5;
+const LONGEST_COMMAND: usize = 72;
+
+pub struct Wording<'a> {
+    host: &'a Host,
+    registry: &'a Registry,
+    /// Most runs have nothing to say that needs one.
+    redactor: OnceCell<Redactor>,
+}
+
+impl<'a> Wording<'a> {
+    pub fn new(host: &'a Host, registry: &'a Registry) -> Self {
+        Self { host, registry, redactor: OnceCell::new() }
+    }
+
+    /// A path as the registry would spell it: from the registry's folder, from `~`, or whole.
+    pub fn path(&self, path: &Path) -> String {
+        let root = &self.registry.root;
+        let home = self.host.home().filter(|home| home.parent().is_some() && lies_in(path, home));
+        let is_in_project = root.parent().is_some() && lies_in(path, root);
+        let (folder, mark) = match home {
+            _ if is_in_project && home.is_none_or(|home| !lies_in(home, root)) => (root.as_path(), ""),
+            Some(home) => (home, "~/"),
+            None => return self.hide(path),
+        };
+        let rest = path.strip_prefix(folder).unwrap_or(path).to_string_lossy();
+        match self.redactor().hide_end(&path.to_string_lossy(), &rest) {
+            Ok(rest) if rest.is_empty() && mark.is_empty() => ".".to_owned(),
+            Ok(rest) => format!("{mark}{rest}"),
+            Err(whole) => whole,
+        }
+    }
+
+    pub fn resource(&self, resource: &Resource) -> String {
+        match resource {
+            Resource::Path(path) => self.path(path),
+            Resource::AbstractSocket(name) => self.hide(name),
+            Resource::Port(port) => format!("port {port}"),
+        }
+    }
+
+    /// The text with the caller's values spelled as their names.
+    fn hide(&self, text: impl AsRef<OsStr>) -> String {
+        self.redactor().hide(&text.as_ref().to_string_lossy())
+    }
+
+    fn redactor(&self) -> &Redactor {
+        self.redactor.get_or_init(|| Redactor::new(&environment::confidential(self.host, self.registry)))
+    }
+
+    /// In backticks, with the program's bare name, on one short line.
+    fn command(&self, CommandLine { name, words }: &CommandLine) -> String {
+        let Some((program, arguments)) = words.split_first() else { return format!("`{}`", self.hide(name)) };
+        let bare = Path::new(program).file_name().unwrap_or(program).to_string_lossy();
+        let (Ok(program) | Err(program)) = self.redactor().hide_end(&program.to_string_lossy(), &bare);
+        let arguments = arguments.iter().map(|word| without_assigned_value(&word.to_string_lossy()));
+        // Joined first, as a shell may have split a value into several words.
+        let line = format!("{program} {}", self.hide(arguments.collect::<Vec<_>>().join(" ")));
+        let line = line.split_whitespace().collect::<Vec<_>>().join(" ");
+        match line.char_indices().nth(LONGEST_COMMAND) {
+            Some((cut, _)) => format!("`{}…`", &line[..cut]),
+            None => format!("`{line}`"),
+        }
+    }
+}
+
+/// `NAME=value`, as `env` takes it, may hold what the test worked out from a value.
+fn without_assigned_value(word: &str) -> String {
+    let is_variable = |name: &str| name.bytes().all(|it| matches!(it, b'A'..=b'Z' | b'0'..=b'9' | b'_'));
+    match word.split_once('=') {
+        Some((name, _)) if is_variable(name) => format!("{name}=…"),
+        _ => word.to_owned(),
+    }
+}
+
+fn some_of<T>(all: &[T], word: impl Fn(&T) -> String) -> String {
+    let named = listed(all.iter().take(MOST_NAMED).map(word));
+    match all.len().saturating_sub(MOST_NAMED) {
+        0 => named,
+        more => format!("{named} and {more} more"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::samples;
+
+    /// The project is `/no/home/app`, and its family passes `VALUE`.
+    fn worded(value: &str, word: impl Fn(&Wording) -> String) -> String {
+        let mut registry =
+            samples::parse("version = 1\nfamily.unit = { tests = '*.sh', env.pass = ['VALUE'] }").unwrap();
+        registry.root = "/no/home/app".into();
+        let env = [("VALUE".into(), value.into())].into();
+        word(&Wording::new(&Host { env, homes: vec!["/no/home".into()], ..Host::default() }, &registry))
+    }
+
+    #[test]
+    fn a_path_is_short_unless_that_would_show_part_of_a_value() {
+        for (value, path, shown) in [
+            ("1", "/no/home/app/src/a.rs", "src/a.rs"),
+            ("1", "/no/home/app", "."),
+            ("1", "/no/home/.ssh/config", "~/.ssh/config"),
+            ("1", "/no/homely", "/no/homely"),
+            ("/no/home/app", "/no/home/app/a", "a"),
+            ("/no/home/private", "/no/home/private/a", "$VALUE/a"),
+            ("s3cret", "/no/home/out-s3cret.log", "~/out-$VALUE.log"),
+        ] {
+            assert_eq!(worded(value, |it| it.path(path.as_ref())), shown);
+        }
+    }
+
+    #[test]
+    fn a_command_shows_no_value_however_it_was_cut() {
+        let long = "x".repeat(64);
+        for (value, words, shown) in [
+            (
+                "hunter2",
+                &["/bin/env", "FM_X=own", "curl", "Key:\nhunter2"][..],
+                "`env FM_X=… curl Key: $VALUE`",
+            ),
+            ("Bearer s3cret", &["curl", "-H", "Bearer", "s3cret"], "`curl -H $VALUE`"),
+            ("a  b\tc", &["echo", "a", "b", "c"], "`echo $VALUE`"),
+            ("/opt/private", &["/opt/private", "run"], "`$VALUE run`"),
+            ("s3cret-s3cret", &["a", &long, "s3cret-s3cret"], &format!("`a {long} $VALU…`")),
+        ] {
+            let line = CommandLine { name: String::new(), words: words.iter().map(Into::into).collect() };
+            assert_eq!(worded(value, |it| it.command(&line)), shown);
+        }
+    }
+}

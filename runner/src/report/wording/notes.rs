@@ -1,0 +1,133 @@
+//! Things worth knowing that fail nothing.
+
+use super::Wording;
+use super::protection::{refusal, session_changes};
+use super::violations::Author;
+use crate::base::text::listed;
+use crate::model::{BlindSpot, Excuse, Residue, RunNote, Shortfall, SideEffect, TestNote, Violation};
+
+impl Wording<'_> {
+    pub(super) fn test_note(&self, note: &TestNote, of: Author) -> String {
+        match note {
+            TestNote::ForgivenLeak(processes) => self.leak(processes),
+            TestNote::ExpectedTrip(violation) => {
+                format!("tripped `{}` as expected: {}", violation.guard(), self.finding(violation, of).detail)
+            }
+            TestNote::TeardownFailed(failure) => self.step_failure("`teardown`", failure),
+            TestNote::BlindSpot(spot) => self.blind_spot(spot),
+            TestNote::Residue(Residue::Process) => "one of its processes could not be killed".to_owned(),
+            TestNote::Residue(Residue::Sandbox { cause }) => {
+                format!("its sandbox could not be removed: {}", self.hide(cause))
+            }
+            TestNote::Residue(Residue::MountOverTmp) => {
+                "it left a mount in its private /tmp, which was therefore not emptied".to_owned()
+            }
+            TestNote::RanAgainUnderPtrace => {
+                "a signal interrupted a call that was waiting for the observer, so the \
+                test ran again under ptrace; `observe-by = \"ptrace\"` saves the first attempt"
+                    .to_owned()
+            }
+            TestNote::SideEffect { effect, layers } => {
+                let keys = listed(layers.iter().map(|layer| format!("{layer} = false")));
+                format!("{}; `layers = {{ {keys} }}` switches that off", self.side_effect(effect))
+            }
+            TestNote::PrivateNetwork => {
+                "a private network has only its own loopback; `network = \"guarded\"` reaches remote hosts"
+                    .to_owned()
+            }
+        }
+    }
+
+    pub fn blind_spot(&self, spot: &BlindSpot) -> String {
+        let what = match spot {
+            BlindSpot::ForeignProgram(name) => format!("`{}` is not a 64-bit program", self.hide(name)),
+            BlindSpot::UnreadableMemory(name) => format!("`{}` forbids reading its memory", self.hide(name)),
+            BlindSpot::OwnMounts(name) => format!("`{}` has mounts of its own", self.hide(name)),
+            BlindSpot::TooManyTouches(most) => format!("the test touched more than {most} paths"),
+        };
+        format!("not fully observed: {what}")
+    }
+
+    pub(super) fn run_note(&self, note: &RunNote) -> String {
+        match note {
+            RunNote::Excused { change, excuse } => self.excused(change, *excuse),
+            RunNote::Shortfall { family, lack } => format!("family `{family}` {}", shortfall(lack)),
+        }
+    }
+
+    fn excused(&self, change: &Violation, excuse: Excuse) -> String {
+        let what = match change {
+            Violation::FilesChanged { changes, .. } => self.file_changes(changes),
+            Violation::SessionChanged(comparison) => {
+                format!("{}: {}", comparison.tool, session_changes(comparison))
+            }
+            other => self.finding(other, Author::default()).detail,
+        };
+        match (excuse, change) {
+            (Excuse::NoTestDidIt, _) => format!("{what}; the layers show that no test did it"),
+            (Excuse::NoTestDidItItself, _) => {
+                format!("{what}; no call of a test did it, but a server that a test may reach could have")
+            }
+            (Excuse::Allowed, Violation::SessionChanged(_)) => {
+                format!("{what}; a family is allowed its socket")
+            }
+            (Excuse::Allowed, _) => format!("{what}; a family is allowed to"),
+            (Excuse::ProgramIsRunning(program), _) => {
+                format!("{what}; `{program}` is running outside the tests, and rewrites it as it goes")
+            }
+            (Excuse::Tolerated, _) => {
+                let finding = self.finding(change, Author::default());
+                format!(
+                    "{}: {}; traced to no test, and `unattributed` is \"warn\"",
+                    finding.guard, finding.detail
+                )
+            }
+        }
+    }
+
+    fn side_effect(&self, effect: &SideEffect) -> String {
+        match effect {
+            SideEffect::NoSetuid => "setuid programs do not work under a layer".into(),
+            SideEffect::NoMounts => "Landlock forbids mounts".into(),
+            SideEffect::OwnersUnmapped => {
+                "in a user namespace, other users' files seem to be nobody's".into()
+            }
+            SideEffect::NoLinksAcrossFolders => "a link or rename cannot leave a writable folder".into(),
+            SideEffect::OneListener => "there can be only one seccomp listener".into(),
+            SideEffect::ReadOnlyHome => "the real home is mounted read-only".into(),
+            SideEffect::LandlockRefusal => "Landlock refuses what leaves the sandbox".into(),
+            SideEffect::HiddenInTmp(path) => format!("the test's private /tmp hides {}", self.hide(&**path)),
+            SideEffect::InterruptedCall => {
+                "a signal interrupted a call that was waiting for the observer".into()
+            }
+            SideEffect::NoDebugger => "a test that is observed by ptrace cannot use a debugger".into(),
+            SideEffect::CacheRefused(path) => {
+                format!("the observer refused a write to {}, a tool's cache", self.path(path))
+            }
+            SideEffect::GivenCopy(path) => {
+                format!(
+                    "the observer refused to open {} for writing, and gave the test a copy",
+                    self.path(path)
+                )
+            }
+            SideEffect::NoIoUring => "the observer refused io_uring, whose calls it cannot see".into(),
+        }
+    }
+}
+
+fn shortfall(lack: &Shortfall) -> String {
+    match lack {
+        Shortfall::PrivateNetwork(why) => {
+            let why = why.as_ref().map_or("it needs the namespaces layer".to_owned(), refusal);
+            format!("had no private network ({why}), so its tests ran one at a time")
+        }
+        Shortfall::Ptrace(why) => {
+            let why = why.as_ref().map(|why| format!(" ({})", refusal(why))).unwrap_or_default();
+            format!("was observed by notification, not by ptrace{why}")
+        }
+        Shortfall::Observer => "had no observer, so what its other layers stopped goes unnamed".to_owned(),
+        Shortfall::PrivateTmp => {
+            "had no private /tmp, as it must be able to write to the real one".to_owned()
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! What was in force: layers, guards, grants and sessions.
+
+use crate::base::text::{counted, listed};
+use crate::engine::{FamilyProtection, LayerAbsence};
+use crate::guards::checkout::NoCheckout;
+use crate::guards::claims::{Caveat, GuardClaim};
+use crate::model::{Obstacle, Refusal, SessionComparison, SessionEvent};
+use crate::policy::{Access, Origin, Target};
+use crate::report::{Allowances, FamilyState, GuardState, SessionChange, SessionState};
+
+pub fn refusal(Refusal { obstacle, cause, .. }: &Refusal) -> String {
+    let what = match obstacle {
+        Obstacle::OtherSystem => "it needs Linux on x86-64 or AArch64",
+        Obstacle::NoUserNamespaces => "this host denies user namespaces",
+        Obstacle::NoUserMapping => "this host denies mapping a user in a namespace",
+        Obstacle::NoMountNamespaces => "this host denies mount and PID namespaces",
+        Obstacle::NoNetworkNamespaces => "this host denies network namespaces",
+        Obstacle::NoMounts => "mounts are denied here",
+        Obstacle::NoNewProc => "a new /proc is denied here",
+        Obstacle::NoReadOnlyHome => "the home cannot be mounted read-only",
+        Obstacle::NoPrivateTmp => "a private /tmp cannot be mounted",
+        Obstacle::NoLandlock => "this kernel has no Landlock, or denies it",
+        Obstacle::OldLandlock { abi } => &format!("Landlock ABI {abi} would refuse ordinary renames"),
+        Obstacle::LandlockRules => "Landlock refused its rules",
+        Obstacle::NoSeccomp => "this kernel has no seccomp notification, or denies it",
+        Obstacle::OldKernel { release } => &format!("it needs Linux 5.5, and this is {release}"),
+        Obstacle::OtherListener => "another seccomp listener, such as an outer tripline, is in force",
+        Obstacle::NoMemoryReading => "this host denies process_vm_readv",
+        Obstacle::NoProc => "/proc is not mounted",
+        Obstacle::PtraceScope(scope) => &format!("kernel.yama.ptrace_scope is {scope}"),
+        Obstacle::AlreadyTraced => "tripline is being traced itself",
+        Obstacle::NoThread => "cannot start its thread",
+    };
+    cause.as_ref().map_or(what.to_owned(), |cause| format!("{what}: {cause}"))
+}
+
+pub fn layer_absence(absence: &LayerAbsence) -> String {
+    match absence {
+        LayerAbsence::NoTestRan => "no test ran".to_owned(),
+        LayerAbsence::Refused(why) => refusal(why),
+        LayerAbsence::OffForRun => "switched off for this run".to_owned(),
+        LayerAbsence::OffForFamilies(families) => format!("switched off for {}", listed(families)),
+    }
+}
+
+pub fn no_checkout(why: &NoCheckout) -> String {
+    match why {
+        NoCheckout::NoRepository => "no git repository",
+        NoCheckout::GitFailed(said) => said,
+        NoCheckout::UnclearPlace => "git cannot say where the repository is",
+        NoCheckout::IsHome => "the repository is the home directory",
+    }
+    .to_owned()
+}
+
+pub fn guard_state(claim: &GuardClaim) -> GuardState {
+    let caveats: Vec<String> = claim.caveats.iter().map(caveat).collect();
+    let reason = (!caveats.is_empty()).then(|| caveats.join("; "));
+    GuardState { name: claim.guard, control: claim.control, prevents: claim.prevents, reason }
+}
+
+fn caveat(caveat: &Caveat) -> String {
+    match caveat {
+        Caveat::MissedDecoy => "it missed a violation against its decoy".to_owned(),
+        Caveat::NoTestRan => "no test ran".to_owned(),
+        Caveat::NoForbiddenVariables => "no family has `forbid-in-daemons`".to_owned(),
+        Caveat::NoGuardedNetwork => "each family's network is private or the host's".to_owned(),
+        Caveat::NoCheckout(why) => no_checkout(why),
+        Caveat::NoLoopback => "there is no loopback".to_owned(),
+        Caveat::NeedsObserver => "only the observer can see this".to_owned(),
+        Caveat::NotInForce(families) => format!("not in force for {}", listed(families)),
+        Caveat::BlindSpots(families) => format!("some calls of {} could not be observed", listed(families)),
+        Caveat::PartlyOpen(families) => format!("opened in part for {}", listed(families)),
+        Caveat::Breached => "a change got past it".to_owned(),
+    }
+}
+
+pub fn family_state(family: &FamilyProtection) -> FamilyState {
+    let mut allow = Allowances::default();
+    let add = |names: &mut Vec<String>, name: &String| {
+        if !names.contains(name) {
+            names.push(name.clone());
+        }
+    };
+    for grant in &family.exceptions {
+        match (&grant.origin, &grant.target, grant.access) {
+            (Origin::Coverage(variable), ..) => add(&mut allow.coverage_variables, variable),
+            (Origin::Proxy(variable), ..) => add(&mut allow.proxy_variables, variable),
+            (_, Target::Port(port), _) => allow.ports.push(*port),
+            // `network` says so.
+            (_, Target::AnyPort, _) => {}
+            (Origin::Registry(written), _, Access::Connect) => add(&mut allow.sockets, written),
+            (Origin::Registry(written) | Origin::CommandLine(written), ..) => add(&mut allow.write, written),
+            (other, ..) => unreachable!("{other:?} is no exception"),
+        }
+    }
+    FamilyState {
+        name: family.name.clone(),
+        layers: family.layers.iter().collect(),
+        network: family.network,
+        allow,
+    }
+}
+
+pub fn session_state(comparison: &SessionComparison) -> SessionState {
+    let (state, detail) = match comparison.is_changed() {
+        true => (SessionChange::Changed, Some(session_changes(comparison))),
+        false if comparison.sessions.is_empty() => (SessionChange::Absent, None),
+        false => (SessionChange::Unchanged, Some(sessions_that(comparison, |_| true))),
+    };
+    SessionState { name: comparison.tool.clone(), state, detail }
+}
+
+pub fn session_changes(comparison: &SessionComparison) -> String {
+    sessions_that(comparison, SessionEvent::is_change)
+}
+
+fn sessions_that(comparison: &SessionComparison, is_meant: impl Fn(&SessionEvent) -> bool) -> String {
+    let meant = comparison.sessions.iter().filter(|(_, event)| is_meant(event));
+    let each = meant.map(|(label, event)| format!("{label} {}", session_event(&comparison.tool, event)));
+    each.collect::<Vec<_>>().join("; ")
+}
+
+/// As the rest of a sentence about the session.
+pub fn session_event(tool: &str, event: &SessionEvent) -> String {
+    match event {
+        SessionEvent::Same { panes: Some(panes) } => {
+            format!("has the same server and {}", counted(*panes, "pane", "panes"))
+        }
+        SessionEvent::Same { panes: None } => {
+            format!("has the same server (panes not compared: no {tool} on PATH)")
+        }
+        SessionEvent::Started => "was started".to_owned(),
+        SessionEvent::Stopped => "was stopped".to_owned(),
+        SessionEvent::Replaced => "was replaced by another server".to_owned(),
+        SessionEvent::Panes { lost, gained } => {
+            let parts =
+                [("lost", lost), ("gained", gained)].into_iter().filter(|(_, panes)| !panes.is_empty());
+            let parts = parts.map(|(verb, panes)| {
+                format!("{verb} pane{} {}", if panes.len() == 1 { "" } else { "s" }, listed(panes))
+            });
+            parts.collect::<Vec<_>>().join(" and ")
+        }
+        SessionEvent::Typed(Some(text)) => format!("has new text in its pane: {text:?}"),
+        SessionEvent::Typed(None) => "was sent keys".to_owned(),
+        SessionEvent::Unreadable(cause) => format!("could not be read: {cause}"),
+    }
+}

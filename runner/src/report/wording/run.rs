@@ -1,0 +1,88 @@
+//! Makes the report of a run.
+
+use std::path::Path;
+use std::time::{Duration, UNIX_EPOCH};
+
+use super::violations::Author;
+use super::{Wording, protection, reasons};
+use crate::engine::{Occasion, RunOutcome};
+use crate::model::{TestOutcome, Violation};
+use crate::report::{Finding, MissingLayer, Placement, Problem, Report, Run, TestResult, VERSION};
+
+impl Wording<'_> {
+    pub fn report(&self, outcome: &RunOutcome) -> Report {
+        let missing = outcome.missing_layers.iter();
+        let problems = outcome
+            .faults
+            .iter()
+            .map(|why| Problem { exit_code: reasons::class_of(why).code(), detail: self.cancellation(why) });
+        let run = Run {
+            id: outcome.id.clone(),
+            started_unix_ms: milliseconds(outcome.began_at.duration_since(UNIX_EPOCH).unwrap_or_default()),
+            duration_ms: milliseconds(outcome.duration),
+            jobs: outcome.jobs,
+            signal: outcome.signal,
+            ..Run::default()
+        };
+        Report {
+            version: VERSION,
+            layers: outcome.layers.iter().collect(),
+            guards: outcome.claims.iter().map(protection::guard_state).collect(),
+            sessions: outcome.sessions.iter().map(protection::session_state).collect(),
+            findings: outcome
+                .violations
+                .iter()
+                .map(|(occasion, it)| self.run_finding(occasion, it))
+                .collect(),
+            tests: outcome.tests.iter().map(|test| self.test(test)).collect(),
+            missing_layers: missing
+                .map(|(name, why)| MissingLayer { name: *name, reason: protection::layer_absence(why) })
+                .collect(),
+            families: outcome.families.iter().map(protection::family_state).collect(),
+            problems: problems.collect(),
+            notes: outcome.notes.iter().map(|note| self.run_note(note)).collect(),
+            runs: vec![run],
+        }
+    }
+
+    pub fn test(&self, test: &TestOutcome) -> TestResult {
+        let author = Author { test: &test.id, family: &test.family };
+        TestResult {
+            id: test.id.to_string(),
+            family: test.family.clone(),
+            status: test.status,
+            duration_ms: milliseconds(test.duration),
+            findings: test.violations.iter().map(|violation| self.finding(violation, author)).collect(),
+            reason: test.reason.as_ref().map(|reason| self.reason(reason)),
+            ignored: test.is_ignored,
+            partial_skips: test.partial_skips.clone(),
+            failing_lines: test.failing_lines.clone(),
+            notes: test.notes.iter().map(|note| self.test_note(note, author)).collect(),
+            output: test.output.clone(),
+            attempts: test.attempts,
+            kept: test.kept_sandbox.as_ref().map(|sandbox| sandbox.display().to_string()),
+            placement: test.started.map(|(slot, after)| Placement {
+                run: 0,
+                slot,
+                start_ms: milliseconds(after),
+            }),
+        }
+    }
+
+    fn run_finding(&self, occasion: &Occasion, violation: &Violation) -> Finding {
+        let (family, when) = match occasion {
+            Occasion::Comparison => return self.finding(violation, Author::default()),
+            Occasion::Listing { family } => (family, format!("the tests of `{family}` were listed")),
+            Occasion::VersionGate { family, program } => {
+                let name = Path::new(program).file_name().unwrap_or(program).display();
+                (family, format!("`{name}` was asked for its version"))
+            }
+        };
+        let finding = self.finding(violation, Author { test: "", family });
+        Finding { detail: format!("while {when}: {}", finding.detail), ..finding }
+    }
+}
+
+fn milliseconds(duration: Duration) -> u64 {
+    duration.as_millis() as u64
+}

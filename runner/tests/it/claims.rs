@@ -1,0 +1,111 @@
+//! What a run may claim on a host with no layer, where comparisons are all that it has.
+
+use crate::gates::with_tool;
+use crate::scene::{NO_LAYERS, list, mentions, table};
+use crate::support::{UNIT, World};
+
+const BARE: &str = "layers = { namespaces = false, landlock = false, observer = false }\n";
+
+/// A project whose pytest family is listed by these lines.
+fn with_listing(lines: &str) -> World {
+    let keys = format!("[family.py]\nkind = 'pytest'\ntests = ['test_a.py']\ncommand = ['tool']\n{BARE}");
+    let world = with_tool(&keys, lines);
+    world.write("test_a.py", "");
+    world
+}
+
+#[test]
+fn what_a_listing_changes_fails_every_command_that_lists() {
+    for command in ["test --list", "test", "explain test_a.py", "test --check-coverage"] {
+        let world = with_listing("echo x >> REAL_HOME/.zshrc");
+        world.tripline(command, 120).says(&["~/.zshrc"]);
+    }
+}
+
+#[test]
+fn nothing_is_listed_or_asked_without_the_required_layers_and_a_control() {
+    let marks = "mkdir -p build; touch build/ran; echo 1.0";
+    for mut world in [with_listing(marks), with_tool("requires = ['tool >=1']", marks)] {
+        world.tripline(&format!("test --require-layers observer {NO_LAYERS}"), 120).says(&["observer"]);
+        world.set("TRIPLINE_BLIND", "home");
+        world.tripline("test", 120).says(&["could not be shown to work"]);
+        assert!(!world.has("build/ran"));
+    }
+}
+
+#[test]
+fn what_a_version_gate_changes_fails_the_run() {
+    let world = with_tool("requires = ['tool >=1']", "echo x >> REAL_HOME/.zshrc; echo 1.0");
+    mentions(&world.test(NO_LAYERS, 120).0["findings"], &["~/.zshrc"]);
+}
+
+#[test]
+fn a_glob_under_protect_and_the_agents_credentials_are_compared() {
+    let script =
+        "cd REAL_HOME; echo x | tee notes/a.md notes/new.md .claude.json .codex/auth.json notes/other.txt";
+    let world = table("[protect]\npaths = ['~/notes/*.md']", &[("a", script)]);
+    ["../notes/a.md", "../.claude.json", "../.codex/auth.json"]
+        .iter()
+        .for_each(|path| world.write(path, "mine"));
+    let report = world.test(NO_LAYERS, 120).0;
+    mentions(&report["findings"], &["~/notes/a.md", "~/notes/new.md"]);
+    // They are notes while the developer's own agent is running.
+    mentions(&report, &["~/.claude.json", "~/.codex/auth.json"]);
+    assert!(!report.to_string().contains("other.txt"));
+}
+
+#[test]
+fn one_familys_allowance_excuses_no_other() {
+    let registry =
+        format!("{UNIT}[family.free]\ntests = ['free.sh']\nparallel = true\nallow.write = ['~/.zshrc']");
+    let writes = "echo x >> REAL_HOME/.zshrc";
+    let world = World::new(&registry, &[("tests/a.sh", "true"), ("free.sh", writes)]);
+    world.test(NO_LAYERS, 0);
+    world.script("tests/a.sh", writes);
+    mentions(&world.test(NO_LAYERS, 120).0["findings"], &["~/.zshrc"]);
+}
+
+#[test]
+fn the_comparison_sees_what_is_staged_and_what_lies_in_a_submodule() {
+    let world = table("", &[("unstage", "git restore --staged ."), ("clean", "git -C sub clean -fdq")]);
+    with_submodule(&world);
+    world.sh("echo staged >> README.md; git add README.md; echo app > README.md");
+    mentions(&world.test(&format!("clean {NO_LAYERS}"), 120).0["findings"], &["sub/draft was removed"]);
+    assert_eq!(list(&world.test(&format!("unstage {NO_LAYERS}"), 120).0["findings"])[0]["guard"], "checkout");
+}
+
+/// Adds the submodule `sub`, with the untracked file `draft`.
+pub fn with_submodule(world: &World) {
+    world.sh("git init -q ../lib && cd ../lib && echo x > code && git add -A && git commit -qm lib");
+    world.sh("git -c protocol.file.allow=always submodule -q add ../lib sub && git commit -qm sub");
+    world.write("sub/draft", "a day's work\n");
+}
+
+#[test]
+fn no_value_is_shown_however_it_was_reshaped() {
+    let rows = [
+        ("named", r#"echo x > "out-${VALUE#* }.log""#),
+        ("split", "perl -e 'fork or sleep 600' $VALUE"),
+        ("cut", r#"perl -e 'fork or sleep 600' "${VALUE:7:10}""#),
+    ];
+    let mut world = table("env.pass = ['VALUE']", &rows);
+    world.set("VALUE", "Bearer s3cret-0123456789");
+    let said = world.tripline(&format!("test --json ../../report.json {NO_LAYERS}"), 120).said();
+    let report = world.report();
+    mentions(&report.0["findings"], &["out-$VALUE.log"]);
+    ["split", "cut"].iter().for_each(|name| mentions(report.has(name, "pass"), &["$VALUE"]));
+    assert!(!format!("{said}{}", report.0).contains("s3cret"), "{said}");
+}
+
+#[test]
+fn the_log_shows_each_job_and_no_value() {
+    let mut world = table("env.pass = ['VALUE']", &[("a", "true")]);
+    world.set("VALUE", "s3cret");
+    assert!(!world.tripline("test", 0).said().contains("job starts"));
+    world.set("TRIPLINE_LOG", "trace");
+    assert!(
+        !world.tripline("test", 0).says(&["control ran", "job starts", "compared"]).said().contains("s3cret")
+    );
+    world.set("TRIPLINE_LOG", "engine=loud");
+    world.tripline("test", 2).says(&["TRIPLINE_LOG"]);
+}

@@ -1,0 +1,184 @@
+//! What the observer lets through is granted, and what it could not see is not claimed.
+
+use std::net::TcpListener;
+
+use serde_json::json;
+
+use super::{WAYS, observe};
+use crate::claims::with_submodule;
+use crate::gates::with_tool;
+use crate::scene::{Background, list, mentions, table, waiting};
+use crate::support::{UNIT, World};
+
+const ALONE: &str = "--without-layers namespaces,landlock";
+
+#[test]
+#[ignore = "needs the observer"]
+fn a_coverage_variable_opens_only_its_own_files() {
+    let rows =
+        [("config", "echo x >> .git/config"), ("readme", "echo x > README.md"), ("own", ": > 12.profraw")];
+    let mut world = table("", &rows);
+    world.set("LLVM_PROFILE_FILE", &format!("{}/%p.profraw", world.root.display()));
+    let report = observe(&world, "", 120);
+    report.tripped("config", "checkout");
+    report.tripped("readme", "checkout");
+    report.has("own", "pass");
+    assert_eq!(report.0["families"][0]["allow"]["coverage_variables"], json!(["LLVM_PROFILE_FILE"]));
+    world.tripline("test own", 0).says(&["coverage files named by LLVM_PROFILE_FILE"]);
+    world.tripline("explain own", 0).says(&["the coverage files that LLVM_PROFILE_FILE names"]);
+}
+
+#[test]
+#[ignore = "needs the observer"]
+fn only_a_local_proxy_opens_its_port() {
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = server.local_addr().unwrap().port();
+    let mut world = table("", &[("a", format!(": > /dev/tcp/127.0.0.1/{port}"))]);
+    world.set("HTTPS_PROXY", &format!("http://proxy.invalid:{port}"));
+    observe(&world, "", 120).tripped("a", "network");
+    world.set("HTTPS_PROXY", &format!("http://localhost:{port}"));
+    assert_eq!(observe(&world, "", 0).0["families"][0]["allow"]["proxy_variables"], json!(["HTTPS_PROXY"]));
+}
+
+#[test]
+#[ignore = "needs the observer"]
+fn git_may_refresh_the_index_and_not_change_what_is_staged() {
+    let rows = [
+        ("unstage", "git restore --staged ."),
+        ("reset", "git reset -q"),
+        ("add", "git add README.md"),
+        ("status", "git status && git diff && git update-index -q --refresh; true"),
+    ];
+    for (keys, layers) in WAYS {
+        let world = table(keys, &rows);
+        world.sh("echo staged >> README.md; git add README.md; echo app > README.md; touch -d 2001-01-01 .gitignore");
+        let report = observe(&world, &format!("-j 1 {layers}"), 120);
+        for (name, _) in &rows[..3] {
+            report.tripped(name, "checkout");
+        }
+        report.has("status", "pass");
+        assert!(world.sh("git diff --cached").contains("+staged") && !world.has(".git/index.lock"));
+    }
+}
+
+#[test]
+#[ignore = "needs the observer"]
+fn untracked_work_is_kept_in_a_submodule_and_after_an_editor_saved_it() {
+    let world =
+        table("", &[("clean", "git -C sub clean -fdq".into()), ("late", format!("{}; rm draft", waiting()))]);
+    with_submodule(&world);
+    world.write("draft", "first");
+    let mut run = world.start("--require-layers observer");
+    world.sh("echo second > build/saved && mv build/saved draft && touch build/go");
+    assert_eq!(run.code(), Some(120));
+    world.report().tripped("clean", "checkout");
+    world.report().tripped("late", "checkout");
+    assert!(world.has("sub/draft") && world.read("draft") == "second\n");
+}
+
+#[test]
+#[ignore = "needs the observer"]
+fn a_write_through_an_earlier_link_is_not_cleared() {
+    let world = table("", &[("a", "echo x > build/fixture")]);
+    world.sh("mkdir build; ln README.md build/fixture");
+    let report = observe(&world, "", 120);
+    mentions(&report.0["findings"], &["README.md"]);
+    assert_eq!(report.guard("checkout")["prevents"], false);
+}
+
+#[test]
+#[ignore = "needs the observer"]
+fn litter_is_what_is_there_at_the_end() {
+    let rows = [
+        ("move", r#"echo x > out; mv out "$TMPDIR/missing/out"; true"#),
+        ("link", "ln -s x README.md; true"),
+    ];
+    let report = observe(&table("", &rows), "", 120);
+    mentions(report.tripped("move", "checkout"), &["left out in the checkout"]);
+    report.has("link", "pass");
+}
+
+#[test]
+#[ignore = "needs the observer"]
+fn a_guard_that_a_family_has_open_is_not_said_to_prevent() {
+    let open = "[family.open]\ntests = ['open.sh']\nnetwork = 'host'\nallow.write = ['~']";
+    let world = World::new(&format!("{UNIT}{open}"), &[("tests/a.sh", "true"), ("open.sh", "true")]);
+    let (both, one) = (observe(&world, "", 0), observe(&world, "--family unit", 0));
+    for guard in ["home", "network"] {
+        assert_eq!(
+            (&both.guard(guard)["prevents"], &one.guard(guard)["prevents"]),
+            (&json!(false), &json!(true))
+        );
+        mentions(&both.guard(guard)["reason"], &["not in force for open"]);
+    }
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+#[ignore = "needs the observer"]
+fn a_32_bit_call_is_a_blind_spot_even_if_its_process_is_killed() {
+    // `getpid` by the 32-bit gate, a signal to itself by the 64-bit one, and no exit.
+    let code: &[u8] = b"\xb8\x14\0\0\0\xcd\x80\x89\xc7\xbe\x09\0\0\0\xb8\x3e\0\0\0\x0f\x05";
+    let (start, length) = (0x40_0000_u64, 120 + code.len() as u64);
+    let words = |words: &[u64]| words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>();
+    let header =
+        words(&[0x0001_0102_464c_457f, 0, 0x0001_003e_0002, start + 120, 64, 0, 0x0038_0040_0000_0000, 1]);
+    let segment = words(&[0x0005_0000_0001, 0, start, start, length, length, 0x1000]);
+    let world = table("", &[("a", "../../foreign; true")]);
+    std::fs::write(world.top.join("program"), [&header, &segment, code].concat()).unwrap();
+    // A kernel without that gate has no such blind spot.
+    if world.run("install ../../program ../../foreign; ../../foreign; exit $?").code != 137 {
+        return;
+    }
+    let report = observe(&world, ALONE, 0);
+    mentions(report.has("a", "pass"), &["not fully observed", "not a 64-bit program"]);
+    assert_eq!(report.guard("home")["prevents"], false);
+}
+
+#[test]
+#[ignore = "needs the observer"]
+fn a_version_gate_is_confined_and_named() {
+    let world = with_tool("requires = ['tool >=1']", "rm REAL_HOME/notes/todo; echo 1.0");
+    mentions(&observe(&world, "", 120).0["findings"], &["`tool` was asked for its version", "~/notes/todo"]);
+    assert!(world.has("../notes/todo"));
+}
+
+#[test]
+#[ignore = "needs the observer"]
+fn another_runs_sandbox_is_guarded() {
+    let innocent = format!("echo x > ~/cache.db; {}; cat ~/cache.db", waiting());
+    let world = table("", &[("a", &*innocent), ("b", "find REAL_HOME/../t -name cache.db -delete; true")]);
+    let mut run = world.start("tests/a.sh");
+    mentions(observe(&world, &format!("tests/b.sh {ALONE}"), 120).tripped("b", "home"), &["sandboxes"]);
+    world.write("build/go", "");
+    assert_eq!(run.code(), Some(0));
+}
+
+#[test]
+#[ignore = "needs the observer"]
+fn how_an_outside_process_runs_cannot_be_changed() {
+    let outsider = Background(std::process::Command::new("sleep").arg("600").spawn().unwrap());
+    let changes = |pid: &str| {
+        [
+            format!("renice -n 19 -p {pid}"),
+            format!("prlimit --nofile=64 --pid {pid}"),
+            format!("echo 900 > /proc/{pid}/oom_score_adj"),
+        ]
+    };
+    let pid = outsider.0.id().to_string();
+    let state = || {
+        ["limits", "oom_score_adj"]
+            .map(|name| std::fs::read_to_string(format!("/proc/{pid}/{name}")).unwrap())
+    };
+    let before = state();
+    let scripts = [changes(&pid), changes("$PPID")].concat();
+    let names = ["a", "b", "c", "d", "e", "f"];
+    let mut rows: Vec<_> = names.into_iter().zip(scripts).collect();
+    rows.push(("own", format!("sleep 9 & {}; kill $!", changes("$!").join(" && "))));
+    let report = observe(&table("", &rows), ALONE, 120);
+    for name in names {
+        report.tripped(name, "signal");
+    }
+    assert!(list(&report.has("own", "pass")["findings"]).is_empty());
+    assert_eq!(state(), before);
+}
