@@ -7,7 +7,7 @@ use crate::base::host::Host;
 use crate::config::Registry;
 use crate::engine::RunOptions;
 use crate::kinds::{BuildOptions, Discovered};
-use crate::model::{FamilyId, Layers};
+use crate::model::FamilyId;
 use crate::select::timings::Timings;
 use crate::select::{self, Selection};
 
@@ -50,11 +50,10 @@ pub fn run(
     args: &Args,
     selection: &Selection,
     build: &BuildOptions,
-    required_layers: Layers,
+    options: &RunOptions,
 ) -> Result<u8> {
     let discover = |families: &[FamilyId], build: &BuildOptions| -> Result<Discovered> {
-        let mut project =
-            Project::new(host, registry, RunOptions { required_layers, ..RunOptions::default() });
+        let mut project = Project::new(host, registry, options.clone());
         let found = project.discover(families, build);
         project.close(found)
     };

@@ -81,19 +81,23 @@ impl<'a> Project<'a> {
         select::one_test(found.cases, typed, self.registry, self.host)
     }
 
-    pub fn run(self, cases: &[TestCase], reporter: &mut dyn Reporter) -> Result<RunOutcome> {
-        self.engine.run(cases, &self.unmet, reporter)
+    pub fn run(mut self, cases: &[TestCase], reporter: &mut dyn Reporter) -> Result<RunOutcome> {
+        match self.engine.run(cases, &self.unmet, reporter) {
+            Ok(()) => self.engine.close(),
+            Err(error) => self.close(Err(error)),
+        }
     }
 
     /// A silent run, for a command that draws conclusions from it. One that was cut short is an error.
     pub fn run_to_end(self, cases: &[TestCase]) -> Result<RunOutcome> {
-        let outcome = self.engine.run(cases, &self.unmet, &mut |_: Event| {})?;
+        let wording = Wording::new(self.host, self.registry);
+        let outcome = self.run(cases, &mut |_: Event| {})?;
         let cancellation = outcome.tests.iter().find_map(|test| match &test.reason {
             Some(Reason::Cancelled(why)) => Some(why),
             _ => None,
         });
         match cancellation {
-            Some(why) => Err(self.wording.stop(why, outcome.signal)),
+            Some(why) => Err(wording.stop(why, outcome.signal)),
             None => Ok(outcome),
         }
     }

@@ -68,8 +68,10 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
     let (host, began) = (&invoked.host, Instant::now());
     let registry = invoked.load_registry()?;
     let selection = args.select.resolve(&registry, host)?;
+    let required_layers = args.required_layers() | selection.required_layers(&registry);
+    let options = args.options(selection.is_serial(&registry), required_layers);
     if args.listing.is_asked() {
-        return listing::run(host, &registry, &args.listing, &selection, &args.build, args.required_layers());
+        return listing::run(host, &registry, &args.listing, &selection, &args.build, &options);
     }
     if let Some(path) =
         args.fail_on_gate_skip.iter().find(|text| text.contains('/') && host.cwd.join(text).exists())
@@ -81,9 +83,8 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
     }
     args.outputs.check()?;
     let timings = Timings::load(&registry)?;
-    let required_layers = args.required_layers() | selection.required_layers(&registry);
-    let mut project =
-        Project::new(host, &registry, args.options(selection.is_serial(&registry), required_layers));
+
+    let mut project = Project::new(host, &registry, options);
     let planned = require_layers(&mut project)
         .and_then(|()| project.discover(&selection.families(), &args.build))
         .and_then(|found| selection.plan(&registry, found.cases, &timings));

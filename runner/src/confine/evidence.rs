@@ -1,5 +1,6 @@
 //! What the observer is told of a test, and what it tells of it.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -21,6 +22,8 @@ pub struct Evidence {
     pub violations: Vec<Violation>,
     /// What the test wrote in the checkout and left there. Git decides whether that is litter.
     pub left_in_checkout: Vec<AnyPath>,
+    /// What it changed as its family is allowed to, and the folders that it moved in with all that they hold.
+    pub let_through: BTreeSet<AnyPath>,
     /// What the observer refused without a finding, which may explain a failure.
     pub quiet_refusals: Vec<SideEffect>,
     pub blind_spots: Vec<BlindSpot>,

@@ -1,10 +1,12 @@
 //! Decides whether this machine meets a family's gates.
 
 use std::path::Path;
+use std::rc::Rc;
 use std::time::Duration;
 
 use super::dispatcher::Purpose;
-use super::{Engine, EngineFailure};
+use super::{Engine, EngineFailure, hints};
+use crate::base::error::Error;
 use crate::config::{Gate, VersionBound};
 use crate::confine::Enforcement;
 use crate::model::{Cancellation, FamilyId, GateFault, Invocation, Layers, UnmetGate, VersionAnswer};
@@ -80,18 +82,28 @@ impl Engine<'_> {
         if bounds.is_empty() {
             return Ok(None);
         }
-        let key = (name.clone(), self.registry.families[family].layers);
-        if !self.versions.contains_key(&key) {
-            let answer = self.ask_for_version(family, &program)?;
-            self.versions.insert(key.clone(), answer);
-        }
-        Ok(match &self.versions[&key] {
+        let wanted = Rc::clone(&self.setup(family)?.wanted);
+        let answer = match self.versions.iter().find(|(asked, under, _)| *asked == name && *under == wanted) {
+            Some((.., answer)) => answer.clone(),
+            None => {
+                let answer = self.ask_for_version(family, &name, &program)?;
+                self.versions.push((name.clone(), wanted, answer.clone()));
+                answer
+            }
+        };
+        Ok(match &answer {
             VersionAnswer::Told(version) if bounds.iter().all(|bound| bound.admits(version)) => None,
             answer => Some(GateFault::Version { name, gate, answer: answer.clone() }),
         })
     }
 
-    fn ask_for_version(&mut self, family: FamilyId, program: &Path) -> Result<VersionAnswer, EngineFailure> {
+    fn ask_for_version(
+        &mut self,
+        family: FamilyId,
+        name: &str,
+        program: &Path,
+    ) -> Result<VersionAnswer, EngineFailure> {
+        let mut first_failure = None;
         for flag in ["--version", "-V", "version"] {
             let invocation = Invocation {
                 program: program.into(),
@@ -114,10 +126,30 @@ impl Engine<'_> {
                 JobEnd::TimedOut => return Ok(VersionAnswer::TimedOut { flag, limit: TIME_LIMIT }),
                 JobEnd::NotStarted(failure) => return Ok(VersionAnswer::NotStarted(failure)),
                 JobEnd::Broken(cause) => return Err(EngineFailure::Refused(Cancellation::Broken(cause))),
-                JobEnd::Exited(_) | JobEnd::Cancelled | JobEnd::WorkerLost => {}
+                JobEnd::Cancelled | JobEnd::WorkerLost => {
+                    return Err(Error::setup(format!("`{name} {flag}` killed the worker that ran it")).into());
+                }
+                JobEnd::Exited(_) => drop(first_failure.get_or_insert(outcome)),
             }
         }
-        Ok(VersionAnswer::Silent)
+        let Some(failure) = first_failure else { return Ok(VersionAnswer::Silent(None)) };
+        let (setup, granted) =
+            self.prepare([family].into_iter())?.into_values().next().expect("one family was asked for");
+        let hints = hints::for_failure(
+            &failure.output,
+            failure.evidence.quiet_refusals,
+            false,
+            granted,
+            setup.policy(),
+        );
+        if hints.is_empty() {
+            return Ok(VersionAnswer::Silent(failure.output.lines().next().map(str::to_owned)));
+        }
+        Err(EngineFailure::GateHindered {
+            family: setup.family.name.clone(),
+            program: name.to_owned(),
+            hints,
+        })
     }
 }
 

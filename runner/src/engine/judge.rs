@@ -70,7 +70,12 @@ pub fn without_verdict(end: JobEnd, limit: std::time::Duration) -> (Status, Reas
 
 /// A test that was stopped from doing something often exits with an error, which is then no failure.
 fn meet_expectations(test: &mut TestOutcome, expected: &[Guard]) {
-    let met: Vec<Violation> = test.violations.extract_if(.., |it| expected.contains(&it.guard())).collect();
+    // A guard that could not look has not fired.
+    let is_expected = |it: &mut Violation| {
+        expected.contains(&it.guard())
+            && !matches!(it, Violation::Unchecked { .. } | Violation::LabsUnchecked(_))
+    };
+    let met: Vec<Violation> = test.violations.extract_if(.., is_expected).collect();
     let has_run = test.exit.is_some() && !(test.status == Status::Skip && met.is_empty());
     if has_run {
         let silent = expected.iter().filter(|guard| met.iter().all(|it| it.guard() != **guard));

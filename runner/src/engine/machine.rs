@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use super::dispatcher::Admission;
 use super::pool::WorkerPool;
 use super::run_directory::RunDirectory;
 use super::schedule::JobNumber;
@@ -31,7 +32,14 @@ pub trait Machine {
     /// Has this many workers set themselves up while the caller does something else.
     fn warm_up(&mut self, wanted: &Rc<Confinement>, count: usize) -> Result<()>;
     fn next_sandbox(&mut self) -> PathBuf;
-    fn start(&mut self, worker: Self::Worker, number: JobNumber, profile: &Rc<Profile>, job: Job);
+    fn start(
+        &mut self,
+        _: Admission,
+        worker: Self::Worker,
+        number: JobNumber,
+        profile: &Rc<Profile>,
+        job: Job,
+    );
     /// The jobs that have ended by the time that one does, a signal comes, or `most` has passed.
     fn wait(&mut self, most: Duration) -> Vec<(JobNumber, JobOutcome)>;
     /// Waits for one job alone, and lets its worker go.
@@ -133,7 +141,14 @@ impl Machine for LocalMachine {
         self.directory.next_sandbox()
     }
 
-    fn start(&mut self, worker: WorkerHandle, number: JobNumber, profile: &Rc<Profile>, job: Job) {
+    fn start(
+        &mut self,
+        _: Admission,
+        worker: WorkerHandle,
+        number: JobNumber,
+        profile: &Rc<Profile>,
+        job: Job,
+    ) {
         self.pool.start_job(worker, number, profile, job);
     }
 

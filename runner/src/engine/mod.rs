@@ -10,6 +10,7 @@ mod machine;
 mod options;
 mod outcome;
 mod pool;
+mod prepare;
 mod queries;
 mod run;
 mod run_directory;
@@ -17,7 +18,7 @@ mod schedule;
 mod setup;
 mod worker_handle;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -35,22 +36,23 @@ use crate::confine::{Confinement, Enforcement};
 use crate::guards::checkout::{self, NoCheckout};
 use crate::guards::control::ControlResults;
 use crate::guards::watch::WatchedAreas;
-use crate::model::{Cancellation, FamilyId, Layers, Reason, Refusal, VersionAnswer};
+use crate::model::{Cancellation, FamilyId, Layers, Reason, Refusal, TestNote, VersionAnswer};
 use crate::policy::{self, Policy, Surroundings};
 use crate::sys::signals;
 
 /// It makes no folder and starts no process until something needs one, as listing scripts does not.
 ///
-/// What the guards find comes out only of [`Self::run`] or [`Self::close`].
+/// What the guards find comes out only of [`Self::close`].
 #[must_use]
 pub struct Engine<'a> {
     host: &'a Host,
     registry: &'a Registry,
     options: RunOptions,
     started: Option<StartedEngine>,
-    /// By program and layers, so that each is asked once.
-    versions: HashMap<(String, Layers), VersionAnswer>,
+    /// A program is asked once under each confinement.
+    versions: Vec<(String, Rc<Confinement>, VersionAnswer)>,
     available_layers: Option<Layers>,
+    tests: Option<run::FinishedTests>,
 }
 
 struct StartedEngine {
@@ -71,6 +73,12 @@ pub enum EngineFailure {
         family: String,
         reason: Box<Reason>,
     },
+    /// A gate's program failed with these signs of a layer's doing. A skip would hide the family's tests.
+    GateHindered {
+        family: String,
+        program: String,
+        hints: Vec<TestNote>,
+    },
 }
 
 impl From<Error> for EngineFailure {
@@ -81,7 +89,15 @@ impl From<Error> for EngineFailure {
 
 impl<'a> Engine<'a> {
     pub fn new(host: &'a Host, registry: &'a Registry, options: RunOptions) -> Self {
-        Self { host, registry, options, started: None, versions: HashMap::new(), available_layers: None }
+        Self {
+            host,
+            registry,
+            options,
+            started: None,
+            versions: Vec::new(),
+            tests: None,
+            available_layers: None,
+        }
     }
 
     pub fn options(&self) -> &RunOptions {

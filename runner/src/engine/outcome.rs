@@ -8,6 +8,7 @@ use strum::VariantArray;
 
 use super::dispatcher::FamilyRecord;
 use super::pool::WorkerPool;
+use super::run::FinishedTests;
 use super::{Engine, StartedEngine};
 use crate::base::error::Result;
 use crate::guards::claims::{GuardClaim, RunFacts, claim};
@@ -66,7 +67,7 @@ pub struct FamilyProtection {
 }
 
 impl Engine<'_> {
-    /// The outcome has no tests. An engine that never started has nothing else to say either.
+    /// An engine that never started has nothing to say.
     pub fn close(self) -> Result<RunOutcome> {
         let mut outcome = RunOutcome {
             id: String::new(),
@@ -119,6 +120,9 @@ impl Engine<'_> {
                 network,
                 exceptions,
             });
+        }
+        if let Some(FinishedTests { outcomes, faults, began, began_at }) = self.tests {
+            outcome = RunOutcome { tests: outcomes, faults, began_at, duration: began.elapsed(), ..outcome };
         }
         outcome.signal = signals::interruption();
         Ok(outcome)

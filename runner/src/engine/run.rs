@@ -8,10 +8,9 @@ use std::time::{Duration, Instant, SystemTime};
 use super::attempts::{AttemptCount, NextStep, RepeatRules};
 use super::dispatcher::{Dispatcher, Purpose, StartedJob, comparison_groups};
 use super::machine::{LocalMachine, Machine};
+use super::prepare::PreparedFamilies;
 use super::schedule::{JobNumber, OverlapRules, Schedule};
-use super::{
-    Engine, EngineFailure, Event, FamilySetup, Reporter, RunOptions, RunOutcome, attempts, hints, judge,
-};
+use super::{Engine, EngineFailure, Event, FamilySetup, Reporter, RunOptions, attempts, hints, judge};
 use crate::base::error::Result;
 use crate::base::paths::AnyPath;
 use crate::base::remove::remove_tree;
@@ -25,16 +24,22 @@ use crate::sys::signals;
 use crate::worker::protocol::{Job, JobEnd, JobOutcome, Streams};
 
 const SLOW: Duration = Duration::from_secs(60);
-const MOST_WARMED_UP: usize = 8;
+
+pub(super) struct FinishedTests {
+    pub outcomes: Vec<TestOutcome>,
+    pub faults: Vec<Cancellation>,
+    pub began: Instant,
+    pub began_at: SystemTime,
+}
 
 impl Engine<'_> {
-    /// Runs the tests, and closes the engine. Those of a family in `unmet` are skipped.
+    /// Runs the tests, whose outcomes [`Self::close`] gives. Those of a family in `unmet` are skipped.
     pub fn run(
-        mut self,
+        &mut self,
         cases: &[TestCase],
         unmet: &BTreeMap<FamilyId, UnmetGate>,
         reporter: &mut dyn Reporter,
-    ) -> Result<RunOutcome> {
+    ) -> Result<()> {
         let (began, began_at, options) = (Instant::now(), SystemTime::now(), self.options.clone());
         let machine = &mut self.start()?.dispatcher.machine;
         machine.begin_watch()?;
@@ -67,32 +72,11 @@ impl Engine<'_> {
             faults: Vec::new(),
         };
         run.drive();
-        let (tests, faults) = (run.results.into_iter().flatten().collect(), run.faults);
-        self.start()?.dispatcher.machine.await_watch()?;
-        let closed = self.close()?;
-        Ok(RunOutcome { tests, faults, began_at, duration: began.elapsed(), ..closed })
-    }
-
-    /// Finds out what the host grants the family of each job, since that decides which can run side by side.
-    pub(super) fn prepare(
-        &mut self,
-        families: impl ExactSizeIterator<Item = FamilyId>,
-    ) -> Result<PreparedFamilies> {
-        let (mut prepared, at_once) =
-            (PreparedFamilies::new(), self.options.jobs.min(families.len()).min(MOST_WARMED_UP));
-        for id in families {
-            if !prepared.contains_key(&id) {
-                let setup = self.setup(id)?;
-                let workers = if prepared.is_empty() && setup.family.parallel { at_once } else { 0 };
-                let granted = self.start()?.dispatcher.prepare(&setup, workers)?;
-                prepared.insert(id, (setup, granted));
-            }
-        }
-        Ok(prepared)
+        let (outcomes, faults) = (run.results.into_iter().flatten().collect(), run.faults);
+        self.tests = Some(FinishedTests { outcomes, faults, began, began_at });
+        self.start()?.dispatcher.machine.await_watch()
     }
 }
-
-pub(super) type PreparedFamilies = BTreeMap<FamilyId, (Rc<FamilySetup>, Enforcement)>;
 
 fn overlap_rules(prepared: &PreparedFamilies) -> BTreeMap<FamilyId, OverlapRules> {
     let rules = comparison_groups(prepared).into_iter().map(|(id, group)| {
@@ -218,7 +202,7 @@ impl TestRun<'_> {
             (Some(signal), _) => Cancellation::Signal(signal),
             (None, EngineFailure::Refused(why)) => why,
             (None, EngineFailure::Other(error)) => Cancellation::Broken(error.message()),
-            (None, EngineFailure::NotListed { .. }) => unreachable!("starting a test lists none"),
+            (None, other) => unreachable!("starting a test asks nothing of a program: {other:?}"),
         });
     }
 

@@ -1,11 +1,13 @@
 //! Decides what a change that the comparison found means: a violation, unless it follows that no test is at fault.
 
 use std::collections::{BTreeMap, HashSet};
+use std::path::PathBuf;
 
 use super::watch::Change;
 use crate::confine::{Enforcement, Evidence, each_layer};
 use crate::model::{
-    Excuse, FileChange, FileIdentity, Guard, Layer, SessionComparison, UncheckedSubject, Violation,
+    ComparedSession, Excuse, FileChange, FileIdentity, Guard, Layer, SessionComparison, UncheckedSubject,
+    Violation,
 };
 use crate::policy::protected::ProtectedFiles;
 use crate::policy::{Access, Decision, Policy};
@@ -23,6 +25,8 @@ pub struct Unseen {
     pub has_blind_spots: bool,
     pub linked_files: HashSet<FileIdentity>,
     pub reached_outside_server: bool,
+    /// The paths at or under which the observer let them write.
+    pub written: HashSet<PathBuf>,
 }
 
 #[derive(Debug, Default)]
@@ -39,13 +43,30 @@ impl Unseen {
         self.has_blind_spots |= !evidence.blind_spots.is_empty();
         self.linked_files.extend(&evidence.linked_files);
         self.reached_outside_server |= evidence.reached_outside_server;
+        self.written.extend(
+            evidence.let_through.iter().chain(&evidence.left_in_checkout).map(|path| path.to_path_buf()),
+        );
+    }
+
+    fn has_written(&self, change: &FileChange) -> bool {
+        change.path.ancestors().any(|path| self.written.contains(path))
     }
 }
 
-/// A change is excused only if it is for every suspect, and then by the weakest of their excuses.
+/// A change is excused only if it is for every suspect, and then by the weakest of their excuses; or if one of them
+/// was seen to make it, and is allowed to.
 pub fn attribute(changes: Vec<Change>, suspects: &[Suspect], protected: &ProtectedFiles) -> Attribution {
     let for_all = |excuse: &dyn Fn(&Suspect) -> Option<Excuse>| {
         suspects.iter().try_fold(Excuse::NoTestDidIt, |weakest, suspect| Some(weakest.max(excuse(suspect)?)))
+    };
+    let for_file = |guard, change: &FileChange| {
+        let excuse = |suspect: &Suspect| suspect.excuse_for_file(guard, change, protected);
+        let mut authors = suspects.iter().filter(|suspect| suspect.unseen.has_written(change));
+        if authors.any(|author| excuse(author) == Some(Excuse::Allowed)) {
+            Some(Excuse::Allowed)
+        } else {
+            for_all(&excuse)
+        }
     };
     let mut attribution = Attribution::default();
     let mut judged = Vec::new();
@@ -60,19 +81,21 @@ pub fn attribute(changes: Vec<Change>, suspects: &[Suspect], protected: &Protect
             Change::Session(comparison) if comparison.is_unreadable() => {
                 attribution.unchecked.push(Violation::SessionChanged(comparison));
             }
-            Change::Session(comparison) => {
-                let excuse = for_all(&|suspect| suspect.excuse_for_session(&comparison));
-                judged.push((Violation::SessionChanged(comparison), excuse));
+            Change::Session(SessionComparison { tool, sessions }) => {
+                for session in sessions.into_iter().filter(|session| session.event.is_change()) {
+                    let excuse = for_all(&|suspect| suspect.excuse_for_session(&session));
+                    let comparison = SessionComparison { tool: tool.clone(), sessions: vec![session] };
+                    judged.push((Violation::SessionChanged(comparison), excuse));
+                }
             }
             Change::KeptByProgram(program, change) => {
-                let excuse = for_all(&|suspect| suspect.excuse_for_file(Guard::Home, &change, protected));
-                let excuse = excuse.unwrap_or(Excuse::ProgramIsRunning(program));
+                let excuse = for_file(Guard::Home, &change).unwrap_or(Excuse::ProgramIsRunning(program));
                 if excuse != Excuse::Allowed {
                     files.entry((Guard::Home, Some(excuse))).or_default().push(change);
                 }
             }
             Change::File(guard, change) => {
-                match for_all(&|suspect| suspect.excuse_for_file(guard, &change, protected)) {
+                match for_file(guard, &change) {
                     // What may be written shows among the run's allowances already.
                     Some(Excuse::Allowed) => {}
                     excuse => files.entry((guard, excuse)).or_default().push(change),
@@ -95,8 +118,8 @@ pub fn attribute(changes: Vec<Change>, suspects: &[Suspect], protected: &Protect
 }
 
 impl Suspect<'_> {
-    fn excuse_for_session(&self, comparison: &SessionComparison) -> Option<Excuse> {
-        if self.policy.allows_session_of(&comparison.tool) {
+    fn excuse_for_session(&self, session: &ComparedSession) -> Option<Excuse> {
+        if session.sockets.iter().any(|socket| self.policy.grant_for_socket(socket).is_some()) {
             return Some(Excuse::Allowed);
         }
         self.saw_every_call().then(|| self.acquittal())
@@ -118,6 +141,7 @@ impl Suspect<'_> {
         }
         let mut trusted = self.enforcement.layers;
         if !self.saw_every_call()
+            || self.unseen.has_written(change)
             || change.identity.is_some_and(|file| self.unseen.linked_files.contains(&file))
         {
             trusted.remove(Layer::Observer);
@@ -145,11 +169,11 @@ impl Suspect<'_> {
 mod tests {
     use super::*;
     use crate::model::Excuse::{Allowed, NoTestDidIt, NoTestDidItItself};
-    use crate::model::{FileEvent, Layers};
-    use crate::policy::Checkout;
+    use crate::model::{FileEvent, Layers, SessionEvent};
     use crate::policy::samples::{allowing, policy};
+    use crate::policy::{Checkout, Grant, Origin, PathRule};
 
-    /// Each suspect is its layers, by their first letters, and then any of: `allowed`, `blind`, `link`, `server`.
+    /// Each suspect is its layers, by their first letters, and then any of: `allowed`, `blind`, `link`, `server`, `wrote`.
     fn excuse(suspects: &[&str], name: &str, event: FileEvent, has_other_names: bool) -> Option<Excuse> {
         let scratch = tempfile::tempdir().unwrap();
         let home = scratch.path().canonicalize().unwrap().join("home");
@@ -168,6 +192,7 @@ mod tests {
             has_blind_spots: words.contains("blind"),
             linked_files: HashSet::from_iter(words.contains("link").then_some(identity)),
             reached_outside_server: words.contains("server"),
+            written: HashSet::from_iter(words.contains("wrote").then(|| path.clone())),
         });
         let unseen: Vec<Unseen> = unseen.collect();
         let suspects = suspects.iter().zip(&unseen).map(|(words, unseen)| {
@@ -187,6 +212,31 @@ mod tests {
         let protected = ProtectedFiles::of(Some(&checkout));
         let found = attribute(vec![Change::File(guard, change)], &Vec::from_iter(suspects), &protected);
         found.violations.is_empty().then(|| found.excused.first().map_or(Allowed, |(_, excuse)| *excuse))
+    }
+
+    #[test]
+    fn a_family_that_may_use_one_session_is_not_excused_for_another() {
+        let mut policy = policy("/no/home");
+        policy.grants.push(Grant::on_path(
+            Access::Connect,
+            PathRule::exactly("/no/work".as_ref()),
+            Origin::Registry(String::new()),
+        ));
+        let stopped = |name: &str| ComparedSession {
+            label: name.into(),
+            sockets: vec![name.into()],
+            event: SessionEvent::Stopped,
+        };
+        let of = |sessions| SessionComparison { tool: "tmux".into(), sessions };
+        let suspect = Suspect {
+            policy: &policy,
+            enforcement: Enforcement::of(Layers::EMPTY),
+            unseen: &Unseen::default(),
+        };
+        let change = Change::Session(of(vec![stopped("/no/work"), stopped("/no/default")]));
+        let found = attribute(vec![change], &[suspect], &ProtectedFiles::of(None));
+        assert_eq!(found.violations, [Violation::SessionChanged(of(vec![stopped("/no/default")]))]);
+        assert_eq!(found.excused, [(Violation::SessionChanged(of(vec![stopped("/no/work")])), Allowed)]);
     }
 
     #[test]
@@ -210,6 +260,8 @@ mod tests {
             (&["- allowed"], ".zshrc", Changed, false, Some(Allowed)),
             (&["- allowed", "o"], ".zshrc", Changed, false, Some(Allowed)),
             (&["o allowed", "-"], ".zshrc", Changed, false, None),
+            (&["o allowed wrote", "o blind"], "app/tracked", Changed, false, Some(Allowed)),
+            (&["o wrote"], "app/new", Created, false, None),
             (&["-"], "app/target/x", Created, false, Some(Allowed)),
         ] {
             assert_eq!(excuse(suspects, name, event, has_other_names), expected, "{suspects:?} on {name}");

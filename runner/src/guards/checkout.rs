@@ -91,8 +91,9 @@ impl CheckoutState {
     /// `inner` leads from the checkout to the work tree.
     fn add_work_tree(&mut self, checkout: &Checkout, inner: &Path) -> Result<()> {
         let top: PathBuf = checkout.root.join(inner).components().collect();
-        // A file system monitor would be a daemon of our making.
-        let words = "-c core.fsmonitor=false status --porcelain=v2 -z --untracked-files=all --no-renames --ignore-submodules=none";
+        // A file system monitor would be a daemon of our making. Submodules go by the settings, and not by the flags.
+        let words = "-c core.fsmonitor=false -c status.showUntrackedFiles=all -c diff.ignoreSubmodules=none \
+            status --porcelain=v2 -z --no-renames --ignore-submodules=none";
         let listing = git::output(&top, &Vec::from_iter(words.split(' ')))?;
         for entry in git::entries(&listing).filter_map(|line| StatusEntry::parse(line.as_bytes())) {
             let relative: PathBuf = inner.join(entry.path).components().collect();

@@ -7,8 +7,9 @@ use super::home;
 use super::stamps::Stamps;
 use crate::base::error::Result;
 use crate::base::host::Host;
+use crate::base::paths::lies_in;
 use crate::confine::{Detector, is_blinded};
-use crate::model::{FileChange, Guard, SessionComparison};
+use crate::model::{FileChange, FileEvent, Guard, SessionComparison};
 use crate::policy::{Checkout, PathRule};
 use crate::sessions::SessionSnapshot;
 
@@ -71,14 +72,7 @@ impl Watch {
     pub fn changes(&mut self) -> Vec<Change> {
         let before = std::mem::replace(&mut self.home, home::stamps(&self.home_files, &self.areas.protected));
         let in_home = before.changes_until(&self.home).into_iter();
-        let mut changes: Vec<Change> = in_home
-            .map(|change| match home::running_keeper(&change.path) {
-                Some(program) if self.home_files.iter().any(|file| *file == *change.path) => {
-                    Change::KeptByProgram(program, change)
-                }
-                _ => Change::File(Guard::Home, change),
-            })
-            .collect();
+        let mut changes: Vec<Change> = in_home.filter_map(|change| self.classify_in_home(change)).collect();
         if let (Some(checkout), Some(state)) = (&self.areas.checkout, &mut self.checkout) {
             match CheckoutState::take(checkout) {
                 Ok(after) => {
@@ -93,6 +87,25 @@ impl Watch {
         changes.extend(compared.filter(SessionComparison::is_changed).map(Change::Session));
         changes.retain(|change| !is_blinded(change.guard(), Detector::Comparison));
         changes
+    }
+
+    fn classify_in_home(&self, change: FileChange) -> Option<Change> {
+        let protected =
+            self.areas.protected.iter().filter_map(|rule| rule.matched_length(&change.path)).max();
+        let is_built_in = self.home_files.iter().any(|file| lies_in(&change.path, file));
+        // Inside a protected folder the checkout keeps its own rules, as it does for the policy.
+        let is_the_checkouts = self.areas.checkout.as_ref().is_some_and(|it| {
+            lies_in(&change.path, &it.root)
+                && protected.is_some_and(|length| length <= it.root.as_os_str().len())
+        });
+        if is_the_checkouts && !is_built_in {
+            return None;
+        }
+        let may_be_rewritten = protected.is_none() && change.event != FileEvent::Removed;
+        Some(match may_be_rewritten.then(|| home::running_keeper(&change.path)).flatten() {
+            Some(program) => Change::KeptByProgram(program, change),
+            None => Change::File(Guard::Home, change),
+        })
     }
 
     /// What became of each tool's sessions, from the beginning to the last call of [`Self::changes`].

@@ -110,7 +110,11 @@ pub enum GateFault {
 #[derive(Debug, Clone, PartialEq)]
 pub enum VersionAnswer {
     Told(Vec<u64>),
-    Silent,
-    TimedOut { flag: &'static str, limit: Duration },
+    /// With the first line that it wrote to standard error, if it failed.
+    Silent(Option<String>),
+    TimedOut {
+        flag: &'static str,
+        limit: Duration,
+    },
     NotStarted(StartFailure),
 }

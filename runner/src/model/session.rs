@@ -2,12 +2,22 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::base::paths::AnyPath;
+
 /// What became of one tool's sessions. Those that ran at neither look are left out.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SessionComparison {
     pub tool: String,
-    /// Each with the name that the session goes by, such as "the default session".
-    pub sessions: Vec<(String, SessionEvent)>,
+    pub sessions: Vec<ComparedSession>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ComparedSession {
+    /// The name that it goes by, such as "the default session".
+    pub label: String,
+    /// Those that lead to it, with symlinks resolved.
+    pub sockets: Vec<AnyPath>,
+    pub event: SessionEvent,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,10 +48,10 @@ impl SessionEvent {
 
 impl SessionComparison {
     pub fn is_changed(&self) -> bool {
-        self.sessions.iter().any(|(_, event)| event.is_change())
+        self.sessions.iter().any(|session| session.event.is_change())
     }
 
     pub fn is_unreadable(&self) -> bool {
-        self.sessions.iter().any(|(_, event)| matches!(event, SessionEvent::Unreadable(_)))
+        self.sessions.iter().any(|session| matches!(session.event, SessionEvent::Unreadable(_)))
     }
 }

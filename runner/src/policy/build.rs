@@ -155,14 +155,22 @@ fn service_grants() -> impl Iterator<Item = Grant> {
     targets.map(|target| Grant { access: Access::Connect, target, origin: Origin::SystemService })
 }
 
-/// The registry's `protect.paths`. An entry is a glob, and also the path that it spells, should that exist.
+/// The registry's `protect.paths`. An entry is a glob, and also the path that it spells, should that exist. A symlink
+/// is protected with what it leads to.
 pub fn protected_rules(registry: &Registry, host: &Host) -> Result<Vec<PathRule>> {
     let mut rules = Vec::new();
     for written in &registry.protect.paths {
-        rules.push(PathRule::parse(written, host, &registry.root)?);
-        let literal = resolve(&host.expand(written, &registry.root));
+        let rule = PathRule::parse(written, host, &registry.root)?;
+        rules.extend(rule.behind_links());
+        rules.push(rule);
+        let literal: PathBuf = host.expand(written, &registry.root).components().collect();
         if literal.exists() {
-            rules.push(PathRule::exactly(&literal));
+            rules.push(PathRule::exactly(&resolve(&literal)));
+        }
+        if let (true, Some(folder), Some(name)) =
+            (literal.is_symlink(), literal.parent(), literal.file_name())
+        {
+            rules.push(PathRule::exactly(&resolve(folder).join(name)));
         }
     }
     rules.dedup();

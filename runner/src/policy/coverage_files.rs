@@ -12,7 +12,7 @@ use crate::base::paths::resolve;
 enum CoverageValue {
     /// A path with LLVM's placeholders.
     LlvmPattern,
-    /// coverage.py's data file, to whose name each process and SQLite add endings.
+    /// coverage.py's data file, to whose name each process adds its id, and SQLite its endings.
     DataFile,
     /// A folder, for files that match this expression.
     Folder(&'static str),
@@ -41,9 +41,13 @@ fn rule(value: &Path, meaning: CoverageValue) -> Option<PathRule> {
     }
     let (folder, files) = match meaning {
         CoverageValue::Folder(files) => (value, files.to_owned()),
-        CoverageValue::DataFile => {
-            (value.parent()?, format!("{}([.-][^/]+)?", regex::escape(value.file_name()?.to_str()?)))
-        }
+        CoverageValue::DataFile => (
+            value.parent()?,
+            format!(
+                r"{}(\.[^/]*[0-9][^/]*)?(-journal|-wal|-shm)?",
+                regex::escape(value.file_name()?.to_str()?)
+            ),
+        ),
         CoverageValue::LlvmPattern => {
             let folder =
                 value.ancestors().skip(1).find(|it| !it.as_os_str().as_encoded_bytes().contains(&b'%'))?;

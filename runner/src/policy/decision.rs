@@ -120,11 +120,6 @@ impl Policy {
         self.grant_for_socket(path).is_none().then_some(&live.tool)
     }
 
-    /// Whether the family may use a live session of the tool with this name.
-    pub fn allows_session_of(&self, tool: &str) -> bool {
-        self.live_sockets.iter().any(|live| live.tool == tool && self.grant_for_socket(&live.path).is_some())
-    }
-
     /// The grants that are exceptions to a guard.
     pub fn exceptions(&self) -> impl Iterator<Item = &Grant> + Clone {
         self.grants.iter().filter(|grant| grant.origin.is_exception())
@@ -138,7 +133,8 @@ impl Policy {
             Guard::Home => self.homes.iter().any(|home| is_open(home)),
             Guard::Checkout => self.checkout.iter().any(|checkout| is_open(&checkout.root)),
             Guard::Network => self.grants.iter().any(|grant| grant.target == Target::AnyPort),
-            Guard::Session | Guard::Signal | Guard::Leak | Guard::Env => false,
+            Guard::Session => self.grant_for_socket(Path::new("/any folder/any socket")).is_some(),
+            Guard::Signal | Guard::Leak | Guard::Env => false,
         };
         let opened_by = |grant: &Grant| match (&grant.target, grant.access) {
             (Target::Port(_) | Target::AnyPort, _) => Guard::Network,

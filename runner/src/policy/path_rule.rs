@@ -113,7 +113,41 @@ impl PathRule {
     /// Whether a match may have to lie under this folder.
     pub fn leads_through(&self, folder: &Path) -> bool {
         lies_in(&self.base, folder)
-            || (self.depth() != Some(1) && self.below != PathsBelow::All && lies_in(folder, &self.base))
+            || match self.below {
+                PathsBelow::All => false,
+                PathsBelow::Glob(_) => self.glob_below(folder).is_some(),
+                PathsBelow::Files(_) => self.depth() != Some(1) && lies_in(folder, &self.base),
+            }
+    }
+
+    /// The rules for where the symlinks lead that lie on the way to a match, or are one.
+    pub fn behind_links(&self) -> Vec<Self> {
+        let links = self.walk().filter(|entry| entry.path_is_symlink());
+        let behind = |link: &Path| match self.matched_length(link) {
+            Some(length) => (length == link.as_os_str().len()).then(|| vec![Self::exactly(&resolve(link))]),
+            // `**` follows no link, so the glob gets shorter each time.
+            None => {
+                let rest = self.glob_below(link).filter(|rest| !rest.starts_with("**"))?;
+                let rule = Self::new(resolve(link), &rest).ok()?;
+                Some([rule.behind_links(), vec![rule]].concat())
+            }
+        };
+        links.filter_map(|link| behind(link.path())).flatten().collect()
+    }
+
+    /// What is left of the glob for the paths under this folder, if one of them can match.
+    fn glob_below(&self, folder: &Path) -> Option<String> {
+        let PathsBelow::Glob(glob) = &self.below else { return None };
+        let mut rest = glob.as_str();
+        for name in folder.strip_prefix(&self.base).ok()? {
+            let (step, after) = rest.split_once('/')?;
+            // Only a brace that holds a slash fails to compile, and then anything may follow.
+            match compile_glob(step) {
+                Ok(matcher) if step != "**" => rest = matcher.is_match(name).then_some(after)?,
+                _ => return Some(format!("**/{rest}")),
+            }
+        }
+        Some(rest.to_owned())
     }
 
     /// The outermost matches that are there now. A plain path is its own match, there or not.
@@ -121,15 +155,18 @@ impl PathRule {
         if self.below == PathsBelow::All {
             return vec![self.base.to_path_buf()];
         }
-        let walk =
-            ignore::WalkBuilder::new(&self.base).standard_filters(false).max_depth(self.depth()).build();
-        let paths = walk.flatten().map(ignore::DirEntry::into_path);
+        let paths = self.walk().map(ignore::DirEntry::into_path);
         paths.filter(|path| self.matched_length(path) == Some(path.as_os_str().len())).collect()
+    }
+
+    fn walk(&self) -> impl Iterator<Item = ignore::DirEntry> {
+        ignore::WalkBuilder::new(&self.base).standard_filters(false).max_depth(self.depth()).build().flatten()
     }
 
     /// How far below the base a match can lie, if there is a limit.
     fn depth(&self) -> Option<usize> {
         match &self.below {
+            PathsBelow::All => Some(0),
             PathsBelow::Glob(glob) if !glob.contains("**") => Some(glob.split('/').count()),
             PathsBelow::Files(expression) if !expression.replace("[^/]", "").contains('/') => Some(1),
             _ => None,
@@ -162,6 +199,26 @@ fn compile_glob(glob: &str) -> Result<GlobMatcher, GlobError> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_folder_that_fits_the_globs_start_leads_to_a_match() {
+        for (glob, folder, leads) in [
+            ("*/cache", "/no", true),
+            ("*/cache", "/no/home/.ssh", true),
+            ("*/cache", "/no/home/.ssh/a", false),
+            ("a*/b/*.db", "/no/home/x", false),
+            ("a*/b/*.db", "/no/home/ax/b", true),
+            ("a*/**/c", "/no/home/ax/y/z", true),
+            ("*.db", "/no/home/x", false),
+            ("{a/b,c}/d", "/no/home/a/b", true),
+        ] {
+            assert_eq!(
+                PathRule::new("/no/home".into(), glob).unwrap().leads_through(folder.as_ref()),
+                leads,
+                "{glob} through {folder}"
+            );
+        }
+    }
 
     #[test]
     fn rules_match_what_users_mean() {

@@ -10,6 +10,7 @@ use super::digest::Counts;
 use super::{Report, digest};
 use crate::base::host::Host;
 use crate::base::text;
+use crate::kinds::parse_file_test_id;
 use crate::model::Status;
 
 /// GitHub shows no more of one level for a step.
@@ -34,7 +35,12 @@ pub fn publish(host: &Host, report: &Report) {
 
 /// The file that a test's id names, from the top of the repository.
 fn repository_path(host: &Host, id: &str) -> Option<String> {
-    let file = host.cwd.join(id.split("::").next()?).canonicalize().ok().filter(|file| file.is_file())?;
+    let file = host
+        .cwd
+        .join(parse_file_test_id(id).container())
+        .canonicalize()
+        .ok()
+        .filter(|file| file.is_file())?;
     let workspace = Path::new(host.var("GITHUB_WORKSPACE")?).canonicalize().ok()?;
     Some(file.strip_prefix(workspace).ok()?.to_str()?.to_owned())
 }

@@ -115,7 +115,12 @@ mod tests {
         let _silent_client = UnixStream::connect(decoy.socket()).unwrap();
         let before = SessionSnapshot::take_at("herdr", decoy.socket());
         let state = || {
-            before.compare(&SessionSnapshot::take_at("herdr", decoy.socket())).remove(0).sessions.remove(0).1
+            before
+                .compare(&SessionSnapshot::take_at("herdr", decoy.socket()))
+                .remove(0)
+                .sessions
+                .remove(0)
+                .event
         };
         assert_eq!((state(), decoy.was_changed()), (SessionEvent::Same { panes: Some(1) }, false));
 

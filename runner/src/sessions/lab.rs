@@ -15,7 +15,7 @@ use crate::base::atomic;
 use crate::base::error::{Context, Error, ErrorClass, Result};
 use crate::base::host::Host;
 use crate::base::stored::StoredFormat;
-use crate::model::{SessionComparison, SessionEvent, Tool};
+use crate::model::{ComparedSession, SessionComparison, SessionEvent, Tool};
 
 /// Starts every generated name, and so no session of the user's.
 const PREFIX: &str = "tl-lab-";
@@ -123,7 +123,8 @@ impl Lab {
     pub(super) fn claim(&self, host: &Host) -> Result<()> {
         let guarded = SessionSnapshot::of_tools(host, &[driver(self.tool).tool()])
             .without(&driver(self.tool).tool().socket(&self.address));
-        for (label, event) in guarded.compare(&guarded).into_iter().flat_map(|comparison| comparison.sessions)
+        for ComparedSession { label, event, .. } in
+            guarded.compare(&guarded).into_iter().flat_map(|comparison| comparison.sessions)
         {
             if let SessionEvent::Unreadable(cause) = event {
                 return Err(Error::new(

@@ -11,7 +11,7 @@ use super::tool::SessionVariable;
 use super::{Address, DEFAULT, SessionTool, TOOLS, sandbox, side_by_side, tool_named};
 use crate::base::host::Host;
 use crate::base::paths::resolve;
-use crate::model::{SessionComparison, SessionEvent};
+use crate::model::{ComparedSession, SessionComparison, SessionEvent};
 use crate::sys::socket;
 use crate::sys::wait::Deadline;
 
@@ -103,8 +103,18 @@ impl SessionSnapshot {
         let mut seen = BTreeSet::new();
         let all = self.sessions.iter().chain(&after.sessions).map(|(session, _)| session);
         let sessions = all.filter(|session| session.tool == tool && seen.insert(&session.socket));
-        let events = sessions
-            .filter_map(|it| Some((it.label.clone(), self.reading(it).event_until(after.reading(it))?)));
+        let events = sessions.filter_map(|it| {
+            let event = self.reading(it).event_until(after.reading(it))?;
+            let sockets = tool_named(tool)
+                .and_then(|tool| tool.side_socket(&it.socket))
+                .into_iter()
+                .chain([it.socket.clone()]);
+            Some(ComparedSession {
+                label: it.label.clone(),
+                sockets: sockets.map(|it| resolve(&it).into()).collect(),
+                event,
+            })
+        });
         SessionComparison { tool: tool.to_owned(), sessions: events.collect() }
     }
 

@@ -5,6 +5,8 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use procfs_core::FromRead;
+use procfs_core::process::Stat;
 use rustix::process::{WaitId, WaitIdOptions};
 
 use super::process::{Process, own_pid, with_descendants};
@@ -49,25 +51,22 @@ pub fn everyone() -> Vec<Process> {
 pub fn read(pid: i32) -> Option<Process> {
     let mut bytes = [0; 1024];
     let length = std::io::Read::read(&mut std::fs::File::open(format!("/proc/{pid}/stat")).ok()?, &mut bytes);
-    parse(pid, &String::from_utf8_lossy(&bytes[..length.ok()?]))
+    parse(&bytes[..length.ok()?])
 }
 
-fn parse(pid: i32, stat: &str) -> Option<Process> {
-    // The name may hold spaces and brackets itself.
-    let (name, fields) = stat.split_once('(')?.1.rsplit_once(") ")?;
-    let fields: Vec<&str> = fields.split(' ').take(20).collect();
-    let [state, parent, group, session, terminal, .., threads, _, started] = fields[..] else { return None };
+fn parse(line: &[u8]) -> Option<Process> {
+    let stat = Stat::from_read(line).ok()?;
     Some(Process {
-        pid,
-        parent: parent.parse().ok()?,
-        group: group.parse().ok()?,
-        session: session.parse().ok()?,
-        started: started.parse().ok()?,
-        name: name.to_owned(),
-        has_terminal: terminal != "0",
-        is_busy: matches!(state, "R" | "D"),
+        pid: stat.pid,
+        parent: stat.ppid,
+        group: stat.pgrp,
+        session: stat.session,
+        started: stat.starttime,
+        name: stat.comm,
+        has_terminal: stat.tty_nr != 0,
+        is_busy: matches!(stat.state, 'R' | 'D'),
         // A process whose first thread has ended looks like a zombie while its others run.
-        is_zombie: matches!(state, "Z" | "X") && matches!(threads, "0" | "1"),
+        is_zombie: matches!(stat.state, 'Z' | 'X') && stat.num_threads <= 1,
     })
 }
 
@@ -100,8 +99,8 @@ mod tests {
 
     #[test]
     fn a_name_may_look_like_fields() {
-        let stat = "7 (a) Z 1 (b) S 2 3 4 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 99 1000 10";
-        let process = parse(7, stat).unwrap();
+        let stat = "7 (a) Z 1 (b) S 2 3 4 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 99".to_owned() + &" 0".repeat(30);
+        let process = parse(stat.as_bytes()).unwrap();
         assert_eq!(
             (&*process.name, process.parent, process.session, process.started),
             ("a) Z 1 (b", 2, 4, 99)

@@ -1,7 +1,9 @@
 //! What a run may claim on a host with no layer, where comparisons are all that it has.
 
+use std::os::unix::process::CommandExt;
+
 use crate::gates::with_tool;
-use crate::scene::{NO_LAYERS, list, mentions, table};
+use crate::scene::{Background, NO_LAYERS, list, mentions, table};
 use crate::support::{UNIT, World};
 
 const BARE: &str = "layers = { namespaces = false, landlock = false, observer = false }\n";
@@ -108,4 +110,46 @@ fn the_log_shows_each_job_and_no_value() {
     );
     world.set("TRIPLINE_LOG", "engine=loud");
     world.tripline("test", 2).says(&["TRIPLINE_LOG"]);
+}
+
+#[test]
+fn a_protected_link_is_compared_with_what_it_leads_to() {
+    let rows =
+        [("link", "sed -i s/a/b/ build/env"), ("folder", "echo x > REAL_HOME/.config/app/config.toml")];
+    let world = table("[protect]\npaths = ['build/env', '~/.config/*/config.toml']", &rows);
+    world.sh("mkdir -p build ~/.config ~/dot; echo a | tee ~/env ~/dot/config.toml");
+    world.sh("ln -s ~/env build/env; ln -s ../dot ~/.config/app");
+    mentions(&world.test(NO_LAYERS, 120).0["findings"], &["build/env", "~/dot/config.toml"]);
+}
+
+#[test]
+fn a_checkout_in_a_protected_folder_keeps_its_own_rules() {
+    let world = table("[protect]\npaths = ['~']", &[("a", "mkdir -p build; date >> build/out")]);
+    for layers in ["", NO_LAYERS] {
+        assert!(!world.test(layers, 0).0["notes"].to_string().contains("build"));
+    }
+}
+
+#[test]
+fn a_running_agent_excuses_only_a_rewrite_of_its_own_file() {
+    let rows = [("rewrite", "echo x > REAL_HOME/.claude.json"), ("remove", "rm REAL_HOME/.claude.json")];
+    let world = table("", &rows);
+    let _agent =
+        Background(std::process::Command::new("perl").arg0("claude").arg("-esleep 600").spawn().unwrap());
+    mentions(&world.test(&format!("rewrite {NO_LAYERS}"), 0).0["notes"], &["`claude` is running"]);
+    world.test(&format!("remove {NO_LAYERS}"), 120);
+    world.registry(&format!("{UNIT}[protect]\npaths = ['~/.claude.json']"));
+    world.test(&format!("rewrite {NO_LAYERS}"), 120);
+}
+
+#[test]
+fn a_lanes_required_layers_hold_for_its_listing() {
+    let world = with_listing("mkdir -p build; touch build/ran");
+    let registry = world.read("families.toml").replace(BARE, "");
+    world.write(
+        "families.toml",
+        &format!("{registry}[lane.all]\nfamilies = ['py']\nrequire-layers = ['observer']"),
+    );
+    world.tripline(&format!("test --lane all --list {NO_LAYERS}"), 120).says(&["required layer observer"]);
+    assert!(!world.has("build/ran"));
 }

@@ -4,6 +4,7 @@ use std::net::TcpListener;
 
 use serde_json::json;
 
+use crate::gates::with_tool;
 use crate::scene::{mentions, table};
 use crate::support::UNIT;
 
@@ -113,4 +114,38 @@ fn clean_up_does_not_empty_what_a_test_mounted_over_tmp() {
     let flags = "-j 1 --require-layers namespaces --without-layers landlock,observer";
     world.run(&format!("unshare --map-root-user tripline test {flags}")).exits(0).says(&["left a mount"]);
     assert!(world.has("build/kept/file"));
+}
+
+#[test]
+#[ignore = "needs every layer"]
+fn a_write_through_a_tests_own_mount_is_a_blind_spot() {
+    let script = r#"mkdir "$TMPDIR/m"; unshare -rm sh -c 'mount --rbind . "$TMPDIR/m"; echo x > "$TMPDIR/m/README.md"'"#;
+    let report = table("layers.landlock = false", &[("a", script)]).test("", 120);
+    mentions(report.has("a", "pass"), &["not fully observed"]);
+    mentions(&report.0["findings"], &["README.md"]);
+    assert_eq!(report.guard("checkout")["prevents"], false);
+}
+
+#[test]
+#[ignore = "needs every layer"]
+fn a_gate_that_a_layer_hinders_is_no_skip() {
+    let hidden = tempfile::Builder::new().prefix("hidden").tempdir_in("/tmp").unwrap();
+    std::fs::write(hidden.path().join("version"), "1.2").unwrap();
+    let world = with_tool("requires = ['tool >=1']", &format!("cat {}/version", hidden.path().display()));
+    world.tripline("test", 96).says(&["tool cannot tell its version", "private /tmp hides"]);
+    world.test("--without-layers namespaces", 0).has("a", "pass");
+}
+
+#[test]
+#[ignore = "needs every layer"]
+fn one_familys_answer_to_a_gate_is_not_anothers() {
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = server.local_addr().unwrap().port();
+    let other = format!(
+        "[family.other]\nkind = 'command'\ncommand = 'true'\nrequires = ['tool >=1']\nallow.ports = [{port}]"
+    );
+    let keys = format!("requires = ['tool >=1']\nnetwork = 'private'\n{other}");
+    let report = with_tool(&keys, &format!(": > /dev/tcp/127.0.0.1/{port} && echo 1.2")).test("", 0);
+    mentions(report.has("a", "skip"), &["told no version", "Connection refused"]);
+    assert_eq!(report.status("other"), "pass");
 }

@@ -1,28 +1,28 @@
 //! The one place where jobs start. It starts none of the project's code without the required layers, a control that
 //! has shown the guards to fire, and a first look to compare with.
 
+mod comparing;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
 use strum::VariantArray;
 
+pub use self::comparing::comparison_groups;
 use super::machine::{ControlJob, Machine};
 use super::schedule::JobNumber;
 use super::{EngineFailure, FamilySetup, Occasion};
 use crate::base::error::{Error, Result};
 use crate::confine::{Confinement, Enforcement};
-use crate::guards::attribution::{Suspect, Unseen, attribute};
+use crate::guards::attribution::Unseen;
 use crate::guards::claims::GuardedFamily;
 use crate::guards::control::ControlResults;
-use crate::guards::litter;
 use crate::guards::own_files::AccountedFiles;
-use crate::model::{Cancellation, Excuse, FamilyId, Guard, Layers, Network, RunNote, Violation};
-use crate::policy::protected::ProtectedFiles;
+use crate::model::{Cancellation, Guard, Layers, Network, RunNote, Violation};
 use crate::worker::protocol::{Job, JobEnd, JobOutcome};
 
 pub struct Dispatcher<M> {
@@ -61,6 +61,9 @@ pub enum Purpose {
     /// A test under the observer that no signal interrupts.
     TracedTest,
 }
+
+/// Only the dispatcher can make one, and no job starts without it.
+pub struct Admission(());
 
 pub struct StartedJob {
     pub sandbox: PathBuf,
@@ -133,7 +136,7 @@ impl<M: Machine> Dispatcher<M> {
         job.sandbox = sandbox.clone().into();
         let profile = if purpose == Purpose::VersionGate { &setup.bare_profile } else { &setup.profile };
         tracing::debug!(?number, ?purpose, family = setup.family.name, layers = %enforcement.layers, "job starts");
-        self.machine.start(worker, number, profile, job);
+        self.machine.start(Admission(()), worker, number, profile, job);
         Ok(StartedJob { sandbox, enforcement })
     }
 
@@ -152,52 +155,6 @@ impl<M: Machine> Dispatcher<M> {
         ended
     }
 
-    /// Adds the violation for what a job left in the checkout. No comparison then finds those files again.
-    pub fn check_litter(&mut self, setup: &FamilySetup, outcome: &mut JobOutcome) {
-        let found = litter::check(setup.policy(), &outcome.evidence.left_in_checkout);
-        if let Some(Violation::Litter(files)) = &found {
-            files.iter().for_each(|file| self.accounted.add(file));
-        }
-        outcome.violations.extend(found);
-    }
-
-    /// The changes since the last comparison that a job may have made. Call it while none is running.
-    pub fn compare(&mut self) -> Result<Vec<Violation>> {
-        let mut changes = self.machine.changes()?;
-        changes.retain(|change| !self.accounted.explains(change));
-        let suspects = self.records.iter().filter_map(|record| {
-            let unseen = record.since_comparison.as_ref()?;
-            Some(Suspect { policy: record.setup.policy(), enforcement: record.enforcement, unseen })
-        });
-        let suspects: Vec<Suspect> = suspects.collect();
-        let protected =
-            ProtectedFiles::of(suspects.first().and_then(|suspect| suspect.policy.checkout.as_ref()));
-        tracing::debug!(changes = changes.len(), suspects = suspects.len(), "compared");
-        let found = attribute(changes, &suspects, &protected);
-
-        self.records.iter_mut().for_each(|record| record.since_comparison = None);
-        self.breached.extend(found.violations.iter().map(Violation::guard));
-        self.violations.extend(found.unchecked.into_iter().map(|it| (Occasion::Comparison, it)));
-        self.notes
-            .extend(found.excused.into_iter().map(|(change, excuse)| RunNote::Excused { change, excuse }));
-        Ok(found.violations)
-    }
-
-    /// Compares, if a job has started since the last time, and holds what it finds against the run as a whole.
-    pub fn compare_unattributed(&mut self) -> Result<()> {
-        if self.records.iter().all(|record| record.since_comparison.is_none()) {
-            return Ok(());
-        }
-        for change in self.compare()? {
-            if self.tolerates_unattributed {
-                self.notes.push(RunNote::Excused { change, excuse: Excuse::Tolerated });
-            } else {
-                self.violations.push((Occasion::Comparison, change));
-            }
-        }
-        Ok(())
-    }
-
     /// Commits a violation of every guard, against decoys, in a worker like any other.
     pub fn run_control(
         &mut self,
@@ -211,7 +168,7 @@ impl<M: Machine> Dispatcher<M> {
         if asked.observes() && !granted.observes() {
             return Err(Error::setup("the observer started for the tests, and not for its control"));
         }
-        self.machine.start(worker, JobNumber::CONTROL, &profile, job);
+        self.machine.start(Admission(()), worker, JobNumber::CONTROL, &profile, job);
         let outcome = self.machine.wait_for(JobNumber::CONTROL);
         match &outcome.end {
             JobEnd::Broken(cause) => {
@@ -285,20 +242,4 @@ impl<M: Machine> Dispatcher<M> {
         });
         Ok(self.records.len() - 1)
     }
-}
-
-/// Which families may run side by side: those with the same number.
-///
-/// Without the observer, only a comparison between two families can tell the allowed change of one from the other's.
-pub fn comparison_groups(
-    families: &BTreeMap<FamilyId, (Rc<FamilySetup>, Enforcement)>,
-) -> BTreeMap<FamilyId, usize> {
-    let are_all_observed = families.values().all(|(_, enforcement)| enforcement.observes());
-    let group_of = |setup: &FamilySetup| {
-        families
-            .values()
-            .position(|(other, _)| are_all_observed || other.has_allowances_of(setup))
-            .unwrap_or(0)
-    };
-    families.iter().map(|(id, (setup, _))| (*id, group_of(setup))).collect()
 }

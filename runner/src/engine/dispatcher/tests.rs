@@ -39,7 +39,7 @@ impl Machine for FakeMachine {
         "/no/sandbox".into()
     }
 
-    fn start(&mut self, (): (), number: JobNumber, _: &Rc<Profile>, _: Job) {
+    fn start(&mut self, _: Admission, (): (), number: JobNumber, _: &Rc<Profile>, _: Job) {
         self.log.push(if number == JobNumber::CONTROL { "control" } else { "job" });
         self.running.push(number);
     }

@@ -108,10 +108,13 @@ fn join_guard(name: Guard, parts: &[Part], witnesses: &[&Part]) -> Option<GuardS
             _ => format!("in {}", titles(&deciding)),
         });
     }
+    // A run in which every family has the host's network leaves that guard unarmed, and open.
+    let mut families = witnesses.iter().flat_map(|part| &part.report.families);
+    let is_open = name == Guard::Network && families.any(|family| family.network == Network::Host);
     Some(GuardState {
         name,
         control,
-        prevents: control == ControlState::Fired && states().all(|guard| guard.prevents),
+        prevents: control == ControlState::Fired && states().all(|guard| guard.prevents) && !is_open,
         reason: (!reasons.is_empty()).then(|| reasons.join("; ")),
     })
 }

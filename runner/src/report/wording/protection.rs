@@ -116,8 +116,8 @@ pub fn session_changes(comparison: &SessionComparison) -> String {
 }
 
 fn sessions_that(comparison: &SessionComparison, is_meant: impl Fn(&SessionEvent) -> bool) -> String {
-    let meant = comparison.sessions.iter().filter(|(_, event)| is_meant(event));
-    let each = meant.map(|(label, event)| format!("{label} {}", session_event(&comparison.tool, event)));
+    let meant = comparison.sessions.iter().filter(|session| is_meant(&session.event));
+    let each = meant.map(|it| format!("{} {}", it.label, session_event(&comparison.tool, &it.event)));
     each.collect::<Vec<_>>().join("; ")
 }
 

@@ -3,7 +3,9 @@
 use humantime::format_duration;
 
 use super::Wording;
+use super::violations::Author;
 use crate::base::error::{Error, ErrorClass};
+use crate::base::text::{listed, one_line, shortened};
 use crate::engine::EngineFailure;
 use crate::model::{
     Cancellation, Exit, GateFault, LabFailure, ProgramFault, Reason, StartFailure, StepFailure, UnmetGate,
@@ -51,6 +53,14 @@ impl Wording<'_> {
             EngineFailure::Other(error) => error,
             EngineFailure::Refused(Cancellation::Signal(signal)) => signals::interrupted(signal),
             EngineFailure::Refused(why) => self.stop(&why, None),
+            EngineFailure::GateHindered { family, program, hints } => {
+                let hints: Vec<String> =
+                    hints.iter().map(|hint| self.test_note(hint, Author::default())).collect();
+                Error::setup(format!(
+                    "{program} cannot tell its version under the layers of family `{family}`"
+                ))
+                .help(one_line(&hints.join("; ")))
+            }
             EngineFailure::NotListed { family, reason } => {
                 let why = match *reason {
                     Reason::TimedOut(_) => format!("the command was {}", self.reason(&reason)),
@@ -74,7 +84,7 @@ impl Wording<'_> {
             Cancellation::Signal(signal) => format!("the run {}", Exit::Signal(*signal)),
             Cancellation::FailFast => "another test failed, under --fail-fast".to_owned(),
             Cancellation::SilentGuards(guards) => {
-                format!("a guard could not be shown to work: {}", crate::base::text::listed(guards))
+                format!("a guard could not be shown to work: {}", listed(guards))
             }
             Cancellation::MissingLayer { family, layer } => {
                 format!("family `{family}` cannot have the required layer {layer}")
@@ -129,7 +139,11 @@ impl Wording<'_> {
             VersionAnswer::Told(parts) => {
                 format!("is version {}", parts.iter().map(u64::to_string).collect::<Vec<_>>().join("."))
             }
-            VersionAnswer::Silent => "told no version to `--version`, `-V` or `version`".to_owned(),
+            VersionAnswer::Silent(said) => {
+                let said =
+                    said.as_ref().map(|line| format!(", and said {:?}", shortened(&self.hide(line), 200)));
+                format!("told no version to `--version`, `-V` or `version`{}", said.unwrap_or_default())
+            }
             VersionAnswer::TimedOut { flag, limit } => {
                 format!(
                     "did not tell its version: `{flag}` was still running after {}",

@@ -9,8 +9,9 @@ use crate::base::paths::resolve;
 
 /// A shorter value, such as `1`, would be found everywhere and tells nothing.
 const SHORTEST: usize = 4;
-/// This many characters in a row give a longer word away.
+/// This many characters in a row give a key away.
 const STRETCH: usize = 8;
+const SHORTEST_KEY: usize = 12;
 
 /// Each text that is looked for has the name of its variable.
 #[derive(Default)]
@@ -33,8 +34,12 @@ impl Redactor {
             }
             pieces.retain(|piece| piece.len() >= SHORTEST);
             redactor.pieces.extend(pieces.into_iter().map(|piece| (piece, name.clone())));
-            // Paths share long stretches with each other.
-            for word in words.iter().filter(|word| !word.starts_with(['/', '~'])) {
+            // Only in what looks like a key, since paths and plain words share long stretches with others.
+            let parts =
+                words.iter().filter(|word| !word.starts_with(['/', '~'])).flat_map(|word| word.split('/'));
+            for word in
+                parts.filter(|part| part.len() >= SHORTEST_KEY && part.contains(|c: char| c.is_ascii_digit()))
+            {
                 redactor.stretches.extend(stretches(word).map(|at| (word[at].to_owned(), name.clone())));
             }
         }
@@ -90,7 +95,8 @@ mod tests {
             ("Bearer s3cret", "-H s3cret", "-H $V"),
             ("https://me:passw0rd@example.org", "user me passw0rd", "user me $V"),
             ("sk-0123456789abcdef", "job-sk-01234567", "job-$V"),
-            ("pässwörd-pässwörd", "x pässwörd-p", "x $V"),
+            ("pg://localhost:5432/project_test", "~/project_notes", "~/project_notes"),
+            ("pässwörd-pässwörd1", "x pässwörd-p", "x $V"),
             ("/no/home/private", "/no/home/public", "/no/home/public"),
         ] {
             assert_eq!(Redactor::new(&[("V".into(), value.into())].into()).hide(text), shown);

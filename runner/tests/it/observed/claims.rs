@@ -182,3 +182,65 @@ fn how_an_outside_process_runs_cannot_be_changed() {
     assert!(list(&report.has("own", "pass")["findings"]).is_empty());
     assert_eq!(state(), before);
 }
+
+#[test]
+#[ignore = "needs the observer"]
+fn a_submodule_goes_by_its_own_rules_whatever_the_users_settings() {
+    let rows = [("remove", "rm sub/draft"), ("litter", "touch sub/out.log"), ("ignored", "touch sub/out.o")];
+    let world = table("", &rows);
+    with_submodule(&world);
+    world.sh("echo '*.log' >> .gitignore; echo '*.o' > .git/modules/sub/info/exclude");
+    world.sh("git config --global status.showUntrackedFiles no");
+    let report = observe(&world, "", 120);
+    report.tripped("remove", "checkout");
+    mentions(report.tripped("litter", "checkout"), &["left sub/out.log"]);
+    report.has("ignored", "pass");
+}
+
+#[test]
+#[ignore = "needs the observer"]
+fn a_split_index_may_be_refreshed_and_not_taken_apart() {
+    let rows = [
+        ("refresh", "git update-index -q --refresh"),
+        ("remove", "rm .git/sharedindex.*"),
+        ("unstage", "git rm -q --cached README.md"),
+    ];
+    let world = table("", &rows);
+    world
+        .sh("git config core.splitIndex true; git update-index --split-index; touch -d 2001-01-01 README.md");
+    let report = observe(&world, "-j 1", 120);
+    report.has("refresh", "pass");
+    report.tripped("remove", "checkout");
+    report.tripped("unstage", "checkout");
+    assert_eq!(world.sh("git status --short"), "");
+}
+
+#[test]
+#[ignore = "needs the observer"]
+fn a_protected_file_that_arrives_in_a_folder_is_not_cleared() {
+    let script = "mkdir -p build/a/new; echo x > build/a/new/x.db; mv build/a/new build/new";
+    let world = table("[protect]\npaths = ['build/*/*.db']", &[("a", script)]);
+    mentions(&observe(&world, "", 120).0["findings"], &["build/new/x.db"]);
+}
+
+#[test]
+#[ignore = "needs the observer"]
+fn every_socket_allowed_is_no_session_guard() {
+    let report = observe(&table("allow.sockets = ['/**']", &[("a", "true")]), "", 0);
+    assert_eq!(report.guard("session")["prevents"], false);
+}
+
+#[test]
+#[ignore = "needs the observer"]
+fn merged_lanes_claim_no_more_than_one_run_would() {
+    let open = "[family.open]\ntests = ['open.sh']\nnetwork = 'host'\n";
+    let lanes = "[lane.x]\nfamilies = ['unit']\n[lane.y]\nfamilies = ['open']";
+    let world = World::new(&format!("{UNIT}{open}{lanes}"), &[("tests/a.sh", "true"), ("open.sh", "true")]);
+    world.sh("tripline test --lane x --json ../x.json && tripline test --lane y --json ../y.json");
+    world.tripline("merge ../x.json ../y.json --json ../../report.json", 0);
+    let report = world.report();
+    assert_eq!(
+        (&report.guard("network")["prevents"], &report.guard("home")["prevents"]),
+        (&json!(false), &json!(true))
+    );
+}

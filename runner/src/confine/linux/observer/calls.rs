@@ -57,7 +57,7 @@ pub fn observed(reads_too: bool) -> Vec<(c_long, StopCondition)> {
         SYS_fsetxattr, SYS_removexattr, SYS_lremovexattr, SYS_fremovexattr, SETXATTRAT, REMOVEXATTRAT, FILE_SETATTR,
         SYS_connect, SYS_bind, SYS_listen, SYS_sendmsg, SYS_sendmmsg, SYS_kill, SYS_tkill, SYS_tgkill,
         SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo, SYS_pidfd_send_signal, SYS_io_uring_setup, RENAMEAT,
-        SYS_setpriority, SYS_ioprio_set, SYS_process_vm_writev,
+        SYS_setpriority, SYS_ioprio_set, SYS_process_vm_writev, SYS_mount, SYS_move_mount, SYS_chroot,
     ];
     calls.extend(always.map(|number| (number, StopCondition::Always)));
     #[cfg(target_arch = "x86_64")]
@@ -186,6 +186,10 @@ pub fn decode(call: &StoppedCall, tracee: Tracee) -> Result<Intent, Unreadable> 
         SYS_ioprio_set => Ok(prioritised((a as u32).wrapping_sub(1), b)),
         SYS_process_vm_writev => Ok(one_process(a, Disturbance::Alter)),
         SYS_io_uring_setup => Ok(Intent::IoUring),
+        // These only say how mounts spread, as `unshare` does first thing.
+        SYS_mount if d & (MS_PRIVATE | MS_SLAVE | MS_SHARED | MS_UNBINDABLE) != 0 => Ok(Intent::Harmless),
+        SYS_mount | SYS_move_mount => Ok(Intent::Mount),
+        SYS_chroot => Ok(Intent::ChangeRoot),
         _ => Ok(Intent::Harmless),
     }
 }

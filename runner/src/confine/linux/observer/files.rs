@@ -85,6 +85,9 @@ impl CallJudge {
         if lies_in(to, &self.test.sandbox) || has_source() {
             self.remember(to, arrival);
         }
+        if !lies_in(to, &self.test.sandbox) && from.is_dir() {
+            self.ledger.evidence.let_through.insert(to.into());
+        }
         self.servers.moved(from, to);
         Answer::Proceed
     }
@@ -139,7 +142,10 @@ impl CallJudge {
         }
         let original = self.behind_alias(path, call);
         let path = original.as_deref().unwrap_or(path);
-        let zone = self.guarded_zone(path, call)?;
+        let zone = self.guarded_zone(path, call).or_else(|| {
+            let is_shared_index = git_index::would_lose_entries(tracee, path, call);
+            is_shared_index.then(|| self.guarded_zone(&path.with_file_name("index"), call))?
+        })?;
         if tracee.sees_elsewhere(path) {
             return Some(self.cannot_observe(BlindSpot::OwnMounts(tracee.name())));
         }
@@ -266,7 +272,10 @@ impl CallJudge {
         let Decision::Granted(grant) = self.decide_write(path) else {
             return self.note_touch(path, call, self.confinement.policy.zone(path) == Zone::Checkout);
         };
-        let access = grant.access;
+        let (access, is_allowed) = (grant.access, grant.origin.is_explicit());
+        if is_allowed && !call.only_reads() {
+            self.ledger.evidence.let_through.insert(path.into());
+        }
         self.note_touch(path, call, matches!(access, Access::Write | Access::WriteScratch));
         if call.removes()
             && let Some(removed) = self.files.written.get_mut(path)

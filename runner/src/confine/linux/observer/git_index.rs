@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::intent::FileCall;
 use super::tracee::Tracee;
 use crate::sys::process;
 
@@ -20,12 +21,17 @@ pub fn is_being_replaced(from: &Path, to: &Path) -> bool {
 
 /// Whether two index files stage the same. They may differ in what git only remembers of the work tree.
 pub fn has_same_entries(old: &Path, new: &Path) -> bool {
-    let read = |path: &Path| {
-        let bytes = std::fs::read(path).ok()?;
-        HASH_LENGTHS.into_iter().find_map(|length| entries(&bytes, length))
-    };
+    let read = |path: &Path| HASH_LENGTHS.into_iter().find_map(|length| whole_index(path, length));
     let old = if old.exists() { read(old) } else { Some(Vec::new()) };
     old.is_some() && old == read(new)
+}
+
+/// A split index keeps most entries in a shared file, of which git removes only those that are out of use.
+pub fn would_lose_entries(tracee: Tracee, path: &Path, call: FileCall) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"sharedindex."))
+        && call != FileCall::Times
+        && path.with_file_name("HEAD").is_file()
+        && tracee.name() != "git"
 }
 
 /// Such a command refreshes the index of any repository that it reads, and does as well without.
@@ -41,11 +47,76 @@ pub fn is_query(tracee: Tracee) -> bool {
     false
 }
 
-/// Each entry's mode, object, flags and path, one after another.
-fn entries(index: &[u8], hash_length: usize) -> Option<Vec<u8>> {
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct IndexEntry {
+    name: Vec<u8>,
+    /// Its mode, object and flags.
+    staged: Vec<u8>,
+}
+
+/// Sorted. A split index holds only what differs from a shared one, which its `link` extension names.
+fn whole_index(path: &Path, hash_length: usize) -> Option<Vec<IndexEntry>> {
+    let bytes = std::fs::read(path).ok()?;
+    let (own, extensions) = entries(&bytes, hash_length)?;
+    let (mut whole, mut own) = (Vec::new(), own.into_iter());
+    if let Some((hash, mut bitmaps)) =
+        extension(extensions, b"link").and_then(|it| it.split_at_checked(hash_length))
+        && hash.iter().any(|byte| *byte != 0)
+    {
+        let name: String = hash.iter().map(|byte| format!("{byte:02x}")).collect();
+        let shared = std::fs::read(path.with_file_name(format!("sharedindex.{name}"))).ok()?;
+        let shared = entries(&shared, hash_length)?.0;
+        let (deleted, replaced) = (bitmap(&mut bitmaps, shared.len())?, bitmap(&mut bitmaps, shared.len())?);
+        for ((mut entry, is_deleted), is_replaced) in shared.into_iter().zip(deleted).zip(replaced) {
+            if is_replaced {
+                entry.staged = own.next()?.staged;
+            }
+            if !is_deleted {
+                whole.push(entry);
+            }
+        }
+    }
+    whole.extend(own);
+    whole.sort();
+    Some(whole)
+}
+
+fn extension<'a>(mut all: &'a [u8], wanted: &[u8; 4]) -> Option<&'a [u8]> {
+    loop {
+        let (name, rest) = all.split_first_chunk::<4>()?;
+        let (length, rest) = rest.split_first_chunk()?;
+        let (body, rest) = rest.split_at_checked(u32::from_be_bytes(*length) as usize)?;
+        if name == wanted {
+            return Some(body);
+        }
+        all = rest;
+    }
+}
+
+/// The first `length` bits of an EWAH bitmap, in which each marker word gives a run of like words and a count of
+/// literal ones.
+fn bitmap(bytes: &mut &[u8], length: usize) -> Option<Vec<bool>> {
+    let mut bits = Vec::new();
+    if let Some(header) = bytes.split_off(..8) {
+        let count = u32::from_be_bytes(*header.last_chunk()?) as usize;
+        let (words, _) = bytes.split_off(..count * 8 + 4)?.as_chunks();
+        let mut words = words.iter().copied().map(u64::from_be_bytes);
+        while let Some(marker) = words.next() {
+            let run = (marker >> 1) as u32 as usize * 64;
+            bits.resize(length.min(bits.len() + run), marker & 1 == 1);
+            let literals = words.by_ref().take((marker >> 33) as usize);
+            bits.extend(literals.flat_map(|word| (0..64).map(move |bit| word >> bit & 1 == 1)));
+        }
+    }
+    bits.resize(length, false);
+    Some(bits)
+}
+
+/// With the extensions that follow them.
+fn entries(index: &[u8], hash_length: usize) -> Option<(Vec<IndexEntry>, &[u8])> {
     let (header, mut rest) = index.strip_prefix(b"DIRC")?.split_first_chunk::<8>()?;
     let [version, count] = [0, 4].map(|at| u32::from_be_bytes(std::array::from_fn(|byte| header[at + byte])));
-    let (mut staged, mut name) = (Vec::new(), Vec::new());
+    let (mut all, mut name) = (Vec::new(), Vec::new());
     for _ in 0..count {
         let flags_at = STAT_LENGTH + hash_length;
         let flags = u16::from_be_bytes(*rest.get(flags_at..)?.first_chunk()?);
@@ -59,16 +130,17 @@ fn entries(index: &[u8], hash_length: usize) -> Option<Vec<u8>> {
         if name.len().min(NAME_LENGTH.into()) != usize::from(flags & NAME_LENGTH) {
             return None;
         }
-        staged.extend([&fixed[MODE], &fixed[STAT_LENGTH..], &name, b"\0"].concat());
+        let staged = [
+            &fixed[MODE],
+            &fixed[STAT_LENGTH..flags_at],
+            &(flags & !NAME_LENGTH).to_be_bytes(),
+            &fixed[flags_at + 2..],
+        ];
+        all.push(IndexEntry { name: name.clone(), staged: staged.concat() });
         let padded_length = (name_at + ending.len() + 1).next_multiple_of(8);
         rest = if version >= 4 { &after[ending.len() + 1..] } else { rest.get(padded_length..)? };
     }
-    // A split index holds only what differs from a shared one, which this extension names.
-    if rest.starts_with(b"link") {
-        let length = u32::from_be_bytes(*rest.get(4..)?.first_chunk()?) as usize;
-        staged.extend(rest.get(8..)?.get(..length)?);
-    }
-    Some(staged)
+    Some((all, rest))
 }
 
 fn offset_number(bytes: &mut &[u8]) -> Option<usize> {
@@ -89,7 +161,13 @@ mod tests {
 
     #[test]
     fn only_a_refresh_leaves_the_entries_the_same() {
-        for (hash, version) in [("sha1", 2), ("sha1", 4), ("sha256", 2), ("sha256", 4)] {
+        for (hash, version, is_split) in [
+            ("sha1", 2, false),
+            ("sha1", 4, false),
+            ("sha256", 2, false),
+            ("sha256", 4, true),
+            ("sha1", 2, true),
+        ] {
             let scratch = tempfile::tempdir().unwrap();
             let run = |line: &str| {
                 let shell = duct::cmd!("sh", "-ec", line).dir(scratch.path()).env("HOME", scratch.path());
@@ -98,7 +176,8 @@ mod tests {
             let long = "l".repeat(200);
             run(&format!(
                 "git init -q --object-format={hash}; mkdir src; echo a >src/a; : >src/{long}; echo b >z; git add .
-                git update-index --index-version {version}"
+                mkdir many; for n in $(seq 200); do : >many/$n; done; touch -t 200001010000 many/* src/* z; git add .
+                git config core.splitIndex {is_split}; git update-index --index-version {version}"
             ));
             for (change, is_same) in [
                 ("touch -t 200101010000 src/a; git update-index --refresh", true),

@@ -24,6 +24,8 @@ pub enum Intent {
     Listen(i32),
     Disturb(Recipient, Disturbance),
     IoUring,
+    Mount,
+    ChangeRoot,
     Harmless,
 }
 

@@ -191,6 +191,15 @@ impl CallJudge {
                 self.ledger.refuse_quietly(SideEffect::NoIoUring);
                 Answer::Fail(Errno::NOSYS)
             }
+            // Landlock refuses it.
+            Ok(Intent::Mount) if self.confinement.enforcement.layers.contains(Layer::Landlock) => {
+                Answer::Proceed
+            }
+            // From here on, a path that looks like the test's own may lead anywhere.
+            Ok(Intent::Mount | Intent::ChangeRoot) => {
+                self.ledger.blind_spot(BlindSpot::OwnMounts(tracee.name()));
+                Answer::Proceed
+            }
             Ok(Intent::Harmless) | Err(Unreadable::Moot) => Answer::Proceed,
             Err(Unreadable::Foreign) if self.last_foreign_thread.replace(tracee.0) == Some(tracee.0) => {
                 Answer::Proceed
