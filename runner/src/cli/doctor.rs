@@ -27,7 +27,7 @@ fn examine(engine: &mut Engine) -> Result<(String, bool)> {
         engine.probe_host(Enforcement::of(Layers::ALL))?;
     let mut text = String::from("Layers\n");
     for &layer in Layer::VARIANTS {
-        let refusal = refusals.iter().find(|refusal| refusal.feature == Feature::Layer(layer));
+        let refusal = Feature::Layer(layer).refusal_among(&refusals);
         let _ = match (refusal, each_layer(layer.into()).find_map(|it| it.abi())) {
             (Some(why), _) => {
                 let (why, remedy) = (wording::refusal(why), remedy(layer, &why.obstacle));

@@ -53,12 +53,10 @@ fn explain(project: &mut Project, host: &Host, registry: &Registry, args: &TestA
 
     let setup = project.engine.setup(case.family)?;
     let (granted, refusals) = project.engine.probe(&setup.wanted)?;
-    let layers = Layer::VARIANTS.iter().map(|&layer| {
-        match refusals.iter().find(|it| it.feature == Feature::Layer(layer)) {
-            _ if granted.layers.contains(layer) => format!("{layer}: in force"),
-            Some(why) => format!("{layer}: missing ({})", wording::refusal(why)),
-            None => format!("{layer}: switched off by the family"),
-        }
+    let layers = Layer::VARIANTS.iter().map(|&layer| match Feature::Layer(layer).refusal_among(&refusals) {
+        _ if granted.layers.contains(layer) => format!("{layer}: in force"),
+        Some(why) => format!("{layer}: missing ({})", wording::refusal(why)),
+        None => format!("{layer}: switched off by the family"),
     });
     page.lines("Layers", layers);
     let no_checkout = project.engine.no_checkout()?;

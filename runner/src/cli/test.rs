@@ -8,7 +8,7 @@ use super::select::SelectArgs;
 use super::{Invoked, listing};
 use crate::base::error::{Error, ErrorClass, Result, exit};
 use crate::confine::Enforcement;
-use crate::engine::{FamilyOverrides, RunOptions};
+use crate::engine::{FamilyOverrides, LayerAbsence, RunOptions};
 use crate::kinds::BuildOptions;
 use crate::model::{Feature, Layer, Layers};
 use crate::report::{self, Outputs, Problem, Terminal, TerminalOptions, Wording, wording};
@@ -174,8 +174,9 @@ fn require_layers(project: &mut Project) -> Result<()> {
     }
     let (granted, refusals) = project.engine.probe_host(Enforcement::of(left_on))?;
     let missing = (required & !granted.layers).iter().map(|layer| {
-        let refusal = refusals.iter().find(|refusal| refusal.feature == Feature::Layer(layer));
-        format!("{layer} ({})", refusal.map_or("switched off for this run".to_owned(), wording::refusal))
+        let refusal = Feature::Layer(layer).refusal_among(&refusals);
+        let absence = refusal.cloned().map_or(LayerAbsence::OffForRun, LayerAbsence::Refused);
+        format!("{layer} ({})", wording::layer_absence(&absence))
     });
     let missing: Vec<String> = missing.collect();
     if missing.is_empty() {

@@ -125,6 +125,10 @@ impl Enforcement {
         self.layers.contains(Layer::Observer)
     }
 
+    pub fn has_private_tmp(self, policy: &Policy) -> bool {
+        self.layers.contains(Layer::Namespaces) && policy.needed_in_tmp.is_some()
+    }
+
     /// The most that any of the layers does for a guard.
     pub fn coverage(self, guard: Guard) -> Coverage {
         each_layer(self.layers).map(|layer| layer.coverage(guard)).max().unwrap_or(Coverage::None)
@@ -153,9 +157,5 @@ impl Confinement {
     /// For a worker that runs none of the project's code.
     pub fn plain(enforcement: Enforcement, policy: Policy) -> Self {
         Self { enforcement, policy, record_touches: false, takes_input: false }
-    }
-
-    pub fn has_private_tmp(&self) -> bool {
-        self.enforcement.layers.contains(Layer::Namespaces) && self.policy.needed_in_tmp.is_some()
     }
 }

@@ -134,8 +134,8 @@ fn common_layers(records: &[&FamilyRecord]) -> Layers {
 }
 
 fn refusal(record: &FamilyRecord, feature: Feature, pool: &WorkerPool) -> Option<Refusal> {
-    let mut refusals = pool.refusals(&record.setup.wanted).chain(pool.refusals(&record.setup.traced));
-    refusals.find(|refusal| refusal.feature == feature).cloned()
+    let refusals = pool.refusals(&record.setup.wanted).chain(pool.refusals(&record.setup.traced));
+    feature.refusal_among(refusals).cloned()
 }
 
 fn absence(layer: Layer, ran: &[&FamilyRecord], pool: &WorkerPool, left_on: Layers) -> LayerAbsence {

@@ -276,11 +276,11 @@ impl TestRun<'_> {
     }
 
     fn repeat_rules(&self, family: FamilyId) -> RepeatRules {
-        let mut refusals = self.dispatcher.machine.pool.refusals(&self.setups[&family].traced);
+        let refusals = self.dispatcher.machine.pool.refusals(&self.setups[&family].traced);
         RepeatRules {
             retries: self.options.retries,
             can_trace: self.options.streams != Streams::Inherited
-                && refusals.all(|it| it.feature != Feature::Ptrace),
+                && Feature::Ptrace.refusal_among(refusals).is_none(),
             is_cancelled: self.cancellation.is_some(),
         }
     }

@@ -44,6 +44,12 @@ pub enum Obstacle {
     NoThread,
 }
 
+impl Feature {
+    pub fn refusal_among<'a>(self, refusals: impl IntoIterator<Item = &'a Refusal>) -> Option<&'a Refusal> {
+        refusals.into_iter().find(|refusal| refusal.feature == self)
+    }
+}
+
 impl Obstacle {
     pub fn to(self, layer: Layer) -> Refusal {
         Refusal { feature: Feature::Layer(layer), obstacle: self, cause: None }

@@ -61,7 +61,7 @@ impl JobRunner {
         };
         let descendants = Descendants::adopt_all()?;
         let private_tmp = match &confinement.policy.needed_in_tmp {
-            Some(needed) if confinement.has_private_tmp() => {
+            Some(needed) if confinement.enforcement.has_private_tmp(&confinement.policy) => {
                 Some(PrivateTmp { identity: tmp_identity()?, needed: needed.clone() })
             }
             _ => None,

@@ -6,7 +6,7 @@ use crate::base::paths::lies_in;
 use crate::base::text::listed;
 use crate::confine::Enforcement;
 use crate::guards::checkout::NoCheckout;
-use crate::model::{Layer, Network};
+use crate::model::Network;
 use crate::policy::{Access, Origin, Policy, Target};
 
 impl Wording<'_> {
@@ -16,7 +16,6 @@ impl Wording<'_> {
         granted: Enforcement,
         unguarded: Option<&NoCheckout>,
     ) -> Vec<String> {
-        let has_private_tmp = granted.layers.contains(Layer::Namespaces) && policy.needed_in_tmp.is_some();
         let (mut usual, mut in_checkout, mut others) = (Vec::new(), Vec::new(), Vec::new());
         in_checkout.extend(unguarded.map(|why| format!("the checkout is not guarded: {}", no_checkout(why))));
         for grant in &policy.grants {
@@ -36,7 +35,7 @@ impl Wording<'_> {
                     &mut in_checkout,
                     "in the repository: a refresh of the index, which stages nothing".to_owned(),
                 ),
-                (_, Origin::TempFolder) if has_private_tmp && folder == "/tmp" => {
+                (_, Origin::TempFolder) if granted.has_private_tmp(policy) && folder == "/tmp" => {
                     (&mut usual, "/tmp (private)".to_owned())
                 }
                 (_, Origin::TempFolder) => (&mut usual, folder.display().to_string()),

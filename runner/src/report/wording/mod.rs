@@ -15,7 +15,7 @@ use std::ffi::OsStr;
 use std::path::Path;
 
 pub use self::grants::reachable;
-pub use self::protection::{refusal, session_changes};
+pub use self::protection::{layer_absence, refusal, session_changes};
 use self::redaction::Redactor;
 use crate::base::host::Host;
 use crate::base::paths::lies_in;

@@ -165,6 +165,7 @@ mod tests {
             ("sha1", 2, false),
             ("sha1", 4, false),
             ("sha256", 2, false),
+            ("sha256", 4, false),
             ("sha256", 4, true),
             ("sha1", 2, true),
         ] {
