@@ -149,3 +149,16 @@ fn one_familys_answer_to_a_gate_is_not_anothers() {
     mentions(report.has("a", "skip"), &["told no version", "Connection refused"]);
     assert_eq!(report.status("other"), "pass");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+#[ignore = "needs every layer"]
+fn a_bind_mount_is_a_blind_spot_whatever_other_flags_it_has() {
+    for other in [libc::MS_PRIVATE, libc::MS_MGC_VAL] {
+        let (number, flags) = (libc::SYS_mount, libc::MS_BIND | libc::MS_REC | other);
+        let call = format!("exit syscall({number}, $ARGV[0], $ARGV[1], 0, {flags}, 0)");
+        let script = format!(r#"unshare -rm perl -e '{call}' . "$TMPDIR""#);
+        let report = table("layers.landlock = false", &[("a", script)]).test("", 0);
+        mentions(report.has("a", "pass"), &["not fully observed"]);
+    }
+}

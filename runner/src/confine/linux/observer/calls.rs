@@ -186,12 +186,18 @@ pub fn decode(call: &StoppedCall, tracee: Tracee) -> Result<Intent, Unreadable> 
         SYS_ioprio_set => Ok(prioritised((a as u32).wrapping_sub(1), b)),
         SYS_process_vm_writev => Ok(one_process(a, Disturbance::Alter)),
         SYS_io_uring_setup => Ok(Intent::IoUring),
-        // These only say how mounts spread, as `unshare` does first thing.
-        SYS_mount if d & (MS_PRIVATE | MS_SLAVE | MS_SHARED | MS_UNBINDABLE) != 0 => Ok(Intent::Harmless),
+        SYS_mount if only_sets_propagation(d) => Ok(Intent::Harmless),
         SYS_mount | SYS_move_mount => Ok(Intent::Mount),
         SYS_chroot => Ok(Intent::ChangeRoot),
         _ => Ok(Intent::Harmless),
     }
+}
+
+/// Whether a `mount` only says how mounts spread, as `unshare` does first thing. Those flags give way to `MS_BIND`,
+/// and old programs set some of their bits as a magic number.
+fn only_sets_propagation(flags: u64) -> bool {
+    let others = flags & !(MS_REC | MS_SILENT);
+    [MS_PRIVATE, MS_SLAVE, MS_SHARED, MS_UNBINDABLE].contains(&others)
 }
 
 const HERE: u64 = AT_FDCWD as u64;
