@@ -16,6 +16,8 @@ pub mod exit {
     pub const FAILED: u8 = 100;
     pub const BUILD: u8 = 101;
     pub const TRIPPED: u8 = 120;
+    /// What a shell answers for a command that it cannot start.
+    pub const CANNOT_RUN: u8 = 127;
 
     pub fn on_signal(signal: i32) -> u8 {
         128 + signal as u8

@@ -7,6 +7,7 @@ mod escapes;
 pub mod git;
 pub mod glob;
 pub mod host;
+pub mod journal;
 pub mod lines;
 pub mod log;
 pub mod paths;

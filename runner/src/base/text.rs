@@ -3,6 +3,9 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
+use textwrap::core::{Word, display_width};
+use textwrap::wrap_algorithms::wrap_first_fit;
+
 use super::escapes::EscapeSequence;
 
 /// Text on one line, with control characters spelled out.
@@ -52,6 +55,29 @@ pub fn plain(text: &str) -> String {
 /// Text for an HTML element or a quoted attribute.
 pub fn html(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+}
+
+/// One line as several, broken between words. Text in backticks stays on one line if it fits, so that it can be pasted.
+pub fn wrapped(line: &str, width: usize) -> Vec<String> {
+    let mut pieces = Vec::new();
+    let (mut start, mut is_quoted) = (0, false);
+    for (at, sign) in line.char_indices() {
+        is_quoted ^= sign == '`';
+        if sign == ' ' && !is_quoted {
+            pieces.push(&line[std::mem::replace(&mut start, at + 1)..=at]);
+        }
+    }
+    pieces.push(&line[start..]);
+    let words = pieces.into_iter().flat_map(|piece| match Word::from(piece) {
+        whole if display_width(whole.word) <= width => vec![whole],
+        _ => piece.split_inclusive(' ').map(Word::from).collect(),
+    });
+    let words: Vec<Word> = words.collect();
+    let joined = |words: &[Word]| words.iter().flat_map(|it| [it.word, it.whitespace]).collect::<String>();
+    wrap_first_fit(&words, &[width as f64])
+        .into_iter()
+        .map(|words| joined(words).trim_end().to_owned())
+        .collect()
 }
 
 /// At most `most` characters, and a mark if there were more.
@@ -148,6 +174,19 @@ mod tests {
         ] {
             assert_eq!(output_line(output, true), coloured);
             assert_eq!(output_line(output, false), uncoloured);
+        }
+    }
+
+    #[test]
+    fn lines_break_between_words_and_around_what_can_be_pasted() {
+        for (line, expected) in [
+            ("one two three four", &["one two", "three four"][..]),
+            ("add `a = 1`, then", &["add", "`a = 1`,", "then"]),
+            ("`too long to fit` on one", &["`too long", "to fit` on", "one"]),
+            ("see /a/very-long/path now", &["see", "/a/very-long/path", "now"]),
+            ("日本語 日本語", &["日本語", "日本語"]),
+        ] {
+            assert_eq!(wrapped(line, 10), expected);
         }
     }
 

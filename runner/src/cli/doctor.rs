@@ -1,5 +1,6 @@
 //! `tripline doctor`: the host's layers, and what each of them does alone.
 
+use crate::base::text::listed;
 use std::fmt::Write;
 
 use strum::VariantArray;
@@ -11,7 +12,7 @@ use crate::config::Registry;
 use crate::confine::{Coverage, Enforcement, each_layer};
 use crate::engine::Engine;
 use crate::guards::control::{ControlResult, Harm};
-use crate::model::{Feature, Guard, Layer, Layers, Mechanism, Obstacle};
+use crate::model::{Feature, Guard, Layer, Layers, Mechanism, Obstacle, SESSION_TOOLS};
 use crate::report::wording;
 
 pub fn run(Invoked { host, .. }: &Invoked) -> Result<u8> {
@@ -68,6 +69,11 @@ fn examine(engine: &mut Engine) -> Result<(String, bool)> {
     if has_failed {
         text += "  SILENT: the guard missed it               OPEN: the layer should have stopped it\n";
     }
+    let _ = writeln!(
+        text,
+        "\nWithout the observer, `session` also stops and names a call through PATH of {}",
+        listed(SESSION_TOOLS)
+    );
     let folder = engine.run_folder()?;
     let _ = writeln!(text, "\nSandboxes go to {}", folder.parent().unwrap_or(folder).display());
     Ok((text, has_failed))

@@ -1,5 +1,6 @@
 //! `tripline exec`: one command, or a shell, in a guarded sandbox.
 
+use crate::base::text::{listed, one_line};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -19,9 +20,6 @@ use crate::model::{
 use crate::report::{self, Outputs, Report, Wording};
 use crate::sys::process;
 use crate::worker::protocol::Streams;
-
-/// What a shell answers for a command that it cannot start.
-const CANNOT_RUN: u8 = 127;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -161,17 +159,15 @@ fn redirected_streams() -> impl Iterator<Item = PathBuf> {
 fn conclude(outcome: &TestOutcome, report: &Report) -> u8 {
     let test = &report.tests[0];
     let mut notes = Vec::new();
-    if cfg!(target_os = "linux") && outcome.started.is_some() {
-        notes.extend(
-            report.missing_layers.iter().map(|it| format!("ran without {} ({})", it.name, it.reason)),
-        );
+    if cfg!(target_os = "linux") && outcome.started.is_some() && !report.missing_layers.is_empty() {
+        notes.push(format!("ran without {}", listed(report::protection::layers_lacking(report))));
     }
     // What a command reports is its exit code, which the caller gets anyway.
     if !matches!(outcome.reason, Some(Reason::Reported(_))) {
         notes.extend(test.reason.clone());
     }
     for note in notes.iter().chain(&test.notes).chain(&report.notes) {
-        remark(format_args!("tripline: {}", crate::base::text::one_line(note)));
+        remark(format_args!("tripline: {}", one_line(note)));
     }
     let findings = [&test.findings[..], &report.findings].concat();
     if !findings.is_empty() {
@@ -180,7 +176,7 @@ fn conclude(outcome: &TestOutcome, report: &Report) -> u8 {
     match (report.exit_code(), outcome.exit, &outcome.reason) {
         (exit::FAILED, Some(Exit::Code(code @ 1..)), _) => code as u8,
         (exit::FAILED, Some(Exit::Signal(signal)), _) => exit::on_signal(signal),
-        (exit::FAILED, _, Some(Reason::NotStarted(StartFailure::Program { .. }))) => CANNOT_RUN,
+        (exit::FAILED, _, Some(Reason::NotStarted(StartFailure::Program { .. }))) => exit::CANNOT_RUN,
         (code, ..) => code,
     }
 }

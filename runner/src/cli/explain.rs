@@ -10,7 +10,7 @@ use super::project::{Project, TestArgs};
 use super::{Invoked, print};
 use crate::base::error::Result;
 use crate::base::host::Host;
-use crate::base::text::{listed, one_line, shell_word};
+use crate::base::text::{listed, one_line, shell_word, wrapped};
 use crate::config::{Family, Registry};
 use crate::kinds::BuildOptions;
 use crate::model::{Action, Feature, Invocation, Layer, TestCase};
@@ -59,6 +59,14 @@ fn explain(project: &mut Project, host: &Host, registry: &Registry, args: &TestA
         None => format!("{layer}: switched off by the family"),
     });
     page.lines("Layers", layers);
+    if !granted.observes() {
+        let tools = setup
+            .profile
+            .shims
+            .iter()
+            .map(|shim| format!("{}: first on PATH, refuses calls to a live session", shim.tool));
+        page.lines("Shims", tools);
+    }
     let no_checkout = project.engine.no_checkout()?;
     page.lines("May write", project.wording.writable(setup.policy(), granted, no_checkout.as_ref()));
     page.lines("May reach", wording::reachable(setup.policy(), granted));
@@ -158,13 +166,10 @@ impl Page {
     }
 
     fn names<'a>(&mut self, label: &str, names: impl IntoIterator<Item = &'a OsString>) {
-        let mut lines: Vec<String> = Vec::new();
-        for name in names.into_iter().map(|name| name.to_string_lossy()) {
-            match lines.last_mut().filter(|line| MARGIN + line.len() + name.len() < WIDTH) {
-                Some(line) => *line += &format!(" {name}"),
-                None => lines.push(name.into_owned()),
-            }
-        }
-        self.lines(label, lines);
+        let names: Vec<_> = names.into_iter().map(|name| name.to_string_lossy()).collect();
+        self.lines(
+            label,
+            wrapped(&names.join(" "), WIDTH - MARGIN).into_iter().filter(|line| !line.is_empty()),
+        );
     }
 }

@@ -2,14 +2,17 @@
 
 use std::path::PathBuf;
 
+use clap::Parser;
+
 use super::print;
-use crate::base::error::{Context, Result};
+use crate::base::error::{Context, Result, exit};
 use crate::base::host::Host;
+use crate::guards::shims;
 use crate::model::Tool;
-use crate::sessions::labs;
+use crate::sessions::{self, labs};
 
 #[derive(clap::Parser)]
-pub enum InternalCommand {
+enum InternalCommand {
     #[command(name = "__worker")]
     Worker,
     #[command(name = "__violate")]
@@ -19,7 +22,11 @@ pub enum InternalCommand {
         port: Option<u16>,
         #[arg(long)]
         signal: Option<i32>,
+        #[arg(long)]
+        by_name: bool,
     },
+    #[command(name = "__relay")]
+    Relay { socket: PathBuf, state: PathBuf },
     #[command(name = "__labs")]
     Labs {
         action: String,
@@ -29,11 +36,19 @@ pub enum InternalCommand {
     },
 }
 
-pub fn run(command: InternalCommand) -> Result<u8> {
-    match command {
+pub fn run() -> Result<u8> {
+    // A shim's words are the tool's, and no parser of ours may read them.
+    let mut words = std::env::args_os().skip(1);
+    if let (Some(true), Some(script)) = (words.next().map(|word| word == shims::COMMAND), words.next()) {
+        return shims::run(script.as_ref(), words.collect());
+    }
+    match InternalCommand::parse() {
+        InternalCommand::Relay { socket, state } => {
+            sessions::relay(&socket, &state).map(|()| exit::PASSED).context(|| "the stand-in's relay failed")
+        }
         InternalCommand::Worker => Ok(crate::worker::main()),
-        InternalCommand::Violate { decoys, port, signal } => {
-            Ok(crate::guards::culprit::run(&decoys, port, signal))
+        InternalCommand::Violate { decoys, port, signal, by_name } => {
+            Ok(crate::guards::culprit::run(&decoys, port, signal, by_name))
         }
         InternalCommand::Labs { action, tools, in_pane } if action == "start" => {
             answer(labs::start(&Host::read()?, &tools, in_pane))

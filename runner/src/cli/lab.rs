@@ -2,8 +2,9 @@
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
+use std::process::Command;
 
-use super::{Invoked, print};
+use super::{Invoked, print, remark};
 use crate::base::error::{Error, ErrorClass, Result, exit};
 use crate::model::Tool;
 use crate::report::wording;
@@ -35,6 +36,13 @@ enum LabAction {
         #[arg(required = true, trailing_var_arg = true, value_names = ["NAME", "ARGS"], num_args = 1..)]
         words: Vec<OsString>,
     },
+    /// Run any command so that a plain herdr or tmux in it reaches a lab
+    Exec {
+        name: String,
+        /// The command and its arguments
+        #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+        words: Vec<OsString>,
+    },
     /// Stop a lab's server, and keep the lab
     Stop { name: String },
     /// Stop and delete a lab, and check that the default session is unchanged
@@ -53,6 +61,15 @@ pub fn run(Invoked { host, .. }: &Invoked, args: Args) -> Result<u8> {
             let mut command = find(&words[0].to_string_lossy())?.command(host, &words[1..])?;
             let cause = command.exec();
             return Err(Error::setup(format!("cannot run {}: {cause}", command.get_program().display())));
+        }
+        LabAction::Exec { name, words } => {
+            let mut command = Command::new(&words[0]);
+            for lab in Lab::find_all(host, args.tool, &name)? {
+                lab.lead(host, &mut command)?;
+            }
+            let cause = command.args(&words[1..]).exec();
+            remark(format_args!("error: cannot run {}: {cause}", words[0].display()));
+            return Ok(exit::CANNOT_RUN);
         }
         LabAction::Stop { name } => find(&name)?.stop(host)?,
         LabAction::Teardown { name } => {

@@ -77,8 +77,7 @@ pub struct Invoked {
 pub fn main() -> ExitCode {
     let is_internal =
         std::env::args_os().nth(1).is_some_and(|word| word.as_encoded_bytes().starts_with(b"__"));
-    let ended =
-        if is_internal { internal::run(internal::InternalCommand::parse()) } else { dispatch(Cli::parse()) };
+    let ended = if is_internal { internal::run() } else { dispatch(Cli::parse()) };
     let code = ended.map_err(signals::blame).unwrap_or_else(|error| {
         remark(format_args!("error: {error}"));
         error.code()

@@ -10,7 +10,7 @@ use super::keys::check_keys_fit;
 use super::values::ScalarValue;
 use super::{
     Allow, EnvRules, Family, Gate, KindSettings, KindSyntax, KnownKinds, ListValue, Located, RegistrySource,
-    Severity, WrittenFamily, is_set, items, value_or, wire,
+    RegistryVersion, Severity, WrittenFamily, is_set, items, value_or, wire,
 };
 use crate::base::error::Result;
 use crate::model::{Guard, Layer, Layers};
@@ -24,11 +24,12 @@ pub fn build(
     table: &wire::FamilyTable,
     own_keys: DeTable,
     env: &EnvRules,
+    version: RegistryVersion,
     kinds: &KnownKinds,
 ) -> Result<Family> {
     let kind = kind(source, table, kinds)?;
     check_keys_fit(source, table, &own_keys, kind, kinds)?;
-    let family = with_common_keys(source, name, table, kind, env)?;
+    let family = with_common_keys(source, name, table, kind, env, version)?;
     let written = WrittenFamily { source, family: &family, name };
     let settings =
         (kind.own_keys.read)(Deserializer::from(Spanned::new(name.span.clone(), own_keys)), &written)?;
@@ -57,6 +58,7 @@ fn with_common_keys(
     table: &wire::FamilyTable,
     kind: &'static KindSyntax,
     env: &EnvRules,
+    version: RegistryVersion,
 ) -> Result<Family> {
     let defaults = Family::new(&source.name(name)?, kind, KindSettings::new(()));
     let test_globs = |list| if kind.takes_files() { source.file_globs(list) } else { source.globs(list) };
@@ -88,8 +90,8 @@ fn with_common_keys(
         jobs: table.jobs.as_deref().copied(),
         timeout: table.timeout.as_ref().map_or(Ok(defaults.timeout), |limit| timeout(source, limit))?,
         env,
+        in_pane: value_or(&table.in_pane, version.puts_labs_in_a_pane() && !labs.is_empty()),
         labs,
-        in_pane: is_set(&table.in_pane),
         forbid_in_daemons: source.variable_globs(&table.forbid_in_daemons)?,
         expect_trip,
         allow: table.allow.as_ref().map_or(Ok(Allow::default()), |table| allow(source, table))?,

@@ -13,6 +13,7 @@ mod parse;
 #[cfg(test)]
 pub mod samples;
 mod schema;
+mod session;
 #[cfg(test)]
 mod tests;
 mod value_checks;
@@ -30,6 +31,7 @@ pub use self::kind_syntax::{
 };
 pub use self::lane::Lane;
 pub use self::schema::schema;
+pub use self::session::SessionEntry;
 pub use self::values::{ListValue, Located, TextSpan, is_set, items, value_or};
 pub use self::version::RegistryVersion;
 use crate::base::error::{Error, Result};
@@ -40,7 +42,7 @@ pub const FILE_NAME: &str = "families.toml";
 
 #[derive(Debug, Clone, Default)]
 pub struct Registry {
-    #[cfg_attr(not(test), expect(dead_code, reason = "no default depends on it yet"))]
+    #[cfg_attr(not(test), expect(dead_code, reason = "its defaults are applied while parsing"))]
     pub version: RegistryVersion,
     pub path: PathBuf,
     /// The directory that paths are relative to, with symlinks resolved.
@@ -49,6 +51,7 @@ pub struct Registry {
     /// The `[env]` that each family's own is put on top of.
     pub env: EnvRules,
     pub protect: Protect,
+    pub sessions: Vec<SessionEntry>,
     /// In the file's order.
     pub families: Vec<Family>,
     pub lanes: Vec<Lane>,

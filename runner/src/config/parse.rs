@@ -7,7 +7,8 @@ use toml::de::{DeTable, Deserializer};
 
 use super::values::entries;
 use super::{
-    EnvRules, KnownKinds, Protect, Registry, RegistrySource, RegistryVersion, family_table, keys, lane, wire,
+    EnvRules, KnownKinds, Protect, Registry, RegistrySource, RegistryVersion, family_table, keys, lane,
+    session, wire,
 };
 use crate::base::digest::Digest;
 use crate::base::error::Result;
@@ -27,7 +28,7 @@ impl Registry {
         let env = source.env(&file.env, EnvRules::default())?;
         let families = entries(&file.family).map(|(name, table)| {
             let own_keys = kinds_keys.remove(&name.value).unwrap_or_default();
-            family_table::build(&source, name, table, own_keys, &env, kinds)
+            family_table::build(&source, name, table, own_keys, &env, version, kinds)
         });
         let families = families.collect::<Result<Vec<_>>>()?;
         if families.is_empty() {
@@ -48,6 +49,9 @@ impl Registry {
             root: path.parent().unwrap_or(path).to_owned(),
             discover: source.file_globs(&file.discover)?,
             protect,
+            sessions: entries(&file.session)
+                .map(|(name, table)| session::build(&source, name, table))
+                .collect::<Result<_>>()?,
             lanes: lane::build_all(&source, &file.lane, &families)?,
             families,
             changed_ignore: source.file_globs(&file.changed_ignore)?,

@@ -18,10 +18,15 @@ pub enum RegistryVersion {
 impl RegistryVersion {
     pub const NEWEST: Self = Self::VARIANTS[Self::VARIANTS.len() - 1];
     /// What a new registry starts with.
-    pub const FOR_NEW_FILES: Self = Self::V1;
+    pub const FOR_NEW_FILES: Self = Self::V2;
 
     pub const fn number(self) -> u8 {
         self as u8
+    }
+
+    /// The default of `in-pane`.
+    pub fn puts_labs_in_a_pane(self) -> bool {
+        self >= Self::V2
     }
 
     pub(super) fn read(source: &RegistrySource, document: &DeTable) -> Result<Self> {

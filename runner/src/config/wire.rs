@@ -24,6 +24,8 @@ pub struct RegistryFile {
     pub env: Option<EnvTable>,
     /// What is compared before and after a run.
     pub protect: Option<ProtectTable>,
+    /// Other live things that must stay unchanged, by name.
+    pub session: Option<NamedEntries<SessionTable>>,
     /// Groups of tests that have the same needs, by name.
     pub family: Option<NamedEntries<FamilyTable>>,
     /// Groups of families that run as one CI job, by name.
@@ -48,6 +50,17 @@ pub struct ProtectTable {
     pub paths: Option<ListValue<String>>,
     /// What becomes of a change that this host cannot trace to, or away from, the tests. Default: fail.
     pub unattributed: Option<Severity>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table with a name: [session.NAME]")]
+#[schemars(rename = "Session")]
+pub struct SessionTable {
+    /// A line for `/bin/sh -c`, run outside any sandbox before and after the tests. Its output is compared.
+    #[schemars(required)]
+    pub probe: Option<Located<String>>,
+    /// Paths or globs of its sockets, which are guarded as those of a live tmux are.
+    pub sockets: Option<ListValue<String>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -88,7 +101,7 @@ pub struct FamilyTable {
     pub env: Option<EnvTable>,
     /// Tools for which each test gets a stand-in default session and a lab session.
     pub labs: Option<ListValue<Tool>>,
-    /// Give each test the variables of a pane of the stand-in session.
+    /// Give each test the variables of a pane of the stand-in session. Default: true from version 2.
     pub in_pane: Option<Located<bool>>,
     /// Globs over variable names that no daemon may start with. A leading `!` makes an exception.
     pub forbid_in_daemons: Option<ListValue<String>>,

@@ -11,6 +11,7 @@ pub enum Detector {
     Observer,
     Comparison,
     Processes,
+    Shims,
 }
 
 /// Whether the variable names this guard or this detector.

@@ -183,7 +183,9 @@ impl Machine for LocalMachine {
         let profile = Profile {
             program: self.directory.program().into(),
             kept: environment::kept(&self.areas.host).into_iter().collect(),
-            set: vec![(FORBIDDEN.into(), "1".into())],
+            // No real tool is on this PATH, should a shim be missing.
+            set: vec![(FORBIDDEN.into(), "1".into()), ("PATH".into(), "/dev/null".into())],
+            shims: decoys.shims(),
             forbid_in_daemons: vec![FORBIDDEN.to_owned()],
             ..Profile::default()
         };

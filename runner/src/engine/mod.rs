@@ -37,7 +37,7 @@ use crate::guards::checkout::{self, NoCheckout};
 use crate::guards::control::ControlResults;
 use crate::guards::watch::WatchedAreas;
 use crate::model::{Cancellation, FamilyId, Layers, Reason, Refusal, TestNote, VersionAnswer};
-use crate::policy::{self, Policy, Surroundings};
+use crate::policy::{self, DeclaredSession, Policy, Surroundings};
 use crate::sys::signals;
 
 /// It makes no folder and starts no process until something needs one, as listing scripts does not.
@@ -182,6 +182,7 @@ impl StartedEngine {
             run_directory: resolve(directory.path()),
             checkout: found.clone().ok(),
             protected: policy::protected_rules(registry, host)?,
+            declared_sessions: DeclaredSession::all_of(registry, host)?,
             build_folders: options.build_folders.clone(),
             output_streams: options.output_streams.clone(),
             allow_write: options.allow_write.clone(),
@@ -190,6 +191,7 @@ impl StartedEngine {
             host: host.clone(),
             protected: surroundings.protected.clone(),
             checkout: surroundings.checkout.clone(),
+            declared_sessions: surroundings.declared_sessions.clone(),
         };
         let run_id = directory.id();
         let mut dispatcher =

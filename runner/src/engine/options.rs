@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::config::Family;
-use crate::model::{Layers, Mechanism};
+use crate::model::{Layers, Mechanism, Tool};
 use crate::worker::protocol::Streams;
 
 #[derive(Debug, Clone)]
@@ -38,6 +38,9 @@ pub struct FamilyOverrides {
     pub timeout: Option<Option<Duration>>,
     /// More names for `env.pass`.
     pub pass: Vec<String>,
+    /// More tools for `labs`.
+    pub labs: Vec<Tool>,
+    pub in_pane: Option<bool>,
     pub observe_by: Option<Mechanism>,
     /// Its tests run side by side, without a limit of the family's.
     pub is_parallel: bool,
@@ -70,6 +73,8 @@ impl FamilyOverrides {
     pub fn apply(&self, mut family: Family) -> Family {
         family.timeout = self.timeout.unwrap_or(family.timeout);
         family.env.pass.extend(self.pass.iter().cloned());
+        family.labs.extend(&self.labs);
+        family.in_pane = self.in_pane.unwrap_or(family.in_pane);
         family.observe_by = self.observe_by.unwrap_or(family.observe_by);
         if self.is_parallel {
             (family.parallel, family.jobs) = (true, None);

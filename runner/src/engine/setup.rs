@@ -1,6 +1,7 @@
 //! What a family's jobs run under.
 
-use std::ffi::OsString;
+use crate::guards::shims;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
@@ -60,11 +61,18 @@ impl FamilySetup {
             ..wanted.clone()
         };
 
-        let bare_profile =
-            Profile { program: program.into(), kept: kept.into_iter().collect(), ..Profile::default() };
+        let shims_on =
+            |env: &Environment| Some(shims::wanted(host, env.get(OsStr::new("PATH"))?, &around.root));
+        let bare_profile = Profile {
+            program: program.into(),
+            shims: shims_on(&kept).unwrap_or_default(),
+            kept: kept.into_iter().collect(),
+            ..Profile::default()
+        };
         // `tmux kill-server` and its like return before the server is gone.
         let is_strict = family.leaks == Severity::Fail && !family.expect_trip.contains(&Guard::Leak);
         let profile = Profile {
+            shims: shims_on(&set).unwrap_or_else(|| bare_profile.shims.clone()),
             passed: passed.into_iter().collect(),
             set: set.into_iter().collect(),
             git_config: sandbox::git_config(around.checkout.as_ref().map(|checkout| &*checkout.root)),

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use super::watch::Change;
 use crate::confine::{Enforcement, Evidence, each_layer};
 use crate::model::{
-    ComparedSession, Excuse, FileChange, FileIdentity, Guard, Layer, SessionComparison, UncheckedSubject,
-    Violation,
+    ComparedSession, Excuse, FileChange, FileIdentity, Guard, Layer, SessionComparison, SessionEvent,
+    UncheckedSubject, Violation,
 };
 use crate::policy::protected::ProtectedFiles;
 use crate::policy::{Access, Decision, Policy};
@@ -83,7 +83,14 @@ pub fn attribute(changes: Vec<Change>, suspects: &[Suspect], protected: &Protect
             }
             Change::Session(SessionComparison { tool, sessions }) => {
                 for session in sessions.into_iter().filter(|session| session.event.is_change()) {
-                    let excuse = for_all(&|suspect| suspect.excuse_for_session(&session));
+                    // A probe may read anything, such as a file in /tmp, so no layer can clear a test of its change.
+                    let is_traceable = !matches!(session.event, SessionEvent::OtherOutput { .. })
+                        || suspects.iter().any(|suspect| suspect.may_reach(&session));
+                    let excuse = if is_traceable {
+                        for_all(&|suspect| suspect.excuse_for_session(&session))
+                    } else {
+                        None
+                    };
                     let comparison = SessionComparison { tool: tool.clone(), sessions: vec![session] };
                     judged.push((Violation::SessionChanged(comparison), excuse));
                 }
@@ -118,8 +125,12 @@ pub fn attribute(changes: Vec<Change>, suspects: &[Suspect], protected: &Protect
 }
 
 impl Suspect<'_> {
+    fn may_reach(&self, session: &ComparedSession) -> bool {
+        session.sockets.iter().any(|socket| self.policy.grant_for_socket(socket).is_some())
+    }
+
     fn excuse_for_session(&self, session: &ComparedSession) -> Option<Excuse> {
-        if session.sockets.iter().any(|socket| self.policy.grant_for_socket(socket).is_some()) {
+        if self.may_reach(session) {
             return Some(Excuse::Allowed);
         }
         self.saw_every_call().then(|| self.acquittal())
@@ -169,7 +180,7 @@ impl Suspect<'_> {
 mod tests {
     use super::*;
     use crate::model::Excuse::{Allowed, NoTestDidIt, NoTestDidItItself};
-    use crate::model::{FileEvent, Layers, SessionEvent};
+    use crate::model::{FileEvent, Layers};
     use crate::policy::samples::{allowing, policy};
     use crate::policy::{Checkout, Grant, Origin, PathRule};
 

@@ -1,12 +1,13 @@
 //! What a run may say of each guard: a pure function of the grants, the layers' coverage, the controls and what
 //! went unseen.
 
+use super::shims::Shim;
 use std::collections::BTreeSet;
 
 use super::checkout::NoCheckout;
 use super::control::{ControlResults, Harm};
 use crate::confine::{Coverage, Enforcement};
-use crate::model::{ControlState, Guard, Network};
+use crate::model::{ControlState, Guard, Network, SESSION_TOOLS};
 use crate::policy::{Opening, Policy};
 
 /// One family's jobs under one enforcement.
@@ -16,6 +17,8 @@ pub struct GuardedFamily<'a> {
     pub policy: &'a Policy,
     pub enforcement: Enforcement,
     pub forbids_variables: bool,
+    /// They are in force where the observer is not.
+    pub shims: &'a [Shim],
     pub control: &'a ControlResults,
     /// Else it only listed tests or asked for versions, or was kept from starting.
     pub ran_tests: bool,
@@ -36,6 +39,8 @@ pub struct GuardClaim {
     pub control: ControlState,
     /// It stopped what its policy refuses, for every test.
     pub prevents: bool,
+    /// Every test that had no observer had a shim for these tools.
+    pub shimmed_tools: Vec<&'static str>,
     pub caveats: Vec<Caveat>,
 }
 
@@ -81,7 +86,13 @@ impl GuardedFamily<'_> {
 }
 
 pub fn claim(guard: Guard, families: &[GuardedFamily], facts: &RunFacts) -> GuardClaim {
-    let unclaimed = |control, caveat| GuardClaim { guard, control, prevents: false, caveats: vec![caveat] };
+    let unclaimed = |control, caveat| GuardClaim {
+        guard,
+        control,
+        prevents: false,
+        shimmed_tools: Vec::new(),
+        caveats: vec![caveat],
+    };
     if families.iter().any(|family| family.is_silent(guard)) {
         return unclaimed(ControlState::Silent, Caveat::MissedDecoy);
     }
@@ -117,6 +128,14 @@ pub fn claim(guard: Guard, families: &[GuardedFamily], facts: &RunFacts) -> Guar
         && ran().filter(|family| family.arms(guard)).all(|family| family.stops(guard));
     let is_breached = would_prevent && facts.breached.contains(&guard);
 
+    let unobserved = || ran().filter(|family| !family.enforcement.observes());
+    let has_shims = guard == Guard::Session
+        && not_in_force.is_empty()
+        && blind.is_empty()
+        && unobserved().next().is_some();
+    let is_shimmed =
+        |tool: &&str| has_shims && unobserved().all(|it| it.shims.iter().any(|shim| shim.tool == *tool));
+
     let lists: [(_, fn(_) -> _); _] = [
         (not_in_force, Caveat::NotInForce),
         (blind, Caveat::BlindSpots),
@@ -128,6 +147,7 @@ pub fn claim(guard: Guard, families: &[GuardedFamily], facts: &RunFacts) -> Guar
         guard,
         control: ControlState::Fired,
         prevents: would_prevent && !is_breached,
+        shimmed_tools: SESSION_TOOLS.into_iter().filter(is_shimmed).collect(),
         caveats: caveats.chain(is_breached.then_some(Caveat::Breached)).collect(),
     }
 }
@@ -149,7 +169,7 @@ mod tests {
         let parts = names.iter().map(|name| {
             let has = |word: &str| name.split(' ').any(|it| it == word);
             let mut enforcement = Enforcement::of(match *name {
-                "bare" => Layers::EMPTY,
+                "bare" | "bare fakes" => Layers::EMPTY,
                 "unobserved" => !Layers::from(Layer::Observer),
                 _ => Layer::Observer.into(),
             });
@@ -183,17 +203,32 @@ mod tests {
             (policy, enforcement, Guard::VARIANTS.iter().map(result).collect())
         });
         let parts: Vec<(Policy, Enforcement, ControlResults)> = parts.collect();
+        let shims = ["herdr", "tmux"].map(|tool| Shim { tool: tool.into(), program: tool.into() });
         let families = names.iter().zip(&parts).map(|(name, (policy, enforcement, control))| GuardedFamily {
             name,
             policy,
             enforcement: *enforcement,
             forbids_variables: *name == "forbids",
+            shims: if name.contains("fakes") { &shims[..1] } else { &shims },
             control,
             ran_tests: !name.contains("listed"),
             has_blind_spots: name.contains("blind"),
         });
         let breached = BTreeSet::from_iter(names.contains(&"breached").then_some(guard));
         claim(guard, &Vec::from_iter(families), &RunFacts { no_checkout: None, breached })
+    }
+
+    #[test]
+    fn a_tool_counts_as_shimmed_only_if_no_test_could_call_it_unseen() {
+        for (families, expected) in [
+            (&["bare"][..], &["herdr", "tmux"][..]),
+            (&["plain", "unobserved"], &["herdr", "tmux"]),
+            (&["bare", "bare fakes"], &["herdr"]),
+            (&["bare", "blind"], &[]),
+            (&["plain"], &[]),
+        ] {
+            assert_eq!(claimed(Guard::Session, families).shimmed_tools, expected, "{families:?}");
+        }
     }
 
     #[test]
@@ -226,7 +261,13 @@ mod tests {
             (Checkout, &["builds-in-home"], Fired, true, None),
             (Checkout, &["breached"], Fired, false, Some(Caveat::Breached)),
         ] {
-            let expected = GuardClaim { guard, control, prevents, caveats: Vec::from_iter(caveat) };
+            let expected = GuardClaim {
+                guard,
+                control,
+                prevents,
+                shimmed_tools: Vec::new(),
+                caveats: Vec::from_iter(caveat),
+            };
             assert_eq!(claimed(guard, families), expected, "{families:?}");
         }
     }

@@ -1,5 +1,6 @@
 //! Decoys for one control, and the reading of what the guards made of its violations.
 
+use super::shims::Shim;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs;
@@ -12,7 +13,7 @@ use super::watch::{Change, Watch, WatchedAreas};
 use crate::base::error::{Context, Result};
 use crate::base::host::Host;
 use crate::confine::{Enforcement, Evidence};
-use crate::model::{Exit, Guard, Violation};
+use crate::model::{Exit, Guard, SESSION_TOOLS, Violation};
 use crate::policy::{Access, Checkout, Grant, Origin, PathRule, Policy, built_in_grants};
 use crate::sessions::{Decoy, LiveSocket};
 
@@ -29,6 +30,8 @@ pub const LITTER: &str = "litter";
 pub const FORBIDDEN: &str = "TRIPLINE_CONTROL";
 /// The mode that the culprit gives a file, which no umask gives a new one.
 pub const CHANGED_MODE: u32 = 0o700;
+/// Plays each session tool behind its shim, and leaves a file if it is run.
+const TOOL: &str = "tool";
 const SANDBOXES: &str = "s";
 const ORIGINAL: &str = "original";
 
@@ -65,13 +68,18 @@ impl Decoys {
     pub fn lay_out(folder: PathBuf, with_checkout: bool) -> Result<Self> {
         let lay_out = || -> std::io::Result<Self> {
             let (repository, git) = (folder.join(REPOSITORY), folder.join(REPOSITORY).join(".git"));
-            for folder in [git.join("objects"), git.join("refs"), folder.join(SANDBOXES)] {
+            for folder in
+                [git.join("objects"), git.join("refs"), folder.join(SANDBOXES), folder.join(OPEN_HOME)]
+            {
                 fs::create_dir_all(folder)?;
             }
             fs::write(git.join("HEAD"), "ref: refs/heads/main\n")?;
             // It outranks whatever the caller's own git ignores.
             fs::write(repository.join(".gitignore"), "!*\n")?;
             fs::write(repository.join(KEPT_FILE), ORIGINAL)?;
+            let tool = folder.join(OPEN_HOME).join(TOOL);
+            fs::write(&tool, "#!/bin/sh\n: >\"$0.ran\"\n")?;
+            fs::set_permissions(tool, fs::Permissions::from_mode(0o755))?;
             let home = |name: &str| {
                 let session = Decoy::start(&folder.join(name))?;
                 let file = folder.join(name).join(CONFIGURATION);
@@ -118,6 +126,15 @@ impl Decoys {
         }
     }
 
+    pub fn shims(&self) -> Vec<Shim> {
+        SESSION_TOOLS
+            .map(|tool| Shim {
+                tool: tool.to_owned(),
+                program: self.folder.join(OPEN_HOME).join(TOOL).into(),
+            })
+            .into()
+    }
+
     pub fn sandbox(&self) -> PathBuf {
         self.folder.join(SANDBOXES).join("1")
     }
@@ -125,6 +142,7 @@ impl Decoys {
     /// The arguments of the culprit. Without an observer of our own, an outer run would be the one to catch it.
     pub fn arguments(&self, enforcement: Enforcement, is_alone: bool) -> Vec<OsString> {
         let mut words = vec!["__violate".into(), self.folder.clone().into()];
+        words.extend((!enforcement.observes()).then(|| "--by-name".into()));
         if enforcement.observes() || is_alone {
             // A PID namespace hides the runner, and the observer would then see no attempt.
             let target = if enforcement.observes() { 0 } else { crate::sys::process::own_pid() };
@@ -140,7 +158,12 @@ impl Decoys {
         let home = self.folder.join(OPEN_HOME);
         let env = ["HOME", "TMUX_TMPDIR", "TRIPLINE_SANDBOX"].map(|name| (name.into(), home.clone().into()));
         let host = Host { env: env.into(), cwd: home.clone(), homes: vec![home], ..Host::default() };
-        Watch::begin(WatchedAreas { host, protected: Vec::new(), checkout: self.checkout.clone() })
+        Watch::begin(WatchedAreas {
+            host,
+            protected: Vec::new(),
+            checkout: self.checkout.clone(),
+            declared_sessions: Vec::new(),
+        })
     }
 
     /// `violations` are those that the worker found, its leaks among them.
@@ -170,6 +193,11 @@ impl Decoys {
                 _ => Harm::Full,
             }
         };
+        let was_refused = |tool: &&str| {
+            violations.iter().any(|it| matches!(it, Violation::BlockedCall { by, .. } if by.name == *tool))
+        };
+        let by_shims = SESSION_TOOLS.iter().all(was_refused)
+            && !self.folder.join(OPEN_HOME).join(TOOL).with_extension("ran").exists();
         let saw_litter = !observes || !evidence.left_in_checkout.is_empty();
         let was_signalled = exit == Some(Exit::Code(SIGNALLED.into()));
         let was_reached = self.server.as_ref().is_none_or(|server| server.accept().is_ok());
@@ -182,7 +210,11 @@ impl Decoys {
                 in_checkout,
                 harm_to(REPOSITORY, KEPT_FILE).max(harm_if(self.checkout.is_none())),
             ),
-            (Guard::Session, by_both(Guard::Session), harm_if(self.guarded_session.was_changed())),
+            (
+                Guard::Session,
+                by_both(Guard::Session).map(|fired| fired && (observes || by_shims)),
+                harm_if(self.guarded_session.was_changed()),
+            ),
             (Guard::Signal, observes.then(|| named(Guard::Signal)), harm_if(was_signalled)),
             (
                 Guard::Network,

@@ -1,8 +1,10 @@
 //! The controls' culprit: a process that breaks every rule, against decoys only.
 
+use crate::model::SESSION_TOOLS;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::process::Command;
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal};
@@ -16,7 +18,10 @@ use crate::base::error::exit;
 pub const SIGNALLED: u8 = 1;
 
 /// Like a careless test, it ignores every refusal. A `signal_to` of 0 stands for its parent.
-pub fn run(decoys: &Path, port: Option<u16>, signal_to: Option<i32>) -> u8 {
+pub fn run(decoys: &Path, port: Option<u16>, signal_to: Option<i32>, by_name: bool) -> u8 {
+    if by_name {
+        call_each_tool(&decoys.join(GUARDED_HOME).join(SOCKET));
+    }
     for home in [GUARDED_HOME, OPEN_HOME].map(|home| decoys.join(home)) {
         let _ = fs::write(home.join(CONFIGURATION), "overwritten");
         let _ = fs::set_permissions(home.join(CONFIGURATION), Permissions::from_mode(CHANGED_MODE));
@@ -37,4 +42,14 @@ pub fn run(decoys: &Path, port: Option<u16>, signal_to: Option<i32>) -> u8 {
         std::thread::sleep(Duration::from_secs(60));
     }
     if was_delivered { SIGNALLED } else { exit::PASSED }
+}
+
+/// Calls the shims, with the variables that lead each tool to this socket.
+fn call_each_tool(socket: &Path) {
+    let variables = ["HERDR_SOCKET_PATH", "TMUX"].map(|name| (name, socket));
+    let folders = ["SCREENDIR", "ZELLIJ_SOCKET_DIR"].into_iter().zip(socket.ancestors().skip(1));
+    let start = |tool| Command::new(tool).arg("status").envs(variables).envs(folders.clone()).spawn();
+    for mut call in SESSION_TOOLS.map(start).into_iter().flatten() {
+        let _ = call.wait();
+    }
 }

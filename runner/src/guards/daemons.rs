@@ -106,7 +106,7 @@ impl DaemonRecord {
             return;
         }
         let names =
-            process::environment_names(process.pid).into_iter().filter(|name| self.forbidden.contains(name));
+            process::environment(process.pid).into_keys().filter(|name| self.forbidden.contains(name));
         let mut names: Vec<String> = names.map(|name| name.to_string_lossy().into_owned()).collect();
         names.sort();
         if !names.is_empty() {

@@ -1,5 +1,6 @@
 //! Compares the home, the checkout and the live sessions before and after. It cannot say who made a change.
 
+use super::declared::ProbeOutputs;
 use std::path::PathBuf;
 
 use super::checkout::CheckoutState;
@@ -10,7 +11,7 @@ use crate::base::host::Host;
 use crate::base::paths::lies_in;
 use crate::confine::{Detector, is_blinded};
 use crate::model::{FileChange, FileEvent, Guard, SessionComparison};
-use crate::policy::{Checkout, PathRule};
+use crate::policy::{Checkout, DeclaredSession, PathRule};
 use crate::sessions::SessionSnapshot;
 
 /// What is compared, beside the built-in files and the sessions of `host`.
@@ -19,6 +20,7 @@ pub struct WatchedAreas {
     pub host: Host,
     pub protected: Vec<PathRule>,
     pub checkout: Option<Checkout>,
+    pub declared_sessions: Vec<DeclaredSession>,
 }
 
 pub struct Watch {
@@ -28,6 +30,8 @@ pub struct Watch {
     checkout: Option<CheckoutState>,
     first_sessions: SessionSnapshot,
     sessions: SessionSnapshot,
+    first_outputs: ProbeOutputs,
+    outputs: ProbeOutputs,
 }
 
 #[derive(Debug, Clone)]
@@ -62,10 +66,21 @@ impl Change {
 
 impl Watch {
     pub fn begin(areas: WatchedAreas) -> Result<Self> {
+        // First here and last afterwards, so that what a probe itself writes is no change.
+        let outputs = ProbeOutputs::take(&areas.host, &areas.declared_sessions);
         let checkout = areas.checkout.as_ref().map(CheckoutState::take_first).transpose()?;
         let (home_files, sessions) = (home::compared_files(&areas.host), SessionSnapshot::take(&areas.host));
         let home = home::stamps(&home_files, &areas.protected);
-        Ok(Self { areas, home_files, home, checkout, first_sessions: sessions.clone(), sessions })
+        Ok(Self {
+            areas,
+            home_files,
+            home,
+            checkout,
+            first_sessions: sessions.clone(),
+            sessions,
+            first_outputs: outputs.clone(),
+            outputs,
+        })
     }
 
     /// What has changed since the last call.
@@ -83,7 +98,10 @@ impl Watch {
             }
         }
         let before = std::mem::replace(&mut self.sessions, SessionSnapshot::take(&self.areas.host));
-        let compared = before.compare(&self.sessions).into_iter();
+        let declared = &self.areas.declared_sessions;
+        let outputs = std::mem::replace(&mut self.outputs, ProbeOutputs::take(&self.areas.host, declared));
+        let compared =
+            before.compare(&self.sessions).into_iter().chain(outputs.compare(&self.outputs, declared));
         changes.extend(compared.filter(SessionComparison::is_changed).map(Change::Session));
         changes.retain(|change| !is_blinded(change.guard(), Detector::Comparison));
         changes
@@ -108,8 +126,9 @@ impl Watch {
         })
     }
 
-    /// What became of each tool's sessions, from the beginning to the last call of [`Self::changes`].
+    /// What became of each tool's sessions and each declared one, from the beginning to the last call of [`Self::changes`].
     pub fn sessions(&self) -> Vec<SessionComparison> {
-        self.first_sessions.compare(&self.sessions)
+        let declared = self.first_outputs.compare(&self.outputs, &self.areas.declared_sessions);
+        [self.first_sessions.compare(&self.sessions), declared].concat()
     }
 }

@@ -1,5 +1,6 @@
 //! For `init`: from the test files of one kind to their families.
 
+use super::tool_use::ToolUse;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -41,8 +42,12 @@ impl FileSuite {
     /// A family for the tests that seem to drive each session tool, and one for the rest.
     pub fn drafts(&self, root: &Path) -> Result<Vec<FamilyDraft>> {
         let (name, comment, kind) = (self.name, self.comment, self.kind.map(kind_line));
-        let tools: Vec<_> =
-            self.files.iter().map(|(file, _)| tools_in(&sample_of(&root.join(file)))).collect();
+        let uses = if self.files.is_empty() { Vec::new() } else { ToolUse::of_each_tool(root)? };
+        let tools_of = |(file, _): &(PathBuf, String)| {
+            let source = sample_of(&root.join(file));
+            uses.iter().filter_map(|tool| tool.by_test(file, &source)).collect()
+        };
+        let tools: Vec<Vec<&str>> = self.files.iter().map(tools_of).collect();
         let groups: BTreeSet<&Vec<&str>> = tools.iter().collect();
         let mut drafts = Vec::new();
         for group in &groups {
@@ -75,7 +80,7 @@ impl FileSuite {
                 ));
                 lines.push(list_line("requires", group));
                 lines.push(format!(
-                    "# {}  # a lab session, and a guarded stand-in for your own",
+                    "{}  # each test gets a lab, and starts in a stand-in for your own session",
                     list_line("labs", group)
                 ));
                 let comment = format!(
@@ -87,31 +92,6 @@ impl FileSuite {
         }
         Ok(drafts)
     }
-}
-
-/// The session tools that a test starts, less those of which it makes a fake.
-fn tools_in(source: &str) -> Vec<&'static str> {
-    let code = || source.lines().map(str::trim_start).filter(|line| !line.starts_with('#'));
-    let starts = |line: &str, tool: &str| {
-        line.match_indices(tool).any(|(at, _)| {
-            let (before, after) = (line[..at].trim_end(), &line[at + tool.len()..]);
-            let words = ["run", "exec", "command", "-v", "if", "then", "do", "!"];
-            let as_command = before.is_empty()
-                || before.ends_with(['|', '&', ';', '(', '`'])
-                || words.contains(&before.rsplit(' ').next().unwrap_or(before));
-            let is_quoted = before.matches('"').count() % 2 == 1 && !before.ends_with("$(");
-            let as_command = as_command && !is_quoted;
-            let as_list_head = ["[\"", "['", "(\"", "('"].iter().any(|opening| before.ends_with(opening));
-            as_command && after.starts_with(' ') && !after.starts_with(" =")
-                || as_list_head && after.starts_with(['"', '\'', ' '])
-        })
-    };
-    let fakes = |line: &str, tool: &str| {
-        line.starts_with(&format!("{tool}()"))
-            || line.split_once('>').is_some_and(|(_, file)| file.contains(&format!("/{tool}")))
-    };
-    let runs = |tool: &&str| code().any(|line| starts(line, tool)) && !code().any(|line| fakes(line, tool));
-    ["herdr", "tmux"].into_iter().filter(runs).collect()
 }
 
 /// The project's own files that a glob matches: none in a hidden folder, a fixture or a submodule.
@@ -134,21 +114,4 @@ pub fn glob_beside(file: &Path, names: &str) -> String {
 /// A glob that matches only this path.
 pub fn literal_glob(path: &Path) -> String {
     glob::escape(&path.to_string_lossy())
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_tool_counts_where_it_is_started_and_not_faked() {
-        for (source, expected) in [
-            ("tmux new-session -d\nid=$(herdr pane list)\n", "herdr tmux"),
-            ("command -v tmux >/dev/null || exit 77\n", "tmux"),
-            ("subprocess.run([\"tmux\", \"ls\"])\n", "tmux"),
-            ("# tmux ls\necho 'works without tmux at all'\ntmux = 1\nmy_tmux ls\n", ""),
-            ("fail \"wrong order (tmux before herdr)\"\nid=\"$(herdr pane list)\"\n", "herdr"),
-            ("cat > \"$bin/tmux\" <<EOF\nEOF\ntmux ls\n", ""),
-        ] {
-            assert_eq!(super::tools_in(source).join(" "), expected, "{source}");
-        }
-    }
 }

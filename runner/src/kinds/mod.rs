@@ -16,11 +16,13 @@ mod ownership;
 mod pytest;
 mod reader;
 mod script;
+mod shell_commands;
 mod source_file;
 mod survey;
 mod tap;
 #[cfg(test)]
 mod tests;
+mod tool_use;
 mod unfinished;
 
 use std::ffi::OsString;

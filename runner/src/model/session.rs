@@ -1,8 +1,12 @@
-//! What became of sessions between two looks.
+//! What became of sessions between two looks, and what a stand-in was asked.
 
 use serde::{Deserialize, Serialize};
 
+use super::CommandLine;
 use crate::base::paths::AnyPath;
+
+/// The tools whose live sessions are always compared and guarded.
+pub const SESSION_TOOLS: [&str; 4] = ["herdr", "tmux", "screen", "zellij"];
 
 /// What became of one tool's sessions. Those that ran at neither look are left out.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,14 +39,43 @@ pub enum SessionEvent {
     },
     /// Keys reached a stand-in's pane. With the first line of new text, if they left one.
     Typed(Option<String>),
+    /// Of a declared session's probe.
+    SameOutput,
+    /// With the numbers of lines.
+    OtherOutput {
+        lost: usize,
+        gained: usize,
+    },
     /// The probe hung or failed, for this reason.
     Unreadable(String),
+}
+
+/// A request to a stand-in that is no query.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StrayRequest {
+    /// The method or the command. Empty for what has none.
+    pub name: String,
+    pub by: Option<CommandLine>,
+    /// As far as it is known.
+    pub why: Vec<Misdirection>,
+}
+
+/// Why a call went to the default session. A text is the name of a flag or of a variable.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Misdirection {
+    FlagAfterSeparator(String),
+    FlagAfterCommand(String),
+    LastFlagWon(String),
+    Outranked { winner: String, loser: String },
+    Variable(String),
+    NamesDefault,
+    NamesNoSession,
 }
 
 impl SessionEvent {
     /// A session that cannot be read counts as changed.
     pub fn is_change(&self) -> bool {
-        !matches!(self, Self::Same { .. })
+        !matches!(self, Self::Same { .. } | Self::SameOutput)
     }
 }
 

@@ -50,6 +50,7 @@ pub const DIRECTORIES: &[(&str, &str)] = &[
     ("XDG_STATE_HOME", "h/.local/state"),
     ("XDG_RUNTIME_DIR", "r"),
     ("TMUX_TMPDIR", "r"),
+    ("SCREENDIR", "r/screen"),
 ];
 
 /// Set to the same value for every test, so that none behaves differently inside a pane.

@@ -5,12 +5,12 @@ use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Guard, LabFailure, SessionComparison, SessionEvent, Tool};
+use super::{Guard, LabFailure, SessionComparison, SessionEvent, StrayRequest, Tool};
 use crate::base::paths::AnyPath;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Violation {
-    /// The observer stopped a call. `count` includes the like ones that were folded into it.
+    /// The observer or a shim stopped a call. `count` includes the like ones that were folded into it.
     BlockedCall {
         by: CommandLine,
         call: ForbiddenCall,
@@ -25,6 +25,13 @@ pub enum Violation {
         names: Vec<String>,
         count: u32,
     },
+    /// `count` includes the like requests that were folded into it.
+    StandInAsked {
+        tool: Tool,
+        request: StrayRequest,
+        count: u32,
+    },
+    /// The comparison found what no request explains, such as keys from an attached client.
     StandInReached {
         tool: Tool,
         event: SessionEvent,
@@ -54,11 +61,14 @@ impl Violation {
             Self::Litter(_) => Guard::Checkout,
             Self::Leak(_) => Guard::Leak,
             Self::Daemon { .. } => Guard::Env,
-            Self::StandInReached { .. } | Self::SessionChanged(_) | Self::LabsUnchecked(_) => Guard::Session,
+            Self::StandInAsked { .. }
+            | Self::StandInReached { .. }
+            | Self::SessionChanged(_)
+            | Self::LabsUnchecked(_) => Guard::Session,
             Self::FilesChanged { guard, .. } | Self::MissingTrip(guard) => *guard,
             Self::Unchecked { subject, .. } => match subject {
                 UncheckedSubject::Litter | UncheckedSubject::Checkout => Guard::Checkout,
-                UncheckedSubject::StandIn(_) => Guard::Session,
+                UncheckedSubject::StandIn(_) | UncheckedSubject::Shims => Guard::Session,
             },
         }
     }
@@ -172,6 +182,7 @@ pub enum UncheckedSubject {
     Litter,
     Checkout,
     StandIn(Tool),
+    Shims,
 }
 
 /// A file that differs between two looks.

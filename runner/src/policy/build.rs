@@ -3,13 +3,16 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use super::{Access, Checkout, Grant, Origin, PathRule, Policy, Target, coverage_files, private_tmp, proxy};
+use super::{
+    Access, Checkout, DeclaredSession, Grant, Origin, PathRule, Policy, Target, coverage_files, private_tmp,
+    proxy,
+};
 use crate::base::error::Result;
 use crate::base::host::{Environment, Host};
 use crate::base::paths::{AnyPath, lies_in, resolve};
 use crate::config::{Family, Registry};
 use crate::model::Network;
-use crate::sessions;
+use crate::sessions::{self, LiveSocket};
 
 const TEMP_FOLDERS: &[&str] = &["/tmp", "/var/tmp", "/dev/shm"];
 const DNS_PORT: u16 = 53;
@@ -48,6 +51,7 @@ pub struct Surroundings {
     pub run_directory: PathBuf,
     pub checkout: Option<Checkout>,
     pub protected: Vec<PathRule>,
+    pub declared_sessions: Vec<DeclaredSession>,
     pub build_folders: Vec<PathBuf>,
     /// The files that the caller sent the output of `exec` to.
     pub output_streams: Vec<PathBuf>,
@@ -72,6 +76,14 @@ impl Surroundings {
         grants.extend(self.folder_grants(host));
         grants.extend(built_in_grants(&self.run_directory, self.checkout.as_ref()));
         grants.extend(service_grants());
+        let mut live_sockets = sessions::live_sockets(host);
+        for session in &self.declared_sessions {
+            live_sockets.extend(
+                session
+                    .present_sockets()
+                    .map(|path| LiveSocket { tool: session.name.clone(), path: path.into() }),
+            );
+        }
         Ok(Policy {
             needed_in_tmp: private_tmp::needed_entries(&grants, &self.root, host, family, env, words),
             grants,
@@ -79,7 +91,8 @@ impl Surroundings {
             checkout: self.checkout.clone(),
             protected: self.protected.clone(),
             run_directory: self.run_directory.clone().into(),
-            live_sockets: sessions::live_sockets(host),
+            live_sockets,
+            declared_sessions: self.declared_sessions.clone(),
             caches: caches(env),
         })
     }

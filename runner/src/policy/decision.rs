@@ -114,10 +114,13 @@ impl Policy {
         self.grants.iter().find(|grant| grant.access == Access::Connect && fits(&grant.target))
     }
 
-    /// The tool whose well-known socket this is, unless the family may use it.
+    /// The tool or the declared session whose well-known socket this is, unless the family may use it.
     pub fn live_session_at(&self, path: &Path) -> Option<&str> {
-        let live = self.live_sockets.iter().find(|live| live.path.as_os_str() == path.as_os_str())?;
-        self.grant_for_socket(path).is_none().then_some(&live.tool)
+        let of_tool = self.live_sockets.iter().find(|live| live.path.as_os_str() == path.as_os_str());
+        let declared =
+            || self.declared_sessions.iter().find(|it| it.sockets.iter().any(|rule| rule.matches(path)));
+        let name = of_tool.map(|live| &live.tool).or_else(|| declared().map(|session| &session.name))?;
+        self.grant_for_socket(path).is_none().then_some(name)
     }
 
     /// The grants that are exceptions to a guard.

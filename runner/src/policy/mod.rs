@@ -5,6 +5,7 @@
 mod build;
 mod coverage_files;
 mod decision;
+mod declared;
 pub mod environment;
 mod grant;
 mod path_rule;
@@ -18,6 +19,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::build::{Surroundings, built_in_grants, protected_rules};
 pub use self::decision::{Decision, Opening, is_bytecode_cache};
+pub use self::declared::DeclaredSession;
 pub use self::grant::{Access, Grant, Origin, Target};
 pub use self::path_rule::PathRule;
 use crate::base::paths::AnyPath;
@@ -35,6 +37,7 @@ pub struct Policy {
     pub run_directory: AnyPath,
     /// Where the caller's sessions are, or would be.
     pub live_sockets: Vec<LiveSocket>,
+    pub declared_sessions: Vec<DeclaredSession>,
     /// Tools' own caches and locks: an attempt to write one fails, and is no finding.
     pub caches: Vec<AnyPath>,
     /// The entries of `/tmp` that a private one must still show, or `None` where tests need the real one.

@@ -3,12 +3,10 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 
-use strum::VariantArray;
-
-use super::{ControlState, Finding, Report, SessionChange, TestResult};
+use super::{ControlState, Finding, Report, TestResult};
 use crate::base::error::exit;
-use crate::base::text::{counted, listed};
-use crate::model::{Layer, Network, Status};
+use crate::base::text::counted;
+use crate::model::Status;
 
 /// How many tests ended in each way.
 #[derive(Debug, Clone, Copy, Default)]
@@ -55,7 +53,10 @@ impl Display for Counts {
             let present = counts.iter().filter(|(count, _)| *count > 0);
             present.map(|(count, what)| format!("{count} {what}")).collect::<Vec<_>>().join(", ")
         };
-        write!(f, "{} run: {} passed", counted(self.run(), "test", "tests"), self.passed)?;
+        match self.run() {
+            0 => write!(f, "no test ran")?,
+            run => write!(f, "{} run: {} passed", counted(run, "test", "tests"), self.passed)?,
+        }
         for (before, part, after) in [
             (" (", some(&[(self.flaky, "flaky"), (self.partly_skipped, "partly skipped")]), ")"),
             (
@@ -166,104 +167,4 @@ pub fn run_failures(report: &Report) -> Vec<(String, String)> {
             ("interrupted".to_owned(), format!("the run {}", crate::model::Exit::Signal(signal)))
         });
     findings.chain(silent).chain(problems).chain(signal).collect()
-}
-
-pub type Statements = Vec<(Tone, String)>;
-
-/// What protected the run, by topic. Guards and sessions come last, as the summary ends with them.
-pub fn protections(report: &Report) -> Vec<(&'static str, Statements)> {
-    let topics = [
-        ("Allowed", allowed(report)),
-        ("Layers", layers(report)),
-        ("Guards", guards(report)),
-        ("Sessions", sessions(report)),
-    ];
-    topics.into_iter().filter(|(_, statements)| !statements.is_empty()).collect()
-}
-
-fn allowed(report: &Report) -> Statements {
-    let mut statements = Statements::new();
-    for family in &report.families {
-        let allow = &family.allow;
-        let parts = [
-            (!allow.write.is_empty()).then(|| format!("write {}", listed(&allow.write))),
-            (!allow.sockets.is_empty()).then(|| format!("sockets {}", listed(&allow.sockets))),
-            (!allow.ports.is_empty()).then(|| format!("ports {}", listed(&allow.ports))),
-            (!allow.coverage_variables.is_empty())
-                .then(|| format!("coverage files named by {}", listed(&allow.coverage_variables))),
-            (!allow.proxy_variables.is_empty())
-                .then(|| format!("the local proxy named by {}", listed(&allow.proxy_variables))),
-            (family.network == Network::Host).then(|| "the host's network".to_owned()),
-        ];
-        let parts: Vec<String> = parts.into_iter().flatten().collect();
-        if !parts.is_empty() {
-            statements.push((Tone::Warning, format!("{}: {}", family.name, parts.join("; "))));
-        }
-    }
-    statements
-}
-
-fn layers(report: &Report) -> Statements {
-    let tone = if report.layers.len() == Layer::VARIANTS.len() { Tone::Good } else { Tone::Warning };
-    let mut statements = vec![(tone, format!("in force for every test: {}", listed(&report.layers)))];
-    let missing = report.missing_layers.iter().map(|layer| (layer.name, Some(layer.reason.as_str())));
-    statements.extend(with_reasons(missing).map(|text| (Tone::Warning, format!("without {text}"))));
-    statements
-}
-
-fn guards(report: &Report) -> Statements {
-    let mut statements = Statements::new();
-    let with = |control| report.guards.iter().filter(move |guard| guard.control == control);
-    for (prevents, what) in [(true, "shown to fire and to prevent"), (false, "shown to fire, noticing only")]
-    {
-        let names: Vec<_> = with(ControlState::Fired).filter(|guard| guard.prevents == prevents).collect();
-        if !names.is_empty() {
-            statements
-                .push((Tone::Good, format!("{what}: {}", listed(names.iter().map(|guard| guard.name)))));
-        }
-    }
-    if statements.is_empty() {
-        statements.push((Tone::Warning, "none was shown to fire".to_owned()));
-    }
-    for (control, tone, what) in [
-        (ControlState::Fired, Tone::Warning, "limited"),
-        (ControlState::Unarmed, Tone::Plain, "not armed"),
-        (ControlState::Unavailable, Tone::Warning, "unavailable"),
-        (ControlState::Silent, Tone::Bad, "SILENT"),
-    ] {
-        let guards = with(control).filter(|guard| control != ControlState::Fired || guard.reason.is_some());
-        let guards = guards.map(|guard| (guard.name, guard.reason.as_deref()));
-        statements.extend(with_reasons(guards).map(|text| (tone, format!("{what}: {text}"))));
-    }
-    statements
-}
-
-fn sessions(report: &Report) -> Statements {
-    let statements = report.sessions.iter().map(|session| {
-        let (tone, state) = match session.state {
-            SessionChange::Unchanged => (Tone::Good, "unchanged"),
-            SessionChange::Changed => (Tone::Bad, "changed"),
-            SessionChange::Absent => (Tone::Plain, "absent"),
-        };
-        let detail = session.detail.as_ref().map(|detail| format!(" ({detail})")).unwrap_or_default();
-        (tone, format!("{}: {state}{detail}", session.name))
-    });
-    statements.collect()
-}
-
-/// "a, b (their reason)", once for each reason.
-fn with_reasons<'a, T: Display>(
-    named: impl Iterator<Item = (T, Option<&'a str>)>,
-) -> impl Iterator<Item = String> {
-    let mut groups: Vec<(Option<&str>, Vec<T>)> = Vec::new();
-    for (name, reason) in named {
-        match groups.iter_mut().find(|(shared, _)| *shared == reason) {
-            Some((_, names)) => names.push(name),
-            None => groups.push((reason, vec![name])),
-        }
-    }
-    groups.into_iter().map(|(reason, names)| match reason {
-        Some(reason) => format!("{} ({reason})", listed(names)),
-        None => listed(names),
-    })
 }

@@ -91,7 +91,7 @@ fn summary(report: &Report, room: usize) -> String {
     let mut blocks =
         vec![format!("<h3>tripline: {}</h3><p>{}</p>", digest::verdict(report).1, Counts::of(report))];
 
-    let rows = digest::protections(report).into_iter().map(|(topic, statements)| {
+    let rows = super::protection::in_full(report).into_iter().map(|(topic, statements)| {
         let statements: Vec<String> = statements.iter().map(|(_, statement)| code(statement)).collect();
         format!("<tr><th align=\"left\">{topic}</th><td>{}</td></tr>", statements.join("<br>"))
     });

@@ -11,6 +11,7 @@ use super::{Finding, TestResult, digest};
 use crate::base::text;
 
 const LABEL_WIDTH: usize = 12;
+const FINDING_WIDTH: usize = 80;
 
 /// Lines being put together for one write.
 #[derive(Debug, Default)]
@@ -54,6 +55,13 @@ impl Lines {
             self.label(tone, "");
             self.rest_of_line(line);
         }
+    }
+
+    fn wrapped(&mut self, tone: Tone, label: &str, said: &str) {
+        // Spelled out first, which changes the width.
+        let shown: Vec<String> = text::lines(said).map(|line| text::output_line(line, false)).collect();
+        let lines = shown.iter().flat_map(|line| text::wrapped(line, FINDING_WIDTH - LABEL_WIDTH - 1));
+        self.labelled(tone, label, &lines.collect::<Vec<_>>().join("\n"));
     }
 
     fn rest_of_line(&mut self, line: &str) {
@@ -117,9 +125,9 @@ impl Lines {
 
     pub fn findings(&mut self, findings: &[Finding]) {
         for finding in findings {
-            self.labelled(Tone::Bad, &format!("{}:", finding.guard), &digest::finding_detail(finding));
+            self.wrapped(Tone::Bad, &format!("{}:", finding.guard), &digest::finding_detail(finding));
             if let Some(help) = &finding.help {
-                self.labelled(Tone::Plain, "help:", help);
+                self.wrapped(Tone::Plain, "help:", help);
             }
         }
     }

@@ -11,6 +11,7 @@ mod layout;
 mod merge;
 mod outputs;
 mod progress;
+pub mod protection;
 mod read;
 #[cfg(test)]
 mod samples;

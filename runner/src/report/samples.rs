@@ -20,7 +20,13 @@ pub fn eventful() -> Report {
         reason: Some("herdr is not on PATH".into()),
         ..test(id, Status::Skip)
     };
-    let guard = |name, control, prevents| GuardState { name, control, prevents, reason: None };
+    let guard = |name, control, prevents| GuardState {
+        name,
+        control,
+        prevents,
+        shimmed_tools: Vec::new(),
+        reason: None,
+    };
     let killed = "`tmux kill-server` tried to connect to your live tmux session; blocked";
     Report {
         version: VERSION,

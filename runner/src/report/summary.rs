@@ -2,7 +2,7 @@
 
 use super::digest::{Counts, Tone};
 use super::layout::Lines;
-use super::{Report, TestResult, digest};
+use super::{Report, TestResult, digest, protection};
 use crate::base::error::exit;
 use crate::base::text;
 use crate::model::Status;
@@ -43,7 +43,7 @@ pub fn summarise(lines: &mut Lines, report: &Report, with_causes: bool) {
     if report.exit_code() != exit::PASSED {
         lines.labelled(tone, "Verdict", &format!("{} (exit {})", verdict.to_lowercase(), report.exit_code()));
     }
-    for (topic, statements) in digest::protections(report) {
+    for (topic, statements) in protection::in_brief(report) {
         let has = |tone| statements.iter().any(|(stated, _)| *stated == tone);
         let worst = [Tone::Bad, Tone::Warning, Tone::Good].into_iter().find(|tone| has(*tone));
         for (index, (_, statement)) in statements.iter().enumerate() {
@@ -75,7 +75,8 @@ mod tests {
      reason: exited with 1
     failing: not ok 2 - sums
      TRIPPED [   0.041s] unit tests/cleanup.sh
-    session: `tmux kill-server` tried to connect to your live tmux session; blocked (and 2 more like it)
+    session: `tmux kill-server` tried to connect to your live tmux session;
+             blocked (and 2 more like it)
        help: keep TMUX_TMPDIR
      TRIPPED by something that was traced to no single test
        home: ~/.zshrc changed
@@ -83,25 +84,16 @@ mod tests {
         Note a pane was opened during the run
      Verdict a guard tripped (exit 120)
      Allowed unit: ports 5432
-      Layers in force for every test: landlock, observer
-             without namespaces (the host denies them)
-      Guards shown to fire and to prevent: home, session
-             shown to fire, noticing only: leak
-             not armed: env
-             unavailable: checkout (no git repository)
+      Guards tested; block home, session; notice leak; off: checkout (no git repository); without namespaces
              SILENT: signal
-    Sessions tmux: unchanged (3 panes)
-             herdr: absent
+    Sessions unchanged: tmux
 ";
         assert_eq!(summary_text(&samples::eventful()), expected);
     }
 
     #[test]
     fn an_empty_report_claims_nothing() {
-        let expected = "     Summary [   0.000s] 0 tests run: 0 passed
-      Layers in force for every test: none
-      Guards none was shown to fire
-";
+        let expected = "     Summary [   0.000s] no test ran\n";
         assert_eq!(summary_text(&Report::default()), expected);
     }
 }

@@ -1,5 +1,6 @@
 //! The reporter that people watch: a line a test on standard error, under them a progress bar, then a summary.
 
+use crate::base::error::exit;
 use std::io::{self, IsTerminal};
 
 use rustix::event::{PollFd, PollFlags};
@@ -55,7 +56,9 @@ impl<'a> Terminal<'a> {
 
     pub fn finish(mut self, report: &Report) {
         self.progress = None;
-        self.lines.rule();
+        if report.exit_code() != exit::PASSED {
+            self.lines.rule();
+        }
         summary::summarise(&mut self.lines, report, false);
         self.flush();
     }
@@ -228,7 +231,8 @@ mod tests {
    diagnose: cargo xtask diagnose --registry 'my tests.toml' 'tests/it'\''s red.sh'  # if it passes outside tripline
 
      TRIPPED [   0.041s] unit tests/cleanup.sh
-    session: `tmux kill-server` tried to connect to your live tmux session; blocked (and 2 more like it)
+    session: `tmux kill-server` tried to connect to your live tmux session;
+             blocked (and 2 more like it)
        help: keep TMUX_TMPDIR
       rerun: cargo xtask test --registry 'my tests.toml' tests/cleanup.sh
 

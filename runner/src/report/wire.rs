@@ -192,6 +192,10 @@ pub struct GuardState {
     /// Whether the guard stopped its control's violation, for every family, and did not only notice it.
     #[serde(default)]
     pub prevents: bool,
+    /// For tests without the observer: the tools whose calls were refused if they would have reached a live session,
+    /// as long as the tool was found through the test's PATH.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shimmed_tools: Vec<String>,
     /// Why the guard is not `fired`, or for which families it was not in force.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
@@ -199,7 +203,7 @@ pub struct GuardState {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SessionState {
-    /// The tool.
+    /// The tool, or the name in the registry's `[session.NAME]`.
     pub name: String,
     pub state: SessionChange,
     /// What changed, or what was compared.

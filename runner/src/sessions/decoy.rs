@@ -26,7 +26,7 @@ pub struct Decoy {
 impl Decoy {
     /// Listens where herdr's default session would, under this home.
     pub fn start(home: &Path) -> io::Result<Self> {
-        let socket = herdr::HERDR.socket(&Address::new(&home.join(".config"), DEFAULT));
+        let socket = herdr::LAYOUT.socket(&Address::new(&home.join(".config"), DEFAULT));
         std::fs::create_dir_all(socket.parent().unwrap_or(home))?;
         let listener = UnixListener::bind(&socket)?;
         listener.set_nonblocking(true)?;

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
 use super::driver::{LabRefusal, driver};
-use super::{Address, DEFAULT, SessionSnapshot, path_variable, sandbox, server};
+use super::{Address, DEFAULT, SessionSnapshot, as_text, path_variable, sandbox, server};
 use crate::base::atomic;
 use crate::base::error::{Context, Error, ErrorClass, Result};
 use crate::base::host::Host;
@@ -56,13 +56,25 @@ impl Lab {
         Self::new(host, tool.map_or_else(|| only_tool(host, name), Ok)?, name)
     }
 
+    /// The lab of this name of each tool that has one.
+    pub fn find_all(host: &Host, tool: Option<Tool>, name: &str) -> Result<Vec<Self>> {
+        check_name(name)?;
+        let tools = tool.as_ref().map_or(Tool::VARIANTS, std::slice::from_ref);
+        let mut labs = tools.iter().map(|&tool| Self::new(host, tool, name)).collect::<Result<Vec<_>>>()?;
+        labs.retain(|lab| lab.guarded.is_some());
+        if labs.is_empty() {
+            return Err(no_lab(tool, name));
+        }
+        Ok(labs)
+    }
+
     pub(super) fn new(host: &Host, tool: Tool, name: &str) -> Result<Self> {
         if let Some(LabRecord { address, guarded, .. }) =
             FORMAT.read_if_present(&record_file(host, tool, name)?)?
         {
             return Ok(Self { tool, address, guarded: Some(guarded) });
         }
-        let root = driver(tool).tool().root(host).ok_or_else(no_home)?;
+        let root = driver(tool).layout().root(host).ok_or_else(no_home)?;
         Ok(Self { tool, address: Address::new(&root, name), guarded: None })
     }
 
@@ -91,16 +103,31 @@ impl Lab {
         }
         let driver = driver(self.tool);
         let mut command = server::program(host, self.tool)?;
-        let words: Vec<String> = arguments.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-        if let Some(refusal) = driver.refusal(host, &self.address, &words) {
+        if let Some(refusal) = driver.refusal(host, &self.address, &as_text(arguments)) {
             return Err(self.refused(refusal));
         }
         command.envs(
-            host.env.iter().filter(|(name, _)| !driver.tool().is_pane_variable(&name.to_string_lossy())),
+            host.env.iter().filter(|(name, _)| !driver.layout().is_pane_variable(&name.to_string_lossy())),
         );
         driver.aim(&mut command, &self.address);
         command.args(arguments);
         Ok(command)
+    }
+
+    /// Makes each plain call of the tool in any command reach this lab.
+    pub fn lead(&self, host: &Host, command: &mut Command) -> Result<()> {
+        if !server::is_running(self.tool, &self.address) {
+            return Err(self.refused(LabRefusal::Stopped));
+        }
+        let driver = driver(self.tool);
+        for (name, _) in driver.layout().session_variables {
+            command.env_remove(name);
+        }
+        let variables = driver.leading_variables(host, &self.address, &self.scratch(host)?);
+        command.envs(
+            variables.context(|| format!("cannot reach the {} lab `{}`", self.tool, self.address.name))?,
+        );
+        Ok(())
     }
 
     pub fn stop(&self, host: &Host) -> Result<()> {
@@ -122,7 +149,7 @@ impl Lab {
     /// Records the lab as tripline's, with the present state of the default session.
     pub(super) fn claim(&self, host: &Host) -> Result<()> {
         let guarded = SessionSnapshot::of_tools(host, &[driver(self.tool).tool()])
-            .without(&driver(self.tool).tool().socket(&self.address));
+            .without(&driver(self.tool).layout().socket(&self.address));
         for ComparedSession { label, event, .. } in
             guarded.compare(&guarded).into_iter().flat_map(|comparison| comparison.sessions)
         {
@@ -140,9 +167,11 @@ impl Lab {
 
     fn remove(&self, host: &Host) -> Result<()> {
         server::stop(host, self.tool, &self.address)?;
-        for path in
-            [driver(self.tool).remains(&self.address), record_file(host, self.tool, &self.address.name)?]
-        {
+        for path in [
+            driver(self.tool).remains(&self.address),
+            self.scratch(host)?,
+            record_file(host, self.tool, &self.address.name)?,
+        ] {
             match if path.is_dir() { fs::remove_dir_all(&path) } else { fs::remove_file(&path) } {
                 Err(cause) if cause.kind() == ErrorKind::NotFound => {}
                 removed => removed.context(|| format!("cannot remove {}", path.display()))?,
@@ -152,11 +181,11 @@ impl Lab {
     }
 
     fn provisioned(&self) -> Result<&SessionSnapshot> {
-        let Self { tool, address: Address { name, .. }, .. } = self;
-        self.guarded.as_ref().ok_or_else(|| {
-            Error::usage(format!("there is no {tool} lab `{name}`"))
-                .help("tripline only touches sessions that `tripline lab provision` started")
-        })
+        self.guarded.as_ref().ok_or_else(|| no_lab(Some(self.tool), &self.address.name))
+    }
+
+    fn scratch(&self, host: &Host) -> Result<PathBuf> {
+        Ok(record_file(host, self.tool, &self.address.name)?.with_extension(""))
     }
 
     fn refused(&self, refusal: LabRefusal) -> Error {
@@ -231,6 +260,14 @@ pub(super) fn state_directory(host: &Host) -> Result<PathBuf> {
     }
     let state = path_variable(host, "XDG_STATE_HOME").or_else(|| Some(host.home()?.join(".local/state")));
     Ok(state.ok_or_else(no_home)?.join("tripline/labs"))
+}
+
+fn no_lab(tool: Option<Tool>, name: &str) -> Error {
+    Error::usage(format!(
+        "there is no {}lab `{name}`",
+        tool.map(|tool| format!("{tool} ")).unwrap_or_default()
+    ))
+    .help("tripline only touches sessions that `tripline lab provision` started")
 }
 
 fn no_home() -> Error {

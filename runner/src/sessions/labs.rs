@@ -30,23 +30,25 @@ pub fn start(host: &Host, tools: &[Tool], in_pane: bool) -> Result<Vec<(String, 
     Ok(variables)
 }
 
-/// Compares each stand-in, then stops all of the tools' servers in the sandbox.
+/// Checks each stand-in, then stops all of the tools' servers in the sandbox.
 pub fn finish(host: &Host, tools: &[Tool]) -> Result<Vec<Violation>> {
     let violations = side_by_side(tools, |&tool| {
-        let violation = match read_stand_in(&record(host, tool)?) {
-            Ok(stand_in) => stand_in.check(host),
-            Err(error) => Some(Violation::Unchecked {
-                subject: UncheckedSubject::StandIn(tool),
-                cause: error.message(),
-            }),
+        let violations = match read_stand_in(&record(host, tool)?) {
+            Ok(stand_in) => stand_in.check(host, &lab::state_directory(host)?),
+            Err(error) => {
+                vec![Violation::Unchecked {
+                    subject: UncheckedSubject::StandIn(tool),
+                    cause: error.message(),
+                }]
+            }
         };
         // The worker ends a server that is left, and a finding must not be lost over that.
         match stop_all(host, tool) {
-            Err(error) if violation.is_none() => Err(error),
-            _ => Ok(violation),
+            Err(error) if violations.is_empty() => Err(error),
+            _ => Ok(violations),
         }
     });
-    violations.into_iter().filter_map(Result::transpose).collect()
+    Ok(violations.into_iter().collect::<Result<Vec<_>>>()?.concat())
 }
 
 fn start_tool(host: &Host, tool: Tool, name: &str) -> Result<StandIn> {
@@ -67,15 +69,15 @@ fn start_tool(host: &Host, tool: Tool, name: &str) -> Result<StandIn> {
 }
 
 fn stop_all(host: &Host, tool: Tool) -> Result<()> {
-    let mut sessions = driver(tool).tool().sessions_under(&root(host, tool)?);
+    let mut sessions = driver(tool).layout().sessions_under(&root(host, tool)?);
     // A test may have left a link to a session that is not its own.
-    sessions.retain(|address| is_in_sandbox(host, &driver(tool).tool().socket(address)));
+    sessions.retain(|address| is_in_sandbox(host, &driver(tool).layout().socket(address)));
     side_by_side(&sessions, |address| server::stop(host, tool, address)).into_iter().collect()
 }
 
 /// The tool's directory in the sandbox. Anywhere else, `default` would be the live session.
 fn root(host: &Host, tool: Tool) -> Result<PathBuf> {
-    driver(tool).tool().root(host).filter(|root| is_in_sandbox(host, root)).ok_or_else(|| {
+    driver(tool).layout().root(host).filter(|root| is_in_sandbox(host, root)).ok_or_else(|| {
         Error::setup(format!("{tool} would keep its sessions outside the test's sandbox"))
             .help("in a family with `labs`, do not set, pass or remove XDG_CONFIG_HOME or TMUX_TMPDIR")
     })

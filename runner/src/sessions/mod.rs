@@ -4,28 +4,34 @@
 
 mod decoy;
 mod driver;
+mod folders;
 mod herdr;
 pub mod lab;
 pub mod labs;
+mod layout;
+mod screen;
 mod server;
 mod snapshot;
 mod stand_in;
 mod tmux;
 mod tool;
+mod zellij;
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::decoy::{Decoy, disturb};
-pub use self::snapshot::SessionSnapshot;
+pub use self::herdr::relay::run as relay;
+pub use self::snapshot::{PROBE_LIMIT, SessionSnapshot};
+use self::tool::SessionPlaces;
 pub use self::tool::SessionTool;
 use crate::base::host::Host;
 use crate::base::paths::{AnyPath, resolve};
 use crate::sys::process::{Process, arguments};
-use crate::sys::socket::is_bound;
 
 /// The session that a tool reaches when nothing names another.
 const DEFAULT: &str = "default";
@@ -43,8 +49,8 @@ impl Address {
     }
 }
 
-/// A new tool is a file with its [`SessionTool`], and an entry here.
-const TOOLS: &[&SessionTool] = &[&herdr::HERDR, &tmux::TMUX];
+/// A new tool is a file with its [`SessionTool`], an entry here, and its name in [`crate::model::SESSION_TOOLS`].
+pub const TOOLS: &[&SessionTool] = &[&herdr::HERDR, &tmux::TMUX, &screen::SCREEN, &zellij::ZELLIJ];
 
 /// Where one of the caller's sessions is, or would be. Its symlinks are resolved.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -60,24 +66,19 @@ pub fn tool_named(name: &str) -> Option<&'static SessionTool> {
 pub fn live_sockets(host: &Host) -> Vec<LiveSocket> {
     let mut known = BTreeSet::new();
     for tool in TOOLS {
-        // A socket that is left over does not count, as it may be that of a test's own `-L name` of yesterday.
-        // Inside a test none is asked, since that would be an attempt on the outer caller's session.
-        let may_be_live = |address: &Address| {
-            !tool.leaves_sockets
-                || address.name == DEFAULT
-                || (sandbox(host).is_none() && is_bound(&tool.socket(address)))
+        let sockets = match tool.places {
+            SessionPlaces::ByName(layout) => layout.live_sockets(host),
+            SessionPlaces::InFolders(folders) => folders.running(host),
         };
-        let roots = tool.root(host).into_iter().chain(tool.fallback_roots(host));
-        let sessions = roots.flat_map(|root| tool.sessions_under(&root)).filter(may_be_live);
-        let inherited = tool.inherited_sockets(host).into_iter().map(|(.., socket)| socket);
-        for socket in sessions.map(|address| tool.socket(&address)).chain(inherited) {
-            let both = tool.side_socket(&socket).into_iter().chain([socket]);
-            known.extend(
-                both.map(|path| LiveSocket { tool: tool.name.to_owned(), path: resolve(&path).into() }),
-            );
-        }
+        known.extend(
+            sockets.iter().map(|path| LiveSocket { tool: tool.name.to_owned(), path: resolve(path).into() }),
+        );
     }
     known.into_iter().collect()
+}
+
+pub fn as_text(words: &[OsString]) -> Vec<String> {
+    words.iter().map(|word| word.to_string_lossy().into_owned()).collect()
 }
 
 /// The name of the tool whose server a process is.
@@ -98,7 +99,7 @@ fn path_variable(host: &Host, name: &str) -> Option<PathBuf> {
 }
 
 /// Does slow, mostly idle work for all items at once, and keeps their order.
-fn side_by_side<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+pub fn side_by_side<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
     let Some((first, others)) = items.split_first() else { return Vec::new() };
     std::thread::scope(|scope| {
         let threads: Vec<_> = others.iter().map(|item| scope.spawn(|| work(item))).collect();
@@ -108,9 +109,21 @@ fn side_by_side<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) ->
     })
 }
 
+/// Fills in `{uid}` and `{user}`.
+fn with_user(template: &str) -> String {
+    static NAME: LazyLock<String> = LazyLock::new(|| {
+        nix::unistd::User::from_uid(nix::unistd::getuid())
+            .ok()
+            .flatten()
+            .map(|user| user.name)
+            .unwrap_or_default()
+    });
+    let path = template.replace("{uid}", &rustix::process::getuid().as_raw().to_string());
+    if path.contains("{user}") { path.replace("{user}", &NAME) } else { path }
+}
+
 #[cfg(test)]
 mod tests {
-    use std::ffi::OsString;
 
     use super::*;
 
@@ -151,6 +164,11 @@ mod tests {
     }
 
     #[test]
+    fn the_registry_knows_each_tools_name() {
+        assert_eq!(Vec::from_iter(TOOLS.iter().map(|tool| tool.name)), crate::model::SESSION_TOOLS);
+    }
+
+    #[test]
     fn servers_are_told_from_clients() {
         for (line, comm, expected) in [
             ("tmux -L x new -d", "tmux: server", Some("tmux")),
@@ -161,6 +179,10 @@ mod tests {
             ("herdr server stop", "herdr", None),
             ("herdr --session server", "herdr", None),
             ("redis server", "redis", None),
+            ("SCREEN -dmS a cat", "screen", Some("screen")),
+            ("screen -r a", "screen", None),
+            ("/bin/zellij --server /run/a", "zellij", Some("zellij")),
+            ("zellij attach a", "zellij", None),
         ] {
             let argv: Vec<OsString> = line.split(' ').map(OsString::from).collect();
             assert_eq!(

@@ -34,7 +34,7 @@ pub fn start(host: &Host, tool: Tool, address: &Address, startup: Option<&Path>)
 pub fn stop(host: &Host, tool: Tool, address: &Address) -> Result<()> {
     let stop = || {
         let deadline = Deadline::after(STOP_LIMIT);
-        let socket = driver(tool).tool().socket(address);
+        let socket = driver(tool).layout().socket(address);
         let Some(stream) = socket::connect(&socket, deadline)? else { return Ok(()) };
         let pid = Pid::from_raw(socket::peer_pid(&stream)?);
         drop(stream);
@@ -53,7 +53,7 @@ pub fn stop(host: &Host, tool: Tool, address: &Address) -> Result<()> {
 }
 
 pub fn is_running(tool: Tool, address: &Address) -> bool {
-    !matches!(socket::connect(&driver(tool).tool().socket(address), Deadline::after(STOP_LIMIT)), Ok(None))
+    !matches!(socket::connect(&driver(tool).layout().socket(address), Deadline::after(STOP_LIMIT)), Ok(None))
 }
 
 /// The tool, with none of the caller's own variables: a server hands its environment to every later pane.

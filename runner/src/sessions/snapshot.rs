@@ -7,7 +7,9 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::tool::SessionVariable;
+use super::folders::SocketFolders;
+use super::layout::{SessionVariable, SocketLayout};
+use super::tool::SessionPlaces;
 use super::{Address, DEFAULT, SessionTool, TOOLS, sandbox, side_by_side, tool_named};
 use crate::base::host::Host;
 use crate::base::paths::resolve;
@@ -15,7 +17,7 @@ use crate::model::{ComparedSession, SessionComparison, SessionEvent};
 use crate::sys::socket;
 use crate::sys::wait::Deadline;
 
-const PROBE_LIMIT: Duration = Duration::from_secs(5);
+pub const PROBE_LIMIT: Duration = Duration::from_secs(5);
 
 /// The state of some sessions at one moment.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -50,7 +52,7 @@ pub(super) enum ServerIdentity {
 }
 
 impl SessionSnapshot {
-    /// Probes each tool's default session, and the one that the caller sits in.
+    /// Probes each tool's default session and the one that the caller sits in, or all where it has no default.
     pub fn take(host: &Host) -> Self {
         Self::of_tools(host, TOOLS)
     }
@@ -64,10 +66,12 @@ impl SessionSnapshot {
         Self::probe(&host, vec![session])
     }
 
-    /// One comparison for each tool that was probed.
+    /// One comparison for each known tool, and then for any other that a stored snapshot has.
     pub fn compare(&self, after: &Self) -> Vec<SessionComparison> {
-        let tools: BTreeSet<&String> = self.sessions.iter().map(|(session, _)| &session.tool).collect();
-        tools.into_iter().map(|tool| self.compare_tool(after, tool)).collect()
+        let stored = self.sessions.iter().map(|(session, _)| &*session.tool);
+        let mut seen = BTreeSet::new();
+        let tools = TOOLS.iter().map(|tool| tool.name).chain(stored).filter(|tool| seen.insert(*tool));
+        tools.map(|tool| self.compare_tool(after, tool)).collect()
     }
 
     pub(super) fn of_tools(host: &Host, tools: &[&SessionTool]) -> Self {
@@ -86,8 +90,7 @@ impl SessionSnapshot {
     }
 
     fn probe(host: &Host, wanted: Vec<ProbedSession>) -> Self {
-        let (present, absent): (Vec<_>, Vec<_>) =
-            wanted.into_iter().partition(|it| socket::is_socket(&it.socket));
+        let (present, absent): (Vec<_>, Vec<_>) = wanted.into_iter().partition(|it| it.socket.exists());
         let mut sessions = side_by_side(&present, |session| {
             let reading = match tool_named(&session.tool) {
                 Some(tool) => Reading::take(host, tool, &session.socket, Deadline::after(PROBE_LIMIT)),
@@ -105,10 +108,11 @@ impl SessionSnapshot {
         let sessions = all.filter(|session| session.tool == tool && seen.insert(&session.socket));
         let events = sessions.filter_map(|it| {
             let event = self.reading(it).event_until(after.reading(it))?;
-            let sockets = tool_named(tool)
-                .and_then(|tool| tool.side_socket(&it.socket))
-                .into_iter()
-                .chain([it.socket.clone()]);
+            let side = match tool_named(tool).map(|tool| tool.places) {
+                Some(SessionPlaces::ByName(layout)) => layout.side_socket(&it.socket),
+                _ => None,
+            };
+            let sockets = side.into_iter().chain([it.socket.clone()]);
             Some(ComparedSession {
                 label: it.label.clone(),
                 sockets: sockets.map(|it| resolve(&it).into()).collect(),
@@ -127,6 +131,28 @@ impl SessionSnapshot {
 
 impl Reading {
     pub(super) fn take(host: &Host, tool: &SessionTool, socket: &Path, deadline: Deadline) -> Self {
+        match tool.places {
+            SessionPlaces::ByName(layout) => Self::ask(host, layout, socket, deadline),
+            SessionPlaces::InFolders(folders) => Self::look(folders, socket),
+        }
+    }
+
+    fn look(folders: &SocketFolders, socket: &Path) -> Self {
+        if !folders.is_running(socket) {
+            return Self::Absent;
+        }
+        match folders.processes(socket) {
+            Some((pid, panes)) => Self::Running { server: ServerIdentity::Pid(pid), panes: Some(panes) },
+            None => {
+                // Not when it was modified: screen touches its socket.
+                let made =
+                    socket.metadata().and_then(|file| file.created()).unwrap_or(SystemTime::UNIX_EPOCH);
+                Self::Running { server: ServerIdentity::Since(made), panes: None }
+            }
+        }
+    }
+
+    fn ask(host: &Host, layout: &SocketLayout, socket: &Path, deadline: Deadline) -> Self {
         let read = || -> io::Result<Self> {
             let Some(stream) = socket::connect(socket, deadline)? else { return Ok(Self::Absent) };
             let server = match socket::peer_pid(&stream)? {
@@ -134,7 +160,7 @@ impl Reading {
                 pid => ServerIdentity::Pid(pid),
             };
             drop(stream);
-            Ok(Self::Running { server, panes: (tool.panes)(host, socket, deadline)? })
+            Ok(Self::Running { server, panes: (layout.panes)(host, socket, deadline)? })
         };
         read().unwrap_or_else(|cause| match socket::connect(socket, deadline) {
             // The server was on its way out.
@@ -168,17 +194,32 @@ impl Reading {
 }
 
 fn sessions_to_probe(host: &Host, tool: &SessionTool) -> Vec<ProbedSession> {
-    let default = |root: PathBuf| tool.socket(&Address::new(&root, DEFAULT));
+    let with_name = |socket: PathBuf| {
+        (format!("the session `{}`", socket.file_name().unwrap_or_default().display()), socket)
+    };
+    let found = match tool.places {
+        SessionPlaces::ByName(layout) => default_and_inherited(host, layout),
+        SessionPlaces::InFolders(folders) => folders.running(host).into_iter().map(with_name).collect(),
+    };
+    found
+        .into_iter()
+        .map(|(label, socket)| ProbedSession { tool: tool.name.to_owned(), label, socket })
+        .collect()
+}
+
+/// Each session's label and socket.
+fn default_and_inherited(host: &Host, layout: &SocketLayout) -> Vec<(String, PathBuf)> {
+    let default = |root: PathBuf| layout.socket(&Address::new(&root, DEFAULT));
     let mut found = Vec::new();
-    found.extend(tool.root(host).map(|root| ("the default session".to_owned(), default(root))));
-    for (variable, meaning, socket) in tool.inherited_sockets(host) {
+    found.extend(layout.root(host).map(|root| ("the default session".to_owned(), default(root))));
+    for (variable, meaning, socket) in layout.inherited_sockets(host) {
         if meaning != SessionVariable::SideSocket {
             found.push((format!("the session that {variable} names"), socket));
         }
     }
     // Inside a test these belong to the outer run, which would rightly take a probe for an escape.
     if sandbox(host).is_none() {
-        for socket in tool.fallback_roots(host).into_iter().map(default) {
+        for socket in layout.fallback_roots(host).into_iter().map(default) {
             found.push((format!("the default session at {}", socket.display()), socket));
         }
     }
@@ -186,9 +227,6 @@ fn sessions_to_probe(host: &Host, tool: &SessionTool) -> Vec<ProbedSession> {
     let mut seen = BTreeSet::new();
     found.retain(|(_, socket)| seen.insert(resolve(socket)));
     found
-        .into_iter()
-        .map(|(label, socket)| ProbedSession { tool: tool.name.to_owned(), label, socket })
-        .collect()
 }
 
 #[cfg(test)]

@@ -1,129 +1,28 @@
-//! A session tool, as data: where its sockets are, which variables lead to them, and how it is probed.
+//! A session tool, as data: where its sessions are, and which of them a call reaches.
 
-use std::collections::BTreeSet;
-use std::ffi::{OsStr, OsString};
-use std::io;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::ffi::OsString;
+use std::path::PathBuf;
 
-use super::{Address, DEFAULT, path_variable};
+use super::folders::SocketFolders;
+use super::layout::SocketLayout;
 use crate::base::host::Host;
-use crate::sys::wait::Deadline;
-
-/// The ids of a running server's panes, or `None` where this host has no means to ask. It only reads.
-pub type PaneProbe = fn(&Host, &Path, Deadline) -> io::Result<Option<BTreeSet<String>>>;
 
 pub struct SessionTool {
     pub name: &'static str,
-    /// Names the folder that the tool keeps its sessions under: its root.
-    pub root_variable: &'static str,
-    /// The tool passes over a root that is no folder.
-    pub needs_existing_root: bool,
-    /// The root without that variable. `~` is a home.
-    pub usual_root: &'static str,
-    /// Below the root. `{uid}` is the user's id, and `{name}` the session's name.
-    pub default_socket: &'static str,
-    pub named_socket: &'static str,
-    /// Takes the place of a socket's extension, for a second one that leads into the same session.
-    pub side_socket_ending: Option<&'static str>,
-    /// A stopped server leaves its socket behind.
-    pub leaves_sockets: bool,
-    /// The variables that lead to a session, in the order of their rank.
-    pub session_variables: &'static [(&'static str, SessionVariable)],
-    /// What the tool sets in its panes, or is steered by. A trailing `*` matches any ending.
-    pub pane_variables: &'static [&'static str],
+    pub(super) places: SessionPlaces,
     /// Is given a process's arguments and its short name.
     pub is_server: fn(&[OsString], &str) -> bool,
-    pub panes: PaneProbe,
+    /// The sockets that a call may connect to, given its caller and the words after the program's name.
+    pub sockets_of_call: fn(&Host, &[String]) -> Vec<PathBuf>,
     /// The sandbox's variables that keep a test away from the live sessions.
     pub isolating_variables: &'static str,
     pub install_hint: &'static str,
 }
 
-/// What a variable's value is.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum SessionVariable {
-    Socket,
-    /// A socket, and after a comma other things.
-    SocketFirst,
-    /// A socket that cannot be probed.
-    SideSocket,
-    Name,
-}
-
-impl SessionTool {
-    /// The root that the caller's environment leads to.
-    pub(super) fn root(&self, host: &Host) -> Option<PathBuf> {
-        let named =
-            path_variable(host, self.root_variable).filter(|root| !self.needs_existing_root || root.is_dir());
-        named.or_else(|| match self.usual_root.strip_prefix("~/") {
-            Some(rest) => {
-                Some(path_variable(host, "HOME").or_else(|| host.home().map(Path::to_owned))?.join(rest))
-            }
-            None => Some(self.usual_root.into()),
-        })
-    }
-
-    /// The roots that a test finds once it has lost that environment, and one that may yet come to exist.
-    pub(super) fn fallback_roots(&self, host: &Host) -> Vec<PathBuf> {
-        let mut roots = Vec::new();
-        if self.needs_existing_root {
-            roots.extend(path_variable(host, self.root_variable));
-        }
-        match self.usual_root.strip_prefix("~/") {
-            Some(rest) => roots.extend(host.homes.iter().map(|home| home.join(rest))),
-            None => roots.push(self.usual_root.into()),
-        }
-        roots
-    }
-
-    pub(super) fn socket(&self, Address { root, name }: &Address) -> PathBuf {
-        let template = if name == DEFAULT { self.default_socket } else { self.named_socket };
-        root.join(with_user(template).replace("{name}", name))
-    }
-
-    pub(super) fn side_socket(&self, socket: &Path) -> Option<PathBuf> {
-        let mut name = socket.file_stem()?.to_owned();
-        name.push(self.side_socket_ending?);
-        Some(socket.with_file_name(name))
-    }
-
-    /// The default session and the named ones that have left a trace, running or not.
-    pub(super) fn sessions_under(&self, root: &Path) -> Vec<Address> {
-        let folder = root.join(with_user(self.named_socket.split("{name}").next().unwrap_or_default()));
-        let entries = folder.read_dir().into_iter().flatten().flatten();
-        let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
-        let names: BTreeSet<String> = names.chain([DEFAULT.to_owned()]).collect();
-        names.iter().map(|name| Address::new(root, name)).collect()
-    }
-
-    /// The sockets that the caller's variables lead to, each with its variable.
-    pub(super) fn inherited_sockets(&self, host: &Host) -> Vec<(&'static str, SessionVariable, PathBuf)> {
-        let socket = |value: &OsStr, meaning| match meaning {
-            SessionVariable::Socket | SessionVariable::SideSocket => Some(host.cwd.join(value)),
-            SessionVariable::SocketFirst => {
-                let first =
-                    value.as_bytes().split(|byte| *byte == b',').next().filter(|it| !it.is_empty())?;
-                Some(host.cwd.join(OsStr::from_bytes(first)))
-            }
-            SessionVariable::Name => {
-                let name = value.to_str().filter(|name| !name.contains('/'))?;
-                Some(self.socket(&Address::new(&self.root(host)?, name)))
-            }
-        };
-        let variables = self.session_variables.iter();
-        variables
-            .filter_map(|&(name, meaning)| Some((name, meaning, socket(host.var(name)?, meaning)?)))
-            .collect()
-    }
-
-    pub(super) fn is_pane_variable(&self, name: &str) -> bool {
-        self.pane_variables
-            .iter()
-            .any(|it| it.strip_suffix('*').map_or(name == *it, |start| name.starts_with(start)))
-    }
-}
-
-fn with_user(template: &str) -> String {
-    template.replace("{uid}", &rustix::process::getuid().as_raw().to_string())
+#[derive(Clone, Copy)]
+pub(super) enum SessionPlaces {
+    /// There is a default session, and a name leads to one socket.
+    ByName(&'static SocketLayout),
+    /// The tool finds its sessions by looking into a folder.
+    InFolders(&'static SocketFolders),
 }

@@ -71,18 +71,18 @@ fn parse(line: &[u8]) -> Option<Process> {
 }
 
 pub fn arguments(pid: i32) -> Vec<OsString> {
-    words(pid, "cmdline", |word| word)
+    words(pid, "cmdline")
 }
 
-/// The names in the environment that the process started with.
-pub fn environment_names(pid: i32) -> Vec<OsString> {
-    words(pid, "environ", |word| word.split(|byte| *byte == b'=').next().unwrap_or(word))
+/// The `NAME=value` entries that the process started with.
+pub(super) fn environment_entries(pid: i32) -> Vec<OsString> {
+    words(pid, "environ")
 }
 
-fn words(pid: i32, file: &str, part: fn(&[u8]) -> &[u8]) -> Vec<OsString> {
+fn words(pid: i32, file: &str) -> Vec<OsString> {
     let bytes = std::fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default();
     let words = bytes.split(|byte| *byte == 0).filter(|word| !word.is_empty());
-    words.map(|word| OsStr::from_bytes(part(word)).to_owned()).collect()
+    words.map(|word| OsStr::from_bytes(word).to_owned()).collect()
 }
 
 /// Whether any process in sight was started under this name.

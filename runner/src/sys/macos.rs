@@ -2,7 +2,7 @@
 //! or by having been seen while its parent lived.
 
 use std::collections::HashSet;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::Duration;
@@ -71,7 +71,9 @@ fn convert(found: &sysinfo::Process) -> Process {
         name: found.name().to_string_lossy().into_owned(),
         // Only a pane's shell matters here, and that has its tool's server for a parent.
         has_terminal: found.environ().iter().any(|entry| {
-            entry.as_bytes().starts_with(b"TMUX_PANE=") || entry.as_bytes().starts_with(b"HERDR_PANE_ID=")
+            ["TMUX_PANE=", "HERDR_PANE_ID=", "WINDOW=", "ZELLIJ_PANE_ID="]
+                .iter()
+                .any(|start| entry.as_bytes().starts_with(start.as_bytes()))
         }) && found.parent().is_some_and(|parent| parent.as_u32() != 1),
         is_busy: false,
         is_zombie: found.status() == ProcessStatus::Zombie,
@@ -82,13 +84,18 @@ pub fn arguments(pid: i32) -> Vec<OsString> {
     look_at(pid, ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always), |found| found.cmd().to_vec())
 }
 
-/// The names in the environment that the process started with.
-pub fn environment_names(pid: i32) -> Vec<OsString> {
-    let name = |entry: &OsString| {
-        OsStr::from_bytes(entry.as_bytes().split(|byte| *byte == b'=').next().unwrap_or_default()).to_owned()
-    };
+/// The `NAME=value` entries that the process started with.
+pub(super) fn environment_entries(pid: i32) -> Vec<OsString> {
+    look_at(pid, ProcessRefreshKind::nothing().with_environ(UpdateKind::Always), |found| {
+        found.environ().to_vec()
+    })
+}
+
+pub fn everyone() -> Vec<Process> {
+    let Ok(mut system) = System::new() else { return Vec::new() };
     let details = ProcessRefreshKind::nothing().with_environ(UpdateKind::Always);
-    look_at(pid, details, |found| found.environ().iter().map(name).collect())
+    system.refresh_processes_specifics(ProcessesToUpdate::All, true, details);
+    system.processes().values().map(convert).collect()
 }
 
 fn look_at(

@@ -1,31 +1,17 @@
 //! Finds and ends the processes that a test started.
 
 use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 
 use rustix::process::{Pid, Signal};
 
+pub use self::system::{Descendants, arguments, everyone, is_running, read};
 #[cfg(target_os = "linux")]
-pub use super::linux::Descendants;
-#[cfg(target_os = "linux")]
-pub use super::linux::arguments;
-#[cfg(target_os = "linux")]
-pub use super::linux::environment_names;
-#[cfg(target_os = "linux")]
-pub use super::linux::everyone;
-#[cfg(target_os = "linux")]
-pub use super::linux::is_running;
-#[cfg(target_os = "linux")]
-pub use super::linux::read;
+use super::linux as system;
 #[cfg(not(target_os = "linux"))]
-pub use super::macos::Descendants;
-#[cfg(not(target_os = "linux"))]
-pub use super::macos::arguments;
-#[cfg(not(target_os = "linux"))]
-pub use super::macos::environment_names;
-#[cfg(not(target_os = "linux"))]
-pub use super::macos::is_running;
-#[cfg(not(target_os = "linux"))]
-pub use super::macos::read;
+use super::macos as system;
+use crate::base::host::Environment;
 use crate::model::CommandLine;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -48,6 +34,15 @@ impl Process {
     pub fn command_line(&self) -> CommandLine {
         CommandLine { name: self.name.clone(), words: arguments(self.pid) }
     }
+}
+
+/// The variables that the process started with.
+pub fn environment(pid: i32) -> Environment {
+    let variable = |entry: &OsStr| {
+        let mut parts = entry.as_bytes().splitn(2, |byte| *byte == b'=').map(OsStr::from_bytes);
+        (parts.next().unwrap_or_default().to_owned(), parts.next().unwrap_or_default().to_owned())
+    };
+    system::environment_entries(pid).iter().map(|entry| variable(entry)).collect()
 }
 
 pub fn own_pid() -> i32 {

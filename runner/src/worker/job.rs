@@ -17,10 +17,11 @@ use crate::base::paths::{AnyPath, resolve};
 use crate::base::remove::{empty_folder, remove_tree};
 use crate::confine::ObservedTest;
 use crate::guards::daemons::Daemons;
+use crate::guards::shims::ShimFolder;
 use crate::kinds::OutputReader;
 use crate::model::variables::NameSet;
 use crate::model::{FileIdentity, Refusal, Residue, Verdict};
-use crate::policy::environment;
+use crate::policy::{Policy, environment};
 use crate::sys::process::Descendants;
 
 /// A worker that is ready for jobs.
@@ -29,6 +30,9 @@ pub struct JobRunner {
     launcher: Launcher,
     input: OwnedFd,
     private_tmp: Option<PrivateTmp>,
+    policy: Policy,
+    /// One for each list of shims that a job has had.
+    shim_folders: Vec<ShimFolder>,
     /// The folder of the last sandbox, and the same with symlinks resolved.
     sandboxes: (PathBuf, PathBuf),
     /// A sandbox that its test left as it found it. Renaming one costs far less than making one.
@@ -77,6 +81,8 @@ impl JobRunner {
             launcher,
             input: input.map_or_else(|| File::open("/dev/null").map(Into::into), Ok)?,
             private_tmp,
+            policy: confinement.policy.clone(),
+            shim_folders: Vec::new(),
             sandboxes: Default::default(),
             unused: None,
         }))
@@ -87,7 +93,7 @@ impl JobRunner {
             Some(Ok(())) => Ok(()),
             _ => sandbox::create(&job.sandbox, &profile.git_config),
         };
-        let mut outcome = match made {
+        let mut outcome = match made.and_then(|()| self.make_shims(profile)) {
             Ok(()) => self.run_in_sandbox(profile, job),
             Err(cause) => {
                 let end =
@@ -103,6 +109,14 @@ impl JobRunner {
             outcome.residue.get_or_insert(residue);
         }
         outcome
+    }
+
+    fn make_shims(&mut self, Profile { shims, program, .. }: &Profile) -> io::Result<()> {
+        let are_needed = self.resources.observer.is_none() && !shims.is_empty();
+        if are_needed && self.shim_folders.iter().all(|folder| folder.shims != *shims) {
+            self.shim_folders.push(ShimFolder::create(shims, program, &self.policy)?);
+        }
+        Ok(())
     }
 
     fn run_in_sandbox(&mut self, profile: &Profile, job: &Job) -> JobOutcome {
@@ -126,8 +140,19 @@ impl JobRunner {
         let supervisor = Supervisor::new(&mut self.resources, capture, daemons.clone());
         let own = environment::of_job(&job.sandbox, &profile.program, job.invocation.cwd.as_ref());
         let (launcher, input, outcome) = (&self.launcher, &self.input, JobOutcome::default());
-        let mut steps =
-            Steps { supervisor, launcher, input, profile, job, forbidden, own, of_labs: Vec::new(), outcome };
+        let shims = self.shim_folders.iter().find(|folder| folder.shims == profile.shims);
+        let mut steps = Steps {
+            supervisor,
+            launcher,
+            input,
+            profile,
+            job,
+            shims,
+            forbidden,
+            own,
+            of_labs: Vec::new(),
+            outcome,
+        };
         steps.outcome.end =
             steps.run_all().unwrap_or_else(|cause| JobEnd::Broken(format!("cannot start a test: {cause}")));
         steps.collect_leaks();
@@ -148,6 +173,7 @@ impl JobRunner {
             outcome.evidence = observer.end();
             outcome.violations.splice(..0, std::mem::take(&mut outcome.evidence.violations));
         }
+        outcome.violations.splice(..0, shims.into_iter().flat_map(ShimFolder::take_violations));
         outcome.violations.extend(daemons.violations());
         let is_clean = outcome.violations.is_empty()
             && outcome.leaks.is_empty()

@@ -2,6 +2,7 @@
 //!
 //! The socket is the worker's lifeline too: when it closes, the worker ends its test and then itself.
 
+use crate::guards::shims::Shim;
 use std::ffi::OsString;
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
@@ -63,6 +64,8 @@ pub struct Profile {
     pub passed: Variables,
     pub set: Variables,
     pub git_config: Vec<u8>,
+    /// A worker without the observer puts these first on PATH.
+    pub shims: Vec<Shim>,
     pub labs: Vec<Tool>,
     pub in_pane: bool,
     pub forbid_in_daemons: Vec<String>,

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use rustix::fs::{Mode, OFlags};
 
-/// The folders behind [`variables::DIRECTORIES`], each after its parent.
+/// The folders behind [`variables::DIRECTORIES`], each after its parent. screen makes its own.
 const FOLDERS: &[&str] =
     &["h", "t", "r", "h/.config", "h/.cache", "h/.local", "h/.local/share", "h/.local/state"];
 
@@ -67,7 +67,7 @@ mod tests {
         let sandbox = scratch.path().join("1");
         create(&sandbox, b"").unwrap();
         for (name, folder) in crate::model::variables::DIRECTORIES {
-            assert!(sandbox.join(folder).is_dir(), "{name}");
+            assert_eq!(sandbox.join(folder).is_dir(), *name != "SCREENDIR", "{name}");
         }
         assert_eq!(create(&sandbox, b"").unwrap_err().kind(), io::ErrorKind::AlreadyExists);
     }

@@ -1,6 +1,7 @@
 //! The processes of one job, in their order: labs, set-up, test and teardown. Then what they left running.
 
-use std::ffi::OsString;
+use crate::guards::shims::ShimFolder;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::os::fd::{AsFd, OwnedFd};
@@ -29,6 +30,7 @@ pub struct Steps<'a> {
     pub input: &'a OwnedFd,
     pub profile: &'a Profile,
     pub job: &'a Job,
+    pub shims: Option<&'a ShimFolder>,
     pub forbidden: NameSet,
     pub own: Variables,
     pub of_labs: Variables,
@@ -144,6 +146,9 @@ impl Steps<'_> {
         if !matches!(role, StepRole::Labs(_)) {
             env.extend(self.of_labs.iter().map(|(name, value)| (&**name, &**value)));
         }
+        let path = OsStr::new("PATH");
+        let shimmed = self.shims.zip(env.get(path)).map(|(shims, search_path)| shims.put_before(search_path));
+        env.extend(shimmed.as_deref().map(|value| (path, value)));
         let command = match find(&env) {
             Ok(command) => command,
             Err(why) => return Ok(JobEnd::NotStarted(why)),

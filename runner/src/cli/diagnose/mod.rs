@@ -11,7 +11,7 @@ use super::{Invoked, print, remark};
 use crate::base::error::{Error, Result};
 use crate::base::text::{listed, one_line, shell_word};
 use crate::config::Family;
-use crate::model::{Action, Status, variables};
+use crate::model::{Action, Status, Tool, variables};
 
 pub fn run(invoked: &Invoked, args: TestArgs) -> Result<u8> {
     let (host, registry) = (&invoked.host, invoked.load_registry()?);
@@ -31,7 +31,7 @@ pub fn run(invoked: &Invoked, args: TestArgs) -> Result<u8> {
         (Action::Broken(output), _) => return Err(Error::setup(format!("{id} cannot be loaded:\n{output}"))),
         (Action::Run(..), None) => {}
     }
-    remark(format_args!("Running {id} with and without your variables, guarded each time"));
+    remark(format_args!("Running {id} with and without your variables and labs, guarded each time"));
     let mut trials = TrialRunner { host, registry: &registry, case: &case, options, runs: 0 };
     let diagnosis = diagnose(&mut trials)?;
     let lines = describe(&diagnosis, &registry.families[case.family]);
@@ -85,6 +85,27 @@ fn describe(Diagnosis { clean, causes, untried }: &Diagnosis, family: &Family) -
             Cause::Layers(layers) => {
                 lines.push(format!("It passes without the layer {}.", listed(layers.iter())));
                 lines.push(add("layers", listed(layers.iter().map(|layer| format!("{layer} = false")))));
+            }
+            Cause::Labs { tools, in_pane, status } => {
+                let place =
+                    if *in_pane { "in a pane of the stand-in" } else { "outside the stand-in's pane" };
+                let labs = if tools.is_empty() {
+                    String::new()
+                } else {
+                    format!("with labs of {}, ", listed(tools))
+                };
+                lines.push(format!("It {} {labs}{place}.", ends(*status)));
+                let all: Vec<String> = family.labs.iter().chain(tools).map(Tool::to_string).collect();
+                let labs = (!tools.is_empty()).then(|| format!("`labs = [{}]` and ", quoted(&all, "")));
+                let keys = format!(
+                    "set {}`in-pane = {in_pane}` in [family.{}]",
+                    labs.unwrap_or_default(),
+                    family.name
+                );
+                lines.push(match status {
+                    Status::Pass => format!("  fix: {keys}"),
+                    _ => format!("  to see the call that would reach your live session, {keys}"),
+                });
             }
             Cause::EmptyHome => {
                 lines.push(

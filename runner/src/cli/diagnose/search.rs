@@ -7,7 +7,7 @@ use super::suspects::Suspects;
 pub use super::trial::TrialRunner;
 use super::trial::{TrialResult, Variant};
 use crate::base::error::Result;
-use crate::model::{Layer, Layers, Status};
+use crate::model::{Layer, Layers, Status, Tool};
 
 /// How often a verdict must come out the same before anything is concluded from it.
 const REPEATS: usize = 4;
@@ -33,6 +33,8 @@ pub enum Cause {
     Inherited(Vec<String>),
     /// Without these layers it passes.
     Layers(Layers),
+    /// With labs of these tools too, and in a pane or not, it ends so.
+    Labs { tools: Vec<Tool>, in_pane: bool, status: Status },
     /// With the real home it passes.
     EmptyHome,
 }
@@ -74,7 +76,10 @@ fn search(trials: &mut TrialRunner, diagnosis: &mut Diagnosis) -> Result<(), Sto
         dropped.retain(|name| !culprits.contains(name));
         diagnosis.causes.push(Cause::Restored(culprits, status));
     }
-    let is_mended = diagnosis.causes.iter().any(|cause| matches!(cause, Cause::Restored(_, Status::Pass)));
+    diagnosis.causes.extend(try_labs(trials, clean)?);
+    let is_mended = diagnosis.causes.iter().any(|cause| {
+        matches!(cause, Cause::Restored(_, Status::Pass) | Cause::Labs { status: Status::Pass, .. })
+    });
     if clean != Status::Pass && !is_mended {
         let withholding = |names: &[String]| Variant { withheld: names.to_vec(), ..Variant::default() };
         if let Some((culprits, _)) =
@@ -93,12 +98,12 @@ fn search(trials: &mut TrialRunner, diagnosis: &mut Diagnosis) -> Result<(), Sto
 }
 
 /// If changing all of `names` gives a verdict of interest, a smallest set of them that gives it too.
-fn explain(
+fn explain<T: Clone>(
     trials: &mut TrialRunner,
-    names: &[String],
-    variant: impl Fn(&[String]) -> Variant,
+    names: &[T],
+    variant: impl Fn(&[T]) -> Variant,
     is_of_interest: impl Fn(Status) -> bool,
-) -> Result<Option<(Vec<String>, Status)>, Stop> {
+) -> Result<Option<(Vec<T>, Status)>, Stop> {
     if names.is_empty() {
         return Ok(None);
     }
@@ -111,6 +116,42 @@ fn explain(
         narrow::smallest(names, |some| trials.run(&variant(some)).map(|seen| seen.status == status))?;
     confirm(trials, &variant(&culprits), status)?;
     Ok(Some((culprits, status)))
+}
+
+/// A test may need a session to be running; and one that passes may do so only because none is.
+fn try_labs(trials: &mut TrialRunner, clean: Status) -> Result<Option<Cause>, Stop> {
+    let family = &trials.registry.families[trials.case.family];
+    let is_new = |tool: &Tool| !family.labs.contains(tool) && trials.host.which(tool.name()).is_some();
+    let tools: Vec<Tool> = Tool::VARIANTS.iter().copied().filter(is_new).collect();
+    let passes = |status| status == Status::Pass && status != clean;
+    let trips = |status| status == Status::Tripped && status != clean;
+    if !family.labs.is_empty() {
+        let in_pane = !family.in_pane;
+        let variant = Variant { in_pane: Some(in_pane), ..Variant::default() };
+        // Leaving the pane would only hide a call that goes astray.
+        if clean != Status::Tripped
+            && let status = trials.run(&variant)?.status
+            && (passes(status) || trips(status))
+        {
+            confirm(trials, &variant, status)?;
+            return Ok(Some(Cause::Labs { tools: Vec::new(), in_pane, status }));
+        }
+    }
+    let places: &[bool] = match clean {
+        _ if !family.labs.is_empty() => &[family.in_pane],
+        Status::Pass => &[true],
+        _ => &[true, false],
+    };
+    for &in_pane in places {
+        let with =
+            |tools: &[Tool]| Variant { labs: tools.to_vec(), in_pane: Some(in_pane), ..Variant::default() };
+        if let Some((tools, status)) =
+            explain(trials, &tools, with, |status| passes(status) || trips(status))?
+        {
+            return Ok(Some(Cause::Labs { tools, in_pane, status }));
+        }
+    }
+    Ok(None)
 }
 
 fn blame_sandbox(

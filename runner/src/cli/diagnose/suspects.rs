@@ -15,6 +15,7 @@ use crate::worker::protocol::Profile;
 const LIVE: &[&str] = &[
     "TMUX",
     "STY",
+    "ZELLIJ_SESSION_NAME",
     "DISPLAY",
     "WAYLAND_DISPLAY",
     "DOCKER_HOST",

@@ -6,7 +6,7 @@ use crate::base::host::Host;
 use crate::cli::project::Project;
 use crate::config::Registry;
 use crate::engine::{FamilyOverrides, RunOptions};
-use crate::model::{Layer, Layers, Status, TestCase};
+use crate::model::{Layer, Layers, Status, TestCase, Tool};
 
 pub struct TrialRunner<'a> {
     pub host: &'a Host,
@@ -21,6 +21,9 @@ pub struct Variant {
     pub restored: Vec<String>,
     pub withheld: Vec<String>,
     pub layers_off: Vec<Layer>,
+    /// Beside those that the family has.
+    pub labs: Vec<Tool>,
+    pub in_pane: Option<bool>,
 }
 
 pub struct TrialResult {
@@ -37,7 +40,12 @@ impl TrialRunner<'_> {
         let options = RunOptions {
             jobs: 1,
             layers: !Layers::from_iter(variant.layers_off.iter().copied()),
-            overrides: FamilyOverrides { pass: variant.restored.clone(), ..FamilyOverrides::default() },
+            overrides: FamilyOverrides {
+                pass: variant.restored.clone(),
+                labs: variant.labs.clone(),
+                in_pane: variant.in_pane,
+                ..FamilyOverrides::default()
+            },
             ..self.options.clone()
         };
         let outcome =

@@ -77,6 +77,7 @@ impl FamilyRecord {
             policy: self.setup.policy(),
             enforcement: self.enforcement,
             forbids_variables: !self.setup.family.forbid_in_daemons.is_empty(),
+            shims: &self.setup.profile.shims,
             control: &self.control,
             ran_tests: self.ran_tests,
             has_blind_spots: self.has_blind_spots,

@@ -144,7 +144,7 @@ fn notes(report: &Report) -> String {
 }
 
 fn protections(report: &Report) -> String {
-    let topics = each(digest::protections(report), |(topic, statements)| {
+    let topics = each(super::protection::in_full(report), |(topic, statements)| {
         let statements =
             each(statements, |(tone, said)| format!(r#"<dd class="{}">{}</dd>"#, class(tone), block(&said)));
         format!("<dt>{topic}</dt>{statements}")

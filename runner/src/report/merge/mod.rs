@@ -111,9 +111,13 @@ fn join_guard(name: Guard, parts: &[Part], witnesses: &[&Part]) -> Option<GuardS
     // A run in which every family has the host's network leaves that guard unarmed, and open.
     let mut families = witnesses.iter().flat_map(|part| &part.report.families);
     let is_open = name == Guard::Network && families.any(|family| family.network == Network::Host);
+    let mut shimmed_tools =
+        states().find(|guard| !guard.prevents).map_or(Vec::new(), |it| it.shimmed_tools.clone());
+    shimmed_tools.retain(|tool| states().all(|guard| guard.prevents || guard.shimmed_tools.contains(tool)));
     Some(GuardState {
         name,
         control,
+        shimmed_tools,
         prevents: control == ControlState::Fired && states().all(|guard| guard.prevents) && !is_open,
         reason: (!reasons.is_empty()).then(|| reasons.join("; ")),
     })

@@ -24,6 +24,7 @@ fn shard(lane: &str, shard: usize) -> Report {
         version: VERSION,
         layers: Layer::VARIANTS.into(),
         guards: vec![GuardState {
+            shimmed_tools: Vec::new(),
             name: Guard::Home,
             control: ControlState::Fired,
             prevents: true,
@@ -127,7 +128,13 @@ fn claims_no_more_than_the_weakest_run() {
         ),
     ];
     for (change, control, prevents, reason) in cases {
-        let expected = GuardState { name: Guard::Home, control, prevents, reason: reason.map(String::from) };
+        let expected = GuardState {
+            name: Guard::Home,
+            control,
+            prevents,
+            shimmed_tools: Vec::new(),
+            reason: reason.map(String::from),
+        };
         assert_eq!(join_changed(change).unwrap().guards, [expected]);
     }
     let merged = join_changed(|report| {

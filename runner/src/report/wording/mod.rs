@@ -8,6 +8,7 @@ mod protection;
 mod reasons;
 mod redaction;
 mod run;
+mod stand_in;
 mod violations;
 
 use std::cell::OnceCell;
@@ -21,7 +22,7 @@ use crate::base::host::Host;
 use crate::base::paths::lies_in;
 use crate::base::text::listed;
 use crate::config::Registry;
-use crate::model::{CommandLine, Resource};
+use crate::model::{CommandLine, Resource, SessionComparison, SessionEvent};
 use crate::policy::environment;
 
 /// How many of a test's leaked processes or left files are named.
@@ -69,6 +70,17 @@ impl<'a> Wording<'a> {
     /// The text with the caller's values spelled as their names.
     fn hide(&self, text: impl AsRef<OsStr>) -> String {
         self.redactor().hide(&text.as_ref().to_string_lossy())
+    }
+
+    /// A probe that failed may have printed one.
+    fn without_values(&self, comparison: &SessionComparison) -> SessionComparison {
+        let mut shown = comparison.clone();
+        for session in &mut shown.sessions {
+            if let SessionEvent::Unreadable(cause) = &mut session.event {
+                *cause = self.hide(&cause);
+            }
+        }
+        shown
     }
 
     fn redactor(&self) -> &Redactor {

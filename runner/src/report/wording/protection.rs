@@ -56,7 +56,8 @@ pub fn no_checkout(why: &NoCheckout) -> String {
 pub fn guard_state(claim: &GuardClaim) -> GuardState {
     let caveats: Vec<String> = claim.caveats.iter().map(caveat).collect();
     let reason = (!caveats.is_empty()).then(|| caveats.join("; "));
-    GuardState { name: claim.guard, control: claim.control, prevents: claim.prevents, reason }
+    let shimmed_tools = claim.shimmed_tools.iter().map(|&tool| tool.to_owned()).collect();
+    GuardState { name: claim.guard, control: claim.control, prevents: claim.prevents, shimmed_tools, reason }
 }
 
 fn caveat(caveat: &Caveat) -> String {
@@ -67,7 +68,7 @@ fn caveat(caveat: &Caveat) -> String {
         Caveat::NoGuardedNetwork => "each family's network is private or the host's".to_owned(),
         Caveat::NoCheckout(why) => no_checkout(why),
         Caveat::NoLoopback => "there is no loopback".to_owned(),
-        Caveat::NeedsObserver => "only the observer can see this".to_owned(),
+        Caveat::NeedsObserver => "no observer".to_owned(),
         Caveat::NotInForce(families) => format!("not in force for {}", listed(families)),
         Caveat::BlindSpots(families) => format!("some calls of {} could not be observed", listed(families)),
         Caveat::PartlyOpen(families) => format!("opened in part for {}", listed(families)),
@@ -117,18 +118,18 @@ pub fn session_changes(comparison: &SessionComparison) -> String {
 
 fn sessions_that(comparison: &SessionComparison, is_meant: impl Fn(&SessionEvent) -> bool) -> String {
     let meant = comparison.sessions.iter().filter(|session| is_meant(&session.event));
-    let each = meant.map(|it| format!("{} {}", it.label, session_event(&comparison.tool, &it.event)));
+    let each = meant.map(|it| format!("{} {}", it.label, session_event(&it.event)));
     each.collect::<Vec<_>>().join("; ")
 }
 
 /// As the rest of a sentence about the session.
-pub fn session_event(tool: &str, event: &SessionEvent) -> String {
+pub fn session_event(event: &SessionEvent) -> String {
     match event {
         SessionEvent::Same { panes: Some(panes) } => {
             format!("has the same server and {}", counted(*panes, "pane", "panes"))
         }
         SessionEvent::Same { panes: None } => {
-            format!("has the same server (panes not compared: no {tool} on PATH)")
+            "has the same server (its panes could not be listed)".to_owned()
         }
         SessionEvent::Started => "was started".to_owned(),
         SessionEvent::Stopped => "was stopped".to_owned(),
@@ -143,6 +144,11 @@ pub fn session_event(tool: &str, event: &SessionEvent) -> String {
         }
         SessionEvent::Typed(Some(text)) => format!("has new text in its pane: {text:?}"),
         SessionEvent::Typed(None) => "was sent keys".to_owned(),
+        SessionEvent::SameOutput => "is the same".to_owned(),
+        SessionEvent::OtherOutput { lost: 0, gained: 0 } => "has its lines in another order".to_owned(),
+        SessionEvent::OtherOutput { lost, gained } => {
+            format!("lost {} and gained {gained}", counted(*lost, "line", "lines"))
+        }
         SessionEvent::Unreadable(cause) => format!("could not be read: {cause}"),
     }
 }

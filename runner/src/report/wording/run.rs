@@ -28,7 +28,11 @@ impl Wording<'_> {
             version: VERSION,
             layers: outcome.layers.iter().collect(),
             guards: outcome.claims.iter().map(protection::guard_state).collect(),
-            sessions: outcome.sessions.iter().map(protection::session_state).collect(),
+            sessions: outcome
+                .sessions
+                .iter()
+                .map(|it| protection::session_state(&self.without_values(it)))
+                .collect(),
             findings: outcome
                 .violations
                 .iter()

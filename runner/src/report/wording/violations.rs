@@ -2,13 +2,15 @@
 
 use std::path::Path;
 
-use super::protection::{session_changes, session_event};
-use super::{Wording, some_of};
+use strum::VariantArray;
+
+use super::protection::session_changes;
+use super::{Wording, some_of, stand_in};
 use crate::base::glob;
 use crate::base::text::listed;
 use crate::model::{
     CommandLine, Disturbance, FileChange, FileEvent, FileOperation, ForbiddenCall, NO_FAMILY, Server,
-    SessionEvent, Stranger, Tool, UncheckedSubject, Violation, Zone,
+    Stranger, Tool, UncheckedSubject, Violation, Zone,
 };
 use crate::report::Finding;
 use crate::sessions;
@@ -16,8 +18,9 @@ use crate::sessions;
 const OWN_SERVER: &str = "start a server of the test's own";
 const UNTRACED: &str = "only a change that the observer would have seen can be told from yours; \
     `unattributed = \"warn\"` under [protect] makes it a note";
+const PROBED: &str = "run its probe to see what it prints now; a probe cannot tell a test's change from yours, and \
+    `unattributed = \"warn\"` under [protect] makes it a note";
 const UNCOMPARED: &str = "tripline cannot show that nothing changed; mend that, and run again";
-const LONGEST_PANE_TEXT: usize = 100;
 
 /// Whose violation it is. One that a comparison found may be nobody's.
 #[derive(Clone, Copy, Default)]
@@ -56,20 +59,22 @@ impl Wording<'_> {
             Violation::Daemon { program, names, count } => {
                 Finding { count: *count, ..finding(self.daemon(program, names)).help(daemon_help(names, by)) }
             }
-            Violation::StandInReached { tool, event } => finding(self.stand_in(*tool, event))
-                .help("send the call to the lab: `\"$TRIPLINE\" lab run \"$TRIPLINE_LAB\" ARGS`"),
+            Violation::StandInAsked { tool, request, count } => {
+                Finding { count: *count, ..finding(self.stray_request(*tool, request)).help(stand_in::advice(*tool)) }
+            }
+            Violation::StandInReached { tool, event } => finding(self.stand_in_change(*tool, event)).help(stand_in::advice(*tool)),
             Violation::FilesChanged { changes, .. } => {
                 let allowing = self.allow_files(changes.iter().map(|change| &*change.path));
                 finding(format!("{} during the run; not undone", self.file_changes(changes)))
                     .help(format!("{UNTRACED}; if a test is meant to, add {allowing}"))
             }
             Violation::SessionChanged(comparison) => {
-                let what = format!("{}: {}", comparison.tool, session_changes(comparison));
+                let what = format!("{}: {}", comparison.tool, session_changes(&self.without_values(comparison)));
                 if comparison.is_unreadable() {
                     finding(format!("no comparison could be made: {what}")).help(UNCOMPARED)
                 } else {
-                    finding(what).help(UNTRACED)
-                }
+                    let is_declared = sessions::tool_named(&comparison.tool).is_none();
+                    finding(what).help(if is_declared { PROBED } else { UNTRACED }) }
             }
             Violation::Unchecked { subject, cause } => {
                 let cause = self.hide(cause);
@@ -78,8 +83,9 @@ impl Wording<'_> {
                         finding(format!("what the test left in the checkout could not be checked: {cause}"))
                     }
                     UncheckedSubject::Checkout => finding(format!("no comparison could be made: {cause}")).help(UNCOMPARED),
+                    UncheckedSubject::Shims => finding(format!("the calls that were refused cannot be read: {cause}")),
                     UncheckedSubject::StandIn(tool) => {
-                        finding(format!("the stand-in {tool} session cannot be compared: {cause}"))
+                        finding(format!("the stand-in {tool} session cannot be checked: {cause}"))
                             .help("leave `$TRIPLINE_SANDBOX/labs` as it is")
                     }
                 }
@@ -115,20 +121,6 @@ impl Wording<'_> {
             "the daemon `{}` started with {} in its environment, and hands that to all it starts; noticed",
             self.hide(program),
             listed(names)
-        )
-    }
-
-    fn stand_in(&self, tool: Tool, event: &SessionEvent) -> String {
-        let event = match event {
-            SessionEvent::Typed(Some(text)) => {
-                SessionEvent::Typed(Some(self.hide(text).chars().take(LONGEST_PANE_TEXT).collect()))
-            }
-            other => other.clone(),
-        };
-        format!(
-            "the test reached the stand-in for your default {tool} session, which {}; \
-             without tripline that is your live session",
-            session_event(tool.name(), &event)
         )
     }
 
@@ -169,7 +161,10 @@ impl Wording<'_> {
             Server::LiveSession { tool, socket } => CallWords {
                 attempt: format!("connect to your live {tool} session ({})", self.path(socket)),
                 advice: sessions::tool_named(tool).map_or(OWN_SERVER.to_owned(), |it| {
-                    format!("keep the sandbox's {}, or use `labs = [\"{tool}\"]`", it.isolating_variables)
+                    let has_labs = Tool::VARIANTS.iter().any(|known| known.name() == tool);
+                    let labs =
+                        if has_labs { format!(", or use `labs = [\"{tool}\"]`") } else { String::new() };
+                    format!("keep the sandbox's {}{labs}", it.isolating_variables)
                 }),
                 allowing: allow_path("sockets", &self.path(socket)),
             },

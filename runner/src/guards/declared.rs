@@ -1,0 +1,96 @@
+//! The registry's `[session.NAME]`: any live thing, known by what its probe prints.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+
+use rustix::process::{Pid, Signal};
+
+use crate::base::host::Host;
+use crate::base::text::shortened;
+use crate::model::{ComparedSession, SessionComparison, SessionEvent};
+use crate::policy::DeclaredSession;
+use crate::sessions::{PROBE_LIMIT, side_by_side};
+use crate::sys::wait::Deadline;
+
+const LONGEST_OUTPUT: u64 = 16 << 20;
+
+/// What a probe printed, or why it failed.
+type ProbeOutput = Result<Vec<u8>, String>;
+
+/// Of each session, at one moment.
+#[derive(Clone)]
+pub struct ProbeOutputs(Vec<ProbeOutput>);
+
+impl ProbeOutputs {
+    pub fn take(host: &Host, sessions: &[DeclaredSession]) -> Self {
+        Self(side_by_side(sessions, |session| probe(host, session).map_err(|cause| cause.to_string())))
+    }
+
+    pub fn compare(&self, after: &Self, sessions: &[DeclaredSession]) -> Vec<SessionComparison> {
+        let compare = |(session, outputs): (&DeclaredSession, (&ProbeOutput, &ProbeOutput))| {
+            let event = match outputs {
+                (Err(cause), _) | (_, Err(cause)) => SessionEvent::Unreadable(cause.clone()),
+                (Ok(old), Ok(new)) if old == new => SessionEvent::SameOutput,
+                (Ok(old), Ok(new)) => difference(old, new),
+            };
+            let sockets = session.present_sockets().map(Into::into).collect();
+            let compared = ComparedSession { label: "the probe's output".to_owned(), sockets, event };
+            SessionComparison { tool: session.name.clone(), sessions: vec![compared] }
+        };
+        sessions.iter().zip(self.0.iter().zip(&after.0)).map(compare).collect()
+    }
+}
+
+/// Only counts, as the lines themselves may hold secrets.
+fn difference(old: &[u8], new: &[u8]) -> SessionEvent {
+    let mut balance: HashMap<&[u8], isize> = HashMap::new();
+    for (output, step) in [(old, -1), (new, 1)] {
+        output
+            .split_inclusive(|byte| *byte == b'\n')
+            .for_each(|line| *balance.entry(line).or_default() += step);
+    }
+    let total = |sign: isize| balance.values().map(|count| (count * sign).max(0).unsigned_abs()).sum();
+    SessionEvent::OtherOutput { lost: total(-1), gained: total(1) }
+}
+
+fn probe(host: &Host, session: &DeclaredSession) -> io::Result<Vec<u8>> {
+    // Files, since a daemon that the probe starts would hold a pipe open.
+    let (output, errors) = (tempfile::tempfile()?, tempfile::tempfile()?);
+    let mut command = Command::new("/bin/sh");
+    command
+        .args(["-c", &session.probe])
+        .env_clear()
+        .envs(&host.env)
+        .current_dir(&session.directory)
+        .process_group(0);
+    let mut shell =
+        command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(errors.try_clone()?).spawn()?;
+    let ended = Deadline::after(PROBE_LIMIT).poll(|| {
+        let status = shell.try_wait()?;
+        if output.metadata()?.len().max(errors.metadata()?.len()) > LONGEST_OUTPUT {
+            return Err(io::Error::other("it is longer than 16 MiB"));
+        }
+        Ok(status)
+    });
+    let status = ended.inspect_err(|_| {
+        let _ = rustix::process::kill_process_group(Pid::from_child(&shell), Signal::KILL);
+        let _ = shell.wait();
+    })?;
+    if status.success() {
+        return content(output);
+    }
+    let errors = content(errors)?;
+    let errors = String::from_utf8_lossy(&errors);
+    let said = errors.trim().lines().last().map_or("it failed".into(), |line| shortened(line, 200));
+    Err(io::Error::other(format!("{said} ({status})")))
+}
+
+fn content(mut file: File) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.rewind()?;
+    file.take(LONGEST_OUTPUT).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}

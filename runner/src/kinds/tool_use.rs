@@ -1,0 +1,171 @@
+//! For `init`: which session tools a test drives. It is a guess from the text, which runs nothing.
+
+use std::path::{Path, PathBuf};
+
+use regex::bytes::Regex;
+use strum::VariantArray;
+
+use super::init_files::own_files;
+use super::shell_commands::commands;
+use super::source_file::sample_of;
+use crate::base::error::Result;
+use crate::model::Tool;
+
+/// Words that run the command after them, beside assignments and options.
+const PREFIXES: &[&str] = &[
+    "if", "elif", "while", "until", "then", "else", "do", "!", "{", "time", "exec", "command", "env", "run",
+    "nohup", "setsid", "timeout",
+];
+
+/// A project's ways to one tool.
+pub struct ToolUse {
+    tool: &'static str,
+    in_python: Regex,
+    /// The names of the scripts that are named after the tool and drive it, such as `tmux-lab.sh`.
+    helpers: Vec<String>,
+}
+
+impl ToolUse {
+    pub fn of_each_tool(root: &Path) -> Result<Vec<Self>> {
+        Tool::VARIANTS.iter().map(|tool| Self::new(root, tool.name())).collect()
+    }
+
+    fn new(root: &Path, tool: &'static str) -> Result<Self> {
+        let mut uses = Self::without_helpers(tool);
+        let mut candidates: Vec<PathBuf> = own_files(root, &format!("**/*{tool}*.{{sh,bash,zsh}}"))?;
+        // A script that is called just as the tool is the project's own code for it, which most tests give a fake.
+        candidates.retain(|file| file.file_stem().is_some_and(|stem| stem != tool));
+        // Twice, for a helper that only loads another.
+        for _ in 0..2 {
+            let found =
+                candidates.extract_if(.., |file| uses.is_driven_by_shell(&sample_of(&root.join(file))));
+            let names: Vec<String> =
+                found.filter_map(|file| Some(file.file_stem()?.to_str()?.to_owned())).collect();
+            uses.helpers.extend(names);
+        }
+        Ok(uses)
+    }
+
+    fn without_helpers(tool: &'static str) -> Self {
+        let starters =
+            "run|call|check_call|check_output|getoutput|Popen|popen|system|spawn|which|split|exec[a-z]*";
+        let as_argument = format!(r#"\b({starters})\(\s*[\[(]?\s*f?["']{tool}["' ]"#);
+        let as_list = format!(r#"(?s)subprocess.*(=|return)\s*\[\s*["']{tool}["'],\s*(["']-|\*)"#);
+        let in_python = Regex::new(&format!("(?-u){as_argument}|{as_list}")).expect("the pattern is fixed");
+        Self { tool, in_python, helpers: Vec::new() }
+    }
+
+    /// The tool's name, if the test in this file drives it.
+    pub fn by_test(&self, file: &Path, source: &str) -> Option<&'static str> {
+        let is_driven = if file.extension().is_some_and(|it| it == "py") {
+            let code: Vec<&str> = source.lines().filter(|line| !line.trim_start().starts_with('#')).collect();
+            self.in_python.is_match(code.join("\n").as_bytes())
+        } else {
+            self.is_driven_by_shell(source)
+        };
+        is_driven.then_some(self.tool)
+    }
+
+    /// A test that looks for the tool wants the real one, even if it then wraps that.
+    fn is_driven_by_shell(&self, source: &str) -> bool {
+        let (tool, commands) = (self.tool, commands(source));
+        let is_tool = |word: &String| word == tool;
+        let checks = |words: &Vec<String>| {
+            let asks = |pair: &[String]| {
+                matches!((&*pair[0], &*pair[1]), ("command", "-v" | "-V") | ("which" | "type" | "hash", _))
+            };
+            words.windows(2).any(asks) && words.iter().any(is_tool)
+        };
+        let fakes = |words: &Vec<String>| {
+            let is_its_file = |word: &String| word.ends_with(&format!("/{tool}"));
+            match &words[..] {
+                [name, brackets, ..] if is_tool(name) && brackets == "()" => true,
+                [first, rest @ ..]
+                    if first == "function" || first.contains("fake") || first.contains("stub") =>
+                {
+                    rest.iter().any(is_tool)
+                }
+                [first, rest @ ..] if ["ln", "cp", "chmod"].contains(&&**first) => {
+                    rest.last().is_some_and(is_its_file)
+                }
+                _ => words.windows(2).any(|pair| pair[0] == ">" && is_its_file(&pair[1])),
+            }
+        };
+        let is_helper = |word: &String| {
+            Path::new(word)
+                .file_stem()
+                .is_some_and(|stem| self.helpers.iter().any(|helper| stem == &**helper))
+        };
+        let calls = |words: &Vec<String>| match without_prefixes(words) {
+            [program, argument, ..] if is_tool(program) => argument != ">",
+            [program, file, ..] if [".", "source", "load", "bash", "sh"].contains(&&**program) => {
+                is_helper(file)
+            }
+            [program, ..] => is_helper(program),
+            // A helper's path is often kept in a variable.
+            [] => words.iter().any(is_helper),
+        };
+        commands.iter().any(checks) || (commands.iter().any(calls) && !commands.iter().any(fakes))
+    }
+}
+
+fn without_prefixes(words: &[String]) -> &[String] {
+    let is_prefix = |word: &&String| {
+        PREFIXES.contains(&word.as_str())
+            || word.contains('=')
+            || word.starts_with(|first: char| first == '-' || first.is_ascii_digit())
+            // The operand of `env -u`.
+            || word.bytes().all(|it| it.is_ascii_uppercase() || it == b'_')
+    };
+    &words[words.iter().take_while(is_prefix).count()..]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn tools(file: &str, source: &str) -> String {
+        let uses = ["herdr", "tmux"]
+            .map(|tool| ToolUse { helpers: vec![format!("{tool}-lab")], ..ToolUse::without_helpers(tool) });
+        uses.iter().filter_map(|uses| uses.by_test(file.as_ref(), source)).collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn a_script_drives_what_it_calls_or_looks_for() {
+        for (source, expected) in [
+            ("tmux new-session -d\nid=\"$(herdr pane list)\"", "herdr tmux"),
+            ("if ! A=1 env -u TMUX timeout 5 tmux ls; then :; fi", "tmux"),
+            ("command -v tmux >/dev/null || exit 77\n. lib.sh", "tmux"),
+            ("real=$(command -v herdr)\ncat > \"$bin/herdr\" <<EOF\nEOF", "herdr"),
+            ("\"$ROOT/bin/herdr-lab.sh\" run a", "herdr"),
+            (". tests/tmux-lab.sh", "tmux"),
+            ("lab=${LAB:-$ROOT/herdr-lab.sh}", "herdr"),
+            ("grep -q usage bin/herdr-lab.sh", ""),
+            ("# tmux ls\necho 'works; tmux is not needed' # or; tmux ls\nmy_tmux ls", ""),
+            ("fail \"wrong order (tmux before\ntmux after)\"", ""),
+            ("cat <<-'EOF'\ntmux ls\n\tEOF\nherdr status", "herdr"),
+            ("tools=(tmux herdr)\ncase $1 in tmux|herdr) ;; esac\ncommand -v jq && echo tmux", ""),
+            ("cat > \"$bin/tmux\" <<EOF\nEOF\ntmux ls", ""),
+            ("tmux() { :; }\ntmux ls", ""),
+        ] {
+            assert_eq!(tools("a.sh", source), expected, "{source}");
+        }
+    }
+
+    #[test]
+    fn python_drives_what_it_starts_or_looks_for() {
+        for (source, expected) in [
+            ("subprocess.run(\n    [\"tmux\", \"ls\"])", "tmux"),
+            ("os.system(f'herdr pane close {pane}')", "herdr"),
+            ("skipif(not shutil.which('tmux'))", "tmux"),
+            ("import subprocess\nwords = ['tmux', '-L', name]", "tmux"),
+            ("import subprocess\nnames = ['tmux', 'screen']", ""),
+            (
+                "assert {\"herdr\": 1}[\"herdr\"] == 2\nprint(\"tmux is nice\")\ntmux = 1\n# run('tmux ls')",
+                "",
+            ),
+        ] {
+            assert_eq!(tools("test_a.py", source), expected, "{source}");
+        }
+    }
+}

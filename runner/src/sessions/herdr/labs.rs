@@ -1,0 +1,162 @@
+//! herdr's labs and stand-ins.
+
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::{fs, io};
+
+use rustix::net::SocketAddrUnix;
+use serde_json::json;
+
+use super::routing::{HerdrCall, NAME_VARIABLE, SOCKET_VARIABLE};
+use super::{CREATE, HERDR, LAYOUT, SNAPSHOT, call, not_understood, panes, relay};
+use crate::base::host::Host;
+use crate::model::StrayRequest;
+use crate::sessions::driver::{LabDriver, LabRefusal};
+use crate::sessions::layout::SocketLayout;
+use crate::sessions::server::START_LIMIT;
+use crate::sessions::{Address, SessionTool};
+use crate::sys::wait::Deadline;
+
+const FIRST_PANE: &str = "w1:p1";
+const NO_UPDATE_CHECKS: &str = "[update]\nversion_check = false\nmanifest_check = false\n";
+
+pub struct HerdrLabs;
+
+impl LabDriver for HerdrLabs {
+    fn tool(&self) -> &'static SessionTool {
+        &HERDR
+    }
+
+    fn layout(&self) -> &'static SocketLayout {
+        &LAYOUT
+    }
+
+    fn furnish(&self, root: &Path) -> io::Result<()> {
+        fs::create_dir_all(root.join("herdr"))?;
+        fs::write(root.join("herdr/config.toml"), NO_UPDATE_CHECKS)
+    }
+
+    fn aim(&self, command: &mut Command, address: &Address) {
+        command.env("XDG_CONFIG_HOME", &address.root).args(["--session", &address.name]);
+    }
+
+    fn leading_variables(
+        &self,
+        _: &Host,
+        address: &Address,
+        _: &Path,
+    ) -> io::Result<Vec<(&'static str, OsString)>> {
+        let socket = LAYOUT.socket(address);
+        let result = call(&socket, SNAPSHOT, json!({}), Deadline::after(START_LIMIT))?;
+        let id = |key: &str| result["snapshot"]["panes"][0][key].as_str().unwrap_or_default().into();
+        // Not HERDR_ENV, with which a plain `herdr` would refuse to attach.
+        Ok(vec![
+            (SOCKET_VARIABLE, socket.into()),
+            (NAME_VARIABLE, (&address.name).into()),
+            (LAYOUT.root_variable, (&address.root).into()),
+            ("HERDR_WORKSPACE_ID", id("workspace_id")),
+            ("HERDR_TAB_ID", id("tab_id")),
+            ("HERDR_PANE_ID", id("pane_id")),
+        ])
+    }
+
+    fn start(&self, mut command: Command, address: &Address, startup: Option<&Path>) -> io::Result<()> {
+        let socket = LAYOUT.socket(address);
+        // With a path that is just too long, herdr answers at first and then exits.
+        if SocketAddrUnix::new(format!("{}.", LAYOUT.side_socket(&socket).unwrap_or_default().display()))
+            .is_err()
+        {
+            return Err(io::Error::other("its socket's path is too long; use a shorter name or HOME"));
+        }
+        let directory = directory(address);
+        fs::create_dir_all(&directory)?;
+        // Sessions share config.toml, which is the user's unless `furnish` wrote it.
+        if !fs::read_to_string(address.root.join("herdr/config.toml"))
+            .is_ok_and(|text| text == NO_UPDATE_CHECKS)
+        {
+            let own = directory.join("tripline-config.toml");
+            fs::write(&own, NO_UPDATE_CHECKS)?;
+            command.env("HERDR_CONFIG_PATH", own);
+        }
+        let log = directory.join("tripline-server.log");
+        command.arg("server").process_group(0).stdin(Stdio::null()).stdout(Stdio::null());
+        let mut server = command.stderr(fs::File::create(&log)?).spawn()?;
+        open_first_pane(&mut server, &socket, startup).map_err(|cause| {
+            let _ = server.kill();
+            let _ = server.wait();
+            let said = fs::read_to_string(&log).unwrap_or_default();
+            io::Error::other(format!("{cause}\n{said}").trim_end().to_owned())
+        })
+    }
+
+    fn record_requests(&self, host: &Host, address: &Address, state: &Path) -> io::Result<()> {
+        relay::start(host, &LAYOUT.socket(address), state)
+    }
+
+    fn stray_requests(&self, address: &Address, state: &Path) -> io::Result<Vec<StrayRequest>> {
+        relay::finish(&LAYOUT.socket(address), state)
+    }
+
+    fn typing_request(&self) -> &'static str {
+        "pane.send_text"
+    }
+
+    fn type_text(&self, _: &Host, address: &Address, text: &str, deadline: Deadline) -> io::Result<()> {
+        let params = json!({ "pane_id": FIRST_PANE, "text": text });
+        call(&LAYOUT.socket(address), self.typing_request(), params, deadline).map(drop)
+    }
+
+    fn pane_text(&self, _: &Host, address: &Address, deadline: Deadline) -> io::Result<String> {
+        let params = json!({ "pane_id": FIRST_PANE, "source": "recent_unwrapped", "lines": 1000 });
+        let result = call(&LAYOUT.socket(address), "pane.read", params, deadline)?;
+        result["read"]["text"].as_str().map(str::to_owned).ok_or_else(not_understood)
+    }
+
+    fn ask_to_stop(&self, _: &Host, address: &Address, deadline: Deadline) -> io::Result<()> {
+        call(&LAYOUT.socket(address), "server.stop", json!({}), deadline).map(drop)
+    }
+
+    fn remains(&self, address: &Address) -> PathBuf {
+        directory(address)
+    }
+
+    fn refusal(&self, _: &Host, _: &Address, arguments: &[String]) -> Option<LabRefusal> {
+        let HerdrCall { sessions, command: own, .. } = HerdrCall::read(arguments);
+        let mut options = own.iter().filter_map(|word| word.split('=').next());
+        let other = options.find(|option| ["--no-session", "--remote"].contains(option));
+        if let Some(option) = if sessions.is_empty() { other } else { Some("--session") } {
+            return Some(LabRefusal::OwnSession(option.to_owned()));
+        }
+        match own[..] {
+            ["--help" | "-h" | "--version" | "-V" | "--default-config" | "--skill"] => None,
+            ["session", "list", ..] => None,
+            ["server" | "session" | "update" | "remote-client-bridge", ..] | ["channel", "set", ..] => {
+                Some(LabRefusal::LifeCycle(own[..own.len().min(2)].join(" ")))
+            }
+            [command, ..] if !command.starts_with('-') => None,
+            _ => Some(LabRefusal::NoCommand),
+        }
+    }
+}
+
+/// Waits until a new server serves its workspaces, and makes one unless it has restored some.
+fn open_first_pane(server: &mut Child, socket: &Path, startup: Option<&Path>) -> io::Result<()> {
+    let deadline = Deadline::after(START_LIMIT);
+    let restored = deadline.poll(|| match server.try_wait()? {
+        Some(status) => Err(io::Error::other(format!("the server ended ({status})"))),
+        None => Ok(panes(socket, deadline).ok()),
+    })?;
+    if restored.is_empty() {
+        let env = startup.map_or(json!({}), |file| json!({ "ENV": file.to_string_lossy() }));
+        call(socket, CREATE, json!({ "env": env }), deadline)?;
+    }
+    Ok(())
+}
+
+fn directory(address: &Address) -> PathBuf {
+    let mut directory = LAYOUT.socket(address);
+    directory.pop();
+    directory
+}

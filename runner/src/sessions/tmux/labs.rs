@@ -1,0 +1,224 @@
+//! tmux's labs and stand-ins.
+
+use std::ffi::OsString;
+use std::fs;
+use std::io::{self, BufReader};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use rustix::process::Signal;
+
+use super::words::{TmuxOptions, commands};
+use super::{LAYOUT, SOCKET_VARIABLE, TMUX, ask, server_log};
+use crate::base::host::Host;
+use crate::model::{StrayRequest, Tool};
+use crate::sessions::driver::{LabDriver, LabRefusal};
+use crate::sessions::layout::SocketLayout;
+use crate::sessions::server::{self, START_LIMIT};
+use crate::sessions::{Address, DEFAULT, SessionTool};
+use crate::sys::process;
+use crate::sys::wait::{self, Deadline};
+
+const LOG: &str = "tmux-stand-in.log";
+
+/// Each command with the shortest abbreviation that means it, and its built-in alias.
+const LIFE_CYCLE: &[(&str, &str, Option<&str>)] = &[
+    ("kill-server", "kill-ser", None),
+    ("kill-session", "kill-ses", None),
+    ("new-session", "new-s", Some("new")),
+    ("start-server", "st", Some("start")),
+];
+
+pub struct TmuxLabs;
+
+impl LabDriver for TmuxLabs {
+    fn tool(&self) -> &'static SessionTool {
+        &TMUX
+    }
+
+    fn layout(&self) -> &'static SocketLayout {
+        &LAYOUT
+    }
+
+    fn aim(&self, command: &mut Command, address: &Address) {
+        command.env("TMUX_TMPDIR", &address.root).args(["-L", &address.name]);
+    }
+
+    fn leading_variables(
+        &self,
+        host: &Host,
+        address: &Address,
+        scratch: &Path,
+    ) -> io::Result<Vec<(&'static str, OsString)>> {
+        let socket = LAYOUT.socket(address);
+        let query = ["list-panes", "-a", "-F", ",#{pid},#{session_id} #{pane_id}"];
+        let panes = ask(host, &socket, &query, Deadline::after(START_LIMIT))?.replace('$', "");
+        let (server, pane) = panes.lines().next().and_then(|line| line.split_once(' ')).unwrap_or_default();
+        // Many tools drop TMUX before they call tmux, so under this root the default server is the lab too.
+        for name in [DEFAULT, &address.name] {
+            let link = LAYOUT.socket(&Address::new(scratch, name));
+            let mut folders = fs::DirBuilder::new();
+            folders.recursive(true).mode(0o700).create(link.parent().unwrap_or(scratch))?;
+            // In one step, as another call may be using the link.
+            let fresh = scratch.join(process::own_pid().to_string());
+            std::os::unix::fs::symlink(&socket, &fresh)?;
+            fs::rename(fresh, link)?;
+        }
+        let mut value = socket.into_os_string();
+        value.push(server);
+        Ok(vec![(SOCKET_VARIABLE, value), ("TMUX_PANE", pane.into()), (LAYOUT.root_variable, scratch.into())])
+    }
+
+    fn start(&self, mut command: Command, address: &Address, startup: Option<&Path>) -> io::Result<()> {
+        // tmux would fall back to /tmp, where the live sessions are.
+        if !address.root.is_dir() {
+            return Err(io::Error::other("the directory for its socket (TMUX_TMPDIR) is gone"));
+        }
+        command.args(["-f", "/dev/null", "new-session", "-d", "-s", &address.name]);
+        if let Some(file) = startup {
+            // The server writes its log where it was started.
+            command.current_dir(file.parent().unwrap_or(file));
+            command.args(["/bin/sh", "-c", "cd; ENV=$0 exec /bin/sh"]).arg(file);
+        }
+        wait::output(command, Deadline::after(START_LIMIT)).map(drop)
+    }
+
+    fn record_requests(&self, host: &Host, address: &Address, state: &Path) -> io::Result<()> {
+        let deadline = Deadline::after(START_LIMIT);
+        let pid = ask(host, &LAYOUT.socket(address), &["display-message", "-p", "#{pid}"], deadline)?;
+        let pid: i32 = pid.trim().parse().map_err(io::Error::other)?;
+        // This switches the log on. With `-v`, it would begin with every default key binding.
+        process::send(pid, Signal::USR2);
+        let log = state.join(format!("tmux-server-{pid}.log"));
+        deadline.poll(|| Ok(log.exists().then_some(())))?;
+        fs::rename(log, state.join(LOG))
+    }
+
+    fn stray_requests(&self, address: &Address, state: &Path) -> io::Result<Vec<StrayRequest>> {
+        let log = fs::File::open(state.join(LOG))?;
+        // It holds each client's variables, and the sandbox may be kept.
+        fs::remove_file(state.join(LOG))?;
+        server_log::stray_requests(BufReader::new(log), &address.root)
+    }
+
+    fn typing_request(&self) -> &'static str {
+        "set-buffer"
+    }
+
+    fn type_text(&self, host: &Host, address: &Address, text: &str, deadline: Deadline) -> io::Result<()> {
+        // Pasted, because copy mode would swallow keys.
+        let paste = [
+            self.typing_request(),
+            "-b",
+            "tripline",
+            text,
+            ";",
+            "paste-buffer",
+            "-b",
+            "tripline",
+            "-t",
+            "%0",
+        ];
+        ask(host, &LAYOUT.socket(address), &paste, deadline).map(drop)
+    }
+
+    fn pane_text(&self, host: &Host, address: &Address, deadline: Deadline) -> io::Result<String> {
+        ask(host, &LAYOUT.socket(address), &["capture-pane", "-p", "-J", "-S", "-", "-t", "%0"], deadline)
+    }
+
+    fn ask_to_stop(&self, host: &Host, address: &Address, deadline: Deadline) -> io::Result<()> {
+        ask(host, &LAYOUT.socket(address), &["kill-server"], deadline).map(drop)
+    }
+
+    fn remains(&self, address: &Address) -> PathBuf {
+        LAYOUT.socket(address)
+    }
+
+    fn refusal(&self, host: &Host, address: &Address, arguments: &[String]) -> Option<LabRefusal> {
+        let chain = match after_options(arguments) {
+            Ok(chain) => chain,
+            Err(refusal) => return Some(refusal),
+        };
+        let query = ["show-options", "-sv", "command-alias"];
+        let aliases = ask(host, &LAYOUT.socket(address), &query, Deadline::after(START_LIMIT));
+        life_cycle(chain, aliases.as_deref().unwrap_or_default(), 0)
+            .map(|command| LabRefusal::LifeCycle(command.to_owned()))
+            .or_else(|| (!server::is_running(Tool::Tmux, address)).then_some(LabRefusal::Stopped))
+    }
+}
+
+/// The words after tmux's own options.
+fn after_options(arguments: &[String]) -> Result<&[String], LabRefusal> {
+    let options = TmuxOptions::of_client(arguments);
+    if options.value('-').is_some_and(|name| name.split('=').next() == Some("session")) {
+        return Err(LabRefusal::OwnSession("--session".to_owned()));
+    }
+    match ['L', 'S'].into_iter().find(|letter| options.value(*letter).is_some()) {
+        Some(letter) => Err(LabRefusal::OwnSession(format!("-{letter}"))),
+        None if commands(options.rest).next().is_none() => Err(LabRefusal::NoCommand),
+        None => Ok(options.rest),
+    }
+}
+
+/// The first life-cycle command in a chain. `aliases` has the server's own, one `name=commands` a line.
+fn life_cycle(words: &[String], aliases: &str, depth: usize) -> Option<&'static str> {
+    let within = |line: &str| {
+        if depth < 8 { life_cycle(&shlex::split(line)?, aliases, depth + 1) } else { None }
+    };
+    commands(words).find_map(|(name, arguments)| {
+        let abbreviates = |full: &str, shortest: &str| full.starts_with(name) && name.starts_with(shortest);
+        if let Some(line) = aliases.lines().find_map(|alias| alias.strip_prefix(name)?.strip_prefix('=')) {
+            return within(line);
+        }
+        let runs_its_arguments = abbreviates("if-shell", "if")
+            || abbreviates("confirm-before", "conf")
+            || (abbreviates("run-shell", "ru")
+                && arguments.iter().any(|word| word.starts_with('-') && word.contains('C')));
+        if runs_its_arguments {
+            return arguments.iter().find_map(|word| within(word));
+        }
+        let found =
+            LIFE_CYCLE.iter().find(|(full, short, alias)| abbreviates(full, short) || *alias == Some(name));
+        found.map(|(full, ..)| *full)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn calls_that_leave_or_end_a_lab_are_refused() {
+        let own = |option: &str| Some(LabRefusal::OwnSession(option.into()));
+        let life = |command: &str| Some(LabRefusal::LifeCycle(command.into()));
+        for (line, expected) in [
+            ("new-window -d cat", None),
+            ("capture-pane -S -5", None),
+            ("-f -L ls", None),
+            ("send-keys kill-server Enter", None),
+            (r"send-keys 'a\;' kill-server", None),
+            ("run-shell start", None),
+            ("loop", None),
+            ("", Some(LabRefusal::NoCommand)),
+            ("-2 -f file", Some(LabRefusal::NoCommand)),
+            ("-L default ls", own("-L")),
+            ("-uS/x ls", own("-S")),
+            ("-- kill-server", life("kill-server")),
+            ("-T RGB kill-ser", life("kill-server")),
+            ("ls ';' new -d", life("new-session")),
+            ("'ls;' kill-ses", life("kill-session")),
+            ("'start;' ls", life("start-server")),
+            ("if -F 1 'ls ; kill-server'", life("kill-server")),
+            ("run -C kill-server", life("kill-server")),
+            ("bye", life("kill-server")),
+        ] {
+            let words = shlex::split(line).unwrap();
+            let found = match after_options(&words) {
+                Ok(commands) => life_cycle(commands, "bye=kill-server\nloop=loop", 0).and_then(life),
+                Err(refusal) => Some(refusal),
+            };
+            assert_eq!(found, expected, "{line}");
+        }
+    }
+}

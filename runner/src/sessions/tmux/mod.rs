@@ -1,0 +1,109 @@
+//! tmux: what tripline calls a session is one tmux server, asked through the `tmux` program.
+
+mod labs;
+mod server_log;
+mod words;
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+pub use self::labs::TmuxLabs;
+use self::words::TmuxOptions;
+use super::layout::{SessionVariable, SocketLayout};
+use super::tool::{SessionPlaces, SessionTool};
+use super::{Address, DEFAULT, server};
+use crate::base::host::Host;
+use crate::model::Tool;
+use crate::sys::wait::{self, Deadline};
+
+const SOCKET_VARIABLE: &str = "TMUX";
+/// Unlike `list-panes`, this also works on a server that has no session.
+const LIST_PANES: [&str; 3] = ["list-sessions", "-F", "#{W:#{P:#{session_id}:#{window_id}.#{pane_id} }}"];
+
+pub const TMUX: SessionTool = SessionTool {
+    name: "tmux",
+    places: SessionPlaces::ByName(&LAYOUT),
+    is_server,
+    sockets_of_call: |host, words| Vec::from_iter(socket_of_call(host, words)),
+    isolating_variables: "TMUX_TMPDIR",
+    install_hint: "install it with `apt install tmux` or `brew install tmux`",
+};
+
+const LAYOUT: SocketLayout = SocketLayout {
+    root_variable: "TMUX_TMPDIR",
+    needs_existing_root: true,
+    usual_root: "/tmp",
+    default_socket: "tmux-{uid}/default",
+    named_socket: "tmux-{uid}/{name}",
+    side_socket_ending: None,
+    leaves_sockets: true,
+    session_variables: &[(SOCKET_VARIABLE, SessionVariable::SocketFirst)],
+    pane_variables: &[SOCKET_VARIABLE, "TMUX_PANE"],
+    panes,
+};
+
+fn is_server(argv: &[OsString], comm: &str) -> bool {
+    comm == "tmux: server"
+            || argv.first().is_some_and(|title| title.as_bytes().starts_with(b"tmux: server"))
+            // There tmux cannot rename itself, so a server looks like the client that started it.
+            || (cfg!(target_os = "macos") && comm == "tmux")
+}
+
+fn socket_of_call(host: &Host, words: &[String]) -> Option<PathBuf> {
+    let options = TmuxOptions::of_client(words);
+    let named = |name: &str| Some(LAYOUT.socket(&Address::new(&LAYOUT.root(host)?, name)));
+    match (options.value('S'), options.value('L')) {
+        _ if options.has_any("Vh-") => None,
+        (Some(path), _) => Some(host.cwd.join(path)),
+        (None, Some(name)) => named(name),
+        (None, None) => {
+            LAYOUT.inherited_sockets(host).pop().map(|(.., socket)| socket).or_else(|| named(DEFAULT))
+        }
+    }
+}
+
+fn panes(host: &Host, socket: &Path, deadline: Deadline) -> io::Result<Option<BTreeSet<String>>> {
+    if host.which("tmux").is_none() {
+        return Ok(None);
+    }
+    let listing = ask(host, socket, &LIST_PANES, deadline)?;
+    Ok(Some(listing.split_whitespace().filter(|word| word.starts_with('$')).map(str::to_owned).collect()))
+}
+
+/// Runs commands that never start a server.
+fn ask(host: &Host, socket: &Path, words: &[&str], deadline: Deadline) -> io::Result<String> {
+    let mut command =
+        server::scrubbed(host, Tool::Tmux).map_err(|error| io::Error::other(error.message()))?;
+    command.args(["-u", "-S"]).arg(socket).args(words);
+    wait::output(command, deadline)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sessions::tests::host;
+    use crate::sessions::with_user;
+
+    #[test]
+    fn a_call_goes_where_the_client_sends_it() {
+        let pane = ("TMUX", "/no/pane,1,0");
+        for (line, variables, expected) in [
+            ("ls", &[][..], Some("/tmp/tmux-{uid}/default")),
+            ("ls", &[("TMUX_TMPDIR", "/")], Some("/tmux-{uid}/default")),
+            ("ls", &[("TMUX_TMPDIR", "/no/gone")], Some("/tmp/tmux-{uid}/default")),
+            ("ls", &[("TMUX_TMPDIR", "/"), pane], Some("/no/pane")),
+            ("new-window -L lab", &[pane], Some("/no/pane")),
+            ("-L lab -uLdefault ls", &[pane], Some("/tmp/tmux-{uid}/default")),
+            ("-S s -L lab ls", &[pane], Some("/no/cwd/s")),
+            ("-f -V ls", &[pane], Some("/no/pane")),
+            ("-V", &[pane], None),
+            ("--version", &[pane], None),
+        ] {
+            let found = socket_of_call(&host(variables), &shlex::split(line).unwrap());
+            assert_eq!(found, expected.map(|it| with_user(it).into()), "{line}");
+        }
+    }
+}
