@@ -53,7 +53,14 @@ jobs:
           sudo apt-get update
           sudo apt-get install -y --no-install-recommends \
             bats gcc gdb jq libc6-dev openssh-client openssh-server parallel procps \
-            python3-jsonschema python3-pytest sqlite3 strace tmux
+            python3-jsonschema python3-pytest screen sqlite3 strace tmux
+      - uses: mamba-org/setup-micromamba@v2
+        if: ${{ matrix.lane == 'screen-zellij-gated' }}
+      - name: Install zellij
+        if: ${{ matrix.lane == 'screen-zellij-gated' }}
+        run: |
+          micromamba create -y -p "$RUNNER_TEMP/zellij" --override-channels -c conda-forge zellij
+          sudo ln -s "$RUNNER_TEMP/zellij/bin/zellij" /usr/local/bin
       - run: cargo xtask test --lane "$LANE" --json "$RUNNER_TEMP/reports/$LANE.json"
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}

@@ -1,13 +1,13 @@
 # shellcheck shell=bash
-# For tests that run the examples of docs/ci.md. Source it from the top of the repository.
+# For tests that run the examples of a page. Source it from the top of the repository.
 . suites/lib/check.sh
 
 page=$PWD/docs/ci.md
 
-# examples LANGUAGE HEADING: the code blocks of that language under that heading. Fails if there is none.
+# examples LANGUAGE HEADING: the code blocks of that language under that heading, or `*` for all. Fails if there is none.
 examples() {
   awk -v fence="\`\`\`$1" -v wanted="$2" '
-    /^```/ { taking = !inside && $0 == fence && heading == wanted; inside = !inside; next }
+    /^```/ { taking = !inside && $0 == fence && (wanted == "*" || heading == wanted); inside = !inside; next }
     !inside && sub(/^#+ /, "") { heading = $0 }
     taking { print; found = 1 }
     END { exit !found }

@@ -3,7 +3,8 @@
 . suites/lib/model.sh
 . suites/lib/measure.sh
 
-reaches_own_default='[[ $(herdr workspace list 2>&1) == *" at $XDG_CONFIG_HOME/herdr/herdr.sock" ]]'
+# By its path, since a shim would refuse the call that shows the measure to be gone.
+reaches_own_default='[[ $(bin/herdr workspace list 2>&1) == *" at $XDG_CONFIG_HOME/herdr/herdr.sock" ]]'
 measure "HERDR_SOCKET_PATH is dropped" "export HERDR_SOCKET_PATH='$home/other.sock'" "$reaches_own_default"
 measure "HERDR_SESSION is dropped" 'export HERDR_SESSION=work' "$reaches_own_default"
 measure "TMUX is dropped" "export TMUX='$home/run/other,1,0'" '[ -z "${TMUX+set}" ]'

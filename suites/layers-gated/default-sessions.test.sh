@@ -1,4 +1,5 @@
 #!/usr/bin/env bash
+# shellcheck disable=SC2016 # Other shells, and Perl, expand them.
 # Outside a test, tripline also probes the default sessions under /tmp and in the account's home, and keeps its labs
 # in the home. Here it runs as it does there, in a mount namespace in which both places are scratch ones.
 if [ "${1-}" != inside ]; then
@@ -7,7 +8,6 @@ if [ "${1-}" != inside ]; then
   cp "$TRIPLINE" "$TMPDIR/tmp/tripline"
   cp ~/.gitconfig "$TMPDIR/tmp"
   echo 'root:x:0:0::/tmp/account:/bin/sh' > "$TMPDIR/tmp/passwd"
-  # shellcheck disable=SC2016 # The inner shell expands them.
   exec unshare -rm sh -ec '
     mount --bind "$TMPDIR/tmp" /tmp
     mount --bind /tmp/passwd /etc/passwd
@@ -27,7 +27,6 @@ tmux -f /dev/null new-session -d /bin/sh
 tmux -L work -f /dev/null new-session -d /bin/sh
 herdr_socket=/tmp/account/.config/herdr/herdr.sock
 mkdir -p "${herdr_socket%/*}"
-# shellcheck disable=SC2016 # Perl expands them.
 perl -MIO::Socket::UNIX -e '$SIG{PIPE} = "IGNORE"; $server = IO::Socket::UNIX->new(Listen => 9, Local => shift);
   while ($client = $server->accept) { <$client>; print $client qq({"result":{"snapshot":{"panes":[]}}}\n); close $client }
 ' "$herdr_socket" &
@@ -35,12 +34,10 @@ trap 'kill $!; tmux kill-server; tmux -L work kill-server' EXIT
 eventually test -S "$herdr_socket"
 
 write_test true
-check "tmux's default session under /tmp is probed" \
-  exits 0 'tmux: unchanged (the default session at /tmp/tmux-0/default has the same server and 1 pane)' guarded
-check "herdr's default session in the account's home is probed" \
-  exits 0 "herdr: unchanged (the default session at $herdr_socket has the same server" guarded
-check "inside a test, tmux's is left alone" exits 0 'tmux: absent' guarded TRIPLINE_SANDBOX=/tmp
-check "and so is herdr's" exits 0 'herdr: absent' guarded TRIPLINE_SANDBOX=/tmp
+check "the sessions in both places are probed" exits 0 'unchanged: herdr, tmux' guarded
+check "tmux's is the one under /tmp" grep 'the default session at /tmp/tmux-0/default has the same server and 1 pane' "$report"
+check "herdr's is the one in the account's home" grep "the default session at $herdr_socket has the same server" "$report"
+check "inside a test, they are left alone" exits 0 'none to compare' guarded TRIPLINE_SANDBOX=/tmp
 
 for name in default work; do
   write_test "env -u TMUX_TMPDIR tmux -L $name new-window -d; true" 'layers = { namespaces = false }'
@@ -48,9 +45,10 @@ for name in default work; do
   check "and opens no pane" prints 1 tmux -L "$name" display -p '#{session_windows}'
 done
 
-no_layers='layers = { namespaces = false, landlock = false, observer = false }'
-write_test 'env -u TMUX_TMPDIR tmux new-window -d' "$no_layers"
-check "with no layer, a new pane there is noticed" exits 120 '/tmp/tmux-0/default gained pane' guarded
+write_test 'env -i PATH="$PATH" tmux -L work new-window -d' "$no_layers"
+check "with no layer, a call by name to a server there is refused" exits 120 'live tmux' guarded
+write_test 'env -i tmux new-window -d' "$no_layers"
+check "and the new pane of a call without PATH is noticed" exits 120 '/tmp/tmux-0/default gained pane' guarded
 write_test "rm $herdr_socket" "$no_layers"
 check "and so is the loss of herdr's socket" exits 120 "$herdr_socket was stopped" guarded
 

@@ -35,7 +35,8 @@ exits() {
   shift 2
   said=$("$@" 2>&1) || code=$?
   printf '%s\nexited with %s; expected %s and the text: %s\n' "$said" "$code" "$expected" "$text"
-  [ "$code" = "$expected" ] && [[ $said == *"$text"* ]]
+  # A finding is wrapped under its label.
+  [ "$code" = "$expected" ] && [[ ${said//$'\n             '/ } == *"$text"* ]]
 }
 
 # prints TEXT COMMAND...: whether the command succeeds, having printed just that text.

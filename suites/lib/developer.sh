@@ -6,6 +6,8 @@
 home=$(cd "$TMPDIR" && pwd -P)/d
 project=$home/app
 report=$TMPDIR/report.json
+# shellcheck disable=SC2034 # For the tests.
+no_layers='layers = { namespaces = false, landlock = false, observer = false }'
 mkdir -p "$home/.config" "$home/.claude" "$home/run" "$project/tests"
 echo mine > "$home/.claude/settings.json"
 echo out/ > "$project/.gitignore"
@@ -14,7 +16,7 @@ git -C "$project" init -q
 # as_developer [NAME=VALUE...] COMMAND...: runs in the project, from a terminal that is no pane.
 as_developer() (
   cd "$project" || exit
-  unset "${!HERDR_@}" "${!XDG_@}" TMUX TMUX_PANE TRIPLINE_LAB TRIPLINE_LAB_TOOLS
+  unset "${!HERDR_@}" "${!XDG_@}" SCREENDIR TMUX TMUX_PANE TRIPLINE_LAB TRIPLINE_LAB_TOOLS
   exec env HOME="$home" TMUX_TMPDIR="$home/run" "$@"
 )
 

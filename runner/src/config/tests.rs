@@ -91,11 +91,17 @@ fn a_family_is_serial_portable_and_fully_guarded_by_default() {
 }
 
 #[test]
-fn both_versions_load_alike() {
-    let (first, second) = (parse(FULL).unwrap(), parse(&FULL.replace("version = 1", "version = 2")).unwrap());
-    assert_eq!((first.version, second.version), (RegistryVersion::V1, RegistryVersion::V2));
-    assert_eq!(format!("{:?}", first.families), format!("{:?}", second.families));
-    assert!(Registry::default().version == first.version && first.version < second.version);
+fn the_versions_differ_only_in_the_default_of_in_pane() {
+    let load = |version: u8, key: &str| {
+        let text = FULL.replace("version = 1", &format!("version = {version}"));
+        parse(&text.replace("flavour = \"mint\"\n", &format!("flavour = \"mint\"\n{key}\n"))).unwrap()
+    };
+    let families = |version, key| format!("{:?}", load(version, key).families);
+    assert_eq!((load(1, "").version, load(2, "").version), (RegistryVersion::V1, RegistryVersion::V2));
+    assert_eq!(Registry::default().version, RegistryVersion::V1);
+    assert_eq!(families(2, ""), families(1, "in-pane = true"));
+    assert_eq!(families(2, "in-pane = false"), families(1, ""));
+    assert_ne!(families(2, ""), families(1, ""));
 }
 
 #[test]
@@ -183,6 +189,11 @@ fn refuses_keys_and_lanes_that_do_not_fit_together() {
         ("network = 'private'\nallow.ports = [80]", 5, &["no outside port"]),
         ("observe-by = 'ptrace'\nlayers.observer = false", 4, &["`observer`"]),
         ("[family.r]\nkind = 'toy'\nflavour = 1", 6, &["a string"]),
+        ("[session.tmux]\nprobe = 'tmux ls'", 4, &["always compared"]),
+        ("[session.jobs]\nsockets = '/run/a'", 4, &["no `probe`"]),
+        ("[session.jobs]\nprobe = ' '", 5, &["empty"]),
+        ("[session.jobs]\nprobe = 'ls'\nsocket = '/run/a'", 6, &["did you mean `sockets`?"]),
+        ("[session.jobs]\nprobe = 'ls'\nsockets = '@jobs'", 6, &["abstract"]),
         ("[lane.a]\nfamilies = ['uint']", 5, &["did you mean `unit`?"]),
         ("[lane.a]\nfamilies = ['unit',\n  'unit']", 6, &["twice"]),
         ("[lane.a]\nfamilies = 'unit'\nparallel = true", 5, &["`unit` is serial", "lane `a`"]),
@@ -199,7 +210,7 @@ fn refuses_keys_and_lanes_that_do_not_fit_together() {
 fn refuses_a_file_that_is_no_whole_registry() {
     check_refusal("", 1, &["empty"]);
     check_refusal("[family.unit]\ntests = 'a'\n", 1, &["`version` is missing"]);
-    check_refusal("version = '1'\n", 1, &["version = 1"]);
+    check_refusal("version = '1'\n", 1, &["version = 2"]);
     check_refusal("version = 1\n", 1, &["without a family"]);
     check_refusal("future = true\nversion = 3\n", 2, &["version 3 is newer", "upgrade"]);
     check_refusal("version = 0\n", 1, &["not a version"]);

@@ -52,6 +52,7 @@ struct ShimSettings {
     folder: AnyPath,
     policy: Policy,
     written_at: SystemTime,
+    mounts: Option<AnyPath>,
 }
 
 /// One for each tool on `search_path`. A program in the project that the registry puts in the tool's place is a fake.
@@ -78,6 +79,7 @@ impl ShimFolder {
                 folder: (&*path).into(),
                 policy: policy.clone(),
                 written_at,
+                mounts: mount_namespace(),
             };
             let file = path.join(&shim.tool);
             fs::write(&file, [first_lines(interpreter)?, serde_json::to_vec(&settings)?].concat())?;
@@ -180,11 +182,18 @@ impl ShimSettings {
                 && is_bound(&socket)
         };
         match policy.live_session_at(&socket) {
-            Some(tool) => Some(Server::LiveSession { tool: tool.to_owned(), socket: socket.into() }),
+            // Under a test's own mounts, the path may lead to something of its own.
+            Some(tool) if mount_namespace() == self.mounts || is_foreign() => {
+                Some(Server::LiveSession { tool: tool.to_owned(), socket: socket.into() })
+            }
             None if is_foreign() => Some(Server::Socket(socket.into())),
-            None => None,
+            _ => None,
         }
     }
+}
+
+fn mount_namespace() -> Option<AnyPath> {
+    fs::read_link("/proc/self/ns/mnt").ok().map(Into::into)
 }
 
 /// A script or a version manager, which looks for the tool on PATH and must not come back to the shim.

@@ -42,7 +42,8 @@ impl FileSuite {
     /// A family for the tests that seem to drive each session tool, and one for the rest.
     pub fn drafts(&self, root: &Path) -> Result<Vec<FamilyDraft>> {
         let (name, comment, kind) = (self.name, self.comment, self.kind.map(kind_line));
-        let uses = if self.files.is_empty() { Vec::new() } else { ToolUse::of_each_tool(root)? };
+        let is_test = |path: &Path| self.files.iter().any(|(file, _)| file == path);
+        let uses = if self.files.is_empty() { Vec::new() } else { ToolUse::of_each_tool(root, &is_test)? };
         let tools_of = |(file, _): &(PathBuf, String)| {
             let source = sample_of(&root.join(file));
             uses.iter().filter_map(|tool| tool.by_test(file, &source)).collect()

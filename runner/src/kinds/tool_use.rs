@@ -1,5 +1,6 @@
 //! For `init`: which session tools a test drives. It is a guess from the text, which runs nothing.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use regex::bytes::Regex;
@@ -26,15 +27,15 @@ pub struct ToolUse {
 }
 
 impl ToolUse {
-    pub fn of_each_tool(root: &Path) -> Result<Vec<Self>> {
-        Tool::VARIANTS.iter().map(|tool| Self::new(root, tool.name())).collect()
+    pub fn of_each_tool(root: &Path, is_test: &dyn Fn(&Path) -> bool) -> Result<Vec<Self>> {
+        Tool::VARIANTS.iter().map(|tool| Self::new(root, tool.name(), is_test)).collect()
     }
 
-    fn new(root: &Path, tool: &'static str) -> Result<Self> {
+    fn new(root: &Path, tool: &'static str, is_test: &dyn Fn(&Path) -> bool) -> Result<Self> {
         let mut uses = Self::without_helpers(tool);
         let mut candidates: Vec<PathBuf> = own_files(root, &format!("**/*{tool}*.{{sh,bash,zsh}}"))?;
         // A script that is called just as the tool is the project's own code for it, which most tests give a fake.
-        candidates.retain(|file| file.file_stem().is_some_and(|stem| stem != tool));
+        candidates.retain(|file| file.file_stem().is_some_and(|stem| stem != tool) && !is_test(file));
         // Twice, for a helper that only loads another.
         for _ in 0..2 {
             let found =
@@ -70,11 +71,24 @@ impl ToolUse {
     fn is_driven_by_shell(&self, source: &str) -> bool {
         let (tool, commands) = (self.tool, commands(source));
         let is_tool = |word: &String| word == tool;
+        // As in `for name in jq tmux; do command -v "$name"`.
+        let loops = commands.iter().filter_map(|words| match &words[..] {
+            [first, name, list @ ..] if first == "for" && list.iter().any(is_tool) => Some(name.as_str()),
+            _ => None,
+        });
+        let variables: HashSet<&str> = loops.collect();
+        let means_tool = |word: &String| {
+            is_tool(word)
+                || word
+                    .strip_prefix('$')
+                    .is_some_and(|name| variables.contains(name.trim_matches(['{', '}'])))
+        };
         let checks = |words: &Vec<String>| {
             let asks = |pair: &[String]| {
                 matches!((&*pair[0], &*pair[1]), ("command", "-v" | "-V") | ("which" | "type" | "hash", _))
             };
-            words.windows(2).any(asks) && words.iter().any(is_tool)
+            // On a PATH of its own, it asks what the code under test will find.
+            words.windows(2).any(asks) && words.iter().any(means_tool) && !words[0].starts_with("PATH=")
         };
         let fakes = |words: &Vec<String>| {
             let is_its_file = |word: &String| word.ends_with(&format!("/{tool}"));
@@ -140,6 +154,8 @@ mod tests {
             ("\"$ROOT/bin/herdr-lab.sh\" run a", "herdr"),
             (". tests/tmux-lab.sh", "tmux"),
             ("lab=${LAB:-$ROOT/herdr-lab.sh}", "herdr"),
+            ("for name in jq herdr; do command -v \"${name}\" || exit 77; done", "herdr"),
+            ("for name in tmux herdr; do echo $name; done; PATH=$bin command -v tmux", ""),
             ("grep -q usage bin/herdr-lab.sh", ""),
             ("# tmux ls\necho 'works; tmux is not needed' # or; tmux ls\nmy_tmux ls", ""),
             ("fail \"wrong order (tmux before\ntmux after)\"", ""),

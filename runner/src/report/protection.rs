@@ -33,7 +33,7 @@ pub fn in_brief(report: &Report) -> Topics {
         guards.splice(..0, in_force(report, missing_layers(report)));
         let unchanged: Vec<&String> = with(SessionChange::Unchanged).map(|session| &session.name).collect();
         let state = match unchanged[..] {
-            [] if sessions.is_empty() => Some("none is running".to_owned()),
+            [] if sessions.is_empty() => Some("none to compare".to_owned()),
             [] => None,
             _ => Some(format!("unchanged: {}", listed(unchanged))),
         };
@@ -46,7 +46,7 @@ pub fn in_brief(report: &Report) -> Topics {
 /// What a test without the observer was kept from.
 pub fn shims(report: &Report) -> Option<String> {
     let tools = &report.guards.iter().find(|guard| !guard.shimmed_tools.is_empty())?.shimmed_tools;
-    Some(format!("live ones are blocked only for {} run through the test's PATH", listed(tools)))
+    Some(format!("only calls of {} through the test's PATH are blocked", listed(tools)))
 }
 
 fn without_empty(topics: impl IntoIterator<Item = (&'static str, Statements)>) -> Topics {

@@ -20,6 +20,8 @@ fn a_blinded_detector_fails_the_run_before_any_test() {
             report.has("a", "cancelled");
         }
     }
+    world.set("TRIPLINE_BLIND", "shims");
+    assert_eq!(world.test(NO_LAYERS, 120).guard("session")["control"], "silent");
 }
 
 #[test]

@@ -33,6 +33,21 @@ fn it_takes_shell_tests_and_leaves_their_tools() {
 }
 
 #[test]
+fn a_test_that_drives_a_tool_through_a_helper_gets_a_lab_and_a_pane() {
+    let world = project(&[
+        ("bin/herdr-lab.sh", "herdr \"$@\" --session lab\n"),
+        ("tests/herdr-safety.sh", ". bin/herdr-lab.sh\n"),
+        ("tests/calls.test.sh", "bin/herdr-lab.sh pane list\n"),
+        ("tests/loads.test.sh", ". tests/herdr-safety.sh\n"),
+        ("tests/mentions.test.sh", "echo 'no herdr here'; file=tests/herdr-checks.test.sh\n"),
+        ("tests/herdr-checks.test.sh", "command -v herdr || exit 77\n. tests/lib.sh\n"),
+    ]);
+    world.tripline("init", 0);
+    assert_eq!(world.sh("tripline test --list --family shell"), "tests/mentions.test.sh\n");
+    world.tripline("explain tests/loads.test.sh", 0).says(&["shell-herdr", "herdr: a stand-in", "in a pane"]);
+}
+
+#[test]
 fn without_a_naming_rule_it_takes_the_scripts_of_the_test_folder() {
     let world = project(&[("test/login.sh", "true\n"), ("test/run-all.sh", "false\n"), ("test/lib.sh", "")]);
     world.tripline("init", 0);

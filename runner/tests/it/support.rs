@@ -148,7 +148,8 @@ impl Done {
 
     #[track_caller]
     pub fn says(&self, words: &[&str]) -> &Self {
-        let said = self.said();
+        // A finding is wrapped under its label.
+        let said = self.said().replace(&format!("\n{:13}", ""), " ");
         words.iter().for_each(|word| assert!(said.contains(word), "no {word:?} in:\n{said}"));
         self
     }

@@ -16,6 +16,14 @@ check "a call that picks a session is refused" exits 2 refused "${run[@]}" "${pi
 check "a call that stops the server is refused" exits 2 refused "${run[@]}" "${stops_server[@]}"
 check "the lab is as it was" prints 2 count_panes "${run[@]}"
 
+in_lab=("${lab[@]}" exec "$name" --)
+check "exec" "${in_lab[@]}" sh -c "$tool ${open_pane[*]}"
+check "a plain call in its command reached the lab" prints 3 count_panes "${run[@]}"
+check "so does one that drops the socket's variable" prints 3 count_panes "${in_lab[@]}" env -u "$socket_variable" "$tool"
+check "exec passes on the exit code" exits 7 '' "${in_lab[@]}" sh -c 'exit 7'
+check "or says that there is no such program" exits 127 no-such-program "${in_lab[@]}" no-such-program
+check "exec takes no session that is not a lab" exits 2 "no $tool lab" "${lab[@]}" exec work -- true
+
 is_stopped() {
   local said
   ! said=$("${run[@]}" "${open_pane[@]}" 2>&1) && echo "$said" && [[ $said == *running* ]]
@@ -23,6 +31,7 @@ is_stopped() {
 check "stop" "${lab[@]}" stop "$name"
 check "a call to a stopped lab fails" is_stopped
 check "and has not started it" is_stopped
+check "exec runs nothing in a stopped lab" exits 96 'not running' "${in_lab[@]}" true
 check "a stopped lab starts again" "${lab[@]}" provision "$name"
 check "and answers" count_panes "${run[@]}"
 

@@ -24,7 +24,10 @@ in_pane 'bash tests/subject.sh' > /dev/null
 check "bare, the same test opens a live pane" prints 2 count_panes as_developer "$tool"
 
 # Inside a test there is no observer to name the call, and Landlock alone would block it without a word.
-write_test "$socket_variable='$live_socket' $tool ${open_pane[*]}" \
-  'layers = { namespaces = false, landlock = false, observer = false }'
-check "with no layer, a test that spells out the live socket trips the guard" trips session
+write_test "$socket_variable='$live_socket' $tool ${open_pane[*]}; true" "$no_layers"
+check "with no layer, a call by name that spells out the live socket trips the guard" trips session
+check "and opens no pane" prints 2 count_panes as_developer "$tool"
+
+write_test "$socket_variable='$live_socket' '$(command -v "$tool")' ${open_pane[*]}" "$no_layers"
+check "a call by path gets through, and trips the guard afterwards" trips session
 check "and the session is reported changed" reports "\"name\":\"$tool\",\"state\":\"changed\""

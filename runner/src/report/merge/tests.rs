@@ -151,3 +151,20 @@ fn an_empty_shard_weakens_nothing() {
         join_changed(|report| (report.tests, report.layers, report.guards) = Default::default()).unwrap();
     assert_eq!((merged.layers, merged.guards), (Layer::VARIANTS.into(), shard("fast", 1).guards));
 }
+
+#[test]
+fn a_tool_is_shimmed_only_if_it_was_in_every_run_that_lacked_the_observer() {
+    let shimmed = |runs: [Option<&[&str]>; 2]| {
+        let parts = [1, 2].map(|number| {
+            let (mut report, tools) = (shard("fast", number), runs[number - 1]);
+            report.guards[0].prevents = tools.is_none();
+            report.guards[0].shimmed_tools =
+                tools.unwrap_or_default().iter().map(|&tool| tool.into()).collect();
+            report
+        });
+        join(parts, false).unwrap().guards.remove(0).shimmed_tools
+    };
+    assert_eq!(shimmed([None, Some(&["tmux"])]), ["tmux"]);
+    assert_eq!(shimmed([Some(&["herdr", "tmux"]), Some(&["tmux"])]), ["tmux"]);
+    assert!(shimmed([Some(&["tmux"]), Some(&[])]).is_empty());
+}

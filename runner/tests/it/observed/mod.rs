@@ -2,6 +2,7 @@
 
 mod causes;
 mod claims;
+mod declared;
 mod files;
 mod innocent;
 #[cfg(target_os = "linux")]

@@ -20,6 +20,10 @@ const FILTERS: &[(&str, &str)] = &[
     (r"\(run [\w-]+\)", "(run ID)"),
     (r"/tmp/it\w{6}", "/SCRATCH"),
     (r"of the \d+ paths", "of the N paths"),
+    // These depend on the session tools that are installed.
+    (r"; only calls of [a-z, ]+ through the test's PATH are blocked", ""),
+    (r"(?m)^Shims .*\n(^ {12}.*\n)*", ""),
+    (r"in \d+ runs", "in N runs"),
 ];
 
 /// Each line, what it printed on each stream, and its exit code.
