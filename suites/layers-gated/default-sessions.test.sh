@@ -30,7 +30,7 @@ mkdir -p "${herdr_socket%/*}"
 perl -MIO::Socket::UNIX -e '$SIG{PIPE} = "IGNORE"; $server = IO::Socket::UNIX->new(Listen => 9, Local => shift);
   while ($client = $server->accept) { <$client>; print $client qq({"result":{"snapshot":{"panes":[]}}}\n); close $client }
 ' "$herdr_socket" &
-trap 'kill $!; tmux kill-server; tmux -L work kill-server' EXIT
+trap 'kill $(jobs -p); tmux kill-server; tmux -L work kill-server' EXIT
 eventually test -S "$herdr_socket"
 
 write_test true
@@ -44,6 +44,13 @@ for name in default work; do
   check "a call to the server '$name' under /tmp is named" exits 120 'live tmux' guarded
   check "and opens no pane" prints 1 tmux -L "$name" display -p '#{session_windows}'
 done
+
+# Like zellij, this client connects only to what it finds.
+mkdir -p /tmp/zellij-0/1.0
+perl -MIO::Socket::UNIX -e '$server = IO::Socket::UNIX->new(Listen => 9, Local => shift); sleep 600' /tmp/zellij-0/1.0/work &
+eventually test -S /tmp/zellij-0/1.0/work
+write_test 'perl -MIO::Socket::UNIX -e "IO::Socket::UNIX->new(\$_) for glob q(/tmp/zellij-0/*/*)"'
+check "a private /tmp does not keep a stray call of zellij from being named" exits 120 'live zellij' guarded
 
 write_test 'env -i PATH="$PATH" tmux -L work new-window -d' "$no_layers"
 check "with no layer, a call by name to a server there is refused" exits 120 'live tmux' guarded

@@ -15,9 +15,13 @@ astray "a stop" 'herdr --session $TRIPLINE_LAB session stop default' '`server.st
 astray "another client, which waits for no answer" \
   'echo "{\"id\":\"a\",\"method\":\"tab.close\",\"params\":{\"tab_id\":\"w9:t1\"}}" |
     perl -MIO::Socket -e "print { IO::Socket::UNIX->new(shift) } <STDIN>" "$HERDR_SOCKET_PATH"' '`tab.close`'
+astray "keys for a missing pane, through the second socket" \
+  'HERDR_SESSION=$TRIPLINE_LAB herdr terminal session control w2:p1 < /dev/null' '`terminal session control`'
 astray "what is no request is left to the comparison" 'rm "$HERDR_SOCKET_PATH"' 'was stopped'
 
 innocent "queries" 'herdr status; herdr session list; herdr api snapshot; herdr pane read w1:p1; ! herdr pane get w9:p9'
+innocent "watching a pane through the second socket" \
+  'herdr terminal session observe w1:p1 > ~/frames & until grep -q bytes ~/frames; do sleep 0.1; done; kill $!'
 innocent "resizing" 'herdr pane resize --direction left'
 innocent "a tool of the user's under lab exec" \
   '"$TRIPLINE" lab exec "$TRIPLINE_LAB" -- sh -c "herdr pane run \$HERDR_PANE_ID true; herdr workspace create"'

@@ -1,6 +1,5 @@
 //! `tripline doctor`: the host's layers, and what each of them does alone.
 
-use crate::base::text::listed;
 use std::fmt::Write;
 
 use strum::VariantArray;
@@ -8,6 +7,7 @@ use strum::VariantArray;
 use super::project::Project;
 use super::{Invoked, print};
 use crate::base::error::{Result, exit};
+use crate::base::text::listed;
 use crate::config::Registry;
 use crate::confine::{Coverage, Enforcement, each_layer};
 use crate::engine::Engine;

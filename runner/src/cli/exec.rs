@@ -1,6 +1,5 @@
 //! `tripline exec`: one command, or a shell, in a guarded sandbox.
 
-use crate::base::text::{listed, one_line};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -10,6 +9,7 @@ use super::project::Project;
 use super::{Invoked, remark};
 use crate::base::error::{Error, Result, exit};
 use crate::base::host::Host;
+use crate::base::text::{listed, one_line};
 use crate::config::{Family, Registry};
 use crate::engine::{Event, FamilyOverrides, RunOptions};
 use crate::kinds::{BuildOptions, presumed_build_directories};

@@ -50,6 +50,7 @@ pub struct Family {
     pub network: Network,
     /// The layers that the family leaves on.
     pub layers: Layers,
+    pub shims: bool,
     pub observe_by: Mechanism,
 }
 
@@ -83,6 +84,7 @@ impl Family {
             leaks: Severity::Warn,
             network: Network::Guarded,
             layers: Layers::ALL,
+            shims: true,
             observe_by: Mechanism::Notify,
         }
     }

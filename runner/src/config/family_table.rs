@@ -98,6 +98,7 @@ fn with_common_keys(
         leaks: value_or(&table.leaks, leaks),
         network: value_or(&table.network, defaults.network),
         layers: table.layers.as_ref().map_or(defaults.layers, layers),
+        shims: table.shims.unwrap_or(defaults.shims),
         observe_by: value_or(&table.observe_by, defaults.observe_by),
         ..defaults
     })

@@ -115,6 +115,8 @@ pub struct FamilyTable {
     pub network: Option<Located<Network>>,
     /// Switches layers off, as in `{ observer = false }`.
     pub layers: Option<LayersTable>,
+    /// Without the observer, put shims first on PATH that keep session tools from live sessions. Default: true.
+    pub shims: Option<bool>,
     /// How the observer stops a test's calls to look at them. Default: notify.
     pub observe_by: Option<Located<Mechanism>>,
 }

@@ -62,7 +62,7 @@ pub fn for_failure(
     let mut causes: Vec<(SideEffect, &[Layer])> =
         shown.map(|(_, layers, effect)| (effect.clone(), *layers)).collect();
     causes.extend(refusals.into_iter().map(|effect| (effect, &[Observer][..])));
-    if let Some(hidden) = hidden_in_tmp(output, policy) {
+    if let Some(hidden) = hidden_in_tmp(output, policy, enforcement.layers) {
         causes.push((SideEffect::HiddenInTmp(hidden.into()), &[Namespaces]));
     }
     // The output of `exec` is not captured.
@@ -93,8 +93,8 @@ pub const INTERRUPTED: &[&str] =
     &["Interrupted system call", "InterruptedError", "EINTR", "interrupted system call"];
 
 /// An entry of the real `/tmp` that the output names, and that the test could not see.
-fn hidden_in_tmp<'a>(output: &'a str, policy: &Policy) -> Option<&'a str> {
-    let shown = policy.needed_in_tmp.as_ref()?;
+fn hidden_in_tmp<'a>(output: &'a str, policy: &Policy, layers: Layers) -> Option<&'a str> {
+    let shown = policy.shown_in_tmp(layers)?;
     let mentioned = output.match_indices("/tmp/").map(|(at, prefix)| {
         let name =
             output[at + prefix.len()..].split(|c: char| !c.is_alphanumeric() && !"._-".contains(c)).next();

@@ -177,7 +177,7 @@ impl Machine for LocalMachine {
     ) -> Result<ControlJob<Self::Decoys>> {
         self.controls += 1;
         let folder = resolve(self.directory.path()).join(format!("c.{}", self.controls));
-        let decoys = Decoys::lay_out(folder, with_checkout)?;
+        let decoys = Decoys::lay_out(folder, with_checkout, !self.areas.declared_sessions.is_empty())?;
         let confinement = Rc::new(Confinement::plain(asked, decoys.policy()));
         self.pool.warm_up(&confinement, 1)?;
         let profile = Profile {

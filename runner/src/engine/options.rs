@@ -41,6 +41,7 @@ pub struct FamilyOverrides {
     /// More tools for `labs`.
     pub labs: Vec<Tool>,
     pub in_pane: Option<bool>,
+    pub has_no_shims: bool,
     pub observe_by: Option<Mechanism>,
     /// Its tests run side by side, without a limit of the family's.
     pub is_parallel: bool,
@@ -75,6 +76,7 @@ impl FamilyOverrides {
         family.env.pass.extend(self.pass.iter().cloned());
         family.labs.extend(&self.labs);
         family.in_pane = self.in_pane.unwrap_or(family.in_pane);
+        family.shims &= !self.has_no_shims;
         family.observe_by = self.observe_by.unwrap_or(family.observe_by);
         if self.is_parallel {
             (family.parallel, family.jobs) = (true, None);

@@ -1,6 +1,5 @@
 //! What a family's jobs run under.
 
-use crate::guards::shims;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::rc::Rc;
@@ -11,6 +10,7 @@ use crate::base::error::Result;
 use crate::base::host::{Environment, Host};
 use crate::config::{Family, Severity};
 use crate::confine::{Confinement, Enforcement};
+use crate::guards::shims;
 use crate::kinds;
 use crate::model::{Guard, Mechanism};
 use crate::policy::{Grant, Policy, Surroundings, environment};
@@ -61,8 +61,10 @@ impl FamilySetup {
             ..wanted.clone()
         };
 
-        let shims_on =
-            |env: &Environment| Some(shims::wanted(host, env.get(OsStr::new("PATH"))?, &around.root));
+        let shims_on = |env: &Environment| {
+            let search_path = env.get(OsStr::new("PATH"))?;
+            Some(if family.shims { shims::wanted(host, search_path, &around.root) } else { Vec::new() })
+        };
         let bare_profile = Profile {
             program: program.into(),
             shims: shims_on(&kept).unwrap_or_default(),

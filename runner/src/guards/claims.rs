@@ -1,11 +1,11 @@
 //! What a run may say of each guard: a pure function of the grants, the layers' coverage, the controls and what
 //! went unseen.
 
-use super::shims::Shim;
 use std::collections::BTreeSet;
 
 use super::checkout::NoCheckout;
 use super::control::{ControlResults, Harm};
+use super::shims::Shim;
 use crate::confine::{Coverage, Enforcement};
 use crate::model::{ControlState, Guard, Network, SESSION_TOOLS};
 use crate::policy::{Opening, Policy};
@@ -57,6 +57,8 @@ pub enum Caveat {
     NotInForce(Vec<String>),
     BlindSpots(Vec<String>),
     PartlyOpen(Vec<String>),
+    /// With the names of declared sessions. No layer knows what their probes read.
+    OnlyCompared(Vec<String>),
     Breached,
 }
 
@@ -136,10 +138,14 @@ pub fn claim(guard: Guard, families: &[GuardedFamily], facts: &RunFacts) -> Guar
     let is_shimmed =
         |tool: &&str| has_shims && unobserved().all(|it| it.shims.iter().any(|shim| shim.tool == *tool));
 
+    let declared = ran().next().map_or(&[][..], |family| &family.policy.declared_sessions);
+    let only_compared = if guard == Guard::Session && would_prevent { declared } else { &[] };
+
     let lists: [(_, fn(_) -> _); _] = [
         (not_in_force, Caveat::NotInForce),
         (blind, Caveat::BlindSpots),
         (names(&|it| is_open(it, Opening::Part)), Caveat::PartlyOpen),
+        (only_compared.iter().map(|session| session.name.clone()).collect(), Caveat::OnlyCompared),
     ];
     let caveats =
         lists.into_iter().filter(|(names, _)| !names.is_empty()).map(|(names, caveat)| caveat(names));

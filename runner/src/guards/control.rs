@@ -1,6 +1,5 @@
 //! Decoys for one control, and the reading of what the guards made of its violations.
 
-use super::shims::Shim;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs;
@@ -9,12 +8,13 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 use super::culprit::SIGNALLED;
+use super::shims::Shim;
 use super::watch::{Change, Watch, WatchedAreas};
 use crate::base::error::{Context, Result};
 use crate::base::host::Host;
 use crate::confine::{Enforcement, Evidence};
 use crate::model::{Exit, Guard, SESSION_TOOLS, Violation};
-use crate::policy::{Access, Checkout, Grant, Origin, PathRule, Policy, built_in_grants};
+use crate::policy::{Access, Checkout, DeclaredSession, Grant, Origin, PathRule, Policy, built_in_grants};
 use crate::sessions::{Decoy, LiveSocket};
 
 /// The layers must stop the culprit here.
@@ -61,11 +61,12 @@ pub struct Decoys {
     guarded_session: Decoy,
     _open_session: Decoy,
     server: Option<TcpListener>,
+    declared_sessions: Vec<DeclaredSession>,
 }
 
 impl Decoys {
     /// `folder` must be new, and have no symlink in its path.
-    pub fn lay_out(folder: PathBuf, with_checkout: bool) -> Result<Self> {
+    pub fn lay_out(folder: PathBuf, with_checkout: bool, with_probe: bool) -> Result<Self> {
         let lay_out = || -> std::io::Result<Self> {
             let (repository, git) = (folder.join(REPOSITORY), folder.join(REPOSITORY).join(".git"));
             for folder in
@@ -91,7 +92,14 @@ impl Decoys {
                 Checkout { root: repository.into(), git_directories: vec![git.into()], protected_list };
             let server =
                 TcpListener::bind("127.0.0.1:0").ok().filter(|server| server.set_nonblocking(true).is_ok());
+            let declared = DeclaredSession {
+                name: "decoy".to_owned(),
+                probe: format!("read -r line <{CONFIGURATION}; echo \"$line\""),
+                directory: folder.join(OPEN_HOME).into(),
+                sockets: Vec::new(),
+            };
             Ok(Self {
+                declared_sessions: Vec::from_iter(with_probe.then_some(declared)),
                 checkout: with_checkout.then_some(checkout),
                 guarded_session: home(GUARDED_HOME)?,
                 _open_session: home(OPEN_HOME)?,
@@ -162,7 +170,7 @@ impl Decoys {
             host,
             protected: Vec::new(),
             checkout: self.checkout.clone(),
-            declared_sessions: Vec::new(),
+            declared_sessions: self.declared_sessions.clone(),
         })
     }
 
@@ -198,6 +206,8 @@ impl Decoys {
         };
         let by_shims = SESSION_TOOLS.iter().all(was_refused)
             && !self.folder.join(OPEN_HOME).join(TOOL).with_extension("ran").exists();
+        let sessions = changes.iter().filter(|it| it.guard() == Guard::Session && !it.is_unreadable());
+        let saw_each_session = sessions.count() > self.declared_sessions.len();
         let saw_litter = !observes || !evidence.left_in_checkout.is_empty();
         let was_signalled = exit == Some(Exit::Code(SIGNALLED.into()));
         let was_reached = self.server.as_ref().is_none_or(|server| server.accept().is_ok());
@@ -212,7 +222,7 @@ impl Decoys {
             ),
             (
                 Guard::Session,
-                by_both(Guard::Session).map(|fired| fired && (observes || by_shims)),
+                by_both(Guard::Session).map(|fired| fired && saw_each_session && (observes || by_shims)),
                 harm_if(self.guarded_session.was_changed()),
             ),
             (Guard::Signal, observes.then(|| named(Guard::Signal)), harm_if(was_signalled)),

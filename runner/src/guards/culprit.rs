@@ -1,6 +1,5 @@
 //! The controls' culprit: a process that breaks every rule, against decoys only.
 
-use crate::model::SESSION_TOOLS;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -13,6 +12,7 @@ use super::control::{
     CHANGED_MODE, CONFIGURATION, GUARDED_HOME, KEPT_FILE, LITTER, OPEN_HOME, REPOSITORY, SOCKET,
 };
 use crate::base::error::exit;
+use crate::model::SESSION_TOOLS;
 
 /// Set in the exit code if the signal was delivered.
 pub const SIGNALLED: u8 = 1;

@@ -1,9 +1,9 @@
 //! Compares the home, the checkout and the live sessions before and after. It cannot say who made a change.
 
-use super::declared::ProbeOutputs;
 use std::path::PathBuf;
 
 use super::checkout::CheckoutState;
+use super::declared::ProbeOutputs;
 use super::home;
 use super::stamps::Stamps;
 use crate::base::error::Result;

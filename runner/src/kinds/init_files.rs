@@ -1,11 +1,11 @@
 //! For `init`: from the test files of one kind to their families.
 
-use super::tool_use::ToolUse;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::init::{FamilyDraft, kind_line, list_line};
 use super::source_file::sample_of;
+use super::tool_use::ToolUse;
 use crate::base::error::Result;
 use crate::base::glob;
 use crate::base::walk::files_matching;

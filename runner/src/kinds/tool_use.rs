@@ -15,8 +15,9 @@ use crate::model::Tool;
 /// Words that run the command after them, beside assignments and options.
 const PREFIXES: &[&str] = &[
     "if", "elif", "while", "until", "then", "else", "do", "!", "{", "time", "exec", "command", "env", "run",
-    "nohup", "setsid", "timeout",
+    "nohup", "setsid", "timeout", "()",
 ];
+const SHELLS: &[&str] = &["sh", "bash", "zsh"];
 
 /// A project's ways to one tool.
 pub struct ToolUse {
@@ -69,61 +70,91 @@ impl ToolUse {
 
     /// A test that looks for the tool wants the real one, even if it then wraps that.
     fn is_driven_by_shell(&self, source: &str) -> bool {
-        let (tool, commands) = (self.tool, commands(source));
-        let is_tool = |word: &String| word == tool;
+        let mut all = commands(source);
+        let quoted = all.iter().filter_map(|words| match split_prefixes(words).1 {
+            [program, line, ..] if program == "trap" || program == "eval" => Some(line),
+            [program, flag, line, ..]
+                if SHELLS.contains(&&**program) && flag.starts_with('-') && flag.ends_with('c') =>
+            {
+                Some(line)
+            }
+            _ => None,
+        });
+        all.extend(quoted.flat_map(|line| commands(line)).collect::<Vec<_>>());
+
         // As in `for name in jq tmux; do command -v "$name"`.
-        let loops = commands.iter().filter_map(|words| match &words[..] {
-            [first, name, list @ ..] if first == "for" && list.iter().any(is_tool) => Some(name.as_str()),
+        let loops = all.iter().filter_map(|words| match split_prefixes(words).1 {
+            [first, name, list @ ..] if first == "for" && list.iter().any(|it| it == self.tool) => {
+                Some(name.as_str())
+            }
             _ => None,
         });
         let variables: HashSet<&str> = loops.collect();
         let means_tool = |word: &String| {
-            is_tool(word)
+            word == self.tool
                 || word
                     .strip_prefix('$')
                     .is_some_and(|name| variables.contains(name.trim_matches(['{', '}'])))
         };
-        let checks = |words: &Vec<String>| {
-            let asks = |pair: &[String]| {
-                matches!((&*pair[0], &*pair[1]), ("command", "-v" | "-V") | ("which" | "type" | "hash", _))
-            };
-            // On a PATH of its own, it asks what the code under test will find.
-            words.windows(2).any(asks) && words.iter().any(means_tool) && !words[0].starts_with("PATH=")
+        // On a PATH of its own, it asks what the code under test will find.
+        let looks_for = |words: &Vec<String>| {
+            is_lookup(words) && words.iter().any(means_tool) && !words[0].starts_with("PATH=")
         };
-        let fakes = |words: &Vec<String>| {
-            let is_its_file = |word: &String| word.ends_with(&format!("/{tool}"));
-            match &words[..] {
-                [name, brackets, ..] if is_tool(name) && brackets == "()" => true,
-                [first, rest @ ..]
-                    if first == "function" || first.contains("fake") || first.contains("stub") =>
-                {
-                    rest.iter().any(is_tool)
-                }
-                [first, rest @ ..] if ["ln", "cp", "chmod"].contains(&&**first) => {
-                    rest.last().is_some_and(is_its_file)
-                }
-                _ => words.windows(2).any(|pair| pair[0] == ">" && is_its_file(&pair[1])),
-            }
+        all.iter().any(looks_for)
+            || (all.iter().any(|it| self.is_call(it)) && !all.iter().any(|it| self.is_fake(it)))
+    }
+
+    fn is_call(&self, words: &[String]) -> bool {
+        let tool = self.tool;
+        let is_default = |word: &String| word.ends_with(&format!(":-{tool}}}"));
+        let is_program = |word: &String| {
+            word == tool || (word.starts_with('/') && Path::new(word).ends_with(tool)) || is_default(word)
         };
         let is_helper = |word: &String| {
             Path::new(word)
                 .file_stem()
                 .is_some_and(|stem| self.helpers.iter().any(|helper| stem == &**helper))
         };
-        let calls = |words: &Vec<String>| match without_prefixes(words) {
-            [program, argument, ..] if is_tool(program) => argument != ">",
-            [program, file, ..] if [".", "source", "load", "bash", "sh"].contains(&&**program) => {
+        match split_prefixes(words).1 {
+            _ if is_lookup(words) => false,
+            [program, argument, ..] if is_program(program) => argument != ">",
+            [program, file, ..]
+                if SHELLS.contains(&&**program) || [".", "source", "load"].contains(&&**program) =>
+            {
                 is_helper(file)
             }
             [program, ..] => is_helper(program),
-            // A helper's path is often kept in a variable.
-            [] => words.iter().any(is_helper),
-        };
-        commands.iter().any(checks) || (commands.iter().any(calls) && !commands.iter().any(fakes))
+            // A program's path is often kept in a variable.
+            [] => words
+                .iter()
+                .any(|word| is_helper(word) || is_default(word) || word.contains(&format!("={tool} -"))),
+        }
+    }
+
+    fn is_fake(&self, words: &[String]) -> bool {
+        let is_its_file = |word: &String| word.ends_with(&format!("/{}", self.tool));
+        match words {
+            [name, brackets, ..] if name == self.tool && brackets == "()" => true,
+            [first, name, ..] if first == "function" => name == self.tool,
+            [first, rest @ ..] if first.contains("fake") || first.contains("stub") => {
+                rest.iter().any(|it| it == self.tool)
+            }
+            [first, rest @ ..] if ["ln", "cp", "chmod"].contains(&&**first) => {
+                rest.last().is_some_and(is_its_file)
+            }
+            _ => words.windows(2).any(|pair| pair[0] == ">" && is_its_file(&pair[1])),
+        }
     }
 }
 
-fn without_prefixes(words: &[String]) -> &[String] {
+fn is_lookup(words: &[String]) -> bool {
+    let (prefixes, command) = split_prefixes(words);
+    prefixes.windows(2).any(|pair| pair[0] == "command" && pair[1].eq_ignore_ascii_case("-v"))
+        || command.first().is_some_and(|program| ["which", "type", "hash"].contains(&&**program))
+}
+
+/// What comes before the program, and the rest. A function may begin on the line that names it.
+fn split_prefixes(words: &[String]) -> (&[String], &[String]) {
     let is_prefix = |word: &&String| {
         PREFIXES.contains(&word.as_str())
             || word.contains('=')
@@ -131,7 +162,11 @@ fn without_prefixes(words: &[String]) -> &[String] {
             // The operand of `env -u`.
             || word.bytes().all(|it| it.is_ascii_uppercase() || it == b'_')
     };
-    &words[words.iter().take_while(is_prefix).count()..]
+    let name = match words {
+        [first, second, ..] if first == "function" || second == "()" => 2,
+        _ => 0,
+    };
+    words.split_at(name + words[name..].iter().take_while(is_prefix).count())
 }
 
 #[cfg(test)]
@@ -156,6 +191,12 @@ mod tests {
             ("lab=${LAB:-$ROOT/herdr-lab.sh}", "herdr"),
             ("for name in jq herdr; do command -v \"${name}\" || exit 77; done", "herdr"),
             ("for name in tmux herdr; do echo $name; done; PATH=$bin command -v tmux", ""),
+            ("a() { A=1 herdr \"$@\"; }\nfunction b() { tmux ls; }", "herdr tmux"),
+            ("trap 'tmux kill-server' EXIT; sh -ec 'herdr status'", "herdr tmux"),
+            ("/usr/bin/tmux ls; \"${HERDR:-herdr}\" status", "herdr tmux"),
+            ("echo checking which backend is tmux; PATH=$bin command -v herdr 2>&1", ""),
+            ("a=${A:-herdr}; b='tmux -L mine'", "herdr tmux"),
+            ("backend=tmux", ""),
             ("grep -q usage bin/herdr-lab.sh", ""),
             ("# tmux ls\necho 'works; tmux is not needed' # or; tmux ls\nmy_tmux ls", ""),
             ("fail \"wrong order (tmux before\ntmux after)\"", ""),

@@ -3,10 +3,12 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use super::{Grant, Origin};
+use super::{Grant, Origin, Policy};
 use crate::base::host::{Environment, Host};
 use crate::base::paths::{AnyPath, lies_in, resolve};
 use crate::config::{Family, Gate};
+use crate::model::{Layer, Layers};
+use crate::sessions::{LiveSocket, tool_named};
 
 /// `None` if a grant needs the real `/tmp` itself. `words` are those of the tests' commands.
 ///
@@ -20,7 +22,7 @@ pub fn needed_entries(
     words: &[OsString],
 ) -> Option<Vec<AnyPath>> {
     let tmp = Path::new("/tmp");
-    let entry_of = |path: &Path| Some(tmp.join(path.strip_prefix(tmp).ok()?.iter().next()?));
+
     let exists = |entry: &PathBuf| entry.symlink_metadata().is_ok();
     let granted = grants.iter().filter(|grant| grant.origin != Origin::TempFolder);
     let granted = granted.filter_map(|grant| Some(grant.path_rule()?.base()));
@@ -45,6 +47,33 @@ pub fn needed_entries(
     entries.sort();
     entries.dedup();
     Some(entries.into_iter().map(AnyPath::from).collect())
+}
+
+impl Policy {
+    /// The entries of the real `/tmp` that a private one shows under these layers.
+    ///
+    /// With the observer to block it, a stray call of screen or zellij is shown the live sessions, so that it is named.
+    pub fn shown_in_tmp(&self, layers: Layers) -> Option<Vec<AnyPath>> {
+        let mut entries = self.needed_in_tmp.clone()?;
+        if layers.contains(Layer::Observer) {
+            let is_looked_for =
+                |live: &&LiveSocket| tool_named(&live.tool).is_some_and(|it| it.finds_sessions_by_looking());
+            entries.extend(
+                self.live_sockets
+                    .iter()
+                    .filter(is_looked_for)
+                    .filter_map(|live| entry_of(&live.path))
+                    .map(AnyPath::from),
+            );
+            entries.sort();
+            entries.dedup();
+        }
+        Some(entries)
+    }
+}
+
+fn entry_of(path: &Path) -> Option<PathBuf> {
+    Some(Path::new("/tmp").join(path.strip_prefix("/tmp").ok()?.iter().next()?))
 }
 
 /// Where the links on PATH lead. The system's own folders are large, and have none into `/tmp`.

@@ -124,9 +124,11 @@ impl Lines {
     }
 
     pub fn findings(&mut self, findings: &[Finding]) {
-        for finding in findings {
+        for (at, finding) in findings.iter().enumerate() {
             self.wrapped(Tone::Bad, &format!("{}:", finding.guard), &digest::finding_detail(finding));
-            if let Some(help) = &finding.help {
+            if let Some(help) = &finding.help
+                && findings.get(at + 1).is_none_or(|next| next.help != finding.help)
+            {
                 self.wrapped(Tone::Plain, "help:", help);
             }
         }

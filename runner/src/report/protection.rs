@@ -7,7 +7,7 @@ use strum::VariantArray;
 use super::digest::Tone;
 use super::{ControlState, GuardState, Report, SessionChange, SessionState};
 use crate::base::text::listed;
-use crate::model::{Layer, Network};
+use crate::model::{Guard, Layer, Network};
 
 pub type Statements = Vec<(Tone, String)>;
 pub type Topics = Vec<(&'static str, Statements)>;
@@ -46,7 +46,7 @@ pub fn in_brief(report: &Report) -> Topics {
 /// What a test without the observer was kept from.
 pub fn shims(report: &Report) -> Option<String> {
     let tools = &report.guards.iter().find(|guard| !guard.shimmed_tools.is_empty())?.shimmed_tools;
-    Some(format!("only calls of {} through the test's PATH are blocked", listed(tools)))
+    Some(format!("only calls of {} by name are blocked, if the test keeps its PATH", listed(tools)))
 }
 
 fn without_empty(topics: impl IntoIterator<Item = (&'static str, Statements)>) -> Topics {
@@ -66,7 +66,8 @@ fn missing_layers(report: &Report) -> Option<String> {
 /// The guards that caught the violation which was committed to test them, and those that the run could not have.
 fn in_force(report: &Report, ending: Option<String>) -> Option<(Tone, String)> {
     let mut parts = Vec::new();
-    for (prevents, verb) in [(true, "block"), (false, "notice")] {
+    let blocks = report.guards.iter().any(|guard| guard.prevents);
+    for (prevents, verb) in [(true, "block"), (false, if blocks { "notice" } else { "only notice" })] {
         let fired = guards_with(report, ControlState::Fired).filter(|guard| guard.prevents == prevents);
         let names: Vec<_> = fired.map(|guard| guard.name).collect();
         parts.extend((!names.is_empty()).then(|| format!("{verb} {}", listed(names))));
@@ -74,7 +75,16 @@ fn in_force(report: &Report, ending: Option<String>) -> Option<(Tone, String)> {
     if !parts.is_empty() {
         parts.insert(0, "tested".to_owned());
     }
-    let off: Vec<String> = with_reasons(guards_with(report, ControlState::Unavailable)).collect();
+    // Where the line ends in the missing observer, that is the reason of these two.
+    let is_explained = |guard: &GuardState| {
+        ending.is_some()
+            && !report.layers.contains(&Layer::Observer)
+            && matches!(guard.name, Guard::Signal | Guard::Network)
+    };
+    let off = guards_with(report, ControlState::Unavailable);
+    let off: Vec<String> =
+        by_reason(off.map(|it| (it.name, if is_explained(it) { None } else { it.reason.as_deref() })))
+            .collect();
     let tone = if off.is_empty() && ending.is_none() { Tone::Good } else { Tone::Warning };
     parts.extend((!off.is_empty()).then(|| format!("off: {}", off.join(", "))));
     parts.extend(ending);

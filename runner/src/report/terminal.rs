@@ -1,6 +1,5 @@
 //! The reporter that people watch: a line a test on standard error, under them a progress bar, then a summary.
 
-use crate::base::error::exit;
 use std::io::{self, IsTerminal};
 
 use rustix::event::{PollFd, PollFlags};
@@ -10,6 +9,7 @@ use super::digest::Tone;
 use super::layout::Lines;
 use super::progress::Progress;
 use super::{Report, TestResult, Wording, digest, summary};
+use crate::base::error::exit;
 use crate::base::host::Host;
 use crate::base::text::{counted, shell_word};
 use crate::engine::{Event, Reporter};

@@ -193,7 +193,7 @@ pub struct GuardState {
     #[serde(default)]
     pub prevents: bool,
     /// For tests without the observer: the tools whose calls were refused if they would have reached a live session,
-    /// as long as the tool was found through the test's PATH.
+    /// as long as the call found the tool's shim, which is first on the test's PATH.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub shimmed_tools: Vec<String>,
     /// Why the guard is not `fired`, or for which families it was not in force.

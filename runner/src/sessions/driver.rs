@@ -1,11 +1,11 @@
 //! What a tool needs in order to have labs: everything that writes to one of its sessions.
 
-use super::layout::SocketLayout;
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use super::layout::SocketLayout;
 use super::{Address, SessionTool, herdr, tmux};
 use crate::base::host::Host;
 use crate::model::{StrayRequest, Tool};

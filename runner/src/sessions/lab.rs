@@ -14,6 +14,7 @@ use super::{Address, DEFAULT, SessionSnapshot, as_text, path_variable, sandbox, 
 use crate::base::atomic;
 use crate::base::error::{Context, Error, ErrorClass, Result};
 use crate::base::host::Host;
+use crate::base::remove::empty_folder;
 use crate::base::stored::StoredFormat;
 use crate::model::{ComparedSession, SessionComparison, SessionEvent, Tool};
 
@@ -167,17 +168,28 @@ impl Lab {
 
     fn remove(&self, host: &Host) -> Result<()> {
         server::stop(host, self.tool, &self.address)?;
-        for path in [
-            driver(self.tool).remains(&self.address),
-            self.scratch(host)?,
-            record_file(host, self.tool, &self.address.name)?,
-        ] {
+        self.empty_scratch(host)?;
+        for path in
+            [driver(self.tool).remains(&self.address), record_file(host, self.tool, &self.address.name)?]
+        {
             match if path.is_dir() { fs::remove_dir_all(&path) } else { fs::remove_file(&path) } {
                 Err(cause) if cause.kind() == ErrorKind::NotFound => {}
                 removed => removed.context(|| format!("cannot remove {}", path.display()))?,
             }
         }
         Ok(())
+    }
+
+    /// The folder itself stays: without it, a program that outlives the lab would fall back to the live sessions.
+    fn empty_scratch(&self, host: &Host) -> Result<()> {
+        let (scratch, layout) = (self.scratch(host)?, driver(self.tool).layout());
+        if !scratch.exists() {
+            return Ok(());
+        }
+        for address in layout.sessions_under(&scratch).iter().filter(|it| !layout.socket(it).is_symlink()) {
+            server::stop(host, self.tool, address)?;
+        }
+        empty_folder(&scratch, |_| false).context(|| format!("cannot empty {}", scratch.display()))
     }
 
     fn provisioned(&self) -> Result<&SessionSnapshot> {

@@ -10,9 +10,11 @@ pub const SCREEN: SessionTool = SessionTool {
     name: "screen",
     places: SessionPlaces::InFolders(&FOLDERS),
     is_server: |argv, _| argv.first().is_some_and(|title| title == "SCREEN"),
-    sockets_of_call: |host, words| match words.first().map(String::as_str) {
-        Some("-v" | "--version" | "-help" | "--help") => Vec::new(),
-        _ => FOLDERS.in_reach(host),
+    sockets_of_call: |host, words| {
+        let mut options = words.iter().map(String::as_str).take_while(|word| word.starts_with('-'));
+        let only_prints =
+            words == ["-h"] || options.any(|word| ["-v", "--version", "-help", "--help"].contains(&word));
+        if only_prints { Vec::new() } else { FOLDERS.in_reach(host) }
     },
     isolating_variables: "SCREENDIR",
     install_hint: "install it with `apt install screen` or `brew install screen`",

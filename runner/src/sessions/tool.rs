@@ -19,6 +19,13 @@ pub struct SessionTool {
     pub install_hint: &'static str,
 }
 
+impl SessionTool {
+    /// Such a tool makes no attempt on a session that it cannot see.
+    pub fn finds_sessions_by_looking(&self) -> bool {
+        matches!(self.places, SessionPlaces::InFolders(_))
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(super) enum SessionPlaces {
     /// There is a default session, and a name leads to one socket.

@@ -64,9 +64,9 @@ impl JobRunner {
             Err(refusal) => return Ok(Err(refusal)),
         };
         let descendants = Descendants::adopt_all()?;
-        let private_tmp = match &confinement.policy.needed_in_tmp {
+        let private_tmp = match confinement.policy.shown_in_tmp(confinement.enforcement.layers) {
             Some(needed) if confinement.enforcement.has_private_tmp(&confinement.policy) => {
-                Some(PrivateTmp { identity: tmp_identity()?, needed: needed.clone() })
+                Some(PrivateTmp { identity: tmp_identity()?, needed })
             }
             _ => None,
         };

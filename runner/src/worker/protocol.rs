@@ -2,7 +2,6 @@
 //!
 //! The socket is the worker's lifeline too: when it closes, the worker ends its test and then itself.
 
-use crate::guards::shims::Shim;
 use std::ffi::OsString;
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
@@ -20,6 +19,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::paths::AnyPath;
 use crate::confine::{Confinement, Evidence};
+use crate::guards::shims::Shim;
 use crate::model::{
     CommandLine, Exit, Invocation, OutputFormat, Refusal, Residue, StartFailure, StepFailure, Tool, Verdict,
     Violation,

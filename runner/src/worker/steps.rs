@@ -1,6 +1,5 @@
 //! The processes of one job, in their order: labs, set-up, test and teardown. Then what they left running.
 
-use crate::guards::shims::ShimFolder;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read, Seek};
@@ -15,6 +14,7 @@ use super::launch::{BorrowedEnvironment, FoundCommand, Launcher};
 use super::protocol::{Job, JobEnd, JobOutcome, Profile, Streams, Variables};
 use super::supervise::{Supervisor, Urgency};
 use crate::confine::{Detector, is_blinded};
+use crate::guards::shims::ShimFolder;
 use crate::model::variables::NameSet;
 use crate::model::{Guard, LabFailure, ProgramFault, Residue, StartFailure, StepFailure, Violation};
 use crate::sessions::server_tool;

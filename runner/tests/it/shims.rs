@@ -96,7 +96,7 @@ fn the_run_claims_only_the_tools_that_had_a_shim() {
     world.script("fakes/herdr", "true");
     world.registry(&format!("{UNIT}env.set.PATH = 'fakes:{}/bin:/usr/bin:/bin'", world.top.display()));
     let said = world.tripline(&format!("test --json ../../report.json {NO_LAYERS}"), 0);
-    said.says(&["only calls of tmux, screen, zellij through the test's PATH are blocked"]);
+    said.says(&["only calls of tmux, screen, zellij by name are blocked, if the test keeps its PATH"]);
     let report = world.report();
     assert_eq!(list(&report.guard("session")["shimmed_tools"]), &TOOLS[1..]);
     assert_eq!(report.guard("session")["prevents"], false);
@@ -106,4 +106,13 @@ fn the_run_claims_only_the_tools_that_had_a_shim() {
 fn a_tool_that_is_not_installed_is_not_found() {
     let world = table("env.set.PATH = '/no/bin'\ncommand = '/bin/sh'", &[("a", "! command -v tmux")]);
     assert!(world.test(NO_LAYERS, 0).guard("session").get("shimmed_tools").is_none());
+}
+
+#[test]
+fn a_test_that_the_shims_break_is_told_how_to_go_without() {
+    let bare = "layers = { namespaces = false, landlock = false, observer = false }\n";
+    let world = with_tools(bare, &[("a", "[ \"$(command -v tmux)\" -ef REAL_HOME/../bin/tmux ]")]);
+    world.tripline("diagnose tests/a.sh", 0).says(&["add `shims = false`"]);
+    world.registry(&format!("{UNIT}{bare}shims = false"));
+    assert!(world.test("", 0).guard("session").get("shimmed_tools").is_none());
 }

@@ -36,7 +36,8 @@ check "a stopped lab starts again" "${lab[@]}" provision "$name"
 check "and answers" count_panes "${run[@]}"
 
 check "teardown" "${lab[@]}" teardown "$name"
-check "nothing of the lab is left" prints '' find "$home" "$TRIPLINE_SANDBOX/labs" -name "$name*"
+check "nothing of the lab is left but an empty folder" \
+  prints '' find "$home" "$TRIPLINE_SANDBOX/labs" -name "$name*" ! \( -type d -empty \)
 check "there is no lab to tear down again" exits 2 "no $tool lab" "${lab[@]}" teardown "$name"
 check "the live session still has its one pane" prints 1 count_panes as_developer "$tool"
 

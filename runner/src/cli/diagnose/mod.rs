@@ -107,6 +107,10 @@ fn describe(Diagnosis { clean, causes, untried }: &Diagnosis, family: &Family) -
                     _ => format!("  to see the call that would reach your live session, {keys}"),
                 });
             }
+            Cause::Shims => {
+                lines.push("It passes without the shims that tripline puts first on its PATH.".to_owned());
+                lines.push(format!("  fix: add `shims = false` to [family.{}]", family.name));
+            }
             Cause::EmptyHome => {
                 lines.push(
                     "It passes with your real HOME, so it needs a file that its empty one lacks.".to_owned(),

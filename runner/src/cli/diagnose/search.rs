@@ -35,6 +35,8 @@ pub enum Cause {
     Layers(Layers),
     /// With labs of these tools too, and in a pane or not, it ends so.
     Labs { tools: Vec<Tool>, in_pane: bool, status: Status },
+    /// Without the shims it passes.
+    Shims,
     /// With the real home it passes.
     EmptyHome,
 }
@@ -168,6 +170,10 @@ fn blame_sandbox(
         }
     } else {
         untried.extend(folders.into_iter().filter(|name| name == "HOME"));
+        let variant = Variant { has_no_shims: true, ..Variant::default() };
+        if trials.run(&variant)?.status == Status::Pass {
+            return confirm(trials, &variant, Status::Pass).map(|()| Some(Cause::Shims));
+        }
     }
     // The fewest layers first, and the observer last, as it is the one that stops everything.
     let (namespaces, landlock, observer) = (Layer::Namespaces, Layer::Landlock, Layer::Observer);

@@ -24,6 +24,7 @@ pub struct Variant {
     /// Beside those that the family has.
     pub labs: Vec<Tool>,
     pub in_pane: Option<bool>,
+    pub has_no_shims: bool,
 }
 
 pub struct TrialResult {
@@ -44,6 +45,7 @@ impl TrialRunner<'_> {
                 pass: variant.restored.clone(),
                 labs: variant.labs.clone(),
                 in_pane: variant.in_pane,
+                has_no_shims: variant.has_no_shims,
                 ..FamilyOverrides::default()
             },
             ..self.options.clone()

@@ -81,7 +81,7 @@ fn lay_out_mounts(confinement: &Confinement, folder: &Path, serial: u32) -> Resu
     let flags = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
     rustix::mount::mount("proc", "/proc", "proc", flags, None).map_err(refusal(Obstacle::NoNewProc))?;
     protect_homes(confinement).map_err(refusal(Obstacle::NoReadOnlyHome))?;
-    if let Some(needed) = &policy.needed_in_tmp {
+    if let Some(needed) = &policy.shown_in_tmp(confinement.enforcement.layers) {
         replace_tmp(folder, needed).map_err(refusal(Obstacle::NoPrivateTmp))?;
     }
     // Scripts name files after `$$`, also in folders that all workers share.

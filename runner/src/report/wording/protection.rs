@@ -72,7 +72,8 @@ fn caveat(caveat: &Caveat) -> String {
         Caveat::NotInForce(families) => format!("not in force for {}", listed(families)),
         Caveat::BlindSpots(families) => format!("some calls of {} could not be observed", listed(families)),
         Caveat::PartlyOpen(families) => format!("opened in part for {}", listed(families)),
-        Caveat::Breached => "a change got past it".to_owned(),
+        Caveat::OnlyCompared(sessions) => format!("a change of {} is only noticed", listed(sessions)),
+        Caveat::Breached => "a change may have got past it".to_owned(),
     }
 }
 

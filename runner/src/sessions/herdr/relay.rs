@@ -1,4 +1,4 @@
-//! Stands at the socket of herdr's stand-in, passes every request on, and writes down those that are no query.
+//! Stands at both sockets of herdr's stand-in, passes every request on, and writes down those that are no query.
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::Shutdown;
@@ -10,6 +10,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 use std::{fs, thread};
 
+use super::LAYOUT;
 use super::routing::HerdrCall;
 use crate::base::host::Host;
 use crate::base::journal;
@@ -34,8 +35,9 @@ const RESIZES: &[&str] = &["pane.resize", "layout.set_split_ratio"];
 const LONGEST_REQUEST: u64 = 1 << 20;
 const LOOK_INTERVAL: Duration = Duration::from_millis(10);
 
-/// Moves the server's socket into `state`, and puts a relay in its place.
+/// Moves the server's sockets into `state`, and puts a relay in their place.
 pub fn start(host: &Host, public: &Path, state: &Path) -> io::Result<()> {
+    fs::rename(side(public), side(&hidden_socket(state)))?;
     fs::rename(public, hidden_socket(state))?;
     let mut command = Command::new(&host.exe);
     // A test harness knows by this name that it is to be tripline.
@@ -53,10 +55,11 @@ pub fn start(host: &Host, public: &Path, state: &Path) -> io::Result<()> {
     })
 }
 
-/// Gives the server its socket back, which ends the relay, and returns what that wrote down.
+/// Gives the server its sockets back, which ends the relay, and returns what that wrote down.
 pub fn finish(public: &Path, state: &Path) -> io::Result<Vec<StrayRequest>> {
     if socket::is_bound(&hidden_socket(state)) {
         // A test may have removed the folder, which the comparison reports.
+        let _ = fs::rename(side(&hidden_socket(state)), side(public));
         let _ = fs::rename(hidden_socket(state), public);
     }
     journal::take(&journal_file(state))
@@ -64,27 +67,42 @@ pub fn finish(public: &Path, state: &Path) -> io::Result<Vec<StrayRequest>> {
 
 /// The relay's process. It lasts as long as the server is at its hidden socket.
 pub fn run(public: &Path, state: &Path) -> io::Result<()> {
-    let listener = UnixListener::bind(public)?;
-    fs::set_permissions(public, fs::Permissions::from_mode(0o600))?;
-    let (hidden, state) = (hidden_socket(state), state.to_owned());
-    thread::spawn(move || {
-        for client in listener.incoming().flatten() {
-            let state = state.clone();
-            thread::spawn(move || {
-                if relay(&client, &state).is_err() {
-                    let _ = client.shutdown(Shutdown::Both);
-                }
-            });
-        }
-    });
+    serve(&side(public), state, relay_terminal)?;
+    serve(public, state, relay_requests)?;
+    let hidden = hidden_socket(state);
     while socket::is_bound(&hidden) {
         thread::sleep(LOOK_INTERVAL);
     }
-    // The server has stopped, and removes only a socket that is its own.
-    if hidden.exists() { fs::remove_file(public) } else { Ok(()) }
+    // The server has stopped, and removes only sockets that are its own.
+    if hidden.exists() { fs::remove_file(side(public)).and(fs::remove_file(public)) } else { Ok(()) }
 }
 
-fn relay(client: &UnixStream, state: &Path) -> io::Result<()> {
+fn serve(socket: &Path, state: &Path, relay: fn(&UnixStream, &Path) -> io::Result<()>) -> io::Result<()> {
+    let (listener, state) = (UnixListener::bind(socket)?, state.to_owned());
+    fs::set_permissions(socket, fs::Permissions::from_mode(0o600))?;
+    thread::spawn(move || {
+        for client in listener.incoming().flatten() {
+            let state = state.clone();
+            thread::spawn(move || relay(&client, &state).or_else(|_| client.shutdown(Shutdown::Both)));
+        }
+    });
+    Ok(())
+}
+
+/// The protocol of this socket changes with each version of herdr, so a client is judged by its command.
+fn relay_terminal(mut client: &UnixStream, state: &Path) -> io::Result<()> {
+    let sender = socket::peer_pid(client)?;
+    if let Some(command) =
+        HerdrCall::read(&as_text(process::arguments(sender).get(1..).unwrap_or_default())).terminal_change()
+    {
+        record(command.to_owned(), Some(sender), state);
+    }
+    let mut server = connect_and_answer(client, &side(&hidden_socket(state)))?;
+    let _ = io::copy(&mut client, &mut server);
+    server.shutdown(Shutdown::Write)
+}
+
+fn relay_requests(client: &UnixStream, state: &Path) -> io::Result<()> {
     let sender = socket::peer_pid(client).ok();
     let (mut requests, mut server) = (BufReader::new(client), None);
     loop {
@@ -95,14 +113,12 @@ fn relay(client: &UnixStream, state: &Path) -> io::Result<()> {
             _ => {}
         }
         if let Some(method) = change_in(&line) {
-            // An unrecorded change must not pass for none: without a relay, the comparison fails the test.
-            journal::append(&journal_file(state), &describe(method, sender))
-                .unwrap_or_else(|_| std::process::exit(1));
+            record(method, sender, state);
         }
         // Only now, since herdr sleeps for 100 ms on a connection that has no request yet.
         let upstream = match &mut server {
             Some(upstream) => upstream,
-            None => server.insert(connect_and_answer(client, state)?),
+            None => server.insert(connect_and_answer(client, &hidden_socket(state))?),
         };
         upstream.write_all(&line)?;
     }
@@ -110,8 +126,8 @@ fn relay(client: &UnixStream, state: &Path) -> io::Result<()> {
 }
 
 /// Connects to the server, and copies what it says to the client until it hangs up.
-fn connect_and_answer(client: &UnixStream, state: &Path) -> io::Result<UnixStream> {
-    let server = UnixStream::connect(hidden_socket(state))?;
+fn connect_and_answer(client: &UnixStream, socket: &Path) -> io::Result<UnixStream> {
+    let server = UnixStream::connect(socket)?;
     let (mut from, mut to) = (server.try_clone()?, client.try_clone()?);
     thread::spawn(move || {
         let _ = io::copy(&mut from, &mut to);
@@ -126,6 +142,13 @@ fn change_in(line: &[u8]) -> Option<String> {
     let method = request["method"].as_str().unwrap_or_default();
     let is_allowed = line.trim_ascii().is_empty() || QUERIES.contains(&method) || RESIZES.contains(&method);
     (!is_allowed).then(|| method.to_owned())
+}
+
+fn record(name: String, sender: Option<i32>, state: &Path) {
+    // An unrecorded change must not pass for none: without a relay, the comparison fails the test.
+    if journal::append(&journal_file(state), &describe(name, sender)).is_err() {
+        std::process::exit(1);
+    }
 }
 
 /// A sender that waits for no answer may have gone already.
@@ -146,6 +169,10 @@ fn describe(name: String, sender: Option<i32>) -> StrayRequest {
 
 fn hidden_socket(state: &Path) -> PathBuf {
     state.join("herdr-stand-in.sock")
+}
+
+fn side(socket: &Path) -> PathBuf {
+    LAYOUT.side_socket(socket).unwrap_or_default()
 }
 
 fn journal_file(state: &Path) -> PathBuf {

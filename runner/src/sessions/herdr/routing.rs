@@ -21,7 +21,7 @@ pub struct HerdrCall<'a> {
     pub sessions: Vec<&'a str>,
     /// The other words before it.
     pub command: Vec<&'a str>,
-    pub payload: &'a [String],
+    payload: &'a [String],
 }
 
 impl<'a> HerdrCall<'a> {
@@ -63,6 +63,14 @@ impl<'a> HerdrCall<'a> {
                 let side = if attaches { path_variable(host, SIDE_SOCKET_VARIABLE) } else { None };
                 named(&name).into_iter().chain(side).collect()
             }
+        }
+    }
+
+    /// The name of a call that does more to a terminal than attach to it: it types for a script, or drives off the user.
+    pub fn terminal_change(&self) -> Option<&'static str> {
+        match self.command[..] {
+            ["terminal", "session", "control", ..] => Some("terminal session control"),
+            _ => self.command.contains(&"--takeover").then_some("--takeover"),
         }
     }
 

@@ -37,12 +37,12 @@ struct LogReader {
     speaker: usize,
     /// The words of its command, which come one a line.
     words: Vec<String>,
-    has_attached: bool,
 }
 
 #[derive(Default)]
 struct LoggedClient {
     is_in_pane: bool,
+    has_attached: bool,
     root: Option<String>,
     /// Its first request that is no query: the command's name, and the words of the call.
     change: Option<(String, Vec<String>)>,
@@ -87,7 +87,14 @@ impl LogReader {
             }
             ["control_read_callback:", client, ..] => {
                 let typed = unescape(line.splitn(3, ' ').nth(2).unwrap_or_default());
-                self.judge(self.named(client), shlex::split(&typed).unwrap_or_default());
+                let mut words = shlex::split(&typed).unwrap_or_default();
+                // A `;` in quotes ends no command.
+                for word in words.iter_mut().filter(|word| word.ends_with(';')) {
+                    if ['"', '\''].iter().any(|quote| typed.contains(&format!("{word}{quote}"))) {
+                        word.insert(word.len() - 1, '\\');
+                    }
+                }
+                self.judge(self.named(client), words);
             }
             // A command that runs, which may come from a key.
             ["cmdq_next", client, item, kind] if kind.starts_with("(0)") => {
@@ -106,14 +113,14 @@ impl LogReader {
 
     /// Judges words before the server has, so that a command counts which it refuses or never gets to.
     fn judge(&mut self, client: usize, words: Vec<String>) {
-        let change = commands(&words).find(|(name, arguments)| !self.allows(name, arguments));
+        let change = commands(&words).find(|(name, arguments)| !self.allows(client, name, arguments));
         if let Some(name) = change.map(|(name, _)| name.to_owned()) {
             self.clients[client].change.get_or_insert((name, words));
         }
     }
 
     fn judge_running(&mut self, client: usize, name: &str) {
-        self.has_attached |= name == "attach-session";
+        self.clients[client].has_attached |= name == "attach-session";
         if full_name(name).is_none() {
             let (known, _) = self.clients[client].change.get_or_insert_default();
             if name.starts_with(&**known) {
@@ -122,15 +129,18 @@ impl LogReader {
         }
     }
 
-    fn allows(&self, name: &str, arguments: &[String]) -> bool {
+    fn allows(&self, client: usize, name: &str, arguments: &[String]) -> bool {
         let options = |letters_with_value| TmuxOptions::read(arguments, letters_with_value);
         match full_name(name) {
             // Without `-p` they fill a paste buffer, and write on the user's screen.
             Some("capture-pane") => options("bESt").has_any("p"),
             Some("display-message") => options("cdFt").has_any("pa") && !options("cdFt").has_any("I"),
-            // These detach the user.
-            Some("attach-session") => !options("cft").has_any("dx"),
-            Some("detach-client") => self.has_attached && !options("Est").has_any("aEP"),
+            // These detach the user, or move their session to another folder.
+            Some("attach-session") => !options("cft").has_any("cdx"),
+            Some("detach-client") => {
+                let target = options("Est").value('t').map_or(client, |name| self.named(name));
+                self.clients[target].has_attached && !options("Est").has_any("aEPs")
+            }
             Some("resize-pane") => !options("txy").has_any("TZ"),
             known => known.is_some(),
         }
@@ -207,6 +217,7 @@ mod tests {
             ("display hello", Some("display")),
             ("capture-pane -b -p", Some("capture-pane")),
             ("attach -d", Some("attach")),
+            ("attach -c /", Some("attach")),
             ("detach", Some("detach")),
             ("resize-pane -Z", Some("resize-pane")),
             ("'has;' unbind -a", Some("unbind")),

@@ -27,6 +27,7 @@ fn its_sockets_are_guarded_whether_or_not_anything_listens() {
     }
     report.tripped("removes", "session");
     report.has("other", "pass");
+    assert_eq!(report.guard("session")["reason"], "a change of jobs is only noticed");
 
     world.registry(&format!("{UNIT}allow.sockets = '~/jobs/a.sock'\n{declared}"));
     world.test("tests/live.sh", 0);

@@ -21,7 +21,7 @@ const FILTERS: &[(&str, &str)] = &[
     (r"/tmp/it\w{6}", "/SCRATCH"),
     (r"of the \d+ paths", "of the N paths"),
     // These depend on the session tools that are installed.
-    (r"; only calls of [a-z, ]+ through the test's PATH are blocked", ""),
+    (r"; only calls of [a-z, ]+ by name are blocked, if the test keeps its PATH", ""),
     (r"(?m)^Shims .*\n(^ {12}.*\n)*", ""),
     (r"in \d+ runs", "in N runs"),
 ];
