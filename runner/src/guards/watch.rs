@@ -126,7 +126,7 @@ impl Watch {
         })
     }
 
-    /// What became of each tool's sessions and each declared one, from the beginning to the last call of [`Self::changes`].
+    /// What became of each session, from the beginning to the last call of [`Self::changes`].
     pub fn sessions(&self) -> Vec<SessionComparison> {
         let declared = self.first_outputs.compare(&self.outputs, &self.areas.declared_sessions);
         [self.first_sessions.compare(&self.sessions), declared].concat()

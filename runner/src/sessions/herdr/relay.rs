@@ -41,13 +41,7 @@ pub fn start(host: &Host, public: &Path, state: &Path) -> io::Result<()> {
     fs::rename(public, hidden_socket(state))?;
     let mut command = Command::new(&host.exe);
     // A test harness knows by this name that it is to be tripline.
-    command
-        .arg0("tripline")
-        .arg("__relay")
-        .args([public, state])
-        .env_clear()
-        .current_dir("/")
-        .process_group(0);
+    command.arg0("tripline").arg("__relay").args([public, state]).current_dir("/").process_group(0);
     let mut relay = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
     Deadline::after(START_LIMIT).poll(|| match relay.try_wait()? {
         Some(status) => Err(io::Error::other(format!("its relay ended ({status})"))),
