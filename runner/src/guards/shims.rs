@@ -20,9 +20,9 @@ use crate::base::host::{Host, which};
 use crate::base::journal;
 use crate::base::paths::{AnyPath, lies_in, resolve};
 use crate::confine::{Detector, is_blinded};
-use crate::model::{CommandLine, ForbiddenCall, Guard, Server, UncheckedSubject, Violation};
+use crate::model::{CommandLine, ForbiddenCall, Guard, SESSION_TOOLS, Server, UncheckedSubject, Violation};
 use crate::policy::Policy;
-use crate::sessions::{self, TOOLS};
+use crate::sessions;
 use crate::sys::socket::{is_bound, is_socket};
 
 /// The first argument by which tripline knows that it is a shim.
@@ -62,7 +62,7 @@ pub fn wanted(host: &Host, search_path: &OsStr, root: &Path) -> Vec<Shim> {
         let is_fake = lies_in(&resolve(&program), root) && host.which(tool).as_ref() != Some(&program);
         (!is_fake).then(|| Shim { tool: tool.to_owned(), program: program.into() })
     };
-    TOOLS.iter().filter_map(|tool| shim(tool.name)).collect()
+    SESSION_TOOLS.into_iter().filter_map(shim).collect()
 }
 
 impl ShimFolder {

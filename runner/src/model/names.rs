@@ -65,7 +65,7 @@ pub enum Layer {
 // With the width left to its default, rustc 1.95 crashes on a closure that captures a set.
 pub type Layers = BitFlags<Layer, u8>;
 
-/// A terminal multiplexer whose sessions are guarded.
+/// A terminal multiplexer that has labs.
 #[derive(
     Debug,
     Clone,

@@ -22,7 +22,6 @@ pub fn needed_entries(
     words: &[OsString],
 ) -> Option<Vec<AnyPath>> {
     let tmp = Path::new("/tmp");
-
     let exists = |entry: &PathBuf| entry.symlink_metadata().is_ok();
     let granted = grants.iter().filter(|grant| grant.origin != Origin::TempFolder);
     let granted = granted.filter_map(|grant| Some(grant.path_rule()?.base()));

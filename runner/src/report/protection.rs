@@ -44,7 +44,7 @@ pub fn in_brief(report: &Report) -> Topics {
 }
 
 /// What a test without the observer was kept from.
-pub fn shims(report: &Report) -> Option<String> {
+fn shims(report: &Report) -> Option<String> {
     let tools = &report.guards.iter().find(|guard| !guard.shimmed_tools.is_empty())?.shimmed_tools;
     Some(format!("only calls of {} by name are blocked, if the test keeps its PATH", listed(tools)))
 }

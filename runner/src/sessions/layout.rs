@@ -94,6 +94,11 @@ impl SocketLayout {
         root.join(with_user(template).replace("{name}", name))
     }
 
+    /// Where the caller's environment leads for a session of this name.
+    pub(super) fn socket_named(&self, host: &Host, name: &str) -> Option<PathBuf> {
+        Some(self.socket(&Address::new(&self.root(host)?, name)))
+    }
+
     pub(super) fn side_socket(&self, socket: &Path) -> Option<PathBuf> {
         let mut name = socket.file_stem()?.to_owned();
         name.push(self.side_socket_ending?);
@@ -120,7 +125,7 @@ impl SocketLayout {
             }
             SessionVariable::Name => {
                 let name = value.to_str().filter(|name| !name.contains('/'))?;
-                Some(self.socket(&Address::new(&self.root(host)?, name)))
+                self.socket_named(host, name)
             }
         };
         let variables = self.session_variables.iter();

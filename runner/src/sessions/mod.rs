@@ -50,7 +50,7 @@ impl Address {
 }
 
 /// A new tool is a file with its [`SessionTool`], an entry here, and its name in [`crate::model::SESSION_TOOLS`].
-pub const TOOLS: &[&SessionTool] = &[&herdr::HERDR, &tmux::TMUX, &screen::SCREEN, &zellij::ZELLIJ];
+const TOOLS: &[&SessionTool] = &[&herdr::HERDR, &tmux::TMUX, &screen::SCREEN, &zellij::ZELLIJ];
 
 /// Where one of the caller's sessions is, or would be. Its symlinks are resolved.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -124,7 +124,6 @@ fn with_user(template: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-
     use super::*;
 
     /// A caller whose paths do not exist.

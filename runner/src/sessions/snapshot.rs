@@ -211,7 +211,7 @@ fn sessions_to_probe(host: &Host, tool: &SessionTool) -> Vec<ProbedSession> {
 fn default_and_inherited(host: &Host, layout: &SocketLayout) -> Vec<(String, PathBuf)> {
     let default = |root: PathBuf| layout.socket(&Address::new(&root, DEFAULT));
     let mut found = Vec::new();
-    found.extend(layout.root(host).map(|root| ("the default session".to_owned(), default(root))));
+    found.extend(layout.socket_named(host, DEFAULT).map(|socket| ("the default session".to_owned(), socket)));
     for (variable, meaning, socket) in layout.inherited_sockets(host) {
         if meaning != SessionVariable::SideSocket {
             found.push((format!("the session that {variable} names"), socket));

@@ -39,7 +39,7 @@ impl LabDriver for HerdrLabs {
     }
 
     fn aim(&self, command: &mut Command, address: &Address) {
-        command.env("XDG_CONFIG_HOME", &address.root).args(["--session", &address.name]);
+        command.env(LAYOUT.root_variable, &address.root).args(["--session", &address.name]);
     }
 
     fn leading_variables(

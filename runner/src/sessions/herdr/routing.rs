@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::LAYOUT;
 use crate::base::host::Host;
 use crate::model::Misdirection;
-use crate::sessions::{Address, DEFAULT, path_variable};
+use crate::sessions::{DEFAULT, path_variable};
 
 pub const SOCKET_VARIABLE: &str = "HERDR_SOCKET_PATH";
 pub const SIDE_SOCKET_VARIABLE: &str = "HERDR_CLIENT_SOCKET_PATH";
@@ -39,7 +39,7 @@ impl<'a> HerdrCall<'a> {
     }
 
     pub fn sockets(&self, host: &Host) -> Vec<PathBuf> {
-        let named = |name: &str| LAYOUT.root(host).map(|root| LAYOUT.socket(&Address::new(&root, name)));
+        let named = |name: &str| LAYOUT.socket_named(host, name);
         // Further on, such a word is text for a pane.
         if self.command.iter().take(3).any(|word| SERVERLESS_FLAGS.contains(word)) {
             return Vec::new();

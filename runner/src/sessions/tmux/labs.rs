@@ -42,7 +42,7 @@ impl LabDriver for TmuxLabs {
     }
 
     fn aim(&self, command: &mut Command, address: &Address) {
-        command.env("TMUX_TMPDIR", &address.root).args(["-L", &address.name]);
+        command.env(LAYOUT.root_variable, &address.root).args(["-L", &address.name]);
     }
 
     fn leading_variables(

@@ -14,7 +14,7 @@ pub use self::labs::TmuxLabs;
 use self::words::TmuxOptions;
 use super::layout::{SessionVariable, SocketLayout};
 use super::tool::{SessionPlaces, SessionTool};
-use super::{Address, DEFAULT, server};
+use super::{DEFAULT, server};
 use crate::base::host::Host;
 use crate::model::Tool;
 use crate::sys::wait::{self, Deadline};
@@ -54,7 +54,7 @@ fn is_server(argv: &[OsString], comm: &str) -> bool {
 
 fn socket_of_call(host: &Host, words: &[String]) -> Option<PathBuf> {
     let options = TmuxOptions::of_client(words);
-    let named = |name: &str| Some(LAYOUT.socket(&Address::new(&LAYOUT.root(host)?, name)));
+    let named = |name: &str| LAYOUT.socket_named(host, name);
     match (options.value('S'), options.value('L')) {
         _ if options.has_any("Vh-") => None,
         (Some(path), _) => Some(host.cwd.join(path)),
