@@ -6,7 +6,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Gate, KindSettings, KindSyntax, Pattern};
+use super::{Gate, KindSettings, KindSyntax, Pattern, RegistryVersion};
 use crate::model::{Guard, Layers, Mechanism, Network, Tool};
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
@@ -15,6 +15,8 @@ pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 pub struct Family {
     pub name: String,
     pub line: usize,
+    /// The registry's, for the defaults that have no key.
+    pub version: RegistryVersion,
     pub kind: &'static KindSyntax,
     pub settings: KindSettings,
     /// Globs over files or over test ids, as the kind says.
@@ -60,6 +62,7 @@ impl Family {
         Self {
             name: name.to_owned(),
             line: 0,
+            version: RegistryVersion::default(),
             kind,
             settings,
             tests: Vec::new(),

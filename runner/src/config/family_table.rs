@@ -76,6 +76,7 @@ fn with_common_keys(
 
     Ok(Family {
         line: source.line(&name.span),
+        version,
         tests: test_globs(&table.tests)?,
         exclude: test_globs(&table.exclude)?,
         remainder: is_set(&table.remainder),

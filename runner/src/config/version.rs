@@ -29,6 +29,11 @@ impl RegistryVersion {
         self >= Self::V2
     }
 
+    /// Whether a Rust test passes that calls `exit(0)` before its result.
+    pub fn forgives_an_early_exit(self) -> bool {
+        self < Self::V2
+    }
+
     pub(super) fn read(source: &RegistrySource, document: &DeTable) -> Result<Self> {
         let help = format!("start the file with `version = {}`", Self::FOR_NEW_FILES.number());
         let Some(version) = document.get("version") else {

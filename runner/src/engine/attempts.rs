@@ -1,7 +1,7 @@
 //! What follows an attempt at a test: its result, a retry, or a second attempt under ptrace. No I/O.
 
-use super::hints::INTERRUPTED;
-use crate::model::{Status, Verdict};
+use super::hints::names_an_interruption;
+use crate::model::{Status, TestNote, TestOutcome, Verdict};
 use crate::worker::protocol::{JobEnd, JobOutcome};
 
 /// The attempts at one test so far.
@@ -25,7 +25,7 @@ pub struct RepeatRules {
 pub enum NextStep {
     Conclude,
     Retry(AttemptCount),
-    /// The attempt may have failed by the observer's doing, so it does not count.
+    /// The attempt may have failed by the observer's doing, so it does not count against `--retries`.
     RepeatUnderPtrace(AttemptCount),
 }
 
@@ -47,16 +47,34 @@ pub fn next_step(
     }
 }
 
-/// Whether the job may have failed only because a call that waited for the observer got EINTR. Ask before its litter
-/// is judged: an attempt that was cut short could not clean up.
+/// Whether the job may have fallen short only because a call that waited for the observer got EINTR. Most programs
+/// restart such a call, so the output must say so too.
 pub fn may_be_interrupted(outcome: &JobOutcome) -> bool {
-    let has_failed = match (&outcome.end, &outcome.verdict) {
-        (JobEnd::NotStarted(_), _) | (_, Some(Verdict::Fail { .. })) => true,
-        // A timeout is dear to repeat.
-        (JobEnd::TimedOut, _) => INTERRUPTED.iter().any(|sign| outcome.output.contains(sign)),
-        _ => outcome.teardown_failure.is_some(),
-    };
-    outcome.evidence.interrupted && has_failed && outcome.violations.is_empty()
+    let has_passed = outcome.verdict == Some(Verdict::PASS) && outcome.teardown_failure.is_none();
+    let was_stopped = matches!(outcome.end, JobEnd::Cancelled | JobEnd::Broken(_));
+    outcome.evidence.interrupted && !has_passed && !was_stopped && names_an_interruption(&outcome.output)
+}
+
+/// Makes an attempt's outcome that of the test so far. `last` is that of the test before this attempt.
+pub fn take_in_earlier(test: &mut TestOutcome, mut last: TestOutcome) {
+    let mut earlier = std::mem::take(&mut last.earlier_attempts);
+    match test.status {
+        // A skip shows nothing about the failure before it.
+        Status::Skip if last.status.is_failure() => {
+            *test = TestOutcome { started: test.started, ..last.clone() }
+        }
+        Status::Pass => test.output = last.output.clone(),
+        _ => {}
+    }
+    for note in
+        last.notes.iter().filter(|it| matches!(it, TestNote::ForgivenLeak(_) | TestNote::BlindSpot(_)))
+    {
+        if !test.notes.contains(note) {
+            test.notes.push(note.clone());
+        }
+    }
+    earlier.push(last);
+    test.earlier_attempts = earlier;
 }
 
 #[cfg(test)]
@@ -64,8 +82,8 @@ mod tests {
     use super::NextStep::{Conclude, RepeatUnderPtrace, Retry};
     use super::*;
     use crate::confine::Evidence;
+    use crate::model::Exit;
     use crate::model::Status::{Fail, Pass, Skip, Timeout, Tripped};
-    use crate::model::{Exit, Guard, Violation};
 
     #[test]
     fn only_failures_are_retried_and_ptrace_is_tried_once() {
@@ -89,22 +107,25 @@ mod tests {
     }
 
     #[test]
-    fn an_interrupted_call_explains_only_a_failure_without_a_violation() {
-        let outcome = |verdict, interrupted| JobOutcome {
+    fn an_interrupted_call_explains_only_a_shortfall_whose_output_names_it() {
+        let outcome = |verdict, interrupted, output: &str| JobOutcome {
             end: JobEnd::Exited(Exit::Code(0)),
             verdict: Some(verdict),
+            output: output.to_owned(),
             evidence: Evidence { interrupted, ..Evidence::default() },
             ..JobOutcome::default()
         };
-        let failed = || outcome(Verdict::failure("no"), true);
-        assert!(may_be_interrupted(&failed()));
-        for other in [
-            outcome(Verdict::PASS, true),
-            outcome(Verdict::failure("no"), false),
-            JobOutcome { violations: vec![Violation::MissingTrip(Guard::Home)], ..failed() },
-            JobOutcome { end: JobEnd::TimedOut, verdict: None, ..failed() },
+        let (failed, named) = (Verdict::failure("no"), "mkdir: Interrupted system call");
+        for (verdict, interrupted, output, expected) in [
+            (failed.clone(), true, named, true),
+            (Verdict::Skip { reason: "no".into() }, true, named, true),
+            (Verdict::Pass { partial_skips: vec!["no".into()] }, true, "Errno::EINTR", true),
+            (Verdict::PASS, true, named, false),
+            (failed.clone(), false, named, false),
+            (failed, true, "not ok - lost update", false),
         ] {
-            assert!(!may_be_interrupted(&other), "{other:?}");
+            let outcome = outcome(verdict, interrupted, output);
+            assert_eq!(may_be_interrupted(&outcome), expected, "{outcome:?}");
         }
     }
 }

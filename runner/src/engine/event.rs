@@ -26,10 +26,7 @@ pub enum Event<'a> {
     TestRetried {
         attempt: &'a TestOutcome,
     },
-    /// An attempt does not count, as it may have failed by tripline's doing. `TestStarted` will follow again.
-    TestRestarted {
-        id: &'a str,
-    },
+
     /// Sent once for every test, also for one that never started.
     TestFinished(&'a TestOutcome),
 }

@@ -5,7 +5,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::dispatcher::Purpose;
-use super::{Engine, EngineFailure, hints};
+use super::hints::Symptoms;
+use super::{Engine, EngineFailure};
 use crate::base::error::Error;
 use crate::config::{Gate, VersionBound};
 use crate::confine::Enforcement;
@@ -135,13 +136,16 @@ impl Engine<'_> {
         let Some(failure) = first_failure else { return Ok(VersionAnswer::Silent(None)) };
         let (setup, granted) =
             self.prepare([family].into_iter())?.into_values().next().expect("one family was asked for");
-        let hints = hints::for_failure(
-            &failure.output,
-            failure.evidence.quiet_refusals,
-            false,
-            granted,
-            setup.policy(),
-        );
+        let symptoms = Symptoms {
+            output: Some(&failure.output),
+            refusals: failure.evidence.quiet_refusals,
+            was_interrupted: failure.evidence.interrupted,
+            had_neighbours: false,
+            enforcement: granted,
+            setup: &setup,
+            cwd: &self.registry.root,
+        };
+        let hints = symptoms.hints();
         if hints.is_empty() {
             return Ok(VersionAnswer::Silent(failure.output.lines().next().map(str::to_owned)));
         }

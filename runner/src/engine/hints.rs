@@ -1,121 +1,198 @@
-//! Where a layer cannot avoid a side effect, a failure that shows its signs points at the line that turns it off.
+//! Where the sandbox has a side effect, a failure that shows its signs points at what ends it.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use super::FamilySetup;
+use super::run_directory::{other_places, room};
 use crate::confine::Enforcement;
 use crate::model::Layer::{Landlock, Namespaces, Observer};
-use crate::model::{Layer, Layers, Mechanism, Network, SideEffect, TestNote};
-use crate::policy::Policy;
+use crate::model::{Layer, Layers, Mechanism, Network, Remedy, SideEffect, TestNote};
 
-/// What the output says, the layers that can be the cause, and how.
-const SIGNS: &[(&[&str], &[Layer], SideEffect)] = &[
+/// A job that has failed.
+pub struct Symptoms<'a> {
+    /// `None` where it is not captured, as under `exec`.
+    pub output: Option<&'a str>,
+    /// Those that the observer made without a finding.
+    pub refusals: Vec<SideEffect>,
+    pub was_interrupted: bool,
+    pub had_neighbours: bool,
+    pub enforcement: Enforcement,
+    pub setup: &'a FamilySetup,
+    pub cwd: &'a Path,
+}
+
+/// Words that one line of the output must all have. A `|` separates the ways to spell one.
+type Sign = &'static [&'static str];
+
+const NOT_PERMITTED: &str = "permission denied|operation not permitted|eacces|eperm";
+const CROSS_DEVICE: &str = "cross-device link|exdev";
+
+/// A sign, and the layers that are its cause where they are in force.
+const OF_LAYERS: &[(Sign, &[Layer], SideEffect)] = &[
     (
-        &[
-            "no new privileges",
-            "effective uid is not 0",
-            "must be setuid",
-            "must be owned by uid 0",
-            "must be suid",
-        ],
+        &["no new privileges|effective uid is not 0|must be setuid|must be owned by uid 0|must be suid"],
         &[Namespaces, Landlock, Observer],
         SideEffect::NoSetuid,
     ),
     (
-        &["mount: ", "unshare: ", "bwrap: ", "fusermount", "pivot_root", "Failed to mount"],
+        &["mount|pivot_root|bwrap: |root filesystem propagation", NOT_PERMITTED],
         &[Landlock],
         SideEffect::NoMounts,
     ),
-    (
-        &[
-            "Bad owner or permissions",
-            "bad ownership",
-            "must be owned by root",
-            "65534",
-            "nogroup",
-            "changing group",
-            "changing ownership",
-        ],
-        &[Namespaces],
-        SideEffect::OwnersUnmapped,
-    ),
-    (&["Invalid cross-device link", "EXDEV"], &[Namespaces, Landlock], SideEffect::NoLinksAcrossFolders),
-    (&["Device or resource busy", "SECCOMP_FILTER_FLAG_NEW_LISTENER"], &[Observer], SideEffect::OneListener),
+    (&["seccomp", "device or resource busy|ebusy"], &[Observer], SideEffect::OneListener),
 ];
 
-/// Signs that the observer explains itself, by a finding.
-const UNNAMED_SIGNS: &[(&[&str], &[Layer], SideEffect)] = &[
-    (&["Read-only file system"], &[Namespaces], SideEffect::ReadOnlyHome),
-    (&["Permission denied", "Operation not permitted"], &[Landlock], SideEffect::LandlockRefusal),
+/// The observer explains these itself, by a finding.
+const OF_UNNAMED_REFUSALS: &[(Sign, &[Layer], SideEffect)] = &[
+    (&["read-only file system"], &[Namespaces, Landlock], SideEffect::ReadOnlyHome),
+    (&[NOT_PERMITTED], &[Landlock], SideEffect::LandlockRefusal),
 ];
 
-/// `refusals` are those that the observer made without a finding.
-pub fn for_failure(
-    output: &str,
-    refusals: Vec<SideEffect>,
-    was_interrupted: bool,
-    enforcement: Enforcement,
-    policy: &Policy,
-) -> Vec<TestNote> {
-    let says = |signs: &[&str]| signs.iter().any(|sign| output.contains(sign));
-    let unnamed = if enforcement.observes() { &[] } else { UNNAMED_SIGNS };
-    let shown = SIGNS.iter().chain(unnamed).filter(|(signs, ..)| says(signs));
-    let mut causes: Vec<(SideEffect, &[Layer])> =
-        shown.map(|(_, layers, effect)| (effect.clone(), *layers)).collect();
-    causes.extend(refusals.into_iter().map(|effect| (effect, &[Observer][..])));
-    if let Some(hidden) = hidden_in_tmp(output, policy, enforcement.layers) {
-        causes.push((SideEffect::HiddenInTmp(hidden.into()), &[Namespaces]));
-    }
-    // The output of `exec` is not captured.
-    if was_interrupted && (says(INTERRUPTED) || output.is_empty()) {
-        causes.push((SideEffect::InterruptedCall, &[Observer]));
-    }
-    if enforcement.mechanism == Mechanism::Ptrace && says(&["ptrace", "PTRACE", "LeakSanitizer"]) {
-        causes.push((SideEffect::NoDebugger, &[Observer]));
-    }
+const OF_UNMAPPED_OWNERS: &[Sign] = &[
+    &["bad owner or permissions|bad ownership|must be owned by root|nogroup"],
+    &["65534", "uid|gid|owner|user|group"],
+    &["changing group|changing ownership|chown", "invalid argument"],
+];
 
-    let in_force = causes
-        .into_iter()
-        .map(|(effect, layers)| (effect, Layers::from_iter(layers.iter().copied()) & enforcement.layers));
-    let mut hints: Vec<TestNote> = in_force
-        .filter(|(_, layers)| !layers.is_empty())
-        .map(|(effect, layers)| TestNote::SideEffect { effect, layers })
-        .collect();
-    if enforcement.network == Network::Private
-        && says(&["Network is unreachable", "Temporary failure in name resolution"])
-    {
-        hints.push(TestNote::PrivateNetwork);
-    }
-    hints
+/// Whether the output spells EINTR.
+pub fn names_an_interruption(output: &str) -> bool {
+    shows(output, &["interrupted system call|interruptederror"]) || output.contains("EINTR")
 }
 
-/// How programs spell EINTR.
-pub const INTERRUPTED: &[&str] =
-    &["Interrupted system call", "InterruptedError", "EINTR", "interrupted system call"];
-
-/// An entry of the real `/tmp` that the output names, and that the test could not see.
-fn hidden_in_tmp<'a>(output: &'a str, policy: &Policy, layers: Layers) -> Option<&'a str> {
-    let shown = policy.shown_in_tmp(layers)?;
-    let mentioned = output.match_indices("/tmp/").map(|(at, prefix)| {
-        let name =
-            output[at + prefix.len()..].split(|c: char| !c.is_alphanumeric() && !"._-".contains(c)).next();
-        &output[at..at + prefix.len() + name.unwrap_or_default().len()]
-    });
-    let is_hidden =
-        |path: &Path| path != "/tmp/" && path.exists() && !shown.iter().any(|entry| **entry == *path);
-    mentioned.take(100).find(|path| is_hidden(Path::new(path)))
+fn shows(output: &str, sign: Sign) -> bool {
+    let has_all =
+        |line: &str| sign.iter().all(|word| word.split('|').any(|spelling| line.contains(spelling)));
+    output.to_ascii_lowercase().lines().any(has_all)
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+impl Symptoms<'_> {
+    /// Those that switch the observer off come last.
+    pub fn hints(&self) -> Vec<TestNote> {
+        let mut hints: Vec<_> = self.refusals.iter().filter_map(|it| self.for_refusal(it)).collect();
+        hints.extend(
+            [self.for_mechanism(), self.for_network(), self.for_link(), self.for_room()]
+                .into_iter()
+                .flatten(),
+        );
+        hints.extend(self.of_layers());
+        hints.sort_by_key(|(_, remedy)| {
+            matches!(remedy, Remedy::MoveOrSwitchOff { layers, .. } if layers.contains(Observer))
+        });
+        hints.into_iter().map(|(effect, remedy)| TestNote::Hint(effect, remedy)).collect()
+    }
 
-    #[test]
-    fn a_hint_names_only_layers_that_were_in_force() {
-        let output = "sudo: The \"no new privileges\" flag is set";
-        let hints =
-            |layers| for_failure(output, Vec::new(), false, Enforcement::of(layers), &Policy::default());
-        let layers = Landlock | Observer;
-        assert_eq!(hints(layers), [TestNote::SideEffect { effect: SideEffect::NoSetuid, layers }]);
-        assert!(hints(Layers::EMPTY).is_empty());
+    fn shows(&self, sign: Sign) -> bool {
+        self.output.is_some_and(|output| shows(output, sign))
+    }
+
+    fn switch_off(&self, layers: &[Layer]) -> Option<Remedy> {
+        let layers = Layers::from_iter(layers.iter().copied()) & self.enforcement.layers;
+        (!layers.is_empty()).then_some(Remedy::MoveOrSwitchOff { sandboxes_to: None, layers })
+    }
+
+    /// Most programs go on without what they were refused, so the refusal alone says little.
+    fn for_refusal(&self, refusal: &SideEffect) -> Option<(SideEffect, Remedy)> {
+        let may_show = |sign| self.output.is_none() || self.shows(sign);
+        let remedy = match refusal {
+            SideEffect::CacheRefused(path) if may_show(&[NOT_PERMITTED]) => Remedy::AllowWrite(path.clone()),
+            SideEffect::GivenCopy(path) if may_show(&["readonly|read-only|disk i/o"]) => {
+                // With the journals that SQLite makes beside it.
+                Remedy::AllowWrite(path.parent()?.into())
+            }
+            SideEffect::NoSystemBus(socket) if may_show(&["bus|permission denied"]) => {
+                Remedy::AllowSocket(socket.clone())
+            }
+            SideEffect::NoIoUring if self.shows(&["io_uring|io-uring|function not implemented|enosys"]) => {
+                self.switch_off(&[Observer])?
+            }
+            _ => return None,
+        };
+        Some((refusal.clone(), remedy))
+    }
+
+    fn for_mechanism(&self) -> Option<(SideEffect, Remedy)> {
+        let is_traced = self.enforcement.observes() && self.enforcement.mechanism == Mechanism::Ptrace;
+        if is_traced
+            && self.setup.family.observe_by == Mechanism::Ptrace
+            && self.shows(&["ptrace|leaksanitizer"])
+        {
+            return Some((SideEffect::NoDebugger, Remedy::ObserveBy(Mechanism::Notify)));
+        }
+        let remedy = match self.output {
+            _ if !self.was_interrupted || self.setup.family.observe_by == Mechanism::Ptrace => return None,
+            None => Remedy::PtraceFlag,
+            Some(output) if names_an_interruption(output) => Remedy::ObserveBy(Mechanism::Ptrace),
+            Some(_) => return None,
+        };
+        Some((SideEffect::InterruptedCall, remedy))
+    }
+
+    fn for_network(&self) -> Option<(SideEffect, Remedy)> {
+        if self.enforcement.network == Network::Private {
+            let is_cut_off = self.shows(&["network is unreachable|temporary failure in name resolution"]);
+            return is_cut_off.then_some((SideEffect::PrivateNetwork, Remedy::GuardedNetwork));
+        }
+        let has_clashed = self.had_neighbours && self.shows(&["address already in use|eaddrinuse"]);
+        has_clashed.then_some((SideEffect::PortInUse, Remedy::Prove))
+    }
+
+    /// The sandbox must be on the project's disk, and no mount of the namespaces may lie between the two.
+    fn for_link(&self) -> Option<(SideEffect, Remedy)> {
+        if !self.shows(&[CROSS_DEVICE]) {
+            return None;
+        }
+        let disk = |path: &Path| path.metadata().ok().map(|found| found.dev());
+        let mut sandboxes_to = None;
+        if disk(&self.setup.policy().run_directory) != disk(self.cwd) {
+            sandboxes_to = Some(other_places(self.cwd).find(|place| disk(place) == disk(self.cwd))?.into());
+        }
+        // Landlock gives the same error for a link to a file that the test may not write.
+        let is_link = self.shows(&["hard link|hardlink|.link(|, link '"]);
+        let layers =
+            (if is_link { Namespaces | Landlock } else { Namespaces.into() }) & self.enforcement.layers;
+        let is_ours = sandboxes_to.is_some() || !layers.is_empty();
+        is_ours.then_some((SideEffect::NoLinksAcrossMounts, Remedy::MoveOrSwitchOff { sandboxes_to, layers }))
+    }
+
+    fn for_room(&self) -> Option<(SideEffect, Remedy)> {
+        if !self.shows(&["no space left on device|enospc|disk quota exceeded"]) {
+            return None;
+        }
+        let present = self.setup.policy().run_directory.parent()?;
+        let disk = |path: &Path| path.metadata().ok().map(|found| found.dev());
+        let others = other_places(self.cwd).filter(|place| disk(place) != disk(present));
+        let roomiest = others.max_by_key(|place| room(place)).filter(|place| room(place) > room(present))?;
+        let remedy = Remedy::MoveOrSwitchOff { sandboxes_to: Some(roomiest.into()), layers: Layers::EMPTY };
+        Some((SideEffect::NoRoom(present.into()), remedy))
+    }
+
+    fn of_layers(&self) -> Vec<(SideEffect, Remedy)> {
+        let unnamed = if self.enforcement.observes() { &[] } else { OF_UNNAMED_REFUSALS };
+        let shown = OF_LAYERS.iter().chain(unnamed).filter(|(sign, ..)| self.shows(sign));
+        let mut causes: Vec<_> = shown.map(|(_, layers, effect)| (effect.clone(), *layers)).collect();
+        if !self.enforcement.layers.contains(Namespaces) {
+            causes.retain(|(effect, _)| *effect != SideEffect::ReadOnlyHome);
+        }
+        // Root has no user namespace.
+        if !rustix::process::geteuid().is_root() && OF_UNMAPPED_OWNERS.iter().any(|sign| self.shows(sign)) {
+            causes.push((SideEffect::OwnersUnmapped, &[Namespaces]));
+        }
+        causes.extend(self.hidden_in_tmp().map(|it| (SideEffect::HiddenInTmp(it.into()), &[Namespaces][..])));
+        causes.into_iter().filter_map(|(effect, layers)| Some((effect, self.switch_off(layers)?))).collect()
+    }
+
+    /// An entry of the real `/tmp` that the output names, and that the test could not see.
+    fn hidden_in_tmp(&self) -> Option<&str> {
+        let (output, shown) = (self.output?, self.setup.policy().shown_in_tmp(self.enforcement.layers)?);
+        let mentioned = output.match_indices("/tmp/").map(|(at, prefix)| {
+            let name = output[at + prefix.len()..]
+                .split(|c: char| !c.is_alphanumeric() && !"._-".contains(c))
+                .next();
+            &output[at..at + prefix.len() + name.unwrap_or_default().len()]
+        });
+        let is_hidden =
+            |path: &Path| path != "/tmp/" && path.exists() && !shown.iter().any(|entry| **entry == *path);
+        mentioned.take(100).find(|path| is_hidden(Path::new(path)))
     }
 }

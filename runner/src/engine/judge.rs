@@ -1,5 +1,6 @@
 //! Turns what a worker saw into a test's outcome. No I/O.
 
+use super::hints::names_an_interruption;
 use crate::config::{Family, Severity};
 use crate::model::{Cancellation, Guard, Reason, Status, TestId, TestNote, TestOutcome, Verdict, Violation};
 use crate::worker::protocol::{JobEnd, JobOutcome};
@@ -17,6 +18,11 @@ pub fn judge(id: &TestId, family: &Family, job: JobOutcome) -> TestOutcome {
             test.partial_skips = partial_skips;
             (Status::Pass, None)
         }
+        (JobEnd::Exited(_), Some(Verdict::ExitedEarly)) if family.version.forgives_an_early_exit() => {
+            test.notes.push(TestNote::ExitedEarly);
+            (Status::Pass, None)
+        }
+        (JobEnd::Exited(_), Some(Verdict::ExitedEarly)) => (Status::Fail, Some(Reason::ExitedEarly)),
         (JobEnd::Exited(_), Some(Verdict::Skip { reason })) => (Status::Skip, Some(Reason::Reported(reason))),
         (JobEnd::Exited(_), Some(Verdict::Fail { reason, failing_lines })) => {
             test.failing_lines = failing_lines;
@@ -50,7 +56,9 @@ pub fn judge(id: &TestId, family: &Family, job: JobOutcome) -> TestOutcome {
 
     test.notes.extend(job.evidence.blind_spots.into_iter().map(TestNote::BlindSpot));
     test.notes.extend(job.residue.map(TestNote::Residue));
-    if (test.status.is_failure() || test.status == Status::Cancelled) && !job.output.is_empty() {
+    let is_in_doubt = job.evidence.interrupted && names_an_interruption(&job.output);
+    if (test.status.is_failure() || test.status == Status::Cancelled || is_in_doubt) && !job.output.is_empty()
+    {
         test.output = Some(job.output);
     }
     test

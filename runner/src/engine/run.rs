@@ -7,18 +7,19 @@ use std::time::{Duration, Instant, SystemTime};
 
 use super::attempts::{AttemptCount, NextStep, RepeatRules};
 use super::dispatcher::{Dispatcher, Purpose, StartedJob, comparison_groups};
+use super::hints::Symptoms;
 use super::machine::{LocalMachine, Machine};
 use super::prepare::PreparedFamilies;
 use super::schedule::{JobNumber, OverlapRules, Schedule};
-use super::{Engine, EngineFailure, Event, FamilySetup, Reporter, RunOptions, attempts, hints, judge};
+use super::{Engine, EngineFailure, Event, FamilySetup, Reporter, RunOptions, attempts, judge};
 use crate::base::error::Result;
 use crate::base::paths::AnyPath;
 use crate::base::remove::remove_tree;
 use crate::confine::Enforcement;
 use crate::kinds;
 use crate::model::{
-    Action, Cancellation, FamilyId, Feature, Mechanism, Network, Reason, Status, TestCase, TestNote,
-    TestOutcome, UnmetGate,
+    Action, Cancellation, FamilyId, Feature, Mechanism, Network, Reason, Remedy, SideEffect, Status,
+    TestCase, TestNote, TestOutcome, UnmetGate, Violation,
 };
 use crate::sys::signals;
 use crate::worker::protocol::{Job, JobEnd, JobOutcome, Streams};
@@ -132,6 +133,7 @@ struct RunningTest {
     slot: usize,
     began: Instant,
     slow_notices: u32,
+    had_neighbours: bool,
 }
 
 /// Of a test that is to run again.
@@ -174,7 +176,7 @@ impl TestRun<'_> {
         let count = self.earlier.get(&number).map(|earlier| earlier.count).unwrap_or_default();
         let slot = (0..).find(|slot| self.running.values().all(|test| test.slot != *slot)).unwrap_or(0);
         let job = Job {
-            of_attempt: kinds::attempt_variables(case, slot, count.counted + 1),
+            of_attempt: kinds::attempt_variables(case, slot, count.counted + u32::from(count.is_traced) + 1),
             keep: self.options.keep,
             ..Job::new(invocation.clone(), format.clone(), self.options.streams, setup.family.timeout)
         };
@@ -185,9 +187,18 @@ impl TestRun<'_> {
         }
         let purpose = if count.is_traced { Purpose::TracedTest } else { Purpose::Test };
         let StartedJob { sandbox, enforcement } = self.dispatcher.start(number, setup, purpose, job)?;
+        let had_neighbours = !self.running.is_empty();
+        self.running.values_mut().for_each(|test| test.had_neighbours = true);
         self.running.insert(
             number,
-            RunningTest { sandbox, enforcement, slot, began: Instant::now(), slow_notices: 0 },
+            RunningTest {
+                sandbox,
+                enforcement,
+                slot,
+                began: Instant::now(),
+                slow_notices: 0,
+                had_neighbours,
+            },
         );
         self.reporter.report(Event::TestStarted { id: &case.id });
         Ok(())
@@ -222,18 +233,20 @@ impl TestRun<'_> {
         };
 
         let mut test = self.judge(number, &running, job);
-        take_in_earlier_attempts(&mut test, earlier, running.enforcement);
+        // An attempt that was cut short could not clean up, so its litter waits for the next.
+        let may_be_interrupted =
+            may_be_interrupted && test.violations.iter().all(|it| matches!(it, Violation::Litter(_)));
+        if let Some(earlier) = earlier {
+            attempts::take_in_earlier(&mut test, earlier.last);
+        }
+        if count.is_traced && running.enforcement.mechanism == Mechanism::Ptrace {
+            test.notes.push(TestNote::RanAgainUnderPtrace);
+        }
         let step = attempts::next_step(count, test.status, may_be_interrupted, self.repeat_rules(family));
         self.keep_or_remove_sandbox(&mut test, running.sandbox, step);
         let (count, left_in_checkout) = match step {
-            NextStep::Retry(count) => {
-                self.reporter.report(Event::TestRetried { attempt: &test });
-                (count, Vec::new())
-            }
-            NextStep::RepeatUnderPtrace(count) => {
-                self.reporter.report(Event::TestRestarted { id: &test.id });
-                (count, left_in_checkout)
-            }
+            NextStep::Retry(count) => (count, Vec::new()),
+            NextStep::RepeatUnderPtrace(count) => (count, left_in_checkout),
             NextStep::Conclude => {
                 let stops_run = self.options.fail_fast && test.status.is_failure();
                 self.conclude(number, test);
@@ -242,6 +255,7 @@ impl TestRun<'_> {
                     .map_or((), |why| self.cancel(why));
             }
         };
+        self.reporter.report(Event::TestRetried { attempt: &test });
         self.earlier.insert(number, EarlierAttempts { count, last: test, left_in_checkout });
         self.schedule.retry(number, family);
     }
@@ -261,15 +275,23 @@ impl TestRun<'_> {
         let (refusals, was_interrupted) =
             (std::mem::take(&mut job.evidence.quiet_refusals), job.evidence.interrupted);
         let mut test = judge::judge(&case.id, &setup.family, job);
-        if matches!(test.status, Status::Fail | Status::Timeout) {
-            let output = test.output.as_deref().unwrap_or_default();
-            test.notes.extend(hints::for_failure(
-                output,
+        let is_captured = self.options.streams != Streams::Inherited;
+        let has_skipped = test.status == Status::Skip || !test.partial_skips.is_empty();
+        if let (Status::Fail | Status::Timeout, Action::Run(invocation, _)) = (test.status, &case.action) {
+            let symptoms = Symptoms {
+                output: is_captured.then(|| test.output.as_deref().unwrap_or_default()),
                 refusals,
                 was_interrupted,
-                running.enforcement,
-                setup.policy(),
-            ));
+                had_neighbours: running.had_neighbours,
+                enforcement: running.enforcement,
+                setup: &setup,
+                cwd: invocation.cwd.as_ref(),
+            };
+            test.notes.extend(symptoms.hints());
+        } else if was_interrupted && has_skipped {
+            // A skip is green, so it gets the note even where its output has no sign.
+            test.notes
+                .push(TestNote::Hint(SideEffect::InterruptedCall, Remedy::ObserveBy(Mechanism::Ptrace)));
         }
         test.started = Some((running.slot, running.began.duration_since(self.began)));
         test
@@ -332,24 +354,5 @@ impl TestRun<'_> {
                 self.reporter.report(Event::TestSlow { id: &case.id, family, elapsed: SLOW * minutes });
             }
         }
-    }
-}
-
-/// Makes an attempt's outcome that of the test so far.
-fn take_in_earlier_attempts(
-    test: &mut TestOutcome,
-    earlier: Option<EarlierAttempts>,
-    enforcement: Enforcement,
-) {
-    let Some(EarlierAttempts { count, last, .. }) = earlier else { return };
-    match test.status {
-        // A skip shows nothing about the failure before it.
-        Status::Skip => *test = TestOutcome { started: test.started, ..last },
-        Status::Pass => test.output = last.output,
-        _ => {}
-    }
-    test.attempts = count.counted + 1;
-    if count.is_traced && enforcement.mechanism == Mechanism::Ptrace {
-        test.notes.push(TestNote::RanAgainUnderPtrace);
     }
 }

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::StatVfsMountFlags;
+use rustix::fs::{Access, StatVfsMountFlags};
 
 use crate::base::error::{Context, Error, Result};
 use crate::base::host::Host;
@@ -103,7 +103,13 @@ impl Drop for RunDirectory {
     }
 }
 
-fn room(base: &Path) -> u64 {
+/// Where the sandboxes of a project in this folder could lie, but for memory.
+pub fn other_places(project: &Path) -> impl Iterator<Item = &Path> {
+    let is_fit = |base: &&Path| unfit(base).is_none() && rustix::fs::access(*base, Access::WRITE_OK).is_ok();
+    BASES[1..].iter().map(Path::new).filter(is_fit).chain(project.ancestors().skip(1).find(is_fit))
+}
+
+pub fn room(base: &Path) -> u64 {
     rustix::fs::statvfs(base).map_or(0, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
 }
 

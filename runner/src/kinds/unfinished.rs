@@ -18,12 +18,12 @@ impl UnfinishedTest {
         Self::ResultsMissing { why: why.to_owned(), failing_lines: Vec::new() }
     }
 
-    /// It fails, since nothing shows that it passed. Only one that exited from inside passes, as under `cargo test`.
+    /// It fails, since nothing shows that it passed. Only one that exited from inside may pass, as under `cargo test`.
     pub fn verdict(self) -> Verdict {
         match self {
             Self::NotRun { why } => Verdict::failure(format_args!("did not run: {why}")),
             Self::ResultsMissing { why, failing_lines } => Verdict::Fail { reason: why, failing_lines },
-            Self::ExitedFromInside => Verdict::PASS,
+            Self::ExitedFromInside => Verdict::ExitedEarly,
         }
     }
 }

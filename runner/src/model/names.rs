@@ -121,8 +121,9 @@ pub enum Network {
 }
 
 /// How the observer stops a test's calls to look at them.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema, Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Mechanism {
     /// Seccomp user notification: quick, but a signal can interrupt a call that waits for it.
     #[default]

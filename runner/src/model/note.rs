@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{CommandLine, Layers, Refusal, StepFailure, Violation};
+use super::{CommandLine, Layers, Mechanism, Refusal, StepFailure, Violation};
 use crate::base::paths::AnyPath;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -14,13 +14,27 @@ pub enum TestNote {
     BlindSpot(BlindSpot),
     Residue(Residue),
     RanAgainUnderPtrace,
-    /// A side effect may be why the test failed. Switching `layers` off ends it.
-    SideEffect {
-        effect: SideEffect,
+    /// Of a test that passes all the same.
+    ExitedEarly,
+    /// The test shows the signs of this side effect.
+    Hint(SideEffect, Remedy),
+}
+
+/// What ends a side effect.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Remedy {
+    ObserveBy(Mechanism),
+    /// For `exec`, whose output is not seen.
+    PtraceFlag,
+    Prove,
+    GuardedNetwork,
+    AllowWrite(AnyPath),
+    AllowSocket(AnyPath),
+    /// At least one of the two is there.
+    MoveOrSwitchOff {
+        sandboxes_to: Option<AnyPath>,
         layers: Layers,
     },
-    /// The test seems to have wanted a remote host.
-    PrivateNetwork,
 }
 
 /// Calls that the observer could not read or keep, and that went ahead.
@@ -45,7 +59,12 @@ pub enum SideEffect {
     NoSetuid,
     NoMounts,
     OwnersUnmapped,
-    NoLinksAcrossFolders,
+    NoLinksAcrossMounts,
+    /// Of the folder that holds the runs.
+    NoRoom(AnyPath),
+    PortInUse,
+    PrivateNetwork,
+    NoSystemBus(AnyPath),
     OneListener,
     ReadOnlyHome,
     LandlockRefusal,

@@ -23,8 +23,8 @@ pub struct TestOutcome {
     pub failing_lines: Vec<String>,
     pub output: Option<String>,
     pub duration: Duration,
-    /// `--retries` included.
-    pub attempts: u32,
+    /// The first one first. None of them has earlier ones of its own.
+    pub earlier_attempts: Vec<TestOutcome>,
     pub exit: Option<Exit>,
     pub kept_sandbox: Option<PathBuf>,
     /// The slot, and how long after the run's start, if the test started.
@@ -47,7 +47,7 @@ impl TestOutcome {
             failing_lines: Vec::new(),
             output: None,
             duration: Duration::ZERO,
-            attempts: 1,
+            earlier_attempts: Vec::new(),
             exit: None,
             kept_sandbox: None,
             started: None,

@@ -15,6 +15,7 @@ pub enum Reason {
     TimedOut(Duration),
     NotStarted(StartFailure),
     NotLoaded,
+    ExitedEarly,
     WorkerKilled,
     TeardownFailed(StepFailure),
     UnmetGate(UnmetGate),

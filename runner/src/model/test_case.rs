@@ -78,6 +78,8 @@ pub enum Verdict {
     Skip {
         reason: String,
     },
+    /// It ended its runner's process with success, before its result. The registry's version decides.
+    ExitedEarly,
     /// With its `not ok` lines, which a long output may have lost.
     Fail {
         reason: String,

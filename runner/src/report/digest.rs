@@ -153,6 +153,19 @@ pub fn failure_text(test: &TestResult) -> String {
     if lines.is_empty() { outcome(test).1.to_lowercase() } else { lines.join("\n") }
 }
 
+/// Each output of a test once, in the order of its attempts, with a word for whose it is.
+pub fn outputs(test: &TestResult) -> Vec<(String, &str)> {
+    let earlier =
+        (1..).zip(&test.earlier_attempts).map(|(number, it)| (format!("attempt {number}"), &it.output));
+    let mut outputs: Vec<(String, &str)> = Vec::new();
+    for (label, output) in earlier.chain([("output".to_owned(), &test.output)]) {
+        let Some(output) = output.as_deref().filter(|output| !output.is_empty()) else { continue };
+        outputs.retain(|(_, same)| *same != output);
+        outputs.push((label, output));
+    }
+    outputs
+}
+
 /// What fails the run beside its tests, each with a title.
 pub fn run_failures(report: &Report) -> Vec<(String, String)> {
     let findings =

@@ -48,16 +48,8 @@ pub fn render(report: &Report) -> Result<String> {
 fn test_case(test: &TestResult) -> TestCase {
     let failed =
         |kind| non_success(kind, &digest::outcome(test).1.to_lowercase(), &digest::failure_text(test));
-    let status = match test.status {
-        Status::Pass => {
-            let mut status = TestCaseStatus::success();
-            if test.is_flaky() {
-                let mut rerun = TestRerun::new(NonSuccessKind::Failure);
-                rerun.set_type("flaky").set_message(format!("passed on attempt {}", test.attempts));
-                status.add_rerun(rerun);
-            }
-            status
-        }
+    let mut status = match test.status {
+        Status::Pass => TestCaseStatus::success(),
         Status::Skip => {
             let mut status = TestCaseStatus::skipped();
             if let Some(reason) = &test.reason {
@@ -69,6 +61,7 @@ fn test_case(test: &TestResult) -> TestCase {
         // Most readers show a skip as green.
         Status::Cancelled => failed(NonSuccessKind::Error),
     };
+    status.add_reruns(reruns(test));
     let mut case = TestCase::new(&*text::one_line(&test.id), status);
     case.set_classname(&*text::one_line(&test.family)).set_time(Duration::from_millis(test.duration_ms));
     if let Some(output) = &test.output {
@@ -80,6 +73,25 @@ fn test_case(test: &TestResult) -> TestCase {
         case.set_system_err(xml_text(&remarks));
     }
     case
+}
+
+/// One for each attempt before the last. A report of the first release has only their number.
+fn reruns(test: &TestResult) -> impl Iterator<Item = TestRerun> {
+    let count = test.earlier_attempts.len().max(test.is_flaky().into());
+    (0..count).map(|at| {
+        let mut rerun = TestRerun::new(NonSuccessKind::Failure);
+        if test.is_flaky() {
+            rerun.set_type("flaky").set_message(format!("passed on attempt {}", test.attempts));
+        } else {
+            rerun.set_type("retried").set_message(format!("attempt {} of {}", at + 1, test.attempts));
+        }
+        if let Some(attempt) = test.earlier_attempts.get(at) {
+            rerun.set_time(Duration::from_millis(attempt.duration_ms));
+            rerun.description = attempt.reason.as_deref().map(|reason| xml_text(reason).into());
+            rerun.system_out = attempt.output.as_deref().map(|output| xml_text(output).into());
+        }
+        rerun
+    })
 }
 
 fn non_success(kind: NonSuccessKind, ty: &str, detail: &str) -> TestCaseStatus {

@@ -134,10 +134,10 @@ impl Lines {
         }
     }
 
-    pub fn output(&mut self, output: &str) {
+    pub fn output(&mut self, label: &str, output: &str) {
         for (index, line) in text::lines(output).enumerate() {
             if index == 0 {
-                self.label(Tone::Plain, "output:");
+                self.label(Tone::Plain, &format!("{label}:"));
                 self.text.pop();
                 self.text.push('\n');
             }

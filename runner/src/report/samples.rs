@@ -60,6 +60,12 @@ pub fn eventful() -> Report {
             },
             TestResult {
                 attempts: 2,
+                earlier_attempts: vec![Attempt {
+                    status: Status::Fail,
+                    duration_ms: 7,
+                    reason: Some("exited with 1".into()),
+                    output: Some("lost the race\n".into()),
+                }],
                 output: Some("lost the race\n".into()),
                 ..test("tests/flaky.sh", Status::Pass)
             },

@@ -82,7 +82,7 @@ impl<'a> Terminal<'a> {
                 lines.labelled(Tone::Good, "Starting", &plan);
             }
             Event::TestStarted { id } => self.progress.iter_mut().for_each(|bar| bar.started(id)),
-            Event::TestRestarted { id } => self.progress.iter_mut().for_each(|bar| bar.stopped(id)),
+
             Event::TestSlow { id, family, elapsed } => {
                 lines.heading(Tone::Warning, "SLOW", &format!("> {}s", elapsed.as_secs()), family, id);
             }
@@ -117,10 +117,10 @@ impl<'a> Terminal<'a> {
         self.lines.test_heading(test);
         self.lines.causes(test);
         self.lines.remarks(test);
-        if let Some(output) = &test.output
-            && !self.options.echoes_output
-        {
-            self.lines.output(output);
+        if !self.options.echoes_output {
+            for (label, output) in digest::outputs(test) {
+                self.lines.output(&label, output);
+            }
         }
         if test.status.is_failure() {
             self.lines.labelled(Tone::Plain, "rerun:", &self.command("test", &test.id));

@@ -278,15 +278,29 @@ pub struct TestResult {
     /// The head and tail of the output of a test that failed, or of a flaky test's last failure.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<String>,
-    /// How often the test ran, `--retries` included. A pass after the first attempt is flaky.
+    /// How often the test ran, with `--retries` or after an interrupted call. A pass after the first attempt is flaky.
     #[serde(default = "one")]
     pub attempts: u32,
+    /// The attempts before the last, the first one first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier_attempts: Vec<Attempt>,
     /// Where `--keep` left the sandbox.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kept: Option<String>,
     /// When and where the test ran, if it did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub placement: Option<Placement>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Attempt {
+    pub status: Status,
+    pub duration_ms: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// Its head and tail.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<String>,
 }
 
 impl TestResult {
@@ -305,6 +319,7 @@ impl TestResult {
             notes: Vec::new(),
             output: None,
             attempts: 1,
+            earlier_attempts: Vec::new(),
             kept: None,
             placement: None,
         }

@@ -164,8 +164,7 @@ impl JobRunner {
         if let JobEnd::Exited(exit) = outcome.end {
             outcome.verdict = Some(reader.finish(exit));
         }
-        let has_passed =
-            matches!(outcome.verdict, Some(Verdict::Pass { .. })) && outcome.teardown_failure.is_none();
+        let has_passed = outcome.verdict == Some(Verdict::PASS) && outcome.teardown_failure.is_none();
         if let Some(observer) = &self.resources.observer {
             if !has_passed && !observer.traces() {
                 self.launcher.make_sentinel_call();

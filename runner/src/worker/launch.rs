@@ -41,14 +41,20 @@ impl Launcher {
         std::thread::Builder::new().spawn(move || {
             block_signals_in_thread();
             let _ = ready.send(confine_thread(&confinement));
-            let is_traced =
-                confinement.enforcement.observes() && confinement.enforcement.mechanism == Mechanism::Ptrace;
+            let mechanism = confinement.enforcement.observes().then_some(confinement.enforcement.mechanism);
+            let is_traced = mechanism == Some(Mechanism::Ptrace);
             let spawn = if is_traced { Program::spawn_held } else { Program::spawn };
             for task in queue {
                 let _ = report.send(match task {
-                    LauncherTask::Spawn(program) => spawn(&program),
+                    LauncherTask::Spawn(program) => {
+                        // So that a job's first call is never its own, and shows what the job before it lost.
+                        if mechanism == Some(Mechanism::Notify) {
+                            sentinel_call();
+                        }
+                        spawn(&program)
+                    }
                     LauncherTask::SentinelCall => {
-                        let _ = rustix::fs::unlinkat(rustix::fs::CWD, c"", rustix::fs::AtFlags::empty());
+                        sentinel_call();
                         Ok(0)
                     }
                 });
@@ -94,6 +100,10 @@ impl Launcher {
         meanwhile();
         self.started.recv().map_err(io::Error::other)?
     }
+}
+
+fn sentinel_call() {
+    let _ = rustix::fs::unlinkat(rustix::fs::CWD, c"", rustix::fs::AtFlags::empty());
 }
 
 fn confine_thread(confinement: &Confinement) -> Result<Option<ObserverStart>, Refusal> {

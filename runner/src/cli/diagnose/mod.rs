@@ -107,6 +107,10 @@ fn describe(Diagnosis { clean, causes, untried }: &Diagnosis, family: &Family) -
                     _ => format!("  to see the call that would reach your live session, {keys}"),
                 });
             }
+            Cause::ObserveBy(mechanism) => {
+                lines.push(format!("It passes when the observer works by {mechanism}."));
+                lines.push(format!("  fix: add `observe-by = \"{mechanism}\"` to [family.{}]", family.name));
+            }
             Cause::Shims => {
                 lines.push("It passes without the shims that tripline puts first on its PATH.".to_owned());
                 lines.push(format!("  fix: add `shims = false` to [family.{}]", family.name));

@@ -7,7 +7,7 @@ use super::suspects::Suspects;
 pub use super::trial::TrialRunner;
 use super::trial::{TrialResult, Variant};
 use crate::base::error::Result;
-use crate::model::{Layer, Layers, Status, Tool};
+use crate::model::{Layer, Layers, Mechanism, Status, Tool};
 
 /// How often a verdict must come out the same before anything is concluded from it.
 const REPEATS: usize = 4;
@@ -33,6 +33,8 @@ pub enum Cause {
     Inherited(Vec<String>),
     /// Without these layers it passes.
     Layers(Layers),
+    /// Observed in this way it passes.
+    ObserveBy(Mechanism),
     /// With labs of these tools too, and in a pane or not, it ends so.
     Labs { tools: Vec<Tool>, in_pane: bool, status: Status },
     /// Without the shims it passes.
@@ -167,6 +169,14 @@ fn blame_sandbox(
         let variant = Variant { restored: folders, ..Variant::default() };
         if trials.run(&variant)?.has_passed_itself && steady(trials, &variant, 2)?.has_passed_itself {
             return Ok(Some(Cause::EmptyHome));
+        }
+        let other = match trials.registry.families[trials.case.family].observe_by {
+            Mechanism::Notify => Mechanism::Ptrace,
+            Mechanism::Ptrace => Mechanism::Notify,
+        };
+        let variant = Variant { observe_by: Some(other), ..Variant::default() };
+        if trials.run(&variant)?.status == Status::Pass {
+            return confirm(trials, &variant, Status::Pass).map(|()| Some(Cause::ObserveBy(other)));
         }
     } else {
         untried.extend(folders.into_iter().filter(|name| name == "HOME"));

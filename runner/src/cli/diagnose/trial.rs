@@ -6,7 +6,7 @@ use crate::base::host::Host;
 use crate::cli::project::Project;
 use crate::config::Registry;
 use crate::engine::{FamilyOverrides, RunOptions};
-use crate::model::{Layer, Layers, Status, TestCase, Tool};
+use crate::model::{Layer, Layers, Mechanism, Status, TestCase, Tool};
 
 pub struct TrialRunner<'a> {
     pub host: &'a Host,
@@ -25,6 +25,7 @@ pub struct Variant {
     pub labs: Vec<Tool>,
     pub in_pane: Option<bool>,
     pub has_no_shims: bool,
+    pub observe_by: Option<Mechanism>,
 }
 
 pub struct TrialResult {
@@ -46,6 +47,7 @@ impl TrialRunner<'_> {
                 labs: variant.labs.clone(),
                 in_pane: variant.in_pane,
                 has_no_shims: variant.has_no_shims,
+                observe_by: variant.observe_by,
                 ..FamilyOverrides::default()
             },
             ..self.options.clone()

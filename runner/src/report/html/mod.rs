@@ -114,8 +114,8 @@ fn card(index: usize, test: &TestResult, open: bool) -> String {
         digest::seconds(test.duration_ms),
         each(gist, |gist| format!(r#"<span class="gist">{}</span>"#, line(gist))),
         rows.concat(),
-        each(test.output.iter().filter(|output| !output.is_empty()), |output| format!(
-            "<pre>{}</pre>",
+        each(digest::outputs(test), |(label, output)| format!(
+            r#"<p class="quiet">{label}</p><pre>{}</pre>"#,
             block(output)
         )),
     )

@@ -2,9 +2,9 @@
 
 use super::Wording;
 use super::protection::{refusal, session_changes};
-use super::violations::Author;
-use crate::base::text::listed;
-use crate::model::{BlindSpot, Excuse, Residue, RunNote, Shortfall, SideEffect, TestNote, Violation};
+use super::violations::{Author, allow_path};
+use crate::base::text::{listed, shell_word};
+use crate::model::{BlindSpot, Excuse, Remedy, Residue, RunNote, Shortfall, SideEffect, TestNote, Violation};
 
 impl Wording<'_> {
     pub(super) fn test_note(&self, note: &TestNote, of: Author) -> String {
@@ -27,13 +27,11 @@ impl Wording<'_> {
                 test ran again under ptrace; `observe-by = \"ptrace\"` saves the first attempt"
                     .to_owned()
             }
-            TestNote::SideEffect { effect, layers } => {
-                let keys = listed(layers.iter().map(|layer| format!("{layer} = false")));
-                format!("{}; `layers = {{ {keys} }}` switches that off", self.side_effect(effect))
+            TestNote::ExitedEarly => {
+                "it exited with 0 before its result, which fails under `version = 2`".to_owned()
             }
-            TestNote::PrivateNetwork => {
-                "a private network has only its own loopback; `network = \"guarded\"` reaches remote hosts"
-                    .to_owned()
+            TestNote::Hint(effect, remedy) => {
+                format!("{}; {}", self.side_effect(effect), self.remedy(remedy, of))
             }
         }
     }
@@ -85,6 +83,36 @@ impl Wording<'_> {
         }
     }
 
+    fn remedy(&self, remedy: &Remedy, of: Author) -> String {
+        match remedy {
+            Remedy::ObserveBy(mechanism) => format!("`observe-by = \"{mechanism}\"` avoids that"),
+            Remedy::PtraceFlag => "if the command reported EINTR, `--ptrace` avoids that".to_owned(),
+            Remedy::Prove => format!(
+                "`network = \"private\"` or `parallel = false` keeps them apart, and `tripline prove --family {}` \
+                 names those that share one",
+                of.family
+            ),
+            Remedy::GuardedNetwork => "`network = \"guarded\"` reaches remote hosts".to_owned(),
+            Remedy::AllowWrite(path) => {
+                format!("if it needs that, {} allows it", allow_path("write", &self.path(path)))
+            }
+            Remedy::AllowSocket(path) => {
+                format!("if it needs that, {} allows it", allow_path("sockets", &self.path(path)))
+            }
+            Remedy::MoveOrSwitchOff { sandboxes_to, layers } => {
+                let keys = listed(layers.iter().map(|layer| format!("{layer} = false")));
+                let moved = sandboxes_to
+                    .as_ref()
+                    .map(|it| format!("`TRIPLINE_TMP={}`", shell_word(&self.hide(&**it))));
+                match moved {
+                    Some(moved) if layers.is_empty() => format!("{moved} moves the sandboxes"),
+                    Some(moved) => format!("{moved} together with `layers = {{ {keys} }}` ends that"),
+                    None => format!("`layers = {{ {keys} }}` switches that off"),
+                }
+            }
+        }
+    }
+
     fn side_effect(&self, effect: &SideEffect) -> String {
         match effect {
             SideEffect::NoSetuid => "setuid programs do not work under a layer".into(),
@@ -92,7 +120,13 @@ impl Wording<'_> {
             SideEffect::OwnersUnmapped => {
                 "in a user namespace, other users' files seem to be nobody's".into()
             }
-            SideEffect::NoLinksAcrossFolders => "a link or rename cannot leave a writable folder".into(),
+            SideEffect::NoLinksAcrossMounts => "a link or a rename cannot enter or leave the sandbox".into(),
+            SideEffect::NoRoom(place) => {
+                format!("its sandbox lay in {}, which may be too small", self.path(place))
+            }
+            SideEffect::PortInUse => "other tests ran beside it, and one may have held its port".into(),
+            SideEffect::PrivateNetwork => "a private network has only its own loopback".into(),
+            SideEffect::NoSystemBus(_) => "the system bus was kept out of its reach".into(),
             SideEffect::OneListener => "there can be only one seccomp listener".into(),
             SideEffect::ReadOnlyHome => "the real home is mounted read-only".into(),
             SideEffect::LandlockRefusal => "Landlock refuses what leaves the sandbox".into(),

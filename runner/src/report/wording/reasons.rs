@@ -19,6 +19,9 @@ impl Wording<'_> {
             Reason::Reported(words) => words.clone(),
             Reason::TimedOut(limit) => format!("still running after {}", format_duration(*limit)),
             Reason::NotStarted(failure) => self.start_failure(failure),
+            Reason::ExitedEarly => {
+                "it exited with 0 before its result, so nothing shows that it passed".to_owned()
+            }
             Reason::NotLoaded => "it could not be loaded".to_owned(),
             Reason::WorkerKilled => "the worker that ran it, its parent process, was killed".to_owned(),
             Reason::TeardownFailed(failure) => self.step_failure("`teardown`", failure),

@@ -7,7 +7,7 @@ use super::violations::Author;
 use super::{Wording, protection, reasons};
 use crate::engine::{Occasion, RunOutcome};
 use crate::model::{TestOutcome, Violation};
-use crate::report::{Finding, MissingLayer, Placement, Problem, Report, Run, TestResult, VERSION};
+use crate::report::{Attempt, Finding, MissingLayer, Placement, Problem, Report, Run, TestResult, VERSION};
 
 impl Wording<'_> {
     pub fn report(&self, outcome: &RunOutcome) -> Report {
@@ -63,13 +63,23 @@ impl Wording<'_> {
             failing_lines: test.failing_lines.clone(),
             notes: test.notes.iter().map(|note| self.test_note(note, author)).collect(),
             output: test.output.clone(),
-            attempts: test.attempts,
+            attempts: test.earlier_attempts.len() as u32 + 1,
+            earlier_attempts: test.earlier_attempts.iter().map(|it| self.attempt(it)).collect(),
             kept: test.kept_sandbox.as_ref().map(|sandbox| sandbox.display().to_string()),
             placement: test.started.map(|(slot, after)| Placement {
                 run: 0,
                 slot,
                 start_ms: milliseconds(after),
             }),
+        }
+    }
+
+    fn attempt(&self, attempt: &TestOutcome) -> Attempt {
+        Attempt {
+            status: attempt.status,
+            duration_ms: milliseconds(attempt.duration),
+            reason: attempt.reason.as_ref().map(|reason| self.reason(reason)),
+            output: attempt.output.clone(),
         }
     }
 

@@ -231,7 +231,7 @@ fn place_and_advice(zone: Zone) -> (&'static str, &'static str) {
 }
 
 /// The registry line that allows this one path, whatever signs its name holds.
-fn allow_path(key: &str, spelled: &str) -> String {
+pub(super) fn allow_path(key: &str, spelled: &str) -> String {
     format!("`allow = {{ {key} = [{}] }}`", toml::Value::from(glob::escape(spelled)))
 }
 

@@ -21,6 +21,7 @@ pub struct Ledger {
     pub evidence: Evidence,
     pub linked_files: HashSet<FileIdentity>,
     pub may_have_changed_a_file: bool,
+    pub has_seen_a_call: bool,
     touches: BTreeMap<Resource, Touch>,
 }
 

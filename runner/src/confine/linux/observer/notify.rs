@@ -51,8 +51,9 @@ pub fn serve(listener: &OwnedFd, judge: &Mutex<CallJudge>) {
         let mut judge = lock(judge);
         // Ids count up, so a gap is a call that a signal took back before it was received.
         let was_gap = expected.replace(stopped.id.wrapping_add(1)).is_some_and(|id| id != stopped.id);
+        let is_this_jobs = std::mem::replace(&mut judge.ledger.has_seen_a_call, true);
         let answer = judge.decide(&call);
-        if reply(listener, stopped.id, answer).is_err() || was_gap {
+        if reply(listener, stopped.id, answer).is_err() || (was_gap && is_this_jobs) {
             judge.ledger.evidence.interrupted = true;
         }
     }
