@@ -1,5 +1,6 @@
 //! The commands by which tripline starts parts of itself. They are no interface.
 
+use crate::sys::tether;
 use std::path::PathBuf;
 
 use clap::Parser;
@@ -37,10 +38,14 @@ enum InternalCommand {
 }
 
 pub fn run() -> Result<u8> {
-    // A shim's words are the tool's, and no parser of ours may read them.
+    // These words are another program's, and no parser of ours may read them.
     let mut words = std::env::args_os().skip(1);
-    if let (Some(true), Some(script)) = (words.next().map(|word| word == shims::COMMAND), words.next()) {
-        return shims::run(script.as_ref(), words.collect());
+    match (words.next(), words.next()) {
+        (Some(first), Some(script)) if first == shims::COMMAND => {
+            return shims::run(script.as_ref(), words.collect());
+        }
+        (Some(first), Some(program)) if first == tether::COMMAND => return tether::run(program, words),
+        _ => {}
     }
     match InternalCommand::parse() {
         InternalCommand::Relay { socket, state } => {

@@ -1,5 +1,6 @@
 //! `tripline lab`: lab sessions, by hand or from a test.
 
+use crate::sys::signals;
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -55,6 +56,7 @@ pub fn run(Invoked { host, .. }: &Invoked, args: Args) -> Result<u8> {
         LabAction::Name { label } => return print(lab::new_name(&label.unwrap_or_default()) + "\n"),
         LabAction::Provision { name } => {
             close_inherited_descriptors();
+            signals::listen()?;
             find(&name)?.provision(host)?;
         }
         LabAction::Run { words } => {
@@ -71,8 +73,9 @@ pub fn run(Invoked { host, .. }: &Invoked, args: Args) -> Result<u8> {
             remark(format_args!("error: cannot run {}: {cause}", words[0].display()));
             return Ok(exit::CANNOT_RUN);
         }
-        LabAction::Stop { name } => find(&name)?.stop(host)?,
+        LabAction::Stop { name } => signals::listen().and_then(|()| find(&name)?.stop(host))?,
         LabAction::Teardown { name } => {
+            signals::listen()?;
             if let Some(changed) = find(&name)?.teardown(host)? {
                 let summary = format!(
                     "while the {} lab `{name}` existed, {}",

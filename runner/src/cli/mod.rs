@@ -82,6 +82,8 @@ pub fn main() -> ExitCode {
         remark(format_args!("error: {error}"));
         error.code()
     });
+    let code =
+        if code == exit::PASSED { signals::interruption().map_or(code, exit::on_signal) } else { code };
     // A shell leaves its loop only if the command died of the Ctrl-C.
     if code == exit::on_signal(libc::SIGINT) && std::io::stderr().is_terminal() {
         let _ = signal_hook::low_level::emulate_default_handler(libc::SIGINT);
@@ -90,6 +92,10 @@ pub fn main() -> ExitCode {
 }
 
 fn dispatch(cli: Cli) -> Result<u8> {
+    // `lab` becomes other programs, which must inherit no handler's traces. `merge` may wait for its input.
+    if !matches!(cli.command, Command::Lab(_) | Command::Merge(_)) {
+        signals::listen()?;
+    }
     log::start()?;
     let invoked = Invoked { host: Host::read()?, registry: cli.registry };
     match cli.command {

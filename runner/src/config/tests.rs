@@ -91,12 +91,14 @@ fn a_family_is_serial_portable_and_fully_guarded_by_default() {
 }
 
 #[test]
-fn the_versions_differ_only_in_the_default_of_in_pane() {
+fn of_the_keys_only_in_pane_has_a_default_for_each_version() {
     let load = |version: u8, key: &str| {
         let text = FULL.replace("version = 1", &format!("version = {version}"));
         parse(&text.replace("flavour = \"mint\"\n", &format!("flavour = \"mint\"\n{key}\n"))).unwrap()
     };
-    let families = |version, key| format!("{:?}", load(version, key).families);
+    let families = |version, key| {
+        format!("{:?}", load(version, key).families).replace(&format!("version: V{version}"), "")
+    };
     assert_eq!((load(1, "").version, load(2, "").version), (RegistryVersion::V1, RegistryVersion::V2));
     assert_eq!(Registry::default().version, RegistryVersion::V1);
     assert_eq!(families(2, ""), families(1, "in-pane = true"));

@@ -149,6 +149,7 @@ impl Machine for LocalMachine {
         profile: &Rc<Profile>,
         job: Job,
     ) {
+        signals::set_idle(false);
         self.pool.start_job(worker, number, profile, job);
     }
 
@@ -158,11 +159,14 @@ impl Machine for LocalMachine {
         if ended.is_empty() || self.interruption().is_some() {
             self.pass_on_signals();
         }
+        signals::set_idle(self.pool.is_idle());
         ended
     }
 
     fn wait_for(&mut self, number: JobNumber) -> JobOutcome {
-        self.pool.wait_for(number)
+        let outcome = self.pool.wait_for(number);
+        signals::set_idle(self.pool.is_idle());
+        outcome
     }
 
     fn interruption(&self) -> Option<i32> {

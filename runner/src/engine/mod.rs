@@ -48,6 +48,7 @@ pub struct Engine<'a> {
     host: &'a Host,
     registry: &'a Registry,
     options: RunOptions,
+    is_short_of_descriptors: bool,
     started: Option<StartedEngine>,
     /// A program is asked once under each confinement.
     versions: Vec<(String, Rc<Confinement>, VersionAnswer)>,
@@ -89,10 +90,12 @@ impl From<Error> for EngineFailure {
 
 impl<'a> Engine<'a> {
     pub fn new(host: &'a Host, registry: &'a Registry, options: RunOptions) -> Self {
+        let most_jobs = pool::jobs_within_descriptor_limit(options.jobs);
         Self {
             host,
             registry,
-            options,
+            options: RunOptions { jobs: most_jobs.unwrap_or(options.jobs), ..options },
+            is_short_of_descriptors: most_jobs.is_some(),
             started: None,
             versions: Vec::new(),
             tests: None,

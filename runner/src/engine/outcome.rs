@@ -94,6 +94,11 @@ impl Engine<'_> {
         outcome.sessions = dispatcher.machine.sessions();
         outcome.violations = std::mem::take(&mut dispatcher.violations);
         outcome.notes = std::mem::take(&mut dispatcher.notes);
+        if self.is_short_of_descriptors
+            && self.tests.as_ref().is_some_and(|it| it.outcomes.len() > outcome.jobs)
+        {
+            outcome.notes.push(RunNote::FewDescriptors { jobs: outcome.jobs });
+        }
 
         let guarded: Vec<_> = dispatcher.records.iter().map(FamilyRecord::guarded).collect();
         let facts = RunFacts { no_checkout: no_checkout.as_ref(), breached: dispatcher.breached.clone() };

@@ -1,5 +1,6 @@
 //! The workers of a run, and what they have learnt about the host's layers.
 
+use crate::sys::inheritance::open_descriptors;
 use std::path::PathBuf;
 use std::process::Child;
 use std::rc::Rc;
@@ -19,13 +20,23 @@ use crate::worker::protocol::{Hello, Job, JobEnd, JobOutcome, Profile, Request};
 
 /// Idle workers that are kept for other families, beyond as many as have been busy at once.
 const SPARE_WORKERS: usize = 4;
+/// For the run's lock, a control, git, the probes and the reports.
+const RESERVED_DESCRIPTORS: usize = 24;
+
+/// How many jobs `ulimit -n` leaves room for, if that is fewer. Each may have a busy worker and an idle one.
+pub fn jobs_within_descriptor_limit(wanted: usize) -> Option<usize> {
+    let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current?;
+    let taken = open_descriptors().len() + RESERVED_DESCRIPTORS + SPARE_WORKERS;
+    Some((usize::try_from(limit).ok()?.saturating_sub(taken) / 2).max(1)).filter(|most| *most < wanted)
+}
 
 pub struct WorkerPool {
-    program: PathBuf,
     env: Environment,
     folder: PathBuf,
     /// Each with the one confinement that it holds for, unless it is the host's and holds for all.
     refusals: Vec<(Option<Rc<Confinement>>, Refusal)>,
+    /// Random, so that two runs give their tests different process ids.
+    first_serial: u32,
     started: u32,
     most_busy: usize,
     idle: Vec<WorkerHandle>,
@@ -39,15 +50,20 @@ impl WorkerPool {
         env.extend(
             TESTING_VARIABLES.iter().filter_map(|name| Some((name.into(), host.var(name)?.to_owned()))),
         );
-        // A build may replace the program's file while the run goes on.
-        let program = if cfg!(target_os = "linux") && std::path::Path::new("/proc/self/exe").exists() {
-            "/proc/self/exe".into()
-        } else {
-            host.exe.clone()
-        };
+
         let refusals = refusals_of_this_system().into_iter().map(|refusal| (None, refusal)).collect();
         let (idle, busy, dismissed) = Default::default();
-        Self { program, env, folder, refusals, started: 0, most_busy: 0, idle, busy, dismissed }
+        Self {
+            env,
+            folder,
+            refusals,
+            first_serial: fastrand::u32(..1 << 24),
+            started: 0,
+            most_busy: 0,
+            idle,
+            busy,
+            dismissed,
+        }
     }
 
     /// What workers for this confinement have had to do without.
@@ -143,12 +159,19 @@ impl WorkerPool {
             return JobOutcome { end: JobEnd::WorkerLost, ..JobOutcome::default() };
         };
         // A private network would keep the last test's ports in TIME_WAIT.
-        if outcome.residue.is_some() || worker.enforcement.network == Network::Private {
+        if outcome.residue.is_some()
+            || outcome.has_marked_worker
+            || worker.enforcement.network == Network::Private
+        {
             self.dismiss(worker);
         } else {
             self.put_back(worker);
         }
         outcome
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.busy.is_empty()
     }
 
     pub fn tell_busy(&self, request: &Request) {
@@ -172,10 +195,9 @@ impl WorkerPool {
         let hello = Hello {
             confinement: Confinement { enforcement, ..Confinement::clone(wanted) },
             folder: self.folder.join(format!("tmp.{}", self.started)).into(),
-            serial: self.started,
+            serial: self.first_serial + self.started,
         };
-        WorkerHandle::start(&self.program, &self.env, Rc::clone(wanted), &hello)
-            .context(|| "cannot start a worker")
+        WorkerHandle::start(&self.env, Rc::clone(wanted), &hello).context(|| "cannot start a worker")
     }
 }
 

@@ -1,5 +1,9 @@
 //! The private folder that holds one run's sandboxes, and the sweeping of those that a killed run left.
 
+use crate::sys::process;
+use crate::worker::sandbox::is_full;
+use rustix::process::Signal;
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -121,7 +125,7 @@ fn unfit(base: &Path) -> Option<&'static str> {
     match rustix::fs::statvfs(base) {
         Err(_) => Some("it does not exist"),
         Ok(disk) if disk.f_flag.intersects(no_programs) => Some("it is mounted noexec"),
-        Ok(disk) if disk.f_blocks > 0 && disk.f_bavail == 0 => Some("no space is left on it"),
+        _ if is_full(base) => Some("no space is left on it"),
         _ if base.ancestors().any(|folder| folder.join(".git").exists()) => Some("it is in a git repository"),
         _ => None,
     }
@@ -134,9 +138,20 @@ fn sweep(base: &Path, uid: u32) {
                 .metadata()
                 .is_ok_and(|found| found.is_dir() && found.uid() == uid && found.mode() & 0o77 == 0);
         if is_ours && let Some(_lock) = run_lock::take_over(&entry.path()) {
+            kill_processes_of(&entry.path());
             remove_run(&entry.path());
         }
     }
+}
+
+/// Without namespaces, a daemon outlives a KILL of both its worker and the keeper.
+fn kill_processes_of(run: &Path) {
+    let is_of_run = |pid: &i32| {
+        let sandbox = process::environment(*pid).remove(OsStr::new("TRIPLINE_SANDBOX"));
+        sandbox.is_some_and(|sandbox| Path::new(&sandbox).parent() == Some(run))
+    };
+    let others = process::everyone().into_iter().map(|it| it.pid).filter(|pid| *pid != process::own_pid());
+    others.filter(is_of_run).for_each(|pid| process::send(pid, Signal::KILL));
 }
 
 /// The lock file goes last, so that a later run tries again if anything stays.

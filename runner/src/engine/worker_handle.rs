@@ -5,14 +5,14 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+
 use std::process::{Child, Command};
 use std::rc::Rc;
 use std::sync::Arc;
 
 use crate::base::host::Environment;
 use crate::confine::{Confinement, Enforcement};
-use crate::sys::process;
+use crate::sys::{own_program, process};
 use crate::worker::protocol::{self, Greeting, Hello, Job, JobOutcome, Profile, Request, Variables};
 
 pub struct WorkerHandle {
@@ -28,16 +28,11 @@ pub struct WorkerHandle {
 
 impl WorkerHandle {
     /// Returns at once; the worker sets itself up meanwhile.
-    pub fn start(
-        program: &Path,
-        env: &Environment,
-        wanted: Rc<Confinement>,
-        hello: &Hello,
-    ) -> io::Result<Self> {
+    pub fn start(env: &Environment, wanted: Rc<Confinement>, hello: &Hello) -> io::Result<Self> {
         let (socket, far_end) = UnixStream::pair()?;
         // In a group of its own, so that the terminal's signals reach only the runner.
-        let keeper = Command::new(program)
-            .arg0("tripline")
+        let keeper = Command::new(own_program::path())
+            .arg0(own_program::NAME)
             .arg("__worker")
             .env_clear()
             .envs(env)

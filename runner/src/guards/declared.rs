@@ -1,5 +1,6 @@
 //! The registry's `[session.NAME]`: any live thing, known by what its probe prints.
 
+use crate::sys::group_tether::GroupTether;
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Read, Seek};
@@ -66,8 +67,10 @@ fn probe(host: &Host, session: &DeclaredSession) -> io::Result<Vec<u8>> {
         .envs(&host.env)
         .current_dir(&session.directory)
         .process_group(0);
+    let tether = GroupTether::new()?;
     let mut shell =
         command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(errors.try_clone()?).spawn()?;
+    tether.hold(shell.id() as i32);
     let ended = Deadline::after(PROBE_LIMIT).poll(|| {
         let status = shell.try_wait()?;
         if output.metadata()?.len().max(errors.metadata()?.len()) > LONGEST_OUTPUT {

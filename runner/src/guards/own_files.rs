@@ -1,9 +1,11 @@
 //! The changes that need no explaining: the command's own reports and log, and what a test has been named for.
 
+use crate::sys::pipeline;
+use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
-use std::os::fd::AsFd;
+
 use std::path::{Path, PathBuf};
 
 use super::watch::Change;
@@ -19,6 +21,7 @@ pub struct AccountedFiles {
     folders: HashSet<PathBuf>,
     /// What the run's first line of output has in it.
     log_mark: String,
+    streams: OnceCell<HashSet<FileIdentity>>,
 }
 
 /// The words by which a log of the run with this id is known.
@@ -46,10 +49,8 @@ impl AccountedFiles {
     /// Whether the run's own output goes to this file, directly or through a program like `tee`.
     fn is_log(&self, path: &Path) -> bool {
         let Some(found) = path.metadata().ok().filter(|found| found.is_file()) else { return false };
-        let is_stream = [std::io::stdout().as_fd(), std::io::stderr().as_fd()].into_iter().any(|stream| {
-            let open = stream.try_clone_to_owned().and_then(|stream| File::from(stream).metadata());
-            open.is_ok_and(|open| FileIdentity::from(&open) == FileIdentity::from(&found))
-        });
+        let is_stream =
+            self.streams.get_or_init(pipeline::destinations).contains(&FileIdentity::from(&found));
         let has_mark = |start: u64| {
             let (mut file, mut bytes) = (File::open(path).ok()?, Vec::new());
             file.seek(SeekFrom::Start(start)).ok()?;

@@ -82,6 +82,8 @@ pub enum RunNote {
     Excused { change: Violation, excuse: Excuse },
     /// A family went without something that it asked for, or would expect.
     Shortfall { family: String, lack: Shortfall },
+    /// `ulimit -n` let only so many tests run at once.
+    FewDescriptors { jobs: usize },
 }
 
 /// From the strongest to the weakest.

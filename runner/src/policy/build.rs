@@ -1,5 +1,6 @@
 //! Works out a family's policy from the machine and the registry. Every grant is made here.
 
+use crate::sys::socket;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
@@ -162,8 +163,12 @@ pub fn built_in_grants(run_directory: &Path, checkout: Option<&Checkout>) -> Vec
 }
 
 fn service_grants() -> impl Iterator<Item = Grant> {
-    let sockets =
-        SYSTEM_SOCKETS.iter().map(|path| Target::Path(PathRule::exactly(&resolve(Path::new(path)))));
+    // systemd links some of its services into these folders.
+    let with_links = SYSTEM_SOCKETS.iter().flat_map(|path| {
+        let entries = Path::new(path).read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        entries.filter(|entry| entry.is_symlink() && socket::is_socket(entry)).chain([path.into()])
+    });
+    let sockets = with_links.map(|path| Target::Path(PathRule::exactly(&resolve(&path))));
     let targets = sockets.chain([Target::Port(DNS_PORT)]);
     targets.map(|target| Grant { access: Access::Connect, target, origin: Origin::SystemService })
 }

@@ -56,8 +56,7 @@ impl SocketFolders {
         let all = process::everyone();
         // A child looks like its server until it has run its program.
         let server = all.iter().filter(|it| (self.serves)(it, socket)).min_by_key(|it| it.started)?.pid;
-        let panes = all.iter().filter(|it| it.parent == server && it.has_terminal && !it.is_zombie);
-        Some((server, panes.map(|pane| format!("with process {}", pane.pid)).collect()))
+        Some((server, panes_of_process(server, &all)))
     }
 
     fn named(&self, host: &Host) -> impl Iterator<Item = PathBuf> {
@@ -83,4 +82,13 @@ impl SocketFolders {
         sockets.sort();
         sockets
     }
+}
+
+/// A server's panes, each by the process in it.
+pub fn panes_of_process(server: i32, all: &[Process]) -> BTreeSet<String> {
+    // A job that is no pane may have the terminal on which the server was started, but no session of its own.
+    let panes = all
+        .iter()
+        .filter(|it| it.parent == server && it.has_terminal && it.session == it.pid && !it.is_zombie);
+    panes.map(|pane| format!("with process {}", pane.pid)).collect()
 }

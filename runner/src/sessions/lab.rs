@@ -1,5 +1,6 @@
 //! One lab: a named session that tripline started, and so may write to and stop.
 
+use crate::sys::signals;
 use std::ffi::OsString;
 use std::fs;
 use std::io::ErrorKind;
@@ -87,14 +88,14 @@ impl Lab {
                 return Err(Error::usage(format!("the {tool} lab `{name}` is already running"))
                     .help(format!("use it, or end it with `tripline lab teardown {name}`")));
             }
-            return self.start(host);
+            return self.start(host).and_then(|()| signals::check().inspect_err(|_| drop(self.stop(host))));
         }
         if driver(*tool).remains(&self.address).symlink_metadata().is_ok() {
             return Err(Error::usage(format!("a {tool} session `{name}` exists, and is not a lab"))
                 .help("take a fresh name from `tripline lab name`"));
         }
         self.claim(host)?;
-        self.start(host).inspect_err(|_| drop(self.remove(host)))
+        self.start(host).and_then(|()| signals::check()).inspect_err(|_| drop(self.remove(host)))
     }
 
     /// The tool's command for these arguments, which can only reach this lab.

@@ -7,15 +7,15 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::folders::SocketFolders;
+use super::folders::{SocketFolders, panes_of_process};
 use super::layout::{SessionVariable, SocketLayout};
 use super::tool::SessionPlaces;
 use super::{Address, DEFAULT, SessionTool, TOOLS, sandbox, side_by_side, tool_named};
 use crate::base::host::Host;
 use crate::base::paths::resolve;
 use crate::model::{ComparedSession, SessionComparison, SessionEvent};
-use crate::sys::socket;
 use crate::sys::wait::Deadline;
+use crate::sys::{process, socket};
 
 pub const PROBE_LIMIT: Duration = Duration::from_secs(5);
 
@@ -160,7 +160,15 @@ impl Reading {
                 pid => ServerIdentity::Pid(pid),
             };
             drop(stream);
-            Ok(Self::Running { server, panes: (layout.panes)(host, socket, deadline)? })
+            let panes = match ((layout.panes)(host, socket, deadline), &server) {
+                (Ok(panes), _) => panes,
+                (Err(cause), _) if cause.kind() == io::ErrorKind::TimedOut => return Err(cause),
+                _ if socket::connect(socket, deadline)?.is_none() => return Ok(Self::Absent),
+                // The server is of another version than its client, or than tripline knows.
+                (Err(_), ServerIdentity::Pid(pid)) => Some(panes_of_process(*pid, &process::everyone())),
+                (Err(_), ServerIdentity::Since(_)) => None,
+            };
+            Ok(Self::Running { server, panes })
         };
         read().unwrap_or_else(|cause| match socket::connect(socket, deadline) {
             // The server was on its way out.
@@ -287,7 +295,7 @@ mod tests {
     }
 
     #[test]
-    fn an_answer_without_panes_is_unreadable() {
+    fn a_server_with_another_protocol_is_known_by_its_process() {
         let folder = tempfile::tempdir().unwrap();
         let socket = folder.path().join("s");
         let listener = UnixListener::bind(&socket).unwrap();
@@ -298,7 +306,11 @@ mod tests {
             }
         });
         let reading = SessionSnapshot::take_at("herdr", &socket).sessions.remove(0).1;
-        assert_eq!(reading, Reading::Unreadable("the answer is not in herdr's protocol".into()));
+        let own = ServerIdentity::Pid(process::own_pid());
+        assert!(
+            matches!(&reading, Reading::Running { server, panes: Some(_) } if *server == own),
+            "{reading:?}"
+        );
     }
 
     #[test]

@@ -27,11 +27,14 @@ pub fn shed_inheritance() {
 /// A daemon would hold them for its whole life, and one may be the caller's output, as with `3>&1`.
 /// Call it before anything is opened.
 pub fn close_inherited_descriptors() {
-    let entries = std::fs::read_dir("/dev/fd").into_iter().flatten().flatten();
-    let open: Vec<i32> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
-    for descriptor in open.into_iter().filter(|&descriptor| descriptor > 2) {
+    for descriptor in open_descriptors().into_iter().filter(|&descriptor| descriptor > 2) {
         let _ = nix::unistd::close(descriptor);
     }
+}
+
+pub fn open_descriptors() -> Vec<i32> {
+    let entries = std::fs::read_dir("/dev/fd").into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }
 
 /// Leaves signals to the other threads.

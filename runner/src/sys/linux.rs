@@ -2,14 +2,16 @@
 
 use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
+use std::fs::Metadata;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use procfs_core::FromRead;
 use procfs_core::process::Stat;
 use rustix::process::{WaitId, WaitIdOptions};
 
 use super::process::{Process, own_pid, with_descendants};
+use crate::model::FileIdentity;
 
 /// Everything that this process has started, however it detached itself.
 pub struct Descendants;
@@ -91,6 +93,17 @@ pub fn is_running(program: &str) -> bool {
         process.name == program
             || arguments(process.pid).first().is_some_and(|first| Path::new(first).ends_with(program))
     })
+}
+
+/// The files and pipes that are open for writing in the processes that have this pipe for their input.
+pub fn written_by_readers_of(pipe: &Metadata) -> Vec<Metadata> {
+    let folders = everyone().into_iter().map(|process| PathBuf::from(format!("/proc/{}/fd", process.pid)));
+    let is_the_pipe = |input: Metadata| FileIdentity::from(&input) == FileIdentity::from(pipe);
+    let readers = folders.filter(|folder| folder.join("0").metadata().is_ok_and(is_the_pipe));
+    let descriptors = readers.filter_map(|folder| folder.read_dir().ok()).flatten().flatten();
+    // The link's own mode tells how its descriptor was opened.
+    let writing = descriptors.filter(|link| link.metadata().is_ok_and(|link| !link.permissions().readonly()));
+    writing.filter_map(|link| link.path().metadata().ok()).collect()
 }
 
 #[cfg(test)]

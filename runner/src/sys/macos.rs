@@ -129,3 +129,11 @@ pub fn read(pid: i32) -> Option<Process> {
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, details);
     system.process(pid).map(convert)
 }
+
+/// Others' descriptors are out of sight here, so these are the files that a `tee` of this process group names.
+pub fn written_by_readers_of(_pipe: &std::fs::Metadata) -> Vec<std::fs::Metadata> {
+    let group = rustix::process::getpgrp().as_raw_nonzero().get();
+    let tees = everyone().into_iter().filter(|process| process.group == group && process.name == "tee");
+    let words = tees.flat_map(|tee| arguments(tee.pid).into_iter().skip(1));
+    words.filter_map(|word| std::fs::metadata(word).ok()).collect()
+}

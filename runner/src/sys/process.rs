@@ -1,18 +1,23 @@
 //! Finds and ends the processes that a test started.
 
+use super::inheritance::next_child_event;
 use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
+use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal};
 
-pub use self::system::{Descendants, arguments, everyone, is_running, read};
+pub use self::system::{Descendants, arguments, everyone, is_running, read, written_by_readers_of};
 #[cfg(target_os = "linux")]
 use super::linux as system;
 #[cfg(not(target_os = "linux"))]
 use super::macos as system;
 use crate::base::host::Environment;
 use crate::model::CommandLine;
+
+/// How long a killed process may take to go, as one that waits for a disk cannot.
+pub const KILL_LIMIT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Process {
@@ -93,4 +98,17 @@ pub fn has_ended(pid: Pid) -> bool {
         return process.is_zombie;
     }
     rustix::process::test_kill_process(pid) == Err(rustix::io::Errno::SRCH)
+}
+
+/// Returns whether all have gone. A process may fork while it is being listed, hence the rounds.
+pub fn kill_all(descendants: &mut Descendants) -> bool {
+    let began = Instant::now();
+    loop {
+        while next_child_event().is_some() {}
+        if !descendants.any() || began.elapsed() > KILL_LIMIT {
+            return !descendants.any();
+        }
+        descendants.list().iter().for_each(|process| send(process.pid, Signal::KILL));
+        std::thread::sleep(Duration::from_micros(500));
+    }
 }

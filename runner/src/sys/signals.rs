@@ -13,9 +13,12 @@ use crate::base::error::{Context, Error, ErrorClass, Result};
 
 struct SignalListener {
     alarm: UnixStream,
+    lifeline: UnixStream,
     /// The last signal that asked for an end, until it is read.
     ending: Arc<AtomicUsize>,
     suspending: Arc<AtomicBool>,
+    /// No job is running, so Ctrl-Z needs no passing on.
+    is_idle: Arc<AtomicBool>,
     first: AtomicUsize,
 }
 
@@ -33,17 +36,21 @@ pub fn listen() -> Result<()> {
     let register = || -> std::io::Result<SignalListener> {
         let (alarm, bell) = UnixStream::pair()?;
         alarm.set_nonblocking(true)?;
-        let listener =
-            SignalListener { alarm, ending: Arc::default(), suspending: Arc::default(), first: 0.into() };
+        let (lifeline, cutter) = UnixStream::pair()?;
+        let (ending, suspending, is_idle) = (Arc::default(), Arc::default(), Arc::new(true.into()));
+        let listener = SignalListener { alarm, lifeline, ending, suspending, is_idle, first: 0.into() };
         // A shell ignores SIGINT for a command in the background, but whoever then sends one means it.
         for signal in [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP]
             .into_iter()
             .filter(|it| *it == SIGINT || !is_ignored(*it))
         {
-            match signal {
-                SIGTSTP => signal_hook::flag::register(signal, Arc::clone(&listener.suspending)),
-                _ => signal_hook::flag::register_usize(signal, Arc::clone(&listener.ending), signal as usize),
-            }?;
+            if signal == SIGTSTP {
+                signal_hook::flag::register(signal, Arc::clone(&listener.suspending))?;
+                signal_hook::flag::register_conditional_default(signal, Arc::clone(&listener.is_idle))?;
+            } else {
+                signal_hook::flag::register_usize(signal, Arc::clone(&listener.ending), signal as usize)?;
+                signal_hook::low_level::pipe::register(signal, cutter.try_clone()?)?;
+            }
             signal_hook::low_level::pipe::register(signal, bell.try_clone()?)?;
         }
         Ok(listener)
@@ -57,6 +64,20 @@ pub fn listen() -> Result<()> {
 /// Becomes readable when there is a notice.
 pub fn alarm() -> Option<&'static UnixStream> {
     LISTENER.get().map(|listener| &listener.alarm)
+}
+
+/// Becomes readable for good when a signal asks for an end, or this process has gone.
+pub fn lifeline() -> Option<&'static UnixStream> {
+    LISTENER.get().map(|listener| &listener.lifeline)
+}
+
+/// While jobs run, Ctrl-Z is a notice. At other times it stops this process, as it does any other.
+pub fn set_idle(is_idle: bool) {
+    if let Some(listener) = LISTENER.get()
+        && listener.is_idle.swap(is_idle, SeqCst)
+    {
+        listener.suspending.store(false, SeqCst);
+    }
 }
 
 pub fn next() -> Option<SignalNotice> {
@@ -75,6 +96,11 @@ pub fn next() -> Option<SignalNotice> {
 /// A terminal's Ctrl-C also ends the programs that the runner asks, such as git. Their failure is then no news.
 pub fn blame(error: Error) -> Error {
     interruption().map_or(error, interrupted)
+}
+
+/// An error once a signal has asked for an end.
+pub fn check() -> Result<()> {
+    interruption().map_or(Ok(()), |signal| Err(interrupted(signal)))
 }
 
 pub fn interrupted(signal: i32) -> Error {

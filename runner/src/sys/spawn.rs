@@ -86,6 +86,9 @@ impl Prepared<'_> {
         // SAFETY: the strings outlive the calls, and both lists of them end in a null pointer.
         unsafe {
             libc::setpgid(0, 0);
+            // Until the worker has tethered the whole group.
+            #[cfg(target_os = "linux")]
+            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
             for (number, stream) in (0..).zip(&self.program.streams) {
                 libc::dup2(stream.as_raw_fd(), number);
             }

@@ -3,8 +3,11 @@
 use std::io::{self, ErrorKind, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
+
+use super::group_tether::GroupTether;
 
 const LONGEST_ANSWER: usize = 64 << 20;
 
@@ -57,7 +60,11 @@ pub fn output(mut command: Command, deadline: Deadline) -> io::Result<String> {
     let (ours, theirs) = UnixStream::pair()?;
     ours.set_nonblocking(true)?;
     let theirs = OwnedFd::from(theirs);
-    let mut child = command.stdin(Stdio::null()).stderr(theirs.try_clone()?).stdout(theirs).spawn()?;
+    // In a group of its own, since a client that Ctrl-C ends would make its server look changed.
+    let tether = GroupTether::new()?;
+    let mut child =
+        command.stdin(Stdio::null()).stderr(theirs.try_clone()?).stdout(theirs).process_group(0).spawn()?;
+    tether.hold(child.id() as i32);
     let mut bytes = Vec::new();
     let ended = deadline.poll(|| {
         let status = child.try_wait()?;

@@ -10,18 +10,20 @@ use std::path::{Path, PathBuf};
 use super::capture::Capture;
 use super::launch::Launcher;
 use super::protocol::{Hello, Job, JobEnd, JobOutcome, Profile, Streams};
-use super::sandbox;
+use super::sandbox::{self, FolderStamps};
 use super::steps::Steps;
 use super::supervise::{Supervisor, WorkerResources};
+use super::traces::{FolderSettings, InheritedSettings, folder_settings};
 use crate::base::paths::{AnyPath, resolve};
 use crate::base::remove::{empty_folder, remove_tree};
-use crate::confine::ObservedTest;
+use crate::confine::{Confinement, ObservedTest};
 use crate::guards::daemons::Daemons;
 use crate::guards::shims::ShimFolder;
 use crate::kinds::OutputReader;
 use crate::model::variables::NameSet;
-use crate::model::{FileIdentity, Refusal, Residue, Verdict};
-use crate::policy::{Policy, environment};
+use crate::model::{FileIdentity, Refusal, Residue, StartFailure, Verdict};
+use crate::policy::environment;
+use crate::sys::group_tether::GroupTether;
 use crate::sys::process::Descendants;
 
 /// A worker that is ready for jobs.
@@ -30,17 +32,21 @@ pub struct JobRunner {
     launcher: Launcher,
     input: OwnedFd,
     private_tmp: Option<PrivateTmp>,
-    policy: Policy,
+    confinement: Confinement,
+    settings: InheritedSettings,
+
     /// One for each list of shims that a job has had.
     shim_folders: Vec<ShimFolder>,
     /// The folder of the last sandbox, and the same with symlinks resolved.
     sandboxes: (PathBuf, PathBuf),
     /// A sandbox that its test left as it found it. Renaming one costs far less than making one.
-    unused: Option<AnyPath>,
+    unused: Option<(AnyPath, FolderStamps)>,
 }
 
 struct PrivateTmp {
     identity: FileIdentity,
+    settings: Option<FolderSettings>,
+
     /// The entries that outlast a test.
     needed: Vec<AnyPath>,
 }
@@ -66,7 +72,11 @@ impl JobRunner {
         let descendants = Descendants::adopt_all()?;
         let private_tmp = match confinement.policy.shown_in_tmp(confinement.enforcement.layers) {
             Some(needed) if confinement.enforcement.has_private_tmp(&confinement.policy) => {
-                Some(PrivateTmp { identity: tmp_identity()?, needed })
+                Some(PrivateTmp {
+                    identity: tmp_identity()?,
+                    settings: folder_settings(Path::new("/tmp")),
+                    needed,
+                })
             }
             _ => None,
         };
@@ -75,13 +85,16 @@ impl JobRunner {
                 socket: socket.try_clone()?,
                 child_signals,
                 descendants,
+                tether: GroupTether::new()?,
+                program: AnyPath::default(),
                 observer,
                 terminal,
             },
+            settings: InheritedSettings::read(launcher.thread, confinement),
             launcher,
             input: input.map_or_else(|| File::open("/dev/null").map(Into::into), Ok)?,
             private_tmp,
-            policy: confinement.policy.clone(),
+            confinement: confinement.clone(),
             shim_folders: Vec::new(),
             sandboxes: Default::default(),
             unused: None,
@@ -89,32 +102,52 @@ impl JobRunner {
     }
 
     pub fn run(&mut self, profile: &Profile, job: &Job) -> JobOutcome {
-        let made = match self.unused.take().map(|unused| std::fs::rename(unused, &job.sandbox)) {
-            Some(Ok(())) => Ok(()),
-            _ => sandbox::create(&job.sandbox, &profile.git_config),
-        };
-        let mut outcome = match made.and_then(|()| self.make_shims(profile)) {
-            Ok(()) => self.run_in_sandbox(profile, job),
+        self.resources.program.clone_from(&profile.program);
+        let (stamps, mut outcome) = match self.make_sandbox(profile, job) {
+            Ok(stamps) => (stamps, self.run_in_sandbox(profile, job)),
             Err(cause) => {
                 let end =
                     JobEnd::Broken(format!("cannot make the sandbox {}: {cause}", job.sandbox.display()));
                 return JobOutcome { end, ..JobOutcome::default() };
             }
         };
-        // A crash leaves a core file without a call, so only a pass will do.
-        let has_passed = matches!(outcome.verdict, Some(Verdict::Pass { .. }));
-        if outcome.evidence.changed_no_file && has_passed && !job.keep {
-            self.unused = Some(job.sandbox.clone());
-        } else if let Err(residue) = self.clean_up(job) {
+        let has_seen_all = self.resources.observer.is_some() && outcome.evidence.blind_spots.is_empty();
+        outcome.has_marked_worker = !has_seen_all
+            && InheritedSettings::read(self.launcher.thread, &self.confinement) != self.settings;
+        if outcome.evidence.changed_no_file && !job.keep && stamps == self.stamps(job) {
+            self.unused = Some((job.sandbox.clone(), stamps));
+            return outcome;
+        }
+        outcome.has_marked_worker |=
+            self.private_tmp.as_ref().is_some_and(|tmp| tmp.settings != folder_settings(Path::new("/tmp")));
+        if let Err(residue) = self.clean_up(job) {
             outcome.residue.get_or_insert(residue);
         }
         outcome
     }
 
+    fn make_sandbox(&mut self, profile: &Profile, job: &Job) -> io::Result<FolderStamps> {
+        self.make_shims(profile)?;
+        match self.unused.take() {
+            Some((unused, stamps)) if std::fs::rename(&*unused, &job.sandbox).is_ok() => Ok(stamps),
+            _ => sandbox::create(&job.sandbox, &profile.git_config).map(|()| self.stamps(job)),
+        }
+    }
+
+    /// Only the observer can show that a sandbox may be used again.
+    fn stamps(&self, job: &Job) -> FolderStamps {
+        let tmp = self.private_tmp.as_ref().map(|_| Path::new("/tmp"));
+        self.resources
+            .observer
+            .as_ref()
+            .map(|_| sandbox::folder_stamps(&job.sandbox, tmp))
+            .unwrap_or_default()
+    }
+
     fn make_shims(&mut self, Profile { shims, program, .. }: &Profile) -> io::Result<()> {
         let are_needed = self.resources.observer.is_none() && !shims.is_empty();
         if are_needed && self.shim_folders.iter().all(|folder| folder.shims != *shims) {
-            self.shim_folders.push(ShimFolder::create(shims, program, &self.policy)?);
+            self.shim_folders.push(ShimFolder::create(shims, program, &self.confinement.policy)?);
         }
         Ok(())
     }
@@ -155,6 +188,12 @@ impl JobRunner {
         };
         steps.outcome.end =
             steps.run_all().unwrap_or_else(|cause| JobEnd::Broken(format!("cannot start a test: {cause}")));
+        if matches!(steps.outcome.end, JobEnd::NotStarted(StartFailure::Labs(_)))
+            && sandbox::is_full(&job.sandbox)
+        {
+            steps.outcome.end =
+                JobEnd::Broken(format!("no space is left for labs in {}", job.sandbox.display()));
+        }
         steps.collect_leaks();
 
         let Steps { mut supervisor, mut outcome, .. } = steps;
@@ -193,7 +232,7 @@ impl JobRunner {
 
     fn clean_up(&self, job: &Job) -> Result<(), Residue> {
         let not_removed = |cause: io::Error| Residue::Sandbox { cause: cause.to_string() };
-        if let Some(PrivateTmp { identity, needed }) = &self.private_tmp {
+        if let Some(PrivateTmp { identity, needed, .. }) = &self.private_tmp {
             // Only the worker's own folder is emptied. A test may have mounted one of the user's there, or uncovered the real one.
             if tmp_identity().map_err(not_removed)? != *identity {
                 return Err(Residue::MountOverTmp);
@@ -211,7 +250,7 @@ impl JobRunner {
 
 impl Drop for JobRunner {
     fn drop(&mut self) {
-        let _ = self.unused.as_deref().map(remove_tree);
+        let _ = self.unused.as_ref().map(|(sandbox, _)| remove_tree(sandbox));
     }
 }
 

@@ -1,5 +1,6 @@
 //! Starts processes from a thread that carries the layers, so that the rest of the worker stays free.
 
+use rustix::process::Pid;
 use std::collections::BTreeMap;
 use std::ffi::{CString, OsStr, OsString};
 use std::io;
@@ -21,6 +22,8 @@ pub type BorrowedEnvironment<'a> = BTreeMap<&'a OsStr, &'a OsStr>;
 pub struct Launcher {
     tasks: Sender<LauncherTask>,
     started: Receiver<io::Result<i32>>,
+    /// Where threads have ids.
+    pub thread: Option<Pid>,
 }
 
 enum LauncherTask {
@@ -40,7 +43,11 @@ impl Launcher {
         let confinement = confinement.clone();
         std::thread::Builder::new().spawn(move || {
             block_signals_in_thread();
-            let _ = ready.send(confine_thread(&confinement));
+            #[cfg(target_os = "linux")]
+            let thread = Some(rustix::thread::gettid());
+            #[cfg(not(target_os = "linux"))]
+            let thread = None;
+            let _ = ready.send(confine_thread(&confinement).map(|observer| (thread, observer)));
             let mechanism = confinement.enforcement.observes().then_some(confinement.enforcement.mechanism);
             let is_traced = mechanism == Some(Mechanism::Ptrace);
             let spawn = if is_traced { Program::spawn_held } else { Program::spawn };
@@ -60,7 +67,10 @@ impl Launcher {
                 });
             }
         })?;
-        Ok(readiness.recv().map_err(io::Error::other)?.map(|observer| (Self { tasks, started }, observer)))
+        Ok(readiness
+            .recv()
+            .map_err(io::Error::other)?
+            .map(|(thread, observer)| (Self { tasks, started, thread }, observer)))
     }
 
     /// Calls `meanwhile` before it waits for the process's id.

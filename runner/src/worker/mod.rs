@@ -10,12 +10,12 @@ pub mod protocol;
 pub mod sandbox;
 mod steps;
 mod supervise;
+mod traces;
 
 use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, WaitOptions};
 
@@ -24,11 +24,8 @@ use self::protocol::{Greeting, Hello, Profile, Request};
 use crate::base::error::exit;
 use crate::confine::each_layer;
 use crate::model::Refusal;
-use crate::sys::inheritance::{block_signals_in_thread, fork, next_child_event, shed_inheritance};
+use crate::sys::inheritance::{block_signals_in_thread, fork, shed_inheritance};
 use crate::sys::process::{self, Descendants};
-
-/// How long a killed process may take to go, as one that waits for a disk cannot.
-const KILL_LIMIT: Duration = Duration::from_secs(10);
 
 pub fn main() -> u8 {
     // A thread that died alone would leave tests waiting for it.
@@ -100,21 +97,8 @@ fn keep(worker: i32, mut orphans: Descendants) -> io::Result<()> {
     {
         process::send(worker, Signal::CONT);
     }
-    kill_all(&mut orphans);
+    process::kill_all(&mut orphans);
     Ok(())
-}
-
-/// Returns whether all have gone. A process may fork while it is being listed, hence the rounds.
-fn kill_all(descendants: &mut Descendants) -> bool {
-    let began = Instant::now();
-    loop {
-        while next_child_event().is_some() {}
-        if !descendants.any() || began.elapsed() > KILL_LIMIT {
-            return !descendants.any();
-        }
-        descendants.list().iter().for_each(|process| process::send(process.pid, Signal::KILL));
-        std::thread::sleep(Duration::from_micros(500));
-    }
 }
 
 fn is_hang_up(cause: &io::Error) -> bool {

@@ -33,7 +33,7 @@ pub struct Hello {
     pub confinement: Confinement,
     /// Where the worker may make the folder that becomes its `/tmp`.
     pub folder: AnyPath,
-    /// Counts the run's workers.
+    /// Counts the run's workers, from a random number on.
     pub serial: u32,
 }
 
@@ -117,6 +117,8 @@ pub struct JobOutcome {
     /// Its violations have been moved to `violations`.
     pub evidence: Evidence,
     pub residue: Option<Residue>,
+    /// The job may have changed something of the worker's that the next one would get.
+    pub has_marked_worker: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

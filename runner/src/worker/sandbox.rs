@@ -2,12 +2,16 @@
 
 use std::io;
 use std::path::Path;
+use std::time::SystemTime;
 
 use rustix::fs::{Mode, OFlags};
 
 /// The folders behind [`variables::DIRECTORIES`], each after its parent. screen makes its own.
 const FOLDERS: &[&str] =
     &["h", "t", "r", "h/.config", "h/.cache", "h/.local", "h/.local/share", "h/.local/state"];
+
+/// The size and time of each folder.
+pub type FolderStamps = Vec<Option<(u64, SystemTime)>>;
 
 /// Makes one test's directories. Fails if anything is at `path` already.
 pub fn create(path: &Path, git_config: &[u8]) -> io::Result<()> {
@@ -20,6 +24,13 @@ pub fn create(path: &Path, git_config: &[u8]) -> io::Result<()> {
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
     let file = rustix::fs::openat(&sandbox, "h/.gitconfig", flags, Mode::from_raw_mode(0o644))?;
     io::Write::write_all(&mut std::fs::File::from(file), git_config)
+}
+
+/// Differs once a folder of the sandbox, or `also`, has gained an entry. The kernel writes a core file without a call.
+pub fn folder_stamps(path: &Path, also: Option<&Path>) -> FolderStamps {
+    let folders =
+        FOLDERS.iter().map(|folder| path.join(folder)).chain([path].into_iter().chain(also).map(Into::into));
+    folders.map(|folder| folder.metadata().and_then(|it| Ok((it.len(), it.modified()?))).ok()).collect()
 }
 
 /// Copies the folders and plain files of a tree, as far as they can be read, for someone to look at.
@@ -55,6 +66,10 @@ pub fn git_config(checkout: Option<&Path>) -> Vec<u8> {
         config.extend(b"\"\n");
     }
     config
+}
+
+pub fn is_full(folder: &Path) -> bool {
+    rustix::fs::statvfs(folder).is_ok_and(|disk| disk.f_blocks > 0 && disk.f_bavail == 0)
 }
 
 #[cfg(test)]

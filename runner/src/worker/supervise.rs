@@ -1,5 +1,8 @@
 //! Waits for a job's processes, keeps their deadline, and ends them.
 
+use crate::base::paths::AnyPath;
+use crate::sys::group_tether::GroupTether;
+use crate::sys::own_program;
 use std::collections::HashSet;
 use std::io::{self, Read};
 use std::os::fd::OwnedFd;
@@ -34,6 +37,9 @@ pub struct WorkerResources {
     pub socket: UnixStream,
     pub child_signals: UnixStream,
     pub descendants: Descendants,
+    pub tether: GroupTether,
+    /// The link by which tests and shims start this program.
+    pub program: AnyPath,
     pub observer: Option<Box<dyn CallObserver>>,
     /// The terminal that each test is given while it runs.
     pub terminal: Option<OwnedFd>,
@@ -87,7 +93,9 @@ impl<'a> Supervisor<'a> {
         let spared: HashSet<i32> =
             self.resources.descendants.list().iter().map(|process| process.pid).collect();
         self.daemons.step_began(0);
+        self.mend_program();
         let pid = start(&|| self.sleep_through_start())?;
+        self.resources.tether.hold(pid);
         self.tick();
         self.daemons.step_began(pid);
         self.leader = Some((pid, None));
@@ -107,7 +115,7 @@ impl<'a> Supervisor<'a> {
                 Some((_, Some(exit))) => return Ok(JobEnd::Exited(exit)),
                 _ if self.urgency >= yields_to => break JobEnd::Cancelled,
                 _ if deadline.is_some_and(|deadline| self.elapsed >= deadline) => break JobEnd::TimedOut,
-                _ => {}
+                _ => self.mend_program(),
             }
         };
         self.terminate(&spared, GRACE);
@@ -144,7 +152,7 @@ impl<'a> Supervisor<'a> {
             return true;
         }
         self.terminate(&HashSet::new(), LEAK_GRACE);
-        super::kill_all(&mut self.resources.descendants)
+        process::kill_all(&mut self.resources.descendants)
     }
 
     /// Lets the `env` guard see the processes that are running now.
@@ -158,7 +166,7 @@ impl<'a> Supervisor<'a> {
     fn terminate(&mut self, spared: &HashSet<i32>, grace: Duration) {
         let began = self.elapsed;
         let mut has_warned = false;
-        while self.elapsed - began < grace + super::KILL_LIMIT {
+        while self.elapsed - began < grace + process::KILL_LIMIT {
             let mut doomed = self.resources.descendants.list();
             let spared = process::with_descendants(&doomed, spared.clone());
             doomed.retain(|process| !spared.contains(&process.pid));
@@ -178,6 +186,11 @@ impl<'a> Supervisor<'a> {
                 .for_each(|signal| doomed.iter().for_each(|process| process::send(process.pid, *signal)));
             self.wait(SHORT_WAIT);
         }
+    }
+
+    /// If it fails, so does what needs the program, with its own error.
+    fn mend_program(&self) {
+        let _ = own_program::mend_link(&self.resources.program);
     }
 
     /// Sleeps through the start of a process. A short one then wakes this thread once, when it ends.

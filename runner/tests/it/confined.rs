@@ -162,3 +162,31 @@ fn a_bind_mount_is_a_blind_spot_whatever_other_flags_it_has() {
         mentions(report.has("a", "pass"), &["not fully observed"]);
     }
 }
+
+#[test]
+#[ignore = "needs every layer"]
+fn a_private_tmp_keeps_nothing_of_the_last_test() {
+    let is_fresh = "[ $(stat -c %a /tmp) = 1777 ] && ! ls /tmp/core*";
+    let crash = "cd /tmp; ulimit -c unlimited; sh -c 'kill -SEGV $$'; true";
+    let rows = [("a", "chmod 700 /tmp"), ("b", is_fresh), ("c", crash), ("d", is_fresh)];
+    table("", &rows).test("-j 1 --require-layers", 0);
+}
+
+#[test]
+#[ignore = "needs every layer"]
+fn a_mount_reaches_no_later_test() {
+    let world = table("", &[("a", "mount -t tmpfs none build/kept"), ("b", "ls build/kept/file")]);
+    world.write("build/kept/file", "mine");
+    for off in ["landlock", "landlock,observer"] {
+        let flags = format!("-j 1 --require-layers namespaces --without-layers {off}");
+        world.run(&format!("unshare --map-root-user tripline test {flags}")).exits(0);
+    }
+}
+
+#[test]
+#[ignore = "needs every layer"]
+fn process_ids_differ_between_runs() {
+    let world = table("", &[("a", "mkdir -p build; echo $$ >>build/ids")]);
+    (0..3).for_each(|_| _ = world.test("--require-layers", 0));
+    assert_ne!(world.sh("sort -u build/ids | wc -l").trim(), "1");
+}

@@ -1,5 +1,6 @@
 //! `exec` and `doctor`.
 
+use crate::scene::NO_LAYERS;
 use crate::support::{UNIT, World};
 
 #[test]
@@ -46,4 +47,19 @@ fn doctor_names_every_layer_and_fails_on_a_silent_guard() {
     world.tripline("doctor", 0).says(&["landlock    missing", "to get it"]);
     world.set("TRIPLINE_BLIND", "leak");
     world.tripline("doctor", 120).says(&["SILENT"]);
+}
+
+#[test]
+fn a_log_that_the_pipeline_writes_is_no_finding_and_other_files_still_are() {
+    let world = World::new(UNIT, &[]);
+    let exec = format!("set -o pipefail; tripline exec {NO_LAYERS} -- sh -c");
+    world.run(&format!("{exec} 'sleep 0.2; echo x; sleep 0.2' | tee out.log")).exits(0);
+    let done = world.run(&format!("{exec} 'sleep 0.2; echo y; : >litter' | tee out.log")).exits(120);
+    assert!(done.says(&["litter"]).said().matches("out.log").count() == 0, "{}", done.said());
+}
+
+#[test]
+fn a_failed_setup_is_not_a_missing_command() {
+    let world = World::new(&format!("{UNIT}setup = 'echo w not found; exit 127'"), &[]);
+    world.tripline("exec --family unit -- w", 100).says(&["`setup`"]);
 }

@@ -151,7 +151,7 @@ fn sandboxes_are_private_and_go_whatever_is_in_them() {
 #[test]
 fn a_folder_planted_in_a_sandboxes_place_is_refused() {
     let world = table("", &[("a", r#"ln -s REAL_HOME/notes "$TRIPLINE_SANDBOX/../2""#), ("b", ": >~/x")]);
-    let report = world.test(&format!("-j 1 {NO_LAYERS}"), 100);
+    let report = world.test(&format!("-j 1 {NO_LAYERS}"), 96);
     mentions(report.has("b", "cancelled"), &["cannot make the sandbox"]);
     assert_eq!(world.sh("ls ../notes"), "todo\n");
 }

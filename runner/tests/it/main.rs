@@ -15,6 +15,7 @@ mod hook;
 mod init;
 mod kinds;
 mod lanes;
+mod leftovers;
 mod merge;
 mod observed;
 #[cfg(target_os = "linux")]
@@ -28,3 +29,4 @@ mod shims;
 mod supervision;
 mod support;
 mod tidy;
+mod workers;

@@ -100,10 +100,10 @@ fn retries_show_flaky_tests_and_clear_nothing_else() {
         ("leaks-once", format!("{ATTEMPT}; [ $attempt = 2 ] || {DAEMON}")),
     ];
     let world = table("leaks = 'fail'", &rows);
-    // The observer may add an attempt of its own.
-    let report = world.test("--retries 2 --without-layers observer", 120);
+    let report = world.test("--retries 2", 120);
     mentions(report.has("flaky", "pass"), &["\"attempts\":2", "try 1"]);
     assert_eq!(report.has("broken", "fail")["attempts"], 3);
+    assert_eq!(list(&report.has("broken", "fail")["earlier_attempts"]).len(), 2);
     report.has("gives-up", "fail");
     assert_eq!(report.has("leaks-once", "tripped")["attempts"], 1);
 }
@@ -125,7 +125,7 @@ fn keep_leaves_only_the_sandboxes_of_failures() {
 #[test]
 fn no_capture_shows_output_once() {
     let world = table("", &[("a", "echo from-a"), ("b", "echo from-b >&2; false")]);
-    let said = world.tripline("test --no-capture --without-layers observer", 100).said();
+    let said = world.tripline("test --no-capture", 100).said();
     assert_eq!([said.matches("from-a").count(), said.matches("from-b").count()], [1, 1], "{said}");
     assert!(!world.tripline("test", 100).said().contains("from-a"));
 }

@@ -3,6 +3,7 @@
 mod landlock;
 mod namespaces;
 mod observer;
+mod owners;
 
 use std::path::Path;
 

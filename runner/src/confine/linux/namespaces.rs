@@ -9,7 +9,7 @@ use rustix::fs::{AtFlags, CWD, StatVfsMountFlags, StatxFlags};
 use rustix::mount::{MountFlags, MountPropagationFlags, mount_bind_recursive};
 use rustix::thread::UnshareFlags;
 
-use super::is_in_writable_folder;
+use super::{is_in_writable_folder, owners};
 use crate::base::paths::{AnyPath, lies_in};
 use crate::confine::{Confinement, ConfiningLayer, Coverage};
 use crate::model::{Feature, FileChange, Guard, Layer, Layers, Network, Obstacle, Refusal};
@@ -56,6 +56,7 @@ fn enter(confinement: &Confinement) -> Result<(), Refusal> {
     let (uid, gid) = (rustix::process::geteuid(), rustix::process::getegid());
     // In a user namespace root would lose its power over others' files, and correct tests would fail.
     if !uid.is_root() {
+        owners::remember_caller();
         unshare(UnshareFlags::NEWUSER).map_err(refusal(Obstacle::NoUserNamespaces))?;
         let identity = |id: u32| format!("{id} {id} 1");
         fs::write("/proc/self/setgroups", "deny")
@@ -80,11 +81,14 @@ fn lay_out_mounts(confinement: &Confinement, folder: &Path, serial: u32) -> Resu
         .map_err(refusal(Obstacle::NoMounts))?;
     let flags = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
     rustix::mount::mount("proc", "/proc", "proc", flags, None).map_err(refusal(Obstacle::NoNewProc))?;
+    // Without it only ssh fails, and with a hint.
+    let adopted = owners::adopt_ssh_includes(&folder.with_added_extension("ssh"));
+    let _ = adopted.and_then(|files| files.iter().try_for_each(|file| make_read_only(file)));
     protect_homes(confinement).map_err(refusal(Obstacle::NoReadOnlyHome))?;
     if let Some(needed) = &policy.shown_in_tmp(confinement.enforcement.layers) {
         replace_tmp(folder, needed).map_err(refusal(Obstacle::NoPrivateTmp))?;
     }
-    // Scripts name files after `$$`, also in folders that all workers share.
+    // Scripts name files after `$$`, also in folders that all workers and all runs share.
     let most: u32 =
         fs::read_to_string("/proc/sys/kernel/pid_max").map_or(0, |it| it.trim().parse().unwrap_or(0));
     let start = f64::from(most.min(1 << 22)) * (f64::from(serial) * std::f64::consts::GOLDEN_RATIO).fract();
@@ -118,9 +122,13 @@ fn protect_homes(Confinement { policy, enforcement, .. }: &Confinement) -> io::R
             mount_bind_recursive(*folder, *folder)?;
         }
         mount_bind_recursive(home, home)?;
-        rustix::mount::mount_remount(home, MountFlags::BIND | MountFlags::RDONLY | locked_flags(home)?, "")?;
+        make_read_only(home)?;
     }
     Ok(())
+}
+
+fn make_read_only(mount: &Path) -> io::Result<()> {
+    Ok(rustix::mount::mount_remount(mount, MountFlags::BIND | MountFlags::RDONLY | locked_flags(mount)?, "")?)
 }
 
 /// The flags that a remount in a user namespace must repeat.

@@ -182,7 +182,10 @@ impl<M: Machine> Dispatcher<M> {
         }
         let results = self.machine.judge_control(decoys, granted, outcome);
         tracing::debug!(layers = %granted.layers, ?results, "control ran");
-        Ok(results)
+        // Ctrl-C ends the git that a control asks, which must not make its guard look silent.
+        self.machine
+            .interruption()
+            .map_or(Ok(results), |signal| Err(crate::sys::signals::interrupted(signal)))
     }
 
     /// Whether a job of this family may start in a worker with this enforcement. Gives its place in `records`.
@@ -225,10 +228,7 @@ impl<M: Machine> Dispatcher<M> {
             Some((_, control)) => Rc::clone(control),
             None => {
                 let control = Rc::new(self.run_control(asked, setup.policy().checkout.is_some(), false)?);
-                // Ctrl-C ends the git that a control asks, which must not make its guard look silent.
-                if let Some(signal) = self.machine.interruption() {
-                    return Err(crate::sys::signals::interrupted(signal));
-                }
+
                 self.controls.push((asked, Rc::clone(&control)));
                 control
             }

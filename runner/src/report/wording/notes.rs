@@ -3,7 +3,7 @@
 use super::Wording;
 use super::protection::{refusal, session_changes};
 use super::violations::{Author, allow_path};
-use crate::base::text::{listed, shell_word};
+use crate::base::text::{counted, listed, shell_word};
 use crate::model::{BlindSpot, Excuse, Remedy, Residue, RunNote, Shortfall, SideEffect, TestNote, Violation};
 
 impl Wording<'_> {
@@ -49,6 +49,9 @@ impl Wording<'_> {
     pub(super) fn run_note(&self, note: &RunNote) -> String {
         match note {
             RunNote::Excused { change, excuse } => self.excused(change, *excuse),
+            RunNote::FewDescriptors { jobs } => {
+                format!("`ulimit -n` left room for only {} at once", counted(*jobs, "test", "tests"))
+            }
             RunNote::Shortfall { family, lack } => format!("family `{family}` {}", shortfall(lack)),
         }
     }

@@ -91,8 +91,8 @@ impl LabDriver for HerdrLabs {
         })
     }
 
-    fn record_requests(&self, host: &Host, address: &Address, state: &Path) -> io::Result<()> {
-        relay::start(host, &LAYOUT.socket(address), state)
+    fn record_requests(&self, _: &Host, address: &Address, state: &Path) -> io::Result<()> {
+        relay::start(&LAYOUT.socket(address), state)
     }
 
     fn stray_requests(&self, address: &Address, state: &Path) -> io::Result<Vec<StrayRequest>> {

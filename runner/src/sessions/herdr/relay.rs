@@ -1,5 +1,6 @@
 //! Stands at both sockets of herdr's stand-in, passes every request on, and writes down those that are no query.
 
+use crate::sys::own_program;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::Shutdown;
 use std::os::unix::fs::PermissionsExt;
@@ -36,12 +37,11 @@ const LONGEST_REQUEST: u64 = 1 << 20;
 const LOOK_INTERVAL: Duration = Duration::from_millis(10);
 
 /// Moves the server's sockets into `state`, and puts a relay in their place.
-pub fn start(host: &Host, public: &Path, state: &Path) -> io::Result<()> {
+pub fn start(public: &Path, state: &Path) -> io::Result<()> {
     fs::rename(side(public), side(&hidden_socket(state)))?;
     fs::rename(public, hidden_socket(state))?;
-    let mut command = Command::new(&host.exe);
-    // A test harness knows by this name that it is to be tripline.
-    command.arg0("tripline").arg("__relay").args([public, state]).current_dir("/").process_group(0);
+    let mut command = Command::new(own_program::path());
+    command.arg0(own_program::NAME).arg("__relay").args([public, state]).current_dir("/").process_group(0);
     let mut relay = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
     Deadline::after(START_LIMIT).poll(|| match relay.try_wait()? {
         Some(status) => Err(io::Error::other(format!("its relay ended ({status})"))),

@@ -1,7 +1,7 @@
 //! Correct tests stay green.
 
 use super::{WAYS, observe};
-use crate::scene::{mentions, table};
+use crate::scene::table;
 
 #[test]
 #[ignore = "needs the observer"]
@@ -57,21 +57,10 @@ fn a_tracked_file_may_be_opened_for_writing_and_only_read() {
 
 #[test]
 #[ignore = "needs the observer"]
-fn files_are_written_while_signals_arrive() {
-    // Perl's handlers have no SA_RESTART, like Python's. Unless traced, it goes on until a call is interrupted.
-    let storm = r#"cd; traced=$(grep -c '^TracerPid:.[1-9]' /proc/self/status)
-        perl -e '$SIG{USR1} = sub {}; $parent = $$; $traced = shift;
-        unless ($child = fork) { select undef, undef, undef, 0.0002 while kill USR1 => $parent or $!{EINTR}; exit }
-        until ($traced and $rounds++ == 1500) { mkdir "d" and rmdir "d" or $error = "$!", last }
-        $SIG{USR1} = "IGNORE"; kill 9, $child; wait; die "$error\n" if $error' $traced"#;
-    let tidy = format!(": > scratch; ({storm}) && rm scratch");
-    let rows = [("a", storm), ("b", storm), ("c", &tidy), ("wrong", &format!("{storm}; false"))];
-    let report = observe(&table("timeout = '3m'", &rows), "-j 4", 100);
-    for name in ["a", "b", "c"] {
-        let test = report.has(name, "pass");
-        assert_eq!(test["attempts"], 1);
-        mentions(&test["output"], &["Interrupted system call"]);
-        mentions(&test["notes"], &["ran again", "ptrace"]);
-    }
-    mentions(&report.has("wrong", "fail")["notes"], &["ran again", "ptrace"]);
+fn more_tracked_files_may_be_opened_so_than_there_are_descriptors() {
+    let world = table("", &[("a", "for file in data/*; do read -r line <>$file || exit; done")]);
+    world.sh(
+        "mkdir data; for name in {1..200}; do echo x >data/$name; done; git add data; git commit -qm data",
+    );
+    world.run("ulimit -n 64; tripline test --require-layers observer").exits(0);
 }

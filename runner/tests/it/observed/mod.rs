@@ -1,5 +1,6 @@
 //! Tests that need the observer. They are ignored, so that only a family with that gate runs them.
 
+mod attempts;
 mod causes;
 mod claims;
 mod declared;

@@ -53,7 +53,7 @@ fn hints_and_expected_trips() {
         until grep -qa ^sleep /proc/$pid/cmdline; do :; done; kill -CONT $pid";
     let rows = [
         ("daemon", daemon),
-        ("io-uring", "perl -e 'syscall(425, 0, 0); exit 1'"),
+        ("io-uring", "perl -e 'syscall(425, 0, 0); print qq($!); exit 1'"),
         ("setuid", "echo 'sudo: The \"no new privileges\" flag is set'; false"),
     ];
     let others = format!(

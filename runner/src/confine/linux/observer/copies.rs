@@ -3,12 +3,10 @@
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{self, Read, Seek};
-use std::os::fd::AsRawFd;
+use std::io::{self, Read};
+
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-
-use rustix::fs::MemfdFlags;
 
 use crate::model::CommandLine;
 
@@ -21,16 +19,22 @@ const LOG_INDEX: &str = "-shm";
 pub struct Copies(HashMap<PathBuf, FileCopy>);
 
 struct FileCopy {
-    file: File,
+    /// In the sandbox. A descriptor for each would run into `ulimit -n`.
+    place: PathBuf,
     digest: u64,
     who: CommandLine,
 }
 
 impl Copies {
     /// Opens the one copy of this file anew, so that each caller has its own position and locks.
-    pub fn open(&mut self, path: &Path, who: impl FnOnce() -> CommandLine) -> io::Result<File> {
+    pub fn open(
+        &mut self,
+        path: &Path,
+        sandbox: &Path,
+        who: impl FnOnce() -> CommandLine,
+    ) -> io::Result<File> {
         if !self.0.contains_key(path) {
-            let mut file = File::from(rustix::fs::memfd_create("tripline-copy", MemfdFlags::CLOEXEC)?);
+            let (mut file, place) = tempfile::Builder::new().prefix("copy.").tempfile_in(sandbox)?.keep()?;
             match path.metadata() {
                 Ok(found) if found.is_file() && found.len() <= LARGEST => {
                     io::copy(&mut File::open(path)?, &mut file)?;
@@ -38,12 +42,9 @@ impl Copies {
                 Err(_) if self.is_companion(path) => {}
                 _ => return Err(io::ErrorKind::Unsupported.into()),
             }
-            self.0.insert(path.to_owned(), FileCopy { digest: digest(&file)?, file, who: who() });
+            self.0.insert(path.to_owned(), FileCopy { digest: digest(&place)?, place, who: who() });
         }
-        File::options()
-            .read(true)
-            .write(true)
-            .open(format!("/proc/self/fd/{}", self.0[path].file.as_raw_fd()))
+        File::options().read(true).write(true).open(&self.0[path].place)
     }
 
     /// Whether this file belongs with one that has been copied, and so must not reach the disk either.
@@ -54,7 +55,7 @@ impl Copies {
     /// The files that the test would have changed, each with the process that opened it.
     pub fn changed(self) -> Vec<(PathBuf, CommandLine)> {
         let changed = self.0.iter().filter(|(path, copy)| {
-            self.original_of(path, LOG_INDEX).is_none() && digest(&copy.file).ok() != Some(copy.digest)
+            self.original_of(path, LOG_INDEX).is_none() && digest(&copy.place).ok() != Some(copy.digest)
         });
         changed
             .map(|(path, copy)| (self.original_of(path, LOG).unwrap_or(path).to_owned(), copy.who.clone()))
@@ -75,10 +76,10 @@ pub fn would_hide_writes(path: &Path) -> bool {
     is_read && header.starts_with(b"SQLite format 3\0") && header[18] == 1
 }
 
-fn digest(mut file: &File) -> io::Result<u64> {
+fn digest(path: &Path) -> io::Result<u64> {
     use std::hash::{DefaultHasher, Hasher};
     let (mut hasher, mut chunk) = (DefaultHasher::new(), vec![0; 1 << 16]);
-    file.rewind()?;
+    let mut file = File::open(path)?;
     loop {
         match file.read(&mut chunk)? {
             0 => return Ok(hasher.finish()),

@@ -1,5 +1,6 @@
 //! Decides on calls that change a file, a folder or their metadata.
 
+use crate::confine::linux::owners;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -54,6 +55,13 @@ impl CallJudge {
             && !call.only_reads()
         {
             return self.on_disturbance(tracee, Recipient::Process(pid), Disturbance::Alter);
+        }
+        if let FileCall::Owner(user, group) = call
+            && owners::is_out_of_reach(user, group)
+            && path.symlink_metadata().is_ok()
+            && !tracee.has_own_namespace("user")
+        {
+            return Answer::Fail(Errno::PERM);
         }
         self.objection(tracee, path, call).unwrap_or_else(|| {
             self.remember(path, call);
@@ -324,7 +332,7 @@ impl CallJudge {
         if !is_cautious || self.confinement.enforcement.mechanism != Mechanism::Notify {
             return None;
         }
-        let file = self.files.copies.open(path, || tracee.command_line()).ok()?;
+        let file = self.files.copies.open(path, &self.test.sandbox, || tracee.command_line()).ok()?;
         self.ledger.refuse_quietly(SideEffect::GivenCopy(path.into()));
         Some(Answer::Substitute { file: file.into(), close_on_exec: flags.contains(OFlags::CLOEXEC) })
     }

@@ -1,6 +1,7 @@
 //! The observer's record of one test.
 
 use std::collections::{BTreeMap, HashSet};
+use std::mem::discriminant;
 
 use rustix::io::Errno;
 
@@ -79,7 +80,8 @@ impl Ledger {
 }
 
 fn remark<T: PartialEq>(remarks: &mut Vec<T>, new: T) {
-    if remarks.len() < MOST_REMARKS && !remarks.contains(&new) {
+    let of_its_kind = remarks.iter().filter(|it| discriminant(*it) == discriminant(&new)).count();
+    if of_its_kind < MOST_REMARKS && !remarks.contains(&new) {
         remarks.push(new);
     }
 }

@@ -77,6 +77,7 @@ fn reply(listener: &OwnedFd, id: u64, answer: Answer) -> io::Result<i32> {
             // SAFETY: this request reads one `seccomp_notif_addfd`.
             match unsafe { ask(listener, libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut addition) } {
                 Ok(descriptor) => response.val = descriptor.into(),
+                Err(cause) if cause.raw_os_error() == Some(libc::EMFILE) => response.error = -libc::EMFILE,
                 Err(_) => response.error = -libc::EACCES,
             }
         }

@@ -12,10 +12,12 @@ use super::intent::{FileCall, SocketAddress};
 use super::listeners::Transport;
 use super::tracee::Tracee;
 use super::{Answer, CallJudge, listeners};
-use crate::base::paths::lies_in;
-use crate::model::{BlindSpot, ForbiddenCall, Network, Resource, Server, Touch};
+use crate::base::paths::{lies_in, resolve};
+use crate::model::{BlindSpot, ForbiddenCall, Network, Resource, Server, SideEffect, Touch};
 use crate::policy::Origin;
 use crate::sys::socket::is_bound;
+
+const SYSTEM_BUS: &[&str] = &["/run/dbus/system_bus_socket", "/var/run/dbus/system_bus_socket"];
 
 /// The test's own servers.
 #[derive(Default)]
@@ -117,6 +119,11 @@ impl CallJudge {
             Some(tool) => Server::LiveSession { tool: tool.to_owned(), socket: path.into() },
             None if self.servers.may_be_unseen_work(path) => return None,
             None if !is_bound(path) => return Some(Answer::Fail(Errno::CONNREFUSED)),
+            // Browsers and many libraries try it, and go on without it.
+            None if SYSTEM_BUS.iter().any(|bus| resolve(Path::new(bus)) == path) => {
+                self.ledger.refuse_quietly(SideEffect::NoSystemBus(path.into()));
+                return Some(Answer::Fail(Errno::ACCESS));
+            }
             None => Server::Socket(path.into()),
         };
         Some(self.ledger.block(tracee, ForbiddenCall::Connect(server)))

@@ -1,0 +1,69 @@
+//! Runs a program that has the caller's rights, such as a build, so that nothing of it outlives an interrupted or
+//! killed runner. A process of tripline's stands between the two, with the runner's lifeline for standard input.
+
+use std::ffi::OsString;
+use std::io::{self, Read};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags};
+use rustix::process::Signal;
+
+use super::inheritance::next_child_event;
+use super::process::{self, Descendants};
+use super::wait::Deadline;
+use super::{own_program, signals};
+use crate::base::error::{Context, Result, exit};
+
+/// The first argument by which tripline knows that it is a tether.
+pub const COMMAND: &str = "__tether";
+/// Between TERM and KILL.
+const GRACE: Duration = Duration::from_secs(2);
+
+/// The program has no input. A daemon that it leaves when it ends by itself, such as sccache's, stays.
+pub fn command(program: impl Into<OsString>, args: impl IntoIterator<Item = OsString>) -> duct::Expression {
+    let Some(lifeline) = signals::lifeline().and_then(|line| line.try_clone().ok()) else {
+        return duct::cmd(program.into(), args).stdin_null();
+    };
+    let words = [COMMAND.into(), program.into()].into_iter().chain(args);
+    duct::cmd(own_program::path(), words).stdin_file(lifeline).before_spawn(|command| {
+        command.arg0(own_program::NAME);
+        Ok(())
+    })
+}
+
+/// The tether's process.
+pub fn run(program: OsString, args: impl Iterator<Item = OsString>) -> Result<u8> {
+    signals::listen()?;
+    watch(Command::new(&program).args(args)).context(|| format!("cannot run {}", program.display()))
+}
+
+fn watch(command: &mut Command) -> io::Result<u8> {
+    let (child_signals, signalled) = UnixStream::pair()?;
+    child_signals.set_nonblocking(true)?;
+    signal_hook::low_level::pipe::register(libc::SIGCHLD, signalled)?;
+    let (mut descendants, stdin) = (Descendants::adopt_all()?, io::stdin());
+    let mut child = command.stdin(Stdio::null()).spawn()?;
+    loop {
+        let mut watched =
+            vec![PollFd::new(&stdin, PollFlags::IN), PollFd::new(&child_signals, PollFlags::IN)];
+        watched.extend(signals::lifeline().map(|own| PollFd::new(own, PollFlags::IN)));
+        let _ = rustix::event::poll(&mut watched, None);
+        if !watched[0].revents().is_empty() || signals::interruption().is_some() {
+            break;
+        }
+        let _ = (&child_signals).read(&mut [0; 64]);
+        if let Some(status) = child.try_wait()? {
+            return Ok(status.signal().map_or(status.code().unwrap_or(1) as u8, exit::on_signal));
+        }
+    }
+    descendants.list().iter().for_each(|process| process::send(process.pid, Signal::TERM));
+    let _ = Deadline::after(GRACE).poll(|| {
+        while next_child_event().is_some() {}
+        Ok((!descendants.any()).then_some(()))
+    });
+    process::kill_all(&mut descendants);
+    Ok(exit::on_signal(libc::SIGTERM))
+}
