@@ -20,6 +20,7 @@ mod shell_commands;
 mod source_file;
 mod survey;
 mod tap;
+mod tap_ids;
 #[cfg(test)]
 mod tests;
 mod tool_use;

@@ -3,6 +3,7 @@
 use std::mem::take;
 
 use super::reader::LineReader;
+use super::tap_ids::IdBalance;
 use super::unfinished::UnfinishedTest;
 use crate::base::lines::{Kept, number, text};
 use crate::model::{Exit, Verdict};
@@ -12,6 +13,8 @@ const NO_REASON: &str = "no reason given";
 
 #[derive(Default)]
 pub struct TapReader {
+    producer: TapProducer,
+    ids: IdBalance,
     /// The sum of all plans: a script may run several TAP producers in turn.
     planned: Option<u64>,
     ran: u64,
@@ -22,6 +25,15 @@ pub struct TapReader {
     /// Indented failures, until the line that closes their subtest decides what they mean.
     failing_in_subtest: Kept,
     bailed_out: Option<String>,
+}
+
+/// Whose directives the checks have.
+#[derive(Default, Clone, Copy)]
+enum TapProducer {
+    #[default]
+    Any,
+    /// It has only `ok ... # skip`, and escapes no `#` in a test's name.
+    Bats,
 }
 
 enum TestPoint<'a> {
@@ -36,7 +48,7 @@ impl LineReader for TapReader {
             Some(b'o' | b'n') => self.read_point(line),
             Some(b'1') => self.read_plan(line),
             Some(b' ') => self.read_indented(line),
-            Some(b'B') => self.read_bail_out(line),
+            Some(b'B' | b'b') => self.read_bail_out(line),
             Some(b's') => {
                 if let Some(reason) = line.strip_prefix(b"skip:") {
                     self.note_skip(reason);
@@ -50,6 +62,9 @@ impl LineReader for TapReader {
         let is_complete = self.planned == Some(self.ran);
         if let Some(reason) = self.reason_to_fail(exit, is_complete) {
             return Ok(Verdict::Fail { reason, failing_lines: self.into_failing_lines() });
+        }
+        if is_complete && let Some(id) = self.ids.first_unplanned() {
+            return Err(self.results_missing(format!("check {id} is repeated, or outside the plan")));
         }
         let said_skip = self.skips.first().is_some();
         match self.planned {
@@ -67,8 +82,15 @@ impl LineReader for TapReader {
 }
 
 impl TapReader {
+    pub fn of_bats() -> Self {
+        Self { producer: TapProducer::Bats, ..Self::default() }
+    }
+
     fn read_point(&mut self, line: &[u8]) {
-        let Some(point) = point(line) else { return };
+        let Some((id, point)) = point(line, self.producer) else { return };
+        if let Some(id) = id {
+            self.ids.add_check(id);
+        }
         let in_subtest = take(&mut self.failing_in_subtest);
         self.ran += 1;
         match point {
@@ -90,6 +112,7 @@ impl TapReader {
         let rest = rest.trim_ascii_start();
         let Some(comment) = rest.strip_prefix(b"#").or(rest.is_empty().then_some(rest)) else { return };
         self.planned = Some(self.planned.unwrap_or(0).saturating_add(count));
+        self.ids.add_plan(count);
         if count == 0 && !comment.is_empty() {
             self.note_skip(skip_reason(comment).unwrap_or(comment));
         }
@@ -101,15 +124,15 @@ impl TapReader {
         if !(line.len() - inner.len()).is_multiple_of(4) {
             return;
         }
-        match point(inner) {
-            Some(TestPoint::Failed) => self.failing_in_subtest.push(inner),
-            Some(TestPoint::Skipped(reason)) => self.note_skip(reason),
+        match point(inner, self.producer) {
+            Some((_, TestPoint::Failed)) => self.failing_in_subtest.push(inner),
+            Some((_, TestPoint::Skipped(reason))) => self.note_skip(reason),
             _ => self.read_bail_out(inner),
         }
     }
 
     fn read_bail_out(&mut self, line: &[u8]) {
-        if line.starts_with(b"Bail out!") {
+        if after_prefix(line, b"bail out!").is_some() {
             self.bailed_out.get_or_insert_with(|| text(line));
         }
     }
@@ -151,30 +174,56 @@ impl TapReader {
     }
 }
 
-fn point(line: &[u8]) -> Option<TestPoint<'_>> {
+/// A check's id, if it has one, and its result.
+fn point(line: &[u8], producer: TapProducer) -> Option<(Option<u64>, TestPoint<'_>)> {
     let negated = line.strip_prefix(b"not ");
     let rest = negated.unwrap_or(line).strip_prefix(b"ok")?;
     if !matches!(rest.first(), None | Some(b' ' | b'\t' | b':')) {
         return None;
     }
+    let id = number(rest.trim_ascii_start()).filter(|(_, after)| is_word_end(after)).map(|(id, _)| id);
     let mut comments = memchr::memchr_iter(b'#', rest)
         .filter(|at| rest[..*at].last().is_some_and(u8::is_ascii_whitespace))
         .map(|at| &rest[at + 1..]);
-    Some(match negated {
-        None => comments.find_map(skip_reason).map_or(TestPoint::Passed, TestPoint::Skipped),
-        Some(_) if comments.any(|comment| after_word(comment, b"todo").is_some()) => TestPoint::Passed,
-        Some(_) => TestPoint::Failed,
-    })
+    let point = match (producer, negated) {
+        (TapProducer::Any, None) => {
+            comments.find_map(skip_reason).map_or(TestPoint::Passed, TestPoint::Skipped)
+        }
+        (TapProducer::Any, Some(_)) => comments.find_map(failure_with_comment).unwrap_or(TestPoint::Failed),
+        (TapProducer::Bats, None) => comments
+            .find_map(|comment| comment.strip_prefix(b" skip").filter(|reason| is_word_end(reason)))
+            .map_or(TestPoint::Passed, TestPoint::Skipped),
+        (TapProducer::Bats, Some(_)) => TestPoint::Failed,
+    };
+    Some((id, point))
 }
 
+/// `None` if the `#` is part of the description, as in `#4`. No directive can follow one that stands alone.
+fn failure_with_comment(comment: &[u8]) -> Option<TestPoint<'_>> {
+    if let Some(reason) = skip_reason(comment) {
+        Some(TestPoint::Skipped(reason))
+    } else if after_prefix(comment.trim_ascii_start(), b"todo").is_some() {
+        Some(TestPoint::Passed)
+    } else {
+        is_word_end(comment).then_some(TestPoint::Failed)
+    }
+}
+
+/// Any word that starts with `skip` is the directive.
 fn skip_reason(comment: &[u8]) -> Option<&[u8]> {
-    after_word(comment, b"skip").or_else(|| after_word(comment, b"skipped"))
+    let rest = after_prefix(comment.trim_ascii_start(), b"skip")?;
+    let rest = &rest[rest.iter().take_while(|byte| byte.is_ascii_alphanumeric()).count()..];
+    Some(rest.strip_prefix(b":").unwrap_or(rest))
 }
 
-fn after_word<'a>(comment: &'a [u8], word: &[u8]) -> Option<&'a [u8]> {
-    let (start, rest) = comment.trim_ascii_start().split_at_checked(word.len())?;
-    let whole = start.eq_ignore_ascii_case(word) && !rest.first().is_some_and(u8::is_ascii_alphanumeric);
-    whole.then(|| rest.strip_prefix(b":").unwrap_or(rest))
+/// In any letter case.
+fn after_prefix<'a>(text: &'a [u8], prefix: &[u8]) -> Option<&'a [u8]> {
+    let (start, rest) = text.split_at_checked(prefix.len())?;
+    start.eq_ignore_ascii_case(prefix).then_some(rest)
+}
+
+fn is_word_end(rest: &[u8]) -> bool {
+    rest.first().is_none_or(u8::is_ascii_whitespace)
 }
 
 #[cfg(test)]
@@ -196,7 +245,26 @@ mod tests {
             ("okay\nnot okay\n1..2..3\nskip: x\n", 0, "skip: x"),
             ("1..1\nnot ok 1 # TODO later\n", 0, "pass"),
             ("not ok 1 \\# TODO\n", 0, "fail: 1 of 1 checks failed | not ok 1 \\# TODO"),
-            ("not ok 1 # todos\n", 0, "fail: 1 of 1 checks failed | not ok 1 # todos"),
+            ("not ok 1 # todos\n", 0, "pass"),
+            ("not ok 1 - item #4 # TODO\n", 0, "pass"),
+            ("not ok 1 # a # SKIP\n", 0, "fail: 1 of 1 checks failed | not ok 1 # a # SKIP"),
+            ("not ok 1 page#skip\n", 0, "fail: 1 of 1 checks failed | not ok 1 page#skip"),
+            ("1..1\nok 1 # skipping: no db\n", 0, "skip: no db"),
+            ("1..1\nnot ok 1 # SKIP no db\n", 0, "skip: no db"),
+            ("1..1\nnot ok 1 # SKIP no db\n", 1, "fail: exited with 1"),
+            ("ok 1\n    not ok 1 #SkIp:no db\nok 2\n", 0, "pass | no db"),
+            ("1..0 # Skipping no db\n", 0, "skip: no db"),
+            ("ok 1\nBAIL OUT! x\n", 0, "fail: BAIL OUT! x"),
+            ("ok 1\nbail out!\n", 77, "fail: bail out!"),
+            ("    bail OUT! x\nok 1\n", 0, "fail: bail OUT! x"),
+            ("1..3\nok 2\nok 3\nok 1\n", 0, "pass"),
+            ("1..3\nok 2\nok 4\nok 1\n", 0, "fail: check 4 is repeated, or outside the plan"),
+            ("ok 1\nok 1\n1..2\n", 0, "fail: check 1 is repeated, or outside the plan"),
+            ("1..1\nok 0 # SKIP\n", 0, "fail: check 0 is repeated, or outside the plan"),
+            ("1..1\nok 1\n1..2\nok 2\nok 2\n", 0, "fail: check 2 is repeated, or outside the plan"),
+            ("ok 1\n1..1\nok 1\nok 2\n1..2\n", 0, "pass"),
+            ("1..3\nok 3rd try\nok - 7\nok 3\n", 0, "pass"),
+            ("ok 200\nok 200\n", 0, "pass"),
             ("1..2\nok 1\n", 0, "fail: planned 2 checks but ran 1"),
             ("ok 1\nok 2\n1..1\n", 0, "fail: planned 1 checks but ran 2"),
             ("1..1\nok 1\n1..2\nok 1\nok 2\n", 0, "pass"),

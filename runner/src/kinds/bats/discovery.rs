@@ -5,7 +5,8 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::keys::{BatsSettings, SYNTAX};
-use super::{names, output};
+use super::names;
+use super::output::EmptyRun;
 use crate::base::error::Result;
 use crate::config::Family;
 use crate::kinds::file_tests::{Granularity, file_test};
@@ -17,6 +18,10 @@ use crate::model::{Action, FamilyId, Invocation, Lister, Listing, TestCase};
 
 /// A larger file runs as one test.
 const MOST_SOURCE_BYTES: usize = 16 << 20;
+/// Linux takes no argument of more than 128 KiB.
+const MOST_FILTER_BYTES: usize = 100 << 10;
+/// With these, a family leaves tests out on purpose.
+const FILTER_FLAGS: &[&str] = &["-f", "--filter", "--negative-filter", "--filter-tags", "--filter-status"];
 
 pub struct BatsDiscovery<'a>(Vec<BatsFamily<'a>>);
 
@@ -34,6 +39,13 @@ impl Discovery for BatsDiscovery<'_> {
         }
         Ok(())
     }
+}
+
+/// A test as its file declares it.
+struct DeclaredTest {
+    name: String,
+    /// Picks this test alone.
+    filter: String,
 }
 
 struct BatsFamily<'a> {
@@ -65,59 +77,106 @@ impl<'a> BatsFamily<'a> {
         if self.family.settings.get::<BatsSettings>().per == Granularity::File {
             return Ok(self.files.iter().map(|file| self.whole(file)).collect());
         }
+        let declared: Vec<_> = self.files.iter().map(|file| self.declared(file)).collect();
+        let asked = if self.is_gated_out { &[][..] } else { &self.files };
         // bats is asked for a count, which shows whether reading the file found every test. It cannot list names.
-        let counted = if self.is_gated_out { &[][..] } else { &self.files };
-        let commands = counted.iter().map(|file| (self.id, self.invocation(["--count".into()], file)));
+        let commands = asked.iter().map(|file| (self.id, self.invocation(["--count".into()], file)));
         let mut counts = list_all(lister, commands.collect())?.into_iter();
-        Ok(self.files.iter().flat_map(|file| self.cases(file, counts.next())).collect())
+        let declared = self.without_blind_filters(lister, declared)?;
+        let files = self.files.iter().zip(declared);
+        Ok(files.flat_map(|(file, declared)| self.cases(file, declared, counts.next())).collect())
     }
 
-    fn cases(&self, file: &Path, count: Option<Listing>) -> Vec<TestCase> {
-        match count {
-            Some(count) if count.exit.is_success() => self.apart(file, Some(&count)),
-            Some(_) if is_prepared(self.family) => None,
-            Some(refusal) => {
-                let action = Action::Broken(format!("bats {}", what_it_said(&refusal)));
-                Some(vec![file_test(self.id, file, None, action)])
+    /// Where the family has a filter of its own, a run cannot tell which filter left its test out. So bats is asked
+    /// whether tripline's pick every test of a file, and if not, the file runs as one test.
+    fn without_blind_filters(
+        &self,
+        lister: &mut dyn Lister,
+        mut declared: Vec<Option<Vec<DeclaredTest>>>,
+    ) -> Result<Vec<Option<Vec<DeclaredTest>>>> {
+        if self.is_gated_out || !self.has_own_filter() {
+            return Ok(declared);
+        }
+        let (mut asked, mut commands) = (Vec::new(), Vec::new());
+        for (file, place) in self.files.iter().zip(&mut declared) {
+            let any = place.iter().flatten().map(|test| &*test.filter).collect::<Vec<_>>().join("|");
+            if any.len() > MOST_FILTER_BYTES {
+                *place = None;
+            } else if !any.is_empty() {
+                commands
+                    .push((self.id, self.invocation(["--count", "--filter", &any].map(Into::into), file)));
+                asked.push(place);
             }
-            None => self.apart(file, None),
         }
-        .unwrap_or_else(|| vec![self.whole(file)])
+        for (place, count) in asked.into_iter().zip(list_all(lister, commands)?) {
+            place.take_if(|tests| !is_count_of(&count, tests));
+        }
+        Ok(declared)
     }
 
-    /// The file's tests, if all were found and a filter can pick each.
-    fn apart(&self, file: &Path, count: Option<&Listing>) -> Option<Vec<TestCase>> {
-        let source = source_file::start_of(&self.root.join(file), MOST_SOURCE_BYTES + 1);
-        if source.len() > MOST_SOURCE_BYTES {
-            return None;
+    fn cases(
+        &self,
+        file: &Path,
+        declared: Option<Vec<DeclaredTest>>,
+        count: Option<Listing>,
+    ) -> Vec<TestCase> {
+        match (count, declared) {
+            (Some(refusal), _) if !refusal.exit.is_success() && !is_prepared(self.family) => {
+                let action = Action::Broken(format!("bats {}", what_it_said(&refusal)));
+                vec![file_test(self.id, file, None, action)]
+            }
+            (count, Some(tests)) if count.as_ref().is_none_or(|count| is_count_of(count, &tests)) => {
+                let run = |filter| self.run(file, Some(filter), self.has_own_filter());
+                tests
+                    .into_iter()
+                    .map(|test| file_test(self.id, file, Some(&test.name), run(test.filter)))
+                    .collect()
+            }
+            _ => vec![self.whole(file)],
         }
+    }
+
+    /// The file's tests, if a filter can pick each.
+    fn declared(&self, file: &Path) -> Option<Vec<DeclaredTest>> {
+        let source = self.source(file)?;
         let mut names = names::names(&source)?;
         let mut seen = HashSet::new();
         names.retain(|name| seen.insert(*name));
-        let agrees = |count: &Listing| {
-            String::from_utf8_lossy(&count.stdout).lines().next_back() == Some(&names.len().to_string())
-        };
-        if !count.is_none_or(agrees) {
-            return None;
-        }
-        let one = |name: &&str| {
-            Some(file_test(self.id, file, Some(name), self.run(file, Some(names::filter(name, &names)?))))
-        };
+        let one =
+            |name: &&str| Some(DeclaredTest { name: name.to_string(), filter: names::filter(name, &names)? });
         names.iter().map(one).collect()
     }
 
-    fn whole(&self, file: &Path) -> TestCase {
-        file_test(self.id, file, None, self.run(file, None))
+    fn source(&self, file: &Path) -> Option<Vec<u8>> {
+        let source = source_file::start_of(&self.root.join(file), MOST_SOURCE_BYTES + 1);
+        (source.len() <= MOST_SOURCE_BYTES).then_some(source)
     }
 
-    fn run(&self, file: &Path, filter: Option<String>) -> Action {
+    fn has_own_filter(&self) -> bool {
+        let mut words = self.family.settings.get::<BatsSettings>().command.iter().chain(&self.family.args);
+        words.any(|word| FILTER_FLAGS.contains(&word.as_str()))
+    }
+
+    fn whole(&self, file: &Path) -> TestCase {
+        let declares_none =
+            || self.source(file).is_some_and(|source| names::names(&source).is_some_and(|it| it.is_empty()));
+        file_test(self.id, file, None, self.run(file, None, self.has_own_filter() || declares_none()))
+    }
+
+    fn run(&self, file: &Path, filter: Option<String>, may_be_empty: bool) -> Action {
         let filter = filter.into_iter().flat_map(|filter| ["--filter".to_owned(), filter]);
         let args = ["--tap".to_owned()].into_iter().chain(self.family.args.clone()).chain(filter);
-        Action::Run(self.invocation(args.map(Into::into), file), output::format())
+        let empty_run = if may_be_empty { EmptyRun::Skips } else { EmptyRun::Fails };
+        Action::Run(self.invocation(args.map(Into::into), file), empty_run.format())
     }
 
     fn invocation(&self, args: impl IntoIterator<Item = OsString>, file: &Path) -> Invocation {
         let words = self.command.iter().cloned().chain(args).chain([as_operand(file.as_os_str())]);
         invocation(words, self.root, &self.variables)
     }
+}
+
+fn is_count_of(count: &Listing, tests: &[DeclaredTest]) -> bool {
+    count.exit.is_success()
+        && String::from_utf8_lossy(&count.stdout).lines().next_back() == Some(&tests.len().to_string())
 }

@@ -43,8 +43,8 @@ impl Kind for BatsKind {
         true
     }
 
-    fn reader(&self, _: &str) -> Option<Box<dyn LineReader>> {
-        Some(Box::new(BatsReader::default()))
+    fn reader(&self, dialect: &str) -> Option<Box<dyn LineReader>> {
+        Some(Box::new(BatsReader::new(dialect)))
     }
 
     fn has_helper_files(&self) -> bool {

@@ -1,31 +1,65 @@
 //! The verdict of a bats run: TAP that must have a plan.
 
+use strum::{EnumString, IntoStaticStr};
+
 use super::keys::SYNTAX;
 use crate::kinds::reader::LineReader;
 use crate::kinds::tap::TapReader;
 use crate::kinds::unfinished::UnfinishedTest;
 use crate::model::{Exit, OutputFormat, Verdict};
 
-pub fn format() -> OutputFormat {
-    OutputFormat::of_kind(SYNTAX.name, "tap")
+/// Since 1.14 bats says this and exits 1. It ends no line, so the plan may be stuck to it.
+const FOUND_NO_TESTS: &[u8] = b"ERROR: Found no tests.";
+
+/// What it means if bats selects no test.
+#[derive(Clone, Copy, EnumString, IntoStaticStr)]
+pub enum EmptyRun {
+    Fails,
+    /// The family's own filter may leave the test out, or the file declares none.
+    Skips,
 }
 
-#[derive(Default)]
-pub struct BatsReader(TapReader);
+impl EmptyRun {
+    pub fn format(self) -> OutputFormat {
+        OutputFormat::of_kind(SYNTAX.name, self.into())
+    }
+}
+
+pub struct BatsReader {
+    tap: TapReader,
+    empty_run: EmptyRun,
+    found_no_tests: bool,
+}
+
+impl BatsReader {
+    pub fn new(dialect: &str) -> Self {
+        let empty_run = dialect.parse().expect("every dialect of a bats test comes from `format`");
+        Self { tap: TapReader::of_bats(), empty_run, found_no_tests: false }
+    }
+}
 
 impl LineReader for BatsReader {
     fn read(&mut self, line: &[u8]) {
-        self.0.read(line);
+        self.found_no_tests |= line.starts_with(FOUND_NO_TESTS);
+        self.tap.read(line);
     }
 
     fn conclude(self: Box<Self>, exit: Exit) -> Result<Verdict, UnfinishedTest> {
-        let tap = self.0;
-        match tap.planned() {
-            None if exit.is_success() => {
+        let Self { tap, empty_run, found_no_tests } = *self;
+        let is_empty = match (tap.planned(), exit) {
+            (Some(0), Exit::Code(0)) => true,
+            (None | Some(0), Exit::Code(1)) => found_no_tests,
+            _ => false,
+        };
+        match empty_run {
+            EmptyRun::Skips if is_empty => Ok(tap.skip("bats selected no test")),
+            EmptyRun::Fails if is_empty => {
+                Err(UnfinishedTest::NotRun { why: "its file declares it, but bats selected no test" })
+            }
+            _ if tap.planned().is_none() && exit.is_success() => {
                 Err(tap
                     .results_missing("bats printed no TAP plan, so no test is known to have run".to_owned()))
             }
-            Some(0) if exit.is_success() => Ok(tap.skip("bats selected no test")),
             _ => Box::new(tap).conclude(exit),
         }
     }
@@ -33,14 +67,30 @@ impl LineReader for BatsReader {
 
 #[cfg(test)]
 mod tests {
-    use super::format;
+    use super::EmptyRun::{Fails, Skips};
     use crate::kinds::reader::judged;
+
+    const NONE_FOUND: &str = "ERROR: Found no tests. (Try `--allow-empty-suite`?)";
 
     #[test]
     fn a_bats_test_that_did_not_run_is_no_pass() {
-        assert_eq!(judged(&format(), "1..1\nok 1 a\n", 0), "pass");
-        assert_eq!(judged(&format(), "1..1\nok 1 a # skip why\n", 0), "skip: why");
-        assert_eq!(judged(&format(), "1..0\n", 0), "skip: bats selected no test");
-        assert!(judged(&format(), "", 0).starts_with("fail"));
+        let (plan_first, plan_last) = (format!("1..0\n{NONE_FOUND}"), format!("{NONE_FOUND}1..0\n"));
+        for (empty_run, output, code, expected) in [
+            (Fails, "1..1\nok 1 a\n", 0, "pass"),
+            (Fails, "1..1\nok 1 a # skip why\n", 0, "skip: why"),
+            (Fails, "1..1\nok 1 counts # skipped lines\n", 0, "pass"),
+            (Fails, "1..1\nnot ok 1 a # TODO\n", 1, "fail: 1 of 1 checks failed"),
+            (Fails, "1..0\n", 0, "fail: did not run"),
+            (Fails, &plan_last, 1, "fail: did not run"),
+            (Skips, "1..0\n", 0, "skip: bats selected no test"),
+            (Skips, &plan_first, 1, "skip: bats selected no test"),
+            (Skips, &plan_last, 1, "skip: bats selected no test"),
+            (Skips, "1..0\n", 1, "fail: exited with 1"),
+            (Skips, &format!("1..1\n{NONE_FOUND}\nnot ok 1 a\n"), 1, "fail: 1 of 1"),
+            (Skips, "", 0, "fail: bats printed no TAP plan"),
+        ] {
+            let verdict = judged(&empty_run.format(), output, code);
+            assert!(verdict.starts_with(expected), "{output:?}: {verdict}");
+        }
     }
 }
