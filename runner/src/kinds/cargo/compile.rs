@@ -47,9 +47,13 @@ pub fn compile(registry: &Registry, host: &Host, plan: &BuildPlan) -> Result<Com
     if let Some(name) = plan.set_apart_as
         && has_shared_outputs(&metadata)
     {
-        cargo_command
-            .env
-            .insert("CARGO_TARGET_DIR".into(), metadata.target_directory.join("tripline").join(name).into());
+        let apart = Path::new("tripline").join(name);
+        let target = metadata.target_directory.as_std_path();
+        cargo_command.env.insert("CARGO_TARGET_DIR".into(), target.join(&apart).into());
+        // Shared libraries keep their plain names in a separate `build.build-dir` too.
+        if let Some(build) = metadata.build_directory.as_ref().filter(|build| *build != target) {
+            cargo_command.env.insert("CARGO_BUILD_BUILD_DIR".into(), build.as_std_path().join(&apart).into());
+        }
     }
     let packages = if plan.is_plain() { plan.all_packages() } else { needed.package_flags() };
     if !needed.binaries.is_empty() {
@@ -105,8 +109,7 @@ pub struct BuildMessages {
     /// Test binaries and programs.
     pub executables: Vec<Artifact>,
     pub scripts: Vec<BuildScript>,
-    /// The `deps` folders that libraries were written to.
-    pub library_folders: Vec<PathBuf>,
+    pub libraries: Vec<Artifact>,
 }
 
 impl BuildMessages {
@@ -136,13 +139,8 @@ impl BuildMessages {
                 Message::CompilerArtifact(artifact) if artifact.executable.is_some() => {
                     self.executables.push(artifact)
                 }
-                Message::CompilerArtifact(artifact) => {
-                    let folders = artifact.filenames.iter().filter_map(|file| file.as_std_path().parent());
-                    for folder in folders.filter(|folder| folder.ends_with("deps")) {
-                        if !self.library_folders.iter().any(|known| known == folder) {
-                            self.library_folders.push(folder.to_owned());
-                        }
-                    }
+                Message::CompilerArtifact(artifact) if !artifact.target.is_custom_build() => {
+                    self.libraries.push(artifact)
                 }
                 Message::BuildScriptExecuted(script) => self.scripts.push(script),
                 _ => {}

@@ -24,14 +24,22 @@ impl RustHarness {
         OutputFormat::of_kind(SYNTAX.name, self.into())
     }
 
-    pub fn of_dialect(dialect: &str) -> Self {
-        dialect.parse().expect("every dialect of a Cargo test comes from `format`")
+    /// For a run whose output names its test.
+    pub fn format_naming(self, test: &str) -> OutputFormat {
+        let dialect = format!("{} {test}", <&str>::from(self));
+        OutputFormat::OfKind { kind: SYNTAX.name.into(), dialect: dialect.into() }
     }
 
-    pub fn reader(self) -> Box<dyn LineReader> {
-        match self {
-            Self::Rustdoc => Box::new(RustdocReader::default()),
-            _ => Box::new(LibtestReader::new(self)),
+    /// With the test's name, if the dialect has it.
+    pub fn of_dialect(dialect: &str) -> (Self, Option<&str>) {
+        let (harness, test) = dialect.split_once(' ').map_or((dialect, None), |(it, test)| (it, Some(test)));
+        (harness.parse().expect("every dialect of a Cargo test comes from this file"), test)
+    }
+
+    pub fn reader(dialect: &str) -> Box<dyn LineReader> {
+        match Self::of_dialect(dialect) {
+            (Self::Rustdoc, _) => Box::new(RustdocReader::default()),
+            (harness, test) => Box::new(LibtestReader::new(harness, test)),
         }
     }
 }

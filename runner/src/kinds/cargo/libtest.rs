@@ -38,10 +38,27 @@ pub fn listed(stdout: &str) -> impl Iterator<Item = &str> {
     stdout.lines().filter_map(|line| line.strip_suffix(": test").or_else(|| line.strip_suffix(": benchmark")))
 }
 
+/// Whether a run with a family's `args` names its test in a line that is read whole.
+pub fn prints_name(harness: RustHarness, name: &str, args: &[String]) -> bool {
+    const MOST_NAME_BYTES: usize = 512;
+    let sets_format = |arg: &String| arg == "-q" || arg == "--quiet" || arg.starts_with("--format");
+    matches!(harness, RustHarness::Standard | RustHarness::Custom)
+        && name.len() <= MOST_NAME_BYTES
+        && !args.iter().any(sets_format)
+}
+
 /// Takes the first count and the last summary, since a test may run a harness of its own between them.
 pub struct LibtestReader {
     harness: RustHarness,
     announced: Option<u64>,
+    /// Whether a further harness, which is the test's child, has announced tests.
+    has_child_harness: bool,
+    /// `test NAME `. libtest prints it with the result, or with one thread, as the test starts.
+    own_label: Option<String>,
+    /// Whether the label has come, or none is expected. Without it, a summary is not this test's.
+    is_named: bool,
+    has_other_result: bool,
+    has_own_failure: bool,
     summary: Option<LibtestSummary>,
     ignore_reason: Option<String>,
 }
@@ -53,15 +70,43 @@ pub struct LibtestSummary {
 }
 
 impl LibtestReader {
-    pub fn new(harness: RustHarness) -> Self {
-        Self { harness, announced: None, summary: None, ignore_reason: None }
+    pub fn new(harness: RustHarness, test: Option<&str>) -> Self {
+        Self {
+            harness,
+            announced: None,
+            has_child_harness: false,
+            own_label: test.map(|name| format!("test {name} ")),
+            // A custom harness may label its results in any way.
+            is_named: test.is_none() || harness != RustHarness::Standard,
+            has_other_result: false,
+            has_own_failure: false,
+            summary: None,
+            ignore_reason: None,
+        }
+    }
+
+    /// The label need not start the line: the test's own output may have left one open.
+    fn read_result(&mut self, line: &[u8]) {
+        let Some(label) = &self.own_label else { return };
+        let has = |part: &str| memchr::memmem::find(line, part.as_bytes()).is_some();
+        if !has(" ...") {
+            return;
+        }
+        if has(label) {
+            self.is_named = true;
+            self.has_own_failure = line.ends_with(b"... FAILED");
+        } else if has("test ") && !self.has_child_harness {
+            self.has_other_result = true;
+        }
     }
 }
 
 impl LineReader for LibtestReader {
     fn read(&mut self, line: &[u8]) {
+        self.read_result(line);
         if let Some(rest) = line.strip_prefix(b"running ") {
             if let Some((count, b" test" | b" tests")) = number(rest) {
+                self.has_child_harness = self.announced.is_some();
                 self.announced.get_or_insert(count);
             }
         } else if let Some(summary) = summary(line) {
@@ -81,7 +126,8 @@ impl LineReader for LibtestReader {
         if !exit.is_success() {
             return Ok(Verdict::failure(exit));
         }
-        match (self.harness, self.announced, self.summary) {
+        let own_summary = if self.is_named { self.summary } else { None };
+        match (self.harness, self.announced, own_summary) {
             (_, _, Some(LibtestSummary { passed: 0, ignored: 1.. })) => Ok(Verdict::Skip {
                 reason: self.ignore_reason.unwrap_or_else(|| "ignored by its harness".to_owned()),
             }),
@@ -96,7 +142,15 @@ impl LineReader for LibtestReader {
             (Standard, None, None) => {
                 Err(UnfinishedTest::NotRun { why: "the harness exited before it started a test" })
             }
-            (Standard, Some(_), None) => Err(UnfinishedTest::ExitedFromInside),
+            (Standard, Some(_), None)
+                if !self.is_named && self.has_other_result && self.summary.is_some() =>
+            {
+                Err(UnfinishedTest::NotRun { why: "its harness reported only other tests" })
+            }
+            (Custom, _, None) if self.has_own_failure && !self.has_child_harness => {
+                Ok(Verdict::failure("its harness reported a failure, and exited with 0"))
+            }
+            (Standard | Custom, Some(_), None) => Err(UnfinishedTest::ExitedFromInside),
             _ => Ok(Verdict::PASS),
         }
     }
@@ -113,6 +167,7 @@ pub fn summary(line: &[u8]) -> Option<LibtestSummary> {
 #[cfg(test)]
 mod tests {
     use super::RustHarness::{Custom, Standard, Whole};
+    use super::*;
     use crate::kinds::reader::judged;
 
     const RAN: &str =
@@ -129,7 +184,6 @@ mod tests {
             (Standard, RAN, 101, "fail: exited with 101"),
             (Standard, NONE, 0, "fail: did not run"),
             (Standard, "", 0, "fail: did not run"),
-            (Standard, "running 1 test\n", 0, "pass"),
             (Standard, &nested, 0, "pass"),
             (Custom, "", 0, "pass"),
             (Custom, NONE, 0, "fail: did not run"),
@@ -139,6 +193,32 @@ mod tests {
         ] {
             let verdict = judged(&harness.format(), output, code);
             assert!(verdict.starts_with(expected), "{harness:?} {output:?}: {verdict}");
+        }
+    }
+
+    #[test]
+    fn only_the_tests_own_result_counts() {
+        let other = RAN.replace("test a", "test ab");
+        let end = "\ntest result: ok. 1 passed; 0 failed; 0 ignored;\n";
+        let start = "running 1 test\n";
+        for (harness, output, expected) in [
+            (Standard, RAN.to_owned(), "Ok(Pass"),
+            (Standard, format!("{start}open linetest a - should panic ... ok{end}"), "Ok(Pass"),
+            (Standard, format!("{start}test a ... {other}ok{end}"), "Ok(Pass"),
+            (Standard, format!("{start}{start}test a ... ok{end}"), "Ok(Pass"),
+            (Standard, other.clone(), "Err(NotRun"),
+            (Standard, format!("{start}{other}"), "Err(ExitedFromInside"),
+            (Standard, format!("{start}{}", IGNORED.replace("test a", "test b")), "Err(ExitedFromInside"),
+            (Standard, format!("{start}{end}"), "Err(ExitedFromInside"),
+            (Standard, format!("{start}test a ... "), "Err(ExitedFromInside"),
+            (Custom, start.to_owned(), "Err(ExitedFromInside"),
+            (Custom, format!("{start}test a   ... FAILED\ntest result: FAILED. 0 passed"), "Ok(Fail"),
+            (Custom, format!("{start}test [kind] a ... ok{end}"), "Ok(Pass"),
+        ] {
+            let mut reader = Box::new(LibtestReader::new(harness, Some("a")));
+            output.lines().for_each(|line| reader.read(line.trim_end().as_bytes()));
+            let conclusion = format!("{:?}", reader.conclude(Exit::Code(0)));
+            assert!(conclusion.starts_with(expected), "{harness:?} {output:?}: {conclusion}");
         }
     }
 

@@ -177,7 +177,12 @@ impl<'a> SuiteListing<'a> {
                 };
                 let variables = variables.entry(owner).or_insert_with(|| suite.variables.for_family(family));
                 let args = args.into_iter().chain(family.args.iter().map(OsString::from));
-                Action::Run(command(suite, args, variables), harness.format())
+                let format = if libtest::prints_name(harness, name, &family.args) {
+                    harness.format_naming(name)
+                } else {
+                    harness.format()
+                };
+                Action::Run(command(suite, args, variables), format)
             };
             let package = Some(suite.identity.package.clone());
             found.cases.push(TestCase { id, family: owner, file: suite.file.clone(), package, action });

@@ -8,6 +8,7 @@ mod doctests;
 mod harness;
 mod init;
 mod keys;
+mod libraries;
 mod libtest;
 mod listing;
 mod plan;
@@ -58,7 +59,7 @@ impl Kind for CargoKind {
     }
 
     fn reader(&self, dialect: &str) -> Option<Box<dyn LineReader>> {
-        Some(RustHarness::of_dialect(dialect).reader())
+        Some(RustHarness::reader(dialect))
     }
 
     fn attempt_variables(
@@ -68,7 +69,7 @@ impl Kind for CargoKind {
         slot: usize,
         attempt: u32,
     ) -> Vec<(OsString, OsString)> {
-        match RustHarness::of_dialect(dialect) {
+        match RustHarness::of_dialect(dialect).0 {
             RustHarness::Rustdoc => Vec::new(),
             _ => libtest::attempt_variables(&invocation.args, slot, attempt).into(),
         }

@@ -7,6 +7,7 @@ use std::sync::{Arc, LazyLock};
 use cargo_metadata::{Metadata, Package, Target};
 
 use super::compile::BuildMessages;
+use super::libraries::ProfileFolders;
 use super::toolchain::{CargoCommand, Toolchain};
 use crate::base::host::{Environment, Host};
 use crate::config::Family;
@@ -58,8 +59,7 @@ impl FinishedBuild<'_> {
         id: &str,
         executable: &Path,
     ) -> SuiteVariables {
-        let deps = executable.parent().map(|folder| folder.with_file_name("deps"));
-        let mut variables = self.of_package(package, target, deps.as_slice());
+        let mut variables = self.of_package(package, target, &[executable]);
         for (name, value) in [
             ("NEXTEST", "1"),
             ("NEXTEST_EXECUTION_MODE", "process-per-test"),
@@ -92,17 +92,20 @@ impl FinishedBuild<'_> {
     }
 
     pub fn of_doctests(&self, package: &Package, library: &Target) -> SuiteVariables {
-        let mut variables = self.of_package(package, library, &self.built.library_folders);
+        let built = self.built.libraries.iter().filter(|artifact| artifact.package_id == package.id);
+        let files: Vec<&Path> = built.flat_map(|artifact| &artifact.filenames).map(AsRef::as_ref).collect();
+        let mut variables = self.of_package(package, library, &files);
         variables.insert("CARGO_CRATE_NAME", library.name.replace('-', "_"));
         variables
     }
 
-    fn of_package(&self, package: &Package, target: &Target, deps: &[PathBuf]) -> SuiteVariables {
+    /// `files` are what the target was built to.
+    fn of_package(&self, package: &Package, target: &Target, files: &[&Path]) -> SuiteVariables {
+        let profile = ProfileFolders::around(self.metadata, files);
         let mut variables = self.configured();
         // A package that is also a build dependency is built twice; the tests' own build shares their folder.
         let scripts = || self.built.scripts.iter().filter(|script| script.package_id == package.id);
-        let profiles = || deps.iter().filter_map(|deps| deps.parent());
-        let beside = scripts().rfind(|script| profiles().any(|profile| script.out_dir.starts_with(profile)));
+        let beside = scripts().rfind(|script| profile.hold(script.out_dir.as_std_path()));
         if let Some(script) = beside.or_else(|| scripts().next()) {
             variables.insert("OUT_DIR", &script.out_dir);
             script.env.iter().for_each(|(name, value)| variables.insert(name, value));
@@ -119,7 +122,9 @@ impl FinishedBuild<'_> {
         {
             variables.insert("RUSTUP_TOOLCHAIN", name);
         }
-        if let Ok(path) = std::env::join_paths(self.library_path(target, deps)) {
+        if let Ok(path) =
+            std::env::join_paths(self.library_path(target, profile.library_path(self.built, files)))
+        {
             variables.insert(LIBRARY_PATH, path);
         }
         variables
@@ -140,16 +145,8 @@ impl FinishedBuild<'_> {
         variables
     }
 
-    fn library_path(&self, target: &Target, deps: &[PathBuf]) -> Vec<PathBuf> {
-        let mut folders: Vec<PathBuf> = Vec::new();
-        for path in self.built.scripts.iter().flat_map(|script| &script.linked_paths) {
-            let path = Path::new(path.as_str().split_once('=').map_or(path.as_str(), |(_kind, path)| path));
-            // Like Cargo, only what was built: a system folder here would shadow the caller's libraries.
-            if deps.iter().filter_map(|deps| deps.parent()).any(|profile| path.starts_with(profile)) {
-                folders.push(path.to_owned());
-            }
-        }
-        folders.extend(deps.iter().flat_map(|deps| [deps.parent().unwrap_or(deps), deps]).map(Into::into));
+    /// The build's `folders`, then the toolchain's and the caller's.
+    fn library_path(&self, target: &Target, mut folders: Vec<PathBuf>) -> Vec<PathBuf> {
         let platform = if target.is_proc_macro() { &self.toolchain.host } else { &self.toolchain.target };
         folders.extend([platform.libraries.clone(), self.toolchain.sysroot.join("lib")]);
         match self.host.var(LIBRARY_PATH) {
