@@ -40,3 +40,45 @@ verdict tests/alike.bats sh pass
 register "${family[@]}" 'per = "file"'
 check 'a file can be one test' prints tests/alike.bats listed tests/alike.bats
 check 'whose tests share a sandbox' exits 100 'not ok 2 home' as_developer "$TRIPLINE" test tests/a.bats
+
+rm "$project"/tests/*.bats
+put tests/tagged.bats <<'BATS'
+@test "counts # skipped lines" { true; }
+# bats test_tags=slow
+@test "slow" { false; }
+BATS
+printf '# bats file_tags=slow\n@test "slow" { false; }\n' | put tests/slow.bats
+printf '@test "exits" { exit 0; }\n' | put tests/exits.bats
+printf 'exit 0\n@test "unreached" { true; }\n' | put tests/leaves.bats
+echo '# No test yet.' | put tests/empty.bats
+
+register "${family[@]}" 'per = "file"'
+check 'a file that ends early fails' exits 100 'tests/leaves.bats' guarded
+verdict tests/exits.bats sh fail
+verdict tests/leaves.bats sh fail
+verdict tests/empty.bats sh skip
+
+rm "$project"/tests/{exits,leaves}.bats
+register "${family[@]}" 'args = ["--filter-tags", "!slow"]'
+check 'tags may leave a test out' exits 0 '2 skipped' guarded
+check 'a name is no directive' reports 'skippedlines","family":"sh","status":"pass"'
+verdict tests/tagged.bats::slow sh skip
+
+rm "$project"/tests/*.bats
+printf '@test "a" { true; }\n' | put tests/a.bats
+# This bats knows each test by another name than its file gives it.
+put renaming <<'SCRIPT'
+exec bats "${@/#^a/^other}"
+SCRIPT
+register "${family[@]}" 'command = ["bash", "renaming"]'
+check 'a filter that matches nothing fails' exits 100 'did not run' guarded
+register "${family[@]}" 'command = ["bash", "renaming"]' 'args = ["--filter-tags", "!slow"]'
+check 'and is not taken for the work of a tag' exits 0 '1 passed' guarded
+
+printf '@test "b" { skip "no herdr"; }\n' >> "$project/tests/a.bats"
+for per in test file; do
+  register "${family[@]}" "per = '$per'" '[lane.all]' 'families = ["sh"]' 'required = true'
+  check "per $per, a skip passes" exits 0 '1 passed' as_developer "$TRIPLINE" test
+  check 'but fails a required lane' exits 100 'in a required lane' as_developer "$TRIPLINE" test --lane all
+  check 'and the flag' exits 100 'no herdr' as_developer "$TRIPLINE" test --fail-on-gate-skip
+done

@@ -15,10 +15,15 @@ use super::error::{Context, Result};
 /// Replaces the file at `path`, or behind the symlink there. A failure leaves the old file as it was.
 /// A device, a FIFO or one of this process's own streams is written to in place.
 pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
+    write_again(path, bytes, None)
+}
+
+/// As [`write`], for a file that had these permissions before [`discard`] took it away.
+pub fn write_again(path: &Path, bytes: &[u8], former: Option<Permissions>) -> Result<()> {
     let written = Destination::of(path).and_then(|target| match target {
         Destination::Own(mut stream) => stream.write_all(bytes),
         Destination::Stream => File::options().append(true).open(path)?.write_all(bytes),
-        Destination::File { real, permissions } => replace(&real, permissions, bytes),
+        Destination::File { real, permissions } => replace(&real, permissions.or(former), bytes),
     });
     match written {
         // The reader has seen enough, as `head` has.
@@ -38,6 +43,25 @@ pub fn check_writable(path: &Path) -> Result<()> {
     checked.context(|| format!("cannot write {}", path.display())).map_err(|error| {
         error.help("name a file in a folder that you can write to, on a disk with room for it")
     })
+}
+
+/// Takes away the file that [`write`] would replace, and returns its permissions. Links and streams stay.
+pub fn discard(path: &Path) -> Option<Permissions> {
+    let Destination::File { real, permissions: Some(permissions) } = Destination::of(path).ok()? else {
+        return None;
+    };
+    // A file that is mounted by itself, or lies in a read-only folder, can only be emptied.
+    if fs::remove_file(&real).is_err() {
+        let _ = File::options().write(true).truncate(true).open(&real);
+    }
+    Some(permissions)
+}
+
+/// Whether `path` is a name of this open stream, as `/dev/stdout` is.
+pub fn leads_to(path: &Path, stream: BorrowedFd<'_>) -> bool {
+    let open = stream.try_clone_to_owned().and_then(|stream| File::from(stream).metadata());
+    let identity = |file: io::Result<Metadata>| file.ok().map(|file| (file.dev(), file.ino()));
+    identity(open).is_some_and(|open| Some(open) == identity(path.metadata()))
 }
 
 /// Writes a new file whole, and never over another: of two who make the same one, one gets `AlreadyExists`.

@@ -27,17 +27,18 @@ pub struct Args {
 }
 
 pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
+    args.outputs.clear(&args.reports)?;
     let parts = args
         .reports
         .iter()
         .map(|path| Ok(Part { file: path.display().to_string(), report: report::read(path)? }));
     let merged = report::merge(parts.collect::<Result<_>>()?, args.all_lanes)?;
-    args.outputs.check()?;
     let timings = args.update_timings.then(|| current_timings(invoked)).transpose()?;
 
+    let written = args.outputs.write(&merged);
     let _ = std::io::stderr().write_all(report::summary_text(&merged).as_bytes());
-    report::github::publish(&invoked.host, &merged);
-    args.outputs.write(&merged)?;
+    report::github::publish(&invoked.host, &merged, &args.outputs);
+    written?;
     if let Some((registry, timings)) = timings {
         let count = counted(timings.updated(&registry, &merged.recorded()).save(&registry)?, "test", "tests");
         let _ =

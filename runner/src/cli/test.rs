@@ -66,6 +66,9 @@ pub struct Args {
 
 pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
     let (host, began) = (&invoked.host, Instant::now());
+    if !args.listing.is_asked() {
+        args.outputs.clear(&[])?;
+    }
     let registry = invoked.load_registry()?;
     let selection = args.select.resolve(&registry, host)?;
     let required_layers = args.required_layers() | selection.required_layers(&registry);
@@ -81,7 +84,6 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
         ))
         .help("put tests before that flag, or after `--`"));
     }
-    args.outputs.check()?;
     let timings = Timings::load(&registry)?;
 
     let mut project = Project::new(host, &registry, options);
@@ -92,8 +94,10 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
         Ok(plan) => plan,
         Err(error) => return project.close(Err(error)),
     };
-    if !args.build.packages.is_empty() {
+    if args.build.leaves_tests_out() {
         plan.mark_narrowed();
+    } else if args.build.changes_what_is_built() {
+        plan.mark_built_otherwise(&registry);
     }
     let wording = Wording::new(host, &registry);
     let unlisted = plan.unlisted(&registry, &project.unmet).into_iter().map(|unlisted| {
@@ -103,7 +107,15 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
             detail: format!("family `{name}` of a required lane cannot run here: {why}"),
         }
     });
-    let unlisted: Vec<Problem> = unlisted.collect();
+    let empty = plan.empty(&registry, &project.unmet).map(|family| Problem {
+        exit_code: exit::FAILED,
+        detail: format!(
+            "{}: family `{}` of a required lane has no test",
+            registry.at(family.line),
+            family.name
+        ),
+    });
+    let absent_families: Vec<Problem> = unlisted.chain(empty).collect();
 
     let options = TerminalOptions {
         echoes_output: args.no_capture,
@@ -115,8 +127,10 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
     let mut report = wording.report(&project.run(&plan.tests, &mut terminal)?);
 
     let required: Vec<&str> = plan.required.iter().map(|id| &*registry.families[*id].name).collect();
-    report.problems.extend(report::forbidden_skips(&report, &required, &args.fail_on_gate_skip));
-    report.problems.extend(unlisted);
+    let files = plan.tests.iter().filter(|case| case.holds_whole_tests(&registry.families[case.family]));
+    let files = files.map(|case| case.id.as_str()).collect();
+    report.problems.extend(report::forbidden_skips(&report, &required, &args.fail_on_gate_skip, &files));
+    report.problems.extend(absent_families);
     let took = began.elapsed().as_millis();
     if let Some(most) = args.max_wall_ms.filter(|most| took > u128::from(*most)) {
         let detail = format!("the run took {took} ms, and --max-wall-ms is {most}");
@@ -131,11 +145,12 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
     let written = args.outputs.write(&report);
     last_run::save(&registry, host, &report.recorded());
     terminal.finish(&report);
-    report::github::publish(host, &report);
-    written.map(|()| report.exit_code()).or_else(|error| {
+    report::github::publish(host, &report, &args.outputs);
+    if let Err(error) = written {
         super::remark(format_args!("error: {error}"));
-        Ok(error.code().max(report.exit_code()))
-    })
+        report.problems.push(Problem { exit_code: error.code(), detail: error.message() });
+    }
+    Ok(report.exit_code())
 }
 
 impl Args {

@@ -6,7 +6,9 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::AffectedTests;
+use super::script::ScriptKind;
+use super::{AffectedTests, Kind};
+use crate::config::Family;
 use crate::model::{Action, FamilyId, TestCase, TestId};
 
 const SEPARATOR: &str = "::";
@@ -23,6 +25,15 @@ pub enum Granularity {
 /// A file as one test, or one named test of it.
 pub fn file_test(family: FamilyId, file: &Path, name: Option<&str>, action: Action) -> TestCase {
     TestCase { id: file_test_id(file, name), family, file: Some(file.to_owned()), package: None, action }
+}
+
+impl TestCase {
+    /// Whether its parts are tests in their own right, each of which `per = "test"` would list. A script's are not.
+    pub fn holds_whole_tests(&self, family: &Family) -> bool {
+        // Families that share a file each have their part of it, as `FILE::(FAMILY)`.
+        let is_file = self.id.name().is_none_or(|name| name == format!("({})", family.name));
+        is_file && family.kind != ScriptKind.syntax()
+    }
 }
 
 pub fn file_test_id(file: &Path, name: Option<&str>) -> TestId {

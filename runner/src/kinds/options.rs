@@ -54,6 +54,21 @@ pub struct BuildOptions {
 }
 
 impl BuildOptions {
+    /// Whether discovery finds only a part of the tests.
+    pub fn leaves_tests_out(&self) -> bool {
+        !self.packages.is_empty() || self.run_ignored == Some(RunIgnored::Only)
+    }
+
+    /// Whether `#[cfg]` may give other tests than the registry's own settings do.
+    pub fn changes_what_is_built(&self) -> bool {
+        self.all_features
+            || self.no_default_features
+            || !self.features.is_empty()
+            || self.release
+            || self.cargo_profile.is_some()
+            || self.target.is_some()
+    }
+
     /// The words with which another command builds the same tests.
     pub fn flags(&self) -> Vec<String> {
         let switches = [

@@ -4,10 +4,11 @@ use std::fmt::Write as _;
 use std::fs::File;
 use std::io;
 use std::io::Write as _;
+use std::os::fd::AsFd;
 use std::path::Path;
 
 use super::digest::Counts;
-use super::{Report, digest};
+use super::{Outputs, Report, digest};
 use crate::base::host::Host;
 use crate::base::text;
 use crate::kinds::parse_file_test_id;
@@ -21,11 +22,17 @@ const MOST_SUMMARY_BYTES: usize = 1 << 20;
 const MOST_OUTPUT_CHARACTERS: usize = 4000;
 
 /// Does nothing elsewhere. A failure here is only a warning, as the run's verdict stands without it.
-pub fn publish(host: &Host, report: &Report) {
+pub fn publish(host: &Host, report: &Report, outputs: &Outputs) {
     if host.var("GITHUB_ACTIONS").is_none_or(|value| value != "true") {
         return;
     }
-    let _ = io::stdout().write_all(annotations(report, |id| repository_path(host, id)).as_bytes());
+    // GitHub reads commands from both streams, and a stream that carries a report must hold nothing else.
+    let commands = annotations(report, |id| repository_path(host, id));
+    if !outputs.go_to(io::stdout().as_fd()) {
+        let _ = io::stdout().write_all(commands.as_bytes());
+    } else if !outputs.go_to(io::stderr().as_fd()) {
+        let _ = io::stderr().write_all(commands.as_bytes());
+    }
     if let Some(path) = host.var("GITHUB_STEP_SUMMARY")
         && let Err(cause) = append_summary(Path::new(path), report)
     {

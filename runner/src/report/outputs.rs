@@ -1,11 +1,17 @@
 //! The report files that a command was asked for.
 
+use std::cell::OnceCell;
+use std::collections::HashMap;
+use std::fs::{File, Permissions};
+use std::io::Read;
+use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 
 use super::{Report, html, junit};
 use crate::base::atomic;
 use crate::base::error::{Context, Error, Result};
 use crate::base::paths::resolve;
+use crate::model::FileIdentity;
 
 #[derive(Debug, Clone, Default, clap::Args)]
 pub struct Outputs {
@@ -18,11 +24,25 @@ pub struct Outputs {
     /// Write the report as one HTML page
     #[arg(long, value_name = "FILE")]
     pub html: Option<PathBuf>,
+    /// Those of the old reports, which the new ones inherit.
+    #[arg(skip)]
+    permissions: OnceCell<HashMap<PathBuf, Permissions>>,
 }
 
 type Render = fn(&Report) -> Result<String>;
 
 impl Outputs {
+    /// A command's first step. Removes the old reports, so that none can pass for this run's however it ends, and
+    /// then checks the paths. A file among `inputs` stays until it is replaced.
+    pub fn clear(&self, inputs: &[PathBuf]) -> Result<()> {
+        let identity = |path: &Path| path.metadata().ok().map(|file| FileIdentity::from(&file));
+        let is_input = |path: &Path| inputs.iter().any(|input| identity(input) == identity(path));
+        let old = self.paths().filter(|path| may_be_report(path) && !is_input(path));
+        let discarded = old.filter_map(|path| Some((path.to_owned(), atomic::discard(path)?)));
+        self.permissions.get_or_init(|| discarded.collect());
+        self.check()
+    }
+
     /// Refuses, before any work is done, a path that cannot be written or that two formats share.
     pub fn check(&self) -> Result<()> {
         let mut files = Vec::new();
@@ -43,9 +63,16 @@ impl Outputs {
         self.formats().map(|(path, _)| path)
     }
 
+    pub fn go_to(&self, stream: BorrowedFd<'_>) -> bool {
+        self.paths().any(|path| atomic::leads_to(path, stream))
+    }
+
     /// Writes every file that can be written, and names all that could not.
     pub fn write(&self, report: &Report) -> Result<()> {
-        let written = self.formats().map(|(path, render)| atomic::write(path, render(report)?.as_bytes()));
+        let written = self.formats().map(|(path, render)| {
+            let former = self.permissions.get().and_then(|all| all.get(path)).cloned();
+            atomic::write_again(path, render(report)?.as_bytes(), former)
+        });
         let failures: Vec<String> = written.filter_map(Result::err).map(|error| error.message()).collect();
         if failures.is_empty() { Ok(()) } else { Err(Error::setup(failures.join("; "))) }
     }
@@ -58,6 +85,16 @@ impl Outputs {
         ];
         formats.into_iter().filter_map(|(path, render)| Some((path.as_deref()?, render)))
     }
+}
+
+/// False for what a slip such as `--json tests/a.sh` names, which a run that is refused must not lose.
+fn may_be_report(path: &Path) -> bool {
+    let starts_like_one = || {
+        let mut first = [0];
+        File::open(path).and_then(|mut file| file.read_exact(&mut first)).is_ok() && b"{<".contains(&first[0])
+    };
+    let is_named_like_one = path.extension().is_some_and(|it| it == "json" || it == "xml" || it == "html");
+    path.is_file() && (is_named_like_one || starts_like_one())
 }
 
 fn json(report: &Report) -> Result<String> {
@@ -73,7 +110,8 @@ mod tests {
     fn one_failure_does_not_lose_the_other_files() {
         let scratch = tempfile::tempdir().unwrap();
         let junit = scratch.path().join("junit.xml");
-        let outputs = Outputs { json: Some(scratch.path().into()), junit: Some(junit.clone()), html: None };
+        let outputs =
+            Outputs { json: Some(scratch.path().into()), junit: Some(junit.clone()), ..Outputs::default() };
         assert!(outputs.write(&samples::eventful()).unwrap_err().message().contains("it is a directory"));
         assert!(junit.is_file());
     }
@@ -83,8 +121,8 @@ mod tests {
         let scratch = tempfile::tempdir().unwrap();
         let outputs = Outputs {
             json: Some(scratch.path().join("a")),
-            junit: None,
             html: Some(scratch.path().join("./a")),
+            ..Outputs::default()
         };
         assert!(outputs.check().unwrap_err().message().contains("two reports"));
     }

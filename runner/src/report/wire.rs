@@ -38,7 +38,7 @@ pub struct Report {
 }
 
 impl Report {
-    /// The exit code of the run: a signal outranks a guard, which outranks a failure.
+    /// The exit code of the run: a signal outranks a guard, a guard a fault of the machine, and that a failure.
     pub fn exit_code(&self) -> u8 {
         if let Some(signal) = self.runs.iter().find_map(|run| run.signal) {
             return exit::on_signal(signal);
@@ -49,7 +49,9 @@ impl Report {
         let failed = any(Status::Fail) || any(Status::Timeout) || any(Status::Cancelled);
         let codes = [(tripped, exit::TRIPPED), (failed, exit::FAILED)];
         let codes = codes.into_iter().filter_map(|(applies, code)| applies.then_some(code));
-        codes.chain(self.problems.iter().map(|problem| problem.exit_code)).max().unwrap_or(exit::PASSED)
+        let codes = codes.chain(self.problems.iter().map(|problem| problem.exit_code));
+        // A full disk cancels tests and fails others, so their statuses say little.
+        codes.max_by_key(|code| (*code >= exit::TRIPPED, *code == exit::SETUP, *code)).unwrap_or(exit::PASSED)
     }
 
     pub fn recorded(&self) -> RecordedResults<'_> {

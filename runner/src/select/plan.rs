@@ -1,9 +1,10 @@
 //! The tests that a command line selected.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use super::shard;
-use crate::config::Registry;
+use crate::base::walk::files_matching;
+use crate::config::{Family, Registry};
 use crate::model::{FamilyId, TestCase};
 
 #[derive(Debug)]
@@ -15,6 +16,8 @@ pub struct Plan {
     pub notices: Vec<String>,
     /// The families of a required `--lane`, whose skips fail the run.
     pub required: Vec<FamilyId>,
+    /// The selected families in which discovery found no test, in any shard.
+    pub without_tests: Vec<FamilyId>,
 }
 
 /// What `merge` needs to tell whether runs belong together, and whether they are complete.
@@ -70,9 +73,35 @@ impl Plan {
         unlisted.map(|(id, unmet)| UnlistedFamily { family: *id, unmet }).collect()
     }
 
+    /// The families of a required lane that match nothing, less those that an unmet gate kept from being listed.
+    pub fn empty<'a, Unmet>(
+        &self,
+        registry: &'a Registry,
+        unmet: &BTreeMap<FamilyId, Unmet>,
+    ) -> impl Iterator<Item = &'a Family> {
+        let required = self.without_tests.iter().filter(|id| self.required.contains(id));
+        let listed = required
+            .filter(|id| !(unmet.contains_key(id) && shard::list_hangs_on_gate(&registry.families[**id])));
+        listed.map(|id| &registry.families[*id]).filter(|family| !is_idle_remainder(registry, family))
+    }
+
+    /// Records that Cargo built with other settings than the registry's, so that a test which is absent is not gone.
+    pub fn mark_built_otherwise(&mut self, registry: &Registry) {
+        let built = self.tests.iter().filter(|case| case.package.is_some());
+        let built: HashSet<&String> = built.map(|case| &registry.families[case.family].name).collect();
+        self.stamp.whole_families.retain(|family| !built.contains(family));
+    }
+
     /// Records that discovery itself left tests out, as `--package` makes it.
     pub fn mark_narrowed(&mut self) {
+        self.without_tests.clear();
         self.stamp.whole_families.clear();
         self.stamp.lanes.iter_mut().for_each(|lane| lane.narrowed = true);
     }
+}
+
+/// Other families may claim all that a remainder matches.
+fn is_idle_remainder(registry: &Registry, family: &Family) -> bool {
+    let matches = |glob: &str| files_matching(&registry.root, glob).is_ok_and(|files| !files.is_empty());
+    family.remainder && (!family.kind.takes_files() || family.tests.iter().any(|glob| matches(&glob.text)))
 }

@@ -93,6 +93,8 @@ impl Selection {
             lanes: lane_stamps,
             whole_families: whole.map(|(family, _)| family.name.clone()).collect(),
         };
+        let mut without_tests = self.families();
+        without_tests.retain(|id| self.admitted[*id] && !cases.iter().any(|case| case.family == *id));
         let mut tests: Vec<TestCase> =
             cases.into_iter().zip(chosen).filter_map(|(case, chosen)| chosen.then_some(case)).collect();
         tests.sort_by_cached_key(|case| Reverse(timings.weight(case)));
@@ -102,6 +104,7 @@ impl Selection {
             notices: self.notices(registry, &tests),
             tests,
             stamp,
+            without_tests,
             required: lanes().filter(|lane| lane.required).flat_map(|lane| lane.families.clone()).collect(),
         })
     }

@@ -96,9 +96,9 @@ impl Timings {
         let mut by_name: BTreeMap<String, TimesById> =
             self.families.into_iter().map(|family| (family.name, family.times)).collect();
         let mut whole = results.whole_families();
-        // A lane that was not narrowed is whole, since `merge` has made sure that no shard is missing.
-        let lanes =
-            registry.lanes.iter().filter(|lane| results.unnarrowed_lanes.contains(&lane.name.as_str()));
+        // Shards that were not narrowed add up to whole families, since `merge` has made sure that none is missing.
+        let split = registry.lanes.iter().filter(|lane| lane.shards > 1);
+        let lanes = split.filter(|lane| results.unnarrowed_lanes.contains(&lane.name.as_str()));
         let in_lanes = lanes.flat_map(|lane| &lane.families).map(|id| registry.families[*id].name.as_str());
         let started = results.started_families();
         whole.extend(in_lanes.filter(|family| started.contains(family)));

@@ -126,3 +126,79 @@ fn listing_is_sandboxed() {
     assert_eq!(world.sh("tripline test --list"), "one::own a\n");
     assert!(!world.home.join("listed").exists());
 }
+
+#[test]
+fn a_run_that_leaves_tests_out_forgets_nothing_of_them() {
+    let source = "#[test] #[cfg(feature = \"on\")] fn red() { panic!() }\n#[test] fn green() {}\n\
+                  #[test] #[ignore] fn slow() {}";
+    let lane = "[lane.all]\nfamilies = ['rust', 'few']\nrequired = true";
+    let few = "[family.few]\nkind = 'cargo'\ntests = ['* green']\n";
+    let world = one_crate(&format!("{RUST}remainder = true\nrun-ignored = true\n{few}{lane}"), source);
+    world.write("Cargo.toml", &format!("{MANIFEST}[features]\ndefault = ['on']\non = []\n"));
+    world.test("--lane all", 100);
+    world.tripline("merge ../../report.json --update-timings", 100);
+    for (flag, merged) in [("--run-ignored only", 96), ("--no-default-features", 0)] {
+        world.test(&format!("--lane all {flag}"), 0);
+        world.tripline("merge ../../report.json --all-lanes", merged);
+        world.tripline("merge ../../report.json --update-timings", 0);
+        assert!(world.read("families.timings.json").contains("one red"), "{flag}");
+        assert_eq!(world.sh("tripline test --list --rerun-failed"), "one red\n", "{flag}");
+    }
+}
+
+#[test]
+fn a_result_for_another_test_is_no_pass() {
+    let source = "#[test] fn red() { panic!() }\n#[test] fn green() { print!(\"an open line\") }";
+    let world = one_crate(&format!("{RUST}args = ['green', '--skip', 'red']"), source);
+    assert_eq!(verdicts(&world.test("", 100)), ["pass one green", "fail one red"]);
+    for args in ["--quiet", "--test-threads=1"] {
+        world.registry(&format!("{RUST}args = ['{args}']"));
+        assert_eq!(verdicts(&world.test("", 100)), ["pass one green", "fail one red"], "{args}");
+    }
+}
+
+#[test]
+fn shared_libraries_are_found_in_each_layout_of_the_build() {
+    let archive = r#"-- Cargo.toml
+[package]
+name = "one"
+edition = "2021"
+[dependencies]
+dynamic = { path = "dynamic" }
+-- build.rs
+fn main() {
+    let out = std::env::var("OUT_DIR").unwrap();
+    std::fs::write(format!("{out}/a.c"), "int seven() { return 7; }").unwrap();
+    let library = format!("libseven.{}", std::env::consts::DLL_EXTENSION);
+    std::process::Command::new("cc").current_dir(&out).args(["-shared", "a.c", "-o", &library]).status().unwrap();
+    println!("cargo::rustc-link-search=native={out}\ncargo::rustc-link-lib=dylib=seven");
+}
+-- src/lib.rs
+extern "C" { fn seven() -> i32; }
+/// ```
+/// assert_eq!(one::eight(), 8);
+/// ```
+pub fn eight() -> i32 { dynamic::one() + unsafe { seven() } }
+-- tests/it.rs
+#[test] fn links() {
+    assert_eq!(one::eight(), 8);
+    assert_eq!(std::env::var("OUT_DIR").unwrap(), env!("OUT_DIR"));
+    std::fs::write(concat!(env!("CARGO_TARGET_TMPDIR"), "/x"), "").unwrap();
+}
+-- dynamic/Cargo.toml
+[package]
+name = "dynamic"
+edition = "2021"
+[lib]
+crate-type = ["dylib"]
+-- dynamic/src/lib.rs
+pub fn one() -> i32 { 1 }
+"#;
+    let world = World::new(RUST, &[]);
+    world.unpack(archive);
+    let new_layout = "RUSTC_BOOTSTRAP=1 CARGO_UNSTABLE_BUILD_DIR_NEW_LAYOUT=true";
+    let build_dir = "CARGO_BUILD_BUILD_DIR=$HOME/built";
+    for variables in [new_layout, build_dir, &format!("{new_layout} {build_dir}")] {
+        world.run(&format!("rm -rf target ~/built; {variables} tripline test")).exits(0).says(&["2 passed"]);
+    }
+}

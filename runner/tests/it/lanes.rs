@@ -103,3 +103,33 @@ fn the_record_of_failures_never_shows_in_git_or_fails_a_run() {
     assert_eq!(repo.sh("git status --porcelain"), "");
     repo.sh("XDG_CACHE_HOME=/dev/null/cache tripline test");
 }
+
+#[test]
+fn a_required_lane_fails_with_a_family_that_matches_nothing() {
+    let registry = |keys: &str| {
+        format!(
+            "{REGISTRY}[family.odd]\n{keys}\n[lane.ci]\nfamilies = ['slow', 'odd']\nrequired = true\nshards = 2"
+        )
+    };
+    for keys in ["tests = 'old/*.sh'", "tests = 'old/*.sh'\nremainder = true"] {
+        let repo = Repo::new(&registry(keys));
+        for lane in ["ci", "ci-1of2", "ci-2of2"] {
+            repo.says(
+                &format!("tripline test --lane {lane}"),
+                100,
+                &["family `odd` of a required lane has no test"],
+            );
+        }
+        repo.sh("tripline test; tripline test --lane ci --exclude-family odd");
+    }
+    // Neither an empty shard nor a remainder that is left nothing is such a family.
+    Repo::new(&registry("tests = 'tests/*.sh'\nremainder = true"))
+        .sh("tripline test --lane ci-1of2; tripline test --lane ci-2of2");
+}
+
+#[test]
+fn a_skipped_part_of_a_script_fails_no_required_lane() {
+    let repo = Repo::new(&format!("{REGISTRY}[lane.ci]\nfamilies = 'slow'\nrequired = true"));
+    repo.sh("echo 'echo ok; echo \"ok # SKIP no jq\"' > tests/slow-a.sh; tripline test --lane ci --fail-on-gate-skip");
+    repo.says("tripline test --fail-on-gate-skip 'no jq'", 100, &["no jq"]);
+}

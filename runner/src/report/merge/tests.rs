@@ -92,6 +92,11 @@ fn neither_order_nor_steps_change_the_result() {
     }
 }
 
+fn fill_disk(report: &mut Report, status: Status) {
+    report.tests[0].status = status;
+    report.problems.push(crate::report::Problem { exit_code: exit::SETUP, detail: "no space".into() });
+}
+
 #[test]
 fn exits_as_the_joined_run_would_have() {
     let cases: [(ReportEdit, u8); _] = [
@@ -103,6 +108,16 @@ fn exits_as_the_joined_run_would_have() {
             exit::TRIPPED,
         ),
         (|report| report.runs[0].signal = Some(2), 130),
+        (|report| fill_disk(report, Status::Cancelled), exit::SETUP),
+        (|report| fill_disk(report, Status::Fail), exit::SETUP),
+        (|report| fill_disk(report, Status::Tripped), exit::TRIPPED),
+        (
+            |report| {
+                fill_disk(report, Status::Tripped);
+                report.runs[0].signal = Some(15);
+            },
+            143,
+        ),
     ];
     for (change, expected) in cases {
         assert_eq!(join_changed(change).unwrap().exit_code(), expected);
