@@ -82,3 +82,13 @@ for per in test file; do
   check 'but fails a required lane' exits 100 'in a required lane' as_developer "$TRIPLINE" test --lane all
   check 'and the flag' exits 100 'no herdr' as_developer "$TRIPLINE" test --fail-on-gate-skip
 done
+
+put tests/a.bats <<'BATS'
+BATS_TEST_RETRIES=2
+@test "a" { [ "$BATS_TEST_TRY_NUMBER" = 2 ]; }
+BATS
+for per in test file; do
+  register "${family[@]}" "per = '$per'"
+  check "per $per, a pass on a later try of bats is flaky" exits 0 FLAKY guarded
+  check 'and has its attempts' reports '"attempts":2'
+done

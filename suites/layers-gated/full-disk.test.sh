@@ -23,4 +23,4 @@ check "no room for sandboxes is an error" \
 
 write_test "rm ~/.gitconfig; cat /dev/zero > '$disk/filler'; false"
 check "a sandbox that no longer fits ends the run" \
-  exits 100 "cannot make the sandbox" on_small_disk "TRIPLINE_TMP=\$DISK \$TRIPLINE test --allow-write \$DISK --retries 1"
+  exits 96 "cannot make the sandbox" on_small_disk "TRIPLINE_TMP=\$DISK \$TRIPLINE test --allow-write \$DISK --retries 1"

@@ -47,7 +47,7 @@ pub struct Args {
 
 pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
     let host = &invoked.host;
-    args.outputs.check()?;
+    args.outputs.clear(&[])?;
     let mut registry = match Registry::find(host, invoked.registry.as_deref(), &crate::kinds::syntaxes())? {
         Some(registry) => registry,
         None if args.family.is_some() || args.test.is_some() => invoked.load_registry()?,

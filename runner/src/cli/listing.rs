@@ -67,7 +67,7 @@ pub fn run(
             Some(Format::Json) => select::matrix_json,
             Some(Format::Github) => select::matrix_github,
         };
-        return print(matrix(registry, &discover(&all, build)?.cases, &Timings::load(registry)?));
+        return print(matrix(registry, &discover(&all, build)?.cases, &Timings::load(registry)?)?);
     }
     let timings = Timings::load(registry)?;
     if args.check_coverage {

@@ -74,7 +74,7 @@ pub fn take_in_earlier(test: &mut TestOutcome, mut last: TestOutcome) {
         }
     }
     earlier.push(last);
-    test.earlier_attempts = earlier;
+    test.earlier_attempts.splice(..0, earlier);
 }
 
 #[cfg(test)]

@@ -18,6 +18,12 @@ pub fn judge(id: &TestId, family: &Family, job: JobOutcome) -> TestOutcome {
             test.partial_skips = partial_skips;
             (Status::Pass, None)
         }
+        (JobEnd::Exited(_), Some(Verdict::PassOnRetry { partial_skips, failures })) => {
+            let failed = |why| TestOutcome::new(id, &family.name, Status::Fail, Some(Reason::Reported(why)));
+            test.earlier_attempts = failures.into_iter().map(failed).collect();
+            test.partial_skips = partial_skips;
+            (Status::Pass, None)
+        }
         (JobEnd::Exited(_), Some(Verdict::ExitedEarly)) if family.version.forgives_an_early_exit() => {
             test.notes.push(TestNote::ExitedEarly);
             (Status::Pass, None)

@@ -56,6 +56,7 @@ pub fn judged(format: &OutputFormat, output: &str, code: i32) -> String {
     reader.feed(output.as_bytes());
     let (head, rest) = match reader.finish(Exit::Code(code)) {
         Verdict::Pass { partial_skips } => ("pass".to_owned(), partial_skips),
+        Verdict::PassOnRetry { failures, .. } => ("flaky".to_owned(), failures),
         Verdict::Skip { reason } => (format!("skip: {reason}"), Vec::new()),
         Verdict::ExitedEarly => ("exited early".to_owned(), Vec::new()),
         Verdict::Fail { reason, failing_lines } => (format!("fail: {reason}"), failing_lines),

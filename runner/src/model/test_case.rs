@@ -75,6 +75,11 @@ pub enum Verdict {
     Pass {
         partial_skips: Vec<String>,
     },
+    /// Its runner ran it again by itself. With the reason of each failed try.
+    PassOnRetry {
+        partial_skips: Vec<String>,
+        failures: Vec<String>,
+    },
     Skip {
         reason: String,
     },

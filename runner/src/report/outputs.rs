@@ -44,7 +44,7 @@ impl Outputs {
     }
 
     /// Refuses, before any work is done, a path that cannot be written or that two formats share.
-    pub fn check(&self) -> Result<()> {
+    fn check(&self) -> Result<()> {
         let mut files = Vec::new();
         for path in self.paths() {
             atomic::check_writable(path)?;

@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::shard;
 use super::timings::Timings;
+use crate::base::error::{Error, Result};
 use crate::config::Registry;
 use crate::model::TestCase;
 
@@ -23,13 +24,20 @@ struct MatrixJob<'a> {
 }
 
 /// For `--list-lanes --format json`. Ends in a newline.
-pub fn matrix_json(registry: &Registry, cases: &[TestCase], timings: &Timings) -> String {
-    format!("{:#}\n", json!({ "version": VERSION, "lanes": jobs(registry, cases, timings) }))
+pub fn matrix_json(registry: &Registry, cases: &[TestCase], timings: &Timings) -> Result<String> {
+    Ok(format!("{:#}\n", json!({ "version": VERSION, "lanes": jobs(registry, cases, timings) })))
 }
 
 /// A value for GitHub's `strategy.matrix`, on one line. Any other key would become an axis of the matrix.
-pub fn matrix_github(registry: &Registry, cases: &[TestCase], timings: &Timings) -> String {
-    format!("{}\n", json!({ "include": jobs(registry, cases, timings) }))
+pub fn matrix_github(registry: &Registry, cases: &[TestCase], timings: &Timings) -> Result<String> {
+    if registry.lanes.is_empty() {
+        let families = json!(registry.families.iter().map(|family| &family.name).collect::<Vec<_>>());
+        let gated = registry.families.iter().any(|family| !family.portable);
+        let portable = if gated { ", portable = false" } else { "" };
+        return Err(Error::setup("the registry has no lane, and GitHub cannot run an empty matrix")
+            .help(format!("add `all = {{ families = {families}{portable} }}` under [lane]")));
+    }
+    Ok(format!("{}\n", json!({ "include": jobs(registry, cases, timings) })))
 }
 
 fn jobs<'a>(registry: &'a Registry, cases: &[TestCase], timings: &Timings) -> Vec<MatrixJob<'a>> {

@@ -133,3 +133,15 @@ fn a_skipped_part_of_a_script_fails_no_required_lane() {
     repo.sh("echo 'echo ok; echo \"ok # SKIP no jq\"' > tests/slow-a.sh; tripline test --lane ci --fail-on-gate-skip");
     repo.says("tripline test --fail-on-gate-skip 'no jq'", 100, &["no jq"]);
 }
+
+#[test]
+fn a_registry_without_lanes_gives_github_no_empty_matrix() {
+    let matrix = "tripline test --list-lanes --format github";
+    for gate in ["", "requires = ['no-such-tool']\n"] {
+        let repo = Repo::new(&format!("{REGISTRY}{gate}"));
+        repo.says(matrix, 96, &["has no lane"]);
+        let follow_help =
+            format!("echo [lane] >> families.toml; {matrix} 2>&1 | cut -s -d'`' -f2 >> families.toml");
+        repo.says(&format!("{follow_help}; {matrix}"), 0, &[r#""lane":"all""#]);
+    }
+}

@@ -78,6 +78,7 @@ fn a_command_that_ends_early_leaves_no_old_report() {
         ("test tests/typo.sh", 4),
         ("test --require-layers --without-layers observer", 120),
         ("test --registry ~/rust/families.toml", 101),
+        ("exec --family typo", 2),
         ("merge ~/absent", 96),
         ("merge ~/green/json --all-lanes", 96),
     ] {

@@ -8,6 +8,7 @@ use super::keys::{BatsSettings, SYNTAX};
 use super::names;
 use super::output::EmptyRun;
 use crate::base::error::Result;
+use crate::base::lines::number;
 use crate::config::Family;
 use crate::kinds::file_tests::{Granularity, file_test};
 use crate::kinds::invocation::{SharedVariables, as_operand, invocation};
@@ -34,7 +35,8 @@ impl<'a> BatsDiscovery<'a> {
 
 impl Discovery for BatsDiscovery<'_> {
     fn list(self: Box<Self>, lister: &mut dyn Lister, found: &mut Discovered) -> Result<()> {
-        for family in self.0 {
+        for mut family in self.0 {
+            family.can_retry = family.ask_whether_it_can_retry(lister)?;
             found.cases.extend(family.list(lister)?);
         }
         Ok(())
@@ -56,6 +58,8 @@ struct BatsFamily<'a> {
     command: Vec<OsString>,
     variables: SharedVariables,
     is_gated_out: bool,
+    /// Whether its bats knows `BATS_TEST_RETRIES`.
+    can_retry: bool,
 }
 
 impl<'a> BatsFamily<'a> {
@@ -70,7 +74,20 @@ impl<'a> BatsFamily<'a> {
             require_program(request.registry, request.host, id, &command[0])?;
         }
         let (root, variables) = (&request.registry.root, SharedVariables::default());
-        Ok(Self { id, family, root, files, command, variables, is_gated_out })
+        Ok(Self { id, family, root, files, command, variables, is_gated_out, can_retry: false })
+    }
+
+    fn ask_whether_it_can_retry(&self, lister: &mut dyn Lister) -> Result<bool> {
+        if self.is_gated_out || self.files.is_empty() {
+            return Ok(false);
+        }
+        let words = self.command.iter().cloned().chain(["--version".into()]);
+        let answers = lister.list(vec![(self.id, invocation(words, self.root, &self.variables))])?;
+        let version = |line: &[u8]| {
+            let (major, rest) = number(line.strip_prefix(b"Bats ")?)?;
+            Some((major, number(rest.strip_prefix(b".")?)?.0))
+        };
+        Ok(answers[0].stdout.split(|byte| *byte == b'\n').find_map(version) >= Some((1, 8)))
     }
 
     fn list(&self, lister: &mut dyn Lister) -> Result<Vec<TestCase>> {
@@ -165,7 +182,9 @@ impl<'a> BatsFamily<'a> {
 
     fn run(&self, file: &Path, filter: Option<String>, may_be_empty: bool) -> Action {
         let filter = filter.into_iter().flat_map(|filter| ["--filter".to_owned(), filter]);
-        let args = ["--tap".to_owned()].into_iter().chain(self.family.args.clone()).chain(filter);
+        // `cat` gives TAP with a line for each try, where `--tap` shows only the last.
+        let format: &[&str] = if self.can_retry { &["--formatter", "cat"] } else { &["--tap"] };
+        let args = format.iter().map(|word| word.to_string()).chain(self.family.args.clone()).chain(filter);
         let empty_run = if may_be_empty { EmptyRun::Skips } else { EmptyRun::Fails };
         Action::Run(self.invocation(args.map(Into::into), file), empty_run.format())
     }

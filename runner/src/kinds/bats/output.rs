@@ -3,6 +3,7 @@
 use strum::{EnumString, IntoStaticStr};
 
 use super::keys::SYNTAX;
+use crate::base::lines::{Kept, number, text};
 use crate::kinds::reader::LineReader;
 use crate::kinds::tap::TapReader;
 use crate::kinds::unfinished::UnfinishedTest;
@@ -29,23 +30,38 @@ pub struct BatsReader {
     tap: TapReader,
     empty_run: EmptyRun,
     found_no_tests: bool,
+    /// The line with which the `cat` formatter announced the latest try.
+    begun: Vec<u8>,
+    failed_tries: Kept,
 }
 
 impl BatsReader {
     pub fn new(dialect: &str) -> Self {
         let empty_run = dialect.parse().expect("every dialect of a bats test comes from `format`");
-        Self { tap: TapReader::of_bats(), empty_run, found_no_tests: false }
+        Self {
+            tap: TapReader::of_bats(),
+            empty_run,
+            found_no_tests: false,
+            begun: Vec::new(),
+            failed_tries: Kept::default(),
+        }
     }
 }
 
 impl LineReader for BatsReader {
     fn read(&mut self, line: &[u8]) {
         self.found_no_tests |= line.starts_with(FOUND_NO_TESTS);
+        if let Some((_, name)) = line.strip_prefix(b"begin ").and_then(number) {
+            if self.begun == line {
+                self.failed_tries.push(format!("`{}` failed, and bats ran it again", text(name)).as_bytes());
+            }
+            self.begun = line.to_owned();
+        }
         self.tap.read(line);
     }
 
     fn conclude(self: Box<Self>, exit: Exit) -> Result<Verdict, UnfinishedTest> {
-        let Self { tap, empty_run, found_no_tests } = *self;
+        let Self { tap, empty_run, found_no_tests, failed_tries, .. } = *self;
         let is_empty = match (tap.planned(), exit) {
             (Some(0), Exit::Code(0)) => true,
             (None | Some(0), Exit::Code(1)) => found_no_tests,
@@ -60,8 +76,18 @@ impl LineReader for BatsReader {
                 Err(tap
                     .results_missing("bats printed no TAP plan, so no test is known to have run".to_owned()))
             }
-            _ => Box::new(tap).conclude(exit),
+            _ => Box::new(tap).conclude(exit).map(|verdict| after_tries(verdict, failed_tries.into_lines())),
         }
+    }
+}
+
+/// `BATS_TEST_RETRIES` makes no plain pass of a failure, and no skip.
+fn after_tries(verdict: Verdict, mut failures: Vec<String>) -> Verdict {
+    match verdict {
+        _ if failures.is_empty() => verdict,
+        Verdict::Pass { partial_skips } => Verdict::PassOnRetry { partial_skips, failures },
+        Verdict::Skip { .. } => Verdict::failure(failures.remove(0)),
+        _ => verdict,
     }
 }
 
@@ -80,6 +106,9 @@ mod tests {
             (Fails, "1..1\nok 1 a # skip why\n", 0, "skip: why"),
             (Fails, "1..1\nok 1 counts # skipped lines\n", 0, "pass"),
             (Fails, "1..1\nnot ok 1 a # TODO\n", 1, "fail: 1 of 1 checks failed"),
+            (Fails, "1..2\nbegin 1 a\nok 1 a\nbegin 2 b\nok 2 b\n", 0, "pass"),
+            (Fails, "1..1\nbegin 1 a\nbegin 1 a\nok 1 a\n", 0, "flaky | `a` failed"),
+            (Fails, "1..1\nbegin 1 a\nbegin 1 a\nok 1 a # skip\n", 0, "fail: `a` failed"),
             (Fails, "1..0\n", 0, "fail: did not run"),
             (Fails, &plan_last, 1, "fail: did not run"),
             (Skips, "1..0\n", 0, "skip: bats selected no test"),
