@@ -14,7 +14,7 @@ pub type Environment = BTreeMap<OsString, OsString>;
 pub struct Host {
     pub env: Environment,
     pub cwd: PathBuf,
-    pub uid: u32,
+
     /// `$HOME` first, then the account database's home if that differs: tests find both. Symlinks resolved.
     pub homes: Vec<PathBuf>,
     /// The running program.
@@ -36,7 +36,7 @@ impl Host {
         Ok(Self {
             env,
             cwd: std::env::current_dir().context(|| "cannot read the current directory")?,
-            uid: uid.as_raw(),
+
             homes,
             exe: std::env::current_exe().context(|| "cannot find tripline's own program")?,
         })

@@ -1,5 +1,6 @@
 //! `tripline merge`.
 
+use crate::sys::signals;
 use std::io::Write;
 use std::path::PathBuf;
 
@@ -35,6 +36,8 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
     let merged = report::merge(parts.collect::<Result<_>>()?, args.all_lanes)?;
     let timings = args.update_timings.then(|| current_timings(invoked)).transpose()?;
 
+    // From here on there are drafts, which a signal must not leave behind.
+    signals::listen()?;
     let written = args.outputs.write(&merged);
     let _ = std::io::stderr().write_all(report::summary_text(&merged).as_bytes());
     report::github::publish(&invoked.host, &merged, &args.outputs);

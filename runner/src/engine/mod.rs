@@ -27,6 +27,7 @@ pub use self::event::{Event, Reporter};
 use self::machine::{LocalMachine, Machine};
 pub use self::options::{FamilyOverrides, RunOptions};
 pub use self::outcome::{FamilyProtection, LayerAbsence, Occasion, RunOutcome};
+pub use self::run_directory::RunDirectory;
 pub use self::setup::FamilySetup;
 use crate::base::error::{Error, Result};
 use crate::base::host::Host;
@@ -178,7 +179,7 @@ impl<'a> Engine<'a> {
 impl StartedEngine {
     fn new(host: &Host, registry: &Registry, options: &RunOptions) -> Result<Self> {
         signals::listen()?;
-        let directory = run_directory::RunDirectory::create(host)?;
+        let directory = RunDirectory::create(host)?;
         let found = checkout::find(host, &registry.root, directory.path().join("protected.list"));
         let surroundings = Surroundings {
             root: registry.root.clone(),

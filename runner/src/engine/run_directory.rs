@@ -1,36 +1,28 @@
-//! The private folder that holds one run's sandboxes, and the sweeping of those that a killed run left.
+//! The private folder that holds one run's sandboxes, and the choice of its place.
 
-use crate::sys::process;
-use crate::worker::sandbox::is_full;
-use rustix::process::Signal;
-use std::ffi::OsStr;
-use std::fs::{self, File};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, StatVfsMountFlags};
 
 use crate::base::error::{Context, Error, Result};
 use crate::base::host::Host;
-use crate::base::remove::{empty_folder, remove_tree};
-use crate::sys::run_lock::{self, FILE_NAME as LOCK, PREFIX, RANDOM_LETTERS};
+use crate::sys::run_lock::{LockedFolder, sweep};
+use crate::worker::sandbox::is_full;
 
 const BASES: &[&str] = &["/dev/shm", "/tmp", "/var/tmp"];
 /// Docker's `/dev/shm` has 64 MB.
 const ROOM_IN_MEMORY: u64 = 2 << 30;
 
 pub struct RunDirectory {
-    path: PathBuf,
+    folder: LockedFolder,
     sandboxes: u32,
-    kept: Vec<PathBuf>,
-    _lock: File,
 }
 
 impl RunDirectory {
     pub fn create(host: &Host) -> Result<Self> {
         let chosen = host.var("TRIPLINE_TMP").map(|base| host.cwd.join(base));
         let bases = chosen.map_or_else(|| BASES.iter().map(PathBuf::from).collect(), |base| vec![base]);
-        bases.iter().for_each(|base| sweep(base, host.uid));
+        bases.iter().for_each(|base| sweep(base));
         let mut reasons = Vec::new();
         for base in &bases {
             let too_small = bases.len() > 1 && base == Path::new(BASES[0]) && room(base) < ROOM_IN_MEMORY;
@@ -47,32 +39,24 @@ impl RunDirectory {
     }
 
     fn create_in(base: &Path, host: &Host) -> Result<Self> {
-        let create = || -> std::io::Result<Self> {
-            // A fresh random name: a folder that someone else put there is never taken over.
-            let folder = tempfile::Builder::new()
-                .prefix(PREFIX)
-                .rand_bytes(RANDOM_LETTERS)
-                .permissions(fs::Permissions::from_mode(0o700))
-                .tempdir_in(base)?;
-            let lock = run_lock::create(folder.path())?;
-            std::os::unix::fs::symlink(&host.exe, folder.path().join("tripline"))?;
-            Ok(Self { path: folder.keep(), sandboxes: 0, kept: Vec::new(), _lock: lock })
-        };
-        create().context(|| base.display())
+        let created =
+            Self { folder: LockedFolder::create_in(base).context(|| base.display())?, sandboxes: 0 };
+        std::os::unix::fs::symlink(&host.exe, created.program()).context(|| base.display())?;
+        Ok(created)
     }
 
     pub fn path(&self) -> &Path {
-        &self.path
+        &self.folder.path
     }
 
     /// Tells this run from others.
     pub fn id(&self) -> String {
-        format!("{}-{}", self.path.file_name().unwrap_or_default().display(), std::process::id())
+        format!("{}-{}", self.folder.path.file_name().unwrap_or_default().display(), std::process::id())
     }
 
     /// This program under the name `tripline`, whatever it was built as.
     pub fn program(&self) -> PathBuf {
-        self.path.join("tripline")
+        self.folder.path.join("tripline")
     }
 
     /// A path that no test of this run has had.
@@ -84,26 +68,11 @@ impl RunDirectory {
             name.extend(char::from_digit(rest % 36, 36));
             rest /= 36;
         }
-        self.path.join(name.iter().rev().collect::<String>())
+        self.folder.path.join(name.iter().rev().collect::<String>())
     }
 
     pub fn keep(&mut self, sandbox: &Path) {
-        self.kept.push(sandbox.to_owned());
-    }
-}
-
-impl Drop for RunDirectory {
-    /// A folder with kept sandboxes loses its lock file, so no later run sweeps it.
-    fn drop(&mut self) {
-        // Without its lock, the path leads to something else: a test with the rights has mounted over it.
-        if !self.path.join(LOCK).exists() {
-            return;
-        }
-        if self.kept.is_empty() {
-            remove_run(&self.path);
-        } else {
-            let _ = empty_folder(&self.path, |name| self.kept.iter().any(|kept| kept.ends_with(name)));
-        }
+        self.folder.kept.push(sandbox.to_owned());
     }
 }
 
@@ -128,60 +97,5 @@ fn unfit(base: &Path) -> Option<&'static str> {
         _ if is_full(base) => Some("no space is left on it"),
         _ if base.ancestors().any(|folder| folder.join(".git").exists()) => Some("it is in a git repository"),
         _ => None,
-    }
-}
-
-fn sweep(base: &Path, uid: u32) {
-    for entry in base.read_dir().into_iter().flatten().flatten() {
-        let is_ours = run_lock::is_named_like_a_run(entry.file_name().as_ref())
-            && entry
-                .metadata()
-                .is_ok_and(|found| found.is_dir() && found.uid() == uid && found.mode() & 0o77 == 0);
-        if is_ours && let Some(_lock) = run_lock::take_over(&entry.path()) {
-            kill_processes_of(&entry.path());
-            remove_run(&entry.path());
-        }
-    }
-}
-
-/// Without namespaces, a daemon outlives a KILL of both its worker and the keeper.
-fn kill_processes_of(run: &Path) {
-    let is_of_run = |pid: &i32| {
-        let sandbox = process::environment(*pid).remove(OsStr::new("TRIPLINE_SANDBOX"));
-        sandbox.is_some_and(|sandbox| Path::new(&sandbox).parent() == Some(run))
-    };
-    let others = process::everyone().into_iter().map(|it| it.pid).filter(|pid| *pid != process::own_pid());
-    others.filter(is_of_run).for_each(|pid| process::send(pid, Signal::KILL));
-}
-
-/// The lock file goes last, so that a later run tries again if anything stays.
-fn remove_run(path: &Path) {
-    if empty_folder(path, |name| name == LOCK).is_ok() {
-        let _ = remove_tree(path);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn sweeps_dead_runs_and_nothing_else() {
-        let base = tempfile::tempdir().unwrap();
-        let mut host = Host::read().unwrap();
-        host.env.insert("TRIPLINE_TMP".into(), base.path().into());
-        let living = RunDirectory::create(&host).unwrap();
-        for (name, has_lock) in [("tlDEAD1", true), ("tlOTHER", false), ("planted", true)] {
-            let folder = base.path().join(name);
-            fs::create_dir(&folder).unwrap();
-            fs::set_permissions(&folder, fs::Permissions::from_mode(0o700)).unwrap();
-            fs::write(folder.join(if has_lock { LOCK } else { "mine" }), "").unwrap();
-        }
-        std::os::unix::fs::symlink(base.path().join("planted"), base.path().join("tlLINK1")).unwrap();
-
-        drop(RunDirectory::create(&host).unwrap());
-        assert!(!base.path().join("tlDEAD1").exists());
-        assert!(living.path().join(LOCK).exists());
-        assert!(base.path().join("tlOTHER/mine").exists() && base.path().join("planted").join(LOCK).exists());
     }
 }

@@ -1,5 +1,6 @@
 //! Learns how Cargo would call rustdoc. Doctests then run without Cargo, which would lock and write its home.
 
+use crate::sys::run_lock::{self, LockedFolder};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
@@ -44,12 +45,12 @@ pub fn calls<'m>(
     let parent = &metadata.target_directory;
     let folder = recorder_in(parent.as_ref()).context(|| format!("cannot write in {parent}"))?;
     let mut recording = cargo_command.clone();
-    recording.env.insert("RUSTDOC".into(), folder.path().join("rustdoc").into());
+    recording.env.insert("RUSTDOC".into(), folder.path.join("rustdoc").into());
     test_docs(&recording)?;
 
     let call = |(package, library): (&'m Package, &'m Target)| {
         // Cargo makes no call where it cannot run doctests, as older ones cannot for another platform.
-        let record = std::fs::read(folder.path().join(format!("{}.call", package.name))).ok()?;
+        let record = std::fs::read(folder.path.join(format!("{}.call", package.name))).ok()?;
         let mut words = record.strip_suffix(b"\0")?.split(|byte| *byte == 0).map(OsStr::from_bytes);
         Some(RustdocCall {
             package,
@@ -67,11 +68,12 @@ pub fn rustdoc_program(toolchain: &Toolchain) -> PathBuf {
 }
 
 /// In the target directory, because the temporary one may forbid programs.
-fn recorder_in(parent: &Path) -> std::io::Result<tempfile::TempDir> {
+fn recorder_in(parent: &Path) -> std::io::Result<LockedFolder> {
     // Cargo marks the directory as a cache only if it creates it, so a first build must not find it there.
     let parent = parent.ancestors().find(|folder| folder.is_dir()).unwrap_or(parent);
-    let folder = tempfile::Builder::new().prefix(".tripline-").tempdir_in(parent)?;
-    let recorder = folder.path().join("rustdoc");
+    run_lock::sweep(parent);
+    let folder = LockedFolder::create_in(parent)?;
+    let recorder = folder.path.join("rustdoc");
     std::fs::write(&recorder, RECORDER)?;
     std::fs::set_permissions(recorder, std::fs::Permissions::from_mode(0o700))?;
     Ok(folder)

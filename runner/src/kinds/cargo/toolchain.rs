@@ -1,5 +1,6 @@
 //! Cargo, its configuration and its toolchain, as the caller has them in one folder.
 
+use crate::sys::tether;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -48,10 +49,9 @@ impl CargoCommand {
         program: &Path,
         args: impl IntoIterator<Item = S>,
     ) -> duct::Expression {
-        duct::cmd(program, args)
+        tether::command(program, args.into_iter().map(Into::into))
             .dir(&self.folder)
             .full_env(&self.env)
-            .stdin_null()
             .stdout_capture()
             .unchecked()
     }
