@@ -16,7 +16,7 @@ pub fn pytest_command(
     host: &Host,
     settings: &PytestSettings,
 ) -> (Vec<OsString>, SharedVariables) {
-    let mut variables = vec![plugin::plugin_variable()];
+    let mut variables = plugin::plugin_variables();
     if !IgnoreRules::above(root).with_those_of(root).ignores(&root.join("__pycache__")) {
         variables.push(("PYTHONDONTWRITEBYTECODE".into(), "1".into()));
     }

@@ -99,13 +99,9 @@ impl<'a> PytestDiscovery<'a> {
             (member.id, member.invocation(&self.registry.root, plugin::LIST_ARGS.map(Into::into), files))
         });
         for ((at, files), listing) in batches.iter().zip(list_all(lister, commands.collect())?) {
-            let listed =
-                plugin::listed(&listing.stdout).filter(|file| file.outcome != CollectionOutcome::Failed);
+            let listed = plugin::listed(&listing).filter(|file| file.outcome != CollectionOutcome::Failed);
             let listed: HashMap<_, _> = listed.map(|file| (resolve(&file.path), file)).collect();
-            let said = format!(
-                "pytest could not collect this file, and {}",
-                plugin::without_own_lines(&what_it_said(&listing))
-            );
+            let said = format!("pytest could not collect this file, and {}", plugin::complaint(&listing));
             for file in *files {
                 let answer = listed.get(&resolve(&self.registry.root.join(file))).cloned();
                 let is_asked_again = files.len() > 1;
@@ -150,7 +146,7 @@ impl<'a> PytestDiscovery<'a> {
                     Action::Broken(said.clone())
                 }
                 // A module that skips itself gives its reason when it is run.
-                _ => member.run(root, file, &[]),
+                _ => member.run(root, file, Vec::new()),
             };
             found.cases.extend(member.wanted.then(|| file_test(member.id, file, whole.as_deref(), action)));
         }
@@ -169,15 +165,16 @@ impl<'a> PytestDiscovery<'a> {
             let is_own = |test: &&ListedTest| owners.get(test.name.as_str()) == Some(&member.id);
             let own: Vec<&ListedTest> =
                 tests.iter().filter(is_own).filter(|test| seen.insert(&test.name)).collect();
-            let case = |name, tests| file_test(member.id, file, name, member.run(root, file, tests));
+            let case = |name, args| file_test(member.id, file, name, member.run(root, file, args));
             match member.settings.per {
                 Granularity::Test => {
-                    found.cases.extend(own.chunks(1).map(|one| case(Some(&one[0].name), one)))
+                    found.cases.extend(own.iter().map(|test| case(Some(&test.name), vec![test.selector()])))
                 }
                 Granularity::File if own.is_empty() => {}
-                Granularity::File => {
-                    found.cases.push(case(whole.as_deref(), if holders.len() > 1 { &own } else { &[] }))
+                Granularity::File if holders.len() > 1 => {
+                    found.cases.push(case(whole.as_deref(), own.iter().map(|test| test.selector()).collect()))
                 }
+                Granularity::File => found.cases.push(case(None, plugin::expectations(&own))),
             }
         }
         Ok(())
@@ -207,9 +204,10 @@ impl Discovery for PytestDiscovery<'_> {
 }
 
 impl PytestFamily<'_> {
-    /// Runs these tests of a file, or with none, all of them.
-    fn run(&self, root: &Path, file: &Path, tests: &[&ListedTest]) -> Action {
-        Action::Run(self.invocation(root, tests.iter().map(|test| test.selector()), [file]), output::format())
+    /// Runs the tests of a file that `args` select, or else all of them.
+    fn run(&self, root: &Path, file: &Path, mut args: Vec<OsString>) -> Action {
+        args.push(plugin::file_argument(file));
+        Action::Run(self.invocation(root, args, [file]), output::format())
     }
 
     fn invocation<'f>(

@@ -48,8 +48,8 @@ impl Kind for PytestKind {
         family.settings.get::<PytestSettings>().markers.is_some()
     }
 
-    fn reader(&self, _: &str) -> Option<Box<dyn LineReader>> {
-        Some(Box::new(PytestReader::default()))
+    fn reader(&self, dialect: &str) -> Option<Box<dyn LineReader>> {
+        Some(Box::new(PytestReader::new(dialect)))
     }
 
     fn has_helper_files(&self) -> bool {

@@ -1,25 +1,43 @@
-//! tripline's plugin, `plugin.py`: how it is loaded, and what it lists.
+//! tripline's plugin, `plugin.py`: how it is loaded, what it is told, and what it lists.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::json;
+
+use crate::kinds::listing::what_it_said;
+use crate::model::Listing;
 
 pub const LIST_ARGS: [&str; 4] =
     ["--tripline-list", "--collect-only", "--continue-on-collection-errors", "-qqq"];
 
+/// Keeps a command line well under the system's limit.
+pub const MOST_FILES_AT_ONCE: usize = 1000;
+
 /// Names a virtual environment for [`with_plugin`] to activate.
 pub const ENVIRONMENT_VARIABLE: &str = "TRIPLINE_PYTEST_VENV";
 
+/// Starts each line of the plugin. It is new in each run, so that no test's output is taken for one.
+pub static LINE_PREFIX: LazyLock<String> =
+    LazyLock::new(|| format!("tripline-pytest:{:08x} ", fastrand::u32(..)));
+
 /// Writes the plugin into the sandbox, the one place that every host lets a test read and that leaves no litter.
+/// The hash seed is fixed, so that a set gives its cases the same ids in every process and on every shard.
 const LOADER: &str = concat!(
     r#"printf %s "$TRIPLINE_PYTEST_PLUGIN" >"$XDG_RUNTIME_DIR/tripline_pytest.py" || exit; "#,
+    r#"printf %s "$TRIPLINE_PYTEST_CASES" >"$XDG_RUNTIME_DIR/tripline_cases.py" || exit; "#,
     r#"[ -z "$TRIPLINE_PYTEST_VENV" ] || export VIRTUAL_ENV="$TRIPLINE_PYTEST_VENV" PATH="$TRIPLINE_PYTEST_VENV/bin:$PATH"; "#,
-    r#"unset TRIPLINE_PYTEST_PLUGIN TRIPLINE_PYTEST_VENV; "#,
+    r#"unset TRIPLINE_PYTEST_PLUGIN TRIPLINE_PYTEST_CASES TRIPLINE_PYTEST_VENV; "#,
+    r#"export TRIPLINE_PYTEST_SEED="$PYTHONHASHSEED"; "#,
+    r#"case $PYTHONHASHSEED in ''|random) export PYTHONHASHSEED=1;; esac; "#,
     r#"PYTHONPATH="$XDG_RUNTIME_DIR${PYTHONPATH:+:$PYTHONPATH}" exec "$@""#,
 );
 
-/// The words that run `command` with the plugin loaded, given [`plugin_variable`]. pytest expands the cache's path.
+/// The words that run `command` with the plugin loaded, given [`plugin_variables`]. pytest expands the cache's path.
 pub fn with_plugin(command: &[OsString]) -> Vec<OsString> {
     let before = ["/bin/sh", "-c", LOADER, "sh"].map(OsString::from);
     let after =
@@ -27,8 +45,12 @@ pub fn with_plugin(command: &[OsString]) -> Vec<OsString> {
     [&before[..], command, &after].concat()
 }
 
-pub fn plugin_variable() -> (OsString, OsString) {
-    ("TRIPLINE_PYTEST_PLUGIN".into(), include_str!("plugin.py").into())
+pub fn plugin_variables() -> Vec<(OsString, OsString)> {
+    vec![
+        ("TRIPLINE_PYTEST_PLUGIN".into(), include_str!("plugin.py").into()),
+        ("TRIPLINE_PYTEST_CASES".into(), include_str!("tripline_cases.py").into()),
+        ("TRIPLINE_PYTEST_PREFIX".into(), LINE_PREFIX.as_str().into()),
+    ]
 }
 
 #[derive(Clone, Deserialize)]
@@ -36,6 +58,21 @@ pub struct ListedFile {
     pub path: PathBuf,
     pub outcome: CollectionOutcome,
     pub tests: Vec<ListedTest>,
+}
+
+impl ListedFile {
+    pub fn selected(&self) -> impl Iterator<Item = &ListedTest> {
+        self.tests.iter().filter(|test| test.selected)
+    }
+
+    /// Whether pytest would report anything for it: a test, an error or a skip.
+    pub fn has_results(&self) -> bool {
+        match self.outcome {
+            CollectionOutcome::Passed => self.selected().next().is_some(),
+            CollectionOutcome::Skipped | CollectionOutcome::Failed => true,
+            CollectionOutcome::Ignored => false,
+        }
+    }
 }
 
 /// How collecting a file went.
@@ -52,25 +89,63 @@ pub enum CollectionOutcome {
 pub struct ListedTest {
     /// The node id, less its file.
     pub name: String,
-    /// Finds a parametrised test whose name differs from one process to the next.
-    place: String,
+    /// For the plugin: finds a parametrised case whose name or place differs from one process to the next.
+    identity: serde_json::Value,
     /// False if a marker expression or a hook took it out.
     pub selected: bool,
 }
 
 impl ListedTest {
+    /// Its name, less any parameters.
+    pub fn function(&self) -> &str {
+        self.name.split_once('[').map_or(&self.name, |(function, _)| function)
+    }
+
     pub fn selector(&self) -> OsString {
         // The system limits the length of one argument, and a parameter can be a whole document.
         let name = if self.name.len() > 10_000 { "" } else { &self.name };
-        format!("--tripline-test={}", serde_json::json!([name, self.place])).into()
+        format!("--tripline-test={}", json!([self.function(), name, self.identity])).into()
     }
 }
 
-pub fn listed(stdout: &[u8]) -> impl Iterator<Item = ListedFile> {
-    let lines = stdout.split(|byte| *byte == b'\n');
-    lines.filter_map(|line| serde_json::from_slice(line.strip_prefix(b"tripline-pytest file ")?).ok())
+/// Keeps a run to one file.
+pub fn file_argument(file: &Path) -> OsString {
+    ["--tripline-file=".as_ref(), file.as_os_str()].into_iter().collect()
 }
 
-pub fn without_own_lines(output: &str) -> String {
-    output.split_inclusive('\n').filter(|line| !line.starts_with("tripline-pytest ")).collect()
+/// For a run of a whole file: how many cases of each function need a result.
+pub fn expectations(tests: &[&ListedTest]) -> Vec<OsString> {
+    let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
+    tests.iter().for_each(|test| *counts.entry(test.function()).or_default() += 1);
+    counts.into_iter().map(|count| format!("--tripline-function={}", json!(count)).into()).collect()
+}
+
+/// The keys of pytest's configuration that say where tests are.
+#[derive(Deserialize)]
+pub struct CollectionKeys {
+    pub python_files: Vec<String>,
+    pub testpaths: Vec<String>,
+    pub norecursedirs: Vec<String>,
+}
+
+pub fn listed(listing: &Listing) -> impl Iterator<Item = ListedFile> {
+    lines_of(listing, b"file ")
+}
+
+/// `None` unless the collection went through every folder, and to its end.
+pub fn collection_keys(listing: &Listing) -> Option<CollectionKeys> {
+    lines_of(listing, b"collected ").next()
+}
+
+fn lines_of<T: DeserializeOwned>(listing: &Listing, word: &[u8]) -> impl Iterator<Item = T> {
+    listing.stdout.split(|byte| *byte == b'\n').filter_map(move |line| {
+        serde_json::from_slice(line.strip_prefix(LINE_PREFIX.as_bytes())?.strip_prefix(word)?).ok()
+    })
+}
+
+/// How a listing ended, and what it printed beside the plugin's lines.
+pub fn complaint(listing: &Listing) -> String {
+    let lines = listing.stdout.split_inclusive(|byte| *byte == b'\n');
+    let stdout = lines.filter(|line| !line.starts_with(LINE_PREFIX.as_bytes())).flatten().copied().collect();
+    what_it_said(&Listing { exit: listing.exit, stdout, stderr: listing.stderr.clone() })
 }
