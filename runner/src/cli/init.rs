@@ -2,12 +2,15 @@
 
 use std::io::ErrorKind;
 
+use super::project::Project;
 use super::{Invoked, print};
 use crate::base::atomic;
-use crate::base::error::{Context, Error, ErrorClass, Result};
+use crate::base::error::{Context, Error, ErrorClass, Result, exit};
 use crate::base::text::listed;
 use crate::config::FILE_NAME;
+use crate::engine::RunOptions;
 use crate::kinds::init;
+use crate::sys::signals;
 
 pub fn run(invoked: &Invoked) -> Result<u8> {
     let host = &invoked.host;
@@ -21,17 +24,31 @@ pub fn run(invoked: &Invoked) -> Result<u8> {
         return Err(exists());
     }
 
-    let drafts = init::draft_families(root, host)?;
+    let trial = init::trial_registry(root)?;
+    let mut project = Project::new(host, &trial, RunOptions::default());
+    let draft = init::draft(&trial, host, &mut project);
+    // A trip is told after the registry is written, since that is where it can be allowed.
+    let (draft, guarded) = match draft {
+        Ok(draft) => (draft, project.close(Ok(()))),
+        Err(error) => return project.close(Err(error)),
+    };
+    if let Some(signal) = signals::interruption() {
+        return guarded.and(Err(Error::new(ErrorClass::Interrupted { signal }, "interrupted")));
+    }
+    let omissions: String = draft.omissions.iter().map(|what| format!("left out: {what}\n")).collect();
     let families: Vec<_> =
-        drafts.iter().filter(|draft| !draft.commented_out).map(|draft| &draft.name).collect();
+        draft.families.iter().filter(|draft| !draft.commented_out).map(|draft| &draft.name).collect();
     if families.is_empty() {
+        print(omissions)?;
+        guarded?;
         return Err(Error::new(ErrorClass::NoTests, format!("found no tests in {}", root.display())).help(
             "run it at the project's top; `tripline exec -- COMMAND` guards any command without a registry",
         ));
     }
-    match atomic::create(&path, init::render(&drafts).as_bytes()) {
+    match atomic::create(&path, init::render(&draft.families).as_bytes()) {
         Err(cause) if cause.kind() == ErrorKind::AlreadyExists => return Err(exists()),
         written => written.context(|| format!("cannot write {shown}"))?,
     }
-    print(format!("wrote {shown}, with: {}\nnext: tripline test\n", listed(families)))
+    print(format!("wrote {shown}, with: {}\n{omissions}next: tripline test\n", listed(families)))?;
+    guarded.map(|()| exit::PASSED)
 }

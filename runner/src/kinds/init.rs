@@ -1,20 +1,27 @@
 //! Looks at a project, and drafts its first registry.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use super::KINDS;
+use super::{KINDS, strays, syntaxes};
 use crate::base::error::Result;
 use crate::base::host::Host;
-use crate::config::{KindSyntax, RegistryVersion};
+use crate::base::paths::resolve;
+use crate::config::{FILE_NAME, KindSyntax, Registry, RegistryVersion};
+use crate::model::Lister;
 
-/// One `[family.NAME]` table.
+/// One `[family.NAME]` table; or, without lines, the tests that get none.
 pub struct FamilyDraft {
     pub name: String,
     comment: String,
     lines: Vec<String>,
     /// Offered, not used.
     pub commented_out: bool,
+    /// Globs over files that hold its tests, and also code that any test may use.
+    pub(super) shared_files: Vec<String>,
+    /// Globs over what its programs are built from, which tests of other kinds may run.
+    pub(super) built_from: &'static [&'static str],
 }
 
 impl FamilyDraft {
@@ -24,16 +31,67 @@ impl FamilyDraft {
             comment: comment.to_owned(),
             lines: lines.into_iter().collect(),
             commented_out: false,
+            shared_files: Vec::new(),
+            built_from: &[],
         }
+    }
+
+    /// Says what is left out, and why.
+    pub(super) fn omission(what: String) -> Self {
+        Self::new("", &what, [])
+    }
+
+    pub(super) fn omitted<'a>(files: impl IntoIterator<Item = &'a PathBuf>, why: &str) -> Option<Self> {
+        strays::omission(files, why).map(Self::omission)
     }
 }
 
-pub fn draft_families(root: &Path, host: &Host) -> Result<Vec<FamilyDraft>> {
-    let mut drafts = Vec::new();
+#[derive(Default)]
+pub struct RegistryDraft {
+    pub families: Vec<FamilyDraft>,
+    /// What looks like a test and is left out, each with its reason.
+    pub omissions: Vec<String>,
+}
+
+/// A registry for the project at `root` that is never written. Runners are asked in the sandboxes of its families.
+pub fn trial_registry(root: &Path) -> Result<Registry> {
+    let listed = KINDS.iter().filter(|kind| kind.needs_tools_to_list()).map(|kind| kind.syntax());
+    let families =
+        listed.map(|kind| FamilyDraft::new(kind.name, "", [kind_line(kind), list_line("tests", &["*"])]));
+    let root = resolve(root);
+    let path = root.join(FILE_NAME);
+    let registry = Registry::parse(&render(&families.collect::<Vec<_>>()), &path, &syntaxes())?;
+    Ok(Registry { root, path, ..registry })
+}
+
+pub fn draft(trial: &Registry, host: &Host, lister: &mut dyn Lister) -> Result<RegistryDraft> {
+    let mut registry = RegistryDraft::default();
     for kind in KINDS {
-        drafts.extend(kind.draft_families(root, host, &drafts)?);
+        let by_names = kind.draft_families(&trial.root, host, &registry.families)?;
+        for draft in by_names.into_iter().chain(kind.draft_by_listing(trial, host, lister)?) {
+            if draft.lines.is_empty() {
+                registry.omissions.push(draft.comment);
+            } else {
+                registry.families.push(draft);
+            }
+        }
     }
-    Ok(drafts)
+    add_changed_by(&mut registry.families);
+    Ok(registry)
+}
+
+/// `--changed` would take a shared file for a test file, whose change selects only the tests in it.
+fn add_changed_by(families: &mut [FamilyDraft]) {
+    let mut globs: BTreeSet<String> =
+        families.iter().flat_map(|family| family.shared_files.clone()).collect();
+    if globs.is_empty() {
+        return;
+    }
+    globs.extend(families.iter().flat_map(|family| family.built_from).map(|glob| glob.to_string()));
+    let line = format!("{}  # code that any test may use", list_line("changed-by", &Vec::from_iter(globs)));
+    for family in families.iter_mut().filter(|family| family.built_from.is_empty()) {
+        family.lines.push(line.clone());
+    }
 }
 
 pub fn render(drafts: &[FamilyDraft]) -> String {

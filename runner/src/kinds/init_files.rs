@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::init::{FamilyDraft, kind_line, list_line};
-use super::source_file::sample_of;
-use super::tool_use::ToolUse;
+use super::tool_use::ToolUses;
 use crate::base::error::Result;
-use crate::base::glob;
+use crate::base::glob::{self, GlobSet};
 use crate::base::walk::files_matching;
 use crate::config::KindSyntax;
 
@@ -28,6 +27,7 @@ const NOT_OURS: &[&str] = &[
 ];
 
 /// The test files that one kind found.
+#[derive(Default)]
 pub struct FileSuite {
     /// Of its family.
     pub name: &'static str,
@@ -36,19 +36,36 @@ pub struct FileSuite {
     pub comment: &'static str,
     /// Each file, with a glob that would take it and those like it.
     pub files: Vec<(PathBuf, String)>,
+    /// The files whose only tests are their examples.
+    pub doctests: BTreeSet<PathBuf>,
+    /// Files that need no `exclude`, though they hold no test.
+    pub without_tests: BTreeSet<PathBuf>,
+    /// Globs over the names of folders that the runner does not enter.
+    pub folders_passed_over: Vec<String>,
+    /// For each of its families.
+    pub lines: Vec<String>,
 }
 
 impl FileSuite {
+    pub fn new(
+        name: &'static str,
+        kind: Option<&'static KindSyntax>,
+        comment: &'static str,
+        files: Vec<(PathBuf, String)>,
+    ) -> Self {
+        Self { name, kind, comment, files, ..Self::default() }
+    }
+
     /// A family for the tests that seem to drive each session tool, and one for the rest.
     pub fn drafts(&self, root: &Path) -> Result<Vec<FamilyDraft>> {
+        if self.files.is_empty() {
+            return Ok(Vec::new());
+        }
         let (name, comment, kind) = (self.name, self.comment, self.kind.map(kind_line));
         let is_test = |path: &Path| self.files.iter().any(|(file, _)| file == path);
-        let uses = if self.files.is_empty() { Vec::new() } else { ToolUse::of_each_tool(root, &is_test)? };
-        let tools_of = |(file, _): &(PathBuf, String)| {
-            let source = sample_of(&root.join(file));
-            uses.iter().filter_map(|tool| tool.by_test(file, &source)).collect()
-        };
-        let tools: Vec<Vec<&str>> = self.files.iter().map(tools_of).collect();
+        let mut uses = ToolUses::new(root, &is_test)?;
+        let tools: Vec<Vec<&str>> =
+            self.files.iter().map(|(file, _)| uses.of_test(file, self.doctests.contains(file))).collect();
         let groups: BTreeSet<&Vec<&str>> = tools.iter().collect();
         let mut drafts = Vec::new();
         for group in &groups {
@@ -57,14 +74,10 @@ impl FileSuite {
             let mut lines: Vec<String> = kind.iter().cloned().collect();
             if group.is_empty() {
                 let globs: BTreeSet<&String> = files().map(|(_, glob)| glob).collect();
-                let mut others = BTreeSet::new();
-                for glob in &globs {
-                    others.extend(files_matching(root, glob)?);
-                }
-                self.files.iter().for_each(|(file, _)| _ = others.remove(file));
+                let others = self.exclusions(root, &globs)?;
                 lines.push(list_line("tests", &Vec::from_iter(globs)));
-                let others: Vec<String> = others.iter().map(|file| literal_glob(file)).collect();
                 lines.extend((!others.is_empty()).then(|| list_line("exclude", &others)));
+                lines.extend(self.lines.iter().cloned());
                 lines.extend(
                     (groups.len() > 1)
                         .then(|| "remainder = true  # only what no other family takes".to_owned()),
@@ -79,6 +92,7 @@ impl FileSuite {
                     "tests",
                     &files().map(|(file, _)| literal_glob(file)).collect::<Vec<_>>(),
                 ));
+                lines.extend(self.lines.iter().cloned());
                 lines.push(list_line("requires", group));
                 lines.push(format!(
                     "{}  # each test gets a lab, and starts in a stand-in for your own session",
@@ -93,18 +107,49 @@ impl FileSuite {
         }
         Ok(drafts)
     }
+
+    /// Globs for the files that `globs` match and the runner would not take.
+    fn exclusions(&self, root: &Path, globs: &BTreeSet<&String>) -> Result<Vec<String>> {
+        let mut others = BTreeSet::new();
+        for glob in globs {
+            others.extend(files_matching(root, glob)?);
+        }
+        self.files
+            .iter()
+            .map(|(file, _)| file)
+            .chain(&self.without_tests)
+            .for_each(|file| _ = others.remove(file));
+        let names = any_name_of(&self.folders_passed_over);
+        let is_passed_over = |folder: &&Path| {
+            folder.file_name().is_some_and(|name| names.is_match(name) || names.is_match(folder))
+                && !self.files.iter().any(|(file, _)| file.starts_with(folder))
+        };
+        let exclusion = |file: &PathBuf| match file.ancestors().skip(1).filter(is_passed_over).last() {
+            Some(folder) => format!("{}/**", literal_glob(folder)),
+            None => literal_glob(file),
+        };
+        Ok(Vec::from_iter(others.iter().map(exclusion).collect::<BTreeSet<_>>()))
+    }
 }
 
-/// The project's own files that a glob matches: none in a hidden folder, a fixture or a submodule.
-pub fn own_files(root: &Path, glob: &str) -> Result<Vec<PathBuf>> {
+/// Matches what one of these globs over names does. One that is no glob matches nothing.
+pub fn any_name_of(globs: &[String]) -> GlobSet {
+    GlobSet::new(globs.iter().flat_map(|text| glob::over_names(text))).unwrap_or_default()
+}
+
+/// Whether a file is the project's own: not in a hidden folder, a fixture or a submodule.
+pub fn is_own(root: &Path, file: &Path) -> bool {
     let is_foreign = |folder: &Path| {
         folder.file_name().map(|name| name.to_string_lossy()).is_some_and(|name| {
             name.starts_with('.') || NOT_OURS.contains(&&*name) || root.join(folder).join(".git").exists()
         })
     };
-    let mut files = files_matching(root, glob)?;
-    files.retain(|file| file.to_str().is_some() && !file.ancestors().skip(1).any(is_foreign));
-    Ok(files)
+    file.to_str().is_some() && !file.ancestors().skip(1).any(is_foreign)
+}
+
+/// The files that a glob matches: the project's own, and the others.
+pub fn own_and_foreign(root: &Path, glob: &str) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
+    Ok(files_matching(root, glob)?.into_iter().partition(|file| is_own(root, file)))
 }
 
 /// `names` in the folder that holds `file`.

@@ -11,7 +11,7 @@ use super::{AffectedTests, BuildOptions};
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::{Family, KindSyntax, Registry};
-use crate::model::Invocation;
+use crate::model::{Invocation, Lister};
 
 /// A `family` that a method is given is always of this kind.
 pub trait Kind: Sync {
@@ -31,6 +31,16 @@ pub trait Kind: Sync {
         _root: &Path,
         _host: &Host,
         _earlier: &[FamilyDraft],
+    ) -> Result<Vec<FamilyDraft>> {
+        Ok(Vec::new())
+    }
+
+    /// The same, for a kind that asks its runner. `trial` has one family of the kind, in whose sandbox `lister` does.
+    fn draft_by_listing(
+        &self,
+        _trial: &Registry,
+        _host: &Host,
+        _lister: &mut dyn Lister,
     ) -> Result<Vec<FamilyDraft>> {
         Ok(Vec::new())
     }

@@ -6,6 +6,12 @@ use std::str::Chars;
 /// Nesting beyond this is read as text.
 const DEEPEST: usize = 32;
 
+/// Words that run the command after them, beside assignments and options.
+const PREFIXES: &[&str] = &[
+    "if", "elif", "while", "until", "then", "else", "do", "!", "{", "time", "exec", "command", "env", "run",
+    "nohup", "setsid", "timeout", "()",
+];
+
 /// Each command's words, without their quotes. `>` and the `()` of a function are words, and a command substitution
 /// is a command of its own.
 pub fn commands(script: &str) -> Vec<Vec<String>> {
@@ -13,6 +19,29 @@ pub fn commands(script: &str) -> Vec<Vec<String>> {
         ShellScanner { rest: script.chars().peekable(), commands: Vec::new(), here_documents: Vec::new() };
     scanner.read_until(None, 0);
     scanner.commands
+}
+
+/// Whether the command asks where a program is.
+pub fn is_lookup(words: &[String]) -> bool {
+    let (prefixes, command) = split_prefixes(words);
+    prefixes.windows(2).any(|pair| pair[0] == "command" && pair[1].eq_ignore_ascii_case("-v"))
+        || command.first().is_some_and(|program| ["which", "type", "hash"].contains(&&**program))
+}
+
+/// What comes before the program, and the rest. A function may begin on the line that names it.
+pub fn split_prefixes(words: &[String]) -> (&[String], &[String]) {
+    let is_prefix = |word: &&String| {
+        PREFIXES.contains(&word.as_str())
+            || word.contains('=')
+            || word.starts_with(|first: char| first == '-' || first.is_ascii_digit())
+            // The operand of `env -u`.
+            || word.bytes().all(|it| it.is_ascii_uppercase() || it == b'_')
+    };
+    let name = match words {
+        [first, second, ..] if first == "function" || second == "()" => 2,
+        _ => 0,
+    };
+    words.split_at(name + words[name..].iter().take_while(is_prefix).count())
 }
 
 struct ShellScanner<'a> {

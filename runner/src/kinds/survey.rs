@@ -3,14 +3,15 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{BuildOptions, KINDS, files};
+use super::{BuildOptions, KINDS, files, strays};
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::{Family, KindSyntax, Registry};
 use crate::model::{FamilyId, Lister, TestCase};
 
 pub struct Survey<'a> {
-    gaps: Vec<String>,
+    /// What the walk has shown.
+    found: Discovered,
     discoveries: Vec<Box<dyn Discovery + 'a>>,
     build_directories: Vec<PathBuf>,
 }
@@ -21,6 +22,8 @@ pub struct Discovered {
     pub cases: Vec<TestCase>,
     /// Tests in no family and globs that match nothing. Complete only when every family is wanted.
     pub gaps: Vec<String>,
+    /// For `--check-coverage`: what is left out on purpose or could not be looked at, each with its reason.
+    pub omissions: Vec<String>,
 }
 
 pub struct DiscoveryRequest<'registry, 'call> {
@@ -82,7 +85,11 @@ pub fn survey<'a>(
     }
     build_directories.sort_unstable();
     build_directories.dedup();
-    Ok(Survey { gaps: files.gaps, discoveries, build_directories })
+    let mut found = Discovered { gaps: files.gaps, ..Discovered::default() };
+    if options.whole_workspace {
+        strays::of_bats(registry, &files.by_family, &mut found)?;
+    }
+    Ok(Survey { found, discoveries, build_directories })
 }
 
 /// Where a project at `root` would be built. It may have no family that builds, or no registry.
@@ -97,7 +104,7 @@ impl Survey<'_> {
     }
 
     pub fn list(self, lister: &mut dyn Lister) -> Result<Discovered> {
-        let mut found = Discovered { cases: Vec::new(), gaps: self.gaps };
+        let mut found = self.found;
         for discovery in self.discoveries {
             discovery.list(lister, &mut found)?;
         }

@@ -3,73 +3,88 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use regex::bytes::Regex;
 use strum::VariantArray;
 
-use super::init_files::own_files;
-use super::shell_commands::commands;
+use super::init_files::is_own;
+use super::python_use::PythonUse;
+use super::shell_commands::{commands, is_lookup, split_prefixes};
+use super::skip_guards::ShellLibraries;
 use super::source_file::sample_of;
 use crate::base::error::Result;
+use crate::base::walk::files_matching;
 use crate::model::Tool;
 
-/// Words that run the command after them, beside assignments and options.
-const PREFIXES: &[&str] = &[
-    "if", "elif", "while", "until", "then", "else", "do", "!", "{", "time", "exec", "command", "env", "run",
-    "nohup", "setsid", "timeout", "()",
-];
 const SHELLS: &[&str] = &["sh", "bash", "zsh"];
 
-/// A project's ways to one tool.
-pub struct ToolUse {
+/// A project's ways to every tool.
+pub struct ToolUses<'a> {
+    root: &'a Path,
+    tools: Vec<(ShellUse, PythonUse)>,
+    libraries: ShellLibraries<'a>,
+}
+
+impl<'a> ToolUses<'a> {
+    pub fn new(root: &'a Path, is_test: &dyn Fn(&Path) -> bool) -> Result<Self> {
+        let scripts = files_matching(root, "**/*.{sh,bash,zsh}")?;
+        let uses =
+            |tool: &Tool| (ShellUse::new(root, tool.name(), &scripts, is_test), PythonUse::new(tool.name()));
+        let tools = Tool::VARIANTS.iter().map(uses).collect();
+        Ok(Self { root, tools, libraries: ShellLibraries::new(root, scripts) })
+    }
+
+    /// The tools that the tests in this file drive, or skip without.
+    pub fn of_test(&mut self, file: &Path, holds_doctests: bool) -> Vec<&'static str> {
+        let source = sample_of(&self.root.join(file));
+        let is_python = file.extension().is_some_and(|it| it == "py");
+        let names: Vec<&str> = self.tools.iter().map(|(shell, _)| shell.tool).collect();
+        let needed = if is_python || holds_doctests {
+            Vec::new()
+        } else {
+            self.libraries.needed_by(file, &source, &names)
+        };
+        let conftests =
+            file.ancestors().skip(1).map(|folder| sample_of(&self.root.join(folder).join("conftest.py")));
+        let is_used = |(shell, python): &&(ShellUse, PythonUse)| {
+            if holds_doctests {
+                python.is_in_examples(&source)
+            } else if is_python {
+                python.is_in(&source) || conftests.clone().any(|it| python.is_in_fixture_of(&it, &source))
+            } else {
+                needed.contains(&shell.tool) || shell.is_driven_by(&source)
+            }
+        };
+        self.tools.iter().filter(is_used).map(|(shell, _)| shell.tool).collect()
+    }
+}
+
+/// The ways of a project's scripts to one tool.
+struct ShellUse {
     tool: &'static str,
-    in_python: Regex,
     /// The names of the scripts that are named after the tool and drive it, such as `tmux-lab.sh`.
     helpers: Vec<String>,
 }
 
-impl ToolUse {
-    pub fn of_each_tool(root: &Path, is_test: &dyn Fn(&Path) -> bool) -> Result<Vec<Self>> {
-        Tool::VARIANTS.iter().map(|tool| Self::new(root, tool.name(), is_test)).collect()
-    }
-
-    fn new(root: &Path, tool: &'static str, is_test: &dyn Fn(&Path) -> bool) -> Result<Self> {
-        let mut uses = Self::without_helpers(tool);
-        let mut candidates: Vec<PathBuf> = own_files(root, &format!("**/*{tool}*.{{sh,bash,zsh}}"))?;
+impl ShellUse {
+    fn new(root: &Path, tool: &'static str, scripts: &[PathBuf], is_test: &dyn Fn(&Path) -> bool) -> Self {
+        let mut uses = Self { tool, helpers: Vec::new() };
         // A script that is called just as the tool is the project's own code for it, which most tests give a fake.
-        candidates.retain(|file| file.file_stem().is_some_and(|stem| stem != tool) && !is_test(file));
+        let is_named = |file: &Path| {
+            file.file_stem().is_some_and(|stem| stem != tool && stem.to_string_lossy().contains(tool))
+        };
+        let mut candidates: Vec<&PathBuf> =
+            scripts.iter().filter(|file| is_named(file) && is_own(root, file) && !is_test(file)).collect();
         // Twice, for a helper that only loads another.
         for _ in 0..2 {
-            let found =
-                candidates.extract_if(.., |file| uses.is_driven_by_shell(&sample_of(&root.join(file))));
+            let found = candidates.extract_if(.., |file| uses.is_driven_by(&sample_of(&root.join(file))));
             let names: Vec<String> =
                 found.filter_map(|file| Some(file.file_stem()?.to_str()?.to_owned())).collect();
             uses.helpers.extend(names);
         }
-        Ok(uses)
-    }
-
-    fn without_helpers(tool: &'static str) -> Self {
-        let starters =
-            "run|call|check_call|check_output|getoutput|Popen|popen|system|spawn|which|split|exec[a-z]*";
-        let as_argument = format!(r#"\b({starters})\(\s*[\[(]?\s*f?["']{tool}["' ]"#);
-        let as_list = format!(r#"(?s)subprocess.*(=|return)\s*\[\s*["']{tool}["'],\s*(["']-|\*)"#);
-        let in_python = Regex::new(&format!("(?-u){as_argument}|{as_list}")).expect("the pattern is fixed");
-        Self { tool, in_python, helpers: Vec::new() }
-    }
-
-    /// The tool's name, if the test in this file drives it.
-    pub fn by_test(&self, file: &Path, source: &str) -> Option<&'static str> {
-        let is_driven = if file.extension().is_some_and(|it| it == "py") {
-            let code: Vec<&str> = source.lines().filter(|line| !line.trim_start().starts_with('#')).collect();
-            self.in_python.is_match(code.join("\n").as_bytes())
-        } else {
-            self.is_driven_by_shell(source)
-        };
-        is_driven.then_some(self.tool)
+        uses
     }
 
     /// A test that looks for the tool wants the real one, even if it then wraps that.
-    fn is_driven_by_shell(&self, source: &str) -> bool {
+    fn is_driven_by(&self, source: &str) -> bool {
         let mut all = commands(source);
         let quoted = all.iter().filter_map(|words| match split_prefixes(words).1 {
             [program, line, ..] if program == "trap" || program == "eval" => Some(line),
@@ -147,36 +162,15 @@ impl ToolUse {
     }
 }
 
-fn is_lookup(words: &[String]) -> bool {
-    let (prefixes, command) = split_prefixes(words);
-    prefixes.windows(2).any(|pair| pair[0] == "command" && pair[1].eq_ignore_ascii_case("-v"))
-        || command.first().is_some_and(|program| ["which", "type", "hash"].contains(&&**program))
-}
-
-/// What comes before the program, and the rest. A function may begin on the line that names it.
-fn split_prefixes(words: &[String]) -> (&[String], &[String]) {
-    let is_prefix = |word: &&String| {
-        PREFIXES.contains(&word.as_str())
-            || word.contains('=')
-            || word.starts_with(|first: char| first == '-' || first.is_ascii_digit())
-            // The operand of `env -u`.
-            || word.bytes().all(|it| it.is_ascii_uppercase() || it == b'_')
-    };
-    let name = match words {
-        [first, second, ..] if first == "function" || second == "()" => 2,
-        _ => 0,
-    };
-    words.split_at(name + words[name..].iter().take_while(is_prefix).count())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn tools(file: &str, source: &str) -> String {
-        let uses = ["herdr", "tmux"]
-            .map(|tool| ToolUse { helpers: vec![format!("{tool}-lab")], ..ToolUse::without_helpers(tool) });
-        uses.iter().filter_map(|uses| uses.by_test(file.as_ref(), source)).collect::<Vec<_>>().join(" ")
+    fn tools(source: &str) -> String {
+        let is_driven = |tool: &&'static str| {
+            ShellUse { tool, helpers: vec![format!("{tool}-lab")] }.is_driven_by(source)
+        };
+        ["herdr", "tmux"].into_iter().filter(is_driven).collect::<Vec<_>>().join(" ")
     }
 
     #[test]
@@ -205,24 +199,7 @@ mod tests {
             ("cat > \"$bin/tmux\" <<EOF\nEOF\ntmux ls", ""),
             ("tmux() { :; }\ntmux ls", ""),
         ] {
-            assert_eq!(tools("a.sh", source), expected, "{source}");
-        }
-    }
-
-    #[test]
-    fn python_drives_what_it_starts_or_looks_for() {
-        for (source, expected) in [
-            ("subprocess.run(\n    [\"tmux\", \"ls\"])", "tmux"),
-            ("os.system(f'herdr pane close {pane}')", "herdr"),
-            ("skipif(not shutil.which('tmux'))", "tmux"),
-            ("import subprocess\nwords = ['tmux', '-L', name]", "tmux"),
-            ("import subprocess\nnames = ['tmux', 'screen']", ""),
-            (
-                "assert {\"herdr\": 1}[\"herdr\"] == 2\nprint(\"tmux is nice\")\ntmux = 1\n# run('tmux ls')",
-                "",
-            ),
-        ] {
-            assert_eq!(tools("test_a.py", source), expected, "{source}");
+            assert_eq!(tools(source), expected, "{source}");
         }
     }
 }

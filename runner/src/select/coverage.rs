@@ -9,7 +9,7 @@ use crate::base::text::{counted, listed};
 use crate::config::Registry;
 use crate::kinds::Discovered;
 
-/// Takes the tests of every family. Returns a line that sums up, with its newline.
+/// Takes the tests of every family. Returns the lines that sum up.
 pub fn check_coverage(registry: &Registry, found: &Discovered, timings: &Timings) -> Result<String> {
     let mut gaps = found.gaps.clone();
     gaps.extend(family_gaps(registry, found));
@@ -21,10 +21,12 @@ pub fn check_coverage(registry: &Registry, found: &Discovered, timings: &Timings
     }
     let tests = counted(found.cases.len(), "test", "tests");
     let families = counted(registry.families.len(), "family", "families");
-    Ok(match registry.lanes.len() {
+    let omissions: String = found.omissions.iter().map(|what| format!("left out: {what}\n")).collect();
+    let summary = match registry.lanes.len() {
         0 => format!("coverage ok: {tests} in {families}; there are no lanes\n"),
         lanes => format!("coverage ok: {tests} in {families} and {}\n", counted(lanes, "lane", "lanes")),
-    })
+    };
+    Ok(omissions + &summary)
 }
 
 fn family_gaps(registry: &Registry, found: &Discovered) -> Vec<String> {

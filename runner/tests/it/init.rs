@@ -23,7 +23,11 @@ fn it_takes_shell_tests_and_leaves_their_tools() {
         ("scripts/test-deploy.sh", "false\n"),
         ("Makefile", "test:\n\tfalse\n"),
     ]);
-    world.tripline("init", 0);
+    world.tripline("init", 0).says(&[
+        "left out: scripts/test-deploy.sh, tests/make-fixture.sh, tests/test_helper.sh, tests/test_shared.sh: ",
+        "left out: tests/fixtures/c.test.sh: ",
+        "left out: `make test`",
+    ]);
     world.tripline("test --check-coverage", 0);
     let expected = "tests/[odd] \"name\"/d.test.sh\ntests/a.test.sh\ntests/test_b.sh\n";
     assert_eq!(world.sh("tripline test --list --family shell"), expected);
@@ -48,6 +52,36 @@ fn a_test_that_drives_a_tool_through_a_helper_gets_a_lab_and_a_pane() {
 }
 
 #[test]
+fn a_script_that_skips_by_way_of_a_library_is_gated() {
+    let world = project(&[
+        ("tests/helpers/lib.sh", "need() {\n  command -v \"$1\" || exit 77\n}\n"),
+        ("tests/helpers/live.sh", ". \"$here/lib.sh\"\ncommand -v tmux || exit 77\n"),
+        ("tests/asks.test.sh", ". tests/helpers/lib.sh\nneed herdr\n"),
+        ("tests/loads.test.sh", ". tests/helpers/live.sh\n"),
+        ("tests/plain.test.sh", ". tests/helpers/lib.sh\nneed jq\necho herdr\n"),
+    ]);
+    world.tripline("init", 0);
+    for (family, test) in [("shell-herdr", "asks"), ("shell-tmux", "loads"), ("shell", "plain")] {
+        assert_eq!(
+            world.sh(&format!("tripline test --list --family {family}")),
+            format!("tests/{test}.test.sh\n")
+        );
+    }
+}
+
+#[test]
+fn the_coverage_has_a_gap_where_bats_would_run_more() {
+    let world = World::new(
+        "[family.bats]\nkind = 'bats'\nper = 'file'\ncommand = 'true'\ntests = 'test/*.bats'",
+        &[],
+    );
+    world.unpack("-- test/a.bats\n\n-- test/fixtures/b.bats\n\n-- example/c.bats\n");
+    world.tripline("test --check-coverage", 0).says(&["left out: test/fixtures/b.bats"]);
+    world.write("test/new/d.bats", "");
+    world.tripline("test --check-coverage", 96).says(&["1 gap", "test/new/d.bats is in no family"]);
+}
+
+#[test]
 fn without_a_naming_rule_it_takes_the_scripts_of_the_test_folder() {
     let world = project(&[("test/login.sh", "true\n"), ("test/run-all.sh", "false\n"), ("test/lib.sh", "")]);
     world.tripline("init", 0);
@@ -64,7 +98,7 @@ fn it_follows_pytests_configuration_and_passes_over_vendored_bats() {
         ("test/a.bats", ""),
         ("test/test_helper/bats-assert/test/b.bats", ""),
     ]);
-    world.tripline("init", 0).says(&["pytest, bats"]);
+    world.tripline("init", 0).says(&["pytest, bats", "other/check_b.py", "bats-assert/test/b.bats"]);
     let registry = world.read("families.toml");
     let globs: Vec<_> = registry.lines().filter(|line| line.starts_with("tests = ")).collect();
     assert_eq!(globs, [r#"tests = ["checks/**/check_*.py"]"#, r#"tests = ["test/*.bats"]"#]);
@@ -80,6 +114,7 @@ fn it_falls_back_on_the_projects_own_command() {
         let world = project(&[(file, text)]);
         world.tripline("init", 0);
         assert_eq!(world.sh("tripline test --list"), family);
+        assert_eq!(world.read("families.toml").contains("-count=1"), file == "go.mod");
     }
 }
 
@@ -94,8 +129,9 @@ fn it_leaves_out_what_cargo_does_not_build_by_default() {
         ("rust/a/src/lib.rs", "#[test] fn works() {}"),
         ("rust/firmware/Cargo.toml", "[package]\nname = 'firmware'\nedition = '2021'\n"),
         ("rust/firmware/src/lib.rs", "compile_error!(\"not for this platform\");"),
+        ("rust/fuzz/Cargo.toml", "[workspace]\n"),
     ]);
-    world.tripline("init", 0);
+    world.tripline("init", 0).says(&["left out: firmware: ", "left out: rust/fuzz/Cargo.toml: "]);
     world.tripline("test --check-coverage", 0).says(&["1 test"]);
 }
 

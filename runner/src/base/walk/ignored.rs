@@ -1,5 +1,6 @@
 //! The folders that a wildcard does not enter: those that git ignores, caches and installed packages.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -45,6 +46,26 @@ impl IgnoreRules {
             || folder.ends_with("node_modules")
             || MARKERS.iter().any(|marker| folder.join(marker).exists())
     }
+}
+
+/// Those of `files`, relative to `root`, that lie in an ignored folder and that git does not track.
+pub fn in_ignored_folders(root: &Path, files: &[PathBuf]) -> BTreeSet<PathBuf> {
+    let is_ignored = |folder: &Path| {
+        let (mut path, mut rules) = (root.to_owned(), IgnoreRules::above(root));
+        folder.iter().any(|name| {
+            rules = std::mem::take(&mut rules).with_those_of(&path);
+            path.push(name);
+            rules.ignores(&path)
+        })
+    };
+    let mut folders = BTreeMap::new();
+    let in_ignored = files.iter().filter(|file| {
+        file.parent().is_some_and(|folder| *folders.entry(folder).or_insert_with(|| is_ignored(folder)))
+    });
+    let mut found: BTreeSet<PathBuf> = in_ignored.cloned().collect();
+    let tracked = tracked_files(root, found.iter().map(PathBuf::as_path));
+    tracked.iter().for_each(|file| _ = found.remove(file));
+    found
 }
 
 /// What git tracks in these folders. Without git or a repository, nothing.

@@ -8,7 +8,7 @@ use std::ffi::{OsStr, OsString};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-pub use self::ignored::IgnoreRules;
+pub use self::ignored::{IgnoreRules, in_ignored_folders};
 use self::route::GlobStep;
 pub use self::route::{WalkRoute, routes};
 use crate::base::error::{Context, Error, Result};

@@ -1,44 +1,68 @@
 //! Cargo projects.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+use cargo_metadata::Metadata;
 
 use super::keys::SYNTAX;
 use super::toolchain::workspace_metadata;
 use crate::base::error::Result;
 use crate::base::host::Host;
+use crate::base::paths::resolve;
 use crate::base::walk::files_matching;
 use crate::kinds::init::{FamilyDraft, kind_line, list_line};
+use crate::kinds::init_files::own_and_foreign;
 use crate::kinds::source_file::sample_of;
 
 /// A family for the project's own manifest, or else for each workspace one folder down.
 pub fn drafts(root: &Path, host: &Host) -> Result<Vec<FamilyDraft>> {
     let comment =
         "Unit tests, integration tests and doctests. `targets = [\"!doc\"]` leaves the doctests out.";
-    let draft = |name: &str, folder: &Path, manifest: Option<String>| {
-        let lines = [kind_line(&SYNTAX)].into_iter().chain(manifest).chain(not_by_default(folder, host));
-        FamilyDraft::new(name, comment, lines)
-    };
-    if root.join("Cargo.toml").is_file() {
-        return Ok(vec![draft("rust", root, None)]);
-    }
-    let manifests = files_matching(root, "*/Cargo.toml")?;
-    let drafts = manifests.iter().enumerate().filter_map(|(index, manifest)| {
+    let is_at_top = root.join("Cargo.toml").is_file();
+    let manifests =
+        if is_at_top { vec![PathBuf::from("Cargo.toml")] } else { files_matching(root, "*/Cargo.toml")? };
+    let (mut others, _) = own_and_foreign(root, "**/Cargo.toml")?;
+    others.retain(|other| !manifests.contains(other));
+    let mut drafts = Vec::new();
+    for (index, manifest) in manifests.iter().enumerate() {
+        let (Some(text), Some(folder)) = (manifest.to_str(), manifest.parent()) else { continue };
         let name = if index == 0 { "rust".to_owned() } else { format!("rust-{}", index + 1) };
-        let line = format!("manifest = {}", toml::Value::from(manifest.to_str()?));
-        Some(draft(&name, &root.join(manifest.parent()?), Some(line)))
-    });
-    Ok(drafts.collect())
+        let mut lines = vec![kind_line(&SYNTAX)];
+        lines.extend((!is_at_top).then(|| format!("manifest = {}", toml::Value::from(text))));
+        let has_members = others.iter().any(|other| other.starts_with(folder))
+            || sample_of(&root.join(manifest)).contains("default-members");
+        if has_members && let Ok(metadata) = workspace_metadata(host, &root.join(folder)) {
+            let members = metadata.packages.iter().map(|package| resolve(package.manifest_path.as_ref()));
+            let members: Vec<PathBuf> = members.collect();
+            others.retain(|other| !members.contains(&resolve(&root.join(other))));
+            let left_out = not_by_default(&metadata);
+            if !left_out.is_empty() {
+                let globs: Vec<String> = left_out.iter().map(|name| format!("!{name}")).collect();
+                lines.push(format!("{}  # not in `default-members`", list_line("packages", &globs)));
+                drafts.push(FamilyDraft::omission(format!(
+                    "{}: not in `default-members`",
+                    left_out.join(", ")
+                )));
+            }
+        }
+        let mut draft = FamilyDraft::new(&name, comment, lines);
+        draft.built_from = &["**/*.rs", "**/Cargo.{toml,lock}"];
+        drafts.push(draft);
+    }
+    drafts.extend(FamilyDraft::omitted(
+        &others,
+        "in no workspace that is taken; a family's `manifest` can name one",
+    ));
+    Ok(drafts)
 }
 
-/// Leaves out the members that `default-members` does, since they often do not build on the developer's platform.
-fn not_by_default(folder: &Path, host: &Host) -> Option<String> {
-    if !sample_of(&folder.join("Cargo.toml")).contains("default-members") {
-        return None;
-    }
-    let metadata = workspace_metadata(host, folder).ok()?;
+/// The members that `default-members` leaves out, which often do not build on the developer's platform.
+fn not_by_default(metadata: &Metadata) -> Vec<String> {
     let defaults = &metadata.workspace_default_members;
-    let others =
-        metadata.packages.iter().filter(|package| defaults.is_available() && !defaults.contains(&package.id));
-    let others: Vec<String> = others.map(|package| format!("!{}", package.name)).collect();
-    (!others.is_empty()).then(|| format!("{}  # not in `default-members`", list_line("packages", &others)))
+    let manifest = sample_of(metadata.workspace_root.join("Cargo.toml").as_ref());
+    if !defaults.is_available() || !manifest.contains("default-members") {
+        return Vec::new();
+    }
+    let others = metadata.packages.iter().filter(|package| !defaults.contains(&package.id));
+    others.map(|package| package.name.to_string()).collect()
 }

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::keys::SYNTAX;
 use crate::kinds::init::{FamilyDraft, kind_line, list_line};
+use crate::kinds::init_files::own_and_foreign;
 use crate::kinds::source_file::sample_of;
 
 pub fn drafts(root: &Path, has_other_families: bool) -> Vec<FamilyDraft> {
@@ -14,7 +15,8 @@ pub fn drafts(root: &Path, has_other_families: bool) -> Vec<FamilyDraft> {
     let mut drafts = Vec::new();
     let follows_others = |drafts: &[FamilyDraft]| has_other_families || !drafts.is_empty();
     if root.join("go.mod").is_file() {
-        drafts.push(draft("go", &["go", "test", "./..."], false));
+        // A result from Go's cache would hide what the tests do.
+        drafts.push(draft("go", &["go", "test", "-count=1", "./..."], false));
     }
     if let Some(script) = npm_test {
         let repeats = ["bats", "pytest", "cargo ", ".sh"].iter().any(|word| script.contains(word));
@@ -23,7 +25,16 @@ pub fn drafts(root: &Path, has_other_families: bool) -> Vec<FamilyDraft> {
     if ["GNUmakefile", "makefile", "Makefile"].into_iter().any(|file| has_test_rule(&text(file))) {
         drafts.push(draft("make", &["make", "test"], follows_others(&drafts)));
     }
-    drafts
+    let offered = drafts.iter().filter(|draft| draft.commented_out).map(|draft| {
+        FamilyDraft::omission(format!(
+            "`{} test`: it may run the other tests again, so it is commented out",
+            draft.name
+        ))
+    });
+    let offered: Vec<_> = offered.collect();
+    let modules = own_and_foreign(root, "*/**/go.mod").map(|(own, _)| own).unwrap_or_default();
+    let modules = FamilyDraft::omitted(&modules, "`go test ./...` enters no other module");
+    drafts.into_iter().chain(offered).chain(modules).collect()
 }
 
 fn has_test_rule(makefile: &str) -> bool {

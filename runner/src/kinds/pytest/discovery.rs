@@ -4,27 +4,28 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use super::collection::{OwnCollection, PytestStart};
 use super::command::pytest_command;
 use super::keys::{PytestSettings, SYNTAX};
-use super::plugin::{CollectionOutcome, ListedFile, ListedTest};
+use super::plugin::{CollectionOutcome, ListedFile, ListedTest, MOST_FILES_AT_ONCE};
 use super::{output, plugin};
 use crate::base::error::Result;
 use crate::base::paths::resolve;
 use crate::config::{Family, Registry};
 use crate::kinds::file_tests::{Granularity, file_test, file_test_id};
 use crate::kinds::invocation::{SharedVariables, as_operand, invocation};
-use crate::kinds::listing::{is_prepared, list_all, require_program, what_it_said};
+use crate::kinds::listing::{is_prepared, list_all, require_program};
 use crate::kinds::ownership::{self, FamilyMatch};
+use crate::kinds::strays;
 use crate::kinds::survey::{Discovered, Discovery, DiscoveryRequest};
-use crate::model::{Action, FamilyId, Invocation, Lister};
-
-/// Keeps a command line well under the system's limit.
-const MOST_FILES_AT_ONCE: usize = 1000;
+use crate::model::{Action, Exit, FamilyId, Invocation, Lister};
 
 pub struct PytestDiscovery<'a> {
     registry: &'a Registry,
     /// The wanted families, and those that may take tests out of their files.
     members: Vec<PytestFamily<'a>>,
+    /// For `--check-coverage`: the files of every family, of any kind.
+    all_taken: Option<HashSet<PathBuf>>,
 }
 
 struct PytestFamily<'a> {
@@ -84,7 +85,9 @@ impl<'a> PytestDiscovery<'a> {
                     (command.clone(), variables.clone(), true);
             }
         }
-        Ok(Self { registry, members })
+        let all_taken =
+            request.options.whole_workspace.then(|| by_family.iter().flatten().cloned().collect());
+        Ok(Self { registry, members, all_taken })
     }
 
     fn ask<'s>(
@@ -179,6 +182,84 @@ impl<'a> PytestDiscovery<'a> {
         }
         Ok(())
     }
+
+    /// Finds the tests that pytest collects by itself, and that the registry's globs or `args` drop.
+    fn compare_with_pytest(
+        &self,
+        lister: &mut dyn Lister,
+        taken: &HashSet<PathBuf>,
+        answers: &FileListings,
+        found: &mut Discovered,
+    ) -> Result<()> {
+        let Some(first) = self.members.first() else { return Ok(()) };
+        let line = first.family.line;
+        let collection = match self.own_collection(lister)? {
+            Ok(collection) => collection,
+            Err(Some(exit)) => {
+                found.gaps.push(format!(
+                    "{}: pytest cannot collect the project, so tests may be missing: it {exit}, and \
+                     `tripline exec -- pytest --collect-only` shows why",
+                    self.registry.at(line)
+                ));
+                return Ok(());
+            }
+            Err(None) => {
+                found
+                    .omissions
+                    .push("the comparison with what pytest collects: it cannot collect here".to_owned());
+                return Ok(());
+            }
+        };
+        for (path, file) in &collection.files {
+            let mut listed = Vec::new();
+            for (at, member) in self.members.iter().enumerate() {
+                let answer = answers.get(&(at, path.as_path())).and_then(|answer| answer.as_ref().ok());
+                let answer = answer.filter(|file| file.outcome == CollectionOutcome::Passed);
+                listed.extend(answer.map(|file| (member, file)));
+            }
+            let Some((holder, _)) = listed.first() else { continue };
+            let tests =
+                || listed.iter().flat_map(|(member, file)| file.tests.iter().map(move |it| (member, it)));
+            // What `markers` leave out has been looked at.
+            let kept = tests().filter(|(member, test)| test.selected || member.settings.markers.is_some());
+            let kept: HashSet<&str> = kept.flat_map(|(_, test)| [&test.name, test.function()]).collect();
+            let known: HashSet<&String> = tests().map(|(_, test)| &test.name).collect();
+            // A case's name may differ between processes. Its function's does not.
+            let dropped = file.selected().filter(|test| {
+                !kept.contains(if known.contains(&test.name) { test.name.as_str() } else { test.function() })
+            });
+            found.gaps.extend(dropped.map(|test| {
+                let id = file_test_id(path, Some(&test.name));
+                ownership::in_no_family(self.registry, &id, holder.family.line)
+            }));
+        }
+        found.omissions.extend(strays::omission(&collection.outside, "outside the project"));
+        let others: Vec<PathBuf> =
+            collection.files_with_results().filter(|it| !taken.contains(*it)).cloned().collect();
+        strays::report(self.registry, "pytest", line, &others, found)
+    }
+
+    /// The first collection that works, with a family's `args` only if none does without. Otherwise how pytest ended
+    /// for a family that has no excuse, such as an unmet gate.
+    fn own_collection(&self, lister: &mut dyn Lister) -> Result<Result<OwnCollection, Option<Exit>>> {
+        let mut members: Vec<_> = self.members.iter().filter(|member| member.installed).collect();
+        let is_excused = |member: &PytestFamily| member.gated_out || is_prepared(member.family);
+        members.sort_by_key(|member| is_excused(member));
+        let plain = members.iter().map(|member| (member, &[][..]));
+        let (mut tried, mut exit) = (HashSet::new(), None);
+        for (member, args) in plain.chain(members.iter().map(|member| (member, &member.family.args[..]))) {
+            if !tried.insert((&member.command, &member.family.env.set, args)) {
+                continue;
+            }
+            let PytestFamily { id, command, variables, .. } = member;
+            let pytest = PytestStart { family: *id, root: &self.registry.root, command, variables };
+            match pytest.collect(lister, args.iter().map(Into::into))? {
+                Ok(collection) => return Ok(Ok(collection)),
+                Err(listing) => exit = exit.or((!is_excused(member)).then_some(listing.exit)),
+            }
+        }
+        Ok(Err(exit))
+    }
 }
 
 impl Discovery for PytestDiscovery<'_> {
@@ -199,7 +280,11 @@ impl Discovery for PytestDiscovery<'_> {
         for (at, member) in self.members.iter().enumerate() {
             member.files.iter().for_each(|file| holders.entry(file).or_default().push(at));
         }
-        holders.into_iter().try_for_each(|(file, holders)| self.hand_out(file, &holders, &answers, found))
+        holders.into_iter().try_for_each(|(file, holders)| self.hand_out(file, &holders, &answers, found))?;
+        match &self.all_taken {
+            Some(taken) => self.compare_with_pytest(lister, taken, &answers, found),
+            None => Ok(()),
+        }
     }
 }
 

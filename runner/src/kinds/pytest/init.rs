@@ -1,79 +1,190 @@
-//! pytest suites, found where pytest's own configuration says.
+//! pytest suites: the files that pytest itself collects.
 
-use std::collections::BTreeMap;
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
 
+use super::collection::{OwnCollection, PytestStart};
+use super::command::pytest_command;
+use super::guess;
 use super::keys::SYNTAX;
-use crate::base::error::Result;
-use crate::kinds::init::FamilyDraft;
-use crate::kinds::init_files::{FileSuite, literal_glob, own_files};
-use crate::kinds::source_file::sample_of;
+use super::plugin::{self, CollectionKeys, CollectionOutcome};
+use crate::base::error::{ErrorClass, Result};
+use crate::base::glob;
+use crate::base::host::Host;
+use crate::base::text::{one_line, shortened};
+use crate::base::walk::{files_matching, in_ignored_folders};
+use crate::config::Registry;
+use crate::kinds::init::{FamilyDraft, list_line};
+use crate::kinds::init_files::{FileSuite, any_name_of, glob_beside, literal_glob};
+use crate::kinds::invocation::as_operand;
+use crate::model::{Lister, Listing};
 
-pub fn drafts(root: &Path) -> Result<Vec<FamilyDraft>> {
-    let names =
-        setting(root, "python_files").unwrap_or_else(|| ["test_*.py", "*_test.py"].map(Into::into).into());
-    let mut found = BTreeMap::new();
-    for folder in setting(root, "testpaths").unwrap_or_else(|| vec!["**".to_owned()]) {
-        for name in &names {
-            let folder = folder.trim_start_matches("./").trim_end_matches('/');
-            let glob = match folder {
-                _ if folder.ends_with(".py") => folder.to_owned(),
-                "**" | "." | "" => format!("**/{name}"),
-                _ => format!("{folder}/**/{name}"),
-            };
-            for file in own_files(root, &glob)? {
-                // A script that is only named like a test is left out, since it would run when pytest imports it.
-                let is_built = file.iter().any(|part| part == "build" || part == "dist");
-                if is_built || !holds_tests(&sample_of(&root.join(&file))) {
-                    continue;
-                }
-                let narrowed = match (glob.strip_prefix("**/"), file.iter().next()) {
-                    (Some(rest), Some(top)) if file != Path::new(top) => {
-                        format!("{}/**/{rest}", literal_glob(top.as_ref()))
-                    }
-                    (Some(rest), _) => rest.to_owned(),
-                    _ => glob.clone(),
-                };
-                found.entry(file).or_insert(narrowed);
-            }
+pub fn drafts(trial: &Registry, host: &Host, lister: &mut dyn Lister) -> Result<Vec<FamilyDraft>> {
+    let root = &trial.root;
+    let guessed_keys = guess::keys(root);
+    let guessed = guess::test_files(root, &guessed_keys)?;
+    if guessed.is_empty() && !guess::is_configured(root) {
+        return PytestDraft::new(root, &guessed_keys, guessed)?.finish();
+    }
+    let (family, keys) =
+        trial.families_of(&SYNTAX).next().expect("the trial has a family of each listed kind");
+    let (command, variables) = pytest_command(root, host, keys.settings.get());
+    let pytest = PytestStart { family, root, command: &command, variables: &variables };
+    let why = match pytest.collect(lister, []) {
+        Ok(Ok(collection)) => return from_collection(&pytest, lister, &collection),
+        Ok(Err(listing)) => last_words(&listing),
+        Err(error) if matches!(error.class, ErrorClass::Interrupted { .. }) => return Err(error),
+        Err(error) => one_line(&error.message()).into_owned(),
+    };
+    let mut draft = PytestDraft::new(root, &guessed_keys, guessed)?;
+    draft.omissions.push(FamilyDraft::omission(format!(
+        "any doctests, and whatever else only pytest can find: it could not collect here ({why}); \
+         once it can, `tripline test --check-coverage` names them"
+    )));
+    draft.finish()
+}
+
+fn last_words(listing: &Listing) -> String {
+    let said = plugin::complaint(listing);
+    shortened(&one_line(said.lines().last().unwrap_or_default()), 200).into_owned()
+}
+
+fn from_collection(
+    pytest: &PytestStart,
+    lister: &mut dyn Lister,
+    collection: &OwnCollection,
+) -> Result<Vec<FamilyDraft>> {
+    let with_results = collection.files_with_results().cloned().collect();
+    let mut draft = PytestDraft::new(pytest.root, &collection.keys, with_results)?;
+    draft.omissions.extend(FamilyDraft::omitted(&collection.outside, "outside the project"));
+
+    // A file that has no doctest yet may stay in a glob. Not so a conftest.py: as modules, two would clash.
+    let may_stay = collection.files.iter().filter(|(path, file)| {
+        file.outcome == CollectionOutcome::Passed && !file.has_results() && !path.ends_with("conftest.py")
+    });
+    draft.suite.without_tests = may_stay.map(|(path, _)| path.clone()).collect();
+
+    let is_test_module = any_name_of(&collection.keys.python_files);
+    let is_source = |file: &&PathBuf| {
+        let is_named = collection.keys.testpaths.iter().any(|path| Path::new(path) == *file);
+        is_python(file) && !is_named && !file.file_name().is_some_and(|name| is_test_module.is_match(name))
+    };
+    draft.suite.doctests =
+        collection.files.keys().filter(|it| !is_python(it) || is_source(it)).cloned().collect();
+    let source_globs: BTreeSet<&String> =
+        draft.suite.files.iter().filter(|(file, _)| is_source(&file)).map(|(_, glob)| glob).collect();
+    if !source_globs.is_empty() {
+        let mut sources = BTreeSet::new();
+        for glob in &source_globs {
+            sources.extend(files_matching(pytest.root, glob)?);
+        }
+        let sources = sources.iter().filter(is_source).filter(|file| collection.files.contains_key(*file));
+        let no_tests = taken_only_when_named(pytest, lister, collection, sources)?;
+        draft.shared_files = source_globs.into_iter().cloned().collect();
+        draft.suite.lines.extend((!no_tests.is_empty()).then(|| {
+            format!(
+                "{}  # pytest takes these for tests only when given their file",
+                list_line("args", &no_tests)
+            )
+        }));
+    }
+    draft.finish()
+}
+
+fn is_python(file: &Path) -> bool {
+    file.extension().is_some_and(|extension| extension == "py")
+}
+
+/// pytest takes any file that it is given for a test module. These options leave out what it finds only so.
+fn taken_only_when_named<'a>(
+    pytest: &PytestStart,
+    lister: &mut dyn Lister,
+    collection: &OwnCollection,
+    sources: impl Iterator<Item = &'a PathBuf>,
+) -> Result<Vec<String>> {
+    let operands: Vec<_> = sources.filter(|file| !file.ends_with("conftest.py")).collect();
+    let mut options = BTreeSet::new();
+    for some in operands.chunks(plugin::MOST_FILES_AT_ONCE) {
+        let named = pytest.collect(lister, some.iter().map(|file| as_operand(file.as_os_str())))?;
+        for (path, file) in named.map(|named| named.files).unwrap_or_default() {
+            let own = collection.files.get(&path).into_iter().flat_map(|file| &file.tests);
+            let own: HashSet<&str> = own.map(|test| test.function()).collect();
+            let others = file.selected().map(|test| test.function()).filter(|name| !own.contains(name));
+            options.extend(others.map(|name| format!("--deselect={}::{name}", path.display())));
         }
     }
-    let comment = "Each test gets a sandbox. Where start-up is slow, `per = \"file\"` shares one.";
-    FileSuite { name: "pytest", kind: Some(&SYNTAX), comment, files: found.into_iter().collect() }
-        .drafts(root)
+    Ok(options.into_iter().collect())
 }
 
-fn holds_tests(source: &str) -> bool {
-    !source.contains("__main__") || ["def test", "Test", "pytest"].iter().any(|sign| source.contains(sign))
+struct PytestDraft<'a> {
+    root: &'a Path,
+    keys: &'a CollectionKeys,
+    suite: FileSuite,
+    ignored: BTreeSet<PathBuf>,
+    shared_files: Vec<String>,
+    omissions: Vec<FamilyDraft>,
 }
 
-/// A list-valued key of pytest's configuration.
-fn setting(root: &Path, key: &str) -> Option<Vec<String>> {
-    let text = |file| sample_of(&root.join(file));
-    let in_toml = |file, tables: &[&str]| {
-        let table = toml::Value::Table(text(file).parse().ok()?);
-        match tables.iter().try_fold(&table, |table, name| table.get(name))?.get(key)? {
-            toml::Value::Array(items) => {
-                Some(items.iter().filter_map(toml::Value::as_str).map(Into::into).collect())
+impl<'a> PytestDraft<'a> {
+    fn new(root: &'a Path, keys: &'a CollectionKeys, files: Vec<PathBuf>) -> Result<Self> {
+        let comment = "Each test gets a sandbox. Where start-up is slow, `per = \"file\"` shares one.";
+        let mut suite = FileSuite::new("pytest", Some(&SYNTAX), comment, Vec::new());
+        suite.folders_passed_over = keys.norecursedirs.clone();
+        let testpaths = keys.testpaths.iter().map(|path| path.trim_start_matches("./").trim_end_matches('/'));
+        let testpaths: Vec<_> = testpaths.flat_map(glob::over_paths).map(|it| it.compile_matcher()).collect();
+        let modules = keys.python_files.iter().flat_map(|names| glob::over_names(names));
+        let modules: Vec<_> = modules.map(|names| names.compile_matcher()).collect();
+
+        let mut ignored = in_ignored_folders(root, &files);
+        let mut reached: BTreeMap<String, HashSet<PathBuf>> = BTreeMap::new();
+        for file in files {
+            let names = names_like(&file, &modules);
+            let testpath = file.ancestors().find(|path| testpaths.iter().any(|glob| glob.is_match(path)));
+            let top = file.parent().and_then(|folder| folder.iter().next()).map(Path::new);
+            let glob = match testpath.filter(|path| path.file_name().is_some()).or(top) {
+                Some(path) if path == file => literal_glob(path),
+                Some(folder) => format!("{}/**/{names}", literal_glob(folder)),
+                None => names.clone(),
+            };
+            if !reached.contains_key(&glob) {
+                reached.insert(glob.clone(), files_matching(root, &glob)?.into_iter().collect());
             }
-            words => Some(words.as_str()?.split_whitespace().map(Into::into).collect()),
+            let is_reached = reached[&glob].contains(&file);
+            if ignored.contains(&file) && !(is_reached && testpath.is_some()) {
+                continue;
+            }
+            ignored.remove(&file);
+            // `**` follows no link.
+            let glob = if is_reached { glob } else { glob_beside(&file, &names) };
+            suite.files.push((file, glob));
         }
-    };
-    in_toml("pytest.toml", &["pytest"])
-        .or_else(|| in_ini(&text("pytest.ini"), "[pytest]", key))
-        .or_else(|| in_toml("pyproject.toml", &["tool", "pytest", "ini_options"]))
-        .or_else(|| in_toml("pyproject.toml", &["tool", "pytest"]))
-        .or_else(|| in_ini(&text("tox.ini"), "[pytest]", key))
-        .or_else(|| in_ini(&text("setup.cfg"), "[tool:pytest]", key))
-        .filter(|words: &Vec<String>| !words.is_empty())
+        Ok(Self { root, keys, suite, ignored, shared_files: Vec::new(), omissions: Vec::new() })
+    }
+
+    fn finish(self) -> Result<Vec<FamilyDraft>> {
+        let mut lookalikes = BTreeSet::new();
+        for names in self.keys.python_files.iter().map(String::as_str).chain(["test_*.py", "*.test.py"]) {
+            lookalikes.extend(files_matching(self.root, &format!("**/{names}"))?);
+        }
+        self.suite.files.iter().for_each(|(file, _)| _ = lookalikes.remove(file));
+        let mut drafts = self.suite.drafts(self.root)?;
+        drafts.iter_mut().for_each(|draft| draft.shared_files.clone_from(&self.shared_files));
+        drafts.extend(FamilyDraft::omitted(&lookalikes, "pytest takes no test from there"));
+        drafts.extend(FamilyDraft::omitted(&self.ignored, "in a folder that git ignores"));
+        drafts.extend(self.omissions);
+        Ok(drafts)
+    }
 }
 
-fn in_ini(text: &str, section: &str, key: &str) -> Option<Vec<String>> {
-    let lines = text.lines().skip_while(|line| line.trim_end() != section).skip(1);
-    let mut lines = lines
-        .take_while(|line| !line.starts_with('['))
-        .filter(|line| !line.trim_start().starts_with(['#', ';']));
-    let first = lines.find_map(|line| line.strip_prefix(key)?.trim_start().strip_prefix(['=', ':']))?;
-    let continued = lines.take_while(|line| line.starts_with([' ', '\t']));
-    Some([first].into_iter().chain(continued).flat_map(str::split_whitespace).map(Into::into).collect())
+/// A glob over the names of this file and of those that pytest would take for the same reason.
+fn names_like(file: &Path, modules: &[glob::GlobMatcher]) -> String {
+    let name = file.file_name().unwrap_or_default();
+    if let Some(names) = modules.iter().find(|names| is_python(file) && names.is_match(name)) {
+        return names.glob().glob().to_owned();
+    }
+    let start = if !is_python(file) && name.as_encoded_bytes().starts_with(b"test") { "test" } else { "" };
+    match file.extension() {
+        Some(extension) => format!("{start}*.{}", literal_glob(extension.as_ref())),
+        None => literal_glob(name.as_ref()),
+    }
 }

@@ -1,13 +1,13 @@
 //! pytest: a sandbox for each test of a file, or for each file.
 
+mod collection;
 mod command;
 mod discovery;
+mod guess;
 mod init;
 mod keys;
 mod output;
 mod plugin;
-
-use std::path::Path;
 
 use self::discovery::PytestDiscovery;
 use self::keys::{PytestSettings, SYNTAX};
@@ -19,7 +19,8 @@ use super::survey::{Discovery, DiscoveryRequest};
 use super::{AffectedTests, Kind};
 use crate::base::error::Result;
 use crate::base::host::Host;
-use crate::config::{Family, KindSyntax};
+use crate::config::{Family, KindSyntax, Registry};
+use crate::model::Lister;
 
 pub struct PytestKind;
 
@@ -32,8 +33,13 @@ impl Kind for PytestKind {
         &family.settings.get::<PytestSettings>().command
     }
 
-    fn draft_families(&self, root: &Path, _: &Host, _: &[FamilyDraft]) -> Result<Vec<FamilyDraft>> {
-        init::drafts(root)
+    fn draft_by_listing(
+        &self,
+        trial: &Registry,
+        host: &Host,
+        lister: &mut dyn Lister,
+    ) -> Result<Vec<FamilyDraft>> {
+        init::drafts(trial, host, lister)
     }
 
     fn discover<'a>(&self, request: &DiscoveryRequest<'a, '_>) -> Result<Box<dyn Discovery + 'a>> {

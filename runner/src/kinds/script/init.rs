@@ -1,13 +1,14 @@
 //! Shell tests, told apart from the libraries and runners that lie beside them.
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::interpreter::shebang;
 use crate::base::error::Result;
 use crate::kinds::init::FamilyDraft;
-use crate::kinds::init_files::{FileSuite, glob_beside, own_files};
+use crate::kinds::init_files::{FileSuite, glob_beside, own_and_foreign};
 use crate::kinds::source_file::sample_of;
+use crate::kinds::strays::FOREIGN;
 
 const TEST_FOLDERS: &[&str] = &["test", "tests", "t", "e2e", "integration-tests"];
 /// Endings of a name, less its extension, that mark a test wherever it is.
@@ -39,7 +40,7 @@ const NOT_TESTS: &[&str] = &[
 ];
 
 pub fn drafts(root: &Path) -> Result<Vec<FamilyDraft>> {
-    let scripts = own_files(root, "**/*.{sh,bash,zsh,t,bats}")?;
+    let (scripts, mut foreign) = own_and_foreign(root, "**/*.{sh,bash,zsh,t,bats}")?;
     let texts: Vec<String> = scripts.iter().map(|file| sample_of(&root.join(file))).collect();
     let sourced: HashSet<&str> = texts.iter().flat_map(|text| sourced_in(text)).collect();
     let has_others = |folder: &Path| {
@@ -60,7 +61,7 @@ pub fn drafts(root: &Path) -> Result<Vec<FamilyDraft>> {
         {
             continue;
         }
-        let in_tests = folder.iter().any(|part| TEST_FOLDERS.iter().any(|known| part == *known));
+        let in_tests = is_in_test_folder(file);
         let is_helper = stem
             .split(['-', '_', '.'])
             .all(|word| word == "test" || word == "tests" || NOT_TESTS.contains(&word));
@@ -81,7 +82,25 @@ pub fn drafts(root: &Path) -> Result<Vec<FamilyDraft>> {
     // Where a suite has a naming rule, the scripts that break it are its tools.
     let files = if named.is_empty() { unnamed } else { named };
     let comment = "A script passes if it exits 0, and skips if it exits 77. TAP lines count too.";
-    FileSuite { name: "shell", kind: None, comment, files }.drafts(root)
+    let taken: HashSet<&PathBuf> = files.iter().map(|(file, _)| file).collect();
+    let others = scripts.iter().filter(|file| !taken.contains(file) && may_be_test(file));
+    let others =
+        FamilyDraft::omitted(others, "taken for helpers, by their names or as other scripts read them");
+    foreign.retain(|file| may_be_test(file));
+    let drafts = FileSuite::new("shell", None, comment, files).drafts(root)?;
+    Ok(drafts.into_iter().chain(others).chain(FamilyDraft::omitted(&foreign, FOREIGN)).collect())
+}
+
+fn is_in_test_folder(file: &Path) -> bool {
+    file.parent().into_iter().flatten().any(|part| TEST_FOLDERS.iter().any(|known| part == *known))
+}
+
+/// Whether a user may miss the script if it is left out.
+fn may_be_test(file: &Path) -> bool {
+    let Some((stem, extension)) = name(file).rsplit_once('.') else { return false };
+    let is_named =
+        ENDINGS.iter().any(|it| stem.ends_with(it)) || BEGINNINGS.iter().any(|it| stem.starts_with(it));
+    extension != "bats" && (is_named || is_in_test_folder(file))
 }
 
 fn name(path: &Path) -> &str {

@@ -1,0 +1,74 @@
+//! For `--check-coverage`: files that the project's own runner would take, and that no family does.
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
+
+use super::file_tests::id_part;
+use super::init_files::{is_own, literal_glob};
+use super::ownership;
+use super::survey::Discovered;
+use crate::base::error::{Context, Result};
+use crate::base::glob::{self, GlobSet};
+use crate::base::walk::{files_matching, in_ignored_folders};
+use crate::config::{Pattern, Registry};
+
+/// Each file is a gap, unless it is left out on purpose. `line` is that of a family of the runner.
+pub fn report(
+    registry: &Registry,
+    runner: &str,
+    line: usize,
+    files: &[PathBuf],
+    found: &mut Discovered,
+) -> Result<()> {
+    let families = registry.families.iter().filter(|family| family.kind.takes_files());
+    let (excluded, discovered) = (any_of(families.flat_map(|it| &it.exclude))?, any_of(&registry.discover)?);
+    // What `discover` matches is a gap already.
+    let files = files.iter().filter(|file| !discovered.is_match(file));
+    let (excluded, others): (Vec<_>, Vec<_>) = files.cloned().partition(|file| excluded.is_match(file));
+    let ignored = in_ignored_folders(&registry.root, &others);
+    for file in others.iter().filter(|file| !ignored.contains(*file)) {
+        let gap = ownership::in_no_family(registry, &id_part(file), line);
+        found.gaps.push(format!("{gap}, though {runner} would run it"));
+    }
+    found
+        .omissions
+        .extend(omission(&excluded, &format!("by `exclude`, though {runner} takes tests from there")));
+    found.omissions.extend(omission(&ignored, "in a folder that git ignores"));
+    Ok(())
+}
+
+fn any_of<'a>(patterns: impl IntoIterator<Item = &'a Pattern>) -> Result<GlobSet> {
+    let globs = patterns.into_iter().map(|pattern| glob::over_walked_paths(&pattern.text));
+    globs.collect::<Result<Vec<_>, _>>().and_then(GlobSet::new).context(|| "cannot use the registry's globs")
+}
+
+/// bats has no configuration, and is given folders. So it would run the files beside and below those that are taken.
+pub fn of_bats(registry: &Registry, by_family: &[Vec<PathBuf>], found: &mut Discovered) -> Result<()> {
+    let is_bats = |file: &&PathBuf| file.extension().is_some_and(|extension| extension == "bats");
+    let Some(family) = by_family.iter().position(|files| files.iter().any(|file| is_bats(&file))) else {
+        return Ok(());
+    };
+    let taken: HashSet<&PathBuf> = by_family.iter().flatten().filter(is_bats).collect();
+    let mut others = BTreeSet::new();
+    for folder in taken.iter().filter_map(|file| file.parent()).collect::<BTreeSet<_>>() {
+        let glob = Path::new(&literal_glob(folder)).join("**/*.bats");
+        others.extend(files_matching(&registry.root, &glob.to_string_lossy())?);
+    }
+    others.retain(|file| !taken.contains(file));
+    let (own, foreign): (Vec<_>, Vec<_>) = others.into_iter().partition(|file| is_own(&registry.root, file));
+    found.omissions.extend(omission(&foreign, FOREIGN));
+    report(registry, "bats", registry.families[family].line, &own, found)
+}
+
+/// Why a file is left out that is not [the project's own](is_own).
+pub const FOREIGN: &str =
+    "in a hidden folder, a submodule, or a folder for fixtures, helpers or vendored code";
+
+/// What is left out and why, if anything is.
+pub fn omission<'a>(files: impl IntoIterator<Item = &'a PathBuf>, why: &str) -> Option<String> {
+    const MOST_NAMED: usize = 10;
+    let mut files = files.into_iter();
+    let named: Vec<String> = files.by_ref().take(MOST_NAMED).map(id_part).collect();
+    let more = Some(files.count()).filter(|more| *more > 0).map(|more| format!(" and {more} more"));
+    (!named.is_empty()).then(|| format!("{}{}: {why}", named.join(", "), more.unwrap_or_default()))
+}
