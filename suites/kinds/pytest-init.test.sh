@@ -13,7 +13,7 @@ collected() {
 put pytest.ini <<'INI'
 [pytest]
 addopts = --doctest-modules --doctest-glob=*.md
-testpaths = src checks README.md
+testpaths = src checks README.md more/samples
 python_files = check_*.py
 norecursedirs = samples
 INI
@@ -23,7 +23,7 @@ printf '"""\n%s\n"""\n' "$example" | put src/calc/__init__.py
 printf '"""\n%s\n"""\ndef test_connection(host): pass\n' "$example" | put src/calc/net.py
 echo 'import os; os.system("tmux -V") if False else None' | put src/calc/plain.py
 echo 'collect_ignore = ["check_old.py"]' | put checks/conftest.py
-for file in checks/check_a checks/fixtures/check_b checks/samples/check_c checks/check_old other/check_d; do
+for file in checks/check_a checks/fixtures/check_b checks/samples/check_c checks/check_old other/check_d more/samples/check_e; do
   echo 'def test_a(): pass' | put "$file.py"
 done
 register
@@ -31,8 +31,8 @@ rm "$project/families.toml"
 
 check 'init says what it leaves out' exits 0 'checks/check_old.py, checks/samples/check_c.py, other/check_d.py' tripline init
 check "it lists pytest's own ids" prints "$(collected)" listed
-check 'they pass' exits 0 '5 passed' guarded
-check 'the coverage is whole' exits 0 'coverage ok: 5 tests' tripline test --check-coverage
+check 'they pass' exits 0 '6 passed' guarded
+check 'the coverage is whole' exits 0 'coverage ok: 6 tests' tripline test --check-coverage
 git -C "$project" commit -qam 'Take the first registry'
 printf '"""\n%s\n"""\n' "$example" | put src/calc/plain.py
 check 'a new doctest needs no new glob' prints "$(collected)" listed
@@ -45,7 +45,7 @@ git -C "$project" commit -qm 'Take a script too'
 echo >> "$project/src/calc/net.py"
 check 'those of other kinds too' exits 0 tests/cli.test.sh listed --changed --base HEAD
 
-checks=('[family.py]' 'kind = "pytest"' 'tests = ["checks/**/check_[ab].py"]')
+checks=('[family.py]' 'kind = "pytest"' 'tests = ["{checks,more}/**/check_[abe].py"]')
 register "${checks[@]}"
 check 'dropped doctests are gaps' exits 96 'src/calc/net.py is in no family' tripline test --check-coverage
 register "${checks[@]}" 'exclude = ["src/**", "README.md"]'

@@ -63,9 +63,11 @@ class Listing(Reporter):
     @pytest.hookimpl(hookwrapper=True)
     def pytest_ignore_collect(self, collection_path: Path) -> Generator[None, Any, None]:
         outcome = yield
-        # A cache such as Cargo's target directory is large, and holds no test that a glob would find.
+        # A cache such as Cargo's target directory is large, and only a glob that names it finds a test there.
         if os.path.exists(collection_path / "CACHEDIR.TAG"):
-            outcome.force_result(True)
+            named = (self.config.invocation_params.dir / arg for arg in self.config.args)
+            if not any(collection_path in (path, *path.parents) for path in named):
+                outcome.force_result(True)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, None]:
@@ -274,7 +276,9 @@ def one_line(text: str) -> str:
 def is_ignored(file: pytest.File) -> bool:
     """Whether `collect_ignore` or `--ignore` covers the file. pytest does not ask that of a file it is given."""
     root = file.config.rootpath
-    paths = [path for path in (file.path, *file.path.parents) if root in path.parents]
+    # Nor does it ask that of `testpaths`, or of the folders on the way to them.
+    named = {outer for path in file.config.getini("testpaths") for outer in (root / path / "_").parents}
+    paths = [path for path in (file.path, *file.path.parents) if root in path.parents and path not in named]
     hooks = file.session.gethookproxy(file.path)
     return any(hooks.pytest_ignore_collect(collection_path=path, config=file.config) for path in paths)
 
