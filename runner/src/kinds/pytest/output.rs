@@ -67,7 +67,11 @@ impl LineReader for PytestReader {
             return Err(UnfinishedTest::ResultsMissing { why, failing_lines: self.unfinished.into_lines() });
         }
         if self.repeated.first().is_some() {
-            return fail("failed, and a pytest plugin then ran it again".to_owned(), self.repeated);
+            if self.passed.is_none_or(|count| count == 0) {
+                return fail("failed, and a pytest plugin then ran it again".to_owned(), self.repeated);
+            }
+            let (partial_skips, failures) = (self.skips.into_lines(), self.repeated.into_lines());
+            return Ok(Verdict::PassOnRetry { partial_skips, failures });
         }
         match (self.passed, self.skips.first()) {
             (None, _) => Err(UnfinishedTest::results_missing("pytest ended before it reported a result")),
@@ -97,7 +101,8 @@ mod tests {
             ("FAILED a.py::b\n@passed 1\n", 1, "fail: pytest exited with 1 | FAILED a.py::b"),
             ("@failed b\n@passed 1\n", 0, "fail: a test failed, though pytest exited with 0 | b"),
             ("@unfinished b\n@skipped no jq\n@passed 0\n", 0, "fail: pytest did not run a listed test"),
-            ("@repeated b\n@passed 1\n", 0, "fail: failed, and a pytest plugin then ran it again"),
+            ("@repeated b\n@passed 1\n", 0, "flaky | failed at first: b"),
+            ("@repeated b\n@skipped no jq\n@passed 0\n", 0, "fail: failed, and a pytest plugin then"),
         ] {
             let verdict = judged(&super::format(), &output.replace('@', &LINE_PREFIX), code);
             assert!(verdict.starts_with(expected), "{output:?}: {verdict}");
