@@ -43,6 +43,8 @@ pub struct ChangeEffect<'a> {
     pub packages: Vec<(FamilyId, Vec<&'a str>)>,
     /// Whether the file belongs to a package. Much else lies in the folder of one at the top of the project.
     pub is_explained: bool,
+    /// Whether it may go into a program or library that tests of other kinds use.
+    pub may_change_programs: bool,
 }
 
 /// The graphs of all kinds.

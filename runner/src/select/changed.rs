@@ -11,7 +11,7 @@ use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::base::text::{counted, one_line};
 use crate::config::Registry;
-use crate::kinds::{AffectedTests, DependencyGraphs, is_source};
+use crate::kinds::{AffectedTests, DependencyGraphs, is_source, kind_of};
 use crate::model::FamilyId;
 
 pub fn reach(registry: &Registry, host: &Host, base: Option<&str>) -> Result<AffectedFamilies> {
@@ -48,6 +48,13 @@ fn map(registry: &Registry, host: &Host, files: &[PathBuf]) -> Result<AffectedFa
     let changed_by = changed_by.collect::<Result<Vec<_>>>()?;
     let graphs = std::cell::LazyCell::new(|| DependencyGraphs::read(registry, host));
 
+    // Nothing tells what these run, and it may be a package's program.
+    let is_unmapped = |id: &FamilyId| {
+        let family = &registry.families[*id];
+        family.changed_by.is_empty() && kind_of(family).source_extensions().is_empty()
+    };
+    let unmapped_families: Vec<FamilyId> = (0..registry.families.len()).filter(is_unmapped).collect();
+
     let mut chosen = ChangeTrace::default();
     let mut unmapped = Vec::new();
     for file in files {
@@ -74,6 +81,9 @@ fn map(registry: &Registry, host: &Host, files: &[PathBuf]) -> Result<AffectedFa
             Ok(graphs) => graphs.effect_of(file),
             Err(error) => return Ok(everything(registry, &one_line(&error.message()))),
         };
+        for id in if effect.may_change_programs { &unmapped_families[..] } else { &[] } {
+            chosen.add(*id, SelectionCause::NoChangedBy, file).whole = true;
+        }
         for (id, packages) in effect.packages {
             chosen
                 .add(id, SelectionCause::Package, file)
@@ -96,6 +106,7 @@ enum SelectionCause {
     ChangedBy,
     OwnFile,
     Package,
+    NoChangedBy,
 }
 
 #[derive(Default)]
@@ -116,6 +127,9 @@ impl<'a> ChangeTrace<'a> {
             let notice = match why {
                 SelectionCause::ChangedBy => format!("{family}: its `changed-by` matches {files}"),
                 SelectionCause::OwnFile => format!("{family}: its tests changed in {files}"),
+                SelectionCause::NoChangedBy => {
+                    format!("{family}: it has no `changed-by`, and may run what is built from {files}")
+                }
                 SelectionCause::Package => {
                     let mut packages: Vec<&Path> =
                         self.reach.parts[&id].packages.iter().map(Path::new).collect();

@@ -41,9 +41,30 @@ pub fn since(root: &Path, base: Option<&str>) -> Result<ChangedFiles> {
     ] {
         files.extend(git::entries(&git::output(&top, &args)?).map(|file| relative(&top.join(file), root)));
     }
+    files.extend(hidden_edits(&top)?.iter().map(|file| relative(file, root)));
     let base =
         if base == fork { format!("{fork:.10}") } else { format!("the merge base with {base} ({fork:.10})") };
     Ok(ChangedFiles::Files { base, files: files.into_iter().collect() })
+}
+
+/// The edited files that `skip-worktree` or `assume-unchanged` keeps out of a diff.
+fn hidden_edits(top: &Path) -> Result<Vec<PathBuf>> {
+    let listed = git::output(top, &["ls-files", "-z", "-v", "--stage"])?;
+    // Each is `TAG MODE OBJECT STAGE\tPATH`.
+    let hidden = git::entries(&listed).filter_map(|entry| {
+        let (about, file) = entry.to_str()?.split_once('\t')?;
+        let is_hidden =
+            about.starts_with(['S', 's', 'h']) && about[1..].starts_with(" 100") && top.join(file).is_file();
+        is_hidden.then_some((about.split(' ').nth(2)?, file))
+    });
+    let mut edited = Vec::new();
+    for some in Vec::from_iter(hidden).chunks(1000) {
+        let words = ["hash-object", "--"].into_iter().chain(some.iter().map(|(_, file)| *file));
+        let objects = git::line(top, &Vec::from_iter(words))?;
+        let differing = some.iter().zip(objects.lines()).filter(|((staged, _), now)| staged != now);
+        edited.extend(differing.map(|((_, file), _)| top.join(file)));
+    }
+    Ok(edited)
 }
 
 /// With its commit.

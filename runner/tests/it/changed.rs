@@ -16,6 +16,8 @@ fn maps_each_kind_of_change() {
         ("mkdir src/new; touch 'src/new/é \"x\"'; cd tests", UNIT),
         ("rm bin/tool", "tests/slow-a.sh"),
         ("git mv bin/tool tool.md; commit", "tests/slow-a.sh"),
+        ("git update-index --skip-worktree src/code bin/tool; echo >> src/code", UNIT),
+        ("git update-index --assume-unchanged src/code bin/tool; echo >> src/code", UNIT),
         ("echo >> tests/unit-b.sh", "tests/unit-b.sh"),
         ("git mv tests/unit-b.sh tests/unit-c.sh", "tests/unit-c.sh"),
         ("rm tests/unit-b.sh", ""),
@@ -26,7 +28,7 @@ fn maps_each_kind_of_change() {
         ("git checkout -q --orphan unrelated; git commit -qm other", EVERYTHING),
         ("git checkout -q main; echo >> src/code; commit; git checkout -q topic", ""),
     ] {
-        let fresh = "git reset -q --hard; git clean -qfd; git checkout -q -B topic main";
+        let fresh = "rm .git/index; git reset -q --hard; git clean -qfd; git checkout -q -B topic main";
         assert_eq!(repo.listed(&format!("{fresh}; {change}; {LIST}")), expected, "after {change}");
     }
 }
@@ -91,4 +93,26 @@ fn follows_cargos_reverse_dependencies() {
         let listed = repo.listed(&format!("git reset -q --hard; git clean -qfd; {change}; {LIST}"));
         assert_eq!(listed, expected, "after {change}");
     }
+}
+
+#[test]
+fn a_changed_crate_selects_the_scripts_that_have_no_changed_by() {
+    let families = "[family.rust]\nkind = 'cargo'\n[family.cli]\ntests = 'tests/cli-*.sh'\n";
+    let repo = Repo::new(&format!("{REGISTRY}{families}"));
+    repo.sh(r#"printf '[package]\nname = "app"\nedition = "2021"\n' > Cargo.toml; echo 'fn main() {}' > src/main.rs
+        touch tests/api.rs tests/cli-a.sh; cargo generate-lockfile -q --offline; commit"#);
+    let list = format!("{LIST} --exclude-family rust --exclude-family unit");
+    for (change, expected) in [
+        ("echo >> src/main.rs", "tests/cli-a.sh"),
+        ("echo '# x' >> Cargo.toml", "tests/cli-a.sh"),
+        ("echo >> tests/api.rs", ""),
+        ("echo >> README.md", ""),
+    ] {
+        assert_eq!(
+            repo.listed(&format!("git reset -q --hard; {change}; {list}")),
+            expected,
+            "after {change}"
+        );
+    }
+    repo.says(&format!("echo >> src/main.rs; {list}"), 0, &["cli: it has no `changed-by`", "src/main.rs"]);
 }

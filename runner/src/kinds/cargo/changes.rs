@@ -66,6 +66,7 @@ impl DependencyGraph for CargoWorkspaces {
             let (affected, explains) =
                 if is_shared { (BTreeSet::new(), true) } else { workspace.affected_by(file) };
             effect.is_explained |= explains;
+            effect.may_change_programs |= is_shared || workspace.is_built_into_programs(file);
             for (id, taken) in &workspace.families {
                 let taken = taken.iter().map(String::as_str);
                 let hit: Vec<&str> = taken.filter(|name| is_shared || affected.contains(name)).collect();
@@ -117,11 +118,21 @@ impl CargoWorkspace {
         Ok(workspace)
     }
 
+    /// The nearest folder of packages that holds the file, with their names.
+    fn folder_of(&self, file: &Path) -> Option<(&PathBuf, &BTreeSet<String>)> {
+        let is_below = |folder: &&Path| file.strip_prefix(folder).is_ok_and(|rest| !rest.starts_with(".."));
+        file.ancestors().filter(is_below).find_map(|folder| self.folders.get_key_value(folder))
+    }
+
+    /// Any file of a package may be, but for those of its tests and benchmarks.
+    fn is_built_into_programs(&self, file: &Path) -> bool {
+        let rest = self.folder_of(file).and_then(|(folder, _)| file.strip_prefix(folder).ok());
+        rest.is_some_and(|rest| !rest.starts_with("tests") && !rest.starts_with("benches"))
+    }
+
     /// With [`ChangeEffect::is_explained`].
     fn affected_by(&self, file: &Path) -> (BTreeSet<&str>, bool) {
-        let is_below = |folder: &&Path| file.strip_prefix(folder).is_ok_and(|rest| !rest.starts_with(".."));
-        let nearest = file.ancestors().filter(is_below).find_map(|folder| self.folders.get_key_value(folder));
-        let Some((folder, owners)) = nearest else { return (BTreeSet::new(), false) };
+        let Some((folder, owners)) = self.folder_of(file) else { return (BTreeSet::new(), false) };
         let rest = file.strip_prefix(folder).unwrap_or(file);
 
         let mut affected: BTreeSet<&str> = owners.iter().map(String::as_str).collect();
