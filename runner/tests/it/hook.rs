@@ -2,10 +2,10 @@
 
 use crate::repo::{REGISTRY, Repo};
 
-const BREAK: &str = "echo false > tests/unit-a.sh";
-const MEND: &str = "echo true > tests/unit-a.sh";
+pub const BREAK: &str = "echo false > tests/unit-a.sh";
+pub const MEND: &str = "echo true > tests/unit-a.sh";
 
-fn hooked() -> Repo {
+pub fn hooked() -> Repo {
     let repo = Repo::new(REGISTRY);
     repo.sh("git init -q --bare ~/remote; git remote add origin ~/remote; git push -qu origin main");
     repo.sh("tripline hook install");

@@ -12,6 +12,8 @@ mod exec;
 mod faults;
 mod gates;
 mod hook;
+mod hook_leftovers;
+mod hook_work_tree;
 mod init;
 mod kinds;
 mod lanes;

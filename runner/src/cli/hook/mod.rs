@@ -1,9 +1,18 @@
 //! `tripline hook`.
 
+mod cargo;
 mod checkout;
+mod installed;
+mod mirror;
+mod node;
 mod push;
+mod python;
+mod relocation;
 mod run;
 mod script;
+mod tether;
+mod tools;
+mod work_tree;
 
 use std::io::IsTerminal;
 
@@ -13,6 +22,7 @@ use self::run as hook;
 use super::{Cli, Invoked, print};
 use crate::base::error::{Context, Error, Result};
 use crate::config::Registry;
+use crate::sys::signals;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -43,6 +53,8 @@ enum HookAction {
         #[arg(last = true, value_name = "FLAGS")]
         test_flags: Vec<String>,
     },
+    #[command(name = tether::COMMAND, hide = true)]
+    Tethered(tether::TetheredRun),
 }
 
 pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
@@ -56,23 +68,31 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
             let registry = Registry::locate(&host.cwd, registry);
             print(hook::uninstall(registry.as_deref().and_then(|path| path.parent()).unwrap_or(&host.cwd))?)
         }
+        HookAction::Tethered(run) => run.run(),
         HookAction::Run { remote, test_flags, .. } => {
+            signals::listen()?;
             let push = match hook::Push::from_pre_commit(host) {
                 Some(push) => push,
                 None if std::io::stdin().is_terminal() => {
                     return Err(Error::usage("`hook run` reads the pushed refs from standard input")
                         .help("give lefthook `use_stdin: true`; by hand, run `tripline test --changed`"));
                 }
-                None => {
-                    let mut lines = Vec::new();
-                    std::io::copy(&mut std::io::stdin(), &mut lines)
-                        .context(|| "cannot read the pushed refs")?;
-                    hook::Push::parse(remote, &String::from_utf8_lossy(&lines))?
-                }
+                None => hook::Push::parse(remote, &read_input()?)?,
             };
             hook::run(host, registry, &push, &test_flags)
         }
     }
+}
+
+/// On a thread, since no signal ends a read.
+fn read_input() -> Result<String> {
+    let reader = std::thread::spawn(|| {
+        let mut lines = Vec::new();
+        std::io::copy(&mut std::io::stdin(), &mut lines).map(|_| lines)
+    });
+    tether::wait_until(|| reader.is_finished())?;
+    let lines = reader.join().expect("reading does not panic").context(|| "cannot read the pushed refs")?;
+    Ok(String::from_utf8_lossy(&lines).into_owned())
 }
 
 /// A mistyped flag would otherwise show only at the next push.

@@ -1,23 +1,22 @@
 //! The pre-push hook: it tests the commits that are being pushed, whatever the work tree holds.
 
 use std::io::Write;
-use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
-
-use rustix::process::Signal;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use signal_hook::iterator::Signals;
 
 use super::checkout::PushedCheckout;
 pub use super::push::Push;
 use super::push::{Base, Pushed};
 pub use super::script::{install, uninstall};
-use crate::base::error::{Context, Error, Result, exit};
+use super::tether::{TetheredRun, stop_if_interrupted};
+use super::tools::DeveloperTools;
+use super::work_tree::{BORROW_KEY, WorkTree};
+use crate::base::error::{Error, Result, exit};
 use crate::base::git;
 use crate::base::host::Host;
+use crate::base::text::{listed, shell_word};
 use crate::config::{FILE_NAME, Registry};
-use crate::sys::process;
+use crate::kinds;
+use crate::sys::signals;
 
 /// Tests each pushed commit, and stops at the first that fails.
 pub fn run(host: &Host, registry: Option<&Path>, push: &Push, test_flags: &[String]) -> Result<u8> {
@@ -28,7 +27,7 @@ pub fn run(host: &Host, registry: Option<&Path>, push: &Push, test_flags: &[Stri
         Some(path) if registry.is_some() || path.starts_with(&top) => inside(&top, &path)?,
         _ => FILE_NAME.into(),
     };
-    let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP]).context(|| "cannot handle signals")?;
+    PushedCheckout::clear_abandoned(host, &top);
     let commits = push.commits(&top)?;
     if commits.is_empty() {
         say("no commit is being pushed, so nothing was tested");
@@ -37,6 +36,7 @@ pub fn run(host: &Host, registry: Option<&Path>, push: &Push, test_flags: &[Stri
         let what = format!("{name} ({commit:.10})");
         let mut flags = match base {
             _ if !has_file(&top, &commit, &registry)? => {
+                refuse_uncommitted_registry(&top, &commit, &registry)?;
                 say(&format!("{what} has no {}, so it was not tested", registry.display()));
                 continue;
             }
@@ -48,26 +48,114 @@ pub fn run(host: &Host, registry: Option<&Path>, push: &Push, test_flags: &[Stri
             Base::None => Vec::new(),
         };
         flags.extend_from_slice(test_flags);
-        let code = if holds_exactly(&top, &commit) {
-            say(&format!("testing {what}"));
-            test(host, &top.join(&registry), &flags, &mut signals)?
-        } else {
-            say(&format!("testing {what} in a checkout of its own, as the work tree differs from it"));
-            let checkout = PushedCheckout::create(host, &top, &commit, &registry)?;
-            let code = test(host, &checkout.path.join(&registry), &flags, &mut signals)?;
-            if matches!(code, exit::FAILED | exit::BUILD | exit::SETUP) {
-                say(
-                    "that checkout had no uncommitted or ignored files; a clean work tree is tested in place",
-                );
-            }
-            code
-        };
+        let test = CommitTest { host, top: &top, registry: &registry, commit: &commit, what: &what, flags };
+        let code = test.run().map_err(signals::blame).inspect_err(|_| {
+            say(&format!("{what} could not be tested; `git push --no-verify` pushes it anyway"));
+        })?;
         if code != exit::PASSED {
             say(&format!("{what} did not pass; `git push --no-verify` pushes it anyway"));
             return Ok(code);
         }
     }
-    Ok(signals.pending().next().map_or(exit::PASSED, exit::on_signal))
+    Ok(signals::interruption().map_or(exit::PASSED, exit::on_signal))
+}
+
+struct CommitTest<'a> {
+    host: &'a Host,
+    top: &'a Path,
+    /// Relative to `top`.
+    registry: &'a Path,
+    commit: &'a str,
+    what: &'a str,
+    flags: Vec<String>,
+}
+
+enum InPlace {
+    Ended(u8),
+    /// Why a verdict in the work tree would not be one on the commit.
+    Doubtful(String),
+}
+
+impl CommitTest<'_> {
+    fn run(&self) -> Result<u8> {
+        let tree = WorkTree::read(self.top)?;
+        match self.in_place(&tree)? {
+            InPlace::Ended(code) => Ok(code),
+            InPlace::Doubtful(why) => {
+                stop_if_interrupted()?;
+                say(&format!("testing {} in a checkout of its own, as {why}", self.what));
+                self.in_checkout(&tree)
+            }
+        }
+    }
+
+    fn in_place(&self, tree: &WorkTree) -> Result<InPlace> {
+        let before = tree.stamps();
+        if let Some(why) = tree.difference_from(self.commit) {
+            return Ok(InPlace::Doubtful(why));
+        }
+        if self.flags.iter().any(|flag| flag.starts_with("--target-dir")) {
+            // In a checkout all files are new, so Cargo builds them again.
+            return Ok(InPlace::Doubtful("--target-dir may hold builds of other code".to_owned()));
+        }
+        let registry = self.load_registry(self.top)?;
+        let tools = DeveloperTools::find(self.host, tree, self.top, &registry);
+        if let Some(why) = tools.doubt_in_place() {
+            return Ok(InPlace::Doubtful(why));
+        }
+        tools.check_installed_copies(self.top, &tree.tracked)?;
+        say(&format!("testing {}", self.what));
+        let code = self.tethered(None).start(&self.host.exe, &registry.path, &self.host.env)?;
+        // A failure stands: only a pass is ever run again.
+        if code == exit::PASSED && (tree.stamps() != before || !tree.is_clean_at(self.commit)) {
+            return Ok(InPlace::Doubtful("the work tree changed while its tests ran".to_owned()));
+        }
+        Ok(InPlace::Ended(code))
+    }
+
+    fn in_checkout(&self, tree: &WorkTree) -> Result<u8> {
+        let checkout = PushedCheckout::create(self.host, self.top, self.commit, self.registry)?;
+        let registry = self.load_registry(&checkout.path)?;
+        let tools = DeveloperTools::find(self.host, tree, &checkout.path, &registry);
+        tools.check_installed_copies(&checkout.path, &checkout.files)?;
+        let env = tools.lend_to(&checkout)?;
+        let code = self.tethered(Some(checkout.run_lock())).start(&self.host.exe, &registry.path, &env)?;
+        if matches!(code, exit::FAILED | exit::BUILD | exit::SETUP) {
+            name_strays(&tree.strays);
+        }
+        Ok(code)
+    }
+
+    fn load_registry(&self, tree: &Path) -> Result<Registry> {
+        let host = Host { cwd: tree.to_owned(), ..self.host.clone() };
+        Registry::load(&host, Some(self.registry), &kinds::syntaxes())
+    }
+
+    fn tethered(&self, hold: Option<PathBuf>) -> TetheredRun {
+        TetheredRun { hold, flags: self.flags.iter().map(Into::into).collect() }
+    }
+}
+
+fn name_strays(strays: &[PathBuf]) {
+    const MOST_NAMED: usize = 8;
+    if strays.is_empty() {
+        return;
+    }
+    let named =
+        listed(strays.iter().take(MOST_NAMED).map(|it| shell_word(&it.to_string_lossy()).into_owned()));
+    let more = if strays.len() > MOST_NAMED { " and more" } else { "" };
+    say(&format!("the commit lacks these of your work tree: {named}{more}"));
+    say(&format!("if its tests need one, commit it, or lend it with `git config --add {BORROW_KEY} PATH`"));
+}
+
+/// Other commits without a registry, such as notes or a branch of pages, have no tests to run.
+fn refuse_uncommitted_registry(top: &Path, commit: &str, registry: &Path) -> Result<()> {
+    if top.join(registry).exists() && git::commit(top, "HEAD").as_deref() == Some(commit) {
+        let shown = registry.display();
+        return Err(Error::setup(format!("{shown} is not committed, so the commit cannot be tested"))
+            .help("commit it, or push with `git push --no-verify`"));
+    }
+    Ok(())
 }
 
 /// The registry's path from the top of the work tree.
@@ -80,41 +168,6 @@ pub fn inside(top: &Path, registry: &Path) -> Result<PathBuf> {
 fn has_file(top: &Path, commit: &str, file: &Path) -> Result<bool> {
     let file = file.to_string_lossy();
     Ok(!git::output(top, &["--literal-pathspecs", "ls-tree", commit, "--", &file])?.is_empty())
-}
-
-/// An untracked file counts: the commit may pass only because of it.
-fn holds_exactly(top: &Path, commit: &str) -> bool {
-    let status = ["status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=none"];
-    git::commit(top, "HEAD").as_deref() == Some(commit)
-        && git::output(top, &status).is_ok_and(|changes| changes.is_empty())
-}
-
-/// Outlives the run even when signalled, so that the checkout is removed after it.
-fn test(host: &Host, registry: &Path, flags: &[String], signals: &mut Signals) -> Result<u8> {
-    if let Some(signal) = signals.pending().next() {
-        return Ok(exit::on_signal(signal));
-    }
-    let name = registry.file_name().filter(|name| *name != FILE_NAME);
-    let named = name.into_iter().flat_map(|name| ["--registry".as_ref(), name]);
-    let words = ["test".as_ref()].into_iter().chain(named).chain(flags.iter().map(AsRef::as_ref));
-    let command =
-        duct::cmd(&host.exe, words).dir(registry.parent().unwrap_or(registry)).stdin_null().unchecked();
-    let running = git::without_hook_variables(command).start().context(|| "cannot start the tests")?;
-    let mut stopped_by = None;
-    loop {
-        let done = running.wait_timeout(Duration::from_millis(50)).context(|| "cannot wait for the tests")?;
-        for signal in signals.pending() {
-            stopped_by = Some(signal);
-            // The terminal sends Ctrl-C to the run as well, and a second one would cut its clean-up short.
-            if signal != SIGINT && done.is_none() {
-                running.pids().into_iter().for_each(|pid| process::send(pid as i32, Signal::TERM));
-            }
-        }
-        if let Some(status) = done.map(|done| done.status) {
-            let code = status.code().map_or(exit::FAILED, |code| code as u8);
-            return Ok(stopped_by.or(status.signal()).map_or(code, exit::on_signal));
-        }
-    }
 }
 
 pub fn say(line: &str) {
