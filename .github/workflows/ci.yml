@@ -52,8 +52,8 @@ jobs:
         run: |
           sudo apt-get update
           sudo apt-get install -y --no-install-recommends \
-            bats gcc gdb jq libc6-dev openssh-client openssh-server parallel procps \
-            python3-jsonschema python3-pytest screen sqlite3 strace tmux
+            bats fakeroot gcc gdb iproute2 jq libc6-dev openssh-client openssh-server parallel procps \
+            python3-jsonschema python3-pytest python3-venv screen sqlite3 strace tmux
       - uses: mamba-org/setup-micromamba@v2
         if: ${{ matrix.lane == 'screen-zellij-gated' }}
       - name: Install zellij

@@ -1,6 +1,7 @@
 //! Starts the harness as `cargo test` and nextest do, in scratch projects.
 
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
 const REGISTRY: &str = "version = 1
@@ -111,4 +112,18 @@ fn parallel_trials_do_run_side_by_side() {
         n=$((n + 1)); [ $n -lt 1200 ] || exit 1; sleep 0.1; done";
     let project = Project::new(&[("unit-a.sh", meet), ("unit-b.sh", meet)]);
     expect(project.cargo_test("--test-threads 2"), 0, &["2 passed"]);
+}
+
+#[test]
+fn a_signal_ends_the_trial_and_leaves_no_folder() {
+    let project = Project::new(&[("serial-a.sh", "echo started; sleep 600"), ("serial-b.sh", "sleep 600")]);
+    let sandboxes = tempfile::Builder::new().prefix("h").tempdir_in("/tmp").unwrap();
+    let mut command = project.cargo_test("--nocapture --test-threads 1");
+    let mut harness = command.env("TRIPLINE_TMP", sandboxes.path()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(harness.stdout.take().unwrap()).lines();
+    assert!(lines.any(|line| line.unwrap().contains("started")));
+
+    assert!(Command::new("sh").args(["-c", &format!("kill {}", harness.id())]).status().unwrap().success());
+    assert_eq!(harness.wait().unwrap().code(), Some(143));
+    assert_eq!(sandboxes.path().read_dir().unwrap().count(), 0);
 }

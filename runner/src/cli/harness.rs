@@ -1,9 +1,8 @@
 //! The libtest harness: each script of the registry is a trial, which one `tripline test` runs.
 
 use std::fs::{File, TryLockError};
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode, Stdio};
+use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, io};
@@ -12,20 +11,23 @@ use libtest_mimic::{Arguments, Completion, Failed, Trial};
 
 use super::project::Project;
 use super::remark;
+use super::tethered_run::TetheredRun;
 use crate::base::digest::Digest;
-use crate::base::error::{Context, Error, ErrorClass, Result};
+use crate::base::error::{Context, Error, ErrorClass, Result, exit};
 use crate::base::host::Host;
 use crate::config::Registry;
+use crate::engine::RunDirectory;
 use crate::kinds;
 use crate::model::{FamilyId, Status, TestCase};
 use crate::report;
+use crate::sys::signals;
 
 pub fn main() -> ExitCode {
     // Workers, trials and a test's `$TRIPLINE` are all this program, under that name.
     if std::env::args_os().next().is_some_and(|name| Path::new(&name).ends_with("tripline")) {
         return super::main();
     }
-    run(&Arguments::from_args()).unwrap_or_else(|error| {
+    run(&Arguments::from_args()).map_err(signals::blame).unwrap_or_else(|error| {
         remark(format_args!("error: {error}"));
         ExitCode::from(error.code())
     })
@@ -40,6 +42,7 @@ struct Harness {
 }
 
 fn run(arguments: &Arguments) -> Result<ExitCode> {
+    signals::listen()?;
     let host = Host::read()?;
     let registry = Registry::load(&host, None, &kinds::syntaxes())?;
     let cases = kinds::scripts(&registry)?;
@@ -62,6 +65,9 @@ fn run(arguments: &Arguments) -> Result<ExitCode> {
             .with_ignored_flag(is_gated_out)
     });
     let conclusion = libtest_mimic::run(arguments, trials.collect());
+    if let Some(signal) = signals::interruption() {
+        return Ok(exit::on_signal(signal).into());
+    }
     if is_nextest_trial && conclusion.num_passed + conclusion.num_failed == 0 {
         return Err(Error::new(
             ErrorClass::NoTests,
@@ -82,11 +88,12 @@ impl Harness {
     }
 
     fn trial(&self, case: &TestCase) -> Result<Completion, Failed> {
+        signals::check()?;
         let locks = self.locks();
         let _turn = self.wait_for_turn(case.family).context(|| format!("cannot lock {}", locks.display()))?;
-        let scratch = tempfile::tempdir().context(|| "cannot make a folder for the report")?;
+        let scratch = RunDirectory::create(&self.host)?;
         let path = scratch.path().join("report.json");
-        let ended = self.command(case, &path).output().context(|| "cannot start tripline")?;
+        let ended = self.command(case, &path)?.run().context(|| "cannot start tripline")?;
         if !ended.status.success() {
             let said = String::from_utf8_lossy(&ended.stderr);
             return Err(format!("{said}tripline ended with {}", ended.status).into());
@@ -112,17 +119,15 @@ impl Harness {
         }
     }
 
-    fn command(&self, case: &TestCase, report: &Path) -> Command {
-        let mut command = Command::new(&self.host.exe);
-        command.arg0("tripline").current_dir(&self.registry.root).stdin(Stdio::null());
+    fn command(&self, case: &TestCase, report: &Path) -> Result<duct::Expression> {
+        let family = format!("--family={}", self.registry.families[case.family].name);
+        let mut flags = vec![family.into(), "--json".into(), report.into()];
+        flags.extend(self.shows_output.then(|| "--no-capture".into()));
+        flags.extend(["--".into(), case.id.to_string().into()]);
+        let command = TetheredRun { hold: None, flags }.command(&self.host.exe)?.dir(&self.registry.root);
         // One summary for each trial would bury the step's own.
-        command.env_remove("GITHUB_STEP_SUMMARY");
-        command.args(["test", "--family", &self.registry.families[case.family].name, "--json"]).arg(report);
-        if self.shows_output {
-            command.arg("--no-capture").stdout(Stdio::inherit()).stderr(Stdio::inherit());
-        }
-        command.args(["--", &case.id]);
-        command
+        let command = command.env_remove("GITHUB_STEP_SUMMARY");
+        Ok(if self.shows_output { command } else { command.stdout_null().stderr_capture() })
     }
 
     /// In the target directory, so that every process of a run finds it and no guard minds it.

@@ -1,21 +1,24 @@
 //! The commands by which tripline starts parts of itself. They are no interface.
 
-use crate::sys::tether;
 use std::path::PathBuf;
 
 use clap::Parser;
 
 use super::print;
+use super::tethered_run::{self, TetheredRun};
 use crate::base::error::{Context, Result, exit};
 use crate::base::host::Host;
 use crate::guards::shims;
 use crate::model::Tool;
 use crate::sessions::{self, labs};
+use crate::sys::tether;
 
 #[derive(clap::Parser)]
 enum InternalCommand {
     #[command(name = "__worker")]
     Worker,
+    #[command(name = tethered_run::COMMAND)]
+    Test(TetheredRun),
     #[command(name = "__violate")]
     Violate {
         decoys: PathBuf,
@@ -51,6 +54,7 @@ pub fn run() -> Result<u8> {
         InternalCommand::Relay { socket, state } => {
             sessions::relay(&socket, &state).map(|()| exit::PASSED).context(|| "the stand-in's relay failed")
         }
+        InternalCommand::Test(run) => run.run(),
         InternalCommand::Worker => Ok(crate::worker::main()),
         InternalCommand::Violate { decoys, port, signal, by_name } => {
             Ok(crate::guards::culprit::run(&decoys, port, signal, by_name))

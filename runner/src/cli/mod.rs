@@ -16,6 +16,7 @@ mod prove;
 mod schema;
 mod select;
 mod test;
+mod tethered_run;
 
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;

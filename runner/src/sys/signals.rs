@@ -5,6 +5,7 @@ use std::os::unix::net::UnixStream;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP};
 
@@ -101,6 +102,15 @@ pub fn blame(error: Error) -> Error {
 /// An error once a signal has asked for an end.
 pub fn check() -> Result<()> {
     interruption().map_or(Ok(()), |signal| Err(interrupted(signal)))
+}
+
+/// Waits for something that may never come, until a signal does.
+pub fn wait_until(mut is_done: impl FnMut() -> bool) -> Result<()> {
+    while !is_done() {
+        check()?;
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    Ok(())
 }
 
 pub fn interrupted(signal: i32) -> Error {

@@ -202,3 +202,11 @@ pub fn one() -> i32 { 1 }
         world.run(&format!("rm -rf target ~/built; {variables} tripline test")).exits(0).says(&["2 passed"]);
     }
 }
+
+#[test]
+fn a_test_that_exits_with_0_passes_with_a_note_in_version_1_and_fails_in_2() {
+    let world = one_crate(RUST, "#[test] fn leaves() { std::process::exit(0) }");
+    world.tripline("test", 0).says(&["1 passed", "version = 2"]);
+    world.write("families.toml", &format!("version = 2\n{RUST}"));
+    assert_eq!(verdicts(&world.test("", 100)), ["fail one leaves"]);
+}

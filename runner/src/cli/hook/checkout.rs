@@ -6,7 +6,6 @@ use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::tether::{stop_if_interrupted, wait_until};
 use crate::base::digest::Digest;
 use crate::base::error::{Context, Error, Result};
 use crate::base::git;
@@ -14,6 +13,7 @@ use crate::base::host::Host;
 use crate::base::paths::resolve;
 use crate::base::remove::remove_tree;
 use crate::base::stored::create_ignored_folder;
+use crate::sys::signals;
 
 const CHECKOUT: &str = "checkout";
 /// What the tests need that has no place in the checkout.
@@ -77,7 +77,7 @@ impl PushedCheckout {
     }
 
     fn add(&mut self, repository: &Path, path: &Path, commit: &str) -> Result<()> {
-        stop_if_interrupted()?;
+        signals::check()?;
         let list = self.folder.join(ADDED);
         let entry = [repository.as_os_str().as_bytes(), b"\0", path.as_os_str().as_bytes(), b"\0"].concat();
         let noted =
@@ -167,7 +167,7 @@ fn wait_for_lock(path: &Path) -> Result<File> {
     let is_taken = || matches!(file.try_lock(), Err(TryLockError::WouldBlock));
     if is_taken() {
         super::run::say("waiting for another push of this repository");
-        wait_until(|| !is_taken())?;
+        signals::wait_until(|| !is_taken())?;
     }
     file.try_lock().context(|| format!("cannot lock {}", path.display()))?;
     Ok(file)

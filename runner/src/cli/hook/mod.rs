@@ -10,7 +10,6 @@ mod python;
 mod relocation;
 mod run;
 mod script;
-mod tether;
 mod tools;
 mod work_tree;
 
@@ -53,8 +52,6 @@ enum HookAction {
         #[arg(last = true, value_name = "FLAGS")]
         test_flags: Vec<String>,
     },
-    #[command(name = tether::COMMAND, hide = true)]
-    Tethered(tether::TetheredRun),
 }
 
 pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
@@ -68,9 +65,7 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
             let registry = Registry::locate(&host.cwd, registry);
             print(hook::uninstall(registry.as_deref().and_then(|path| path.parent()).unwrap_or(&host.cwd))?)
         }
-        HookAction::Tethered(run) => run.run(),
         HookAction::Run { remote, test_flags, .. } => {
-            signals::listen()?;
             let push = match hook::Push::from_pre_commit(host) {
                 Some(push) => push,
                 None if std::io::stdin().is_terminal() => {
@@ -90,7 +85,7 @@ fn read_input() -> Result<String> {
         let mut lines = Vec::new();
         std::io::copy(&mut std::io::stdin(), &mut lines).map(|_| lines)
     });
-    tether::wait_until(|| reader.is_finished())?;
+    signals::wait_until(|| reader.is_finished())?;
     let lines = reader.join().expect("reading does not panic").context(|| "cannot read the pushed refs")?;
     Ok(String::from_utf8_lossy(&lines).into_owned())
 }

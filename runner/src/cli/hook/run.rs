@@ -1,19 +1,20 @@
 //! The pre-push hook: it tests the commits that are being pushed, whatever the work tree holds.
 
 use std::io::Write;
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 
 use super::checkout::PushedCheckout;
 pub use super::push::Push;
 use super::push::{Base, Pushed};
 pub use super::script::{install, uninstall};
-use super::tether::{TetheredRun, stop_if_interrupted};
 use super::tools::DeveloperTools;
 use super::work_tree::{BORROW_KEY, WorkTree};
-use crate::base::error::{Error, Result, exit};
+use crate::base::error::{Context, Error, Result, exit};
 use crate::base::git;
-use crate::base::host::Host;
+use crate::base::host::{Environment, Host};
 use crate::base::text::{listed, shell_word};
+use crate::cli::tethered_run::TetheredRun;
 use crate::config::{FILE_NAME, Registry};
 use crate::kinds;
 use crate::sys::signals;
@@ -82,7 +83,7 @@ impl CommitTest<'_> {
         match self.in_place(&tree)? {
             InPlace::Ended(code) => Ok(code),
             InPlace::Doubtful(why) => {
-                stop_if_interrupted()?;
+                signals::check()?;
                 say(&format!("testing {} in a checkout of its own, as {why}", self.what));
                 self.in_checkout(&tree)
             }
@@ -105,7 +106,7 @@ impl CommitTest<'_> {
         }
         tools.check_installed_copies(self.top, &tree.tracked)?;
         say(&format!("testing {}", self.what));
-        let code = self.tethered(None).start(&self.host.exe, &registry.path, &self.host.env)?;
+        let code = self.run_tests(&registry.path, &self.host.env, None)?;
         // A failure stands: only a pass is ever run again.
         if code == exit::PASSED && (tree.stamps() != before || !tree.is_clean_at(self.commit)) {
             return Ok(InPlace::Doubtful("the work tree changed while its tests ran".to_owned()));
@@ -119,7 +120,7 @@ impl CommitTest<'_> {
         let tools = DeveloperTools::find(self.host, tree, &checkout.path, &registry);
         tools.check_installed_copies(&checkout.path, &checkout.files)?;
         let env = tools.lend_to(&checkout)?;
-        let code = self.tethered(Some(checkout.run_lock())).start(&self.host.exe, &registry.path, &env)?;
+        let code = self.run_tests(&registry.path, &env, Some(checkout.run_lock()))?;
         if matches!(code, exit::FAILED | exit::BUILD | exit::SETUP) {
             name_strays(&tree.strays);
         }
@@ -131,8 +132,16 @@ impl CommitTest<'_> {
         Registry::load(&host, Some(self.registry), &kinds::syntaxes())
     }
 
-    fn tethered(&self, hold: Option<PathBuf>) -> TetheredRun {
-        TetheredRun { hold, flags: self.flags.iter().map(Into::into).collect() }
+    /// Outlives the run even when signalled, so that the checkout is removed after it.
+    fn run_tests(&self, registry: &Path, env: &Environment, hold: Option<PathBuf>) -> Result<u8> {
+        let name = registry.file_name().filter(|name| *name != FILE_NAME);
+        let named = name.into_iter().flat_map(|name| ["--registry".into(), name.into()]);
+        let run = TetheredRun { hold, flags: named.chain(self.flags.iter().map(Into::into)).collect() };
+        let command = git::without_hook_variables(run.command(&self.host.exe)?).full_env(env);
+        let done = command.dir(registry.parent().unwrap_or(registry)).run();
+        let status = done.context(|| "cannot start the tests")?.status;
+        let code = status.code().map_or(exit::FAILED, |code| code as u8);
+        Ok(signals::interruption().or(status.signal()).map_or(code, exit::on_signal))
     }
 }
 
