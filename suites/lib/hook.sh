@@ -10,7 +10,8 @@ in_project() {
 # install_hook: after `register`.
 install_hook() {
   in_project 'git init -q --bare ~/remote; git remote add origin ~/remote; git push -qu origin HEAD'
-  as_developer "$TRIPLINE" hook install > /dev/null
+  # The libtest harness is tripline only by this name, and the hook would otherwise get its real path.
+  as_developer "$TRIPLINE" hook install --command "$(printf %q "$TRIPLINE")" > /dev/null
 }
 
 # push FILE COMMITTED EDITED [LINE]: commits one text in the file, leaves the other there, and pushes after the line.
