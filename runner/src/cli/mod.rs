@@ -19,7 +19,7 @@ mod test;
 mod tethered_run;
 
 use std::io::{IsTerminal, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -27,6 +27,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use crate::base::error::{Result, exit};
 use crate::base::host::Host;
 use crate::base::log;
+use crate::report::Outputs;
 use crate::sys::signals;
 
 /// Run each test in its own sandbox, and block and name what still gets out
@@ -78,7 +79,7 @@ pub struct Invoked {
 pub fn main() -> ExitCode {
     let is_internal =
         std::env::args_os().nth(1).is_some_and(|word| word.as_encoded_bytes().starts_with(b"__"));
-    let ended = if is_internal { internal::run() } else { dispatch(Cli::parse()) };
+    let ended = if is_internal { internal::run() } else { dispatch(parse()) };
     let code = ended.map_err(signals::blame).unwrap_or_else(|error| {
         remark(format_args!("error: {error}"));
         error.code()
@@ -90,6 +91,29 @@ pub fn main() -> ExitCode {
         let _ = signal_hook::low_level::emulate_default_handler(libc::SIGINT);
     }
     ExitCode::from(code)
+}
+
+fn parse() -> Cli {
+    Cli::try_parse().unwrap_or_else(|error| {
+        if error.use_stderr() {
+            discard_reports_of_refused_line();
+        }
+        error.exit()
+    })
+}
+
+/// An old report must not pass for that of a command whose arguments were refused.
+fn discard_reports_of_refused_line() {
+    let (outputs, others) = Outputs::split_off(std::env::args_os().skip(1), Path::new(""));
+    let writes_reports = match others.iter().find_map(|word| Cli::command().find_subcommand(word).cloned()) {
+        // Without `--`, the flags may be those of the program that was to run.
+        Some(command) if command.get_name() == "exec" => others.iter().any(|word| word == "--"),
+        Some(command) => ["test", "merge"].contains(&command.get_name()),
+        None => false,
+    };
+    if writes_reports {
+        outputs.discard_old(&Vec::from_iter(others.into_iter().map(PathBuf::from)));
+    }
 }
 
 fn dispatch(cli: Cli) -> Result<u8> {

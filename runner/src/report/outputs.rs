@@ -2,9 +2,11 @@
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
+use std::ffi::{OsStr, OsString};
 use std::fs::{File, Permissions};
 use std::io::Read;
 use std::os::fd::BorrowedFd;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::{Report, html, junit};
@@ -32,15 +34,45 @@ pub struct Outputs {
 type Render = fn(&Report) -> Result<String>;
 
 impl Outputs {
+    /// Takes these flags out of words that may not parse, and returns the others. Paths start from `folder`.
+    pub fn split_off(words: impl IntoIterator<Item = OsString>, folder: &Path) -> (Self, Vec<OsString>) {
+        let (mut outputs, mut others) = (Self::default(), Vec::new());
+        let mut words = words.into_iter().peekable();
+        while let Some(word) = words.next_if(|word| word != "--") {
+            let mut parts = word.as_bytes().splitn(2, |byte| *byte == b'=');
+            let format = match parts.next() {
+                Some(b"--json") => &mut outputs.json,
+                Some(b"--junit") => &mut outputs.junit,
+                Some(b"--html") => &mut outputs.html,
+                _ => {
+                    others.push(word);
+                    continue;
+                }
+            };
+            let joined = parts.next().map(|path| OsStr::from_bytes(path).to_owned());
+            match joined.or_else(|| words.next_if(|next| !next.as_bytes().starts_with(b"-"))) {
+                Some(path) => _ = format.get_or_insert(folder.join(path)),
+                None => others.push(word),
+            }
+        }
+        others.extend(words);
+        (outputs, others)
+    }
+
     /// A command's first step. Removes the old reports, so that none can pass for this run's however it ends, and
-    /// then checks the paths. A file among `inputs` stays until it is replaced.
+    /// then checks the paths.
     pub fn clear(&self, inputs: &[PathBuf]) -> Result<()> {
+        self.discard_old(inputs);
+        self.check()
+    }
+
+    /// A file among `inputs` stays until it is replaced.
+    pub fn discard_old(&self, inputs: &[PathBuf]) {
         let identity = |path: &Path| path.metadata().ok().map(|file| FileIdentity::from(&file));
         let is_input = |path: &Path| inputs.iter().any(|input| identity(input) == identity(path));
         let old = self.paths().filter(|path| may_be_report(path) && !is_input(path));
         let discarded = old.filter_map(|path| Some((path.to_owned(), atomic::discard(path)?)));
         self.permissions.get_or_init(|| discarded.collect());
-        self.check()
     }
 
     /// Refuses, before any work is done, a path that cannot be written or that two formats share.

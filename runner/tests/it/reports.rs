@@ -75,6 +75,9 @@ fn a_command_that_ends_early_leaves_no_old_report() {
     for (command, code) in [
         ("test --registry ~/bad.toml", 96),
         ("test --family typo", 2),
+        ("test --bogus", 2),
+        ("test -j x", 2),
+        ("merge ~/green/json --bogus", 2),
         ("test tests/typo.sh", 4),
         ("test --require-layers --without-layers observer", 120),
         ("test --registry ~/rust/families.toml", 101),
@@ -113,6 +116,9 @@ fn only_the_old_report_is_lost() {
 
     world.tripline("test --list --json ~/link", 0);
     world.tripline("merge ~/real ~/absent --json ~/link", 96);
+    world.tripline("merge ~/real --json ~/real --bogus", 2);
+    world.tripline("exec --bogus tool --json ~/real", 2);
+    world.tripline("test --help --json ~/real", 0);
     world.tripline("merge ~/real --json ~/real", 0);
     world.tripline("test --family typo --json tests/a.sh --junit ~/fifo --html /dev/stdout >> ~/log", 2);
     world.tripline("test --family typo --json ~/link", 2);
