@@ -92,3 +92,7 @@ for per in test file; do
   check "per $per, a pass on a later try of bats is flaky" exits 0 FLAKY guarded
   check 'and has its attempts' reports '"attempts":2'
 done
+for args in '"--tap"' '"--formatter", "tap13"'; do
+  register "${family[@]}" "args = [$args]"
+  check "with $args too" exits 0 FLAKY guarded
+done

@@ -115,3 +115,18 @@ PY
 register "${family[@]}" 'setup = "touch ~/prepared"'
 check 'a listed case that is gone fails' exits 100 '1 passed' guarded
 verdict 'tests/test_a.py::test_case[b]' py fail
+
+start_again
+echo 'CASES = []' | put tests/shared.py
+echo 'import shared; shared.CASES.append(1)' | put tests/test_a.py
+put tests/test_b.py <<'PY'
+import pytest, shared
+@pytest.mark.parametrize("case", shared.CASES)
+def test_b(case): assert False
+PY
+printf 'import pytest\n@pytest.mark.parametrize("case", [])\ndef test_c(case): pass\n' | put tests/test_c.py
+for per in test file; do
+  register "${family[@]}" "per = '$per'"
+  check "per $per, a listed case fails if its set is empty in the run" exits 100 'no result: test_b' guarded
+  check 'and a set that was always empty skips' exits 0 '1 skipped' as_developer "$TRIPLINE" test tests/test_c.py
+done

@@ -200,13 +200,20 @@ fn point(line: &[u8], producer: TapProducer) -> Option<(Option<u64>, TestPoint<'
 
 /// `None` if the `#` is part of the description, as in `#4`. No directive can follow one that stands alone.
 fn failure_with_comment(comment: &[u8]) -> Option<TestPoint<'_>> {
-    if let Some(reason) = skip_reason(comment) {
-        Some(TestPoint::Skipped(reason))
-    } else if after_prefix(comment.trim_ascii_start(), b"todo").is_some() {
+    if let Some(reason) = after_directive(comment, b"skip") {
+        Some(TestPoint::Skipped(reason.strip_prefix(b":").unwrap_or(reason)))
+    } else if after_directive(comment, b"todo").is_some() {
         Some(TestPoint::Passed)
     } else {
         is_word_end(comment).then_some(TestPoint::Failed)
     }
+}
+
+/// Only the very word excuses a failure: `#todos` and `#skip-link` are parts of a description.
+fn after_directive<'a>(comment: &'a [u8], word: &[u8]) -> Option<&'a [u8]> {
+    let rest = after_prefix(comment.trim_ascii_start(), word)?;
+    let stands_apart = is_word_end(comment) && !rest.first().is_some_and(u8::is_ascii_alphanumeric);
+    (stands_apart || is_word_end(rest) || rest.starts_with(b":")).then_some(rest)
 }
 
 /// Any word that starts with `skip` is the directive.
@@ -245,7 +252,11 @@ mod tests {
             ("okay\nnot okay\n1..2..3\nskip: x\n", 0, "skip: x"),
             ("1..1\nnot ok 1 # TODO later\n", 0, "pass"),
             ("not ok 1 \\# TODO\n", 0, "fail: 1 of 1 checks failed | not ok 1 \\# TODO"),
-            ("not ok 1 # todos\n", 0, "pass"),
+            ("not ok 1 # todos\n", 0, "fail: 1 of 1 checks failed | not ok 1 # todos"),
+            ("not ok 1 - the #todos list\n", 0, "fail: 1 of 1 checks failed | not ok 1 - the #todos list"),
+            ("not ok 1 - on #skip-link\n", 0, "fail: 1 of 1 checks failed | not ok 1 - on #skip-link"),
+            ("not ok 1 #TODO\nnot ok 2 # TODO(me)\n", 0, "pass"),
+            ("1..1\nworking...not ok 1\n", 0, "fail: planned 1 checks but ran 0"),
             ("not ok 1 - item #4 # TODO\n", 0, "pass"),
             ("not ok 1 # a # SKIP\n", 0, "fail: 1 of 1 checks failed | not ok 1 # a # SKIP"),
             ("not ok 1 page#skip\n", 0, "fail: 1 of 1 checks failed | not ok 1 page#skip"),

@@ -182,9 +182,11 @@ impl<'a> BatsFamily<'a> {
 
     fn run(&self, file: &Path, filter: Option<String>, may_be_empty: bool) -> Action {
         let filter = filter.into_iter().flat_map(|filter| ["--filter".to_owned(), filter]);
-        // `cat` gives TAP with a line for each try, where `--tap` shows only the last.
+        // `cat` gives TAP with a line for each try, where `--tap` shows only the last. It comes after the
+        // family's `args`, since the last formatter wins.
         let format: &[&str] = if self.can_retry { &["--formatter", "cat"] } else { &["--tap"] };
-        let args = format.iter().map(|word| word.to_string()).chain(self.family.args.clone()).chain(filter);
+        let args =
+            self.family.args.iter().cloned().chain(format.iter().map(|word| word.to_string())).chain(filter);
         let empty_run = if may_be_empty { EmptyRun::Skips } else { EmptyRun::Fails };
         Action::Run(self.invocation(args.map(Into::into), file), empty_run.format())
     }

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from tripline_cases import FunctionCases, count_of, function_of, identity_of, name_of
+from tripline_cases import FunctionCases, count_of, function_of, identity_of, is_placeholder, name_of
 
 # These were set to start this process. The tests' own children need not see them.
 _, _, _inherited = os.environ.pop("PYTHONPATH", "").partition(os.pathsep)
@@ -177,7 +177,7 @@ class Run(Reporter):
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if not self.config.getoption("tripline_test"):
             self.expect(session.items)
-        counts = Counter(function_of(name_of(item)) for item in session.items)
+        counts = Counter(function_of(name_of(item)) for item in session.items if not is_placeholder(item))
         listed = map(json.loads, self.config.getoption("tripline_function"))
         self.missing += [function for function, count in listed if counts[function] < count]
 

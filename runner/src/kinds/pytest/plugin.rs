@@ -101,6 +101,11 @@ impl ListedTest {
         self.name.split_once('[').map_or(&self.name, |(function, _)| function)
     }
 
+    /// Whether it only stands for a function that has no cases.
+    fn is_placeholder(&self) -> bool {
+        self.identity[2] == 0
+    }
+
     pub fn selector(&self) -> OsString {
         // The system limits the length of one argument, and a parameter can be a whole document.
         let name = if self.name.len() > 10_000 { "" } else { &self.name };
@@ -116,7 +121,9 @@ pub fn file_argument(file: &Path) -> OsString {
 /// For a run of a whole file: how many cases of each function need a result.
 pub fn expectations(tests: &[&ListedTest]) -> Vec<OsString> {
     let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
-    tests.iter().for_each(|test| *counts.entry(test.function()).or_default() += 1);
+    tests
+        .iter()
+        .for_each(|test| *counts.entry(test.function()).or_default() += usize::from(!test.is_placeholder()));
     counts.into_iter().map(|count| format!("--tripline-function={}", json!(count)).into()).collect()
 }
 

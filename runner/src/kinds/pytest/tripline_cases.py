@@ -96,8 +96,13 @@ def outline_of(item: pytest.Item) -> str:
     return digest(UNSTEADY.sub("#", Description(item, nested_objects=1).text))
 
 
+def is_placeholder(item: pytest.Item) -> bool:
+    """Whether it is the skip that pytest makes of a function with an empty set of parameters."""
+    return any(type(value).__name__ == "NotSetType" for value in parameters_of(item).values())
+
+
 def count_of(cases: list[pytest.Item]) -> int:
-    return len({case.nodeid for case in cases})
+    return len({case.nodeid for case in cases if not is_placeholder(case)})
 
 
 def identity_of(item: pytest.Item, count: int) -> list[object]:
