@@ -24,7 +24,8 @@ fn it_takes_shell_tests_and_leaves_their_tools() {
         ("Makefile", "test:\n\tfalse\n"),
     ]);
     world.tripline("init", 0).says(&[
-        "left out: scripts/test-deploy.sh, tests/make-fixture.sh, tests/test_helper.sh, tests/test_shared.sh: ",
+        "left out: tests/test_helper.sh, tests/test_shared.sh: taken for helpers",
+        "left out: scripts/test-deploy.sh, tests/make-fixture.sh: not named like",
         "left out: tests/fixtures/c.test.sh: ",
         "left out: `make test`",
     ]);
@@ -116,6 +117,23 @@ fn it_falls_back_on_the_projects_own_command() {
         assert_eq!(world.sh("tripline test --list"), family);
         assert_eq!(world.read("families.toml").contains("-count=1"), file == "go.mod");
     }
+}
+
+#[test]
+fn it_names_the_javascript_tests_that_get_no_family() {
+    let package = r#"{"scripts": {"test": "node --test"}}"#;
+    let world = project(&[
+        ("tests/a.test.sh", "true\n"),
+        ("tests/e.test.js", ""),
+        ("docs/package.json", "{}"),
+        ("frontend/package.json", package),
+        ("frontend/a.test.js", ""),
+        ("frontend/node_modules/x/package.json", package),
+        ("packages/x/package.json", package),
+    ]);
+    world
+        .tripline("init", 0)
+        .says(&["left out: frontend/package.json, packages/x/package.json: ", "left out: tests/e.test.js: "]);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Projects that have a command for their tests: Go, npm and make.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::keys::SYNTAX;
 use crate::kinds::init::{FamilyDraft, kind_line, list_line};
@@ -9,8 +9,7 @@ use crate::kinds::source_file::sample_of;
 
 pub fn drafts(root: &Path, has_other_families: bool) -> Vec<FamilyDraft> {
     let text = |file: &str| sample_of(&root.join(file));
-    let package: serde_json::Value = serde_json::from_str(&text("package.json")).unwrap_or_default();
-    let npm_test = package["scripts"]["test"].as_str().filter(|script| !script.contains("no test specified"));
+    let npm_test = test_script(&root.join("package.json"));
 
     let mut drafts = Vec::new();
     let follows_others = |drafts: &[FamilyDraft]| has_other_families || !drafts.is_empty();
@@ -18,7 +17,7 @@ pub fn drafts(root: &Path, has_other_families: bool) -> Vec<FamilyDraft> {
         // A result from Go's cache would hide what the tests do.
         drafts.push(draft("go", &["go", "test", "-count=1", "./..."], false));
     }
-    if let Some(script) = npm_test {
+    if let Some(script) = &npm_test {
         let repeats = ["bats", "pytest", "cargo ", ".sh"].iter().any(|word| script.contains(word));
         drafts.push(draft("npm", &["npm", "test"], repeats && follows_others(&drafts)));
     }
@@ -34,7 +33,36 @@ pub fn drafts(root: &Path, has_other_families: bool) -> Vec<FamilyDraft> {
     let offered: Vec<_> = offered.collect();
     let modules = own_and_foreign(root, "*/**/go.mod").map(|(own, _)| own).unwrap_or_default();
     let modules = FamilyDraft::omitted(&modules, "`go test ./...` enters no other module");
-    drafts.into_iter().chain(offered).chain(modules).collect()
+    drafts
+        .into_iter()
+        .chain(offered)
+        .chain(modules)
+        .chain(left_out_of_npm(root, npm_test.is_some()))
+        .collect()
+}
+
+fn test_script(manifest: &Path) -> Option<String> {
+    let package: serde_json::Value = serde_json::from_str(&sample_of(manifest)).ok()?;
+    package["scripts"]["test"].as_str().filter(|script| !script.contains("no test specified")).map(Into::into)
+}
+
+/// Packages further down, and test files that no package's script can be meant to run.
+fn left_out_of_npm(root: &Path, has_script: bool) -> impl Iterator<Item = FamilyDraft> {
+    let own = |glob: &str| {
+        let files = own_and_foreign(root, glob).map(|(own, _)| own).unwrap_or_default();
+        files.into_iter().filter(|file| !file.iter().any(|part| part == "node_modules"))
+    };
+    let packages: Vec<PathBuf> =
+        own("*/**/package.json").filter(|it| test_script(&root.join(it)).is_some()).collect();
+    let is_served =
+        |file: &PathBuf| has_script || packages.iter().any(|it| file.starts_with(it.with_file_name("")));
+    let files: Vec<PathBuf> =
+        own("**/*.{test,spec}.{js,mjs,cjs,jsx,ts,mts,cts,tsx}").filter(|file| !is_served(file)).collect();
+    let packages =
+        FamilyDraft::omitted(&packages, "only the `test` script of the top package.json gets a family");
+    packages
+        .into_iter()
+        .chain(FamilyDraft::omitted(&files, "no package.json has a `test` script to run them"))
 }
 
 fn has_test_rule(makefile: &str) -> bool {

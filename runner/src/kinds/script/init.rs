@@ -50,7 +50,7 @@ pub fn drafts(root: &Path) -> Result<Vec<FamilyDraft>> {
             .any(|file| file.extension().is_some_and(|end| end == "bats" || end == "py" || end == "rs"))
     };
 
-    let (mut named, mut unnamed) = (Vec::new(), Vec::new());
+    let (mut named, mut unnamed, mut helpers) = (Vec::new(), Vec::new(), HashSet::new());
     for (file, text) in scripts.iter().zip(&texts) {
         let (Some(folder), Some((stem, extension))) = (file.parent(), name(file).rsplit_once('.')) else {
             continue;
@@ -59,6 +59,7 @@ pub fn drafts(root: &Path) -> Result<Vec<FamilyDraft>> {
             || sourced.contains(name(file))
             || extension == "bash" && sourced.contains(stem)
         {
+            helpers.insert(file);
             continue;
         }
         let in_tests = is_in_test_folder(file);
@@ -71,7 +72,7 @@ pub fn drafts(root: &Path) -> Result<Vec<FamilyDraft>> {
         let with = |names: String| (file.clone(), glob_beside(file, &format!("{names}.{extension}")));
         match (ending, beginning) {
             (Some(&".test"), _) => named.push(with("*.test".to_owned())),
-            _ if is_helper => {}
+            _ if is_helper => _ = helpers.insert(file),
             (Some(ending), _) => named.push(with(format!("*{ending}"))),
             (_, Some(beginning)) => named.push(with(format!("{beginning}*"))),
             _ if !in_tests || has_others(folder) || NOT_TESTS.contains(&name(folder)) => {}
@@ -84,11 +85,19 @@ pub fn drafts(root: &Path) -> Result<Vec<FamilyDraft>> {
     let comment = "A script passes if it exits 0, and skips if it exits 77. TAP lines count too.";
     let taken: HashSet<&PathBuf> = files.iter().map(|(file, _)| file).collect();
     let others = scripts.iter().filter(|file| !taken.contains(file) && may_be_test(file));
+    let (helpers, others): (Vec<_>, Vec<_>) = others.partition(|file| helpers.contains(file));
+    let helpers =
+        FamilyDraft::omitted(helpers, "taken for helpers, by their names or as other scripts read them");
     let others =
-        FamilyDraft::omitted(others, "taken for helpers, by their names or as other scripts read them");
+        FamilyDraft::omitted(others, "not named like `*.test.sh`, nor like `test_*.sh` in a test folder");
     foreign.retain(|file| may_be_test(file));
     let drafts = FileSuite::new("shell", None, comment, files).drafts(root)?;
-    Ok(drafts.into_iter().chain(others).chain(FamilyDraft::omitted(&foreign, FOREIGN)).collect())
+    Ok(drafts
+        .into_iter()
+        .chain(helpers)
+        .chain(others)
+        .chain(FamilyDraft::omitted(&foreign, FOREIGN))
+        .collect())
 }
 
 fn is_in_test_folder(file: &Path) -> bool {
