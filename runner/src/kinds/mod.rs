@@ -11,6 +11,7 @@ mod init_files;
 mod invocation;
 mod kind;
 mod listing;
+mod mentions;
 mod options;
 mod ownership;
 mod pytest;
@@ -35,6 +36,7 @@ pub use self::affected::{AffectedTests, DependencyGraphs, families_built_from, i
 pub use self::command::command_family;
 pub use self::file_tests::parse_file_test_id;
 pub use self::kind::Kind;
+pub use self::mentions::tests_naming;
 pub use self::options::BuildOptions;
 pub use self::ownership::membership;
 pub use self::reader::OutputReader;

@@ -11,7 +11,7 @@ use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::base::text::{counted, one_line};
 use crate::config::Registry;
-use crate::kinds::{AffectedTests, DependencyGraphs, is_source, kind_of};
+use crate::kinds::{AffectedTests, DependencyGraphs, is_source, kind_of, tests_naming};
 use crate::model::FamilyId;
 
 pub fn reach(registry: &Registry, host: &Host, base: Option<&str>) -> Result<AffectedFamilies> {
@@ -95,16 +95,31 @@ fn map(registry: &Registry, host: &Host, files: &[PathBuf]) -> Result<AffectedFa
         }
     }
     if unmapped.is_empty() {
+        let changed_tests = Vec::from_iter(files.iter().filter(|file| !tests.owners(file).is_empty()));
+        let users = tests_naming(registry, &changed_tests)?;
+        for (id, file) in &users {
+            chosen.add(*id, SelectionCause::Mention, file).files.insert(file.clone());
+        }
         return Ok(chosen.explained(registry));
     }
     let why = format!("nothing maps {}; `changed-by` or `changed-ignore` can", some_of(&unmapped));
-    Ok(everything(registry, &why))
+    let mut reach = everything(registry, &why);
+    // That alone would read as if a new test file were among those that run.
+    unmapped.retain(|file| registry.root.join(file).is_file());
+    if !unmapped.is_empty() {
+        let files = some_of(&unmapped);
+        let notice =
+            format!("no family takes tests from {files}; `--check-coverage` tells whether one should");
+        reach.notices.push((None, notice));
+    }
+    Ok(reach)
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum SelectionCause {
     ChangedBy,
     OwnFile,
+    Mention,
     Package,
     NoChangedBy,
 }
@@ -127,6 +142,7 @@ impl<'a> ChangeTrace<'a> {
             let notice = match why {
                 SelectionCause::ChangedBy => format!("{family}: its `changed-by` matches {files}"),
                 SelectionCause::OwnFile => format!("{family}: its tests changed in {files}"),
+                SelectionCause::Mention => format!("{family}: a changed test file may be used by {files}"),
                 SelectionCause::NoChangedBy => {
                     format!("{family}: it has no `changed-by`, and may run what is built from {files}")
                 }

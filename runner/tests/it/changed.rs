@@ -40,7 +40,31 @@ fn says_why_it_chose_each_family() {
     let reasons = ["unit: its `changed-by` matches src/code", "slow: its tests changed in tests/slow-a.sh"];
     repo.says("echo >> src/code; echo >> tests/slow-a.sh; tripline test --changed", 0, &reasons);
     repo.says("touch Makefile; tripline test --changed", 0, &["nothing maps Makefile"]);
+    repo.says(
+        "touch a_test.py; tripline test --changed",
+        0,
+        &["no family takes tests from Makefile, a_test.py"],
+    );
     assert_eq!(repo.listed(&format!("{LIST} --exclude-family slow")), UNIT);
+}
+
+#[test]
+fn a_changed_test_file_selects_those_that_name_it() {
+    let repo = Repo::new(&format!("{REGISTRY}[family.py]\ntests = 'py/*.py'\n"));
+    repo.sh("echo '. tests/unit-a.sh' > tests/unit-b.sh; echo '. \"$here/unit-b.sh\"' > tests/slow-a.sh; mkdir py
+        touch py/test_a.py; echo 'from test_a import x' > py/test_b.py; echo 'import test_ab' > py/test_c.py; commit");
+    for (change, expected) in [
+        ("echo >> tests/unit-a.sh", EVERYTHING),
+        ("echo >> tests/slow-a.sh", "tests/slow-a.sh"),
+        ("echo >> py/test_a.py", "py/test_a.py py/test_b.py"),
+        ("rm py/test_a.py", "py/test_b.py"),
+    ] {
+        assert_eq!(
+            repo.listed(&format!("git reset -q --hard; {change}; {LIST}")),
+            expected,
+            "after {change}"
+        );
+    }
 }
 
 #[test]
