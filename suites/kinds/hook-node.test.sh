@@ -7,6 +7,7 @@ echo node_modules | put .gitignore
 echo '{"dependencies": {"copied": "file:packages/lib"}}' | put package.json
 echo 'exports.ok = true' | put "$code"
 echo 'require("nested")' | put packages/app/index.js
+echo '{}' | put packages/app/package.json
 echo '' | put packages/app/node_modules/nested/index.js
 # Installed code that loads the project's, as a test runner or a plugin host does.
 put node_modules/runner/cli.js << 'JS'

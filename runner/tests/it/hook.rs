@@ -115,3 +115,18 @@ fn takes_the_ref_from_pre_commit_and_refuses_other_input() {
     repo.says(&format!("{BREAK}; commit; {run}"), 100, &["tests/unit-a.sh"]);
     repo.says("echo main | tripline hook run origin", 2, &["no such line"]);
 }
+
+#[test]
+fn the_report_in_the_work_tree_is_that_of_the_latest_push() {
+    let repo = hooked();
+    repo.sh("tripline hook install -- --json out/r.json --junit=r.xml");
+    let push = |change: &str| format!("rm -f x.md; {change}; git commit -qam change; git push");
+    let in_place = "echo 'test -d .git' > tests/unit-a.sh";
+    repo.sh(&push(in_place));
+    repo.sh(&format!("chmod 600 r.xml; {}; tripline merge out/r.json", push("echo >> src/code")));
+    repo.says(&push(&format!("{BREAK}; touch x.md")), 1, &["a checkout of its own"]);
+    repo.says("grep -q '<failure' r.xml; tripline merge out/r.json", 100, &["tests/unit-a.sh"]);
+    assert!(repo.sh("ls -l r.xml").starts_with("-rw-------"));
+    repo.says(&push("echo 'version =' > families.toml"), 1, &["could not be tested"]);
+    repo.sh("test ! -e out/r.json -a ! -e r.xml");
+}

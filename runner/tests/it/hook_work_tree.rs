@@ -161,3 +161,93 @@ fn a_script_starts_no_program_that_was_built_from_other_code() {
     repo.says(&push("program false; commit; program true; cargo build -q"), 1, &RED);
     repo.says("git checkout -q src; git push", 1, &["target/debug/app may be out of date", RED[1]]);
 }
+
+#[test]
+fn a_withheld_program_is_named_and_a_build_brings_it_back() {
+    let repo = hooked();
+    repo.sh(&format!("{CRATE}; echo target/debug/app > tests/unit-a.sh; program true; cargo build -q"));
+    let hint = ["withheld, as they may be builds of other code: target/debug/app", "`cargo build`"];
+    repo.says("echo '// x' >> src/main.rs; commit; git push", 1, &hint);
+    repo.sh("cargo build -q; git push");
+}
+
+#[test]
+fn a_program_is_out_of_date_after_a_change_of_its_settings_wherever_it_lies() {
+    for (folder, flags, program, change) in [
+        (".", "", "target/debug/app", "echo '# x' >> Cargo.toml"),
+        (".", "", "target/debug/app", "mkdir .cargo; touch .cargo/config.toml"),
+        (".", "--profile ci --config 'profile.ci.inherits=\"dev\"'", "target/ci/app", "program false"),
+        (".", "--target $host", "target/$host/debug/app", "program false"),
+        ("sub", "", "sub/target/debug/app", "program false"),
+    ] {
+        let lines = format!(
+            "host=$(rustc -vV | sed -n 's/^host: //p'); echo {program} > tests/unit-a.sh; mkdir -p {folder}/src
+            cd {folder}; {CRATE}; program true; cargo build -q {flags}; commit; touch x.md; git push; rm x.md
+            {change}; commit; git push"
+        );
+        hooked().says(&lines, 1, &["passed", "/app may be out of date", RED[1]]);
+    }
+}
+
+#[test]
+fn a_restored_backup_gets_no_pass_from_the_build_of_the_edit() {
+    let lines = format!(
+        r#"{CRATE}; printf '[family.rust]\nkind = "cargo"\n' >> families.toml
+        program false; cargo generate-lockfile -q --offline; commit
+        sed -i.bak s/false/true/ src/main.rs; tripline test; mv src/main.rs.bak src/main.rs; git push"#
+    );
+    hooked().says(&lines, 1, &["src/main.rs changed after a build", RED[1]]);
+}
+
+#[test]
+fn a_test_may_not_skip_for_want_of_an_ignored_file() {
+    let repo = hooked();
+    repo.sh("mkdir build; touch build/gen; echo 'exit 77' > tests/unit-b.sh; commit; git push");
+    let stopped = "but not in the work tree: tests/unit-a.sh\n";
+    for test in ["test -e build/gen || exit 77; false", "echo ok; test -e build/gen || echo 'ok # SKIP'"] {
+        repo.says(&format!("echo \"{test}\" > tests/unit-a.sh; commit; git push"), 1, &[stopped, "borrow"]);
+    }
+    repo.sh("git config tripline.borrow build; git push; git config --unset tripline.borrow");
+    // The work tree has another test by that name, and so cannot tell.
+    let edited = format!("echo 'exit 77' > tests/unit-a.sh; commit; {MEND}; git push");
+    repo.says(&edited, 0, &["perhaps for want of a file of the work tree: tests/unit-a.sh"]);
+}
+
+#[test]
+fn what_git_status_passes_over_covers_no_broken_commit() {
+    for (path, make) in [
+        ("src/old", "mkdir src/old"),
+        ("src/old", "mkdir -p src/old/__pycache__; touch src/old/__pycache__/a.pyc"),
+        ("src/node_modules", "mkdir src/node_modules; touch src/node_modules/a.js"),
+    ] {
+        let ignore = "printf '__pycache__\\nnode_modules\\n' >> .git/info/exclude";
+        let lines = format!("{ignore}; echo 'test -e {path}' > tests/unit-a.sh; commit; {make}; git push");
+        hooked().says(&lines, 1, &RED);
+    }
+    for disguise in [
+        "git replace HEAD:tests/unit-a.sh HEAD:tests/unit-b.sh; rm tests/unit-a.sh; git checkout -q tests",
+        "git replace HEAD $(git commit-tree -p HEAD~ -m x HEAD~^{tree}); git reset -q --hard",
+        "echo 'tests/unit-a.sh filter=fix' > .git/info/attributes; git config filter.fix.clean 'sed s/true/false/'
+        echo true > tests/unit-a.sh; git add -u",
+    ] {
+        hooked().says(&format!("{BREAK}; commit; {disguise}; git push"), 1, &RED);
+    }
+}
+
+#[test]
+fn a_link_in_a_folder_of_modules_leads_to_the_commit() {
+    for (variable, link) in [("PYTHONPATH", "app"), ("NODE_PATH", "@scope/app")] {
+        let repo = hooked();
+        repo.sh(&format!(
+            r#"mkdir -p ~/modules/@scope; ln -s "$PWD/src" ~/modules/{link}; echo true > ~/modules/other
+            echo '. ${variable}/other && . ${variable}/{link}/code' > tests/unit-a.sh"#
+        ));
+        let push = |committed: &str, edited: &str| {
+            format!(
+                "echo {committed} > src/code; commit; echo {edited} > src/code; {variable}=~/modules git push"
+            )
+        };
+        repo.says(&push("false", "true"), 1, &RED);
+        repo.sh(&push("true", "false"));
+    }
+}

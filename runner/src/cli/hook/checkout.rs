@@ -85,6 +85,7 @@ impl PushedCheckout {
         noted.context(|| format!("cannot write {}", list.display()))?;
         // The user's post-checkout hook and sparse patterns are meant for the user's work trees.
         let words = [
+            "--no-replace-objects",
             "-c",
             "core.sparseCheckout=false",
             "-c",

@@ -11,6 +11,8 @@ use crate::base::text::shell_word;
 
 pub struct PythonProject<'a> {
     pub work_trees: &'a [PathBuf],
+    /// Relative to a work tree.
+    pub borrowed: &'a [PathBuf],
     pub tested: &'a Path,
     /// The commit's, relative to `tested`.
     pub files: &'a [PathBuf],
@@ -35,8 +37,7 @@ impl PythonProject<'_> {
                 self.work_trees.iter().find_map(|tree| origin.strip_prefix(tree).ok().map(Path::to_owned))
             };
             let inside = origin.as_ref().and_then(in_tree);
-            // A wheel that is committed is somebody else's package.
-            let is_ours = inside.as_ref().is_some_and(|it| !self.files.contains(it));
+            let is_ours = inside.as_ref().is_some_and(|it| self.is_own_origin(it, &record));
             let problem = match (is_editable, &origin) {
                 (Some(true), Some(origin)) if is_namesake && !is_ours => {
                     format!(
@@ -63,10 +64,22 @@ impl PythonProject<'_> {
         Ok(())
     }
 
+    /// Whether a package from this path in a work tree is the project's. An archive there may be somebody else's.
+    fn is_own_origin(&self, origin: &Path, record: &Path) -> bool {
+        if ![".whl", ".tar.gz", ".tgz", ".tar.bz2", ".zip"].iter().any(|end| name(origin).ends_with(end)) {
+            return true;
+        }
+        if self.files.iter().chain(self.borrowed).any(|it| origin.starts_with(it)) {
+            return false;
+        }
+        let list = fs::read_to_string(record.join("RECORD")).unwrap_or_default();
+        origin.parent().is_some_and(|folder| name(folder) == "dist")
+            || recorded_files(&list).any(|file| self.files.iter().any(|it| it.ends_with(file)))
+    }
+
     /// An installed file that no file of the commit matches in content and in the end of its path.
     fn first_foreign_file(&self, site: &Path, record: &Path) -> Option<PathBuf> {
         let Ok(list) = fs::read_to_string(record.join("RECORD")) else { return Some("list of files".into()) };
-        let installed = list.lines().filter_map(|line| line.rsplitn(3, ',').nth(2));
         let is_payload = |file: &&Path| {
             !file.starts_with("..")
                 && !file.starts_with(name(record))
@@ -82,9 +95,13 @@ impl PythonProject<'_> {
             let named = |end: &Path| self.files.iter().filter(|it| it.ends_with(end)).collect::<Vec<_>>();
             Some(named(file)).filter(|it| !it.is_empty()).unwrap_or_else(|| named(&end)).into_iter().any(same)
         };
-        let mut payload = installed.map(|file| Path::new(file.trim_matches('"'))).filter(is_payload);
+        let mut payload = recorded_files(&list).filter(is_payload);
         payload.find(|file| !is_committed(file)).map(Path::to_owned)
     }
+}
+
+fn recorded_files(list: &str) -> impl Iterator<Item = &Path> {
+    list.lines().filter_map(|line| line.rsplitn(3, ',').nth(2)).map(|file| Path::new(file.trim_matches('"')))
 }
 
 /// The folder or archive on this machine that a package came from, and whether the install is editable.

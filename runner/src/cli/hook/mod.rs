@@ -3,7 +3,9 @@
 mod cargo;
 mod checkout;
 mod installed;
+mod left_out;
 mod mirror;
+mod module_path;
 mod node;
 mod push;
 mod python;
@@ -21,6 +23,7 @@ use self::run as hook;
 use super::{Cli, Invoked, print};
 use crate::base::error::{Context, Error, Result};
 use crate::config::Registry;
+use crate::report::Outputs;
 use crate::sys::signals;
 
 #[derive(clap::Args)]
@@ -56,16 +59,17 @@ enum HookAction {
 
 pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
     let (host, registry) = (&invoked.host, invoked.registry.as_deref());
+    let located = Registry::locate(&host.cwd, registry);
+    let project = located.as_deref().and_then(|path| path.parent()).unwrap_or(&host.cwd);
     match args.action {
         HookAction::Install { command, test_flags } => {
             check_flags(&test_flags)?;
             print(hook::install(host, &invoked.load_registry()?, command.as_deref(), &test_flags)?)
         }
-        HookAction::Uninstall => {
-            let registry = Registry::locate(&host.cwd, registry);
-            print(hook::uninstall(registry.as_deref().and_then(|path| path.parent()).unwrap_or(&host.cwd))?)
-        }
+        HookAction::Uninstall => print(hook::uninstall(project)?),
         HookAction::Run { remote, test_flags, .. } => {
+            let (outputs, test_flags) = Outputs::split_off(test_flags.into_iter().map(Into::into), project);
+            outputs.clear(&[])?;
             let push = match hook::Push::from_pre_commit(host) {
                 Some(push) => push,
                 None if std::io::stdin().is_terminal() => {
@@ -74,7 +78,7 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
                 }
                 None => hook::Push::parse(remote, &read_input()?)?,
             };
-            hook::run(host, registry, &push, &test_flags)
+            hook::run(host, registry, &push, &test_flags, &outputs)
         }
     }
 }

@@ -11,7 +11,7 @@ use super::installed::{PythonProject, project_name};
 use super::mirror::{Mirror, MirrorEntry, entries, name, script_text, short_text};
 use super::relocation::Relocation;
 use super::work_tree::{BORROW_KEY, WorkTree};
-use super::{cargo, node, python};
+use super::{cargo, module_path, node, python};
 use crate::base::error::{Context, Error, Result};
 use crate::base::host::{self, Environment, Host};
 use crate::base::paths::{relative, resolve};
@@ -46,7 +46,8 @@ impl<'a> DeveloperTools<'a> {
         let for_pytest = active.iter().chain(&usual).find(|it| python::is_virtualenv(it));
         virtualenvs.extend(for_pytest.cloned());
         let words: Vec<String> = registry.families.iter().flat_map(kinds::configured_words).collect();
-        virtualenvs.extend(words.iter().filter_map(|word| python::virtualenv_of(word.as_ref())));
+        let programs = words.iter().filter(|word| word.contains("bin/"));
+        virtualenvs.extend(programs.filter_map(|word| python::virtualenv_of(&project.join(word))));
         for folder in search_path(&host.env) {
             virtualenvs.extend(python::virtualenv_of(&folder.join("python")));
             let scripts = entries(&folder).filter_map(|program| script_text(&program));
@@ -70,30 +71,36 @@ impl<'a> DeveloperTools<'a> {
         let modules = self.tree.node_modules.iter().map(|it| top.join(it));
         let mut links = search_path(&self.host.env)
             .flat_map(|folder| entries(&folder))
+            .chain(module_path::links(&self.host.env))
             .chain(modules.clone().flat_map(|it| Vec::from_iter(node::linked_packages(&it))));
         let elsewhere = (self.sites().iter().find_map(|site| python::editable_install(site, &relocation)))
             .or_else(|| links.find(|link| relocation.of_link(link).is_some()))
             .or_else(|| self.relocated_variables(&relocation).into_keys().next().map(PathBuf::from));
         let copy = modules.flat_map(|it| node::copied_packages(&it)).next().map(|(copy, _)| copy);
-        let mut programs = cargo::programs(&self.registry.root.join("target")).into_iter();
-        let stale = programs.find(|it| self.may_start_programs() && cargo::current_sources(it).is_none());
+        let targets = Vec::from_iter(self.targets(top).iter().map(|it| top.join(it)));
+        let mut programs = targets.iter().flat_map(|it| cargo::programs(it));
+        let backdated = || targets.iter().find_map(|it| cargo::backdated_source(top, &self.tree.tracked, it));
+        let stale =
+            programs.find(|it| self.may_start_programs() && cargo::current_sources(it, top).is_none());
         let about = |path: Option<PathBuf>, what: &str| Some(format!("{} {what}", path?.display()));
         about(elsewhere, "leads to another work tree")
             .or_else(|| about(copy, "is a copy of the project's code"))
             .or_else(|| about(self.shared_build_folder(self.host, top), "may hold builds of other code"))
             .or_else(|| about(stale, "may be out of date"))
+            .or_else(|| about(backdated().cloned(), "changed after a build, which its date hides from Cargo"))
     }
 
     /// Stops at an installed copy of the project that is not the commit's. `files` are relative to `tested`.
     pub fn check_installed_copies(&self, tested: &Path, files: &[PathBuf]) -> Result<()> {
         let name = project_name(&self.registry.root);
-        let project = PythonProject { work_trees: &self.tree.all, tested, files, name };
+        let project =
+            PythonProject { work_trees: &self.tree.all, borrowed: &self.tree.borrowed, tested, files, name };
         let is_in_virtualenv = |site: &Path| self.virtualenvs.iter().any(|it| site.starts_with(it));
         self.sites().iter().try_for_each(|site| project.check(site, is_in_virtualenv(site)))
     }
 
-    /// Brings the tools into the checkout, and returns the variables of its tests.
-    pub fn lend_to(&self, checkout: &PushedCheckout) -> Result<Environment> {
+    /// Brings the tools into the checkout, and returns the variables of its tests and the programs that they miss.
+    pub fn lend_to(&self, checkout: &PushedCheckout) -> Result<(Environment, Vec<PathBuf>)> {
         let mut relocation = self.relocation(&checkout.path);
         if let Some(file) = self.system_sites.iter().find_map(|it| python::editable_install(it, &relocation))
         {
@@ -111,11 +118,13 @@ impl<'a> DeveloperTools<'a> {
 
         let mut env = self.host.env.clone();
         env.extend(self.relocated_variables(&relocation));
+        module_path::lend(checkout, &relocation, &mut env)?;
         self.lend_user_site(checkout, &relocation, &mut env)?;
         self.lend_programs(checkout, &relocation, &mut env)?;
-        self.separate_builds(checkout, &mut env)?;
+        self.separate_builds(checkout, &mut env);
+        let withheld = self.lend_builds(checkout)?;
         self.check_gates(&env)?;
-        Ok(env)
+        Ok((env, withheld))
     }
 
     fn relocation(&self, tested: &Path) -> Relocation {
@@ -258,7 +267,7 @@ impl<'a> DeveloperTools<'a> {
     }
 
     /// Cargo tells two copies of a package apart only by their times, so they must not share a folder.
-    fn separate_builds(&self, checkout: &PushedCheckout, env: &mut Environment) -> Result<()> {
+    fn separate_builds(&self, checkout: &PushedCheckout, env: &mut Environment) {
         let host = Host { env: env.clone(), cwd: self.registry.root.clone(), ..self.host.clone() };
         let target = self.registry.root.join("target");
         let is_moved = ["CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR"].iter().any(|it| host.var(it).is_some());
@@ -267,11 +276,21 @@ impl<'a> DeveloperTools<'a> {
                 env.insert(name.into(), target.clone().into());
             }
         }
-        cargo::renew_programs(
-            &self.tree.top,
-            &checkout.path,
-            target.strip_prefix(&checkout.path).unwrap_or(&target),
-        )
+    }
+
+    /// Returns the withheld programs, if a test may want them.
+    fn lend_builds(&self, checkout: &PushedCheckout) -> Result<Vec<PathBuf>> {
+        let mut withheld = Vec::new();
+        for target in self.targets(&checkout.path) {
+            withheld.extend(cargo::renew_programs(&self.tree.top, &checkout.path, &target)?);
+        }
+        Ok(if self.may_start_programs() { withheld } else { Vec::new() })
+    }
+
+    /// Cargo's folders, from the top. The checkout has the one beside the registry even if the work tree does not.
+    fn targets(&self, tested: &Path) -> BTreeSet<PathBuf> {
+        let beside_registry = relative(&self.registry.root.join("target"), tested);
+        self.tree.targets.iter().cloned().chain([beside_registry]).collect()
     }
 
     fn shared_build_folder(&self, host: &Host, tested: &Path) -> Option<PathBuf> {

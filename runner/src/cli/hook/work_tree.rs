@@ -4,8 +4,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
-use super::mirror::{entries, name};
-use super::{node, python};
+use super::mirror::{entries, name, short_text};
+use super::{cargo, node, python};
 use crate::base::error::{Error, Result};
 use crate::base::git;
 use crate::base::paths::resolve;
@@ -30,6 +30,8 @@ pub struct WorkTree {
     pub tracked: Vec<PathBuf>,
     pub virtualenvs: Vec<PathBuf>,
     pub node_modules: Vec<PathBuf>,
+    /// Cargo's.
+    pub targets: Vec<PathBuf>,
     /// Untracked, and given to the commit's tests all the same.
     pub borrowed: Vec<PathBuf>,
     /// Untracked, and possibly what a test passes by.
@@ -37,11 +39,16 @@ pub struct WorkTree {
     /// A file that git was told not to look at.
     unwatched: Option<PathBuf>,
     stale_bytecode: Option<PathBuf>,
+    /// What lets git take other content for the commit's.
+    disguise: Option<&'static str>,
+    /// Where the hook's reports go, as full paths.
+    reports: Vec<PathBuf>,
 }
 
 impl WorkTree {
-    pub fn read(top: &Path) -> Result<Self> {
-        let mut tree = Self { top: top.to_owned(), ..Self::default() };
+    pub fn read<'a>(top: &Path, reports: impl Iterator<Item = &'a Path>) -> Result<Self> {
+        let mut tree =
+            Self { top: top.to_owned(), reports: reports.map(resolve).collect(), ..Self::default() };
         let listed = git::line(top, &["worktree", "list", "--porcelain"])?;
         let others = listed.lines().filter_map(|line| line.strip_prefix("worktree "));
         tree.all = others.map(|path| resolve(path.as_ref())).chain([top.to_owned()]).collect();
@@ -55,6 +62,7 @@ impl WorkTree {
 
     fn add_repository(&mut self, folder: &Path) -> Result<()> {
         let repository = self.top.join(folder);
+        self.disguise = self.disguise.or(disguise(&repository)?);
         for entry in git::entries(&git::output(&repository, &["ls-files", "-z", "-v", "--stage"])?) {
             let entry = entry.as_bytes();
             let Some(tab) = memchr::memchr(b'\t', entry) else { continue };
@@ -85,7 +93,7 @@ impl WorkTree {
         let whole = self.top.join(path);
         if python::is_virtualenv(&whole) {
             self.virtualenvs.push(path.to_owned());
-        } else if name(path) == node::FOLDER && whole.is_dir() {
+        } else if name(path) == node::FOLDER && whole.is_dir() && self.is_installed_into(&whole) {
             self.node_modules.push(path.to_owned());
         } else if self.borrowed.iter().any(|it| path.starts_with(it)) || INERT.contains(&name(path)) {
             return true;
@@ -95,14 +103,26 @@ impl WorkTree {
             if entries(&whole).any(|file| python::is_stale_bytecode(&file)) {
                 self.stale_bytecode = Some(path.to_owned());
             }
+        } else if cargo::is_target(&whole) {
+            self.targets.push(path.to_owned());
         } else if !whole.join("CACHEDIR.TAG").exists() && !self.all.contains(&whole) {
             if depth == DEEPEST || !whole.is_dir() || whole.is_symlink() || whole.join(".git").exists() {
                 return false;
             }
-            let inside = entries(&whole).map(|it| path.join(it.file_name().unwrap_or_default()));
-            return inside.filter(|it| !self.account_for(it, depth + 1)).count() == 0;
+            let inside =
+                Vec::from_iter(entries(&whole).map(|it| path.join(it.file_name().unwrap_or_default())));
+            // A test can tell that a folder is there, and Python imports what is left of a removed package.
+            let is_remnant = inside.is_empty() || inside.iter().any(|it| name(it) == "__pycache__");
+            let is_for_reports = self.reports.iter().any(|it| it.starts_with(&whole));
+            let unknown = inside.iter().filter(|it| !self.account_for(it, depth + 1)).count();
+            return unknown == 0 && (!is_remnant || is_for_reports);
         }
         true
+    }
+
+    /// Any other `node_modules` is a fixture that git ignores by its name.
+    fn is_installed_into(&self, modules: &Path) -> bool {
+        modules.parent() == Some(&self.top) || modules.with_file_name("package.json").exists()
     }
 
     /// Why its files may not be just the commit's.
@@ -112,6 +132,7 @@ impl WorkTree {
         }
         let about = |path: Option<&PathBuf>, what: &str| Some(format!("{} {what}", path?.display()));
         about(self.unwatched.as_ref(), "is hidden from `git status`")
+            .or_else(|| Some(format!("{} may hide an edit from `git status`", self.disguise?)))
             .or_else(|| about(self.strays.first(), "is not in the commit"))
             .or_else(|| about(self.stale_bytecode.as_ref(), "is out of date"))
     }
@@ -131,6 +152,14 @@ impl WorkTree {
             .map(|file| stamp(file).map(|it| (it.ino(), it.ctime(), it.ctime_nsec())))
             .collect()
     }
+}
+
+fn disguise(repository: &Path) -> Result<Option<&'static str>> {
+    if !git::output(repository, &["replace", "--list"])?.is_empty() {
+        return Ok(Some("`git replace`"));
+    }
+    let attributes = short_text(&git::path(repository, &["rev-parse", "--git-path", "info/attributes"])?);
+    Ok(attributes.is_some_and(|it| it.contains("filter=")).then_some("a filter in .git/info/attributes"))
 }
 
 fn borrowed(top: &Path) -> Result<Vec<PathBuf>> {

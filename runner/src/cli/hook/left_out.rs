@@ -1,0 +1,86 @@
+//! What the commit's checkout lacks of the work tree, and the tests that may have missed it.
+
+use std::path::PathBuf;
+
+use super::run::say;
+use super::work_tree::BORROW_KEY;
+use crate::base::error::{Error, Result};
+use crate::base::text::{listed, shell_word};
+use crate::model::Status;
+use crate::report::{Report, TestResult};
+
+/// The paths are relative to the top of the work tree.
+pub struct LeftOut<'a> {
+    pub strays: &'a [PathBuf],
+    /// Those that Cargo built from other code.
+    pub programs: Vec<PathBuf>,
+}
+
+impl LeftOut<'_> {
+    pub fn is_empty(&self) -> bool {
+        self.strays.is_empty() && self.programs.is_empty()
+    }
+
+    pub fn name(&self) {
+        let paths = |paths: &[PathBuf]| some_of(paths.iter().map(|it| it.to_string_lossy().into_owned()));
+        if !self.strays.is_empty() {
+            say(&format!("the commit lacks these of your work tree: {}", paths(self.strays)));
+            say(&format!(
+                "if its tests need one, commit it, or lend it with `git config --add {BORROW_KEY} PATH`"
+            ));
+        }
+        if !self.programs.is_empty() {
+            say(&format!(
+                "these were withheld, as they may be builds of other code: {}",
+                paths(&self.programs)
+            ));
+            say(
+                "if its tests need one, run `cargo build` on the commit; if that compiles nothing, `touch` a source first",
+            );
+        }
+    }
+
+    /// Stops at tests that skip more in the checkout than in the work tree.
+    pub fn refuse_new_skips(&self, skipped: &[&TestResult], in_work_tree: &Report) -> Result<()> {
+        let runs_there = |test: &&&TestResult| {
+            // A module that skips itself has one id for all its tests.
+            let within = format!("{}::", test.id);
+            let mut there =
+                in_work_tree.tests.iter().filter(|it| it.id == test.id || it.id.starts_with(&within));
+            there.any(|it| {
+                it.status != Status::Skip
+                    && (test.status == Status::Skip || it.partial_skips.len() < test.partial_skips.len())
+            })
+        };
+        let new: Vec<String> = skipped.iter().filter(runs_there).map(|test| test.id.clone()).collect();
+        if new.is_empty() {
+            return Ok(());
+        }
+        self.name();
+        Err(Error::setup(format!(
+            "skipped in the commit's checkout, but not in the work tree: {}",
+            some_of(new)
+        )))
+    }
+
+    pub fn warn_of(&self, skipped: &[&TestResult]) {
+        if !skipped.is_empty() {
+            let ids = some_of(skipped.iter().map(|test| test.id.clone()));
+            say(&format!("skipped, perhaps for want of a file of the work tree: {ids}"));
+            self.name();
+        }
+    }
+}
+
+/// The tests that skipped in whole or in part, other than by a mark such as `#[ignore]`.
+pub fn with_skips(report: &Report) -> Vec<&TestResult> {
+    let has_skip = |test: &&TestResult| test.status == Status::Skip || !test.partial_skips.is_empty();
+    report.tests.iter().filter(|test| !test.ignored).filter(has_skip).collect()
+}
+
+fn some_of(names: impl IntoIterator<Item = String>) -> String {
+    const MOST_NAMED: usize = 8;
+    let mut names = names.into_iter();
+    let named = listed(names.by_ref().take(MOST_NAMED).map(|it| shell_word(&it).into_owned()));
+    if names.next().is_some() { named + " and more" } else { named }
+}
