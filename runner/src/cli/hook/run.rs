@@ -97,7 +97,7 @@ struct CommitTest<'a> {
 struct TestedCommit {
     code: u8,
     /// A run that ends early has none.
-    report: Option<Report>,
+    report: Option<Box<Report>>,
 }
 
 enum InPlace {
@@ -225,7 +225,7 @@ impl CommitTest<'_> {
         let code = status.code().map_or(exit::FAILED, |code| code as u8);
         Ok(TestedCommit {
             code: signals::interruption().or(status.signal()).map_or(code, exit::on_signal),
-            report: report.exists().then(|| report::read(&report)).transpose()?,
+            report: report.exists().then(|| report::read(&report).map(Box::new)).transpose()?,
         })
     }
 }
