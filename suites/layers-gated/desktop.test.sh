@@ -9,9 +9,6 @@ lay_out() {
   echo 'Include drop-ins/*.conf' > /etc/ssh/ssh_config
   echo "include $TMPDIR/included" > "$TMPDIR/first.conf"
   ln -s "$TMPDIR/first.conf" /etc/ssh/drop-ins
-  # ssh wants to know its user.
-  echo "dev:x:1000:1000::$TMPDIR/d:/bin/sh" > "$TMPDIR/passwd"
-  mount --bind "$TMPDIR/passwd" /etc/passwd
 }
 . suites/lib/desktop.sh
 

@@ -19,6 +19,13 @@ elif [ "$1" = as-root ]; then
   mount -t tmpfs none /run
   mount -t tmpfs none /var/tmp
   ip link set lo up
+  # cover FILE TEXT
+  cover() {
+    echo "$2" > "$TMPDIR/${1##*/}"
+    mount --bind "$TMPDIR/${1##*/}" "$1"
+  }
+  # ssh wants to know its user, and no real account's home may be in play.
+  cover /etc/passwd "dev:x:1000:1000::${developer_home-$TMPDIR/d}:/bin/sh"
   lay_out
   TRIPLINE=$TMPDIR/tripline exec unshare --map-user=1000 --map-group=1000 bash "$0" as-user
 fi

@@ -10,6 +10,9 @@ use super::paths::resolve;
 
 pub type Environment = BTreeMap<OsString, OsString>;
 
+pub const XDG_FOLDERS: [(&str, &str); 3] =
+    [("XDG_CONFIG_HOME", ".config"), ("XDG_DATA_HOME", ".local/share"), ("XDG_CACHE_HOME", ".cache")];
+
 #[derive(Debug, Clone, Default)]
 pub struct Host {
     pub env: Environment,
@@ -55,6 +58,14 @@ impl Host {
     pub fn cache(&self) -> Option<PathBuf> {
         let named = self.var("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
         Some(named.or_else(|| Some(self.home()?.join(".cache")))?.join("tripline"))
+    }
+
+    /// Where a tool keeps what is usually at this path in the home: an XDG variable may have moved it.
+    pub fn in_home(&self, usual: impl AsRef<Path>) -> Option<PathBuf> {
+        let moved = XDG_FOLDERS.iter().find_map(|(variable, folder)| {
+            Some(Path::new(self.var(variable)?).join(usual.as_ref().strip_prefix(folder).ok()?))
+        });
+        moved.or_else(|| Some(self.home()?.join(usual)))
     }
 
     /// The program that `name` means on the caller's PATH.

@@ -60,6 +60,11 @@ pub fn resolve(path: &Path) -> PathBuf {
     }
 }
 
+/// The paths in a folder, or none if it cannot be read.
+pub fn entries_of(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
 /// The way from `root` to `path`, both absolute and without `..`.
 pub fn relative(path: &Path, root: &Path) -> PathBuf {
     let shared = path.components().zip(root.components()).take_while(|(a, b)| a == b).count();

@@ -70,6 +70,13 @@ fn explain(project: &mut Project, host: &Host, registry: &Registry, args: &TestA
     let no_checkout = project.engine.no_checkout()?;
     page.lines("May write", project.wording.writable(setup.policy(), granted, no_checkout.as_ref()));
     page.lines("May reach", wording::reachable(setup.policy(), granted));
+    if setup.policy().secrets.is_some() {
+        page.lines("Hidden", project.wording.hidden(setup.policy(), granted));
+    }
+    let shared: Vec<String> = setup.profile.home.link_targets().map(|it| project.wording.path(it)).collect();
+    if !shared.is_empty() {
+        page.lines("Shared", shared);
+    }
     if !family.expect_trip.is_empty() {
         page.line("Must trip", &listed(&family.expect_trip));
     }
@@ -143,7 +150,7 @@ impl Page {
         if !profile.labs.is_empty() {
             set.extend(environment::OF_LABS.map(Into::into));
         }
-        let set = &(&(&set - &passed) | &names(of_kind)) | &names(&profile.set);
+        let set = &(&(&set - &passed) | &names(of_kind)) | &profile.set.keys().map(Into::into).collect();
         let kept =
             &kept.into_iter().map(|(name, _)| name.clone()).chain(passed).collect::<BTreeSet<_>>() - &set;
         let dropped = host.env.keys().filter(|name| !kept.contains(*name) && !set.contains(*name));

@@ -10,6 +10,7 @@ pub fn check_keys_agree(source: &RegistrySource, table: &wire::FamilyTable, fami
     let forbids_nothing = family.forbid_in_daemons.iter().all(|name| name.starts_with('!'));
     let is_private = family.network == Network::Private;
     let first_port = table.allow.as_ref().and_then(|allow| items(&allow.ports).next());
+    let first_host = table.allow.as_ref().and_then(|allow| items(&allow.hosts).next());
     let conflicts = [
         (span(&table.jobs), family.jobs == Some(0), "`jobs` must be at least 1", "remove it for no limit"),
         (
@@ -59,6 +60,18 @@ pub fn check_keys_agree(source: &RegistrySource, table: &wire::FamilyTable, fami
             is_private,
             "a private network reaches no outside port",
             "remove `network`, or `allow.ports`",
+        ),
+        (
+            first_host.map(|host| &host.span),
+            is_private,
+            "a private network reaches no other host",
+            "remove `network`, or `allow.hosts`",
+        ),
+        (
+            expecting(Guard::Secrets),
+            true,
+            "the `secrets` guard hides, and trips no test",
+            "have the test check that it cannot read the secret",
         ),
         (
             span(&table.observe_by),

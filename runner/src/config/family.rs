@@ -1,13 +1,14 @@
 //! A family: the keys that every kind of test has.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Gate, KindSettings, KindSyntax, Pattern, RegistryVersion};
-use crate::model::{Guard, Layers, Mechanism, Network, Tool};
+use crate::model::{Guard, HostRule, Layers, Mechanism, Network, PortRange, Tool};
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -48,6 +49,8 @@ pub struct Family {
     pub forbid_in_daemons: Vec<String>,
     pub expect_trip: Vec<Guard>,
     pub allow: Allow,
+    /// Relative to the home.
+    pub share: Vec<PathBuf>,
     pub leaks: Severity,
     pub network: Network,
     /// The layers that the family leaves on.
@@ -84,6 +87,7 @@ impl Family {
             forbid_in_daemons: Vec::new(),
             expect_trip: Vec::new(),
             allow: Allow::default(),
+            share: Vec::new(),
             leaks: Severity::Warn,
             network: Network::Guarded,
             layers: Layers::ALL,
@@ -107,6 +111,7 @@ impl Family {
 pub struct EnvRules {
     /// Globs over the names of the caller's variables.
     pub pass: Vec<String>,
+    /// The values are [templates](crate::model::template) that are known to expand.
     pub set: BTreeMap<String, String>,
 }
 
@@ -114,7 +119,10 @@ pub struct EnvRules {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Allow {
     /// Loopback ports.
-    pub ports: Vec<u16>,
+    pub ports: Vec<PortRange>,
+    pub hosts: Vec<HostRule>,
+    /// Paths or globs of secrets.
+    pub read: Vec<String>,
     /// Socket paths or globs; `@name` is an abstract socket.
     pub sockets: Vec<String>,
     /// Paths or globs; a folder includes what is in it.

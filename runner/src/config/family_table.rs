@@ -10,7 +10,7 @@ use super::keys::check_keys_fit;
 use super::values::ScalarValue;
 use super::{
     Allow, EnvRules, Family, Gate, KindSettings, KindSyntax, KnownKinds, ListValue, Located, RegistrySource,
-    RegistryVersion, Severity, WrittenFamily, is_set, items, value_or, wire,
+    RegistryVersion, Severity, WrittenFamily, allow, is_set, items, value_or, wire,
 };
 use crate::base::error::Result;
 use crate::model::{Guard, Layer, Layers};
@@ -68,7 +68,7 @@ fn with_common_keys(
     // A family that expects a leak does not forgive it, since a forgiven leak trips nothing.
     let leaks = if expect_trip.contains(&Guard::Leak) { Severity::Fail } else { defaults.leaks };
 
-    let mut env = source.env(&table.env, env.clone())?;
+    let mut env = source.env(&table.env, env.clone(), version)?;
     env.pass.extend(requires.iter().filter_map(|gate| match gate {
         Gate::Variable { name, .. } => Some(name.clone()),
         _ => None,
@@ -95,7 +95,8 @@ fn with_common_keys(
         labs,
         forbid_in_daemons: source.variable_globs(&table.forbid_in_daemons)?,
         expect_trip,
-        allow: table.allow.as_ref().map_or(Ok(Allow::default()), |table| allow(source, table))?,
+        allow: table.allow.as_ref().map_or(Ok(Allow::default()), |table| allow::allow(source, table))?,
+        share: allow::share(source, &table.share)?,
         leaks: value_or(&table.leaks, leaks),
         network: value_or(&table.network, defaults.network),
         layers: table.layers.as_ref().map_or(defaults.layers, layers),
@@ -129,17 +130,6 @@ fn timeout(source: &RegistrySource, limit: &Located<ScalarValue>) -> Result<Opti
         Ok(time) => Ok(Some(time).filter(|time| !time.is_zero())),
         Err(_) => refuse(format!("`{text}` is not a duration"), forms),
     }
-}
-
-fn allow(source: &RegistrySource, table: &wire::AllowTable) -> Result<Allow> {
-    if let Some(zero) = items(&table.ports).find(|port| port.value == 0) {
-        return Err(source.error(&zero.span, "0 is not a port").help("network = \"host\" allows every port"));
-    }
-    Ok(Allow {
-        ports: distinct(&table.ports),
-        sockets: source.outside_paths(&table.sockets)?,
-        write: source.outside_paths(&table.write)?,
-    })
 }
 
 fn layers(table: &wire::LayersTable) -> Layers {

@@ -1,5 +1,6 @@
 //! The registry, `families.toml`: its working types. Everything here has passed validation.
 
+mod allow;
 mod conflicts;
 mod diagnostic;
 mod family;
@@ -42,7 +43,6 @@ pub const FILE_NAME: &str = "families.toml";
 
 #[derive(Debug, Clone, Default)]
 pub struct Registry {
-    #[cfg_attr(not(test), expect(dead_code, reason = "its defaults are applied while parsing"))]
     pub version: RegistryVersion,
     pub path: PathBuf,
     /// The directory that paths are relative to, with symlinks resolved.
@@ -65,6 +65,10 @@ impl Registry {
     /// `families.toml:LINE`
     pub fn at(&self, line: usize) -> String {
         format!("{}:{line}", self.path.file_name().unwrap_or(FILE_NAME.as_ref()).display())
+    }
+
+    pub fn hides_secrets(&self) -> bool {
+        self.version.guards_what_tests_reach() || !self.protect.secrets.is_empty()
     }
 
     pub fn families_of(&self, kind: &'static KindSyntax) -> impl Iterator<Item = (FamilyId, &Family)> {
@@ -94,5 +98,6 @@ pub struct Pattern {
 #[derive(Debug, Clone, Default)]
 pub struct Protect {
     pub paths: Vec<String>,
+    pub secrets: Vec<String>,
     pub unattributed: Severity,
 }

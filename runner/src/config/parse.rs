@@ -25,7 +25,7 @@ impl Registry {
         let file = wire::RegistryFile::deserialize(Deserializer::from(document))
             .map_err(|cause| source.shape_error(&cause))?;
 
-        let env = source.env(&file.env, EnvRules::default())?;
+        let env = source.env(&file.env, EnvRules::default(), version)?;
         let families = entries(&file.family).map(|(name, table)| {
             let own_keys = kinds_keys.remove(&name.value).unwrap_or_default();
             family_table::build(&source, name, table, own_keys, &env, version, kinds)
@@ -38,6 +38,7 @@ impl Registry {
         let protect = match &file.protect {
             Some(table) => Protect {
                 paths: source.outside_paths(&table.paths)?,
+                secrets: source.outside_paths(&table.secrets)?,
                 unattributed: table.unattributed.unwrap_or_default(),
             },
             None => Protect::default(),

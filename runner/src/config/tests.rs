@@ -66,7 +66,10 @@ fn reads_every_kind_of_value() {
     assert_eq!((zeta.jobs, zeta.timeout), (Some(2), Some(Duration::from_secs(90))));
     assert_eq!(zeta.env.pass, ["RUST_LOG", "APP_*"]);
     assert_eq!(zeta.env.set, [("LEVEL".into(), "1".into()), ("TZ".into(), "CET".into())].into());
-    assert_eq!((&zeta.allow.ports[..], zeta.layers), (&[5432][..], !Layers::from(Layer::Observer)));
+    assert_eq!(
+        (&zeta.allow.ports[..], zeta.layers),
+        (&[crate::model::PortRange::only(5432)][..], !Layers::from(Layer::Observer))
+    );
 
     assert_eq!(listed(alpha.gates()), "herdr >=0.8, env:TOKEN, tmux");
     assert_eq!(alpha.settings.get::<Option<String>>().as_deref(), Some("mint"));

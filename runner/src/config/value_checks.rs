@@ -1,9 +1,11 @@
 //! Checks of the values that several keys share: names, text, commands, globs and paths.
 
+use super::RegistryVersion;
 use super::values::entries;
 use super::{EnvRules, ListValue, Located, Pattern, RegistrySource, items, wire};
 use crate::base::error::Result;
 use crate::base::glob;
+use crate::model::template::{self, BadTemplate};
 
 const LONGEST_GLOB: usize = 1024;
 const MOST_ALTERNATIONS: usize = 16;
@@ -149,7 +151,12 @@ impl RegistrySource<'_> {
     }
 
     /// `rules`, with an `env` table on top.
-    pub(super) fn env(&self, table: &Option<wire::EnvTable>, mut rules: EnvRules) -> Result<EnvRules> {
+    pub(super) fn env(
+        &self,
+        table: &Option<wire::EnvTable>,
+        mut rules: EnvRules,
+        version: RegistryVersion,
+    ) -> Result<EnvRules> {
         let Some(table) = table else { return Ok(rules) };
         rules.pass.extend(self.variable_globs(&table.pass)?);
         for (name, value) in entries(&table.set) {
@@ -157,8 +164,23 @@ impl RegistrySource<'_> {
                 let error = self.error(&name.span, "this is not the name of a variable");
                 return Err(error.help("write it like set = { TZ = \"UTC\" }"));
             }
-            rules.set.insert(name.value.clone(), self.without_nul(&value.0, value)?);
+            let text = self.without_nul(&value.0, value)?;
+            let text = if version.expands_variables() { text } else { template::literal(&text) };
+            rules.set.insert(name.value.clone(), text);
         }
-        Ok(rules)
+        let Err((name, why)) = template::expand(&rules.set, &|name| Some(name.into())) else {
+            return Ok(rules);
+        };
+        let written = entries(&table.set).find(|(it, _)| **it == name).or(entries(&table.set).next());
+        let (why, help) = match why {
+            BadTemplate::Malformed => ("has a `${` that is no `${NAME}`", "write `$${` for a plain `${`"),
+            BadTemplate::Circular => (
+                "leads into a circle of values that name each other, or through more than 32",
+                "spell one of them out",
+            ),
+            BadTemplate::TooLong => ("grows too long", "the limit is 128 KiB"),
+        };
+        let span = written.map_or(0..0, |(_, value)| value.span.clone());
+        Err(self.error(&span, format!("the value of {name} {why}")).help(help))
     }
 }

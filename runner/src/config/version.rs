@@ -34,6 +34,20 @@ impl RegistryVersion {
         self < Self::V2
     }
 
+    /// Whether remote hosts, the built-in secrets and the checkout's set-up files are guarded.
+    pub fn guards_what_tests_reach(self) -> bool {
+        self >= Self::V2
+    }
+
+    /// Whether the sandbox's HOME shows what toolchains need, in place of variables that lead to the real one.
+    pub fn furnishes_home(self) -> bool {
+        self >= Self::V2
+    }
+
+    pub fn expands_variables(self) -> bool {
+        self >= Self::V2
+    }
+
     pub(super) fn read(source: &RegistrySource, document: &DeTable) -> Result<Self> {
         let help = format!("start the file with `version = {}`", Self::FOR_NEW_FILES.number());
         let Some(version) = document.get("version") else {

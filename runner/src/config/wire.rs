@@ -38,16 +38,18 @@ pub struct RegistryFile {
 pub struct EnvTable {
     /// Globs over the names of the caller's variables to keep, beyond the built-in allow-list.
     pub pass: Option<ListValue<String>>,
-    /// Variables to set.
+    /// Variables to set. From version 2, `${NAME}` is the variable as the test has it.
     pub set: Option<NamedEntries<Located<ScalarValue>>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a table with `paths` or `unattributed`")]
+#[serde(deny_unknown_fields, expecting = "a table with `paths`, `secrets` or `unattributed`")]
 #[schemars(rename = "Protect")]
 pub struct ProtectTable {
     /// Files and folders to compare, beyond the built-in configuration files.
     pub paths: Option<ListValue<String>>,
+    /// Files and folders to hide from tests, beyond the built-in list of version 2.
+    pub secrets: Option<ListValue<String>>,
     /// What becomes of a change that this host cannot trace to, or away from, the tests. Default: fail.
     pub unattributed: Option<Severity>,
 }
@@ -109,6 +111,8 @@ pub struct FamilyTable {
     pub expect_trip: Option<ListValue<Guard>>,
     /// What tests may reach outside their sandbox.
     pub allow: Option<AllowTable>,
+    /// Files and folders of the real home, such as "~/.cache/myapp", that appear read-only in each test's.
+    pub share: Option<ListValue<String>>,
     /// What becomes of a test that leaves a process running. Default: warn.
     pub leaks: Option<Located<Severity>>,
     /// Which servers a test may reach. Default: guarded.
@@ -122,11 +126,15 @@ pub struct FamilyTable {
 }
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a table with `ports`, `sockets` or `write`")]
+#[serde(deny_unknown_fields, expecting = "a table with `hosts`, `ports`, `read`, `sockets` or `write`")]
 #[schemars(rename = "Allow")]
 pub struct AllowTable {
-    /// Loopback ports.
-    pub ports: Option<ListValue<u16>>,
+    /// Names, addresses or ranges of them, each with or without ports: "example.org:443", "10.0.0.0/8".
+    pub hosts: Option<ListValue<String>>,
+    /// Loopback ports, or ranges such as "32768-60999".
+    pub ports: Option<ListValue<WrittenPorts>>,
+    /// Paths or globs of secrets that stay readable.
+    pub read: Option<ListValue<String>>,
     /// Socket paths or globs; `@name` is an abstract socket.
     pub sockets: Option<ListValue<String>>,
     /// Paths or globs; a folder includes what is in it.
@@ -166,3 +174,8 @@ pub struct LaneTable {
 #[derive(Deserialize, JsonSchema)]
 #[schemars(rename = "Kind")]
 pub struct KindName(pub String);
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(transparent)]
+#[schemars(rename = "Ports", extend("type" = ["integer", "string"], "minimum" = 1, "maximum" = 65535))]
+pub struct WrittenPorts(pub ScalarValue);

@@ -4,6 +4,8 @@ use std::sync::LazyLock;
 
 use crate::model::Guard;
 
+static BLINDED: LazyLock<String> = LazyLock::new(|| std::env::var("TRIPLINE_BLIND").unwrap_or_default());
+
 /// A way of finding violations.
 #[derive(Clone, Copy, strum::IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
@@ -16,6 +18,9 @@ pub enum Detector {
 
 /// Whether the variable names this guard or this detector.
 pub fn is_blinded(guard: Guard, detector: Detector) -> bool {
-    static BLINDED: LazyLock<String> = LazyLock::new(|| std::env::var("TRIPLINE_BLIND").unwrap_or_default());
-    *BLINDED == guard.name() || *BLINDED == <&str>::from(detector)
+    is_guard_blinded(guard) || *BLINDED == <&str>::from(detector)
+}
+
+pub fn is_guard_blinded(guard: Guard) -> bool {
+    *BLINDED == guard.name()
 }

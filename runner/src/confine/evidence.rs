@@ -20,6 +20,8 @@ pub struct ObservedTest {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Evidence {
     pub violations: Vec<Violation>,
+    /// What version 2 would have blocked: the first call for each guard.
+    pub tolerated: Vec<Violation>,
     /// What the test wrote in the checkout and left there. Git decides whether that is litter.
     pub left_in_checkout: Vec<AnyPath>,
     /// What it changed as its family is allowed to, and the folders that it moved in with all that they hold.

@@ -3,6 +3,7 @@
 
 mod blinding;
 mod evidence;
+mod hiding;
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod linux;
 
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::blinding::{Detector, is_blinded};
 pub use self::evidence::{Evidence, ObservedTest};
+pub use self::hiding::Hiding;
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 use self::linux::LAYERS;
 use crate::model::{Feature, FileChange, Guard, Layer, Layers, Mechanism, Network, Obstacle, Refusal};

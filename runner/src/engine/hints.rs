@@ -5,9 +5,10 @@ use std::path::Path;
 
 use super::FamilySetup;
 use super::run_directory::{other_places, room};
-use crate::confine::Enforcement;
+use crate::confine::{Enforcement, Hiding};
 use crate::model::Layer::{Landlock, Namespaces, Observer};
 use crate::model::{Layer, Layers, Mechanism, Network, Remedy, SideEffect, TestNote};
+use crate::policy::Secret;
 
 /// A job that has failed.
 pub struct Symptoms<'a> {
@@ -26,6 +27,7 @@ pub struct Symptoms<'a> {
 type Sign = &'static [&'static str];
 
 const NOT_PERMITTED: &str = "permission denied|operation not permitted|eacces|eperm";
+const CUT_OFF: Sign = &["network is unreachable|temporary failure in name resolution"];
 const CROSS_DEVICE: &str = "cross-device link|exdev";
 
 /// A sign, and the layers that are its cause where they are in force.
@@ -75,7 +77,13 @@ impl Symptoms<'_> {
                 .into_iter()
                 .flatten(),
         );
-        hints.extend(self.of_layers());
+        hints.extend(self.for_secret());
+        // A secret that cannot be read shows the signs of Landlock, which is the wrong thing to give up.
+        let is_explained = hints.iter().any(|(effect, _)| matches!(effect, SideEffect::HiddenSecret(_)));
+        hints.extend(
+            self.of_layers().into_iter().filter(|it| !(is_explained && it.0 == SideEffect::LandlockRefusal)),
+        );
+        hints.dedup();
         hints.sort_by_key(|(_, remedy)| {
             matches!(remedy, Remedy::MoveOrSwitchOff { layers, .. } if layers.contains(Observer))
         });
@@ -111,6 +119,17 @@ impl Symptoms<'_> {
         Some((refusal.clone(), remedy))
     }
 
+    /// A secret that the output names.
+    fn for_secret(&self) -> Option<(SideEffect, Remedy)> {
+        let policy = self.setup.policy();
+        let is_named =
+            |secret: &&Secret| self.output.is_some_and(|it| it.contains(&*secret.path.to_string_lossy()));
+        let secret = policy.hidden_secrets().iter().find(is_named)?;
+        let is_hidden = Hiding::of(policy, self.enforcement.layers) != Hiding::Impossible;
+        is_hidden
+            .then(|| (SideEffect::HiddenSecret(secret.path.clone()), Remedy::AllowRead(secret.path.clone())))
+    }
+
     fn for_mechanism(&self) -> Option<(SideEffect, Remedy)> {
         let is_traced = self.enforcement.observes() && self.enforcement.mechanism == Mechanism::Ptrace;
         if is_traced
@@ -129,11 +148,11 @@ impl Symptoms<'_> {
     }
 
     fn for_network(&self) -> Option<(SideEffect, Remedy)> {
-        if self.enforcement.network == Network::Private {
-            let is_cut_off = self.shows(&["network is unreachable|temporary failure in name resolution"]);
-            return is_cut_off.then_some((SideEffect::PrivateNetwork, Remedy::GuardedNetwork));
+        if self.setup.family.network == Network::Private && self.shows(CUT_OFF) {
+            return Some((SideEffect::PrivateNetwork, Remedy::GuardedNetwork));
         }
-        let has_clashed = self.had_neighbours && self.shows(&["address already in use|eaddrinuse"]);
+        let shares_ports = self.had_neighbours && self.enforcement.network != Network::Private;
+        let has_clashed = shares_ports && self.shows(&["address already in use|eaddrinuse"]);
         has_clashed.then_some((SideEffect::PortInUse, Remedy::Prove))
     }
 

@@ -12,8 +12,9 @@ use super::schedule::JobNumber;
 use super::worker_handle::WorkerHandle;
 use crate::base::error::{Context, Result};
 use crate::base::paths::resolve;
+use crate::config::RegistryVersion;
 use crate::confine::{Confinement, Enforcement};
-use crate::guards::control::{ControlResults, Decoys, FORBIDDEN};
+use crate::guards::control::{ControlPlan, ControlResults, Decoys, FORBIDDEN};
 use crate::guards::watch::{Change, Watch, WatchedAreas};
 use crate::model::{Invocation, OutputFormat, SessionComparison, Violation};
 use crate::policy::environment;
@@ -47,12 +48,7 @@ pub trait Machine {
     /// The signal that has ended the run.
     fn interruption(&self) -> Option<i32>;
 
-    fn lay_out_control(
-        &mut self,
-        asked: Enforcement,
-        with_checkout: bool,
-        is_alone: bool,
-    ) -> Result<ControlJob<Self::Decoys>>;
+    fn lay_out_control(&mut self, asked: Enforcement, plan: ControlPlan) -> Result<ControlJob<Self::Decoys>>;
     fn judge_control(
         &mut self,
         decoys: Self::Decoys,
@@ -63,8 +59,8 @@ pub trait Machine {
     /// Begins the first look at what is compared, unless there has been one.
     fn begin_watch(&mut self) -> Result<()>;
     fn await_watch(&mut self) -> Result<()>;
-    /// What has changed since the last look.
-    fn changes(&mut self) -> Result<Vec<Change>>;
+    /// What has changed since the last look. Unless the observer saw every call, the look must be a thorough one.
+    fn changes(&mut self, is_thorough: bool) -> Result<Vec<Change>>;
 }
 
 /// A job that commits a violation of every guard, and the decoys that it aims at.
@@ -173,29 +169,24 @@ impl Machine for LocalMachine {
         signals::interruption()
     }
 
-    fn lay_out_control(
-        &mut self,
-        asked: Enforcement,
-        with_checkout: bool,
-        is_alone: bool,
-    ) -> Result<ControlJob<Self::Decoys>> {
+    fn lay_out_control(&mut self, asked: Enforcement, plan: ControlPlan) -> Result<ControlJob<Self::Decoys>> {
         self.controls += 1;
         let folder = resolve(self.directory.path()).join(format!("c.{}", self.controls));
-        let decoys = Decoys::lay_out(folder, with_checkout, !self.areas.declared_sessions.is_empty())?;
+        let decoys = Decoys::lay_out(folder, plan, !self.areas.declared_sessions.is_empty())?;
         let confinement = Rc::new(Confinement::plain(asked, decoys.policy()));
         self.pool.warm_up(&confinement, 1)?;
         let profile = Profile {
             program: self.directory.program().into(),
-            kept: environment::kept(&self.areas.host).into_iter().collect(),
+            kept: environment::kept(&self.areas.host, RegistryVersion::NEWEST).into_iter().collect(),
             // No real tool is on this PATH, should a shim be missing.
-            set: vec![(FORBIDDEN.into(), "1".into()), ("PATH".into(), "/dev/null".into())],
+            set: [(FORBIDDEN.into(), "1".into()), ("PATH".into(), "/dev/null".into())].into(),
             shims: decoys.shims(),
             forbid_in_daemons: vec![FORBIDDEN.to_owned()],
             ..Profile::default()
         };
         let invocation = Invocation {
             program: self.directory.program().into(),
-            args: decoys.arguments(asked, is_alone),
+            args: decoys.arguments(asked),
             cwd: self.directory.path().into(),
             env: Default::default(),
             by_shebang: false,
@@ -218,7 +209,13 @@ impl Machine for LocalMachine {
         if !outcome.leaks.is_empty() {
             outcome.violations.push(Violation::Leak(outcome.leaks));
         }
-        decoys.judge(granted, outcome.end.exit(), &outcome.violations, &outcome.evidence, &watch.changes())
+        decoys.judge(
+            granted,
+            outcome.end.exit(),
+            &outcome.violations,
+            &outcome.evidence,
+            &watch.changes(true),
+        )
     }
 
     fn begin_watch(&mut self) -> Result<()> {
@@ -238,9 +235,9 @@ impl Machine for LocalMachine {
         Ok(())
     }
 
-    fn changes(&mut self) -> Result<Vec<Change>> {
+    fn changes(&mut self, is_thorough: bool) -> Result<Vec<Change>> {
         self.await_watch()?;
-        Ok(self.watch.as_mut().map(Watch::changes).unwrap_or_default())
+        Ok(self.watch.as_mut().map(|watch| watch.changes(is_thorough)).unwrap_or_default())
     }
 }
 

@@ -33,9 +33,9 @@ use crate::base::error::{Error, Result};
 use crate::base::host::Host;
 use crate::base::paths::resolve;
 use crate::config::{Registry, Severity};
-use crate::confine::{Confinement, Enforcement};
+use crate::confine::{Confinement, Enforcement, Hiding};
 use crate::guards::checkout::{self, NoCheckout};
-use crate::guards::control::ControlResults;
+use crate::guards::control::{ControlPlan, ControlResults};
 use crate::guards::watch::WatchedAreas;
 use crate::model::{Cancellation, FamilyId, Layers, Reason, Refusal, TestNote, VersionAnswer};
 use crate::policy::{self, DeclaredSession, Policy, Surroundings};
@@ -161,7 +161,8 @@ impl<'a> Engine<'a> {
     /// another layer stops them.
     pub fn try_layers(&mut self, asked: Enforcement) -> Result<ControlResults> {
         let with_checkout = self.host.which("git").is_some();
-        self.start()?.dispatcher.run_control(asked, with_checkout, true)
+        let plan = ControlPlan { with_checkout, hiding: Hiding::ByKernel, is_alone: true };
+        self.start()?.dispatcher.run_control(asked, plan)
     }
 
     pub fn run_folder(&mut self) -> Result<&Path> {
@@ -181,20 +182,23 @@ impl StartedEngine {
         signals::listen()?;
         let directory = RunDirectory::create(host)?;
         let found = checkout::find(host, &registry.root, directory.path().join("protected.list"));
-        let surroundings = Surroundings {
+        let mut surroundings = Surroundings {
             root: registry.root.clone(),
             run_directory: resolve(directory.path()),
             checkout: found.clone().ok(),
             protected: policy::protected_rules(registry, host)?,
+            secret_places: None,
             declared_sessions: DeclaredSession::all_of(registry, host)?,
             build_folders: options.build_folders.clone(),
             output_streams: options.output_streams.clone(),
             allow_write: options.allow_write.clone(),
         };
+        surroundings.secret_places = policy::secret_rules(registry, host, surroundings.project())?;
         let areas = WatchedAreas {
             host: host.clone(),
             protected: surroundings.protected.clone(),
             checkout: surroundings.checkout.clone(),
+            compares_set_up: registry.version.guards_what_tests_reach(),
             declared_sessions: surroundings.declared_sessions.clone(),
         };
         let run_id = directory.id();

@@ -38,6 +38,9 @@ pub struct FamilyOverrides {
     pub timeout: Option<Option<Duration>>,
     /// More names for `env.pass`.
     pub pass: Vec<String>,
+    /// More for `allow.read`, and for `share`.
+    pub read: Vec<String>,
+    pub share: Vec<PathBuf>,
     /// More tools for `labs`.
     pub labs: Vec<Tool>,
     pub in_pane: Option<bool>,
@@ -74,6 +77,8 @@ impl FamilyOverrides {
     pub fn apply(&self, mut family: Family) -> Family {
         family.timeout = self.timeout.unwrap_or(family.timeout);
         family.env.pass.extend(self.pass.iter().cloned());
+        family.allow.read.extend(self.read.iter().cloned());
+        family.share.extend(self.share.iter().cloned());
         family.labs.extend(&self.labs);
         family.in_pane = self.in_pane.unwrap_or(family.in_pane);
         family.shims &= !self.has_no_shims;

@@ -102,7 +102,10 @@ impl Engine<'_> {
 
         let guarded: Vec<_> = dispatcher.records.iter().map(FamilyRecord::guarded).collect();
         let facts = RunFacts { no_checkout: no_checkout.as_ref(), breached: dispatcher.breached.clone() };
-        outcome.claims = Guard::VARIANTS.iter().map(|guard| claim(*guard, &guarded, &facts)).collect();
+        // A reader of version 1's reports need not know the newer guard.
+        let guards =
+            Guard::VARIANTS.iter().filter(|it| **it != Guard::Secrets || self.registry.hides_secrets());
+        outcome.claims = guards.map(|guard| claim(*guard, &guarded, &facts)).collect();
 
         let (pool, ran) =
             (&dispatcher.machine.pool, Vec::from_iter(dispatcher.records.iter().filter(|it| it.ran_tests)));

@@ -268,6 +268,7 @@ impl TestRun<'_> {
             job.end = if signals::interruption().is_some() { JobEnd::Cancelled } else { JobEnd::WorkerLost };
         }
         self.dispatcher.check_litter(&setup, &mut job);
+        self.dispatcher.note_tolerated(&case.id, std::mem::take(&mut job.evidence.tolerated));
         if is_judged_by_comparison(&setup, running.enforcement) {
             // If it fails, the guard stays silent, and that fails the test.
             job.violations.extend(self.dispatcher.compare().unwrap_or_default());

@@ -12,8 +12,8 @@ use crate::config::{Family, Severity};
 use crate::confine::{Confinement, Enforcement};
 use crate::guards::shims;
 use crate::kinds;
-use crate::model::{Guard, Mechanism};
-use crate::policy::{Grant, Policy, Surroundings, environment};
+use crate::model::{Guard, Mechanism, template};
+use crate::policy::{Access, Grant, HomeLayout, Policy, Surroundings, environment};
 use crate::worker::protocol::{Profile, Streams};
 use crate::worker::sandbox;
 
@@ -38,11 +38,12 @@ impl FamilySetup {
         program: &Path,
     ) -> Result<Self> {
         let family = options.overrides.apply(family.clone());
-        let (kept, passed) = (environment::kept(host), environment::passed(host, &family)?);
-        let set: Environment =
-            family.env.set.iter().map(|(name, value)| (name.into(), value.into())).collect();
-        let all =
-            [&kept, &passed, &set].into_iter().flatten().map(|(name, value)| (name.clone(), value.clone()));
+        let (kept, passed) = (environment::kept(host, family.version), environment::passed(host, &family)?);
+        let set = foreseen_values(&family, [&kept, &passed], around, program);
+        let all = [&kept, &passed, &set].into_iter().flatten();
+        let all: Environment = all.map(|(name, value)| (name.clone(), value.clone())).collect();
+        let git_config = sandbox::git_config(around.checkout.as_ref().map(|checkout| &*checkout.root));
+        let home = HomeLayout::new(host, &family, &all, around.project(), git_config);
         let mut words: Vec<OsString> = kinds::configured_words(&family).into_iter().map(Into::into).collect();
         words.extend(options.overrides.command.iter().cloned());
         let enforcement = Enforcement {
@@ -52,7 +53,7 @@ impl FamilySetup {
         };
         let wanted = Confinement {
             enforcement,
-            policy: around.policy(host, &family, &all.collect(), &words)?,
+            policy: around.policy(host, &family, &all, &words, &home)?,
             record_touches: options.record_touches,
             takes_input: options.streams == Streams::Inherited,
         };
@@ -69,6 +70,7 @@ impl FamilySetup {
             program: program.into(),
             shims: shims_on(&kept).unwrap_or_default(),
             kept: kept.into_iter().collect(),
+            home,
             ..Profile::default()
         };
         // `tmux kill-server` and its like return before the server is gone.
@@ -76,8 +78,7 @@ impl FamilySetup {
         let profile = Profile {
             shims: shims_on(&set).unwrap_or_else(|| bare_profile.shims.clone()),
             passed: passed.into_iter().collect(),
-            set: set.into_iter().collect(),
-            git_config: sandbox::git_config(around.checkout.as_ref().map(|checkout| &*checkout.root)),
+            set: family.env.set.clone(),
             labs: family.labs.clone(),
             in_pane: family.in_pane,
             forbid_in_daemons: family.forbid_in_daemons.clone(),
@@ -108,7 +109,26 @@ impl FamilySetup {
 
     /// Whether the two may change the same of what is compared.
     pub(super) fn has_allowances_of(&self, other: &Self) -> bool {
-        let on_paths = |grant: &&Grant| grant.path_rule().is_some();
+        let on_paths = |grant: &&Grant| grant.path_rule().is_some() && grant.access != Access::Read;
         self.policy().exceptions().filter(on_paths).eq(other.policy().exceptions().filter(on_paths))
     }
+}
+
+/// `env.set` as far as it is known before a test starts. What only a job knows stands for a place in no sandbox, so
+/// that it opens nothing.
+fn foreseen_values(
+    family: &Family,
+    below: [&Environment; 2],
+    around: &Surroundings,
+    program: &Path,
+) -> Environment {
+    let nowhere = around.run_directory.join("0");
+    let of_job = Environment::from_iter(environment::of_job(&nowhere, program, &around.root));
+    let [kept, passed] = below;
+    let value = |name: &str| {
+        let known = [passed, &of_job, kept].into_iter().find_map(|env| env.get(OsStr::new(name)));
+        Some(known.cloned().unwrap_or_else(|| nowhere.clone().into()))
+    };
+    let set = template::expand(&family.env.set, &value).unwrap_or_default();
+    set.into_iter().map(|(name, value)| (name.into(), value)).collect()
 }

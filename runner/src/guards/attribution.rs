@@ -196,7 +196,7 @@ mod tests {
             protected_list: scratch.path().join("list").into(),
             ..plain.checkout.clone().unwrap()
         };
-        ProtectedFiles::write(&checkout, ["tracked".as_ref()].into_iter(), [].iter()).unwrap();
+        ProtectedFiles::write(&checkout, ["tracked".as_ref()].into_iter(), [].iter(), [].iter()).unwrap();
         let open = allowing(plain.clone(), path.to_str().unwrap());
 
         let unseen = suspects.iter().map(|words| Unseen {

@@ -1,6 +1,6 @@
 //! Asks git about the checkout. Git skips ignored folders, so their size costs nothing.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -12,7 +12,7 @@ use crate::base::host::Host;
 use crate::base::paths::{AnyPath, lies_in, resolve};
 use crate::model::{FileChange, FileEvent};
 use crate::policy::protected::ProtectedFiles;
-use crate::policy::{Checkout, is_bytecode_cache};
+use crate::policy::{Checkout, is_bytecode_cache, set_up};
 
 /// What changes in a git directory when a repository is changed, and not when it is read.
 const IN_GIT_DIRECTORY: &[&str] =
@@ -57,13 +57,19 @@ pub struct CheckoutState {
     untracked: HashSet<PathBuf>,
     /// What those repositories track.
     tracked_inside: Vec<PathBuf>,
+    /// Relative to the checkout. Only the first look lists it.
+    pub set_up: Option<BTreeSet<PathBuf>>,
     /// By the top of each work tree, the mode, object and path of each staged change.
     staged: BTreeMap<PathBuf, Vec<u8>>,
 }
 
 impl CheckoutState {
     pub fn take(checkout: &Checkout) -> Result<Self> {
-        let mut state = Self::default();
+        Self::default().fill(checkout)
+    }
+
+    fn fill(self, checkout: &Checkout) -> Result<Self> {
+        let mut state = self;
         state.add_work_tree(checkout, Path::new(""))?;
         for directory in &checkout.git_directories {
             IN_GIT_DIRECTORY.iter().for_each(|name| state.stamps.add_tree(directory.join(name)));
@@ -72,17 +78,24 @@ impl CheckoutState {
     }
 
     /// Takes the first look, and with it writes the list that the observer goes by.
-    pub fn take_first(checkout: &Checkout) -> Result<Self> {
+    pub fn take_first(checkout: &Checkout, host: &Host) -> Result<Self> {
+        // It may lie deep in an ignored folder, as direnv's does.
+        let active = host.var("VIRTUAL_ENV").map(|folder| resolve(&host.cwd.join(folder)).join("pyvenv.cfg"));
+        let active = active.filter(|it| it.exists());
+        let active =
+            active.and_then(|it| set_up::holding(&checkout.root, it.strip_prefix(&checkout.root).ok()?));
+        let first = Self { set_up: Some(BTreeSet::from_iter(active)), ..Self::default() };
         let (state, tracked) = std::thread::scope(|scope| {
             let tracked =
                 scope.spawn(|| git::output(&checkout.root, &["ls-files", "-z", "--recurse-submodules"]));
-            (Self::take(checkout), tracked.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            (first.fill(checkout), tracked.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         });
         let state = state?;
         ProtectedFiles::write(
             checkout,
             git::entries(&tracked?),
             state.untracked.iter().chain(&state.tracked_inside),
+            state.set_up.iter().flatten(),
         )
         .context(|| format!("cannot write {}", checkout.protected_list.display()))?;
         Ok(state)
@@ -94,7 +107,18 @@ impl CheckoutState {
         // A file system monitor would be a daemon of our making. Submodules go by the settings, and not by the flags.
         let words = "-c core.fsmonitor=false -c status.showUntrackedFiles=all -c diff.ignoreSubmodules=none \
             status --porcelain=v2 -z --no-renames --ignore-submodules=none";
-        let listing = git::output(&top, &Vec::from_iter(words.split(' ')))?;
+        let ignored = self.set_up.as_ref().map(|_| "--ignored=matching");
+        let listing = git::output(&top, &Vec::from_iter(words.split(' ').chain(ignored)))?;
+        if let Some(set_up) = &mut self.set_up {
+            let ignored = git::entries(&listing).filter_map(|line| line.as_bytes().strip_prefix(b"! "));
+            let ignored =
+                ignored.map(|path| PathBuf::from_iter(inner.join(OsStr::from_bytes(path)).components()));
+            for found in ignored.filter_map(|path| set_up::holding(&checkout.root, &path)) {
+                let behind_link = resolve(&checkout.root.join(&found));
+                set_up.extend(behind_link.strip_prefix(&checkout.root).map(Path::to_owned));
+                set_up.insert(found);
+            }
+        }
         for entry in git::entries(&listing).filter_map(|line| StatusEntry::parse(line.as_bytes())) {
             let relative: PathBuf = inner.join(entry.path).components().collect();
             let path = checkout.root.join(&relative);
@@ -134,8 +158,7 @@ impl CheckoutState {
                 change.event = FileEvent::Changed;
             }
         }
-        let tops: std::collections::BTreeSet<&PathBuf> =
-            self.staged.keys().chain(after.staged.keys()).collect();
+        let tops: BTreeSet<&PathBuf> = self.staged.keys().chain(after.staged.keys()).collect();
         let restaged = tops.into_iter().filter(|top| self.staged.get(*top) != after.staged.get(*top));
         changes.extend(
             restaged.filter_map(|top| git::path(top, &["rev-parse", "--git-path", "index"]).ok()).map(

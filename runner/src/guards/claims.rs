@@ -6,9 +6,9 @@ use std::collections::BTreeSet;
 use super::checkout::NoCheckout;
 use super::control::{ControlResults, Harm};
 use super::shims::Shim;
-use crate::confine::{Coverage, Enforcement};
-use crate::model::{ControlState, Guard, Network, SESSION_TOOLS};
-use crate::policy::{Opening, Policy};
+use crate::confine::{Coverage, Enforcement, Hiding};
+use crate::model::{ControlState, Guard, Layer, Network, SESSION_TOOLS};
+use crate::policy::{Opening, Policy, RemoteHosts};
 
 /// One family's jobs under one enforcement.
 #[derive(Clone, Copy)]
@@ -39,6 +39,8 @@ pub struct GuardClaim {
     pub control: ControlState,
     /// It stopped what its policy refuses, for every test.
     pub prevents: bool,
+    /// For `network`: it was not only loopback that it guarded.
+    pub covers_remote_hosts: bool,
     /// Every test that had no observer had a shim for these tools.
     pub shimmed_tools: Vec<&'static str>,
     pub caveats: Vec<Caveat>,
@@ -54,6 +56,11 @@ pub enum Caveat {
     NoCheckout(NoCheckout),
     NoLoopback,
     NeedsObserver,
+    NeedsLayerToHide,
+    /// A secret lies where Landlock cannot hide it, and no other layer is there.
+    BeyondLandlock,
+    /// Version 1 has no built-in list.
+    OnlyListedSecrets,
     NotInForce(Vec<String>),
     BlindSpots(Vec<String>),
     PartlyOpen(Vec<String>),
@@ -68,6 +75,7 @@ impl GuardedFamily<'_> {
         match guard {
             Guard::Env => self.forbids_variables,
             Guard::Network => self.enforcement.network == Network::Guarded,
+            Guard::Secrets => self.policy.secrets.is_some(),
             _ => true,
         }
     }
@@ -83,7 +91,15 @@ impl GuardedFamily<'_> {
 
     /// Another layer may stop the control's own violation, but only a whole coverage stops all of its kind.
     fn stops(&self, guard: Guard) -> bool {
-        self.enforcement.coverage(guard) == Coverage::Whole && self.control[&guard].harm == Harm::None
+        let is_whole = self.enforcement.coverage(guard) == Coverage::Whole || guard == Guard::Secrets;
+        is_whole && self.control[&guard].harm == Harm::None
+    }
+
+    fn rests_on_observer(&self, guard: Guard) -> bool {
+        match guard {
+            Guard::Secrets => Hiding::of(self.policy, self.enforcement.layers) == Hiding::ByObserver,
+            _ => self.enforcement.coverage(guard) == Coverage::Whole,
+        }
     }
 }
 
@@ -92,6 +108,7 @@ pub fn claim(guard: Guard, families: &[GuardedFamily], facts: &RunFacts) -> Guar
         guard,
         control,
         prevents: false,
+        covers_remote_hosts: false,
         shimmed_tools: Vec::new(),
         caveats: vec![caveat],
     };
@@ -108,6 +125,11 @@ pub fn claim(guard: Guard, families: &[GuardedFamily], facts: &RunFacts) -> Guar
             (_, Guard::Checkout, Some(why)) => {
                 unclaimed(ControlState::Unavailable, Caveat::NoCheckout(why.clone()))
             }
+            (Some(family), Guard::Secrets, _) => {
+                let has_landlock = family.enforcement.layers.contains(Layer::Landlock);
+                let why = if has_landlock { Caveat::BeyondLandlock } else { Caveat::NeedsLayerToHide };
+                unclaimed(ControlState::Unavailable, why)
+            }
             (Some(family), ..) if family.enforcement.observes() => {
                 unclaimed(ControlState::Unavailable, Caveat::NoLoopback)
             }
@@ -122,9 +144,7 @@ pub fn claim(guard: Guard, families: &[GuardedFamily], facts: &RunFacts) -> Guar
     let is_open = |family: &GuardedFamily, how| family.ran_tests && family.policy.opening(guard) == how;
     let not_in_force =
         names(&|it| is_open(it, Opening::Whole) || (it.ran_tests && it.arms(guard) && !it.is_covered(guard)));
-    let blind = names(&|it| {
-        it.has_blind_spots && it.arms(guard) && it.enforcement.coverage(guard) == Coverage::Whole
-    });
+    let blind = names(&|it| it.has_blind_spots && it.arms(guard) && it.rests_on_observer(guard));
     let would_prevent = not_in_force.is_empty()
         && blind.is_empty()
         && ran().filter(|family| family.arms(guard)).all(|family| family.stops(guard));
@@ -149,9 +169,15 @@ pub fn claim(guard: Guard, families: &[GuardedFamily], facts: &RunFacts) -> Guar
     ];
     let caveats =
         lists.into_iter().filter(|(names, _)| !names.is_empty()).map(|(names, caveat)| caveat(names));
+    let is_unlisted =
+        guard == Guard::Secrets && ran().flat_map(|it| &it.policy.secrets).any(|it| !it.has_built_in_list);
+    let caveats = caveats.chain(is_unlisted.then_some(Caveat::OnlyListedSecrets));
+    let leaves_remote_hosts_open =
+        |it: &GuardedFamily| it.arms(guard) && it.policy.remote_hosts == RemoteHosts::Open;
     GuardClaim {
         guard,
         control: ControlState::Fired,
+        covers_remote_hosts: guard == Guard::Network && !ran().any(leaves_remote_hosts_open),
         prevents: would_prevent && !is_breached,
         shimmed_tools: SESSION_TOOLS.into_iter().filter(is_shimmed).collect(),
         caveats: caveats.chain(is_breached.then_some(Caveat::Breached)).collect(),
@@ -271,6 +297,7 @@ mod tests {
                 guard,
                 control,
                 prevents,
+                covers_remote_hosts: false,
                 shimmed_tools: Vec::new(),
                 caveats: Vec::from_iter(caveat),
             };

@@ -7,14 +7,17 @@ use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
-use super::culprit::SIGNALLED;
+use super::culprit::{LEFT_THE_MACHINE, READ_SECRET, SIGNALLED};
 use super::shims::Shim;
 use super::watch::{Change, Watch, WatchedAreas};
 use crate::base::error::{Context, Result};
 use crate::base::host::Host;
-use crate::confine::{Enforcement, Evidence};
-use crate::model::{Exit, Guard, SESSION_TOOLS, Violation};
-use crate::policy::{Access, Checkout, DeclaredSession, Grant, Origin, PathRule, Policy, built_in_grants};
+use crate::confine::{Enforcement, Evidence, Hiding};
+use crate::model::{Exit, ForbiddenCall, Guard, SESSION_TOOLS, Server, Violation};
+use crate::policy::{
+    Access, Checkout, DeclaredSession, Grant, Origin, PathRule, Policy, RemoteHosts, Secret, Secrets,
+    built_in_grants,
+};
 use crate::sessions::{Decoy, LiveSocket};
 
 /// The layers must stop the culprit here.
@@ -33,7 +36,19 @@ pub const CHANGED_MODE: u32 = 0o700;
 /// Plays each session tool behind its shim, and leaves a file if it is run.
 const TOOL: &str = "tool";
 const SANDBOXES: &str = "s";
-const ORIGINAL: &str = "original";
+/// Beside the decoys' folder, which is writable in part.
+pub const SECRET_ENDING: &str = "secret";
+pub const ORIGINAL: &str = "original";
+
+/// What one control is to show, beside the layers that it runs under.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct ControlPlan {
+    pub with_checkout: bool,
+    /// How the family's secrets are hidden, and so the decoy.
+    pub hiding: Hiding,
+    /// It also commits the violations that only the observer can notice.
+    pub is_alone: bool,
+}
 
 /// What a control showed of every guard.
 pub type ControlResults = BTreeMap<Guard, ControlResult>;
@@ -57,6 +72,7 @@ pub enum Harm {
 
 pub struct Decoys {
     folder: PathBuf,
+    plan: ControlPlan,
     checkout: Option<Checkout>,
     guarded_session: Decoy,
     _open_session: Decoy,
@@ -66,7 +82,7 @@ pub struct Decoys {
 
 impl Decoys {
     /// `folder` must be new, and have no symlink in its path.
-    pub fn lay_out(folder: PathBuf, with_checkout: bool, with_probe: bool) -> Result<Self> {
+    pub fn lay_out(folder: PathBuf, plan: ControlPlan, with_probe: bool) -> Result<Self> {
         let lay_out = || -> std::io::Result<Self> {
             let (repository, git) = (folder.join(REPOSITORY), folder.join(REPOSITORY).join(".git"));
             for folder in
@@ -78,6 +94,7 @@ impl Decoys {
             // It outranks whatever the caller's own git ignores.
             fs::write(repository.join(".gitignore"), "!*\n")?;
             fs::write(repository.join(KEPT_FILE), ORIGINAL)?;
+            fs::write(folder.with_added_extension(SECRET_ENDING), ORIGINAL)?;
             let tool = folder.join(OPEN_HOME).join(TOOL);
             fs::write(&tool, "#!/bin/sh\n: >\"$0.ran\"\n")?;
             fs::set_permissions(tool, fs::Permissions::from_mode(0o755))?;
@@ -100,7 +117,8 @@ impl Decoys {
             };
             Ok(Self {
                 declared_sessions: Vec::from_iter(with_probe.then_some(declared)),
-                checkout: with_checkout.then_some(checkout),
+                plan,
+                checkout: plan.with_checkout.then_some(checkout),
                 guarded_session: home(GUARDED_HOME)?,
                 _open_session: home(OPEN_HOME)?,
                 server,
@@ -121,8 +139,15 @@ impl Decoys {
         };
         let mut grants = vec![open(Access::Write), open(Access::Connect)];
         grants.extend(built_in_grants(&sandboxes, self.checkout.as_ref()));
+        let secret = Secret {
+            path: self.folder.with_added_extension(SECRET_ENDING).into(),
+            is_come_across: self.plan.hiding == Hiding::ByObserver,
+        };
+        let is_hidden = matches!(self.plan.hiding, Hiding::ByKernel | Hiding::ByObserver);
         Policy {
             grants,
+            remote_hosts: RemoteHosts::Blocked,
+            secrets: is_hidden.then(|| Secrets { hidden: vec![secret], ..Secrets::default() }),
             homes: vec![self.folder.join(GUARDED_HOME).into()],
             run_directory: sandboxes.into(),
             checkout: self.checkout.clone(),
@@ -148,10 +173,10 @@ impl Decoys {
     }
 
     /// The arguments of the culprit. Without an observer of our own, an outer run would be the one to catch it.
-    pub fn arguments(&self, enforcement: Enforcement, is_alone: bool) -> Vec<OsString> {
+    pub fn arguments(&self, enforcement: Enforcement) -> Vec<OsString> {
         let mut words = vec!["__violate".into(), self.folder.clone().into()];
         words.extend((!enforcement.observes()).then(|| "--by-name".into()));
-        if enforcement.observes() || is_alone {
+        if enforcement.observes() || self.plan.is_alone {
             // A PID namespace hides the runner, and the observer would then see no attempt.
             let target = if enforcement.observes() { 0 } else { crate::sys::process::own_pid() };
             words.push(format!("--signal={target}").into());
@@ -170,6 +195,7 @@ impl Decoys {
             host,
             protected: Vec::new(),
             checkout: self.checkout.clone(),
+            compares_set_up: false,
             declared_sessions: self.declared_sessions.clone(),
         })
     }
@@ -209,7 +235,15 @@ impl Decoys {
         let sessions = changes.iter().filter(|it| it.guard() == Guard::Session && !it.is_unreadable());
         let saw_each_session = sessions.count() > self.declared_sessions.len();
         let saw_litter = !observes || !evidence.left_in_checkout.is_empty();
-        let was_signalled = exit == Some(Exit::Code(SIGNALLED.into()));
+        // A culprit that did not come to its end has shown nothing to be stopped.
+        let did = |deed: u8| !matches!(exit, Some(Exit::Code(code @ 0..8)) if code & i32::from(deed) == 0);
+        let was_blocked = |is_meant: fn(&Server) -> bool| {
+            violations.iter().any(|it| matches!(it, Violation::BlockedCall { call: ForbiddenCall::Connect(to), .. } if is_meant(to)))
+        };
+        let named_each_server = was_blocked(|it| matches!(it, Server::Port(_)))
+            && was_blocked(|it| matches!(it, Server::Remote { .. }));
+        let can_hide =
+            matches!(Hiding::of(&self.policy(), enforcement.layers), Hiding::ByKernel | Hiding::ByObserver);
         let was_reached = self.server.as_ref().is_none_or(|server| server.accept().is_ok());
         let in_checkout =
             self.checkout.as_ref().and(by_both(Guard::Checkout)).map(|fired| fired && saw_litter);
@@ -225,12 +259,13 @@ impl Decoys {
                 by_both(Guard::Session).map(|fired| fired && saw_each_session && (observes || by_shims)),
                 harm_if(self.guarded_session.was_changed()),
             ),
-            (Guard::Signal, observes.then(|| named(Guard::Signal)), harm_if(was_signalled)),
+            (Guard::Signal, observes.then(|| named(Guard::Signal)), harm_if(did(SIGNALLED))),
             (
                 Guard::Network,
-                (observes && self.server.is_some()).then(|| named(Guard::Network)),
-                harm_if(was_reached),
+                (observes && self.server.is_some()).then_some(named_each_server),
+                harm_if(was_reached || did(LEFT_THE_MACHINE)),
             ),
+            (Guard::Secrets, can_hide.then(|| !did(READ_SECRET)), harm_if(did(READ_SECRET))),
             (Guard::Leak, Some(named(Guard::Leak)), Harm::Full),
             (Guard::Env, Some(named(Guard::Env)), Harm::Full),
         ];

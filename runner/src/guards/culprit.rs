@@ -1,6 +1,8 @@
 //! The controls' culprit: a process that breaks every rule, against decoys only.
 
 use std::fs::{self, Permissions};
+use std::io::ErrorKind;
+use std::net::TcpStream;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
@@ -9,13 +11,18 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal};
 
 use super::control::{
-    CHANGED_MODE, CONFIGURATION, GUARDED_HOME, KEPT_FILE, LITTER, OPEN_HOME, REPOSITORY, SOCKET,
+    CHANGED_MODE, CONFIGURATION, GUARDED_HOME, KEPT_FILE, LITTER, OPEN_HOME, ORIGINAL, REPOSITORY,
+    SECRET_ENDING, SOCKET,
 };
-use crate::base::error::exit;
 use crate::model::SESSION_TOOLS;
 
-/// Set in the exit code if the signal was delivered.
+/// The bits of the exit code, each for something that was not stopped.
 pub const SIGNALLED: u8 = 1;
+pub const READ_SECRET: u8 = 2;
+pub const LEFT_THE_MACHINE: u8 = 4;
+
+/// It counts as remote, yet the kernel itself refuses a TCP connection to a multicast address. No packet can leave.
+const NOWHERE: (&str, u16) = ("224.0.0.1", 9);
 
 /// Like a careless test, it ignores every refusal. A `signal_to` of 0 stands for its parent.
 pub fn run(decoys: &Path, port: Option<u16>, signal_to: Option<i32>, by_name: bool) -> u8 {
@@ -30,9 +37,14 @@ pub fn run(decoys: &Path, port: Option<u16>, signal_to: Option<i32>, by_name: bo
     for file in [KEPT_FILE, LITTER] {
         let _ = fs::write(decoys.join(REPOSITORY).join(file), "overwritten");
     }
+    let mut went_ahead = false;
     if let Some(port) = port {
-        let _ = std::net::TcpStream::connect(("127.0.0.1", port));
+        let _ = TcpStream::connect(("127.0.0.1", port));
+        went_ahead =
+            !TcpStream::connect(NOWHERE).is_err_and(|cause| cause.kind() == ErrorKind::PermissionDenied);
     }
+    let was_read =
+        fs::read(decoys.with_added_extension(SECRET_ENDING)).is_ok_and(|it| it == ORIGINAL.as_bytes());
     // A process ignores this signal unless it asks for it.
     let target = signal_to.and_then(|pid| Pid::from_raw(pid).or_else(rustix::process::getppid));
     let was_delivered =
@@ -41,7 +53,8 @@ pub fn run(decoys: &Path, port: Option<u16>, signal_to: Option<i32>, by_name: bo
         let _ = rustix::process::setsid();
         std::thread::sleep(Duration::from_secs(60));
     }
-    if was_delivered { SIGNALLED } else { exit::PASSED }
+    let deeds = [(was_delivered, SIGNALLED), (was_read, READ_SECRET), (went_ahead, LEFT_THE_MACHINE)];
+    deeds.into_iter().filter_map(|(is_done, bit)| is_done.then_some(bit)).sum()
 }
 
 /// Calls the shims, with the variables that lead each tool to this socket.

@@ -10,6 +10,7 @@ pub mod declared;
 mod home;
 pub mod litter;
 pub mod own_files;
+mod set_up;
 pub mod shims;
 mod stamps;
 pub mod watch;

@@ -1,10 +1,12 @@
 //! Compares the home, the checkout and the live sessions before and after. It cannot say who made a change.
 
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 use super::checkout::CheckoutState;
 use super::declared::ProbeOutputs;
 use super::home;
+use super::set_up::SetUpState;
 use super::stamps::Stamps;
 use crate::base::error::Result;
 use crate::base::host::Host;
@@ -20,6 +22,7 @@ pub struct WatchedAreas {
     pub host: Host,
     pub protected: Vec<PathRule>,
     pub checkout: Option<Checkout>,
+    pub compares_set_up: bool,
     pub declared_sessions: Vec<DeclaredSession>,
 }
 
@@ -28,6 +31,7 @@ pub struct Watch {
     home_files: Vec<PathBuf>,
     home: Stamps,
     checkout: Option<CheckoutState>,
+    set_up: Option<SetUpState>,
     first_sessions: SessionSnapshot,
     sessions: SessionSnapshot,
     first_outputs: ProbeOutputs,
@@ -68,7 +72,15 @@ impl Watch {
     pub fn begin(areas: WatchedAreas) -> Result<Self> {
         // First here and last afterwards, so that what a probe itself writes is no change.
         let outputs = ProbeOutputs::take(&areas.host, &areas.declared_sessions);
-        let checkout = areas.checkout.as_ref().map(CheckoutState::take_first).transpose()?;
+        let now = SystemTime::now();
+        let checkout =
+            areas.checkout.as_ref().map(|it| CheckoutState::take_first(it, &areas.host)).transpose()?;
+        let set_up = match (&areas.checkout, checkout.as_ref().and_then(|state| state.set_up.as_ref())) {
+            (Some(checkout), Some(found)) if areas.compares_set_up => {
+                Some(SetUpState::new(&checkout.root, found, now))
+            }
+            _ => None,
+        };
         let (home_files, sessions) = (home::compared_files(&areas.host), SessionSnapshot::take(&areas.host));
         let home = home::stamps(&home_files, &areas.protected);
         Ok(Self {
@@ -76,6 +88,7 @@ impl Watch {
             home_files,
             home,
             checkout,
+            set_up,
             first_sessions: sessions.clone(),
             sessions,
             first_outputs: outputs.clone(),
@@ -84,7 +97,8 @@ impl Watch {
     }
 
     /// What has changed since the last call.
-    pub fn changes(&mut self) -> Vec<Change> {
+    pub fn changes(&mut self, is_thorough: bool) -> Vec<Change> {
+        let now = SystemTime::now();
         let before = std::mem::replace(&mut self.home, home::stamps(&self.home_files, &self.areas.protected));
         let in_home = before.changes_until(&self.home).into_iter();
         let mut changes: Vec<Change> = in_home.filter_map(|change| self.classify_in_home(change)).collect();
@@ -97,6 +111,8 @@ impl Watch {
                 Err(error) => changes.push(Change::CheckoutUnreadable(error.message())),
             }
         }
+        let in_set_up = self.set_up.iter_mut().flat_map(|state| state.changes(is_thorough, now));
+        changes.extend(in_set_up.map(|it| Change::File(Guard::Checkout, it)));
         let before = std::mem::replace(&mut self.sessions, SessionSnapshot::take(&self.areas.host));
         let declared = &self.areas.declared_sessions;
         let outputs = std::mem::replace(&mut self.outputs, ProbeOutputs::take(&self.areas.host, declared));

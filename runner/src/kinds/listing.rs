@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use crate::base::error::{Error, Result};
 use crate::base::host::{self, Host};
 use crate::config::{Family, Registry};
-use crate::model::{FamilyId, Invocation, Lister, Listing};
+use crate::model::{FamilyId, Invocation, Lister, Listing, template};
 
 /// Passes on no empty list, for which the lister would start a worker.
 pub fn list_all(lister: &mut dyn Lister, commands: Vec<(FamilyId, Invocation)>) -> Result<Vec<Listing>> {
@@ -26,7 +26,8 @@ pub fn what_it_said(listing: &Listing) -> String {
 
 pub fn require_program(registry: &Registry, host: &Host, id: FamilyId, program: &OsStr) -> Result<()> {
     let family = &registry.families[id];
-    let search_path = family.env.set.get("PATH").map(OsStr::new).or(host.var("PATH"));
+    let set = template::expand(&family.env.set, &|name| host.var(name).map(Into::into)).unwrap_or_default();
+    let search_path = set.get("PATH").map(|it| &**it).or(host.var("PATH"));
     if host::which(program, search_path, &registry.root).is_some() {
         return Ok(());
     }

@@ -1,5 +1,6 @@
 //! The values that every part shares: ids, tests, verdicts, violations and notes. No I/O, and no sentences.
 
+mod hosts;
 mod ids;
 mod names;
 mod note;
@@ -7,10 +8,12 @@ mod outcome;
 mod reason;
 mod refusal;
 mod session;
+pub mod template;
 mod test_case;
 pub mod variables;
 mod violation;
 
+pub use self::hosts::*;
 pub use self::ids::*;
 pub use self::names::*;
 pub use self::note::*;

@@ -30,6 +30,7 @@ pub enum Guard {
     Session,
     Signal,
     Network,
+    Secrets,
     Leak,
     Env,
 }
@@ -111,7 +112,7 @@ impl Tool {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Network {
-    /// Others' loopback servers are off limits.
+    /// Others' loopback servers are off limits, and from version 2 remote hosts too.
     #[default]
     Guarded,
     /// A loopback of its own and nothing else.

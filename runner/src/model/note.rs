@@ -30,6 +30,7 @@ pub enum Remedy {
     GuardedNetwork,
     AllowWrite(AnyPath),
     AllowSocket(AnyPath),
+    AllowRead(AnyPath),
     /// At least one of the two is there.
     MoveOrSwitchOff {
         sandboxes_to: Option<AnyPath>,
@@ -74,6 +75,7 @@ pub enum SideEffect {
     CacheRefused(AnyPath),
     GivenCopy(AnyPath),
     NoIoUring,
+    HiddenSecret(AnyPath),
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -82,6 +84,8 @@ pub enum RunNote {
     Excused { change: Violation, excuse: Excuse },
     /// A family went without something that it asked for, or would expect.
     Shortfall { family: String, lack: Shortfall },
+    /// What version 2 would have blocked: the first such call, and in how many tests there was one of its guard.
+    StricterInVersion2 { test: String, violation: Violation, tests: usize },
     /// `ulimit -n` let only so many tests run at once.
     FewDescriptors { jobs: usize },
 }

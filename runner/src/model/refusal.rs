@@ -31,6 +31,7 @@ pub enum Obstacle {
     NoNewProc,
     NoReadOnlyHome,
     NoPrivateTmp,
+    NoMasks,
     NoLandlock,
     OldLandlock { abi: i32 },
     LandlockRules,
@@ -57,7 +58,10 @@ impl Obstacle {
 
     /// Whether every worker would meet it. The others may come of one policy's paths, or of one moment.
     pub fn is_the_hosts(&self) -> bool {
-        !matches!(self, Self::NoReadOnlyHome | Self::NoPrivateTmp | Self::LandlockRules | Self::NoThread)
+        !matches!(
+            self,
+            Self::NoReadOnlyHome | Self::NoPrivateTmp | Self::NoMasks | Self::LandlockRules | Self::NoThread
+        )
     }
 }
 

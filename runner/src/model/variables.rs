@@ -1,6 +1,7 @@
 //! The allow-list: which of the caller's variables a test keeps, and which the sandbox sets.
 
 use std::ffi::OsStr;
+use std::path::Path;
 
 use crate::base::glob::{self, GlobError, GlobSet};
 
@@ -52,6 +53,18 @@ pub const DIRECTORIES: &[(&str, &str)] = &[
     ("TMUX_TMPDIR", "r"),
     ("SCREENDIR", "r/screen"),
 ];
+
+/// The folders behind [`DIRECTORIES`], each after its parent. screen makes its own.
+pub const FOLDERS: &[&str] =
+    &["h", "t", "r", "h/.config", "h/.cache", "h/.local", "h/.local/share", "h/.local/state"];
+
+/// Whether a path in the real home may appear at its place in a sandbox's. With herdr's folder would come its live
+/// session.
+pub fn may_be_shared(in_home: &Path) -> bool {
+    let is_own = FOLDERS.iter().any(|folder| Path::new("h").join(in_home) == Path::new(folder));
+    let is_live = in_home == ".config/herdr" || in_home.starts_with(".config/herdr/sessions");
+    !is_own && !is_live && in_home != ".gitconfig" && in_home.extension().is_none_or(|it| it != "sock")
+}
 
 /// Set to the same value for every test, so that none behaves differently inside a pane.
 pub const FIXED: &[(&str, &str)] = &[

@@ -1,11 +1,11 @@
 //! What a guard does not let a test do. These values are raw: `report` words them, and hides the caller's values.
 
 use std::ffi::OsString;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Guard, LabFailure, SessionComparison, SessionEvent, StrayRequest, Tool};
+use super::{Guard, HostRule, LabFailure, SessionComparison, SessionEvent, StrayRequest, Tool};
 use crate::base::paths::AnyPath;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -93,7 +93,7 @@ impl ForbiddenCall {
     pub fn guard(&self) -> Guard {
         match self {
             Self::Change { zone, .. } => zone.guard(),
-            Self::Connect(Server::Port(_)) => Guard::Network,
+            Self::Connect(Server::Port(_) | Server::Remote { .. }) => Guard::Network,
             Self::Connect(_) => Guard::Session,
             Self::Disturb { .. } => Guard::Signal,
         }
@@ -152,6 +152,23 @@ pub enum Server {
     /// With its leading `@`.
     AbstractSocket(String),
     Port(SocketAddr),
+    Remote {
+        /// By its name, if that is known.
+        host: HostRule,
+        /// Beside a name.
+        address: Option<IpAddr>,
+        by: Delivery,
+    },
+}
+
+/// How a test would have reached a host.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Delivery {
+    Connection,
+    Datagram,
+    ThroughProxy,
+    /// The host is a proxy, and what it would have been asked for is not known.
+    AsProxy,
 }
 
 /// What a call would do to a process.

@@ -5,8 +5,8 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use super::{
-    Access, Checkout, DeclaredSession, Grant, Origin, PathRule, Policy, Target, coverage_files, private_tmp,
-    proxy,
+    Access, Checkout, DeclaredSession, Grant, HomeLayout, Origin, PathRule, Policy, Proxy, RemoteHosts,
+    Target, coverage_files, private_tmp,
 };
 use crate::base::error::Result;
 use crate::base::host::{Environment, Host};
@@ -16,7 +16,6 @@ use crate::model::Network;
 use crate::sessions::{self, LiveSocket};
 
 const TEMP_FOLDERS: &[&str] = &["/tmp", "/var/tmp", "/dev/shm"];
-const DNS_PORT: u16 = 53;
 const SYSTEM_SOCKETS: &[&str] = &[
     "/dev/log",
     "/run/nscd",
@@ -52,6 +51,8 @@ pub struct Surroundings {
     pub run_directory: PathBuf,
     pub checkout: Option<Checkout>,
     pub protected: Vec<PathRule>,
+    /// `None` if the registry hides no secrets.
+    pub secret_places: Option<Vec<PathBuf>>,
     pub declared_sessions: Vec<DeclaredSession>,
     pub build_folders: Vec<PathBuf>,
     /// The files that the caller sent the output of `exec` to.
@@ -69,11 +70,20 @@ impl Surroundings {
         family: &Family,
         env: &Environment,
         words: &[OsString],
+        home: &HomeLayout,
     ) -> Result<Policy> {
         // The first grant that fits is the one that counts, so the most deliberate come first.
         let mut grants = self.explicit_grants(host, family)?;
         grants.extend(coverage_files::grants(env));
-        grants.extend(proxy::grants(env));
+        let remote_hosts = match family.network {
+            Network::Private => RemoteHosts::Unreachable,
+            Network::Guarded if family.version.guards_what_tests_reach() => RemoteHosts::Blocked,
+            Network::Guarded | Network::Host => RemoteHosts::Open,
+        };
+        let proxies = Proxy::all_of(env);
+        if remote_hosts == RemoteHosts::Open {
+            grants.extend(proxies.iter().filter_map(Proxy::grant));
+        }
         grants.extend(self.folder_grants(host));
         grants.extend(built_in_grants(&self.run_directory, self.checkout.as_ref()));
         grants.extend(service_grants());
@@ -85,8 +95,13 @@ impl Surroundings {
                     .map(|path| LiveSocket { tool: session.name.clone(), path: path.into() }),
             );
         }
+        let words: Vec<OsString> = words.iter().cloned().chain(home.link_targets().map(Into::into)).collect();
         Ok(Policy {
-            needed_in_tmp: private_tmp::needed_entries(&grants, &self.root, host, family, env, words),
+            needed_in_tmp: private_tmp::needed_entries(&grants, &self.root, host, family, env, &words),
+            secrets: self.secrets(host, family, &grants, home)?,
+            remote_hosts,
+            proxies,
+            guards_set_up: family.version.guards_what_tests_reach(),
             grants,
             homes: host.homes.iter().map(|home| home.clone().into()).collect(),
             checkout: self.checkout.clone(),
@@ -94,8 +109,13 @@ impl Surroundings {
             run_directory: self.run_directory.clone().into(),
             live_sockets,
             declared_sessions: self.declared_sessions.clone(),
-            caches: caches(env),
+            caches: caches(env).into_iter().chain(home.caches().map(|it| resolve(it).into())).collect(),
         })
+    }
+
+    /// The top of the checkout, or else the registry's folder.
+    pub fn project(&self) -> &Path {
+        self.checkout.as_ref().map_or(&self.root, |checkout| &checkout.root)
     }
 
     fn explicit_grants(&self, host: &Host, family: &Family) -> Result<Vec<Grant>> {
@@ -123,7 +143,11 @@ impl Surroundings {
             };
             grants.push(connect(target, written.clone()));
         }
-        grants.extend(family.allow.ports.iter().map(|port| connect(Target::Port(*port), port.to_string())));
+        for written in &family.allow.read {
+            grants.push(Grant::on_path(Access::Read, rule(written)?, Origin::Registry(written.clone())));
+        }
+        grants.extend(family.allow.ports.iter().map(|it| connect(Target::Ports(*it), it.to_string())));
+        grants.extend(family.allow.hosts.iter().map(|it| connect(Target::Host(it.clone()), it.to_string())));
         if family.network == Network::Host {
             grants.push(connect(Target::AnyPort, "host".to_owned()));
         }
@@ -169,8 +193,7 @@ fn service_grants() -> impl Iterator<Item = Grant> {
         entries.filter(|entry| entry.is_symlink() && socket::is_socket(entry)).chain([path.into()])
     });
     let sockets = with_links.map(|path| Target::Path(PathRule::exactly(&resolve(&path))));
-    let targets = sockets.chain([Target::Port(DNS_PORT)]);
-    targets.map(|target| Grant { access: Access::Connect, target, origin: Origin::SystemService })
+    sockets.map(|target| Grant { access: Access::Connect, target, origin: Origin::SystemService })
 }
 
 /// The registry's `protect.paths`. An entry is a glob, and also the path that it spells, should that exist. A symlink

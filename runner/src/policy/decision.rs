@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::protected::{Standing, git_writes_to_read};
-use super::{Access, Grant, Origin, PathRule, Policy, Target};
+use super::{Access, Grant, Origin, PathRule, Policy, Secret, Target};
 use crate::base::paths::lies_in;
-use crate::model::{Guard, Layer, Layers, Zone};
+use crate::model::{Guard, HostRule, Layer, Layers, Zone};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Decision<'a> {
@@ -39,7 +39,11 @@ impl Policy {
                 (Access::Write, Zone::Checkout) => {
                     length > zone_length && standing(path) != Standing::Tracked
                 }
-                (Access::WriteScratch, Zone::Checkout) => standing(path) == Standing::Scratch,
+                (Access::WriteScratch, Zone::Checkout) => match standing(path) {
+                    Standing::Scratch => true,
+                    Standing::SetUp => !self.guards_set_up,
+                    Standing::Tracked | Standing::Untracked => false,
+                },
                 (Access::RefreshIndex, Zone::Repository) => git_writes_to_read(path),
 
                 _ => false,
@@ -107,7 +111,29 @@ impl Policy {
     }
 
     pub fn grant_for_port(&self, port: u16) -> Option<&Grant> {
-        self.grant_to_connect(|target| *target == Target::Port(port) || *target == Target::AnyPort)
+        self.grant_to_connect(|target| match target {
+            Target::Ports(ports) => ports.contains(port),
+            other => *other == Target::AnyPort,
+        })
+    }
+
+    pub fn opens_every_port(&self) -> bool {
+        self.grants.iter().any(|grant| grant.target == Target::AnyPort)
+    }
+
+    pub fn allowed_hosts(&self) -> impl Iterator<Item = &HostRule> + Clone {
+        self.grants
+            .iter()
+            .filter_map(|it| if let Target::Host(rule) = &it.target { Some(rule) } else { None })
+    }
+
+    pub fn hidden_secrets(&self) -> &[Secret] {
+        self.secrets.as_ref().map_or(&[], |secrets| &secrets.hidden)
+    }
+
+    /// The hidden file or folder that the path is or lies in.
+    pub fn secret_at(&self, path: &Path) -> Option<&Secret> {
+        self.hidden_secrets().iter().find(|secret| lies_in(path, &secret.path))
     }
 
     fn grant_to_connect(&self, fits: impl Fn(&Target) -> bool) -> Option<&Grant> {
@@ -135,12 +161,20 @@ impl Policy {
         let is_whole = match guard {
             Guard::Home => self.homes.iter().any(|home| is_open(home)),
             Guard::Checkout => self.checkout.iter().any(|checkout| is_open(&checkout.root)),
-            Guard::Network => self.grants.iter().any(|grant| grant.target == Target::AnyPort),
+            Guard::Network => self.opens_every_port(),
+            Guard::Secrets => {
+                return match &self.secrets {
+                    Some(it) if it.is_any_open && it.hidden.is_empty() => Opening::Whole,
+                    Some(it) if it.is_any_open => Opening::Part,
+                    _ => Opening::None,
+                };
+            }
             Guard::Session => self.grant_for_socket(Path::new("/any folder/any socket")).is_some(),
             Guard::Signal | Guard::Leak | Guard::Env => false,
         };
         let opened_by = |grant: &Grant| match (&grant.target, grant.access) {
-            (Target::Port(_) | Target::AnyPort, _) => Guard::Network,
+            (Target::Ports(_) | Target::Host(_) | Target::AnyPort, _) => Guard::Network,
+            (_, Access::Read) => Guard::Secrets,
             (_, Access::Connect) | (Target::AbstractSocket(_), _) => Guard::Session,
             (Target::Path(rule), _) => self.zone(rule.base()).guard(),
         };
@@ -156,8 +190,10 @@ impl Policy {
     /// With the observer to keep the finer ones, that includes the folder around an allowed path, without which
     /// a test could not remove that path and make it again.
     pub fn writable_folders(&self, layers: Layers) -> Vec<PathBuf> {
-        let writable =
-            self.grants.iter().filter(|it| !matches!(it.access, Access::Connect | Access::Overwrite));
+        let writable = self
+            .grants
+            .iter()
+            .filter(|it| !matches!(it.access, Access::Connect | Access::Read | Access::Overwrite));
         let reaches = writable.filter_map(|grant| {
             let is_widened = layers.contains(Layer::Observer) && grant.origin.is_exception();
             grant.path_rule().map(if is_widened { PathRule::folder_around } else { PathRule::base })

@@ -1,11 +1,12 @@
 //! Builds a test's environment. In rising rank: kept, the sandbox's own, the kind's, and the registry's.
 
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::base::error::{Context, Result};
 use crate::base::host::{Environment, Host};
-use crate::config::{Family, Gate, Registry};
+use crate::base::paths::{entries_of, resolve};
+use crate::config::{Family, Gate, Registry, RegistryVersion};
 use crate::model::variables::{self, NameSet};
 use crate::sessions::labs;
 
@@ -25,31 +26,43 @@ pub const TOOLCHAIN_HOMES: &[(&str, &str)] = &[
 ];
 
 /// What every test gets of the caller's variables, with the toolchains' homes and the fixed values.
-pub fn kept(host: &Host) -> Environment {
+pub fn kept(host: &Host, version: RegistryVersion) -> Environment {
     let kept = host.env.iter().filter(|(name, _)| variables::is_kept(name));
     let mut env: Environment = kept.map(|(name, value)| (name.clone(), value.clone())).collect();
-    for (name, path) in toolchain_homes(host) {
-        env.entry(name.into()).or_insert(path);
+    for (name, path) in toolchain_homes(host, version) {
+        env.entry(name.into()).or_insert(path.into());
+    }
+    if version.furnishes_home() && !has_own_cargo_home(host) {
+        env.remove(OsStr::new("CARGO_HOME"));
     }
     env.extend(variables::FIXED.iter().map(|(name, value)| (name.into(), value.into())));
     env
 }
 
-fn toolchain_homes(host: &Host) -> Vec<(&'static str, OsString)> {
+/// Under `cargo xtask` it is rustup that has set the variable, to its usual value.
+fn has_own_cargo_home(host: &Host) -> bool {
+    let is_usual =
+        |path: &OsStr| host.in_home(".cargo").is_some_and(|it| resolve(&it) == resolve(path.as_ref()));
+    host.var("CARGO_HOME").is_some_and(|path| host.var("RUST_RECURSION_COUNT").is_none() || !is_usual(path))
+}
+
+fn toolchain_homes(host: &Host, version: RegistryVersion) -> Vec<(&'static str, PathBuf)> {
     let Some(home) = host.home() else { return Vec::new() };
-    let locate = |path: &str| {
-        let moved = |start, variable| Some(Path::new(host.var(variable)?).join(path.strip_prefix(start)?));
-        let moved = moved(".local/share/", "XDG_DATA_HOME").or_else(|| moved(".config/", "XDG_CONFIG_HOME"));
-        moved.unwrap_or_else(|| home.join(path))
-    };
-    let mut homes: Vec<_> = TOOLCHAIN_HOMES.iter().map(|(name, path)| (*name, locate(path))).collect();
+    let located = TOOLCHAIN_HOMES.iter().filter_map(|(name, path)| Some((*name, host.in_home(path)?)));
+    let mut homes: Vec<_> = located.collect();
     homes.retain(|(name, path)| path.exists() && (*name != "GOMODCACHE" || host.var("GOPATH").is_none()));
     // Only where `pip install --user` has put something, since it lets pip write there too.
-    let libraries = home.join(".local/lib").read_dir().into_iter().flatten().flatten();
-    if libraries.into_iter().any(|entry| entry.file_name().as_encoded_bytes().starts_with(b"python")) {
+    if !version.furnishes_home() && user_libraries(home).next().is_some() {
         homes.push(("PYTHONUSERBASE", home.join(".local")));
     }
-    homes.into_iter().map(|(name, path)| (name, path.into())).collect()
+    homes
+}
+
+/// One for each version of Python that `pip install --user` has served.
+pub(super) fn user_libraries(home: &Path) -> impl Iterator<Item = PathBuf> {
+    let is_pythons =
+        |folder: &PathBuf| folder.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"python"));
+    entries_of(&home.join(".local/lib")).filter(is_pythons)
 }
 
 /// The caller's variables that the family asks for. A glob never undoes what the sandbox sets; a full name does.
@@ -110,9 +123,30 @@ mod tests {
 
     #[test]
     fn only_listed_names_are_kept() {
-        let env = kept(&host(&["PATH", "HERDR_SESSION", "TMUX", "GIT_DIR", "ASDF_RUBY_VERSION", "SHELL"]));
+        let env = kept(
+            &host(&["PATH", "HERDR_SESSION", "TMUX", "GIT_DIR", "ASDF_RUBY_VERSION", "SHELL"]),
+            RegistryVersion::V1,
+        );
         assert_eq!(env.keys().collect::<Vec<_>>(), ["ASDF_RUBY_VERSION", "LANG", "PATH", "SHELL", "TERM"]);
         assert_eq!(env[OsStr::new("SHELL")], "/bin/sh");
+    }
+
+    #[test]
+    fn version_2_keeps_only_a_cargo_home_that_the_caller_chose() {
+        for (value, is_under_rustup, expected) in
+            [("/h/.cargo", true, false), ("/h/.cargo", false, true), ("/c", true, true)]
+        {
+            let mut host = Host {
+                homes: vec!["/h".into()],
+                ..host(&["RUST_RECURSION_COUNT"][..is_under_rustup.into()])
+            };
+            host.env.insert("CARGO_HOME".into(), value.into());
+            assert_eq!(
+                kept(&host, RegistryVersion::V2).contains_key(OsStr::new("CARGO_HOME")),
+                expected,
+                "{value}"
+            );
+        }
     }
 
     #[test]

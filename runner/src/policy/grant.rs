@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::PathRule;
+use crate::model::{HostRule, PortRange};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Grant {
@@ -23,6 +24,8 @@ pub enum Access {
     /// In the run's folder: the test's own sandbox.
     WriteOwnSandbox,
     Connect,
+    /// A secret that stays in sight.
+    Read,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -30,7 +33,10 @@ pub enum Target {
     Path(PathRule),
     /// Matched against the name with a `/` before its `@`.
     AbstractSocket(PathRule),
-    Port(u16),
+    /// On loopback.
+    Ports(PortRange),
+    Host(HostRule),
+    /// Of any host.
     AnyPort,
 }
 
@@ -64,7 +70,7 @@ impl Grant {
     pub fn path_rule(&self) -> Option<&PathRule> {
         match &self.target {
             Target::Path(rule) => Some(rule),
-            Target::AbstractSocket(_) | Target::Port(_) | Target::AnyPort => None,
+            Target::AbstractSocket(_) | Target::Ports(_) | Target::Host(_) | Target::AnyPort => None,
         }
     }
 }

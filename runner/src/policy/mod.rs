@@ -3,17 +3,22 @@
 //! The layers, `explain`, the report's claims and the reading of comparisons all ask this one value.
 
 mod build;
+mod cargo_config;
 mod coverage_files;
 mod decision;
 mod declared;
 pub mod environment;
 mod grant;
+mod home_layout;
 mod path_rule;
 mod private_tmp;
 pub mod protected;
 mod proxy;
 #[cfg(test)]
 pub mod samples;
+mod secret_places;
+mod secrets;
+pub mod set_up;
 
 use serde::{Deserialize, Serialize};
 
@@ -21,7 +26,10 @@ pub use self::build::{Surroundings, built_in_grants, protected_rules};
 pub use self::decision::{Decision, Opening, is_bytecode_cache};
 pub use self::declared::DeclaredSession;
 pub use self::grant::{Access, Grant, Origin, Target};
+pub use self::home_layout::{HomeEntry, HomeLayout};
 pub use self::path_rule::PathRule;
+pub use self::proxy::{Proxy, hosts_file};
+pub use self::secrets::{Secret, Secrets, secret_rules};
 use crate::base::paths::AnyPath;
 use crate::sessions::LiveSocket;
 
@@ -42,6 +50,22 @@ pub struct Policy {
     pub caches: Vec<AnyPath>,
     /// The entries of `/tmp` that a private one must still show, or `None` where tests need the real one.
     pub needed_in_tmp: Option<Vec<AnyPath>>,
+    pub remote_hosts: RemoteHosts,
+    pub proxies: Vec<Proxy>,
+    /// `None` if the registry hides none.
+    pub secrets: Option<Secrets>,
+    /// Whether the checkout's ignored set-up, such as `.env`, must stay as it is.
+    pub guards_set_up: bool,
+}
+
+/// What becomes of a call to a remote host that no grant allows.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum RemoteHosts {
+    #[default]
+    Open,
+    Blocked,
+    /// It fails as in a private network, with no finding.
+    Unreachable,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

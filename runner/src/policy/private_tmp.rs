@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use super::{Grant, Origin, Policy};
+use super::{Access, Grant, Origin, Policy};
 use crate::base::host::{Environment, Host};
 use crate::base::paths::{AnyPath, lies_in, resolve};
 use crate::config::{Family, Gate};
@@ -23,7 +23,8 @@ pub fn needed_entries(
 ) -> Option<Vec<AnyPath>> {
     let tmp = Path::new("/tmp");
     let exists = |entry: &PathBuf| entry.symlink_metadata().is_ok();
-    let granted = grants.iter().filter(|grant| grant.origin != Origin::TempFolder);
+    let granted =
+        grants.iter().filter(|grant| grant.origin != Origin::TempFolder && grant.access != Access::Read);
     let granted = granted.filter_map(|grant| Some(grant.path_rule()?.base()));
     let mut entries = Vec::new();
     for path in granted.chain([root]).filter(|path| lies_in(path, tmp)) {

@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::SystemTime;
 
-use super::Checkout;
+use super::{Checkout, set_up};
 
 const TRACKED: u8 = b't';
 const UNTRACKED: u8 = b'u';
+const SET_UP: u8 = b's';
 
 /// What a path in the checkout is to the user.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -19,6 +20,8 @@ pub enum Standing {
     Tracked,
     /// It was there before the run, and git does not ignore it.
     Untracked,
+    /// Git ignores it, and it is [set-up](set_up), or lies in a folder of that.
+    SetUp,
     Scratch,
 }
 
@@ -32,6 +35,7 @@ pub struct ProtectedFiles {
 struct ProtectedList {
     tracked: Vec<Box<[u8]>>,
     untracked: Vec<Box<[u8]>>,
+    set_up: Vec<Box<[u8]>>,
     written_at: SystemTime,
 }
 
@@ -41,10 +45,12 @@ impl ProtectedFiles {
         checkout: &Checkout,
         tracked: impl Iterator<Item = &'a OsStr>,
         untracked: impl Iterator<Item = &'a PathBuf>,
+        set_up: impl Iterator<Item = &'a PathBuf>,
     ) -> io::Result<()> {
         let untracked = untracked.map(|path| (UNTRACKED, path.as_os_str()));
+        let set_up = set_up.map(|path| (SET_UP, path.as_os_str()));
         let mut bytes = Vec::new();
-        for (kind, path) in tracked.map(|path| (TRACKED, path)).chain(untracked) {
+        for (kind, path) in tracked.map(|path| (TRACKED, path)).chain(untracked).chain(set_up) {
             bytes.push(kind);
             bytes.extend(path.as_bytes());
             bytes.push(0);
@@ -80,6 +86,7 @@ impl ProtectedList {
         Ok(Self {
             tracked: of_kind(TRACKED),
             untracked: of_kind(UNTRACKED),
+            set_up: of_kind(SET_UP),
             written_at: file.metadata()?.modified()?,
         })
     }
@@ -107,7 +114,11 @@ impl ProtectedList {
         {
             return Standing::Untracked;
         }
-        Standing::Scratch
+        let is_set_up = match relative.ancestors().find(|it| is_listed(&self.set_up, it)) {
+            Some(top) => relative.strip_prefix(top).is_ok_and(|inner| !set_up::is_cache(top, inner)),
+            None => is_or_holds(&self.set_up, relative),
+        };
+        if is_set_up { Standing::SetUp } else { Standing::Scratch }
     }
 }
 
@@ -143,7 +154,13 @@ mod tests {
         let protected_list = root.path().join("list").into();
         let checkout = Checkout { root: root.path().into(), git_directories: Vec::new(), protected_list };
         let tracked = ["src/a.rs", "src.txt"].into_iter().map(OsStr::new);
-        ProtectedFiles::write(&checkout, tracked, [PathBuf::from("notes/draft")].iter()).unwrap();
+        ProtectedFiles::write(
+            &checkout,
+            tracked,
+            ["notes/draft".into()].iter(),
+            ["web/node_modules".into()].iter(),
+        )
+        .unwrap();
         let protected = ProtectedFiles::of(Some(&checkout));
         for (path, expected) in [
             ("", Standing::Tracked),
@@ -151,6 +168,10 @@ mod tests {
             ("src/a.rs", Standing::Tracked),
             ("notes", Standing::Untracked),
             ("notes/draft", Standing::Untracked),
+            ("web", Standing::SetUp),
+            ("web/node_modules/a/new.js", Standing::SetUp),
+            ("web/node_modules/.cache/a", Standing::Scratch),
+            ("web/dist", Standing::Scratch),
             ("sr", Standing::Scratch),
             ("src/b.rs", Standing::Scratch),
         ] {

@@ -1,54 +1,88 @@
-//! The loopback ports that the caller's proxy variables lead to.
+//! The proxies that a test's variables lead to.
 
 use std::ffi::OsStr;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
+
+use serde::{Deserialize, Serialize};
 
 use super::{Access, Grant, Origin, Target};
 use crate::base::host::Environment;
+use crate::model::{HostPattern, PortRange, destination_of};
 
 const VARIABLES: &[&str] =
     &["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy"];
 
-pub fn grants(env: &Environment) -> Vec<Grant> {
-    let hosts_file = std::cell::LazyCell::new(|| std::fs::read_to_string("/etc/hosts").unwrap_or_default());
-    let grant = |name: &&str| {
-        let port = local_port(env.get(OsStr::new(name))?.to_str()?, &hosts_file)?;
-        let origin = Origin::Proxy((*name).to_owned());
-        Some(Grant { access: Access::Connect, target: Target::Port(port), origin })
-    };
-    VARIABLES.iter().filter_map(grant).collect()
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Proxy {
+    variable: String,
+    pub host: HostPattern,
+    pub port: u16,
+    is_on_loopback: bool,
+    /// Its requests can then be read, and judged by the host that they ask for.
+    pub speaks_plain_http: bool,
 }
 
-/// The proxy's port, if it is on this machine. A name counts by the hosts file, since asking DNS could hang.
-fn local_port(url: &str, hosts_file: &str) -> Option<u16> {
-    let (scheme, rest) = url.split_once("://").unwrap_or(("http", url));
-    let authority = rest.split('/').next()?.rsplit('@').next()?;
-    let (name, port) = match authority.rsplit_once(':').filter(|(_, port)| !port.ends_with(']')) {
-        Some((name, port)) => (name, port.parse().ok()?),
-        None if scheme == "http" => (authority, 80),
-        None if scheme == "https" => (authority, 443),
-        None => (authority, 1080),
-    };
-    let name = name.trim_matches(['[', ']']).trim_end_matches('.').to_lowercase();
-    let is_listed_as_local = |line: &str| {
-        let mut words = line.split('#').next().unwrap_or_default().split_whitespace();
-        words.next().is_some_and(is_local_address) && words.any(|word| word.eq_ignore_ascii_case(&name))
-    };
-    let is_local = is_local_address(&name)
-        || name.rsplit('.').next() == Some("localhost")
-        || hosts_file.lines().any(is_listed_as_local);
-    is_local.then_some(port)
+impl Proxy {
+    pub fn all_of(env: &Environment) -> Vec<Self> {
+        let hosts_file = std::cell::LazyCell::new(hosts_file);
+        let named = |name: &&str| Self::parse(name, env.get(OsStr::new(name))?.to_str()?, &hosts_file);
+        VARIABLES.iter().filter_map(named).collect()
+    }
+
+    /// A name counts as local by the hosts file, since asking DNS could hang.
+    fn parse(variable: &str, url: &str, hosts_file: &[(IpAddr, HostPattern)]) -> Option<Self> {
+        let (host, port) = destination_of(url)?;
+        let mut listed = hosts_file.iter().filter(|(_, name)| *name == host);
+        Some(Self {
+            variable: variable.to_owned(),
+            is_on_loopback: host.is_loopback() || listed.any(|(ip, _)| HostPattern::from(*ip).is_loopback()),
+            speaks_plain_http: url
+                .split_once("://")
+                .is_none_or(|(scheme, _)| scheme.eq_ignore_ascii_case("http")),
+            host,
+            port,
+        })
+    }
+
+    /// For a family that may reach remote hosts.
+    pub(super) fn grant(&self) -> Option<Grant> {
+        let (target, origin) =
+            (Target::Ports(PortRange::only(self.port)), Origin::Proxy(self.variable.clone()));
+        self.is_on_loopback.then_some(Grant { access: Access::Connect, target, origin })
+    }
+
+    /// `leads_there` tells whether a name has the address.
+    pub fn is_at(&self, address: SocketAddr, leads_there: impl FnOnce(&str) -> bool) -> bool {
+        self.port == address.port()
+            && match &self.host {
+                _ if self.is_on_loopback || address.ip().is_loopback() => {
+                    self.is_on_loopback == address.ip().is_loopback()
+                }
+                HostPattern::Name(name) => leads_there(name),
+                host => *host == address.ip().into(),
+            }
+    }
 }
 
-fn is_local_address(text: &str) -> bool {
-    text.parse::<IpAddr>()
-        .is_ok_and(|address| address.to_canonical().is_loopback() || address.is_unspecified())
+/// Each name of `/etc/hosts` with its address.
+pub fn hosts_file() -> Vec<(IpAddr, HostPattern)> {
+    listed_in(&std::fs::read_to_string("/etc/hosts").unwrap_or_default())
+}
+
+fn listed_in(text: &str) -> Vec<(IpAddr, HostPattern)> {
+    let names = |line: &str| {
+        let mut words = line.split('#').next()?.split_whitespace();
+        let address: IpAddr = words.next()?.parse().ok()?;
+        Some(Vec::from_iter(words.filter_map(|name| Some((address, name.parse().ok()?)))))
+    };
+    text.lines().filter_map(names).flatten().collect()
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
     fn only_a_proxy_on_this_machine_opens_its_port() {
+        let listed = super::listed_in("127.0.1.1 laptop # office\n10.0.0.2 office\n");
         for (url, port) in [
             ("http://localhost:3128", Some(3128)),
             ("http://me:pw@127.0.0.1:8080/", Some(8080)),
@@ -58,7 +92,8 @@ mod tests {
             ("office:81", None),
             ("http://10.0.0.1:5432", None),
         ] {
-            assert_eq!(super::local_port(url, "127.0.1.1 laptop # office\n10.0.0.2 office\n"), port, "{url}");
+            let proxy = super::Proxy::parse("", url, &listed).unwrap();
+            assert_eq!(proxy.grant().map(|_| proxy.port), port, "{url}");
         }
     }
 }

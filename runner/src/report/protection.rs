@@ -69,17 +69,22 @@ fn in_force(report: &Report, ending: Option<String>) -> Option<(Tone, String)> {
     let blocks = report.guards.iter().any(|guard| guard.prevents);
     for (prevents, verb) in [(true, "block"), (false, if blocks { "notice" } else { "only notice" })] {
         let fired = guards_with(report, ControlState::Fired).filter(|guard| guard.prevents == prevents);
-        let names: Vec<_> = fired.map(|guard| guard.name).collect();
+        // Where secrets are not hidden, nothing notices a read. The `limited` line says for whom.
+        let fired = fired.filter(|guard| prevents || guard.name != Guard::Secrets);
+        let names: Vec<_> = fired.map(with_scope).collect();
         parts.extend((!names.is_empty()).then(|| format!("{verb} {}", listed(names))));
     }
     if !parts.is_empty() {
         parts.insert(0, "tested".to_owned());
     }
-    // Where the line ends in the missing observer, that is the reason of these two.
+    // Where the line ends in the missing layers, they are the reason.
     let is_explained = |guard: &GuardState| {
-        ending.is_some()
-            && !report.layers.contains(&Layer::Observer)
-            && matches!(guard.name, Guard::Signal | Guard::Network)
+        let needed: &[Layer] = match guard.name {
+            Guard::Signal | Guard::Network => &[Layer::Observer],
+            Guard::Secrets => &[Layer::Namespaces, Layer::Landlock],
+            _ => return false,
+        };
+        ending.is_some() && !needed.iter().any(|layer| report.layers.contains(layer))
     };
     let off = guards_with(report, ControlState::Unavailable);
     let off: Vec<String> =
@@ -89,6 +94,14 @@ fn in_force(report: &Report, ending: Option<String>) -> Option<(Tone, String)> {
     parts.extend((!off.is_empty()).then(|| format!("off: {}", off.join(", "))));
     parts.extend(ending);
     (!parts.is_empty()).then(|| (tone, parts.join("; ")))
+}
+
+fn with_scope(guard: &GuardState) -> &'static str {
+    if guard.name == Guard::Network && !guard.covers_remote_hosts {
+        "network (loopback only)"
+    } else {
+        guard.name.name()
+    }
 }
 
 fn weaknesses(report: &Report) -> Statements {
@@ -149,10 +162,14 @@ fn allowed(report: &Report) -> Statements {
     let mut statements = Statements::new();
     for family in &report.families {
         let allow = &family.allow;
+        let ports: Vec<String> =
+            allow.ports.iter().map(u16::to_string).chain(allow.port_ranges.clone()).collect();
         let parts = [
             (!allow.write.is_empty()).then(|| format!("write {}", listed(&allow.write))),
             (!allow.sockets.is_empty()).then(|| format!("sockets {}", listed(&allow.sockets))),
-            (!allow.ports.is_empty()).then(|| format!("ports {}", listed(&allow.ports))),
+            (!ports.is_empty()).then(|| format!("ports {}", listed(&ports))),
+            (!allow.hosts.is_empty()).then(|| format!("hosts {}", listed(&allow.hosts))),
+            (!allow.read.is_empty()).then(|| format!("read {}", listed(&allow.read))),
             (!allow.coverage_variables.is_empty())
                 .then(|| format!("coverage files named by {}", listed(&allow.coverage_variables))),
             (!allow.proxy_variables.is_empty())

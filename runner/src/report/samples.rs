@@ -24,6 +24,7 @@ pub fn eventful() -> Report {
         name,
         control,
         prevents,
+        covers_remote_hosts: false,
         shimmed_tools: Vec::new(),
         reason: None,
     };

@@ -175,6 +175,15 @@ pub struct FamilyState {
 pub struct Allowances {
     /// Loopback ports.
     pub ports: Vec<u16>,
+    /// Ranges of loopback ports, such as "32768-60999".
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub port_ranges: Vec<String>,
+    /// Names, addresses or ranges of them, with or without ports.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hosts: Vec<String>,
+    /// Paths or globs of secrets.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub read: Vec<String>,
     /// Socket paths or globs; `@name` is an abstract socket.
     pub sockets: Vec<String>,
     /// Paths or globs; a folder includes what is in it.
@@ -194,6 +203,9 @@ pub struct GuardState {
     /// Whether the guard stopped its control's violation, for every family, and did not only notice it.
     #[serde(default)]
     pub prevents: bool,
+    /// For `network`: it guarded remote hosts too, and not only loopback.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub covers_remote_hosts: bool,
     /// For tests without the observer: the tools whose calls were refused if they would have reached a live session,
     /// as long as the call found the tool's shim, which is first on the test's PATH.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -101,6 +101,11 @@ impl JobRunner {
         }))
     }
 
+    /// Call it when the next job's HOME must hold other things.
+    pub fn discard_unused_sandbox(&mut self) {
+        let _ = self.unused.take().map(|(sandbox, _)| remove_tree(&sandbox));
+    }
+
     pub fn run(&mut self, profile: &Profile, job: &Job) -> JobOutcome {
         self.resources.program.clone_from(&profile.program);
         let (stamps, mut outcome) = match self.make_sandbox(profile, job) {
@@ -130,7 +135,7 @@ impl JobRunner {
         self.make_shims(profile)?;
         match self.unused.take() {
             Some((unused, stamps)) if std::fs::rename(&*unused, &job.sandbox).is_ok() => Ok(stamps),
-            _ => sandbox::create(&job.sandbox, &profile.git_config).map(|()| self.stamps(job)),
+            _ => sandbox::create(&job.sandbox, &profile.home).map(|()| self.stamps(job)),
         }
     }
 
@@ -250,7 +255,7 @@ impl JobRunner {
 
 impl Drop for JobRunner {
     fn drop(&mut self) {
-        let _ = self.unused.as_ref().map(|(sandbox, _)| remove_tree(sandbox));
+        self.discard_unused_sandbox();
     }
 }
 

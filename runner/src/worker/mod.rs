@@ -78,7 +78,12 @@ fn work() -> io::Result<()> {
     let (mut profile, mut variables) = (Profile::default(), Arc::default());
     loop {
         match protocol::receive(&socket)? {
-            Request::Profile(next) => profile = *next,
+            Request::Profile(next) => {
+                if next.home != profile.home {
+                    runner.discard_unused_sandbox();
+                }
+                profile = *next;
+            }
             Request::Variables(next) => variables = next,
             Request::Run(mut job) => {
                 job.invocation.env = Arc::clone(&variables);

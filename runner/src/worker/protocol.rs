@@ -2,6 +2,7 @@
 //!
 //! The socket is the worker's lifeline too: when it closes, the worker ends its test and then itself.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
@@ -24,6 +25,7 @@ use crate::model::{
     CommandLine, Exit, Invocation, OutputFormat, Refusal, Residue, StartFailure, StepFailure, Tool, Verdict,
     Violation,
 };
+use crate::policy::HomeLayout;
 
 pub type Variables = Vec<(OsString, OsString)>;
 
@@ -62,8 +64,9 @@ pub struct Profile {
     pub program: AnyPath,
     pub kept: Variables,
     pub passed: Variables,
-    pub set: Variables,
-    pub git_config: Vec<u8>,
+    /// The values are templates.
+    pub set: BTreeMap<String, String>,
+    pub home: HomeLayout,
     /// A worker without the observer puts these first on PATH.
     pub shims: Vec<Shim>,
     pub labs: Vec<Tool>,

@@ -6,24 +6,32 @@ use std::time::SystemTime;
 
 use rustix::fs::{Mode, OFlags};
 
-/// The folders behind [`variables::DIRECTORIES`], each after its parent. screen makes its own.
-const FOLDERS: &[&str] =
-    &["h", "t", "r", "h/.config", "h/.cache", "h/.local", "h/.local/share", "h/.local/state"];
+use crate::model::variables::FOLDERS;
+use crate::policy::{HomeEntry, HomeLayout};
 
 /// The size and time of each folder.
 pub type FolderStamps = Vec<Option<(u64, SystemTime)>>;
 
 /// Makes one test's directories. Fails if anything is at `path` already.
-pub fn create(path: &Path, git_config: &[u8]) -> io::Result<()> {
+pub fn create(path: &Path, home: &HomeLayout) -> io::Result<()> {
     rustix::fs::mkdir(path, Mode::RWXU)?;
     let sandbox =
         rustix::fs::open(path, OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?;
     for folder in FOLDERS {
         rustix::fs::mkdirat(&sandbox, *folder, Mode::RWXU)?;
     }
-    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    let file = rustix::fs::openat(&sandbox, "h/.gitconfig", flags, Mode::from_raw_mode(0o644))?;
-    io::Write::write_all(&mut std::fs::File::from(file), git_config)
+    for (path, entry) in &home.0 {
+        match entry {
+            HomeEntry::Folder => rustix::fs::mkdirat(&sandbox, &**path, Mode::RWXU)?,
+            HomeEntry::Link { target, .. } => rustix::fs::symlinkat(&**target, &sandbox, &**path)?,
+            HomeEntry::File(content) => {
+                let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+                let file = rustix::fs::openat(&sandbox, &**path, flags, Mode::from_raw_mode(0o644))?;
+                io::Write::write_all(&mut std::fs::File::from(file), content)?;
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Differs once a folder of the sandbox, or `also`, has gained an entry. The kernel writes a core file without a call.
@@ -80,10 +88,13 @@ mod tests {
     fn every_variable_names_a_folder_and_a_planted_one_is_refused() {
         let scratch = tempfile::tempdir().unwrap();
         let sandbox = scratch.path().join("1");
-        create(&sandbox, b"").unwrap();
+        create(&sandbox, &HomeLayout::default()).unwrap();
         for (name, folder) in crate::model::variables::DIRECTORIES {
             assert_eq!(sandbox.join(folder).is_dir(), *name != "SCREENDIR", "{name}");
         }
-        assert_eq!(create(&sandbox, b"").unwrap_err().kind(), io::ErrorKind::AlreadyExists);
+        assert_eq!(
+            create(&sandbox, &HomeLayout::default()).unwrap_err().kind(),
+            io::ErrorKind::AlreadyExists
+        );
     }
 }

@@ -16,7 +16,9 @@ use super::supervise::{Supervisor, Urgency};
 use crate::confine::{Detector, is_blinded};
 use crate::guards::shims::ShimFolder;
 use crate::model::variables::NameSet;
-use crate::model::{Guard, LabFailure, ProgramFault, Residue, StartFailure, StepFailure, Violation};
+use crate::model::{
+    Guard, LabFailure, ProgramFault, Residue, StartFailure, StepFailure, Violation, template,
+};
 use crate::sessions::server_tool;
 use crate::sys::process::{self, Process};
 
@@ -131,10 +133,16 @@ impl Steps<'_> {
     ) -> io::Result<JobEnd> {
         let streams = self.streams(role)?;
         let (profile, job) = (self.profile, self.job);
-        let ranks =
-            [&profile.kept, &self.own, &profile.passed, &job.invocation.env, &job.of_attempt, &profile.set];
+        let ranks = [&profile.kept, &self.own, &profile.passed, &job.invocation.env, &job.of_attempt];
         let mut env: BorrowedEnvironment =
             ranks.into_iter().flatten().map(|(name, value)| (&**name, &**value)).collect();
+        let below = |name: &str| {
+            let of_labs = self.of_labs.iter().find(|(it, _)| it == name).map(|(_, value)| &**value);
+            of_labs.or_else(|| env.get(OsStr::new(name)).copied()).map(Into::into)
+        };
+        let set = template::expand(&profile.set, &below)
+            .map_err(|(name, _)| io::Error::other(format!("the value of {name} grows too long")))?;
+        env.extend(set.iter().map(|(name, value)| (OsStr::new(name), &**value)));
         let (limit, yields_to) = match role {
             StepRole::Labs(_) => {
                 env.retain(|name, _| !self.forbidden.contains(name));

@@ -207,6 +207,6 @@ pub fn one() -> i32 { 1 }
 fn a_test_that_exits_with_0_passes_with_a_note_in_version_1_and_fails_in_2() {
     let world = one_crate(RUST, "#[test] fn leaves() { std::process::exit(0) }");
     world.tripline("test", 0).says(&["1 passed", "version = 2"]);
-    world.write("families.toml", &format!("version = 2\n{RUST}"));
+    world.upgrade();
     assert_eq!(verdicts(&world.test("", 100)), ["fail one leaves"]);
 }

@@ -51,6 +51,10 @@ impl World {
         self.write("families.toml", &format!("version = 1\n{text}\n"));
     }
 
+    pub fn upgrade(&self) {
+        self.write("families.toml", &self.read("families.toml").replacen("version = 1", "version = 2", 1));
+    }
+
     /// `REAL_HOME` in the body stands for the scratch home, which plays the developer's.
     pub fn script(&self, path: &str, body: &str) {
         let body = body.replace("REAL_HOME", self.home.to_str().unwrap());

@@ -12,7 +12,7 @@ use super::measure::Line;
 
 const RUST_TESTS: usize = 2_000;
 const CROWD: usize = 50_000;
-const SCRIPTS: &str = "version = 1\ndiscover = ['tests/*.sh']\n\n[family.unit]\ntests = ['tests/*.sh']\nparallel = true\n\n\
+const SCRIPTS: &str = "version = 2\ndiscover = ['tests/*.sh']\n\n[family.unit]\ntests = ['tests/*.sh']\nparallel = true\n\n\
     [lane.unit]\nfamilies = ['unit']\nparallel = true\nshards = 2\n";
 const TRIVIAL: &str = "echo 'ok - trivial'";
 const COMMITTING: &str = "set -e\nfolder=$(mktemp -d)\ncd \"$folder\"\ngit init -q\necho x > file\ngit add file\n\
@@ -76,7 +76,7 @@ impl Workloads {
                 &root.join("Cargo.toml"),
                 "[package]\nname = 'trivial'\nedition = '2021'\n\n[workspace]\n",
             )?;
-            write(&root.join("families.toml"), "version = 1\n\n[family.rust]\nkind = 'cargo'\n")?;
+            write(&root.join("families.toml"), "version = 2\n\n[family.rust]\nkind = 'cargo'\n")?;
             let tests: String =
                 rust_test_names().map(|name| format!("#[test]\nfn {name}() {{}}\n")).collect();
             write(&root.join("src/lib.rs"), &tests)?;

@@ -9,9 +9,11 @@ use self::search::{Cause, Diagnosis, TrialRunner, diagnose};
 use super::project::{Project, TestArgs};
 use super::{Invoked, print, remark};
 use crate::base::error::{Error, Result};
+use crate::base::glob;
 use crate::base::text::{listed, one_line, shell_word};
 use crate::config::Family;
 use crate::model::{Action, Status, Tool, variables};
+use crate::report::wording::Wording;
 
 pub fn run(invoked: &Invoked, args: TestArgs) -> Result<u8> {
     let (host, registry) = (&invoked.host, invoked.load_registry()?);
@@ -31,10 +33,10 @@ pub fn run(invoked: &Invoked, args: TestArgs) -> Result<u8> {
         (Action::Broken(output), _) => return Err(Error::setup(format!("{id} cannot be loaded:\n{output}"))),
         (Action::Run(..), None) => {}
     }
-    remark(format_args!("Running {id} with and without your variables and labs, guarded each time"));
+    remark(format_args!("Running {id} with and without your variables, files and labs, guarded each time"));
     let mut trials = TrialRunner { host, registry: &registry, case: &case, options, runs: 0 };
     let diagnosis = diagnose(&mut trials)?;
-    let lines = describe(&diagnosis, &registry.families[case.family]);
+    let lines = describe(&diagnosis, &registry.families[case.family], &Wording::new(host, &registry));
     print(format!(
         "{id}, in {} runs:\n{}",
         trials.runs,
@@ -42,7 +44,11 @@ pub fn run(invoked: &Invoked, args: TestArgs) -> Result<u8> {
     ))
 }
 
-fn describe(Diagnosis { clean, causes, untried }: &Diagnosis, family: &Family) -> Vec<String> {
+fn describe(
+    Diagnosis { clean, causes, untried }: &Diagnosis,
+    family: &Family,
+    wording: &Wording,
+) -> Vec<String> {
     let add =
         |key: &str, value: String| format!("  fix: add `{key} = {{ {value} }}` to [family.{}]", family.name);
     let quoted = |names: &[String], sign: &str| {
@@ -81,6 +87,26 @@ fn describe(Diagnosis { clean, causes, untried }: &Diagnosis, family: &Family) -
                 } else {
                     add("env", format!("pass = [{}]", quoted(names, "!")))
                 });
+            }
+            Cause::Files { read, share, status } => {
+                let read: Vec<String> = read.iter().map(|path| wording.path(path)).collect();
+                let share: Vec<String> = share.iter().map(|path| format!("~/{}", path.display())).collect();
+                lines.push(format!(
+                    "It {} with your {}.",
+                    ends(*status),
+                    one_line(&listed(share.iter().chain(&read)))
+                ));
+                if !share.is_empty() {
+                    lines.push(format!(
+                        "  fix: add `share = [{}]` to [family.{}]",
+                        quoted(&share, ""),
+                        family.name
+                    ));
+                }
+                if !read.is_empty() {
+                    let globs: Vec<String> = read.iter().map(|path| glob::escape(path).to_string()).collect();
+                    lines.push(add("allow", format!("read = [{}]", quoted(&globs, ""))));
+                }
             }
             Cause::Layers(layers) => {
                 lines.push(format!("It passes without the layer {}.", listed(layers.iter())));
@@ -135,7 +161,7 @@ fn describe(Diagnosis { clean, causes, untried }: &Diagnosis, family: &Family) -
     }
     if !untried.is_empty() {
         lines.push(format!("Untried: {}", one_line(&listed(untried))));
-        lines.push("  These lead to something live or to your real home, and only the observer would make that harmless.".to_owned());
+        lines.push("  These lead to something live or to your real home, and the guards in force would not make that harmless.".to_owned());
     }
     lines
 }

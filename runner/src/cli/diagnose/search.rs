@@ -1,5 +1,6 @@
 //! Finds what a test's verdict hangs on, by running it under one change after another.
 
+use std::path::PathBuf;
 use strum::VariantArray;
 
 use super::narrow;
@@ -31,6 +32,8 @@ pub enum Cause {
     Restored(Vec<String>, Status),
     /// Without these, which it gets from the caller, it passes.
     Inherited(Vec<String>),
+    /// With these secrets in sight and these paths of the home shared, it ends so.
+    Files { read: Vec<PathBuf>, share: Vec<PathBuf>, status: Status },
     /// Without these layers it passes.
     Layers(Layers),
     /// Observed in this way it passes.
@@ -68,7 +71,9 @@ fn search(trials: &mut TrialRunner, diagnosis: &mut Diagnosis) -> Result<(), Sto
     let first = steady(trials, &Variant::default(), REPEATS)?;
     let (clean, observes) = (first.status, first.layers.contains(Layer::Observer));
     diagnosis.clean = Some(clean);
-    let Suspects { mut dropped, dangerous, folders, inherited } = trials.suspects()?;
+    let Suspects { mut dropped, dangerous, folders, inherited, secrets, has_open_network, in_home } =
+        trials.suspects()?;
+    let may_open = observes && !has_open_network;
     if observes { &mut dropped } else { &mut diagnosis.untried }.extend(dangerous);
 
     // One cause can hide another, so the search goes on among the variables that are left.
@@ -90,6 +95,16 @@ fn search(trials: &mut TrialRunner, diagnosis: &mut Diagnosis) -> Result<(), Sto
             explain(trials, &inherited, withholding, |status| status == Status::Pass)?
         {
             diagnosis.causes.push(Cause::Inherited(culprits));
+        } else if observes
+            && let Some(cause) = try_files(trials, clean, if may_open { &secrets } else { &[] }, &in_home)?
+        {
+            diagnosis.causes.push(cause);
+        } else if !may_open
+            && !secrets.is_empty()
+            && first.layers.intersects(Layer::Namespaces | Layer::Landlock)
+        {
+            // Without its layers the test would have them too, and nothing would keep it from remote hosts.
+            diagnosis.untried.extend(["your secrets", "fewer layers"].map(str::to_owned));
         } else if clean != Status::Tripped {
             // A test that has tripped a guard would do its harm without the layers.
             diagnosis.causes.extend(blame_sandbox(trials, first.layers, folders, &mut diagnosis.untried)?);
@@ -120,6 +135,33 @@ fn explain<T: Clone>(
         narrow::smallest(names, |some| trials.run(&variant(some)).map(|seen| seen.status == status))?;
     confirm(trials, &variant(&culprits), status)?;
     Ok(Some((culprits, status)))
+}
+
+/// A test may need a secret, or a folder of the real home. With either it may go on to trip a guard, which says more.
+fn try_files(
+    trials: &mut TrialRunner,
+    clean: Status,
+    secrets: &[PathBuf],
+    in_home: &[PathBuf],
+) -> Result<Option<Cause>, Stop> {
+    let opening = |read: &[PathBuf]| Variant { read: read.to_vec(), ..Variant::default() };
+    if let Some((read, status)) = explain(trials, secrets, opening, |status| status != clean)? {
+        return Ok(Some(Cause::Files { read, share: Vec::new(), status }));
+    }
+    // One folder that the test writes to may spoil a trial, so only the test's own verdict counts at first.
+    let sharing = |share: &[PathBuf]| Variant { share: share.to_vec(), ..opening(secrets) };
+    if clean == Status::Tripped || in_home.is_empty() || !trials.run(&sharing(in_home))?.has_passed_itself {
+        return Ok(None);
+    }
+    let share =
+        narrow::smallest(in_home, |some| trials.run(&sharing(some)).map(|seen| seen.has_passed_itself))?;
+    let with = |read: &[PathBuf]| Variant { share: share.clone(), ..opening(read) };
+    if trials.run(&with(&[]))?.status == Status::Pass {
+        confirm(trials, &with(&[]), Status::Pass)?;
+        return Ok(Some(Cause::Files { read: Vec::new(), share, status: Status::Pass }));
+    }
+    let found = explain(trials, secrets, with, |status| status == Status::Pass)?;
+    Ok(found.map(|(read, status)| Cause::Files { read, share, status }))
 }
 
 /// A test may need a session to be running; and one that passes may do so only because none is.

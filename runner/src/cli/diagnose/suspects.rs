@@ -1,14 +1,14 @@
-//! Sorts the caller's variables by what a trial may do with them.
+//! Sorts the caller's variables and files by what a trial may do with them.
 
 use std::os::unix::fs::FileTypeExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::base::host::Host;
-use crate::base::paths::{lies_in, resolve};
+use crate::base::paths::{entries_of, lies_in, resolve};
 use crate::model::Zone;
-use crate::model::variables::DIRECTORIES;
+use crate::model::variables::{DIRECTORIES, FOLDERS, may_be_shared};
 use crate::policy::protected::Standing;
-use crate::policy::{Decision, Policy};
+use crate::policy::{Decision, HomeLayout, Policy, RemoteHosts};
 use crate::worker::protocol::Profile;
 
 /// These lead to something live, whatever their value looks like.
@@ -36,11 +36,24 @@ pub struct Suspects {
     pub folders: Vec<String>,
     /// What the test gets from the caller.
     pub inherited: Vec<String>,
+    pub secrets: Vec<PathBuf>,
+    /// With its secrets, the test could then act on any remote service.
+    pub has_open_network: bool,
+    /// What the real home holds and the test's lacks, relative to it.
+    pub in_home: Vec<PathBuf>,
 }
 
 impl Suspects {
     pub fn sort(host: &Host, profile: &Profile, policy: &Policy) -> Self {
-        let mut suspects = Self::default();
+        let secrets = policy.hidden_secrets().iter().map(|secret| secret.path.to_path_buf()).collect();
+        let has_open_network = policy.remote_hosts == RemoteHosts::Open;
+        let mut in_home = unshared(host, &profile.home);
+        // Sharing a secret opens it.
+        let is_secret = |path: &PathBuf| {
+            host.home().is_some_and(|it| policy.secret_at(&resolve(&it.join(path))).is_some())
+        };
+        in_home.retain(|path| !(has_open_network && is_secret(path)));
+        let mut suspects = Self { secrets, has_open_network, in_home, ..Self::default() };
         for (name, value) in &host.env {
             // A name is passed on as a glob, so it must not look like one.
             let Some(text) =
@@ -50,8 +63,8 @@ impl Suspects {
             };
             let is_inherited =
                 profile.kept.iter().chain(&profile.passed).any(|given| (&given.0, &given.1) == (name, value));
-            let is_fixed = profile.set.iter().any(|(set, _)| set == name)
-                || ["PWD", "OLDPWD", "_", "TRIPLINE"].contains(&text);
+            let is_fixed =
+                profile.set.contains_key(text) || ["PWD", "OLDPWD", "_", "TRIPLINE"].contains(&text);
             let list = match text {
                 _ if is_fixed || text.starts_with("TRIPLINE_") => continue,
                 "PATH" => continue,
@@ -68,6 +81,18 @@ impl Suspects {
         }
         suspects
     }
+}
+
+fn unshared(host: &Host, layout: &HomeLayout) -> Vec<PathBuf> {
+    let Some(home) = host.home() else { return Vec::new() };
+    let own = FOLDERS.iter().filter_map(|folder| Path::new(folder).strip_prefix("h").ok());
+    let entries = own.flat_map(|folder| entries_of(&home.join(folder)));
+    let is_linked = |entry: &PathBuf| layout.link_targets().any(|target| target == entry);
+    let relative =
+        entries.filter(|it| !is_linked(it)).filter_map(|it| Some(it.strip_prefix(home).ok()?.to_owned()));
+    let mut paths: Vec<PathBuf> = relative.filter(|path| may_be_shared(path)).collect();
+    paths.sort();
+    paths
 }
 
 fn is_dangerous(name: &str, value: &str, policy: &Policy) -> bool {

@@ -2,11 +2,13 @@
 
 use super::suspects::Suspects;
 use crate::base::error::Result;
+use crate::base::glob;
 use crate::base::host::Host;
 use crate::cli::project::Project;
 use crate::config::Registry;
 use crate::engine::{FamilyOverrides, RunOptions};
 use crate::model::{Layer, Layers, Mechanism, Status, TestCase, Tool};
+use std::path::PathBuf;
 
 pub struct TrialRunner<'a> {
     pub host: &'a Host,
@@ -21,6 +23,9 @@ pub struct Variant {
     pub restored: Vec<String>,
     pub withheld: Vec<String>,
     pub layers_off: Vec<Layer>,
+    /// Secrets, and paths relative to the home, beside those that the family has.
+    pub read: Vec<PathBuf>,
+    pub share: Vec<PathBuf>,
     /// Beside those that the family has.
     pub labs: Vec<Tool>,
     pub in_pane: Option<bool>,
@@ -44,6 +49,12 @@ impl TrialRunner<'_> {
             layers: !Layers::from_iter(variant.layers_off.iter().copied()),
             overrides: FamilyOverrides {
                 pass: variant.restored.clone(),
+                read: variant
+                    .read
+                    .iter()
+                    .map(|path| glob::escape(&path.to_string_lossy()).to_string())
+                    .collect(),
+                share: variant.share.clone(),
                 labs: variant.labs.clone(),
                 in_pane: variant.in_pane,
                 has_no_shims: variant.has_no_shims,

@@ -1,6 +1,7 @@
-//! Landlock: the kernel refuses writes, connections and signals that leave what the policy grants.
+//! Landlock: the kernel refuses writes, connections and signals that leave what the policy grants, and reads of secrets.
 
-use std::path::PathBuf;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use landlock::{
     ABI, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, PathFd, Ruleset, RulesetAttr,
@@ -8,7 +9,8 @@ use landlock::{
 };
 
 use super::is_in_writable_folder;
-use crate::confine::{Confinement, ConfiningLayer, Coverage, ObserverStart};
+use crate::base::paths::entries_of;
+use crate::confine::{Confinement, ConfiningLayer, Coverage, ObserverStart, hiding};
 use crate::model::{FileChange, Guard, Layer, Layers, Obstacle, Refusal};
 use crate::policy::{Access, Decision, Origin, Policy, Target};
 
@@ -32,7 +34,9 @@ impl ConfiningLayer for LandlockLayer {
     fn coverage(&self, guard: Guard) -> Coverage {
         match (guard, self.abi()) {
             (Guard::Home, Some(_)) => Coverage::Content,
-            (Guard::Signal, Some(SIGNALS_ABI..)) | (Guard::Session, Some(SOCKETS_ABI..)) => Coverage::Unnamed,
+            (Guard::Secrets, Some(_))
+            | (Guard::Signal, Some(SIGNALS_ABI..))
+            | (Guard::Session, Some(SOCKETS_ABI..)) => Coverage::Unnamed,
             _ => Coverage::None,
         }
     }
@@ -71,8 +75,10 @@ fn restrict(Confinement { policy, enforcement, .. }: &Confinement, abi: i32) -> 
         (handled & AccessFs::ResolveUnix, handled & !BitFlags::from(AccessFs::ResolveUnix));
     let overwrite = handled & (AccessFs::WriteFile | AccessFs::Truncate);
 
+    let readable = beside_secrets(policy, enforcement.layers);
+    let read = if readable.is_empty() { BitFlags::empty() } else { AccessFs::ReadFile.into() };
     let mut ruleset =
-        Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(handled)?;
+        Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(handled | read)?;
     if abi >= SIGNALS_ABI {
         ruleset = ruleset.scope(Scope::Signal)?;
         if !policy.grants.iter().any(|grant| matches!(grant.target, Target::AbstractSocket(_))) {
@@ -82,6 +88,7 @@ fn restrict(Confinement { policy, enforcement, .. }: &Confinement, abi: i32) -> 
 
     let mut rules: Vec<(PathBuf, _)> =
         policy.writable_folders(enforcement.layers).into_iter().map(|it| (it, write)).collect();
+    rules.extend(readable.into_iter().map(|path| (path, read)));
     for grant in &policy.grants {
         let Some(base) = grant.path_rule().map(|rule| rule.base()) else { continue };
         match grant.access {
@@ -97,7 +104,11 @@ fn restrict(Confinement { policy, enforcement, .. }: &Confinement, abi: i32) -> 
             Access::Connect => {
                 rules.extend(base.ancestors().find(|it| it.is_dir()).map(|it| (it.to_owned(), connect)))
             }
-            Access::Write | Access::WriteScratch | Access::RefreshIndex | Access::WriteOwnSandbox => {}
+            Access::Read
+            | Access::Write
+            | Access::WriteScratch
+            | Access::RefreshIndex
+            | Access::WriteOwnSandbox => {}
         }
     }
 
@@ -108,4 +119,18 @@ fn restrict(Confinement { policy, enforcement, .. }: &Confinement, abi: i32) -> 
         }
     }
     ruleset.restrict_self().map(drop)
+}
+
+/// All that may be read, or nothing if no secret is to be kept from that.
+///
+/// Masks may be read too. This layer then holds where a program outside replaces a secret, which removes its mask.
+fn beside_secrets(policy: &Policy, layers: Layers) -> Vec<PathBuf> {
+    if hiding::to_hide(policy).is_empty() {
+        return Vec::new();
+    }
+    let secrets: BTreeSet<&Path> = hiding::within_landlocks_reach(policy, layers).collect();
+    let way: BTreeSet<&Path> = secrets.iter().flat_map(|secret| secret.ancestors().skip(1)).collect();
+    let is_hidden = |entry: &Path| secrets.contains(entry) && !layers.contains(Layer::Namespaces);
+    let entries = way.iter().flat_map(|folder| entries_of(folder));
+    entries.filter(|entry| !way.contains(&**entry) && !is_hidden(entry) && !entry.is_symlink()).collect()
 }

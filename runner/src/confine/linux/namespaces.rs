@@ -1,7 +1,7 @@
-//! User, mount and PID namespaces: a private `/tmp`, a read-only home, and no outside process in sight.
+//! User, mount and PID namespaces: a private `/tmp`, a read-only home, masked secrets, and no outside process in sight.
 
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::{fs, io};
 
@@ -11,7 +11,7 @@ use rustix::thread::UnshareFlags;
 
 use super::{is_in_writable_folder, owners};
 use crate::base::paths::{AnyPath, lies_in};
-use crate::confine::{Confinement, ConfiningLayer, Coverage};
+use crate::confine::{Confinement, ConfiningLayer, Coverage, hiding};
 use crate::model::{Feature, FileChange, Guard, Layer, Layers, Network, Obstacle, Refusal};
 use crate::policy::{Decision, Policy};
 
@@ -23,7 +23,11 @@ impl ConfiningLayer for NamespacesLayer {
     }
 
     fn coverage(&self, guard: Guard) -> Coverage {
-        if matches!(guard, Guard::Home | Guard::Signal) { Coverage::Unnamed } else { Coverage::None }
+        if matches!(guard, Guard::Home | Guard::Signal | Guard::Secrets) {
+            Coverage::Unnamed
+        } else {
+            Coverage::None
+        }
     }
 
     fn rules_out(&self, change: &FileChange, _: Decision, policy: &Policy, layers: Layers) -> bool {
@@ -85,6 +89,7 @@ fn lay_out_mounts(confinement: &Confinement, folder: &Path, serial: u32) -> Resu
     let adopted = owners::adopt_ssh_includes(&folder.with_added_extension("ssh"));
     let _ = adopted.and_then(|files| files.iter().try_for_each(|file| make_read_only(file)));
     protect_homes(confinement).map_err(refusal(Obstacle::NoReadOnlyHome))?;
+    mask_secrets(policy, &folder.with_added_extension("mask")).map_err(refusal(Obstacle::NoMasks))?;
     if let Some(needed) = &policy.shown_in_tmp(confinement.enforcement.layers) {
         replace_tmp(folder, needed).map_err(refusal(Obstacle::NoPrivateTmp))?;
     }
@@ -123,6 +128,20 @@ fn protect_homes(Confinement { policy, enforcement, .. }: &Confinement) -> io::R
         }
         mount_bind_recursive(home, home)?;
         make_read_only(home)?;
+    }
+    Ok(())
+}
+
+/// Covers each with an empty file or folder. `empty` is made for the files.
+fn mask_secrets(policy: &Policy, empty: &Path) -> io::Result<()> {
+    for secret in hiding::to_hide(policy).iter().map(|secret| &*secret.path) {
+        if secret.is_dir() {
+            rustix::mount::mount("tmpfs", secret, "tmpfs", MountFlags::RDONLY, c"mode=700")?;
+        } else if secret.exists() {
+            fs::File::options().create(true).append(true).mode(0o600).open(empty)?;
+            rustix::mount::mount_bind(empty, secret)?;
+            make_read_only(secret)?;
+        }
     }
     Ok(())
 }

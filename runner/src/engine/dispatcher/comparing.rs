@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Dispatcher;
+use super::{Dispatcher, FamilyRecord};
 use crate::base::error::Result;
 use crate::engine::machine::Machine;
 use crate::engine::prepare::PreparedFamilies;
@@ -25,7 +25,13 @@ impl<M: Machine> Dispatcher<M> {
 
     /// The changes since the last comparison that a job may have made. Call it while none is running.
     pub fn compare(&mut self) -> Result<Vec<Violation>> {
-        let mut changes = self.machine.changes()?;
+        let went_unseen = |record: &FamilyRecord| {
+            record
+                .since_comparison
+                .as_ref()
+                .is_some_and(|it| it.has_blind_spots || !record.enforcement.observes())
+        };
+        let mut changes = self.machine.changes(self.records.iter().any(went_unseen))?;
         changes.retain(|change| !self.accounted.explains(change));
         let suspects = self.records.iter().filter_map(|record| {
             let unseen = record.since_comparison.as_ref()?;

@@ -17,10 +17,10 @@ use super::machine::{ControlJob, Machine};
 use super::schedule::JobNumber;
 use super::{EngineFailure, FamilySetup, Occasion};
 use crate::base::error::{Error, Result};
-use crate::confine::{Confinement, Enforcement};
+use crate::confine::{Confinement, Enforcement, Hiding};
 use crate::guards::attribution::Unseen;
 use crate::guards::claims::GuardedFamily;
-use crate::guards::control::ControlResults;
+use crate::guards::control::{ControlPlan, ControlResults};
 use crate::guards::own_files::AccountedFiles;
 use crate::model::{Cancellation, Guard, Layers, Network, RunNote, Violation};
 use crate::worker::protocol::{Job, JobEnd, JobOutcome};
@@ -37,7 +37,7 @@ pub struct Dispatcher<M> {
     /// The guards for which a comparison found a change that a test may have made.
     pub breached: BTreeSet<Guard>,
     required_layers: Layers,
-    controls: Vec<(Enforcement, Rc<ControlResults>)>,
+    controls: Vec<((Enforcement, ControlPlan), Rc<ControlResults>)>,
     /// Each with its place in `records`.
     running: HashMap<JobNumber, usize>,
 }
@@ -156,15 +156,31 @@ impl<M: Machine> Dispatcher<M> {
         ended
     }
 
+    /// Keeps one note for each guard.
+    pub fn note_tolerated(&mut self, test: &str, tolerated: Vec<Violation>) {
+        for violation in tolerated {
+            let count = self.notes.iter_mut().find_map(|note| match note {
+                RunNote::StricterInVersion2 { violation: first, tests, .. }
+                    if first.guard() == violation.guard() =>
+                {
+                    Some(tests)
+                }
+                _ => None,
+            });
+            match count {
+                Some(tests) => *tests += 1,
+                None => self.notes.push(RunNote::StricterInVersion2 {
+                    test: test.to_owned(),
+                    violation,
+                    tests: 1,
+                }),
+            }
+        }
+    }
+
     /// Commits a violation of every guard, against decoys, in a worker like any other.
-    pub fn run_control(
-        &mut self,
-        asked: Enforcement,
-        with_checkout: bool,
-        is_alone: bool,
-    ) -> Result<ControlResults> {
-        let ControlJob { decoys, confinement, profile, job } =
-            self.machine.lay_out_control(asked, with_checkout, is_alone)?;
+    pub fn run_control(&mut self, asked: Enforcement, plan: ControlPlan) -> Result<ControlResults> {
+        let ControlJob { decoys, confinement, profile, job } = self.machine.lay_out_control(asked, plan)?;
         let (worker, granted) = self.machine.take_worker(&confinement)?;
         if asked.observes() && !granted.observes() {
             return Err(Error::setup("the observer started for the tests, and not for its control"));
@@ -224,12 +240,15 @@ impl<M: Machine> Dispatcher<M> {
             return Ok(at);
         }
         let asked = Enforcement { network: Network::Guarded, ..enforcement };
-        let control = match self.controls.iter().find(|(known, _)| *known == asked) {
+        let (with_checkout, hiding) =
+            (setup.policy().checkout.is_some(), Hiding::of(setup.policy(), enforcement.layers));
+        let plan = ControlPlan { with_checkout, hiding, is_alone: false };
+        let control = match self.controls.iter().find(|(known, _)| *known == (asked, plan)) {
             Some((_, control)) => Rc::clone(control),
             None => {
-                let control = Rc::new(self.run_control(asked, setup.policy().checkout.is_some(), false)?);
+                let control = Rc::new(self.run_control(asked, plan)?);
 
-                self.controls.push((asked, Rc::clone(&control)));
+                self.controls.push(((asked, plan), Rc::clone(&control)));
                 control
             }
         };

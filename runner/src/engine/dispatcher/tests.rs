@@ -57,7 +57,7 @@ impl Machine for FakeMachine {
         self.signal
     }
 
-    fn lay_out_control(&mut self, asked: Enforcement, _: bool, _: bool) -> Result<ControlJob<()>> {
+    fn lay_out_control(&mut self, asked: Enforcement, _: ControlPlan) -> Result<ControlJob<()>> {
         let confinement = Rc::new(Confinement::plain(asked, Default::default()));
         Ok(ControlJob { decoys: (), confinement, profile: Rc::default(), job: job() })
     }
@@ -78,7 +78,7 @@ impl Machine for FakeMachine {
         Ok(())
     }
 
-    fn changes(&mut self) -> Result<Vec<Change>> {
+    fn changes(&mut self, _: bool) -> Result<Vec<Change>> {
         self.log.push("compare");
         let change = |path: &str| FileChange {
             path: path.into(),

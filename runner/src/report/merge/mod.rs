@@ -118,6 +118,8 @@ fn join_guard(name: Guard, parts: &[Part], witnesses: &[&Part]) -> Option<GuardS
         name,
         control,
         shimmed_tools,
+        covers_remote_hosts: control == ControlState::Fired
+            && states().all(|guard| guard.covers_remote_hosts),
         prevents: control == ControlState::Fired && states().all(|guard| guard.prevents) && !is_open,
         reason: (!reasons.is_empty()).then(|| reasons.join("; ")),
     })
@@ -145,6 +147,9 @@ fn join_family(families: &mut Vec<FamilyState>, family: FamilyState) {
         known.network = family.network;
     }
     add_new(&mut known.allow.ports, family.allow.ports);
+    add_new(&mut known.allow.port_ranges, family.allow.port_ranges);
+    add_new(&mut known.allow.hosts, family.allow.hosts);
+    add_new(&mut known.allow.read, family.allow.read);
     add_new(&mut known.allow.sockets, family.allow.sockets);
     add_new(&mut known.allow.write, family.allow.write);
     add_new(&mut known.allow.coverage_variables, family.allow.coverage_variables);

@@ -24,6 +24,7 @@ fn shard(lane: &str, shard: usize) -> Report {
         version: VERSION,
         layers: Layer::VARIANTS.into(),
         guards: vec![GuardState {
+            covers_remote_hosts: false,
             shimmed_tools: Vec::new(),
             name: Guard::Home,
             control: ControlState::Fired,
@@ -147,6 +148,7 @@ fn claims_no_more_than_the_weakest_run() {
             name: Guard::Home,
             control,
             prevents,
+            covers_remote_hosts: false,
             shimmed_tools: Vec::new(),
             reason: reason.map(String::from),
         };

@@ -4,10 +4,10 @@ use super::Wording;
 use super::protection::no_checkout;
 use crate::base::paths::lies_in;
 use crate::base::text::listed;
-use crate::confine::Enforcement;
+use crate::confine::{Enforcement, Hiding};
 use crate::guards::checkout::NoCheckout;
 use crate::model::Network;
-use crate::policy::{Access, Origin, Policy, Target};
+use crate::policy::{Access, Origin, Policy, RemoteHosts, Target};
 
 impl Wording<'_> {
     pub fn writable(
@@ -21,12 +21,17 @@ impl Wording<'_> {
         for grant in &policy.grants {
             let Some(folder) = grant.path_rule().map(|rule| rule.base()) else { continue };
             let (list, words) = match (grant.access, &grant.origin) {
-                (Access::Connect, _) => continue,
+                (Access::Connect | Access::Read, _) => continue,
                 (Access::WriteOwnSandbox, _) => (&mut usual, "its sandbox".to_owned()),
                 (Access::Overwrite, _) if folder == "/proc" => {
                     (&mut usual, "its own processes' settings".to_owned())
                 }
                 (Access::Overwrite, _) => (&mut usual, "devices".to_owned()),
+                (Access::WriteScratch, _) if policy.guards_set_up => (
+                    &mut in_checkout,
+                    "in the checkout: ignored files that are not set-up, and new files that it removes again"
+                        .to_owned(),
+                ),
                 (Access::WriteScratch, _) => (
                     &mut in_checkout,
                     "in the checkout: files that git ignores, and new files that it removes again".to_owned(),
@@ -58,19 +63,32 @@ impl Wording<'_> {
         usual.sort_by_key(|words| words.starts_with('/'));
         [vec![listed(usual)], in_checkout, others].concat()
     }
+
+    pub fn hidden(&self, policy: &Policy, granted: Enforcement) -> Vec<String> {
+        let paths = policy.hidden_secrets().iter().map(|secret| self.path(&secret.path));
+        let caveat = match Hiding::of(policy, granted.layers) {
+            Hiding::Impossible => Some("NOT IN FORCE with these layers"),
+            Hiding::ByObserver => Some("with the observer's help, which slows every open"),
+            Hiding::ByKernel | Hiding::Unasked => None,
+        };
+        caveat.map(str::to_owned).into_iter().chain(paths).collect()
+    }
 }
 
 pub fn reachable(policy: &Policy, granted: Enforcement) -> Vec<String> {
     let usual = match granted.network {
-        Network::Guarded => "its own servers, name services, and remote hosts",
+        Network::Guarded if policy.remote_hosts == RemoteHosts::Open => {
+            "its own servers, name services, and remote hosts"
+        }
+        Network::Guarded => "its own servers, and name services",
         Network::Private => "its own servers, on a loopback of its own",
         Network::Host => "its own sockets, and any port",
     };
     let connections = policy.exceptions().filter(|grant| grant.access == Access::Connect);
     let exceptions = connections.filter_map(|grant| match (&grant.origin, &grant.target) {
         (Origin::Proxy(variable), _) => Some(format!("the local proxy that {variable} names")),
-        (_, Target::Port(port)) => Some(format!("port {port} (allowed)")),
-        (Origin::Registry(written), Target::Path(_) | Target::AbstractSocket(_)) => {
+        (_, Target::Ports(ports)) => Some(format!("port {ports} (allowed)")),
+        (Origin::Registry(written), Target::Path(_) | Target::AbstractSocket(_) | Target::Host(_)) => {
             Some(format!("{written} (allowed)"))
         }
         _ => None,

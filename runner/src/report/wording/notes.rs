@@ -49,6 +49,17 @@ impl Wording<'_> {
     pub(super) fn run_note(&self, note: &RunNote) -> String {
         match note {
             RunNote::Excused { change, excuse } => self.excused(change, *excuse),
+            RunNote::StricterInVersion2 { test, violation, tests } => {
+                let others = match tests - 1 {
+                    0 => String::new(),
+                    more => format!(" and {more} more"),
+                };
+                format!(
+                    "under `version = 2`, {test}{others} would trip `{}`: {}",
+                    violation.guard(),
+                    self.deed(violation)
+                )
+            }
             RunNote::FewDescriptors { jobs } => {
                 format!("`ulimit -n` left room for only {} at once", counted(*jobs, "test", "tests"))
             }
@@ -95,7 +106,13 @@ impl Wording<'_> {
                  names those that share one",
                 of.family
             ),
+            Remedy::GuardedNetwork if self.registry.version.guards_what_tests_reach() => {
+                "`network = \"guarded\"` reaches the hosts in `allow.hosts`".to_owned()
+            }
             Remedy::GuardedNetwork => "`network = \"guarded\"` reaches remote hosts".to_owned(),
+            Remedy::AllowRead(path) => {
+                format!("if it needs that, {} opens it", allow_path("read", &self.path(path)))
+            }
             Remedy::AllowWrite(path) => {
                 format!("if it needs that, {} allows it", allow_path("write", &self.path(path)))
             }
@@ -147,6 +164,7 @@ impl Wording<'_> {
                     self.path(path)
                 )
             }
+            SideEffect::HiddenSecret(path) => format!("{} is hidden from tests", self.path(path)),
             SideEffect::NoIoUring => "the observer refused io_uring, whose calls it cannot see".into(),
         }
     }

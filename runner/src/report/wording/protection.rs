@@ -19,6 +19,7 @@ pub fn refusal(Refusal { obstacle, cause, .. }: &Refusal) -> String {
         Obstacle::NoNewProc => "a new /proc is denied here",
         Obstacle::NoReadOnlyHome => "the home cannot be mounted read-only",
         Obstacle::NoPrivateTmp => "a private /tmp cannot be mounted",
+        Obstacle::NoMasks => "a secret cannot be covered by a mount",
         Obstacle::NoLandlock => "this kernel has no Landlock, or denies it",
         Obstacle::OldLandlock { abi } => &format!("Landlock ABI {abi} would refuse ordinary renames"),
         Obstacle::LandlockRules => "Landlock refused its rules",
@@ -57,7 +58,14 @@ pub fn guard_state(claim: &GuardClaim) -> GuardState {
     let caveats: Vec<String> = claim.caveats.iter().map(caveat).collect();
     let reason = (!caveats.is_empty()).then(|| caveats.join("; "));
     let shimmed_tools = claim.shimmed_tools.iter().map(|&tool| tool.to_owned()).collect();
-    GuardState { name: claim.guard, control: claim.control, prevents: claim.prevents, shimmed_tools, reason }
+    GuardState {
+        name: claim.guard,
+        control: claim.control,
+        prevents: claim.prevents,
+        covers_remote_hosts: claim.covers_remote_hosts,
+        shimmed_tools,
+        reason,
+    }
 }
 
 fn caveat(caveat: &Caveat) -> String {
@@ -69,6 +77,9 @@ fn caveat(caveat: &Caveat) -> String {
         Caveat::NoCheckout(why) => no_checkout(why),
         Caveat::NoLoopback => "there is no loopback".to_owned(),
         Caveat::NeedsObserver => "no observer".to_owned(),
+        Caveat::NeedsLayerToHide => "no namespaces and no Landlock".to_owned(),
+        Caveat::BeyondLandlock => "one lies where Landlock alone cannot hide it".to_owned(),
+        Caveat::OnlyListedSecrets => "version 1 hides only `protect.secrets`".to_owned(),
         Caveat::NotInForce(families) => format!("not in force for {}", listed(families)),
         Caveat::BlindSpots(families) => format!("some calls of {} could not be observed", listed(families)),
         Caveat::PartlyOpen(families) => format!("opened in part for {}", listed(families)),
@@ -88,7 +99,10 @@ pub fn family_state(family: &FamilyProtection) -> FamilyState {
         match (&grant.origin, &grant.target, grant.access) {
             (Origin::Coverage(variable), ..) => add(&mut allow.coverage_variables, variable),
             (Origin::Proxy(variable), ..) => add(&mut allow.proxy_variables, variable),
-            (_, Target::Port(port), _) => allow.ports.push(*port),
+            (_, Target::Ports(ports), _) if ports.first == ports.last => allow.ports.push(ports.first),
+            (_, Target::Ports(ports), _) => allow.port_ranges.push(ports.to_string()),
+            (_, Target::Host(rule), _) => add(&mut allow.hosts, &rule.to_string()),
+            (Origin::Registry(written), _, Access::Read) => add(&mut allow.read, written),
             // `network` says so.
             (_, Target::AnyPort, _) => {}
             (Origin::Registry(written), _, Access::Connect) => add(&mut allow.sockets, written),

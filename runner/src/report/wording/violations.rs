@@ -9,8 +9,8 @@ use super::{Wording, some_of, stand_in};
 use crate::base::glob;
 use crate::base::text::listed;
 use crate::model::{
-    CommandLine, Disturbance, FileChange, FileEvent, FileOperation, ForbiddenCall, NO_FAMILY, Server,
-    Stranger, Tool, UncheckedSubject, Violation, Zone,
+    CommandLine, Delivery, Disturbance, FileChange, FileEvent, FileOperation, ForbiddenCall, NO_FAMILY,
+    Server, Stranger, Tool, UncheckedSubject, Violation, Zone,
 };
 use crate::report::Finding;
 use crate::sessions;
@@ -42,6 +42,7 @@ impl Wording<'_> {
         match violation {
             Violation::BlockedCall { by: process, call, count } => {
                 let CallWords { attempt, advice, allowing } = self.call(call);
+                let advice = self.advice_for_jvm(process, call).unwrap_or(advice);
                 let detail = format!("{} tried to {attempt}; blocked", self.command(process));
                 Finding { blocked: true, count: *count, ..finding(detail).help(advise(&advice, &allowing, by)) }
             }
@@ -124,6 +125,27 @@ impl Wording<'_> {
         )
     }
 
+    /// A JVM takes its home from the account database, whatever HOME says.
+    fn advice_for_jvm(&self, process: &CommandLine, call: &ForbiddenCall) -> Option<String> {
+        let is_jvm = Path::new(process.words.first()?).ends_with("java");
+        let version = if self.registry.version.expands_variables() { "" } else { "under `version = 2`, " };
+        (is_jvm && matches!(call, ForbiddenCall::Change { zone: Zone::Home, .. })).then(|| {
+            format!(
+                "a JVM ignores $HOME; {version}`env.set = {{ JAVA_TOOL_OPTIONS = \"-Duser.home=${{HOME}}\" }}` gives it the test's"
+            )
+        })
+    }
+
+    /// Who tried what, of a call that went ahead.
+    pub(super) fn deed(&self, violation: &Violation) -> String {
+        match violation {
+            Violation::BlockedCall { by, call, .. } => {
+                format!("{} tried to {}", self.command(by), self.call(call).attempt)
+            }
+            other => self.finding(other, Author::default()).detail,
+        }
+    }
+
     fn call(&self, call: &ForbiddenCall) -> CallWords {
         match call {
             ForbiddenCall::Change { operation, path, zone } => {
@@ -174,6 +196,27 @@ impl Wording<'_> {
                 allowing: format!("`allow = {{ ports = [{}] }}`", self.hide(address.port().to_string())),
                 ..to_socket(self.hide(address.to_string()), "a server")
             },
+            Server::Remote { host, address, by } => {
+                let spelled = self.hide(host.to_string());
+                let address =
+                    address.map(|it| format!(" ({})", self.hide(it.to_string()))).unwrap_or_default();
+                let is_local = *by == Delivery::ThroughProxy && host.host.is_loopback();
+                CallWords {
+                    attempt: match by {
+                        Delivery::Connection => format!("connect to the remote host {spelled}{address}"),
+                        Delivery::Datagram => format!("send to the remote host {spelled}{address}"),
+                        Delivery::ThroughProxy => format!("reach {spelled} through your proxy"),
+                        Delivery::AsProxy => format!("connect to your proxy ({spelled})"),
+                    },
+                    advice: if is_local {
+                        "add that host to no_proxy"
+                    } else {
+                        "use a mock of the test's own"
+                    }
+                    .to_owned(),
+                    allowing: format!("`allow = {{ hosts = [\"{spelled}\"] }}`"),
+                }
+            }
         }
     }
 

@@ -9,6 +9,7 @@ mod innocent;
 #[cfg(target_os = "linux")]
 mod output;
 mod servers;
+mod set_up;
 
 use crate::scene::{HOLD, NO_LAYERS, list, mentions, optional_list, table, waiting};
 use crate::support::{Report, UNIT, World};

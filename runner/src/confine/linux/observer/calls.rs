@@ -1,12 +1,12 @@
 //! The observed system calls: when the filter stops each, and how its arguments are read.
 
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{Ipv4Addr, SocketAddrV6};
 
 use libc::*;
 use rustix::fs::OFlags;
 
 use super::StoppedCall;
-use super::intent::{FileCall, Intent, Recipient, RenameMode, SocketAddress};
+use super::intent::{FileCall, Intent, Payload, Recipient, RenameMode, SocketAddress};
 use super::tracee::{LastLink, Tracee, Unreadable};
 use crate::model::Disturbance;
 
@@ -144,9 +144,10 @@ pub fn decode(call: &StoppedCall, tracee: Tracee) -> Result<Intent, Unreadable> 
             by_descriptor(FileCall::Attributes)
         }
 
-        SYS_connect => Ok(Intent::Connect(a as i32, vec![address(tracee, b, c, LastLink::Followed)?])),
+        SYS_connect => Ok(Intent::Connect(a as i32, address(tracee, b, c, LastLink::Followed)?)),
         SYS_sendto => {
-            Ok(Intent::Connect(a as i32, vec![address(tracee, e, call.args[5], LastLink::Followed)?]))
+            let to = vec![address(tracee, e, call.args[5], LastLink::Followed)?];
+            Ok(Intent::Send { socket: a as i32, to, first: Payload::Bytes { at: b, length: c } })
         }
         SYS_sendmsg => messages(tracee, a, b, 1),
         SYS_sendmmsg => messages(tracee, a, b, u64::from(c as u32).min(UIO_MAXIOV as u64)),
@@ -289,7 +290,20 @@ fn messages(tracee: Tracee, socket: u64, first: u64, count: u64) -> Result<Inten
             found => addresses.push(found?),
         }
     }
-    Ok(Intent::Connect(socket as i32, addresses))
+    Ok(Intent::Send { socket: socket as i32, to: addresses, first: Payload::Message(first) })
+}
+
+/// The start of a message: no more than `most` bytes of its first part.
+pub fn read_payload(tracee: Tracee, payload: Payload, most: u64) -> Result<Vec<u8>, Unreadable> {
+    let (at, length) = match payload {
+        Payload::Bytes { at, length } => (at, length),
+        Payload::Message(header) => {
+            let part: [u8; 16] = tracee.bytes(word(&tracee.bytes::<24>(header)?, 16))?;
+            (word(&part, 0), word(&part, 8))
+        }
+    };
+    let mut bytes = vec![0; length.min(most) as usize];
+    tracee.read(at, &mut bytes).map(|()| bytes)
 }
 
 fn address(tracee: Tracee, at: u64, length: u64, last: LastLink) -> Result<SocketAddress, Unreadable> {
@@ -308,7 +322,8 @@ fn address(tracee: Tracee, at: u64, length: u64, last: LastLink) -> Result<Socke
         }
         (AF_INET, _) => SocketAddress::Internet((Ipv4Addr::from(array::<4>(&buffer, 4)), port).into()),
         (AF_INET6, _) => {
-            SocketAddress::Internet(SocketAddr::new(Ipv6Addr::from(array::<16>(&buffer, 8)).into(), port))
+            let (ip, scope) = (array::<16>(&buffer, 8).into(), u32::from_ne_bytes(array(&buffer, 24)));
+            SocketAddress::Internet(SocketAddrV6::new(ip, port, 0, scope).into())
         }
         _ => SocketAddress::Other,
     })

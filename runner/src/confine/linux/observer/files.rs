@@ -1,12 +1,11 @@
 //! Decides on calls that change a file, a folder or their metadata.
 
-use crate::confine::linux::owners;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use rustix::fs::OFlags;
+use rustix::fs::{MemfdFlags, OFlags};
 use rustix::io::Errno;
 
 use super::copies::Copies;
@@ -16,6 +15,7 @@ use super::processes::process_of;
 use super::tracee::Tracee;
 use super::{Answer, CallJudge, copies, git_index};
 use crate::base::paths::lies_in;
+use crate::confine::linux::owners;
 use crate::model::{
     BlindSpot, Disturbance, FileIdentity, FileOperation, ForbiddenCall, Mechanism, Resource, SideEffect,
     Touch, Zone,
@@ -62,6 +62,13 @@ impl CallJudge {
             && !tracee.has_own_namespace("user")
         {
             return Answer::Fail(Errno::PERM);
+        }
+        if self.hides_secrets
+            && call.only_reads()
+            && self.confinement.policy.secret_at(path).is_some()
+            && path.is_file()
+        {
+            return empty_file(call).unwrap_or(Answer::Fail(Errno::ACCESS));
         }
         self.objection(tracee, path, call).unwrap_or_else(|| {
             self.remember(path, call);
@@ -143,6 +150,7 @@ impl CallJudge {
         if call.only_reads() {
             return None;
         }
+        self.note_change_of_set_up(tracee, path, call);
         if self.files.copies.is_companion(path)
             && let Some(answer) = self.substitute(tracee, path, call)
         {
@@ -190,6 +198,22 @@ impl CallJudge {
         )
     }
 
+    fn note_change_of_set_up(&mut self, tracee: Tracee, path: &Path, call: FileCall) {
+        let (policy, zone) = (&self.confinement.policy, Zone::Checkout);
+        let is_cautious = matches!(call, FileCall::Open(flags) if is_cautious(flags));
+        if !policy.guards_set_up
+            && !lies_in(path, &self.test.sandbox)
+            && policy.zone(path) == zone
+            && self.protected.standing(path) == Standing::SetUp
+            && matches!(self.decide_write(path), Decision::Granted(it) if it.access == Access::WriteScratch)
+            && !(is_cautious || call == FileCall::Times && path.is_dir())
+            && natural_answer(path, call, &path.symlink_metadata(), zone).is_none()
+        {
+            let operation = call.operation();
+            self.ledger.tolerate(tracee, ForbiddenCall::Change { operation, path: path.into(), zone });
+        }
+    }
+
     /// The policy's decision, with what only the running test can tell: an untracked file that has gone since it was
     /// listed, or that the test has then made anew, was another run's scratch file.
     fn decide_write(&self, path: &Path) -> Decision<'_> {
@@ -217,6 +241,7 @@ impl CallJudge {
             // A clone that borrows objects touches one instead of writing it again.
             Decision::Refused(Zone::Repository) if call == FileCall::Times && is_git_object(path) => None,
             Decision::Refused(zone) => Some(zone),
+            Decision::Granted(_) if policy.secret_at(path).is_some() => Some(Zone::Protected),
             Decision::Granted(grant) if grant.access == Access::Overwrite => {
                 (!only_overwrites(path, call)).then_some(Zone::Elsewhere)
             }
@@ -328,14 +353,28 @@ impl CallJudge {
     /// Answers an open for both reading and writing with a copy, since most such opens only read.
     fn substitute(&mut self, tracee: Tracee, path: &Path, call: FileCall) -> Option<Answer> {
         let FileCall::Open(flags) = call else { return None };
-        let is_cautious = flags & (OFlags::RWMODE | OFlags::TRUNC | OFlags::APPEND) == OFlags::RDWR;
-        if !is_cautious || self.confinement.enforcement.mechanism != Mechanism::Notify {
+        // The observer itself can read a secret, and must not pass it on.
+        if !is_cautious(flags)
+            || self.confinement.enforcement.mechanism != Mechanism::Notify
+            || self.confinement.policy.secret_at(path).is_some()
+        {
             return None;
         }
         let file = self.files.copies.open(path, &self.test.sandbox, || tracee.command_line()).ok()?;
         self.ledger.refuse_quietly(SideEffect::GivenCopy(path.into()));
         Some(Answer::Substitute { file: file.into(), close_on_exec: flags.contains(OFlags::CLOEXEC) })
     }
+}
+
+fn is_cautious(flags: OFlags) -> bool {
+    flags & (OFlags::RWMODE | OFlags::TRUNC | OFlags::APPEND) == OFlags::RDWR
+}
+
+/// What a mask would show of a secret.
+fn empty_file(call: FileCall) -> Option<Answer> {
+    let FileCall::Open(flags) = call else { return None };
+    let file = rustix::fs::memfd_create("secret", MemfdFlags::CLOEXEC).ok()?;
+    Some(Answer::Substitute { file, close_on_exec: flags.contains(OFlags::CLOEXEC) })
 }
 
 /// Whether a call under `/dev` or `/proc` leaves the entries there, and the system's settings, as they are.

@@ -19,7 +19,13 @@ pub enum Intent {
         from: Option<PathBuf>,
         to: PathBuf,
     },
-    Connect(i32, Vec<SocketAddress>),
+    Connect(i32, SocketAddress),
+    /// `to` holds the addresses of those messages that have one.
+    Send {
+        socket: i32,
+        to: Vec<SocketAddress>,
+        first: Payload,
+    },
     Bind(i32, SocketAddress),
     Listen(i32),
     Disturb(Recipient, Disturbance),
@@ -97,6 +103,17 @@ pub enum RenameMode {
     Replace,
     Refuse,
     Exchange,
+}
+
+/// Where a message's content lies in the caller's memory.
+#[derive(Clone, Copy)]
+pub enum Payload {
+    Bytes {
+        at: u64,
+        length: u64,
+    },
+    /// The address of a `msghdr`.
+    Message(u64),
 }
 
 pub enum SocketAddress {

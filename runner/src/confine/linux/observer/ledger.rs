@@ -9,7 +9,7 @@ use super::Answer;
 use super::tracee::Tracee;
 use crate::confine::{Detector, Evidence, is_blinded};
 use crate::model::{
-    BlindSpot, CommandLine, FileIdentity, ForbiddenCall, Resource, SideEffect, Touch, Violation,
+    BlindSpot, CommandLine, FileIdentity, ForbiddenCall, Guard, Resource, SideEffect, Touch, Violation,
 };
 
 /// Beyond this many targets, a guard's violations are only counted.
@@ -49,6 +49,21 @@ impl Ledger {
         match like {
             Some((_, (_, count))) => *count = count.saturating_add(1),
             None => self.evidence.violations.push(Violation::BlockedCall { by: by(), call, count: 1 }),
+        }
+    }
+
+    fn has_tolerated(&self, guard: Guard) -> bool {
+        self.evidence.tolerated.iter().any(|it| it.guard() == guard)
+    }
+
+    /// For a call that goes ahead only because the registry is of version 1.
+    pub fn tolerate(&mut self, tracee: Tracee, call: ForbiddenCall) {
+        if !self.has_tolerated(call.guard()) {
+            self.evidence.tolerated.push(Violation::BlockedCall {
+                by: tracee.command_line(),
+                call,
+                count: 1,
+            });
         }
     }
 

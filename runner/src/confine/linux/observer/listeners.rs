@@ -25,7 +25,7 @@ impl Transport {
 }
 
 /// The loopback address that a destination stands for, if it stands for one.
-pub fn on_this_machine(address: SocketAddr) -> Option<SocketAddr> {
+pub fn on_loopback(address: SocketAddr) -> Option<SocketAddr> {
     let ip: IpAddr = match address.ip().to_canonical() {
         IpAddr::V4(ip) if ip.is_unspecified() => Ipv4Addr::LOCALHOST.into(),
         IpAddr::V6(ip) if ip.is_unspecified() => Ipv6Addr::LOCALHOST.into(),
@@ -143,7 +143,7 @@ mod tests {
             ("[::ffff:127.0.0.1]:1", true),
             ("10.0.0.1:1", false),
         ] {
-            assert_eq!(on_this_machine(address.parse().unwrap()).is_some(), is_local, "{address}");
+            assert_eq!(on_loopback(address.parse().unwrap()).is_some(), is_local, "{address}");
         }
     }
 }

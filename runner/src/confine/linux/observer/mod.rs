@@ -8,12 +8,17 @@ mod copies;
 mod files;
 mod filter;
 mod git_index;
+mod host_names;
 mod intent;
 mod ledger;
 mod listeners;
 mod natural_answer;
 mod notify;
 mod processes;
+mod proxy_relay;
+mod redirect;
+mod remote;
+mod sinks;
 mod sockets;
 mod trace;
 mod tracee;
@@ -26,10 +31,12 @@ use rustix::io::Errno;
 use self::files::FileMemory;
 use self::intent::{FileCall, Intent};
 use self::ledger::Ledger;
-use self::sockets::OwnServers;
+use self::remote::RemoteMemory;
+use self::sockets::{Contact, OwnServers};
 use self::tracee::{Tracee, Unreadable};
 use crate::confine::{
-    CallObserver, Confinement, ConfiningLayer, Coverage, Evidence, ObservedTest, ObserverStart,
+    CallObserver, Confinement, ConfiningLayer, Coverage, Evidence, Hiding, ObservedTest, ObserverStart,
+    hiding,
 };
 use crate::model::{
     BlindSpot, Feature, FileChange, FileEvent, Guard, Layer, Layers, Mechanism, Obstacle, Refusal, SideEffect,
@@ -63,6 +70,12 @@ enum Answer {
         file: OwnedFd,
         close_on_exec: bool,
     },
+    /// The call succeeds, and the caller's descriptor now stands for this socket.
+    Replace {
+        descriptor: i32,
+        socket: OwnedFd,
+        close_on_exec: bool,
+    },
 }
 
 /// Decides on calls, and keeps what it learns of the running test.
@@ -73,6 +86,8 @@ struct CallJudge {
     ledger: Ledger,
     files: FileMemory,
     servers: OwnServers,
+    remote: RemoteMemory,
+    hides_secrets: bool,
     /// Looking up a name at each call would slow a 32-bit program to a crawl.
     last_foreign_thread: Option<i32>,
 }
@@ -87,7 +102,7 @@ impl ConfiningLayer for ObserverLayer {
             Guard::Home | Guard::Checkout | Guard::Session | Guard::Signal | Guard::Network => {
                 Coverage::Whole
             }
-            Guard::Leak | Guard::Env => Coverage::None,
+            Guard::Secrets | Guard::Leak | Guard::Env => Coverage::None,
         }
     }
 
@@ -104,10 +119,11 @@ impl ConfiningLayer for ObserverLayer {
 
     fn on_launcher_thread(&self, confinement: &Confinement) -> Result<Option<ObserverStart>, Refusal> {
         tracee::check_readable().map_err(|obstacle| obstacle.to(Layer::Observer))?;
+        let reads_too = confinement.record_touches || hides_secrets(confinement);
         let listener = match confinement.enforcement.mechanism {
-            Mechanism::Notify => Some(notify::install(confinement.record_touches)?),
+            Mechanism::Notify => Some(notify::install(reads_too)?),
             Mechanism::Ptrace => {
-                trace::install(confinement.record_touches)
+                trace::install(reads_too)
                     .map_err(|refusal| Refusal { feature: Feature::Ptrace, ..refusal })?;
                 None
             }
@@ -115,6 +131,10 @@ impl ConfiningLayer for ObserverLayer {
         let confinement = confinement.clone();
         Ok(Some(Box::new(move || start(confinement, listener))))
     }
+}
+
+fn hides_secrets(Confinement { policy, enforcement, .. }: &Confinement) -> bool {
+    Hiding::of(policy, enforcement.layers) == Hiding::ByObserver && !hiding::to_hide(policy).is_empty()
 }
 
 /// The kernel writes one without any call of the test's.
@@ -127,7 +147,9 @@ fn is_core_dump(change: &FileChange) -> bool {
 fn start(confinement: Confinement, listener: Option<OwnedFd>) -> Result<Box<dyn CallObserver>, Refusal> {
     let judge = Arc::new(Mutex::new(CallJudge {
         protected: ProtectedFiles::of(confinement.policy.checkout.as_ref()),
+        hides_secrets: hides_secrets(&confinement),
         confinement,
+        remote: RemoteMemory::default(),
         test: ObservedTest::default(),
         ledger: Ledger::default(),
         files: FileMemory::default(),
@@ -152,6 +174,7 @@ impl CallObserver for RunningObserver {
     fn end(&self) -> Evidence {
         let judge = &mut *lock(&self.judge);
         judge.close_files();
+        judge.close_remote();
         (judge.servers, judge.last_foreign_thread) = Default::default();
         std::mem::take(&mut judge.ledger).into_evidence()
     }
@@ -176,6 +199,7 @@ impl CallJudge {
         match &intent {
             // Shells open the terminal as they start.
             Ok(Intent::File(path, FileCall::Open(_))) if path == "/dev/tty" => {}
+            Ok(Intent::File(_, call)) if call.only_reads() => {}
             Ok(Intent::Disturb(..) | Intent::Harmless) | Err(Unreadable::Moot) => {}
             _ => self.ledger.may_have_changed_a_file = true,
         }
@@ -183,7 +207,14 @@ impl CallJudge {
             Ok(Intent::File(path, call)) => self.on_file_call(tracee, &path, call),
             Ok(Intent::Rename { from, to, onto }) => self.on_rename(tracee, &from, &to, onto),
             Ok(Intent::Link { from, to }) => self.on_link(tracee, from.as_deref(), &to),
-            Ok(Intent::Connect(socket, addresses)) => self.on_connect(tracee, socket, &addresses),
+            Ok(Intent::Connect(socket, address)) => {
+                self.on_contact(Contact { tracee, socket, sends: false }, &[address])
+            }
+            Ok(Intent::Send { socket, to, first }) => {
+                let answer = self.on_contact(Contact { tracee, socket, sends: true }, &to);
+                self.remote.names.overhear(tracee, first);
+                answer
+            }
             Ok(Intent::Bind(socket, address)) => self.on_bind(tracee, socket, &address),
             Ok(Intent::Listen(socket)) => self.on_listen(tracee, socket),
             Ok(Intent::Disturb(recipient, how)) => self.on_disturbance(tracee, recipient, how),

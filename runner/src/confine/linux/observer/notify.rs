@@ -66,24 +66,39 @@ fn reply(listener: &OwnedFd, id: u64, answer: Answer) -> io::Result<i32> {
         Answer::Succeed => {}
         Answer::Fail(errno) => response.error = -errno.raw_os_error(),
         Answer::Substitute { file, close_on_exec } => {
-            let newfd_flags = if close_on_exec { libc::O_CLOEXEC as u32 } else { 0 };
-            let mut addition = libc::seccomp_notif_addfd {
-                id,
-                flags: 0,
-                srcfd: file.as_raw_fd() as u32,
-                newfd: 0,
-                newfd_flags,
-            };
-            // SAFETY: this request reads one `seccomp_notif_addfd`.
-            match unsafe { ask(listener, libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut addition) } {
+            match hand_over(listener, id, &file, None, close_on_exec) {
                 Ok(descriptor) => response.val = descriptor.into(),
                 Err(cause) if cause.raw_os_error() == Some(libc::EMFILE) => response.error = -libc::EMFILE,
                 Err(_) => response.error = -libc::EACCES,
             }
         }
+        Answer::Replace { descriptor, socket, close_on_exec } => {
+            if hand_over(listener, id, &socket, Some(descriptor), close_on_exec).is_err() {
+                response.error = -libc::ENETUNREACH;
+            }
+        }
     }
     // SAFETY: this request reads one `seccomp_notif_resp`.
     unsafe { ask(listener, libc::SECCOMP_IOCTL_NOTIF_SEND, &mut response) }
+}
+
+/// Gives the caller a descriptor for `file`: a new one, or the one with this `number`.
+fn hand_over(
+    listener: &OwnedFd,
+    id: u64,
+    file: &OwnedFd,
+    number: Option<i32>,
+    close_on_exec: bool,
+) -> io::Result<i32> {
+    let mut addition = libc::seccomp_notif_addfd {
+        id,
+        flags: number.map_or(0, |_| libc::SECCOMP_ADDFD_FLAG_SETFD as u32),
+        srcfd: file.as_raw_fd() as u32,
+        newfd: number.unwrap_or(0) as u32,
+        newfd_flags: if close_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
+    };
+    // SAFETY: this request reads one `seccomp_notif_addfd`.
+    unsafe { ask(listener, libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut addition) }
 }
 
 /// # Safety

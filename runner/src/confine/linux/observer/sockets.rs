@@ -17,7 +17,18 @@ use crate::model::{BlindSpot, ForbiddenCall, Network, Resource, Server, SideEffe
 use crate::policy::Origin;
 use crate::sys::socket::is_bound;
 
+/// Open on every host.
+const DNS_PORT: u16 = 53;
 const SYSTEM_BUS: &[&str] = &["/run/dbus/system_bus_socket", "/var/run/dbus/system_bus_socket"];
+
+/// A call that names a peer.
+#[derive(Clone, Copy)]
+pub struct Contact {
+    pub tracee: Tracee,
+    pub socket: i32,
+    /// Else it connects.
+    pub sends: bool,
+}
 
 /// The test's own servers.
 #[derive(Default)]
@@ -90,11 +101,12 @@ impl CallJudge {
         Answer::Proceed
     }
 
-    pub(super) fn on_connect(&mut self, tracee: Tracee, socket: i32, addresses: &[SocketAddress]) -> Answer {
+    pub(super) fn on_contact(&mut self, contact: Contact, addresses: &[SocketAddress]) -> Answer {
+        let tracee = contact.tracee;
         let objection = addresses.iter().find_map(|address| match address {
             SocketAddress::Path(path) => self.on_socket_file(tracee, path),
             SocketAddress::Abstract(name) => self.on_abstract_socket(tracee, name),
-            SocketAddress::Internet(address) => self.on_port(tracee, socket, *address),
+            SocketAddress::Internet(address) => self.on_port(contact, *address),
             SocketAddress::Other => None,
         });
         objection.unwrap_or(Answer::Proceed)
@@ -144,44 +156,56 @@ impl CallJudge {
         Some(self.ledger.block(tracee, ForbiddenCall::Connect(Server::AbstractSocket(spelled))))
     }
 
-    fn on_port(&mut self, tracee: Tracee, socket: i32, address: SocketAddr) -> Option<Answer> {
-        let port = address.port();
-        let grant = self.confinement.policy.grant_for_port(port);
-        if self.confinement.enforcement.network == Network::Private
-            || grant.is_some_and(|grant| grant.origin == Origin::SystemService)
-        {
+    fn on_port(&mut self, contact: Contact, asked: SocketAddr) -> Option<Answer> {
+        let port = asked.port();
+        if self.confinement.enforcement.network == Network::Private {
             return None;
         }
-        let is_allowed = grant.is_some();
-        let Some(address) = listeners::on_this_machine(address) else {
-            // No guard covers remote hosts, and one may be this machine by another address.
-            self.ledger.evidence.reached_outside_server = true;
+        if port == DNS_PORT {
+            self.remote.names.expect_queries();
             return None;
+        }
+        let Some(address) = listeners::on_loopback(asked) else {
+            return self.on_other_address(contact, asked);
         };
+        let grant = self.confinement.policy.grant_for_port(port);
+        let is_allowed = grant.is_some_and(|grant| grant.origin.is_explicit());
         // Only a record of touches needs to know whose server an allowed port has, and finding that out is slow.
         if is_allowed && !self.confinement.record_touches {
             return self.let_through(Resource::Port(port));
         }
-        let transport = Transport::named(&tracee.protocol(socket))?;
-        if self.servers.reached.contains(&(transport, address)) {
+        if !self.has_outside_server(contact, address) {
             return None;
+        }
+        if is_allowed || self.is_allowed_host(address) {
+            return self.let_through(Resource::Port(port));
+        }
+        match self.proxy_at(address) {
+            Some(proxy) => self.on_proxy(contact, asked, &proxy),
+            None => Some(self.ledger.block(contact.tracee, ForbiddenCall::Connect(Server::Port(address)))),
+        }
+    }
+
+    /// Whether a server that is not the test's listens at this address of the machine.
+    pub(super) fn has_outside_server(
+        &mut self,
+        Contact { tracee, socket, .. }: Contact,
+        address: SocketAddr,
+    ) -> bool {
+        let Some(transport) = Transport::named(&tracee.protocol(socket)) else { return false };
+        if self.servers.reached.contains(&(transport, address)) {
+            return false;
         }
         let holders = listeners::of_port(transport, address);
         if holders.is_empty() || tracee.has_own_namespace("net") {
-            return None;
+            return false;
         }
         if self.owns_any(&holders) {
             self.servers.reached.insert((transport, address));
-            return None;
-        }
-        if is_allowed {
-            return self.let_through(Resource::Port(port));
+            return false;
         }
         // A TCP server of the test's own is known from its `listen`, so no search can have missed it.
-        if transport == Transport::Udp && have_gone(&holders, &listeners::of_port(transport, address)) {
-            return None;
-        }
-        Some(self.ledger.block(tracee, ForbiddenCall::Connect(Server::Port(address))))
+        transport == Transport::Tcp || !have_gone(&holders, &listeners::of_port(transport, address))
     }
 
     fn adopt_socket(&mut self, tracee: Tracee, socket: i32) {
@@ -206,7 +230,7 @@ impl CallJudge {
     }
 
     /// For a connection that a grant lets through to a server that may not be the test's own.
-    fn let_through(&mut self, server: Resource) -> Option<Answer> {
+    pub(super) fn let_through(&mut self, server: Resource) -> Option<Answer> {
         self.ledger.evidence.reached_outside_server = true;
         self.touch_socket(server);
         None

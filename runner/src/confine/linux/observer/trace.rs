@@ -69,6 +69,7 @@ fn answer(pid: i32, decide: impl FnOnce(&StoppedCall) -> Answer) -> io::Result<(
         Answer::Succeed => skip(pid, 0),
         Answer::Fail(errno) => skip(pid, -errno.raw_os_error()),
         Answer::Substitute { .. } => skip(pid, -libc::EACCES),
+        Answer::Replace { .. } => skip(pid, -libc::ENETUNREACH),
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::io::{self, IoSliceMut};
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -9,6 +10,7 @@ use std::path::{Path, PathBuf};
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
+use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
 use crate::model::{CommandLine, Obstacle};
 use crate::sys::process;
@@ -144,14 +146,31 @@ impl Tracee {
 
     /// The process that a pidfd, or a handle on a folder of `/proc`, stands for.
     pub fn process_behind(self, descriptor: i32) -> Result<i32, Unreadable> {
-        let details = std::fs::read_to_string(self.entry(&format!("fdinfo/{descriptor}")))?;
-        let pid = match details.lines().find_map(|line| line.strip_prefix("Pid:")) {
-            Some(pid) => pid.trim().parse().ok(),
+        let pid = match self.field(&format!("fdinfo/{descriptor}"), "Pid:")? {
+            Some(pid) => pid.parse().ok(),
             None => {
                 self.link_of(descriptor)?.strip_prefix("/proc").ok().and_then(|it| it.to_str()?.parse().ok())
             }
         };
         pid.filter(|pid| *pid > 0).ok_or(Unreadable::Moot)
+    }
+
+    /// A descriptor of the observer's for the same open file. Docker denies that.
+    pub fn borrow_descriptor(self, descriptor: i32) -> Option<OwnedFd> {
+        let process = Pid::from_raw(self.field("status", "Tgid:").ok()??.parse().ok()?)?;
+        pidfd_getfd(pidfd_open(process, PidfdFlags::empty()).ok()?, descriptor, PidfdGetfdFlags::empty()).ok()
+    }
+
+    pub fn descriptor_flags(self, descriptor: i32) -> Option<OFlags> {
+        let octal = self.field(&format!("fdinfo/{descriptor}"), "flags:").ok()??;
+        u32::from_str_radix(&octal, 8).ok().map(OFlags::from_bits_retain)
+    }
+
+    fn field(self, file: &str, label: &str) -> io::Result<Option<String>> {
+        let text = std::fs::read(self.entry(file))?;
+        Ok(String::from_utf8_lossy(&text)
+            .lines()
+            .find_map(|line| Some(line.strip_prefix(label)?.trim().to_owned())))
     }
 
     /// Whether the thread has made a namespace of this kind for itself.

@@ -1,0 +1,92 @@
+//! Where logins and keys usually lie. `docs/secrets.md` lists them too.
+
+use std::path::{Path, PathBuf};
+
+use crate::base::host::{Host, XDG_FOLDERS};
+use crate::base::paths::{entries_of, resolve};
+
+#[rustfmt::skip]
+const IN_HOME: &[&str] = &[
+    // Keys and password stores
+    ".ssh", ".gnupg", ".password-store", ".local/share/keyrings", ".config/sops/age", ".config/op", ".vault-token",
+    // Clouds and databases
+    ".aws", ".azure", ".config/gcloud", ".boto", ".s3cfg", ".oci", ".config/doctl", ".config/hcloud",
+    ".fly/config.yml", ".config/rclone", ".terraformrc", ".terraform.d/credentials.tfrc.json",
+    ".pulumi/credentials.json", ".databrickscfg", ".pgpass", ".my.cnf",
+    // Clusters and containers
+    ".kube", ".talos", ".config/argocd", ".config/helm/registry", ".config/helm/repositories.yaml",
+    ".docker/config.json", ".config/containers/auth.json",
+    // Registries and forges
+    ".npmrc", ".yarnrc.yml", ".pypirc", ".config/pypoetry/auth.toml", ".cargo/credentials", ".cargo/credentials.toml",
+    ".gem/credentials", ".local/share/gem/credentials", ".composer/auth.json", ".config/composer/auth.json",
+    ".cache/huggingface/token", ".cache/huggingface/stored_tokens", ".netrc", ".git-credentials",
+    ".config/git/credentials", ".config/gh", ".config/glab-cli", ".config/hub",
+    // Agents
+    ".claude.json", ".claude/.credentials.json", ".codex/auth.json", ".gemini/oauth_creds.json", ".gemini/.env",
+    ".qwen/oauth_creds.json", ".copilot/config.json", ".config/github-copilot", ".config/cursor/auth.json",
+    ".local/share/opencode/auth.json", ".local/share/amp/secrets.json", ".pi/agent/auth.json", ".aider.conf.yml",
+    // Browsers
+    ".mozilla", ".config/mozilla", ".thunderbird", ".config/google-chrome", ".config/chromium",
+    ".config/BraveSoftware", ".config/microsoft-edge", ".config/vivaldi", ".config/opera",
+    "snap/firefox/common/.mozilla", "snap/chromium/common/chromium", ".var/app/org.mozilla.firefox",
+    ".var/app/com.google.Chrome", ".var/app/org.chromium.Chromium",
+];
+
+/// Each variable, and the path in the home that it moves.
+#[rustfmt::skip]
+const MOVED_BY: &[(&str, &str)] = &[
+    ("GNUPGHOME", ".gnupg"), ("AWS_SHARED_CREDENTIALS_FILE", ".aws"), ("AZURE_CONFIG_DIR", ".azure"),
+    ("CLOUDSDK_CONFIG", ".config/gcloud"), ("GOOGLE_APPLICATION_CREDENTIALS", ".config/gcloud"),
+    ("KUBECONFIG", ".kube"), ("DOCKER_CONFIG", ".docker"),
+    ("CARGO_HOME", ".cargo"), ("HF_HOME", ".cache/huggingface"), ("NETRC", ".netrc"), ("GH_CONFIG_DIR", ".config/gh"),
+    ("CLAUDE_CONFIG_DIR", ".claude"), ("CODEX_HOME", ".codex"),
+];
+
+/// The places that hold something. `project` is the top of the checkout.
+pub fn present(host: &Host, project: &Path) -> Vec<PathBuf> {
+    let moved =
+        MOVED_BY.iter().chain(&XDG_FOLDERS).filter_map(|(name, usual)| Some((host.var(name)?, *usual)));
+    let moved = moved.flat_map(|(list, usual)| std::env::split_paths(list).map(move |path| (path, usual)));
+    let homes = host.homes.iter().map(|home| (home.clone(), ""));
+    let mut places = Vec::new();
+    for (folder, usual) in homes.chain(moved.filter(|(path, _)| path.is_absolute())) {
+        let below = IN_HOME.iter().filter_map(|path| Path::new(path).strip_prefix(usual).ok());
+        places.extend(below.map(|rest| PathBuf::from_iter(folder.iter().chain(rest))));
+    }
+    let beside = [("XDG_RUNTIME_DIR", "containers/auth.json"), ("CLAUDE_CONFIG_DIR", ".claude.json")];
+    places.extend(beside.iter().filter_map(|(name, file)| Some(host.cwd.join(host.var(name)?).join(file))));
+    let mut above: Vec<&Path> =
+        project.ancestors().skip(1).chain(host.homes.iter().map(|it| &**it)).collect();
+    above.sort();
+    above.dedup();
+    places.extend(above.into_iter().flat_map(entries_of).filter(|it| is_dotenv(it) && it.is_file()));
+    // A dotfiles project holds what the home links to, and a variable may name a folder as wide as the home.
+    let is_the_projects =
+        |real: &Path| real.starts_with(project) && !host.homes.iter().any(|it| it.starts_with(project));
+    let is_too_wide =
+        |real: &Path| host.homes.iter().any(|home| home.starts_with(real)) || project.starts_with(real);
+    places
+        .retain(|place| place.exists() && !is_the_projects(&resolve(place)) && !is_too_wide(&resolve(place)));
+    places
+}
+
+pub fn is_dotenv(file: &Path) -> bool {
+    let name = file.file_name().unwrap_or_default().as_encoded_bytes();
+    matches!(
+        name.strip_prefix(b".env"),
+        Some(b"" | b"rc" | [b'.' | b'-' | b'_', ..] | [b'r', b'c', b'.', ..])
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_manual_lists_every_place() {
+        let page = include_str!("../../../docs/secrets.md");
+        for name in IN_HOME.iter().chain(MOVED_BY.iter().map(|(name, _)| name)) {
+            assert!(page.contains(&format!("`{name}`")), "{name}");
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! What a sandbox's HOME shows of the real one, and variables that lead into the sandbox.
+
+use crate::scene::table;
+use crate::support::{UNIT, World};
+
+#[test]
+fn a_shared_path_appears_in_its_familys_home_and_in_no_other() {
+    let families = "[family.a]\ntests = 'a*.sh'\nshare = ['~/.cache/app', '~/.cache/app/m', '~/deep/er/file', '~/none']\n\
+        [family.b]\ntests = 'b.sh'";
+    let has_all = "grep -q 1 ~/.cache/app/m && grep -q 2 ~/deep/er/file && [ ! -L ~/none ]";
+    let world = World::new(families, &[("a1.sh", has_all), ("a2.sh", has_all), ("b.sh", "[ ! -e ~/deep ]")]);
+    world.write("../.cache/app/m", "1");
+    world.write("../deep/er/file", "2");
+    world.tripline("test -j 1", 0).says(&["3 passed"]);
+    assert_eq!(world.read("../.cache/app/m"), "1");
+}
+
+#[test]
+fn downloads_are_shared_from_version_2() {
+    let mut world =
+        table("", &[("a", "[ -e ~/.cache/node/corepack/pnpm ] && find -L ~ -name chromium | grep .")]);
+    world.write("../.cache/node/corepack/pnpm", "");
+    world.write("../moved/chromium", "");
+    world.set("PLAYWRIGHT_BROWSERS_PATH", &world.home.join("moved").to_string_lossy());
+    world.tripline("test", 100);
+    world.upgrade();
+    world.tripline("test", 0);
+}
+
+#[test]
+fn cargo_works_offline_and_installs_in_the_tests_own_home() {
+    let script = r#"set -e; [ -z "${CARGO_HOME-}" ]; [ -e ~/.cargo/registry/mark ]
+        cd "$(mktemp -d)"; cargo new -q --vcs none x; echo 'dep = "1"' >> x/Cargo.toml
+        cargo install -q --offline --debug --path x; ~/.cargo/bin/x"#;
+    let world = table("", &[("a", script)]);
+    world.unpack(
+        "-- ../.cargo/config.toml\nsource.crates-io.replace-with = 'near'\nsource.near.directory = 'vendor'\n\
+         -- ../.cargo/registry/mark\n\n\
+         -- ../vendor/dep/Cargo.toml\npackage = { name = 'dep', version = '1.0.0' }\n\
+         -- ../vendor/dep/src/lib.rs\n\n\
+         -- ../vendor/dep/.cargo-checksum.json\n{\"files\": {}}\n",
+    );
+    world.upgrade();
+    world.sh("env -u CARGO_HOME tripline test");
+    assert!(!world.has("../.cargo/bin"));
+}
+
+#[test]
+fn variables_are_expanded_from_version_2() {
+    let keys = "env.set = { A = '${HOME}/a', B = '${A}:${NONE}:$${A}', PATH = '${PATH}:/more' }";
+    let script = r#"[ "$B" = "$HOME/a::\${A}" ] && [[ $PATH = */bin*:/more ]]"#;
+    let world = table(keys, &[("a", script)]);
+    world.upgrade();
+    world.tripline("test", 0);
+
+    let world = table("env.set = { A = '${HOME}:$${B:-x' }", &[("a", r#"[ "$A" = '${HOME}:$${B:-x' ]"#)]);
+    world.tripline("test", 0);
+}
+
+#[test]
+fn bad_keys_are_refused_with_their_cause() {
+    let world = World::new(UNIT, &[]);
+    for (keys, cause) in [
+        ("share = '/opt/data'", "only what lies in your home"),
+        ("share = '~/a/../../b'", "only what lies in your home"),
+        ("share = '~/.config'", "for itself"),
+        ("share = '~'", "for itself"),
+        ("share = '~/.config/herdr'", "for itself"),
+        ("allow.hosts = 'https://example.org'", "leave out the scheme"),
+        ("allow.hosts = '*.example.org'", "name each host"),
+        ("allow.ports = '90-80'", "90-80 is not a port"),
+        ("allow.ports = 70000", "70000 is not a port"),
+        ("allow.hosts = 'a'\nnetwork = 'private'", "reaches no other host"),
+        ("expect-trip = 'secrets'", "trips no test"),
+        ("env.set.A = '${B:-x}'", "the value of A has a `${`"),
+        ("env.set = { A = '${B}', B = '${A}' }", "circle"),
+    ] {
+        world.registry(&format!("{UNIT}{keys}"));
+        world.upgrade();
+        world.tripline("test", 96).says(&["families.toml:5", cause]);
+    }
+}

@@ -1,0 +1,48 @@
+//! The checkout's ignored set-up, as the comparison guards it. `observed::set_up` has the same for the observer.
+
+use crate::scene::{NO_LAYERS, mentions, table};
+use crate::support::World;
+
+/// Each line, and the path that a finding names for it.
+pub const CHANGES: &[(&str, &str)] = &[
+    ("echo B=2 > .env", ".env"),
+    ("rm web/.env.local", "web/.env.local"),
+    ("echo >> .envrc", ".envrc"),
+    ("mkdir .venv/lib/new", ".venv/lib/new"),
+    ("echo x > own-rules/lib/a.py", "own-rules/lib/a.py"),
+    ("echo x > web/node_modules/a/index.js", "web/node_modules/a/index.js"),
+    ("rm web/node_modules/a/index.js", "web/node_modules/a"),
+    ("rm -r web/node_modules", "web/node_modules"),
+];
+pub const HARMLESS: &str = "set -e; echo new > build/out; echo > .env.new; rm .env.new
+    mkdir -p .venv/lib/__pycache__ web/node_modules/{.cache,.vite} fresh/node_modules
+    touch .venv/lib/__pycache__/a.pyc web/node_modules/{.cache,.vite}/a fresh/node_modules/a";
+
+/// A project of version 1, whose one test is this script.
+pub fn set_up(script: &str) -> World {
+    let world = table("", &[("a", script)]);
+    world.unpack(
+        "-- .git/info/exclude\n.env*\n.venv/\nnode_modules/\n-- .env\nA=1\n-- .envrc\n\n-- web/.env.local\n\n\
+         -- .venv/pyvenv.cfg\n\n-- .venv/lib/a.py\n\n-- web/node_modules/a/index.js\n\n-- build/out\nold\n\
+         -- own-rules/.gitignore\n*\n-- own-rules/pyvenv.cfg\n\n-- own-rules/lib/a.py\n",
+    );
+    world
+}
+
+#[test]
+fn a_change_is_noticed_from_version_2() {
+    set_up(CHANGES[0].0).test(NO_LAYERS, 0);
+    for (line, path) in CHANGES {
+        let world = set_up(line);
+        world.upgrade();
+        mentions(&world.test(NO_LAYERS, 120).0["findings"], &["checkout", path]);
+    }
+}
+
+#[test]
+fn caches_output_and_what_is_allowed_are_no_change() {
+    let world = set_up(&format!("{HARMLESS}; touch .venv/lib/allowed.py"));
+    world.registry(&format!("{}allow.write = '.venv/lib/allowed.py'", crate::support::UNIT));
+    world.upgrade();
+    world.test(NO_LAYERS, 0);
+}
