@@ -43,5 +43,5 @@ serve() {
 
 # sending SOCKET: a test's line that sends to that socket, or fails.
 sending() {
-  echo "perl -MIO::Socket::UNIX -e '(IO::Socket::UNIX->new(shift) or die qq(\$!\n))->print(qq(hello\n))' $1"
+  printf '%s\n' "perl -MIO::Socket::UNIX -e '(IO::Socket::UNIX->new(shift) or die qq(\$!\n))->print(qq(hello\n))' $1"
 }

@@ -13,7 +13,7 @@ mod home_layout;
 mod path_rule;
 mod private_tmp;
 pub mod protected;
-mod proxy;
+pub mod proxy;
 #[cfg(test)]
 pub mod samples;
 mod secret_places;
@@ -28,7 +28,7 @@ pub use self::declared::DeclaredSession;
 pub use self::grant::{Access, Grant, Origin, Target};
 pub use self::home_layout::{HomeEntry, HomeLayout};
 pub use self::path_rule::PathRule;
-pub use self::proxy::{Proxy, hosts_file};
+pub use self::proxy::Proxy;
 pub use self::secrets::{Secret, Secrets, secret_rules};
 use crate::base::paths::AnyPath;
 use crate::sessions::LiveSocket;

@@ -3,10 +3,14 @@
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 
-use rustix::process::{Pid, Signal, WaitOptions};
+#[cfg(target_os = "linux")]
+use rustix::process::Pid;
+use rustix::process::{Signal, WaitOptions};
 
 use crate::gates::with_tool;
-use crate::scene::{Background, HOLD, NO_LAYERS, table};
+#[cfg(target_os = "linux")]
+use crate::scene::NO_LAYERS;
+use crate::scene::{Background, HOLD, table};
 use crate::support::{World, wait_for};
 
 const ENDINGS: [(Signal, i32); 4] =

@@ -1,6 +1,8 @@
 //! Nothing passes from one test to the next through a worker, and workers fit the machine.
 
-use crate::scene::{NO_LAYERS, mentions, table, waiting};
+use crate::scene::table;
+#[cfg(target_os = "linux")]
+use crate::scene::{NO_LAYERS, mentions, waiting};
 
 #[test]
 fn a_core_file_reaches_no_later_test() {

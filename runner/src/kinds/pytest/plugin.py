@@ -12,7 +12,14 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from tripline_cases import FunctionCases, count_of, function_of, identity_of, is_placeholder, name_of
+from tripline_cases import (
+    FunctionCases,
+    count_of,
+    function_of,
+    identity_of,
+    is_placeholder,
+    name_of,
+)
 
 # These were set to start this process. The tests' own children need not see them.
 _, _, _inherited = os.environ.pop("PYTHONPATH", "").partition(os.pathsep)

@@ -7,7 +7,7 @@ use super::calls::read_payload;
 use super::intent::Payload;
 use super::tracee::Tracee;
 use crate::model::HostPattern;
-use crate::policy::hosts_file;
+use crate::policy::proxy::hosts_file;
 
 const MOST_REMEMBERED: usize = 4;
 const LONGEST_QUERY: u64 = 512;
