@@ -61,6 +61,10 @@ mkdir -p "$home/.cargo"
 write_test ': > "$CARGO_HOME/.package-cache"'
 check "a tool's cache" cures 'allow = { write' CARGO_HOME="$home/.cargo"
 
+mkdir "$home/.cargo/registry"
+version=2 write_test '[ -n "${CARGO_HOME-}" ] || { echo "   Compiling dep v1.0.0"; sleep 30; }' 'timeout = "1s"'
+check "Cargo's dependencies, built again" cures 'env.pass = ["CARGO_HOME"]'
+
 mkdir "$project/data"
 sqlite3 "$project/data/app.db" 'create table t (a)'
 write_test 'sqlite3 data/app.db "insert into t values (1)"'

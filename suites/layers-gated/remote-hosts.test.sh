@@ -54,6 +54,20 @@ for name in api.test listed.test many.test; do
 done
 write_test "$(py "getaddrinfo('api.test', 1)"); $(connecting 198.51.100.8); true" 'allow.hosts = ["api.test"]'
 check "the look-up of an allowed name opens no other address" is_blocked 198.51.100.8
+unheard="socket().connect(('api.test', 8443))"
+for other in "$(connecting 198.51.100.8)" "$(py "$unheard")"; do
+  write_test "$(py "s = socket(); s.connect_ex(getaddrinfo('many.test', 1)[0][4])"); $other; true" 'allow.hosts = ["many.test"]'
+  check "nor does the use of one whose address varies" is_blocked 'hosts = ["198.51.100.'
+done
+write_test "$(py "getaddrinfo('many.test', 1); $unheard"); true" 'allow.hosts = ["many.test"]'
+check "nor its look-up, once another has followed" is_blocked 198.51.100.7
+write_test "$(connecting api.test)" 'allow.hosts = ["silent.test", "api.test"]' 'timeout = "8s"'
+check "a name that gets no answer holds up no other" gets_through hello
+write_test "$(connecting 198.51.100.7)" 'allow.hosts = ["0.0.0.0/0"]'
+check "with every host allowed, only loopback is claimed" exits 0 'network (loopback only)' guarded
+check "and the connection arrives" arrived hello
+write_test true 'layers = { observer = false }'
+check "explain claims nothing without the observer" exits 0 'any server' as_developer "$TRIPLINE" explain subject
 write_test "$(connecting 198.51.100.7)" 'allow.hosts = ["198.51.100.0/24:8000-9000"]'
 check "a range is allowed" gets_through hello
 write_test "$(connecting 127.0.0.1); true" 'allow.hosts = ["0.0.0.0/0"]'
@@ -78,6 +92,14 @@ write_test "$(connecting 127.0.0.1); true"
 check "and a proxy whose requests cannot be read" is_blocked 'your proxy (127.0.0.1:8443)' ALL_PROXY=socks5://localhost:8443
 write_test "$(connecting 127.0.0.1)" 'allow.hosts = ["127.0.0.1:8443"]'
 check "which its line opens" gets_through hello ALL_PROXY=socks5://localhost:8443
+write_test "$(connecting 127.0.0.1)" 'allow.hosts = ["0.0.0.0/0"]'
+check "as does allowing every host" gets_through hello ALL_PROXY=socks5://localhost:8443
+write_test "$(fetching http://localhost:8443/); true" 'allow.hosts = ["0.0.0.0/0"]'
+check "which opens no local server behind a proxy" is_blocked localhost:8443 http_proxy=http://127.0.0.1:3128
+write_test "$(fetching http://far.test/)" 'allow.hosts = ["far.test"]'
+check "a port for both HTTP and SOCKS is read" gets_through far.test ALL_PROXY=socks5://127.0.0.1:3128 http_proxy=127.0.0.1:3128
+write_test ': > /dev/tcp/127.0.0.1/3128'
+check "looking whether the proxy is there is no finding" exits 0 '1 passed' guarded http_proxy=127.0.0.1:3128
 
 as_in_docker=(strace -f -o "$TMPDIR/trace" -e trace=pidfd_getfd -e inject=pidfd_getfd:error=EPERM)
 write_test "$(py "$route; s.send(b'hello')")"
@@ -96,3 +118,6 @@ write_test "! $(connecting 198.51.100.7) && ! $(fetching http://far.test/)" 'net
 check "a private network needs no namespaces to keep hosts away" exits 0 '1 passed' \
   as_developer http_proxy=http://127.0.0.1:3128 "$TRIPLINE" test --without-layers namespaces
 check "and nothing arrives" nothing_arrived
+write_test "! $(connecting 127.0.0.1)" 'network = "private"'
+check "another's local server gets lines that fit together" exits 120 'and `network = "guarded"`' \
+  as_developer "$TRIPLINE" test --without-layers namespaces

@@ -3,22 +3,28 @@
 # A developer's secrets are hidden by each layer that can, and opened by the lines that tripline gives.
 # Not in a temp folder, where Landlock alone could not hide them.
 developer_home=/run/dev
-lay_out() { :; }
+lay_out() {
+  # A second name for the home, beside it.
+  mkdir /run/dev /run/twin
+  mount --bind /run/dev /run/twin
+}
 . suites/lib/desktop.sh
 version=2
 
-mkdir -p "$home"/{.ssh,.kube,.docker,dotfiles,.myapp,.cache/myapp} /run/moved
-for file in .ssh/id .kube/{config,other} .docker/config.json dotfiles/key .myapp/token ../moved/auth.json; do
+mkdir -p "$home"/{.ssh/deep,.kube,.docker,dotfiles/keys,.myapp,.cache/myapp} /run/moved
+for file in .ssh/id .kube/{config,other} .docker/config.json dotfiles/{key,keys/a} .myapp/token ../moved/auth.json; do
   echo s3cret > "$home/$file"
 done
 ln -s ../dotfiles/key "$home/.ssh/linked"
+ln -s ../../dotfiles/keys "$home/.ssh/deep/keys"
+ln -s /etc/os-release "$home/.ssh/public"
 echo model > "$home/.cache/myapp/weights"
 # with LAYERS_OFF [NAME=VALUE...]
 with() { as_developer "${@:2}" "$TRIPLINE" test --json "$report" ${1:+--without-layers "$1"}; }
 claims() { jq -e ".guards[] | select(.name == \"secrets\") | $1" "$report"; }
 
-hidden="! cat $home/{.ssh/id,.ssh/linked,dotfiles/key,.kube/config,.docker/config.json,.myapp/token} /run/moved/* |
-  grep s3cret && grep mine $home/.claude/settings.json && echo new > \$TMPDIR/new && grep new \$TMPDIR/new"
+hidden="! cat $home/{.ssh/id,.ssh/linked,.ssh/deep/keys/a,dotfiles/key,.kube/config,.docker/config.json,.myapp/token} /run/moved/* |
+  grep s3cret && grep ID /etc/os-release && grep mine $home/.claude/settings.json && echo new > \$TMPDIR/new && grep new \$TMPDIR/new"
 write_test "$hidden" '[protect]' 'secrets = ["~/.myapp/tok*"]'
 for off in '' landlock,observer namespaces,observer namespaces; do
   check "they are hidden without: $off" exits 0 '1 passed' with "$off" CODEX_HOME=/run/moved
@@ -33,6 +39,8 @@ done
 write_test "read -r key <> $home/.ssh/id; echo \"read \$key\"; false"
 check "opening one to write too gives no copy of it" exits 120 '.ssh/id' with namespaces
 check "and the test has not read it" lacks 'read s3cret' "$report"
+write_test "rm -f $home/.ssh/id"
+check "removing one behind its mask is a finding" exits 120 'remove ~/.ssh/id' guarded
 
 write_test "grep s3cret $home/.kube/config && ! grep s3cret $home/.kube/other $home/.ssh/id" 'allow.read = ["~/.kube/config"]'
 for off in '' namespaces; do
@@ -61,10 +69,29 @@ write_test "grep -q s3cret $home/.kube/config" 'network = "host"'
 check "but opens none to a test that can reach any host" exits 0 'Untried: your secrets' diagnosis
 write_test 'grep -q model ~/.cache/myapp/weights'
 check "diagnose names the folder" exits 0 'share = ["~/.cache/myapp"]' diagnosis
+write_test 'grep -q model ~/.cache/myapp/weights && mkdir -p ~/.myapp && echo new > ~/.myapp/new'
+check "also beside one that the test writes to" exits 0 'share = ["~/.cache/myapp"]' diagnosis
 write_test 'grep -q s3cret ~/.docker/config.json'
 check "or both" exits 0 'with your ~/.docker, ~/.docker/config.json' diagnosis
 write_test 'grep -q s3cret ~/.docker/config.json' 'share = ["~/.docker"]' 'allow.read = ["~/.docker/config.json"]'
 check "and its lines cure the test" exits 0 '1 passed' guarded
+
+mkdir "$home/shared"
+echo s3cret > "$home/shared/key"
+write_test "! grep s3cret $home/shared/key" '[protect]' 'secrets = ["../shared/key"]'
+touch "$project/stray"
+# pushing [-- FLAG...]
+pushing() {
+  as_developer bash -c 'git init -q --bare ~/remote && "$0" hook install "$@" && git push ~/remote HEAD:refs/heads/main' \
+    "$TRIPLINE" "$@"
+}
+check "the hook's own checkout hides what lies around the work tree" exits 0 'a checkout of its own' pushing
+echo node_modules >> "$project/.git/info/exclude"
+mkdir -p "$project/node_modules/a"
+echo old > "$project/node_modules/a/index.js"
+write_test 'echo new > node_modules/a/index.js'
+check "and with no layer, it notices a change of what it was lent" exits 1 'index.js was changed' \
+  pushing -- --without-layers namespaces,landlock,observer
 
 version=1
 write_test "grep s3cret $home/.ssh/id"

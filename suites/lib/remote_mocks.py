@@ -27,11 +27,13 @@ def proxy(client: socket.socket) -> None:
     client.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
 
 
-def name_server(query: bytes) -> bytes:
+def name_server(query: bytes) -> bytes | None:
     labels, at = [], 12
     while query[at]:
         labels.append(query[at + 1 : at + 1 + query[at]].decode())
         at += 1 + query[at]
+    if labels[0] == "silent":
+        return None
     addresses = ADDRESSES.get(".".join(labels))
     record = b""
     if addresses and query[at + 2] == 1:

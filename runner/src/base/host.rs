@@ -22,6 +22,8 @@ pub struct Host {
     pub homes: Vec<PathBuf>,
     /// The running program.
     pub exe: PathBuf,
+    /// Where the pre-push hook tests a commit in a checkout of its own: the work tree that it was pushed from.
+    pub pushed_from: Option<PathBuf>,
 }
 
 impl Host {
@@ -42,6 +44,7 @@ impl Host {
 
             homes,
             exe: std::env::current_exe().context(|| "cannot find tripline's own program")?,
+            pushed_from: None,
         })
     }
 

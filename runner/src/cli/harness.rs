@@ -124,7 +124,8 @@ impl Harness {
         let mut flags = vec![family.into(), "--json".into(), report.into()];
         flags.extend(self.shows_output.then(|| "--no-capture".into()));
         flags.extend(["--".into(), case.id.to_string().into()]);
-        let command = TetheredRun { hold: None, flags }.command(&self.host.exe)?.dir(&self.registry.root);
+        let command =
+            TetheredRun { flags, ..TetheredRun::default() }.command(&self.host.exe)?.dir(&self.registry.root);
         // One summary for each trial would bury the step's own.
         let command = command.env_remove("GITHUB_STEP_SUMMARY");
         Ok(if self.shows_output { command } else { command.stdout_null().stderr_capture() })

@@ -79,7 +79,7 @@ pub struct Invoked {
 pub fn main() -> ExitCode {
     let is_internal =
         std::env::args_os().nth(1).is_some_and(|word| word.as_encoded_bytes().starts_with(b"__"));
-    let ended = if is_internal { internal::run() } else { dispatch(parse()) };
+    let ended = if is_internal { internal::run() } else { dispatch(parse(), None) };
     let code = ended.map_err(signals::blame).unwrap_or_else(|error| {
         remark(format_args!("error: {error}"));
         error.code()
@@ -116,13 +116,13 @@ fn discard_reports_of_refused_line() {
     }
 }
 
-fn dispatch(cli: Cli) -> Result<u8> {
+fn dispatch(cli: Cli, pushed_from: Option<PathBuf>) -> Result<u8> {
     // `lab` becomes other programs, which must inherit no handler's traces. `merge` may wait for its input.
     if !matches!(cli.command, Command::Lab(_) | Command::Merge(_)) {
         signals::listen()?;
     }
     log::start()?;
-    let invoked = Invoked { host: Host::read()?, registry: cli.registry };
+    let invoked = Invoked { host: Host { pushed_from, ..Host::read()? }, registry: cli.registry };
     match cli.command {
         Command::Test(args) => test::run(&invoked, *args),
         Command::Exec(args) => exec::run(&invoked, args),

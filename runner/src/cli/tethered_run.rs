@@ -17,11 +17,13 @@ use crate::sys::{own_program, process, signals};
 
 pub const COMMAND: &str = "__test";
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct TetheredRun {
     /// Locked while the run lasts
     #[arg(long)]
     pub hold: Option<PathBuf>,
+    #[arg(long)]
+    pub pushed_from: Option<PathBuf>,
     #[arg(last = true)]
     pub flags: Vec<OsString>,
 }
@@ -32,8 +34,9 @@ impl TetheredRun {
         signals::listen()?;
         signals::check()?;
         let lifeline = signals::lifeline().expect("signals are listened for").try_clone();
-        let hold = self.hold.into_iter().flat_map(|file| ["--hold".into(), file.into()]);
-        let words = [COMMAND.into()].into_iter().chain(hold).chain(["--".into()]).chain(self.flags);
+        let paths = [("--hold", self.hold), ("--pushed-from", self.pushed_from)].into_iter();
+        let paths = paths.filter_map(|(flag, path)| Some([flag.into(), path?.into()])).flatten();
+        let words = [COMMAND.into()].into_iter().chain(paths).chain(["--".into()]).chain(self.flags);
         let command = duct::cmd(exe, words).stdin_file(lifeline.context(|| "cannot start the tests")?);
         Ok(command.unchecked().before_spawn(|command| {
             command.arg0(own_program::NAME);
@@ -59,6 +62,9 @@ impl TetheredRun {
                 process::send(process::own_pid(), Signal::INT);
             }
         });
-        dispatch(Cli::parse_from(["tripline".into(), "test".into()].into_iter().chain(self.flags)))
+        dispatch(
+            Cli::parse_from(["tripline".into(), "test".into()].into_iter().chain(self.flags)),
+            self.pushed_from,
+        )
     }
 }

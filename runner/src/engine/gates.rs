@@ -137,6 +137,7 @@ impl Engine<'_> {
         let (setup, granted) =
             self.prepare([family].into_iter())?.into_values().next().expect("one family was asked for");
         let symptoms = Symptoms {
+            has_timed_out: false,
             output: Some(&failure.output),
             refusals: failure.evidence.quiet_refusals,
             was_interrupted: failure.evidence.interrupted,

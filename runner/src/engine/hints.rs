@@ -17,6 +17,7 @@ pub struct Symptoms<'a> {
     /// Those that the observer made without a finding.
     pub refusals: Vec<SideEffect>,
     pub was_interrupted: bool,
+    pub has_timed_out: bool,
     pub had_neighbours: bool,
     pub enforcement: Enforcement,
     pub setup: &'a FamilySetup,
@@ -77,7 +78,7 @@ impl Symptoms<'_> {
                 .into_iter()
                 .flatten(),
         );
-        hints.extend(self.for_secret());
+        hints.extend(self.for_secret().into_iter().chain(self.for_cargo()));
         // A secret that cannot be read shows the signs of Landlock, which is the wrong thing to give up.
         let is_explained = hints.iter().any(|(effect, _)| matches!(effect, SideEffect::HiddenSecret(_)));
         hints.extend(
@@ -128,6 +129,13 @@ impl Symptoms<'_> {
         let is_hidden = Hiding::of(policy, self.enforcement.layers) != Hiding::Impossible;
         is_hidden
             .then(|| (SideEffect::HiddenSecret(secret.path.clone()), Remedy::AllowRead(secret.path.clone())))
+    }
+
+    /// Cargo knows a dependency by the path of its source, which leads through each test's own HOME.
+    fn for_cargo(&self) -> Option<(SideEffect, Remedy)> {
+        let has_registry = self.setup.profile.home.link_targets().any(|it| it.ends_with(".cargo/registry"));
+        (self.has_timed_out && has_registry && self.shows(&["   compiling |blocking waiting for file lock"]))
+            .then_some((SideEffect::CargoBuildsAgain, Remedy::Pass("CARGO_HOME")))
     }
 
     fn for_mechanism(&self) -> Option<(SideEffect, Remedy)> {

@@ -283,6 +283,7 @@ impl TestRun<'_> {
                 output: is_captured.then(|| test.output.as_deref().unwrap_or_default()),
                 refusals,
                 was_interrupted,
+                has_timed_out: test.status == Status::Timeout,
                 had_neighbours: running.had_neighbours,
                 enforcement: running.enforcement,
                 setup: &setup,

@@ -8,7 +8,7 @@ use super::control::{ControlResults, Harm};
 use super::shims::Shim;
 use crate::confine::{Coverage, Enforcement, Hiding};
 use crate::model::{ControlState, Guard, Layer, Network, SESSION_TOOLS};
-use crate::policy::{Opening, Policy, RemoteHosts};
+use crate::policy::{Opening, Policy};
 
 /// One family's jobs under one enforcement.
 #[derive(Clone, Copy)]
@@ -173,7 +173,7 @@ pub fn claim(guard: Guard, families: &[GuardedFamily], facts: &RunFacts) -> Guar
         guard == Guard::Secrets && ran().flat_map(|it| &it.policy.secrets).any(|it| !it.has_built_in_list);
     let caveats = caveats.chain(is_unlisted.then_some(Caveat::OnlyListedSecrets));
     let leaves_remote_hosts_open =
-        |it: &GuardedFamily| it.arms(guard) && it.policy.remote_hosts == RemoteHosts::Open;
+        |it: &GuardedFamily| it.arms(guard) && it.policy.leaves_remote_hosts_open();
     GuardClaim {
         guard,
         control: ControlState::Fired,

@@ -77,7 +77,7 @@ impl Watch {
             areas.checkout.as_ref().map(|it| CheckoutState::take_first(it, &areas.host)).transpose()?;
         let set_up = match (&areas.checkout, checkout.as_ref().and_then(|state| state.set_up.as_ref())) {
             (Some(checkout), Some(found)) if areas.compares_set_up => {
-                Some(SetUpState::new(&checkout.root, found, now))
+                Some(SetUpState::new(&checkout.root, found, areas.host.pushed_from.clone(), now))
             }
             _ => None,
         };

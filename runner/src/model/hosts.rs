@@ -70,9 +70,16 @@ impl HostRule {
     pub fn includes(&self, host: &HostPattern, port: u16) -> bool {
         match (&self.host, host) {
             (_, HostPattern::Addresses(one)) => self.has_address(SocketAddr::new(one.addr(), port)),
-            (HostPattern::Addresses(range), _) => range.prefix_len() == 0 && self.has_port(port),
+            (HostPattern::Addresses(range), _) => {
+                range.prefix_len() == 0 && self.has_port(port) && !host.is_loopback()
+            }
             (name, asked) => name == asked && self.has_port(port),
         }
+    }
+
+    /// Whether it opens every port of every remote host, of one version of IP at least.
+    pub fn is_everything(&self) -> bool {
+        self.ports.is_none() && matches!(self.host, HostPattern::Addresses(range) if range.prefix_len() == 0)
     }
 
     pub fn name(&self) -> Option<&str> {

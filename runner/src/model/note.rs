@@ -31,6 +31,7 @@ pub enum Remedy {
     AllowWrite(AnyPath),
     AllowSocket(AnyPath),
     AllowRead(AnyPath),
+    Pass(&'static str),
     /// At least one of the two is there.
     MoveOrSwitchOff {
         sandboxes_to: Option<AnyPath>,
@@ -76,6 +77,7 @@ pub enum SideEffect {
     GivenCopy(AnyPath),
     NoIoUring,
     HiddenSecret(AnyPath),
+    CargoBuildsAgain,
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -14,6 +14,8 @@ pub fn for_sandbox(home: &Path, project: &Path) -> Option<String> {
     let read = |name| std::fs::read_to_string(home.join(".cargo").join(name)).ok();
     let mut config: Table = ["config", "config.toml"].into_iter().find_map(read)?.parse().ok()?;
     config.remove("include");
+    // Its `root` would lead `cargo install` out of the sandbox.
+    config.remove("install");
     adjust(&mut config, home, project.starts_with(home));
     Some(config.to_string())
 }

@@ -121,6 +121,10 @@ impl Policy {
         self.grants.iter().any(|grant| grant.target == Target::AnyPort)
     }
 
+    pub fn leaves_remote_hosts_open(&self) -> bool {
+        self.remote_hosts == super::RemoteHosts::Open || self.allowed_hosts().any(HostRule::is_everything)
+    }
+
     pub fn allowed_hosts(&self) -> impl Iterator<Item = &HostRule> + Clone {
         self.grants
             .iter()

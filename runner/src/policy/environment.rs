@@ -77,7 +77,17 @@ pub fn passed(host: &Host, family: &Family) -> Result<Environment> {
     let wanted =
         |name: &OsStr| named.iter().any(|it| name == it.as_str()) || (globs.contains(name) && !is_set(name));
     let passed = host.env.iter().filter(|(name, _)| wanted(name));
-    Ok(passed.map(|(name, value)| (name.clone(), value.clone())).collect())
+    let homes = homes_on_request(host, family.version).into_iter();
+    let homes = homes.filter(|(name, _)| family.env.pass.iter().any(|it| it == name));
+    let homes = homes.map(|(name, path)| (name.into(), path.into()));
+    Ok(homes.chain(passed.map(|(name, value)| (name.clone(), value.clone()))).collect())
+}
+
+/// What version 1 sets by itself, and a later one only where `env.pass` names it.
+pub fn homes_on_request(host: &Host, version: RegistryVersion) -> Vec<(&'static str, PathBuf)> {
+    let (mut homes, given) = (toolchain_homes(host, RegistryVersion::V1), kept(host, version));
+    homes.retain(|(name, _)| !given.contains_key(OsStr::new(name)));
+    homes
 }
 
 /// Whether the sandbox gives this variable a value of its own.

@@ -1,5 +1,7 @@
 //! Where logins and keys usually lie. `docs/secrets.md` lists them too.
 
+use std::collections::VecDeque;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::base::host::{Host, XDG_FOLDERS};
@@ -32,6 +34,9 @@ const IN_HOME: &[&str] = &[
     ".var/app/com.google.Chrome", ".var/app/org.chromium.Chromium",
 ];
 
+/// Of one folder's entries. A browser's profile has far more.
+const MOST_SEARCHED: usize = 1000;
+
 /// Each variable, and the path in the home that it moves.
 #[rustfmt::skip]
 const MOVED_BY: &[(&str, &str)] = &[
@@ -55,19 +60,44 @@ pub fn present(host: &Host, project: &Path) -> Vec<PathBuf> {
     }
     let beside = [("XDG_RUNTIME_DIR", "containers/auth.json"), ("CLAUDE_CONFIG_DIR", ".claude.json")];
     places.extend(beside.iter().filter_map(|(name, file)| Some(host.cwd.join(host.var(name)?).join(file))));
+    let tops = host.pushed_from.as_deref().into_iter().chain([project]);
     let mut above: Vec<&Path> =
-        project.ancestors().skip(1).chain(host.homes.iter().map(|it| &**it)).collect();
+        tops.flat_map(|top| top.ancestors().skip(1)).chain(host.homes.iter().map(|it| &**it)).collect();
     above.sort();
     above.dedup();
     places.extend(above.into_iter().flat_map(entries_of).filter(|it| is_dotenv(it) && it.is_file()));
-    // A dotfiles project holds what the home links to, and a variable may name a folder as wide as the home.
-    let is_the_projects =
-        |real: &Path| real.starts_with(project) && !host.homes.iter().any(|it| it.starts_with(project));
-    let is_too_wide =
-        |real: &Path| host.homes.iter().any(|home| home.starts_with(real)) || project.starts_with(real);
+    places.retain(|place| place.exists() && may_be_hidden(&resolve(place), host, project));
     places
-        .retain(|place| place.exists() && !is_the_projects(&resolve(place)) && !is_too_wide(&resolve(place)));
-    places
+}
+
+/// The links by which a dotfiles manager has put files and folders into a secret folder. The nearest come first.
+pub fn links_in(folder: &Path, host: &Host, project: &Path) -> Vec<PathBuf> {
+    let (mut ahead, mut links, mut room) = (VecDeque::from([folder.to_owned()]), Vec::new(), MOST_SEARCHED);
+    while let Some(folder) = ahead.pop_front().filter(|_| room > 0) {
+        for entry in folder.read_dir().into_iter().flatten().flatten().take(room) {
+            room -= 1;
+            match entry.file_type() {
+                Ok(kind) if kind.is_dir() => ahead.push_back(entry.path()),
+                Ok(kind) if kind.is_symlink() => links.push(entry.path()),
+                _ => {}
+            }
+        }
+    }
+    let leads_to_a_secret = |link: &PathBuf| {
+        let real = resolve(link);
+        // Such as the system's certificates.
+        let is_public = !host.homes.iter().any(|home| real.starts_with(home))
+            && real.ancestors().all(|it| it.metadata().is_ok_and(|it| it.mode() & 0o004 != 0));
+        real.exists() && !is_public && !real.starts_with(project) && may_be_hidden(&real, host, project)
+    };
+    links.into_iter().filter(leads_to_a_secret).collect()
+}
+
+/// A dotfiles project holds what the home links to, and a variable may name a folder as wide as the home.
+fn may_be_hidden(real: &Path, host: &Host, project: &Path) -> bool {
+    let is_the_projects = real.starts_with(project) && !host.homes.iter().any(|it| it.starts_with(project));
+    let mut needed = host.homes.iter().chain(&host.pushed_from).map(|it| &**it).chain([project]);
+    !is_the_projects && !needed.any(|folder| folder.starts_with(real))
 }
 
 pub fn is_dotenv(file: &Path) -> bool {

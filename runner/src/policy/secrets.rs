@@ -37,14 +37,26 @@ pub fn secret_rules(registry: &Registry, host: &Host, project: &Path) -> Result<
     if registry.version.guards_what_tests_reach() {
         places = secret_places::present(host, project);
     }
-    for written in &registry.protect.secrets {
-        let rule = PathRule::parse_unresolved(written, host, &registry.root)?;
-        let behind_links = rule.behind_links();
-        places.extend(behind_links.iter().chain([&rule]).flat_map(PathRule::present_matches));
-        // As in `protect.paths`, an entry is also the path that it spells.
-        places.push(host.expand(written, &registry.root));
+    for root in roots(host, &registry.root, project) {
+        for written in &registry.protect.secrets {
+            let rule = PathRule::parse_unresolved(written, host, &root)?;
+            let behind_links = rule.behind_links();
+            places.extend(behind_links.iter().chain([&rule]).flat_map(PathRule::present_matches));
+            // As in `protect.paths`, an entry is also the path that it spells.
+            places.push(host.expand(written, &root));
+        }
     }
+    let links: Vec<_> =
+        places.iter().flat_map(|place| secret_places::links_in(place, host, project)).collect();
+    places.extend(links);
     Ok(registry.hides_secrets().then_some(places))
+}
+
+/// Where the registry's relative paths start. Under the hook, they mean the work tree's files too.
+fn roots(host: &Host, root: &Path, project: &Path) -> Vec<PathBuf> {
+    let in_work_tree = host.pushed_from.as_ref().zip(root.strip_prefix(project).ok());
+    let in_work_tree = in_work_tree.map(|(top, inner)| PathBuf::from_iter(top.iter().chain(inner)));
+    [root.to_owned()].into_iter().chain(in_work_tree).collect()
 }
 
 struct SecretSearch<'a> {
@@ -54,7 +66,6 @@ struct SecretSearch<'a> {
     used: Vec<PathBuf>,
     /// No test could start without the way to these.
     needed: [&'a Path; 3],
-    project: &'a Path,
     hidden: Vec<PathBuf>,
     is_any_open: bool,
 }
@@ -71,8 +82,10 @@ impl Surroundings {
         let (read, other): (Vec<&Grant>, _) =
             grants.iter().filter(|it| it.origin.is_explicit()).partition(|it| it.access == Access::Read);
         let mut readable: Vec<PathRule> = read.into_iter().filter_map(Grant::path_rule).cloned().collect();
-        for written in &family.allow.read {
-            readable.push(PathRule::parse_unresolved(written, host, &self.root)?);
+        for root in roots(host, &self.root, self.project()) {
+            for written in &family.allow.read {
+                readable.push(PathRule::parse_unresolved(written, host, &root)?);
+            }
         }
         let shared: Vec<PathBuf> = home.link_targets().map(resolve).collect();
         let granted = other.into_iter().filter_map(|grant| Some(grant.path_rule()?.base().to_owned()));
@@ -80,7 +93,6 @@ impl Surroundings {
             readable,
             used: granted.chain(shared.iter().cloned()).collect(),
             needed: [&self.root, &self.run_directory, &host.exe],
-            project: self.project(),
             hidden: Vec::new(),
             is_any_open: false,
         };
@@ -120,13 +132,8 @@ impl SecretSearch<'_> {
         let holds_an_opening =
             self.readable.iter().any(|it| it.leads_through(path) || it.leads_through(&real))
                 || self.used.iter().map(|it| &**it).chain(self.needed).any(|it| lies_in(it, &real));
-        for entry in entries_of(path) {
-            // A dotfiles manager keeps the files elsewhere, and links to them. A link to a folder could lead in a circle.
-            let is_followed =
-                entry.is_symlink() && entry.is_file() && !lies_in(&resolve(&entry), self.project);
-            if is_followed || (holds_an_opening && !entry.is_symlink()) {
-                self.hide(&entry);
-            }
+        if holds_an_opening {
+            entries_of(path).filter(|entry| !entry.is_symlink()).for_each(|entry| self.hide(&entry));
         }
         if real.is_file() || !holds_an_opening {
             self.hidden.push(real);

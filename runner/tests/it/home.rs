@@ -34,7 +34,7 @@ fn cargo_works_offline_and_installs_in_the_tests_own_home() {
         cargo install -q --offline --debug --path x; ~/.cargo/bin/x"#;
     let world = table("", &[("a", script)]);
     world.unpack(
-        "-- ../.cargo/config.toml\nsource.crates-io.replace-with = 'near'\nsource.near.directory = 'vendor'\n\
+        "-- ../.cargo/config.toml\ninstall.root = '.cargo'\nsource.crates-io.replace-with = 'near'\nsource.near.directory = 'vendor'\n\
          -- ../.cargo/registry/mark\n\n\
          -- ../vendor/dep/Cargo.toml\npackage = { name = 'dep', version = '1.0.0' }\n\
          -- ../vendor/dep/src/lib.rs\n\n\
@@ -79,4 +79,14 @@ fn bad_keys_are_refused_with_their_cause() {
         world.upgrade();
         world.tripline("test", 96).says(&["families.toml:5", cause]);
     }
+}
+
+#[test]
+fn naming_a_toolchains_home_leads_to_the_real_one() {
+    let script = r#"[ -e "$CARGO_HOME/mark" ] && [ -e "$PYTHONUSERBASE/lib/python3.11/mark" ]"#;
+    let world = table("env.pass = ['CARGO_HOME', 'PYTHONUSERBASE']", &[("a", script)]);
+    world.write("../.cargo/mark", "");
+    world.write("../.local/lib/python3.11/mark", "");
+    world.upgrade();
+    world.sh("env -u CARGO_HOME tripline test");
 }

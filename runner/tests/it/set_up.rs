@@ -12,11 +12,13 @@ pub const CHANGES: &[(&str, &str)] = &[
     ("echo x > own-rules/lib/a.py", "own-rules/lib/a.py"),
     ("echo x > web/node_modules/a/index.js", "web/node_modules/a/index.js"),
     ("rm web/node_modules/a/index.js", "web/node_modules/a"),
+    ("chmod 600 web/node_modules/a/index.js", "web/node_modules/a/index.js"),
     ("rm -r web/node_modules", "web/node_modules"),
 ];
 pub const HARMLESS: &str = "set -e; echo new > build/out; echo > .env.new; rm .env.new
     mkdir -p .venv/lib/__pycache__ web/node_modules/{.cache,.vite} fresh/node_modules
-    touch .venv/lib/__pycache__/a.pyc web/node_modules/{.cache,.vite}/a fresh/node_modules/a";
+    touch .venv/lib/__pycache__/a.pyc web/node_modules/{.cache,.vite}/a fresh/node_modules/a
+    rm -r web/node_modules/{.cache,.vite} .venv/lib/__pycache__";
 
 /// A project of version 1, whose one test is this script.
 pub fn set_up(script: &str) -> World {
@@ -32,7 +34,8 @@ pub fn set_up(script: &str) -> World {
 #[test]
 fn a_change_is_noticed_from_version_2() {
     set_up(CHANGES[0].0).test(NO_LAYERS, 0);
-    for (line, path) in CHANGES {
+    let beside_a_cache = ("rm -r web/node_modules/a; mkdir web/node_modules/.vite", "web/node_modules/a");
+    for (line, path) in CHANGES.iter().chain([&beside_a_cache]) {
         let world = set_up(line);
         world.upgrade();
         mentions(&world.test(NO_LAYERS, 120).0["findings"], &["checkout", path]);

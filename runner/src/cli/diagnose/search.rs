@@ -8,6 +8,7 @@ use super::suspects::Suspects;
 pub use super::trial::TrialRunner;
 use super::trial::{TrialResult, Variant};
 use crate::base::error::Result;
+use crate::base::paths::resolve;
 use crate::model::{Layer, Layers, Mechanism, Status, Tool};
 
 /// How often a verdict must come out the same before anything is concluded from it.
@@ -71,10 +72,21 @@ fn search(trials: &mut TrialRunner, diagnosis: &mut Diagnosis) -> Result<(), Sto
     let first = steady(trials, &Variant::default(), REPEATS)?;
     let (clean, observes) = (first.status, first.layers.contains(Layer::Observer));
     diagnosis.clean = Some(clean);
-    let Suspects { mut dropped, dangerous, folders, inherited, secrets, has_open_network, in_home } =
-        trials.suspects()?;
+    let Suspects {
+        mut dropped,
+        dangerous,
+        toolchain_homes,
+        folders,
+        inherited,
+        secrets,
+        has_open_network,
+        in_home,
+    } = trials.suspects()?;
     let may_open = observes && !has_open_network;
     if observes { &mut dropped } else { &mut diagnosis.untried }.extend(dangerous);
+    if observes && clean != Status::Pass {
+        dropped.extend(toolchain_homes);
+    }
 
     // One cause can hide another, so the search goes on among the variables that are left.
     while !dropped.is_empty() && diagnosis.causes.len() < MOST_CAUSES {
@@ -150,11 +162,26 @@ fn try_files(
     }
     // One folder that the test writes to may spoil a trial, so only the test's own verdict counts at first.
     let sharing = |share: &[PathBuf]| Variant { share: share.to_vec(), ..opening(secrets) };
-    if clean == Status::Tripped || in_home.is_empty() || !trials.run(&sharing(in_home))?.has_passed_itself {
-        return Ok(None);
+    let mut in_home = if clean == Status::Tripped { Vec::new() } else { in_home.to_vec() };
+    loop {
+        if in_home.is_empty() {
+            return Ok(None);
+        }
+        let (seen, offered) = (trials.run(&sharing(&in_home))?, in_home.len());
+        if seen.has_passed_itself {
+            break;
+        }
+        // What is shared is read-only, so the test must make its own of what it writes to.
+        let real = |path: &PathBuf| trials.host.home().map(|home| resolve(&home.join(path)));
+        in_home.retain(|path| {
+            real(path).is_none_or(|real| !seen.refused.iter().any(|it| it.starts_with(&real)))
+        });
+        if in_home.len() == offered {
+            return Ok(None);
+        }
     }
     let share =
-        narrow::smallest(in_home, |some| trials.run(&sharing(some)).map(|seen| seen.has_passed_itself))?;
+        narrow::smallest(&in_home, |some| trials.run(&sharing(some)).map(|seen| seen.has_passed_itself))?;
     let with = |read: &[PathBuf]| Variant { share: share.clone(), ..opening(read) };
     if trials.run(&with(&[]))?.status == Status::Pass {
         confirm(trials, &with(&[]), Status::Pass)?;

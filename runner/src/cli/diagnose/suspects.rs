@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use crate::base::host::Host;
 use crate::base::paths::{entries_of, lies_in, resolve};
+use crate::engine::FamilySetup;
 use crate::model::Zone;
 use crate::model::variables::{DIRECTORIES, FOLDERS, may_be_shared};
 use crate::policy::protected::Standing;
-use crate::policy::{Decision, HomeLayout, Policy, RemoteHosts};
-use crate::worker::protocol::Profile;
+use crate::policy::{Decision, HomeLayout, Policy, environment};
 
 /// These lead to something live, whatever their value looks like.
 const LIVE: &[&str] = &[
@@ -32,6 +32,8 @@ pub struct Suspects {
     pub dropped: Vec<String>,
     /// Those of them that lead to a live session or to the real home.
     pub dangerous: Vec<String>,
+    /// What only version 1 sets.
+    pub toolchain_homes: Vec<String>,
     /// HOME and its kin, which lead into the sandbox instead.
     pub folders: Vec<String>,
     /// What the test gets from the caller.
@@ -44,9 +46,10 @@ pub struct Suspects {
 }
 
 impl Suspects {
-    pub fn sort(host: &Host, profile: &Profile, policy: &Policy) -> Self {
+    pub fn sort(host: &Host, setup: &FamilySetup) -> Self {
+        let (profile, policy) = (&setup.profile, setup.policy());
         let secrets = policy.hidden_secrets().iter().map(|secret| secret.path.to_path_buf()).collect();
-        let has_open_network = policy.remote_hosts == RemoteHosts::Open;
+        let has_open_network = policy.leaves_remote_hosts_open();
         let mut in_home = unshared(host, &profile.home);
         // Sharing a secret opens it.
         let is_secret = |path: &PathBuf| {
@@ -79,6 +82,9 @@ impl Suspects {
             };
             list.push(text.to_owned());
         }
+        let homes = environment::homes_on_request(host, setup.family.version).into_iter();
+        let unset = homes.map(|(name, _)| name.to_owned()).filter(|name| host.var(name).is_none());
+        suspects.toolchain_homes = unset.filter(|name| !setup.family.env.pass.contains(name)).collect();
         suspects
     }
 }

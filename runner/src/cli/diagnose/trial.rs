@@ -7,7 +7,7 @@ use crate::base::host::Host;
 use crate::cli::project::Project;
 use crate::config::Registry;
 use crate::engine::{FamilyOverrides, RunOptions};
-use crate::model::{Layer, Layers, Mechanism, Status, TestCase, Tool};
+use crate::model::{ForbiddenCall, Layer, Layers, Mechanism, Status, TestCase, Tool, Violation};
 use std::path::PathBuf;
 
 pub struct TrialRunner<'a> {
@@ -38,6 +38,8 @@ pub struct TrialResult {
     /// Whatever the guards say.
     pub has_passed_itself: bool,
     pub layers: Layers,
+    /// What it was kept from changing.
+    pub refused: Vec<PathBuf>,
 }
 
 impl TrialRunner<'_> {
@@ -68,7 +70,14 @@ impl TrialRunner<'_> {
         self.runs += 1;
 
         let test = &outcome.tests[0];
+        let refused = test.violations.iter().filter_map(|violation| match violation {
+            Violation::BlockedCall { call: ForbiddenCall::Change { path, .. }, .. } => {
+                Some(path.to_path_buf())
+            }
+            _ => None,
+        });
         Ok(TrialResult {
+            refused: refused.collect(),
             status: if outcome.violations.is_empty() { test.status } else { Status::Tripped },
             has_passed_itself: test.reason.is_none(),
             layers: outcome.layers,
@@ -78,6 +87,6 @@ impl TrialRunner<'_> {
     pub(super) fn suspects(&self) -> Result<Suspects> {
         let mut project = Project::new(self.host, self.registry, self.options.clone());
         let setup = project.engine.setup(self.case.family);
-        project.close(setup.map(|setup| Suspects::sort(self.host, &setup.profile, setup.policy())))
+        project.close(setup.map(|setup| Suspects::sort(self.host, &setup)))
     }
 }

@@ -15,6 +15,7 @@ use super::work_tree::WorkTree;
 use crate::base::error::{Context, Error, Result, exit};
 use crate::base::git;
 use crate::base::host::{Environment, Host};
+use crate::base::paths::resolve;
 use crate::cli::tethered_run::TetheredRun;
 use crate::config::{FILE_NAME, Registry};
 use crate::engine::RunDirectory;
@@ -135,7 +136,7 @@ impl CommitTest<'_> {
         }
         tools.check_installed_copies(self.top, &tree.tracked)?;
         say(&format!("testing {}", self.what));
-        let tested = self.run_tests(&registry.path, &self.host.env, self.selected(None), |run| run)?;
+        let tested = self.run_tests(&registry.path, &self.host.env, self.selected(), |run| run)?;
         // A failure stands: only a pass is ever run again.
         if tested.code == exit::PASSED && (tree.stamps() != before || !tree.is_clean_at(self.commit)) {
             return Ok(InPlace::Doubtful("the work tree changed while its tests ran".to_owned()));
@@ -150,8 +151,13 @@ impl CommitTest<'_> {
         tools.check_installed_copies(&checkout.path, &checkout.files)?;
         let (env, programs) = tools.lend_to(&checkout)?;
         let left_out = LeftOut { strays: &tree.strays, programs };
-        let tested =
-            self.run_tests(&registry.path, &env, self.selected(Some(checkout.run_lock())), |run| run)?;
+        let (hold, pushed_from) = (Some(checkout.run_lock()), Some(resolve(self.top)));
+        let tested = self.run_tests(
+            &registry.path,
+            &env,
+            TetheredRun { hold, pushed_from, ..self.selected() },
+            |run| run,
+        )?;
         match (tested.code, &tested.report) {
             (exit::FAILED | exit::BUILD | exit::SETUP, _) => left_out.name(),
             (exit::PASSED, Some(report)) => self.check_skips(report, &registry, &left_out)?,
@@ -182,8 +188,12 @@ impl CommitTest<'_> {
             flags.extend(compared.iter().map(|test| test.id.as_str().into()));
             let unseen =
                 |run: duct::Expression| run.stdout_null().stderr_null().env_remove("GITHUB_STEP_SUMMARY");
-            let again =
-                self.run_tests(&registry, &self.host.env, TetheredRun { hold: None, flags }, unseen)?;
+            let again = self.run_tests(
+                &registry,
+                &self.host.env,
+                TetheredRun { flags, ..TetheredRun::default() },
+                unseen,
+            )?;
             signals::check()?;
             match again.report {
                 Some(in_work_tree) => left_out.refuse_new_skips(&compared, &in_work_tree)?,
@@ -194,8 +204,8 @@ impl CommitTest<'_> {
         Ok(())
     }
 
-    fn selected(&self, hold: Option<PathBuf>) -> TetheredRun {
-        TetheredRun { hold, flags: [&self.selectors, self.flags].concat() }
+    fn selected(&self) -> TetheredRun {
+        TetheredRun { flags: [&self.selectors, self.flags].concat(), ..TetheredRun::default() }
     }
 
     fn load_registry(&self, tree: &Path) -> Result<Registry> {

@@ -1,6 +1,6 @@
 //! Landlock: the kernel refuses writes, connections and signals that leave what the policy grants, and reads of secrets.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use landlock::{
@@ -11,7 +11,7 @@ use landlock::{
 use super::is_in_writable_folder;
 use crate::base::paths::entries_of;
 use crate::confine::{Confinement, ConfiningLayer, Coverage, ObserverStart, hiding};
-use crate::model::{FileChange, Guard, Layer, Layers, Obstacle, Refusal};
+use crate::model::{FileChange, FileIdentity, Guard, Layer, Layers, Obstacle, Refusal};
 use crate::policy::{Access, Decision, Origin, Policy, Target};
 
 /// Before this, Landlock refuses every rename from one folder to another.
@@ -123,14 +123,21 @@ fn restrict(Confinement { policy, enforcement, .. }: &Confinement, abi: i32) -> 
 
 /// All that may be read, or nothing if no secret is to be kept from that.
 ///
-/// Masks may be read too. This layer then holds where a program outside replaces a secret, which removes its mask.
+/// Masks may be read too. This layer then holds where a program outside replaces a file, which removes its mask.
 fn beside_secrets(policy: &Policy, layers: Layers) -> Vec<PathBuf> {
     if hiding::to_hide(policy).is_empty() {
         return Vec::new();
     }
-    let secrets: BTreeSet<&Path> = hiding::within_landlocks_reach(policy, layers).collect();
+    let is_masked = layers.contains(Layer::Namespaces);
+    let within_reach = hiding::within_landlocks_reach(policy, layers);
+    let secrets: BTreeSet<&Path> = within_reach.filter(|secret| !(is_masked && secret.is_dir())).collect();
     let way: BTreeSet<&Path> = secrets.iter().flat_map(|secret| secret.ancestors().skip(1)).collect();
-    let is_hidden = |entry: &Path| secrets.contains(entry) && !layers.contains(Layer::Namespaces);
+    // A rule holds for an inode, and a bind mount or a hard link gives one a second name.
+    let identity = |path: &Path| Some(FileIdentity::from(&path.symlink_metadata().ok()?));
+    let closed = way.iter().chain(secrets.iter().filter(|_| !is_masked));
+    let closed: HashSet<FileIdentity> = closed.filter_map(|path| identity(path)).collect();
     let entries = way.iter().flat_map(|folder| entries_of(folder));
-    entries.filter(|entry| !way.contains(&**entry) && !is_hidden(entry) && !entry.is_symlink()).collect()
+    entries
+        .filter(|entry| !entry.is_symlink() && identity(entry).is_some_and(|it| !closed.contains(&it)))
+        .collect()
 }

@@ -77,6 +77,9 @@ impl Wording<'_> {
 
 pub fn reachable(policy: &Policy, granted: Enforcement) -> Vec<String> {
     let usual = match granted.network {
+        Network::Guarded | Network::Host if !granted.observes() => {
+            "any server, as the observer is not in force"
+        }
         Network::Guarded if policy.remote_hosts == RemoteHosts::Open => {
             "its own servers, name services, and remote hosts"
         }

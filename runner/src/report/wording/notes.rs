@@ -110,6 +110,7 @@ impl Wording<'_> {
                 "`network = \"guarded\"` reaches the hosts in `allow.hosts`".to_owned()
             }
             Remedy::GuardedNetwork => "`network = \"guarded\"` reaches remote hosts".to_owned(),
+            Remedy::Pass(name) => format!("`env.pass = [\"{name}\"]` gives the test yours"),
             Remedy::AllowRead(path) => {
                 format!("if it needs that, {} opens it", allow_path("read", &self.path(path)))
             }
@@ -165,6 +166,7 @@ impl Wording<'_> {
                 )
             }
             SideEffect::HiddenSecret(path) => format!("{} is hidden from tests", self.path(path)),
+            SideEffect::CargoBuildsAgain => "under each new HOME, Cargo builds its dependencies again".into(),
             SideEffect::NoIoUring => "the observer refused io_uring, whose calls it cannot see".into(),
         }
     }

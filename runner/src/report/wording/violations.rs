@@ -8,13 +8,15 @@ use super::protection::session_changes;
 use super::{Wording, some_of, stand_in};
 use crate::base::glob;
 use crate::base::text::listed;
+use crate::config::Family;
 use crate::model::{
-    CommandLine, Delivery, Disturbance, FileChange, FileEvent, FileOperation, ForbiddenCall, NO_FAMILY,
-    Server, Stranger, Tool, UncheckedSubject, Violation, Zone,
+    CommandLine, Delivery, Disturbance, FileChange, FileEvent, FileOperation, ForbiddenCall, Guard,
+    NO_FAMILY, Network, Server, Stranger, Tool, UncheckedSubject, Violation, Zone,
 };
 use crate::report::Finding;
 use crate::sessions;
 
+const JVM_LAUNCHERS: &[&str] = &["java", "javac", "javadoc", "jar", "jarsigner", "jshell", "keytool"];
 const OWN_SERVER: &str = "start a server of the test's own";
 const UNTRACED: &str = "only a change that the observer would have seen can be told from yours; \
     `unattributed = \"warn\"` under [protect] makes it a note";
@@ -41,7 +43,11 @@ impl Wording<'_> {
         let finding = |detail: String| Finding::new(violation.guard(), detail);
         match violation {
             Violation::BlockedCall { by: process, call, count } => {
-                let CallWords { attempt, advice, allowing } = self.call(call);
+                let CallWords { attempt, advice, mut allowing } = self.call(call);
+                let is_private = |it: &Family| it.name == by.family && it.network == Network::Private;
+                if call.guard() == Guard::Network && self.registry.families.iter().any(is_private) {
+                    allowing += " and `network = \"guarded\"`";
+                }
                 let advice = self.advice_for_jvm(process, call).unwrap_or(advice);
                 let detail = format!("{} tried to {attempt}; blocked", self.command(process));
                 Finding { blocked: true, count: *count, ..finding(detail).help(advise(&advice, &allowing, by)) }
@@ -127,7 +133,8 @@ impl Wording<'_> {
 
     /// A JVM takes its home from the account database, whatever HOME says.
     fn advice_for_jvm(&self, process: &CommandLine, call: &ForbiddenCall) -> Option<String> {
-        let is_jvm = Path::new(process.words.first()?).ends_with("java");
+        let program = process.words.first()?;
+        let is_jvm = JVM_LAUNCHERS.iter().any(|name| Path::new(program).ends_with(name));
         let version = if self.registry.version.expands_variables() { "" } else { "under `version = 2`, " };
         (is_jvm && matches!(call, ForbiddenCall::Change { zone: Zone::Home, .. })).then(|| {
             format!(

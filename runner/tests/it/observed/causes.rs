@@ -58,3 +58,12 @@ fn prove_names_what_is_shared_though_no_race_struck() {
             &format!("port {port} is shared by tests/a.sh, tests/b.sh\n"),
         ]);
 }
+
+#[test]
+#[ignore = "needs the observer"]
+fn diagnose_tries_what_only_version_1_sets() {
+    let world = table("", &[("a", r#"[ -e "$PYTHONUSERBASE/lib/python3.11/mark" ]"#)]);
+    world.write("../.local/lib/python3.11/mark", "");
+    world.upgrade();
+    world.tripline("diagnose tests/a.sh", 0).says(&[r#"pass = ["PYTHONUSERBASE"]"#]);
+}

@@ -166,10 +166,12 @@ impl CallJudge {
             return Some(self.cannot_observe(BlindSpot::OwnMounts(tracee.name())));
         }
         let found = path.symlink_metadata();
-        if let Some(answer) = natural_answer(path, call, &found, zone) {
+        let policy = &self.confinement.policy;
+        // A mask does not show what the call would have met.
+        let is_masked = found.is_err() && policy.secret_at(path).is_some();
+        if let Some(answer) = natural_answer(path, call, &found, zone).filter(|_| !is_masked) {
             return Some(answer);
         }
-        let policy = &self.confinement.policy;
         if call == FileCall::MakeFolder && policy.leads_to_a_grant(path) {
             return None;
         }

@@ -50,7 +50,10 @@ impl ProxyRelay {
             let (mut client, mut line) = (BufReader::new(listener.accept()?.0), Vec::new());
             drop(listener);
             client.get_ref().set_read_timeout(Some(PATIENCE))?;
-            let _ = client.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line);
+            if client.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line).is_ok_and(|read| read == 0) {
+                // It only looked whether the proxy is there.
+                return Ok(());
+            }
             client.get_ref().set_read_timeout(None)?;
             let Some(call) = objection(&line, &allowed, unreadable) else {
                 drop(refusals);

@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use rustix::io::Errno;
 
-use super::host_names::HostNames;
+use super::host_names::{HostNames, Stake};
 use super::listeners::Transport;
 use super::proxy_relay::ProxyRelay;
 use super::sinks::Sinks;
@@ -33,18 +33,22 @@ impl CallJudge {
         if tracee.has_own_namespace("net") || (is_own && !self.has_outside_server(contact, address)) {
             return None;
         }
+        let transport = Transport::named(&tracee.protocol(contact.socket));
+        // This sends nothing. Programs do it to learn their own address.
+        let only_asks_for_a_route = transport == Some(Transport::Udp) && !contact.sends;
+        let is_open = self.confinement.policy.remote_hosts == RemoteHosts::Open;
+        let stake = if only_asks_for_a_route || is_open { Stake::Little } else { Stake::Verdict };
         // First, since behind a proxy the look-up of an allowed name may hang.
-        if let Some(proxy) = self.proxy_at(address) {
+        if let Some(proxy) = self.proxy_at(address, stake) {
             return self.on_proxy(contact, asked, &proxy);
         }
-        if self.is_allowed_host(address) {
+        if self.is_allowed_host(address, stake) {
             self.ledger.evidence.reached_outside_server = true;
             return None;
         }
-        let transport = Transport::named(&tracee.protocol(contact.socket));
         let by = if transport == Some(Transport::Tcp) { Delivery::Connection } else { Delivery::Datagram };
-        // This sends nothing. Programs do it to learn their own address.
-        let only_asks_for_a_route = transport == Some(Transport::Udp) && !contact.sends;
+        // Ping has no port, whatever its address says.
+        let address = SocketAddr::new(address.ip(), transport.map_or(0, |_| address.port()));
         match self.confinement.policy.remote_hosts {
             RemoteHosts::Unreachable => Some(Answer::Fail(Errno::NETUNREACH)),
             RemoteHosts::Blocked if only_asks_for_a_route => Some(self.remote.sinks.connect(contact, asked)),
@@ -59,19 +63,20 @@ impl CallJudge {
         }
     }
 
-    pub(super) fn is_allowed_host(&mut self, address: SocketAddr) -> bool {
+    pub(super) fn is_allowed_host(&mut self, address: SocketAddr, stake: Stake) -> bool {
         let rules = self.confinement.policy.allowed_hosts();
         let names = rules.clone().filter(|rule| rule.has_port(address.port())).filter_map(HostRule::name);
         rules.clone().any(|rule| rule.has_address(address))
-            || self.remote.names.among(names, address.ip()).is_some()
+            || self.remote.names.among(&Vec::from_iter(names), address.ip(), stake).is_some()
     }
 
-    pub(super) fn proxy_at(&mut self, address: SocketAddr) -> Option<Proxy> {
+    pub(super) fn proxy_at(&mut self, address: SocketAddr, stake: Stake) -> Option<Proxy> {
         let names = &mut self.remote.names;
-        let mut proxies = self.confinement.policy.proxies.iter();
-        proxies
-            .find(|it| it.is_at(address, |name| names.among([name].into_iter(), address.ip()).is_some()))
-            .cloned()
+        let proxies = self.confinement.policy.proxies.iter();
+        let there = proxies
+            .filter(|it| it.is_at(address, |name| names.among(&[name], address.ip(), stake).is_some()));
+        // One port may serve both HTTP and SOCKS.
+        there.max_by_key(|it| it.speaks_plain_http).cloned()
     }
 
     pub(super) fn on_proxy(&mut self, contact: Contact, asked: SocketAddr, proxy: &Proxy) -> Option<Answer> {
@@ -82,6 +87,9 @@ impl CallJudge {
         };
         match policy.remote_hosts {
             _ if policy.allowed_hosts().any(is_allowed) => {}
+            _ if !proxy.speaks_plain_http && policy.allowed_hosts().any(HostRule::is_everything) => {}
+            // Version 2 may well pass what is asked for.
+            RemoteHosts::Open if proxy.speaks_plain_http && policy.allowed_hosts().next().is_some() => {}
             RemoteHosts::Open => self.ledger.tolerate(contact.tracee, call),
             RemoteHosts::Unreachable => return Some(Answer::Fail(Errno::NETUNREACH)),
             RemoteHosts::Blocked => {
@@ -108,7 +116,11 @@ impl CallJudge {
 
 fn unnamed_call(address: SocketAddr, by: Delivery) -> ForbiddenCall {
     ForbiddenCall::Connect(Server::Remote {
-        host: HostRule::only(address.ip().into(), address.port()),
+        // A group's port is often one that the system has just handed out.
+        host: HostRule::only(
+            address.ip().into(),
+            if address.ip().is_multicast() { 0 } else { address.port() },
+        ),
         address: None,
         by,
     })

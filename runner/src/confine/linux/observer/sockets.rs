@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use rustix::io::Errno;
 
+use super::host_names::Stake;
 use super::intent::{FileCall, SocketAddress};
 use super::listeners::Transport;
 use super::tracee::Tracee;
@@ -162,7 +163,7 @@ impl CallJudge {
             return None;
         }
         if port == DNS_PORT {
-            self.remote.names.expect_queries();
+            self.remote.names.note_contact_with_name_server();
             return None;
         }
         let Some(address) = listeners::on_loopback(asked) else {
@@ -177,10 +178,10 @@ impl CallJudge {
         if !self.has_outside_server(contact, address) {
             return None;
         }
-        if is_allowed || self.is_allowed_host(address) {
+        if is_allowed || self.is_allowed_host(address, Stake::Little) {
             return self.let_through(Resource::Port(port));
         }
-        match self.proxy_at(address) {
+        match self.proxy_at(address, Stake::Little) {
             Some(proxy) => self.on_proxy(contact, asked, &proxy),
             None => Some(self.ledger.block(contact.tracee, ForbiddenCall::Connect(Server::Port(address)))),
         }
