@@ -33,6 +33,8 @@ pub struct Evidence {
     pub linked_files: Vec<FileIdentity>,
     /// It was let through to a server outside, which may do anything on its behalf.
     pub reached_outside_server: bool,
+    /// It ran Cargo on a target folder outside its sandbox.
+    pub shared_a_cargo_build: bool,
     /// A signal cut short a call that was waiting for the observer.
     pub interrupted: bool,
     pub touches: Vec<(Resource, Touch)>,

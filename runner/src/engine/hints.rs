@@ -133,9 +133,10 @@ impl Symptoms<'_> {
 
     /// Cargo knows a dependency by the path of its source, which leads through each test's own HOME.
     fn for_cargo(&self) -> Option<(SideEffect, Remedy)> {
-        let has_registry = self.setup.profile.home.link_targets().any(|it| it.ends_with(".cargo/registry"));
-        (self.has_timed_out && has_registry && self.shows(&["   compiling |blocking waiting for file lock"]))
-            .then_some((SideEffect::CargoBuildsAgain, Remedy::Pass("CARGO_HOME")))
+        (self.has_timed_out
+            && self.setup.profile.home.shows_cargo_registry()
+            && self.shows(&["   compiling |blocking waiting for file lock"]))
+        .then_some((SideEffect::CargoBuildsAgain, Remedy::Pass("CARGO_HOME")))
     }
 
     fn for_mechanism(&self) -> Option<(SideEffect, Remedy)> {

@@ -90,6 +90,8 @@ pub enum RunNote {
     StricterInVersion2 { test: String, violation: Violation, tests: usize },
     /// `ulimit -n` let only so many tests run at once.
     FewDescriptors { jobs: usize },
+    /// Its tests build in a folder that outlasts them, each under another HOME.
+    CargoBuildsAgain { family: String },
 }
 
 /// From the strongest to the weakest.

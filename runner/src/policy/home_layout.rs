@@ -71,6 +71,10 @@ impl HomeLayout {
         )
     }
 
+    pub fn shows_cargo_registry(&self) -> bool {
+        self.link_targets().any(|it| it.ends_with(".cargo/registry"))
+    }
+
     /// What toolchains may try to refresh unasked.
     pub(super) fn caches(&self) -> impl Iterator<Item = &Path> {
         self.0.iter().filter_map(|(_, entry)| match entry {

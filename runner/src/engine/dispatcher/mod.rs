@@ -151,6 +151,10 @@ impl<M: Machine> Dispatcher<M> {
             // What the observer saw is lost with its worker.
             unseen.has_blind_spots |= outcome.end == JobEnd::WorkerLost;
             record.has_blind_spots |= unseen.has_blind_spots;
+            if outcome.evidence.shared_a_cargo_build && record.setup.profile.home.shows_cargo_registry() {
+                let note = RunNote::CargoBuildsAgain { family: record.setup.family.name.clone() };
+                self.notes.extend((!self.notes.contains(&note)).then_some(note));
+            }
             tracing::debug!(?number, exit = ?outcome.end.exit(), violations = outcome.violations.len(), "job ends");
         }
         ended

@@ -59,6 +59,7 @@ pub struct LibtestReader {
     is_named: bool,
     has_other_result: bool,
     has_own_failure: bool,
+    has_own_success: bool,
     summary: Option<LibtestSummary>,
     ignore_reason: Option<String>,
 }
@@ -80,6 +81,7 @@ impl LibtestReader {
             is_named: test.is_none() || harness != RustHarness::Standard,
             has_other_result: false,
             has_own_failure: false,
+            has_own_success: false,
             summary: None,
             ignore_reason: None,
         }
@@ -95,6 +97,7 @@ impl LibtestReader {
         if has(label) {
             self.is_named = true;
             self.has_own_failure = line.ends_with(b"... FAILED");
+            self.has_own_success = has(&format!("{label}... ok"));
         } else if has("test ") && !self.has_child_harness {
             self.has_other_result = true;
         }
@@ -111,6 +114,9 @@ impl LineReader for LibtestReader {
             }
         } else if let Some(summary) = summary(line) {
             self.summary = Some(summary);
+        } else if self.has_own_success && memchr::memmem::find(line, b"test result: ").is_some() {
+            // libtest writes its summary in pieces, and a thread that the test left may write between them.
+            self.summary = Some(LibtestSummary { passed: 1, ignored: 0 });
         } else if line.starts_with(b"test ")
             && let Some(at) = memchr::memmem::find(line, b"... ignored")
         {
@@ -206,6 +212,8 @@ mod tests {
             (Standard, format!("{start}open linetest a - should panic ... ok{end}"), "Ok(Pass"),
             (Standard, format!("{start}test a ... {other}ok{end}"), "Ok(Pass"),
             (Standard, format!("{start}{start}test a ... ok{end}"), "Ok(Pass"),
+            (Standard, format!("{start}test a ... ok\n\ntest result: oklate\n. 1 passed;"), "Ok(Pass"),
+            (Standard, format!("{start}test a ... ok\n"), "Err(ExitedFromInside"),
             (Standard, other.clone(), "Err(NotRun"),
             (Standard, format!("{start}{other}"), "Err(ExitedFromInside"),
             (Standard, format!("{start}{}", IGNORED.replace("test a", "test b")), "Err(ExitedFromInside"),

@@ -60,6 +60,11 @@ impl Wording<'_> {
                     self.deed(violation)
                 )
             }
+            RunNote::CargoBuildsAgain { family } => format!(
+                "tests of `{family}` run Cargo, and {}; {}",
+                self.side_effect(&SideEffect::CargoBuildsAgain),
+                self.remedy(&Remedy::Pass("CARGO_HOME"), Author::default())
+            ),
             RunNote::FewDescriptors { jobs } => {
                 format!("`ulimit -n` left room for only {} at once", counted(*jobs, "test", "tests"))
             }
@@ -166,7 +171,9 @@ impl Wording<'_> {
                 )
             }
             SideEffect::HiddenSecret(path) => format!("{} is hidden from tests", self.path(path)),
-            SideEffect::CargoBuildsAgain => "under each new HOME, Cargo builds its dependencies again".into(),
+            SideEffect::CargoBuildsAgain => {
+                "under each new HOME, Cargo builds the registry's crates again".into()
+            }
             SideEffect::NoIoUring => "the observer refused io_uring, whose calls it cannot see".into(),
         }
     }

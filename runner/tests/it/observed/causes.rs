@@ -67,3 +67,18 @@ fn diagnose_tries_what_only_version_1_sets() {
     world.upgrade();
     world.tripline("diagnose tests/a.sh", 0).says(&[r#"pass = ["PYTHONUSERBASE"]"#]);
 }
+
+#[test]
+#[ignore = "needs the observer"]
+fn a_cargo_build_that_outlasts_its_test_gets_the_line_that_keeps_it_fresh() {
+    let world = table("", &[("a", "cargo build -q --offline --target-dir build")]);
+    world.unpack("-- Cargo.toml\npackage.name = 'app'\n-- src/lib.rs\n\n-- ../.cargo/registry/mark\n");
+    world.sh("cargo generate-lockfile -q --offline");
+    world.upgrade();
+    assert!(world.sh("env -u CARGO_HOME tripline test 2>&1").contains(r#"env.pass = ["CARGO_HOME"]"#));
+    assert!(
+        !world
+            .sh("env -u RUST_RECURSION_COUNT CARGO_HOME=$HOME/.cargo tripline test 2>&1")
+            .contains("env.pass")
+    );
+}

@@ -304,6 +304,7 @@ impl CallJudge {
         if lies_in(path, &self.test.sandbox) {
             return;
         }
+        self.ledger.evidence.shared_a_cargo_build |= path.ends_with(".cargo-lock");
         let Decision::Granted(grant) = self.decide_write(path) else {
             return self.note_touch(path, call, self.confinement.policy.zone(path) == Zone::Checkout);
         };
