@@ -73,7 +73,9 @@ pub fn present(host: &Host, project: &Path) -> Vec<PathBuf> {
 /// The links by which a dotfiles manager has put files and folders into a secret folder. The nearest come first.
 pub fn links_in(folder: &Path, host: &Host, project: &Path) -> Vec<PathBuf> {
     let (mut ahead, mut links, mut room) = (VecDeque::from([folder.to_owned()]), Vec::new(), MOST_SEARCHED);
-    while let Some(folder) = ahead.pop_front().filter(|_| room > 0) {
+    while room > 0
+        && let Some(folder) = ahead.pop_front()
+    {
         for entry in folder.read_dir().into_iter().flatten().flatten().take(room) {
             room -= 1;
             match entry.file_type() {

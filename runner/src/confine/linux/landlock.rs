@@ -134,8 +134,8 @@ fn beside_secrets(policy: &Policy, layers: Layers) -> Vec<PathBuf> {
     let way: BTreeSet<&Path> = secrets.iter().flat_map(|secret| secret.ancestors().skip(1)).collect();
     // A rule holds for an inode, and a bind mount or a hard link gives one a second name.
     let identity = |path: &Path| Some(FileIdentity::from(&path.symlink_metadata().ok()?));
-    let closed = way.iter().chain(secrets.iter().filter(|_| !is_masked));
-    let closed: HashSet<FileIdentity> = closed.filter_map(|path| identity(path)).collect();
+    let closed = if is_masked { way.clone() } else { &way | &secrets };
+    let closed: HashSet<FileIdentity> = closed.into_iter().filter_map(identity).collect();
     let entries = way.iter().flat_map(|folder| entries_of(folder));
     entries
         .filter(|entry| !entry.is_symlink() && identity(entry).is_some_and(|it| !closed.contains(&it)))

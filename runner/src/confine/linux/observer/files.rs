@@ -169,7 +169,7 @@ impl CallJudge {
         let policy = &self.confinement.policy;
         // A mask does not show what the call would have met.
         let is_masked = found.is_err() && policy.secret_at(path).is_some();
-        if let Some(answer) = natural_answer(path, call, &found, zone).filter(|_| !is_masked) {
+        if !is_masked && let Some(answer) = natural_answer(path, call, &found, zone) {
             return Some(answer);
         }
         if call == FileCall::MakeFolder && policy.leads_to_a_grant(path) {
