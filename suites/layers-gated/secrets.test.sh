@@ -76,9 +76,9 @@ check "or both" exits 0 'with your ~/.docker, ~/.docker/config.json' diagnosis
 write_test 'grep -q s3cret ~/.docker/config.json' 'share = ["~/.docker"]' 'allow.read = ["~/.docker/config.json"]'
 check "and its lines cure the test" exits 0 '1 passed' guarded
 
-mkdir "$home/shared"
-echo s3cret > "$home/shared/key"
-write_test "! grep s3cret $home/shared/key" '[protect]' 'secrets = ["../shared/key"]'
+mkdir "$home/beside"
+echo s3cret > "$home/beside/key"
+write_test "! grep s3cret $home/beside/key" '[protect]' 'secrets = ["../beside/key"]'
 touch "$project/stray"
 # pushing [-- FLAG...]
 pushing() {

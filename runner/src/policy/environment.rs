@@ -77,8 +77,8 @@ pub fn passed(host: &Host, family: &Family) -> Result<Environment> {
     let wanted =
         |name: &OsStr| named.iter().any(|it| name == it.as_str()) || (globs.contains(name) && !is_set(name));
     let passed = host.env.iter().filter(|(name, _)| wanted(name));
-    let homes = homes_on_request(host, family.version).into_iter();
-    let homes = homes.filter(|(name, _)| family.env.pass.iter().any(|it| it == name));
+    let homes = if family.env.pass.is_empty() { Vec::new() } else { homes_on_request(host, family.version) };
+    let homes = homes.into_iter().filter(|(name, _)| family.env.pass.iter().any(|it| it == name));
     let homes = homes.map(|(name, path)| (name.into(), path.into()));
     Ok(homes.chain(passed.map(|(name, value)| (name.clone(), value.clone()))).collect())
 }

@@ -34,7 +34,8 @@ fn cargo_works_offline_and_installs_in_the_tests_own_home() {
         cargo install -q --offline --debug --path x; ~/.cargo/bin/x"#;
     let world = table("", &[("a", script)]);
     world.unpack(
-        "-- ../.cargo/config.toml\ninstall.root = '.cargo'\nsource.crates-io.replace-with = 'near'\nsource.near.directory = 'vendor'\n\
+        "-- ../.cargo/config.toml\ninstall.root = 'elsewhere'\n\
+         source.crates-io.replace-with = 'near'\nsource.near.directory = 'vendor'\n\
          -- ../.cargo/registry/mark\n\n\
          -- ../vendor/dep/Cargo.toml\npackage = { name = 'dep', version = '1.0.0' }\n\
          -- ../vendor/dep/src/lib.rs\n\n\

@@ -162,24 +162,10 @@ fn try_files(
     }
     // One folder that the test writes to may spoil a trial, so only the test's own verdict counts at first.
     let sharing = |share: &[PathBuf]| Variant { share: share.to_vec(), ..opening(secrets) };
-    let mut in_home = if clean == Status::Tripped { Vec::new() } else { in_home.to_vec() };
-    loop {
-        if in_home.is_empty() {
-            return Ok(None);
-        }
-        let (seen, offered) = (trials.run(&sharing(&in_home))?, in_home.len());
-        if seen.has_passed_itself {
-            break;
-        }
-        // What is shared is read-only, so the test must make its own of what it writes to.
-        let real = |path: &PathBuf| trials.host.home().map(|home| resolve(&home.join(path)));
-        in_home.retain(|path| {
-            real(path).is_none_or(|real| !seen.refused.iter().any(|it| it.starts_with(&real)))
-        });
-        if in_home.len() == offered {
-            return Ok(None);
-        }
+    if clean == Status::Tripped {
+        return Ok(None);
     }
+    let Some(in_home) = passing_share(trials, in_home.to_vec(), sharing)? else { return Ok(None) };
     let share =
         narrow::smallest(&in_home, |some| trials.run(&sharing(some)).map(|seen| seen.has_passed_itself))?;
     let with = |read: &[PathBuf]| Variant { share: share.clone(), ..opening(read) };
@@ -189,6 +175,28 @@ fn try_files(
     }
     let found = explain(trials, secrets, with, |status| status == Status::Pass)?;
     Ok(found.map(|(read, status)| Cause::Files { read, share, status }))
+}
+
+/// Paths with which the test itself passes. What is shared is read-only, so those that it writes to are dropped.
+fn passing_share(
+    trials: &mut TrialRunner,
+    mut paths: Vec<PathBuf>,
+    sharing: impl Fn(&[PathBuf]) -> Variant,
+) -> Result<Option<Vec<PathBuf>>> {
+    while !paths.is_empty() {
+        let seen = trials.run(&sharing(&paths))?;
+        if seen.has_passed_itself {
+            return Ok(Some(paths));
+        }
+        let is_written = |path: &mut PathBuf| {
+            let real = trials.host.home().map(|home| resolve(&home.join(path)));
+            real.is_some_and(|real| seen.refused.iter().any(|it| it.starts_with(&real)))
+        };
+        if paths.extract_if(.., is_written).count() == 0 {
+            break;
+        }
+    }
+    Ok(None)
 }
 
 /// A test may need a session to be running; and one that passes may do so only because none is.

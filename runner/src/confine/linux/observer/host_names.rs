@@ -22,7 +22,7 @@ const ASKINGS: usize = 3;
 pub enum Stake {
     /// The call is blocked unless a name has it.
     Verdict,
-    /// The call goes on either way, and must not wait long for a name that has no answer.
+    /// The call goes on either way, or is to loopback. It must not wait long for a name that has no answer.
     Little,
 }
 
