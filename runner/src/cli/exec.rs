@@ -3,22 +3,23 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use rustix::termios;
-
 use super::project::Project;
+use super::run_steps::RunSteps;
+use super::runner_args::VariableArgs;
+use super::terminal_loan::TerminalLoan;
 use super::{Invoked, remark};
 use crate::base::error::{Error, Result, exit};
 use crate::base::host::Host;
 use crate::base::text::{listed, one_line};
 use crate::config::{Family, Registry};
 use crate::engine::{Event, FamilyOverrides, RunOptions};
-use crate::kinds::{BuildOptions, presumed_build_directories};
+use crate::kinds::{BuildOptions, kind_of, presumed_build_directories};
 use crate::model::{
     Action, Exit, FamilyId, Invocation, Layer, Layers, Mechanism, NO_FAMILY, OutputFormat, Reason,
-    StartFailure, TestCase, TestOutcome,
+    StartFailure, TestCase, TestId, TestOutcome,
 };
 use crate::report::{self, Outputs, Report, Wording};
-use crate::sys::process;
+
 use crate::worker::protocol::Streams;
 
 #[derive(clap::Args)]
@@ -29,6 +30,8 @@ pub struct Args {
     /// Use exactly this test's environment, labs and directory
     #[arg(long, conflicts_with = "family")]
     test: Option<String>,
+    #[command(flatten)]
+    env: VariableArgs,
     /// Let the command write here too
     #[arg(long, value_name = "GLOB")]
     allow_write: Vec<String>,
@@ -62,8 +65,11 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
             .families
             .push(Family { env: registry.env.clone(), ..crate::kinds::command_family(NO_FAMILY) });
     }
-    let (id, mut invocation, build_folders) =
-        Project::consult(host, &registry, |project| starting_point(project, host, &registry, &args))?;
+    let registry = registry.with(&args.env.additions());
+    let mut steps = RunSteps::new(host, &registry);
+    let (id, mut invocation, prepared) = Project::consult(host, &registry, |project| {
+        starting_point(project, &mut steps, host, &registry, &args)
+    })?;
     let overrides = FamilyOverrides {
         timeout: Some(None),
         observe_by: args.ptrace.then_some(Mechanism::Ptrace),
@@ -71,50 +77,39 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
         command: words.clone(),
         ..FamilyOverrides::default()
     };
+    let name = TestId::whole(words[0].to_string_lossy());
+    let mut words = kind_of(&registry.families[id]).in_place_of_test(&invocation, words);
     (invocation.program, invocation.by_shebang) = (words.remove(0), false);
     invocation.args = words;
-    let name = invocation.program.to_string_lossy().into_owned();
-    let case = TestCase {
-        id: crate::model::TestId::whole(name),
-        family: id,
-        file: None,
-        package: None,
-        action: Action::Run(invocation, OutputFormat::ExitStatus),
-    };
+    let case = TestCase::new(name, id, Action::Run(invocation, OutputFormat::ExitStatus));
     let options = RunOptions {
         jobs: 1,
         streams: Streams::Inherited,
         layers: !Layers::from_iter(args.without_layers.iter().copied()),
         allow_write: args.allow_write.clone(),
-        build_folders,
         output_streams: redirected_streams().collect(),
         own_files: args.outputs.paths().map(Into::into).collect(),
         overrides,
-        ..RunOptions::default()
+        ..prepared
     };
 
-    let terminal = process::terminal_in_hand().map(|terminal| (termios::tcgetattr(&terminal), terminal));
+    let loan = TerminalLoan::begin();
     let outcome = Project::new(host, &registry, options).run(&[case], &mut |_: Event| {});
-    if let Some((settings, terminal)) = terminal {
-        let _ = process::give_terminal(&terminal, rustix::process::getpgrp());
-        // As a shell does after a command that had no chance to.
-        if !outcome.as_ref().is_ok_and(|outcome| matches!(outcome.tests[0].exit, Some(Exit::Code(_)))) {
-            let _ = settings.and_then(|it| termios::tcsetattr(&terminal, termios::OptionalActions::Now, &it));
-        }
-    }
+    loan.inspect(|loan| loan.end(outcome.as_ref().ok().map(|outcome| &outcome.tests[0])));
     let outcome = outcome?;
     let report = Wording::new(host, &registry).report(&outcome);
     let code = conclude(&outcome.tests[0], &report);
     args.outputs.write(&report).map(|()| code)
 }
 
-/// The family, the directory and variables to start from, and the folders of builds.
+/// The family, the directory and variables to start from, and what builds and `before` have left.
 fn starting_point(
     project: &mut Project,
+    steps: &mut RunSteps,
     host: &Host,
     registry: &Registry,
     args: &Args,
-) -> Result<(FamilyId, Invocation, Vec<PathBuf>)> {
+) -> Result<(FamilyId, Invocation, RunOptions)> {
     let build = BuildOptions::default();
     let here = |cwd: &Path| Invocation {
         program: OsString::new(),
@@ -124,7 +119,7 @@ fn starting_point(
         by_shebang: false,
     };
     let (family, invocation, build_folders) = if let Some(typed) = &args.test {
-        let case = project.find_test(typed, &build)?;
+        let case = project.find_test(typed, &build, Some(steps))?;
         let invocation = match case.action {
             Action::Run(invocation, _) => invocation,
             Action::Ignore(_) | Action::Broken(_) => here(&registry.root),
@@ -137,13 +132,14 @@ fn starting_point(
     } else {
         let family = registry.family_named(args.family.as_deref().unwrap_or(NO_FAMILY))?;
         project.check_gates(&[family])?;
+        project.prepare(&[family], steps)?;
         (family, here(&host.cwd), presumed_build_directories(&registry.root, host, &build))
     };
     match project.skip_reason(family) {
         Some(why) => {
             Err(Error::setup(format!("family `{}` cannot run here: {why}", registry.families[family].name)))
         }
-        None => Ok((family, invocation, build_folders)),
+        None => Ok((family, invocation, RunOptions { build_folders, ..project.engine.options().clone() })),
     }
 }
 

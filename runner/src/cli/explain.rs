@@ -24,12 +24,12 @@ const WIDTH: usize = 100;
 const MARGIN: usize = 12;
 
 pub fn run(invoked: &Invoked, args: TestArgs) -> Result<u8> {
-    let (host, registry) = (&invoked.host, invoked.load_registry()?);
+    let (host, registry) = (&invoked.host, invoked.load_registry()?.with(&args.runner.additions()));
     print(Project::consult(host, &registry, |project| explain(project, host, &registry, &args))?.0)
 }
 
 fn explain(project: &mut Project, host: &Host, registry: &Registry, args: &TestArgs) -> Result<Page> {
-    let case = project.find_test(&args.test, &args.build)?;
+    let case = project.find_test(&args.test, &args.build, None)?;
     let family = &registry.families[case.family];
     let mut page = Page::default();
     page.line("Test", &case.id);
@@ -120,6 +120,7 @@ impl Page {
         if !family.labs.is_empty() {
             self.lines("Labs", family.labs.iter().map(lab));
         }
+        family.before.iter().for_each(|line| self.line("Before", line));
         family.setup.iter().for_each(|line| self.line("Setup", line));
         match &case.action {
             Action::Run(invocation, _) => {
@@ -130,6 +131,7 @@ impl Page {
             Action::Broken(_) => self.line("Command", "none, as it could not be loaded"),
         }
         family.teardown.iter().for_each(|line| self.line("Teardown", line));
+        family.after.iter().for_each(|line| self.line("After", line));
     }
 
     fn variables(&mut self, host: &Host, profile: &Profile, case: &TestCase) {

@@ -11,7 +11,7 @@ use crate::base::host::Host;
 use crate::guards::shims;
 use crate::model::Tool;
 use crate::sessions::{self, labs};
-use crate::sys::tether;
+use crate::sys::{held_line, signals, tether};
 
 #[derive(clap::Parser)]
 enum InternalCommand {
@@ -19,6 +19,8 @@ enum InternalCommand {
     Worker,
     #[command(name = tethered_run::COMMAND)]
     Test(TetheredRun),
+    #[command(name = held_line::COMMAND)]
+    Hold { line: String },
     #[command(name = "__violate")]
     Violate {
         decoys: PathBuf,
@@ -55,6 +57,10 @@ pub fn run() -> Result<u8> {
             sessions::relay(&socket, &state).map(|()| exit::PASSED).context(|| "the stand-in's relay failed")
         }
         InternalCommand::Test(run) => run.run(),
+        InternalCommand::Hold { line } => {
+            signals::listen()?;
+            held_line::hold(&line).map(|()| exit::PASSED).context(|| "cannot run /bin/sh")
+        }
         InternalCommand::Worker => Ok(crate::worker::main()),
         InternalCommand::Violate { decoys, port, signal, by_name } => {
             Ok(crate::guards::culprit::run(&decoys, port, signal, by_name))

@@ -74,7 +74,8 @@ pub fn run(
         let found = discover(&all, &BuildOptions { whole_workspace: true, ..build.clone() })?;
         return print(select::check_coverage(registry, &found, &timings)?);
     }
-    let mut plan = selection.plan(registry, discover(&selection.families(), build)?.cases, &timings)?;
+    let build = BuildOptions { focus: selection.focus(registry), ..build.clone() };
+    let mut plan = selection.plan(registry, discover(&selection.families(), &build)?.cases, &timings)?;
     plan.notices.iter().for_each(super::remark);
     plan.tests.sort_by(|a, b| a.id.cmp(&b.id));
     print(lines(plan.tests.iter().map(|case| &case.id)))

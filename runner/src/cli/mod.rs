@@ -13,11 +13,16 @@ mod listing;
 mod merge;
 mod project;
 mod prove;
+mod run_steps;
+mod runner_args;
 mod schema;
 mod select;
+mod terminal_loan;
 mod test;
 mod tethered_run;
+mod tips;
 
+use std::ffi::OsString;
 use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -79,7 +84,8 @@ pub struct Invoked {
 pub fn main() -> ExitCode {
     let is_internal =
         std::env::args_os().nth(1).is_some_and(|word| word.as_encoded_bytes().starts_with(b"__"));
-    let ended = if is_internal { internal::run() } else { dispatch(parse(), None) };
+    let ended =
+        if is_internal { internal::run() } else { dispatch(parse(std::env::args_os().collect()), None) };
     let code = ended.map_err(signals::blame).unwrap_or_else(|error| {
         remark(format_args!("error: {error}"));
         error.code()
@@ -93,10 +99,14 @@ pub fn main() -> ExitCode {
     ExitCode::from(code)
 }
 
-fn parse() -> Cli {
-    Cli::try_parse().unwrap_or_else(|error| {
+fn parse(words: Vec<OsString>) -> Cli {
+    let is_test = words.iter().any(|word| word == "test");
+    Cli::try_parse_from(runner_args::spelled_for_parser(words)).unwrap_or_else(|mut error| {
         if error.use_stderr() {
             discard_reports_of_refused_line();
+        }
+        if is_test {
+            tips::add_to(&mut error);
         }
         error.exit()
     })

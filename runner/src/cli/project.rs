@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::Invoked;
+use super::run_steps::RunSteps;
+use super::runner_args::RunnerArgs;
 use crate::base::error::{Error, ErrorClass, Result};
 use crate::base::host::Host;
 use crate::config::Registry;
@@ -16,8 +18,8 @@ use crate::sys::signals;
 /// Ends with [`Self::run`] or [`Self::close`], since a gate or a listing may have tripped a guard.
 #[must_use]
 pub struct Project<'a> {
-    host: &'a Host,
-    registry: &'a Registry,
+    pub host: &'a Host,
+    pub registry: &'a Registry,
     pub engine: Engine<'a>,
     pub wording: Wording<'a>,
     /// Of the families whose gates have been checked, those that are skipped here.
@@ -29,6 +31,8 @@ pub struct Project<'a> {
 pub struct TestArgs {
     /// A test's id, its file, or a part of its id
     pub test: String,
+    #[command(flatten)]
+    pub runner: RunnerArgs,
     #[command(flatten)]
     pub build: BuildOptions,
 }
@@ -66,6 +70,33 @@ impl<'a> Project<'a> {
     /// Checks the families' gates, builds their tests and lists them.
     pub fn discover(&mut self, families: &[FamilyId], build: &BuildOptions) -> Result<Discovered> {
         self.check_gates(families)?;
+        self.list_tests(families, build)
+    }
+
+    /// Like [`Self::discover`], for tests that are to run. `before` runs first for the `certain` families, and for
+    /// another only if its tests cannot be listed without.
+    pub fn discover_to_run(
+        &mut self,
+        families: &[FamilyId],
+        certain: &[FamilyId],
+        build: &BuildOptions,
+        steps: &mut RunSteps,
+    ) -> Result<Discovered> {
+        self.check_gates(families)?;
+        self.prepare(certain, steps)?;
+        let found = self.list_tests(families, build)?;
+        let mut in_need = found.with_unlisted_files.clone();
+        in_need.retain(|id| self.registry.families[*id].before.is_some());
+        if self.prepare(&in_need, steps)? { self.list_tests(families, build) } else { Ok(found) }
+    }
+
+    /// Runs the `before` of those families whose gates are met, and tells whether there was one left to run.
+    pub fn prepare(&mut self, families: &[FamilyId], steps: &mut RunSteps) -> Result<bool> {
+        let met = families.iter().copied().filter(|id| !self.unmet.contains_key(id));
+        steps.begin(&mut self.engine, &Vec::from_iter(met))
+    }
+
+    fn list_tests(&mut self, families: &[FamilyId], build: &BuildOptions) -> Result<Discovered> {
         let build = BuildOptions { gated_out: self.unmet.keys().copied().collect(), ..build.clone() };
         let survey = self.engine.unguarded(|| {
             let survey = kinds::survey(self.registry, self.host, families, &build)?;
@@ -75,10 +106,23 @@ impl<'a> Project<'a> {
         survey.list(self)
     }
 
-    /// The one test that a command line names.
-    pub fn find_test(&mut self, typed: &str, build: &BuildOptions) -> Result<TestCase> {
-        let found = self.discover(&select::families_for_test(typed, self.registry, self.host), build)?;
-        select::one_test(found.cases, typed, self.registry, self.host)
+    /// The one test that a command line names. With `steps`, it is made ready to run.
+    pub fn find_test(
+        &mut self,
+        typed: &str,
+        build: &BuildOptions,
+        steps: Option<&mut RunSteps>,
+    ) -> Result<TestCase> {
+        let (registry, host) = (self.registry, self.host);
+        let families = select::families_for_test(typed, registry, host);
+        let build = BuildOptions { focus: select::focus_for_test(typed, registry, host), ..build.clone() };
+        let Some(steps) = steps else {
+            return select::one_test(self.discover(&families, &build)?.cases, typed, registry, host);
+        };
+        let certain = if families.len() == 1 { &families[..] } else { &[] };
+        let found = self.discover_to_run(&families, certain, &build, steps)?;
+        let case = select::one_test(found.cases, typed, registry, host)?;
+        self.prepare(&[case.family], steps).map(|_| case)
     }
 
     pub fn run(mut self, cases: &[TestCase], reporter: &mut dyn Reporter) -> Result<RunOutcome> {
@@ -132,14 +176,15 @@ impl Invoked {
         if self.host.exe.ends_with("xtask") { "cargo xtask" } else { "tripline" }
     }
 
-    pub fn terminal_options(&self, build: &BuildOptions) -> TerminalOptions {
+    pub fn terminal_options(&self, build: &BuildOptions, runner: &RunnerArgs) -> TerminalOptions {
         let registry =
             self.registry.iter().flat_map(|path| ["--registry".to_owned(), path.display().to_string()]);
-        let rerun_flags = registry.chain(build.flags()).collect();
+        let rerun_flags = registry.chain(build.flags()).chain(runner.variable_flags()).collect();
         TerminalOptions {
             echoes_output: false,
             command: self.command().to_owned(),
             rerun_flags,
+            runner_flags: runner.flags.clone(),
             quiet_passes: false,
         }
     }

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::Registry;
-use crate::select::{Selection, Shard, TestSelector, changed, last_run};
+use crate::select::{IdExpression, Selection, Shard, TestSelector, changed, last_run};
 
 /// Selectors of one kind add up, and selectors of different kinds narrow each other.
 #[derive(clap::Args, Clone, Default)]
@@ -13,6 +13,9 @@ pub struct SelectArgs {
     /// A test's id, a file or folder of tests, or a part of an id
     #[arg(value_name = "PATH or NAME")]
     pub names: Vec<OsString>,
+    /// The tests whose ids match, as in 'pane and not slow'
+    #[arg(short = 'k', value_name = "EXPR")]
+    pub expression: Option<IdExpression>,
     /// Every test, as with no selector
     #[arg(long, conflicts_with_all = ["names", "families", "lanes", "changed", "rerun_failed"])]
     pub all: bool,
@@ -50,7 +53,8 @@ impl SelectArgs {
             self.changed.then(|| changed::reach(registry, host, self.base.as_deref())).transpose()?;
         let failed = self.rerun_failed.then(|| last_run::reach(registry, host)).transpose()?;
         let reaches = changed.into_iter().chain(failed).collect();
-        Ok(Selection::new(registry, &named, &excluded, shards, terms, reaches))
+        Ok(Selection::new(registry, &named, &excluded, shards, terms, reaches)
+            .matching(self.expression.clone()))
     }
 }
 

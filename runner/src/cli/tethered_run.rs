@@ -7,11 +7,10 @@ use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 
-use clap::Parser;
 use rustix::event::{PollFd, PollFlags};
 use rustix::process::Signal;
 
-use super::{Cli, dispatch};
+use super::{dispatch, parse};
 use crate::base::error::{Context, Result};
 use crate::sys::{own_program, process, signals};
 
@@ -63,7 +62,7 @@ impl TetheredRun {
             }
         });
         dispatch(
-            Cli::parse_from(["tripline".into(), "test".into()].into_iter().chain(self.flags)),
+            parse(["tripline".into(), "test".into()].into_iter().chain(self.flags).collect()),
             self.pushed_from,
         )
     }

@@ -27,9 +27,16 @@ pub struct Family {
     pub changed_by: Vec<Pattern>,
     /// Words after those that tripline gives each test.
     pub args: Vec<String>,
+    /// How many of the last of them are from the command line.
+    pub added_args: usize,
     /// Lines for `/bin/sh -c`, run in the test's sandbox.
     pub setup: Option<String>,
     pub teardown: Option<String>,
+    /// Lines for `/bin/sh -c`, run once a run with the caller's rights.
+    pub before: Option<String>,
+    pub after: Option<String>,
+    /// How often a test that failed runs again.
+    pub retries: u32,
 
     pub requires: Vec<Gate>,
     /// Shown with an unmet gate: how to meet it.
@@ -73,8 +80,12 @@ impl Family {
             remainder: false,
             changed_by: Vec::new(),
             args: Vec::new(),
+            added_args: 0,
             setup: None,
             teardown: None,
+            before: None,
+            after: None,
+            retries: 0,
             requires: Vec::new(),
             install_hint: None,
             portable: true,
@@ -94,6 +105,10 @@ impl Family {
             shims: true,
             observe_by: Mechanism::Notify,
         }
+    }
+
+    pub fn args_of_run(&self) -> &[String] {
+        &self.args[self.args.len() - self.added_args..]
     }
 
     /// What the family requires, and the tool of each lab that no gate names.

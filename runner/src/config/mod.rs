@@ -1,5 +1,6 @@
 //! The registry, `families.toml`: its working types. Everything here has passed validation.
 
+mod additions;
 mod allow;
 mod conflicts;
 mod diagnostic;
@@ -24,6 +25,7 @@ mod wire;
 
 use std::path::PathBuf;
 
+pub use self::additions::Additions;
 pub use self::diagnostic::RegistrySource;
 pub use self::family::{Allow, DEFAULT_TIMEOUT, EnvRules, Family, Severity};
 pub use self::gate::{Gate, VersionBound};

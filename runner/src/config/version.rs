@@ -44,6 +44,11 @@ impl RegistryVersion {
         self >= Self::V2
     }
 
+    /// Whether pytest's tests are forked by default, and their coverage is summed up.
+    pub fn runs_pytest_as_one(self) -> bool {
+        self >= Self::V2
+    }
+
     pub fn expands_variables(self) -> bool {
         self >= Self::V2
     }

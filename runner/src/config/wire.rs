@@ -85,6 +85,13 @@ pub struct FamilyTable {
     pub setup: Option<Located<String>>,
     /// A line for `/bin/sh -c`, run in each test's sandbox after the test, even one that failed.
     pub teardown: Option<Located<String>>,
+    /// A line for `/bin/sh -c`, run once before the family's tests, with your real environment. It hands them
+    /// variables by appending NAME=value lines to the file `$TRIPLINE_ENV`.
+    pub before: Option<Located<String>>,
+    /// A line for `/bin/sh -c`, run once after the tests, also after a failure or an interrupt.
+    pub after: Option<Located<String>>,
+    /// How often a test that failed runs again. Default: 0.
+    pub retries: Option<u32>,
 
     /// Gates, such as "herdr >=0.8", "env:NAME", "os:linux" or "layer:observer". An unmet one skips the family.
     pub requires: Option<ListValue<String>>,

@@ -1,6 +1,7 @@
 //! What the observer is told of a test, and what it tells of it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -15,11 +16,23 @@ pub struct ObservedTest {
     pub sandbox: PathBuf,
     /// Is told of each process that starts to listen or is signalled, as that may be the last chance to see it.
     pub daemon_check: Option<Box<dyn Fn(i32) + Send>>,
+    /// A file that its runner adds to between cases, so that the length tells which case is running.
+    pub progress: Option<File>,
+    /// The worker's fork servers, which are no test's to signal.
+    pub servers: Vec<i32>,
+    /// It is a fork server, whose tests need what it makes.
+    pub is_server: bool,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Evidence {
     pub violations: Vec<Violation>,
+    /// The same again, each with the progress at which it came.
+    pub by_progress: Vec<(u64, Violation)>,
+    /// Likewise for the files that it wrote in the checkout.
+    pub written_at: BTreeMap<AnyPath, u64>,
+    /// What a fork server made outside its sandbox.
+    pub made_outside: BTreeSet<AnyPath>,
     /// What version 2 would have blocked: the first call for each guard.
     pub tolerated: Vec<Violation>,
     /// What the test wrote in the checkout and left there. Git decides whether that is litter.

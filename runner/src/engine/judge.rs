@@ -1,5 +1,6 @@
 //! Turns what a worker saw into a test's outcome. No I/O.
 
+use super::cases::judge_cases;
 use super::hints::names_an_interruption;
 use crate::config::{Family, Severity};
 use crate::model::{Cancellation, Guard, Reason, Status, TestId, TestNote, TestOutcome, Verdict, Violation};
@@ -60,6 +61,10 @@ pub fn judge(id: &TestId, family: &Family, job: JobOutcome) -> TestOutcome {
         test.status = Status::Tripped;
     }
 
+    // An expected trip passes the test as a whole, whatever its cases say.
+    if family.expect_trip.is_empty() {
+        test.cases = judge_cases(&test, job.cases, job.evidence.by_progress, &job.evidence.written_at);
+    }
     test.notes.extend(job.evidence.blind_spots.into_iter().map(TestNote::BlindSpot));
     test.notes.extend(job.residue.map(TestNote::Residue));
     let is_in_doubt = job.evidence.interrupted && names_an_interruption(&job.output);

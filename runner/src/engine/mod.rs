@@ -1,8 +1,11 @@
 //! Runs the project's code under the guards: version gates, listings and tests, each through the one dispatcher.
 
 mod attempts;
+mod cases;
+mod coverage;
 mod dispatcher;
 mod event;
+mod forks;
 mod gates;
 mod hints;
 mod judge;
@@ -12,6 +15,7 @@ mod outcome;
 mod pool;
 mod prepare;
 mod queries;
+mod repeats;
 mod run;
 mod run_directory;
 mod schedule;
@@ -21,6 +25,7 @@ mod worker_handle;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::time::{Instant, SystemTime};
 
 use self::dispatcher::Dispatcher;
 pub use self::event::{Event, Reporter};
@@ -37,7 +42,7 @@ use crate::confine::{Confinement, Enforcement, Hiding};
 use crate::guards::checkout::{self, NoCheckout};
 use crate::guards::control::{ControlPlan, ControlResults};
 use crate::guards::watch::WatchedAreas;
-use crate::model::{Cancellation, FamilyId, Layers, Reason, Refusal, TestNote, VersionAnswer};
+use crate::model::{Cancellation, FamilyId, Layers, Provision, Reason, Refusal, TestNote, VersionAnswer};
 use crate::policy::{self, DeclaredSession, Policy, Surroundings};
 use crate::sys::signals;
 
@@ -55,6 +60,8 @@ pub struct Engine<'a> {
     versions: Vec<(String, Rc<Confinement>, VersionAnswer)>,
     available_layers: Option<Layers>,
     tests: Option<run::FinishedTests>,
+    /// A run's time includes its builds and listings.
+    began: (Instant, SystemTime),
 }
 
 struct StartedEngine {
@@ -100,6 +107,7 @@ impl<'a> Engine<'a> {
             started: None,
             versions: Vec::new(),
             tests: None,
+            began: (Instant::now(), SystemTime::now()),
             available_layers: None,
         }
     }
@@ -122,6 +130,13 @@ impl<'a> Engine<'a> {
         }
         self.options.build_folders.extend(folders);
         Ok(built)
+    }
+
+    /// Runs a `before` line as [`Self::unguarded`] does a build, and hands what it leaves to the families that have it.
+    pub fn provide(&mut self, line: &str, step: impl FnOnce() -> Result<Provision>) -> Result<()> {
+        let provision = self.unguarded(|| Ok((step()?, Vec::new())))?;
+        self.options.provisions.insert(line.to_owned(), provision);
+        Ok(())
     }
 
     /// What the family's tests get, and what they may touch.

@@ -1,17 +1,21 @@
 //! What a command asks of the engine.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::config::Family;
-use crate::model::{Layers, Mechanism, Tool};
+use crate::model::{Layers, Mechanism, Provision, Tool};
 use crate::worker::protocol::Streams;
 
 #[derive(Debug, Clone)]
 pub struct RunOptions {
     pub jobs: usize,
-    pub retries: u32,
+    /// In place of each family's own.
+    pub retries: Option<u32>,
+    /// How often each test runs, as long as it passes.
+    pub runs: u32,
     pub fail_fast: bool,
     /// Keeps the sandboxes of tests that fail.
     pub keep: bool,
@@ -28,6 +32,8 @@ pub struct RunOptions {
     /// Files that the command itself writes meanwhile.
     pub own_files: Vec<PathBuf>,
     pub record_touches: bool,
+    /// By the line of a `before` that has run.
+    pub provisions: BTreeMap<String, Provision>,
     pub overrides: FamilyOverrides,
 }
 
@@ -57,7 +63,9 @@ impl Default for RunOptions {
     fn default() -> Self {
         Self {
             jobs: std::thread::available_parallelism().map_or(1, usize::from),
-            retries: 0,
+            retries: None,
+            runs: 1,
+            provisions: BTreeMap::new(),
             fail_fast: false,
             keep: false,
             streams: Streams::Captured,

@@ -46,6 +46,7 @@ pub struct RunOutcome {
 pub enum Occasion {
     VersionGate { family: String, program: OsString },
     Listing { family: String },
+    Summing { family: String },
     Comparison,
 }
 
@@ -129,7 +130,8 @@ impl Engine<'_> {
                 exceptions,
             });
         }
-        if let Some(FinishedTests { outcomes, faults, began, began_at }) = self.tests {
+        if let Some(FinishedTests { outcomes, faults, .. }) = self.tests {
+            let (began, began_at) = self.began;
             outcome = RunOutcome { tests: outcomes, faults, began_at, duration: began.elapsed(), ..outcome };
         }
         outcome.signal = signals::interruption();

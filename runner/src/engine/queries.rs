@@ -14,7 +14,15 @@ use crate::worker::protocol::{Job, JobEnd, JobOutcome, Streams};
 impl Engine<'_> {
     /// Runs them side by side, and answers in the same order.
     pub fn list(&mut self, commands: &[(FamilyId, Invocation)]) -> Result<Vec<Listing>, EngineFailure> {
-        let outcomes = self.query(commands, Purpose::Listing, DEFAULT_TIMEOUT)?;
+        self.ask(commands, Purpose::Listing)
+    }
+
+    pub(super) fn ask(
+        &mut self,
+        commands: &[(FamilyId, Invocation)],
+        purpose: Purpose,
+    ) -> Result<Vec<Listing>, EngineFailure> {
+        let outcomes = self.query(commands, purpose, DEFAULT_TIMEOUT)?;
         let listing = |((family, _), outcome): (&(FamilyId, _), JobOutcome)| match outcome.end {
             JobEnd::Exited(exit) => Ok(Listing { exit, stdout: outcome.listing, stderr: outcome.output }),
             end => Err(EngineFailure::NotListed {
@@ -65,6 +73,7 @@ impl Engine<'_> {
                     Purpose::VersionGate => {
                         Occasion::VersionGate { family, program: invocation.program.clone() }
                     }
+                    Purpose::Summing => Occasion::Summing { family },
                     _ => Occasion::Listing { family },
                 };
                 dispatcher.violations.extend(outcome.violations.drain(..).map(|it| (occasion.clone(), it)));

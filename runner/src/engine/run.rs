@@ -3,13 +3,16 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 use std::rc::Rc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use super::attempts::{AttemptCount, NextStep, RepeatRules};
+use super::coverage::PartFiles;
 use super::dispatcher::{Dispatcher, Purpose, StartedJob, comparison_groups};
+use super::forks::{ForkPlans, note_obstacle};
 use super::hints::Symptoms;
 use super::machine::{LocalMachine, Machine};
 use super::prepare::PreparedFamilies;
+use super::repeats::Repeats;
 use super::schedule::{JobNumber, OverlapRules, Schedule};
 use super::{Engine, EngineFailure, Event, FamilySetup, Reporter, RunOptions, attempts, judge};
 use crate::base::error::Result;
@@ -29,8 +32,7 @@ const SLOW: Duration = Duration::from_secs(60);
 pub(super) struct FinishedTests {
     pub outcomes: Vec<TestOutcome>,
     pub faults: Vec<Cancellation>,
-    pub began: Instant,
-    pub began_at: SystemTime,
+    pub coverage: PartFiles,
 }
 
 impl Engine<'_> {
@@ -41,7 +43,7 @@ impl Engine<'_> {
         unmet: &BTreeMap<FamilyId, UnmetGate>,
         reporter: &mut dyn Reporter,
     ) -> Result<()> {
-        let (began, began_at, options) = (Instant::now(), SystemTime::now(), self.options.clone());
+        let (began, options) = (self.began.0, self.options.clone());
         let machine = &mut self.start()?.dispatcher.machine;
         machine.begin_watch()?;
         let families = cases.iter().map(|case| case.family).collect::<HashSet<_>>().len();
@@ -57,10 +59,19 @@ impl Engine<'_> {
         let jobs: Vec<_> = runnable.into_iter().map(|number| (number, cases[number.0].family)).collect();
         let prepared = self.prepare(jobs.iter().map(|(_, family)| *family))?;
 
+        let dispatcher = &mut self.start()?.dispatcher;
+        let forkable = jobs.iter().map(|(number, _)| &cases[number.0]);
+        let forks = if options.streams.takes_input() {
+            ForkPlans::default()
+        } else {
+            ForkPlans::new(forkable, &prepared, &mut dispatcher.notes)
+        };
         let mut run = TestRun {
             schedule: Schedule::new(jobs, options.jobs, overlap_rules(&prepared)),
             setups: prepared.into_iter().map(|(id, (setup, _))| (id, setup)).collect(),
-            dispatcher: &mut self.start()?.dispatcher,
+            dispatcher,
+            forks,
+            coverage: PartFiles::default(),
             options: &options,
             reporter,
             cases,
@@ -69,12 +80,14 @@ impl Engine<'_> {
             unreported: settled,
             running: HashMap::new(),
             earlier: HashMap::new(),
+            repeats: Repeats::new(options.runs),
             cancellation: None,
             faults: Vec::new(),
         };
         run.drive();
-        let (outcomes, faults) = (run.results.into_iter().flatten().collect(), run.faults);
-        self.tests = Some(FinishedTests { outcomes, faults, began, began_at });
+        let TestRun { results, faults, coverage, .. } = run;
+        self.tests =
+            Some(FinishedTests { outcomes: results.into_iter().flatten().collect(), faults, coverage });
         self.start()?.dispatcher.machine.await_watch()
     }
 }
@@ -123,6 +136,9 @@ struct TestRun<'a> {
     unreported: Vec<JobNumber>,
     running: HashMap<JobNumber, RunningTest>,
     earlier: HashMap<JobNumber, EarlierAttempts>,
+    repeats: Repeats,
+    forks: ForkPlans,
+    coverage: PartFiles,
     cancellation: Option<Cancellation>,
     faults: Vec<Cancellation>,
 }
@@ -178,6 +194,7 @@ impl TestRun<'_> {
         let job = Job {
             of_attempt: kinds::attempt_variables(case, slot, count.counted + u32::from(count.is_traced) + 1),
             keep: self.options.keep,
+            fork: if count.is_traced { None } else { self.forks.order(case) },
             ..Job::new(invocation.clone(), format.clone(), self.options.streams, setup.family.timeout)
         };
         if !setup.family.expect_trip.is_empty()
@@ -200,7 +217,9 @@ impl TestRun<'_> {
                 had_neighbours,
             },
         );
-        self.reporter.report(Event::TestStarted { id: &case.id });
+        if !self.repeats.has_begun(number) || count != AttemptCount::default() {
+            self.reporter.report(Event::TestStarted { id: &case.id });
+        }
         Ok(())
     }
 
@@ -248,6 +267,9 @@ impl TestRun<'_> {
             NextStep::Retry(count) => (count, Vec::new()),
             NextStep::RepeatUnderPtrace(count) => (count, left_in_checkout),
             NextStep::Conclude => {
+                let Some(test) = self.repeats.take(number, test, self.cancellation.as_ref()) else {
+                    return self.schedule.retry(number, family);
+                };
                 let stops_run = self.options.fail_fast && test.status.is_failure();
                 self.conclude(number, test);
                 return broken
@@ -266,6 +288,18 @@ impl TestRun<'_> {
         if job.end == JobEnd::WorkerLost {
             job.duration = running.began.elapsed();
             job.end = if signals::interruption().is_some() { JobEnd::Cancelled } else { JobEnd::WorkerLost };
+        }
+        for start in std::mem::take(&mut job.server_starts) {
+            self.dispatcher.check_server_start(&setup, start);
+        }
+        for (obstacle, file) in std::mem::take(&mut job.fork_obstacles) {
+            note_obstacle(&mut self.dispatcher.notes, &setup.family.name, obstacle, file);
+        }
+        if let (Some(part), Action::Run(invocation, _)) = (job.coverage_part.take(), &case.action)
+            && let Err(error) =
+                self.coverage.add(self.dispatcher.machine.directory.path(), case.family, invocation, &part)
+        {
+            self.cancel(Cancellation::Broken(error.message()));
         }
         self.dispatcher.check_litter(&setup, &mut job);
         self.dispatcher.note_tolerated(&case.id, std::mem::take(&mut job.evidence.tolerated));
@@ -302,8 +336,8 @@ impl TestRun<'_> {
     fn repeat_rules(&self, family: FamilyId) -> RepeatRules {
         let refusals = self.dispatcher.machine.pool.refusals(&self.setups[&family].traced);
         RepeatRules {
-            retries: self.options.retries,
-            can_trace: self.options.streams != Streams::Inherited
+            retries: self.options.retries.unwrap_or(self.setups[&family].family.retries),
+            can_trace: !self.options.streams.takes_input()
                 && Feature::Ptrace.refusal_among(refusals).is_none(),
             is_cancelled: self.cancellation.is_some(),
         }
@@ -356,5 +390,14 @@ impl TestRun<'_> {
                 self.reporter.report(Event::TestSlow { id: &case.id, family, elapsed: SLOW * minutes });
             }
         }
+    }
+}
+
+impl FinishedTests {
+    /// The families in which a test did not come to a verdict of its own.
+    pub fn cut_short(&self) -> impl Iterator<Item = &str> {
+        let is_cut_short =
+            |test: &&TestOutcome| matches!(test.reason, Some(Reason::Cancelled(_) | Reason::UnmetGate(_)));
+        self.outcomes.iter().filter(is_cut_short).map(|test| &*test.family)
     }
 }

@@ -7,14 +7,15 @@ use std::time::Duration;
 
 use super::RunOptions;
 use crate::base::error::Result;
+use crate::base::glob;
 use crate::base::host::{Environment, Host};
 use crate::config::{Family, Severity};
 use crate::confine::{Confinement, Enforcement};
 use crate::guards::shims;
 use crate::kinds;
-use crate::model::{Guard, Mechanism, template};
+use crate::model::{Guard, Mechanism, PortRange, Provision, template};
 use crate::policy::{Access, Grant, HomeLayout, Policy, Surroundings, environment};
-use crate::worker::protocol::{Profile, Streams};
+use crate::worker::protocol::Profile;
 use crate::worker::sandbox;
 
 pub struct FamilySetup {
@@ -37,8 +38,16 @@ impl FamilySetup {
         around: &Surroundings,
         program: &Path,
     ) -> Result<Self> {
-        let family = options.overrides.apply(family.clone());
-        let (kept, passed) = (environment::kept(host, family.version), environment::passed(host, &family)?);
+        let mut family = options.overrides.apply(family.clone());
+        let (kept, mut passed) =
+            (environment::kept(host, family.version), environment::passed(host, &family)?);
+        if let Some(Provision { variables, servers }) =
+            family.before.as_ref().and_then(|it| options.provisions.get(it))
+        {
+            passed.extend(variables.iter().cloned());
+            family.allow.ports.extend(servers.ports.iter().map(|port| PortRange::only(*port)));
+            family.allow.sockets.extend(servers.sockets.iter().map(|socket| glob::escape(socket)));
+        }
         let set = foreseen_values(&family, [&kept, &passed], around, program);
         let all = [&kept, &passed, &set].into_iter().flatten();
         let all: Environment = all.map(|(name, value)| (name.clone(), value.clone())).collect();
@@ -55,7 +64,7 @@ impl FamilySetup {
             enforcement,
             policy: around.policy(host, &family, &all, &words, &home)?,
             record_touches: options.record_touches,
-            takes_input: options.streams == Streams::Inherited,
+            takes_input: options.streams.takes_input(),
         };
         let traced = Confinement {
             enforcement: Enforcement { mechanism: Mechanism::Ptrace, ..enforcement },

@@ -24,6 +24,8 @@ pub struct WorkerHandle {
     is_greeted: bool,
     profile: Option<Rc<Profile>>,
     variables: Arc<Variables>,
+    /// The fork servers whose plans it has.
+    servers: Vec<usize>,
 }
 
 impl WorkerHandle {
@@ -59,6 +61,7 @@ impl WorkerHandle {
             is_greeted: false,
             profile: None,
             variables: Arc::default(),
+            servers: Vec::new(),
         })
     }
 
@@ -81,7 +84,11 @@ impl WorkerHandle {
             self.tell(&Request::Variables(Arc::clone(&variables)));
             self.variables = variables;
         }
-        self.tell(&Request::Run(job));
+        match &mut job.fork {
+            Some(order) if self.servers.contains(&order.server) => order.plan = None,
+            order => self.servers.extend(order.as_ref().map(|order| order.server)),
+        }
+        self.tell(&Request::Run(Box::new(job)));
     }
 
     /// A worker that has died shows when its outcome is read.

@@ -12,7 +12,7 @@ use crate::base::host::Host;
 use crate::base::paths::{AnyPath, lies_in, resolve};
 use crate::model::{FileChange, FileEvent};
 use crate::policy::protected::ProtectedFiles;
-use crate::policy::{Checkout, is_bytecode_cache, set_up};
+use crate::policy::{Checkout, is_bytecode_cache, is_pending_snapshot, set_up};
 
 /// What changes in a git directory when a repository is changed, and not when it is read.
 const IN_GIT_DIRECTORY: &[&str] =
@@ -122,6 +122,9 @@ impl CheckoutState {
         for entry in git::entries(&listing).filter_map(|line| StatusEntry::parse(line.as_bytes())) {
             let relative: PathBuf = inner.join(entry.path).components().collect();
             let path = checkout.root.join(&relative);
+            if entry.is_untracked && is_pending_snapshot(&path) {
+                continue;
+            }
             if let Some(staged) = entry.staged {
                 self.staged.entry(top.clone()).or_default().extend(staged);
             }

@@ -10,7 +10,7 @@ use crate::base::git;
 use crate::base::paths::AnyPath;
 use crate::confine::{Detector, is_blinded};
 use crate::model::{Guard, UncheckedSubject, Violation};
-use crate::policy::{Checkout, Policy, is_bytecode_cache};
+use crate::policy::{Checkout, Policy, is_bytecode_cache, is_pending_snapshot};
 
 pub fn check(policy: &Policy, left: &[AnyPath]) -> Option<Violation> {
     if is_blinded(Guard::Checkout, Detector::Observer) {
@@ -31,7 +31,7 @@ fn litter(checkout: &Checkout, left: &[AnyPath]) -> Result<Vec<PathBuf>> {
     let mut ahead: Vec<PathBuf> = left.iter().map(|path| path.to_path_buf()).collect();
     // A folder is in the list when it was moved in whole. It is entered only if it is not ignored.
     while !ahead.is_empty() {
-        ahead.retain(|path| !is_bytecode_cache(path));
+        ahead.retain(|path| !is_bytecode_cache(path) && !is_pending_snapshot(path));
         for path in not_ignored(&checkout.root, std::mem::take(&mut ahead))? {
             match path.symlink_metadata() {
                 Ok(found) if found.is_dir() => {

@@ -24,14 +24,14 @@ pub enum Granularity {
 
 /// A file as one test, or one named test of it.
 pub fn file_test(family: FamilyId, file: &Path, name: Option<&str>, action: Action) -> TestCase {
-    TestCase { id: file_test_id(file, name), family, file: Some(file.to_owned()), package: None, action }
+    TestCase { file: Some(file.to_owned()), ..TestCase::new(file_test_id(file, name), family, action) }
 }
 
 impl TestCase {
     /// Whether its parts are tests in their own right, each of which `per = "test"` would list. A script's are not.
     pub fn holds_whole_tests(&self, family: &Family) -> bool {
-        // Families that share a file each have their part of it, as `FILE::(FAMILY)`.
-        let is_file = self.id.name().is_none_or(|name| name == format!("({})", family.name));
+        // A part of a file is `FILE::(FAMILY)` where families share it, and `FILE::(2 of 5 cases)` where it was chosen.
+        let is_file = self.id.name().is_none_or(|name| name.starts_with('(') && name.ends_with(')'));
         is_file && family.kind != ScriptKind.syntax()
     }
 }

@@ -22,6 +22,10 @@ pub struct FamilyDraft {
     pub(super) shared_files: Vec<String>,
     /// Globs over what its programs are built from, which tests of other kinds may run.
     pub(super) built_from: &'static [&'static str],
+    /// The line that builds its programs, if it has any.
+    pub(super) build_line: Option<String>,
+    /// The flags of each build whose programs its tests may run, such as `--release`.
+    pub(super) builds_used: Vec<&'static str>,
 }
 
 impl FamilyDraft {
@@ -33,6 +37,8 @@ impl FamilyDraft {
             commented_out: false,
             shared_files: Vec::new(),
             built_from: &[],
+            build_line: None,
+            builds_used: Vec::new(),
         }
     }
 
@@ -77,7 +83,19 @@ pub fn draft(trial: &Registry, host: &Host, lister: &mut dyn Lister) -> Result<R
         }
     }
     add_changed_by(&mut registry.families);
+    add_build_steps(&mut registry.families);
     Ok(registry)
+}
+
+fn add_build_steps(families: &mut [FamilyDraft]) {
+    let builds = Vec::from_iter(families.iter().filter_map(|family| family.build_line.clone()));
+    for family in families.iter_mut().filter(|family| !builds.is_empty() && !family.builds_used.is_empty()) {
+        let lines = builds
+            .iter()
+            .flat_map(|build| family.builds_used.iter().map(move |flags| [build, *flags].concat()));
+        let line = toml::Value::from(Vec::from_iter(lines).join(" && "));
+        family.lines.push(format!("before = {line}  # so that no test runs a stale program"));
+    }
 }
 
 /// `--changed` would take a shared file for a test file, whose change selects only the tests in it.

@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::init::{FamilyDraft, kind_line, list_line};
+use super::source_file::sample_of;
 use super::tool_use::ToolUses;
 use crate::base::error::Result;
 use crate::base::glob::{self, GlobSet};
+use crate::base::paths::entries_of;
 use crate::base::walk::files_matching;
 use crate::config::KindSyntax;
 
@@ -44,6 +46,8 @@ pub struct FileSuite {
     pub folders_passed_over: Vec<String>,
     /// For each of its families.
     pub lines: Vec<String>,
+    /// Its tests run a project's programs only if they name Cargo's folder for them.
+    pub seldom_runs_programs: bool,
 }
 
 impl FileSuite {
@@ -105,7 +109,26 @@ impl FileSuite {
                 drafts.push(FamilyDraft::new(&format!("{name}-{}", group.join("-")), &comment, lines));
             }
         }
+        let builds_used = self.builds_used(root);
+        drafts.iter_mut().for_each(|draft| draft.builds_used.clone_from(&builds_used));
         Ok(drafts)
+    }
+
+    /// The path of a program often stands in a helper beside the tests.
+    fn builds_used(&self, root: &Path) -> Vec<&'static str> {
+        let folders = BTreeSet::from_iter(self.files.iter().filter_map(|(file, _)| file.parent()));
+        let (mut is_debug, mut is_release) = (false, false);
+        for text in
+            folders.iter().flat_map(|folder| entries_of(&root.join(folder))).map(|file| sample_of(&file))
+        {
+            is_debug |= text.contains("/debug/") && text.to_lowercase().contains("target");
+            is_release |= text.contains("/release/") && text.to_lowercase().contains("target");
+        }
+        is_debug |= !is_release && !self.seldom_runs_programs;
+        [(is_debug, ""), (is_release, " --release")]
+            .into_iter()
+            .filter_map(|(is, flags)| is.then_some(flags))
+            .collect()
     }
 
     /// Globs for the files that `globs` match and the runner would not take.

@@ -7,11 +7,11 @@ use super::affected::DependencyGraph;
 use super::init::FamilyDraft;
 use super::reader::LineReader;
 use super::survey::{Discovery, DiscoveryRequest};
-use super::{AffectedTests, BuildOptions};
+use super::{AffectedTests, BuildOptions, CoverageParts, Summation};
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::{Family, KindSyntax, Registry};
-use crate::model::{Invocation, Lister};
+use crate::model::{FamilyId, Invocation, Lister};
 
 /// A `family` that a method is given is always of this kind.
 pub trait Kind: Sync {
@@ -75,6 +75,16 @@ pub trait Kind: Sync {
 
     // Running tests
 
+    /// For a flag after `--` that its runner must not get: what to write before the `--`.
+    fn own_spelling(&self, _flag: &str) -> Option<&'static str> {
+        None
+    }
+
+    /// The words that start `command` as the test with this invocation is started, as in its virtualenv.
+    fn in_place_of_test(&self, _invocation: &Invocation, command: Vec<OsString>) -> Vec<OsString> {
+        command
+    }
+
     /// Reads a test to which the kind gave an `OutputFormat::OfKind`. With `None`, the exit status decides.
     fn reader(&self, _dialect: &str) -> Option<Box<dyn LineReader>> {
         None
@@ -88,6 +98,11 @@ pub trait Kind: Sync {
         _slot: usize,
         _attempt: u32,
     ) -> Vec<(OsString, OsString)> {
+        Vec::new()
+    }
+
+    /// For a kind whose tests hand over parts of their coverage. `whole` are the families of which every test ran.
+    fn summations(&self, _: &Registry, _parts: &[&CoverageParts], _whole: &[FamilyId]) -> Vec<Summation> {
         Vec::new()
     }
 

@@ -12,9 +12,9 @@ pub fn list_all(lister: &mut dyn Lister, commands: Vec<(FamilyId, Invocation)>) 
     if commands.is_empty() { Ok(Vec::new()) } else { lister.list(commands) }
 }
 
-/// Whether a test gets more than a list command does, so that a file that cannot be listed may still run.
+/// Whether a test may get more than a list command does, so that a file that cannot be listed may still run.
 pub fn is_prepared(family: &Family) -> bool {
-    family.setup.is_some() || !family.labs.is_empty()
+    family.setup.is_some() || family.before.is_some() || !family.labs.is_empty()
 }
 
 /// How a list command ended, and the end of its output.

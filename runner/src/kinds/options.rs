@@ -51,6 +51,12 @@ pub struct BuildOptions {
     /// For `--check-coverage`: also build and list the packages and doctests that no family asks for.
     #[arg(skip)]
     pub whole_workspace: bool,
+    /// The only files and folders whose tests are wanted, relative to the registry.
+    #[arg(skip)]
+    pub focus: Option<Vec<PathBuf>>,
+    /// The user watches the tests' output as it comes.
+    #[arg(skip)]
+    pub shows_output: bool,
 }
 
 impl BuildOptions {

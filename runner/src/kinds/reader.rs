@@ -3,12 +3,32 @@
 use super::kind_named;
 use super::unfinished::UnfinishedTest;
 use crate::base::lines::LineSplitter;
-use crate::model::{Exit, OutputFormat, Verdict};
+use crate::model::{CaseOutcome, Exit, OutputFormat, Verdict};
+
+/// In the sandbox, for a runner that reports more than its output can safely hold.
+pub const RESULTS_FILE: &str = "results";
+
+/// What a results file holds beside the verdict.
+#[derive(Default)]
+pub struct RunnerResults {
+    pub cases: Vec<CaseOutcome>,
+    /// One line, which only the kind reads.
+    pub coverage_part: Option<String>,
+}
 
 /// One kind's reading of one run, in bounded memory.
 pub trait LineReader: Send {
     /// Takes the next line, less its colours and its end.
     fn read(&mut self, line: &[u8]);
+
+    fn has_results_file(&self) -> bool {
+        false
+    }
+
+    /// Takes that file, after the last line. It may have been cut short.
+    fn read_results(&mut self, _file: &[u8]) -> RunnerResults {
+        RunnerResults::default()
+    }
 
     /// A test that did not run to its end gets no verdict here, so that one rule judges it for every kind.
     fn conclude(self: Box<Self>, exit: Exit) -> Result<Verdict, UnfinishedTest>;
@@ -37,6 +57,14 @@ impl OutputReader {
         }
     }
 
+    pub fn has_results_file(&self) -> bool {
+        self.reader.as_ref().is_some_and(|reader| reader.has_results_file())
+    }
+
+    pub fn read_results(&mut self, file: &[u8]) -> RunnerResults {
+        self.reader.as_mut().map(|reader| reader.read_results(file)).unwrap_or_default()
+    }
+
     pub fn finish(mut self, exit: Exit) -> Verdict {
         match self.reader {
             Some(mut reader) => {
@@ -52,8 +80,14 @@ impl OutputReader {
 /// A verdict in one line, for tables of cases.
 #[cfg(test)]
 pub fn judged(format: &OutputFormat, output: &str, code: i32) -> String {
+    judged_with_results(format, output, "", code)
+}
+
+#[cfg(test)]
+pub fn judged_with_results(format: &OutputFormat, output: &str, results: &str, code: i32) -> String {
     let mut reader = OutputReader::new(format);
     reader.feed(output.as_bytes());
+    reader.read_results(results.as_bytes());
     let (head, rest) = match reader.finish(Exit::Code(code)) {
         Verdict::Pass { partial_skips } => ("pass".to_owned(), partial_skips),
         Verdict::PassOnRetry { failures, .. } => ("flaky".to_owned(), failures),

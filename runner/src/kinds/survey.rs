@@ -24,6 +24,12 @@ pub struct Discovered {
     pub gaps: Vec<String>,
     /// For `--check-coverage`: what is left out on purpose or could not be looked at, each with its reason.
     pub omissions: Vec<String>,
+    /// The families of which some files were not listed, as they lie outside the focus.
+    pub partly_listed: Vec<FamilyId>,
+    /// The families that have a file which their runner could not list.
+    pub with_unlisted_files: Vec<FamilyId>,
+    /// The families whose runner is asked for coverage, which their registry's version leaves off.
+    pub without_coverage: Vec<FamilyId>,
 }
 
 pub struct DiscoveryRequest<'registry, 'call> {

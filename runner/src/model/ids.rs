@@ -35,6 +35,11 @@ impl TestId {
         self.split.map(|(_, start)| &self.text[start..])
     }
 
+    /// That of a case in this test's file.
+    pub fn case(&self, name: &str) -> Self {
+        Self::within(self.container(), "::", name)
+    }
+
     pub fn as_str(&self) -> &str {
         &self.text
     }

@@ -1,10 +1,13 @@
 //! The values that every part shares: ids, tests, verdicts, violations and notes. No I/O, and no sentences.
 
+mod cases;
+mod forking;
 mod hosts;
 mod ids;
 mod names;
 mod note;
 mod outcome;
+mod provision;
 mod reason;
 mod refusal;
 mod session;
@@ -13,11 +16,14 @@ mod test_case;
 pub mod variables;
 mod violation;
 
+pub use self::cases::*;
+pub use self::forking::*;
 pub use self::hosts::*;
 pub use self::ids::*;
 pub use self::names::*;
 pub use self::note::*;
 pub use self::outcome::*;
+pub use self::provision::*;
 pub use self::reason::*;
 pub use self::refusal::*;
 pub use self::session::*;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{CommandLine, Layers, Mechanism, Refusal, StepFailure, Violation};
+use super::{CommandLine, ForkObstacle, Layers, Mechanism, Refusal, StepFailure, Violation};
 use crate::base::paths::AnyPath;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -14,6 +14,11 @@ pub enum TestNote {
     BlindSpot(BlindSpot),
     Residue(Residue),
     RanAgainUnderPtrace,
+    /// Under `--repeat`, the first run that did not pass.
+    InRun {
+        run: u32,
+        of: u32,
+    },
     /// Of a test that passes all the same.
     ExitedEarly,
     /// The test shows the signs of this side effect.
@@ -88,6 +93,8 @@ pub enum RunNote {
     Shortfall { family: String, lack: Shortfall },
     /// What version 2 would have blocked: the first such call, and in how many tests there was one of its guard.
     StricterInVersion2 { test: String, violation: Violation, tests: usize },
+    /// Tests ran in new processes: those of these files, which brought the obstacle, or all of a server.
+    Unforked { family: String, obstacle: ForkObstacle, files: Vec<AnyPath>, is_whole: bool },
     /// `ulimit -n` let only so many tests run at once.
     FewDescriptors { jobs: usize },
     /// Its tests build in a folder that outlasts them, each under another HOME.

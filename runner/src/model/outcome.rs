@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Exit, Reason, Status, TestId, TestNote, Violation};
+use super::{CaseOutcome, Exit, Reason, Status, TestId, TestNote, Violation};
 use crate::base::paths::AnyPath;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -31,6 +31,7 @@ pub struct TestOutcome {
     pub started: Option<(usize, Duration)>,
     /// Only where the run asked for them.
     pub touches: Vec<(Resource, Touch)>,
+    pub cases: Vec<CaseOutcome>,
 }
 
 impl TestOutcome {
@@ -52,6 +53,7 @@ impl TestOutcome {
             kept_sandbox: None,
             started: None,
             touches: Vec::new(),
+            cases: Vec::new(),
         }
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{FamilyId, TestId};
+use super::{FamilyId, FilePart, ServerCommand, TestId};
 
 #[derive(Debug, Clone)]
 pub struct TestCase {
@@ -18,6 +18,16 @@ pub struct TestCase {
     /// The package that holds the test, for a kind that has packages.
     pub package: Option<Arc<str>>,
     pub action: Action,
+    /// For a kind that can run any of a file's tests together.
+    pub part: Option<FilePart>,
+    /// What to fork the test's process from.
+    pub server: Option<Arc<ServerCommand>>,
+}
+
+impl TestCase {
+    pub fn new(id: TestId, family: FamilyId, action: Action) -> Self {
+        Self { id, family, file: None, package: None, action, part: None, server: None }
+    }
 }
 
 #[derive(Debug, Clone)]

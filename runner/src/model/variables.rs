@@ -35,6 +35,8 @@ pub const KEPT: &[&str] = &[
     "LLVM_PROFILE_FILE", "CARGO_LLVM_COV*", "COVERAGE_FILE", "COVERAGE_PROCESS_START", "COVERAGE_RCFILE",
     "COV_CORE_*", "GOCOVERDIR", "NODE_V8_COVERAGE", "GCOV_PREFIX", "GCOV_PREFIX_STRIP", "ASAN_OPTIONS",
     "LSAN_OPTIONS", "MSAN_OPTIONS", "TSAN_OPTIONS", "UBSAN_OPTIONS",
+    // Snapshots
+    "INSTA_*",
     // Proxies and certificates
     "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy",
     "SSL_CERT_FILE", "SSL_CERT_DIR", "NIX_SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "PIP_CERT",

@@ -219,6 +219,13 @@ pub fn is_bytecode_cache(path: &Path) -> bool {
     path.iter().any(|name| name == "__pycache__")
 }
 
+/// What insta writes beside a snapshot that differs, for `cargo insta review` to show.
+pub fn is_pending_snapshot(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    // A binary snapshot has its content in `NAME.snap.new.EXTENSION`.
+    name.ends_with(".snap.new") || name.contains(".snap.new.") || name.ends_with(".pending-snap")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,11 +1,11 @@
 //! What a report amounts to, in the words that all formats share. Nothing here is escaped yet.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display};
 
 use super::{ControlState, Finding, Report, TestResult};
 use crate::base::error::exit;
-use crate::base::text::counted;
+use crate::base::text::{counted, listed};
 use crate::model::Status;
 
 /// How many tests ended in each way.
@@ -26,6 +26,13 @@ impl Counts {
         let mut counts = Self::default();
         report.tests.iter().for_each(|test| counts.add(test));
         counts
+    }
+
+    /// `None` if no test has cases.
+    pub fn of_cases(report: &Report) -> Option<Self> {
+        let mut counts = Self::default();
+        report.tests.iter().flat_map(TestResult::cases_as_tests).for_each(|case| counts.add(&case));
+        report.tests.iter().any(|test| !test.cases.is_empty()).then_some(counts)
     }
 
     pub fn add(&mut self, test: &TestResult) {
@@ -146,10 +153,24 @@ pub fn finding_text(finding: &Finding) -> String {
     format!("{}: {}{help}", finding.guard, finding_detail(finding))
 }
 
+/// A line for each case that went wrong in a way which the test's failing lines do not tell.
+pub fn case_lines(test: &TestResult) -> impl Iterator<Item = String> {
+    let is_told = |case: &TestResult| case.status == Status::Fail && !test.failing_lines.is_empty();
+    test.cases_as_tests().filter(move |case| case.status.is_failure() && !is_told(case)).map(|case| {
+        let guards = BTreeSet::from_iter(case.findings.iter().map(|finding| finding.guard));
+        let guards = if guards.is_empty() { String::new() } else { format!(" ({})", listed(guards)) };
+        format!("{} {}{guards}", outcome(&case).1, case.id)
+    })
+}
+
 /// Why a test failed, without its output.
 pub fn failure_text(test: &TestResult) -> String {
     let findings = test.findings.iter().map(finding_text);
-    let lines: Vec<String> = findings.chain(test.reason.clone()).chain(test.failing_lines.clone()).collect();
+    let lines: Vec<String> = findings
+        .chain(test.reason.clone())
+        .chain(test.failing_lines.clone())
+        .chain(case_lines(test))
+        .collect();
     if lines.is_empty() { outcome(test).1.to_lowercase() } else { lines.join("\n") }
 }
 

@@ -27,7 +27,10 @@ pub fn render(report: &Report) -> Result<String> {
                 .map(|test| Duration::from_millis(test.duration_ms))
                 .fold(Duration::ZERO, Duration::saturating_add),
         );
-        suite.add_test_cases(tests.into_iter().map(test_case));
+        for test in tests {
+            suite.add_test_cases(test.cases_as_tests().map(|case| test_case(&case)));
+            suite.add_test_cases(says_more_than_its_cases(test).then(|| test_case(test)));
+        }
         junit.add_test_suite(suite);
     }
     let failures = digest::run_failures(report);
@@ -43,6 +46,15 @@ pub fn render(report: &Report) -> Result<String> {
         junit.add_test_suite(suite);
     }
     junit.to_string().context(|| "cannot make the JUnit report")
+}
+
+fn says_more_than_its_cases(test: &TestResult) -> bool {
+    let is_red = |status: Status| status.is_failure() || status == Status::Cancelled;
+    let guards_of_cases = || test.cases.iter().flat_map(|case| &case.findings).map(|finding| finding.guard);
+    test.cases.is_empty()
+        || test.attempts > 1
+        || (is_red(test.status) && !test.cases.iter().any(|case| is_red(case.status)))
+        || test.findings.iter().any(|finding| !guards_of_cases().any(|guard| guard == finding.guard))
 }
 
 fn test_case(test: &TestResult) -> TestCase {

@@ -105,6 +105,7 @@ impl Lines {
         for line in &test.failing_lines {
             self.labelled(Tone::Bad, "failing:", line);
         }
+        digest::case_lines(test).for_each(|line| self.labelled(Tone::Bad, "case:", &line));
     }
 
     /// What is worth knowing of a test, whatever its status.

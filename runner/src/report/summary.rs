@@ -18,6 +18,9 @@ pub fn summarise(lines: &mut Lines, report: &Report, with_causes: bool) {
     let (tone, verdict) = digest::verdict(report);
     let time = digest::seconds(digest::duration_ms(report));
     lines.labelled(tone, "Summary", &format!("[{time:>9}] {}", Counts::of(report)));
+    if let Some(cases) = Counts::of_cases(report) {
+        lines.labelled(tone, "Cases", &cases.to_string());
+    }
     for (status, label) in [(Status::Skip, "Skipped"), (Status::Cancelled, "Cancelled")] {
         for (reason, tests) in digest::by_reason(report, status) {
             lines.labelled(Tone::Warning, label, &format!("{}: {reason}", which(&tests)));

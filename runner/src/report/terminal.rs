@@ -32,6 +32,8 @@ pub struct TerminalOptions {
     pub command: String,
     /// The words, unquoted, that a rerun needs beside the test's id, such as `--registry` and its value.
     pub rerun_flags: Vec<String>,
+    /// Likewise, those after `--`.
+    pub runner_flags: Vec<String>,
     /// Leaves out the passing tests of which there is nothing else to say.
     pub quiet_passes: bool,
 }
@@ -51,6 +53,12 @@ impl<'a> Terminal<'a> {
 
     pub fn notice(&mut self, notice: &str) {
         self.lines.labelled(Tone::Plain, "Note", notice);
+        self.flush();
+    }
+
+    /// What another program has printed for the user.
+    pub fn show(&mut self, label: &str, output: &str) {
+        self.lines.output(label, output);
         self.flush();
     }
 
@@ -135,7 +143,10 @@ impl<'a> Terminal<'a> {
 
     fn command(&self, subcommand: &str, id: &str) -> String {
         let flags = self.options.rerun_flags.iter().map(String::as_str);
-        let words = flags.chain(id.starts_with('-').then_some("--")).chain([id]).map(shell_word);
+        let id = if id.starts_with('-') { format!("./{id}") } else { id.to_owned() };
+        let for_runner = self.options.runner_flags.iter().map(String::as_str);
+        let separator = (!self.options.runner_flags.is_empty()).then_some("--");
+        let words = flags.chain([&*id]).chain(separator).chain(for_runner).map(shell_word);
         format!("{} {subcommand} {}", self.options.command, words.collect::<Vec<_>>().join(" "))
     }
 }
@@ -187,6 +198,7 @@ mod tests {
             echoes_output: false,
             command: "cargo xtask".into(),
             rerun_flags,
+            runner_flags: Vec::new(),
             quiet_passes,
         };
         let wording = Wording::new(&host, &registry);

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::base::error::exit;
+use crate::base::error::{Error, exit};
 use crate::model::{ControlState, Guard, Layer, Network, Status};
 use crate::select::{RecordedResults, RecordedTest, SelectionStamp};
 
@@ -266,6 +266,12 @@ pub struct Problem {
     pub detail: String,
 }
 
+impl From<&Error> for Problem {
+    fn from(error: &Error) -> Self {
+        Self { exit_code: error.code(), detail: error.message() }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TestResult {
     pub id: String,
@@ -304,6 +310,24 @@ pub struct TestResult {
     /// When and where the test ran, if it did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub placement: Option<Placement>,
+    /// The tests that it holds, if it is a whole file. It fails if one of them does, and has all their findings.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cases: Vec<CaseResult>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct CaseResult {
+    /// The file, `::` and the case's name.
+    pub id: String,
+    pub status: Status,
+    pub duration_ms: u64,
+    /// What the observer saw while this case ran.
+    pub findings: Vec<Finding>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// Of a case that failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -318,7 +342,6 @@ pub struct Attempt {
 }
 
 impl TestResult {
-    #[cfg(test)]
     pub fn new(id: &str, family: &str, status: Status) -> Self {
         Self {
             id: id.to_owned(),
@@ -336,7 +359,15 @@ impl TestResult {
             earlier_attempts: Vec::new(),
             kept: None,
             placement: None,
+            cases: Vec::new(),
         }
+    }
+
+    /// Its cases, each as a test of its own.
+    pub fn cases_as_tests(&self) -> impl Iterator<Item = Self> {
+        self.cases.iter().cloned().map(|CaseResult { id, status, duration_ms, findings, reason, output }| {
+            Self { duration_ms, findings, reason, output, ..Self::new(&id, &self.family, status) }
+        })
     }
 
     pub fn is_flaky(&self) -> bool {

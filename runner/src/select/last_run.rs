@@ -2,7 +2,7 @@
 //!
 //! The record lies in the user's cache, since the `checkout` guard watches the work tree and `.git` alike.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -16,7 +16,7 @@ use crate::base::stored::StoredFormat;
 use crate::base::text::counted;
 use crate::base::{atomic, stored};
 use crate::config::Registry;
-use crate::kinds::kind_of;
+use crate::kinds::{kind_of, parse_file_test_id};
 use crate::model::Status;
 
 const FORMAT: StoredFormat = StoredFormat {
@@ -40,6 +40,9 @@ pub fn save(registry: &Registry, host: &Host, results: &RecordedResults) {
     let mut failed = before.clone().map(|record| record.failed).unwrap_or_default();
     let replaced = results.whole_families();
     failed.retain(|_, family| !replaced.contains(family.as_str()));
+    // A file that ran whole speaks for the cases of it that once ran alone.
+    let ran: HashSet<&str> = results.tests.iter().map(|test| test.id).collect();
+    failed.retain(|id, _| !ran.contains(parse_file_test_id(id).container()) || ran.contains(&**id));
     for test in &results.tests {
         match test.status {
             Status::Pass | Status::Skip => failed.remove(test.id),

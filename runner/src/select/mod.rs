@@ -3,7 +3,9 @@
 mod affected;
 pub mod changed;
 mod changed_files;
+mod choice;
 mod coverage;
+mod expression;
 pub mod last_run;
 mod matrix;
 mod paths;
@@ -17,9 +19,10 @@ mod shard;
 pub mod timings;
 
 pub use coverage::check_coverage;
+pub use expression::IdExpression;
 pub use matrix::{matrix_github, matrix_json};
 pub use plan::{Plan, SelectionStamp};
 pub use results::{RecordedResults, RecordedTest};
 pub use selection::Selection;
-pub use selector::{TestSelector, families_for_test, one_test};
+pub use selector::{TestSelector, families_for_test, focus_for_test, one_test};
 pub use shard::{Shard, lane_names, shard_of};

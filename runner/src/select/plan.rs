@@ -92,6 +92,15 @@ impl Plan {
         self.stamp.whole_families.retain(|family| !built.contains(family));
     }
 
+    /// Records that only some files of these families were listed.
+    pub fn mark_partly_listed(&mut self, registry: &Registry, families: &[FamilyId]) {
+        self.without_tests.retain(|id| !families.contains(id));
+        self.stamp
+            .whole_families
+            .retain(|name| families.iter().all(|id| registry.families[*id].name != *name));
+        self.stamp.lanes.iter_mut().for_each(|lane| lane.narrowed |= !families.is_empty());
+    }
+
     /// Records that discovery itself left tests out, as `--package` makes it.
     pub fn mark_narrowed(&mut self) {
         self.without_tests.clear();

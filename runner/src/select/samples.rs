@@ -12,5 +12,5 @@ pub fn registry(tables: &str) -> Registry {
 pub fn case(family: FamilyId, id: &str) -> TestCase {
     let id = parse_file_test_id(id);
     let file = id.container().contains('/').then(|| id.container().into());
-    TestCase { id, family, file, package: None, action: Action::Ignore(String::new()) }
+    TestCase { file, ..TestCase::new(id, family, Action::Ignore(String::new())) }
 }

@@ -1,12 +1,14 @@
 //! What the command line asks for, before and after discovery.
 
 use std::cmp::Reverse;
+use std::path::PathBuf;
 
 use super::affected::AffectedFamilies;
+use super::choice::Choice;
 use super::plan::{SelectedLane, SelectionStamp};
 use super::selector::TestIndex;
 use super::timings::Timings;
-use super::{Plan, Shard, TestSelector, lane_names, shard};
+use super::{IdExpression, Plan, Shard, TestSelector, lane_names, shard};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorClass, Result};
 use crate::base::text::listed;
@@ -17,6 +19,7 @@ use crate::model::{FamilyId, Layers, TestCase};
 pub struct Selection {
     shards: Vec<Shard>,
     terms: Vec<TestSelector>,
+    expression: Option<IdExpression>,
     reaches: Vec<AffectedFamilies>,
     /// For each family, whether `--family`, `--lane` and `--exclude-family` let it in.
     admitted: Vec<bool>,
@@ -54,7 +57,32 @@ impl Selection {
                 lane.families.iter().for_each(|id| needed[*id] = true);
             }
         }
-        Self { shards, terms, reaches, admitted, needed }
+        Self { shards, terms, expression: None, reaches, admitted, needed }
+    }
+
+    pub fn matching(self, expression: Option<IdExpression>) -> Self {
+        Self { expression, ..self }
+    }
+
+    /// The only files and folders that need listing, if the command line names them.
+    pub fn focus(&self, registry: &Registry) -> Option<Vec<PathBuf>> {
+        if self.terms.is_empty() || self.lanes(registry).any(|(lane, _)| lane.shards > 1) {
+            return None;
+        }
+        let places: Option<Vec<_>> = self.terms.iter().map(TestSelector::focus).collect();
+        Some(places?.into_iter().flatten().collect())
+    }
+
+    /// The families that are known to have a test run before any is listed, if they have one at all.
+    pub fn certain_families(&self, registry: &Registry) -> Vec<FamilyId> {
+        let is_certain = |id: &FamilyId| {
+            self.admitted[*id]
+                && (self.terms.is_empty()
+                    || self.terms.iter().any(|it| it.is_path() && it.families.contains(id)))
+                && self.reaches.iter().all(|reach| reach.parts.contains_key(id))
+        };
+        let hangs_on_ids = self.expression.is_some() || self.lanes(registry).any(|(lane, _)| lane.shards > 1);
+        if hangs_on_ids { Vec::new() } else { self.families().into_iter().filter(is_certain).collect() }
     }
 
     /// The families whose tests [`Self::plan`] needs.
@@ -73,7 +101,11 @@ impl Selection {
     }
 
     pub fn plan(&self, registry: &Registry, cases: Vec<TestCase>, timings: &Timings) -> Result<Plan> {
-        let mut chosen = self.named_tests(registry, &cases)?;
+        let mut choices = self.named_tests(registry, &cases)?;
+        if let Some(expression) = &self.expression {
+            choices.iter_mut().zip(&cases).for_each(|(choice, case)| choice.keep_matching(case, expression));
+        }
+        let mut chosen: Vec<bool> = choices.iter().map(|choice| !choice.is_nothing()).collect();
         chosen.iter_mut().zip(&cases).for_each(|(chosen, case)| *chosen &= self.admitted[case.family]);
         // Where nothing changed or failed, or a shard is empty, there is nothing to run and that is no error.
         if !chosen.contains(&true) && (self.reaches.is_empty() || !self.admitted.contains(&true)) {
@@ -82,10 +114,12 @@ impl Selection {
         for reach in &self.reaches {
             keep_only(&mut chosen, &reach.marks(registry, &cases));
         }
-        let lane_stamps = self.keep_shards(registry, &cases, timings, &mut chosen);
+        let is_whole =
+            Vec::from_iter(choices.iter().zip(&cases).map(|(choice, case)| choice.is_all_of(case)));
+        let lane_stamps = self.keep_shards(registry, &cases, timings, &mut chosen, &is_whole);
 
         let mut whole = self.needed.clone();
-        cases.iter().zip(&chosen).for_each(|(case, chosen)| whole[case.family] &= chosen);
+        (0..cases.len()).for_each(|at| whole[cases[at].family] &= chosen[at] && is_whole[at]);
         let whole = registry.families.iter().zip(whole).filter(|(_, whole)| *whole);
         let stamp = SelectionStamp {
             digest: Digest::default().text(&registry.digest).text(&timings.digest()).finish(),
@@ -95,8 +129,8 @@ impl Selection {
         };
         let mut without_tests = self.families();
         without_tests.retain(|id| self.admitted[*id] && !cases.iter().any(|case| case.family == *id));
-        let mut tests: Vec<TestCase> =
-            cases.into_iter().zip(chosen).filter_map(|(case, chosen)| chosen.then_some(case)).collect();
+        let kept = cases.into_iter().enumerate().filter(|(at, _)| chosen[*at]);
+        let mut tests: Vec<TestCase> = kept.map(|(at, case)| choices[at].apply(case)).collect();
         tests.sort_by_cached_key(|case| Reverse(timings.weight(case)));
 
         let lanes = || self.lanes(registry).map(|(lane, _)| lane);
@@ -115,20 +149,20 @@ impl Selection {
     }
 
     /// A name that matches nothing is refused even when others match, or a mistyped test would look green.
-    fn named_tests(&self, registry: &Registry, cases: &[TestCase]) -> Result<Vec<bool>> {
-        let mut named = vec![self.terms.is_empty(); cases.len()];
+    fn named_tests(&self, registry: &Registry, cases: &[TestCase]) -> Result<Vec<Choice>> {
         if self.terms.is_empty() {
-            return Ok(named);
+            return Ok(vec![Choice::Whole; cases.len()]);
         }
+        let mut named = vec![Choice::NOTHING; cases.len()];
         let index = TestIndex::new(cases);
         for term in &self.terms {
-            let found = term.find(&index);
+            let found = term.choose(&index);
             // Another selector may have left its family out, as `--exclude-family` does with `tests/*`.
             let left_out = term.families.iter().any(|id| !self.needed[*id]);
             if found.is_empty() && !(left_out && (term.is_path() || !self.reaches.is_empty())) {
                 return Err(term.matches_nothing(registry, cases));
             }
-            found.into_iter().for_each(|at| named[at] = true);
+            found.into_iter().for_each(|(at, choice)| named[at].add(choice));
         }
         Ok(named)
     }
@@ -139,6 +173,7 @@ impl Selection {
         cases: &[TestCase],
         timings: &Timings,
         chosen: &mut [bool],
+        is_whole: &[bool],
     ) -> Vec<SelectedLane> {
         let mut in_shards = vec![self.shards.is_empty(); cases.len()];
         let mut stamps = Vec::new();
@@ -147,7 +182,7 @@ impl Selection {
             let mut narrowed = lane.families.iter().any(|id| !self.needed[*id] || !self.admitted[*id]);
             for at in asked.iter().flat_map(|shard| &shards[shard.number - 1]) {
                 in_shards[*at] = true;
-                narrowed |= !chosen[*at];
+                narrowed |= !chosen[*at] || !is_whole[*at];
             }
             stamps.push(SelectedLane {
                 name: lane.name.clone(),
@@ -179,7 +214,9 @@ impl Selection {
     fn nothing_matched(&self, registry: &Registry) -> Error {
         let searched = self.families().into_iter().filter(|id| self.admitted[*id]);
         let searched: Vec<&str> = searched.map(|id| registry.families[id].name.as_str()).collect();
-        let help = if searched.is_empty() || !self.terms.is_empty() {
+        let help = if self.expression.is_some() {
+            "-k matches none of the tests that `tripline test --list` shows without it".to_owned()
+        } else if searched.is_empty() || !self.terms.is_empty() {
             "selectors of different kinds narrow each other, and these have no test in common".to_owned()
         } else {
             format!(

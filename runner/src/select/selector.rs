@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Component, Path, PathBuf};
 
+use super::choice::Choice;
 use super::paths::TestFiles;
 use crate::base::error::{Error, ErrorClass, Result};
 use crate::base::host::Host;
@@ -87,8 +88,39 @@ impl TestSelector {
         !self.places.is_empty()
     }
 
-    /// Places in the index's cases.
-    pub fn find(&self, index: &TestIndex) -> Vec<usize> {
+    /// The files and folders that hold all its tests, unless it is a part of an id.
+    pub fn focus(&self) -> Option<impl Iterator<Item = PathBuf>> {
+        let of_id = parse_file_test_id(&self.typed).container().into();
+        self.is_path().then(|| self.places.iter().cloned().chain([of_id]))
+    }
+
+    /// Places in the index's tests, each with how much of that test is meant.
+    pub fn choose(&self, index: &TestIndex) -> Vec<(usize, Choice)> {
+        let mut chosen = Vec::from_iter(self.find(index).into_iter().map(|at| (at, Choice::Whole)));
+        if index.by_id.contains_key(self.typed.as_str()) || (self.is_path() && self.within.is_none()) {
+            return chosen;
+        }
+        let files = if self.is_path() { self.in_places(index) } else { index.with_cases.clone() };
+        let cases = |is_meant: &dyn Fn(&TestCase, &str) -> bool| {
+            let choice = |test| Choice::of_cases(test, |_, id| is_meant(test, id));
+            let found = files.iter().map(|at| (*at, choice(&index.cases[*at])));
+            Vec::from_iter(found.filter(|(_, choice)| !choice.is_nothing()))
+        };
+        let spelled_for = |test: &TestCase| match &self.within {
+            Some(within) if self.is_path() => test.id.case(within).to_string(),
+            _ => self.typed.clone(),
+        };
+        let exact = cases(&|test, id| id == spelled_for(test));
+        if !exact.is_empty() {
+            return exact;
+        }
+        let mut more = cases(&|test, id| id.contains(&spelled_for(test)));
+        more.retain(|(at, _)| chosen.binary_search_by_key(at, |(whole, _)| *whole).is_err());
+        chosen.extend(more);
+        chosen
+    }
+
+    fn find(&self, index: &TestIndex) -> Vec<usize> {
         if let Some(exact) = index.by_id.get(self.typed.as_str()) {
             return vec![*exact];
         }
@@ -96,14 +128,7 @@ impl TestSelector {
         if !self.is_path() {
             return all().filter(|(_, case)| case.id.contains(&self.typed)).map(|(at, _)| at).collect();
         }
-        let in_place = |place: &PathBuf| match index.by_file.get(place.as_path()) {
-            Some(tests) => tests.clone(),
-            None => {
-                let is_below = |case: &TestCase| case.file.as_ref().is_some_and(|file| is_in(file, place));
-                all().filter(|(_, case)| is_below(case)).map(|(at, _)| at).collect()
-            }
-        };
-        let mut found = self.places.iter().map(in_place).find(|tests| !tests.is_empty()).unwrap_or_default();
+        let mut found = self.in_places(index);
         if let Some(within) = &self.within {
             let rest = |at: &usize| index.cases[*at].id.name().unwrap_or_default();
             match found.iter().find(|at| rest(at) == within) {
@@ -112,6 +137,18 @@ impl TestSelector {
             }
         }
         found
+    }
+
+    fn in_places(&self, index: &TestIndex) -> Vec<usize> {
+        let in_place = |place: &PathBuf| match index.by_file.get(place.as_path()) {
+            Some(tests) => tests.clone(),
+            None => {
+                let is_below =
+                    |at: &usize| index.cases[*at].file.as_ref().is_some_and(|file| is_in(file, place));
+                (0..index.cases.len()).filter(is_below).collect()
+            }
+        };
+        self.places.iter().map(in_place).find(|tests| !tests.is_empty()).unwrap_or_default()
     }
 
     pub fn matches_nothing(&self, registry: &Registry, cases: &[TestCase]) -> Error {
@@ -136,11 +173,13 @@ pub struct TestIndex<'a> {
     cases: &'a [TestCase],
     by_id: HashMap<&'a str, usize>,
     by_file: HashMap<&'a Path, Vec<usize>>,
+    with_cases: Vec<usize>,
 }
 
 impl<'a> TestIndex<'a> {
     pub fn new(cases: &'a [TestCase]) -> Self {
-        let mut index = Self { cases, by_id: HashMap::new(), by_file: HashMap::new() };
+        let with_cases = (0..cases.len()).filter(|at| cases[*at].has_cases()).collect();
+        let mut index = Self { cases, by_id: HashMap::new(), by_file: HashMap::new(), with_cases };
         for (at, case) in cases.iter().enumerate() {
             index.by_id.insert(&case.id, at);
             if let Some(file) = &case.file {
@@ -158,15 +197,20 @@ pub fn families_for_test(typed: &str, registry: &Registry, host: &Host) -> Vec<F
     terms.into_iter().flat_map(|term| term.families).collect()
 }
 
+/// The only files that need listing for [`one_test`].
+pub fn focus_for_test(typed: &str, registry: &Registry, host: &Host) -> Option<Vec<PathBuf>> {
+    Some(TestSelector::read_all(&[typed.into()], registry, host).ok()?.first()?.focus()?.collect())
+}
+
 /// The only test that `typed` means.
 pub fn one_test(mut cases: Vec<TestCase>, typed: &str, registry: &Registry, host: &Host) -> Result<TestCase> {
     const MOST_NAMED: usize = 5;
     let term = TestSelector::read_all(&[typed.into()], registry, host)?.remove(0);
-    match term.find(&TestIndex::new(&cases))[..] {
+    match &term.choose(&TestIndex::new(&cases))[..] {
         [] => Err(term.matches_nothing(registry, &cases).with_class(ErrorClass::Usage)),
-        [only] => Ok(cases.swap_remove(only)),
-        ref several => {
-            let some = listed(several.iter().take(MOST_NAMED).map(|at| format!("`{}`", cases[*at].id)));
+        [(only, choice)] => Ok(choice.apply(cases.swap_remove(*only))),
+        several => {
+            let some = listed(several.iter().take(MOST_NAMED).map(|(at, _)| format!("`{}`", cases[*at].id)));
             Err(Error::usage(format!("`{typed}` matches {} tests", several.len()))
                 .help(format!("name one of them, such as {some}")))
         }

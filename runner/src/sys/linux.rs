@@ -14,7 +14,12 @@ use super::process::{Process, own_pid, with_descendants};
 use crate::model::FileIdentity;
 
 /// Everything that this process has started, however it detached itself.
-pub struct Descendants;
+#[derive(Default)]
+pub struct Descendants {
+    /// Fork servers, which another thread than the caller's has started. Their children count.
+    spared: Vec<i32>,
+    has_step: bool,
+}
 
 impl Descendants {
     /// How often [`Self::list`] must be called so as to lose none.
@@ -22,24 +27,40 @@ impl Descendants {
 
     pub fn adopt_all() -> std::io::Result<Self> {
         rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
-        Ok(Self)
+        Ok(Self::default())
     }
 
     pub fn begin(&mut self, _sandbox: &Path) {}
 
-    /// One system call, where [`Self::list`] reads all of `/proc`.
+    pub fn spare(&mut self, servers: Vec<i32>) {
+        self.spared = servers;
+    }
+
+    /// Whether a process that was started on purpose, and is no orphan, may still run.
+    pub fn expect_step(&mut self, is_running: bool) {
+        self.has_step = is_running;
+    }
+
+    /// Usually one system call, where [`Self::list`] reads all of `/proc`.
     pub fn any(&mut self) -> bool {
+        self.has_child() || (!self.spared.is_empty() && !self.list().is_empty())
+    }
+
+    /// Beside a server it sees only orphans, which the kernel hands to the first thread.
+    fn has_child(&self) -> bool {
+        let own_thread = if self.spared.is_empty() { 0 } else { libc::__WNOTHREAD as u32 };
         let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-        rustix::process::waitid(WaitId::All, options).is_ok()
+        rustix::process::waitid(WaitId::All, options | WaitIdOptions::from_bits_retain(own_thread)).is_ok()
     }
 
     pub fn list(&mut self) -> Vec<Process> {
-        if !self.any() {
+        if !self.has_child() && (self.spared.is_empty() || !self.has_step) {
             return Vec::new();
         }
         let mut all = everyone();
         let ours = with_descendants(&all, HashSet::from([own_pid()]));
         all.retain(|process| ours.contains(&process.pid) && process.pid != own_pid() && !process.is_zombie);
+        all.retain(|process| !self.spared.contains(&process.pid));
         all
     }
 }

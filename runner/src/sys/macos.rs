@@ -34,6 +34,11 @@ impl Descendants {
         self.marker.push(sandbox);
     }
 
+    /// No fork server runs on this system.
+    pub fn spare(&mut self, _servers: Vec<i32>) {}
+
+    pub fn expect_step(&mut self, _is_running: bool) {}
+
     pub fn any(&mut self) -> bool {
         !self.list().is_empty()
     }

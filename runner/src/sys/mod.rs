@@ -2,9 +2,11 @@
 #![allow(unsafe_code)]
 
 pub mod group_tether;
+pub mod held_line;
 pub mod inheritance;
 #[cfg(target_os = "linux")]
 mod linux;
+mod listening;
 #[cfg(not(target_os = "linux"))]
 mod macos;
 pub mod own_program;

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::io::{self, Read};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags};
@@ -37,33 +37,61 @@ pub fn command(program: impl Into<OsString>, args: impl IntoIterator<Item = OsSt
 /// The tether's process.
 pub fn run(program: OsString, args: impl Iterator<Item = OsString>) -> Result<u8> {
     signals::listen()?;
-    watch(Command::new(&program).args(args)).context(|| format!("cannot run {}", program.display()))
+    let watch = || -> io::Result<u8> {
+        let mut tether = Tether::new()?;
+        Ok(match tether.run(Command::new(&program).args(args))? {
+            Some(status) => status.signal().map_or(status.code().unwrap_or(1) as u8, exit::on_signal),
+            None => {
+                tether.end_all();
+                exit::on_signal(libc::SIGTERM)
+            }
+        })
+    };
+    watch().context(|| format!("cannot run {}", program.display()))
 }
 
-fn watch(command: &mut Command) -> io::Result<u8> {
-    let (child_signals, signalled) = UnixStream::pair()?;
-    child_signals.set_nonblocking(true)?;
-    signal_hook::low_level::pipe::register(libc::SIGCHLD, signalled)?;
-    let (mut descendants, stdin) = (Descendants::adopt_all()?, io::stdin());
-    let mut child = command.stdin(Stdio::null()).spawn()?;
-    loop {
-        let mut watched =
-            vec![PollFd::new(&stdin, PollFlags::IN), PollFd::new(&child_signals, PollFlags::IN)];
-        watched.extend(signals::lifeline().map(|own| PollFd::new(own, PollFlags::IN)));
-        let _ = rustix::event::poll(&mut watched, None);
-        if !watched[0].revents().is_empty() || signals::interruption().is_some() {
-            break;
-        }
-        let _ = (&child_signals).read(&mut [0; 64]);
-        if let Some(status) = child.try_wait()? {
-            return Ok(status.signal().map_or(status.code().unwrap_or(1) as u8, exit::on_signal));
-        }
+/// This process as the keeper of all that it starts. Its standard input is the lifeline.
+pub(super) struct Tether {
+    child_signals: UnixStream,
+    pub descendants: Descendants,
+}
+
+impl Tether {
+    pub fn new() -> io::Result<Self> {
+        let (child_signals, signalled) = UnixStream::pair()?;
+        child_signals.set_nonblocking(true)?;
+        signal_hook::low_level::pipe::register(libc::SIGCHLD, signalled)?;
+        Ok(Self { child_signals, descendants: Descendants::adopt_all()? })
     }
-    descendants.list().iter().for_each(|process| process::send(process.pid, Signal::TERM));
-    let _ = Deadline::after(GRACE).poll(|| {
-        while next_child_event().is_some() {}
-        Ok((!descendants.any()).then_some(()))
-    });
-    process::kill_all(&mut descendants);
-    Ok(exit::on_signal(libc::SIGTERM))
+
+    /// `None` if the lifeline is cut or a signal comes first.
+    pub fn run(&self, command: &mut Command) -> io::Result<Option<ExitStatus>> {
+        let mut child = command.stdin(Stdio::null()).spawn()?;
+        while self.wait(signals::lifeline()) && signals::interruption().is_none() {
+            if let Some(status) = child.try_wait()? {
+                return Ok(Some(status));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Sleeps until a child has ended or `also` can be read. Returns whether the lifeline still holds.
+    pub fn wait(&self, also: Option<&UnixStream>) -> bool {
+        let stdin = io::stdin();
+        let mut watched =
+            vec![PollFd::new(&stdin, PollFlags::IN), PollFd::new(&self.child_signals, PollFlags::IN)];
+        watched.extend(also.map(|other| PollFd::new(other, PollFlags::IN)));
+        let _ = rustix::event::poll(&mut watched, None);
+        let _ = (&self.child_signals).read(&mut [0; 64]);
+        watched[0].revents().is_empty()
+    }
+
+    pub fn end_all(&mut self) {
+        self.descendants.list().iter().for_each(|process| process::send(process.pid, Signal::TERM));
+        let _ = Deadline::after(GRACE).poll(|| {
+            while next_child_event().is_some() {}
+            Ok((!self.descendants.any()).then_some(()))
+        });
+        process::kill_all(&mut self.descendants);
+    }
 }

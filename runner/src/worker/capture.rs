@@ -1,11 +1,14 @@
 //! A test's output: read as it comes, and kept only at its two ends.
 
 use std::collections::VecDeque;
-use std::io::{self, PipeReader, PipeWriter, Write};
+use std::io::{self, IsTerminal, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::buffer::spare_capacity;
+use rustix::fs::{Mode, OFlags};
+use rustix::{pty, termios};
 
+use super::protocol::Streams;
 use crate::kinds::OutputReader;
 
 const HEAD: usize = 16 << 10;
@@ -23,19 +26,20 @@ pub enum OutputSource {
 
 /// It holds the pipes' writing ends too, so nothing ever waits for an end of file that a daemon could delay.
 pub struct Capture {
-    pipes: Vec<(OutputSource, PipeReader, PipeWriter)>,
+    /// Each with its reading end and its writing end.
+    pipes: Vec<(OutputSource, OwnedFd, OwnedFd)>,
     reader: OutputReader,
-    echoes: bool,
+    streams: Streams,
     excerpt: Excerpt,
     chunk: Vec<u8>,
 }
 
 impl Capture {
-    pub fn new(reader: OutputReader, echoes: bool) -> Self {
+    pub fn new(reader: OutputReader, streams: Streams) -> Self {
         Self {
             pipes: Vec::new(),
             reader,
-            echoes,
+            streams,
             excerpt: Excerpt::default(),
             chunk: Vec::with_capacity(CHUNK),
         }
@@ -43,9 +47,13 @@ impl Capture {
 
     pub fn writing_end(&mut self, source: OutputSource) -> io::Result<OwnedFd> {
         if let Some((.., writer)) = self.pipes.iter().find(|(known, ..)| *known == source) {
-            return writer.try_clone().map(Into::into);
+            return writer.try_clone();
         }
-        let (reader, writer) = io::pipe()?;
+        let (reader, writer) = if self.streams == Streams::Interactive && io::stdout().is_terminal() {
+            relayed_terminal()?
+        } else {
+            io::pipe().map(|(reader, writer)| (reader.into(), writer.into()))?
+        };
         rustix::io::ioctl_fionbio(&reader, true)?;
         self.pipes.push((source, reader, writer));
         self.writing_end(source)
@@ -63,12 +71,13 @@ impl Capture {
                 if *source == OutputSource::Test {
                     self.reader.feed(&self.chunk);
                 }
-                if self.echoes {
+                if matches!(self.streams, Streams::Echoed | Streams::Interactive) {
                     let mut stdout = io::stdout().lock();
                     let _ = stdout.write_all(&self.chunk).and_then(|()| stdout.flush());
                 }
                 self.excerpt.push(&self.chunk);
-                if length < CHUNK {
+                // A terminal gives its output in small pieces.
+                if length < CHUNK && self.streams != Streams::Interactive {
                     break;
                 }
             }
@@ -79,6 +88,21 @@ impl Capture {
         self.drain();
         (self.reader, self.excerpt)
     }
+}
+
+/// A debugger edits its lines only if its output is a terminal too, and the verdict needs that output read.
+fn relayed_terminal() -> io::Result<(OwnedFd, OwnedFd)> {
+    let ours = pty::openpt(pty::OpenptFlags::RDWR | pty::OpenptFlags::NOCTTY)?;
+    rustix::io::fcntl_setfd(&ours, rustix::io::FdFlags::CLOEXEC)?;
+    pty::grantpt(&ours).and_then(|()| pty::unlockpt(&ours))?;
+    let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let theirs = rustix::fs::open(pty::ptsname(&ours, Vec::new())?, flags, Mode::empty())?;
+    // The real terminal deals with the ends of lines.
+    let mut settings = termios::tcgetattr(&theirs)?;
+    settings.output_modes.remove(termios::OutputModes::OPOST);
+    termios::tcsetattr(&theirs, termios::OptionalActions::Now, &settings)?;
+    termios::tcsetwinsize(&theirs, termios::tcgetwinsize(io::stdout())?)?;
+    Ok((ours, theirs))
 }
 
 #[derive(Default)]

@@ -2,16 +2,19 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
 use super::capture::Capture;
+use super::fork_server::ServerAnswer;
+use super::forking::ForkServers;
 use super::launch::Launcher;
 use super::protocol::{Hello, Job, JobEnd, JobOutcome, Profile, Streams};
 use super::sandbox::{self, FolderStamps};
-use super::steps::Steps;
+use super::sandbox_image::FolderImage;
+use super::steps::{Steps, TestStart};
 use super::supervise::{Supervisor, WorkerResources};
 use super::traces::{FolderSettings, InheritedSettings, folder_settings};
 use crate::base::paths::{AnyPath, resolve};
@@ -19,12 +22,14 @@ use crate::base::remove::{empty_folder, remove_tree};
 use crate::confine::{Confinement, ObservedTest};
 use crate::guards::daemons::Daemons;
 use crate::guards::shims::ShimFolder;
-use crate::kinds::OutputReader;
+use crate::kinds::{OutputReader, RESULTS_FILE};
 use crate::model::variables::NameSet;
 use crate::model::{FileIdentity, Refusal, Residue, StartFailure, Verdict};
 use crate::policy::environment;
 use crate::sys::group_tether::GroupTether;
 use crate::sys::process::Descendants;
+
+const LONGEST_RESULTS: u64 = 256 << 20;
 
 /// A worker that is ready for jobs.
 pub struct JobRunner {
@@ -41,6 +46,7 @@ pub struct JobRunner {
     sandboxes: (PathBuf, PathBuf),
     /// A sandbox that its test left as it found it. Renaming one costs far less than making one.
     unused: Option<(AnyPath, FolderStamps)>,
+    pub(super) servers: ForkServers,
 }
 
 struct PrivateTmp {
@@ -98,6 +104,7 @@ impl JobRunner {
             shim_folders: Vec::new(),
             sandboxes: Default::default(),
             unused: None,
+            servers: ForkServers::default(),
         }))
     }
 
@@ -106,32 +113,37 @@ impl JobRunner {
         let _ = self.unused.take().map(|(sandbox, _)| remove_tree(&sandbox));
     }
 
-    pub fn run(&mut self, profile: &Profile, job: &Job) -> JobOutcome {
-        self.resources.program.clone_from(&profile.program);
-        let (stamps, mut outcome) = match self.make_sandbox(profile, job) {
-            Ok(stamps) => (stamps, self.run_in_sandbox(profile, job)),
-            Err(cause) => {
-                let end =
-                    JobEnd::Broken(format!("cannot make the sandbox {}: {cause}", job.sandbox.display()));
-                return JobOutcome { end, ..JobOutcome::default() };
-            }
+    /// Runs the job in a new process.
+    pub(super) fn run_anew(&mut self, profile: &Profile, job: &Job) -> JobOutcome {
+        let stamps = match self.make_sandbox(profile, job) {
+            Ok(stamps) => stamps,
+            Err(cause) => return JobOutcome::without_sandbox(job, &cause),
         };
-        let has_seen_all = self.resources.observer.is_some() && outcome.evidence.blind_spots.is_empty();
-        outcome.has_marked_worker = !has_seen_all
-            && InheritedSettings::read(self.launcher.thread, &self.confinement) != self.settings;
+        let (mut outcome, _) = self.run_in_sandbox(profile, job, TestStart::Anew);
         if outcome.evidence.changed_no_file && !job.keep && stamps == self.stamps(job) {
             self.unused = Some((job.sandbox.clone(), stamps));
-            return outcome;
+        } else {
+            self.leave_sandbox(job, &mut outcome);
         }
+        outcome
+    }
+
+    pub(super) fn leave_sandbox(&self, job: &Job, outcome: &mut JobOutcome) {
         outcome.has_marked_worker |=
             self.private_tmp.as_ref().is_some_and(|tmp| tmp.settings != folder_settings(Path::new("/tmp")));
         if let Err(residue) = self.clean_up(job) {
             outcome.residue.get_or_insert(residue);
         }
-        outcome
     }
 
-    fn make_sandbox(&mut self, profile: &Profile, job: &Job) -> io::Result<FolderStamps> {
+    /// What the last job left in a private `/tmp`.
+    pub(super) fn image_of_tmp(&self) -> io::Result<FolderImage> {
+        let Some(PrivateTmp { needed, .. }) = &self.private_tmp else { return Ok(FolderImage::default()) };
+        let tmp = Path::new("/tmp");
+        FolderImage::take(tmp, &|name| needed.iter().any(|entry| **entry == tmp.join(name)))
+    }
+
+    pub(super) fn make_sandbox(&mut self, profile: &Profile, job: &Job) -> io::Result<FolderStamps> {
         self.make_shims(profile)?;
         match self.unused.take() {
             Some((unused, stamps)) if std::fs::rename(&*unused, &job.sandbox).is_ok() => Ok(stamps),
@@ -157,7 +169,24 @@ impl JobRunner {
         Ok(())
     }
 
-    fn run_in_sandbox(&mut self, profile: &Profile, job: &Job) -> JobOutcome {
+    /// With the last answer of the fork server, if the job has to do with one.
+    pub(super) fn run_in_sandbox(
+        &mut self,
+        profile: &Profile,
+        job: &Job,
+        start: TestStart,
+    ) -> (JobOutcome, Option<ServerAnswer>) {
+        self.resources.program.clone_from(&profile.program);
+        let reader = OutputReader::new(&job.format);
+        let make_results = || File::create_new(job.sandbox.join(RESULTS_FILE));
+        let results = match reader.has_results_file().then(make_results).transpose() {
+            Ok(results) => results,
+            Err(cause) => return (JobOutcome::without_sandbox(job, &cause), None),
+        };
+        let mut servers = self.servers.processes();
+        if let TestStart::Fork(server) = &start {
+            servers.extend(&server.processes);
+        }
         let forbidden = match &profile.forbid_in_daemons[..] {
             [] => NameSet::default(),
             patterns => NameSet::new(patterns).unwrap_or_default(),
@@ -170,11 +199,15 @@ impl JobRunner {
             observer.begin(ObservedTest {
                 sandbox,
                 daemon_check: watching.map(|daemons| Box::new(move |pid| daemons.inspect(pid)) as _),
+                progress: results.as_ref().and_then(|file| file.try_clone().ok()),
+                servers: servers.clone(),
+                is_server: matches!(start, TestStart::Server { .. }),
             });
         }
         self.resources.descendants.begin(&job.sandbox);
+        self.resources.descendants.spare(servers.clone());
 
-        let capture = Capture::new(OutputReader::new(&job.format), job.streams == Streams::Echoed);
+        let capture = Capture::new(reader, job.streams);
         let supervisor = Supervisor::new(&mut self.resources, capture, daemons.clone());
         let own = environment::of_job(&job.sandbox, &profile.program, job.invocation.cwd.as_ref());
         let (launcher, input, outcome) = (&self.launcher, &self.input, JobOutcome::default());
@@ -185,6 +218,8 @@ impl JobRunner {
             input,
             profile,
             job,
+            start,
+            servers,
             shims,
             forbidden,
             own,
@@ -204,7 +239,14 @@ impl JobRunner {
         let Steps { mut supervisor, mut outcome, .. } = steps;
         supervisor.tick();
         outcome.duration = supervisor.elapsed;
-        let (reader, excerpt) = supervisor.capture.finish();
+        let answer = supervisor.answer.take();
+        let (mut reader, excerpt) = supervisor.capture.finish();
+        if let Some(file) = results {
+            let mut bytes = Vec::new();
+            let _ = file.take(LONGEST_RESULTS).read_to_end(&mut bytes);
+            let results = reader.read_results(&bytes);
+            (outcome.cases, outcome.coverage_part) = (results.cases, results.coverage_part);
+        }
         if let JobEnd::Exited(exit) = outcome.end {
             outcome.verdict = Some(reader.finish(exit));
         }
@@ -224,7 +266,10 @@ impl JobRunner {
         if !has_passed || !is_clean || job.streams == Streams::Listing {
             outcome.output = excerpt.into_text();
         }
-        outcome
+        let has_seen_all = self.resources.observer.is_some() && outcome.evidence.blind_spots.is_empty();
+        outcome.has_marked_worker = !has_seen_all
+            && InheritedSettings::read(self.launcher.thread, &self.confinement) != self.settings;
+        (outcome, answer)
     }
 
     fn resolve(&mut self, sandbox: &Path) -> PathBuf {

@@ -4,10 +4,13 @@
 //! main thread, which supervises; a launcher thread, the only one that is confined; and the observer's thread.
 
 mod capture;
+mod fork_server;
+mod forking;
 mod job;
 mod launch;
 pub mod protocol;
 pub mod sandbox;
+mod sandbox_image;
 mod steps;
 mod supervise;
 mod traces;

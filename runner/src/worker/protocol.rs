@@ -22,8 +22,8 @@ use crate::base::paths::AnyPath;
 use crate::confine::{Confinement, Evidence};
 use crate::guards::shims::Shim;
 use crate::model::{
-    CommandLine, Exit, Invocation, OutputFormat, Refusal, Residue, StartFailure, StepFailure, Tool, Verdict,
-    Violation,
+    CaseOutcome, CommandLine, Exit, ForkObstacle, Invocation, OutputFormat, Refusal, Residue, ServerCommand,
+    StartFailure, StepFailure, Tool, Verdict, Violation,
 };
 use crate::policy::HomeLayout;
 
@@ -48,7 +48,7 @@ pub enum Request {
     Profile(Box<Profile>),
     /// The variables of the invocations that follow. A Cargo target's tests have the same, and they are many.
     Variables(Arc<Variables>),
-    Run(Job),
+    Run(Box<Job>),
     /// Ends the running test as a timeout does.
     Stop,
     /// Ends it at once, and skips its teardown.
@@ -89,6 +89,24 @@ pub struct Job {
     pub timeout: Option<Duration>,
     /// Leaves the sandbox for the runner to keep or remove.
     pub keep: bool,
+    /// The test may be a fork of a server, if that turns out to be sound.
+    pub fork: Option<ForkOrder>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ForkOrder {
+    /// Tells the run's servers apart.
+    pub server: usize,
+    /// One of the plan's files.
+    pub file: OsString,
+    /// A worker gets it with its first job for this server.
+    pub plan: Option<Arc<ServerPlan>>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ServerPlan {
+    pub command: ServerCommand,
+    pub files: Vec<OsString>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -97,6 +115,8 @@ pub enum Streams {
     Captured,
     /// Captured, and shown as it comes.
     Echoed,
+    /// As `Echoed`, with the runner's input and terminal.
+    Interactive,
     /// A command that lists tests or tells a version: its standard output is kept whole, and it has no labs or set-up.
     Listing,
     /// The runner's own three.
@@ -122,6 +142,12 @@ pub struct JobOutcome {
     pub residue: Option<Residue>,
     /// The job may have changed something of the worker's that the next one would get.
     pub has_marked_worker: bool,
+    pub cases: Vec<CaseOutcome>,
+    pub coverage_part: Option<String>,
+    /// Of the fork servers that were started for this job. What they did is no test's.
+    pub server_starts: Vec<JobOutcome>,
+    /// Why files go unforked from now on. Without a file, it holds for all of the server's.
+    pub fork_obstacles: Vec<(ForkObstacle, Option<AnyPath>)>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -133,8 +159,14 @@ pub enum JobEnd {
     NotStarted(StartFailure),
     /// The machine's fault, such as a full disk. No later test would fare better.
     Broken(String),
-    /// Made up by the runner when a worker dies.
+    /// Its parent died: a fork server, or the worker, for which the runner makes this up.
     WorkerLost,
+}
+
+impl Streams {
+    pub fn takes_input(self) -> bool {
+        matches!(self, Self::Interactive | Self::Inherited)
+    }
 }
 
 impl Job {
@@ -153,7 +185,15 @@ impl Job {
             streams,
             timeout,
             keep: false,
+            fork: None,
         }
+    }
+}
+
+impl JobOutcome {
+    pub fn without_sandbox(job: &Job, cause: &io::Error) -> Self {
+        let end = JobEnd::Broken(format!("cannot make the sandbox {}: {cause}", job.sandbox.display()));
+        Self { end, ..Self::default() }
     }
 }
 

@@ -4,12 +4,14 @@ use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
 use super::capture::OutputSource;
+use super::fork_server::{ForkServer, ServerAnswer, ServerChannel};
 use super::launch::{BorrowedEnvironment, FoundCommand, Launcher};
 use super::protocol::{Job, JobEnd, JobOutcome, Profile, Streams, Variables};
 use super::supervise::{Supervisor, Urgency};
@@ -17,7 +19,7 @@ use crate::confine::{Detector, is_blinded};
 use crate::guards::shims::ShimFolder;
 use crate::model::variables::NameSet;
 use crate::model::{
-    Guard, LabFailure, ProgramFault, Residue, StartFailure, StepFailure, Violation, template,
+    ForkObstacle, Guard, LabFailure, ProgramFault, Residue, StartFailure, StepFailure, Violation, template,
 };
 use crate::sessions::server_tool;
 use crate::sys::process::{self, Process};
@@ -32,11 +34,26 @@ pub struct Steps<'a> {
     pub input: &'a OwnedFd,
     pub profile: &'a Profile,
     pub job: &'a Job,
+    pub start: TestStart<'a>,
+    /// The processes of the worker's fork servers.
+    pub servers: Vec<i32>,
     pub shims: Option<&'a ShimFolder>,
     pub forbidden: NameSet,
     pub own: Variables,
     pub of_labs: Variables,
     pub outcome: JobOutcome,
+}
+
+/// Where the test's process comes from.
+pub enum TestStart<'a> {
+    Anew,
+    Fork(&'a ForkServer),
+    /// It is a new fork server, which stays if it gets ready. Its processes are then put in `processes`.
+    Server {
+        channel: &'a ServerChannel,
+        far_end: Option<UnixStream>,
+        processes: &'a mut Vec<i32>,
+    },
 }
 
 /// Which step a process is.
@@ -64,6 +81,9 @@ impl Steps<'_> {
             file.rewind()?;
             file.take(LONGEST_LISTING).read_to_end(&mut self.outcome.listing)?;
             return Ok(end);
+        }
+        if matches!(self.start, TestStart::Server { .. }) {
+            return self.test(StepRole::Test);
         }
         if self.profile.labs.is_empty() {
             return self.test_between_hooks();
@@ -99,7 +119,48 @@ impl Steps<'_> {
 
     fn test(&mut self, role: StepRole) -> io::Result<JobEnd> {
         let job = self.job;
-        self.launch(role, |env| FoundCommand::find(&job.invocation, env))
+        match self.start {
+            TestStart::Anew => self.launch(role, |env| FoundCommand::find(&job.invocation, env)),
+            TestStart::Fork(ForkServer { channel, .. }) => {
+                let output = self.supervisor.capture.writing_end(OutputSource::Test)?;
+                self.supervisor.awaited = Some(channel);
+                let fork = |_: &dyn Fn()| channel.fork(&job.invocation.args, output.as_fd());
+                let end = self.supervisor.step(fork, job.timeout, Urgency::Stop);
+                self.supervisor.stop_awaiting();
+                Ok(end.unwrap_or(JobEnd::WorkerLost))
+            }
+            TestStart::Server { channel, .. } => {
+                self.supervisor.awaited = Some(channel);
+                let end = self.launch(role, |env| FoundCommand::find(&job.invocation, env));
+                self.supervisor.awaited = None;
+                self.keep_server();
+                end
+            }
+        }
+    }
+
+    /// A server that is ready stays, unless other processes have come with it.
+    fn keep_server(&mut self) {
+        let (Some(ServerAnswer::Ready(pid)), TestStart::Server { processes, .. }) =
+            (&self.supervisor.answer, &mut self.start)
+        else {
+            return;
+        };
+        let all = self.supervisor.resources.descendants.list();
+        let find = |pid: i32| all.iter().find(|process| process.pid == pid);
+        let line = Vec::from_iter(std::iter::successors(find(*pid), |process| find(process.parent)));
+        // Any other program may do more than hand on the exit status.
+        let obstacle = if line.iter().skip(1).any(|starter| starter.name != "uv") {
+            ForkObstacle::Wrapped
+        } else if line.is_empty() || line.len() < all.len() {
+            ForkObstacle::Process
+        } else {
+            processes.extend(line.iter().map(|process| process.pid));
+            self.supervisor.resources.descendants.spare([&self.servers[..], processes].concat());
+            return self.supervisor.resources.descendants.expect_step(false);
+        };
+        self.supervisor.answer = Some(ServerAnswer::Objects(vec![(obstacle, None)]));
+        self.supervisor.end_all();
     }
 
     /// How a `setup` or `teardown` line failed, if there is one and it did.
@@ -183,7 +244,11 @@ impl Steps<'_> {
     fn streams(&mut self, role: StepRole) -> io::Result<[OwnedFd; 3]> {
         let is_test = matches!(role, StepRole::Test | StepRole::Listing(_));
         let is_inherited = self.job.streams == Streams::Inherited;
-        let input = if is_test { self.input.try_clone()? } else { File::open("/dev/null")?.into() };
+        let input = match &mut self.start {
+            TestStart::Server { far_end, .. } => far_end.take().ok_or(io::ErrorKind::NotConnected)?.into(),
+            _ if is_test => self.input.try_clone()?,
+            _ => File::open("/dev/null")?.into(),
+        };
         let errors = if is_inherited {
             io::stderr().as_fd().try_clone_to_owned()?
         } else {

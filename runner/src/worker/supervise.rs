@@ -1,5 +1,6 @@
 //! Waits for a job's processes, keeps their deadline, and ends them.
 
+use super::fork_server::{ServerAnswer, ServerChannel};
 use crate::base::paths::AnyPath;
 use crate::sys::group_tether::GroupTether;
 use crate::sys::own_program;
@@ -58,6 +59,9 @@ pub struct Supervisor<'a> {
     pub capture: Capture,
     pub daemons: Daemons,
     pub urgency: Urgency,
+    /// The fork server whose next answer ends the step.
+    pub awaited: Option<&'a ServerChannel>,
+    pub answer: Option<ServerAnswer>,
     /// The job's running time, less any pause.
     pub elapsed: Duration,
     last_tick: Instant,
@@ -74,6 +78,8 @@ impl<'a> Supervisor<'a> {
             capture,
             daemons,
             urgency,
+            awaited: None,
+            answer: None,
             elapsed,
             last_tick,
             last_look: elapsed,
@@ -94,6 +100,8 @@ impl<'a> Supervisor<'a> {
             self.resources.descendants.list().iter().map(|process| process.pid).collect();
         self.daemons.step_began(0);
         self.mend_program();
+        let has_answer = self.answer.is_some();
+        self.resources.descendants.expect_step(true);
         let pid = start(&|| self.sleep_through_start())?;
         self.resources.tether.hold(pid);
         self.tick();
@@ -112,7 +120,14 @@ impl<'a> Supervisor<'a> {
         let end = loop {
             self.wait(deadline.map_or(LONGEST_WAIT, |deadline| deadline.saturating_sub(self.elapsed)));
             match self.leader {
-                Some((_, Some(exit))) => return Ok(JobEnd::Exited(exit)),
+                Some((_, Some(exit))) => {
+                    self.resources.descendants.expect_step(false);
+                    return Ok(JobEnd::Exited(exit));
+                }
+                _ if !has_answer && matches!(self.answer, Some(ServerAnswer::Lost)) => {
+                    break JobEnd::WorkerLost;
+                }
+                _ if !has_answer && self.answer.is_some() => return Ok(JobEnd::Exited(Exit::Code(0))),
                 _ if self.urgency >= yields_to => break JobEnd::Cancelled,
                 _ if deadline.is_some_and(|deadline| self.elapsed >= deadline) => break JobEnd::TimedOut,
                 _ => self.mend_program(),
@@ -120,6 +135,22 @@ impl<'a> Supervisor<'a> {
         };
         self.terminate(&spared, GRACE);
         Ok(end)
+    }
+
+    /// Gives a server a moment to tell the end of a test that had to be killed.
+    pub fn stop_awaiting(&mut self) {
+        let began = self.elapsed;
+        while self.awaited.is_some() && self.elapsed - began < LEAK_GRACE {
+            self.wait(SHORT_WAIT);
+        }
+        self.awaited = None;
+    }
+
+    fn take_answer(&mut self) {
+        self.answer = self.awaited.take().map(ServerChannel::answer);
+        if let (Some(ServerAnswer::Ended(status)), Some((_, exit))) = (&self.answer, &mut self.leader) {
+            *exit = Some(exit_of(*status));
+        }
     }
 
     /// The processes that are still there after time to end on their own, but for those that `excuse` picks.
@@ -217,6 +248,8 @@ impl<'a> Supervisor<'a> {
         watched.extend(
             (self.urgency != Urgency::Kill).then(|| PollFd::new(&self.resources.socket, PollFlags::IN)),
         );
+        let server = watched.len();
+        watched.extend(self.awaited.map(|channel| PollFd::new(channel.socket(), PollFlags::IN)));
         let first_pipe = watched.len();
         if reads_output {
             watched.extend(
@@ -226,15 +259,16 @@ impl<'a> Supervisor<'a> {
         let was_interrupted =
             rustix::event::poll(&mut watched, Timespec::try_from(most).ok().as_ref()).is_err();
         let any = |watched: &[PollFd]| watched.iter().any(|it| !it.revents().is_empty());
-        let (has_children, has_request, has_output) = (
-            was_interrupted || any(&watched[..1]),
-            any(&watched[1..first_pipe]),
-            any(&watched[first_pipe..]),
-        );
+        let has_answer = any(&watched[server..first_pipe]);
+        let (has_children, has_request, has_output) =
+            (was_interrupted || any(&watched[..1]), any(&watched[1..server]), any(&watched[first_pipe..]));
 
         self.tick();
         if has_output {
             self.capture.drain();
+        }
+        if has_answer {
+            self.take_answer();
         }
         if has_children {
             self.reap();
@@ -264,10 +298,7 @@ impl<'a> Supervisor<'a> {
                 (true, Some(observer), _) if observer.traces() => observer.resume(pid, status),
                 // No shell is there to take the terminal back from a suspended command.
                 (true, _, Some(_)) if !self.is_paused => self.hand_over_terminal(pid),
-                (false, _, Some((_, exit))) if libc::WIFEXITED(status) => {
-                    *exit = Some(Exit::Code(libc::WEXITSTATUS(status)))
-                }
-                (false, _, Some((_, exit))) => *exit = Some(Exit::Signal(libc::WTERMSIG(status))),
+                (false, _, Some((_, exit))) => *exit = Some(exit_of(status)),
                 _ => {}
             }
         }
@@ -298,5 +329,13 @@ impl<'a> Supervisor<'a> {
             // It may have touched the terminal already, and been stopped for that.
             let _ = rustix::process::kill_process_group(group, Signal::CONT);
         }
+    }
+}
+
+fn exit_of(status: i32) -> Exit {
+    if libc::WIFEXITED(status) {
+        Exit::Code(libc::WEXITSTATUS(status))
+    } else {
+        Exit::Signal(libc::WTERMSIG(status))
     }
 }

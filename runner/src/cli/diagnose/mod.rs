@@ -7,6 +7,7 @@ mod trial;
 
 use self::search::{Cause, Diagnosis, TrialRunner, diagnose};
 use super::project::{Project, TestArgs};
+use super::run_steps::RunSteps;
 use super::{Invoked, print, remark};
 use crate::base::error::{Error, Result};
 use crate::base::glob;
@@ -16,9 +17,10 @@ use crate::model::{Action, Status, Tool, variables};
 use crate::report::wording::Wording;
 
 pub fn run(invoked: &Invoked, args: TestArgs) -> Result<u8> {
-    let (host, registry) = (&invoked.host, invoked.load_registry()?);
+    let (host, registry) = (&invoked.host, invoked.load_registry()?.with(&args.runner.additions()));
+    let mut steps = RunSteps::new(host, &registry);
     let (case, skip_reason, options) = Project::consult(host, &registry, |project| {
-        let case = project.find_test(&args.test, &args.build)?;
+        let case = project.find_test(&args.test, &args.build, Some(&mut steps))?;
         let skip_reason = project.skip_reason(case.family);
         Ok((case, skip_reason, project.engine.options().clone()))
     })?;
@@ -140,6 +142,25 @@ fn describe(
             Cause::Shims => {
                 lines.push("It passes without the shims that tripline puts first on its PATH.".to_owned());
                 lines.push(format!("  fix: add `shims = false` to [family.{}]", family.name));
+            }
+            Cause::Forked => {
+                lines.push(
+                    "It passes in a new process, so something that its imports keep does not suit a fork."
+                        .to_owned(),
+                );
+                lines.push(format!("  fix: add `fork = false` to [family.{}]", family.name));
+            }
+            Cause::Company(status) => {
+                lines.push(format!("It {} in one process with the rest of its file.", ends(*status)));
+                lines.push(match status {
+                    Status::Pass => format!(
+                        "  fix: have it set up what it needs, or set `per = \"file\"` in [family.{}]",
+                        family.name
+                    ),
+                    _ => {
+                        "  fix: have the tests before it clean up, or give it a sandbox of its own".to_owned()
+                    }
+                });
             }
             Cause::EmptyHome => {
                 lines.push(

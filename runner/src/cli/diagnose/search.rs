@@ -43,6 +43,10 @@ pub enum Cause {
     Labs { tools: Vec<Tool>, in_pane: bool, status: Status },
     /// Without the shims it passes.
     Shims,
+    /// In a new process, and not a fork, it passes.
+    Forked,
+    /// In one process with the rest of its file it ends so.
+    Company(Status),
     /// With the real home it passes.
     EmptyHome,
 }
@@ -98,8 +102,15 @@ fn search(trials: &mut TrialRunner, diagnosis: &mut Diagnosis) -> Result<(), Sto
         diagnosis.causes.push(Cause::Restored(culprits, status));
     }
     diagnosis.causes.extend(try_labs(trials, clean)?);
+    diagnosis.causes.extend(try_other_processes(trials, clean)?);
     let is_mended = diagnosis.causes.iter().any(|cause| {
-        matches!(cause, Cause::Restored(_, Status::Pass) | Cause::Labs { status: Status::Pass, .. })
+        matches!(
+            cause,
+            Cause::Forked
+                | Cause::Company(Status::Pass)
+                | Cause::Restored(_, Status::Pass)
+                | Cause::Labs { status: Status::Pass, .. }
+        )
     });
     if clean != Status::Pass && !is_mended {
         let withholding = |names: &[String]| Variant { withheld: names.to_vec(), ..Variant::default() };
@@ -197,6 +208,26 @@ fn passing_share(
         }
     }
     Ok(None)
+}
+
+/// A test may need a process that imported its code itself, or what an earlier test of its file leaves.
+fn try_other_processes(trials: &mut TrialRunner, clean: Status) -> Result<Option<Cause>, Stop> {
+    let test = trials.case;
+    let unforked = Variant { is_unforked: true, ..Variant::default() };
+    if clean != Status::Pass && test.server.is_some() && trials.run(&unforked)?.status == Status::Pass {
+        return confirm(trials, &unforked, Status::Pass).map(|()| Some(Cause::Forked));
+    }
+    let names = test.part.as_ref().map_or(&[][..], |part| part.tests.names());
+    if names.len() < 2 || !names.iter().any(|name| test.id.name() == Some(name)) {
+        return Ok(None);
+    }
+    let together = Variant { has_company: true, ..Variant::default() };
+    let status = trials.run(&together)?.status;
+    // Another test may end the process first, or trip a guard beside one that fails as before.
+    if status == clean || status == Status::Cancelled || (clean != Status::Pass && status != Status::Pass) {
+        return Ok(None);
+    }
+    confirm(trials, &together, status).map(|()| Some(Cause::Company(status)))
 }
 
 /// A test may need a session to be running; and one that passes may do so only because none is.

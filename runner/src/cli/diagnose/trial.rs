@@ -31,6 +31,9 @@ pub struct Variant {
     pub in_pane: Option<bool>,
     pub has_no_shims: bool,
     pub observe_by: Option<Mechanism>,
+    pub is_unforked: bool,
+    /// In one process with the other tests of its file.
+    pub has_company: bool,
 }
 
 pub struct TrialResult {
@@ -48,6 +51,7 @@ impl TrialRunner<'_> {
         host.env.retain(|name, _| !variant.withheld.iter().any(|withheld| name == withheld.as_str()));
         let options = RunOptions {
             jobs: 1,
+            retries: Some(0),
             layers: !Layers::from_iter(variant.layers_off.iter().copied()),
             overrides: FamilyOverrides {
                 pass: variant.restored.clone(),
@@ -65,8 +69,14 @@ impl TrialRunner<'_> {
             },
             ..self.options.clone()
         };
-        let outcome =
-            Project::new(&host, self.registry, options).run_to_end(std::slice::from_ref(self.case))?;
+        let mut case = self.case.clone();
+        if variant.is_unforked {
+            case.server = None;
+        }
+        if let (true, Some(part)) = (variant.has_company, &case.part) {
+            case.action = part.tests.run(&Vec::from_iter(0..part.tests.names().len()));
+        }
+        let outcome = Project::new(&host, self.registry, options).run_to_end(&[case])?;
         self.runs += 1;
 
         let test = &outcome.tests[0];
@@ -76,9 +86,15 @@ impl TrialRunner<'_> {
             }
             _ => None,
         });
+        let own_case =
+            test.cases.iter().find(|it| variant.has_company && self.case.id.name() == Some(&it.name));
         Ok(TrialResult {
             refused: refused.collect(),
-            status: if outcome.violations.is_empty() { test.status } else { Status::Tripped },
+            status: if outcome.violations.is_empty() {
+                own_case.map_or(test.status, |it| it.status)
+            } else {
+                Status::Tripped
+            },
             has_passed_itself: test.reason.is_none(),
             layers: outcome.layers,
         })

@@ -7,6 +7,7 @@ use std::num::NonZeroUsize;
 
 use self::shared::SharedResources;
 use super::project::Project;
+use super::run_steps::RunSteps;
 use super::{Invoked, print, remark};
 use crate::base::error::{Error, ErrorClass, Result, exit};
 use crate::base::text::{counted, listed, one_line};
@@ -51,8 +52,9 @@ struct RoundResults {
 pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
     let (host, registry) = (&invoked.host, invoked.load_registry()?);
     let id = registry.family_named(&args.family)?;
+    let mut steps = RunSteps::new(host, &registry);
     let (mut cases, options) = Project::consult(host, &registry, |project| {
-        let cases = project.discover(&[id], &args.build)?.cases;
+        let cases = project.discover_to_run(&[id], &[id], &args.build, &mut steps)?.cases;
         match project.skip_reason(id) {
             Some(why) => Err(Error::new(
                 ErrorClass::Failed,
@@ -67,7 +69,7 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
     }
 
     let overrides = FamilyOverrides { is_parallel: true, ..FamilyOverrides::default() };
-    let options = RunOptions { record_touches: true, overrides, ..options };
+    let options = RunOptions { record_touches: true, retries: Some(0), overrides, ..options };
     let wording = Wording::new(host, &registry);
     let at_once = args.jobs.map_or(options.jobs * 2, usize::from).min(cases.len());
     let (mut results, mut random) = (RoundResults::default(), fastrand::Rng::with_seed(args.seed));

@@ -23,6 +23,23 @@ impl<M: Machine> Dispatcher<M> {
         outcome.violations.extend(found);
     }
 
+    /// Holds what a fork server did as it loaded the tests against the run, unless listing them has shown the same.
+    pub fn check_server_start(&mut self, setup: &FamilySetup, mut start: JobOutcome) {
+        self.check_litter(setup, &mut start);
+        let occasion = Occasion::Listing { family: setup.family.name.clone() };
+        let is_alike = |known: &Violation, new: &Violation| match (known, new) {
+            (Violation::BlockedCall { call: known, .. }, Violation::BlockedCall { call: new, .. }) => {
+                known == new
+            }
+            _ => known == new,
+        };
+        for new in start.violations {
+            if !self.violations.iter().any(|(when, known)| *when == occasion && is_alike(known, &new)) {
+                self.violations.push((occasion.clone(), new));
+            }
+        }
+    }
+
     /// The changes since the last comparison that a job may have made. Call it while none is running.
     pub fn compare(&mut self) -> Result<Vec<Violation>> {
         let went_unseen = |record: &FamilyRecord| {

@@ -57,6 +57,8 @@ pub struct FamilyRecord {
 pub enum Purpose {
     VersionGate,
     Listing,
+    /// Of the tests' coverage.
+    Summing,
     Test,
     /// A test under the observer that no signal interrupts.
     TracedTest,
@@ -148,6 +150,7 @@ impl<M: Machine> Dispatcher<M> {
             let Some(record) = self.running.remove(number).map(|at| &mut self.records[at]) else { continue };
             let unseen = record.since_comparison.get_or_insert_default();
             unseen.add(&outcome.evidence);
+            outcome.server_starts.iter().for_each(|start| unseen.add(&start.evidence));
             // What the observer saw is lost with its worker.
             unseen.has_blind_spots |= outcome.end == JobEnd::WorkerLost;
             record.has_blind_spots |= unseen.has_blind_spots;

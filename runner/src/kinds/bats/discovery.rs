@@ -37,7 +37,9 @@ impl Discovery for BatsDiscovery<'_> {
     fn list(self: Box<Self>, lister: &mut dyn Lister, found: &mut Discovered) -> Result<()> {
         for mut family in self.0 {
             family.can_retry = family.ask_whether_it_can_retry(lister)?;
-            found.cases.extend(family.list(lister)?);
+            let (cases, has_unlisted) = family.list(lister)?;
+            found.cases.extend(cases);
+            found.with_unlisted_files.extend(has_unlisted.then_some(family.id));
         }
         Ok(())
     }
@@ -90,18 +92,23 @@ impl<'a> BatsFamily<'a> {
         Ok(answers[0].stdout.split(|byte| *byte == b'\n').find_map(version) >= Some((1, 8)))
     }
 
-    fn list(&self, lister: &mut dyn Lister) -> Result<Vec<TestCase>> {
+    /// With whether bats refused a file.
+    fn list(&self, lister: &mut dyn Lister) -> Result<(Vec<TestCase>, bool)> {
         if self.family.settings.get::<BatsSettings>().per == Granularity::File {
-            return Ok(self.files.iter().map(|file| self.whole(file)).collect());
+            return Ok((self.files.iter().map(|file| self.whole(file)).collect(), false));
         }
         let declared: Vec<_> = self.files.iter().map(|file| self.declared(file)).collect();
         let asked = if self.is_gated_out { &[][..] } else { &self.files };
         // bats is asked for a count, which shows whether reading the file found every test. It cannot list names.
         let commands = asked.iter().map(|file| (self.id, self.invocation(["--count".into()], file)));
         let mut counts = list_all(lister, commands.collect())?.into_iter();
+        let has_unlisted = counts.as_slice().iter().any(|count| !count.exit.is_success());
         let declared = self.without_blind_filters(lister, declared)?;
         let files = self.files.iter().zip(declared);
-        Ok(files.flat_map(|(file, declared)| self.cases(file, declared, counts.next())).collect())
+        Ok((
+            files.flat_map(|(file, declared)| self.cases(file, declared, counts.next())).collect(),
+            has_unlisted,
+        ))
     }
 
     /// Where the family has a filter of its own, a run cannot tell which filter left its test out. So bats is asked

@@ -90,5 +90,5 @@ impl Discovery for CargoDiscovery<'_> {
 /// One test in place of those of a family that could not be built or listed.
 pub fn stand_in(registry: &Registry, family: FamilyId, error: &Error) -> TestCase {
     let id = TestId::whole(&registry.families[family].name);
-    TestCase { id, family, file: None, package: None, action: Action::Broken(error.to_string()) }
+    TestCase::new(id, family, Action::Broken(error.to_string()))
 }

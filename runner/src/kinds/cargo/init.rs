@@ -9,6 +9,7 @@ use super::toolchain::workspace_metadata;
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::base::paths::resolve;
+use crate::base::text::shell_word;
 use crate::base::walk::files_matching;
 use crate::kinds::init::{FamilyDraft, kind_line, list_line};
 use crate::kinds::init_files::own_and_foreign;
@@ -31,11 +32,12 @@ pub fn drafts(root: &Path, host: &Host) -> Result<Vec<FamilyDraft>> {
         lines.extend((!is_at_top).then(|| format!("manifest = {}", toml::Value::from(text))));
         let has_members = others.iter().any(|other| other.starts_with(folder))
             || sample_of(&root.join(manifest)).contains("default-members");
-        if has_members && let Ok(metadata) = workspace_metadata(host, &root.join(folder)) {
+        let metadata = workspace_metadata(host, &root.join(folder)).ok();
+        if has_members && let Some(metadata) = &metadata {
             let members = metadata.packages.iter().map(|package| resolve(package.manifest_path.as_ref()));
             let members: Vec<PathBuf> = members.collect();
             others.retain(|other| !members.contains(&resolve(&root.join(other))));
-            let left_out = not_by_default(&metadata);
+            let left_out = not_by_default(metadata);
             if !left_out.is_empty() {
                 let globs: Vec<String> = left_out.iter().map(|name| format!("!{name}")).collect();
                 lines.push(format!("{}  # not in `default-members`", list_line("packages", &globs)));
@@ -47,6 +49,7 @@ pub fn drafts(root: &Path, host: &Host) -> Result<Vec<FamilyDraft>> {
         }
         let mut draft = FamilyDraft::new(&name, comment, lines);
         draft.built_from = &["**/*.rs", "**/Cargo.{toml,lock}"];
+        draft.build_line = metadata.and_then(|it| build_line(&it, (!is_at_top).then_some(text)));
         drafts.push(draft);
     }
     drafts.extend(FamilyDraft::omitted(
@@ -54,6 +57,21 @@ pub fn drafts(root: &Path, host: &Host) -> Result<Vec<FamilyDraft>> {
         "in no workspace that is taken; a family's `manifest` can name one",
     ));
     Ok(drafts)
+}
+
+/// `None` if no package that is taken has a program.
+fn build_line(metadata: &Metadata, manifest: Option<&str>) -> Option<String> {
+    let left_out = not_by_default(metadata);
+    let with_programs =
+        metadata.packages.iter().filter(|package| package.targets.iter().any(|target| target.is_bin()));
+    let names =
+        Vec::from_iter(with_programs.map(|it| it.name.to_string()).filter(|name| !left_out.contains(name)));
+    let mut line = "cargo build".to_owned();
+    line.extend(manifest.map(|path| format!(" --manifest-path {}", shell_word(path))));
+    if metadata.packages.len() > 1 {
+        line.extend(names.iter().map(|name| format!(" -p {name}")));
+    }
+    (!names.is_empty()).then_some(line)
 }
 
 /// The members that `default-members` leaves out, which often do not build on the developer's platform.

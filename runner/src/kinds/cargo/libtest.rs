@@ -19,8 +19,23 @@ pub fn list_args(only_ignored: bool) -> Vec<OsString> {
         .collect()
 }
 
-pub fn run_args(name: &str, ignored: bool) -> impl Iterator<Item = OsString> {
-    ["--exact", name, "--nocapture"].into_iter().chain(ignored.then_some("--ignored")).map(Into::into)
+/// libtest refuses a flag that comes twice, so those among the family's `args` are left to them.
+pub fn run_args(name: &str, ignored: bool, args: &[String]) -> impl Iterator<Item = OsString> {
+    let unless_given = |flag: &'static str| (!args.iter().any(|arg| arg == flag)).then_some(flag);
+    let words =
+        [unless_given("--exact"), Some(name), unless_given("--nocapture"), ignored.then_some("--ignored")];
+    words.into_iter().flatten().map(Into::into)
+}
+
+/// For a flag that chooses tests, which would come too late for the process of one.
+pub fn own_spelling(flag: &str) -> Option<&'static str> {
+    match flag.split_once('=').map_or(flag, |(flag, _)| flag) {
+        "--ignored" => Some("--run-ignored only"),
+        "--include-ignored" => Some("--run-ignored all"),
+        "--skip" => Some("-k 'not NAME'"),
+        "--list" => Some("--list"),
+        _ => None,
+    }
 }
 
 /// The variables of nextest's that differ from one test process to the next.

@@ -172,7 +172,9 @@ impl<'a> SuiteListing<'a> {
             } else {
                 let args = match harness {
                     RustHarness::Whole => Vec::new(),
-                    RustHarness::Standard | RustHarness::Custom => libtest::run_args(name, ignored).collect(),
+                    RustHarness::Standard | RustHarness::Custom => {
+                        libtest::run_args(name, ignored, &family.args).collect()
+                    }
                     RustHarness::Rustdoc => rustdoc::filter(name, self.tests.keys().map(String::as_str)),
                 };
                 let variables = variables.entry(owner).or_insert_with(|| suite.variables.for_family(family));
@@ -185,7 +187,11 @@ impl<'a> SuiteListing<'a> {
                 Action::Run(command(suite, args, variables), format)
             };
             let package = Some(suite.identity.package.clone());
-            found.cases.push(TestCase { id, family: owner, file: suite.file.clone(), package, action });
+            found.cases.push(TestCase {
+                file: suite.file.clone(),
+                package,
+                ..TestCase::new(id, owner, action)
+            });
         }
         Ok(())
     }

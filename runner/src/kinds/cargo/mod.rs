@@ -58,6 +58,10 @@ impl Kind for CargoKind {
         directories::presumed(root, host, options)
     }
 
+    fn own_spelling(&self, flag: &str) -> Option<&'static str> {
+        libtest::own_spelling(flag)
+    }
+
     fn reader(&self, dialect: &str) -> Option<Box<dyn LineReader>> {
         Some(RustHarness::reader(dialect))
     }

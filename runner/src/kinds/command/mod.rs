@@ -36,7 +36,7 @@ impl Kind for CommandKind {
             let words = configured_words(family).into_iter().map(OsString::from);
             let invocation = invocation(words, &request.registry.root, &SharedVariables::default());
             let action = Action::Run(invocation, OutputFormat::ExitStatus);
-            TestCase { id: TestId::whole(&family.name), family: id, file: None, package: None, action }
+            TestCase::new(TestId::whole(&family.name), id, action)
         });
         Ok(Box::new(Vec::from_iter(cases)))
     }

@@ -3,22 +3,24 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::collection::{OwnCollection, PytestStart};
 use super::command::pytest_command;
+use super::family_command::{FamilyCommand, PytestFile, WITH_CASES};
 use super::keys::{PytestSettings, SYNTAX};
 use super::plugin::{CollectionOutcome, ListedFile, ListedTest, MOST_FILES_AT_ONCE};
-use super::{output, plugin};
+use super::{plugin, servers};
 use crate::base::error::Result;
 use crate::base::paths::resolve;
 use crate::config::{Family, Registry};
 use crate::kinds::file_tests::{Granularity, file_test, file_test_id};
-use crate::kinds::invocation::{SharedVariables, as_operand, invocation};
+use crate::kinds::invocation::SharedVariables;
 use crate::kinds::listing::{is_prepared, list_all, require_program};
 use crate::kinds::ownership::{self, FamilyMatch};
 use crate::kinds::strays;
 use crate::kinds::survey::{Discovered, Discovery, DiscoveryRequest};
-use crate::model::{Action, Exit, FamilyId, Invocation, Lister};
+use crate::model::{Action, Exit, FamilyId, FilePart, FileTests, Lister, ServerCommand, TestCase};
 
 pub struct PytestDiscovery<'a> {
     registry: &'a Registry,
@@ -26,6 +28,7 @@ pub struct PytestDiscovery<'a> {
     members: Vec<PytestFamily<'a>>,
     /// For `--check-coverage`: the files of every family, of any kind.
     all_taken: Option<HashSet<PathBuf>>,
+    partly_listed: Vec<FamilyId>,
 }
 
 struct PytestFamily<'a> {
@@ -39,6 +42,9 @@ struct PytestFamily<'a> {
     files: Vec<PathBuf>,
     command: Vec<OsString>,
     variables: SharedVariables,
+    commands: Arc<FamilyCommand>,
+    /// By file.
+    servers: HashMap<PathBuf, Arc<ServerCommand>>,
 }
 
 /// By a member's place and a file: its tests, or what pytest said instead.
@@ -47,8 +53,27 @@ type FileListings<'a> = HashMap<(usize, &'a Path), Result<ListedFile, String>>;
 impl<'a> PytestDiscovery<'a> {
     pub fn new(request: &DiscoveryRequest<'a, '_>) -> Result<Self> {
         let DiscoveryRequest { registry, host, files: by_family, .. } = *request;
-        let files: HashSet<&PathBuf> =
-            request.wanted_of(&SYNTAX).flat_map(|(id, _)| &by_family[id]).collect();
+        let focus: Option<HashSet<&Path>> =
+            request.options.focus.as_ref().map(|all| all.iter().map(|it| &**it).collect());
+        let is_in_focus =
+            |file: &Path| focus.as_ref().is_none_or(|focus| file.ancestors().any(|it| focus.contains(it)));
+        let files: HashSet<&PathBuf> = request
+            .wanted_of(&SYNTAX)
+            .flat_map(|(id, _)| &by_family[id])
+            .filter(|file| is_in_focus(file))
+            .collect();
+        let wanted = request.wanted_of(&SYNTAX).map(|(id, _)| id);
+        let partly_listed =
+            wanted.filter(|id| by_family[*id].iter().any(|file| !files.contains(file))).collect();
+        let commands_of = |family, command: &[OsString], variables: &SharedVariables| {
+            Arc::new(FamilyCommand::new(
+                &registry.root,
+                family,
+                command,
+                variables,
+                request.options.shows_output,
+            ))
+        };
         let mut members = Vec::new();
         for (id, family) in registry.families_of(&SYNTAX) {
             let files: Vec<PathBuf> =
@@ -71,8 +96,10 @@ impl<'a> PytestDiscovery<'a> {
                 gated_out,
                 installed,
                 files,
+                commands: commands_of(family, &command, &variables),
                 command,
                 variables,
+                servers: HashMap::new(),
             });
         }
         // A family without its pytest borrows another's, since even if it will not run it keeps its marked tests.
@@ -83,11 +110,15 @@ impl<'a> PytestDiscovery<'a> {
             for member in members.iter_mut().filter(|member| !member.installed) {
                 (member.command, member.variables, member.installed) =
                     (command.clone(), variables.clone(), true);
+                member.commands = commands_of(member.family, &command, &variables);
             }
+        }
+        for member in members.iter_mut().filter(|member| member.settings.forks) {
+            member.servers = servers::by_file(&registry.root, &member.files, &member.commands);
         }
         let all_taken =
             request.options.whole_workspace.then(|| by_family.iter().flatten().cloned().collect());
-        Ok(Self { registry, members, all_taken })
+        Ok(Self { registry, members, all_taken, partly_listed })
     }
 
     fn ask<'s>(
@@ -95,13 +126,15 @@ impl<'a> PytestDiscovery<'a> {
         lister: &mut dyn Lister,
         batches: &[(usize, &'s [PathBuf])],
         answers: &mut FileListings<'s>,
+        found: &mut Discovered,
     ) -> Result<()> {
-        let commands = batches.iter().map(|(at, files)| {
-            let member = &self.members[*at];
-            let files = files.iter().map(PathBuf::as_path);
-            (member.id, member.invocation(&self.registry.root, plugin::LIST_ARGS.map(Into::into), files))
-        });
+        let commands =
+            batches.iter().map(|(at, files)| (self.members[*at].id, self.members[*at].commands.list(files)));
         for ((at, files), listing) in batches.iter().zip(list_all(lister, commands.collect())?) {
+            let PytestFamily { id, wanted, .. } = self.members[*at];
+            if wanted && plugin::drops_coverage(&listing) && !found.without_coverage.contains(&id) {
+                found.without_coverage.push(id);
+            }
             let listed = plugin::listed(&listing).filter(|file| file.outcome != CollectionOutcome::Failed);
             let listed: HashMap<_, _> = listed.map(|file| (resolve(&file.path), file)).collect();
             let said = format!("pytest could not collect this file, and {}", plugin::complaint(&listing));
@@ -124,7 +157,6 @@ impl<'a> PytestDiscovery<'a> {
         answers: &FileListings,
         found: &mut Discovered,
     ) -> Result<()> {
-        let root = &self.registry.root;
         let mut candidates: BTreeMap<&str, Vec<FamilyMatch>> = BTreeMap::new();
         let mut listed = Vec::new();
         for (member, answer) in holders.iter().map(|at| (&self.members[*at], answers.get(&(*at, file)))) {
@@ -149,7 +181,7 @@ impl<'a> PytestDiscovery<'a> {
                     Action::Broken(said.clone())
                 }
                 // A module that skips itself gives its reason when it is run.
-                _ => member.run(root, file, Vec::new()),
+                _ => member.commands.run(file, vec![WITH_CASES.into()]),
             };
             found.cases.extend(member.wanted.then(|| file_test(member.id, file, whole.as_deref(), action)));
         }
@@ -168,17 +200,7 @@ impl<'a> PytestDiscovery<'a> {
             let is_own = |test: &&ListedTest| owners.get(test.name.as_str()) == Some(&member.id);
             let own: Vec<&ListedTest> =
                 tests.iter().filter(is_own).filter(|test| seen.insert(&test.name)).collect();
-            let case = |name, args| file_test(member.id, file, name, member.run(root, file, args));
-            match member.settings.per {
-                Granularity::Test => {
-                    found.cases.extend(own.iter().map(|test| case(Some(&test.name), vec![test.selector()])))
-                }
-                Granularity::File if own.is_empty() => {}
-                Granularity::File if holders.len() > 1 => {
-                    found.cases.push(case(whole.as_deref(), own.iter().map(|test| test.selector()).collect()))
-                }
-                Granularity::File => found.cases.push(case(None, plugin::expectations(&own))),
-            }
+            found.cases.extend(member.tests(file, &own, whole.as_deref()));
         }
         Ok(())
     }
@@ -269,12 +291,16 @@ impl Discovery for PytestDiscovery<'_> {
         let together: Vec<_> = installed
             .flat_map(|(at, member)| member.files.chunks(MOST_FILES_AT_ONCE).map(move |files| (at, files)))
             .collect();
-        self.ask(lister, &together, &mut answers)?;
+        self.ask(lister, &together, &mut answers, found)?;
         // A file that failed is asked for alone, since one can spoil the listing of others, and mix its error in.
         let shared = together.iter().filter(|(at, files)| files.len() > 1 && !self.members[*at].gated_out);
         let each = shared.flat_map(|(at, files)| files.chunks(1).map(|file| (*at, file)));
         let alone: Vec<_> = each.filter(|(at, file)| answers[&(*at, file[0].as_path())].is_err()).collect();
-        self.ask(lister, &alone, &mut answers)?;
+        self.ask(lister, &alone, &mut answers, found)?;
+        let unlisted =
+            answers.iter().filter(|(_, answer)| answer.is_err()).map(|((at, _), _)| &self.members[*at]);
+        found.with_unlisted_files.extend(unlisted.filter(|member| member.wanted).map(|member| member.id));
+        found.partly_listed.extend(&self.partly_listed);
 
         let mut holders: BTreeMap<&Path, Vec<usize>> = BTreeMap::new();
         for (at, member) in self.members.iter().enumerate() {
@@ -289,23 +315,25 @@ impl Discovery for PytestDiscovery<'_> {
 }
 
 impl PytestFamily<'_> {
-    /// Runs the tests of a file that `args` select, or else all of them.
-    fn run(&self, root: &Path, file: &Path, mut args: Vec<OsString>) -> Action {
-        args.push(plugin::file_argument(file));
-        Action::Run(self.invocation(root, args, [file]), output::format())
-    }
-
-    fn invocation<'f>(
-        &self,
-        root: &Path,
-        args: impl IntoIterator<Item = OsString>,
-        files: impl IntoIterator<Item = &'f Path>,
-    ) -> Invocation {
-        let mut words = plugin::with_plugin(&self.command);
-        words.extend(self.settings.markers.iter().flat_map(|markers| ["-m".into(), markers.into()]));
-        words.extend(args);
-        words.extend(files.into_iter().map(|file| as_operand(file.as_os_str())));
-        words.extend(self.family.args.iter().map(Into::into));
-        invocation(words, root, &self.variables)
+    /// `shared_as` names the family's part of a file that others have tests in too.
+    fn tests(&self, file: &Path, own: &[&ListedTest], shared_as: Option<&str>) -> Vec<TestCase> {
+        let tests = Arc::new(PytestFile::new(&self.commands, file, own));
+        let test = |name, action, is_whole| TestCase {
+            part: Some(FilePart { tests: tests.clone(), is_whole }),
+            server: self.servers.get(file).cloned(),
+            ..file_test(self.id, file, name, action)
+        };
+        let mut args = match self.settings.per {
+            Granularity::Test => {
+                return (0..own.len())
+                    .map(|at| test(Some(&*own[at].name), tests.run(&[at]), false))
+                    .collect();
+            }
+            Granularity::File if own.is_empty() => return Vec::new(),
+            Granularity::File if shared_as.is_some() => own.iter().map(|test| test.selector()).collect(),
+            Granularity::File => plugin::expectations(own),
+        };
+        args.push(WITH_CASES.into());
+        vec![test(shared_as, self.commands.run(file, args), true)]
     }
 }

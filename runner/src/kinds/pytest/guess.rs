@@ -45,7 +45,11 @@ fn holds_tests(file: &Path) -> bool {
 }
 
 pub fn is_configured(root: &Path) -> bool {
-    let own_files = ["pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "conftest.py"];
+    has_configuration(root) || root.join("conftest.py").is_file()
+}
+
+pub fn has_configuration(root: &Path) -> bool {
+    let own_files = ["pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml"];
     let sections =
         [("pyproject.toml", "[tool.pytest"), ("tox.ini", "[pytest]"), ("setup.cfg", "[tool:pytest]")];
     own_files.iter().any(|file| root.join(file).is_file())

@@ -127,9 +127,10 @@ struct PytestDraft<'a> {
 
 impl<'a> PytestDraft<'a> {
     fn new(root: &'a Path, keys: &'a CollectionKeys, files: Vec<PathBuf>) -> Result<Self> {
-        let comment = "Each test gets a sandbox. Where start-up is slow, `per = \"file\"` shares one.";
+        let comment = "Each test gets a sandbox. Where fixtures are slow, `per = \"file\"` shares one.";
         let mut suite = FileSuite::new("pytest", Some(&SYNTAX), comment, Vec::new());
         suite.folders_passed_over = keys.norecursedirs.clone();
+        suite.seldom_runs_programs = true;
         let testpaths = keys.testpaths.iter().map(|path| path.trim_start_matches("./").trim_end_matches('/'));
         let testpaths: Vec<_> = testpaths.flat_map(glob::over_paths).map(|it| it.compile_matcher()).collect();
         let modules = keys.python_files.iter().flat_map(|names| glob::over_names(names));

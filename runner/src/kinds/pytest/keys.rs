@@ -27,6 +27,7 @@ pub struct PytestSettings {
     pub command: Vec<String>,
     pub per: Granularity,
     pub markers: Option<String>,
+    pub forks: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -37,6 +38,8 @@ struct PytestKeys {
     per: Option<Located<Granularity>>,
     /// pytest: an expression for `-m`.
     markers: Option<Located<String>>,
+    /// pytest: collect once a worker, and fork for each test. Default: true from version 2.
+    fork: Option<bool>,
 }
 
 impl KindKeys for PytestKeys {
@@ -45,6 +48,7 @@ impl KindKeys for PytestKeys {
             command: written.source.command(&self.command)?,
             per: value_or(&self.per, Granularity::default()),
             markers: written.source.optional_text(&self.markers)?,
+            forks: self.fork.unwrap_or(written.family.version.runs_pytest_as_one()),
         }))
     }
 }

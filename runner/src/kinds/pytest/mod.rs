@@ -2,12 +2,18 @@
 
 mod collection;
 mod command;
+mod coverage;
 mod discovery;
+mod family_command;
 mod guess;
 mod init;
 mod keys;
 mod output;
 mod plugin;
+mod results;
+mod servers;
+
+use std::ffi::OsString;
 
 use self::discovery::PytestDiscovery;
 use self::keys::{PytestSettings, SYNTAX};
@@ -16,11 +22,11 @@ use super::file_tests::add_successors_in_file;
 use super::init::FamilyDraft;
 use super::reader::LineReader;
 use super::survey::{Discovery, DiscoveryRequest};
-use super::{AffectedTests, Kind};
+use super::{AffectedTests, CoverageParts, Kind, Summation};
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::{Family, KindSyntax, Registry};
-use crate::model::Lister;
+use crate::model::{FamilyId, Invocation, Lister};
 
 pub struct PytestKind;
 
@@ -54,8 +60,22 @@ impl Kind for PytestKind {
         family.settings.get::<PytestSettings>().markers.is_some()
     }
 
-    fn reader(&self, dialect: &str) -> Option<Box<dyn LineReader>> {
-        Some(Box::new(PytestReader::new(dialect)))
+    fn in_place_of_test(&self, invocation: &Invocation, command: Vec<OsString>) -> Vec<OsString> {
+        let has_environment = invocation.env.iter().any(|(name, _)| name == plugin::ENVIRONMENT_VARIABLE);
+        if has_environment { plugin::in_environment(command) } else { command }
+    }
+
+    fn reader(&self, _: &str) -> Option<Box<dyn LineReader>> {
+        Some(Box::new(PytestReader::default()))
+    }
+
+    fn summations(
+        &self,
+        registry: &Registry,
+        parts: &[&CoverageParts],
+        whole: &[FamilyId],
+    ) -> Vec<Summation> {
+        coverage::summations(registry, parts, whole)
     }
 
     fn has_helper_files(&self) -> bool {

@@ -1,4 +1,4 @@
-//! tripline's plugin, `plugin.py`: how it is loaded, what it is told, and what it lists.
+//! tripline's plugin, in `python/`: how it is loaded, what it is told, and what it lists.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -21,36 +21,56 @@ pub const MOST_FILES_AT_ONCE: usize = 1000;
 /// Names a virtual environment for [`with_plugin`] to activate.
 pub const ENVIRONMENT_VARIABLE: &str = "TRIPLINE_PYTEST_VENV";
 
-/// Starts each line of the plugin. It is new in each run, so that no test's output is taken for one.
+/// Starts each line of a listing. It is new in each run, so that no test's output is taken for one.
 pub static LINE_PREFIX: LazyLock<String> =
     LazyLock::new(|| format!("tripline-pytest:{:08x} ", fastrand::u32(..)));
 
+const MODULES: [(&str, &str); 9] = [
+    ("pytest", include_str!("python/tripline_pytest.py")),
+    ("cases", include_str!("python/tripline_cases.py")),
+    ("choice", include_str!("python/tripline_choice.py")),
+    ("coverage", include_str!("python/tripline_coverage.py")),
+    ("fork", include_str!("python/tripline_fork.py")),
+    ("holdings", include_str!("python/tripline_holdings.py")),
+    ("listing", include_str!("python/tripline_listing.py")),
+    ("nodes", include_str!("python/tripline_nodes.py")),
+    ("run", include_str!("python/tripline_run.py")),
+];
+const ACTIVATE: &str = r#"[ -z "$TRIPLINE_PYTEST_VENV" ] || export VIRTUAL_ENV="$TRIPLINE_PYTEST_VENV" PATH="$TRIPLINE_PYTEST_VENV/bin:$PATH""#;
+
 /// Writes the plugin into the sandbox, the one place that every host lets a test read and that leaves no litter.
 /// The hash seed is fixed, so that a set gives its cases the same ids in every process and on every shard.
-const LOADER: &str = concat!(
-    r#"printf %s "$TRIPLINE_PYTEST_PLUGIN" >"$XDG_RUNTIME_DIR/tripline_pytest.py" || exit; "#,
-    r#"printf %s "$TRIPLINE_PYTEST_CASES" >"$XDG_RUNTIME_DIR/tripline_cases.py" || exit; "#,
-    r#"[ -z "$TRIPLINE_PYTEST_VENV" ] || export VIRTUAL_ENV="$TRIPLINE_PYTEST_VENV" PATH="$TRIPLINE_PYTEST_VENV/bin:$PATH"; "#,
-    r#"unset TRIPLINE_PYTEST_PLUGIN TRIPLINE_PYTEST_CASES TRIPLINE_PYTEST_VENV; "#,
-    r#"export TRIPLINE_PYTEST_SEED="$PYTHONHASHSEED"; "#,
-    r#"case $PYTHONHASHSEED in ''|random) export PYTHONHASHSEED=1;; esac; "#,
-    r#"PYTHONPATH="$XDG_RUNTIME_DIR${PYTHONPATH:+:$PYTHONPATH}" exec "$@""#,
-);
+static LOADER: LazyLock<String> = LazyLock::new(|| {
+    let names = MODULES.map(|(name, _)| name).join(" ");
+    let steps = [
+        &format!("for _module in {names}"),
+        r#"do eval "printf %s \"\$TRIPLINE_PYTEST_$_module\"" >"$XDG_RUNTIME_DIR/tripline_$_module.py" || exit"#,
+        r#"unset "TRIPLINE_PYTEST_$_module"; done"#,
+        ACTIVATE,
+        r#"unset TRIPLINE_PYTEST_VENV; export TRIPLINE_PYTEST_SEED="$PYTHONHASHSEED""#,
+        r#"case $PYTHONHASHSEED in ''|random) export PYTHONHASHSEED=1;; esac"#,
+        r#"PYTHONPATH="$XDG_RUNTIME_DIR${PYTHONPATH:+:$PYTHONPATH}" exec "$@""#,
+    ];
+    steps.join("; ")
+});
 
 /// The words that run `command` with the plugin loaded, given [`plugin_variables`]. pytest expands the cache's path.
 pub fn with_plugin(command: &[OsString]) -> Vec<OsString> {
-    let before = ["/bin/sh", "-c", LOADER, "sh"].map(OsString::from);
+    let before = ["/bin/sh", "-c", &LOADER, "sh"].map(OsString::from);
     let after =
         ["-p", "tripline_pytest", "--override-ini=cache_dir=$XDG_CACHE_HOME/pytest"].map(OsString::from);
     [&before[..], command, &after].concat()
 }
 
+/// The words that run any `command` in the virtual environment that [`ENVIRONMENT_VARIABLE`] names.
+pub fn in_environment(command: Vec<OsString>) -> Vec<OsString> {
+    let line = format!(r#"{ACTIVATE}; exec "$@""#);
+    ["/bin/sh", "-c", &line, "sh"].map(OsString::from).into_iter().chain(command).collect()
+}
+
 pub fn plugin_variables() -> Vec<(OsString, OsString)> {
-    vec![
-        ("TRIPLINE_PYTEST_PLUGIN".into(), include_str!("plugin.py").into()),
-        ("TRIPLINE_PYTEST_CASES".into(), include_str!("tripline_cases.py").into()),
-        ("TRIPLINE_PYTEST_PREFIX".into(), LINE_PREFIX.as_str().into()),
-    ]
+    let sources = MODULES.map(|(name, source)| (format!("TRIPLINE_PYTEST_{name}").into(), source.into()));
+    sources.into_iter().chain([("TRIPLINE_PYTEST_PREFIX".into(), LINE_PREFIX.as_str().into())]).collect()
 }
 
 #[derive(Clone, Deserialize)]
@@ -85,7 +105,7 @@ pub enum CollectionOutcome {
     Ignored,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize)]
 pub struct ListedTest {
     /// The node id, less its file.
     pub name: String,
@@ -155,4 +175,9 @@ pub fn complaint(listing: &Listing) -> String {
     let lines = listing.stdout.split_inclusive(|byte| *byte == b'\n');
     let stdout = lines.filter(|line| !line.starts_with(LINE_PREFIX.as_bytes())).flatten().copied().collect();
     what_it_said(&Listing { exit: listing.exit, stdout, stderr: listing.stderr.clone() })
+}
+
+/// Whether pytest was asked for coverage that it will not measure.
+pub fn drops_coverage(listing: &Listing) -> bool {
+    lines_of(listing, b"uncovered ").any(|is_so| is_so)
 }

@@ -94,6 +94,7 @@ fn card(index: usize, test: &TestResult, open: bool) -> String {
         each(&test.findings, finding),
         each(&test.reason, |reason| row("reason", reason)),
         each(&test.failing_lines, |failing| row("failing", failing)),
+        each(digest::case_lines(test), |case| row("case", &case)),
         each(test.is_flaky().then_some(test.attempts), |last| {
             row("flaky", &format!("passed on attempt {last}"))
         }),
@@ -166,9 +167,12 @@ fn all_tests(report: &Report) -> String {
         let mut counts = Counts::default();
         family.iter().for_each(|test| counts.add(test));
         let name = line(&family[0].family);
+        let with_cases =
+            family.iter().flat_map(|test| [TestResult::clone(test)].into_iter().chain(test.cases_as_tests()));
+        let with_cases = Vec::from_iter(with_cases);
         format!(
             r#"<details><summary>{name} <span class="quiet">{counts}</span></summary>{}</details>"#,
-            table(family)
+            table(&Vec::from_iter(&with_cases))
         )
     })
 }

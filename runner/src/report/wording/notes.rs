@@ -1,10 +1,12 @@
 //! Things worth knowing that fail nothing.
 
-use super::Wording;
 use super::protection::{refusal, session_changes};
 use super::violations::{Author, allow_path};
+use super::{Wording, some_of};
 use crate::base::text::{counted, listed, shell_word};
-use crate::model::{BlindSpot, Excuse, Remedy, Residue, RunNote, Shortfall, SideEffect, TestNote, Violation};
+use crate::model::{
+    BlindSpot, Excuse, ForkObstacle, Remedy, Residue, RunNote, Shortfall, SideEffect, TestNote, Violation,
+};
 
 impl Wording<'_> {
     pub(super) fn test_note(&self, note: &TestNote, of: Author) -> String {
@@ -27,6 +29,7 @@ impl Wording<'_> {
                 test ran again under ptrace; `observe-by = \"ptrace\"` saves the first attempt"
                     .to_owned()
             }
+            TestNote::InRun { run, of } => format!("that was run {run} of {of}"),
             TestNote::ExitedEarly => {
                 "it exited with 0 before its result, which fails under `version = 2`".to_owned()
             }
@@ -65,6 +68,16 @@ impl Wording<'_> {
                 self.side_effect(&SideEffect::CargoBuildsAgain),
                 self.remedy(&Remedy::Pass("CARGO_HOME"), Author::default())
             ),
+            RunNote::Unforked { family, obstacle, files, is_whole } => {
+                let named = some_of(files, |file| self.path(file));
+                let which = if *is_whole { format!("family `{family}`") } else { named.clone() };
+                let loaded = match (files.is_empty(), is_whole) {
+                    (true, _) => "loading the tests, a conftest.py or a plugin".to_owned(),
+                    (false, true) => format!("loading {named} and others"),
+                    (false, false) => "loading".to_owned(),
+                };
+                format!("{which} ran unforked, which is slower: {}", fork_obstacle(*obstacle, &loaded))
+            }
             RunNote::FewDescriptors { jobs } => {
                 format!("`ulimit -n` left room for only {} at once", counted(*jobs, "test", "tests"))
             }
@@ -176,6 +189,33 @@ impl Wording<'_> {
             }
             SideEffect::NoIoUring => "the observer refused io_uring, whose calls it cannot see".into(),
         }
+    }
+}
+
+fn fork_obstacle(obstacle: ForkObstacle, loading: &str) -> String {
+    match obstacle {
+        ForkObstacle::Thread => format!("{loading} starts a thread"),
+        ForkObstacle::Process => format!("{loading} starts a process"),
+        ForkObstacle::Socket => format!("{loading} opens a socket or an event loop"),
+        ForkObstacle::Pipe => format!("{loading} opens a pipe or a terminal"),
+        ForkObstacle::Lock => format!("{loading} locks a file"),
+        ForkObstacle::SharedMemory => {
+            format!("{loading} makes shared memory, as a multiprocessing lock does")
+        }
+        ForkObstacle::LargeSandbox => {
+            format!("{loading} leaves more in the sandbox than can be copied for each test")
+        }
+        ForkObstacle::RemovedFiles => {
+            format!("{loading} makes a file outside the sandbox that a test's end removes")
+        }
+        ForkObstacle::NotLoaded => format!("{loading} fails in a process that serves the others too"),
+        ForkObstacle::Wrapped => "its `command` starts pytest from another program".to_owned(),
+        ForkObstacle::Restarts => "its server had to be started again and again".to_owned(),
+        ForkObstacle::Setup => "its imports may depend on `setup`".to_owned(),
+        ForkObstacle::Labs => "its imports may depend on its labs".to_owned(),
+        ForkObstacle::PrivateNetwork => "each test has a network of its own".to_owned(),
+        ForkObstacle::Ptrace => "it is observed by ptrace".to_owned(),
+        ForkObstacle::OtherSystem => "a fork is safe only on Linux".to_owned(),
     }
 }
 

@@ -6,8 +6,10 @@ use std::time::{Duration, UNIX_EPOCH};
 use super::violations::Author;
 use super::{Wording, protection, reasons};
 use crate::engine::{Occasion, RunOutcome};
-use crate::model::{TestOutcome, Violation};
-use crate::report::{Attempt, Finding, MissingLayer, Placement, Problem, Report, Run, TestResult, VERSION};
+use crate::model::{CaseOutcome, TestOutcome, Violation};
+use crate::report::{
+    Attempt, CaseResult, Finding, MissingLayer, Placement, Problem, Report, Run, TestResult, VERSION,
+};
 
 impl Wording<'_> {
     pub fn report(&self, outcome: &RunOutcome) -> Report {
@@ -71,6 +73,21 @@ impl Wording<'_> {
                 slot,
                 start_ms: milliseconds(after),
             }),
+            cases: test.cases.iter().map(|case| self.case(test, case)).collect(),
+        }
+    }
+
+    fn case(&self, test: &TestOutcome, case: &CaseOutcome) -> CaseResult {
+        let (id, is_unended) = (test.id.case(&case.name), case.is_unended());
+        let author = Author { test: &id, family: &test.family };
+        let of_test = test.reason.as_ref().map(|reason| self.reason(reason));
+        CaseResult {
+            status: case.status,
+            duration_ms: milliseconds(case.duration),
+            findings: case.violations.iter().map(|violation| self.finding(violation, author)).collect(),
+            reason: if is_unended { of_test } else { case.reason.clone() },
+            output: if is_unended { test.output.clone() } else { case.output.clone() },
+            id: id.to_string(),
         }
     }
 
@@ -87,6 +104,7 @@ impl Wording<'_> {
         let (family, when) = match occasion {
             Occasion::Comparison => return self.finding(violation, Author::default()),
             Occasion::Listing { family } => (family, format!("the tests of `{family}` were listed")),
+            Occasion::Summing { family } => (family, format!("the coverage of `{family}` was reported")),
             Occasion::VersionGate { family, program } => {
                 let name = Path::new(program).file_name().unwrap_or(program).display();
                 (family, format!("`{name}` was asked for its version"))

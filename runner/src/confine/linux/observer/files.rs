@@ -328,6 +328,9 @@ impl CallJudge {
         if will_fail {
             return;
         }
+        if self.test.is_server && call.may_create() && !is_bytecode_cache(path) {
+            self.ledger.evidence.made_outside.insert(path.into());
+        }
         if let Some(file) = found.filter(|file| call.alters_file() && file.is_file() && file.nlink() > 1) {
             self.ledger.linked_files.insert((&file).into());
         }
@@ -335,6 +338,8 @@ impl CallJudge {
             self.files.own_runs.extend(run_lock::is_named_like_a_run(path).then(|| path.to_owned()));
         } else if access == Access::WriteScratch && call.may_create() {
             self.files.written.insert(path.to_owned(), None);
+            let now = self.ledger.progress();
+            self.ledger.evidence.written_at.extend(now.map(|now| (path.into(), now)));
         }
     }
 

@@ -1,6 +1,8 @@
 //! The observer's record of one test.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashSet};
+use std::fs::File;
 use std::mem::discriminant;
 
 use rustix::io::Errno;
@@ -23,6 +25,7 @@ pub struct Ledger {
     pub linked_files: HashSet<FileIdentity>,
     pub may_have_changed_a_file: bool,
     pub has_seen_a_call: bool,
+    pub progress: Option<File>,
     touches: BTreeMap<Resource, Touch>,
 }
 
@@ -39,17 +42,22 @@ impl Ledger {
         if is_blinded(guard, Detector::Observer) {
             return;
         }
-        let of_guard = self.evidence.violations.iter_mut().filter_map(|violation| match violation {
-            Violation::BlockedCall { call, count, .. } if call.guard() == guard => Some((call, count)),
-            _ => None,
-        });
-        // The last place takes all that come after it.
-        let like =
-            of_guard.enumerate().find(|(at, (known, _))| **known == call || *at == MOST_VIOLATIONS - 1);
-        match like {
-            Some((_, (_, count))) => *count = count.saturating_add(1),
-            None => self.evidence.violations.push(Violation::BlockedCall { by: by(), call, count: 1 }),
+        let (by, now) = (LazyCell::new(by), self.progress());
+        let new = || Violation::BlockedCall { by: CommandLine::clone(&by), call: call.clone(), count: 1 };
+        let Evidence { violations, by_progress, .. } = &mut self.evidence;
+        if !count_with_like(violations.iter_mut(), &call) {
+            violations.push(new());
         }
+        let of_case = by_progress.iter_mut().rev().take_while(|(at, _)| Some(*at) == now).map(|(_, it)| it);
+        if let Some(now) = now
+            && !count_with_like(of_case, &call)
+        {
+            by_progress.push((now, new()));
+        }
+    }
+
+    pub fn progress(&self) -> Option<u64> {
+        Some(self.progress.as_ref()?.metadata().ok()?.len())
     }
 
     fn has_tolerated(&self, guard: Guard) -> bool {
@@ -99,4 +107,14 @@ fn remark<T: PartialEq>(remarks: &mut Vec<T>, new: T) {
     if of_its_kind < MOST_REMARKS && !remarks.contains(&new) {
         remarks.push(new);
     }
+}
+
+/// Returns whether one of these has taken the call in. A guard's last place takes all that come after it.
+fn count_with_like<'a>(known: impl Iterator<Item = &'a mut Violation>, new: &ForbiddenCall) -> bool {
+    let of_guard = known.filter_map(|violation| match violation {
+        Violation::BlockedCall { call, count, .. } if call.guard() == new.guard() => Some((call, count)),
+        _ => None,
+    });
+    let like = of_guard.enumerate().find(|(at, (call, _))| **call == *new || *at == MOST_VIOLATIONS - 1);
+    like.map(|(_, (_, count))| *count = count.saturating_add(1)).is_some()
 }

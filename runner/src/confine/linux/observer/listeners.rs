@@ -86,7 +86,7 @@ pub fn all() -> HashSet<u64> {
 
 pub fn is_held_by_test(inodes: &[u64]) -> bool {
     let descriptors = |pid: i32| Path::new(&format!("/proc/{pid}/fd")).read_dir().into_iter().flatten();
-    let mut held = Descendants.list().into_iter().flat_map(|process| descriptors(process.pid));
+    let mut held = Descendants::default().list().into_iter().flat_map(|process| descriptors(process.pid));
     held.any(|entry| {
         entry
             .ok()

@@ -167,8 +167,10 @@ fn start(confinement: Confinement, listener: Option<OwnedFd>) -> Result<Box<dyn 
 }
 
 impl CallObserver for RunningObserver {
-    fn begin(&self, test: ObservedTest) {
-        lock(&self.judge).test = test;
+    fn begin(&self, mut test: ObservedTest) {
+        let judge = &mut *lock(&self.judge);
+        judge.ledger.progress = test.progress.take();
+        judge.test = test;
     }
 
     fn end(&self) -> Evidence {

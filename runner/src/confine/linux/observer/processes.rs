@@ -26,7 +26,8 @@ impl CallJudge {
             Recipient::User(user) => everyone().filter(|it| owner_of(it) == Some(user)).collect(),
             Recipient::Everyone => everyone().collect(),
         };
-        let Some(stranger) = reached.iter().find(|process| !process.is_zombie && !is_own(process)) else {
+        let is_server = |process: &Process| self.test.servers.contains(&process.pid);
+        let Some(stranger) = reached.iter().find(|it| !it.is_zombie && (is_server(it) || !is_own(it))) else {
             reached.iter().for_each(|process| self.check_for_daemon(process.pid));
             return Answer::Proceed;
         };
@@ -40,7 +41,7 @@ impl CallJudge {
         }
         let whom = match recipient {
             Recipient::Everyone | Recipient::User(_) => Stranger::Everyone,
-            _ if stranger.pid == process::own_pid() => Stranger::Worker,
+            _ if stranger.pid == process::own_pid() || is_server(stranger) => Stranger::Worker,
             _ => Stranger::Named(stranger.name.clone()),
         };
         self.ledger.block(tracee, ForbiddenCall::Disturb { how, whom })

@@ -1,22 +1,28 @@
 //! `tripline test`.
 
-use std::num::NonZeroUsize;
+mod coverage;
+mod planning;
+
+use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::{Duration, Instant};
 
+use self::planning::PreparedRun;
 use super::project::Project;
+use super::run_steps::RunSteps;
+use super::runner_args::RunnerArgs;
 use super::select::SelectArgs;
+use super::terminal_loan::TerminalLoan;
 use super::{Invoked, listing};
-use crate::base::error::{Error, ErrorClass, Result, exit};
-use crate::confine::Enforcement;
-use crate::engine::{FamilyOverrides, LayerAbsence, RunOptions};
+use crate::base::error::{Error, Result, exit};
+use crate::engine::{Event, FamilyOverrides, Reporter, RunOptions};
 use crate::kinds::BuildOptions;
-use crate::model::{Feature, Layer, Layers};
-use crate::report::{self, Outputs, Problem, Terminal, TerminalOptions, Wording, wording};
+use crate::model::{Layer, Layers};
+use crate::report::{self, Outputs, Problem, Terminal, TerminalOptions, Wording};
 use crate::select::last_run;
-use crate::select::timings::Timings;
 use crate::worker::protocol::Streams;
 
 #[derive(clap::Args)]
+#[command(override_usage = "tripline test [OPTIONS] [PATH or NAME]... [-- FLAGS for the tests' runner]")]
 pub struct Args {
     #[command(flatten)]
     select: SelectArgs,
@@ -29,8 +35,16 @@ pub struct Args {
     #[arg(long)]
     fail_fast: bool,
     /// Run a failed test again, up to N times
-    #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
-    retries: u32,
+    #[arg(long, value_name = "N")]
+    retries: Option<u32>,
+    /// Run each test N times, and fail it if any run does
+    #[arg(long, value_name = "N", conflicts_with = "retries")]
+    repeat: Option<NonZeroU32>,
+    /// Give one test your terminal, with no timeout
+    #[arg(long, conflicts_with_all = ["retries", "per_script_timeout_secs"])]
+    debug: bool,
+    #[command(flatten)]
+    runner: RunnerArgs,
     /// Show output as it comes, one test at a time
     #[arg(long, alias = "nocapture")]
     no_capture: bool,
@@ -69,7 +83,7 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
     if !args.listing.is_asked() {
         args.outputs.clear(&[])?;
     }
-    let registry = invoked.load_registry()?;
+    let registry = invoked.load_registry()?.with(&args.runner.additions());
     let selection = args.select.resolve(&registry, host)?;
     let required_layers = args.required_layers() | selection.required_layers(&registry);
     let options = args.options(selection.is_serial(&registry), required_layers);
@@ -84,47 +98,37 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
         ))
         .help("put tests before that flag, or after `--`"));
     }
-    let timings = Timings::load(&registry)?;
-
+    let mut steps = RunSteps::new(host, &registry);
     let mut project = Project::new(host, &registry, options);
-    let planned = require_layers(&mut project)
-        .and_then(|()| project.discover(&selection.families(), &args.build))
-        .and_then(|found| selection.plan(&registry, found.cases, &timings));
-    let mut plan = match planned {
-        Ok(plan) => plan,
+    let prepared = match planning::prepare(&mut project, &mut steps, &selection, &args) {
+        Ok(prepared) => prepared,
         Err(error) => return project.close(Err(error)),
     };
-    if args.build.leaves_tests_out() {
-        plan.mark_narrowed();
-    } else if args.build.changes_what_is_built() {
-        plan.mark_built_otherwise(&registry);
-    }
-    let wording = Wording::new(host, &registry);
-    let unlisted = plan.unlisted(&registry, &project.unmet).into_iter().map(|unlisted| {
-        let (name, why) = (&registry.families[unlisted.family].name, wording.unmet_gate(unlisted.unmet));
-        Problem {
-            exit_code: exit::FAILED,
-            detail: format!("family `{name}` of a required lane cannot run here: {why}"),
-        }
-    });
-    let empty = plan.empty(&registry, &project.unmet).map(|family| Problem {
-        exit_code: exit::FAILED,
-        detail: format!(
-            "{}: family `{}` of a required lane has no test",
-            registry.at(family.line),
-            family.name
-        ),
-    });
-    let absent_families: Vec<Problem> = unlisted.chain(empty).collect();
+    let PreparedRun { plan, whole_families, absent_families, notes } = prepared;
 
+    let wording = Wording::new(host, &registry);
     let options = TerminalOptions {
-        echoes_output: args.no_capture,
+        echoes_output: args.shows_output(),
         quiet_passes: args.quiet,
-        ..invoked.terminal_options(&args.build)
+        ..invoked.terminal_options(&args.build, &args.runner)
     };
     let mut terminal = Terminal::new(host, &wording, options);
     plan.notices.iter().for_each(|notice| terminal.notice(notice));
-    let mut report = wording.report(&project.run(&plan.tests, &mut terminal)?);
+    let loan = args.debug.then(TerminalLoan::begin).flatten();
+    let mut reporter = |event: Event| {
+        if let (Some(loan), Event::TestFinished(test) | Event::TestRetried { attempt: test }) = (&loan, event)
+        {
+            loan.end(Some(test));
+        }
+        terminal.report(event);
+    };
+    if let Err(error) = project.engine.run(&plan.tests, &project.unmet, &mut reporter) {
+        return project.close(Err(error));
+    }
+    let coverage = coverage::sum_up(&mut project, &whole_families, &mut terminal);
+    let mut report = wording.report(&project.engine.close()?);
+    report.notes.extend(notes.into_iter().chain(coverage.notes));
+    report.problems.extend(coverage.failures.iter().chain(&steps.finish()).map(Problem::from));
 
     let required: Vec<&str> = plan.required.iter().map(|id| &*registry.families[*id].name).collect();
     let files = plan.tests.iter().filter(|case| case.holds_whole_tests(&registry.families[case.family]));
@@ -148,7 +152,7 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
     report::github::publish(host, &report, &args.outputs);
     if let Err(error) = written {
         super::remark(format_args!("error: {error}"));
-        report.problems.push(Problem { exit_code: error.code(), detail: error.message() });
+        report.problems.push(Problem::from(&error));
     }
     Ok(report.exit_code())
 }
@@ -156,14 +160,25 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
 impl Args {
     fn options(&self, is_serial: bool, required_layers: Layers) -> RunOptions {
         let default = RunOptions::default();
-        let timeout =
-            self.per_script_timeout_secs.map(|seconds| (seconds > 0).then(|| Duration::from_secs(seconds)));
+        let timeout = self
+            .per_script_timeout_secs
+            .or(self.debug.then_some(0))
+            .map(|seconds| (seconds > 0).then(|| Duration::from_secs(seconds)));
         RunOptions {
-            jobs: if is_serial || self.no_capture { 1 } else { self.jobs.map_or(default.jobs, usize::from) },
-            retries: self.retries,
+            jobs: if is_serial || self.shows_output() {
+                1
+            } else {
+                self.jobs.map_or(default.jobs, usize::from)
+            },
+            retries: if self.repeat.is_some() || self.debug { Some(0) } else { self.retries },
+            runs: self.repeat.map_or(1, u32::from),
             fail_fast: self.fail_fast,
             keep: self.keep,
-            streams: if self.no_capture { Streams::Echoed } else { Streams::Captured },
+            streams: match (self.debug, self.shows_output()) {
+                (true, _) => Streams::Interactive,
+                (_, true) => Streams::Echoed,
+                _ => Streams::Captured,
+            },
             layers: !Layers::from_iter(self.without_layers.iter().copied()),
             allow_write: self.allow_write.clone(),
             own_files: self.outputs.paths().map(Into::into).collect(),
@@ -173,33 +188,14 @@ impl Args {
         }
     }
 
+    fn shows_output(&self) -> bool {
+        self.no_capture || self.debug || self.runner.ask_for_output()
+    }
+
     fn required_layers(&self) -> Layers {
         match self.require_layers.as_deref() {
             Some([]) => Layers::ALL,
             named => named.unwrap_or_default().iter().copied().collect(),
         }
     }
-}
-
-/// Before any of the project's code runs, since the point is not to run it unconfined.
-fn require_layers(project: &mut Project) -> Result<()> {
-    let (required, left_on) = (project.engine.options().required_layers, project.engine.options().layers);
-    if required.is_empty() {
-        return Ok(());
-    }
-    let (granted, refusals) = project.engine.probe_host(Enforcement::of(left_on))?;
-    let missing = (required & !granted.layers).iter().map(|layer| {
-        let refusal = Feature::Layer(layer).refusal_among(&refusals);
-        let absence = refusal.cloned().map_or(LayerAbsence::OffForRun, LayerAbsence::Refused);
-        format!("{layer} ({})", wording::layer_absence(&absence))
-    });
-    let missing: Vec<String> = missing.collect();
-    if missing.is_empty() {
-        return Ok(());
-    }
-    Err(Error::new(
-        ErrorClass::Tripped,
-        format!("no test ran, as required layers are missing: {}", missing.join("; ")),
-    )
-    .help("`tripline doctor` says how to get them"))
 }

@@ -1,0 +1,129 @@
+//! All that comes before the first test: layers, gates, builds, `before`, listing and the choice of tests.
+
+use super::Args;
+use crate::base::error::{Error, ErrorClass, Result, exit};
+use crate::base::text::listed;
+use crate::cli::project::Project;
+use crate::cli::run_steps::RunSteps;
+use crate::config::Registry;
+use crate::confine::Enforcement;
+use crate::engine::LayerAbsence;
+use crate::kinds::{BuildOptions, kind_of};
+use crate::model::{Action, FamilyId, Feature, TestCase};
+use crate::report::{Problem, wording};
+use crate::select::timings::Timings;
+use crate::select::{Plan, Selection};
+
+pub struct PreparedRun {
+    pub plan: Plan,
+    /// Those of which the selectors leave no test out, whatever the runner's own flags do.
+    pub whole_families: Vec<String>,
+    /// Families of a required lane that have nothing to run here.
+    pub absent_families: Vec<Problem>,
+    pub notes: Vec<String>,
+}
+
+pub fn prepare(
+    project: &mut Project,
+    steps: &mut RunSteps,
+    selection: &Selection,
+    args: &Args,
+) -> Result<PreparedRun> {
+    let registry = project.registry;
+    let timings = Timings::load(registry)?;
+    require_layers(project)?;
+    let build = BuildOptions {
+        focus: selection.focus(registry),
+        shows_output: args.shows_output(),
+        ..args.build.clone()
+    };
+    let found = project.discover_to_run(
+        &selection.families(),
+        &selection.certain_families(registry),
+        &build,
+        steps,
+    )?;
+    let mut plan = selection.plan(registry, found.cases, &timings)?;
+    plan.mark_partly_listed(registry, &found.partly_listed);
+    let whole_families = plan.stamp.whole_families.clone();
+    // A runner's own flag may leave tests out, as pytest's `-m` does.
+    if args.build.leaves_tests_out() || !args.runner.flags.is_empty() {
+        plan.mark_narrowed();
+    } else if args.build.changes_what_is_built() {
+        plan.mark_built_otherwise(registry);
+    }
+    if args.debug && plan.tests.len() != 1 {
+        return Err(not_one_test(&plan.tests));
+    }
+
+    let to_run = plan.tests.iter().filter(|test| matches!(test.action, Action::Run(..)));
+    let mut families = Vec::from_iter(to_run.map(|test| test.family));
+    families.sort_unstable();
+    families.dedup();
+    check_runner_flags(registry, &plan.tests, &args.runner.flags)?;
+    project.prepare(&families, steps)?;
+    let uncovered = found.without_coverage.iter().filter(|id| families.contains(id));
+    let notes = uncovered.map(|id| without_coverage(registry, *id)).collect();
+    Ok(PreparedRun { absent_families: absent_families(project, &plan), plan, whole_families, notes })
+}
+
+fn not_one_test(tests: &[TestCase]) -> Error {
+    const MOST_NAMED: usize = 5;
+    let error = Error::usage(format!("--debug runs one test, and {} are selected", tests.len()));
+    let some = listed(tests.iter().take(MOST_NAMED).map(|test| format!("`{}`", test.id)));
+    if tests.is_empty() { error } else { error.help(format!("name one of them, such as {some}")) }
+}
+
+fn check_runner_flags(registry: &Registry, tests: &[TestCase], flags: &[String]) -> Result<()> {
+    for flag in flags {
+        let mut kinds = tests.iter().map(|test| kind_of(&registry.families[test.family]));
+        if let Some(spelling) = kinds.find_map(|kind| kind.own_spelling(flag)) {
+            return Err(Error::usage(format!(
+                "`{flag}` after `--` comes too late, as each test has its own process"
+            ))
+            .help(format!("use `{spelling}`, before any `--`")));
+        }
+    }
+    Ok(())
+}
+
+fn without_coverage(registry: &Registry, family: FamilyId) -> String {
+    let name = &registry.families[family].name;
+    format!("the coverage of `{name}` was not measured, and no floor applied; `version = 2` does both")
+}
+
+fn absent_families(project: &Project, plan: &Plan) -> Vec<Problem> {
+    let registry = project.registry;
+    let unlisted = plan.unlisted(registry, &project.unmet).into_iter().map(|unlisted| {
+        let (name, why) =
+            (&registry.families[unlisted.family].name, project.wording.unmet_gate(unlisted.unmet));
+        format!("family `{name}` of a required lane cannot run here: {why}")
+    });
+    let empty = plan.empty(registry, &project.unmet).map(|family| {
+        format!("{}: family `{}` of a required lane has no test", registry.at(family.line), family.name)
+    });
+    unlisted.chain(empty).map(|detail| Problem { exit_code: exit::FAILED, detail }).collect()
+}
+
+/// Before any of the project's code runs, since the point is not to run it unconfined.
+fn require_layers(project: &mut Project) -> Result<()> {
+    let (required, left_on) = (project.engine.options().required_layers, project.engine.options().layers);
+    if required.is_empty() {
+        return Ok(());
+    }
+    let (granted, refusals) = project.engine.probe_host(Enforcement::of(left_on))?;
+    let missing = (required & !granted.layers).iter().map(|layer| {
+        let refusal = Feature::Layer(layer).refusal_among(&refusals);
+        let absence = refusal.cloned().map_or(LayerAbsence::OffForRun, LayerAbsence::Refused);
+        format!("{layer} ({})", wording::layer_absence(&absence))
+    });
+    let missing: Vec<String> = missing.collect();
+    if missing.is_empty() {
+        return Ok(());
+    }
+    Err(Error::new(
+        ErrorClass::Tripped,
+        format!("no test ran, as required layers are missing: {}", missing.join("; ")),
+    )
+    .help("`tripline doctor` says how to get them"))
+}

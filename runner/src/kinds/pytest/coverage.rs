@@ -1,0 +1,42 @@
+//! pytest-cov: which families' parts make one figure, and the command that sums them up.
+
+use std::ffi::OsString;
+
+use super::keys::SYNTAX;
+use crate::config::{Family, Registry};
+use crate::kinds::summing::{CoverageParts, Summation};
+use crate::model::FamilyId;
+
+/// Under version 1, only the command line can ask for it, as `args` there have always gone without.
+pub fn is_summed(family: &Family) -> bool {
+    family.version.runs_pytest_as_one() || family.args_of_run().iter().any(|word| is_about_coverage(word))
+}
+
+fn is_about_coverage(word: &str) -> bool {
+    word.starts_with("--cov") || word == "--no-cov"
+}
+
+/// Families with the same coverage options, which are usually none beyond `addopts`, are one suite to pytest.
+pub fn summations(registry: &Registry, parts: &[&CoverageParts], whole: &[FamilyId]) -> Vec<Summation> {
+    let options = |id: FamilyId| {
+        let args = &registry.families[id].args;
+        let is_value = |at: usize| at > 0 && is_about_coverage(&args[at - 1]) && !args[at - 1].contains('=');
+        let is_wanted =
+            |at: &usize| is_about_coverage(&args[*at]) || (is_value(*at) && !args[*at].starts_with('-'));
+        Vec::from_iter((0..args.len()).filter(is_wanted).map(|at| &args[at]))
+    };
+    let mut parts = parts.to_vec();
+    parts.sort_by_key(|it| options(it.family));
+    let summation = |suite: &[&CoverageParts]| {
+        let (family, mut invocation) = (suite[0].family, suite[0].invocation.clone());
+        let mut members = registry.families_of(&SYNTAX).filter(|(id, _)| options(*id) == options(family));
+        let is_whole = members.all(|(id, _)| whole.contains(&id));
+        let files =
+            suite.iter().map(|it| OsString::from_iter(["--tripline-sum=".as_ref(), it.file.as_os_str()]));
+        let flags =
+            ["--quiet", "--no-header"].into_iter().chain((!is_whole).then_some("--tripline-no-floor"));
+        invocation.args.extend(files.chain(flags.map(Into::into)));
+        Summation { family, invocation, is_whole, passing_codes: &[0, 5] }
+    };
+    parts.chunk_by(|a, b| options(a.family) == options(b.family)).map(summation).collect()
+}

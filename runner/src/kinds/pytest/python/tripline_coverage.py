@@ -1,0 +1,93 @@
+"""pytest-cov across processes. Each test's data goes to tripline as a part, and one last process sums them up."""
+
+from __future__ import annotations
+
+import argparse
+import base64
+import contextlib
+import os
+import shutil
+import zlib
+from collections.abc import Callable, Generator
+from pathlib import Path
+from typing import Any
+
+import pytest
+from tripline_cases import SANDBOX
+
+DATA_FILE = Path(SANDBOX, "coverage", ".coverage")
+
+
+def is_asked_for(options: argparse.Namespace) -> bool:
+    return bool(getattr(options, "cov_source", None)) and not options.no_cov
+
+
+def keep_data_in_sandbox() -> None:
+    """There it meets no other test's, and none of an earlier run."""
+    DATA_FILE.parent.mkdir(exist_ok=True)
+    os.environ["COVERAGE_FILE"] = str(DATA_FILE)
+
+
+def controller_of(config: pytest.Config) -> Any:
+    """A process that runs few tests or none need not import all that is measured."""
+    controller = config.pluginmanager.getplugin("_cov").cov_controller  # type: ignore[no-untyped-call]
+    quiet = [*controller.cov.get_option("run:disable_warnings"), "module-not-imported", "no-data-collected"]
+    controller.cov.set_option("run:disable_warnings", quiet)
+    return controller
+
+
+class Part:
+    def __init__(self, record: Callable[[str, object], None]) -> None:
+        self.record = record
+        keep_data_in_sandbox()
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        controller_of(session.config)
+        # Even with no report to write, it would read every source file for a total.
+        vars(session.config.pluginmanager.get_plugin("_cov"))["_should_report"] = lambda: False
+
+    def pytest_sessionfinish(self) -> None:
+        data = DATA_FILE.read_bytes() if DATA_FILE.exists() else b""
+        self.record("coverage", base64.b64encode(zlib.compress(data, 1)).decode())
+
+
+class Sum:
+    """Runs no test, so that pytest-cov writes its reports, and applies its floor, as after a whole run."""
+
+    def __init__(self, options: argparse.Namespace, parts: list[str]) -> None:
+        import coverage
+
+        self.parts = parts
+        configured = coverage.Coverage(config_file=options.cov_config).get_option("run:data_file")
+        self.data_file = Path(str(configured)).absolute()
+        keep_data_in_sandbox()
+        if options.cov_append:
+            with contextlib.suppress(FileNotFoundError):
+                shutil.copy(self.data_file, DATA_FILE)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection(self, session: pytest.Session) -> bool:
+        import coverage
+
+        controller_of(session.config)
+        reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+        if reporter:
+            vars(reporter)["summary_stats"] = lambda: None
+        # Named as the data of a process that pytest-cov has started, which it combines.
+        total, one = coverage.CoverageData(f"{DATA_FILE}.parts"), Path(SANDBOX, "part")
+        for path in self.parts:
+            with open(path, "rb") as lines:
+                for line in lines:
+                    one.write_bytes(zlib.decompress(base64.b64decode(line)))
+                    part = coverage.CoverageData(str(one))
+                    part.read()
+                    total.update(part)
+                    part.erase()
+        return True
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_sessionfinish(self) -> Generator[None, Any, None]:
+        yield
+        self.data_file.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(DATA_FILE, self.data_file)

@@ -1,0 +1,101 @@
+"""Prints the tests that pytest collects."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections import defaultdict
+from collections.abc import Generator, Iterable
+from pathlib import Path
+from typing import Any
+
+import pytest
+from tripline_cases import count_of, function_of, identity_of, name_of
+from tripline_nodes import Collector, file_of, path_of
+
+
+class Listing(Collector):
+    def __init__(self, config: pytest.Config, prefix: str, drops_coverage: bool) -> None:
+        super().__init__(config)
+        self.prefix, self.drops_coverage = prefix, drops_coverage
+        self.process = os.getpid()
+        self.files: dict[Path, str] = {}
+        self.tests: dict[Path, list[dict[str, object]]] = defaultdict(list)
+        self.has_ended = False
+        self.has_failed_folder = False
+
+    def pytest_sessionstart(self) -> None:
+        self.config.option.maxfail = 0
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_ignore_collect(self, collection_path: Path) -> Generator[None, Any, None]:
+        outcome = yield
+        # A cache such as Cargo's target directory is large, and only a glob that names it finds a test there.
+        if os.path.exists(collection_path / "CACHEDIR.TAG"):
+            named = (self.config.invocation_params.dir / arg for arg in self.config.args)
+            if not any(collection_path in (path, *path.parents) for path in named):
+                outcome.force_result(True)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, None]:
+        outcome = yield
+        report = outcome.get_result()
+        file = file_of(collector)
+        # In pytest 7 a package is a file too.
+        self.has_failed_folder |= report.failed and (file is None or isinstance(file, pytest.Package))
+        if file is None or not file.path.is_file():
+            return
+        if is_ignored(file):
+            self.files[file.path] = "ignored"
+        elif report.failed or (report.skipped and collector is file and self.files.get(file.path) != "failed"):
+            self.files[file.path] = report.outcome
+        else:
+            self.files.setdefault(file.path, "passed")
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_collection_modifyitems(self) -> Generator[None, Any, None]:
+        outcome = yield
+        self.has_ended = outcome.excinfo is None
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        selected = {id(item) for item in session.items}
+        items = self.with_deselected(session.items)
+        functions = defaultdict(list)
+        for item in items:
+            functions[path_of(item), function_of(name_of(item))].append(item)
+        counts = {key: count_of(cases) for key, cases in functions.items()}
+        for item in items:
+            path, name = path_of(item), name_of(item)
+            identity = identity_of(item, counts[path, function_of(name)])
+            self.tests[path].append({"name": name, "identity": identity, "selected": id(item) in selected})
+
+    def lines(self) -> Iterable[str]:
+        if not self.has_ended:
+            return
+        for path in {**self.files, **self.tests}:
+            listed = {"path": str(path), "outcome": self.files.get(path, "passed"), "tests": self.tests[path]}
+            yield f"file {json.dumps(listed)}"
+        if self.drops_coverage:
+            yield "uncovered true"
+        if not self.has_failed_folder:
+            names = ("python_files", "testpaths", "norecursedirs")
+            yield f"collected {json.dumps({name: list(map(str, self.config.getini(name))) for name in names})}"
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_unconfigure(self) -> None:
+        if sys.__stdout__ is not None and os.getpid() == self.process:
+            text = "".join(f"\n{self.prefix}{line}" for line in self.lines()) + "\n"
+            sys.__stdout__.flush()
+            sys.__stdout__.buffer.write(text.encode(errors="replace"))
+            sys.__stdout__.flush()
+
+
+def is_ignored(file: pytest.File) -> bool:
+    """Whether `collect_ignore` or `--ignore` covers the file. pytest does not ask that of a file it is given."""
+    root = file.config.rootpath
+    # Nor does it ask that of `testpaths`, or of the folders on the way to them.
+    named = {outer for path in file.config.getini("testpaths") for outer in (root / path / "_").parents}
+    paths = [path for path in (file.path, *file.path.parents) if root in path.parents and path not in named]
+    hooks = file.session.gethookproxy(file.path)
+    return any(hooks.pytest_ignore_collect(collection_path=path, config=file.config) for path in paths)

@@ -1,0 +1,36 @@
+"""What listing and running both need to know of pytest's nodes."""
+
+from __future__ import annotations
+
+import pytest
+
+
+class Collector:
+    """Remembers every test, also one that a hook then takes out."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self.config = config
+        self.collected: list[pytest.Item] = []
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        self.collected.append(item)
+
+    def with_deselected(self, items: list[pytest.Item]) -> list[pytest.Item]:
+        return list({id(item): item for item in self.collected + items}.values())
+
+
+def file_of(node: pytest.Item | pytest.Collector) -> pytest.File | None:
+    return next((outer for outer in reversed(node.listchain()) if isinstance(outer, pytest.File)), None)
+
+
+def path_of(item: pytest.Item) -> Path:
+    return (file_of(item) or item).path
+
+
+def skip_reason(report: pytest.CollectReport | pytest.TestReport) -> str:
+    reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else str(report.longrepr)
+    return one_line(reason).replace("Skipped: ", "", 1)
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.split()) or "no reason given"

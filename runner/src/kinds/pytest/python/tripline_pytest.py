@@ -1,0 +1,121 @@
+"""Tripline's pytest plugin: lists tests, runs the ones that it is told to, and says what ran. Needs pytest 7.
+
+PYTEST_DONT_REWRITE
+"""
+
+from __future__ import annotations
+
+import io
+import os
+import sys
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+import pytest
+import tripline_coverage
+from tripline_choice import Chooser, values_of_option
+from tripline_run import Run
+
+# These were set to start this process. The tests' own children need not see them.
+_, _, _inherited = os.environ.pop("PYTHONPATH", "").partition(os.pathsep)
+if _inherited:
+    os.environ["PYTHONPATH"] = _inherited
+os.environ.pop("PYTHONHASHSEED", None)
+if _seed := os.environ.pop("TRIPLINE_PYTEST_SEED", ""):
+    os.environ["PYTHONHASHSEED"] = _seed
+# Starts each line for tripline, so that no test's output is taken for one.
+PREFIX = os.environ.pop("TRIPLINE_PYTEST_PREFIX", "")
+PLUGINS: list[object] = []
+SERVER = None
+if "--tripline-serve" in sys.argv:
+    import tripline_fork
+
+    SERVER = tripline_fork.Server()
+
+
+class Start:
+    """Hands a process its tests once pytest has collected them."""
+
+    def __init__(self, chooser: Chooser, run: Run) -> None:
+        self.chooser, self.run = chooser, run
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(
+        self, config: pytest.Config, items: list[pytest.Item]
+    ) -> Generator[None, Any, None]:
+        outcome = yield
+        if outcome.excinfo:
+            return
+        self.chooser.take(items)
+        items.clear()
+        words = config.invocation_params.args
+        job = SERVER.serve(config, self.chooser) if SERVER else self.chooser.assign(words)
+        items[:] = job.items
+        self.run.begin(job)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    for name, does in {
+        "list": "print the collected tests",
+        "serve": "fork for each test that the standard input asks for",
+        "cases": "report each test apart",
+        "cover": "hand over the coverage data, if pytest-cov is asked for any",
+        "no-floor": "apply no floor to the coverage",
+    }.items():
+        parser.addoption(f"--tripline-{name}", action="store_true", help=f"for tripline: {does}")
+    for name, does in {
+        "file": "run only tests of this file",
+        "test": "run only this listed test",
+        "function": "expect this many cases of a function",
+        "sum": "run no test, and report the coverage in this file of parts",
+    }.items():
+        parser.addoption(f"--tripline-{name}", action="append", help=f"for tripline: {does}")
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, Any, None]:
+    options, words = early_config.known_args_namespace, early_config.invocation_params.args
+    has_coverage = tripline_coverage.is_asked_for(options)
+    parts, sums_coverage = values_of_option(words, "--tripline-sum"), "--tripline-cover" in words
+    # Else each process would replace pytest-cov's data with that of one test.
+    drops_coverage = has_coverage and not sums_coverage and not options.cov_append
+    if has_coverage:
+        options.no_cov = drops_coverage or "--tripline-list" in words
+        if not parts or "--tripline-no-floor" in words:
+            options.cov_fail_under = 0
+
+    if "--tripline-list" in words:
+        from tripline_listing import Listing
+
+        PLUGINS.append(Listing(early_config, PREFIX, drops_coverage))
+    elif parts:
+        PLUGINS.append(tripline_coverage.Sum(options, parts))
+    else:
+        chooser, run = Chooser(early_config), Run()
+        PLUGINS.extend([chooser, run, Start(chooser, run)])
+        if has_coverage and sums_coverage:
+            PLUGINS.append(tripline_coverage.Part(run.record))
+    if SERVER:
+        early_config.pluginmanager.register(SERVER)
+        # They are loaded, and a server's sandbox is copied for each test.
+        for module in Path(__file__).parent.glob("**/tripline_*.py*"):
+            module.unlink()
+    yield
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    # After every conftest.py that is known by now, so that these wrap its hooks.
+    while PLUGINS:
+        config.pluginmanager.register(PLUGINS.pop(0))
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_cmdline_main(config: pytest.Config) -> Generator[None, Any, None]:
+    if hasattr(config.option, "numprocesses"):
+        config.option.numprocesses, config.option.dist = 0, "no"
+    if config.getoption("capture", None) == "no" and isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)
+    outcome = yield
+    if SERVER and SERVER.fork == os.getpid() and not outcome.excinfo:
+        tripline_fork.leave(outcome.get_result())

@@ -1,0 +1,147 @@
+"""Follows the tests of one process, and writes what became of them to the results file, a line of JSON each time."""
+
+from __future__ import annotations
+
+import io
+import os
+from collections import Counter
+from collections.abc import Generator
+from dataclasses import dataclass
+from json import dumps
+from typing import Any
+
+import pytest
+from tripline_cases import SANDBOX, name_of
+from tripline_choice import Assignment
+from tripline_nodes import one_line, skip_reason
+
+OUTPUT_EDGE = 8000
+
+
+@dataclass
+class Progress:
+    """How far one test has come."""
+
+    name: str
+    results_due: int = 0
+    has_failed: bool = False
+    # In any attempt, even one that a plugin then kept from the reports.
+    has_stumbled: bool = False
+    is_repeated: bool = False
+    is_cut_short: bool = False
+
+
+class Run:
+    def __init__(self) -> None:
+        self.job = Assignment()
+        self.results: io.FileIO | None = None
+        self.process = os.getpid()
+        self.tests: dict[str, Progress] = {}
+        self.current: Progress | None = None
+        self.phases: Counter[str] = Counter()
+        self.reports: list[pytest.TestReport] = []
+        self.skips: list[str] = []
+        self.passed = 0
+
+    def begin(self, job: Assignment) -> None:
+        self.job, self.process, self.skips = job, os.getpid(), job.skips
+        # Opened now, since a test may replace `open` or change its user.
+        self.results = io.FileIO(f"{SANDBOX}/results", "a")
+        for item in job.items:
+            self.tests.setdefault(item.nodeid, Progress(name_of(item))).results_due += 1
+        if job.reports_cases:
+            self.record("expected", [name_of(item) for item in job.items])
+
+    def record(self, what: str, value: object) -> None:
+        if self.results and os.getpid() == self.process:
+            self.results.write(dumps({what: value}, ensure_ascii=False).encode(errors="replace") + b"\n")
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, None]:
+        test = self.current = self.tests.setdefault(item.nodeid, Progress(name_of(item)))
+        self.phases.clear()
+        self.reports.clear()
+        passed, skips = self.passed, len(self.skips)
+        if self.job.reports_cases:
+            self.record("started", test.name)
+        outcome = yield
+        test.is_cut_short |= outcome.excinfo is not None
+        test.is_repeated |= any(count > 1 for count in self.phases.values())
+        self.current = None
+        if self.job.reports_cases:
+            self.record("ended", self.case(test, self.passed > passed, self.skips[skips:]))
+
+    def case(self, test: Progress, has_passed: bool, skips: list[str]) -> dict[str, object]:
+        case: dict[str, object] = {"seconds": max(0, sum(report.duration for report in self.reports))}
+        failed = next((report for report in self.reports if report.failed), None)
+        if failed:
+            crash = getattr(getattr(failed.longrepr, "reprcrash", None), "message", failed.longreprtext)
+            text = "\n".join([failed.longreprtext, *(f"{title}\n{said}" for title, said in failed.sections)])
+            if len(text) > 2 * OUTPUT_EDGE:
+                text = f"{text[:OUTPUT_EDGE]}\n[…]\n{text[-OUTPUT_EDGE:]}"
+            reason = one_line(crash.partition("\n")[0][:OUTPUT_EDGE])
+            return {**case, "status": "fail", "reason": reason, "output": text}
+        if test.is_cut_short or not (has_passed or skips):
+            return {**case, "status": "fail", "reason": "pytest gave no result for it"}
+        return {**case, "status": "pass"} if has_passed else {**case, "status": "skip", "reason": skips[0]}
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_setup(self) -> Generator[None, Any, None]:
+        self.phases["setup"] += 1
+        yield
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_call(self) -> Generator[None, Any, None]:
+        self.phases["call"] += 1
+        yield
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
+        outcome = yield
+        if self.current and call.excinfo and not outcome.excinfo:
+            self.current.has_stumbled |= not outcome.get_result().skipped
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        # A plugin may rewrite a report's id, to show it in its own way.
+        test = self.tests.get(report.nodeid) or self.current
+        if test is None:
+            return
+        self.reports.append(report)
+        expected_failure = getattr(report, "wasxfail", None)
+        if report.failed:
+            test.has_failed = True
+        elif str(report.outcome) == "rerun":
+            test.has_stumbled = test.is_repeated = True
+        elif is_of_subtest(report):
+            # Among several tests, a skip stands for a whole one.
+            if report.skipped and expected_failure is None and self.job.is_one_test:
+                self.skips.append(skip_reason(report))
+        elif report.when == "teardown":
+            pass
+        elif expected_failure is not None and "[NOTRUN]" in expected_failure:
+            test.results_due -= 1
+            self.skips.append(f"xfail without running: {one_line(expected_failure.partition('[NOTRUN]')[2])}")
+        elif expected_failure is not None or (report.passed and report.when == "call"):
+            test.results_due -= 1
+            self.passed += 1
+        elif report.skipped:
+            test.results_due -= 1
+            self.skips.append(skip_reason(report))
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_unconfigure(self) -> None:
+        failed, unfinished, repeated = [], [], []
+        for test in self.tests.values():
+            if test.has_failed:
+                failed.append(test.name)
+            elif test.is_cut_short or test.results_due > 0:
+                unfinished.append(test.name)
+            elif test.has_stumbled and test.is_repeated:
+                repeated.append(test.name)
+        names = {"failed": failed, "unfinished": unfinished, "missing": self.job.missing, "repeated": repeated}
+        self.record("summary", {**names, "skips": self.skips, "passed": self.passed})
+
+
+def is_of_subtest(report: pytest.TestReport) -> bool:
+    return type(report).__name__.lower() == "subtestreport"

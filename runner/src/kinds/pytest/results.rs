@@ -1,0 +1,106 @@
+//! The results file that the plugin writes as it goes, a line of JSON each time.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use crate::kinds::file_tests::id_part;
+use crate::kinds::reader::RunnerResults;
+use crate::model::{CaseOutcome, Status};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum PluginRecord {
+    Expected(Vec<String>),
+    Started(String),
+    Ended { status: Status, seconds: f64, reason: Option<String>, output: Option<String> },
+    Coverage(String),
+    Summary(PluginSummary),
+}
+
+/// The last record.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct PluginSummary {
+    pub passed: u64,
+    pub skips: Vec<String>,
+    pub failed: Vec<String>,
+    /// Collected, and without a result.
+    pub unfinished: Vec<String>,
+    /// Listed, and not collected again.
+    pub missing: Vec<String>,
+    /// Failed, and then run again by a plugin until they did not.
+    pub repeated: Vec<String>,
+}
+
+pub fn read(file: &[u8]) -> (Option<PluginSummary>, RunnerResults) {
+    let (mut summary, mut results, mut length) = (None, RunnerResults::default(), 0);
+    let mut expected = None;
+    for line in file.split_inclusive(|byte| *byte == b'\n') {
+        length += line.len() as u64;
+        match serde_json::from_slice(line) {
+            Ok(PluginRecord::Expected(names)) => expected = Some(names),
+            Ok(PluginRecord::Started(name)) => {
+                let unended = CaseOutcome::new(id_part(name), Status::Fail, None);
+                results.cases.push(CaseOutcome { span: length..u64::MAX, ..unended });
+            }
+            Ok(PluginRecord::Ended { status, seconds, reason, output }) => {
+                if let Some(case) = results.cases.last_mut() {
+                    (case.status, case.reason, case.output, case.span.end) = (status, reason, output, length);
+                    case.duration = Duration::try_from_secs_f64(seconds).unwrap_or_default();
+                }
+            }
+            Ok(PluginRecord::Coverage(part)) => results.coverage_part = Some(part),
+            Ok(PluginRecord::Summary(last)) => summary = Some(last),
+            Err(_) => {}
+        }
+    }
+    if let Some(expected) = expected {
+        add_absent(&mut results.cases, expected, summary.iter().flat_map(|it| &it.missing));
+    }
+    (summary, results)
+}
+
+fn add_absent<'a>(
+    cases: &mut Vec<CaseOutcome>,
+    expected: Vec<String>,
+    missing: impl Iterator<Item = &'a String>,
+) {
+    let mut started = HashMap::<String, usize>::new();
+    cases.iter().for_each(|case| *started.entry(case.name.clone()).or_default() += 1);
+    for name in expected.iter().map(id_part) {
+        match started.get_mut(&name) {
+            Some(count @ 1..) => *count -= 1,
+            _ => cases.push(CaseOutcome::new(
+                name,
+                Status::Cancelled,
+                Some("pytest never started it".to_owned()),
+            )),
+        }
+    }
+    let gone =
+        |name| CaseOutcome::new(id_part(name), Status::Fail, Some("pytest did not collect it again".into()));
+    cases.extend(missing.map(gone));
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::model::Status;
+
+    #[test]
+    fn a_file_that_was_cut_short_shows_where() {
+        let file = r#"{"expected": ["a", "b", "c"]}
+{"started": "a"}
+{"ended": {"status": "pass", "seconds": 0.5}}
+{"started": "b"}
+{"ended": {"stat"#;
+        let (summary, results) = super::read(file.as_bytes());
+        assert!(summary.is_none());
+        let cases = Vec::from_iter(results.cases.iter().map(|it| (&*it.name, it.status, it.span.clone())));
+        assert_eq!(
+            cases,
+            [("a", Status::Pass, 47..93), ("b", Status::Fail, 110..u64::MAX), ("c", Status::Cancelled, 0..0)]
+        );
+    }
+}

@@ -1,0 +1,78 @@
+//! Cases: the tests that share one process, and so count as one.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Action, Status, TestCase, TestId, Violation};
+
+/// The tests that one family has in one file.
+pub trait FileTests: std::fmt::Debug + Send + Sync {
+    /// As they stand in ids.
+    fn names(&self) -> &[String];
+    /// Runs those at these places in one process. Of several, each is reported as a case.
+    fn run(&self, chosen: &[usize]) -> Action;
+}
+
+#[derive(Debug, Clone)]
+pub struct FilePart {
+    pub tests: Arc<dyn FileTests>,
+    /// Else the test is only some of them.
+    pub is_whole: bool,
+}
+
+/// How one case ended.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct CaseOutcome {
+    pub name: String,
+    pub status: Status,
+    /// In the words of its runner.
+    pub reason: Option<String>,
+    pub output: Option<String>,
+    pub duration: Duration,
+    /// The lengths that the results file had while the case ran, if its runner writes that as it goes.
+    pub span: Range<u64>,
+    pub violations: Vec<Violation>,
+}
+
+impl CaseOutcome {
+    pub fn new(name: String, status: Status, reason: Option<String>) -> Self {
+        Self {
+            name,
+            status,
+            reason,
+            output: None,
+            duration: Duration::ZERO,
+            span: 0..0,
+            violations: Vec::new(),
+        }
+    }
+
+    /// Whether its process ended while it ran.
+    pub fn is_unended(&self) -> bool {
+        self.span.end == u64::MAX
+    }
+}
+
+impl TestCase {
+    pub fn has_cases(&self) -> bool {
+        self.part.as_ref().is_some_and(|part| part.is_whole)
+    }
+
+    pub fn case_ids(&self) -> Vec<TestId> {
+        let whole = self.part.iter().filter(|part| part.is_whole);
+        whole.flat_map(|part| part.tests.names()).map(|name| self.id.case(name)).collect()
+    }
+
+    /// Only these tests of its file. The id differs from the file's, whose verdict and time this run cannot give.
+    pub fn narrowed_to(self, chosen: &[usize]) -> Self {
+        let Some(FilePart { tests, .. }) = self.part else { return self };
+        let id = match chosen {
+            [only] => self.id.case(&tests.names()[*only]),
+            several => self.id.case(&format!("({} of {} cases)", several.len(), tests.names().len())),
+        };
+        Self { id, action: tests.run(chosen), part: Some(FilePart { tests, is_whole: false }), ..self }
+    }
+}

@@ -1,0 +1,60 @@
+//! How much of one test a command line asks for. Only a file that has cases can be asked for in part.
+
+use std::collections::BTreeSet;
+
+use super::IdExpression;
+use crate::model::{Action, TestCase};
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Choice {
+    Whole,
+    /// Places among the test's cases.
+    Cases(BTreeSet<usize>),
+}
+
+impl Choice {
+    pub const NOTHING: Self = Self::Cases(BTreeSet::new());
+
+    /// The cases whose ids are wanted.
+    pub fn of_cases(test: &TestCase, is_wanted: impl Fn(usize, &str) -> bool) -> Self {
+        let ids = test.case_ids();
+        Self::Cases((0..ids.len()).filter(|at| is_wanted(*at, &ids[*at])).collect())
+    }
+
+    pub fn is_nothing(&self) -> bool {
+        *self == Self::NOTHING
+    }
+
+    pub fn is_all_of(&self, test: &TestCase) -> bool {
+        match self {
+            Self::Whole => true,
+            Self::Cases(cases) => !cases.is_empty() && cases.len() == test.case_ids().len(),
+        }
+    }
+
+    pub fn add(&mut self, other: Self) {
+        match (self, other) {
+            (Self::Cases(cases), Self::Cases(more)) => cases.extend(more),
+            (choice, _) => *choice = Self::Whole,
+        }
+    }
+
+    /// A file that cannot be loaded stays, since it may hold a test that matches.
+    pub fn keep_matching(&mut self, test: &TestCase, expression: &IdExpression) {
+        if test.has_cases() {
+            let has = |at| if let Self::Cases(cases) = &*self { cases.contains(&at) } else { true };
+            *self = Self::of_cases(test, |at, id| has(at) && expression.matches(id));
+        } else if !expression.matches(&test.id) && !matches!(test.action, Action::Broken(_)) {
+            *self = Self::NOTHING;
+        }
+    }
+
+    pub fn apply(&self, test: TestCase) -> TestCase {
+        match self {
+            Self::Cases(cases) if !self.is_all_of(&test) => {
+                test.narrowed_to(&Vec::from_iter(cases.iter().copied()))
+            }
+            _ => test,
+        }
+    }
+}
