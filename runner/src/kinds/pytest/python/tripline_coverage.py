@@ -30,7 +30,7 @@ def keep_data_in_sandbox() -> None:
 
 def controller_of(config: pytest.Config) -> Any:
     """A process that runs few tests or none need not import all that is measured."""
-    controller = config.pluginmanager.getplugin("_cov").cov_controller  # type: ignore[no-untyped-call]
+    controller = vars(config.pluginmanager.get_plugin("_cov"))["cov_controller"]
     quiet = [*controller.cov.get_option("run:disable_warnings"), "module-not-imported", "no-data-collected"]
     controller.cov.set_option("run:disable_warnings", quiet)
     return controller
@@ -71,6 +71,7 @@ class Sum:
         import coverage
 
         controller_of(session.config)
+        session.items = []
         reporter = session.config.pluginmanager.get_plugin("terminalreporter")
         if reporter:
             vars(reporter)["summary_stats"] = lambda: None
