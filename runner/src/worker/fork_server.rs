@@ -18,7 +18,9 @@ use super::protocol;
 use super::sandbox_image::FolderImage;
 use crate::base::paths::AnyPath;
 use crate::model::ForkObstacle;
+use crate::sys::inheritance::next_child_event;
 use crate::sys::process;
+use crate::sys::wait::Deadline;
 
 const ANSWER_LIMIT: Duration = Duration::from_secs(60);
 const LONGEST_ANSWER: u32 = 16 << 20;
@@ -106,7 +108,10 @@ impl ForkServer {
 
     pub fn kill(&self) {
         self.processes.iter().for_each(|pid| process::send(*pid, Signal::KILL));
-        let have_gone = || self.processes.iter().all(|pid| process::read(*pid).is_none_or(|it| it.is_zombie));
-        let _ = crate::sys::wait::Deadline::after(process::KILL_LIMIT).poll(|| Ok(have_gone().then_some(())));
+        // Reaped, so that the processor time of its tests counts as the run's.
+        let _ = Deadline::after(process::KILL_LIMIT).poll(|| {
+            while next_child_event().is_some() {}
+            Ok(self.processes.iter().all(|pid| process::read(*pid).is_none()).then_some(()))
+        });
     }
 }

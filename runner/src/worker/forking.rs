@@ -74,6 +74,12 @@ impl ForkServers {
     }
 }
 
+impl Drop for ForkServers {
+    fn drop(&mut self) {
+        self.running.iter().for_each(|(_, server)| server.kill());
+    }
+}
+
 impl JobRunner {
     pub fn run(&mut self, profile: &Profile, job: &Job) -> JobOutcome {
         let Some(order) = &job.fork else { return self.run_anew(profile, job) };

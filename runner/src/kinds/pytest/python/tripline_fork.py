@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import array
 import atexit
+import codecs
 import contextlib
 import gc
 import json
@@ -92,6 +93,7 @@ class Server:
             self.send({"objects": [[obstacle, file and str(file)] for obstacle, file in objections]})
             pytest.exit("these tests cannot be forked")
         forget_the_collection(config)
+        work_ahead(chooser)
         self.randomness.save()
         files, folder = open_files(), os.getcwd()
         outputs = [number for number, file in descriptors().items() if identity(file) == self.output]
@@ -174,6 +176,15 @@ def forget_the_collection(config: pytest.Config) -> None:
             config.pluginmanager.unregister(plugin)
     if reporter := config.pluginmanager.get_plugin("terminalreporter"):
         reporter.stats.clear()
+
+
+def work_ahead(chooser: Chooser) -> None:
+    """Does once what most forks would each do, and no test can tell."""
+    codecs.lookup("idna")
+    for items in chooser.selected.values():
+        for item in items:
+            with contextlib.suppress(Exception):
+                _ = item.location
 
 
 def leave(code: int) -> NoReturn:
