@@ -98,7 +98,7 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
     loan.inspect(|loan| loan.end(outcome.as_ref().ok().map(|outcome| &outcome.tests[0])));
     let outcome = outcome?;
     let report = Wording::new(host, &registry).report(&outcome);
-    let code = conclude(&outcome.tests[0], &report);
+    let code = steps.finish_with(conclude(&outcome.tests[0], &report));
     args.outputs.write(&report).map(|()| code)
 }
 

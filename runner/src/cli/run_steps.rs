@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::remark;
-use crate::base::error::{Context, Error, ErrorClass, Result};
+use crate::base::error::{Context, Error, ErrorClass, Result, exit};
 use crate::base::host::{Environment, Host};
 use crate::base::text::one_line;
 use crate::config::{Family, Registry};
@@ -25,13 +25,13 @@ pub struct RunSteps<'a> {
     begun: Vec<&'a Family>,
     /// What each `before` has left running.
     held: Vec<HeldLine>,
-    /// What all of them have handed on, which each `after` gets too.
-    variables: Environment,
+    /// What each has handed on, by its line.
+    variables: Vec<(&'a str, Environment)>,
 }
 
 impl<'a> RunSteps<'a> {
     pub fn new(host: &'a Host, registry: &'a Registry) -> Self {
-        Self { host, registry, begun: Vec::new(), held: Vec::new(), variables: Environment::new() }
+        Self { host, registry, begun: Vec::new(), held: Vec::new(), variables: Vec::new() }
     }
 
     /// Runs each `before` of these families that has not run yet, and tells whether there was one.
@@ -57,20 +57,33 @@ impl<'a> RunSteps<'a> {
                 && !done.contains(&line)
             {
                 done.push(line);
-                failures.extend(self.run("after", family, line, self.variables.clone()).err());
+                // Its own family's come last, and so outrank the others'.
+                self.variables.sort_by_key(|(before, _)| family.before.as_deref() == Some(before));
+                let variables = self.variables.iter().flat_map(|(_, variables)| variables.clone()).collect();
+                failures.extend(self.run("after", family, line, variables).err());
             }
         }
         self.held.clear();
         failures
     }
 
-    fn before(&mut self, family: &Family, line: &str) -> Result<Provision> {
+    /// Finishes, for a command that has no report. A failure outranks only success.
+    pub fn finish_with(mut self, code: u8) -> u8 {
+        let failures = self.finish();
+        failures.iter().for_each(|error| remark(format_args!("error: {error}")));
+        match failures.first() {
+            Some(error) if code == exit::PASSED => error.code(),
+            _ => code,
+        }
+    }
+
+    fn before(&mut self, family: &Family, line: &'a str) -> Result<Provision> {
         signals::check()?;
         let file = tempfile::NamedTempFile::new().context(|| format!("cannot make ${VARIABLES_FILE}"))?;
         let ran = self.run("before", family, line, [(VARIABLES_FILE.into(), file.path().into())].into());
         // Even a line that failed may have named what `after` must clean up.
         let variables = read_variables(file.path());
-        self.variables.extend(variables.iter().flatten().cloned());
+        self.variables.push((line, variables.iter().flatten().cloned().collect()));
         let servers = ran?;
         let variables = variables
             .map_err(|why| self.failure("before", family, &format!("wrote a ${VARIABLES_FILE} {why}")))?;

@@ -56,6 +56,11 @@ impl RunnerArgs {
         })
     }
 
+    /// Whether the runner may leave tests out by itself, as pytest does for `-m`.
+    pub fn may_narrow(&self) -> bool {
+        !self.flags.is_empty() || self.env.variables.iter().any(|(name, _)| name == "PYTEST_ADDOPTS")
+    }
+
     /// Whether the runner is asked to show the tests' output, which it then could not if that were captured.
     pub fn ask_for_output(&self) -> bool {
         self.flags.iter().any(|flag| ["-s", "--capture=no", "--nocapture", "--no-capture"].contains(&&**flag))

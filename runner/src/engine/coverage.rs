@@ -8,7 +8,7 @@ use super::dispatcher::Purpose;
 use super::{Engine, EngineFailure};
 use crate::base::error::{Context, Result};
 use crate::kinds::{self, CoverageParts, Summation};
-use crate::model::{FamilyId, Invocation, Listing};
+use crate::model::{CoveragePart, FamilyId, Invocation, Listing, Status, TestOutcome};
 
 /// The files lie in the run's folder, so no part of another run is among them.
 #[derive(Default)]
@@ -20,14 +20,17 @@ impl PartFiles {
         folder: &Path,
         family: FamilyId,
         invocation: &Invocation,
-        part: &str,
+        part: CoveragePart,
     ) -> Result<()> {
-        let file = folder.join(format!("coverage.{family}"));
+        let CoveragePart { configuration, line } = part;
+        let known = self.0.iter().position(|it| it.family == family && it.configuration == configuration);
+        let at = known.unwrap_or(self.0.len());
+        let file = folder.join(format!("coverage.{at}"));
         let appended =
-            File::options().create(true).append(true).open(&file).and_then(|mut it| writeln!(it, "{part}"));
+            File::options().create(true).append(true).open(&file).and_then(|mut it| writeln!(it, "{line}"));
         appended.context(|| format!("cannot write {}", file.display()))?;
-        if self.0.iter().all(|known| known.family != family) {
-            self.0.push(CoverageParts { family, file, invocation: invocation.clone() });
+        if known.is_none() {
+            self.0.push(CoverageParts { family, configuration, file, invocation: invocation.clone() });
         }
         Ok(())
     }
@@ -41,7 +44,9 @@ impl Engine<'_> {
         };
         let is_whole = |id: &FamilyId| {
             let name = &self.registry.families[*id].name;
-            planned_whole.contains(name) && !tests.cut_short().any(|family| family == name)
+            // A test that an unmet gate skips lowers the figure, as one that skips itself does.
+            let is_cut_short = |test: &TestOutcome| test.status == Status::Cancelled && test.family == *name;
+            planned_whole.contains(name) && !tests.outcomes.iter().any(is_cut_short)
         };
         let whole = Vec::from_iter((0..self.registry.families.len()).filter(is_whole));
         kinds::summations(self.registry, &tests.coverage.0, &whole)

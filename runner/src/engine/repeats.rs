@@ -30,6 +30,13 @@ impl Repeats {
         let mut run = 1;
         if let Some((passes, mut earlier)) = self.passed.remove(&number) {
             run += passes;
+            // It has run, and so is no skip.
+            if let (Status::Skip, Some(Reason::Reported(why))) = (test.status, &test.reason) {
+                test.partial_skips.push(why.clone());
+                (test.status, test.reason) = (Status::Pass, None);
+            }
+            earlier.partial_skips.retain(|reason| !test.partial_skips.contains(reason));
+            test.partial_skips.extend(earlier.partial_skips);
             earlier.notes.retain(|note| !test.notes.contains(note));
             test.notes.extend(earlier.notes);
             test.earlier_attempts.splice(..0, earlier.earlier_attempts);
@@ -43,7 +50,7 @@ impl Repeats {
             (Status::Pass, Some(why)) => {
                 (test.status, test.reason) = (Status::Cancelled, Some(Reason::Cancelled(why.clone())))
             }
-            (Status::Skip, _) if run == 1 => {}
+            (Status::Skip, _) => {}
             _ => test.notes.extend((self.runs > 1).then_some(TestNote::InRun { run, of: self.runs })),
         }
         Some(test)

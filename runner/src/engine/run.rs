@@ -297,7 +297,7 @@ impl TestRun<'_> {
         }
         if let (Some(part), Action::Run(invocation, _)) = (job.coverage_part.take(), &case.action)
             && let Err(error) =
-                self.coverage.add(self.dispatcher.machine.directory.path(), case.family, invocation, &part)
+                self.coverage.add(self.dispatcher.machine.directory.path(), case.family, invocation, part)
         {
             self.cancel(Cancellation::Broken(error.message()));
         }
@@ -390,14 +390,5 @@ impl TestRun<'_> {
                 self.reporter.report(Event::TestSlow { id: &case.id, family, elapsed: SLOW * minutes });
             }
         }
-    }
-}
-
-impl FinishedTests {
-    /// The families in which a test did not come to a verdict of its own.
-    pub fn cut_short(&self) -> impl Iterator<Item = &str> {
-        let is_cut_short =
-            |test: &&TestOutcome| matches!(test.reason, Some(Reason::Cancelled(_) | Reason::UnmetGate(_)));
-        self.outcomes.iter().filter(is_cut_short).map(|test| &*test.family)
     }
 }

@@ -15,6 +15,7 @@ use crate::guards::shims;
 use crate::kinds;
 use crate::model::{Guard, Mechanism, PortRange, Provision, template};
 use crate::policy::{Access, Grant, HomeLayout, Policy, Surroundings, environment};
+use crate::sessions;
 use crate::worker::protocol::Profile;
 use crate::worker::sandbox;
 
@@ -46,7 +47,18 @@ impl FamilySetup {
         {
             passed.extend(variables.iter().cloned());
             family.allow.ports.extend(servers.ports.iter().map(|port| PortRange::only(*port)));
-            family.allow.sockets.extend(servers.sockets.iter().map(|socket| glob::escape(socket)));
+            // A `before` that happens to start the user's own session does not open it.
+            let live = sessions::live_sockets(host);
+            let is_guarded = |socket: &Path| {
+                live.iter().any(|it| *it.path == *socket)
+                    || around
+                        .declared_sessions
+                        .iter()
+                        .flat_map(|it| &it.sockets)
+                        .any(|rule| rule.matches(socket))
+            };
+            let own = servers.sockets.iter().filter(|socket| !is_guarded(socket.as_ref()));
+            family.allow.sockets.extend(own.map(|socket| glob::escape(socket)));
         }
         let set = foreseen_values(&family, [&kept, &passed], around, program);
         let all = [&kept, &passed, &set].into_iter().flatten();

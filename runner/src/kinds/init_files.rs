@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use regex::Regex;
+
 use super::init::{FamilyDraft, kind_line, list_line};
 use super::source_file::sample_of;
 use super::tool_use::ToolUses;
 use crate::base::error::Result;
 use crate::base::glob::{self, GlobSet};
-use crate::base::paths::entries_of;
 use crate::base::walk::files_matching;
 use crate::config::KindSyntax;
 
@@ -109,26 +110,31 @@ impl FileSuite {
                 drafts.push(FamilyDraft::new(&format!("{name}-{}", group.join("-")), &comment, lines));
             }
         }
-        let builds_used = self.builds_used(root);
+        let builds_used = self.builds_used(root)?;
         drafts.iter_mut().for_each(|draft| draft.builds_used.clone_from(&builds_used));
         Ok(drafts)
     }
 
-    /// The path of a program often stands in a helper beside the tests.
-    fn builds_used(&self, root: &Path) -> Vec<&'static str> {
-        let folders = BTreeSet::from_iter(self.files.iter().filter_map(|(file, _)| file.parent()));
+    /// The path of a program often stands in a helper near the tests, and may be built from parts.
+    fn builds_used(&self, root: &Path) -> Result<Vec<&'static str>> {
+        let tops =
+            BTreeSet::from_iter(self.files.iter().filter_map(|(file, _)| file.parent()?.iter().next()));
+        let mut files = BTreeSet::from_iter(self.files.iter().map(|(file, _)| file.clone()));
+        for top in tops {
+            let glob = format!("{}/**/*.{{sh,bash,zsh,bats,py}}", literal_glob(top.as_ref()));
+            files.extend(files_matching(root, &glob)?);
+        }
+        let profile =
+            Regex::new(r"(?i)target\w*\W.{0,40}?\b(debug|release)\b").expect("the pattern is valid");
         let (mut is_debug, mut is_release) = (false, false);
-        for text in
-            folders.iter().flat_map(|folder| entries_of(&root.join(folder))).map(|file| sample_of(&file))
-        {
-            is_debug |= text.contains("/debug/") && text.to_lowercase().contains("target");
-            is_release |= text.contains("/release/") && text.to_lowercase().contains("target");
+        for text in files.iter().map(|file| sample_of(&root.join(file))) {
+            for found in profile.captures_iter(&text) {
+                *if found[1].eq_ignore_ascii_case("debug") { &mut is_debug } else { &mut is_release } = true;
+            }
         }
         is_debug |= !is_release && !self.seldom_runs_programs;
-        [(is_debug, ""), (is_release, " --release")]
-            .into_iter()
-            .filter_map(|(is, flags)| is.then_some(flags))
-            .collect()
+        let builds = [(is_debug, ""), (is_release, " --release")];
+        Ok(builds.into_iter().filter_map(|(is_used, flags)| is_used.then_some(flags)).collect())
     }
 
     /// Globs for the files that `globs` match and the runner would not take.

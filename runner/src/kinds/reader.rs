@@ -3,7 +3,7 @@
 use super::kind_named;
 use super::unfinished::UnfinishedTest;
 use crate::base::lines::LineSplitter;
-use crate::model::{CaseOutcome, Exit, OutputFormat, Verdict};
+use crate::model::{CaseOutcome, CoveragePart, Exit, OutputFormat, Verdict};
 
 /// In the sandbox, for a runner that reports more than its output can safely hold.
 pub const RESULTS_FILE: &str = "results";
@@ -12,8 +12,7 @@ pub const RESULTS_FILE: &str = "results";
 #[derive(Default)]
 pub struct RunnerResults {
     pub cases: Vec<CaseOutcome>,
-    /// One line, which only the kind reads.
-    pub coverage_part: Option<String>,
+    pub coverage_part: Option<CoveragePart>,
 }
 
 /// One kind's reading of one run, in bounded memory.

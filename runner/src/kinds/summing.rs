@@ -6,9 +6,10 @@ use super::KINDS;
 use crate::config::Registry;
 use crate::model::{FamilyId, Invocation};
 
-/// What the tests of one family have handed over.
+/// What the tests of one family have handed over under one configuration.
 pub struct CoverageParts {
     pub family: FamilyId,
+    pub configuration: String,
     /// It has a line for each part.
     pub file: PathBuf,
     /// That of one of those tests.

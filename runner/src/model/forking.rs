@@ -21,6 +21,7 @@ pub enum ForkObstacle {
     Socket,
     Pipe,
     Lock,
+    Database,
     SharedMemory,
     LargeSandbox,
     RemovedFiles,

@@ -139,3 +139,12 @@ impl OutputFormat {
         Self::OfKind { kind: kind.into(), dialect: dialect.into() }
     }
 }
+
+/// What one test has measured.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct CoveragePart {
+    /// Parts add up only under one.
+    pub configuration: String,
+    /// Only the test's kind reads it.
+    pub line: String,
+}

@@ -223,7 +223,8 @@ pub fn is_bytecode_cache(path: &Path) -> bool {
 pub fn is_pending_snapshot(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     // A binary snapshot has its content in `NAME.snap.new.EXTENSION`.
-    name.ends_with(".snap.new") || name.contains(".snap.new.") || name.ends_with(".pending-snap")
+    let is_content = || name.contains(".snap.new.") && path.with_extension("").exists();
+    name.ends_with(".snap.new") || name.ends_with(".pending-snap") || is_content()
 }
 
 #[cfg(test)]

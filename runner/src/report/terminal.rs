@@ -131,10 +131,16 @@ impl<'a> Terminal<'a> {
             }
         }
         if test.status.is_failure() {
-            self.lines.labelled(Tone::Plain, "rerun:", &self.command("test", &test.id));
+            // No selector spells a chosen part of a file.
+            let red_case = test.cases.iter().find(|case| case.status.is_failure()).or(test.cases.first());
+            let id = match red_case {
+                Some(case) if test.id.ends_with(" cases)") => &case.id,
+                _ => &test.id,
+            };
+            self.lines.labelled(Tone::Plain, "rerun:", &self.command("test", id));
             // A finding already says what went wrong.
             if test.status != Status::Tripped {
-                let hint = format!("{}  # if it passes outside tripline", self.command("diagnose", &test.id));
+                let hint = format!("{}  # if it passes outside tripline", self.command("diagnose", id));
                 self.lines.labelled(Tone::Plain, "diagnose:", &hint);
             }
             self.lines.text.push('\n');

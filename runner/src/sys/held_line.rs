@@ -11,6 +11,7 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags};
 
 use super::inheritance::next_child_event;
+use super::process::{self, Process};
 use super::signals::{self, SignalNotice};
 use super::tether::Tether;
 use super::wait::Deadline;
@@ -21,7 +22,7 @@ use crate::model::{Endpoints, Exit};
 /// The first argument by which tripline knows that it holds a line.
 pub const COMMAND: &str = "__hold";
 /// How long a server that was sent to the background gets to start listening.
-const SETTLE: Duration = Duration::from_secs(2);
+const SETTLE: Duration = Duration::from_secs(5);
 
 /// Dropping it ends what the line has left running.
 pub struct HeldLine {
@@ -82,12 +83,18 @@ pub fn hold(line: &str) -> io::Result<()> {
 }
 
 fn settled_servers(tether: &mut Tether) -> Endpoints {
-    let mut servers = Endpoints::default();
     let _ = Deadline::after(SETTLE).poll(|| {
         let left = tether.descendants.list();
-        servers = listening::endpoints_of(&left);
-        let is_ready = servers != Endpoints::default() && left.iter().all(|process| !process.is_busy);
-        Ok((left.is_empty() || is_ready).then_some(()))
+
+        let listens = |top: &Process| {
+            let tree = process::with_descendants(&left, [top.pid].into());
+            let tree = Vec::from_iter(left.iter().filter(|it| tree.contains(&it.pid)).cloned());
+            listening::endpoints_of(&tree) != Endpoints::default()
+        };
+        let mut tops = left.iter().filter(|it| it.parent == process::own_pid());
+        // Only on Linux are they looked for.
+        Ok((!cfg!(target_os = "linux") || (left.iter().all(|it| !it.is_busy) && tops.all(listens)))
+            .then_some(()))
     });
-    servers
+    listening::endpoints_of(&tether.descendants.list())
 }

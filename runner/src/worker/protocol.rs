@@ -22,8 +22,8 @@ use crate::base::paths::AnyPath;
 use crate::confine::{Confinement, Evidence};
 use crate::guards::shims::Shim;
 use crate::model::{
-    CaseOutcome, CommandLine, Exit, ForkObstacle, Invocation, OutputFormat, Refusal, Residue, ServerCommand,
-    StartFailure, StepFailure, Tool, Verdict, Violation,
+    CaseOutcome, CommandLine, CoveragePart, Exit, ForkObstacle, Invocation, OutputFormat, Refusal, Residue,
+    ServerCommand, StartFailure, StepFailure, Tool, Verdict, Violation,
 };
 use crate::policy::HomeLayout;
 
@@ -143,7 +143,7 @@ pub struct JobOutcome {
     /// The job may have changed something of the worker's that the next one would get.
     pub has_marked_worker: bool,
     pub cases: Vec<CaseOutcome>,
-    pub coverage_part: Option<String>,
+    pub coverage_part: Option<CoveragePart>,
     /// Of the fork servers that were started for this job. What they did is no test's.
     pub server_starts: Vec<JobOutcome>,
     /// Why files go unforked from now on. Without a file, it holds for all of the server's.

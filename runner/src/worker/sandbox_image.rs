@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::fs::{self, File, FileTimes, Metadata};
 use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 const MOST_BYTES: u64 = 64 << 20;
@@ -37,6 +38,9 @@ impl FolderImage {
                     kind if kind.is_dir() => {
                         ahead.push(path.clone());
                         ImageEntry::Folder
+                    }
+                    kind if kind.is_file() && metadata.nlink() > 1 => {
+                        return Err(io::ErrorKind::TooManyLinks.into());
                     }
                     kind if kind.is_file() => ImageEntry::File(fs::read(found.path())?),
                     _ => ImageEntry::Link(found.path().read_link()?),

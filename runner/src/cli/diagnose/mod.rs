@@ -44,6 +44,7 @@ pub fn run(invoked: &Invoked, args: TestArgs) -> Result<u8> {
         trials.runs,
         lines.iter().map(|line| format!("  {line}\n")).collect::<String>()
     ))
+    .map(|code| steps.finish_with(code))
 }
 
 fn describe(

@@ -101,8 +101,11 @@ fn search(trials: &mut TrialRunner, diagnosis: &mut Diagnosis) -> Result<(), Sto
         dropped.retain(|name| !culprits.contains(name));
         diagnosis.causes.push(Cause::Restored(culprits, status));
     }
-    diagnosis.causes.extend(try_labs(trials, clean)?);
     diagnosis.causes.extend(try_other_processes(trials, clean)?);
+    // Labs would mend it too, but only because they mean a new process.
+    if !diagnosis.causes.contains(&Cause::Forked) {
+        diagnosis.causes.extend(try_labs(trials, clean)?);
+    }
     let is_mended = diagnosis.causes.iter().any(|cause| {
         matches!(
             cause,

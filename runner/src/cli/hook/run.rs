@@ -183,9 +183,9 @@ impl CommitTest<'_> {
             skipped.into_iter().partition(|test| is_checked_out && is_unedited(test));
         if !compared.is_empty() {
             say("some tests skipped, so trying whether they do in the work tree too");
-            let mut flags = self.flags.to_vec();
-            flags.extend((!flags.contains(&"--".into())).then(|| "--".into()));
-            flags.extend(compared.iter().map(|test| test.id.as_str().into()));
+            // First, since the user's words may end in flags for the tests' runner.
+            let ids = compared.iter().map(|test| crate::kinds::as_operand(test.id.as_ref()));
+            let flags = ids.chain(self.flags.iter().cloned()).collect();
             let unseen =
                 |run: duct::Expression| run.stdout_null().stderr_null().env_remove("GITHUB_STEP_SUMMARY");
             let again = self.run_tests(

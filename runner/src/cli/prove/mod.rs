@@ -84,7 +84,7 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
             break;
         }
     }
-    results.conclude(&args, &wording, at_once)
+    results.conclude(&args, &wording, at_once).map(|code| steps.finish_with(code))
 }
 
 impl RoundResults {

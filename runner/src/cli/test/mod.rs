@@ -3,6 +3,7 @@
 mod coverage;
 mod planning;
 
+use std::collections::HashSet;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::{Duration, Instant};
 
@@ -16,9 +17,9 @@ use super::{Invoked, listing};
 use crate::base::error::{Error, Result, exit};
 use crate::engine::{Event, FamilyOverrides, Reporter, RunOptions};
 use crate::kinds::BuildOptions;
-use crate::model::{Layer, Layers};
-use crate::report::{self, Outputs, Problem, Terminal, TerminalOptions, Wording};
-use crate::select::last_run;
+use crate::model::{Layer, Layers, Status, TestCase};
+use crate::report::{self, Outputs, Problem, Report, Terminal, TerminalOptions, Wording};
+use crate::select::{RecordedResults, last_run};
 use crate::worker::protocol::Streams;
 
 #[derive(clap::Args)]
@@ -141,13 +142,14 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
         report.problems.push(Problem { exit_code: exit::FAILED, detail });
     }
     report.runs[0].plan = plan.stamp.into();
+    report.runs[0].signal = crate::sys::signals::interruption();
     if args.outputs.paths().next().is_some() {
         report.runs[0].commit =
             crate::base::git::line(&registry.root, &["rev-parse", "--verify", "--quiet", "HEAD"]).ok();
     }
     // The files first: a terminal that has gone may end the process when it is written to.
     let written = args.outputs.write(&report);
-    last_run::save(&registry, host, &report.recorded());
+    last_run::save(&registry, host, &without_partial_passes(&report, &plan.tests, args.runner.may_narrow()));
     terminal.finish(&report);
     report::github::publish(host, &report, &args.outputs);
     if let Err(error) = written {
@@ -155,6 +157,24 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
         report.problems.push(Problem::from(&error));
     }
     Ok(report.exit_code())
+}
+
+/// Some of a file's cases that pass say nothing of one that failed before.
+fn without_partial_passes<'a>(
+    report: &'a Report,
+    tests: &[TestCase],
+    may_narrow: bool,
+) -> RecordedResults<'a> {
+    let in_doubt = tests.iter().filter(|test| may_narrow || !test.has_cases());
+    let in_doubt: HashSet<&str> = in_doubt.map(|test| test.id.as_str()).collect();
+    let with_cases =
+        report.tests.iter().filter(|test| !test.cases.is_empty() && in_doubt.contains(&*test.id));
+    let partial: HashSet<&str> = with_cases.map(|test| &*test.id).collect();
+    let mut results = report.recorded();
+    results
+        .tests
+        .retain(|test| !(partial.contains(test.id) && matches!(test.status, Status::Pass | Status::Skip)));
+    results
 }
 
 impl Args {

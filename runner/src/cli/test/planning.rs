@@ -46,8 +46,7 @@ pub fn prepare(
     let mut plan = selection.plan(registry, found.cases, &timings)?;
     plan.mark_partly_listed(registry, &found.partly_listed);
     let whole_families = plan.stamp.whole_families.clone();
-    // A runner's own flag may leave tests out, as pytest's `-m` does.
-    if args.build.leaves_tests_out() || !args.runner.flags.is_empty() {
+    if args.build.leaves_tests_out() || args.runner.may_narrow() {
         plan.mark_narrowed();
     } else if args.build.changes_what_is_built() {
         plan.mark_built_otherwise(registry);
@@ -63,7 +62,10 @@ pub fn prepare(
     check_runner_flags(registry, &plan.tests, &args.runner.flags)?;
     project.prepare(&families, steps)?;
     let uncovered = found.without_coverage.iter().filter(|id| families.contains(id));
-    let notes = uncovered.map(|id| without_coverage(registry, *id)).collect();
+    let repeats = args
+        .repeat
+        .map(|runs| format!("under --repeat, a test passes only if none of its {runs} runs fails"));
+    let notes = uncovered.map(|id| without_coverage(registry, *id)).chain(repeats).collect();
     Ok(PreparedRun { absent_families: absent_families(project, &plan), plan, whole_families, notes })
 }
 

@@ -26,7 +26,8 @@ pub fn summations(registry: &Registry, parts: &[&CoverageParts], whole: &[Family
         Vec::from_iter((0..args.len()).filter(is_wanted).map(|at| &args[at]))
     };
     let mut parts = parts.to_vec();
-    parts.sort_by_key(|it| options(it.family));
+    let suite_of = |it: &CoverageParts| (it.configuration.clone(), options(it.family));
+    parts.sort_by_key(|it| suite_of(it));
     let summation = |suite: &[&CoverageParts]| {
         let (family, mut invocation) = (suite[0].family, suite[0].invocation.clone());
         let mut members = registry.families_of(&SYNTAX).filter(|(id, _)| options(*id) == options(family));
@@ -38,5 +39,5 @@ pub fn summations(registry: &Registry, parts: &[&CoverageParts], whole: &[Family
         invocation.args.extend(files.chain(flags.map(Into::into)));
         Summation { family, invocation, is_whole, passing_codes: &[0, 5] }
     };
-    parts.chunk_by(|a, b| options(a.family) == options(b.family)).map(summation).collect()
+    parts.chunk_by(|a, b| suite_of(a) == suite_of(b)).map(summation).collect()
 }

@@ -25,7 +25,7 @@ pub const ENVIRONMENT_VARIABLE: &str = "TRIPLINE_PYTEST_VENV";
 pub static LINE_PREFIX: LazyLock<String> =
     LazyLock::new(|| format!("tripline-pytest:{:08x} ", fastrand::u32(..)));
 
-const MODULES: [(&str, &str); 9] = [
+const MODULES: [(&str, &str); 10] = [
     ("pytest", include_str!("python/tripline_pytest.py")),
     ("cases", include_str!("python/tripline_cases.py")),
     ("choice", include_str!("python/tripline_choice.py")),
@@ -35,6 +35,7 @@ const MODULES: [(&str, &str); 9] = [
     ("listing", include_str!("python/tripline_listing.py")),
     ("nodes", include_str!("python/tripline_nodes.py")),
     ("run", include_str!("python/tripline_run.py")),
+    ("snapshots", include_str!("python/tripline_snapshots.py")),
 ];
 const ACTIVATE: &str = r#"[ -z "$TRIPLINE_PYTEST_VENV" ] || export VIRTUAL_ENV="$TRIPLINE_PYTEST_VENV" PATH="$TRIPLINE_PYTEST_VENV/bin:$PATH""#;
 

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::kinds::file_tests::id_part;
 use crate::kinds::reader::RunnerResults;
-use crate::model::{CaseOutcome, Status};
+use crate::model::{CaseOutcome, CoveragePart, Status};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -15,7 +15,7 @@ enum PluginRecord {
     Expected(Vec<String>),
     Started(String),
     Ended { status: Status, seconds: f64, reason: Option<String>, output: Option<String> },
-    Coverage(String),
+    Coverage(CoveragePart),
     Summary(PluginSummary),
 }
 

@@ -199,6 +199,7 @@ fn fork_obstacle(obstacle: ForkObstacle, loading: &str) -> String {
         ForkObstacle::Socket => format!("{loading} opens a socket or an event loop"),
         ForkObstacle::Pipe => format!("{loading} opens a pipe or a terminal"),
         ForkObstacle::Lock => format!("{loading} locks a file"),
+        ForkObstacle::Database => format!("{loading} opens an SQLite file"),
         ForkObstacle::SharedMemory => {
             format!("{loading} makes shared memory, as a multiprocessing lock does")
         }

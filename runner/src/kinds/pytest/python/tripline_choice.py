@@ -19,6 +19,8 @@ class Assignment:
     """The tests of one process, and what is known of those that it cannot run."""
 
     items: list[pytest.Item] = field(default_factory=list)
+    # Those too that it does not run.
+    of_its_file: list[pytest.Item] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
     skips: list[str] = field(default_factory=list)
     is_one_test: bool = False
@@ -35,6 +37,7 @@ class Chooser(Collector):
         # Each with the file or folder that it holds for, and the name of what in there has skipped.
         self.skips: list[tuple[Path, str, str]] = []
         self.selected: dict[Path, list[pytest.Item]] = {}
+        self.by_file: dict[Path, list[pytest.Item]] = defaultdict(list)
         self.functions: dict[tuple[Path, str], list[pytest.Item]] = defaultdict(list)
         self.cases: dict[tuple[Path, str], FunctionCases] = {}
         self.places: dict[int, int] = {}
@@ -52,6 +55,7 @@ class Chooser(Collector):
         every = self.with_deselected(items)
         files = {path: path.resolve() for path in set(map(path_of, every))}
         for item in every:
+            self.by_file[files[path_of(item)]].append(item)
             self.functions[files[path_of(item)], function_of(name_of(item))].append(item)
         for place, item in enumerate(items):
             self.selected.setdefault(files[path_of(item)], []).append(item)
@@ -63,7 +67,7 @@ class Chooser(Collector):
         file = (self.config.invocation_params.dir / named).resolve()
         wanted = [json.loads(text) for text in values_of_option(words, "--tripline-test")]
         job = Assignment(is_one_test=len(wanted) == 1, reports_cases="--tripline-cases" in words)
-        chosen = {}
+        job.of_its_file, chosen = self.by_file[file], {}
         for function, name, identity in wanted:
             found = self.cases_of(file, function).candidates(name, *identity)
             selected = {id(item): item for item in found if id(item) in self.places}

@@ -47,9 +47,10 @@ class Part:
         # Even with no report to write, it would read every source file for a total.
         vars(session.config.pluginmanager.get_plugin("_cov"))["_should_report"] = lambda: False
 
-    def pytest_sessionfinish(self) -> None:
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
         data = DATA_FILE.read_bytes() if DATA_FILE.exists() else b""
-        self.record("coverage", base64.b64encode(zlib.compress(data, 1)).decode())
+        line = base64.b64encode(zlib.compress(data, 1)).decode()
+        self.record("coverage", {"configuration": str(session.config.inipath), "line": line})
 
 
 class Sum:

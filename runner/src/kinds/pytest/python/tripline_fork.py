@@ -26,6 +26,7 @@ import pytest
 from tripline_choice import Assignment, Chooser
 from tripline_holdings import descriptors, identity, obstacles, open_files, replace
 from tripline_nodes import file_of
+from tripline_snapshots import spare_snapshots
 
 LENGTH = struct.Struct("=I")
 
@@ -91,6 +92,7 @@ class Server:
         objections = self.objections()
         if objections:
             self.send({"objects": [[obstacle, file and str(file)] for obstacle, file in objections]})
+            spare_snapshots(config)
             pytest.exit("these tests cannot be forked")
         forget_the_collection(config)
         work_ahead(chooser)
@@ -159,8 +161,17 @@ class Server:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtestloop(self) -> Generator[None, Any, None]:
+        gc.callbacks.append(thaw)
         yield
+        with contextlib.suppress(ValueError):
+            gc.callbacks.remove(thaw)
         gc.collect()
+
+
+def thaw(phase: str, details: dict[str, int]) -> None:
+    """A test that asks for a full collection may be waiting for an object of its imports to go."""
+    if phase == "start" and details["generation"] == 2:
+        gc.unfreeze()
 
 
 def is_wrapped() -> bool:

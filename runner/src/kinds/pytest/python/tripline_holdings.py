@@ -6,6 +6,7 @@ import contextlib
 import fcntl
 import os
 import stat
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,10 +41,19 @@ def obstacles(own: set[tuple[int, int]]) -> set[tuple[str, object]]:
             found.add(("pipe", number))
         elif b"\nlock:" in Path(f"/proc/self/fdinfo/{number}").read_bytes():
             found.add(("lock", number))
+        elif "_sqlite3" in sys.modules and is_database(number, file):
+            found.add(("database", number))
     maps = Path("/proc/self/maps").read_bytes()
     if b" rw-s " in maps:
         found.update(("shared-memory", line.split()[0]) for line in maps.splitlines() if b" rw-s " in line)
     return found
+
+
+def is_database(number: int, file: os.stat_result) -> bool:
+    """SQLite refuses to write to a file that has been replaced since it was opened. A new one is empty."""
+    if not (stat.S_ISREG(file.st_mode) and file.st_nlink and fcntl.fcntl(number, fcntl.F_GETFL) & os.O_RDWR):
+        return False
+    return os.pread(number, 15, 0) in (b"", b"SQLite format 3")
 
 
 @dataclass

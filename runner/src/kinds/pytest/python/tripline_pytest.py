@@ -16,6 +16,7 @@ import pytest
 import tripline_coverage
 from tripline_choice import Chooser, values_of_option
 from tripline_run import Run
+from tripline_snapshots import narrow_snapshots, spare_snapshots
 
 # These were set to start this process. The tests' own children need not see them.
 _, _, _inherited = os.environ.pop("PYTHONPATH", "").partition(os.pathsep)
@@ -51,6 +52,8 @@ class Start:
         items.clear()
         words = config.invocation_params.args
         job = SERVER.serve(config, self.chooser) if SERVER else self.chooser.assign(words)
+        if SERVER:
+            narrow_snapshots(config, job.of_its_file)
         items[:] = job.items
         self.run.begin(job)
 
@@ -105,6 +108,8 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    if config.getoption("tripline_list") or config.getoption("tripline_sum"):
+        spare_snapshots(config)
     # After every conftest.py that is known by now, so that these wrap its hooks.
     while PLUGINS:
         config.pluginmanager.register(PLUGINS.pop(0))
