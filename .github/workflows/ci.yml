@@ -53,9 +53,19 @@ jobs:
           sudo apt-get update
           sudo apt-get install -y --no-install-recommends \
             bats fakeroot gcc gdb iproute2 jq libc6-dev openssh-client openssh-server parallel procps \
-            python3-jsonschema python3-pytest python3-venv screen sqlite3 strace tmux
+            python3-jsonschema python3-pytest python3-pytest-cov python3-venv redis-server \
+            screen sqlite3 strace tmux
       - uses: mamba-org/setup-micromamba@v2
-        if: ${{ matrix.lane == 'screen-zellij-gated' }}
+        if: ${{ matrix.lane == 'screen-zellij-gated' || matrix.lane == 'recipes-gated' }}
+      - name: Install cargo-llvm-cov and syrupy
+        if: ${{ matrix.lane == 'recipes-gated' }}
+        run: |
+          llvm=$(rustc -vV | sed -n 's/^LLVM version: \([0-9]*\).*/\1/p')
+          micromamba create -y -p "$RUNNER_TEMP/cov" --override-channels -c conda-forge cargo-llvm-cov "llvm-tools=$llvm"
+          sudo ln -sf "$RUNNER_TEMP"/cov/bin/{cargo-llvm-cov,llvm-cov,llvm-profdata} /usr/local/bin
+          python3 -m venv "$RUNNER_TEMP/pytest"
+          "$RUNNER_TEMP/pytest/bin/pip" install pytest pytest-cov syrupy
+          echo "$RUNNER_TEMP/pytest/bin" >> "$GITHUB_PATH"
       - name: Install zellij
         if: ${{ matrix.lane == 'screen-zellij-gated' }}
         run: |

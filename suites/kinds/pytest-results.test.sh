@@ -1,13 +1,9 @@
 #!/usr/bin/env bash
 # A pytest test passes only if that very test ran to its end, at its first attempt.
 . suites/lib/kinds.sh
+version=2
 
 family=('[family.py]' 'kind = "pytest"' 'tests = ["tests/test_*.py"]' 'parallel = true')
-
-# start_again: empties the project.
-start_again() {
-  rm -rf "${project:?}"/{tests,out,pytest.ini}
-}
 
 put tests/test_a.py <<'PY'
 import os, pathlib, random, time, pytest

@@ -20,6 +20,16 @@ verdict() {
   check "$1: $3" reports "\"id\":\"${1// /}\",\"family\":\"$2\",\"status\":\"$3\""
 }
 
+# tested [WORD...]: runs `tripline test` with these words, and writes the report.
+tested() {
+  as_developer "$TRIPLINE" test --json "$report" "$@"
+}
+
+# start_again: empties the project.
+start_again() {
+  rm -rf "${project:?}"/{tests,out,pytest.ini}
+}
+
 # listed [FLAG...]: the ids of the project's tests.
 listed() {
   as_developer "$TRIPLINE" test --list "$@"

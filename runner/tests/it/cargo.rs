@@ -210,3 +210,10 @@ fn a_test_that_exits_with_0_passes_with_a_note_in_version_1_and_fails_in_2() {
     world.upgrade();
     assert_eq!(verdicts(&world.test("", 100)), ["fail one leaves"]);
 }
+
+#[test]
+fn libtests_flags_after_the_separator_work_or_get_our_spelling() {
+    let world = one_crate("[family.rust]\nkind = 'cargo'", "#[test] fn a() { println!(\"said aloud\") }");
+    world.tripline("test -- --nocapture --exact", 0).says(&["said aloud"]);
+    world.tripline("test -- --include-ignored", 2).says(&["--run-ignored all"]);
+}

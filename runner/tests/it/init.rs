@@ -164,3 +164,23 @@ fn it_writes_nothing_over_a_registry_or_without_tests() {
     world.tripline("init", 96).says(&["already exists"]);
     assert_eq!(world.read("families.toml"), "mine");
 }
+
+#[test]
+fn scripts_beside_a_program_get_its_build() {
+    for (source, helper, expected) in [
+        ("src/main.rs", "app", Some("cargo build")),
+        ("src/main.rs", "BIN=$CARGO_TARGET_DIR/release/app", Some("cargo build --release")),
+        ("src/lib.rs", "true", None),
+    ] {
+        let manifest = "[package]\nname = 'app'\nedition = '2021'\n[workspace]\n";
+        let world = project(&[
+            ("Cargo.toml", manifest),
+            (source, ""),
+            ("tests/a.test.sh", ""),
+            ("tests/lib/common.bash", helper),
+        ]);
+        world.tripline("init", 0);
+        let registry: toml::Table = world.read("families.toml").parse().unwrap();
+        assert_eq!(registry["family"]["shell"].get("before").and_then(toml::Value::as_str), expected);
+    }
+}

@@ -7,6 +7,7 @@ use std::sync::Mutex;
 use std::time::Instant;
 
 use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
 
 use super::Result;
 
@@ -22,6 +23,8 @@ pub struct Line {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Metric {
     Time,
+    /// Of all its processes.
+    ProcessorTime,
     PeakMemory,
 }
 
@@ -44,6 +47,15 @@ impl Line {
             Metric::Time => {
                 let began = Instant::now();
                 self.run(&[], Stdio::null).map(|_| began.elapsed().as_secs_f64())
+            }
+            Metric::ProcessorTime => {
+                let so_far = || {
+                    getrusage(UsageWho::RUSAGE_CHILDREN)
+                        .map(|it| (it.user_time() + it.system_time()).num_microseconds())
+                };
+                let before = so_far()?;
+                self.run(&[], Stdio::null)?;
+                Ok((so_far()? - before) as f64 / 1e6)
             }
             // In a process of its own, since the kernel keeps only the peak of all children so far.
             Metric::PeakMemory => {
@@ -79,7 +91,7 @@ impl Line {
 impl Metric {
     pub fn show(self, value: f64) -> String {
         match self {
-            Self::Time => format!("{:.0} ms", value * 1e3),
+            Self::Time | Self::ProcessorTime => format!("{:.0} ms", value * 1e3),
             Self::PeakMemory => format!("{:.0} MB", value / 1e6),
         }
     }

@@ -21,8 +21,8 @@ type Group = fn(&Workloads) -> Result<Vec<Comparison>>;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench")]
 struct Args {
-    /// Only the groups named: rust, shell, git, coverage, scale, fixed
-    #[arg(value_parser = ["rust", "shell", "git", "coverage", "scale", "fixed"], hide_possible_values = true)]
+    /// Only the groups named: rust, shell, git, coverage, scale, fixed, pytest
+    #[arg(value_parser = ["rust", "shell", "git", "coverage", "scale", "fixed", "pytest"], hide_possible_values = true)]
     groups: Vec<String>,
     /// How often each command runs, after one run that does not count
     #[arg(long, default_value = "7")]
@@ -30,6 +30,9 @@ struct Args {
     /// Measure this program, and build none
     #[arg(long, value_name = "FILE")]
     bin: Option<PathBuf>,
+    /// For the group pytest: this git checkout, with a .venv and tests/, in place of a generated suite
+    #[arg(long, value_name = "DIR")]
+    pytest_project: Option<PathBuf>,
     /// Be the peer that spawns each test of this program, and nothing else
     #[arg(long, hide = true)]
     spawn_each: Option<PathBuf>,
@@ -71,14 +74,15 @@ fn bench(args: &Args) -> Result<()> {
         Some(program) => program.canonicalize()?,
         None => build_tripline()?,
     };
-    let work = Workloads::new(tripline)?;
-    let groups: [(&str, Group); 6] = [
+    let work = Workloads::new(tripline, args.pytest_project.as_deref().map(Path::canonicalize).transpose()?)?;
+    let groups: [(&str, Group); 7] = [
         ("rust", rust),
         ("shell", shell),
         ("git", git),
         ("coverage", coverage),
         ("scale", scale),
         ("fixed", fixed),
+        ("pytest", pytest),
     ];
     println!("Layers: {}\nMedians of {} rounds, with the least and the most\n", work.layers()?, args.rounds);
     println!(
@@ -237,4 +241,27 @@ fn fixed(work: &Workloads) -> Result<Vec<Comparison>> {
     ];
     let compare = |(title, ours)| Comparison::new(title, "with none", None, &ours, small.clone());
     Ok(crowded.map(compare).into())
+}
+
+fn pytest(work: &Workloads) -> Result<Vec<Comparison>> {
+    let (project, pytest) = work.pytest()?;
+    let plain = work.line(&project, [pytest.as_os_str(), "-q".as_ref()]);
+    let xdist = work.line(&project, [pytest.as_os_str(), "-q".as_ref(), "-n2".as_ref()]);
+    let mut comparisons = Vec::new();
+    for (per, title, most_processor, most_wall) in [
+        ("test", "pytest, a sandbox a test: processor time", 5.0, 2.5),
+        ("file", "pytest, a sandbox a file: processor time", 2.0, 1.1),
+    ] {
+        let ours = work.test_with_pytest(&project, per)?;
+        let processor = Comparison::new(title, "`pytest`", most_processor, &ours, plain.clone());
+        comparisons.push(Comparison { metric: Metric::ProcessorTime, ..processor });
+        comparisons.push(Comparison::new(
+            "the same, wall time",
+            "`pytest -n 2`",
+            most_wall,
+            &ours,
+            xdist.clone(),
+        ));
+    }
+    Ok(comparisons)
 }

@@ -14,12 +14,19 @@ const RUST_TESTS: usize = 2_000;
 const CROWD: usize = 50_000;
 const SCRIPTS: &str = "version = 2\ndiscover = ['tests/*.sh']\n\n[family.unit]\ntests = ['tests/*.sh']\nparallel = true\n\n\
     [lane.unit]\nfamilies = ['unit']\nparallel = true\nshards = 2\n";
+const PYTEST: &str =
+    "version = 2\n\n[family.py]\nkind = 'pytest'\ntests = ['tests/**/test_*.py']\nparallel = true\n";
+const PYTHON_IMPORTS: &str = "import asyncio, email.message, json, sqlite3\n";
+/// A few milliseconds of work, as a test of a web application has.
+const PYTHON_TEST: &str = "def test_NUMBER(tmp_path):\n    rows = [{'n': n} for n in range(3000)]\n    \
+    (tmp_path / 'rows').write_text(json.dumps(rows))\n    assert json.loads((tmp_path / 'rows').read_text()) == rows\n";
 const TRIVIAL: &str = "echo 'ok - trivial'";
 const COMMITTING: &str = "set -e\nfolder=$(mktemp -d)\ncd \"$folder\"\ngit init -q\necho x > file\ngit add file\n\
     git commit -q -m first\ncd /\nrm -rf \"$folder\"";
 
 pub struct Workloads {
     tripline: PathBuf,
+    pytest_project: Option<PathBuf>,
     folder: TempDir,
     /// A TMPDIR for a peer that is to have as fast a disk as tripline's sandboxes.
     pub in_memory: TempDir,
@@ -27,7 +34,7 @@ pub struct Workloads {
 }
 
 impl Workloads {
-    pub fn new(tripline: PathBuf) -> Result<Self> {
+    pub fn new(tripline: PathBuf, pytest_project: Option<PathBuf>) -> Result<Self> {
         let (folder, temp) =
             (tempfile::tempdir()?, tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir())?);
         let home = folder.path().join("home");
@@ -42,7 +49,7 @@ impl Workloads {
         });
         let mut env = vec![("HOME".into(), home.into()), ("LANG".into(), "C.UTF-8".into())];
         env.extend(std::env::var_os("PATH").map(|path| ("PATH".into(), path)).into_iter().chain(located));
-        Ok(Self { tripline, folder, in_memory: temp, env })
+        Ok(Self { tripline, pytest_project, folder, in_memory: temp, env })
     }
 
     /// The layers that a run has on this host.
@@ -84,6 +91,31 @@ impl Workloads {
         })?;
         let built = self.line(&project, ["cargo", "test", "--no-run", "--message-format=json"]).output()?;
         Ok((project, executable_in(&built)?))
+    }
+
+    /// The project, and its pytest.
+    pub fn pytest(&self) -> Result<(PathBuf, PathBuf)> {
+        if let Some(project) = &self.pytest_project {
+            return Ok((project.clone(), project.join(".venv/bin/pytest")));
+        }
+        let project = self.project("pytest", |root| {
+            write(&root.join(".gitignore"), "__pycache__\n")?;
+            let tests: String = (0..25).map(|at| PYTHON_TEST.replace("NUMBER", &at.to_string())).collect();
+            (0..20).try_for_each(|at| {
+                write(&root.join(format!("tests/test_{at}.py")), &format!("{PYTHON_IMPORTS}{tests}"))
+            })
+        })?;
+        Ok((project, "pytest".into()))
+    }
+
+    /// A registry must lie in its project, so the command writes one there and removes it again.
+    pub fn test_with_pytest(&self, project: &Path, per: &str) -> Result<Line> {
+        let registry = self.folder.path().join(format!("per-{per}.toml"));
+        write(&registry, &format!("{PYTEST}per = '{per}'\n"))?;
+        let script = r#"cp "$0" .bench.toml && "$@"; code=$?; rm .bench.toml; exit $code"#;
+        let mut line = self.tripline(project, &["test", "-j", "2", "--registry", ".bench.toml"]);
+        line.words.splice(..0, ["/bin/sh".into(), "-c".into(), script.into(), registry.into()]);
+        Ok(line)
     }
 
     pub fn trivial_scripts(&self, count: usize) -> Result<PathBuf> {

@@ -1,0 +1,39 @@
+#!/usr/bin/env bash
+# pytest-cov's parts add up to this run's figure, and its floor holds for a whole run.
+. suites/lib/kinds.sh
+version=2
+keys=('kind = "pytest"' 'parallel = true')
+family=('[family.py]' 'tests = ["tests/**/test_*.py"]' "${keys[@]}")
+
+printf '.coverage*\ncoverage.xml\n' >> "$project/.gitignore"
+printf '[pytest]\npythonpath = .\naddopts = --cov=calc --cov-config=cov.ini --cov-report=term --cov-report=xml\n' | put pytest.ini
+printf '[report]\nfail_under = 100\n' | put cov.ini
+printf 'def a():\n    return 1\ndef b():\n    return 2\n' | put calc.py
+for name in a b; do printf 'import calc\ndef test_it(): calc.%s()\n' "$name" | put "tests/test_$name.py"; done
+register "${family[@]}"
+check 'the parts add up' exits 0 '100%' tested
+check 'the reports are written' grep -q 'line-rate="1"' "$project/coverage.xml"
+check 'and so is the data' test -s "$project/.coverage"
+cp "$project/.coverage" "$TMPDIR/whole"
+check 'a part of the suite has no floor' exits 0 'no floor applied' tested tests/test_a.py
+
+both=('[family.a]' 'tests = ["tests/test_a.py"]' "${keys[@]}" '[family.b]' 'tests = ["tests/test_b.py"]' "${keys[@]}")
+register "${both[@]}" 'fork = false'
+check 'families add up, forked or not' exits 0 '100%' tested
+register "${both[@]}" 'requires = ["no-such-tool"]'
+check 'a gate does not lift the floor' exits 100 '75%' tested
+
+printf '[pytest]\npythonpath = ../..\naddopts = --cov=calc --cov-fail-under=90\n' | put tests/z/pytest.ini
+printf 'import calc\ndef test_it(): calc.a()\n' | put tests/z/test_c.py
+register "${family[@]}"
+check 'another configuration has its own figure and floor' exits 100 'coverage of 90% not reached' tested
+rm -r "$project/tests/z"
+
+for name in .coverage .coverage.host.1.stale; do cp "$TMPDIR/whole" "$project/$name"; done
+echo 'def test_it(): pass' | put tests/test_b.py
+register "${family[@]}"
+check 'no earlier data counts, and a folder with every test is a whole run' exits 100 '75%' tested tests
+check 'the report has the cause' reports 'thecoveragereportof'
+
+version=1 register "${family[@]}"
+check 'version 1 says that it measures none' exits 0 'was not measured' tested
