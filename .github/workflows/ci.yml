@@ -62,7 +62,7 @@ jobs:
         run: |
           llvm=$(rustc -vV | sed -n 's/^LLVM version: \([0-9]*\).*/\1/p')
           micromamba create -y -p "$RUNNER_TEMP/cov" --override-channels -c conda-forge cargo-llvm-cov "llvm-tools=$llvm"
-          sudo ln -sf "$RUNNER_TEMP"/cov/bin/{cargo-llvm-cov,llvm-cov,llvm-profdata} /usr/local/bin
+          sudo ln -s "$RUNNER_TEMP/cov/bin/cargo-llvm-cov" /usr/local/bin
           python3 -m venv "$RUNNER_TEMP/pytest"
           "$RUNNER_TEMP/pytest/bin/pip" install pytest pytest-cov syrupy
           echo "$RUNNER_TEMP/pytest/bin" >> "$GITHUB_PATH"

@@ -2,8 +2,10 @@
 # The recipes for Rust work as docs/recipes.md has them.
 . suites/docs/recipes.sh
 unset "${!CARGO_TARGET_@}" "${!INSTA_@}" CI
-LLVM_COV=$(command -v llvm-cov) LLVM_PROFDATA=$(command -v llvm-profdata)
-export CARGO_NET_OFFLINE=true LLVM_COV LLVM_PROFDATA
+export CARGO_NET_OFFLINE=true
+# LLVM's tools must be of rustc's version. They come from rustup, or were installed along with cargo-llvm-cov.
+beside=$(dirname "$(realpath "$(command -v cargo-llvm-cov)")")
+[ ! -x "$beside/llvm-cov" ] || export LLVM_COV=$beside/llvm-cov LLVM_PROFDATA=$beside/llvm-profdata
 
 echo target/ >> "$project/.gitignore"
 printf '[package]\nname = "app"\nedition = "2021"\n[workspace]\n' | put Cargo.toml
