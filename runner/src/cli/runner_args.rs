@@ -50,10 +50,11 @@ impl RunnerArgs {
 
     /// The words with which another command gives its tests the same variables.
     pub fn variable_flags(&self) -> impl Iterator<Item = String> {
-        self.env.variables.iter().map(|(name, value)| match value {
-            Some(value) => format!("--env={name}={value}"),
-            None => format!("--env={name}"),
-        })
+        let spelled = self.env.variables.iter().map(|(name, value)| match value {
+            Some(value) => format!("{name}={value}"),
+            None => name.clone(),
+        });
+        spelled.flat_map(|variable| ["--env".to_owned(), variable])
     }
 
     /// Whether the runner may leave tests out by itself, as pytest does for `-m`.

@@ -14,7 +14,7 @@ fn flags_and_variables_reach_the_test_and_its_rerun_line() {
     world.test("--env 'MODE=${HOME}' --env MINE -- -x 'a b'", 0);
     world
         .tripline("test --env MINE -- -x 'a b'", 100)
-        .says(&["tripline test --env=MINE tests/a.sh -- -x 'a b'"]);
+        .says(&["tripline test --env MINE tests/a.sh -- -x 'a b'"]);
     assert_eq!(world.sh("tripline exec --env MODE=e2e --env MINE -- printenv MODE MINE"), "e2e\nyours\n");
     assert_eq!(world.sh("tripline test --list -- tests/b.sh"), "tests/b.sh\n");
     world.tripline("test --env =a", 2).says(&["has no name"]);
