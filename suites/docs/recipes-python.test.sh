@@ -1,6 +1,8 @@
 #!/usr/bin/env bash
 # The recipes for pytest and for a database work as docs/recipes.md has them.
 . suites/docs/recipes.sh
+needs_plugin pytest-cov --cov-report
+needs_plugin syrupy --snapshot-update
 family=('[family.py]' 'kind = "pytest"' 'tests = ["tests/test_*.py"]' 'parallel = true')
 
 printf 'def total(): return 4100\ndef name(): return "app"\n' | put app.py

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # pytest-cov's parts add up to this run's figure, and its floor holds for a whole run.
 . suites/lib/kinds.sh
+needs_plugin pytest-cov --cov-report
 version=2
 keys=('kind = "pytest"' 'parallel = true')
 family=('[family.py]' 'tests = ["tests/**/test_*.py"]' "${keys[@]}")

@@ -20,6 +20,11 @@ verdict() {
   check "$1: $3" reports "\"id\":\"${1// /}\",\"family\":\"$2\",\"status\":\"$3\""
 }
 
+# needs_plugin NAME OPTION: skips the whole script unless pytest has that plugin's option.
+needs_plugin() {
+  [[ $(cd "$project" && pytest --help) == *"$2"* ]] || { echo "skip: pytest lacks $1"; exit 77; }
+}
+
 # tested [WORD...]: runs `tripline test` with these words, and writes the report.
 tested() {
   as_developer "$TRIPLINE" test --json "$report" "$@"
