@@ -113,15 +113,15 @@ impl<'a> Project<'a> {
         build: &BuildOptions,
         steps: Option<&mut RunSteps>,
     ) -> Result<TestCase> {
-        let (registry, host) = (self.registry, self.host);
-        let families = select::families_for_test(typed, registry, host);
-        let build = BuildOptions { focus: select::focus_for_test(typed, registry, host), ..build.clone() };
+        let selector = select::TestSelector::read_one(typed, self.registry, self.host)?;
+        let families = &selector.families[..];
+        let build = BuildOptions { focus: selector.focus().map(Vec::from_iter), ..build.clone() };
         let Some(steps) = steps else {
-            return select::one_test(self.discover(&families, &build)?.cases, typed, registry, host);
+            return selector.one_test(self.discover(families, &build)?.cases, self.registry);
         };
-        let certain = if families.len() == 1 { &families[..] } else { &[] };
-        let found = self.discover_to_run(&families, certain, &build, steps)?;
-        let case = select::one_test(found.cases, typed, registry, host)?;
+        let certain = if families.len() == 1 { families } else { &[] };
+        let found = self.discover_to_run(families, certain, &build, steps)?;
+        let case = selector.one_test(found.cases, self.registry)?;
         self.prepare(&[case.family], steps).map(|_| case)
     }
 

@@ -69,12 +69,16 @@ impl<'a> RunSteps<'a> {
 
     /// Finishes, for a command that has no report. A failure outranks only success.
     pub fn finish_with(mut self, code: u8) -> u8 {
-        let failures = self.finish();
-        failures.iter().for_each(|error| remark(format_args!("error: {error}")));
-        match failures.first() {
+        match self.finish_aloud().first() {
             Some(error) if code == exit::PASSED => error.code(),
             _ => code,
         }
+    }
+
+    fn finish_aloud(&mut self) -> Vec<Error> {
+        let failures = self.finish();
+        failures.iter().for_each(|error| remark(format_args!("error: {error}")));
+        failures
     }
 
     fn before(&mut self, family: &Family, line: &'a str) -> Result<Provision> {
@@ -109,7 +113,7 @@ impl<'a> RunSteps<'a> {
 
 impl Drop for RunSteps<'_> {
     fn drop(&mut self) {
-        self.finish().iter().for_each(|error| remark(format_args!("error: {error}")));
+        self.finish_aloud();
     }
 }
 

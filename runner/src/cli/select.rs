@@ -64,9 +64,9 @@ mod tests {
 
     use super::*;
     use crate::base::text::listed;
+    use crate::select::Plan;
     use crate::select::samples::{case, registry};
     use crate::select::timings::Timings;
-    use crate::select::{Plan, families_for_test, one_test};
 
     const REGISTRY: &str = "
         family.unit = { tests = 'tests/**/*.sh', exclude = ['tests/lib.sh', 'tests/slow.sh'], parallel = true }
@@ -205,10 +205,10 @@ mod tests {
     #[test]
     fn one_test_is_refused_when_the_name_fits_two() {
         let (_folder, registry, host) = project("");
-        let one =
-            |typed| one_test(TESTS.map(|(family, id)| case(family, id)).into(), typed, &registry, &host);
+        let read = |typed| TestSelector::read_one(typed, &registry, &host).unwrap();
+        let one = |typed| read(typed).one_test(TESTS.map(|(family, id)| case(family, id)).into(), &registry);
         assert_eq!(one("slow.s").unwrap().id.as_str(), "tests/slow.sh");
         assert!(one("a.sh").unwrap_err().message().contains("matches 2 tests"));
-        assert_eq!(families_for_test("src/lib.rs", &registry, &host), [3]);
+        assert_eq!(read("src/lib.rs").families, [3]);
     }
 }

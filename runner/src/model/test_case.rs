@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 use std::ffi::OsString;
+use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
+use std::process::ExitStatus;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -63,6 +65,12 @@ pub enum Exit {
 impl Exit {
     pub fn is_success(self) -> bool {
         self == Self::Code(0)
+    }
+}
+
+impl From<ExitStatus> for Exit {
+    fn from(status: ExitStatus) -> Self {
+        status.signal().map_or(Self::Code(status.code().unwrap_or(1)), Self::Signal)
     }
 }
 

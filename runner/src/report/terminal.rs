@@ -14,6 +14,7 @@ use crate::base::host::Host;
 use crate::base::text::{counted, shell_word};
 use crate::engine::{Event, Reporter};
 use crate::guards::own_files::log_mark;
+use crate::kinds::as_operand;
 use crate::model::Status;
 
 pub struct Terminal<'a> {
@@ -149,7 +150,8 @@ impl<'a> Terminal<'a> {
 
     fn command(&self, subcommand: &str, id: &str) -> String {
         let flags = self.options.rerun_flags.iter().map(String::as_str);
-        let id = if id.starts_with('-') { format!("./{id}") } else { id.to_owned() };
+        let id = as_operand(id.as_ref());
+        let id = id.to_string_lossy();
         let for_runner = self.options.runner_flags.iter().map(String::as_str);
         let separator = (!self.options.runner_flags.is_empty()).then_some("--");
         let words = flags.chain([&*id]).chain(separator).chain(for_runner).map(shell_word);

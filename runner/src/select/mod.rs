@@ -24,5 +24,5 @@ pub use matrix::{matrix_github, matrix_json};
 pub use plan::{Plan, SelectionStamp};
 pub use results::{RecordedResults, RecordedTest};
 pub use selection::Selection;
-pub use selector::{TestSelector, families_for_test, focus_for_test, one_test};
+pub use selector::{TestSelector, name_one_of};
 pub use shard::{Shard, lane_names, shard_of};

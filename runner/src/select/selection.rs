@@ -66,7 +66,7 @@ impl Selection {
 
     /// The only files and folders that need listing, if the command line names them.
     pub fn focus(&self, registry: &Registry) -> Option<Vec<PathBuf>> {
-        if self.terms.is_empty() || self.lanes(registry).any(|(lane, _)| lane.shards > 1) {
+        if self.terms.is_empty() || self.is_sharded(registry) {
             return None;
         }
         let places: Option<Vec<_>> = self.terms.iter().map(TestSelector::focus).collect();
@@ -81,7 +81,7 @@ impl Selection {
                     || self.terms.iter().any(|it| it.is_path() && it.families.contains(id)))
                 && self.reaches.iter().all(|reach| reach.parts.contains_key(id))
         };
-        let hangs_on_ids = self.expression.is_some() || self.lanes(registry).any(|(lane, _)| lane.shards > 1);
+        let hangs_on_ids = self.expression.is_some() || self.is_sharded(registry);
         if hangs_on_ids { Vec::new() } else { self.families().into_iter().filter(is_certain).collect() }
     }
 
@@ -141,6 +141,10 @@ impl Selection {
             without_tests,
             required: lanes().filter(|lane| lane.required).flat_map(|lane| lane.families.clone()).collect(),
         })
+    }
+
+    fn is_sharded(&self, registry: &Registry) -> bool {
+        self.lanes(registry).any(|(lane, _)| lane.shards > 1)
     }
 
     /// Each lane that was asked for, with its shards that were.

@@ -38,6 +38,10 @@ impl TestSelector {
         Ok(typed.iter().map(|word| Self::read(word, registry, host, &files)).collect())
     }
 
+    pub fn read_one(typed: &str, registry: &Registry, host: &Host) -> Result<Self> {
+        Ok(Self::read_all(&[typed.into()], registry, host)?.remove(0))
+    }
+
     fn read(word: &OsStr, registry: &Registry, host: &Host, files: &TestFiles) -> Self {
         let typed = word.to_string_lossy().into_owned();
         let all = || registry.families.iter().enumerate();
@@ -120,6 +124,16 @@ impl TestSelector {
         chosen
     }
 
+    /// The only test that it means.
+    pub fn one_test(&self, mut cases: Vec<TestCase>, registry: &Registry) -> Result<TestCase> {
+        match &self.choose(&TestIndex::new(&cases))[..] {
+            [] => Err(self.matches_nothing(registry, &cases).with_class(ErrorClass::Usage)),
+            [(only, choice)] => Ok(choice.apply(cases.swap_remove(*only))),
+            several => Err(Error::usage(format!("`{}` matches {} tests", self.typed, several.len()))
+                .help(name_one_of(several.iter().map(|(at, _)| &cases[*at])))),
+        }
+    }
+
     fn find(&self, index: &TestIndex) -> Vec<usize> {
         if let Some(exact) = index.by_id.get(self.typed.as_str()) {
             return vec![*exact];
@@ -190,31 +204,13 @@ impl<'a> TestIndex<'a> {
     }
 }
 
-/// The families to discover for [`one_test`].
-pub fn families_for_test(typed: &str, registry: &Registry, host: &Host) -> Vec<FamilyId> {
-    // `one_test` reports the error.
-    let terms = TestSelector::read_all(&[typed.into()], registry, host).unwrap_or_default();
-    terms.into_iter().flat_map(|term| term.families).collect()
-}
-
-/// The only files that need listing for [`one_test`].
-pub fn focus_for_test(typed: &str, registry: &Registry, host: &Host) -> Option<Vec<PathBuf>> {
-    Some(TestSelector::read_all(&[typed.into()], registry, host).ok()?.first()?.focus()?.collect())
-}
-
-/// The only test that `typed` means.
-pub fn one_test(mut cases: Vec<TestCase>, typed: &str, registry: &Registry, host: &Host) -> Result<TestCase> {
+/// Says how to choose among tests of which only one is wanted.
+pub fn name_one_of<'a>(tests: impl Iterator<Item = &'a TestCase>) -> String {
     const MOST_NAMED: usize = 5;
-    let term = TestSelector::read_all(&[typed.into()], registry, host)?.remove(0);
-    match &term.choose(&TestIndex::new(&cases))[..] {
-        [] => Err(term.matches_nothing(registry, &cases).with_class(ErrorClass::Usage)),
-        [(only, choice)] => Ok(choice.apply(cases.swap_remove(*only))),
-        several => {
-            let some = listed(several.iter().take(MOST_NAMED).map(|(at, _)| format!("`{}`", cases[*at].id)));
-            Err(Error::usage(format!("`{typed}` matches {} tests", several.len()))
-                .help(format!("name one of them, such as {some}")))
-        }
-    }
+    format!(
+        "name one of them, such as {}",
+        listed(tests.take(MOST_NAMED).map(|test| format!("`{}`", test.id)))
+    )
 }
 
 /// A path from the registry: as written, which is how a glob finds a symlink, and with links resolved.

@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command};
 use std::time::Duration;
@@ -68,8 +68,7 @@ impl Drop for HeldLine {
 /// The holder's process. It must listen for signals, so that Ctrl-C leaves it to do its work.
 pub fn hold(line: &str) -> io::Result<()> {
     let mut tether = Tether::new()?;
-    if let Some(status) = tether.run(Command::new("/bin/sh").args(["-c", line]))? {
-        let exit = status.signal().map_or(Exit::Code(status.code().unwrap_or(1)), Exit::Signal);
+    if let Some(exit) = tether.run(Command::new("/bin/sh").args(["-c", line]))? {
         let servers = if exit.is_success() { settled_servers(&mut tether) } else { Endpoints::default() };
         let lifeline = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
         let _ = writeln!(&lifeline, "{}", serde_json::to_string(&(exit, servers))?);

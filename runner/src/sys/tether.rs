@@ -4,8 +4,8 @@
 use std::ffi::OsString;
 use std::io::{self, Read};
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Command, ExitStatus, Stdio};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags};
@@ -16,6 +16,7 @@ use super::process::{self, Descendants};
 use super::wait::Deadline;
 use super::{own_program, signals};
 use crate::base::error::{Context, Result, exit};
+use crate::model::Exit;
 
 /// The first argument by which tripline knows that it is a tether.
 pub const COMMAND: &str = "__tether";
@@ -40,7 +41,8 @@ pub fn run(program: OsString, args: impl Iterator<Item = OsString>) -> Result<u8
     let watch = || -> io::Result<u8> {
         let mut tether = Tether::new()?;
         Ok(match tether.run(Command::new(&program).args(args))? {
-            Some(status) => status.signal().map_or(status.code().unwrap_or(1) as u8, exit::on_signal),
+            Some(Exit::Code(code)) => code as u8,
+            Some(Exit::Signal(signal)) => exit::on_signal(signal),
             None => {
                 tether.end_all();
                 exit::on_signal(libc::SIGTERM)
@@ -65,11 +67,11 @@ impl Tether {
     }
 
     /// `None` if the lifeline is cut or a signal comes first.
-    pub fn run(&self, command: &mut Command) -> io::Result<Option<ExitStatus>> {
+    pub fn run(&self, command: &mut Command) -> io::Result<Option<Exit>> {
         let mut child = command.stdin(Stdio::null()).spawn()?;
         while self.wait(signals::lifeline()) && signals::interruption().is_none() {
             if let Some(status) = child.try_wait()? {
-                return Ok(Some(status));
+                return Ok(Some(status.into()));
             }
         }
         Ok(None)

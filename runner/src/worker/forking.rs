@@ -54,6 +54,9 @@ impl ForkServers {
         cwd: &Path,
         obstacles: Obstacles,
     ) -> Vec<(ForkObstacle, Option<AnyPath>)> {
+        if obstacles.is_empty() {
+            return Vec::new();
+        }
         let Some(group) = self.groups.get_mut(&number) else { return Vec::new() };
         let by_path: HashMap<_, _> =
             group.files.iter().map(|file| (resolve(&cwd.join(file)), file.clone())).collect();

@@ -8,6 +8,8 @@ use std::collections::HashSet;
 use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec};
@@ -149,7 +151,7 @@ impl<'a> Supervisor<'a> {
     fn take_answer(&mut self) {
         self.answer = self.awaited.take().map(ServerChannel::answer);
         if let (Some(ServerAnswer::Ended(status)), Some((_, exit))) = (&self.answer, &mut self.leader) {
-            *exit = Some(exit_of(*status));
+            *exit = Some(ExitStatus::from_raw(*status).into());
         }
     }
 
@@ -298,7 +300,7 @@ impl<'a> Supervisor<'a> {
                 (true, Some(observer), _) if observer.traces() => observer.resume(pid, status),
                 // No shell is there to take the terminal back from a suspended command.
                 (true, _, Some(_)) if !self.is_paused => self.hand_over_terminal(pid),
-                (false, _, Some((_, exit))) => *exit = Some(exit_of(status)),
+                (false, _, Some((_, exit))) => *exit = Some(ExitStatus::from_raw(status).into()),
                 _ => {}
             }
         }
@@ -329,13 +331,5 @@ impl<'a> Supervisor<'a> {
             // It may have touched the terminal already, and been stopped for that.
             let _ = rustix::process::kill_process_group(group, Signal::CONT);
         }
-    }
-}
-
-fn exit_of(status: i32) -> Exit {
-    if libc::WIFEXITED(status) {
-        Exit::Code(libc::WEXITSTATUS(status))
-    } else {
-        Exit::Signal(libc::WTERMSIG(status))
     }
 }

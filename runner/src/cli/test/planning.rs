@@ -2,7 +2,7 @@
 
 use super::Args;
 use crate::base::error::{Error, ErrorClass, Result, exit};
-use crate::base::text::listed;
+
 use crate::cli::project::Project;
 use crate::cli::run_steps::RunSteps;
 use crate::config::Registry;
@@ -12,7 +12,7 @@ use crate::kinds::{BuildOptions, kind_of};
 use crate::model::{Action, FamilyId, Feature, TestCase};
 use crate::report::{Problem, wording};
 use crate::select::timings::Timings;
-use crate::select::{Plan, Selection};
+use crate::select::{Plan, Selection, name_one_of};
 
 pub struct PreparedRun {
     pub plan: Plan,
@@ -70,10 +70,8 @@ pub fn prepare(
 }
 
 fn not_one_test(tests: &[TestCase]) -> Error {
-    const MOST_NAMED: usize = 5;
     let error = Error::usage(format!("--debug runs one test, and {} are selected", tests.len()));
-    let some = listed(tests.iter().take(MOST_NAMED).map(|test| format!("`{}`", test.id)));
-    if tests.is_empty() { error } else { error.help(format!("name one of them, such as {some}")) }
+    if tests.is_empty() { error } else { error.help(name_one_of(tests.iter())) }
 }
 
 fn check_runner_flags(registry: &Registry, tests: &[TestCase], flags: &[String]) -> Result<()> {
