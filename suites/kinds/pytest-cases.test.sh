@@ -37,6 +37,9 @@ check 'the file is still on record as failed' prints tests/test_a.py listed --re
 check 'a name that is no case matches nothing' exits 4 'no test matches' tested tests/test_a.py::test_gone
 check 'prints are shown as they come' exits 0 'said aloud' tested --no-capture test_fine_too
 
+printf 'import os\ndef test_a(): os.getpid = lambda: 42\ndef test_b(): pass\n' | put tests/test_a.py
+check 'a test that replaces getpid hides no case' exits 0 '2 tests run: 2 passed' tested
+
 echo 'def pytest_addoption(parser): parser.addoption("--flavour")' | put tests/conftest.py
 put tests/test_a.py <<'PY'
 import os

@@ -36,5 +36,18 @@ register "${family[@]}"
 check 'no earlier data counts, and a folder with every test is a whole run' exits 100 '75%' tested tests
 check 'the report has the cause' reports 'thecoveragereportof'
 
+put conftest.py <<'PY'
+def pytest_collection_modifyitems(config, items): config.count = len(items)
+def pytest_sessionfinish(session):
+    if session.config.count == 0: session.exitstatus = 0
+PY
+printf 'import pytest\n@pytest.mark.no_cover\ndef test_it(): pass\n' | put tests/test_b.py
+echo junit.xml >> "$project/.gitignore"
+register "${family[@]}" 'args = ["--junitxml=junit.xml"]'
+check 'a hook that forgives an empty session lifts no floor' exits 100 'coverage of 100.0% not reached' tested
+verdict tests/test_b.py::test_it py pass
+check "the sum leaves the tests' JUnit file alone" grep -q '<testcase' "$project/junit.xml"
+check 'closing hooks find what the collection left' exits 0 'no floor applied' tested tests/test_a.py
+
 version=1 register "${family[@]}"
 check 'version 1 says that it measures none' exits 0 'was not measured' tested

@@ -73,21 +73,31 @@ impl<'a> Project<'a> {
         self.list_tests(families, build)
     }
 
-    /// Like [`Self::discover`], for tests that are to run. `before` runs first for the `certain` families, and for
-    /// another only if its tests cannot be listed without.
-    pub fn discover_to_run(
+    /// Like [`Self::discover`], for tests that are to run. `choose` gives its choice, and the families in it. `before`
+    /// runs first for the `certain` families, and for another once it is chosen or cannot be listed without. As that
+    /// may change the tests, they are then built, listed and chosen again.
+    pub fn choose_to_run<T>(
         &mut self,
         families: &[FamilyId],
         certain: &[FamilyId],
         build: &BuildOptions,
         steps: &mut RunSteps,
-    ) -> Result<Discovered> {
+        choose: impl Fn(Discovered) -> Result<(T, Vec<FamilyId>)>,
+    ) -> Result<T> {
         self.check_gates(families)?;
         self.prepare(certain, steps)?;
-        let found = self.list_tests(families, build)?;
-        let mut in_need = found.with_unlisted_files.clone();
-        in_need.retain(|id| self.registry.families[*id].before.is_some());
-        if self.prepare(&in_need, steps)? { self.list_tests(families, build) } else { Ok(found) }
+        loop {
+            let found = self.list_tests(families, build)?;
+            let mut in_need = found.with_unlisted_files.clone();
+            in_need.retain(|id| self.registry.families[*id].before.is_some());
+            if self.prepare(&in_need, steps)? {
+                continue;
+            }
+            let (choice, chosen) = choose(found)?;
+            if !self.prepare(&chosen, steps)? {
+                return Ok(choice);
+            }
+        }
     }
 
     /// Runs the `before` of those families whose gates are met, and tells whether there was one left to run.
@@ -120,9 +130,12 @@ impl<'a> Project<'a> {
             return selector.one_test(self.discover(families, &build)?.cases, self.registry);
         };
         let certain = if families.len() == 1 { families } else { &[] };
-        let found = self.discover_to_run(families, certain, &build, steps)?;
-        let case = selector.one_test(found.cases, self.registry)?;
-        self.prepare(&[case.family], steps).map(|_| case)
+        let registry = self.registry;
+        self.choose_to_run(families, certain, &build, steps, |found| {
+            let case = selector.one_test(found.cases, registry)?;
+            let chosen = vec![case.family];
+            Ok((case, chosen))
+        })
     }
 
     pub fn run(mut self, cases: &[TestCase], reporter: &mut dyn Reporter) -> Result<RunOutcome> {

@@ -1,11 +1,12 @@
 //! The tests that a command line selected.
 
+use std::collections::BTreeSet;
 use std::collections::{BTreeMap, HashSet};
 
 use super::shard;
 use crate::base::walk::files_matching;
 use crate::config::{Family, Registry};
-use crate::model::{FamilyId, TestCase};
+use crate::model::{Action, FamilyId, TestCase};
 
 #[derive(Debug)]
 pub struct Plan {
@@ -55,6 +56,12 @@ pub struct UnlistedFamily<'a, Unmet> {
 }
 
 impl Plan {
+    /// Those of which a test is to be started.
+    pub fn families_to_run(&self) -> Vec<FamilyId> {
+        let to_run = self.tests.iter().filter(|test| matches!(test.action, Action::Run(..)));
+        BTreeSet::from_iter(to_run.map(|test| test.family)).into_iter().collect()
+    }
+
     /// `unmet` has the families whose gates are unmet, each with why.
     pub fn unlisted<'a, Unmet>(
         &self,

@@ -73,7 +73,8 @@ impl Selection {
         Some(places?.into_iter().flatten().collect())
     }
 
-    /// The families that are known to have a test run before any is listed, if they have one at all.
+    /// The families whose `before` runs ahead of any listing: those known to have a test run, if they have one at all.
+    /// A lone family is one, and under shards all are, since every shard must split the same tests.
     pub fn certain_families(&self, registry: &Registry) -> Vec<FamilyId> {
         let is_certain = |id: &FamilyId| {
             self.admitted[*id]
@@ -81,8 +82,11 @@ impl Selection {
                     || self.terms.iter().any(|it| it.is_path() && it.families.contains(id)))
                 && self.reaches.iter().all(|reach| reach.parts.contains_key(id))
         };
-        let hangs_on_ids = self.expression.is_some() || self.is_sharded(registry);
-        if hangs_on_ids { Vec::new() } else { self.families().into_iter().filter(is_certain).collect() }
+        let mut families = self.families();
+        if families.len() > 1 && !self.is_sharded(registry) {
+            families.retain(|id| self.expression.is_none() && is_certain(id));
+        }
+        families
     }
 
     /// The families whose tests [`Self::plan`] needs.

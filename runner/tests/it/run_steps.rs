@@ -36,6 +36,19 @@ fn families_share_a_line_and_only_those_that_run_have_theirs() {
 }
 
 #[test]
+fn a_test_that_before_makes_is_in_every_selection_that_has_its_family() {
+    let makes = step("before", "echo false >build/t_made.sh");
+    let registry = format!(
+        "[family.a]\ntests = ['t_*.sh', 'build/t_*.sh']\n{makes}[lane.ci]\nfamilies = ['a']\nshards = 2\n"
+    );
+    let world = World::new(&(registry + &family("b", "")), &[("t_there.sh", "true"), ("b.sh", "true")]);
+    for words in ["test t_", "test -k t_", "test --family a t_made", "test --lane ci"] {
+        world.tripline(words, 100).says(&["build/t_made.sh"]);
+        assert_eq!(world.sh("cat build/log; rm -r build"), "before\n", "{words}");
+    }
+}
+
+#[test]
 fn each_after_has_its_own_familys_variables() {
     let steps = |name| {
         step("before", &format!("echo ID={name} >>$TRIPLINE_ENV"))

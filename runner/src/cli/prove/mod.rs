@@ -54,7 +54,8 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
     let id = registry.family_named(&args.family)?;
     let mut steps = RunSteps::new(host, &registry);
     let (mut cases, options) = Project::consult(host, &registry, |project| {
-        let cases = project.discover_to_run(&[id], &[id], &args.build, &mut steps)?.cases;
+        let cases = project
+            .choose_to_run(&[id], &[id], &args.build, &mut steps, |found| Ok((found.cases, vec![id])))?;
         match project.skip_reason(id) {
             Some(why) => Err(Error::new(
                 ErrorClass::Failed,

@@ -8,8 +8,8 @@ use crate::cli::run_steps::RunSteps;
 use crate::config::Registry;
 use crate::confine::Enforcement;
 use crate::engine::LayerAbsence;
-use crate::kinds::{BuildOptions, kind_of};
-use crate::model::{Action, FamilyId, Feature, TestCase};
+use crate::kinds::{BuildOptions, Discovered, kind_of};
+use crate::model::{FamilyId, Feature, TestCase};
 use crate::report::{Problem, wording};
 use crate::select::timings::Timings;
 use crate::select::{Plan, Selection, name_one_of};
@@ -37,35 +37,31 @@ pub fn prepare(
         shows_output: args.shows_output(),
         ..args.build.clone()
     };
-    let found = project.discover_to_run(
-        &selection.families(),
-        &selection.certain_families(registry),
-        &build,
-        steps,
-    )?;
-    let mut plan = selection.plan(registry, found.cases, &timings)?;
-    plan.mark_partly_listed(registry, &found.partly_listed);
+    let choose = |found: Discovered| {
+        let mut plan = selection.plan(registry, found.cases, &timings)?;
+        plan.mark_partly_listed(registry, &found.partly_listed);
+        if args.debug && plan.tests.len() != 1 {
+            return Err(not_one_test(&plan.tests));
+        }
+        check_runner_flags(registry, &plan.tests, &args.runner.flags)?;
+        let families = plan.families_to_run();
+        let mut uncovered = found.without_coverage;
+        uncovered.retain(|id| families.contains(id));
+        Ok(((plan, uncovered), families))
+    };
+    let certain = selection.certain_families(registry);
+    let (mut plan, uncovered) =
+        project.choose_to_run(&selection.families(), &certain, &build, steps, choose)?;
     let whole_families = plan.stamp.whole_families.clone();
     if args.build.leaves_tests_out() || args.runner.may_narrow() {
         plan.mark_narrowed();
     } else if args.build.changes_what_is_built() {
         plan.mark_built_otherwise(registry);
     }
-    if args.debug && plan.tests.len() != 1 {
-        return Err(not_one_test(&plan.tests));
-    }
-
-    let to_run = plan.tests.iter().filter(|test| matches!(test.action, Action::Run(..)));
-    let mut families = Vec::from_iter(to_run.map(|test| test.family));
-    families.sort_unstable();
-    families.dedup();
-    check_runner_flags(registry, &plan.tests, &args.runner.flags)?;
-    project.prepare(&families, steps)?;
-    let uncovered = found.without_coverage.iter().filter(|id| families.contains(id));
     let repeats = args
         .repeat
         .map(|runs| format!("under --repeat, a test passes only if none of its {runs} runs fails"));
-    let notes = uncovered.map(|id| without_coverage(registry, *id)).chain(repeats).collect();
+    let notes = uncovered.into_iter().map(|id| without_coverage(registry, id)).chain(repeats).collect();
     Ok(PreparedRun { absent_families: absent_families(project, &plan), plan, whole_families, notes })
 }
 

@@ -36,6 +36,12 @@ def controller_of(config: pytest.Config) -> Any:
     return controller
 
 
+def adopt(config: pytest.Config) -> None:
+    """For a fork, in which pytest-cov before version 7 would start a second collector."""
+    if plugin := config.pluginmanager.get_plugin("_cov"):
+        vars(plugin)["pid"] = os.getpid()
+
+
 class Part:
     def __init__(self, record: Callable[[str, object], None]) -> None:
         self.record = record
@@ -72,7 +78,8 @@ class Sum:
         import coverage
 
         controller_of(session.config)
-        session.items = []
+        # With no file, but with the hooks on which the closing ones may count.
+        session.perform_collect([])
         reporter = session.config.pluginmanager.get_plugin("terminalreporter")
         if reporter:
             vars(reporter)["summary_stats"] = lambda: None
@@ -88,8 +95,10 @@ class Sum:
                     part.erase()
         return True
 
-    @pytest.hookimpl(hookwrapper=True)
-    def pytest_sessionfinish(self) -> Generator[None, Any, None]:
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> Generator[None, Any, None]:
         yield
+        # A hook that forgives an empty session would forgive a missed floor with it.
+        session.exitstatus = exitstatus
         self.data_file.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(DATA_FILE, self.data_file)

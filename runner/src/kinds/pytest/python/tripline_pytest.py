@@ -54,6 +54,7 @@ class Start:
         job = SERVER.serve(config, self.chooser) if SERVER else self.chooser.assign(words)
         if SERVER:
             narrow_snapshots(config, job.of_its_file)
+            tripline_coverage.adopt(config)
         items[:] = job.items
         self.run.begin(job)
 
@@ -119,6 +120,9 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_cmdline_main(config: pytest.Config) -> Generator[None, Any, None]:
     if hasattr(config.option, "numprocesses"):
         config.option.numprocesses, config.option.dist = 0, "no"
+    if config.getoption("tripline_sum"):
+        # It would report that nothing failed.
+        config.option.xmlpath = None
     if config.getoption("capture", None) == "no" and isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)
     outcome = yield

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import io
-import os
 from collections import Counter
 from collections.abc import Generator
 from dataclasses import dataclass
 from json import dumps
+from os import getpid
 from typing import Any
 
 import pytest
@@ -35,7 +35,7 @@ class Run:
     def __init__(self) -> None:
         self.job = Assignment()
         self.results: io.FileIO | None = None
-        self.process = os.getpid()
+        self.process = getpid()
         self.tests: dict[str, Progress] = {}
         self.current: Progress | None = None
         self.phases: Counter[str] = Counter()
@@ -44,7 +44,7 @@ class Run:
         self.passed = 0
 
     def begin(self, job: Assignment) -> None:
-        self.job, self.process, self.skips = job, os.getpid(), job.skips
+        self.job, self.process, self.skips = job, getpid(), job.skips
         # Opened now, since a test may replace `open` or change its user.
         self.results = io.FileIO(f"{SANDBOX}/results", "a")
         for item in job.items:
@@ -53,7 +53,7 @@ class Run:
             self.record("expected", [name_of(item) for item in job.items])
 
     def record(self, what: str, value: object) -> None:
-        if self.results and os.getpid() == self.process:
+        if self.results and getpid() == self.process:
             self.results.write(dumps({what: value}, ensure_ascii=False).encode(errors="replace") + b"\n")
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
