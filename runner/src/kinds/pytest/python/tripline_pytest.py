@@ -85,7 +85,9 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
     # Else each process would replace pytest-cov's data with that of one test.
     drops_coverage = has_coverage and not sums_coverage and not options.cov_append
     if has_coverage:
-        options.no_cov = drops_coverage or "--tripline-list" in words
+        if drops_coverage or "--tripline-list" in words:
+            # Under `--no-cov`, a test with the mark `no_cover` would fail.
+            options.cov_source = []
         if not parts or "--tripline-no-floor" in words:
             options.cov_fail_under = 0
 
