@@ -2,7 +2,6 @@
 
 use super::Args;
 use crate::base::error::{Error, ErrorClass, Result, exit};
-
 use crate::cli::project::Project;
 use crate::cli::run_steps::RunSteps;
 use crate::config::Registry;
