@@ -74,8 +74,8 @@ impl<'a> Project<'a> {
     }
 
     /// Like [`Self::discover`], for tests that are to run. `choose` gives its choice, and the families in it. `before`
-    /// runs first for the `certain` families, and for another once it is chosen or cannot be listed without. As that
-    /// may change the tests, they are then built, listed and chosen again.
+    /// runs first for a lone family and the `certain` ones, and for another once it is chosen or cannot be listed
+    /// without. As that may change the tests, they are then built, listed and chosen again.
     pub fn choose_to_run<T>(
         &mut self,
         families: &[FamilyId],
@@ -85,7 +85,7 @@ impl<'a> Project<'a> {
         choose: impl Fn(Discovered) -> Result<(T, Vec<FamilyId>)>,
     ) -> Result<T> {
         self.check_gates(families)?;
-        self.prepare(certain, steps)?;
+        self.prepare(if families.len() == 1 { families } else { certain }, steps)?;
         loop {
             let found = self.list_tests(families, build)?;
             let mut in_need = found.with_unlisted_files.clone();
@@ -129,9 +129,8 @@ impl<'a> Project<'a> {
         let Some(steps) = steps else {
             return selector.one_test(self.discover(families, &build)?.cases, self.registry);
         };
-        let certain = if families.len() == 1 { families } else { &[] };
         let registry = self.registry;
-        self.choose_to_run(families, certain, &build, steps, |found| {
+        self.choose_to_run(families, &[], &build, steps, |found| {
             let case = selector.one_test(found.cases, registry)?;
             let chosen = vec![case.family];
             Ok((case, chosen))

@@ -1,7 +1,6 @@
 //! The tests that a command line selected.
 
-use std::collections::BTreeSet;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::shard;
 use crate::base::walk::files_matching;

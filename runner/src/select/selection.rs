@@ -74,7 +74,7 @@ impl Selection {
     }
 
     /// The families whose `before` runs ahead of any listing: those known to have a test run, if they have one at all.
-    /// A lone family is one, and under shards all are, since every shard must split the same tests.
+    /// Under shards it is all of them, since every shard must split the same tests.
     pub fn certain_families(&self, registry: &Registry) -> Vec<FamilyId> {
         let is_certain = |id: &FamilyId| {
             self.admitted[*id]
@@ -83,7 +83,7 @@ impl Selection {
                 && self.reaches.iter().all(|reach| reach.parts.contains_key(id))
         };
         let mut families = self.families();
-        if families.len() > 1 && !self.is_sharded(registry) {
+        if !self.is_sharded(registry) {
             families.retain(|id| self.expression.is_none() && is_certain(id));
         }
         families

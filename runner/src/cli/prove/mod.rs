@@ -55,7 +55,7 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
     let mut steps = RunSteps::new(host, &registry);
     let (mut cases, options) = Project::consult(host, &registry, |project| {
         let cases = project
-            .choose_to_run(&[id], &[id], &args.build, &mut steps, |found| Ok((found.cases, vec![id])))?;
+            .choose_to_run(&[id], &[], &args.build, &mut steps, |found| Ok((found.cases, vec![id])))?;
         match project.skip_reason(id) {
             Some(why) => Err(Error::new(
                 ErrorClass::Failed,
