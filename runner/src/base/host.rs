@@ -87,12 +87,19 @@ impl Host {
 
 /// Finds a program as a shell in `cwd` would.
 pub fn which(name: &OsStr, search_path: Option<&OsStr>, cwd: &Path) -> Option<PathBuf> {
-    if name.as_encoded_bytes().contains(&b'/') {
-        return Some(cwd.join(name)).filter(|path| is_executable(path));
-    }
-    std::env::split_paths(search_path.unwrap_or(OsStr::new("/usr/bin:/bin")))
-        .map(|directory| cwd.join(directory).join(name))
-        .find(|path| is_executable(path))
+    candidates(name, search_path, cwd).find(|path| is_executable(path))
+}
+
+/// Where [`which`] looks, in order.
+pub fn candidates<'a>(
+    name: &'a OsStr,
+    search_path: Option<&'a OsStr>,
+    cwd: &'a Path,
+) -> impl Iterator<Item = PathBuf> {
+    let is_a_path = name.as_encoded_bytes().contains(&b'/');
+    let search_path =
+        if is_a_path { OsStr::new("") } else { search_path.unwrap_or(OsStr::new("/usr/bin:/bin")) };
+    std::env::split_paths(search_path).map(move |directory| cwd.join(directory).join(name))
 }
 
 pub fn is_executable(path: &Path) -> bool {

@@ -1,10 +1,13 @@
 //! What any program needs: errors, the host, paths, text, git and stored files. It knows nothing of tests.
 
 pub mod atomic;
+pub mod bytecode;
 pub mod digest;
 pub mod error;
 mod escapes;
+pub mod fingerprint;
 pub mod git;
+pub mod git_index;
 pub mod glob;
 pub mod host;
 pub mod journal;

@@ -17,6 +17,7 @@ use crate::model::{Action, Feature, Invocation, Layer, TestCase};
 use crate::policy::environment;
 use crate::report::wording;
 use crate::select;
+use crate::select::cache::Cache;
 use crate::select::timings::Timings;
 use crate::worker::protocol::Profile;
 
@@ -79,6 +80,10 @@ fn explain(project: &mut Project, host: &Host, registry: &Registry, args: &TestA
     }
     if !family.expect_trip.is_empty() {
         page.line("Must trip", &listed(&family.expect_trip));
+    }
+    if let Ok(mut cache) = Cache::open(host, registry) {
+        let forecast = project.engine.forecast(&mut cache, &case)?;
+        page.lines("Cached", project.wording.forecast(&forecast));
     }
     page.variables(host, &setup.profile, &case);
     Ok(page)

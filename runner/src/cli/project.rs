@@ -138,8 +138,8 @@ impl<'a> Project<'a> {
     }
 
     pub fn run(mut self, cases: &[TestCase], reporter: &mut dyn Reporter) -> Result<RunOutcome> {
-        match self.engine.run(cases, &self.unmet, reporter) {
-            Ok(()) => self.engine.close(),
+        match self.engine.run(cases, &self.unmet, None, reporter) {
+            Ok(_) => self.engine.close(),
             Err(error) => self.close(Err(error)),
         }
     }

@@ -37,6 +37,8 @@ pub struct Family {
     pub after: Option<String>,
     /// How often a test that failed runs again.
     pub retries: u32,
+    /// Whether `--cached` may leave its tests out.
+    pub cache: bool,
 
     pub requires: Vec<Gate>,
     /// Shown with an unmet gate: how to meet it.
@@ -86,6 +88,7 @@ impl Family {
             before: None,
             after: None,
             retries: 0,
+            cache: true,
             requires: Vec::new(),
             install_hint: None,
             portable: true,

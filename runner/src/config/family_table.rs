@@ -87,6 +87,7 @@ fn with_common_keys(
         before: source.optional_text(&table.before)?,
         after: source.optional_text(&table.after)?,
         retries: table.retries.unwrap_or(defaults.retries),
+        cache: table.cache.unwrap_or(defaults.cache),
         install_hint: source.optional_text(&table.install_hint)?,
         portable: table.portable.unwrap_or(requires.is_empty() && labs.is_empty()),
         requires,

@@ -49,6 +49,11 @@ impl RegistryVersion {
         self >= Self::V2
     }
 
+    /// Whether the pre-push hook passes `--cached`.
+    pub fn caches_pushes(self) -> bool {
+        self >= Self::V2
+    }
+
     pub fn expands_variables(self) -> bool {
         self >= Self::V2
     }

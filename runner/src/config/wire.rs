@@ -92,6 +92,8 @@ pub struct FamilyTable {
     pub after: Option<Located<String>>,
     /// How often a test that failed runs again. Default: 0.
     pub retries: Option<u32>,
+    /// Whether `--cached` may leave its tests out. Default: true.
+    pub cache: Option<bool>,
 
     /// Gates, such as "herdr >=0.8", "env:NAME", "os:linux" or "layer:observer". An unmet one skips the family.
     pub requires: Option<ListValue<String>>,

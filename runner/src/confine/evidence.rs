@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::InputTrace;
 use crate::base::paths::AnyPath;
 use crate::model::{BlindSpot, FileIdentity, Resource, SideEffect, Touch, Violation};
 
@@ -53,4 +54,6 @@ pub struct Evidence {
     pub touches: Vec<(Resource, Touch)>,
     /// Every call was read, and none could have changed a file.
     pub changed_no_file: bool,
+    /// Only where the run asked for them.
+    pub inputs: Option<InputTrace>,
 }

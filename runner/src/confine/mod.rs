@@ -4,17 +4,19 @@
 mod blinding;
 mod evidence;
 mod hiding;
+mod inputs;
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod linux;
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 pub use self::blinding::{Detector, is_blinded};
 pub use self::evidence::{Evidence, ObservedTest};
 pub use self::hiding::Hiding;
+pub use self::inputs::{InputTrace, Sighting, names_in, stamps};
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 use self::linux::LAYERS;
 use crate::model::{Feature, FileChange, Guard, Layer, Layers, Mechanism, Network, Obstacle, Refusal};
@@ -41,6 +43,8 @@ pub struct Confinement {
     pub policy: Policy,
     /// Also observe reads, and report what each test touched.
     pub record_touches: bool,
+    /// Also observe look-ups, and report the inputs of each test.
+    pub record_inputs: bool,
     /// Tests get the runner's standard input and terminal, and stay in its session.
     pub takes_input: bool,
 }
@@ -93,6 +97,9 @@ pub type ObserverStart = Box<dyn FnOnce() -> Result<Box<dyn CallObserver>, Refus
 /// The running part of a layer that sees a test's calls.
 pub trait CallObserver {
     fn begin(&self, test: ObservedTest);
+
+    /// Books what the worker itself has looked at to start a process, if inputs are recorded.
+    fn add_inputs(&self, paths: &mut dyn Iterator<Item = PathBuf>);
 
     /// Call it when none of the test's processes is left.
     fn end(&self) -> Evidence;
@@ -158,6 +165,6 @@ impl Enforcement {
 impl Confinement {
     /// For a worker that runs none of the project's code.
     pub fn plain(enforcement: Enforcement, policy: Policy) -> Self {
-        Self { enforcement, policy, record_touches: false, takes_input: false }
+        Self { enforcement, policy, record_touches: false, record_inputs: false, takes_input: false }
     }
 }

@@ -48,11 +48,19 @@ pub fn next_step(
 }
 
 /// Whether the job may have fallen short only because a call that waited for the observer got EINTR. Most programs
-/// restart such a call, so the output must say so too.
+/// restart such a call, so the output must say so too, unless look-ups were stopped: a shell takes a `stat` that fails
+/// for a missing file, without a word.
 pub fn may_be_interrupted(outcome: &JobOutcome) -> bool {
     let has_passed = outcome.verdict == Some(Verdict::PASS) && outcome.teardown_failure.is_none();
     let was_stopped = matches!(outcome.end, JobEnd::Cancelled | JobEnd::Broken(_));
-    outcome.evidence.interrupted && !has_passed && !was_stopped && names_an_interruption(&outcome.output)
+    // Only where a second attempt starts as the first did. The signals that end a timeout interrupt calls too.
+    let may_be_silent = outcome.end != JobEnd::TimedOut
+        && !outcome.evidence.reached_outside_server
+        && outcome.evidence.inputs.as_ref().is_some_and(|trace| trace.written.is_empty());
+    outcome.evidence.interrupted
+        && !has_passed
+        && !was_stopped
+        && (may_be_silent || names_an_interruption(&outcome.output))
 }
 
 /// Makes an attempt's outcome that of the test so far. `last` is that of the test before this attempt.

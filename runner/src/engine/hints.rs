@@ -112,6 +112,7 @@ impl Symptoms<'_> {
             SideEffect::NoSystemBus(socket) if may_show(&["bus|permission denied"]) => {
                 Remedy::AllowSocket(socket.clone())
             }
+            SideEffect::HiddenSecret(path) => Remedy::AllowRead(path.clone()),
             SideEffect::NoIoUring if self.shows(&["io_uring|io-uring|function not implemented|enosys"]) => {
                 self.switch_off(&[Observer])?
             }
@@ -125,7 +126,9 @@ impl Symptoms<'_> {
         let policy = self.setup.policy();
         let is_named =
             |secret: &&Secret| self.output.is_some_and(|it| it.contains(&*secret.path.to_string_lossy()));
-        let secret = policy.hidden_secrets().iter().find(is_named)?;
+        let is_known =
+            |secret: &&Secret| self.refusals.contains(&SideEffect::HiddenSecret(secret.path.clone()));
+        let secret = policy.hidden_secrets().iter().filter(|it| !is_known(it)).find(is_named)?;
         let is_hidden = Hiding::of(policy, self.enforcement.layers) != Hiding::Impossible;
         is_hidden
             .then(|| (SideEffect::HiddenSecret(secret.path.clone()), Remedy::AllowRead(secret.path.clone())))

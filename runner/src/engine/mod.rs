@@ -1,6 +1,8 @@
 //! Runs the project's code under the guards: version gates, listings and tests, each through the one dispatcher.
 
 mod attempts;
+mod cache_key;
+mod caching;
 mod cases;
 mod coverage;
 mod dispatcher;
@@ -27,6 +29,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::{Instant, SystemTime};
 
+pub use self::caching::{CacheForecast, RunInputs};
 use self::dispatcher::Dispatcher;
 pub use self::event::{Event, Reporter};
 use self::machine::{LocalMachine, Machine};

@@ -32,6 +32,8 @@ pub struct RunOptions {
     /// Files that the command itself writes meanwhile.
     pub own_files: Vec<PathBuf>,
     pub record_touches: bool,
+    /// For `--cached`.
+    pub record_inputs: bool,
     /// By the line of a `before` that has run.
     pub provisions: BTreeMap<String, Provision>,
     pub overrides: FamilyOverrides,
@@ -76,6 +78,7 @@ impl Default for RunOptions {
             output_streams: Vec::new(),
             own_files: Vec::new(),
             record_touches: false,
+            record_inputs: false,
             overrides: FamilyOverrides::default(),
         }
     }

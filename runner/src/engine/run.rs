@@ -6,6 +6,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use super::attempts::{AttemptCount, NextStep, RepeatRules};
+use super::caching::{CachedRun, RunInputs};
 use super::coverage::PartFiles;
 use super::dispatcher::{Dispatcher, Purpose, StartedJob, comparison_groups};
 use super::forks::{ForkPlans, note_obstacle};
@@ -24,6 +25,7 @@ use crate::model::{
     Action, Cancellation, FamilyId, Feature, Mechanism, Network, Reason, Remedy, SideEffect, Status,
     TestCase, TestNote, TestOutcome, UnmetGate, Violation,
 };
+use crate::select::cache::Cache;
 use crate::sys::signals;
 use crate::worker::protocol::{Job, JobEnd, JobOutcome, Streams};
 
@@ -37,13 +39,15 @@ pub(super) struct FinishedTests {
 
 impl Engine<'_> {
     /// Runs the tests, whose outcomes [`Self::close`] gives. Those of a family in `unmet` are skipped.
+    /// With a cache, it gives what the tests depend on.
     pub fn run(
         &mut self,
         cases: &[TestCase],
         unmet: &BTreeMap<FamilyId, UnmetGate>,
+        cache: Option<&mut Cache>,
         reporter: &mut dyn Reporter,
-    ) -> Result<()> {
-        let (began, options) = (self.began.0, self.options.clone());
+    ) -> Result<RunInputs> {
+        let (began, options, registry) = (self.began.0, self.options.clone(), self.registry);
         let machine = &mut self.start()?.dispatcher.machine;
         machine.begin_watch()?;
         let families = cases.iter().map(|case| case.family).collect::<HashSet<_>>().len();
@@ -59,6 +63,11 @@ impl Engine<'_> {
         let jobs: Vec<_> = runnable.into_iter().map(|number| (number, cases[number.0].family)).collect();
         let prepared = self.prepare(jobs.iter().map(|(_, family)| *family))?;
 
+        let mut cached = cache.map(|cache| CachedRun::new(cache, registry, &options, &prepared));
+        let (left_out, jobs): (Vec<_>, Vec<_>) = jobs
+            .into_iter()
+            .partition(|(number, _)| cached.as_mut().is_some_and(|it| it.holds(&cases[number.0])));
+        let has_jobs = !jobs.is_empty();
         let dispatcher = &mut self.start()?.dispatcher;
         let forkable = jobs.iter().map(|(number, _)| &cases[number.0]);
         let forks = if options.streams.takes_input() {
@@ -72,6 +81,7 @@ impl Engine<'_> {
             dispatcher,
             forks,
             coverage: PartFiles::default(),
+            cached,
             options: &options,
             reporter,
             cases,
@@ -85,10 +95,13 @@ impl Engine<'_> {
             faults: Vec::new(),
         };
         run.drive();
-        let TestRun { results, faults, coverage, .. } = run;
+        run.conclude_cached(left_out.into_iter().map(|(number, _)| number).collect(), has_jobs);
+        let TestRun { results, faults, coverage, cached, dispatcher, .. } = run;
+        let (notes, inputs) = cached.map(CachedRun::finish).unwrap_or_default();
+        dispatcher.notes.extend(notes);
         self.tests =
             Some(FinishedTests { outcomes: results.into_iter().flatten().collect(), faults, coverage });
-        self.start()?.dispatcher.machine.await_watch()
+        self.start()?.dispatcher.machine.await_watch().map(|()| inputs)
     }
 }
 
@@ -139,6 +152,7 @@ struct TestRun<'a> {
     repeats: Repeats,
     forks: ForkPlans,
     coverage: PartFiles,
+    cached: Option<CachedRun<'a>>,
     cancellation: Option<Cancellation>,
     faults: Vec<Cancellation>,
 }
@@ -183,6 +197,34 @@ impl TestRun<'_> {
             }
             self.notice_slow_tests();
         }
+    }
+
+    /// A record counts only if it still holds once the other tests have run, since they may write what it has read.
+    fn conclude_cached(&mut self, mut left_out: Vec<JobNumber>, mut have_others_run: bool) {
+        while have_others_run && let Some(cached) = &mut self.cached {
+            cached.forget_checks();
+            let outdated =
+                Vec::from_iter(left_out.extract_if(.., |number| !cached.holds(&self.cases[number.0])));
+            outdated
+                .iter()
+                .rev()
+                .for_each(|number| self.schedule.retry(*number, self.cases[number.0].family));
+            if let Some(why) = self.cancellation.clone() {
+                self.cancel(why);
+            }
+            self.drive();
+            have_others_run = !outdated.is_empty();
+        }
+        for number in left_out {
+            let case = &self.cases[number.0];
+            self.cached.iter_mut().for_each(|cached| cached.leave_out(case));
+            let family = &self.setups[&case.family].family.name;
+            self.conclude(
+                number,
+                TestOutcome::new(&case.id, family, Status::Cached, Some(Reason::SameInputs)),
+            );
+        }
+        self.report_finished();
     }
 
     fn start(&mut self, number: JobNumber) -> Result<(), EngineFailure> {
@@ -251,6 +293,7 @@ impl TestRun<'_> {
             None
         };
 
+        let inputs = self.cached.as_mut().map(|cached| cached.take_inputs(family, &mut job));
         let mut test = self.judge(number, &running, job);
         // An attempt that was cut short could not clean up, so its litter waits for the next.
         let may_be_interrupted =
@@ -270,6 +313,9 @@ impl TestRun<'_> {
                 let Some(test) = self.repeats.take(number, test, self.cancellation.as_ref()) else {
                     return self.schedule.retry(number, family);
                 };
+                if let Some((cached, inputs)) = self.cached.as_mut().zip(inputs) {
+                    cached.record(&self.cases[number.0], &test, inputs);
+                }
                 let stops_run = self.options.fail_fast && test.status.is_failure();
                 self.conclude(number, test);
                 return broken

@@ -26,6 +26,8 @@ pub struct FamilySetup {
     pub wanted: Rc<Confinement>,
     /// The same with the observer that no signal interrupts.
     pub(super) traced: Rc<Confinement>,
+    /// For listings and gates, whose inputs are never recorded.
+    pub(super) for_queries: Rc<Confinement>,
     pub profile: Rc<Profile>,
     /// For a program that a gate asks for its version: it gets none of the family's variables.
     pub(super) bare_profile: Rc<Profile>,
@@ -76,6 +78,7 @@ impl FamilySetup {
             enforcement,
             policy: around.policy(host, &family, &all, &words, &home)?,
             record_touches: options.record_touches,
+            record_inputs: options.record_inputs && family.cache,
             takes_input: options.streams.takes_input(),
         };
         let traced = Confinement {
@@ -108,9 +111,12 @@ impl FamilySetup {
             settle: Duration::from_millis(if is_strict { 500 } else { 250 }),
             ..bare_profile.clone()
         };
+        let wanted = Rc::new(wanted);
+        let unrecorded = || Rc::new(Confinement { record_inputs: false, ..Confinement::clone(&wanted) });
         Ok(Self {
             family,
-            wanted: Rc::new(wanted),
+            for_queries: if wanted.record_inputs { unrecorded() } else { Rc::clone(&wanted) },
+            wanted,
             traced: Rc::new(traced),
             profile: Rc::new(profile),
             bare_profile: Rc::new(bare_profile),
@@ -121,6 +127,7 @@ impl FamilySetup {
     pub(super) fn share_workers_with<'a>(&mut self, mut others: impl Iterator<Item = &'a Rc<Self>>) {
         if let Some(other) = others.find(|other| other.wanted == self.wanted) {
             (self.wanted, self.traced) = (Rc::clone(&other.wanted), Rc::clone(&other.traced));
+            self.for_queries = Rc::clone(&other.for_queries);
         }
     }
 

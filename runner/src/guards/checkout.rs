@@ -6,13 +6,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::stamps::Stamps;
+use crate::base::bytecode::is_bytecode_cache;
 use crate::base::error::{Context, Result};
 use crate::base::git;
 use crate::base::host::Host;
 use crate::base::paths::{AnyPath, lies_in, resolve};
 use crate::model::{FileChange, FileEvent};
 use crate::policy::protected::ProtectedFiles;
-use crate::policy::{Checkout, is_bytecode_cache, is_pending_snapshot, set_up};
+use crate::policy::{Checkout, is_pending_snapshot, set_up};
 
 /// What changes in a git directory when a repository is changed, and not when it is read.
 const IN_GIT_DIRECTORY: &[&str] =

@@ -5,12 +5,13 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use crate::base::bytecode::is_bytecode_cache;
 use crate::base::error::{Context, Error, Result};
 use crate::base::git;
 use crate::base::paths::AnyPath;
 use crate::confine::{Detector, is_blinded};
 use crate::model::{Guard, UncheckedSubject, Violation};
-use crate::policy::{Checkout, Policy, is_bytecode_cache, is_pending_snapshot};
+use crate::policy::{Checkout, Policy, is_pending_snapshot};
 
 pub fn check(policy: &Policy, left: &[AnyPath]) -> Option<Violation> {
     if is_blinded(Guard::Checkout, Detector::Observer) {

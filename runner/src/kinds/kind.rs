@@ -101,6 +101,11 @@ pub trait Kind: Sync {
         Vec::new()
     }
 
+    /// The variable of its invocations that is new in each run, and so no input of a test.
+    fn run_id_variable(&self) -> Option<&'static str> {
+        None
+    }
+
     /// For a kind whose tests hand over parts of their coverage. `whole` are the families of which every test ran.
     fn summations(&self, _: &Registry, _parts: &[&CoverageParts], _whole: &[FamilyId]) -> Vec<Summation> {
         Vec::new()

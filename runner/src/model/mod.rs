@@ -1,5 +1,6 @@
 //! The values that every part shares: ids, tests, verdicts, violations and notes. No I/O, and no sentences.
 
+mod caching;
 mod cases;
 mod forking;
 mod hosts;
@@ -16,6 +17,7 @@ mod test_case;
 pub mod variables;
 mod violation;
 
+pub use self::caching::*;
 pub use self::cases::*;
 pub use self::forking::*;
 pub use self::hosts::*;

@@ -142,6 +142,8 @@ pub enum Status {
     Timeout,
     Tripped,
     Cancelled,
+    /// Under `--cached`: it did not run, as it has passed before with the same inputs.
+    Cached,
 }
 
 impl Status {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{CommandLine, ForkObstacle, Layers, Mechanism, Refusal, StepFailure, Violation};
+use super::{CommandLine, ForkObstacle, Layers, Mechanism, Refusal, StepFailure, Uncacheable, Violation};
 use crate::base::paths::AnyPath;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -99,6 +99,10 @@ pub enum RunNote {
     FewDescriptors { jobs: usize },
     /// Its tests build in a folder that outlasts them, each under another HOME.
     CargoBuildsAgain { family: String },
+    /// Under `--cached`, this family had no observer.
+    NothingCached { family: String },
+    /// Tests that passed under `--cached` and will run again: the first, and how many.
+    NotRecorded { test: String, why: Uncacheable, tests: usize },
 }
 
 /// From the strongest to the weakest.

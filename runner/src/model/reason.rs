@@ -20,6 +20,7 @@ pub enum Reason {
     TeardownFailed(StepFailure),
     UnmetGate(UnmetGate),
     Cancelled(Cancellation),
+    SameInputs,
 }
 
 #[derive(Debug, Clone, PartialEq)]

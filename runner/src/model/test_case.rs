@@ -134,7 +134,7 @@ pub struct Listing {
 }
 
 /// How a test's output and exit status are read.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum OutputFormat {
     /// The exit status alone: 0 passes.
     ExitStatus,

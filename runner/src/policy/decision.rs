@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::protected::{Standing, git_writes_to_read};
 use super::{Access, Grant, Origin, PathRule, Policy, Secret, Target};
+use crate::base::bytecode::is_bytecode_cache;
 use crate::base::paths::lies_in;
 use crate::model::{Guard, HostRule, Layer, Layers, Zone};
 
@@ -213,10 +214,6 @@ impl Policy {
         let temp = self.grants.iter().filter(|grant| grant.origin == Origin::TempFolder);
         temp.filter_map(Grant::path_rule).any(|rule| rule.base() == folder)
     }
-}
-
-pub fn is_bytecode_cache(path: &Path) -> bool {
-    path.iter().any(|name| name == "__pycache__")
 }
 
 /// What insta writes beside a snapshot that differs, for `cargo insta review` to show.

@@ -23,7 +23,7 @@ pub mod set_up;
 use serde::{Deserialize, Serialize};
 
 pub use self::build::{Surroundings, built_in_grants, protected_rules};
-pub use self::decision::{Decision, Opening, is_bytecode_cache, is_pending_snapshot};
+pub use self::decision::{Decision, Opening, is_pending_snapshot};
 pub use self::declared::DeclaredSession;
 pub use self::grant::{Access, Grant, Origin, Target};
 pub use self::home_layout::{HomeEntry, HomeLayout};

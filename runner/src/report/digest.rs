@@ -19,6 +19,7 @@ pub struct Counts {
     pub tripped: usize,
     pub skipped: usize,
     pub cancelled: usize,
+    pub cached: usize,
 }
 
 impl Counts {
@@ -43,6 +44,7 @@ impl Counts {
             Status::Tripped => &mut self.tripped,
             Status::Skip => &mut self.skipped,
             Status::Cancelled => &mut self.cancelled,
+            Status::Cached => &mut self.cached,
         } += 1;
         self.flaky += usize::from(test.is_flaky());
         self.partly_skipped += usize::from(test.status == Status::Pass && !test.partial_skips.is_empty());
@@ -68,7 +70,12 @@ impl Display for Counts {
             (" (", some(&[(self.flaky, "flaky"), (self.partly_skipped, "partly skipped")]), ")"),
             (
                 ", ",
-                some(&[(self.failed, "failed"), (self.timed_out, "timed out"), (self.tripped, "tripped")]),
+                some(&[
+                    (self.failed, "failed"),
+                    (self.timed_out, "timed out"),
+                    (self.tripped, "tripped"),
+                    (self.cached, "cached"),
+                ]),
                 "",
             ),
             ("; ", some(&[(self.skipped, "skipped"), (self.cancelled, "cancelled")]), ""),
@@ -95,6 +102,7 @@ pub fn verdict(report: &Report) -> (Tone, &'static str) {
     let silent = report.guards.iter().any(|guard| guard.control == ControlState::Silent);
     let counts = Counts::of(report);
     match report.exit_code() {
+        exit::PASSED if counts.run() == 0 && counts.cached > 0 => (Tone::Plain, "No test had to run"),
         exit::PASSED if counts.run() == 0 => (Tone::Warning, "No test ran"),
         exit::PASSED => (Tone::Good, "Passed"),
         exit::TRIPPED if counts.tripped > 0 || !report.findings.is_empty() => (Tone::Bad, "A guard tripped"),
@@ -114,6 +122,7 @@ pub fn outcome(test: &TestResult) -> (Tone, &'static str) {
         Status::Tripped => (Tone::Bad, "TRIPPED"),
         Status::Skip => (Tone::Warning, "SKIP"),
         Status::Cancelled => (Tone::Warning, "CANCELLED"),
+        Status::Cached => (Tone::Plain, "CACHED"),
     }
 }
 

@@ -62,8 +62,11 @@ fn test_case(test: &TestResult) -> TestCase {
         |kind| non_success(kind, &digest::outcome(test).1.to_lowercase(), &digest::failure_text(test));
     let mut status = match test.status {
         Status::Pass => TestCaseStatus::success(),
-        Status::Skip => {
+        Status::Skip | Status::Cached => {
             let mut status = TestCaseStatus::skipped();
+            if test.status == Status::Cached {
+                status.set_type("cached");
+            }
             if let Some(reason) = &test.reason {
                 status.set_message(&*text::one_line(reason));
             }

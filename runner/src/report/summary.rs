@@ -21,9 +21,13 @@ pub fn summarise(lines: &mut Lines, report: &Report, with_causes: bool) {
     if let Some(cases) = Counts::of_cases(report) {
         lines.labelled(tone, "Cases", &cases.to_string());
     }
-    for (status, label) in [(Status::Skip, "Skipped"), (Status::Cancelled, "Cancelled")] {
+    for (status, tone, label) in [
+        (Status::Cached, Tone::Plain, "Cached"),
+        (Status::Skip, Tone::Warning, "Skipped"),
+        (Status::Cancelled, Tone::Warning, "Cancelled"),
+    ] {
         for (reason, tests) in digest::by_reason(report, status) {
-            lines.labelled(Tone::Warning, label, &format!("{}: {reason}", which(&tests)));
+            lines.labelled(tone, label, &format!("{}: {reason}", which(&tests)));
         }
     }
     let flaky = report.tests.iter().filter(|test| test.is_flaky());

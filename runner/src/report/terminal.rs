@@ -117,6 +117,7 @@ impl<'a> Terminal<'a> {
         let left_out = match test.status {
             Status::Pass => self.options.quiet_passes && unremarkable,
             Status::Skip => test.ignored,
+            Status::Cached => true,
             Status::Cancelled => test.placement.is_none(),
             Status::Fail | Status::Timeout | Status::Tripped => false,
         };

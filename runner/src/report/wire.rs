@@ -280,7 +280,7 @@ pub struct TestResult {
     pub duration_ms: u64,
     /// Only what fails the test.
     pub findings: Vec<Finding>,
-    /// Why the test failed, skipped or was cancelled.
+    /// Why the test failed, skipped, was cancelled or is cached.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     /// A skip that the test's author asked for, as with `#[ignore]`.

@@ -1,6 +1,7 @@
 //! Which tests run, in which shard and in what order.
 
 mod affected;
+pub mod cache;
 pub mod changed;
 mod changed_files;
 mod choice;

@@ -137,6 +137,7 @@ impl JobRunner {
         }
         let (mut outcome, answer) = self.run_in_sandbox(profile, &in_place, TestStart::Fork(&server));
         self.leave_sandbox(&in_place, &mut outcome);
+        outcome.server = Some(server.sandbox.clone());
         if job.keep {
             let _ = std::fs::rename(&*server.sandbox, &job.sandbox);
         }
@@ -175,6 +176,7 @@ impl JobRunner {
         let images =
             FolderImage::take(&start.sandbox, &|_| false).and_then(|it| Ok((it, self.image_of_tmp()?)));
         self.leave_sandbox(&start, &mut outcome);
+        outcome.server = Some(start.sandbox.clone());
 
         let mut made_outside = Vec::from_iter(std::mem::take(&mut outcome.evidence.made_outside));
         made_outside.retain(|path| path.symlink_metadata().is_ok());

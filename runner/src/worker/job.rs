@@ -252,7 +252,7 @@ impl JobRunner {
         }
         let has_passed = outcome.verdict == Some(Verdict::PASS) && outcome.teardown_failure.is_none();
         if let Some(observer) = &self.resources.observer {
-            if !has_passed && !observer.traces() {
+            if (!has_passed || self.confinement.record_inputs) && !observer.traces() {
                 self.launcher.make_sentinel_call();
             }
             outcome.evidence = observer.end();

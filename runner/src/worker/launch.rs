@@ -9,7 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, Sender, channel};
 
-use crate::base::host::which;
+use crate::base::host::{candidates, which};
 use crate::confine::{Confinement, ObserverStart, each_layer};
 use crate::kinds::first_words;
 use crate::model::{Invocation, Mechanism, ProgramFault, Refusal, StartFailure};
@@ -122,6 +122,21 @@ fn confine_thread(confinement: &Confinement) -> Result<Option<ObserverStart>, Re
 }
 
 impl FoundCommand {
+    /// What the choice of this program rests on: the folder, a script's first line, and the places before it on PATH.
+    pub fn passed_over<'a>(
+        &'a self,
+        invocation: &'a Invocation,
+        env: &'a BorrowedEnvironment,
+    ) -> impl Iterator<Item = PathBuf> {
+        let cwd = Path::new(&invocation.cwd);
+        let own = [Some(OsStr::new(".")), invocation.by_shebang.then_some(&*invocation.program)];
+        let places = candidates(&self.words[0], env.get(OsStr::new("PATH")).copied(), cwd);
+        own.into_iter()
+            .flatten()
+            .map(|name| cwd.join(name))
+            .chain(places.take_while(|it| *it != self.program))
+    }
+
     pub fn find(invocation: &Invocation, env: &BorrowedEnvironment) -> Result<Self, StartFailure> {
         let cwd = Path::new(&invocation.cwd);
         let failure = |name: &OsString, fault| StartFailure::Program { name: name.clone(), fault };

@@ -146,6 +146,8 @@ pub struct JobOutcome {
     pub coverage_part: Option<CoveragePart>,
     /// Of the fork servers that were started for this job. What they did is no test's.
     pub server_starts: Vec<JobOutcome>,
+    /// For a fork and for a server's start: that server's sandbox, which no other has.
+    pub server: Option<AnyPath>,
     /// Why files go unforked from now on. Without a file, it holds for all of the server's.
     pub fork_obstacles: Vec<(ForkObstacle, Option<AnyPath>)>,
 }

@@ -223,6 +223,9 @@ impl Steps<'_> {
             Err(why) => return Ok(JobEnd::NotStarted(why)),
         };
         let name = command.words[0].clone();
+        if let Some(observer) = &self.supervisor.resources.observer {
+            observer.add_inputs(&mut command.passed_over(&job.invocation, &env));
+        }
         match self.supervisor.step(
             |meanwhile| self.launcher.spawn(&command, &env, streams, meanwhile),
             limit,

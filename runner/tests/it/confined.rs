@@ -190,3 +190,19 @@ fn process_ids_differ_between_runs() {
     (0..3).for_each(|_| _ = world.test("--require-layers", 0));
     assert_ne!(world.sh("sort -u build/ids | wc -l").trim(), "1");
 }
+
+#[test]
+#[ignore = "needs every layer"]
+fn under_cached_a_hidden_secret_is_named_and_is_no_input() {
+    let world =
+        table("", &[("fails", "grep -qs key REAL_HOME/.netrc"), ("passes", "cat REAL_HOME/.netrc; true")]);
+    world.upgrade();
+    for layers in ["", "--without-layers namespaces"] {
+        world.write("../.netrc", "key\n");
+        crate::observed::settle();
+        let report = world.test(&format!("--cached {layers}"), 100);
+        mentions(&report.has("fails", "fail")["notes"], &["~/.netrc is hidden"]);
+        world.write("../.netrc", "new key\n");
+        world.test(&format!("--cached {layers}"), 100).has("passes", "cached");
+    }
+}

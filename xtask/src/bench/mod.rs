@@ -21,8 +21,8 @@ type Group = fn(&Workloads) -> Result<Vec<Comparison>>;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench")]
 struct Args {
-    /// Only the groups named: rust, shell, git, coverage, scale, fixed, pytest
-    #[arg(value_parser = ["rust", "shell", "git", "coverage", "scale", "fixed", "pytest"], hide_possible_values = true)]
+    /// Only the groups named: rust, shell, git, coverage, scale, fixed, cache, pytest
+    #[arg(value_parser = ["rust", "shell", "git", "coverage", "scale", "fixed", "cache", "pytest"], hide_possible_values = true)]
     groups: Vec<String>,
     /// How often each command runs, after one run that does not count
     #[arg(long, default_value = "7")]
@@ -75,13 +75,14 @@ fn bench(args: &Args) -> Result<()> {
         None => build_tripline()?,
     };
     let work = Workloads::new(tripline, args.pytest_project.as_deref().map(Path::canonicalize).transpose()?)?;
-    let groups: [(&str, Group); 7] = [
+    let groups: [(&str, Group); 8] = [
         ("rust", rust),
         ("shell", shell),
         ("git", git),
         ("coverage", coverage),
         ("scale", scale),
         ("fixed", fixed),
+        ("cache", cache),
         ("pytest", pytest),
     ];
     println!("Layers: {}\nMedians of {} rounds, with the least and the most\n", work.layers()?, args.rounds);
@@ -241,6 +242,27 @@ fn fixed(work: &Workloads) -> Result<Vec<Comparison>> {
     ];
     let compare = |(title, ours)| Comparison::new(title, "with none", None, &ours, small.clone());
     Ok(crowded.map(compare).into())
+}
+
+/// The round that does not count makes the records.
+fn cache(work: &Workloads) -> Result<Vec<Comparison>> {
+    let project = work.busy_scripts(200)?;
+    let (plain, recording, cached) =
+        (work.test(&project), work.test_recording(&project), work.test_cached(&project));
+    let (many, few) =
+        (work.test_cached(&work.trivial_scripts(10_000)?), work.test_cached(&work.trivial_scripts(1_000)?));
+    let scale = Comparison::new("10,000 cached tests, time per test", "1,000 of them", 1.1, &many, few);
+    Ok(vec![
+        Comparison::new(
+            "200 shell tests that start 32 programs each, while recording",
+            "the same, not recording",
+            1.25,
+            &recording,
+            plain.clone(),
+        ),
+        Comparison::new("the same with nothing changed", "the same, not cached", 0.05, &cached, plain),
+        Comparison { scale: 10.0, ..scale },
+    ])
 }
 
 fn pytest(work: &Workloads) -> Result<Vec<Comparison>> {

@@ -24,6 +24,16 @@ const TRIVIAL: &str = "echo 'ok - trivial'";
 const COMMITTING: &str = "set -e\nfolder=$(mktemp -d)\ncd \"$folder\"\ngit init -q\necho x > file\ngit add file\n\
     git commit -q -m first\ncd /\nrm -rf \"$folder\"";
 
+const BUSY: &str = r#"set -e
+folder=$(mktemp -d)
+for round in 1 2 3 4 5; do
+  sed "s/tests/$round/" list | sort > "$folder/sorted"
+  grep -q "^$round/0" "$folder/sorted"
+  [ "$(cat "$folder/sorted" | wc -l)" -gt 1 ]
+  cp "$folder/sorted" "$folder/$round"
+done
+rm -r "$folder""#;
+
 pub struct Workloads {
     tripline: PathBuf,
     pytest_project: Option<PathBuf>,
@@ -70,6 +80,18 @@ impl Workloads {
 
     pub fn test(&self, project: &Path) -> Line {
         self.tripline(project, &["test", "-j", "2"])
+    }
+
+    pub fn test_cached(&self, project: &Path) -> Line {
+        self.tripline(project, &["test", "-j", "2", "--cached"])
+    }
+
+    /// It starts from an empty store each time.
+    pub fn test_recording(&self, project: &Path) -> Line {
+        let mut line = self.test_cached(project).with("XDG_CACHE_HOME", self.folder.path().join("recording"));
+        line.words
+            .splice(..0, ["/bin/sh", "-c", r#"rm -rf "$XDG_CACHE_HOME"; exec "$@""#, "sh"].map(Into::into));
+        line
     }
 
     pub fn xargs(&self, project: &Path) -> Line {
@@ -124,6 +146,10 @@ impl Workloads {
 
     pub fn committing_scripts(&self, count: usize) -> Result<PathBuf> {
         self.project("committing", |root| write_scripts(root, count, COMMITTING))
+    }
+
+    pub fn busy_scripts(&self, count: usize) -> Result<PathBuf> {
+        self.project("busy", |root| write_scripts(root, count, BUSY))
     }
 
     /// A project with one test, and very many other files in this folder of it.

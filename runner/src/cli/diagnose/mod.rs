@@ -196,5 +196,6 @@ fn ends(status: Status) -> &'static str {
         Status::Timeout => "times out",
         Status::Tripped => "trips a guard",
         Status::Cancelled => "is cancelled",
+        Status::Cached => "is cached",
     }
 }

@@ -6,6 +6,7 @@ use std::path::{Component, Path, PathBuf};
 
 use super::mirror::{entries, name, short_text};
 use super::{cargo, node, python};
+use crate::base::bytecode::is_stale_bytecode;
 use crate::base::error::{Error, Result};
 use crate::base::git;
 use crate::base::paths::resolve;
@@ -100,7 +101,7 @@ impl WorkTree {
         } else if python::is_left_by_installing(&whole) {
             self.borrowed.push(path.to_owned());
         } else if name(path) == "__pycache__" {
-            if entries(&whole).any(|file| python::is_stale_bytecode(&file)) {
+            if entries(&whole).any(|file| is_stale_bytecode(&file)) {
                 self.stale_bytecode = Some(path.to_owned());
             }
         } else if cargo::is_target(&whole) {

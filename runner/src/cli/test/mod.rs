@@ -1,7 +1,9 @@
 //! `tripline test`.
 
+mod caching;
 mod coverage;
 mod planning;
+mod watch;
 
 use std::collections::HashSet;
 use std::num::{NonZeroU32, NonZeroUsize};
@@ -15,7 +17,7 @@ use super::select::SelectArgs;
 use super::terminal_loan::TerminalLoan;
 use super::{Invoked, listing};
 use crate::base::error::{Error, Result, exit};
-use crate::engine::{Event, FamilyOverrides, Reporter, RunOptions};
+use crate::engine::{Event, FamilyOverrides, Reporter, RunInputs, RunOptions};
 use crate::kinds::BuildOptions;
 use crate::model::{Layer, Layers, Status, TestCase};
 use crate::report::{self, Outputs, Problem, Report, Terminal, TerminalOptions, Wording};
@@ -32,6 +34,12 @@ pub struct Args {
     /// How many tests run at once [default: one a processor]
     #[arg(short, long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
+    /// Leave out tests that passed before with the same inputs
+    #[arg(long, overrides_with = "cached")]
+    cached: bool,
+    /// Run with --cached, again whenever a file is saved
+    #[arg(long, conflicts_with_all = ["debug", "repeat"])]
+    watch: bool,
     /// Start no more tests after a failure
     #[arg(long)]
     fail_fast: bool,
@@ -80,6 +88,16 @@ pub struct Args {
 }
 
 pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
+    if args.listing.is_asked() || !(args.cached || args.watch) {
+        return run_once(invoked, &args, &mut |_| {});
+    }
+    let invoked =
+        Invoked { host: caching::as_outside_git(&invoked.host), registry: invoked.registry.clone() };
+    if args.watch { watch::run(&invoked, &args) } else { run_once(&invoked, &args, &mut |_| {}) }
+}
+
+/// `after_tests` is called before `after` runs and the reports are written.
+fn run_once(invoked: &Invoked, args: &Args, after_tests: &mut dyn FnMut(RunInputs)) -> Result<u8> {
     let (host, began) = (&invoked.host, Instant::now());
     if !args.listing.is_asked() {
         args.outputs.clear(&[])?;
@@ -99,9 +117,10 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
         ))
         .help("put tests before that flag, or after `--`"));
     }
+    let (mut cache, without_cache) = caching::open(host, &registry, args);
     let mut steps = RunSteps::new(host, &registry);
-    let mut project = Project::new(host, &registry, options);
-    let prepared = match planning::prepare(&mut project, &mut steps, &selection, &args) {
+    let mut project = Project::new(host, &registry, RunOptions { record_inputs: cache.is_some(), ..options });
+    let prepared = match planning::prepare(&mut project, &mut steps, &selection, args) {
         Ok(prepared) => prepared,
         Err(error) => return project.close(Err(error)),
     };
@@ -123,12 +142,14 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
         }
         terminal.report(event);
     };
-    if let Err(error) = project.engine.run(&plan.tests, &project.unmet, &mut reporter) {
-        return project.close(Err(error));
+    match project.engine.run(&plan.tests, &project.unmet, cache.as_mut(), &mut reporter) {
+        Ok(inputs) => after_tests(inputs),
+        Err(error) => return project.close(Err(error)),
     }
     let coverage = coverage::sum_up(&mut project, &whole_families, &mut terminal);
     let mut report = wording.report(&project.engine.close()?);
-    report.notes.extend(notes.into_iter().chain(coverage.notes));
+    let of_cache = cache.and_then(|cache| caching::save(cache, &report)).or(without_cache);
+    report.notes.extend(notes.into_iter().chain(coverage.notes).chain(of_cache));
     report.problems.extend(coverage.failures.iter().chain(&steps.finish()).map(Problem::from));
 
     let required: Vec<&str> = plan.required.iter().map(|id| &*registry.families[*id].name).collect();

@@ -120,8 +120,11 @@ impl<M: Machine> Dispatcher<M> {
         purpose: Purpose,
         mut job: Job,
     ) -> Result<StartedJob, EngineFailure> {
-        let wanted: &Rc<Confinement> =
-            if purpose == Purpose::TracedTest { &setup.traced } else { &setup.wanted };
+        let wanted: &Rc<Confinement> = match purpose {
+            Purpose::Test => &setup.wanted,
+            Purpose::TracedTest => &setup.traced,
+            Purpose::VersionGate | Purpose::Listing | Purpose::Summing => &setup.for_queries,
+        };
         let (worker, enforcement) = self.machine.take_worker(wanted)?;
         let at = match self.admit(setup, enforcement) {
             Ok(at) => at,

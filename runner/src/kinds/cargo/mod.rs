@@ -50,6 +50,10 @@ impl Kind for CargoKind {
         Ok(Box::new(CargoDiscovery::new(request)?))
     }
 
+    fn run_id_variable(&self) -> Option<&'static str> {
+        Some(variables::RUN_ID_VARIABLE)
+    }
+
     fn needs_tools_to_list(&self) -> bool {
         true
     }

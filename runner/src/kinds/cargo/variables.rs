@@ -17,6 +17,7 @@ use crate::model::variables::{DIRECTORIES, FIXED, NameSet, is_kept};
 const LIBRARY_PATH: &str =
     if cfg!(target_os = "macos") { "DYLD_FALLBACK_LIBRARY_PATH" } else { "LD_LIBRARY_PATH" };
 
+pub const RUN_ID_VARIABLE: &str = "NEXTEST_RUN_ID";
 /// A random UUID. Snapshot libraries use it to tell which processes belong to one run.
 static RUN_ID: LazyLock<String> = LazyLock::new(|| {
     uuid::Builder::from_random_bytes(fastrand::u128(..).to_le_bytes()).into_uuid().to_string()
@@ -65,7 +66,7 @@ impl FinishedBuild<'_> {
             ("NEXTEST_EXECUTION_MODE", "process-per-test"),
             ("NEXTEST_PROFILE", "default"),
             ("NEXTEST_RUN_MODE", "test"),
-            ("NEXTEST_RUN_ID", &RUN_ID),
+            (RUN_ID_VARIABLE, &RUN_ID),
             ("NEXTEST_BINARY_ID", id),
             ("NEXTEST_WORKSPACE_ROOT", self.metadata.workspace_root.as_str()),
             ("NEXTEST_TEST_GROUP", "@global"),

@@ -52,6 +52,10 @@ impl Kind for PytestKind {
         Ok(Box::new(PytestDiscovery::new(request)?))
     }
 
+    fn run_id_variable(&self) -> Option<&'static str> {
+        Some(plugin::PREFIX_VARIABLE)
+    }
+
     fn needs_tools_to_list(&self) -> bool {
         true
     }

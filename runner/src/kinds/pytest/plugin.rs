@@ -21,6 +21,7 @@ pub const MOST_FILES_AT_ONCE: usize = 1000;
 /// Names a virtual environment for [`with_plugin`] to activate.
 pub const ENVIRONMENT_VARIABLE: &str = "TRIPLINE_PYTEST_VENV";
 
+pub const PREFIX_VARIABLE: &str = "TRIPLINE_PYTEST_PREFIX";
 /// Starts each line of a listing. It is new in each run, so that no test's output is taken for one.
 pub static LINE_PREFIX: LazyLock<String> =
     LazyLock::new(|| format!("tripline-pytest:{:08x} ", fastrand::u32(..)));
@@ -71,7 +72,7 @@ pub fn in_environment(command: Vec<OsString>) -> Vec<OsString> {
 
 pub fn plugin_variables() -> Vec<(OsString, OsString)> {
     let sources = MODULES.map(|(name, source)| (format!("TRIPLINE_PYTEST_{name}").into(), source.into()));
-    sources.into_iter().chain([("TRIPLINE_PYTEST_PREFIX".into(), LINE_PREFIX.as_str().into())]).collect()
+    sources.into_iter().chain([(PREFIX_VARIABLE.into(), LINE_PREFIX.as_str().into())]).collect()
 }
 
 #[derive(Clone, Deserialize)]

@@ -123,11 +123,16 @@ fn card(index: usize, test: &TestResult, open: bool) -> String {
 }
 
 fn not_run(report: &Report) -> String {
-    each([(Status::Skip, "skipped"), (Status::Cancelled, "cancelled")], |(status, what)| {
+    let kinds = [
+        (Status::Skip, "warning", "skipped"),
+        (Status::Cancelled, "warning", "cancelled"),
+        (Status::Cached, "plain", "cached"),
+    ];
+    each(kinds, |(status, tone, what)| {
         each(digest::by_reason(report, status), |(reason, tests)| {
             let list = each(&tests, |test| format!("<li><code>{}</code></li>", line(&test.id)));
             format!(
-                r#"<details class="card warning"><summary><b>{} {what}</b> {}</summary><ul>{list}</ul></details>"#,
+                r#"<details class="card {tone}"><summary><b>{} {what}</b> {}</summary><ul>{list}</ul></details>"#,
                 tests.len(),
                 block(reason)
             )

@@ -60,7 +60,10 @@ impl Part {
 
     fn started_a_test(&self) -> bool {
         let mut tests = self.report.tests.iter();
-        tests.any(|test| test.placement.is_some() || !matches!(test.status, Status::Skip | Status::Cancelled))
+        tests.any(|test| {
+            test.placement.is_some()
+                || !matches!(test.status, Status::Skip | Status::Cancelled | Status::Cached)
+        })
     }
 
     fn guard(&self, name: Guard) -> Option<&GuardState> {

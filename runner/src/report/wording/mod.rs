@@ -2,6 +2,7 @@
 //!
 //! What comes from a test, such as a path or a command, passes through [`Wording::hide`] before it is reshaped.
 
+mod caching;
 mod grants;
 mod notes;
 mod protection;

@@ -78,6 +78,17 @@ impl Wording<'_> {
                 };
                 format!("{which} ran unforked, which is slower: {}", fork_obstacle(*obstacle, &loaded))
             }
+            RunNote::NothingCached { family } => {
+                format!("every test of `{family}` ran, since nothing is cached without the observer")
+            }
+            RunNote::NotRecorded { test, why, tests } => {
+                let others = if *tests > 1 {
+                    format!("; `explain` says why {} more did not", tests - 1)
+                } else {
+                    String::new()
+                };
+                format!("{test} passed and left no record for --cached: {}{others}", self.uncacheable(why))
+            }
             RunNote::FewDescriptors { jobs } => {
                 format!("`ulimit -n` left room for only {} at once", counted(*jobs, "test", "tests"))
             }

@@ -22,6 +22,7 @@ impl Wording<'_> {
             Reason::ExitedEarly => {
                 "it exited with 0 before its result, so nothing shows that it passed".to_owned()
             }
+            Reason::SameInputs => "passed before with the same inputs".to_owned(),
             Reason::NotLoaded => "it could not be loaded".to_owned(),
             Reason::WorkerKilled => "the worker that ran it, its parent process, was killed".to_owned(),
             Reason::TeardownFailed(failure) => self.step_failure("`teardown`", failure),

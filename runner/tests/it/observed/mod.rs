@@ -1,6 +1,8 @@
 //! Tests that need the observer. They are ignored, so that only a family with that gate runs them.
 
 mod attempts;
+mod cache;
+mod cache_edits;
 mod causes;
 mod claims;
 mod declared;
@@ -10,6 +12,7 @@ mod innocent;
 mod output;
 mod servers;
 mod set_up;
+mod watch;
 
 use crate::scene::{HOLD, NO_LAYERS, list, mentions, optional_list, table, waiting};
 use crate::support::{Report, UNIT, World};
@@ -20,6 +23,11 @@ const WAYS: [(&str, &str); 3] = [
     ("", "--without-layers namespaces,landlock"),
     ("observe-by = 'ptrace'\n", "--without-layers namespaces,landlock"),
 ];
+
+/// To `--cached`, a file that changed just before a test began counts as changed under it.
+pub fn settle() {
+    std::thread::sleep(std::time::Duration::from_millis(30));
+}
 
 #[track_caller]
 fn observe(world: &World, arguments: &str, code: i32) -> Report {

@@ -23,7 +23,7 @@ const SET_SOCKET_GROUP: u32 = 0x8902;
 const SET_OWNER_EXTENDED: u32 = 15;
 const OWNER_IS_GROUP: i32 = 2;
 const PIDFD_TO_GROUP: u64 = 4;
-const WRITING: u32 = (O_WRONLY | O_RDWR | O_CREAT | O_TRUNC) as u32;
+pub const WRITING: u32 = (O_WRONLY | O_RDWR | O_CREAT | O_TRUNC) as u32;
 
 /// When the filter stops a call. The number is that of an argument.
 #[derive(Clone, Copy)]
@@ -32,9 +32,20 @@ pub enum StopCondition {
     HasBit(u32, u32),
     IsOneOf(u32, &'static [u32]),
     IsNotNull(u32),
+    /// Unless these flags say that it only asks about a descriptor, as the C library does after each open.
+    NamesAPath(u32),
 }
 
-pub fn observed(reads_too: bool) -> Vec<(c_long, StopCondition)> {
+/// How many calls are stopped, beyond those that can change something.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scrutiny {
+    Changes,
+    Opens,
+    Lookups,
+}
+
+pub fn observed(scrutiny: Scrutiny) -> Vec<(c_long, StopCondition)> {
+    let reads_too = scrutiny != Scrutiny::Changes;
     let opens = |flags| if reads_too { StopCondition::Always } else { StopCondition::HasBit(flags, WRITING) };
     let ioctls = &[SET_FILE_FLAGS, SET_EXTENDED_FILE_FLAGS, SET_SOCKET_OWNER, SET_SOCKET_GROUP];
     let mut calls = vec![
@@ -69,6 +80,10 @@ pub fn observed(reads_too: bool) -> Vec<(c_long, StopCondition)> {
         ];
         calls.extend(older.map(|number| (number, StopCondition::Always)));
         calls.push((SYS_open, opens(1)));
+    }
+    if scrutiny == Scrutiny::Lookups {
+        // Early, as the filter tries one after another.
+        calls.splice(1..1, super::lookups::observed());
     }
     calls
 }
@@ -205,7 +220,7 @@ const HERE: u64 = AT_FDCWD as u64;
 
 /// An older call as the newer one that does the same.
 #[allow(non_upper_case_globals)]
-fn modern(number: c_long, args: [u64; 6]) -> (c_long, [u64; 6]) {
+pub fn modern(number: c_long, args: [u64; 6]) -> (c_long, [u64; 6]) {
     let [a, b, c, d, ..] = args;
     let (number, [a, b, c, d, e]) = match number {
         RENAMEAT => (SYS_renameat2, [a, b, c, d, 0]),
@@ -333,6 +348,6 @@ fn array<const N: usize>(bytes: &[u8], at: usize) -> [u8; N] {
     std::array::from_fn(|index| bytes[at + index])
 }
 
-fn word(bytes: &[u8], at: usize) -> u64 {
+pub fn word(bytes: &[u8], at: usize) -> u64 {
     u64::from_ne_bytes(array(bytes, at))
 }

@@ -14,6 +14,8 @@ use super::natural_answer::natural_answer;
 use super::processes::process_of;
 use super::tracee::Tracee;
 use super::{Answer, CallJudge, copies, git_index};
+use crate::base::bytecode::is_bytecode_cache;
+use crate::base::git_index::has_same_entries;
 use crate::base::paths::lies_in;
 use crate::confine::linux::owners;
 use crate::model::{
@@ -21,7 +23,7 @@ use crate::model::{
     Touch, Zone,
 };
 use crate::policy::protected::Standing;
-use crate::policy::{Access, Decision, Grant, is_bytecode_cache};
+use crate::policy::{Access, Decision, Grant};
 use crate::sys::run_lock;
 use crate::sys::socket::is_bound;
 
@@ -108,7 +110,7 @@ impl CallJudge {
     }
 
     fn on_new_index(&mut self, tracee: Tracee, draft: &Path, index: &Path, zone: Zone) -> Answer {
-        if git_index::is_query(tracee) || git_index::has_same_entries(index, draft) {
+        if git_index::is_query(tracee) || has_same_entries(index, draft) {
             return Answer::Proceed;
         }
         self.ledger.block(

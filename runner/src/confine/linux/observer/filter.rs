@@ -5,7 +5,7 @@ use std::mem::offset_of;
 
 use libc::{seccomp_data, sock_filter};
 
-use super::calls::{self, StopCondition};
+use super::calls::{self, Scrutiny, StopCondition};
 use crate::model::{Layer, Obstacle, Refusal};
 
 pub const NATIVE: u32 = if cfg!(target_arch = "x86_64") { 0xc000_003e } else { 0xc000_00b7 };
@@ -22,7 +22,7 @@ const IF_ANY_BIT: u16 = 0x45;
 const RETURN: u16 = 0x06;
 
 /// A program that answers each observed call with `stop`.
-pub fn compile(stop: u32, reads_too: bool) -> Vec<sock_filter> {
+pub fn compile(stop: u32, scrutiny: Scrutiny) -> Vec<sock_filter> {
     let (allow, stop_here) = (statement(RETURN, libc::SECCOMP_RET_ALLOW), statement(RETURN, stop));
     let fail = |errno: i32| statement(RETURN, libc::SECCOMP_RET_ERRNO | errno as u32);
     let load_number = statement(LOAD, offset_of!(seccomp_data, nr) as u32);
@@ -46,7 +46,7 @@ pub fn compile(stop: u32, reads_too: bool) -> Vec<sock_filter> {
         program.push(jump(IF_EQUAL, number as u32, 0, body.len() as u8));
         program.extend(body);
     };
-    for (number, when) in calls::observed(reads_too) {
+    for (number, when) in calls::observed(scrutiny) {
         match when {
             StopCondition::Always => on(number, &[stop_here]),
             StopCondition::HasBit(argument, bits) => {
@@ -55,6 +55,13 @@ pub fn compile(stop: u32, reads_too: bool) -> Vec<sock_filter> {
             StopCondition::IsNotNull(argument) => {
                 let (low, high) = (jump(IF_EQUAL, 0, 0, 2), jump(IF_EQUAL, 0, 1, 0));
                 on(number, &[load_low(argument), low, load_high(argument), high, stop_here, allow]);
+            }
+            StopCondition::NamesAPath(flags) => {
+                let (is_here, is_empty) = (
+                    jump(IF_EQUAL, libc::AT_FDCWD as u32, 2, 0),
+                    jump(IF_ANY_BIT, libc::AT_EMPTY_PATH as u32, 1, 0),
+                );
+                on(number, &[load_low(0), is_here, load_low(flags), is_empty, stop_here, allow]);
             }
             StopCondition::IsOneOf(argument, values) => {
                 on(number, &[&[load_low(argument)][..], &any_of(values), &[allow, stop_here]].concat());

@@ -10,12 +10,15 @@ mod filter;
 mod git_index;
 mod host_names;
 mod intent;
+mod interpreter;
 mod ledger;
 mod listeners;
+mod lookups;
 mod natural_answer;
 mod notify;
 mod processes;
 mod proxy_relay;
+mod recorder;
 mod redirect;
 mod remote;
 mod sinks;
@@ -24,13 +27,17 @@ mod trace;
 mod tracee;
 
 use std::os::fd::OwnedFd;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rustix::io::Errno;
 
+use self::calls::Scrutiny;
 use self::files::FileMemory;
 use self::intent::{FileCall, Intent};
 use self::ledger::Ledger;
+use self::lookups::NamedPath;
+use self::recorder::InputRecorder;
 use self::remote::RemoteMemory;
 use self::sockets::{Contact, OwnServers};
 use self::tracee::{Tracee, Unreadable};
@@ -39,7 +46,8 @@ use crate::confine::{
     hiding,
 };
 use crate::model::{
-    BlindSpot, Feature, FileChange, FileEvent, Guard, Layer, Layers, Mechanism, Obstacle, Refusal, SideEffect,
+    BlindSpot, Feature, FileChange, FileEvent, Guard, Layer, Layers, Lookup, Mechanism, Obstacle, Refusal,
+    SideEffect, Uncacheable,
 };
 use crate::policy::protected::ProtectedFiles;
 use crate::policy::{Access, Decision, Policy};
@@ -49,6 +57,8 @@ pub struct ObserverLayer;
 struct RunningObserver {
     judge: Arc<Mutex<CallJudge>>,
     traces: bool,
+    /// The policy, if inputs are recorded.
+    records_under: Option<Arc<Policy>>,
 }
 
 /// One system call, stopped before it has done anything.
@@ -84,6 +94,7 @@ struct CallJudge {
     protected: ProtectedFiles,
     test: ObservedTest,
     ledger: Ledger,
+    inputs: Option<InputRecorder>,
     files: FileMemory,
     servers: OwnServers,
     remote: RemoteMemory,
@@ -119,11 +130,15 @@ impl ConfiningLayer for ObserverLayer {
 
     fn on_launcher_thread(&self, confinement: &Confinement) -> Result<Option<ObserverStart>, Refusal> {
         tracee::check_readable().map_err(|obstacle| obstacle.to(Layer::Observer))?;
-        let reads_too = confinement.record_touches || hides_secrets(confinement);
+        let scrutiny = match () {
+            _ if confinement.record_inputs => Scrutiny::Lookups,
+            _ if confinement.record_touches || hides_secrets(confinement) => Scrutiny::Opens,
+            _ => Scrutiny::Changes,
+        };
         let listener = match confinement.enforcement.mechanism {
-            Mechanism::Notify => Some(notify::install(reads_too)?),
+            Mechanism::Notify => Some(notify::install(scrutiny)?),
             Mechanism::Ptrace => {
-                trace::install(reads_too)
+                trace::install(scrutiny)
                     .map_err(|refusal| Refusal { feature: Feature::Ptrace, ..refusal })?;
                 None
             }
@@ -145,6 +160,7 @@ fn is_core_dump(change: &FileChange) -> bool {
 
 /// Calls arrive on `listener`, or else by ptrace.
 fn start(confinement: Confinement, listener: Option<OwnedFd>) -> Result<Box<dyn CallObserver>, Refusal> {
+    let records_under = confinement.record_inputs.then(|| Arc::new(confinement.policy.clone()));
     let judge = Arc::new(Mutex::new(CallJudge {
         protected: ProtectedFiles::of(confinement.policy.checkout.as_ref()),
         hides_secrets: hides_secrets(&confinement),
@@ -152,6 +168,7 @@ fn start(confinement: Confinement, listener: Option<OwnedFd>) -> Result<Box<dyn 
         remote: RemoteMemory::default(),
         test: ObservedTest::default(),
         ledger: Ledger::default(),
+        inputs: None,
         files: FileMemory::default(),
         servers: OwnServers::default(),
         last_foreign_thread: None,
@@ -163,7 +180,7 @@ fn start(confinement: Confinement, listener: Option<OwnedFd>) -> Result<Box<dyn 
             .spawn(move || notify::serve(&listener, &judge))
             .map_err(|cause| Obstacle::NoThread.to(Layer::Observer).because(cause))?;
     }
-    Ok(Box::new(RunningObserver { judge, traces }))
+    Ok(Box::new(RunningObserver { judge, traces, records_under }))
 }
 
 impl CallObserver for RunningObserver {
@@ -171,6 +188,15 @@ impl CallObserver for RunningObserver {
         let judge = &mut *lock(&self.judge);
         judge.ledger.progress = test.progress.take();
         judge.test = test;
+        judge.inputs = self.records_under.clone().map(InputRecorder::new);
+    }
+
+    fn add_inputs(&self, paths: &mut dyn Iterator<Item = PathBuf>) {
+        let Some(inputs) = &mut lock(&self.judge).inputs else { return };
+        for name in paths.map(|path| path.into_os_string().into_encoded_bytes()) {
+            let named = NamedPath { folder: libc::AT_FDCWD, name, how: Lookup::Read, is_run: false };
+            inputs.look_up(Tracee(crate::sys::process::own_pid()), Ok(named));
+        }
     }
 
     fn end(&self) -> Evidence {
@@ -178,7 +204,16 @@ impl CallObserver for RunningObserver {
         judge.close_files();
         judge.close_remote();
         (judge.servers, judge.last_foreign_thread) = Default::default();
-        std::mem::take(&mut judge.ledger).into_evidence()
+        if let Some(inputs) = &judge.inputs
+            && Hiding::of(&judge.confinement.policy, judge.confinement.enforcement.layers)
+                != Hiding::Impossible
+        {
+            inputs.opened_secrets().for_each(|secret| {
+                judge.ledger.refuse_quietly(SideEffect::HiddenSecret(secret.path.clone()))
+            });
+        }
+        let evidence = std::mem::take(&mut judge.ledger).into_evidence();
+        Evidence { inputs: judge.inputs.take().map(|inputs| inputs.finish(&evidence)), ..evidence }
     }
 
     fn traces(&self) -> bool {
@@ -197,7 +232,25 @@ impl CallObserver for RunningObserver {
 impl CallJudge {
     fn decide(&mut self, call: &StoppedCall) -> Answer {
         let tracee = Tracee(call.thread);
+        if call.is_native && self.confinement.record_inputs {
+            self.inputs.iter_mut().for_each(|inputs| inputs.look_up(tracee, lookups::decode(call, tracee)));
+            if lookups::only_looks(call, self.hides_secrets) {
+                return Answer::Proceed;
+            }
+        }
         let intent = if call.is_native { calls::decode(call, tracee) } else { Err(Unreadable::Foreign) };
+        let affected = match (&intent, &self.inputs) {
+            (Ok(intent), Some(_)) => recorder::affected_paths(intent),
+            _ => Vec::new(),
+        };
+        let answer = self.answer(tracee, intent);
+        if let Some(inputs) = &mut self.inputs {
+            affected.iter().for_each(|path| inputs.change(path, matches!(answer, Answer::Proceed)));
+        }
+        answer
+    }
+
+    fn answer(&mut self, tracee: Tracee, intent: Result<Intent, Unreadable>) -> Answer {
         match &intent {
             // Shells open the terminal as they start.
             Ok(Intent::File(path, FileCall::Open(_))) if path == "/dev/tty" => {}
@@ -246,6 +299,12 @@ impl CallJudge {
         self.servers.missed_a_call();
         self.ledger.blind_spot(spot);
         Answer::Proceed
+    }
+
+    fn doubt_inputs(&mut self, why: Uncacheable) {
+        if let Some(inputs) = &mut self.inputs {
+            inputs.doubt(why);
+        }
     }
 
     fn check_for_daemon(&self, pid: i32) {

@@ -4,6 +4,7 @@ use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::sync::Mutex;
 
+use super::calls::Scrutiny;
 use super::{Answer, CallJudge, StoppedCall, filter, lock};
 use crate::model::{Layer, Obstacle, Refusal};
 use crate::sys::inheritance::block_signals_in_thread;
@@ -13,13 +14,13 @@ const WAKE_IN_PLACE: usize = 1;
 /// The first kernel that can let a call go on.
 const OLDEST_KERNEL: [u32; 2] = [5, 5];
 
-pub fn install(reads_too: bool) -> Result<OwnedFd, Refusal> {
+pub fn install(scrutiny: Scrutiny) -> Result<OwnedFd, Refusal> {
     let release = rustix::system::uname().release().to_string_lossy().into_owned();
     let version: Vec<u32> = release.split(['.', '-']).take(2).filter_map(|part| part.parse().ok()).collect();
     if version[..] < OLDEST_KERNEL[..] {
         return Err(Obstacle::OldKernel { release }.to(Layer::Observer));
     }
-    let program = filter::compile(libc::SECCOMP_RET_USER_NOTIF, reads_too);
+    let program = filter::compile(libc::SECCOMP_RET_USER_NOTIF, scrutiny);
     let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
     // Since Linux 5.19, a call that has been received can be kept safe from signals.
     let descriptor = filter::install(&program, flags | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
@@ -51,7 +52,9 @@ pub fn serve(listener: &OwnedFd, judge: &Mutex<CallJudge>) {
         let mut judge = lock(judge);
         // Ids count up, so a gap is a call that a signal took back before it was received.
         let was_gap = expected.replace(stopped.id.wrapping_add(1)).is_some_and(|id| id != stopped.id);
-        let is_this_jobs = std::mem::replace(&mut judge.ledger.has_seen_a_call, true);
+        // While inputs are recorded, each job ends with a call of the worker's own.
+        let is_this_jobs =
+            std::mem::replace(&mut judge.ledger.has_seen_a_call, true) || judge.inputs.is_some();
         let answer = judge.decide(&call);
         if reply(listener, stopped.id, answer).is_err() || (was_gap && is_this_jobs) {
             judge.ledger.evidence.interrupted = true;

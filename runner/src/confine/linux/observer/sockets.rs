@@ -14,7 +14,7 @@ use super::listeners::Transport;
 use super::tracee::Tracee;
 use super::{Answer, CallJudge, listeners};
 use crate::base::paths::{lies_in, resolve};
-use crate::model::{BlindSpot, ForbiddenCall, Network, Resource, Server, SideEffect, Touch};
+use crate::model::{BlindSpot, ForbiddenCall, Network, Resource, Server, SideEffect, Touch, Uncacheable};
 use crate::policy::Origin;
 use crate::sys::socket::is_bound;
 
@@ -164,6 +164,7 @@ impl CallJudge {
         }
         if port == DNS_PORT {
             self.remote.names.note_contact_with_name_server();
+            self.doubt_inputs(Uncacheable::ReachedServer);
             return None;
         }
         let Some(address) = listeners::on_loopback(asked) else {
@@ -176,6 +177,14 @@ impl CallJudge {
             return self.let_through(Resource::Port(port));
         }
         if !self.has_outside_server(contact, address) {
+            if let Some(inputs) = &mut self.inputs {
+                let is_own = self.servers.reached.iter().any(|(_, own)| own.port() == port);
+                if is_own {
+                    inputs.own_ports.insert(port)
+                } else {
+                    inputs.tried_ports.insert(port)
+                };
+            }
             return None;
         }
         if is_allowed || self.is_allowed_host(address, Stake::Little) {

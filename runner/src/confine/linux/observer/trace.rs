@@ -2,6 +2,7 @@
 
 use std::io;
 
+use super::calls::Scrutiny;
 use super::{Answer, StoppedCall, filter, notify};
 use crate::model::{Layer, Obstacle, Refusal};
 
@@ -13,15 +14,15 @@ const OPTIONS: libc::c_int = libc::PTRACE_O_TRACESECCOMP
     | libc::PTRACE_O_EXITKILL;
 const GENERAL_REGISTERS: usize = 1;
 
-pub fn install(reads_too: bool) -> Result<(), Refusal> {
+pub fn install(scrutiny: Scrutiny) -> Result<(), Refusal> {
     if std::fs::read_to_string("/proc/self/status").is_ok_and(|status| !status.contains("TracerPid:\t0\n")) {
         return Err(Obstacle::AlreadyTraced.to(Layer::Observer));
     }
     // An outer listener would get the calls first. Only one can exist, so asking for one tells.
-    let probe = std::thread::Builder::new().spawn(|| notify::install(false).map(drop));
+    let probe = std::thread::Builder::new().spawn(|| notify::install(Scrutiny::Changes).map(drop));
     let probe = probe.map_err(|cause| Obstacle::NoThread.to(Layer::Observer).because(cause))?;
     probe.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-    let program = filter::compile(libc::SECCOMP_RET_TRACE, reads_too);
+    let program = filter::compile(libc::SECCOMP_RET_TRACE, scrutiny);
     filter::install(&program, 0).map(drop).map_err(filter::refusal)
 }
 

@@ -119,7 +119,20 @@ impl Tracee {
         if !has(b"..") && (is_bare || has_no_links(&path, last)) {
             return Ok(if has(b".") || has(b"") { path.components().collect() } else { path });
         }
-        self.walk(&path, last)
+        self.walk(&path, last, &mut |_| {})
+    }
+
+    /// Where an absolute path leads. `on_the_way` gets each link, and each folder that a `..` leaves.
+    pub fn trace_path(
+        self,
+        path: &Path,
+        last: LastLink,
+        on_the_way: &mut dyn FnMut(&Path),
+    ) -> Result<PathBuf, Unreadable> {
+        if path.iter().all(|name| name != "..") && has_no_links(path, last) {
+            return Ok(path.components().collect());
+        }
+        self.walk(path, last, on_the_way)
     }
 
     pub fn descriptor_path(self, descriptor: i32) -> Result<PathBuf, Unreadable> {
@@ -204,13 +217,21 @@ impl Tracee {
     }
 
     /// Follows links one by one, because `/proc/self` would lead the kernel to the observer.
-    fn walk(self, path: &Path, last: LastLink) -> Result<PathBuf, Unreadable> {
+    fn walk(
+        self,
+        path: &Path,
+        last: LastLink,
+        on_the_way: &mut dyn FnMut(&Path),
+    ) -> Result<PathBuf, Unreadable> {
         let names = |path: &Path| path.iter().rev().map(OsStr::to_owned).collect::<Vec<OsString>>();
         let (mut done, mut ahead, mut links) = (PathBuf::from("/"), names(path), 0);
         while let Some(name) = ahead.pop() {
             match name.as_bytes() {
                 b"." => {}
-                b".." => drop(done.pop()),
+                b".." => {
+                    on_the_way(&done);
+                    done.pop();
+                }
                 b"self" | b"thread-self" if done == Path::new("/proc") => done.push(self.0.to_string()),
                 _ => done.push(name),
             }
@@ -218,6 +239,7 @@ impl Tracee {
                 break;
             }
             let Ok(target) = done.read_link() else { continue };
+            on_the_way(&done);
             links += 1;
             let is_descriptor = done.starts_with("/proc") && done.iter().count() > 3;
             if links > MOST_LINKS || (is_descriptor && (target.is_relative() || is_nameless(&target))) {

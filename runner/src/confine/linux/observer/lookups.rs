@@ -1,0 +1,89 @@
+//! The calls by which a test learns of a path: which are stopped while inputs are recorded, and how they are read.
+
+use libc::*;
+
+use super::StoppedCall;
+use super::calls::{self, StopCondition};
+use super::tracee::{Tracee, Unreadable};
+use crate::model::Lookup;
+
+/// A path as a call spells it.
+pub struct NamedPath {
+    /// The descriptor that a relative name starts from. An empty name means its own file.
+    pub folder: i32,
+    pub name: Vec<u8>,
+    pub how: Lookup,
+    pub is_run: bool,
+}
+
+/// Beside every open.
+pub fn observed() -> Vec<(c_long, StopCondition)> {
+    let always =
+        [SYS_faccessat, SYS_faccessat2, SYS_readlinkat, SYS_chdir, SYS_getdents64, SYS_execve, SYS_execveat];
+    let mut calls =
+        vec![(SYS_newfstatat, StopCondition::NamesAPath(3)), (SYS_statx, StopCondition::NamesAPath(2))];
+    calls.extend(always.map(|number| (number, StopCondition::Always)));
+    #[cfg(target_arch = "x86_64")]
+    calls.extend(
+        [SYS_stat, SYS_lstat, SYS_access, SYS_readlink, SYS_getdents].map(|it| (it, StopCondition::Always)),
+    );
+    calls
+}
+
+/// Whether the call is all look-up, so that no guard has a say in it.
+#[allow(non_upper_case_globals)]
+pub fn only_looks(call: &StoppedCall, guards_reads: bool) -> bool {
+    match calls::modern(call.number, call.args) {
+        (SYS_openat, [_, _, flags, ..]) => !guards_reads && flags as u32 & calls::WRITING == 0,
+        (SYS_openat2, _) => false,
+        (number, args) => spelling(number, args).is_some(),
+    }
+}
+
+#[allow(non_upper_case_globals)]
+pub fn decode(call: &StoppedCall, tracee: Tracee) -> Result<NamedPath, Unreadable> {
+    let (number, mut args) = calls::modern(call.number, call.args);
+    let mut has_own_root = false;
+    if number == SYS_openat2 {
+        let how: [u8; 24] = tracee.bytes(args[2])?;
+        (args[2], has_own_root) = (calls::word(&how, 0), calls::word(&how, 16) & RESOLVE_IN_ROOT != 0);
+    }
+    let (folder, name, how) = spelling(number, args).ok_or(Unreadable::Moot)?;
+    let mut name = if name == 0 { Vec::new() } else { tracee.text(name)? };
+    if has_own_root {
+        name.splice(..0, *b"./");
+    }
+    Ok(NamedPath { folder: folder as i32, name, how, is_run: matches!(number, SYS_execve | SYS_execveat) })
+}
+
+/// The folder, the address of the name, and the kind of look-up.
+#[allow(non_upper_case_globals)]
+fn spelling(number: c_long, [a, b, c, d, ..]: [u64; 6]) -> Option<(u64, u64, Lookup)> {
+    const REPLACING: i32 = O_CREAT | O_TRUNC;
+    let here = AT_FDCWD as u64;
+    let probe =
+        |flags: u64| if flags as i32 & AT_SYMLINK_NOFOLLOW == 0 { Lookup::Probe } else { Lookup::Entry };
+    Some(match number {
+        SYS_openat | SYS_openat2 => match c as i32 {
+            flags if flags & REPLACING == REPLACING => return None,
+            flags if flags & O_NOFOLLOW != 0 => (a, b, Lookup::Entry),
+            flags if flags & O_PATH != 0 => (a, b, Lookup::Probe),
+            _ => (a, b, Lookup::Read),
+        },
+        SYS_execve => (here, a, Lookup::Read),
+        SYS_execveat => (a, b, Lookup::Read),
+        SYS_newfstatat | SYS_faccessat2 => (a, b, probe(d)),
+        SYS_statx => (a, b, probe(c)),
+        SYS_faccessat => (a, b, Lookup::Probe),
+        SYS_readlinkat => (a, b, Lookup::Entry),
+        SYS_chdir => (here, a, Lookup::Read),
+        SYS_getdents64 => (a, 0, Lookup::List),
+        #[cfg(target_arch = "x86_64")]
+        SYS_stat | SYS_access => (here, a, Lookup::Probe),
+        #[cfg(target_arch = "x86_64")]
+        SYS_lstat | SYS_readlink => (here, a, Lookup::Entry),
+        #[cfg(target_arch = "x86_64")]
+        SYS_getdents => (a, 0, Lookup::List),
+        _ => return None,
+    })
+}

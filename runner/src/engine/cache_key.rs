@@ -1,0 +1,93 @@
+//! What `--cached` knows of a test before it starts.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
+
+use super::{FamilySetup, RunOptions};
+use crate::base::fingerprint::Fingerprint;
+use crate::base::host::Environment;
+use crate::config::{Family, Registry};
+use crate::confine::Enforcement;
+use crate::kinds;
+use crate::model::{Action, FamilyId, KeyPart, TestCase};
+use crate::policy::HomeEntry;
+use crate::select::cache::{FamilyView, FileContents};
+use crate::worker::protocol::Variables;
+
+pub fn family_view(
+    registry: &Registry,
+    family: FamilyId,
+    (setup, granted): (&FamilySetup, Enforcement),
+    options: &RunOptions,
+    contents: &mut FileContents,
+) -> FamilyView {
+    // Without `..`, so that a new key cannot be forgotten. Those left out choose, order and start tests, and show in
+    // the command or the profile where they matter.
+    #[rustfmt::skip]
+    let Family {
+        version, labs, in_pane, forbid_in_daemons, expect_trip, allow, leaks, network, setup: first, teardown, before, after,
+        name: _, line: _, kind: _, settings: _, tests: _, exclude: _, remainder: _, changed_by: _, args: _, added_args: _,
+        retries: _, cache: _, requires: _, install_hint: _, portable: _, parallel: _, jobs: _, timeout: _, env: _, share: _,
+        layers: _, shims: _, observe_by: _,
+    } = &registry.families[family];
+    let guarded = (&registry.protect.paths, &options.allow_write);
+    let policy = (version, labs, in_pane, forbid_in_daemons, expect_trip, allow, leaks, network, guarded);
+    let home = setup.profile.home.0.iter().map(|(path, entry)| match entry {
+        HomeEntry::Folder => (path, None, None),
+        HomeEntry::File(text) => (path, Some(contents.of_text(text)), None),
+        HomeEntry::Link { target, .. } => (path, None, Some(target)),
+    });
+    let mut parts = BTreeMap::from([
+        (KeyPart::Release, contents.salted(env!("CARGO_PKG_VERSION"))),
+        (KeyPart::System, contents.salted(system())),
+        (KeyPart::Policy, contents.salted(format!("{policy:?}"))),
+        (KeyPart::Timeout, contents.salted(setup.family.timeout)),
+        (KeyPart::Layers, contents.salted((granted.layers, granted.network, granted.mechanism))),
+        (KeyPart::Steps, contents.salted((first, teardown, before, after))),
+        (KeyPart::Home, contents.salted(Vec::from_iter(home))),
+    ]);
+    let given = Environment::from_iter(setup.profile.kept.iter().chain(&setup.profile.passed).cloned());
+    let set =
+        Environment::from_iter(setup.profile.set.iter().map(|(name, value)| (name.into(), value.into())));
+    for name in given.keys().chain(set.keys()) {
+        let values = [&given, &set].map(|env| env.get(name).map(|value| contents.of_text(value.as_bytes())));
+        parts.insert(KeyPart::Variable(name.clone()), contents.salted(values));
+    }
+    // No variable's name has a `=`, so the two values of one stay apart.
+    let set = set.into_iter().map(|(name, value)| (OsString::from_iter([name, "=".into()]), value));
+    FamilyView::new(parts, given.into_iter().chain(set), setup.policy(), granted, contents)
+}
+
+fn system() -> impl std::hash::Hash {
+    let system = rustix::system::uname();
+    let groups = rustix::process::getgroups().unwrap_or_default();
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    (
+        [system.sysname(), system.release(), system.machine()].map(ToOwned::to_owned),
+        (rustix::process::geteuid(), rustix::process::getegid(), groups),
+        status.lines().find(|line| line.starts_with("Umask:")).map(str::to_owned),
+    )
+}
+
+/// By the address of a list of variables, which many tests share.
+#[derive(Default)]
+pub struct CommandKeys(HashMap<*const Variables, Fingerprint>);
+
+impl CommandKeys {
+    /// `None` for a test that has no command.
+    pub fn of(&mut self, case: &TestCase, family: &Family, contents: &FileContents) -> Option<Fingerprint> {
+        let Action::Run(invocation, format) = &case.action else { return None };
+        let of_words = |words: &mut dyn Iterator<Item = &OsString>| {
+            contents.of_text(&Vec::from_iter(words.map(|word| word.as_bytes())).join(&0))
+        };
+        let variables = *self.0.entry(Arc::as_ptr(&invocation.env)).or_insert_with(|| {
+            let run_id = kinds::kind_of(family).run_id_variable();
+            let lasting = invocation.env.iter().filter(|(name, _)| run_id.is_none_or(|it| name != it));
+            of_words(&mut lasting.flat_map(|(name, value)| [name, value]))
+        });
+        let words = of_words(&mut [&invocation.cwd, &invocation.program].into_iter().chain(&invocation.args));
+        Some(Fingerprint::of((words, variables, invocation.by_shebang, format, case.server.is_some())))
+    }
+}

@@ -1,0 +1,65 @@
+//! Why `--cached` runs a test.
+
+use super::Wording;
+use crate::engine::CacheForecast;
+use crate::model::{CacheMiss, KeyPart, Lookup, Uncacheable};
+
+impl Wording<'_> {
+    pub fn forecast(&self, CacheForecast { record, obstacle }: &CacheForecast) -> Vec<String> {
+        let obstacle = obstacle.as_ref().map(|why| self.uncacheable(why));
+        match (record, obstacle) {
+            (Some(Ok(at)), _) => {
+                vec![format!(
+                    "yes: it passed with the same inputs at {}",
+                    humantime::format_rfc3339_seconds(*at)
+                )]
+            }
+            (None, why) => vec![format!("never: {}", why.as_deref().unwrap_or("it has no command"))],
+            (Some(Err(miss)), why) => {
+                let last_run = why.map(|why| format!("its last run left no record: {why}"));
+                [format!("no: {}", self.miss(miss))].into_iter().chain(last_run).collect()
+            }
+        }
+    }
+
+    fn miss(&self, miss: &CacheMiss) -> String {
+        let what = match miss {
+            CacheMiss::NoRecord => return "there is no record of a pass under --cached".to_owned(),
+            CacheMiss::FailedSince => return "it has failed since its record was made".to_owned(),
+            CacheMiss::Input(path, Lookup::List) => format!("the list of files in {}", self.path(path)),
+            CacheMiss::Input(path, _) => self.path(path),
+            CacheMiss::Key(KeyPart::Variable(name)) => format!("the variable {}", name.display()),
+            CacheMiss::Key(KeyPart::Release) => "tripline's version".to_owned(),
+            CacheMiss::Key(KeyPart::System) => "the kernel, the user or the umask".to_owned(),
+            CacheMiss::Key(KeyPart::Policy) => "what its family may and must do".to_owned(),
+            CacheMiss::Key(KeyPart::Timeout) => "its timeout".to_owned(),
+            CacheMiss::Key(KeyPart::Layers) => "the set of layers".to_owned(),
+            CacheMiss::Key(KeyPart::Steps) => "`setup`, `teardown`, `before` or `after`".to_owned(),
+            CacheMiss::Key(KeyPart::Home) => "what its HOME starts with".to_owned(),
+            CacheMiss::Key(KeyPart::Command) => "its command".to_owned(),
+        };
+        format!("{what} differs from when it passed")
+    }
+
+    pub(super) fn uncacheable(&self, why: &Uncacheable) -> String {
+        match why {
+            Uncacheable::OptedOut => "its family has `cache = false`".to_owned(),
+            Uncacheable::NoObserver => "only the observer can see what a test reads".to_owned(),
+            Uncacheable::NotPassed => "it did not pass".to_owned(),
+            Uncacheable::NotPlain => "it was flaky, skipped a part or has a note".to_owned(),
+            Uncacheable::NotObserved => "it was not fully observed".to_owned(),
+            Uncacheable::Interrupted => {
+                "a signal interrupted one of its calls, which `observe-by = \"ptrace\"` avoids".to_owned()
+            }
+            Uncacheable::ReachedServer => "it reached a server that is not its own".to_owned(),
+            Uncacheable::TriedPort => "it tried a port at which it had no server".to_owned(),
+            Uncacheable::Coverage => "it measures coverage, which the report needs anew".to_owned(),
+            Uncacheable::TooManyInputs => "it looked at too many paths".to_owned(),
+            Uncacheable::Wrote(path) => format!("it changed {}, outside its sandbox", self.path(path)),
+            Uncacheable::ChangedMeanwhile(path) => {
+                format!("{} changed around the time that it ran", self.path(path))
+            }
+            Uncacheable::NoFile(path) => format!("it opened {}, a pipe or a device", self.path(path)),
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! The files that hold the records: one a project, and a secret. Whatever is wrong with one, it counts as empty.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use super::record::{PackedRecords, Records};
+use crate::base::atomic;
+use crate::base::error::{Context, Result};
+use crate::base::fingerprint::Fingerprint;
+use crate::base::paths::entries_of;
+use crate::base::stored::create_ignored_folder;
+
+/// In each file's name, so that two releases leave each other's alone.
+const VERSION: u32 = 1;
+/// The clock is no input, so a pass stands only for so long.
+const EXPIRY: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+const MOST_BYTES_IN_FILE: u64 = 64 << 20;
+const MOST_BYTES_IN_FOLDER: u64 = 256 << 20;
+const SECRET: &str = "secret";
+const LOCK: &str = "lock";
+
+pub struct RecordStore {
+    folder: PathBuf,
+    file: PathBuf,
+    /// A new one is written only with the first records.
+    secret: Vec<u8>,
+    most_bytes: u64,
+}
+
+impl RecordStore {
+    /// Writes nothing.
+    pub fn at(cache: &Path, project: &str) -> Result<Self> {
+        let folder = cache.join("inputs");
+        let new_secret = || {
+            let mut bytes = vec![0; 32];
+            File::open("/dev/urandom").and_then(|mut source| source.read_exact(&mut bytes)).map(|()| bytes)
+        };
+        let secret =
+            read(&folder.join(SECRET)).map_or_else(new_secret, Ok).context(|| "cannot make a secret")?;
+        Ok(Self {
+            file: folder.join(format!("{project}.v{VERSION}")),
+            folder,
+            secret,
+            most_bytes: MOST_BYTES_IN_FILE,
+        })
+    }
+
+    pub fn salt(&self) -> Fingerprint {
+        Fingerprint::of(&self.secret)
+    }
+
+    pub fn load(&self) -> Records {
+        let decode = |bytes: Vec<u8>| {
+            let (sum, body) = postcard::take_from_bytes::<Fingerprint>(&bytes).ok()?;
+            (sum == self.checksum(body))
+                .then(|| postcard::from_bytes::<PackedRecords>(body).ok()?.unpack())?
+        };
+        let mut records = read(&self.file).and_then(decode).unwrap_or_default();
+        let now = SystemTime::now();
+        records.retain(|at| now.duration_since(at).is_ok_and(|age| age < EXPIRY));
+        records
+    }
+
+    /// Puts these in place of the same tests' histories, beside what other runs have stored meanwhile.
+    pub fn save(&self, new: Records) -> Result<()> {
+        create_ignored_folder(self.folder.parent().unwrap_or(&self.folder))?;
+        let _lock = self.lock().context(|| format!("cannot write in {}", self.folder.display()))?;
+        match read(&self.folder.join(SECRET)) {
+            None => atomic::write(&self.folder.join(SECRET), &self.secret)?,
+            // Another first run was quicker.
+            Some(secret) if secret != self.secret => return Ok(()),
+            Some(_) => {}
+        }
+        let mut records = self.load();
+        records.tests.extend(new.tests);
+        records.contents.extend(new.contents);
+        let bytes = loop {
+            let bytes = self.encode(&records).context(|| "cannot encode the records")?;
+            match records.middle_time() {
+                Some(middle) if bytes.len() as u64 > self.most_bytes => records.retain(|at| at > middle),
+                _ => break bytes,
+            }
+        };
+        // The old file may hold a record that this run has disproved.
+        atomic::write(&self.file, &bytes).inspect_err(|_| drop(fs::remove_file(&self.file)))?;
+        prune(&self.folder, MOST_BYTES_IN_FOLDER);
+        Ok(())
+    }
+
+    fn lock(&self) -> io::Result<File> {
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
+        let lock = File::create(self.folder.join(LOCK))?;
+        lock.lock().map(|()| lock)
+    }
+
+    fn encode(&self, records: &Records) -> postcard::Result<Vec<u8>> {
+        let body = postcard::to_stdvec(&records.pack())?;
+        Ok([postcard::to_stdvec(&self.checksum(&body))?, body].concat())
+    }
+
+    fn checksum(&self, body: &[u8]) -> Fingerprint {
+        Fingerprint::of((VERSION, &self.secret, body))
+    }
+}
+
+fn read(path: &Path) -> Option<Vec<u8>> {
+    path.metadata().ok().filter(|file| file.is_file() && (1..=MOST_BYTES_IN_FILE).contains(&file.len()))?;
+    fs::read(path).ok()
+}
+
+/// Removes other projects' files, and the drafts of killed runs: those that have expired, and the oldest of the rest.
+fn prune(folder: &Path, most_bytes: u64) {
+    let files = entries_of(folder)
+        .filter(|path| !path.ends_with(SECRET) && !path.ends_with(LOCK))
+        .filter_map(|path| {
+            let file = path.symlink_metadata().ok()?;
+            Some((file.modified().ok()?.elapsed().unwrap_or_default(), file.len(), path))
+        });
+    let (mut files, mut total) = (Vec::from_iter(files), 0);
+    files.sort();
+    for (age, length, path) in files {
+        total += length;
+        if age > EXPIRY || total > most_bytes {
+            let _ = fs::remove_file(path);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::rc::Rc;
+
+    use super::*;
+    use crate::model::Lookup;
+    use crate::select::cache::record::{FamilyKey, PassRecord, StoredInput, TestHistory};
+
+    const DAY: u64 = 24 * 60 * 60;
+
+    /// A test for each age in seconds, which is its name too.
+    fn aged(ages: impl IntoIterator<Item = u64>) -> Records {
+        let test = |age: u64| {
+            let name = Fingerprint::of(age);
+            let input =
+                StoredInput { path: format!("/{age}").as_str().into(), how: Lookup::Read, state: name };
+            let pass = PassRecord {
+                at: SystemTime::now() - Duration::from_secs(age),
+                key: Rc::new(FamilyKey { parts: Default::default(), around: "/".into() }),
+                command: name,
+                inputs: vec![Rc::new(vec![Rc::new(input)])],
+            };
+            (name, TestHistory { passes: vec![pass], obstacle: None })
+        };
+        Records { tests: ages.into_iter().map(test).collect(), ..Records::default() }
+    }
+
+    fn has(store: &RecordStore, age: u64) -> bool {
+        store.load().tests.contains_key(&Fingerprint::of(age))
+    }
+
+    #[test]
+    fn runs_add_to_each_other_and_records_expire() {
+        let cache = tempfile::tempdir().unwrap();
+        let open = || RecordStore::at(cache.path(), "app").unwrap();
+        let (first, rival, records) = (open(), open(), aged([1, 6 * DAY]));
+        first.save(records.clone()).unwrap();
+        rival.save(aged([2])).unwrap();
+        assert_eq!(open().load(), records);
+        open().save(aged([3, 8 * DAY])).unwrap();
+        assert_eq!([1, 2, 3, 8 * DAY].map(|age| has(&first, age)), [true, false, true, false]);
+    }
+
+    #[test]
+    fn any_damage_leaves_no_record() {
+        let cache = tempfile::tempdir().unwrap();
+        let store = RecordStore::at(cache.path(), "app").unwrap();
+        store.save(aged([1])).unwrap();
+        let whole = fs::read(&store.file).unwrap();
+        for at in 0..whole.len() {
+            let mut flipped = whole.clone();
+            flipped[at] ^= 1;
+            for damaged in [&flipped, &whole[..at]] {
+                fs::write(&store.file, damaged).unwrap();
+                assert_eq!(store.load(), Records::default(), "at {at}");
+            }
+        }
+        store.save(aged([2])).unwrap();
+        assert!(has(&store, 2));
+    }
+
+    #[test]
+    fn the_oldest_give_way_to_the_bounds() {
+        let cache = tempfile::tempdir().unwrap();
+        let store = RecordStore { most_bytes: 2000, ..RecordStore::at(cache.path(), "app").unwrap() };
+        store.save(aged(1..=100)).unwrap();
+        assert!(store.file.metadata().unwrap().len() <= 2000 && has(&store, 1) && !has(&store, 100));
+
+        let others = [("recent", 1, 10), ("large", 2, 5000), ("expired", 8 * DAY, 0)];
+        for most_bytes in [u64::MAX, 3000] {
+            for (name, age, length) in others {
+                let file = File::create(store.folder.join(name)).unwrap();
+                file.set_len(length).unwrap();
+                file.set_modified(SystemTime::now() - Duration::from_secs(age * 60)).unwrap();
+            }
+            prune(&store.folder, most_bytes);
+            assert_eq!(
+                others.map(|(name, ..)| store.folder.join(name).exists()),
+                [true, most_bytes > 3000, false]
+            );
+        }
+        assert!(has(&RecordStore::at(cache.path(), "app").unwrap(), 1));
+    }
+}

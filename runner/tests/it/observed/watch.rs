@@ -1,0 +1,56 @@
+//! `--watch`.
+
+use rustix::process::Signal;
+
+use super::settle;
+use crate::scene::{Background, table};
+use crate::support::{UNIT, wait_for};
+
+#[test]
+#[ignore = "needs the observer"]
+fn each_save_gives_one_run_of_what_it_affects() {
+    let rows = [("readme", "grep -q app README.md"), ("outside", "[ ! -e REAL_HOME/new/flag ]")];
+    let world = table("", &rows);
+    settle();
+    // Neither its log nor its report, both in the project, may count as a change.
+    let line =
+        "exec perl -e '$SIG{TERM} = \"DEFAULT\"; exec @ARGV' tripline test --watch --json out.json 2>log";
+    let mut watch = Background(world.command(line).spawn().unwrap());
+    let registry = format!("printf '%s' \"version = 1\n{UNIT}\" >families.toml");
+    let saves = [
+        ("", "2 passed"),
+        ("echo other >.README.md.swp; echo app 2 >~/saved; mv ~/saved README.md", "1 passed, 1 cached"),
+        ("echo other >~/saved; mv ~/saved README.md", "1 failed, 1 cached"),
+        ("git checkout -q README.md", "no test ran, 2 cached"),
+        ("echo true >~/saved; mv ~/saved tests/new.sh", "1 passed, 2 cached"),
+        ("echo '[' >>families.toml", "error: "),
+        (&registry, "no test ran, 3 cached"),
+        ("mkdir ~/new; touch ~/new/flag", "1 failed, 2 cached"),
+    ];
+    let rounds = || if world.has("log") { world.read("log") } else { String::new() };
+    for (round, (save, summary)) in saves.into_iter().enumerate() {
+        world.sh(save);
+        wait_for(summary, || rounds().matches("Watching").count() > round);
+        let log = rounds();
+        assert!(
+            log.split("Watching").nth(round).unwrap().contains(summary),
+            "no {summary:?} in round {round}:\n{log}"
+        );
+    }
+    watch.signal(Signal::TERM);
+    assert_eq!((watch.code(), world.run_folders()), (Some(143), 0));
+    assert_eq!(rounds().matches("Summary").count(), saves.len() - 1);
+}
+
+#[test]
+#[ignore = "needs the observer"]
+fn a_save_during_a_run_is_not_lost() {
+    let script = "grep -q app README.md || exit; mkdir -p build; : >build/ready; until [ -e build/go ]; do sleep 0.02; done";
+    let world = table("", &[("a", script)]);
+    let mut watch = world.start("--watch");
+    world.write("README.md", "other\n");
+    world.write("build/go", "");
+    wait_for("the second run", || world.run("grep -q '\"status\": \"fail\"' ../../report.json").code == 0);
+    watch.signal(Signal::INT);
+    assert_eq!(watch.code(), Some(130));
+}

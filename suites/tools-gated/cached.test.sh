@@ -1,0 +1,34 @@
+#!/usr/bin/env bash
+# Under --cached, a forked test depends on what its server imported, and on what it read itself.
+. suites/lib/kinds.sh
+version=2
+family=('[family.py]' 'kind = "pytest"' 'tests = ["tests/test_*.py"]')
+cached() { sleep 0.05; tested --cached; }
+
+echo __pycache__ >> "$project/.gitignore"
+echo 'VALUE = 1' | put tests/imported.py
+echo 'VALUE = 1' | put tests/late.py
+echo 1 | put data/number
+put tests/test_a.py <<'PY'
+import imported
+def test_imported(): assert imported.VALUE == 1
+def test_late():
+    import late
+    assert late.VALUE == 1
+def test_reads(): assert open("data/number").read() == "1\n"
+PY
+for keys in '' 'fork = false'; do
+  register "${family[@]}" "$keys"
+  check "a first run records ($keys)" exits 0 '3 passed' cached
+  check 'bytecode is no input' exits 0 'no test ran, 3 cached' cached
+  echo 2 | put data/number
+  check 'a read is the input of one test' exits 100 '1 failed, 2 cached' cached
+  echo 1 | put data/number
+  echo 'VALUE = 22' | put tests/imported.py
+  check 'an import is the input of all' exits 100 '2 passed, 1 failed' cached
+  echo 'VALUE = 1' | put tests/imported.py
+  echo 'VALUE = 22' | put tests/late.py
+  check 'so is a late one, of its test' exits 100 '1 failed' cached
+  verdict tests/test_a.py::test_late py fail
+  echo 'VALUE = 1' | put tests/late.py
+done
