@@ -144,7 +144,7 @@ impl InputRecorder {
         if let Some(folder) = path.parent() {
             self.book(folder, Lookup::Probe);
         }
-        let has_effect = if is_there { !call.needs_free_name() } else { call.may_create() };
+        let has_effect = if is_there { !call.needs_free_name() } else { call.may_create() && path.parent().is_some_and(Path::is_dir) };
         if is_temporary && call.may_create() && (replaces || !is_there) {
             self.made.insert(path.clone());
             self.known.clear();
