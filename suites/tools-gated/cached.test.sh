@@ -4,6 +4,7 @@
 version=2
 family=('[family.py]' 'kind = "pytest"' 'tests = ["tests/test_*.py"]')
 cached() { sleep 0.05; tested --cached; }
+has_pytest_7() { [[ $(pytest --version 2>&1) == "pytest 7."* ]]; }
 
 echo __pycache__ >> "$project/.gitignore"
 echo 'VALUE = 1' | put tests/imported.py
@@ -21,6 +22,8 @@ for keys in '' 'fork = false'; do
   register "${family[@]}" "$keys"
   check "a first run records ($keys)" exits 0 '3 passed' cached
   check 'bytecode is no input' exits 0 'no test ran, 3 cached' cached
+  echo more >> "$project/.gitignore"
+  has_pytest_7 || check 'nor is a file beside the way to the tests' exits 0 'no test ran, 3 cached' cached
   echo 2 | put data/number
   check 'a read is the input of one test' exits 100 '1 failed, 2 cached' cached
   echo 1 | put data/number
@@ -31,4 +34,12 @@ for keys in '' 'fork = false'; do
   check 'so is a late one, of its test' exits 100 '1 failed' cached
   verdict tests/test_a.py::test_late py fail
   echo 'VALUE = 1' | put tests/late.py
+done
+
+echo 'import imported; imported.VALUE = 2' | put tests/test_b.py
+echo 'def test_b(): pass' >> "$project/tests/test_b.py"
+register "${family[@]}"
+check 'one file alone passes' exits 0 '3 passed' tested --cached tests/test_a.py
+for run in first second; do
+  check "what another file does as it loads counts in the $run whole run" exits 100 '1 failed' cached
 done

@@ -9,6 +9,13 @@ pub fn is_bytecode_cache(path: &Path) -> bool {
     path.iter().any(|name| name == "__pycache__")
 }
 
+/// Such a folder itself, or a compiled module in it, or the draft of one.
+pub fn is_bytecode(path: &Path) -> bool {
+    let is_cache = |folder: &Path| folder.ends_with("__pycache__");
+    let is_compiled = || path.file_name().is_some_and(|name| name.to_string_lossy().contains(".pyc"));
+    is_cache(path) || (path.parent().is_some_and(is_cache) && is_compiled())
+}
+
 /// Whether Python would run this file of a `__pycache__` although its source has changed since.
 pub fn is_stale_bytecode(file: &Path) -> bool {
     let stale = || {

@@ -82,7 +82,13 @@ fn explain(project: &mut Project, host: &Host, registry: &Registry, args: &TestA
         page.line("Must trip", &listed(&family.expect_trip));
     }
     if let Ok(mut cache) = Cache::open(host, registry) {
-        let forecast = project.engine.forecast(&mut cache, &case)?;
+        // A forked test depends on which files are loaded with it, so take a run of its whole family.
+        let cases = match case.server {
+            Some(_) => project.discover(&[case.family], &args.build)?.cases,
+            None => Vec::new(),
+        };
+        let as_in_family = cases.iter().find(|other| other.id == case.id).unwrap_or(&case);
+        let forecast = project.engine.forecast(&mut cache, as_in_family, &cases)?;
         page.lines("Cached", project.wording.forecast(&forecast));
     }
     page.variables(host, &setup.profile, &case);

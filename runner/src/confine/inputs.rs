@@ -56,10 +56,11 @@ pub fn stamps(file: &Metadata) -> Fingerprint {
     Fingerprint::of((file.dev(), file.ino(), file.mode(), file.len(), times))
 }
 
-/// Sorted, each with whether it is a folder, a file or a link.
+/// Sorted, each with whether it is a folder, a file or a link. `.git` has no type, as work trees differ in that.
 pub fn names_in(folder: &Path) -> Option<Vec<(OsString, Option<[bool; 3]>)>> {
     let entries = folder.read_dir().ok()?.flatten().map(|entry| {
-        (entry.file_name(), entry.file_type().ok().map(|it| [it.is_dir(), it.is_file(), it.is_symlink()]))
+        let kind = if entry.file_name() == ".git" { None } else { entry.file_type().ok() };
+        (entry.file_name(), kind.map(|it| [it.is_dir(), it.is_file(), it.is_symlink()]))
     });
     let mut names = Vec::from_iter(entries.filter(|(name, _)| !is_bytecode_cache(name.as_ref())));
     names.sort();

@@ -11,6 +11,10 @@ pub struct AttemptCount {
     pub counted: u32,
     /// From now on the test runs under ptrace.
     pub is_traced: bool,
+    /// It passed while its inputs were recorded, but with a call interrupted.
+    pub has_passed_in_doubt: bool,
+    /// From now on it runs as it would without `--cached`.
+    pub is_unrecorded: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -18,6 +22,7 @@ pub struct RepeatRules {
     pub retries: u32,
     /// The host allows ptrace, and the command's input can be given twice.
     pub can_trace: bool,
+    pub records_inputs: bool,
     pub is_cancelled: bool,
 }
 
@@ -27,6 +32,8 @@ pub enum NextStep {
     Retry(AttemptCount),
     /// The attempt may have failed by the observer's doing, so it does not count against `--retries`.
     RepeatUnderPtrace(AttemptCount),
+    /// Likewise, where ptrace cannot be had or may be the cause.
+    RepeatUnrecorded(AttemptCount),
 }
 
 /// `so_far` does not include the attempt that has just ended with `status`.
@@ -39,7 +46,22 @@ pub fn next_step(
     if rules.is_cancelled {
         NextStep::Conclude
     } else if may_be_interrupted && rules.can_trace && !so_far.is_traced {
-        NextStep::RepeatUnderPtrace(AttemptCount { is_traced: true, ..so_far })
+        NextStep::RepeatUnderPtrace(AttemptCount {
+            is_traced: true,
+            has_passed_in_doubt: status == Status::Pass && rules.records_inputs,
+            ..so_far
+        })
+    } else if rules.records_inputs
+        && !so_far.is_unrecorded
+        && (may_be_interrupted
+            || (so_far.has_passed_in_doubt
+                && matches!(status, Status::Fail | Status::Timeout | Status::Skip)))
+    {
+        NextStep::RepeatUnrecorded(AttemptCount {
+            counted: so_far.counted,
+            is_unrecorded: true,
+            ..AttemptCount::default()
+        })
     } else if matches!(status, Status::Fail | Status::Timeout) && so_far.counted < rules.retries {
         NextStep::Retry(AttemptCount { counted: so_far.counted + 1, ..so_far })
     } else {
@@ -49,18 +71,19 @@ pub fn next_step(
 
 /// Whether the job may have fallen short only because a call that waited for the observer got EINTR. Most programs
 /// restart such a call, so the output must say so too, unless look-ups were stopped: a shell takes a `stat` that fails
-/// for a missing file, without a word.
+/// for a missing file without a word, and then not even a pass can be trusted.
 pub fn may_be_interrupted(outcome: &JobOutcome) -> bool {
     let has_passed = outcome.verdict == Some(Verdict::PASS) && outcome.teardown_failure.is_none();
     let was_stopped = matches!(outcome.end, JobEnd::Cancelled | JobEnd::Broken(_));
-    // Only where a second attempt starts as the first did. The signals that end a timeout interrupt calls too.
-    let may_be_silent = outcome.end != JobEnd::TimedOut
-        && !outcome.evidence.reached_outside_server
-        && outcome.evidence.inputs.as_ref().is_some_and(|trace| trace.written.is_empty());
+    // The signals that end a timeout interrupt calls too.
+    let may_be_silent = outcome.evidence.inputs.is_some() && outcome.end != JobEnd::TimedOut;
     outcome.evidence.interrupted
-        && !has_passed
         && !was_stopped
-        && (may_be_silent || names_an_interruption(&outcome.output))
+        && (may_be_silent || (!has_passed && names_an_interruption(&outcome.output)))
+}
+
+pub fn is_plain_pass(test: &TestOutcome) -> bool {
+    test.status == Status::Pass && test.earlier_attempts.is_empty()
 }
 
 /// Makes an attempt's outcome that of the test so far. `last` is that of the test before this attempt.
@@ -95,8 +118,8 @@ mod tests {
 
     #[test]
     fn only_failures_are_retried_and_ptrace_is_tried_once() {
-        let count = |counted, is_traced| AttemptCount { counted, is_traced };
-        let rules = RepeatRules { retries: 1, can_trace: true, is_cancelled: false };
+        let count = |counted, is_traced| AttemptCount { counted, is_traced, ..AttemptCount::default() };
+        let rules = RepeatRules { retries: 1, can_trace: true, records_inputs: false, is_cancelled: false };
         for (so_far, status, is_interrupted, rules, expected) in [
             (count(0, false), Pass, false, rules, Conclude),
             (count(0, false), Skip, false, rules, Conclude),
@@ -109,6 +132,33 @@ mod tests {
             (count(1, true), Fail, true, rules, Conclude),
             (count(1, false), Fail, true, RepeatRules { can_trace: false, ..rules }, Conclude),
             (count(0, false), Fail, true, RepeatRules { is_cancelled: true, ..rules }, Conclude),
+        ] {
+            assert_eq!(next_step(so_far, status, is_interrupted, rules), expected, "{so_far:?} {status:?}");
+        }
+    }
+
+    #[test]
+    fn while_inputs_are_recorded_no_interrupted_attempt_decides() {
+        let rules = RepeatRules { retries: 0, can_trace: true, records_inputs: true, is_cancelled: false };
+        let first = AttemptCount::default();
+        let (traced, unrecorded) =
+            (AttemptCount { is_traced: true, ..first }, AttemptCount { is_unrecorded: true, ..first });
+        let in_doubt = AttemptCount { has_passed_in_doubt: true, ..traced };
+        for (so_far, status, is_interrupted, rules, expected) in [
+            (first, Pass, true, rules, RepeatUnderPtrace(in_doubt)),
+            (first, Fail, true, rules, RepeatUnderPtrace(traced)),
+            (
+                first,
+                Pass,
+                true,
+                RepeatRules { can_trace: false, ..rules },
+                NextStep::RepeatUnrecorded(unrecorded),
+            ),
+            (in_doubt, Pass, false, rules, Conclude),
+            (in_doubt, Fail, false, rules, NextStep::RepeatUnrecorded(unrecorded)),
+            (in_doubt, Tripped, false, rules, Conclude),
+            (traced, Fail, false, rules, Conclude),
+            (unrecorded, Fail, false, rules, Conclude),
         ] {
             assert_eq!(next_step(so_far, status, is_interrupted, rules), expected, "{so_far:?} {status:?}");
         }

@@ -1,10 +1,12 @@
 //! What `--cached` knows of a test before it starts.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::Arc;
 
+use super::forks::ForkPlans;
 use super::{FamilySetup, RunOptions};
 use crate::base::fingerprint::Fingerprint;
 use crate::base::host::Environment;
@@ -13,7 +15,7 @@ use crate::confine::Enforcement;
 use crate::kinds;
 use crate::model::{Action, FamilyId, KeyPart, TestCase};
 use crate::policy::HomeEntry;
-use crate::select::cache::{FamilyView, FileContents};
+use crate::select::cache::{FamilyView, FileContents, TestKey};
 use crate::worker::protocol::Variables;
 
 pub fn family_view(
@@ -42,6 +44,7 @@ pub fn family_view(
     let mut parts = BTreeMap::from([
         (KeyPart::Release, contents.salted(env!("CARGO_PKG_VERSION"))),
         (KeyPart::System, contents.salted(system())),
+        (KeyPart::Spelling, contents.salted(unusual_characters(&contents.root))),
         (KeyPart::Policy, contents.salted(format!("{policy:?}"))),
         (KeyPart::Timeout, contents.salted(setup.family.timeout)),
         (KeyPart::Layers, contents.salted((granted.layers, granted.network, granted.mechanism))),
@@ -60,6 +63,12 @@ pub fn family_view(
     FamilyView::new(parts, given.into_iter().chain(set), setup.policy(), granted, contents)
 }
 
+/// A script that forgets its quotes works only in a checkout whose path has none.
+fn unusual_characters(root: &Path) -> BTreeSet<u8> {
+    let bytes = root.as_os_str().as_bytes().iter().copied();
+    bytes.filter(|byte| !byte.is_ascii_alphanumeric() && !b"/._-".contains(byte)).collect()
+}
+
 fn system() -> impl std::hash::Hash {
     let system = rustix::system::uname();
     let groups = rustix::process::getgroups().unwrap_or_default();
@@ -71,23 +80,34 @@ fn system() -> impl std::hash::Hash {
     )
 }
 
-/// By the address of a list of variables, which many tests share.
-#[derive(Default)]
-pub struct CommandKeys(HashMap<*const Variables, Fingerprint>);
+pub struct TestKeys {
+    forks: ForkPlans,
+    /// By the address of a list of variables, which many tests share.
+    of_variables: HashMap<*const Variables, Fingerprint>,
+    of_servers: HashMap<usize, Fingerprint>,
+}
 
-impl CommandKeys {
+impl TestKeys {
+    pub fn new(forks: &ForkPlans) -> Self {
+        Self { forks: forks.clone(), of_variables: HashMap::new(), of_servers: HashMap::new() }
+    }
+
     /// `None` for a test that has no command.
-    pub fn of(&mut self, case: &TestCase, family: &Family, contents: &FileContents) -> Option<Fingerprint> {
+    pub fn of(&mut self, case: &TestCase, family: &Family, contents: &FileContents) -> Option<TestKey> {
         let Action::Run(invocation, format) = &case.action else { return None };
         let of_words = |words: &mut dyn Iterator<Item = &OsString>| {
             contents.of_text(&Vec::from_iter(words.map(|word| word.as_bytes())).join(&0))
         };
-        let variables = *self.0.entry(Arc::as_ptr(&invocation.env)).or_insert_with(|| {
+        let variables = *self.of_variables.entry(Arc::as_ptr(&invocation.env)).or_insert_with(|| {
             let run_id = kinds::kind_of(family).run_id_variable();
             let lasting = invocation.env.iter().filter(|(name, _)| run_id.is_none_or(|it| name != it));
             of_words(&mut lasting.flat_map(|(name, value)| [name, value]))
         });
         let words = of_words(&mut [&invocation.cwd, &invocation.program].into_iter().chain(&invocation.args));
-        Some(Fingerprint::of((words, variables, invocation.by_shebang, format, case.server.is_some())))
+        let loaded = self.forks.order(case).map(|order| {
+            let files = &mut order.plan.iter().flat_map(|plan| &plan.files);
+            *self.of_servers.entry(order.server).or_insert_with(|| of_words(files))
+        });
+        Some(TestKey { command: Fingerprint::of((words, variables, invocation.by_shebang, format)), loaded })
     }
 }

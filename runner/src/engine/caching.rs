@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::SystemTime;
 
-use super::cache_key::{CommandKeys, family_view};
+use super::cache_key::{TestKeys, family_view};
+use super::forks::ForkPlans;
 use super::prepare::PreparedFamilies;
 use super::{Engine, RunOptions};
 use crate::base::error::Result;
@@ -18,7 +19,7 @@ pub struct CachedRun<'a> {
     cache: &'a mut Cache,
     registry: &'a Registry,
     views: BTreeMap<FamilyId, Result<FamilyView, Uncacheable>>,
-    commands: CommandKeys,
+    commands: TestKeys,
     servers: HashMap<AnyPath, Result<InputSet, Uncacheable>>,
     written: HashSet<AnyPath>,
     notes: Vec<RunNote>,
@@ -53,6 +54,7 @@ impl<'a> CachedRun<'a> {
         registry: &'a Registry,
         options: &RunOptions,
         prepared: &PreparedFamilies,
+        forks: &ForkPlans,
     ) -> Self {
         let mut notes = Vec::new();
         let views = prepared.iter().map(|(id, (setup, granted))| {
@@ -75,7 +77,7 @@ impl<'a> CachedRun<'a> {
             cache,
             registry,
             views,
-            commands: CommandKeys::default(),
+            commands: TestKeys::new(forks),
             servers: HashMap::new(),
             written: HashSet::new(),
             notes,
@@ -88,8 +90,8 @@ impl<'a> CachedRun<'a> {
     {
         let (view, family) =
             (self.views.get_mut(&case.family)?.as_mut().ok()?, &self.registry.families[case.family]);
-        let command = self.commands.of(case, family, &self.cache.contents)?;
-        Some((self.cache, view, KeyedTest { family: &family.name, id: &case.id, command }))
+        let key = self.commands.of(case, family, &self.cache.contents)?;
+        Some((self.cache, view, KeyedTest { family: &family.name, id: &case.id, key }))
     }
 
     pub fn holds(&mut self, case: &TestCase) -> bool {
@@ -130,6 +132,7 @@ impl<'a> CachedRun<'a> {
     fn inputs(&mut self, family: FamilyId, trace: Option<InputTrace>) -> Result<InputSet, Uncacheable> {
         match (self.views.get_mut(&family), trace) {
             (Some(Ok(view)), Some(trace)) => view.inputs(trace, &mut self.cache.contents),
+            (Some(Ok(_)), None) => Err(Uncacheable::Interrupted),
             _ => Err(Uncacheable::NotObserved),
         }
     }
@@ -167,11 +170,18 @@ impl<'a> CachedRun<'a> {
 }
 
 impl Engine<'_> {
-    pub fn forecast(&mut self, cache: &mut Cache, case: &TestCase) -> Result<CacheForecast> {
+    /// In a run of these `others`, among which is the test itself.
+    pub fn forecast(
+        &mut self,
+        cache: &mut Cache,
+        case: &TestCase,
+        others: &[TestCase],
+    ) -> Result<CacheForecast> {
         let setup = self.setup(case.family)?;
         let (granted, _) = self.probe(&setup.wanted)?;
-        let mut run =
-            CachedRun::new(cache, self.registry, &self.options, &[(case.family, (setup, granted))].into());
+        let prepared = [(case.family, (setup, granted))].into();
+        let forks = ForkPlans::new(others.iter(), &prepared, &mut Vec::new());
+        let mut run = CachedRun::new(cache, self.registry, &self.options, &prepared, &forks);
         let of_family = run.views[&case.family].as_ref().err().cloned();
         Ok(match run.keyed(case) {
             Some((cache, view, test)) => CacheForecast {

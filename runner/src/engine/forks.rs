@@ -12,7 +12,7 @@ use crate::model::{ForkObstacle, Mechanism, Network, RunNote, ServerCommand, Tes
 use crate::worker::protocol::{ForkOrder, ServerPlan};
 
 /// By the command that a server's tests share: its number and its plan.
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub struct ForkPlans(HashMap<*const ServerCommand, (usize, Arc<ServerPlan>)>);
 
 impl ForkPlans {

@@ -63,18 +63,19 @@ impl Engine<'_> {
         let jobs: Vec<_> = runnable.into_iter().map(|number| (number, cases[number.0].family)).collect();
         let prepared = self.prepare(jobs.iter().map(|(_, family)| *family))?;
 
-        let mut cached = cache.map(|cache| CachedRun::new(cache, registry, &options, &prepared));
-        let (left_out, jobs): (Vec<_>, Vec<_>) = jobs
-            .into_iter()
-            .partition(|(number, _)| cached.as_mut().is_some_and(|it| it.holds(&cases[number.0])));
-        let has_jobs = !jobs.is_empty();
         let dispatcher = &mut self.start()?.dispatcher;
+        // Cached tests too, since what a file does as it is loaded may decide the tests of another.
         let forkable = jobs.iter().map(|(number, _)| &cases[number.0]);
         let forks = if options.streams.takes_input() {
             ForkPlans::default()
         } else {
             ForkPlans::new(forkable, &prepared, &mut dispatcher.notes)
         };
+        let mut cached = cache.map(|cache| CachedRun::new(cache, registry, &options, &prepared, &forks));
+        let (left_out, jobs): (Vec<_>, Vec<_>) = jobs
+            .into_iter()
+            .partition(|(number, _)| cached.as_mut().is_some_and(|it| it.holds(&cases[number.0])));
+        let has_jobs = !jobs.is_empty();
         let mut run = TestRun {
             schedule: Schedule::new(jobs, options.jobs, overlap_rules(&prepared)),
             setups: prepared.into_iter().map(|(id, (setup, _))| (id, setup)).collect(),
@@ -244,7 +245,11 @@ impl TestRun<'_> {
         {
             self.dispatcher.compare_unattributed()?;
         }
-        let purpose = if count.is_traced { Purpose::TracedTest } else { Purpose::Test };
+        let purpose = match count {
+            AttemptCount { is_traced: true, .. } => Purpose::TracedTest,
+            AttemptCount { is_unrecorded: true, .. } => Purpose::UnrecordedTest,
+            _ => Purpose::Test,
+        };
         let StartedJob { sandbox, enforcement } = self.dispatcher.start(number, setup, purpose, job)?;
         let had_neighbours = !self.running.is_empty();
         self.running.values_mut().for_each(|test| test.had_neighbours = true);
@@ -298,17 +303,30 @@ impl TestRun<'_> {
         // An attempt that was cut short could not clean up, so its litter waits for the next.
         let may_be_interrupted =
             may_be_interrupted && test.violations.iter().all(|it| matches!(it, Violation::Litter(_)));
-        if let Some(earlier) = earlier {
+        // A pass that was only in doubt makes no test flaky.
+        if let Some(earlier) =
+            earlier.filter(|it| !(self.cached.is_some() && attempts::is_plain_pass(&it.last)))
+        {
             attempts::take_in_earlier(&mut test, earlier.last);
         }
-        if count.is_traced && running.enforcement.mechanism == Mechanism::Ptrace {
+        if count.is_traced && !count.has_passed_in_doubt && running.enforcement.mechanism == Mechanism::Ptrace
+        {
             test.notes.push(TestNote::RanAgainUnderPtrace);
+        }
+        if may_be_interrupted
+            && inputs.is_some()
+            && test.status == Status::Pass
+            && let Some(why) = self.cancellation.clone()
+        {
+            (test.status, test.reason) = (Status::Cancelled, Some(Reason::Cancelled(why)));
         }
         let step = attempts::next_step(count, test.status, may_be_interrupted, self.repeat_rules(family));
         self.keep_or_remove_sandbox(&mut test, running.sandbox, step);
         let (count, left_in_checkout) = match step {
             NextStep::Retry(count) => (count, Vec::new()),
-            NextStep::RepeatUnderPtrace(count) => (count, left_in_checkout),
+            NextStep::RepeatUnderPtrace(count) | NextStep::RepeatUnrecorded(count) => {
+                (count, left_in_checkout)
+            }
             NextStep::Conclude => {
                 let Some(test) = self.repeats.take(number, test, self.cancellation.as_ref()) else {
                     return self.schedule.retry(number, family);
@@ -385,6 +403,7 @@ impl TestRun<'_> {
             retries: self.options.retries.unwrap_or(self.setups[&family].family.retries),
             can_trace: !self.options.streams.takes_input()
                 && Feature::Ptrace.refusal_among(refusals).is_none(),
+            records_inputs: self.setups[&family].wanted.record_inputs,
             is_cancelled: self.cancellation.is_some(),
         }
     }
@@ -421,7 +440,10 @@ impl TestRun<'_> {
             let case = &self.cases[number.0];
             let (family, reason) = (&self.setups[&case.family].family.name, Reason::Cancelled(why.clone()));
             let cancelled = || TestOutcome::new(&case.id, family, Status::Cancelled, Some(reason));
-            let test = self.earlier.remove(&number).map_or_else(cancelled, |earlier| earlier.last);
+            let last = self.earlier.remove(&number).map(|earlier| earlier.last);
+            let test = last
+                .filter(|last| !(self.cached.is_some() && attempts::is_plain_pass(last)))
+                .unwrap_or_else(cancelled);
             self.conclude(number, test);
         }
         self.cancellation.get_or_insert(why);

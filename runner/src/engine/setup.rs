@@ -26,8 +26,8 @@ pub struct FamilySetup {
     pub wanted: Rc<Confinement>,
     /// The same with the observer that no signal interrupts.
     pub(super) traced: Rc<Confinement>,
-    /// For listings and gates, whose inputs are never recorded.
-    pub(super) for_queries: Rc<Confinement>,
+    /// The same with no record of inputs, as listings and gates need none.
+    pub(super) unrecorded: Rc<Confinement>,
     pub profile: Rc<Profile>,
     /// For a program that a gate asks for its version: it gets none of the family's variables.
     pub(super) bare_profile: Rc<Profile>,
@@ -112,10 +112,10 @@ impl FamilySetup {
             ..bare_profile.clone()
         };
         let wanted = Rc::new(wanted);
-        let unrecorded = || Rc::new(Confinement { record_inputs: false, ..Confinement::clone(&wanted) });
+        let plain = || Rc::new(Confinement { record_inputs: false, ..Confinement::clone(&wanted) });
         Ok(Self {
             family,
-            for_queries: if wanted.record_inputs { unrecorded() } else { Rc::clone(&wanted) },
+            unrecorded: if wanted.record_inputs { plain() } else { Rc::clone(&wanted) },
             wanted,
             traced: Rc::new(traced),
             profile: Rc::new(profile),
@@ -127,7 +127,7 @@ impl FamilySetup {
     pub(super) fn share_workers_with<'a>(&mut self, mut others: impl Iterator<Item = &'a Rc<Self>>) {
         if let Some(other) = others.find(|other| other.wanted == self.wanted) {
             (self.wanted, self.traced) = (Rc::clone(&other.wanted), Rc::clone(&other.traced));
-            self.for_queries = Rc::clone(&other.for_queries);
+            self.unrecorded = Rc::clone(&other.unrecorded);
         }
     }
 

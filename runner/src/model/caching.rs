@@ -23,6 +23,8 @@ pub enum Lookup {
 pub enum KeyPart {
     Release,
     System,
+    /// Of the checkout's path.
+    Spelling,
     Policy,
     Timeout,
     Layers,
@@ -30,6 +32,8 @@ pub enum KeyPart {
     Home,
     Variable(OsString),
     Command,
+    /// The files that its fork server loads.
+    Loaded,
 }
 
 /// Why a run of a test leaves no record.
@@ -66,8 +70,7 @@ impl Uncacheable {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum CacheMiss {
     NoRecord,
-    /// In a run that did not look at its inputs.
-    FailedSince,
+
     Key(KeyPart),
     Input(AnyPath, Lookup),
 }

@@ -16,7 +16,7 @@ pub enum BadTemplate {
 }
 
 /// Gives the variables that `env.set` goes on top of.
-pub type Lookup<'a> = &'a dyn Fn(&str) -> Option<OsString>;
+pub type VariablesBelow<'a> = &'a dyn Fn(&str) -> Option<OsString>;
 
 /// The text that stands for itself.
 pub fn literal(text: &str) -> String {
@@ -27,7 +27,7 @@ pub fn literal(text: &str) -> String {
 /// An error comes with the name of its variable.
 pub fn expand<'a>(
     set: &'a BTreeMap<String, String>,
-    below: Lookup,
+    below: VariablesBelow,
 ) -> Result<BTreeMap<&'a str, OsString>, (&'a str, BadTemplate)> {
     let mut expansion = Expansion { set, below, done: BTreeMap::new() };
     for name in set.keys() {
@@ -38,7 +38,7 @@ pub fn expand<'a>(
 
 struct Expansion<'a, 'b> {
     set: &'a BTreeMap<String, String>,
-    below: Lookup<'b>,
+    below: VariablesBelow<'b>,
     done: BTreeMap<&'a str, OsString>,
 }
 

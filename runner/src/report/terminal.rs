@@ -98,6 +98,10 @@ impl<'a> Terminal<'a> {
             Event::TestRetried { attempt } => {
                 let attempt = self.wording.test(attempt);
                 self.progress.iter_mut().for_each(|bar| bar.stopped(&attempt.id));
+                // It passed with a call interrupted, and runs again only to be sure.
+                if attempt.status == Status::Pass && attempt.partial_skips.is_empty() {
+                    return;
+                }
                 let label = format!("TRY {} {}", attempt.attempts, digest::outcome(&attempt).1);
                 let time = digest::seconds(attempt.duration_ms);
                 lines.heading(Tone::Warning, &label, &time, &attempt.family, &attempt.id);

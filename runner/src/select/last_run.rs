@@ -35,7 +35,7 @@ struct FailedTestsFile {
 
 /// Adds a run to the record. A test that did not run stays as it was.
 pub fn save(registry: &Registry, host: &Host, results: &RecordedResults) {
-    let Some(path) = path(&registry.path, host) else { return };
+    let Some(path) = path(registry, host) else { return };
     let before: Option<FailedTestsFile> = FORMAT.read_if_present(&path).ok().flatten();
     let mut failed = before.clone().map(|record| record.failed).unwrap_or_default();
     let replaced = results.whole_families();
@@ -58,7 +58,7 @@ pub fn save(registry: &Registry, host: &Host, results: &RecordedResults) {
 
 pub fn reach(registry: &Registry, host: &Host) -> Result<AffectedFamilies> {
     let record =
-        path(&registry.path, host).map(|path| FORMAT.read_if_present::<FailedTestsFile>(&path)).transpose();
+        path(registry, host).map(|path| FORMAT.read_if_present::<FailedTestsFile>(&path)).transpose();
     let Some(record) = record?.flatten() else {
         return Err(
             Error::new(ErrorClass::NoTests, "there is no record of an earlier run here").help(FORMAT.remedy)
@@ -79,16 +79,8 @@ pub fn reach(registry: &Registry, host: &Host) -> Result<AffectedFamilies> {
     Ok(reach)
 }
 
-/// Of the registry at this path, each with the file that holds it.
-pub fn failed_ids(registry: &Path, host: &Host) -> HashSet<String> {
-    let record =
-        path(registry, host).and_then(|path| FORMAT.read_if_present::<FailedTestsFile>(&path).ok()?);
-    let ids = record.into_iter().flat_map(|record| record.failed.into_keys());
-    ids.flat_map(|id| [parse_file_test_id(&id).container().to_owned(), id]).collect()
-}
-
-fn path(registry: &Path, host: &Host) -> Option<PathBuf> {
-    let name = Digest::default().text(&registry.to_string_lossy()).finish();
+fn path(registry: &Registry, host: &Host) -> Option<PathBuf> {
+    let name = Digest::default().text(&registry.path.to_string_lossy()).finish();
     Some(host.cache()?.join(format!("failed-{name}.json")))
 }
 

@@ -246,7 +246,7 @@ fn fixed(work: &Workloads) -> Result<Vec<Comparison>> {
 
 /// The round that does not count makes the records.
 fn cache(work: &Workloads) -> Result<Vec<Comparison>> {
-    let project = work.busy_scripts(200)?;
+    let (project, busy) = (work.mixed_scripts(100)?, work.busy_scripts(100)?);
     let (plain, recording, cached) =
         (work.test(&project), work.test_recording(&project), work.test_cached(&project));
     let (many, few) =
@@ -254,13 +254,20 @@ fn cache(work: &Workloads) -> Result<Vec<Comparison>> {
     let scale = Comparison::new("10,000 cached tests, time per test", "1,000 of them", 1.1, &many, few);
     Ok(vec![
         Comparison::new(
-            "200 shell tests that start 32 programs each, while recording",
+            "100 bash tests that use git and text tools, while recording",
             "the same, not recording",
             1.25,
             &recording,
             plain.clone(),
         ),
         Comparison::new("the same with nothing changed", "the same, not cached", 0.05, &cached, plain),
+        Comparison::new(
+            "100 shell tests that only start 32 small programs each, while recording",
+            "the same, not recording",
+            1.25,
+            &work.test_recording(&busy),
+            work.test(&busy),
+        ),
         Comparison { scale: 10.0, ..scale },
     ])
 }

@@ -24,6 +24,21 @@ const TRIVIAL: &str = "echo 'ok - trivial'";
 const COMMITTING: &str = "set -e\nfolder=$(mktemp -d)\ncd \"$folder\"\ngit init -q\necho x > file\ngit add file\n\
     git commit -q -m first\ncd /\nrm -rf \"$folder\"";
 
+const MIXED: &str = r#"set -euo pipefail
+list=$PWD/list folder=$(mktemp -d)
+cd "$folder"
+git init -q
+for round in 1 2 3; do
+  while IFS= read -r line; do printf '%s %s\n' "${line%.sh}" "$round"; done < "$list" > "state.$round"
+  [[ $(awk '{ sum += $2 } END { print sum }' "state.$round") -gt 0 ]]
+  [[ $(sed -n 1p "state.$round" | cut -d/ -f1) == tests ]]
+  git add "state.$round"
+  git commit -q -m "round $round"
+  grep -q "round $round" <<< "$(git log -1)"
+done
+cd /
+rm -rf "$folder""#;
+/// It does next to nothing but start small programs, which is the worst case for recording.
 const BUSY: &str = r#"set -e
 folder=$(mktemp -d)
 for round in 1 2 3 4 5; do
@@ -146,6 +161,14 @@ impl Workloads {
 
     pub fn committing_scripts(&self, count: usize) -> Result<PathBuf> {
         self.project("committing", |root| write_scripts(root, count, COMMITTING))
+    }
+
+    /// As a project's own shell tests are: bash, with git and text tools.
+    pub fn mixed_scripts(&self, count: usize) -> Result<PathBuf> {
+        self.project("mixed", |root| {
+            write(&root.join("tests/work.bash"), MIXED)?;
+            write_scripts(root, count, "exec bash tests/work.bash")
+        })
     }
 
     pub fn busy_scripts(&self, count: usize) -> Result<PathBuf> {

@@ -7,6 +7,7 @@ use super::Args;
 use crate::base::git;
 use crate::base::host::{self, Host};
 use crate::config::Registry;
+use crate::kinds::parse_file_test_id;
 use crate::report::Report;
 use crate::select::cache::Cache;
 
@@ -29,6 +30,27 @@ pub fn save(mut cache: Cache, report: &Report) -> Option<String> {
         cache.distrust_new_passes();
     }
     cache.save().err().map(|error| format!("nothing was recorded for --cached: {}", error.message()))
+}
+
+/// After a run without the cache. One in which all went well does nothing here.
+pub fn forget_failures(host: &Host, registry: &Registry, report: &Report) -> Option<String> {
+    let failed =
+        Vec::from_iter(report.tests.iter().filter(|test| test.status.is_failure() || test.is_flaky()));
+    if failed.is_empty() || !Cache::may_have_records(host) {
+        return None;
+    }
+    let mut cache = Cache::open(host, registry).ok()?;
+    for test in failed {
+        // A file and its cases have records of their own.
+        let cases = test.cases.iter().filter(|case| case.status.is_failure()).map(|case| &*case.id);
+        let parsed = parse_file_test_id(&test.id);
+        let ids = cases.chain([&*test.id, parsed.container()]);
+        ids.for_each(|id| cache.forget(&test.family, id));
+    }
+    cache
+        .save()
+        .err()
+        .map(|error| format!("--cached may still leave out what failed here: {}", error.message()))
 }
 
 /// Less what git adds to the environment of a hook, with which no record of a run by hand would hold.

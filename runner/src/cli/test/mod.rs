@@ -148,8 +148,11 @@ fn run_once(invoked: &Invoked, args: &Args, after_tests: &mut dyn FnMut(RunInput
     }
     let coverage = coverage::sum_up(&mut project, &whole_families, &mut terminal);
     let mut report = wording.report(&project.engine.close()?);
-    let of_cache = cache.and_then(|cache| caching::save(cache, &report)).or(without_cache);
-    report.notes.extend(notes.into_iter().chain(coverage.notes).chain(of_cache));
+    let unsaved = match cache {
+        Some(cache) => caching::save(cache, &report),
+        None => caching::forget_failures(host, &registry, &report),
+    };
+    report.notes.extend(notes.into_iter().chain(coverage.notes).chain(without_cache).chain(unsaved));
     report.problems.extend(coverage.failures.iter().chain(&steps.finish()).map(Problem::from));
 
     let required: Vec<&str> = plan.required.iter().map(|id| &*registry.families[*id].name).collect();

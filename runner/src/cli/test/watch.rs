@@ -12,7 +12,7 @@ use super::{Args, run_once};
 use crate::base::error::{Context, Error, Result, exit};
 use crate::base::fingerprint::Fingerprint;
 use crate::base::git_index::is_index;
-use crate::base::paths::{AnyPath, resolve};
+use crate::base::paths::{AnyPath, entries_of, resolve};
 use crate::base::text::one_line;
 use crate::cli::{Invoked, remark};
 use crate::confine::Sighting;
@@ -51,9 +51,7 @@ pub fn run(invoked: &Invoked, args: &Args) -> Result<u8> {
         };
         let look = || {
             let mut all = project_files(root);
-            all.extend(
-                inputs.sighted.keys().map(|(path, how)| ((path.clone(), *how), Sighting::of(path, *how))),
-            );
+            all.extend(inputs.sighted.keys().map(|(path, how)| ((path.clone(), *how), sight(path, *how))));
             all
         };
         let after = look();
@@ -152,13 +150,21 @@ impl FolderEvents {
 fn project_files(root: &Path) -> Sightings {
     let mut walk = ignore::WalkBuilder::new(root);
     walk.hidden(false).ignore(false).require_git(false).filter_entry(|entry| !is_incidental(entry.path()));
-    let sight = |entry: ignore::DirEntry| {
+    let of_entry = |entry: ignore::DirEntry| {
         let how =
             if entry.file_type().is_some_and(|kind| kind.is_dir()) { Lookup::List } else { Lookup::Entry };
         let seen = if how == Lookup::List { Sighting::Absent } else { Sighting::of(entry.path(), how) };
         ((entry.into_path().into(), how), seen)
     };
-    walk.build().flatten().map(sight).collect()
+    walk.build().flatten().map(of_entry).collect()
+}
+
+fn sight(path: &Path, how: Lookup) -> Sighting {
+    if how != Lookup::List {
+        return Sighting::of(path, how);
+    }
+    let names = BTreeSet::from_iter(entries_of(path).filter(|entry| !is_incidental(entry)));
+    Sighting::Present(Fingerprint::of(names))
 }
 
 /// What git, Python and editors write while nothing is saved.

@@ -62,6 +62,8 @@ pub enum Purpose {
     Test,
     /// A test under the observer that no signal interrupts.
     TracedTest,
+    /// A test of a run that records inputs, as in one that does not.
+    UnrecordedTest,
 }
 
 /// Only the dispatcher can make one, and no job starts without it.
@@ -123,7 +125,9 @@ impl<M: Machine> Dispatcher<M> {
         let wanted: &Rc<Confinement> = match purpose {
             Purpose::Test => &setup.wanted,
             Purpose::TracedTest => &setup.traced,
-            Purpose::VersionGate | Purpose::Listing | Purpose::Summing => &setup.for_queries,
+            Purpose::UnrecordedTest | Purpose::VersionGate | Purpose::Listing | Purpose::Summing => {
+                &setup.unrecorded
+            }
         };
         let (worker, enforcement) = self.machine.take_worker(wanted)?;
         let at = match self.admit(setup, enforcement) {
@@ -134,7 +138,7 @@ impl<M: Machine> Dispatcher<M> {
             }
         };
         let record = &mut self.records[at];
-        record.ran_tests |= matches!(purpose, Purpose::Test | Purpose::TracedTest);
+        record.ran_tests |= matches!(purpose, Purpose::Test | Purpose::TracedTest | Purpose::UnrecordedTest);
         record.since_comparison.get_or_insert_default();
         self.running.insert(number, at);
 

@@ -25,7 +25,6 @@ impl Wording<'_> {
     fn miss(&self, miss: &CacheMiss) -> String {
         let what = match miss {
             CacheMiss::NoRecord => return "there is no record of a pass under --cached".to_owned(),
-            CacheMiss::FailedSince => return "it has failed since its record was made".to_owned(),
             CacheMiss::Input(path, Lookup::List) => format!("the list of files in {}", self.path(path)),
             CacheMiss::Input(path, _) => self.path(path),
             CacheMiss::Key(KeyPart::Variable(name)) => format!("the variable {}", name.display()),
@@ -36,7 +35,11 @@ impl Wording<'_> {
             CacheMiss::Key(KeyPart::Layers) => "the set of layers".to_owned(),
             CacheMiss::Key(KeyPart::Steps) => "`setup`, `teardown`, `before` or `after`".to_owned(),
             CacheMiss::Key(KeyPart::Home) => "what its HOME starts with".to_owned(),
-            CacheMiss::Key(KeyPart::Command) => "its command".to_owned(),
+            CacheMiss::Key(KeyPart::Command) => "its command, with any parameters,".to_owned(),
+            CacheMiss::Key(KeyPart::Loaded) => "the set of files that its fork server loads".to_owned(),
+            CacheMiss::Key(KeyPart::Spelling) => {
+                "the set of unusual characters in the checkout's path".to_owned()
+            }
         };
         format!("{what} differs from when it passed")
     }
@@ -49,7 +52,7 @@ impl Wording<'_> {
             Uncacheable::NotPlain => "it was flaky, skipped a part or has a note".to_owned(),
             Uncacheable::NotObserved => "it was not fully observed".to_owned(),
             Uncacheable::Interrupted => {
-                "a signal interrupted one of its calls, which `observe-by = \"ptrace\"` avoids".to_owned()
+                "a signal interrupted one of its calls, and it could not be recorded under ptrace".to_owned()
             }
             Uncacheable::ReachedServer => "it reached a server that is not its own".to_owned(),
             Uncacheable::TriedPort => "it tried a port at which it had no server".to_owned(),

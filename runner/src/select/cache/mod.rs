@@ -6,16 +6,15 @@ mod record;
 mod store;
 mod view;
 
-use std::collections::HashSet;
 use std::rc::Rc;
 use std::time::SystemTime;
 
 pub use self::contents::FileContents;
-pub use self::record::InputSet;
+pub use self::record::{InputSet, TestKey};
 use self::record::{PassRecord, Records, TestHistory};
 use self::store::RecordStore;
 pub use self::view::FamilyView;
-use super::last_run;
+
 use crate::base::digest::Digest;
 use crate::base::error::{Error, Result};
 use crate::base::fingerprint::Fingerprint;
@@ -34,13 +33,12 @@ pub struct Cache {
     /// Never changed, since views know its values by their addresses.
     stored: Records,
     new: Records,
-    failed_when_last_run: HashSet<String>,
 }
 
 pub struct KeyedTest<'a> {
     pub family: &'a str,
     pub id: &'a str,
-    pub command: Fingerprint,
+    pub key: TestKey,
 }
 
 impl Cache {
@@ -56,10 +54,8 @@ impl Cache {
         let project = Digest::default().text(&name.to_string_lossy()).text(&inner.to_string_lossy());
         let store = RecordStore::at(&folder, &project.finish())?;
         let stored = store.load();
-        let in_work_tree = host.pushed_from.as_ref().map(|top| top.join(&inner));
         Ok(Self {
             contents: FileContents::new(&root, store.salt(), &stored.contents),
-            failed_when_last_run: last_run::failed_ids(in_work_tree.as_ref().unwrap_or(&registry.path), host),
             store,
             stored,
             new: Records::default(),
@@ -71,9 +67,8 @@ impl Cache {
         let history = self.stored.tests.get(&self.name_of(test)).ok_or(CacheMiss::NoRecord)?;
         let mut misses = Vec::new();
         for pass in &history.passes {
-            match view.difference(pass, test.command, &mut self.contents) {
+            match view.difference(pass, test.key, &mut self.contents) {
                 Some(miss) => misses.push(miss),
-                None if self.has_failed_unrecorded(test, history) => return Err(CacheMiss::FailedSince),
                 None => return Ok(pass.at),
             }
         }
@@ -81,10 +76,18 @@ impl Cache {
         Err(closest.or(misses.first()).cloned().unwrap_or(CacheMiss::NoRecord))
     }
 
-    /// A failure under `--cached` had other inputs than every record. Any other may have had the same.
-    fn has_failed_unrecorded(&self, test: &KeyedTest, history: &TestHistory) -> bool {
-        self.failed_when_last_run.contains(test.id)
-            && !matches!(history.obstacle, Some((_, Uncacheable::NotPassed)))
+    /// Whether any project has records. It costs one call.
+    pub fn may_have_records(host: &Host) -> bool {
+        host.cache().is_some_and(|folder| folder.join(store::FOLDER).exists())
+    }
+
+    /// For a test that has failed where nobody looked at its inputs, which may be those of any of its records.
+    pub fn forget(&mut self, family: &str, id: &str) {
+        let name = self.contents.salted((family, id));
+        if self.stored.tests.get(&name).is_some_and(|history| !history.passes.is_empty()) {
+            let obstacle = Some((SystemTime::now(), Uncacheable::NotPassed));
+            self.new.tests.insert(name, TestHistory { passes: Vec::new(), obstacle });
+        }
     }
 
     /// Why the test's last run under `--cached` left no record, if it did not.
@@ -104,7 +107,7 @@ impl Cache {
         }
     }
 
-    /// For a test that has run. Its result takes the place of any record that held all the same.
+    /// For a test that has run, as none of its records held.
     pub fn record(
         &mut self,
         view: &mut FamilyView,
@@ -114,10 +117,9 @@ impl Cache {
         let (name, at) = (self.name_of(test), SystemTime::now());
         let mut passes =
             self.stored.tests.get(&name).map(|history| history.passes.clone()).unwrap_or_default();
-        passes.retain(|pass| view.difference(pass, test.command, &mut self.contents).is_some());
         let obstacle = match inputs {
             Ok(inputs) => {
-                passes.insert(0, PassRecord { at, key: Rc::clone(&view.key), command: test.command, inputs });
+                passes.insert(0, PassRecord { at, key: Rc::clone(&view.key), own_key: test.key, inputs });
                 passes.truncate(MOST_PASSES);
                 None
             }

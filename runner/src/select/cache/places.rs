@@ -12,6 +12,8 @@ use crate::base::paths::{AnyPath, lies_in, relative};
 /// A shorter value lies in most paths by chance, where its placeholder would give it away.
 const SHORTEST_VALUE: usize = 4;
 
+const MOST_PIECES: usize = 32;
+
 pub struct Places {
     root: PathBuf,
     homes: Vec<PathBuf>,
@@ -26,7 +28,23 @@ impl Places {
         variables: impl Iterator<Item = (OsString, OsString)>,
     ) -> Self {
         let mut values = vec![(OsString::new(), root.into())];
-        values.extend(variables.filter(|(_, value)| value.len() >= SHORTEST_VALUE));
+        for (name, value) in variables {
+            // A path may hold a value without its `//` or `./`. The checkout's own names would differ in another.
+            let mut ends = memchr::memmem::find_iter(value.as_bytes(), root.as_os_str().as_bytes());
+            let pieces = if ends.next().is_none() {
+                Vec::from_iter(value.as_bytes().split(|byte| *byte == b'/'))
+            } else {
+                Vec::new()
+            };
+            let pieces = pieces.into_iter().take(MOST_PIECES).enumerate().map(|(at, piece)| {
+                (
+                    OsString::from_iter([&*name, format!("={at}").as_ref()]),
+                    OsStr::from_bytes(piece).to_owned(),
+                )
+            });
+            let whole = [(name.clone(), value.clone())];
+            values.extend(whole.into_iter().chain(pieces).filter(|(_, value)| value.len() >= SHORTEST_VALUE));
+        }
         values.sort_by_key(|(_, value)| Reverse(value.len()));
         Self { root: root.to_owned(), homes: homes.iter().map(|home| home.to_path_buf()).collect(), values }
     }
@@ -68,6 +86,14 @@ impl Places {
         self.root.parent().unwrap_or(&self.root)
     }
 
+    /// Where a search upwards that came by `path` from a checkout in the folder `then` would also look now.
+    pub fn further_up<'a>(&'a self, path: &'a Path, then: &'a Path) -> impl Iterator<Item = PathBuf> + 'a {
+        let is_beside = !lies_in(path, &self.root) && path != then;
+        let sought = if is_beside { path.strip_prefix(then).ok() } else { None };
+        let new_folders = self.around().ancestors().take_while(|folder| !lies_in(then, folder));
+        new_folders.filter_map(move |folder| Some(folder.join(sought?)))
+    }
+
     /// Where a test that found `path` from a checkout in the folder `then`, as by `../sibling`, would look now.
     pub fn counterpart(&self, path: &Path, then: &Path) -> Option<PathBuf> {
         if then == self.around() || lies_in(then, path) || lies_in(path, &self.root) {
@@ -102,8 +128,13 @@ mod tests {
     use super::*;
 
     fn places(root: &str) -> Places {
-        let variables =
-            [("USER", "someone"), ("TOKEN", "s3cret"), ("ON", "1"), ("PATH", "/home/someone/bin:/bin")];
+        let variables = [
+            ("USER", "someone"),
+            ("TOKEN", "s3cret"),
+            ("ON", "1"),
+            ("URL", "db://me:hunter2@host"),
+            ("PATH", "/home/someone/bin:/bin"),
+        ];
         let variables = variables.into_iter().map(|(name, value)| (name.into(), value.into()));
         Places::new(root.as_ref(), &["/home/someone".into()], variables)
     }
@@ -114,11 +145,15 @@ mod tests {
         for (path, moved) in [
             ("/home/someone/app/s3cret.1", "/ci/s3cret.1"),
             ("/home/someone/app", "/ci"),
+            ("/home/someone/app/db:/me:hunter2@host", "/ci/db:/me:hunter2@host"),
             ("/home/someone/app2/x", "/home/someone/app2/x"),
             ("/mnt/home/someone/app/s3crets3cret", "/mnt/home/someone/app/s3crets3cret"),
         ] {
             let spelled = here.spell(path.as_ref());
-            assert!(!spelled.to_string_lossy().contains("s3cret"), "{spelled:?}");
+            assert!(
+                !["s3cret", "hunter2"].iter().any(|it| spelled.to_string_lossy().contains(it)),
+                "{spelled:?}"
+            );
             assert_eq!([here.expand(&spelled), there.expand(&spelled)], [path, moved].map(PathBuf::from));
         }
     }

@@ -32,7 +32,7 @@ pub struct TestHistory {
 pub struct PassRecord {
     pub at: SystemTime,
     pub key: Rc<FamilyKey>,
-    pub command: Fingerprint,
+    pub own_key: TestKey,
     /// Its own, and those of its fork server.
     pub inputs: Vec<InputSet>,
 }
@@ -42,6 +42,13 @@ pub struct FamilyKey {
     pub parts: BTreeMap<KeyPart, Fingerprint>,
     /// The folder that held the checkout.
     pub around: AnyPath,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct TestKey {
+    pub command: Fingerprint,
+    /// The files that its fork server loads, if it has one.
+    pub loaded: Option<Fingerprint>,
 }
 
 pub type InputSet = Rc<Vec<Rc<StoredInput>>>;
@@ -66,7 +73,7 @@ pub struct PackedRecords {
 #[derive(Serialize, Deserialize)]
 struct PackedHistory {
     test: Fingerprint,
-    passes: Vec<(SystemTime, usize, Fingerprint, Vec<usize>)>,
+    passes: Vec<(SystemTime, usize, TestKey, Vec<usize>)>,
     obstacle: Option<(SystemTime, Uncacheable)>,
 }
 
@@ -101,7 +108,7 @@ impl Records {
                 .or_insert_with(|| sets.number(&Vec::from_iter(set.iter().map(|input| inputs.number(input)))))
         };
         let mut pack_pass = |pass: &PassRecord| {
-            (pass.at, keys.number(&pass.key), pass.command, pass.inputs.iter().map(&mut number_of).collect())
+            (pass.at, keys.number(&pass.key), pass.own_key, pass.inputs.iter().map(&mut number_of).collect())
         };
         let tests = self.tests.iter().map(|(test, history)| PackedHistory {
             test: *test,
@@ -126,8 +133,8 @@ impl PackedRecords {
         }
         let sets: Vec<InputSet> =
             self.sets.iter().map(|set| pick(set, &self.inputs).map(Rc::new)).collect::<Option<_>>()?;
-        let pass = |(at, key, command, inputs): (_, usize, _, Vec<usize>)| {
-            Some(PassRecord { at, key: self.keys.get(key)?.clone(), command, inputs: pick(&inputs, &sets)? })
+        let pass = |(at, key, own_key, inputs): (_, usize, _, Vec<usize>)| {
+            Some(PassRecord { at, key: self.keys.get(key)?.clone(), own_key, inputs: pick(&inputs, &sets)? })
         };
         let tests = self.tests.into_iter().map(|PackedHistory { test, passes, obstacle }| {
             Some((

@@ -19,6 +19,7 @@ const VERSION: u32 = 1;
 const EXPIRY: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 const MOST_BYTES_IN_FILE: u64 = 64 << 20;
 const MOST_BYTES_IN_FOLDER: u64 = 256 << 20;
+pub const FOLDER: &str = "inputs";
 const SECRET: &str = "secret";
 const LOCK: &str = "lock";
 
@@ -33,7 +34,7 @@ pub struct RecordStore {
 impl RecordStore {
     /// Writes nothing.
     pub fn at(cache: &Path, project: &str) -> Result<Self> {
-        let folder = cache.join("inputs");
+        let folder = cache.join(FOLDER);
         let new_secret = || {
             let mut bytes = vec![0; 32];
             File::open("/dev/urandom").and_then(|mut source| source.read_exact(&mut bytes)).map(|()| bytes)
@@ -135,7 +136,7 @@ mod tests {
 
     use super::*;
     use crate::model::Lookup;
-    use crate::select::cache::record::{FamilyKey, PassRecord, StoredInput, TestHistory};
+    use crate::select::cache::record::{FamilyKey, PassRecord, StoredInput, TestHistory, TestKey};
 
     const DAY: u64 = 24 * 60 * 60;
 
@@ -148,7 +149,7 @@ mod tests {
             let pass = PassRecord {
                 at: SystemTime::now() - Duration::from_secs(age),
                 key: Rc::new(FamilyKey { parts: Default::default(), around: "/".into() }),
-                command: name,
+                own_key: TestKey { command: name, loaded: None },
                 inputs: vec![Rc::new(vec![Rc::new(input)])],
             };
             (name, TestHistory { passes: vec![pass], obstacle: None })

@@ -11,11 +11,11 @@ use rustix::fs::Access;
 
 use super::contents::{FileContents, is_settled};
 use super::places::Places;
-use super::record::{FamilyKey, InputSet, PassRecord, StoredInput};
+use super::record::{FamilyKey, InputSet, PassRecord, StoredInput, TestKey};
 use crate::base::fingerprint::Fingerprint;
 use crate::base::paths::{AnyPath, lies_in};
-use crate::confine::{Enforcement, Hiding, InputTrace, Sighting, names_in};
-use crate::model::{CacheMiss, KeyPart, Lookup, Uncacheable};
+use crate::confine::{Enforcement, Hiding, InputTrace, Sighting, names_in, stamps};
+use crate::model::{CacheMiss, KeyPart, Layer, Lookup, Uncacheable};
 use crate::policy::Policy;
 
 const TYPE_AND_RUN_BIT: u32 = 0o170_100;
@@ -24,6 +24,8 @@ pub struct FamilyView {
     pub key: Rc<FamilyKey>,
     pub places: Places,
     secrets: Vec<AnyPath>,
+    /// Else a test can still list them and ask about them.
+    are_secrets_masked: bool,
     /// The entries of the real `/tmp` that a private one shows.
     shown_in_tmp: Option<Vec<AnyPath>>,
     /// What each of git's indexes staged before the first test, as `git status` may write one anew.
@@ -54,6 +56,7 @@ impl FamilyView {
         Self {
             key: Rc::new(FamilyKey { parts, around: places.spell(places.around()) }),
             indexes: indexes.collect(),
+            are_secrets_masked: granted.layers.contains(Layer::Namespaces),
             places,
             secrets: secrets.iter().map(|secret| secret.path.clone()).collect(),
             shown_in_tmp: granted
@@ -72,11 +75,11 @@ impl FamilyView {
         self.checked_sets.clear();
     }
 
-    /// The first thing in which a record differs from what a test with this command would meet now.
+    /// The first thing in which a record differs from what a test with this key would meet now.
     pub fn difference(
         &mut self,
         pass: &PassRecord,
-        command: Fingerprint,
+        own: TestKey,
         contents: &mut FileContents,
     ) -> Option<CacheMiss> {
         let (then, now) = (&pass.key.parts, &self.key.parts);
@@ -84,8 +87,9 @@ impl FamilyView {
             let differing = then.keys().chain(now.keys()).filter(|part| then.get(part) != now.get(part));
             return differing.min().cloned().map(CacheMiss::Key);
         }
-        if pass.command != command {
-            return Some(CacheMiss::Key(KeyPart::Command));
+        if pass.own_key != own {
+            let part = if pass.own_key.command == own.command { KeyPart::Loaded } else { KeyPart::Command };
+            return Some(CacheMiss::Key(part));
         }
         pass.inputs.iter().find_map(|set| {
             let address = (Rc::as_ptr(&pass.key), Rc::as_ptr(set));
@@ -116,9 +120,13 @@ impl FamilyView {
                 .entry((path.clone().into(), input.how))
                 .or_insert_with(|| Sighting::of(&path, input.how));
         }
-        let counterpart =
-            is_visible.then(|| self.places.counterpart(&path, &self.places.expand(&key.around))).flatten();
-        let mut paths = [path].into_iter().chain(counterpart);
+        let then = self.places.expand(&key.around);
+        let mut elsewhere = Vec::new();
+        if is_visible {
+            elsewhere.extend(self.places.counterpart(&path, &then));
+            elsewhere.extend(self.places.further_up(&path, &then).filter(|it| it.symlink_metadata().is_ok()));
+        }
+        let mut paths = [path].into_iter().chain(elsewhere);
         let differing =
             paths.find(|path| self.state(path, input.how, contents) != input.state).map(AnyPath::from);
         self.checked_inputs.insert(address, differing.clone());
@@ -171,7 +179,7 @@ impl FamilyView {
     /// Whether a test finds the same at this path whatever is really there.
     fn hides(&self, path: &Path) -> bool {
         let is_in_any = |folders: &[AnyPath]| folders.iter().any(|folder| lies_in(path, folder));
-        is_in_any(&self.secrets)
+        (self.are_secrets_masked && is_in_any(&self.secrets))
             || self
                 .shown_in_tmp
                 .as_ref()
@@ -179,14 +187,18 @@ impl FamilyView {
     }
 
     fn state(&self, path: &Path, how: Lookup, contents: &mut FileContents) -> Fingerprint {
+        let secret = self.secrets.iter().find(|secret| lies_in(path, secret));
         if self.hides(path) {
-            return contents.salted("hidden");
+            return contents.salted(("hidden", secret.map(|it| it.is_dir())));
         }
         let file = match if how == Lookup::Entry { path.symlink_metadata() } else { path.metadata() } {
             Ok(file) => file,
             Err(cause) => return contents.salted(cause.raw_os_error()),
         };
         let inside = match file.file_type() {
+            kind if kind.is_file() && secret.is_some() => {
+                Some(Fingerprint::of((how != Lookup::Read).then(|| stamps(&file))))
+            }
             kind if kind.is_file() => Some(contents.of(path, &file)),
             kind if kind.is_symlink() => {
                 path.read_link().ok().map(|to| contents.of_text(to.as_os_str().as_bytes()))

@@ -28,6 +28,9 @@ const INPUTS: &[[&str; 4]] = &[
     ["interpreter", "cp /bin/true d/int", "echo \"#!$PWD/d/int\" >~/s; chmod +x ~/s; ~/s", "cp /bin/false d/int"],
     ["refused", "", "! mkdir d/no/such 2>&-", "mkdir d/no"],
     ["not-removed", "", "rm -f d/gone", "touch d/gone; git add d/gone"],
+    ["statfs", "mkdir d/fs", "stat -f d/fs", "rmdir d/fs"],
+    ["locked", ": >d/lock", "exec perl -MFcntl -e 'sysopen F, q(d/lock), O_RDONLY | O_CREAT; exit !!<F>'", "echo a >d/lock"],
+    ["no-bytecode", "mkdir d/__pycache__; : >d/__pycache__/x", "! grep a d/__pycache__/x", "echo a >d/__pycache__/x"],
     ["staged", ": >d/staged", "git status >~/o; git ls-files d/staged | grep -q .", "git rm -q --cached d/staged"],
 ];
 
@@ -106,7 +109,7 @@ fn the_key_has_the_registry_and_the_variables_but_no_value() {
     for (more, named) in [
         ("timeout = '1m'", "its timeout"),
         ("teardown = 'false'", "`teardown`"),
-        ("args = ['x']", "its command"),
+        ("args = ['x']", "its command,"),
         ("leaks = 'fail'", "what its family may"),
         ("env.set.NEW = ''", "the variable NEW"),
         ("cache = false", "never: its family has `cache = false`"),
@@ -158,7 +161,9 @@ fn a_failure_in_a_plain_run_disproves_the_record() {
     let world = table("", &[("a", "[ README.md -ot families.toml ]")]);
     world.sh("touch -t 200001010000 README.md");
     cached(&world, "", 0);
-    world.sh("touch README.md");
+    world.sh("mv README.md ~/away; touch README.md");
+    cached(&world, "", 100);
+    world.sh("mv ~/away README.md; touch README.md");
     cached(&world, "", 0).has("a", "cached");
     world.test("", 100);
     for _ in 0..2 {
@@ -180,8 +185,12 @@ fn a_run_with_a_finding_of_its_own_records_nothing() {
 #[test]
 #[ignore = "needs the observer"]
 fn records_hold_in_other_work_trees_and_on_other_branches() {
-    let rows =
-        [("a", "grep -q app $PWD/README.md"), ("b", "cat b"), ("beside", "cat $(dirname $PWD)/notes/todo")];
+    let rows = [
+        ("a", "grep -q app $PWD/README.md"),
+        ("b", "cat b"),
+        ("beside", "cat $(dirname $PWD)/notes/todo"),
+        ("above", "while cd ..; do [ ! -e .rc ] || exit; [ $PWD != / ] || break; done"),
+    ];
     let world = table("", &rows);
     world.upgrade();
     world.sh(
@@ -190,14 +199,16 @@ fn records_hold_in_other_work_trees_and_on_other_branches() {
     cached(&world, "", 0);
     world.sh("git checkout -qb red; echo other >README.md; git commit -qam red");
     cached(&world, "", 100).has("a", "fail");
-    world.sh("git checkout -q main; git worktree add -q ~/trees/two");
+    world.sh("git checkout -q main; git worktree add -q ~/trees/two; touch ~/trees/.rc; git worktree add -q --detach '../with space'");
     cached(&world, "", 0).has("a", "cached");
 
-    world
-        .run("cd ~/trees/two; tripline test --cached")
-        .exits(100)
-        .says(&["1 failed, 2 cached", "tests/beside.sh"]);
-    world.sh("tripline hook install -- --cached -k 'not beside'; echo more >>b; git commit -qam more; touch untracked");
+    world.run("cd ~/trees/two; tripline test --cached").exits(100).says(&[
+        "2 failed, 2 cached",
+        "tests/beside.sh",
+        "tests/above.sh",
+    ]);
+    world.run("cd '../with space'; tripline test --cached tests/a.sh").exits(100);
+    world.sh("tripline hook install -- --cached -k 'not (beside or above)'; echo more >>b; git commit -qam more; touch untracked");
     world.run("git push ~/remote main").exits(0).says(&[
         "a checkout of its own",
         "with --cached",
@@ -235,4 +246,22 @@ fn a_rust_test_depends_on_its_program() {
     assert_eq!([(); 2].map(|()| cached(&world, "", 0).status("one t").to_owned()), ["pass", "cached"]);
     world.write("src/lib.rs", "#[test] fn t() { panic!() }");
     cached(&world, "", 100);
+}
+
+#[test]
+#[ignore = "needs the observer"]
+fn an_interrupted_look_up_changes_no_verdict() {
+    // dash takes a `stat` that SIGCHLD has interrupted for a missing file.
+    let storm = |look: &str, end: &str| {
+        format!("exec sh -c 'for i in $(seq 200); do /bin/true & {look}; {look}; done; wait; {end}'")
+    };
+    let rows = [
+        ("red", storm("[ -e README.md ] || exit 0", "false")),
+        ("green", storm("[ -e README.md ] || exit 1", ": >build/log")),
+    ];
+    let world = table("", &rows);
+    world.sh("mkdir build");
+    let report = cached(&world, "", 100);
+    report.has("red", "fail");
+    report.has("green", "pass");
 }

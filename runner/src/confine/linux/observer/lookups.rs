@@ -22,6 +22,9 @@ pub fn observed() -> Vec<(c_long, StopCondition)> {
         [SYS_faccessat, SYS_faccessat2, SYS_readlinkat, SYS_chdir, SYS_getdents64, SYS_execve, SYS_execveat];
     let mut calls =
         vec![(SYS_newfstatat, StopCondition::NamesAPath(3)), (SYS_statx, StopCondition::NamesAPath(2))];
+    let rarer =
+        [SYS_statfs, SYS_inotify_add_watch, SYS_getxattr, SYS_lgetxattr, SYS_listxattr, SYS_llistxattr];
+    calls.extend(rarer.map(|number| (number, StopCondition::Always)));
     calls.extend(always.map(|number| (number, StopCondition::Always)));
     #[cfg(target_arch = "x86_64")]
     calls.extend(
@@ -78,6 +81,9 @@ fn spelling(number: c_long, [a, b, c, d, ..]: [u64; 6]) -> Option<(u64, u64, Loo
         SYS_readlinkat => (a, b, Lookup::Entry),
         SYS_chdir => (here, a, Lookup::Read),
         SYS_getdents64 => (a, 0, Lookup::List),
+        SYS_statfs | SYS_getxattr | SYS_listxattr => (here, a, Lookup::Probe),
+        SYS_lgetxattr | SYS_llistxattr => (here, a, Lookup::Entry),
+        SYS_inotify_add_watch => (here, b, Lookup::Probe),
         #[cfg(target_arch = "x86_64")]
         SYS_stat | SYS_access => (here, a, Lookup::Probe),
         #[cfg(target_arch = "x86_64")]

@@ -14,7 +14,7 @@ use super::intent::{FileCall, Intent, RenameMode, SocketAddress};
 use super::interpreter;
 use super::lookups::NamedPath;
 use super::tracee::{LastLink, Tracee, Unreadable};
-use crate::base::bytecode::{is_bytecode_cache, is_stale_bytecode};
+use crate::base::bytecode::{is_bytecode, is_stale_bytecode};
 use crate::base::git_index::is_index;
 use crate::base::paths::lies_in;
 use crate::confine::{Evidence, InputTrace, Sighting};
@@ -101,7 +101,7 @@ impl InputRecorder {
         if self.is_own(path) || is_state_of_the_system(path) {
             return false;
         }
-        if self.is_derived(path) && !is_stale_bytecode(path) {
+        if how != Lookup::List && self.is_derived(path) && !is_stale_bytecode(path) {
             return true;
         }
         if self.trace.lookups.len() == MOST_INPUTS {
@@ -144,7 +144,14 @@ impl InputRecorder {
         if let Some(folder) = path.parent() {
             self.book(folder, Lookup::Probe);
         }
-        let has_effect = if is_there { !call.needs_free_name() } else { call.may_create() && path.parent().is_some_and(Path::is_dir) };
+        // As `flock` opens its file.
+        let only_creates =
+            matches!(call, FileCall::Open(flags) if !flags.intersects(OFlags::RWMODE | OFlags::TRUNC));
+        let has_effect = if is_there {
+            !call.needs_free_name() && !only_creates
+        } else {
+            call.may_create() && path.parent().is_some_and(Path::is_dir)
+        };
         if is_temporary && call.may_create() && (replaces || !is_there) {
             self.made.insert(path.clone());
             self.known.clear();
@@ -165,7 +172,7 @@ impl InputRecorder {
 
     /// What Python and git write beside the files that they read, and check against these.
     fn is_derived(&self, path: &Path) -> bool {
-        is_bytecode_cache(path) || (self.policy.zone(path) == Zone::Repository && git_writes_to_read(path))
+        is_bytecode(path) || (self.policy.zone(path) == Zone::Repository && git_writes_to_read(path))
     }
 
     pub fn opened_secrets(&self) -> impl Iterator<Item = &Secret> {

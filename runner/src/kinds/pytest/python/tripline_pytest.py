@@ -40,6 +40,18 @@ class Start:
 
     def __init__(self, chooser: Chooser, run: Run) -> None:
         self.chooser, self.run = chooser, run
+        self.ways: set[Path] = set()
+
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        files = [Path(os.path.abspath(word)) for word in session.config.args]
+        if pytest.version_tuple >= (8,) and all(file.is_file() for file in files):
+            self.ways = {step for file in files for step in (file, *file.parents)}
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        """pytest would look at all that lies beside the way to a file, drop it, and so make it the test's input."""
+        is_beside = collection_path.parent in self.ways and collection_path not in self.ways
+        return (is_beside and collection_path.name != "__init__.py") or None
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(
