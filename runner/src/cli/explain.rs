@@ -88,7 +88,7 @@ fn explain(project: &mut Project, host: &Host, registry: &Registry, args: &TestA
             None => Vec::new(),
         };
         let as_in_family = cases.iter().find(|other| other.id == case.id).unwrap_or(&case);
-        let forecast = project.engine.forecast(&mut cache, as_in_family, &cases)?;
+        let forecast = project.engine.forecast(&mut cache, as_in_family, &cases, granted)?;
         page.lines("Cached", project.wording.forecast(&forecast));
     }
     page.variables(host, &setup.profile, &case);

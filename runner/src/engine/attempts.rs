@@ -82,10 +82,6 @@ pub fn may_be_interrupted(outcome: &JobOutcome) -> bool {
         && (may_be_silent || (!has_passed && names_an_interruption(&outcome.output)))
 }
 
-pub fn is_plain_pass(test: &TestOutcome) -> bool {
-    test.status == Status::Pass && test.earlier_attempts.is_empty()
-}
-
 /// Makes an attempt's outcome that of the test so far. `last` is that of the test before this attempt.
 pub fn take_in_earlier(test: &mut TestOutcome, mut last: TestOutcome) {
     let mut earlier = std::mem::take(&mut last.earlier_attempts);

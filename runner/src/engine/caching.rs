@@ -10,7 +10,7 @@ use super::{Engine, RunOptions};
 use crate::base::error::Result;
 use crate::base::paths::AnyPath;
 use crate::config::Registry;
-use crate::confine::{InputTrace, Sighting};
+use crate::confine::{Enforcement, InputTrace, Sighting};
 use crate::model::{CacheMiss, FamilyId, Lookup, RunNote, Status, TestCase, TestOutcome, Uncacheable};
 use crate::select::cache::{Cache, FamilyView, InputSet, KeyedTest};
 use crate::worker::protocol::JobOutcome;
@@ -170,15 +170,16 @@ impl<'a> CachedRun<'a> {
 }
 
 impl Engine<'_> {
-    /// In a run of these `others`, among which is the test itself.
+    /// In a run of these `others`, among which is the test itself. `granted` is what the host gives its family.
     pub fn forecast(
         &mut self,
         cache: &mut Cache,
         case: &TestCase,
         others: &[TestCase],
+        granted: Enforcement,
     ) -> Result<CacheForecast> {
         let setup = self.setup(case.family)?;
-        let (granted, _) = self.probe(&setup.wanted)?;
+
         let prepared = [(case.family, (setup, granted))].into();
         let forks = ForkPlans::new(others.iter(), &prepared, &mut Vec::new());
         let mut run = CachedRun::new(cache, self.registry, &self.options, &prepared, &forks);

@@ -303,11 +303,8 @@ impl TestRun<'_> {
         // An attempt that was cut short could not clean up, so its litter waits for the next.
         let may_be_interrupted =
             may_be_interrupted && test.violations.iter().all(|it| matches!(it, Violation::Litter(_)));
-        // A pass that was only in doubt makes no test flaky.
-        if let Some(earlier) =
-            earlier.filter(|it| !(self.cached.is_some() && attempts::is_plain_pass(&it.last)))
-        {
-            attempts::take_in_earlier(&mut test, earlier.last);
+        if let Some(last) = self.attempt_that_counts(earlier) {
+            attempts::take_in_earlier(&mut test, last);
         }
         if count.is_traced && !count.has_passed_in_doubt && running.enforcement.mechanism == Mechanism::Ptrace
         {
@@ -397,6 +394,14 @@ impl TestRun<'_> {
         test
     }
 
+    /// A pass that was only in doubt neither makes a test flaky nor stands as its result.
+    fn attempt_that_counts(&self, earlier: Option<EarlierAttempts>) -> Option<TestOutcome> {
+        let last = earlier?.last;
+        let was_in_doubt =
+            self.cached.is_some() && last.status == Status::Pass && last.earlier_attempts.is_empty();
+        (!was_in_doubt).then_some(last)
+    }
+
     fn repeat_rules(&self, family: FamilyId) -> RepeatRules {
         let refusals = self.dispatcher.machine.pool.refusals(&self.setups[&family].traced);
         RepeatRules {
@@ -440,10 +445,8 @@ impl TestRun<'_> {
             let case = &self.cases[number.0];
             let (family, reason) = (&self.setups[&case.family].family.name, Reason::Cancelled(why.clone()));
             let cancelled = || TestOutcome::new(&case.id, family, Status::Cancelled, Some(reason));
-            let last = self.earlier.remove(&number).map(|earlier| earlier.last);
-            let test = last
-                .filter(|last| !(self.cached.is_some() && attempts::is_plain_pass(last)))
-                .unwrap_or_else(cancelled);
+            let earlier = self.earlier.remove(&number);
+            let test = self.attempt_that_counts(earlier).unwrap_or_else(cancelled);
             self.conclude(number, test);
         }
         self.cancellation.get_or_insert(why);

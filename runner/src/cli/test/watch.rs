@@ -49,13 +49,13 @@ pub fn run(invoked: &Invoked, args: &Args) -> Result<u8> {
             !reports.contains(path)
                 && !path.metadata().is_ok_and(|file| streams.contains(&FileIdentity::from(&file)))
         };
-        let look = || {
-            let mut all = project_files(root);
+        let with_inputs = |mut all: Sightings| {
             all.extend(inputs.sighted.keys().map(|(path, how)| ((path.clone(), *how), sight(path, *how))));
             all
         };
-        let after = look();
-        changed.extend(differences(&before, &project_files(root)));
+        let files = project_files(root);
+        changed.extend(differences(&before, &files));
+        let after = with_inputs(files);
         changed
             .retain(|path| is_news(path) && !path.ancestors().any(|it| inputs.written.contains(&it.into())));
         // A build or a `before` may write the same file in every run.
@@ -67,6 +67,7 @@ pub fn run(invoked: &Invoked, args: &Args) -> Result<u8> {
         let cause = match during_run {
             Some((path, _)) => path.clone(),
             None => {
+                let look = || with_inputs(project_files(root));
                 let Some(path) = wait_for_change(&after, look, is_news)? else { break };
                 rewritten.clear();
                 path

@@ -64,7 +64,8 @@ impl Cache {
 
     /// When the test passed with the inputs that it would have now.
     pub fn look_up(&mut self, view: &mut FamilyView, test: &KeyedTest) -> Result<SystemTime, CacheMiss> {
-        let history = self.stored.tests.get(&self.name_of(test)).ok_or(CacheMiss::NoRecord)?;
+        let history =
+            self.stored.tests.get(&self.name_of(test.family, test.id)).ok_or(CacheMiss::NoRecord)?;
         let mut misses = Vec::new();
         for pass in &history.passes {
             match view.difference(pass, test.key, &mut self.contents) {
@@ -83,7 +84,7 @@ impl Cache {
 
     /// For a test that has failed where nobody looked at its inputs, which may be those of any of its records.
     pub fn forget(&mut self, family: &str, id: &str) {
-        let name = self.contents.salted((family, id));
+        let name = self.name_of(family, id);
         if self.stored.tests.get(&name).is_some_and(|history| !history.passes.is_empty()) {
             let obstacle = Some((SystemTime::now(), Uncacheable::NotPassed));
             self.new.tests.insert(name, TestHistory { passes: Vec::new(), obstacle });
@@ -92,7 +93,7 @@ impl Cache {
 
     /// Why the test's last run under `--cached` left no record, if it did not.
     pub fn obstacle(&self, view: &FamilyView, test: &KeyedTest) -> Option<Uncacheable> {
-        let (_, mut why) = self.stored.tests.get(&self.name_of(test))?.obstacle.clone()?;
+        let (_, mut why) = self.stored.tests.get(&self.name_of(test.family, test.id))?.obstacle.clone()?;
         if let Some(path) = why.path_mut() {
             *path = view.places.expand(path).into();
         }
@@ -101,7 +102,7 @@ impl Cache {
 
     /// For a test that is left out.
     pub fn confirm(&mut self, test: &KeyedTest) {
-        let name = self.name_of(test);
+        let name = self.name_of(test.family, test.id);
         if let Some(history) = self.stored.tests.get(&name).filter(|history| history.obstacle.is_some()) {
             self.new.tests.insert(name, TestHistory { obstacle: None, ..history.clone() });
         }
@@ -110,11 +111,11 @@ impl Cache {
     /// For a test that has run, as none of its records held.
     pub fn record(
         &mut self,
-        view: &mut FamilyView,
+        view: &FamilyView,
         test: &KeyedTest,
         inputs: Result<Vec<InputSet>, Uncacheable>,
     ) {
-        let (name, at) = (self.name_of(test), SystemTime::now());
+        let (name, at) = (self.name_of(test.family, test.id), SystemTime::now());
         let mut passes =
             self.stored.tests.get(&name).map(|history| history.passes.clone()).unwrap_or_default();
         let obstacle = match inputs {
@@ -146,7 +147,7 @@ impl Cache {
         if new == Records::default() { Ok(()) } else { self.store.save(new) }
     }
 
-    fn name_of(&self, test: &KeyedTest) -> Fingerprint {
-        self.contents.salted((test.family, test.id))
+    fn name_of(&self, family: &str, id: &str) -> Fingerprint {
+        self.contents.salted((family, id))
     }
 }

@@ -114,15 +114,12 @@ impl FamilyView {
             return known.clone();
         }
         let path = self.places.expand(&input.path);
-        let is_visible = !self.hides(&path);
-        if is_visible {
+        let mut elsewhere = Vec::new();
+        if !self.hides(&path) {
             self.sighted
                 .entry((path.clone().into(), input.how))
                 .or_insert_with(|| Sighting::of(&path, input.how));
-        }
-        let then = self.places.expand(&key.around);
-        let mut elsewhere = Vec::new();
-        if is_visible {
+            let then = self.places.expand(&key.around);
             elsewhere.extend(self.places.counterpart(&path, &then));
             elsewhere.extend(self.places.further_up(&path, &then).filter(|it| it.symlink_metadata().is_ok()));
         }

@@ -18,13 +18,13 @@ pub struct NamedPath {
 
 /// Beside every open.
 pub fn observed() -> Vec<(c_long, StopCondition)> {
-    let always =
-        [SYS_faccessat, SYS_faccessat2, SYS_readlinkat, SYS_chdir, SYS_getdents64, SYS_execve, SYS_execveat];
+    #[rustfmt::skip]
+    let always = [
+        SYS_faccessat, SYS_faccessat2, SYS_readlinkat, SYS_chdir, SYS_getdents64, SYS_execve, SYS_execveat,
+        SYS_statfs, SYS_inotify_add_watch, SYS_getxattr, SYS_lgetxattr, SYS_listxattr, SYS_llistxattr,
+    ];
     let mut calls =
         vec![(SYS_newfstatat, StopCondition::NamesAPath(3)), (SYS_statx, StopCondition::NamesAPath(2))];
-    let rarer =
-        [SYS_statfs, SYS_inotify_add_watch, SYS_getxattr, SYS_lgetxattr, SYS_listxattr, SYS_llistxattr];
-    calls.extend(rarer.map(|number| (number, StopCondition::Always)));
     calls.extend(always.map(|number| (number, StopCondition::Always)));
     #[cfg(target_arch = "x86_64")]
     calls.extend(

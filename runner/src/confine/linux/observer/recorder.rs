@@ -201,9 +201,13 @@ pub fn affected_paths(intent: &Intent) -> Vec<AffectedPath> {
     match intent {
         Intent::File(path, call) if !call.only_reads() => vec![(path.clone(), Some(*call))],
         Intent::Rename { from, to, onto } => {
-            let arrival = if *onto == RenameMode::Replace { FileCall::Replace } else { FileCall::Truncate };
-            let creation = (*onto == RenameMode::Refuse).then_some(FileCall::MakeFile);
-            vec![(from.clone(), Some(FileCall::MoveAway)), (to.clone(), creation.or(Some(arrival)))]
+            let arrival = match onto {
+                RenameMode::Replace => FileCall::Replace,
+                RenameMode::Refuse => FileCall::MakeFile,
+                // What was there stays the test's input.
+                RenameMode::Exchange => FileCall::Truncate,
+            };
+            vec![(from.clone(), Some(FileCall::MoveAway)), (to.clone(), Some(arrival))]
         }
         Intent::Link { from, to } => from
             .iter()

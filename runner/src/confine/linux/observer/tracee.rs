@@ -111,15 +111,9 @@ impl Tracee {
             [b'/', ..] => PathBuf::from(OsStr::from_bytes(name)),
             _ => self.link_of(folder)?.join(OsStr::from_bytes(name)),
         };
-        let has = |part: &[u8]| {
-            name.split(|byte| *byte == b'/').skip(usize::from(name[0] == b'/')).any(|it| it == part)
-        };
         // The folder's own path has no links, so a bare name that is not followed leads nowhere else.
-        let is_bare = last == LastLink::Itself && !name.contains(&b'/');
-        if !has(b"..") && (is_bare || has_no_links(&path, last)) {
-            return Ok(if has(b".") || has(b"") { path.components().collect() } else { path });
-        }
-        self.walk(&path, last, &mut |_| {})
+        let is_bare = last == LastLink::Itself && !name.contains(&b'/') && !matches!(name, b"." | b"..");
+        if is_bare { Ok(path) } else { self.trace_path(&path, last, &mut |_| {}) }
     }
 
     /// Where an absolute path leads. `on_the_way` gets each link, and each folder that a `..` leaves.
