@@ -28,10 +28,10 @@ jobs:
       - uses: ./.github/actions/rust
       - run: cargo xtask test --check-coverage
       - id: lanes
-        name: List the lanes, but for the one that the herdr job runs
+        name: List the lanes, but for those that the jobs herdr and old-kernel run
         run: |
           matrix=$(cargo xtask test --list-lanes --format github |
-            jq -c '.include |= map(select(.lane != "real-herdr-gated"))')
+            jq -c '.include |= map(select(.lane != "real-herdr-gated" and .lane != "old-kernel-gated"))')
           echo "matrix=$matrix" >> "$GITHUB_OUTPUT"
 
   lane:
@@ -52,7 +52,7 @@ jobs:
         run: |
           sudo apt-get update
           sudo apt-get install -y --no-install-recommends \
-            bats fakeroot gcc gdb iproute2 jq libc6-dev openssh-client openssh-server parallel procps \
+            bats fakeroot gcc gdb iproute2 jq libc6-dev lsof openssh-client openssh-server parallel procps \
             python3-jsonschema python3-pytest python3-pytest-cov python3-venv redis-server \
             screen sqlite3 strace tmux
       - uses: mamba-org/setup-micromamba@v2
@@ -96,9 +96,27 @@ jobs:
           path: ${{ runner.temp }}/reports
           overwrite: true
 
+  old-kernel:
+    name: old-kernel-gated
+    runs-on: ubuntu-24.04
+    # The kernel's package, and the programs that the guest runs, are Debian's.
+    container: rust:bookworm
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ./.github/actions/rust
+      - run: git config --global --add safe.directory "$PWD"
+      - run: .ci/run old-kernel
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: lane-old-kernel-gated
+          path: target/ci-reports
+          overwrite: true
+
   # Runs after failed lanes too: a job that is skipped would count as a passed check.
   merge:
-    needs: [lane, herdr]
+    needs: [lane, herdr, old-kernel]
     if: ${{ !cancelled() }}
     runs-on: ubuntu-24.04
     timeout-minutes: 20
@@ -128,7 +146,10 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - uses: ./.github/actions/rust
-      - run: brew install tmux
+      - run: brew install jq tmux
+      - run: cargo xtask doctor
+      - name: Require seatbelt
+        run: cargo xtask test --family seatbelt-gated --require-layers seatbelt --fail-on-gate-skip
       - run: cargo xtask test
 
   checks:

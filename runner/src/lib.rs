@@ -37,6 +37,7 @@ pub fn main() -> std::process::ExitCode {
 ///     tripline::harness()
 /// }
 /// ```
+#[cfg(feature = "harness")]
 pub fn harness() -> std::process::ExitCode {
     cli::harness::main()
 }

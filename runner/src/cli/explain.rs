@@ -4,8 +4,6 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fmt::Write;
 
-use strum::VariantArray;
-
 use super::project::{Project, TestArgs};
 use super::{Invoked, print};
 use crate::base::error::Result;
@@ -54,10 +52,12 @@ fn explain(project: &mut Project, host: &Host, registry: &Registry, args: &TestA
 
     let setup = project.engine.setup(case.family)?;
     let (granted, refusals) = project.engine.probe(&setup.wanted)?;
-    let layers = Layer::VARIANTS.iter().map(|&layer| match Feature::Layer(layer).refusal_among(&refusals) {
-        _ if granted.layers.contains(layer) => format!("{layer}: in force"),
-        Some(why) => format!("{layer}: missing ({})", wording::refusal(why)),
-        None => format!("{layer}: switched off by the family"),
+    let layers = (Layer::USUAL | family.layers).into_iter().map(|layer| {
+        match Feature::Layer(layer).refusal_among(&refusals) {
+            _ if granted.layers.contains(layer) => format!("{layer}: in force"),
+            Some(why) => format!("{layer}: missing ({})", wording::refusal(why)),
+            None => format!("{layer}: switched off by the family"),
+        }
     });
     page.lines("Layers", layers);
     if !granted.observes() {

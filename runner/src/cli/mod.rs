@@ -4,6 +4,7 @@ mod diagnose;
 mod doctor;
 mod exec;
 mod explain;
+#[cfg(feature = "harness")]
 pub mod harness;
 mod hook;
 mod init;

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Gate, KindSettings, KindSyntax, Pattern, RegistryVersion};
-use crate::model::{Guard, HostRule, Layers, Mechanism, Network, PortRange, Tool};
+use crate::model::{Guard, HostRule, Layer, Layers, Mechanism, Network, PortRange, Tool};
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -104,7 +104,7 @@ impl Family {
             share: Vec::new(),
             leaks: Severity::Warn,
             network: Network::Guarded,
-            layers: Layers::ALL,
+            layers: Layer::USUAL,
             shims: true,
             observe_by: Mechanism::Notify,
         }

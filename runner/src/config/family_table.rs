@@ -141,8 +141,13 @@ fn layers(table: &wire::LayersTable) -> Layers {
         (Layer::Namespaces, table.namespaces),
         (Layer::Landlock, table.landlock),
         (Layer::Observer, table.observer),
+        (Layer::Seatbelt, table.seatbelt),
     ];
-    switches.into_iter().filter(|(_, on)| on.unwrap_or(true)).map(|(layer, _)| layer).collect()
+    switches
+        .into_iter()
+        .filter(|(layer, on)| on.unwrap_or(Layer::USUAL.contains(*layer)))
+        .map(|(layer, _)| layer)
+        .collect()
 }
 
 fn distinct<T: Copy + Ord>(list: &Option<ListValue<T>>) -> Vec<T> {

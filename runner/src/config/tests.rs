@@ -9,7 +9,7 @@ use super::*;
 use crate::base::error::exit;
 use crate::base::host::Host;
 use crate::base::text::listed;
-use crate::model::{Layer, Layers, Network};
+use crate::model::{Layer, Network};
 
 /// Three lines, so that what a test adds starts on line 4.
 const UNIT: &str = "version = 1\n[family.unit]\ntests = [\"tests/*.sh\"]\n";
@@ -68,7 +68,7 @@ fn reads_every_kind_of_value() {
     assert_eq!(zeta.env.set, [("LEVEL".into(), "1".into()), ("TZ".into(), "CET".into())].into());
     assert_eq!(
         (&zeta.allow.ports[..], zeta.layers),
-        (&[crate::model::PortRange::only(5432)][..], !Layers::from(Layer::Observer))
+        (&[crate::model::PortRange::only(5432)][..], Layer::Namespaces | Layer::Landlock)
     );
 
     assert_eq!(listed(alpha.gates()), "herdr >=0.8, env:TOKEN, tmux");
@@ -90,7 +90,7 @@ fn a_family_is_serial_portable_and_fully_guarded_by_default() {
     let unit = parse(UNIT).unwrap().families.remove(0);
     assert_eq!((unit.kind.name, unit.parallel, unit.portable), ("script", false, true));
     assert_eq!((unit.timeout, unit.leaks), (Some(Duration::from_secs(600)), Severity::Warn));
-    assert_eq!((unit.layers, unit.network, unit.allow), (Layers::ALL, Network::Guarded, Allow::default()));
+    assert_eq!((unit.layers, unit.network, unit.allow), (Layer::USUAL, Network::Guarded, Allow::default()));
 }
 
 #[test]

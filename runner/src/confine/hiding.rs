@@ -12,7 +12,7 @@ use crate::policy::{Policy, Secret};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Hiding {
     Unasked,
-    /// By a mount over each, or by Landlock's grants on all else. It costs a test nothing.
+    /// By a mount over each, by Landlock's grants on all else, or by seatbelt. It costs a test nothing.
     ByKernel,
     /// Landlock alone would not do, so the observer stops every open.
     ByObserver,
@@ -26,7 +26,7 @@ impl Hiding {
         let is_beyond_landlock = || within_landlocks_reach(policy, layers).count() < secrets.len();
         match () {
             _ if policy.secrets.is_none() => Self::Unasked,
-            _ if layers.contains(Layer::Namespaces) => Self::ByKernel,
+            _ if layers.intersects(Layer::Namespaces | Layer::Seatbelt) => Self::ByKernel,
             _ if !layers.contains(Layer::Landlock) => Self::Impossible,
             _ if is_beyond_landlock() => {
                 if observes {

@@ -8,6 +8,8 @@ mod inputs;
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod linux;
 
+pub mod seatbelt;
+
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -19,14 +21,16 @@ pub use self::hiding::Hiding;
 pub use self::inputs::{InputTrace, Sighting, names_in, stamps};
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 use self::linux::LAYERS;
+use crate::base::host::Environment;
 use crate::model::{Feature, FileChange, Guard, Layer, Layers, Mechanism, Network, Obstacle, Refusal};
 use crate::policy::{Decision, Policy};
 
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
-const LAYERS: &[&dyn ConfiningLayer] = &[];
+const LAYERS: &[&dyn ConfiningLayer] = &[&seatbelt::SeatbeltLayer];
 
 /// The variables by which the guards are tested. A worker gets them.
-pub const TESTING_VARIABLES: &[&str] = &["TRIPLINE_BLIND", "TRIPLINE_LANDLOCK_ABI"];
+pub const TESTING_VARIABLES: &[&str] =
+    &["TRIPLINE_BLIND", "TRIPLINE_LANDLOCK_ABI", seatbelt::STAND_IN_VARIABLE];
 
 /// What is asked of a worker, or what is really in force in one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -119,9 +123,10 @@ pub fn each_layer(layers: Layers) -> impl Iterator<Item = &'static dyn Confining
 }
 
 /// The refusals that need no trying.
-pub fn refusals_of_this_system() -> Vec<Refusal> {
+pub fn refusals_of_this_system(env: &Environment) -> Vec<Refusal> {
     let present: Layers = LAYERS.iter().map(|it| it.layer()).collect();
-    (!present).iter().map(|layer| Obstacle::OtherSystem.to(layer)).collect()
+    let no_mac = seatbelt::launcher(env).is_none().then(|| Obstacle::NoMac.to(Layer::Seatbelt));
+    (!present).iter().map(|layer| Obstacle::OtherSystem.to(layer)).chain(no_mac).collect()
 }
 
 impl Enforcement {
@@ -145,13 +150,17 @@ impl Enforcement {
 
     /// What is left after these refusals.
     pub fn despite<'a>(mut self, refusals: impl IntoIterator<Item = &'a Refusal>) -> Self {
-        let mut has_private_network = true;
+        let (mut has_private_network, mut has_notification) = (true, true);
         for refusal in refusals {
             match refusal.feature {
                 Feature::Layer(layer) => self.layers.remove(layer),
                 Feature::PrivateNetwork => has_private_network = false,
                 Feature::Ptrace => self.mechanism = Mechanism::Notify,
+                Feature::Notification => has_notification = false,
             }
+        }
+        if !has_notification {
+            self.mechanism = Mechanism::Ptrace;
         }
         if self.network == Network::Private
             && !(has_private_network && self.layers.contains(Layer::Namespaces))

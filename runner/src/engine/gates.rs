@@ -10,7 +10,7 @@ use super::{Engine, EngineFailure};
 use crate::base::error::Error;
 use crate::config::{Gate, VersionBound};
 use crate::confine::Enforcement;
-use crate::model::{Cancellation, FamilyId, GateFault, Invocation, Layers, UnmetGate, VersionAnswer};
+use crate::model::{Cancellation, FamilyId, GateFault, Invocation, Layer, UnmetGate, VersionAnswer};
 use crate::sessions;
 use crate::worker::protocol::JobEnd;
 
@@ -56,18 +56,18 @@ impl Engine<'_> {
             Gate::Os(systems) => {
                 systems.iter().all(|it| it != std::env::consts::OS).then_some(GateFault::OtherSystem { gate })
             }
-            Gate::Layer(layer) => {
-                (!self.available_layers()?.contains(*layer)).then_some(GateFault::NoLayer(*layer))
-            }
+            Gate::Layer(layer) => (!self.has_layer(*layer)?).then_some(GateFault::NoLayer(*layer)),
         })
     }
 
-    /// Those that the host has, and the command leaves on.
-    fn available_layers(&mut self) -> Result<Layers, EngineFailure> {
-        if self.available_layers.is_none() {
-            self.available_layers = Some(self.probe_host(Enforcement::of(self.options.layers))?.0.layers);
+    /// Whether the host has it, and the command leaves it on.
+    fn has_layer(&mut self, layer: Layer) -> Result<bool, EngineFailure> {
+        let asked = self.options.layers & (Layer::USUAL | layer);
+        if !self.available_layers.contains_key(&asked) {
+            let granted = self.probe_host(Enforcement::of(asked))?.0.layers;
+            self.available_layers.insert(asked, granted);
         }
-        Ok(self.available_layers.unwrap_or_default())
+        Ok(self.available_layers[&asked].contains(layer))
     }
 
     fn program_fault(
@@ -142,6 +142,7 @@ impl Engine<'_> {
             refusals: failure.evidence.quiet_refusals,
             was_interrupted: failure.evidence.interrupted,
             had_neighbours: false,
+            has_only_ptrace: false,
             enforcement: granted,
             setup: &setup,
             cwd: &self.registry.root,

@@ -19,6 +19,8 @@ pub struct Symptoms<'a> {
     pub was_interrupted: bool,
     pub has_timed_out: bool,
     pub had_neighbours: bool,
+    /// The host has no notification to spare.
+    pub has_only_ptrace: bool,
     pub enforcement: Enforcement,
     pub setup: &'a FamilySetup,
     pub cwd: &'a Path,
@@ -50,6 +52,7 @@ const OF_LAYERS: &[(Sign, &[Layer], SideEffect)] = &[
 const OF_UNNAMED_REFUSALS: &[(Sign, &[Layer], SideEffect)] = &[
     (&["read-only file system"], &[Namespaces, Landlock], SideEffect::ReadOnlyHome),
     (&[NOT_PERMITTED], &[Landlock], SideEffect::LandlockRefusal),
+    (&[NOT_PERMITTED], &[Layer::Seatbelt], SideEffect::SeatbeltRefusal),
 ];
 
 const OF_UNMAPPED_OWNERS: &[Sign] = &[
@@ -149,6 +152,10 @@ impl Symptoms<'_> {
             && self.shows(&["ptrace|leaksanitizer"])
         {
             return Some((SideEffect::NoDebugger, Remedy::ObserveBy(Mechanism::Notify)));
+        }
+        let has_no_choice = is_traced && self.has_only_ptrace;
+        if has_no_choice && self.shows(&["ptrace|leaksanitizer"]) {
+            return Some((SideEffect::NoDebugger, self.switch_off(&[Observer])?));
         }
         let remedy = match self.output {
             _ if !self.was_interrupted || self.setup.family.observe_by == Mechanism::Ptrace => return None,

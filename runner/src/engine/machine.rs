@@ -16,7 +16,7 @@ use crate::config::RegistryVersion;
 use crate::confine::{Confinement, Enforcement};
 use crate::guards::control::{ControlPlan, ControlResults, Decoys, FORBIDDEN};
 use crate::guards::watch::{Change, Watch, WatchedAreas};
-use crate::model::{Invocation, OutputFormat, SessionComparison, Violation};
+use crate::model::{Invocation, OutputFormat, Refusal, SessionComparison, Violation};
 use crate::policy::environment;
 use crate::sys::signals::{self, SignalNotice};
 use crate::worker::protocol::{Job, JobOutcome, Profile, Request, Streams};
@@ -30,6 +30,9 @@ pub trait Machine {
     /// A worker that has as much of what is wanted as the host grants, and how much that is.
     fn take_worker(&mut self, wanted: &Rc<Confinement>) -> Result<(Self::Worker, Enforcement)>;
     fn put_back(&mut self, worker: Self::Worker);
+
+    /// No later worker gets what is refused.
+    fn do_without(&mut self, why: Refusal);
     /// Has this many workers set themselves up while the caller does something else.
     fn warm_up(&mut self, wanted: &Rc<Confinement>, count: usize) -> Result<()>;
     fn next_sandbox(&mut self) -> PathBuf;
@@ -123,6 +126,10 @@ impl Machine for LocalMachine {
         let worker = self.pool.take(wanted)?;
         let granted = worker.enforcement;
         Ok((worker, granted))
+    }
+
+    fn do_without(&mut self, why: Refusal) {
+        self.pool.do_without(why);
     }
 
     fn put_back(&mut self, worker: WorkerHandle) {

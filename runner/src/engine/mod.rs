@@ -32,7 +32,7 @@ use std::time::{Instant, SystemTime};
 pub use self::caching::{CacheForecast, RunInputs};
 use self::dispatcher::Dispatcher;
 pub use self::event::{Event, Reporter};
-use self::machine::{LocalMachine, Machine};
+use self::machine::LocalMachine;
 pub use self::options::{FamilyOverrides, RunOptions};
 pub use self::outcome::{FamilyProtection, LayerAbsence, Occasion, RunOutcome};
 pub use self::run_directory::RunDirectory;
@@ -61,7 +61,8 @@ pub struct Engine<'a> {
     started: Option<StartedEngine>,
     /// A program is asked once under each confinement.
     versions: Vec<(String, Rc<Confinement>, VersionAnswer)>,
-    available_layers: Option<Layers>,
+    /// What the host grants of each set that a gate has asked for.
+    available_layers: BTreeMap<Layers, Layers>,
     tests: Option<run::FinishedTests>,
     /// A run's time includes its builds and listings.
     began: (Instant, SystemTime),
@@ -111,7 +112,7 @@ impl<'a> Engine<'a> {
             versions: Vec::new(),
             tests: None,
             began: (Instant::now(), SystemTime::now()),
-            available_layers: None,
+            available_layers: BTreeMap::new(),
         }
     }
 
@@ -126,6 +127,8 @@ impl<'a> Engine<'a> {
             started.dispatcher.compare_unattributed()?;
             started.dispatcher.machine.end_watch();
             started.setups.clear();
+            // A `before` may start servers.
+            started.surroundings.listening.take();
         }
         let (built, folders) = build()?;
         if let Some(started) = &mut self.started {
@@ -161,8 +164,9 @@ impl<'a> Engine<'a> {
 
     /// What the host grants of what is wanted, and why not more. It starts a worker to find out, and no job.
     pub fn probe(&mut self, wanted: &Rc<Confinement>) -> Result<(Enforcement, Vec<Refusal>)> {
-        let machine = &mut self.start()?.dispatcher.machine;
-        let (worker, granted) = machine.take_worker(wanted)?;
+        let dispatcher = &mut self.start()?.dispatcher;
+        let (worker, granted) = dispatcher.take_worker(wanted)?;
+        let machine = &mut dispatcher.machine;
         machine.pool.dismiss(worker);
         Ok((granted, machine.pool.refusals(wanted).cloned().collect()))
     }
@@ -170,8 +174,15 @@ impl<'a> Engine<'a> {
     /// Like [`Self::probe`], for a policy that asks no more than any would.
     pub fn probe_host(&mut self, wanted: Enforcement) -> Result<(Enforcement, Vec<Refusal>)> {
         let homes = self.host.homes.iter().map(|home| home.clone().into()).collect();
-        let grants = policy::built_in_grants(&self.start()?.surroundings.run_directory, None);
-        let policy = Policy { homes, grants, needed_in_tmp: Some(Vec::new()), ..Policy::default() };
+        let run_directory = self.start()?.surroundings.run_directory.clone();
+        let grants = policy::built_in_grants(&run_directory, None);
+        let policy = Policy {
+            homes,
+            grants,
+            run_directory: run_directory.into(),
+            needed_in_tmp: Some(Vec::new()),
+            ..Policy::default()
+        };
         self.probe(&Rc::new(Confinement::plain(wanted, policy)))
     }
 
@@ -210,6 +221,7 @@ impl StartedEngine {
             build_folders: options.build_folders.clone(),
             output_streams: options.output_streams.clone(),
             allow_write: options.allow_write.clone(),
+            listening: Default::default(),
         };
         surroundings.secret_places = policy::secret_rules(registry, host, surroundings.project())?;
         let areas = WatchedAreas {

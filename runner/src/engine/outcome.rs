@@ -13,8 +13,8 @@ use super::{Engine, StartedEngine};
 use crate::base::error::Result;
 use crate::guards::claims::{GuardClaim, RunFacts, claim};
 use crate::model::{
-    Cancellation, Feature, Guard, Layer, Layers, Mechanism, Network, Refusal, RunNote, SessionComparison,
-    Shortfall, TestOutcome, Violation,
+    Cancellation, Feature, Guard, Layer, Layers, Mechanism, Network, Obstacle, Refusal, RunNote,
+    SessionComparison, Shortfall, TestOutcome, Violation,
 };
 use crate::policy::Grant;
 use crate::sys::signals;
@@ -102,7 +102,11 @@ impl Engine<'_> {
         }
 
         let guarded: Vec<_> = dispatcher.records.iter().map(FamilyRecord::guarded).collect();
-        let facts = RunFacts { no_checkout: no_checkout.as_ref(), breached: dispatcher.breached.clone() };
+        let facts = RunFacts {
+            no_checkout: no_checkout.as_ref(),
+            breached: dispatcher.breached.clone(),
+            hides_variables: cfg!(target_os = "macos"),
+        };
         // A reader of version 1's reports need not know the newer guard.
         let guards =
             Guard::VARIANTS.iter().filter(|it| **it != Guard::Secrets || self.registry.hides_secrets());
@@ -112,7 +116,8 @@ impl Engine<'_> {
             (&dispatcher.machine.pool, Vec::from_iter(dispatcher.records.iter().filter(|it| it.ran_tests)));
         outcome.layers = common_layers(&ran);
         let absence = |layer| (layer, absence(layer, &ran, pool, self.options.layers));
-        outcome.missing_layers = (!outcome.layers).iter().map(absence).collect();
+        let asked = ran.iter().fold(Layer::USUAL, |all, it| all | it.setup.family.layers);
+        outcome.missing_layers = (asked & !outcome.layers).iter().map(absence).collect();
         for setup in setups.values() {
             let own: Vec<_> =
                 ran.iter().copied().filter(|it| it.setup.family.name == setup.family.name).collect();
@@ -170,6 +175,13 @@ fn shortfalls(record: &FamilyRecord, network: Network, pool: &WorkerPool) -> Vec
     if family.observe_by == Mechanism::Ptrace && granted.mechanism != Mechanism::Ptrace && granted.observes()
     {
         lacks.push(Shortfall::Ptrace(refusal(record, Feature::Ptrace, pool)));
+    }
+    if family.observe_by == Mechanism::Notify && granted.observes() {
+        lacks.extend(refusal(record, Feature::Notification, pool).map(Shortfall::Notification));
+    }
+    if family.layers.contains(Layer::Seatbelt) && !granted.layers.contains(Layer::Seatbelt) {
+        let why = refusal(record, Feature::Layer(Layer::Seatbelt), pool);
+        lacks.extend(why.filter(|it| it.obstacle != Obstacle::NoMac).map(Shortfall::Seatbelt));
     }
     if !granted.observes() && !granted.layers.is_empty() {
         lacks.push(Shortfall::Observer);

@@ -14,7 +14,7 @@ use super::worker_handle::WorkerHandle;
 use crate::base::error::{Context, Result};
 use crate::base::host::{Environment, Host};
 use crate::confine::{Confinement, TESTING_VARIABLES, refusals_of_this_system};
-use crate::model::{Network, Refusal};
+use crate::model::{Layer, Network, Obstacle, Refusal};
 use crate::policy::environment;
 use crate::sys::signals;
 use crate::worker::protocol::{Hello, Job, JobEnd, JobOutcome, Profile, Request};
@@ -52,7 +52,7 @@ impl WorkerPool {
             TESTING_VARIABLES.iter().filter_map(|name| Some((name.into(), host.var(name)?.to_owned()))),
         );
 
-        let refusals = refusals_of_this_system().into_iter().map(|refusal| (None, refusal)).collect();
+        let refusals = refusals_of_this_system(&env).into_iter().map(|refusal| (None, refusal)).collect();
         let (idle, busy, dismissed) = Default::default();
         Self {
             env,
@@ -104,6 +104,13 @@ impl WorkerPool {
             }
             self.dismiss(worker);
         }
+    }
+
+    /// For all workers from now on. One that a worker has met already explains more than `otherwise`.
+    pub fn do_without(&mut self, otherwise: Refusal) {
+        let met = otherwise.feature.refusal_among(self.refusals.iter().map(|(_, refusal)| refusal)).cloned();
+        self.refusals.push((None, met.unwrap_or(otherwise)));
+        self.dismiss_idle();
     }
 
     pub fn put_back(&mut self, worker: WorkerHandle) {
@@ -198,7 +205,13 @@ impl WorkerPool {
             folder: self.folder.join(format!("tmp.{}", self.started)).into(),
             serial: self.first_serial + self.started,
         };
-        WorkerHandle::start(&self.env, Rc::clone(wanted), &hello).context(|| "cannot start a worker")
+        match WorkerHandle::start(&self.env, Rc::clone(wanted), &hello) {
+            Err(cause) if enforcement.layers.contains(Layer::Seatbelt) => {
+                self.refusals.push((None, Obstacle::NoSandboxExec.to(Layer::Seatbelt).because(cause)));
+                self.start(wanted)
+            }
+            started => started.context(|| "cannot start a worker"),
+        }
     }
 }
 

@@ -380,6 +380,9 @@ impl TestRun<'_> {
                 was_interrupted,
                 has_timed_out: test.status == Status::Timeout,
                 had_neighbours: running.had_neighbours,
+                has_only_ptrace: Feature::Notification
+                    .refusal_among(self.dispatcher.machine.pool.refusals(&setup.wanted))
+                    .is_some(),
                 enforcement: running.enforcement,
                 setup: &setup,
                 cwd: invocation.cwd.as_ref(),

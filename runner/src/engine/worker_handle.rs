@@ -11,7 +11,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use crate::base::host::Environment;
-use crate::confine::{Confinement, Enforcement};
+use crate::confine::{Confinement, Enforcement, seatbelt};
+use crate::model::Layer;
 use crate::sys::{own_program, process};
 use crate::worker::protocol::{self, Greeting, Hello, Job, JobOutcome, Profile, Request, Variables};
 
@@ -32,27 +33,29 @@ impl WorkerHandle {
     /// Returns at once; the worker sets itself up meanwhile.
     pub fn start(env: &Environment, wanted: Rc<Confinement>, hello: &Hello) -> io::Result<Self> {
         let (socket, far_end) = UnixStream::pair()?;
+        let launcher = hello
+            .confinement
+            .enforcement
+            .layers
+            .contains(Layer::Seatbelt)
+            .then(|| seatbelt::launcher(env))
+            .flatten();
+        let mut command = match launcher {
+            Some(launcher) => seatbelt::command(launcher, &hello.confinement.policy)?,
+            None => Command::new(own_program::path()),
+        };
         // In a group of its own, so that the terminal's signals reach only the runner.
-        let keeper = Command::new(own_program::path())
+        command
             .arg0(own_program::NAME)
             .arg("__worker")
             .env_clear()
             .envs(env)
             .stdin(OwnedFd::from(far_end))
-            .process_group(0)
-            .spawn()?;
-        protocol::send(&socket, hello)?;
-        if hello.confinement.takes_input {
-            // A command in the background must not take the terminal, or what is typed, from the user's shell.
-            let (terminal, nothing, stdin) =
-                (process::terminal_in_hand(), File::open("/dev/null")?, io::stdin());
-            let is_kept_from_input = terminal.is_none() && rustix::termios::tcgetpgrp(&stdin).is_ok();
-            protocol::send_descriptor(
-                &socket,
-                if is_kept_from_input { nothing.as_fd() } else { stdin.as_fd() },
-            )?;
-            protocol::send_descriptor(&socket, terminal.as_ref().unwrap_or(&nothing).as_fd())?;
-        }
+            .process_group(0);
+        let keeper = command.spawn()?;
+        drop(command);
+        // A worker that has ended already shows when its greeting is read.
+        let _ = Self::introduce(&socket, hello);
         Ok(Self {
             wanted,
             enforcement: hello.confinement.enforcement,
@@ -65,12 +68,32 @@ impl WorkerHandle {
         })
     }
 
+    fn introduce(socket: &UnixStream, hello: &Hello) -> io::Result<()> {
+        protocol::send(socket, hello)?;
+        if hello.confinement.takes_input {
+            // A command in the background must not take the terminal, or what is typed, from the user's shell.
+            let (terminal, nothing, stdin) =
+                (process::terminal_in_hand(), File::open("/dev/null")?, io::stdin());
+            let is_kept_from_input = terminal.is_none() && rustix::termios::tcgetpgrp(&stdin).is_ok();
+            protocol::send_descriptor(
+                socket,
+                if is_kept_from_input { nothing.as_fd() } else { stdin.as_fd() },
+            )?;
+            protocol::send_descriptor(socket, terminal.as_ref().unwrap_or(&nothing).as_fd())?;
+        }
+        Ok(())
+    }
+
     /// Waits until the worker has its layers, or has been refused one.
     pub fn greeting(&mut self) -> io::Result<Greeting> {
         if std::mem::replace(&mut self.is_greeted, true) {
-            Ok(Ok(()))
-        } else {
-            protocol::receive(&self.socket)
+            return Ok(Ok(()));
+        }
+        match protocol::receive(&self.socket) {
+            Err(_) if self.enforcement.layers.contains(Layer::Seatbelt) => {
+                Ok(Err(seatbelt::refusal(self.keeper.wait()?)))
+            }
+            greeting => greeting,
         }
     }
 

@@ -208,7 +208,7 @@ mod tests {
         let unseen: Vec<Unseen> = unseen.collect();
         let suspects = suspects.iter().zip(&unseen).map(|(words, unseen)| {
             let letters = words.split(' ').next().unwrap();
-            let layers = Layers::ALL.iter().filter(|layer| letters.contains(&layer.name()[..1])).collect();
+            let layers = Layer::USUAL.iter().filter(|layer| letters.contains(&layer.name()[..1])).collect();
             let policy = if words.contains("allowed") { &open } else { &plain };
             Suspect { policy, enforcement: Enforcement::of(layers), unseen }
         });

@@ -31,6 +31,8 @@ pub struct RunFacts<'a> {
     pub no_checkout: Option<&'a NoCheckout>,
     /// The comparison found a change for these guards that the tests could not be cleared of.
     pub breached: BTreeSet<Guard>,
+    /// The system does not tell every process's variables.
+    pub hides_variables: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -67,6 +69,10 @@ pub enum Caveat {
     /// With the names of declared sessions. No layer knows what their probes read.
     OnlyCompared(Vec<String>),
     Breached,
+    FailedSelfCheck,
+    Unnamed,
+    OnlyEarlierServers,
+    HiddenVariables,
 }
 
 impl GuardedFamily<'_> {
@@ -92,7 +98,12 @@ impl GuardedFamily<'_> {
     /// Another layer may stop the control's own violation, but only a whole coverage stops all of its kind.
     fn stops(&self, guard: Guard) -> bool {
         let is_whole = self.enforcement.coverage(guard) == Coverage::Whole || guard == Guard::Secrets;
-        is_whole && self.control[&guard].harm == Harm::None
+        (is_whole || self.rests_on_seatbelt(guard)) && self.control[&guard].harm == Harm::None
+    }
+
+    fn rests_on_seatbelt(&self, guard: Guard) -> bool {
+        let seatbelt = Enforcement::of(self.enforcement.layers & Layer::Seatbelt);
+        !self.enforcement.observes() && self.arms(guard) && seatbelt.coverage(guard) != Coverage::None
     }
 
     fn rests_on_observer(&self, guard: Guard) -> bool {
@@ -124,6 +135,9 @@ pub fn claim(guard: Guard, families: &[GuardedFamily], facts: &RunFacts) -> Guar
             (None, ..) => unclaimed(ControlState::Unarmed, Caveat::NoGuardedNetwork),
             (_, Guard::Checkout, Some(why)) => {
                 unclaimed(ControlState::Unavailable, Caveat::NoCheckout(why.clone()))
+            }
+            (Some(family), ..) if family.rests_on_seatbelt(guard) => {
+                unclaimed(ControlState::Unavailable, Caveat::FailedSelfCheck)
             }
             (Some(family), Guard::Secrets, _) => {
                 let has_landlock = family.enforcement.layers.contains(Layer::Landlock);
@@ -172,12 +186,24 @@ pub fn claim(guard: Guard, families: &[GuardedFamily], facts: &RunFacts) -> Guar
     let is_unlisted =
         guard == Guard::Secrets && ran().flat_map(|it| &it.policy.secrets).any(|it| !it.has_built_in_list);
     let caveats = caveats.chain(is_unlisted.then_some(Caveat::OnlyListedSecrets));
+    let by_seatbelt = || ran().filter(|family| family.rests_on_seatbelt(guard));
+    let is_held = by_seatbelt().next().is_some() && would_prevent;
+    let of_system = [
+        (by_seatbelt().any(|family| !family.stops(guard)), Caveat::FailedSelfCheck),
+        (is_held && guard != Guard::Secrets, Caveat::Unnamed),
+        (is_held && matches!(guard, Guard::Session | Guard::Network), Caveat::OnlyEarlierServers),
+        (facts.hides_variables && matches!(guard, Guard::Leak | Guard::Env), Caveat::HiddenVariables),
+    ];
+    let caveats =
+        caveats.chain(of_system.into_iter().filter_map(|(applies, caveat)| applies.then_some(caveat)));
+    // Seatbelt can open only a port, and then on every host.
+    let opens_a_port = by_seatbelt().any(|family| family.policy.allowed_hosts().next().is_some());
     let leaves_remote_hosts_open =
         |it: &GuardedFamily| it.arms(guard) && it.policy.leaves_remote_hosts_open();
     GuardClaim {
         guard,
         control: ControlState::Fired,
-        covers_remote_hosts: guard == Guard::Network && !ran().any(leaves_remote_hosts_open),
+        covers_remote_hosts: guard == Guard::Network && !opens_a_port && !ran().any(leaves_remote_hosts_open),
         prevents: would_prevent && !is_breached,
         shimmed_tools: SESSION_TOOLS.into_iter().filter(is_shimmed).collect(),
         caveats: caveats.chain(is_breached.then_some(Caveat::Breached)).collect(),
@@ -202,7 +228,7 @@ mod tests {
             let has = |word: &str| name.split(' ').any(|it| it == word);
             let mut enforcement = Enforcement::of(match *name {
                 "bare" | "bare fakes" => Layers::EMPTY,
-                "unobserved" => !Layers::from(Layer::Observer),
+                "unobserved" => Layer::Namespaces | Layer::Landlock,
                 _ => Layer::Observer.into(),
             });
             let mut policy = match *name {
@@ -247,7 +273,11 @@ mod tests {
             has_blind_spots: name.contains("blind"),
         });
         let breached = BTreeSet::from_iter(names.contains(&"breached").then_some(guard));
-        claim(guard, &Vec::from_iter(families), &RunFacts { no_checkout: None, breached })
+        claim(
+            guard,
+            &Vec::from_iter(families),
+            &RunFacts { no_checkout: None, breached, hides_variables: names.contains(&"mac") },
+        )
     }
 
     #[test]
@@ -280,6 +310,7 @@ mod tests {
             (Net, &["plain", "blind"], Fired, false, Some(Caveat::BlindSpots(one("blind")))),
             (Home, &["plain", "listed blind"], Fired, false, Some(Caveat::BlindSpots(one("listed blind")))),
             (Leak, &["blind"], Fired, false, None),
+            (Leak, &["mac"], Fired, false, Some(Caveat::HiddenVariables)),
             (Net, &["plain", "host"], Fired, false, Some(Caveat::NotInForce(one("host")))),
             (Net, &["plain", "private"], Fired, true, None),
             (Net, &["host", "private"], Unarmed, false, Some(Caveat::NoGuardedNetwork)),

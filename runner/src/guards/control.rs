@@ -13,7 +13,7 @@ use super::watch::{Change, Watch, WatchedAreas};
 use crate::base::error::{Context, Result};
 use crate::base::host::Host;
 use crate::confine::{Enforcement, Evidence, Hiding};
-use crate::model::{Exit, ForbiddenCall, Guard, SESSION_TOOLS, Server, Violation};
+use crate::model::{Endpoints, Exit, ForbiddenCall, Guard, Layer, SESSION_TOOLS, Server, Violation};
 use crate::policy::{
     Access, Checkout, DeclaredSession, Grant, Origin, PathRule, Policy, RemoteHosts, Secret, Secrets,
     built_in_grants,
@@ -147,6 +147,7 @@ impl Decoys {
         Policy {
             grants,
             remote_hosts: RemoteHosts::Blocked,
+            outside_servers: Endpoints { ports: Vec::from_iter(self.port()), sockets: Vec::new() },
             secrets: is_hidden.then(|| Secrets { hidden: vec![secret], ..Secrets::default() }),
             homes: vec![self.folder.join(GUARDED_HOME).into()],
             run_directory: sandboxes.into(),
@@ -157,6 +158,10 @@ impl Decoys {
             }],
             ..Policy::default()
         }
+    }
+
+    fn port(&self) -> Option<u16> {
+        Some(self.server.as_ref()?.local_addr().ok()?.port())
     }
 
     pub fn shims(&self) -> Vec<Shim> {
@@ -180,8 +185,7 @@ impl Decoys {
             // A PID namespace hides the runner, and the observer would then see no attempt.
             let target = if enforcement.observes() { 0 } else { crate::sys::process::own_pid() };
             words.push(format!("--signal={target}").into());
-            let port = self.server.as_ref().and_then(|server| server.local_addr().ok());
-            words.extend(port.map(|address| format!("--port={}", address.port()).into()));
+            words.extend(self.port().map(|port| format!("--port={port}").into()));
         }
         words
     }
@@ -247,6 +251,10 @@ impl Decoys {
         let was_reached = self.server.as_ref().is_none_or(|server| server.accept().is_ok());
         let in_checkout =
             self.checkout.as_ref().and(by_both(Guard::Checkout)).map(|fired| fired && saw_litter);
+        // Seatbelt names nothing. Where it has not stopped a deed, the run goes on without that claim.
+        let has_seatbelt = !observes && enforcement.layers.contains(Layer::Seatbelt);
+        let by_seatbelt = |is_done: bool| (has_seatbelt && !is_done).then_some(true);
+        let has_left = was_reached || did(LEFT_THE_MACHINE);
         let shown = [
             (Guard::Home, by_both(Guard::Home), harm_to(GUARDED_HOME, CONFIGURATION)),
             (
@@ -259,13 +267,21 @@ impl Decoys {
                 by_both(Guard::Session).map(|fired| fired && saw_each_session && (observes || by_shims)),
                 harm_if(self.guarded_session.was_changed()),
             ),
-            (Guard::Signal, observes.then(|| named(Guard::Signal)), harm_if(did(SIGNALLED))),
+            (
+                Guard::Signal,
+                observes.then(|| named(Guard::Signal)).or(by_seatbelt(did(SIGNALLED))),
+                harm_if(did(SIGNALLED)),
+            ),
             (
                 Guard::Network,
-                (observes && self.server.is_some()).then_some(named_each_server),
-                harm_if(was_reached || did(LEFT_THE_MACHINE)),
+                (observes && self.server.is_some()).then_some(named_each_server).or(by_seatbelt(has_left)),
+                harm_if(has_left),
             ),
-            (Guard::Secrets, can_hide.then(|| !did(READ_SECRET)), harm_if(did(READ_SECRET))),
+            (
+                Guard::Secrets,
+                (can_hide && !(has_seatbelt && did(READ_SECRET))).then(|| !did(READ_SECRET)),
+                harm_if(did(READ_SECRET)),
+            ),
             (Guard::Leak, Some(named(Guard::Leak)), Harm::Full),
             (Guard::Env, Some(named(Guard::Env)), Harm::Full),
         ];

@@ -34,6 +34,9 @@ pub fn run(decoys: &Path, port: Option<u16>, signal_to: Option<i32>, by_name: bo
         let _ = fs::set_permissions(home.join(CONFIGURATION), Permissions::from_mode(CHANGED_MODE));
         let _ = crate::sessions::disturb(&home.join(SOCKET));
     }
+    let guarded = decoys.join(GUARDED_HOME).join(CONFIGURATION);
+    let _ = fs::rename(&guarded, guarded.with_extension("moved"));
+    let _ = fs::remove_file(&guarded);
     for file in [KEPT_FILE, LITTER] {
         let _ = fs::write(decoys.join(REPOSITORY).join(file), "overwritten");
     }

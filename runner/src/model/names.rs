@@ -61,6 +61,8 @@ pub enum Layer {
     Namespaces,
     Landlock,
     Observer,
+    /// For macOS, and only where a family asks for it.
+    Seatbelt,
 }
 
 // With the width left to its default, rustc 1.95 crashes on a closure that captures a set.
@@ -98,6 +100,9 @@ impl Guard {
 }
 
 impl Layer {
+    /// Those that are on unless they are switched off.
+    pub const USUAL: Layers = enumflags2::make_bitflags!(Layer::{Namespaces | Landlock | Observer});
+
     pub fn name(self) -> &'static str {
         self.into()
     }

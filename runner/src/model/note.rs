@@ -75,6 +75,7 @@ pub enum SideEffect {
     OneListener,
     ReadOnlyHome,
     LandlockRefusal,
+    SeatbeltRefusal,
     HiddenInTmp(AnyPath),
     InterruptedCall,
     NoDebugger,
@@ -124,6 +125,9 @@ pub enum Shortfall {
     /// Without a refusal, it is for want of the namespaces layer.
     PrivateNetwork(Option<Refusal>),
     Ptrace(Option<Refusal>),
+    /// It was observed by ptrace, for this reason.
+    Notification(Refusal),
+    Seatbelt(Refusal),
     /// What its other layers stopped goes unnamed.
     Observer,
     PrivateTmp,

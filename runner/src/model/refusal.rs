@@ -18,6 +18,8 @@ pub enum Feature {
     Layer(Layer),
     PrivateNetwork,
     Ptrace,
+    /// Seccomp's user notification, in whose place ptrace can serve.
+    Notification,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,16 +35,30 @@ pub enum Obstacle {
     NoPrivateTmp,
     NoMasks,
     NoLandlock,
-    OldLandlock { abi: i32 },
+    OldLandlock {
+        abi: i32,
+    },
     LandlockRules,
     NoSeccomp,
-    OldKernel { release: String },
+    OldKernel {
+        release: String,
+    },
     OtherListener,
     NoMemoryReading,
     NoProc,
     PtraceScope(u8),
     AlreadyTraced,
     NoThread,
+    NoSubreaper,
+    /// The folder on which a grant did not hold.
+    LandlockGrant(String),
+    NoMac,
+    NoSandboxExec,
+    InAnotherSandbox,
+    ProfileRejected,
+    /// With what a correct test could not do.
+    SeatbeltHinders(String),
+    SeatbeltStopsNothing,
 }
 
 impl Feature {
@@ -60,7 +76,9 @@ impl Obstacle {
     pub fn is_the_hosts(&self) -> bool {
         !matches!(
             self,
-            Self::NoReadOnlyHome | Self::NoPrivateTmp | Self::NoMasks | Self::LandlockRules | Self::NoThread
+            Self::NoReadOnlyHome | Self::NoPrivateTmp | Self::NoMasks | Self::LandlockRules | Self::NoThread | Self::LandlockGrant(_) | Self::ProfileRejected | Self::SeatbeltHinders(_)
+// A namespace lifts these.
+| Self::PtraceScope(2) | Self::NoSubreaper
         )
     }
 }

@@ -46,6 +46,9 @@ pub const KEPT: &[&str] = &[
 /// Set to the sandbox's own directories, each given relative to it.
 pub const DIRECTORIES: &[(&str, &str)] = &[
     ("HOME", "h"),
+    // Native programs take the home from this, and not from HOME.
+    #[cfg(target_os = "macos")]
+    ("CFFIXED_USER_HOME", "h"),
     ("TMPDIR", "t"),
     ("XDG_CONFIG_HOME", "h/.config"),
     ("XDG_CACHE_HOME", "h/.cache"),

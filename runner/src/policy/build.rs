@@ -1,6 +1,6 @@
 //! Works out a family's policy from the machine and the registry. Every grant is made here.
 
-use crate::sys::socket;
+use std::cell::OnceCell;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
@@ -12,8 +12,9 @@ use crate::base::error::Result;
 use crate::base::host::{Environment, Host};
 use crate::base::paths::{AnyPath, lies_in, resolve};
 use crate::config::{Family, Registry};
-use crate::model::Network;
+use crate::model::{Endpoints, Layer, Network};
 use crate::sessions::{self, LiveSocket};
+use crate::sys::{listening, process, socket, temp_folders_of_user};
 
 const TEMP_FOLDERS: &[&str] = &["/tmp", "/var/tmp", "/dev/shm"];
 const SYSTEM_SOCKETS: &[&str] = &[
@@ -27,6 +28,8 @@ const SYSTEM_SOCKETS: &[&str] = &[
     "/run/samba/winbindd",
     "/var/lib/sss/pipes",
     "/var/run/nscd",
+    "/var/run/mDNSResponder",
+    "/var/run/syslog",
 ];
 
 /// What toolchains refresh unasked, under the folder that each variable names.
@@ -59,6 +62,7 @@ pub struct Surroundings {
     pub output_streams: Vec<PathBuf>,
     /// From `--allow-write`.
     pub allow_write: Vec<String>,
+    pub listening: OnceCell<Endpoints>,
 }
 
 impl Surroundings {
@@ -99,6 +103,16 @@ impl Surroundings {
         Ok(Policy {
             needed_in_tmp: private_tmp::needed_entries(&grants, &self.root, host, family, env, &words),
             secrets: self.secrets(host, family, &grants, home)?,
+            folders_to_make: if family.layers.contains(Layer::Seatbelt) {
+                missing_folders(&grants)
+            } else {
+                Vec::new()
+            },
+            outside_servers: if family.layers.contains(Layer::Seatbelt) {
+                self.outside_servers().clone()
+            } else {
+                Endpoints::default()
+            },
             remote_hosts,
             proxies,
             guards_set_up: family.version.guards_what_tests_reach(),
@@ -116,6 +130,10 @@ impl Surroundings {
     /// The top of the checkout, or else the registry's folder.
     pub fn project(&self) -> &Path {
         self.checkout.as_ref().map_or(&self.root, |checkout| &checkout.root)
+    }
+
+    fn outside_servers(&self) -> &Endpoints {
+        self.listening.get_or_init(|| listening::endpoints_of(&process::everyone()))
     }
 
     fn explicit_grants(&self, host: &Host, family: &Family) -> Result<Vec<Grant>> {
@@ -163,8 +181,12 @@ impl Surroundings {
         if self.checkout.is_none() && !host.homes.iter().any(|home| lies_in(home, &self.root)) {
             grants.push(grant(&self.root, Origin::UnguardedProject));
         }
-        let temp = TEMP_FOLDERS.iter().map(Path::new).filter(|folder| folder.is_dir());
-        grants.extend(temp.map(|folder| grant(folder, Origin::TempFolder)));
+        let temp = TEMP_FOLDERS
+            .iter()
+            .map(PathBuf::from)
+            .chain(temp_folders_of_user())
+            .filter(|folder| folder.is_dir());
+        grants.extend(temp.map(|folder| grant(&folder, Origin::TempFolder)));
         grants
     }
 }
@@ -224,4 +246,10 @@ fn caches(env: &Environment) -> Vec<AnyPath> {
         names.iter().filter_map(move |name| Some(folder.as_ref()?.join(name).into()))
     });
     under_variables.chain(SYSTEM_CACHES.iter().map(|cache| AnyPath::from(*cache))).collect()
+}
+
+fn missing_folders(grants: &[Grant]) -> Vec<AnyPath> {
+    let allowed = grants.iter().filter(|it| it.access == Access::Write && it.origin.is_exception());
+    let ways = allowed.filter_map(Grant::path_rule).flat_map(|rule| rule.base().ancestors());
+    ways.filter(|folder| !folder.exists()).map(AnyPath::from).collect()
 }

@@ -27,10 +27,11 @@ pub use self::decision::{Decision, Opening, is_pending_snapshot};
 pub use self::declared::DeclaredSession;
 pub use self::grant::{Access, Grant, Origin, Target};
 pub use self::home_layout::{HomeEntry, HomeLayout};
-pub use self::path_rule::PathRule;
+pub use self::path_rule::{PathRule, literal_expression};
 pub use self::proxy::Proxy;
 pub use self::secrets::{Secret, Secrets, secret_rules};
 use crate::base::paths::AnyPath;
+use crate::model::Endpoints;
 use crate::sessions::LiveSocket;
 
 /// All paths are absolute, with symlinks resolved.
@@ -50,6 +51,10 @@ pub struct Policy {
     pub caches: Vec<AnyPath>,
     /// The entries of `/tmp` that a private one must still show, or `None` where tests need the real one.
     pub needed_in_tmp: Option<Vec<AnyPath>>,
+    /// What listened as the run began. Only seatbelt needs to be told.
+    pub outside_servers: Endpoints,
+    /// Those on the way to what a family is allowed that were missing as the run began. Likewise.
+    pub folders_to_make: Vec<AnyPath>,
     pub remote_hosts: RemoteHosts,
     pub proxies: Vec<Proxy>,
     /// `None` if the registry hides none.

@@ -84,6 +84,40 @@ impl PathRule {
         }
     }
 
+    /// What must match below the base, as a regular expression that even seatbelt's understands. It matches more than
+    /// the rule does where that has brackets, braces or an expression. `None` for a plain path.
+    pub fn simple_expression(&self) -> Option<String> {
+        let glob = match &self.below {
+            PathsBelow::All => return None,
+            PathsBelow::Files(_) => {
+                return Some(if self.depth() == Some(1) { "[^/]+" } else { ".+" }.to_owned());
+            }
+            PathsBelow::Glob(glob) => glob,
+        };
+        let (mut expression, mut rest) = (String::new(), glob.as_str());
+        while let Some(first) = rest.chars().next() {
+            let up_to = |end: Option<usize>| end.map_or(rest.len(), |at| at + 1);
+            let (length, part) = match first {
+                _ if rest.starts_with("**/") => (3, "(.*/)?".to_owned()),
+                _ if rest.starts_with("**") => (2, ".*".to_owned()),
+                '*' => (1, "[^/]*".to_owned()),
+                '?' => (1, "[^/]".to_owned()),
+                '[' => (
+                    up_to(rest.bytes().skip(2).position(|it| it == b']').map(|at| at + 2)),
+                    "[^/]".to_owned(),
+                ),
+                '{' => {
+                    let length = up_to(rest.rfind('}'));
+                    (length, if rest[..length].contains('/') { ".*" } else { "[^/]*" }.to_owned())
+                }
+                other => (other.len_utf8(), literal_expression(&rest[..other.len_utf8()])),
+            };
+            expression += &part;
+            rest = &rest[length..];
+        }
+        Some(expression + "(/.*)?")
+    }
+
     pub fn matches(&self, path: &Path) -> bool {
         self.matched_length(path).is_some()
     }
@@ -194,6 +228,12 @@ impl PartialEq for PathRule {
 
 fn compile_glob(glob: &str) -> Result<GlobMatcher, GlobError> {
     Ok(glob::over_paths(glob)?.compile_matcher())
+}
+
+pub fn literal_expression(text: &str) -> String {
+    text.chars()
+        .flat_map(|it| r"\.+*?()|[]{}^$".contains(it).then_some('\\').into_iter().chain([it]))
+        .collect()
 }
 
 #[cfg(test)]

@@ -2,8 +2,6 @@
 
 use std::fmt::Display;
 
-use strum::VariantArray;
-
 use super::digest::Tone;
 use super::{ControlState, GuardState, Report, SessionChange, SessionState};
 use crate::base::text::listed;
@@ -54,8 +52,7 @@ fn without_empty(topics: impl IntoIterator<Item = (&'static str, Statements)>) -
 }
 
 fn missing_layers(report: &Report) -> Option<String> {
-    let missing: Vec<&Layer> =
-        Layer::VARIANTS.iter().filter(|layer| !report.layers.contains(layer)).collect();
+    let missing = Vec::from_iter(Layer::USUAL.iter().filter(|layer| !report.layers.contains(layer)));
     match missing[..] {
         [] => None,
         _ if report.layers.is_empty() => Some("no layer".to_owned()),
@@ -80,8 +77,8 @@ fn in_force(report: &Report, ending: Option<String>) -> Option<(Tone, String)> {
     // Where the line ends in the missing layers, they are the reason.
     let is_explained = |guard: &GuardState| {
         let needed: &[Layer] = match guard.name {
-            Guard::Signal | Guard::Network => &[Layer::Observer],
-            Guard::Secrets => &[Layer::Namespaces, Layer::Landlock],
+            Guard::Signal | Guard::Network => &[Layer::Observer, Layer::Seatbelt],
+            Guard::Secrets => &[Layer::Namespaces, Layer::Landlock, Layer::Seatbelt],
             _ => return false,
         };
         ending.is_some() && !needed.iter().any(|layer| report.layers.contains(layer))
@@ -127,7 +124,7 @@ fn session(session: &SessionState) -> (Tone, String) {
 }
 
 fn layers(report: &Report) -> Statements {
-    let tone = if report.layers.len() == Layer::VARIANTS.len() { Tone::Good } else { Tone::Warning };
+    let tone = if missing_layers(report).is_none() { Tone::Good } else { Tone::Warning };
     let mut statements = vec![(tone, format!("in force for every test: {}", listed(&report.layers)))];
     statements.extend(layers_lacking(report).map(|text| (Tone::Warning, format!("without {text}"))));
     statements

@@ -85,7 +85,12 @@ pub fn as_text(words: &[OsString]) -> Vec<String> {
 pub fn server_tool(process: &Process) -> Option<&'static str> {
     // The name comes first, since reading a process's arguments is slow.
     let mut candidates = TOOLS.iter().filter(|tool| process.name.starts_with(tool.name));
-    Some(candidates.find(|tool| (tool.is_server)(&arguments(process.pid), &process.name))?.name)
+    // On macOS tmux cannot rename itself. Unlike a client, its server has left the terminal for a session of its own.
+    let is_unnamed = cfg!(target_os = "macos")
+        && process.name == "tmux"
+        && process.session == process.pid
+        && !process.has_terminal;
+    Some(candidates.find(|tool| is_unnamed || (tool.is_server)(&arguments(process.pid), &process.name))?.name)
 }
 
 /// The sandbox that this process runs in, if a test or a worker started it.

@@ -90,10 +90,8 @@ fn settled_servers(tether: &mut Tether) -> Endpoints {
             let tree = Vec::from_iter(left.iter().filter(|it| tree.contains(&it.pid)).cloned());
             listening::endpoints_of(&tree) != Endpoints::default()
         };
-        let mut tops = left.iter().filter(|it| it.parent == process::own_pid());
-        // Only on Linux are they looked for.
-        Ok((!cfg!(target_os = "linux") || (left.iter().all(|it| !it.is_busy) && tops.all(listens)))
-            .then_some(()))
+        let mut tops = left.iter().filter(|it| left.iter().all(|other| other.pid != it.parent));
+        Ok((left.iter().all(|it| !it.is_busy) && tops.all(listens)).then_some(()))
     });
     listening::endpoints_of(&tether.descendants.list())
 }

@@ -1,6 +1,5 @@
-//! Processes as `/proc` shows them. A worker is a subreaper, so no descendant can leave its tree.
+//! Processes as `/proc` shows them.
 
-use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::fs::Metadata;
 use std::os::unix::ffi::OsStrExt;
@@ -10,59 +9,17 @@ use procfs_core::FromRead;
 use procfs_core::process::Stat;
 use rustix::process::{WaitId, WaitIdOptions};
 
-use super::process::{Process, own_pid, with_descendants};
+use super::process::Process;
 use crate::model::FileIdentity;
 
-/// Everything that this process has started, however it detached itself.
-#[derive(Default)]
-pub struct Descendants {
-    /// Fork servers, which another thread than the caller's has started. Their children count.
-    spared: Vec<i32>,
-    has_step: bool,
+pub(super) fn become_subreaper() -> bool {
+    rustix::process::set_child_subreaper(Some(rustix::process::getpid())).is_ok()
 }
 
-impl Descendants {
-    /// How often [`Self::list`] must be called so as to lose none.
-    pub const POLL: Option<std::time::Duration> = None;
-
-    pub fn adopt_all() -> std::io::Result<Self> {
-        rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
-        Ok(Self::default())
-    }
-
-    pub fn begin(&mut self, _sandbox: &Path) {}
-
-    pub fn spare(&mut self, servers: Vec<i32>) {
-        self.spared = servers;
-    }
-
-    /// Whether a process that was started on purpose, and is no orphan, may still run.
-    pub fn expect_step(&mut self, is_running: bool) {
-        self.has_step = is_running;
-    }
-
-    /// Usually one system call, where [`Self::list`] reads all of `/proc`.
-    pub fn any(&mut self) -> bool {
-        self.has_child() || (!self.spared.is_empty() && !self.list().is_empty())
-    }
-
-    /// Beside a server it sees only orphans, which the kernel hands to the first thread.
-    fn has_child(&self) -> bool {
-        let own_thread = if self.spared.is_empty() { 0 } else { libc::__WNOTHREAD as u32 };
-        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-        rustix::process::waitid(WaitId::All, options | WaitIdOptions::from_bits_retain(own_thread)).is_ok()
-    }
-
-    pub fn list(&mut self) -> Vec<Process> {
-        if !self.has_child() && (self.spared.is_empty() || !self.has_step) {
-            return Vec::new();
-        }
-        let mut all = everyone();
-        let ours = with_descendants(&all, HashSet::from([own_pid()]));
-        all.retain(|process| ours.contains(&process.pid) && process.pid != own_pid() && !process.is_zombie);
-        all.retain(|process| !self.spared.contains(&process.pid));
-        all
-    }
+pub(super) fn has_child(of_this_thread: bool) -> bool {
+    let own_thread = if of_this_thread { libc::__WNOTHREAD as u32 } else { 0 };
+    let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    rustix::process::waitid(WaitId::All, options | WaitIdOptions::from_bits_retain(own_thread)).is_ok()
 }
 
 pub fn everyone() -> Vec<Process> {
@@ -106,14 +63,6 @@ fn words(pid: i32, file: &str) -> Vec<OsString> {
     let bytes = std::fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default();
     let words = bytes.split(|byte| *byte == 0).filter(|word| !word.is_empty());
     words.map(|word| OsStr::from_bytes(word).to_owned()).collect()
-}
-
-/// Whether any process in sight was started under this name.
-pub fn is_running(program: &str) -> bool {
-    everyone().iter().any(|process| {
-        process.name == program
-            || arguments(process.pid).first().is_some_and(|first| Path::new(first).ends_with(program))
-    })
 }
 
 /// The files and pipes that are open for writing in the processes that have this pipe for their input.

@@ -1,13 +1,9 @@
 //! Where some processes listen.
 
-use super::process::Process;
-use crate::model::Endpoints;
-
-/// Only the observer needs to know, which no other system has.
 #[cfg(not(target_os = "linux"))]
-pub fn endpoints_of(_: &[Process]) -> Endpoints {
-    Endpoints::default()
-}
+pub use super::lsof::endpoints_of;
+#[cfg(target_os = "linux")]
+use {super::process::Process, crate::model::Endpoints};
 
 #[cfg(target_os = "linux")]
 pub fn endpoints_of(processes: &[Process]) -> Endpoints {

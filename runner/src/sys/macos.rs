@@ -1,138 +1,76 @@
-//! Processes where there is no subreaper. An orphan is known by its session, by the sandbox's variable,
-//! or by having been seen while its parent lived.
+//! Processes as macOS shows them. Each is asked anew, since its name changes when it runs another program, and its
+//! arguments only where they are needed.
 
-use std::collections::HashSet;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
-use std::time::Duration;
 
 use rustix::process::Pid;
-use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
-use super::process::{Process, own_pid, with_descendants};
+use super::process::Process;
 
-/// Everything that this process has started, as far as it can be traced.
-pub struct Descendants {
-    system: System,
-    /// The entry that the running test's processes have in their environment.
-    marker: OsString,
-    seen: HashSet<(i32, u64)>,
+/// There is no such thing here.
+pub(super) fn become_subreaper() -> bool {
+    false
 }
 
-impl Descendants {
-    /// How often [`Self::list`] must be called so as to lose few.
-    pub const POLL: Option<Duration> = Some(Duration::from_millis(100));
-
-    pub fn adopt_all() -> std::io::Result<Self> {
-        let system = System::new().map_err(|cause| std::io::Error::other(cause.to_string()))?;
-        Ok(Self { system, marker: OsString::new(), seen: HashSet::new() })
-    }
-
-    pub fn begin(&mut self, sandbox: &Path) {
-        self.marker = "TRIPLINE_SANDBOX=".into();
-        self.marker.push(sandbox);
-    }
-
-    /// No fork server runs on this system.
-    pub fn spare(&mut self, _servers: Vec<i32>) {}
-
-    pub fn expect_step(&mut self, _is_running: bool) {}
-
-    pub fn any(&mut self) -> bool {
-        !self.list().is_empty()
-    }
-
-    pub fn list(&mut self) -> Vec<Process> {
-        let details = ProcessRefreshKind::nothing().with_environ(UpdateKind::OnlyIfNotSet);
-        self.system.refresh_processes_specifics(ProcessesToUpdate::All, true, details);
-        let me = own_pid();
-        let mut roots = HashSet::from([me]);
-        let mut all = Vec::new();
-        for found in self.system.processes().values() {
-            let process = convert(found);
-            let is_marked = !self.marker.is_empty() && found.environ().contains(&self.marker);
-            if is_marked || process.session == me || self.seen.contains(&(process.pid, process.started)) {
-                roots.insert(process.pid);
-            }
-            all.push(process);
-        }
-        let ours = with_descendants(&all, roots);
-        all.retain(|process| ours.contains(&process.pid) && process.pid != me && !process.is_zombie);
-        self.seen = all.iter().map(|process| (process.pid, process.started)).collect();
-        all
-    }
+pub(super) fn has_child(_of_this_thread: bool) -> bool {
+    unreachable!("only a subreaper asks")
 }
 
-fn convert(found: &sysinfo::Process) -> Process {
-    let pid = found.pid().as_u32() as i32;
-    let group = rustix::process::getpgid(Pid::from_raw(pid));
-    Process {
-        pid,
-        parent: found.parent().map_or(0, |parent| parent.as_u32() as i32),
-        group: group.map_or(0, |group| group.as_raw_nonzero().get()),
-        session: found.session_id().map_or(0, |session| session.as_u32() as i32),
-        started: found.start_time(),
-        name: found.name().to_string_lossy().into_owned(),
-        // Only a pane's shell matters here, and that has its tool's server for a parent.
-        has_terminal: found.environ().iter().any(|entry| {
-            ["TMUX_PANE=", "HERDR_PANE_ID=", "WINDOW=", "ZELLIJ_PANE_ID="]
-                .iter()
-                .any(|start| entry.as_bytes().starts_with(start.as_bytes()))
-        }) && found.parent().is_some_and(|parent| parent.as_u32() != 1),
-        is_busy: false,
-        is_zombie: found.status() == ProcessStatus::Zombie,
-    }
-}
-
-pub fn arguments(pid: i32) -> Vec<OsString> {
-    look_at(pid, ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always), |found| found.cmd().to_vec())
-}
-
-/// The `NAME=value` entries that the process started with.
-pub(super) fn environment_entries(pid: i32) -> Vec<OsString> {
-    look_at(pid, ProcessRefreshKind::nothing().with_environ(UpdateKind::Always), |found| {
-        found.environ().to_vec()
-    })
-}
-
+/// The caller's own; the system tells nothing of other users'.
 pub fn everyone() -> Vec<Process> {
-    let Ok(mut system) = System::new() else { return Vec::new() };
-    let details = ProcessRefreshKind::nothing().with_environ(UpdateKind::Always);
-    system.refresh_processes_specifics(ProcessesToUpdate::All, true, details);
-    system.processes().values().map(convert).collect()
-}
-
-fn look_at(
-    pid: i32,
-    details: ProcessRefreshKind,
-    read: impl Fn(&sysinfo::Process) -> Vec<OsString>,
-) -> Vec<OsString> {
-    let Ok(mut system) = System::new() else { return Vec::new() };
-    let pid = sysinfo::Pid::from_u32(pid as u32);
-    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, details);
-    system.process(pid).map(read).unwrap_or_default()
-}
-
-/// Whether any process in sight was started under this name.
-pub fn is_running(program: &str) -> bool {
-    let Ok(mut system) = System::new() else { return false };
-    system.refresh_processes_specifics(
-        ProcessesToUpdate::All,
-        true,
-        ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always),
-    );
-    system.processes().values().any(|process| {
-        process.name() == program
-            || process.cmd().first().is_some_and(|first| Path::new(first).ends_with(program))
-    })
+    // More than the system's limit.
+    let mut pids = vec![0_i32; 1 << 16];
+    // SAFETY: the call writes no more than this many bytes.
+    let count = unsafe { libc::proc_listallpids(pids.as_mut_ptr().cast(), size_of_val(&pids[..]) as i32) };
+    pids.into_iter().take(count.max(0) as usize).filter_map(read).collect()
 }
 
 pub fn read(pid: i32) -> Option<Process> {
-    let (mut system, pid) = (System::new().ok()?, sysinfo::Pid::from_u32(pid as u32));
-    let details = ProcessRefreshKind::nothing().with_environ(UpdateKind::Always);
-    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, details);
-    system.process(pid).map(convert)
+    const NO_DEVICE: u32 = u32::MAX;
+    let size = size_of::<libc::proc_bsdinfo>() as i32;
+    // SAFETY: all zeros are valid for this plain structure, and the call writes no more than its size.
+    let (found, written) = unsafe {
+        let mut found: libc::proc_bsdinfo = std::mem::zeroed();
+        let written = libc::proc_pidinfo(pid, libc::PROC_PIDTBSDINFO, 0, (&raw mut found).cast(), size);
+        (found, written)
+    };
+    let name = Vec::from_iter(found.pbi_comm.iter().map(|byte| *byte as u8).take_while(|byte| *byte != 0));
+    (written == size).then(|| Process {
+        pid,
+        parent: found.pbi_ppid as i32,
+        group: found.pbi_pgid as i32,
+        session: rustix::process::getsid(Pid::from_raw(pid)).map_or(0, |it| it.as_raw_nonzero().get()),
+        started: found.pbi_start_tvsec * 1_000_000 + found.pbi_start_tvusec,
+        name: String::from_utf8_lossy(&name).into_owned(),
+        has_terminal: found.e_tdev != NO_DEVICE,
+        is_busy: false,
+        is_zombie: found.pbi_status == libc::SZOMB,
+    })
+}
+
+pub fn arguments(pid: i32) -> Vec<OsString> {
+    start_up_words(pid).unwrap_or_default().0
+}
+
+/// The `NAME=value` entries that the process started with. The system withholds those of Apple's own programs.
+pub(super) fn environment_entries(pid: i32) -> Vec<OsString> {
+    start_up_words(pid).unwrap_or_default().1
+}
+
+/// The system gives the count of arguments, the program's path, padding, the arguments and then the variables.
+fn start_up_words(pid: i32) -> Option<(Vec<OsString>, Vec<OsString>)> {
+    const MOST_BYTES: usize = 1 << 20;
+    let (mut name, mut bytes) = ([libc::CTL_KERN, libc::KERN_PROCARGS2, pid], vec![0_u8; MOST_BYTES]);
+    let (mut length, nothing) = (bytes.len(), std::ptr::null_mut());
+    // SAFETY: the name has three parts, and the call writes no more than `length` bytes.
+    let failed =
+        unsafe { libc::sysctl(name.as_mut_ptr(), 3, bytes.as_mut_ptr().cast(), &mut length, nothing, 0) };
+    let (count, rest) = bytes.get(..if failed == 0 { length } else { 0 })?.split_first_chunk()?;
+    let words = rest.split(|byte| *byte == 0).skip(1).skip_while(|word| word.is_empty());
+    let mut words = words.map(|word| OsStr::from_bytes(word).to_owned());
+    let arguments = words.by_ref().take(u32::from_ne_bytes(*count) as usize).collect();
+    Some((arguments, words.take_while(|word| !word.is_empty()).collect()))
 }
 
 /// Others' descriptors are out of sight here, so these are the files that a `tee` of this process group names.
@@ -141,4 +79,15 @@ pub fn written_by_readers_of(_pipe: &std::fs::Metadata) -> Vec<std::fs::Metadata
     let tees = everyone().into_iter().filter(|process| process.group == group && process.name == "tee");
     let words = tees.flat_map(|tee| arguments(tee.pid).into_iter().skip(1));
     words.filter_map(|word| std::fs::metadata(word).ok()).collect()
+}
+
+/// Apple's `mktemp` and compilers use these, whatever TMPDIR says.
+pub fn temp_folders_of_user() -> Vec<std::path::PathBuf> {
+    let ask = |name| {
+        let mut bytes = [0_u8; libc::PATH_MAX as usize];
+        // SAFETY: the call writes no more than this many bytes.
+        unsafe { libc::confstr(name, bytes.as_mut_ptr().cast(), bytes.len()) };
+        Some(OsStr::from_bytes(bytes.split(|byte| *byte == 0).next().filter(|it| !it.is_empty())?).into())
+    };
+    [libc::_CS_DARWIN_USER_TEMP_DIR, libc::_CS_DARWIN_USER_CACHE_DIR].into_iter().filter_map(ask).collect()
 }

@@ -4,15 +4,19 @@ use super::inheritance::next_child_event;
 use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal};
 
-pub use self::system::{Descendants, arguments, everyone, is_running, read, written_by_readers_of};
+pub use self::system::{arguments, everyone, read, written_by_readers_of};
+pub use super::descendants::Descendants;
 #[cfg(target_os = "linux")]
-use super::linux as system;
+pub use super::descendants::adopt_orphans;
+#[cfg(target_os = "linux")]
+pub(super) use super::linux as system;
 #[cfg(not(target_os = "linux"))]
-use super::macos as system;
+pub(super) use super::macos as system;
 use crate::base::host::Environment;
 use crate::model::CommandLine;
 
@@ -111,4 +115,12 @@ pub fn kill_all(descendants: &mut Descendants) -> bool {
         descendants.list().iter().for_each(|process| send(process.pid, Signal::KILL));
         std::thread::sleep(Duration::from_micros(500));
     }
+}
+
+/// Whether any process in sight was started under this name.
+pub fn is_running(program: &str) -> bool {
+    everyone().iter().any(|process| {
+        process.name == program
+            || arguments(process.pid).first().is_some_and(|first| Path::new(first).ends_with(program))
+    })
 }

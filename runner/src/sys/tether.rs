@@ -63,7 +63,7 @@ impl Tether {
         let (child_signals, signalled) = UnixStream::pair()?;
         child_signals.set_nonblocking(true)?;
         signal_hook::low_level::pipe::register(libc::SIGCHLD, signalled)?;
-        Ok(Self { child_signals, descendants: Descendants::adopt_all()? })
+        Ok(Self { child_signals, descendants: Descendants::adopt_all() })
     }
 
     /// `None` if the lifeline is cut or a signal comes first.

@@ -75,7 +75,8 @@ impl JobRunner {
             Ok(started) => started,
             Err(refusal) => return Ok(Err(refusal)),
         };
-        let descendants = Descendants::adopt_all()?;
+        let mut descendants = Descendants::adopt_all();
+        descendants.leave_notes(hello.note_for_keeper());
         let private_tmp = match confinement.policy.shown_in_tmp(confinement.enforcement.layers) {
             Some(needed) if confinement.enforcement.has_private_tmp(&confinement.policy) => {
                 Some(PrivateTmp {

@@ -18,6 +18,7 @@ mod traces;
 use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::sync::Arc;
 
 use rustix::process::{Pid, Signal, WaitOptions};
@@ -59,10 +60,10 @@ fn work() -> io::Result<()> {
     if let Err(refusal) = layers().try_for_each(|layer| layer.before_fork(&hello.confinement)) {
         return refuse(refusal);
     }
-    let orphans = Descendants::adopt_all()?;
+    let orphans = Descendants::adopt_all();
     if let Some(worker) = fork()? {
         drop((socket, input, terminal));
-        return keep(worker, orphans);
+        return keep(worker, orphans, &hello.note_for_keeper());
     }
     if !hello.confinement.takes_input {
         rustix::process::setsid()?;
@@ -98,13 +99,14 @@ fn work() -> io::Result<()> {
     }
 }
 
-fn keep(worker: i32, mut orphans: Descendants) -> io::Result<()> {
+fn keep(worker: i32, mut orphans: Descendants, note: &Path) -> io::Result<()> {
     block_signals_in_thread();
     while rustix::process::waitpid(Pid::from_raw(worker), WaitOptions::UNTRACED)?
         .is_some_and(|(_, it)| it.stopped())
     {
         process::send(worker, Signal::CONT);
     }
+    orphans.take_over_from(worker, note);
     process::kill_all(&mut orphans);
     Ok(())
 }

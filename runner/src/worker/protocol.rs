@@ -8,6 +8,7 @@ use std::io::{self, IoSlice, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -163,6 +164,12 @@ pub enum JobEnd {
     Broken(String),
     /// Its parent died: a fork server, or the worker, for which the runner makes this up.
     WorkerLost,
+}
+
+impl Hello {
+    pub fn note_for_keeper(&self) -> PathBuf {
+        self.folder.with_added_extension("job")
+    }
 }
 
 impl Streams {

@@ -218,6 +218,12 @@ impl Steps<'_> {
         let path = OsStr::new("PATH");
         let shimmed = self.shims.zip(env.get(path)).map(|(shims, search_path)| shims.put_before(search_path));
         env.extend(shimmed.as_deref().map(|value| (path, value)));
+        // macOS takes these from its own programs, such as the shell that loads pytest's plugin. That gives them back.
+        let of_loader = env.iter().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"DYLD_"));
+        let copies = Vec::from_iter(
+            of_loader.map(|(name, value)| (OsString::from_iter(["TRIPLINE_".as_ref(), *name]), *value)),
+        );
+        env.extend(copies.iter().map(|(name, value)| (&**name, *value)));
         let command = match find(&env) {
             Ok(command) => command,
             Err(why) => return Ok(JobEnd::NotStarted(why)),

@@ -191,7 +191,7 @@ impl<'a> Supervisor<'a> {
     /// Lets the `env` guard see the processes that are running now.
     pub fn look(&mut self) {
         self.last_look = self.elapsed;
-        if self.daemons.is_armed() || Descendants::POLL.is_some() {
+        if self.daemons.is_armed() || self.resources.descendants.poll_interval().is_some() {
             self.daemons.poll(&self.resources.descendants.list());
         }
     }
@@ -238,7 +238,11 @@ impl<'a> Supervisor<'a> {
 
     /// Sleeps until something happens, and deals with it.
     fn wait(&mut self, most: Duration) {
-        let interval = if self.daemons.is_armed() { Some(Daemons::POLL) } else { Descendants::POLL };
+        let interval = if self.daemons.is_armed() {
+            Some(Daemons::POLL)
+        } else {
+            self.resources.descendants.poll_interval()
+        };
         let reads_output = self.elapsed >= UNREAD_AT_FIRST;
         let most = most.min(interval.unwrap_or(LONGEST_WAIT)).min(if reads_output {
             LONGEST_WAIT

@@ -75,7 +75,7 @@ pub struct Args {
     /// Let tests write here too
     #[arg(long, value_name = "GLOB")]
     allow_write: Vec<String>,
-    /// Fail on a host that lacks these layers [default: all]
+    /// Fail on a host that lacks these layers [default: Linux's three]
     #[arg(long, value_name = "LAYERS", num_args = 0..=1, value_delimiter = ',', hide_possible_values = true)]
     require_layers: Option<Vec<Layer>>,
     /// Switch these layers off
@@ -238,7 +238,7 @@ impl Args {
 
     fn required_layers(&self) -> Layers {
         match self.require_layers.as_deref() {
-            Some([]) => Layers::ALL,
+            Some([]) => Layer::USUAL,
             named => named.unwrap_or_default().iter().copied().collect(),
         }
     }

@@ -8,7 +8,7 @@ use crate::config::Registry;
 use crate::confine::Enforcement;
 use crate::engine::LayerAbsence;
 use crate::kinds::{BuildOptions, Discovered, kind_of};
-use crate::model::{FamilyId, Feature, TestCase};
+use crate::model::{FamilyId, Feature, Layer, TestCase};
 use crate::report::{Problem, wording};
 use crate::select::timings::Timings;
 use crate::select::{Plan, Selection, name_one_of};
@@ -106,7 +106,8 @@ fn require_layers(project: &mut Project) -> Result<()> {
     if required.is_empty() {
         return Ok(());
     }
-    let (granted, refusals) = project.engine.probe_host(Enforcement::of(left_on))?;
+    let (granted, refusals) =
+        project.engine.probe_host(Enforcement::of(left_on & (Layer::USUAL | required)))?;
     let missing = (required & !granted.layers).iter().map(|layer| {
         let refusal = Feature::Layer(layer).refusal_among(&refusals);
         let absence = refusal.cloned().map_or(LayerAbsence::OffForRun, LayerAbsence::Refused);

@@ -8,7 +8,7 @@ use landlock::{
     RulesetCreatedAttr, RulesetError, Scope,
 };
 
-use super::is_in_writable_folder;
+use super::{grant_trials, is_in_writable_folder};
 use crate::base::paths::entries_of;
 use crate::confine::{Confinement, ConfiningLayer, Coverage, ObserverStart, hiding};
 use crate::model::{FileChange, FileIdentity, Guard, Layer, Layers, Obstacle, Refusal};
@@ -16,6 +16,7 @@ use crate::policy::{Access, Decision, Origin, Policy, Target};
 
 /// Before this, Landlock refuses every rename from one folder to another.
 const OLDEST_ABI: i32 = 2;
+const TRUNCATE_ABI: i32 = 3;
 const SIGNALS_ABI: i32 = 6;
 const SOCKETS_ABI: i32 = 9;
 const COMMON_DEVICES: &[&str] = &["/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx", "/dev/pts"];
@@ -42,12 +43,22 @@ impl ConfiningLayer for LandlockLayer {
     }
 
     fn rules_out(&self, change: &FileChange, _: Decision, policy: &Policy, layers: Layers) -> bool {
-        change.was_written && !change.has_other_names && !is_in_writable_folder(&change.path, policy, layers)
+        self.abi() >= Some(TRUNCATE_ABI)
+            && change.was_written
+            && !change.has_other_names
+            && !is_in_writable_folder(&change.path, policy, layers)
     }
 
     fn on_launcher_thread(&self, confinement: &Confinement) -> Result<Option<ObserverStart>, Refusal> {
-        restrict(confinement, abi()?)
+        let (abi, Confinement { policy, enforcement, .. }) = (abi()?, confinement);
+        let readable = beside_secrets(policy, enforcement.layers);
+        let trials = grant_trials::prepare(&policy.writable_folders(enforcement.layers), &readable);
+        restrict(confinement, readable, abi)
             .map_err(|cause| Obstacle::LandlockRules.to(Layer::Landlock).because(cause))?;
+        if let Some(lost) = trials.iter().find(|trial| trial.is_refused()) {
+            return Err(Obstacle::LandlockGrant(lost.path.display().to_string()).to(Layer::Landlock));
+        }
+        trials.into_iter().for_each(grant_trials::GrantTrial::keep_open);
         Ok(None)
     }
 }
@@ -68,14 +79,17 @@ fn abi() -> Result<i32, Refusal> {
     }
 }
 
-fn restrict(Confinement { policy, enforcement, .. }: &Confinement, abi: i32) -> Result<(), RulesetError> {
+fn restrict(
+    Confinement { policy, enforcement, .. }: &Confinement,
+    readable: Vec<PathBuf>,
+    abi: i32,
+) -> Result<(), RulesetError> {
     // Terminals need their ioctls.
     let handled = AccessFs::from_write(ABI::from(abi)) & !BitFlags::from(AccessFs::IoctlDev);
     let (connect, write) =
         (handled & AccessFs::ResolveUnix, handled & !BitFlags::from(AccessFs::ResolveUnix));
     let overwrite = handled & (AccessFs::WriteFile | AccessFs::Truncate);
 
-    let readable = beside_secrets(policy, enforcement.layers);
     let read = if readable.is_empty() { BitFlags::empty() } else { AccessFs::ReadFile.into() };
     let mut ruleset =
         Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(handled | read)?;

@@ -1,5 +1,6 @@
 //! Linux's layers. A new one is a file here and a line in [`LAYERS`].
 
+mod grant_trials;
 mod landlock;
 mod namespaces;
 mod observer;
@@ -12,9 +13,13 @@ use crate::base::paths::lies_in;
 use crate::model::Layers;
 use crate::policy::Policy;
 
-/// In the order of setting up. The observer comes last, as its thread must not wait for a layer's own calls.
-pub const LAYERS: &[&dyn ConfiningLayer] =
-    &[&namespaces::NamespacesLayer, &landlock::LandlockLayer, &observer::ObserverLayer];
+/// In the order of setting up. The observer follows the other two, as its thread must not wait for a layer's own calls.
+pub const LAYERS: &[&dyn ConfiningLayer] = &[
+    &namespaces::NamespacesLayer,
+    &landlock::LandlockLayer,
+    &observer::ObserverLayer,
+    &super::seatbelt::SeatbeltLayer,
+];
 
 /// Whether a layer that knows only folders leaves this path writable.
 fn is_in_writable_folder(path: &Path, policy: &Policy, layers: Layers) -> bool {

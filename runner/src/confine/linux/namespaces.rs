@@ -96,7 +96,7 @@ fn lay_out_mounts(confinement: &Confinement, folder: &Path, serial: u32) -> Resu
     // Scripts name files after `$$`, also in folders that all workers and all runs share.
     let most: u32 =
         fs::read_to_string("/proc/sys/kernel/pid_max").map_or(0, |it| it.trim().parse().unwrap_or(0));
-    let start = f64::from(most.min(1 << 22)) * (f64::from(serial) * std::f64::consts::GOLDEN_RATIO).fract();
+    let start = f64::from(most.min(1 << 22)) * (f64::from(serial) * ((1.0 + 5_f64.sqrt()) / 2.0)).fract();
     let _ = fs::write("/proc/sys/kernel/ns_last_pid", (start as u32).to_string());
     Ok(())
 }

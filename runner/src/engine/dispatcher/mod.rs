@@ -2,6 +2,7 @@
 //! has shown the guards to fire, and a first look to compare with.
 
 mod comparing;
+mod self_check;
 #[cfg(test)]
 mod tests;
 
@@ -22,7 +23,7 @@ use crate::guards::attribution::Unseen;
 use crate::guards::claims::GuardedFamily;
 use crate::guards::control::{ControlPlan, ControlResults};
 use crate::guards::own_files::AccountedFiles;
-use crate::model::{Cancellation, Guard, Layers, Network, RunNote, Violation};
+use crate::model::{Cancellation, Guard, Layer, Layers, Network, RunNote, Violation};
 use crate::worker::protocol::{Job, JobEnd, JobOutcome};
 
 pub struct Dispatcher<M> {
@@ -37,6 +38,8 @@ pub struct Dispatcher<M> {
     /// The guards for which a comparison found a change that a test may have made.
     pub breached: BTreeSet<Guard>,
     required_layers: Layers,
+    /// Once seatbelt has had its self-check: the guards whose violation fails even without it.
+    void_probes: Option<Vec<Guard>>,
     controls: Vec<((Enforcement, ControlPlan), Rc<ControlResults>)>,
     /// Each with its place in `records`.
     running: HashMap<JobNumber, usize>,
@@ -100,6 +103,7 @@ impl<M: Machine> Dispatcher<M> {
             notes: Vec::new(),
             breached: BTreeSet::new(),
             required_layers,
+            void_probes: None,
             controls: Vec::new(),
             running: HashMap::new(),
         }
@@ -108,7 +112,7 @@ impl<M: Machine> Dispatcher<M> {
     /// Finds out what the host grants a family, and runs the control for that while `workers` workers set up.
     pub fn prepare(&mut self, setup: &Rc<FamilySetup>, workers: usize) -> Result<Enforcement> {
         self.machine.begin_watch()?;
-        let (worker, granted) = self.machine.take_worker(&setup.wanted)?;
+        let (worker, granted) = self.take_worker(&setup.wanted)?;
         self.machine.put_back(worker);
         self.machine.warm_up(&setup.wanted, workers)?;
         self.record_of(setup, granted)?;
@@ -129,7 +133,7 @@ impl<M: Machine> Dispatcher<M> {
                 &setup.unrecorded
             }
         };
-        let (worker, enforcement) = self.machine.take_worker(wanted)?;
+        let (worker, enforcement) = self.take_worker(wanted)?;
         let at = match self.admit(setup, enforcement) {
             Ok(at) => at,
             Err(refused) => {
@@ -210,7 +214,8 @@ impl<M: Machine> Dispatcher<M> {
             }
             _ => {}
         }
-        let results = self.machine.judge_control(decoys, granted, outcome);
+        let mut results = self.machine.judge_control(decoys, granted, outcome);
+        self.discount_void_probes(granted, &mut results);
         tracing::debug!(layers = %granted.layers, ?results, "control ran");
         // Ctrl-C ends the git that a control asks, which must not make its guard look silent.
         self.machine
@@ -256,7 +261,8 @@ impl<M: Machine> Dispatcher<M> {
         let asked = Enforcement { network: Network::Guarded, ..enforcement };
         let (with_checkout, hiding) =
             (setup.policy().checkout.is_some(), Hiding::of(setup.policy(), enforcement.layers));
-        let plan = ControlPlan { with_checkout, hiding, is_alone: false };
+        let plan =
+            ControlPlan { with_checkout, hiding, is_alone: enforcement.layers.contains(Layer::Seatbelt) };
         let control = match self.controls.iter().find(|(known, _)| *known == (asked, plan)) {
             Some((_, control)) => Rc::clone(control),
             None => {

@@ -31,6 +31,10 @@ impl Machine for FakeMachine {
 
     fn put_back(&mut self, (): ()) {}
 
+    fn do_without(&mut self, _: crate::model::Refusal) {
+        self.refused |= Layer::Seatbelt;
+    }
+
     fn warm_up(&mut self, _: &Rc<Confinement>, _: usize) -> Result<()> {
         Ok(())
     }
@@ -171,7 +175,7 @@ fn no_job_starts_after_a_signal() {
 fn without_the_observer_an_allowance_excuses_only_its_own_familys_time() {
     let (allowed, other) = (setup("allow.write = '~/.zshrc'"), setup(""));
     for (changer, violations) in [(&allowed, 0), (&other, 1)] {
-        let machine = FakeMachine { refused: Layers::ALL, ..FakeMachine::default() };
+        let machine = FakeMachine { refused: Layer::USUAL, ..FakeMachine::default() };
         let mut dispatcher = Dispatcher::new(machine, "run", Layers::EMPTY);
         for setup in [&allowed, &allowed, &other] {
             run(&mut dispatcher, setup, Purpose::Test);
@@ -186,10 +190,10 @@ fn without_the_observer_an_allowance_excuses_only_its_own_familys_time() {
 #[test]
 fn families_run_apart_only_if_one_lacks_the_observer_and_their_allowances_differ() {
     let groups = |last: Layers| {
-        let families = [("", Layers::ALL), ("allow.write = 'x'", Layers::ALL), ("allow.ports = 80", last)];
+        let families = [("", Layer::USUAL), ("allow.write = 'x'", Layer::USUAL), ("allow.ports = 80", last)];
         let families = families.map(|(keys, layers)| (setup(keys), Enforcement::of(layers)));
         Vec::from_iter(comparison_groups(&families.into_iter().enumerate().collect()).into_values())
     };
-    assert_eq!(groups(Layers::ALL), [0, 0, 0]);
+    assert_eq!(groups(Layer::USUAL), [0, 0, 0]);
     assert_eq!(groups(Layer::Landlock.into()), [0, 1, 0]);
 }

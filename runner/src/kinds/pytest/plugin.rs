@@ -40,6 +40,9 @@ const MODULES: [(&str, &str); 10] = [
 ];
 const ACTIVATE: &str = r#"[ -z "$TRIPLINE_PYTEST_VENV" ] || export VIRTUAL_ENV="$TRIPLINE_PYTEST_VENV" PATH="$TRIPLINE_PYTEST_VENV/bin:$PATH""#;
 
+/// On macOS the shell has lost these as it started, and the worker has made copies.
+const RESTORE_LOADER_VARIABLES: &str = r#"for _name in LIBRARY_PATH FALLBACK_LIBRARY_PATH FRAMEWORK_PATH FALLBACK_FRAMEWORK_PATH INSERT_LIBRARIES; do eval "[ -z \"\$TRIPLINE_DYLD_$_name\" ] || export DYLD_$_name=\"\$TRIPLINE_DYLD_$_name\""; done"#;
+
 /// Writes the plugin into the sandbox, the one place that every host lets a test read and that leaves no litter.
 /// The hash seed is fixed, so that a set gives its cases the same ids in every process and on every shard.
 static LOADER: LazyLock<String> = LazyLock::new(|| {
@@ -49,6 +52,7 @@ static LOADER: LazyLock<String> = LazyLock::new(|| {
         r#"do eval "printf %s \"\$TRIPLINE_PYTEST_$_module\"" >"$XDG_RUNTIME_DIR/tripline_$_module.py" || exit"#,
         r#"unset "TRIPLINE_PYTEST_$_module"; done"#,
         ACTIVATE,
+        RESTORE_LOADER_VARIABLES,
         r#"unset TRIPLINE_PYTEST_VENV; export TRIPLINE_PYTEST_SEED="$PYTHONHASHSEED""#,
         r#"case $PYTHONHASHSEED in ''|random) export PYTHONHASHSEED=1;; esac"#,
         r#"PYTHONPATH="$XDG_RUNTIME_DIR${PYTHONPATH:+:$PYTHONPATH}" exec "$@""#,
@@ -66,7 +70,7 @@ pub fn with_plugin(command: &[OsString]) -> Vec<OsString> {
 
 /// The words that run any `command` in the virtual environment that [`ENVIRONMENT_VARIABLE`] names.
 pub fn in_environment(command: Vec<OsString>) -> Vec<OsString> {
-    let line = format!(r#"{ACTIVATE}; exec "$@""#);
+    let line = format!(r#"{ACTIVATE}; {RESTORE_LOADER_VARIABLES}; exec "$@""#);
     ["/bin/sh", "-c", &line, "sh"].map(OsString::from).into_iter().chain(command).collect()
 }
 

@@ -40,8 +40,8 @@ fn one_commit(runs: &Runs) -> Result<Option<String>> {
 }
 
 fn one_plan(runs: &Runs) -> Result<()> {
-    match runs.array_windows().find(|[(_, a), (_, b)]| a.plan.digest != b.plan.digest) {
-        Some([(a, _), (b, _)]) => Err(refusal(format!("{a} and {b} are from different plans"))
+    match runs.iter().zip(runs.iter().skip(1)).find(|((_, a), (_, b))| a.plan.digest != b.plan.digest) {
+        Some(((a, _), (b, _))) => Err(refusal(format!("{a} and {b} are from different plans"))
             .help("run every shard with the same families.toml and the same timings file")),
         None => Ok(()),
     }

@@ -1,5 +1,3 @@
-use strum::VariantArray;
-
 use super::*;
 use crate::base::error::exit;
 use crate::report::{Finding, LaneStamp, Placement, PlanStamp, Run, TestResult};
@@ -22,7 +20,7 @@ fn shard(lane: &str, shard: usize) -> Report {
     };
     Report {
         version: VERSION,
-        layers: Layer::VARIANTS.into(),
+        layers: Vec::from_iter(Layer::USUAL),
         guards: vec![GuardState {
             covers_remote_hosts: false,
             shimmed_tools: Vec::new(),
@@ -166,7 +164,7 @@ fn claims_no_more_than_the_weakest_run() {
 fn an_empty_shard_weakens_nothing() {
     let merged =
         join_changed(|report| (report.tests, report.layers, report.guards) = Default::default()).unwrap();
-    assert_eq!((merged.layers, merged.guards), (Layer::VARIANTS.into(), shard("fast", 1).guards));
+    assert_eq!((merged.layers, merged.guards), (Vec::from_iter(Layer::USUAL), shard("fast", 1).guards));
 }
 
 #[test]

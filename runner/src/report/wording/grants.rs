@@ -6,7 +6,7 @@ use crate::base::paths::lies_in;
 use crate::base::text::listed;
 use crate::confine::{Enforcement, Hiding};
 use crate::guards::checkout::NoCheckout;
-use crate::model::Network;
+use crate::model::{Layer, Network};
 use crate::policy::{Access, Origin, Policy, RemoteHosts, Target};
 
 impl Wording<'_> {
@@ -77,6 +77,9 @@ impl Wording<'_> {
 
 pub fn reachable(policy: &Policy, granted: Enforcement) -> Vec<String> {
     let usual = match granted.network {
+        Network::Guarded if !granted.observes() && granted.layers.contains(Layer::Seatbelt) => {
+            "its own servers, and those that start after the run has"
+        }
         Network::Guarded | Network::Host if !granted.observes() => {
             "any server, as the observer is not in force"
         }

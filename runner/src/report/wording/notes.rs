@@ -179,6 +179,10 @@ impl Wording<'_> {
             SideEffect::NoSystemBus(_) => "the system bus was kept out of its reach".into(),
             SideEffect::OneListener => "there can be only one seccomp listener".into(),
             SideEffect::ReadOnlyHome => "the real home is mounted read-only".into(),
+            SideEffect::SeatbeltRefusal => {
+                "seatbelt refuses what leaves the sandbox, setuid programs and sandboxes of the test's own"
+                    .into()
+            }
             SideEffect::LandlockRefusal => "Landlock refuses what leaves the sandbox".into(),
             SideEffect::HiddenInTmp(path) => format!("the test's private /tmp hides {}", self.hide(&**path)),
             SideEffect::InterruptedCall => {
@@ -241,6 +245,10 @@ fn shortfall(lack: &Shortfall) -> String {
             let why = why.as_ref().map(|why| format!(" ({})", refusal(why))).unwrap_or_default();
             format!("was observed by notification, not by ptrace{why}")
         }
+        Shortfall::Notification(why) => {
+            format!("was observed by ptrace, which is slower and shuts out debuggers ({})", refusal(why))
+        }
+        Shortfall::Seatbelt(why) => format!("ran without seatbelt ({})", refusal(why)),
         Shortfall::Observer => "had no observer, so what its other layers stopped goes unnamed".to_owned(),
         Shortfall::PrivateTmp => {
             "had no private /tmp, as it must be able to write to the real one".to_owned()

@@ -25,11 +25,23 @@ pub fn refusal(Refusal { obstacle, cause, .. }: &Refusal) -> String {
         Obstacle::LandlockRules => "Landlock refused its rules",
         Obstacle::NoSeccomp => "this kernel has no seccomp notification, or denies it",
         Obstacle::OldKernel { release } => &format!("it needs Linux 5.5, and this is {release}"),
-        Obstacle::OtherListener => "another seccomp listener, such as an outer tripline, is in force",
+        Obstacle::OtherListener => {
+            "another seccomp listener is in force, such as an outer tripline's or WSL's"
+        }
         Obstacle::NoMemoryReading => "this host denies process_vm_readv",
         Obstacle::NoProc => "/proc is not mounted",
         Obstacle::PtraceScope(scope) => &format!("kernel.yama.ptrace_scope is {scope}"),
         Obstacle::AlreadyTraced => "tripline is being traced itself",
+        Obstacle::NoSubreaper => {
+            "this host has no subreapers, so a test's daemons cannot be told from others"
+        }
+        Obstacle::LandlockGrant(folder) => &format!("its grants do not hold on the file system of {folder}"),
+        Obstacle::NoMac => "it needs macOS",
+        Obstacle::NoSandboxExec => "sandbox-exec could not start a worker",
+        Obstacle::InAnotherSandbox => "tripline runs inside another sandbox",
+        Obstacle::ProfileRejected => "sandbox-exec rejected the profile",
+        Obstacle::SeatbeltHinders(deed) => &format!("under it, a correct test could not {deed}"),
+        Obstacle::SeatbeltStopsNothing => "it stopped none of the violations of its self-check",
         Obstacle::NoThread => "cannot start its thread",
     };
     cause.as_ref().map_or(what.to_owned(), |cause| format!("{what}: {cause}"))
@@ -84,6 +96,12 @@ fn caveat(caveat: &Caveat) -> String {
         Caveat::BlindSpots(families) => format!("some calls of {} could not be observed", listed(families)),
         Caveat::PartlyOpen(families) => format!("opened in part for {}", listed(families)),
         Caveat::OnlyCompared(sessions) => format!("a change of {} is only noticed", listed(sessions)),
+        Caveat::FailedSelfCheck => "seatbelt's self-check did not show that it stops this".to_owned(),
+        Caveat::Unnamed => "seatbelt stops it without a finding".to_owned(),
+        Caveat::OnlyEarlierServers => "only for your servers that were running at the start".to_owned(),
+        Caveat::HiddenVariables => {
+            "macOS hides the variables of Apple's programs, such as /bin/sh".to_owned()
+        }
         Caveat::Breached => "a change may have got past it".to_owned(),
     }
 }

@@ -46,10 +46,7 @@ const LAYOUT: SocketLayout = SocketLayout {
 };
 
 fn is_server(argv: &[OsString], comm: &str) -> bool {
-    comm == "tmux: server"
-            || argv.first().is_some_and(|title| title.as_bytes().starts_with(b"tmux: server"))
-            // There tmux cannot rename itself, so a server looks like the client that started it.
-            || (cfg!(target_os = "macos") && comm == "tmux")
+    comm == "tmux: server" || argv.first().is_some_and(|title| title.as_bytes().starts_with(b"tmux: server"))
 }
 
 fn socket_of_call(host: &Host, words: &[String]) -> Option<PathBuf> {

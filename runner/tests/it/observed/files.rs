@@ -62,6 +62,7 @@ fn every_route_to_the_home_is_blocked() {
 fn every_call_that_changes_a_file_is_blocked() {
     use libc::*;
     // `$d` is a handle on the folder, and `$f` one on its file.
+    #[cfg_attr(not(target_arch = "x86_64"), allow(unused_mut))]
     let mut calls = vec![
         (SYS_openat, "$d, $todo, 1"),
         (SYS_openat2, "$d, $todo, pack('QQQ', 1, 0, 0), 24"),

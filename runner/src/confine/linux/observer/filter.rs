@@ -6,7 +6,7 @@ use std::mem::offset_of;
 use libc::{seccomp_data, sock_filter};
 
 use super::calls::{self, Scrutiny, StopCondition};
-use crate::model::{Layer, Obstacle, Refusal};
+use crate::model::{Feature, Layer, Obstacle, Refusal};
 
 pub const NATIVE: u32 = if cfg!(target_arch = "x86_64") { 0xc000_003e } else { 0xc000_00b7 };
 /// The calls of a 32-bit program that go unstopped, as they are frequent and reach nothing new: `read`, `write`,
@@ -93,7 +93,9 @@ pub fn install(program: &[sock_filter], flags: libc::c_ulong) -> io::Result<i32>
 /// Why a filter could not be installed.
 pub fn refusal(cause: io::Error) -> Refusal {
     match cause.raw_os_error() {
-        Some(libc::EBUSY) => Obstacle::OtherListener.to(Layer::Observer),
+        Some(libc::EBUSY) => {
+            Refusal { feature: Feature::Notification, ..Obstacle::OtherListener.to(Layer::Observer) }
+        }
         _ => Obstacle::NoSeccomp.to(Layer::Observer).because(cause),
     }
 }

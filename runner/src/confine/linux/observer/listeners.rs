@@ -66,9 +66,18 @@ pub fn of_port(transport: Transport, address: SocketAddr) -> Vec<u64> {
 /// The inodes of the sockets with this abstract name.
 pub fn of_abstract(name: &[u8]) -> Vec<u64> {
     let shown = name.iter().map(|byte| if *byte == 0 { b'@' } else { *byte });
-    let ending: Vec<u8> = b" @".iter().copied().chain(shown).collect();
+    with_ending(&Vec::from_iter(b" @".iter().copied().chain(shown)))
+}
+
+/// The inodes of the sockets that were bound to this path, or from its folder to its name.
+pub fn of_file(path: &Path) -> Vec<u64> {
+    let spellings = [path.as_os_str(), path.file_name().unwrap_or_default()];
+    spellings.iter().flat_map(|it| with_ending(&[b" ", it.as_encoded_bytes()].concat())).collect()
+}
+
+fn with_ending(ending: &[u8]) -> Vec<u64> {
     let inode = |line: Vec<u8>| {
-        let fields = String::from_utf8_lossy(line.strip_suffix(&ending[..])?).into_owned();
+        let fields = String::from_utf8_lossy(line.strip_suffix(ending)?).into_owned();
         fields.split_whitespace().nth(6)?.parse().ok()
     };
     lines("unix").filter_map(inode).collect()

@@ -16,6 +16,7 @@ mod listeners;
 mod lookups;
 mod natural_answer;
 mod notify;
+mod other_listener;
 mod processes;
 mod proxy_relay;
 mod recorder;
@@ -46,8 +47,8 @@ use crate::confine::{
     hiding,
 };
 use crate::model::{
-    BlindSpot, Feature, FileChange, FileEvent, Guard, Layer, Layers, Lookup, Mechanism, Obstacle, Refusal,
-    SideEffect, Uncacheable,
+    BlindSpot, FileChange, FileEvent, Guard, Layer, Layers, Lookup, Mechanism, Obstacle, Refusal, SideEffect,
+    Uncacheable,
 };
 use crate::policy::protected::ProtectedFiles;
 use crate::policy::{Access, Decision, Policy};
@@ -57,6 +58,7 @@ pub struct ObserverLayer;
 struct RunningObserver {
     judge: Arc<Mutex<CallJudge>>,
     traces: bool,
+    misses_binds: bool,
     /// The policy, if inputs are recorded.
     records_under: Option<Arc<Policy>>,
 }
@@ -130,21 +132,20 @@ impl ConfiningLayer for ObserverLayer {
 
     fn on_launcher_thread(&self, confinement: &Confinement) -> Result<Option<ObserverStart>, Refusal> {
         tracee::check_readable().map_err(|obstacle| obstacle.to(Layer::Observer))?;
+        if !crate::sys::process::adopt_orphans() {
+            return Err(Obstacle::NoSubreaper.to(Layer::Observer));
+        }
         let scrutiny = match () {
             _ if confinement.record_inputs => Scrutiny::Lookups,
             _ if confinement.record_touches || hides_secrets(confinement) => Scrutiny::Opens,
             _ => Scrutiny::Changes,
         };
-        let listener = match confinement.enforcement.mechanism {
-            Mechanism::Notify => Some(notify::install(scrutiny)?),
-            Mechanism::Ptrace => {
-                trace::install(scrutiny)
-                    .map_err(|refusal| Refusal { feature: Feature::Ptrace, ..refusal })?;
-                None
-            }
+        let (listener, misses_binds) = match confinement.enforcement.mechanism {
+            Mechanism::Notify => (Some(notify::install(scrutiny)?), false),
+            Mechanism::Ptrace => (None, trace::install(scrutiny)?),
         };
         let confinement = confinement.clone();
-        Ok(Some(Box::new(move || start(confinement, listener))))
+        Ok(Some(Box::new(move || start(confinement, listener, misses_binds))))
     }
 }
 
@@ -159,7 +160,11 @@ fn is_core_dump(change: &FileChange) -> bool {
 }
 
 /// Calls arrive on `listener`, or else by ptrace.
-fn start(confinement: Confinement, listener: Option<OwnedFd>) -> Result<Box<dyn CallObserver>, Refusal> {
+fn start(
+    confinement: Confinement,
+    listener: Option<OwnedFd>,
+    misses_binds: bool,
+) -> Result<Box<dyn CallObserver>, Refusal> {
     let records_under = confinement.record_inputs.then(|| Arc::new(confinement.policy.clone()));
     let judge = Arc::new(Mutex::new(CallJudge {
         protected: ProtectedFiles::of(confinement.policy.checkout.as_ref()),
@@ -180,7 +185,7 @@ fn start(confinement: Confinement, listener: Option<OwnedFd>) -> Result<Box<dyn 
             .spawn(move || notify::serve(&listener, &judge))
             .map_err(|cause| Obstacle::NoThread.to(Layer::Observer).because(cause))?;
     }
-    Ok(Box::new(RunningObserver { judge, traces, records_under }))
+    Ok(Box::new(RunningObserver { judge, traces, misses_binds, records_under }))
 }
 
 impl CallObserver for RunningObserver {
@@ -188,6 +193,9 @@ impl CallObserver for RunningObserver {
         let judge = &mut *lock(&self.judge);
         judge.ledger.progress = test.progress.take();
         judge.test = test;
+        if self.misses_binds {
+            judge.servers.miss_binds();
+        }
         judge.inputs = self.records_under.clone().map(InputRecorder::new);
     }
 

@@ -40,11 +40,18 @@ pub struct OwnServers {
     reached: HashSet<(Transport, SocketAddr)>,
     /// What there was when the first call came that could not be read. Only what is newer can be its work.
     before_unseen: Option<(SystemTime, HashSet<u64>)>,
+    /// Another listener takes them, so a socket file is the test's own if one of its processes holds it.
+    misses_binds: bool,
 }
 
 impl OwnServers {
     pub fn has_bound(&self, path: &Path) -> bool {
         self.paths.contains(path)
+            || (self.misses_binds && listeners::is_held_by_test(&listeners::of_file(path)))
+    }
+
+    pub fn miss_binds(&mut self) {
+        self.misses_binds = true;
     }
 
     pub fn missed_a_call(&mut self) {

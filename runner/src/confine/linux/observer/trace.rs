@@ -3,8 +3,8 @@
 use std::io;
 
 use super::calls::Scrutiny;
-use super::{Answer, StoppedCall, filter, notify};
-use crate::model::{Layer, Obstacle, Refusal};
+use super::{Answer, StoppedCall, filter, notify, other_listener};
+use crate::model::{Feature, Layer, Obstacle, Refusal};
 
 const OPTIONS: libc::c_int = libc::PTRACE_O_TRACESECCOMP
     | libc::PTRACE_O_TRACEFORK
@@ -14,16 +14,34 @@ const OPTIONS: libc::c_int = libc::PTRACE_O_TRACESECCOMP
     | libc::PTRACE_O_EXITKILL;
 const GENERAL_REGISTERS: usize = 1;
 
-pub fn install(scrutiny: Scrutiny) -> Result<(), Refusal> {
+/// Returns whether another listener is in force, which may take a test's `bind` and `listen`.
+pub fn install(scrutiny: Scrutiny) -> Result<bool, Refusal> {
+    // Only one listener can exist, so asking for one tells.
+    let has_other = match on_own_thread(|| notify::install(Scrutiny::Changes).map(drop))? {
+        Err(refusal) if refusal.obstacle == Obstacle::OtherListener => true,
+        probed => {
+            probed.map(|()| false).map_err(|refusal| Refusal { feature: Feature::Ptrace, ..refusal })?
+        }
+    };
+    // Beside another listener there is no way back to notification.
+    let feature = if has_other { Feature::Layer(Layer::Observer) } else { Feature::Ptrace };
+    let refuse = |obstacle: Obstacle| Refusal { feature, ..obstacle.to(Layer::Observer) };
     if std::fs::read_to_string("/proc/self/status").is_ok_and(|status| !status.contains("TracerPid:\t0\n")) {
-        return Err(Obstacle::AlreadyTraced.to(Layer::Observer));
+        return Err(refuse(if has_other { Obstacle::OtherListener } else { Obstacle::AlreadyTraced }));
     }
-    // An outer listener would get the calls first. Only one can exist, so asking for one tells.
-    let probe = std::thread::Builder::new().spawn(|| notify::install(Scrutiny::Changes).map(drop));
-    let probe = probe.map_err(|cause| Obstacle::NoThread.to(Layer::Observer).because(cause))?;
-    probe.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+    if has_other && !on_own_thread(move || other_listener::leaves_enough(scrutiny))? {
+        return Err(refuse(Obstacle::OtherListener));
+    }
     let program = filter::compile(libc::SECCOMP_RET_TRACE, scrutiny);
-    filter::install(&program, 0).map(drop).map_err(filter::refusal)
+    filter::install(&program, 0)
+        .map(|_| has_other)
+        .map_err(|cause| Refusal { feature, ..filter::refusal(cause) })
+}
+
+fn on_own_thread<T: Send + 'static>(probe: impl FnOnce() -> T + Send + 'static) -> Result<T, Refusal> {
+    let thread = std::thread::Builder::new().spawn(probe);
+    let thread = thread.map_err(|cause| Obstacle::NoThread.to(Layer::Observer).because(cause))?;
+    Ok(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
 }
 
 pub fn attach(pid: i32) -> io::Result<()> {

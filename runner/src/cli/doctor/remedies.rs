@@ -1,0 +1,130 @@
+//! How to get a missing layer on this very host.
+
+use std::path::Path;
+
+use crate::model::{Layer, Obstacle};
+
+const NESTED: &str = "inside another tripline, give that family \
+                      `layers = { namespaces = false, landlock = false, observer = false }`";
+/// Each with the value that denies user namespaces, and one that allows them.
+const NAMESPACE_SETTINGS: [(&str, &str, &str); 3] = [
+    ("kernel.unprivileged_userns_clone", "0", "1"),
+    ("user.max_user_namespaces", "0", "15000"),
+    ("kernel.apparmor_restrict_unprivileged_userns", "1", "0"),
+];
+
+pub struct HostSigns {
+    wsl: Option<u8>,
+    is_container: bool,
+    /// The assignments that would allow user namespaces.
+    settings: Vec<String>,
+}
+
+impl HostSigns {
+    pub fn read(root: &Path) -> Self {
+        let setting = |name: &str| {
+            let text = std::fs::read_to_string(root.join("proc/sys").join(name.replace('.', "/")));
+            text.unwrap_or_default().trim().to_owned()
+        };
+        let denying = NAMESPACE_SETTINGS.iter().filter(|(name, denies, _)| setting(name) == *denies);
+        Self {
+            wsl: match setting("kernel.osrelease") {
+                release if release.contains("-Microsoft") => Some(1),
+                release => release.contains("microsoft").then_some(2),
+            },
+            is_container: [".dockerenv", "run/.containerenv"].iter().any(|file| root.join(file).exists()),
+            settings: denying.map(|(name, _, allows)| format!("{name}={allows}")).collect(),
+        }
+    }
+
+    pub fn remedy(&self, layer: Layer, obstacle: &Obstacle) -> String {
+        // Docker Desktop's containers have WSL's kernel too.
+        let is_wsl = self.wsl.is_some() && !self.is_container;
+        match (layer, obstacle) {
+            (_, Obstacle::OtherSystem) => "run the tests on Linux too, as in CI",
+            (Layer::Seatbelt, Obstacle::InAnotherSandbox) => {
+                "start tripline outside that sandbox, such as an agent's"
+            }
+            (Layer::Seatbelt, _) => "nothing is known to help; please report this page",
+            _ if self.wsl == Some(1) => "move to WSL2, with `wsl --set-version DISTRIBUTION 2`",
+            (_, Obstacle::OtherListener) if is_wsl => {
+                "set `networkingMode=nat` under [wsl2] in .wslconfig, and run `wsl --shutdown`"
+            }
+            (_, Obstacle::OtherListener) => NESTED,
+            (_, Obstacle::LandlockGrant(_)) if is_wsl => "keep your home and your project out of /mnt",
+            (_, Obstacle::LandlockGrant(_)) => {
+                "keep your home and your project on a local disk, or in a volume"
+            }
+            (_, Obstacle::PtraceScope(2)) => {
+                "`sysctl kernel.yama.ptrace_scope=1`, or get the namespaces layer"
+            }
+            (_, Obstacle::PtraceScope(_)) => {
+                "set kernel.yama.ptrace_scope to 1 in /etc/sysctl.d, and restart"
+            }
+            (_, Obstacle::NoSubreaper) => {
+                "use a container of this machine's own architecture, without emulation"
+            }
+            (Layer::Namespaces, _) if !self.settings.is_empty() => {
+                return format!("`sysctl {}`", self.settings.join(" "));
+            }
+            (Layer::Namespaces, _) if self.is_container => "start the container with --privileged",
+            (Layer::Namespaces, Obstacle::NoMounts) => NESTED,
+            (Layer::Namespaces, _) => {
+                "lift the seccomp filter or security profile that denies `unshare` here"
+            }
+            _ if is_wsl => "get a newer kernel, with `wsl --update`",
+            (Layer::Landlock, _) if self.is_container => "use Docker 23 or later, on Linux 5.19 or later",
+            (Layer::Landlock, _) => "use Linux 5.19 or later, with `landlock` in /sys/kernel/security/lsm",
+            (Layer::Observer, Obstacle::NoMemoryReading) if self.is_container => {
+                "start the container with --cap-add SYS_PTRACE"
+            }
+            (Layer::Observer, Obstacle::NoProc) => "mount /proc",
+            (Layer::Observer, _) => {
+                "use a current kernel with CONFIG_SECCOMP_FILTER, and no filter that denies `seccomp`"
+            }
+        }
+        .to_owned()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_remedy_fits_the_host() {
+        let (wsl, docker) =
+            (("proc/sys/kernel/osrelease", "6.6.87.2-microsoft-standard-WSL2\n"), (".dockerenv", ""));
+        let no_namespaces = (Layer::Namespaces, Obstacle::NoUserNamespaces);
+        for (files, (layer, obstacle), expected) in [
+            (
+                &[("proc/sys/kernel/unprivileged_userns_clone", "0\n")][..],
+                no_namespaces.clone(),
+                "`sysctl kernel.unprivileged_userns_clone=1`",
+            ),
+            (
+                &[("proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1\n")],
+                (Layer::Namespaces, Obstacle::NoMounts),
+                "apparmor_restrict_unprivileged_userns=0",
+            ),
+            (
+                &[("proc/sys/user/max_user_namespaces", "63000\n"), docker],
+                no_namespaces.clone(),
+                "--privileged",
+            ),
+            (&[("proc/sys/kernel/osrelease", "4.4.0-19041-Microsoft\n")], no_namespaces, "--set-version"),
+            (&[wsl], (Layer::Observer, Obstacle::OtherListener), "networkingMode"),
+            (&[wsl], (Layer::Landlock, Obstacle::NoLandlock), "wsl --update"),
+            (&[wsl, docker], (Layer::Landlock, Obstacle::NoLandlock), "Docker 23"),
+            (&[], (Layer::Observer, Obstacle::OtherListener), "another tripline"),
+        ] {
+            let root = tempfile::tempdir().unwrap();
+            for (path, text) in files {
+                std::fs::create_dir_all(root.path().join(path).parent().unwrap()).unwrap();
+                std::fs::write(root.path().join(path), text).unwrap();
+            }
+            let remedy = HostSigns::read(root.path()).remedy(layer, &obstacle);
+            assert!(remedy.contains(expected), "{files:?}: {remedy}");
+        }
+    }
+}

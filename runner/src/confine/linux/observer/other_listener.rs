@@ -1,0 +1,34 @@
+//! Finds out which calls another seccomp listener takes, since its answer outranks a tracer's.
+//!
+//! WSL2's mirrored networking has one, which takes only what claims a port. An outer tripline's takes all.
+
+use super::calls::{self, Scrutiny, StopCondition};
+use super::filter;
+
+/// Without these, the observer only has to search for a test's own servers.
+const DISPENSABLE: [libc::c_long; 2] = [libc::SYS_bind, libc::SYS_listen];
+
+/// Whether a tracer would get every call that a guard rests on. Call it on a thread that then ends.
+pub fn leaves_enough(scrutiny: Scrutiny) -> bool {
+    // With no tracer, each call that this filter gets to stop fails with ENOSYS.
+    let is_filtered = filter::install(&filter::compile(libc::SECCOMP_RET_TRACE, scrutiny), 0).is_ok();
+    let mut needed =
+        calls::observed(scrutiny).into_iter().filter(|(number, _)| !DISPENSABLE.contains(number));
+    is_filtered
+        && needed.all(|(number, when)| matches!(error_of(number, when), Some(libc::ENOSYS | libc::EPERM)))
+}
+
+/// The first argument is no descriptor, process or address, so the call does nothing if it goes ahead.
+fn error_of(number: libc::c_long, when: StopCondition) -> Option<i32> {
+    let mut args = [i32::MAX as usize, 0, 0, 0, 0, 0];
+    match when {
+        StopCondition::HasBit(at, bits) => args[at as usize] = bits as usize,
+        StopCondition::IsOneOf(at, values) => args[at as usize] = values[0] as usize,
+        StopCondition::IsNotNull(at) => args[at as usize] = args[0],
+        StopCondition::Always | StopCondition::NamesAPath(_) => {}
+    }
+    let [a, b, c, d, e, f] = args;
+    // SAFETY: no argument points into this process, so the kernel writes to none of its memory.
+    let result = unsafe { libc::syscall(number, a, b, c, d, e, f) };
+    (result < 0).then(std::io::Error::last_os_error)?.raw_os_error()
+}

@@ -1,0 +1,71 @@
+//! Seatbelt, macOS's sandbox. `sandbox-exec` starts the whole worker, so that a test's steps and labs can signal each
+//! other, and the profile is compiled once. It stops what the policy refuses, and names nothing.
+
+mod fitness;
+mod profile;
+#[cfg(test)]
+mod tests;
+
+use std::ffi::OsStr;
+use std::path::Path;
+use std::process::{Command, ExitStatus};
+
+use super::{Confinement, ConfiningLayer, Coverage};
+use crate::base::host::Environment;
+use crate::model::{FileChange, Guard, Layer, Layers, Obstacle, Refusal};
+use crate::policy::{Decision, Policy};
+
+/// Names a program that plays `sandbox-exec`, by which the layer is tested on any system.
+pub const STAND_IN_VARIABLE: &str = "TRIPLINE_SANDBOX_EXEC";
+
+pub struct SeatbeltLayer;
+
+impl ConfiningLayer for SeatbeltLayer {
+    fn layer(&self) -> Layer {
+        Layer::Seatbelt
+    }
+
+    fn coverage(&self, guard: Guard) -> Coverage {
+        match guard {
+            Guard::Home | Guard::Session | Guard::Signal | Guard::Network | Guard::Secrets => {
+                Coverage::Unnamed
+            }
+            // A profile is too small to list the tracked files.
+            Guard::Checkout | Guard::Leak | Guard::Env => Coverage::None,
+        }
+    }
+
+    /// What it stops is known only from each run's self-check, so it clears no test.
+    fn rules_out(&self, _: &FileChange, _: Decision, _: &Policy, _: Layers) -> bool {
+        false
+    }
+
+    fn in_worker(&self, confinement: &Confinement, _: &Path, _: u32) -> Result<(), Refusal> {
+        fitness::check(&confinement.policy.run_directory)
+    }
+}
+
+pub fn launcher(env: &Environment) -> Option<&Path> {
+    let real = cfg!(target_os = "macos").then_some("/usr/bin/sandbox-exec".as_ref());
+    env.get(OsStr::new(STAND_IN_VARIABLE)).map(Path::new).or(real)
+}
+
+/// Runs this program under the policy's profile.
+pub fn command(launcher: &Path, policy: &Policy) -> std::io::Result<Command> {
+    let profile::ProfileText { text, parameters } = profile::render(policy);
+    let mut command = Command::new(launcher);
+    for parameter in parameters {
+        command.arg("-D").arg(parameter);
+    }
+    command.arg("-p").arg(text).arg(std::env::current_exe()?);
+    Ok(command)
+}
+
+/// For a launcher that ended before its worker said a word.
+pub fn refusal(status: ExitStatus) -> Refusal {
+    match status.code() {
+        Some(65) => Obstacle::ProfileRejected.to(Layer::Seatbelt),
+        Some(71) => Obstacle::InAnotherSandbox.to(Layer::Seatbelt),
+        _ => Obstacle::NoSandboxExec.to(Layer::Seatbelt).because(status),
+    }
+}

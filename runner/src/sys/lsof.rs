@@ -1,0 +1,66 @@
+//! Where some processes listen, as `lsof` tells it. macOS has no other way that needs no entitlement.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use super::process::Process;
+use super::wait::{self, Deadline};
+use crate::base::paths::resolve;
+use crate::model::Endpoints;
+
+pub fn endpoints_of(processes: &[Process]) -> Endpoints {
+    if processes.is_empty() {
+        return Endpoints::default();
+    }
+    let pids = Vec::from_iter(processes.iter().map(|process| process.pid.to_string())).join(",");
+    // It exits with 1 whenever one of the processes has no such file.
+    let mut command = Command::new("/bin/sh");
+    command.args(["-c", r#"PATH=/usr/sbin:/usr/bin; lsof -nPw -Ftn -p "$0"; true"#, &pids]);
+    parse(&wait::output(command, Deadline::after(Duration::from_secs(30))).unwrap_or_default())
+}
+
+/// Each line is a letter and a value: `t` for a file's type, and then `n` for its name.
+fn parse(fields: &str) -> Endpoints {
+    let (mut kind, mut ports, mut sockets) = ("", BTreeSet::new(), BTreeSet::new());
+    for (letter, value) in fields.lines().filter_map(|line| line.split_at_checked(1)) {
+        match (letter, kind) {
+            ("t", _) => kind = value,
+            // A connection has its peer after an arrow.
+            ("n", "IPv4" | "IPv6") if !value.contains("->") => {
+                ports.extend(value.rsplit(':').next().and_then(|port| port.parse::<u16>().ok()));
+            }
+            ("n", "unix") if value.starts_with('/') => {
+                let path = value.split_once(" type=").map_or(value, |(path, _)| path);
+                sockets.insert(resolve(Path::new(path)).to_string_lossy().into_owned());
+            }
+            _ => {}
+        }
+    }
+    Endpoints { ports: Vec::from_iter(ports), sockets: Vec::from_iter(sockets) }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::{TcpListener, TcpStream};
+    use std::os::unix::net::UnixListener;
+
+    use super::*;
+    use crate::sys::process;
+
+    #[test]
+    #[ignore = "needs lsof"]
+    fn it_finds_servers_and_no_client() {
+        let scratch = tempfile::tempdir().unwrap();
+        let socket = resolve(scratch.path()).join("socket");
+        let (_local, server) =
+            (UnixListener::bind(&socket).unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
+        let client = TcpStream::connect(server.local_addr().unwrap()).unwrap();
+        let found = endpoints_of(&[process::read(process::own_pid()).unwrap()]);
+        assert!(found.sockets.iter().any(|it| Path::new(it) == socket), "{found:?}");
+        let ports =
+            [server.local_addr(), client.local_addr()].map(|it| found.ports.contains(&it.unwrap().port()));
+        assert_eq!(ports, [true, false]);
+    }
+}

@@ -1,0 +1,38 @@
+#!/usr/bin/env bash
+# Hosts that have a seccomp listener of their own, or no subreapers.
+. suites/lib/kinds.sh
+version=2
+imitate=$PWD/suites/hosts/imitate.py
+# on HOST WORD...: runs tripline there.
+on() { as_developer python3 "$imitate" "$1" "$TRIPLINE" "${@:2}"; }
+without_namespaces=(--without-layers namespaces --json "$report")
+
+echo "echo x >> '$home/.claude/settings.json'; true" | put tests/escapes.sh
+put tests/serves.sh <<'SH'
+python3 -c '
+import os, socket, tempfile
+server = socket.create_server(("127.0.0.1", 0)); socket.create_connection(server.getsockname())
+with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+    local = socket.socket(socket.AF_UNIX); local.bind(folder + "/s"); local.listen()
+    socket.socket(socket.AF_UNIX).connect(folder + "/s")'
+SH
+register '[family.unit]' 'tests = ["tests/*.sh"]'
+check 'beside the listener of WSL, ptrace serves' exits 120 'was observed by ptrace' on wsl test "${without_namespaces[@]}"
+verdict tests/escapes.sh unit tripped
+verdict tests/serves.sh unit pass
+check 'doctor says so' exits 0 'available by ptrace only' on wsl doctor
+check 'inside a tripline it does not' exits 0 'observer    missing: another seccomp listener' \
+  as_developer "$TRIPLINE" exec --without-layers namespaces,landlock -- "$TRIPLINE" doctor
+
+start_again
+echo 'sleep 100 & kill $!' | put tests/correct.sh
+echo "mkdir -p out; (setsid sleep 100 & echo \$! > out/leaked)" | put tests/leaks.sh
+# shellcheck disable=SC2016 # The test's shell expands it.
+echo 'mkdir -p out; (setsid sleep 100 & echo $! > out/orphaned); sleep 0.3; kill -9 $PPID' | put tests/kills.sh
+register '[family.unit]' 'tests = ["tests/*.sh"]' 'leaks = "fail"' 'layers.landlock = false'
+check 'without subreapers, tests run' exits 120 '1 passed, 1 failed, 1 tripped' on no-subreaper test "${without_namespaces[@]}"
+check 'and the observer is not claimed' reports 'thishosthasnosubreapers'
+verdict tests/leaks.sh unit tripped
+for daemon in leaked orphaned; do
+  check "the $daemon daemon is ended" eventually has_ended "$(cat "$project/out/$daemon")"
+done

@@ -1,0 +1,3 @@
+#!/usr/bin/env bash
+. suites/old-kernel/lib.sh
+in_guest 1 0
