@@ -55,3 +55,14 @@ printf '#!/bin/sh\nexec "%s" "$@"\n' "$(command -v pytest)" | tee "$project/.ven
 chmod +x "$project"/.venv/bin/*
 check "exec has the test's virtualenv" prints "$project/.venv/bin/python" \
   as_developer VIRTUAL_ENV= "$TRIPLINE" exec --test tests/test_a.py::test_it -- sh -c 'command -v python'
+
+# A Mac's shell drops these. The second is left as it would be there: only its copy.
+start_again
+put tests/test_a.py <<'PY'
+from os import environ
+def test_copied(): assert environ["TRIPLINE_DYLD_LIBRARY_PATH"] == "/a b"
+def test_restored(): assert environ["DYLD_FRAMEWORK_PATH"] == "/c `d`"
+PY
+# shellcheck disable=SC2016 # The backticks are text.
+register "${family[@]}" 'env.set = { DYLD_LIBRARY_PATH = "/a b", TRIPLINE_DYLD_FRAMEWORK_PATH = "/c `d`" }'
+check "the loader's variables reach pytest" exits 0 '2 passed' tested

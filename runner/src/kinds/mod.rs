@@ -42,7 +42,9 @@ pub use self::mentions::tests_naming;
 pub use self::options::BuildOptions;
 pub use self::ownership::membership;
 pub use self::reader::{OutputReader, RESULTS_FILE};
-pub use self::script::{first_words, scripts};
+pub use self::script::first_words;
+#[cfg(feature = "harness")]
+pub use self::script::scripts;
 pub use self::summing::{CoverageParts, Summation, summations};
 pub use self::survey::{Discovered, presumed_build_directories, survey};
 use crate::config::{Family, KindSyntax};

@@ -9,13 +9,13 @@ use std::path::{Path, PathBuf};
 
 pub use self::interpreter::first_words;
 use self::keys::{SYNTAX, ScriptSettings};
+use super::Kind;
 use super::file_tests::file_test;
 use super::init::FamilyDraft;
 use super::invocation::{SharedVariables, invocation};
 use super::reader::LineReader;
 use super::survey::{Discovery, DiscoveryRequest};
 use super::tap::TapReader;
-use super::{Kind, files};
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::{Family, KindSyntax, Registry};
@@ -53,8 +53,9 @@ impl Kind for ScriptKind {
 }
 
 /// The tests of the script families alone, which need no build and no listing.
+#[cfg(feature = "harness")]
 pub fn scripts(registry: &Registry) -> Result<Vec<TestCase>> {
-    let files = files::find(registry)?.by_family;
+    let files = super::files::find(registry)?.by_family;
     Ok(registry.families_of(&SYNTAX).flat_map(|(id, _)| cases(registry, id, &files[id])).collect())
 }
 
