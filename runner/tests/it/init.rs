@@ -143,13 +143,23 @@ fn it_leaves_out_what_cargo_does_not_build_by_default() {
             "rust/Cargo.toml",
             "[workspace]\nmembers = ['a', 'firmware']\ndefault-members = ['a']\nresolver = '2'\n",
         ),
-        ("rust/a/Cargo.toml", "[package]\nname = 'a'\nedition = '2021'\n"),
+        (
+            "rust/a/Cargo.toml",
+            "[package]\nname = 'a'\nedition = '2021'\n[dev-dependencies]\ntrybuild.path = 'trybuild'\n",
+        ),
+        ("rust/a/trybuild/Cargo.toml", "[package]\nname = 'trybuild'\nedition = '2021'\n"),
+        ("rust/a/trybuild/src/lib.rs", ""),
         ("rust/a/src/lib.rs", "#[test] fn works() {}"),
         ("rust/firmware/Cargo.toml", "[package]\nname = 'firmware'\nedition = '2021'\n"),
         ("rust/firmware/src/lib.rs", "compile_error!(\"not for this platform\");"),
         ("rust/fuzz/Cargo.toml", "[workspace]\n"),
     ]);
-    world.tripline("init", 0).says(&["left out: firmware: ", "left out: rust/fuzz/Cargo.toml: "]);
+    world.tripline("init", 0).says(&[
+        "firmware",
+        ": not in `default-members`",
+        "left out: rust/fuzz/Cargo.toml: ",
+    ]);
+    assert!(world.read("families.toml").contains("env.pass = [\"CARGO_HOME\"]"));
     world.tripline("test --check-coverage", 0).says(&["1 test"]);
 }
 

@@ -15,6 +15,9 @@ use crate::kinds::init::{FamilyDraft, kind_line, list_line};
 use crate::kinds::init_files::own_and_foreign;
 use crate::kinds::source_file::sample_of;
 
+/// With these, tests build in a target folder that they share.
+const RUN_CARGO: [&str; 3] = ["trybuild", "escargot", "ui_test"];
+
 /// A family for the project's own manifest, or else for each workspace one folder down.
 pub fn drafts(root: &Path, host: &Host) -> Result<Vec<FamilyDraft>> {
     let comment =
@@ -46,6 +49,13 @@ pub fn drafts(root: &Path, host: &Host) -> Result<Vec<FamilyDraft>> {
                     left_out.join(", ")
                 )));
             }
+        }
+        let packages = metadata.iter().flat_map(|it| &it.packages);
+        if packages.flat_map(|package| &package.dependencies).any(|it| RUN_CARGO.contains(&&*it.name)) {
+            lines.push(
+                "env.pass = [\"CARGO_HOME\"]  # else tests that run Cargo undo each other's builds"
+                    .to_owned(),
+            );
         }
         let mut draft = FamilyDraft::new(&name, comment, lines);
         draft.built_from = &["**/*.rs", "**/Cargo.{toml,lock}"];
