@@ -28,7 +28,7 @@ echo 'tmux new-session -d "sleep 100" && tmux kill-server' > correct/tmux.sh
 echo 'sleep 100 & kill $!' > correct/signal.sh
 echo "perl -MIO::Socket::INET -e '\$s = IO::Socket::INET->new(LocalAddr => q(127.0.0.1), Listen => 1);
   IO::Socket::INET->new(q(127.0.0.1:) . \$s->sockport) or die'" > correct/server.sh
-echo '! grep mine /home/dev/.netrc' > correct/secret.sh
+echo 'grep -q family families.toml && ! grep mine /home/dev/.netrc' > correct/secret.sh
 echo "perl -e 'open F, q(+<), q(families.toml) and <F> or die'" > correct/copy.sh
 git add -A
 
