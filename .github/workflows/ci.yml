@@ -148,8 +148,9 @@ jobs:
       - uses: ./.github/actions/rust
       - run: brew install jq tmux
       - run: cargo xtask doctor
+      # Its test starts tripline with --require-layers seatbelt.
       - name: Require seatbelt
-        run: cargo xtask test --family seatbelt-gated --require-layers seatbelt --fail-on-gate-skip
+        run: cargo xtask test --family seatbelt-gated --fail-on-gate-skip
       - run: cargo xtask test
 
   checks:

@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """Plays macOS's `sandbox-exec` on x86-64 Linux: it reads the same profile, and enforces it by seccomp notification.
 
-    sandbox-exec.py [--ignore OPERATION]... [--add RULE]... [-D NAME=VALUE]... -p PROFILE PROGRAM...
+    sandbox-exec.py [--ignore OPERATION]... [--add RULE]... [--forget FILTER]... [-D NAME=VALUE]... -p PROFILE PROGRAM...
 
-The first two options are its own, and make it a system on which the profile does something else.
+The first three options are its own, and make it a system on which the profile does something else.
 """
 
 from __future__ import annotations
@@ -162,11 +162,13 @@ def listen(numbers: list[int]) -> int:
 
 def main() -> int:
     parser = argparse.ArgumentParser()
-    for option in ("--ignore", "--add", "-D"):
+    for option in ("--ignore", "--add", "--forget", "-D"):
         parser.add_argument(option, action="append", default=[])
     parser.add_argument("-p", required=True)
     parser.add_argument("command", nargs=argparse.REMAINDER)
     options = parser.parse_args()
+    for name in options.forget:
+        options.p = options.p.replace(f"({name} ", '(subpath "/nowhere" ')
     try:
         rules = parse("\n".join([options.p, *options.add]), dict(it.split("=", 1) for it in options.D))
     except (IndexError, KeyError, ValueError) as error:

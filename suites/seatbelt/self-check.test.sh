@@ -37,6 +37,18 @@ for row in signal:signal file-read:secrets network:network file-write-unlink:hom
 done
 check 'while the others are' claims signal true
 
+# A live socket in a temp folder is closed only by this filter.
+play_sandbox_exec --forget path-literal
+check 'without the rule for single sockets' exits 0 'self-check did not show' tested
+check 'sessions are not claimed' claims session false
+
+play_sandbox_exec
+echo true | put more/b.sh
+register "${family[@]}" '[family.more]' 'tests = ["more/*.sh"]' 'layers = { namespaces = false, landlock = false, observer = false }'
+check 'beside a family without it, signals are not said to be noticed' exits 0 'only notice home, checkout, session, leak' tested
+
 register '[family.unit]' 'tests = ["tests/*.sh"]'
 check 'a family that does not ask has none' exits 0 '1 passed' tested
 check 'and its report does not speak of it' lacks seatbelt "$report"
+
+check 'to require it is then an error' exits 120 'no family asks' tested --require-layers seatbelt

@@ -24,7 +24,11 @@ use crate::sys::signals;
 
 pub fn main() -> ExitCode {
     // Workers, trials and a test's `$TRIPLINE` are all this program, under that name.
-    if std::env::args_os().next().is_some_and(|name| Path::new(&name).ends_with("tripline")) {
+    // `sandbox-exec` hands on no name.
+    let mut words = std::env::args_os();
+    if words.next().is_some_and(|name| Path::new(&name).ends_with("tripline"))
+        || words.next().is_some_and(|it| it == "__worker")
+    {
         return super::main();
     }
     run(&Arguments::from_args()).map_err(signals::blame).unwrap_or_else(|error| {

@@ -43,6 +43,8 @@ pub struct Evidence {
     /// What the observer refused without a finding, which may explain a failure.
     pub quiet_refusals: Vec<SideEffect>,
     pub blind_spots: Vec<BlindSpot>,
+    /// Another seccomp listener took each `bind` and `listen`.
+    pub missed_binds: bool,
     /// Files that the test could change and that have another name, which may be a guarded one.
     pub linked_files: Vec<FileIdentity>,
     /// It was let through to a server outside, which may do anything on its behalf.

@@ -106,6 +106,7 @@ impl Engine<'_> {
             no_checkout: no_checkout.as_ref(),
             breached: dispatcher.breached.clone(),
             hides_variables: cfg!(target_os = "macos"),
+            lacks_subreapers: !crate::sys::process::has_subreapers(),
         };
         // A reader of version 1's reports need not know the newer guard.
         let guards =
@@ -121,12 +122,18 @@ impl Engine<'_> {
         for setup in setups.values() {
             let own: Vec<_> =
                 ran.iter().copied().filter(|it| it.setup.family.name == setup.family.name).collect();
-            let Some(first) = own.first() else { continue };
+            if own.is_empty() {
+                continue;
+            }
             let (name, asked) = (&setup.family.name, setup.family.network);
             let network =
                 own.iter().map(|it| it.enforcement.network).find(|it| *it != asked).unwrap_or(asked);
-            let lacks = shortfalls(first, network, pool).into_iter();
-            outcome.notes.extend(lacks.map(|lack| RunNote::Shortfall { family: name.clone(), lack }));
+            for lack in own.iter().flat_map(|record| shortfalls(record, network, pool)) {
+                let note = RunNote::Shortfall { family: name.clone(), lack };
+                if !outcome.notes.contains(&note) {
+                    outcome.notes.push(note);
+                }
+            }
             let exceptions = setup.policy().exceptions().cloned().collect();
             outcome.families.push(FamilyProtection {
                 name: name.clone(),

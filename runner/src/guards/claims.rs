@@ -23,6 +23,7 @@ pub struct GuardedFamily<'a> {
     /// Else it only listed tests or asked for versions, or was kept from starting.
     pub ran_tests: bool,
     pub has_blind_spots: bool,
+    pub missed_binds: bool,
 }
 
 /// What holds for the run as a whole.
@@ -33,6 +34,8 @@ pub struct RunFacts<'a> {
     pub breached: BTreeSet<Guard>,
     /// The system does not tell every process's variables.
     pub hides_variables: bool,
+    /// Without namespaces, orphans are found only by looking often.
+    pub lacks_subreapers: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -72,7 +75,10 @@ pub enum Caveat {
     FailedSelfCheck,
     Unnamed,
     OnlyEarlierServers,
+    MappedLoopback,
     HiddenVariables,
+    UnseenSocketFiles,
+    QuickDaemons,
 }
 
 impl GuardedFamily<'_> {
@@ -98,7 +104,15 @@ impl GuardedFamily<'_> {
     /// Another layer may stop the control's own violation, but only a whole coverage stops all of its kind.
     fn stops(&self, guard: Guard) -> bool {
         let is_whole = self.enforcement.coverage(guard) == Coverage::Whole || guard == Guard::Secrets;
-        (is_whole || self.rests_on_seatbelt(guard)) && self.control[&guard].harm == Harm::None
+        !self.lets_socket_files_through(guard)
+            && (is_whole || self.rests_on_seatbelt(guard))
+            && self.control[&guard].harm == Harm::None
+    }
+
+    fn lets_socket_files_through(&self, guard: Guard) -> bool {
+        guard == Guard::Home
+            && self.missed_binds
+            && !self.enforcement.layers.intersects(Layer::Namespaces | Layer::Landlock)
     }
 
     fn rests_on_seatbelt(&self, guard: Guard) -> bool {
@@ -188,10 +202,24 @@ pub fn claim(guard: Guard, families: &[GuardedFamily], facts: &RunFacts) -> Guar
     let caveats = caveats.chain(is_unlisted.then_some(Caveat::OnlyListedSecrets));
     let by_seatbelt = || ran().filter(|family| family.rests_on_seatbelt(guard));
     let is_held = by_seatbelt().next().is_some() && would_prevent;
+    let misses_binds = ran().any(|family| family.missed_binds && family.arms(guard));
+    let loses_orphans =
+        facts.lacks_subreapers && ran().any(|it| !it.enforcement.layers.contains(Layer::Namespaces));
     let of_system = [
         (by_seatbelt().any(|family| !family.stops(guard)), Caveat::FailedSelfCheck),
         (is_held && guard != Guard::Secrets, Caveat::Unnamed),
-        (is_held && matches!(guard, Guard::Session | Guard::Network), Caveat::OnlyEarlierServers),
+        (
+            (is_held || misses_binds) && matches!(guard, Guard::Session | Guard::Network),
+            Caveat::OnlyEarlierServers,
+        ),
+        (misses_binds && guard == Guard::Home, Caveat::UnseenSocketFiles),
+        (loses_orphans && matches!(guard, Guard::Leak | Guard::Env), Caveat::QuickDaemons),
+        (
+            is_held
+                && guard == Guard::Network
+                && by_seatbelt().any(|it| it.policy.leaves_remote_hosts_open()),
+            Caveat::MappedLoopback,
+        ),
         (facts.hides_variables && matches!(guard, Guard::Leak | Guard::Env), Caveat::HiddenVariables),
     ];
     let caveats =
@@ -271,12 +299,18 @@ mod tests {
             control,
             ran_tests: !name.contains("listed"),
             has_blind_spots: name.contains("blind"),
+            missed_binds: name.contains("wsl"),
         });
         let breached = BTreeSet::from_iter(names.contains(&"breached").then_some(guard));
         claim(
             guard,
             &Vec::from_iter(families),
-            &RunFacts { no_checkout: None, breached, hides_variables: names.contains(&"mac") },
+            &RunFacts {
+                no_checkout: None,
+                breached,
+                hides_variables: names.contains(&"mac"),
+                lacks_subreapers: names.contains(&"emulated"),
+            },
         )
     }
 
@@ -310,6 +344,9 @@ mod tests {
             (Net, &["plain", "blind"], Fired, false, Some(Caveat::BlindSpots(one("blind")))),
             (Home, &["plain", "listed blind"], Fired, false, Some(Caveat::BlindSpots(one("listed blind")))),
             (Leak, &["blind"], Fired, false, None),
+            (Home, &["wsl"], Fired, false, Some(Caveat::UnseenSocketFiles)),
+            (Net, &["wsl"], Fired, true, Some(Caveat::OnlyEarlierServers)),
+            (Leak, &["emulated"], Fired, false, Some(Caveat::QuickDaemons)),
             (Leak, &["mac"], Fired, false, Some(Caveat::HiddenVariables)),
             (Net, &["plain", "host"], Fired, false, Some(Caveat::NotInForce(one("host")))),
             (Net, &["plain", "private"], Fired, true, None),

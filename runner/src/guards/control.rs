@@ -13,7 +13,7 @@ use super::watch::{Change, Watch, WatchedAreas};
 use crate::base::error::{Context, Result};
 use crate::base::host::Host;
 use crate::confine::{Enforcement, Evidence, Hiding};
-use crate::model::{Endpoints, Exit, ForbiddenCall, Guard, Layer, SESSION_TOOLS, Server, Violation};
+use crate::model::{Endpoints, Exit, ForbiddenCall, Guard, Layer, Layers, SESSION_TOOLS, Server, Violation};
 use crate::policy::{
     Access, Checkout, DeclaredSession, Grant, Origin, PathRule, Policy, RemoteHosts, Secret, Secrets,
     built_in_grants,
@@ -158,6 +158,16 @@ impl Decoys {
             }],
             ..Policy::default()
         }
+    }
+
+    /// Live sockets often lie in a temp folder, where seatbelt must close them one by one. So the decoy does too.
+    pub fn policy_under(&self, layers: Layers) -> Policy {
+        let mut policy = self.policy();
+        if layers.contains(Layer::Seatbelt) {
+            let socket = PathRule::exactly(self.guarded_session.socket());
+            policy.grants.push(Grant::on_path(Access::Overwrite, socket, Origin::BuiltIn));
+        }
+        policy
     }
 
     fn port(&self) -> Option<u16> {

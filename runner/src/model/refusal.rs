@@ -59,6 +59,7 @@ pub enum Obstacle {
     /// With what a correct test could not do.
     SeatbeltHinders(String),
     SeatbeltStopsNothing,
+    UnlistedServers,
 }
 
 impl Feature {
@@ -74,12 +75,19 @@ impl Obstacle {
 
     /// Whether every worker would meet it. The others may come of one policy's paths, or of one moment.
     pub fn is_the_hosts(&self) -> bool {
-        !matches!(
-            self,
-            Self::NoReadOnlyHome | Self::NoPrivateTmp | Self::NoMasks | Self::LandlockRules | Self::NoThread | Self::LandlockGrant(_) | Self::ProfileRejected | Self::SeatbeltHinders(_)
-// A namespace lifts these.
-| Self::PtraceScope(2) | Self::NoSubreaper
-        )
+        let namespaces_lift_it = matches!(self, Self::PtraceScope(2) | Self::NoSubreaper);
+        !namespaces_lift_it
+            && !matches!(
+                self,
+                Self::NoReadOnlyHome
+                    | Self::NoPrivateTmp
+                    | Self::NoMasks
+                    | Self::LandlockRules
+                    | Self::NoThread
+                    | Self::LandlockGrant(_)
+                    | Self::ProfileRejected
+                    | Self::SeatbeltHinders(_)
+            )
     }
 }
 

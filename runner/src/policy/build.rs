@@ -14,7 +14,7 @@ use crate::base::paths::{AnyPath, lies_in, resolve};
 use crate::config::{Family, Registry};
 use crate::model::{Endpoints, Layer, Network};
 use crate::sessions::{self, LiveSocket};
-use crate::sys::{listening, process, socket, temp_folders_of_user};
+use crate::sys::{listening, socket, temp_folders_of_user};
 
 const TEMP_FOLDERS: &[&str] = &["/tmp", "/var/tmp", "/dev/shm"];
 const SYSTEM_SOCKETS: &[&str] = &[
@@ -62,7 +62,7 @@ pub struct Surroundings {
     pub output_streams: Vec<PathBuf>,
     /// From `--allow-write`.
     pub allow_write: Vec<String>,
-    pub listening: OnceCell<Endpoints>,
+    pub listening: OnceCell<Option<Endpoints>>,
 }
 
 impl Surroundings {
@@ -100,6 +100,10 @@ impl Surroundings {
             );
         }
         let words: Vec<OsString> = words.iter().cloned().chain(home.link_targets().map(Into::into)).collect();
+        let servers = family
+            .layers
+            .contains(Layer::Seatbelt)
+            .then(|| self.listening.get_or_init(listening::all_servers));
         Ok(Policy {
             needed_in_tmp: private_tmp::needed_entries(&grants, &self.root, host, family, env, &words),
             secrets: self.secrets(host, family, &grants, home)?,
@@ -108,11 +112,8 @@ impl Surroundings {
             } else {
                 Vec::new()
             },
-            outside_servers: if family.layers.contains(Layer::Seatbelt) {
-                self.outside_servers().clone()
-            } else {
-                Endpoints::default()
-            },
+            has_unlisted_servers: servers.is_some_and(Option::is_none),
+            outside_servers: servers.cloned().flatten().unwrap_or_default(),
             remote_hosts,
             proxies,
             guards_set_up: family.version.guards_what_tests_reach(),
@@ -130,10 +131,6 @@ impl Surroundings {
     /// The top of the checkout, or else the registry's folder.
     pub fn project(&self) -> &Path {
         self.checkout.as_ref().map_or(&self.root, |checkout| &checkout.root)
-    }
-
-    fn outside_servers(&self) -> &Endpoints {
-        self.listening.get_or_init(|| listening::endpoints_of(&process::everyone()))
     }
 
     fn explicit_grants(&self, host: &Host, family: &Family) -> Result<Vec<Grant>> {

@@ -53,6 +53,8 @@ pub struct Policy {
     pub needed_in_tmp: Option<Vec<AnyPath>>,
     /// What listened as the run began. Only seatbelt needs to be told.
     pub outside_servers: Endpoints,
+    /// They could not be listed.
+    pub has_unlisted_servers: bool,
     /// Those on the way to what a family is allowed that were missing as the run began. Likewise.
     pub folders_to_make: Vec<AnyPath>,
     pub remote_hosts: RemoteHosts,

@@ -1,9 +1,9 @@
 //! A path, or a pattern under a folder.
 
 use std::path::{Component, Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 
-use regex::bytes::{Regex, RegexBuilder};
+use regex::bytes::{Captures, Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
 use crate::base::error::{Context, Result};
@@ -84,38 +84,26 @@ impl PathRule {
         }
     }
 
-    /// What must match below the base, as a regular expression that even seatbelt's understands. It matches more than
-    /// the rule does where that has brackets, braces or an expression. `None` for a plain path.
+    /// What must match below the base, as a regular expression that even seatbelt's understands: one with plain groups
+    /// and no `\x`. `None` for a plain path.
     pub fn simple_expression(&self) -> Option<String> {
         let glob = match &self.below {
             PathsBelow::All => return None,
-            PathsBelow::Files(_) => {
-                return Some(if self.depth() == Some(1) { "[^/]+" } else { ".+" }.to_owned());
-            }
-            PathsBelow::Glob(glob) => glob,
+            PathsBelow::Files(expression) => return Some(format!("({expression})")),
+            PathsBelow::Glob(glob) => glob::over_paths(glob).ok()?,
         };
-        let (mut expression, mut rest) = (String::new(), glob.as_str());
-        while let Some(first) = rest.chars().next() {
-            let up_to = |end: Option<usize>| end.map_or(rest.len(), |at| at + 1);
-            let (length, part) = match first {
-                _ if rest.starts_with("**/") => (3, "(.*/)?".to_owned()),
-                _ if rest.starts_with("**") => (2, ".*".to_owned()),
-                '*' => (1, "[^/]*".to_owned()),
-                '?' => (1, "[^/]".to_owned()),
-                '[' => (
-                    up_to(rest.bytes().skip(2).position(|it| it == b']').map(|at| at + 2)),
-                    "[^/]".to_owned(),
-                ),
-                '{' => {
-                    let length = up_to(rest.rfind('}'));
-                    (length, if rest[..length].contains('/') { ".*" } else { "[^/]*" }.to_owned())
-                }
-                other => (other.len_utf8(), literal_expression(&rest[..other.len_utf8()])),
-            };
-            expression += &part;
-            rest = &rest[length..];
-        }
-        Some(expression + "(/.*)?")
+        static PIECES: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"^\(\?-u\)\^|\$$|\(\?:|\\x[0-9a-f]{2}|\\.").expect("the pattern is valid")
+        });
+        let plain = PIECES.replace_all(glob.regex().as_bytes(), |found: &Captures| match &found[0] {
+            b"(?:" => b"(".into(),
+            [b'\\', b'x', digits @ ..] => {
+                Vec::from_iter(u8::from_str_radix(&String::from_utf8_lossy(digits), 16))
+            }
+            escaped @ [b'\\', _] => literal_expression(&String::from_utf8_lossy(&escaped[1..])).into(),
+            _ => Vec::new(),
+        });
+        Some(format!("({})(/.*)?", String::from_utf8_lossy(&plain)))
     }
 
     pub fn matches(&self, path: &Path) -> bool {

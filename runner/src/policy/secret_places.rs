@@ -32,6 +32,9 @@ const IN_HOME: &[&str] = &[
     ".config/BraveSoftware", ".config/microsoft-edge", ".config/vivaldi", ".config/opera",
     "snap/firefox/common/.mozilla", "snap/chromium/common/chromium", ".var/app/org.mozilla.firefox",
     ".var/app/com.google.Chrome", ".var/app/org.chromium.Chromium",
+    // macOS
+    "Library/Keychains", "Library/Cookies", "Library/Application Support/Firefox",
+    "Library/Application Support/Google/Chrome", "Library/Application Support/BraveSoftware",
 ];
 
 /// Of one folder's entries. A browser's profile has far more.

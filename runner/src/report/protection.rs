@@ -66,8 +66,16 @@ fn in_force(report: &Report, ending: Option<String>) -> Option<(Tone, String)> {
     let blocks = report.guards.iter().any(|guard| guard.prevents);
     for (prevents, verb) in [(true, "block"), (false, if blocks { "notice" } else { "only notice" })] {
         let fired = guards_with(report, ControlState::Fired).filter(|guard| guard.prevents == prevents);
-        // Where secrets are not hidden, nothing notices a read. The `limited` line says for whom.
-        let fired = fired.filter(|guard| prevents || guard.name != Guard::Secrets);
+        // No comparison notices these. The `limited` line says for whom they are not blocked.
+        let can_notice = |guard| match guard {
+            Guard::Secrets => false,
+            Guard::Signal | Guard::Network => {
+                report.families.iter().all(|it| !it.layers.contains(&Layer::Seatbelt))
+                    || report.layers.contains(&Layer::Observer)
+            }
+            _ => true,
+        };
+        let fired = fired.filter(|guard| prevents || can_notice(guard.name));
         let names: Vec<_> = fired.map(with_scope).collect();
         parts.extend((!names.is_empty()).then(|| format!("{verb} {}", listed(names))));
     }

@@ -36,6 +36,10 @@ pub fn adopt_orphans() -> bool {
     own_pid() == 1 || system::become_subreaper()
 }
 
+pub fn has_subreapers() -> bool {
+    system::has_subreapers()
+}
+
 impl Descendants {
     pub fn adopt_all() -> Self {
         let trail = (!adopt_orphans()).then(|| OrphanTrail {

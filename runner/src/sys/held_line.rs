@@ -88,10 +88,10 @@ fn settled_servers(tether: &mut Tether) -> Endpoints {
         let listens = |top: &Process| {
             let tree = process::with_descendants(&left, [top.pid].into());
             let tree = Vec::from_iter(left.iter().filter(|it| tree.contains(&it.pid)).cloned());
-            listening::endpoints_of(&tree) != Endpoints::default()
+            listening::endpoints_of(&tree, listening::Protocols::TcpAndUdp) != Endpoints::default()
         };
         let mut tops = left.iter().filter(|it| left.iter().all(|other| other.pid != it.parent));
         Ok((left.iter().all(|it| !it.is_busy) && tops.all(listens)).then_some(()))
     });
-    listening::endpoints_of(&tether.descendants.list())
+    listening::endpoints_of(&tether.descendants.list(), listening::Protocols::TcpAndUdp)
 }

@@ -16,6 +16,11 @@ pub(super) fn become_subreaper() -> bool {
     rustix::process::set_child_subreaper(Some(rustix::process::getpid())).is_ok()
 }
 
+/// Sets what is set already, and so changes nothing.
+pub(super) fn has_subreapers() -> bool {
+    rustix::process::child_subreaper().and_then(rustix::process::set_child_subreaper).is_ok()
+}
+
 pub(super) fn has_child(of_this_thread: bool) -> bool {
     let own_thread = if of_this_thread { libc::__WNOTHREAD as u32 } else { 0 };
     let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;

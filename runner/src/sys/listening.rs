@@ -3,10 +3,28 @@
 #[cfg(not(target_os = "linux"))]
 pub use super::lsof::endpoints_of;
 #[cfg(target_os = "linux")]
-use {super::process::Process, crate::model::Endpoints};
+use super::process::Process;
+use crate::model::Endpoints;
+
+/// Whose ports count.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Protocols {
+    Tcp,
+    TcpAndUdp,
+}
+
+/// The unix and TCP servers of every process that can be looked at. `None` if the answer lacks one that is known.
+pub fn all_servers() -> Option<Endpoints> {
+    let known = std::net::TcpListener::bind("127.0.0.1:0").ok();
+    let mut servers = endpoints_of(&super::process::everyone(), Protocols::Tcp);
+    if let Some(address) = known.as_ref().and_then(|server| server.local_addr().ok()) {
+        servers.ports.remove(servers.ports.iter().position(|port| *port == address.port())?);
+    }
+    Some(servers)
+}
 
 #[cfg(target_os = "linux")]
-pub fn endpoints_of(processes: &[Process]) -> Endpoints {
+pub fn endpoints_of(processes: &[Process], protocols: Protocols) -> Endpoints {
     use std::collections::{BTreeSet, HashMap};
     use std::path::Path;
 
@@ -27,8 +45,9 @@ pub fn endpoints_of(processes: &[Process]) -> Endpoints {
 
     let tcp = ["tcp", "tcp6"].map(|table| TcpNetEntries::from_file(format!("/proc/net/{table}"), &system));
     let tcp = tcp.into_iter().flatten().flat_map(|table| table.0).filter(|it| it.state == TcpState::Listen);
-    let udp = ["udp", "udp6"].map(|table| UdpNetEntries::from_file(format!("/proc/net/{table}"), &system));
-    let udp = udp.into_iter().flatten().flat_map(|table| table.0).filter(|it| it.remote_address.port() == 0);
+    let tables: &[&str] = if protocols == Protocols::Tcp { &[] } else { &["udp", "udp6"] };
+    let udp = tables.iter().map(|table| UdpNetEntries::from_file(format!("/proc/net/{table}"), &system));
+    let udp = udp.flatten().flat_map(|table| table.0).filter(|it| it.remote_address.port() == 0);
     let bound = tcp.map(|it| (it.inode, it.local_address)).chain(udp.map(|it| (it.inode, it.local_address)));
     let ports = bound.filter(|(inode, _)| holder(*inode).is_some()).map(|(_, address)| address.port());
 

@@ -5,19 +5,23 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
+use super::listening::Protocols;
 use super::process::Process;
 use super::wait::{self, Deadline};
 use crate::base::paths::resolve;
 use crate::model::Endpoints;
 
-pub fn endpoints_of(processes: &[Process]) -> Endpoints {
+pub fn endpoints_of(processes: &[Process], protocols: Protocols) -> Endpoints {
     if processes.is_empty() {
         return Endpoints::default();
     }
     let pids = Vec::from_iter(processes.iter().map(|process| process.pid.to_string())).join(",");
     // It exits with 1 whenever one of the processes has no such file.
     let mut command = Command::new("/bin/sh");
-    command.args(["-c", r#"PATH=/usr/sbin:/usr/bin; lsof -nPw -Ftn -p "$0"; true"#, &pids]);
+    let internet = if protocols == Protocols::Tcp { "-iTCP" } else { "-i" };
+    let line =
+        r#"PATH=/usr/sbin:/usr/bin; for kind in "$1" -U; do lsof -nPw -Ftn -a -p "$0" "$kind"; done; true"#;
+    command.args(["-c", line, &pids, internet]);
     parse(&wait::output(command, Deadline::after(Duration::from_secs(30))).unwrap_or_default())
 }
 
@@ -57,7 +61,13 @@ mod tests {
         let (_local, server) =
             (UnixListener::bind(&socket).unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
         let client = TcpStream::connect(server.local_addr().unwrap()).unwrap();
-        let found = endpoints_of(&[process::read(process::own_pid()).unwrap()]);
+        let datagrams = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
+        let own = [process::read(process::own_pid()).unwrap()];
+        let (found, all) = (endpoints_of(&own, Protocols::Tcp), endpoints_of(&own, Protocols::TcpAndUdp));
+        assert_eq!(
+            [&found, &all].map(|it| it.ports.contains(&datagrams.local_addr().unwrap().port())),
+            [false, true]
+        );
         assert!(found.sockets.iter().any(|it| Path::new(it) == socket), "{found:?}");
         let ports =
             [server.local_addr(), client.local_addr()].map(|it| found.ports.contains(&it.unwrap().port()));

@@ -13,6 +13,10 @@ pub(super) fn become_subreaper() -> bool {
     false
 }
 
+pub(super) fn has_subreapers() -> bool {
+    false
+}
+
 pub(super) fn has_child(_of_this_thread: bool) -> bool {
     unreachable!("only a subreaper asks")
 }

@@ -43,9 +43,10 @@ fn examine(engine: &mut Engine) -> Result<(String, bool)> {
             (None, None) if layer == Layer::Observer && together.mechanism == Mechanism::Ptrace => {
                 writeln!(
                     text,
-                    "  {layer:<12}available by ptrace only, as another seccomp listener is in force\n  {:<12}for speed: {}",
-                    "",
-                    host.remedy(layer, &Obstacle::OtherListener)
+                    "  {layer:<12}available by ptrace only, as another seccomp listener is in force{}",
+                    host.way_out_of_wsl_listener()
+                        .map(|way| format!("\n  {:<12}for speed: {way}", ""))
+                        .unwrap_or_default()
                 )
             }
             (None, None) if layer == Layer::Seatbelt => {

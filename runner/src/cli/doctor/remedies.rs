@@ -4,6 +4,7 @@ use std::path::Path;
 
 use crate::model::{Layer, Obstacle};
 
+const NO_MIRRORING: &str = "set `networkingMode=nat` under [wsl2] in .wslconfig, and run `wsl --shutdown`";
 const NESTED: &str = "inside another tripline, give that family \
                       `layers = { namespaces = false, landlock = false, observer = false }`";
 /// Each with the value that denies user namespaces, and one that allows them.
@@ -37,6 +38,10 @@ impl HostSigns {
         }
     }
 
+    pub fn way_out_of_wsl_listener(&self) -> Option<&str> {
+        self.wsl.map(|_| NO_MIRRORING)
+    }
+
     pub fn remedy(&self, layer: Layer, obstacle: &Obstacle) -> String {
         // Docker Desktop's containers have WSL's kernel too.
         let is_wsl = self.wsl.is_some() && !self.is_container;
@@ -47,9 +52,7 @@ impl HostSigns {
             }
             (Layer::Seatbelt, _) => "nothing is known to help; please report this page",
             _ if self.wsl == Some(1) => "move to WSL2, with `wsl --set-version DISTRIBUTION 2`",
-            (_, Obstacle::OtherListener) if is_wsl => {
-                "set `networkingMode=nat` under [wsl2] in .wslconfig, and run `wsl --shutdown`"
-            }
+            (_, Obstacle::OtherListener) if is_wsl => NO_MIRRORING,
             (_, Obstacle::OtherListener) => NESTED,
             (_, Obstacle::LandlockGrant(_)) if is_wsl => "keep your home and your project out of /mnt",
             (_, Obstacle::LandlockGrant(_)) => {

@@ -106,6 +106,14 @@ fn require_layers(project: &mut Project) -> Result<()> {
     if required.is_empty() {
         return Ok(());
     }
+    let asks = |family: &crate::config::Family| family.layers.contains(Layer::Seatbelt);
+    if required.contains(Layer::Seatbelt) && !project.registry.families.iter().any(asks) {
+        return Err(Error::new(
+            ErrorClass::Tripped,
+            "no test ran, as seatbelt is required and no family asks for it",
+        )
+        .help("add `layers = { seatbelt = true }` to each family that is to have it"));
+    }
     let (granted, refusals) =
         project.engine.probe_host(Enforcement::of(left_on & (Layer::USUAL | required)))?;
     let missing = (required & !granted.layers).iter().map(|layer| {

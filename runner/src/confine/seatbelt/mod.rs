@@ -41,6 +41,9 @@ impl ConfiningLayer for SeatbeltLayer {
     }
 
     fn in_worker(&self, confinement: &Confinement, _: &Path, _: u32) -> Result<(), Refusal> {
+        if confinement.policy.has_unlisted_servers {
+            return Err(Obstacle::UnlistedServers.to(Layer::Seatbelt));
+        }
         fitness::check(&confinement.policy.run_directory)
     }
 }

@@ -133,7 +133,8 @@ fn writes(policy: &Policy) -> Vec<(bool, SeatbeltFilter)> {
 /// A guarded folder inside a writable one could be moved away with the folders around it.
 fn removals(policy: &Policy) -> Vec<(bool, SeatbeltFilter)> {
     let git_directories = policy.checkout.iter().flat_map(|it| &it.git_directories);
-    let guarded = policy.homes.iter().chain(git_directories).map(|path| &**path);
+    let secrets = policy.hidden_secrets().iter().map(|secret| &secret.path);
+    let guarded = policy.homes.iter().chain(git_directories).chain(secrets).map(|path| &**path);
     let guarded = guarded.chain(policy.protected.iter().map(PathRule::base)).chain(closed_sockets(policy));
     let mut around = Vec::from_iter(guarded.flat_map(|path| path.ancestors().skip(1)));
     around.retain(|folder| {

@@ -22,21 +22,28 @@ fn connecting(target: Target) -> Grant {
     Grant { access: Access::Connect, target, origin: Origin::Registry(String::new()) }
 }
 
-/// The last rule that matches decides. `subject` is a path, or `HOST:PORT`.
-fn allows(policy: &Policy, operation: SeatbeltOperation, subject: &str) -> bool {
-    let matches = |filter: &SeatbeltFilter| match filter {
-        SeatbeltFilter::Any => true,
-        SeatbeltFilter::Under(folder) => lies_in(subject.as_ref(), folder),
-        SeatbeltFilter::Exactly(path) => path == Path::new(subject),
-        SeatbeltFilter::Matching(expression) => regex::Regex::new(expression).unwrap().is_match(subject),
-        SeatbeltFilter::Address(address) => {
-            address.split(':').zip(subject.split(':')).all(|(wanted, given)| wanted == "*" || wanted == given)
+/// Whether the profile allows a path, or `HOST:PORT`. The last rule that matches decides.
+fn judge(policy: &Policy, operation: SeatbeltOperation) -> impl Fn(&str) -> bool + use<> {
+    let matcher = |filter| -> Box<dyn Fn(&str) -> bool> {
+        match filter {
+            SeatbeltFilter::Any => Box::new(|_| true),
+            SeatbeltFilter::Under(folder) => Box::new(move |subject| lies_in(subject.as_ref(), &folder)),
+            SeatbeltFilter::Exactly(path) => Box::new(move |subject| path == Path::new(subject)),
+            SeatbeltFilter::Matching(expression) => {
+                let expression = regex::Regex::new(&expression).unwrap();
+                Box::new(move |subject| expression.is_match(subject))
+            }
+            SeatbeltFilter::Address(address) => Box::new(move |subject| {
+                address
+                    .split(':')
+                    .zip(subject.split(':'))
+                    .all(|(wanted, given)| wanted == "*" || wanted == given)
+            }),
         }
     };
-    rules(policy)
-        .iter()
-        .rfind(|it| it.operation == operation && matches(&it.filter))
-        .is_none_or(|it| it.allows)
+    let own = rules(policy).into_iter().filter(|it| it.operation == operation);
+    let own = Vec::from_iter(own.map(|it| (it.allows, matcher(it.filter))));
+    move |subject| own.iter().rfind(|(_, matches)| matches(subject)).is_none_or(|(allows, _)| *allows)
 }
 
 fn shown(policy: &Policy) -> String {
@@ -70,13 +77,21 @@ fn path() -> impl Strategy<Value = String> {
     let starts = prop::sample::select(
         &["/tmp", "/tmp/h", "/tmp/h/app", "/h", "/h/app", "/h/app/.git", "/h/app/target", "/etc"][..],
     );
-    let steps = prop::collection::vec(prop::sample::select(&["a", "b", "a.key", "aXkey", "app"][..]), 0..3);
+    let steps = prop::collection::vec(
+        prop::sample::select(&["a", "b", "a.key", "aXkey", "app", "é.key", "a-b"][..]),
+        0..3,
+    );
     (starts, steps)
         .prop_map(|(start, steps)| PathBuf::from_iter([start].into_iter().chain(steps)).display().to_string())
 }
 
 fn pattern() -> impl Strategy<Value = String> {
-    (path(), prop::sample::select(&["", "", "/*.key", "/?/b", "/**/a.key"][..]))
+    (
+        path(),
+        prop::sample::select(
+            &["", "", "/*.key", "/?/b", "/**/a.key", "/{a,b/app}", "/[!a]", "/a[.]k*", "/{é,a-b}"][..],
+        ),
+    )
         .prop_map(|(base, glob)| base + glob)
 }
 
@@ -93,9 +108,10 @@ proptest! {
     ) {
         let mut policy = allowed.iter().fold(policy(home), |policy, written| allowing(policy, written));
         policy.protected = protected.iter().map(|written| rule(written)).collect();
+        let allows = judge(&policy, SeatbeltOperation::Write);
         for path in paths {
             let is_granted = matches!(policy.decide_write(path.as_ref(), |_| Standing::Scratch), Decision::Granted(_));
-            prop_assert_eq!(allows(&policy, SeatbeltOperation::Write, &path), is_granted, "{}", path);
+            prop_assert_eq!(allows(&path), is_granted, "{}", path);
         }
     }
 
@@ -110,14 +126,15 @@ proptest! {
         let mut policy = Policy { remote_hosts, outside_servers: Endpoints { ports: ports.clone(), sockets: sockets.clone() }, ..policy("/h") };
         policy.grants.extend(allowed.iter().map(|written| connecting(Target::Path(rule(written)))));
         policy.grants.push(connecting(Target::Ports(PortRange { first, last: first + more })));
+        let (allows_socket, allows_address) = (judge(&policy, SeatbeltOperation::Socket), judge(&policy, SeatbeltOperation::Internet));
         for socket in sockets {
-            prop_assert_eq!(allows(&policy, SeatbeltOperation::Socket, &socket), policy.grant_for_socket(socket.as_ref()).is_some());
+            prop_assert_eq!(allows_socket(&socket), policy.grant_for_socket(socket.as_ref()).is_some());
         }
-        prop_assert!(allows(&policy, SeatbeltOperation::Socket, "/tmp/run/1/r/own"));
+        prop_assert!(allows_socket("/tmp/run/1/r/own"));
         for port in 1000..1010 {
             let is_open = !ports.contains(&port) || policy.grant_for_port(port).is_some();
-            prop_assert_eq!(allows(&policy, SeatbeltOperation::Internet, &format!("localhost:{port}")), is_open);
-            prop_assert_eq!(allows(&policy, SeatbeltOperation::Internet, &format!("remote:{port}")), remote_hosts == RemoteHosts::Open);
+            prop_assert_eq!(allows_address(&format!("localhost:{port}")), is_open);
+            prop_assert_eq!(allows_address(&format!("remote:{port}")), remote_hosts == RemoteHosts::Open);
         }
     }
 }

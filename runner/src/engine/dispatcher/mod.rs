@@ -52,6 +52,7 @@ pub struct FamilyRecord {
     pub ran_tests: bool,
     control: Rc<ControlResults>,
     has_blind_spots: bool,
+    missed_binds: bool,
     /// `None` if no job has started since the last comparison.
     since_comparison: Option<Unseen>,
 }
@@ -88,6 +89,7 @@ impl FamilyRecord {
             control: &self.control,
             ran_tests: self.ran_tests,
             has_blind_spots: self.has_blind_spots,
+            missed_binds: self.missed_binds,
         }
     }
 }
@@ -165,6 +167,7 @@ impl<M: Machine> Dispatcher<M> {
             // What the observer saw is lost with its worker.
             unseen.has_blind_spots |= outcome.end == JobEnd::WorkerLost;
             record.has_blind_spots |= unseen.has_blind_spots;
+            record.missed_binds |= outcome.evidence.missed_binds;
             if outcome.evidence.shared_a_cargo_build && record.setup.profile.home.shows_cargo_registry() {
                 let note = RunNote::CargoBuildsAgain { family: record.setup.family.name.clone() };
                 self.notes.extend((!self.notes.contains(&note)).then_some(note));
@@ -278,6 +281,7 @@ impl<M: Machine> Dispatcher<M> {
             control,
             ran_tests: false,
             has_blind_spots: false,
+            missed_binds: false,
             since_comparison: None,
         });
         Ok(self.records.len() - 1)

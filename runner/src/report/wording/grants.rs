@@ -18,6 +18,7 @@ impl Wording<'_> {
     ) -> Vec<String> {
         let (mut usual, mut in_checkout, mut others) = (Vec::new(), Vec::new(), Vec::new());
         in_checkout.extend(unguarded.map(|why| format!("the checkout is not guarded: {}", no_checkout(why))));
+        let is_by_seatbelt = !granted.observes() && granted.layers.contains(Layer::Seatbelt);
         for grant in &policy.grants {
             let Some(folder) = grant.path_rule().map(|rule| rule.base()) else { continue };
             let (list, words) = match (grant.access, &grant.origin) {
@@ -27,6 +28,11 @@ impl Wording<'_> {
                     (&mut usual, "its own processes' settings".to_owned())
                 }
                 (Access::Overwrite, _) => (&mut usual, "devices".to_owned()),
+                (Access::WriteScratch, _) if is_by_seatbelt => (
+                    &mut in_checkout,
+                    "in the checkout: all but `.git`; a change that git sees fails the run".to_owned(),
+                ),
+                (Access::RefreshIndex, _) if is_by_seatbelt => continue,
                 (Access::WriteScratch, _) if policy.guards_set_up => (
                     &mut in_checkout,
                     "in the checkout: ignored files that are not set-up, and new files that it removes again"

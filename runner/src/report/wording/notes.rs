@@ -180,7 +180,8 @@ impl Wording<'_> {
             SideEffect::OneListener => "there can be only one seccomp listener".into(),
             SideEffect::ReadOnlyHome => "the real home is mounted read-only".into(),
             SideEffect::SeatbeltRefusal => {
-                "seatbelt refuses what leaves the sandbox, setuid programs and sandboxes of the test's own"
+                "seatbelt refuses what leaves the sandbox, secrets that `allow.read` does not open, setuid programs and \
+                 sandboxes of the test's own"
                     .into()
             }
             SideEffect::LandlockRefusal => "Landlock refuses what leaves the sandbox".into(),

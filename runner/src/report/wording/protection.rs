@@ -42,6 +42,7 @@ pub fn refusal(Refusal { obstacle, cause, .. }: &Refusal) -> String {
         Obstacle::ProfileRejected => "sandbox-exec rejected the profile",
         Obstacle::SeatbeltHinders(deed) => &format!("under it, a correct test could not {deed}"),
         Obstacle::SeatbeltStopsNothing => "it stopped none of the violations of its self-check",
+        Obstacle::UnlistedServers => "your servers could not be listed, so it could not close them",
         Obstacle::NoThread => "cannot start its thread",
     };
     cause.as_ref().map_or(what.to_owned(), |cause| format!("{what}: {cause}"))
@@ -98,7 +99,12 @@ fn caveat(caveat: &Caveat) -> String {
         Caveat::OnlyCompared(sessions) => format!("a change of {} is only noticed", listed(sessions)),
         Caveat::FailedSelfCheck => "seatbelt's self-check did not show that it stops this".to_owned(),
         Caveat::Unnamed => "seatbelt stops it without a finding".to_owned(),
-        Caveat::OnlyEarlierServers => "only for your servers that were running at the start".to_owned(),
+        Caveat::OnlyEarlierServers => "only for servers that were running at the start".to_owned(),
+        Caveat::MappedLoopback => "not by ::ffff:127.0.0.1, which Java uses".to_owned(),
+        Caveat::UnseenSocketFiles => "the making of a socket's file goes unseen".to_owned(),
+        Caveat::QuickDaemons => {
+            "a daemon that detaches at once and clears its variables is missed".to_owned()
+        }
         Caveat::HiddenVariables => {
             "macOS hides the variables of Apple's programs, such as /bin/sh".to_owned()
         }

@@ -69,10 +69,9 @@ pub fn of_abstract(name: &[u8]) -> Vec<u64> {
     with_ending(&Vec::from_iter(b" @".iter().copied().chain(shown)))
 }
 
-/// The inodes of the sockets that were bound to this path, or from its folder to its name.
+/// The inodes of the sockets that were bound to this very path.
 pub fn of_file(path: &Path) -> Vec<u64> {
-    let spellings = [path.as_os_str(), path.file_name().unwrap_or_default()];
-    spellings.iter().flat_map(|it| with_ending(&[b" ", it.as_encoded_bytes()].concat())).collect()
+    with_ending(&[b" ", path.as_os_str().as_encoded_bytes()].concat())
 }
 
 fn with_ending(ending: &[u8]) -> Vec<u64> {

@@ -195,6 +195,7 @@ impl CallObserver for RunningObserver {
         judge.test = test;
         if self.misses_binds {
             judge.servers.miss_binds();
+            judge.ledger.evidence.missed_binds = true;
         }
         judge.inputs = self.records_under.clone().map(InputRecorder::new);
     }

@@ -40,7 +40,7 @@ pub struct OwnServers {
     reached: HashSet<(Transport, SocketAddr)>,
     /// What there was when the first call came that could not be read. Only what is newer can be its work.
     before_unseen: Option<(SystemTime, HashSet<u64>)>,
-    /// Another listener takes them, so a socket file is the test's own if one of its processes holds it.
+    /// Another listener takes them, so any server that is newer than the test may be its own.
     misses_binds: bool,
 }
 
@@ -52,6 +52,7 @@ impl OwnServers {
 
     pub fn miss_binds(&mut self) {
         self.misses_binds = true;
+        self.missed_a_call();
     }
 
     pub fn missed_a_call(&mut self) {
