@@ -12,7 +12,8 @@ use rustix::process::{Pid, Signal};
 pub use self::system::{arguments, everyone, read, written_by_readers_of};
 pub use super::descendants::Descendants;
 #[cfg(target_os = "linux")]
-pub use super::descendants::{adopt_orphans, has_subreapers};
+pub use super::descendants::adopt_orphans;
+pub use super::descendants::has_subreapers;
 #[cfg(target_os = "linux")]
 pub(super) use super::linux as system;
 #[cfg(not(target_os = "linux"))]
