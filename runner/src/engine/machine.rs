@@ -180,7 +180,7 @@ impl Machine for LocalMachine {
         self.controls += 1;
         let folder = resolve(self.directory.path()).join(format!("c.{}", self.controls));
         let decoys = Decoys::lay_out(folder, plan, !self.areas.declared_sessions.is_empty())?;
-        let confinement = Rc::new(Confinement::plain(asked, decoys.policy_under(asked.layers)));
+        let confinement = Rc::new(Confinement::plain(asked, decoys.policy(asked.layers)));
         self.pool.warm_up(&confinement, 1)?;
         let profile = Profile {
             program: self.directory.program().into(),

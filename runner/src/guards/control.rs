@@ -128,7 +128,7 @@ impl Decoys {
         lay_out().context(|| format!("cannot lay out the guards' decoys in {}", folder.display()))
     }
 
-    pub fn policy(&self) -> Policy {
+    pub fn policy(&self, layers: Layers) -> Policy {
         let sandboxes = self.folder.join(SANDBOXES);
         let open = |access| {
             Grant::on_path(
@@ -139,6 +139,11 @@ impl Decoys {
         };
         let mut grants = vec![open(Access::Write), open(Access::Connect)];
         grants.extend(built_in_grants(&sandboxes, self.checkout.as_ref()));
+        // Live sockets often lie in a temp folder, where seatbelt must close them one by one. So the decoy does too.
+        if layers.contains(Layer::Seatbelt) {
+            let socket = PathRule::exactly(self.guarded_session.socket());
+            grants.push(Grant::on_path(Access::Overwrite, socket, Origin::BuiltIn));
+        }
         let secret = Secret {
             path: self.folder.with_added_extension(SECRET_ENDING).into(),
             is_come_across: self.plan.hiding == Hiding::ByObserver,
@@ -158,16 +163,6 @@ impl Decoys {
             }],
             ..Policy::default()
         }
-    }
-
-    /// Live sockets often lie in a temp folder, where seatbelt must close them one by one. So the decoy does too.
-    pub fn policy_under(&self, layers: Layers) -> Policy {
-        let mut policy = self.policy();
-        if layers.contains(Layer::Seatbelt) {
-            let socket = PathRule::exactly(self.guarded_session.socket());
-            policy.grants.push(Grant::on_path(Access::Overwrite, socket, Origin::BuiltIn));
-        }
-        policy
     }
 
     fn port(&self) -> Option<u16> {
@@ -256,8 +251,10 @@ impl Decoys {
         };
         let named_each_server = was_blocked(|it| matches!(it, Server::Port(_)))
             && was_blocked(|it| matches!(it, Server::Remote { .. }));
-        let can_hide =
-            matches!(Hiding::of(&self.policy(), enforcement.layers), Hiding::ByKernel | Hiding::ByObserver);
+        let can_hide = matches!(
+            Hiding::of(&self.policy(enforcement.layers), enforcement.layers),
+            Hiding::ByKernel | Hiding::ByObserver
+        );
         let was_reached = self.server.as_ref().is_none_or(|server| server.accept().is_ok());
         let in_checkout =
             self.checkout.as_ref().and(by_both(Guard::Checkout)).map(|fired| fired && saw_litter);

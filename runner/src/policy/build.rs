@@ -100,18 +100,12 @@ impl Surroundings {
             );
         }
         let words: Vec<OsString> = words.iter().cloned().chain(home.link_targets().map(Into::into)).collect();
-        let servers = family
-            .layers
-            .contains(Layer::Seatbelt)
-            .then(|| self.listening.get_or_init(listening::all_servers));
+        let has_seatbelt = family.layers.contains(Layer::Seatbelt);
+        let servers = has_seatbelt.then(|| self.listening.get_or_init(listening::all_servers));
         Ok(Policy {
             needed_in_tmp: private_tmp::needed_entries(&grants, &self.root, host, family, env, &words),
             secrets: self.secrets(host, family, &grants, home)?,
-            folders_to_make: if family.layers.contains(Layer::Seatbelt) {
-                missing_folders(&grants)
-            } else {
-                Vec::new()
-            },
+            folders_to_make: if has_seatbelt { missing_folders(&grants) } else { Vec::new() },
             has_unlisted_servers: servers.is_some_and(Option::is_none),
             outside_servers: servers.cloned().flatten().unwrap_or_default(),
             remote_hosts,
