@@ -6,8 +6,7 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::script::ScriptKind;
-use super::{AffectedTests, Kind};
+use super::{AffectedTests, kind_of};
 use crate::config::Family;
 use crate::model::{Action, FamilyId, TestCase, TestId};
 
@@ -32,7 +31,7 @@ impl TestCase {
     pub fn holds_whole_tests(&self, family: &Family) -> bool {
         // A part of a file is `FILE::(FAMILY)` where families share it, and `FILE::(2 of 5 cases)` where it was chosen.
         let is_file = self.id.name().is_none_or(|name| name.starts_with('(') && name.ends_with(')'));
-        is_file && family.kind != ScriptKind.syntax()
+        is_file && !kind_of(family).has_parts_of_tests(family)
     }
 }
 

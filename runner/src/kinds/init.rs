@@ -89,7 +89,11 @@ pub fn draft(trial: &Registry, host: &Host, lister: &mut dyn Lister) -> Result<R
 
 fn add_build_steps(families: &mut [FamilyDraft]) {
     let builds = Vec::from_iter(families.iter().filter_map(|family| family.build_line.clone()));
-    for family in families.iter_mut().filter(|family| !builds.is_empty() && !family.builds_used.is_empty()) {
+    let has_before = |family: &FamilyDraft| family.lines.iter().any(|line| line.starts_with("before ="));
+    for family in families
+        .iter_mut()
+        .filter(|family| !builds.is_empty() && !family.builds_used.is_empty() && !has_before(family))
+    {
         let lines = builds
             .iter()
             .flat_map(|build| family.builds_used.iter().map(move |flags| [build, *flags].concat()));

@@ -49,6 +49,8 @@ pub struct FileSuite {
     pub lines: Vec<String>,
     /// Its tests run a project's programs only if they name Cargo's folder for them.
     pub seldom_runs_programs: bool,
+    /// Its language is none in which a tool's use can be recognised.
+    pub hides_its_tools: bool,
 }
 
 impl FileSuite {
@@ -69,8 +71,17 @@ impl FileSuite {
         let (name, comment, kind) = (self.name, self.comment, self.kind.map(kind_line));
         let is_test = |path: &Path| self.files.iter().any(|(file, _)| file == path);
         let mut uses = ToolUses::new(root, &is_test)?;
-        let tools: Vec<Vec<&str>> =
-            self.files.iter().map(|(file, _)| uses.of_test(file, self.doctests.contains(file))).collect();
+        let tools: Vec<Vec<&str>> = self
+            .files
+            .iter()
+            .map(|(file, _)| {
+                if self.hides_its_tools {
+                    Vec::new()
+                } else {
+                    uses.of_test(file, self.doctests.contains(file))
+                }
+            })
+            .collect();
         let groups: BTreeSet<&Vec<&str>> = tools.iter().collect();
         let mut drafts = Vec::new();
         for group in &groups {

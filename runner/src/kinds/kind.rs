@@ -90,6 +90,11 @@ pub trait Kind: Sync {
         None
     }
 
+    /// Whether what a test of the family skips is only a part of it, even if it is a whole file.
+    fn has_parts_of_tests(&self, _family: &Family) -> bool {
+        false
+    }
+
     /// The variables that differ from one start of such a test to the next.
     fn attempt_variables(
         &self,

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use crate::base::error::{Error, Result};
 use crate::base::host::{self, Host};
 use crate::config::{Family, Registry};
-use crate::model::{FamilyId, Invocation, Lister, Listing, template};
+use crate::model::{Action, FamilyId, Invocation, Lister, Listing, TestCase, TestId, template};
 
 /// Passes on no empty list, for which the lister would start a worker.
 pub fn list_all(lister: &mut dyn Lister, commands: Vec<(FamilyId, Invocation)>) -> Result<Vec<Listing>> {
@@ -36,4 +36,10 @@ pub fn require_program(registry: &Registry, host: &Host, id: FamilyId, program: 
         .help(format!(
             "install it, name another with `command`, or skip the family with requires = [\"{program}\"]"
         )))
+}
+
+/// One test in place of those of a family that could not be built or listed.
+pub fn stand_in(registry: &Registry, family: FamilyId, error: &Error) -> TestCase {
+    let id = TestId::whole(&registry.families[family].name);
+    TestCase::new(id, family, Action::Broken(error.to_string()))
 }

@@ -6,17 +6,21 @@ mod cargo;
 mod command;
 mod file_tests;
 mod files;
+mod glob_choice;
+mod go;
 pub mod init;
 mod init_files;
 mod invocation;
 mod kind;
 mod listing;
 mod mentions;
+mod node;
 mod options;
 mod ownership;
 mod pytest;
 mod python_use;
 mod reader;
+mod results;
 mod script;
 mod shell_commands;
 mod skip_guards;
@@ -42,6 +46,7 @@ pub use self::mentions::tests_naming;
 pub use self::options::BuildOptions;
 pub use self::ownership::membership;
 pub use self::reader::{OutputReader, RESULTS_FILE};
+pub use self::results::PLACEHOLDER as RESULTS_PLACEHOLDER;
 pub use self::script::first_words;
 #[cfg(feature = "harness")]
 pub use self::script::scripts;
@@ -53,6 +58,7 @@ use crate::model::{Action, OutputFormat, TestCase};
 /// Every kind, in the order in which they list their tests and `init` drafts their families.
 static KINDS: &[&dyn Kind] = &[
     &cargo::CargoKind,
+    &go::GoKind,
     &pytest::PytestKind,
     &bats::BatsKind,
     &script::ScriptKind,

@@ -1,5 +1,7 @@
 //! From a test's output to its verdict. No I/O.
 
+use std::io::{self, Read};
+
 use super::kind_named;
 use super::unfinished::UnfinishedTest;
 use crate::base::lines::LineSplitter;
@@ -15,6 +17,13 @@ pub struct RunnerResults {
     pub coverage_part: Option<CoveragePart>,
 }
 
+/// Where in its sandbox a test is to leave a file of results, and the variable that tells it so.
+#[derive(Clone, Copy)]
+pub struct ReportPlace {
+    pub variable: &'static str,
+    pub name: &'static str,
+}
+
 /// One kind's reading of one run, in bounded memory.
 pub trait LineReader: Send {
     /// Takes the next line, less its colours and its end.
@@ -27,6 +36,19 @@ pub trait LineReader: Send {
     /// Takes that file, after the last line. It may have been cut short.
     fn read_results(&mut self, _file: &[u8]) -> RunnerResults {
         RunnerResults::default()
+    }
+
+    /// For a file that the test's runner makes itself.
+    fn report_place(&self) -> Option<ReportPlace> {
+        None
+    }
+
+    /// Takes that file, after the test's end.
+    fn read_report(&mut self, _file: io::Result<&mut dyn Read>) {}
+
+    /// The cases that the lines or the report have shown.
+    fn take_cases(&mut self) -> Vec<CaseOutcome> {
+        Vec::new()
     }
 
     /// A test that did not run to its end gets no verdict here, so that one rule judges it for every kind.
@@ -64,6 +86,23 @@ impl OutputReader {
         self.reader.as_mut().map(|reader| reader.read_results(file)).unwrap_or_default()
     }
 
+    pub fn report_place(&self) -> Option<ReportPlace> {
+        self.reader.as_ref()?.report_place()
+    }
+
+    pub fn read_report(&mut self, file: io::Result<&mut dyn Read>) {
+        if let Some(reader) = &mut self.reader {
+            reader.read_report(file);
+        }
+    }
+
+    /// Call it after the last piece of output.
+    pub fn take_cases(&mut self) -> Vec<CaseOutcome> {
+        let Some(reader) = &mut self.reader else { return Vec::new() };
+        self.lines.finish(|line| reader.read(line));
+        reader.take_cases()
+    }
+
     pub fn finish(mut self, exit: Exit) -> Verdict {
         match self.reader {
             Some(mut reader) => {
@@ -87,7 +126,12 @@ pub fn judged_with_results(format: &OutputFormat, output: &str, results: &str, c
     let mut reader = OutputReader::new(format);
     reader.feed(output.as_bytes());
     reader.read_results(results.as_bytes());
-    let (head, rest) = match reader.finish(Exit::Code(code)) {
+    in_one_line(reader.finish(Exit::Code(code)))
+}
+
+#[cfg(test)]
+pub fn in_one_line(verdict: Verdict) -> String {
+    let (head, rest) = match verdict {
         Verdict::Pass { partial_skips } => ("pass".to_owned(), partial_skips),
         Verdict::PassOnRetry { failures, .. } => ("flaky".to_owned(), failures),
         Verdict::Skip { reason } => (format!("skip: {reason}"), Vec::new()),

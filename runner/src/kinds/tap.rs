@@ -8,7 +8,7 @@ use super::unfinished::UnfinishedTest;
 use crate::base::lines::{Kept, number, text};
 use crate::model::{Exit, Verdict};
 
-const SKIP_EXIT: Exit = Exit::Code(77);
+pub const SKIP_EXIT: Exit = Exit::Code(77);
 const NO_REASON: &str = "no reason given";
 
 #[derive(Default)]

@@ -35,9 +35,10 @@ impl TestId {
         self.split.map(|(_, start)| &self.text[start..])
     }
 
-    /// That of a case in this test's file.
+    /// That of a case in this test, or in its file if the test is a part of one.
     pub fn case(&self, name: &str) -> Self {
-        Self::within(self.container(), "::", name)
+        let is_in_file = self.split.is_some_and(|(end, start)| &self.text[end..start] == "::");
+        Self::within(if is_in_file { self.container() } else { &self.text }, "::", name)
     }
 
     pub fn as_str(&self) -> &str {

@@ -22,7 +22,7 @@ use crate::base::remove::{empty_folder, remove_tree};
 use crate::confine::{Confinement, ObservedTest};
 use crate::guards::daemons::Daemons;
 use crate::guards::shims::ShimFolder;
-use crate::kinds::{OutputReader, RESULTS_FILE};
+use crate::kinds::{OutputReader, RESULTS_FILE, RESULTS_PLACEHOLDER};
 use crate::model::variables::NameSet;
 use crate::model::{FileIdentity, Refusal, Residue, StartFailure, Verdict};
 use crate::policy::environment;
@@ -179,6 +179,9 @@ impl JobRunner {
     ) -> (JobOutcome, Option<ServerAnswer>) {
         self.resources.program.clone_from(&profile.program);
         let reader = OutputReader::new(&job.format);
+        let report = reader.report_place().map(|place| (place.variable, job.sandbox.join(place.name)));
+        let filled_in = report.as_ref().map(|(_, path)| with_report_path(job, path));
+        let job = filled_in.as_ref().unwrap_or(job);
         let make_results = || File::create_new(job.sandbox.join(RESULTS_FILE));
         let results = match reader.has_results_file().then(make_results).transpose() {
             Ok(results) => results,
@@ -210,7 +213,8 @@ impl JobRunner {
 
         let capture = Capture::new(reader, job.streams);
         let supervisor = Supervisor::new(&mut self.resources, capture, daemons.clone());
-        let own = environment::of_job(&job.sandbox, &profile.program, job.invocation.cwd.as_ref());
+        let mut own = environment::of_job(&job.sandbox, &profile.program, job.invocation.cwd.as_ref());
+        own.extend(report.iter().map(|(variable, path)| (variable.into(), path.into())));
         let (launcher, input, outcome) = (&self.launcher, &self.input, JobOutcome::default());
         let shims = self.shim_folders.iter().find(|folder| folder.shims == profile.shims);
         let mut steps = Steps {
@@ -248,6 +252,12 @@ impl JobRunner {
             let results = reader.read_results(&bytes);
             (outcome.cases, outcome.coverage_part) = (results.cases, results.coverage_part);
         }
+        match report.map(|(_, path)| open_report(&path)) {
+            Some(Ok(mut file)) => reader.read_report(Ok(&mut file)),
+            Some(Err(cause)) => reader.read_report(Err(cause)),
+            None => {}
+        }
+        outcome.cases.extend(reader.take_cases());
         if let JobEnd::Exited(exit) = outcome.end {
             outcome.verdict = Some(reader.finish(exit));
         }
@@ -302,6 +312,25 @@ impl JobRunner {
 impl Drop for JobRunner {
     fn drop(&mut self) {
         self.discard_unused_sandbox();
+    }
+}
+
+fn with_report_path(job: &Job, path: &Path) -> Job {
+    let mut job = job.clone();
+    for word in &mut job.invocation.args {
+        if let Some((before, after)) = word.to_str().and_then(|it| it.split_once(RESULTS_PLACEHOLDER)) {
+            *word = [before.as_ref(), path.as_os_str(), after.as_ref()].into_iter().collect();
+        }
+    }
+    job
+}
+
+/// A link may lead to the results of an earlier run, and a pipe would wait for ever.
+fn open_report(path: &Path) -> io::Result<File> {
+    if path.symlink_metadata()?.is_file() {
+        File::open(path)
+    } else {
+        Err(io::Error::other("it is no regular file"))
     }
 }
 

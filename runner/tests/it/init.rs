@@ -109,13 +109,11 @@ fn it_follows_pytests_configuration_and_passes_over_vendored_bats() {
 fn it_falls_back_on_the_projects_own_command() {
     for (file, text, family) in [
         ("Makefile", "check test: all\n\ttrue\n", "make\n"),
-        ("package.json", r#"{"scripts": {"test": "node --test"}}"#, "npm\n"),
-        ("go.mod", "module app\n", "go\n"),
+        ("package.json", r#"{"scripts": {"test": "mocha"}}"#, "npm\n"),
     ] {
         let world = project(&[(file, text)]);
         world.tripline("init", 0);
         assert_eq!(world.sh("tripline test --list"), family);
-        assert_eq!(world.read("families.toml").contains("-count=1"), file == "go.mod");
     }
 }
 

@@ -37,3 +37,23 @@ fn a_missing_runner_fails_the_run_unless_a_gate_excuses_it() {
         world.tripline("test", 0).says(&["1 skipped"]);
     }
 }
+
+#[test]
+fn a_file_of_results_gives_cases_and_decides() {
+    let red = r#"<testsuite><testcase name="fine"/><testcase name="red"><failure/></testcase></testsuite>"#;
+    let write = |xml: &str| format!("echo '{xml}' > \"$TRIPLINE_JUNIT\"");
+    let scripts = [
+        ("tests/a.sh", &*write(red)),
+        ("tests/cut.sh", &write(&red[..40])),
+        ("tests/pipe.sh", r#"mkfifo "$TRIPLINE_JUNIT""#),
+        ("tests/silent.sh", "echo ok"),
+    ];
+    let command = r#"[family.whole]
+        kind = "command"
+        command = ["sh", "-c", 'echo "<testcase name=\"one\"/>" > "${0#*=}"', "--to={results}"]
+        results = "junit""#;
+    let world = World::new(&format!("{UNIT}\nresults = 'junit'\n{command}"), &scripts);
+    let causes = ["1 of 2 cases failed", "is cut short", "no regular file", "wrote no results"];
+    world.tripline("test --json out/report.json", 100).says(&causes).says(&["PASS"]);
+    assert!(["tests/a.sh::red", "whole::one"].iter().all(|id| world.read("out/report.json").contains(id)));
+}

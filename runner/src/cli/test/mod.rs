@@ -189,7 +189,8 @@ fn without_partial_passes<'a>(
     tests: &[TestCase],
     may_narrow: bool,
 ) -> RecordedResults<'a> {
-    let in_doubt = tests.iter().filter(|test| may_narrow || !test.has_cases());
+    let in_doubt =
+        tests.iter().filter(|test| may_narrow || test.part.as_ref().is_some_and(|part| !part.is_whole));
     let in_doubt: HashSet<&str> = in_doubt.map(|test| test.id.as_str()).collect();
     let with_cases =
         report.tests.iter().filter(|test| !test.cases.is_empty() && in_doubt.contains(&*test.id));

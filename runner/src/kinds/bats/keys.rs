@@ -3,9 +3,10 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::tags::TagFilter;
 use crate::base::error::Result;
 use crate::config::{
-    KeySet, KindKeys, KindSettings, KindSyntax, ListValue, Located, TestGlobs, WrittenFamily, value_or,
+    KeySet, KindKeys, KindSettings, KindSyntax, ListValue, Located, TestGlobs, WrittenFamily, items, value_or,
 };
 use crate::kinds::file_tests::Granularity;
 
@@ -23,6 +24,7 @@ pub struct BatsSettings {
     /// Without one, the `bats` on PATH runs.
     pub command: Vec<String>,
     pub per: Granularity,
+    pub tags: Option<TagFilter>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -31,11 +33,19 @@ struct BatsKeys {
     command: Option<ListValue<String>>,
     /// bats: what gets a sandbox of its own. Default: test.
     per: Option<Located<Granularity>>,
+    /// bats: the tests to take, each entry as for `--filter-tags`, such as `slow,!net`.
+    tags: Option<ListValue<String>>,
 }
 
 impl KindKeys for BatsKeys {
     fn validate(self, written: &WrittenFamily) -> Result<KindSettings> {
+        if let Some(bad) = items(&self.tags).find(|text| TagFilter::parse([text.as_str()]).is_none()) {
+            let help = "a tag has letters, digits, `-`, `_` and `:`; write a choice like \"slow,!net\"";
+            return Err(written.source.error(&bad.span, format!("bad tags `{}`", bad.value)).help(help));
+        }
         Ok(KindSettings::new(BatsSettings {
+            tags: TagFilter::parse(items(&self.tags).map(|text| text.as_str()))
+                .filter(|it| !it.takes_nothing()),
             command: written.source.command(&self.command)?,
             per: value_or(&self.per, Granularity::default()),
         }))

@@ -1,10 +1,13 @@
 //! bats: a sandbox for each test of a file, or for each file.
 
+mod cases;
 mod discovery;
+mod file;
 mod init;
 mod keys;
 mod names;
 mod output;
+mod tags;
 
 use std::path::Path;
 
@@ -41,6 +44,10 @@ impl Kind for BatsKind {
 
     fn needs_tools_to_list(&self) -> bool {
         true
+    }
+
+    fn takes_part_of_a_file(&self, family: &Family) -> bool {
+        family.settings.get::<BatsSettings>().tags.is_some()
     }
 
     fn reader(&self, dialect: &str) -> Option<Box<dyn LineReader>> {

@@ -1,10 +1,21 @@
 //! The tests in a bats file, and the filter that picks one.
 
+use super::tags::TagComments;
+
 /// The names of a file's tests, as written, if each is UTF-8. The rest of the file may have any encoding.
 pub fn names(source: &[u8]) -> Option<Vec<&str>> {
-    let names =
-        source.split(|byte| *byte == b'\n').filter_map(|line| declared(line).or_else(|| marked(line)));
-    names.map(|name| str::from_utf8(name).ok().map(unquoted)).collect()
+    Some(with_tags(source)?.into_iter().map(|(name, _)| name).collect())
+}
+
+pub fn with_tags(source: &[u8]) -> Option<Vec<(&str, Vec<String>)>> {
+    let (mut tests, mut comments) = (Vec::new(), TagComments::default());
+    for line in source.split(|byte| *byte == b'\n') {
+        match declared(line).or_else(|| marked(line)) {
+            Some(name) => tests.push((unquoted(str::from_utf8(name).ok()?), comments.take_for_test())),
+            None => comments.read(line),
+        }
+    }
+    Some(tests)
 }
 
 /// `@test NAME {`. Like bats, this takes the last brace that follows a blank.

@@ -1,34 +1,48 @@
 //! The verdict of a bats run: TAP that must have a plan.
 
-use strum::{EnumString, IntoStaticStr};
+use serde::{Deserialize, Serialize};
 
+use super::cases::BatsCases;
 use super::keys::SYNTAX;
 use crate::base::lines::{Kept, number, text};
 use crate::kinds::reader::LineReader;
 use crate::kinds::tap::TapReader;
 use crate::kinds::unfinished::UnfinishedTest;
-use crate::model::{Exit, OutputFormat, Verdict};
+use crate::model::{CaseOutcome, Exit, OutputFormat, Verdict};
 
 /// Since 1.14 bats says this and exits 1. It ends no line, so the plan may be stuck to it.
 const FOUND_NO_TESTS: &[u8] = b"ERROR: Found no tests.";
 
 /// What it means if bats selects no test.
-#[derive(Clone, Copy, EnumString, IntoStaticStr)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum EmptyRun {
     Fails,
     /// The family's own filter may leave the test out, or the file declares none.
     Skips,
 }
 
-impl EmptyRun {
-    pub fn format(self) -> OutputFormat {
-        OutputFormat::of_kind(SYNTAX.name, self.into())
+/// What the reader must know of a run.
+#[derive(Serialize, Deserialize)]
+pub struct BatsDialect {
+    pub empty_run: EmptyRun,
+    /// With the names that are known, if its tests are to be cases.
+    pub cases: Option<Vec<String>>,
+    /// How many tests were asked for by name.
+    pub fewest: usize,
+}
+
+impl BatsDialect {
+    pub fn format(&self) -> OutputFormat {
+        let dialect = serde_json::to_string(self).expect("it holds only text and numbers").into();
+        OutputFormat::OfKind { kind: SYNTAX.name.into(), dialect }
     }
 }
 
 pub struct BatsReader {
     tap: TapReader,
     empty_run: EmptyRun,
+    fewest: u64,
+    cases: Option<BatsCases>,
     found_no_tests: bool,
     /// The line with which the `cat` formatter announced the latest try.
     begun: Vec<u8>,
@@ -37,10 +51,13 @@ pub struct BatsReader {
 
 impl BatsReader {
     pub fn new(dialect: &str) -> Self {
-        let empty_run = dialect.parse().expect("every dialect of a bats test comes from `format`");
+        let BatsDialect { empty_run, cases, fewest } =
+            serde_json::from_str(dialect).expect("every dialect of a bats test comes from `format`");
         Self {
             tap: TapReader::of_bats(),
             empty_run,
+            fewest: fewest as u64,
+            cases: cases.map(BatsCases::new),
             found_no_tests: false,
             begun: Vec::new(),
             failed_tries: Kept::default(),
@@ -57,11 +74,16 @@ impl LineReader for BatsReader {
             }
             self.begun = line.to_owned();
         }
+        self.cases.iter_mut().for_each(|cases| cases.read(line));
         self.tap.read(line);
     }
 
+    fn take_cases(&mut self) -> Vec<CaseOutcome> {
+        self.cases.as_mut().map(BatsCases::take).unwrap_or_default()
+    }
+
     fn conclude(self: Box<Self>, exit: Exit) -> Result<Verdict, UnfinishedTest> {
-        let Self { tap, empty_run, found_no_tests, failed_tries, .. } = *self;
+        let Self { tap, empty_run, fewest, found_no_tests, failed_tries, .. } = *self;
         let is_empty = match (tap.planned(), exit) {
             (Some(0), Exit::Code(0)) => true,
             (None | Some(0), Exit::Code(1)) => found_no_tests,
@@ -75,6 +97,10 @@ impl LineReader for BatsReader {
             _ if tap.planned().is_none() && exit.is_success() => {
                 Err(tap
                     .results_missing("bats printed no TAP plan, so no test is known to have run".to_owned()))
+            }
+            _ if exit.is_success() && tap.planned() < Some(fewest) => {
+                Err(tap
+                    .results_missing(format!("bats selected fewer than the {fewest} tests that were named")))
             }
             _ => Box::new(tap).conclude(exit).map(|verdict| after_tries(verdict, failed_tries.into_lines())),
         }
@@ -118,7 +144,8 @@ mod tests {
             (Skips, &format!("1..1\n{NONE_FOUND}\nnot ok 1 a\n"), 1, "fail: 1 of 1"),
             (Skips, "", 0, "fail: bats printed no TAP plan"),
         ] {
-            let verdict = judged(&empty_run.format(), output, code);
+            let verdict =
+                judged(&super::BatsDialect { empty_run, cases: None, fewest: 0 }.format(), output, code);
             assert!(verdict.starts_with(expected), "{output:?}: {verdict}");
         }
     }

@@ -9,10 +9,11 @@ use super::{compile, listing, plan};
 use crate::base::error::{Error, Result};
 use crate::base::text::suggest;
 use crate::config::Registry;
+use crate::kinds::listing::stand_in;
 use crate::kinds::options::RunIgnored;
 use crate::kinds::ownership::matches_nothing;
 use crate::kinds::survey::{Discovered, Discovery, DiscoveryRequest};
-use crate::model::{Action, FamilyId, Lister, TestCase, TestId};
+use crate::model::{FamilyId, Lister, TestCase};
 
 pub struct CargoDiscovery<'a> {
     pub registry: &'a Registry,
@@ -65,7 +66,10 @@ impl Discovery for CargoDiscovery<'_> {
                 Err(error) => return Err(error),
             }
         }
-        let unknown = options.packages.iter().find(|name| !packages.contains(name));
+        let is_for_go = |name: &str| {
+            name.contains(['/', '.']) && wanted.iter().any(|id| registry.families[*id].kind.name == "go")
+        };
+        let unknown = options.packages.iter().find(|name| !packages.contains(name) && !is_for_go(name));
         if !self.builds.is_empty()
             && let Some(name) = unknown
         {
@@ -85,10 +89,4 @@ impl Discovery for CargoDiscovery<'_> {
         }
         Ok(())
     }
-}
-
-/// One test in place of those of a family that could not be built or listed.
-pub fn stand_in(registry: &Registry, family: FamilyId, error: &Error) -> TestCase {
-    let id = TestId::whole(&registry.families[family].name);
-    TestCase::new(id, family, Action::Broken(error.to_string()))
 }

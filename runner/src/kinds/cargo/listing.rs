@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsString;
 
-use super::discovery::{CargoDiscovery, SharedBuild, stand_in};
+use super::discovery::{CargoDiscovery, SharedBuild};
 use super::harness::RustHarness;
 use super::keys::CargoSettings;
 use super::selection::CargoSelection;
@@ -12,7 +12,7 @@ use super::{libtest, rustdoc};
 use crate::base::error::{Error, ErrorClass, Result};
 use crate::kinds::file_tests::id_part;
 use crate::kinds::invocation::{SharedVariables, invocation};
-use crate::kinds::listing::{list_all, what_it_said};
+use crate::kinds::listing::{list_all, stand_in, what_it_said};
 use crate::kinds::options::RunIgnored;
 use crate::kinds::ownership::FamilyMatch;
 use crate::kinds::{Discovered, ownership};

@@ -1,23 +1,23 @@
-//! Projects that have a command for their tests: Go, npm and make.
+//! Projects that have a command for their tests: npm and make.
 
 use std::path::{Path, PathBuf};
 
 use super::keys::SYNTAX;
 use crate::kinds::init::{FamilyDraft, kind_line, list_line};
 use crate::kinds::init_files::own_and_foreign;
+use crate::kinds::node::{FAMILY_NAMES, test_script};
 use crate::kinds::source_file::sample_of;
 
-pub fn drafts(root: &Path, has_other_families: bool) -> Vec<FamilyDraft> {
+pub fn drafts(root: &Path, earlier: &[FamilyDraft]) -> Vec<FamilyDraft> {
     let text = |file: &str| sample_of(&root.join(file));
-    let npm_test = test_script(&root.join("package.json"));
+    let npm_test = test_script(root);
+    let is_split = earlier.iter().any(|draft| FAMILY_NAMES.contains(&&*draft.name));
 
     let mut drafts = Vec::new();
-    let follows_others = |drafts: &[FamilyDraft]| has_other_families || !drafts.is_empty();
-    if root.join("go.mod").is_file() {
-        // A result from Go's cache would hide what the tests do.
-        drafts.push(draft("go", &["go", "test", "-count=1", "./..."], false));
-    }
-    if let Some(script) = &npm_test {
+    let follows_others = |drafts: &[FamilyDraft]| !earlier.is_empty() || !drafts.is_empty();
+    if let Some(script) = &npm_test
+        && !is_split
+    {
         let repeats = ["bats", "pytest", "cargo ", ".sh"].iter().any(|word| script.contains(word));
         drafts.push(draft("npm", &["npm", "test"], repeats && follows_others(&drafts)));
     }
@@ -31,19 +31,7 @@ pub fn drafts(root: &Path, has_other_families: bool) -> Vec<FamilyDraft> {
         ))
     });
     let offered: Vec<_> = offered.collect();
-    let modules = own_and_foreign(root, "*/**/go.mod").map(|(own, _)| own).unwrap_or_default();
-    let modules = FamilyDraft::omitted(&modules, "`go test ./...` enters no other module");
-    drafts
-        .into_iter()
-        .chain(offered)
-        .chain(modules)
-        .chain(left_out_of_npm(root, npm_test.is_some()))
-        .collect()
-}
-
-fn test_script(manifest: &Path) -> Option<String> {
-    let package: serde_json::Value = serde_json::from_str(&sample_of(manifest)).ok()?;
-    package["scripts"]["test"].as_str().filter(|script| !script.contains("no test specified")).map(Into::into)
+    drafts.into_iter().chain(offered).chain(left_out_of_npm(root, npm_test.is_some())).collect()
 }
 
 /// Packages further down, and test files that no package's script can be meant to run.
@@ -52,8 +40,9 @@ fn left_out_of_npm(root: &Path, has_script: bool) -> impl Iterator<Item = Family
         let files = own_and_foreign(root, glob).map(|(own, _)| own).unwrap_or_default();
         files.into_iter().filter(|file| !file.iter().any(|part| part == "node_modules"))
     };
-    let packages: Vec<PathBuf> =
-        own("*/**/package.json").filter(|it| test_script(&root.join(it)).is_some()).collect();
+    let packages: Vec<PathBuf> = own("*/**/package.json")
+        .filter(|it| test_script(&root.join(it).with_file_name("")).is_some())
+        .collect();
     let is_served =
         |file: &PathBuf| has_script || packages.iter().any(|it| file.starts_with(it.with_file_name("")));
     let files: Vec<PathBuf> =

@@ -4,7 +4,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::base::error::Result;
-use crate::config::{KeySet, KindKeys, KindSettings, KindSyntax, ListValue, TestGlobs, WrittenFamily};
+use crate::config::{
+    KeySet, KindKeys, KindSettings, KindSyntax, ListValue, Located, TestGlobs, WrittenFamily,
+};
+use crate::kinds::results::ResultsFormat;
 
 pub static SYNTAX: KindSyntax = KindSyntax {
     name: "command",
@@ -18,12 +21,15 @@ pub static SYNTAX: KindSyntax = KindSyntax {
 #[derive(Debug, Default)]
 pub struct CommandSettings {
     pub command: Vec<String>,
+    pub results: Option<ResultsFormat>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 struct CommandKeys {
     /// A `command` family: its one test.
     command: Option<ListValue<String>>,
+    /// A `command` family: the same.
+    results: Option<Located<ResultsFormat>>,
 }
 
 impl KindKeys for CommandKeys {
@@ -32,6 +38,6 @@ impl KindKeys for CommandKeys {
         if command.is_empty() {
             return Err(written.lacks("command").help("add one, such as command = [\"make\", \"test\"]"));
         }
-        Ok(KindSettings::new(CommandSettings { command }))
+        Ok(KindSettings::new(CommandSettings { command, results: self.results.map(|it| it.value) }))
     }
 }

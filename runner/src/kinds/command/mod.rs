@@ -9,6 +9,8 @@ use std::path::Path;
 use self::keys::{CommandSettings, SYNTAX};
 use super::init::FamilyDraft;
 use super::invocation::{SharedVariables, invocation};
+use super::reader::LineReader;
+use super::results::ResultsReader;
 use super::survey::{Discovery, DiscoveryRequest};
 use super::{Kind, configured_words};
 use crate::base::error::Result;
@@ -28,14 +30,16 @@ impl Kind for CommandKind {
     }
 
     fn draft_families(&self, root: &Path, _: &Host, earlier: &[FamilyDraft]) -> Result<Vec<FamilyDraft>> {
-        Ok(init::drafts(root, !earlier.is_empty()))
+        Ok(init::drafts(root, earlier))
     }
 
     fn discover<'a>(&self, request: &DiscoveryRequest<'a, '_>) -> Result<Box<dyn Discovery + 'a>> {
         let cases = request.wanted_of(&SYNTAX).map(|(id, family)| {
             let words = configured_words(family).into_iter().map(OsString::from);
             let invocation = invocation(words, &request.registry.root, &SharedVariables::default());
-            let action = Action::Run(invocation, OutputFormat::ExitStatus);
+            let results = family.settings.get::<CommandSettings>().results;
+            let action =
+                Action::Run(invocation, results.map_or(OutputFormat::ExitStatus, |it| it.for_kind(&SYNTAX)));
             TestCase::new(TestId::whole(&family.name), id, action)
         });
         Ok(Box::new(Vec::from_iter(cases)))
@@ -43,6 +47,10 @@ impl Kind for CommandKind {
 
     fn needs_tools_to_list(&self) -> bool {
         false
+    }
+
+    fn reader(&self, dialect: &str) -> Option<Box<dyn LineReader>> {
+        Some(Box::new(ResultsReader::new(dialect.parse().ok()?, false)))
     }
 
     fn membership_without_a_glob(&self) -> String {

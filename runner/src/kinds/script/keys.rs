@@ -4,7 +4,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::base::error::Result;
-use crate::config::{KeySet, KindKeys, KindSettings, KindSyntax, ListValue, TestGlobs, WrittenFamily};
+use crate::config::{
+    KeySet, KindKeys, KindSettings, KindSyntax, ListValue, Located, TestGlobs, WrittenFamily,
+};
+use crate::kinds::results::ResultsFormat;
 
 pub static SYNTAX: KindSyntax = KindSyntax {
     name: "script",
@@ -19,6 +22,7 @@ pub static SYNTAX: KindSyntax = KindSyntax {
 pub struct ScriptSettings {
     /// Without one, a script runs by its `#!` line.
     pub command: Vec<String>,
+    pub results: Option<ResultsFormat>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -27,6 +31,8 @@ struct ScriptKeys {
     command: Option<ListValue<String>>,
     /// The words before a script's path, or around a `{}`. Another spelling of `command`.
     interpreter: Option<ListValue<String>>,
+    /// Scripts: each writes a file with the results of its cases. In a command, `{results}` is that file.
+    results: Option<Located<ResultsFormat>>,
 }
 
 impl KindKeys for ScriptKeys {
@@ -40,6 +46,6 @@ impl KindKeys for ScriptKeys {
             let help = "name its scripts, or set kind = \"command\" to run the command as one test";
             return Err(written.lacks("tests").help(help));
         }
-        Ok(KindSettings::new(ScriptSettings { command }))
+        Ok(KindSettings::new(ScriptSettings { command, results: self.results.map(|it| it.value) }))
     }
 }

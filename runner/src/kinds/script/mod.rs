@@ -14,12 +14,13 @@ use super::file_tests::file_test;
 use super::init::FamilyDraft;
 use super::invocation::{SharedVariables, invocation};
 use super::reader::LineReader;
+use super::results::ResultsReader;
 use super::survey::{Discovery, DiscoveryRequest};
 use super::tap::TapReader;
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::{Family, KindSyntax, Registry};
-use crate::model::{Action, FamilyId, Invocation, OutputFormat, TestCase};
+use crate::model::{Action, FamilyId, Invocation, Lister, OutputFormat, TestCase};
 
 pub struct ScriptKind;
 
@@ -36,6 +37,15 @@ impl Kind for ScriptKind {
         init::drafts(root)
     }
 
+    fn draft_by_listing(
+        &self,
+        trial: &Registry,
+        host: &Host,
+        lister: &mut dyn Lister,
+    ) -> Result<Vec<FamilyDraft>> {
+        super::node::drafts(trial, host, lister)
+    }
+
     fn discover<'a>(&self, request: &DiscoveryRequest<'a, '_>) -> Result<Box<dyn Discovery + 'a>> {
         let wanted = request.wanted_of(&SYNTAX);
         Ok(Box::new(Vec::from_iter(
@@ -47,8 +57,15 @@ impl Kind for ScriptKind {
         false
     }
 
-    fn reader(&self, _: &str) -> Option<Box<dyn LineReader>> {
-        Some(Box::new(TapReader::default()))
+    fn reader(&self, dialect: &str) -> Option<Box<dyn LineReader>> {
+        Some(match dialect.parse() {
+            Ok(format) => Box::new(ResultsReader::new(format, true)),
+            Err(_) => Box::new(TapReader::default()),
+        })
+    }
+
+    fn has_parts_of_tests(&self, family: &Family) -> bool {
+        family.settings.get::<ScriptSettings>().results.is_none()
     }
 }
 
@@ -63,6 +80,8 @@ fn cases(registry: &Registry, id: FamilyId, files: &[PathBuf]) -> impl Iterator<
     let (family, variables) = (&registry.families[id], SharedVariables::default());
     let command = ScriptKind.configured_command(family);
     let by_shebang = command.is_empty();
+    let results = family.settings.get::<ScriptSettings>().results;
+    let format = results.map_or(OutputFormat::of_kind(SYNTAX.name, "tap"), |it| it.for_kind(&SYNTAX));
     files.iter().map(move |file| {
         let words = if by_shebang {
             vec![file.into()]
@@ -71,6 +90,6 @@ fn cases(registry: &Registry, id: FamilyId, files: &[PathBuf]) -> impl Iterator<
         };
         let words = words.into_iter().chain(family.args.iter().map(OsString::from));
         let invocation = Invocation { by_shebang, ..invocation(words, &registry.root, &variables) };
-        file_test(id, file, None, Action::Run(invocation, OutputFormat::of_kind(SYNTAX.name, "tap")))
+        file_test(id, file, None, Action::Run(invocation, format.clone()))
     })
 }

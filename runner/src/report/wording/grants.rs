@@ -18,6 +18,7 @@ impl Wording<'_> {
     ) -> Vec<String> {
         let (mut usual, mut in_checkout, mut others) = (Vec::new(), Vec::new(), Vec::new());
         in_checkout.extend(unguarded.map(|why| format!("the checkout is not guarded: {}", no_checkout(why))));
+        let has_go = self.registry.families.iter().any(|family| family.kind.name == "go");
         let is_by_seatbelt = !granted.observes() && granted.layers.contains(Layer::Seatbelt);
         for grant in &policy.grants {
             let Some(folder) = grant.path_rule().map(|rule| rule.base()) else { continue };
@@ -55,6 +56,9 @@ impl Wording<'_> {
                 }
                 (_, Origin::Coverage(variable)) => {
                     (&mut others, format!("the coverage files that {variable} names"))
+                }
+                (_, Origin::BuildFolder) if has_go && !lies_in(folder, &self.registry.root) => {
+                    (&mut others, "Go's build cache, and any target directory of Cargo's".to_owned())
                 }
                 (_, Origin::BuildFolder) if !lies_in(folder, &self.registry.root) => {
                     (&mut others, "Cargo's target directory".to_owned())

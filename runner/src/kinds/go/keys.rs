@@ -1,0 +1,56 @@
+//! The keys of a Go family.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::base::error::Result;
+use crate::config::{
+    KeySet, KindKeys, KindSettings, KindSyntax, ListValue, Located, Pattern, TestGlobs, WrittenFamily,
+    is_set, items,
+};
+
+pub static SYNTAX: KindSyntax = KindSyntax {
+    name: "go",
+    description: "The tests, examples and fuzz seeds that `go test` runs.",
+    test_globs: TestGlobs::OverIds,
+    is_parallel_by_default: false,
+    alternatives: &[("features", "name build tags, as in tags = [\"integration\"]")],
+    own_keys: KeySet::of::<GoKeys>(),
+};
+
+#[derive(Debug)]
+pub struct GoSettings {
+    pub manifest: Option<String>,
+    /// None means `./...`.
+    pub packages: Vec<Pattern>,
+    pub tags: Vec<String>,
+    pub race: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct GoKeys {
+    /// Go: a `go.mod` other than the one beside the registry.
+    manifest: Option<Located<String>>,
+    /// Go: patterns such as `./pane/...`. A leading `!` leaves some out. Default: `./...`.
+    packages: Option<ListValue<String>>,
+    /// Go: build tags.
+    tags: Option<ListValue<String>>,
+    /// Go: build with the race detector.
+    race: Option<Located<bool>>,
+}
+
+impl KindKeys for GoKeys {
+    fn validate(self, written: &WrittenFamily) -> Result<KindSettings> {
+        let source = written.source;
+        if let Some(glob) = items(&self.packages).find(|it| it.contains('*')) {
+            let error = source.error(&glob.span, "a Go pattern has no `*`");
+            return Err(error.help("write `...`, as in \"./pane/...\""));
+        }
+        Ok(KindSettings::new(GoSettings {
+            manifest: source.optional_text(&self.manifest)?,
+            packages: source.globs(&self.packages)?,
+            tags: items(&self.tags).map(|tag| source.filled(tag)).collect::<Result<_>>()?,
+            race: is_set(&self.race),
+        }))
+    }
+}

@@ -1,0 +1,59 @@
+//! Go: test programs are built with the caller's environment, and each test runs in a sandbox.
+
+mod build;
+mod changes;
+mod discovery;
+mod flags;
+mod init;
+mod keys;
+mod output;
+mod packages;
+mod selection;
+
+use std::path::Path;
+
+use self::changes::GoImports;
+use self::discovery::GoDiscovery;
+use self::keys::SYNTAX;
+use self::output::GoReader;
+use super::Kind;
+use super::affected::DependencyGraph;
+use super::init::FamilyDraft;
+use super::reader::LineReader;
+use super::survey::{Discovery, DiscoveryRequest};
+use crate::base::error::Result;
+use crate::base::host::Host;
+use crate::config::{KindSyntax, Registry};
+
+pub struct GoKind;
+
+impl Kind for GoKind {
+    fn syntax(&self) -> &'static KindSyntax {
+        &SYNTAX
+    }
+
+    fn draft_families(&self, root: &Path, _: &Host, _: &[FamilyDraft]) -> Result<Vec<FamilyDraft>> {
+        init::drafts(root)
+    }
+
+    fn discover<'a>(&self, request: &DiscoveryRequest<'a, '_>) -> Result<Box<dyn Discovery + 'a>> {
+        Ok(Box::new(GoDiscovery::new(request)?))
+    }
+
+    fn needs_tools_to_list(&self) -> bool {
+        true
+    }
+
+    /// The dialect is the test's name.
+    fn reader(&self, dialect: &str) -> Option<Box<dyn LineReader>> {
+        Some(Box::new(GoReader::new(dialect)))
+    }
+
+    fn source_extensions(&self) -> &'static [&'static str] {
+        &["go"]
+    }
+
+    fn dependency_graph(&self, registry: &Registry, host: &Host) -> Result<Option<Box<dyn DependencyGraph>>> {
+        Ok(Some(Box::new(GoImports::read(registry, host)?)))
+    }
+}

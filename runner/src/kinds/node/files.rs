@@ -1,0 +1,125 @@
+//! The files that Node's runners take for tests.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::{Deserializer, Value};
+
+use crate::base::error::Result;
+use crate::base::paths::resolve;
+use crate::base::walk::files_matching;
+use crate::kinds::init_files::literal_glob;
+use crate::kinds::source_file::sample_of;
+use crate::model::Listing;
+
+/// From a list in JSON, around which a package manager may have printed lines.
+pub fn in_listing(root: &Path, answer: &Listing) -> Option<Vec<PathBuf>> {
+    let said = String::from_utf8_lossy(&answer.stdout);
+    let mut starts =
+        said.match_indices('[').map(|(at, _)| at).filter(|at| *at == 0 || said[..*at].ends_with('\n'));
+    let list: Vec<Value> =
+        starts.find_map(|at| Deserializer::from_str(&said[at..]).into_iter().next()?.ok())?;
+    let file = |entry: &Value| {
+        Some(
+            resolve(&root.join(entry.as_str().or(entry["file"].as_str())?))
+                .strip_prefix(root)
+                .ok()?
+                .to_owned(),
+        )
+    };
+    let files: BTreeSet<PathBuf> = list.iter().map(file).collect::<Option<_>>()?;
+    (answer.exit.is_success() && !files.is_empty()).then(|| Vec::from_iter(files))
+}
+
+/// A file's path must hold one of the `filters`, if there are any.
+pub fn by_usual_names(root: &Path, filters: &[String]) -> Result<Vec<PathBuf>> {
+    let mut files = files_matching(root, "**/*.{test,spec}.{js,mjs,cjs,jsx,ts,mts,cts,tsx}")?;
+    let is_named = |file: &PathBuf| {
+        filters.iter().any(|it| file.to_string_lossy().contains(it.trim_start_matches("./")))
+    };
+    files.retain(|file| !is_hidden(file) && (filters.is_empty() || is_named(file)));
+    Ok(files)
+}
+
+/// By the rules of `node --test`, each with its glob. None at all if a place has none, as before a build.
+pub fn of_node(root: &Path, places: &[String], with_typescript: bool) -> Result<Vec<(PathBuf, String)>> {
+    let endings = if with_typescript { "{js,mjs,cjs,ts,mts,cts}" } else { "{js,mjs,cjs}" };
+    let usual = |folder: &Path| {
+        let names = if folder.ends_with("test") {
+            &["*"][..]
+        } else {
+            &["test/**/*", "test", "test-*", "*[._-]test"]
+        };
+        let start = Path::new(&literal_glob(folder)).join("**").display().to_string();
+        Vec::from_iter(names.iter().map(|name| format!("{start}/{name}.{endings}")))
+    };
+    let mut files = BTreeMap::new();
+    for place in places.iter().map(String::as_str).chain(places.is_empty().then_some("")) {
+        let place = place.trim_start_matches("./");
+        let is_folder = root.join(place).is_dir();
+        let mut found = Vec::new();
+        for glob in if is_folder {
+            usual(place.trim_end_matches(['/', '.']).as_ref())
+        } else {
+            vec![place.to_owned()]
+        } {
+            found.extend(files_matching(root, &glob)?.into_iter().map(|file| (file, glob.clone())));
+        }
+        found.retain(|(file, _)| !is_folder || !is_hidden(file.strip_prefix(place).unwrap_or(file)));
+        if found.is_empty() {
+            return Ok(Vec::new());
+        }
+        files.extend(found);
+    }
+    Ok(Vec::from_iter(files))
+}
+
+fn is_hidden(file: &Path) -> bool {
+    file.iter().any(|part| part.as_encoded_bytes().starts_with(b"."))
+}
+
+/// A helper may use `node:test` too, and then has neither a test's name nor a call at its top level.
+pub fn declares_tests(file: &Path) -> bool {
+    static CALL: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?m)^(await )?(test|it|describe|suite|require\(.node:test.\))(\.\w+)*\("#)
+            .expect("the pattern is valid")
+    });
+    let text = sample_of(file);
+    text.contains("node:test") && (usual_ending(file).is_some() || CALL.is_match(&text))
+}
+
+fn usual_ending(file: &Path) -> Option<&str> {
+    let name = file.file_name()?.to_str()?;
+    [".test.", ".spec."].iter().find_map(|mark| name.rfind(mark)).map(|at| &name[at..])
+}
+
+/// Each file with a glob that takes later ones like it. With `is_filtered`, only those in its top folder.
+pub fn with_globs(root: &Path, files: Vec<PathBuf>, is_filtered: bool) -> Result<Vec<(PathBuf, String)>> {
+    let mut matches: BTreeMap<String, BTreeSet<PathBuf>> = BTreeMap::new();
+    let with_glob = |file: PathBuf| {
+        let top = file.parent().and_then(|it| it.iter().next()).map(Path::new);
+        let (folder, ending) = match (
+            usual_ending(&file),
+            file.ancestors().find(|it| it.ends_with("__tests__")),
+            file.extension(),
+        ) {
+            (Some(ending), ..) if is_filtered => (top.unwrap_or("".as_ref()), ending.to_owned()),
+            (Some(ending), ..) => ("".as_ref(), ending.to_owned()),
+            (None, Some(folder), Some(ending)) => (folder, format!(".{}", ending.display())),
+            _ => return Ok((file.clone(), literal_glob(&file))),
+        };
+        let glob = Path::new(&literal_glob(folder))
+            .join(format!("**/*{}", literal_glob(ending.as_ref())))
+            .display()
+            .to_string();
+        if !matches.contains_key(&glob) {
+            matches.insert(glob.clone(), files_matching(root, &glob)?.into_iter().collect());
+        }
+        // `**` enters no folder that git ignores.
+        let glob = if matches[&glob].contains(&file) { glob } else { literal_glob(&file) };
+        Ok((file, glob))
+    };
+    files.into_iter().map(with_glob).collect()
+}
