@@ -52,7 +52,7 @@ jobs:
         run: |
           sudo apt-get update
           sudo apt-get install -y --no-install-recommends \
-            bats fakeroot gcc gdb iproute2 jq libc6-dev lsof openssh-client openssh-server parallel procps \
+            bats fakeroot gcc gdb golang-go iproute2 jq libc6-dev lsof openssh-client openssh-server parallel procps \
             python3-jsonschema python3-pytest python3-pytest-cov python3-venv redis-server \
             screen sqlite3 strace tmux
       - uses: mamba-org/setup-micromamba@v2
@@ -66,6 +66,11 @@ jobs:
           python3 -m venv "$RUNNER_TEMP/pytest"
           "$RUNNER_TEMP/pytest/bin/pip" install pytest pytest-cov syrupy
           echo "$RUNNER_TEMP/pytest/bin" >> "$GITHUB_PATH"
+      - name: Install vitest, jest and pnpm
+        if: ${{ matrix.lane == 'runners-gated' }}
+        run: |
+          npm install --prefix "$RUNNER_TEMP/npm" vitest@4 jest@30 pnpm@10
+          echo "TRIPLINE_NODE_MODULES=$RUNNER_TEMP/npm/node_modules" >> "$GITHUB_ENV"
       - name: Install zellij
         if: ${{ matrix.lane == 'screen-zellij-gated' }}
         run: |

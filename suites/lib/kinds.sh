@@ -39,3 +39,8 @@ start_again() {
 listed() {
   as_developer "$TRIPLINE" test --list "$@"
 }
+
+# has_case ID STATUS: checks one case of the last guarded run.
+has_case() {
+  check "$1: $2" reports "\"id\":\"${1// /}\",\"status\":\"$2\""
+}

@@ -1,0 +1,27 @@
+#!/usr/bin/env bash
+# `init` and `test` on a project of Node's own runner.
+. suites/lib/kinds.sh
+echo '{"scripts": {"test": "GREETING=hello node --test"}}' | put package.json
+put test/a.test.js <<'JS'
+const { test, describe } = require('node:test');
+test.only('fine', () => require('assert').equal(process.env.GREETING, 'hello'));
+test('red', () => { throw new Error('\x1b[31m<bad>') });
+test('skips', { skip: 'no herdr' }, () => {});
+for (const group of ['one', 'two']) describe(group, () => { test('same', () => {}) });
+JS
+put test/exits.test.js <<'JS'
+const test = require('node:test');
+test('first', () => new Promise(done => setTimeout(done, 200)));
+test('leaves', () => process.exit(0));
+JS
+echo "require('node:test')('to do', { todo: true }, () => { throw 1 }); require('node:test')('done', () => {})" | put test/todo.test.js
+echo "require('assert').ok(true)" | put test/plain.js
+check 'init' exits 0 'with: node, node-plain' as_developer "$TRIPLINE" init
+check 'a run' exits 100 'failed' tested
+has_case test/a.test.js::fine pass
+has_case test/a.test.js::red fail
+has_case test/a.test.js::skips skip
+has_case 'test/a.test.js::two > same' pass
+verdict test/exits.test.js node fail
+verdict test/todo.test.js node pass
+verdict test/plain.js node-plain pass
