@@ -123,12 +123,10 @@ impl std::fmt::Display for Spread {
 }
 
 /// The least that a runner with a process for each test can do.
-pub fn spawn_each(program: &Path, names: impl Iterator<Item = String> + Send) -> Result<()> {
-    let names = Mutex::new(names);
-    let passes = |name: String| {
-        Command::new(program).args(["--exact", &name, "--nocapture"]).status().is_ok_and(|it| it.success())
-    };
-    let slot = || std::iter::from_fn(|| names.lock().ok()?.next()).all(passes);
+pub fn spawn_each(program: &Path, tests: impl Iterator<Item = Vec<String>> + Send) -> Result<()> {
+    let tests = Mutex::new(tests);
+    let passes = |args: Vec<String>| Command::new(program).args(args).status().is_ok_and(|it| it.success());
+    let slot = || std::iter::from_fn(|| tests.lock().ok()?.next()).all(passes);
     let all_passed = std::thread::scope(|scope| {
         let other = scope.spawn(slot);
         slot() & other.join().unwrap_or(false)

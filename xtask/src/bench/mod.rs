@@ -21,8 +21,8 @@ type Group = fn(&Workloads) -> Result<Vec<Comparison>>;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench")]
 struct Args {
-    /// Only the groups named: rust, shell, git, coverage, scale, fixed, cache, pytest
-    #[arg(value_parser = ["rust", "shell", "git", "coverage", "scale", "fixed", "cache", "pytest"], hide_possible_values = true)]
+    /// Only the groups named: rust, shell, git, coverage, scale, fixed, cache, pytest, go, bats
+    #[arg(value_parser = ["rust", "shell", "git", "coverage", "scale", "fixed", "cache", "pytest", "go", "bats"], hide_possible_values = true)]
     groups: Vec<String>,
     /// How often each command runs, after one run that does not count
     #[arg(long, default_value = "7")]
@@ -56,7 +56,14 @@ struct Comparison {
 pub fn main() -> ExitCode {
     let args = Args::parse_from(std::env::args_os().skip(1));
     let done = match (&args.spawn_each, &args.peak_of[..]) {
-        (Some(program), _) => measure::spawn_each(program, workloads::rust_test_names()),
+        (Some(program), _) if program.extension().is_some_and(|it| it == "test") => measure::spawn_each(
+            program,
+            workloads::go_test_names().map(|name| vec![format!("-test.run=^{name}$")]),
+        ),
+        (Some(program), _) => measure::spawn_each(
+            program,
+            workloads::rust_test_names().map(|name| vec!["--exact".into(), name, "--nocapture".into()]),
+        ),
         (None, [program, words @ ..]) => measure::print_peak_memory(program, words),
         (None, []) => bench(&args),
     };
@@ -75,7 +82,7 @@ fn bench(args: &Args) -> Result<()> {
         None => build_tripline()?,
     };
     let work = Workloads::new(tripline, args.pytest_project.as_deref().map(Path::canonicalize).transpose()?)?;
-    let groups: [(&str, Group); 8] = [
+    let groups: [(&str, Group); 10] = [
         ("rust", rust),
         ("shell", shell),
         ("git", git),
@@ -84,6 +91,8 @@ fn bench(args: &Args) -> Result<()> {
         ("fixed", fixed),
         ("cache", cache),
         ("pytest", pytest),
+        ("go", go),
+        ("bats", bats),
     ];
     println!("Layers: {}\nMedians of {} rounds, with the least and the most\n", work.layers()?, args.rounds);
     println!(
@@ -293,4 +302,25 @@ fn pytest(work: &Workloads) -> Result<Vec<Comparison>> {
         ));
     }
     Ok(comparisons)
+}
+
+fn go(work: &Workloads) -> Result<Vec<Comparison>> {
+    let ((project, program), this) = (work.go()?, std::env::current_exe()?);
+    let bare = work
+        .line(&project, [this.as_os_str(), "bench".as_ref(), "--spawn-each".as_ref(), program.as_os_str()]);
+    Ok(vec![Comparison::new(
+        "500 trivial Go tests, already built",
+        "spawning each test and nothing else",
+        1.5,
+        &work.test(&project),
+        bare,
+    )])
+}
+
+fn bats(work: &Workloads) -> Result<Vec<Comparison>> {
+    let project = work.bats()?;
+    let title = "200 bats tests in 20 files, a sandbox a file: processor time";
+    let comparison =
+        Comparison::new(title, "`bats`", 1.2, &work.test(&project), work.line(&project, ["bats", "tests"]));
+    Ok(vec![Comparison { metric: Metric::ProcessorTime, ..comparison }])
 }

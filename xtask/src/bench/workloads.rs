@@ -20,6 +20,9 @@ const PYTHON_IMPORTS: &str = "import asyncio, email.message, json, sqlite3\n";
 /// A few milliseconds of work, as a test of a web application has.
 const PYTHON_TEST: &str = "def test_NUMBER(tmp_path):\n    rows = [{'n': n} for n in range(3000)]\n    \
     (tmp_path / 'rows').write_text(json.dumps(rows))\n    assert json.loads((tmp_path / 'rows').read_text()) == rows\n";
+const BATS: &str =
+    "version = 2\n\n[family.sh]\nkind = 'bats'\ntests = ['tests/*.bats']\nper = 'file'\nparallel = true\n";
+const BATS_TEST: &str = "@test \"test NUMBER\" {\n  run cat families.toml\n  [ \"$status\" = 0 ]\n}\n";
 const TRIVIAL: &str = "echo 'ok - trivial'";
 const COMMITTING: &str = "set -e\nfolder=$(mktemp -d)\ncd \"$folder\"\ngit init -q\necho x > file\ngit add file\n\
     git commit -q -m first\ncd /\nrm -rf \"$folder\"";
@@ -130,6 +133,28 @@ impl Workloads {
         Ok((project, executable_in(&built)?))
     }
 
+    /// The project, and its test program.
+    pub fn go(&self) -> Result<(PathBuf, PathBuf)> {
+        let project = self.project("go", |root| {
+            write(&root.join("go.mod"), "module trivial\n\ngo 1.19\n")?;
+            write(&root.join("families.toml"), "version = 2\n\n[family.go]\nkind = 'go'\nparallel = true\n")?;
+            let tests: String =
+                go_test_names().map(|name| format!("func {name}(t *testing.T) {{}}\n")).collect();
+            write(&root.join("a_test.go"), &format!("package trivial\nimport \"testing\"\n{tests}"))
+        })?;
+        let program = self.folder.path().join("trivial.test");
+        self.line(&project, ["go", "test", "-c", "-o", &program.to_string_lossy()]).output()?;
+        Ok((project, program))
+    }
+
+    pub fn bats(&self) -> Result<PathBuf> {
+        self.project("bats", |root| {
+            write(&root.join("families.toml"), BATS)?;
+            let tests: String = (0..10).map(|at| BATS_TEST.replace("NUMBER", &at.to_string())).collect();
+            (0..20).try_for_each(|at| write(&root.join(format!("tests/{at}.bats")), &tests))
+        })
+    }
+
     /// The project, and its pytest.
     pub fn pytest(&self) -> Result<(PathBuf, PathBuf)> {
         if let Some(project) = &self.pytest_project {
@@ -195,6 +220,10 @@ impl Workloads {
         }
         Ok(root)
     }
+}
+
+pub fn go_test_names() -> impl Iterator<Item = String> + Send {
+    (0..500).map(|at| format!("TestTrivial{at}"))
 }
 
 pub fn rust_test_names() -> impl Iterator<Item = String> {
