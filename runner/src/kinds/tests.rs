@@ -51,7 +51,7 @@ fn refuses_keys_that_do_not_fit_the_kind() {
         ("kind = 'bats'\ntests = 'a'\nper = 'fiel'", 5, &["did you mean `file`?"]),
         ("kind = 'bats'", 2, &["`a` has no `tests`"]),
         ("kind = 'command'", 2, &["`a` has no `command`"]),
-        ("kind = 'command'\ntests = 'a'", 4, &["no use for `tests`", "script, cargo, pytest, bats"]),
+        ("kind = 'command'\ntests = 'a'", 4, &["no use for `tests`", "script, cargo, go, pytest, bats"]),
         ("command = 'make'", 2, &["no `tests`", "kind = \"command\""]),
         ("tests = 'a'\ncommand = []", 4, &["no program"]),
         ("tests = 'a'\ncommand = 'sh'\ninterpreter = 'sh'", 5, &["two spellings"]),

@@ -60,11 +60,10 @@ impl GoReader {
             self.kept_bytes += line.len();
             test.output.extend([line, "\n"]);
         }
-        if let Some(message) =
-            logged(line).filter(|_| self.current == Some(0) || self.kept_bytes < MOST_BYTES.0)
+        if (self.current == Some(0) || self.kept_bytes < MOST_BYTES.0)
+            && let Some(message) = logged(line)
         {
-            self.tests[self.current.unwrap_or(0)].message =
-                Some(message.to_owned()).filter(|it| !it.is_empty());
+            test.message = Some(message.to_owned()).filter(|it| !it.is_empty());
         }
     }
 
