@@ -58,12 +58,12 @@ impl Perform for ParseState {
     }
 
     fn csi_dispatch(&mut self, codes: &Params, intermediates: &[u8], is_cut: bool, action: u8) {
-        let is_colour = action == b'm' && intermediates.is_empty() && !is_cut && !hides_text(codes);
-        *self = Self::Complete { is_colour };
+        let is_colour = action == b'm' && intermediates.is_empty() && !hides_text(codes);
+        *self = if is_cut { Self::Malformed } else { Self::Complete { is_colour } };
     }
 
-    fn esc_dispatch(&mut self, _: &[u8], _: bool, _: u8) {
-        *self = Self::Complete { is_colour: false };
+    fn esc_dispatch(&mut self, _: &[u8], is_cut: bool, _: u8) {
+        *self = if is_cut { Self::Malformed } else { Self::Complete { is_colour: false } };
     }
 }
 

@@ -180,6 +180,8 @@ mod tests {
         let skipped = "=== RUN   TestA/b\n    a_test.go:4: why\n--- PASS: TestA (0.00s)\n    --- SKIP: TestA/b (0.00s)\n";
         for (parts, code, expected) in [
             (&[RUN, "no line end", PASS][..], 0, "pass"),
+            (&[RUN, "\x1b", PASS], 0, "pass"),
+            (&[RUN, "10%\r\x1b[", PASS], 0, "pass"),
             (&[RUN, FAIL, PASS], 0, "pass"),
             (&[RUN, skipped], 0, "pass | TestA/b: why"),
             (
