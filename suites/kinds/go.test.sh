@@ -91,6 +91,7 @@ check 'nor does a test file that cannot be read' exits 101 'b_test.go' tested
 rm "$project/top/b_test.go"
 echo 'package idle; var n int = ""' | put idle/a.go
 check 'a package without tests must build too' exits 101 idle/a.go tested
+check 'also under --changed' exits 101 idle/a.go tested --changed --base HEAD
 rm -r "$project/idle"
 printf '//go:build !live\npackage apart\nimport "testing"\nfunc TestLive(t *testing.T) {}\n' | put apart/fake_test.go
 check 'a test does not hide one of its name under a tag' exits 96 'TestLive is in two families' tested

@@ -64,14 +64,14 @@ impl FamilyImports {
         };
         let builders =
             HashSet::<&str>::from_iter(packages.clone().filter(runs_go).map(|it| &*it.import_path));
-        let tested = listing
-            .packages()
-            .into_iter()
-            .filter(|it| it.test_files().next().is_some() && selection.takes(it));
-        let tested = tested.map(|package| {
-            let imports =
-                listing.tests_of(package).and(listing.test_program(package)).map(|program| &program.deps);
-            let imports = imports.filter(|all| !all.iter().any(|it| builders.contains(&**it)));
+        let tested = listing.packages().into_iter().filter(|it| selection.takes(it)).map(|package| {
+            let program = listing.tests_of(package).and(listing.test_program(package));
+            let imports = if package.test_files().next().is_none() {
+                // It must still build.
+                Some(&package.deps)
+            } else {
+                program.map(|it| &it.deps).filter(|all| !all.iter().any(|it| builders.contains(&**it)))
+            };
             TestedPackage {
                 import_path: package.import_path.clone(),
                 folder: places[&*package.import_path].clone(),
