@@ -25,3 +25,11 @@ has_case 'test/a.test.js::two > same' pass
 verdict test/exits.test.js node fail
 verdict test/todo.test.js node pass
 verdict test/plain.js node-plain pass
+
+rm "$project/families.toml"
+echo dist/ | put .gitignore
+echo 'throw 1' | put dist/deep/built.test.js
+check 'tests in an ignored folder keep the script whole' exits 0 'with: npm' as_developer "$TRIPLINE" init
+rm "$project/families.toml"
+echo '{"scripts": {"test": "node --test --experimental-test-coverage test/"}}' | put package.json
+check 'init names the coverage that it drops' exits 0 'any floor' as_developer "$TRIPLINE" init

@@ -7,7 +7,9 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::{Deserializer, Value};
 
-use crate::base::error::Result;
+use crate::base::error::{Context, Result};
+use crate::base::git;
+use crate::base::glob::over_walked_paths;
 use crate::base::paths::resolve;
 use crate::base::walk::files_matching;
 use crate::kinds::init_files::literal_glob;
@@ -43,7 +45,8 @@ pub fn by_usual_names(root: &Path, filters: &[String]) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-/// By the rules of `node --test`, each with its glob. None at all if a place has none, as before a build.
+/// By the rules of `node --test`, each with its glob. None at all if a place has none, as before a
+/// build, or if Node would find more in an ignored folder, which no wildcard of the registry enters.
 pub fn of_node(root: &Path, places: &[String], with_typescript: bool) -> Result<Vec<(PathBuf, String)>> {
     let endings = if with_typescript { "{js,mjs,cjs,ts,mts,cts}" } else { "{js,mjs,cjs}" };
     let usual = |folder: &Path| {
@@ -55,7 +58,7 @@ pub fn of_node(root: &Path, places: &[String], with_typescript: bool) -> Result<
         let start = Path::new(&literal_glob(folder)).join("**").display().to_string();
         Vec::from_iter(names.iter().map(|name| format!("{start}/{name}.{endings}")))
     };
-    let mut files = BTreeMap::new();
+    let (mut files, ignored) = (BTreeMap::new(), in_ignored_output(root, endings)?);
     for place in places.iter().map(String::as_str).chain(places.is_empty().then_some("")) {
         let place = place.trim_start_matches("./");
         let is_folder = root.join(place).is_dir();
@@ -65,7 +68,14 @@ pub fn of_node(root: &Path, places: &[String], with_typescript: bool) -> Result<
         } else {
             vec![place.to_owned()]
         } {
-            found.extend(files_matching(root, &glob)?.into_iter().map(|file| (file, glob.clone())));
+            let taken = BTreeSet::from_iter(files_matching(root, &glob)?);
+            let matcher = over_walked_paths(&glob)
+                .context(|| format!("cannot read the glob `{glob}`"))?
+                .compile_matcher();
+            if ignored.iter().any(|file| matcher.is_match(file) && !taken.contains(file)) {
+                return Ok(Vec::new());
+            }
+            found.extend(taken.into_iter().map(|file| (file, glob.clone())));
         }
         found.retain(|(file, _)| !is_folder || !is_hidden(file.strip_prefix(place).unwrap_or(file)));
         if found.is_empty() {
@@ -74,6 +84,21 @@ pub fn of_node(root: &Path, places: &[String], with_typescript: bool) -> Result<
         files.extend(found);
     }
     Ok(Vec::from_iter(files))
+}
+
+/// The files in the folders that git ignores, less hidden and installed ones.
+fn in_ignored_output(root: &Path, endings: &str) -> Result<Vec<PathBuf>> {
+    let asked = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];
+    let listed = git::output(root, &asked).unwrap_or_default();
+    let is_searched = |path: &Path| !is_hidden(path) && path.iter().all(|part| part != "node_modules");
+    let mut files = Vec::new();
+    for folder in git::entries(&listed).map(Path::new).filter(|it| is_searched(it) && root.join(it).is_dir())
+    {
+        let folder = PathBuf::from_iter(folder);
+        files.extend(files_matching(root, &format!("{}/**/*.{endings}", literal_glob(&folder)))?);
+    }
+    files.retain(|file| is_searched(file));
+    Ok(files)
 }
 
 fn is_hidden(file: &Path) -> bool {

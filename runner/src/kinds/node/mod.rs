@@ -66,7 +66,11 @@ pub fn drafts(trial: &Registry, host: &Host, lister: &mut dyn Lister) -> Result<
     }
     let after =
         project.call.after.iter().map(|line| format!("`{line}`: the `test` script runs it after the tests"));
-    drafts.extend(after.map(FamilyDraft::omission));
+    let coverage = project
+        .call
+        .measures_coverage
+        .then(|| "the `test` script's coverage, and any floor for it".to_owned());
+    drafts.extend(after.chain(coverage).map(FamilyDraft::omission));
     Ok(drafts)
 }
 

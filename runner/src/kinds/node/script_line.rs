@@ -7,14 +7,14 @@ const TAKE_A_VALUE: &[&str] = &[
     "--config", "-c", "--root", "-r", "--dir", "--rootDir", "--project", "--workspace", "--import", "--require",
     "--loader", "--experimental-loader", "--env-file", "--env-file-if-exists", "--tsconfig", "--conditions", "--exclude",
     "--outputFile", "--reporter", "--test-reporter", "--test-reporter-destination", "--env", "--environment", "--pool",
-    "--mode", "--maxWorkers", "--testTimeout", "--test-timeout", "--test-concurrency", "--retry",
+    "--mode", "--maxWorkers", "--testTimeout", "--test-concurrency", "--retry",
 ];
 /// What may run beside the tests. `before` is not guarded, so nothing that could run tests may go there.
 #[rustfmt::skip]
-const BUILD_TOOLS: &[&str] = &[
-    "tsc", "vue-tsc", "tsd", "tsup", "tsdown", "esbuild", "rollup", "webpack", "babel", "swc", "rimraf", "eslint",
-    "prettier", "biome", "oxlint", "xo", "standard",
-];
+const BUILD_TOOLS: &[&str] = &["tsc", "vue-tsc", "tsup", "tsdown", "esbuild", "rollup", "webpack", "babel", "swc", "rimraf"];
+const LINTERS: &[&str] = &["tsd", "eslint", "prettier", "biome", "oxlint", "xo", "standard"];
+/// Without `--test`, Node 20 ends before its reporter has written under the first, and ignores the second.
+const NEED_NODES_RUNNER: [&str; 2] = ["--test-force-exit", "--test-timeout"];
 const SHELL_SIGNS: [char; 9] = ['|', ';', '&', '$', '`', '<', '>', '(', '\n'];
 const DEEPEST_SCRIPT: usize = 3;
 /// Starts of the flags that watch, report or measure coverage. Tripline gives its own.
@@ -52,6 +52,7 @@ pub struct RunnerCall {
     pub flags: Vec<String>,
     /// The files, folders, globs or filters that the script names.
     pub places: Vec<String>,
+    pub measures_coverage: bool,
     /// The script's other commands. `pretest` stands for that script.
     pub before: Vec<String>,
     pub after: Vec<String>,
@@ -68,7 +69,13 @@ impl RunnerCall {
         }));
         let (at, call) = steps.iter().enumerate().find_map(|(at, step)| Some((at, Self::parse(step)?)))?;
         let mut others = steps[..at].iter().chain(&steps[at + 1..]).copied().chain(hooks_of(package, "test"));
-        if !others.all(|line| only_builds(package, line, DEEPEST_SCRIPT)) {
+        if !others.all(|line| only_runs(&[BUILD_TOOLS, LINTERS].concat(), package, line, DEEPEST_SCRIPT)) {
+            return None;
+        }
+        // Node would find tests wherever the build puts them.
+        let mut earlier = steps[..at].iter().copied().chain(package.script("pretest"));
+        let builds = !earlier.all(|line| only_runs(LINTERS, package, line, DEEPEST_SCRIPT));
+        if builds && call.runner == NodeRunner::Node && call.places.is_empty() {
             return None;
         }
         let pretest = package.script("pretest").map(|_| "pretest");
@@ -105,7 +112,7 @@ impl RunnerCall {
         };
         let mut words = words.into_iter().peekable();
         words.next_if(|it| runner == NodeRunner::Vitest && ["run", "watch", "dev"].contains(&&**it));
-        let (mut flags, mut places) = (Vec::new(), Vec::new());
+        let (mut flags, mut places, mut measures_coverage) = (Vec::new(), Vec::new(), false);
         while let Some(word) = words.next() {
             if !word.starts_with('-') {
                 places.push(word);
@@ -118,16 +125,27 @@ impl RunnerCall {
                 && !is_switch
                 && !word.contains('=')
                 && words.peek().is_some_and(|next| !next.starts_with('-'));
-            // With that flag, Node 20 ends before its reporter has written.
-            if is_in_doubt || word == "--test-force-exit" {
+            if is_in_doubt || NEED_NODES_RUNNER.iter().any(|flag| word.starts_with(flag)) {
                 return None;
             }
+            measures_coverage |= word.starts_with("--")
+                && word.to_lowercase().contains("coverage")
+                && !word.starts_with("--no-");
             if !["--test", "--run"].contains(&&*word) && !DROPPED.iter().any(|start| word.starts_with(start))
             {
                 flags.extend([word].into_iter().chain(value));
             }
         }
-        Some(Self { runner, program, variables, flags, places, before: Vec::new(), after: Vec::new() })
+        Some(Self {
+            runner,
+            program,
+            variables,
+            flags,
+            places,
+            measures_coverage,
+            before: Vec::new(),
+            after: Vec::new(),
+        })
     }
 }
 
@@ -142,17 +160,19 @@ fn hooks_of<'a>(package: &'a NodePackage, name: &str) -> impl Iterator<Item = &'
     ["pre", "post"].map(|when| package.script(&format!("{when}{name}"))).into_iter().flatten()
 }
 
-fn only_builds(package: &NodePackage, line: &str, depth: usize) -> bool {
+fn only_runs(tools: &[&str], package: &NodePackage, line: &str, depth: usize) -> bool {
     line.split("&&").all(|step| match script_named_by(step) {
         Some(name) => {
             depth > 0
                 && package.script(name).is_some_and(|own| {
-                    hooks_of(package, name).chain([own]).all(|line| only_builds(package, line, depth - 1))
+                    hooks_of(package, name)
+                        .chain([own])
+                        .all(|line| only_runs(tools, package, line, depth - 1))
                 })
         }
         None => {
             !step.contains(SHELL_SIGNS)
-                && step.split_whitespace().next().is_some_and(|it| BUILD_TOOLS.contains(&it))
+                && step.split_whitespace().next().is_some_and(|it| tools.contains(&it))
         }
     })
 }
@@ -191,6 +211,9 @@ mod tests {
             ("cd web && jest", None),
             ("jest | tee log", None),
             ("node a.js", None),
+            ("node --test --test-timeout=500", None),
+            ("npm run build && node --test", None),
+            ("eslint . && node --test", Some("eslint .||node|||")),
         ] {
             let found = parsed(
                 serde_json::json!({ "test": script, "test:unit": "jest --maxWorkers 2", "build": "tsc", "e2e": "node e.js" }),
