@@ -92,7 +92,12 @@ rm "$project/top/b_test.go"
 echo 'package idle; var n int = ""' | put idle/a.go
 check 'a package without tests must build too' exits 101 idle/a.go tested
 check 'also under --changed' exits 101 idle/a.go tested --changed --base HEAD
-rm -r "$project/idle"
+echo 'package main; func main() {}' | put cmd/app/main.go
+echo 'package main; import "testing"; func TestApp(t *testing.T) {}' | put cmd/app/a_test.go
+echo 'package idle; import _ "ex.org/app/cmd/app"' | put idle/a.go
+check 'and may import only what Go allows' exits 101 'is a program' tested
+check 'such an import hides no test' exits 0 'TestApp' listed -p ./cmd/app
+rm -r "$project/idle" "$project/cmd/app/a_test.go"
 printf '//go:build !live\npackage apart\nimport "testing"\nfunc TestLive(t *testing.T) {}\n' | put apart/fake_test.go
 check 'a test does not hide one of its name under a tag' exits 96 'TestLive is in two families' tested
 rm "$project/apart/fake_test.go"

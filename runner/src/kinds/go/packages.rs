@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::flags::BuildFlags;
 use crate::base::digest::Digest;
@@ -15,7 +16,7 @@ use crate::kinds::source_file::start_of;
 use crate::sys::tether;
 
 const FIELDS: &str = "-json=ImportPath,Dir,Name,Standard,DepOnly,ForTest,GoFiles,CgoFiles,TestGoFiles,XTestGoFiles,\
-    EmbedPatterns,TestEmbedPatterns,XTestEmbedPatterns,Deps,BuildID,DefaultGODEBUG,Incomplete";
+    EmbedPatterns,TestEmbedPatterns,XTestEmbedPatterns,Deps,BuildID,DefaultGODEBUG,Incomplete,Error,DepsErrors";
 const MOST_SOURCE_BYTES: usize = 64 << 20;
 
 #[derive(Default, Deserialize)]
@@ -41,6 +42,8 @@ pub struct GoPackage {
     #[serde(rename = "DefaultGODEBUG")]
     default_debug: String,
     incomplete: bool,
+    error: Option<IgnoredAny>,
+    deps_errors: Vec<IgnoredAny>,
 }
 
 impl GoPackage {
@@ -48,9 +51,14 @@ impl GoPackage {
         self.test_go_files.iter().chain(&self.x_test_go_files)
     }
 
+    fn has_errors(&self) -> bool {
+        self.incomplete || self.error.is_some() || !self.deps_errors.is_empty()
+    }
+
     /// In a listing that compiled.
     pub fn is_broken(&self) -> bool {
-        self.build_id.is_empty() && !(self.go_files.is_empty() && self.cgo_files.is_empty())
+        (self.has_errors() || self.build_id.is_empty())
+            && !(self.go_files.is_empty() && self.cgo_files.is_empty())
     }
 
     pub fn embeds(&self) -> bool {
@@ -178,8 +186,11 @@ impl<'a> GoCommand<'a> {
                 .concat(),
         )?;
         let packages = serde_json::Deserializer::from_slice(&json).into_iter::<GoPackage>();
-        let packages = packages.map(|package| package.map(|it| (it.import_path.clone(), it)));
-        packages.collect::<Result<_, _>>().map(GoListing).context(|| "cannot read what `go list` printed")
+        let mut packages: Vec<_> =
+            packages.collect::<Result<_, _>>().context(|| "cannot read what `go list` printed")?;
+        // An import that is not allowed lists its package once more, as a broken dependency. The real one goes last.
+        packages.sort_by_key(|it| (!it.dep_only, !it.has_errors()));
+        Ok(GoListing(packages.into_iter().map(|it| (it.import_path.clone(), it)).collect()))
     }
 
     /// A package that does not compile fails the command, which still answers. Building its test then says why.
