@@ -8,6 +8,9 @@ use crate::kinds::init_files::own_and_foreign;
 use crate::kinds::node::{FAMILY_NAMES, test_script};
 use crate::kinds::source_file::sample_of;
 
+const NO_UPDATE_CHECK: &str =
+    "env.set = { npm_config_update_notifier = \"false\" }  # or npm asks its registry in each new home";
+
 pub fn drafts(root: &Path, earlier: &[FamilyDraft]) -> Vec<FamilyDraft> {
     let text = |file: &str| sample_of(&root.join(file));
     let npm_test = test_script(root);
@@ -19,10 +22,10 @@ pub fn drafts(root: &Path, earlier: &[FamilyDraft]) -> Vec<FamilyDraft> {
         && !is_split
     {
         let repeats = ["bats", "pytest", "cargo ", ".sh"].iter().any(|word| script.contains(word));
-        drafts.push(draft("npm", &["npm", "test"], repeats && follows_others(&drafts)));
+        drafts.push(draft("npm", &[NO_UPDATE_CHECK], repeats && follows_others(&drafts)));
     }
     if ["GNUmakefile", "makefile", "Makefile"].into_iter().any(|file| has_test_rule(&text(file))) {
-        drafts.push(draft("make", &["make", "test"], follows_others(&drafts)));
+        drafts.push(draft("make", &[], follows_others(&drafts)));
     }
     let offered = drafts.iter().filter(|draft| draft.commented_out).map(|draft| {
         FamilyDraft::omission(format!(
@@ -64,13 +67,16 @@ fn has_test_rule(makefile: &str) -> bool {
     })
 }
 
-fn draft(name: &str, words: &[&str], may_repeat: bool) -> FamilyDraft {
+/// The family of `NAME test`.
+fn draft(name: &str, more_lines: &[&str], may_repeat: bool) -> FamilyDraft {
     let comment = if may_repeat {
         "This may run the tests above again. If it runs others, take it in."
     } else {
         "The whole command is one test, in one sandbox."
     };
-    let mut draft = FamilyDraft::new(name, comment, [kind_line(&SYNTAX), list_line("command", words)]);
+    let lines = [kind_line(&SYNTAX), list_line("command", &[name, "test"])];
+    let mut draft =
+        FamilyDraft::new(name, comment, lines.into_iter().chain(more_lines.iter().map(|it| it.to_string())));
     draft.commented_out = may_repeat;
     draft
 }
