@@ -33,3 +33,35 @@ check 'tests in an ignored folder keep the script whole' exits 0 'with: npm' as_
 rm "$project/families.toml"
 echo '{"scripts": {"test": "node --test --experimental-test-coverage test/"}}' | put package.json
 check 'init names the coverage that it drops' exits 0 'any floor' as_developer "$TRIPLINE" init
+
+# agrees WHAT SCRIPT: after a new `init`, tripline passes just if `npm test` does. Versions of Node search differently.
+agrees() {
+  rm "$project/families.toml"
+  echo "{\"scripts\": {\"test\": \"$2\"}}" | put package.json
+  as_developer "$TRIPLINE" init > /dev/null 2>&1
+  local expected=0
+  as_developer npm test --no-update-notifier > /dev/null 2>&1 || expected=100
+  check "$1" exits "$expected" ' run: ' tested
+}
+rm -r "$project"/{dist,test}
+echo "require('node:test')('fine', () => {})" | put test/a.test.js
+printf 'dist/\ngen/\ndata/\n' | put .gitignore
+for file in dist/gen/b.test.js .hidden/b.test.js dist/.hidden/b.test.js; do
+  echo 'throw 1' | put "$file"
+  agrees "a test at $file" 'node --test'
+  rm "$project/$file"
+done
+echo 'throw 1' | put shared/b.js
+ln -s ../shared "$project/test/shared"
+agrees 'a test in a linked folder' 'node --test'
+rm "$project/test/shared"
+mkdir -m 0 "$project/data"
+agrees 'an ignored folder that cannot be read' 'node --test test/*.js'
+rmdir "$project/data"
+
+for row in 'tsc && node --test .:npm' 'tsc && node --test test/:npm' 'tsc && node --test test/*.js:node' \
+  'tsc --noEmit && node --test:node'; do
+  rm "$project/families.toml"
+  echo "{\"scripts\": {\"test\": \"${row%:*}\"}}" | put package.json
+  check "a build may add tests: $row" exits 0 "with: ${row#*:}" as_developer "$TRIPLINE" init
+done

@@ -1,17 +1,19 @@
 //! The files that Node's runners take for tests.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use ignore::WalkBuilder;
 use regex::Regex;
 use serde_json::{Deserializer, Value};
 
+use super::script_line::RunnerCall;
 use crate::base::error::{Context, Result};
-use crate::base::git;
 use crate::base::glob::over_walked_paths;
 use crate::base::paths::resolve;
-use crate::base::walk::files_matching;
+use crate::base::walk::{files_matching, in_ignored_folders};
 use crate::kinds::init_files::literal_glob;
 use crate::kinds::source_file::sample_of;
 use crate::model::Listing;
@@ -45,10 +47,16 @@ pub fn by_usual_names(root: &Path, filters: &[String]) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-/// By the rules of `node --test`, each with its glob. None at all if a place has none, as before a
-/// build, or if Node would find more in an ignored folder, which no wildcard of the registry enters.
-pub fn of_node(root: &Path, places: &[String], with_typescript: bool) -> Result<Vec<(PathBuf, String)>> {
-    let endings = if with_typescript { "{js,mjs,cjs,ts,mts,cts}" } else { "{js,mjs,cjs}" };
+/// What differs between versions of Node.
+pub struct NodeSearch {
+    pub takes_typescript: bool,
+    pub enters_hidden_and_linked_folders: bool,
+}
+
+/// By the rules of `node --test`, each with its glob. None at all if the registry's globs might miss one: a place has
+/// none yet, Node finds more than they do, or a build may put more in an ignored folder, which no wildcard enters.
+pub fn of_node(root: &Path, call: &RunnerCall, search: &NodeSearch) -> Result<Vec<(PathBuf, String)>> {
+    let endings = if search.takes_typescript { "{js,mjs,cjs,ts,mts,cts}" } else { "{js,mjs,cjs}" };
     let usual = |folder: &Path| {
         let names = if folder.ends_with("test") {
             &["*"][..]
@@ -58,27 +66,34 @@ pub fn of_node(root: &Path, places: &[String], with_typescript: bool) -> Result<
         let start = Path::new(&literal_glob(folder)).join("**").display().to_string();
         Vec::from_iter(names.iter().map(|name| format!("{start}/{name}.{endings}")))
     };
-    let (mut files, ignored) = (BTreeMap::new(), in_ignored_output(root, endings)?);
-    for place in places.iter().map(String::as_str).chain(places.is_empty().then_some("")) {
+    let mut files = BTreeMap::new();
+    for place in call.places.iter().map(String::as_str).chain(call.places.is_empty().then_some("")) {
         let place = place.trim_start_matches("./");
-        let is_folder = root.join(place).is_dir();
-        let mut found = Vec::new();
-        for glob in if is_folder {
-            usual(place.trim_end_matches(['/', '.']).as_ref())
-        } else {
-            vec![place.to_owned()]
-        } {
+        let folder = root.join(place).is_dir().then(|| Path::new(place.trim_end_matches(['/', '.'])));
+        let globs = folder.map_or_else(|| vec![place.to_owned()], usual);
+        let is_literal = |part: &&OsStr| !part.to_string_lossy().contains(['*', '?', '[', '{']);
+        let start =
+            folder.map_or_else(|| Path::new(place).iter().take_while(is_literal).collect(), Path::to_owned);
+        let enters_all = folder.is_some() && search.enters_hidden_and_linked_folders;
+        let in_reach = files_in_reach(root, &start, enters_all);
+        let mut found = BTreeMap::new();
+        for glob in globs {
             let taken = BTreeSet::from_iter(files_matching(root, &glob)?);
             let matcher = over_walked_paths(&glob)
                 .context(|| format!("cannot read the glob `{glob}`"))?
                 .compile_matcher();
-            if ignored.iter().any(|file| matcher.is_match(file) && !taken.contains(file)) {
+            if in_reach.iter().any(|file| matcher.is_match(file) && !taken.contains(file)) {
                 return Ok(Vec::new());
             }
             found.extend(taken.into_iter().map(|file| (file, glob.clone())));
         }
-        found.retain(|(file, _)| !is_folder || !is_hidden(file.strip_prefix(place).unwrap_or(file)));
-        if found.is_empty() {
+        found.retain(|file, _| {
+            enters_all || folder.is_none_or(|it| !is_hidden(file.strip_prefix(it).unwrap_or(file)))
+        });
+        let goes_deep = folder.is_some() || Path::new(place).iter().count() > start.iter().count() + 1;
+        let is_output =
+            || in_ignored_folders(root, &Vec::from_iter(found.keys().cloned())).len() == found.len();
+        if found.is_empty() || (call.builds && goes_deep && !is_output()) {
             return Ok(Vec::new());
         }
         files.extend(found);
@@ -86,19 +101,13 @@ pub fn of_node(root: &Path, places: &[String], with_typescript: bool) -> Result<
     Ok(Vec::from_iter(files))
 }
 
-/// The files in the folders that git ignores, less hidden and installed ones.
-fn in_ignored_output(root: &Path, endings: &str) -> Result<Vec<PathBuf>> {
-    let asked = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];
-    let listed = git::output(root, &asked).unwrap_or_default();
-    let is_searched = |path: &Path| !is_hidden(path) && path.iter().all(|part| part != "node_modules");
-    let mut files = Vec::new();
-    for folder in git::entries(&listed).map(Path::new).filter(|it| is_searched(it) && root.join(it).is_dir())
-    {
-        let folder = PathBuf::from_iter(folder);
-        files.extend(files_matching(root, &format!("{}/**/*.{endings}", literal_glob(&folder)))?);
-    }
-    files.retain(|file| is_searched(file));
-    Ok(files)
+/// The files that Node looks at from `start`. It knows no ignore rule, and runs none that it cannot read.
+fn files_in_reach(root: &Path, start: &Path, enters_all: bool) -> Vec<PathBuf> {
+    let mut walk = WalkBuilder::new(root.join(start));
+    walk.standard_filters(false).hidden(!enters_all).follow_links(enters_all);
+    walk.filter_entry(|entry| entry.file_name() != "node_modules" && entry.file_name() != ".git");
+    let files = walk.build().flatten().filter(|entry| entry.path().is_file());
+    files.filter_map(|entry| Some(entry.path().strip_prefix(root).ok()?.to_owned())).collect()
 }
 
 fn is_hidden(file: &Path) -> bool {

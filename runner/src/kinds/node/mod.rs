@@ -6,6 +6,7 @@ mod script_line;
 
 use std::path::{Path, PathBuf};
 
+use self::files::NodeSearch;
 pub use self::package::test_script;
 use self::package::{NodePackage, PackageManager};
 use self::script_line::{NodeRunner, RunnerCall};
@@ -125,10 +126,16 @@ impl NodeProject<'_> {
     }
 
     fn of_node(&self, lister: &mut dyn Lister) -> Result<Vec<FamilyDraft>> {
-        let asks = ["node", "-e", "process.exit(+!process.features.typescript)"].map(Into::into);
-        let with_typescript =
-            lister.list(vec![(0, invocation(asks, self.root, &Default::default()))])?[0].exit.is_success();
-        let files = files::of_node(self.root, &self.call.places, with_typescript)?;
+        let asks = ["process.features.typescript", "parseInt(process.versions.node) < 21"].map(|claim| {
+            let words = ["node", "-e", &format!("process.exit(+!({claim}))")].map(Into::into);
+            (0, invocation(words, self.root, &Default::default()))
+        });
+        let answers = lister.list(asks.into())?;
+        let search = NodeSearch {
+            takes_typescript: answers[0].exit.is_success(),
+            enters_hidden_and_linked_folders: answers[1].exit.is_success(),
+        };
+        let files = files::of_node(self.root, &self.call, &search)?;
         let (with_cases, plain): (_, Vec<_>) =
             files.into_iter().partition(|(file, _)| files::declares_tests(&self.root.join(file)));
         let plain = plain.into_iter().map(|(file, _)| (file.clone(), literal_glob(&file))).collect();

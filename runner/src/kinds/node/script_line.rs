@@ -12,7 +12,7 @@ const TAKE_A_VALUE: &[&str] = &[
 /// What may run beside the tests. `before` is not guarded, so nothing that could run tests may go there.
 #[rustfmt::skip]
 const BUILD_TOOLS: &[&str] = &["tsc", "vue-tsc", "tsup", "tsdown", "esbuild", "rollup", "webpack", "babel", "swc", "rimraf"];
-const LINTERS: &[&str] = &["tsd", "eslint", "prettier", "biome", "oxlint", "xo", "standard"];
+const LINTERS: &[&str] = &["tsc --noEmit", "tsd", "eslint", "prettier", "biome", "oxlint", "xo", "standard"];
 /// Without `--test`, Node 20 ends before its reporter has written under the first, and ignores the second.
 const NEED_NODES_RUNNER: [&str; 2] = ["--test-force-exit", "--test-timeout"];
 const SHELL_SIGNS: [char; 9] = ['|', ';', '&', '$', '`', '<', '>', '(', '\n'];
@@ -53,6 +53,8 @@ pub struct RunnerCall {
     /// The files, folders, globs or filters that the script names.
     pub places: Vec<String>,
     pub measures_coverage: bool,
+    /// A command before the runner may write files.
+    pub builds: bool,
     /// The script's other commands. `pretest` stands for that script.
     pub before: Vec<String>,
     pub after: Vec<String>,
@@ -72,17 +74,13 @@ impl RunnerCall {
         if !others.all(|line| only_runs(&[BUILD_TOOLS, LINTERS].concat(), package, line, DEEPEST_SCRIPT)) {
             return None;
         }
-        // Node would find tests wherever the build puts them.
         let mut earlier = steps[..at].iter().copied().chain(package.script("pretest"));
         let builds = !earlier.all(|line| only_runs(LINTERS, package, line, DEEPEST_SCRIPT));
-        if builds && call.runner == NodeRunner::Node && call.places.is_empty() {
-            return None;
-        }
         let pretest = package.script("pretest").map(|_| "pretest");
         let before = pretest.into_iter().chain(steps[..at].iter().copied()).map(Into::into).collect();
         let after =
             steps[at + 1..].iter().copied().chain(package.script("posttest")).map(Into::into).collect();
-        Some(Self { before, after, ..call })
+        Some(Self { builds, before, after, ..call })
     }
 
     fn parse(line: &str) -> Option<Self> {
@@ -125,12 +123,12 @@ impl RunnerCall {
                 && !is_switch
                 && !word.contains('=')
                 && words.peek().is_some_and(|next| !next.starts_with('-'));
-            if is_in_doubt || NEED_NODES_RUNNER.iter().any(|flag| word.starts_with(flag)) {
+            // Node takes `_` for `-`.
+            let name = word.split('=').next().unwrap_or_default().replace('_', "-");
+            if is_in_doubt || NEED_NODES_RUNNER.contains(&&*name) {
                 return None;
             }
-            measures_coverage |= word.starts_with("--")
-                && word.to_lowercase().contains("coverage")
-                && !word.starts_with("--no-");
+            measures_coverage |= name.to_lowercase().contains("coverage") && !name.starts_with("--no-");
             if !["--test", "--run"].contains(&&*word) && !DROPPED.iter().any(|start| word.starts_with(start))
             {
                 flags.extend([word].into_iter().chain(value));
@@ -143,6 +141,7 @@ impl RunnerCall {
             flags,
             places,
             measures_coverage,
+            builds: false,
             before: Vec::new(),
             after: Vec::new(),
         })
@@ -172,7 +171,7 @@ fn only_runs(tools: &[&str], package: &NodePackage, line: &str, depth: usize) ->
         }
         None => {
             !step.contains(SHELL_SIGNS)
-                && step.split_whitespace().next().is_some_and(|it| tools.contains(&it))
+                && tools.iter().any(|tool| format!("{} ", step.trim()).starts_with(&format!("{tool} ")))
         }
     })
 }
@@ -212,7 +211,7 @@ mod tests {
             ("jest | tee log", None),
             ("node a.js", None),
             ("node --test --test-timeout=500", None),
-            ("npm run build && node --test", None),
+            ("node --test --test_timeout=500", None),
             ("eslint . && node --test", Some("eslint .||node|||")),
         ] {
             let found = parsed(
