@@ -1,5 +1,7 @@
 //! The one place where globs are set up.
 
+use std::path::{Component, Path, PathBuf};
+
 use globset::GlobBuilder;
 pub use globset::{Error as GlobError, Glob, GlobMatcher, GlobSet};
 
@@ -22,6 +24,13 @@ fn builder_over_paths(text: &str) -> GlobBuilder<'_> {
     let mut builder = GlobBuilder::new(text);
     builder.literal_separator(true);
     builder
+}
+
+/// The plain path that a glob starts with, and the rest.
+pub fn split_at_wildcard(text: &str) -> (PathBuf, PathBuf) {
+    let is_literal = |part: &Component| !part.as_os_str().to_string_lossy().contains(['*', '?', '[', '{']);
+    let parts = Path::new(text).components();
+    (parts.clone().take_while(is_literal).collect(), parts.skip_while(is_literal).collect())
 }
 
 /// The glob that matches only this text.

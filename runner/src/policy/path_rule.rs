@@ -1,6 +1,6 @@
 //! A path, or a pattern under a folder.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, OnceLock};
 
 use regex::bytes::{Captures, Regex, RegexBuilder};
@@ -63,10 +63,7 @@ impl PathRule {
     }
 
     pub fn parse_unresolved(written: &str, host: &Host, root: &Path) -> Result<Self> {
-        let is_literal =
-            |part: &Component| !part.as_os_str().to_string_lossy().contains(['*', '?', '[', '{']);
-        let literal: PathBuf = Path::new(written).components().take_while(is_literal).collect();
-        let glob: PathBuf = Path::new(written).components().skip_while(is_literal).collect();
+        let (literal, glob) = glob::split_at_wildcard(written);
         let base = host.expand(&literal.to_string_lossy(), root).components().collect();
         Self::new(base, &glob.to_string_lossy()).context(|| format!("`{written}` is not a valid glob"))
     }

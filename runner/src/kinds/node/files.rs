@@ -1,7 +1,6 @@
 //! The files that Node's runners take for tests.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -11,7 +10,7 @@ use serde_json::{Deserializer, Value};
 
 use super::script_line::RunnerCall;
 use crate::base::error::{Context, Result};
-use crate::base::glob::over_walked_paths;
+use crate::base::glob::{over_walked_paths, split_at_wildcard};
 use crate::base::paths::resolve;
 use crate::base::walk::{files_matching, in_ignored_folders};
 use crate::kinds::init_files::literal_glob;
@@ -71,11 +70,9 @@ pub fn of_node(root: &Path, call: &RunnerCall, search: &NodeSearch) -> Result<Ve
         let place = place.trim_start_matches("./");
         let folder = root.join(place).is_dir().then(|| Path::new(place.trim_end_matches(['/', '.'])));
         let globs = folder.map_or_else(|| vec![place.to_owned()], usual);
-        let is_literal = |part: &&OsStr| !part.to_string_lossy().contains(['*', '?', '[', '{']);
-        let start =
-            folder.map_or_else(|| Path::new(place).iter().take_while(is_literal).collect(), Path::to_owned);
+        let (literal, rest) = split_at_wildcard(place);
         let enters_all = folder.is_some() && search.enters_hidden_and_linked_folders;
-        let in_reach = files_in_reach(root, &start, enters_all);
+        let in_reach = files_in_reach(root, folder.unwrap_or(&literal), enters_all);
         let mut found = BTreeMap::new();
         for glob in globs {
             let taken = BTreeSet::from_iter(files_matching(root, &glob)?);
@@ -90,7 +87,7 @@ pub fn of_node(root: &Path, call: &RunnerCall, search: &NodeSearch) -> Result<Ve
         found.retain(|file, _| {
             enters_all || folder.is_none_or(|it| !is_hidden(file.strip_prefix(it).unwrap_or(file)))
         });
-        let goes_deep = folder.is_some() || Path::new(place).iter().count() > start.iter().count() + 1;
+        let goes_deep = folder.is_some() || rest.iter().count() > 1;
         let is_output =
             || in_ignored_folders(root, &Vec::from_iter(found.keys().cloned())).len() == found.len();
         if found.is_empty() || (call.builds && goes_deep && !is_output()) {
