@@ -51,16 +51,16 @@ for file in dist/gen/b.test.js .hidden/b.test.js dist/.hidden/b.test.js; do
   agrees "a test at $file" 'node --test'
   rm "$project/$file"
 done
-echo 'throw 1' | put shared/b.js
-ln -s ../shared "$project/test/shared"
+echo 'throw 1' | put common/b.js
+ln -s "$project/common" "$project/test/linked"
 agrees 'a test in a linked folder' 'node --test'
-rm "$project/test/shared"
+rm "$project/test/linked"
 mkdir -m 0 "$project/data"
 agrees 'an ignored folder that cannot be read' 'node --test test/*.js'
 rmdir "$project/data"
 
 for row in 'tsc && node --test .:npm' 'tsc && node --test test/:npm' 'tsc && node --test test/*.js:node' \
-  'tsc --noEmit && node --test:node'; do
+  'tsc && node --test:npm' 'tsc --noEmit && node --test:node'; do
   rm "$project/families.toml"
   echo "{\"scripts\": {\"test\": \"${row%:*}\"}}" | put package.json
   check "a build may add tests: $row" exits 0 "with: ${row#*:}" as_developer "$TRIPLINE" init
