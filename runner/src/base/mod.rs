@@ -1,7 +1,9 @@
 //! What any program needs: errors, the host, paths, text, git and stored files. It knows nothing of tests.
 
 pub mod atomic;
+pub mod bounded;
 pub mod bytecode;
+pub mod clock;
 pub mod digest;
 pub mod error;
 mod escapes;

@@ -1,12 +1,13 @@
 //! Reads the files that users keep: text of bounded size, and JSON that carries a version.
 
 use std::fs::File;
-use std::io::{ErrorKind, Read};
+use std::io::ErrorKind;
 use std::path::Path;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use super::bounded::read_whole;
 use super::error::{Context, Error, Result};
 use super::text::{one_line, shortened};
 
@@ -98,13 +99,12 @@ fn read_stream(path: &Path, most_mebibytes: u64) -> Result<String> {
     let (shown, most) = (path.display(), most_mebibytes << 20);
     let reading = || format!("cannot read {shown}");
     let file = File::open(path).context(reading)?;
-    let mut bytes = Vec::new();
-    // A pipe has no length to ask for.
-    if file.metadata().context(reading)?.len() > most
-        || file.take(most + 1).read_to_end(&mut bytes).context(reading)? as u64 > most
-    {
-        return Err(Error::setup(format!("{shown} is too large: the limit is {most_mebibytes} MiB")));
+    let too_large = || Error::setup(format!("{shown} is too large: the limit is {most_mebibytes} MiB"));
+    // A file's length refuses it without reading. A pipe has none, so the read has a limit too.
+    if file.metadata().context(reading)?.len() > most {
+        return Err(too_large());
     }
+    let bytes = read_whole(file, most).context(reading)?.ok_or_else(too_large)?;
     match str::from_utf8(&bytes) {
         Ok(text) => Ok(text.trim_start_matches('\u{feff}').to_owned()),
         Err(cause) => {

@@ -137,6 +137,16 @@ pub fn listed<T: std::fmt::Display>(names: impl IntoIterator<Item = T>) -> Strin
     if names.is_empty() { "none".to_owned() } else { names.join(", ") }
 }
 
+/// Lists the first `most` names, and counts the rest: "a, b and 3 more".
+pub fn some_of<T: std::fmt::Display>(names: impl IntoIterator<Item = T>, most: usize) -> String {
+    let mut names = names.into_iter();
+    let first = listed(names.by_ref().take(most));
+    match names.count() {
+        0 => first,
+        more => format!("{first} and {more} more"),
+    }
+}
+
 /// The known name that `typed` was most likely meant to be.
 pub fn closest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = typed.to_lowercase();

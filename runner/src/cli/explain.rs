@@ -71,9 +71,7 @@ fn explain(project: &mut Project, host: &Host, registry: &Registry, args: &TestA
     let no_checkout = project.engine.no_checkout()?;
     page.lines("May write", project.wording.writable(setup.policy(), granted, no_checkout.as_ref()));
     page.lines("May reach", wording::reachable(setup.policy(), granted));
-    if setup.policy().secrets.is_some() {
-        page.lines("Hidden", project.wording.hidden(setup.policy(), granted));
-    }
+    page.lines("Hidden", project.wording.hidden(setup.policy(), granted));
     let shared: Vec<String> = setup.profile.home.link_targets().map(|it| project.wording.path(it)).collect();
     if !shared.is_empty() {
         page.lines("Shared", shared);

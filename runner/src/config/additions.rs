@@ -16,7 +16,6 @@ impl Registry {
         additions.add_to(&mut self.env);
         for family in &mut self.families {
             family.args.extend(additions.args.iter().cloned());
-            family.added_args += additions.args.len();
             additions.add_to(&mut family.env);
         }
         self

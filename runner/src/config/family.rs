@@ -7,7 +7,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Gate, KindSettings, KindSyntax, Pattern, RegistryVersion};
+use super::{Gate, KindSettings, KindSyntax, Pattern};
 use crate::model::{Guard, HostRule, Layer, Layers, Mechanism, Network, PortRange, Tool};
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
@@ -16,8 +16,6 @@ pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 pub struct Family {
     pub name: String,
     pub line: usize,
-    /// The registry's, for the defaults that have no key.
-    pub version: RegistryVersion,
     pub kind: &'static KindSyntax,
     pub settings: KindSettings,
     /// Globs over files or over test ids, as the kind says.
@@ -27,8 +25,6 @@ pub struct Family {
     pub changed_by: Vec<Pattern>,
     /// Words after those that tripline gives each test.
     pub args: Vec<String>,
-    /// How many of the last of them are from the command line.
-    pub added_args: usize,
     /// Lines for `/bin/sh -c`, run in the test's sandbox.
     pub setup: Option<String>,
     pub teardown: Option<String>,
@@ -74,7 +70,6 @@ impl Family {
         Self {
             name: name.to_owned(),
             line: 0,
-            version: RegistryVersion::default(),
             kind,
             settings,
             tests: Vec::new(),
@@ -82,7 +77,6 @@ impl Family {
             remainder: false,
             changed_by: Vec::new(),
             args: Vec::new(),
-            added_args: 0,
             setup: None,
             teardown: None,
             before: None,
@@ -108,10 +102,6 @@ impl Family {
             shims: true,
             observe_by: Mechanism::Notify,
         }
-    }
-
-    pub fn args_of_run(&self) -> &[String] {
-        &self.args[self.args.len() - self.added_args..]
     }
 
     /// What the family requires, and the tool of each lab that no gate names.

@@ -76,7 +76,6 @@ fn with_common_keys(
 
     Ok(Family {
         line: source.line(&name.span),
-        version,
         tests: test_globs(&table.tests)?,
         exclude: test_globs(&table.exclude)?,
         remainder: is_set(&table.remainder),
@@ -95,7 +94,7 @@ fn with_common_keys(
         jobs: table.jobs.as_deref().copied(),
         timeout: table.timeout.as_ref().map_or(Ok(defaults.timeout), |limit| timeout(source, limit))?,
         env,
-        in_pane: value_or(&table.in_pane, version.puts_labs_in_a_pane() && !labs.is_empty()),
+        in_pane: value_or(&table.in_pane, !labs.is_empty()),
         labs,
         forbid_in_daemons: source.variable_globs(&table.forbid_in_daemons)?,
         expect_trip,

@@ -36,7 +36,8 @@ pub use self::lane::Lane;
 pub use self::schema::schema;
 pub use self::session::SessionEntry;
 pub use self::values::{ListValue, Located, TextSpan, is_set, items, value_or};
-pub use self::version::RegistryVersion;
+pub use self::version::NEWEST_VERSION;
+use self::version::RegistryVersion;
 use crate::base::error::{Error, Result};
 use crate::base::text::suggest;
 use crate::model::FamilyId;
@@ -45,7 +46,6 @@ pub const FILE_NAME: &str = "families.toml";
 
 #[derive(Debug, Clone, Default)]
 pub struct Registry {
-    pub version: RegistryVersion,
     pub path: PathBuf,
     /// The directory that paths are relative to, with symlinks resolved.
     pub root: PathBuf,
@@ -67,10 +67,6 @@ impl Registry {
     /// `families.toml:LINE`
     pub fn at(&self, line: usize) -> String {
         format!("{}:{line}", self.path.file_name().unwrap_or(FILE_NAME.as_ref()).display())
-    }
-
-    pub fn hides_secrets(&self) -> bool {
-        self.version.guards_what_tests_reach() || !self.protect.secrets.is_empty()
     }
 
     pub fn families_of(&self, kind: &'static KindSyntax) -> impl Iterator<Item = (FamilyId, &Family)> {

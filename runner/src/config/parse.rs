@@ -44,7 +44,6 @@ impl Registry {
             None => Protect::default(),
         };
         Ok(Self {
-            version,
             env,
             path: path.to_owned(),
             root: path.parent().unwrap_or(path).to_owned(),

@@ -12,9 +12,9 @@ use crate::base::text::listed;
 use crate::model::{Layer, Network};
 
 /// Three lines, so that what a test adds starts on line 4.
-const UNIT: &str = "version = 1\n[family.unit]\ntests = [\"tests/*.sh\"]\n";
+const UNIT: &str = "version = 2\n[family.unit]\ntests = [\"tests/*.sh\"]\n";
 
-const FULL: &str = r#"version = 1
+const FULL: &str = r#"version = 2
 discover = ["tests/*.sh"]
 changed-ignore = "docs/"
 env = { pass = ["RUST_LOG"], set = { TZ = "UTC", LEVEL = 1 } }
@@ -94,19 +94,15 @@ fn a_family_is_serial_portable_and_fully_guarded_by_default() {
 }
 
 #[test]
-fn of_the_keys_only_in_pane_has_a_default_for_each_version() {
-    let load = |version: u8, key: &str| {
-        let text = FULL.replace("version = 1", &format!("version = {version}"));
-        parse(&text.replace("flavour = \"mint\"\n", &format!("flavour = \"mint\"\n{key}\n"))).unwrap()
+fn the_versions_differ_only_in_the_syntax_of_values() {
+    let load = |version: u8, text: &str| {
+        parse(&text.replace("version = 2", &format!("version = {version}"))).unwrap()
     };
-    let families = |version, key| {
-        format!("{:?}", load(version, key).families).replace(&format!("version: V{version}"), "")
-    };
-    assert_eq!((load(1, "").version, load(2, "").version), (RegistryVersion::V1, RegistryVersion::V2));
-    assert_eq!(Registry::default().version, RegistryVersion::V1);
-    assert_eq!(families(2, ""), families(1, "in-pane = true"));
-    assert_eq!(families(2, "in-pane = false"), families(1, ""));
-    assert_ne!(families(2, ""), families(1, ""));
+    assert_eq!(format!("{:?}", load(1, FULL).families), format!("{:?}", load(2, FULL).families));
+
+    let text = format!("{UNIT}env.set.PROMPT = '${{USER}}'");
+    assert_eq!(load(1, &text).families[0].env.set["PROMPT"], "$${USER}");
+    assert_eq!(load(2, &text).families[0].env.set["PROMPT"], "${USER}");
 }
 
 #[test]

@@ -165,8 +165,7 @@ impl RegistrySource<'_> {
                 return Err(error.help("write it like set = { TZ = \"UTC\" }"));
             }
             let text = self.without_nul(&value.0, value)?;
-            let text = if version.expands_variables() { text } else { template::literal(&text) };
-            rules.set.insert(name.value.clone(), text);
+            rules.set.insert(name.value.clone(), version.to_template(text));
         }
         let Err((name, why)) = template::expand(&rules.set, &|name| Some(name.into())) else {
             return Ok(rules);

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::values::{ListValue, Located, NamedEntries, ScalarValue};
-use super::{RegistryVersion, Severity};
+use super::{NEWEST_VERSION, Severity};
 use crate::model::{Guard, Layer, Mechanism, Network, Tool};
 
 /// Tripline's registry: which tests there are, what they need, and where they run.
@@ -14,7 +14,7 @@ use crate::model::{Guard, Layer, Mechanism, Network, Tool};
 pub struct RegistryFile {
     /// The version of the file's format.
     #[serde(rename = "version")]
-    #[schemars(range(min = 1, max = RegistryVersion::NEWEST.number()))]
+    #[schemars(range(min = 1, max = NEWEST_VERSION))]
     _version: u32,
     /// Globs over files. Each match must belong to exactly one family.
     pub discover: Option<ListValue<String>>,
@@ -38,7 +38,7 @@ pub struct RegistryFile {
 pub struct EnvTable {
     /// Globs over the names of the caller's variables to keep, beyond the built-in allow-list.
     pub pass: Option<ListValue<String>>,
-    /// Variables to set. From version 2, `${NAME}` is the variable as the test has it.
+    /// Variables to set. `${NAME}` is the variable as the test has it; under `version = 1` it is plain text.
     pub set: Option<NamedEntries<Located<ScalarValue>>>,
 }
 
@@ -48,7 +48,7 @@ pub struct EnvTable {
 pub struct ProtectTable {
     /// Files and folders to compare, beyond the built-in configuration files.
     pub paths: Option<ListValue<String>>,
-    /// Files and folders to hide from tests, beyond the built-in list of version 2.
+    /// Files and folders to hide from tests, beyond the built-in list.
     pub secrets: Option<ListValue<String>>,
     /// What becomes of a change that this host cannot trace to, or away from, the tests. Default: fail.
     pub unattributed: Option<Severity>,
@@ -112,7 +112,7 @@ pub struct FamilyTable {
     pub env: Option<EnvTable>,
     /// Tools for which each test gets a stand-in default session and a lab session.
     pub labs: Option<ListValue<Tool>>,
-    /// Give each test the variables of a pane of the stand-in session. Default: true from version 2.
+    /// Give each test the variables of a pane of the stand-in session. Default: true.
     pub in_pane: Option<Located<bool>>,
     /// Globs over variable names that no daemon may start with. A leading `!` makes an exception.
     pub forbid_in_daemons: Option<ListValue<String>>,

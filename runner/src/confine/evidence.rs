@@ -25,37 +25,67 @@ pub struct ObservedTest {
     pub is_server: bool,
 }
 
+/// What the observer saw of one job, with one part for each reader.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Evidence {
+    pub findings: ObserverFindings,
+    pub symptoms: ObservedSymptoms,
+    pub reach: JobReach,
+    pub cleanup: CleanupFacts,
+    pub usage: ResourceUsage,
+}
+
+/// What the test did wrong. The engine judges the test and its cases by this.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct ObserverFindings {
     pub violations: Vec<Violation>,
-    /// The same again, each with the progress at which it came.
+    /// The same violations, each with the length that [`ObservedTest::progress`] had then, which tells its case.
     pub by_progress: Vec<(u64, Violation)>,
-    /// Likewise for the files that it wrote in the checkout.
+    /// The files that the test wrote in the checkout, each with that length too.
     pub written_at: BTreeMap<AnyPath, u64>,
-    /// What a fork server made outside its sandbox.
-    pub made_outside: BTreeSet<AnyPath>,
-    /// What version 2 would have blocked: the first call for each guard.
-    pub tolerated: Vec<Violation>,
     /// What the test wrote in the checkout and left there. Git decides whether that is litter.
     pub left_in_checkout: Vec<AnyPath>,
-    /// What it changed as its family is allowed to, and the folders that it moved in with all that they hold.
-    pub let_through: BTreeSet<AnyPath>,
+}
+
+/// How the layers may have got in the test's way. The engine makes hints of these, or runs the test again.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct ObservedSymptoms {
     /// What the observer refused without a finding, which may explain a failure.
     pub quiet_refusals: Vec<SideEffect>,
-    pub blind_spots: Vec<BlindSpot>,
-    /// Another seccomp listener took each `bind` and `listen`.
-    pub missed_binds: bool,
-    /// Files that the test could change and that have another name, which may be a guarded one.
+    /// A signal cut short a call that was waiting for the observer.
+    pub interrupted: bool,
+    /// The test ran Cargo on a target folder outside its sandbox.
+    pub shared_a_cargo_build: bool,
+}
+
+/// What the job may have changed without being stopped. The guards use this to attribute changes and limit claims.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct JobReach {
+    /// What it changed as its family is allowed to, and the folders that it moved in with all that they hold.
+    pub let_through: BTreeSet<AnyPath>,
+    /// Files that it could change and that have another name, which may be a guarded one.
     pub linked_files: Vec<FileIdentity>,
     /// It was let through to a server outside, which may do anything on its behalf.
     pub reached_outside_server: bool,
-    /// It ran Cargo on a target folder outside its sandbox.
-    pub shared_a_cargo_build: bool,
-    /// A signal cut short a call that was waiting for the observer.
-    pub interrupted: bool,
-    pub touches: Vec<(Resource, Touch)>,
+    pub blind_spots: Vec<BlindSpot>,
+    /// Another seccomp listener took each `bind` and `listen`, so the observer saw none.
+    pub missed_binds: bool,
+}
+
+/// What the worker needs to know before it gives a sandbox to the next job.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct CleanupFacts {
     /// Every call was read, and none could have changed a file.
     pub changed_no_file: bool,
-    /// Only where the run asked for them.
+    /// What a fork server made outside its sandbox.
+    pub made_outside: BTreeSet<AnyPath>,
+}
+
+/// What the test used. Each field is filled only if the command asked for it.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct ResourceUsage {
+    /// `prove` compares these between tests.
+    pub touches: Vec<(Resource, Touch)>,
+    /// `--cached` makes its record of these.
     pub inputs: Option<InputTrace>,
 }

@@ -11,7 +11,6 @@ use crate::policy::{Policy, Secret};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Hiding {
-    Unasked,
     /// By a mount over each, by Landlock's grants on all else, or by seatbelt. It costs a test nothing.
     ByKernel,
     /// Landlock alone would not do, so the observer stops every open.
@@ -25,7 +24,6 @@ impl Hiding {
         let (secrets, observes) = (policy.hidden_secrets(), layers.contains(Layer::Observer));
         let is_beyond_landlock = || within_landlocks_reach(policy, layers).count() < secrets.len();
         match () {
-            _ if policy.secrets.is_none() => Self::Unasked,
             _ if layers.intersects(Layer::Namespaces | Layer::Seatbelt) => Self::ByKernel,
             _ if !layers.contains(Layer::Landlock) => Self::Impossible,
             _ if is_beyond_landlock() => {

@@ -76,8 +76,8 @@ pub fn may_be_interrupted(outcome: &JobOutcome) -> bool {
     let has_passed = outcome.verdict == Some(Verdict::PASS) && outcome.teardown_failure.is_none();
     let was_stopped = matches!(outcome.end, JobEnd::Cancelled | JobEnd::Broken(_));
     // The signals that end a timeout interrupt calls too.
-    let may_be_silent = outcome.evidence.inputs.is_some() && outcome.end != JobEnd::TimedOut;
-    outcome.evidence.interrupted
+    let may_be_silent = outcome.evidence.usage.inputs.is_some() && outcome.end != JobEnd::TimedOut;
+    outcome.evidence.symptoms.interrupted
         && !was_stopped
         && (may_be_silent || (!has_passed && names_an_interruption(&outcome.output)))
 }
@@ -108,7 +108,6 @@ pub fn take_in_earlier(test: &mut TestOutcome, mut last: TestOutcome) {
 mod tests {
     use super::NextStep::{Conclude, RepeatUnderPtrace, Retry};
     use super::*;
-    use crate::confine::Evidence;
     use crate::model::Exit;
     use crate::model::Status::{Fail, Pass, Skip, Timeout, Tripped};
 
@@ -162,12 +161,15 @@ mod tests {
 
     #[test]
     fn an_interrupted_call_explains_only_a_shortfall_whose_output_names_it() {
-        let outcome = |verdict, interrupted, output: &str| JobOutcome {
-            end: JobEnd::Exited(Exit::Code(0)),
-            verdict: Some(verdict),
-            output: output.to_owned(),
-            evidence: Evidence { interrupted, ..Evidence::default() },
-            ..JobOutcome::default()
+        let outcome = |verdict, interrupted, output: &str| {
+            let mut outcome = JobOutcome {
+                end: JobEnd::Exited(Exit::Code(0)),
+                verdict: Some(verdict),
+                output: output.to_owned(),
+                ..JobOutcome::default()
+            };
+            outcome.evidence.symptoms.interrupted = interrupted;
+            outcome
         };
         let (failed, named) = (Verdict::failure("no"), "mkdir: Interrupted system call");
         for (verdict, interrupted, output, expected) in [

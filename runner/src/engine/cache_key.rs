@@ -29,13 +29,13 @@ pub fn family_view(
     // the command or the profile where they matter.
     #[rustfmt::skip]
     let Family {
-        version, labs, in_pane, forbid_in_daemons, expect_trip, allow, leaks, network, setup: first, teardown, before, after,
-        name: _, line: _, kind: _, settings: _, tests: _, exclude: _, remainder: _, changed_by: _, args: _, added_args: _,
+        labs, in_pane, forbid_in_daemons, expect_trip, allow, leaks, network, setup: first, teardown, before, after,
+        name: _, line: _, kind: _, settings: _, tests: _, exclude: _, remainder: _, changed_by: _, args: _, 
         retries: _, cache: _, requires: _, install_hint: _, portable: _, parallel: _, jobs: _, timeout: _, env: _, share: _,
         layers: _, shims: _, observe_by: _,
     } = &registry.families[family];
     let guarded = (&registry.protect.paths, &options.allow_write);
-    let policy = (version, labs, in_pane, forbid_in_daemons, expect_trip, allow, leaks, network, guarded);
+    let policy = (labs, in_pane, forbid_in_daemons, expect_trip, allow, leaks, network, guarded);
     let home = setup.profile.home.0.iter().map(|(path, entry)| match entry {
         HomeEntry::Folder => (path, None, None),
         HomeEntry::File(text) => (path, Some(contents.of_text(text)), None),

@@ -112,18 +112,18 @@ impl<'a> CachedRun<'a> {
     pub fn take_inputs(&mut self, family: FamilyId, job: &mut JobOutcome) -> AttemptInputs {
         let starts = job.server_starts.iter().map(|start| &start.evidence);
         for evidence in starts.chain([&job.evidence]) {
-            self.written.extend(evidence.let_through.iter().cloned());
-            if let (Some(trace), Some(Ok(view))) = (&evidence.inputs, self.views.get_mut(&family)) {
+            self.written.extend(evidence.reach.let_through.iter().cloned());
+            if let (Some(trace), Some(Ok(view))) = (&evidence.usage.inputs, self.views.get_mut(&family)) {
                 self.written.extend(trace.written.iter().cloned());
                 view.note_sightings(trace);
             }
         }
         for start in &mut job.server_starts {
-            let inputs = self.inputs(family, start.evidence.inputs.take());
+            let inputs = self.inputs(family, start.evidence.usage.inputs.take());
             self.servers.extend(start.server.take().map(|server| (server, inputs)));
         }
         AttemptInputs {
-            trace: job.evidence.inputs.take(),
+            trace: job.evidence.usage.inputs.take(),
             server: job.server.take(),
             has_coverage: job.coverage_part.is_some(),
         }

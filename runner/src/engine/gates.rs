@@ -139,8 +139,8 @@ impl Engine<'_> {
         let symptoms = Symptoms {
             has_timed_out: false,
             output: Some(&failure.output),
-            refusals: failure.evidence.quiet_refusals,
-            was_interrupted: failure.evidence.interrupted,
+            refusals: failure.evidence.symptoms.quiet_refusals,
+            was_interrupted: failure.evidence.symptoms.interrupted,
             had_neighbours: false,
             has_only_ptrace: false,
             enforcement: granted,

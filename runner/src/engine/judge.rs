@@ -11,7 +11,7 @@ pub fn judge(id: &TestId, family: &Family, job: JobOutcome) -> TestOutcome {
         duration: job.duration,
         exit: job.end.exit(),
         violations: job.violations,
-        touches: job.evidence.touches,
+        touches: job.evidence.usage.touches,
         ..TestOutcome::new(id, &family.name, Status::Pass, None)
     };
     (test.status, test.reason) = match (job.end, job.verdict) {
@@ -23,10 +23,6 @@ pub fn judge(id: &TestId, family: &Family, job: JobOutcome) -> TestOutcome {
             let failed = |why| TestOutcome::new(id, &family.name, Status::Fail, Some(Reason::Reported(why)));
             test.earlier_attempts = failures.into_iter().map(failed).collect();
             test.partial_skips = partial_skips;
-            (Status::Pass, None)
-        }
-        (JobEnd::Exited(_), Some(Verdict::ExitedEarly)) if family.version.forgives_an_early_exit() => {
-            test.notes.push(TestNote::ExitedEarly);
             (Status::Pass, None)
         }
         (JobEnd::Exited(_), Some(Verdict::ExitedEarly)) => (Status::Fail, Some(Reason::ExitedEarly)),
@@ -63,11 +59,16 @@ pub fn judge(id: &TestId, family: &Family, job: JobOutcome) -> TestOutcome {
 
     // An expected trip passes the test as a whole, whatever its cases say.
     if family.expect_trip.is_empty() {
-        test.cases = judge_cases(&test, job.cases, job.evidence.by_progress, &job.evidence.written_at);
+        test.cases = judge_cases(
+            &test,
+            job.cases,
+            job.evidence.findings.by_progress,
+            &job.evidence.findings.written_at,
+        );
     }
-    test.notes.extend(job.evidence.blind_spots.into_iter().map(TestNote::BlindSpot));
+    test.notes.extend(job.evidence.reach.blind_spots.into_iter().map(TestNote::BlindSpot));
     test.notes.extend(job.residue.map(TestNote::Residue));
-    let is_in_doubt = job.evidence.interrupted && names_an_interruption(&job.output);
+    let is_in_doubt = job.evidence.symptoms.interrupted && names_an_interruption(&job.output);
     if (test.status.is_failure() || test.status == Status::Cancelled || is_in_doubt) && !job.output.is_empty()
     {
         test.output = Some(job.output);

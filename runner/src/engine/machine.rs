@@ -12,7 +12,6 @@ use super::schedule::JobNumber;
 use super::worker_handle::WorkerHandle;
 use crate::base::error::{Context, Result};
 use crate::base::paths::resolve;
-use crate::config::RegistryVersion;
 use crate::confine::{Confinement, Enforcement};
 use crate::guards::control::{ControlPlan, ControlResults, Decoys, FORBIDDEN};
 use crate::guards::watch::{Change, Watch, WatchedAreas};
@@ -184,7 +183,7 @@ impl Machine for LocalMachine {
         self.pool.warm_up(&confinement, 1)?;
         let profile = Profile {
             program: self.directory.program().into(),
-            kept: environment::kept(&self.areas.host, RegistryVersion::NEWEST).into_iter().collect(),
+            kept: environment::kept(&self.areas.host).into_iter().collect(),
             // No real tool is on this PATH, should a shim be missing.
             set: [(FORBIDDEN.into(), "1".into()), ("PATH".into(), "/dev/null".into())].into(),
             shims: decoys.shims(),

@@ -216,7 +216,7 @@ impl StartedEngine {
             run_directory: resolve(directory.path()),
             checkout: found.clone().ok(),
             protected: policy::protected_rules(registry, host)?,
-            secret_places: None,
+            secret_places: Vec::new(),
             declared_sessions: DeclaredSession::all_of(registry, host)?,
             build_folders: options.build_folders.clone(),
             output_streams: options.output_streams.clone(),
@@ -228,7 +228,6 @@ impl StartedEngine {
             host: host.clone(),
             protected: surroundings.protected.clone(),
             checkout: surroundings.checkout.clone(),
-            compares_set_up: registry.version.guards_what_tests_reach(),
             declared_sessions: surroundings.declared_sessions.clone(),
         };
         let run_id = directory.id();

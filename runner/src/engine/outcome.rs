@@ -108,10 +108,7 @@ impl Engine<'_> {
             hides_variables: cfg!(target_os = "macos"),
             lacks_subreapers: !crate::sys::process::has_subreapers(),
         };
-        // A reader of version 1's reports need not know the newer guard.
-        let guards =
-            Guard::VARIANTS.iter().filter(|it| **it != Guard::Secrets || self.registry.hides_secrets());
-        outcome.claims = guards.map(|guard| claim(*guard, &guarded, &facts)).collect();
+        outcome.claims = Guard::VARIANTS.iter().map(|guard| claim(*guard, &guarded, &facts)).collect();
 
         let (pool, ran) =
             (&dispatcher.machine.pool, Vec::from_iter(dispatcher.records.iter().filter(|it| it.ran_tests)));

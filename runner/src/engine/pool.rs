@@ -1,6 +1,5 @@
 //! The workers of a run, and what they have learnt about the host's layers.
 
-use crate::config::RegistryVersion;
 use crate::sys::inheritance::open_descriptors;
 use std::path::PathBuf;
 use std::process::Child;
@@ -47,7 +46,7 @@ pub struct WorkerPool {
 
 impl WorkerPool {
     pub fn new(host: &Host, folder: PathBuf) -> Self {
-        let mut env = environment::kept(host, RegistryVersion::default());
+        let mut env = environment::kept(host);
         env.extend(
             TESTING_VARIABLES.iter().filter_map(|name| Some((name.into(), host.var(name)?.to_owned()))),
         );

@@ -289,9 +289,12 @@ impl TestRun<'_> {
         let Some(running) = self.running.remove(&number) else { return };
         let mut earlier = self.earlier.remove(&number);
         let count = earlier.as_ref().map(|earlier| earlier.count).unwrap_or_default();
-        job.evidence.left_in_checkout.extend(earlier.iter_mut().flat_map(|it| it.left_in_checkout.drain(..)));
+        job.evidence
+            .findings
+            .left_in_checkout
+            .extend(earlier.iter_mut().flat_map(|it| it.left_in_checkout.drain(..)));
         let (may_be_interrupted, left_in_checkout) =
-            (attempts::may_be_interrupted(&job), job.evidence.left_in_checkout.clone());
+            (attempts::may_be_interrupted(&job), job.evidence.findings.left_in_checkout.clone());
         let broken = if let JobEnd::Broken(cause) = &job.end {
             Some(Cancellation::Broken(cause.clone()))
         } else {
@@ -363,13 +366,12 @@ impl TestRun<'_> {
             self.cancel(Cancellation::Broken(error.message()));
         }
         self.dispatcher.check_litter(&setup, &mut job);
-        self.dispatcher.note_tolerated(&case.id, std::mem::take(&mut job.evidence.tolerated));
         if is_judged_by_comparison(&setup, running.enforcement) {
             // If it fails, the guard stays silent, and that fails the test.
             job.violations.extend(self.dispatcher.compare().unwrap_or_default());
         }
         let (refusals, was_interrupted) =
-            (std::mem::take(&mut job.evidence.quiet_refusals), job.evidence.interrupted);
+            (std::mem::take(&mut job.evidence.symptoms.quiet_refusals), job.evidence.symptoms.interrupted);
         let mut test = judge::judge(&case.id, &setup.family, job);
         let is_captured = self.options.streams != Streams::Inherited;
         let has_skipped = test.status == Status::Skip || !test.partial_skips.is_empty();

@@ -42,8 +42,7 @@ impl FamilySetup {
         program: &Path,
     ) -> Result<Self> {
         let mut family = options.overrides.apply(family.clone());
-        let (kept, mut passed) =
-            (environment::kept(host, family.version), environment::passed(host, &family)?);
+        let (kept, mut passed) = (environment::kept(host), environment::passed(host, &family)?);
         if let Some(Provision { variables, servers }) =
             family.before.as_ref().and_then(|it| options.provisions.get(it))
         {

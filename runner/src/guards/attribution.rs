@@ -40,11 +40,16 @@ pub struct Attribution {
 
 impl Unseen {
     pub fn add(&mut self, evidence: &Evidence) {
-        self.has_blind_spots |= !evidence.blind_spots.is_empty();
-        self.linked_files.extend(&evidence.linked_files);
-        self.reached_outside_server |= evidence.reached_outside_server;
+        self.has_blind_spots |= !evidence.reach.blind_spots.is_empty();
+        self.linked_files.extend(&evidence.reach.linked_files);
+        self.reached_outside_server |= evidence.reach.reached_outside_server;
         self.written.extend(
-            evidence.let_through.iter().chain(&evidence.left_in_checkout).map(|path| path.to_path_buf()),
+            evidence
+                .reach
+                .let_through
+                .iter()
+                .chain(&evidence.findings.left_in_checkout)
+                .map(|path| path.to_path_buf()),
         );
     }
 

@@ -64,8 +64,6 @@ pub enum Caveat {
     NeedsLayerToHide,
     /// A secret lies where Landlock cannot hide it, and no other layer is there.
     BeyondLandlock,
-    /// Version 1 has no built-in list.
-    OnlyListedSecrets,
     NotInForce(Vec<String>),
     BlindSpots(Vec<String>),
     PartlyOpen(Vec<String>),
@@ -87,7 +85,6 @@ impl GuardedFamily<'_> {
         match guard {
             Guard::Env => self.forbids_variables,
             Guard::Network => self.enforcement.network == Network::Guarded,
-            Guard::Secrets => self.policy.secrets.is_some(),
             _ => true,
         }
     }
@@ -197,9 +194,6 @@ pub fn claim(guard: Guard, families: &[GuardedFamily], facts: &RunFacts) -> Guar
     ];
     let caveats =
         lists.into_iter().filter(|(names, _)| !names.is_empty()).map(|(names, caveat)| caveat(names));
-    let is_unlisted =
-        guard == Guard::Secrets && ran().flat_map(|it| &it.policy.secrets).any(|it| !it.has_built_in_list);
-    let caveats = caveats.chain(is_unlisted.then_some(Caveat::OnlyListedSecrets));
     let by_seatbelt = || ran().filter(|family| family.rests_on_seatbelt(guard));
     let is_held = by_seatbelt().next().is_some() && would_prevent;
     let misses_binds = ran().any(|family| family.missed_binds && family.arms(guard));
@@ -365,7 +359,7 @@ mod tests {
                 guard,
                 control,
                 prevents,
-                covers_remote_hosts: false,
+                covers_remote_hosts: guard == Net && control == Fired,
                 shimmed_tools: Vec::new(),
                 caveats: Vec::from_iter(caveat),
             };

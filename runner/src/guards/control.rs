@@ -15,8 +15,7 @@ use crate::base::host::Host;
 use crate::confine::{Enforcement, Evidence, Hiding};
 use crate::model::{Endpoints, Exit, ForbiddenCall, Guard, Layer, Layers, SESSION_TOOLS, Server, Violation};
 use crate::policy::{
-    Access, Checkout, DeclaredSession, Grant, Origin, PathRule, Policy, RemoteHosts, Secret, Secrets,
-    built_in_grants,
+    Access, Checkout, DeclaredSession, Grant, Origin, PathRule, Policy, Secret, Secrets, built_in_grants,
 };
 use crate::sessions::{Decoy, LiveSocket};
 
@@ -148,12 +147,11 @@ impl Decoys {
             path: self.folder.with_added_extension(SECRET_ENDING).into(),
             is_come_across: self.plan.hiding == Hiding::ByObserver,
         };
-        let is_hidden = matches!(self.plan.hiding, Hiding::ByKernel | Hiding::ByObserver);
+        let hidden = if self.plan.hiding == Hiding::Impossible { Vec::new() } else { vec![secret] };
         Policy {
             grants,
-            remote_hosts: RemoteHosts::Blocked,
             outside_servers: Endpoints { ports: Vec::from_iter(self.port()), sockets: Vec::new() },
-            secrets: is_hidden.then(|| Secrets { hidden: vec![secret], ..Secrets::default() }),
+            secrets: Secrets { hidden, is_any_open: false },
             homes: vec![self.folder.join(GUARDED_HOME).into()],
             run_directory: sandboxes.into(),
             checkout: self.checkout.clone(),
@@ -204,7 +202,6 @@ impl Decoys {
             host,
             protected: Vec::new(),
             checkout: self.checkout.clone(),
-            compares_set_up: false,
             declared_sessions: self.declared_sessions.clone(),
         })
     }
@@ -243,7 +240,7 @@ impl Decoys {
             && !self.folder.join(OPEN_HOME).join(TOOL).with_extension("ran").exists();
         let sessions = changes.iter().filter(|it| it.guard() == Guard::Session && !it.is_unreadable());
         let saw_each_session = sessions.count() > self.declared_sessions.len();
-        let saw_litter = !observes || !evidence.left_in_checkout.is_empty();
+        let saw_litter = !observes || !evidence.findings.left_in_checkout.is_empty();
         // A culprit that did not come to its end has shown nothing to be stopped.
         let did = |deed: u8| !matches!(exit, Some(Exit::Code(code @ 0..8)) if code & i32::from(deed) == 0);
         let was_blocked = |is_meant: fn(&Server) -> bool| {
@@ -251,10 +248,8 @@ impl Decoys {
         };
         let named_each_server = was_blocked(|it| matches!(it, Server::Port(_)))
             && was_blocked(|it| matches!(it, Server::Remote { .. }));
-        let can_hide = matches!(
-            Hiding::of(&self.policy(enforcement.layers), enforcement.layers),
-            Hiding::ByKernel | Hiding::ByObserver
-        );
+        let can_hide = self.plan.hiding != Hiding::Impossible
+            && Hiding::of(&self.policy(enforcement.layers), enforcement.layers) != Hiding::Impossible;
         let was_reached = self.server.as_ref().is_none_or(|server| server.accept().is_ok());
         let in_checkout =
             self.checkout.as_ref().and(by_both(Guard::Checkout)).map(|fired| fired && saw_litter);

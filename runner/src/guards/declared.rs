@@ -1,9 +1,10 @@
 //! The registry's `[session.NAME]`: any live thing, known by what its probe prints.
 
+use crate::base::bounded::read_start;
 use crate::sys::group_tether::GroupTether;
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io::{self, Seek};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
@@ -92,8 +93,6 @@ fn probe(host: &Host, session: &DeclaredSession) -> io::Result<Vec<u8>> {
 }
 
 fn content(mut file: File) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
     file.rewind()?;
-    file.take(LONGEST_OUTPUT).read_to_end(&mut bytes)?;
-    Ok(bytes)
+    read_start(file, LONGEST_OUTPUT)
 }

@@ -11,10 +11,11 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
+use crate::base::clock::earliest_new_stamp;
 use crate::base::error::{Context, Result, exit};
 use crate::base::host::{Host, which};
 use crate::base::journal;
@@ -69,8 +70,7 @@ impl ShimFolder {
     /// `interpreter` is this program.
     pub fn create(shims: &[Shim], interpreter: &Path, policy: &Policy) -> io::Result<Self> {
         let path = tempfile::Builder::new().prefix("bin.").tempdir_in(&policy.run_directory)?.keep();
-        // Files are stamped by a clock that lags.
-        let written_at = SystemTime::now() - Duration::from_millis(20);
+        let written_at = earliest_new_stamp();
         // Read-only, as later tests rely on them too.
         let read_only = || Permissions::from_mode(0o555);
         for shim in shims {

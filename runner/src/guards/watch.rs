@@ -22,7 +22,6 @@ pub struct WatchedAreas {
     pub host: Host,
     pub protected: Vec<PathRule>,
     pub checkout: Option<Checkout>,
-    pub compares_set_up: bool,
     pub declared_sessions: Vec<DeclaredSession>,
 }
 
@@ -76,7 +75,7 @@ impl Watch {
         let checkout =
             areas.checkout.as_ref().map(|it| CheckoutState::take_first(it, &areas.host)).transpose()?;
         let set_up = match (&areas.checkout, checkout.as_ref().and_then(|state| state.set_up.as_ref())) {
-            (Some(checkout), Some(found)) if areas.compares_set_up => {
+            (Some(checkout), Some(found)) => {
                 Some(SetUpState::new(&checkout.root, found, areas.host.pushed_from.clone(), now))
             }
             _ => None,

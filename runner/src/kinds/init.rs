@@ -8,7 +8,7 @@ use super::{KINDS, strays, syntaxes};
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::base::paths::resolve;
-use crate::config::{FILE_NAME, KindSyntax, Registry, RegistryVersion};
+use crate::config::{FILE_NAME, KindSyntax, NEWEST_VERSION, Registry};
 use crate::model::Lister;
 
 /// One `[family.NAME]` table; or, without lines, the tests that get none.
@@ -117,10 +117,9 @@ fn add_changed_by(families: &mut [FamilyDraft]) {
 }
 
 pub fn render(drafts: &[FamilyDraft]) -> String {
-    let version = RegistryVersion::FOR_NEW_FILES.number();
     let mut text = format!(
         "# Tripline's registry. `tripline test` runs each of these tests in a sandbox of its own.\n\
-         version = {version}\n\n\
+         version = {NEWEST_VERSION}\n\n\
          # Tests start from a clean environment. To let more of your variables through:\n\
          # [env]\n\
          # pass = [\"RUST_LOG\", \"MYAPP_*\"]\n",

@@ -73,7 +73,22 @@ pub trait Kind: Sync {
         Vec::new()
     }
 
+    /// For `explain`: what to call its build folder outside this project, whose path a variable may have given.
+    fn build_folder_name(&self, _registry: &Registry) -> Option<&'static str> {
+        None
+    }
+
+    /// Whether `-p NAME` may mean one of its packages, so that no other kind refuses the name as unknown.
+    fn may_have_package(&self, _name: &str) -> bool {
+        false
+    }
+
     // Running tests
+
+    /// Whether its tests run in the project's virtualenv if there is one, whichever Python is on PATH.
+    fn prefers_virtualenv(&self) -> bool {
+        false
+    }
 
     /// For a flag after `--` that its runner must not get: what to write before the `--`.
     fn own_spelling(&self, _flag: &str) -> Option<&'static str> {

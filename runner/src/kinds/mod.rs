@@ -52,7 +52,7 @@ pub use self::script::first_words;
 pub use self::script::scripts;
 pub use self::summing::{CoverageParts, Summation, summations};
 pub use self::survey::{Discovered, presumed_build_directories, survey};
-use crate::config::{Family, KindSyntax};
+use crate::config::{Family, KindSyntax, Registry};
 use crate::model::{Action, OutputFormat, TestCase};
 
 /// Every kind, in the order in which they list their tests and `init` drafts their families.
@@ -89,6 +89,11 @@ pub fn attempt_variables(case: &TestCase, slot: usize, attempt: u32) -> Vec<(OsS
         }
         _ => Vec::new(),
     }
+}
+
+/// What the kinds call the build folders that this project may have outside its own.
+pub fn build_folder_names(registry: &Registry) -> Vec<&'static str> {
+    KINDS.iter().filter_map(|kind| kind.build_folder_name(registry)).collect()
 }
 
 /// The words that the registry gives the family's tests, which may name paths.

@@ -1,17 +1,17 @@
 //! Reads a project's own files, which may have any size and any encoding.
 
 use std::fs::File;
-use std::io::Read;
 use std::path::Path;
+
+use crate::base::bounded::read_start;
 
 /// The first bytes of a regular file. What cannot be read has none.
 pub fn start_of(path: &Path, most_bytes: usize) -> Vec<u8> {
-    let mut bytes = Vec::new();
     // Only a regular file is opened, since a named pipe would wait for ever.
-    if path.is_file() {
-        let _ = File::open(path).and_then(|file| file.take(most_bytes as u64).read_to_end(&mut bytes));
+    if !path.is_file() {
+        return Vec::new();
     }
-    bytes
+    File::open(path).and_then(|file| read_start(file, most_bytes as u64)).unwrap_or_default()
 }
 
 /// Enough of a file's text to guess what it is.

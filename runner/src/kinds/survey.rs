@@ -28,8 +28,6 @@ pub struct Discovered {
     pub partly_listed: Vec<FamilyId>,
     /// The families that have a file which their runner could not list.
     pub with_unlisted_files: Vec<FamilyId>,
-    /// The families whose runner is asked for coverage, which their registry's version leaves off.
-    pub without_coverage: Vec<FamilyId>,
 }
 
 pub struct DiscoveryRequest<'registry, 'call> {

@@ -8,7 +8,7 @@ use crate::config::samples::check_refusal;
 use crate::config::{FILE_NAME, Registry};
 
 fn family(keys: &str) -> String {
-    format!("version = 1\n[family.a]\n{keys}\n")
+    format!("version = 2\n[family.a]\n{keys}\n")
 }
 
 #[test]

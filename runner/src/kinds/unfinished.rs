@@ -18,7 +18,7 @@ impl UnfinishedTest {
         Self::ResultsMissing { why: why.to_owned(), failing_lines: Vec::new() }
     }
 
-    /// It fails, since nothing shows that it passed. Only one that exited from inside may pass, as under `cargo test`.
+    /// It fails, since nothing shows that it passed.
     pub fn verdict(self) -> Verdict {
         match self {
             Self::NotRun { why } => Verdict::failure(format_args!("did not run: {why}")),

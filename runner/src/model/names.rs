@@ -117,7 +117,7 @@ impl Tool {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Network {
-    /// Others' loopback servers are off limits, and from version 2 remote hosts too.
+    /// Others' loopback servers and remote hosts are off limits.
     #[default]
     Guarded,
     /// A loopback of its own and nothing else.

@@ -19,8 +19,6 @@ pub enum TestNote {
         run: u32,
         of: u32,
     },
-    /// Of a test that passes all the same.
-    ExitedEarly,
     /// The test shows the signs of this side effect.
     Hint(SideEffect, Remedy),
 }
@@ -92,8 +90,6 @@ pub enum RunNote {
     Excused { change: Violation, excuse: Excuse },
     /// A family went without something that it asked for, or would expect.
     Shortfall { family: String, lack: Shortfall },
-    /// What version 2 would have blocked: the first such call, and in how many tests there was one of its guard.
-    StricterInVersion2 { test: String, violation: Violation, tests: usize },
     /// Tests ran in new processes: those of these files, which brought the obstacle, or all of a server.
     Unforked { family: String, obstacle: ForkObstacle, files: Vec<AnyPath>, is_whole: bool },
     /// `ulimit -n` let only so many tests run at once.

@@ -101,7 +101,7 @@ pub enum Verdict {
     Skip {
         reason: String,
     },
-    /// It ended its runner's process with success, before its result. The registry's version decides.
+    /// It ended its runner's process with success, before its result. That is a failure.
     ExitedEarly,
     /// With its `not ok` lines, which a long output may have lost.
     Fail {

@@ -54,8 +54,8 @@ pub struct Surroundings {
     pub run_directory: PathBuf,
     pub checkout: Option<Checkout>,
     pub protected: Vec<PathRule>,
-    /// `None` if the registry hides no secrets.
-    pub secret_places: Option<Vec<PathBuf>>,
+    /// What the run hides, before any family's exceptions.
+    pub secret_places: Vec<PathBuf>,
     pub declared_sessions: Vec<DeclaredSession>,
     pub build_folders: Vec<PathBuf>,
     /// The files that the caller sent the output of `exec` to.
@@ -81,13 +81,8 @@ impl Surroundings {
         grants.extend(coverage_files::grants(env));
         let remote_hosts = match family.network {
             Network::Private => RemoteHosts::Unreachable,
-            Network::Guarded if family.version.guards_what_tests_reach() => RemoteHosts::Blocked,
-            Network::Guarded | Network::Host => RemoteHosts::Open,
+            Network::Guarded | Network::Host => RemoteHosts::Blocked,
         };
-        let proxies = Proxy::all_of(env);
-        if remote_hosts == RemoteHosts::Open {
-            grants.extend(proxies.iter().filter_map(Proxy::grant));
-        }
         grants.extend(self.folder_grants(host));
         grants.extend(built_in_grants(&self.run_directory, self.checkout.as_ref()));
         grants.extend(service_grants());
@@ -109,8 +104,7 @@ impl Surroundings {
             has_unlisted_servers: servers.is_some_and(Option::is_none),
             outside_servers: servers.cloned().flatten().unwrap_or_default(),
             remote_hosts,
-            proxies,
-            guards_set_up: family.version.guards_what_tests_reach(),
+            proxies: Proxy::all_of(env),
             grants,
             homes: host.homes.iter().map(|home| home.clone().into()).collect(),
             checkout: self.checkout.clone(),

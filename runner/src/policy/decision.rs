@@ -40,11 +40,7 @@ impl Policy {
                 (Access::Write, Zone::Checkout) => {
                     length > zone_length && standing(path) != Standing::Tracked
                 }
-                (Access::WriteScratch, Zone::Checkout) => match standing(path) {
-                    Standing::Scratch => true,
-                    Standing::SetUp => !self.guards_set_up,
-                    Standing::Tracked | Standing::Untracked => false,
-                },
+                (Access::WriteScratch, Zone::Checkout) => standing(path) == Standing::Scratch,
                 (Access::RefreshIndex, Zone::Repository) => git_writes_to_read(path),
 
                 _ => false,
@@ -123,7 +119,7 @@ impl Policy {
     }
 
     pub fn leaves_remote_hosts_open(&self) -> bool {
-        self.remote_hosts == super::RemoteHosts::Open || self.allowed_hosts().any(HostRule::is_everything)
+        self.opens_every_port() || self.allowed_hosts().any(HostRule::is_everything)
     }
 
     pub fn allowed_hosts(&self) -> impl Iterator<Item = &HostRule> + Clone {
@@ -133,7 +129,7 @@ impl Policy {
     }
 
     pub fn hidden_secrets(&self) -> &[Secret] {
-        self.secrets.as_ref().map_or(&[], |secrets| &secrets.hidden)
+        &self.secrets.hidden
     }
 
     /// The hidden file or folder that the path is or lies in.
@@ -167,13 +163,9 @@ impl Policy {
             Guard::Home => self.homes.iter().any(|home| is_open(home)),
             Guard::Checkout => self.checkout.iter().any(|checkout| is_open(&checkout.root)),
             Guard::Network => self.opens_every_port(),
-            Guard::Secrets => {
-                return match &self.secrets {
-                    Some(it) if it.is_any_open && it.hidden.is_empty() => Opening::Whole,
-                    Some(it) if it.is_any_open => Opening::Part,
-                    _ => Opening::None,
-                };
-            }
+            Guard::Secrets if !self.secrets.is_any_open => return Opening::None,
+            Guard::Secrets if self.secrets.hidden.is_empty() => return Opening::Whole,
+            Guard::Secrets => return Opening::Part,
             Guard::Session => self.grant_for_socket(Path::new("/any folder/any socket")).is_some(),
             Guard::Signal | Guard::Leak | Guard::Env => false,
         };

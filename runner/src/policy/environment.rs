@@ -6,14 +6,13 @@ use std::path::{Path, PathBuf};
 use crate::base::error::{Context, Result};
 use crate::base::host::{Environment, Host};
 use crate::base::paths::{entries_of, resolve};
-use crate::config::{Family, Gate, Registry, RegistryVersion};
+use crate::config::{Family, Gate, Registry};
 use crate::model::variables::{self, NameSet};
 use crate::sessions::labs;
 
 /// Where toolchains look when their variable is unset. Under an empty HOME they would find nothing.
 pub const TOOLCHAIN_HOMES: &[(&str, &str)] = &[
     ("RUSTUP_HOME", ".rustup"),
-    ("CARGO_HOME", ".cargo"),
     ("PYENV_ROOT", ".pyenv"),
     ("RBENV_ROOT", ".rbenv"),
     ("NVM_DIR", ".nvm"),
@@ -26,13 +25,13 @@ pub const TOOLCHAIN_HOMES: &[(&str, &str)] = &[
 ];
 
 /// What every test gets of the caller's variables, with the toolchains' homes and the fixed values.
-pub fn kept(host: &Host, version: RegistryVersion) -> Environment {
+pub fn kept(host: &Host) -> Environment {
     let kept = host.env.iter().filter(|(name, _)| variables::is_kept(name));
     let mut env: Environment = kept.map(|(name, value)| (name.clone(), value.clone())).collect();
-    for (name, path) in toolchain_homes(host, version) {
+    for (name, path) in toolchain_homes(host) {
         env.entry(name.into()).or_insert(path.into());
     }
-    if version.furnishes_home() && !has_own_cargo_home(host) {
+    if !has_own_cargo_home(host) {
         env.remove(OsStr::new("CARGO_HOME"));
     }
     env.extend(variables::FIXED.iter().map(|(name, value)| (name.into(), value.into())));
@@ -46,15 +45,10 @@ fn has_own_cargo_home(host: &Host) -> bool {
     host.var("CARGO_HOME").is_some_and(|path| host.var("RUST_RECURSION_COUNT").is_none() || !is_usual(path))
 }
 
-fn toolchain_homes(host: &Host, version: RegistryVersion) -> Vec<(&'static str, PathBuf)> {
-    let Some(home) = host.home() else { return Vec::new() };
+fn toolchain_homes(host: &Host) -> Vec<(&'static str, PathBuf)> {
     let located = TOOLCHAIN_HOMES.iter().filter_map(|(name, path)| Some((*name, host.in_home(path)?)));
     let mut homes: Vec<_> = located.collect();
     homes.retain(|(name, path)| path.exists() && (*name != "GOMODCACHE" || host.var("GOPATH").is_none()));
-    // Only where `pip install --user` has put something, since it lets pip write there too.
-    if !version.furnishes_home() && user_libraries(home).next().is_some() {
-        homes.push(("PYTHONUSERBASE", home.join(".local")));
-    }
     homes
 }
 
@@ -77,15 +71,22 @@ pub fn passed(host: &Host, family: &Family) -> Result<Environment> {
     let wanted =
         |name: &OsStr| named.iter().any(|it| name == it.as_str()) || (globs.contains(name) && !is_set(name));
     let passed = host.env.iter().filter(|(name, _)| wanted(name));
-    let homes = if family.env.pass.is_empty() { Vec::new() } else { homes_on_request(host, family.version) };
+    let homes = if family.env.pass.is_empty() { Vec::new() } else { homes_on_request(host) };
     let homes = homes.into_iter().filter(|(name, _)| family.env.pass.iter().any(|it| it == name));
     let homes = homes.map(|(name, path)| (name.into(), path.into()));
     Ok(homes.chain(passed.map(|(name, value)| (name.clone(), value.clone()))).collect())
 }
 
-/// What version 1 sets by itself, and a later one only where `env.pass` names it.
-pub fn homes_on_request(host: &Host, version: RegistryVersion) -> Vec<(&'static str, PathBuf)> {
-    let (mut homes, given) = (toolchain_homes(host, RegistryVersion::V1), kept(host, version));
+/// Folders of the real home that a family gets by naming their variable in `env.pass`, even if the caller has not set it.
+pub fn homes_on_request(host: &Host) -> Vec<(&'static str, PathBuf)> {
+    let mut homes = Vec::new();
+    if let Some(cargo_home) = host.in_home(".cargo").filter(|folder| folder.exists()) {
+        homes.push(("CARGO_HOME", cargo_home));
+    }
+    if let Some(home) = host.home().filter(|home| user_libraries(home).next().is_some()) {
+        homes.push(("PYTHONUSERBASE", home.join(".local")));
+    }
+    let given = kept(host);
     homes.retain(|(name, _)| !given.contains_key(OsStr::new(name)));
     homes
 }
@@ -133,16 +134,13 @@ mod tests {
 
     #[test]
     fn only_listed_names_are_kept() {
-        let env = kept(
-            &host(&["PATH", "HERDR_SESSION", "TMUX", "GIT_DIR", "ASDF_RUBY_VERSION", "SHELL"]),
-            RegistryVersion::V1,
-        );
+        let env = kept(&host(&["PATH", "HERDR_SESSION", "TMUX", "GIT_DIR", "ASDF_RUBY_VERSION", "SHELL"]));
         assert_eq!(env.keys().collect::<Vec<_>>(), ["ASDF_RUBY_VERSION", "LANG", "PATH", "SHELL", "TERM"]);
         assert_eq!(env[OsStr::new("SHELL")], "/bin/sh");
     }
 
     #[test]
-    fn version_2_keeps_only_a_cargo_home_that_the_caller_chose() {
+    fn keeps_only_a_cargo_home_that_the_caller_chose() {
         for (value, is_under_rustup, expected) in
             [("/h/.cargo", true, false), ("/h/.cargo", false, true), ("/c", true, true)]
         {
@@ -151,11 +149,7 @@ mod tests {
                 ..host(&["RUST_RECURSION_COUNT"][..is_under_rustup.into()])
             };
             host.env.insert("CARGO_HOME".into(), value.into());
-            assert_eq!(
-                kept(&host, RegistryVersion::V2).contains_key(OsStr::new("CARGO_HOME")),
-                expected,
-                "{value}"
-            );
+            assert_eq!(kept(&host).contains_key(OsStr::new("CARGO_HOME")), expected, "{value}");
         }
     }
 

@@ -50,8 +50,6 @@ pub enum Origin {
     OutputStream,
     /// The name of a variable that says where coverage is written.
     Coverage(String),
-    /// The name of a variable that leads to a proxy on this machine.
-    Proxy(String),
     BuildFolder,
     /// A project that is in no repository.
     UnguardedProject,
@@ -83,6 +81,6 @@ impl Origin {
 
     /// Whether the grant is an exception to a guard, which a run must own up to.
     pub fn is_exception(&self) -> bool {
-        matches!(self, Self::Registry(_) | Self::CommandLine(_) | Self::Coverage(_) | Self::Proxy(_))
+        matches!(self, Self::Registry(_) | Self::CommandLine(_) | Self::Coverage(_))
     }
 }

@@ -41,9 +41,7 @@ impl HomeLayout {
     /// `env` holds the family's variables, and `project` is the top of the checkout.
     pub fn new(host: &Host, family: &Family, env: &Environment, project: &Path, git_config: Vec<u8>) -> Self {
         let mut wanted = BTreeMap::from([(".gitconfig".into(), HomeEntry::File(git_config))]);
-        if family.version.furnishes_home() {
-            wanted.extend(of_toolchains(host, env, project));
-        }
+        wanted.extend(of_toolchains(host, env, project));
         for path in &family.share {
             let places = [host.home().map(|home| home.join(path)), host.in_home(path)];
             let target = places.into_iter().flatten().find(|it| it.exists());

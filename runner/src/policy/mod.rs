@@ -59,17 +59,13 @@ pub struct Policy {
     pub folders_to_make: Vec<AnyPath>,
     pub remote_hosts: RemoteHosts,
     pub proxies: Vec<Proxy>,
-    /// `None` if the registry hides none.
-    pub secrets: Option<Secrets>,
-    /// Whether the checkout's ignored set-up, such as `.env`, must stay as it is.
-    pub guards_set_up: bool,
+    pub secrets: Secrets,
 }
 
 /// What becomes of a call to a remote host that no grant allows.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum RemoteHosts {
     #[default]
-    Open,
     Blocked,
     /// It fails as in a private network, with no finding.
     Unreachable,

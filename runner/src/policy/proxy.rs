@@ -5,16 +5,14 @@ use std::net::{IpAddr, SocketAddr};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Access, Grant, Origin, Target};
 use crate::base::host::Environment;
-use crate::model::{HostPattern, PortRange, destination_of};
+use crate::model::{HostPattern, destination_of};
 
 const VARIABLES: &[&str] =
     &["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy"];
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Proxy {
-    variable: String,
     pub host: HostPattern,
     pub port: u16,
     is_on_loopback: bool,
@@ -25,16 +23,15 @@ pub struct Proxy {
 impl Proxy {
     pub fn all_of(env: &Environment) -> Vec<Self> {
         let hosts_file = std::cell::LazyCell::new(hosts_file);
-        let named = |name: &&str| Self::parse(name, env.get(OsStr::new(name))?.to_str()?, &hosts_file);
+        let named = |name: &&str| Self::parse(env.get(OsStr::new(name))?.to_str()?, &hosts_file);
         VARIABLES.iter().filter_map(named).collect()
     }
 
     /// A name counts as local by the hosts file, since asking DNS could hang.
-    fn parse(variable: &str, url: &str, hosts_file: &[(IpAddr, HostPattern)]) -> Option<Self> {
+    fn parse(url: &str, hosts_file: &[(IpAddr, HostPattern)]) -> Option<Self> {
         let (host, port) = destination_of(url)?;
         let mut listed = hosts_file.iter().filter(|(_, name)| *name == host);
         Some(Self {
-            variable: variable.to_owned(),
             is_on_loopback: host.is_loopback() || listed.any(|(ip, _)| HostPattern::from(*ip).is_loopback()),
             speaks_plain_http: url
                 .split_once("://")
@@ -42,13 +39,6 @@ impl Proxy {
             host,
             port,
         })
-    }
-
-    /// For a family that may reach remote hosts.
-    pub(super) fn grant(&self) -> Option<Grant> {
-        let (target, origin) =
-            (Target::Ports(PortRange::only(self.port)), Origin::Proxy(self.variable.clone()));
-        self.is_on_loopback.then_some(Grant { access: Access::Connect, target, origin })
     }
 
     /// `leads_there` tells whether a name has the address.
@@ -81,7 +71,7 @@ fn listed_in(text: &str) -> Vec<(IpAddr, HostPattern)> {
 #[cfg(test)]
 mod tests {
     #[test]
-    fn only_a_proxy_on_this_machine_opens_its_port() {
+    fn tells_a_proxy_on_this_machine_from_a_remote_one() {
         let listed = super::listed_in("127.0.1.1 laptop # office\n10.0.0.2 office\n");
         for (url, port) in [
             ("http://localhost:3128", Some(3128)),
@@ -92,8 +82,8 @@ mod tests {
             ("office:81", None),
             ("http://10.0.0.1:5432", None),
         ] {
-            let proxy = super::Proxy::parse("", url, &listed).unwrap();
-            assert_eq!(proxy.grant().map(|_| proxy.port), port, "{url}");
+            let proxy = super::Proxy::parse(url, &listed).unwrap();
+            assert_eq!(proxy.is_on_loopback.then_some(proxy.port), port, "{url}");
         }
     }
 }

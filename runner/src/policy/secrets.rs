@@ -20,7 +20,6 @@ pub struct Secrets {
     pub hidden: Vec<Secret>,
     /// The family has opened one that is there.
     pub is_any_open: bool,
-    pub has_built_in_list: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -31,12 +30,9 @@ pub struct Secret {
     pub is_come_across: bool,
 }
 
-/// What a run hides, before any family's exceptions, or `None` if its registry asks for nothing of the kind.
-pub fn secret_rules(registry: &Registry, host: &Host, project: &Path) -> Result<Option<Vec<PathBuf>>> {
-    let mut places = Vec::new();
-    if registry.version.guards_what_tests_reach() {
-        places = secret_places::present(host, project);
-    }
+/// What a run hides, before any family's exceptions.
+pub fn secret_rules(registry: &Registry, host: &Host, project: &Path) -> Result<Vec<PathBuf>> {
+    let mut places = secret_places::present(host, project);
     for root in roots(host, &registry.root, project) {
         for written in &registry.protect.secrets {
             let rule = PathRule::parse_unresolved(written, host, &root)?;
@@ -49,7 +45,7 @@ pub fn secret_rules(registry: &Registry, host: &Host, project: &Path) -> Result<
     let links: Vec<_> =
         places.iter().flat_map(|place| secret_places::links_in(place, host, project)).collect();
     places.extend(links);
-    Ok(registry.hides_secrets().then_some(places))
+    Ok(places)
 }
 
 /// Where the registry's relative paths start. Under the hook, they mean the work tree's files too.
@@ -77,8 +73,8 @@ impl Surroundings {
         family: &Family,
         grants: &[Grant],
         home: &HomeLayout,
-    ) -> Result<Option<Secrets>> {
-        let Some(places) = &self.secret_places else { return Ok(None) };
+    ) -> Result<Secrets> {
+        let places = &self.secret_places;
         let (read, other): (Vec<&Grant>, _) =
             grants.iter().filter(|it| it.origin.is_explicit()).partition(|it| it.access == Access::Read);
         let mut readable: Vec<PathRule> = read.into_iter().filter_map(Grant::path_rule).cloned().collect();
@@ -111,11 +107,7 @@ impl Surroundings {
         let found: Vec<PathBuf> =
             places.iter().filter(|it| is_come_across(it)).map(|it| resolve(it)).collect();
         let secret = |path: PathBuf| Secret { is_come_across: found.contains(&path), path: path.into() };
-        Ok(Some(Secrets {
-            hidden: hidden.into_iter().map(secret).collect(),
-            is_any_open,
-            has_built_in_list: family.version.guards_what_tests_reach(),
-        }))
+        Ok(Secrets { hidden: hidden.into_iter().map(secret).collect(), is_any_open })
     }
 }
 

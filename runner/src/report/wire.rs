@@ -191,7 +191,7 @@ pub struct Allowances {
     /// The variables that name coverage files, which tests could write.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub coverage_variables: Vec<String>,
-    /// The variables that name a proxy on the same machine, which tests could reach.
+    /// The variables that name a proxy on the same machine, which tests could reach. Only reports of 0.1.0 have any.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub proxy_variables: Vec<String>,
 }

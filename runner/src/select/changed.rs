@@ -9,7 +9,7 @@ use super::paths::{FileGlobs, TestFiles};
 use super::timings::Timings;
 use crate::base::error::Result;
 use crate::base::host::Host;
-use crate::base::text::{counted, one_line};
+use crate::base::text::{counted, one_line, some_of};
 use crate::config::Registry;
 use crate::kinds::{AffectedTests, DependencyGraphs, is_source, kind_of, tests_naming};
 use crate::model::FamilyId;
@@ -102,12 +102,12 @@ fn map(registry: &Registry, host: &Host, files: &[PathBuf]) -> Result<AffectedFa
         }
         return Ok(chosen.explained(registry));
     }
-    let why = format!("nothing maps {}; `changed-by` or `changed-ignore` can", some_of(&unmapped));
+    let why = format!("nothing maps {}; `changed-by` or `changed-ignore` can", first_paths(&unmapped));
     let mut reach = everything(registry, &why);
     // That alone would read as if a new test file were among those that run.
     unmapped.retain(|file| registry.root.join(file).is_file());
     if !unmapped.is_empty() {
-        let files = some_of(&unmapped);
+        let files = first_paths(&unmapped);
         let notice =
             format!("no family takes tests from {files}; `--check-coverage` tells whether one should");
         reach.notices.push((None, notice));
@@ -138,7 +138,7 @@ impl<'a> ChangeTrace<'a> {
 
     fn explained(mut self, registry: &Registry) -> AffectedFamilies {
         for ((id, why), files) in self.causes {
-            let (family, files) = (&registry.families[id].name, some_of(&files));
+            let (family, files) = (&registry.families[id].name, first_paths(&files));
             let notice = match why {
                 SelectionCause::ChangedBy => format!("{family}: its `changed-by` matches {files}"),
                 SelectionCause::OwnFile => format!("{family}: its tests changed in {files}"),
@@ -150,7 +150,7 @@ impl<'a> ChangeTrace<'a> {
                     let mut packages: Vec<&Path> =
                         self.reach.parts[&id].packages.iter().map(Path::new).collect();
                     packages.sort_unstable();
-                    format!("{family}: {files} can affect the tests of {}", some_of(&packages))
+                    format!("{family}: {files} can affect the tests of {}", first_paths(&packages))
                 }
             };
             self.reach.notices.push((Some(id), notice));
@@ -159,12 +159,7 @@ impl<'a> ChangeTrace<'a> {
     }
 }
 
-fn some_of(names: &[&Path]) -> String {
+fn first_paths(paths: &[&Path]) -> String {
     const MOST_NAMED: usize = 3;
-    let named = names.iter().take(MOST_NAMED).map(|name| one_line(&name.to_string_lossy()).into_owned());
-    let named = crate::base::text::listed(named);
-    match names.len().saturating_sub(MOST_NAMED) {
-        0 => named,
-        more => format!("{named} and {more} more"),
-    }
+    some_of(paths.iter().map(|path| one_line(&path.to_string_lossy()).into_owned()), MOST_NAMED)
 }

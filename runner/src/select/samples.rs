@@ -5,7 +5,7 @@ use crate::kinds::{parse_file_test_id, syntaxes};
 use crate::model::{Action, FamilyId, TestCase};
 
 pub fn registry(tables: &str) -> Registry {
-    Registry::parse(&format!("version = 1\n{tables}"), FILE_NAME.as_ref(), &syntaxes()).unwrap()
+    Registry::parse(&format!("version = 2\n{tables}"), FILE_NAME.as_ref(), &syntaxes()).unwrap()
 }
 
 /// Its file is what precedes `::`, if that has a `/`.

@@ -178,7 +178,7 @@ impl JobRunner {
         self.leave_sandbox(&start, &mut outcome);
         outcome.server = Some(start.sandbox.clone());
 
-        let mut made_outside = Vec::from_iter(std::mem::take(&mut outcome.evidence.made_outside));
+        let mut made_outside = Vec::from_iter(std::mem::take(&mut outcome.evidence.cleanup.made_outside));
         made_outside.retain(|path| path.symlink_metadata().is_ok());
         let obstacles = match (answer, &images) {
             (Some(ServerAnswer::Objects(obstacles)), _) => obstacles,

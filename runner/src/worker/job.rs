@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
@@ -17,6 +17,7 @@ use super::sandbox_image::FolderImage;
 use super::steps::{Steps, TestStart};
 use super::supervise::{Supervisor, WorkerResources};
 use super::traces::{FolderSettings, InheritedSettings, folder_settings};
+use crate::base::bounded::read_start;
 use crate::base::paths::{AnyPath, resolve};
 use crate::base::remove::{empty_folder, remove_tree};
 use crate::confine::{Confinement, ObservedTest};
@@ -121,7 +122,7 @@ impl JobRunner {
             Err(cause) => return JobOutcome::without_sandbox(job, &cause),
         };
         let (mut outcome, _) = self.run_in_sandbox(profile, job, TestStart::Anew);
-        if outcome.evidence.changed_no_file && !job.keep && stamps == self.stamps(job) {
+        if outcome.evidence.cleanup.changed_no_file && !job.keep && stamps == self.stamps(job) {
             self.unused = Some((job.sandbox.clone(), stamps));
         } else {
             self.leave_sandbox(job, &mut outcome);
@@ -247,8 +248,7 @@ impl JobRunner {
         let answer = supervisor.answer.take();
         let (mut reader, excerpt) = supervisor.capture.finish();
         if let Some(file) = results {
-            let mut bytes = Vec::new();
-            let _ = file.take(LONGEST_RESULTS).read_to_end(&mut bytes);
+            let bytes = read_start(file, LONGEST_RESULTS).unwrap_or_default();
             let results = reader.read_results(&bytes);
             (outcome.cases, outcome.coverage_part) = (results.cases, results.coverage_part);
         }
@@ -267,17 +267,17 @@ impl JobRunner {
                 self.launcher.make_sentinel_call();
             }
             outcome.evidence = observer.end();
-            outcome.violations.splice(..0, std::mem::take(&mut outcome.evidence.violations));
+            outcome.violations.splice(..0, std::mem::take(&mut outcome.evidence.findings.violations));
         }
         outcome.violations.splice(..0, shims.into_iter().flat_map(ShimFolder::take_violations));
         outcome.violations.extend(daemons.violations());
         let is_clean = outcome.violations.is_empty()
             && outcome.leaks.is_empty()
-            && outcome.evidence.left_in_checkout.is_empty();
+            && outcome.evidence.findings.left_in_checkout.is_empty();
         if !has_passed || !is_clean || job.streams == Streams::Listing {
             outcome.output = excerpt.into_text();
         }
-        let has_seen_all = self.resources.observer.is_some() && outcome.evidence.blind_spots.is_empty();
+        let has_seen_all = self.resources.observer.is_some() && outcome.evidence.reach.blind_spots.is_empty();
         outcome.has_marked_worker = !has_seen_all
             && InheritedSettings::read(self.launcher.thread, &self.confinement) != self.settings;
         (outcome, answer)

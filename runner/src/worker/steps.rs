@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io::{self, Seek};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
@@ -15,6 +15,7 @@ use super::fork_server::{ForkServer, ServerAnswer, ServerChannel};
 use super::launch::{BorrowedEnvironment, FoundCommand, Launcher};
 use super::protocol::{Job, JobEnd, JobOutcome, Profile, Streams, Variables};
 use super::supervise::{Supervisor, Urgency};
+use crate::base::bounded::read_start;
 use crate::confine::{Detector, is_blinded};
 use crate::guards::shims::ShimFolder;
 use crate::model::variables::NameSet;
@@ -79,7 +80,7 @@ impl Steps<'_> {
             let mut file = tempfile::tempfile_in(&self.job.sandbox)?;
             let end = self.test(StepRole::Listing(&file))?;
             file.rewind()?;
-            file.take(LONGEST_LISTING).read_to_end(&mut self.outcome.listing)?;
+            self.outcome.listing = read_start(file, LONGEST_LISTING)?;
             return Ok(end);
         }
         if matches!(self.start, TestStart::Server { .. }) {

@@ -32,7 +32,7 @@ pub struct Suspects {
     pub dropped: Vec<String>,
     /// Those of them that lead to a live session or to the real home.
     pub dangerous: Vec<String>,
-    /// What only version 1 sets.
+    /// Variables that lead to folders of the real home, which a test gets only on request.
     pub toolchain_homes: Vec<String>,
     /// HOME and its kin, which lead into the sandbox instead.
     pub folders: Vec<String>,
@@ -82,7 +82,7 @@ impl Suspects {
             };
             list.push(text.to_owned());
         }
-        let homes = environment::homes_on_request(host, setup.family.version).into_iter();
+        let homes = environment::homes_on_request(host).into_iter();
         let unset = homes.map(|(name, _)| name.to_owned()).filter(|name| host.var(name).is_none());
         suspects.toolchain_homes = unset.filter(|name| !setup.family.env.pass.contains(name)).collect();
         suspects

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::run::say;
 use super::work_tree::BORROW_KEY;
 use crate::base::error::{Error, Result};
-use crate::base::text::{listed, shell_word};
+use crate::base::text::{shell_word, some_of};
 use crate::model::Status;
 use crate::report::{Report, TestResult};
 
@@ -22,7 +22,7 @@ impl LeftOut<'_> {
     }
 
     pub fn name(&self) {
-        let paths = |paths: &[PathBuf]| some_of(paths.iter().map(|it| it.to_string_lossy().into_owned()));
+        let paths = |paths: &[PathBuf]| quoted_list(paths.iter().map(|it| it.to_string_lossy().into_owned()));
         if !self.strays.is_empty() {
             say(&format!("the commit lacks these of your work tree: {}", paths(self.strays)));
             say(&format!(
@@ -59,13 +59,13 @@ impl LeftOut<'_> {
         self.name();
         Err(Error::setup(format!(
             "skipped in the commit's checkout, but not in the work tree: {}",
-            some_of(new)
+            quoted_list(new)
         )))
     }
 
     pub fn warn_of(&self, skipped: &[&TestResult]) {
         if !skipped.is_empty() {
-            let ids = some_of(skipped.iter().map(|test| test.id.clone()));
+            let ids = quoted_list(skipped.iter().map(|test| test.id.clone()));
             say(&format!("skipped, perhaps for want of a file of the work tree: {ids}"));
             self.name();
         }
@@ -78,9 +78,7 @@ pub fn with_skips(report: &Report) -> Vec<&TestResult> {
     report.tests.iter().filter(|test| !test.ignored).filter(has_skip).collect()
 }
 
-fn some_of(names: impl IntoIterator<Item = String>) -> String {
+fn quoted_list(names: impl IntoIterator<Item = String>) -> String {
     const MOST_NAMED: usize = 8;
-    let mut names = names.into_iter();
-    let named = listed(names.by_ref().take(MOST_NAMED).map(|it| shell_word(&it).into_owned()));
-    if names.next().is_some() { named + " and more" } else { named }
+    some_of(names.into_iter().map(|name| shell_word(&name).into_owned()), MOST_NAMED)
 }

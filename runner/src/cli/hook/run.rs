@@ -136,7 +136,7 @@ impl CommitTest<'_> {
         }
         tools.check_installed_copies(self.top, &tree.tracked)?;
         say(&format!("testing {}", self.what));
-        let tested = self.run_tests(&registry.path, &self.host.env, self.selected(&registry), |run| run)?;
+        let tested = self.run_tests(&registry.path, &self.host.env, self.selected(), |run| run)?;
         // A failure stands: only a pass is ever run again.
         if tested.code == exit::PASSED && (tree.stamps() != before || !tree.is_clean_at(self.commit)) {
             return Ok(InPlace::Doubtful("the work tree changed while its tests ran".to_owned()));
@@ -155,7 +155,7 @@ impl CommitTest<'_> {
         let tested = self.run_tests(
             &registry.path,
             &env,
-            TetheredRun { hold, pushed_from, ..self.selected(&registry) },
+            TetheredRun { hold, pushed_from, ..self.selected() },
             |run| run,
         )?;
         match (tested.code, &tested.report) {
@@ -204,12 +204,9 @@ impl CommitTest<'_> {
         Ok(())
     }
 
-    fn selected(&self, registry: &Registry) -> TetheredRun {
-        let mut flags = [&self.selectors, self.flags].concat();
-        if registry.version.caches_pushes() {
-            say("with --cached: a test that passed before with the same inputs is left out");
-            flags.insert(0, "--cached".into());
-        }
+    fn selected(&self) -> TetheredRun {
+        say("with --cached: a test that passed before with the same inputs is left out");
+        let flags = [&["--cached".into()], &self.selectors[..], self.flags].concat();
         TetheredRun { flags, ..TetheredRun::default() }
     }
 

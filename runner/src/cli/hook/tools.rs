@@ -56,7 +56,9 @@ impl<'a> DeveloperTools<'a> {
 
         let open = virtualenvs.iter().filter(|it| python::sees_system_packages(it));
         let mut pythons: BTreeSet<_> = open.map(|it| it.join("bin/python")).collect();
-        if for_pytest.is_none() || registry.families.iter().any(|family| family.kind.name != "pytest") {
+        if for_pytest.is_none()
+            || registry.families.iter().any(|family| !kinds::kind_of(family).prefers_virtualenv())
+        {
             let on_path = ["python3", "python"].into_iter().filter_map(|name| host.which(name));
             pythons.extend(on_path.filter(|it| python::virtualenv_of(it).is_none()));
         }

@@ -8,7 +8,7 @@ use crate::config::Registry;
 use crate::confine::Enforcement;
 use crate::engine::LayerAbsence;
 use crate::kinds::{BuildOptions, Discovered, kind_of};
-use crate::model::{FamilyId, Feature, Layer, TestCase};
+use crate::model::{Feature, Layer, TestCase};
 use crate::report::{Problem, wording};
 use crate::select::timings::Timings;
 use crate::select::{Plan, Selection, name_one_of};
@@ -44,13 +44,10 @@ pub fn prepare(
         }
         check_runner_flags(registry, &plan.tests, &args.runner.flags)?;
         let families = plan.families_to_run();
-        let mut uncovered = found.without_coverage;
-        uncovered.retain(|id| families.contains(id));
-        Ok(((plan, uncovered), families))
+        Ok((plan, families))
     };
     let certain = selection.certain_families(registry);
-    let (mut plan, uncovered) =
-        project.choose_to_run(&selection.families(), &certain, &build, steps, choose)?;
+    let mut plan = project.choose_to_run(&selection.families(), &certain, &build, steps, choose)?;
     let whole_families = plan.stamp.whole_families.clone();
     if args.build.leaves_tests_out() || args.runner.may_narrow() {
         plan.mark_narrowed();
@@ -60,7 +57,7 @@ pub fn prepare(
     let repeats = args
         .repeat
         .map(|runs| format!("under --repeat, a test passes only if none of its {runs} runs fails"));
-    let notes = uncovered.into_iter().map(|id| without_coverage(registry, id)).chain(repeats).collect();
+    let notes = Vec::from_iter(repeats);
     Ok(PreparedRun { absent_families: absent_families(project, &plan), plan, whole_families, notes })
 }
 
@@ -80,11 +77,6 @@ fn check_runner_flags(registry: &Registry, tests: &[TestCase], flags: &[String])
         }
     }
     Ok(())
-}
-
-fn without_coverage(registry: &Registry, family: FamilyId) -> String {
-    let name = &registry.families[family].name;
-    format!("the coverage of `{name}` was not measured, and no floor applied; `version = 2` does both")
 }
 
 fn absent_families(project: &Project, plan: &Plan) -> Vec<Problem> {

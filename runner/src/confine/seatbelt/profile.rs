@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use crate::base::paths::lies_in;
 use crate::confine::hiding;
 use crate::policy::protected::Standing;
-use crate::policy::{Access, Decision, PathRule, Policy, RemoteHosts, literal_expression};
+use crate::policy::{Access, Decision, PathRule, Policy, literal_expression};
 
 /// A wider range opens every port, as a profile can name only single ones.
 const MOST_PORTS: u16 = 64;
@@ -169,7 +169,7 @@ fn addresses(policy: &Policy) -> Vec<(bool, SeatbeltFilter)> {
         return Vec::new();
     }
     let mut rules = Vec::new();
-    if policy.remote_hosts != RemoteHosts::Open {
+    if !policy.opens_every_port() {
         rules.extend([
             (false, "*:*".to_owned()),
             (true, "localhost:*".to_owned()),
@@ -236,9 +236,7 @@ pub fn render(policy: &Policy) -> ProfileText {
         let _ = writeln!(text, "({} {name}{filters})", if *allows { "allow" } else { "deny" });
     }
     text += ENDING;
-    if policy.secrets.as_ref().is_some_and(|secrets| secrets.has_built_in_list) {
-        text += KEYCHAIN;
-    }
+    text += KEYCHAIN;
     let parameters = values
         .into_iter()
         .enumerate()

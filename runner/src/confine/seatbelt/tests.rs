@@ -9,9 +9,7 @@ use crate::base::paths::lies_in;
 use crate::model::{Endpoints, PortRange};
 use crate::policy::protected::Standing;
 use crate::policy::samples::{allowing, policy};
-use crate::policy::{
-    Access, Decision, Grant, Origin, PathRule, Policy, RemoteHosts, Secret, Secrets, Target,
-};
+use crate::policy::{Access, Decision, Grant, Origin, PathRule, Policy, Secret, Secrets, Target};
 use crate::sessions::LiveSocket;
 
 fn rule(written: &str) -> PathRule {
@@ -67,9 +65,8 @@ fn the_profiles_of_a_plain_family_and_of_one_with_everything() {
         Target::Host("example.org:443".parse().unwrap()),
     ];
     full.grants.extend(targets.map(connecting));
-    full.remote_hosts = RemoteHosts::Blocked;
     let hidden = vec![Secret { path: "/tmp/a \"home\"/.ssh".into(), is_come_across: false }];
-    full.secrets = Some(Secrets { hidden, has_built_in_list: true, is_any_open: false });
+    full.secrets = Secrets { hidden, is_any_open: false };
     insta::assert_snapshot!("full", shown(&full));
 }
 
@@ -121,11 +118,14 @@ proptest! {
         allowed in prop::collection::vec(pattern(), 0..3),
         ports in prop::collection::vec(1000..1010_u16, 0..5),
         (first, more) in (1000..1010_u16, 0..4_u16),
-        remote_hosts in prop::sample::select(&[RemoteHosts::Open, RemoteHosts::Blocked][..]),
+        opens_every_port in any::<bool>(),
     ) {
-        let mut policy = Policy { remote_hosts, outside_servers: Endpoints { ports: ports.clone(), sockets: sockets.clone() }, ..policy("/h") };
+        let mut policy = Policy { outside_servers: Endpoints { ports: ports.clone(), sockets: sockets.clone() }, ..policy("/h") };
         policy.grants.extend(allowed.iter().map(|written| connecting(Target::Path(rule(written)))));
         policy.grants.push(connecting(Target::Ports(PortRange { first, last: first + more })));
+        if opens_every_port {
+            policy.grants.push(connecting(Target::AnyPort));
+        }
         let (allows_socket, allows_address) = (judge(&policy, SeatbeltOperation::Socket), judge(&policy, SeatbeltOperation::Internet));
         for socket in sockets {
             prop_assert_eq!(allows_socket(&socket), policy.grant_for_socket(socket.as_ref()).is_some());
@@ -134,7 +134,7 @@ proptest! {
         for port in 1000..1010 {
             let is_open = !ports.contains(&port) || policy.grant_for_port(port).is_some();
             prop_assert_eq!(allows_address(&format!("localhost:{port}")), is_open);
-            prop_assert_eq!(allows_address(&format!("remote:{port}")), remote_hosts == RemoteHosts::Open);
+            prop_assert_eq!(allows_address(&format!("remote:{port}")), opens_every_port);
         }
     }
 }

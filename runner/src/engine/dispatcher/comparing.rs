@@ -16,7 +16,7 @@ use crate::worker::protocol::JobOutcome;
 impl<M: Machine> Dispatcher<M> {
     /// Adds the violation for what a job left in the checkout. No comparison then finds those files again.
     pub fn check_litter(&mut self, setup: &FamilySetup, outcome: &mut JobOutcome) {
-        let found = litter::check(setup.policy(), &outcome.evidence.left_in_checkout);
+        let found = litter::check(setup.policy(), &outcome.evidence.findings.left_in_checkout);
         if let Some(Violation::Litter(files)) = &found {
             files.iter().for_each(|file| self.accounted.add(file));
         }

@@ -167,36 +167,16 @@ impl<M: Machine> Dispatcher<M> {
             // What the observer saw is lost with its worker.
             unseen.has_blind_spots |= outcome.end == JobEnd::WorkerLost;
             record.has_blind_spots |= unseen.has_blind_spots;
-            record.missed_binds |= outcome.evidence.missed_binds;
-            if outcome.evidence.shared_a_cargo_build && record.setup.profile.home.shows_cargo_registry() {
+            record.missed_binds |= outcome.evidence.reach.missed_binds;
+            if outcome.evidence.symptoms.shared_a_cargo_build
+                && record.setup.profile.home.shows_cargo_registry()
+            {
                 let note = RunNote::CargoBuildsAgain { family: record.setup.family.name.clone() };
                 self.notes.extend((!self.notes.contains(&note)).then_some(note));
             }
             tracing::debug!(?number, exit = ?outcome.end.exit(), violations = outcome.violations.len(), "job ends");
         }
         ended
-    }
-
-    /// Keeps one note for each guard.
-    pub fn note_tolerated(&mut self, test: &str, tolerated: Vec<Violation>) {
-        for violation in tolerated {
-            let count = self.notes.iter_mut().find_map(|note| match note {
-                RunNote::StricterInVersion2 { violation: first, tests, .. }
-                    if first.guard() == violation.guard() =>
-                {
-                    Some(tests)
-                }
-                _ => None,
-            });
-            match count {
-                Some(tests) => *tests += 1,
-                None => self.notes.push(RunNote::StricterInVersion2 {
-                    test: test.to_owned(),
-                    violation,
-                    tests: 1,
-                }),
-            }
-        }
     }
 
     /// Commits a violation of every guard, against decoys, in a worker like any other.

@@ -108,7 +108,7 @@ fn job() -> Job {
 
 /// A family with these further keys.
 fn setup(keys: &str) -> Rc<FamilySetup> {
-    let text = format!("version = 1\n[family.a]\ntests = 'a'\n{keys}");
+    let text = format!("version = 2\n[family.a]\ntests = 'a'\n{keys}");
     let registry =
         crate::config::Registry::parse(&text, "families.toml".as_ref(), &crate::kinds::syntaxes()).unwrap();
     let host = Host { homes: vec!["/no/home".into()], ..Host::default() };

@@ -9,6 +9,7 @@ use super::{compile, listing, plan};
 use crate::base::error::{Error, Result};
 use crate::base::text::suggest;
 use crate::config::Registry;
+use crate::kinds::kind_of;
 use crate::kinds::listing::stand_in;
 use crate::kinds::options::RunIgnored;
 use crate::kinds::ownership::matches_nothing;
@@ -66,10 +67,10 @@ impl Discovery for CargoDiscovery<'_> {
                 Err(error) => return Err(error),
             }
         }
-        let is_for_go = |name: &str| {
-            name.contains(['/', '.']) && wanted.iter().any(|id| registry.families[*id].kind.name == "go")
-        };
-        let unknown = options.packages.iter().find(|name| !packages.contains(name) && !is_for_go(name));
+        let is_for_other_kind =
+            |name: &str| wanted.iter().any(|id| kind_of(&registry.families[*id]).may_have_package(name));
+        let unknown =
+            options.packages.iter().find(|name| !packages.contains(name) && !is_for_other_kind(name));
         if !self.builds.is_empty()
             && let Some(name) = unknown
         {

@@ -62,6 +62,10 @@ impl Kind for CargoKind {
         directories::presumed(root, host, options)
     }
 
+    fn build_folder_name(&self, _: &Registry) -> Option<&'static str> {
+        Some("Cargo's target directory")
+    }
+
     fn own_spelling(&self, flag: &str) -> Option<&'static str> {
         libtest::own_spelling(flag)
     }

@@ -36,6 +36,14 @@ impl Kind for GoKind {
         init::drafts(root)
     }
 
+    fn build_folder_name(&self, registry: &Registry) -> Option<&'static str> {
+        registry.families_of(&SYNTAX).next().map(|_| "Go's build cache")
+    }
+
+    fn may_have_package(&self, name: &str) -> bool {
+        name.contains(['/', '.'])
+    }
+
     fn discover<'a>(&self, request: &DiscoveryRequest<'a, '_>) -> Result<Box<dyn Discovery + 'a>> {
         Ok(Box::new(GoDiscovery::new(request)?))
     }

@@ -3,14 +3,9 @@
 use std::ffi::OsString;
 
 use super::keys::SYNTAX;
-use crate::config::{Family, Registry};
+use crate::config::Registry;
 use crate::kinds::summing::{CoverageParts, Summation};
 use crate::model::FamilyId;
-
-/// Under version 1, only the command line can ask for it, as `args` there have always gone without.
-pub fn is_summed(family: &Family) -> bool {
-    family.version.runs_pytest_as_one() || family.args_of_run().iter().any(|word| is_about_coverage(word))
-}
 
 fn is_about_coverage(word: &str) -> bool {
     word.starts_with("--cov") || word == "--no-cov"

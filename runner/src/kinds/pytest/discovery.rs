@@ -126,15 +126,10 @@ impl<'a> PytestDiscovery<'a> {
         lister: &mut dyn Lister,
         batches: &[(usize, &'s [PathBuf])],
         answers: &mut FileListings<'s>,
-        found: &mut Discovered,
     ) -> Result<()> {
         let commands =
             batches.iter().map(|(at, files)| (self.members[*at].id, self.members[*at].commands.list(files)));
         for ((at, files), listing) in batches.iter().zip(list_all(lister, commands.collect())?) {
-            let PytestFamily { id, wanted, .. } = self.members[*at];
-            if wanted && plugin::drops_coverage(&listing) && !found.without_coverage.contains(&id) {
-                found.without_coverage.push(id);
-            }
             let listed = plugin::listed(&listing).filter(|file| file.outcome != CollectionOutcome::Failed);
             let listed: HashMap<_, _> = listed.map(|file| (resolve(&file.path), file)).collect();
             let said = format!("pytest could not collect this file, and {}", plugin::complaint(&listing));
@@ -291,12 +286,12 @@ impl Discovery for PytestDiscovery<'_> {
         let together: Vec<_> = installed
             .flat_map(|(at, member)| member.files.chunks(MOST_FILES_AT_ONCE).map(move |files| (at, files)))
             .collect();
-        self.ask(lister, &together, &mut answers, found)?;
+        self.ask(lister, &together, &mut answers)?;
         // A file that failed is asked for alone, since one can spoil the listing of others, and mix its error in.
         let shared = together.iter().filter(|(at, files)| files.len() > 1 && !self.members[*at].gated_out);
         let each = shared.flat_map(|(at, files)| files.chunks(1).map(|file| (*at, file)));
         let alone: Vec<_> = each.filter(|(at, file)| answers[&(*at, file[0].as_path())].is_err()).collect();
-        self.ask(lister, &alone, &mut answers, found)?;
+        self.ask(lister, &alone, &mut answers)?;
         let unlisted =
             answers.iter().filter(|(_, answer)| answer.is_err()).map(|((at, _), _)| &self.members[*at]);
         found.with_unlisted_files.extend(unlisted.filter(|member| member.wanted).map(|member| member.id));

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::keys::PytestSettings;
+use super::output;
 use super::plugin::{self, ListedTest};
-use super::{coverage, output};
 use crate::config::Family;
 use crate::kinds::file_tests::id_part;
 use crate::kinds::invocation::{SharedVariables, as_operand, invocation};
@@ -35,7 +35,6 @@ impl FamilyCommand {
         let mut before_files = plugin::with_plugin(command);
         let markers = &family.settings.get::<PytestSettings>().markers;
         before_files.extend(markers.iter().flat_map(|markers| ["-m".into(), markers.into()]));
-        before_files.extend(coverage::is_summed(family).then(|| "--tripline-cover".into()));
         let after_files = family.args.iter().map(Into::into).collect();
         Self { root: root.into(), variables: Arc::clone(variables), before_files, after_files, shows_output }
     }

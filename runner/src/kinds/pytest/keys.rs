@@ -38,7 +38,7 @@ struct PytestKeys {
     per: Option<Located<Granularity>>,
     /// pytest: an expression for `-m`.
     markers: Option<Located<String>>,
-    /// pytest: collect once a worker, and fork for each test. Default: true from version 2.
+    /// pytest: collect once a worker, and fork for each test. Default: true.
     fork: Option<bool>,
 }
 
@@ -48,7 +48,7 @@ impl KindKeys for PytestKeys {
             command: written.source.command(&self.command)?,
             per: value_or(&self.per, Granularity::default()),
             markers: written.source.optional_text(&self.markers)?,
-            forks: self.fork.unwrap_or(written.family.version.runs_pytest_as_one()),
+            forks: self.fork.unwrap_or(true),
         }))
     }
 }

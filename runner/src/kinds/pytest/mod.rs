@@ -48,6 +48,10 @@ impl Kind for PytestKind {
         init::drafts(trial, host, lister)
     }
 
+    fn prefers_virtualenv(&self) -> bool {
+        true
+    }
+
     fn discover<'a>(&self, request: &DiscoveryRequest<'a, '_>) -> Result<Box<dyn Discovery + 'a>> {
         Ok(Box::new(PytestDiscovery::new(request)?))
     }

@@ -182,8 +182,3 @@ pub fn complaint(listing: &Listing) -> String {
     let stdout = lines.filter(|line| !line.starts_with(LINE_PREFIX.as_bytes())).flatten().copied().collect();
     what_it_said(&Listing { exit: listing.exit, stdout, stderr: listing.stderr.clone() })
 }
-
-/// Whether pytest was asked for coverage that it will not measure.
-pub fn drops_coverage(listing: &Listing) -> bool {
-    lines_of(listing, b"uncovered ").any(|is_so| is_so)
-}

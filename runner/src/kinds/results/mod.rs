@@ -14,6 +14,7 @@ use super::file_tests::id_part;
 use super::reader::{LineReader, ReportPlace};
 use super::tap::SKIP_EXIT;
 use super::unfinished::UnfinishedTest;
+use crate::base::bounded::read_whole;
 use crate::base::lines::Kept;
 use crate::base::text::shortened;
 use crate::config::KindSyntax;
@@ -94,12 +95,10 @@ impl ResultsReader {
     }
 
     fn parse(&self, file: io::Result<&mut dyn Read>) -> Result<ReportedRun, String> {
-        let (mut bytes, most) = (Vec::new(), MOST_MEBIBYTES << 20);
-        file.and_then(|file| file.take(most as u64 + 1).read_to_end(&mut bytes))
-            .map_err(|cause| format!("cannot be read: {cause}"))?;
-        if bytes.len() > most {
-            return Err(format!("is larger than {MOST_MEBIBYTES} MiB"));
-        }
+        let bytes = file
+            .and_then(|file| read_whole(file, (MOST_MEBIBYTES as u64) << 20))
+            .map_err(|cause| format!("cannot be read: {cause}"))?
+            .ok_or_else(|| format!("is larger than {MOST_MEBIBYTES} MiB"))?;
         let text = String::from_utf8_lossy(&bytes);
         match (text.trim_start_matches('\u{feff}').trim(), self.format) {
             ("", _) => Err("is empty".to_owned()),

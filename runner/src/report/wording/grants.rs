@@ -6,8 +6,9 @@ use crate::base::paths::lies_in;
 use crate::base::text::listed;
 use crate::confine::{Enforcement, Hiding};
 use crate::guards::checkout::NoCheckout;
+use crate::kinds;
 use crate::model::{Layer, Network};
-use crate::policy::{Access, Origin, Policy, RemoteHosts, Target};
+use crate::policy::{Access, Origin, Policy, Target};
 
 impl Wording<'_> {
     pub fn writable(
@@ -18,7 +19,6 @@ impl Wording<'_> {
     ) -> Vec<String> {
         let (mut usual, mut in_checkout, mut others) = (Vec::new(), Vec::new(), Vec::new());
         in_checkout.extend(unguarded.map(|why| format!("the checkout is not guarded: {}", no_checkout(why))));
-        let has_go = self.registry.families.iter().any(|family| family.kind.name == "go");
         let is_by_seatbelt = !granted.observes() && granted.layers.contains(Layer::Seatbelt);
         for grant in &policy.grants {
             let Some(folder) = grant.path_rule().map(|rule| rule.base()) else { continue };
@@ -34,14 +34,10 @@ impl Wording<'_> {
                     "in the checkout: all but `.git`; a change that git sees fails the run".to_owned(),
                 ),
                 (Access::RefreshIndex, _) if is_by_seatbelt => continue,
-                (Access::WriteScratch, _) if policy.guards_set_up => (
+                (Access::WriteScratch, _) => (
                     &mut in_checkout,
                     "in the checkout: ignored files that are not set-up, and new files that it removes again"
                         .to_owned(),
-                ),
-                (Access::WriteScratch, _) => (
-                    &mut in_checkout,
-                    "in the checkout: files that git ignores, and new files that it removes again".to_owned(),
                 ),
                 (Access::RefreshIndex, _) => (
                     &mut in_checkout,
@@ -57,11 +53,8 @@ impl Wording<'_> {
                 (_, Origin::Coverage(variable)) => {
                     (&mut others, format!("the coverage files that {variable} names"))
                 }
-                (_, Origin::BuildFolder) if has_go && !lies_in(folder, &self.registry.root) => {
-                    (&mut others, "Go's build cache, and any target directory of Cargo's".to_owned())
-                }
                 (_, Origin::BuildFolder) if !lies_in(folder, &self.registry.root) => {
-                    (&mut others, "Cargo's target directory".to_owned())
+                    (&mut others, kinds::build_folder_names(self.registry).join(" and "))
                 }
                 _ => (&mut others, format!("{}/", self.path(folder))),
             };
@@ -79,7 +72,7 @@ impl Wording<'_> {
         let caveat = match Hiding::of(policy, granted.layers) {
             Hiding::Impossible => Some("NOT IN FORCE with these layers"),
             Hiding::ByObserver => Some("with the observer's help, which slows every open"),
-            Hiding::ByKernel | Hiding::Unasked => None,
+            Hiding::ByKernel => None,
         };
         caveat.map(str::to_owned).into_iter().chain(paths).collect()
     }
@@ -93,16 +86,12 @@ pub fn reachable(policy: &Policy, granted: Enforcement) -> Vec<String> {
         Network::Guarded | Network::Host if !granted.observes() => {
             "any server, as the observer is not in force"
         }
-        Network::Guarded if policy.remote_hosts == RemoteHosts::Open => {
-            "its own servers, name services, and remote hosts"
-        }
         Network::Guarded => "its own servers, and name services",
         Network::Private => "its own servers, on a loopback of its own",
         Network::Host => "its own sockets, and any port",
     };
     let connections = policy.exceptions().filter(|grant| grant.access == Access::Connect);
     let exceptions = connections.filter_map(|grant| match (&grant.origin, &grant.target) {
-        (Origin::Proxy(variable), _) => Some(format!("the local proxy that {variable} names")),
         (_, Target::Ports(ports)) => Some(format!("port {ports} (allowed)")),
         (Origin::Registry(written), Target::Path(_) | Target::AbstractSocket(_) | Target::Host(_)) => {
             Some(format!("{written} (allowed)"))

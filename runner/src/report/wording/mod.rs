@@ -21,7 +21,6 @@ pub use self::protection::{layer_absence, refusal, session_changes};
 use self::redaction::Redactor;
 use crate::base::host::Host;
 use crate::base::paths::lies_in;
-use crate::base::text::listed;
 use crate::config::Registry;
 use crate::model::{CommandLine, Resource, SessionComparison, SessionEvent};
 use crate::policy::environment;
@@ -113,14 +112,6 @@ fn without_assigned_value(word: &str) -> String {
     }
 }
 
-fn some_of<T>(all: &[T], word: impl Fn(&T) -> String) -> String {
-    let named = listed(all.iter().take(MOST_NAMED).map(word));
-    match all.len().saturating_sub(MOST_NAMED) {
-        0 => named,
-        more => format!("{named} and {more} more"),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -129,7 +120,7 @@ mod tests {
     /// The project is `/no/home/app`, and its family passes `VALUE`.
     fn worded(value: &str, word: impl Fn(&Wording) -> String) -> String {
         let mut registry =
-            samples::parse("version = 1\nfamily.unit = { tests = '*.sh', env.pass = ['VALUE'] }").unwrap();
+            samples::parse("version = 2\nfamily.unit = { tests = '*.sh', env.pass = ['VALUE'] }").unwrap();
         registry.root = "/no/home/app".into();
         let env = [("VALUE".into(), value.into())].into();
         word(&Wording::new(&Host { env, homes: vec!["/no/home".into()], ..Host::default() }, &registry))

@@ -2,7 +2,8 @@
 
 use super::protection::{refusal, session_changes};
 use super::violations::{Author, allow_path};
-use super::{Wording, some_of};
+use super::{MOST_NAMED, Wording};
+use crate::base::text::some_of;
 use crate::base::text::{counted, listed, shell_word};
 use crate::model::{
     BlindSpot, Excuse, ForkObstacle, Remedy, Residue, RunNote, Shortfall, SideEffect, TestNote, Violation,
@@ -30,9 +31,6 @@ impl Wording<'_> {
                     .to_owned()
             }
             TestNote::InRun { run, of } => format!("that was run {run} of {of}"),
-            TestNote::ExitedEarly => {
-                "it exited with 0 before its result, which fails under `version = 2`".to_owned()
-            }
             TestNote::Hint(effect, remedy) => {
                 format!("{}; {}", self.side_effect(effect), self.remedy(remedy, of))
             }
@@ -52,24 +50,13 @@ impl Wording<'_> {
     pub(super) fn run_note(&self, note: &RunNote) -> String {
         match note {
             RunNote::Excused { change, excuse } => self.excused(change, *excuse),
-            RunNote::StricterInVersion2 { test, violation, tests } => {
-                let others = match tests - 1 {
-                    0 => String::new(),
-                    more => format!(" and {more} more"),
-                };
-                format!(
-                    "under `version = 2`, {test}{others} would trip `{}`: {}",
-                    violation.guard(),
-                    self.deed(violation)
-                )
-            }
             RunNote::CargoBuildsAgain { family } => format!(
                 "tests of `{family}` run Cargo, and {}; {}",
                 self.side_effect(&SideEffect::CargoBuildsAgain),
                 self.remedy(&Remedy::Pass("CARGO_HOME"), Author::default())
             ),
             RunNote::Unforked { family, obstacle, files, is_whole } => {
-                let named = some_of(files, |file| self.path(file));
+                let named = some_of(files.iter().map(|file| self.path(file)), MOST_NAMED);
                 let which = if *is_whole { format!("family `{family}`") } else { named.clone() };
                 let loaded = match (files.is_empty(), is_whole) {
                     (true, _) => "loading the tests, a conftest.py or a plugin".to_owned(),
@@ -135,10 +122,7 @@ impl Wording<'_> {
                  names those that share one",
                 of.family
             ),
-            Remedy::GuardedNetwork if self.registry.version.guards_what_tests_reach() => {
-                "`network = \"guarded\"` reaches the hosts in `allow.hosts`".to_owned()
-            }
-            Remedy::GuardedNetwork => "`network = \"guarded\"` reaches remote hosts".to_owned(),
+            Remedy::GuardedNetwork => "`network = \"guarded\"` reaches the hosts in `allow.hosts`".to_owned(),
             Remedy::Pass(name) => format!("`env.pass = [\"{name}\"]` gives the test yours"),
             Remedy::AllowRead(path) => {
                 format!("if it needs that, {} opens it", allow_path("read", &self.path(path)))

@@ -92,7 +92,6 @@ fn caveat(caveat: &Caveat) -> String {
         Caveat::NeedsObserver => "no observer".to_owned(),
         Caveat::NeedsLayerToHide => "no namespaces and no Landlock".to_owned(),
         Caveat::BeyondLandlock => "one lies where Landlock alone cannot hide it".to_owned(),
-        Caveat::OnlyListedSecrets => "version 1 hides only `protect.secrets`".to_owned(),
         Caveat::NotInForce(families) => format!("not in force for {}", listed(families)),
         Caveat::BlindSpots(families) => format!("some calls of {} could not be observed", listed(families)),
         Caveat::PartlyOpen(families) => format!("opened in part for {}", listed(families)),
@@ -122,7 +121,6 @@ pub fn family_state(family: &FamilyProtection) -> FamilyState {
     for grant in &family.exceptions {
         match (&grant.origin, &grant.target, grant.access) {
             (Origin::Coverage(variable), ..) => add(&mut allow.coverage_variables, variable),
-            (Origin::Proxy(variable), ..) => add(&mut allow.proxy_variables, variable),
             (_, Target::Ports(ports), _) if ports.first == ports.last => allow.ports.push(ports.first),
             (_, Target::Ports(ports), _) => allow.port_ranges.push(ports.to_string()),
             (_, Target::Host(rule), _) => add(&mut allow.hosts, &rule.to_string()),

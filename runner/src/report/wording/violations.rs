@@ -5,9 +5,10 @@ use std::path::Path;
 use strum::VariantArray;
 
 use super::protection::session_changes;
-use super::{Wording, some_of, stand_in};
+use super::{MOST_NAMED, Wording, stand_in};
 use crate::base::glob;
 use crate::base::text::listed;
+use crate::base::text::some_of;
 use crate::config::Family;
 use crate::model::{
     CommandLine, Delivery, Disturbance, FileChange, FileEvent, FileOperation, ForbiddenCall, Guard,
@@ -53,7 +54,7 @@ impl Wording<'_> {
                 Finding { blocked: true, count: *count, ..finding(detail).help(advise(&advice, &allowing, by)) }
             }
             Violation::Litter(files) => {
-                let names = some_of(files, |file| self.path(file));
+                let names = some_of(files.iter().map(|file| self.path(file)), MOST_NAMED);
                 let advice = "write under $TMPDIR, remove the file again, or add it to .gitignore";
                 finding(format!("left {names} in the checkout, where git does not ignore it; not removed"))
                     .help(advise(advice, &self.allow_files(files.iter().map(|file| &**file)), by))
@@ -109,18 +110,22 @@ impl Wording<'_> {
     }
 
     pub(super) fn leak(&self, processes: &[CommandLine]) -> String {
-        format!("left {} running; ended", some_of(processes, |process| self.command(process)))
+        format!(
+            "left {} running; ended",
+            some_of(processes.iter().map(|process| self.command(process)), MOST_NAMED)
+        )
     }
 
     pub(super) fn file_changes(&self, changes: &[FileChange]) -> String {
-        some_of(changes, |change| {
+        let worded = changes.iter().map(|change| {
             let event = match change.event {
                 FileEvent::Created => "created",
                 FileEvent::Changed => "changed",
                 FileEvent::Removed => "removed",
             };
             format!("{} was {event}", self.path(&change.path))
-        })
+        });
+        some_of(worded, MOST_NAMED)
     }
 
     fn daemon(&self, program: &str, names: &[String]) -> String {
@@ -135,22 +140,9 @@ impl Wording<'_> {
     fn advice_for_jvm(&self, process: &CommandLine, call: &ForbiddenCall) -> Option<String> {
         let program = process.words.first()?;
         let is_jvm = JVM_LAUNCHERS.iter().any(|name| Path::new(program).ends_with(name));
-        let version = if self.registry.version.expands_variables() { "" } else { "under `version = 2`, " };
         (is_jvm && matches!(call, ForbiddenCall::Change { zone: Zone::Home, .. })).then(|| {
-            format!(
-                "a JVM ignores $HOME; {version}`env.set = {{ JAVA_TOOL_OPTIONS = \"-Duser.home=${{HOME}}\" }}` gives it the test's"
-            )
+            "a JVM ignores $HOME; `env.set = { JAVA_TOOL_OPTIONS = \"-Duser.home=${HOME}\" }` gives it the test's".to_owned()
         })
-    }
-
-    /// Who tried what, of a call that went ahead.
-    pub(super) fn deed(&self, violation: &Violation) -> String {
-        match violation {
-            Violation::BlockedCall { by, call, .. } => {
-                format!("{} tried to {}", self.command(by), self.call(call).attempt)
-            }
-            other => self.finding(other, Author::default()).detail,
-        }
     }
 
     fn call(&self, call: &ForbiddenCall) -> CallWords {

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::places::without_checkout;
+use crate::base::clock::STAMP_LAG;
 use crate::base::fingerprint::Fingerprint;
 use crate::base::git_index;
 use crate::confine::stamps;
@@ -61,6 +62,6 @@ impl FileContents {
 
 /// Whether any change from `time` on must show in the file's stamps, which come from a clock that moves in steps.
 pub fn is_settled(file: &Metadata, time: SystemTime) -> bool {
-    let step = if file.ctime_nsec() == 0 { Duration::from_secs(2) } else { Duration::from_millis(15) };
+    let step = if file.ctime_nsec() == 0 { Duration::from_secs(2) } else { STAMP_LAG };
     UNIX_EPOCH + Duration::new(file.ctime().max(0) as u64, file.ctime_nsec() as u32) + step < time
 }

@@ -103,7 +103,7 @@ impl CallJudge {
             self.remember(to, arrival);
         }
         if !lies_in(to, &self.test.sandbox) && from.is_dir() {
-            self.ledger.evidence.let_through.insert(to.into());
+            self.ledger.evidence.reach.let_through.insert(to.into());
         }
         self.servers.moved(from, to);
         Answer::Proceed
@@ -138,7 +138,7 @@ impl CallJudge {
         let remaining = written.into_iter().filter(|(path, removed)| {
             FileBirth::of(path).is_some_and(|present| removed.is_none_or(|removed| removed == present))
         });
-        self.ledger.evidence.left_in_checkout.extend(remaining.map(|(path, _)| path.into()));
+        self.ledger.evidence.findings.left_in_checkout.extend(remaining.map(|(path, _)| path.into()));
         for (path, by) in copies.changed() {
             if let Some(zone) = self.guarded_zone(&path, FileCall::Open(OFlags::RDWR)) {
                 let call = ForbiddenCall::Change { operation: FileOperation::Write, path: path.into(), zone };
@@ -152,7 +152,6 @@ impl CallJudge {
         if call.only_reads() {
             return None;
         }
-        self.note_change_of_set_up(tracee, path, call);
         if self.files.copies.is_companion(path)
             && let Some(answer) = self.substitute(tracee, path, call)
         {
@@ -200,22 +199,6 @@ impl CallJudge {
                 ForbiddenCall::Change { operation: call.operation(), path: path.into(), zone },
             ),
         )
-    }
-
-    fn note_change_of_set_up(&mut self, tracee: Tracee, path: &Path, call: FileCall) {
-        let (policy, zone) = (&self.confinement.policy, Zone::Checkout);
-        let is_cautious = matches!(call, FileCall::Open(flags) if is_cautious(flags));
-        if !policy.guards_set_up
-            && !lies_in(path, &self.test.sandbox)
-            && policy.zone(path) == zone
-            && self.protected.standing(path) == Standing::SetUp
-            && matches!(self.decide_write(path), Decision::Granted(it) if it.access == Access::WriteScratch)
-            && !(is_cautious || call == FileCall::Times && path.is_dir())
-            && natural_answer(path, call, &path.symlink_metadata(), zone).is_none()
-        {
-            let operation = call.operation();
-            self.ledger.tolerate(tracee, ForbiddenCall::Change { operation, path: path.into(), zone });
-        }
     }
 
     /// The policy's decision, with what only the running test can tell: an untracked file that has gone since it was
@@ -306,13 +289,13 @@ impl CallJudge {
         if lies_in(path, &self.test.sandbox) {
             return;
         }
-        self.ledger.evidence.shared_a_cargo_build |= path.ends_with(".cargo-lock");
+        self.ledger.evidence.symptoms.shared_a_cargo_build |= path.ends_with(".cargo-lock");
         let Decision::Granted(grant) = self.decide_write(path) else {
             return self.note_touch(path, call, self.confinement.policy.zone(path) == Zone::Checkout);
         };
         let (access, is_allowed) = (grant.access, grant.origin.is_explicit());
         if is_allowed && !call.only_reads() {
-            self.ledger.evidence.let_through.insert(path.into());
+            self.ledger.evidence.reach.let_through.insert(path.into());
         }
         self.note_touch(path, call, matches!(access, Access::Write | Access::WriteScratch));
         if call.removes()
@@ -331,7 +314,7 @@ impl CallJudge {
             return;
         }
         if self.test.is_server && call.may_create() && !is_bytecode_cache(path) {
-            self.ledger.evidence.made_outside.insert(path.into());
+            self.ledger.evidence.cleanup.made_outside.insert(path.into());
         }
         if let Some(file) = found.filter(|file| call.alters_file() && file.is_file() && file.nlink() > 1) {
             self.ledger.linked_files.insert((&file).into());
@@ -341,7 +324,7 @@ impl CallJudge {
         } else if access == Access::WriteScratch && call.may_create() {
             self.files.written.insert(path.to_owned(), None);
             let now = self.ledger.progress();
-            self.ledger.evidence.written_at.extend(now.map(|now| (path.into(), now)));
+            self.ledger.evidence.findings.written_at.extend(now.map(|now| (path.into(), now)));
         }
     }
 

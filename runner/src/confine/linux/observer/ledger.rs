@@ -9,9 +9,9 @@ use rustix::io::Errno;
 
 use super::Answer;
 use super::tracee::Tracee;
-use crate::confine::{Detector, Evidence, is_blinded};
+use crate::confine::{Detector, Evidence, ObserverFindings, is_blinded};
 use crate::model::{
-    BlindSpot, CommandLine, FileIdentity, ForbiddenCall, Guard, Resource, SideEffect, Touch, Violation,
+    BlindSpot, CommandLine, FileIdentity, ForbiddenCall, Resource, SideEffect, Touch, Violation,
 };
 
 /// Beyond this many targets, a guard's violations are only counted.
@@ -44,7 +44,7 @@ impl Ledger {
         }
         let (by, now) = (LazyCell::new(by), self.progress());
         let new = || Violation::BlockedCall { by: CommandLine::clone(&by), call: call.clone(), count: 1 };
-        let Evidence { violations, by_progress, .. } = &mut self.evidence;
+        let ObserverFindings { violations, by_progress, .. } = &mut self.evidence.findings;
         if !count_with_like(violations.iter_mut(), &call) {
             violations.push(new());
         }
@@ -60,27 +60,12 @@ impl Ledger {
         Some(self.progress.as_ref()?.metadata().ok()?.len())
     }
 
-    fn has_tolerated(&self, guard: Guard) -> bool {
-        self.evidence.tolerated.iter().any(|it| it.guard() == guard)
-    }
-
-    /// For a call that goes ahead only because the registry is of version 1.
-    pub fn tolerate(&mut self, tracee: Tracee, call: ForbiddenCall) {
-        if !self.has_tolerated(call.guard()) {
-            self.evidence.tolerated.push(Violation::BlockedCall {
-                by: tracee.command_line(),
-                call,
-                count: 1,
-            });
-        }
-    }
-
     pub fn refuse_quietly(&mut self, what: SideEffect) {
-        remark(&mut self.evidence.quiet_refusals, what);
+        remark(&mut self.evidence.symptoms.quiet_refusals, what);
     }
 
     pub fn blind_spot(&mut self, spot: BlindSpot) {
-        remark(&mut self.evidence.blind_spots, spot);
+        remark(&mut self.evidence.reach.blind_spots, spot);
     }
 
     pub fn touch(&mut self, what: Resource, how: Touch) {
@@ -93,12 +78,11 @@ impl Ledger {
     }
 
     pub fn into_evidence(self) -> Evidence {
-        Evidence {
-            touches: self.touches.into_iter().collect(),
-            linked_files: self.linked_files.into_iter().collect(),
-            changed_no_file: !self.may_have_changed_a_file,
-            ..self.evidence
-        }
+        let mut evidence = self.evidence;
+        evidence.usage.touches = self.touches.into_iter().collect();
+        evidence.reach.linked_files = self.linked_files.into_iter().collect();
+        evidence.cleanup.changed_no_file = !self.may_have_changed_a_file;
+        evidence
     }
 }
 

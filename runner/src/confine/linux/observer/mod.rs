@@ -195,7 +195,7 @@ impl CallObserver for RunningObserver {
         judge.test = test;
         if self.misses_binds {
             judge.servers.miss_binds();
-            judge.ledger.evidence.missed_binds = true;
+            judge.ledger.evidence.reach.missed_binds = true;
         }
         judge.inputs = self.records_under.clone().map(InputRecorder::new);
     }
@@ -221,8 +221,9 @@ impl CallObserver for RunningObserver {
                 judge.ledger.refuse_quietly(SideEffect::HiddenSecret(secret.path.clone()))
             });
         }
-        let evidence = std::mem::take(&mut judge.ledger).into_evidence();
-        Evidence { inputs: judge.inputs.take().map(|inputs| inputs.finish(&evidence)), ..evidence }
+        let mut evidence = std::mem::take(&mut judge.ledger).into_evidence();
+        evidence.usage.inputs = judge.inputs.take().map(|inputs| inputs.finish(&evidence));
+        evidence
     }
 
     fn traces(&self) -> bool {

@@ -57,7 +57,7 @@ pub fn serve(listener: &OwnedFd, judge: &Mutex<CallJudge>) {
             std::mem::replace(&mut judge.ledger.has_seen_a_call, true) || judge.inputs.is_some();
         let answer = judge.decide(&call);
         if reply(listener, stopped.id, answer).is_err() || (was_gap && is_this_jobs) {
-            judge.ledger.evidence.interrupted = true;
+            judge.ledger.evidence.symptoms.interrupted = true;
         }
     }
 }

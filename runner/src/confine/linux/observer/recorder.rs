@@ -182,12 +182,12 @@ impl InputRecorder {
 
     pub fn finish(mut self, evidence: &Evidence) -> InputTrace {
         let doubts = [
-            (!evidence.blind_spots.is_empty()).then_some(Uncacheable::NotObserved),
-            evidence.reached_outside_server.then_some(Uncacheable::ReachedServer),
+            (!evidence.reach.blind_spots.is_empty()).then_some(Uncacheable::NotObserved),
+            evidence.reach.reached_outside_server.then_some(Uncacheable::ReachedServer),
             self.trace.written.first().cloned().map(Uncacheable::Wrote),
             (!self.tried_ports.is_subset(&self.own_ports)).then_some(Uncacheable::TriedPort),
             self.trace.doubt.take(),
-            evidence.interrupted.then_some(Uncacheable::Interrupted),
+            evidence.symptoms.interrupted.then_some(Uncacheable::Interrupted),
         ];
         InputTrace { doubt: doubts.into_iter().flatten().next(), ..self.trace }
     }

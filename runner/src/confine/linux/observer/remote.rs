@@ -26,7 +26,7 @@ impl CallJudge {
     pub(super) fn on_other_address(&mut self, contact: Contact, asked: SocketAddr) -> Option<Answer> {
         let (address, tracee) = (SocketAddr::new(asked.ip().to_canonical(), asked.port()), contact.tracee);
         if self.confinement.policy.opens_every_port() {
-            self.ledger.evidence.reached_outside_server = true;
+            self.ledger.evidence.reach.reached_outside_server = true;
             return None;
         }
         let is_own = self.remote.own_addresses.get_or_insert_with(own_addresses).contains(&address.ip());
@@ -36,14 +36,13 @@ impl CallJudge {
         let transport = Transport::named(&tracee.protocol(contact.socket));
         // This sends nothing. Programs do it to learn their own address.
         let only_asks_for_a_route = transport == Some(Transport::Udp) && !contact.sends;
-        let is_open = self.confinement.policy.remote_hosts == RemoteHosts::Open;
-        let stake = if only_asks_for_a_route || is_open { Stake::Little } else { Stake::Verdict };
+        let stake = if only_asks_for_a_route { Stake::Little } else { Stake::Verdict };
         // First, since behind a proxy the look-up of an allowed name may hang.
         if let Some(proxy) = self.proxy_at(address, stake) {
             return self.on_proxy(contact, asked, &proxy);
         }
         if self.is_allowed_host(address, stake) {
-            self.ledger.evidence.reached_outside_server = true;
+            self.ledger.evidence.reach.reached_outside_server = true;
             return None;
         }
         let by = if transport == Some(Transport::Tcp) { Delivery::Connection } else { Delivery::Datagram };
@@ -53,13 +52,6 @@ impl CallJudge {
             RemoteHosts::Unreachable => Some(Answer::Fail(Errno::NETUNREACH)),
             RemoteHosts::Blocked if only_asks_for_a_route => Some(self.remote.sinks.connect(contact, asked)),
             RemoteHosts::Blocked => Some(self.ledger.block(tracee, self.remote.names.call_to(address, by))),
-            RemoteHosts::Open => {
-                if !only_asks_for_a_route {
-                    self.ledger.tolerate(tracee, unnamed_call(address, by));
-                }
-                self.ledger.evidence.reached_outside_server = true;
-                None
-            }
         }
     }
 
@@ -88,13 +80,10 @@ impl CallJudge {
         match policy.remote_hosts {
             _ if policy.allowed_hosts().any(is_allowed) => {}
             _ if !proxy.speaks_plain_http && policy.allowed_hosts().any(HostRule::is_everything) => {}
-            // Version 2 may well pass what is asked for.
-            RemoteHosts::Open if proxy.speaks_plain_http && policy.allowed_hosts().next().is_some() => {}
-            RemoteHosts::Open => self.ledger.tolerate(contact.tracee, call),
             RemoteHosts::Unreachable => return Some(Answer::Fail(Errno::NETUNREACH)),
             RemoteHosts::Blocked => {
                 let rules: Vec<HostRule> = policy.allowed_hosts().cloned().collect();
-                self.ledger.evidence.reached_outside_server |= !rules.is_empty();
+                self.ledger.evidence.reach.reached_outside_server |= !rules.is_empty();
                 let is_stream =
                     Transport::named(&contact.tracee.protocol(contact.socket)) == Some(Transport::Tcp);
                 let can_be_read = proxy.speaks_plain_http && is_stream && !contact.sends;

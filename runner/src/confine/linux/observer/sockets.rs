@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::net::SocketAddr;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use rustix::io::Errno;
 
@@ -13,6 +13,7 @@ use super::intent::{FileCall, SocketAddress};
 use super::listeners::Transport;
 use super::tracee::Tracee;
 use super::{Answer, CallJudge, listeners};
+use crate::base::clock::earliest_new_stamp;
 use crate::base::paths::{lies_in, resolve};
 use crate::model::{BlindSpot, ForbiddenCall, Network, Resource, Server, SideEffect, Touch, Uncacheable};
 use crate::policy::Origin;
@@ -56,9 +57,7 @@ impl OwnServers {
     }
 
     pub fn missed_a_call(&mut self) {
-        // Files are stamped by a clock that lags.
-        let now = || SystemTime::now() - Duration::from_millis(20);
-        self.before_unseen.get_or_insert_with(|| (now(), listeners::all()));
+        self.before_unseen.get_or_insert_with(|| (earliest_new_stamp(), listeners::all()));
     }
 
     /// Whether a process that could not be observed may have made this socket file.
@@ -249,7 +248,7 @@ impl CallJudge {
 
     /// For a connection that a grant lets through to a server that may not be the test's own.
     pub(super) fn let_through(&mut self, server: Resource) -> Option<Answer> {
-        self.ledger.evidence.reached_outside_server = true;
+        self.ledger.evidence.reach.reached_outside_server = true;
         self.touch_socket(server);
         None
     }

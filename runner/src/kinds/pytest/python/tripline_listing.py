@@ -16,9 +16,9 @@ from tripline_nodes import Collector, file_of, path_of
 
 
 class Listing(Collector):
-    def __init__(self, config: pytest.Config, prefix: str, drops_coverage: bool) -> None:
+    def __init__(self, config: pytest.Config, prefix: str) -> None:
         super().__init__(config)
-        self.prefix, self.drops_coverage = prefix, drops_coverage
+        self.prefix = prefix
         self.process = os.getpid()
         self.files: dict[Path, str] = {}
         self.tests: dict[Path, list[dict[str, object]]] = defaultdict(list)
@@ -76,8 +76,6 @@ class Listing(Collector):
         for path in {**self.files, **self.tests}:
             listed = {"path": str(path), "outcome": self.files.get(path, "passed"), "tests": self.tests[path]}
             yield f"file {json.dumps(listed)}"
-        if self.drops_coverage:
-            yield "uncovered true"
         if not self.has_failed_folder:
             names = ("python_files", "testpaths", "norecursedirs")
             yield f"collected {json.dumps({name: list(map(str, self.config.getini(name))) for name in names})}"

@@ -76,7 +76,6 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "list": "print the collected tests",
         "serve": "fork for each test that the standard input asks for",
         "cases": "report each test apart",
-        "cover": "hand over the coverage data, if pytest-cov is asked for any",
         "no-floor": "apply no floor to the coverage",
     }.items():
         parser.addoption(f"--tripline-{name}", action="store_true", help=f"for tripline: {does}")
@@ -93,11 +92,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, Any, None]:
     options, words = early_config.known_args_namespace, early_config.invocation_params.args
     has_coverage = tripline_coverage.is_asked_for(options)
-    parts, sums_coverage = values_of_option(words, "--tripline-sum"), "--tripline-cover" in words
-    # Else each process would replace pytest-cov's data with that of one test.
-    drops_coverage = has_coverage and not sums_coverage and not options.cov_append
+    parts = values_of_option(words, "--tripline-sum")
     if has_coverage:
-        if drops_coverage or "--tripline-list" in words:
+        if "--tripline-list" in words:
             # Under `--no-cov`, a test with the mark `no_cover` would fail.
             options.cov_source = []
         if not parts or "--tripline-no-floor" in words:
@@ -106,13 +103,13 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
     if "--tripline-list" in words:
         from tripline_listing import Listing
 
-        PLUGINS.append(Listing(early_config, PREFIX, drops_coverage))
+        PLUGINS.append(Listing(early_config, PREFIX))
     elif parts:
         PLUGINS.append(tripline_coverage.Sum(options, parts))
     else:
         chooser, run = Chooser(early_config), Run()
         PLUGINS.extend([chooser, run, Start(chooser, run)])
-        if has_coverage and sums_coverage:
+        if has_coverage:
             PLUGINS.append(tripline_coverage.Part(run.record))
     if SERVER:
         early_config.pluginmanager.register(SERVER)
