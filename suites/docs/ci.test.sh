@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the examples of docs/ci.md in a scratch project. The ssh-gated family runs the one that needs ssh.
+# Runs the examples of docs/guides/ci.md in a scratch project. The ssh-gated family runs the one that needs ssh.
 . suites/docs/page.sh
 
 scratch=$(mktemp -d)
@@ -29,7 +29,7 @@ run_ci_file() {
 }
 
 echo 1..9
-check "coverage" run_section Coverage
+check "coverage" run_section 'Checking that every test runs'
 check "lanes and shards" run_section 'Lanes and shards'
 check "a wrong number of shards is refused" exits 2 1of3 tripline test --lane portable-parallel-1of3
 check "merging" run_section Merging

@@ -2,7 +2,7 @@
 # For tests that run the examples of a page. Source it from the top of the repository.
 . suites/lib/check.sh
 
-page=$PWD/docs/ci.md
+page=$PWD/docs/guides/ci.md
 
 # examples LANGUAGE HEADING: the code blocks of that language under that heading, or `*` for all. Fails if there is none.
 examples() {

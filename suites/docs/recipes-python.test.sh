@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The recipes for pytest and for a database work as docs/recipes.md has them.
+# The recipes for pytest and for a database work as docs/guides/recipes.md has them.
 . suites/docs/recipes.sh
 needs_plugin pytest-cov --cov-report
 needs_plugin syrupy --snapshot-update

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The recipes for Rust work as docs/recipes.md has them.
+# The recipes for Rust work as docs/guides/recipes.md has them.
 . suites/docs/recipes.sh
 unset "${!CARGO_TARGET_@}" "${!INSTA_@}" CI
 export CARGO_NET_OFFLINE=true

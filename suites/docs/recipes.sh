@@ -1,8 +1,8 @@
 # shellcheck shell=bash disable=SC2034 # For the tests.
-# For tests that follow docs/recipes.md in a make-believe project.
+# For tests that follow docs/guides/recipes.md in a make-believe project.
 . suites/docs/page.sh
 . suites/lib/kinds.sh
-page=$PWD/docs/recipes.md
+page=$PWD/docs/guides/recipes.md
 version=2
 put_tripline_on_path "$TMPDIR/bin"
 

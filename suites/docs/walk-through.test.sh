@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
-# Runs the commands of docs/walk-through.md in order, and compares what they print with the page.
+# Runs the commands of docs/start/walk-through.md in order, and compares what they print with the page.
 . suites/docs/page.sh
 
-page=$PWD/docs/walk-through.md
+page=$PWD/docs/start/walk-through.md
 cd "$(mktemp -d)"
 put_tripline_on_path "$PWD/bin"
 
