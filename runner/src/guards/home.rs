@@ -79,8 +79,11 @@ mod tests {
 
     #[test]
     fn the_manual_lists_every_compared_file() {
-        let manual =
-            std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/guards.md")).unwrap();
+        let manual = std::fs::read_to_string(concat!(
+            env!("CARGO_MANIFEST_DIR"),
+            "/../docs/reference/built-in-lists.md"
+        ))
+        .unwrap();
         for name in IN_HOME.iter().chain(IN_CONFIG).chain(MOVED_BY.iter().map(|(name, _)| name)) {
             assert!(manual.contains(&format!("`{name}`")), "{name}");
         }

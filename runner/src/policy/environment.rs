@@ -155,8 +155,11 @@ mod tests {
 
     #[test]
     fn the_manual_names_every_variable() {
-        let manual =
-            std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/sandbox.md")).unwrap();
+        let manual = std::fs::read_to_string(concat!(
+            env!("CARGO_MANIFEST_DIR"),
+            "/../docs/reference/built-in-lists.md"
+        ))
+        .unwrap();
         let set = variables::DIRECTORIES.iter().chain(variables::FIXED).chain(TOOLCHAIN_HOMES);
         for name in variables::KEPT.iter().chain(set.map(|(name, _)| name)) {
             assert!(manual.contains(&format!("`{name}`")), "{name}");

@@ -1,4 +1,4 @@
-//! Where logins and keys usually lie. `docs/secrets.md` lists them too.
+//! Where logins and keys usually lie. `docs/reference/built-in-lists.md` lists them too.
 
 use std::collections::VecDeque;
 use std::os::unix::fs::MetadataExt;
@@ -119,7 +119,7 @@ mod tests {
 
     #[test]
     fn the_manual_lists_every_place() {
-        let page = include_str!("../../../docs/secrets.md");
+        let page = include_str!("../../../docs/reference/built-in-lists.md");
         for name in IN_HOME.iter().chain(MOVED_BY.iter().map(|(name, _)| name)) {
             assert!(page.contains(&format!("`{name}`")), "{name}");
         }
