@@ -11,8 +11,8 @@ use super::{Invoked, remark};
 use crate::base::error::{Error, Result, exit};
 use crate::base::host::Host;
 use crate::base::text::{listed, one_line};
-use crate::config::{Family, Registry};
-use crate::engine::{Event, FamilyOverrides, RunOptions};
+use crate::config::{Family, FamilyFlags, Registry};
+use crate::engine::{Event, RunOptions};
 use crate::kinds::{BuildOptions, kind_of, presumed_build_directories};
 use crate::model::{
     Action, Exit, FamilyId, Invocation, Layer, Layers, Mechanism, NO_FAMILY, OutputFormat, Reason,
@@ -65,18 +65,17 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
             .families
             .push(Family { env: registry.env.clone(), ..crate::kinds::command_family(NO_FAMILY) });
     }
-    let registry = registry.with(&args.env.additions());
+    let registry = registry.with_flags(&FamilyFlags {
+        timeout: Some(None),
+        observe_by: args.ptrace.then_some(Mechanism::Ptrace),
+        expect_no_trip: true,
+        ..args.env.family_flags()
+    });
     let mut steps = RunSteps::new(host, &registry);
     let (id, mut invocation, prepared) = Project::consult(host, &registry, |project| {
         starting_point(project, &mut steps, host, &registry, &args)
     })?;
-    let overrides = FamilyOverrides {
-        timeout: Some(None),
-        observe_by: args.ptrace.then_some(Mechanism::Ptrace),
-        expects_no_trip: true,
-        command: words.clone(),
-        ..FamilyOverrides::default()
-    };
+    let command = words.clone();
     let name = TestId::whole(words[0].to_string_lossy());
     let mut words = kind_of(&registry.families[id]).in_place_of_test(&invocation, words);
     (invocation.program, invocation.by_shebang) = (words.remove(0), false);
@@ -89,7 +88,7 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
         allow_write: args.allow_write.clone(),
         output_streams: redirected_streams().collect(),
         own_files: args.outputs.paths().map(Into::into).collect(),
-        overrides,
+        command,
         ..prepared
     };
 

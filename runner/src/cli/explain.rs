@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fmt::Write;
+use std::path::Path;
 
 use super::project::{Project, TestArgs};
 use super::{Invoked, print};
@@ -12,7 +13,7 @@ use crate::base::text::{listed, one_line, shell_word, wrapped};
 use crate::config::{Family, Registry};
 use crate::kinds::BuildOptions;
 use crate::model::{Action, Feature, Invocation, Layer, TestCase};
-use crate::policy::environment;
+use crate::policy::environment::{LAB_VARIABLES, VariableSource};
 use crate::report::wording;
 use crate::select;
 use crate::select::cache::Cache;
@@ -23,7 +24,7 @@ const WIDTH: usize = 100;
 const MARGIN: usize = 12;
 
 pub fn run(invoked: &Invoked, args: TestArgs) -> Result<u8> {
-    let (host, registry) = (&invoked.host, invoked.load_registry()?.with(&args.runner.additions()));
+    let (host, registry) = (&invoked.host, invoked.load_registry()?.with_flags(&args.runner.family_flags()));
     print(Project::consult(host, &registry, |project| explain(project, host, &registry, &args))?.0)
 }
 
@@ -144,26 +145,23 @@ impl Page {
     }
 
     fn variables(&mut self, host: &Host, profile: &Profile, case: &TestCase) {
-        let of_kind = match &case.action {
+        let of_runner = match &case.action {
             Action::Run(invocation, _) => &invocation.env[..],
             Action::Ignore(_) | Action::Broken(_) => &[],
         };
-        let names = |variables: &[(OsString, OsString)]| {
-            variables.iter().map(|(name, _)| name.clone()).collect::<BTreeSet<_>>()
-        };
-        let is_callers = |(name, value): &&(OsString, OsString)| {
-            host.env.get(name) == Some(value) && !environment::is_set(name)
-        };
-        let (kept, given): (Vec<_>, Vec<_>) = profile.kept.iter().partition(is_callers);
-        let passed = names(&profile.passed);
-        let mut set: BTreeSet<OsString> = given.into_iter().map(|(name, _)| name.clone()).collect();
-        set.extend(environment::own_names().map(Into::into));
-        if !profile.labs.is_empty() {
-            set.extend(environment::OF_LABS.map(Into::into));
+        // Only names are shown, so it does not matter which folders the values lead to.
+        let environment = profile.environment.preview(&host.cwd, Path::new("/dev/null"), of_runner);
+        let mut kept = BTreeSet::new();
+        let mut set = BTreeSet::new();
+        for (name, _) in environment.iter() {
+            match environment.source_of(name) {
+                Some(VariableSource::Kept | VariableSource::Passed) => kept.insert(name.to_owned()),
+                _ => set.insert(name.to_owned()),
+            };
         }
-        let set = &(&(&set - &passed) | &names(of_kind)) | &profile.set.keys().map(Into::into).collect();
-        let kept =
-            &kept.into_iter().map(|(name, _)| name.clone()).chain(passed).collect::<BTreeSet<_>>() - &set;
+        if !profile.labs.is_empty() {
+            set.extend(LAB_VARIABLES.map(OsString::from));
+        }
         let dropped = host.env.keys().filter(|name| !kept.contains(*name) && !set.contains(*name));
         self.names("Kept", &kept);
         self.names("Set", &set);

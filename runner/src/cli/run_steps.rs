@@ -10,7 +10,7 @@ use crate::base::host::{Environment, Host};
 use crate::base::text::one_line;
 use crate::config::{Family, Registry};
 use crate::engine::Engine;
-use crate::model::{Endpoints, FamilyId, Provision};
+use crate::model::{BeforeOutput, Endpoints, FamilyId};
 use crate::sys::held_line::HeldLine;
 use crate::sys::signals;
 
@@ -43,7 +43,8 @@ impl<'a> RunSteps<'a> {
             if let Some(line) = &family.before
                 && !has_run
             {
-                engine.provide(line, || self.before(family, line))?;
+                let output = engine.unguarded(|| Ok((self.before(family, line)?, Vec::new())))?;
+                self.registry.record_before_output(line, &output);
             }
         }
         Ok(self.held.len() > known)
@@ -81,7 +82,7 @@ impl<'a> RunSteps<'a> {
         failures
     }
 
-    fn before(&mut self, family: &Family, line: &'a str) -> Result<Provision> {
+    fn before(&mut self, family: &Family, line: &'a str) -> Result<BeforeOutput> {
         signals::check()?;
         let file = tempfile::NamedTempFile::new().context(|| format!("cannot make ${VARIABLES_FILE}"))?;
         let ran = self.run("before", family, line, [(VARIABLES_FILE.into(), file.path().into())].into());
@@ -91,7 +92,7 @@ impl<'a> RunSteps<'a> {
         let servers = ran?;
         let variables = variables
             .map_err(|why| self.failure("before", family, &format!("wrote a ${VARIABLES_FILE} {why}")))?;
-        Ok(Provision { variables, servers })
+        Ok(BeforeOutput { variables, servers })
     }
 
     fn run(&mut self, key: &str, family: &Family, line: &str, more: Environment) -> Result<Endpoints> {

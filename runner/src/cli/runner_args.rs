@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use crate::config::Additions;
+use crate::config::FamilyFlags;
 use crate::kinds::parse_file_test_id;
 use crate::model::variables::NameSet;
 
@@ -38,14 +38,14 @@ fn variable(typed: &str) -> Result<(String, Option<String>), String> {
 }
 
 impl VariableArgs {
-    pub fn additions(&self) -> Additions {
-        Additions { variables: self.variables.clone(), args: Vec::new() }
+    pub fn family_flags(&self) -> FamilyFlags {
+        FamilyFlags { variables: self.variables.clone(), ..FamilyFlags::default() }
     }
 }
 
 impl RunnerArgs {
-    pub fn additions(&self) -> Additions {
-        Additions { args: self.flags.clone(), ..self.env.additions() }
+    pub fn family_flags(&self) -> FamilyFlags {
+        FamilyFlags { args: self.flags.clone(), ..self.env.family_flags() }
     }
 
     /// The words with which another command gives its tests the same variables.

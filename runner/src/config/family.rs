@@ -1,14 +1,23 @@
-//! A family: the keys that every kind of test has.
+//! A family: a group of tests that share their settings.
+//!
+//! A [`Family`] is the one place that says how its tests run. It is filled in three steps, each taken once:
+//!
+//! 1. `family_table.rs` reads its table in the registry, and fills in the defaults.
+//! 2. `flags.rs` applies the command line.
+//! 3. Its `before` line runs, and what that leaves is recorded in [`Family::before_output`].
+//!
+//! Everything else only reads it. Keys that belong to one kind of test are in [`Family::settings`].
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Gate, KindSettings, KindSyntax, Pattern};
-use crate::model::{Guard, HostRule, Layer, Layers, Mechanism, Network, PortRange, Tool};
+use crate::model::{BeforeOutput, Guard, HostRule, Layer, Layers, Mechanism, Network, PortRange, Tool};
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -31,6 +40,8 @@ pub struct Family {
     /// Lines for `/bin/sh -c`, run once a run with the caller's rights.
     pub before: Option<String>,
     pub after: Option<String>,
+    /// Empty until `before` has run. That happens while others hold the registry, hence the cell.
+    pub before_output: OnceLock<BeforeOutput>,
     /// How often a test that failed runs again.
     pub retries: u32,
     /// Whether `--cached` may leave its tests out.
@@ -81,6 +92,7 @@ impl Family {
             teardown: None,
             before: None,
             after: None,
+            before_output: OnceLock::new(),
             retries: 0,
             cache: true,
             requires: Vec::new(),
@@ -121,10 +133,12 @@ pub struct EnvRules {
     pub pass: Vec<String>,
     /// The values are [templates](crate::model::template) that are known to expand.
     pub set: BTreeMap<String, String>,
+    /// From `--env NAME=VALUE`. The values are plain text, and no name is also in `set`.
+    pub from_flags: BTreeMap<String, String>,
 }
 
 /// What a family may reach outside its sandbox, as the registry spells it.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Allow {
     /// Loopback ports.
     pub ports: Vec<PortRange>,
@@ -137,7 +151,7 @@ pub struct Allow {
     pub write: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Severity {
     Warn,

@@ -1,11 +1,11 @@
 //! The registry, `families.toml`: its working types. Everything here has passed validation.
 
-mod additions;
 mod allow;
 mod conflicts;
 mod diagnostic;
 mod family;
 mod family_table;
+mod flags;
 mod gate;
 mod keys;
 mod kind_syntax;
@@ -25,9 +25,9 @@ mod wire;
 
 use std::path::PathBuf;
 
-pub use self::additions::Additions;
 pub use self::diagnostic::RegistrySource;
 pub use self::family::{Allow, DEFAULT_TIMEOUT, EnvRules, Family, Severity};
+pub use self::flags::FamilyFlags;
 pub use self::gate::{Gate, VersionBound};
 pub use self::kind_syntax::{
     KeySet, KindKeys, KindSettings, KindSyntax, KnownKinds, TestGlobs, WrittenFamily,
@@ -40,7 +40,7 @@ pub use self::version::NEWEST_VERSION;
 use self::version::RegistryVersion;
 use crate::base::error::{Error, Result};
 use crate::base::text::suggest;
-use crate::model::FamilyId;
+use crate::model::{BeforeOutput, FamilyId};
 
 pub const FILE_NAME: &str = "families.toml";
 
@@ -67,6 +67,15 @@ impl Registry {
     /// `families.toml:LINE`
     pub fn at(&self, line: usize) -> String {
         format!("{}:{line}", self.path.file_name().unwrap_or(FILE_NAME.as_ref()).display())
+    }
+
+    /// Hands what a `before` line has left to every family that has this line.
+    pub fn record_before_output(&self, line: &str, output: &BeforeOutput) {
+        for family in &self.families {
+            if family.before.as_deref() == Some(line) {
+                family.before_output.get_or_init(|| output.clone());
+            }
+        }
     }
 
     pub fn families_of(&self, kind: &'static KindSyntax) -> impl Iterator<Item = (FamilyId, &Family)> {

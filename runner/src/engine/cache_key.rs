@@ -13,14 +13,13 @@ use crate::base::host::Environment;
 use crate::config::{Family, Registry};
 use crate::confine::Enforcement;
 use crate::kinds;
-use crate::model::{Action, FamilyId, KeyPart, TestCase};
+use crate::model::{Action, KeyPart, TestCase};
 use crate::policy::HomeEntry;
 use crate::select::cache::{FamilyView, FileContents, TestKey};
 use crate::worker::protocol::Variables;
 
 pub fn family_view(
     registry: &Registry,
-    family: FamilyId,
     (setup, granted): (&FamilySetup, Enforcement),
     options: &RunOptions,
     contents: &mut FileContents,
@@ -32,8 +31,8 @@ pub fn family_view(
         labs, in_pane, forbid_in_daemons, expect_trip, allow, leaks, network, setup: first, teardown, before, after,
         name: _, line: _, kind: _, settings: _, tests: _, exclude: _, remainder: _, changed_by: _, args: _, 
         retries: _, cache: _, requires: _, install_hint: _, portable: _, parallel: _, jobs: _, timeout: _, env: _, share: _,
-        layers: _, shims: _, observe_by: _,
-    } = &registry.families[family];
+        before_output: _, layers: _, shims: _, observe_by: _,
+    } = &setup.family;
     let guarded = (&registry.protect.paths, &options.allow_write);
     let policy = (labs, in_pane, forbid_in_daemons, expect_trip, allow, leaks, network, guarded);
     let home = setup.profile.home.0.iter().map(|(path, entry)| match entry {
@@ -45,15 +44,17 @@ pub fn family_view(
         (KeyPart::Release, contents.salted(env!("CARGO_PKG_VERSION"))),
         (KeyPart::System, contents.salted(system())),
         (KeyPart::Spelling, contents.salted(unusual_characters(&contents.root))),
-        (KeyPart::Policy, contents.salted(format!("{policy:?}"))),
+        (KeyPart::Policy, contents.salted(policy)),
         (KeyPart::Timeout, contents.salted(setup.family.timeout)),
         (KeyPart::Layers, contents.salted((granted.layers, granted.network, granted.mechanism))),
         (KeyPart::Steps, contents.salted((first, teardown, before, after))),
         (KeyPart::Home, contents.salted(Vec::from_iter(home))),
     ]);
-    let given = Environment::from_iter(setup.profile.kept.iter().chain(&setup.profile.passed).cloned());
-    let set =
-        Environment::from_iter(setup.profile.set.iter().map(|(name, value)| (name.into(), value.into())));
+    let environment = &setup.profile.environment;
+    let given = environment.plain_values();
+    let set = Environment::from_iter(
+        environment.templates().iter().map(|(name, value)| (name.into(), value.into())),
+    );
     for name in given.keys().chain(set.keys()) {
         let values = [&given, &set].map(|env| env.get(name).map(|value| contents.of_text(value.as_bytes())));
         parts.insert(KeyPart::Variable(name.clone()), contents.salted(values));

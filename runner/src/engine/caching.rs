@@ -68,7 +68,7 @@ impl<'a> CachedRun<'a> {
                 // The dispatcher must get to refuse these tests.
                 Err(Uncacheable::NotObserved)
             } else {
-                Ok(family_view(registry, *id, (setup, *granted), options, &mut cache.contents))
+                Ok(family_view(registry, (setup, *granted), options, &mut cache.contents))
             };
             (*id, view)
         });

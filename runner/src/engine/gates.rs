@@ -1,6 +1,7 @@
 //! Decides whether this machine meets a family's gates.
 
-use std::path::Path;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -9,14 +10,23 @@ use super::hints::Symptoms;
 use super::{Engine, EngineFailure};
 use crate::base::error::Error;
 use crate::config::{Gate, VersionBound};
-use crate::confine::Enforcement;
+use crate::confine::{Confinement, Enforcement};
 use crate::model::{Cancellation, FamilyId, GateFault, Invocation, Layer, UnmetGate, VersionAnswer};
+use crate::policy::environment::FamilyEnvironment;
 use crate::sessions;
 use crate::worker::protocol::JobEnd;
 
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 /// A version stands at the start of what a program says.
 const MOST_READ: usize = 4096;
+
+/// All that a program's answer about its version may depend on.
+#[derive(PartialEq)]
+pub(super) struct VersionQuestion {
+    program: PathBuf,
+    environment: FamilyEnvironment,
+    confinement: Rc<Confinement>,
+}
 
 impl Engine<'_> {
     /// Why the family's tests are skipped here.
@@ -46,7 +56,7 @@ impl Engine<'_> {
         let gate = wanted.to_string();
         Ok(match wanted {
             Gate::Program { name, bounds } => self.program_fault(family, name.clone(), bounds, gate)?,
-            Gate::Variable { name, value } => match (self.host.var(name), value) {
+            Gate::Variable { name, value } => match (self.offered_value(family, name), value) {
                 (None, _) => Some(GateFault::UnsetVariable { name: name.clone(), gate }),
                 (Some(actual), Some(value)) if actual != value.as_str() => {
                     Some(GateFault::OtherValue { name: name.clone(), gate })
@@ -58,6 +68,16 @@ impl Engine<'_> {
             }
             Gate::Layer(layer) => (!self.has_layer(*layer)?).then_some(GateFault::NoLayer(*layer)),
         })
+    }
+
+    /// The value that the caller gives a family's tests, by the environment or by `--env`, unless it is empty. Such a
+    /// gate asks for the user's consent, so no value from the registry itself meets it.
+    fn offered_value(&self, family: FamilyId, name: &str) -> Option<&OsStr> {
+        let value = match self.registry.families[family].env.from_flags.get(name) {
+            Some(value) => OsStr::new(value),
+            None => self.host.var(name)?,
+        };
+        if value.is_empty() { None } else { Some(value) }
     }
 
     /// Whether the host has it, and the command leaves it on.
@@ -77,18 +97,22 @@ impl Engine<'_> {
         bounds: &[VersionBound],
         gate: String,
     ) -> Result<Option<GateFault>, EngineFailure> {
-        let Some(program) = self.host.which(&name) else {
+        let environment = FamilyEnvironment::new(self.host, &self.registry.families[family]);
+        // The program may also be meant for a build or for `before`, which run with the caller's PATH.
+        let found = environment.which(&name, &self.registry.root).or_else(|| self.host.which(&name));
+        let Some(program) = found else {
             return Ok(Some(GateFault::NoProgram { name, gate: (!bounds.is_empty()).then_some(gate) }));
         };
         if bounds.is_empty() {
             return Ok(None);
         }
-        let wanted = Rc::clone(&self.setup(family)?.wanted);
-        let answer = match self.versions.iter().find(|(asked, under, _)| *asked == name && *under == wanted) {
+        let confinement = Rc::clone(&self.setup(family)?.wanted);
+        let question = VersionQuestion { program, environment, confinement };
+        let answer = match self.versions.iter().find(|(asked, _)| *asked == question) {
             Some((.., answer)) => answer.clone(),
             None => {
-                let answer = self.ask_for_version(family, &name, &program)?;
-                self.versions.push((name.clone(), wanted, answer.clone()));
+                let answer = self.ask_for_version(family, &name, &question.program)?;
+                self.versions.push((question, answer.clone()));
                 answer
             }
         };

@@ -16,7 +16,7 @@ use crate::confine::{Confinement, Enforcement};
 use crate::guards::control::{ControlPlan, ControlResults, Decoys, FORBIDDEN};
 use crate::guards::watch::{Change, Watch, WatchedAreas};
 use crate::model::{Invocation, OutputFormat, Refusal, SessionComparison, Violation};
-use crate::policy::environment;
+use crate::policy::environment::FamilyEnvironment;
 use crate::sys::signals::{self, SignalNotice};
 use crate::worker::protocol::{Job, JobOutcome, Profile, Request, Streams};
 
@@ -181,11 +181,13 @@ impl Machine for LocalMachine {
         let decoys = Decoys::lay_out(folder, plan, !self.areas.declared_sessions.is_empty())?;
         let confinement = Rc::new(Confinement::plain(asked, decoys.policy(asked.layers)));
         self.pool.warm_up(&confinement, 1)?;
+        let mut environment = FamilyEnvironment::without_family(&self.areas.host);
+        environment.set(FORBIDDEN, "1");
+        // No real tool is on this PATH, should a shim be missing.
+        environment.set("PATH", "/dev/null");
         let profile = Profile {
             program: self.directory.program().into(),
-            kept: environment::kept(&self.areas.host).into_iter().collect(),
-            // No real tool is on this PATH, should a shim be missing.
-            set: [(FORBIDDEN.into(), "1".into()), ("PATH".into(), "/dev/null".into())].into(),
+            environment,
             shims: decoys.shims(),
             forbid_in_daemons: vec![FORBIDDEN.to_owned()],
             ..Profile::default()

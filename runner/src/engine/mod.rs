@@ -33,7 +33,7 @@ pub use self::caching::{CacheForecast, RunInputs};
 use self::dispatcher::Dispatcher;
 pub use self::event::{Event, Reporter};
 use self::machine::LocalMachine;
-pub use self::options::{FamilyOverrides, RunOptions};
+pub use self::options::RunOptions;
 pub use self::outcome::{FamilyProtection, LayerAbsence, Occasion, RunOutcome};
 pub use self::run_directory::RunDirectory;
 pub use self::setup::FamilySetup;
@@ -45,7 +45,7 @@ use crate::confine::{Confinement, Enforcement, Hiding};
 use crate::guards::checkout::{self, NoCheckout};
 use crate::guards::control::{ControlPlan, ControlResults};
 use crate::guards::watch::WatchedAreas;
-use crate::model::{Cancellation, FamilyId, Layers, Provision, Reason, Refusal, TestNote, VersionAnswer};
+use crate::model::{Cancellation, FamilyId, Layers, Reason, Refusal, TestNote, VersionAnswer};
 use crate::policy::{self, DeclaredSession, Policy, Surroundings};
 use crate::sys::signals;
 
@@ -59,8 +59,8 @@ pub struct Engine<'a> {
     options: RunOptions,
     is_short_of_descriptors: bool,
     started: Option<StartedEngine>,
-    /// A program is asked once under each confinement.
-    versions: Vec<(String, Rc<Confinement>, VersionAnswer)>,
+    /// What programs have told of their versions, so that none is asked twice in the same way.
+    versions: Vec<(gates::VersionQuestion, VersionAnswer)>,
     /// What the host grants of each set that a gate has asked for.
     available_layers: BTreeMap<Layers, Layers>,
     tests: Option<run::FinishedTests>,
@@ -120,7 +120,7 @@ impl<'a> Engine<'a> {
         &self.options
     }
 
-    /// Runs a build, which has the caller's rights, while the guards are not watching. It gives the folders that
+    /// Runs a build or a `before` line, which has the caller's rights, while the guards are not watching. It gives the folders that
     /// it builds in, which tests may write.
     pub fn unguarded<T>(&mut self, build: impl FnOnce() -> Result<(T, Vec<PathBuf>)>) -> Result<T> {
         if let Some(started) = &mut self.started {
@@ -138,21 +138,13 @@ impl<'a> Engine<'a> {
         Ok(built)
     }
 
-    /// Runs a `before` line as [`Self::unguarded`] does a build, and hands what it leaves to the families that have it.
-    pub fn provide(&mut self, line: &str, step: impl FnOnce() -> Result<Provision>) -> Result<()> {
-        let provision = self.unguarded(|| Ok((step()?, Vec::new())))?;
-        self.options.provisions.insert(line.to_owned(), provision);
-        Ok(())
-    }
-
     /// What the family's tests get, and what they may touch.
     pub fn setup(&mut self, family: FamilyId) -> Result<Rc<FamilySetup>> {
         let (host, registered, options) = (self.host, &self.registry.families[family], self.options.clone());
         let started = self.start()?;
         if !started.setups.contains_key(&family) {
             let program = started.dispatcher.machine.directory.program();
-            let mut setup = FamilySetup::new(host, registered, &options, &started.surroundings, &program)?;
-            setup.share_workers_with(started.setups.values());
+            let setup = FamilySetup::new(host, registered, &options, &started.surroundings, &program)?;
             started.setups.insert(family, Rc::new(setup));
         }
         Ok(Rc::clone(&started.setups[&family]))

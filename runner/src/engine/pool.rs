@@ -14,7 +14,7 @@ use crate::base::error::{Context, Result};
 use crate::base::host::{Environment, Host};
 use crate::confine::{Confinement, TESTING_VARIABLES, refusals_of_this_system};
 use crate::model::{Layer, Network, Obstacle, Refusal};
-use crate::policy::environment;
+use crate::policy::environment::FamilyEnvironment;
 use crate::sys::signals;
 use crate::worker::protocol::{Hello, Job, JobEnd, JobOutcome, Profile, Request};
 
@@ -46,7 +46,7 @@ pub struct WorkerPool {
 
 impl WorkerPool {
     pub fn new(host: &Host, folder: PathBuf) -> Self {
-        let mut env = environment::kept(host);
+        let mut env = FamilyEnvironment::without_family(host).plain_values();
         env.extend(
             TESTING_VARIABLES.iter().filter_map(|name| Some((name.into(), host.var(name)?.to_owned()))),
         );
@@ -68,16 +68,14 @@ impl WorkerPool {
 
     /// What workers for this confinement have had to do without.
     pub fn refusals<'a>(&'a self, wanted: &'a Rc<Confinement>) -> impl Iterator<Item = &'a Refusal> {
-        let applying = self
-            .refusals
-            .iter()
-            .filter(|(only, _)| only.as_ref().is_none_or(|only| Rc::ptr_eq(only, wanted)));
+        let applying =
+            self.refusals.iter().filter(move |(only, _)| only.as_ref().is_none_or(|only| only == wanted));
         applying.map(|(_, refusal)| refusal)
     }
 
     /// Has this many workers set themselves up while the caller does something else.
     pub fn warm_up(&mut self, wanted: &Rc<Confinement>, count: usize) -> Result<()> {
-        let ready = self.idle.iter().filter(|worker| Rc::ptr_eq(&worker.wanted, wanted)).count();
+        let ready = self.idle.iter().filter(|worker| worker.wanted == *wanted).count();
         for _ in ready..count {
             let worker = self.start(wanted)?;
             self.idle.push(worker);
@@ -88,7 +86,7 @@ impl WorkerPool {
     /// A worker that has as much of what is wanted as the host grants.
     pub fn take(&mut self, wanted: &Rc<Confinement>) -> Result<WorkerHandle> {
         loop {
-            let mut worker = match self.idle.iter().position(|worker| Rc::ptr_eq(&worker.wanted, wanted)) {
+            let mut worker = match self.idle.iter().position(|worker| worker.wanted == *wanted) {
                 Some(at) => self.idle.remove(at),
                 None => self.start(wanted)?,
             };

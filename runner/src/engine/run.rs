@@ -410,7 +410,7 @@ impl TestRun<'_> {
     fn repeat_rules(&self, family: FamilyId) -> RepeatRules {
         let refusals = self.dispatcher.machine.pool.refusals(&self.setups[&family].traced);
         RepeatRules {
-            retries: self.options.retries.unwrap_or(self.setups[&family].family.retries),
+            retries: self.setups[&family].family.retries,
             can_trace: !self.options.streams.takes_input()
                 && Feature::Ptrace.refusal_among(refusals).is_none(),
             records_inputs: self.setups[&family].wanted.record_inputs,

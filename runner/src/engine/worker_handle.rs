@@ -98,12 +98,12 @@ impl WorkerHandle {
     }
 
     pub fn submit(&mut self, profile: &Rc<Profile>, mut job: Job) {
-        if !self.profile.as_ref().is_some_and(|known| Rc::ptr_eq(known, profile)) {
+        if self.profile.as_ref() != Some(profile) {
             self.tell(&Request::Profile(Box::new(Profile::clone(profile))));
             self.profile = Some(Rc::clone(profile));
         }
         let variables = std::mem::take(&mut job.invocation.env);
-        if !Arc::ptr_eq(&variables, &self.variables) {
+        if variables != self.variables {
             self.tell(&Request::Variables(Arc::clone(&variables)));
             self.variables = variables;
         }

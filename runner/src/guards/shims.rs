@@ -3,7 +3,7 @@
 //! A shim is a script whose interpreter is tripline. It works out where the call would go, and refuses it or runs the
 //! tool. All that it needs is in its text, so it still works when a test has copied it or cleared its environment.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fs::{self, Permissions};
 use std::io::{self, BufRead, Read};
 use std::os::unix::ffi::OsStrExt;
@@ -17,12 +17,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::clock::earliest_new_stamp;
 use crate::base::error::{Context, Result, exit};
-use crate::base::host::{Host, which};
+use crate::base::host::Host;
 use crate::base::journal;
 use crate::base::paths::{AnyPath, lies_in, resolve};
 use crate::confine::{Detector, is_blinded};
 use crate::model::{CommandLine, ForbiddenCall, Guard, SESSION_TOOLS, Server, UncheckedSubject, Violation};
 use crate::policy::Policy;
+use crate::policy::environment::TestEnvironment;
 use crate::sessions;
 use crate::sys::socket::{is_bound, is_socket};
 
@@ -56,14 +57,19 @@ struct ShimSettings {
     mounts: Option<AnyPath>,
 }
 
-/// One for each tool on `search_path`. A program in the project that the registry puts in the tool's place is a fake.
-pub fn wanted(host: &Host, search_path: &OsStr, root: &Path) -> Vec<Shim> {
-    let shim = |tool: &str| {
-        let program = which(tool.as_ref(), Some(search_path), root)?;
+/// One shim for each tool that a test with this environment would find. `root` is the registry's folder.
+///
+/// A program of the project that the family puts in a tool's place is a fake. It reaches no session, and gets no shim.
+pub fn wanted(host: &Host, env: &TestEnvironment, root: &Path) -> Vec<Shim> {
+    let mut shims = Vec::new();
+    for tool in SESSION_TOOLS {
+        let Some(program) = env.which(tool, root) else { continue };
         let is_fake = lies_in(&resolve(&program), root) && host.which(tool).as_ref() != Some(&program);
-        (!is_fake).then(|| Shim { tool: tool.to_owned(), program: program.into() })
-    };
-    SESSION_TOOLS.into_iter().filter_map(shim).collect()
+        if !is_fake {
+            shims.push(Shim { tool: tool.to_owned(), program: program.into() });
+        }
+    }
+    shims
 }
 
 impl ShimFolder {
@@ -89,8 +95,8 @@ impl ShimFolder {
         Ok(Self { shims: shims.to_vec(), path })
     }
 
-    pub fn put_before(&self, search_path: &OsStr) -> OsString {
-        [self.path.as_os_str(), search_path].join(OsStr::new(":"))
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     /// The calls that were refused since the last time, each socket once.

@@ -3,9 +3,10 @@
 use std::ffi::OsStr;
 
 use crate::base::error::{Error, Result};
-use crate::base::host::{self, Host};
+use crate::base::host::Host;
 use crate::config::{Family, Registry};
-use crate::model::{Action, FamilyId, Invocation, Lister, Listing, TestCase, TestId, template};
+use crate::model::{Action, FamilyId, Invocation, Lister, Listing, TestCase, TestId};
+use crate::policy::environment::FamilyEnvironment;
 
 /// Passes on no empty list, for which the lister would start a worker.
 pub fn list_all(lister: &mut dyn Lister, commands: Vec<(FamilyId, Invocation)>) -> Result<Vec<Listing>> {
@@ -26,9 +27,7 @@ pub fn what_it_said(listing: &Listing) -> String {
 
 pub fn require_program(registry: &Registry, host: &Host, id: FamilyId, program: &OsStr) -> Result<()> {
     let family = &registry.families[id];
-    let set = template::expand(&family.env.set, &|name| host.var(name).map(Into::into)).unwrap_or_default();
-    let search_path = set.get("PATH").map(|it| &**it).or(host.var("PATH"));
-    if host::which(program, search_path, &registry.root).is_some() {
+    if FamilyEnvironment::new(host, family).which(program, &registry.root).is_some() {
         return Ok(());
     }
     let (at, program) = (registry.at(family.line), program.display());

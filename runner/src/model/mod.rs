@@ -1,5 +1,6 @@
 //! The values that every part shares: ids, tests, verdicts, violations and notes. No I/O, and no sentences.
 
+mod before_output;
 mod caching;
 mod cases;
 mod forking;
@@ -8,7 +9,6 @@ mod ids;
 mod names;
 mod note;
 mod outcome;
-mod provision;
 mod reason;
 mod refusal;
 mod session;
@@ -17,6 +17,7 @@ mod test_case;
 pub mod variables;
 mod violation;
 
+pub use self::before_output::*;
 pub use self::caching::*;
 pub use self::cases::*;
 pub use self::forking::*;
@@ -25,7 +26,6 @@ pub use self::ids::*;
 pub use self::names::*;
 pub use self::note::*;
 pub use self::outcome::*;
-pub use self::provision::*;
 pub use self::reason::*;
 pub use self::refusal::*;
 pub use self::session::*;

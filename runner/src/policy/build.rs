@@ -9,10 +9,11 @@ use super::{
     Target, coverage_files, private_tmp,
 };
 use crate::base::error::Result;
+use crate::base::glob;
 use crate::base::host::{Environment, Host};
 use crate::base::paths::{AnyPath, lies_in, resolve};
 use crate::config::{Family, Registry};
-use crate::model::{Endpoints, Layer, Network};
+use crate::model::{Endpoints, Layer, Network, PortRange};
 use crate::sessions::{self, LiveSocket};
 use crate::sys::{listening, socket, temp_folders_of_user};
 
@@ -128,6 +129,14 @@ impl Surroundings {
             target,
             origin: Origin::Registry(written),
         };
+        let socket_grant = |written: &str| -> Result<Grant> {
+            let target = if written.starts_with('@') {
+                Target::AbstractSocket(rule(&format!("/{written}"))?)
+            } else {
+                Target::Path(rule(written)?)
+            };
+            Ok(connect(target, written.to_owned()))
+        };
         let mut grants = Vec::new();
         for written in &family.allow.write {
             grants.push(Grant::on_path(Access::Write, rule(written)?, Origin::Registry(written.clone())));
@@ -139,22 +148,34 @@ impl Surroundings {
             grants.push(Grant::on_path(Access::Write, PathRule::exactly(file), Origin::OutputStream));
         }
         for written in &family.allow.sockets {
-            let target = if written.starts_with('@') {
-                Target::AbstractSocket(rule(&format!("/{written}"))?)
-            } else {
-                Target::Path(rule(written)?)
-            };
-            grants.push(connect(target, written.clone()));
+            grants.push(socket_grant(written)?);
         }
         for written in &family.allow.read {
             grants.push(Grant::on_path(Access::Read, rule(written)?, Origin::Registry(written.clone())));
         }
         grants.extend(family.allow.ports.iter().map(|it| connect(Target::Ports(*it), it.to_string())));
         grants.extend(family.allow.hosts.iter().map(|it| connect(Target::Host(it.clone()), it.to_string())));
+        if let Some(before) = family.before_output.get() {
+            for port in &before.servers.ports {
+                grants.push(connect(Target::Ports(PortRange::only(*port)), port.to_string()));
+            }
+            for socket in &before.servers.sockets {
+                // A `before` that happens to start the user's own session does not open it.
+                if !self.is_session_socket(host, socket.as_ref()) {
+                    grants.push(socket_grant(&glob::escape(socket))?);
+                }
+            }
+        }
         if family.network == Network::Host {
             grants.push(connect(Target::AnyPort, "host".to_owned()));
         }
         Ok(grants)
+    }
+
+    fn is_session_socket(&self, host: &Host, socket: &Path) -> bool {
+        let mut declared = self.declared_sessions.iter().flat_map(|session| &session.sockets);
+        sessions::live_sockets(host).iter().any(|live| *live.path == *socket)
+            || declared.any(|rule| rule.matches(socket))
     }
 
     fn folder_grants(&self, host: &Host) -> Vec<Grant> {

@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use super::{Access, Grant, Origin, Policy};
-use crate::base::host::{Environment, Host};
+use crate::base::host::{self, Environment, Host};
 use crate::base::paths::{AnyPath, lies_in, resolve};
 use crate::config::{Family, Gate};
 use crate::model::{Layer, Layers};
@@ -32,8 +32,12 @@ pub fn needed_entries(
     }
 
     let mentioned = env.values().chain(words).flat_map(std::env::split_paths);
+    // A gate looks on the tests' PATH, and then on the caller's.
+    let search_path = env.get(OsStr::new("PATH")).map(OsString::as_os_str);
     let programs = family.gates().into_iter().filter_map(|gate| match gate {
-        Gate::Program { name, .. } => host.which(name),
+        Gate::Program { name, .. } => {
+            host::which(name.as_ref(), search_path, root).or_else(|| host.which(name))
+        }
         _ => None,
     });
     let paths = mentioned

@@ -214,7 +214,8 @@ impl JobRunner {
 
         let capture = Capture::new(reader, job.streams);
         let supervisor = Supervisor::new(&mut self.resources, capture, daemons.clone());
-        let mut own = environment::of_job(&job.sandbox, &profile.program, job.invocation.cwd.as_ref());
+        let mut own =
+            environment::sandbox_variables(&job.sandbox, &profile.program, job.invocation.cwd.as_ref());
         own.extend(report.iter().map(|(variable, path)| (variable.into(), path.into())));
         let (launcher, input, outcome) = (&self.launcher, &self.input, JobOutcome::default());
         let shims = self.shim_folders.iter().find(|folder| folder.shims == profile.shims);

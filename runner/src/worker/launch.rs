@@ -1,7 +1,6 @@
 //! Starts processes from a thread that carries the layers, so that the rest of the worker stays free.
 
 use rustix::process::Pid;
-use std::collections::BTreeMap;
 use std::ffi::{CString, OsStr, OsString};
 use std::io;
 use std::os::fd::OwnedFd;
@@ -9,15 +8,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, Sender, channel};
 
-use crate::base::host::{candidates, which};
+use crate::base::host::candidates;
 use crate::confine::{Confinement, ObserverStart, each_layer};
 use crate::kinds::first_words;
 use crate::model::{Invocation, Mechanism, ProgramFault, Refusal, StartFailure};
+use crate::policy::environment::TestEnvironment;
 use crate::sys::inheritance::block_signals_in_thread;
 use crate::sys::spawn::Program;
-
-/// Later entries of a test's environment replace earlier ones.
-pub type BorrowedEnvironment<'a> = BTreeMap<&'a OsStr, &'a OsStr>;
 
 pub struct Launcher {
     tasks: Sender<LauncherTask>,
@@ -77,11 +74,11 @@ impl Launcher {
     pub fn spawn(
         &self,
         command: &FoundCommand,
-        env: &BorrowedEnvironment,
+        env: &TestEnvironment,
         streams: [OwnedFd; 3],
         meanwhile: &dyn Fn(),
     ) -> io::Result<i32> {
-        let entry = |(name, value): (&&OsStr, &&OsStr)| {
+        let entry = |(name, value): (&OsStr, &OsStr)| {
             CString::from_vec_with_nul([name.as_bytes(), b"=", value.as_bytes(), b"\0"].concat())
                 .map_err(|_| io::Error::other(format!("{} holds a NUL byte", name.display())))
         };
@@ -126,23 +123,23 @@ impl FoundCommand {
     pub fn passed_over<'a>(
         &'a self,
         invocation: &'a Invocation,
-        env: &'a BorrowedEnvironment,
+        env: &'a TestEnvironment,
     ) -> impl Iterator<Item = PathBuf> {
         let cwd = Path::new(&invocation.cwd);
         let own = [Some(OsStr::new(".")), invocation.by_shebang.then_some(&*invocation.program)];
-        let places = candidates(&self.words[0], env.get(OsStr::new("PATH")).copied(), cwd);
+        let places = candidates(&self.words[0], env.get("PATH"), cwd);
         own.into_iter()
             .flatten()
             .map(|name| cwd.join(name))
             .chain(places.take_while(|it| *it != self.program))
     }
 
-    pub fn find(invocation: &Invocation, env: &BorrowedEnvironment) -> Result<Self, StartFailure> {
+    pub fn find(invocation: &Invocation, env: &TestEnvironment) -> Result<Self, StartFailure> {
         let cwd = Path::new(&invocation.cwd);
         let failure = |name: &OsString, fault| StartFailure::Program { name: name.clone(), fault };
         let mut words = first_words(invocation).map_err(|fault| failure(&invocation.program, fault))?;
         words.extend(invocation.args.iter().cloned());
-        match which(&words[0], env.get(OsStr::new("PATH")).copied(), cwd) {
+        match env.which(&words[0], cwd) {
             Some(program) => Ok(Self { program, words }),
             None if cwd.join(&words[0]).is_file() && words[0].as_bytes().contains(&b'/') => {
                 Err(failure(&words[0], ProgramFault::NotExecutable))

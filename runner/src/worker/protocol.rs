@@ -2,7 +2,6 @@
 //!
 //! The socket is the worker's lifeline too: when it closes, the worker ends its test and then itself.
 
-use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
@@ -27,6 +26,7 @@ use crate::model::{
     ServerCommand, StartFailure, StepFailure, Tool, Verdict, Violation,
 };
 use crate::policy::HomeLayout;
+use crate::policy::environment::FamilyEnvironment;
 
 pub type Variables = Vec<(OsString, OsString)>;
 
@@ -59,14 +59,11 @@ pub enum Request {
 }
 
 /// What a family's tests have in common.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Profile {
     /// This program, under the name `tripline`.
     pub program: AnyPath,
-    pub kept: Variables,
-    pub passed: Variables,
-    /// The values are templates.
-    pub set: BTreeMap<String, String>,
+    pub environment: FamilyEnvironment,
     pub home: HomeLayout,
     /// A worker without the observer puts these first on PATH.
     pub shims: Vec<Shim>,

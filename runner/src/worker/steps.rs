@@ -1,6 +1,6 @@
 //! The processes of one job, in their order: labs, set-up, test and teardown. Then what they left running.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Seek};
 use std::os::fd::{AsFd, OwnedFd};
@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 
 use super::capture::OutputSource;
 use super::fork_server::{ForkServer, ServerAnswer, ServerChannel};
-use super::launch::{BorrowedEnvironment, FoundCommand, Launcher};
+use super::launch::{FoundCommand, Launcher};
 use super::protocol::{Job, JobEnd, JobOutcome, Profile, Streams, Variables};
 use super::supervise::{Supervisor, Urgency};
 use crate::base::bounded::read_start;
@@ -20,8 +20,9 @@ use crate::confine::{Detector, is_blinded};
 use crate::guards::shims::ShimFolder;
 use crate::model::variables::NameSet;
 use crate::model::{
-    ForkObstacle, Guard, LabFailure, ProgramFault, Residue, StartFailure, StepFailure, Violation, template,
+    ForkObstacle, Guard, LabFailure, ProgramFault, Residue, StartFailure, StepFailure, Violation,
 };
+use crate::policy::environment::{JobVariables, TestEnvironment};
 use crate::sessions::server_tool;
 use crate::sys::process::{self, Process};
 
@@ -191,40 +192,30 @@ impl Steps<'_> {
     fn launch(
         &mut self,
         role: StepRole,
-        find: impl FnOnce(&BorrowedEnvironment) -> Result<FoundCommand, StartFailure>,
+        find: impl FnOnce(&TestEnvironment) -> Result<FoundCommand, StartFailure>,
     ) -> io::Result<JobEnd> {
         let streams = self.streams(role)?;
         let (profile, job) = (self.profile, self.job);
-        let ranks = [&profile.kept, &self.own, &profile.passed, &job.invocation.env, &job.of_attempt];
-        let mut env: BorrowedEnvironment =
-            ranks.into_iter().flatten().map(|(name, value)| (&**name, &**value)).collect();
-        let below = |name: &str| {
-            let of_labs = self.of_labs.iter().find(|(it, _)| it == name).map(|(_, value)| &**value);
-            of_labs.or_else(|| env.get(OsStr::new(name)).copied()).map(Into::into)
-        };
-        let set = template::expand(&profile.set, &below)
-            .map_err(|(name, _)| io::Error::other(format!("the value of {name} grows too long")))?;
-        env.extend(set.iter().map(|(name, value)| (OsStr::new(name), &**value)));
+        let is_for_labs = matches!(role, StepRole::Labs(_));
+        let mut env = profile.environment.for_job(&JobVariables {
+            sandbox: &self.own,
+            runner: &job.invocation.env,
+            attempt: &job.of_attempt,
+            // The labs' own helper must not take itself for a process in one of their panes.
+            labs: if is_for_labs { &[] } else { &self.of_labs },
+        })?;
+        if is_for_labs {
+            env.remove_where(|name| self.forbidden.contains(name));
+        }
+        if let Some(shims) = self.shims {
+            env.put_first_on_path(shims.path());
+        }
+        env.copy_loader_variables();
         let (limit, yields_to) = match role {
-            StepRole::Labs(_) => {
-                env.retain(|name, _| !self.forbidden.contains(name));
-                (Some(LAB_LIMIT), Urgency::Kill)
-            }
+            StepRole::Labs(_) => (Some(LAB_LIMIT), Urgency::Kill),
             StepRole::Teardown => (job.timeout, Urgency::Kill),
             StepRole::Setup | StepRole::Test | StepRole::Listing(_) => (job.timeout, Urgency::Stop),
         };
-        if !matches!(role, StepRole::Labs(_)) {
-            env.extend(self.of_labs.iter().map(|(name, value)| (&**name, &**value)));
-        }
-        let path = OsStr::new("PATH");
-        let shimmed = self.shims.zip(env.get(path)).map(|(shims, search_path)| shims.put_before(search_path));
-        env.extend(shimmed.as_deref().map(|value| (path, value)));
-        // macOS takes these from its own programs, such as the shell that loads pytest's plugin. That gives them back.
-        let of_loader = env.iter().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"DYLD_"));
-        let copies = Vec::from_iter(
-            of_loader.map(|(name, value)| (OsString::from_iter(["TRIPLINE_".as_ref(), *name]), *value)),
-        );
-        env.extend(copies.iter().map(|(name, value)| (&**name, *value)));
         let command = match find(&env) {
             Ok(command) => command,
             Err(why) => return Ok(JobEnd::NotStarted(why)),

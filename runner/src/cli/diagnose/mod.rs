@@ -17,7 +17,7 @@ use crate::model::{Action, Status, Tool, variables};
 use crate::report::wording::Wording;
 
 pub fn run(invoked: &Invoked, args: TestArgs) -> Result<u8> {
-    let (host, registry) = (&invoked.host, invoked.load_registry()?.with(&args.runner.additions()));
+    let (host, registry) = (&invoked.host, invoked.load_registry()?.with_flags(&args.runner.family_flags()));
     let mut steps = RunSteps::new(host, &registry);
     let (case, skip_reason, options) = Project::consult(host, &registry, |project| {
         let case = project.find_test(&args.test, &args.build, Some(&mut steps))?;

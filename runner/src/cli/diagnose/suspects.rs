@@ -8,6 +8,7 @@ use crate::base::paths::{entries_of, lies_in, resolve};
 use crate::engine::FamilySetup;
 use crate::model::Zone;
 use crate::model::variables::{DIRECTORIES, FOLDERS, may_be_shared};
+use crate::policy::environment::VariableSource;
 use crate::policy::protected::Standing;
 use crate::policy::{Decision, HomeLayout, Policy, environment};
 
@@ -64,13 +65,14 @@ impl Suspects {
             else {
                 continue;
             };
-            let is_inherited =
-                profile.kept.iter().chain(&profile.passed).any(|given| (&given.0, &given.1) == (name, value));
-            let is_fixed =
-                profile.set.contains_key(text) || ["PWD", "OLDPWD", "_", "TRIPLINE"].contains(&text);
+            let source = setup.preview.source_of(name);
+            let is_inherited = matches!(source, Some(VariableSource::Kept | VariableSource::Passed));
+            // Passing the caller's value would change nothing for these.
+            let is_settled = source > Some(VariableSource::Passed)
+                || (source == Some(VariableSource::Default) && setup.preview.get(name) == Some(value));
             let list = match text {
-                _ if is_fixed || text.starts_with("TRIPLINE_") => continue,
-                "PATH" => continue,
+                _ if is_settled || text.starts_with("TRIPLINE_") => continue,
+                "PATH" | "PWD" | "OLDPWD" | "_" | "TRIPLINE" => continue,
                 _ if is_inherited => &mut suspects.inherited,
                 _ if (text == "HOME" || text.starts_with("XDG_"))
                     && DIRECTORIES.iter().any(|(it, _)| *it == text) =>
@@ -83,8 +85,8 @@ impl Suspects {
             list.push(text.to_owned());
         }
         let homes = environment::homes_on_request(host).into_iter();
-        let unset = homes.map(|(name, _)| name.to_owned()).filter(|name| host.var(name).is_none());
-        suspects.toolchain_homes = unset.filter(|name| !setup.family.env.pass.contains(name)).collect();
+        suspects.toolchain_homes =
+            homes.map(|(name, _)| name.to_owned()).filter(|name| setup.preview.get(name).is_none()).collect();
         suspects
     }
 }

@@ -5,8 +5,8 @@ use crate::base::error::Result;
 use crate::base::glob;
 use crate::base::host::Host;
 use crate::cli::project::Project;
-use crate::config::Registry;
-use crate::engine::{FamilyOverrides, RunOptions};
+use crate::config::{FamilyFlags, Registry};
+use crate::engine::RunOptions;
 use crate::model::{ForbiddenCall, Layer, Layers, Mechanism, Status, TestCase, Tool, Violation};
 use std::path::PathBuf;
 
@@ -49,26 +49,19 @@ impl TrialRunner<'_> {
     pub(super) fn run(&mut self, variant: &Variant) -> Result<TrialResult> {
         let mut host = self.host.clone();
         host.env.retain(|name, _| !variant.withheld.iter().any(|withheld| name == withheld.as_str()));
-        let options = RunOptions {
-            jobs: 1,
+        let registry = self.registry.clone().with_flags(&FamilyFlags {
             retries: Some(0),
-            layers: !Layers::from_iter(variant.layers_off.iter().copied()),
-            overrides: FamilyOverrides {
-                pass: variant.restored.clone(),
-                read: variant
-                    .read
-                    .iter()
-                    .map(|path| glob::escape(&path.to_string_lossy()).to_string())
-                    .collect(),
-                share: variant.share.clone(),
-                labs: variant.labs.clone(),
-                in_pane: variant.in_pane,
-                has_no_shims: variant.has_no_shims,
-                observe_by: variant.observe_by,
-                ..FamilyOverrides::default()
-            },
-            ..self.options.clone()
-        };
+            variables: variant.restored.iter().map(|name| (name.clone(), None)).collect(),
+            read: variant.read.iter().map(|path| glob::escape(&path.to_string_lossy()).to_string()).collect(),
+            share: variant.share.clone(),
+            labs: variant.labs.clone(),
+            in_pane: variant.in_pane,
+            without_shims: variant.has_no_shims,
+            observe_by: variant.observe_by,
+            ..FamilyFlags::default()
+        });
+        let layers = !Layers::from_iter(variant.layers_off.iter().copied());
+        let options = RunOptions { jobs: 1, layers, ..self.options.clone() };
         let mut case = self.case.clone();
         if variant.is_unforked {
             case.server = None;
@@ -76,7 +69,7 @@ impl TrialRunner<'_> {
         if let (true, Some(part)) = (variant.has_company, &case.part) {
             case.action = part.tests.run(&Vec::from_iter(0..part.tests.names().len()));
         }
-        let outcome = Project::new(&host, self.registry, options).run_to_end(&[case])?;
+        let outcome = Project::new(&host, &registry, options).run_to_end(&[case])?;
         self.runs += 1;
 
         let test = &outcome.tests[0];

@@ -11,7 +11,8 @@ use super::run_steps::RunSteps;
 use super::{Invoked, print, remark};
 use crate::base::error::{Error, ErrorClass, Result, exit};
 use crate::base::text::{counted, listed, one_line};
-use crate::engine::{FamilyOverrides, RunOptions, RunOutcome};
+use crate::config::FamilyFlags;
+use crate::engine::{RunOptions, RunOutcome};
 use crate::kinds::BuildOptions;
 use crate::model::{Action, Layer, Resource, Status, TestNote};
 use crate::report::Wording;
@@ -50,7 +51,9 @@ struct RoundResults {
 }
 
 pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
-    let (host, registry) = (&invoked.host, invoked.load_registry()?);
+    let host = &invoked.host;
+    let flags = FamilyFlags { force_parallel: true, retries: Some(0), ..FamilyFlags::default() };
+    let registry = invoked.load_registry()?.with_flags(&flags);
     let id = registry.family_named(&args.family)?;
     let mut steps = RunSteps::new(host, &registry);
     let (mut cases, options) = Project::consult(host, &registry, |project| {
@@ -69,8 +72,7 @@ pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
         return Err(Error::new(ErrorClass::NoTests, format!("family `{}` has no tests", args.family)));
     }
 
-    let overrides = FamilyOverrides { is_parallel: true, ..FamilyOverrides::default() };
-    let options = RunOptions { record_touches: true, retries: Some(0), overrides, ..options };
+    let options = RunOptions { record_touches: true, ..options };
     let wording = Wording::new(host, &registry);
     let at_once = args.jobs.map_or(options.jobs * 2, usize::from).min(cases.len());
     let (mut results, mut random) = (RoundResults::default(), fastrand::Rng::with_seed(args.seed));

@@ -17,7 +17,8 @@ use super::select::SelectArgs;
 use super::terminal_loan::TerminalLoan;
 use super::{Invoked, listing};
 use crate::base::error::{Error, Result, exit};
-use crate::engine::{Event, FamilyOverrides, Reporter, RunInputs, RunOptions};
+use crate::config::FamilyFlags;
+use crate::engine::{Event, Reporter, RunInputs, RunOptions};
 use crate::kinds::BuildOptions;
 use crate::model::{Layer, Layers, Status, TestCase};
 use crate::report::{self, Outputs, Problem, Report, Terminal, TerminalOptions, Wording};
@@ -102,7 +103,7 @@ fn run_once(invoked: &Invoked, args: &Args, after_tests: &mut dyn FnMut(RunInput
     if !args.listing.is_asked() {
         args.outputs.clear(&[])?;
     }
-    let registry = invoked.load_registry()?.with(&args.runner.additions());
+    let registry = invoked.load_registry()?.with_flags(&args.family_flags());
     let selection = args.select.resolve(&registry, host)?;
     let required_layers = args.required_layers() | selection.required_layers(&registry);
     let options = args.options(selection.is_serial(&registry), required_layers);
@@ -203,19 +204,25 @@ fn without_partial_passes<'a>(
 }
 
 impl Args {
+    fn family_flags(&self) -> FamilyFlags {
+        let timeout = match self.per_script_timeout_secs {
+            Some(0) => Some(None),
+            Some(seconds) => Some(Some(Duration::from_secs(seconds))),
+            None if self.debug => Some(None),
+            None => None,
+        };
+        let retries = if self.repeat.is_some() || self.debug { Some(0) } else { self.retries };
+        FamilyFlags { timeout, retries, ..self.runner.family_flags() }
+    }
+
     fn options(&self, is_serial: bool, required_layers: Layers) -> RunOptions {
         let default = RunOptions::default();
-        let timeout = self
-            .per_script_timeout_secs
-            .or(self.debug.then_some(0))
-            .map(|seconds| (seconds > 0).then(|| Duration::from_secs(seconds)));
         RunOptions {
             jobs: if is_serial || self.shows_output() {
                 1
             } else {
                 self.jobs.map_or(default.jobs, usize::from)
             },
-            retries: if self.repeat.is_some() || self.debug { Some(0) } else { self.retries },
             runs: self.repeat.map_or(1, u32::from),
             fail_fast: self.fail_fast,
             keep: self.keep,
@@ -228,7 +235,6 @@ impl Args {
             allow_write: self.allow_write.clone(),
             own_files: self.outputs.paths().map(Into::into).collect(),
             required_layers,
-            overrides: FamilyOverrides { timeout, ..FamilyOverrides::default() },
             ..default
         }
     }

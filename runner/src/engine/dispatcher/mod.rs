@@ -150,9 +150,8 @@ impl<M: Machine> Dispatcher<M> {
 
         let sandbox = self.machine.next_sandbox();
         job.sandbox = sandbox.clone().into();
-        let profile = if purpose == Purpose::VersionGate { &setup.bare_profile } else { &setup.profile };
         tracing::debug!(?number, ?purpose, family = setup.family.name, layers = %enforcement.layers, "job starts");
-        self.machine.start(Admission(()), worker, number, profile, job);
+        self.machine.start(Admission(()), worker, number, &setup.profile, job);
         Ok(StartedJob { sandbox, enforcement })
     }
 

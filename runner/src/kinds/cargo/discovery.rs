@@ -1,5 +1,6 @@
 //! Builds the tests of the Cargo families, and then has them listed.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::keys::SYNTAX;
@@ -15,11 +16,14 @@ use crate::kinds::options::RunIgnored;
 use crate::kinds::ownership::matches_nothing;
 use crate::kinds::survey::{Discovered, Discovery, DiscoveryRequest};
 use crate::model::{FamilyId, Lister, TestCase};
+use crate::policy::environment::FamilyEnvironment;
 
 pub struct CargoDiscovery<'a> {
     pub registry: &'a Registry,
     /// Of every Cargo family, wanted or not: any of them may claim a test.
     pub selections: Vec<CargoSelection<'a>>,
+    /// The environment of each Cargo family's tests.
+    pub environments: BTreeMap<FamilyId, FamilyEnvironment>,
     pub builds: Vec<SharedBuild>,
     pub run_ignored: Option<RunIgnored>,
     pub gated_out: Vec<FamilyId>,
@@ -37,9 +41,13 @@ impl<'a> CargoDiscovery<'a> {
     pub fn new(request: &DiscoveryRequest<'a, '_>) -> Result<Self> {
         let registry = request.registry;
         let selections = registry.families_of(&SYNTAX).map(|(id, _)| CargoSelection::new(registry, id));
+        let environments = registry
+            .families_of(&SYNTAX)
+            .map(|(id, family)| (id, FamilyEnvironment::new(request.host, family)));
         Ok(Self {
             registry,
             selections: selections.collect::<Result<_>>()?,
+            environments: environments.collect(),
             builds: Vec::new(),
             run_ignored: request.options.run_ignored,
             gated_out: request.options.gated_out.clone(),

@@ -65,7 +65,7 @@ fn ask(
 ) -> Result<()> {
     let commands = questions.iter().map(|&(at, ignored)| {
         let SuiteListing { suite, family, .. } = asked[at];
-        let variables = suite.variables.for_family(&cargo.registry.families[family]);
+        let variables = suite.variables.for_family(&cargo.environments[&family]);
         (family, command(suite, libtest::list_args(ignored), &variables))
     });
     let answers = list_all(lister, commands.collect())?;
@@ -177,7 +177,9 @@ impl<'a> SuiteListing<'a> {
                     }
                     RustHarness::Rustdoc => rustdoc::filter(name, self.tests.keys().map(String::as_str)),
                 };
-                let variables = variables.entry(owner).or_insert_with(|| suite.variables.for_family(family));
+                let variables = variables
+                    .entry(owner)
+                    .or_insert_with(|| suite.variables.for_family(&cargo.environments[&owner]));
                 let args = args.into_iter().chain(family.args.iter().map(OsString::from));
                 let format = if libtest::prints_name(harness, name, &family.args) {
                     harness.format_naming(name)

@@ -10,9 +10,9 @@ use super::compile::BuildMessages;
 use super::libraries::ProfileFolders;
 use super::toolchain::{CargoCommand, Toolchain};
 use crate::base::host::{Environment, Host};
-use crate::config::Family;
 use crate::kinds::invocation::SharedVariables;
-use crate::model::variables::{DIRECTORIES, FIXED, NameSet, is_kept};
+use crate::model::variables::{DIRECTORIES, FIXED};
+use crate::policy::environment::FamilyEnvironment;
 
 const LIBRARY_PATH: &str =
     if cfg!(target_os = "macos") { "DYLD_FALLBACK_LIBRARY_PATH" } else { "LD_LIBRARY_PATH" };
@@ -25,16 +25,42 @@ static RUN_ID: LazyLock<String> = LazyLock::new(|| {
 
 pub struct SuiteVariables {
     set: Environment,
-    /// Those of `[env]` that yield to the caller's, if the test is given the caller's.
+    /// The names from Cargo's `[env]` without `force`, which yield to a value that the test inherits.
     yielding: Vec<OsString>,
+    /// Where the build's and the toolchain's shared libraries are. They go before the test's own library path.
+    library_folders: Vec<PathBuf>,
 }
 
 impl SuiteVariables {
-    pub fn for_family(&self, family: &Family) -> SharedVariables {
-        let passed = NameSet::new(&family.env.pass).unwrap_or_default();
-        let yields =
-            |name: &OsString| self.yielding.contains(name) && (is_kept(name) || passed.contains(name));
-        Arc::new(self.set.clone().into_iter().filter(|(name, _)| !yields(name)).collect())
+    pub fn for_family(&self, environment: &FamilyEnvironment) -> SharedVariables {
+        let mut variables = self.set.clone();
+        for name in &self.yielding {
+            if environment.inherited(name).is_some() {
+                variables.remove(name);
+            }
+        }
+        if let Some(path) = self.library_path(environment) {
+            if variables.contains_key(OsStr::new("NEXTEST")) {
+                variables.insert(format!("NEXTEST_{LIBRARY_PATH}").into(), path.clone());
+            }
+            variables.insert(LIBRARY_PATH.into(), path);
+        }
+        Arc::new(variables.into_iter().collect())
+    }
+
+    fn library_path(&self, environment: &FamilyEnvironment) -> Option<OsString> {
+        let mut folders = self.library_folders.clone();
+        match environment.inherited(LIBRARY_PATH).filter(|path| !path.is_empty()) {
+            Some(inherited) => folders.extend(std::env::split_paths(inherited)),
+            // Setting the variable replaces the loader's own fallbacks.
+            None if cfg!(target_os = "macos") => {
+                folders.extend(["/usr/local/lib", "/usr/lib"].map(Into::into))
+            }
+            None => {}
+        }
+        let mut seen = std::collections::HashSet::new();
+        folders.retain(|folder| seen.insert(folder.clone()));
+        std::env::join_paths(folders).ok()
     }
 
     fn insert(&mut self, name: impl Into<OsString>, value: impl Into<OsString>) {
@@ -73,9 +99,6 @@ impl FinishedBuild<'_> {
             ("NEXTEST_TEST_GROUP_SLOT", "none"),
         ] {
             variables.insert(name, value);
-        }
-        if let Some(path) = variables.set.get(OsStr::new(LIBRARY_PATH)).cloned() {
-            variables.insert(format!("NEXTEST_{LIBRARY_PATH}"), path);
         }
         if !target.is_test() && !target.is_bench() {
             return variables;
@@ -123,44 +146,26 @@ impl FinishedBuild<'_> {
         {
             variables.insert("RUSTUP_TOOLCHAIN", name);
         }
-        if let Ok(path) =
-            std::env::join_paths(self.library_path(target, profile.library_path(self.built, files)))
-        {
-            variables.insert(LIBRARY_PATH, path);
-        }
+        let platform = if target.is_proc_macro() { &self.toolchain.host } else { &self.toolchain.target };
+        variables.library_folders = profile.library_path(self.built, files);
+        variables.library_folders.extend([platform.libraries.clone(), sysroot.join("lib")]);
         variables
     }
 
     /// Cargo's `[env]`.
     fn configured(&self) -> SuiteVariables {
-        let mut variables = SuiteVariables { set: Environment::new(), yielding: Vec::new() };
+        let mut variables =
+            SuiteVariables { set: Environment::new(), yielding: Vec::new(), library_folders: Vec::new() };
         for (name, entry) in &self.toolchain.config.env {
             if !entry.force && DIRECTORIES.iter().chain(FIXED).any(|(own, _)| own == name) {
                 continue;
             }
             variables.insert(name, &entry.value);
-            if !entry.force && self.host.env.contains_key(OsStr::new(name)) {
+            if !entry.force {
                 variables.yielding.push(name.into());
             }
         }
         variables
-    }
-
-    /// The build's `folders`, then the toolchain's and the caller's.
-    fn library_path(&self, target: &Target, mut folders: Vec<PathBuf>) -> Vec<PathBuf> {
-        let platform = if target.is_proc_macro() { &self.toolchain.host } else { &self.toolchain.target };
-        folders.extend([platform.libraries.clone(), self.toolchain.sysroot.join("lib")]);
-        match self.host.var(LIBRARY_PATH) {
-            Some(inherited) => folders.extend(std::env::split_paths(inherited)),
-            // Setting the variable replaces the loader's own fallbacks.
-            None if cfg!(target_os = "macos") => {
-                folders.extend(["/usr/local/lib", "/usr/lib"].map(Into::into))
-            }
-            None => {}
-        }
-        let mut seen = std::collections::HashSet::new();
-        folders.retain(|folder| seen.insert(folder.clone()));
-        folders
     }
 }
 

@@ -11,7 +11,6 @@ use super::keys::{GoSettings, SYNTAX};
 use super::packages::{GoCommand, GoEnvironment, GoListing, GoPackage};
 use super::selection::{GoSelection, PackagePattern, WHOLE_MODULE};
 use crate::base::error::{Error, ErrorClass, Result};
-use crate::base::host::Host;
 use crate::base::paths::{relative, resolve};
 use crate::base::text::suggest;
 use crate::config::{Family, Registry};
@@ -22,6 +21,7 @@ use crate::kinds::ownership::{self, FamilyMatch};
 use crate::kinds::strays::omission;
 use crate::kinds::survey::{Discovered, Discovery, DiscoveryRequest};
 use crate::model::{Action, FamilyId, Lister, OutputFormat, TestCase, TestId};
+use crate::policy::environment::FamilyEnvironment;
 
 pub struct GoDiscovery<'a> {
     registry: &'a Registry,
@@ -155,8 +155,8 @@ impl<'a> GoBuild<'a> {
         found: &mut Discovered,
     ) -> Result<HandedTests<'_>> {
         let (registry, mut handed) = (request.registry, HandedTests::default());
-        let (programs, variables) =
-            (TestPrograms::new(&self.go, &self.environment), self.variables(request.host));
+        let programs = TestPrograms::new(&self.go, &self.environment);
+        let mut variables_by_family = HashMap::new();
         let wanted = Vec::from_iter(self.takers.iter().filter(|it| request.wanted.contains(&it.id)));
         for package in self.listing.packages().into_iter().filter(|it| !wanted.is_empty() && is_chosen(it)) {
             let Some(names) = self.tests.get(&package.import_path) else {
@@ -203,8 +203,11 @@ impl<'a> GoBuild<'a> {
                     .chain(test_flags_among(&self.environment.goflags))
                     .chain(taker.flags.of_tests.iter().cloned())
                     .map(OsString::from);
+                let variables = variables_by_family
+                    .entry(owner)
+                    .or_insert_with(|| self.variables(&FamilyEnvironment::new(request.host, taker.family)));
                 let command =
-                    invocation([program.clone().into()].into_iter().chain(words), &package.dir, &variables);
+                    invocation([program.clone().into()].into_iter().chain(words), &package.dir, variables);
                 let format = OutputFormat::OfKind { kind: SYNTAX.name.into(), dialect: name.clone().into() };
                 handed.cases.push(TestCase {
                     file: files.get(name).map(|file| places[file].clone()),
@@ -222,10 +225,10 @@ impl<'a> GoBuild<'a> {
     }
 
     /// So that a test's own `go` is this one, and finds what this one has compiled.
-    fn variables(&self, host: &Host) -> SharedVariables {
+    fn variables(&self, environment: &FamilyEnvironment) -> SharedVariables {
         let GoEnvironment { gocache, gomodcache, goroot, .. } = &self.environment;
         let mut path = goroot.join("bin").into_os_string();
-        path.extend(host.var("PATH").into_iter().flat_map(|rest| [":".as_ref(), rest]));
+        path.extend(environment.inherited("PATH").into_iter().flat_map(|rest| [":".as_ref(), rest]));
         let modules = gomodcache.is_dir().then(|| ("GOMODCACHE", gomodcache.into()));
         // With this, `go` starts no daemon for its telemetry, as it would in each new home.
         let variables = [("PATH", path), ("GOCACHE", gocache.into()), ("GO_TELEMETRY_CHILD", "2".into())];

@@ -8,19 +8,22 @@ use super::keys::PytestSettings;
 use super::plugin;
 use crate::base::host::{self, Host};
 use crate::base::walk::IgnoreRules;
+use crate::config::Family;
 use crate::kinds::invocation::SharedVariables;
+use crate::policy::environment::FamilyEnvironment;
 
 /// The words that start the project's pytest, and their variables.
-pub fn pytest_command(
-    root: &Path,
-    host: &Host,
-    settings: &PytestSettings,
-) -> (Vec<OsString>, SharedVariables) {
+pub fn pytest_command(root: &Path, host: &Host, family: &Family) -> (Vec<OsString>, SharedVariables) {
+    let settings = family.settings.get::<PytestSettings>();
+    let environment = FamilyEnvironment::new(host, family);
     let mut variables = plugin::plugin_variables();
     if !IgnoreRules::above(root).with_those_of(root).ignores(&root.join("__pycache__")) {
         variables.push(("PYTHONDONTWRITEBYTECODE".into(), "1".into()));
     }
-    let active = host.var("VIRTUAL_ENV").map(|folder| host.cwd.join(folder));
+    let active = environment
+        .inherited("VIRTUAL_ENV")
+        .filter(|folder| !folder.is_empty())
+        .map(|folder| host.cwd.join(folder));
     let mut environments = active.into_iter().chain([".venv", "venv"].map(|name| root.join(name)));
     let as_module = |python: OsString| vec![python, "-m".into(), "pytest".into()];
     let command = if !settings.command.is_empty() {
@@ -29,7 +32,7 @@ pub fn pytest_command(
         let (pytest, python) = (folder.join("bin/pytest"), folder.join("bin/python"));
         variables.push((plugin::ENVIRONMENT_VARIABLE.into(), folder.into()));
         if pytest.exists() { vec![pytest.into()] } else { as_module(python.into()) }
-    } else if host.which("pytest").is_some() {
+    } else if environment.which("pytest", root).is_some() {
         vec!["pytest".into()]
     } else {
         as_module("python3".into())

@@ -82,7 +82,7 @@ impl<'a> PytestDiscovery<'a> {
                 continue;
             }
             let (settings, gated_out) = (family.settings.get::<PytestSettings>(), request.is_gated_out(id));
-            let (command, variables) = pytest_command(&registry.root, host, settings);
+            let (command, variables) = pytest_command(&registry.root, host, family);
             let wanted = request.wanted.contains(&id);
             let installed = match require_program(registry, host, id, &command[0]) {
                 Err(error) if wanted && !gated_out => return Err(error),

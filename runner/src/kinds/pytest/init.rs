@@ -28,7 +28,7 @@ pub fn drafts(trial: &Registry, host: &Host, lister: &mut dyn Lister) -> Result<
     }
     let (family, keys) =
         trial.families_of(&SYNTAX).next().expect("the trial has a family of each listed kind");
-    let (command, variables) = pytest_command(root, host, keys.settings.get());
+    let (command, variables) = pytest_command(root, host, keys);
     let pytest = PytestStart { family, root, command: &command, variables: &variables };
     let why = match pytest.collect(lister, []) {
         Ok(Ok(collection)) => return from_collection(&pytest, lister, &collection),

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Default)]
-pub struct Provision {
+pub struct BeforeOutput {
     pub variables: Vec<(OsString, OsString)>,
     pub servers: Endpoints,
 }
