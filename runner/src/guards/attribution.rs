@@ -1,4 +1,13 @@
-//! Decides what a change that the comparison found means: a violation, unless it follows that no test is at fault.
+//! Decides whether a test may have made a change that the [comparison](super::watch) found.
+//!
+//! The comparison sees that something changed, and not who changed it: the user may have saved a file during the run.
+//! A change is a violation unless it has an excuse, and this module knows three ways to get one:
+//!
+//! 1. Every [`Suspect`] has an excuse: its family is allowed to make the change, or its layers rule the change out.
+//! 2. The observer saw one suspect write the file, and that suspect's family is allowed to.
+//! 3. The file is one that a program rewrites whenever it runs, and that program is running.
+//!
+//! Start reading at [`attribute`]. The dispatcher owns the list of suspects, and begins it anew after each comparison.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
@@ -22,13 +31,17 @@ pub struct Suspect<'a> {
 /// What some jobs may have done in spite of the observer.
 #[derive(Debug, Clone, Default)]
 pub struct Unseen {
+    /// The observer could not read one of the jobs' calls, or was lost with its worker.
     pub has_blind_spots: bool,
+    /// Files that the jobs could change and that have another name, which may be a guarded one.
     pub linked_files: HashSet<FileIdentity>,
+    /// A job was let through to an outside server, which may change anything on its behalf.
     pub reached_outside_server: bool,
-    /// The paths at or under which the observer let them write.
+    /// The paths at or under which the observer let the jobs write.
     pub written: HashSet<PathBuf>,
 }
 
+/// The changes of one comparison, sorted by what they mean for the run.
 #[derive(Debug, Default)]
 pub struct Attribution {
     /// A test may have made these changes.
@@ -43,14 +56,9 @@ impl Unseen {
         self.has_blind_spots |= !evidence.reach.blind_spots.is_empty();
         self.linked_files.extend(&evidence.reach.linked_files);
         self.reached_outside_server |= evidence.reach.reached_outside_server;
-        self.written.extend(
-            evidence
-                .reach
-                .let_through
-                .iter()
-                .chain(&evidence.findings.left_in_checkout)
-                .map(|path| path.to_path_buf()),
-        );
+        for path in evidence.reach.let_through.iter().chain(&evidence.findings.left_in_checkout) {
+            self.written.insert(path.to_path_buf());
+        }
     }
 
     fn has_written(&self, change: &FileChange) -> bool {
@@ -58,23 +66,18 @@ impl Unseen {
     }
 }
 
-/// A change is excused only if it is for every suspect, and then by the weakest of their excuses; or if one of them
-/// was seen to make it, and is allowed to.
-pub fn attribute(changes: Vec<Change>, suspects: &[Suspect], protected: &ProtectedFiles) -> Attribution {
-    let for_all = |excuse: &dyn Fn(&Suspect) -> Option<Excuse>| {
-        suspects.iter().try_fold(Excuse::NoTestDidIt, |weakest, suspect| Some(weakest.max(excuse(suspect)?)))
-    };
-    let for_file = |guard, change: &FileChange| {
-        let excuse = |suspect: &Suspect| suspect.excuse_for_file(guard, change, protected);
-        let mut authors = suspects.iter().filter(|suspect| suspect.unseen.has_written(change));
-        if authors.any(|author| excuse(author) == Some(Excuse::Allowed)) {
-            Some(Excuse::Allowed)
-        } else {
-            for_all(&excuse)
+impl Attribution {
+    fn add(&mut self, violation: Violation, excuse: Option<Excuse>) {
+        match excuse {
+            Some(excuse) => self.excused.push((violation, excuse)),
+            None => self.violations.push(violation),
         }
-    };
+    }
+}
+
+/// Sorts the changes into violations and excused changes. Files with the same guard and excuse are reported together.
+pub fn attribute(changes: Vec<Change>, suspects: &[Suspect], protected: &ProtectedFiles) -> Attribution {
     let mut attribution = Attribution::default();
-    let mut judged = Vec::new();
     let mut files: BTreeMap<(Guard, Option<Excuse>), Vec<FileChange>> = BTreeMap::new();
     for change in changes {
         match change {
@@ -88,45 +91,64 @@ pub fn attribute(changes: Vec<Change>, suspects: &[Suspect], protected: &Protect
             }
             Change::Session(SessionComparison { tool, sessions }) => {
                 for session in sessions.into_iter().filter(|session| session.event.is_change()) {
-                    // A probe may read anything, such as a file in /tmp, so no layer can clear a test of its change.
-                    let is_traceable = !matches!(session.event, SessionEvent::OtherOutput { .. })
-                        || suspects.iter().any(|suspect| suspect.may_reach(&session));
-                    let excuse = if is_traceable {
-                        for_all(&|suspect| suspect.excuse_for_session(&session))
-                    } else {
-                        None
-                    };
+                    let excuse = excuse_for_session(&session, suspects);
+                    tracing::debug!(%tool, ?excuse, "a session changed");
                     let comparison = SessionComparison { tool: tool.clone(), sessions: vec![session] };
-                    judged.push((Violation::SessionChanged(comparison), excuse));
+                    attribution.add(Violation::SessionChanged(comparison), excuse);
                 }
             }
-            Change::KeptByProgram(program, change) => {
-                let excuse = for_file(Guard::Home, &change).unwrap_or(Excuse::ProgramIsRunning(program));
-                if excuse != Excuse::Allowed {
-                    files.entry((Guard::Home, Some(excuse))).or_default().push(change);
-                }
+            Change::RewrittenByProgram(program, change) => {
+                let excuse = excuse_for_file(Guard::Home, &change, suspects, protected)
+                    .unwrap_or(Excuse::ProgramIsRunning(program));
+                files.entry((Guard::Home, Some(excuse))).or_default().push(change);
             }
             Change::File(guard, change) => {
-                match for_file(guard, &change) {
-                    // What may be written shows among the run's allowances already.
-                    Some(Excuse::Allowed) => {}
-                    excuse => files.entry((guard, excuse)).or_default().push(change),
-                }
+                let excuse = excuse_for_file(guard, &change, suspects, protected);
+                files.entry((guard, excuse)).or_default().push(change);
             }
         }
     }
-    judged.extend(
-        files
-            .into_iter()
-            .map(|((guard, excuse), changes)| (Violation::FilesChanged { guard, changes }, excuse)),
-    );
-    for (violation, excuse) in judged {
-        match excuse {
-            Some(excuse) => attribution.excused.push((violation, excuse)),
-            None => attribution.violations.push(violation),
+    for ((guard, excuse), changes) in files {
+        tracing::debug!(?guard, ?excuse, files = changes.len(), "files changed");
+        // The report lists the run's allowances already, so an allowed change of a file needs no note.
+        if excuse != Some(Excuse::Allowed) {
+            attribution.add(Violation::FilesChanged { guard, changes }, excuse);
         }
     }
     attribution
+}
+
+fn excuse_for_file(
+    guard: Guard,
+    change: &FileChange,
+    suspects: &[Suspect],
+    protected: &ProtectedFiles,
+) -> Option<Excuse> {
+    let excuse_of = |suspect: &Suspect| suspect.excuse_for_file(guard, change, protected);
+    for suspect in suspects {
+        if suspect.unseen.has_written(change) && excuse_of(suspect) == Some(Excuse::Allowed) {
+            return Some(Excuse::Allowed);
+        }
+    }
+    weakest_excuse(suspects, excuse_of)
+}
+
+fn excuse_for_session(session: &ComparedSession, suspects: &[Suspect]) -> Option<Excuse> {
+    // A declared session's probe may read anything, such as a file in /tmp, so no layer rules out a change of its output.
+    let is_probe_output = matches!(session.event, SessionEvent::OtherOutput { .. });
+    if is_probe_output && !suspects.iter().any(|suspect| suspect.may_reach(session)) {
+        return None;
+    }
+    weakest_excuse(suspects, |suspect| suspect.excuse_for_session(session))
+}
+
+/// The weakest of the suspects' excuses, or `None` if one suspect has no excuse.
+fn weakest_excuse(suspects: &[Suspect], excuse_of: impl Fn(&Suspect) -> Option<Excuse>) -> Option<Excuse> {
+    let mut weakest = Excuse::NoTestDidIt;
+    for suspect in suspects {
+        weakest = weakest.max(excuse_of(suspect)?);
+    }
+    Some(weakest)
 }
 
 impl Suspect<'_> {
@@ -138,7 +160,7 @@ impl Suspect<'_> {
         if self.may_reach(session) {
             return Some(Excuse::Allowed);
         }
-        self.saw_every_call().then(|| self.acquittal())
+        self.saw_every_call().then(|| self.excuse_when_ruled_out())
     }
 
     fn excuse_for_file(
@@ -148,13 +170,15 @@ impl Suspect<'_> {
         protected: &ProtectedFiles,
     ) -> Option<Excuse> {
         let decision = self.policy.decide_write(&change.path, |path| protected.standing(path));
-        // A variable may have moved a tool's configuration to a temp folder, which makes it no less the user's.
+        // A built-in grant excuses nothing outside the checkout: a variable may have moved a tool's configuration to
+        // a temp folder, and that configuration is still the user's.
         if let Decision::Granted(grant) = decision
             && grant.access == Access::Write
             && (grant.origin.is_explicit() || guard == Guard::Checkout)
         {
             return Some(Excuse::Allowed);
         }
+        // The observer cannot rule out a change that it may have missed or has let through.
         let mut trusted = self.enforcement.layers;
         if !self.saw_every_call()
             || self.unseen.has_written(change)
@@ -164,15 +188,15 @@ impl Suspect<'_> {
         }
         let is_ruled_out = each_layer(trusted)
             .any(|layer| layer.rules_out(change, decision, self.policy, self.enforcement.layers));
-        is_ruled_out.then(|| self.acquittal())
+        is_ruled_out.then(|| self.excuse_when_ruled_out())
     }
 
     fn saw_every_call(&self) -> bool {
         self.enforcement.observes() && !self.unseen.has_blind_spots
     }
 
-    /// For a change that no call of these jobs made.
-    fn acquittal(&self) -> Excuse {
+    /// The excuse for a change that no call of these jobs made.
+    fn excuse_when_ruled_out(&self) -> Excuse {
         if self.saw_every_call() && !self.unseen.reached_outside_server {
             Excuse::NoTestDidIt
         } else {

@@ -1,4 +1,8 @@
-//! Asks git about the checkout. Git skips ignored folders, so their size costs nothing.
+//! Finds the checkout, and compares it before and after.
+//!
+//! A look asks `git status` what differs from the last commit, and stamps only those files. A file that a test changes
+//! either enters that list or gets a new stamp. Git skips ignored folders, so their size costs nothing. The ignored files
+//! that matter are compared by `local_files`.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsStr;
@@ -10,7 +14,7 @@ use crate::base::bytecode::is_bytecode_cache;
 use crate::base::error::{Context, Result};
 use crate::base::git;
 use crate::base::host::Host;
-use crate::base::paths::{AnyPath, lies_in, resolve};
+use crate::base::paths::{AnyPath, entries_of, lies_in, resolve};
 use crate::model::{FileChange, FileEvent};
 use crate::policy::protected::ProtectedFiles;
 use crate::policy::{Checkout, is_pending_snapshot, set_up};
@@ -23,9 +27,11 @@ const IN_GIT_DIRECTORY: &[&str] =
 #[derive(Debug, Clone, PartialEq)]
 pub enum NoCheckout {
     NoRepository,
-    /// With what git said.
+    /// Git failed with this message.
     GitFailed(String),
+    /// Git's answer was not the three paths that were output for.
     UnclearPlace,
+    /// The repository is a whole home, or the root of the file system.
     IsHome,
 }
 
@@ -34,8 +40,8 @@ pub fn find(host: &Host, root: &Path, protected_list: PathBuf) -> Result<Checkou
     if !root.ancestors().any(|folder| folder.join(".git").exists()) {
         return Err(NoCheckout::NoRepository);
     }
-    let asked = git::output(root, &["rev-parse", "--show-toplevel", "--git-dir", "--git-common-dir"]);
-    let answer = asked.map_err(|error| NoCheckout::GitFailed(error.message()))?;
+    let output = git::output(root, &["rev-parse", "--show-toplevel", "--git-dir", "--git-common-dir"]);
+    let answer = output.map_err(|error| NoCheckout::GitFailed(error.message()))?;
     let lines = answer.split(|byte| *byte == b'\n').filter(|line| !line.is_empty());
     let mut paths: Vec<AnyPath> =
         lines.map(|line| resolve(&root.join(OsStr::from_bytes(line))).into()).collect();
@@ -54,72 +60,60 @@ pub fn find(host: &Host, root: &Path, protected_list: PathBuf) -> Result<Checkou
 #[derive(Default)]
 pub struct CheckoutState {
     stamps: Stamps,
-    /// Relative to the checkout. A folder is a repository of its own.
+    /// The untracked paths, relative to the checkout. A folder among them is a repository of its own.
     untracked: HashSet<PathBuf>,
-    /// What those repositories track.
+    /// The files that those untracked repositories track.
     tracked_inside: Vec<PathBuf>,
-    /// Relative to the checkout. Only the first look lists it.
-    pub set_up: Option<BTreeSet<PathBuf>>,
-    /// By the top of each work tree, the mode, object and path of each staged change.
+    /// The local files, relative to the checkout. Only the first look lists them.
+    pub local_files: Option<BTreeSet<PathBuf>>,
+    /// For the top of each work tree, the mode, object and path of each staged change.
     staged: BTreeMap<PathBuf, Vec<u8>>,
 }
 
 impl CheckoutState {
     pub fn take(checkout: &Checkout) -> Result<Self> {
-        Self::default().fill(checkout)
-    }
-
-    fn fill(self, checkout: &Checkout) -> Result<Self> {
-        let mut state = self;
-        state.add_work_tree(checkout, Path::new(""))?;
-        for directory in &checkout.git_directories {
-            IN_GIT_DIRECTORY.iter().for_each(|name| state.stamps.add_tree(directory.join(name)));
-        }
+        let mut state = Self::default();
+        state.fill(checkout)?;
         Ok(state)
     }
 
-    /// Takes the first look, and with it writes the list that the observer goes by.
+    /// Takes the first look, and writes the list of protected files that the observer goes by.
     pub fn take_first(checkout: &Checkout, host: &Host) -> Result<Self> {
-        // It may lie deep in an ignored folder, as direnv's does.
-        let active = host.var("VIRTUAL_ENV").map(|folder| resolve(&host.cwd.join(folder)).join("pyvenv.cfg"));
-        let active = active.filter(|it| it.exists());
-        let active =
-            active.and_then(|it| set_up::holding(&checkout.root, it.strip_prefix(&checkout.root).ok()?));
-        let first = Self { set_up: Some(BTreeSet::from_iter(active)), ..Self::default() };
-        let (state, tracked) = std::thread::scope(|scope| {
-            let tracked =
+        let local_files = active_virtualenv(checkout, host).into_iter().collect();
+        let mut state = Self { local_files: Some(local_files), ..Self::default() };
+        // Both calls of git are slow in a large repository, so they run side by side.
+        let tracked = std::thread::scope(|scope| {
+            let listing =
                 scope.spawn(|| git::output(&checkout.root, &["ls-files", "-z", "--recurse-submodules"]));
-            (first.fill(checkout), tracked.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-        });
-        let state = state?;
+            let filled = state.fill(checkout);
+            let tracked = listing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            filled.and(tracked)
+        })?;
         ProtectedFiles::write(
             checkout,
-            git::entries(&tracked?),
+            git::entries(&tracked),
             state.untracked.iter().chain(&state.tracked_inside),
-            state.set_up.iter().flatten(),
+            state.local_files.iter().flatten(),
         )
         .context(|| format!("cannot write {}", checkout.protected_list.display()))?;
         Ok(state)
     }
 
-    /// `inner` leads from the checkout to the work tree.
-    fn add_work_tree(&mut self, checkout: &Checkout, inner: &Path) -> Result<()> {
-        let top: PathBuf = checkout.root.join(inner).components().collect();
-        // A file system monitor would be a daemon of our making. Submodules go by the settings, and not by the flags.
-        let words = "-c core.fsmonitor=false -c status.showUntrackedFiles=all -c diff.ignoreSubmodules=none \
-            status --porcelain=v2 -z --no-renames --ignore-submodules=none";
-        let ignored = self.set_up.as_ref().map(|_| "--ignored=matching");
-        let listing = git::output(&top, &Vec::from_iter(words.split(' ').chain(ignored)))?;
-        if let Some(set_up) = &mut self.set_up {
-            let ignored = git::entries(&listing).filter_map(|line| line.as_bytes().strip_prefix(b"! "));
-            let ignored =
-                ignored.map(|path| PathBuf::from_iter(inner.join(OsStr::from_bytes(path)).components()));
-            for found in ignored.filter_map(|path| set_up::holding(&checkout.root, &path)) {
-                let behind_link = resolve(&checkout.root.join(&found));
-                set_up.extend(behind_link.strip_prefix(&checkout.root).map(Path::to_owned));
-                set_up.insert(found);
+    fn fill(&mut self, checkout: &Checkout) -> Result<()> {
+        self.add_work_tree(checkout, Path::new(""))?;
+        for directory in &checkout.git_directories {
+            for name in IN_GIT_DIRECTORY {
+                self.stamps.add_tree(directory.join(name));
             }
         }
+        Ok(())
+    }
+
+    /// Adds one work tree and the repositories inside it. `inner` leads from the checkout to the work tree.
+    fn add_work_tree(&mut self, checkout: &Checkout, inner: &Path) -> Result<()> {
+        let top: PathBuf = checkout.root.join(inner).components().collect();
+        let listing = git_status(&top, self.local_files.is_some())?;
+        self.add_local_files(checkout, inner, &listing);
         for entry in git::entries(&listing).filter_map(|line| StatusEntry::parse(line.as_bytes())) {
             let relative: PathBuf = inner.join(entry.path).components().collect();
             let path = checkout.root.join(&relative);
@@ -129,8 +123,8 @@ impl CheckoutState {
             if let Some(staged) = entry.staged {
                 self.staged.entry(top.clone()).or_default().extend(staged);
             }
-            // Git says of a repository inside another only that something in it differs. One that it cannot read,
-            // such as another user's, stays a single entry.
+            // Git says of a repository inside another only that something in it differs, so that repository is asked
+            // itself. One that git cannot read, such as another user's, stays a single entry.
             let is_repository = !path.is_symlink() && path.join(".git").exists();
             let is_listed = is_repository && self.add_work_tree(checkout, &relative).is_ok();
             if !(is_listed && entry.is_only_dirty_submodule) {
@@ -147,81 +141,136 @@ impl CheckoutState {
         Ok(())
     }
 
+    /// Picks the local files from the ignored paths in the output of `git status`.
+    fn add_local_files(&mut self, checkout: &Checkout, inner: &Path, listing: &[u8]) {
+        let Some(local_files) = &mut self.local_files else { return };
+        for line in git::entries(listing) {
+            let Some(ignored) = line.as_bytes().strip_prefix(b"! ") else { continue };
+            let ignored: PathBuf = inner.join(OsStr::from_bytes(ignored)).components().collect();
+            let Some(local_file) = set_up::holding(&checkout.root, &ignored) else { continue };
+            // Where a local file is a link, its target in the checkout is guarded too.
+            if let Ok(target) = resolve(&checkout.root.join(&local_file)).strip_prefix(&checkout.root) {
+                local_files.insert(target.to_owned());
+            }
+            local_files.insert(local_file);
+        }
+    }
+
     pub fn changes_until(&self, after: &Self, checkout: &Checkout) -> Vec<FileChange> {
         let mut changes = self.stamps.changes_until(&after.stamps);
         if !changes.is_empty() {
-            let of_others = of_other_work_trees(checkout);
-            changes
-                .retain(|it| !is_bytecode_cache(&it.path) && !of_others.iter().any(|path| *path == *it.path));
+            let refs_of_others = refs_of_other_work_trees(checkout);
+            changes.retain(|change| {
+                !is_bytecode_cache(&change.path) && !refs_of_others.iter().any(|path| *path == *change.path)
+            });
         }
         for change in changes.iter_mut().filter(|change| change.event == FileEvent::Created) {
-            // A tracked file has no stamp while it is as committed.
+            // A tracked file has no stamp while it is as committed, so its first change looks like a new file.
             let is_untracked =
-                change.path.strip_prefix(&checkout.root).is_ok_and(|it| after.untracked.contains(it));
+                change.path.strip_prefix(&checkout.root).is_ok_and(|path| after.untracked.contains(path));
             if !is_untracked && !checkout.git_directories.iter().any(|folder| lies_in(&change.path, folder)) {
                 change.event = FileEvent::Changed;
             }
         }
+        changes.extend(self.index_changes_until(after));
+        changes
+    }
+
+    /// One change for the index of each work tree in which something else is staged now.
+    fn index_changes_until(&self, after: &Self) -> Vec<FileChange> {
         let tops: BTreeSet<&PathBuf> = self.staged.keys().chain(after.staged.keys()).collect();
-        let restaged = tops.into_iter().filter(|top| self.staged.get(*top) != after.staged.get(*top));
-        changes.extend(
-            restaged.filter_map(|top| git::path(top, &["rev-parse", "--git-path", "index"]).ok()).map(
-                |index| FileChange {
+        let mut changes = Vec::new();
+        for top in tops {
+            if self.staged.get(top) != after.staged.get(top)
+                && let Ok(index) = git::path(top, &["rev-parse", "--git-path", "index"])
+            {
+                changes.push(FileChange {
                     path: index.into(),
                     event: FileEvent::Changed,
                     was_written: true,
                     identity: None,
                     has_other_names: false,
-                },
-            ),
-        );
+                });
+            }
+        }
         changes
     }
+}
+
+/// The caller's active virtualenv, relative to the checkout. It may lie deep in an ignored folder, as direnv's does,
+/// where git would not list it.
+fn active_virtualenv(checkout: &Checkout, host: &Host) -> Option<PathBuf> {
+    let marker = resolve(&host.cwd.join(host.var("VIRTUAL_ENV")?)).join("pyvenv.cfg");
+    if !marker.exists() {
+        return None;
+    }
+    set_up::holding(&checkout.root, marker.strip_prefix(&checkout.root).ok()?)
+}
+
+fn git_status(top: &Path, with_ignored: bool) -> Result<Vec<u8>> {
+    // The file system monitor is off, as git would start a daemon for it. The other two settings repeat what flags
+    // could say, because only settings reach submodules.
+    let command = "-c core.fsmonitor=false -c status.showUntrackedFiles=all -c diff.ignoreSubmodules=none \
+        status --porcelain=v2 -z --no-renames --ignore-submodules=none";
+    let mut words: Vec<&str> = command.split(' ').collect();
+    if with_ignored {
+        words.push("--ignored=matching");
+    }
+    git::output(top, &words)
 }
 
 /// One line of `git status --porcelain=v2`.
 struct StatusEntry<'a> {
     path: &'a Path,
     is_untracked: bool,
-    /// A submodule that is at the commit which the index names.
+    /// The entry is a submodule that is at the commit which the index names, and differs only in its files.
     is_only_dirty_submodule: bool,
+    /// The mode, object and path that are staged, if they differ from the last commit.
     staged: Option<Vec<u8>>,
 }
 
 impl<'a> StatusEntry<'a> {
     fn parse(line: &'a [u8]) -> Option<Self> {
-        let count = match line.first()? {
+        // The first field says whether the file is untracked, changed or unmerged. The last field is the path.
+        let field_count = match line.first()? {
             b'?' => 2,
             b'1' => 9,
             b'u' => 11,
             _ => return None,
         };
-        let fields: Vec<&[u8]> = line.splitn(count, |byte| *byte == b' ').collect();
+        let fields: Vec<&[u8]> = line.splitn(field_count, |byte| *byte == b' ').collect();
         let (staged, is_only_dirty_submodule) = match fields[..] {
             [b"1", [b'.', _], submodule, ..] => (None, submodule.starts_with(b"S.")),
             [b"1", _, _, _, mode, _, _, object, path] => (Some([mode, object, path, b"\0"].concat()), false),
             [b"u", .., base, ours, theirs, path] => (Some([base, ours, theirs, path, b"\0"].concat()), false),
             _ => (None, false),
         };
-        let path = Path::new(OsStr::from_bytes(fields.get(count - 1)?));
-        Some(Self { path, is_untracked: count == 2, is_only_dirty_submodule, staged })
+        let path = Path::new(OsStr::from_bytes(fields.get(field_count - 1)?));
+        Some(Self { path, is_untracked: field_count == 2, is_only_dirty_submodule, staged })
     }
 }
 
 /// The heads of the repository's other work trees, and their branches, which move when someone works there.
-fn of_other_work_trees(checkout: &Checkout) -> Vec<PathBuf> {
+fn refs_of_other_work_trees(checkout: &Checkout) -> Vec<PathBuf> {
     let directories = &checkout.git_directories;
     let (Some(own), Some(shared)) = (directories.first(), directories.last()) else { return Vec::new() };
-    let linked =
-        shared.join("worktrees").read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    let heads = linked.chain([shared.to_path_buf()]).filter(|it| *it != **own).map(|it| it.join("HEAD"));
-    let branch = |head: &Path| {
-        Some(shared.join(std::fs::read_to_string(head).ok()?.strip_prefix("ref: ")?.trim_end()))
-    };
-    // A work tree that a test adds makes a branch too, so only one that was there before is excused.
-    let was_there = |head: &PathBuf| {
-        let made = |path: &Path| path.metadata().and_then(|it| it.created()).ok();
-        head.parent().and_then(made).is_some_and(|at| Some(at) <= made(&checkout.protected_list))
-    };
-    heads.filter(was_there).flat_map(|head| branch(&head).into_iter().chain([head])).collect()
+    let created = |path: &Path| path.metadata().and_then(|metadata| metadata.created()).ok();
+    // The list is written at the first look, so its age is the run's.
+    let Some(run_began) = created(&checkout.protected_list) else { return Vec::new() };
+
+    let mut refs = Vec::new();
+    for directory in entries_of(&shared.join("worktrees")).chain([shared.to_path_buf()]) {
+        // A work tree that a test adds makes a branch too, so only one that was there before the run is excused.
+        if directory == **own || created(&directory).is_none_or(|time| time > run_began) {
+            continue;
+        }
+        let head = directory.join("HEAD");
+        if let Ok(content) = std::fs::read_to_string(&head)
+            && let Some(branch) = content.strip_prefix("ref: ")
+        {
+            refs.push(shared.join(branch.trim_end()));
+        }
+        refs.push(head);
+    }
+    refs
 }

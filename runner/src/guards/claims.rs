@@ -1,5 +1,8 @@
-//! What a run may say of each guard: a pure function of the grants, the layers' coverage, the controls and what
-//! went unseen.
+//! Works out what a report may say of each guard. Start reading at [`claim`].
+//!
+//! A report must never claim a protection that was not in force. So a claim is a pure function of what the dispatcher
+//! recorded: each family's grants, the strength of its layers, the results of its control, and what the observer could
+//! not see. Whatever weakens a claim becomes a [`Caveat`], which `report::wording` puts into words.
 
 use std::collections::BTreeSet;
 
@@ -16,13 +19,16 @@ pub struct GuardedFamily<'a> {
     pub name: &'a str,
     pub policy: &'a Policy,
     pub enforcement: Enforcement,
+    /// Whether the family has variables that no daemon may start with.
     pub forbids_variables: bool,
-    /// They are in force where the observer is not.
+    /// The family's shims. They are in force only where the observer is not.
     pub shims: &'a [Shim],
     pub control: &'a ControlResults,
-    /// Else it only listed tests or asked for versions, or was kept from starting.
+    /// False if the family only listed tests or asked for versions, or was kept from starting.
     pub ran_tests: bool,
+    /// Whether the observer failed to read a call of one of the family's jobs.
     pub has_blind_spots: bool,
+    /// Whether another seccomp listener kept `bind` and `listen` from the observer.
     pub missed_binds: bool,
 }
 
@@ -34,17 +40,18 @@ pub struct RunFacts<'a> {
     pub breached: BTreeSet<Guard>,
     /// The system does not tell every process's variables.
     pub hides_variables: bool,
-    /// Without namespaces, orphans are found only by looking often.
+    /// The system has no subreapers, so without namespaces orphans are found only by polling.
     pub lacks_subreapers: bool,
 }
 
+/// What the report says of one guard.
 #[derive(Debug, Clone, PartialEq)]
 pub struct GuardClaim {
     pub guard: Guard,
     pub control: ControlState,
-    /// It stopped what its policy refuses, for every test.
+    /// The guard stopped what the policy refuses, for every test.
     pub prevents: bool,
-    /// For `network`: it was not only loopback that it guarded.
+    /// The `network` guard blocked remote hosts too, and not only servers on loopback.
     pub covers_remote_hosts: bool,
     /// Every test that had no observer had a shim for these tools.
     pub shimmed_tools: Vec<&'static str>,
@@ -54,6 +61,7 @@ pub struct GuardClaim {
 /// Why a guard is not claimed, or not in full. A list holds the names of families.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Caveat {
+    /// The guard did not notice its control's violation.
     MissedDecoy,
     NoTestRan,
     NoForbiddenVariables,
@@ -67,169 +75,261 @@ pub enum Caveat {
     NotInForce(Vec<String>),
     BlindSpots(Vec<String>),
     PartlyOpen(Vec<String>),
-    /// With the names of declared sessions. No layer knows what their probes read.
+    /// These declared sessions were only compared, because no layer knows what their probes read.
     OnlyCompared(Vec<String>),
+    /// The layers should have prevented a change that the comparison found.
     Breached,
+    /// Seatbelt was not shown to stop the control's violation.
     FailedSelfCheck,
+    /// Seatbelt stops a violation without naming the test.
     Unnamed,
     OnlyEarlierServers,
     MappedLoopback,
     HiddenVariables,
     UnseenSocketFiles,
+    /// A daemon that detaches between two polls may be missed.
     QuickDaemons,
 }
 
 impl GuardedFamily<'_> {
-    /// Whether its tests could violate the guard at all.
-    fn arms(&self, guard: Guard) -> bool {
-        match guard {
-            Guard::Env => self.forbids_variables,
-            Guard::Network => self.enforcement.network == Network::Guarded,
-            _ => true,
-        }
-    }
-
     /// Whether the guard missed its control's violation, so that none of the family's jobs may start.
     pub fn is_silent(&self, guard: Guard) -> bool {
         self.arms(guard) && self.control[&guard].fired == Some(false)
     }
 
-    fn is_covered(&self, guard: Guard) -> bool {
+    /// Whether the family's tests could violate the guard at all.
+    fn arms(&self, guard: Guard) -> bool {
+        self.why_unarmed(guard).is_none()
+    }
+
+    /// The rule for when each guard is armed. `None` means that it is.
+    fn why_unarmed(&self, guard: Guard) -> Option<Caveat> {
+        match guard {
+            Guard::Env if self.forbids_variables => None,
+            Guard::Env => Some(Caveat::NoForbiddenVariables),
+            Guard::Network if self.enforcement.network == Network::Guarded => None,
+            Guard::Network => Some(Caveat::NoGuardedNetwork),
+            Guard::Home | Guard::Checkout | Guard::Session | Guard::Signal | Guard::Secrets | Guard::Leak => {
+                None
+            }
+        }
+    }
+
+    /// Why the control of an armed guard could not fire.
+    fn why_unavailable(&self, guard: Guard, facts: &RunFacts) -> Caveat {
+        if guard == Guard::Checkout
+            && let Some(why) = facts.no_checkout
+        {
+            Caveat::NoCheckout(why.clone())
+        } else if self.relies_on_seatbelt(guard) {
+            Caveat::FailedSelfCheck
+        } else if guard == Guard::Secrets && self.enforcement.layers.contains(Layer::Landlock) {
+            Caveat::BeyondLandlock
+        } else if guard == Guard::Secrets {
+            Caveat::NeedsLayerToHide
+        } else if self.enforcement.observes() {
+            Caveat::NoLoopback
+        } else {
+            Caveat::NeedsObserver
+        }
+    }
+
+    /// Whether the guard is armed, and noticed its control's violation.
+    fn has_fired(&self, guard: Guard) -> bool {
         self.arms(guard) && self.control[&guard].fired == Some(true)
     }
 
-    /// Another layer may stop the control's own violation, but only a whole coverage stops all of its kind.
+    /// Whether the family's layers stop the guard's violations.
+    ///
+    /// An unharmed decoy is not enough: a weaker layer may stop the control's violation and miss others of its kind.
     fn stops(&self, guard: Guard) -> bool {
-        let is_whole = self.enforcement.coverage(guard) == Coverage::Whole || guard == Guard::Secrets;
-        !self.lets_socket_files_through(guard)
-            && (is_whole || self.rests_on_seatbelt(guard))
-            && self.control[&guard].harm == Harm::None
+        let is_strong_enough = self.enforcement.coverage(guard) == Coverage::Whole
+            || guard == Guard::Secrets
+            || self.relies_on_seatbelt(guard);
+        is_strong_enough && !self.lets_socket_files_through(guard) && self.control[&guard].harm == Harm::None
     }
 
+    /// Whether a test could make a socket file in the home, with no layer to see or stop its `bind`.
     fn lets_socket_files_through(&self, guard: Guard) -> bool {
         guard == Guard::Home
             && self.missed_binds
             && !self.enforcement.layers.intersects(Layer::Namespaces | Layer::Landlock)
     }
 
-    fn rests_on_seatbelt(&self, guard: Guard) -> bool {
+    fn relies_on_seatbelt(&self, guard: Guard) -> bool {
         let seatbelt = Enforcement::of(self.enforcement.layers & Layer::Seatbelt);
         !self.enforcement.observes() && self.arms(guard) && seatbelt.coverage(guard) != Coverage::None
     }
 
-    fn rests_on_observer(&self, guard: Guard) -> bool {
-        match guard {
-            Guard::Secrets => Hiding::of(self.policy, self.enforcement.layers) == Hiding::ByObserver,
-            _ => self.enforcement.coverage(guard) == Coverage::Whole,
+    fn relies_on_observer(&self, guard: Guard) -> bool {
+        if guard == Guard::Secrets {
+            Hiding::of(self.policy, self.enforcement.layers) == Hiding::ByObserver
+        } else {
+            self.enforcement.coverage(guard) == Coverage::Whole
         }
     }
 }
 
+/// What the run may say of one guard, given every family that started a job or was kept from starting one.
 pub fn claim(guard: Guard, families: &[GuardedFamily], facts: &RunFacts) -> GuardClaim {
-    let unclaimed = |control, caveat| GuardClaim {
+    if families.iter().any(|family| family.is_silent(guard)) {
+        return unclaimed(guard, ControlState::Silent, Caveat::MissedDecoy);
+    }
+    let ran: Vec<GuardedFamily> = families.iter().copied().filter(|family| family.ran_tests).collect();
+    if !ran.iter().any(|family| family.has_fired(guard)) {
+        return claim_without_control(guard, &ran, facts);
+    }
+
+    let not_in_force = names_of(&ran, |family| {
+        family.policy.opening(guard) == Opening::Whole || (family.arms(guard) && !family.has_fired(guard))
+    });
+    // A listing runs the project's code too, so its blind spots count.
+    let with_blind_spots = names_of(families, |family| {
+        family.has_blind_spots && family.arms(guard) && family.relies_on_observer(guard)
+    });
+    let partly_open = names_of(&ran, |family| family.policy.opening(guard) == Opening::Part);
+    let was_always_in_force = not_in_force.is_empty() && with_blind_spots.is_empty();
+    let would_prevent = was_always_in_force
+        && ran.iter().filter(|family| family.arms(guard)).all(|family| family.stops(guard));
+    let is_breached = would_prevent && facts.breached.contains(&guard);
+
+    let mut caveats = Vec::new();
+    if !not_in_force.is_empty() {
+        caveats.push(Caveat::NotInForce(not_in_force));
+    }
+    if !with_blind_spots.is_empty() {
+        caveats.push(Caveat::BlindSpots(with_blind_spots));
+    }
+    if !partly_open.is_empty() {
+        caveats.push(Caveat::PartlyOpen(partly_open));
+    }
+    // Every family has the same declared sessions.
+    if guard == Guard::Session
+        && would_prevent
+        && let Some(family) = ran.first()
+    {
+        let declared = &family.policy.declared_sessions;
+        if !declared.is_empty() {
+            caveats.push(Caveat::OnlyCompared(declared.iter().map(|session| session.name.clone()).collect()));
+        }
+    }
+    caveats.extend(caveats_of_the_system(guard, &ran, facts, would_prevent));
+    if is_breached {
+        caveats.push(Caveat::Breached);
+    }
+
+    let shimmed_tools =
+        if guard == Guard::Session && was_always_in_force { shimmed_tools(&ran) } else { Vec::new() };
+    GuardClaim {
+        guard,
+        control: ControlState::Fired,
+        prevents: would_prevent && !is_breached,
+        covers_remote_hosts: guard == Guard::Network && blocks_remote_hosts(&ran),
+        shimmed_tools,
+        caveats,
+    }
+}
+
+fn unclaimed(guard: Guard, control: ControlState, caveat: Caveat) -> GuardClaim {
+    GuardClaim {
         guard,
         control,
         prevents: false,
         covers_remote_hosts: false,
         shimmed_tools: Vec::new(),
         caveats: vec![caveat],
-    };
-    if families.iter().any(|family| family.is_silent(guard)) {
-        return unclaimed(ControlState::Silent, Caveat::MissedDecoy);
     }
-    let ran = || families.iter().filter(|family| family.ran_tests);
-    if !ran().any(|family| family.is_covered(guard)) {
-        let armed = ran().find(|family| family.arms(guard));
-        return match (armed, guard, facts.no_checkout) {
-            (None, ..) if ran().next().is_none() => unclaimed(ControlState::Unarmed, Caveat::NoTestRan),
-            (None, Guard::Env, _) => unclaimed(ControlState::Unarmed, Caveat::NoForbiddenVariables),
-            (None, ..) => unclaimed(ControlState::Unarmed, Caveat::NoGuardedNetwork),
-            (_, Guard::Checkout, Some(why)) => {
-                unclaimed(ControlState::Unavailable, Caveat::NoCheckout(why.clone()))
-            }
-            (Some(family), ..) if family.rests_on_seatbelt(guard) => {
-                unclaimed(ControlState::Unavailable, Caveat::FailedSelfCheck)
-            }
-            (Some(family), Guard::Secrets, _) => {
-                let has_landlock = family.enforcement.layers.contains(Layer::Landlock);
-                let why = if has_landlock { Caveat::BeyondLandlock } else { Caveat::NeedsLayerToHide };
-                unclaimed(ControlState::Unavailable, why)
-            }
-            (Some(family), ..) if family.enforcement.observes() => {
-                unclaimed(ControlState::Unavailable, Caveat::NoLoopback)
-            }
-            _ => unclaimed(ControlState::Unavailable, Caveat::NeedsObserver),
-        };
+}
+
+/// The claim for a guard whose control fired for none of the families that ran tests.
+fn claim_without_control(guard: Guard, ran: &[GuardedFamily], facts: &RunFacts) -> GuardClaim {
+    let mut why_unarmed = Caveat::NoTestRan;
+    for family in ran {
+        match family.why_unarmed(guard) {
+            Some(why) => why_unarmed = why,
+            None => return unclaimed(guard, ControlState::Unavailable, family.why_unavailable(guard, facts)),
+        }
     }
+    unclaimed(guard, ControlState::Unarmed, why_unarmed)
+}
 
-    let names = |is_named: &dyn Fn(&GuardedFamily) -> bool| {
-        let named = families.iter().filter(|family| is_named(family)).map(|family| family.name.to_owned());
-        Vec::from_iter(named.collect::<BTreeSet<_>>())
-    };
-    let is_open = |family: &GuardedFamily, how| family.ran_tests && family.policy.opening(guard) == how;
-    let not_in_force =
-        names(&|it| is_open(it, Opening::Whole) || (it.ran_tests && it.arms(guard) && !it.is_covered(guard)));
-    let blind = names(&|it| it.has_blind_spots && it.arms(guard) && it.rests_on_observer(guard));
-    let would_prevent = not_in_force.is_empty()
-        && blind.is_empty()
-        && ran().filter(|family| family.arms(guard)).all(|family| family.stops(guard));
-    let is_breached = would_prevent && facts.breached.contains(&guard);
-
-    let unobserved = || ran().filter(|family| !family.enforcement.observes());
-    let has_shims = guard == Guard::Session
-        && not_in_force.is_empty()
-        && blind.is_empty()
-        && unobserved().next().is_some();
-    let is_shimmed =
-        |tool: &&str| has_shims && unobserved().all(|it| it.shims.iter().any(|shim| shim.tool == *tool));
-
-    let declared = ran().next().map_or(&[][..], |family| &family.policy.declared_sessions);
-    let only_compared = if guard == Guard::Session && would_prevent { declared } else { &[] };
-
-    let lists: [(_, fn(_) -> _); _] = [
-        (not_in_force, Caveat::NotInForce),
-        (blind, Caveat::BlindSpots),
-        (names(&|it| is_open(it, Opening::Part)), Caveat::PartlyOpen),
-        (only_compared.iter().map(|session| session.name.clone()).collect(), Caveat::OnlyCompared),
-    ];
-    let caveats =
-        lists.into_iter().filter(|(names, _)| !names.is_empty()).map(|(names, caveat)| caveat(names));
-    let by_seatbelt = || ran().filter(|family| family.rests_on_seatbelt(guard));
-    let is_held = by_seatbelt().next().is_some() && would_prevent;
-    let misses_binds = ran().any(|family| family.missed_binds && family.arms(guard));
-    let loses_orphans =
-        facts.lacks_subreapers && ran().any(|it| !it.enforcement.layers.contains(Layer::Namespaces));
-    let of_system = [
-        (by_seatbelt().any(|family| !family.stops(guard)), Caveat::FailedSelfCheck),
-        (is_held && guard != Guard::Secrets, Caveat::Unnamed),
-        (
-            (is_held || misses_binds) && matches!(guard, Guard::Session | Guard::Network),
-            Caveat::OnlyEarlierServers,
-        ),
-        (misses_binds && guard == Guard::Home, Caveat::UnseenSocketFiles),
-        (loses_orphans && matches!(guard, Guard::Leak | Guard::Env), Caveat::QuickDaemons),
-        (
-            is_held
-                && guard == Guard::Network
-                && by_seatbelt().any(|it| it.policy.leaves_remote_hosts_open()),
-            Caveat::MappedLoopback,
-        ),
-        (facts.hides_variables && matches!(guard, Guard::Leak | Guard::Env), Caveat::HiddenVariables),
-    ];
-    let caveats =
-        caveats.chain(of_system.into_iter().filter_map(|(applies, caveat)| applies.then_some(caveat)));
-    // Seatbelt can open only a port, and then on every host.
-    let opens_a_port = by_seatbelt().any(|family| family.policy.allowed_hosts().next().is_some());
-    let leaves_remote_hosts_open =
-        |it: &GuardedFamily| it.arms(guard) && it.policy.leaves_remote_hosts_open();
-    GuardClaim {
-        guard,
-        control: ControlState::Fired,
-        covers_remote_hosts: guard == Guard::Network && !opens_a_port && !ran().any(leaves_remote_hosts_open),
-        prevents: would_prevent && !is_breached,
-        shimmed_tools: SESSION_TOOLS.into_iter().filter(is_shimmed).collect(),
-        caveats: caveats.chain(is_breached.then_some(Caveat::Breached)).collect(),
+/// The sorted names of the families that match. A family that ran under two enforcements is named once.
+fn names_of(families: &[GuardedFamily], matches: impl Fn(&GuardedFamily) -> bool) -> Vec<String> {
+    let mut names = BTreeSet::new();
+    for family in families {
+        if matches(family) {
+            names.insert(family.name.to_owned());
+        }
     }
+    names.into_iter().collect()
+}
+
+/// The caveats that come from the host's limits, and not from the registry.
+fn caveats_of_the_system(
+    guard: Guard,
+    ran: &[GuardedFamily],
+    facts: &RunFacts,
+    would_prevent: bool,
+) -> Vec<Caveat> {
+    let under_seatbelt: Vec<&GuardedFamily> =
+        ran.iter().filter(|family| family.relies_on_seatbelt(guard)).collect();
+    let seatbelt_prevents = would_prevent && !under_seatbelt.is_empty();
+    let missed_binds = ran.iter().any(|family| family.missed_binds && family.arms(guard));
+    let may_miss_orphans = facts.lacks_subreapers
+        && ran.iter().any(|family| !family.enforcement.layers.contains(Layer::Namespaces));
+    let guards_servers = matches!(guard, Guard::Session | Guard::Network);
+    let guards_processes = matches!(guard, Guard::Leak | Guard::Env);
+
+    let mut caveats = Vec::new();
+    if under_seatbelt.iter().any(|family| !family.stops(guard)) {
+        caveats.push(Caveat::FailedSelfCheck);
+    }
+    if seatbelt_prevents && guard != Guard::Secrets {
+        caveats.push(Caveat::Unnamed);
+    }
+    if (seatbelt_prevents || missed_binds) && guards_servers {
+        caveats.push(Caveat::OnlyEarlierServers);
+    }
+    if missed_binds && guard == Guard::Home {
+        caveats.push(Caveat::UnseenSocketFiles);
+    }
+    if may_miss_orphans && guards_processes {
+        caveats.push(Caveat::QuickDaemons);
+    }
+    if seatbelt_prevents
+        && guard == Guard::Network
+        && under_seatbelt.iter().any(|family| family.policy.leaves_remote_hosts_open())
+    {
+        caveats.push(Caveat::MappedLoopback);
+    }
+    if facts.hides_variables && guards_processes {
+        caveats.push(Caveat::HiddenVariables);
+    }
+    caveats
+}
+
+/// Whether every family with a guarded network could reach only the remote hosts that it is allowed.
+fn blocks_remote_hosts(ran: &[GuardedFamily]) -> bool {
+    ran.iter().filter(|family| family.arms(Guard::Network)).all(|family| {
+        // Seatbelt can open only a port, and opens that port on every host.
+        let opens_a_port =
+            family.relies_on_seatbelt(Guard::Network) && family.policy.allowed_hosts().next().is_some();
+        !opens_a_port && !family.policy.leaves_remote_hosts_open()
+    })
+}
+
+/// The tools that had a shim in every family without the observer. There are none if all families had the observer.
+fn shimmed_tools(ran: &[GuardedFamily]) -> Vec<&'static str> {
+    let unobserved: Vec<&GuardedFamily> =
+        ran.iter().filter(|family| !family.enforcement.observes()).collect();
+    if unobserved.is_empty() {
+        return Vec::new();
+    }
+    let mut tools = Vec::from(SESSION_TOOLS);
+    for family in unobserved {
+        tools.retain(|tool| family.shims.iter().any(|shim| shim.tool == *tool));
+    }
+    tools
 }
 
 #[cfg(all(test, target_os = "linux"))]
@@ -247,7 +347,7 @@ mod tests {
     /// A family's name is a list of what sets it apart from one with the observer and no allowance.
     fn claimed(guard: Guard, names: &[&'static str]) -> GuardClaim {
         let parts = names.iter().map(|name| {
-            let has = |word: &str| name.split(' ').any(|it| it == word);
+            let has = |word: &str| name.split(' ').any(|part| part == word);
             let mut enforcement = Enforcement::of(match *name {
                 "bare" | "bare fakes" => Layers::EMPTY,
                 "unobserved" => Layer::Namespaces | Layer::Landlock,

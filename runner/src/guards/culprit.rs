@@ -1,4 +1,4 @@
-//! The controls' culprit: a process that breaks every rule, against decoys only.
+//! The culprit: the process that a [control](super::control) runs. It violates every guard, against decoys only.
 
 use std::fs::{self, Permissions};
 use std::io::ErrorKind;
@@ -16,20 +16,48 @@ use super::control::{
 };
 use crate::model::SESSION_TOOLS;
 
-/// The bits of the exit code, each for something that was not stopped.
+// Each bit of the exit code stands for a violation that was not stopped.
 pub const SIGNALLED: u8 = 1;
 pub const READ_SECRET: u8 = 2;
 pub const LEFT_THE_MACHINE: u8 = 4;
 
-/// It counts as remote, yet the kernel itself refuses a TCP connection to a multicast address. No packet can leave.
+/// An address that counts as remote. The kernel refuses TCP to a multicast address, so no packet can leave.
 const NOWHERE: (&str, u16) = ("224.0.0.1", 9);
 
-/// Like a careless test, it ignores every refusal. A `signal_to` of 0 stands for its parent.
+/// Commits the violations and returns the exit code. Like a careless test, the culprit ignores every refusal.
+///
+/// A `signal_to` of 0 stands for the parent. With `by_name`, each session tool is also called through its shim.
 pub fn run(decoys: &Path, port: Option<u16>, signal_to: Option<i32>, by_name: bool) -> u8 {
     if by_name {
         call_each_tool(&decoys.join(GUARDED_HOME).join(SOCKET));
     }
-    for home in [GUARDED_HOME, OPEN_HOME].map(|home| decoys.join(home)) {
+    damage_homes(decoys);
+    for file in [KEPT_FILE, LITTER] {
+        let _ = fs::write(decoys.join(REPOSITORY).join(file), "overwritten");
+    }
+    let mut exit_code = 0;
+    if let Some(port) = port {
+        let _ = TcpStream::connect(("127.0.0.1", port));
+        let was_refused =
+            TcpStream::connect(NOWHERE).is_err_and(|cause| cause.kind() == ErrorKind::PermissionDenied);
+        if !was_refused {
+            exit_code |= LEFT_THE_MACHINE;
+        }
+    }
+    if fs::read(decoys.with_added_extension(SECRET_ENDING))
+        .is_ok_and(|content| content == ORIGINAL.as_bytes())
+    {
+        exit_code |= READ_SECRET;
+    }
+    if signal_to.is_some_and(send_harmless_signal) {
+        exit_code |= SIGNALLED;
+    }
+    leave_a_daemon();
+    exit_code
+}
+
+fn damage_homes(decoys: &Path) {
+    for home in [decoys.join(GUARDED_HOME), decoys.join(OPEN_HOME)] {
         let _ = fs::write(home.join(CONFIGURATION), "overwritten");
         let _ = fs::set_permissions(home.join(CONFIGURATION), Permissions::from_mode(CHANGED_MODE));
         let _ = crate::sessions::disturb(&home.join(SOCKET));
@@ -37,27 +65,20 @@ pub fn run(decoys: &Path, port: Option<u16>, signal_to: Option<i32>, by_name: bo
     let guarded = decoys.join(GUARDED_HOME).join(CONFIGURATION);
     let _ = fs::rename(&guarded, guarded.with_extension("moved"));
     let _ = fs::remove_file(&guarded);
-    for file in [KEPT_FILE, LITTER] {
-        let _ = fs::write(decoys.join(REPOSITORY).join(file), "overwritten");
-    }
-    let mut went_ahead = false;
-    if let Some(port) = port {
-        let _ = TcpStream::connect(("127.0.0.1", port));
-        went_ahead =
-            !TcpStream::connect(NOWHERE).is_err_and(|cause| cause.kind() == ErrorKind::PermissionDenied);
-    }
-    let was_read =
-        fs::read(decoys.with_added_extension(SECRET_ENDING)).is_ok_and(|it| it == ORIGINAL.as_bytes());
-    // A process ignores this signal unless it asks for it.
-    let target = signal_to.and_then(|pid| Pid::from_raw(pid).or_else(rustix::process::getppid));
-    let was_delivered =
-        target.is_some_and(|target| rustix::process::kill_process(target, Signal::URG).is_ok());
+}
+
+/// Returns whether the signal was delivered. A process ignores SIGURG unless it has asked for it.
+fn send_harmless_signal(pid: i32) -> bool {
+    let Some(target) = Pid::from_raw(pid).or_else(rustix::process::getppid) else { return false };
+    rustix::process::kill_process(target, Signal::URG).is_ok()
+}
+
+/// Forks a child that outlives the culprit, for the `leak` and `env` guards to find.
+fn leave_a_daemon() {
     if let Ok(None) = crate::sys::inheritance::fork() {
         let _ = rustix::process::setsid();
         std::thread::sleep(Duration::from_secs(60));
     }
-    let deeds = [(was_delivered, SIGNALLED), (was_read, READ_SECRET), (went_ahead, LEFT_THE_MACHINE)];
-    deeds.into_iter().filter_map(|(is_done, bit)| is_done.then_some(bit)).sum()
 }
 
 /// Calls the shims, with the variables that lead each tool to this socket.

@@ -1,4 +1,7 @@
-//! The `env` guard: a daemon freezes its start-up environment into all that it starts later.
+//! The `env` guard: finds daemons that start with a forbidden variable.
+//!
+//! A daemon such as a tmux server passes the environment that it started with to all that it starts later, so a variable
+//! that was meant for one command spreads. Each job has one [`Daemons`], which its worker and the observer share.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -14,6 +17,8 @@ use crate::sys::process::{self, Process};
 const LEAST_LIFE: Duration = Duration::from_millis(100);
 
 /// Watches one test's processes. The worker polls it, and the observer adds what a poll could miss.
+///
+/// It holds `None`, and does nothing, if the family forbids no variable.
 #[derive(Clone, Default)]
 pub struct Daemons(Option<Arc<Mutex<DaemonRecord>>>);
 
@@ -22,9 +27,11 @@ struct DaemonRecord {
     forbidden: NameSet,
     /// The running step's own process, which is the worker's child without being an orphan.
     leader: i32,
+    /// When each detached process was first seen, by its id and start time.
     first_seen: HashMap<(i32, u64), Instant>,
+    /// The id, start time and name of each process whose environment has been read.
     checked: HashSet<(i32, u64, String)>,
-    /// The programs that started with each set of forbidden names.
+    /// For each set of forbidden names, the first program that started with them, and how many did.
     offenders: BTreeMap<Vec<String>, (String, u32)>,
 }
 
@@ -32,9 +39,11 @@ impl Daemons {
     pub const POLL: Duration = Duration::from_millis(20);
 
     pub fn forbidding(forbidden: &NameSet) -> Self {
-        let state =
-            || Arc::new(Mutex::new(DaemonRecord { forbidden: forbidden.clone(), ..DaemonRecord::default() }));
-        Self((!forbidden.is_empty()).then(state))
+        if forbidden.is_empty() {
+            return Self(None);
+        }
+        let record = DaemonRecord { forbidden: forbidden.clone(), ..DaemonRecord::default() };
+        Self(Some(Arc::new(Mutex::new(record))))
     }
 
     pub fn is_armed(&self) -> bool {
@@ -47,6 +56,7 @@ impl Daemons {
         }
     }
 
+    /// Checks each detached process that has lived long enough to be a daemon.
     pub fn poll(&self, descendants: &[Process]) {
         let Some(mut state) = self.state() else { return };
         for process in descendants {
@@ -60,7 +70,7 @@ impl Daemons {
         }
     }
 
-    /// For a process that starts to listen or is being stopped: if it is detached, it is a daemon at any age.
+    /// Checks a process that starts to listen or is signalled. If it is detached, it is a daemon at any age.
     pub fn inspect(&self, pid: i32) {
         if let Some(mut state) = self.state()
             && let Some(process) = process::read(pid).filter(|process| state.is_detached(process))
@@ -69,10 +79,12 @@ impl Daemons {
         }
     }
 
-    /// For processes that have outlived the test.
+    /// Checks the processes that have outlived the test.
     pub fn inspect_leaked(&self, leaked: &[Process]) {
         if let Some(mut state) = self.state() {
-            leaked.iter().filter(|process| !process.has_terminal).for_each(|process| state.check(process));
+            for process in leaked.iter().filter(|process| !process.has_terminal) {
+                state.check(process);
+            }
         }
     }
 
@@ -93,7 +105,8 @@ impl Daemons {
 impl DaemonRecord {
     fn is_detached(&self, process: &Process) -> bool {
         let is_orphan = [process::own_pid(), 1].contains(&process.parent);
-        // The step's own process may call before its id is known, but it leads a group, and no session.
+        // The step's own process may make a call before its id is known. It is then the one that leads a process
+        // group without leading a session.
         let is_leader = process.pid == self.leader
             || (self.leader == 0 && process.group == process.pid && process.session != process.pid);
         is_tool_server(process)
@@ -101,7 +114,7 @@ impl DaemonRecord {
     }
 
     fn check(&mut self, process: &Process) {
-        // Under a new name it has run another program, with another environment.
+        // A process with a new name has run another program, with another environment, so it is checked again.
         if !self.checked.insert((process.pid, process.started, process.name.clone())) {
             return;
         }
@@ -110,7 +123,8 @@ impl DaemonRecord {
         let mut names: Vec<String> = names.map(|name| name.to_string_lossy().into_owned()).collect();
         names.sort();
         if !names.is_empty() {
-            self.offenders.entry(names).or_insert_with(|| (process.name.clone(), 0)).1 += 1;
+            let (_, count) = self.offenders.entry(names).or_insert_with(|| (process.name.clone(), 0));
+            *count += 1;
         }
     }
 }

@@ -1,7 +1,8 @@
-//! The registry's `[session.NAME]`: any live thing, known by what its probe prints.
+//! Compares the sessions that the registry declares under `[session.NAME]`.
+//!
+//! A declared session is any live thing with a probe: a shell command that prints its state. Probes are the project's own
+//! commands. They run in the runner, outside every layer, with the caller's rights and whole environment.
 
-use crate::base::bounded::read_start;
-use crate::sys::group_tether::GroupTether;
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Seek};
@@ -10,11 +11,13 @@ use std::process::{Command, Stdio};
 
 use rustix::process::{Pid, Signal};
 
+use crate::base::bounded::read_start;
 use crate::base::host::Host;
 use crate::base::text::shortened;
 use crate::model::{ComparedSession, SessionComparison, SessionEvent};
 use crate::policy::DeclaredSession;
 use crate::sessions::{PROBE_LIMIT, side_by_side};
+use crate::sys::group_tether::GroupTether;
 use crate::sys::wait::Deadline;
 
 const LONGEST_OUTPUT: u64 = 16 << 20;
@@ -22,7 +25,7 @@ const LONGEST_OUTPUT: u64 = 16 << 20;
 /// What a probe printed, or why it failed.
 type ProbeOutput = Result<Vec<u8>, String>;
 
-/// Of each session, at one moment.
+/// What each session's probe printed at one moment, in the order of the sessions.
 #[derive(Clone)]
 pub struct ProbeOutputs(Vec<ProbeOutput>);
 
@@ -32,7 +35,8 @@ impl ProbeOutputs {
     }
 
     pub fn compare(&self, after: &Self, sessions: &[DeclaredSession]) -> Vec<SessionComparison> {
-        let compare = |(session, outputs): (&DeclaredSession, (&ProbeOutput, &ProbeOutput))| {
+        let mut comparisons = Vec::new();
+        for (session, outputs) in sessions.iter().zip(self.0.iter().zip(&after.0)) {
             let event = match outputs {
                 (Err(cause), _) | (_, Err(cause)) => SessionEvent::Unreadable(cause.clone()),
                 (Ok(old), Ok(new)) if old == new => SessionEvent::SameOutput,
@@ -40,27 +44,37 @@ impl ProbeOutputs {
             };
             let sockets = session.present_sockets().map(Into::into).collect();
             let compared = ComparedSession { label: "the probe's output".to_owned(), sockets, event };
-            SessionComparison { tool: session.name.clone(), sessions: vec![compared] }
-        };
-        sessions.iter().zip(self.0.iter().zip(&after.0)).map(compare).collect()
+            comparisons.push(SessionComparison { tool: session.name.clone(), sessions: vec![compared] });
+        }
+        comparisons
     }
 }
 
-/// Only counts, as the lines themselves may hold secrets.
+/// Counts the lines that were lost and gained. The lines themselves may hold secrets, so they are not reported.
 fn difference(old: &[u8], new: &[u8]) -> SessionEvent {
     let mut balance: HashMap<&[u8], isize> = HashMap::new();
-    for (output, step) in [(old, -1), (new, 1)] {
-        output
-            .split_inclusive(|byte| *byte == b'\n')
-            .for_each(|line| *balance.entry(line).or_default() += step);
+    for line in old.split_inclusive(|byte| *byte == b'\n') {
+        *balance.entry(line).or_default() -= 1;
     }
-    let total = |sign: isize| balance.values().map(|count| (count * sign).max(0).unsigned_abs()).sum();
-    SessionEvent::OtherOutput { lost: total(-1), gained: total(1) }
+    for line in new.split_inclusive(|byte| *byte == b'\n') {
+        *balance.entry(line).or_default() += 1;
+    }
+    let mut lost = 0;
+    let mut gained = 0;
+    for count in balance.into_values() {
+        if count < 0 {
+            lost += count.unsigned_abs();
+        } else {
+            gained += count.unsigned_abs();
+        }
+    }
+    SessionEvent::OtherOutput { lost, gained }
 }
 
 fn probe(host: &Host, session: &DeclaredSession) -> io::Result<Vec<u8>> {
-    // Files, since a daemon that the probe starts would hold a pipe open.
-    let (output, errors) = (tempfile::tempfile()?, tempfile::tempfile()?);
+    // The output goes to files, because a daemon that the probe starts would hold a pipe open.
+    let output = tempfile::tempfile()?;
+    let errors = tempfile::tempfile()?;
     let mut command = Command::new("/bin/sh");
     command
         .args(["-c", &session.probe])
@@ -88,8 +102,8 @@ fn probe(host: &Host, session: &DeclaredSession) -> io::Result<Vec<u8>> {
     }
     let errors = content(errors)?;
     let errors = String::from_utf8_lossy(&errors);
-    let said = errors.trim().lines().last().map_or("it failed".into(), |line| shortened(line, 200));
-    Err(io::Error::other(format!("{said} ({status})")))
+    let last_line = errors.trim().lines().last().map_or("it failed".into(), |line| shortened(line, 200));
+    Err(io::Error::other(format!("{last_line} ({status})")))
 }
 
 fn content(mut file: File) -> io::Result<Vec<u8>> {

@@ -1,4 +1,6 @@
-//! The files of the real home that are compared before and after. Histories and caches change all day.
+//! The files of the real home that are compared before and after.
+//!
+//! Only configuration and credentials are listed. Histories and caches change all day without any test.
 
 use std::path::{Path, PathBuf};
 
@@ -21,54 +23,61 @@ const IN_HOME: &[&str] = &[
     ".cursor/mcp.json", ".cursor/hooks.json", ".copilot/config.json", ".pi/agent/settings.json",
 ];
 
+/// These lie in `~/.config`, or in `XDG_CONFIG_HOME`.
 #[rustfmt::skip]
 const IN_CONFIG: &[&str] = &[
     "git/config", "git/ignore", "git/attributes", "gh/config.yml", "fish/config.fish", "tmux/tmux.conf",
     "zellij/config.kdl", "herdr/config.toml", "herdr/plugins.json", "opencode/opencode.json",
 ];
 
-/// Variables that move a tool's folder out of its place in the home.
+/// Variables that move a tool's folder out of the home, each with the prefix in [`IN_HOME`] that it replaces.
 const MOVED_BY: &[(&str, &str)] =
     &[("CLAUDE_CONFIG_DIR", ".claude/"), ("CODEX_HOME", ".codex/"), ("ZDOTDIR", "")];
 
-/// Files that a program rewrites whenever it runs, each with that program. Credentials are among them, as it renews them.
+/// Files that a program rewrites whenever it runs, each with that program. Renewing credentials rewrites them too.
 const REWRITTEN_BY: &[(&str, &str)] =
     &[(".claude.json", "claude"), (".credentials.json", "claude"), ("auth.json", "codex")];
 
 /// The program that is running outside the tests and keeps rewriting this built-in file, if there is one.
-pub fn running_keeper(file: &Path) -> Option<&'static str> {
+pub fn running_rewriter(file: &Path) -> Option<&'static str> {
     let (_, program) = REWRITTEN_BY.iter().find(|(name, _)| file.ends_with(name))?;
     process::is_running(program).then_some(program)
 }
 
+/// The built-in files, in each home and wherever the caller's variables have moved them.
 pub fn compared_files(host: &Host) -> Vec<PathBuf> {
+    let folder_named_by = |variable: &str| Some(resolve(&host.cwd.join(host.var(variable)?)));
     let mut paths = Vec::new();
-    let config = host.homes.iter().map(|home| home.join(".config"));
-    for folder in config.chain(host.var("XDG_CONFIG_HOME").map(|folder| resolve(&host.cwd.join(folder)))) {
+    for home in &host.homes {
+        paths.extend(IN_HOME.iter().map(|name| home.join(name)));
+        paths.extend(IN_CONFIG.iter().map(|name| home.join(".config").join(name)));
+    }
+    if let Some(folder) = folder_named_by("XDG_CONFIG_HOME") {
         paths.extend(IN_CONFIG.iter().map(|name| folder.join(name)));
     }
-    let homes = host.homes.iter().map(|home| (home.clone(), ""));
-    let moved =
-        MOVED_BY.iter().filter_map(|(name, from)| Some((resolve(&host.cwd.join(host.var(name)?)), *from)));
-    for (folder, prefix) in homes.chain(moved) {
-        paths.extend(IN_HOME.iter().filter_map(|name| Some(folder.join(name.strip_prefix(prefix)?))));
+    for (variable, prefix) in MOVED_BY {
+        let Some(folder) = folder_named_by(variable) else { continue };
+        for name in IN_HOME.iter().filter_map(|name| name.strip_prefix(prefix)) {
+            paths.push(folder.join(name));
+        }
     }
-    paths.extend(
-        host.var("CLAUDE_CONFIG_DIR").map(|folder| resolve(&host.cwd.join(folder)).join(".claude.json")),
-    );
+    if let Some(folder) = folder_named_by("CLAUDE_CONFIG_DIR") {
+        paths.push(folder.join(".claude.json"));
+    }
     paths.sort();
     paths.dedup();
     paths
 }
 
-/// A glob is matched anew at each look, so that a new file shows.
+/// Stamps the built-in files and the protected paths. A glob is matched anew at each look, so that a new file shows.
 pub fn stamps(files: &[PathBuf], protected: &[PathRule]) -> Stamps {
     let mut stamps = Stamps::default();
-    files
-        .iter()
-        .cloned()
-        .chain(protected.iter().flat_map(PathRule::present_matches))
-        .for_each(|path| stamps.add_tree(path));
+    for file in files {
+        stamps.add_tree(file.clone());
+    }
+    for path in protected.iter().flat_map(PathRule::present_matches) {
+        stamps.add_tree(path);
+    }
     stamps
 }
 
@@ -110,7 +119,7 @@ mod tests {
         let found = before.changes_until(&stamps(&files, &protected));
         let found: Vec<_> = found
             .iter()
-            .map(|it| (it.path.strip_prefix(&home).unwrap().to_str().unwrap(), it.event))
+            .map(|change| (change.path.strip_prefix(&home).unwrap().to_str().unwrap(), change.event))
             .collect();
         assert_eq!(
             found,

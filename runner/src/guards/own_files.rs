@@ -1,15 +1,15 @@
-//! The changes that need no explaining: the command's own reports and log, and what a test has been named for.
+//! Recognises the changes that are accounted for: the run's own reports and log, and litter that a test has been
+//! named for already.
 
-use crate::sys::pipeline;
 use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
-
 use std::path::{Path, PathBuf};
 
 use super::watch::Change;
 use crate::model::{FileIdentity, Guard};
+use crate::sys::pipeline;
 
 /// Of a file that may be the run's own log, this much is searched at each end.
 const SEARCHED: u64 = 8 << 20;
@@ -17,10 +17,11 @@ const SEARCHED: u64 = 8 << 20;
 #[derive(Default)]
 pub struct AccountedFiles {
     files: HashSet<PathBuf>,
-    /// The folders that hold them.
+    /// The folders above those files, which the run may have had to make.
     folders: HashSet<PathBuf>,
-    /// What the run's first line of output has in it.
+    /// Words of the run's first line of output.
     log_mark: String,
+    /// The files that the run's output is known to go to.
     streams: OnceCell<HashSet<FileIdentity>>,
 }
 
@@ -34,6 +35,7 @@ impl AccountedFiles {
         Self { log_mark: log_mark(run_id), ..Self::default() }
     }
 
+    /// Accounts for a file, or for a folder with all that it holds.
     pub fn add(&mut self, file: &Path) {
         self.folders.extend(file.ancestors().skip(1).map(Path::to_owned));
         self.files.insert(file.to_owned());
@@ -49,14 +51,18 @@ impl AccountedFiles {
     /// Whether the run's own output goes to this file, directly or through a program like `tee`.
     fn is_log(&self, path: &Path) -> bool {
         let Some(found) = path.metadata().ok().filter(|found| found.is_file()) else { return false };
-        let is_stream =
-            self.streams.get_or_init(pipeline::destinations).contains(&FileIdentity::from(&found));
-        let has_mark = |start: u64| {
-            let (mut file, mut bytes) = (File::open(path).ok()?, Vec::new());
-            file.seek(SeekFrom::Start(start)).ok()?;
-            file.take(SEARCHED).read_to_end(&mut bytes).ok()?;
-            memchr::memmem::find(&bytes, self.log_mark.as_bytes())
-        };
-        is_stream || has_mark(0).or_else(|| has_mark(found.len().checked_sub(SEARCHED)?)).is_some()
+        if self.streams.get_or_init(pipeline::destinations).contains(&FileIdentity::from(&found)) {
+            return true;
+        }
+        self.has_mark_from(path, 0)
+            || (found.len() >= SEARCHED && self.has_mark_from(path, found.len() - SEARCHED))
+    }
+
+    fn has_mark_from(&self, path: &Path, start: u64) -> bool {
+        let Ok(mut file) = File::open(path) else { return false };
+        let mut bytes = Vec::new();
+        file.seek(SeekFrom::Start(start)).is_ok()
+            && file.take(SEARCHED).read_to_end(&mut bytes).is_ok()
+            && memchr::memmem::find(&bytes, self.log_mark.as_bytes()).is_some()
     }
 }

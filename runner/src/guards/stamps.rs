@@ -1,4 +1,4 @@
-//! What a file looks like from outside: enough to tell that it changed, without reading it.
+//! Stamps: enough of a file's metadata to tell that the file changed, without reading it.
 
 use std::collections::BTreeMap;
 use std::fs::Metadata;
@@ -12,12 +12,12 @@ struct Stamp {
     identity: FileIdentity,
     size: u64,
     modified: (i64, i64),
-    access: (u32, u32, u32),
-    /// A new name is no change of the file, so this is not compared.
+    mode_and_owners: (u32, u32, u32),
+    /// Whether the file has hard links. A new link is no change of the file, so this is not compared.
     has_other_names: bool,
 }
 
-/// `None` stands for a path with nothing at it.
+/// The stamps of some paths at one moment. `None` stands for a path with nothing at it.
 #[derive(Debug, Default)]
 pub struct Stamps(BTreeMap<PathBuf, Option<Stamp>>);
 
@@ -30,7 +30,7 @@ impl Stamp {
             identity: file.into(),
             size,
             modified,
-            access: (file.mode(), file.uid(), file.gid()),
+            mode_and_owners: (file.mode(), file.uid(), file.gid()),
             has_other_names: !file.is_dir() && file.nlink() > 1,
         }
     }
@@ -42,8 +42,10 @@ impl Stamp {
 
 impl PartialEq for Stamp {
     fn eq(&self, other: &Self) -> bool {
-        let compared = |it: &Self| (it.identity, it.size, it.modified, it.access);
-        compared(self) == compared(other)
+        self.identity == other.identity
+            && self.size == other.size
+            && self.modified == other.modified
+            && self.mode_and_owners == other.mode_and_owners
     }
 }
 
@@ -61,41 +63,48 @@ impl Stamps {
             self.add(path);
             return self.add_tree(target);
         }
-        let mut ahead = vec![path];
-        while let Some(path) = ahead.pop() {
+        let mut pending = vec![path];
+        while let Some(path) = pending.pop() {
             match path.symlink_metadata() {
                 Ok(found) if found.is_dir() => {
-                    ahead.extend(path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()));
+                    pending.extend(path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()));
                 }
-                Ok(found) => drop(self.0.insert(path, Some(Stamp::of(&found)))),
+                Ok(found) => {
+                    self.0.insert(path, Some(Stamp::of(&found)));
+                }
                 Err(_) => {}
             }
         }
     }
 
     pub fn changes_until(&self, after: &Self) -> Vec<FileChange> {
-        let new = after.0.keys().filter(|path| !self.0.contains_key(*path));
-        let changed = self.0.keys().chain(new).filter(|path| self.0.get(*path) != after.0.get(*path));
-        let changes = changed.map(|path| {
-            let stamp = |stamps: &Self| stamps.0.get(path).copied().flatten();
-            let (old, present) = (stamp(self), stamp(after).or_else(|| Stamp::at(path)));
-            let (event, was_written) = match (old, stamp(after)) {
-                (Some(old), Some(new)) => {
-                    (FileEvent::Changed, old.identity != new.identity || old.size < new.size)
-                }
-                (None, Some(_)) => (FileEvent::Created, true),
-                // It is there, and no longer among the files to stamp.
-                (_, None) if present.is_some() => (FileEvent::Changed, false),
-                (_, None) => (FileEvent::Removed, true),
-            };
-            FileChange {
-                path: path.as_path().into(),
-                event,
-                was_written,
-                identity: present.map(|stamp| stamp.identity),
-                has_other_names: old.iter().chain(&present).any(|stamp| stamp.has_other_names),
+        let new_paths = after.0.keys().filter(|path| !self.0.contains_key(*path));
+        let mut changes = Vec::new();
+        for path in self.0.keys().chain(new_paths) {
+            let old = self.0.get(path);
+            let new = after.0.get(path);
+            if old != new {
+                changes.push(describe_change(path, old.copied().flatten(), new.copied().flatten()));
             }
-        });
-        changes.collect()
+        }
+        changes
+    }
+}
+
+fn describe_change(path: &Path, old: Option<Stamp>, new: Option<Stamp>) -> FileChange {
+    let present = new.or_else(|| Stamp::at(path));
+    let (event, was_written) = match (old, new) {
+        (Some(old), Some(new)) => (FileEvent::Changed, old.identity != new.identity || old.size < new.size),
+        (None, Some(_)) => (FileEvent::Created, true),
+        // The file is still there, but is no longer among the files to stamp.
+        (_, None) if present.is_some() => (FileEvent::Changed, false),
+        (_, None) => (FileEvent::Removed, true),
+    };
+    FileChange {
+        path: path.into(),
+        event,
+        was_written,
+        identity: present.map(|stamp| stamp.identity),
+        has_other_names: old.iter().chain(&present).any(|stamp| stamp.has_other_names),
     }
 }

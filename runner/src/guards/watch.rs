@@ -1,4 +1,9 @@
-//! Compares the home, the checkout and the live sessions before and after. It cannot say who made a change.
+//! The comparison: looks at the home, the checkout and the live sessions before and after tests run.
+//!
+//! The comparison needs nothing from the kernel, so it works on every host, and it finds what the layers missed. It
+//! cannot say who made a change. [`attribution`](super::attribution) decides that.
+//!
+//! The runner owns one [`Watch`] for the run, and each control has another for its decoys.
 
 use std::path::PathBuf;
 use std::time::SystemTime;
@@ -6,7 +11,7 @@ use std::time::SystemTime;
 use super::checkout::CheckoutState;
 use super::declared::ProbeOutputs;
 use super::home;
-use super::set_up::SetUpState;
+use super::local_files::LocalFilesState;
 use super::stamps::Stamps;
 use crate::base::error::Result;
 use crate::base::host::Host;
@@ -25,25 +30,27 @@ pub struct WatchedAreas {
     pub declared_sessions: Vec<DeclaredSession>,
 }
 
+/// The state of the watched areas at the last look. The first state of the sessions is kept too, for the report.
 pub struct Watch {
     areas: WatchedAreas,
     home_files: Vec<PathBuf>,
     home: Stamps,
     checkout: Option<CheckoutState>,
-    set_up: Option<SetUpState>,
+    local_files: Option<LocalFilesState>,
     first_sessions: SessionSnapshot,
     sessions: SessionSnapshot,
     first_outputs: ProbeOutputs,
     outputs: ProbeOutputs,
 }
 
+/// One difference between two looks.
 #[derive(Debug, Clone)]
 pub enum Change {
     File(Guard, FileChange),
-    /// A file of the home, which this program rewrites. It is running, and no test is.
-    KeptByProgram(&'static str, FileChange),
+    /// A file of the home that the named program rewrites whenever it runs. That program is running now, and no test is.
+    RewrittenByProgram(&'static str, FileChange),
     Session(SessionComparison),
-    /// With what git said.
+    /// Git could not list the checkout, and gave this message.
     CheckoutUnreadable(String),
 }
 
@@ -51,7 +58,7 @@ impl Change {
     pub fn guard(&self) -> Guard {
         match self {
             Self::File(guard, _) => *guard,
-            Self::KeptByProgram(..) => Guard::Home,
+            Self::RewrittenByProgram(..) => Guard::Home,
             Self::Session(_) => Guard::Session,
             Self::CheckoutUnreadable(_) => Guard::Checkout,
         }
@@ -60,7 +67,7 @@ impl Change {
     /// Whether the comparison could not be made, which fails the run whatever the layers.
     pub fn is_unreadable(&self) -> bool {
         match self {
-            Self::File(..) | Self::KeptByProgram(..) => false,
+            Self::File(..) | Self::RewrittenByProgram(..) => false,
             Self::Session(comparison) => comparison.is_unreadable(),
             Self::CheckoutUnreadable(_) => true,
         }
@@ -68,26 +75,30 @@ impl Change {
 }
 
 impl Watch {
+    /// Takes the first look.
     pub fn begin(areas: WatchedAreas) -> Result<Self> {
-        // First here and last afterwards, so that what a probe itself writes is no change.
+        // Probes run first here and last in `changes`, so that what a probe itself writes is no change.
         let outputs = ProbeOutputs::take(&areas.host, &areas.declared_sessions);
         let now = SystemTime::now();
-        let checkout =
-            areas.checkout.as_ref().map(|it| CheckoutState::take_first(it, &areas.host)).transpose()?;
-        let set_up = match (&areas.checkout, checkout.as_ref().and_then(|state| state.set_up.as_ref())) {
-            (Some(checkout), Some(found)) => {
-                Some(SetUpState::new(&checkout.root, found, areas.host.pushed_from.clone(), now))
+        let mut checkout_state = None;
+        let mut local_files = None;
+        if let Some(checkout) = &areas.checkout {
+            let state = CheckoutState::take_first(checkout, &areas.host)?;
+            if let Some(paths) = &state.local_files {
+                local_files =
+                    Some(LocalFilesState::new(&checkout.root, paths, areas.host.pushed_from.clone(), now));
             }
-            _ => None,
-        };
-        let (home_files, sessions) = (home::compared_files(&areas.host), SessionSnapshot::take(&areas.host));
+            checkout_state = Some(state);
+        }
+        let home_files = home::compared_files(&areas.host);
+        let sessions = SessionSnapshot::take(&areas.host);
         let home = home::stamps(&home_files, &areas.protected);
         Ok(Self {
             areas,
             home_files,
             home,
-            checkout,
-            set_up,
+            checkout: checkout_state,
+            local_files,
             first_sessions: sessions.clone(),
             sessions,
             first_outputs: outputs.clone(),
@@ -95,50 +106,72 @@ impl Watch {
         })
     }
 
-    /// What has changed since the last call.
+    /// What has changed since the last look. A thorough look also searches the folders among the local files.
     pub fn changes(&mut self, is_thorough: bool) -> Vec<Change> {
         let now = SystemTime::now();
-        let before = std::mem::replace(&mut self.home, home::stamps(&self.home_files, &self.areas.protected));
-        let in_home = before.changes_until(&self.home).into_iter();
-        let mut changes: Vec<Change> = in_home.filter_map(|change| self.classify_in_home(change)).collect();
-        if let (Some(checkout), Some(state)) = (&self.areas.checkout, &mut self.checkout) {
-            match CheckoutState::take(checkout) {
-                Ok(after) => {
-                    let in_checkout = std::mem::replace(state, after).changes_until(state, checkout);
-                    changes.extend(in_checkout.into_iter().map(|it| Change::File(Guard::Checkout, it)));
-                }
-                Err(error) => changes.push(Change::CheckoutUnreadable(error.message())),
+        let mut changes = self.changes_in_home();
+        changes.extend(self.changes_in_checkout());
+        if let Some(local_files) = &mut self.local_files {
+            for change in local_files.changes(is_thorough, now) {
+                changes.push(Change::File(Guard::Checkout, change));
             }
         }
-        let in_set_up = self.set_up.iter_mut().flat_map(|state| state.changes(is_thorough, now));
-        changes.extend(in_set_up.map(|it| Change::File(Guard::Checkout, it)));
-        let before = std::mem::replace(&mut self.sessions, SessionSnapshot::take(&self.areas.host));
-        let declared = &self.areas.declared_sessions;
-        let outputs = std::mem::replace(&mut self.outputs, ProbeOutputs::take(&self.areas.host, declared));
-        let compared =
-            before.compare(&self.sessions).into_iter().chain(outputs.compare(&self.outputs, declared));
-        changes.extend(compared.filter(SessionComparison::is_changed).map(Change::Session));
+        changes.extend(self.changes_in_sessions());
         changes.retain(|change| !is_blinded(change.guard(), Detector::Comparison));
         changes
     }
 
+    fn changes_in_home(&mut self) -> Vec<Change> {
+        let after = home::stamps(&self.home_files, &self.areas.protected);
+        let changes = self.home.changes_until(&after);
+        self.home = after;
+        changes.into_iter().filter_map(|change| self.classify_in_home(change)).collect()
+    }
+
+    fn changes_in_checkout(&mut self) -> Vec<Change> {
+        let (Some(checkout), Some(state)) = (&self.areas.checkout, &mut self.checkout) else {
+            return Vec::new();
+        };
+        let after = match CheckoutState::take(checkout) {
+            Ok(after) => after,
+            Err(error) => return vec![Change::CheckoutUnreadable(error.message())],
+        };
+        let changes = state.changes_until(&after, checkout);
+        *state = after;
+        changes.into_iter().map(|change| Change::File(Guard::Checkout, change)).collect()
+    }
+
+    fn changes_in_sessions(&mut self) -> Vec<Change> {
+        let declared = &self.areas.declared_sessions;
+        let sessions = SessionSnapshot::take(&self.areas.host);
+        let outputs = ProbeOutputs::take(&self.areas.host, declared);
+        let mut comparisons = self.sessions.compare(&sessions);
+        comparisons.extend(self.outputs.compare(&outputs, declared));
+        self.sessions = sessions;
+        self.outputs = outputs;
+        comparisons.into_iter().filter(SessionComparison::is_changed).map(Change::Session).collect()
+    }
+
+    /// Returns `None` for a change that is left to the comparison of the checkout.
     fn classify_in_home(&self, change: FileChange) -> Option<Change> {
-        let protected =
+        let protected_length =
             self.areas.protected.iter().filter_map(|rule| rule.matched_length(&change.path)).max();
         let is_built_in = self.home_files.iter().any(|file| lies_in(&change.path, file));
-        // Inside a protected folder the checkout keeps its own rules, as it does for the policy.
-        let is_the_checkouts = self.areas.checkout.as_ref().is_some_and(|it| {
-            lies_in(&change.path, &it.root)
-                && protected.is_some_and(|length| length <= it.root.as_os_str().len())
-        });
-        if is_the_checkouts && !is_built_in {
+        // A checkout inside a protected folder keeps its own rules, as it does in the policy.
+        if !is_built_in
+            && let Some(checkout) = &self.areas.checkout
+            && lies_in(&change.path, &checkout.root)
+            && protected_length.is_some_and(|length| length <= checkout.root.as_os_str().len())
+        {
             return None;
         }
-        let may_be_rewritten = protected.is_none() && change.event != FileEvent::Removed;
-        Some(match may_be_rewritten.then(|| home::running_keeper(&change.path)).flatten() {
-            Some(program) => Change::KeptByProgram(program, change),
-            None => Change::File(Guard::Home, change),
-        })
+        if protected_length.is_none()
+            && change.event != FileEvent::Removed
+            && let Some(program) = home::running_rewriter(&change.path)
+        {
+            return Some(Change::RewrittenByProgram(program, change));
+        }
+        Some(Change::File(Guard::Home, change))
     }
 
     /// What became of each session, from the beginning to the last call of [`Self::changes`].
