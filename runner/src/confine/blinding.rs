@@ -1,4 +1,6 @@
-//! `TRIPLINE_BLIND`, by which the controls are tested. They then fail the run, so it cannot make a run look better.
+//! `TRIPLINE_BLIND` switches off one guard or one detector, which is how the controls themselves are tested.
+//!
+//! A control that misses its violation fails the run, so the variable cannot make a run look better.
 
 use std::sync::LazyLock;
 

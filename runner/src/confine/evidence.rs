@@ -1,4 +1,4 @@
-//! What the observer is told of a test, and what it tells of it.
+//! What the worker tells the observer of a job ([`ObservedTest`]), and what the observer tells of it ([`Evidence`]).
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
@@ -13,15 +13,16 @@ use crate::model::{BlindSpot, FileIdentity, Resource, SideEffect, Touch, Violati
 /// The test that is about to run.
 #[derive(Default)]
 pub struct ObservedTest {
-    /// With symlinks resolved.
+    /// The test's sandbox, with symlinks resolved.
     pub sandbox: PathBuf,
-    /// Is told of each process that starts to listen or is signalled, as that may be the last chance to see it.
+    /// Called for each process that starts to listen or is signalled, as that may be the last chance to see the
+    /// process.
     pub daemon_check: Option<Box<dyn Fn(i32) + Send>>,
-    /// A file that its runner adds to between cases, so that the length tells which case is running.
+    /// A file that the test's runner appends to between cases, so that its length tells which case is running.
     pub progress: Option<File>,
-    /// The worker's fork servers, which are no test's to signal.
+    /// The process ids of the worker's fork servers, which no test may signal.
     pub servers: Vec<i32>,
-    /// It is a fork server, whose tests need what it makes.
+    /// Whether the job is a fork server, whose tests need the files that it makes.
     pub is_server: bool,
 }
 
@@ -61,11 +62,11 @@ pub struct ObservedSymptoms {
 /// What the job may have changed without being stopped. The guards use this to attribute changes and limit claims.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct JobReach {
-    /// What it changed as its family is allowed to, and the folders that it moved in with all that they hold.
+    /// What the job changed under one of its family's allowances, and the folders that it moved in with all they hold.
     pub let_through: BTreeSet<AnyPath>,
-    /// Files that it could change and that have another name, which may be a guarded one.
+    /// Files that the job could change and that have another name, which may be a guarded one.
     pub linked_files: Vec<FileIdentity>,
-    /// It was let through to a server outside, which may do anything on its behalf.
+    /// The job was let through to an outside server, which may do anything on the job's behalf.
     pub reached_outside_server: bool,
     pub blind_spots: Vec<BlindSpot>,
     /// Another seccomp listener took each `bind` and `listen`, so the observer saw none.

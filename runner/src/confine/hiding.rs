@@ -11,31 +11,34 @@ use crate::policy::{Policy, Secret};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Hiding {
-    /// By a mount over each, by Landlock's grants on all else, or by seatbelt. It costs a test nothing.
+    /// A mount over each secret, Landlock's grants on all else, or seatbelt hides the secrets. This costs a test no
+    /// time.
     ByKernel,
     /// Landlock alone would not do, so the observer stops every open.
     ByObserver,
-    /// For one secret at least.
+    /// These layers cannot hide every secret.
     Impossible,
 }
 
 impl Hiding {
     pub fn of(policy: &Policy, layers: Layers) -> Self {
-        let (secrets, observes) = (policy.hidden_secrets(), layers.contains(Layer::Observer));
-        let is_beyond_landlock = || within_landlocks_reach(policy, layers).count() < secrets.len();
-        match () {
-            _ if layers.intersects(Layer::Namespaces | Layer::Seatbelt) => Self::ByKernel,
-            _ if !layers.contains(Layer::Landlock) => Self::Impossible,
-            _ if is_beyond_landlock() => {
-                if observes {
-                    Self::ByObserver
-                } else {
-                    Self::Impossible
-                }
-            }
-            _ if observes && secrets.iter().any(|secret| secret.is_come_across) => Self::ByObserver,
-            _ => Self::ByKernel,
+        if layers.intersects(Layer::Namespaces | Layer::Seatbelt) {
+            return Self::ByKernel;
         }
+        if !layers.contains(Layer::Landlock) {
+            return Self::Impossible;
+        }
+        let secrets = policy.hidden_secrets();
+        let has_observer = layers.contains(Layer::Observer);
+        if hideable_by_landlock(policy, layers).count() < secrets.len() {
+            return if has_observer { Self::ByObserver } else { Self::Impossible };
+        }
+        // Landlock makes an open fail, while the observer shows an empty file. That matters for a secret which tools
+        // open without being asked to.
+        if has_observer && secrets.iter().any(|secret| secret.is_come_across) {
+            return Self::ByObserver;
+        }
+        Self::ByKernel
     }
 }
 
@@ -44,9 +47,11 @@ pub fn to_hide(policy: &Policy) -> &[Secret] {
     if is_guard_blinded(Guard::Secrets) { &[] } else { policy.hidden_secrets() }
 }
 
-/// Landlock can only grant what lies beside the way to a secret, entry by entry. So every folder on that way must
-/// be listed, and a test could not read a file that it makes in one.
-pub fn within_landlocks_reach(policy: &Policy, layers: Layers) -> impl Iterator<Item = &Path> {
+/// The secrets that Landlock can hide.
+///
+/// Landlock has no rule that denies. It hides a secret by granting every other entry of each folder above that secret.
+/// So each of those folders must be listable. None may be writable, as a test could not read a file that it made there.
+pub fn hideable_by_landlock(policy: &Policy, layers: Layers) -> impl Iterator<Item = &Path> {
     let writable = policy.writable_folders(layers);
     policy.hidden_secrets().iter().map(|secret| &*secret.path).filter(move |secret| {
         !writable.iter().any(|folder| lies_in(secret, folder))

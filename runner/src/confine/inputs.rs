@@ -1,4 +1,4 @@
-//! What a test looked at, as the observer tells it.
+//! A test's inputs: the paths that the observer saw it look at. `--cached` makes its records of these.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -18,15 +18,15 @@ use crate::model::{Lookup, Uncacheable};
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct InputTrace {
     pub began: SystemTime,
-    /// No path leads through a link. Each has what was there when the test first looked.
+    /// Each look-up, with what was there when the test first looked. No path leads through a link.
     pub lookups: BTreeMap<(AnyPath, Lookup), Sighting>,
-    /// What it changed outside its sandbox and the temp folders.
+    /// What the test changed outside its sandbox and the temp folders.
     pub written: BTreeSet<AnyPath>,
-    /// Why these may not be all of its inputs.
+    /// Why the look-ups may not be all of the test's inputs.
     pub doubt: Option<Uncacheable>,
 }
 
-/// Shows cheaply whether a path is still as it was. It means nothing on another machine.
+/// What was at a path. A sighting shows cheaply whether the path has changed, and means nothing on another machine.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Sighting {
     Absent,
@@ -38,6 +38,7 @@ impl Sighting {
         Self::with(&path.symlink_metadata(), path, how)
     }
 
+    /// Like [`Self::of`], for a caller that has read the metadata already.
     pub fn with(found: &io::Result<Metadata>, path: &Path, how: Lookup) -> Self {
         match found {
             Err(_) => Self::Absent,
@@ -51,18 +52,25 @@ impl Sighting {
     }
 }
 
+/// A fingerprint of a file's metadata, which any change of the file alters.
 pub fn stamps(file: &Metadata) -> Fingerprint {
     let times = [file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()];
     Fingerprint::of((file.dev(), file.ino(), file.mode(), file.len(), times))
 }
 
-/// Sorted, each with whether it is a folder, a file or a link. `.git` has no type, as work trees differ in that.
+/// The sorted names in a folder, each with whether it is a folder, a file or a link.
+///
+/// `.git` gets no type, because it is a folder in one work tree and a file in another.
 pub fn names_in(folder: &Path) -> Option<Vec<(OsString, Option<[bool; 3]>)>> {
-    let entries = folder.read_dir().ok()?.flatten().map(|entry| {
-        let kind = if entry.file_name() == ".git" { None } else { entry.file_type().ok() };
-        (entry.file_name(), kind.map(|it| [it.is_dir(), it.is_file(), it.is_symlink()]))
-    });
-    let mut names = Vec::from_iter(entries.filter(|(name, _)| !is_bytecode_cache(name.as_ref())));
+    let mut names = Vec::new();
+    for entry in folder.read_dir().ok()?.flatten() {
+        let name = entry.file_name();
+        if is_bytecode_cache(name.as_ref()) {
+            continue;
+        }
+        let kind = if name == ".git" { None } else { entry.file_type().ok() };
+        names.push((name, kind.map(|kind| [kind.is_dir(), kind.is_file(), kind.is_symlink()])));
+    }
     names.sort();
     Some(names)
 }

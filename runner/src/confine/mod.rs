@@ -1,4 +1,18 @@
-//! The layers: kernel mechanisms that hold a worker's tests to its policy.
+//! The layers: kernel mechanisms that hold a worker's tests to its [`Policy`].
+//!
+//! | Layer | System | What it does |
+//! |---|---|---|
+//! | Namespaces | Linux | Makes the home read-only, masks secrets, and hides other processes |
+//! | Landlock | Linux | Refuses writes, signals and connections outside the grants, and reads of secrets |
+//! | Observer | Linux | Stops each call that could reach outside, decides on it, and names the test |
+//! | Seatbelt | macOS | Refuses what the policy refuses, without naming the test |
+//!
+//! Each layer implements [`ConfiningLayer`]; start reading there. The runner asks a worker for an [`Enforcement`]. The
+//! worker sets the layers up once, and keeps them for all its jobs. A host may refuse any layer, so the enforcement
+//! that is in force can be less than the one that was asked for, and only the one in force may be reported.
+//!
+//! The policy decides what is allowed, and this folder enforces it. What the observer saw of a job goes back to the
+//! runner as [`Evidence`].
 #![allow(unsafe_code)]
 
 mod blinding;
@@ -53,15 +67,15 @@ pub struct Confinement {
     pub takes_input: bool,
 }
 
-/// How much of one guard's violations a layer stops, in rising order.
+/// A layer's strength for one guard: how much of that guard's violations the layer stops, in rising order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Coverage {
     None,
-    /// Writes to the usual targets, but not their modes and times.
+    /// The layer stops writes to the usual targets, but not changes of their modes and times.
     Content,
-    /// The usual targets, without a finding.
+    /// The layer protects the usual targets, and reports no violation.
     Unnamed,
-    /// Every call that the policy refuses, with the test's name.
+    /// The layer stops every call that the policy refuses, and names the test.
     Whole,
 }
 
@@ -74,9 +88,12 @@ pub trait ConfiningLayer: Sync {
         None
     }
 
+    /// Match on every guard by name, so that a new guard does not compile until each layer states its strength.
     fn coverage(&self, guard: Guard) -> Coverage;
 
-    /// Whether no call of a test under this layer can have made a change. `decision` is the policy's on its path.
+    /// Whether no call of a test under this layer can have made the change.
+    ///
+    /// `decision` is the policy's decision on the changed path, and `layers` are all the layers in force.
     fn rules_out(&self, change: &FileChange, decision: Decision, policy: &Policy, layers: Layers) -> bool;
 
     /// Runs in the keeper, which has one thread, before it forks the worker.
@@ -95,38 +112,43 @@ pub trait ConfiningLayer: Sync {
     }
 }
 
-/// Call it on a thread that is not confined, before the launcher thread makes another call.
+/// Starts the observer. Call this on a thread that is not confined, before the launcher thread makes another call.
 pub type ObserverStart = Box<dyn FnOnce() -> Result<Box<dyn CallObserver>, Refusal> + Send>;
 
 /// The running part of a layer that sees a test's calls.
 pub trait CallObserver {
+    /// Begins the record of a job, before its first process starts.
     fn begin(&self, test: ObservedTest);
 
-    /// Books what the worker itself has looked at to start a process, if inputs are recorded.
+    /// Records what the worker itself has looked at to start a process, if inputs are recorded.
     fn add_inputs(&self, paths: &mut dyn Iterator<Item = PathBuf>);
 
-    /// Call it when none of the test's processes is left.
+    /// Ends the record of the job. Call this when none of the job's processes is left.
     fn end(&self) -> Evidence;
 
     /// Whether each new process must wait until [`Self::attach`] has been called on it.
     fn traces(&self) -> bool;
 
+    /// Begins to trace a new process and all that it starts.
     fn attach(&self, pid: i32) -> io::Result<()>;
 
     /// Deals with a traced thread that has stopped with this status. Call it on the thread that attached.
     fn resume(&self, pid: i32, status: i32);
 }
 
-/// The layers of this set that this system has at all, in the order of setting up.
+/// The layers of this set that exist on this system, in the order in which they are set up.
 pub fn each_layer(layers: Layers) -> impl Iterator<Item = &'static dyn ConfiningLayer> {
-    LAYERS.iter().copied().filter(move |it| layers.contains(it.layer()))
+    LAYERS.iter().copied().filter(move |layer| layers.contains(layer.layer()))
 }
 
-/// The refusals that need no trying.
+/// The refusals that are known without trying: those of the layers that belong to another system.
 pub fn refusals_of_this_system(env: &Environment) -> Vec<Refusal> {
-    let present: Layers = LAYERS.iter().map(|it| it.layer()).collect();
-    let no_mac = seatbelt::launcher(env).is_none().then(|| Obstacle::NoMac.to(Layer::Seatbelt));
-    (!present).iter().map(|layer| Obstacle::OtherSystem.to(layer)).chain(no_mac).collect()
+    let present: Layers = LAYERS.iter().map(|layer| layer.layer()).collect();
+    let mut refusals: Vec<Refusal> = (!present).iter().map(|layer| Obstacle::OtherSystem.to(layer)).collect();
+    if seatbelt::launcher(env).is_none() {
+        refusals.push(Obstacle::NoMac.to(Layer::Seatbelt));
+    }
+    refusals
 }
 
 impl Enforcement {
@@ -143,14 +165,15 @@ impl Enforcement {
         self.layers.contains(Layer::Namespaces) && policy.needed_in_tmp.is_some()
     }
 
-    /// The most that any of the layers does for a guard.
+    /// The strength of the strongest of these layers for a guard.
     pub fn coverage(self, guard: Guard) -> Coverage {
         each_layer(self.layers).map(|layer| layer.coverage(guard)).max().unwrap_or(Coverage::None)
     }
 
-    /// What is left after these refusals.
+    /// What is left of this enforcement after the host has refused these features.
     pub fn despite<'a>(mut self, refusals: impl IntoIterator<Item = &'a Refusal>) -> Self {
-        let (mut has_private_network, mut has_notification) = (true, true);
+        let mut has_private_network = true;
+        let mut has_notification = true;
         for refusal in refusals {
             match refusal.feature {
                 Feature::Layer(layer) => self.layers.remove(layer),
@@ -172,7 +195,7 @@ impl Enforcement {
 }
 
 impl Confinement {
-    /// For a worker that runs none of the project's code.
+    /// A confinement that records nothing and takes no input, for a worker that runs none of the project's code.
     pub fn plain(enforcement: Enforcement, policy: Policy) -> Self {
         Self { enforcement, policy, record_touches: false, record_inputs: false, takes_input: false }
     }

@@ -134,7 +134,8 @@ fn excuse_for_file(
 }
 
 fn excuse_for_session(session: &ComparedSession, suspects: &[Suspect]) -> Option<Excuse> {
-    // A declared session's probe may read anything, such as a file in /tmp, so no layer rules out a change of its output.
+    // A declared session's probe may read anything, such as a file in /tmp, so no layer rules out a change of its
+    // output.
     let is_probe_output = matches!(session.event, SessionEvent::OtherOutput { .. });
     if is_probe_output && !suspects.iter().any(|suspect| suspect.may_reach(session)) {
         return None;
@@ -213,7 +214,8 @@ mod tests {
     use crate::policy::samples::{allowing, policy};
     use crate::policy::{Checkout, Grant, Origin, PathRule};
 
-    /// Each suspect is its layers, by their first letters, and then any of: `allowed`, `blind`, `link`, `server`, `wrote`.
+    /// Each suspect is its layers, by their first letters, and then any of: `allowed`, `blind`, `link`, `server`,
+    /// `wrote`.
     fn excuse(suspects: &[&str], name: &str, event: FileEvent, has_other_names: bool) -> Option<Excuse> {
         let scratch = tempfile::tempdir().unwrap();
         let home = scratch.path().canonicalize().unwrap().join("home");

@@ -1,8 +1,8 @@
 //! Finds the checkout, and compares it before and after.
 //!
 //! A look asks `git status` what differs from the last commit, and stamps only those files. A file that a test changes
-//! either enters that list or gets a new stamp. Git skips ignored folders, so their size costs nothing. The ignored files
-//! that matter are compared by `local_files`.
+//! either enters that list or gets a new stamp. Git skips ignored folders, so their size costs nothing. The ignored
+//! files that matter are compared by `local_files`.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsStr;
@@ -29,7 +29,7 @@ pub enum NoCheckout {
     NoRepository,
     /// Git failed with this message.
     GitFailed(String),
-    /// Git's answer was not the three paths that were output for.
+    /// Git's answer was not the three paths that were asked for.
     UnclearPlace,
     /// The repository is a whole home, or the root of the file system.
     IsHome,

@@ -1,7 +1,8 @@
 //! The `env` guard: finds daemons that start with a forbidden variable.
 //!
-//! A daemon such as a tmux server passes the environment that it started with to all that it starts later, so a variable
-//! that was meant for one command spreads. Each job has one [`Daemons`], which its worker and the observer share.
+//! A daemon such as a tmux server passes the environment that it started with to all that it starts later, so a
+//! variable that was meant for one command spreads. Each job has one [`Daemons`], which its worker and the observer
+//! share.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

@@ -1,7 +1,7 @@
 //! Compares the sessions that the registry declares under `[session.NAME]`.
 //!
-//! A declared session is any live thing with a probe: a shell command that prints its state. Probes are the project's own
-//! commands. They run in the runner, outside every layer, with the caller's rights and whole environment.
+//! A declared session is any live thing with a probe: a shell command that prints its state. Probes are the project's
+//! own commands. They run in the runner, outside every layer, with the caller's rights and whole environment.
 
 use std::collections::HashMap;
 use std::fs::File;

@@ -1,7 +1,7 @@
 //! Compares the checkout's local files: the `.env` files, virtualenvs and `node_modules` that git ignores.
 //!
-//! Those folders can be very large. So every look stamps only the top of each, and only a thorough look searches inside.
-//! The search goes by the files' times, which saves the first look from listing them.
+//! Those folders can be very large. So every look stamps only the top of each, and only a thorough look searches
+//! inside. The search goes by the files' times, which saves the first look from listing them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::Metadata;

@@ -1,4 +1,8 @@
-//! Landlock: the kernel refuses writes, connections and signals that leave what the policy grants, and reads of secrets.
+//! Landlock: the kernel refuses the writes, connections and signals that the policy does not grant, and reads of
+//! secrets.
+//!
+//! Landlock's rules only grant, and only whole folders or files. So this layer leaves the checkout writable, and the
+//! finer rules to the observer. What it can do depends on the version of the kernel's interface, its ABI.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
@@ -14,7 +18,7 @@ use crate::confine::{Confinement, ConfiningLayer, Coverage, ObserverStart, hidin
 use crate::model::{FileChange, FileIdentity, Guard, Layer, Layers, Obstacle, Refusal};
 use crate::policy::{Access, Decision, Origin, Policy, Target};
 
-/// Before this, Landlock refuses every rename from one folder to another.
+/// Before this version, Landlock refuses every rename from one folder to another.
 const OLDEST_ABI: i32 = 2;
 const TRUNCATE_ABI: i32 = 3;
 const SIGNALS_ABI: i32 = 6;
@@ -33,12 +37,15 @@ impl ConfiningLayer for LandlockLayer {
     }
 
     fn coverage(&self, guard: Guard) -> Coverage {
-        match (guard, self.abi()) {
-            (Guard::Home, Some(_)) => Coverage::Content,
-            (Guard::Secrets, Some(_))
-            | (Guard::Signal, Some(SIGNALS_ABI..))
-            | (Guard::Session, Some(SOCKETS_ABI..)) => Coverage::Unnamed,
-            _ => Coverage::None,
+        let Some(abi) = self.abi() else { return Coverage::None };
+        match guard {
+            Guard::Home => Coverage::Content,
+            Guard::Secrets => Coverage::Unnamed,
+            Guard::Signal if abi >= SIGNALS_ABI => Coverage::Unnamed,
+            Guard::Session if abi >= SOCKETS_ABI => Coverage::Unnamed,
+            Guard::Signal | Guard::Session | Guard::Checkout | Guard::Network | Guard::Leak | Guard::Env => {
+                Coverage::None
+            }
         }
     }
 
@@ -50,15 +57,18 @@ impl ConfiningLayer for LandlockLayer {
     }
 
     fn on_launcher_thread(&self, confinement: &Confinement) -> Result<Option<ObserverStart>, Refusal> {
-        let (abi, Confinement { policy, enforcement, .. }) = (abi()?, confinement);
-        let readable = beside_secrets(policy, enforcement.layers);
+        let abi = abi()?;
+        let Confinement { policy, enforcement, .. } = confinement;
+        let readable = readable_paths(policy, enforcement.layers);
         let trials = grant_trials::prepare(&policy.writable_folders(enforcement.layers), &readable);
         restrict(confinement, readable, abi)
             .map_err(|cause| Obstacle::LandlockRules.to(Layer::Landlock).because(cause))?;
         if let Some(lost) = trials.iter().find(|trial| trial.is_refused()) {
             return Err(Obstacle::LandlockGrant(lost.path.display().to_string()).to(Layer::Landlock));
         }
-        trials.into_iter().for_each(grant_trials::GrantTrial::keep_open);
+        for trial in trials {
+            trial.keep_open();
+        }
         Ok(None)
     }
 }
@@ -79,18 +89,14 @@ fn abi() -> Result<i32, Refusal> {
     }
 }
 
-fn restrict(
-    Confinement { policy, enforcement, .. }: &Confinement,
-    readable: Vec<PathBuf>,
-    abi: i32,
-) -> Result<(), RulesetError> {
-    // Terminals need their ioctls.
+/// Confines the calling thread.
+fn restrict(confinement: &Confinement, readable: Vec<PathBuf>, abi: i32) -> Result<(), RulesetError> {
+    let Confinement { policy, enforcement, .. } = confinement;
+    // Terminals need their ioctls, so those are not restricted.
     let handled = AccessFs::from_write(ABI::from(abi)) & !BitFlags::from(AccessFs::IoctlDev);
-    let (connect, write) =
-        (handled & AccessFs::ResolveUnix, handled & !BitFlags::from(AccessFs::ResolveUnix));
-    let overwrite = handled & (AccessFs::WriteFile | AccessFs::Truncate);
-
+    let write = handled & !BitFlags::from(AccessFs::ResolveUnix);
     let read = if readable.is_empty() { BitFlags::empty() } else { AccessFs::ReadFile.into() };
+
     let mut ruleset =
         Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(handled | read)?;
     if abi >= SIGNALS_ABI {
@@ -100,9 +106,31 @@ fn restrict(
         }
     }
 
-    let mut rules: Vec<(PathBuf, _)> =
-        policy.writable_folders(enforcement.layers).into_iter().map(|it| (it, write)).collect();
+    let mut rules = Vec::new();
+    rules.extend(policy.writable_folders(enforcement.layers).into_iter().map(|folder| (folder, write)));
     rules.extend(readable.into_iter().map(|path| (path, read)));
+    rules.extend(device_and_socket_rules(policy, handled));
+
+    let mut ruleset = ruleset.create()?;
+    for (path, access) in rules {
+        if !access.is_empty()
+            && let Ok(handle) = PathFd::new(path)
+        {
+            ruleset = ruleset.add_rule(PathBeneath::new(handle, access))?;
+        }
+    }
+    ruleset.restrict_self()?;
+    Ok(())
+}
+
+/// The rules for the grants to overwrite and to connect. `handled` holds the rights that this kernel restricts.
+fn device_and_socket_rules(
+    policy: &Policy,
+    handled: BitFlags<AccessFs>,
+) -> Vec<(PathBuf, BitFlags<AccessFs>)> {
+    let connect = handled & AccessFs::ResolveUnix;
+    let overwrite = handled & (AccessFs::WriteFile | AccessFs::Truncate);
+    let mut rules = Vec::new();
     for grant in &policy.grants {
         let Some(base) = grant.path_rule().map(|rule| rule.base()) else { continue };
         match grant.access {
@@ -112,11 +140,14 @@ fn restrict(
             }
             Access::Overwrite => rules.push((base.to_owned(), overwrite)),
             Access::Connect if grant.origin == Origin::SystemService => {
-                rules.push((base.to_owned(), connect))
+                rules.push((base.to_owned(), connect));
             }
-            // By folder, since a server that restarts makes a new socket. A test's own sockets need no rule.
+            // The rule is on the folder, since a server that restarts makes a new socket. A test's own sockets need
+            // no rule.
             Access::Connect => {
-                rules.extend(base.ancestors().find(|it| it.is_dir()).map(|it| (it.to_owned(), connect)))
+                if let Some(folder) = base.ancestors().find(|path| path.is_dir()) {
+                    rules.push((folder.to_owned(), connect));
+                }
             }
             Access::Read
             | Access::Write
@@ -125,33 +156,38 @@ fn restrict(
             | Access::WriteOwnSandbox => {}
         }
     }
-
-    let mut ruleset = ruleset.create()?;
-    for (path, access) in rules.into_iter().filter(|(_, access)| !access.is_empty()) {
-        if let Ok(handle) = PathFd::new(path) {
-            ruleset = ruleset.add_rule(PathBeneath::new(handle, access))?;
-        }
-    }
-    ruleset.restrict_self().map(drop)
+    rules
 }
 
-/// All that may be read, or nothing if no secret is to be kept from that.
+/// The paths under which tests may read: every entry of the folders above the secrets, other than those folders and
+/// the secrets. An empty list means that reading is not restricted.
 ///
-/// Masks may be read too. This layer then holds where a program outside replaces a file, which removes its mask.
-fn beside_secrets(policy: &Policy, layers: Layers) -> Vec<PathBuf> {
+/// Under namespaces the mask over a secret file may be read too. A program outside that replaces the file removes its
+/// mask, and this layer then hides the new file.
+fn readable_paths(policy: &Policy, layers: Layers) -> Vec<PathBuf> {
     if hiding::to_hide(policy).is_empty() {
         return Vec::new();
     }
     let is_masked = layers.contains(Layer::Namespaces);
-    let within_reach = hiding::within_landlocks_reach(policy, layers);
-    let secrets: BTreeSet<&Path> = within_reach.filter(|secret| !(is_masked && secret.is_dir())).collect();
-    let way: BTreeSet<&Path> = secrets.iter().flat_map(|secret| secret.ancestors().skip(1)).collect();
-    // A rule holds for an inode, and a bind mount or a hard link gives one a second name.
+    let secrets: BTreeSet<&Path> = hiding::hideable_by_landlock(policy, layers)
+        .filter(|secret| !(is_masked && secret.is_dir()))
+        .collect();
+    let folders_above: BTreeSet<&Path> =
+        secrets.iter().flat_map(|secret| secret.ancestors().skip(1)).collect();
+
+    // A rule holds for an inode, and a bind mount or a hard link gives an inode a second name. So what must not be
+    // granted is known by its identity, and not by its path.
     let identity = |path: &Path| Some(FileIdentity::from(&path.symlink_metadata().ok()?));
-    let closed = if is_masked { way.clone() } else { &way | &secrets };
-    let closed: HashSet<FileIdentity> = closed.into_iter().filter_map(identity).collect();
-    let entries = way.iter().flat_map(|folder| entries_of(folder));
-    entries
-        .filter(|entry| !entry.is_symlink() && identity(entry).is_some_and(|it| !closed.contains(&it)))
-        .collect()
+    let mut closed: HashSet<FileIdentity> = folders_above.iter().copied().filter_map(identity).collect();
+    if !is_masked {
+        closed.extend(secrets.iter().copied().filter_map(identity));
+    }
+
+    let mut readable = Vec::new();
+    for entry in folders_above.into_iter().flat_map(entries_of) {
+        if !entry.is_symlink() && identity(&entry).is_some_and(|file| !closed.contains(&file)) {
+            readable.push(entry);
+        }
+    }
+    readable
 }

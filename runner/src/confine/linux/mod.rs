@@ -13,7 +13,8 @@ use crate::base::paths::lies_in;
 use crate::model::Layers;
 use crate::policy::Policy;
 
-/// In the order of setting up. The observer follows the other two, as its thread must not wait for a layer's own calls.
+/// The layers in the order in which they are set up. The observer follows namespaces and Landlock, because its filter
+/// would stop their calls before anything could answer.
 pub const LAYERS: &[&dyn ConfiningLayer] = &[
     &namespaces::NamespacesLayer,
     &landlock::LandlockLayer,

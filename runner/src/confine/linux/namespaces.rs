@@ -1,8 +1,12 @@
 //! User, mount and PID namespaces: a private `/tmp`, a read-only home, masked secrets, and no outside process in sight.
+//!
+//! Setting up takes two steps, because a new PID namespace holds only the children of the process that made it. The
+//! keeper makes the namespaces in [`enter`] and forks the worker. The worker, as their first process, calls
+//! [`lay_out_mounts`].
 
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use rustix::fs::{AtFlags, CWD, StatVfsMountFlags, StatxFlags};
@@ -23,19 +27,18 @@ impl ConfiningLayer for NamespacesLayer {
     }
 
     fn coverage(&self, guard: Guard) -> Coverage {
-        if matches!(guard, Guard::Home | Guard::Signal | Guard::Secrets) {
-            Coverage::Unnamed
-        } else {
-            Coverage::None
+        match guard {
+            Guard::Home | Guard::Signal | Guard::Secrets => Coverage::Unnamed,
+            Guard::Checkout | Guard::Session | Guard::Network | Guard::Leak | Guard::Env => Coverage::None,
         }
     }
 
     fn rules_out(&self, change: &FileChange, _: Decision, policy: &Policy, layers: Layers) -> bool {
         let path = &*change.path;
         // Only the home's own mount is made read-only, and not those inside it.
-        let is_on = |home: &Path| lies_in(path, home) && mount_of(path) == mount_of(home);
+        let is_on_mount_of = |home: &Path| lies_in(path, home) && mount_of(path) == mount_of(home);
         !change.has_other_names
-            && read_only_homes(policy, layers).any(is_on)
+            && read_only_homes(policy, layers).any(is_on_mount_of)
             && !is_in_writable_folder(path, policy, layers)
     }
 
@@ -50,23 +53,20 @@ impl ConfiningLayer for NamespacesLayer {
 
 /// The mount that holds a path, or would. Kernels before 5.8 tell only its device.
 fn mount_of(path: &Path) -> Option<(u64, u64)> {
-    let existing = path.ancestors().find(|it| it.exists())?;
+    let existing = path.ancestors().find(|path| path.exists())?;
     let found = rustix::fs::statx(CWD, existing, AtFlags::empty(), StatxFlags::MNT_ID);
     Some((existing.metadata().ok()?.dev(), found.map_or(0, |found| found.stx_mnt_id)))
 }
 
 /// Makes the namespaces, which the next child is the first process of. The process must have one thread.
 fn enter(confinement: &Confinement) -> Result<(), Refusal> {
-    let (uid, gid) = (rustix::process::geteuid(), rustix::process::getegid());
+    let uid = rustix::process::geteuid();
+    let gid = rustix::process::getegid();
     // In a user namespace root would lose its power over others' files, and correct tests would fail.
     if !uid.is_root() {
         owners::remember_caller();
         unshare(UnshareFlags::NEWUSER).map_err(refusal(Obstacle::NoUserNamespaces))?;
-        let identity = |id: u32| format!("{id} {id} 1");
-        fs::write("/proc/self/setgroups", "deny")
-            .and_then(|()| fs::write("/proc/self/uid_map", identity(uid.as_raw())))
-            .and_then(|()| fs::write("/proc/self/gid_map", identity(gid.as_raw())))
-            .map_err(refusal(Obstacle::NoUserMapping))?;
+        keep_own_ids(uid.as_raw(), gid.as_raw()).map_err(refusal(Obstacle::NoUserMapping))?;
     }
     unshare(UnshareFlags::NEWNS | UnshareFlags::NEWPID).map_err(refusal(Obstacle::NoMountNamespaces))?;
     if confinement.enforcement.network == Network::Private {
@@ -78,6 +78,13 @@ fn enter(confinement: &Confinement) -> Result<(), Refusal> {
     Ok(())
 }
 
+/// Gives the caller's user and group the same ids inside the user namespace as outside.
+fn keep_own_ids(uid: u32, gid: u32) -> io::Result<()> {
+    fs::write("/proc/self/setgroups", "deny")?;
+    fs::write("/proc/self/uid_map", format!("{uid} {uid} 1"))?;
+    fs::write("/proc/self/gid_map", format!("{gid} {gid} 1"))
+}
+
 /// Lays out the mounts, as the namespace's first process. `folder` becomes `/tmp`.
 fn lay_out_mounts(confinement: &Confinement, folder: &Path, serial: u32) -> Result<(), Refusal> {
     let policy = &confinement.policy;
@@ -85,7 +92,7 @@ fn lay_out_mounts(confinement: &Confinement, folder: &Path, serial: u32) -> Resu
         .map_err(refusal(Obstacle::NoMounts))?;
     let flags = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
     rustix::mount::mount("proc", "/proc", "proc", flags, None).map_err(refusal(Obstacle::NoNewProc))?;
-    // Without it only ssh fails, and with a hint.
+    // An error here breaks only ssh, and a test that fails on it gets a hint.
     let adopted = owners::adopt_ssh_includes(&folder.with_added_extension("ssh"));
     let _ = adopted.and_then(|files| files.iter().try_for_each(|file| make_read_only(file)));
     protect_homes(confinement).map_err(refusal(Obstacle::NoReadOnlyHome))?;
@@ -93,12 +100,20 @@ fn lay_out_mounts(confinement: &Confinement, folder: &Path, serial: u32) -> Resu
     if let Some(needed) = &policy.shown_in_tmp(confinement.enforcement.layers) {
         replace_tmp(folder, needed).map_err(refusal(Obstacle::NoPrivateTmp))?;
     }
-    // Scripts name files after `$$`, also in folders that all workers and all runs share.
-    let most: u32 =
-        fs::read_to_string("/proc/sys/kernel/pid_max").map_or(0, |it| it.trim().parse().unwrap_or(0));
-    let start = f64::from(most.min(1 << 22)) * (f64::from(serial) * ((1.0 + 5_f64.sqrt()) / 2.0)).fract();
-    let _ = fs::write("/proc/sys/kernel/ns_last_pid", (start as u32).to_string());
+    spread_process_ids(serial);
     Ok(())
+}
+
+/// Makes each worker count its process ids from another start.
+///
+/// Scripts name files after `$$`, also in folders that all workers and all runs share. Steps of the golden ratio keep
+/// the starts far apart for any number of workers.
+fn spread_process_ids(serial: u32) {
+    let pid_max: u32 =
+        fs::read_to_string("/proc/sys/kernel/pid_max").map_or(0, |text| text.trim().parse().unwrap_or(0));
+    let golden_ratio = (1.0 + 5_f64.sqrt()) / 2.0;
+    let start = f64::from(pid_max.min(1 << 22)) * (f64::from(serial) * golden_ratio).fract();
+    let _ = fs::write("/proc/sys/kernel/ns_last_pid", (start as u32).to_string());
 }
 
 /// The homes that no grant opens whole. A temp folder that holds a home does not open it.
@@ -116,15 +131,16 @@ fn read_only_homes(policy: &Policy, layers: Layers) -> impl Iterator<Item = &Pat
         .filter(move |home| home.parent().is_some() && home.is_dir() && !is_open(home))
 }
 
+/// Makes each home read-only. The writable folders inside it first get mounts of their own, which stay writable.
 fn protect_homes(Confinement { policy, enforcement, .. }: &Confinement) -> io::Result<()> {
     let writable = policy.writable_folders(enforcement.layers);
     for home in read_only_homes(policy, enforcement.layers) {
-        // Only the outermost: a rename cannot cross from one mount to another.
-        let inside: Vec<_> = writable.iter().filter(|folder| lies_in(folder, home)).collect();
-        for folder in
-            inside.iter().filter(|it| !inside.iter().any(|outer| outer != *it && lies_in(it, outer)))
-        {
-            mount_bind_recursive(*folder, *folder)?;
+        let inside: Vec<&PathBuf> = writable.iter().filter(|folder| lies_in(folder, home)).collect();
+        for &folder in &inside {
+            // Only the outermost folders get a mount, because a rename cannot cross from one mount to another.
+            if !inside.iter().any(|&outer| outer != folder && lies_in(folder, outer)) {
+                mount_bind_recursive(folder, folder)?;
+            }
         }
         mount_bind_recursive(home, home)?;
         make_read_only(home)?;
@@ -132,7 +148,7 @@ fn protect_homes(Confinement { policy, enforcement, .. }: &Confinement) -> io::R
     Ok(())
 }
 
-/// Covers each with an empty file or folder. `empty` is made for the files.
+/// Covers each secret with an empty file or folder. The empty file is made at the path `empty`.
 fn mask_secrets(policy: &Policy, empty: &Path) -> io::Result<()> {
     for secret in hiding::to_hide(policy).iter().map(|secret| &*secret.path) {
         if secret.is_dir() {
@@ -153,18 +169,18 @@ fn make_read_only(mount: &Path) -> io::Result<()> {
 /// The flags that a remount in a user namespace must repeat.
 fn locked_flags(mount: &Path) -> io::Result<MountFlags> {
     let present = rustix::fs::statvfs(mount)?.f_flag;
-    let pairs = [
-        (StatVfsMountFlags::NOSUID, MountFlags::NOSUID),
-        (StatVfsMountFlags::NODEV, MountFlags::NODEV),
-        (StatVfsMountFlags::NOEXEC, MountFlags::NOEXEC),
-    ];
-    Ok(pairs.into_iter().filter(|(shown, _)| present.contains(*shown)).map(|(_, flag)| flag).collect())
+    let mut flags = MountFlags::empty();
+    flags.set(MountFlags::NOSUID, present.contains(StatVfsMountFlags::NOSUID));
+    flags.set(MountFlags::NODEV, present.contains(StatVfsMountFlags::NODEV));
+    flags.set(MountFlags::NOEXEC, present.contains(StatVfsMountFlags::NOEXEC));
+    Ok(flags)
 }
 
+/// Mounts `folder` over `/tmp`, and brings in the entries of the real `/tmp` that tests need.
 fn replace_tmp(folder: &Path, needed: &[AnyPath]) -> io::Result<()> {
     fs::create_dir(folder)?;
     fs::set_permissions(folder, std::os::unix::fs::PermissionsExt::from_mode(0o1777))?;
-    // Once it is covered, the real one can be reached only through a descriptor.
+    // Once it is covered, the real `/tmp` can be reached only through a descriptor.
     let handle = fs::File::open("/tmp")?;
     let real = Path::new("/proc/self/fd").join(handle.as_raw_fd().to_string());
     rustix::mount::mount_bind(folder, "/tmp")?;
@@ -175,7 +191,11 @@ fn replace_tmp(folder: &Path, needed: &[AnyPath]) -> io::Result<()> {
             std::os::unix::fs::symlink(source.read_link()?, entry)?;
             continue;
         }
-        if found.is_dir() { fs::create_dir(entry) } else { fs::write(entry, "") }?;
+        if found.is_dir() {
+            fs::create_dir(entry)?;
+        } else {
+            fs::write(entry, "")?;
+        }
         mount_bind_recursive(&source, &**entry)?;
     }
     Ok(())
@@ -186,6 +206,7 @@ fn unshare(flags: UnshareFlags) -> io::Result<()> {
     Ok(unsafe { rustix::thread::unshare_unsafe(flags) }?)
 }
 
+/// Switches on the loopback interface, which is down in a new network namespace.
 fn raise_loopback() -> io::Result<()> {
     let socket = std::os::unix::net::UnixDatagram::unbound()?;
     // SAFETY: all zeros are a valid `ifreq`, and the ioctl reads no more than one.
@@ -199,6 +220,7 @@ fn raise_loopback() -> io::Result<()> {
     if failed { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
+/// A function for `map_err` that turns an error into a refusal of this layer.
 fn refusal<E: ToString>(obstacle: Obstacle) -> impl FnOnce(E) -> Refusal {
     move |cause| obstacle.to(Layer::Namespaces).because(cause)
 }

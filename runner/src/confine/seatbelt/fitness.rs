@@ -1,4 +1,6 @@
-//! The half of the self-check that each worker makes under its own profile: what a correct test does must work.
+//! Checks, in each worker, that its profile lets through what a correct test does.
+//!
+//! This is one half of seatbelt's self-check. The other half, that the profile stops violations, is a control.
 
 use std::io;
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
@@ -7,41 +9,66 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use rustix::pty::OpenptFlags;
+use tempfile::TempDir;
 
 use crate::model::{Layer, Obstacle, Refusal};
 
-/// A badly ordered profile has been seen to refuse only some ports.
+/// How many ports are tried. A badly ordered profile has been seen to refuse only some.
 const PORTS: usize = 20;
 
 pub fn check(run_directory: &Path) -> Result<(), Refusal> {
-    let scratch = || tempfile::Builder::new().prefix("").tempdir_in(run_directory);
-    let deeds: [(&str, &dyn Fn() -> io::Result<()>); 6] = [
-        ("write in its sandbox", &|| std::fs::write(scratch()?.path().join("file"), "text")),
-        ("reach a socket of its own", &|| {
-            let folder = scratch()?;
-            let _server = UnixListener::bind(folder.path().join("s"))?;
-            UnixStream::connect(folder.path().join("s")).map(drop)
-        }),
-        ("reach a port of its own", &|| {
-            (0..PORTS).try_for_each(|_| {
-                let server = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-                TcpStream::connect(server.local_addr()?).map(drop)
-            })
-        }),
-        ("signal its child", &|| {
-            // It also ends with its input, should the signal be refused.
-            let mut child = Command::new("/bin/cat").stdin(Stdio::piped()).spawn()?;
-            let killed = child.kill();
-            child.wait().and(killed)
-        }),
-        ("open a terminal", &|| Ok(rustix::pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).map(drop)?)),
-        ("run `ps`", &|| Command::new("/bin/ps").args(["-p", "1"]).output().map(drop)),
-    ];
-    deeds.into_iter().try_for_each(|(deed, attempt)| match attempt() {
+    require("write in its sandbox", write_a_file(run_directory))?;
+    require("reach a socket of its own", reach_own_socket(run_directory))?;
+    require("reach a port of its own", reach_own_ports())?;
+    require("signal its child", signal_a_child())?;
+    require("open a terminal", open_a_terminal())?;
+    require("run `ps`", Command::new("/bin/ps").args(["-p", "1"]).output().map(drop))
+}
+
+fn require(action: &str, result: io::Result<()>) -> Result<(), Refusal> {
+    match result {
         Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => {
-            Err(Obstacle::SeatbeltHinders(deed.to_owned()).to(Layer::Seatbelt))
+            Err(Obstacle::SeatbeltHinders(action.to_owned()).to(Layer::Seatbelt))
         }
         // Any other error, such as that of a host without a loopback, is not the profile's doing.
         _ => Ok(()),
-    })
+    }
+}
+
+fn scratch_folder(run_directory: &Path) -> io::Result<TempDir> {
+    tempfile::Builder::new().prefix("").tempdir_in(run_directory)
+}
+
+fn write_a_file(run_directory: &Path) -> io::Result<()> {
+    let folder = scratch_folder(run_directory)?;
+    std::fs::write(folder.path().join("file"), "text")
+}
+
+fn reach_own_socket(run_directory: &Path) -> io::Result<()> {
+    let folder = scratch_folder(run_directory)?;
+    let socket = folder.path().join("s");
+    let _server = UnixListener::bind(&socket)?;
+    UnixStream::connect(&socket)?;
+    Ok(())
+}
+
+fn reach_own_ports() -> io::Result<()> {
+    for _ in 0..PORTS {
+        let server = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        TcpStream::connect(server.local_addr()?)?;
+    }
+    Ok(())
+}
+
+fn signal_a_child() -> io::Result<()> {
+    // If the signal is refused, `cat` still ends when `wait` closes its input.
+    let mut child = Command::new("/bin/cat").stdin(Stdio::piped()).spawn()?;
+    let killed = child.kill();
+    child.wait()?;
+    killed
+}
+
+fn open_a_terminal() -> io::Result<()> {
+    rustix::pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
+    Ok(())
 }

@@ -1,5 +1,7 @@
-//! Seatbelt, macOS's sandbox. `sandbox-exec` starts the whole worker, so that a test's steps and labs can signal each
-//! other, and the profile is compiled once. It stops what the policy refuses, and names nothing.
+//! Seatbelt, macOS's sandbox. It stops what the policy refuses, and reports nothing.
+//!
+//! `sandbox-exec` starts the whole worker, so that a test's steps and labs can signal each other, and the profile is
+//! compiled once. [`profile`] writes that profile, and [`fitness`] checks that a correct test can work under it.
 
 mod fitness;
 mod profile;
@@ -35,7 +37,7 @@ impl ConfiningLayer for SeatbeltLayer {
         }
     }
 
-    /// What it stops is known only from each run's self-check, so it clears no test.
+    /// What seatbelt stops is known only from each run's self-check, so it rules out no change.
     fn rules_out(&self, _: &FileChange, _: Decision, _: &Policy, _: Layers) -> bool {
         false
     }
@@ -48,6 +50,7 @@ impl ConfiningLayer for SeatbeltLayer {
     }
 }
 
+/// The path of `sandbox-exec` or of its stand-in, if this host has one.
 pub fn launcher(env: &Environment) -> Option<&Path> {
     let real = cfg!(target_os = "macos").then_some("/usr/bin/sandbox-exec".as_ref());
     env.get(OsStr::new(STAND_IN_VARIABLE)).map(Path::new).or(real)
@@ -64,7 +67,7 @@ pub fn command(launcher: &Path, policy: &Policy) -> std::io::Result<Command> {
     Ok(command)
 }
 
-/// For a launcher that ended before its worker said a word.
+/// Why the launcher ended before its worker sent a message. The codes are those of `sandbox-exec`.
 pub fn refusal(status: ExitStatus) -> Refusal {
     match status.code() {
         Some(65) => Obstacle::ProfileRejected.to(Layer::Seatbelt),

@@ -39,14 +39,14 @@ fn judge(policy: &Policy, operation: SeatbeltOperation) -> impl Fn(&str) -> bool
             }),
         }
     };
-    let own = rules(policy).into_iter().filter(|it| it.operation == operation);
-    let own = Vec::from_iter(own.map(|it| (it.allows, matcher(it.filter))));
+    let own = rules(policy).into_iter().filter(|rule| rule.operation == operation);
+    let own = Vec::from_iter(own.map(|rule| (rule.allows, matcher(rule.filter))));
     move |subject| own.iter().rfind(|(_, matches)| matches(subject)).is_none_or(|(allows, _)| *allows)
 }
 
 fn shown(policy: &Policy) -> String {
     let profile = render(policy);
-    let parameters = profile.parameters.iter().map(|it| format!("; -D {}\n", it.display()));
+    let parameters = profile.parameters.iter().map(|parameter| format!("; -D {}\n", parameter.display()));
     String::from_iter(parameters) + &profile.text
 }
 
@@ -95,9 +95,9 @@ fn pattern() -> impl Strategy<Value = String> {
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
-    /// But for tracked files, which it leaves to the comparison.
+    /// Tracked files are the exception: the profile leaves those to the comparison.
     #[test]
-    fn it_decides_on_writes_as_the_policy_does(
+    fn the_profile_decides_on_writes_as_the_policy_does(
         home in prop::sample::select(&["/h", "/tmp/h"][..]),
         allowed in prop::collection::vec(pattern(), 0..3),
         protected in prop::collection::vec(pattern(), 0..3),
@@ -113,7 +113,7 @@ proptest! {
     }
 
     #[test]
-    fn it_decides_on_servers_as_the_policy_does(
+    fn the_profile_decides_on_servers_as_the_policy_does(
         sockets in prop::collection::vec(path(), 1..5),
         allowed in prop::collection::vec(pattern(), 0..3),
         ports in prop::collection::vec(1000..1010_u16, 0..5),

@@ -1,4 +1,7 @@
-//! The observed system calls: when the filter stops each, and how its arguments are read.
+//! The observed system calls: [`observed`] says when the filter stops each, and [`decode`] reads its arguments.
+//!
+//! A new call needs an entry in both. Arguments are named `a` to `f` by position, so read each arm beside the call's
+//! manual page. Older calls such as `open` and `rename` are first turned into their newer forms by [`to_newer_form`].
 
 use std::net::{Ipv4Addr, SocketAddrV6};
 
@@ -16,36 +19,50 @@ const SETXATTRAT: c_long = 463;
 const REMOVEXATTRAT: c_long = 466;
 const FILE_SETATTR: c_long = 469;
 
+const RENAMEAT: c_long = if cfg!(target_arch = "x86_64") { 264 } else { 38 };
+
+// These are requests and flags of `ioctl`, `fcntl`, `ptrace` and `pidfd_send_signal`.
 const SET_FILE_FLAGS: u32 = 0x4008_6602;
 const SET_EXTENDED_FILE_FLAGS: u32 = 0x401c_5820;
 const SET_SOCKET_OWNER: u32 = 0x8901;
 const SET_SOCKET_GROUP: u32 = 0x8902;
 const SET_OWNER_EXTENDED: u32 = 15;
 const OWNER_IS_GROUP: i32 = 2;
+const ATTACH: u32 = 16;
+const SEIZE: u32 = 0x4206;
 const PIDFD_TO_GROUP: u64 = 4;
+
+/// The descriptor that stands for the working directory.
+pub const HERE: u64 = AT_FDCWD as u64;
+/// The flags with which an open can change a file.
 pub const WRITING: u32 = (O_WRONLY | O_RDWR | O_CREAT | O_TRUNC) as u32;
 
-/// When the filter stops a call. The number is that of an argument.
+/// When the filter stops a call. The first number in each variant is the position of an argument, counted from 0.
 #[derive(Clone, Copy)]
 pub enum StopCondition {
     Always,
+    /// The argument has any of these bits.
     HasBit(u32, u32),
     IsOneOf(u32, &'static [u32]),
     IsNotNull(u32),
-    /// Unless these flags say that it only asks about a descriptor, as the C library does after each open.
+    /// The argument holds `AT_` flags. The call is stopped unless it asks only about a descriptor, as the C library
+    /// does after each open.
     NamesAPath(u32),
 }
 
-/// How many calls are stopped, beyond those that can change something.
+/// Which calls the filter stops. Each scope includes those before it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Scrutiny {
+pub enum FilterScope {
+    /// The calls that can change or reach something.
     Changes,
+    /// Opens for reading too.
     Opens,
+    /// Every call that looks at a path.
     Lookups,
 }
 
-pub fn observed(scrutiny: Scrutiny) -> Vec<(c_long, StopCondition)> {
-    let reads_too = scrutiny != Scrutiny::Changes;
+pub fn observed(scope: FilterScope) -> Vec<(c_long, StopCondition)> {
+    let reads_too = scope != FilterScope::Changes;
     let opens = |flags| if reads_too { StopCondition::Always } else { StopCondition::HasBit(flags, WRITING) };
     let ioctls = &[SET_FILE_FLAGS, SET_EXTENDED_FILE_FLAGS, SET_SOCKET_OWNER, SET_SOCKET_GROUP];
     let mut calls = vec![
@@ -81,25 +98,22 @@ pub fn observed(scrutiny: Scrutiny) -> Vec<(c_long, StopCondition)> {
         calls.extend(older.map(|number| (number, StopCondition::Always)));
         calls.push((SYS_open, opens(1)));
     }
-    if scrutiny == Scrutiny::Lookups {
-        // Early, as the filter tries one after another.
+    if scope == FilterScope::Lookups {
+        // Look-ups are frequent, and the filter tries the calls in order, so these go near the front.
         calls.splice(1..1, super::lookups::observed());
     }
     calls
 }
 
-const RENAMEAT: c_long = if cfg!(target_arch = "x86_64") { 264 } else { 38 };
-const ATTACH: u32 = 16;
-const SEIZE: u32 = 0x4206;
-
+/// Reads what a stopped call would do.
 #[allow(non_upper_case_globals)]
 pub fn decode(call: &StoppedCall, tracee: Tracee) -> Result<Intent, Unreadable> {
-    let (number, [a, b, c, d, e, _]) = modern(call.number, call.args);
+    let (number, [a, b, c, d, e, _]) = to_newer_form(call.number, call.args);
     let file = |folder: u64, name: u64, last: LastLink, change: FileCall| {
         Ok(Intent::File(tracee.path(folder as i32, name, last)?, change))
     };
     // With `AT_` flags, a call may name a link itself, or only a descriptor.
-    let flagged = |folder: u64, name: u64, flags: u64, change: FileCall| {
+    let file_with_flags = |folder: u64, name: u64, flags: u64, change: FileCall| {
         let last =
             if flags as i32 & AT_SYMLINK_NOFOLLOW == 0 { LastLink::Followed } else { LastLink::Itself };
         if name == 0 || (flags as i32 & AT_EMPTY_PATH != 0 && tracee.text(name)?.is_empty()) {
@@ -107,23 +121,13 @@ pub fn decode(call: &StoppedCall, tracee: Tracee) -> Result<Intent, Unreadable> 
         }
         file(folder, name, last, change)
     };
-    let by_descriptor = |change| flagged(a, 0, 0, change);
+    let by_descriptor = |change| file_with_flags(a, 0, 0, change);
     let signal = |pid: u64, signal: u64| {
         Ok(Intent::Disturb(Recipient::Process(pid as i32), Disturbance::Signal(signal as i32)))
     };
     match number {
         SYS_openat => open(tracee, a, b, c),
-        SYS_openat2 => {
-            let how: [u8; 24] = tracee.bytes(c)?;
-            let (flags, rules) = (word(&how, 0), word(&how, 16));
-            if rules & RESOLVE_IN_ROOT == 0 {
-                return open(tracee, a, b, flags);
-            }
-            let name = tracee.text(b)?;
-            let inside = &name[name.iter().take_while(|byte| **byte == b'/').count()..];
-            let change = FileCall::Open(OFlags::from_bits_retain(flags as u32));
-            Ok(Intent::File(tracee.resolve(a as i32, inside, LastLink::Itself)?, change))
-        }
+        SYS_openat2 => open_with_rules(tracee, a, b, c),
         SYS_truncate => file(HERE, a, LastLink::Followed, FileCall::Truncate),
         SYS_mkdirat => file(a, b, LastLink::Itself, FileCall::MakeFolder),
         SYS_mknodat => file(a, b, LastLink::Itself, FileCall::MakeFile),
@@ -146,15 +150,15 @@ pub fn decode(call: &StoppedCall, tracee: Tracee) -> Result<Intent, Unreadable> 
         }
         SYS_fchmod => by_descriptor(FileCall::Mode(b as u32)),
         SYS_fchmodat => file(a, b, LastLink::Followed, FileCall::Mode(c as u32)),
-        FCHMODAT2 => flagged(a, b, d, FileCall::Mode(c as u32)),
+        FCHMODAT2 => file_with_flags(a, b, d, FileCall::Mode(c as u32)),
         SYS_fchown => by_descriptor(FileCall::Owner(b as u32, c as u32)),
-        SYS_fchownat => flagged(a, b, e, FileCall::Owner(c as u32, d as u32)),
-        SYS_utimensat => flagged(a, b, d, FileCall::Times),
+        SYS_fchownat => file_with_flags(a, b, e, FileCall::Owner(c as u32, d as u32)),
+        SYS_utimensat => file_with_flags(a, b, d, FileCall::Times),
         SYS_setxattr | SYS_removexattr => file(HERE, a, LastLink::Followed, FileCall::Attributes),
         SYS_lsetxattr | SYS_lremovexattr => file(HERE, a, LastLink::Itself, FileCall::Attributes),
         SYS_fsetxattr | SYS_fremovexattr => by_descriptor(FileCall::Attributes),
-        SETXATTRAT | REMOVEXATTRAT => flagged(a, b, c, FileCall::Attributes),
-        FILE_SETATTR => flagged(a, b, e, FileCall::Attributes),
+        SETXATTRAT | REMOVEXATTRAT => file_with_flags(a, b, c, FileCall::Attributes),
+        FILE_SETATTR => file_with_flags(a, b, e, FileCall::Attributes),
         SYS_ioctl if matches!(b as u32, SET_FILE_FLAGS | SET_EXTENDED_FILE_FLAGS) => {
             by_descriptor(FileCall::Attributes)
         }
@@ -171,7 +175,7 @@ pub fn decode(call: &StoppedCall, tracee: Tracee) -> Result<Intent, Unreadable> 
 
         SYS_kill => Ok(match a as i32 {
             -1 => Intent::Disturb(Recipient::Everyone, Disturbance::Signal(b as i32)),
-            id => addressed(id, Disturbance::Signal(b as i32)),
+            id => disturb_by_id(id, Disturbance::Signal(b as i32)),
         }),
         SYS_tkill | SYS_rt_sigqueueinfo => signal(a, b),
         SYS_tgkill | SYS_rt_tgsigqueueinfo => signal(a, c),
@@ -181,26 +185,25 @@ pub fn decode(call: &StoppedCall, tracee: Tracee) -> Result<Intent, Unreadable> 
                 if d & PIDFD_TO_GROUP == 0 { Recipient::Process(pid) } else { Recipient::Group(pid) };
             Ok(Intent::Disturb(target, Disturbance::Signal(b as i32)))
         }
-        SYS_fcntl if b as i32 == F_SETOWN => Ok(addressed(c as i32, Disturbance::SignalOnInput)),
+        SYS_fcntl if b as i32 == F_SETOWN => Ok(disturb_by_id(c as i32, Disturbance::SignalOnInput)),
         SYS_fcntl => {
-            let owner = word(&tracee.bytes::<8>(c)?, 0);
-            let (kind, id) = (owner as i32, (owner >> 32) as i32);
-            Ok(addressed(
-                if kind == OWNER_IS_GROUP { id.wrapping_neg() } else { id },
-                Disturbance::SignalOnInput,
-            ))
+            let owner: [u8; 8] = tracee.bytes(c)?;
+            let kind = i32::from_ne_bytes(array(&owner, 0));
+            let id = i32::from_ne_bytes(array(&owner, 4));
+            let target = if kind == OWNER_IS_GROUP { id.wrapping_neg() } else { id };
+            Ok(disturb_by_id(target, Disturbance::SignalOnInput))
         }
-        SYS_ioctl => Ok(addressed(i32::from_ne_bytes(tracee.bytes(c)?), Disturbance::SignalOnInput)),
+        SYS_ioctl => Ok(disturb_by_id(i32::from_ne_bytes(tracee.bytes(c)?), Disturbance::SignalOnInput)),
         SYS_ptrace => Ok(Intent::Disturb(Recipient::Process(b as i32), Disturbance::Attach)),
         SYS_prlimit64 if c == 0 => Ok(Intent::Harmless),
-        SYS_prlimit64 => Ok(one_process(a, Disturbance::Limit)),
+        SYS_prlimit64 => Ok(disturb_process(a, Disturbance::Limit)),
         SYS_sched_setaffinity | SYS_sched_setscheduler | SYS_sched_setparam | SYS_sched_setattr => {
-            Ok(one_process(a, Disturbance::Reschedule))
+            Ok(disturb_process(a, Disturbance::Reschedule))
         }
-        SYS_setpriority => Ok(prioritised(a as u32, b)),
-        // Its kinds of target are the same, counted from 1.
-        SYS_ioprio_set => Ok(prioritised((a as u32).wrapping_sub(1), b)),
-        SYS_process_vm_writev => Ok(one_process(a, Disturbance::Alter)),
+        SYS_setpriority => Ok(change_priority(a as u32, b)),
+        // This call has the same kinds of target as `setpriority`, counted from 1.
+        SYS_ioprio_set => Ok(change_priority((a as u32).wrapping_sub(1), b)),
+        SYS_process_vm_writev => Ok(disturb_process(a, Disturbance::Alter)),
         SYS_io_uring_setup => Ok(Intent::IoUring),
         SYS_mount if only_sets_propagation(d) => Ok(Intent::Harmless),
         SYS_mount | SYS_move_mount => Ok(Intent::Mount),
@@ -209,18 +212,18 @@ pub fn decode(call: &StoppedCall, tracee: Tracee) -> Result<Intent, Unreadable> 
     }
 }
 
-/// Whether a `mount` only says how mounts spread, as `unshare` does first thing. Those flags give way to `MS_BIND`,
-/// and old programs set some of their bits as a magic number.
+/// Whether a `mount` only says how mounts spread, which `unshare` does first.
+///
+/// No other flag may be set: the kernel ignores these flags beside `MS_BIND`, and old programs set some of their bits
+/// as a magic number.
 fn only_sets_propagation(flags: u64) -> bool {
     let others = flags & !(MS_REC | MS_SILENT);
     [MS_PRIVATE, MS_SLAVE, MS_SHARED, MS_UNBINDABLE].contains(&others)
 }
 
-const HERE: u64 = AT_FDCWD as u64;
-
-/// An older call as the newer one that does the same.
+/// Turns an older call into the newer one that does the same. Any other call is returned as it is.
 #[allow(non_upper_case_globals)]
-pub fn modern(number: c_long, args: [u64; 6]) -> (c_long, [u64; 6]) {
+pub fn to_newer_form(number: c_long, args: [u64; 6]) -> (c_long, [u64; 6]) {
     let [a, b, c, d, ..] = args;
     let (number, [a, b, c, d, e]) = match number {
         RENAMEAT => (SYS_renameat2, [a, b, c, d, 0]),
@@ -255,7 +258,7 @@ fn open(tracee: Tracee, folder: u64, name: u64, flags: u64) -> Result<Intent, Un
     }
     let keeps_link = flags.contains(OFlags::NOFOLLOW) || flags.contains(OFlags::CREATE | OFlags::EXCL);
     let name = tracee.text(name)?;
-    // By far the most common one.
+    // This is by far the most common open for writing, so it is not even resolved.
     if name == b"/dev/null" {
         return Ok(Intent::Harmless);
     }
@@ -271,8 +274,34 @@ fn open(tracee: Tracee, folder: u64, name: u64, flags: u64) -> Result<Intent, Un
     Ok(Intent::File(path, FileCall::Open(flags)))
 }
 
+/// Reads an `openat2`, which takes its flags in a structure at the address `how`.
+fn open_with_rules(tracee: Tracee, folder: u64, name: u64, how: u64) -> Result<Intent, Unreadable> {
+    let OpenHow { flags, has_own_root } = OpenHow::read(tracee, how)?;
+    if !has_own_root {
+        return open(tracee, folder, name, flags);
+    }
+    let name = tracee.text(name)?;
+    let leading_slashes = name.iter().take_while(|byte| **byte == b'/').count();
+    let path = tracee.resolve(folder as i32, &name[leading_slashes..], LastLink::Itself)?;
+    Ok(Intent::File(path, FileCall::Open(OFlags::from_bits_retain(flags as u32))))
+}
+
+/// What the observer needs of the kernel's `open_how`.
+pub struct OpenHow {
+    pub flags: u64,
+    /// Whether even an absolute name starts from the call's folder.
+    pub has_own_root: bool,
+}
+
+impl OpenHow {
+    pub fn read(tracee: Tracee, at: u64) -> Result<Self, Unreadable> {
+        let bytes: [u8; 24] = tracee.bytes(at)?;
+        Ok(Self { flags: word(&bytes, 0), has_own_root: word(&bytes, 16) & RESOLVE_IN_ROOT != 0 })
+    }
+}
+
 /// A positive id is a process and a negative one a group. Zero is the caller's own group, or nobody.
-fn addressed(id: i32, how: Disturbance) -> Intent {
+fn disturb_by_id(id: i32, how: Disturbance) -> Intent {
     match id {
         0 => Intent::Harmless,
         1.. => Intent::Disturb(Recipient::Process(id), how),
@@ -280,28 +309,29 @@ fn addressed(id: i32, how: Disturbance) -> Intent {
     }
 }
 
-fn one_process(id: u64, how: Disturbance) -> Intent {
-    addressed((id as i32).max(0), how)
+fn disturb_process(id: u64, how: Disturbance) -> Intent {
+    disturb_by_id((id as i32).max(0), how)
 }
 
 /// `kind` says whether the id is a process's, a group's or a user's. An id of 0 is the caller's own.
-fn prioritised(kind: u32, id: u64) -> Intent {
+fn change_priority(kind: u32, id: u64) -> Intent {
     let how = Disturbance::Reschedule;
     match (kind, id as u32) {
-        (0, _) => one_process(id, how),
-        (1, group) => addressed(-(group as i32).max(0), how),
+        (0, _) => disturb_process(id, how),
+        (1, group) => disturb_by_id(-(group as i32).max(0), how),
         (2, 0) => Intent::Disturb(Recipient::User(rustix::process::getuid().as_raw()), how),
         (2, user) => Intent::Disturb(Recipient::User(user), how),
         _ => Intent::Harmless,
     }
 }
 
+/// Reads the addresses of `count` messages, whose headers begin at `first`.
 fn messages(tracee: Tracee, socket: u64, first: u64, count: u64) -> Result<Intent, Unreadable> {
     let mut addresses = Vec::new();
     for index in 0..count {
         let header: [u8; 16] = tracee.bytes(first.wrapping_add(index * size_of::<mmsghdr>() as u64))?;
         match address(tracee, word(&header, 0), word(&header, 8), LastLink::Followed) {
-            Err(Unreadable::Moot) => {}
+            Err(Unreadable::NothingToJudge) => {}
             found => addresses.push(found?),
         }
     }
@@ -313,7 +343,9 @@ pub fn read_payload(tracee: Tracee, payload: Payload, most: u64) -> Result<Vec<u
     let (at, length) = match payload {
         Payload::Bytes { at, length } => (at, length),
         Payload::Message(header) => {
-            let part: [u8; 16] = tracee.bytes(word(&tracee.bytes::<24>(header)?, 16))?;
+            // The third word of a `msghdr` points to its parts. Each part is an address and a length.
+            let header: [u8; 24] = tracee.bytes(header)?;
+            let part: [u8; 16] = tracee.bytes(word(&header, 16))?;
             (word(&part, 0), word(&part, 8))
         }
     };
@@ -321,15 +353,17 @@ pub fn read_payload(tracee: Tracee, payload: Payload, most: u64) -> Result<Vec<u
     tracee.read(at, &mut bytes).map(|()| bytes)
 }
 
+/// Reads a `sockaddr`.
 fn address(tracee: Tracee, at: u64, length: u64, last: LastLink) -> Result<SocketAddress, Unreadable> {
     let mut buffer = [0; size_of::<sockaddr_storage>()];
     let length = (length as u32 as usize).min(buffer.len());
     if at == 0 || length < 2 {
-        return Err(Unreadable::Moot);
+        return Err(Unreadable::NothingToJudge);
     }
     tracee.read(at, &mut buffer[..length])?;
     let port = u16::from_be_bytes([buffer[2], buffer[3]]);
-    Ok(match (i32::from(u16::from_ne_bytes([buffer[0], buffer[1]])), &buffer[2..length]) {
+    let family = i32::from(u16::from_ne_bytes([buffer[0], buffer[1]]));
+    Ok(match (family, &buffer[2..length]) {
         (AF_UNIX, [0, name @ ..]) => SocketAddress::Abstract(name.to_vec()),
         (AF_UNIX, name @ [_, ..]) => {
             let name = name.split(|byte| *byte == 0).next().unwrap_or(name);
@@ -337,7 +371,8 @@ fn address(tracee: Tracee, at: u64, length: u64, last: LastLink) -> Result<Socke
         }
         (AF_INET, _) => SocketAddress::Internet((Ipv4Addr::from(array::<4>(&buffer, 4)), port).into()),
         (AF_INET6, _) => {
-            let (ip, scope) = (array::<16>(&buffer, 8).into(), u32::from_ne_bytes(array(&buffer, 24)));
+            let ip = array::<16>(&buffer, 8).into();
+            let scope = u32::from_ne_bytes(array(&buffer, 24));
             SocketAddress::Internet(SocketAddrV6::new(ip, port, 0, scope).into())
         }
         _ => SocketAddress::Other,
@@ -348,6 +383,6 @@ fn array<const N: usize>(bytes: &[u8], at: usize) -> [u8; N] {
     std::array::from_fn(|index| bytes[at + index])
 }
 
-pub fn word(bytes: &[u8], at: usize) -> u64 {
+fn word(bytes: &[u8], at: usize) -> u64 {
     u64::from_ne_bytes(array(bytes, at))
 }

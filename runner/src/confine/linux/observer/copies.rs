@@ -1,28 +1,31 @@
-//! Stand-ins for guarded files that a test opens for both reading and writing, as SQLite opens every file.
+//! Copies of the guarded files that a test opens for both reading and writing, as SQLite opens every file.
+//!
+//! Most such opens only read, so blocking them would fail correct tests. The test gets a copy in its sandbox instead.
+//! If the copy has changed when the test ends, that is reported as a blocked write.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read};
-
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use crate::model::CommandLine;
 
 const LARGEST: u64 = 256 << 20;
-/// SQLite makes these two beside a database even to read it. Changes go to the first.
+/// SQLite makes a log and the log's index beside a database even to read it. Changes go to the log.
 const LOG: &str = "-wal";
 const LOG_INDEX: &str = "-shm";
 
+/// One test's copies, by the path of each original.
 #[derive(Default)]
 pub struct Copies(HashMap<PathBuf, FileCopy>);
 
 struct FileCopy {
-    /// In the sandbox. A descriptor for each would run into `ulimit -n`.
+    /// The copy's path in the sandbox. Keeping a descriptor for each copy would run into `ulimit -n`.
     place: PathBuf,
     digest: u64,
-    who: CommandLine,
+    opened_by: CommandLine,
 }
 
 impl Copies {
@@ -31,7 +34,7 @@ impl Copies {
         &mut self,
         path: &Path,
         sandbox: &Path,
-        who: impl FnOnce() -> CommandLine,
+        opened_by: impl FnOnce() -> CommandLine,
     ) -> io::Result<File> {
         if !self.0.contains_key(path) {
             let (mut file, place) = tempfile::Builder::new().prefix("copy.").tempfile_in(sandbox)?.keep()?;
@@ -42,26 +45,32 @@ impl Copies {
                 Err(_) if self.is_companion(path) => {}
                 _ => return Err(io::ErrorKind::Unsupported.into()),
             }
-            self.0.insert(path.to_owned(), FileCopy { digest: digest(&place)?, place, who: who() });
+            self.0
+                .insert(path.to_owned(), FileCopy { digest: digest(&place)?, place, opened_by: opened_by() });
         }
         File::options().read(true).write(true).open(&self.0[path].place)
     }
 
-    /// Whether this file belongs with one that has been copied, and so must not reach the disk either.
+    /// Whether this is the log or the log's index of a copied file, and so must not reach the disk either.
     pub fn is_companion(&self, path: &Path) -> bool {
         !self.0.is_empty() && [LOG, LOG_INDEX].iter().any(|ending| self.original_of(path, ending).is_some())
     }
 
     /// The files that the test would have changed, each with the process that opened it.
     pub fn changed(self) -> Vec<(PathBuf, CommandLine)> {
-        let changed = self.0.iter().filter(|(path, copy)| {
-            self.original_of(path, LOG_INDEX).is_none() && digest(&copy.place).ok() != Some(copy.digest)
-        });
+        let mut changed = Vec::new();
+        for (path, copy) in &self.0 {
+            // SQLite writes the log's index even when it only reads.
+            let is_log_index = self.original_of(path, LOG_INDEX).is_some();
+            if !is_log_index && digest(&copy.place).ok() != Some(copy.digest) {
+                let original = self.original_of(path, LOG).unwrap_or(path);
+                changed.push((original.to_owned(), copy.opened_by.clone()));
+            }
+        }
         changed
-            .map(|(path, copy)| (self.original_of(path, LOG).unwrap_or(path).to_owned(), copy.who.clone()))
-            .collect()
     }
 
+    /// The copied file whose name is that of `path` without this ending.
     fn original_of<'a>(&self, path: &'a Path, ending: &str) -> Option<&'a Path> {
         let original =
             Path::new(OsStr::from_bytes(path.as_os_str().as_bytes().strip_suffix(ending.as_bytes())?));
@@ -69,7 +78,8 @@ impl Copies {
     }
 }
 
-/// SQLite without a log notices that a copy is not the file that it named, and then does not even try to write.
+/// Whether this is a SQLite database without a log. SQLite notices that a copy of one is not the file that it named,
+/// and does not even try to write, so the copy would show no change.
 pub fn would_hide_writes(path: &Path) -> bool {
     let mut header = [0; 19];
     let is_read = File::open(path).and_then(|mut file| file.read_exact(&mut header)).is_ok();
@@ -78,7 +88,8 @@ pub fn would_hide_writes(path: &Path) -> bool {
 
 fn digest(path: &Path) -> io::Result<u64> {
     use std::hash::{DefaultHasher, Hasher};
-    let (mut hasher, mut chunk) = (DefaultHasher::new(), vec![0; 1 << 16]);
+    let mut hasher = DefaultHasher::new();
+    let mut chunk = vec![0; 1 << 16];
     let mut file = File::open(path)?;
     loop {
         match file.read(&mut chunk)? {

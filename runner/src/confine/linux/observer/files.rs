@@ -1,4 +1,8 @@
 //! Decides on calls that change a file, a folder or their metadata.
+//!
+//! Each call passes three steps. [`CallJudge::guarded_zone`] says whether the path is the test's to change. If it is
+//! not, [`CallJudge::intercept`] looks for an answer that harms nothing, and blocks the call only if there is none. A
+//! call that goes ahead is noted by [`CallJudge::remember`].
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
@@ -27,15 +31,17 @@ use crate::policy::{Access, Decision, Grant};
 use crate::sys::run_lock;
 use crate::sys::socket::is_bound;
 
+/// What the observer knows of the running test's files.
 #[derive(Default)]
-pub struct FileMemory {
-    /// What the test may have written in the checkout, each with the file that it then tried to remove. A call's
-    /// result is not seen, so the removal counts only if that very file has gone in the end.
+pub struct FileState {
+    /// The paths in the checkout that the test may have written, each with the file that it later tried to remove
+    /// there. The observer does not see a call's result, so a removal counts only if that very file has gone in the
+    /// end.
     written: BTreeMap<PathBuf, Option<FileBirth>>,
     /// The folders of the runs that the test itself started.
     own_runs: HashSet<PathBuf>,
-    /// Guarded files that the test has given a second name.
-    aliases: HashMap<FileIdentity, PathBuf>,
+    /// The guarded files that the test has made a hard link to, each with its guarded path.
+    hard_links: HashMap<FileIdentity, PathBuf>,
     copies: Copies,
 }
 
@@ -52,14 +58,16 @@ impl FileBirth {
 
 impl CallJudge {
     pub(super) fn on_file_call(&mut self, tracee: Tracee, path: &Path, call: FileCall) -> Answer {
+        // Writing to a process's file in /proc changes that process.
         if let Some(pid) = process_of(path)
             && matches!(call, FileCall::Open(_))
             && !call.only_reads()
         {
             return self.on_disturbance(tracee, Recipient::Process(pid), Disturbance::Alter);
         }
+        // A `chown` must fail as it would outside the user namespace.
         if let FileCall::Owner(user, group) = call
-            && owners::is_out_of_reach(user, group)
+            && owners::is_foreign_owner(user, group)
             && path.symlink_metadata().is_ok()
             && !tracee.has_own_namespace("user")
         {
@@ -72,10 +80,11 @@ impl CallJudge {
         {
             return empty_file(call).unwrap_or(Answer::Fail(Errno::ACCESS));
         }
-        self.objection(tracee, path, call).unwrap_or_else(|| {
-            self.remember(path, call);
-            Answer::Proceed
-        })
+        if let Some(answer) = self.intercept(tracee, path, call) {
+            return answer;
+        }
+        self.remember(path, call);
+        Answer::Proceed
     }
 
     pub(super) fn on_rename(&mut self, tracee: Tracee, from: &Path, to: &Path, onto: RenameMode) -> Answer {
@@ -84,7 +93,7 @@ impl CallJudge {
         if self.guarded_zone(to, arrival).is_some() && !has_source() {
             return Answer::Fail(Errno::NOENT);
         }
-        if let Some(answer) = self.objection(tracee, from, FileCall::MoveAway) {
+        if let Some(answer) = self.intercept(tracee, from, FileCall::MoveAway) {
             return answer;
         }
         if git_index::is_being_replaced(from, to)
@@ -92,13 +101,11 @@ impl CallJudge {
         {
             return self.on_new_index(tracee, from, to, zone);
         }
-        if let Some(answer) = self.objection(tracee, to, arrival) {
+        if let Some(answer) = self.intercept(tracee, to, arrival) {
             return answer;
         }
-        self.remember(
-            from,
-            if onto == RenameMode::Exchange { FileCall::Replace } else { FileCall::MoveAway },
-        );
+        let departure = if onto == RenameMode::Exchange { FileCall::Replace } else { FileCall::MoveAway };
+        self.remember(from, departure);
         if lies_in(to, &self.test.sandbox) || has_source() {
             self.remember(to, arrival);
         }
@@ -109,6 +116,7 @@ impl CallJudge {
         Answer::Proceed
     }
 
+    /// Lets git put a new index in place, unless that would change what is staged.
     fn on_new_index(&mut self, tracee: Tracee, draft: &Path, index: &Path, zone: Zone) -> Answer {
         if git_index::is_query(tracee) || has_same_entries(index, draft) {
             return Answer::Proceed;
@@ -127,18 +135,22 @@ impl CallJudge {
                 && !is_git_object(from)
                 && let Ok(file) = from.symlink_metadata()
             {
-                self.files.aliases.insert((&file).into(), from.to_owned());
+                self.files.hard_links.insert((&file).into(), from.to_owned());
             }
         }
         self.on_file_call(tracee, to, FileCall::MakeFile)
     }
 
+    /// Records what shows only when the test has ended: what it left in the checkout, and which copies it changed.
     pub(super) fn close_files(&mut self) {
-        let FileMemory { written, copies, .. } = std::mem::take(&mut self.files);
-        let remaining = written.into_iter().filter(|(path, removed)| {
-            FileBirth::of(path).is_some_and(|present| removed.is_none_or(|removed| removed == present))
-        });
-        self.ledger.evidence.findings.left_in_checkout.extend(remaining.map(|(path, _)| path.into()));
+        let FileState { written, copies, .. } = std::mem::take(&mut self.files);
+        for (path, removed) in written {
+            let Some(present) = FileBirth::of(&path) else { continue };
+            // If the test removed its file and another is there now, that one is another test's.
+            if removed.is_none_or(|removed| removed == present) {
+                self.ledger.evidence.findings.left_in_checkout.push(path.into());
+            }
+        }
         for (path, by) in copies.changed() {
             if let Some(zone) = self.guarded_zone(&path, FileCall::Open(OFlags::RDWR)) {
                 let call = ForbiddenCall::Change { operation: FileOperation::Write, path: path.into(), zone };
@@ -147,28 +159,36 @@ impl CallJudge {
         }
     }
 
-    /// The answer to a call that must not simply go ahead.
-    fn objection(&mut self, tracee: Tracee, path: &Path, call: FileCall) -> Option<Answer> {
+    /// The answer to a call that is not simply to go ahead and be remembered, or `None` for one that is.
+    fn intercept(&mut self, tracee: Tracee, path: &Path, call: FileCall) -> Option<Answer> {
         if call.only_reads() {
             return None;
         }
         if self.files.copies.is_companion(path)
-            && let Some(answer) = self.substitute(tracee, path, call)
+            && let Some(answer) = self.give_copy(tracee, path, call)
         {
             return Some(answer);
         }
-        let original = self.behind_alias(path, call);
+        let original = self.original_behind_link(path, call);
         let path = original.as_deref().unwrap_or(path);
-        let zone = self.guarded_zone(path, call).or_else(|| {
-            let is_shared_index = git_index::would_lose_entries(tracee, path, call);
-            is_shared_index.then(|| self.guarded_zone(&path.with_file_name("index"), call))?
-        })?;
+        let zone = match self.guarded_zone(path, call) {
+            Some(zone) => zone,
+            None if git_index::would_lose_entries(tracee, path, call) => {
+                self.guarded_zone(&path.with_file_name("index"), call)?
+            }
+            None => return None,
+        };
+        self.on_guarded_path(tracee, path, call, zone)
+    }
+
+    /// Blocks a change of a guarded path, unless a correct test could make that call too.
+    fn on_guarded_path(&mut self, tracee: Tracee, path: &Path, call: FileCall, zone: Zone) -> Option<Answer> {
         if tracee.sees_elsewhere(path) {
             return Some(self.cannot_observe(BlindSpot::OwnMounts(tracee.name())));
         }
         let found = path.symlink_metadata();
         let policy = &self.confinement.policy;
-        // A mask does not show what the call would have met.
+        // A mask hides what is really in a secret folder, so no natural answer can be worked out there.
         let is_masked = found.is_err() && policy.secret_at(path).is_some();
         if !is_masked && let Some(answer) = natural_answer(path, call, &found, zone) {
             return Some(answer);
@@ -176,6 +196,7 @@ impl CallJudge {
         if call == FileCall::MakeFolder && policy.leads_to_a_grant(path) {
             return None;
         }
+        // Tools go on without their caches, and git without refreshing its index. So these fail with no violation.
         if policy.is_cache(path) {
             if !is_bytecode_cache(path) {
                 self.ledger.refuse_quietly(SideEffect::CacheRefused(path.into()));
@@ -185,24 +206,22 @@ impl CallJudge {
         if path.ends_with("index.lock") && git_index::is_query(tracee) {
             return Some(Answer::Fail(Errno::ACCESS));
         }
-        // Better to name a test that only reads the caller's own database than to miss one that writes to it.
+        // It is better to name a test that only reads the caller's own database than to miss one that writes to it.
         let is_personal = matches!(zone, Zone::Home | Zone::Protected);
         if found.is_ok_and(|file| file.is_file())
             && !(is_personal && copies::would_hide_writes(path))
-            && let Some(answer) = self.substitute(tracee, path, call)
+            && let Some(answer) = self.give_copy(tracee, path, call)
         {
             return Some(answer);
         }
-        Some(
-            self.ledger.block(
-                tracee,
-                ForbiddenCall::Change { operation: call.operation(), path: path.into(), zone },
-            ),
-        )
+        let change = ForbiddenCall::Change { operation: call.operation(), path: path.into(), zone };
+        Some(self.ledger.block(tracee, change))
     }
 
-    /// The policy's decision, with what only the running test can tell: an untracked file that has gone since it was
-    /// listed, or that the test has then made anew, was another run's scratch file.
+    /// The policy's decision, corrected by what only the running test can tell.
+    ///
+    /// An untracked file that has gone since it was listed, or that the test has since made anew, was another run's
+    /// scratch file, and not the user's.
     fn decide_write(&self, path: &Path) -> Decision<'_> {
         self.confinement.policy.decide_write(path, |path| match self.protected.standing(path) {
             Standing::Untracked
@@ -214,7 +233,7 @@ impl CallJudge {
         })
     }
 
-    /// Whose the path is, unless the call is the test's to make.
+    /// The guarded area that the call would change, or `None` if the test may make the call.
     fn guarded_zone(&self, path: &Path, call: FileCall) -> Option<Zone> {
         if lies_in(path, &self.test.sandbox) {
             return None;
@@ -224,28 +243,34 @@ impl CallJudge {
             return Some(Zone::LiveSocket);
         }
         match self.decide_write(path) {
+            // A folder's times move with every scratch file in it, so setting them loses nothing.
             Decision::Refused(Zone::Checkout) if call == FileCall::Times && path.is_dir() => None,
             // A clone that borrows objects touches one instead of writing it again.
             Decision::Refused(Zone::Repository) if call == FileCall::Times && is_git_object(path) => None,
             Decision::Refused(zone) => Some(zone),
             Decision::Granted(_) if policy.secret_at(path).is_some() => Some(Zone::Protected),
             Decision::Granted(grant) if grant.access == Access::Overwrite => {
-                (!only_overwrites(path, call)).then_some(Zone::Elsewhere)
+                if only_overwrites(path, call) {
+                    None
+                } else {
+                    Some(Zone::Elsewhere)
+                }
             }
             Decision::Granted(_) if call == FileCall::MoveAway && policy.holds_guarded(path) => {
                 Some(Zone::Elsewhere)
             }
             Decision::Granted(grant) if self.is_in_another_run(path, grant) => Some(Zone::OtherSandboxes),
-            Decision::Granted(_) => self.cuts_off_a_server(path, call).then_some(Zone::LiveSocket),
+            Decision::Granted(_) if self.cuts_off_a_server(path, call) => Some(Zone::LiveSocket),
+            Decision::Granted(_) => None,
         }
     }
 
     /// Whether the path lies in the folder of a run that is going on beside this one.
     fn is_in_another_run(&self, path: &Path, grant: &Grant) -> bool {
-        let Some(rule) = grant.path_rule().filter(|rule| !grant.origin.is_explicit() && rule.base() != path)
-        else {
+        let Some(rule) = grant.path_rule() else { return false };
+        if grant.origin.is_explicit() || rule.base() == path {
             return false;
-        };
+        }
         let mut folders = path.ancestors().take_while(|folder| *folder != rule.base());
         folders.any(|folder| {
             run_lock::is_named_like_a_run(folder)
@@ -266,7 +291,7 @@ impl CallJudge {
         let is_foreign_socket = || {
             path.symlink_metadata().is_ok_and(|file| file.file_type().is_socket())
                 && !self.servers.has_bound(path)
-                && !self.servers.may_be_unseen_work(path)
+                && !self.servers.may_be_made_unobserved(path)
                 && policy.grant_for_socket(path).is_none()
                 && is_bound(path)
         };
@@ -277,24 +302,27 @@ impl CallJudge {
         }
     }
 
-    fn behind_alias(&self, path: &Path, call: FileCall) -> Option<PathBuf> {
-        if self.files.aliases.is_empty() || !call.alters_file() {
+    /// The guarded path of the file that the call would change through a hard link which the test has made.
+    fn original_behind_link(&self, path: &Path, call: FileCall) -> Option<PathBuf> {
+        if self.files.hard_links.is_empty() || !call.alters_file() {
             return None;
         }
-        self.files.aliases.get(&(&path.symlink_metadata().ok()?).into()).cloned()
+        let file = FileIdentity::from(&path.symlink_metadata().ok()?);
+        self.files.hard_links.get(&file).cloned()
     }
 
-    /// Books a call that goes ahead.
+    /// Records a call that goes ahead.
     fn remember(&mut self, path: &Path, call: FileCall) {
         if lies_in(path, &self.test.sandbox) {
             return;
         }
         self.ledger.evidence.symptoms.shared_a_cargo_build |= path.ends_with(".cargo-lock");
         let Decision::Granted(grant) = self.decide_write(path) else {
-            return self.note_touch(path, call, self.confinement.policy.zone(path) == Zone::Checkout);
+            self.note_touch(path, call, self.confinement.policy.zone(path) == Zone::Checkout);
+            return;
         };
-        let (access, is_allowed) = (grant.access, grant.origin.is_explicit());
-        if is_allowed && !call.only_reads() {
+        let access = grant.access;
+        if grant.origin.is_explicit() && !call.only_reads() {
             self.ledger.evidence.reach.let_through.insert(path.into());
         }
         self.note_touch(path, call, matches!(access, Access::Write | Access::WriteScratch));
@@ -303,9 +331,13 @@ impl CallJudge {
         {
             *removed = FileBirth::of(path).or(*removed);
         }
-        if call.only_reads() || call.removes() || access == Access::Overwrite {
-            return;
+        if !call.only_reads() && !call.removes() && access != Access::Overwrite {
+            self.remember_write(path, call, access);
         }
+    }
+
+    /// Records a granted call that makes or changes a file outside the sandbox.
+    fn remember_write(&mut self, path: &Path, call: FileCall, access: Access) {
         let found = path.symlink_metadata().ok();
         // A call that is bound to fail must not make another test's file this one's.
         let will_fail =
@@ -320,14 +352,18 @@ impl CallJudge {
             self.ledger.linked_files.insert((&file).into());
         }
         if call == FileCall::MakeFolder {
-            self.files.own_runs.extend(run_lock::is_named_like_a_run(path).then(|| path.to_owned()));
+            if run_lock::is_named_like_a_run(path) {
+                self.files.own_runs.insert(path.to_owned());
+            }
         } else if access == Access::WriteScratch && call.may_create() {
             self.files.written.insert(path.to_owned(), None);
-            let now = self.ledger.progress();
-            self.ledger.evidence.findings.written_at.extend(now.map(|now| (path.into(), now)));
+            if let Some(progress) = self.ledger.progress() {
+                self.ledger.evidence.findings.written_at.insert(path.into(), progress);
+            }
         }
     }
 
+    /// Records the use of a path for `prove`. `is_shared` says whether another test could use the path too.
     fn note_touch(&mut self, path: &Path, call: FileCall, is_shared: bool) {
         if self.confinement.record_touches
             && is_shared
@@ -344,10 +380,10 @@ impl CallJudge {
     }
 
     /// Answers an open for both reading and writing with a copy, since most such opens only read.
-    fn substitute(&mut self, tracee: Tracee, path: &Path, call: FileCall) -> Option<Answer> {
+    fn give_copy(&mut self, tracee: Tracee, path: &Path, call: FileCall) -> Option<Answer> {
         let FileCall::Open(flags) = call else { return None };
-        // The observer itself can read a secret, and must not pass it on.
-        if !is_cautious(flags)
+        // The observer itself can read a secret, and must not pass it on. Ptrace cannot hand a file over.
+        if !is_plain_read_write(flags)
             || self.confinement.enforcement.mechanism != Mechanism::Notify
             || self.confinement.policy.secret_at(path).is_some()
         {
@@ -359,11 +395,12 @@ impl CallJudge {
     }
 }
 
-fn is_cautious(flags: OFlags) -> bool {
+/// Whether an open is for reading and writing, and neither truncates nor appends.
+fn is_plain_read_write(flags: OFlags) -> bool {
     flags & (OFlags::RWMODE | OFlags::TRUNC | OFlags::APPEND) == OFlags::RDWR
 }
 
-/// What a mask would show of a secret.
+/// Answers the open of a secret with an empty file, as a mask would.
 fn empty_file(call: FileCall) -> Option<Answer> {
     let FileCall::Open(flags) = call else { return None };
     let file = rustix::fs::memfd_create("secret", MemfdFlags::CLOEXEC).ok()?;
@@ -372,8 +409,10 @@ fn empty_file(call: FileCall) -> Option<Answer> {
 
 /// Whether a call under `/dev` or `/proc` leaves the entries there, and the system's settings, as they are.
 fn only_overwrites(path: &Path, call: FileCall) -> bool {
+    if path.starts_with("/proc") {
+        return !path.starts_with("/proc/sys") && !path.ends_with("sysrq-trigger");
+    }
     match call {
-        _ if path.starts_with("/proc") => !path.starts_with("/proc/sys") && !path.ends_with("sysrq-trigger"),
         // A program sets the mode and the owner of a terminal that it has opened.
         FileCall::Mode(_) | FileCall::Owner(..) => path.starts_with("/dev/pts"),
         FileCall::Open(_) => !call.may_create() || path.exists(),
@@ -385,7 +424,8 @@ fn is_git_object(path: &Path) -> bool {
     path.ancestors().any(|folder| folder.ends_with("objects") && folder.with_file_name("HEAD").is_file())
 }
 
-/// Removing what is not there, or making what is, shares nothing with another test.
+/// Whether the call can matter to another test. Failing to remove a full folder, opening a folder and making a nameless
+/// file cannot.
 fn is_effective(path: &Path, call: FileCall) -> bool {
     match call {
         FileCall::RemoveFolder => path.read_dir().is_ok_and(|mut entries| entries.next().is_none()),

@@ -12,7 +12,8 @@ pub fn is_being_replaced(from: &Path, to: &Path) -> bool {
     from.ends_with("index.lock") && to == from.with_file_name("index") && is_index(to)
 }
 
-/// A split index keeps most entries in a shared file, of which git removes only those that are out of use.
+/// Whether a program other than git would change a split index's shared file, which holds most of the entries.
+/// Git itself removes only the shared files that are out of use.
 pub fn would_lose_entries(tracee: Tracee, path: &Path, call: FileCall) -> bool {
     path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"sharedindex."))
         && call != FileCall::Times
@@ -20,7 +21,8 @@ pub fn would_lose_entries(tracee: Tracee, path: &Path, call: FileCall) -> bool {
         && tracee.name() != "git"
 }
 
-/// Such a command refreshes the index of any repository that it reads, and does as well without.
+/// Whether the caller is `git status`, `git diff` or `git describe`. These refresh the index of any repository that
+/// they read, and work as well if they cannot.
 pub fn is_query(tracee: Tracee) -> bool {
     let mut words = process::arguments(tracee.0).into_iter().skip(1);
     while let Some(word) = words.next() {

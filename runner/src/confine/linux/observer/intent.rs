@@ -1,4 +1,4 @@
-//! What a call would do, whichever of the kernel's many spellings it uses. Paths are resolved.
+//! What a call would do, whichever of the kernel's many forms of that call it uses. All paths here are resolved.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -7,6 +7,7 @@ use rustix::fs::OFlags;
 
 use crate::model::{Disturbance, FileOperation};
 
+/// A decoded call. Each `i32` is the descriptor of a socket.
 pub enum Intent {
     File(PathBuf, FileCall),
     Rename {
@@ -35,6 +36,7 @@ pub enum Intent {
     Harmless,
 }
 
+/// What a call does to one path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum FileCall {
     Open(OFlags),
@@ -44,7 +46,9 @@ pub enum FileCall {
     MakeFile,
     RemoveFolder,
     RemoveFile,
+    /// The source of a rename.
     MoveAway,
+    /// The destination of a rename, which replaces what is there.
     Replace,
     Mode(u32),
     Owner(u32, u32),
@@ -83,12 +87,12 @@ impl FileCall {
         }
     }
 
-    /// Whether it changes the file itself, under all of its names, and not an entry of a folder.
+    /// Whether the call changes the file itself, under all of its names, and not an entry of a folder.
     pub fn alters_file(self) -> bool {
         matches!(self, Self::Open(_)) || !(self.removes() || self.may_create())
     }
 
-    /// Whether it fails where something is at the path already.
+    /// Whether the call fails if something is at the path already.
     pub fn needs_free_name(self) -> bool {
         match self {
             Self::Open(flags) => flags.contains(OFlags::CREATE | OFlags::EXCL),
@@ -123,6 +127,7 @@ pub enum SocketAddress {
     Other,
 }
 
+/// The processes that a signal or a like call is aimed at.
 #[derive(Clone, Copy)]
 pub enum Recipient {
     /// A process or a thread.

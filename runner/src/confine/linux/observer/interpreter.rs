@@ -1,4 +1,4 @@
-//! The file that the kernel opens to run another, which no call shows.
+//! Finds the file that the kernel opens to run a program. It is one of a test's inputs, though no call names it.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
@@ -14,7 +14,10 @@ const LONGEST_LINE: usize = 256;
 /// A script's interpreter, or a program's loader.
 pub fn of(program: &Path) -> Option<Vec<u8>> {
     // Opening a named pipe would wait for ever.
-    let file = program.is_file().then(|| File::open(program))?.ok()?;
+    if !program.is_file() {
+        return None;
+    }
+    let file = File::open(program).ok()?;
     let text_at = |offset: u64, most: usize| {
         let mut bytes = vec![0; most];
         file.read_at(&mut bytes, offset).ok().map(|_| bytes)

@@ -1,4 +1,7 @@
-//! The observer's record of one test.
+//! The observer's record of one job, which becomes its [`Evidence`].
+//!
+//! A test may repeat a forbidden call millions of times, so like violations are counted together and the lists are
+//! bounded.
 
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashSet};
@@ -16,7 +19,8 @@ use crate::model::{
 
 /// Beyond this many targets, a guard's violations are only counted.
 const MOST_VIOLATIONS: usize = 8;
-const MOST_REMARKS: usize = 4;
+/// How many quiet refusals or blind spots of one kind are kept.
+const MOST_OF_A_KIND: usize = 4;
 const MOST_TOUCHES: usize = 100_000;
 
 #[derive(Default)]
@@ -24,7 +28,9 @@ pub struct Ledger {
     pub evidence: Evidence,
     pub linked_files: HashSet<FileIdentity>,
     pub may_have_changed_a_file: bool,
+    /// Whether a notification has arrived during this job.
     pub has_seen_a_call: bool,
+    /// The file whose length tells which of the test's cases is running.
     pub progress: Option<File>,
     touches: BTreeMap<Resource, Touch>,
 }
@@ -37,22 +43,23 @@ impl Ledger {
         Answer::Fail(errno)
     }
 
+    /// Records a violation for the test, and for the running case. `by` is slow, so it is called only for a new entry.
     pub fn record(&mut self, by: impl FnOnce() -> CommandLine, call: ForbiddenCall) {
         let guard = call.guard();
         if is_blinded(guard, Detector::Observer) {
             return;
         }
-        let (by, now) = (LazyCell::new(by), self.progress());
+        let by = LazyCell::new(by);
+        let progress = self.progress();
         let new = || Violation::BlockedCall { by: CommandLine::clone(&by), call: call.clone(), count: 1 };
         let ObserverFindings { violations, by_progress, .. } = &mut self.evidence.findings;
-        if !count_with_like(violations.iter_mut(), &call) {
+        if !add_to_count(violations.iter_mut(), &call) {
             violations.push(new());
         }
-        let of_case = by_progress.iter_mut().rev().take_while(|(at, _)| Some(*at) == now).map(|(_, it)| it);
-        if let Some(now) = now
-            && !count_with_like(of_case, &call)
-        {
-            by_progress.push((now, new()));
+        let Some(progress) = progress else { return };
+        let of_this_case = by_progress.iter_mut().rev().take_while(|(at, _)| *at == progress);
+        if !add_to_count(of_this_case.map(|(_, violation)| violation), &call) {
+            by_progress.push((progress, new()));
         }
     }
 
@@ -60,14 +67,16 @@ impl Ledger {
         Some(self.progress.as_ref()?.metadata().ok()?.len())
     }
 
+    /// Records a refusal that is no violation, but may explain why the test failed.
     pub fn refuse_quietly(&mut self, what: SideEffect) {
-        remark(&mut self.evidence.symptoms.quiet_refusals, what);
+        add_bounded(&mut self.evidence.symptoms.quiet_refusals, what);
     }
 
     pub fn blind_spot(&mut self, spot: BlindSpot) {
-        remark(&mut self.evidence.reach.blind_spots, spot);
+        add_bounded(&mut self.evidence.reach.blind_spots, spot);
     }
 
+    /// Records the use of a shared resource. Of several uses, the strongest is kept.
     pub fn touch(&mut self, what: Resource, how: Touch) {
         if self.touches.len() < MOST_TOUCHES {
             let strongest = self.touches.entry(what).or_insert(how);
@@ -86,19 +95,28 @@ impl Ledger {
     }
 }
 
-fn remark<T: PartialEq>(remarks: &mut Vec<T>, new: T) {
-    let of_its_kind = remarks.iter().filter(|it| discriminant(*it) == discriminant(&new)).count();
-    if of_its_kind < MOST_REMARKS && !remarks.contains(&new) {
-        remarks.push(new);
+fn add_bounded<T: PartialEq>(list: &mut Vec<T>, new: T) {
+    let of_its_kind = list.iter().filter(|known| discriminant(*known) == discriminant(&new)).count();
+    if of_its_kind < MOST_OF_A_KIND && !list.contains(&new) {
+        list.push(new);
     }
 }
 
-/// Returns whether one of these has taken the call in. A guard's last place takes all that come after it.
-fn count_with_like<'a>(known: impl Iterator<Item = &'a mut Violation>, new: &ForbiddenCall) -> bool {
-    let of_guard = known.filter_map(|violation| match violation {
-        Violation::BlockedCall { call, count, .. } if call.guard() == new.guard() => Some((call, count)),
-        _ => None,
-    });
-    let like = of_guard.enumerate().find(|(at, (call, _))| **call == *new || *at == MOST_VIOLATIONS - 1);
-    like.map(|(_, (_, count))| *count = count.saturating_add(1)).is_some()
+/// Counts the call with a known violation that is like it, and returns whether there was one.
+///
+/// Once a guard has [`MOST_VIOLATIONS`] entries, its last entry counts every call that is like no other.
+fn add_to_count<'a>(known: impl Iterator<Item = &'a mut Violation>, new: &ForbiddenCall) -> bool {
+    let mut entries_of_guard = 0;
+    for violation in known {
+        let Violation::BlockedCall { call, count, .. } = violation else { continue };
+        if call.guard() != new.guard() {
+            continue;
+        }
+        entries_of_guard += 1;
+        if call == new || entries_of_guard == MOST_VIOLATIONS {
+            *count = count.saturating_add(1);
+            return true;
+        }
+    }
+    false
 }

@@ -3,20 +3,21 @@
 use libc::*;
 
 use super::StoppedCall;
-use super::calls::{self, StopCondition};
+use super::calls::{self, HERE, OpenHow, StopCondition};
 use super::tracee::{Tracee, Unreadable};
 use crate::model::Lookup;
 
 /// A path as a call spells it.
 pub struct NamedPath {
-    /// The descriptor that a relative name starts from. An empty name means its own file.
+    /// The descriptor that a relative name starts from. An empty name means the descriptor's own file.
     pub folder: i32,
     pub name: Vec<u8>,
     pub how: Lookup,
+    /// Whether the call runs the file as a program.
     pub is_run: bool,
 }
 
-/// Beside every open.
+/// The calls that look at a path without opening it.
 pub fn observed() -> Vec<(c_long, StopCondition)> {
     #[rustfmt::skip]
     let always = [
@@ -28,30 +29,32 @@ pub fn observed() -> Vec<(c_long, StopCondition)> {
     calls.extend(always.map(|number| (number, StopCondition::Always)));
     #[cfg(target_arch = "x86_64")]
     calls.extend(
-        [SYS_stat, SYS_lstat, SYS_access, SYS_readlink, SYS_getdents].map(|it| (it, StopCondition::Always)),
+        [SYS_stat, SYS_lstat, SYS_access, SYS_readlink, SYS_getdents]
+            .map(|number| (number, StopCondition::Always)),
     );
     calls
 }
 
-/// Whether the call is all look-up, so that no guard has a say in it.
+/// Whether the call only looks at a path, so that no guard needs to decide on it.
 #[allow(non_upper_case_globals)]
 pub fn only_looks(call: &StoppedCall, guards_reads: bool) -> bool {
-    match calls::modern(call.number, call.args) {
+    match calls::to_newer_form(call.number, call.args) {
         (SYS_openat, [_, _, flags, ..]) => !guards_reads && flags as u32 & calls::WRITING == 0,
         (SYS_openat2, _) => false,
-        (number, args) => spelling(number, args).is_some(),
+        (number, args) => path_arguments(number, args).is_some(),
     }
 }
 
 #[allow(non_upper_case_globals)]
 pub fn decode(call: &StoppedCall, tracee: Tracee) -> Result<NamedPath, Unreadable> {
-    let (number, mut args) = calls::modern(call.number, call.args);
+    let (number, mut args) = calls::to_newer_form(call.number, call.args);
     let mut has_own_root = false;
     if number == SYS_openat2 {
-        let how: [u8; 24] = tracee.bytes(args[2])?;
-        (args[2], has_own_root) = (calls::word(&how, 0), calls::word(&how, 16) & RESOLVE_IN_ROOT != 0);
+        let how = OpenHow::read(tracee, args[2])?;
+        args[2] = how.flags;
+        has_own_root = how.has_own_root;
     }
-    let (folder, name, how) = spelling(number, args).ok_or(Unreadable::Moot)?;
+    let (folder, name, how) = path_arguments(number, args).ok_or(Unreadable::NothingToJudge)?;
     let mut name = if name == 0 { Vec::new() } else { tracee.text(name)? };
     if has_own_root {
         name.splice(..0, *b"./");
@@ -59,11 +62,10 @@ pub fn decode(call: &StoppedCall, tracee: Tracee) -> Result<NamedPath, Unreadabl
     Ok(NamedPath { folder: folder as i32, name, how, is_run: matches!(number, SYS_execve | SYS_execveat) })
 }
 
-/// The folder, the address of the name, and the kind of look-up.
+/// The folder, the address of the name, and the kind of look-up. `None` is for a call that learns nothing of a path.
 #[allow(non_upper_case_globals)]
-fn spelling(number: c_long, [a, b, c, d, ..]: [u64; 6]) -> Option<(u64, u64, Lookup)> {
+fn path_arguments(number: c_long, [a, b, c, d, ..]: [u64; 6]) -> Option<(u64, u64, Lookup)> {
     const REPLACING: i32 = O_CREAT | O_TRUNC;
-    let here = AT_FDCWD as u64;
     let probe =
         |flags: u64| if flags as i32 & AT_SYMLINK_NOFOLLOW == 0 { Lookup::Probe } else { Lookup::Entry };
     Some(match number {
@@ -73,21 +75,21 @@ fn spelling(number: c_long, [a, b, c, d, ..]: [u64; 6]) -> Option<(u64, u64, Loo
             flags if flags & O_PATH != 0 => (a, b, Lookup::Probe),
             _ => (a, b, Lookup::Read),
         },
-        SYS_execve => (here, a, Lookup::Read),
+        SYS_execve => (HERE, a, Lookup::Read),
         SYS_execveat => (a, b, Lookup::Read),
         SYS_newfstatat | SYS_faccessat2 => (a, b, probe(d)),
         SYS_statx => (a, b, probe(c)),
         SYS_faccessat => (a, b, Lookup::Probe),
         SYS_readlinkat => (a, b, Lookup::Entry),
-        SYS_chdir => (here, a, Lookup::Read),
+        SYS_chdir => (HERE, a, Lookup::Read),
         SYS_getdents64 => (a, 0, Lookup::List),
-        SYS_statfs | SYS_getxattr | SYS_listxattr => (here, a, Lookup::Probe),
-        SYS_lgetxattr | SYS_llistxattr => (here, a, Lookup::Entry),
-        SYS_inotify_add_watch => (here, b, Lookup::Probe),
+        SYS_statfs | SYS_getxattr | SYS_listxattr => (HERE, a, Lookup::Probe),
+        SYS_lgetxattr | SYS_llistxattr => (HERE, a, Lookup::Entry),
+        SYS_inotify_add_watch => (HERE, b, Lookup::Probe),
         #[cfg(target_arch = "x86_64")]
-        SYS_stat | SYS_access => (here, a, Lookup::Probe),
+        SYS_stat | SYS_access => (HERE, a, Lookup::Probe),
         #[cfg(target_arch = "x86_64")]
-        SYS_lstat | SYS_readlink => (here, a, Lookup::Entry),
+        SYS_lstat | SYS_readlink => (HERE, a, Lookup::Entry),
         #[cfg(target_arch = "x86_64")]
         SYS_getdents => (a, 0, Lookup::List),
         _ => return None,

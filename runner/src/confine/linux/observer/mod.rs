@@ -1,7 +1,19 @@
-//! The observer: a seccomp filter stops each call that could reach outside, and this module decides on it.
+//! The observer: a seccomp filter stops each call that could reach outside the sandbox, and this module decides on it.
 //!
-//! It reads a call's arguments and then lets the kernel carry it out, so a second thread could change them in
-//! between. That is why it guards against accidents, and not against hostile code.
+//! A call takes this way:
+//!
+//! 1. The [`filter`] stops the calls that [`calls`] lists. All others run at full speed.
+//! 2. The stopped call arrives by seccomp notification ([`notify`]) on a thread of its own, or by ptrace ([`trace`]) on
+//!    the worker's main thread.
+//! 3. [`calls::decode`] reads the arguments from the stopped thread ([`tracee`]), and makes an [`Intent`] of them.
+//! 4. [`CallJudge`] gives an [`Answer`]. Its methods lie in [`files`], [`sockets`], [`remote`] and [`processes`].
+//! 5. The [`ledger`] keeps what the job did, and the [`recorder`] what it looked at. Both end up in its [`Evidence`].
+//!
+//! Each worker has one judge, behind a mutex that the worker's main thread takes to begin and end a job. The test waits
+//! while the judge decides, so every system call and allocation on this way slows tests down.
+//!
+//! The observer reads a call's arguments and then lets the kernel carry the call out, so a second thread could change
+//! them in between. That is why it guards against accidents, and not against hostile code.
 
 mod calls;
 mod copies;
@@ -33,13 +45,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rustix::io::Errno;
 
-use self::calls::Scrutiny;
-use self::files::FileMemory;
+use self::calls::FilterScope;
+use self::files::FileState;
 use self::intent::{FileCall, Intent};
 use self::ledger::Ledger;
 use self::lookups::NamedPath;
 use self::recorder::InputRecorder;
-use self::remote::RemoteMemory;
+use self::remote::RemoteState;
 use self::sockets::{Contact, OwnServers};
 use self::tracee::{Tracee, Unreadable};
 use crate::confine::{
@@ -55,12 +67,15 @@ use crate::policy::{Access, Decision, Policy};
 
 pub struct ObserverLayer;
 
+/// The worker's handle on the observer.
 struct RunningObserver {
     judge: Arc<Mutex<CallJudge>>,
+    /// Whether calls arrive by ptrace.
     traces: bool,
+    /// Whether another seccomp listener takes each `bind` and `listen`.
     misses_binds: bool,
     /// The policy, if inputs are recorded.
-    records_under: Option<Arc<Policy>>,
+    policy_for_inputs: Option<Arc<Policy>>,
 }
 
 /// One system call, stopped before it has done anything.
@@ -72,9 +87,12 @@ struct StoppedCall {
     args: [u64; 6],
 }
 
+/// What becomes of a stopped call.
 enum Answer {
+    /// The kernel carries the call out. Another layer may still refuse it.
     Proceed,
-    /// The call would change nothing, but another layer might refuse it.
+    /// The call returns 0 without running. This is for one that would change nothing, but that another layer might
+    /// refuse.
     Succeed,
     Fail(Errno),
     /// The call gets this file in place of the one that it asked for.
@@ -97,11 +115,12 @@ struct CallJudge {
     test: ObservedTest,
     ledger: Ledger,
     inputs: Option<InputRecorder>,
-    files: FileMemory,
+    files: FileState,
     servers: OwnServers,
-    remote: RemoteMemory,
+    remote: RemoteState,
+    /// Whether hiding secrets falls to the observer, which then stops every open.
     hides_secrets: bool,
-    /// Looking up a name at each call would slow a 32-bit program to a crawl.
+    /// The 32-bit thread that was last noted as a blind spot. Reading its name at each call would be very slow.
     last_foreign_thread: Option<i32>,
 }
 
@@ -120,10 +139,12 @@ impl ConfiningLayer for ObserverLayer {
     }
 
     fn rules_out(&self, change: &FileChange, decision: Decision, _: &Policy, _: Layers) -> bool {
+        if is_core_dump(change) {
+            return false;
+        }
         match decision {
-            _ if is_core_dump(change) => false,
             Decision::Refused(_) => true,
-            // A test that makes such a file and leaves it is named for that.
+            // A test that makes a file in the checkout and leaves it there is named for litter already.
             Decision::Granted(grant) => {
                 grant.access == Access::WriteScratch && change.event == FileEvent::Created
             }
@@ -135,14 +156,16 @@ impl ConfiningLayer for ObserverLayer {
         if !crate::sys::process::adopt_orphans() {
             return Err(Obstacle::NoSubreaper.to(Layer::Observer));
         }
-        let scrutiny = match () {
-            _ if confinement.record_inputs => Scrutiny::Lookups,
-            _ if confinement.record_touches || hides_secrets(confinement) => Scrutiny::Opens,
-            _ => Scrutiny::Changes,
+        let scope = if confinement.record_inputs {
+            FilterScope::Lookups
+        } else if confinement.record_touches || hides_secrets(confinement) {
+            FilterScope::Opens
+        } else {
+            FilterScope::Changes
         };
         let (listener, misses_binds) = match confinement.enforcement.mechanism {
-            Mechanism::Notify => (Some(notify::install(scrutiny)?), false),
-            Mechanism::Ptrace => (None, trace::install(scrutiny)?),
+            Mechanism::Notify => (Some(notify::install(scope)?), false),
+            Mechanism::Ptrace => (None, trace::install(scope)?),
         };
         let confinement = confinement.clone();
         Ok(Some(Box::new(move || start(confinement, listener, misses_binds))))
@@ -153,39 +176,40 @@ fn hides_secrets(Confinement { policy, enforcement, .. }: &Confinement) -> bool 
     Hiding::of(policy, enforcement.layers) == Hiding::ByObserver && !hiding::to_hide(policy).is_empty()
 }
 
-/// The kernel writes one without any call of the test's.
+/// The kernel writes a core dump without any call of the test's, so the observer cannot see it.
 fn is_core_dump(change: &FileChange) -> bool {
     let name = change.path.file_name().unwrap_or_default().to_string_lossy();
     name == "core" || name.strip_prefix("core.").is_some_and(|pid| pid.parse::<u32>().is_ok())
 }
 
-/// Calls arrive on `listener`, or else by ptrace.
+/// Starts the judge. Calls arrive on `listener` if there is one, and by ptrace otherwise.
 fn start(
     confinement: Confinement,
     listener: Option<OwnedFd>,
     misses_binds: bool,
 ) -> Result<Box<dyn CallObserver>, Refusal> {
-    let records_under = confinement.record_inputs.then(|| Arc::new(confinement.policy.clone()));
+    let policy_for_inputs = confinement.record_inputs.then(|| Arc::new(confinement.policy.clone()));
     let judge = Arc::new(Mutex::new(CallJudge {
         protected: ProtectedFiles::of(confinement.policy.checkout.as_ref()),
         hides_secrets: hides_secrets(&confinement),
         confinement,
-        remote: RemoteMemory::default(),
+        remote: RemoteState::default(),
         test: ObservedTest::default(),
         ledger: Ledger::default(),
         inputs: None,
-        files: FileMemory::default(),
+        files: FileState::default(),
         servers: OwnServers::default(),
         last_foreign_thread: None,
     }));
     let traces = listener.is_none();
+    tracing::debug!(by_ptrace = traces, misses_binds, "the observer starts");
     if let Some(listener) = listener {
         let judge = Arc::clone(&judge);
         std::thread::Builder::new()
             .spawn(move || notify::serve(&listener, &judge))
             .map_err(|cause| Obstacle::NoThread.to(Layer::Observer).because(cause))?;
     }
-    Ok(Box::new(RunningObserver { judge, traces, misses_binds, records_under }))
+    Ok(Box::new(RunningObserver { judge, traces, misses_binds, policy_for_inputs }))
 }
 
 impl CallObserver for RunningObserver {
@@ -197,7 +221,7 @@ impl CallObserver for RunningObserver {
             judge.servers.miss_binds();
             judge.ledger.evidence.reach.missed_binds = true;
         }
-        judge.inputs = self.records_under.clone().map(InputRecorder::new);
+        judge.inputs = self.policy_for_inputs.clone().map(InputRecorder::new);
     }
 
     fn add_inputs(&self, paths: &mut dyn Iterator<Item = PathBuf>) {
@@ -212,17 +236,24 @@ impl CallObserver for RunningObserver {
         let judge = &mut *lock(&self.judge);
         judge.close_files();
         judge.close_remote();
-        (judge.servers, judge.last_foreign_thread) = Default::default();
+        judge.servers = OwnServers::default();
+        judge.last_foreign_thread = None;
         if let Some(inputs) = &judge.inputs
             && Hiding::of(&judge.confinement.policy, judge.confinement.enforcement.layers)
                 != Hiding::Impossible
         {
-            inputs.opened_secrets().for_each(|secret| {
-                judge.ledger.refuse_quietly(SideEffect::HiddenSecret(secret.path.clone()))
-            });
+            for secret in inputs.opened_secrets() {
+                judge.ledger.refuse_quietly(SideEffect::HiddenSecret(secret.path.clone()));
+            }
         }
         let mut evidence = std::mem::take(&mut judge.ledger).into_evidence();
         evidence.usage.inputs = judge.inputs.take().map(|inputs| inputs.finish(&evidence));
+        tracing::debug!(
+            violations = evidence.findings.violations.len(),
+            blind_spots = evidence.reach.blind_spots.len(),
+            interrupted = evidence.symptoms.interrupted,
+            "the observer has seen a job end"
+        );
         evidence
     }
 
@@ -240,10 +271,13 @@ impl CallObserver for RunningObserver {
 }
 
 impl CallJudge {
+    /// Answers one call, and records its inputs if those are wanted.
     fn decide(&mut self, call: &StoppedCall) -> Answer {
         let tracee = Tracee(call.thread);
         if call.is_native && self.confinement.record_inputs {
-            self.inputs.iter_mut().for_each(|inputs| inputs.look_up(tracee, lookups::decode(call, tracee)));
+            if let Some(inputs) = &mut self.inputs {
+                inputs.look_up(tracee, lookups::decode(call, tracee));
+            }
             if lookups::only_looks(call, self.hides_secrets) {
                 return Answer::Proceed;
             }
@@ -255,19 +289,15 @@ impl CallJudge {
         };
         let answer = self.answer(tracee, intent);
         if let Some(inputs) = &mut self.inputs {
-            affected.iter().for_each(|path| inputs.change(path, matches!(answer, Answer::Proceed)));
+            for path in &affected {
+                inputs.change(path, matches!(answer, Answer::Proceed));
+            }
         }
         answer
     }
 
     fn answer(&mut self, tracee: Tracee, intent: Result<Intent, Unreadable>) -> Answer {
-        match &intent {
-            // Shells open the terminal as they start.
-            Ok(Intent::File(path, FileCall::Open(_))) if path == "/dev/tty" => {}
-            Ok(Intent::File(_, call)) if call.only_reads() => {}
-            Ok(Intent::Disturb(..) | Intent::Harmless) | Err(Unreadable::Moot) => {}
-            _ => self.ledger.may_have_changed_a_file = true,
-        }
+        self.ledger.may_have_changed_a_file |= may_change_a_file(&intent);
         match intent {
             Ok(Intent::File(path, call)) => self.on_file_call(tracee, &path, call),
             Ok(Intent::Rename { from, to, onto }) => self.on_rename(tracee, &from, &to, onto),
@@ -277,7 +307,7 @@ impl CallJudge {
             }
             Ok(Intent::Send { socket, to, first }) => {
                 let answer = self.on_contact(Contact { tracee, socket, sends: true }, &to);
-                self.remote.names.overhear(tracee, first);
+                self.remote.names.note_query(tracee, first);
                 answer
             }
             Ok(Intent::Bind(socket, address)) => self.on_bind(tracee, socket, &address),
@@ -287,7 +317,7 @@ impl CallJudge {
                 self.ledger.refuse_quietly(SideEffect::NoIoUring);
                 Answer::Fail(Errno::NOSYS)
             }
-            // Landlock refuses it.
+            // Landlock refuses every mount, so no blind spot can come of this one.
             Ok(Intent::Mount) if self.confinement.enforcement.layers.contains(Layer::Landlock) => {
                 Answer::Proceed
             }
@@ -296,15 +326,17 @@ impl CallJudge {
                 self.ledger.blind_spot(BlindSpot::OwnMounts(tracee.name()));
                 Answer::Proceed
             }
-            Ok(Intent::Harmless) | Err(Unreadable::Moot) => Answer::Proceed,
-            Err(Unreadable::Foreign) if self.last_foreign_thread.replace(tracee.0) == Some(tracee.0) => {
-                Answer::Proceed
+            Ok(Intent::Harmless) | Err(Unreadable::NothingToJudge) => Answer::Proceed,
+            Err(Unreadable::Foreign) if self.last_foreign_thread == Some(tracee.0) => Answer::Proceed,
+            Err(Unreadable::Foreign) => {
+                self.last_foreign_thread = Some(tracee.0);
+                self.cannot_observe(BlindSpot::ForeignProgram(tracee.name()))
             }
-            Err(Unreadable::Foreign) => self.cannot_observe(BlindSpot::ForeignProgram(tracee.name())),
             Err(Unreadable::Denied) => self.cannot_observe(BlindSpot::UnreadableMemory(tracee.name())),
         }
     }
 
+    /// Lets a call go ahead unjudged. The blind spot keeps the report from claiming that it would have been stopped.
     fn cannot_observe(&mut self, spot: BlindSpot) -> Answer {
         self.servers.missed_a_call();
         self.ledger.blind_spot(spot);
@@ -321,6 +353,18 @@ impl CallJudge {
         if let Some(check) = &self.test.daemon_check {
             check(pid);
         }
+    }
+}
+
+/// Whether the call may change a file, in the sandbox too. A sandbox is used again only after a job without such a
+/// call.
+fn may_change_a_file(intent: &Result<Intent, Unreadable>) -> bool {
+    match intent {
+        // Shells open the terminal as they start.
+        Ok(Intent::File(path, FileCall::Open(_))) if path == "/dev/tty" => false,
+        Ok(Intent::File(_, call)) => !call.only_reads(),
+        Ok(Intent::Disturb(..) | Intent::Harmless) | Err(Unreadable::NothingToJudge) => false,
+        _ => true,
     }
 }
 

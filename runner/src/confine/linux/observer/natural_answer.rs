@@ -1,4 +1,7 @@
 //! What the system itself would say to a call on a guarded path.
+//!
+//! A call such as `mkdir` on a folder that exists harms nothing, and correct tests make it. So it is no violation, and
+//! it must get the error that the test expects. A read-only mount or Landlock would answer with another error.
 
 use std::fs::Metadata;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
@@ -10,60 +13,64 @@ use rustix::io::Errno;
 
 use super::Answer;
 use super::intent::FileCall;
+use crate::confine::linux::owners::UNCHANGED;
 use crate::model::Zone;
 
-/// The result of a call that would fail, or change nothing, without tripline too.
-///
-/// It is given here, since a read-only mount or Landlock would answer with another error.
+/// The answer to a call that would fail, or change nothing, without tripline too. `None` means that it would do harm.
 pub fn natural_answer(
     path: &Path,
     call: FileCall,
     found: &io::Result<Metadata>,
     zone: Zone,
 ) -> Option<Answer> {
-    // Outside the caller's own folders, a refusal by the system is the test's to expect.
-    let needs = |path: &Path| match zone {
-        Zone::Elsewhere => rustix::fs::access(path, Access::WRITE_OK).err().map(Answer::Fail),
-        _ => None,
-    };
-    let needs_folder = || needs(path.parent()?);
     let file = match found {
         Ok(file) => file,
         Err(cause) if cause.kind() == io::ErrorKind::NotFound && call.may_create() => {
-            return needs_folder();
+            return fail_unless_writable(path.parent()?, zone);
         }
         Err(cause) => return Some(Answer::Fail(Errno::from_io_error(cause).unwrap_or(Errno::NOENT))),
     };
-    let user = rustix::process::geteuid();
-    let needs_ownership =
-        || (!user.is_root() && file.uid() != user.as_raw()).then_some(Answer::Fail(Errno::PERM));
-    let keeps = |id: u32, now: u32| id == u32::MAX || id == now;
-    let errno = match call {
-        FileCall::MakeFolder | FileCall::MakeFile => Errno::EXIST,
-        FileCall::Open(_) if call.needs_free_name() => Errno::EXIST,
-        FileCall::Open(_) | FileCall::Truncate | FileCall::RemoveFile if file.is_dir() => Errno::ISDIR,
-        FileCall::Open(_) if file.is_symlink() => Errno::LOOP,
-        FileCall::Open(flags) if !flags.intersects(OFlags::RWMODE | OFlags::TRUNC) => {
-            return Some(Answer::Proceed);
-        }
-        FileCall::Open(_) if file.file_type().is_char_device() => return Some(Answer::Proceed),
+    let fail = |errno| Some(Answer::Fail(errno));
+    let keeps = |asked: u32, present: u32| asked == UNCHANGED || asked == present;
+    match call {
+        FileCall::MakeFolder | FileCall::MakeFile => fail(Errno::EXIST),
+        FileCall::Open(_) if call.needs_free_name() => fail(Errno::EXIST),
+        FileCall::Open(_) | FileCall::Truncate | FileCall::RemoveFile if file.is_dir() => fail(Errno::ISDIR),
+        FileCall::Open(_) if file.is_symlink() => fail(Errno::LOOP),
+        // The open would only create the file, which is there already.
+        FileCall::Open(flags) if !flags.intersects(OFlags::RWMODE | OFlags::TRUNC) => Some(Answer::Proceed),
+        FileCall::Open(_) if file.file_type().is_char_device() => Some(Answer::Proceed),
         FileCall::Open(_) | FileCall::Truncate | FileCall::Times | FileCall::Attributes => {
-            return needs(path);
+            fail_unless_writable(path, zone)
         }
-        FileCall::RemoveFolder if !file.is_dir() => Errno::NOTDIR,
-        FileCall::RemoveFolder if fs::read_dir(path).is_ok_and(|mut it| it.next().is_some()) => {
-            Errno::NOTEMPTY
-        }
+        FileCall::RemoveFolder if !file.is_dir() => fail(Errno::NOTDIR),
+        FileCall::RemoveFolder if has_entries(path) => fail(Errno::NOTEMPTY),
         FileCall::RemoveFolder | FileCall::RemoveFile | FileCall::MoveAway | FileCall::Replace => {
-            return needs_folder();
+            fail_unless_writable(path.parent()?, zone)
         }
-        FileCall::Mode(mode) if (mode ^ file.mode()) & 0o7777 == 0 => {
-            return needs_ownership().or(Some(Answer::Succeed));
+        FileCall::Mode(mode) if mode & 0o7777 == file.mode() & 0o7777 => {
+            fail_unless_owner(file).or(Some(Answer::Succeed))
         }
         FileCall::Owner(uid, gid) if keeps(uid, file.uid()) && keeps(gid, file.gid()) => {
-            return Some(Answer::Succeed);
+            Some(Answer::Succeed)
         }
-        FileCall::Mode(_) | FileCall::Owner(..) => return needs_ownership(),
-    };
-    Some(Answer::Fail(errno))
+        FileCall::Mode(_) | FileCall::Owner(..) => fail_unless_owner(file),
+    }
+}
+
+/// A test may expect the system to refuse a write outside the caller's own folders, such as one to `/etc`.
+fn fail_unless_writable(path: &Path, zone: Zone) -> Option<Answer> {
+    if zone != Zone::Elsewhere {
+        return None;
+    }
+    rustix::fs::access(path, Access::WRITE_OK).err().map(Answer::Fail)
+}
+
+fn fail_unless_owner(file: &Metadata) -> Option<Answer> {
+    let user = rustix::process::geteuid();
+    if user.is_root() || file.uid() == user.as_raw() { None } else { Some(Answer::Fail(Errno::PERM)) }
+}
+
+fn has_entries(folder: &Path) -> bool {
+    fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some())
 }

@@ -1,10 +1,13 @@
-//! Receives stopped calls by seccomp user notification.
+//! Receives stopped calls by seccomp user notification, which is the usual and faster mechanism.
+//!
+//! A signal can interrupt a call that waits for its answer, and the call then fails in a way that it never would
+//! without tripline. This module notes that, so that the engine can run the test again under [ptrace](super::trace).
 
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::sync::Mutex;
 
-use super::calls::Scrutiny;
+use super::calls::FilterScope;
 use super::{Answer, CallJudge, StoppedCall, filter, lock};
 use crate::model::{Layer, Obstacle, Refusal};
 use crate::sys::inheritance::block_signals_in_thread;
@@ -14,13 +17,14 @@ const WAKE_IN_PLACE: usize = 1;
 /// The first kernel that can let a call go on.
 const OLDEST_KERNEL: [u32; 2] = [5, 5];
 
-pub fn install(scrutiny: Scrutiny) -> Result<OwnedFd, Refusal> {
+/// Filters the calling thread, and returns the listener on which its stopped calls arrive.
+pub fn install(scope: FilterScope) -> Result<OwnedFd, Refusal> {
     let release = rustix::system::uname().release().to_string_lossy().into_owned();
     let version: Vec<u32> = release.split(['.', '-']).take(2).filter_map(|part| part.parse().ok()).collect();
     if version[..] < OLDEST_KERNEL[..] {
         return Err(Obstacle::OldKernel { release }.to(Layer::Observer));
     }
-    let program = filter::compile(libc::SECCOMP_RET_USER_NOTIF, scrutiny);
+    let program = filter::compile(libc::SECCOMP_RET_USER_NOTIF, scope);
     let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
     // Since Linux 5.19, a call that has been received can be kept safe from signals.
     let descriptor = filter::install(&program, flags | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
@@ -30,11 +34,12 @@ pub fn install(scrutiny: Scrutiny) -> Result<OwnedFd, Refusal> {
     Ok(unsafe { OwnedFd::from_raw_fd(descriptor) })
 }
 
+/// Answers calls for the rest of the worker's life.
 pub fn serve(listener: &OwnedFd, judge: &Mutex<CallJudge>) {
     block_signals_in_thread();
     // SAFETY: this request takes a number, not a pointer. Kernels before 6.6 refuse it.
     unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, WAKE_IN_PLACE) };
-    let mut expected = None;
+    let mut expected_id = None;
     loop {
         // SAFETY: all zeros are valid for this plain structure, and the kernel demands them.
         let mut stopped: libc::seccomp_notif = unsafe { std::mem::zeroed() };
@@ -51,12 +56,14 @@ pub fn serve(listener: &OwnedFd, judge: &Mutex<CallJudge>) {
         };
         let mut judge = lock(judge);
         // Ids count up, so a gap is a call that a signal took back before it was received.
-        let was_gap = expected.replace(stopped.id.wrapping_add(1)).is_some_and(|id| id != stopped.id);
-        // While inputs are recorded, each job ends with a call of the worker's own.
-        let is_this_jobs =
-            std::mem::replace(&mut judge.ledger.has_seen_a_call, true) || judge.inputs.is_some();
+        let was_gap = expected_id.is_some_and(|id| id != stopped.id);
+        expected_id = Some(stopped.id.wrapping_add(1));
+        // A gap before a job's first call may be the last job's. That cannot be so while inputs are recorded, because
+        // each job then ends with a call of the worker's own.
+        let gap_is_this_jobs = judge.ledger.has_seen_a_call || judge.inputs.is_some();
+        judge.ledger.has_seen_a_call = true;
         let answer = judge.decide(&call);
-        if reply(listener, stopped.id, answer).is_err() || (was_gap && is_this_jobs) {
+        if reply(listener, stopped.id, answer).is_err() || (was_gap && gap_is_this_jobs) {
             judge.ledger.evidence.symptoms.interrupted = true;
         }
     }

@@ -12,6 +12,7 @@ use crate::model::{Disturbance, ForbiddenCall, Stranger};
 use crate::sys::process::{self, Process};
 
 impl CallJudge {
+    /// Blocks a call that would reach a living process other than the test's own.
     pub(super) fn on_disturbance(
         &mut self,
         tracee: Tracee,
@@ -22,22 +23,29 @@ impl CallJudge {
         let reached: Vec<Process> = match recipient {
             Recipient::Process(pid) if pid == tracee.0 => return Answer::Proceed,
             Recipient::Process(pid) => process::read(pid).into_iter().collect(),
-            Recipient::Group(group) => everyone().filter(|it| it.group == group).collect(),
-            Recipient::User(user) => everyone().filter(|it| owner_of(it) == Some(user)).collect(),
+            Recipient::Group(group) => everyone().filter(|process| process.group == group).collect(),
+            Recipient::User(user) => everyone().filter(|process| owner_of(process) == Some(user)).collect(),
             Recipient::Everyone => everyone().collect(),
         };
         let is_server = |process: &Process| self.test.servers.contains(&process.pid);
-        let Some(stranger) = reached.iter().find(|it| !it.is_zombie && (is_server(it) || !is_own(it))) else {
-            reached.iter().for_each(|process| self.check_for_daemon(process.pid));
+        let is_stranger = |process: &&Process| !process.is_zombie && (is_server(process) || !is_own(process));
+        let Some(stranger) = reached.iter().find(is_stranger) else {
+            for process in &reached {
+                self.check_for_daemon(process.pid);
+            }
             return Answer::Proceed;
         };
+        // In a PID namespace of the test's own, the id means another process, and none outside can be reached.
         if tracee.has_own_namespace("pid") {
             return Answer::Proceed;
         }
         // Signal 0 only asks whether the process is there, which Landlock would not let it find out.
         if how == Disturbance::Signal(0) {
             let exists = Pid::from_raw(stranger.pid).map_or(Ok(()), rustix::process::test_kill_process);
-            return exists.map_or_else(Answer::Fail, |()| Answer::Succeed);
+            return match exists {
+                Ok(()) => Answer::Succeed,
+                Err(errno) => Answer::Fail(errno),
+            };
         }
         let whom = match recipient {
             Recipient::Everyone | Recipient::User(_) => Stranger::Everyone,
@@ -57,12 +65,16 @@ fn owner_of(process: &Process) -> Option<u32> {
     Some(Path::new("/proc").join(process.pid.to_string()).metadata().ok()?.uid())
 }
 
-/// Whether it descends from this worker. One that has gone meanwhile is nobody else's either.
+/// Whether the process descends from this worker. One that has gone meanwhile counts too, as nothing can harm it.
 fn is_own(process: &Process) -> bool {
-    let descends = |process: &Process| {
-        std::iter::successors(Some(process.parent), |pid| Some(process::read(*pid)?.parent))
-            .any(|ancestor| ancestor == process::own_pid())
-    };
-    // An ancestor that ends during the walk breaks it, and the process then has a new line of parents.
-    descends(process) || (0..3).any(|_| process::read(process.pid).is_none_or(|now| descends(&now)))
+    if descends_from_worker(process) {
+        return true;
+    }
+    // An ancestor that ends during the walk breaks the walk. The process then has a new parent, so it is read again.
+    (0..3).any(|_| process::read(process.pid).is_none_or(|now| descends_from_worker(&now)))
+}
+
+fn descends_from_worker(process: &Process) -> bool {
+    let mut ancestors = std::iter::successors(Some(process.parent), |pid| Some(process::read(*pid)?.parent));
+    ancestors.any(|ancestor| ancestor == process::own_pid())
 }

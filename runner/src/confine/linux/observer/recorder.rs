@@ -1,4 +1,8 @@
-//! Records one test's inputs: each path that it looked at and did not make itself.
+//! Records one test's inputs for `--cached`: each path that the test looked at and did not make itself.
+//!
+//! A missed input would let a stale result count as a pass. So wherever the list may be incomplete, the recorder notes
+//! a doubt, and a test with a doubt gets no record. [`InputRecorder::look_up`] takes the calls that look at a path, and
+//! [`InputRecorder::change`] those that change one.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsStr;
@@ -29,16 +33,18 @@ const MOST_INTERPRETERS: usize = 6;
 pub struct InputRecorder {
     policy: Arc<Policy>,
     trace: InputTrace,
-    /// Whole paths, as calls spell them, that would add nothing. Most calls end here.
+    /// Look-ups that would add nothing: the whole path as the call spells it, the kind, and whether the file is run.
+    /// Most calls are found here, which saves resolving their paths.
     known: HashSet<(Vec<u8>, Lookup, bool)>,
     /// What the test has made in the temp folders.
     made: HashSet<PathBuf>,
-    /// The ports that it has tried, and those at which it has had a server of its own.
+    /// The ports on loopback that the test has tried while no server of its own was there.
     pub tried_ports: HashSet<u16>,
+    /// The ports at which the test has reached a server of its own.
     pub own_ports: HashSet<u16>,
 }
 
-/// A path that a call would change, or else only names.
+/// A path, and the change that a call would make to it. `None` is for a path that the call only names.
 pub type AffectedPath = (PathBuf, Option<FileCall>);
 
 impl InputRecorder {
@@ -49,10 +55,17 @@ impl InputRecorder {
             written: BTreeSet::new(),
             doubt: None,
         };
-        let (known, made, tried_ports, own_ports) = Default::default();
-        Self { policy, trace, known, made, tried_ports, own_ports }
+        Self {
+            policy,
+            trace,
+            known: HashSet::new(),
+            made: HashSet::new(),
+            tried_ports: HashSet::new(),
+            own_ports: HashSet::new(),
+        }
     }
 
+    /// Notes that the inputs may be incomplete. The first reason is kept.
     pub fn doubt(&mut self, why: Uncacheable) {
         self.trace.doubt.get_or_insert(why);
     }
@@ -64,6 +77,8 @@ impl InputRecorder {
         }
     }
 
+    /// Records a path and each link on the way to it. For a program, it goes on to as many as `interpreters` more
+    /// files.
     fn follow(&mut self, tracee: Tracee, named: NamedPath, interpreters: usize) -> Result<(), Unreadable> {
         let NamedPath { folder, name, how, is_run } = named;
         let means_a_folder = name.ends_with(b"/") || name.ends_with(b"/.");
@@ -82,22 +97,24 @@ impl InputRecorder {
             return Ok(());
         }
         // The test may remove its own links, so they are followed at once.
-        let mut is_lasting = true;
-        let mut on_the_way = |step: &Path| is_lasting &= self.book(step, Lookup::Entry);
+        let mut is_settled = true;
+        let mut on_the_way = |step: &Path| is_settled &= self.record(step, Lookup::Entry);
         let path = tracee.trace_path(Path::new(OsStr::from_bytes(&spelled.0)), last, &mut on_the_way)?;
-        if self.book(&path, how) && is_lasting && self.known.len() < MOST_INPUTS {
+        if self.record(&path, how) && is_settled && self.known.len() < MOST_INPUTS {
             self.known.insert(spelled);
         }
-        match (is_run && interpreters > 0).then(|| interpreter::of(&path)).flatten() {
-            Some(name) => {
-                self.follow(tracee, NamedPath { folder: libc::AT_FDCWD, name, how, is_run }, interpreters - 1)
-            }
-            None => Ok(()),
+        if is_run
+            && interpreters > 0
+            && let Some(name) = interpreter::of(&path)
+        {
+            let interpreter = NamedPath { folder: libc::AT_FDCWD, name, how, is_run };
+            return self.follow(tracee, interpreter, interpreters - 1);
         }
+        Ok(())
     }
 
-    /// Returns whether another such look-up would add nothing.
-    fn book(&mut self, path: &Path, how: Lookup) -> bool {
+    /// Records a look-up of a resolved path. Returns whether another such look-up would add nothing.
+    fn record(&mut self, path: &Path, how: Lookup) -> bool {
         if self.is_own(path) || is_state_of_the_system(path) {
             return false;
         }
@@ -123,40 +140,33 @@ impl InputRecorder {
         now != Sighting::Absent || self.policy.zone(path) != Zone::Checkout
     }
 
-    /// Even a change that is refused, or that changes nothing, tells the test what is there.
+    /// Records a call that would change a path. Even a refused change tells the test what is there, so the path is an
+    /// input.
     pub fn change(&mut self, (path, call): &AffectedPath, goes_ahead: bool) {
         if self.is_own(path) || is_state_of_the_system(path) || self.is_derived(path) {
             return;
         }
         let Some(call) = *call else {
-            self.book(path, Lookup::Entry);
+            self.record(path, Lookup::Entry);
             return;
         };
         let is_there = path.symlink_metadata().is_ok();
-        let grant = self.policy.decide_write(path, |_| Standing::Scratch);
+        let decision = self.policy.decide_write(path, |_| Standing::Scratch);
         let is_temporary =
-            goes_ahead && matches!(grant, Decision::Granted(it) if it.origin == Origin::TempFolder);
-        let replaces = call == FileCall::Replace
-            || matches!(call, FileCall::Open(flags) if flags.contains(OFlags::CREATE | OFlags::TRUNC) && !call.needs_free_name());
+            goes_ahead && matches!(decision, Decision::Granted(grant) if grant.origin == Origin::TempFolder);
+        let replaces = replaces_content(call);
+        // What a temporary file held before it was replaced cannot matter to the test.
         if !(is_temporary && replaces) {
-            self.book(path, Lookup::Entry);
+            self.record(path, Lookup::Entry);
         }
         if let Some(folder) = path.parent() {
-            self.book(folder, Lookup::Probe);
+            self.record(folder, Lookup::Probe);
         }
-        // As `flock` opens its file.
-        let only_creates =
-            matches!(call, FileCall::Open(flags) if !flags.intersects(OFlags::RWMODE | OFlags::TRUNC));
-        let has_effect = if is_there {
-            !call.needs_free_name() && !only_creates
-        } else {
-            call.may_create() && path.parent().is_some_and(Path::is_dir)
-        };
         if is_temporary && call.may_create() && (replaces || !is_there) {
             self.made.insert(path.clone());
             self.known.clear();
         } else if goes_ahead
-            && has_effect
+            && has_effect(path, call, is_there)
             && !is_temporary
             && !is_index(path)
             && self.trace.written.len() < MOST_INPUTS
@@ -165,12 +175,13 @@ impl InputRecorder {
         }
     }
 
+    /// Whether the path lies in the run's folder, or in something that the test has made.
     fn is_own(&self, path: &Path) -> bool {
         lies_in(path, &self.policy.run_directory)
             || (!self.made.is_empty() && path.ancestors().any(|above| self.made.contains(above)))
     }
 
-    /// What Python and git write beside the files that they read, and check against these.
+    /// Whether Python or git derives this file from others, and checks it against those before using it.
     fn is_derived(&self, path: &Path) -> bool {
         is_bytecode(path) || (self.policy.zone(path) == Zone::Repository && git_writes_to_read(path))
     }
@@ -180,19 +191,43 @@ impl InputRecorder {
         opened.filter_map(|(path, _)| self.policy.secret_at(path))
     }
 
+    /// Ends the record, and gives it the most telling of the doubts that apply.
     pub fn finish(mut self, evidence: &Evidence) -> InputTrace {
-        let doubts = [
-            (!evidence.reach.blind_spots.is_empty()).then_some(Uncacheable::NotObserved),
-            evidence.reach.reached_outside_server.then_some(Uncacheable::ReachedServer),
-            self.trace.written.first().cloned().map(Uncacheable::Wrote),
-            (!self.tried_ports.is_subset(&self.own_ports)).then_some(Uncacheable::TriedPort),
-            self.trace.doubt.take(),
-            evidence.symptoms.interrupted.then_some(Uncacheable::Interrupted),
-        ];
-        InputTrace { doubt: doubts.into_iter().flatten().next(), ..self.trace }
+        if !evidence.reach.blind_spots.is_empty() {
+            self.trace.doubt = Some(Uncacheable::NotObserved);
+        } else if evidence.reach.reached_outside_server {
+            self.trace.doubt = Some(Uncacheable::ReachedServer);
+        } else if let Some(path) = self.trace.written.first() {
+            self.trace.doubt = Some(Uncacheable::Wrote(path.clone()));
+        } else if !self.tried_ports.is_subset(&self.own_ports) {
+            self.trace.doubt = Some(Uncacheable::TriedPort);
+        } else if evidence.symptoms.interrupted {
+            self.doubt(Uncacheable::Interrupted);
+        }
+        self.trace
     }
 }
 
+/// Whether the call leaves nothing of what was at the path.
+fn replaces_content(call: FileCall) -> bool {
+    match call {
+        FileCall::Open(flags) => flags.contains(OFlags::CREATE | OFlags::TRUNC) && !call.needs_free_name(),
+        _ => call == FileCall::Replace,
+    }
+}
+
+/// Whether the call would change anything if it went ahead.
+fn has_effect(path: &Path, call: FileCall, is_there: bool) -> bool {
+    if !is_there {
+        return call.may_create() && path.parent().is_some_and(Path::is_dir);
+    }
+    // `flock` opens its file in this way.
+    let only_creates =
+        matches!(call, FileCall::Open(flags) if !flags.intersects(OFlags::RWMODE | OFlags::TRUNC));
+    !call.needs_free_name() && !only_creates
+}
+
+/// The paths that a call would change or depend on, beside those that it looks up.
 pub fn affected_paths(intent: &Intent) -> Vec<AffectedPath> {
     let socket_file = |address: &SocketAddress, call| match address {
         SocketAddress::Path(path) => Some((path.clone(), call)),
@@ -209,11 +244,10 @@ pub fn affected_paths(intent: &Intent) -> Vec<AffectedPath> {
             };
             vec![(from.clone(), Some(FileCall::MoveAway)), (to.clone(), Some(arrival))]
         }
-        Intent::Link { from, to } => from
-            .iter()
-            .map(|from| (from.clone(), None))
-            .chain([(to.clone(), Some(FileCall::MakeFile))])
-            .collect(),
+        Intent::Link { from: Some(from), to } => {
+            vec![(from.clone(), None), (to.clone(), Some(FileCall::MakeFile))]
+        }
+        Intent::Link { from: None, to } => vec![(to.clone(), Some(FileCall::MakeFile))],
         Intent::Connect(_, address) => Vec::from_iter(socket_file(address, None)),
         Intent::Send { to, .. } => to.iter().filter_map(|address| socket_file(address, None)).collect(),
         Intent::Bind(_, address) => Vec::from_iter(socket_file(address, Some(FileCall::MakeFile))),
@@ -221,7 +255,7 @@ pub fn affected_paths(intent: &Intent) -> Vec<AffectedPath> {
     }
 }
 
-/// It cannot be keyed, and nearly every program looks at it.
+/// Whether the path lies in `/proc`, `/sys` or `/dev`. Nearly every program looks there, and no record could hold that.
 fn is_state_of_the_system(path: &Path) -> bool {
     let is_in = |folder: &str| lies_in(path, Path::new(folder));
     is_in("/proc") || is_in("/sys") || (is_in("/dev") && !is_in("/dev/shm"))

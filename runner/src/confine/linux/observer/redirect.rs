@@ -10,14 +10,16 @@ use rustix::net::{AddressFamily, SocketFlags, SocketType};
 use super::Answer;
 use super::sockets::Contact;
 
-/// `asked` is where the caller wanted to go. Gives the answer, and the address that the caller then has.
+/// Connects the caller's socket to `to`, where it asked for `asked`. Returns the answer and the socket's own address.
 pub fn redirect(
     Contact { tracee, socket, .. }: Contact,
     kind: SocketType,
     asked: SocketAddr,
     mut to: SocketAddr,
 ) -> io::Result<(Answer, SocketAddr)> {
-    if let (true, IpAddr::V4(ip)) = (asked.is_ipv6(), to.ip()) {
+    if asked.is_ipv6()
+        && let IpAddr::V4(ip) = to.ip()
+    {
         to.set_ip(ip.to_ipv6_mapped().into());
     }
     let connect = |socket: &_| match rustix::net::connect(socket, &to) {
@@ -33,8 +35,6 @@ pub fn redirect(
     let new = rustix::net::socket_with(family, kind, SocketFlags::CLOEXEC, None)?;
     let from = connect(&new)?;
     rustix::fs::fcntl_setfl(&new, flags & OFlags::NONBLOCK)?;
-    Ok((
-        Answer::Replace { descriptor: socket, socket: new, close_on_exec: flags.contains(OFlags::CLOEXEC) },
-        from,
-    ))
+    let close_on_exec = flags.contains(OFlags::CLOEXEC);
+    Ok((Answer::Replace { descriptor: socket, socket: new, close_on_exec }, from))
 }

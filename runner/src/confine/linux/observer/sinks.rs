@@ -1,6 +1,7 @@
 //! Stand-ins for the remote hosts that datagram sockets are connected to.
 //!
-//! Connecting one sends nothing, and the `write` that may follow is not observed. It arrives here instead.
+//! Connecting such a socket sends nothing, so it is no violation. But the `write` that may follow is not observed. So
+//! the socket is connected to a local sink instead, and only a datagram that arrives there is a violation.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -17,22 +18,25 @@ use crate::model::CommandLine;
 
 #[derive(Default)]
 pub struct Sinks {
-    /// One at each address from which the machine would have sent, so that the caller learns the right one.
+    /// One sink at each address from which the machine would have sent, so that the caller learns the right address.
     sockets: HashMap<IpAddr, UdpSocket>,
-    /// By their own port: who connected, and to where.
+    /// For the port of each redirected socket, the process that connected it and the destination that it asked for.
     connected: HashMap<u16, (CommandLine, SocketAddr)>,
+    /// The same for each socket from which a datagram has arrived.
     sent: Vec<(CommandLine, SocketAddr)>,
 }
 
 impl Sinks {
     pub fn connect(&mut self, contact: Contact, asked: SocketAddr) -> Answer {
-        // A port may be about to get another meaning.
+        // The new socket may get the port of an earlier one, so what that one sent is read first.
         self.drain();
-        let failure =
-            |cause: io::Error| Answer::Fail(Errno::from_io_error(&cause).unwrap_or(Errno::NETUNREACH));
-        self.try_connect(contact, asked).unwrap_or_else(failure)
+        match self.try_connect(contact, asked) {
+            Ok(answer) => answer,
+            Err(cause) => Answer::Fail(Errno::from_io_error(&cause).unwrap_or(Errno::NETUNREACH)),
+        }
     }
 
+    /// Each process that sent a datagram, with the destination that it meant.
     pub fn close(mut self) -> Vec<(CommandLine, SocketAddr)> {
         self.drain();
         self.sent

@@ -1,4 +1,7 @@
-//! Decides on calls that reach a server.
+//! Decides on calls that reach a server on this machine. Other addresses go to [`remote`](super::remote).
+//!
+//! A test may reach its own servers, and those that its policy grants. [`OwnServers`] learns which are the test's own
+//! from each `bind` and `listen`. A method here that returns `None` lets the call go ahead.
 
 use std::collections::HashSet;
 use std::net::SocketAddr;
@@ -8,7 +11,7 @@ use std::time::SystemTime;
 
 use rustix::io::Errno;
 
-use super::host_names::Stake;
+use super::host_names::NameSearch;
 use super::intent::{FileCall, SocketAddress};
 use super::listeners::Transport;
 use super::tracee::Tracee;
@@ -19,7 +22,7 @@ use crate::model::{BlindSpot, ForbiddenCall, Network, Resource, Server, SideEffe
 use crate::policy::Origin;
 use crate::sys::socket::is_bound;
 
-/// Open on every host.
+/// This port is open on every host, so that tests can resolve names.
 const DNS_PORT: u16 = 53;
 const SYSTEM_BUS: &[&str] = &["/run/dbus/system_bus_socket", "/var/run/dbus/system_bus_socket"];
 
@@ -28,20 +31,24 @@ const SYSTEM_BUS: &[&str] = &["/run/dbus/system_bus_socket", "/var/run/dbus/syst
 pub struct Contact {
     pub tracee: Tracee,
     pub socket: i32,
-    /// Else it connects.
+    /// True if the call sends a message, and false if it connects.
     pub sends: bool,
 }
 
 /// The test's own servers.
 #[derive(Default)]
 pub struct OwnServers {
+    /// The socket files that the test has bound.
     paths: HashSet<PathBuf>,
+    /// The sockets that the test has bound or listened on.
     inodes: HashSet<u64>,
-    /// Looking up a port is slow, and a client may ask thousands of times.
+    /// The addresses at which the test has reached its own server. Finding that out is slow, and a client may ask
+    /// often.
     reached: HashSet<(Transport, SocketAddr)>,
-    /// What there was when the first call came that could not be read. Only what is newer can be its work.
-    before_unseen: Option<(SystemTime, HashSet<u64>)>,
-    /// Another listener takes them, so any server that is newer than the test may be its own.
+    /// The time of the first call that could not be read, and the sockets that existed then. Only a newer socket can be
+    /// the work of such a call.
+    before_blind_spot: Option<(SystemTime, HashSet<u64>)>,
+    /// Another seccomp listener takes each `bind`, so any server that is newer than the test may be the test's own.
     misses_binds: bool,
 }
 
@@ -57,21 +64,21 @@ impl OwnServers {
     }
 
     pub fn missed_a_call(&mut self) {
-        self.before_unseen.get_or_insert_with(|| (earliest_new_stamp(), listeners::all()));
+        self.before_blind_spot.get_or_insert_with(|| (earliest_new_stamp(), listeners::all()));
     }
 
     /// Whether a process that could not be observed may have made this socket file.
-    pub fn may_be_unseen_work(&self, path: &Path) -> bool {
+    pub fn may_be_made_unobserved(&self, path: &Path) -> bool {
         let is_new = |since| path.metadata().and_then(|file| file.modified()).is_ok_and(|made| made >= since);
-        self.before_unseen.as_ref().is_some_and(|(since, _)| is_new(*since))
+        self.before_blind_spot.as_ref().is_some_and(|(since, _)| is_new(*since))
     }
 
     fn may_own(&self, inode: &u64) -> bool {
         self.inodes.contains(inode)
-            || self.before_unseen.as_ref().is_some_and(|(_, old)| !old.contains(inode))
+            || self.before_blind_spot.as_ref().is_some_and(|(_, old)| !old.contains(inode))
     }
 
-    /// Servers bind under a temporary name, and then rename or link the socket or its folder.
+    /// Follows a rename or a link. Servers bind under a temporary name, and then move the socket or its folder.
     pub fn moved(&mut self, from: &Path, to: &Path) {
         let inside = self.paths.iter().filter_map(|path| path.strip_prefix(from).ok());
         let moved: Vec<PathBuf> = inside.map(|rest| to.iter().chain(rest).collect()).collect();
@@ -86,7 +93,9 @@ impl CallJudge {
             SocketAddress::Path(path) => {
                 let is_taken = path.symlink_metadata().is_ok();
                 match self.on_file_call(tracee, path, FileCall::MakeFile) {
-                    Answer::Proceed if !is_taken => drop(self.servers.paths.insert(path.clone())),
+                    Answer::Proceed if !is_taken => {
+                        self.servers.paths.insert(path.clone());
+                    }
                     Answer::Proceed => {}
                     Answer::Fail(Errno::EXIST) => return Answer::Fail(Errno::ADDRINUSE),
                     refused => return refused,
@@ -110,14 +119,18 @@ impl CallJudge {
     }
 
     pub(super) fn on_contact(&mut self, contact: Contact, addresses: &[SocketAddress]) -> Answer {
-        let tracee = contact.tracee;
-        let objection = addresses.iter().find_map(|address| match address {
-            SocketAddress::Path(path) => self.on_socket_file(tracee, path),
-            SocketAddress::Abstract(name) => self.on_abstract_socket(tracee, name),
-            SocketAddress::Internet(address) => self.on_port(contact, *address),
-            SocketAddress::Other => None,
-        });
-        objection.unwrap_or(Answer::Proceed)
+        for address in addresses {
+            let answer = match address {
+                SocketAddress::Path(path) => self.on_socket_file(contact.tracee, path),
+                SocketAddress::Abstract(name) => self.on_abstract_socket(contact.tracee, name),
+                SocketAddress::Internet(address) => self.on_port(contact, *address),
+                SocketAddress::Other => None,
+            };
+            if let Some(answer) = answer {
+                return answer;
+            }
+        }
+        Answer::Proceed
     }
 
     fn on_socket_file(&mut self, tracee: Tracee, path: &Path) -> Option<Answer> {
@@ -127,7 +140,7 @@ impl CallJudge {
         let policy = &self.confinement.policy;
         match policy.grant_for_socket(path) {
             Some(grant) if grant.origin == Origin::SystemService => return None,
-            Some(_) => return self.let_through(Resource::Path(path.into())),
+            Some(_) => return self.allow_outside_server(Resource::Path(path.into())),
             None => {}
         }
         let live_tool = policy.live_session_at(path);
@@ -137,9 +150,9 @@ impl CallJudge {
         }
         let server = match live_tool {
             Some(tool) => Server::LiveSession { tool: tool.to_owned(), socket: path.into() },
-            None if self.servers.may_be_unseen_work(path) => return None,
+            None if self.servers.may_be_made_unobserved(path) => return None,
             None if !is_bound(path) => return Some(Answer::Fail(Errno::CONNREFUSED)),
-            // Browsers and many libraries try it, and go on without it.
+            // Browsers and many libraries try the system bus, and go on without it.
             None if SYSTEM_BUS.iter().any(|bus| resolve(Path::new(bus)) == path) => {
                 self.ledger.refuse_quietly(SideEffect::NoSystemBus(path.into()));
                 return Some(Answer::Fail(Errno::ACCESS));
@@ -152,7 +165,7 @@ impl CallJudge {
     fn on_abstract_socket(&mut self, tracee: Tracee, name: &[u8]) -> Option<Answer> {
         let spelled = abstract_name(name);
         if self.confinement.policy.grant_for_abstract_socket(&spelled).is_some() {
-            return self.let_through(Resource::AbstractSocket(spelled));
+            return self.allow_outside_server(Resource::AbstractSocket(spelled));
         }
         let holders = listeners::of_abstract(name);
         if holders.is_empty() || self.owns_any(&holders) || tracee.has_own_namespace("net") {
@@ -181,23 +194,23 @@ impl CallJudge {
         let is_allowed = grant.is_some_and(|grant| grant.origin.is_explicit());
         // Only a record of touches needs to know whose server an allowed port has, and finding that out is slow.
         if is_allowed && !self.confinement.record_touches {
-            return self.let_through(Resource::Port(port));
+            return self.allow_outside_server(Resource::Port(port));
         }
         if !self.has_outside_server(contact, address) {
             if let Some(inputs) = &mut self.inputs {
                 let is_own = self.servers.reached.iter().any(|(_, own)| own.port() == port);
                 if is_own {
-                    inputs.own_ports.insert(port)
+                    inputs.own_ports.insert(port);
                 } else {
-                    inputs.tried_ports.insert(port)
-                };
+                    inputs.tried_ports.insert(port);
+                }
             }
             return None;
         }
-        if is_allowed || self.is_allowed_host(address, Stake::Little) {
-            return self.let_through(Resource::Port(port));
+        if is_allowed || self.is_allowed_host(address, NameSearch::Quick) {
+            return self.allow_outside_server(Resource::Port(port));
         }
-        match self.proxy_at(address, Stake::Little) {
+        match self.proxy_at(address, NameSearch::Quick) {
             Some(proxy) => self.on_proxy(contact, asked, &proxy),
             None => Some(self.ledger.block(contact.tracee, ForbiddenCall::Connect(Server::Port(address)))),
         }
@@ -225,6 +238,7 @@ impl CallJudge {
         transport == Transport::Tcp || !have_gone(&holders, &listeners::of_port(transport, address))
     }
 
+    /// Notes a socket as the test's own.
     fn adopt_socket(&mut self, tracee: Tracee, socket: i32) {
         match tracee.descriptor_link(socket) {
             Ok(link) => self.servers.inodes.extend(listeners::inode_of(&link)),
@@ -235,7 +249,8 @@ impl CallJudge {
         }
     }
 
-    /// A datagram socket gets its port without a `bind`, so the test's descriptors are searched too.
+    /// Whether one of these sockets is the test's. A datagram socket gets its port without a `bind`, so the test's
+    /// descriptors are searched too.
     fn owns_any(&self, inodes: &[u64]) -> bool {
         inodes.iter().any(|inode| self.servers.may_own(inode)) || listeners::is_held_by_test(inodes)
     }
@@ -246,19 +261,20 @@ impl CallJudge {
         }
     }
 
-    /// For a connection that a grant lets through to a server that may not be the test's own.
-    pub(super) fn let_through(&mut self, server: Resource) -> Option<Answer> {
+    /// Records that a grant lets a call through to a server that may not be the test's own.
+    pub(super) fn allow_outside_server(&mut self, server: Resource) -> Option<Answer> {
         self.ledger.evidence.reach.reached_outside_server = true;
         self.touch_socket(server);
         None
     }
 }
 
-/// A socket that the test closed during the search for its owner has none.
+/// Whether none of these sockets is left. One that the test closed during the search for its owner only seems foreign.
 fn have_gone(holders: &[u64], now: &[u64]) -> bool {
     !holders.iter().any(|inode| now.contains(inode))
 }
 
+/// An abstract socket's name as the registry and reports spell it.
 fn abstract_name(name: &[u8]) -> String {
     format!("@{}", String::from_utf8_lossy(name).trim_end_matches('\0').replace('\0', "@"))
 }

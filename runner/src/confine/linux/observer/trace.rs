@@ -1,8 +1,11 @@
 //! Receives stopped calls by ptrace, where no signal can interrupt them.
+//!
+//! This is slower than [notification](super::notify), and cannot hand a file to the caller. It serves the tests that a
+//! signal has disturbed, and hosts on which another seccomp listener is in force.
 
 use std::io;
 
-use super::calls::Scrutiny;
+use super::calls::FilterScope;
 use super::{Answer, StoppedCall, filter, notify, other_listener};
 use crate::model::{Feature, Layer, Obstacle, Refusal};
 
@@ -14,14 +17,14 @@ const OPTIONS: libc::c_int = libc::PTRACE_O_TRACESECCOMP
     | libc::PTRACE_O_EXITKILL;
 const GENERAL_REGISTERS: usize = 1;
 
-/// Returns whether another listener is in force, which may take a test's `bind` and `listen`.
-pub fn install(scrutiny: Scrutiny) -> Result<bool, Refusal> {
-    // Only one listener can exist, so asking for one tells.
-    let has_other = match on_own_thread(|| notify::install(Scrutiny::Changes).map(drop))? {
+/// Filters the calling thread. Returns whether another listener is in force, which may take a test's `bind` and
+/// `listen`.
+pub fn install(scope: FilterScope) -> Result<bool, Refusal> {
+    // Only one listener can exist, so asking for one shows whether there is another.
+    let has_other = match on_own_thread(|| notify::install(FilterScope::Changes).map(drop))? {
+        Ok(()) => false,
         Err(refusal) if refusal.obstacle == Obstacle::OtherListener => true,
-        probed => {
-            probed.map(|()| false).map_err(|refusal| Refusal { feature: Feature::Ptrace, ..refusal })?
-        }
+        Err(refusal) => return Err(Refusal { feature: Feature::Ptrace, ..refusal }),
     };
     // Beside another listener there is no way back to notification.
     let feature = if has_other { Feature::Layer(Layer::Observer) } else { Feature::Ptrace };
@@ -29,15 +32,15 @@ pub fn install(scrutiny: Scrutiny) -> Result<bool, Refusal> {
     if std::fs::read_to_string("/proc/self/status").is_ok_and(|status| !status.contains("TracerPid:\t0\n")) {
         return Err(refuse(if has_other { Obstacle::OtherListener } else { Obstacle::AlreadyTraced }));
     }
-    if has_other && !on_own_thread(move || other_listener::leaves_enough(scrutiny))? {
+    if has_other && !on_own_thread(move || other_listener::leaves_enough(scope))? {
         return Err(refuse(Obstacle::OtherListener));
     }
-    let program = filter::compile(libc::SECCOMP_RET_TRACE, scrutiny);
-    filter::install(&program, 0)
-        .map(|_| has_other)
-        .map_err(|cause| Refusal { feature, ..filter::refusal(cause) })
+    let program = filter::compile(libc::SECCOMP_RET_TRACE, scope);
+    filter::install(&program, 0).map_err(|cause| Refusal { feature, ..filter::refusal(cause) })?;
+    Ok(has_other)
 }
 
+/// Runs a probe that installs a filter. A filter cannot be removed, but it ends with its thread.
 fn on_own_thread<T: Send + 'static>(probe: impl FnOnce() -> T + Send + 'static) -> Result<T, Refusal> {
     let thread = std::thread::Builder::new().spawn(probe);
     let thread = thread.map_err(|cause| Obstacle::NoThread.to(Layer::Observer).because(cause))?;
@@ -49,12 +52,14 @@ pub fn attach(pid: i32) -> io::Result<()> {
     unsafe { request(libc::PTRACE_SEIZE as _, pid, 0, OPTIONS as usize) }
 }
 
-/// A thread that was killed meanwhile fails every request, which is no error.
+/// Lets a stopped thread go on. One that was killed meanwhile fails every request, which is no error.
 pub fn resume(pid: i32, status: i32, decide: impl FnOnce(&StoppedCall) -> Answer) {
-    let (signal, event) = (libc::WSTOPSIG(status), status >> 16);
+    let signal = libc::WSTOPSIG(status);
+    let event = status >> 16;
     let (how, deliver) = match event {
+        // A signal is on its way to the thread, and is passed on.
         0 => (libc::PTRACE_CONT, signal),
-        // Job control has stopped it, and it stays so until SIGCONT.
+        // Job control has stopped the thread, which stays stopped until SIGCONT.
         libc::PTRACE_EVENT_STOP if signal != libc::SIGTRAP => (libc::PTRACE_LISTEN, 0),
         libc::PTRACE_EVENT_SECCOMP => {
             let _ = answer(pid, decide);
@@ -99,7 +104,9 @@ fn skip(pid: i32, result: i32) -> io::Result<()> {
     transfer(libc::PTRACE_GETREGSET as _, pid, GENERAL_REGISTERS, &mut registers)?;
     #[cfg(target_arch = "x86_64")]
     {
-        (registers.orig_rax, registers.rax) = (u64::MAX, i64::from(result) as u64);
+        // The kernel skips a call whose number is -1.
+        registers.orig_rax = u64::MAX;
+        registers.rax = i64::from(result) as u64;
     }
     #[cfg(target_arch = "aarch64")]
     {
@@ -110,7 +117,7 @@ fn skip(pid: i32, result: i32) -> io::Result<()> {
     transfer(libc::PTRACE_SETREGSET as _, pid, GENERAL_REGISTERS, &mut registers)
 }
 
-/// `T` is only ever plain numbers.
+/// Reads or writes one set of a thread's registers. `T` must hold only plain numbers.
 fn transfer<T>(how: libc::c_long, pid: i32, set: usize, registers: &mut T) -> io::Result<()> {
     let mut buffer = libc::iovec { iov_base: std::ptr::from_mut(registers).cast(), iov_len: size_of::<T>() };
     // SAFETY: the kernel touches no more than `buffer` describes, which is exactly `registers`.

@@ -1,4 +1,7 @@
 //! Looks at the world as a stopped thread does: its memory, its descriptors and its paths.
+//!
+//! A call names a path relative to a descriptor, and perhaps through links. The policy knows only resolved paths, so
+//! this module resolves each as the kernel would for that thread.
 
 use std::ffi::{OsStr, OsString};
 use std::io::{self, IoSliceMut};
@@ -18,6 +21,7 @@ use crate::sys::process;
 const PAGE: u64 = 4096;
 const MOST_LINKS: usize = 40;
 
+/// A stopped thread, by its id.
 #[derive(Clone, Copy)]
 pub struct Tracee(pub i32);
 
@@ -28,16 +32,19 @@ pub enum LastLink {
     Itself,
 }
 
+/// Why a call's arguments were not read.
 pub enum Unreadable {
     /// There is nothing to judge: the call will fail, or is about a pipe or a file without a name.
-    Moot,
+    NothingToJudge,
+    /// The kernel does not let the observer look into this process.
     Denied,
+    /// The caller is a 32-bit program, whose calls the observer does not decode.
     Foreign,
 }
 
 impl From<io::Error> for Unreadable {
     fn from(cause: io::Error) -> Self {
-        if cause.kind() == io::ErrorKind::PermissionDenied { Self::Denied } else { Self::Moot }
+        if cause.kind() == io::ErrorKind::PermissionDenied { Self::Denied } else { Self::NothingToJudge }
     }
 }
 
@@ -70,11 +77,12 @@ impl Tracee {
     }
 
     pub fn read(self, at: u64, buffer: &mut [u8]) -> Result<(), Unreadable> {
-        let (pid, len) = (nix::unistd::Pid::from_raw(self.0), buffer.len());
+        let pid = nix::unistd::Pid::from_raw(self.0);
+        let len = buffer.len();
         match process_vm_readv(pid, &mut [IoSliceMut::new(buffer)], &[RemoteIoVec { base: at as usize, len }])
         {
             Ok(read) if read == len => Ok(()),
-            Ok(_) => Err(Unreadable::Moot),
+            Ok(_) => Err(Unreadable::NothingToJudge),
             Err(cause) => Err(io::Error::from(cause).into()),
         }
     }
@@ -84,11 +92,12 @@ impl Tracee {
         self.read(at, &mut bytes).map(|()| bytes)
     }
 
-    /// A C string. No read crosses a page, as the next one may not exist.
+    /// Reads a C string. No single read crosses a page, as the next page may not exist.
     pub fn text(self, mut at: u64) -> Result<Vec<u8>, Unreadable> {
         let mut text = Vec::new();
         while text.len() <= libc::PATH_MAX as usize {
-            let (start, length) = (text.len(), (PAGE - at % PAGE).min(256));
+            let start = text.len();
+            let length = (PAGE - at % PAGE).min(256);
             text.resize(start + length as usize, 0);
             self.read(at, &mut text[start..])?;
             if let Some(end) = memchr::memchr(0, &text[start..]) {
@@ -97,9 +106,10 @@ impl Tracee {
             }
             at = at.wrapping_add(length);
         }
-        Err(Unreadable::Moot)
+        Err(Unreadable::NothingToJudge)
     }
 
+    /// Reads the name at the address `name`, and resolves it.
     pub fn path(self, folder: i32, name: u64, last: LastLink) -> Result<PathBuf, Unreadable> {
         self.resolve(folder, &self.text(name)?, last)
     }
@@ -107,7 +117,7 @@ impl Tracee {
     /// The file that `name` leads to from the folder with this descriptor. It need not exist.
     pub fn resolve(self, folder: i32, name: &[u8], last: LastLink) -> Result<PathBuf, Unreadable> {
         let path = match name {
-            [] => return Err(Unreadable::Moot),
+            [] => return Err(Unreadable::NothingToJudge),
             [b'/', ..] => PathBuf::from(OsStr::from_bytes(name)),
             _ => self.link_of(folder)?.join(OsStr::from_bytes(name)),
         };
@@ -131,10 +141,10 @@ impl Tracee {
 
     pub fn descriptor_path(self, descriptor: i32) -> Result<PathBuf, Unreadable> {
         let path = self.link_of(descriptor)?;
-        if is_nameless(&path) { Err(Unreadable::Moot) } else { Ok(path) }
+        if is_nameless(&path) { Err(Unreadable::NothingToJudge) } else { Ok(path) }
     }
 
-    /// `socket:[N]` for a socket.
+    /// What `/proc` shows for a descriptor: a path, or `socket:[N]` for a socket.
     pub fn descriptor_link(self, descriptor: i32) -> io::Result<PathBuf> {
         match descriptor {
             libc::AT_FDCWD => self.entry("cwd"),
@@ -143,7 +153,7 @@ impl Tracee {
         .read_link()
     }
 
-    /// `TCP`, `UDPv6` and so on.
+    /// The name of a socket's protocol, such as `TCP` or `UDPv6`.
     pub fn protocol(self, socket: i32) -> Vec<u8> {
         let mut name = [0; 32];
         let length =
@@ -155,14 +165,16 @@ impl Tracee {
     pub fn process_behind(self, descriptor: i32) -> Result<i32, Unreadable> {
         let pid = match self.field(&format!("fdinfo/{descriptor}"), "Pid:")? {
             Some(pid) => pid.parse().ok(),
-            None => {
-                self.link_of(descriptor)?.strip_prefix("/proc").ok().and_then(|it| it.to_str()?.parse().ok())
-            }
+            None => self
+                .link_of(descriptor)?
+                .strip_prefix("/proc")
+                .ok()
+                .and_then(|pid| pid.to_str()?.parse().ok()),
         };
-        pid.filter(|pid| *pid > 0).ok_or(Unreadable::Moot)
+        pid.filter(|pid| *pid > 0).ok_or(Unreadable::NothingToJudge)
     }
 
-    /// A descriptor of the observer's for the same open file. Docker denies that.
+    /// A descriptor of the observer's for the same open file. Some hosts, such as Docker, deny this.
     pub fn borrow_descriptor(self, descriptor: i32) -> Option<OwnedFd> {
         let process = Pid::from_raw(self.field("status", "Tgid:").ok()??.parse().ok()?)?;
         pidfd_getfd(pidfd_open(process, PidfdFlags::empty()).ok()?, descriptor, PidfdGetfdFlags::empty()).ok()
@@ -173,6 +185,7 @@ impl Tracee {
         u32::from_str_radix(&octal, 8).ok().map(OFlags::from_bits_retain)
     }
 
+    /// The value after a label in one of the thread's files in `/proc`.
     fn field(self, file: &str, label: &str) -> io::Result<Option<String>> {
         let text = std::fs::read(self.entry(file))?;
         Ok(String::from_utf8_lossy(&text)
@@ -182,7 +195,8 @@ impl Tracee {
 
     /// Whether the thread has made a namespace of this kind for itself.
     pub fn has_own_namespace(self, kind: &str) -> bool {
-        let (theirs, ours) = (self.entry("ns").join(kind), Path::new("/proc/self/ns").join(kind));
+        let theirs = self.entry("ns").join(kind);
+        let ours = Path::new("/proc/self/ns").join(kind);
         matches!((theirs.read_link(), ours.read_link()), (Ok(theirs), Ok(ours)) if theirs != ours)
     }
 
@@ -192,14 +206,20 @@ impl Tracee {
         if root.read_link().is_ok_and(|root| root == Path::new("/")) && !self.has_own_namespace("mnt") {
             return false;
         }
+        // A relative path was resolved from outside a chroot, and lies under the thread's root already.
+        if root.read_link().is_ok_and(|root| root.parent().is_some() && path.starts_with(root)) {
+            return false;
+        }
+        // The path need not exist, so the nearest place that exists for either side is compared.
         let identity = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
-        // A relative path was resolved from outside a chroot, and lies under it already.
-        let is_resolved =
-            root.read_link().is_ok_and(|root| root.parent().is_some() && path.starts_with(root));
-        let theirs = |path: &Path| identity(&root.join(path.strip_prefix("/").unwrap_or(path)));
-        let mut places = path.ancestors().map(|place| (identity(place), theirs(place)));
-        !is_resolved
-            && places.find(|place| *place != (None, None)).is_some_and(|(ours, theirs)| ours != theirs)
+        for place in path.ancestors() {
+            let ours = identity(place);
+            let theirs = identity(&root.join(place.strip_prefix("/").unwrap_or(place)));
+            if ours.is_some() || theirs.is_some() {
+                return ours != theirs;
+            }
+        }
+        false
     }
 
     fn entry(self, name: &str) -> PathBuf {
@@ -207,7 +227,8 @@ impl Tracee {
     }
 
     fn link_of(self, descriptor: i32) -> Result<PathBuf, Unreadable> {
-        Some(self.descriptor_link(descriptor)?).filter(|path| path.is_absolute()).ok_or(Unreadable::Moot)
+        let link = self.descriptor_link(descriptor)?;
+        if link.is_absolute() { Ok(link) } else { Err(Unreadable::NothingToJudge) }
     }
 
     /// Follows links one by one, because `/proc/self` would lead the kernel to the observer.
@@ -218,35 +239,40 @@ impl Tracee {
         on_the_way: &mut dyn FnMut(&Path),
     ) -> Result<PathBuf, Unreadable> {
         let names = |path: &Path| path.iter().rev().map(OsStr::to_owned).collect::<Vec<OsString>>();
-        let (mut done, mut ahead, mut links) = (PathBuf::from("/"), names(path), 0);
-        while let Some(name) = ahead.pop() {
+        let mut resolved = PathBuf::from("/");
+        let mut pending = names(path);
+        let mut links = 0;
+        while let Some(name) = pending.pop() {
             match name.as_bytes() {
                 b"." => {}
                 b".." => {
-                    on_the_way(&done);
-                    done.pop();
+                    on_the_way(&resolved);
+                    resolved.pop();
                 }
-                b"self" | b"thread-self" if done == Path::new("/proc") => done.push(self.0.to_string()),
-                _ => done.push(name),
+                b"self" | b"thread-self" if resolved == Path::new("/proc") => {
+                    resolved.push(self.0.to_string())
+                }
+                _ => resolved.push(name),
             }
-            if ahead.is_empty() && last == LastLink::Itself {
+            if pending.is_empty() && last == LastLink::Itself {
                 break;
             }
-            let Ok(target) = done.read_link() else { continue };
-            on_the_way(&done);
+            let Ok(target) = resolved.read_link() else { continue };
+            on_the_way(&resolved);
             links += 1;
-            let is_descriptor = done.starts_with("/proc") && done.iter().count() > 3;
+            let is_descriptor = resolved.starts_with("/proc") && resolved.iter().count() > 3;
             if links > MOST_LINKS || (is_descriptor && (target.is_relative() || is_nameless(&target))) {
-                return Err(Unreadable::Moot);
+                return Err(Unreadable::NothingToJudge);
             }
-            done.pop();
-            ahead.extend(names(&target));
+            resolved.pop();
+            pending.extend(names(&target));
         }
-        Ok(done)
+        Ok(resolved)
     }
 }
 
-/// One system call for the usual case. Asking for a folder saves opening and closing a file.
+/// Checks for the usual case in one system call. Asking for a folder makes the open of a file fail, which saves closing
+/// it.
 fn has_no_links(path: &Path, last: LastLink) -> bool {
     let follow = if last == LastLink::Itself { OFlags::NOFOLLOW } else { OFlags::empty() };
     let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC | follow;
@@ -254,6 +280,7 @@ fn has_no_links(path: &Path, last: LastLink) -> bool {
     matches!(opened, Ok(_) | Err(Errno::NOENT | Errno::NOTDIR))
 }
 
+/// Whether a descriptor's link is that of a file which has been removed.
 fn is_nameless(path: &Path) -> bool {
     path.as_os_str().as_bytes().ends_with(b" (deleted)") && !path.exists()
 }
@@ -286,7 +313,11 @@ mod tests {
             ("loop", LastLink::Followed, None),
         ] {
             let found = Tracee(process::own_pid()).resolve(folder.as_raw_fd(), name.as_bytes(), last).ok();
-            assert_eq!(found.map(PathBuf::into_os_string), expected.map(|it| root.join(it).into()), "{name}");
+            assert_eq!(
+                found.map(PathBuf::into_os_string),
+                expected.map(|path| root.join(path).into()),
+                "{name}"
+            );
         }
     }
 }
