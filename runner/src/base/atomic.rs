@@ -1,4 +1,7 @@
-//! Writes a file whole or not at all.
+//! Writes a file whole or not at all, so that a crash or a full disk never leaves half a report.
+//!
+//! The bytes go to a draft in the same folder, which is then renamed over the file. A path from the user may also name
+//! a pipe, a device or our own output, where a rename would do harm. [`Destination`] tells these cases apart.
 
 use std::fs::{File, Metadata, Permissions};
 use std::io::{ErrorKind, Write};
@@ -18,34 +21,40 @@ pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
     write_again(path, bytes, None)
 }
 
-/// As [`write`], for a file that had these permissions before [`discard`] took it away.
+/// Like [`write`], for a file that had the `former` permissions before [`discard`] removed it.
 pub fn write_again(path: &Path, bytes: &[u8], former: Option<Permissions>) -> Result<()> {
-    let written = Destination::of(path).and_then(|target| match target {
-        Destination::Own(mut stream) => stream.write_all(bytes),
-        Destination::Stream => File::options().append(true).open(path)?.write_all(bytes),
-        Destination::File { real, permissions } => replace(&real, permissions.or(former), bytes),
-    });
-    match written {
-        // The reader has seen enough, as `head` has.
+    match write_to_destination(path, bytes, former) {
+        // The reader of a pipe may stop early, as `head` does.
         Err(cause) if cause.kind() == ErrorKind::BrokenPipe => Ok(()),
         written => written.context(|| format!("cannot write {}", path.display())),
     }
 }
 
+fn write_to_destination(path: &Path, bytes: &[u8], former: Option<Permissions>) -> io::Result<()> {
+    match Destination::of(path)? {
+        Destination::OwnOutput(mut stream) => stream.write_all(bytes),
+        Destination::Stream => File::options().append(true).open(path)?.write_all(bytes),
+        Destination::File { real, permissions } => replace(&real, permissions.or(former), bytes),
+    }
+}
+
 /// Finds out before a run whether [`write`] can work after it. Creates missing parent folders, and nothing else.
 pub fn check_writable(path: &Path) -> Result<()> {
-    let checked = Destination::of(path).and_then(|target| match target {
-        // Opening a FIFO would wait for its reader, and closing it would send that reader away.
-        Destination::Own(_) | Destination::Stream => Ok(()),
-        // One byte, since a full disk still has room for an empty file.
-        Destination::File { real, .. } => draft_beside(&real)?.as_file().write_all(b"\n"),
-    });
-    checked.context(|| format!("cannot write {}", path.display())).map_err(|error| {
+    try_draft(path).context(|| format!("cannot write {}", path.display())).map_err(|error| {
         error.help("name a file in a folder that you can write to, on a disk with room for it")
     })
 }
 
-/// Takes away the file that [`write`] would replace, and returns its permissions. Links and streams stay.
+fn try_draft(path: &Path) -> io::Result<()> {
+    match Destination::of(path)? {
+        // Opening a FIFO would wait for its reader, and closing it would send that reader away.
+        Destination::OwnOutput(_) | Destination::Stream => Ok(()),
+        // The draft gets one byte, since a full disk still has room for an empty file.
+        Destination::File { real, .. } => draft_beside(&real)?.as_file().write_all(b"\n"),
+    }
+}
+
+/// Removes the file that [`write`] would replace, and returns its permissions. Links and streams stay.
 pub fn discard(path: &Path) -> Option<Permissions> {
     let Destination::File { real, permissions: Some(permissions) } = Destination::of(path).ok()? else {
         return None;
@@ -59,22 +68,28 @@ pub fn discard(path: &Path) -> Option<Permissions> {
 
 /// Whether `path` is a name of this open stream, as `/dev/stdout` is.
 pub fn leads_to(path: &Path, stream: BorrowedFd<'_>) -> bool {
-    let open = stream.try_clone_to_owned().and_then(|stream| File::from(stream).metadata());
-    let identity = |file: io::Result<Metadata>| file.ok().map(|file| (file.dev(), file.ino()));
-    identity(open).is_some_and(|open| Some(open) == identity(path.metadata()))
+    let Ok(copy) = stream.try_clone_to_owned() else { return false };
+    let Ok(open) = File::from(copy).metadata() else { return false };
+    path.metadata().is_ok_and(|named| is_same_file(&open, &named))
 }
 
-/// Writes a new file whole, and never over another: of two who make the same one, one gets `AlreadyExists`.
+/// Writes a new file whole, and never over another. If two processes race to make it, one gets `AlreadyExists`.
 pub fn create(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    filled_draft(path, None, bytes)?.persist_noclobber(path).map(drop).map_err(|failed| failed.error)
+    filled_draft(path, None, bytes)?.persist_noclobber(path)?;
+    Ok(())
 }
 
+/// What a path turns out to name, which decides how to write to it.
 enum Destination {
     /// Standard output or error, under any name. Replacing its file would lose what was printed.
-    Own(File),
+    OwnOutput(File),
+    /// A device, a FIFO or an open descriptor, which is appended to.
     Stream,
+    /// A regular file, which is replaced.
     File {
+        /// The path behind any symlinks.
         real: PathBuf,
+        /// `None` if the file does not exist yet.
         permissions: Option<Permissions>,
     },
 }
@@ -85,16 +100,17 @@ impl Destination {
             Err(cause) if cause.kind() == ErrorKind::NotFound => None,
             found => Some(found?),
         };
+        // `Path::file_name` would drop a trailing `/` or `/.`, which shows that a directory is meant.
         let name = path.as_os_str().as_encoded_bytes().rsplit(|byte| *byte == b'/').next();
         if matches!(name, Some(b"" | b"." | b"..")) || existing.as_ref().is_some_and(Metadata::is_dir) {
             return Err(io::Error::other("it is a directory"));
         }
         let real = behind_symlinks(path);
         let Some(existing) = existing else { return Ok(Self::File { real, permissions: None }) };
-        if let Some(own) =
-            same(io::stdout().as_fd(), &existing).or_else(|| same(io::stderr().as_fd(), &existing))
-        {
-            return Ok(Self::Own(own));
+        for stream in [io::stdout().as_fd(), io::stderr().as_fd()] {
+            if let Some(copy) = copy_if_open_on(stream, &existing) {
+                return Ok(Self::OwnOutput(copy));
+            }
         }
         if existing.file_type().is_socket() {
             return Err(io::Error::other("it is a socket"));
@@ -108,12 +124,17 @@ impl Destination {
     }
 }
 
-fn same(stream: BorrowedFd<'_>, file: &Metadata) -> Option<File> {
-    let stream = File::from(stream.try_clone_to_owned().ok()?);
-    let open = stream.metadata().ok()?;
+/// Duplicates `stream` if it is open on `file`.
+fn copy_if_open_on(stream: BorrowedFd<'_>, file: &Metadata) -> Option<File> {
+    let copy = File::from(stream.try_clone_to_owned().ok()?);
+    let open = copy.metadata().ok()?;
     // `/dev/null` may be standard output too, but opened only for reading.
-    let device = file.file_type().is_char_device();
-    (!device && (open.dev(), open.ino()) == (file.dev(), file.ino())).then_some(stream)
+    let is_device = file.file_type().is_char_device();
+    if !is_device && is_same_file(&open, file) { Some(copy) } else { None }
+}
+
+fn is_same_file(a: &Metadata, b: &Metadata) -> bool {
+    a.dev() == b.dev() && a.ino() == b.ino()
 }
 
 fn names_descriptor(path: &Path) -> bool {
@@ -122,9 +143,9 @@ fn names_descriptor(path: &Path) -> bool {
 
 /// Unlike `canonicalize`, this follows a link to a file that is not there yet.
 fn behind_symlinks(path: &Path) -> PathBuf {
-    const MOST_LINKS: usize = 40;
+    const MAX_LINKS: usize = 40;
     let mut path = path.to_owned();
-    for _ in 0..MOST_LINKS {
+    for _ in 0..MAX_LINKS {
         match fs::read_link(&path) {
             Ok(target) if !names_descriptor(&path) => path = folder_of(&path).join(target),
             _ => break,
@@ -137,10 +158,11 @@ fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
+/// Creates an empty temporary file in the folder of `path`, since a rename cannot cross file systems.
 fn draft_beside(path: &Path) -> io::Result<NamedTempFile> {
     let folder = folder_of(path);
     fs::create_dir_all(folder)?;
-    // Opened here, so that the umask decides the permissions and errors do not name the draft.
+    // We open the draft ourselves, so that the umask decides the permissions and errors do not name the draft.
     tempfile::Builder::new().prefix(".tripline-").make_in(folder, |draft| File::create_new(draft))
 }
 
@@ -156,10 +178,12 @@ fn filled_draft(path: &Path, permissions: Option<Permissions>, bytes: &[u8]) -> 
 }
 
 fn replace(path: &Path, permissions: Option<Permissions>, bytes: &[u8]) -> io::Result<()> {
-    match filled_draft(path, permissions, bytes)?.persist(path).map_err(|failed| failed.error) {
+    let draft = filled_draft(path, permissions, bytes)?;
+    match draft.persist(path).map_err(|failed| failed.error) {
+        Ok(_) => Ok(()),
         // A file that is mounted into a container can only be written in place.
         Err(cause) if cause.kind() == ErrorKind::ResourceBusy => fs::write(path, bytes),
-        renamed => renamed.map(drop),
+        Err(cause) => Err(cause),
     }
 }
 
@@ -189,7 +213,7 @@ mod tests {
     }
 
     #[test]
-    fn refuses_what_can_be_no_file() {
+    fn refuses_a_path_that_cannot_be_a_file() {
         let scratch = tempfile::tempdir().unwrap();
         fs::create_dir(scratch.path().join("folder")).unwrap();
         fs::write(scratch.path().join("file"), "").unwrap();

@@ -3,33 +3,48 @@
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+/// The flags of a compiled module that Python checks against its source's time of modification.
+const CHECKED_BY_TIME: u8 = 0;
+/// The flags of a compiled module that Python never checks against its source.
+const UNCHECKED: u8 = 1;
+
+/// Whether the path is a `__pycache__` folder, or anything inside one.
 pub fn is_bytecode_cache(path: &Path) -> bool {
     path.iter().any(|name| name == "__pycache__")
 }
 
-/// Such a folder itself, or a compiled module in it, or the draft of one.
+/// Whether the path is a `__pycache__` folder, a compiled module in one, or Python's temporary file for such a module.
 pub fn is_bytecode(path: &Path) -> bool {
-    let is_cache = |folder: &Path| folder.ends_with("__pycache__");
-    let is_compiled = || path.file_name().is_some_and(|name| name.to_string_lossy().contains(".pyc"));
-    is_cache(path) || (path.parent().is_some_and(is_cache) && is_compiled())
+    if path.ends_with("__pycache__") {
+        return true;
+    }
+    path.parent().is_some_and(|folder| folder.ends_with("__pycache__"))
+        && path.file_name().is_some_and(|name| name.to_string_lossy().contains(".pyc"))
 }
 
 /// Whether Python would run this file of a `__pycache__` although its source has changed since.
 pub fn is_stale_bytecode(file: &Path) -> bool {
-    let stale = || {
-        let source =
-            file.parent()?.with_file_name(format!("{}.py", file.file_name()?.to_str()?.split('.').next()?));
-        let (source, compiled) = (source.metadata().ok()?, file.metadata().ok()?);
-        let mut header = [0; 12];
-        File::open(file).and_then(|mut file| file.read_exact(&mut header)).ok()?;
-        // Python compares whole seconds, and for an "unchecked" file nothing.
-        let is_trusted = match header[4] {
-            0 => header[8..] == (source.mtime() as u32).to_le_bytes(),
-            flags => flags == 1,
-        };
-        Some(is_trusted && (source.ctime(), source.ctime_nsec()) >= (compiled.mtime(), compiled.mtime_nsec()))
+    let Some(source_path) = source_of(file) else { return false };
+    let Ok(source) = source_path.metadata() else { return false };
+    let Ok(compiled) = file.metadata() else { return false };
+    // The header has four bytes each for a magic number, flags, and the source's time of modification.
+    let mut header = [0; 12];
+    if File::open(file).and_then(|mut file| file.read_exact(&mut header)).is_err() {
+        return false;
+    }
+    let python_trusts_it = match header[4] {
+        // Python compares whole seconds, and so misses an edit within the same second.
+        CHECKED_BY_TIME => header[8..] == (source.mtime() as u32).to_le_bytes(),
+        UNCHECKED => true,
+        _ => false,
     };
-    stale().unwrap_or(false)
+    python_trusts_it && (source.ctime(), source.ctime_nsec()) >= (compiled.mtime(), compiled.mtime_nsec())
+}
+
+/// Gives `pkg/a.py` for `pkg/__pycache__/a.cpython-312.pyc`.
+fn source_of(compiled: &Path) -> Option<PathBuf> {
+    let module = compiled.file_name()?.to_str()?.split('.').next()?;
+    Some(compiled.parent()?.with_file_name(format!("{module}.py")))
 }

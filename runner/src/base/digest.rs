@@ -1,12 +1,19 @@
-//! A digest that is the same on every machine and in every release, which `std`'s hashers are not.
+//! A short hash that is the same on every machine and in every release, which `std`'s hashers are not.
+//!
+//! Its results must never change, because released formats hold them: the name of the record of failed tests, the
+//! digests in reports, and the mark in the hook script. [`super::fingerprint`] says when to use which of the two
+//! hashes.
 
-/// 64-bit FNV-1a over a sequence of fields. It tells plans apart; it does not resist forgery.
+/// 64-bit FNV-1a over a sequence of fields. It notices accidental differences, and does not resist forgery.
 #[derive(Debug, Clone, Copy)]
 pub struct Digest(u64);
 
+const FNV_OFFSET_BASIS: u64 = 0xcbf2_9ce4_8422_2325;
+const FNV_PRIME: u64 = 0x100_0000_01b3;
+
 impl Default for Digest {
     fn default() -> Self {
-        Self(0xcbf2_9ce4_8422_2325)
+        Self(FNV_OFFSET_BASIS)
     }
 }
 
@@ -20,12 +27,17 @@ impl Digest {
         self.bytes(&field.to_le_bytes())
     }
 
+    /// The digest as 16 hexadecimal digits.
     pub fn finish(self) -> String {
         format!("{:016x}", self.0)
     }
 
     fn bytes(self, bytes: &[u8]) -> Self {
-        Self(bytes.iter().fold(self.0, |hash, byte| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3)))
+        let mut hash = self.0;
+        for byte in bytes {
+            hash = (hash ^ u64::from(*byte)).wrapping_mul(FNV_PRIME);
+        }
+        Self(hash)
     }
 }
 

@@ -1,4 +1,7 @@
 //! Exit codes, and the error that ends a command with one.
+//!
+//! An [`Error`] is a message for the user and an [`ErrorClass`], which gives the exit code. A test that fails is a
+//! result, and is not an `Error`. [`Context`] wraps the errors of `std` and of other crates.
 
 use std::fmt::{self, Display};
 use std::sync::Arc;
@@ -24,13 +27,13 @@ pub mod exit {
     }
 }
 
-/// All that code may ask of an error. Its words are for people.
+/// The sort of an error. Code decides by this, and never by the error's message.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ErrorClass {
     /// Wrong arguments, or an unknown name in them.
     Usage,
     NoTests,
-    /// A bad registry, report, coverage or machine.
+    /// Tripline could not do its work: a bad registry or report, a failed ownership check, or an unfit machine.
     Setup,
     Failed,
     Build,
@@ -76,6 +79,7 @@ impl Error {
         Self::new(ErrorClass::Setup, summary)
     }
 
+    /// Adds advice on what to do, which is printed below the message.
     pub fn help(mut self, help: impl Into<String>) -> Self {
         self.help = Some(help.into());
         self
@@ -115,13 +119,16 @@ impl std::error::Error for Error {
     }
 }
 
-/// Turns a lower-level failure into a set-up error that says what was being done, and keeps it as the cause.
+/// Wraps a lower-level failure in an error of class [`ErrorClass::Setup`] that says what was being done.
 pub trait Context<T> {
     fn context<S: Display>(self, doing: impl FnOnce() -> S) -> Result<T>;
 }
 
 impl<T, E: Into<Box<ErrorCause>>> Context<T> for Result<T, E> {
     fn context<S: Display>(self, doing: impl FnOnce() -> S) -> Result<T> {
-        self.map_err(|cause| Error { cause: Some(cause.into().into()), ..Error::setup(doing().to_string()) })
+        self.map_err(|cause| {
+            let cause: Box<ErrorCause> = cause.into();
+            Error { cause: Some(Arc::from(cause)), ..Error::setup(doing().to_string()) }
+        })
     }
 }

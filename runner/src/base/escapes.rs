@@ -7,17 +7,18 @@ pub const ESCAPE: u8 = 0x1b;
 #[derive(Clone, Copy)]
 pub struct EscapeSequence {
     pub length: usize,
-    /// It only sets colours and styles. The style that hides text is not among them.
+    /// Whether the sequence only sets colours and styles. The style that hides text does not count as one.
     pub is_colour: bool,
 }
 
 impl EscapeSequence {
-    /// The complete sequence that `text` starts with. An unfinished one is none, so it cannot swallow what follows.
+    /// The complete sequence that `text` starts with. An unfinished one gives `None`, and so hides no later text.
     pub fn at_start(text: &[u8]) -> Option<Self> {
         if text.first() != Some(&ESCAPE) {
             return None;
         }
-        let (mut parser, mut state) = (Parser::<DefaultCharAccumulator>::new(), ParseState::Unfinished);
+        let mut parser = Parser::<DefaultCharAccumulator>::new();
+        let mut state = ParseState::Unfinished;
         for (at, byte) in text.iter().enumerate() {
             // Only `ESC \` ends a sequence. Any other escape starts a new one.
             if at > 0 && *byte == ESCAPE && text.get(at + 1) != Some(&b'\\') {
@@ -36,6 +37,7 @@ impl EscapeSequence {
     }
 }
 
+/// What the parser has found so far. The parser reports each finding through [`Perform`].
 enum ParseState {
     Unfinished,
     Malformed,
@@ -57,22 +59,23 @@ impl Perform for ParseState {
         }
     }
 
-    fn csi_dispatch(&mut self, codes: &Params, intermediates: &[u8], is_cut: bool, action: u8) {
+    fn csi_dispatch(&mut self, codes: &Params, intermediates: &[u8], has_overflowed: bool, action: u8) {
         let is_colour = action == b'm' && intermediates.is_empty() && !hides_text(codes);
-        *self = if is_cut { Self::Malformed } else { Self::Complete { is_colour } };
+        *self = if has_overflowed { Self::Malformed } else { Self::Complete { is_colour } };
     }
 
-    fn esc_dispatch(&mut self, _: &[u8], is_cut: bool, _: u8) {
-        *self = if is_cut { Self::Malformed } else { Self::Complete { is_colour: false } };
+    fn esc_dispatch(&mut self, _: &[u8], has_overflowed: bool, _: u8) {
+        *self = if has_overflowed { Self::Malformed } else { Self::Complete { is_colour: false } };
     }
 }
 
+/// Whether the codes of a style sequence include 8, which makes text invisible.
 fn hides_text(codes: &Params) -> bool {
     let mut codes = codes.iter();
     while let Some(code) = codes.next() {
         match code {
             [8, ..] => return true,
-            // The numbers of a colour follow.
+            // A colour follows, as `2;R;G;B` or `5;INDEX`. An 8 among its numbers is not a style.
             [38 | 48 | 58] => {
                 let last_number = if codes.next() == Some(&[2]) { 2 } else { 0 };
                 codes.nth(last_number);

@@ -26,18 +26,22 @@ pub fn command<S: AsRef<OsStr>>(directory: &Path, args: impl IntoIterator<Item =
     without_hook_variables(git)
 }
 
-pub fn without_hook_variables(command: duct::Expression) -> duct::Expression {
-    HOOK_VARIABLES.iter().fold(command, |command, name| command.env_remove(name))
+/// Makes git find its repository by the working directory, even when tripline runs inside a hook.
+pub fn without_hook_variables(mut command: duct::Expression) -> duct::Expression {
+    for name in HOOK_VARIABLES {
+        command = command.env_remove(name);
+    }
+    command
 }
 
 /// The standard output of a git command that must succeed.
 pub fn output(directory: &Path, args: &[&str]) -> Result<Vec<u8>> {
-    let done = command(directory, args).stdin_null().run().context(|| "cannot run git")?;
-    if !done.status.success() {
-        let said = String::from_utf8_lossy(&done.stderr);
-        return Err(Error::setup(format!("`git {}` failed: {}", args.join(" "), said.trim())));
+    let finished = command(directory, args).stdin_null().run().context(|| "cannot run git")?;
+    if !finished.status.success() {
+        let stderr = String::from_utf8_lossy(&finished.stderr);
+        return Err(Error::setup(format!("`git {}` failed: {}", args.join(" "), stderr.trim())));
     }
-    Ok(done.stdout)
+    Ok(finished.stdout)
 }
 
 /// The output of a command that prints one line.
@@ -48,7 +52,8 @@ pub fn line(directory: &Path, args: &[&str]) -> Result<String> {
 /// The path that a command prints, made absolute, with its symlinks resolved.
 pub fn path(directory: &Path, args: &[&str]) -> Result<PathBuf> {
     let line = output(directory, args)?;
-    Ok(resolve(&directory.join(OsStr::from_bytes(line.strip_suffix(b"\n").unwrap_or(&line)))))
+    let printed = OsStr::from_bytes(line.strip_suffix(b"\n").unwrap_or(&line));
+    Ok(resolve(&directory.join(printed)))
 }
 
 /// The top of the work tree that holds `directory`.
@@ -56,13 +61,13 @@ pub fn work_tree(directory: &Path) -> Result<PathBuf> {
     path(directory, &["rev-parse", "--show-toplevel"])
 }
 
-/// The commit that a name leads to.
+/// The id of the commit that a branch, a tag or another revision names.
 pub fn commit(directory: &Path, name: &str) -> Option<String> {
     let peeled = format!("{name}^{{commit}}");
     line(directory, &["rev-parse", "--verify", "--quiet", "--end-of-options", &peeled]).ok()
 }
 
-/// The entries of `-z` output.
+/// Splits what git prints under `-z`, where each entry ends in a zero byte.
 pub fn entries(output: &[u8]) -> impl Iterator<Item = &OsStr> {
     output.split(|byte| *byte == 0).filter(|entry| !entry.is_empty()).map(OsStr::from_bytes)
 }

@@ -1,4 +1,4 @@
-//! The one place where globs are set up.
+//! Builds every glob, so that wildcards mean the same throughout tripline.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -30,7 +30,9 @@ fn builder_over_paths(text: &str) -> GlobBuilder<'_> {
 pub fn split_at_wildcard(text: &str) -> (PathBuf, PathBuf) {
     let is_literal = |part: &Component| !part.as_os_str().to_string_lossy().contains(['*', '?', '[', '{']);
     let parts = Path::new(text).components();
-    (parts.clone().take_while(is_literal).collect(), parts.skip_while(is_literal).collect())
+    let literal_start = parts.clone().take_while(is_literal).collect();
+    let rest = parts.skip_while(is_literal).collect();
+    (literal_start, rest)
 }
 
 /// The glob that matches only this text.

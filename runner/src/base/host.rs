@@ -1,4 +1,7 @@
-//! The caller's environment, directory and identity, read once.
+//! The caller's environment, directory and homes, and the search for a program on a PATH.
+//!
+//! A command reads one [`Host`] at its start and passes it down. Code that asks the `Host` instead of `std::env` can be
+//! given a made-up caller in a test.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -10,38 +13,37 @@ use super::paths::resolve;
 
 pub type Environment = BTreeMap<OsString, OsString>;
 
+/// Each XDG variable, with the folder of the home that is used when the variable is unset.
 pub const XDG_FOLDERS: [(&str, &str); 3] =
     [("XDG_CONFIG_HOME", ".config"), ("XDG_DATA_HOME", ".local/share"), ("XDG_CACHE_HOME", ".cache")];
 
+/// What tripline was started with.
 #[derive(Debug, Clone, Default)]
 pub struct Host {
     pub env: Environment,
     pub cwd: PathBuf,
-
-    /// `$HOME` first, then the account database's home if that differs: tests find both. Symlinks resolved.
+    /// `$HOME`, and the account database's home if that differs, since a test can find both. Symlinks are resolved.
     pub homes: Vec<PathBuf>,
     /// The running program.
     pub exe: PathBuf,
-    /// Where the pre-push hook tests a commit in a checkout of its own: the work tree that it was pushed from.
+    /// The work tree that a commit is pushed from, when the pre-push hook tests the commit in a checkout of its own.
     pub pushed_from: Option<PathBuf>,
 }
 
 impl Host {
     pub fn read() -> Result<Self> {
         let env: Environment = std::env::vars_os().collect();
-        let uid = nix::unistd::Uid::effective();
-        let account_home = nix::unistd::User::from_uid(uid).ok().flatten().map(|user| user.dir);
-        let mut homes: Vec<PathBuf> = [env.get(OsStr::new("HOME")).map(PathBuf::from), account_home]
-            .into_iter()
-            .flatten()
-            .filter(|home| home.is_absolute())
-            .map(|home| resolve(&home))
-            .collect();
+        let named_home = env.get(OsStr::new("HOME")).map(PathBuf::from);
+        let mut homes = Vec::new();
+        for home in [named_home, account_home()].into_iter().flatten() {
+            if home.is_absolute() {
+                homes.push(resolve(&home));
+            }
+        }
         homes.dedup();
         Ok(Self {
             env,
             cwd: std::env::current_dir().context(|| "cannot read the current directory")?,
-
             homes,
             exe: std::env::current_exe().context(|| "cannot find tripline's own program")?,
             pushed_from: None,
@@ -59,16 +61,23 @@ impl Host {
 
     /// The folder for what tripline keeps between runs. It need not exist.
     pub fn cache(&self) -> Option<PathBuf> {
-        let named = self.var("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-        Some(named.or_else(|| Some(self.home()?.join(".cache")))?.join("tripline"))
+        let caches = match self.var("XDG_CACHE_HOME").map(PathBuf::from) {
+            Some(named) if named.is_absolute() => named,
+            _ => self.home()?.join(".cache"),
+        };
+        Some(caches.join("tripline"))
     }
 
     /// Where a tool keeps what is usually at this path in the home: an XDG variable may have moved it.
     pub fn in_home(&self, usual: impl AsRef<Path>) -> Option<PathBuf> {
-        let moved = XDG_FOLDERS.iter().find_map(|(variable, folder)| {
-            Some(Path::new(self.var(variable)?).join(usual.as_ref().strip_prefix(folder).ok()?))
-        });
-        moved.or_else(|| Some(self.home()?.join(usual)))
+        for (variable, folder) in XDG_FOLDERS {
+            if let Some(moved) = self.var(variable)
+                && let Ok(rest) = usual.as_ref().strip_prefix(folder)
+            {
+                return Some(Path::new(moved).join(rest));
+            }
+        }
+        Some(self.home()?.join(usual))
     }
 
     /// The program that `name` means on the caller's PATH.
@@ -85,6 +94,11 @@ impl Host {
     }
 }
 
+fn account_home() -> Option<PathBuf> {
+    let user = nix::unistd::User::from_uid(nix::unistd::Uid::effective()).ok()??;
+    Some(user.dir)
+}
+
 /// Finds a program as a shell in `cwd` would.
 pub fn which(name: &OsStr, search_path: Option<&OsStr>, cwd: &Path) -> Option<PathBuf> {
     candidates(name, search_path, cwd).find(|path| is_executable(path))
@@ -96,6 +110,7 @@ pub fn candidates<'a>(
     search_path: Option<&'a OsStr>,
     cwd: &'a Path,
 ) -> impl Iterator<Item = PathBuf> {
+    // A name with a slash is not searched for. An empty PATH has one entry, which stands for `cwd`.
     let is_a_path = name.as_encoded_bytes().contains(&b'/');
     let search_path =
         if is_a_path { OsStr::new("") } else { search_path.unwrap_or(OsStr::new("/usr/bin:/bin")) };

@@ -7,12 +7,14 @@ use std::path::Path;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+/// Adds an entry as JSON, and creates the file if it is missing.
 pub fn append(file: &Path, entry: &impl Serialize) -> io::Result<()> {
-    // In one write, so that entries do not mix.
-    fs::File::options().append(true).create(true).open(file)?.write_all(&serde_json::to_vec(entry)?)
+    let mut journal = fs::File::options().append(true).create(true).open(file)?;
+    // The entry goes out in one write, so that those of different processes do not mix.
+    journal.write_all(&serde_json::to_vec(entry)?)
 }
 
-/// Reads the entries and removes them.
+/// Reads the entries and removes the file. A missing file has no entries.
 pub fn take<T: DeserializeOwned>(file: &Path) -> io::Result<Vec<T>> {
     let bytes = match fs::read(file) {
         Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(Vec::new()),

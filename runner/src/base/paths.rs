@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-/// A path that need not be UTF-8, which serde demands of a `PathBuf`.
+/// A path that can be serialised even if it is not UTF-8. serde refuses such a `PathBuf`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct AnyPath(OsString);
 
@@ -42,7 +42,7 @@ impl From<&str> for AnyPath {
     }
 }
 
-/// `Path::starts_with` for normalised paths. It compares bytes, as the observer asks on every call.
+/// A faster `Path::starts_with` for normalised paths. It compares bytes, because the observer calls it all the time.
 pub fn lies_in(path: &Path, folder: &Path) -> bool {
     let folder = folder.as_os_str().as_encoded_bytes();
     match path.as_os_str().as_encoded_bytes().strip_prefix(folder) {
@@ -53,9 +53,11 @@ pub fn lies_in(path: &Path, folder: &Path) -> bool {
 
 /// Resolves the symlinks in the part of an absolute path that exists.
 pub fn resolve(path: &Path) -> PathBuf {
-    match (path.canonicalize(), path.parent(), path.file_name()) {
-        (Ok(real), ..) => real,
-        (_, Some(parent), Some(name)) => resolve(parent).join(name),
+    if let Ok(real) = path.canonicalize() {
+        return real;
+    }
+    match (path.parent(), path.file_name()) {
+        (Some(parent), Some(name)) => resolve(parent).join(name),
         _ => path.to_owned(),
     }
 }
@@ -65,7 +67,7 @@ pub fn entries_of(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
-/// The way from `root` to `path`, both absolute and without `..`.
+/// The relative path from `root` to `path`. Both must be absolute and without `..`.
 pub fn relative(path: &Path, root: &Path) -> PathBuf {
     let shared = path.components().zip(root.components()).take_while(|(a, b)| a == b).count();
     let up = root.components().skip(shared).map(|_| Component::ParentDir);

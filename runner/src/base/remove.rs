@@ -1,4 +1,7 @@
-//! Removes what a test left, whatever its permissions, without following a link or a mount out.
+//! Removes what a test left, whatever its permissions, without following a link or entering a mount.
+//!
+//! `std::fs::remove_dir_all` gives up at a read-only folder, and empties whatever is mounted inside the tree. Here each
+//! call is relative to an open folder, and a folder is only entered after `rmdir` has said that it is not empty.
 
 use std::ffi::{CStr, CString, OsStr};
 use std::io;
@@ -6,12 +9,13 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use rustix::fs::{AtFlags, CWD, Dir, FileType, Mode, OFlags, unlinkat};
+use rustix::fs::{AtFlags, CWD, Dir, DirEntry, FileType, Mode, OFlags, unlinkat};
 use rustix::io::Errno;
 
-/// Deeper folders are moved up, so that no tree can use up the descriptors or the stack.
-const DEEPEST: usize = 64;
+/// A folder at this depth is moved to the top of the tree, so that no tree can use up the descriptors or the stack.
+const MAX_DEPTH: usize = 64;
 
+/// Removes a folder with all that it holds, or a file or a link. A missing path is not an error.
 pub fn remove_tree(path: &Path) -> io::Result<()> {
     match remove(CWD, &CString::new(path.as_os_str().as_bytes())?, true, None, 0) {
         Ok(()) | Err(Errno::NOENT) => Ok(()),
@@ -19,7 +23,7 @@ pub fn remove_tree(path: &Path) -> io::Result<()> {
     }
 }
 
-/// Removes the entries of a folder, but for those that `keep` names.
+/// Removes the entries of a folder, except those that `keep` accepts. It tries them all, and returns the first error.
 pub fn empty_folder(path: &Path, keep: impl Fn(&OsStr) -> bool) -> io::Result<()> {
     let mut result = Ok(());
     for entry in path.read_dir()? {
@@ -31,6 +35,7 @@ pub fn empty_folder(path: &Path, keep: impl Fn(&OsStr) -> bool) -> io::Result<()
     result
 }
 
+/// Removes the entry `name` of `parent`. `top` is the tree's top folder, or `None` if the entry is that folder.
 fn remove(
     parent: BorrowedFd,
     name: &CStr,
@@ -38,43 +43,70 @@ fn remove(
     top: Option<BorrowedFd>,
     depth: usize,
 ) -> Result<(), Errno> {
+    if !may_be_folder {
+        return unlinkat(parent, name, AtFlags::empty());
+    }
     // A mount point answers "busy" before "not empty", so it is never entered.
-    match if may_be_folder { unlinkat(parent, name, AtFlags::REMOVEDIR) } else { Err(Errno::NOTDIR) } {
+    match unlinkat(parent, name, AtFlags::REMOVEDIR) {
         Err(Errno::NOTDIR) => return unlinkat(parent, name, AtFlags::empty()),
         Err(Errno::NOTEMPTY | Errno::EXIST) => {}
         done => return done,
     }
-    let mut folder = Dir::new(open(parent, name)?)?;
-    if let (Some(top), DEEPEST..) = (top, depth) {
+    let mut folder = Dir::new(open_folder(parent, name)?)?;
+    if let Some(top) = top
+        && depth >= MAX_DEPTH
+    {
+        // Moving a folder rewrites its `..`, which needs permission to write.
         rustix::fs::fchmod(folder.fd()?, Mode::RWXU)?;
         return rustix::fs::renameat(parent, name, top, format!(".deep-{}", folder.stat()?.st_ino));
     }
     loop {
-        let entries: Vec<_> = folder.by_ref().collect::<Result<_, _>>()?;
-        let (here, mut result) = (folder.fd()?, Ok(()));
-        for entry in entries.iter().filter(|entry| ![c".", c".."].contains(&entry.file_name())) {
-            let may_be_folder = matches!(entry.file_type(), FileType::Directory | FileType::Unknown);
-            let attempt = || remove(here, entry.file_name(), may_be_folder, top.or(Some(here)), depth + 1);
-            result = result.and(match attempt() {
-                Err(Errno::ACCESS) => rustix::fs::fchmod(here, Mode::RWXU).and_then(|()| attempt()),
-                Err(Errno::NOENT) => Ok(()),
-                done => done,
-            });
-        }
-        result?;
+        let entries: Vec<DirEntry> = folder.by_ref().collect::<Result<_, _>>()?;
+        let here = folder.fd()?;
+        remove_entries(here, &entries, top.unwrap_or(here), depth + 1)?;
+        // Deep folders may have been moved into the top folder, which then needs another round. The rounds end once
+        // a listing has only `.` and `..`.
+        let may_have_gained_entries = top.is_none() && entries.len() > 2;
         match unlinkat(parent, name, AtFlags::REMOVEDIR) {
-            Err(Errno::NOTEMPTY | Errno::EXIST) if top.is_none() && entries.len() > 2 => folder.rewind(),
+            Err(Errno::NOTEMPTY | Errno::EXIST) if may_have_gained_entries => folder.rewind(),
             done => return done,
         }
     }
 }
 
-fn open(parent: BorrowedFd, name: &CStr) -> Result<OwnedFd, Errno> {
+/// Tries to remove all these entries of `folder`, and returns the first error.
+fn remove_entries(
+    folder: BorrowedFd,
+    entries: &[DirEntry],
+    top: BorrowedFd,
+    depth: usize,
+) -> Result<(), Errno> {
+    let mut result = Ok(());
+    for entry in entries {
+        let name = entry.file_name();
+        if name == c"." || name == c".." {
+            continue;
+        }
+        let may_be_folder = matches!(entry.file_type(), FileType::Directory | FileType::Unknown);
+        let attempt = || remove(folder, name, may_be_folder, Some(top), depth);
+        let removed = match attempt() {
+            Err(Errno::ACCESS) => rustix::fs::fchmod(folder, Mode::RWXU).and_then(|()| attempt()),
+            Err(Errno::NOENT) => Ok(()),
+            done => done,
+        };
+        result = result.and(removed);
+    }
+    result
+}
+
+/// Opens a folder, and first makes it readable if it is not.
+fn open_folder(parent: BorrowedFd, name: &CStr) -> Result<OwnedFd, Errno> {
     let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     let open = || rustix::fs::openat(parent.as_fd(), name, flags, Mode::empty());
     match open() {
         Err(Errno::ACCESS) => {
-            rustix::fs::chmodat(parent, name, Mode::RWXU, AtFlags::empty()).and_then(|()| open())
+            rustix::fs::chmodat(parent, name, Mode::RWXU, AtFlags::empty())?;
+            open()
         }
         opened => opened,
     }

@@ -1,4 +1,7 @@
 //! Text for people: lists, counts and suggestions, and a test's names and output made harmless to show.
+//!
+//! A test chooses its own names and output. Printed as they are, they could move the cursor, hide a failure, or give
+//! commands to a CI service. Such text goes through [`one_line`], [`output_line`] or [`plain`] before it is shown.
 
 use std::borrow::Cow;
 use std::fmt::Write;
@@ -14,11 +17,13 @@ pub fn one_line(text: &str) -> Cow<'_, str> {
         return text.into();
     }
     let mut shown = String::with_capacity(text.len());
-    text.chars().for_each(|c| push_visibly(&mut shown, c));
-    defuse(shown).into()
+    for c in text.chars() {
+        push_visibly(&mut shown, c);
+    }
+    escape_workflow_commands(shown).into()
 }
 
-/// One line of a test's output. Escape sequences are dropped, but for colours if `colour` is set.
+/// One line of a test's output. Escape sequences are dropped, except for colours if `colour` is set.
 pub fn output_line(text: &str, colour: bool) -> String {
     let mut shown = String::with_capacity(text.len());
     let mut coloured = false;
@@ -39,7 +44,7 @@ pub fn output_line(text: &str, colour: bool) -> String {
     if coloured {
         shown.push_str("\x1b[0m");
     }
-    defuse(shown)
+    escape_workflow_commands(shown)
 }
 
 /// Lines as a terminal or a CI log breaks them: at a lone carriage return too.
@@ -59,28 +64,41 @@ pub fn html(text: &str) -> String {
 
 /// One line as several, broken between words. Text in backticks stays on one line if it fits, so that it can be pasted.
 pub fn wrapped(line: &str, width: usize) -> Vec<String> {
+    let mut words = Vec::new();
+    for piece in split_outside_backticks(line) {
+        let whole = Word::from(piece);
+        if display_width(whole.word) <= width {
+            words.push(whole);
+        } else {
+            words.extend(piece.split_inclusive(' ').map(Word::from));
+        }
+    }
+    let mut lines = Vec::new();
+    for line_words in wrap_first_fit(&words, &[width as f64]) {
+        let joined: String = line_words.iter().flat_map(|word| [word.word, word.whitespace]).collect();
+        lines.push(joined.trim_end().to_owned());
+    }
+    lines
+}
+
+/// Splits after each space that is not between backticks.
+fn split_outside_backticks(line: &str) -> Vec<&str> {
     let mut pieces = Vec::new();
-    let (mut start, mut is_quoted) = (0, false);
-    for (at, sign) in line.char_indices() {
-        is_quoted ^= sign == '`';
-        if sign == ' ' && !is_quoted {
-            pieces.push(&line[std::mem::replace(&mut start, at + 1)..=at]);
+    let mut start = 0;
+    let mut is_quoted = false;
+    for (at, c) in line.char_indices() {
+        if c == '`' {
+            is_quoted = !is_quoted;
+        } else if c == ' ' && !is_quoted {
+            pieces.push(&line[start..=at]);
+            start = at + 1;
         }
     }
     pieces.push(&line[start..]);
-    let words = pieces.into_iter().flat_map(|piece| match Word::from(piece) {
-        whole if display_width(whole.word) <= width => vec![whole],
-        _ => piece.split_inclusive(' ').map(Word::from).collect(),
-    });
-    let words: Vec<Word> = words.collect();
-    let joined = |words: &[Word]| words.iter().flat_map(|it| [it.word, it.whitespace]).collect::<String>();
-    wrap_first_fit(&words, &[width as f64])
-        .into_iter()
-        .map(|words| joined(words).trim_end().to_owned())
-        .collect()
+    pieces
 }
 
-/// At most `most` characters, and a mark if there were more.
+/// The first `most` characters, and `...` if there were more.
 pub fn shortened(text: &str, most: usize) -> Cow<'_, str> {
     match text.char_indices().nth(most) {
         Some((end, _)) => format!("{}...", &text[..end]).into(),
@@ -90,16 +108,17 @@ pub fn shortened(text: &str, most: usize) -> Cow<'_, str> {
 
 /// One word that bash or zsh reads back as `word`, on one printable line.
 pub fn shell_word(word: &str) -> Cow<'_, str> {
-    let bare = |c: char| c.is_ascii_alphanumeric() || "_-./:@+,".contains(c);
-    if !word.is_empty() && word.chars().all(bare) {
+    let needs_no_quotes = |c: char| c.is_ascii_alphanumeric() || "_-./:@+,".contains(c);
+    if !word.is_empty() && word.chars().all(needs_no_quotes) {
         return word.into();
     }
     if one_line(word) == word {
         return format!("'{}'", word.replace('\'', r"'\''")).into();
     }
+    // Only `$'...'` can spell out characters that are not printable.
     let mut quoted = String::from("$'");
     for byte in word.bytes() {
-        if byte == b' ' || bare(char::from(byte)) {
+        if byte == b' ' || needs_no_quotes(char::from(byte)) {
             quoted.push(char::from(byte));
         } else {
             let _ = write!(quoted, "\\x{byte:02x}");
@@ -108,12 +127,12 @@ pub fn shell_word(word: &str) -> Cow<'_, str> {
     (quoted + "'").into()
 }
 
-/// "1 test", "2 tests".
+/// A count with its noun, as in "1 test" and "2 tests".
 pub fn counted(count: usize, one: &str, many: &str) -> String {
     format!("{count} {}", if count == 1 { one } else { many })
 }
 
-/// Controls, line separators, the marks that reorder text, and the two characters that XML has no room for.
+/// Whether this is a control, a line separator, a mark that reorders text, or a character that XML forbids.
 fn is_unprintable(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
 }
@@ -127,7 +146,7 @@ fn push_visibly(shown: &mut String, c: char) {
 }
 
 /// GitHub obeys the older form of its workflow commands, `##[name]`, anywhere in a line of the log.
-fn defuse(text: String) -> String {
+fn escape_workflow_commands(text: String) -> String {
     if text.contains("##[") { text.replace("##[", r"##\[") } else { text }
 }
 
@@ -158,7 +177,7 @@ pub fn closest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
         .map(|(_, name)| name)
 }
 
-/// The name that was probably meant, or else all of them.
+/// Help for an unknown name: the one that was probably meant, or else a list of all. `plural` says what they name.
 pub fn suggest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str> + Clone, plural: &str) -> String {
     match closest(typed, known.clone()) {
         Some(meant) => format!("did you mean `{meant}`?"),

@@ -24,58 +24,86 @@ impl IgnoreRules {
         };
         let parents: Vec<&Path> =
             root.ancestors().skip(1).take_while(|folder| folder.starts_with(top)).collect();
-        parents.into_iter().rfold(Self::default().with(top, ".git/info/exclude"), Self::with_those_of)
+        let mut rules = Self::default().with_file(top, ".git/info/exclude");
+        for parent in parents.into_iter().rev() {
+            rules = rules.with_those_of(parent);
+        }
+        rules
     }
 
+    /// Adds the rules in this folder's `.gitignore`.
     pub fn with_those_of(self, folder: &Path) -> Self {
-        self.with(folder, ".gitignore")
+        self.with_file(folder, ".gitignore")
     }
 
-    fn with(mut self, folder: &Path, file: &str) -> Self {
+    fn with_file(mut self, folder: &Path, file: &str) -> Self {
         let mut builder = GitignoreBuilder::new(folder);
         // Git, too, passes over a file or a line that it cannot read.
         builder.add(folder.join(file));
-        self.0.extend(builder.build().ok().map(Rc::new));
+        if let Ok(rules) = builder.build() {
+            self.0.push(Rc::new(rules));
+        }
         self
     }
 
+    /// Whether git ignores this folder, or it holds a cache or installed packages.
     pub fn ignores(&self, folder: &Path) -> bool {
-        let ruling =
-            self.0.iter().rev().map(|rules| rules.matched(folder, true)).find(|ruling| !ruling.is_none());
-        ruling.is_some_and(|ruling| ruling.is_ignore())
+        self.git_ignores(folder)
             || folder.ends_with("node_modules")
             || MARKERS.iter().any(|marker| folder.join(marker).exists())
+    }
+
+    /// The innermost file that has a rule for the folder decides.
+    fn git_ignores(&self, folder: &Path) -> bool {
+        for rules in self.0.iter().rev() {
+            let matched = rules.matched(folder, true);
+            if !matched.is_none() {
+                return matched.is_ignore();
+            }
+        }
+        false
     }
 }
 
 /// Those of `files`, relative to `root`, that lie in an ignored folder and that git does not track.
 pub fn in_ignored_folders(root: &Path, files: &[PathBuf]) -> BTreeSet<PathBuf> {
-    let is_ignored = |folder: &Path| {
-        let (mut path, mut rules) = (root.to_owned(), IgnoreRules::above(root));
-        folder.iter().any(|name| {
-            rules = std::mem::take(&mut rules).with_those_of(&path);
-            path.push(name);
-            rules.ignores(&path)
-        })
-    };
-    let mut folders = BTreeMap::new();
-    let in_ignored = files.iter().filter(|file| {
-        file.parent().is_some_and(|folder| *folders.entry(folder).or_insert_with(|| is_ignored(folder)))
-    });
-    let mut found: BTreeSet<PathBuf> = in_ignored.cloned().collect();
-    let tracked = tracked_files(root, found.iter().map(PathBuf::as_path));
-    tracked.iter().for_each(|file| _ = found.remove(file));
+    let mut known_folders = BTreeMap::new();
+    let mut found = BTreeSet::new();
+    for file in files {
+        let Some(folder) = file.parent() else { continue };
+        if *known_folders.entry(folder).or_insert_with(|| is_ignored_at_any_level(root, folder)) {
+            found.insert(file.clone());
+        }
+    }
+    for tracked in tracked_files(root, found.iter().map(PathBuf::as_path)) {
+        found.remove(&tracked);
+    }
     found
 }
 
-/// What git tracks in these folders. Without git or a repository, nothing.
+/// Whether `folder`, which is relative to `root`, or one of the folders on the way to it is ignored.
+fn is_ignored_at_any_level(root: &Path, folder: &Path) -> bool {
+    let mut path = root.to_owned();
+    let mut rules = IgnoreRules::above(root);
+    for name in folder {
+        rules = rules.with_those_of(&path);
+        path.push(name);
+        if rules.ignores(&path) {
+            return true;
+        }
+    }
+    false
+}
+
+/// The files that git tracks in these folders. The list is empty without git or a repository.
 pub fn tracked_files<'a>(root: &Path, folders: impl Iterator<Item = &'a Path>) -> Vec<PathBuf> {
     let folders: Vec<&OsStr> = folders.map(Path::as_os_str).collect();
     let mut files = Vec::new();
-    for some in folders.chunks(1000) {
+    // A command line has a limited length.
+    for batch in folders.chunks(1000) {
         let args = ["--literal-pathspecs", "ls-files", "-z", "--"].map(OsStr::new);
-        if let Ok(done) = git::command(root, args.iter().chain(some)).stdin_null().run() {
-            files.extend(git::entries(&done.stdout).map(PathBuf::from));
+        if let Ok(finished) = git::command(root, args.iter().chain(batch)).stdin_null().run() {
+            files.extend(git::entries(&finished.stdout).map(PathBuf::from));
         }
     }
     files
