@@ -1,4 +1,8 @@
-//! Runs a shell line with the caller's rights, and keeps the servers that it leaves until the runner lets go or dies.
+//! Runs a shell line with the caller's rights, and keeps the servers that it starts for as long as the runner wants.
+//!
+//! Two processes take part. The runner has a [`HeldLine`], which starts tripline again as the "holder". The holder runs
+//! [`hold`]: it runs the line, and sends back one line of JSON with the exit status and where the servers listen. When
+//! the lifeline between the two closes, the holder ends the servers.
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::{AsFd, OwnedFd};
@@ -10,7 +14,7 @@ use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags};
 
-use super::inheritance::next_child_event;
+use super::inheritance::reap_children;
 use super::process::{self, Process};
 use super::signals::{self, SignalNotice};
 use super::tether::Tether;
@@ -19,12 +23,12 @@ use super::{listening, own_program};
 use crate::base::host::Environment;
 use crate::model::{Endpoints, Exit};
 
-/// The first argument by which tripline knows that it holds a line.
+/// The first argument that makes tripline a holder.
 pub const COMMAND: &str = "__hold";
 /// How long a server that was sent to the background gets to start listening.
-const SETTLE: Duration = Duration::from_secs(5);
+const SETTLE_LIMIT: Duration = Duration::from_secs(5);
 
-/// Dropping it ends what the line has left running.
+/// The runner's handle on a holder. Dropping it ends what the line has left running.
 pub struct HeldLine {
     lifeline: UnixStream,
     holder: Child,
@@ -36,19 +40,26 @@ impl HeldLine {
         let (lifeline, far_end) = UnixStream::pair()?;
         let mut command = Command::new(own_program::path());
         command.arg0(own_program::NAME).args([COMMAND, "--", line]).current_dir(folder).env_clear().envs(env);
-        Ok(Self { lifeline, holder: command.stdin(OwnedFd::from(far_end)).stdout(io::stderr()).spawn()? })
+        let holder = command.stdin(OwnedFd::from(far_end)).stdout(io::stderr()).spawn()?;
+        Ok(Self { lifeline, holder })
     }
 
     /// How the line ended, and where its servers listen. Only a signal that comes from now on cuts the wait short.
     pub fn wait(&self) -> io::Result<(Exit, Endpoints)> {
+        // Earlier signals are dropped, so that a line which cleans up still runs after Ctrl-C.
         while signals::next().is_some() {}
         loop {
             let mut watched = vec![PollFd::new(&self.lifeline, PollFlags::IN)];
-            watched.extend(signals::alarm().map(|alarm| PollFd::new(alarm, PollFlags::IN)));
+            if let Some(alarm) = signals::alarm() {
+                watched.push(PollFd::new(alarm, PollFlags::IN));
+            }
             let _ = rustix::event::poll(&mut watched, None);
-            if !watched[0].revents().is_empty() {
-                let answer =
-                    BufReader::new(&self.lifeline).lines().next().ok_or(io::ErrorKind::Interrupted)?;
+            let lifeline_is_readable = !watched[0].revents().is_empty();
+            if lifeline_is_readable {
+                // A holder that was interrupted hangs up without an answer.
+                let Some(answer) = BufReader::new(&self.lifeline).lines().next() else {
+                    return Err(io::ErrorKind::Interrupted.into());
+                };
                 return Ok(serde_json::from_str(&answer?)?);
             }
             if matches!(signals::next(), Some(SignalNotice::End { .. })) {
@@ -65,33 +76,47 @@ impl Drop for HeldLine {
     }
 }
 
-/// The holder's process. It must listen for signals, so that Ctrl-C leaves it to do its work.
+/// The holder's main function. Call [`signals::listen`] first, or Ctrl-C would end the holder before it can clean up.
 pub fn hold(line: &str) -> io::Result<()> {
     let mut tether = Tether::new()?;
     if let Some(exit) = tether.run(Command::new("/bin/sh").args(["-c", line]))? {
         let servers = if exit.is_success() { settled_servers(&mut tether) } else { Endpoints::default() };
         let lifeline = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
         let _ = writeln!(&lifeline, "{}", serde_json::to_string(&(exit, servers))?);
-        // A line that stops a server may wait for its process to be gone.
+        // Servers are reaped as they end, since a line that stops one may wait for its process to be gone.
         while tether.wait(None) {
-            while next_child_event().is_some() {}
+            reap_children();
         }
     }
     tether.end_all();
     Ok(())
 }
 
+/// Gives the line's background processes time to start listening, and returns where they listen by then.
 fn settled_servers(tether: &mut Tether) -> Endpoints {
-    let _ = Deadline::after(SETTLE).poll(|| {
-        let left = tether.descendants.list();
-
-        let listens = |top: &Process| {
-            let tree = process::with_descendants(&left, [top.pid].into());
-            let tree = Vec::from_iter(left.iter().filter(|it| tree.contains(&it.pid)).cloned());
-            listening::endpoints_of(&tree, listening::Protocols::TcpAndUdp) != Endpoints::default()
-        };
-        let mut tops = left.iter().filter(|it| left.iter().all(|other| other.pid != it.parent));
-        Ok((left.iter().all(|it| !it.is_busy) && tops.all(listens)).then_some(()))
-    });
+    let settled = Deadline::after(SETTLE_LIMIT).wait_until(|| have_settled(&tether.descendants.list()));
+    if settled.is_err() {
+        tracing::debug!("a background process of the line is still busy, or listens nowhere");
+    }
     listening::endpoints_of(&tether.descendants.list(), listening::Protocols::TcpAndUdp)
+}
+
+/// Whether all these processes are idle, and each tree of them listens somewhere.
+fn have_settled(processes: &[Process]) -> bool {
+    if processes.iter().any(|process| process.is_busy) {
+        return false;
+    }
+    for process in processes {
+        let is_root = processes.iter().all(|other| other.pid != process.parent);
+        if is_root && !tree_listens(process, processes) {
+            return false;
+        }
+    }
+    true
+}
+
+fn tree_listens(root: &Process, all: &[Process]) -> bool {
+    let pids = process::with_descendants(all, [root.pid].into());
+    let tree: Vec<Process> = all.iter().filter(|process| pids.contains(&process.pid)).cloned().collect();
+    listening::endpoints_of(&tree, listening::Protocols::TcpAndUdp) != Endpoints::default()
 }

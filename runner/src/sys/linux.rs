@@ -1,7 +1,8 @@
 //! Processes as `/proc` shows them.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::Metadata;
+use std::fs::{File, Metadata};
+use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -16,27 +17,41 @@ pub(super) fn become_subreaper() -> bool {
     rustix::process::set_child_subreaper(Some(rustix::process::getpid())).is_ok()
 }
 
-/// Sets what is set already, and so changes nothing.
+/// Whether the host supports subreapers. The test sets the flag to the value that it has, and so changes nothing.
 pub(super) fn has_subreapers() -> bool {
     rustix::process::child_subreaper().and_then(rustix::process::set_child_subreaper).is_ok()
 }
 
+/// Whether this process, or only the calling thread, has a child. A child that has ended counts, and is not reaped.
 pub(super) fn has_child(of_this_thread: bool) -> bool {
     let own_thread = if of_this_thread { libc::__WNOTHREAD as u32 } else { 0 };
     let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    // The call fails only if there is no child to wait for.
     rustix::process::waitid(WaitId::All, options | WaitIdOptions::from_bits_retain(own_thread)).is_ok()
 }
 
+/// Every process that `/proc` shows.
 pub fn everyone() -> Vec<Process> {
-    let entries = Path::new("/proc").read_dir().into_iter().flatten().flatten();
-    entries.filter_map(|entry| read(entry.file_name().to_str()?.parse().ok()?)).collect()
+    let Ok(entries) = Path::new("/proc").read_dir() else { return Vec::new() };
+    let mut processes = Vec::new();
+    for entry in entries.flatten() {
+        if let Some(name) = entry.file_name().to_str()
+            && let Ok(pid) = name.parse()
+            && let Some(process) = read(pid)
+        {
+            processes.push(process);
+        }
+    }
+    processes
 }
 
-/// Also takes the id of a thread.
+/// The process, or the thread, with this id. `None` if it has gone.
 pub fn read(pid: i32) -> Option<Process> {
+    let mut file = File::open(format!("/proc/{pid}/stat")).ok()?;
+    // The kernel hands over the whole line in one read.
     let mut bytes = [0; 1024];
-    let length = std::io::Read::read(&mut std::fs::File::open(format!("/proc/{pid}/stat")).ok()?, &mut bytes);
-    parse(&bytes[..length.ok()?])
+    let length = file.read(&mut bytes).ok()?;
+    parse(&bytes[..length])
 }
 
 fn parse(line: &[u8]) -> Option<Process> {
@@ -55,6 +70,7 @@ fn parse(line: &[u8]) -> Option<Process> {
     })
 }
 
+/// The command line of a process, with the program's name first. It is empty if the process cannot be read.
 pub fn arguments(pid: i32) -> Vec<OsString> {
     words(pid, "cmdline")
 }
@@ -64,6 +80,7 @@ pub(super) fn environment_entries(pid: i32) -> Vec<OsString> {
     words(pid, "environ")
 }
 
+/// Reads a file of `/proc/PID` in which each word ends in a zero byte.
 fn words(pid: i32, file: &str) -> Vec<OsString> {
     let bytes = std::fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default();
     let words = bytes.split(|byte| *byte == 0).filter(|word| !word.is_empty());
@@ -72,13 +89,23 @@ fn words(pid: i32, file: &str) -> Vec<OsString> {
 
 /// The files and pipes that are open for writing in the processes that have this pipe for their input.
 pub fn written_by_readers_of(pipe: &Metadata) -> Vec<Metadata> {
-    let folders = everyone().into_iter().map(|process| PathBuf::from(format!("/proc/{}/fd", process.pid)));
-    let is_the_pipe = |input: Metadata| FileIdentity::from(&input) == FileIdentity::from(pipe);
-    let readers = folders.filter(|folder| folder.join("0").metadata().is_ok_and(is_the_pipe));
-    let descriptors = readers.filter_map(|folder| folder.read_dir().ok()).flatten().flatten();
-    // The link's own mode tells how its descriptor was opened.
-    let writing = descriptors.filter(|link| link.metadata().is_ok_and(|link| !link.permissions().readonly()));
-    writing.filter_map(|link| link.path().metadata().ok()).collect()
+    let mut written = Vec::new();
+    for process in everyone() {
+        let descriptors = PathBuf::from(format!("/proc/{}/fd", process.pid));
+        let Ok(input) = descriptors.join("0").metadata() else { continue };
+        if FileIdentity::from(&input) != FileIdentity::from(pipe) {
+            continue;
+        }
+        let Ok(links) = descriptors.read_dir() else { continue };
+        for link in links.flatten() {
+            // The link's own mode tells how its descriptor was opened.
+            let is_for_writing = link.metadata().is_ok_and(|link| !link.permissions().readonly());
+            if is_for_writing && let Ok(target) = link.path().metadata() {
+                written.push(target);
+            }
+        }
+    }
+    written
 }
 
 #[cfg(test)]

@@ -1,5 +1,7 @@
-//! Processes as macOS shows them. Each is asked anew, since its name changes when it runs another program, and its
-//! arguments only where they are needed.
+//! Processes as macOS shows them. This file offers the same functions as `linux.rs`.
+//!
+//! Nothing is cached, since a process's name changes when it runs another program. Arguments are slow to read, and
+//! so are only read on request.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -8,7 +10,7 @@ use rustix::process::Pid;
 
 use super::process::Process;
 
-/// There is no such thing here.
+/// Always fails, as macOS has no subreapers.
 pub(super) fn become_subreaper() -> bool {
     false
 }
@@ -21,9 +23,9 @@ pub(super) fn has_child(_of_this_thread: bool) -> bool {
     unreachable!("only a subreaper asks")
 }
 
-/// The caller's own; the system tells nothing of other users'.
+/// The processes of the calling user. The system tells nothing of those of other users.
 pub fn everyone() -> Vec<Process> {
-    // More than the system's limit.
+    // This has room for more processes than the system allows.
     let mut pids = vec![0_i32; 1 << 16];
     // SAFETY: the call writes no more than this many bytes.
     let count = unsafe { libc::proc_listallpids(pids.as_mut_ptr().cast(), size_of_val(&pids[..]) as i32) };
@@ -44,7 +46,8 @@ pub fn read(pid: i32) -> Option<Process> {
         pid,
         parent: found.pbi_ppid as i32,
         group: found.pbi_pgid as i32,
-        session: rustix::process::getsid(Pid::from_raw(pid)).map_or(0, |it| it.as_raw_nonzero().get()),
+        session: rustix::process::getsid(Pid::from_raw(pid))
+            .map_or(0, |session| session.as_raw_nonzero().get()),
         started: found.pbi_start_tvsec * 1_000_000 + found.pbi_start_tvusec,
         name: String::from_utf8_lossy(&name).into_owned(),
         has_terminal: found.e_tdev != NO_DEVICE,
@@ -62,10 +65,12 @@ pub(super) fn environment_entries(pid: i32) -> Vec<OsString> {
     start_up_words(pid).unwrap_or_default().1
 }
 
+/// The arguments of a process, and its variables.
+///
 /// The system gives the count of arguments, the program's path, padding, the arguments and then the variables.
 fn start_up_words(pid: i32) -> Option<(Vec<OsString>, Vec<OsString>)> {
-    const MOST_BYTES: usize = 1 << 20;
-    let (mut name, mut bytes) = ([libc::CTL_KERN, libc::KERN_PROCARGS2, pid], vec![0_u8; MOST_BYTES]);
+    const MAX_BYTES: usize = 1 << 20;
+    let (mut name, mut bytes) = ([libc::CTL_KERN, libc::KERN_PROCARGS2, pid], vec![0_u8; MAX_BYTES]);
     let (mut length, nothing) = (bytes.len(), std::ptr::null_mut());
     // SAFETY: the name has three parts, and the call writes no more than `length` bytes.
     let failed =
@@ -77,7 +82,7 @@ fn start_up_words(pid: i32) -> Option<(Vec<OsString>, Vec<OsString>)> {
     Some((arguments, words.take_while(|word| !word.is_empty()).collect()))
 }
 
-/// Others' descriptors are out of sight here, so these are the files that a `tee` of this process group names.
+/// The files that a `tee` of this process group names. That is a guess, as other processes' descriptors are hidden.
 pub fn written_by_readers_of(_pipe: &std::fs::Metadata) -> Vec<std::fs::Metadata> {
     let group = rustix::process::getpgrp().as_raw_nonzero().get();
     let tees = everyone().into_iter().filter(|process| process.group == group && process.name == "tee");
@@ -85,13 +90,13 @@ pub fn written_by_readers_of(_pipe: &std::fs::Metadata) -> Vec<std::fs::Metadata
     words.filter_map(|word| std::fs::metadata(word).ok()).collect()
 }
 
-/// Apple's `mktemp` and compilers use these, whatever TMPDIR says.
+/// The user's own temporary and cache folders. Apple's `mktemp` and compilers use these, whatever TMPDIR says.
 pub fn temp_folders_of_user() -> Vec<std::path::PathBuf> {
     let ask = |name| {
         let mut bytes = [0_u8; libc::PATH_MAX as usize];
         // SAFETY: the call writes no more than this many bytes.
         unsafe { libc::confstr(name, bytes.as_mut_ptr().cast(), bytes.len()) };
-        Some(OsStr::from_bytes(bytes.split(|byte| *byte == 0).next().filter(|it| !it.is_empty())?).into())
+        Some(OsStr::from_bytes(bytes.split(|byte| *byte == 0).next().filter(|path| !path.is_empty())?).into())
     };
     [libc::_CS_DARWIN_USER_TEMP_DIR, libc::_CS_DARWIN_USER_CACHE_DIR].into_iter().filter_map(ask).collect()
 }

@@ -1,6 +1,8 @@
-//! Finds and ends the processes that a test started.
+//! Lists, signals and ends processes, in the same way on every system.
+//!
+//! `system` is this host's implementation, `linux.rs` or `macos.rs`. A [`Process`] is a snapshot: the process may have
+//! ended by the time that it is used, and so no function here takes a missing process for an error.
 
-use super::inheritance::next_child_event;
 use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -14,6 +16,7 @@ pub use super::descendants::Descendants;
 #[cfg(target_os = "linux")]
 pub use super::descendants::adopt_orphans;
 pub use super::descendants::has_subreapers;
+use super::inheritance::reap_children;
 #[cfg(target_os = "linux")]
 pub(super) use super::linux as system;
 #[cfg(not(target_os = "linux"))]
@@ -21,21 +24,22 @@ pub(super) use super::macos as system;
 use crate::base::host::Environment;
 use crate::model::CommandLine;
 
-/// How long a killed process may take to go, as one that waits for a disk cannot.
+/// How long to wait for a killed process to end. One that waits for a disk does not end at once.
 pub const KILL_LIMIT: Duration = Duration::from_secs(10);
 
+/// A process at the moment when it was read.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Process {
     pub pid: i32,
     pub parent: i32,
     pub group: i32,
     pub session: i32,
-    /// With `pid`, tells this process from an earlier one.
+    /// The start time, in the system's own unit. It tells this process from an earlier one with the same `pid`.
     pub started: u64,
-    /// The kernel's short name for it.
+    /// The kernel's short name for the process, which `ps` calls `comm`.
     pub name: String,
     pub has_terminal: bool,
-    /// Running, or waiting for a disk or a processor.
+    /// Whether the process runs, or waits for a disk or a processor.
     pub is_busy: bool,
     pub is_zombie: bool,
 }
@@ -48,18 +52,21 @@ impl Process {
 
 /// The variables that the process started with.
 pub fn environment(pid: i32) -> Environment {
-    let variable = |entry: &OsStr| {
+    let mut variables = Environment::new();
+    for entry in system::environment_entries(pid) {
         let mut parts = entry.as_bytes().splitn(2, |byte| *byte == b'=').map(OsStr::from_bytes);
-        (parts.next().unwrap_or_default().to_owned(), parts.next().unwrap_or_default().to_owned())
-    };
-    system::environment_entries(pid).iter().map(|entry| variable(entry)).collect()
+        let name = parts.next().unwrap_or_default();
+        let value = parts.next().unwrap_or_default();
+        variables.insert(name.to_owned(), value.to_owned());
+    }
+    variables
 }
 
 pub fn own_pid() -> i32 {
     std::process::id() as i32
 }
 
-/// A process that has gone already is no error.
+/// Sends a signal, and ignores a failure, since the process may have gone already.
 pub fn send(pid: i32, signal: Signal) {
     if let Some(pid) = Pid::from_raw(pid) {
         let _ = rustix::process::kill_process(pid, signal);
@@ -76,13 +83,14 @@ pub fn terminal_in_hand() -> Option<std::fs::File> {
 pub fn give_terminal(terminal: impl std::os::fd::AsFd, group: Pid) -> std::io::Result<()> {
     use nix::sys::signal::Signal::SIGTTOU;
     use nix::sys::signal::{SigSet, SigmaskHow};
+    // Unless SIGTTOU is blocked, it stops a background process that makes this call.
     let mask = SigSet::from(SIGTTOU).thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
     let given = rustix::termios::tcsetpgrp(terminal, group);
     mask.thread_set_mask()?;
     Ok(given?)
 }
 
-/// These processes and all that descend from them.
+/// Adds to the ids in `found` those of all their descendants.
 pub fn with_descendants(all: &[Process], mut found: HashSet<i32>) -> HashSet<i32> {
     loop {
         let before = found.len();
@@ -97,7 +105,7 @@ pub fn with_descendants(all: &[Process], mut found: HashSet<i32>) -> HashSet<i32
     }
 }
 
-/// A zombie has ended too: its parent, a worker, may be waiting for the caller first.
+/// Whether a process has ended. A zombie counts, since the worker that must reap it may be waiting for the caller.
 pub fn has_ended(pid: Pid) -> bool {
     if let Some(process) = read(pid.as_raw_nonzero().get()) {
         return process.is_zombie;
@@ -105,20 +113,23 @@ pub fn has_ended(pid: Pid) -> bool {
     rustix::process::test_kill_process(pid) == Err(rustix::io::Errno::SRCH)
 }
 
-/// Returns whether all have gone. A process may fork while it is being listed, hence the rounds.
+/// Kills all descendants, and returns whether they have gone within [`KILL_LIMIT`].
 pub fn kill_all(descendants: &mut Descendants) -> bool {
     let began = Instant::now();
+    // One round is not enough, since a process may fork between the listing and the signal.
     loop {
-        while next_child_event().is_some() {}
+        reap_children();
         if !descendants.any() || began.elapsed() > KILL_LIMIT {
             return !descendants.any();
         }
-        descendants.list().iter().for_each(|process| send(process.pid, Signal::KILL));
+        for process in descendants.list() {
+            send(process.pid, Signal::KILL);
+        }
         std::thread::sleep(Duration::from_micros(500));
     }
 }
 
-/// Whether any process in sight was started under this name.
+/// Whether any visible process was started under this name.
 pub fn is_running(program: &str) -> bool {
     everyone().iter().any(|process| {
         process.name == program

@@ -1,4 +1,7 @@
-//! A folder that goes with its run. Its lock shows that it is in use, so that a later run can sweep a killed one's.
+//! The temporary folder of one run, which holds its sandboxes.
+//!
+//! The run locks a file in the folder, and removes the folder at its end. A run that is killed cannot, but the kernel
+//! then frees its lock. So a later run can [`sweep`] away the folders whose lock is free, and leave the others alone.
 
 use std::ffi::OsStr;
 use std::fs::{File, TryLockError};
@@ -11,28 +14,29 @@ use rustix::process::Signal;
 use super::process;
 use crate::base::remove::{empty_folder, remove_tree};
 
-/// `/dev/shm/tlXXXXX/NNNN/h` is 23 bytes long, which leaves room for sockets under it.
+/// The name is short, since a socket's path is limited. `/dev/shm/tlXXXXX/NNNN/h`, a test's HOME, takes 23 bytes.
 const PREFIX: &str = "tl";
 const RANDOM_LETTERS: usize = 5;
-/// It also tells tripline's folders from others with such a name.
+/// The lock file, which also tells tripline's folders from others with a similar name.
 const LOCK: &str = "tripline.lock";
 
+/// A run's folder, which is removed when this value is dropped.
 pub struct LockedFolder {
     pub path: PathBuf,
-    /// Entries that stay. The folder then loses its lock file, so no later run sweeps it.
+    /// The entries to keep. If there are any, the folder stays without its lock file, so that no later run sweeps it.
     pub kept: Vec<PathBuf>,
     _lock: File,
 }
 
 impl LockedFolder {
     pub fn create_in(base: &Path) -> io::Result<Self> {
-        // A fresh random name: a folder that someone else put there is never taken over.
+        // The name is fresh and random, so a folder that someone else put there is never taken over.
         let folder = tempfile::Builder::new()
             .prefix(PREFIX)
             .rand_bytes(RANDOM_LETTERS)
             .permissions(fs::Permissions::from_mode(0o700))
             .tempdir_in(base)?;
-        // It is locked before it has its name, so that a neighbour never finds it free.
+        // The file is locked before it gets its name, so that another run's sweep never finds it free.
         let draft = folder.path().join("lock");
         let lock = File::create_new(&draft)?;
         lock.lock()?;
@@ -43,7 +47,7 @@ impl LockedFolder {
 
 impl Drop for LockedFolder {
     fn drop(&mut self) {
-        // Without its lock, the path leads to something else: a test with the rights has mounted over it.
+        // If the lock file is missing, a privileged test may have mounted something else over the folder.
         if !self.path.join(LOCK).exists() {
             return;
         }
@@ -60,39 +64,48 @@ pub fn is_named_like_a_run(folder: &Path) -> bool {
     name.len() == PREFIX.len() + RANDOM_LETTERS && name.starts_with(PREFIX.as_bytes())
 }
 
+/// Whether a living run holds this folder's lock.
 pub fn is_held(folder: &Path) -> bool {
-    File::open(folder.join(LOCK))
-        .is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    let Ok(lock) = File::open(folder.join(LOCK)) else { return false };
+    matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock))
 }
 
 /// Removes the folders in `base` whose runs have died.
 pub fn sweep(base: &Path) {
     let uid = rustix::process::geteuid().as_raw();
-    for entry in base.read_dir().into_iter().flatten().flatten() {
-        let is_ours = is_named_like_a_run(entry.file_name().as_ref())
-            && entry
-                .metadata()
-                .is_ok_and(|found| found.is_dir() && found.uid() == uid && found.mode() & 0o77 == 0);
-        if is_ours && let Some(_lock) = take_over(&entry.path()) {
+    let Ok(entries) = base.read_dir() else { return };
+    for entry in entries.flatten() {
+        if !is_named_like_a_run(entry.file_name().as_ref()) {
+            continue;
+        }
+        let Ok(found) = entry.metadata() else { continue };
+        let is_our_private_folder = found.is_dir() && found.uid() == uid && found.mode() & 0o77 == 0;
+        if is_our_private_folder && let Some(_lock) = take_over(&entry.path()) {
+            tracing::debug!(folder = ?entry.file_name(), "removing what a killed run left");
             kill_processes_of(&entry.path());
             remove_run(&entry.path());
         }
     }
 }
 
-/// The lock of a folder whose run has died.
+/// Takes a folder's lock, which succeeds only if its run has died.
 fn take_over(folder: &Path) -> Option<File> {
-    File::open(folder.join(LOCK)).ok().filter(|lock| lock.try_lock().is_ok())
+    let lock = File::open(folder.join(LOCK)).ok()?;
+    lock.try_lock().ok()?;
+    Some(lock)
 }
 
-/// Without namespaces, a daemon outlives a KILL of both its worker and the keeper.
+/// Kills the processes whose sandbox lies in this run's folder. Without namespaces, a daemon survives when both its
+/// worker and the keeper are killed.
 fn kill_processes_of(run: &Path) {
-    let is_of_run = |pid: &i32| {
-        let sandbox = process::environment(*pid).remove(OsStr::new("TRIPLINE_SANDBOX"));
-        sandbox.is_some_and(|sandbox| Path::new(&sandbox).parent() == Some(run))
-    };
-    let others = process::everyone().into_iter().map(|it| it.pid).filter(|pid| *pid != process::own_pid());
-    others.filter(is_of_run).for_each(|pid| process::send(pid, Signal::KILL));
+    for other in process::everyone() {
+        if other.pid != process::own_pid()
+            && let Some(sandbox) = process::environment(other.pid).get(OsStr::new("TRIPLINE_SANDBOX"))
+            && Path::new(sandbox).parent() == Some(run)
+        {
+            process::send(other.pid, Signal::KILL);
+        }
+    }
 }
 
 /// The lock file goes last, so that a later run tries again if anything stays.

@@ -1,4 +1,4 @@
-//! Asking about local sockets, and talking to them, without ever blocking for long.
+//! Probes unix sockets and talks to their servers. Every wait has a deadline, since a server may be suspended.
 
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::FileTypeExt;
@@ -15,16 +15,19 @@ use super::wait::{Deadline, drain};
 /// Whether a server holds this socket file. It sends nothing, and the server sees no connection.
 pub fn is_bound(socket: &Path) -> bool {
     use std::io::ErrorKind::{ConnectionRefused, NotADirectory, NotFound};
+    // A datagram socket cannot connect to a stream server. The error for the wrong type shows that one is there.
     let connected = UnixDatagram::unbound().and_then(|probe| probe.connect(socket));
     !connected.is_err_and(|cause| matches!(cause.kind(), ConnectionRefused | NotFound | NotADirectory))
 }
 
-/// Connects without ever blocking, even on a full backlog. `None`: nothing listens there.
+/// Connects a non-blocking stream, or gives `None` if nothing listens there. While the server's backlog is full, this
+/// tries again until the deadline.
 pub fn connect(socket: &Path, deadline: Deadline) -> io::Result<Option<UnixStream>> {
     if !is_socket(socket) {
         return Ok(None);
     }
     let address = SocketAddrUnix::new(socket)?;
+    // In this closure `None` means "try again", and `Some` holds the function's result.
     deadline.poll(|| {
         let stream = UnixStream::from(rustix::net::socket(AddressFamily::UNIX, SocketType::STREAM, None)?);
         rustix::io::fcntl_setfd(&stream, FdFlags::CLOEXEC)?;
@@ -47,12 +50,12 @@ pub fn exchange(mut stream: UnixStream, line: &str, deadline: Deadline) -> io::R
     stream.write_all(format!("{line}\n").as_bytes())?;
     let mut answer = Vec::new();
     loop {
-        let open = drain(&stream, &mut answer)?;
+        let is_open = drain(&stream, &mut answer)?;
         if let Some(end) = memchr::memchr(b'\n', &answer) {
             answer.truncate(end);
             return Ok(answer);
         }
-        if !open {
+        if !is_open {
             return Err(io::Error::new(ErrorKind::UnexpectedEof, "the server hung up without an answer"));
         }
         let left = Timespec::try_from(deadline.left()?).map_err(io::Error::other)?;
@@ -63,7 +66,7 @@ pub fn exchange(mut stream: UnixStream, line: &str, deadline: Deadline) -> io::R
     }
 }
 
-/// The process that listens at the other end, or 0 if it is outside this PID namespace.
+/// The id of the process at the other end, or 0 if that process is outside this PID namespace.
 pub fn peer_pid(stream: &UnixStream) -> io::Result<i32> {
     #[cfg(target_os = "linux")]
     return Ok(getsockopt(stream, sockopt::PeerCredentials)?.pid());

@@ -1,5 +1,9 @@
-//! Runs a program that has the caller's rights, such as a build, so that nothing of it outlives an interrupted or
-//! killed runner. A process of tripline's stands between the two, with the runner's lifeline for standard input.
+//! Runs a program that has the caller's rights, such as a build, so that it cannot outlive an interrupted or killed
+//! runner.
+//!
+//! [`command`] starts tripline again, as a "tether" between the runner and the program. The tether runs [`run`], and
+//! has the runner's lifeline for its standard input. If that closes first, the tether ends all that the program has
+//! started. A process group cannot do this job: a build stays in the terminal's, where it can ask for a password.
 
 use std::ffi::OsString;
 use std::io::{self, Read};
@@ -11,19 +15,20 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags};
 use rustix::process::Signal;
 
-use super::inheritance::next_child_event;
+use super::inheritance::reap_children;
 use super::process::{self, Descendants};
 use super::wait::Deadline;
 use super::{own_program, signals};
 use crate::base::error::{Context, Result, exit};
 use crate::model::Exit;
 
-/// The first argument by which tripline knows that it is a tether.
+/// The first argument that makes tripline a tether.
 pub const COMMAND: &str = "__tether";
-/// Between TERM and KILL.
+/// How long processes get between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
 
-/// The program has no input. A daemon that it leaves when it ends by itself, such as sccache's, stays.
+/// A command that runs the program under a tether, with no input. If the program ends by itself, a daemon that it
+/// leaves stays, as sccache's must. Before [`signals::listen`] there is no lifeline, and so no tether.
 pub fn command(program: impl Into<OsString>, args: impl IntoIterator<Item = OsString>) -> duct::Expression {
     let Some(lifeline) = signals::lifeline().and_then(|line| line.try_clone().ok()) else {
         return duct::cmd(program.into(), args).stdin_null();
@@ -35,25 +40,28 @@ pub fn command(program: impl Into<OsString>, args: impl IntoIterator<Item = OsSt
     })
 }
 
-/// The tether's process.
+/// The tether's main function, which returns its exit code.
 pub fn run(program: OsString, args: impl Iterator<Item = OsString>) -> Result<u8> {
     signals::listen()?;
-    let watch = || -> io::Result<u8> {
-        let mut tether = Tether::new()?;
-        Ok(match tether.run(Command::new(&program).args(args))? {
-            Some(Exit::Code(code)) => code as u8,
-            Some(Exit::Signal(signal)) => exit::on_signal(signal),
-            None => {
-                tether.end_all();
-                exit::on_signal(libc::SIGTERM)
-            }
-        })
-    };
-    watch().context(|| format!("cannot run {}", program.display()))
+    supervise(Command::new(&program).args(args)).context(|| format!("cannot run {}", program.display()))
 }
 
-/// This process as the keeper of all that it starts. Its standard input is the lifeline.
+fn supervise(command: &mut Command) -> io::Result<u8> {
+    let mut tether = Tether::new()?;
+    match tether.run(command)? {
+        Some(Exit::Code(code)) => Ok(code as u8),
+        Some(Exit::Signal(signal)) => Ok(exit::on_signal(signal)),
+        None => {
+            tracing::debug!("the runner was interrupted or has died, so its program is ended");
+            tether.end_all();
+            Ok(exit::on_signal(libc::SIGTERM))
+        }
+    }
+}
+
+/// Watches the children of this process, and the lifeline that is its standard input.
 pub(super) struct Tether {
+    /// Receives a byte for each SIGCHLD.
     child_signals: UnixStream,
     pub descendants: Descendants,
 }
@@ -66,7 +74,8 @@ impl Tether {
         Ok(Self { child_signals, descendants: Descendants::adopt_all() })
     }
 
-    /// `None` if the lifeline is cut or a signal comes first.
+    /// Runs a command to its end. If the lifeline closes or a signal comes first, this returns `None` and leaves the
+    /// command running.
     pub fn run(&self, command: &mut Command) -> io::Result<Option<Exit>> {
         let mut child = command.stdin(Stdio::null()).spawn()?;
         while self.wait(signals::lifeline()) && signals::interruption().is_none() {
@@ -82,17 +91,22 @@ impl Tether {
         let stdin = io::stdin();
         let mut watched =
             vec![PollFd::new(&stdin, PollFlags::IN), PollFd::new(&self.child_signals, PollFlags::IN)];
-        watched.extend(also.map(|other| PollFd::new(other, PollFlags::IN)));
+        if let Some(other) = also {
+            watched.push(PollFd::new(other, PollFlags::IN));
+        }
         let _ = rustix::event::poll(&mut watched, None);
         let _ = (&self.child_signals).read(&mut [0; 64]);
         watched[0].revents().is_empty()
     }
 
+    /// Asks all descendants to end, and kills those that are left after [`GRACE`].
     pub fn end_all(&mut self) {
-        self.descendants.list().iter().for_each(|process| process::send(process.pid, Signal::TERM));
-        let _ = Deadline::after(GRACE).poll(|| {
-            while next_child_event().is_some() {}
-            Ok((!self.descendants.any()).then_some(()))
+        for descendant in self.descendants.list() {
+            process::send(descendant.pid, Signal::TERM);
+        }
+        let _ = Deadline::after(GRACE).wait_until(|| {
+            reap_children();
+            !self.descendants.any()
         });
         process::kill_all(&mut self.descendants);
     }

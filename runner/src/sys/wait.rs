@@ -9,11 +9,13 @@ use std::time::{Duration, Instant};
 
 use super::group_tether::GroupTether;
 
-const LONGEST_ANSWER: usize = 64 << 20;
+const MAX_ANSWER_BYTES: usize = 64 << 20;
 
+/// A moment by which something must be done. Several waits can share one.
 #[derive(Debug, Clone, Copy)]
 pub struct Deadline {
     end: Instant,
+    /// The whole time that was allowed, for the error message.
     limit: Duration,
 }
 
@@ -22,7 +24,7 @@ impl Deadline {
         Self { end: Instant::now() + limit, limit }
     }
 
-    /// Tries until an attempt gives a value or an error, or time is up.
+    /// Repeats `attempt`, with growing pauses, until it gives a value or an error, or time is up.
     pub fn poll<T>(self, mut attempt: impl FnMut() -> io::Result<Option<T>>) -> io::Result<T> {
         let mut pause = Duration::from_micros(500);
         loop {
@@ -34,6 +36,12 @@ impl Deadline {
         }
     }
 
+    /// Waits until the condition holds, and fails if time is up first.
+    pub fn wait_until(self, mut condition: impl FnMut() -> bool) -> io::Result<()> {
+        self.poll(|| Ok(condition().then_some(())))
+    }
+
+    /// The time that is left, or a `TimedOut` error.
     pub fn left(self) -> io::Result<Duration> {
         self.end.checked_duration_since(Instant::now()).ok_or_else(|| {
             let limit = humantime::format_duration(self.limit);
@@ -44,23 +52,25 @@ impl Deadline {
 
 /// Appends what a non-blocking stream holds now, and says whether more may come.
 pub fn drain(stream: &UnixStream, into: &mut Vec<u8>) -> io::Result<bool> {
-    let room = LONGEST_ANSWER.saturating_sub(into.len());
+    let room = MAX_ANSWER_BYTES.saturating_sub(into.len());
     match stream.take(room as u64).read_to_end(into) {
-        Ok(_) if into.len() >= LONGEST_ANSWER => Err(io::Error::other("the answer is longer than 64 MiB")),
+        Ok(_) if into.len() >= MAX_ANSWER_BYTES => Err(io::Error::other("the answer is longer than 64 MiB")),
+        Ok(_) => Ok(false),
         Err(cause) if cause.kind() == ErrorKind::WouldBlock => Ok(true),
-        Err(cause) if cause.kind() != ErrorKind::ConnectionReset => Err(cause),
-        _ => Ok(false),
+        Err(cause) if cause.kind() == ErrorKind::ConnectionReset => Ok(false),
+        Err(cause) => Err(cause),
     }
 }
 
-/// Runs a client to its end and returns its output; if it fails, the error is its output.
+/// Runs a short-lived program, and returns its standard output and error together. If the program fails, the error
+/// holds that text.
 ///
-/// Waits for the process, never for the end of its output: a tmux client hands that to the server.
+/// This waits for the process, and never for the end of its output, since a tmux client hands its output to the server.
 pub fn output(mut command: Command, deadline: Deadline) -> io::Result<String> {
     let (ours, theirs) = UnixStream::pair()?;
     ours.set_nonblocking(true)?;
     let theirs = OwnedFd::from(theirs);
-    // In a group of its own, since a client that Ctrl-C ends would make its server look changed.
+    // The program gets a group of its own, since a client that Ctrl-C ends would make its server look changed.
     let tether = GroupTether::new()?;
     let mut child =
         command.stdin(Stdio::null()).stderr(theirs.try_clone()?).stdout(theirs).process_group(0).spawn()?;
