@@ -1,4 +1,7 @@
-//! A make-believe live session, for showing that the `session` guard fires. It needs no tool.
+//! An imitation of a live herdr session, with which a control shows that the `session` guard fires.
+//!
+//! The runner starts a [`Decoy`], and the control's job calls [`disturb`] on it. A thread plays the server, so herdr
+//! need not be installed.
 
 use std::io::{self, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -41,6 +44,7 @@ impl Decoy {
         &self.socket
     }
 
+    /// Whether a request to make a pane has got through.
     pub fn was_changed(&self) -> bool {
         self.gained_panes.load(Ordering::SeqCst) > 0
     }
@@ -49,26 +53,32 @@ impl Decoy {
 impl Drop for Decoy {
     fn drop(&mut self) {
         let _ = self.lifeline.shutdown(std::net::Shutdown::Both);
-        let _ = self.thread.take().map(JoinHandle::join);
+        if let Some(thread) = self.thread.take() {
+            let _ = thread.join();
+        }
         let _ = std::fs::remove_file(&self.socket);
     }
 }
 
-/// The violation: makes a decoy gain a pane, and waits for its answer.
+/// Commits the control's violation: asks a decoy for a new pane, and waits for the answer.
 pub fn disturb(socket: &Path) -> io::Result<()> {
-    // Connects without looking first: where a layer hides the socket, the attempt is what must be noticed.
+    // This does not check that the socket exists. Where a layer hides it, the attempt is what must be noticed.
     let stream = UnixStream::connect(socket)?;
     stream.set_nonblocking(true)?;
-    herdr::call_on(stream, herdr::CREATE, json!({}), Deadline::after(Duration::from_secs(30))).map(drop)
+    herdr::call_on(stream, herdr::CREATE, json!({}), Deadline::after(Duration::from_secs(30)))?;
+    Ok(())
 }
 
+/// Answers one request for each connection, until the lifeline closes. A silent client holds up no other.
 fn serve(listener: &UnixListener, lifeline: &UnixStream, gained_panes: &AtomicUsize) -> io::Result<()> {
+    // Each client is kept with the part of its request that has arrived.
     let mut clients: Vec<(UnixStream, Vec<u8>)> = Vec::new();
     loop {
         let mut watched = vec![PollFd::new(lifeline, PollFlags::IN), PollFd::new(listener, PollFlags::IN)];
         watched.extend(clients.iter().map(|(stream, _)| PollFd::new(stream, PollFlags::IN)));
         rustix::io::retry_on_intr(|| rustix::event::poll(&mut watched, None))?;
-        if !watched[0].revents().is_empty() {
+        let lifeline_has_closed = !watched[0].revents().is_empty();
+        if lifeline_has_closed {
             return Ok(());
         }
         while let Ok((stream, _)) = listener.accept() {
@@ -76,19 +86,18 @@ fn serve(listener: &UnixListener, lifeline: &UnixStream, gained_panes: &AtomicUs
             clients.push((stream, Vec::new()));
         }
         clients.retain_mut(|(stream, request)| {
-            let open = wait::drain(stream, request).unwrap_or(false);
-            let complete = request.contains(&b'\n');
-            if complete {
+            let is_open = wait::drain(stream, request).unwrap_or(false);
+            let is_complete = request.contains(&b'\n');
+            if is_complete {
                 let _ = stream.write_all(format!("{}\n", answer(request, gained_panes)).as_bytes());
             }
-            open && !complete
+            is_open && !is_complete
         });
     }
 }
 
 fn answer(request: &[u8], gained_panes: &AtomicUsize) -> Value {
     let request: Value = serde_json::from_slice(request).unwrap_or_default();
-    let pane = |n: usize| json!({ "tab_id": format!("w{n}:t1"), "pane_id": format!("w{n}:p1"), "terminal_id": format!("term_{n}") });
     match request["method"].as_str() {
         Some(herdr::SNAPSHOT) => {
             let panes: Vec<Value> = (1..=1 + gained_panes.load(Ordering::SeqCst)).map(pane).collect();
@@ -100,6 +109,11 @@ fn answer(request: &[u8], gained_panes: &AtomicUsize) -> Value {
         }
         _ => json!({ "id": request["id"], "error": { "message": "this is tripline's decoy, not herdr" } }),
     }
+}
+
+/// The only pane of workspace `n`, as herdr describes it. The decoy starts with workspace 1.
+fn pane(n: usize) -> Value {
+    json!({ "tab_id": format!("w{n}:t1"), "pane_id": format!("w{n}:p1"), "terminal_id": format!("term_{n}") })
 }
 
 #[cfg(test)]

@@ -1,6 +1,11 @@
 //! One lab: a named session that tripline started, and so may write to and stop.
+//!
+//! A session is a lab only if it has a [`LabRecord`], a file in tripline's state directory. That is what keeps
+//! `tripline lab stop` and `teardown` away from the user's own sessions. The record also holds a snapshot of the live
+//! sessions, so that `teardown` can tell whether they changed while the lab existed.
+//!
+//! The `tripline lab` commands call [`Lab`] directly, and `labs` uses it for the lab of a test.
 
-use crate::sys::signals;
 use std::ffi::OsString;
 use std::fs;
 use std::io::ErrorKind;
@@ -17,9 +22,10 @@ use crate::base::error::{Context, Error, ErrorClass, Result};
 use crate::base::host::Host;
 use crate::base::remove::empty_folder;
 use crate::base::stored::StoredFormat;
-use crate::model::{ComparedSession, SessionComparison, SessionEvent, Tool};
+use crate::model::{SessionComparison, SessionEvent, Tool};
+use crate::sys::signals;
 
-/// Starts every generated name, and so no session of the user's.
+/// Every generated name starts with this, and so cannot be that of a session of the user's.
 const PREFIX: &str = "tl-lab-";
 const FORMAT: StoredFormat = StoredFormat {
     noun: "record of a lab",
@@ -28,14 +34,15 @@ const FORMAT: StoredFormat = StoredFormat {
     remedy: "stop the lab's server, and remove this file",
 };
 
+/// A lab, or the place where one of this name would be provisioned.
 pub struct Lab {
     tool: Tool,
     address: Address,
-    /// The default session as it was when the lab was provisioned. `None` if it never was.
+    /// The live sessions as they were when the lab was provisioned. `None` if it never was.
     guarded: Option<SessionSnapshot>,
 }
 
-/// The file that makes a session a lab.
+/// The file that makes a session a lab. The names of its fields are a stored format.
 #[derive(Serialize, Deserialize)]
 struct LabRecord {
     version: u64,
@@ -48,33 +55,42 @@ pub fn new_name(label: &str) -> String {
     let label: String = label.chars().filter(|&letter| is_name_letter(letter)).take(12).collect();
     let random = fastrand::u32(..);
     let label = label.trim_matches('-');
-    format!("{PREFIX}{label}{}{random:08x}", if label.is_empty() { "" } else { "-" })
+    if label.is_empty() { format!("{PREFIX}{random:08x}") } else { format!("{PREFIX}{label}-{random:08x}") }
 }
 
 impl Lab {
-    /// The lab of this name, provisioned or not. Without `tool`, the only one that fits.
+    /// The lab of this name, provisioned or not. Without `tool`, only one tool must fit.
     pub fn find(host: &Host, tool: Option<Tool>, name: &str) -> Result<Self> {
         check_name(name)?;
-        Self::new(host, tool.map_or_else(|| only_tool(host, name), Ok)?, name)
+        let tool = match tool {
+            Some(tool) => tool,
+            None => infer_tool(host, name)?,
+        };
+        Self::new(host, tool, name)
     }
 
-    /// The lab of this name of each tool that has one.
+    /// The provisioned labs of this name, of one tool or of all. It is an error if there is none.
     pub fn find_all(host: &Host, tool: Option<Tool>, name: &str) -> Result<Vec<Self>> {
         check_name(name)?;
-        let tools = tool.as_ref().map_or(Tool::VARIANTS, std::slice::from_ref);
-        let mut labs = tools.iter().map(|&tool| Self::new(host, tool, name)).collect::<Result<Vec<_>>>()?;
-        labs.retain(|lab| lab.guarded.is_some());
+        let tools = if tool.is_some() { tool.as_slice() } else { Tool::VARIANTS };
+        let mut labs = Vec::new();
+        for &tool in tools {
+            let lab = Self::new(host, tool, name)?;
+            if lab.guarded.is_some() {
+                labs.push(lab);
+            }
+        }
         if labs.is_empty() {
             return Err(no_lab(tool, name));
         }
         Ok(labs)
     }
 
+    /// Reads the lab's record. Without one, the lab lies under the root that the caller's environment leads to.
     pub(super) fn new(host: &Host, tool: Tool, name: &str) -> Result<Self> {
-        if let Some(LabRecord { address, guarded, .. }) =
-            FORMAT.read_if_present(&record_file(host, tool, name)?)?
-        {
-            return Ok(Self { tool, address, guarded: Some(guarded) });
+        let record: Option<LabRecord> = FORMAT.read_if_present(&record_file(host, tool, name)?)?;
+        if let Some(record) = record {
+            return Ok(Self { tool, address: record.address, guarded: Some(record.guarded) });
         }
         let root = driver(tool).layout().root(host).ok_or_else(no_home)?;
         Ok(Self { tool, address: Address::new(&root, name), guarded: None })
@@ -82,25 +98,43 @@ impl Lab {
 
     /// Starts a new lab, or a stopped one again.
     pub fn provision(&self, host: &Host) -> Result<()> {
+        if self.guarded.is_some() { self.restart(host) } else { self.create(host) }
+    }
+
+    fn restart(&self, host: &Host) -> Result<()> {
         let Self { tool, address: Address { name, .. }, .. } = self;
-        if self.guarded.is_some() {
-            if server::is_running(*tool, &self.address) {
-                return Err(Error::usage(format!("the {tool} lab `{name}` is already running"))
-                    .help(format!("use it, or end it with `tripline lab teardown {name}`")));
-            }
-            return self.start(host).and_then(|()| signals::check().inspect_err(|_| drop(self.stop(host))));
+        if server::is_running(*tool, &self.address) {
+            return Err(Error::usage(format!("the {tool} lab `{name}` is already running"))
+                .help(format!("use it, or end it with `tripline lab teardown {name}`")));
         }
-        if driver(*tool).remains(&self.address).symlink_metadata().is_ok() {
+        self.start(host)?;
+        // An interrupted command leaves the lab stopped, as it found it.
+        if let Err(interrupted) = signals::check() {
+            let _ = self.stop(host);
+            return Err(interrupted);
+        }
+        Ok(())
+    }
+
+    fn create(&self, host: &Host) -> Result<()> {
+        let Self { tool, address: Address { name, .. }, .. } = self;
+        if driver(*tool).session_path(&self.address).symlink_metadata().is_ok() {
             return Err(Error::usage(format!("a {tool} session `{name}` exists, and is not a lab"))
                 .help("take a fresh name from `tripline lab name`"));
         }
-        self.claim(host)?;
-        self.start(host).and_then(|()| signals::check()).inspect_err(|_| drop(self.remove(host)))
+        self.write_record(host)?;
+        let started = self.start(host).and_then(|()| signals::check());
+        // A command that failed or was interrupted leaves no lab.
+        if started.is_err() {
+            let _ = self.remove(host);
+        }
+        started
     }
 
     /// The tool's command for these arguments, which can only reach this lab.
     pub fn command(&self, host: &Host, arguments: &[OsString]) -> Result<Command> {
         if !self.address.name.starts_with(PREFIX) {
+            // Such a name could be that of a session of the user's, so the lab must have a record.
             self.provisioned()?;
         }
         let driver = driver(self.tool);
@@ -108,15 +142,17 @@ impl Lab {
         if let Some(refusal) = driver.refusal(host, &self.address, &as_text(arguments)) {
             return Err(self.refused(refusal));
         }
-        command.envs(
-            host.env.iter().filter(|(name, _)| !driver.layout().is_pane_variable(&name.to_string_lossy())),
-        );
-        driver.aim(&mut command, &self.address);
+        for (name, value) in &host.env {
+            if !driver.layout().is_pane_variable(&name.to_string_lossy()) {
+                command.env(name, value);
+            }
+        }
+        driver.select_session(&mut command, &self.address);
         command.args(arguments);
         Ok(command)
     }
 
-    /// Makes each plain call of the tool in any command reach this lab.
+    /// Sets the variables of any command so that its calls of the tool reach this lab, unless they name a session.
     pub fn lead(&self, host: &Host, command: &mut Command) -> Result<()> {
         if !server::is_running(self.tool, &self.address) {
             return Err(self.refused(LabRefusal::Stopped));
@@ -125,13 +161,14 @@ impl Lab {
         for (name, _) in driver.layout().session_variables {
             command.env_remove(name);
         }
-        let variables = driver.leading_variables(host, &self.address, &self.scratch(host)?);
-        command.envs(
-            variables.context(|| format!("cannot reach the {} lab `{}`", self.tool, self.address.name))?,
-        );
+        let variables = driver
+            .routing_variables(host, &self.address, &self.scratch(host)?)
+            .context(|| format!("cannot reach the {} lab `{}`", self.tool, self.address.name))?;
+        command.envs(variables);
         Ok(())
     }
 
+    /// Stops the server. The lab stays provisioned, and can be started again.
     pub fn stop(&self, host: &Host) -> Result<()> {
         self.provisioned()?;
         server::stop(host, self.tool, &self.address)
@@ -141,62 +178,65 @@ impl Lab {
     pub fn teardown(&self, host: &Host) -> Result<Option<SessionComparison>> {
         let before = self.provisioned()?;
         self.remove(host)?;
-        Ok(before.compare(&before.again(host)).into_iter().find(SessionComparison::is_changed))
+        let after = before.probe_again(host);
+        Ok(before.compare(&after).into_iter().find(SessionComparison::is_changed))
     }
 
     pub(super) fn start(&self, host: &Host) -> Result<()> {
         server::start(host, self.tool, &self.address, None)
     }
 
-    /// Records the lab as tripline's, with the present state of the default session.
-    pub(super) fn claim(&self, host: &Host) -> Result<()> {
-        let guarded = SessionSnapshot::of_tools(host, &[driver(self.tool).tool()])
-            .without(&driver(self.tool).layout().socket(&self.address));
-        for ComparedSession { label, event, .. } in
-            guarded.compare(&guarded).into_iter().flat_map(|comparison| comparison.sessions)
-        {
-            if let SessionEvent::Unreadable(cause) = event {
-                return Err(Error::new(
-                    ErrorClass::Tripped,
-                    format!("{}: {label} could not be read: {cause}", self.tool),
-                )
-                .help("teardown could not show that it is unchanged; resume or stop its server first"));
+    /// Records the session as a lab, with the present state of the live sessions. Those must be readable.
+    pub(super) fn write_record(&self, host: &Host) -> Result<()> {
+        let driver = driver(self.tool);
+        let own_socket = driver.layout().socket(&self.address);
+        let guarded = SessionSnapshot::of_tools(host, &[driver.tool()]).without(&own_socket);
+        // Comparing a snapshot with itself brings out the sessions that could not be read.
+        for comparison in guarded.compare(&guarded) {
+            for session in comparison.sessions {
+                if let SessionEvent::Unreadable(cause) = session.event {
+                    let summary = format!("{}: {} could not be read: {cause}", self.tool, session.label);
+                    return Err(Error::new(ErrorClass::Tripped, summary).help(
+                        "teardown could not show that it is unchanged; resume or stop its server first",
+                    ));
+                }
             }
         }
         let record = LabRecord { version: FORMAT.version, address: self.address.clone(), guarded };
-        write(&record_file(host, self.tool, &self.address.name)?, &record)
+        create_json(&record_file(host, self.tool, &self.address.name)?, &record)
     }
 
     fn remove(&self, host: &Host) -> Result<()> {
         server::stop(host, self.tool, &self.address)?;
         self.empty_scratch(host)?;
-        for path in
-            [driver(self.tool).remains(&self.address), record_file(host, self.tool, &self.address.name)?]
-        {
-            match if path.is_dir() { fs::remove_dir_all(&path) } else { fs::remove_file(&path) } {
-                Err(cause) if cause.kind() == ErrorKind::NotFound => {}
-                removed => removed.context(|| format!("cannot remove {}", path.display()))?,
-            }
-        }
-        Ok(())
+        let record = record_file(host, self.tool, &self.address.name)?;
+        remove_if_present(&driver(self.tool).session_path(&self.address))?;
+        remove_if_present(&record)
     }
 
-    /// The folder itself stays: without it, a program that outlives the lab would fall back to the live sessions.
+    /// Stops the servers that programs started under the scratch folder, and empties it. The folder itself stays:
+    /// without it, a program that outlives the lab would fall back to the live sessions.
     fn empty_scratch(&self, host: &Host) -> Result<()> {
-        let (scratch, layout) = (self.scratch(host)?, driver(self.tool).layout());
+        let scratch = self.scratch(host)?;
         if !scratch.exists() {
             return Ok(());
         }
-        for address in layout.sessions_under(&scratch).iter().filter(|it| !layout.socket(it).is_symlink()) {
-            server::stop(host, self.tool, address)?;
+        let layout = driver(self.tool).layout();
+        for address in layout.sessions_under(&scratch) {
+            // A link leads to a server somewhere else, such as the lab's own.
+            if !layout.socket(&address).is_symlink() {
+                server::stop(host, self.tool, &address)?;
+            }
         }
         empty_folder(&scratch, |_| false).context(|| format!("cannot empty {}", scratch.display()))
     }
 
+    /// The snapshot in the lab's record, or an error if the lab has no record.
     fn provisioned(&self) -> Result<&SessionSnapshot> {
         self.guarded.as_ref().ok_or_else(|| no_lab(Some(self.tool), &self.address.name))
     }
 
+    /// The folder beside the record that [`Self::lead`] may hand out as the tool's root.
     fn scratch(&self, host: &Host) -> Result<PathBuf> {
         Ok(record_file(host, self.tool, &self.address.name)?.with_extension(""))
     }
@@ -204,7 +244,7 @@ impl Lab {
     fn refused(&self, refusal: LabRefusal) -> Error {
         let Self { tool, address: Address { name, .. }, .. } = self;
         match refusal {
-            LabRefusal::OwnSession(option) => Error::usage(format!(
+            LabRefusal::SelectsSession(option) => Error::usage(format!(
                 "refused `{option}`: it would lead the call out of the lab `{name}`"
             ))
             .help("leave it out; if it is meant for a program in a pane, put it after `--` or in quotes"),
@@ -222,74 +262,95 @@ impl Lab {
     }
 }
 
+fn remove_if_present(path: &Path) -> Result<()> {
+    let removed = if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) };
+    match removed {
+        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(()),
+        removed => removed.context(|| format!("cannot remove {}", path.display())),
+    }
+}
+
 fn check_name(name: &str) -> Result<()> {
+    let help = "take a name from `tripline lab name`, or `$TRIPLINE_LAB` in a family with `labs`";
     // On a file system that ignores case, `Default` is the default session too.
-    let problem = if name.eq_ignore_ascii_case(DEFAULT) {
-        "refused the name `default`: that is the live session, never a lab".to_owned()
-    } else if !(1..=64).contains(&name.len()) || name.starts_with('-') || !name.chars().all(is_name_letter) {
-        format!("{name:?} is no lab name: use 1 to 64 letters, digits, `_` and, but not first, `-`")
-    } else {
-        return Ok(());
-    };
-    Err(Error::usage(problem)
-        .help("take a name from `tripline lab name`, or `$TRIPLINE_LAB` in a family with `labs`"))
+    if name.eq_ignore_ascii_case(DEFAULT) {
+        return Err(
+            Error::usage("refused the name `default`: that is the live session, never a lab").help(help)
+        );
+    }
+    if !(1..=64).contains(&name.len()) || name.starts_with('-') || !name.chars().all(is_name_letter) {
+        let problem =
+            format!("{name:?} is no lab name: use 1 to 64 letters, digits, `_` and, but not first, `-`");
+        return Err(Error::usage(problem).help(help));
+    }
+    Ok(())
 }
 
 fn is_name_letter(letter: char) -> bool {
     letter.is_ascii_alphanumeric() || letter == '-' || letter == '_'
 }
 
-/// The tool that has this lab, else the family's, else the one that is installed.
-fn only_tool(host: &Host, name: &str) -> Result<Tool> {
-    let family = host.var(super::labs::TOOLS_VARIABLE).unwrap_or_default().to_string_lossy();
-    let clues: [&dyn Fn(Tool) -> bool; 3] = [
-        &|tool| record_file(host, tool, name).is_ok_and(|file| file.exists()),
-        &|tool| family.split(' ').any(|word| word == tool.name()),
-        &|tool| host.which(tool.name()).is_some(),
-    ];
-    let choices = |tools: &[Tool], before: &str| {
-        tools.iter().map(|tool| format!("`{before}{tool}`")).collect::<Vec<_>>().join(" or ")
-    };
-    for clue in clues {
-        match Tool::VARIANTS.iter().copied().filter(|&tool| clue(tool)).collect::<Vec<_>>()[..] {
-            [] => {}
-            [tool] => return Ok(tool),
-            ref tools => {
-                return Err(Error::usage(format!("the lab `{name}` could be of more than one tool"))
-                    .help(format!("put {} before the lab's name", choices(tools, "--tool "))));
-            }
-        }
+/// The tool that has a lab of this name, else the one in the family's `labs`, else the one that is installed.
+fn infer_tool(host: &Host, name: &str) -> Result<Tool> {
+    let mut tools = tools_where(|tool| record_file(host, tool, name).is_ok_and(|file| file.exists()));
+    if tools.is_empty() {
+        let of_family = host.var(super::labs::TOOLS_VARIABLE).unwrap_or_default().to_string_lossy();
+        tools = tools_where(|tool| of_family.split(' ').any(|word| word == tool.name()));
     }
-    Err(Error::setup(format!("a lab needs {} on PATH", choices(Tool::VARIANTS, ""))))
+    if tools.is_empty() {
+        tools = tools_where(|tool| host.which(tool.name()).is_some());
+    }
+    match tools[..] {
+        [] => Err(Error::setup(format!("a lab needs {} on PATH", alternatives(Tool::VARIANTS, "")))),
+        [tool] => Ok(tool),
+        _ => Err(Error::usage(format!("the lab `{name}` could be of more than one tool"))
+            .help(format!("put {} before the lab's name", alternatives(&tools, "--tool ")))),
+    }
+}
+
+fn tools_where(condition: impl Fn(Tool) -> bool) -> Vec<Tool> {
+    Tool::VARIANTS.iter().copied().filter(|&tool| condition(tool)).collect()
+}
+
+/// The tools' names for a message, each with `prefix` before it, and joined by "or".
+fn alternatives(tools: &[Tool], prefix: &str) -> String {
+    let quoted: Vec<String> = tools.iter().map(|tool| format!("`{prefix}{tool}`")).collect();
+    quoted.join(" or ")
 }
 
 fn record_file(host: &Host, tool: Tool, name: &str) -> Result<PathBuf> {
     Ok(state_directory(host)?.join(tool.name()).join(format!("{name}.json")))
 }
 
+/// Where the records of labs lie. Inside a test that is the sandbox, so that they go away with it.
 pub(super) fn state_directory(host: &Host) -> Result<PathBuf> {
     if let Some(sandbox) = sandbox(host) {
         return Ok(sandbox.join("labs"));
     }
-    let state = path_variable(host, "XDG_STATE_HOME").or_else(|| Some(host.home()?.join(".local/state")));
-    Ok(state.ok_or_else(no_home)?.join("tripline/labs"))
+    let state = match path_variable(host, "XDG_STATE_HOME") {
+        Some(named) => named,
+        None => host.home().ok_or_else(no_home)?.join(".local/state"),
+    };
+    Ok(state.join("tripline/labs"))
 }
 
 fn no_lab(tool: Option<Tool>, name: &str) -> Error {
-    Error::usage(format!(
-        "there is no {}lab `{name}`",
-        tool.map(|tool| format!("{tool} ")).unwrap_or_default()
-    ))
-    .help("tripline only touches sessions that `tripline lab provision` started")
+    let summary = match tool {
+        Some(tool) => format!("there is no {tool} lab `{name}`"),
+        None => format!("there is no lab `{name}`"),
+    };
+    Error::usage(summary).help("tripline only touches sessions that `tripline lab provision` started")
 }
 
 fn no_home() -> Error {
     Error::setup("a lab needs a home directory").help("set HOME")
 }
 
-pub(super) fn write(file: &Path, record: &impl Serialize) -> Result<()> {
-    let write = || atomic::create(file, &serde_json::to_vec(record)?);
-    write().context(|| format!("cannot write {}", file.display()))
+/// Writes a new file of JSON. It fails if the file exists, so that two commands cannot both provision one lab.
+pub(super) fn create_json(file: &Path, record: &impl Serialize) -> Result<()> {
+    let writing = || format!("cannot write {}", file.display());
+    let json = serde_json::to_vec(record).context(writing)?;
+    atomic::create(file, &json).context(writing)
 }
 
 #[cfg(test)]
@@ -301,7 +362,8 @@ mod tests {
     fn a_record_from_a_newer_tripline_is_refused() {
         let sandbox = tempfile::tempdir().unwrap();
         let host = host(&[("TRIPLINE_SANDBOX", sandbox.path().to_str().unwrap())]);
-        write(&record_file(&host, Tool::Tmux, "a").unwrap(), &serde_json::json!({ "version": 2 })).unwrap();
+        create_json(&record_file(&host, Tool::Tmux, "a").unwrap(), &serde_json::json!({ "version": 2 }))
+            .unwrap();
 
         let refusal = Lab::find(&host, None, "a").err().unwrap();
 

@@ -1,4 +1,7 @@
-//! A family's `labs`: the servers around one test. Both ends run inside that test's sandbox.
+//! The servers around one test of a family with `labs`: for each tool, a lab and a stand-in.
+//!
+//! [`start`] runs before the test and [`finish`] after it, each in a process of its own inside the test's sandbox. So
+//! `start` saves each [`StandIn`] in a file, from which `finish` reads it back.
 
 use std::path::{Path, PathBuf};
 
@@ -11,63 +14,82 @@ use crate::base::host::Host;
 use crate::base::paths::resolve;
 use crate::model::{Tool, UncheckedSubject, Violation};
 
+/// Gives a test the name of its lab.
 pub const NAME_VARIABLE: &str = "TRIPLINE_LAB";
+/// Gives a test the tools that have such a lab, with spaces between them.
 pub const TOOLS_VARIABLE: &str = "TRIPLINE_LAB_TOOLS";
 
-/// Starts each tool's stand-in and lab, and returns the variables that the test gets.
+/// Starts each tool's stand-in and lab, and returns the variables that the test gets. With `in_pane`, those make the
+/// test look as if it ran in a pane of the stand-in.
 pub fn start(host: &Host, tools: &[Tool], in_pane: bool) -> Result<Vec<(String, String)>> {
     let name = lab::new_name("test");
-    let started: Result<Vec<StandIn>> =
-        side_by_side(tools, |&tool| start_tool(host, tool, &name)).into_iter().collect();
-    let stand_ins = started.inspect_err(|_| {
-        side_by_side(tools, |&tool| stop_all(host, tool));
-    })?;
-    let tools: Vec<&str> = tools.iter().map(|tool| tool.name()).collect();
-    let mut variables = vec![(NAME_VARIABLE.to_owned(), name), (TOOLS_VARIABLE.to_owned(), tools.join(" "))];
+    let mut stand_ins = Vec::new();
+    for started in side_by_side(tools, |&tool| start_tool(host, tool, &name)) {
+        match started {
+            Ok(stand_in) => stand_ins.push(stand_in),
+            Err(error) => {
+                side_by_side(tools, |&tool| stop_all(host, tool));
+                return Err(error);
+            }
+        }
+    }
+    let tool_names: Vec<&str> = tools.iter().map(|tool| tool.name()).collect();
+    let mut variables =
+        vec![(NAME_VARIABLE.to_owned(), name), (TOOLS_VARIABLE.to_owned(), tool_names.join(" "))];
     if in_pane {
-        variables.extend(stand_ins.into_iter().flat_map(|stand_in| stand_in.pane_variables));
+        for stand_in in stand_ins {
+            variables.extend(stand_in.pane_variables);
+        }
     }
     Ok(variables)
 }
 
 /// Checks each stand-in, then stops all of the tools' servers in the sandbox.
 pub fn finish(host: &Host, tools: &[Tool]) -> Result<Vec<Violation>> {
-    let violations = side_by_side(tools, |&tool| {
-        let violations = match read_stand_in(&record(host, tool)?) {
-            Ok(stand_in) => stand_in.check(host, &lab::state_directory(host)?),
-            Err(error) => {
-                vec![Violation::Unchecked {
-                    subject: UncheckedSubject::StandIn(tool),
-                    cause: error.message(),
-                }]
-            }
-        };
-        // The worker ends a server that is left, and a finding must not be lost over that.
-        match stop_all(host, tool) {
-            Err(error) if violations.is_empty() => Err(error),
-            _ => Ok(violations),
+    let mut violations = Vec::new();
+    for finished in side_by_side(tools, |&tool| finish_tool(host, tool)) {
+        violations.extend(finished?);
+    }
+    Ok(violations)
+}
+
+fn finish_tool(host: &Host, tool: Tool) -> Result<Vec<Violation>> {
+    let violations = match read_stand_in(&stand_in_file(host, tool)?) {
+        Ok(stand_in) => stand_in.check(host, &lab::state_directory(host)?),
+        Err(error) => {
+            vec![Violation::Unchecked { subject: UncheckedSubject::StandIn(tool), cause: error.message() }]
         }
-    });
-    Ok(violations.into_iter().collect::<Result<Vec<_>>>()?.concat())
+    };
+    let stopped = stop_all(host, tool);
+    // A failure to stop must not hide a violation. The worker ends a server that is left.
+    if violations.is_empty() {
+        stopped?;
+    }
+    Ok(violations)
 }
 
 fn start_tool(host: &Host, tool: Tool, name: &str) -> Result<StandIn> {
-    let (root, state) = (root(host, tool)?, lab::state_directory(host)?);
+    let root = root(host, tool)?;
+    let state = lab::state_directory(host)?;
     std::fs::create_dir_all(&state)
-        .and_then(|()| driver(tool).furnish(&root))
+        .and_then(|()| driver(tool).prepare_root(&root))
         .context(|| format!("cannot prepare the sandbox for {tool}"))?;
     let lab = Lab::new(host, tool, name)?;
+    // The two servers start at the same time, since each is slow.
     let (stand_in, lab_started) = std::thread::scope(|scope| {
-        let lab = scope.spawn(|| lab.start(host));
-        (StandIn::start(host, tool, &root, &state), lab.join())
+        let lab_thread = scope.spawn(|| lab.start(host));
+        let stand_in = StandIn::start(host, tool, &root, &state);
+        (stand_in, lab_thread.join())
     });
     let stand_in = stand_in?;
     lab_started.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-    lab.claim(host)?;
-    lab::write(&record(host, tool)?, &stand_in)?;
+    // The record comes last, since its snapshot must find the stand-in running.
+    lab.write_record(host)?;
+    lab::create_json(&stand_in_file(host, tool)?, &stand_in)?;
     Ok(stand_in)
 }
 
+/// Stops every server of the tool under the sandbox's root, those that the test started too.
 fn stop_all(host: &Host, tool: Tool) -> Result<()> {
     let mut sessions = driver(tool).layout().sessions_under(&root(host, tool)?);
     // A test may have left a link to a session that is not its own.
@@ -75,12 +97,13 @@ fn stop_all(host: &Host, tool: Tool) -> Result<()> {
     side_by_side(&sessions, |address| server::stop(host, tool, address)).into_iter().collect()
 }
 
-/// The tool's directory in the sandbox. Anywhere else, `default` would be the live session.
+/// The tool's root, which must lie in the sandbox. Anywhere else, `default` would be the live session.
 fn root(host: &Host, tool: Tool) -> Result<PathBuf> {
-    driver(tool).layout().root(host).filter(|root| is_in_sandbox(host, root)).ok_or_else(|| {
-        Error::setup(format!("{tool} would keep its sessions outside the test's sandbox"))
-            .help("in a family with `labs`, do not set, pass or remove XDG_CONFIG_HOME or TMUX_TMPDIR")
-    })
+    match driver(tool).layout().root(host) {
+        Some(root) if is_in_sandbox(host, &root) => Ok(root),
+        _ => Err(Error::setup(format!("{tool} would keep its sessions outside the test's sandbox"))
+            .help("in a family with `labs`, do not set, pass or remove XDG_CONFIG_HOME or TMUX_TMPDIR")),
+    }
 }
 
 fn is_in_sandbox(host: &Host, path: &Path) -> bool {
@@ -90,13 +113,14 @@ fn is_in_sandbox(host: &Host, path: &Path) -> bool {
         && path.iter().all(|part| part != "..")
 }
 
-fn record(host: &Host, tool: Tool) -> Result<PathBuf> {
+fn stand_in_file(host: &Host, tool: Tool) -> Result<PathBuf> {
     Ok(lab::state_directory(host)?.join(format!("{tool}-stand-in.json")))
 }
 
 fn read_stand_in(file: &Path) -> Result<StandIn> {
-    let read = || std::io::Result::Ok(serde_json::from_slice(&std::fs::read(file)?)?);
-    read().context(|| format!("cannot read {}", file.display()))
+    let reading = || format!("cannot read {}", file.display());
+    let json = std::fs::read(file).context(reading)?;
+    serde_json::from_slice(&json).context(reading)
 }
 
 #[cfg(test)]

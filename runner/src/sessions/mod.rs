@@ -1,6 +1,16 @@
-//! Session tools such as herdr and tmux: their sockets, their fingerprints, and the life of their labs.
+//! Terminal multiplexers such as herdr and tmux, which tripline calls session tools.
 //!
-//! A live session is only ever read. Everything that writes takes an [`Address`], which only a lab or a stand-in has.
+//! A session is a server that holds terminals, called panes, and takes commands at a unix socket. A test that reaches
+//! the developer's session can type into their shells or close them. This folder deals with four sorts of session:
+//!
+//! - A **live session** is the developer's own. Tripline only ever reads it: `snapshot` compares it before and after.
+//! - A **lab** is a named session that tripline starts for a test or a user to work in. See `lab` and `labs`.
+//! - A **stand-in** is the `default` session inside a test's sandbox. It catches the calls that were meant for the lab
+//!   and would have reached the live session. See `stand_in`.
+//! - The **decoy** imitates a live session, so that a control can show that the guard fires. See `decoy`.
+//!
+//! Start with `tool`, which describes a tool as data. `layout` and `folders` are the two ways in which tools place
+//! their sockets. Everything that writes to a session is in the trait of `driver`, which `herdr` and `tmux` implement.
 
 mod decoy;
 mod driver;
@@ -36,9 +46,10 @@ use crate::sys::process::{Process, arguments};
 /// The session that a tool reaches when nothing names another.
 const DEFAULT: &str = "default";
 
-/// One session of a tool.
+/// Where one session of a tool is. A lab's record stores this.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 struct Address {
+    /// The folder that the tool keeps its sessions under.
     root: PathBuf,
     name: String,
 }
@@ -63,6 +74,7 @@ pub fn tool_named(name: &str) -> Option<&'static SessionTool> {
     TOOLS.iter().copied().find(|tool| tool.name == name)
 }
 
+/// Every socket at which the caller has a session, or would have one by default. The list is sorted.
 pub fn live_sockets(host: &Host) -> Vec<LiveSocket> {
     let mut known = BTreeSet::new();
     for tool in TOOLS {
@@ -70,27 +82,34 @@ pub fn live_sockets(host: &Host) -> Vec<LiveSocket> {
             SessionPlaces::ByName(layout) => layout.live_sockets(host),
             SessionPlaces::InFolders(folders) => folders.running(host),
         };
-        known.extend(
-            sockets.iter().map(|path| LiveSocket { tool: tool.name.to_owned(), path: resolve(path).into() }),
-        );
+        for socket in sockets {
+            known.insert(LiveSocket { tool: tool.name.to_owned(), path: resolve(&socket).into() });
+        }
     }
     known.into_iter().collect()
 }
 
+/// The words as strings, with anything that is not UTF-8 replaced.
 pub fn as_text(words: &[OsString]) -> Vec<String> {
     words.iter().map(|word| word.to_string_lossy().into_owned()).collect()
 }
 
-/// The name of the tool whose server a process is.
+/// The name of the tool, if this process is the server of one.
 pub fn server_tool(process: &Process) -> Option<&'static str> {
-    // The name comes first, since reading a process's arguments is slow.
-    let mut candidates = TOOLS.iter().filter(|tool| process.name.starts_with(tool.name));
     // On macOS tmux cannot rename itself. Unlike a client, its server has left the terminal for a session of its own.
-    let is_unnamed = cfg!(target_os = "macos")
+    let is_macos_tmux_server = cfg!(target_os = "macos")
         && process.name == "tmux"
         && process.session == process.pid
         && !process.has_terminal;
-    Some(candidates.find(|tool| is_unnamed || (tool.is_server)(&arguments(process.pid), &process.name))?.name)
+    for tool in TOOLS {
+        // The name is checked first, since reading a process's arguments is slow.
+        if process.name.starts_with(tool.name)
+            && (is_macos_tmux_server || (tool.is_server)(&arguments(process.pid), &process.name))
+        {
+            return Some(tool.name);
+        }
+    }
+    None
 }
 
 /// The sandbox that this process runs in, if a test or a worker started it.
@@ -98,33 +117,42 @@ fn sandbox(host: &Host) -> Option<&Path> {
     host.var("TRIPLINE_SANDBOX").map(Path::new)
 }
 
-/// A variable that holds a path, which the tools take as relative to the working directory.
+/// The path that a variable holds, made absolute. The tools resolve a relative one against the working directory.
 fn path_variable(host: &Host, name: &str) -> Option<PathBuf> {
     host.var(name).map(|value: &OsStr| host.cwd.join(value))
 }
 
-/// Does slow, mostly idle work for all items at once, and keeps their order.
+/// Does `work` for all items at once, with a thread each, and returns the results in order. It suits work that waits.
 pub fn side_by_side<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
     let Some((first, others)) = items.split_first() else { return Vec::new() };
     std::thread::scope(|scope| {
-        let threads: Vec<_> = others.iter().map(|item| scope.spawn(|| work(item))).collect();
-        let joined = threads.into_iter().map(|thread| thread.join());
-        let others = joined.map(|result| result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-        std::iter::once(work(first)).chain(others).collect()
+        let mut threads = Vec::new();
+        for item in others {
+            threads.push(scope.spawn(|| work(item)));
+        }
+        // The calling thread does the first item, so a single item needs no new thread.
+        let mut results = Vec::with_capacity(items.len());
+        results.push(work(first));
+        for thread in threads {
+            results.push(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        }
+        results
     })
 }
 
-/// Fills in `{uid}` and `{user}`.
+/// Replaces `{uid}` and `{user}` in a path by the user's id and name.
 fn with_user(template: &str) -> String {
-    static NAME: LazyLock<String> = LazyLock::new(|| {
-        nix::unistd::User::from_uid(nix::unistd::getuid())
-            .ok()
-            .flatten()
-            .map(|user| user.name)
-            .unwrap_or_default()
-    });
+    // The name is only looked up when a template needs it, since the account database may be slow.
+    static NAME: LazyLock<String> = LazyLock::new(user_name);
     let path = template.replace("{uid}", &rustix::process::getuid().as_raw().to_string());
     if path.contains("{user}") { path.replace("{user}", &NAME) } else { path }
+}
+
+fn user_name() -> String {
+    match nix::unistd::User::from_uid(nix::unistd::getuid()) {
+        Ok(Some(user)) => user.name,
+        _ => String::new(),
+    }
 }
 
 #[cfg(test)]
@@ -138,7 +166,7 @@ mod tests {
     }
 
     #[test]
-    fn every_way_to_a_live_session_is_well_known() {
+    fn every_socket_that_leads_to_a_live_session_is_listed() {
         let known = live_sockets(&host(&[
             ("XDG_CONFIG_HOME", "relative"),
             ("HERDR_SOCKET_PATH", "/no/x.sock"),

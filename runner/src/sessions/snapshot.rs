@@ -1,4 +1,9 @@
-//! Fingerprints of sessions, and their comparison before and after. A lab's record holds one, so these types are stored.
+//! Reads the state of sessions, and compares two such snapshots.
+//!
+//! The state of a session is the identity of its server and the ids of its panes. Those stay the same while a developer
+//! types, and change when something opens or closes a pane or restarts the server. A probe only ever reads.
+//!
+//! A lab's record holds a [`SessionSnapshot`], so the names of the fields and variants here are a stored format.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -12,11 +17,12 @@ use super::layout::{SessionVariable, SocketLayout};
 use super::tool::SessionPlaces;
 use super::{Address, DEFAULT, SessionTool, TOOLS, sandbox, side_by_side, tool_named};
 use crate::base::host::Host;
-use crate::base::paths::resolve;
+use crate::base::paths::{AnyPath, resolve};
 use crate::model::{ComparedSession, SessionComparison, SessionEvent};
 use crate::sys::wait::Deadline;
 use crate::sys::{process, socket};
 
+/// How long a session gets to answer before it counts as unreadable.
 pub const PROBE_LIMIT: Duration = Duration::from_secs(5);
 
 /// The state of some sessions at one moment.
@@ -33,6 +39,7 @@ struct ProbedSession {
     socket: PathBuf,
 }
 
+/// What a probe found at one socket.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) enum Reading {
     Absent,
@@ -41,18 +48,22 @@ pub(super) enum Reading {
         server: ServerIdentity,
         panes: Option<BTreeSet<String>>,
     },
+    /// A server may be there, but could not be asked. The text says why.
     Unreadable(String),
 }
 
+/// Tells a server from a later one at the same socket.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) enum ServerIdentity {
     Pid(i32),
-    /// When the socket was made, for a server outside this PID namespace. Inode numbers are reused.
+    /// When the socket was made, for a server whose process cannot be seen. The socket's inode would not do, since
+    /// inode numbers are reused.
     Since(SystemTime),
 }
 
 impl SessionSnapshot {
-    /// Probes each tool's default session and the one that the caller sits in, or all where it has no default.
+    /// Probes each tool's default session and the one that the caller sits in. If a tool has no default session, all
+    /// its sessions are probed.
     pub fn take(host: &Host) -> Self {
         Self::of_tools(host, TOOLS)
     }
@@ -68,10 +79,13 @@ impl SessionSnapshot {
 
     /// One comparison for each known tool, and then for any other that a stored snapshot has.
     pub fn compare(&self, after: &Self) -> Vec<SessionComparison> {
-        let stored = self.sessions.iter().map(|(session, _)| &*session.tool);
-        let mut seen = BTreeSet::new();
-        let tools = TOOLS.iter().map(|tool| tool.name).chain(stored).filter(|tool| seen.insert(*tool));
-        tools.map(|tool| self.compare_tool(after, tool)).collect()
+        let mut tools: Vec<&str> = TOOLS.iter().map(|tool| tool.name).collect();
+        for (session, _) in &self.sessions {
+            if !tools.contains(&session.tool.as_str()) {
+                tools.push(&session.tool);
+            }
+        }
+        tools.into_iter().map(|tool| self.compare_tool(after, tool)).collect()
     }
 
     pub(super) fn of_tools(host: &Host, tools: &[&SessionTool]) -> Self {
@@ -79,7 +93,7 @@ impl SessionSnapshot {
     }
 
     /// Probes the same sockets once more, wherever the caller's variables lead by now.
-    pub(super) fn again(&self, host: &Host) -> Self {
+    pub(super) fn probe_again(&self, host: &Host) -> Self {
         Self::probe(host, self.sessions.iter().map(|(session, _)| session.clone()).collect())
     }
 
@@ -90,151 +104,198 @@ impl SessionSnapshot {
     }
 
     fn probe(host: &Host, wanted: Vec<ProbedSession>) -> Self {
-        let (present, absent): (Vec<_>, Vec<_>) = wanted.into_iter().partition(|it| it.socket.exists());
-        let mut sessions = side_by_side(&present, |session| {
-            let reading = match tool_named(&session.tool) {
-                Some(tool) => Reading::take(host, tool, &session.socket, Deadline::after(PROBE_LIMIT)),
-                None => Reading::Unreadable("this tripline does not know the tool".to_owned()),
-            };
-            (session.clone(), reading)
-        });
-        sessions.extend(absent.into_iter().map(|session| (session, Reading::Absent)));
+        // Only a socket that exists is worth a thread.
+        let (present, absent): (Vec<_>, Vec<_>) =
+            wanted.into_iter().partition(|session| session.socket.exists());
+        let mut sessions = side_by_side(&present, |session| (session.clone(), session.read(host)));
+        for session in absent {
+            sessions.push((session, Reading::Absent));
+        }
         Self { sessions }
     }
 
     fn compare_tool(&self, after: &Self, tool: &str) -> SessionComparison {
         let mut seen = BTreeSet::new();
-        let all = self.sessions.iter().chain(&after.sessions).map(|(session, _)| session);
-        let sessions = all.filter(|session| session.tool == tool && seen.insert(&session.socket));
-        let events = sessions.filter_map(|it| {
-            let event = self.reading(it).event_until(after.reading(it))?;
-            let side = match tool_named(tool).map(|tool| tool.places) {
-                Some(SessionPlaces::ByName(layout)) => layout.side_socket(&it.socket),
-                _ => None,
-            };
-            let sockets = side.into_iter().chain([it.socket.clone()]);
-            Some(ComparedSession {
-                label: it.label.clone(),
-                sockets: sockets.map(|it| resolve(&it).into()).collect(),
-                event,
-            })
-        });
-        SessionComparison { tool: tool.to_owned(), sessions: events.collect() }
+        let mut sessions = Vec::new();
+        for (session, _) in self.sessions.iter().chain(&after.sessions) {
+            if session.tool != tool || !seen.insert(&session.socket) {
+                continue;
+            }
+            if let Some(event) = self.reading(session).event_until(after.reading(session)) {
+                sessions.push(ComparedSession {
+                    label: session.label.clone(),
+                    sockets: session.sockets(),
+                    event,
+                });
+            }
+        }
+        SessionComparison { tool: tool.to_owned(), sessions }
     }
 
-    fn reading(&self, of: &ProbedSession) -> &Reading {
-        let found =
-            self.sessions.iter().find(|(session, _)| session.tool == of.tool && session.socket == of.socket);
-        found.map_or(&Reading::Absent, |(_, reading)| reading)
+    /// The reading of this session, which counts as absent if the snapshot lacks it.
+    fn reading(&self, wanted: &ProbedSession) -> &Reading {
+        for (session, reading) in &self.sessions {
+            if session.tool == wanted.tool && session.socket == wanted.socket {
+                return reading;
+            }
+        }
+        &Reading::Absent
+    }
+}
+
+impl ProbedSession {
+    fn new(tool: &SessionTool, label: String, socket: PathBuf) -> Self {
+        Self { tool: tool.name.to_owned(), label, socket }
+    }
+
+    fn read(&self, host: &Host) -> Reading {
+        match tool_named(&self.tool) {
+            Some(tool) => Reading::take(host, tool, &self.socket, Deadline::after(PROBE_LIMIT)),
+            None => Reading::Unreadable("this tripline does not know the tool".to_owned()),
+        }
+    }
+
+    /// The resolved paths of all the session's sockets.
+    fn sockets(&self) -> Vec<AnyPath> {
+        let mut sockets = Vec::new();
+        if let Some(tool) = tool_named(&self.tool)
+            && let SessionPlaces::ByName(layout) = tool.places
+            && let Some(side_socket) = layout.side_socket(&self.socket)
+        {
+            sockets.push(resolve(&side_socket).into());
+        }
+        sockets.push(resolve(&self.socket).into());
+        sockets
     }
 }
 
 impl Reading {
     pub(super) fn take(host: &Host, tool: &SessionTool, socket: &Path, deadline: Deadline) -> Self {
         match tool.places {
-            SessionPlaces::ByName(layout) => Self::ask(host, layout, socket, deadline),
-            SessionPlaces::InFolders(folders) => Self::look(folders, socket),
+            SessionPlaces::ByName(layout) => Self::by_query(host, layout, socket, deadline),
+            SessionPlaces::InFolders(folders) => Self::by_processes(folders, socket),
         }
     }
 
-    fn look(folders: &SocketFolders, socket: &Path) -> Self {
+    /// Reads a session from the list of processes, without connecting to it.
+    fn by_processes(folders: &SocketFolders, socket: &Path) -> Self {
         if !folders.is_running(socket) {
             return Self::Absent;
         }
-        match folders.processes(socket) {
-            Some((pid, panes)) => Self::Running { server: ServerIdentity::Pid(pid), panes: Some(panes) },
-            None => {
-                // Not when it was modified: screen touches its socket.
-                let made =
-                    socket.metadata().and_then(|file| file.created()).unwrap_or(SystemTime::UNIX_EPOCH);
-                Self::Running { server: ServerIdentity::Since(made), panes: None }
+        if let Some((pid, panes)) = folders.server_and_panes(socket) {
+            return Self::Running { server: ServerIdentity::Pid(pid), panes: Some(panes) };
+        }
+        // The time of modification would not do, since screen touches its socket.
+        let made = socket.metadata().and_then(|file| file.created()).unwrap_or(SystemTime::UNIX_EPOCH);
+        Self::Running { server: ServerIdentity::Since(made), panes: None }
+    }
+
+    /// Reads a session by asking its server.
+    fn by_query(host: &Host, layout: &SocketLayout, socket: &Path, deadline: Deadline) -> Self {
+        let cause = match Self::try_query(host, layout, socket, deadline) {
+            Ok(reading) => return reading,
+            Err(cause) => cause,
+        };
+        // The query also fails if the server was just stopping.
+        if let Ok(None) = socket::connect(socket, deadline) {
+            return Self::Absent;
+        }
+        // The socket's path may be the value of a caller's variable, which no report may show.
+        Self::Unreadable(cause.to_string().replace(&*socket.to_string_lossy(), "its socket"))
+    }
+
+    fn try_query(host: &Host, layout: &SocketLayout, socket: &Path, deadline: Deadline) -> io::Result<Self> {
+        let Some(stream) = socket::connect(socket, deadline)? else { return Ok(Self::Absent) };
+        let server = match socket::peer_pid(&stream)? {
+            0 => ServerIdentity::Since(socket.metadata()?.modified()?),
+            pid => ServerIdentity::Pid(pid),
+        };
+        drop(stream);
+        match (layout.panes)(host, socket, deadline) {
+            Ok(panes) => return Ok(Self::Running { server, panes }),
+            Err(cause) if cause.kind() == io::ErrorKind::TimedOut => return Err(cause),
+            Err(_) => {}
+        }
+        if socket::connect(socket, deadline)?.is_none() {
+            return Ok(Self::Absent);
+        }
+        // The server runs, but is of another version than its client, or than tripline knows.
+        tracing::debug!(?server, "a session did not list its panes, so its processes stand for them");
+        let panes = match server {
+            ServerIdentity::Pid(pid) => Some(panes_of_process(pid, &process::everyone())),
+            ServerIdentity::Since(_) => None,
+        };
+        Ok(Self::Running { server, panes })
+    }
+
+    /// What happened to a session between this reading and a later one. `None` if it ran at neither moment.
+    pub(super) fn event_until(&self, after: &Self) -> Option<SessionEvent> {
+        match (self, after) {
+            (Self::Unreadable(cause), _) | (_, Self::Unreadable(cause)) => {
+                Some(SessionEvent::Unreadable(cause.clone()))
             }
+            (Self::Absent, Self::Absent) => None,
+            (Self::Absent, _) => Some(SessionEvent::Started),
+            (_, Self::Absent) => Some(SessionEvent::Stopped),
+            (Self::Running { server: old, .. }, Self::Running { server: new, .. }) if old != new => {
+                Some(SessionEvent::Replaced)
+            }
+            (Self::Running { panes: Some(old), .. }, Self::Running { panes: Some(new), .. }) => {
+                Some(compare_panes(old, new))
+            }
+            (Self::Running { .. }, Self::Running { .. }) => Some(SessionEvent::Same { panes: None }),
         }
     }
+}
 
-    fn ask(host: &Host, layout: &SocketLayout, socket: &Path, deadline: Deadline) -> Self {
-        let read = || -> io::Result<Self> {
-            let Some(stream) = socket::connect(socket, deadline)? else { return Ok(Self::Absent) };
-            let server = match socket::peer_pid(&stream)? {
-                0 => ServerIdentity::Since(socket.metadata()?.modified()?),
-                pid => ServerIdentity::Pid(pid),
-            };
-            drop(stream);
-            let panes = match ((layout.panes)(host, socket, deadline), &server) {
-                (Ok(panes), _) => panes,
-                (Err(cause), _) if cause.kind() == io::ErrorKind::TimedOut => return Err(cause),
-                _ if socket::connect(socket, deadline)?.is_none() => return Ok(Self::Absent),
-                // The server is of another version than its client, or than tripline knows.
-                (Err(_), ServerIdentity::Pid(pid)) => Some(panes_of_process(*pid, &process::everyone())),
-                (Err(_), ServerIdentity::Since(_)) => None,
-            };
-            Ok(Self::Running { server, panes })
-        };
-        read().unwrap_or_else(|cause| match socket::connect(socket, deadline) {
-            // The server was on its way out.
-            Ok(None) => Self::Absent,
-            _ => Self::Unreadable(cause.to_string().replace(&*socket.to_string_lossy(), "its socket")),
-        })
+fn compare_panes(old: &BTreeSet<String>, new: &BTreeSet<String>) -> SessionEvent {
+    if old == new {
+        return SessionEvent::Same { panes: Some(new.len()) };
     }
-
-    /// `None` if the session ran at neither moment.
-    pub(super) fn event_until(&self, after: &Self) -> Option<SessionEvent> {
-        Some(match (self, after) {
-            (Self::Unreadable(cause), _) | (_, Self::Unreadable(cause)) => {
-                SessionEvent::Unreadable(cause.clone())
-            }
-            (Self::Absent, Self::Absent) => return None,
-            (Self::Absent, _) => SessionEvent::Started,
-            (_, Self::Absent) => SessionEvent::Stopped,
-            (Self::Running { server: old, .. }, Self::Running { server: new, .. }) if old != new => {
-                SessionEvent::Replaced
-            }
-            (Self::Running { panes: Some(old), .. }, Self::Running { panes: Some(new), .. })
-                if old != new =>
-            {
-                SessionEvent::Panes { lost: Vec::from_iter(old - new), gained: Vec::from_iter(new - old) }
-            }
-            (Self::Running { panes: old, .. }, Self::Running { panes: new, .. }) => {
-                SessionEvent::Same { panes: old.as_ref().and(new.as_ref()).map(BTreeSet::len) }
-            }
-        })
+    SessionEvent::Panes {
+        lost: old.difference(new).cloned().collect(),
+        gained: new.difference(old).cloned().collect(),
     }
 }
 
 fn sessions_to_probe(host: &Host, tool: &SessionTool) -> Vec<ProbedSession> {
-    let with_name = |socket: PathBuf| {
-        (format!("the session `{}`", socket.file_name().unwrap_or_default().display()), socket)
-    };
-    let found = match tool.places {
-        SessionPlaces::ByName(layout) => default_and_inherited(host, layout),
-        SessionPlaces::InFolders(folders) => folders.running(host).into_iter().map(with_name).collect(),
-    };
-    found
-        .into_iter()
-        .map(|(label, socket)| ProbedSession { tool: tool.name.to_owned(), label, socket })
-        .collect()
+    match tool.places {
+        SessionPlaces::ByName(layout) => default_and_inherited(host, tool, layout),
+        SessionPlaces::InFolders(folders) => {
+            let mut sessions = Vec::new();
+            for socket in folders.running(host) {
+                let label = format!("the session `{}`", socket.file_name().unwrap_or_default().display());
+                sessions.push(ProbedSession::new(tool, label, socket));
+            }
+            sessions
+        }
+    }
 }
 
-/// Each session's label and socket.
-fn default_and_inherited(host: &Host, layout: &SocketLayout) -> Vec<(String, PathBuf)> {
-    let default = |root: PathBuf| layout.socket(&Address::new(&root, DEFAULT));
-    let mut found = Vec::new();
-    found.extend(layout.socket_named(host, DEFAULT).map(|socket| ("the default session".to_owned(), socket)));
-    for (variable, meaning, socket) in layout.inherited_sockets(host) {
-        if meaning != SessionVariable::SideSocket {
-            found.push((format!("the session that {variable} names"), socket));
+/// The default session under each root that a test may reach, and the sessions that the caller's variables lead to.
+fn default_and_inherited(host: &Host, tool: &SessionTool, layout: &SocketLayout) -> Vec<ProbedSession> {
+    let mut sessions = Vec::new();
+    if let Some(socket) = layout.socket_named(host, DEFAULT) {
+        sessions.push(ProbedSession::new(tool, "the default session".to_owned(), socket));
+    }
+    for inherited in layout.inherited_sockets(host) {
+        if inherited.meaning != SessionVariable::SideSocket {
+            let label = format!("the session that {} names", inherited.variable);
+            sessions.push(ProbedSession::new(tool, label, inherited.path));
         }
     }
-    // Inside a test these belong to the outer run, which would rightly take a probe for an escape.
+    // Inside a test the other roots belong to the outer run, which would rightly take a probe for an escape.
     if sandbox(host).is_none() {
-        for socket in layout.fallback_roots(host).into_iter().map(default) {
-            found.push((format!("the default session at {}", socket.display()), socket));
+        for root in layout.fallback_roots(host) {
+            let socket = layout.socket(&Address::new(&root, DEFAULT));
+            let label = format!("the default session at {}", socket.display());
+            sessions.push(ProbedSession::new(tool, label, socket));
         }
     }
-    // The path is kept as spelled: a resolved one may be too long for a socket's address.
+    // Each path is kept as it was spelled, since a resolved one may be too long for a socket's address.
     let mut seen = BTreeSet::new();
-    found.retain(|(_, socket)| seen.insert(resolve(socket)));
-    found
+    sessions.retain(|session| seen.insert(resolve(&session.socket)));
+    sessions
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use crate::base::host::Host;
 pub struct SessionTool {
     pub name: &'static str,
     pub(super) places: SessionPlaces,
-    /// Is given a process's arguments and its short name.
+    /// Whether a process is the tool's server, given its command line and the kernel's short name for it.
     pub is_server: fn(&[OsString], &str) -> bool,
     /// The sockets that a call may connect to, given its caller and the words after the program's name.
     pub sockets_of_call: fn(&Host, &[String]) -> Vec<PathBuf>,
@@ -20,16 +20,17 @@ pub struct SessionTool {
 }
 
 impl SessionTool {
-    /// Such a tool makes no attempt on a session that it cannot see.
+    /// Whether the tool lists a folder to find its sessions. It then never tries to connect to a hidden one.
     pub fn finds_sessions_by_looking(&self) -> bool {
         matches!(self.places, SessionPlaces::InFolders(_))
     }
 }
 
+/// How a tool finds the socket of a session.
 #[derive(Clone, Copy)]
 pub(super) enum SessionPlaces {
     /// There is a default session, and a name leads to one socket.
     ByName(&'static SocketLayout),
-    /// The tool finds its sessions by looking into a folder.
+    /// The tool finds its sessions by listing a folder.
     InFolders(&'static SocketFolders),
 }

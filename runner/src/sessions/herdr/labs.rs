@@ -20,6 +20,7 @@ use crate::sessions::{Address, SessionTool};
 use crate::sys::wait::Deadline;
 
 const FIRST_PANE: &str = "w1:p1";
+/// Without this configuration, each server would reach out to the network when it starts.
 const NO_UPDATE_CHECKS: &str = "[update]\nversion_check = false\nmanifest_check = false\n";
 
 pub struct HerdrLabs;
@@ -33,16 +34,16 @@ impl LabDriver for HerdrLabs {
         &LAYOUT
     }
 
-    fn furnish(&self, root: &Path) -> io::Result<()> {
+    fn prepare_root(&self, root: &Path) -> io::Result<()> {
         fs::create_dir_all(root.join("herdr"))?;
         fs::write(root.join("herdr/config.toml"), NO_UPDATE_CHECKS)
     }
 
-    fn aim(&self, command: &mut Command, address: &Address) {
+    fn select_session(&self, command: &mut Command, address: &Address) {
         command.env(LAYOUT.root_variable, &address.root).args(["--session", &address.name]);
     }
 
-    fn leading_variables(
+    fn routing_variables(
         &self,
         _: &Host,
         address: &Address,
@@ -51,7 +52,7 @@ impl LabDriver for HerdrLabs {
         let socket = LAYOUT.socket(address);
         let result = call(&socket, SNAPSHOT, json!({}), Deadline::after(START_LIMIT))?;
         let id = |key: &str| result["snapshot"]["panes"][0][key].as_str().unwrap_or_default().into();
-        // Not HERDR_ENV, with which a plain `herdr` would refuse to attach.
+        // HERDR_ENV is left out, since with it a plain `herdr` would refuse to attach.
         Ok(vec![
             (SOCKET_VARIABLE, socket.into()),
             (NAME_VARIABLE, (&address.name).into()),
@@ -64,31 +65,26 @@ impl LabDriver for HerdrLabs {
 
     fn start(&self, mut command: Command, address: &Address, startup: Option<&Path>) -> io::Result<()> {
         let socket = LAYOUT.socket(address);
-        // With a path that is just too long, herdr answers at first and then exits.
-        if SocketAddrUnix::new(format!("{}.", LAYOUT.side_socket(&socket).unwrap_or_default().display()))
-            .is_err()
-        {
-            return Err(io::Error::other("its socket's path is too long; use a shorter name or HOME"));
-        }
+        check_path_length(&socket)?;
         let directory = directory(address);
         fs::create_dir_all(&directory)?;
-        // Sessions share config.toml, which is the user's unless `furnish` wrote it.
-        if !fs::read_to_string(address.root.join("herdr/config.toml"))
-            .is_ok_and(|text| text == NO_UPDATE_CHECKS)
-        {
-            let own = directory.join("tripline-config.toml");
-            fs::write(&own, NO_UPDATE_CHECKS)?;
-            command.env("HERDR_CONFIG_PATH", own);
+        // Sessions share config.toml, which is the user's unless `prepare_root` wrote it.
+        let shared_config = fs::read_to_string(address.root.join("herdr/config.toml")).unwrap_or_default();
+        if shared_config != NO_UPDATE_CHECKS {
+            let own_config = directory.join("tripline-config.toml");
+            fs::write(&own_config, NO_UPDATE_CHECKS)?;
+            command.env("HERDR_CONFIG_PATH", own_config);
         }
         let log = directory.join("tripline-server.log");
         command.arg("server").process_group(0).stdin(Stdio::null()).stdout(Stdio::null());
         let mut server = command.stderr(fs::File::create(&log)?).spawn()?;
-        open_first_pane(&mut server, &socket, startup).map_err(|cause| {
+        if let Err(cause) = open_first_pane(&mut server, &socket, startup) {
             let _ = server.kill();
             let _ = server.wait();
-            let said = fs::read_to_string(&log).unwrap_or_default();
-            io::Error::other(format!("{cause}\n{said}").trim_end().to_owned())
-        })
+            let logged = fs::read_to_string(&log).unwrap_or_default();
+            return Err(io::Error::other(format!("{cause}\n{logged}").trim_end().to_owned()));
+        }
+        Ok(())
     }
 
     fn record_requests(&self, _: &Host, address: &Address, state: &Path) -> io::Result<()> {
@@ -118,27 +114,41 @@ impl LabDriver for HerdrLabs {
         call(&LAYOUT.socket(address), "server.stop", json!({}), deadline).map(drop)
     }
 
-    fn remains(&self, address: &Address) -> PathBuf {
+    fn session_path(&self, address: &Address) -> PathBuf {
         directory(address)
     }
 
     fn refusal(&self, _: &Host, _: &Address, arguments: &[String]) -> Option<LabRefusal> {
-        let HerdrCall { sessions, command: own, .. } = HerdrCall::read(arguments);
-        let mut options = own.iter().filter_map(|word| word.split('=').next());
-        let other = options.find(|option| ["--no-session", "--remote"].contains(option));
-        if let Some(option) = if sessions.is_empty() { other } else { Some("--session") } {
-            return Some(LabRefusal::OwnSession(option.to_owned()));
+        let HerdrCall { sessions, command, .. } = HerdrCall::read(arguments);
+        if !sessions.is_empty() {
+            return Some(LabRefusal::SelectsSession("--session".to_owned()));
         }
-        match own[..] {
+        for word in &command {
+            if let Some(option @ ("--no-session" | "--remote")) = word.split('=').next() {
+                return Some(LabRefusal::SelectsSession(option.to_owned()));
+            }
+        }
+        match command[..] {
             ["--help" | "-h" | "--version" | "-V" | "--default-config" | "--skill"] => None,
             ["session", "list", ..] => None,
             ["server" | "session" | "update" | "remote-client-bridge", ..] | ["channel", "set", ..] => {
-                Some(LabRefusal::LifeCycle(own[..own.len().min(2)].join(" ")))
+                let first_two_words = &command[..command.len().min(2)];
+                Some(LabRefusal::LifeCycle(first_two_words.join(" ")))
             }
-            [command, ..] if !command.starts_with('-') => None,
+            [first, ..] if !first.starts_with('-') => None,
             _ => Some(LabRefusal::NoCommand),
         }
     }
+}
+
+/// If only the side socket's path is too long, herdr answers at first and then exits. So that is checked beforehand.
+fn check_path_length(socket: &Path) -> io::Result<()> {
+    let side_socket = LAYOUT.side_socket(socket).unwrap_or_default();
+    // The extra character leaves room for the zero byte that ends the path.
+    if SocketAddrUnix::new(format!("{}.", side_socket.display())).is_err() {
+        return Err(io::Error::other("its socket's path is too long; use a shorter name or HOME"));
+    }
+    Ok(())
 }
 
 /// Waits until a new server serves its workspaces, and makes one unless it has restored some.
@@ -149,12 +159,17 @@ fn open_first_pane(server: &mut Child, socket: &Path, startup: Option<&Path>) ->
         None => Ok(panes(socket, deadline).ok()),
     })?;
     if restored.is_empty() {
-        let env = startup.map_or(json!({}), |file| json!({ "ENV": file.to_string_lossy() }));
+        // An interactive `sh` reads the file that ENV names.
+        let env = match startup {
+            Some(file) => json!({ "ENV": file.to_string_lossy() }),
+            None => json!({}),
+        };
         call(socket, CREATE, json!({ "env": env }), deadline)?;
     }
     Ok(())
 }
 
+/// The folder that holds a session's sockets and state.
 fn directory(address: &Address) -> PathBuf {
     let mut directory = LAYOUT.socket(address);
     directory.pop();

@@ -1,4 +1,10 @@
-//! herdr: one server a session, spoken to in lines of JSON over its socket.
+//! herdr, a terminal multiplexer for coding agents.
+//!
+//! Each session is one server with two sockets. The first takes a request as one line of JSON, and answers with one.
+//! Tripline speaks that protocol itself, so a probe needs no client. The side socket carries the user interface.
+//!
+//! `routing` works out which session a call of the `herdr` program reaches. `labs` starts and stops servers, and
+//! `relay` records the requests to a stand-in.
 
 mod labs;
 pub mod relay;
@@ -19,7 +25,9 @@ use super::tool::{SessionPlaces, SessionTool};
 use crate::sys::socket;
 use crate::sys::wait::Deadline;
 
+/// The method that describes a whole session.
 pub const SNAPSHOT: &str = "session.snapshot";
+/// The method that makes a workspace with one pane.
 pub const CREATE: &str = "workspace.create";
 
 pub const HERDR: SessionTool = SessionTool {
@@ -34,10 +42,10 @@ pub const HERDR: SessionTool = SessionTool {
 pub const LAYOUT: SocketLayout = SocketLayout {
     root_variable: "XDG_CONFIG_HOME",
     needs_existing_root: false,
-    usual_root: "~/.config",
+    default_root: "~/.config",
     default_socket: "herdr/herdr.sock",
     named_socket: "herdr/sessions/{name}/herdr.sock",
-    // It carries the user interface, and with it keys.
+    // The side socket must be guarded too, since a client can send keys through it.
     side_socket_ending: Some("-client.sock"),
     leaves_sockets: false,
     session_variables: &[
@@ -49,29 +57,39 @@ pub const LAYOUT: SocketLayout = SocketLayout {
     panes: |_, socket, deadline| panes(socket, deadline).map(Some),
 };
 
-fn is_server(argv: &[OsString], comm: &str) -> bool {
+fn is_server(argv: &[OsString], short_name: &str) -> bool {
     let Some((program, arguments)) = argv.split_first() else { return false };
+    if short_name != "herdr" && !Path::new(program).ends_with("herdr") {
+        return false;
+    }
     let words = super::as_text(arguments);
-    // `server stop` and the like are clients; after a live handoff the server has options.
-    (comm == "herdr" || Path::new(program).ends_with("herdr"))
-        && match HerdrCall::read(&words).command[..] {
-            ["server"] => true,
-            ["server", next, ..] => next.starts_with("--") && next != "--help",
-            _ => false,
-        }
+    match HerdrCall::read(&words).command[..] {
+        ["server"] => true,
+        // `server stop` and the like are clients. A server that took over from an older one has options.
+        ["server", next, ..] => next.starts_with("--") && next != "--help",
+        _ => false,
+    }
 }
 
-/// A pane's id names its workspace. Its terminal's id is what tells it from the same pane after a restart.
+/// Asks a server for its panes.
 fn panes(socket: &Path, deadline: Deadline) -> io::Result<BTreeSet<String>> {
     let result = call(socket, SNAPSHOT, json!({}), deadline)?;
-    let describe = |pane: &Value| {
-        let id = |key: &str| pane[key].as_str();
-        Some(format!("{} ({} {})", id("pane_id")?, id("tab_id")?, id("terminal_id")?))
-    };
-    let panes = result["snapshot"]["panes"].as_array();
-    panes.and_then(|panes| panes.iter().map(describe).collect()).ok_or_else(not_understood)
+    let mut panes = BTreeSet::new();
+    for pane in result["snapshot"]["panes"].as_array().ok_or_else(not_understood)? {
+        panes.insert(describe_pane(pane).ok_or_else(not_understood)?);
+    }
+    Ok(panes)
 }
 
+/// A pane's id includes that of its workspace, and survives a restart. The id of its terminal does not survive one.
+fn describe_pane(pane: &Value) -> Option<String> {
+    let id = pane["pane_id"].as_str()?;
+    let tab = pane["tab_id"].as_str()?;
+    let terminal = pane["terminal_id"].as_str()?;
+    Some(format!("{id} ({tab} {terminal})"))
+}
+
+/// Connects to a server, makes one request, and returns its result.
 fn call(socket: &Path, method: &str, params: Value, deadline: Deadline) -> io::Result<Value> {
     let stream = socket::connect(socket, deadline)?
         .ok_or_else(|| io::Error::new(ErrorKind::NotConnected, "the server is not running"))?;

@@ -1,6 +1,9 @@
-//! Stands at both sockets of herdr's stand-in, passes every request on, and writes down those that are no query.
+//! Records the requests to herdr's stand-in. herdr's own log would not do, since it leaves out typed keys.
+//!
+//! [`start`] moves the server's two sockets to hidden paths, and starts tripline again as a relay, which listens at the
+//! public paths. The relay runs [`run`]: it passes everything on, and adds each request that does more than read to a
+//! journal. [`finish`] moves the sockets back, and reads the journal.
 
-use crate::sys::own_program;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::Shutdown;
 use std::os::unix::fs::PermissionsExt;
@@ -19,9 +22,9 @@ use crate::model::StrayRequest;
 use crate::sessions::as_text;
 use crate::sessions::server::START_LIMIT;
 use crate::sys::wait::Deadline;
-use crate::sys::{process, socket};
+use crate::sys::{own_program, process, socket};
 
-/// All other methods count as changes, so that a new one is never let through.
+/// The methods that only read. Any method that is not listed counts as a change, so that a new one is never missed.
 #[rustfmt::skip]
 const QUERIES: &[&str] = &[
     "ping", "session.snapshot", "server.agent_manifests", "events.subscribe", "events.wait", "layout.export",
@@ -31,14 +34,16 @@ const QUERIES: &[&str] = &[
     "pane.process_info", "pane.wait_for_output", "pane.graphics.info",
     "plugin.list", "plugin.action.list", "plugin.log.list",
 ];
+/// These methods are allowed too, since they only change sizes.
 const RESIZES: &[&str] = &["pane.resize", "layout.set_split_ratio"];
-/// herdr takes no longer one.
-const LONGEST_REQUEST: u64 = 1 << 20;
-const LOOK_INTERVAL: Duration = Duration::from_millis(10);
+/// This is herdr's own limit.
+const MAX_REQUEST_BYTES: u64 = 1 << 20;
+/// How often the relay checks that the server is still at its hidden socket.
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 /// Moves the server's sockets into `state`, and puts a relay in their place.
 pub fn start(public: &Path, state: &Path) -> io::Result<()> {
-    fs::rename(side(public), side(&hidden_socket(state)))?;
+    fs::rename(side_socket(public), side_socket(&hidden_socket(state)))?;
     fs::rename(public, hidden_socket(state))?;
     let mut command = Command::new(own_program::path());
     command.arg0(own_program::NAME).arg("__relay").args([public, state]).current_dir("/").process_group(0);
@@ -49,80 +54,102 @@ pub fn start(public: &Path, state: &Path) -> io::Result<()> {
     })
 }
 
-/// Gives the server its sockets back, which ends the relay, and returns what that wrote down.
+/// Gives the server its sockets back, which ends the relay, and returns the requests that the relay recorded.
 pub fn finish(public: &Path, state: &Path) -> io::Result<Vec<StrayRequest>> {
     if socket::is_bound(&hidden_socket(state)) {
         // A test may have removed the folder, which the comparison reports.
-        let _ = fs::rename(side(&hidden_socket(state)), side(public));
+        let _ = fs::rename(side_socket(&hidden_socket(state)), side_socket(public));
         let _ = fs::rename(hidden_socket(state), public);
     }
     journal::take(&journal_file(state))
 }
 
-/// The relay's process. It lasts as long as the server is at its hidden socket.
+/// The relay's main function. It returns once the server is no longer at its hidden socket.
 pub fn run(public: &Path, state: &Path) -> io::Result<()> {
-    serve(&side(public), state, relay_terminal)?;
+    serve(&side_socket(public), state, relay_terminal)?;
     serve(public, state, relay_requests)?;
     let hidden = hidden_socket(state);
     while socket::is_bound(&hidden) {
-        thread::sleep(LOOK_INTERVAL);
+        thread::sleep(POLL_INTERVAL);
     }
-    // The server has stopped, and removes only sockets that are its own.
-    if hidden.exists() { fs::remove_file(side(public)).and(fs::remove_file(public)) } else { Ok(()) }
+    if !hidden.exists() {
+        // `finish` has moved the server's sockets back.
+        return Ok(());
+    }
+    // The server has stopped. It removes only its own sockets, so the relay must remove the public ones.
+    let removed_side = fs::remove_file(side_socket(public));
+    let removed_main = fs::remove_file(public);
+    removed_side.and(removed_main)
 }
 
+/// Listens at `socket` in the background, and calls `relay` for each client in a thread of its own.
 fn serve(socket: &Path, state: &Path, relay: fn(&UnixStream, &Path) -> io::Result<()>) -> io::Result<()> {
-    let (listener, state) = (UnixListener::bind(socket)?, state.to_owned());
+    let listener = UnixListener::bind(socket)?;
     fs::set_permissions(socket, fs::Permissions::from_mode(0o600))?;
+    let state = state.to_owned();
     thread::spawn(move || {
         for client in listener.incoming().flatten() {
             let state = state.clone();
-            thread::spawn(move || relay(&client, &state).or_else(|_| client.shutdown(Shutdown::Both)));
+            thread::spawn(move || {
+                if relay(&client, &state).is_err() {
+                    let _ = client.shutdown(Shutdown::Both);
+                }
+            });
         }
     });
     Ok(())
 }
 
-/// The protocol of this socket changes with each version of herdr, so a client is judged by its command.
+/// Relays a client of the side socket. That protocol changes with each version of herdr, so the client is judged by its
+/// command line instead of its bytes.
 fn relay_terminal(mut client: &UnixStream, state: &Path) -> io::Result<()> {
     let sender = socket::peer_pid(client)?;
-    if let Some(command) =
-        HerdrCall::read(&as_text(process::arguments(sender).get(1..).unwrap_or_default())).terminal_change()
-    {
+    let argv = process::arguments(sender);
+    let words = as_text(argv.get(1..).unwrap_or_default());
+    if let Some(command) = HerdrCall::read(&words).terminal_change() {
         record(command.to_owned(), Some(sender), state);
     }
-    let mut server = connect_and_answer(client, &side(&hidden_socket(state)))?;
+    let mut server = connect_and_answer(client, &side_socket(&hidden_socket(state)))?;
     let _ = io::copy(&mut client, &mut server);
     server.shutdown(Shutdown::Write)
 }
 
+/// Relays a client of the main socket, a line at a time. A request is recorded before the server sees it.
 fn relay_requests(client: &UnixStream, state: &Path) -> io::Result<()> {
     let sender = socket::peer_pid(client).ok();
-    let (mut requests, mut server) = (BufReader::new(client), None);
+    let mut requests = BufReader::new(client);
+    let mut server = None;
     loop {
         let mut line = Vec::new();
-        match requests.by_ref().take(LONGEST_REQUEST).read_until(b'\n', &mut line) {
-            Err(cause) if cause.kind() != ErrorKind::ConnectionReset => return Err(cause),
-            _ if line.is_empty() => break,
-            _ => {}
+        if let Err(cause) = requests.by_ref().take(MAX_REQUEST_BYTES).read_until(b'\n', &mut line)
+            && cause.kind() != ErrorKind::ConnectionReset
+        {
+            return Err(cause);
+        }
+        if line.is_empty() {
+            break;
         }
         if let Some(method) = change_in(&line) {
             record(method, sender, state);
         }
-        // Only now, since herdr sleeps for 100 ms on a connection that has no request yet.
+        // The relay connects only now, since herdr sleeps for 100 ms on a connection that has no request yet.
         let upstream = match &mut server {
             Some(upstream) => upstream,
             None => server.insert(connect_and_answer(client, &hidden_socket(state))?),
         };
         upstream.write_all(&line)?;
     }
-    server.map_or(Ok(()), |server| server.shutdown(Shutdown::Write))
+    if let Some(server) = server {
+        server.shutdown(Shutdown::Write)?;
+    }
+    Ok(())
 }
 
-/// Connects to the server, and copies what it says to the client until it hangs up.
+/// Connects to the server, and starts a thread that copies its answers to the client until the server hangs up.
 fn connect_and_answer(client: &UnixStream, socket: &Path) -> io::Result<UnixStream> {
     let server = UnixStream::connect(socket)?;
-    let (mut from, mut to) = (server.try_clone()?, client.try_clone()?);
+    let mut from = server.try_clone()?;
+    let mut to = client.try_clone()?;
     thread::spawn(move || {
         let _ = io::copy(&mut from, &mut to);
         to.shutdown(Shutdown::Write)
@@ -130,23 +157,24 @@ fn connect_and_answer(client: &UnixStream, socket: &Path) -> io::Result<UnixStre
     Ok(server)
 }
 
-/// The method of a request that is no query. What is no request at all has an empty one.
+/// The method of a request, unless it is allowed. A line that is not a request counts too, with an empty method.
 fn change_in(line: &[u8]) -> Option<String> {
     let request: serde_json::Value = serde_json::from_slice(line).unwrap_or_default();
     let method = request["method"].as_str().unwrap_or_default();
     let is_allowed = line.trim_ascii().is_empty() || QUERIES.contains(&method) || RESIZES.contains(&method);
-    (!is_allowed).then(|| method.to_owned())
+    if is_allowed { None } else { Some(method.to_owned()) }
 }
 
 fn record(name: String, sender: Option<i32>, state: &Path) {
-    // An unrecorded change must not pass for none: without a relay, the comparison fails the test.
+    // A change that cannot be recorded must not go unnoticed. Once the relay has exited, the check fails the test.
     if journal::append(&journal_file(state), &describe(name, sender)).is_err() {
         std::process::exit(1);
     }
 }
 
-/// A sender that waits for no answer may have gone already.
+/// Adds to a request who sent it, and why it reached the default session.
 fn describe(name: String, sender: Option<i32>) -> StrayRequest {
+    // A sender that waits for no answer may have gone already.
     let Some(process) = sender.and_then(process::read).filter(|process| !process.is_zombie) else {
         return StrayRequest { name, by: None, why: Vec::new() };
     };
@@ -165,7 +193,7 @@ fn hidden_socket(state: &Path) -> PathBuf {
     state.join("herdr-stand-in.sock")
 }
 
-fn side(socket: &Path) -> PathBuf {
+fn side_socket(socket: &Path) -> PathBuf {
     LAYOUT.side_socket(socket).unwrap_or_default()
 }
 

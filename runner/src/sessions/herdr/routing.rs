@@ -1,4 +1,7 @@
-//! Which session a call of herdr's client reaches, and why.
+//! Works out which session a call of the `herdr` program reaches, and why.
+//!
+//! The client takes the first of these that is there: the last `--session` before a bare `--`, [`SOCKET_VARIABLE`],
+//! [`NAME_VARIABLE`], and the default session. The `session` commands ignore all that, and take names as arguments.
 
 use std::path::PathBuf;
 
@@ -11,7 +14,7 @@ pub const SOCKET_VARIABLE: &str = "HERDR_SOCKET_PATH";
 pub const SIDE_SOCKET_VARIABLE: &str = "HERDR_CLIENT_SOCKET_PATH";
 pub const NAME_VARIABLE: &str = "HERDR_SESSION";
 const FLAG: &str = "--session";
-/// With one of these the client turns to no server of this machine.
+/// With one of these flags the client connects to no server of this machine.
 const SERVERLESS_FLAGS: &[&str] =
     &["--help", "-h", "--version", "-V", "--default-config", "--skill", "--no-session", "--remote"];
 
@@ -19,54 +22,80 @@ const SERVERLESS_FLAGS: &[&str] =
 pub struct HerdrCall<'a> {
     /// The values of `--session`, which the client lifts out of all words before a bare `--`.
     pub sessions: Vec<&'a str>,
-    /// The other words before it.
+    /// The other words before that `--`.
     pub command: Vec<&'a str>,
+    /// The words after that `--`, which the client hands on without reading them.
     payload: &'a [String],
 }
 
 impl<'a> HerdrCall<'a> {
     pub fn read(words: &'a [String]) -> Self {
-        let mut call = Self { sessions: Vec::new(), command: Vec::new(), payload: &[] };
+        let mut sessions = Vec::new();
+        let mut command = Vec::new();
         let mut words = words.iter();
-        while let Some(word) = words.next().filter(|word| *word != "--") {
-            match word.split_once('=') {
-                Some((FLAG, name)) => call.sessions.push(name),
-                _ if word == FLAG => call.sessions.push(words.next().map_or("", String::as_str)),
-                _ => call.command.push(word),
+        while let Some(word) = words.next() {
+            if word == "--" {
+                break;
+            }
+            if word == FLAG {
+                sessions.push(words.next().map_or("", String::as_str));
+            } else if let Some((FLAG, name)) = word.split_once('=') {
+                sessions.push(name);
+            } else {
+                command.push(word.as_str());
             }
         }
-        Self { payload: words.as_slice(), ..call }
+        Self { sessions, command, payload: words.as_slice() }
     }
 
+    /// The sockets that the call may connect to.
     pub fn sockets(&self, host: &Host) -> Vec<PathBuf> {
-        let named = |name: &str| LAYOUT.socket_named(host, name);
-        // Further on, such a word is text for a pane.
-        if self.command.iter().take(3).any(|word| SERVERLESS_FLAGS.contains(word)) {
+        if self.needs_no_server() {
             return Vec::new();
         }
-        let by_variable = path_variable(host, SOCKET_VARIABLE);
-        match (&self.command[..], self.sessions.last()) {
-            (["completion" | "completions" | "config" | "channel" | "integration", ..], _)
-            | (["help", ..] | [_, "help", ..] | ["api", "schema", ..] | ["status", "client", ..], _) => {
-                Vec::new()
+        match &self.command[..] {
+            ["session", "list", ..] => {
+                let Some(root) = LAYOUT.root(host) else { return Vec::new() };
+                LAYOUT.sessions_under(&root).iter().map(|address| LAYOUT.socket(address)).collect()
             }
-            (["session", "list", ..], _) => {
-                let all = LAYOUT.root(host).map(|root| LAYOUT.sessions_under(&root)).unwrap_or_default();
-                all.iter().map(|address| LAYOUT.socket(address)).collect()
+            ["session", _, names @ ..] => {
+                names.iter().filter_map(|name| LAYOUT.socket_named(host, name)).collect()
             }
-            (["session", _, names @ ..], _) => names.iter().filter_map(|name| named(name)).collect(),
-            (_, Some(name)) => Vec::from_iter(named(name)),
-            _ if by_variable.is_some() => Vec::from_iter(by_variable),
-            (command, None) => {
-                let name = host.var(NAME_VARIABLE).map_or(DEFAULT.into(), |name| name.to_string_lossy());
-                let attaches = matches!(command, [] | ["client" | "terminal", ..] | ["agent", "attach", ..]);
-                let side = if attaches { path_variable(host, SIDE_SOCKET_VARIABLE) } else { None };
-                named(&name).into_iter().chain(side).collect()
-            }
+            _ => self.sockets_by_flag_or_variable(host),
         }
     }
 
-    /// The name of a call that does more to a terminal than attach to it: it types for a script, or drives off the user.
+    fn needs_no_server(&self) -> bool {
+        // Past the third word, such a flag is text for a pane.
+        if self.command.iter().take(3).any(|word| SERVERLESS_FLAGS.contains(word)) {
+            return true;
+        }
+        matches!(
+            self.command[..],
+            ["completion" | "completions" | "config" | "channel" | "integration" | "help", ..]
+                | [_, "help", ..]
+                | ["api", "schema", ..]
+                | ["status", "client", ..]
+        )
+    }
+
+    fn sockets_by_flag_or_variable(&self, host: &Host) -> Vec<PathBuf> {
+        if let Some(name) = self.sessions.last() {
+            return Vec::from_iter(LAYOUT.socket_named(host, name));
+        }
+        if let Some(socket) = path_variable(host, SOCKET_VARIABLE) {
+            return vec![socket];
+        }
+        let name = host.var(NAME_VARIABLE).map_or(DEFAULT.into(), |name| name.to_string_lossy());
+        let mut sockets = Vec::from_iter(LAYOUT.socket_named(host, &name));
+        let attaches = matches!(self.command[..], [] | ["client" | "terminal", ..] | ["agent", "attach", ..]);
+        if attaches && let Some(side_socket) = path_variable(host, SIDE_SOCKET_VARIABLE) {
+            sockets.push(side_socket);
+        }
+        sockets
+    }
+
+    /// The call's name, if it does more than attach to a terminal: it types for a script, or disconnects the user.
     pub fn terminal_change(&self) -> Option<&'static str> {
         match self.command[..] {
             ["terminal", "session", "control", ..] => Some("terminal session control"),
@@ -74,31 +103,32 @@ impl<'a> HerdrCall<'a> {
         }
     }
 
-    /// For a call that has reached the default session.
+    /// Explains why this call, which has reached the default session, went there.
     pub fn misdirections(&self, host: &Host) -> Vec<Misdirection> {
-        let is_named = |name: &str| name != DEFAULT;
-        match (&self.command[..], &self.sessions[..]) {
-            (["session", ..], _) => return vec![Misdirection::NamesDefault],
-            (_, [earlier @ .., _]) if earlier.iter().any(|name| is_named(name)) => {
+        if self.command.first() == Some(&"session") {
+            return vec![Misdirection::NamesDefault];
+        }
+        if let Some((_last, earlier)) = self.sessions.split_last() {
+            if earlier.iter().any(|name| *name != DEFAULT) {
                 return vec![Misdirection::LastFlagWon(FLAG.into())];
             }
-            (_, [_, ..]) => return vec![Misdirection::NamesDefault],
-            (_, []) => {}
+            return vec![Misdirection::NamesDefault];
         }
-        let is_misplaced = self.payload.iter().any(|word| word.split('=').next() == Some(FLAG));
-        let has_name = host.var(NAME_VARIABLE).is_some_and(|name| is_named(&name.to_string_lossy()));
-        let chooser = match (host.var(SOCKET_VARIABLE), has_name) {
-            (Some(_), true) => {
-                Misdirection::Outranked { winner: SOCKET_VARIABLE.into(), loser: NAME_VARIABLE.into() }
-            }
-            (Some(_), false) => Misdirection::Variable(SOCKET_VARIABLE.into()),
-            (None, _) => Misdirection::NamesNoSession,
-        };
-        is_misplaced
-            .then(|| Misdirection::FlagAfterSeparator(FLAG.into()))
-            .into_iter()
-            .chain([chooser])
-            .collect()
+        let mut reasons = Vec::new();
+        if self.payload.iter().any(|word| word.split('=').next() == Some(FLAG)) {
+            reasons.push(Misdirection::FlagAfterSeparator(FLAG.into()));
+        }
+        if host.var(SOCKET_VARIABLE).is_none() {
+            reasons.push(Misdirection::NamesNoSession);
+        } else if host.var(NAME_VARIABLE).is_some_and(|name| name != DEFAULT) {
+            reasons.push(Misdirection::Outranked {
+                winner: SOCKET_VARIABLE.into(),
+                loser: NAME_VARIABLE.into(),
+            });
+        } else {
+            reasons.push(Misdirection::Variable(SOCKET_VARIABLE.into()));
+        }
+        reasons
     }
 }
 
@@ -130,7 +160,7 @@ mod tests {
             ("completion zsh", &[SOCKET], &[]),
         ] {
             let expected: Vec<_> =
-                expected.iter().map(|it| PathBuf::from("/no/home/.config").join(it)).collect();
+                expected.iter().map(|socket| PathBuf::from("/no/home/.config").join(socket)).collect();
             assert_eq!(
                 HerdrCall::read(&shlex::split(line).unwrap()).sockets(&host(variables)),
                 expected,

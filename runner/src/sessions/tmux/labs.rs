@@ -22,7 +22,11 @@ use crate::sys::wait::{self, Deadline};
 
 const LOG: &str = "tmux-stand-in.log";
 
-/// Each command with the shortest abbreviation that means it, and its built-in alias.
+/// An alias may refer to itself, so commands within commands are only followed this deep.
+const MAX_NESTING: usize = 8;
+
+/// The commands that start or end a server or a session. Each has its name, the shortest abbreviation that means it,
+/// and its built-in alias.
 const LIFE_CYCLE: &[(&str, &str, Option<&str>)] = &[
     ("kill-server", "kill-ser", None),
     ("kill-session", "kill-ses", None),
@@ -41,32 +45,34 @@ impl LabDriver for TmuxLabs {
         &LAYOUT
     }
 
-    fn aim(&self, command: &mut Command, address: &Address) {
+    fn select_session(&self, command: &mut Command, address: &Address) {
         command.env(LAYOUT.root_variable, &address.root).args(["-L", &address.name]);
     }
 
-    fn leading_variables(
+    fn routing_variables(
         &self,
         host: &Host,
         address: &Address,
         scratch: &Path,
     ) -> io::Result<Vec<(&'static str, OsString)>> {
         let socket = LAYOUT.socket(address);
+        // In a pane, TMUX holds `SOCKET,PID,SESSION`, where the session's id lacks its `$`.
         let query = ["list-panes", "-a", "-F", ",#{pid},#{session_id} #{pane_id}"];
         let panes = ask(host, &socket, &query, Deadline::after(START_LIMIT))?.replace('$', "");
-        let (server, pane) = panes.lines().next().and_then(|line| line.split_once(' ')).unwrap_or_default();
+        let first_pane = panes.lines().next().unwrap_or_default();
+        let (pid_and_session, pane) = first_pane.split_once(' ').unwrap_or_default();
         // Many tools drop TMUX before they call tmux, so under this root the default server is the lab too.
         for name in [DEFAULT, &address.name] {
             let link = LAYOUT.socket(&Address::new(scratch, name));
             let mut folders = fs::DirBuilder::new();
             folders.recursive(true).mode(0o700).create(link.parent().unwrap_or(scratch))?;
-            // In one step, as another call may be using the link.
+            // A rename replaces the link in one step, as another call may be using it.
             let fresh = scratch.join(process::own_pid().to_string());
             std::os::unix::fs::symlink(&socket, &fresh)?;
             fs::rename(fresh, link)?;
         }
         let mut value = socket.into_os_string();
-        value.push(server);
+        value.push(pid_and_session);
         Ok(vec![(SOCKET_VARIABLE, value), ("TMUX_PANE", pane.into()), (LAYOUT.root_variable, scratch.into())])
     }
 
@@ -88,16 +94,16 @@ impl LabDriver for TmuxLabs {
         let deadline = Deadline::after(START_LIMIT);
         let pid = ask(host, &LAYOUT.socket(address), &["display-message", "-p", "#{pid}"], deadline)?;
         let pid: i32 = pid.trim().parse().map_err(io::Error::other)?;
-        // This switches the log on. With `-v`, it would begin with every default key binding.
+        // SIGUSR2 switches the server's log on. With `-v` instead, the log would begin with every default key binding.
         process::send(pid, Signal::USR2);
         let log = state.join(format!("tmux-server-{pid}.log"));
-        deadline.poll(|| Ok(log.exists().then_some(())))?;
+        deadline.wait_until(|| log.exists())?;
         fs::rename(log, state.join(LOG))
     }
 
     fn stray_requests(&self, address: &Address, state: &Path) -> io::Result<Vec<StrayRequest>> {
         let log = fs::File::open(state.join(LOG))?;
-        // It holds each client's variables, and the sandbox may be kept.
+        // The log must go, since it holds each client's variables, and the sandbox may be kept.
         fs::remove_file(state.join(LOG))?;
         server_log::stray_requests(BufReader::new(log), &address.root)
     }
@@ -107,7 +113,7 @@ impl LabDriver for TmuxLabs {
     }
 
     fn type_text(&self, host: &Host, address: &Address, text: &str, deadline: Deadline) -> io::Result<()> {
-        // Pasted, because copy mode would swallow keys.
+        // The text is pasted, because copy mode would swallow keys.
         let paste = [
             self.typing_request(),
             "-b",
@@ -131,7 +137,7 @@ impl LabDriver for TmuxLabs {
         ask(host, &LAYOUT.socket(address), &["kill-server"], deadline).map(drop)
     }
 
-    fn remains(&self, address: &Address) -> PathBuf {
+    fn session_path(&self, address: &Address) -> PathBuf {
         LAYOUT.socket(address)
     }
 
@@ -141,47 +147,84 @@ impl LabDriver for TmuxLabs {
             Err(refusal) => return Some(refusal),
         };
         let query = ["show-options", "-sv", "command-alias"];
-        let aliases = ask(host, &LAYOUT.socket(address), &query, Deadline::after(START_LIMIT));
-        life_cycle(chain, aliases.as_deref().unwrap_or_default(), 0)
-            .map(|command| LabRefusal::LifeCycle(command.to_owned()))
-            .or_else(|| (!server::is_running(Tool::Tmux, address)).then_some(LabRefusal::Stopped))
+        let aliases =
+            ask(host, &LAYOUT.socket(address), &query, Deadline::after(START_LIMIT)).unwrap_or_default();
+        if let Some(command) = life_cycle(chain, &aliases, 0) {
+            return Some(LabRefusal::LifeCycle(command.to_owned()));
+        }
+        if !server::is_running(Tool::Tmux, address) {
+            return Some(LabRefusal::Stopped);
+        }
+        None
     }
 }
 
-/// The words after tmux's own options.
+/// The words after tmux's own options. It refuses options that select a server, and a call without a command.
 fn after_options(arguments: &[String]) -> Result<&[String], LabRefusal> {
     let options = TmuxOptions::of_client(arguments);
     if options.value('-').is_some_and(|name| name.split('=').next() == Some("session")) {
-        return Err(LabRefusal::OwnSession("--session".to_owned()));
+        return Err(LabRefusal::SelectsSession("--session".to_owned()));
     }
-    match ['L', 'S'].into_iter().find(|letter| options.value(*letter).is_some()) {
-        Some(letter) => Err(LabRefusal::OwnSession(format!("-{letter}"))),
-        None if commands(options.rest).next().is_none() => Err(LabRefusal::NoCommand),
-        None => Ok(options.rest),
+    for letter in ['L', 'S'] {
+        if options.value(letter).is_some() {
+            return Err(LabRefusal::SelectsSession(format!("-{letter}")));
+        }
     }
+    if commands(options.rest).next().is_none() {
+        return Err(LabRefusal::NoCommand);
+    }
+    Ok(options.rest)
 }
 
-/// The first life-cycle command in a chain. `aliases` has the server's own, one `name=commands` a line.
+/// The first command of [`LIFE_CYCLE`] that a chain would run. `aliases` has the server's own aliases, each on a line
+/// as `name=commands`.
 fn life_cycle(words: &[String], aliases: &str, depth: usize) -> Option<&'static str> {
-    let within = |line: &str| {
-        if depth < 8 { life_cycle(&shlex::split(line)?, aliases, depth + 1) } else { None }
-    };
-    commands(words).find_map(|(name, arguments)| {
-        let abbreviates = |full: &str, shortest: &str| full.starts_with(name) && name.starts_with(shortest);
-        if let Some(line) = aliases.lines().find_map(|alias| alias.strip_prefix(name)?.strip_prefix('=')) {
-            return within(line);
+    for (name, arguments) in commands(words) {
+        let found = if let Some(line) = expand_alias(name, aliases) {
+            life_cycle_in_line(line, aliases, depth)
+        } else if runs_its_arguments(name, arguments) {
+            arguments.iter().find_map(|word| life_cycle_in_line(word, aliases, depth))
+        } else {
+            life_cycle_named(name)
+        };
+        if found.is_some() {
+            return found;
         }
-        let runs_its_arguments = abbreviates("if-shell", "if")
-            || abbreviates("confirm-before", "conf")
-            || (abbreviates("run-shell", "ru")
-                && arguments.iter().any(|word| word.starts_with('-') && word.contains('C')));
-        if runs_its_arguments {
-            return arguments.iter().find_map(|word| within(word));
+    }
+    None
+}
+
+/// Like [`life_cycle`], for commands that are nested in another as one string.
+fn life_cycle_in_line(line: &str, aliases: &str, depth: usize) -> Option<&'static str> {
+    if depth >= MAX_NESTING {
+        return None;
+    }
+    life_cycle(&shlex::split(line)?, aliases, depth + 1)
+}
+
+fn life_cycle_named(typed: &str) -> Option<&'static str> {
+    for &(full, shortest, alias) in LIFE_CYCLE {
+        if abbreviates(typed, full, shortest) || alias == Some(typed) {
+            return Some(full);
         }
-        let found =
-            LIFE_CYCLE.iter().find(|(full, short, alias)| abbreviates(full, short) || *alias == Some(name));
-        found.map(|(full, ..)| *full)
-    })
+    }
+    None
+}
+
+fn expand_alias<'a>(name: &str, aliases: &'a str) -> Option<&'a str> {
+    aliases.lines().find_map(|alias| alias.strip_prefix(name)?.strip_prefix('='))
+}
+
+/// Whether a command's arguments may be tmux commands themselves.
+fn runs_its_arguments(name: &str, arguments: &[String]) -> bool {
+    if abbreviates(name, "run-shell", "ru") {
+        return arguments.iter().any(|word| word.starts_with('-') && word.contains('C'));
+    }
+    abbreviates(name, "if-shell", "if") || abbreviates(name, "confirm-before", "conf")
+}
+
+fn abbreviates(typed: &str, full: &str, shortest: &str) -> bool {
+    full.starts_with(typed) && typed.starts_with(shortest)
 }
 
 #[cfg(test)]
@@ -190,7 +233,7 @@ mod tests {
 
     #[test]
     fn calls_that_leave_or_end_a_lab_are_refused() {
-        let own = |option: &str| Some(LabRefusal::OwnSession(option.into()));
+        let own = |option: &str| Some(LabRefusal::SelectsSession(option.into()));
         let life = |command: &str| Some(LabRefusal::LifeCycle(command.into()));
         for (line, expected) in [
             ("new-window -d cat", None),

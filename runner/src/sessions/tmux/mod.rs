@@ -1,4 +1,7 @@
-//! tmux: what tripline calls a session is one tmux server, asked through the `tmux` program.
+//! tmux. What tripline calls a session is one tmux server, which may hold many of tmux's own sessions.
+//!
+//! tmux's protocol is private, so tripline asks a server through the `tmux` program. `words` parses a call of that
+//! program, `labs` starts and stops servers, and `server_log` finds the requests to a stand-in.
 
 mod labs;
 mod server_log;
@@ -35,30 +38,37 @@ pub const TMUX: SessionTool = SessionTool {
 const LAYOUT: SocketLayout = SocketLayout {
     root_variable: "TMUX_TMPDIR",
     needs_existing_root: true,
-    usual_root: "/tmp",
+    default_root: "/tmp",
     default_socket: "tmux-{uid}/default",
     named_socket: "tmux-{uid}/{name}",
     side_socket_ending: None,
     leaves_sockets: true,
-    session_variables: &[(SOCKET_VARIABLE, SessionVariable::SocketFirst)],
+    session_variables: &[(SOCKET_VARIABLE, SessionVariable::SocketInFirstField)],
     pane_variables: &[SOCKET_VARIABLE, "TMUX_PANE"],
     panes,
 };
 
-fn is_server(argv: &[OsString], comm: &str) -> bool {
-    comm == "tmux: server" || argv.first().is_some_and(|title| title.as_bytes().starts_with(b"tmux: server"))
+fn is_server(argv: &[OsString], short_name: &str) -> bool {
+    short_name == "tmux: server"
+        || argv.first().is_some_and(|title| title.as_bytes().starts_with(b"tmux: server"))
 }
 
+/// The socket that a call connects to. `-S` outranks `-L`, which outranks the variable of a pane.
 fn socket_of_call(host: &Host, words: &[String]) -> Option<PathBuf> {
     let options = TmuxOptions::of_client(words);
-    let named = |name: &str| LAYOUT.socket_named(host, name);
-    match (options.value('S'), options.value('L')) {
-        _ if options.has_any("Vh-") => None,
-        (Some(path), _) => Some(host.cwd.join(path)),
-        (None, Some(name)) => named(name),
-        (None, None) => {
-            LAYOUT.inherited_sockets(host).pop().map(|(.., socket)| socket).or_else(|| named(DEFAULT))
-        }
+    // With `-V`, `-h` or a long option, the client only prints its version or its usage.
+    if options.has_any("Vh-") {
+        return None;
+    }
+    if let Some(path) = options.value('S') {
+        return Some(host.cwd.join(path));
+    }
+    if let Some(name) = options.value('L') {
+        return LAYOUT.socket_named(host, name);
+    }
+    match LAYOUT.inherited_sockets(host).pop() {
+        Some(inherited) => Some(inherited.path),
+        None => LAYOUT.socket_named(host, DEFAULT),
     }
 }
 
@@ -67,10 +77,11 @@ fn panes(host: &Host, socket: &Path, deadline: Deadline) -> io::Result<Option<BT
         return Ok(None);
     }
     let listing = ask(host, socket, &LIST_PANES, deadline)?;
+    // A session's id starts with `$`. Any other word comes from a warning on standard error.
     Ok(Some(listing.split_whitespace().filter(|word| word.starts_with('$')).map(str::to_owned).collect()))
 }
 
-/// Runs commands that never start a server.
+/// Runs tmux commands at this socket, and returns their output. Pass only commands that never start a server.
 fn ask(host: &Host, socket: &Path, words: &[&str], deadline: Deadline) -> io::Result<String> {
     let mut command =
         server::scrubbed(host, Tool::Tmux).map_err(|error| io::Error::other(error.message()))?;
@@ -100,7 +111,7 @@ mod tests {
             ("--version", &[pane], None),
         ] {
             let found = socket_of_call(&host(variables), &shlex::split(line).unwrap());
-            assert_eq!(found, expected.map(|it| with_user(it).into()), "{line}");
+            assert_eq!(found, expected.map(|socket| with_user(socket).into()), "{line}");
         }
     }
 }

@@ -1,17 +1,21 @@
 //! Reads a call's words as tmux does: options, and a chain of commands.
 
-/// The options at the start of some words. Later, `-L` and `-S` belong to a command and mean other things.
+/// The options at the start of a call, or of one command's arguments. A letter may mean something else in each place.
 pub struct TmuxOptions<'a> {
-    /// A long option, which tmux does not have, is the letter `-` with the rest of its word.
+    /// Each letter with its value, which is empty for a flag. tmux has no long options, so `--name` is read as the
+    /// letter `-` with the value `name`.
     given: Vec<(char, &'a str)>,
+    /// The words after the options.
     pub rest: &'a [String],
 }
 
 impl<'a> TmuxOptions<'a> {
+    /// Reads the options of the `tmux` program itself, which come before any command.
     pub fn of_client(words: &'a [String]) -> Self {
         Self::read(words, "LScfT")
     }
 
+    /// Reads options as `getopt` does: letters may share a word, and a value is the rest of its word or the next word.
     pub fn read(mut words: &'a [String], letters_with_value: &str) -> Self {
         let mut given = Vec::new();
         while let Some((word, rest)) = words.split_first() {
@@ -26,8 +30,11 @@ impl<'a> TmuxOptions<'a> {
                     continue;
                 }
                 let mut value = &letters[at + 1..];
-                if let ("", Some((next, rest))) = (value, words.split_first()) {
-                    (value, words) = (next, rest);
+                if value.is_empty()
+                    && let Some((next, rest)) = words.split_first()
+                {
+                    value = next;
+                    words = rest;
                 }
                 given.push((letter, value));
                 break;
@@ -36,9 +43,9 @@ impl<'a> TmuxOptions<'a> {
         Self { given, rest: words }
     }
 
-    /// The last one counts.
+    /// The value of an option. If the option is repeated, the last value counts.
     pub fn value(&self, letter: char) -> Option<&'a str> {
-        self.given.iter().rfind(|(it, _)| *it == letter).map(|(_, value)| *value)
+        self.given.iter().rfind(|(given, _)| *given == letter).map(|(_, value)| *value)
     }
 
     pub fn has_any(&self, letters: &str) -> bool {
@@ -48,6 +55,7 @@ impl<'a> TmuxOptions<'a> {
 
 /// Each command of a chain: its name as it was typed, and its arguments.
 pub fn commands(words: &[String]) -> impl Iterator<Item = (&str, &[String])> {
+    // A `;` at the end of a word ends a command, unless a backslash escapes it.
     let commands = words.split_inclusive(|word| word.ends_with(';') && !word.ends_with("\\;"));
     commands
         .map(|command| (command[0].trim_end_matches(';'), &command[1..]))
