@@ -1,4 +1,6 @@
-//! Fingerprints of what files hold. A file is read again only when its stamps have changed.
+//! Fingerprints of what files hold.
+//!
+//! A file is read again only when its stamps have changed, which are the parts of its metadata that a write alters.
 
 use std::collections::HashMap;
 use std::fs::Metadata;
@@ -7,61 +9,80 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use super::places::without_checkout;
+use super::placeholders::without_checkout;
+use super::record::KnownContents;
 use crate::base::clock::STAMP_LAG;
 use crate::base::fingerprint::Fingerprint;
 use crate::base::git_index;
 use crate::confine::stamps;
 
-/// A smaller file is read sooner than its entry would be.
+/// The fingerprint of a smaller file is not stored, since reading the file again is quicker.
 const WORTH_STORING: u64 = 64 << 10;
-/// The stamps of a larger one stand for its content.
+/// A larger file is never read: its stamps stand for its content.
 const MOST_READ: u64 = 256 << 20;
 
+/// Makes salted fingerprints, and remembers those of files.
 pub struct FileContents {
+    /// The top of the checkout.
     pub root: PathBuf,
     salt: Fingerprint,
+    /// Maps the fingerprint of a file's stamps to that of its content.
     known: HashMap<Fingerprint, Fingerprint>,
-    pub to_store: HashMap<Fingerprint, (Fingerprint, SystemTime)>,
+    /// The large files that this run has read.
+    pub to_store: KnownContents,
 }
 
 impl FileContents {
-    pub fn new(
-        root: &Path,
-        salt: Fingerprint,
-        stored: &HashMap<Fingerprint, (Fingerprint, SystemTime)>,
-    ) -> Self {
+    pub fn new(root: &Path, salt: Fingerprint, stored: &KnownContents) -> Self {
         let known = stored.iter().map(|(stamps, (content, _))| (*stamps, *content)).collect();
         Self { root: root.to_owned(), salt, known, to_store: HashMap::new() }
     }
 
+    /// A fingerprint that cannot be matched against guesses without the store's secret.
     pub fn salted(&self, value: impl Hash) -> Fingerprint {
         Fingerprint::of((self.salt, value))
     }
 
+    /// A salted fingerprint that does not depend on where the checkout is, even if the text names it.
     pub fn of_text(&self, text: &[u8]) -> Fingerprint {
         self.salted(without_checkout(text, &self.root))
     }
 
+    /// The fingerprint of a regular file's content. `file` is its metadata.
     pub fn of(&mut self, path: &Path, file: &Metadata) -> Fingerprint {
-        let (key, now) = (self.salted((stamps(file), &self.root)), SystemTime::now());
-        if let Some(content) = self.known.get(&key) {
+        let of_stamps = self.salted((stamps(file), &self.root));
+        let now = SystemTime::now();
+        if let Some(content) = self.known.get(&of_stamps) {
             return *content;
         }
-        let staged = git_index::is_index(path).then(|| git_index::staged(path)).flatten();
-        let read = || (file.len() <= MOST_READ).then(|| std::fs::read(path).ok())?;
-        let content =
-            staged.map(|it| self.salted(it)).or_else(|| Some(self.of_text(&read()?))).unwrap_or(key);
+        let content = self.read(path, file).unwrap_or(of_stamps);
+        // The stamps stand for this content only if no write can have gone unnoticed, before or during the reading.
         if is_settled(file, now) && path.metadata().is_ok_and(|after| stamps(&after) == stamps(file)) {
-            self.known.insert(key, content);
-            self.to_store.extend((file.len() >= WORTH_STORING).then_some((key, (content, now))));
+            self.known.insert(of_stamps, content);
+            if file.len() >= WORTH_STORING {
+                self.to_store.insert(of_stamps, (content, now));
+            }
         }
         content
+    }
+
+    /// Of git's index, only what it stages counts. Returns `None` for a file that is too large or unreadable.
+    fn read(&self, path: &Path, file: &Metadata) -> Option<Fingerprint> {
+        if git_index::is_index(path)
+            && let Some(staged) = git_index::staged(path)
+        {
+            return Some(self.salted(staged));
+        }
+        if file.len() > MOST_READ {
+            return None;
+        }
+        Some(self.of_text(&std::fs::read(path).ok()?))
     }
 }
 
 /// Whether any change from `time` on must show in the file's stamps, which come from a clock that moves in steps.
 pub fn is_settled(file: &Metadata, time: SystemTime) -> bool {
+    // A time without nanoseconds suggests a file system that counts in whole seconds, or in twos.
     let step = if file.ctime_nsec() == 0 { Duration::from_secs(2) } else { STAMP_LAG };
     UNIX_EPOCH + Duration::new(file.ctime().max(0) as u64, file.ctime_nsec() as u32) + step < time
 }

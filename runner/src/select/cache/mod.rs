@@ -1,12 +1,22 @@
-//! `--cached`: the records of tests that have passed, each with all that it looked at.
+//! `--cached`: the records of tests that have passed, each with all that the test looked at.
+//!
+//! A test is left out if one of its records still holds: its key is the same (command, variables, policy and so on),
+//! and so is every path that it looked at. The engine decides which passes deserve a record. This folder keeps them.
+//!
+//! - [`Cache`] is the entry point. It holds the records as they were loaded, and what this run adds to them.
+//! - `view` compares records with the file system, and makes new ones. `contents` hashes files for it.
+//! - `record` has the types, `packed` their stored form, and `store` the files.
+//! - `placeholders` keeps the checkout's path and variables' values out of stored paths.
 
 mod contents;
-mod places;
+mod packed;
+mod placeholders;
 mod record;
+mod shared;
 mod store;
 mod view;
 
-use std::rc::Rc;
+use std::path::Path;
 use std::time::SystemTime;
 
 pub use self::contents::FileContents;
@@ -24,17 +34,19 @@ use crate::base::paths::relative;
 use crate::config::Registry;
 use crate::model::{CacheMiss, Uncacheable};
 
-/// For each test, so that a change of branch finds one.
+/// Several passes of each test are kept, so that one still holds after a change of branch.
 const MOST_PASSES: usize = 4;
 
 pub struct Cache {
     pub contents: FileContents,
     store: RecordStore,
-    /// Never changed, since views know its values by their addresses.
+    /// The records as they were at the start of the run. Only these can make a test count as cached.
     stored: Records,
+    /// The histories that this run has changed.
     new: Records,
 }
 
+/// A test as the cache knows it.
 pub struct KeyedTest<'a> {
     pub family: &'a str,
     pub id: &'a str,
@@ -42,18 +54,13 @@ pub struct KeyedTest<'a> {
 }
 
 impl Cache {
-    /// Writes nothing.
+    /// Loads the project's records. Nothing is written yet.
     pub fn open(host: &Host, registry: &Registry) -> Result<Self> {
         let folder = host.cache().ok_or_else(|| Error::setup("there is no home to keep records in"))?;
         let root = git::work_tree(&registry.root).unwrap_or_else(|_| registry.root.clone());
-        // By name, which all work trees share, and most CI jobs. A namesake's records can only fail to hold.
-        let repository =
-            git::path(&root, &["rev-parse", "--git-common-dir"]).unwrap_or_else(|_| root.clone());
-        let name = repository.iter().rfind(|name| *name != ".git").unwrap_or_default();
-        let inner = relative(&registry.root.join(registry.path.file_name().unwrap_or_default()), &root);
-        let project = Digest::default().text(&name.to_string_lossy()).text(&inner.to_string_lossy());
-        let store = RecordStore::at(&folder, &project.finish())?;
+        let store = RecordStore::at(&folder, &project_name(registry, &root))?;
         let stored = store.load();
+        tracing::debug!(tests = stored.tests.len(), "the cache is loaded");
         Ok(Self {
             contents: FileContents::new(&root, store.salt(), &stored.contents),
             store,
@@ -62,27 +69,37 @@ impl Cache {
         })
     }
 
-    /// When the test passed with the inputs that it would have now.
+    /// Returns when the test passed with the inputs that it would have now, or else why it must run.
     pub fn look_up(&mut self, view: &mut FamilyView, test: &KeyedTest) -> Result<SystemTime, CacheMiss> {
         let history =
             self.stored.tests.get(&self.name_of(test.family, test.id)).ok_or(CacheMiss::NoRecord)?;
         let mut misses = Vec::new();
         for pass in &history.passes {
             match view.difference(pass, test.key, &mut self.contents) {
-                Some(miss) => misses.push(miss),
+                Some(miss) => {
+                    tracing::debug!(
+                        test = test.id,
+                        is_key = matches!(miss, CacheMiss::Key(_)),
+                        "a record does not hold"
+                    );
+                    misses.push(miss);
+                }
                 None => return Ok(pass.at),
             }
         }
+        // A record that differs only in an input came nearer to holding than one with another key.
         let closest = misses.iter().find(|miss| matches!(miss, CacheMiss::Input(..)));
         Err(closest.or(misses.first()).cloned().unwrap_or(CacheMiss::NoRecord))
     }
 
-    /// Whether any project has records. It costs one call.
+    /// Whether any project has records. Asking costs one system call.
     pub fn may_have_records(host: &Host) -> bool {
         host.cache().is_some_and(|folder| folder.join(store::FOLDER).exists())
     }
 
-    /// For a test that has failed where nobody looked at its inputs, which may be those of any of its records.
+    /// Drops the records of a test that failed in a run without `--cached`.
+    ///
+    /// Its inputs were not traced, so they may have been those of any of its records.
     pub fn forget(&mut self, family: &str, id: &str) {
         let name = self.name_of(family, id);
         if self.stored.tests.get(&name).is_some_and(|history| !history.passes.is_empty()) {
@@ -95,38 +112,41 @@ impl Cache {
     pub fn obstacle(&self, view: &FamilyView, test: &KeyedTest) -> Option<Uncacheable> {
         let (_, mut why) = self.stored.tests.get(&self.name_of(test.family, test.id))?.obstacle.clone()?;
         if let Some(path) = why.path_mut() {
-            *path = view.places.expand(path).into();
+            *path = view.placeholders.expand(path).into();
         }
         Some(why)
     }
 
-    /// For a test that is left out.
+    /// Notes that the test was left out, so that the obstacle of an earlier run is no longer shown.
     pub fn confirm(&mut self, test: &KeyedTest) {
         let name = self.name_of(test.family, test.id);
-        if let Some(history) = self.stored.tests.get(&name).filter(|history| history.obstacle.is_some()) {
-            self.new.tests.insert(name, TestHistory { obstacle: None, ..history.clone() });
+        if let Some(history) = self.stored.tests.get(&name)
+            && history.obstacle.is_some()
+        {
+            self.new.tests.insert(name, TestHistory { passes: history.passes.clone(), obstacle: None });
         }
     }
 
-    /// For a test that has run, as none of its records held.
+    /// Stores the result of a test that ran because none of its records held: its inputs, or why it leaves none.
     pub fn record(
         &mut self,
         view: &FamilyView,
         test: &KeyedTest,
         inputs: Result<Vec<InputSet>, Uncacheable>,
     ) {
-        let (name, at) = (self.name_of(test.family, test.id), SystemTime::now());
+        let name = self.name_of(test.family, test.id);
+        let at = SystemTime::now();
         let mut passes =
             self.stored.tests.get(&name).map(|history| history.passes.clone()).unwrap_or_default();
         let obstacle = match inputs {
             Ok(inputs) => {
-                passes.insert(0, PassRecord { at, key: Rc::clone(&view.key), own_key: test.key, inputs });
+                passes.insert(0, PassRecord { at, key: view.key.clone(), own_key: test.key, inputs });
                 passes.truncate(MOST_PASSES);
                 None
             }
             Err(mut why) => {
                 if let Some(path) = why.path_mut() {
-                    *path = view.places.spell(path);
+                    *path = view.placeholders.abbreviate(path);
                 }
                 Some((at, why))
             }
@@ -134,14 +154,19 @@ impl Cache {
         self.new.tests.insert(name, TestHistory { passes, obstacle });
     }
 
-    /// For a run with a finding that any of its tests may have caused.
+    /// Drops the passes that this run has added. That is for a run with a finding that any test may have caused.
     pub fn distrust_new_passes(&mut self) {
         for (name, history) in &mut self.new.tests {
-            let earlier = self.stored.tests.get(name).map_or(&[][..], |history| &history.passes);
-            history.passes.retain(|pass| earlier.iter().any(|it| it.at == pass.at));
+            match self.stored.tests.get(name) {
+                Some(stored) => {
+                    history.passes.retain(|pass| stored.passes.iter().any(|old| old.at == pass.at))
+                }
+                None => history.passes.clear(),
+            }
         }
     }
 
+    /// Writes what this run has changed, if anything.
     pub fn save(self) -> Result<()> {
         let new = Records { contents: self.contents.to_store, ..self.new };
         if new == Records::default() { Ok(()) } else { self.store.save(new) }
@@ -150,4 +175,15 @@ impl Cache {
     fn name_of(&self, family: &str, id: &str) -> Fingerprint {
         self.contents.salted((family, id))
     }
+}
+
+/// The name under which a project's records are stored. `root` is the top of its checkout.
+///
+/// It is made of the repository's name and the registry's path in it, which all work trees share, and most CI jobs. If
+/// two projects get the same name, the records of one merely fail to hold for the other.
+fn project_name(registry: &Registry, root: &Path) -> String {
+    let repository = git::path(root, &["rev-parse", "--git-common-dir"]).unwrap_or_else(|_| root.to_owned());
+    let repository_name = repository.iter().rfind(|name| *name != ".git").unwrap_or_default();
+    let registry_path = relative(&registry.root.join(registry.path.file_name().unwrap_or_default()), root);
+    Digest::default().text(&repository_name.to_string_lossy()).text(&registry_path.to_string_lossy()).finish()
 }

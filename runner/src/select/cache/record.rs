@@ -1,83 +1,77 @@
-//! What is kept of a test's runs, and its packed form, in which what tests share stands once.
+//! What is remembered of the runs of each test.
+//!
+//! No record gives away a variable's value or a file's content: every path is stored
+//! [with placeholders](super::placeholders), and fingerprints of such values are salted with the store's secret.
 
 use std::collections::{BTreeMap, HashMap};
-use std::hash::Hash;
-use std::rc::Rc;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
+use super::shared::SharedValue;
 use crate::base::fingerprint::Fingerprint;
 use crate::base::paths::AnyPath;
 use crate::model::{KeyPart, Lookup, Uncacheable};
 
-/// Every path here is [spelled](super::places::Places::spell), and every fingerprint is made with the secret.
+/// All that is remembered of one project.
 #[derive(Debug, Default, Clone, PartialEq)]
 pub struct Records {
-    /// By the test's family and id.
+    /// The key is the fingerprint of a test's family and id.
     pub tests: HashMap<Fingerprint, TestHistory>,
-    /// Of large files, by their stamps: the content, and when it was read.
-    pub contents: HashMap<Fingerprint, (Fingerprint, SystemTime)>,
+    pub contents: KnownContents,
 }
+
+/// Maps the fingerprint of a large file's stamps to that of its content, and the time when the file was read.
+pub type KnownContents = HashMap<Fingerprint, (Fingerprint, SystemTime)>;
 
 #[derive(Debug, Default, Clone, PartialEq)]
 pub struct TestHistory {
-    /// The newest first.
+    /// The newest pass comes first.
     pub passes: Vec<PassRecord>,
-    /// If its last run left no record.
+    /// When and why the test's last run left no record, if it left none.
     pub obstacle: Option<(SystemTime, Uncacheable)>,
 }
 
+/// One pass of a test, with everything that the pass depended on.
 #[derive(Debug, Clone, PartialEq)]
 pub struct PassRecord {
     pub at: SystemTime,
-    pub key: Rc<FamilyKey>,
+    pub key: SharedValue<FamilyKey>,
     pub own_key: TestKey,
-    /// Its own, and those of its fork server.
+    /// One set for the test itself, and one for its fork server if it had one.
     pub inputs: Vec<InputSet>,
 }
 
+/// What is known before a test starts, and is the same for all tests of its family.
 #[derive(Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct FamilyKey {
     pub parts: BTreeMap<KeyPart, Fingerprint>,
     /// The folder that held the checkout.
-    pub around: AnyPath,
+    pub checkout_parent: AnyPath,
 }
 
+/// What is known before a test starts, and is that test's own.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct TestKey {
     pub command: Fingerprint,
-    /// The files that its fork server loads, if it has one.
+    /// The files that the test's fork server loads, if it has one.
     pub loaded: Option<Fingerprint>,
 }
 
-pub type InputSet = Rc<Vec<Rc<StoredInput>>>;
+/// Every path that one test, or one fork server, looked at.
+pub type InputSet = SharedValue<Vec<SharedValue<StoredInput>>>;
 
+/// One look at one path.
 #[derive(Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct StoredInput {
     pub path: AnyPath,
     pub how: Lookup,
+    /// The fingerprint of what such a look could learn.
     pub state: Fingerprint,
 }
 
-/// Numbers are places in the first three lists.
-#[derive(Serialize, Deserialize)]
-pub struct PackedRecords {
-    keys: Vec<Rc<FamilyKey>>,
-    inputs: Vec<Rc<StoredInput>>,
-    sets: Vec<Vec<usize>>,
-    tests: Vec<PackedHistory>,
-    contents: HashMap<Fingerprint, (Fingerprint, SystemTime)>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct PackedHistory {
-    test: Fingerprint,
-    passes: Vec<(SystemTime, usize, TestKey, Vec<usize>)>,
-    obstacle: Option<(SystemTime, Uncacheable)>,
-}
-
 impl Records {
+    /// Drops every entry whose time is not to be kept, and the tests that then have none left.
     pub fn retain(&mut self, is_kept: impl Fn(SystemTime) -> bool) {
         self.contents.retain(|_, (_, at)| is_kept(*at));
         self.tests.retain(|_, history| {
@@ -87,81 +81,16 @@ impl Records {
         });
     }
 
-    /// The time that half of all entries are newer than.
-    pub fn middle_time(&self) -> Option<SystemTime> {
-        let of_tests = self.tests.values().flat_map(|history| {
-            history.passes.iter().map(|pass| pass.at).chain(history.obstacle.iter().map(|(at, _)| *at))
-        });
-        let mut times = Vec::from_iter(of_tests.chain(self.contents.values().map(|(_, at)| *at)));
+    /// The time that half of all entries are newer than, unless there is no entry.
+    pub fn median_time(&self) -> Option<SystemTime> {
+        let mut times: Vec<SystemTime> = self.contents.values().map(|(_, at)| *at).collect();
+        for history in self.tests.values() {
+            times.extend(history.passes.iter().map(|pass| pass.at));
+            if let Some((at, _)) = history.obstacle {
+                times.push(at);
+            }
+        }
         times.sort_unstable();
         times.get(times.len().saturating_sub(1) / 2).copied()
-    }
-
-    pub fn pack(&self) -> PackedRecords {
-        let (mut keys, mut inputs, mut sets) =
-            (Numbered::default(), Numbered::default(), Numbered::default());
-        // A fork server's set is large, and all its tests have the very same.
-        let mut by_address = HashMap::new();
-        let mut number_of = |set: &InputSet| {
-            *by_address
-                .entry(Rc::as_ptr(set))
-                .or_insert_with(|| sets.number(&Vec::from_iter(set.iter().map(|input| inputs.number(input)))))
-        };
-        let mut pack_pass = |pass: &PassRecord| {
-            (pass.at, keys.number(&pass.key), pass.own_key, pass.inputs.iter().map(&mut number_of).collect())
-        };
-        let tests = self.tests.iter().map(|(test, history)| PackedHistory {
-            test: *test,
-            passes: history.passes.iter().map(&mut pack_pass).collect(),
-            obstacle: history.obstacle.clone(),
-        });
-        let tests = tests.collect();
-        PackedRecords {
-            keys: keys.list,
-            inputs: inputs.list,
-            sets: sets.list,
-            tests,
-            contents: self.contents.clone(),
-        }
-    }
-}
-
-impl PackedRecords {
-    pub fn unpack(self) -> Option<Records> {
-        fn pick<T: Clone>(numbers: &[usize], list: &[T]) -> Option<Vec<T>> {
-            numbers.iter().map(|at| list.get(*at).cloned()).collect()
-        }
-        let sets: Vec<InputSet> =
-            self.sets.iter().map(|set| pick(set, &self.inputs).map(Rc::new)).collect::<Option<_>>()?;
-        let pass = |(at, key, own_key, inputs): (_, usize, _, Vec<usize>)| {
-            Some(PassRecord { at, key: self.keys.get(key)?.clone(), own_key, inputs: pick(&inputs, &sets)? })
-        };
-        let tests = self.tests.into_iter().map(|PackedHistory { test, passes, obstacle }| {
-            Some((
-                test,
-                TestHistory { passes: passes.into_iter().map(pass).collect::<Option<_>>()?, obstacle },
-            ))
-        });
-        Some(Records { tests: tests.collect::<Option<_>>()?, contents: self.contents })
-    }
-}
-
-struct Numbered<T> {
-    list: Vec<T>,
-    numbers: HashMap<T, usize>,
-}
-
-impl<T> Default for Numbered<T> {
-    fn default() -> Self {
-        Self { list: Vec::new(), numbers: HashMap::new() }
-    }
-}
-
-impl<T: Clone + Eq + Hash> Numbered<T> {
-    fn number(&mut self, value: &T) -> usize {
-        *self.numbers.entry(value.clone()).or_insert_with(|| {
-            self.list.push(value.clone());
-            self.list.len() - 1
-        })
     }
 }

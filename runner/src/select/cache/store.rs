@@ -1,4 +1,7 @@
-//! The files that hold the records: one a project, and a secret. Whatever is wrong with one, it counts as empty.
+//! The files that hold the records: one for each project, and one secret that salts all their fingerprints.
+//!
+//! A file that is missing, damaged or made with another secret counts as empty, which only makes tests run. Loading
+//! takes no lock, since a file is replaced atomically. Saving takes one, and adds to what is in the file by then.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -6,16 +9,17 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use super::record::{PackedRecords, Records};
+use super::packed::PackedRecords;
+use super::record::Records;
 use crate::base::atomic;
 use crate::base::error::{Context, Result};
 use crate::base::fingerprint::Fingerprint;
 use crate::base::paths::entries_of;
 use crate::base::stored::create_ignored_folder;
 
-/// In each file's name, so that two releases leave each other's alone.
+/// The version is part of each file's name, so that two releases leave each other's files alone.
 const VERSION: u32 = 1;
-/// The clock is no input, so a pass stands only for so long.
+/// A test may depend on the date, which no record holds, so a pass counts only for this long.
 const EXPIRY: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 const MOST_BYTES_IN_FILE: u64 = 64 << 20;
 const MOST_BYTES_IN_FOLDER: u64 = 256 << 20;
@@ -26,67 +30,54 @@ const LOCK: &str = "lock";
 pub struct RecordStore {
     folder: PathBuf,
     file: PathBuf,
-    /// A new one is written only with the first records.
+    /// A new secret is written only together with the first records.
     secret: Vec<u8>,
     most_bytes: u64,
 }
 
 impl RecordStore {
-    /// Writes nothing.
+    /// The store of one project in the user's `cache` folder. Nothing is written yet.
     pub fn at(cache: &Path, project: &str) -> Result<Self> {
         let folder = cache.join(FOLDER);
-        let new_secret = || {
-            let mut bytes = vec![0; 32];
-            File::open("/dev/urandom").and_then(|mut source| source.read_exact(&mut bytes)).map(|()| bytes)
+        let secret = match read(&folder.join(SECRET)) {
+            Some(secret) => secret,
+            None => new_secret().context(|| "cannot make a secret")?,
         };
-        let secret =
-            read(&folder.join(SECRET)).map_or_else(new_secret, Ok).context(|| "cannot make a secret")?;
-        Ok(Self {
-            file: folder.join(format!("{project}.v{VERSION}")),
-            folder,
-            secret,
-            most_bytes: MOST_BYTES_IN_FILE,
-        })
+        let file = folder.join(format!("{project}.v{VERSION}"));
+        Ok(Self { folder, file, secret, most_bytes: MOST_BYTES_IN_FILE })
     }
 
     pub fn salt(&self) -> Fingerprint {
         Fingerprint::of(&self.secret)
     }
 
+    /// The records that have not expired.
     pub fn load(&self) -> Records {
-        let decode = |bytes: Vec<u8>| {
-            let (sum, body) = postcard::take_from_bytes::<Fingerprint>(&bytes).ok()?;
-            (sum == self.checksum(body))
-                .then(|| postcard::from_bytes::<PackedRecords>(body).ok()?.unpack())?
-        };
-        let mut records = read(&self.file).and_then(decode).unwrap_or_default();
+        let mut records = read(&self.file).and_then(|bytes| self.decode(&bytes)).unwrap_or_default();
         let now = SystemTime::now();
         records.retain(|at| now.duration_since(at).is_ok_and(|age| age < EXPIRY));
         records
     }
 
-    /// Puts these in place of the same tests' histories, beside what other runs have stored meanwhile.
+    /// Stores `new` in place of the same tests' histories, beside what other runs have stored meanwhile.
     pub fn save(&self, new: Records) -> Result<()> {
         create_ignored_folder(self.folder.parent().unwrap_or(&self.folder))?;
         let _lock = self.lock().context(|| format!("cannot write in {}", self.folder.display()))?;
         match read(&self.folder.join(SECRET)) {
             None => atomic::write(&self.folder.join(SECRET), &self.secret)?,
-            // Another first run was quicker.
+            // Another run has stored its secret first, and records that were salted with ours would never match.
             Some(secret) if secret != self.secret => return Ok(()),
             Some(_) => {}
         }
         let mut records = self.load();
         records.tests.extend(new.tests);
         records.contents.extend(new.contents);
-        let bytes = loop {
-            let bytes = self.encode(&records).context(|| "cannot encode the records")?;
-            match records.middle_time() {
-                Some(middle) if bytes.len() as u64 > self.most_bytes => records.retain(|at| at > middle),
-                _ => break bytes,
-            }
-        };
-        // The old file may hold a record that this run has disproved.
-        atomic::write(&self.file, &bytes).inspect_err(|_| drop(fs::remove_file(&self.file)))?;
+        let bytes = self.encode_within_limit(records).context(|| "cannot encode the records")?;
+        if let Err(error) = atomic::write(&self.file, &bytes) {
+            // The old file may hold a record that this run has disproved.
+            let _ = fs::remove_file(&self.file);
+            return Err(error);
+        }
         prune(&self.folder, MOST_BYTES_IN_FOLDER);
         Ok(())
     }
@@ -94,12 +85,33 @@ impl RecordStore {
     fn lock(&self) -> io::Result<File> {
         fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
         let lock = File::create(self.folder.join(LOCK))?;
-        lock.lock().map(|()| lock)
+        lock.lock()?;
+        Ok(lock)
+    }
+
+    /// Drops the older half of the records for as long as the file would be too large.
+    fn encode_within_limit(&self, mut records: Records) -> postcard::Result<Vec<u8>> {
+        loop {
+            let bytes = self.encode(&records)?;
+            match records.median_time() {
+                Some(median) if bytes.len() as u64 > self.most_bytes => records.retain(|at| at > median),
+                _ => return Ok(bytes),
+            }
+        }
     }
 
     fn encode(&self, records: &Records) -> postcard::Result<Vec<u8>> {
-        let body = postcard::to_stdvec(&records.pack())?;
+        let body = postcard::to_stdvec(&PackedRecords::pack(records))?;
         Ok([postcard::to_stdvec(&self.checksum(&body))?, body].concat())
+    }
+
+    fn decode(&self, bytes: &[u8]) -> Option<Records> {
+        let (checksum, body) = postcard::take_from_bytes::<Fingerprint>(bytes).ok()?;
+        if checksum != self.checksum(body) {
+            tracing::debug!(file = ?self.file, "the records are damaged, or were made with another secret");
+            return None;
+        }
+        postcard::from_bytes::<PackedRecords>(body).ok()?.unpack()
     }
 
     fn checksum(&self, body: &[u8]) -> Fingerprint {
@@ -107,21 +119,35 @@ impl RecordStore {
     }
 }
 
+fn new_secret() -> io::Result<Vec<u8>> {
+    let mut bytes = vec![0; 32];
+    File::open("/dev/urandom")?.read_exact(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// Reads a regular file that is neither empty nor too large.
 fn read(path: &Path) -> Option<Vec<u8>> {
-    path.metadata().ok().filter(|file| file.is_file() && (1..=MOST_BYTES_IN_FILE).contains(&file.len()))?;
+    let file = path.metadata().ok()?;
+    if !file.is_file() || !(1..=MOST_BYTES_IN_FILE).contains(&file.len()) {
+        return None;
+    }
     fs::read(path).ok()
 }
 
-/// Removes other projects' files, and the drafts of killed runs: those that have expired, and the oldest of the rest.
+/// Removes the files that have expired, and the oldest of the rest until the folder is small enough. Those are other
+/// projects' records, and the temporary files of runs that were killed.
 fn prune(folder: &Path, most_bytes: u64) {
-    let files = entries_of(folder)
-        .filter(|path| !path.ends_with(SECRET) && !path.ends_with(LOCK))
-        .filter_map(|path| {
-            let file = path.symlink_metadata().ok()?;
-            Some((file.modified().ok()?.elapsed().unwrap_or_default(), file.len(), path))
-        });
-    let (mut files, mut total) = (Vec::from_iter(files), 0);
+    let mut files = Vec::new();
+    for path in entries_of(folder) {
+        if path.ends_with(SECRET) || path.ends_with(LOCK) {
+            continue;
+        }
+        let Ok(file) = path.symlink_metadata() else { continue };
+        let Ok(modified) = file.modified() else { continue };
+        files.push((modified.elapsed().unwrap_or_default(), file.len(), path));
+    }
     files.sort();
+    let mut total = 0;
     for (age, length, path) in files {
         total += length;
         if age > EXPIRY || total > most_bytes {
@@ -132,11 +158,11 @@ fn prune(folder: &Path, most_bytes: u64) {
 
 #[cfg(test)]
 mod tests {
-    use std::rc::Rc;
 
     use super::*;
     use crate::model::Lookup;
     use crate::select::cache::record::{FamilyKey, PassRecord, StoredInput, TestHistory, TestKey};
+    use crate::select::cache::shared::SharedValue;
 
     const DAY: u64 = 24 * 60 * 60;
 
@@ -148,9 +174,9 @@ mod tests {
                 StoredInput { path: format!("/{age}").as_str().into(), how: Lookup::Read, state: name };
             let pass = PassRecord {
                 at: SystemTime::now() - Duration::from_secs(age),
-                key: Rc::new(FamilyKey { parts: Default::default(), around: "/".into() }),
+                key: SharedValue::new(FamilyKey { parts: Default::default(), checkout_parent: "/".into() }),
                 own_key: TestKey { command: name, loaded: None },
-                inputs: vec![Rc::new(vec![Rc::new(input)])],
+                inputs: vec![SharedValue::new(vec![SharedValue::new(input)])],
             };
             (name, TestHistory { passes: vec![pass], obstacle: None })
         };

@@ -1,44 +1,56 @@
-//! The files as one family's tests would find them: it makes their inputs, and checks those that were stored.
+//! The file system as the tests of one family find it.
+//!
+//! A [`FamilyView`] works in both directions. [`FamilyView::inputs`] turns what the observer saw a test look at into
+//! inputs that can be stored. [`FamilyView::difference`] tells whether stored inputs still hold. Both rest on
+//! `state_of`, which defines what a test can learn from a path.
+//!
+//! Each family needs its own view, because its policy and layers decide which paths its tests cannot see.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
+use std::fs::Metadata;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::rc::Rc;
 
 use rustix::fs::Access;
 
 use super::contents::{FileContents, is_settled};
-use super::places::Places;
+use super::placeholders::PathPlaceholders;
 use super::record::{FamilyKey, InputSet, PassRecord, StoredInput, TestKey};
+use super::shared::{SharedId, SharedValue};
 use crate::base::fingerprint::Fingerprint;
 use crate::base::paths::{AnyPath, lies_in};
 use crate::confine::{Enforcement, Hiding, InputTrace, Sighting, names_in, stamps};
 use crate::model::{CacheMiss, KeyPart, Layer, Lookup, Uncacheable};
 use crate::policy::Policy;
 
+/// The bits of a mode that give the file's type, and whether its owner may run it.
 const TYPE_AND_RUN_BIT: u32 = 0o170_100;
 
 pub struct FamilyView {
-    pub key: Rc<FamilyKey>,
-    pub places: Places,
+    pub key: SharedValue<FamilyKey>,
+    pub placeholders: PathPlaceholders,
+    /// The secrets that the family's tests cannot read.
     secrets: Vec<AnyPath>,
-    /// Else a test can still list them and ask about them.
+    /// Whether mounts cover the secrets. Without them a test can still list a secret and ask for its metadata.
     are_secrets_masked: bool,
-    /// The entries of the real `/tmp` that a private one shows.
+    /// If the tests have a private `/tmp`, the entries of the real one that it shows.
     shown_in_tmp: Option<Vec<AnyPath>>,
-    /// What each of git's indexes staged before the first test, as `git status` may write one anew.
-    indexes: HashMap<AnyPath, Fingerprint>,
-    made: HashMap<(AnyPath, Lookup), (Sighting, Rc<StoredInput>)>,
-    /// By the addresses of stored values, which outlive this. Each has the input that differs, if one does.
-    checked_inputs: HashMap<(*const FamilyKey, *const StoredInput), Option<AnyPath>>,
-    checked_sets: HashMap<(*const FamilyKey, *const Vec<Rc<StoredInput>>), Option<CacheMiss>>,
+    /// What each of git's indexes staged before the first test. `git status` may rewrite one and stage the same.
+    git_indexes: HashMap<AnyPath, Fingerprint>,
+    /// The inputs that were made in this run, so that tests which saw the same share one.
+    new_inputs: HashMap<(AnyPath, Lookup), (Sighting, SharedValue<StoredInput>)>,
+    /// The results of `changed_path`, by the ids of the family key and the input.
+    checked_inputs: HashMap<(SharedId, SharedId), Option<AnyPath>>,
+    /// The results of `first_changed_input`, by the ids of the family key and the set.
+    checked_sets: HashMap<(SharedId, SharedId), Option<CacheMiss>>,
     /// Every path that was checked or traced, with what was there at first.
     pub sighted: HashMap<(AnyPath, Lookup), Sighting>,
 }
 
 impl FamilyView {
+    /// `parts` make up the family's key. `variables` are those that its tests get, whose values no record may hold.
     pub fn new(
         parts: BTreeMap<KeyPart, Fingerprint>,
         variables: impl Iterator<Item = (OsString, OsString)>,
@@ -46,170 +58,213 @@ impl FamilyView {
         granted: Enforcement,
         contents: &mut FileContents,
     ) -> Self {
-        let places = Places::new(&contents.root, &policy.homes, variables);
-        let are_hidden = Hiding::of(policy, granted.layers) != Hiding::Impossible;
-        let secrets = if are_hidden { policy.hidden_secrets() } else { &[] };
-        let indexes = policy.checkout.iter().flat_map(|it| &it.git_directories).filter_map(|folder| {
-            let index = folder.join("index");
-            Some((index.clone().into(), contents.of(&index, &index.metadata().ok()?)))
-        });
+        let placeholders = PathPlaceholders::new(&contents.root, &policy.homes, variables);
+        let checkout_parent = placeholders.abbreviate(placeholders.checkout_parent());
+        let can_hide_secrets = Hiding::of(policy, granted.layers) != Hiding::Impossible;
+        let secrets = if can_hide_secrets { policy.hidden_secrets() } else { &[] };
+        let shown_in_tmp =
+            if granted.has_private_tmp(policy) { policy.shown_in_tmp(granted.layers) } else { None };
         Self {
-            key: Rc::new(FamilyKey { parts, around: places.spell(places.around()) }),
-            indexes: indexes.collect(),
-            are_secrets_masked: granted.layers.contains(Layer::Namespaces),
-            places,
+            key: SharedValue::new(FamilyKey { parts, checkout_parent }),
+            placeholders,
             secrets: secrets.iter().map(|secret| secret.path.clone()).collect(),
-            shown_in_tmp: granted
-                .has_private_tmp(policy)
-                .then(|| policy.shown_in_tmp(granted.layers))
-                .flatten(),
-            made: HashMap::new(),
+            are_secrets_masked: granted.layers.contains(Layer::Namespaces),
+            shown_in_tmp,
+            git_indexes: read_git_indexes(policy, contents),
+            new_inputs: HashMap::new(),
             checked_inputs: HashMap::new(),
             checked_sets: HashMap::new(),
             sighted: HashMap::new(),
         }
     }
 
+    /// Makes [`Self::difference`] look at the files again.
     pub fn forget_checks(&mut self) {
         self.checked_inputs.clear();
         self.checked_sets.clear();
     }
 
-    /// The first thing in which a record differs from what a test with this key would meet now.
+    /// The first thing in which a pass differs from what a test with `own_key` would meet now.
     pub fn difference(
         &mut self,
         pass: &PassRecord,
-        own: TestKey,
+        own_key: TestKey,
         contents: &mut FileContents,
     ) -> Option<CacheMiss> {
-        let (then, now) = (&pass.key.parts, &self.key.parts);
-        if then != now {
-            let differing = then.keys().chain(now.keys()).filter(|part| then.get(part) != now.get(part));
+        let stored = &pass.key.parts;
+        let current = &self.key.parts;
+        if stored != current {
+            let all_parts = stored.keys().chain(current.keys());
+            let differing = all_parts.filter(|part| stored.get(part) != current.get(part));
             return differing.min().cloned().map(CacheMiss::Key);
         }
-        if pass.own_key != own {
-            let part = if pass.own_key.command == own.command { KeyPart::Loaded } else { KeyPart::Command };
-            return Some(CacheMiss::Key(part));
+        if pass.own_key.command != own_key.command {
+            return Some(CacheMiss::Key(KeyPart::Command));
         }
-        pass.inputs.iter().find_map(|set| {
-            let address = (Rc::as_ptr(&pass.key), Rc::as_ptr(set));
-            if !self.checked_sets.contains_key(&address) {
-                let miss = set
-                    .iter()
-                    .find_map(|it| Some(CacheMiss::Input(self.check(it, &pass.key, contents)?, it.how)));
-                self.checked_sets.insert(address, miss);
-            }
-            self.checked_sets[&address].clone()
-        })
+        if pass.own_key != own_key {
+            return Some(CacheMiss::Key(KeyPart::Loaded));
+        }
+        pass.inputs.iter().find_map(|set| self.first_changed_input(set, &pass.key, contents))
     }
 
-    fn check(
+    fn first_changed_input(
         &mut self,
-        input: &Rc<StoredInput>,
-        key: &Rc<FamilyKey>,
+        set: &InputSet,
+        key: &SharedValue<FamilyKey>,
         contents: &mut FileContents,
-    ) -> Option<AnyPath> {
-        let address = (Rc::as_ptr(key), Rc::as_ptr(input));
-        if let Some(known) = self.checked_inputs.get(&address) {
+    ) -> Option<CacheMiss> {
+        let ids = (key.id(), set.id());
+        if let Some(known) = self.checked_sets.get(&ids) {
             return known.clone();
         }
-        let path = self.places.expand(&input.path);
-        let mut elsewhere = Vec::new();
+        let mut miss = None;
+        for input in set.iter() {
+            if let Some(path) = self.changed_path(input, key, contents) {
+                miss = Some(CacheMiss::Input(path, input.how));
+                break;
+            }
+        }
+        self.checked_sets.insert(ids, miss.clone());
+        miss
+    }
+
+    /// The path at which a test would no longer find what `input` says, if there is one.
+    ///
+    /// If the record was made in a checkout elsewhere, nothing tells whether the test named the path in full or found
+    /// it from its checkout. So every path that the test might look at from this checkout must hold the same too.
+    fn changed_path(
+        &mut self,
+        input: &SharedValue<StoredInput>,
+        key: &SharedValue<FamilyKey>,
+        contents: &mut FileContents,
+    ) -> Option<AnyPath> {
+        let ids = (key.id(), input.id());
+        if let Some(known) = self.checked_inputs.get(&ids) {
+            return known.clone();
+        }
+        let path = self.placeholders.expand(&input.path);
+        let mut other_paths = Vec::new();
         if !self.hides(&path) {
             self.sighted
                 .entry((path.clone().into(), input.how))
                 .or_insert_with(|| Sighting::of(&path, input.how));
-            let then = self.places.expand(&key.around);
-            elsewhere.extend(self.places.counterpart(&path, &then));
-            elsewhere.extend(self.places.further_up(&path, &then).filter(|it| it.symlink_metadata().is_ok()));
+            let old_parent = self.placeholders.expand(&key.checkout_parent);
+            other_paths.extend(self.placeholders.counterpart(&path, &old_parent));
+            for above in self.placeholders.further_up(&path, &old_parent) {
+                if above.symlink_metadata().is_ok() {
+                    other_paths.push(above);
+                }
+            }
         }
-        let mut paths = [path].into_iter().chain(elsewhere);
-        let differing =
-            paths.find(|path| self.state(path, input.how, contents) != input.state).map(AnyPath::from);
-        self.checked_inputs.insert(address, differing.clone());
-        differing
+        let mut paths = std::iter::once(path).chain(other_paths);
+        let changed =
+            paths.find(|path| self.state_of(path, input.how, contents) != input.state).map(AnyPath::from);
+        self.checked_inputs.insert(ids, changed.clone());
+        changed
     }
 
+    /// Adds the paths of a trace to [`Self::sighted`].
     pub fn note_sightings(&mut self, trace: &InputTrace) {
         for (lookup, seen) in &trace.lookups {
-            if !self.sighted.contains_key(lookup) && !self.hides(&lookup.0) {
+            let (path, _) = lookup;
+            if !self.sighted.contains_key(lookup) && !self.hides(path) {
                 self.sighted.insert(lookup.clone(), *seen);
             }
         }
     }
 
+    /// Makes the inputs of a test that has ended. Fails if a path is no longer as the test first found it.
     pub fn inputs(
         &mut self,
         trace: InputTrace,
         contents: &mut FileContents,
     ) -> Result<InputSet, Uncacheable> {
-        trace.doubt.map_or(Ok(()), Err)?;
+        if let Some(doubt) = trace.doubt {
+            return Err(doubt);
+        }
         let mut inputs = Vec::new();
         for (lookup, seen) in trace.lookups {
-            let (path, how) = (&lookup.0, lookup.1);
-            let input = match self.made.get(&lookup) {
-                Some((then, input)) if *then == seen => Rc::clone(input),
-                _ => Rc::new(StoredInput {
-                    path: self.places.spell(path),
+            let (ref path, how) = lookup;
+            let input = match self.new_inputs.get(&lookup) {
+                Some((seen_before, input)) if *seen_before == seen => input.clone(),
+                _ => SharedValue::new(StoredInput {
+                    path: self.placeholders.abbreviate(path),
                     how,
-                    state: self.state(path, how, contents),
+                    state: self.state_of(path, how, contents),
                 }),
             };
-            // Only now, so that it holds for what has just been read.
+            // The metadata is read after the state, so that it also shows a change made while the file was read.
             let found = path.symlink_metadata();
             let is_unchanged = Sighting::with(&found, path, how) == seen
                 && !found.as_ref().is_ok_and(|file| !file.is_dir() && !is_settled(file, trace.began));
             if is_unchanged || self.hides(path) {
-                self.made.insert(lookup, (seen, Rc::clone(&input)));
-            } else if !self
-                .indexes
-                .get(path)
-                .is_some_and(|staged| found.is_ok_and(|it| contents.of(path, &it) == *staged))
-            {
+                self.new_inputs.insert(lookup, (seen, input.clone()));
+            } else if !found.is_ok_and(|file| self.is_refreshed_git_index(path, &file, contents)) {
                 return Err(Uncacheable::ChangedMeanwhile(lookup.0));
             }
             inputs.push(input);
         }
-        Ok(Rc::new(inputs))
+        Ok(InputSet::new(inputs))
+    }
+
+    /// Whether the file is one of git's indexes, and stages what it staged before the first test.
+    fn is_refreshed_git_index(&self, path: &AnyPath, file: &Metadata, contents: &mut FileContents) -> bool {
+        self.git_indexes.get(path).is_some_and(|staged| contents.of(path, file) == *staged)
     }
 
     /// Whether a test finds the same at this path whatever is really there.
     fn hides(&self, path: &Path) -> bool {
         let is_in_any = |folders: &[AnyPath]| folders.iter().any(|folder| lies_in(path, folder));
-        (self.are_secrets_masked && is_in_any(&self.secrets))
-            || self
-                .shown_in_tmp
-                .as_ref()
-                .is_some_and(|shown| lies_in(path, Path::new("/tmp")) && !is_in_any(shown))
+        if self.are_secrets_masked && is_in_any(&self.secrets) {
+            return true;
+        }
+        match &self.shown_in_tmp {
+            Some(shown) => lies_in(path, Path::new("/tmp")) && !is_in_any(shown),
+            None => false,
+        }
     }
 
-    fn state(&self, path: &Path, how: Lookup, contents: &mut FileContents) -> Fingerprint {
+    /// The fingerprint of what a test would learn now, if it looked at the path in this way.
+    fn state_of(&self, path: &Path, how: Lookup, contents: &mut FileContents) -> Fingerprint {
         let secret = self.secrets.iter().find(|secret| lies_in(path, secret));
         if self.hides(path) {
-            return contents.salted(("hidden", secret.map(|it| it.is_dir())));
+            return contents.salted(("hidden", secret.map(|secret| secret.is_dir())));
         }
-        let file = match if how == Lookup::Entry { path.symlink_metadata() } else { path.metadata() } {
+        let found = if how == Lookup::Entry { path.symlink_metadata() } else { path.metadata() };
+        let file = match found {
             Ok(file) => file,
             Err(cause) => return contents.salted(cause.raw_os_error()),
         };
-        let inside = match file.file_type() {
-            kind if kind.is_file() && secret.is_some() => {
-                Some(Fingerprint::of((how != Lookup::Read).then(|| stamps(&file))))
-            }
-            kind if kind.is_file() => Some(contents.of(path, &file)),
-            kind if kind.is_symlink() => {
-                path.read_link().ok().map(|to| contents.of_text(to.as_os_str().as_bytes()))
-            }
-            _ if how == Lookup::List => Some(Fingerprint::of(names_in(path))),
-            _ => Some(Fingerprint::of(rustix::fs::access(path, Access::READ_OK).is_ok())),
+        let content = if file.is_file() && secret.is_some() {
+            // A test cannot read a secret, but it can ask for the secret's metadata.
+            let visible_stamps = if how == Lookup::Read { None } else { Some(stamps(&file)) };
+            Some(Fingerprint::of(visible_stamps))
+        } else if file.is_file() {
+            Some(contents.of(path, &file))
+        } else if file.is_symlink() {
+            path.read_link().ok().map(|target| contents.of_text(target.as_os_str().as_bytes()))
+        } else if how == Lookup::List {
+            Some(Fingerprint::of(names_in(path)))
+        } else {
+            Some(Fingerprint::of(rustix::fs::access(path, Access::READ_OK).is_ok()))
         };
-        // A checkout's own mode is up to whoever made its folder.
-        let tells_all = matches!(how, Lookup::Probe | Lookup::Entry) && path != contents.root;
+        // The checkout's own permissions are left out, since they are up to whoever made its folder.
+        let shows_whole_mode = matches!(how, Lookup::Probe | Lookup::Entry) && path != contents.root;
+        let mode = if shows_whole_mode { file.mode() } else { file.mode() & TYPE_AND_RUN_BIT };
         let is_own = file.uid() == rustix::process::geteuid().as_raw();
-        contents.salted((
-            if tells_all { file.mode() } else { file.mode() & TYPE_AND_RUN_BIT },
-            is_own,
-            inside,
-        ))
+        contents.salted((mode, is_own, content))
     }
+}
+
+/// The fingerprint of what each index of the checkout stages.
+fn read_git_indexes(policy: &Policy, contents: &mut FileContents) -> HashMap<AnyPath, Fingerprint> {
+    let mut indexes = HashMap::new();
+    for folder in policy.checkout.iter().flat_map(|checkout| &checkout.git_directories) {
+        let index = folder.join("index");
+        if let Ok(file) = index.metadata() {
+            let staged = contents.of(&index, &file);
+            indexes.insert(index.into(), staged);
+        }
+    }
+    indexes
 }
