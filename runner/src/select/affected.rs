@@ -1,4 +1,4 @@
-//! The tests that `--changed` or `--rerun-failed` reach, as far as that is known before discovery.
+//! The tests that `--changed` or `--rerun-failed` selects, as far as that is known before any test is listed.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
@@ -9,24 +9,25 @@ use crate::model::{FamilyId, TestCase};
 
 #[derive(Debug, Default)]
 pub struct AffectedFamilies {
+    /// The affected families, each with its affected files, packages or ids.
     pub parts: BTreeMap<FamilyId, AffectedTests>,
-    /// Each with the family that it is about, if any.
+    /// Lines that explain the selection. One about a family is shown only if a test of that family runs.
     pub notices: Vec<(Option<FamilyId>, String)>,
 }
 
 impl AffectedFamilies {
-    /// For each of `cases`, whether it is reached.
-    pub fn marks(&self, registry: &Registry, cases: &[TestCase]) -> Vec<bool> {
-        let with_tests: HashSet<&PathBuf> = cases.iter().filter_map(|case| case.file.as_ref()).collect();
-        let has_helper = |family: FamilyId, part: &AffectedTests| {
-            kind_of(&registry.families[family]).has_helper_files()
-                && part.files.iter().any(|file| !with_tests.contains(file))
-        };
-        let mut whole = vec![false; registry.families.len()];
+    /// For each of `tests`, whether it is affected.
+    pub fn marks(&self, registry: &Registry, tests: &[TestCase]) -> Vec<bool> {
+        let files_with_tests: HashSet<&PathBuf> =
+            tests.iter().filter_map(|test| test.file.as_ref()).collect();
+        let mut is_family_whole = vec![false; registry.families.len()];
         for (family, part) in &self.parts {
-            whole[*family] = part.whole || has_helper(*family, part);
+            // A file that holds no test is a helper, which any test of its family may use.
+            let has_helper = kind_of(&registry.families[*family]).has_helper_files()
+                && part.files.iter().any(|file| !files_with_tests.contains(file));
+            is_family_whole[*family] = part.whole || has_helper;
         }
-        let holds = |case: &TestCase| self.parts.get(&case.family).is_some_and(|part| part.names(case));
-        cases.iter().map(|case| whole[case.family] || holds(case)).collect()
+        let is_named = |test: &TestCase| self.parts.get(&test.family).is_some_and(|part| part.names(test));
+        tests.iter().map(|test| is_family_whole[test.family] || is_named(test)).collect()
     }
 }

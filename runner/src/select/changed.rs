@@ -1,4 +1,8 @@
-//! `--changed`: from the files that changed to the tests that they can affect. In doubt it selects more.
+//! `--changed`: from the files that changed to the tests that they can affect.
+//!
+//! Three things map a changed file to tests: a family's `changed-by`, a family's own `tests`, and the dependency graph
+//! of a kind such as Cargo. A file that none of them maps selects every family, unless `changed-ignore` covers it. So
+//! in doubt more tests run, and never fewer.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -14,132 +18,166 @@ use crate::config::Registry;
 use crate::kinds::{AffectedTests, DependencyGraphs, is_source, kind_of, tests_naming};
 use crate::model::FamilyId;
 
+/// The tests that the changes since `base` can affect. Without a `base`, the main branch is taken.
 pub fn reach(registry: &Registry, host: &Host, base: Option<&str>) -> Result<AffectedFamilies> {
     match changed_files::since(&registry.root, base)? {
-        ChangedFiles::Unknown(why) => Ok(everything(registry, &why)),
+        ChangedFiles::Unknown(why) => Ok(every_family(registry, &why)),
         ChangedFiles::Files { base, files } => {
-            let mut reach = map(registry, host, &files)?;
+            let mut affected = affected_by(registry, host, &files)?;
             let count = counted(files.len(), "file", "files");
-            reach.notices.insert(0, (None, format!("{count} changed since {base}")));
-            Ok(reach)
+            affected.notices.insert(0, (None, format!("{count} changed since {base}")));
+            Ok(affected)
         }
     }
 }
 
-fn everything(registry: &Registry, why: &str) -> AffectedFamilies {
-    let parts = (0..registry.families.len())
-        .map(|id| (id, AffectedTests { whole: true, ..AffectedTests::default() }));
-    AffectedFamilies {
-        parts: parts.collect(),
-        notices: vec![(None, format!("every family is selected: {why}"))],
+fn every_family(registry: &Registry, why: &str) -> AffectedFamilies {
+    let mut affected = AffectedFamilies::default();
+    for id in 0..registry.families.len() {
+        affected.parts.insert(id, AffectedTests { whole: true, ..AffectedTests::default() });
     }
+    affected.notices.push((None, format!("every family is selected: {why}")));
+    affected
 }
 
 /// `files` are relative to the registry.
-fn map(registry: &Registry, host: &Host, files: &[PathBuf]) -> Result<AffectedFamilies> {
-    let is = |file: &Path, own: &Path| own.file_name() == Some(file.as_os_str());
-    if let Some(file) = files.iter().find(|file| is(file, &registry.path)) {
-        return Ok(everything(registry, &format!("{} changed", file.display())));
+fn affected_by(registry: &Registry, host: &Host, files: &[PathBuf]) -> Result<AffectedFamilies> {
+    if let Some(file) = files.iter().find(|file| is_name_of(file, &registry.path)) {
+        return Ok(every_family(registry, &format!("{} changed", file.display())));
     }
     let timings = Timings::path(registry);
-    let tests = TestFiles::new(registry)?;
+    let test_files = TestFiles::new(registry)?;
     let ignored = FileGlobs::new(&registry.changed_ignore)?;
-    let changed_by = registry.families.iter().map(|family| FileGlobs::new(&family.changed_by));
-    let changed_by = changed_by.collect::<Result<Vec<_>>>()?;
+    let mut changed_by = Vec::new();
+    for family in &registry.families {
+        changed_by.push(FileGlobs::new(&family.changed_by)?);
+    }
+    // Reading the graphs runs other programs, so it waits until a file needs them.
     let graphs = std::cell::LazyCell::new(|| DependencyGraphs::read(registry, host));
+    let with_unknown_sources = families_with_unknown_sources(registry);
 
-    // Nothing tells what these run, and it may be a package's program.
-    let is_unmapped = |id: &FamilyId| {
-        let family = &registry.families[*id];
-        family.changed_by.is_empty() && kind_of(family).source_extensions().is_empty()
-    };
-    let unmapped_families: Vec<FamilyId> = (0..registry.families.len()).filter(is_unmapped).collect();
-
-    let mut chosen = ChangeTrace::default();
+    let mut trace = ChangeTrace::default();
     let mut unmapped = Vec::new();
     for file in files {
         // A folder counts for all that may be in it, since git names a submodule but not its files.
         let is_folder = registry.root.join(file).is_dir();
-        let mut mapped = false;
+        let mut is_mapped = false;
         for (id, globs) in changed_by.iter().enumerate() {
             if globs.covers(file) || (is_folder && globs.may_enter(file)) {
-                chosen.add(id, SelectionCause::ChangedBy, file).whole = true;
-                mapped = true;
+                trace.add(id, SelectionCause::ChangedBy, file).whole = true;
+                is_mapped = true;
             }
         }
-        for id in if is_folder { tests.below(file) } else { Vec::new() } {
-            chosen.add(id, SelectionCause::OwnFile, file).whole = true;
+        if is_folder {
+            for id in test_files.below(file) {
+                trace.add(id, SelectionCause::OwnFile, file).whole = true;
+            }
         }
-        let owners = tests.owners(file);
+        let owners = test_files.owners(file);
         for id in &owners {
-            chosen.add(*id, SelectionCause::OwnFile, file).files.insert(file.clone());
+            trace.add(*id, SelectionCause::OwnFile, file).files.insert(file.clone());
         }
-        if (!owners.is_empty() && !is_source(file)) || ignored.covers(file) || is(file, &timings) {
+        let is_test_file = !owners.is_empty();
+        if (is_test_file && !is_source(file)) || ignored.covers(file) || is_name_of(file, &timings) {
             continue;
         }
+
         let effect = match &*graphs {
             Ok(graphs) => graphs.effect_of(file),
-            Err(error) => return Ok(everything(registry, &one_line(&error.message()))),
+            Err(error) => return Ok(every_family(registry, &one_line(&error.message()))),
         };
-        for id in if effect.may_change_programs { &unmapped_families[..] } else { &[] } {
-            chosen.add(*id, SelectionCause::NoChangedBy, file).whole = true;
+        if effect.may_change_programs {
+            for id in &with_unknown_sources {
+                trace.add(*id, SelectionCause::NoChangedBy, file).whole = true;
+            }
         }
         for (id, packages) in effect.packages {
-            chosen
-                .add(id, SelectionCause::Package, file)
-                .packages
-                .extend(packages.into_iter().map(str::to_owned));
+            let part = trace.add(id, SelectionCause::Package, file);
+            part.packages.extend(packages.into_iter().map(str::to_owned));
         }
-        if !mapped && !effect.is_explained && owners.is_empty() {
+        if !is_mapped && !effect.is_explained && !is_test_file {
             unmapped.push(file.as_path());
         }
     }
-    if unmapped.is_empty() {
-        let changed_tests = Vec::from_iter(files.iter().filter(|file| !tests.owners(file).is_empty()));
-        let users = tests_naming(registry, &changed_tests)?;
-        for (id, file) in &users {
-            chosen.add(*id, SelectionCause::Mention, file).files.insert(file.clone());
-        }
-        return Ok(chosen.explained(registry));
+    if !unmapped.is_empty() {
+        return Ok(every_family_for_unmapped(registry, unmapped));
     }
+
+    // One test file may load another, so a test that names a changed test file is affected too.
+    let changed_tests: Vec<&PathBuf> =
+        files.iter().filter(|file| !test_files.owners(file).is_empty()).collect();
+    let users = tests_naming(registry, &changed_tests)?;
+    for (id, file) in &users {
+        trace.add(*id, SelectionCause::Mention, file).files.insert(file.clone());
+    }
+    Ok(trace.with_notices(registry))
+}
+
+/// Whether `file`, which is relative to the registry's folder, names `own_file`, which lies directly in that folder.
+fn is_name_of(file: &Path, own_file: &Path) -> bool {
+    own_file.file_name() == Some(file.as_os_str())
+}
+
+/// The families of which nothing tells what they run. It may be any program that the project builds.
+fn families_with_unknown_sources(registry: &Registry) -> Vec<FamilyId> {
+    let mut ids = Vec::new();
+    for (id, family) in registry.families.iter().enumerate() {
+        if family.changed_by.is_empty() && kind_of(family).source_extensions().is_empty() {
+            ids.push(id);
+        }
+    }
+    ids
+}
+
+fn every_family_for_unmapped(registry: &Registry, mut unmapped: Vec<&Path>) -> AffectedFamilies {
     let why = format!("nothing maps {}; `changed-by` or `changed-ignore` can", first_paths(&unmapped));
-    let mut reach = everything(registry, &why);
-    // That alone would read as if a new test file were among those that run.
+    let mut affected = every_family(registry, &why);
+    // "Every family is selected" alone would read as if a new test file that no family takes were going to run.
     unmapped.retain(|file| registry.root.join(file).is_file());
     if !unmapped.is_empty() {
         let files = first_paths(&unmapped);
         let notice =
             format!("no family takes tests from {files}; `--check-coverage` tells whether one should");
-        reach.notices.push((None, notice));
+        affected.notices.push((None, notice));
     }
-    Ok(reach)
+    affected
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+/// Why a file selects a family. A family's notices come in this order.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum SelectionCause {
+    /// The family's `changed-by` matches the file.
     ChangedBy,
+    /// The file is one of the family's test files.
     OwnFile,
+    /// The file is one of the family's test files, and names a test file that changed.
     Mention,
+    /// One of the family's packages depends on the file.
     Package,
+    /// The file is built into a program, and the family does not say what it runs.
     NoChangedBy,
 }
 
+/// What is affected so far, and by which files.
 #[derive(Default)]
 struct ChangeTrace<'a> {
-    reach: AffectedFamilies,
+    affected: AffectedFamilies,
     causes: BTreeMap<(FamilyId, SelectionCause), Vec<&'a Path>>,
 }
 
 impl<'a> ChangeTrace<'a> {
-    fn add(&mut self, family: FamilyId, why: SelectionCause, file: &'a Path) -> &mut AffectedTests {
-        self.causes.entry((family, why)).or_default().push(file);
-        self.reach.parts.entry(family).or_default()
+    /// Notes that a file selects a family. The caller adds to the result which of the family's tests are affected.
+    fn add(&mut self, family: FamilyId, cause: SelectionCause, file: &'a Path) -> &mut AffectedTests {
+        tracing::debug!(family, ?cause, ?file, "a file selects a family");
+        self.causes.entry((family, cause)).or_default().push(file);
+        self.affected.parts.entry(family).or_default()
     }
 
-    fn explained(mut self, registry: &Registry) -> AffectedFamilies {
-        for ((id, why), files) in self.causes {
-            let (family, files) = (&registry.families[id].name, first_paths(&files));
-            let notice = match why {
+    fn with_notices(mut self, registry: &Registry) -> AffectedFamilies {
+        for ((id, cause), files) in self.causes {
+            let family = &registry.families[id].name;
+            let files = first_paths(&files);
+            let notice = match cause {
                 SelectionCause::ChangedBy => format!("{family}: its `changed-by` matches {files}"),
                 SelectionCause::OwnFile => format!("{family}: its tests changed in {files}"),
                 SelectionCause::Mention => format!("{family}: a changed test file may be used by {files}"),
@@ -148,14 +186,14 @@ impl<'a> ChangeTrace<'a> {
                 }
                 SelectionCause::Package => {
                     let mut packages: Vec<&Path> =
-                        self.reach.parts[&id].packages.iter().map(Path::new).collect();
+                        self.affected.parts[&id].packages.iter().map(Path::new).collect();
                     packages.sort_unstable();
                     format!("{family}: {files} can affect the tests of {}", first_paths(&packages))
                 }
             };
-            self.reach.notices.push((Some(id), notice));
+            self.affected.notices.push((Some(id), notice));
         }
-        self.reach
+        self.affected
     }
 }
 

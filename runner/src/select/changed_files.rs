@@ -11,20 +11,21 @@ use crate::base::paths::relative;
 const USUAL_BASES: [&str; 5] = ["origin/HEAD", "origin/main", "origin/master", "main", "master"];
 
 pub enum ChangedFiles {
-    /// Sorted, and relative to the registry. A renamed file is there under both names.
+    /// The files are sorted, and relative to the registry. A renamed file is there under both names.
+    /// `base` says in words what they were compared with.
     Files { base: String, files: Vec<PathBuf> },
-    /// Why git cannot tell.
+    /// Git cannot tell, for this reason.
     Unknown(String),
 }
 
-/// Committed, staged, unstaged and untracked changes since the merge base.
+/// The committed, staged, unstaged and untracked changes since the merge base. `root` is the registry's folder.
 pub fn since(root: &Path, base: Option<&str>) -> Result<ChangedFiles> {
     let top = work_tree(root).map_err(|error| error.help("--changed needs a git repository"))?;
     if base.is_none() && commit(&top, "HEAD").is_none() {
         return Ok(ChangedFiles::Unknown("there is no commit yet".to_owned()));
     }
     let (base, base_commit) = find_base(&top, base)?;
-    let Ok(fork) = git::line(&top, &["merge-base", &base_commit, "HEAD"]) else {
+    let Ok(merge_base) = git::line(&top, &["merge-base", &base_commit, "HEAD"]) else {
         return Ok(ChangedFiles::Unknown(if is_shallow(&top) {
             format!("this shallow clone lacks the merge base with {base}; `git fetch --unshallow` gets it")
         } else {
@@ -32,61 +33,88 @@ pub fn since(root: &Path, base: Option<&str>) -> Result<ChangedFiles> {
         }));
     };
     let diff = ["diff", "--name-only", "-z", "--no-renames", "--no-ext-diff", "--ignore-submodules=none"];
+    let committed = [&diff[..], &[&merge_base, "HEAD", "--"]].concat();
+    let staged = [&diff[..], &["--cached", "--"]].concat();
+    let unstaged = [&diff[..], &["--"]].concat();
+    let untracked = vec!["ls-files", "-z", "--others", "--exclude-standard"];
     let mut files = BTreeSet::new();
-    for args in [
-        [&diff[..], &[&fork, "HEAD", "--"]].concat(),
-        [&diff[..], &["--cached", "--"]].concat(),
-        [&diff[..], &["--"]].concat(),
-        vec!["ls-files", "-z", "--others", "--exclude-standard"],
-    ] {
-        files.extend(git::entries(&git::output(&top, &args)?).map(|file| relative(&top.join(file), root)));
+    for args in [committed, staged, unstaged, untracked] {
+        for file in git::entries(&git::output(&top, &args)?) {
+            files.insert(relative(&top.join(file), root));
+        }
     }
     files.extend(hidden_edits(&top)?.iter().map(|file| relative(file, root)));
-    let base =
-        if base == fork { format!("{fork:.10}") } else { format!("the merge base with {base} ({fork:.10})") };
+    let base = if base == merge_base {
+        format!("{merge_base:.10}")
+    } else {
+        format!("the merge base with {base} ({merge_base:.10})")
+    };
     Ok(ChangedFiles::Files { base, files: files.into_iter().collect() })
 }
 
 /// The edited files that `skip-worktree` or `assume-unchanged` keeps out of a diff.
 fn hidden_edits(top: &Path) -> Result<Vec<PathBuf>> {
-    let listed = git::output(top, &["ls-files", "-z", "-v", "--stage"])?;
-    // Each is `TAG MODE OBJECT STAGE\tPATH`.
-    let hidden = git::entries(&listed).filter_map(|entry| {
-        let (about, file) = entry.to_str()?.split_once('\t')?;
-        let is_hidden =
-            about.starts_with(['S', 's', 'h']) && about[1..].starts_with(" 100") && top.join(file).is_file();
-        is_hidden.then_some((about.split(' ').nth(2)?, file))
-    });
+    const FILES_PER_COMMAND: usize = 1000;
+    let index = git::output(top, &["ls-files", "-z", "-v", "--stage"])?;
+    let hidden: Vec<UnwatchedFile> =
+        git::entries(&index).filter_map(|entry| UnwatchedFile::parse(entry.to_str()?, top)).collect();
     let mut edited = Vec::new();
-    for some in Vec::from_iter(hidden).chunks(1000) {
-        let words = ["hash-object", "--"].into_iter().chain(some.iter().map(|(_, file)| *file));
-        let objects = git::line(top, &Vec::from_iter(words))?;
-        let differing = some.iter().zip(objects.lines()).filter(|((staged, _), now)| staged != now);
-        edited.extend(differing.map(|((_, file), _)| top.join(file)));
+    for files in hidden.chunks(FILES_PER_COMMAND) {
+        let mut args = vec!["hash-object", "--"];
+        args.extend(files.iter().map(|file| file.path));
+        for (file, object) in files.iter().zip(git::line(top, &args)?.lines()) {
+            if file.staged_object != object {
+                edited.push(top.join(file.path));
+            }
+        }
     }
     Ok(edited)
 }
 
-/// With its commit.
+/// A regular file that git has been told not to check for edits.
+struct UnwatchedFile<'a> {
+    path: &'a str,
+    staged_object: &'a str,
+}
+
+impl<'a> UnwatchedFile<'a> {
+    /// `entry` is `TAG MODE OBJECT STAGE\tPATH`. The tag `S` means `skip-worktree`, and one in lower case
+    /// `assume-unchanged`. The mode of a regular file starts with 100.
+    fn parse(entry: &'a str, top: &Path) -> Option<Self> {
+        let (fields, path) = entry.split_once('\t')?;
+        let after_tag = fields.strip_prefix(['S', 's', 'h'])?;
+        if !after_tag.starts_with(" 100") || !top.join(path).is_file() {
+            return None;
+        }
+        Some(Self { path, staged_object: fields.split(' ').nth(2)? })
+    }
+}
+
+/// The name and the commit of the base: the one that `--base` names, or else the first usual one that exists.
 fn find_base<'a>(top: &Path, named: Option<&'a str>) -> Result<(&'a str, String)> {
-    let found = |name: &'a str| Some((name, commit(top, name)?));
-    let fetch = if is_shallow(top) {
+    let fetch_help = if is_shallow(top) {
         "this clone is shallow: fetch the branch, or on GitHub check out with `fetch-depth: 0`"
     } else {
         "fetch it, or name another with --base"
     };
-    match named {
-        Some(name) => found(name).ok_or_else(|| {
-            let remote = format!("origin/{name}");
-            let meant = commit(top, &remote).map(|_| format!("did you mean `{remote}`?"));
-            Error::usage(format!("--base `{name}` is no commit of this repository"))
-                .help(meant.as_deref().unwrap_or(fetch))
-        }),
-        None => USUAL_BASES.into_iter().find_map(found).ok_or_else(|| {
-            Error::usage(format!("--changed has no base: there is none of {}", USUAL_BASES.join(", ")))
-                .help(fetch)
-        }),
+    let Some(name) = named else {
+        for name in USUAL_BASES {
+            if let Some(found) = commit(top, name) {
+                return Ok((name, found));
+            }
+        }
+        let message = format!("--changed has no base: there is none of {}", USUAL_BASES.join(", "));
+        return Err(Error::usage(message).help(fetch_help));
+    };
+    if let Some(found) = commit(top, name) {
+        return Ok((name, found));
     }
+    let error = Error::usage(format!("--base `{name}` is no commit of this repository"));
+    let remote = format!("origin/{name}");
+    if commit(top, &remote).is_some() {
+        return Err(error.help(format!("did you mean `{remote}`?")));
+    }
+    Err(error.help(fetch_help))
 }
 
 fn is_shallow(top: &Path) -> bool {

@@ -8,17 +8,24 @@ use crate::model::{Action, TestCase};
 #[derive(Debug, Clone, PartialEq)]
 pub enum Choice {
     Whole,
-    /// Places among the test's cases.
+    /// Indices into the test's cases.
     Cases(BTreeSet<usize>),
 }
 
 impl Choice {
     pub const NOTHING: Self = Self::Cases(BTreeSet::new());
 
-    /// The cases whose ids are wanted.
+    /// The cases for whose index and id `is_wanted` holds.
     pub fn of_cases(test: &TestCase, is_wanted: impl Fn(usize, &str) -> bool) -> Self {
         let ids = test.case_ids();
-        Self::Cases((0..ids.len()).filter(|at| is_wanted(*at, &ids[*at])).collect())
+        Self::Cases((0..ids.len()).filter(|index| is_wanted(*index, &ids[*index])).collect())
+    }
+
+    fn includes(&self, index: usize) -> bool {
+        match self {
+            Self::Whole => true,
+            Self::Cases(cases) => cases.contains(&index),
+        }
     }
 
     pub fn is_nothing(&self) -> bool {
@@ -39,16 +46,16 @@ impl Choice {
         }
     }
 
-    /// A file that cannot be loaded stays, since it may hold a test that matches.
+    /// Narrows the choice by `-k`. A file that cannot be loaded stays, since it may hold a test that matches.
     pub fn keep_matching(&mut self, test: &TestCase, expression: &IdExpression) {
         if test.has_cases() {
-            let has = |at| if let Self::Cases(cases) = &*self { cases.contains(&at) } else { true };
-            *self = Self::of_cases(test, |at, id| has(at) && expression.matches(id));
+            *self = Self::of_cases(test, |index, id| self.includes(index) && expression.matches(id));
         } else if !expression.matches(&test.id) && !matches!(test.action, Action::Broken(_)) {
             *self = Self::NOTHING;
         }
     }
 
+    /// The test, narrowed to the chosen cases.
     pub fn apply(&self, test: TestCase) -> TestCase {
         match self {
             Self::Cases(cases) if !self.is_all_of(&test) => {

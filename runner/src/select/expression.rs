@@ -1,13 +1,14 @@
-//! `-k`: parts of an id, joined by `and`, `or`, `not` and brackets.
+//! `-k`: parts of an id, joined by `and`, `or`, `not` and brackets. Upper and lower case are the same.
 
 use std::iter::Peekable;
 use std::str::FromStr;
 
+/// The parser recurses, so a limit on nesting keeps it from overflowing the stack.
 const DEEPEST: usize = 100;
 
 #[derive(Debug, Clone)]
 pub enum IdExpression {
-    /// In lower case.
+    /// A text that the id must contain, in lower case.
     Part(String),
     Not(Box<Self>),
     All(Vec<Self>),
@@ -23,8 +24,8 @@ impl IdExpression {
         match self {
             Self::Part(part) => id.contains(part),
             Self::Not(inner) => !inner.holds_for(id),
-            Self::All(all) => all.iter().all(|it| it.holds_for(id)),
-            Self::Any(any) => any.iter().any(|it| it.holds_for(id)),
+            Self::All(operands) => operands.iter().all(|operand| operand.holds_for(id)),
+            Self::Any(operands) => operands.iter().any(|operand| operand.holds_for(id)),
         }
     }
 }
@@ -34,9 +35,9 @@ impl FromStr for IdExpression {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let spaced = text.to_lowercase().replace('(', " ( ").replace(')', " ) ");
-        let mut words = ExpressionWords(spaced.split_whitespace().peekable());
-        let whole = words.any(0)?;
-        match words.0.next() {
+        let mut parser = ExpressionParser { words: spaced.split_whitespace().peekable() };
+        let whole = parser.parse_or(0)?;
+        match parser.words.next() {
             None => Ok(whole),
             Some(")") => Err("a `)` has no `(`".to_owned()),
             Some(word) => Err(format!("`and` or `or` is missing before `{word}`")),
@@ -44,31 +45,35 @@ impl FromStr for IdExpression {
     }
 }
 
-struct ExpressionWords<'a>(Peekable<std::str::SplitWhitespace<'a>>);
+/// A recursive descent parser, with one method for each level of precedence.
+struct ExpressionParser<'a> {
+    words: Peekable<std::str::SplitWhitespace<'a>>,
+}
 
-impl ExpressionWords<'_> {
-    fn any(&mut self, depth: usize) -> Result<IdExpression, String> {
-        let all = |words: &mut Self| words.joined_by("and", |words| words.one(depth)).map(IdExpression::All);
-        self.joined_by("or", all).map(IdExpression::Any)
-    }
-
-    fn joined_by(
-        &mut self,
-        word: &str,
-        operand: impl Fn(&mut Self) -> Result<IdExpression, String>,
-    ) -> Result<Vec<IdExpression>, String> {
-        let mut operands = vec![operand(self)?];
-        while self.0.next_if_eq(&word).is_some() {
-            operands.push(operand(self)?);
+impl ExpressionParser<'_> {
+    fn parse_or(&mut self, depth: usize) -> Result<IdExpression, String> {
+        let mut operands = vec![self.parse_and(depth)?];
+        while self.words.next_if_eq(&"or").is_some() {
+            operands.push(self.parse_and(depth)?);
         }
-        Ok(operands)
+        Ok(IdExpression::Any(operands))
     }
 
-    fn one(&mut self, depth: usize) -> Result<IdExpression, String> {
-        match self.0.next() {
-            _ if depth > DEEPEST => Err(format!("it is nested more than {DEEPEST} deep")),
-            Some("not") => Ok(IdExpression::Not(self.one(depth + 1)?.into())),
-            Some("(") => match (self.any(depth + 1)?, self.0.next()) {
+    fn parse_and(&mut self, depth: usize) -> Result<IdExpression, String> {
+        let mut operands = vec![self.parse_operand(depth)?];
+        while self.words.next_if_eq(&"and").is_some() {
+            operands.push(self.parse_operand(depth)?);
+        }
+        Ok(IdExpression::All(operands))
+    }
+
+    fn parse_operand(&mut self, depth: usize) -> Result<IdExpression, String> {
+        if depth > DEEPEST {
+            return Err(format!("it is nested more than {DEEPEST} deep"));
+        }
+        match self.words.next() {
+            Some("not") => Ok(IdExpression::Not(self.parse_operand(depth + 1)?.into())),
+            Some("(") => match (self.parse_or(depth + 1)?, self.words.next()) {
                 (inner, Some(")")) => Ok(inner),
                 (_, Some(word)) => Err(format!("`and` or `or` is missing before `{word}`")),
                 (_, None) => Err("a `(` has no `)`".to_owned()),

@@ -33,14 +33,15 @@ struct FailedTestsFile {
     failed: BTreeMap<String, String>,
 }
 
-/// Adds a run to the record. A test that did not run stays as it was.
+/// Adds a run to the record. The entry of a test that did not run stays as it was.
 pub fn save(registry: &Registry, host: &Host, results: &RecordedResults) {
     let Some(path) = path(registry, host) else { return };
     let before: Option<FailedTestsFile> = FORMAT.read_if_present(&path).ok().flatten();
     let mut failed = before.clone().map(|record| record.failed).unwrap_or_default();
+    // A test that is missing from a family which ran whole no longer exists.
     let replaced = results.whole_families();
     failed.retain(|_, family| !replaced.contains(family.as_str()));
-    // A file that ran whole speaks for the cases of it that once ran alone.
+    // The result of a whole file replaces those of its cases that once ran alone.
     let ran: HashSet<&str> = results.tests.iter().map(|test| test.id).collect();
     failed.retain(|id, _| !ran.contains(parse_file_test_id(id).container()) || ran.contains(&**id));
     for test in &results.tests {
@@ -51,32 +52,38 @@ pub fn save(registry: &Registry, host: &Host, results: &RecordedResults) {
     }
     let record = FailedTestsFile { version: FORMAT.version, failed };
     if before.as_ref() != Some(&record) && write(&path, &record).is_err() {
-        // The old record is removed, since it would pass for this run's.
+        // The old record would be taken for this run's.
         let _ = std::fs::remove_file(&path);
     }
 }
 
+/// The tests that failed or did not finish when they last ran.
 pub fn reach(registry: &Registry, host: &Host) -> Result<AffectedFamilies> {
-    let record =
-        path(registry, host).map(|path| FORMAT.read_if_present::<FailedTestsFile>(&path)).transpose();
-    let Some(record) = record?.flatten() else {
+    let record: Option<FailedTestsFile> = match path(registry, host) {
+        Some(path) => FORMAT.read_if_present(&path)?,
+        None => None,
+    };
+    let Some(record) = record else {
         return Err(
             Error::new(ErrorClass::NoTests, "there is no record of an earlier run here").help(FORMAT.remedy)
         );
     };
-    let mut reach = AffectedFamilies::default();
+    let mut affected = AffectedFamilies::default();
     let count = counted(record.failed.len(), "test", "tests");
-    reach.notices.push((None, format!("{count} failed or did not finish when last run")));
-    for (id, family) in record.failed {
-        // After a family is renamed, its tests may be in any other.
-        let families = registry.family_named(&family).map_or(0..registry.families.len(), |at| at..at + 1);
-        for at in families {
-            let part = reach.parts.entry(at).or_default();
-            part.ids.insert(id.clone());
-            kind_of(&registry.families[at]).add_successors(&id, part);
+    affected.notices.push((None, format!("{count} failed or did not finish when last run")));
+    for (test_id, family_name) in record.failed {
+        let families = match registry.family_named(&family_name) {
+            Ok(family) => family..family + 1,
+            // The family may have been renamed, so its tests may be in any other.
+            Err(_) => 0..registry.families.len(),
+        };
+        for family in families {
+            let part = affected.parts.entry(family).or_default();
+            part.ids.insert(test_id.clone());
+            kind_of(&registry.families[family]).add_successors(&test_id, part);
         }
     }
-    Ok(reach)
+    Ok(affected)
 }
 
 fn path(registry: &Registry, host: &Host) -> Option<PathBuf> {

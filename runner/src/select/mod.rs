@@ -1,14 +1,27 @@
 //! Which tests run, in which shard and in what order.
+//!
+//! The command line becomes a [`Selection`] before any test is listed, so that only the families which it needs are
+//! built and listed. [`Selection::plan`] then takes the listed tests and gives a [`Plan`], which the engine runs.
+//!
+//! - `selector` reads a path or a name, and `expression` reads `-k`.
+//! - `changed` (`--changed`) and `last_run` (`--rerun-failed`) each say which families and files are `affected`.
+//! - `shard` splits a lane by the committed `timings`, and `matrix` lists the shards for a CI system.
+//! - `ownership_check` is `--check-coverage`.
+//! - `cache` is `--cached`. It has no part in the plan: the engine asks it about each planned test.
+//!
+//! A [`TestCase`](crate::model::TestCase) is one test. Such a test may be a whole file that holds several cases, and a
+//! `choice` says which of those are meant. Most code here refers to a test by its index in the list of all tests.
 
 mod affected;
 pub mod cache;
 pub mod changed;
 mod changed_files;
 mod choice;
-mod coverage;
+
 mod expression;
 pub mod last_run;
 mod matrix;
+mod ownership_check;
 mod paths;
 mod plan;
 mod results;
@@ -19,9 +32,9 @@ mod selector;
 mod shard;
 pub mod timings;
 
-pub use coverage::check_coverage;
 pub use expression::IdExpression;
 pub use matrix::{matrix_github, matrix_json};
+pub use ownership_check::check_coverage;
 pub use plan::{Plan, SelectionStamp};
 pub use results::{RecordedResults, RecordedTest};
 pub use selection::Selection;

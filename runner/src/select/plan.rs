@@ -1,4 +1,7 @@
-//! The tests that a command line selected.
+//! The tests that a command line selected, and what `merge` must know about how they were selected.
+//!
+//! [`Selection::plan`](super::Selection::plan) makes the plan, and takes the listing of tests to be complete. A caller
+//! that listed less must say so through one of the `mark_` methods, or a test that was left out would count as deleted.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
@@ -9,7 +12,7 @@ use crate::model::{Action, FamilyId, TestCase};
 
 #[derive(Debug)]
 pub struct Plan {
-    /// Longest first; tests of equal length stay in the order of discovery.
+    /// The longest test comes first. Tests of equal length stay in the order of discovery.
     pub tests: Vec<TestCase>,
     pub stamp: SelectionStamp,
     /// Lines to show before the run, such as why `--changed` chose each family.
@@ -46,8 +49,10 @@ pub struct SelectedLane {
     pub narrowed: bool,
 }
 
-/// A family of a required lane that this machine may have failed to list, and of which no test here would skip.
-/// It fails the run, since another machine counts on this shard to run some of its tests.
+/// A family of a required lane whose tests this machine could not list, because a gate is unmet.
+///
+/// No test of it would show up here as skipped. It still fails the run, since another machine counts on this shard to
+/// run some of its tests.
 #[derive(Debug)]
 pub struct UnlistedFamily<'a, Unmet> {
     pub family: FamilyId,
@@ -55,28 +60,31 @@ pub struct UnlistedFamily<'a, Unmet> {
 }
 
 impl Plan {
-    /// Those of which a test is to be started.
+    /// The families that have a test to start.
     pub fn families_to_run(&self) -> Vec<FamilyId> {
         let to_run = self.tests.iter().filter(|test| matches!(test.action, Action::Run(..)));
         BTreeSet::from_iter(to_run.map(|test| test.family)).into_iter().collect()
     }
 
-    /// `unmet` has the families whose gates are unmet, each with why.
+    /// The [`UnlistedFamily`]s of this plan. `unmet` has the families whose gates are unmet, each with the reason.
     pub fn unlisted<'a, Unmet>(
         &self,
         registry: &Registry,
         unmet: &'a BTreeMap<FamilyId, Unmet>,
     ) -> Vec<UnlistedFamily<'a, Unmet>> {
+        let mut unlisted = Vec::new();
         if self.stamp.lanes.iter().any(|lane| lane.narrowed) {
-            return Vec::new();
+            return unlisted;
         }
-        let is_unlisted = |id: FamilyId| {
-            self.required.contains(&id)
-                && shard::list_hangs_on_gate(&registry.families[id])
-                && !self.tests.iter().any(|case| case.family == id)
-        };
-        let unlisted = unmet.iter().filter(|(id, _)| is_unlisted(**id));
-        unlisted.map(|(id, unmet)| UnlistedFamily { family: *id, unmet }).collect()
+        for (&family, unmet) in unmet {
+            if self.required.contains(&family)
+                && shard::listing_depends_on_gate(&registry.families[family])
+                && !self.tests.iter().any(|test| test.family == family)
+            {
+                unlisted.push(UnlistedFamily { family, unmet });
+            }
+        }
+        unlisted
     }
 
     /// The families of a required lane that match nothing, less those that an unmet gate kept from being listed.
@@ -85,13 +93,18 @@ impl Plan {
         registry: &'a Registry,
         unmet: &BTreeMap<FamilyId, Unmet>,
     ) -> impl Iterator<Item = &'a Family> {
-        let required = self.without_tests.iter().filter(|id| self.required.contains(id));
-        let listed = required
-            .filter(|id| !(unmet.contains_key(id) && shard::list_hangs_on_gate(&registry.families[**id])));
-        listed.map(|id| &registry.families[*id]).filter(|family| !is_idle_remainder(registry, family))
+        let mut empty = Vec::new();
+        for id in &self.without_tests {
+            let family = &registry.families[*id];
+            let is_unlisted = unmet.contains_key(id) && shard::listing_depends_on_gate(family);
+            if self.required.contains(id) && !is_unlisted && !may_be_empty(registry, family) {
+                empty.push(family);
+            }
+        }
+        empty.into_iter()
     }
 
-    /// Records that Cargo built with other settings than the registry's, so that a test which is absent is not gone.
+    /// Records that Cargo built with other settings than the registry's, so a test that is absent may still exist.
     pub fn mark_built_otherwise(&mut self, registry: &Registry) {
         let built = self.tests.iter().filter(|case| case.package.is_some());
         let built: HashSet<&String> = built.map(|case| &registry.families[case.family].name).collect();
@@ -104,19 +117,27 @@ impl Plan {
         self.stamp
             .whole_families
             .retain(|name| families.iter().all(|id| registry.families[*id].name != *name));
-        self.stamp.lanes.iter_mut().for_each(|lane| lane.narrowed |= !families.is_empty());
+        if !families.is_empty() {
+            self.mark_lanes_narrowed();
+        }
     }
 
     /// Records that discovery itself left tests out, as `--package` makes it.
     pub fn mark_narrowed(&mut self) {
         self.without_tests.clear();
         self.stamp.whole_families.clear();
-        self.stamp.lanes.iter_mut().for_each(|lane| lane.narrowed = true);
+        self.mark_lanes_narrowed();
+    }
+
+    fn mark_lanes_narrowed(&mut self) {
+        for lane in &mut self.stamp.lanes {
+            lane.narrowed = true;
+        }
     }
 }
 
-/// Other families may claim all that a remainder matches.
-fn is_idle_remainder(registry: &Registry, family: &Family) -> bool {
+/// Whether the family is a remainder that has no test only because other families take all that it matches.
+fn may_be_empty(registry: &Registry, family: &Family) -> bool {
     let matches = |glob: &str| files_matching(&registry.root, glob).is_ok_and(|files| !files.is_empty());
     family.remainder && (!family.kind.takes_files() || family.tests.iter().any(|glob| matches(&glob.text)))
 }

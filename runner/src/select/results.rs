@@ -1,4 +1,6 @@
-//! What the timings and the record of failed tests learn from.
+//! A run's results, as far as the timings and the record of failed tests need them.
+//!
+//! The report converts itself to these types, since this folder may not use `report`.
 
 use std::collections::HashSet;
 
@@ -10,11 +12,11 @@ pub struct RecordedResults<'a> {
     pub tests: Vec<RecordedTest<'a>>,
     /// The families of which a run left no test out.
     pub planned_whole_families: Vec<&'a str>,
-    /// The lanes that a run took shards of and did not narrow.
+    /// The lanes of which a run took shards, with no other selector that left tests out.
     pub unnarrowed_lanes: Vec<&'a str>,
 }
 
-/// Its id and family are text, since the registry may no longer have them.
+/// One test's result. The id and the family are text, since the registry may no longer have them.
 #[derive(Debug, Clone, Copy)]
 pub struct RecordedTest<'a> {
     pub id: &'a str,
@@ -26,13 +28,14 @@ pub struct RecordedTest<'a> {
 }
 
 impl<'a> RecordedResults<'a> {
-    /// The families that did more than skip. One that only skipped may not have been listed.
+    /// The families with a test that did not skip. If all skipped, the family may never have been listed.
     pub(super) fn started_families(&self) -> HashSet<&'a str> {
         self.tests.iter().filter(|test| test.status != Status::Skip).map(|test| test.family).collect()
     }
 
-    /// The families that have no tests but these.
+    /// The families whose every test is among these results.
     pub(super) fn whole_families(&self) -> HashSet<&'a str> {
-        &self.planned_whole_families.iter().copied().collect() & &self.started_families()
+        let started = self.started_families();
+        self.planned_whole_families.iter().copied().filter(|family| started.contains(family)).collect()
     }
 }

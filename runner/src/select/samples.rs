@@ -8,9 +8,9 @@ pub fn registry(tables: &str) -> Registry {
     Registry::parse(&format!("version = 2\n{tables}"), FILE_NAME.as_ref(), &syntaxes()).unwrap()
 }
 
-/// Its file is what precedes `::`, if that has a `/`.
+/// A test that does nothing. Its file is the part of the id before `::`, if that part has a `/`.
 pub fn case(family: FamilyId, id: &str) -> TestCase {
     let id = parse_file_test_id(id);
-    let file = id.container().contains('/').then(|| id.container().into());
+    let file = if id.container().contains('/') { Some(id.container().into()) } else { None };
     TestCase { file, ..TestCase::new(id, family, Action::Ignore(String::new())) }
 }

@@ -1,4 +1,11 @@
-//! What the command line asks for, before and after discovery.
+//! What the command line asks for, before and after the tests are listed.
+//!
+//! Selectors of one kind add up: two `--family` flags select both families. Selectors of different kinds narrow each
+//! other: `--family` with `-k` selects the tests that match both.
+//!
+//! Before listing, a [`Selection`] says which families and files must be listed. [`Selection::plan`] then applies the
+//! selectors to the listed tests: paths and names, `-k`, families, `--changed` and `--rerun-failed`, and last shards.
+//! A lane is always split as a whole, so no other selector can move a test to another shard.
 
 use std::cmp::Reverse;
 use std::path::PathBuf;
@@ -17,76 +24,91 @@ use crate::model::{FamilyId, Layers, TestCase};
 
 #[derive(Debug)]
 pub struct Selection {
+    /// The shards that `--lane` names, sorted.
     shards: Vec<Shard>,
-    terms: Vec<TestSelector>,
+    /// The paths and names on the command line.
+    selectors: Vec<TestSelector>,
+    /// The value of `-k`.
     expression: Option<IdExpression>,
-    reaches: Vec<AffectedFamilies>,
+    /// One entry for `--changed` and one for `--rerun-failed`, if they were given.
+    affected: Vec<AffectedFamilies>,
     /// For each family, whether `--family`, `--lane` and `--exclude-family` let it in.
     admitted: Vec<bool>,
-    /// For each family, whether its tests must be known.
+    /// For each family, whether its tests must be listed.
     needed: Vec<bool>,
 }
 
 impl Selection {
-    /// An empty list leaves nothing out.
+    /// `named` and `excluded` come from `--family` and `--exclude-family`. An empty list leaves nothing out.
     pub fn new(
         registry: &Registry,
         named: &[FamilyId],
         excluded: &[FamilyId],
         shards: Vec<Shard>,
-        terms: Vec<TestSelector>,
-        reaches: Vec<AffectedFamilies>,
+        selectors: Vec<TestSelector>,
+        affected: Vec<AffectedFamilies>,
     ) -> Self {
-        let lanes = || shards.iter().map(|shard| &registry.lanes[shard.lane]);
-        let admits = |id: FamilyId| {
-            (named.is_empty() || named.contains(&id))
-                && (shards.is_empty() || lanes().any(|lane| lane.families.contains(&id)))
-                && !excluded.contains(&id)
-        };
-        let admitted: Vec<bool> = (0..registry.families.len()).map(admits).collect();
-        let may_run = |id: FamilyId| {
-            admitted[id]
-                && (terms.is_empty() || terms.iter().any(|term| term.families.contains(&id)))
-                && reaches.iter().all(|reach| reach.parts.contains_key(&id))
-        };
-        let mut needed: Vec<bool> = (0..registry.families.len()).map(may_run).collect();
-        // A shard needs all families of its lane, since a test's shard hangs on every other test.
-        for asked in shards.chunk_by(|a, b| a.lane == b.lane) {
-            let lane = &registry.lanes[asked[0].lane];
-            if asked.len() < lane.shards && lane.families.iter().any(|id| may_run(*id)) {
-                lane.families.iter().for_each(|id| needed[*id] = true);
+        let mut admitted = Vec::new();
+        let mut may_run = Vec::new();
+        for id in 0..registry.families.len() {
+            let is_named = named.is_empty() || named.contains(&id);
+            let is_in_lane = shards.is_empty()
+                || shards.iter().any(|shard| registry.lanes[shard.lane].families.contains(&id));
+            let is_admitted = is_named && is_in_lane && !excluded.contains(&id);
+            let may_match =
+                selectors.is_empty() || selectors.iter().any(|selector| selector.families.contains(&id));
+            admitted.push(is_admitted);
+            may_run.push(is_admitted && may_match && is_affected_by_all(&affected, id));
+        }
+        // A shard needs all families of its lane, since the shard of one test depends on every other test.
+        let mut needed = may_run.clone();
+        for (lane, asked) in by_lane(registry, &shards) {
+            if asked.len() < lane.shards && lane.families.iter().any(|id| may_run[*id]) {
+                for id in &lane.families {
+                    needed[*id] = true;
+                }
             }
         }
-        Self { shards, terms, expression: None, reaches, admitted, needed }
+        Self { shards, selectors, expression: None, affected, admitted, needed }
     }
 
+    /// Adds the value of `-k`.
     pub fn matching(self, expression: Option<IdExpression>) -> Self {
         Self { expression, ..self }
     }
 
-    /// The only files and folders that need listing, if the command line names them.
+    /// The only files and folders that need listing. Returns `None` if everything does.
     pub fn focus(&self, registry: &Registry) -> Option<Vec<PathBuf>> {
-        if self.terms.is_empty() || self.is_sharded(registry) {
+        if self.selectors.is_empty() || self.is_sharded(registry) {
             return None;
         }
-        let places: Option<Vec<_>> = self.terms.iter().map(TestSelector::focus).collect();
-        Some(places?.into_iter().flatten().collect())
+        let mut paths = Vec::new();
+        for selector in &self.selectors {
+            paths.extend(selector.focus()?);
+        }
+        Some(paths)
     }
 
-    /// The families whose `before` runs ahead of any listing: those known to have a test run, if they have one at all.
-    /// Under shards it is all of them, since every shard must split the same tests.
+    /// The families whose `before` runs ahead of any listing.
+    ///
+    /// Those are the families that are sure to run a test, if they have one at all. Under shards they are all that get
+    /// listed, since every shard must split the same tests.
     pub fn certain_families(&self, registry: &Registry) -> Vec<FamilyId> {
-        let is_certain = |id: &FamilyId| {
-            self.admitted[*id]
-                && (self.terms.is_empty()
-                    || self.terms.iter().any(|it| it.is_path() && it.families.contains(id)))
-                && self.reaches.iter().all(|reach| reach.parts.contains_key(id))
-        };
         let mut families = self.families();
         if !self.is_sharded(registry) {
-            families.retain(|id| self.expression.is_none() && is_certain(id));
+            families.retain(|id| self.is_sure_to_run(*id));
         }
         families
+    }
+
+    fn is_sure_to_run(&self, id: FamilyId) -> bool {
+        // What `-k` or a part of an id matches is known only after listing.
+        let is_named_by_path = self.selectors.is_empty()
+            || self.selectors.iter().any(|selector| selector.is_path() && selector.families.contains(&id));
+        self.expression.is_none()
+            && self.admitted[id]
+            && is_named_by_path
+            && is_affected_by_all(&self.affected, id)
     }
 
     /// The families whose tests [`Self::plan`] needs.
@@ -94,123 +116,161 @@ impl Selection {
         (0..self.needed.len()).filter(|id| self.needed[*id]).collect()
     }
 
-    /// A `--lane` says `parallel = false`, so even parallel families run one test at a time.
+    /// Whether a selected lane has `parallel = false`, so that even parallel families run one test at a time.
     pub fn is_serial(&self, registry: &Registry) -> bool {
-        self.lanes(registry).any(|(lane, _)| lane.serial)
+        self.lanes(registry).any(|lane| lane.serial)
     }
 
     /// The layers that the selected lanes demand.
     pub fn required_layers(&self, registry: &Registry) -> Layers {
-        self.lanes(registry).flat_map(|(lane, _)| lane.require_layers.iter()).collect()
+        self.lanes(registry).flat_map(|lane| lane.require_layers.iter()).collect()
     }
 
-    pub fn plan(&self, registry: &Registry, cases: Vec<TestCase>, timings: &Timings) -> Result<Plan> {
-        let mut choices = self.named_tests(registry, &cases)?;
-        if let Some(expression) = &self.expression {
-            choices.iter_mut().zip(&cases).for_each(|(choice, case)| choice.keep_matching(case, expression));
+    /// Chooses among `all_tests`, which must hold the tests of [`Self::families`].
+    pub fn plan(&self, registry: &Registry, all_tests: Vec<TestCase>, timings: &Timings) -> Result<Plan> {
+        // `choices`, `chosen` and `is_whole` each have one entry for each listed test.
+        let mut choices = self.choose_by_name(registry, &all_tests)?;
+        let mut chosen = Vec::with_capacity(all_tests.len());
+        let mut is_whole = Vec::with_capacity(all_tests.len());
+        for (choice, test) in choices.iter_mut().zip(&all_tests) {
+            if let Some(expression) = &self.expression {
+                choice.keep_matching(test, expression);
+            }
+            chosen.push(!choice.is_nothing() && self.admitted[test.family]);
+            is_whole.push(choice.is_all_of(test));
         }
-        let mut chosen: Vec<bool> = choices.iter().map(|choice| !choice.is_nothing()).collect();
-        chosen.iter_mut().zip(&cases).for_each(|(chosen, case)| *chosen &= self.admitted[case.family]);
-        // Where nothing changed or failed, or a shard is empty, there is nothing to run and that is no error.
-        if !chosen.contains(&true) && (self.reaches.is_empty() || !self.admitted.contains(&true)) {
+        // If nothing changed or failed, or a shard is empty, there is nothing to run and that is no error.
+        if !chosen.contains(&true) && (self.affected.is_empty() || !self.admitted.contains(&true)) {
             return Err(self.nothing_matched(registry));
         }
-        for reach in &self.reaches {
-            keep_only(&mut chosen, &reach.marks(registry, &cases));
+        for affected in &self.affected {
+            keep_only(&mut chosen, &affected.marks(registry, &all_tests));
         }
-        let is_whole =
-            Vec::from_iter(choices.iter().zip(&cases).map(|(choice, case)| choice.is_all_of(case)));
-        let lane_stamps = self.keep_shards(registry, &cases, timings, &mut chosen, &is_whole);
+        let lanes = self.keep_shards(registry, &all_tests, timings, &mut chosen, &is_whole);
 
-        let mut whole = self.needed.clone();
-        (0..cases.len()).for_each(|at| whole[cases[at].family] &= chosen[at] && is_whole[at]);
-        let whole = registry.families.iter().zip(whole).filter(|(_, whole)| *whole);
         let stamp = SelectionStamp {
             digest: Digest::default().text(&registry.digest).text(&timings.digest()).finish(),
             all_lanes: lane_names(registry),
-            lanes: lane_stamps,
-            whole_families: whole.map(|(family, _)| family.name.clone()).collect(),
+            lanes,
+            whole_families: self.whole_families(registry, &all_tests, &chosen, &is_whole),
         };
         let mut without_tests = self.families();
-        without_tests.retain(|id| self.admitted[*id] && !cases.iter().any(|case| case.family == *id));
-        let kept = cases.into_iter().enumerate().filter(|(at, _)| chosen[*at]);
-        let mut tests: Vec<TestCase> = kept.map(|(at, case)| choices[at].apply(case)).collect();
-        tests.sort_by_cached_key(|case| Reverse(timings.weight(case)));
+        without_tests.retain(|id| self.admitted[*id] && !all_tests.iter().any(|test| test.family == *id));
 
-        let lanes = || self.lanes(registry).map(|(lane, _)| lane);
+        let mut tests = Vec::new();
+        for (index, test) in all_tests.into_iter().enumerate() {
+            if chosen[index] {
+                tests.push(choices[index].apply(test));
+            }
+        }
+        tests.sort_by_cached_key(|test| Reverse(timings.weight(test)));
+        tracing::debug!(listed = chosen.len(), selected = tests.len(), "the plan is made");
+
+        let required_lanes = self.lanes(registry).filter(|lane| lane.required);
         Ok(Plan {
             notices: self.notices(registry, &tests),
             tests,
             stamp,
             without_tests,
-            required: lanes().filter(|lane| lane.required).flat_map(|lane| lane.families.clone()).collect(),
+            required: required_lanes.flat_map(|lane| lane.families.clone()).collect(),
         })
     }
 
     fn is_sharded(&self, registry: &Registry) -> bool {
-        self.lanes(registry).any(|(lane, _)| lane.shards > 1)
+        self.lanes(registry).any(|lane| lane.shards > 1)
     }
 
-    /// Each lane that was asked for, with its shards that were.
-    fn lanes<'a>(&'a self, registry: &'a Registry) -> impl Iterator<Item = (&'a Lane, &'a [Shard])> {
-        self.shards.chunk_by(|a, b| a.lane == b.lane).map(|shards| (&registry.lanes[shards[0].lane], shards))
+    fn lanes<'a>(&'a self, registry: &'a Registry) -> impl Iterator<Item = &'a Lane> {
+        by_lane(registry, &self.shards).map(|(lane, _)| lane)
     }
 
+    /// For each test, how much of it the paths and names on the command line ask for.
+    ///
     /// A name that matches nothing is refused even when others match, or a mistyped test would look green.
-    fn named_tests(&self, registry: &Registry, cases: &[TestCase]) -> Result<Vec<Choice>> {
-        if self.terms.is_empty() {
-            return Ok(vec![Choice::Whole; cases.len()]);
+    fn choose_by_name(&self, registry: &Registry, tests: &[TestCase]) -> Result<Vec<Choice>> {
+        if self.selectors.is_empty() {
+            return Ok(vec![Choice::Whole; tests.len()]);
         }
-        let mut named = vec![Choice::NOTHING; cases.len()];
-        let index = TestIndex::new(cases);
-        for term in &self.terms {
-            let found = term.choose(&index);
-            // Another selector may have left its family out, as `--exclude-family` does with `tests/*`.
-            let left_out = term.families.iter().any(|id| !self.needed[*id]);
-            if found.is_empty() && !(left_out && (term.is_path() || !self.reaches.is_empty())) {
-                return Err(term.matches_nothing(registry, cases));
+        let mut choices = vec![Choice::NOTHING; tests.len()];
+        let test_index = TestIndex::new(tests);
+        for selector in &self.selectors {
+            let found = selector.choose(&test_index);
+            // Another selector may have kept its family from being listed, as `--exclude-family` does with `tests/*`.
+            let has_unlisted_family = selector.families.iter().any(|id| !self.needed[*id]);
+            let may_match_nothing = has_unlisted_family && (selector.is_path() || !self.affected.is_empty());
+            if found.is_empty() && !may_match_nothing {
+                return Err(selector.no_match_error(registry, tests));
             }
-            found.into_iter().for_each(|(at, choice)| named[at].add(choice));
+            for (index, choice) in found {
+                choices[index].add(choice);
+            }
         }
-        Ok(named)
+        Ok(choices)
     }
 
+    /// Takes the tests of other shards out of `chosen`, and describes each selected lane.
     fn keep_shards(
         &self,
         registry: &Registry,
-        cases: &[TestCase],
+        tests: &[TestCase],
         timings: &Timings,
         chosen: &mut [bool],
         is_whole: &[bool],
     ) -> Vec<SelectedLane> {
-        let mut in_shards = vec![self.shards.is_empty(); cases.len()];
-        let mut stamps = Vec::new();
-        for (lane, asked) in self.lanes(registry) {
-            let shards = shard::split(registry, lane, cases, timings);
+        let mut in_shards = vec![self.shards.is_empty(); tests.len()];
+        let mut lanes = Vec::new();
+        for (lane, asked) in by_lane(registry, &self.shards) {
+            let shards = shard::split(registry, lane, tests, timings);
             let mut narrowed = lane.families.iter().any(|id| !self.needed[*id] || !self.admitted[*id]);
-            for at in asked.iter().flat_map(|shard| &shards[shard.number - 1]) {
-                in_shards[*at] = true;
-                narrowed |= !chosen[*at] || !is_whole[*at];
+            for shard in asked {
+                for &index in &shards[shard.number - 1] {
+                    in_shards[index] = true;
+                    narrowed |= !chosen[index] || !is_whole[index];
+                }
             }
-            stamps.push(SelectedLane {
+            lanes.push(SelectedLane {
                 name: lane.name.clone(),
                 shards: asked.iter().map(|shard| shard.number).collect(),
                 of: lane.shards,
-                digest: shard::digest(&shards, cases),
+                digest: shard::digest(&shards, tests),
                 narrowed,
             });
         }
         keep_only(chosen, &in_shards);
-        stamps
+        lanes
     }
 
+    /// The names of the listed families of which no test, and no case of a test, was left out.
+    fn whole_families(
+        &self,
+        registry: &Registry,
+        tests: &[TestCase],
+        chosen: &[bool],
+        is_whole: &[bool],
+    ) -> Vec<String> {
+        let mut is_family_whole = self.needed.clone();
+        for (index, test) in tests.iter().enumerate() {
+            if !chosen[index] || !is_whole[index] {
+                is_family_whole[test.family] = false;
+            }
+        }
+        let ids = (0..registry.families.len()).filter(|id| is_family_whole[*id]);
+        ids.map(|id| registry.families[id].name.clone()).collect()
+    }
+
+    /// The lines that say why these tests were selected, or why none was.
     fn notices(&self, registry: &Registry, tests: &[TestCase]) -> Vec<String> {
-        let mut runs = vec![false; registry.families.len()];
-        tests.iter().for_each(|case| runs[case.family] = true);
-        let notices = self.reaches.iter().flat_map(|reach| &reach.notices);
-        let relevant = notices.filter(|(family, _)| family.is_none_or(|id| runs[id]));
-        let mut notices: Vec<String> = relevant.map(|(_, notice)| notice.clone()).collect();
-        if tests.is_empty() && self.reaches.is_empty() {
+        let mut has_test = vec![false; registry.families.len()];
+        for test in tests {
+            has_test[test.family] = true;
+        }
+        let mut notices = Vec::new();
+        for (family, notice) in self.affected.iter().flat_map(|affected| &affected.notices) {
+            if family.is_none_or(|id| has_test[id]) {
+                notices.push(notice.clone());
+            }
+        }
+        if tests.is_empty() && self.affected.is_empty() {
             let shards = self.shards.iter().map(|shard| registry.lanes[shard.lane].shard_name(shard.number));
             notices.push(format!("no selected test falls in {}", listed(shards)));
         } else if tests.is_empty() {
@@ -224,7 +284,7 @@ impl Selection {
         let searched: Vec<&str> = searched.map(|id| registry.families[id].name.as_str()).collect();
         let help = if self.expression.is_some() {
             "-k matches none of the tests that `tripline test --list` shows without it".to_owned()
-        } else if searched.is_empty() || !self.terms.is_empty() {
+        } else if searched.is_empty() || !self.selectors.is_empty() {
             "selectors of different kinds narrow each other, and these have no test in common".to_owned()
         } else {
             format!(
@@ -236,6 +296,17 @@ impl Selection {
     }
 }
 
+/// Groups sorted shards by their lane.
+fn by_lane<'a>(registry: &'a Registry, shards: &'a [Shard]) -> impl Iterator<Item = (&'a Lane, &'a [Shard])> {
+    shards.chunk_by(|a, b| a.lane == b.lane).map(|shards| (&registry.lanes[shards[0].lane], shards))
+}
+
+fn is_affected_by_all(affected: &[AffectedFamilies], family: FamilyId) -> bool {
+    affected.iter().all(|affected| affected.parts.contains_key(&family))
+}
+
 fn keep_only(chosen: &mut [bool], marks: &[bool]) {
-    chosen.iter_mut().zip(marks).for_each(|(chosen, marked)| *chosen &= marked);
+    for (is_chosen, is_marked) in chosen.iter_mut().zip(marks) {
+        *is_chosen &= is_marked;
+    }
 }

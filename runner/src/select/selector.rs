@@ -1,4 +1,7 @@
-//! A PATH or NAME from the command line: an exact id, else a file or folder, else a part of an id.
+//! A path or a name from the command line. It means an exact id, or else a file or folder, or else a part of an id.
+//!
+//! A [`TestSelector`] is read before any test is listed, from the registry's globs and from which paths exist. That
+//! tells which families need listing. [`TestSelector::choose`] then finds its tests among those that were listed.
 
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
@@ -17,10 +20,10 @@ use crate::model::{FamilyId, TestCase};
 #[derive(Debug)]
 pub struct TestSelector {
     typed: String,
-    /// What it means unless it is an id, each a path relative to the registry. None: a part of an id.
-    places: Vec<PathBuf>,
-    /// What follows `::` after a file.
-    within: Option<String>,
+    /// The spellings of the file or folder that it names, relative to the registry. Empty if it names none.
+    paths: Vec<PathBuf>,
+    /// The test's name, if one follows a file and `::`.
+    name_in_file: Option<String>,
     /// The families that can hold its tests.
     pub families: Vec<FamilyId>,
 }
@@ -31,7 +34,7 @@ impl TestSelector {
             return Ok(Vec::new());
         }
         if typed.iter().any(|word| word.is_empty()) {
-            // An empty word is refused, since it is most likely an unset variable, and is a part of every id.
+            // An empty word most likely comes from an unset variable, and it would match every id.
             return Err(Error::usage("a test's path or name cannot be empty"));
         }
         let files = TestFiles::new(registry)?;
@@ -44,128 +47,150 @@ impl TestSelector {
 
     fn read(word: &OsStr, registry: &Registry, host: &Host, files: &TestFiles) -> Self {
         let typed = word.to_string_lossy().into_owned();
-        let all = || registry.families.iter().enumerate();
-        let one_test_family =
-            all().find(|(_, family)| family.kind.test_globs == TestGlobs::Refused && family.name == typed);
-        if let Some((id, _)) = one_test_family {
-            return Self { typed, places: Vec::new(), within: None, families: vec![id] };
+        // A family that takes no globs is one test, whose id is the family's name.
+        let one_test_family = registry
+            .families
+            .iter()
+            .position(|family| family.kind.test_globs == TestGlobs::Refused && family.name == typed);
+        if let Some(id) = one_test_family {
+            return Self { typed, paths: Vec::new(), name_in_file: None, families: vec![id] };
         }
-        let exists = |path: &Path| [&host.cwd, &registry.root].iter().any(|base| base.join(path).exists());
+
+        // A file's own name may contain `::`, so a word that exists as a path is not split.
+        let exists = |path: &Path| host.cwd.join(path).exists() || registry.root.join(path).exists();
         let id = parse_file_test_id(&typed);
-        let (path, within) = match id.name() {
+        let (path, name_in_file) = match id.name() {
             Some(name) if !id.container().is_empty() && !exists(word.as_ref()) => {
                 (Path::new(id.container()), Some(name.to_owned()))
             }
             _ => (Path::new(word), None),
         };
-        let families_at = |place: &Path| {
-            let full = registry.root.join(place);
-            let mut families = match (full.is_dir(), &within) {
-                (false, _) if full.is_file() => files.owners(place),
-                (true, None) => files.below(place),
-                _ => return Vec::new(),
-            };
-            if within.is_none() {
-                families.extend(families_built_from(registry, &full));
-            }
-            families
-        };
 
-        let mut places = spellings(&host.cwd.join(path), &registry.root);
-        let mut families: Vec<FamilyId> = places.iter().flat_map(|place| families_at(place)).collect();
+        let mut paths = spellings(&host.cwd.join(path), &registry.root);
+        let mut families = Vec::new();
+        for spelling in &paths {
+            families.extend(families_at(spelling, name_in_file.is_some(), registry, files));
+        }
+        // A word may be the name of a file or folder by chance. If no family has tests there, the word is a part of an
+        // id, unless it is a path of several components to a file.
         if families.is_empty() && !(path.components().count() > 1 && host.cwd.join(path).is_file()) {
-            places.clear();
+            paths.clear();
         }
         // An id holds its file's path from the registry, whatever the current directory.
         if registry.root.join(path).is_file() && path.is_relative() {
             families.extend(files.owners(path));
         }
-        if families.is_empty() && places.is_empty() {
-            families = all().map(|(id, _)| id).collect();
+        if families.is_empty() && paths.is_empty() {
+            families = (0..registry.families.len()).collect();
         }
         families.sort_unstable();
         families.dedup();
-        Self { typed, places, within, families }
+        Self { typed, paths, name_in_file, families }
     }
 
     pub fn is_path(&self) -> bool {
-        !self.places.is_empty()
+        !self.paths.is_empty()
     }
 
-    /// The files and folders that hold all its tests, unless it is a part of an id.
+    /// The files and folders that hold all its tests. Returns `None` if it names no file or folder.
     pub fn focus(&self) -> Option<impl Iterator<Item = PathBuf>> {
-        let of_id = parse_file_test_id(&self.typed).container().into();
-        self.is_path().then(|| self.places.iter().cloned().chain([of_id]))
+        if !self.is_path() {
+            return None;
+        }
+        let file_of_id = parse_file_test_id(&self.typed).container().into();
+        Some(self.paths.iter().cloned().chain([file_of_id]))
     }
 
-    /// Places in the index's tests, each with how much of that test is meant.
+    /// The indices of the tests that it means, each with how much of that test is meant.
     pub fn choose(&self, index: &TestIndex) -> Vec<(usize, Choice)> {
-        let mut chosen = Vec::from_iter(self.find(index).into_iter().map(|at| (at, Choice::Whole)));
-        if index.by_id.contains_key(self.typed.as_str()) || (self.is_path() && self.within.is_none()) {
+        let whole_tests = self.whole_tests(index);
+        let mut chosen: Vec<(usize, Choice)> =
+            whole_tests.iter().map(|test| (*test, Choice::Whole)).collect();
+        if index.by_id.contains_key(self.typed.as_str()) || (self.is_path() && self.name_in_file.is_none()) {
             return chosen;
         }
-        let files = if self.is_path() { self.in_places(index) } else { index.with_cases.clone() };
-        let cases = |is_meant: &dyn Fn(&TestCase, &str) -> bool| {
-            let choice = |test| Choice::of_cases(test, |_, id| is_meant(test, id));
-            let found = files.iter().map(|at| (*at, choice(&index.cases[*at])));
-            Vec::from_iter(found.filter(|(_, choice)| !choice.is_nothing()))
-        };
-        let spelled_for = |test: &TestCase| match &self.within {
-            Some(within) if self.is_path() => test.id.case(within).to_string(),
-            _ => self.typed.clone(),
-        };
-        let exact = cases(&|test, id| id == spelled_for(test));
+        // The word may also mean cases within a test. A case whose id it is exactly outranks every other match.
+        let candidates = if self.is_path() { self.tests_at_path(index) } else { index.with_cases.clone() };
+        let exact = self.matching_cases(index, &candidates, |id, wanted| id == wanted);
         if !exact.is_empty() {
             return exact;
         }
-        let mut more = cases(&|test, id| id.contains(&spelled_for(test)));
-        more.retain(|(at, _)| chosen.binary_search_by_key(at, |(whole, _)| *whole).is_err());
-        chosen.extend(more);
+        for (test, choice) in self.matching_cases(index, &candidates, |id, wanted| id.contains(wanted)) {
+            if whole_tests.binary_search(&test).is_err() {
+                chosen.push((test, choice));
+            }
+        }
         chosen
     }
 
-    /// The only test that it means.
-    pub fn one_test(&self, mut cases: Vec<TestCase>, registry: &Registry) -> Result<TestCase> {
-        match &self.choose(&TestIndex::new(&cases))[..] {
-            [] => Err(self.matches_nothing(registry, &cases).with_class(ErrorClass::Usage)),
-            [(only, choice)] => Ok(choice.apply(cases.swap_remove(*only))),
-            several => Err(Error::usage(format!("`{}` matches {} tests", self.typed, several.len()))
-                .help(name_one_of(several.iter().map(|(at, _)| &cases[*at])))),
-        }
-    }
-
-    fn find(&self, index: &TestIndex) -> Vec<usize> {
-        if let Some(exact) = index.by_id.get(self.typed.as_str()) {
-            return vec![*exact];
-        }
-        let all = || index.cases.iter().enumerate();
-        if !self.is_path() {
-            return all().filter(|(_, case)| case.id.contains(&self.typed)).map(|(at, _)| at).collect();
-        }
-        let mut found = self.in_places(index);
-        if let Some(within) = &self.within {
-            let rest = |at: &usize| index.cases[*at].id.name().unwrap_or_default();
-            match found.iter().find(|at| rest(at) == within) {
-                Some(exact) => return vec![*exact],
-                None => found.retain(|at| rest(at).starts_with(within)),
+    /// The cases of the `candidates` whose ids match what was typed.
+    fn matching_cases(
+        &self,
+        index: &TestIndex,
+        candidates: &[usize],
+        is_match: fn(id: &str, wanted: &str) -> bool,
+    ) -> Vec<(usize, Choice)> {
+        let mut found = Vec::new();
+        for &candidate in candidates {
+            let test = &index.tests[candidate];
+            // The file may have been typed in another way than its id spells it.
+            let wanted = match &self.name_in_file {
+                Some(name) if self.is_path() => test.id.case(name).to_string(),
+                _ => self.typed.clone(),
+            };
+            let choice = Choice::of_cases(test, |_, id| is_match(id, &wanted));
+            if !choice.is_nothing() {
+                found.push((candidate, choice));
             }
         }
         found
     }
 
-    fn in_places(&self, index: &TestIndex) -> Vec<usize> {
-        let in_place = |place: &PathBuf| match index.by_file.get(place.as_path()) {
-            Some(tests) => tests.clone(),
-            None => {
-                let is_below =
-                    |at: &usize| index.cases[*at].file.as_ref().is_some_and(|file| is_in(file, place));
-                (0..index.cases.len()).filter(is_below).collect()
-            }
-        };
-        self.places.iter().map(in_place).find(|tests| !tests.is_empty()).unwrap_or_default()
+    /// The only test that it means. It is an error if it means none, or several.
+    pub fn one_test(&self, mut cases: Vec<TestCase>, registry: &Registry) -> Result<TestCase> {
+        match &self.choose(&TestIndex::new(&cases))[..] {
+            [] => Err(self.no_match_error(registry, &cases).with_class(ErrorClass::Usage)),
+            [(only, choice)] => Ok(choice.apply(cases.swap_remove(*only))),
+            several => Err(Error::usage(format!("`{}` matches {} tests", self.typed, several.len()))
+                .help(name_one_of(several.iter().map(|(test, _)| &cases[*test])))),
+        }
     }
 
-    pub fn matches_nothing(&self, registry: &Registry, cases: &[TestCase]) -> Error {
+    /// The indices of the tests that it means as a whole, in rising order.
+    fn whole_tests(&self, index: &TestIndex) -> Vec<usize> {
+        if let Some(exact) = index.by_id.get(self.typed.as_str()) {
+            return vec![*exact];
+        }
+        if !self.is_path() {
+            return index.all_where(|test| test.id.contains(&self.typed));
+        }
+        let mut found = self.tests_at_path(index);
+        if let Some(name) = &self.name_in_file {
+            let name_of = |test: &usize| index.tests[*test].id.name().unwrap_or_default();
+            if let Some(exact) = found.iter().find(|test| name_of(test) == name) {
+                return vec![*exact];
+            }
+            found.retain(|test| name_of(test).starts_with(name));
+        }
+        found
+    }
+
+    /// The indices of the tests in its file or folder, under the first spelling that has any.
+    fn tests_at_path(&self, index: &TestIndex) -> Vec<usize> {
+        for path in &self.paths {
+            let tests = match index.by_file.get(path.as_path()) {
+                Some(tests) => tests.clone(),
+                None => index.all_where(|test| test.file.as_ref().is_some_and(|file| is_in(file, path))),
+            };
+            if !tests.is_empty() {
+                return tests;
+            }
+        }
+        Vec::new()
+    }
+
+    /// Says that it matches none of `cases`, with a guess at what was meant.
+    pub fn no_match_error(&self, registry: &Registry, cases: &[TestCase]) -> Error {
         let typed = &self.typed;
         let help = if registry.families.iter().any(|family| family.name == *typed) {
             format!("`{typed}` is a family; select it with --family")
@@ -182,25 +207,35 @@ impl TestSelector {
     }
 }
 
-/// Keeps a command line with thousands of paths linear.
+/// Finds tests by id or by file, so that a command line with thousands of paths takes linear time.
+///
+/// Every number in it is an index into `tests`.
 pub struct TestIndex<'a> {
-    cases: &'a [TestCase],
+    tests: &'a [TestCase],
     by_id: HashMap<&'a str, usize>,
     by_file: HashMap<&'a Path, Vec<usize>>,
+    /// The tests that hold cases.
     with_cases: Vec<usize>,
 }
 
 impl<'a> TestIndex<'a> {
-    pub fn new(cases: &'a [TestCase]) -> Self {
-        let with_cases = (0..cases.len()).filter(|at| cases[*at].has_cases()).collect();
-        let mut index = Self { cases, by_id: HashMap::new(), by_file: HashMap::new(), with_cases };
-        for (at, case) in cases.iter().enumerate() {
-            index.by_id.insert(&case.id, at);
-            if let Some(file) = &case.file {
-                index.by_file.entry(file).or_default().push(at);
+    pub fn new(tests: &'a [TestCase]) -> Self {
+        let mut index =
+            Self { tests, by_id: HashMap::new(), by_file: HashMap::new(), with_cases: Vec::new() };
+        for (position, test) in tests.iter().enumerate() {
+            index.by_id.insert(&test.id, position);
+            if let Some(file) = &test.file {
+                index.by_file.entry(file).or_default().push(position);
+            }
+            if test.has_cases() {
+                index.with_cases.push(position);
             }
         }
         index
+    }
+
+    fn all_where(&self, is_wanted: impl Fn(&TestCase) -> bool) -> Vec<usize> {
+        (0..self.tests.len()).filter(|position| is_wanted(&self.tests[*position])).collect()
     }
 }
 
@@ -213,19 +248,39 @@ pub fn name_one_of<'a>(tests: impl Iterator<Item = &'a TestCase>) -> String {
     )
 }
 
-/// A path from the registry: as written, which is how a glob finds a symlink, and with links resolved.
+/// The families that can have tests at a path from the registry. `has_name` says that `::` and a name followed it.
+fn families_at(path: &Path, has_name: bool, registry: &Registry, files: &TestFiles) -> Vec<FamilyId> {
+    let full = registry.root.join(path);
+    let mut families = if full.is_file() {
+        files.owners(path)
+    } else if full.is_dir() && !has_name {
+        files.below(path)
+    } else {
+        return Vec::new();
+    };
+    if !has_name {
+        families.extend(families_built_from(registry, &full));
+    }
+    families
+}
+
+/// The ways to spell an existing path from the registry's folder `root`. They differ where the path has links.
 fn spellings(path: &Path, root: &Path) -> Vec<PathBuf> {
     if !path.exists() {
         return Vec::new();
     }
-    let is_plain = !path.components().any(|part| part == Component::ParentDir);
-    let written =
-        if is_plain { path.strip_prefix(root).ok().map(|rest| rest.components().collect()) } else { None };
-    let beside = path.parent().zip(path.file_name()).map(|(folder, name)| resolve(folder).join(name));
-    let resolved = beside.into_iter().chain([resolve(path)]);
     let from_root =
         |path: PathBuf| if root.starts_with(&path) { PathBuf::new() } else { relative(&path, root) };
-    let mut spellings: Vec<PathBuf> = written.into_iter().chain(resolved.map(from_root)).collect();
+    let mut spellings: Vec<PathBuf> = Vec::new();
+    // The path as it is written comes first, since a glob finds a link under the link's own name.
+    let has_parent_step = path.components().any(|part| part == Component::ParentDir);
+    if !has_parent_step && let Ok(below_root) = path.strip_prefix(root) {
+        spellings.push(below_root.components().collect());
+    }
+    if let (Some(folder), Some(name)) = (path.parent(), path.file_name()) {
+        spellings.push(from_root(resolve(folder).join(name)));
+    }
+    spellings.push(from_root(resolve(path)));
     spellings.dedup();
     spellings
 }

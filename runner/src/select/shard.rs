@@ -1,4 +1,7 @@
 //! Splits a lane into shards of about equal time.
+//!
+//! Each CI machine works the split out for itself, so the split depends only on the registry, the timings and the ids
+//! of the tests. The tests are dealt out longest first, each to the shard that has the least time so far.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
@@ -13,9 +16,9 @@ use crate::model::{FamilyId, TestCase};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Shard {
-    /// A place in [`Registry::lanes`].
+    /// An index into [`Registry::lanes`].
     pub lane: usize,
-    /// Counted from 1.
+    /// The shard's number, counted from 1.
     pub number: usize,
 }
 
@@ -33,24 +36,31 @@ impl Shard {
     }
 }
 
+/// The index of the lane that `name` means, and the numbers of the shards that it means.
 fn look_up(registry: &Registry, name: &str) -> Result<(usize, std::ops::RangeInclusive<usize>)> {
-    let lanes = || registry.lanes.iter().enumerate();
-    if let Some((at, lane)) = lanes().find(|(_, lane)| lane.name == name) {
-        return Ok((at, 1..=lane.shards));
+    if let Some(index) = registry.lanes.iter().position(|lane| lane.name == name) {
+        return Ok((index, 1..=registry.lanes[index].shards));
     }
-    if let Some((at, lane, (number, of))) =
-        lanes().find_map(|(at, lane)| Some((at, lane, lane.shard_in(name)?)))
-    {
+    for (index, lane) in registry.lanes.iter().enumerate() {
+        let Some((number, of)) = lane.shard_in(name) else { continue };
         if of == lane.shards && (1..=of).contains(&number) {
-            return Ok((at, number..=number));
+            return Ok((index, number..=number));
         }
-        let has = match lane.shards {
-            1 => "is not split".to_owned(),
-            shards => format!("has {shards} shards"),
-        };
-        return Err(Error::usage(format!("there is no shard `{name}`: lane `{}` {has}", lane.name))
-            .help(format!("run {}, or change the lane's `shards`", listed(names_of(lane)))));
+        return Err(no_such_shard(lane, name));
     }
+    Err(no_such_lane(registry, name))
+}
+
+fn no_such_shard(lane: &Lane, name: &str) -> Error {
+    let has = match lane.shards {
+        1 => "is not split".to_owned(),
+        shards => format!("has {shards} shards"),
+    };
+    Error::usage(format!("there is no shard `{name}`: lane `{}` {has}", lane.name))
+        .help(format!("run {}, or change the lane's `shards`", listed(names_of(lane))))
+}
+
+fn no_such_lane(registry: &Registry, name: &str) -> Error {
     let help = if registry.families.iter().any(|family| family.name == name) {
         format!("`{name}` is a family; select it with --family")
     } else if registry.lanes.is_empty() {
@@ -60,10 +70,10 @@ fn look_up(registry: &Registry, name: &str) -> Result<(usize, std::ops::RangeInc
         let split = registry.lanes.iter().filter(|lane| lane.shards > 1).map(|lane| &lane.name);
         suggest(name, shards.iter().chain(split).map(String::as_str), "lanes")
     };
-    Err(Error::usage(format!("there is no lane `{name}`")).help(help))
+    Error::usage(format!("there is no lane `{name}`")).help(help)
 }
 
-/// Every lane, a sharded lane as its shards.
+/// The name of every lane. A sharded lane gives the names of its shards.
 pub fn lane_names(registry: &Registry) -> Vec<String> {
     registry.lanes.iter().flat_map(names_of).collect()
 }
@@ -72,51 +82,62 @@ fn names_of(lane: &Lane) -> impl Iterator<Item = String> {
     (1..=lane.shards).map(|number| lane.shard_name(number))
 }
 
-/// For each shard of a lane, its tests as places in `cases`. The order of `cases` has no say.
+/// For each shard of a lane, its tests as indices into `cases`. The order of `cases` does not affect the split.
 pub fn split(registry: &Registry, lane: &Lane, cases: &[TestCase], timings: &Timings) -> Vec<Vec<usize>> {
     let mut in_lane = vec![false; registry.families.len()];
-    lane.families.iter().for_each(|family| in_lane[*family] = true);
-    let members = (0..cases.len()).filter(|at| in_lane[cases[*at].family]);
+    for family in &lane.families {
+        in_lane[*family] = true;
+    }
+    let members = (0..cases.len()).filter(|index| in_lane[cases[*index].family]);
     if lane.shards == 1 {
         return vec![members.collect()];
     }
-    // A family whose list of tests hangs on a gate is dealt out alone, so that it moves no other test.
-    let apart: Vec<bool> = registry.families.iter().map(list_hangs_on_gate).collect();
+    // A family that some machine may be unable to list is a group of its own, so that its absence there moves no other
+    // test. All other families form the group `None`.
+    let is_own_group: Vec<bool> = registry.families.iter().map(listing_depends_on_gate).collect();
     let mut groups: BTreeMap<Option<FamilyId>, Vec<(u64, usize)>> = BTreeMap::new();
-    for at in members {
-        let case = &cases[at];
-        let group = apart[case.family].then_some(case.family);
-        groups.entry(group).or_default().push((timings.weight(case), at));
+    for index in members {
+        let case = &cases[index];
+        let group = is_own_group[case.family].then_some(case.family);
+        groups.entry(group).or_default().push((timings.weight(case), index));
     }
     let mut shards = vec![Vec::new(); lane.shards];
     for (group, mut tests) in groups {
-        tests.sort_unstable_by_key(|(weight, at)| (Reverse(*weight), &cases[*at].id));
-        // Each group's longest test goes to another shard.
-        let first = lane.families.iter().position(|family| Some(*family) == group).map_or(0, |at| at + 1);
+        tests.sort_unstable_by_key(|(weight, index)| (Reverse(*weight), &cases[*index].id));
+        // Each group starts at another shard, so that their longest tests do not all meet in the first.
+        let first_shard = match lane.families.iter().position(|family| Some(*family) == group) {
+            Some(position) => position + 1,
+            None => 0,
+        };
         let mut loads: BinaryHeap<_> = (0..lane.shards).map(|shard| Reverse((0_u64, shard))).collect();
-        for (weight, at) in tests {
+        for (weight, index) in tests {
             if let Some(mut lightest) = loads.peek_mut() {
                 let Reverse((load, shard)) = &mut *lightest;
                 *load += weight;
-                shards[(*shard + first) % lane.shards].push(at);
+                shards[(*shard + first_shard) % lane.shards].push(index);
             }
         }
     }
     shards
 }
 
-pub fn list_hangs_on_gate(family: &Family) -> bool {
+/// Whether a machine on which one of the family's gates is unmet cannot list the family's tests.
+pub fn listing_depends_on_gate(family: &Family) -> bool {
     kind_of(family).needs_tools_to_list() && !family.gates().is_empty()
 }
 
-/// Equal on two machines only if they split the same tests in the same way.
+/// A digest that is equal on two machines only if they split the same tests in the same way.
 pub fn digest(shards: &[Vec<usize>], cases: &[TestCase]) -> String {
-    let add = |digest: Digest, shard: &Vec<usize>| {
-        let mut ids: Vec<&str> = shard.iter().map(|at| cases[*at].id.as_str()).collect();
+    let mut digest = Digest::default();
+    for shard in shards {
+        let mut ids: Vec<&str> = shard.iter().map(|index| cases[*index].id.as_str()).collect();
         ids.sort_unstable();
-        ids.into_iter().fold(digest.number(shard.len() as u64), Digest::text)
-    };
-    shards.iter().fold(Digest::default(), add).finish()
+        digest = digest.number(shard.len() as u64);
+        for id in ids {
+            digest = digest.text(id);
+        }
+    }
+    digest.finish()
 }
 
 /// The lane or shard that runs a test, and why. `cases` must hold the tests of that whole lane.
@@ -126,10 +147,10 @@ pub fn shard_of(
     timings: &Timings,
     id: &str,
 ) -> Option<(String, String)> {
-    let at = cases.iter().position(|case| case.id.as_str() == id)?;
-    let case = &cases[at];
+    let index = cases.iter().position(|case| case.id.as_str() == id)?;
+    let case = &cases[index];
     let lane = registry.lanes.iter().find(|lane| lane.families.contains(&case.family))?;
-    let shard = split(registry, lane, cases, timings).iter().position(|tests| tests.contains(&at))?;
+    let shard = split(registry, lane, cases, timings).iter().position(|tests| tests.contains(&index))?;
     let mut why = format!("lane `{}` holds family `{}`", lane.name, registry.families[case.family].name);
     if lane.shards > 1 {
         why += &match (timings.measured(case), timings.estimate(case)) {
@@ -175,7 +196,7 @@ mod tests {
 
     fn ids(registry: &Registry, cases: &[TestCase], timings: &Timings) -> Vec<Vec<String>> {
         let shards = split(registry, &registry.lanes[0], cases, timings);
-        shards.iter().map(|shard| shard.iter().map(|at| cases[*at].id.to_string()).collect()).collect()
+        shards.iter().map(|shard| shard.iter().map(|index| cases[*index].id.to_string()).collect()).collect()
     }
 
     fn tests(families: FamilyId) -> impl Strategy<Value = Vec<(FamilyId, Option<u64>)>> {
@@ -193,17 +214,17 @@ mod tests {
             let (registry, cases, timings) = project(shards, &tests);
             let mut dealt = split(&registry, &registry.lanes[0], &cases, &timings).concat();
             dealt.sort_unstable();
-            prop_assert_eq!(dealt, (0..tests.len()).filter(|at| tests[*at].0 != 3).collect::<Vec<_>>());
+            prop_assert_eq!(dealt, (0..tests.len()).filter(|index| tests[*index].0 != 3).collect::<Vec<_>>());
         }
 
         #[test]
         fn moving_one_test_cannot_relieve_the_longest_shard(shards in 2..8_usize, tests in tests(2)) {
             let (registry, cases, timings) = project(shards, &tests);
             let shards = split(&registry, &registry.lanes[0], &cases, &timings);
-            let weight = |at: &usize| timings.weight(&cases[*at]);
+            let weight = |index: &usize| timings.weight(&cases[*index]);
             let load = |shard: &Vec<usize>| shard.iter().map(weight).sum::<u64>();
             let least = shards.iter().map(load).min().unwrap();
-            prop_assert!(shards.iter().all(|shard| shard.iter().all(|at| load(shard) <= least + weight(at))));
+            prop_assert!(shards.iter().all(|shard| shard.iter().all(|index| load(shard) <= least + weight(index))));
         }
 
         #[test]

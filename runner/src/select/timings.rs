@@ -1,4 +1,8 @@
 //! How long each test takes: the committed file that shards are balanced on.
+//!
+//! Every machine must split a lane in the same way, so the times come from a file in the repository, and not from the
+//! machine's own runs. Only `tripline merge --update-timings` writes the file. Times are rounded, and small changes are
+//! ignored, so that its history stays quiet.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
@@ -19,7 +23,7 @@ const FORMAT: StoredFormat = StoredFormat {
     most_mebibytes: 64,
     remedy: "restore it from git, or delete it and run `tripline merge --update-timings`",
 };
-/// The longest timeout. It keeps sums from overflowing.
+/// No test counts as longer than the longest possible timeout, so that no sum overflows.
 const LONGEST_MS: u64 = 30 * 24 * 60 * 60 * 1000;
 
 /// Milliseconds by test id.
@@ -27,7 +31,7 @@ type TimesById = BTreeMap<String, u64>;
 
 #[derive(Debug, Default)]
 pub struct Timings {
-    /// In the registry's order.
+    /// The families are in the registry's order, so a `FamilyId` is an index.
     families: Vec<FamilyTimes>,
 }
 
@@ -35,7 +39,7 @@ pub struct Timings {
 struct FamilyTimes {
     name: String,
     times: TimesById,
-    /// Of this family, or of all where it has no times.
+    /// The median of this family's times. If it has none, this is the median of all times.
     median: Option<u64>,
 }
 
@@ -58,16 +62,20 @@ impl Timings {
         registry.path.with_extension("timings.json")
     }
 
-    /// Times by family name. Those of a family that the registry lacks are dropped.
+    /// `by_name` has the times of each family. Those of a family that the registry lacks are dropped.
     pub fn new(registry: &Registry, mut by_name: BTreeMap<String, TimesById>) -> Self {
-        let families = registry.families.iter().map(|family| {
+        let mut families = Vec::new();
+        for family in &registry.families {
             let mut times = by_name.remove(&family.name).unwrap_or_default();
-            times.values_mut().for_each(|time| *time = (*time).clamp(1, LONGEST_MS));
-            FamilyTimes { name: family.name.clone(), median: median(times.values()), times }
-        });
-        let mut families: Vec<FamilyTimes> = families.collect();
+            for time in times.values_mut() {
+                *time = (*time).clamp(1, LONGEST_MS);
+            }
+            families.push(FamilyTimes { name: family.name.clone(), median: median(times.values()), times });
+        }
         let overall = median(families.iter().flat_map(|family| family.times.values()));
-        families.iter_mut().for_each(|family| family.median = family.median.or(overall));
+        for family in &mut families {
+            family.median = family.median.or(overall);
+        }
         Self { families }
     }
 
@@ -80,52 +88,51 @@ impl Timings {
         self.measured(case).or_else(|| self.families.get(case.family)?.median)
     }
 
-    /// What a test counts for in a shard: never nothing, so that quick tests are spread too.
+    /// What a test counts for in a shard. It is never zero, so that quick tests are spread too.
     pub fn weight(&self, case: &TestCase) -> u64 {
         self.estimate(case).unwrap_or(1)
     }
 
-    /// Of the times, however the file is laid out.
+    /// A digest of the times, which does not depend on how the file is laid out.
     pub fn digest(&self) -> String {
-        let times = self.families.iter().flat_map(|family| &family.times);
-        times.fold(Digest::default(), |digest, (id, time)| digest.text(id).number(*time)).finish()
+        let mut digest = Digest::default();
+        for (id, time) in self.families.iter().flat_map(|family| &family.times) {
+            digest = digest.text(id).number(*time);
+        }
+        digest.finish()
     }
 
-    /// With the times of these results. Tests that they lack are kept, unless they hold their whole family.
+    /// Takes in the times of these results. A test that they lack is forgotten only if its whole family ran.
     pub fn updated(self, registry: &Registry, results: &RecordedResults) -> Self {
         let mut by_name: BTreeMap<String, TimesById> =
             self.families.into_iter().map(|family| (family.name, family.times)).collect();
-        let mut whole = results.whole_families();
-        // Shards that were not narrowed add up to whole families, since `merge` has made sure that none is missing.
-        let split = registry.lanes.iter().filter(|lane| lane.shards > 1);
-        let lanes = split.filter(|lane| results.unnarrowed_lanes.contains(&lane.name.as_str()));
-        let in_lanes = lanes.flat_map(|lane| &lane.families).map(|id| registry.families[*id].name.as_str());
-        let started = results.started_families();
-        whole.extend(in_lanes.filter(|family| started.contains(family)));
+        let whole = families_that_ran_whole(registry, results);
         let present: HashSet<(&str, &str)> =
             results.tests.iter().map(|test| (test.family, test.id)).collect();
-        for (family, times) in by_name.iter_mut().filter(|(family, _)| whole.contains(family.as_str())) {
-            times.retain(|id, _| present.contains(&(family, id)));
+        for (family, times) in &mut by_name {
+            if whole.contains(family.as_str()) {
+                times.retain(|id, _| present.contains(&(family, id)));
+            }
         }
 
         for test in &results.tests {
             let Some(times) = by_name.get_mut(test.family) else { continue };
             let time = test.duration_ms.min(LONGEST_MS);
-            let is_news = match (test.status, times.get(test.id)) {
+            let is_worth_storing = match (test.status, times.get(test.id)) {
                 (Status::Pass, Some(old)) => differs(*old, time),
                 // A failure may have ended early, but it says more than the median does.
                 (Status::Pass | Status::Fail | Status::Tripped, None) => true,
                 (Status::Skip, None) => test.is_ignored,
                 _ => false,
             };
-            if is_news {
+            if is_worth_storing {
                 times.insert(test.id.to_owned(), rounded(time));
             }
         }
         Self::new(registry, by_name)
     }
 
-    /// Returns how many tests the file now holds.
+    /// Writes the file, and returns how many tests it now holds.
     pub fn save(&self, registry: &Registry) -> Result<usize> {
         let timed = self.families.iter().filter(|family| !family.times.is_empty());
         let families = timed.map(|family| (family.name.clone(), family.times.clone())).collect();
@@ -140,18 +147,35 @@ impl Timings {
     }
 }
 
-fn median<'a>(times: impl Iterator<Item = &'a u64>) -> Option<u64> {
-    let mut times: Vec<u64> = times.copied().collect();
-    let middle = times.len() / 2;
-    (!times.is_empty()).then(|| *times.select_nth_unstable(middle).1)
+fn families_that_ran_whole<'a>(registry: &'a Registry, results: &RecordedResults<'a>) -> HashSet<&'a str> {
+    let mut whole = results.whole_families();
+    let started = results.started_families();
+    // Shards that were not narrowed add up to whole families, since `merge` has made sure that none is missing.
+    for lane in &registry.lanes {
+        if lane.shards > 1 && results.unnarrowed_lanes.contains(&lane.name.as_str()) {
+            let families = lane.families.iter().map(|id| registry.families[*id].name.as_str());
+            whole.extend(families.filter(|family| started.contains(family)));
+        }
+    }
+    whole
 }
 
-/// Noise stays out of the file's history: a time changes only by more than a tenth, and more than 5 ms.
+fn median<'a>(times: impl Iterator<Item = &'a u64>) -> Option<u64> {
+    let mut times: Vec<u64> = times.copied().collect();
+    if times.is_empty() {
+        return None;
+    }
+    let middle = times.len() / 2;
+    let (_, median, _) = times.select_nth_unstable(middle);
+    Some(*median)
+}
+
+/// Whether a time has changed by more than noise: by more than a tenth, and by more than 5 ms.
 fn differs(old: u64, new: u64) -> bool {
     old.abs_diff(new) > (old / 10).max(5)
 }
 
-/// To two significant digits.
+/// Rounds to two significant digits.
 fn rounded(time: u64) -> u64 {
     let unit = 10_u64.pow(time.max(10).ilog10() - 1);
     (time + unit / 2) / unit * unit

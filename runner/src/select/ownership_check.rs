@@ -1,4 +1,7 @@
-//! `--check-coverage`: no test may be left out of CI, or run twice.
+//! The ownership check, which is `--check-coverage`: no test may be left out of CI, or run twice.
+//!
+//! Each test must be in one family, each family in one lane, and each test of a lane in one shard. A breach of those
+//! rules is a gap.
 
 use std::collections::HashSet;
 
@@ -9,10 +12,11 @@ use crate::base::text::{counted, listed};
 use crate::config::Registry;
 use crate::kinds::Discovered;
 
-/// Takes the tests of every family. Returns the lines that sum up.
+/// Fails if there is a gap, and else returns a summary. `found` must hold the tests of every family.
 pub fn check_coverage(registry: &Registry, found: &Discovered, timings: &Timings) -> Result<String> {
     let mut gaps = found.gaps.clone();
-    gaps.extend(family_gaps(registry, found));
+    gaps.extend(duplicate_ids(registry, found));
+    gaps.extend(lane_gaps(registry));
     gaps.extend(shard_gaps(registry, found, timings));
     if !gaps.is_empty() {
         let count = counted(gaps.len(), "gap", "gaps");
@@ -29,13 +33,21 @@ pub fn check_coverage(registry: &Registry, found: &Discovered, timings: &Timings
     Ok(omissions + &summary)
 }
 
-fn family_gaps(registry: &Registry, found: &Discovered) -> Vec<String> {
+fn duplicate_ids(registry: &Registry, found: &Discovered) -> Vec<String> {
     let mut gaps = Vec::new();
     let mut ids = HashSet::with_capacity(found.cases.len());
-    for case in found.cases.iter().filter(|case| !ids.insert(case.id.as_str())) {
-        let place = registry.at(registry.families[case.family].line);
-        gaps.push(format!("{place}: two tests have the id {}", case.id));
+    for test in &found.cases {
+        if !ids.insert(test.id.as_str()) {
+            let place = registry.at(registry.families[test.family].line);
+            gaps.push(format!("{place}: two tests have the id {}", test.id));
+        }
     }
+    gaps
+}
+
+/// The families that are in no lane or in several. A registry without lanes has no such gap.
+fn lane_gaps(registry: &Registry) -> Vec<String> {
+    let mut gaps = Vec::new();
     if registry.lanes.is_empty() {
         return gaps;
     }
@@ -54,14 +66,17 @@ fn family_gaps(registry: &Registry, found: &Discovered) -> Vec<String> {
     gaps
 }
 
-/// Checks the very split that `--lane` uses.
+/// The tests that are in too few or too many shards, under the same split that `--lane` uses.
 fn shard_gaps(registry: &Registry, found: &Discovered, timings: &Timings) -> Vec<String> {
     let mut gaps = Vec::new();
     for lane in registry.lanes.iter().filter(|lane| lane.shards > 1) {
         let mut counts = vec![0; found.cases.len()];
-        shard::split(registry, lane, &found.cases, timings).iter().flatten().for_each(|at| counts[*at] += 1);
+        for index in shard::split(registry, lane, &found.cases, timings).into_iter().flatten() {
+            counts[index] += 1;
+        }
         for (case, count) in found.cases.iter().zip(counts) {
-            if count != usize::from(lane.families.contains(&case.family)) {
+            let expected = usize::from(lane.families.contains(&case.family));
+            if count != expected {
                 let place = registry.at(lane.line);
                 gaps.push(format!("{place}: {} is in {count} shards of lane `{}`", case.id, lane.name));
             }
