@@ -1,36 +1,38 @@
 //! Annotations and a step summary on GitHub Actions.
+//!
+//! An annotation is a workflow command, a line such as `::error title=T::message` in the step's output. The step
+//! summary is appended to the file that `GITHUB_STEP_SUMMARY` names.
 
-use std::fmt::Write as _;
 use std::fs::File;
 use std::io;
 use std::io::Write as _;
 use std::os::fd::AsFd;
 use std::path::Path;
 
-use super::digest::Counts;
-use super::{Outputs, Report, digest};
+use super::counts::Counts;
+use super::{Outputs, Report, phrases};
 use crate::base::host::Host;
 use crate::base::text;
 use crate::kinds::parse_file_test_id;
 use crate::model::Status;
 
-/// GitHub shows no more of one level for a step.
+/// GitHub shows no more errors, and no more warnings, than this for one step.
 const MOST_ANNOTATIONS: usize = 10;
 const MOST_MESSAGE_CHARACTERS: usize = 4000;
 /// GitHub drops a step's whole summary if it is larger.
 const MOST_SUMMARY_BYTES: usize = 1 << 20;
 const MOST_OUTPUT_CHARACTERS: usize = 4000;
 
-/// Does nothing elsewhere. A failure here is only a warning, as the run's verdict stands without it.
+/// Does nothing outside GitHub Actions. A failure here is only a warning, as the run's verdict stands without it.
 pub fn publish(host: &Host, report: &Report, outputs: &Outputs) {
     if host.var("GITHUB_ACTIONS").is_none_or(|value| value != "true") {
         return;
     }
     // GitHub reads commands from both streams, and a stream that carries a report must hold nothing else.
     let commands = annotations(report, |id| repository_path(host, id));
-    if !outputs.go_to(io::stdout().as_fd()) {
+    if !outputs.has_report_on(io::stdout().as_fd()) {
         let _ = io::stdout().write_all(commands.as_bytes());
-    } else if !outputs.go_to(io::stderr().as_fd()) {
+    } else if !outputs.has_report_on(io::stderr().as_fd()) {
         let _ = io::stderr().write_all(commands.as_bytes());
     }
     if let Some(path) = host.var("GITHUB_STEP_SUMMARY")
@@ -52,37 +54,71 @@ fn repository_path(host: &Host, id: &str) -> Option<String> {
     Some(file.strip_prefix(workspace).ok()?.to_str()?.to_owned())
 }
 
+struct GithubAnnotation {
+    file: Option<String>,
+    title: String,
+    message: String,
+}
+
+impl GithubAnnotation {
+    /// The workflow command, with its newline. `level` is `error` or `warning`.
+    fn command(&self, level: &str) -> String {
+        let file = match &self.file {
+            Some(file) => format!("file={},", escape_property(file)),
+            None => String::new(),
+        };
+        let message = escape_message(&text::plain(&text::shortened(&self.message, MOST_MESSAGE_CHARACTERS)));
+        format!("::{level} {file}title={}::{message}\n", escape_property(&self.title))
+    }
+}
+
+/// The workflow commands for a report. `file_of` gives the file that a test's id names.
 fn annotations(report: &Report, file_of: impl Fn(&str) -> Option<String>) -> String {
-    let of_run = digest::run_failures(report).into_iter().map(|(title, detail)| (None, title, detail));
-    let failed = report.tests.iter().filter(|test| test.status.is_failure()).map(|test| {
-        (file_of(&test.id), format!("{} {}", digest::outcome(test).1, test.id), digest::failure_text(test))
-    });
-    let skips = digest::by_reason(report, Status::Skip).into_iter().filter_map(|(reason, tests)| {
+    let mut errors = Vec::new();
+    for (title, message) in phrases::run_failures(report) {
+        errors.push(GithubAnnotation { file: None, title, message });
+    }
+    for test in report.tests.iter().filter(|test| test.status.is_failure()).take(MOST_ANNOTATIONS) {
+        errors.push(GithubAnnotation {
+            file: file_of(&test.id),
+            title: format!("{} {}", phrases::outcome_word(test), test.id),
+            message: phrases::failure_text(test),
+        });
+    }
+
+    let mut warnings = Vec::new();
+    for (reason, tests) in phrases::by_reason(report, Status::Skip) {
         let count = tests.iter().filter(|test| !test.ignored).count();
-        (count > 0)
-            .then(|| (None, format!("{} skipped", text::counted(count, "test", "tests")), reason.to_owned()))
-    });
-    let flaky = report.tests.iter().filter(|test| test.is_flaky()).map(|test| {
-        (file_of(&test.id), format!("FLAKY {}", test.id), format!("passed on attempt {}", test.attempts))
-    });
-    let errors = of_run.chain(failed).take(MOST_ANNOTATIONS).map(|annotation| ("error", annotation));
-    let warnings = skips.chain(flaky).take(MOST_ANNOTATIONS).map(|annotation| ("warning", annotation));
+        if count > 0 {
+            let title = format!("{} skipped", text::counted(count, "test", "tests"));
+            warnings.push(GithubAnnotation { file: None, title, message: reason.to_owned() });
+        }
+    }
+    for test in report.tests.iter().filter(|test| test.is_flaky()).take(MOST_ANNOTATIONS) {
+        warnings.push(GithubAnnotation {
+            file: file_of(&test.id),
+            title: format!("FLAKY {}", test.id),
+            message: format!("passed on attempt {}", test.attempts),
+        });
+    }
 
     let mut commands = String::new();
-    for (level, (file, title, message)) in errors.chain(warnings) {
-        let file = file.map(|file| format!("file={},", property(&file))).unwrap_or_default();
-        let message = data(&text::plain(&text::shortened(&message, MOST_MESSAGE_CHARACTERS)));
-        let _ = writeln!(commands, "::{level} {file}title={}::{message}", property(&title));
+    for (level, annotations) in [("error", errors), ("warning", warnings)] {
+        for annotation in annotations.iter().take(MOST_ANNOTATIONS) {
+            commands += &annotation.command(level);
+        }
     }
     commands
 }
 
-fn data(lines: &str) -> String {
+/// Escapes the message of a workflow command.
+fn escape_message(lines: &str) -> String {
     lines.replace('%', "%25").replace('\n', "%0A")
 }
 
-fn property(value: &str) -> String {
-    data(&text::one_line(value)).replace(':', "%3A").replace(',', "%2C")
+/// Escapes the value of a workflow command's property.
+fn escape_property(value: &str) -> String {
+    escape_message(&text::one_line(value)).replace(':', "%3A").replace(',', "%2C")
 }
 
 fn append_summary(path: &Path, report: &Report) -> io::Result<()> {
@@ -92,38 +128,11 @@ fn append_summary(path: &Path, report: &Report) -> io::Result<()> {
     file.write_all(summary(report, MOST_SUMMARY_BYTES.saturating_sub(used)).as_bytes())
 }
 
-/// Each block is HTML on one line, inside which Markdown means nothing.
+/// The step summary, cut between two blocks so that it takes at most `room` bytes.
 fn summary(report: &Report, room: usize) -> String {
     const CUT: &str = "<p>The rest does not fit here: see the log.</p>\n\n";
-    let mut blocks =
-        vec![format!("<h3>tripline: {}</h3><p>{}</p>", digest::verdict(report).1, Counts::of(report))];
-
-    let rows = super::protection::in_full(report).into_iter().map(|(topic, statements)| {
-        let statements: Vec<String> = statements.iter().map(|(_, statement)| code(statement)).collect();
-        format!("<tr><th align=\"left\">{topic}</th><td>{}</td></tr>", statements.join("<br>"))
-    });
-    blocks.push(format!("<table>{}</table>", rows.collect::<String>()));
-    for (title, detail) in digest::run_failures(report) {
-        blocks.push(format!("<p><b>{title}</b></p><pre>{}</pre>", escaped(&detail)));
-    }
-    let failed = report.tests.iter().filter(|test| test.status.is_failure());
-    for test in failed.chain(report.tests.iter().filter(|test| test.is_flaky())) {
-        let output = test.output.as_deref().map(|output| format!("<pre>{}</pre>", escaped(&tail(output))));
-        blocks.push(format!(
-            "<details><summary><b>{}</b> {}</summary><pre>{}</pre>{}</details>",
-            digest::outcome(test).1,
-            code(&test.id),
-            escaped(&digest::failure_text(test)),
-            output.unwrap_or_default(),
-        ));
-    }
-    for (reason, tests) in digest::by_reason(report, Status::Skip) {
-        blocks.push(format!("<p><b>{} skipped:</b> {}</p>", tests.len(), code(reason)));
-    }
-    blocks.extend(report.notes.iter().map(|note| format!("<p><b>Note:</b> {}</p>", code(note))));
-
     let mut page = String::new();
-    for block in blocks {
+    for block in summary_blocks(report) {
         if page.len() + block.len() + "\n\n".len() + CUT.len() > room {
             return if CUT.len() > room { page } else { page + CUT };
         }
@@ -132,11 +141,51 @@ fn summary(report: &Report, room: usize) -> String {
     page
 }
 
-/// Outside `code` and `pre`, GitHub would still make links of addresses, `@names` and `#numbers`.
-fn code(said: &str) -> String {
-    format!("<code>{}</code>", text::html(&text::one_line(said)))
+/// Each block is HTML on one line, inside which Markdown means nothing.
+fn summary_blocks(report: &Report) -> Vec<String> {
+    let (_, verdict) = phrases::verdict(report);
+    let mut blocks =
+        vec![format!("<h3>tripline: {verdict}</h3><p>{}</p>", Counts::of(report)), protection_table(report)];
+    for (title, detail) in phrases::run_failures(report) {
+        blocks.push(format!("<p><b>{title}</b></p><pre>{}</pre>", escaped(&detail)));
+    }
+    let failed = report.tests.iter().filter(|test| test.status.is_failure());
+    let flaky = report.tests.iter().filter(|test| test.is_flaky());
+    for test in failed.chain(flaky) {
+        let output = test.output.as_deref().map(|output| format!("<pre>{}</pre>", escaped(&tail(output))));
+        blocks.push(format!(
+            "<details><summary><b>{}</b> {}</summary><pre>{}</pre>{}</details>",
+            phrases::outcome_word(test),
+            code(&test.id),
+            escaped(&phrases::failure_text(test)),
+            output.unwrap_or_default(),
+        ));
+    }
+    for (reason, tests) in phrases::by_reason(report, Status::Skip) {
+        blocks.push(format!("<p><b>{} skipped:</b> {}</p>", tests.len(), code(reason)));
+    }
+    for note in &report.notes {
+        blocks.push(format!("<p><b>Note:</b> {}</p>", code(note)));
+    }
+    blocks
 }
 
+fn protection_table(report: &Report) -> String {
+    let mut rows = String::new();
+    for (topic, statements) in super::protection::in_full(report) {
+        let statements: Vec<String> = statements.iter().map(|(_, statement)| code(statement)).collect();
+        rows += &format!("<tr><th align=\"left\">{topic}</th><td>{}</td></tr>", statements.join("<br>"));
+    }
+    format!("<table>{rows}</table>")
+}
+
+/// Escapes text and marks it as code. Outside `code` and `pre`, GitHub would make links of addresses, `@names` and
+/// `#1`.
+fn code(words: &str) -> String {
+    format!("<code>{}</code>", text::html(&text::one_line(words)))
+}
+
+/// Escapes text for HTML, and keeps it on one line.
 fn escaped(lines: &str) -> String {
     text::html(&text::plain(lines)).replace('\n', "&#10;")
 }

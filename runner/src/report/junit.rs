@@ -5,61 +5,73 @@ use std::time::Duration;
 
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestRerun, TestSuite};
 
-use super::{Report, TestResult, digest};
+use super::{Report, TestResult, phrases};
 use crate::base::error::{Context, Result};
 use crate::base::text;
 use crate::model::Status;
 
-/// No family can have this name.
+/// The name of the suite for what fails the run beside its tests. No family can have it.
 const RUN_SUITE: &str = "(tripline)";
 
 pub fn render(report: &Report) -> Result<String> {
     let mut families: BTreeMap<&str, Vec<&TestResult>> = BTreeMap::new();
-    report.tests.iter().for_each(|test| families.entry(&test.family).or_default().push(test));
-
-    let mut junit = quick_junit::Report::new("tripline");
-    junit.set_time(Duration::from_millis(digest::duration_ms(report)));
-    for (family, tests) in families {
-        let mut suite = TestSuite::new(&*text::one_line(family));
-        suite.set_time(
-            tests
-                .iter()
-                .map(|test| Duration::from_millis(test.duration_ms))
-                .fold(Duration::ZERO, Duration::saturating_add),
-        );
-        for test in tests {
-            suite.add_test_cases(test.cases_as_tests().map(|case| test_case(&case)));
-            suite.add_test_cases(says_more_than_its_cases(test).then(|| test_case(test)));
-        }
-        junit.add_test_suite(suite);
+    for test in &report.tests {
+        families.entry(&test.family).or_default().push(test);
     }
-    let failures = digest::run_failures(report);
+    let mut junit = quick_junit::Report::new("tripline");
+    junit.set_time(Duration::from_millis(phrases::duration_ms(report)));
+    for (family, tests) in families {
+        junit.add_test_suite(family_suite(family, &tests));
+    }
+    let failures = phrases::run_failures(report);
     if !failures.is_empty() {
-        let mut suite = TestSuite::new(RUN_SUITE);
-        for (index, (title, detail)) in failures.iter().enumerate() {
-            // Numbered, since readers of JUnit fold cases that share a name.
-            let name = format!("{}: {title}", index + 1);
-            let mut case = TestCase::new(name, non_success(NonSuccessKind::Failure, "run", detail));
-            case.set_classname(RUN_SUITE);
-            suite.add_test_case(case);
-        }
-        junit.add_test_suite(suite);
+        junit.add_test_suite(run_suite(&failures));
     }
     junit.to_string().context(|| "cannot make the JUnit report")
 }
 
+fn family_suite(family: &str, tests: &[&TestResult]) -> TestSuite {
+    let mut suite = TestSuite::new(&*text::one_line(family));
+    let mut time = Duration::ZERO;
+    for test in tests {
+        time = time.saturating_add(Duration::from_millis(test.duration_ms));
+        for case in test.cases_as_tests() {
+            suite.add_test_case(test_case(&case));
+        }
+        if says_more_than_its_cases(test) {
+            suite.add_test_case(test_case(test));
+        }
+    }
+    suite.set_time(time);
+    suite
+}
+
+fn run_suite(failures: &[(String, String)]) -> TestSuite {
+    let mut suite = TestSuite::new(RUN_SUITE);
+    for (index, (title, detail)) in failures.iter().enumerate() {
+        // The names are numbered, since readers of JUnit fold cases that share a name.
+        let name = format!("{}: {title}", index + 1);
+        let mut case = TestCase::new(name, non_success(NonSuccessKind::Failure, "run", detail));
+        case.set_classname(RUN_SUITE);
+        suite.add_test_case(case);
+    }
+    suite
+}
+
+/// Whether a test needs an entry beside those of its cases, because they do not show all that happened to it.
 fn says_more_than_its_cases(test: &TestResult) -> bool {
     let is_red = |status: Status| status.is_failure() || status == Status::Cancelled;
-    let guards_of_cases = || test.cases.iter().flat_map(|case| &case.findings).map(|finding| finding.guard);
+    let a_case_tripped =
+        |guard| test.cases.iter().flat_map(|case| &case.findings).any(|finding| finding.guard == guard);
     test.cases.is_empty()
         || test.attempts > 1
         || (is_red(test.status) && !test.cases.iter().any(|case| is_red(case.status)))
-        || test.findings.iter().any(|finding| !guards_of_cases().any(|guard| guard == finding.guard))
+        || test.findings.iter().any(|finding| !a_case_tripped(finding.guard))
 }
 
 fn test_case(test: &TestResult) -> TestCase {
     let failed =
-        |kind| non_success(kind, &digest::outcome(test).1.to_lowercase(), &digest::failure_text(test));
+        |kind| non_success(kind, &phrases::outcome_word(test).to_lowercase(), &phrases::failure_text(test));
     let mut status = match test.status {
         Status::Pass => TestCaseStatus::success(),
         Status::Skip | Status::Cached => {
@@ -73,7 +85,7 @@ fn test_case(test: &TestResult) -> TestCase {
             status
         }
         Status::Fail | Status::Timeout | Status::Tripped => failed(NonSuccessKind::Failure),
-        // Most readers show a skip as green.
+        // A cancelled test is an error and not a skip, since most readers show a skip as green.
         Status::Cancelled => failed(NonSuccessKind::Error),
     };
     status.add_reruns(reruns(test));
@@ -82,25 +94,32 @@ fn test_case(test: &TestResult) -> TestCase {
     if let Some(output) = &test.output {
         case.set_system_out(xml_text(output));
     }
-    let skips = test.partial_skips.iter().map(|reason| format!("skipped: {reason}\n"));
-    let remarks: String = skips.chain(test.notes.iter().map(|note| format!("note: {note}\n"))).collect();
+    let mut remarks = String::new();
+    for reason in &test.partial_skips {
+        remarks += &format!("skipped: {reason}\n");
+    }
+    for note in &test.notes {
+        remarks += &format!("note: {note}\n");
+    }
     if !remarks.is_empty() {
         case.set_system_err(xml_text(&remarks));
     }
     case
 }
 
-/// One for each attempt before the last. A report of the first release has only their number.
+/// One entry for each attempt before the last.
+///
+/// A report of the first release has only the number of attempts, and a flaky test of such a report gets one entry.
 fn reruns(test: &TestResult) -> impl Iterator<Item = TestRerun> {
     let count = test.earlier_attempts.len().max(test.is_flaky().into());
-    (0..count).map(|at| {
+    (0..count).map(|index| {
         let mut rerun = TestRerun::new(NonSuccessKind::Failure);
         if test.is_flaky() {
             rerun.set_type("flaky").set_message(format!("passed on attempt {}", test.attempts));
         } else {
-            rerun.set_type("retried").set_message(format!("attempt {} of {}", at + 1, test.attempts));
+            rerun.set_type("retried").set_message(format!("attempt {} of {}", index + 1, test.attempts));
         }
-        if let Some(attempt) = test.earlier_attempts.get(at) {
+        if let Some(attempt) = test.earlier_attempts.get(index) {
             rerun.set_time(Duration::from_millis(attempt.duration_ms));
             rerun.description = attempt.reason.as_deref().map(|reason| xml_text(reason).into());
             rerun.system_out = attempt.output.as_deref().map(|output| xml_text(output).into());
@@ -109,16 +128,19 @@ fn reruns(test: &TestResult) -> impl Iterator<Item = TestRerun> {
     })
 }
 
-fn non_success(kind: NonSuccessKind, ty: &str, detail: &str) -> TestCaseStatus {
+fn non_success(kind: NonSuccessKind, type_name: &str, detail: &str) -> TestCaseStatus {
     let detail = xml_text(detail);
     let mut status = TestCaseStatus::non_success(kind);
-    status.set_type(ty).set_message(detail.lines().next().unwrap_or_default()).set_description(&detail);
+    status
+        .set_type(type_name)
+        .set_message(detail.lines().next().unwrap_or_default())
+        .set_description(&detail);
     status
 }
 
-/// quick-junit drops tabs, which would join the words around them.
-fn xml_text(said: &str) -> String {
-    text::plain(said).replace('\t', "    ")
+/// Makes text fit for XML. Tabs become spaces, since quick-junit would drop them and join the words around them.
+fn xml_text(words: &str) -> String {
+    text::plain(words).replace('\t', "    ")
 }
 
 #[cfg(test)]

@@ -6,8 +6,8 @@ use std::fmt::Write;
 
 use anstyle::{AnsiColor, Style};
 
-use super::digest::Tone;
-use super::{Finding, TestResult, digest};
+use super::phrases::Tone;
+use super::{Finding, TestResult, phrases};
 use crate::base::text;
 
 const LABEL_WIDTH: usize = 12;
@@ -33,8 +33,10 @@ impl Lines {
     }
 
     pub fn style(&self, tone: Tone) -> Style {
+        if !self.colour {
+            return Style::new();
+        }
         match tone {
-            _ if !self.colour => Style::new(),
             Tone::Good => AnsiColor::Green.on_default().bold(),
             Tone::Plain => Style::new().bold(),
             Tone::Warning => AnsiColor::Yellow.on_default().bold(),
@@ -42,13 +44,14 @@ impl Lines {
         }
     }
 
+    /// A horizontal line.
     pub fn rule(&mut self) {
         self.text.push_str("────────────\n");
     }
 
     /// A label and its text, whose further lines are indented.
-    pub fn labelled(&mut self, tone: Tone, label: &str, said: &str) {
-        let mut lines = text::lines(said);
+    pub fn labelled(&mut self, tone: Tone, label: &str, message: &str) {
+        let mut lines = text::lines(message);
         self.label(tone, label);
         self.rest_of_line(lines.next().unwrap_or_default());
         for line in lines {
@@ -57,9 +60,10 @@ impl Lines {
         }
     }
 
-    fn wrapped(&mut self, tone: Tone, label: &str, said: &str) {
-        // Spelled out first, which changes the width.
-        let shown: Vec<String> = text::lines(said).map(|line| text::output_line(line, false)).collect();
+    /// Like [`Self::labelled`], and breaks long lines.
+    fn wrapped(&mut self, tone: Tone, label: &str, message: &str) {
+        // Control characters are escaped before the wrapping, since that changes the width.
+        let shown: Vec<String> = text::lines(message).map(|line| text::output_line(line, false)).collect();
         let lines = shown.iter().flat_map(|line| text::wrapped(line, FINDING_WIDTH - LABEL_WIDTH - 1));
         self.labelled(tone, label, &lines.collect::<Vec<_>>().join("\n"));
     }
@@ -79,24 +83,24 @@ impl Lines {
         let _ = write!(self.text, "{style}{label:>LABEL_WIDTH$}{style:#} ");
     }
 
-    /// `PASS [   0.012s] family id`.
+    /// A line such as `PASS [   0.012s] family id`.
     pub fn heading(&mut self, tone: Tone, label: &str, time: &str, family: &str, id: &str) {
         self.label(tone, label);
-        let quiet = if self.colour { AnsiColor::Magenta.on_default() } else { Style::new() };
+        let family_style = if self.colour { AnsiColor::Magenta.on_default() } else { Style::new() };
         let _ = writeln!(
             self.text,
-            "[{time:>9}] {quiet}{}{quiet:#} {}",
+            "[{time:>9}] {family_style}{}{family_style:#} {}",
             text::one_line(family),
             text::one_line(id)
         );
     }
 
     pub fn test_heading(&mut self, test: &TestResult) {
-        let (tone, label) = digest::outcome(test);
-        self.heading(tone, label, &digest::seconds(test.duration_ms), &test.family, &test.id);
+        let (tone, label) = phrases::outcome(test);
+        self.heading(tone, label, &phrases::seconds(test.duration_ms), &test.family, &test.id);
     }
 
-    /// Why a test ended as it did.
+    /// Says why a test ended as it did.
     pub fn causes(&mut self, test: &TestResult) {
         self.findings(&test.findings);
         if let Some(reason) = &test.reason {
@@ -105,10 +109,12 @@ impl Lines {
         for line in &test.failing_lines {
             self.labelled(Tone::Bad, "failing:", line);
         }
-        digest::case_lines(test).for_each(|line| self.labelled(Tone::Bad, "case:", &line));
+        for line in phrases::case_lines(test) {
+            self.labelled(Tone::Bad, "case:", &line);
+        }
     }
 
-    /// What is worth knowing of a test, whatever its status.
+    /// Says what is worth knowing of a test, whatever its status.
     pub fn remarks(&mut self, test: &TestResult) {
         if test.is_flaky() {
             self.labelled(Tone::Warning, "flaky:", &format!("passed on attempt {}", test.attempts));
@@ -124,21 +130,24 @@ impl Lines {
         }
     }
 
+    /// Findings in a row that have the same help show it once, after the last of them.
     pub fn findings(&mut self, findings: &[Finding]) {
-        for (at, finding) in findings.iter().enumerate() {
-            self.wrapped(Tone::Bad, &format!("{}:", finding.guard), &digest::finding_detail(finding));
+        for (index, finding) in findings.iter().enumerate() {
+            self.wrapped(Tone::Bad, &format!("{}:", finding.guard), &phrases::finding_detail(finding));
             if let Some(help) = &finding.help
-                && findings.get(at + 1).is_none_or(|next| next.help != finding.help)
+                && findings.get(index + 1).is_none_or(|next| next.help != finding.help)
             {
                 self.wrapped(Tone::Plain, "help:", help);
             }
         }
     }
 
+    /// A program's output under a label, with a bar before each line. Empty output gives nothing.
     pub fn output(&mut self, label: &str, output: &str) {
         for (index, line) in text::lines(output).enumerate() {
             if index == 0 {
                 self.label(Tone::Plain, &format!("{label}:"));
+                // The label ends its line, so the space after it goes.
                 self.text.pop();
                 self.text.push('\n');
             }

@@ -1,15 +1,24 @@
 //! What a run says: lines as it goes, and the report at its end.
 //!
-//! Names, reasons and output come from tests. They reach every format through `text`, which keeps them text.
+//! The engine's outcome holds typed values. [`Wording`] puts them into words, and gives a [`Report`], whose types are
+//! in `wire`. Every format is made from a `Report` alone, so one that was [`read`](fn@read) back or [merged](fn@merge)
+//! looks the same as a fresh one.
+//!
+//! - The formats are `terminal` (with `layout`, `progress` and `summary`), `junit`, `html` and `github`. `outputs`
+//!   writes   the files that the command line asks for.
+//! - `counts`, `phrases` and `protection` hold the words that the formats share.
+//!
+//! Names, reasons and output come from tests, and may look like markup, terminal sequences or CI commands. Each format
+//! escapes them with `base::text` as it writes them.
 
-mod digest;
-
+mod counts;
 pub mod github;
 mod html;
 mod junit;
 mod layout;
 mod merge;
 mod outputs;
+mod phrases;
 mod progress;
 pub mod protection;
 mod read;

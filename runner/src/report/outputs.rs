@@ -1,4 +1,7 @@
 //! The report files that a command was asked for.
+//!
+//! A command calls [`Outputs::clear`] first and [`Outputs::write`] last. So a run that dies in between leaves no
+//! report, rather than the green one of an earlier run.
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
@@ -26,7 +29,7 @@ pub struct Outputs {
     /// Write the report as one HTML page
     #[arg(long, value_name = "FILE")]
     pub html: Option<PathBuf>,
-    /// Those of the old reports, which the new ones inherit.
+    /// The permissions of the old reports, which the new ones inherit.
     #[arg(skip)]
     permissions: OnceCell<HashMap<PathBuf, Permissions>>,
 }
@@ -34,7 +37,9 @@ pub struct Outputs {
 type Render = fn(&Report) -> Result<String>;
 
 impl Outputs {
-    /// Takes these flags out of words that may not parse, and returns the others. Paths start from `folder`.
+    /// Takes these flags out of a command line that may not parse, and returns them with the other words.
+    ///
+    /// A relative path is taken to start from `folder`. Of a flag that is given twice, the first counts.
     pub fn split_off(words: impl IntoIterator<Item = OsString>, folder: &Path) -> (Self, Vec<OsString>) {
         let (mut outputs, mut others) = (Self::default(), Vec::new());
         let mut words = words.into_iter().peekable();
@@ -49,9 +54,13 @@ impl Outputs {
                     continue;
                 }
             };
-            let joined = parts.next().map(|path| OsStr::from_bytes(path).to_owned());
-            match joined.or_else(|| words.next_if(|next| !next.as_bytes().starts_with(b"-"))) {
-                Some(path) => _ = format.get_or_insert(folder.join(path)),
+            let path = match parts.next() {
+                Some(after_sign) => Some(OsStr::from_bytes(after_sign).to_owned()),
+                None => words.next_if(|next| !next.as_bytes().starts_with(b"-")),
+            };
+            match path {
+                Some(path) if format.is_none() => *format = Some(folder.join(path)),
+                Some(_) => {}
                 None => others.push(word),
             }
         }
@@ -59,20 +68,26 @@ impl Outputs {
         (outputs, others)
     }
 
-    /// A command's first step. Removes the old reports, so that none can pass for this run's however it ends, and
-    /// then checks the paths.
+    /// Removes the old reports, so that none can be taken for this run's, and then checks the paths.
     pub fn clear(&self, inputs: &[PathBuf]) -> Result<()> {
         self.discard_old(inputs);
         self.check()
     }
 
-    /// A file among `inputs` stays until it is replaced.
+    /// Removes the old reports, once. A file among `inputs` is still needed, and stays until it is replaced.
     pub fn discard_old(&self, inputs: &[PathBuf]) {
-        let identity = |path: &Path| path.metadata().ok().map(|file| FileIdentity::from(&file));
-        let is_input = |path: &Path| inputs.iter().any(|input| identity(input) == identity(path));
-        let old = self.paths().filter(|path| may_be_report(path) && !is_input(path));
-        let discarded = old.filter_map(|path| Some((path.to_owned(), atomic::discard(path)?)));
-        self.permissions.get_or_init(|| discarded.collect());
+        self.permissions.get_or_init(|| {
+            let mut permissions = HashMap::new();
+            for path in self.paths() {
+                if may_be_report(path)
+                    && !inputs.iter().any(|input| identity(input) == identity(path))
+                    && let Some(former) = atomic::discard(path)
+                {
+                    permissions.insert(path.to_owned(), former);
+                }
+            }
+            permissions
+        });
     }
 
     /// Refuses, before any work is done, a path that cannot be written or that two formats share.
@@ -95,17 +110,21 @@ impl Outputs {
         self.formats().map(|(path, _)| path)
     }
 
-    pub fn go_to(&self, stream: BorrowedFd<'_>) -> bool {
+    /// Whether a report is to be written to this stream, as with `--json /dev/stdout`.
+    pub fn has_report_on(&self, stream: BorrowedFd<'_>) -> bool {
         self.paths().any(|path| atomic::leads_to(path, stream))
     }
 
     /// Writes every file that can be written, and names all that could not.
     pub fn write(&self, report: &Report) -> Result<()> {
-        let written = self.formats().map(|(path, render)| {
-            let former = self.permissions.get().and_then(|all| all.get(path)).cloned();
-            atomic::write_again(path, render(report)?.as_bytes(), former)
-        });
-        let failures: Vec<String> = written.filter_map(Result::err).map(|error| error.message()).collect();
+        let mut failures = Vec::new();
+        for (path, render) in self.formats() {
+            let former = self.permissions.get().and_then(|permissions| permissions.get(path)).cloned();
+            let written = render(report).and_then(|text| atomic::write_again(path, text.as_bytes(), former));
+            if let Err(error) = written {
+                failures.push(error.message());
+            }
+        }
         if failures.is_empty() { Ok(()) } else { Err(Error::setup(failures.join("; "))) }
     }
 
@@ -119,14 +138,23 @@ impl Outputs {
     }
 }
 
-/// False for what a slip such as `--json tests/a.sh` names, which a run that is refused must not lose.
+fn identity(path: &Path) -> Option<FileIdentity> {
+    path.metadata().ok().map(|file| FileIdentity::from(&file))
+}
+
+/// Whether a file is named like a report, or starts like one.
+///
+/// A slip such as `--json tests/a.sh` names a file that is neither, and a run that is then refused must not lose it.
 fn may_be_report(path: &Path) -> bool {
-    let starts_like_one = || {
-        let mut first = [0];
-        File::open(path).and_then(|mut file| file.read_exact(&mut first)).is_ok() && b"{<".contains(&first[0])
-    };
-    let is_named_like_one = path.extension().is_some_and(|it| it == "json" || it == "xml" || it == "html");
-    path.is_file() && (is_named_like_one || starts_like_one())
+    let extension = path.extension().unwrap_or_default();
+    let is_named_like_one = extension == "json" || extension == "xml" || extension == "html";
+    path.is_file() && (is_named_like_one || matches!(first_byte(path), Some(b'{' | b'<')))
+}
+
+fn first_byte(path: &Path) -> Option<u8> {
+    let mut first = [0];
+    File::open(path).ok()?.read_exact(&mut first).ok()?;
+    Some(first[0])
 }
 
 fn json(report: &Report) -> Result<String> {

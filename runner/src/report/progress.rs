@@ -6,19 +6,19 @@ use anstyle::Style;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::TestResult;
-use super::digest::Counts;
+use super::counts::Counts;
 use crate::base::text;
 
-/// Clears itself from the screen when dropped.
+/// The bar clears itself from the screen when this is dropped.
 pub struct Progress {
     bar: ProgressBar,
     counts: Counts,
-    /// The oldest first, as that is the one which a user waits for.
+    /// The ids of the running tests. The oldest comes first, as that is the one which a user waits for.
     running: Vec<String>,
 }
 
 impl Progress {
-    /// `None` where standard error cannot show a bar.
+    /// Returns `None` where standard error cannot show a bar.
     pub fn start(tests: usize, label: Style) -> Option<Self> {
         let template = format!(
             "{label}     Running{label:#} [{{elapsed_precise:>9}}] [{{bar:20}}] {{pos}}/{{len}}{{prefix}}\n{:13}{{wide_msg}}",
@@ -38,6 +38,7 @@ impl Progress {
         self.show_running();
     }
 
+    /// Takes a test off the list without counting it, as between two attempts.
     pub fn stopped(&mut self, id: &str) {
         self.running.retain(|running| running != id);
         self.show_running();
@@ -46,7 +47,7 @@ impl Progress {
     pub fn finished(&mut self, test: &TestResult) {
         self.counts.add(test);
         if test.status.is_failure() {
-            self.bar.set_prefix(format!(", {} failed", self.counts.run() - self.counts.passed));
+            self.bar.set_prefix(format!(", {} failed", self.counts.finished() - self.counts.passed));
         }
         self.bar.inc(1);
         self.stopped(&test.id);

@@ -15,26 +15,28 @@ const FORMAT: StoredFormat = StoredFormat {
 
 pub fn read(path: &Path) -> Result<Report> {
     let report = FORMAT.read(path)?;
-    impossibility(&report).map_or(Ok(report), |what| Err(FORMAT.refuse(path, what)))
+    match inconsistency(&report) {
+        Some(what) => Err(FORMAT.refuse(path, what)),
+        None => Ok(report),
+    }
 }
 
-/// What no run writes, and the code that uses a report may take for granted.
-fn impossibility(report: &Report) -> Option<&'static str> {
-    let mut lanes = report.runs.iter().flat_map(|run| &run.plan.lanes);
-    if report.runs.iter().filter_map(|run| run.signal).any(|signal| !(1..128).contains(&signal)) {
-        Some("a run's `signal` is no signal")
-    } else if report
-        .tests
-        .iter()
-        .filter_map(|test| test.placement)
-        .any(|place| place.run >= report.runs.len())
-    {
-        Some("a test's `placement` names a run that is not there")
-    } else if lanes.any(|lane| lane.shards.iter().any(|shard| !(1..=lane.of).contains(shard))) {
-        Some("a run names a shard that its lane does not have")
-    } else {
-        None
+/// Looks for values that no run writes. The code that uses a report takes for granted that there are none.
+fn inconsistency(report: &Report) -> Option<&'static str> {
+    let mut signals = report.runs.iter().filter_map(|run| run.signal);
+    if signals.any(|signal| !(1..128).contains(&signal)) {
+        return Some("a run's `signal` is no signal");
     }
+    let mut placements = report.tests.iter().filter_map(|test| test.placement);
+    if placements.any(|placement| placement.run >= report.runs.len()) {
+        return Some("a test's `placement` names a run that is not there");
+    }
+    for lane in report.runs.iter().flat_map(|run| &run.plan.lanes) {
+        if lane.shards.iter().any(|shard| !(1..=lane.of).contains(shard)) {
+            return Some("a run names a shard that its lane does not have");
+        }
+    }
+    None
 }
 
 #[cfg(test)]

@@ -27,6 +27,7 @@ pub fn eventful() -> Report {
         covers_remote_hosts: false,
         shimmed_tools: Vec::new(),
         reason: None,
+        is_off_for_a_family: false,
     };
     let killed = "`tmux kill-server` tried to connect to your live tmux session; blocked";
     Report {

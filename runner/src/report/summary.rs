@@ -1,22 +1,26 @@
 //! The lines that end a run.
 
-use super::digest::{Counts, Tone};
+use std::collections::BTreeSet;
+
+use super::counts::Counts;
 use super::layout::Lines;
-use super::{Report, TestResult, digest, protection};
+use super::phrases::Tone;
+use super::{Report, TestResult, phrases, protection};
 use crate::base::error::exit;
 use crate::base::text;
 use crate::model::Status;
 
-/// The summary for a reader who saw nothing of the run, so with the causes of each failure. It has no colour.
+/// The summary, without colour, for a reader who saw nothing of the run. It therefore says why each test failed.
 pub fn summary_text(report: &Report) -> String {
     let mut lines = Lines::default();
     summarise(&mut lines, report, true);
     lines.text
 }
 
+/// Adds the summary to `lines`. With `with_causes`, each failed or flaky test is followed by its causes.
 pub fn summarise(lines: &mut Lines, report: &Report, with_causes: bool) {
-    let (tone, verdict) = digest::verdict(report);
-    let time = digest::seconds(digest::duration_ms(report));
+    let (tone, verdict) = phrases::verdict(report);
+    let time = phrases::seconds(phrases::duration_ms(report));
     lines.labelled(tone, "Summary", &format!("[{time:>9}] {}", Counts::of(report)));
     if let Some(cases) = Counts::of_cases(report) {
         lines.labelled(tone, "Cases", &cases.to_string());
@@ -26,8 +30,8 @@ pub fn summarise(lines: &mut Lines, report: &Report, with_causes: bool) {
         (Status::Skip, Tone::Warning, "Skipped"),
         (Status::Cancelled, Tone::Warning, "Cancelled"),
     ] {
-        for (reason, tests) in digest::by_reason(report, status) {
-            lines.labelled(tone, label, &format!("{}: {reason}", which(&tests)));
+        for (reason, tests) in phrases::by_reason(report, status) {
+            lines.labelled(tone, label, &format!("{}: {reason}", name_or_count(&tests)));
         }
     }
     let flaky = report.tests.iter().filter(|test| test.is_flaky());
@@ -50,22 +54,28 @@ pub fn summarise(lines: &mut Lines, report: &Report, with_causes: bool) {
     if report.exit_code() != exit::PASSED {
         lines.labelled(tone, "Verdict", &format!("{} (exit {})", verdict.to_lowercase(), report.exit_code()));
     }
+    add_protection(lines, report);
+}
+
+/// Each topic's heading stands before its first line, in the colour of its worst news.
+fn add_protection(lines: &mut Lines, report: &Report) {
     for (topic, statements) in protection::in_brief(report) {
-        let has = |tone| statements.iter().any(|(stated, _)| *stated == tone);
-        let worst = [Tone::Bad, Tone::Warning, Tone::Good].into_iter().find(|tone| has(*tone));
+        let tones: Vec<Tone> = statements.iter().map(|(tone, _)| *tone).collect();
+        let worst = [Tone::Bad, Tone::Warning, Tone::Good].into_iter().find(|tone| tones.contains(tone));
         for (index, (_, statement)) in statements.iter().enumerate() {
-            lines.labelled(worst.unwrap_or(Tone::Plain), if index == 0 { topic } else { "" }, statement);
+            let label = if index == 0 { topic } else { "" };
+            lines.labelled(worst.unwrap_or(Tone::Plain), label, statement);
         }
     }
 }
 
-/// A lone test by its name, and more by their number and families.
-fn which(tests: &[&TestResult]) -> String {
+/// Names a lone test by its id, and several by their number and families.
+fn name_or_count(tests: &[&TestResult]) -> String {
     if let [test] = tests {
         return text::one_line(&test.id).into_owned();
     }
-    let families: std::collections::BTreeSet<&str> = tests.iter().map(|test| test.family.as_str()).collect();
-    format!("{} tests of {}", tests.len(), crate::base::text::listed(families))
+    let families: BTreeSet<&str> = tests.iter().map(|test| test.family.as_str()).collect();
+    format!("{} tests of {}", tests.len(), text::listed(families))
 }
 
 #[cfg(test)]

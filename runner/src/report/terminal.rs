@@ -1,14 +1,17 @@
-//! The reporter that people watch: a line a test on standard error, under them a progress bar, then a summary.
+//! The reporter that people watch: a line for each test, a progress bar under them, and at the end a summary.
+//!
+//! [`Terminal`] gets the engine's events. It puts the lines for one event together in a `Lines`, and then writes them
+//! to standard error at once. This file decides what is said, and `layout` what it looks like.
 
 use std::io::{self, IsTerminal};
 
 use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
 
-use super::digest::Tone;
 use super::layout::Lines;
+use super::phrases::Tone;
 use super::progress::Progress;
-use super::{Report, TestResult, Wording, digest, summary};
+use super::{Report, TestResult, Wording, phrases, summary};
 use crate::base::error::exit;
 use crate::base::host::Host;
 use crate::base::text::{counted, shell_word};
@@ -22,6 +25,7 @@ pub struct Terminal<'a> {
     may_show_progress: bool,
     options: TerminalOptions,
     lines: Lines,
+    /// The bar, while one is on the screen.
     progress: Option<Progress>,
 }
 
@@ -33,7 +37,7 @@ pub struct TerminalOptions {
     pub command: String,
     /// The words, unquoted, that a rerun needs beside the test's id, such as `--registry` and its value.
     pub rerun_flags: Vec<String>,
-    /// Likewise, those after `--`.
+    /// The words, unquoted, that a rerun needs after `--`.
     pub runner_flags: Vec<String>,
     /// Leaves out the passing tests of which there is nothing else to say.
     pub quiet_passes: bool,
@@ -41,13 +45,13 @@ pub struct TerminalOptions {
 
 impl<'a> Terminal<'a> {
     pub fn new(host: &Host, wording: &'a Wording<'a>, options: TerminalOptions) -> Self {
-        let capable = io::stderr().is_terminal() && host.var("TERM").is_some_and(|term| term != "dumb");
-        let may_show_progress = capable && !options.echoes_output && !is_set(host, "CI");
+        let can_style = io::stderr().is_terminal() && host.var("TERM").is_some_and(|term| term != "dumb");
+        let may_show_progress = can_style && !options.echoes_output && !is_set(host, "CI");
         Self {
             wording,
             may_show_progress,
             options,
-            lines: Lines::new(wants_colour(host, capable)),
+            lines: Lines::new(wants_colour(host, can_style)),
             progress: None,
         }
     }
@@ -57,12 +61,13 @@ impl<'a> Terminal<'a> {
         self.flush();
     }
 
-    /// What another program has printed for the user.
+    /// Shows what another program has printed for the user.
     pub fn show(&mut self, label: &str, output: &str) {
         self.lines.output(label, output);
         self.flush();
     }
 
+    /// Takes the progress bar away, and prints the summary.
     pub fn finish(mut self, report: &Report) {
         self.progress = None;
         if report.exit_code() != exit::PASSED {
@@ -73,8 +78,10 @@ impl<'a> Terminal<'a> {
     }
 
     fn flush(&mut self) {
+        if self.lines.text.is_empty() {
+            return;
+        }
         match &self.progress {
-            _ if self.lines.text.is_empty() => {}
             Some(progress) => progress.print(&self.lines.text),
             None => write_to_stderr(self.lines.text.as_bytes()),
         }
@@ -85,31 +92,38 @@ impl<'a> Terminal<'a> {
         let lines = &mut self.lines;
         match event {
             Event::RunStarted { run_id, tests, families, jobs } => {
-                let (tests, families) =
-                    (counted(tests, "test", "tests"), counted(families, "family", "families"));
+                let tests = counted(tests, "test", "tests");
+                let families = counted(families, "family", "families");
                 let plan = format!("{tests} of {families}, up to {jobs} at once {}", log_mark(run_id));
                 lines.labelled(Tone::Good, "Starting", &plan);
             }
-            Event::TestStarted { id } => self.progress.iter_mut().for_each(|bar| bar.started(id)),
-
+            Event::TestStarted { id } => {
+                if let Some(progress) = &mut self.progress {
+                    progress.started(id);
+                }
+            }
             Event::TestSlow { id, family, elapsed } => {
                 lines.heading(Tone::Warning, "SLOW", &format!("> {}s", elapsed.as_secs()), family, id);
             }
             Event::TestRetried { attempt } => {
                 let attempt = self.wording.test(attempt);
-                self.progress.iter_mut().for_each(|bar| bar.stopped(&attempt.id));
-                // It passed with a call interrupted, and runs again only to be sure.
+                if let Some(progress) = &mut self.progress {
+                    progress.stopped(&attempt.id);
+                }
+                // An attempt that passed is repeated only because one of its calls was interrupted, which is no news.
                 if attempt.status == Status::Pass && attempt.partial_skips.is_empty() {
                     return;
                 }
-                let label = format!("TRY {} {}", attempt.attempts, digest::outcome(&attempt).1);
-                let time = digest::seconds(attempt.duration_ms);
+                let label = format!("TRY {} {}", attempt.attempts, phrases::outcome_word(&attempt));
+                let time = phrases::seconds(attempt.duration_ms);
                 lines.heading(Tone::Warning, &label, &time, &attempt.family, &attempt.id);
                 lines.causes(&attempt);
             }
             Event::TestFinished(test) => {
                 let test = self.wording.test(test);
-                self.progress.iter_mut().for_each(|bar| bar.finished(&test));
+                if let Some(progress) = &mut self.progress {
+                    progress.finished(&test);
+                }
                 self.describe_test(&test);
             }
         }
@@ -117,7 +131,7 @@ impl<'a> Terminal<'a> {
 
     fn describe_test(&mut self, test: &TestResult) {
         let unremarkable = test.notes.is_empty() && test.partial_skips.is_empty() && !test.is_flaky();
-        // The summary counts these.
+        // A test that gets no line of its own is still counted in the summary.
         let left_out = match test.status {
             Status::Pass => self.options.quiet_passes && unremarkable,
             Status::Skip => test.ignored,
@@ -132,35 +146,42 @@ impl<'a> Terminal<'a> {
         self.lines.causes(test);
         self.lines.remarks(test);
         if !self.options.echoes_output {
-            for (label, output) in digest::outputs(test) {
+            for (label, output) in phrases::outputs(test) {
                 self.lines.output(&label, output);
             }
         }
         if test.status.is_failure() {
-            // No selector spells a chosen part of a file.
-            let red_case = test.cases.iter().find(|case| case.status.is_failure()).or(test.cases.first());
-            let id = match red_case {
-                Some(case) if test.id.ends_with(" cases)") => &case.id,
-                _ => &test.id,
-            };
-            self.lines.labelled(Tone::Plain, "rerun:", &self.command("test", id));
-            // A finding already says what went wrong.
-            if test.status != Status::Tripped {
-                let hint = format!("{}  # if it passes outside tripline", self.command("diagnose", id));
-                self.lines.labelled(Tone::Plain, "diagnose:", &hint);
-            }
-            self.lines.text.push('\n');
+            self.suggest_commands(test);
         }
     }
 
+    /// Says how to run a failed test again, and how to diagnose it.
+    fn suggest_commands(&mut self, test: &TestResult) {
+        // A test that was narrowed to some of its cases has an id that no selector matches, so a case stands for it.
+        let failed_case = test.cases.iter().find(|case| case.status.is_failure()).or(test.cases.first());
+        let id = match failed_case {
+            Some(case) if test.id.ends_with(" cases)") => &case.id,
+            _ => &test.id,
+        };
+        self.lines.labelled(Tone::Plain, "rerun:", &self.command("test", id));
+        // A test that tripped needs no diagnosis, since its finding says what went wrong.
+        if test.status != Status::Tripped {
+            let hint = format!("{}  # if it passes outside tripline", self.command("diagnose", id));
+            self.lines.labelled(Tone::Plain, "diagnose:", &hint);
+        }
+        self.lines.text.push('\n');
+    }
+
+    /// A command line for one test, quoted so that it can be pasted into a shell.
     fn command(&self, subcommand: &str, id: &str) -> String {
-        let flags = self.options.rerun_flags.iter().map(String::as_str);
-        let id = as_operand(id.as_ref());
-        let id = id.to_string_lossy();
-        let for_runner = self.options.runner_flags.iter().map(String::as_str);
-        let separator = (!self.options.runner_flags.is_empty()).then_some("--");
-        let words = flags.chain([&*id]).chain(separator).chain(for_runner).map(shell_word);
-        format!("{} {subcommand} {}", self.options.command, words.collect::<Vec<_>>().join(" "))
+        let mut words = self.options.rerun_flags.clone();
+        words.push(as_operand(id.as_ref()).to_string_lossy().into_owned());
+        if !self.options.runner_flags.is_empty() {
+            words.push("--".to_owned());
+            words.extend_from_slice(&self.options.runner_flags);
+        }
+        let quoted: Vec<_> = words.iter().map(|word| shell_word(word)).collect();
+        format!("{} {subcommand} {}", self.options.command, quoted.join(" "))
     }
 }
 
@@ -168,21 +189,25 @@ impl Reporter for Terminal<'_> {
     fn report(&mut self, event: Event<'_>) {
         self.describe(event);
         self.flush();
-        if let (Event::RunStarted { tests, .. }, true) = (event, self.may_show_progress) {
+        if self.may_show_progress
+            && let Event::RunStarted { tests, .. } = event
+        {
             self.progress = Progress::start(tests, self.lines.style(Tone::Good));
         }
     }
 }
 
+/// Whether a variable is set to something that means yes.
 fn is_set(host: &Host, name: &str) -> bool {
     host.var(name).is_some_and(|value| value != "0" && value != "false")
 }
 
-fn wants_colour(host: &Host, capable: bool) -> bool {
-    host.var("NO_COLOR").is_none() && (capable || is_set(host, "CLICOLOR_FORCE"))
+fn wants_colour(host: &Host, can_style: bool) -> bool {
+    host.var("NO_COLOR").is_none() && (can_style || is_set(host, "CLICOLOR_FORCE"))
 }
 
-/// A closed stream ends no run. One that its reader made non-blocking, as Node.js does, loses no line.
+/// Writes all the bytes, also to a stream that its reader made non-blocking, as Node.js does. A closed stream is no
+/// reason to end the run, so errors are ignored.
 fn write_to_stderr(mut bytes: &[u8]) {
     let stderr = io::stderr().lock();
     while !bytes.is_empty() {
@@ -270,9 +295,11 @@ mod tests {
     #[test]
     fn quiet_passes_hides_only_the_unremarkable() {
         let plain = TestResult::new("a", "unit", Status::Pass);
-        assert_eq!(shown(true, false, |it| it.describe_test(&plain)), "");
+        assert_eq!(shown(true, false, |terminal| terminal.describe_test(&plain)), "");
         let leaky = TestResult { notes: vec!["left `sleep` running".into()], ..plain };
-        assert!(shown(true, false, |it| it.describe_test(&leaky)).contains("left `sleep` running"));
+        assert!(
+            shown(true, false, |terminal| terminal.describe_test(&leaky)).contains("left `sleep` running")
+        );
     }
 
     #[test]
@@ -299,14 +326,14 @@ mod tests {
 
     #[test]
     fn no_color_outranks_everything() {
-        for (variables, capable, expected) in [
+        for (variables, can_style, expected) in [
             (&[][..], true, true),
             (&[], false, false),
             (&["CLICOLOR_FORCE"], false, true),
             (&["CLICOLOR_FORCE", "NO_COLOR"], true, false),
         ] {
             let env = variables.iter().map(|name| (name.into(), "1".into())).collect();
-            assert_eq!(wants_colour(&Host { env, ..Host::default() }, capable), expected, "{variables:?}");
+            assert_eq!(wants_colour(&Host { env, ..Host::default() }, can_style), expected, "{variables:?}");
         }
     }
 }

@@ -1,4 +1,6 @@
-//! The JSON report. Fields may be added, but never renamed or removed.
+//! The types of the JSON report. Fields may be added, but never renamed or removed.
+//!
+//! The doc comments of these types and their fields are published as the descriptions in the JSON schema.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -47,31 +49,39 @@ impl Report {
         let silent = self.guards.iter().any(|guard| guard.control == ControlState::Silent);
         let tripped = silent || !self.findings.is_empty() || any(Status::Tripped);
         let failed = any(Status::Fail) || any(Status::Timeout) || any(Status::Cancelled);
-        let codes = [(tripped, exit::TRIPPED), (failed, exit::FAILED)];
-        let codes = codes.into_iter().filter_map(|(applies, code)| applies.then_some(code));
-        let codes = codes.chain(self.problems.iter().map(|problem| problem.exit_code));
-        // A full disk cancels tests and fails others, so their statuses say little.
-        codes.max_by_key(|code| (*code >= exit::TRIPPED, *code == exit::SETUP, *code)).unwrap_or(exit::PASSED)
+        let mut codes: Vec<u8> = self.problems.iter().map(|problem| problem.exit_code).collect();
+        if tripped {
+            codes.push(exit::TRIPPED);
+        }
+        if failed {
+            codes.push(exit::FAILED);
+        }
+        // A fault of the machine outranks a failure, since a full disk cancels some tests and fails others.
+        codes
+            .into_iter()
+            .max_by_key(|code| (*code >= exit::TRIPPED, *code == exit::SETUP, *code))
+            .unwrap_or(exit::PASSED)
     }
 
+    /// The results as the timings and the record of failed tests take them.
     pub fn recorded(&self) -> RecordedResults<'_> {
-        let plans = || self.runs.iter().map(|run| &run.plan);
-        let tests = self.tests.iter().map(|test| RecordedTest {
-            id: &test.id,
-            family: &test.family,
-            status: test.status,
-            duration_ms: test.duration_ms,
-            is_ignored: test.ignored,
-        });
-        let lanes = plans().flat_map(|plan| &plan.lanes).filter(|lane| !lane.narrowed);
-        RecordedResults {
-            tests: tests.collect(),
-            planned_whole_families: plans()
-                .flat_map(|plan| &plan.whole_families)
-                .map(String::as_str)
-                .collect(),
-            unnarrowed_lanes: lanes.map(|lane| lane.name.as_str()).collect(),
+        let mut results = RecordedResults::default();
+        for test in &self.tests {
+            results.tests.push(RecordedTest {
+                id: &test.id,
+                family: &test.family,
+                status: test.status,
+                duration_ms: test.duration_ms,
+                is_ignored: test.ignored,
+            });
         }
+        for run in &self.runs {
+            results.planned_whole_families.extend(run.plan.whole_families.iter().map(String::as_str));
+            for lane in run.plan.lanes.iter().filter(|lane| !lane.narrowed) {
+                results.unnarrowed_lanes.push(&lane.name);
+            }
+        }
+        results
     }
 }
 
@@ -213,6 +223,9 @@ pub struct GuardState {
     /// Why the guard is not `fired`, or for which families it was not in force.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// Whether a family ran tests with the guard wholly open, or without it. The JSON says so only in `reason`.
+    #[serde(skip)]
+    pub is_off_for_a_family: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

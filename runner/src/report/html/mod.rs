@@ -1,12 +1,16 @@
 //! The report as one HTML page, with no script and nothing to fetch.
+//!
+//! Each section of the page has a function that returns its HTML, and an empty section is left out. Text from the
+//! report must pass through [`escape_line`] or [`escape_block`] on its way in.
 
 mod timeline;
 
 use std::cmp::Reverse;
 use std::time::{Duration, UNIX_EPOCH};
 
-use super::digest::{Counts, Tone};
-use super::{Finding, Report, TestResult, digest};
+use super::counts::Counts;
+use super::phrases::Tone;
+use super::{Finding, Report, TestResult, phrases};
 use crate::base::text;
 use crate::model::Status;
 
@@ -15,7 +19,7 @@ const SLOWEST: usize = 10;
 const MOST_UNFOLDED: usize = 5;
 
 pub fn render(report: &Report) -> String {
-    let (tone, verdict) = digest::verdict(report);
+    let (tone, verdict) = phrases::verdict(report);
     let sections = [
         ("Failures outside tests", run_failures(report)),
         ("Failed tests", failed_tests(report)),
@@ -26,7 +30,12 @@ pub fn render(report: &Report) -> String {
         ("Notes", notes(report)),
         ("All tests", all_tests(report)),
     ];
-    let sections = sections.iter().filter(|(_, body)| !body.is_empty()).enumerate();
+    let mut links = String::new();
+    let mut main = String::new();
+    for (index, (title, body)) in sections.iter().filter(|(_, body)| !body.is_empty()).enumerate() {
+        links += &format!("<a href=\"#part-{index}\">{title}</a>\n");
+        main += &format!("<h2 id=\"part-{index}\">{title}</h2>{body}\n");
+    }
     format!(
         r#"<!doctype html>
 <html lang="en">
@@ -37,24 +46,22 @@ pub fn render(report: &Report) -> String {
 <style>{style}</style>
 <header class="{class}"><h1>{verdict}</h1><p>{counts}</p><p class="quiet">{facts}</p></header>
 <nav>{links}</nav>
-<main>{sections}</main>
+<main>{main}</main>
 </html>
 "#,
         style = include_str!("page.css"),
-        class = class(tone),
+        class = css_class(tone),
         counts = Counts::of(report),
         facts = facts(report),
-        links =
-            each(sections.clone(), |(index, (title, _))| format!(r##"<a href="#part-{index}">{title}</a>"##)),
-        sections =
-            each(sections, |(index, (title, body))| format!(r#"<h2 id="part-{index}">{title}</h2>{body}"#)),
     )
 }
 
+/// The small print under the verdict: the exit code, the time, the start and the commit.
 fn facts(report: &Report) -> String {
+    // A later time cannot be written in RFC 3339.
     const YEAR_10000_MS: u64 = 253_402_300_800_000;
     let mut facts = vec!["tripline".to_owned(), format!("exit {}", report.exit_code())];
-    let time = digest::seconds(digest::duration_ms(report));
+    let time = phrases::seconds(phrases::duration_ms(report));
     facts.push(match report.runs.len() {
         0 | 1 => time,
         runs => format!("{runs} runs, the longest {time}"),
@@ -64,62 +71,80 @@ fn facts(report: &Report) -> String {
         facts.push(humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_millis(start)).to_string());
     }
     if let Some(commit) = report.runs.iter().find_map(|run| run.commit.as_ref()) {
-        facts.push(format!("commit {}", line(&commit.chars().take(12).collect::<String>())));
+        facts.push(format!("commit {}", escape_line(&commit.chars().take(12).collect::<String>())));
     }
     facts.join(" · ")
 }
 
 fn run_failures(report: &Report) -> String {
-    each(digest::run_failures(report), |(_, detail)| {
-        format!(r#"<p class="card bad prose">{}</p>"#, block(&detail))
+    render_each(phrases::run_failures(report), |(_, detail)| {
+        format!(r#"<p class="card bad prose">{}</p>"#, escape_block(&detail))
     })
 }
 
 fn failed_tests(report: &Report) -> String {
     let mut failed: Vec<_> =
         report.tests.iter().enumerate().filter(|(_, test)| test.status.is_failure()).collect();
+    // The tests that tripped a guard come first.
     failed.sort_by_key(|(_, test)| test.status != Status::Tripped);
     let open = failed.len() <= MOST_UNFOLDED;
-    each(failed, |(index, test)| card(index, test, open))
+    render_each(failed, |(index, test)| card(index, test, open))
 }
 
 /// Everything that is known of one test. `index` is its place in the report, by which the timeline links to it.
 fn card(index: usize, test: &TestResult, open: bool) -> String {
-    let row = |term: &str, said: &str| format!("<dt>{term}</dt><dd>{}</dd>", block(said));
-    let finding = |finding: &Finding| {
-        row(finding.guard.name(), &digest::finding_detail(finding))
-            + &each(&finding.help, |help| row("help", help))
-    };
-    let rows = [
-        each(&test.findings, finding),
-        each(&test.reason, |reason| row("reason", reason)),
-        each(&test.failing_lines, |failing| row("failing", failing)),
-        each(digest::case_lines(test), |case| row("case", &case)),
-        each(test.is_flaky().then_some(test.attempts), |last| {
-            row("flaky", &format!("passed on attempt {last}"))
-        }),
-        each(&test.partial_skips, |reason| row("skipped", reason)),
-        each(&test.notes, |note| row("note", note)),
-        each(&test.kept, |sandbox| row("kept", sandbox)),
-    ];
-    let skipped = test.partial_skips.first().map(|reason| format!("skipped a part: {reason}"));
-    let gist = test.findings.first().map(|finding| &finding.detail).or(test.failing_lines.first());
-    let gist = gist.or(test.reason.as_ref()).or(skipped.as_ref()).or(test.notes.first());
-    let (tone, outcome) = digest::outcome(test);
+    let (tone, outcome) = phrases::outcome(test);
+    let outputs = render_each(phrases::outputs(test), |(label, output)| {
+        format!(r#"<p class="quiet">{label}</p><pre>{}</pre>"#, escape_block(output))
+    });
     format!(
-        r#"<details class="card {}" id="test-{index}"{}><summary><b>{outcome}</b> <code>{}</code> <span class="quiet">{} · {}</span>{}</summary><dl>{}</dl>{}</details>"#,
-        class(tone),
-        if open { " open" } else { "" },
-        line(&test.id),
-        line(&test.family),
-        digest::seconds(test.duration_ms),
-        each(gist, |gist| format!(r#"<span class="gist">{}</span>"#, line(gist))),
-        rows.concat(),
-        each(digest::outputs(test), |(label, output)| format!(
-            r#"<p class="quiet">{label}</p><pre>{}</pre>"#,
-            block(output)
-        )),
+        r#"<details class="card {class}" id="test-{index}"{open}><summary><b>{outcome}</b> <code>{id}</code> <span class="quiet">{family} · {time}</span>{gist}</summary><dl>{rows}</dl>{outputs}</details>"#,
+        class = css_class(tone),
+        open = if open { " open" } else { "" },
+        id = escape_line(&test.id),
+        family = escape_line(&test.family),
+        time = phrases::seconds(test.duration_ms),
+        gist = render_each(gist(test), |gist| format!(r#"<span class="gist">{}</span>"#, escape_line(&gist))),
+        rows = card_rows(test),
     )
+}
+
+fn card_rows(test: &TestResult) -> String {
+    let mut rows = render_each(&test.findings, finding_rows);
+    rows += &render_each(&test.reason, |reason| row("reason", reason));
+    rows += &render_each(&test.failing_lines, |failing| row("failing", failing));
+    rows += &render_each(phrases::case_lines(test), |case| row("case", &case));
+    if test.is_flaky() {
+        rows += &row("flaky", &format!("passed on attempt {}", test.attempts));
+        rows.push('\n');
+    }
+    rows += &render_each(&test.partial_skips, |reason| row("skipped", reason));
+    rows += &render_each(&test.notes, |note| row("note", note));
+    rows += &render_each(&test.kept, |sandbox| row("kept", sandbox));
+    rows
+}
+
+fn finding_rows(finding: &Finding) -> String {
+    row(finding.guard.name(), &phrases::finding_detail(finding))
+        + &render_each(&finding.help, |help| row("help", help))
+}
+
+fn row(term: &str, description: &str) -> String {
+    format!("<dt>{term}</dt><dd>{}</dd>", escape_block(description))
+}
+
+/// The one thing that a card shows of its test while it is folded.
+fn gist(test: &TestResult) -> Option<String> {
+    if let Some(finding) = test.findings.first() {
+        return Some(finding.detail.clone());
+    }
+    if let Some(cause) = test.failing_lines.first().or(test.reason.as_ref()) {
+        return Some(cause.clone());
+    }
+    if let Some(reason) = test.partial_skips.first() {
+        return Some(format!("skipped a part: {reason}"));
+    }
+    test.notes.first().cloned()
 }
 
 fn not_run(report: &Report) -> String {
@@ -128,13 +153,13 @@ fn not_run(report: &Report) -> String {
         (Status::Cancelled, "warning", "cancelled"),
         (Status::Cached, "plain", "cached"),
     ];
-    each(kinds, |(status, tone, what)| {
-        each(digest::by_reason(report, status), |(reason, tests)| {
-            let list = each(&tests, |test| format!("<li><code>{}</code></li>", line(&test.id)));
+    render_each(kinds, |(status, tone, what)| {
+        render_each(phrases::by_reason(report, status), |(reason, tests)| {
+            let list = render_each(&tests, |test| format!("<li><code>{}</code></li>", escape_line(&test.id)));
             format!(
                 r#"<details class="card {tone}"><summary><b>{} {what}</b> {}</summary><ul>{list}</ul></details>"#,
                 tests.len(),
-                block(reason)
+                escape_block(reason)
             )
         })
     })
@@ -145,14 +170,15 @@ fn notes(report: &Report) -> String {
         test.status == Status::Pass
             && (test.is_flaky() || !test.partial_skips.is_empty() || !test.notes.is_empty())
     });
-    each(&report.notes, |note| format!(r#"<p class="card plain prose">{}</p>"#, block(note)))
-        + &each(remarkable, |(index, test)| card(index, test, false))
+    render_each(&report.notes, |note| format!(r#"<p class="card plain prose">{}</p>"#, escape_block(note)))
+        + &render_each(remarkable, |(index, test)| card(index, test, false))
 }
 
 fn protections(report: &Report) -> String {
-    let topics = each(super::protection::in_full(report), |(topic, statements)| {
-        let statements =
-            each(statements, |(tone, said)| format!(r#"<dd class="{}">{}</dd>"#, class(tone), block(&said)));
+    let topics = render_each(super::protection::in_full(report), |(topic, statements)| {
+        let statements = render_each(statements, |(tone, words)| {
+            format!(r#"<dd class="{}">{}</dd>"#, css_class(tone), escape_block(&words))
+        });
         format!("<dt>{topic}</dt>{statements}")
     });
     format!(r#"<dl class="protection">{topics}</dl>"#)
@@ -168,13 +194,15 @@ fn slowest(report: &Report) -> String {
 fn all_tests(report: &Report) -> String {
     let mut tests: Vec<&TestResult> = report.tests.iter().collect();
     tests.sort_by_key(|test| (&test.family, &test.id));
-    each(tests.chunk_by(|a, b| a.family == b.family), |family| {
+    render_each(tests.chunk_by(|a, b| a.family == b.family), |family| {
         let mut counts = Counts::default();
-        family.iter().for_each(|test| counts.add(test));
-        let name = line(&family[0].family);
-        let with_cases =
-            family.iter().flat_map(|test| [TestResult::clone(test)].into_iter().chain(test.cases_as_tests()));
-        let with_cases = Vec::from_iter(with_cases);
+        let mut with_cases = Vec::new();
+        for &test in family {
+            counts.add(test);
+            with_cases.push(test.clone());
+            with_cases.extend(test.cases_as_tests());
+        }
+        let name = escape_line(&family[0].family);
         format!(
             r#"<details><summary>{name} <span class="quiet">{counts}</span></summary>{}</details>"#,
             table(&Vec::from_iter(&with_cases))
@@ -186,24 +214,25 @@ fn table(tests: &[&TestResult]) -> String {
     if tests.is_empty() {
         return String::new();
     }
-    let rows = each(tests, |test| {
-        let (tone, outcome) = digest::outcome(test);
+    let rows = render_each(tests, |test| {
+        let (tone, outcome) = phrases::outcome(test);
         format!(
             r#"<tr class="{}"><td>{}<td><b>{outcome}</b><td><code>{}</code><td class="quiet">{}"#,
-            class(tone),
-            digest::seconds(test.duration_ms),
-            line(&test.id),
-            line(&test.family)
+            css_class(tone),
+            phrases::seconds(test.duration_ms),
+            escape_line(&test.id),
+            escape_line(&test.family)
         )
     });
     format!("<table><tr><th>Time<th>Status<th>Test<th>Family\n{rows}</table>")
 }
 
-fn each<T>(items: impl IntoIterator<Item = T>, render: impl Fn(T) -> String) -> String {
+/// Renders each item, with a newline after each. An `Option` gives one item or none.
+fn render_each<T>(items: impl IntoIterator<Item = T>, render: impl Fn(T) -> String) -> String {
     items.into_iter().map(render).filter(|html| !html.is_empty()).map(|html| html + "\n").collect()
 }
 
-fn class(tone: Tone) -> &'static str {
+fn css_class(tone: Tone) -> &'static str {
     match tone {
         Tone::Good => "good",
         Tone::Plain => "plain",
@@ -212,12 +241,12 @@ fn class(tone: Tone) -> &'static str {
     }
 }
 
-fn line(said: &str) -> String {
-    text::html(&text::one_line(said))
+fn escape_line(words: &str) -> String {
+    text::html(&text::one_line(words))
 }
 
-fn block(said: &str) -> String {
-    text::html(&text::plain(said))
+fn escape_block(words: &str) -> String {
+    text::html(&text::plain(words))
 }
 
 #[cfg(test)]

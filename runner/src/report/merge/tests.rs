@@ -24,6 +24,7 @@ fn shard(lane: &str, shard: usize) -> Report {
         guards: vec![GuardState {
             covers_remote_hosts: false,
             shimmed_tools: Vec::new(),
+            is_off_for_a_family: false,
             name: Guard::Home,
             control: ControlState::Fired,
             prevents: true,
@@ -148,6 +149,7 @@ fn claims_no_more_than_the_weakest_run() {
             prevents,
             covers_remote_hosts: false,
             shimmed_tools: Vec::new(),
+            is_off_for_a_family: false,
             reason: reason.map(String::from),
         };
         assert_eq!(join_changed(change).unwrap().guards, [expected]);

@@ -1,24 +1,26 @@
-//! Why `--cached` runs a test.
+//! Words for why `--cached` runs a test, or leaves it out.
 
 use super::Wording;
 use crate::engine::CacheForecast;
 use crate::model::{CacheMiss, KeyPart, Lookup, Uncacheable};
 
 impl Wording<'_> {
+    /// The lines in which `explain` says whether `--cached` would leave a test out.
     pub fn forecast(&self, CacheForecast { record, obstacle }: &CacheForecast) -> Vec<String> {
         let obstacle = obstacle.as_ref().map(|why| self.uncacheable(why));
-        match (record, obstacle) {
-            (Some(Ok(at)), _) => {
-                vec![format!(
-                    "yes: it passed with the same inputs at {}",
-                    humantime::format_rfc3339_seconds(*at)
-                )]
+        match record {
+            Some(Ok(passed_at)) => {
+                let time = humantime::format_rfc3339_seconds(*passed_at);
+                vec![format!("yes: it passed with the same inputs at {time}")]
             }
-            (None, why) => vec![format!("never: {}", why.as_deref().unwrap_or("it has no command"))],
-            (Some(Err(miss)), why) => {
-                let last_run = why.map(|why| format!("its last run left no record: {why}"));
-                [format!("no: {}", self.miss(miss))].into_iter().chain(last_run).collect()
+            Some(Err(miss)) => {
+                let mut lines = vec![format!("no: {}", self.miss(miss))];
+                if let Some(why) = obstacle {
+                    lines.push(format!("its last run left no record: {why}"));
+                }
+                lines
             }
+            None => vec![format!("never: {}", obstacle.as_deref().unwrap_or("it has no command"))],
         }
     }
 
@@ -44,6 +46,7 @@ impl Wording<'_> {
         format!("{what} differs from when it passed")
     }
 
+    /// Says why a test's run left no record.
     pub(super) fn uncacheable(&self, why: &Uncacheable) -> String {
         match why {
             Uncacheable::OptedOut => "its family has `cache = false`".to_owned(),

@@ -1,6 +1,10 @@
 //! Puts a run's typed outcome into words. Nothing reads these words back.
 //!
-//! What comes from a test, such as a path or a command, passes through [`Wording::hide`] before it is reshaped.
+//! `run` builds the report. The other files each word one group of values: `violations`, `reasons`, `notes` and so on.
+//!
+//! No message may show a value of the caller's variables. So whatever comes from a test, such as a path or a command,
+//! must pass through [`Wording::hide`], [`Wording::path`] or [`Wording::command`]. It does so before it is shortened or
+//! reshaped, after which a value could no longer be recognised.
 
 mod caching;
 mod grants;
@@ -18,7 +22,7 @@ use std::path::Path;
 
 pub use self::grants::reachable;
 pub use self::protection::{layer_absence, refusal, session_changes};
-use self::redaction::Redactor;
+use self::redaction::{Redacted, Redactor};
 use crate::base::host::Host;
 use crate::base::paths::lies_in;
 use crate::config::Registry;
@@ -29,10 +33,11 @@ use crate::policy::environment;
 const MOST_NAMED: usize = 5;
 const LONGEST_COMMAND: usize = 72;
 
+/// Knows what the words depend on: where the project and the home are, and which values to hide.
 pub struct Wording<'a> {
     host: &'a Host,
     registry: &'a Registry,
-    /// Most runs have nothing to say that needs one.
+    /// It is made on first use, since most runs have nothing to say that needs one.
     redactor: OnceCell<Redactor>,
 }
 
@@ -43,20 +48,26 @@ impl<'a> Wording<'a> {
 
     /// A path as the registry would spell it: from the registry's folder, from `~`, or whole.
     pub fn path(&self, path: &Path) -> String {
-        let root = &self.registry.root;
-        let home = self.host.home().filter(|home| home.parent().is_some() && lies_in(path, home));
-        let is_in_project = root.parent().is_some() && lies_in(path, root);
-        let (folder, mark) = match home {
-            _ if is_in_project && home.is_none_or(|home| !lies_in(home, root)) => (root.as_path(), ""),
-            Some(home) => (home, "~/"),
-            None => return self.hide(path),
-        };
+        let Some((folder, prefix)) = self.starting_folder(path) else { return self.hide(path) };
         let rest = path.strip_prefix(folder).unwrap_or(path).to_string_lossy();
         match self.redactor().hide_end(&path.to_string_lossy(), &rest) {
-            Ok(rest) if rest.is_empty() && mark.is_empty() => ".".to_owned(),
-            Ok(rest) => format!("{mark}{rest}"),
-            Err(whole) => whole,
+            Redacted::End(rest) if rest.is_empty() && prefix.is_empty() => ".".to_owned(),
+            Redacted::End(rest) => format!("{prefix}{rest}"),
+            Redacted::Whole(whole) => whole,
         }
+    }
+
+    /// The project's folder or the home, whichever holds the path more closely, and what is written in its place.
+    /// Neither counts if it is `/`.
+    fn starting_folder(&self, path: &Path) -> Option<(&Path, &'static str)> {
+        let holds_path = |folder: &Path| folder.parent().is_some() && lies_in(path, folder);
+        let root = &self.registry.root;
+        let home = self.host.home().filter(|home| holds_path(home));
+        let is_home_closer = home.is_some_and(|home| lies_in(home, root));
+        if holds_path(root) && !is_home_closer {
+            return Some((root, ""));
+        }
+        Some((home?, "~/"))
     }
 
     pub fn resource(&self, resource: &Resource) -> String {
@@ -67,12 +78,12 @@ impl<'a> Wording<'a> {
         }
     }
 
-    /// The text with the caller's values spelled as their names.
+    /// The text with `$NAME` in place of each value of the caller's variables.
     fn hide(&self, text: impl AsRef<OsStr>) -> String {
         self.redactor().hide(&text.as_ref().to_string_lossy())
     }
 
-    /// A probe that failed may have printed one.
+    /// The comparison with values hidden in the errors of its probes, which may have printed one.
     fn without_values(&self, comparison: &SessionComparison) -> SessionComparison {
         let mut shown = comparison.clone();
         for session in &mut shown.sessions {
@@ -87,14 +98,16 @@ impl<'a> Wording<'a> {
         self.redactor.get_or_init(|| Redactor::new(&environment::confidential(self.host, self.registry)))
     }
 
-    /// In backticks, with the program's bare name, on one short line.
+    /// A command in backticks, with the program's bare name, on one short line.
     fn command(&self, CommandLine { name, words }: &CommandLine) -> String {
         let Some((program, arguments)) = words.split_first() else { return format!("`{}`", self.hide(name)) };
-        let bare = Path::new(program).file_name().unwrap_or(program).to_string_lossy();
-        let (Ok(program) | Err(program)) = self.redactor().hide_end(&program.to_string_lossy(), &bare);
-        let arguments = arguments.iter().map(|word| without_assigned_value(&word.to_string_lossy()));
-        // Joined first, as a shell may have split a value into several words.
-        let line = format!("{program} {}", self.hide(arguments.collect::<Vec<_>>().join(" ")));
+        let bare_name = Path::new(program).file_name().unwrap_or(program).to_string_lossy();
+        let (Redacted::End(program) | Redacted::Whole(program)) =
+            self.redactor().hide_end(&program.to_string_lossy(), &bare_name);
+        let arguments: Vec<String> =
+            arguments.iter().map(|word| without_assigned_value(&word.to_string_lossy())).collect();
+        // The arguments are joined before values are hidden, as a shell may have split a value into several words.
+        let line = format!("{program} {}", self.hide(arguments.join(" ")));
         let line = line.split_whitespace().collect::<Vec<_>>().join(" ");
         match line.char_indices().nth(LONGEST_COMMAND) {
             Some((cut, _)) => format!("`{}…`", &line[..cut]),
@@ -103,9 +116,9 @@ impl<'a> Wording<'a> {
     }
 }
 
-/// `NAME=value`, as `env` takes it, may hold what the test worked out from a value.
+/// Drops the value of `NAME=value`, as `env` takes it. The test may have worked it out from a value of the caller.
 fn without_assigned_value(word: &str) -> String {
-    let is_variable = |name: &str| name.bytes().all(|it| matches!(it, b'A'..=b'Z' | b'0'..=b'9' | b'_'));
+    let is_variable = |name: &str| name.bytes().all(|byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_'));
     match word.split_once('=') {
         Some((name, _)) if is_variable(name) => format!("{name}=…"),
         _ => word.to_owned(),
@@ -137,7 +150,7 @@ mod tests {
             ("/no/home/private", "/no/home/private/a", "$VALUE/a"),
             ("s3cret", "/no/home/out-s3cret.log", "~/out-$VALUE.log"),
         ] {
-            assert_eq!(worded(value, |it| it.path(path.as_ref())), shown);
+            assert_eq!(worded(value, |wording| wording.path(path.as_ref())), shown);
         }
     }
 
@@ -156,7 +169,7 @@ mod tests {
             ("s3cret-s3cret", &["a", &long, "s3cret-s3cret"], &format!("`a {long} $VALU…`")),
         ] {
             let line = CommandLine { name: String::new(), words: words.iter().map(Into::into).collect() };
-            assert_eq!(worded(value, |it| it.command(&line)), shown);
+            assert_eq!(worded(value, |wording| wording.command(&line)), shown);
         }
     }
 }

@@ -1,20 +1,27 @@
-//! Things worth knowing that fail nothing.
+//! Words for things worth knowing that fail nothing.
+//!
+//! A note belongs to a test or to the run. A hint is a note of two parts: a side effect of the sandbox that may have
+//! made the test fail, and its remedy.
 
 use super::protection::{refusal, session_changes};
 use super::violations::{Author, allow_path};
 use super::{MOST_NAMED, Wording};
-use crate::base::text::some_of;
-use crate::base::text::{counted, listed, shell_word};
+
+use crate::base::text::{counted, listed, shell_word, some_of};
 use crate::model::{
     BlindSpot, Excuse, ForkObstacle, Remedy, Residue, RunNote, Shortfall, SideEffect, TestNote, Violation,
 };
 
 impl Wording<'_> {
-    pub(super) fn test_note(&self, note: &TestNote, of: Author) -> String {
+    pub(super) fn test_note(&self, note: &TestNote, author: Author) -> String {
         match note {
             TestNote::ForgivenLeak(processes) => self.leak(processes),
             TestNote::ExpectedTrip(violation) => {
-                format!("tripped `{}` as expected: {}", violation.guard(), self.finding(violation, of).detail)
+                format!(
+                    "tripped `{}` as expected: {}",
+                    violation.guard(),
+                    self.finding(violation, author).detail
+                )
             }
             TestNote::TeardownFailed(failure) => self.step_failure("`teardown`", failure),
             TestNote::BlindSpot(spot) => self.blind_spot(spot),
@@ -32,7 +39,7 @@ impl Wording<'_> {
             }
             TestNote::InRun { run, of } => format!("that was run {run} of {of}"),
             TestNote::Hint(effect, remedy) => {
-                format!("{}; {}", self.side_effect(effect), self.remedy(remedy, of))
+                format!("{}; {}", self.side_effect(effect), self.remedy(remedy, author))
             }
         }
     }
@@ -57,13 +64,13 @@ impl Wording<'_> {
             ),
             RunNote::Unforked { family, obstacle, files, is_whole } => {
                 let named = some_of(files.iter().map(|file| self.path(file)), MOST_NAMED);
-                let which = if *is_whole { format!("family `{family}`") } else { named.clone() };
-                let loaded = match (files.is_empty(), is_whole) {
+                let subject = if *is_whole { format!("family `{family}`") } else { named.clone() };
+                let loading = match (files.is_empty(), is_whole) {
                     (true, _) => "loading the tests, a conftest.py or a plugin".to_owned(),
                     (false, true) => format!("loading {named} and others"),
                     (false, false) => "loading".to_owned(),
                 };
-                format!("{which} ran unforked, which is slower: {}", fork_obstacle(*obstacle, &loaded))
+                format!("{subject} ran unforked, which is slower: {}", fork_obstacle(*obstacle, &loading))
             }
             RunNote::NothingCached { family } => {
                 format!("every test of `{family}` ran, since nothing is cached without the observer")
@@ -83,6 +90,7 @@ impl Wording<'_> {
         }
     }
 
+    /// Says what a comparison found, and why that does not fail the run.
     fn excused(&self, change: &Violation, excuse: Excuse) -> String {
         let what = match change {
             Violation::FilesChanged { changes, .. } => self.file_changes(changes),
@@ -113,14 +121,14 @@ impl Wording<'_> {
         }
     }
 
-    fn remedy(&self, remedy: &Remedy, of: Author) -> String {
+    fn remedy(&self, remedy: &Remedy, author: Author) -> String {
         match remedy {
             Remedy::ObserveBy(mechanism) => format!("`observe-by = \"{mechanism}\"` avoids that"),
             Remedy::PtraceFlag => "if the command reported EINTR, `--ptrace` avoids that".to_owned(),
             Remedy::Prove => format!(
                 "`network = \"private\"` or `parallel = false` keeps them apart, and `tripline prove --family {}` \
                  names those that share one",
-                of.family
+                author.family
             ),
             Remedy::GuardedNetwork => "`network = \"guarded\"` reaches the hosts in `allow.hosts`".to_owned(),
             Remedy::Pass(name) => format!("`env.pass = [\"{name}\"]` gives the test yours"),
@@ -137,7 +145,7 @@ impl Wording<'_> {
                 let keys = listed(layers.iter().map(|layer| format!("{layer} = false")));
                 let moved = sandboxes_to
                     .as_ref()
-                    .map(|it| format!("`TRIPLINE_TMP={}`", shell_word(&self.hide(&**it))));
+                    .map(|folder| format!("`TRIPLINE_TMP={}`", shell_word(&self.hide(&**folder))));
                 match moved {
                     Some(moved) if layers.is_empty() => format!("{moved} moves the sandboxes"),
                     Some(moved) => format!("{moved} together with `layers = {{ {keys} }}` ends that"),
@@ -192,6 +200,7 @@ impl Wording<'_> {
     }
 }
 
+/// Says why tests could not share a fork server. `loading` says what was being loaded, as the subject of a sentence.
 fn fork_obstacle(obstacle: ForkObstacle, loading: &str) -> String {
     match obstacle {
         ForkObstacle::Thread => format!("{loading} starts a thread"),
@@ -220,6 +229,7 @@ fn fork_obstacle(obstacle: ForkObstacle, loading: &str) -> String {
     }
 }
 
+/// The rest of a sentence that starts with a family's name.
 fn shortfall(lack: &Shortfall) -> String {
     match lack {
         Shortfall::PrivateNetwork(why) => {

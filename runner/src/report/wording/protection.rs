@@ -1,4 +1,6 @@
-//! What was in force: layers, guards, grants and sessions.
+//! Words for what was in force: layers, guards, grants and sessions.
+//!
+//! This file fills in those parts of the report. `report::protection` later sums them up for the reader.
 
 use crate::base::text::{counted, listed};
 use crate::engine::{FamilyProtection, LayerAbsence};
@@ -8,6 +10,7 @@ use crate::model::{Obstacle, Refusal, SessionComparison, SessionEvent};
 use crate::policy::{Access, Origin, Target};
 use crate::report::{Allowances, FamilyState, GuardState, SessionChange, SessionState};
 
+/// Says why a layer could not be had.
 pub fn refusal(Refusal { obstacle, cause, .. }: &Refusal) -> String {
     let what = match obstacle {
         Obstacle::OtherSystem => "it needs Linux on x86-64 or AArch64",
@@ -45,7 +48,10 @@ pub fn refusal(Refusal { obstacle, cause, .. }: &Refusal) -> String {
         Obstacle::UnlistedServers => "your servers could not be listed, so it could not close them",
         Obstacle::NoThread => "cannot start its thread",
     };
-    cause.as_ref().map_or(what.to_owned(), |cause| format!("{what}: {cause}"))
+    match cause {
+        Some(cause) => format!("{what}: {cause}"),
+        None => what.to_owned(),
+    }
 }
 
 pub fn layer_absence(absence: &LayerAbsence) -> String {
@@ -69,7 +75,7 @@ pub fn no_checkout(why: &NoCheckout) -> String {
 
 pub fn guard_state(claim: &GuardClaim) -> GuardState {
     let caveats: Vec<String> = claim.caveats.iter().map(caveat).collect();
-    let reason = (!caveats.is_empty()).then(|| caveats.join("; "));
+    let reason = if caveats.is_empty() { None } else { Some(caveats.join("; ")) };
     let shimmed_tools = claim.shimmed_tools.iter().map(|&tool| tool.to_owned()).collect();
     GuardState {
         name: claim.guard,
@@ -78,6 +84,7 @@ pub fn guard_state(claim: &GuardClaim) -> GuardState {
         covers_remote_hosts: claim.covers_remote_hosts,
         shimmed_tools,
         reason,
+        is_off_for_a_family: claim.caveats.iter().any(|caveat| matches!(caveat, Caveat::NotInForce(_))),
     }
 }
 
@@ -111,6 +118,7 @@ fn caveat(caveat: &Caveat) -> String {
     }
 }
 
+/// A family's confinement, with its grants sorted into the keys of `allow`.
 pub fn family_state(family: &FamilyProtection) -> FamilyState {
     let mut allow = Allowances::default();
     let add = |names: &mut Vec<String>, name: &String| {
@@ -125,7 +133,7 @@ pub fn family_state(family: &FamilyProtection) -> FamilyState {
             (_, Target::Ports(ports), _) => allow.port_ranges.push(ports.to_string()),
             (_, Target::Host(rule), _) => add(&mut allow.hosts, &rule.to_string()),
             (Origin::Registry(written), _, Access::Read) => add(&mut allow.read, written),
-            // `network` says so.
+            // This grant comes from `network = "host"`, which the family's `network` shows.
             (_, Target::AnyPort, _) => {}
             (Origin::Registry(written), _, Access::Connect) => add(&mut allow.sockets, written),
             (Origin::Registry(written) | Origin::CommandLine(written), ..) => add(&mut allow.write, written),
@@ -141,25 +149,32 @@ pub fn family_state(family: &FamilyProtection) -> FamilyState {
 }
 
 pub fn session_state(comparison: &SessionComparison) -> SessionState {
-    let (state, detail) = match comparison.is_changed() {
-        true => (SessionChange::Changed, Some(session_changes(comparison))),
-        false if comparison.sessions.is_empty() => (SessionChange::Absent, None),
-        false => (SessionChange::Unchanged, Some(sessions_that(comparison, |_| true))),
+    let (state, detail) = if comparison.is_changed() {
+        (SessionChange::Changed, Some(session_changes(comparison)))
+    } else if comparison.sessions.is_empty() {
+        (SessionChange::Absent, None)
+    } else {
+        (SessionChange::Unchanged, Some(describe_sessions(comparison, |_| true)))
     };
     SessionState { name: comparison.tool.clone(), state, detail }
 }
 
+/// Says what happened to each session that changed.
 pub fn session_changes(comparison: &SessionComparison) -> String {
-    sessions_that(comparison, SessionEvent::is_change)
+    describe_sessions(comparison, SessionEvent::is_change)
 }
 
-fn sessions_that(comparison: &SessionComparison, is_meant: impl Fn(&SessionEvent) -> bool) -> String {
-    let meant = comparison.sessions.iter().filter(|session| is_meant(&session.event));
-    let each = meant.map(|it| format!("{} {}", it.label, session_event(&it.event)));
-    each.collect::<Vec<_>>().join("; ")
+fn describe_sessions(comparison: &SessionComparison, is_included: impl Fn(&SessionEvent) -> bool) -> String {
+    let mut sentences = Vec::new();
+    for session in &comparison.sessions {
+        if is_included(&session.event) {
+            sentences.push(format!("{} {}", session.label, session_event(&session.event)));
+        }
+    }
+    sentences.join("; ")
 }
 
-/// As the rest of a sentence about the session.
+/// The rest of a sentence that starts with the name of a session.
 pub fn session_event(event: &SessionEvent) -> String {
     match event {
         SessionEvent::Same { panes: Some(panes) } => {
@@ -172,12 +187,14 @@ pub fn session_event(event: &SessionEvent) -> String {
         SessionEvent::Stopped => "was stopped".to_owned(),
         SessionEvent::Replaced => "was replaced by another server".to_owned(),
         SessionEvent::Panes { lost, gained } => {
-            let parts =
-                [("lost", lost), ("gained", gained)].into_iter().filter(|(_, panes)| !panes.is_empty());
-            let parts = parts.map(|(verb, panes)| {
-                format!("{verb} pane{} {}", if panes.len() == 1 { "" } else { "s" }, listed(panes))
-            });
-            parts.collect::<Vec<_>>().join(" and ")
+            let mut parts = Vec::new();
+            for (verb, panes) in [("lost", lost), ("gained", gained)] {
+                if !panes.is_empty() {
+                    let noun = if panes.len() == 1 { "pane" } else { "panes" };
+                    parts.push(format!("{verb} {noun} {}", listed(panes)));
+                }
+            }
+            parts.join(" and ")
         }
         SessionEvent::Typed(Some(text)) => format!("has new text in its pane: {text:?}"),
         SessionEvent::Typed(None) => "was sent keys".to_owned(),

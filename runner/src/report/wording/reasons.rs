@@ -1,4 +1,4 @@
-//! Why a test failed, skipped or never ran, and why the engine could not go on.
+//! Words for why a test failed, skipped or never ran, and why the engine could not go on.
 
 use humantime::format_duration;
 
@@ -32,8 +32,11 @@ impl Wording<'_> {
     }
 
     pub fn unmet_gate(&self, UnmetGate { fault, install_hint }: &UnmetGate) -> String {
-        let hint = install_hint.as_ref().map(|hint| format!("; {hint}"));
-        self.gate_fault(fault) + &hint.unwrap_or_default()
+        let fault = self.gate_fault(fault);
+        match install_hint {
+            Some(hint) => format!("{fault}; {hint}"),
+            None => fault,
+        }
     }
 
     pub fn gate_fault(&self, fault: &GateFault) -> String {
@@ -52,6 +55,7 @@ impl Wording<'_> {
         }
     }
 
+    /// The error with which a command ends when the engine has failed.
     pub fn error(&self, failure: EngineFailure) -> Error {
         match failure {
             EngineFailure::Other(error) => error,
@@ -76,7 +80,7 @@ impl Wording<'_> {
         }
     }
 
-    /// The error of a command that this stopped. `signal` is one that came meanwhile, and outranks it.
+    /// The error of a command that was stopped for `why`. A `signal` that came meanwhile decides the exit code.
     pub fn stop(&self, why: &Cancellation, signal: Option<i32>) -> Error {
         let class = signal.map_or(class_of(why), |signal| ErrorClass::Interrupted { signal });
         Error::new(class, self.cancellation(why))
@@ -138,6 +142,7 @@ impl Wording<'_> {
         }
     }
 
+    /// The rest of a sentence that starts with a program's name.
     fn version(&self, answer: &VersionAnswer) -> String {
         match answer {
             VersionAnswer::Told(parts) => {
@@ -161,7 +166,7 @@ impl Wording<'_> {
     }
 }
 
-/// How a command ends that was stopped for this reason.
+/// The class of error, and so the exit code, of a command that was stopped for this reason.
 pub(super) fn class_of(why: &Cancellation) -> ErrorClass {
     match why {
         Cancellation::Signal(signal) => ErrorClass::Interrupted { signal: *signal },

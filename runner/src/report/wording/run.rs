@@ -1,4 +1,4 @@
-//! Makes the report of a run.
+//! Makes the report of a run from the engine's outcome, field by field.
 
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
@@ -13,11 +13,23 @@ use crate::report::{
 
 impl Wording<'_> {
     pub fn report(&self, outcome: &RunOutcome) -> Report {
-        let missing = outcome.missing_layers.iter();
-        let problems = outcome
-            .faults
-            .iter()
-            .map(|why| Problem { exit_code: reasons::class_of(why).code(), detail: self.cancellation(why) });
+        let mut missing_layers = Vec::new();
+        for (layer, why) in &outcome.missing_layers {
+            missing_layers.push(MissingLayer { name: *layer, reason: protection::layer_absence(why) });
+        }
+        let mut problems = Vec::new();
+        for why in &outcome.faults {
+            problems
+                .push(Problem { exit_code: reasons::class_of(why).code(), detail: self.cancellation(why) });
+        }
+        let mut sessions = Vec::new();
+        for comparison in &outcome.sessions {
+            sessions.push(protection::session_state(&self.without_values(comparison)));
+        }
+        let mut findings = Vec::new();
+        for (occasion, violation) in &outcome.violations {
+            findings.push(self.run_finding(occasion, violation));
+        }
         let run = Run {
             id: outcome.id.clone(),
             started_unix_ms: milliseconds(outcome.began_at.duration_since(UNIX_EPOCH).unwrap_or_default()),
@@ -30,22 +42,12 @@ impl Wording<'_> {
             version: VERSION,
             layers: outcome.layers.iter().collect(),
             guards: outcome.claims.iter().map(protection::guard_state).collect(),
-            sessions: outcome
-                .sessions
-                .iter()
-                .map(|it| protection::session_state(&self.without_values(it)))
-                .collect(),
-            findings: outcome
-                .violations
-                .iter()
-                .map(|(occasion, it)| self.run_finding(occasion, it))
-                .collect(),
+            sessions,
+            findings,
             tests: outcome.tests.iter().map(|test| self.test(test)).collect(),
-            missing_layers: missing
-                .map(|(name, why)| MissingLayer { name: *name, reason: protection::layer_absence(why) })
-                .collect(),
+            missing_layers,
             families: outcome.families.iter().map(protection::family_state).collect(),
-            problems: problems.collect(),
+            problems,
             notes: outcome.notes.iter().map(|note| self.run_note(note)).collect(),
             runs: vec![run],
         }
@@ -66,7 +68,7 @@ impl Wording<'_> {
             notes: test.notes.iter().map(|note| self.test_note(note, author)).collect(),
             output: test.output.clone(),
             attempts: test.earlier_attempts.len() as u32 + 1,
-            earlier_attempts: test.earlier_attempts.iter().map(|it| self.attempt(it)).collect(),
+            earlier_attempts: test.earlier_attempts.iter().map(|attempt| self.attempt(attempt)).collect(),
             kept: test.kept_sandbox.as_ref().map(|sandbox| sandbox.display().to_string()),
             placement: test.started.map(|(slot, after)| Placement {
                 run: 0,
@@ -78,14 +80,16 @@ impl Wording<'_> {
     }
 
     fn case(&self, test: &TestOutcome, case: &CaseOutcome) -> CaseResult {
-        let (id, is_unended) = (test.id.case(&case.name), case.is_unended());
+        let id = test.id.case(&case.name);
         let author = Author { test: &id, family: &test.family };
-        let of_test = test.reason.as_ref().map(|reason| self.reason(reason));
+        // A case that never ended has no reason or output of its own, so it gets the test's.
+        let is_unended = case.is_unended();
+        let reason_of_test = test.reason.as_ref().map(|reason| self.reason(reason));
         CaseResult {
             status: case.status,
             duration_ms: milliseconds(case.duration),
             findings: case.violations.iter().map(|violation| self.finding(violation, author)).collect(),
-            reason: if is_unended { of_test } else { case.reason.clone() },
+            reason: if is_unended { reason_of_test } else { case.reason.clone() },
             output: if is_unended { test.output.clone() } else { case.output.clone() },
             id: id.to_string(),
         }
@@ -100,6 +104,7 @@ impl Wording<'_> {
         }
     }
 
+    /// A finding that belongs to no test. Its text starts with what was going on at the time.
     fn run_finding(&self, occasion: &Occasion, violation: &Violation) -> Finding {
         let (family, when) = match occasion {
             Occasion::Comparison => return self.finding(violation, Author::default()),

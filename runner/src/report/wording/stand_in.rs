@@ -1,4 +1,4 @@
-//! Findings of a call that reached a stand-in.
+//! Findings of a call that reached a stand-in: the decoy that a test with labs has in place of the default session.
 
 use super::Wording;
 use super::protection::session_event;
@@ -10,7 +10,10 @@ const CONSEQUENCE: &str = "without tripline that is your live session";
 
 impl Wording<'_> {
     pub(super) fn stray_request(&self, tool: Tool, StrayRequest { name, by, why }: &StrayRequest) -> String {
-        let sender = by.as_ref().map_or("a client".to_owned(), |by| self.command(by));
+        let sender = match by {
+            Some(process) => self.command(process),
+            None => "a client".to_owned(),
+        };
         let request = match name.as_str() {
             "" => "a request without a method".to_owned(),
             name => format!("`{}`", shortened(&self.hide(name), LONGEST_TEXT)),
@@ -37,6 +40,7 @@ impl Wording<'_> {
     }
 }
 
+/// Says why a call went to the default session and not to the lab.
 fn misdirection(tool: Tool, cause: &Misdirection) -> String {
     match cause {
         Misdirection::FlagAfterSeparator(flag) => format!("{tool} does not read `{flag}` after `--`"),

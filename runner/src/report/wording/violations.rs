@@ -1,4 +1,7 @@
 //! Findings: who tried what, what became of it, and what to do.
+//!
+//! [`Wording::finding`] is the entry point. A finding's help has two halves where it can: what the test should do
+//! instead, and the line of the registry that would allow what it did.
 
 use std::path::Path;
 
@@ -7,36 +10,42 @@ use strum::VariantArray;
 use super::protection::session_changes;
 use super::{MOST_NAMED, Wording, stand_in};
 use crate::base::glob;
-use crate::base::text::listed;
-use crate::base::text::some_of;
-use crate::config::Family;
+use crate::base::text::{listed, some_of};
+
 use crate::model::{
     CommandLine, Delivery, Disturbance, FileChange, FileEvent, FileOperation, ForbiddenCall, Guard,
-    NO_FAMILY, Network, Server, Stranger, Tool, UncheckedSubject, Violation, Zone,
+    NO_FAMILY, Network, Server, SessionComparison, Stranger, Tool, UncheckedSubject, Violation, Zone,
 };
 use crate::report::Finding;
 use crate::sessions;
 
 const JVM_LAUNCHERS: &[&str] = &["java", "javac", "javadoc", "jar", "jarsigner", "jshell", "keytool"];
-const OWN_SERVER: &str = "start a server of the test's own";
-const UNTRACED: &str = "only a change that the observer would have seen can be told from yours; \
+const OWN_SERVER_ADVICE: &str = "start a server of the test's own";
+const UNTRACED_HELP: &str = "only a change that the observer would have seen can be told from yours; \
     `unattributed = \"warn\"` under [protect] makes it a note";
-const PROBED: &str = "run its probe to see what it prints now; a probe cannot tell a test's change from yours, and \
+const PROBE_HELP: &str = "run its probe to see what it prints now; a probe cannot tell a test's change from yours, and \
     `unattributed = \"warn\"` under [protect] makes it a note";
-const UNCOMPARED: &str = "tripline cannot show that nothing changed; mend that, and run again";
+const MISSING_TRIP_HELP: &str =
+    "if only the observer can see what it does, add `requires = [\"layer:observer\"]` to its family";
+const JVM_ADVICE: &str =
+    "a JVM ignores $HOME; `env.set = { JAVA_TOOL_OPTIONS = \"-Duser.home=${HOME}\" }` gives it the test's";
+const NO_COMPARISON_HELP: &str = "tripline cannot show that nothing changed; mend that, and run again";
 
-/// Whose violation it is. One that a comparison found may be nobody's.
+/// The test and the family that a violation or a note belongs to. Both are empty if it was traced to none.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Author<'a> {
     pub test: &'a str,
     pub family: &'a str,
 }
 
-/// A call in words: as in "tried to ...", what to do instead, and the registry line that would allow it.
+/// The parts of a finding about a blocked call.
 struct CallWords {
+    /// The words that follow "tried to".
     attempt: String,
+    /// What the test should do instead.
     advice: String,
-    allowing: String,
+    /// The line of the registry that would allow the call.
+    allowing_line: String,
 }
 
 impl Wording<'_> {
@@ -44,69 +53,74 @@ impl Wording<'_> {
         let finding = |detail: String| Finding::new(violation.guard(), detail);
         match violation {
             Violation::BlockedCall { by: process, call, count } => {
-                let CallWords { attempt, advice, mut allowing } = self.call(call);
-                let is_private = |it: &Family| it.name == by.family && it.network == Network::Private;
-                if call.guard() == Guard::Network && self.registry.families.iter().any(is_private) {
-                    allowing += " and `network = \"guarded\"`";
-                }
-                let advice = self.advice_for_jvm(process, call).unwrap_or(advice);
-                let detail = format!("{} tried to {attempt}; blocked", self.command(process));
-                Finding { blocked: true, count: *count, ..finding(detail).help(advise(&advice, &allowing, by)) }
+                let (detail, help) = self.blocked_call(process, call, by);
+                Finding { blocked: true, count: *count, ..finding(detail).help(help) }
             }
             Violation::Litter(files) => {
                 let names = some_of(files.iter().map(|file| self.path(file)), MOST_NAMED);
                 let advice = "write under $TMPDIR, remove the file again, or add it to .gitignore";
+                let allowing_line = self.allow_files(files.iter().map(|file| &**file));
                 finding(format!("left {names} in the checkout, where git does not ignore it; not removed"))
-                    .help(advise(advice, &self.allow_files(files.iter().map(|file| &**file)), by))
+                    .help(help_text(advice, &allowing_line, by))
             }
-            Violation::Leak(processes) => finding(self.leak(processes)).help(advise(
-                "stop it, and wait for it, before the test ends",
-                "`leaks = \"warn\"`",
-                by,
-            )),
+            Violation::Leak(processes) => {
+                let advice = "stop it, and wait for it, before the test ends";
+                finding(self.leak(processes)).help(help_text(advice, "`leaks = \"warn\"`", by))
+            }
             Violation::Daemon { program, names, count } => {
-                Finding { count: *count, ..finding(self.daemon(program, names)).help(daemon_help(names, by)) }
+                let detail = self.daemon(program, names);
+                Finding { count: *count, ..finding(detail).help(daemon_help(names, by)) }
             }
             Violation::StandInAsked { tool, request, count } => {
-                Finding { count: *count, ..finding(self.stray_request(*tool, request)).help(stand_in::advice(*tool)) }
+                let detail = self.stray_request(*tool, request);
+                Finding { count: *count, ..finding(detail).help(stand_in::advice(*tool)) }
             }
-            Violation::StandInReached { tool, event } => finding(self.stand_in_change(*tool, event)).help(stand_in::advice(*tool)),
+            Violation::StandInReached { tool, event } => {
+                finding(self.stand_in_change(*tool, event)).help(stand_in::advice(*tool))
+            }
             Violation::FilesChanged { changes, .. } => {
-                let allowing = self.allow_files(changes.iter().map(|change| &*change.path));
+                let allowing_line = self.allow_files(changes.iter().map(|change| &*change.path));
                 finding(format!("{} during the run; not undone", self.file_changes(changes)))
-                    .help(format!("{UNTRACED}; if a test is meant to, add {allowing}"))
+                    .help(format!("{UNTRACED_HELP}; if a test is meant to, add {allowing_line}"))
             }
-            Violation::SessionChanged(comparison) => {
-                let what = format!("{}: {}", comparison.tool, session_changes(&self.without_values(comparison)));
-                if comparison.is_unreadable() {
-                    finding(format!("no comparison could be made: {what}")).help(UNCOMPARED)
-                } else {
-                    let is_declared = sessions::tool_named(&comparison.tool).is_none();
-                    finding(what).help(if is_declared { PROBED } else { UNTRACED }) }
-            }
+            Violation::SessionChanged(comparison) => self.changed_session(violation.guard(), comparison),
             Violation::Unchecked { subject, cause } => {
-                let cause = self.hide(cause);
-                match subject {
-                    UncheckedSubject::Litter => {
-                        finding(format!("what the test left in the checkout could not be checked: {cause}"))
-                    }
-                    UncheckedSubject::Checkout => finding(format!("no comparison could be made: {cause}")).help(UNCOMPARED),
-                    UncheckedSubject::Shims => finding(format!("the calls that were refused cannot be read: {cause}")),
-                    UncheckedSubject::StandIn(tool) => {
-                        finding(format!("the stand-in {tool} session cannot be checked: {cause}"))
-                            .help("leave `$TRIPLINE_SANDBOX/labs` as it is")
-                    }
-                }
+                unchecked(violation.guard(), subject, &self.hide(cause))
             }
             Violation::LabsUnchecked(failure) => {
                 finding(format!("the stand-in session could not be checked: {}", self.lab_failure(failure)))
             }
             Violation::MissingTrip(guard) => {
-                finding(format!("{} was expected to trip `{guard}`, which stayed silent", by.test)).help(
-                    "if only the observer can see what it does, add `requires = [\"layer:observer\"]` to its family",
-                )
+                finding(format!("{} was expected to trip `{guard}`, which stayed silent", by.test))
+                    .help(MISSING_TRIP_HELP)
             }
         }
+    }
+
+    /// The detail and the help of a finding about a blocked call.
+    fn blocked_call(&self, process: &CommandLine, call: &ForbiddenCall, by: Author) -> (String, String) {
+        let CallWords { attempt, advice, mut allowing_line } = self.call(call);
+        // No allowance leads out of a private network.
+        let mut families = self.registry.families.iter();
+        let is_private =
+            families.any(|family| family.name == by.family && family.network == Network::Private);
+        if call.guard() == Guard::Network && is_private {
+            allowing_line += " and `network = \"guarded\"`";
+        }
+        let advice = advice_for_jvm(process, call).unwrap_or(&advice);
+        let detail = format!("{} tried to {attempt}; blocked", self.command(process));
+        (detail, help_text(advice, &allowing_line, by))
+    }
+
+    fn changed_session(&self, guard: Guard, comparison: &SessionComparison) -> Finding {
+        let what = format!("{}: {}", comparison.tool, session_changes(&self.without_values(comparison)));
+        if comparison.is_unreadable() {
+            return Finding::new(guard, format!("no comparison could be made: {what}"))
+                .help(NO_COMPARISON_HELP);
+        }
+        // A session of no built-in tool is one that the registry declares, with a probe.
+        let is_declared = sessions::tool_named(&comparison.tool).is_none();
+        Finding::new(guard, what).help(if is_declared { PROBE_HELP } else { UNTRACED_HELP })
     }
 
     pub(super) fn leak(&self, processes: &[CommandLine]) -> String {
@@ -136,70 +150,61 @@ impl Wording<'_> {
         )
     }
 
-    /// A JVM takes its home from the account database, whatever HOME says.
-    fn advice_for_jvm(&self, process: &CommandLine, call: &ForbiddenCall) -> Option<String> {
-        let program = process.words.first()?;
-        let is_jvm = JVM_LAUNCHERS.iter().any(|name| Path::new(program).ends_with(name));
-        (is_jvm && matches!(call, ForbiddenCall::Change { zone: Zone::Home, .. })).then(|| {
-            "a JVM ignores $HOME; `env.set = { JAVA_TOOL_OPTIONS = \"-Duser.home=${HOME}\" }` gives it the test's".to_owned()
-        })
-    }
-
     fn call(&self, call: &ForbiddenCall) -> CallWords {
         match call {
             ForbiddenCall::Change { operation, path, zone } => {
-                let (spelled, (place, advice)) = (self.path(path), place_and_advice(*zone));
+                let spelled = self.path(path);
+                let (place, advice) = place_and_advice(*zone);
+                let key = if *zone == Zone::LiveSocket { "sockets" } else { "write" };
                 CallWords {
                     attempt: format!("{} {spelled}{place}", verb(*operation)),
                     advice: advice.to_owned(),
-                    allowing: allow_path(
-                        if *zone == Zone::LiveSocket { "sockets" } else { "write" },
-                        &spelled,
-                    ),
+                    allowing_line: allow_path(key, &spelled),
                 }
             }
             ForbiddenCall::Connect(server) => self.connection(server),
-            ForbiddenCall::Disturb { how, whom } => CallWords {
-                attempt: self.disturbance(*how, whom),
-                advice: match how {
+            ForbiddenCall::Disturb { how, whom } => {
+                let verb = match how {
                     Disturbance::Signal(_) | Disturbance::SignalOnInput | Disturbance::Attach => "signal",
                     Disturbance::Reschedule | Disturbance::Limit | Disturbance::Alter => "change",
+                };
+                let without_layers = "`layers = { namespaces = false, landlock = false, observer = false }`";
+                CallWords {
+                    attempt: self.disturbance(*how, whom),
+                    advice: format!("{verb} only processes that the test started, by their ids"),
+                    allowing_line: without_layers.to_owned(),
                 }
-                .to_owned()
-                    + " only processes that the test started, by their ids",
-                allowing: "`layers = { namespaces = false, landlock = false, observer = false }`".to_owned(),
-            },
+            }
         }
     }
 
     fn connection(&self, server: &Server) -> CallWords {
         let to_socket = |spelled: String, what: &str| CallWords {
             attempt: format!("connect to {spelled}, {what} that is not its own"),
-            advice: OWN_SERVER.to_owned(),
-            allowing: allow_path("sockets", &spelled),
+            advice: OWN_SERVER_ADVICE.to_owned(),
+            allowing_line: allow_path("sockets", &spelled),
         };
         match server {
             Server::LiveSession { tool, socket } => CallWords {
                 attempt: format!("connect to your live {tool} session ({})", self.path(socket)),
-                advice: sessions::tool_named(tool).map_or(OWN_SERVER.to_owned(), |it| {
-                    let has_labs = Tool::VARIANTS.iter().any(|known| known.name() == tool);
-                    let labs =
-                        if has_labs { format!(", or use `labs = [\"{tool}\"]`") } else { String::new() };
-                    format!("keep the sandbox's {}{labs}", it.isolating_variables)
-                }),
-                allowing: allow_path("sockets", &self.path(socket)),
+                advice: advice_for_live_session(tool),
+                allowing_line: allow_path("sockets", &self.path(socket)),
             },
             Server::Socket(path) => to_socket(self.path(path), "a socket"),
             Server::AbstractSocket(name) => to_socket(self.hide(name), "an abstract socket"),
             Server::Port(address) => CallWords {
-                allowing: format!("`allow = {{ ports = [{}] }}`", self.hide(address.port().to_string())),
+                allowing_line: format!("`allow = {{ ports = [{}] }}`", self.hide(address.port().to_string())),
                 ..to_socket(self.hide(address.to_string()), "a server")
             },
             Server::Remote { host, address, by } => {
                 let spelled = self.hide(host.to_string());
-                let address =
-                    address.map(|it| format!(" ({})", self.hide(it.to_string()))).unwrap_or_default();
+                let address = match address {
+                    Some(address) => format!(" ({})", self.hide(address.to_string())),
+                    None => String::new(),
+                };
                 let is_local = *by == Delivery::ThroughProxy && host.host.is_loopback();
+                let advice =
+                    if is_local { "add that host to no_proxy" } else { "use a mock of the test's own" };
                 CallWords {
                     attempt: match by {
                         Delivery::Connection => format!("connect to the remote host {spelled}{address}"),
@@ -207,13 +212,8 @@ impl Wording<'_> {
                         Delivery::ThroughProxy => format!("reach {spelled} through your proxy"),
                         Delivery::AsProxy => format!("connect to your proxy ({spelled})"),
                     },
-                    advice: if is_local {
-                        "add that host to no_proxy"
-                    } else {
-                        "use a mock of the test's own"
-                    }
-                    .to_owned(),
-                    allowing: format!("`allow = {{ hosts = [\"{spelled}\"] }}`"),
+                    advice: advice.to_owned(),
+                    allowing_line: format!("`allow = {{ hosts = [\"{spelled}\"] }}`"),
                 }
             }
         }
@@ -238,10 +238,47 @@ impl Wording<'_> {
         }
     }
 
-    /// The line for the first of them.
+    /// The line of the registry that allows writing to the first of these files.
     fn allow_files<'p>(&self, mut files: impl Iterator<Item = &'p Path>) -> String {
         allow_path("write", &files.next().map(|file| self.path(file)).unwrap_or_default())
     }
+}
+
+/// The finding for a check that could not be made. Values must be hidden in `cause` already.
+fn unchecked(guard: Guard, subject: &UncheckedSubject, cause: &str) -> Finding {
+    match subject {
+        UncheckedSubject::Litter => {
+            Finding::new(guard, format!("what the test left in the checkout could not be checked: {cause}"))
+        }
+        UncheckedSubject::Checkout => {
+            Finding::new(guard, format!("no comparison could be made: {cause}")).help(NO_COMPARISON_HELP)
+        }
+        UncheckedSubject::Shims => {
+            Finding::new(guard, format!("the calls that were refused cannot be read: {cause}"))
+        }
+        UncheckedSubject::StandIn(tool) => {
+            Finding::new(guard, format!("the stand-in {tool} session cannot be checked: {cause}"))
+                .help("leave `$TRIPLINE_SANDBOX/labs` as it is")
+        }
+    }
+}
+
+/// A JVM takes its home from the account database, so the usual advice to use `$HOME` would not help.
+fn advice_for_jvm(process: &CommandLine, call: &ForbiddenCall) -> Option<&'static str> {
+    let program = process.words.first()?;
+    let is_jvm = JVM_LAUNCHERS.iter().any(|name| Path::new(program).ends_with(name));
+    let changes_home = matches!(call, ForbiddenCall::Change { zone: Zone::Home, .. });
+    if is_jvm && changes_home { Some(JVM_ADVICE) } else { None }
+}
+
+fn advice_for_live_session(tool_name: &str) -> String {
+    let Some(tool) = sessions::tool_named(tool_name) else { return OWN_SERVER_ADVICE.to_owned() };
+    let mut advice = format!("keep the sandbox's {}", tool.isolating_variables);
+    let has_labs = Tool::VARIANTS.iter().any(|known| known.name() == tool_name);
+    if has_labs {
+        advice += &format!(", or use `labs = [\"{tool_name}\"]`");
+    }
+    advice
 }
 
 fn verb(operation: FileOperation) -> &'static str {
@@ -260,6 +297,7 @@ fn verb(operation: FileOperation) -> &'static str {
     }
 }
 
+/// The words that follow a path in this zone, and what the test should do instead of changing it.
 fn place_and_advice(zone: Zone) -> (&'static str, &'static str) {
     match zone {
         Zone::LiveSocket => (", which a live server needs", "keep sockets under $TMPDIR"),
@@ -272,20 +310,20 @@ fn place_and_advice(zone: Zone) -> (&'static str, &'static str) {
     }
 }
 
-/// The registry line that allows this one path, whatever signs its name holds.
+/// The line of the registry that allows this one path, also if its name holds characters that a glob would read.
 pub(super) fn allow_path(key: &str, spelled: &str) -> String {
     format!("`allow = {{ {key} = [{}] }}`", toml::Value::from(glob::escape(spelled)))
 }
 
 /// What the test should do, or else the registry line that allows what it did.
-fn advise(advice: &str, line: &str, by: Author) -> String {
+fn help_text(advice: &str, line: &str, by: Author) -> String {
     match by.family {
         NO_FAMILY => format!("{advice}; if it is meant, use --family with a family that has {line}"),
         family => format!("{advice}; if it is meant, add {line} to [family.{family}]"),
     }
 }
 
-/// Only a family of the registry forbids variables.
+/// The help for a daemon. Its family is one of the registry, since only those forbid variables.
 fn daemon_help(names: &[String], by: Author) -> String {
     format!(
         "start the daemon before setting the variable, or with `env -u`; \
