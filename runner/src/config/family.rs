@@ -24,12 +24,14 @@ pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 #[derive(Debug, Clone)]
 pub struct Family {
     pub name: String,
+    /// The line of the registry on which its table starts.
     pub line: usize,
     pub kind: &'static KindSyntax,
     pub settings: KindSettings,
     /// Globs over files or over test ids, as the kind says.
     pub tests: Vec<Pattern>,
     pub exclude: Vec<Pattern>,
+    /// Whether the family takes only the tests that no other family claims.
     pub remainder: bool,
     pub changed_by: Vec<Pattern>,
     /// Words after those that tripline gives each test.
@@ -63,9 +65,10 @@ pub struct Family {
     pub in_pane: bool,
     /// Globs over variable names; a leading `!` makes an exception.
     pub forbid_in_daemons: Vec<String>,
+    /// A test passes only if these guards fire, and no others.
     pub expect_trip: Vec<Guard>,
     pub allow: Allow,
-    /// Relative to the home.
+    /// Paths of the real home, relative to it, that each sandbox's HOME links to.
     pub share: Vec<PathBuf>,
     pub leaks: Severity,
     pub network: Network,
@@ -118,15 +121,21 @@ impl Family {
 
     /// What the family requires, and the tool of each lab that no gate names.
     pub fn gates(&self) -> Vec<Gate> {
-        let is_required = |tool: &str| {
-            self.requires.iter().any(|gate| matches!(gate, Gate::Program { name, .. } if name == tool))
-        };
-        let tools = self.labs.iter().map(|tool| tool.name()).filter(|tool| !is_required(tool));
-        let implied = tools.map(|tool| Gate::Program { name: tool.to_owned(), bounds: Vec::new() });
-        self.requires.iter().cloned().chain(implied).collect()
+        let mut gates = self.requires.clone();
+        for tool in &self.labs {
+            if !self.requires_program(tool.name()) {
+                gates.push(Gate::Program { name: tool.name().to_owned(), bounds: Vec::new() });
+            }
+        }
+        gates
+    }
+
+    fn requires_program(&self, program: &str) -> bool {
+        self.requires.iter().any(|gate| matches!(gate, Gate::Program { name, .. } if name == program))
     }
 }
 
+/// The variables that a family asks for, beyond those that every test gets.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct EnvRules {
     /// Globs over the names of the caller's variables.

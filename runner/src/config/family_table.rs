@@ -1,4 +1,7 @@
-//! From a `[family.NAME]` table to a [`Family`].
+//! Turns a `[family.NAME]` table into a [`Family`].
+//!
+//! [`build`] reads the keys that all kinds have, lets the family's kind read its own, and then checks that the keys
+//! agree with each other. A missing key gets its value from [`Family::new`], unless its default depends on other keys.
 
 use std::time::Duration;
 
@@ -9,15 +12,15 @@ use super::conflicts::check_keys_agree;
 use super::keys::check_keys_fit;
 use super::values::ScalarValue;
 use super::{
-    Allow, EnvRules, Family, Gate, KindSettings, KindSyntax, KnownKinds, ListValue, Located, RegistrySource,
-    RegistryVersion, Severity, WrittenFamily, allow, is_set, items, value_or, wire,
+    EnvRules, Family, Gate, KindSettings, KindSyntax, KnownKinds, ListValue, Located, RegistrySource,
+    RegistryVersion, Severity, WrittenFamily, allow, env_table, is_set, items, value_or, wire,
 };
 use crate::base::error::Result;
 use crate::model::{Guard, Layer, Layers};
 
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
-/// `own_keys` are those of the table that are not common to all kinds.
+/// `own_keys` holds the table's keys that are not common to all kinds, and `env` is the registry's `[env]`.
 pub fn build(
     source: &RegistrySource,
     name: &Located<String>,
@@ -27,12 +30,12 @@ pub fn build(
     version: RegistryVersion,
     kinds: &KnownKinds,
 ) -> Result<Family> {
-    let kind = kind(source, table, kinds)?;
+    let kind = read_kind(source, table, kinds)?;
     check_keys_fit(source, table, &own_keys, kind, kinds)?;
     let family = with_common_keys(source, name, table, kind, env, version)?;
     let written = WrittenFamily { source, family: &family, name };
-    let settings =
-        (kind.own_keys.read)(Deserializer::from(Spanned::new(name.span.clone(), own_keys)), &written)?;
+    let own_keys = Deserializer::from(Spanned::new(name.span.clone(), own_keys));
+    let settings = (kind.own_keys.read)(own_keys, &written)?;
     if kind.takes_files() && family.tests.is_empty() {
         let help = "name its files, as in tests = [\"tests/*.sh\"], or set kind = \"cargo\"";
         return Err(written.lacks("tests").help(help));
@@ -41,17 +44,20 @@ pub fn build(
     Ok(Family { settings, ..family })
 }
 
-fn kind(
+fn read_kind(
     source: &RegistrySource,
     table: &wire::FamilyTable,
     kinds: &KnownKinds,
 ) -> Result<&'static KindSyntax> {
     let Some(name) = &table.kind else { return Ok(kinds[0]) };
-    kinds.iter().copied().find(|kind| kind.name == name.0).ok_or_else(|| {
-        source.unknown(&name.span, "value", &name.0, &Vec::from_iter(kinds.iter().map(|kind| kind.name)))
-    })
+    if let Some(kind) = kinds.iter().find(|kind| kind.name == name.0) {
+        return Ok(kind);
+    }
+    let known: Vec<&str> = kinds.iter().map(|kind| kind.name).collect();
+    Err(source.unknown(&name.span, "value", &name.0, &known))
 }
 
+/// The family without its kind's settings, for which it holds a placeholder.
 fn with_common_keys(
     source: &RegistrySource,
     name: &Located<String>,
@@ -62,17 +68,19 @@ fn with_common_keys(
 ) -> Result<Family> {
     let defaults = Family::new(&source.name(name)?, kind, KindSettings::new(()));
     let test_globs = |list| if kind.takes_files() { source.file_globs(list) } else { source.globs(list) };
-    let requires = items(&table.requires).map(|gate| gate_at(source, gate)).collect::<Result<Vec<_>>>()?;
+    let requires = read_gates(source, &table.requires)?;
     let labs = distinct(&table.labs);
     let expect_trip = distinct(&table.expect_trip);
     // A family that expects a leak does not forgive it, since a forgiven leak trips nothing.
     let leaks = if expect_trip.contains(&Guard::Leak) { Severity::Fail } else { defaults.leaks };
 
-    let mut env = source.env(&table.env, env.clone(), version)?;
-    env.pass.extend(requires.iter().filter_map(|gate| match gate {
-        Gate::Variable { name, .. } => Some(name.clone()),
-        _ => None,
-    }));
+    let mut env = env_table::apply(source, &table.env, env.clone(), version)?;
+    // The tests get each variable that a gate asks for.
+    for gate in &requires {
+        if let Gate::Variable { name, .. } = gate {
+            env.pass.push(name.clone());
+        }
+    }
 
     Ok(Family {
         line: source.line(&name.span),
@@ -92,29 +100,41 @@ fn with_common_keys(
         requires,
         parallel: table.parallel.unwrap_or(defaults.parallel),
         jobs: table.jobs.as_deref().copied(),
-        timeout: table.timeout.as_ref().map_or(Ok(defaults.timeout), |limit| timeout(source, limit))?,
+        timeout: match &table.timeout {
+            Some(limit) => read_timeout(source, limit)?,
+            None => defaults.timeout,
+        },
         env,
         in_pane: value_or(&table.in_pane, !labs.is_empty()),
         labs,
         forbid_in_daemons: source.variable_globs(&table.forbid_in_daemons)?,
         expect_trip,
-        allow: table.allow.as_ref().map_or(Ok(Allow::default()), |table| allow::allow(source, table))?,
-        share: allow::share(source, &table.share)?,
+        allow: allow::read_allow(source, &table.allow)?,
+        share: allow::read_share(source, &table.share)?,
         leaks: value_or(&table.leaks, leaks),
         network: value_or(&table.network, defaults.network),
-        layers: table.layers.as_ref().map_or(defaults.layers, layers),
+        layers: table.layers.as_ref().map_or(defaults.layers, read_layers),
         shims: table.shims.unwrap_or(defaults.shims),
         observe_by: value_or(&table.observe_by, defaults.observe_by),
         ..defaults
     })
 }
 
-fn gate_at(source: &RegistrySource, text: &Located<String>) -> Result<Gate> {
-    text.parse()
-        .map_err(|help: String| source.error(&text.span, format!("bad gate `{}`", text.value)).help(help))
+fn read_gates(source: &RegistrySource, list: &Option<ListValue<String>>) -> Result<Vec<Gate>> {
+    let mut gates = Vec::new();
+    for written in items(list) {
+        match written.parse::<Gate>() {
+            Ok(gate) => gates.push(gate),
+            Err(help) => {
+                return Err(source.error(&written.span, format!("bad gate `{}`", written.value)).help(help));
+            }
+        }
+    }
+    Ok(gates)
 }
 
-fn timeout(source: &RegistrySource, limit: &Located<ScalarValue>) -> Result<Option<Duration>> {
+/// Returns `None` for a family that never times out.
+fn read_timeout(source: &RegistrySource, limit: &Located<ScalarValue>) -> Result<Option<Duration>> {
     let text = limit.0.trim();
     let refuse = |why: String, help: &str| Err(source.error(&limit.span, why).help(help));
     let forms = "write it like \"500ms\", \"90s\", \"10m\" or \"1h 30m\", or \"none\"";
@@ -130,26 +150,35 @@ fn timeout(source: &RegistrySource, limit: &Located<ScalarValue>) -> Result<Opti
     // The text is lowered first, since humantime reads a capital M as months.
     match humantime::parse_duration(&text.to_lowercase()) {
         Ok(time) if time > LONGEST_TIMEOUT => refuse("a timeout can be 30 days at most".to_owned(), forms),
-        Ok(time) => Ok(Some(time).filter(|time| !time.is_zero())),
+        Ok(time) if time.is_zero() => Ok(None),
+        Ok(time) => Ok(Some(time)),
         Err(_) => refuse(format!("`{text}` is not a duration"), forms),
     }
 }
 
-fn layers(table: &wire::LayersTable) -> Layers {
+fn read_layers(table: &wire::LayersTable) -> Layers {
     let switches = [
         (Layer::Namespaces, table.namespaces),
         (Layer::Landlock, table.landlock),
         (Layer::Observer, table.observer),
         (Layer::Seatbelt, table.seatbelt),
     ];
-    switches
-        .into_iter()
-        .filter(|(layer, on)| on.unwrap_or(Layer::USUAL.contains(*layer)))
-        .map(|(layer, _)| layer)
-        .collect()
+    let mut layers = Layer::USUAL;
+    for (layer, switch) in switches {
+        if let Some(is_on) = switch {
+            layers.set(layer, is_on);
+        }
+    }
+    layers
 }
 
-fn distinct<T: Copy + Ord>(list: &Option<ListValue<T>>) -> Vec<T> {
-    let mut seen = std::collections::BTreeSet::new();
-    items(list).map(|item| item.value).filter(|value| seen.insert(*value)).collect()
+/// The items in their order, each only once.
+fn distinct<T: Copy + PartialEq>(list: &Option<ListValue<T>>) -> Vec<T> {
+    let mut values = Vec::new();
+    for item in items(list) {
+        if !values.contains(&item.value) {
+            values.push(item.value);
+        }
+    }
+    values
 }

@@ -1,4 +1,6 @@
-//! Gates, and how they are spelled.
+//! Gates: the entries of a family's `requires`, such as `"herdr >=0.8"`, `"env:CI"` or `"os:linux"`.
+//!
+//! This file reads and writes their spelling. `engine/gates.rs` decides whether the machine meets them.
 
 use std::fmt::{self, Display};
 use std::str::FromStr;
@@ -21,6 +23,7 @@ pub enum Gate {
     Layer(Layer),
 }
 
+/// One condition on a program's version, such as `>=0.8`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct VersionBound {
     pub operator: BoundOperator,
@@ -36,7 +39,7 @@ pub enum BoundOperator {
     Above,
 }
 
-/// As `std::env::consts::OS` names them.
+/// The operating systems that a gate may name, as `std::env::consts::OS` spells them.
 const SYSTEMS: [&str; 6] = ["linux", "macos", "freebsd", "netbsd", "openbsd", "illumos"];
 
 /// Longer signs come first, as they start with the shorter ones.
@@ -50,24 +53,20 @@ const SIGNS: [(&str, BoundOperator); 6] = [
 ];
 
 impl FromStr for Gate {
-    /// What to write instead.
+    /// The error is advice on what to write instead.
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
         if text.contains(char::is_control) {
             return Err("a gate cannot hold control characters".to_owned());
         }
-        match text.split_once(':').map(|(kind, rest)| (kind.trim(), rest.trim())) {
-            Some(("env", variable)) => parse_variable(variable),
-            Some(("os", systems)) => {
-                systems.split('|').map(parse_system).collect::<Result<_, _>>().map(Self::Os)
-            }
-            Some(("layer", name)) => match Layer::VARIANTS.iter().find(|layer| layer.name() == name) {
-                Some(layer) => Ok(Self::Layer(*layer)),
-                None => Err(suggest(name, Layer::VARIANTS.iter().map(|layer| layer.name()), "layers")),
-            },
-            Some((kind, _)) => Err(suggest(&format!("{kind}:"), ["env:", "os:", "layer:"], "prefixes")),
-            None => parse_program(text.trim()),
+        let Some((prefix, rest)) = text.split_once(':') else { return parse_program(text.trim()) };
+        let rest = rest.trim();
+        match prefix.trim() {
+            "env" => parse_variable(rest),
+            "os" => parse_systems(rest),
+            "layer" => parse_layer(rest),
+            unknown => Err(suggest(&format!("{unknown}:"), ["env:", "os:", "layer:"], "prefixes")),
         }
     }
 }
@@ -77,39 +76,60 @@ fn parse_variable(text: &str) -> Result<Gate, String> {
         Some((name, value)) => (name.trim(), Some(value.trim().to_owned())),
         None => (text, None),
     };
-    let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let is_name = !name.is_empty()
+        && name.chars().all(|character| character.is_ascii_alphanumeric() || character == '_');
     if !is_name || value.as_deref() == Some("") {
         return Err("write \"env:NAME\" or \"env:NAME=value\"".to_owned());
     }
     Ok(Gate::Variable { name: name.to_owned(), value })
 }
 
-fn parse_system(name: &str) -> Result<String, String> {
-    match name.trim().to_lowercase() {
-        name if SYSTEMS.contains(&name.as_str()) => Ok(name),
-        name if matches!(name.as_str(), "darwin" | "osx" | "mac") => Err("did you mean `macos`?".to_owned()),
-        name => Err(suggest(&name, SYSTEMS, "systems, joined by `|`,")),
+fn parse_systems(text: &str) -> Result<Gate, String> {
+    let mut systems = Vec::new();
+    for written in text.split('|') {
+        let name = written.trim().to_lowercase();
+        if matches!(name.as_str(), "darwin" | "osx" | "mac") {
+            return Err("did you mean `macos`?".to_owned());
+        }
+        if !SYSTEMS.contains(&name.as_str()) {
+            return Err(suggest(&name, SYSTEMS, "systems, joined by `|`,"));
+        }
+        systems.push(name);
+    }
+    Ok(Gate::Os(systems))
+}
+
+fn parse_layer(name: &str) -> Result<Gate, String> {
+    match Layer::VARIANTS.iter().find(|layer| layer.name() == name) {
+        Some(layer) => Ok(Gate::Layer(*layer)),
+        None => Err(suggest(name, Layer::VARIANTS.iter().map(|layer| layer.name()), "layers")),
     }
 }
 
 fn parse_program(text: &str) -> Result<Gate, String> {
-    let forms = "write one program a string, like \"herdr\", \"herdr >=0.8\" or \"tmux >=3.2, <4\"";
-    let name_ends = text.find(|c: char| c.is_whitespace() || "<>=,|^~!$".contains(c));
-    let (name, range) = text.split_at(name_ends.unwrap_or(text.len()));
-    let bounds =
-        if range.is_empty() { Some(Vec::new()) } else { range.split(',').map(parse_bound).collect() };
-    match bounds {
-        Some(bounds) if !name.is_empty() => Ok(Gate::Program { name: name.to_owned(), bounds }),
-        _ => Err(forms.to_owned()),
+    const HELP: &str = "write one program a string, like \"herdr\", \"herdr >=0.8\" or \"tmux >=3.2, <4\"";
+    let name_end = text.find(|character: char| character.is_whitespace() || "<>=,|^~!$".contains(character));
+    let (name, written_bounds) = text.split_at(name_end.unwrap_or(text.len()));
+    if name.is_empty() {
+        return Err(HELP.to_owned());
     }
+    let mut bounds = Vec::new();
+    if !written_bounds.is_empty() {
+        for written in written_bounds.split(',') {
+            bounds.push(parse_bound(written.trim()).ok_or(HELP)?);
+        }
+    }
+    Ok(Gate::Program { name: name.to_owned(), bounds })
 }
 
 fn parse_bound(text: &str) -> Option<VersionBound> {
-    let (operator, number) = SIGNS
-        .iter()
-        .find_map(|(sign, operator)| Some((*operator, text.trim().strip_prefix(sign)?.trim())))?;
-    let parts = number.strip_prefix('v').unwrap_or(number).split('.');
-    Some(VersionBound { operator, version: parts.map(|part| part.parse().ok()).collect::<Option<_>>()? })
+    let (sign, operator) = SIGNS.into_iter().find(|(sign, _)| text.starts_with(sign))?;
+    let number = text[sign.len()..].trim();
+    let mut version = Vec::new();
+    for part in number.strip_prefix('v').unwrap_or(number).split('.') {
+        version.push(part.parse().ok()?);
+    }
+    Some(VersionBound { operator, version })
 }
 
 impl Display for Gate {
@@ -117,11 +137,11 @@ impl Display for Gate {
         match self {
             Self::Program { name, bounds } => {
                 f.write_str(name)?;
-                let separators = std::iter::once(" ").chain(std::iter::repeat(", "));
-                bounds
-                    .iter()
-                    .zip(separators)
-                    .try_for_each(|(bound, separator)| write!(f, "{separator}{bound}"))
+                for (index, bound) in bounds.iter().enumerate() {
+                    let separator = if index == 0 { " " } else { ", " };
+                    write!(f, "{separator}{bound}")?;
+                }
+                Ok(())
             }
             Self::Variable { name, value: None } => write!(f, "env:{name}"),
             Self::Variable { name, value: Some(value) } => write!(f, "env:{name}={value}"),

@@ -1,44 +1,62 @@
 //! Which keys a family may have: the common ones, and those of its kind.
+//!
+//! The common keys are the fields of [`wire::FamilyTable`], and serde refuses any other there. So the keys of kinds are
+//! taken out of the document before serde reads it, and are later handed to the family's kind.
 
 use std::collections::HashMap;
 
-use serde::de::{self, DeserializeOwned, Visitor};
 use toml::de::{DeTable, DeValue};
 
+use super::field_names::field_names;
 use super::{KindSyntax, KnownKinds, RegistrySource, TestGlobs, TextSpan, wire};
 use crate::base::error::{Error, Result};
 use crate::base::text::listed;
 
 /// Takes the keys that are not common out of each family's table, and returns them by the family's name.
-pub fn take_kinds_keys<'i>(
+///
+/// A key that no kind knows is refused here.
+pub fn take_kind_keys<'text>(
     source: &RegistrySource,
-    document: &mut DeTable<'i>,
+    document: &mut DeTable<'text>,
     kinds: &KnownKinds,
-) -> Result<HashMap<String, DeTable<'i>>> {
-    let common = field_names::<wire::FamilyTable>();
-    let mut known = common.to_vec();
-    for key in kinds.iter().flat_map(|kind| (kind.own_keys.names)()) {
-        if !known.contains(key) {
-            known.push(key);
-        }
-    }
-    let mut taken = HashMap::new();
-    // What is no table is left as it is, for serde to refuse.
+) -> Result<HashMap<String, DeTable<'text>>> {
+    let common_keys = field_names::<wire::FamilyTable>();
+    let known_keys = all_family_keys(common_keys, kinds);
+    let mut keys_by_family = HashMap::new();
+    // A value that should be a table and is not stays as it is, for serde to refuse.
     let Some(DeValue::Table(families)) = document.get_mut("family").map(|value| value.get_mut()) else {
-        return Ok(taken);
+        return Ok(keys_by_family);
     };
-    for (name, table) in families.iter_mut() {
+    for (family_name, table) in families.iter_mut() {
         let DeValue::Table(table) = table.get_mut() else { continue };
-        if let Some(key) = table.keys().find(|key| !known.contains(&&**key.get_ref())) {
-            return Err(source.unknown(&key.span(), "key", key.get_ref(), &known));
+        let mut kind_keys = DeTable::default();
+        for (key, value) in std::mem::take(table) {
+            let name: &str = key.get_ref();
+            if !known_keys.contains(&name) {
+                return Err(source.unknown(&key.span(), "key", name, &known_keys));
+            }
+            if common_keys.contains(&name) {
+                table.insert(key, value);
+            } else {
+                kind_keys.insert(key, value);
+            }
         }
-        let (of_all, of_kind) = std::mem::take(table)
-            .into_iter()
-            .partition::<Vec<_>, _>(|(key, _)| common.contains(&&**key.get_ref()));
-        *table = of_all.into_iter().collect();
-        taken.insert(name.get_ref().to_string(), of_kind.into_iter().collect());
+        keys_by_family.insert(family_name.get_ref().to_string(), kind_keys);
     }
-    Ok(taken)
+    Ok(keys_by_family)
+}
+
+/// The common keys and then those of each kind, each once.
+fn all_family_keys(common_keys: &[&'static str], kinds: &KnownKinds) -> Vec<&'static str> {
+    let mut keys = common_keys.to_vec();
+    for kind in kinds {
+        for key in (kind.own_keys.names)() {
+            if !keys.contains(key) {
+                keys.push(key);
+            }
+        }
+    }
+    keys
 }
 
 /// Refuses a key that only other kinds take.
@@ -49,65 +67,46 @@ pub fn check_keys_fit(
     kind: &KindSyntax,
     kinds: &KnownKinds,
 ) -> Result<()> {
-    let refuse = |key: &str, span: &TextSpan, takes: &dyn Fn(&KindSyntax) -> bool| -> Error {
-        let help = match kind.alternatives.iter().find(|(other, _)| *other == key) {
-            Some((_, alternative)) => (*alternative).to_owned(),
-            None => {
-                let takers = listed(kinds.iter().filter(|kind| takes(kind)).map(|kind| kind.name));
-                format!("remove it, or set `kind` to one that takes it: {takers}")
-            }
-        };
-        source.error(span, format!("a {} family has no use for `{key}`", kind.name)).help(help)
-    };
-    let takes_globs = |kind: &KindSyntax| kind.test_globs != TestGlobs::Refused;
-    for (key, span) in [
-        ("tests", table.tests.as_ref().map(|list| &list.span)),
-        ("exclude", table.exclude.as_ref().map(|list| &list.span)),
-        ("remainder", table.remainder.as_ref().map(|flag| &flag.span)),
-    ] {
-        if !takes_globs(kind)
-            && let Some(span) = span
-        {
-            return Err(refuse(key, span, &takes_globs));
-        }
+    let mut written: Vec<(&str, TextSpan)> = Vec::new();
+    if let Some(tests) = &table.tests {
+        written.push(("tests", tests.span.clone()));
+    }
+    if let Some(exclude) = &table.exclude {
+        written.push(("exclude", exclude.span.clone()));
+    }
+    if let Some(remainder) = &table.remainder {
+        written.push(("remainder", remainder.span.clone()));
     }
     for (key, value) in own_keys {
-        let takes = |kind: &KindSyntax| (kind.own_keys.names)().contains(&&**key.get_ref());
-        if !takes(kind) {
-            return Err(refuse(key.get_ref(), &value.span(), &takes));
+        written.push((key.get_ref(), value.span()));
+    }
+    for (key, span) in written {
+        if !takes_key(kind, key) {
+            return Err(wrong_kind_error(source, key, &span, kind, kinds));
         }
     }
     Ok(())
 }
 
-/// The keys of a struct that derives `Deserialize`, in order. serde tells them only to a deserializer.
-pub fn field_names<T: DeserializeOwned>() -> &'static [&'static str] {
-    let mut names = &[][..];
-    let _ = T::deserialize(FieldNameReader(&mut names));
-    names
+/// Whether the kind has a use for a key that not every kind takes.
+fn takes_key(kind: &KindSyntax, key: &str) -> bool {
+    match key {
+        "tests" | "exclude" | "remainder" => kind.test_globs != TestGlobs::Refused,
+        _ => (kind.own_keys.names)().contains(&key),
+    }
 }
 
-struct FieldNameReader<'a>(&'a mut &'static [&'static str]);
-
-impl<'de> de::Deserializer<'de> for FieldNameReader<'_> {
-    type Error = de::value::Error;
-
-    fn deserialize_struct<V: Visitor<'de>>(
-        self,
-        _: &'static str,
-        fields: &'static [&'static str],
-        visitor: V,
-    ) -> Result<V::Value, Self::Error> {
-        *self.0 = fields;
-        self.deserialize_any(visitor)
+fn wrong_kind_error(
+    source: &RegistrySource,
+    key: &str,
+    span: &TextSpan,
+    kind: &KindSyntax,
+    kinds: &KnownKinds,
+) -> Error {
+    let error = source.error(span, format!("a {} family has no use for `{key}`", kind.name));
+    if let Some((_, alternative)) = kind.alternatives.iter().find(|(other_key, _)| *other_key == key) {
+        return error.help(*alternative);
     }
-
-    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Self::Error> {
-        Err(de::Error::custom("there is no value"))
-    }
-
-    serde::forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit unit_struct
-        newtype_struct seq tuple tuple_struct map enum identifier ignored_any
-    }
+    let takers = listed(kinds.iter().filter(|other| takes_key(other, key)).map(|other| other.name));
+    error.help(format!("remove it, or set `kind` to one that takes it: {takers}"))
 }

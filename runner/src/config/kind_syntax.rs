@@ -1,4 +1,8 @@
-//! What the registry needs to know of a kind of test. The kinds themselves hand it in.
+//! What the registry needs to know of a kind of test.
+//!
+//! `config` may not use the module `kinds`, so each kind hands in a [`KindSyntax`]. A kind declares its own keys as a
+//! struct that implements [`KindKeys`]. Validation turns that struct into [`KindSettings`], which the family carries
+//! and only the kind can read.
 
 use std::any::Any;
 use std::fmt::Debug;
@@ -8,21 +12,22 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 use toml::de::Deserializer;
 
-use super::keys::field_names;
+use super::field_names::field_names;
 use super::{Family, Located, RegistrySource};
 use crate::base::error::{Error, Result};
 
 /// Every kind that a registry may name. The first is that of a family without `kind`.
 pub type KnownKinds = [&'static KindSyntax];
 
+/// How the registry spells one kind of test.
 pub struct KindSyntax {
     /// The value of `kind`.
     pub name: &'static str,
-    /// For the schema.
+    /// Describes the kind in the JSON schema.
     pub description: &'static str,
     pub test_globs: TestGlobs,
     pub is_parallel_by_default: bool,
-    /// For some keys of other kinds, what to write instead.
+    /// Keys of other kinds, each with advice on what to write instead.
     pub alternatives: &'static [(&'static str, &'static str)],
     pub own_keys: KeySet,
 }
@@ -30,11 +35,11 @@ pub struct KindSyntax {
 /// What a kind's `tests` and `exclude` are matched against.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum TestGlobs {
-    /// A family must have `tests`.
+    /// The globs match files, and a family must have `tests`.
     OverFiles,
-    /// A family without `tests` takes every test.
+    /// The globs match test ids, and a family without `tests` takes every test.
     OverIds,
-    /// A family is one test, named after it.
+    /// The keys are refused, since a family is one test, named after it.
     Refused,
 }
 
@@ -63,7 +68,7 @@ pub trait KindKeys: DeserializeOwned + JsonSchema {
     fn validate(self, written: &WrittenFamily) -> Result<KindSettings>;
 }
 
-/// One [`KindKeys`], with its type erased.
+/// One implementation of [`KindKeys`] with its type erased, so that all kinds fit in one list.
 pub struct KeySet {
     pub(super) names: fn() -> &'static [&'static str],
     pub(super) schema: fn(&mut SchemaGenerator) -> Schema,
@@ -72,17 +77,16 @@ pub struct KeySet {
 
 impl KeySet {
     pub const fn of<K: KindKeys>() -> Self {
-        Self {
-            names: field_names::<K>,
-            schema: K::json_schema,
-            read: |keys, written| {
-                K::deserialize(keys).map_err(|cause| written.source.shape_error(&cause))?.validate(written)
-            },
-        }
+        Self { names: field_names::<K>, schema: K::json_schema, read: read_keys::<K> }
     }
 }
 
-/// A family whose common keys have been read.
+fn read_keys<K: KindKeys>(table: Deserializer, written: &WrittenFamily) -> Result<KindSettings> {
+    let keys = K::deserialize(table).map_err(|cause| written.source.shape_error(&cause))?;
+    keys.validate(written)
+}
+
+/// What a kind gets for validating its keys: the family with its common keys read, and the text for errors.
 pub struct WrittenFamily<'a> {
     pub source: &'a RegistrySource<'a>,
     pub family: &'a Family,
@@ -90,6 +94,7 @@ pub struct WrittenFamily<'a> {
 }
 
 impl WrittenFamily<'_> {
+    /// The error for a key that the family must have and does not.
     pub fn lacks(&self, key: &str) -> Error {
         self.source.error(&self.name.span, format!("family `{}` has no `{key}`", self.family.name))
     }

@@ -1,7 +1,7 @@
 //! Lanes, read from `[lane.NAME]` tables, and the names of their shards.
 
 use super::diagnostic::RegistrySource;
-use super::values::{Located, NamedEntries, entries, items};
+use super::values::{Located, NamedEntries, entries, items, value_or};
 use super::{Family, wire};
 use crate::base::error::Result;
 use crate::base::text::suggest;
@@ -10,17 +10,20 @@ use crate::model::{FamilyId, Layers};
 /// The most jobs that a GitHub matrix may have.
 const MOST_SHARDS: usize = 256;
 
+/// A group of families that run as one CI job, or as several if the lane is split into shards.
 #[derive(Debug, Clone)]
 pub struct Lane {
     pub name: String,
     pub line: usize,
     pub families: Vec<FamilyId>,
+    /// The lane says `parallel = true`, so it holds only parallel families.
     pub parallel: bool,
-    /// It says `parallel = false`. Without the key, each family runs as it would alone.
+    /// The lane says `parallel = false`. Without the key, each family runs as it would alone.
     pub serial: bool,
     pub portable: bool,
+    /// Whether a skip fails a run of this lane.
     pub required: bool,
-    /// 1 for a lane that is not split.
+    /// How many shards the lane has, which is 1 if it is not split.
     pub shards: usize,
     pub require_layers: Layers,
 }
@@ -34,7 +37,7 @@ impl Lane {
         }
     }
 
-    /// The K and N of a name that is spelled like one of this lane's shards, whether or not it has that shard.
+    /// Reads K and N from a name of the form `LANE-KofN`, whether or not this lane has that shard.
     pub fn shard_in(&self, name: &str) -> Option<(usize, usize)> {
         let (shard, of) = name.strip_prefix(&self.name)?.strip_prefix('-')?.split_once("of")?;
         Some((shard.parse().ok()?, of.parse().ok()?))
@@ -46,8 +49,10 @@ pub fn build_all(
     tables: &Option<NamedEntries<wire::LaneTable>>,
     families: &[Family],
 ) -> Result<Vec<Lane>> {
-    let lanes = entries(tables).map(|(name, table)| build(source, name, table, families));
-    let lanes = lanes.collect::<Result<Vec<_>>>()?;
+    let mut lanes = Vec::new();
+    for (name, table) in entries(tables) {
+        lanes.push(build(source, name, table, families)?);
+    }
     for (name, _) in entries(tables) {
         if let Some(split) = lanes.iter().find(|lane| lane.shards > 1 && lane.shard_in(name).is_some()) {
             let why = format!("lane `{}` is named like a shard of lane `{}`", name.value, split.name);
@@ -63,7 +68,9 @@ fn build(
     table: &wire::LaneTable,
     families: &[Family],
 ) -> Result<Lane> {
-    if let Some(shards) = table.shards.as_ref().filter(|shards| !(1..=MOST_SHARDS).contains(&shards.value)) {
+    if let Some(shards) = &table.shards
+        && !(1..=MOST_SHARDS).contains(&shards.value)
+    {
         let error = source.error(&shards.span, format!("`shards` must be from 1 to {MOST_SHARDS}"));
         return Err(error.help("remove it for a lane that is not split"));
     }
@@ -75,11 +82,11 @@ fn build(
         serial: table.parallel == Some(false),
         portable: table.portable.unwrap_or(true),
         required: table.required.unwrap_or(false),
-        shards: table.shards.as_deref().copied().unwrap_or(1),
+        shards: value_or(&table.shards, 1),
         require_layers: items(&table.require_layers).map(|layer| layer.value).collect(),
     };
     for member in items(&table.families) {
-        lane.families.push(admit(source, &lane, member, families)?);
+        lane.families.push(find_member(source, &lane, member, families)?);
     }
     if lane.families.is_empty() {
         let error = source.error(&name.span, format!("lane `{}` has no `families`", lane.name));
@@ -88,13 +95,15 @@ fn build(
     Ok(lane)
 }
 
-fn admit(
+/// Finds the family that a lane names, and checks that it may be in that lane.
+fn find_member(
     source: &RegistrySource,
     lane: &Lane,
     member: &Located<String>,
     families: &[Family],
 ) -> Result<FamilyId> {
-    let (name, lane_name) = (&member.value, &lane.name);
+    let name = &member.value;
+    let lane_name = &lane.name;
     let refuse = |why: String, help: &str| Err(source.error(&member.span, why).help(help));
     let Some(id) = families.iter().position(|family| family.name == *name) else {
         let help = suggest(name, families.iter().map(|family| family.name.as_str()), "families");

@@ -1,10 +1,22 @@
-//! The registry, `families.toml`: its working types. Everything here has passed validation.
+//! The registry, `families.toml`: how it is read, and the types that the rest of tripline works with.
+//!
+//! Start at `parse.rs`, which takes the file's text through three stages:
+//!
+//! 1. `version.rs` checks the version, and `keys.rs` sets aside the keys that belong to one kind of test.
+//! 2. serde fills the types of `wire.rs`, which mirror the file. Most values keep their place in the text
+//!    (`values.rs`), so that an error can underline it (`diagnostic.rs`).
+//! 3. `family_table.rs`, `lane.rs` and `session.rs` validate those values, and build the [`Registry`].
+//!
+//! Whatever a [`Registry`] holds has passed validation, so no other module checks it again. This module knows no kind
+//! of test by name: each kind hands in a [`KindSyntax`], and validates its own keys.
 
 mod allow;
 mod conflicts;
 mod diagnostic;
+mod env_table;
 mod family;
 mod family_table;
+mod field_names;
 mod flags;
 mod gate;
 mod keys;
@@ -44,27 +56,29 @@ use crate::model::{BeforeOutput, FamilyId};
 
 pub const FILE_NAME: &str = "families.toml";
 
+/// A validated `families.toml`.
 #[derive(Debug, Clone, Default)]
 pub struct Registry {
     pub path: PathBuf,
     /// The directory that paths are relative to, with symlinks resolved.
     pub root: PathBuf,
+    /// Globs over the files that must each belong to a family.
     pub discover: Vec<Pattern>,
     /// The `[env]` that each family's own is put on top of.
     pub env: EnvRules,
     pub protect: Protect,
     pub sessions: Vec<SessionEntry>,
-    /// In the file's order.
+    /// The families in the file's order. A [`FamilyId`] is an index into this list.
     pub families: Vec<Family>,
     pub lanes: Vec<Lane>,
     /// Files whose change selects no test.
     pub changed_ignore: Vec<Pattern>,
-    /// Of the file's text, whatever its line endings and byte order mark.
+    /// A hash of the file's text that ignores line endings and a byte order mark.
     pub digest: String,
 }
 
 impl Registry {
-    /// `families.toml:LINE`
+    /// Names a line of the registry for a message, as `families.toml:LINE`.
     pub fn at(&self, line: usize) -> String {
         format!("{}:{line}", self.path.file_name().unwrap_or(FILE_NAME.as_ref()).display())
     }
@@ -84,14 +98,15 @@ impl Registry {
 
     /// The family that a command line names.
     pub fn family_named(&self, name: &str) -> Result<FamilyId> {
-        self.families.iter().position(|family| family.name == name).ok_or_else(|| {
-            let help = if self.lanes.iter().any(|lane| lane.name == name) {
-                format!("`{name}` is a lane; select it with --lane")
-            } else {
-                suggest(name, self.families.iter().map(|family| family.name.as_str()), "families")
-            };
-            Error::usage(format!("there is no family `{name}`")).help(help)
-        })
+        if let Some(id) = self.families.iter().position(|family| family.name == name) {
+            return Ok(id);
+        }
+        let help = if self.lanes.iter().any(|lane| lane.name == name) {
+            format!("`{name}` is a lane; select it with --lane")
+        } else {
+            suggest(name, self.families.iter().map(|family| family.name.as_str()), "families")
+        };
+        Err(Error::usage(format!("there is no family `{name}`")).help(help))
     }
 }
 
@@ -102,9 +117,11 @@ pub struct Pattern {
     pub line: usize,
 }
 
+/// The `[protect]` table, with its paths and globs as they are written.
 #[derive(Debug, Clone, Default)]
 pub struct Protect {
     pub paths: Vec<String>,
     pub secrets: Vec<String>,
+    /// What becomes of a change that cannot be traced to the tests, or away from them.
     pub unattributed: Severity,
 }

@@ -1,4 +1,4 @@
-//! From the registry's text to its working types.
+//! Turns the registry's text into a [`Registry`]. The first fault that is found ends the reading.
 
 use std::path::Path;
 
@@ -7,8 +7,8 @@ use toml::de::{DeTable, Deserializer};
 
 use super::values::entries;
 use super::{
-    EnvRules, KnownKinds, Protect, Registry, RegistrySource, RegistryVersion, family_table, keys, lane,
-    session, wire,
+    EnvRules, KnownKinds, Protect, Registry, RegistrySource, RegistryVersion, env_table, family_table, keys,
+    lane, session, wire,
 };
 use crate::base::digest::Digest;
 use crate::base::error::Result;
@@ -21,16 +21,16 @@ impl Registry {
         let mut document = DeTable::parse(&text).map_err(|cause| source.syntax_error(&cause))?;
         // The version is checked first, since a newer file's keys would only be reported as unknown.
         let version = RegistryVersion::read(&source, document.get_ref())?;
-        let mut kinds_keys = keys::take_kinds_keys(&source, document.get_mut(), kinds)?;
+        let mut kind_keys_by_family = keys::take_kind_keys(&source, document.get_mut(), kinds)?;
         let file = wire::RegistryFile::deserialize(Deserializer::from(document))
             .map_err(|cause| source.shape_error(&cause))?;
 
-        let env = source.env(&file.env, EnvRules::default(), version)?;
-        let families = entries(&file.family).map(|(name, table)| {
-            let own_keys = kinds_keys.remove(&name.value).unwrap_or_default();
-            family_table::build(&source, name, table, own_keys, &env, version, kinds)
-        });
-        let families = families.collect::<Result<Vec<_>>>()?;
+        let env = env_table::apply(&source, &file.env, EnvRules::default(), version)?;
+        let mut families = Vec::new();
+        for (name, table) in entries(&file.family) {
+            let own_keys = kind_keys_by_family.remove(&name.value).unwrap_or_default();
+            families.push(family_table::build(&source, name, table, own_keys, &env, version, kinds)?);
+        }
         if families.is_empty() {
             let error = source.error(&(text.len()..text.len()), "the file ends without a family");
             return Err(error.help("add one, such as [family.unit] with tests = [\"tests/*.sh\"]"));
@@ -43,15 +43,18 @@ impl Registry {
             },
             None => Protect::default(),
         };
+        let discover = source.file_globs(&file.discover)?;
+        let mut sessions = Vec::new();
+        for (name, table) in entries(&file.session) {
+            sessions.push(session::build(&source, name, table)?);
+        }
         Ok(Self {
             env,
             path: path.to_owned(),
             root: path.parent().unwrap_or(path).to_owned(),
-            discover: source.file_globs(&file.discover)?,
+            discover,
             protect,
-            sessions: entries(&file.session)
-                .map(|(name, table)| session::build(&source, name, table))
-                .collect::<Result<_>>()?,
+            sessions,
             lanes: lane::build_all(&source, &file.lane, &families)?,
             families,
             changed_ignore: source.file_globs(&file.changed_ignore)?,

@@ -61,7 +61,7 @@ pub fn parse(text: &str) -> Result<Registry> {
     Registry::parse(text, Path::new(FILE_NAME), KINDS)
 }
 
-/// The error names the line, shows it, and says each of `words`.
+/// Checks that `text` is refused, with an error that names and shows the line, has help, and says each of `words`.
 #[track_caller]
 pub fn check_refusal(kinds: &KnownKinds, text: &str, line: usize, words: &[&str]) {
     let Err(error) = Registry::parse(text, Path::new(FILE_NAME), kinds) else {

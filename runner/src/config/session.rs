@@ -1,4 +1,4 @@
-//! A `[session.NAME]` table: a live thing that tripline has no knowledge of.
+//! Reads a `[session.NAME]` table: something live, other than the built-in session tools, that must stay unchanged.
 
 use super::{Located, RegistrySource, items, wire};
 use crate::base::error::Result;
@@ -7,8 +7,9 @@ use crate::model::SESSION_TOOLS;
 #[derive(Debug, Clone)]
 pub struct SessionEntry {
     pub name: String,
+    /// A line for `/bin/sh -c`, whose output is compared before and after the tests.
     pub probe: String,
-    /// Paths or globs, as they are written.
+    /// The paths or globs of its sockets, as they are written.
     pub sockets: Vec<String>,
 }
 

@@ -1,3 +1,5 @@
+//! Tests of reading a registry, with the sample kinds of `samples.rs`.
+
 use std::time::Duration;
 
 use proptest::prelude::*;

@@ -1,11 +1,11 @@
-//! Checks of the values that several keys share: names, text, commands, globs and paths.
+//! Validates the values that several keys share: names, text, commands, globs and paths.
+//!
+//! Each method takes a value as it is written, and returns either its working form or an error that underlines it. A
+//! key that is missing gives an empty list or `None`. The kinds use these methods for their own keys too.
 
-use super::RegistryVersion;
-use super::values::entries;
-use super::{EnvRules, ListValue, Located, Pattern, RegistrySource, items, wire};
+use super::{ListValue, Located, Pattern, RegistrySource, TextSpan, items};
 use crate::base::error::Result;
 use crate::base::glob;
-use crate::model::template::{self, BadTemplate};
 
 const LONGEST_GLOB: usize = 1024;
 const MOST_ALTERNATIONS: usize = 16;
@@ -30,7 +30,7 @@ impl RegistrySource<'_> {
             .help("choose one like `unit` or `real-herdr`"))
     }
 
-    /// Text that says something, and that a program can be given.
+    /// Text that is not blank, and that a program can be given.
     pub fn filled(&self, text: &Located<String>) -> Result<String> {
         if text.trim().is_empty() {
             return Err(self.error(&text.span, "this cannot be empty").help("fill it in, or remove it"));
@@ -45,31 +45,41 @@ impl RegistrySource<'_> {
     /// A list of words, or one string that is split as a shell would.
     pub fn words(&self, list: &Option<ListValue<String>>) -> Result<Vec<String>> {
         let Some(list) = list else { return Ok(Vec::new()) };
-        let written =
-            list.items.iter().map(|word| self.without_nul(word, word)).collect::<Result<Vec<_>>>()?;
-        match &written[..] {
-            [line] if list.is_bare && line.contains(['|', '&', ';', '<', '>', '$', '`']) => Err(self
-                .error(&list.span, "no shell reads this line, so its operators and variables would not work")
-                .help("write a list of words; for a shell, [\"sh\", \"-c\", \"LINE\"]")),
-            [line] if list.is_bare => shlex::split(line).ok_or_else(|| {
-                self.error(&list.span, "this line has an unclosed quote")
-                    .help("close it, or write a list of words")
-            }),
+        let mut written = Vec::new();
+        for word in &list.items {
+            written.push(self.without_nul(word, word)?);
+        }
+        match written.as_slice() {
+            [line] if list.is_bare => self.split_into_words(line, &list.span),
             _ => Ok(written),
         }
+    }
+
+    fn split_into_words(&self, line: &str, span: &TextSpan) -> Result<Vec<String>> {
+        if line.contains(['|', '&', ';', '<', '>', '$', '`']) {
+            let error =
+                self.error(span, "no shell reads this line, so its operators and variables would not work");
+            return Err(error.help("write a list of words; for a shell, [\"sh\", \"-c\", \"LINE\"]"));
+        }
+        shlex::split(line).ok_or_else(|| {
+            self.error(span, "this line has an unclosed quote").help("close it, or write a list of words")
+        })
     }
 
     /// [Words](Self::words) that start with a program, or none if the key is missing.
     pub fn command(&self, list: &Option<ListValue<String>>) -> Result<Vec<String>> {
         let words = self.words(list)?;
-        match list {
-            Some(list) if words.first().is_none_or(String::is_empty) => {
-                Err(self.error(&list.span, "this names no program").help("write it like [\"bash\", \"-eu\"]"))
-            }
-            _ => Ok(words),
+        if let Some(list) = list
+            && words.first().is_none_or(String::is_empty)
+        {
+            return Err(self
+                .error(&list.span, "this names no program")
+                .help("write it like [\"bash\", \"-eu\"]"));
         }
+        Ok(words)
     }
 
+    /// Refuses a NUL, which no argument or variable can hold. `place` is what the error underlines.
     pub fn without_nul<T>(&self, text: &str, place: &Located<T>) -> Result<String> {
         if text.contains('\0') {
             return Err(self.error(&place.span, "this cannot hold a NUL character").help("remove it"));
@@ -77,7 +87,7 @@ impl RegistrySource<'_> {
         Ok(text.to_owned())
     }
 
-    /// Checks `text`, which is all or part of what is written at `place`.
+    /// Checks that `text` is a glob. It is all or part of what is written at `place`.
     pub fn glob(&self, text: &str, place: &Located<String>) -> Result<Pattern> {
         self.filled(place)?;
         // Size is limited, since a large glob can pass the check below and still be too much for the matcher.
@@ -104,6 +114,7 @@ impl RegistrySource<'_> {
         items(list).map(|text| self.file_glob(text)).collect()
     }
 
+    /// Checks a glob over the project's files, and tidies it: `./a//b` becomes `a/b`, and `a/` becomes `a/**`.
     fn file_glob(&self, written: &Located<String>) -> Result<Pattern> {
         let text = written.trim();
         let refuse = |why: &str, help: &str| Err(self.error(&written.span, why).help(help));
@@ -113,8 +124,7 @@ impl RegistrySource<'_> {
         if text.starts_with('!') {
             return refuse("a glob over files cannot start with `!`", "leave tests out with `exclude`");
         }
-        let separates = |rest: &str| rest.starts_with(|c: char| c.is_alphanumeric() || c == '*');
-        if text.split('\\').skip(1).any(separates) {
+        if has_backslash_separator(text) {
             return refuse("this glob has a backslash between folders", "write paths with `/`");
         }
         let mut parts: Vec<&str> = text.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
@@ -126,60 +136,37 @@ impl RegistrySource<'_> {
 
     /// Paths or globs that may lie anywhere, kept as written.
     pub fn outside_paths(&self, list: &Option<ListValue<String>>) -> Result<Vec<String>> {
-        let check = |path: &Located<String>| {
-            if path.starts_with('$') || (path.starts_with('~') && path.split('/').next() != Some("~")) {
+        let mut paths = Vec::new();
+        for path in items(list) {
+            let names_a_user = path.starts_with('~') && path.split('/').next() != Some("~");
+            if path.starts_with('$') || names_a_user {
                 let error = self.error(&path.span, "variables and `~user` are not expanded in paths");
                 return Err(error.help("write `~/` for your home, or the full path"));
             }
-            Ok(self.glob(path, path)?.text)
-        };
-        items(list).map(check).collect()
+            paths.push(self.glob(path, path)?.text);
+        }
+        Ok(paths)
     }
 
     /// Globs over variable names, where a leading `!` makes an exception.
     pub fn variable_globs(&self, list: &Option<ListValue<String>>) -> Result<Vec<String>> {
-        let check = |name: &Located<String>| {
-            let glob = name.strip_prefix('!').unwrap_or(name);
+        let mut globs = Vec::new();
+        for written in items(list) {
+            let glob = written.strip_prefix('!').unwrap_or(written);
             if glob.is_empty() || glob.contains(['=', '$', ' ']) {
-                let error = self.error(&name.span, "this is not the name of a variable");
+                let error = self.error(&written.span, "this is not the name of a variable");
                 return Err(error
                     .help("write one name or glob a string, such as \"MYAPP_*\"; values go in `env.set`"));
             }
-            self.glob(glob, name).map(|_| name.value.clone())
-        };
-        items(list).map(check).collect()
-    }
-
-    /// `rules`, with an `env` table on top.
-    pub(super) fn env(
-        &self,
-        table: &Option<wire::EnvTable>,
-        mut rules: EnvRules,
-        version: RegistryVersion,
-    ) -> Result<EnvRules> {
-        let Some(table) = table else { return Ok(rules) };
-        rules.pass.extend(self.variable_globs(&table.pass)?);
-        for (name, value) in entries(&table.set) {
-            if name.is_empty() || name.contains(['=', '\0']) {
-                let error = self.error(&name.span, "this is not the name of a variable");
-                return Err(error.help("write it like set = { TZ = \"UTC\" }"));
-            }
-            let text = self.without_nul(&value.0, value)?;
-            rules.set.insert(name.value.clone(), version.to_template(text));
+            self.glob(glob, written)?;
+            globs.push(written.value.clone());
         }
-        let Err((name, why)) = template::expand(&rules.set, &|name| Some(name.into())) else {
-            return Ok(rules);
-        };
-        let written = entries(&table.set).find(|(it, _)| **it == name).or(entries(&table.set).next());
-        let (why, help) = match why {
-            BadTemplate::Malformed => ("has a `${` that is no `${NAME}`", "write `$${` for a plain `${`"),
-            BadTemplate::Circular => (
-                "leads into a circle of values that name each other, or through more than 32",
-                "spell one of them out",
-            ),
-            BadTemplate::TooLong => ("grows too long", "the limit is 128 KiB"),
-        };
-        let span = written.map_or(0..0, |(_, value)| value.span.clone());
-        Err(self.error(&span, format!("the value of {name} {why}")).help(help))
+        Ok(globs)
     }
+}
+
+/// Whether a backslash seems to stand between folders, as on Windows, and not to escape a character.
+fn has_backslash_separator(glob: &str) -> bool {
+    let mut after_backslashes = glob.split('\\').skip(1);
+    after_backslashes.any(|rest| rest.starts_with(|next: char| next.is_alphanumeric() || next == '*'))
 }

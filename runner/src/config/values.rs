@@ -1,6 +1,16 @@
 //! The shapes that a value in the file may take, each with its place in the text.
+//!
+//! | Type | Accepts |
+//! |---|---|
+//! | [`Located`] | Any value, and remembers where it is written |
+//! | [`ListValue`] | `["a", "b"]`, or `"a"` alone |
+//! | [`ScalarValue`] | `"text"`, `1` or `true`, each as text |
+//! | [`NamedEntries`] | A table whose keys the user chooses |
+//!
+//! Each type implements `Deserialize` and `JsonSchema` by hand, so that the schema shows what the user may write.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Deref, Range};
@@ -9,6 +19,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{self, Deserialize, Deserializer, IntoDeserializer, SeqAccess, Visitor};
 use toml::Spanned;
 
+/// A range of bytes in the registry's text.
 pub type TextSpan = Range<usize>;
 
 /// A value, and where the file has it.
@@ -18,10 +29,12 @@ pub struct Located<T> {
     pub span: TextSpan,
 }
 
+/// The value of a key that may be missing.
 pub fn value_or<T: Copy>(value: &Option<Located<T>>, default: T) -> T {
     value.as_deref().copied().unwrap_or(default)
 }
 
+/// Whether a key is there and true.
 pub fn is_set(flag: &Option<Located<bool>>) -> bool {
     value_or(flag, false)
 }
@@ -60,6 +73,7 @@ impl<T: JsonSchema> JsonSchema for Located<T> {
 pub struct ListValue<T> {
     pub items: Vec<Located<T>>,
     pub span: TextSpan,
+    /// Whether the one item was written without brackets.
     pub is_bare: bool,
 }
 
@@ -95,7 +109,7 @@ impl<T: JsonSchema> JsonSchema for ListValue<T> {
     }
 }
 
-// Not `#[serde(untagged)]`, which loses the spans and the reason for a refusal.
+/// This is read by a visitor, since `#[serde(untagged)]` would lose the spans and the reason for a refusal.
 enum OneOrMany<T> {
     One(T),
     Many(Vec<Located<T>>),
@@ -125,7 +139,11 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for ListVisitor<T> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
-        std::iter::from_fn(|| list.next_element().transpose()).collect::<Result<_, _>>().map(OneOrMany::Many)
+        let mut items = Vec::new();
+        while let Some(item) = list.next_element()? {
+            items.push(item);
+        }
+        Ok(OneOrMany::Many(items))
     }
 }
 
@@ -186,11 +204,11 @@ pub fn entries<T>(table: &Option<NamedEntries<T>>) -> impl Iterator<Item = &(Loc
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for NamedEntries<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let table = std::collections::BTreeMap::<Spanned<String>, T>::deserialize(deserializer)?;
-        let located = |(name, value): (Spanned<String>, T)| {
-            (Located { span: name.span(), value: name.into_inner() }, value)
-        };
-        let mut entries: Vec<_> = table.into_iter().map(located).collect();
+        let table = BTreeMap::<Spanned<String>, T>::deserialize(deserializer)?;
+        let mut entries = Vec::new();
+        for (name, value) in table {
+            entries.push((Located { span: name.span(), value: name.into_inner() }, value));
+        }
         entries.sort_by_key(|(name, _)| name.span.start);
         Ok(Self(entries))
     }

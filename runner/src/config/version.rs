@@ -23,8 +23,9 @@ impl RegistryVersion {
                 if source.text.trim().is_empty() { "the file is empty" } else { "`version` is missing" };
             return Err(source.error(&(0..0), why).help(help));
         };
-        let number = version.get_ref().as_integer();
-        match number.and_then(|number| i64::from_str_radix(number.as_str(), number.radix()).ok()) {
+        let integer = version.get_ref().as_integer();
+        let number = integer.and_then(|integer| i64::from_str_radix(integer.as_str(), integer.radix()).ok());
+        match number {
             Some(known @ 1..=NEWEST_VERSION) => Ok(Self(known)),
             Some(newer) if newer > NEWEST_VERSION => Err(source
                 .error(&version.span(), format!("version {newer} is newer than this tripline can read"))

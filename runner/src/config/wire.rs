@@ -1,4 +1,6 @@
-//! The registry as it is written, less the keys of each kind. The comments on fields become the schema's descriptions.
+//! The registry as it is written, less the keys of each kind. serde fills these types, and nothing here is validated.
+//!
+//! The doc comments in this file are published: they become the descriptions in the registry's JSON schema.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
