@@ -2,6 +2,10 @@
 //!
 //! A shim is a script whose interpreter is tripline. It works out where the call would go, and refuses it or runs the
 //! tool. All that it needs is in its text, so it still works when a test has copied it or cleared its environment.
+//!
+//! Three processes use this file. The runner picks a family's shims with [`wanted`]. A worker writes them into its
+//! [`ShimFolder`], and collects the refusals after each job. The shim itself is [`run`], and notes each refusal in a
+//! journal beside that folder.
 
 use std::ffi::OsString;
 use std::fs::{self, Permissions};
@@ -31,13 +35,14 @@ use crate::sys::socket::{is_bound, is_socket};
 pub const COMMAND: &str = "__shim";
 /// What each of the tools exits with when it cannot connect.
 const REFUSED: u8 = 1;
-/// Kernels read no longer a `#!` line.
+/// The longest path that is put in a `#!` line. Kernels read only the start of such a line.
 const LONGEST_INTERPRETER: usize = 100;
 
 /// A session tool on a family's PATH.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Shim {
     pub tool: String,
+    /// The real program, which the shim runs if it allows the call.
     pub program: AnyPath,
 }
 
@@ -47,13 +52,14 @@ pub struct ShimFolder {
     path: PathBuf,
 }
 
-/// The last line of a shim.
+/// All that a shim needs to know. It is the script's last line, as JSON.
 #[derive(Serialize, Deserialize)]
 struct ShimSettings {
     shim: Shim,
     folder: AnyPath,
     policy: Policy,
     written_at: SystemTime,
+    /// The worker's mount namespace, on a system that has them.
     mounts: Option<AnyPath>,
 }
 
@@ -65,7 +71,9 @@ pub fn wanted(host: &Host, env: &TestEnvironment, root: &Path) -> Vec<Shim> {
     for tool in SESSION_TOOLS {
         let Some(program) = env.which(tool, root) else { continue };
         let is_fake = lies_in(&resolve(&program), root) && host.which(tool).as_ref() != Some(&program);
-        if !is_fake {
+        if is_fake {
+            tracing::debug!(tool, "a fake in the project gets no shim");
+        } else {
             shims.push(Shim { tool: tool.to_owned(), program: program.into() });
         }
     }
@@ -73,11 +81,11 @@ pub fn wanted(host: &Host, env: &TestEnvironment, root: &Path) -> Vec<Shim> {
 }
 
 impl ShimFolder {
-    /// `interpreter` is this program.
+    /// Writes the shims into a new folder in the run's own. `interpreter` is this program.
     pub fn create(shims: &[Shim], interpreter: &Path, policy: &Policy) -> io::Result<Self> {
         let path = tempfile::Builder::new().prefix("bin.").tempdir_in(&policy.run_directory)?.keep();
         let written_at = earliest_new_stamp();
-        // Read-only, as later tests rely on them too.
+        // The shims are read-only, as later tests rely on them too.
         let read_only = || Permissions::from_mode(0o555);
         for shim in shims {
             let settings = ShimSettings {
@@ -101,29 +109,41 @@ impl ShimFolder {
 
     /// The calls that were refused since the last time, each socket once.
     pub fn take_violations(&self) -> Vec<Violation> {
-        let refused: Vec<(CommandLine, Server)> = match journal::take(&journal_file(&self.path)) {
-            _ if is_blinded(Guard::Session, Detector::Shims) => Vec::new(),
-            Ok(refused) => refused,
+        // The journal is emptied in any case, so that no refusal is held against a later job.
+        let taken = journal::take(&journal_file(&self.path));
+        if is_blinded(Guard::Session, Detector::Shims) {
+            return Vec::new();
+        }
+        match taken {
+            Ok(refusals) => fold_refusals(refusals),
             Err(cause) => {
-                return vec![Violation::Unchecked {
-                    subject: UncheckedSubject::Shims,
-                    cause: cause.to_string(),
-                }];
-            }
-        };
-        let mut folded: Vec<(CommandLine, Server, u32)> = Vec::new();
-        for (by, server) in refused {
-            match folded.iter_mut().find(|(known, same, _)| *same == server && known.name == by.name) {
-                Some((.., count)) => *count += 1,
-                None => folded.push((by, server, 1)),
+                vec![Violation::Unchecked { subject: UncheckedSubject::Shims, cause: cause.to_string() }]
             }
         }
-        let blocked =
-            |(by, server, count)| Violation::BlockedCall { by, call: ForbiddenCall::Connect(server), count };
-        folded.into_iter().map(blocked).collect()
     }
 }
 
+/// One violation for each pair of a tool and a server, with the first such call and the number of them.
+fn fold_refusals(refusals: Vec<(CommandLine, Server)>) -> Vec<Violation> {
+    let mut folded: Vec<(CommandLine, Server, u32)> = Vec::new();
+    for (command, server) in refusals {
+        let earlier = folded
+            .iter_mut()
+            .find(|(first, its_server, _)| first.name == command.name && *its_server == server);
+        match earlier {
+            Some((_, _, count)) => *count += 1,
+            None => folded.push((command, server, 1)),
+        }
+    }
+    let mut violations = Vec::new();
+    for (by, server, count) in folded {
+        violations.push(Violation::BlockedCall { by, call: ForbiddenCall::Connect(server), count });
+    }
+    violations
+}
+
+/// The lines that hand a shim to tripline.
+///
 /// A shell comes between only where `#!` cannot spell the path, since it drops some variables and adds others.
 fn first_lines(interpreter: &Path) -> io::Result<Vec<u8>> {
     let path = interpreter.as_os_str().as_bytes();
@@ -140,11 +160,8 @@ fn journal_file(folder: &Path) -> PathBuf {
 
 /// The shim's process. It returns only if it has not become the tool.
 pub fn run(script: &Path, words: Vec<OsString>) -> Result<u8> {
-    let read = || -> io::Result<ShimSettings> {
-        let last = io::BufReader::new(fs::File::open(script)?).split(b'\n').last().transpose()?;
-        Ok(serde_json::from_slice(&last.unwrap_or_default())?)
-    };
-    let settings = read().context(|| format!("cannot read the shim {}", script.display()))?;
+    let settings =
+        ShimSettings::read(script).context(|| format!("cannot read the shim {}", script.display()))?;
     let Shim { tool, program } = &settings.shim;
     let caller = Host {
         env: std::env::vars_os().collect(),
@@ -152,10 +169,10 @@ pub fn run(script: &Path, words: Vec<OsString>) -> Result<u8> {
         ..Host::default()
     };
 
-    let sockets =
-        sessions::tool_named(tool).map(|tool| (tool.sockets_of_call)(&caller, &sessions::as_text(&words)));
-    if let Some(server) = sockets.iter().flatten().find_map(|socket| settings.live_server(resolve(socket))) {
-        let by = CommandLine { name: tool.clone(), words: [tool.into()].into_iter().chain(words).collect() };
+    if let Some(server) = settings.forbidden_server(&caller, &words) {
+        let mut command_words = vec![OsString::from(tool)];
+        command_words.extend(words);
+        let by = CommandLine { name: tool.clone(), words: command_words };
         journal::append(&journal_file(&settings.folder), &(by, server))
             .context(|| "cannot record a refused call")?;
         eprintln!("tripline: refused: this call would reach a live {tool} session");
@@ -175,26 +192,43 @@ pub fn run(script: &Path, words: Vec<OsString>) -> Result<u8> {
 }
 
 impl ShimSettings {
-    fn live_server(&self, socket: PathBuf) -> Option<Server> {
-        let policy = &self.policy;
-        // No test's server outlives its test, so one that is older than the shim is no test's.
-        let is_older =
-            || socket.metadata().and_then(|file| file.modified()).is_ok_and(|made| made < self.written_at);
-        let is_foreign = || {
-            !lies_in(&socket, &policy.run_directory)
-                && policy.grant_for_socket(&socket).is_none()
-                && is_socket(&socket)
-                && is_older()
-                && is_bound(&socket)
-        };
-        match policy.live_session_at(&socket) {
+    fn read(script: &Path) -> io::Result<Self> {
+        let lines = io::BufReader::new(fs::File::open(script)?).split(b'\n');
+        let last_line = lines.last().transpose()?.unwrap_or_default();
+        Ok(serde_json::from_slice(&last_line)?)
+    }
+
+    /// The server outside the test that the tool would reach with these arguments, if any.
+    fn forbidden_server(&self, caller: &Host, words: &[OsString]) -> Option<Server> {
+        let tool = sessions::tool_named(&self.shim.tool)?;
+        let sockets = (tool.sockets_of_call)(caller, &sessions::as_text(words));
+        sockets.iter().find_map(|socket| self.forbidden_server_at(resolve(socket)))
+    }
+
+    fn forbidden_server_at(&self, socket: PathBuf) -> Option<Server> {
+        match self.policy.live_session_at(&socket) {
             // Under a test's own mounts, the path may lead to something of its own.
-            Some(tool) if mount_namespace() == self.mounts || is_foreign() => {
+            Some(tool) if mount_namespace() == self.mounts || self.has_outside_server(&socket) => {
                 Some(Server::LiveSession { tool: tool.to_owned(), socket: socket.into() })
             }
-            None if is_foreign() => Some(Server::Socket(socket.into())),
+            None if self.has_outside_server(&socket) => Some(Server::Socket(socket.into())),
             _ => None,
         }
+    }
+
+    /// Whether a server that no test started, and that the family may not use, has this socket.
+    fn has_outside_server(&self, socket: &Path) -> bool {
+        !lies_in(socket, &self.policy.run_directory)
+            && self.policy.grant_for_socket(socket).is_none()
+            && is_socket(socket)
+            && self.is_older_than_shim(socket)
+            && is_bound(socket)
+    }
+
+    /// No test's server outlives its test, so a socket that is older than the shim is no test's.
+    fn is_older_than_shim(&self, socket: &Path) -> bool {
+        let made = socket.metadata().and_then(|metadata| metadata.modified());
+        made.is_ok_and(|made| made < self.written_at)
     }
 }
 
@@ -202,11 +236,14 @@ fn mount_namespace() -> Option<AnyPath> {
     fs::read_link("/proc/self/ns/mnt").ok().map(Into::into)
 }
 
-/// A script or a version manager, which looks for the tool on PATH and must not come back to the shim.
+/// Whether the program is a script or a version manager. That looks for the tool on PATH, and must not find the shim.
 fn is_wrapper(program: &Path, tool: &str) -> bool {
+    let is_another_program = !resolve(program).ends_with(tool);
+    is_another_program || is_script(program)
+}
+
+fn is_script(program: &Path) -> bool {
+    let Ok(mut file) = fs::File::open(program) else { return false };
     let mut start = [0; 2];
-    !resolve(program).ends_with(tool)
-        || fs::File::open(program)
-            .and_then(|mut file| file.read_exact(&mut start))
-            .is_ok_and(|()| start == *b"#!")
+    file.read_exact(&mut start).is_ok() && start == *b"#!"
 }

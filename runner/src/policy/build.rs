@@ -1,4 +1,7 @@
-//! Works out a family's policy from the machine and the registry. Every grant is made here.
+//! Works out a family's policy from the machine and the registry.
+//!
+//! The engine fills one [`Surroundings`] for a run, and asks it for each family's policy. [`Surroundings::policy`]
+//! lists every source of grants, in the order in which they count.
 
 use std::cell::OnceCell;
 use std::ffi::{OsStr, OsString};
@@ -11,13 +14,14 @@ use super::{
 use crate::base::error::Result;
 use crate::base::glob;
 use crate::base::host::{Environment, Host};
-use crate::base::paths::{AnyPath, lies_in, resolve};
+use crate::base::paths::{AnyPath, entries_of, lies_in, resolve};
 use crate::config::{Family, Registry};
 use crate::model::{Endpoints, Layer, Network, PortRange};
 use crate::sessions::{self, LiveSocket};
 use crate::sys::{listening, socket, temp_folders_of_user};
 
 const TEMP_FOLDERS: &[&str] = &["/tmp", "/var/tmp", "/dev/shm"];
+/// The sockets, and folders of sockets, through which the C library looks up names and writes logs.
 const SYSTEM_SOCKETS: &[&str] = &[
     "/dev/log",
     "/run/nscd",
@@ -54,6 +58,7 @@ pub struct Surroundings {
     pub root: PathBuf,
     pub run_directory: PathBuf,
     pub checkout: Option<Checkout>,
+    /// The registry's `protect.paths`, from [`protected_rules`].
     pub protected: Vec<PathRule>,
     /// What the run hides, before any family's exceptions.
     pub secret_places: Vec<PathBuf>,
@@ -61,12 +66,15 @@ pub struct Surroundings {
     pub build_folders: Vec<PathBuf>,
     /// The files that the caller sent the output of `exec` to.
     pub output_streams: Vec<PathBuf>,
-    /// From `--allow-write`.
+    /// The entries of `--allow-write`, as they are written.
     pub allow_write: Vec<String>,
+    /// The servers that listened when a family first needed to know. It holds `None` if they could not be listed.
     pub listening: OnceCell<Option<Endpoints>>,
 }
 
 impl Surroundings {
+    /// The policy of one family.
+    ///
     /// `env` holds what the family's tests get of the caller's variables and the registry's. `words` are those of
     /// their commands.
     pub fn policy(
@@ -80,41 +88,49 @@ impl Surroundings {
         // The first grant that fits is the one that counts, so the most deliberate come first.
         let mut grants = self.explicit_grants(host, family)?;
         grants.extend(coverage_files::grants(env));
-        let remote_hosts = match family.network {
-            Network::Private => RemoteHosts::Unreachable,
-            Network::Guarded | Network::Host => RemoteHosts::Blocked,
-        };
         grants.extend(self.folder_grants(host));
         grants.extend(built_in_grants(&self.run_directory, self.checkout.as_ref()));
         grants.extend(service_grants());
-        let mut live_sockets = sessions::live_sockets(host);
-        for session in &self.declared_sessions {
-            live_sockets.extend(
-                session
-                    .present_sockets()
-                    .map(|path| LiveSocket { tool: session.name.clone(), path: path.into() }),
-            );
-        }
-        let words: Vec<OsString> = words.iter().cloned().chain(home.link_targets().map(Into::into)).collect();
-        let has_seatbelt = family.layers.contains(Layer::Seatbelt);
-        let servers = has_seatbelt.then(|| self.listening.get_or_init(listening::all_servers));
-        Ok(Policy {
-            needed_in_tmp: private_tmp::needed_entries(&grants, &self.root, host, family, env, &words),
+
+        // What the sandbox's HOME links to must stay in sight, just as what a command names must.
+        let mut mentioned = words.to_vec();
+        mentioned.extend(home.link_targets().map(OsString::from));
+        let mut policy = Policy {
+            needed_in_tmp: private_tmp::needed_entries(&grants, &self.root, host, family, env, &mentioned),
             secrets: self.secrets(host, family, &grants, home)?,
-            folders_to_make: if has_seatbelt { missing_folders(&grants) } else { Vec::new() },
-            has_unlisted_servers: servers.is_some_and(Option::is_none),
-            outside_servers: servers.cloned().flatten().unwrap_or_default(),
-            remote_hosts,
-            proxies: Proxy::all_of(env),
             grants,
-            homes: host.homes.iter().map(|home| home.clone().into()).collect(),
+            homes: host.homes.iter().cloned().map(AnyPath::from).collect(),
             checkout: self.checkout.clone(),
             protected: self.protected.clone(),
             run_directory: self.run_directory.clone().into(),
-            live_sockets,
+            live_sockets: self.live_sockets(host),
             declared_sessions: self.declared_sessions.clone(),
-            caches: caches(env).into_iter().chain(home.caches().map(|it| resolve(it).into())).collect(),
-        })
+            caches: caches(env, home),
+            remote_hosts: match family.network {
+                Network::Private => RemoteHosts::Unreachable,
+                Network::Guarded | Network::Host => RemoteHosts::Blocked,
+            },
+            proxies: Proxy::all_of(env),
+            outside_servers: Endpoints::default(),
+            has_unlisted_servers: false,
+            folders_to_make: Vec::new(),
+        };
+        // Seatbelt's rules are fixed when a worker starts, so it must be told now what the observer finds out later.
+        if family.layers.contains(Layer::Seatbelt) {
+            policy.folders_to_make = missing_folders(&policy.grants);
+            match self.listening.get_or_init(listening::all_servers) {
+                Some(servers) => policy.outside_servers = servers.clone(),
+                None => policy.has_unlisted_servers = true,
+            }
+        }
+        tracing::debug!(
+            family = family.name,
+            grants = policy.grants.len(),
+            hidden_secrets = policy.secrets.hidden.len(),
+            needs_real_tmp = policy.needed_in_tmp.is_none(),
+            "built a policy"
+        );
+        Ok(policy)
     }
 
     /// The top of the checkout, or else the registry's folder.
@@ -122,21 +138,20 @@ impl Surroundings {
         self.checkout.as_ref().map_or(&self.root, |checkout| &checkout.root)
     }
 
+    /// The sockets of the built-in session tools, and those of the registry's declared sessions.
+    fn live_sockets(&self, host: &Host) -> Vec<LiveSocket> {
+        let mut sockets = sessions::live_sockets(host);
+        for session in &self.declared_sessions {
+            for path in session.present_sockets() {
+                sockets.push(LiveSocket { tool: session.name.clone(), path: path.into() });
+            }
+        }
+        sockets
+    }
+
+    /// The grants that the user asked for: in the registry, on the command line, or by starting a server in `before`.
     fn explicit_grants(&self, host: &Host, family: &Family) -> Result<Vec<Grant>> {
         let rule = |written: &str| PathRule::parse(written, host, &self.root);
-        let connect = |target, written: String| Grant {
-            access: Access::Connect,
-            target,
-            origin: Origin::Registry(written),
-        };
-        let socket_grant = |written: &str| -> Result<Grant> {
-            let target = if written.starts_with('@') {
-                Target::AbstractSocket(rule(&format!("/{written}"))?)
-            } else {
-                Target::Path(rule(written)?)
-            };
-            Ok(connect(target, written.to_owned()))
-        };
         let mut grants = Vec::new();
         for written in &family.allow.write {
             grants.push(Grant::on_path(Access::Write, rule(written)?, Origin::Registry(written.clone())));
@@ -148,80 +163,114 @@ impl Surroundings {
             grants.push(Grant::on_path(Access::Write, PathRule::exactly(file), Origin::OutputStream));
         }
         for written in &family.allow.sockets {
-            grants.push(socket_grant(written)?);
+            grants.push(self.socket_grant(host, written)?);
         }
         for written in &family.allow.read {
             grants.push(Grant::on_path(Access::Read, rule(written)?, Origin::Registry(written.clone())));
         }
-        grants.extend(family.allow.ports.iter().map(|it| connect(Target::Ports(*it), it.to_string())));
-        grants.extend(family.allow.hosts.iter().map(|it| connect(Target::Host(it.clone()), it.to_string())));
+        for ports in &family.allow.ports {
+            grants.push(connect_grant(Target::Ports(*ports), ports.to_string()));
+        }
+        for host_rule in &family.allow.hosts {
+            grants.push(connect_grant(Target::Host(host_rule.clone()), host_rule.to_string()));
+        }
         if let Some(before) = family.before_output.get() {
-            for port in &before.servers.ports {
-                grants.push(connect(Target::Ports(PortRange::only(*port)), port.to_string()));
-            }
-            for socket in &before.servers.sockets {
-                // A `before` that happens to start the user's own session does not open it.
-                if !self.is_session_socket(host, socket.as_ref()) {
-                    grants.push(socket_grant(&glob::escape(socket))?);
-                }
-            }
+            grants.extend(self.server_grants(host, &before.servers)?);
         }
         if family.network == Network::Host {
-            grants.push(connect(Target::AnyPort, "host".to_owned()));
+            grants.push(connect_grant(Target::AnyPort, "host".to_owned()));
         }
         Ok(grants)
     }
 
-    fn is_session_socket(&self, host: &Host, socket: &Path) -> bool {
-        let mut declared = self.declared_sessions.iter().flat_map(|session| &session.sockets);
-        sessions::live_sockets(host).iter().any(|live| *live.path == *socket)
-            || declared.any(|rule| rule.matches(socket))
+    /// The grants for the servers that a family's `before` has started.
+    fn server_grants(&self, host: &Host, servers: &Endpoints) -> Result<Vec<Grant>> {
+        let mut grants = Vec::new();
+        for port in &servers.ports {
+            grants.push(connect_grant(Target::Ports(PortRange::only(*port)), port.to_string()));
+        }
+        for socket in &servers.sockets {
+            // A `before` that happens to start the user's own session does not open it.
+            if !self.is_session_socket(host, socket.as_ref()) {
+                grants.push(self.socket_grant(host, &glob::escape(socket))?);
+            }
+        }
+        Ok(grants)
     }
 
+    /// `written` is a path, a glob, or `@name` for an abstract socket.
+    fn socket_grant(&self, host: &Host, written: &str) -> Result<Grant> {
+        let target = if written.starts_with('@') {
+            Target::AbstractSocket(PathRule::parse(&format!("/{written}"), host, &self.root)?)
+        } else {
+            Target::Path(PathRule::parse(written, host, &self.root)?)
+        };
+        Ok(connect_grant(target, written.to_owned()))
+    }
+
+    fn is_session_socket(&self, host: &Host, socket: &Path) -> bool {
+        sessions::live_sockets(host).iter().any(|live| *live.path == *socket)
+            || self.declared_sessions.iter().any(|session| session.has_socket(socket))
+    }
+
+    /// The folders that tests may write to without asking.
     fn folder_grants(&self, host: &Host) -> Vec<Grant> {
         let grant = |folder: &Path, origin| {
             Grant::on_path(Access::Write, PathRule::exactly(&resolve(folder)), origin)
         };
-        let mut grants: Vec<Grant> =
-            self.build_folders.iter().map(|it| grant(it, Origin::BuildFolder)).collect();
-        if self.checkout.is_none() && !host.homes.iter().any(|home| lies_in(home, &self.root)) {
+        let mut grants = Vec::new();
+        for folder in &self.build_folders {
+            grants.push(grant(folder, Origin::BuildFolder));
+        }
+        let holds_a_home = host.homes.iter().any(|home| lies_in(home, &self.root));
+        if self.checkout.is_none() && !holds_a_home {
             grants.push(grant(&self.root, Origin::UnguardedProject));
         }
-        let temp = TEMP_FOLDERS
-            .iter()
-            .map(PathBuf::from)
-            .chain(temp_folders_of_user())
-            .filter(|folder| folder.is_dir());
-        grants.extend(temp.map(|folder| grant(&folder, Origin::TempFolder)));
+        for folder in TEMP_FOLDERS.iter().map(PathBuf::from).chain(temp_folders_of_user()) {
+            if folder.is_dir() {
+                grants.push(grant(&folder, Origin::TempFolder));
+            }
+        }
         grants
     }
 }
 
-/// What every test gets, and a control's culprit too.
-pub fn built_in_grants(run_directory: &Path, checkout: Option<&Checkout>) -> Vec<Grant> {
-    let mut paths = vec![
-        (Access::WriteOwnSandbox, run_directory),
-        (Access::Overwrite, Path::new("/dev")),
-        (Access::Overwrite, Path::new("/proc")),
-    ];
-    if let Some(Checkout { root, git_directories, .. }) = checkout {
-        paths.push((Access::WriteScratch, root));
-        paths.extend(git_directories.iter().map(|folder| (Access::RefreshIndex, &**folder)));
-    }
-    paths
-        .into_iter()
-        .map(|(access, path)| Grant::on_path(access, PathRule::exactly(path), Origin::BuiltIn))
-        .collect()
+fn connect_grant(target: Target, written: String) -> Grant {
+    Grant { access: Access::Connect, target, origin: Origin::Registry(written) }
 }
 
-fn service_grants() -> impl Iterator<Item = Grant> {
-    // systemd links some of its services into these folders.
-    let with_links = SYSTEM_SOCKETS.iter().flat_map(|path| {
-        let entries = Path::new(path).read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-        entries.filter(|entry| entry.is_symlink() && socket::is_socket(entry)).chain([path.into()])
-    });
-    let sockets = with_links.map(|path| Target::Path(PathRule::exactly(&resolve(&path))));
-    sockets.map(|target| Grant { access: Access::Connect, target, origin: Origin::SystemService })
+/// The grants that every test gets. The process that commits a control's violation gets them too.
+pub fn built_in_grants(run_directory: &Path, checkout: Option<&Checkout>) -> Vec<Grant> {
+    let grant = |access, path: &Path| Grant::on_path(access, PathRule::exactly(path), Origin::BuiltIn);
+    let mut grants = vec![
+        grant(Access::WriteOwnSandbox, run_directory),
+        grant(Access::Overwrite, Path::new("/dev")),
+        grant(Access::Overwrite, Path::new("/proc")),
+    ];
+    if let Some(checkout) = checkout {
+        grants.push(grant(Access::WriteScratch, &checkout.root));
+        for git_directory in &checkout.git_directories {
+            grants.push(grant(Access::RefreshIndex, git_directory));
+        }
+    }
+    grants
+}
+
+fn service_grants() -> Vec<Grant> {
+    let grant = |path: &Path| {
+        Grant::on_path(Access::Connect, PathRule::exactly(&resolve(path)), Origin::SystemService)
+    };
+    let mut grants = Vec::new();
+    for place in SYSTEM_SOCKETS.iter().map(Path::new) {
+        // systemd links some of its services into these folders.
+        for entry in entries_of(place) {
+            if entry.is_symlink() && socket::is_socket(&entry) {
+                grants.push(grant(&entry));
+            }
+        }
+        grants.push(grant(place));
+    }
+    grants
 }
 
 /// The registry's `protect.paths`. An entry is a glob, and also the path that it spells, should that exist. A symlink
@@ -236,8 +285,9 @@ pub fn protected_rules(registry: &Registry, host: &Host) -> Result<Vec<PathRule>
         if literal.exists() {
             rules.push(PathRule::exactly(&resolve(&literal)));
         }
-        if let (true, Some(folder), Some(name)) =
-            (literal.is_symlink(), literal.parent(), literal.file_name())
+        if literal.is_symlink()
+            && let Some(folder) = literal.parent()
+            && let Some(name) = literal.file_name()
         {
             rules.push(PathRule::exactly(&resolve(folder).join(name)));
         }
@@ -246,16 +296,34 @@ pub fn protected_rules(registry: &Registry, host: &Host) -> Result<Vec<PathRule>
     Ok(rules)
 }
 
-fn caches(env: &Environment) -> Vec<AnyPath> {
-    let under_variables = CACHES.iter().flat_map(|(variable, names)| {
-        let folder = env.get(OsStr::new(variable)).map(|folder| resolve(Path::new(folder)));
-        names.iter().filter_map(move |name| Some(folder.as_ref()?.join(name).into()))
-    });
-    under_variables.chain(SYSTEM_CACHES.iter().map(|cache| AnyPath::from(*cache))).collect()
+/// The caches of the caller's toolchains and of the system, which tools try to refresh unasked.
+fn caches(env: &Environment, home: &HomeLayout) -> Vec<AnyPath> {
+    let mut caches = Vec::new();
+    for (variable, names) in CACHES {
+        let Some(folder) = env.get(OsStr::new(variable)) else { continue };
+        let folder = resolve(Path::new(folder));
+        for name in *names {
+            caches.push(folder.join(name).into());
+        }
+    }
+    for cache in SYSTEM_CACHES {
+        caches.push(AnyPath::from(*cache));
+    }
+    for cache in home.caches() {
+        caches.push(resolve(cache).into());
+    }
+    caches
 }
 
+/// The folders on the way to each allowed path that do not exist yet.
 fn missing_folders(grants: &[Grant]) -> Vec<AnyPath> {
-    let allowed = grants.iter().filter(|it| it.access == Access::Write && it.origin.is_exception());
-    let ways = allowed.filter_map(Grant::path_rule).flat_map(|rule| rule.base().ancestors());
-    ways.filter(|folder| !folder.exists()).map(AnyPath::from).collect()
+    let mut missing = Vec::new();
+    for rule in grants.iter().filter_map(Grant::allowed_write) {
+        for folder in rule.base().ancestors() {
+            if !folder.exists() {
+                missing.push(folder.into());
+            }
+        }
+    }
+    missing
 }

@@ -4,44 +4,56 @@ use std::path::Path;
 
 use toml::{Table, Value};
 
-/// Cargo takes their values from the folder that holds `.cargo`.
+/// Keys whose values are paths, which Cargo takes as relative to the folder that holds `.cargo`.
 const FOLDER_KEYS: &[&str] = &["directory", "local-registry", "path", "paths", "target-dir", "cainfo"];
-/// The same, unless the value is a bare name.
+/// Keys whose values are programs. Such a value is a path in the same way, unless it is a bare name.
 const PROGRAM_KEYS: &[&str] =
     &["linker", "runner", "rustc", "rustdoc", "rustc-wrapper", "rustc-workspace-wrapper"];
 
+/// The text for the sandbox's `.cargo/config.toml`, or `None` if the user has no valid configuration.
 pub fn for_sandbox(home: &Path, project: &Path) -> Option<String> {
     let read = |name| std::fs::read_to_string(home.join(".cargo").join(name)).ok();
     let mut config: Table = ["config", "config.toml"].into_iter().find_map(read)?.parse().ok()?;
     config.remove("include");
-    // Its `root` would lead `cargo install` out of the sandbox.
+    // `install.root` would lead `cargo install` out of the sandbox.
     config.remove("install");
     adjust(&mut config, home, project.starts_with(home));
     Some(config.to_string())
 }
 
-/// In a project under the home, Cargo finds the real file too, and would join each list with its copy.
-fn adjust(table: &mut Table, home: &Path, is_also_found: bool) {
-    table.retain(|key, value| !(key == "token" || (is_also_found && value.is_array())));
+/// Removes tokens, and makes relative paths absolute, in this table and those inside it.
+///
+/// In a project under the home, Cargo finds the real file too, and would join each list with its copy. So lists are
+/// then left out.
+fn adjust(table: &mut Table, home: &Path, real_file_is_found: bool) {
+    table.retain(|key, _| key != "token");
+    if real_file_is_found {
+        table.retain(|_, value| !value.is_array());
+    }
     for (key, value) in table {
-        let anchor = |value: &mut Value| {
-            if let Value::String(path) = value
-                && (FOLDER_KEYS.contains(&&**key) || (PROGRAM_KEYS.contains(&&**key) && is_a_path(path)))
-            {
-                *path = home.join(&path).to_string_lossy().into_owned();
-            }
-        };
         match value {
             // Variables are no paths, whatever their names.
             Value::Table(_) if key == "env" => {}
-            Value::Table(inner) => adjust(inner, home, is_also_found),
-            Value::Array(paths) if key == "paths" => paths.iter_mut().for_each(anchor),
-            value => anchor(value),
+            Value::Table(inner) => adjust(inner, home, real_file_is_found),
+            Value::Array(paths) if key == "paths" => {
+                for path in paths {
+                    make_absolute(key, path, home);
+                }
+            }
+            value => make_absolute(key, value, home),
         }
     }
 }
 
-fn is_a_path(command: &str) -> bool {
+/// Leaves a value that is no path as it is.
+fn make_absolute(key: &str, value: &mut Value, home: &Path) {
+    let Value::String(text) = value else { return };
+    if FOLDER_KEYS.contains(&key) || (PROGRAM_KEYS.contains(&key) && starts_with_path(text)) {
+        *text = home.join(&text).to_string_lossy().into_owned();
+    }
+}
+
+fn starts_with_path(command: &str) -> bool {
     command.split(' ').next().is_some_and(|program| program.contains('/'))
 }
 

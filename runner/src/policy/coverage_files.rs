@@ -27,11 +27,17 @@ const VARIABLES: &[(&str, CoverageValue)] = &[
     ("GCOV_PREFIX", CoverageValue::Folder(r"([^/]+/)*[^/]+\.gcda")),
 ];
 
-pub fn grants(env: &Environment) -> impl Iterator<Item = Grant> {
-    VARIABLES.iter().filter_map(|(name, meaning)| {
-        let rule = rule(Path::new(env.get(OsStr::new(name))?), *meaning)?;
-        Some(Grant::on_path(Access::Write, rule, Origin::Coverage((*name).to_owned())))
-    })
+/// One grant for each coverage variable that the tests have.
+pub fn grants(env: &Environment) -> Vec<Grant> {
+    let mut grants = Vec::new();
+    for (name, meaning) in VARIABLES {
+        if let Some(value) = env.get(OsStr::new(name))
+            && let Some(rule) = rule(Path::new(value), *meaning)
+        {
+            grants.push(Grant::on_path(Access::Write, rule, Origin::Coverage((*name).to_owned())));
+        }
+    }
+    grants
 }
 
 /// A relative path needs no grant of its own: it lies wherever the test works.
@@ -39,45 +45,46 @@ fn rule(value: &Path, meaning: CoverageValue) -> Option<PathRule> {
     if !value.is_absolute() {
         return None;
     }
-    let (folder, files) = match meaning {
-        CoverageValue::Folder(files) => (value, files.to_owned()),
-        CoverageValue::DataFile => (
-            value.parent()?,
-            format!(
-                r"{}(\.[^/]*[0-9][^/]*)?(-journal|-wal|-shm)?",
-                regex::escape(value.file_name()?.to_str()?)
-            ),
-        ),
-        CoverageValue::LlvmPattern => {
-            let folder =
-                value.ancestors().skip(1).find(|it| !it.as_os_str().as_encoded_bytes().contains(&b'%'))?;
-            (folder, llvm_expression(value.strip_prefix(folder).ok()?.to_str()?))
+    match meaning {
+        CoverageValue::Folder(files) => Some(PathRule::files(&resolve(value), files)),
+        CoverageValue::DataFile => {
+            let name = regex::escape(value.file_name()?.to_str()?);
+            let files = format!(r"{name}(\.[^/]*[0-9][^/]*)?(-journal|-wal|-shm)?");
+            Some(PathRule::files(&resolve(value.parent()?), &files))
         }
-    };
-    Some(PathRule::files(&resolve(folder), &files))
+        CoverageValue::LlvmPattern => {
+            let has_placeholder = |path: &Path| path.as_os_str().as_encoded_bytes().contains(&b'%');
+            let folder = value.ancestors().skip(1).find(|folder| !has_placeholder(folder))?;
+            let pattern = value.strip_prefix(folder).ok()?.to_str()?;
+            Some(PathRule::files(&resolve(folder), &llvm_expression(pattern)))
+        }
+    }
 }
 
+/// A regular expression for the paths that a relative pattern, such as `%p-%4m.profraw`, can stand for.
 fn llvm_expression(pattern: &str) -> String {
+    // Programs that are not LLVM's fill the placeholders in as they like, which is harmless before this ending.
+    if pattern.ends_with(".profraw")
+        && !pattern.contains('/')
+        && let Some((start, _)) = pattern.split_once('%')
+    {
+        return format!(r"{}[^/]*\.profraw", regex::escape(start));
+    }
     let mut parts = pattern.split('%');
     let mut expression = regex::escape(parts.next().unwrap_or_default());
+    // Each later part starts with a placeholder: any digits, and then a letter.
     for part in parts {
-        let mut rest = part.trim_start_matches(|it: char| it.is_ascii_digit()).chars();
-        expression += &match rest.next() {
-            Some('p') => "[0-9]+".to_owned(),
-            Some('m') => "[0-9]+_[0-9]+".to_owned(),
-            Some('b') => "[0-9a-f]*".to_owned(),
-            Some('h') => regex::escape(&rustix::system::uname().nodename().to_string_lossy()),
-            _ => String::new(),
-        };
-        expression += &regex::escape(rest.as_str());
-    }
-    // Programs that are not LLVM's fill the placeholders in as they like, which is harmless before this ending.
-    match pattern.rsplit_once('/').map_or(pattern, |(_, name)| name).split_once('%') {
-        Some((start, _)) if !pattern.contains('/') && pattern.ends_with(".profraw") => {
-            format!(r"{}[^/]*\.profraw", regex::escape(start))
+        let mut characters = part.trim_start_matches(|character: char| character.is_ascii_digit()).chars();
+        match characters.next() {
+            Some('p') => expression += "[0-9]+",
+            Some('m') => expression += "[0-9]+_[0-9]+",
+            Some('b') => expression += "[0-9a-f]*",
+            Some('h') => expression += &regex::escape(&rustix::system::uname().nodename().to_string_lossy()),
+            _ => {}
         }
-        _ => expression,
+        expression += &regex::escape(characters.as_str());
     }
+    expression
 }
 
 #[cfg(test)]
@@ -107,7 +114,7 @@ mod tests {
             ("GCOV_PREFIX", "/", "/no/a/b.gcda", ["/no/a/b.c", "/no/b.gcda/x"]),
         ] {
             let env = Environment::from([(name.into(), value.into())]);
-            let grant = grants(&env).next().unwrap();
+            let grant = grants(&env).remove(0);
             let opens = |path: &str| grant.path_rule().unwrap().matches(Path::new(path));
             assert!(opens(own) && !others.into_iter().any(opens), "{name}={value}");
         }

@@ -1,9 +1,15 @@
 //! What a policy says to an access.
+//!
+//! [`Policy::decide_write`] is the heart of it. It finds the innermost guarded area that holds the path, and then the
+//! first grant that opens the path there. All areas and grants in question lie on the way to one path, so the longer
+//! of two is the inner one, and lengths are all that is compared.
+//!
+//! The observer asks these questions for each call that it stops, so they should stay cheap.
 
 use std::path::{Path, PathBuf};
 
 use super::protected::{Standing, git_writes_to_read};
-use super::{Access, Grant, Origin, PathRule, Policy, Secret, Target};
+use super::{Access, Checkout, Grant, Origin, Policy, Secret, Target};
 use crate::base::bytecode::is_bytecode_cache;
 use crate::base::paths::lies_in;
 use crate::model::{Guard, HostRule, Layer, Layers, Zone};
@@ -11,6 +17,7 @@ use crate::model::{Guard, HostRule, Layer, Layers, Zone};
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Decision<'a> {
     Granted(&'a Grant),
+    /// No grant fits, and the path lies in this zone.
     Refused(Zone),
 }
 
@@ -22,75 +29,113 @@ pub enum Opening {
     Whole,
 }
 
+/// A guarded area that holds some path.
+#[derive(Clone, Copy)]
+struct GuardedArea {
+    zone: Zone,
+    /// The length of the area's own path, in bytes.
+    length: usize,
+}
+
 impl Policy {
-    /// Whether a test may change a path outside its own sandbox. `standing` is asked only of paths in the checkout.
+    /// Whether a test may change a path outside its own sandbox. `standing` is asked only about paths in the checkout.
     ///
-    /// A grant that the user wrote outranks everything. Any other holds only if no guarded area lies inside it on
-    /// the way to the path, since a home may lie in `/tmp`; and it never opens a tracked file.
+    /// A grant that the user wrote outranks everything. Any other grant holds only if no guarded area lies inside it
+    /// on the way to the path, since a home may lie in `/tmp`. Such a grant never opens a tracked file.
     pub fn decide_write(&self, path: &Path, standing: impl Fn(&Path) -> Standing) -> Decision<'_> {
-        let (zone, zone_length) = self.innermost_area(path);
-        let holds = |grant: &&Grant| {
-            let Some(length) = grant.path_rule().and_then(|rule| rule.matched_length(path)) else {
-                return false;
-            };
-            match (grant.access, zone) {
+        let area = self.innermost_area(path);
+        for grant in &self.grants {
+            let Some(rule) = grant.path_rule() else { continue };
+            let Some(length) = rule.matched_length(path) else { continue };
+            let opens_path = match (grant.access, area.zone) {
                 (Access::Write, _) if grant.origin.is_explicit() => true,
-                (Access::Write | Access::Overwrite, Zone::Home | Zone::Elsewhere) => length >= zone_length,
-                (Access::Write, Zone::Protected) => length > zone_length,
+                (Access::Write | Access::Overwrite, Zone::Home | Zone::Elsewhere) => length >= area.length,
+                (Access::Write, Zone::Protected) => length > area.length,
                 (Access::Write, Zone::Checkout) => {
-                    length > zone_length && standing(path) != Standing::Tracked
+                    length > area.length && standing(path) != Standing::Tracked
                 }
                 (Access::WriteScratch, Zone::Checkout) => standing(path) == Standing::Scratch,
                 (Access::RefreshIndex, Zone::Repository) => git_writes_to_read(path),
-
                 _ => false,
+            };
+            if opens_path {
+                return Decision::Granted(grant);
             }
-        };
-        self.grants.iter().find(holds).map_or(Decision::Refused(zone), Decision::Granted)
+        }
+        Decision::Refused(area.zone)
+    }
+
+    /// Whether a test could change the path even if git tracked it.
+    fn is_writable_if_tracked(&self, path: &Path) -> bool {
+        matches!(self.decide_write(path, |_| Standing::Tracked), Decision::Granted(_))
     }
 
     /// The innermost guarded area that holds the path, whatever the grants say.
     pub fn zone(&self, path: &Path) -> Zone {
-        self.innermost_area(path).0
+        self.innermost_area(path).zone
     }
 
-    /// With the length of the area's own path. Of two equal ones, the later counts.
-    fn innermost_area(&self, path: &Path) -> (Zone, usize) {
-        let area = |folder: &Path, zone| lies_in(path, folder).then_some((zone, folder.as_os_str().len()));
-        let homes = self.homes.iter().filter_map(|home| area(home, Zone::Home));
-        let protected =
-            self.protected.iter().filter_map(|rule| Some((Zone::Protected, rule.matched_length(path)?)));
-        let checkout = self.checkout.iter().flat_map(|checkout| {
-            let repository = checkout.git_directories.iter().filter_map(|it| area(it, Zone::Repository));
-            area(&checkout.root, Zone::Checkout).into_iter().chain(repository)
-        });
-        let areas =
-            homes.chain(area(&self.run_directory, Zone::OtherSandboxes)).chain(protected).chain(checkout);
-        areas.max_by_key(|(_, length)| *length).unwrap_or((Zone::Elsewhere, 0))
+    /// Of two areas with the same path, such as a home that is a checkout, the one that is considered later counts.
+    fn innermost_area(&self, path: &Path) -> GuardedArea {
+        let length_if_inside =
+            |folder: &Path| if lies_in(path, folder) { Some(folder.as_os_str().len()) } else { None };
+        let mut innermost = GuardedArea { zone: Zone::Elsewhere, length: 0 };
+        let mut consider = |zone: Zone, length: Option<usize>| {
+            if let Some(length) = length
+                && length >= innermost.length
+            {
+                innermost = GuardedArea { zone, length };
+            }
+        };
+        for home in &self.homes {
+            consider(Zone::Home, length_if_inside(home));
+        }
+        consider(Zone::OtherSandboxes, length_if_inside(&self.run_directory));
+        for rule in &self.protected {
+            consider(Zone::Protected, rule.matched_length(path));
+        }
+        if let Some(checkout) = &self.checkout {
+            consider(Zone::Checkout, length_if_inside(&checkout.root));
+            for git_directory in &checkout.git_directories {
+                consider(Zone::Repository, length_if_inside(git_directory));
+            }
+        }
+        innermost
     }
 
     /// Whether moving this folder would take something that is guarded with it.
     pub fn holds_guarded(&self, folder: &Path) -> bool {
-        let is_guarded = |path: &Path| {
-            lies_in(path, folder)
-                && matches!(self.decide_write(path, |_| Standing::Tracked), Decision::Refused(_))
-        };
-        let checkout = self.checkout.iter().flat_map(|it| it.git_directories.iter().chain([&it.root]));
-        let mut near = self.protected.iter().filter(|rule| rule.leads_through(folder));
-        self.homes.iter().chain(checkout).any(|path| is_guarded(path))
-            || (folder.is_dir()
-                && near.any(|rule| rule.present_matches().iter().any(|path| is_guarded(path))))
+        let is_guarded_inside = |path: &Path| lies_in(path, folder) && !self.is_writable_if_tracked(path);
+        if self.homes.iter().any(|home| is_guarded_inside(home)) {
+            return true;
+        }
+        if let Some(Checkout { root, git_directories, .. }) = &self.checkout
+            && (git_directories.iter().any(|directory| is_guarded_inside(directory))
+                || is_guarded_inside(root))
+        {
+            return true;
+        }
+        if !folder.is_dir() {
+            return false;
+        }
+        for rule in &self.protected {
+            if rule.leads_through(folder) && rule.present_matches().iter().any(|path| is_guarded_inside(path))
+            {
+                return true;
+            }
+        }
+        false
     }
 
     /// Whether a test must be able to make this folder, for something under it that it may write.
     pub fn leads_to_a_grant(&self, folder: &Path) -> bool {
-        let writable = self.grants.iter().filter(|it| it.access == Access::Write && it.origin.is_exception());
-        writable.filter_map(Grant::path_rule).any(|rule| rule.leads_through(folder))
+        self.grants.iter().filter_map(Grant::allowed_write).any(|rule| rule.leads_through(folder))
     }
 
+    /// Whether the path belongs to a tool's own cache. An attempt to write there fails, and is no finding.
     pub fn is_cache(&self, path: &Path) -> bool {
         let name = path.as_os_str().as_encoded_bytes();
-        // By prefix, for the journals and temporary files beside a cache file.
+        // Comparing bytes and not whole names includes the journals and temporary files beside a cache file.
         is_bytecode_cache(path)
             || self.caches.iter().any(|cache| name.starts_with(cache.as_os_str().as_encoded_bytes()))
     }
@@ -123,9 +168,10 @@ impl Policy {
     }
 
     pub fn allowed_hosts(&self) -> impl Iterator<Item = &HostRule> + Clone {
-        self.grants
-            .iter()
-            .filter_map(|it| if let Target::Host(rule) = &it.target { Some(rule) } else { None })
+        self.grants.iter().filter_map(|grant| match &grant.target {
+            Target::Host(rule) => Some(rule),
+            _ => None,
+        })
     }
 
     pub fn hidden_secrets(&self) -> &[Secret] {
@@ -143,11 +189,16 @@ impl Policy {
 
     /// The tool or the declared session whose well-known socket this is, unless the family may use it.
     pub fn live_session_at(&self, path: &Path) -> Option<&str> {
-        let of_tool = self.live_sockets.iter().find(|live| live.path.as_os_str() == path.as_os_str());
-        let declared =
-            || self.declared_sessions.iter().find(|it| it.sockets.iter().any(|rule| rule.matches(path)));
-        let name = of_tool.map(|live| &live.tool).or_else(|| declared().map(|session| &session.name))?;
-        self.grant_for_socket(path).is_none().then_some(name)
+        let name = self.session_with_socket(path)?;
+        if self.grant_for_socket(path).is_some() { None } else { Some(name) }
+    }
+
+    fn session_with_socket(&self, path: &Path) -> Option<&str> {
+        if let Some(live) = self.live_sockets.iter().find(|live| live.path.as_os_str() == path.as_os_str()) {
+            return Some(&live.tool);
+        }
+        let declared = self.declared_sessions.iter().find(|session| session.has_socket(path))?;
+        Some(&declared.name)
     }
 
     /// The grants that are exceptions to a guard.
@@ -155,30 +206,35 @@ impl Policy {
         self.grants.iter().filter(|grant| grant.origin.is_exception())
     }
 
+    /// How far the grants open what this guard protects. A report must not claim a guard that is wholly open.
     pub fn opening(&self, guard: Guard) -> Opening {
-        let is_open = |folder: &Path| {
-            matches!(self.decide_write(&folder.join("any file"), |_| Standing::Tracked), Decision::Granted(_))
-        };
-        let is_whole = match guard {
-            Guard::Home => self.homes.iter().any(|home| is_open(home)),
-            Guard::Checkout => self.checkout.iter().any(|checkout| is_open(&checkout.root)),
+        // A grant that fits a made-up name fits every name.
+        let is_wholly_writable = |folder: &Path| self.is_writable_if_tracked(&folder.join("any file"));
+        let is_wholly_open = match guard {
+            Guard::Secrets => return self.secrets.opening(),
+            Guard::Home => self.homes.iter().any(|home| is_wholly_writable(home)),
+            Guard::Checkout => {
+                self.checkout.as_ref().is_some_and(|checkout| is_wholly_writable(&checkout.root))
+            }
             Guard::Network => self.opens_every_port(),
-            Guard::Secrets if !self.secrets.is_any_open => return Opening::None,
-            Guard::Secrets if self.secrets.hidden.is_empty() => return Opening::Whole,
-            Guard::Secrets => return Opening::Part,
             Guard::Session => self.grant_for_socket(Path::new("/any folder/any socket")).is_some(),
             Guard::Signal | Guard::Leak | Guard::Env => false,
         };
-        let opened_by = |grant: &Grant| match (&grant.target, grant.access) {
+        if is_wholly_open {
+            Opening::Whole
+        } else if self.exceptions().any(|grant| self.guard_opened_by(grant) == guard) {
+            Opening::Part
+        } else {
+            Opening::None
+        }
+    }
+
+    fn guard_opened_by(&self, grant: &Grant) -> Guard {
+        match (&grant.target, grant.access) {
             (Target::Ports(_) | Target::Host(_) | Target::AnyPort, _) => Guard::Network,
             (_, Access::Read) => Guard::Secrets,
             (_, Access::Connect) | (Target::AbstractSocket(_), _) => Guard::Session,
             (Target::Path(rule), _) => self.zone(rule.base()).guard(),
-        };
-        match (is_whole, self.exceptions().any(|grant| opened_by(grant) == guard)) {
-            (true, _) => Opening::Whole,
-            (false, true) => Opening::Part,
-            (false, false) => Opening::None,
         }
     }
 
@@ -187,38 +243,44 @@ impl Policy {
     /// With the observer to keep the finer ones, that includes the folder around an allowed path, without which
     /// a test could not remove that path and make it again.
     pub fn writable_folders(&self, layers: Layers) -> Vec<PathBuf> {
-        let writable = self
-            .grants
-            .iter()
-            .filter(|it| !matches!(it.access, Access::Connect | Access::Read | Access::Overwrite));
-        let reaches = writable.filter_map(|grant| {
+        let mut folders = Vec::new();
+        for grant in &self.grants {
+            if matches!(grant.access, Access::Connect | Access::Read | Access::Overwrite) {
+                continue;
+            }
+            let Some(rule) = grant.path_rule() else { continue };
             let is_widened = layers.contains(Layer::Observer) && grant.origin.is_exception();
-            grant.path_rule().map(if is_widened { PathRule::folder_around } else { PathRule::base })
-        });
-        let mut folders: Vec<PathBuf> =
-            reaches.filter_map(|path| path.ancestors().find(|it| it.is_dir())).map(Path::to_owned).collect();
+            let path = if is_widened { rule.folder_around() } else { rule.base() };
+            // A layer can grant only a folder that exists.
+            if let Some(folder) = path.ancestors().find(|ancestor| ancestor.is_dir()) {
+                folders.push(folder.to_owned());
+            }
+        }
         folders.sort();
         folders.dedup();
         folders
     }
 
     pub fn is_temp_folder(&self, folder: &Path) -> bool {
-        let temp = self.grants.iter().filter(|grant| grant.origin == Origin::TempFolder);
-        temp.filter_map(Grant::path_rule).any(|rule| rule.base() == folder)
+        let temp_grants = self.grants.iter().filter(|grant| grant.origin == Origin::TempFolder);
+        temp_grants.filter_map(Grant::path_rule).any(|rule| rule.base() == folder)
     }
 }
 
-/// What insta writes beside a snapshot that differs, for `cargo insta review` to show.
+/// Whether insta writes this file beside a snapshot that differs, for `cargo insta review` to show.
 pub fn is_pending_snapshot(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
+    if name.ends_with(".snap.new") || name.ends_with(".pending-snap") {
+        return true;
+    }
     // A binary snapshot has its content in `NAME.snap.new.EXTENSION`.
-    let is_content = || name.contains(".snap.new.") && path.with_extension("").exists();
-    name.ends_with(".snap.new") || name.ends_with(".pending-snap") || is_content()
+    name.contains(".snap.new.") && path.with_extension("").exists()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::policy::PathRule;
     use crate::policy::samples::{allowing, policy, with_grant};
 
     /// In the samples' checkout, `a` is tracked and `draft` was there before.

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::PathRule;
 use crate::model::{HostRule, PortRange};
 
+/// Permission for one kind of access to one target. Its origin decides how far it reaches into guarded areas.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Grant {
     pub access: Access,
@@ -14,29 +15,30 @@ pub struct Grant {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Access {
+    /// Making, changing and removing files.
     Write,
-    /// In the checkout: files that git ignores, and new ones.
+    /// In the checkout, writing new files and the ignored ones that are not the user's local files.
     WriteScratch,
-    /// In a git directory: what git writes even for commands that only read.
+    /// In a git directory, writing what git writes even for commands that only read.
     RefreshIndex,
-    /// Devices and a process's own settings: what is there may be written to, and nothing made or removed.
+    /// Writing to what is there, but making and removing nothing. This is for devices and a process's own settings.
     Overwrite,
-    /// In the run's folder: the test's own sandbox.
+    /// In the run's folder, writing to the test's own sandbox.
     WriteOwnSandbox,
     Connect,
-    /// A secret that stays in sight.
+    /// Reading a secret, which then is not hidden.
     Read,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Target {
     Path(PathRule),
-    /// Matched against the name with a `/` before its `@`.
+    /// An abstract socket. The rule is matched against the name with a `/` before its `@`.
     AbstractSocket(PathRule),
-    /// On loopback.
+    /// Ports on loopback.
     Ports(PortRange),
     Host(HostRule),
-    /// Of any host.
+    /// Every port of every host.
     AnyPort,
 }
 
@@ -44,14 +46,14 @@ pub enum Target {
 pub enum Origin {
     /// The family's `allow` or `network`, with the entry as it is written.
     Registry(String),
-    /// `--allow-write`, likewise.
+    /// `--allow-write`, with the entry as it is written.
     CommandLine(String),
     /// A file that the caller sent the output of `exec` to.
     OutputStream,
     /// The name of a variable that says where coverage is written.
     Coverage(String),
     BuildFolder,
-    /// A project that is in no repository.
+    /// The folder of a project that is in no git repository, so that nothing tells its sources from its output.
     UnguardedProject,
     TempFolder,
     /// Name service and logging, which the C library reaches on its own.
@@ -71,6 +73,11 @@ impl Grant {
             Target::AbstractSocket(_) | Target::Ports(_) | Target::Host(_) | Target::AnyPort => None,
         }
     }
+
+    /// The path of a grant to write that is an exception to a guard. A test may make the folders on the way to it.
+    pub(super) fn allowed_write(&self) -> Option<&PathRule> {
+        if self.access == Access::Write && self.origin.is_exception() { self.path_rule() } else { None }
+    }
 }
 
 impl Origin {
@@ -79,7 +86,7 @@ impl Origin {
         matches!(self, Self::Registry(_) | Self::CommandLine(_) | Self::OutputStream)
     }
 
-    /// Whether the grant is an exception to a guard, which a run must own up to.
+    /// Whether the grant is an exception to a guard, which the report must mention.
     pub fn is_exception(&self) -> bool {
         matches!(self, Self::Registry(_) | Self::CommandLine(_) | Self::Coverage(_))
     }

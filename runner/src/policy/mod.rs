@@ -1,6 +1,17 @@
 //! What a test may touch: one list of grants, against the areas that are guarded.
 //!
-//! The layers, `explain`, the report's claims and the reading of comparisons all ask this one value.
+//! A family has one [`Policy`]. The runner builds it before the family's first job, and sends it to the workers. The
+//! layers, `explain`, the report's claims and the attribution of changes all ask that one value, so they cannot
+//! disagree. This module only decides. The layers in `confine` enforce.
+//!
+//! | File | Holds |
+//! |---|---|
+//! | `grant.rs`, `path_rule.rs` | What a grant is, and which paths it covers |
+//! | `build.rs` | Where each grant comes from |
+//! | `decision.rs` | The answer to one write or connection |
+//! | `protected.rs`, `set_up.rs` | Which files of the checkout are the user's |
+//! | `secrets.rs`, `secret_places.rs` | What is hidden from tests |
+//! | `environment/`, `home_layout.rs`, `private_tmp.rs` | The variables, HOME and `/tmp` that a test starts with |
 
 mod build;
 mod cargo_config;
@@ -34,15 +45,18 @@ use crate::base::paths::AnyPath;
 use crate::model::Endpoints;
 use crate::sessions::LiveSocket;
 
-/// All paths are absolute, with symlinks resolved.
+/// What one family's tests may touch. All paths are absolute, with symlinks resolved.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Policy {
+    /// The first grant that fits an access is the one that counts.
     pub grants: Vec<Grant>,
+    /// The caller's real home folders.
     pub homes: Vec<AnyPath>,
+    /// `None` for a project that is in no git repository.
     pub checkout: Option<Checkout>,
     /// The registry's `protect.paths`, which may lie where tests could otherwise write.
     pub protected: Vec<PathRule>,
-    /// Holds every test's sandbox, so no test owns all of it.
+    /// The folder that holds every test's sandbox. A test owns only its own part of it.
     pub run_directory: AnyPath,
     /// Where the caller's sessions are, or would be.
     pub live_sockets: Vec<LiveSocket>,
@@ -51,11 +65,11 @@ pub struct Policy {
     pub caches: Vec<AnyPath>,
     /// The entries of `/tmp` that a private one must still show, or `None` where tests need the real one.
     pub needed_in_tmp: Option<Vec<AnyPath>>,
-    /// What listened as the run began. Only seatbelt needs to be told.
+    /// The servers that listened as the run began. Only seatbelt needs to be told of them.
     pub outside_servers: Endpoints,
-    /// They could not be listed.
+    /// Whether listing those servers failed, so that `outside_servers` is empty for want of knowledge.
     pub has_unlisted_servers: bool,
-    /// Those on the way to what a family is allowed that were missing as the run began. Likewise.
+    /// The folders on the way to an allowed path that were missing as the run began. Only seatbelt needs them.
     pub folders_to_make: Vec<AnyPath>,
     pub remote_hosts: RemoteHosts,
     pub proxies: Vec<Proxy>,
@@ -65,16 +79,18 @@ pub struct Policy {
 /// What becomes of a call to a remote host that no grant allows.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum RemoteHosts {
+    /// The call fails, and the test trips the `network` guard.
     #[default]
     Blocked,
-    /// It fails as in a private network, with no finding.
+    /// The call fails as in a private network, with no finding.
     Unreachable,
 }
 
+/// The git work tree that holds the project.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Checkout {
     pub root: AnyPath,
-    /// The work tree's own, and the one that it shares with other work trees.
+    /// The work tree's own git directory, and the one that it shares with other work trees.
     pub git_directories: Vec<AnyPath>,
     /// The file that [`protected::ProtectedFiles`] reads.
     pub protected_list: AnyPath,

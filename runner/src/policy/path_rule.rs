@@ -1,4 +1,8 @@
-//! A path, or a pattern under a folder.
+//! A set of paths: a plain path with all that lies under it, or a pattern below a folder.
+//!
+//! A [`PathRule`] has a base, which is never a pattern, and says which paths below the base match. `~/.cache/*/db` has
+//! the base `~/.cache` and the glob `*/db`. Rules travel to the workers as text, and each compiles its pattern when it
+//! is first needed.
 
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, OnceLock};
@@ -13,18 +17,19 @@ use crate::base::paths::{AnyPath, lies_in, resolve};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct PathRule {
-    /// Kept apart from the pattern, as the names of a project's own folders may hold `[` or `*`.
+    /// This is kept apart from the pattern, as the names of a project's own folders may hold `[` or `*`.
     base: AnyPath,
     below: PathsBelow,
+    /// The cell holds `None` if the pattern does not compile, and the rule then matches nothing.
     #[serde(skip)]
     compiled: OnceLock<Option<CompiledPattern>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 enum PathsBelow {
-    /// The base too.
+    /// The base, and everything under it.
     All,
-    /// What matches, and everything under that.
+    /// The paths that match this glob, and everything under those.
     Glob(String),
     /// Only the paths that match this regular expression.
     Files(String),
@@ -42,6 +47,7 @@ impl PathRule {
         Self { base: path.into(), below: PathsBelow::All, compiled: OnceLock::new() }
     }
 
+    /// The paths that match `glob` below `base`, and everything under those.
     pub fn new(base: PathBuf, glob: &str) -> Result<Self, GlobError> {
         // `folder/**` also allows making the folder.
         if matches!(glob, "" | "**") {
@@ -56,12 +62,13 @@ impl PathRule {
         Self { below: PathsBelow::Files(expression.to_owned()), ..Self::exactly(folder) }
     }
 
-    /// A rule as the registry at `root` spells it.
+    /// Reads a rule as the registry in the folder `root` spells it, and resolves the symlinks in its base.
     pub fn parse(written: &str, host: &Host, root: &Path) -> Result<Self> {
         let rule = Self::parse_unresolved(written, host, root)?;
         Ok(Self { base: resolve(&rule.base).into(), ..rule })
     }
 
+    /// Like [`Self::parse`], but symlinks stay as they are written.
     pub fn parse_unresolved(written: &str, host: &Host, root: &Path) -> Result<Self> {
         let (literal, glob) = glob::split_at_wildcard(written);
         let base = host.expand(&literal.to_string_lossy(), root).components().collect();
@@ -89,18 +96,7 @@ impl PathRule {
             PathsBelow::Files(expression) => return Some(format!("({expression})")),
             PathsBelow::Glob(glob) => glob::over_paths(glob).ok()?,
         };
-        static PIECES: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"^\(\?-u\)\^|\$$|\(\?:|\\x[0-9a-f]{2}|\\.").expect("the pattern is valid")
-        });
-        let plain = PIECES.replace_all(glob.regex().as_bytes(), |found: &Captures| match &found[0] {
-            b"(?:" => b"(".into(),
-            [b'\\', b'x', digits @ ..] => {
-                Vec::from_iter(u8::from_str_radix(&String::from_utf8_lossy(digits), 16))
-            }
-            escaped @ [b'\\', _] => literal_expression(&String::from_utf8_lossy(&escaped[1..])).into(),
-            _ => Vec::new(),
-        });
-        Some(format!("({})(/.*)?", String::from_utf8_lossy(&plain)))
+        Some(format!("({})(/.*)?", simplify_expression(glob.regex())))
     }
 
     pub fn matches(&self, path: &Path) -> bool {
@@ -117,41 +113,66 @@ impl PathRule {
         }
         let relative = path.strip_prefix(&self.base).ok()?;
         let matched = match self.compiled.get_or_init(|| self.compile()).as_ref()? {
-            CompiledPattern::Glob(glob) => relative
-                .ancestors()
-                .filter(|part| !part.as_os_str().is_empty() && glob.is_match(part))
-                .last()?,
-            CompiledPattern::Files(files) if files.is_match(relative.as_os_str().as_encoded_bytes()) => {
+            CompiledPattern::Glob(glob) => {
+                let candidates = relative.ancestors().filter(|ancestor| !ancestor.as_os_str().is_empty());
+                candidates.filter(|ancestor| glob.is_match(ancestor)).last()?
+            }
+            CompiledPattern::Files(files) => {
+                if !files.is_match(relative.as_os_str().as_encoded_bytes()) {
+                    return None;
+                }
                 relative
             }
-            CompiledPattern::Files(_) => return None,
         };
         Some(self.base.join(matched).as_os_str().len())
     }
 
-    /// Whether a match may have to lie under this folder.
-    pub fn leads_through(&self, folder: &Path) -> bool {
-        lies_in(&self.base, folder)
-            || match self.below {
-                PathsBelow::All => false,
-                PathsBelow::Glob(_) => self.glob_below(folder).is_some(),
-                PathsBelow::Files(_) => self.depth() != Some(1) && lies_in(folder, &self.base),
-            }
+    /// Whether the path matches, and no folder above it does.
+    fn is_outermost_match(&self, path: &Path) -> bool {
+        self.matched_length(path) == Some(path.as_os_str().len())
     }
 
-    /// The rules for where the symlinks lead that lie on the way to a match, or are one.
+    /// Whether a match may have to lie under this folder.
+    pub fn leads_through(&self, folder: &Path) -> bool {
+        if lies_in(&self.base, folder) {
+            return true;
+        }
+        match self.below {
+            PathsBelow::All => false,
+            PathsBelow::Glob(_) => self.glob_below(folder).is_some(),
+            PathsBelow::Files(_) => self.depth() != Some(1) && lies_in(folder, &self.base),
+        }
+    }
+
+    /// More rules, for the files that this one reaches only through a symlink. The link is a match, or lies on the way
+    /// to one.
     pub fn behind_links(&self) -> Vec<Self> {
-        let links = self.walk().filter(|entry| entry.path_is_symlink());
-        let behind = |link: &Path| match self.matched_length(link) {
-            Some(length) => (length == link.as_os_str().len()).then(|| vec![Self::exactly(&resolve(link))]),
-            // `**` follows no link, so the glob gets shorter each time.
-            None => {
-                let rest = self.glob_below(link).filter(|rest| !rest.starts_with("**"))?;
-                let rule = Self::new(resolve(link), &rest).ok()?;
-                Some([rule.behind_links(), vec![rule]].concat())
+        let mut rules = Vec::new();
+        for entry in self.walk() {
+            if !entry.path_is_symlink() {
+                continue;
             }
-        };
-        links.filter_map(|link| behind(link.path())).flatten().collect()
+            let link = entry.path();
+            if self.is_outermost_match(link) {
+                rules.push(Self::exactly(&resolve(link)));
+            } else if !self.matches(link)
+                && let Some(rule) = self.continued_behind(link)
+            {
+                rules.extend(rule.behind_links());
+                rules.push(rule);
+            }
+        }
+        rules
+    }
+
+    /// The rest of the glob, as a rule below the folder that a link on the way leads to.
+    fn continued_behind(&self, link: &Path) -> Option<Self> {
+        let rest = self.glob_below(link)?;
+        // `**` follows no link. So the glob gets shorter with each link, and a circle of links comes to an end.
+        if rest.starts_with("**") {
+            return None;
+        }
+        Self::new(resolve(link), &rest).ok()
     }
 
     /// What is left of the glob for the paths under this folder, if one of them can match.
@@ -159,12 +180,16 @@ impl PathRule {
         let PathsBelow::Glob(glob) = &self.below else { return None };
         let mut rest = glob.as_str();
         for name in folder.strip_prefix(&self.base).ok()? {
-            let (step, after) = rest.split_once('/')?;
-            // Only a brace that holds a slash fails to compile, and then anything may follow.
-            match compile_glob(step) {
-                Ok(matcher) if step != "**" => rest = matcher.is_match(name).then_some(after)?,
+            let (step, after_step) = rest.split_once('/')?;
+            // Only a brace that holds a slash fails to compile. Anything may follow then, as after `**`.
+            let matcher = match compile_glob(step) {
+                Ok(matcher) if step != "**" => matcher,
                 _ => return Some(format!("**/{rest}")),
+            };
+            if !matcher.is_match(name) {
+                return None;
             }
+            rest = after_step;
         }
         Some(rest.to_owned())
     }
@@ -175,7 +200,7 @@ impl PathRule {
             return vec![self.base.to_path_buf()];
         }
         let paths = self.walk().map(ignore::DirEntry::into_path);
-        paths.filter(|path| self.matched_length(path) == Some(path.as_os_str().len())).collect()
+        paths.filter(|path| self.is_outermost_match(path)).collect()
     }
 
     fn walk(&self) -> impl Iterator<Item = ignore::DirEntry> {
@@ -196,18 +221,17 @@ impl PathRule {
         match &self.below {
             PathsBelow::All => None,
             PathsBelow::Glob(glob) => compile_glob(glob).ok().map(CompiledPattern::Glob),
-            PathsBelow::Files(expression) => RegexBuilder::new(&format!("^(?:{expression})$"))
-                .unicode(false)
-                .build()
-                .ok()
-                .map(CompiledPattern::Files),
+            PathsBelow::Files(expression) => {
+                let regex = RegexBuilder::new(&format!("^(?:{expression})$")).unicode(false).build().ok()?;
+                Some(CompiledPattern::Files(regex))
+            }
         }
     }
 }
 
 impl PartialEq for PathRule {
     fn eq(&self, other: &Self) -> bool {
-        (&self.base, &self.below) == (&other.base, &other.below)
+        self.base == other.base && self.below == other.below
     }
 }
 
@@ -215,10 +239,38 @@ fn compile_glob(glob: &str) -> Result<GlobMatcher, GlobError> {
     Ok(glob::over_paths(glob)?.compile_matcher())
 }
 
+/// A regular expression that matches exactly this text, in a syntax that seatbelt reads too.
 pub fn literal_expression(text: &str) -> String {
-    text.chars()
-        .flat_map(|it| r"\.+*?()|[]{}^$".contains(it).then_some('\\').into_iter().chain([it]))
-        .collect()
+    let mut expression = String::new();
+    for character in text.chars() {
+        if r"\.+*?()|[]{}^$".contains(character) {
+            expression.push('\\');
+        }
+        expression.push(character);
+    }
+    expression
+}
+
+/// Rewrites the regular expression that a glob compiles to, with plain groups, no `\x` and no anchors.
+fn simplify_expression(expression: &str) -> String {
+    static UNSUPPORTED: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^\(\?-u\)\^|\$$|\(\?:|\\x[0-9a-f]{2}|\\.").expect("the pattern is valid")
+    });
+    let simple = UNSUPPORTED.replace_all(expression.as_bytes(), |found: &Captures| simplify_piece(&found[0]));
+    String::from_utf8_lossy(&simple).into_owned()
+}
+
+fn simplify_piece(piece: &[u8]) -> Vec<u8> {
+    match piece {
+        b"(?:" => b"(".to_vec(),
+        [b'\\', b'x', digits @ ..] => match u8::from_str_radix(&String::from_utf8_lossy(digits), 16) {
+            Ok(byte) => vec![byte],
+            Err(_) => Vec::new(),
+        },
+        [b'\\', escaped] => literal_expression(&String::from_utf8_lossy(&[*escaped])).into_bytes(),
+        // What is left are the anchors at the start and the end.
+        _ => Vec::new(),
+    }
 }
 
 #[cfg(test)]

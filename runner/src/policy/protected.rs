@@ -1,4 +1,8 @@
-//! What tests must leave alone in the checkout: tracked files, and untracked ones that were there before.
+//! What tests must leave alone in the checkout: tracked files, untracked ones that were there before the run, and the
+//! user's local files.
+//!
+//! The runner asks git once, before the first test, and writes the answer to a file with [`ProtectedFiles::write`].
+//! A worker reads that file only when a test first tries to write in the checkout, so most never pay for it.
 
 use std::ffi::OsStr;
 use std::io;
@@ -9,19 +13,21 @@ use std::time::SystemTime;
 
 use super::{Checkout, set_up};
 
+// Each entry of the list is one of these letters, a path and a NUL.
 const TRACKED: u8 = b't';
 const UNTRACKED: u8 = b'u';
-const SET_UP: u8 = b's';
+const LOCAL: u8 = b's';
 
-/// What a path in the checkout is to the user.
+/// What a path in the checkout is to the user. Tests may write only to [`Self::Scratch`] without a grant.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Standing {
-    /// Or a folder that holds a tracked file, or a part of an inner repository's `.git`.
+    /// A tracked file, a folder that holds one, or a part of an inner repository's `.git`.
     Tracked,
     /// It was there before the run, and git does not ignore it.
     Untracked,
-    /// Git ignores it, and it is [set-up](set_up), or lies in a folder of that.
-    SetUp,
+    /// Git ignores it, and it is one of the [local files](set_up), or lies in a folder of them.
+    Local,
+    /// It is new, or it is ignored output.
     Scratch,
 }
 
@@ -31,29 +37,38 @@ pub struct ProtectedFiles {
     list: OnceLock<Option<ProtectedList>>,
 }
 
-/// Sorted paths, relative to the checkout.
 struct ProtectedList {
-    tracked: Vec<Box<[u8]>>,
-    untracked: Vec<Box<[u8]>>,
-    set_up: Vec<Box<[u8]>>,
+    tracked: SortedPaths,
+    untracked: SortedPaths,
+    local: SortedPaths,
     written_at: SystemTime,
 }
 
+/// Paths relative to the checkout, sorted by their bytes.
+struct SortedPaths(Vec<Box<[u8]>>);
+
 impl ProtectedFiles {
-    /// Writes the list: each path is relative, and follows a letter for its kind.
+    /// Writes the list. Each path is relative to the checkout.
     pub fn write<'a>(
         checkout: &Checkout,
         tracked: impl Iterator<Item = &'a OsStr>,
         untracked: impl Iterator<Item = &'a PathBuf>,
-        set_up: impl Iterator<Item = &'a PathBuf>,
+        local: impl Iterator<Item = &'a PathBuf>,
     ) -> io::Result<()> {
-        let untracked = untracked.map(|path| (UNTRACKED, path.as_os_str()));
-        let set_up = set_up.map(|path| (SET_UP, path.as_os_str()));
         let mut bytes = Vec::new();
-        for (kind, path) in tracked.map(|path| (TRACKED, path)).chain(untracked).chain(set_up) {
-            bytes.push(kind);
+        let mut add_entry = |letter: u8, path: &OsStr| {
+            bytes.push(letter);
             bytes.extend(path.as_bytes());
             bytes.push(0);
+        };
+        for path in tracked {
+            add_entry(TRACKED, path);
+        }
+        for path in untracked {
+            add_entry(UNTRACKED, path.as_os_str());
+        }
+        for path in local {
+            add_entry(LOCAL, path.as_os_str());
         }
         std::fs::write(&checkout.protected_list, bytes)
     }
@@ -62,74 +77,116 @@ impl ProtectedFiles {
         Self { checkout: checkout.cloned(), list: OnceLock::new() }
     }
 
-    /// Everything counts as tracked if the list cannot be read.
+    /// What this absolute path is to the user. To be safe, everything counts as tracked if the list cannot be read.
     pub fn standing(&self, path: &Path) -> Standing {
-        let known = self.checkout.as_ref().and_then(|checkout| {
-            let list =
-                self.list.get_or_init(|| ProtectedList::read(&checkout.protected_list).ok()).as_ref()?;
-            Some(list.standing(path, path.strip_prefix(&checkout.root).ok()?))
-        });
-        known.unwrap_or(Standing::Tracked)
+        let Some(checkout) = &self.checkout else { return Standing::Tracked };
+        let Some(list) = self.list.get_or_init(|| ProtectedList::read(&checkout.protected_list).ok()) else {
+            return Standing::Tracked;
+        };
+        match path.strip_prefix(&checkout.root) {
+            Ok(relative) => list.standing(path, relative),
+            Err(_) => Standing::Tracked,
+        }
     }
 }
 
+// In these methods, `path` is absolute, and `relative` is the same path from the top of the checkout.
 impl ProtectedList {
     fn read(file: &Path) -> io::Result<Self> {
         let bytes = std::fs::read(file)?;
-        let of_kind = |wanted: u8| {
-            let entries = bytes.split(|byte| *byte == 0).filter_map(<[u8]>::split_first);
-            let mut paths: Vec<Box<[u8]>> =
-                entries.filter(|(kind, _)| **kind == wanted).map(|(_, path)| path.into()).collect();
-            paths.sort();
-            paths
-        };
         Ok(Self {
-            tracked: of_kind(TRACKED),
-            untracked: of_kind(UNTRACKED),
-            set_up: of_kind(SET_UP),
+            tracked: SortedPaths::with_letter(&bytes, TRACKED),
+            untracked: SortedPaths::with_letter(&bytes, UNTRACKED),
+            local: SortedPaths::with_letter(&bytes, LOCAL),
             written_at: file.metadata()?.modified()?,
         })
     }
 
     fn standing(&self, path: &Path, relative: &Path) -> Standing {
-        let was_there = |path: &Path| {
-            path.symlink_metadata().is_ok_and(|file| file.created().ok() <= Some(self.written_at))
-        };
-        let is_known = |path: &Path| is_or_holds(&self.tracked, path) || is_or_holds(&self.untracked, path);
-        // Git lists nothing of the `.git` that ties a linked work tree or an inner repository to its history.
-        let mut above = relative.ancestors().zip(path.ancestors());
-        if above
-            .any(|(it, whole)| it.ends_with(".git") && it.parent().is_some_and(is_known) && was_there(whole))
-        {
-            return if git_writes_to_read(path) { Standing::Scratch } else { Standing::Tracked };
+        if self.is_in_users_dot_git(path, relative) {
+            if git_writes_to_read(path) { Standing::Scratch } else { Standing::Tracked }
+        } else if self.tracked.has_at_or_under(relative) {
+            Standing::Tracked
+        } else if self.is_untracked(path, relative) {
+            Standing::Untracked
+        } else if self.is_local(relative) {
+            Standing::Local
+        } else {
+            Standing::Scratch
         }
-        if is_or_holds(&self.tracked, relative) {
-            return Standing::Tracked;
+    }
+
+    /// Git lists nothing of the `.git` that ties a linked work tree or an inner repository to its history. Such a
+    /// `.git` is the user's if it was there before the run, in a folder that git knows.
+    fn is_in_users_dot_git(&self, path: &Path, relative: &Path) -> bool {
+        for (ancestor, absolute_ancestor) in relative.ancestors().zip(path.ancestors()) {
+            if ancestor.ends_with(".git")
+                && let Some(work_tree) = ancestor.parent()
+                && (self.tracked.has_at_or_under(work_tree) || self.untracked.has_at_or_under(work_tree))
+                && self.existed_before_run(absolute_ancestor)
+            {
+                return true;
+            }
+        }
+        false
+    }
+
+    fn is_untracked(&self, path: &Path, relative: &Path) -> bool {
+        if self.untracked.has_at_or_under(relative) {
+            return true;
         }
         // A listed folder is a repository that git may not have been able to list, so age decides inside it.
-        let is_in_listed =
-            |folder: &Path| is_listed(&self.tracked, folder) || is_listed(&self.untracked, folder);
-        if is_or_holds(&self.untracked, relative)
-            || (relative.ancestors().any(is_in_listed) && was_there(path))
-        {
-            return Standing::Untracked;
-        }
-        let is_set_up = match relative.ancestors().find(|it| is_listed(&self.set_up, it)) {
+        let is_in_listed_folder =
+            relative.ancestors().any(|folder| self.tracked.has(folder) || self.untracked.has(folder));
+        is_in_listed_folder && self.existed_before_run(path)
+    }
+
+    fn is_local(&self, relative: &Path) -> bool {
+        match relative.ancestors().find(|ancestor| self.local.has(ancestor)) {
             Some(top) => relative.strip_prefix(top).is_ok_and(|inner| !set_up::is_cache(top, inner)),
-            None => is_or_holds(&self.set_up, relative),
-        };
-        if is_set_up { Standing::SetUp } else { Standing::Scratch }
+            None => self.local.has_at_or_under(relative),
+        }
+    }
+
+    /// Where the file system keeps no times of creation, every file that exists counts as old.
+    fn existed_before_run(&self, path: &Path) -> bool {
+        let Ok(metadata) = path.symlink_metadata() else { return false };
+        match metadata.created() {
+            Ok(created) => created <= self.written_at,
+            Err(_) => true,
+        }
     }
 }
 
-fn is_listed(sorted: &[Box<[u8]>], path: &Path) -> bool {
-    sorted.binary_search_by(|entry| (**entry).cmp(path.as_os_str().as_bytes())).is_ok()
-}
+impl SortedPaths {
+    /// The paths of the list's entries that start with this letter.
+    fn with_letter(list: &[u8], wanted: u8) -> Self {
+        let mut paths: Vec<Box<[u8]>> = Vec::new();
+        for entry in list.split(|byte| *byte == 0) {
+            if let [letter, path @ ..] = entry
+                && *letter == wanted
+            {
+                paths.push(path.into());
+            }
+        }
+        paths.sort();
+        Self(paths)
+    }
 
-fn is_or_holds(sorted: &[Box<[u8]>], path: &Path) -> bool {
-    let start = [path.as_os_str().as_bytes(), b"/"].concat();
-    let first_after = sorted.get(sorted.partition_point(|entry| **entry < *start));
-    start == b"/" || is_listed(sorted, path) || first_after.is_some_and(|entry| entry.starts_with(&start))
+    fn has(&self, path: &Path) -> bool {
+        self.0.binary_search_by(|entry| (**entry).cmp(path.as_os_str().as_bytes())).is_ok()
+    }
+
+    /// Whether the path is listed, or is a folder that holds a listed path. The top of the checkout always counts.
+    fn has_at_or_under(&self, path: &Path) -> bool {
+        let prefix = [path.as_os_str().as_bytes(), b"/"].concat();
+        if prefix == b"/" || self.has(path) {
+            return true;
+        }
+        // Whatever lies in the folder sorts directly after its prefix.
+        let next = self.0.partition_point(|entry| **entry < *prefix);
+        self.0.get(next).is_some_and(|entry| entry.starts_with(&prefix))
+    }
 }
 
 /// Whether git writes this file of its own even for commands that only read, such as `git diff`.
@@ -137,11 +194,11 @@ fn is_or_holds(sorted: &[Box<[u8]>], path: &Path) -> bool {
 /// The index itself is not among them: the observer lets a new one take its place only if it has the same entries.
 pub fn git_writes_to_read(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().as_bytes();
-    let is_draft = name == b"index.lock" || name.starts_with(b"sharedindex");
+    let is_index_helper = name == b"index.lock" || name.starts_with(b"sharedindex");
     let is_in = |folder: &str| path.ancestors().any(|above| above.ends_with(folder));
     // A branch may be called `index` too.
     let is_ref = is_in("refs/heads") || is_in("refs/tags") || is_in("refs/remotes");
-    (is_draft && !is_ref) || is_in("lfs/tmp") || is_in("fsmonitor--daemon")
+    (is_index_helper && !is_ref) || is_in("lfs/tmp") || is_in("fsmonitor--daemon")
 }
 
 #[cfg(test)]
@@ -168,8 +225,8 @@ mod tests {
             ("src/a.rs", Standing::Tracked),
             ("notes", Standing::Untracked),
             ("notes/draft", Standing::Untracked),
-            ("web", Standing::SetUp),
-            ("web/node_modules/a/new.js", Standing::SetUp),
+            ("web", Standing::Local),
+            ("web/node_modules/a/new.js", Standing::Local),
             ("web/node_modules/.cache/a", Standing::Scratch),
             ("web/dist", Standing::Scratch),
             ("sr", Standing::Scratch),

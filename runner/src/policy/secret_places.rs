@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use crate::base::host::{Host, XDG_FOLDERS};
 use crate::base::paths::{entries_of, resolve};
 
+/// The secret files and folders, relative to a home.
 #[rustfmt::skip]
 const IN_HOME: &[&str] = &[
     // Keys and password stores
@@ -37,7 +38,7 @@ const IN_HOME: &[&str] = &[
     "Library/Application Support/Google/Chrome", "Library/Application Support/BraveSoftware",
 ];
 
-/// Of one folder's entries. A browser's profile has far more.
+/// How many entries of one secret folder are searched for links. A browser's profile has far more.
 const MOST_SEARCHED: usize = 1000;
 
 /// Each variable, and the path in the home that it moves.
@@ -50,67 +51,115 @@ const MOVED_BY: &[(&str, &str)] = &[
     ("CLAUDE_CONFIG_DIR", ".claude"), ("CODEX_HOME", ".codex"),
 ];
 
-/// The places that hold something. `project` is the top of the checkout.
+/// Secret files that lie in the folder that a variable names, and have no such place in [`IN_HOME`].
+const UNDER_VARIABLES: &[(&str, &str)] =
+    &[("XDG_RUNTIME_DIR", "containers/auth.json"), ("CLAUDE_CONFIG_DIR", ".claude.json")];
+
+/// The secret places that exist on this machine. `project` is the top of the checkout.
 pub fn present(host: &Host, project: &Path) -> Vec<PathBuf> {
-    let moved =
-        MOVED_BY.iter().chain(&XDG_FOLDERS).filter_map(|(name, usual)| Some((host.var(name)?, *usual)));
-    let moved = moved.flat_map(|(list, usual)| std::env::split_paths(list).map(move |path| (path, usual)));
-    let homes = host.homes.iter().map(|home| (home.clone(), ""));
     let mut places = Vec::new();
-    for (folder, usual) in homes.chain(moved.filter(|(path, _)| path.is_absolute())) {
-        let below = IN_HOME.iter().filter_map(|path| Path::new(path).strip_prefix(usual).ok());
-        places.extend(below.map(|rest| PathBuf::from_iter(folder.iter().chain(rest))));
+    for home in &host.homes {
+        places.extend(places_under(home, ""));
     }
-    let beside = [("XDG_RUNTIME_DIR", "containers/auth.json"), ("CLAUDE_CONFIG_DIR", ".claude.json")];
-    places.extend(beside.iter().filter_map(|(name, file)| Some(host.cwd.join(host.var(name)?).join(file))));
-    let tops = host.pushed_from.as_deref().into_iter().chain([project]);
-    let mut above: Vec<&Path> =
-        tops.flat_map(|top| top.ancestors().skip(1)).chain(host.homes.iter().map(|it| &**it)).collect();
-    above.sort();
-    above.dedup();
-    places.extend(above.into_iter().flat_map(entries_of).filter(|it| is_dotenv(it) && it.is_file()));
+    for (variable, usual) in MOVED_BY.iter().chain(&XDG_FOLDERS) {
+        let Some(value) = host.var(variable) else { continue };
+        // Some variables, such as KUBECONFIG, hold a list.
+        for moved in std::env::split_paths(value) {
+            if moved.is_absolute() {
+                places.extend(places_under(&moved, usual));
+            }
+        }
+    }
+    for (variable, file) in UNDER_VARIABLES {
+        if let Some(folder) = host.var(variable) {
+            places.push(host.cwd.join(folder).join(file));
+        }
+    }
+    places.extend(dotenv_files_outside(host, project));
     places.retain(|place| place.exists() && may_be_hidden(&resolve(place), host, project));
     places
 }
 
+/// Where the secrets lie that are usually at or under `usual` in the home, if `actual` takes the place of `usual`.
+fn places_under(actual: &Path, usual: &str) -> Vec<PathBuf> {
+    let mut places = Vec::new();
+    for in_home in IN_HOME {
+        if let Ok(rest) = Path::new(in_home).strip_prefix(usual) {
+            // `join` would end the path with a slash if `rest` is empty, and a file's path must not end so.
+            places.push(actual.iter().chain(rest).collect());
+        }
+    }
+    places
+}
+
+/// The `.env` files in the homes and in the folders above the project, where dotenv libraries look for them.
+fn dotenv_files_outside(host: &Host, project: &Path) -> Vec<PathBuf> {
+    let mut folders: Vec<&Path> = project.ancestors().skip(1).collect();
+    if let Some(work_tree) = &host.pushed_from {
+        folders.extend(work_tree.ancestors().skip(1));
+    }
+    folders.extend(host.homes.iter().map(PathBuf::as_path));
+    folders.sort();
+    folders.dedup();
+    folders.into_iter().flat_map(entries_of).filter(|entry| is_dotenv(entry) && entry.is_file()).collect()
+}
+
 /// The links by which a dotfiles manager has put files and folders into a secret folder. The nearest come first.
 pub fn links_in(folder: &Path, host: &Host, project: &Path) -> Vec<PathBuf> {
-    let (mut ahead, mut links, mut room) = (VecDeque::from([folder.to_owned()]), Vec::new(), MOST_SEARCHED);
-    while room > 0
-        && let Some(folder) = ahead.pop_front()
+    let mut links = Vec::new();
+    let mut unvisited = VecDeque::from([folder.to_owned()]);
+    let mut entries_left = MOST_SEARCHED;
+    while entries_left > 0
+        && let Some(folder) = unvisited.pop_front()
     {
-        for entry in folder.read_dir().into_iter().flatten().flatten().take(room) {
-            room -= 1;
+        let Ok(entries) = folder.read_dir() else { continue };
+        for entry in entries.flatten().take(entries_left) {
+            entries_left -= 1;
             match entry.file_type() {
-                Ok(kind) if kind.is_dir() => ahead.push_back(entry.path()),
+                Ok(kind) if kind.is_dir() => unvisited.push_back(entry.path()),
                 Ok(kind) if kind.is_symlink() => links.push(entry.path()),
                 _ => {}
             }
         }
     }
-    let leads_to_a_secret = |link: &PathBuf| {
-        let real = resolve(link);
-        // Such as the system's certificates.
-        let is_public = !host.homes.iter().any(|home| real.starts_with(home))
-            && real.ancestors().all(|it| it.metadata().is_ok_and(|it| it.mode() & 0o004 != 0));
-        real.exists() && !is_public && !real.starts_with(project) && may_be_hidden(&real, host, project)
-    };
-    links.into_iter().filter(leads_to_a_secret).collect()
+    links.retain(|link| leads_to_a_secret(link, host, project));
+    links
 }
 
-/// A dotfiles project holds what the home links to, and a variable may name a folder as wide as the home.
+fn leads_to_a_secret(link: &Path, host: &Host, project: &Path) -> bool {
+    let real = resolve(link);
+    real.exists()
+        && !is_public(&real, host)
+        && !real.starts_with(project)
+        && may_be_hidden(&real, host, project)
+}
+
+/// Whether the path lies outside the homes and every user may read it, as with the system's certificates.
+fn is_public(real: &Path, host: &Host) -> bool {
+    const READABLE_BY_OTHERS: u32 = 0o004;
+    let is_world_readable =
+        |path: &Path| path.metadata().is_ok_and(|metadata| metadata.mode() & READABLE_BY_OTHERS != 0);
+    !host.homes.iter().any(|home| real.starts_with(home)) && real.ancestors().all(is_world_readable)
+}
+
+/// Whether tests can do without this path, whose symlinks are resolved.
 fn may_be_hidden(real: &Path, host: &Host, project: &Path) -> bool {
-    let is_the_projects = real.starts_with(project) && !host.homes.iter().any(|it| it.starts_with(project));
-    let mut needed = host.homes.iter().chain(&host.pushed_from).map(|it| &**it).chain([project]);
-    !is_the_projects && !needed.any(|folder| folder.starts_with(real))
+    // A dotfiles project holds what the home links to, and its tests must read that.
+    let project_holds_a_home = host.homes.iter().any(|home| home.starts_with(project));
+    if real.starts_with(project) && !project_holds_a_home {
+        return false;
+    }
+    // A variable may name a folder so wide that it holds the project or a home.
+    let holds_needed_folder = project.starts_with(real)
+        || host.homes.iter().chain(&host.pushed_from).any(|folder| folder.starts_with(real));
+    !holds_needed_folder
 }
 
+/// Whether the file is named like `.env`, `.env.local`, `.env-test`, `.env_old`, `.envrc` or `.envrc.local`.
 pub fn is_dotenv(file: &Path) -> bool {
     let name = file.file_name().unwrap_or_default().as_encoded_bytes();
-    matches!(
-        name.strip_prefix(b".env"),
-        Some(b"" | b"rc" | [b'.' | b'-' | b'_', ..] | [b'r', b'c', b'.', ..])
-    )
+    let Some(ending) = name.strip_prefix(b".env") else { return false };
+    matches!(ending, b"" | b"rc" | [b'.' | b'-' | b'_', ..]) || ending.starts_with(b"rc.")
 }
 
 #[cfg(test)]

@@ -1,24 +1,28 @@
 //! Works out which files and folders are hidden from a family's tests.
+//!
+//! [`secret_rules`] lists the secret places once for a run: the built-in ones, and the registry's `protect.secrets`.
+//! [`Surroundings::secrets`] then takes out what one family may read or use. If that lies inside a secret folder, the
+//! folder's other entries are hidden one by one.
 
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::secret_places::{self, is_dotenv};
-use super::{Access, Grant, HomeLayout, PathRule, Surroundings};
+use super::{Access, Grant, HomeLayout, Opening, PathRule, Surroundings};
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::base::paths::{AnyPath, entries_of, lies_in, resolve};
 use crate::config::{Family, Registry};
 
-/// Node's package managers read these in every folder above a project.
-const OF_PACKAGE_MANAGERS: &[&str] = &[".npmrc", ".yarnrc.yml"];
+/// Node's package managers read these files in every folder above a project.
+const PACKAGE_MANAGER_FILES: &[&str] = &[".npmrc", ".yarnrc.yml"];
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Secrets {
-    /// None lies in another.
+    /// No hidden path lies in another.
     pub hidden: Vec<Secret>,
-    /// The family has opened one that is there.
+    /// Whether the family has opened a secret that exists on this machine.
     pub is_any_open: bool,
 }
 
@@ -26,47 +30,58 @@ pub struct Secrets {
 pub struct Secret {
     /// A file or a folder.
     pub path: AnyPath,
-    /// Correct programs come across it, and fail if they may not read it. To them it must seem empty.
+    /// Whether correct programs read it in passing, and fail if they may not. To them it must seem empty.
     pub is_come_across: bool,
 }
 
-/// What a run hides, before any family's exceptions.
+impl Secrets {
+    /// How far the family has opened the `secrets` guard.
+    pub(super) fn opening(&self) -> Opening {
+        if !self.is_any_open {
+            Opening::None
+        } else if self.hidden.is_empty() {
+            Opening::Whole
+        } else {
+            Opening::Part
+        }
+    }
+}
+
+/// The places that a run hides, before any family's exceptions. `project` is the top of the checkout.
 pub fn secret_rules(registry: &Registry, host: &Host, project: &Path) -> Result<Vec<PathBuf>> {
     let mut places = secret_places::present(host, project);
     for root in roots(host, &registry.root, project) {
         for written in &registry.protect.secrets {
             let rule = PathRule::parse_unresolved(written, host, &root)?;
-            let behind_links = rule.behind_links();
-            places.extend(behind_links.iter().chain([&rule]).flat_map(PathRule::present_matches));
+            for behind_link in rule.behind_links() {
+                places.extend(behind_link.present_matches());
+            }
+            places.extend(rule.present_matches());
             // As in `protect.paths`, an entry is also the path that it spells.
             places.push(host.expand(written, &root));
         }
     }
-    let links: Vec<_> =
-        places.iter().flat_map(|place| secret_places::links_in(place, host, project)).collect();
+    let mut links = Vec::new();
+    for place in &places {
+        links.extend(secret_places::links_in(place, host, project));
+    }
     places.extend(links);
     Ok(places)
 }
 
 /// Where the registry's relative paths start. Under the hook, they mean the work tree's files too.
 fn roots(host: &Host, root: &Path, project: &Path) -> Vec<PathBuf> {
-    let in_work_tree = host.pushed_from.as_ref().zip(root.strip_prefix(project).ok());
-    let in_work_tree = in_work_tree.map(|(top, inner)| PathBuf::from_iter(top.iter().chain(inner)));
-    [root.to_owned()].into_iter().chain(in_work_tree).collect()
-}
-
-struct SecretSearch<'a> {
-    /// `allow.read`, both as it is written and with symlinks resolved.
-    readable: Vec<PathRule>,
-    /// What the family may use in another way. Only a secret that holds such a path is opened by it.
-    used: Vec<PathBuf>,
-    /// No test could start without the way to these.
-    needed: [&'a Path; 3],
-    hidden: Vec<PathBuf>,
-    is_any_open: bool,
+    let mut roots = vec![root.to_owned()];
+    if let Some(work_tree) = &host.pushed_from
+        && let Ok(inner) = root.strip_prefix(project)
+    {
+        roots.push(work_tree.iter().chain(inner).collect());
+    }
+    roots
 }
 
 impl Surroundings {
+    /// What is hidden from one family, which has these grants and this HOME.
     pub(super) fn secrets(
         &self,
         host: &Host,
@@ -74,61 +89,105 @@ impl Surroundings {
         grants: &[Grant],
         home: &HomeLayout,
     ) -> Result<Secrets> {
-        let places = &self.secret_places;
-        let (read, other): (Vec<&Grant>, _) =
-            grants.iter().filter(|it| it.origin.is_explicit()).partition(|it| it.access == Access::Read);
-        let mut readable: Vec<PathRule> = read.into_iter().filter_map(Grant::path_rule).cloned().collect();
-        for root in roots(host, &self.root, self.project()) {
-            for written in &family.allow.read {
-                readable.push(PathRule::parse_unresolved(written, host, &root)?);
-            }
-        }
         let shared: Vec<PathBuf> = home.link_targets().map(resolve).collect();
-        let granted = other.into_iter().filter_map(|grant| Some(grant.path_rule()?.base().to_owned()));
         let mut search = SecretSearch {
-            readable,
-            used: granted.chain(shared.iter().cloned()).collect(),
-            needed: [&self.root, &self.run_directory, &host.exe],
+            readable: Vec::new(),
+            used: shared.clone(),
+            root: &self.root,
+            run_directory: &self.run_directory,
+            own_program: &host.exe,
             hidden: Vec::new(),
             is_any_open: false,
         };
-        places.iter().for_each(|place| search.hide(place));
-        let SecretSearch { mut hidden, is_any_open, .. } = search;
-        hidden.sort();
-        hidden.dedup_by(|inner, outer| inner.starts_with(outer));
-        let has_node = self.root.ancestors().any(|folder| folder.join("package.json").exists());
-        let is_come_across = |path: &Path| {
-            let is_looked_for =
-                is_dotenv(path) || (has_node && OF_PACKAGE_MANAGERS.iter().any(|it| path.ends_with(it)));
-            (is_looked_for && path.parent().is_some_and(|folder| lies_in(&self.root, folder)))
-                || shared.iter().any(|folder| lies_in(path, folder))
-        };
-        // A program looks for the name of a link, and reads what that leads to.
-        let found: Vec<PathBuf> =
-            places.iter().filter(|it| is_come_across(it)).map(|it| resolve(it)).collect();
-        let secret = |path: PathBuf| Secret { is_come_across: found.contains(&path), path: path.into() };
-        Ok(Secrets { hidden: hidden.into_iter().map(secret).collect(), is_any_open })
+        for grant in grants.iter().filter(|grant| grant.origin.is_explicit()) {
+            let Some(rule) = grant.path_rule() else { continue };
+            if grant.access == Access::Read {
+                search.readable.push(rule.clone());
+            } else {
+                search.used.push(rule.base().to_owned());
+            }
+        }
+        for root in roots(host, &self.root, self.project()) {
+            for written in &family.allow.read {
+                search.readable.push(PathRule::parse_unresolved(written, host, &root)?);
+            }
+        }
+        for place in &self.secret_places {
+            search.hide(place);
+        }
+
+        // Sorting puts each path directly after a folder that holds it.
+        search.hidden.sort();
+        search.hidden.dedup_by(|inner, outer| inner.starts_with(outer));
+        let read_in_passing = self.secrets_read_in_passing(&shared);
+        let mut hidden = Vec::new();
+        for path in search.hidden {
+            hidden.push(Secret { is_come_across: read_in_passing.contains(&path), path: path.into() });
+        }
+        Ok(Secrets { hidden, is_any_open: search.is_any_open })
+    }
+
+    /// The secrets that correct programs read without being told to, with symlinks resolved: those that tools look for
+    /// above the project, and those in a `shared` folder.
+    fn secrets_read_in_passing(&self, shared: &[PathBuf]) -> Vec<PathBuf> {
+        let uses_node = self.root.ancestors().any(|folder| folder.join("package.json").exists());
+        let mut found = Vec::new();
+        for place in &self.secret_places {
+            let is_read_by_node = uses_node && PACKAGE_MANAGER_FILES.iter().any(|name| place.ends_with(name));
+            let is_above_project = place.parent().is_some_and(|folder| lies_in(&self.root, folder));
+            let is_looked_for = is_above_project && (is_dotenv(place) || is_read_by_node);
+            if is_looked_for || shared.iter().any(|folder| lies_in(place, folder)) {
+                // A program looks for the name of a link, and reads what that leads to.
+                found.push(resolve(place));
+            }
+        }
+        found
     }
 }
 
+/// Collects the paths to hide from one family.
+struct SecretSearch<'a> {
+    /// `allow.read`, both as it is written and with symlinks resolved.
+    readable: Vec<PathRule>,
+    /// What the family may write, connect to or share. This opens the secret at that very path, and none below it.
+    used: Vec<PathBuf>,
+    /// The registry's folder. No test could start without the way to it, or to the next two.
+    root: &'a Path,
+    run_directory: &'a Path,
+    own_program: &'a Path,
+    hidden: Vec<PathBuf>,
+    is_any_open: bool,
+}
+
 impl SecretSearch<'_> {
+    /// Hides as much of this file or folder as the family can do without.
     fn hide(&mut self, path: &Path) {
         let real = resolve(path);
-        if !(real.is_file() || real.is_dir()) || self.needed[1..].contains(&&*real) {
+        if !(real.is_file() || real.is_dir()) || real == self.run_directory || real == self.own_program {
             return;
         }
-        if self.used.contains(&real) || self.readable.iter().any(|it| it.matches(path) || it.matches(&real)) {
+        let is_readable = self.readable.iter().any(|rule| rule.matches(path) || rule.matches(&real));
+        if is_readable || self.used.contains(&real) {
             self.is_any_open = true;
             return;
         }
-        let holds_an_opening =
-            self.readable.iter().any(|it| it.leads_through(path) || it.leads_through(&real))
-                || self.used.iter().map(|it| &**it).chain(self.needed).any(|it| lies_in(it, &real));
-        if holds_an_opening {
-            entries_of(path).filter(|entry| !entry.is_symlink()).for_each(|entry| self.hide(&entry));
+        let holds_needed_path = self.holds_needed_path(path, &real);
+        if holds_needed_path {
+            for entry in entries_of(path) {
+                if !entry.is_symlink() {
+                    self.hide(&entry);
+                }
+            }
         }
-        if real.is_file() || !holds_an_opening {
+        if real.is_file() || !holds_needed_path {
             self.hidden.push(real);
         }
+    }
+
+    /// Whether something that the tests need may lie in `path`, which resolves to `real`.
+    fn holds_needed_path(&self, path: &Path, real: &Path) -> bool {
+        self.readable.iter().any(|rule| rule.leads_through(path) || rule.leads_through(real))
+            || self.used.iter().any(|used| lies_in(used, real))
+            || [self.root, self.run_directory, self.own_program].iter().any(|needed| lies_in(needed, real))
     }
 }

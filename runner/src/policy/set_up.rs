@@ -1,4 +1,7 @@
-//! What git ignores that is the developer's set-up and not output: `.env` files, virtualenvs and `node_modules`.
+//! A checkout's local files: `.env` files, virtualenvs and `node_modules`.
+//!
+//! Git ignores them just as it ignores build output. But the user made them and would miss them, so tests may not
+//! change them. Only the caches that tools keep inside them stay writable.
 
 use std::path::{Path, PathBuf};
 
@@ -8,31 +11,39 @@ const INSTALLED: &[&str] = &[
     ".bin", ".pnpm", ".store", ".bun", ".deno", ".prisma", ".package-lock.json", ".modules.yaml", ".yarn-state.yml",
     ".yarn-integrity",
 ];
-/// uv takes its lock whenever it runs a program.
+/// The names of caches inside local files. `.lock` is among them, since uv takes it whenever it runs a program.
 const CACHES: &[&str] = &["__pycache__", ".cache", ".lock"];
 
-/// The file or the folder of set-up that an ignored path is or lies in. Both are relative to `root`.
+/// The local file or folder that an ignored path is or lies in, if any. Both are relative to `root`.
 pub fn holding(root: &Path, ignored: &Path) -> Option<PathBuf> {
     let name = ignored.file_name()?.as_encoded_bytes();
     // A virtualenv may ignore its own entries, which git then lists one by one.
     if name == b"pyvenv.cfg" {
-        return ignored.parent().filter(|it| *it != "").map(Path::to_owned);
+        let virtualenv = ignored.parent()?;
+        return if virtualenv == "" { None } else { Some(virtualenv.to_owned()) };
     }
-    let modules = ignored.ancestors().filter(|it| it.ends_with("node_modules")).last();
-    let is_itself = || {
-        let whole = root.join(ignored);
-        (name.starts_with(b".env") && whole.is_file()) || whole.join("pyvenv.cfg").exists()
-    };
-    modules.or_else(|| is_itself().then_some(ignored)).map(Path::to_owned)
+    if let Some(outermost) = ignored.ancestors().filter(|folder| folder.ends_with("node_modules")).last() {
+        return Some(outermost.to_owned());
+    }
+    let absolute = root.join(ignored);
+    let is_env_file = name.starts_with(b".env") && absolute.is_file();
+    if is_env_file || absolute.join("pyvenv.cfg").exists() { Some(ignored.to_owned()) } else { None }
 }
 
-/// `inner` leads from `set_up` to the path.
-pub fn is_cache(set_up: &Path, inner: &Path) -> bool {
-    let mut names = set_up.file_name().into_iter().chain(inner).zip(inner);
-    names.any(|(folder, name)| {
-        let is_hidden = name.as_encoded_bytes().starts_with(b".") && !INSTALLED.iter().any(|it| name == *it);
-        CACHES.iter().any(|it| name == *it) || (folder == "node_modules" && is_hidden)
-    })
+/// Whether the path `inner`, below the local folder `top`, is or lies in a tool's cache.
+pub fn is_cache(top: &Path, inner: &Path) -> bool {
+    // Each name of `inner` is paired with the name of the folder that holds it.
+    let folders = top.file_name().into_iter().chain(inner);
+    for (folder, name) in folders.zip(inner) {
+        if CACHES.iter().any(|cache| name == *cache) {
+            return true;
+        }
+        let is_hidden = name.as_encoded_bytes().starts_with(b".");
+        if folder == "node_modules" && is_hidden && !INSTALLED.iter().any(|installed| name == *installed) {
+            return true;
+        }
+    }
+    false
 }
 
 #[cfg(test)]
@@ -41,7 +52,7 @@ mod tests {
 
     #[test]
     fn tells_caches_from_what_is_installed() {
-        for (set_up, inner, expected) in [
+        for (top, inner, expected) in [
             ("node_modules", ".vite/deps/a.js", true),
             ("web/node_modules", "a/node_modules/.cache/b", true),
             ("node_modules", ".bin/tsc", false),
@@ -50,7 +61,7 @@ mod tests {
             (".venv", "lib/site-packages/a/__pycache__/b.pyc", true),
             (".venv", ".gitignore", false),
         ] {
-            assert_eq!(is_cache(set_up.as_ref(), inner.as_ref()), expected, "{set_up}/{inner}");
+            assert_eq!(is_cache(top.as_ref(), inner.as_ref()), expected, "{top}/{inner}");
         }
     }
 }
