@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Default)]
 pub struct BeforeOutput {
+    /// The variables that it wrote to `$TRIPLINE_ENV`.
     pub variables: Vec<(OsString, OsString)>,
+    /// Where the servers that it started listen. The family's tests may connect to them.
     pub servers: Endpoints,
 }
 

@@ -1,4 +1,4 @@
-//! What `--cached` knows a test by, and why it runs one all the same.
+//! What `--cached` remembers of a test, and the reasons for which it runs one all the same.
 
 use std::ffi::OsString;
 
@@ -9,26 +9,31 @@ use crate::base::paths::AnyPath;
 /// How a test came to depend on a path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Lookup {
-    /// It opened or ran it.
+    /// The test opened or ran the file.
     Read,
-    /// It asked about it, as `stat` does.
+    /// The test asked about the path, as `stat` does.
     Probe,
-    /// The same, without following a link. Also a link on the way to another path.
+    /// The test asked without following a link, as `lstat` does, or passed this link on the way to another path.
     Entry,
+    /// The test listed the folder.
     List,
 }
 
-/// What is known of a test before it starts.
+/// One part of a record's key, which is what is known of a test before it starts. Records store these names.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum KeyPart {
+    /// Tripline's version.
     Release,
+    /// The kernel, the user and the umask.
     System,
-    /// Of the checkout's path.
+    /// The unusual characters in the checkout's path.
     Spelling,
     Policy,
     Timeout,
     Layers,
+    /// The family's `setup`, `teardown`, `before` and `after`.
     Steps,
+    /// What the sandbox's HOME starts with.
     Home,
     Variable(OsString),
     Command,
@@ -39,21 +44,28 @@ pub enum KeyPart {
 /// Why a run of a test leaves no record.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Uncacheable {
+    /// The family has `cache = false`.
     OptedOut,
     NoObserver,
     NotPassed,
-    /// It was flaky, skipped a part, or has a note.
+    /// The test passed, but was flaky, skipped a part, or has a note.
     NotPlain,
+    /// The observer did not see all of its calls.
     NotObserved,
+    /// A signal interrupted one of its calls, and it could not be recorded under ptrace.
     Interrupted,
+    /// The test reached a server that is not its own.
     ReachedServer,
-    /// It found nobody at a port, which is state that no file holds.
+    /// The test found no server at a port, which is state that no file holds.
     TriedPort,
+    /// The test measures code coverage, which each run needs anew.
     Coverage,
     TooManyInputs,
+    /// The test changed this path, outside its sandbox.
     Wrote(AnyPath),
+    /// This input changed around the time that the test ran.
     ChangedMeanwhile(AnyPath),
-    /// A named pipe or a device.
+    /// The test opened a named pipe or a device.
     NoFile(AnyPath),
 }
 
@@ -70,7 +82,8 @@ impl Uncacheable {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum CacheMiss {
     NoRecord,
-
+    /// This part of the key differs from the record's.
     Key(KeyPart),
+    /// This input differs from what the record has.
     Input(AnyPath, Lookup),
 }

@@ -10,16 +10,17 @@ use super::{Action, Status, TestCase, TestId, Violation};
 
 /// The tests that one family has in one file.
 pub trait FileTests: std::fmt::Debug + Send + Sync {
-    /// As they stand in ids.
+    /// The tests' names, as they are spelled in ids.
     fn names(&self) -> &[String];
-    /// Runs those at these places in one process. Of several, each is reported as a case.
+    /// Runs the tests at these indices of [`Self::names`] in one process. Of several, each is reported as a case.
     fn run(&self, chosen: &[usize]) -> Action;
 }
 
+/// Ties a test to the other tests of its file, so that a selector can narrow it to some of them.
 #[derive(Debug, Clone)]
 pub struct FilePart {
     pub tests: Arc<dyn FileTests>,
-    /// Else the test is only some of them.
+    /// Whether the test runs all of `tests`, and not only some.
     pub is_whole: bool,
 }
 
@@ -28,11 +29,12 @@ pub struct FilePart {
 pub struct CaseOutcome {
     pub name: String,
     pub status: Status,
-    /// In the words of its runner.
+    /// Why the case failed or skipped, in the words of its runner.
     pub reason: Option<String>,
     pub output: Option<String>,
     pub duration: Duration,
-    /// The lengths that the results file had while the case ran, if its runner writes that as it goes.
+    /// The lengths that the results file had while the case ran, if its runner writes that as it goes. The end is
+    /// `u64::MAX` until the case has ended.
     pub span: Range<u64>,
     pub violations: Vec<Violation>,
 }
@@ -50,7 +52,7 @@ impl CaseOutcome {
         }
     }
 
-    /// Whether its process ended while it ran.
+    /// Whether the case has started and has no result, as when its process ended while it ran.
     pub fn is_unended(&self) -> bool {
         self.span.end == u64::MAX
     }
@@ -62,11 +64,14 @@ impl TestCase {
     }
 
     pub fn case_ids(&self) -> Vec<TestId> {
-        let whole = self.part.iter().filter(|part| part.is_whole);
-        whole.flat_map(|part| part.tests.names()).map(|name| self.id.case(name)).collect()
+        match &self.part {
+            Some(part) if part.is_whole => part.tests.names().iter().map(|name| self.id.case(name)).collect(),
+            _ => Vec::new(),
+        }
     }
 
-    /// Only these tests of its file. The id differs from the file's, whose verdict and time this run cannot give.
+    /// The test that runs only the chosen cases. It gets an id of its own, since it cannot give the whole file's
+    /// verdict and time.
     pub fn narrowed_to(self, chosen: &[usize]) -> Self {
         let Some(FilePart { tests, .. }) = self.part else { return self };
         let id = match chosen {

@@ -7,27 +7,30 @@ use std::str::FromStr;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-/// Both ends are included.
+/// A range of ports that includes both of its ends.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct PortRange {
     pub first: u16,
     pub last: u16,
 }
 
+/// One entry of `allow.hosts`, such as `example.org:443` or `10.0.0.0/8`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct HostRule {
     pub host: HostPattern,
-    /// `None` stands for all.
+    /// `None` stands for all ports.
     pub ports: Option<PortRange>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum HostPattern {
-    /// In lower case, without a last dot.
+    /// A name in lower case, without a last dot.
     Name(String),
+    /// A range of addresses, which may hold only one.
     Addresses(IpNet),
 }
 
+/// Why a text is no host, or no range of ports.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum BadHost {
     Ports,
@@ -47,9 +50,10 @@ impl PortRange {
 }
 
 impl HostRule {
-    /// Protocols without ports, such as ping's, give port 0.
+    /// The rule for one port of a host. Protocols without ports, such as ping's, give port 0.
     pub fn only(host: HostPattern, port: u16) -> Self {
-        Self { host, ports: (port != 0).then_some(PortRange::only(port)) }
+        let ports = if port == 0 { None } else { Some(PortRange::only(port)) };
+        Self { host, ports }
     }
 
     pub fn has_port(&self, port: u16) -> bool {
@@ -58,22 +62,22 @@ impl HostRule {
 
     /// A range that reaches beyond loopback leaves it out, so that `0.0.0.0/0` opens no local server.
     pub fn has_address(&self, address: SocketAddr) -> bool {
-        let (HostPattern::Addresses(range), ip) = (&self.host, address.ip().to_canonical()) else {
-            return false;
-        };
+        let HostPattern::Addresses(range) = &self.host else { return false };
+        let ip = address.ip().to_canonical();
         self.has_port(address.port())
             && range.contains(&ip)
             && ip.is_loopback() == range.network().is_loopback()
     }
 
-    /// Without a look-up: for a host that a proxy is asked for.
+    /// Whether the rule allows a host that a proxy is asked for. No name is looked up.
     pub fn includes(&self, host: &HostPattern, port: u16) -> bool {
         match (&self.host, host) {
-            (_, HostPattern::Addresses(one)) => self.has_address(SocketAddr::new(one.addr(), port)),
-            (HostPattern::Addresses(range), _) => {
+            (_, HostPattern::Addresses(asked)) => self.has_address(SocketAddr::new(asked.addr(), port)),
+            // A name's address is not known, so only the range of all addresses is sure to hold it.
+            (HostPattern::Addresses(range), HostPattern::Name(_)) => {
                 range.prefix_len() == 0 && self.has_port(port) && !host.is_loopback()
             }
-            (name, asked) => name == asked && self.has_port(port),
+            (HostPattern::Name(name), HostPattern::Name(asked)) => name == asked && self.has_port(port),
         }
     }
 
@@ -108,10 +112,12 @@ impl FromStr for PortRange {
 
     fn from_str(text: &str) -> Result<Self, BadHost> {
         let (first, last) = text.split_once('-').unwrap_or((text, text));
-        match (first.trim().parse(), last.trim().parse()) {
-            (Ok(first @ 1..), Ok(last)) if first <= last => Ok(Self { first, last }),
-            _ => Err(BadHost::Ports),
+        let first: u16 = first.trim().parse().map_err(|_| BadHost::Ports)?;
+        let last: u16 = last.trim().parse().map_err(|_| BadHost::Ports)?;
+        if first == 0 || first > last {
+            return Err(BadHost::Ports);
         }
+        Ok(Self { first, last })
     }
 }
 
@@ -119,34 +125,47 @@ impl FromStr for HostPattern {
     type Err = BadHost;
 
     fn from_str(text: &str) -> Result<Self, BadHost> {
-        let bare = text.strip_prefix('[').and_then(|it| it.strip_suffix(']')).unwrap_or(text);
-        if let Ok(host) =
-            bare.parse::<IpAddr>().map(Self::from).or_else(|_| bare.parse().map(Self::Addresses))
-        {
-            return Ok(host);
+        let without_brackets = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(text);
+        if let Ok(address) = without_brackets.parse::<IpAddr>() {
+            return Ok(address.into());
+        }
+        if let Ok(range) = without_brackets.parse::<IpNet>() {
+            return Ok(Self::Addresses(range));
         }
         let name = text.strip_suffix('.').unwrap_or(text).to_ascii_lowercase();
-        let is_label = |label: &str| {
-            !label.is_empty() && label.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_".contains(&it))
-        };
-        let is_number = name.rsplit('.').next().is_some_and(|last| last.parse::<u64>().is_ok());
-        match name.split('.').all(is_label) && !is_number {
-            true => Ok(Self::Name(name)),
-            false if text.contains('*') => Err(BadHost::Wildcard),
-            false => Err(BadHost::Malformed),
+        if is_host_name(&name) {
+            Ok(Self::Name(name))
+        } else if text.contains('*') {
+            Err(BadHost::Wildcard)
+        } else {
+            Err(BadHost::Malformed)
         }
     }
+}
+
+fn is_host_name(name: &str) -> bool {
+    let is_label = |label: &str| {
+        !label.is_empty() && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+    };
+    // A name that ends in a number, such as `10.0.0.256`, is a mistyped address.
+    let ends_in_number = name.rsplit('.').next().is_some_and(|last| last.parse::<u64>().is_ok());
+    name.split('.').all(is_label) && !ends_in_number
 }
 
 impl FromStr for HostRule {
     type Err = BadHost;
 
     fn from_str(text: &str) -> Result<Self, BadHost> {
-        match (text.parse(), text.rsplit_once(':')) {
-            _ if text.contains("://") => Err(BadHost::Url),
-            (Err(_), Some((host, ports))) => Ok(Self { host: host.parse()?, ports: Some(ports.parse()?) }),
-            (host, _) => Ok(Self { host: host?, ports: None }),
+        if text.contains("://") {
+            return Err(BadHost::Url);
         }
+        // The whole text is tried as a host first, since an IPv6 address has colons of its own.
+        let fault = match text.parse() {
+            Ok(host) => return Ok(Self { host, ports: None }),
+            Err(fault) => fault,
+        };
+        let Some((host, ports)) = text.rsplit_once(':') else { return Err(fault) };
+        Ok(Self { host: host.parse()?, ports: Some(ports.parse()?) })
     }
 }
 
@@ -178,13 +197,15 @@ impl fmt::Display for HostRule {
 /// The host and the port of a URL, or of `HOST:PORT`. A scheme that is not HTTP's is taken for one of SOCKS.
 pub fn destination_of(url: &str) -> Option<(HostPattern, u16)> {
     let (scheme, rest) = url.split_once("://").unwrap_or(("http", url));
-    let rule: HostRule = rest.split(['/', '?']).next()?.rsplit('@').next()?.parse().ok()?;
-    let usual = match &*scheme.to_ascii_lowercase() {
+    let authority = rest.split(['/', '?']).next()?;
+    let without_login = authority.rsplit('@').next()?;
+    let rule: HostRule = without_login.parse().ok()?;
+    let default_port = match scheme.to_ascii_lowercase().as_str() {
         "http" => 80,
         "https" => 443,
         _ => 1080,
     };
-    Some((rule.host, rule.ports.map_or(usual, |ports| ports.first)))
+    Some((rule.host, rule.ports.map_or(default_port, |ports| ports.first)))
 }
 
 #[cfg(test)]

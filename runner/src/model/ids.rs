@@ -3,14 +3,16 @@
 use std::fmt::{self, Display};
 use std::ops::Deref;
 
-/// A family's place in the registry.
+/// The index of a family in the registry's list.
 pub type FamilyId = usize;
 
-/// Unique in a project, and the same on every machine. Its parts stay known, so nobody splits its text.
+/// A test's id, such as `tests/a.bats::works`. It is unique in a project, and the same on every machine.
+///
+/// An id remembers its parts, so that no code has to split its text.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TestId {
     text: String,
-    /// Where the container ends, and where the name starts.
+    /// The offsets in `text` at which the container ends and the name starts. `None` for an id without a name.
     split: Option<(usize, usize)>,
 }
 
@@ -28,17 +30,21 @@ impl TestId {
 
     /// The file or binary that holds the test, or is it.
     pub fn container(&self) -> &str {
-        self.split.map_or(&self.text, |(end, _)| &self.text[..end])
+        match self.split {
+            Some((end, _)) => &self.text[..end],
+            None => &self.text,
+        }
     }
 
     pub fn name(&self) -> Option<&str> {
         self.split.map(|(_, start)| &self.text[start..])
     }
 
-    /// That of a case in this test, or in its file if the test is a part of one.
+    /// The id of a case in this test, or in its file if the test is a part of one.
     pub fn case(&self, name: &str) -> Self {
         let is_in_file = self.split.is_some_and(|(end, start)| &self.text[end..start] == "::");
-        Self::within(if is_in_file { self.container() } else { &self.text }, "::", name)
+        let container = if is_in_file { self.container() } else { &self.text };
+        Self::within(container, "::", name)
     }
 
     pub fn as_str(&self) -> &str {

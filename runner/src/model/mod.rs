@@ -1,4 +1,10 @@
-//! The values that every part shares: ids, tests, verdicts, violations and notes. No I/O, and no sentences.
+//! The values that every part shares: ids, tests, verdicts, violations and notes.
+//!
+//! Nothing here does I/O. What tripline finds stays a typed value, which code can decide on, until `report/wording`
+//! turns it into a sentence. So to learn what a variant means to the user, look for its name there.
+//!
+//! A test goes through three types. A [`TestCase`] says what to run. A [`Verdict`] is what the test says of itself. A
+//! [`TestOutcome`] adds what the guards found: each [`Violation`] fails the test, and a [`TestNote`] fails nothing.
 
 mod before_output;
 mod caching;

@@ -1,4 +1,7 @@
 //! The fixed vocabulary that the registry, the command line and the reports share.
+//!
+//! Users see these types: their variants are the words in files and flags, and their doc comments appear in the JSON
+//! schemas and in `--help`.
 
 use enumflags2::{BitFlags, bitflags};
 use schemars::JsonSchema;
@@ -100,7 +103,7 @@ impl Guard {
 }
 
 impl Layer {
-    /// Those that are on unless they are switched off.
+    /// The layers that are on unless a family switches them off.
     pub const USUAL: Layers = enumflags2::make_bitflags!(Layer::{Namespaces | Landlock | Observer});
 
     pub fn name(self) -> &'static str {

@@ -1,4 +1,4 @@
-//! Things worth knowing that fail nothing.
+//! Notes: what is worth telling the user about a test or a run, and fails nothing.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,9 +7,10 @@ use crate::base::paths::AnyPath;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum TestNote {
+    /// The test left these processes running, and its family has `leaks = "warn"`.
     ForgivenLeak(Vec<CommandLine>),
     ExpectedTrip(Violation),
-    /// Of a test that had failed already.
+    /// The `teardown` failed after the test had failed already.
     TeardownFailed(StepFailure),
     BlindSpot(BlindSpot),
     Residue(Residue),
@@ -19,23 +20,25 @@ pub enum TestNote {
         run: u32,
         of: u32,
     },
-    /// The test shows the signs of this side effect.
+    /// The test shows the signs of this side effect, which the remedy would end.
     Hint(SideEffect, Remedy),
 }
 
-/// What ends a side effect.
+/// The setting or command that ends a [`SideEffect`].
 #[derive(Debug, Clone, PartialEq)]
 pub enum Remedy {
     ObserveBy(Mechanism),
-    /// For `exec`, whose output is not seen.
+    /// `--ptrace`, for `exec`, whose output tripline does not see.
     PtraceFlag,
+    /// Keeping the tests apart, and running `tripline prove`.
     Prove,
     GuardedNetwork,
     AllowWrite(AnyPath),
     AllowSocket(AnyPath),
     AllowRead(AnyPath),
+    /// Naming this variable in `env.pass`.
     Pass(&'static str),
-    /// At least one of the two is there.
+    /// Moving the sandboxes to another folder, or switching layers off. At least one of the two is given.
     MoveOrSwitchOff {
         sandboxes_to: Option<AnyPath>,
         layers: Layers,
@@ -45,9 +48,13 @@ pub enum Remedy {
 /// Calls that the observer could not read or keep, and that went ahead.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum BlindSpot {
+    /// This program is not a 64-bit one.
     ForeignProgram(String),
+    /// This program forbids reading its memory.
     UnreadableMemory(String),
+    /// This program has mounts of its own, so its paths may mean other files.
     OwnMounts(String),
+    /// The test touched more paths than this limit.
     TooManyTouches(usize),
 }
 
@@ -59,17 +66,20 @@ pub enum Residue {
     MountOverTmp,
 }
 
+/// A way in which tripline's own isolation can make a correct test fail.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum SideEffect {
     NoSetuid,
     NoMounts,
+    /// In a user namespace, other users' files seem to be nobody's.
     OwnersUnmapped,
     NoLinksAcrossMounts,
-    /// Of the folder that holds the runs.
+    /// This folder, which holds the runs, may be too small.
     NoRoom(AnyPath),
     PortInUse,
     PrivateNetwork,
     NoSystemBus(AnyPath),
+    /// The test cannot have a seccomp listener of its own beside the observer's.
     OneListener,
     ReadOnlyHome,
     LandlockRefusal,
@@ -78,9 +88,11 @@ pub enum SideEffect {
     InterruptedCall,
     NoDebugger,
     CacheRefused(AnyPath),
+    /// The observer refused to open this file for writing, and gave the test a copy.
     GivenCopy(AnyPath),
     NoIoUring,
     HiddenSecret(AnyPath),
+    /// Under each new HOME, Cargo builds the dependencies again.
     CargoBuildsAgain,
 }
 
@@ -90,7 +102,8 @@ pub enum RunNote {
     Excused { change: Violation, excuse: Excuse },
     /// A family went without something that it asked for, or would expect.
     Shortfall { family: String, lack: Shortfall },
-    /// Tests ran in new processes: those of these files, which brought the obstacle, or all of a server.
+    /// Tests ran in new processes and were not forked: those of `files`, which brought the obstacle, or with `is_whole`
+    /// all those of a server.
     Unforked { family: String, obstacle: ForkObstacle, files: Vec<AnyPath>, is_whole: bool },
     /// `ulimit -n` let only so many tests run at once.
     FewDescriptors { jobs: usize },
@@ -98,33 +111,35 @@ pub enum RunNote {
     CargoBuildsAgain { family: String },
     /// Under `--cached`, this family had no observer.
     NothingCached { family: String },
-    /// Tests that passed under `--cached` and will run again: the first, and how many.
+    /// Tests passed under `--cached` and will run again. `test` is the first of them, and `tests` their number.
     NotRecorded { test: String, why: Uncacheable, tests: usize },
 }
 
-/// From the strongest to the weakest.
+/// Why a change is not held against the tests. The variants go from the strongest excuse to the weakest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Excuse {
+    /// The layers show that no test made the change.
     NoTestDidIt,
-    /// No call of a test made it, but a test could ask an outside server to.
+    /// No call of a test made the change, but a test could have asked an outside server to.
     NoTestDidItItself,
     /// Every family that may have made it is allowed to.
     Allowed,
     /// This program was running outside the tests, and rewrites the file whenever it does.
     ProgramIsRunning(&'static str),
-    /// `unattributed = "warn"`
+    /// The registry has `unattributed = "warn"`.
     Tolerated,
 }
 
+/// What a family went without.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Shortfall {
-    /// Without a refusal, it is for want of the namespaces layer.
+    /// It had no private network. Without a refusal, that is for want of the namespaces layer.
     PrivateNetwork(Option<Refusal>),
     Ptrace(Option<Refusal>),
-    /// It was observed by ptrace, for this reason.
+    /// It was observed by ptrace, since notification was refused.
     Notification(Refusal),
     Seatbelt(Refusal),
-    /// What its other layers stopped goes unnamed.
+    /// It had no observer, so what its other layers stopped goes unnamed.
     Observer,
     PrivateTmp,
 }

@@ -8,28 +8,30 @@ use serde::{Deserialize, Serialize};
 use super::{CaseOutcome, Exit, Reason, Status, TestId, TestNote, Violation};
 use crate::base::paths::AnyPath;
 
+/// All that a run knows of one test, once the guards have had their say.
 #[derive(Debug, Clone, PartialEq)]
 pub struct TestOutcome {
     pub id: TestId,
     pub family: String,
     pub status: Status,
     pub reason: Option<Reason>,
-    /// Only what fails the test.
+    /// The violations that fail the test. An expected or a forgiven one is among the notes.
     pub violations: Vec<Violation>,
     pub notes: Vec<TestNote>,
-    /// A skip that the test's author asked for.
+    /// Whether this is a skip that the test's author asked for.
     pub is_ignored: bool,
+    /// The reason for each part that the test skipped.
     pub partial_skips: Vec<String>,
     pub failing_lines: Vec<String>,
     pub output: Option<String>,
     pub duration: Duration,
-    /// The first one first. None of them has earlier ones of its own.
+    /// The attempts before this one, oldest first. None of them has earlier attempts of its own.
     pub earlier_attempts: Vec<TestOutcome>,
     pub exit: Option<Exit>,
     pub kept_sandbox: Option<PathBuf>,
-    /// The slot, and how long after the run's start, if the test started.
+    /// The test's slot, and how long after the run's start it began. `None` if it never started.
     pub started: Option<(usize, Duration)>,
-    /// Only where the run asked for them.
+    /// The shared resources that the test used. This is filled only where the run asks for it.
     pub touches: Vec<(Resource, Touch)>,
     pub cases: Vec<CaseOutcome>,
 }
@@ -62,7 +64,7 @@ impl TestOutcome {
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Resource {
     Path(AnyPath),
-    /// With its leading `@`.
+    /// The name includes its leading `@`.
     AbstractSocket(String),
     Port(u16),
 }

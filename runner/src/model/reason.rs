@@ -10,22 +10,26 @@ use crate::base::paths::AnyPath;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Reason {
-    /// In the words of the test or of its runner.
+    /// The reason is in the words of the test or of its runner.
     Reported(String),
     TimedOut(Duration),
     NotStarted(StartFailure),
+    /// The test's runner could not load its file.
     NotLoaded,
+    /// The test exited with 0 before it gave its result.
     ExitedEarly,
     WorkerKilled,
     TeardownFailed(StepFailure),
     UnmetGate(UnmetGate),
     Cancelled(Cancellation),
+    /// Under `--cached`, the test has passed before with the same inputs.
     SameInputs,
 }
 
+/// Why the run ended before a test had its result.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Cancellation {
-    /// It was running when the run was stopped.
+    /// The test was running when the run was stopped.
     Stopped,
     Signal(i32),
     FailFast,
@@ -36,15 +40,22 @@ pub enum Cancellation {
         family: String,
         layer: Layer,
     },
-    /// The machine's fault, such as a full disk. No later test would fare better.
+    /// The machine has a fault, such as a full disk. No later test would fare better.
     Broken(String),
 }
 
 /// Why a test's process never began. It is the test's own fault, or its family's.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum StartFailure {
-    Program { name: OsString, fault: ProgramFault },
-    Directory { path: AnyPath, cause: String },
+    Program {
+        name: OsString,
+        fault: ProgramFault,
+    },
+    /// The working folder cannot be entered.
+    Directory {
+        path: AnyPath,
+        cause: String,
+    },
     Setup(StepFailure),
     Labs(LabFailure),
 }
@@ -54,11 +65,13 @@ pub enum ProgramFault {
     NotFound,
     NotExecutable,
     UnreadableScript(String),
-    /// A script that nothing says how to run.
+    /// The program is a script, and nothing says how to run it.
     NoInterpreter,
+    /// The system would not start the program, for this reason.
     Refused(String),
 }
 
+/// How the helper process that starts or checks a test's labs failed.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum LabFailure {
     Helper(StepFailure),
@@ -81,7 +94,7 @@ pub struct UnmetGate {
     pub install_hint: Option<String>,
 }
 
-/// `gate` is the gate as the registry would spell it.
+/// Why a gate is not met. Each `gate` field holds the gate as the registry would spell it.
 #[derive(Debug, Clone, PartialEq)]
 pub enum GateFault {
     /// `gate` is `None` where any version would do.
@@ -112,7 +125,7 @@ pub enum GateFault {
 #[derive(Debug, Clone, PartialEq)]
 pub enum VersionAnswer {
     Told(Vec<u64>),
-    /// With the first line that it wrote to standard error, if it failed.
+    /// It told no version. If it failed, this holds the first line that it wrote to standard error.
     Silent(Option<String>),
     TimedOut {
         flag: &'static str,

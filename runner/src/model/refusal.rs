@@ -13,6 +13,7 @@ pub struct Refusal {
     pub cause: Option<String>,
 }
 
+/// Something that a worker asks of the host.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Feature {
     Layer(Layer),
@@ -22,8 +23,10 @@ pub enum Feature {
     Notification,
 }
 
+/// What stands in the way of a [`Feature`].
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Obstacle {
+    /// The feature needs Linux on x86-64 or AArch64.
     OtherSystem,
     NoUserNamespaces,
     NoUserMapping,
@@ -33,32 +36,40 @@ pub enum Obstacle {
     NoNewProc,
     NoReadOnlyHome,
     NoPrivateTmp,
+    /// A secret cannot be covered by a mount.
     NoMasks,
     NoLandlock,
     OldLandlock {
         abi: i32,
     },
+    /// Landlock refused the policy's rules.
     LandlockRules,
     NoSeccomp,
     OldKernel {
         release: String,
     },
+    /// Another seccomp listener is in force, and there can be only one.
     OtherListener,
     NoMemoryReading,
     NoProc,
+    /// The value of `kernel.yama.ptrace_scope` forbids it.
     PtraceScope(u8),
     AlreadyTraced,
+    /// The layer's thread could not be started.
     NoThread,
     NoSubreaper,
-    /// The folder on which a grant did not hold.
+    /// A grant did not hold on the file system of this folder.
     LandlockGrant(String),
+    /// The feature needs macOS.
     NoMac,
     NoSandboxExec,
     InAnotherSandbox,
     ProfileRejected,
-    /// With what a correct test could not do.
+    /// Under seatbelt, a correct test could not do this.
     SeatbeltHinders(String),
+    /// Seatbelt stopped none of the violations of its self-check.
     SeatbeltStopsNothing,
+    /// The caller's servers could not be listed, so seatbelt could not close them to tests.
     UnlistedServers,
 }
 
@@ -69,29 +80,32 @@ impl Feature {
 }
 
 impl Obstacle {
+    /// The refusal of this layer, for this reason.
     pub fn to(self, layer: Layer) -> Refusal {
         Refusal { feature: Feature::Layer(layer), obstacle: self, cause: None }
     }
 
-    /// Whether every worker would meet it. The others may come of one policy's paths, or of one moment.
+    /// Whether every worker on this host would meet the obstacle, so that there is no use in asking again.
     pub fn is_the_hosts(&self) -> bool {
-        let namespaces_lift_it = matches!(self, Self::PtraceScope(2) | Self::NoSubreaper);
-        !namespaces_lift_it
-            && !matches!(
-                self,
-                Self::NoReadOnlyHome
-                    | Self::NoPrivateTmp
-                    | Self::NoMasks
-                    | Self::LandlockRules
-                    | Self::NoThread
-                    | Self::LandlockGrant(_)
-                    | Self::ProfileRejected
-                    | Self::SeatbeltHinders(_)
-            )
+        match self {
+            // A worker with namespaces does not meet these.
+            Self::PtraceScope(2) | Self::NoSubreaper => false,
+            // These may come of one policy's paths, or of one moment.
+            Self::NoReadOnlyHome
+            | Self::NoPrivateTmp
+            | Self::NoMasks
+            | Self::LandlockRules
+            | Self::NoThread
+            | Self::LandlockGrant(_)
+            | Self::ProfileRejected
+            | Self::SeatbeltHinders(_) => false,
+            _ => true,
+        }
     }
 }
 
 impl Refusal {
+    /// Adds what the system said.
     pub fn because(self, cause: impl ToString) -> Self {
         Self { cause: Some(cause.to_string()), ..self }
     }

@@ -19,11 +19,12 @@ pub struct SessionComparison {
 pub struct ComparedSession {
     /// The name that it goes by, such as "the default session".
     pub label: String,
-    /// Those that lead to it, with symlinks resolved.
+    /// The sockets that lead to it, with symlinks resolved.
     pub sockets: Vec<AnyPath>,
     pub event: SessionEvent,
 }
 
+/// What became of one session between two looks.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum SessionEvent {
     /// `panes` is `None` where this host has no means to ask for them.
@@ -37,11 +38,11 @@ pub enum SessionEvent {
         lost: Vec<String>,
         gained: Vec<String>,
     },
-    /// Keys reached a stand-in's pane. With the first line of new text, if they left one.
+    /// Keys reached a stand-in's pane. This holds the first line of new text, if they left one.
     Typed(Option<String>),
-    /// Of a declared session's probe.
+    /// A declared session's probe printed the same as before.
     SameOutput,
-    /// With the numbers of lines.
+    /// A declared session's probe printed something else. The fields count lines.
     OtherOutput {
         lost: usize,
         gained: usize,
@@ -53,20 +54,26 @@ pub enum SessionEvent {
 /// A request to a stand-in that is no query.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StrayRequest {
-    /// The method or the command. Empty for what has none.
+    /// The method or the command. It is empty for a request that has none.
     pub name: String,
     pub by: Option<CommandLine>,
-    /// As far as it is known.
+    /// Why the request went to the stand-in, as far as that is known.
     pub why: Vec<Misdirection>,
 }
 
-/// Why a call went to the default session. A text is the name of a flag or of a variable.
+/// Why a call went to the default session. Each string is the name of a flag or of a variable.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Misdirection {
+    /// The tool does not read this flag after `--`.
     FlagAfterSeparator(String),
+    /// This flag picks a server only before the command.
     FlagAfterCommand(String),
+    /// This flag was given again, and the last one counts.
     LastFlagWon(String),
-    Outranked { winner: String, loser: String },
+    Outranked {
+        winner: String,
+        loser: String,
+    },
     Variable(String),
     NamesDefault,
     NamesNoSession,

@@ -1,4 +1,7 @@
-//! `${NAME}` in the values of `env.set`.
+//! Templates: the values of `env.set`, in which `${NAME}` stands for a variable and `$${` for a plain `${`.
+//!
+//! A name means another value of `env.set` if there is one, and otherwise the variable that the test would have without
+//! `env.set`. A value's own name always means the latter, so `PATH = "bin:${PATH}"` extends the test's PATH.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -18,62 +21,71 @@ pub enum BadTemplate {
 /// Gives the variables that `env.set` goes on top of.
 pub type VariablesBelow<'a> = &'a dyn Fn(&str) -> Option<OsString>;
 
-/// The text that stands for itself.
+/// The template that expands to exactly this text.
 pub fn literal(text: &str) -> String {
     text.replace("${", "$${")
 }
 
-/// Expands every value. A name is another value's, or else one from `below`, as a value's own name is too.
-/// An error comes with the name of its variable.
+/// Expands every value of `set`. An error comes with the name of the variable that could not be expanded.
 pub fn expand<'a>(
     set: &'a BTreeMap<String, String>,
     below: VariablesBelow,
 ) -> Result<BTreeMap<&'a str, OsString>, (&'a str, BadTemplate)> {
-    let mut expansion = Expansion { set, below, done: BTreeMap::new() };
+    let mut expansion = Expansion { set, below, expanded: BTreeMap::new() };
     for name in set.keys() {
-        expansion.value(name, 0).map_err(|why| (&**name, why))?;
+        expansion.value(name, 0).map_err(|fault| (name.as_str(), fault))?;
     }
-    Ok(expansion.done)
+    Ok(expansion.expanded)
 }
 
 struct Expansion<'a, 'b> {
     set: &'a BTreeMap<String, String>,
     below: VariablesBelow<'b>,
-    done: BTreeMap<&'a str, OsString>,
+    /// The values that are finished, so that none is expanded twice.
+    expanded: BTreeMap<&'a str, OsString>,
 }
 
 impl<'a> Expansion<'a, '_> {
-    fn value(&mut self, own: &'a str, depth: usize) -> Result<OsString, BadTemplate> {
-        match self.done.get(own) {
-            Some(value) => return Ok(value.clone()),
-            None if depth > DEEPEST => return Err(BadTemplate::Circular),
-            None => {}
+    /// The expanded value of `own_name`. `depth` counts the values that led here, and so reveals a circle.
+    fn value(&mut self, own_name: &'a str, depth: usize) -> Result<OsString, BadTemplate> {
+        if let Some(value) = self.expanded.get(own_name) {
+            return Ok(value.clone());
         }
-        let (mut value, mut rest) = (OsString::new(), &*self.set[own]);
+        if depth > DEEPEST {
+            return Err(BadTemplate::Circular);
+        }
+        let mut value = OsString::new();
+        let mut rest = self.set[own_name].as_str();
         while let Some((before, after)) = rest.split_once("${") {
             value.push(before);
+            // This is `$${`, and its one `$` has just been pushed.
             if before.ends_with('$') {
                 value.push("{");
                 rest = after;
                 continue;
             }
-            let (name, after) = after.split_once('}').ok_or(BadTemplate::Malformed)?;
-            if name.is_empty() || !name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_') {
+            let (name, after_name) = after.split_once('}').ok_or(BadTemplate::Malformed)?;
+            if !is_variable_name(name) {
                 return Err(BadTemplate::Malformed);
             }
-            value.push(match name != own && self.set.contains_key(name) {
-                true => self.value(name, depth + 1)?,
-                false => (self.below)(name).unwrap_or_default(),
-            });
+            if name != own_name && self.set.contains_key(name) {
+                value.push(self.value(name, depth + 1)?);
+            } else {
+                value.push((self.below)(name).unwrap_or_default());
+            }
             if value.len() > LONGEST_VALUE {
                 return Err(BadTemplate::TooLong);
             }
-            rest = after;
+            rest = after_name;
         }
         value.push(rest);
-        self.done.insert(own, value.clone());
+        self.expanded.insert(own_name, value.clone());
         Ok(value)
     }
+}
+
+fn is_variable_name(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }
 
 #[cfg(test)]
@@ -100,7 +112,8 @@ mod tests {
             assert_eq!(first_of(values), expected.map(str::to_owned), "{values:?}");
         }
         let doubling: Vec<String> = (1..30).map(|next| format!("${{V{next}}}").repeat(2)).collect();
-        assert_eq!(first_of(&Vec::from_iter(doubling.iter().map(|it| &**it))), Err(BadTemplate::TooLong));
+        let doubling: Vec<&str> = doubling.iter().map(String::as_str).collect();
+        assert_eq!(first_of(&doubling), Err(BadTemplate::TooLong));
     }
 
     #[test]

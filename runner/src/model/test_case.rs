@@ -1,4 +1,4 @@
-//! One test, ready to run.
+//! One test that is ready to run, and the types by which a kind says how to start it and what came of it.
 
 use std::borrow::Cow;
 use std::ffi::OsString;
@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{FamilyId, FilePart, ServerCommand, TestId};
 
+/// One test, as its kind lists it. It gets a sandbox of its own, and one status.
 #[derive(Debug, Clone)]
 pub struct TestCase {
     pub id: TestId,
@@ -20,9 +21,9 @@ pub struct TestCase {
     /// The package that holds the test, for a kind that has packages.
     pub package: Option<Arc<str>>,
     pub action: Action,
-    /// For a kind that can run any of a file's tests together.
+    /// The other tests of its file, for a kind that can run any of them together.
     pub part: Option<FilePart>,
-    /// What to fork the test's process from.
+    /// The fork server from which the test's process comes, if it has one.
     pub server: Option<Arc<ServerCommand>>,
 }
 
@@ -32,12 +33,13 @@ impl TestCase {
     }
 }
 
+/// What running a test comes to.
 #[derive(Debug, Clone)]
 pub enum Action {
     Run(Invocation, OutputFormat),
-    /// Left out by its author, as with `#[ignore]`: a skip that no required lane objects to.
+    /// The test's author left it out for this reason, as with `#[ignore]`. No required lane objects to such a skip.
     Ignore(String),
-    /// Known to fail before it starts, as when pytest cannot collect its file. Holds the output to show.
+    /// The test is known to fail, as when pytest cannot collect its file. This holds the output to show.
     Broken(String),
 }
 
@@ -47,9 +49,9 @@ pub struct Invocation {
     /// A bare name is looked up on the sandbox's PATH; a relative path lies under `cwd`.
     pub program: OsString,
     pub args: Vec<OsString>,
-    /// Absolute. Not a `PathBuf`, which serde refuses unless it is UTF-8.
+    /// The absolute working folder. It is no `PathBuf`, which serde refuses unless it is UTF-8.
     pub cwd: OsString,
-    /// Set on top of the sandbox's variables, and under the registry's `env.set`.
+    /// Variables that go on top of the sandbox's, and under the registry's `env.set`.
     pub env: Arc<Vec<(OsString, OsString)>>,
     /// `program` is a script, which runs by its `#!` line or its extension.
     pub by_shebang: bool,
@@ -70,7 +72,10 @@ impl Exit {
 
 impl From<ExitStatus> for Exit {
     fn from(status: ExitStatus) -> Self {
-        status.signal().map_or(Self::Code(status.code().unwrap_or(1)), Self::Signal)
+        match status.signal() {
+            Some(signal) => Self::Signal(signal),
+            None => Self::Code(status.code().unwrap_or(1)),
+        }
     }
 }
 
@@ -89,11 +94,11 @@ impl std::fmt::Display for Exit {
 /// What a test says of itself, before the guards have their say.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Verdict {
-    /// With the reasons of any parts that it skipped.
+    /// The test passed. `partial_skips` has the reason for each part that it skipped.
     Pass {
         partial_skips: Vec<String>,
     },
-    /// Its runner ran it again by itself. With the reason of each failed try.
+    /// The test passed after its own runner ran it again. `failures` has the reason for each failed try.
     PassOnRetry {
         partial_skips: Vec<String>,
         failures: Vec<String>,
@@ -101,9 +106,9 @@ pub enum Verdict {
     Skip {
         reason: String,
     },
-    /// It ended its runner's process with success, before its result. That is a failure.
+    /// The test ended its runner's process with success before it gave its result. That is a failure.
     ExitedEarly,
-    /// With its `not ok` lines, which a long output may have lost.
+    /// The test failed. Its `not ok` lines are kept apart, since a long output may have lost them.
     Fail {
         reason: String,
         failing_lines: Vec<String>,
@@ -124,12 +129,13 @@ pub trait Lister {
     fn list(&mut self, commands: Vec<(FamilyId, Invocation)>) -> crate::base::error::Result<Vec<Listing>>;
 }
 
+/// What a command that lists tests gave.
 #[derive(Debug, Clone)]
 pub struct Listing {
     pub exit: Exit,
-    /// All of it.
+    /// The whole standard output.
     pub stdout: Vec<u8>,
-    /// Its head and tail.
+    /// The head and the tail of standard error.
     pub stderr: String,
 }
 
@@ -148,11 +154,11 @@ impl OutputFormat {
     }
 }
 
-/// What one test has measured.
+/// The code coverage that one test has measured.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct CoveragePart {
-    /// Parts add up only under one.
+    /// Only parts with the same configuration can be added up.
     pub configuration: String,
-    /// Only the test's kind reads it.
+    /// The measurement, in a form that only the test's kind reads.
     pub line: String,
 }

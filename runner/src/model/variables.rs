@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::base::glob::{self, GlobError, GlobSet};
 
-/// Kept as the caller has them. A trailing `*` matches any ending.
+/// The variables that a test keeps as the caller has them. A `*` matches any text.
 #[rustfmt::skip]
 pub const KEPT: &[&str] = &[
     // Identity and programs
@@ -43,7 +43,9 @@ pub const KEPT: &[&str] = &[
     "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO", "CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE",
 ];
 
-/// Set to the sandbox's own directories, each given relative to it.
+/// The variables that lead to the sandbox's own folders, each with its path relative to the sandbox.
+///
+/// `h` is the home, `t` the temp folder and `r` the runtime folder. Short names leave room in a socket's path.
 pub const DIRECTORIES: &[(&str, &str)] = &[
     ("HOME", "h"),
     // Native programs take the home from this, and not from HOME.
@@ -59,19 +61,22 @@ pub const DIRECTORIES: &[(&str, &str)] = &[
     ("SCREENDIR", "r/screen"),
 ];
 
-/// The folders behind [`DIRECTORIES`], each after its parent. screen makes its own.
+/// The folders that are made for [`DIRECTORIES`], each after its parent. screen makes its own.
 pub const FOLDERS: &[&str] =
     &["h", "t", "r", "h/.config", "h/.cache", "h/.local", "h/.local/share", "h/.local/state"];
 
-/// Whether a path in the real home may appear at its place in a sandbox's. With herdr's folder would come its live
-/// session.
+/// Whether a path in the real home may appear at its place in a sandbox's.
 pub fn may_be_shared(in_home: &Path) -> bool {
-    let is_own = FOLDERS.iter().any(|folder| Path::new("h").join(in_home) == Path::new(folder));
-    let is_live = in_home == ".config/herdr" || in_home.starts_with(".config/herdr/sessions");
-    !is_own && !is_live && in_home != ".gitconfig" && in_home.extension().is_none_or(|it| it != "sock")
+    let in_sandbox = Path::new("h").join(in_home);
+    let belongs_to_sandbox =
+        FOLDERS.iter().any(|folder| in_sandbox == Path::new(folder)) || in_home == ".gitconfig";
+    // With herdr's folder would come its live session.
+    let holds_live_session = in_home == ".config/herdr" || in_home.starts_with(".config/herdr/sessions");
+    let is_socket = in_home.extension().is_some_and(|extension| extension == "sock");
+    !belongs_to_sandbox && !holds_live_session && !is_socket
 }
 
-/// Set to the same value for every test, so that none behaves differently inside a pane.
+/// The variables that have the same value for every test, so that none behaves differently inside a pane.
 pub const FIXED: &[(&str, &str)] = &[
     ("SHELL", "/bin/sh"),
     ("TERM", "xterm-256color"),
@@ -96,13 +101,15 @@ pub struct NameSet {
 
 impl NameSet {
     pub fn new(patterns: &[String]) -> Result<Self, GlobError> {
-        let exceptions = patterns.iter().filter_map(|pattern| pattern.strip_prefix('!'));
-        let others = patterns.iter().map(String::as_str).filter(|pattern| !pattern.starts_with('!'));
-        let compile = |globs: Result<Vec<_>, _>| GlobSet::new(globs?);
-        Ok(Self {
-            included: compile(others.map(glob::over_names).collect())?,
-            excepted: compile(exceptions.map(glob::over_names).collect())?,
-        })
+        let mut included = Vec::new();
+        let mut excepted = Vec::new();
+        for pattern in patterns {
+            match pattern.strip_prefix('!') {
+                Some(exception) => excepted.push(exception),
+                None => included.push(pattern.as_str()),
+            }
+        }
+        Ok(Self { included: compile_globs(&included)?, excepted: compile_globs(&excepted)? })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -112,4 +119,12 @@ impl NameSet {
     pub fn contains(&self, name: &OsStr) -> bool {
         self.included.is_match(name) && !self.excepted.is_match(name)
     }
+}
+
+fn compile_globs(patterns: &[&str]) -> Result<GlobSet, GlobError> {
+    let mut globs = Vec::new();
+    for pattern in patterns {
+        globs.push(glob::over_names(pattern)?);
+    }
+    GlobSet::new(globs)
 }

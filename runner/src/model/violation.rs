@@ -8,46 +8,27 @@ use serde::{Deserialize, Serialize};
 use super::{Guard, HostRule, LabFailure, SessionComparison, SessionEvent, StrayRequest, Tool};
 use crate::base::paths::AnyPath;
 
+/// One finding of a guard. It fails the test or the run, unless it was expected or is excused.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Violation {
     /// The observer or a shim stopped a call. `count` includes the like ones that were folded into it.
-    BlockedCall {
-        by: CommandLine,
-        call: ForbiddenCall,
-        count: u32,
-    },
+    BlockedCall { by: CommandLine, call: ForbiddenCall, count: u32 },
     /// Files that the test left in the checkout, and that git does not ignore.
     Litter(Vec<AnyPath>),
+    /// Processes that the test left running.
     Leak(Vec<CommandLine>),
     /// Daemons that started with these forbidden variables.
-    Daemon {
-        program: String,
-        names: Vec<String>,
-        count: u32,
-    },
-    /// `count` includes the like requests that were folded into it.
-    StandInAsked {
-        tool: Tool,
-        request: StrayRequest,
-        count: u32,
-    },
-    /// The comparison found what no request explains, such as keys from an attached client.
-    StandInReached {
-        tool: Tool,
-        event: SessionEvent,
-    },
-    /// The comparison found these, and a test may have made them.
-    FilesChanged {
-        guard: Guard,
-        changes: Vec<FileChange>,
-    },
-    /// Also where a probe could not show that it is unchanged.
+    Daemon { program: String, names: Vec<String>, count: u32 },
+    /// A request that is no query went to a stand-in session. `count` includes the like ones that were folded into it.
+    StandInAsked { tool: Tool, request: StrayRequest, count: u32 },
+    /// A stand-in changed in a way that no request explains, such as by keys from an attached client.
+    StandInReached { tool: Tool, event: SessionEvent },
+    /// The comparison found these changes, and a test may have made them.
+    FilesChanged { guard: Guard, changes: Vec<FileChange> },
+    /// A live session changed, or its probe could not show that it is unchanged.
     SessionChanged(SessionComparison),
     /// A guard could not look, so nothing shows that all is well.
-    Unchecked {
-        subject: UncheckedSubject,
-        cause: String,
-    },
+    Unchecked { subject: UncheckedSubject, cause: String },
     /// The helper that was to compare a test's stand-ins failed.
     LabsUnchecked(LabFailure),
     /// The family expects this guard to fire, and it did not.
@@ -82,6 +63,7 @@ pub struct CommandLine {
     pub words: Vec<OsString>,
 }
 
+/// What a blocked call would have done.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum ForbiddenCall {
     Change { operation: FileOperation, path: AnyPath, zone: Zone },
@@ -116,15 +98,16 @@ pub enum FileOperation {
     Stage,
 }
 
-/// Whose a guarded path is.
+/// The kind of guarded area that a path lies in.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Zone {
     Home,
-    /// Under `protect.paths`.
+    /// A path that the registry's `protect.paths` names.
     Protected,
     Checkout,
     /// A git directory.
     Repository,
+    /// The run's folder, outside the test's own sandbox.
     OtherSandboxes,
     /// A socket that a server outside the test needs, or the way to one.
     LiveSocket,
@@ -149,13 +132,13 @@ pub enum Server {
         socket: AnyPath,
     },
     Socket(AnyPath),
-    /// With its leading `@`.
+    /// The name includes its leading `@`.
     AbstractSocket(String),
     Port(SocketAddr),
     Remote {
-        /// By its name, if that is known.
+        /// The host's name if that is known, and otherwise its address.
         host: HostRule,
-        /// Beside a name.
+        /// The address, where `host` is a name.
         address: Option<IpAddr>,
         by: Delivery,
     },
@@ -175,25 +158,29 @@ pub enum Delivery {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Disturbance {
     Signal(i32),
-    /// Asks the kernel to send signals later, when a file is ready.
+    /// It asks the kernel to send signals later, when a file is ready.
     SignalOnInput,
-    /// A debugger stops what it attaches to.
+    /// It attaches as a debugger, which stops the process.
     Attach,
-    /// Its priority, or the processors that it may use.
+    /// It changes the priority, or the processors that the process may use.
     Reschedule,
+    /// It changes a resource limit.
     Limit,
-    /// Its memory, or a setting under `/proc`.
+    /// It writes to the process's memory, or to a setting under `/proc`.
     Alter,
 }
 
 /// A process that the test did not start.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Stranger {
+    /// Every process at once, as with `kill -1`.
     Everyone,
+    /// The worker that runs the test, which is its parent.
     Worker,
     Named(String),
 }
 
+/// What a guard could not look at.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum UncheckedSubject {
     Litter,
@@ -207,11 +194,11 @@ pub enum UncheckedSubject {
 pub struct FileChange {
     pub path: AnyPath,
     pub event: FileEvent,
-    /// It took more than a change of mode, owner or times, or a truncation.
+    /// Whether the change took more than a truncation, or a change of mode, owner or times.
     pub was_written: bool,
     /// The file that is there now.
     pub identity: Option<FileIdentity>,
-    /// It has or had a hard link, through which it can be changed from elsewhere.
+    /// Whether the file has or had a hard link, through which it can be changed from elsewhere.
     pub has_other_names: bool,
 }
 
@@ -222,6 +209,7 @@ pub enum FileEvent {
     Removed,
 }
 
+/// Tells a file from every other, whatever its name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct FileIdentity {
     device: u64,
