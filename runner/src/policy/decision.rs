@@ -38,7 +38,7 @@ struct GuardedArea {
 }
 
 impl Policy {
-    /// Whether a test may change a path outside its own sandbox. `standing` is asked only about paths in the checkout.
+    /// Whether a test may change a path outside its own sandbox. `standing` is asked only in the checkout.
     ///
     /// A grant that the user wrote outranks everything. Any other grant holds only if no guarded area lies inside it
     /// on the way to the path, since a home may lie in `/tmp`. Such a grant never opens a tracked file.

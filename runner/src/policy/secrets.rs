@@ -1,7 +1,7 @@
 //! Works out which files and folders are hidden from a family's tests.
 //!
 //! [`secret_rules`] lists the secret places once for a run: the built-in ones, and the registry's `protect.secrets`.
-//! [`Surroundings::secrets`] then takes out what one family may read or use. If that lies inside a secret folder, the
+//! `Surroundings::secrets` then takes out what one family may read or use. If that lies inside a secret folder, the
 //! folder's other entries are hidden one by one.
 
 use std::path::{Path, PathBuf};

@@ -1,5 +1,8 @@
-//! The tests of a bats run as cases, from its TAP.
+//! Reads the tests of a bats run as cases, from its TAP.
+//!
+//! A case counts as failed from its `begin` line until its `ok` line, so one that never ends does not look green.
 
+use std::ops::Range;
 use std::time::Instant;
 
 use crate::base::lines::{number, text};
@@ -8,6 +11,8 @@ use crate::model::{CaseOutcome, Status};
 
 const MOST_CASES: usize = 100_000;
 const LONGEST_OUTPUT: usize = 16 << 10;
+/// The span of a case that has begun and has no result yet.
+const UNENDED: Range<u64> = 0..u64::MAX;
 
 pub struct BatsCases {
     /// The names of the tests that the run should have, as their file spells them.
@@ -16,7 +21,7 @@ pub struct BatsCases {
     cases: Vec<CaseOutcome>,
     /// When the latest test began. bats's own timing would cost a process or two a test.
     since: Instant,
-    /// Its name, as bats says it.
+    /// The name of the latest test, as bats says it.
     begun: String,
 }
 
@@ -29,67 +34,111 @@ impl BatsCases {
         let numbered = |start: &str| line.strip_prefix(start.as_bytes()).and_then(number);
         if let Some((count, _)) = numbered("1..") {
             self.planned.get_or_insert(count);
-        } else if let Some((at, name)) = numbered("begin ") {
-            self.since = Instant::now();
-            self.begun = text(name);
-            self.set(at, &text(name), |case| case.span = 0..u64::MAX);
-        } else if let Some((at, rest)) = numbered("ok ").or(numbered("not ok ")) {
-            let (rest, duration) = (text(rest), std::mem::replace(&mut self.since, Instant::now()).elapsed());
-            let skip = rest
-                .split_once(" # skip ")
-                .or(rest.strip_suffix(" # skip").map(|name| (name, "no reason given")));
-            let (name, status, reason) = match skip {
-                _ if line.starts_with(b"not") => (&*rest, Status::Fail, None),
-                _ if rest == self.begun => (&*rest, Status::Pass, None),
-                Some((name, reason)) => (name, Status::Skip, Some(reason.to_owned())),
-                None => (&*rest, Status::Pass, None),
-            };
-            // A test can send `ok` to descriptor 3 before it fails.
-            if let Some(case) = self.cases.get_mut((at as usize).wrapping_sub(1))
-                && status == Status::Fail
-            {
-                case.status = status;
-            }
-            self.set(at, name, |case| {
-                (case.status, case.reason, case.duration, case.span) = (status, reason, duration, 0..0)
-            });
-        } else if let Some(case) =
-            self.cases.last_mut().filter(|case| case.status == Status::Fail && !case.is_unended())
-            && let Some(comment) = line.strip_prefix(b"# ").map(String::from_utf8_lossy)
+        } else if let Some((test_number, name)) = numbered("begin ") {
+            self.begin(test_number, &text(name));
+        } else if let Some((test_number, description)) = numbered("ok ") {
+            self.read_ok(test_number, &text(description));
+        } else if let Some((test_number, name)) = numbered("not ok ") {
+            self.read_not_ok(test_number, &text(name));
+        } else if let Some(comment) = line.strip_prefix(b"# ") {
+            self.add_comment(comment);
+        }
+    }
+
+    fn begin(&mut self, test_number: u64, name: &str) {
+        self.since = Instant::now();
+        name.clone_into(&mut self.begun);
+        self.add_if_next(test_number, name);
+    }
+
+    fn read_ok(&mut self, test_number: u64, description: &str) {
+        // A test's own name may hold ` # skip`, so a description that is just the name is a pass.
+        if description == self.begun {
+            self.end(test_number, description, Status::Pass, None);
+        } else if let Some((name, reason)) = description.split_once(" # skip ") {
+            self.end(test_number, name, Status::Skip, Some(reason));
+        } else if let Some(name) = description.strip_suffix(" # skip") {
+            self.end(test_number, name, Status::Skip, Some("no reason given"));
+        } else {
+            self.end(test_number, description, Status::Pass, None);
+        }
+    }
+
+    fn read_not_ok(&mut self, test_number: u64, name: &str) {
+        // A test can send `ok` to descriptor 3 before it fails, so a failure counts even for a case that has ended.
+        if let Some(case) = self.cases.get_mut(index_of(test_number)) {
+            case.status = Status::Fail;
+        }
+        self.end(test_number, name, Status::Fail, None);
+    }
+
+    /// Gives a case its result, unless it has one already.
+    fn end(&mut self, test_number: u64, name: &str, status: Status, reason: Option<&str>) {
+        let duration = std::mem::replace(&mut self.since, Instant::now()).elapsed();
+        self.add_if_next(test_number, name);
+        if let Some(case) = self.cases.get_mut(index_of(test_number))
+            && case.is_unended()
         {
-            let output = case.output.get_or_insert_default();
-            output.extend((output.len() < LONGEST_OUTPUT).then_some([&*comment, "\n"]).into_iter().flatten());
+            case.status = status;
+            case.reason = reason.map(str::to_owned);
+            case.duration = duration;
+            case.span = 0..0;
         }
     }
 
-    fn set(&mut self, number: u64, name: &str, change: impl FnOnce(&mut CaseOutcome)) {
-        let at = (number as usize).wrapping_sub(1);
-        if at == self.cases.len() && at < MOST_CASES {
-            // A selector has the name as it is written, and bats reports it as the shell expands it.
-            let written = self.expected().get(at).filter(|it| it.contains(['$', '`', '\\', '"']));
-            let name = written.cloned().unwrap_or_else(|| id_part(name));
-            self.cases.push(CaseOutcome { span: 0..u64::MAX, ..CaseOutcome::new(name, Status::Fail, None) });
+    /// Adds an unended case, if this is the number that follows the last case's.
+    fn add_if_next(&mut self, test_number: u64, reported_name: &str) {
+        let index = index_of(test_number);
+        if index != self.cases.len() || index >= MOST_CASES {
+            return;
         }
-        self.cases.get_mut(at).filter(|case| case.is_unended()).map(change);
+        // A selector has the name as it is written, and bats reports it as the shell expands it.
+        let name = match self.expected().get(index) {
+            Some(written) if written.contains(['$', '`', '\\', '"']) => written.clone(),
+            _ => id_part(reported_name),
+        };
+        self.cases.push(CaseOutcome { span: UNENDED, ..CaseOutcome::new(name, Status::Fail, None) });
     }
 
+    /// The comments that follow a failure are that case's output.
+    fn add_comment(&mut self, comment: &[u8]) {
+        let Some(case) = self.cases.last_mut() else { return };
+        if case.status != Status::Fail || case.is_unended() {
+            return;
+        }
+        let output = case.output.get_or_insert_default();
+        if output.len() < LONGEST_OUTPUT {
+            output.push_str(&String::from_utf8_lossy(comment));
+            output.push('\n');
+        }
+    }
+
+    /// The declared names, if bats plans just as many tests. Otherwise their order tells nothing.
     fn expected(&self) -> &[String] {
         if self.planned == Some(self.declared.len() as u64) { &self.declared } else { &[] }
     }
 
+    /// The cases that were read, and a cancelled one for each test that never started.
     pub fn take(&mut self) -> Vec<CaseOutcome> {
         let mut cases = std::mem::take(&mut self.cases);
-        let absent = |name: &String| {
-            CaseOutcome::new(name.clone(), Status::Cancelled, Some("bats never started it".into()))
-        };
         // A failed `setup_file` takes the place of the first test.
-        let started = cases
-            .iter()
-            .filter(|case| case.status != Status::Fail || case.name != "setup_file failed")
-            .count();
-        cases.extend(self.expected().iter().skip(started).map(absent));
+        let is_failed_setup =
+            |case: &CaseOutcome| case.status == Status::Fail && case.name == "setup_file failed";
+        let started = cases.iter().filter(|case| !is_failed_setup(case)).count();
+        for name in self.expected().iter().skip(started) {
+            cases.push(CaseOutcome::new(
+                name.clone(),
+                Status::Cancelled,
+                Some("bats never started it".into()),
+            ));
+        }
         cases
     }
+}
+
+/// TAP counts from 1. The number 0 wraps around to an index that no case has.
+fn index_of(test_number: u64) -> usize {
+    (test_number as usize).wrapping_sub(1)
 }
 
 #[cfg(test)]
@@ -103,8 +152,9 @@ mod tests {
                       begin 3 c\nok 3 c # skip why\nbegin 4 d";
         output.lines().for_each(|line| cases.read(line.as_bytes()));
         let cases = cases.take();
-        let seen =
-            Vec::from_iter(cases.iter().map(|it| format!("{} {:?} {}", it.name, it.status, it.is_unended())));
+        let seen = Vec::from_iter(
+            cases.iter().map(|case| format!("{} {:?} {}", case.name, case.status, case.is_unended())),
+        );
         assert_eq!(
             seen,
             ["in $HOME Pass false", "b Fail false", "c Skip false", "d Fail true", "e Cancelled false"]

@@ -1,4 +1,10 @@
 //! Finds the tests of bats families.
+//!
+//! The names of a file's tests come from reading its text, which can be wrong: a file may make tests as it runs. So
+//! bats is asked to count them. A file is split into single tests only if the two agree, and runs whole otherwise.
+//!
+//! Several families may have the same file, and divide its tests by `tags`. Those families are the file's holders. The
+//! first holder reports any test that none of them takes.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -17,30 +23,36 @@ use crate::kinds::listing::{is_prepared, list_all, require_program, what_it_said
 use crate::kinds::ownership::{self, FamilyMatch};
 use crate::kinds::source_file;
 use crate::kinds::survey::{Discovered, Discovery, DiscoveryRequest};
-use crate::model::{Action, FamilyId, FilePart, FileTests, Lister, Listing, TestCase};
+use crate::model::{Action, FamilyId, FilePart, FileTests, Invocation, Lister, Listing};
 
 /// A larger file runs as one test.
 const MOST_SOURCE_BYTES: usize = 16 << 20;
 /// Linux takes no argument of more than 128 KiB.
 const MOST_FILTER_BYTES: usize = 100 << 10;
 
-pub struct BatsDiscovery<'a>(Vec<BatsFamily<'a>>);
+pub struct BatsDiscovery<'a> {
+    families: Vec<BatsFamily<'a>>,
+}
 
 impl<'a> BatsDiscovery<'a> {
     pub fn new(request: &DiscoveryRequest<'a, '_>) -> Result<Self> {
         let mut holders: HashMap<&Path, Vec<FamilyId>> = HashMap::new();
         for (id, _) in request.registry.families_of(&SYNTAX) {
-            request.files[id].iter().for_each(|file| holders.entry(file).or_default().push(id));
+            for file in &request.files[id] {
+                holders.entry(file).or_default().push(id);
+            }
         }
-        let families =
-            request.wanted_of(&SYNTAX).map(|(id, family)| BatsFamily::new(request, id, family, &holders));
-        families.collect::<Result<_>>().map(Self)
+        let mut families = Vec::new();
+        for (id, family) in request.wanted_of(&SYNTAX) {
+            families.push(BatsFamily::new(request, id, family, &holders)?);
+        }
+        Ok(Self { families })
     }
 }
 
 impl Discovery for BatsDiscovery<'_> {
     fn list(self: Box<Self>, lister: &mut dyn Lister, found: &mut Discovered) -> Result<()> {
-        for mut family in self.0 {
+        for mut family in self.families {
             Arc::make_mut(&mut family.command).can_retry = family.ask_whether_it_can_retry(lister)?;
             family.list(lister, found)?;
         }
@@ -52,10 +64,24 @@ struct BatsFamily<'a> {
     id: FamilyId,
     family: &'a Family,
     registry: &'a Registry,
-    /// Each with the families that take tests from it, wanted or not.
-    files: Vec<(PathBuf, Vec<FamilyId>)>,
+    files: Vec<HeldFile>,
     command: Arc<BatsCommand>,
     is_gated_out: bool,
+}
+
+struct HeldFile {
+    path: PathBuf,
+    /// The families that take tests from the file, wanted or not, in the registry's order.
+    holders: Vec<FamilyId>,
+}
+
+/// What is known of one file's tests.
+struct FileSurvey<'a> {
+    file: &'a HeldFile,
+    /// The tests that the file's text declares. `None` if filters cannot be trusted to pick them one by one.
+    declared: Option<Vec<DeclaredTest>>,
+    /// The answer to `bats --count`, if bats was asked.
+    count: Option<Listing>,
 }
 
 impl<'a> BatsFamily<'a> {
@@ -65,19 +91,26 @@ impl<'a> BatsFamily<'a> {
         family: &'a Family,
         holders: &HashMap<&Path, Vec<FamilyId>>,
     ) -> Result<Self> {
+        let registry = request.registry;
         let mut words = family.settings.get::<BatsSettings>().command.clone();
         if words.is_empty() {
             words.push("bats".into());
         }
-        let files =
-            Vec::from_iter(request.files[id].iter().map(|file| (file.clone(), holders[&**file].clone())));
-        let (registry, is_gated_out) = (request.registry, request.is_gated_out(id));
+        let mut files = Vec::new();
+        for path in &request.files[id] {
+            files.push(HeldFile { path: path.clone(), holders: holders[path.as_path()].clone() });
+        }
+        let is_gated_out = request.is_gated_out(id);
         if !is_gated_out && !files.is_empty() {
             require_program(registry, request.host, id, words[0].as_ref())?;
         }
-        let (root, args) = (registry.root.clone(), family.args.clone());
-        let command =
-            BatsCommand { root, words, args, variables: SharedVariables::default(), can_retry: false };
+        let command = BatsCommand {
+            root: registry.root.clone(),
+            words,
+            args: family.args.clone(),
+            variables: SharedVariables::default(),
+            can_retry: false,
+        };
         Ok(Self { id, family, registry, files, command: command.into(), is_gated_out })
     }
 
@@ -85,199 +118,287 @@ impl<'a> BatsFamily<'a> {
         self.registry.families[family].settings.get()
     }
 
+    fn tags_of(&self, family: FamilyId) -> TagFilter {
+        self.settings(family).tags.clone().unwrap_or_else(TagFilter::all)
+    }
+
+    /// bats has `BATS_TEST_RETRIES` since version 1.8.
     fn ask_whether_it_can_retry(&self, lister: &mut dyn Lister) -> Result<bool> {
         if self.is_gated_out || self.files.is_empty() {
             return Ok(false);
         }
         let answers = lister.list(vec![(self.id, self.command.invocation(["--version".into()], None))])?;
-        let version = |line: &[u8]| {
-            let (major, rest) = number(line.strip_prefix(b"Bats ")?)?;
-            Some((major, number(rest.strip_prefix(b".")?)?.0))
-        };
-        Ok(answers[0].stdout.split(|byte| *byte == b'\n').find_map(version) >= Some((1, 8)))
+        let version = answers[0].stdout.split(|byte| *byte == b'\n').find_map(parse_version);
+        Ok(version.is_some_and(|version| version >= (1, 8)))
     }
 
     fn list(&self, lister: &mut dyn Lister, found: &mut Discovered) -> Result<()> {
-        let mut declared: Vec<_> = self.files.iter().map(|(file, _)| self.declared(file)).collect();
-        // bats is asked for a count, which shows whether reading the file found every test. It cannot list names. A
-        // file that runs whole needs none, as bats then finds the tests itself.
-        let is_split = |holders: &[FamilyId]| {
-            self.settings(self.id).per == Granularity::Test
-                || holders.iter().any(|id| self.settings(*id).tags.is_some())
-        };
-        let asked = Vec::from_iter(
-            (0..self.files.len()).filter(|at| !self.is_gated_out && is_split(&self.files[*at].1)),
-        );
-        let commands = asked
-            .iter()
-            .map(|at| (self.id, self.command.invocation(["--count".into()], Some(&self.files[*at].0))));
-        let mut counts =
-            HashMap::<_, _>::from_iter(asked.iter().copied().zip(list_all(lister, commands.collect())?));
-        found
-            .with_unlisted_files
-            .extend(counts.values().any(|count| !count.exit.is_success()).then_some(self.id));
-        self.forget_blind_filters(lister, &asked, &mut declared)?;
-        for (at, ((file, holders), declared)) in self.files.iter().zip(declared).enumerate() {
-            match counts.remove(&at) {
-                Some(refusal) if !refusal.exit.is_success() && !is_prepared(self.family) => {
-                    let action = Action::Broken(format!("bats {}", what_it_said(&refusal)));
-                    found.cases.push(file_test(self.id, file, self.name_of_part(holders).as_deref(), action));
-                }
-                count => {
-                    let declared =
-                        declared.filter(|tests| count.is_none_or(|count| is_count_of(&count, tests)));
-                    self.add_tests(file, holders, declared.as_deref(), found)?;
-                    if declared.is_none()
-                        && holders[0] == self.id
-                        && self.has_untaken_tests(lister, file, holders)?
-                    {
-                        let test = format!("a test of {}", file_test_id(file, None));
-                        found.gaps.push(ownership::in_no_family(self.registry, &test, self.family.line));
-                    }
-                }
-            }
+        let mut surveys = Vec::new();
+        for file in &self.files {
+            surveys.push(FileSurvey { file, declared: self.declared_tests(&file.path), count: None });
+        }
+        self.count_tests(lister, &mut surveys)?;
+        if surveys.iter().any(|survey| survey.failed_count().is_some()) {
+            found.with_unlisted_files.push(self.id);
+        }
+        if self.command.has_own_filter() {
+            self.check_filters(lister, &mut surveys)?;
+        }
+        for survey in surveys {
+            self.add_file(lister, survey, found)?;
         }
         Ok(())
+    }
+
+    /// Asks bats to count the tests of each file that is split, by test or by tag. A file that runs whole needs no
+    /// count, as bats then finds the tests itself.
+    fn count_tests(&self, lister: &mut dyn Lister, surveys: &mut [FileSurvey]) -> Result<()> {
+        if self.is_gated_out {
+            return Ok(());
+        }
+        let mut asked = Vec::new();
+        let mut commands = Vec::new();
+        for survey in surveys {
+            let is_split_by_tags = survey.file.holders.iter().any(|id| self.settings(*id).tags.is_some());
+            if self.settings(self.id).per == Granularity::Test || is_split_by_tags {
+                commands.push(self.count_command(survey.file, Vec::new()));
+                asked.push(survey);
+            }
+        }
+        for (survey, count) in asked.into_iter().zip(list_all(lister, commands)?) {
+            survey.count = Some(count);
+        }
+        Ok(())
+    }
+
+    fn count_command(&self, file: &HeldFile, filter_args: Vec<String>) -> (FamilyId, Invocation) {
+        let mut args = vec!["--count".to_owned()];
+        args.extend(filter_args);
+        (self.id, self.command.invocation(args, Some(&file.path)))
     }
 
     /// Where the family has a filter of its own, a run cannot tell which filter left its test out. So bats is asked
-    /// whether tripline's pick every test of a file, and if not, the file runs as one test.
-    fn forget_blind_filters(
-        &self,
-        lister: &mut dyn Lister,
-        files: &[usize],
-        declared: &mut [Option<Vec<DeclaredTest>>],
-    ) -> Result<()> {
-        let (mut asked, mut commands) = (Vec::new(), Vec::new());
-        for at in if self.command.has_own_filter() { files } else { &[] } {
-            let any = any_of(declared[*at].as_deref().unwrap_or_default());
-            if any.len() > MOST_FILTER_BYTES {
-                declared[*at] = None;
-            } else if !any.is_empty() {
-                let args = ["--count".into(), "--filter".into(), any];
-                commands.push((self.id, self.command.invocation(args, Some(&self.files[*at].0))));
-                asked.push(*at);
+    /// whether tripline's filters pick every test of a file. If they do not, the file runs as one test.
+    fn check_filters(&self, lister: &mut dyn Lister, surveys: &mut [FileSurvey]) -> Result<()> {
+        let mut asked = Vec::new();
+        let mut commands = Vec::new();
+        for survey in surveys.iter_mut().filter(|survey| survey.count.is_some()) {
+            let filter = filter_for_all(survey.declared.as_deref().unwrap_or_default());
+            if filter.len() > MOST_FILTER_BYTES {
+                survey.declared = None;
+            } else if !filter.is_empty() {
+                commands.push(self.count_command(survey.file, vec!["--filter".to_owned(), filter]));
+                asked.push(survey);
             }
         }
-        for (at, count) in asked.into_iter().zip(list_all(lister, commands)?) {
-            declared[at].take_if(|tests| !is_count_of(&count, tests));
+        for (survey, count) in asked.into_iter().zip(list_all(lister, commands)?) {
+            if let Some(tests) = &survey.declared
+                && !is_count_of(&count, tests)
+            {
+                survey.declared = None;
+            }
         }
         Ok(())
     }
 
+    fn add_file(&self, lister: &mut dyn Lister, survey: FileSurvey, found: &mut Discovered) -> Result<()> {
+        let file = survey.file;
+        if let Some(failure) = survey.failed_count()
+            && !is_prepared(self.family)
+        {
+            let action = Action::Broken(format!("bats {}", what_it_said(failure)));
+            found.cases.push(file_test(self.id, &file.path, self.name_of_part(file).as_deref(), action));
+            return Ok(());
+        }
+        let declared = survey.confirmed_tests();
+        self.add_tests(file, declared, found)?;
+        if declared.is_none() {
+            tracing::debug!(file = %file.path.display(), "a bats file runs whole, as its tests cannot be told apart");
+            if self.is_first_holder(file) && self.has_untaken_tests(lister, file)? {
+                self.report_gap(&format!("a test of {}", file_test_id(&file.path, None)), found);
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds the family's tests of one file. `declared` is `None` if only bats can tell the file's tests apart.
     fn add_tests(
         &self,
-        file: &Path,
-        holders: &[FamilyId],
+        file: &HeldFile,
         declared: Option<&[DeclaredTest]>,
         found: &mut Discovered,
     ) -> Result<()> {
-        let (tags, part) = (self.tag_filter(holders)?, self.name_of_part(holders));
-        let mut own = Vec::new();
-        for test in declared.unwrap_or_default() {
-            let takes =
-                |id: &&FamilyId| self.settings(**id).tags.as_ref().is_none_or(|tags| tags.takes(&test.tags));
-            let matched = |id: &FamilyId| FamilyMatch { family: *id, line: self.registry.families[*id].line };
-            let (id, takers) = (
-                file_test_id(file, Some(&test.name)),
-                Vec::from_iter(holders.iter().filter(takes).map(matched)),
-            );
-            match ownership::owner(self.registry, &id, &takers)? {
-                None if holders[0] == self.id => {
-                    found.gaps.push(ownership::in_no_family(self.registry, &id, self.family.line))
-                }
-                owner => own.extend((owner == Some(self.id)).then_some(test)),
-            }
-        }
-        let is_all = tags == TagFilter::all();
-        if !is_all && self.family.args.iter().any(|word| word == "--filter-tags") {
+        let tags = self.tag_filter(file)?;
+        let own = self.own_tests(file, declared.unwrap_or_default(), found)?;
+        let takes_all_tags = tags == TagFilter::all();
+        if !takes_all_tags && self.family.args.iter().any(|word| word == "--filter-tags") {
             let why = format!(
                 "`--filter-tags` would add to the tests that tags give family `{}`",
                 self.family.name
             );
             return Err(Error::usage(why).help("choose among them with `--family` or `-k`"));
         }
-        if tags.takes_nothing() || (own.is_empty() && declared.is_some_and(|all| !all.is_empty() || !is_all))
+        if tags.takes_nothing() {
+            return Ok(());
+        }
+        if let Some(declared) = declared
+            && own.is_empty()
         {
-            return Ok(());
+            // A file without any test stays in a family that takes all of it, and is reported there.
+            let is_own_empty_file = declared.is_empty() && takes_all_tags;
+            if !is_own_empty_file {
+                return Ok(());
+            }
         }
-        let tests = Arc::new(BatsFile::new(&self.command, file, tags, &own));
+
+        let tests = Arc::new(BatsFile::new(&self.command, &file.path, tags, &own));
         if self.settings(self.id).per == Granularity::Test && declared.is_some() {
-            let one = |(at, test): (usize, &&DeclaredTest)| {
-                file_test(self.id, file, Some(&test.name), tests.run(&[at]))
-            };
-            found.cases.extend(own.iter().enumerate().map(one));
+            for (index, test) in own.iter().enumerate() {
+                found.cases.push(file_test(self.id, &file.path, Some(&test.name), tests.run(&[index])));
+            }
             return Ok(());
         }
-        let declares_none =
-            || self.source(file).is_some_and(|it| names::names(&it).is_some_and(|it| it.is_empty()));
-        let action = tests.run_whole(own.is_empty() && (!is_all || declares_none()));
-        let can_narrow = !own.is_empty() && any_of(declared.unwrap_or_default()).len() <= MOST_FILTER_BYTES;
-        let whole = file_test(self.id, file, part.as_deref(), action);
-        found
-            .cases
-            .push(TestCase { part: can_narrow.then_some(FilePart { tests, is_whole: true }), ..whole });
+        let may_be_empty = own.is_empty() && (!takes_all_tags || self.declares_no_test(&file.path));
+        let action = tests.run_whole(may_be_empty);
+        let mut whole = file_test(self.id, &file.path, self.name_of_part(file).as_deref(), action);
+        // A selector can narrow the test to some of its cases only if one argument can hold their filters.
+        if !own.is_empty() && filter_for_all(declared.unwrap_or_default()).len() <= MOST_FILTER_BYTES {
+            whole.part = Some(FilePart { tests, is_whole: true });
+        }
+        found.cases.push(whole);
         Ok(())
     }
 
-    /// For a file whose tests only bats can tell apart.
-    fn has_untaken_tests(&self, lister: &mut dyn Lister, file: &Path, holders: &[FamilyId]) -> Result<bool> {
-        let left = holders
-            .iter()
-            .try_fold(TagFilter::all(), |left, id| left.without(self.settings(*id).tags.as_ref()?));
-        let Some(left) = left.filter(|left| !self.is_gated_out && !left.takes_nothing()) else {
+    /// The declared tests that belong to this family. A test that belongs to none is reported as a gap.
+    fn own_tests<'t>(
+        &self,
+        file: &HeldFile,
+        declared: &'t [DeclaredTest],
+        found: &mut Discovered,
+    ) -> Result<Vec<&'t DeclaredTest>> {
+        let mut own = Vec::new();
+        for test in declared {
+            let mut takers = Vec::new();
+            for &holder in &file.holders {
+                if self.settings(holder).tags.as_ref().is_none_or(|filter| filter.takes(&test.tags)) {
+                    takers.push(FamilyMatch { family: holder, line: self.registry.families[holder].line });
+                }
+            }
+            let id = file_test_id(&file.path, Some(&test.name));
+            match ownership::owner(self.registry, &id, &takers)? {
+                Some(owner) if owner == self.id => own.push(test),
+                None if self.is_first_holder(file) => self.report_gap(&id, found),
+                _ => {}
+            }
+        }
+        Ok(own)
+    }
+
+    fn is_first_holder(&self, file: &HeldFile) -> bool {
+        file.holders[0] == self.id
+    }
+
+    fn report_gap(&self, test: &str, found: &mut Discovered) {
+        found.gaps.push(ownership::in_no_family(self.registry, test, self.family.line));
+    }
+
+    /// Asks bats whether the holders' tags leave out any test of a file whose tests only bats can tell apart.
+    fn has_untaken_tests(&self, lister: &mut dyn Lister, file: &HeldFile) -> Result<bool> {
+        let mut untaken = TagFilter::all();
+        for holder in &file.holders {
+            // A holder without tags takes every test.
+            let Some(tags) = &self.settings(*holder).tags else { return Ok(false) };
+            let Some(rest) = untaken.without(tags) else { return Ok(false) };
+            untaken = rest;
+        }
+        if self.is_gated_out || untaken.takes_nothing() {
             return Ok(false);
-        };
-        let count = self.command.invocation(["--count".into()].into_iter().chain(left.flags()), Some(file));
-        Ok(lister
-            .list(vec![(self.id, count)])?
-            .iter()
-            .any(|count| count.exit.is_success() && !is_count_of(count, &[])))
+        }
+        let answers = lister.list(vec![self.count_command(file, untaken.flags())])?;
+        Ok(answers.iter().any(|count| count.exit.is_success() && !is_count_of(count, &[])))
     }
 
-    fn name_of_part(&self, holders: &[FamilyId]) -> Option<String> {
-        (holders.len() > 1).then(|| format!("({})", self.family.name))
+    /// Families that share a file may each have a test for the whole of it. This name keeps their ids apart.
+    fn name_of_part(&self, file: &HeldFile) -> Option<String> {
+        if file.holders.len() > 1 { Some(format!("({})", self.family.name)) } else { None }
     }
 
-    /// The family's tests of a file, said so that bats can pick them.
-    fn tag_filter(&self, holders: &[FamilyId]) -> Result<TagFilter> {
-        let stronger =
-            holders.iter().filter(|id| self.family.remainder && !self.registry.families[**id].remainder);
-        let mut stronger = stronger.map(|id| self.settings(*id).tags.clone().unwrap_or_else(TagFilter::all));
-        let own = self.settings(self.id).tags.clone().unwrap_or_else(TagFilter::all);
-        stronger.try_fold(own, |own, other| own.without(&other)).ok_or_else(|| {
-            let at = self.registry.at(self.family.line);
-            Error::setup(format!(
-                "{at}: the other families' `tags` leave `{}` too many mixes",
-                self.family.name
-            ))
-            .help("give it `tags` of its own, in place of `remainder`")
-        })
+    /// The filter by which bats picks the family's tests of a file.
+    fn tag_filter(&self, file: &HeldFile) -> Result<TagFilter> {
+        let mut filter = self.tags_of(self.id);
+        if !self.family.remainder {
+            return Ok(filter);
+        }
+        for &holder in &file.holders {
+            if !self.registry.families[holder].remainder {
+                filter = filter.without(&self.tags_of(holder)).ok_or_else(|| self.too_many_alternatives())?;
+            }
+        }
+        Ok(filter)
     }
 
-    /// The file's tests, if a filter can pick each.
-    fn declared(&self, file: &Path) -> Option<Vec<DeclaredTest>> {
+    fn too_many_alternatives(&self) -> Error {
+        let at = self.registry.at(self.family.line);
+        let why = format!("{at}: the other families' `tags` leave `{}` too many mixes", self.family.name);
+        Error::setup(why).help("give it `tags` of its own, in place of `remainder`")
+    }
+
+    /// The tests that the file's text declares, if a filter can pick each.
+    fn declared_tests(&self, file: &Path) -> Option<Vec<DeclaredTest>> {
         let source = self.source(file)?;
         let mut tagged = names::with_tags(&source)?;
         let mut seen = HashSet::new();
         tagged.retain(|(name, _)| seen.insert(*name));
-        let names = Vec::from_iter(tagged.iter().map(|(name, _)| *name));
-        let one = |(name, tags): (&str, _)| {
-            Some(DeclaredTest { name: name.into(), tags, filter: names::filter(name, &names)? })
-        };
-        tagged.into_iter().map(one).collect()
+        let all_names: Vec<&str> = tagged.iter().map(|(name, _)| *name).collect();
+        let mut tests = Vec::new();
+        for (name, tags) in tagged {
+            tests.push(DeclaredTest { name: name.into(), tags, filter: names::filter(name, &all_names)? });
+        }
+        Some(tests)
     }
 
+    fn declares_no_test(&self, file: &Path) -> bool {
+        let Some(source) = self.source(file) else { return false };
+        names::names(&source).is_some_and(|names| names.is_empty())
+    }
+
+    /// The file's text, unless it is too large.
     fn source(&self, file: &Path) -> Option<Vec<u8>> {
         let source = source_file::start_of(&self.registry.root.join(file), MOST_SOURCE_BYTES + 1);
-        (source.len() <= MOST_SOURCE_BYTES).then_some(source)
+        if source.len() <= MOST_SOURCE_BYTES { Some(source) } else { None }
     }
 }
 
-fn any_of(tests: &[DeclaredTest]) -> String {
-    Vec::from_iter(tests.iter().map(|test| &*test.filter)).join("|")
+impl FileSurvey<'_> {
+    /// What bats answered, if it was asked for a count and failed.
+    fn failed_count(&self) -> Option<&Listing> {
+        self.count.as_ref().filter(|count| !count.exit.is_success())
+    }
+
+    /// The declared tests, unless bats was asked and did not count just as many.
+    fn confirmed_tests(&self) -> Option<&[DeclaredTest]> {
+        let tests = self.declared.as_deref()?;
+        match &self.count {
+            Some(count) if !is_count_of(count, tests) => None,
+            _ => Some(tests),
+        }
+    }
 }
 
+/// The major and the minor version in a line like `Bats 1.11.0`.
+fn parse_version(line: &[u8]) -> Option<(u64, u64)> {
+    let (major, rest) = number(line.strip_prefix(b"Bats ")?)?;
+    let (minor, _) = number(rest.strip_prefix(b".")?)?;
+    Some((major, minor))
+}
+
+/// One value for `--filter` that picks all of these tests.
+fn filter_for_all(tests: &[DeclaredTest]) -> String {
+    let filters: Vec<&str> = tests.iter().map(|test| test.filter.as_str()).collect();
+    filters.join("|")
+}
+
+/// Whether `bats --count` succeeded, and ended its output with the number of these tests.
 fn is_count_of(count: &Listing, tests: &[DeclaredTest]) -> bool {
     count.exit.is_success()
         && String::from_utf8_lossy(&count.stdout).lines().next_back() == Some(&tests.len().to_string())

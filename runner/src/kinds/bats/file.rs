@@ -10,7 +10,7 @@ use crate::kinds::file_tests::id_part;
 use crate::kinds::invocation::{SharedVariables, as_operand, invocation};
 use crate::model::{Action, FileTests, Invocation};
 
-/// With these, a family leaves tests out on purpose.
+/// The flags with which a family leaves tests out on purpose.
 const FILTER_FLAGS: &[&str] = &["-f", "--filter", "--negative-filter", "--filter-tags", "--filter-status"];
 
 /// A test as its file declares it.
@@ -18,10 +18,11 @@ const FILTER_FLAGS: &[&str] = &["-f", "--filter", "--negative-filter", "--filter
 pub struct DeclaredTest {
     pub name: String,
     pub tags: Vec<String>,
-    /// Picks this test alone.
+    /// The value for `--filter` that picks this test alone.
     pub filter: String,
 }
 
+/// How one family starts bats.
 #[derive(Debug, Clone)]
 pub struct BatsCommand {
     pub root: PathBuf,
@@ -39,10 +40,12 @@ impl BatsCommand {
 
     pub fn invocation(&self, args: impl IntoIterator<Item = String>, file: Option<&Path>) -> Invocation {
         let words = self.words.iter().cloned().chain(args).map(OsString::from);
-        invocation(words.chain(file.map(|it| as_operand(it.as_os_str()))), &self.root, &self.variables)
+        let operand = file.map(|path| as_operand(path.as_os_str()));
+        invocation(words.chain(operand), &self.root, &self.variables)
     }
 }
 
+/// The tests that one family has in one file. `names` and `filters` are in the same order.
 #[derive(Debug)]
 pub struct BatsFile {
     command: Arc<BatsCommand>,
@@ -58,10 +61,12 @@ impl BatsFile {
         Self { command: Arc::clone(command), path: path.to_owned(), tags, names, filters }
     }
 
+    /// Runs all of the family's tests in the file. With `may_be_empty`, it is a skip if bats selects none.
     pub fn run_whole(&self, may_be_empty: bool) -> Action {
         self.action(None, may_be_empty, Some(self.names.clone()), 1)
     }
 
+    /// `cases` and `fewest` are as in [`BatsDialect`].
     fn action(
         &self,
         filter: Option<String>,
@@ -69,18 +74,24 @@ impl BatsFile {
         cases: Option<Vec<String>>,
         fewest: usize,
     ) -> Action {
-        let filter = filter.into_iter().flat_map(|filter| ["--filter".to_owned(), filter]);
+        let mut args = self.command.args.clone();
         // `cat` gives TAP with a line for each try, where `--tap` shows only the last. It comes after the
         // family's `args`, since the last formatter wins.
-        let format: &[&str] = if self.command.can_retry { &["--formatter", "cat"] } else { &["--tap"] };
-        let args = self.command.args.iter().cloned().chain(format.iter().map(|word| word.to_string()));
-        let is_lenient = may_be_empty || self.command.has_own_filter();
-        let empty_run = if is_lenient { EmptyRun::Skips } else { EmptyRun::Fails };
-        let dialect = BatsDialect { empty_run, cases, fewest: if is_lenient { 0 } else { fewest } };
-        Action::Run(
-            self.command.invocation(args.chain(self.tags.flags()).chain(filter), Some(&self.path)),
-            dialect.format(),
-        )
+        if self.command.can_retry {
+            args.extend(["--formatter".to_owned(), "cat".to_owned()]);
+        } else {
+            args.push("--tap".to_owned());
+        }
+        args.extend(self.tags.flags());
+        if let Some(filter) = filter {
+            args.extend(["--filter".to_owned(), filter]);
+        }
+        let dialect = if may_be_empty || self.command.has_own_filter() {
+            BatsDialect { empty_run: EmptyRun::Skips, cases, fewest: 0 }
+        } else {
+            BatsDialect { empty_run: EmptyRun::Fails, cases, fewest }
+        };
+        Action::Run(self.command.invocation(args, Some(&self.path)), dialect.format())
     }
 }
 
@@ -90,8 +101,12 @@ impl FileTests for BatsFile {
     }
 
     fn run(&self, chosen: &[usize]) -> Action {
-        let filter = Vec::from_iter(chosen.iter().map(|at| &*self.filters[*at])).join("|");
-        let cases = (chosen.len() > 1).then(|| chosen.iter().map(|at| self.names[*at].clone()).collect());
-        self.action(Some(filter), false, cases, chosen.len())
+        let filters: Vec<&str> = chosen.iter().map(|index| self.filters[*index].as_str()).collect();
+        let cases = if chosen.len() > 1 {
+            Some(chosen.iter().map(|index| self.names[*index].clone()).collect())
+        } else {
+            None
+        };
+        self.action(Some(filters.join("|")), false, cases, chosen.len())
     }
 }

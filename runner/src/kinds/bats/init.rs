@@ -1,6 +1,6 @@
-//! bats suites.
+//! For `init`: drafts families for the bats files of a project.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::keys::SYNTAX;
 use crate::base::error::Result;
@@ -9,12 +9,15 @@ use crate::kinds::init_files::{FileSuite, glob_beside, own_and_foreign};
 use crate::kinds::strays::FOREIGN;
 
 pub fn drafts(root: &Path) -> Result<Vec<FamilyDraft>> {
-    let with_glob = |file: PathBuf| {
-        let glob = glob_beside(&file, "*.bats");
-        (file, glob)
-    };
     let comment = "Each test gets a sandbox. Where `setup_file` is slow, `per = \"file\"` shares one.";
     let (own, foreign) = own_and_foreign(root, "**/*.bats")?;
-    let suite = FileSuite::new("bats", Some(&SYNTAX), comment, own.into_iter().map(with_glob).collect());
-    Ok(suite.drafts(root)?.into_iter().chain(FamilyDraft::omitted(&foreign, FOREIGN)).collect())
+    let mut files_with_globs = Vec::new();
+    for file in own {
+        let glob = glob_beside(&file, "*.bats");
+        files_with_globs.push((file, glob));
+    }
+    let suite = FileSuite::new("bats", Some(&SYNTAX), comment, files_with_globs);
+    let mut drafts = suite.drafts(root)?;
+    drafts.extend(FamilyDraft::omitted(&foreign, FOREIGN));
+    Ok(drafts)
 }

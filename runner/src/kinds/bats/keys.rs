@@ -21,7 +21,7 @@ pub static SYNTAX: KindSyntax = KindSyntax {
 
 #[derive(Debug)]
 pub struct BatsSettings {
-    /// Without one, the `bats` on PATH runs.
+    /// The words that start bats. If there are none, the `bats` on PATH runs.
     pub command: Vec<String>,
     pub per: Granularity,
     pub tags: Option<TagFilter>,
@@ -45,7 +45,7 @@ impl KindKeys for BatsKeys {
         }
         Ok(KindSettings::new(BatsSettings {
             tags: TagFilter::parse(items(&self.tags).map(|text| text.as_str()))
-                .filter(|it| !it.takes_nothing()),
+                .filter(|filter| !filter.takes_nothing()),
             command: written.source.command(&self.command)?,
             per: value_or(&self.per, Granularity::default()),
         }))

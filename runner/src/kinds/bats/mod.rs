@@ -1,4 +1,8 @@
 //! bats: a sandbox for each test of a file, or for each file.
+//!
+//! bats cannot list the names of its tests. So `names.rs` reads them from the file, and makes a `--filter` that picks
+//! each. `discovery.rs` checks that against bats's own count, and runs a file whole where the two differ. `file.rs`
+//! builds the commands, and `output.rs` and `cases.rs` read what bats prints.
 
 mod cases;
 mod discovery;

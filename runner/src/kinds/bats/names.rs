@@ -7,8 +7,10 @@ pub fn names(source: &[u8]) -> Option<Vec<&str>> {
     Some(with_tags(source)?.into_iter().map(|(name, _)| name).collect())
 }
 
+/// Like [`names`], with the tags of each test.
 pub fn with_tags(source: &[u8]) -> Option<Vec<(&str, Vec<String>)>> {
-    let (mut tests, mut comments) = (Vec::new(), TagComments::default());
+    let mut tests = Vec::new();
+    let mut comments = TagComments::default();
     for line in source.split(|byte| *byte == b'\n') {
         match declared(line).or_else(|| marked(line)) {
             Some(name) => tests.push((unquoted(str::from_utf8(name).ok()?), comments.take_for_test())),
@@ -18,14 +20,14 @@ pub fn with_tags(source: &[u8]) -> Option<Vec<(&str, Vec<String>)>> {
     Some(tests)
 }
 
-/// `@test NAME {`. Like bats, this takes the last brace that follows a blank.
+/// The name in a line like `@test NAME {`. Like bats, this takes the last brace that follows a blank.
 fn declared(line: &[u8]) -> Option<&[u8]> {
     let [b' ' | b'\t', rest @ ..] = line.trim_ascii_start().strip_prefix(b"@test")? else { return None };
     let blank = rest.windows(2).rposition(|pair| matches!(pair, [b' ' | b'\t', b'{']))?;
     Some(rest[..blank].trim_ascii()).filter(|name| !name.is_empty())
 }
 
-/// `NAME() { # @test`
+/// The name in a line like `NAME() { # @test`.
 fn marked(line: &[u8]) -> Option<&[u8]> {
     let mut head = line;
     for ending in [&b"@test"[..], b"#", b"{"] {
@@ -52,50 +54,77 @@ pub fn filter(name: &str, all: &[&str]) -> Option<String> {
         return None;
     }
     let parts = literal_parts(name);
-    let also_picks = |other: &str| {
-        let other = literal_parts(other).join("\0").replace(SHELL_QUOTING, "");
-        let mut parts = parts.iter().map(|part| part.replace(SHELL_QUOTING, ""));
-        let (first, last) = (parts.next().unwrap_or_default(), parts.next_back());
-        let Some(last) = last else { return other == first };
-        let inner = other.strip_prefix(&first).and_then(|rest| rest.strip_suffix(&last));
-        inner.and_then(|inner| parts.try_fold(inner, |rest, part| Some(rest.split_once(&part)?.1))).is_some()
-    };
-    if all.iter().any(|other| *other != name && also_picks(other)) {
+    if all.iter().any(|other| *other != name && could_match(&parts, other)) {
         return None;
     }
-    Some(format!("^{}$", parts.iter().map(|part| escaped(part)).collect::<Vec<_>>().join(".*")))
+    let escaped_parts: Vec<String> = parts.iter().map(|part| escaped(part)).collect();
+    Some(format!("^{}$", escaped_parts.join(".*")))
 }
 
+/// Whether a filter of these literal parts, with anything between them, picks the test that is named `other`.
+fn could_match(parts: &[&str], other: &str) -> bool {
+    // A NUL stands for each expansion in the other name, since no literal part holds one.
+    let other = literal_parts(other).join("\0").replace(SHELL_QUOTING, "");
+    let mut parts = parts.iter().map(|part| part.replace(SHELL_QUOTING, ""));
+    let first = parts.next().unwrap_or_default();
+    let Some(last) = parts.next_back() else { return other == first };
+    let Some(after_first) = other.strip_prefix(&first) else { return false };
+    let Some(mut rest) = after_first.strip_suffix(&last) else { return false };
+    for part in parts {
+        let Some((_, after_part)) = rest.split_once(&part) else { return false };
+        rest = after_part;
+    }
+    true
+}
+
+/// The characters that a name has as it is written, and may lose as the shell expands it.
 const SHELL_QUOTING: [char; 2] = ['\\', '"'];
 
 /// The text around a name's `$variable`, `${...}`, `$(...)` and backquoted parts.
 fn literal_parts(name: &str) -> Vec<&str> {
-    let (mut parts, mut start, mut at) = (Vec::new(), 0, 0);
-    while at < name.len() {
-        let rest = &name.as_bytes()[at..];
-        let through =
-            |end: u8| rest.iter().rposition(|byte| *byte == end).map_or(rest.len(), |last| last + 1);
-        let word =
-            || rest[1..].iter().take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'_').count();
-        let length = match rest {
-            [b'`', ..] => through(b'`'),
-            [b'$', b'{', ..] => through(b'}'),
-            [b'$', b'(', ..] => through(b')'),
-            [b'$', b'@' | b'*' | b'#' | b'?' | b'$' | b'!' | b'-', ..] => 2,
-            [b'$', ..] if word() > 0 => 1 + word(),
-            _ => {
-                at += if rest[0] == b'\\' { 2 } else { 1 };
-                continue;
-            }
-        };
-        parts.push(&name[start..at]);
-        at += length;
-        start = at;
+    let mut parts = Vec::new();
+    let mut part_start = 0;
+    let mut offset = 0;
+    while offset < name.len() {
+        let rest = &name.as_bytes()[offset..];
+        if let Some(length) = expansion_length(rest) {
+            parts.push(&name[part_start..offset]);
+            offset += length;
+            part_start = offset;
+        } else if rest[0] == b'\\' {
+            // An escaped `$` or backquote starts no expansion.
+            offset += 2;
+        } else {
+            offset += 1;
+        }
     }
-    parts.push(&name[start..]);
+    parts.push(&name[part_start..]);
     parts
 }
 
+/// The length of the expansion with which the text starts, if it starts with one.
+///
+/// A bracketed one is taken to reach to the last closing bracket, so that nested ones need no parsing.
+fn expansion_length(text: &[u8]) -> Option<usize> {
+    let through_last = |closing: u8| match text.iter().rposition(|byte| *byte == closing) {
+        Some(last) => last + 1,
+        None => text.len(),
+    };
+    match text {
+        [b'`', ..] => Some(through_last(b'`')),
+        [b'$', b'{', ..] => Some(through_last(b'}')),
+        [b'$', b'(', ..] => Some(through_last(b')')),
+        [b'$', b'@' | b'*' | b'#' | b'?' | b'$' | b'!' | b'-', ..] => Some(2),
+        [b'$', rest @ ..] => {
+            let name_length =
+                rest.iter().take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'_').count();
+            if name_length > 0 { Some(1 + name_length) } else { None }
+        }
+        _ => None,
+    }
+}
+
+/// A regular expression for this text, in which each of the shell's quoting characters is optional.
 fn escaped(text: &str) -> String {
     let mut pattern = String::new();
     for character in text.chars() {

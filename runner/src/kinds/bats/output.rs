@@ -21,13 +21,13 @@ pub enum EmptyRun {
     Skips,
 }
 
-/// What the reader must know of a run.
+/// What the reader must know of a run. It travels to the worker as JSON, in the test's [`OutputFormat`].
 #[derive(Serialize, Deserialize)]
 pub struct BatsDialect {
     pub empty_run: EmptyRun,
-    /// With the names that are known, if its tests are to be cases.
+    /// The names of the tests that are expected, if each is to be reported as a case.
     pub cases: Option<Vec<String>>,
-    /// How many tests were asked for by name.
+    /// How many tests bats must select at least, which is the number that were asked for by name.
     pub fewest: usize,
 }
 
@@ -44,7 +44,7 @@ pub struct BatsReader {
     fewest: u64,
     cases: Option<BatsCases>,
     found_no_tests: bool,
-    /// The line with which the `cat` formatter announced the latest try.
+    /// The line with which the `cat` formatter announced the latest try. The same line again means a retry.
     begun: Vec<u8>,
     failed_tries: Kept,
 }
@@ -74,7 +74,9 @@ impl LineReader for BatsReader {
             }
             self.begun = line.to_owned();
         }
-        self.cases.iter_mut().for_each(|cases| cases.read(line));
+        if let Some(cases) = &mut self.cases {
+            cases.read(line);
+        }
         self.tap.read(line);
     }
 
@@ -89,28 +91,37 @@ impl LineReader for BatsReader {
             (None | Some(0), Exit::Code(1)) => found_no_tests,
             _ => false,
         };
-        match empty_run {
-            EmptyRun::Skips if is_empty => Ok(tap.skip("bats selected no test")),
-            EmptyRun::Fails if is_empty => {
-                Err(UnfinishedTest::NotRun { why: "its file declares it, but bats selected no test" })
-            }
-            _ if tap.planned().is_none() && exit.is_success() => {
-                Err(tap
-                    .results_missing("bats printed no TAP plan, so no test is known to have run".to_owned()))
-            }
-            _ if exit.is_success() && tap.planned() < Some(fewest) => {
-                Err(tap
-                    .results_missing(format!("bats selected fewer than the {fewest} tests that were named")))
-            }
-            _ => Box::new(tap).conclude(exit).map(|verdict| after_tries(verdict, failed_tries.into_lines())),
+        if is_empty {
+            return match empty_run {
+                EmptyRun::Skips => Ok(tap.skip("bats selected no test")),
+                EmptyRun::Fails => {
+                    Err(UnfinishedTest::NotRun { why: "its file declares it, but bats selected no test" })
+                }
+            };
         }
+        if exit.is_success() {
+            let Some(planned) = tap.planned() else {
+                return Err(tap.results_missing(
+                    "bats printed no TAP plan, so no test is known to have run".to_owned(),
+                ));
+            };
+            if planned < fewest {
+                return Err(tap.results_missing(format!(
+                    "bats selected fewer than the {fewest} tests that were named"
+                )));
+            }
+        }
+        let verdict = Box::new(tap).conclude(exit)?;
+        Ok(after_tries(verdict, failed_tries.into_lines()))
     }
 }
 
-/// `BATS_TEST_RETRIES` makes no plain pass of a failure, and no skip.
+/// Keeps `BATS_TEST_RETRIES` from turning a failure into a plain pass or a skip.
 fn after_tries(verdict: Verdict, mut failures: Vec<String>) -> Verdict {
+    if failures.is_empty() {
+        return verdict;
+    }
     match verdict {
-        _ if failures.is_empty() => verdict,
         Verdict::Pass { partial_skips } => Verdict::PassOnRetry { partial_skips, failures },
         Verdict::Skip { .. } => Verdict::failure(failures.remove(0)),
         _ => verdict,

@@ -1,4 +1,7 @@
 //! Choosing bats tests by tag.
+//!
+//! A family with `remainder` takes what other families' tags leave. bats has no flag for that, so
+//! [`TagFilter::without`] works out a filter that says the same.
 
 use std::collections::BTreeSet;
 
@@ -7,66 +10,99 @@ use crate::base::lines::text;
 /// Where a family leaves tests to others, its filter has at most this many alternatives.
 const MOST_ALTERNATIVES: usize = 1000;
 
-/// As `--filter-tags` has it: a test must meet all the conditions of any one alternative.
+/// A filter as `--filter-tags` has it: a test must meet all the conditions of any one alternative.
 #[derive(Debug, Clone, PartialEq)]
-pub struct TagFilter(Vec<BTreeSet<TagCondition>>);
+pub struct TagFilter {
+    alternatives: Vec<BTreeSet<TagCondition>>,
+}
 
-/// A tag, and whether a test must have it or lack it.
-type TagCondition = (String, bool);
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct TagCondition {
+    tag: String,
+    /// Whether a test must have the tag, as opposed to lack it.
+    is_needed: bool,
+}
 
 impl TagFilter {
+    /// The filter that takes every test.
     pub fn all() -> Self {
-        Self(vec![BTreeSet::new()])
+        Self { alternatives: vec![BTreeSet::new()] }
     }
 
-    /// Each text is like `slow,!net`. `None` if bats would refuse one.
-    pub fn parse<'a>(alternatives: impl IntoIterator<Item = &'a str>) -> Option<Self> {
-        let condition = |text: &str| {
-            let (tag, is_needed) =
-                text.trim().strip_prefix('!').map_or((text.trim(), true), |tag| (tag.trim(), false));
-            let is_tag = !tag.is_empty() && tag.chars().all(|it| it.is_alphanumeric() || "-_:".contains(it));
-            is_tag.then(|| (tag.to_owned(), is_needed))
-        };
-        alternatives
-            .into_iter()
-            .map(|text| text.split(',').map(condition).collect())
-            .collect::<Option<_>>()
-            .map(Self)
+    /// Each text is one alternative, like `slow,!net`. Returns `None` if bats would refuse one.
+    pub fn parse<'a>(texts: impl IntoIterator<Item = &'a str>) -> Option<Self> {
+        let mut alternatives = Vec::new();
+        for text in texts {
+            let mut conditions = BTreeSet::new();
+            for condition in text.split(',') {
+                conditions.insert(TagCondition::parse(condition.trim())?);
+            }
+            alternatives.push(conditions);
+        }
+        Some(Self { alternatives })
     }
 
+    /// Whether the filter takes a test with these tags.
     pub fn takes(&self, tags: &[String]) -> bool {
-        self.0.iter().any(|all| all.iter().all(|(tag, is_needed)| tags.contains(tag) == *is_needed))
+        let is_met = |condition: &TagCondition| tags.contains(&condition.tag) == condition.is_needed;
+        self.alternatives.iter().any(|conditions| conditions.iter().all(is_met))
     }
 
-    /// `None` if that takes too many alternatives to say.
+    /// The filter for the tests that this one takes and `other` does not, unless that needs too many alternatives.
     pub fn without(mut self, other: &Self) -> Option<Self> {
-        for taken in &other.0 {
-            let escapes =
-                |own: &BTreeSet<TagCondition>| {
-                    let open = taken.iter().filter(|condition| !own.contains(*condition));
-                    Vec::from_iter(open.map(|(tag, is_needed)| {
-                        own.iter().cloned().chain([(tag.clone(), !is_needed)]).collect()
-                    }))
-                };
-            self.0 = Vec::from_iter(BTreeSet::from_iter(self.0.iter().flat_map(escapes)));
-            if self.0.len() > MOST_ALTERNATIVES {
+        for excluded in &other.alternatives {
+            // A test escapes `excluded` by failing any one of its conditions. Each way to do so is a new alternative.
+            let mut remaining = BTreeSet::new();
+            for own in &self.alternatives {
+                for condition in excluded.difference(own) {
+                    let mut narrowed = own.clone();
+                    narrowed.insert(condition.negated());
+                    remaining.insert(narrowed);
+                }
+            }
+            if remaining.len() > MOST_ALTERNATIVES {
                 return None;
             }
+            self.alternatives = remaining.into_iter().collect();
         }
         Some(self)
     }
 
     pub fn takes_nothing(&self) -> bool {
-        self.0.is_empty()
+        self.alternatives.is_empty()
     }
 
+    /// The arguments that give bats this filter.
     pub fn flags(&self) -> Vec<String> {
-        let condition =
-            |(tag, is_needed): &TagCondition| if *is_needed { tag.clone() } else { format!("!{tag}") };
-        let flag = |all: &BTreeSet<_>| {
-            ["--filter-tags".to_owned(), Vec::from_iter(all.iter().map(condition)).join(",")]
+        let mut flags = Vec::new();
+        if *self == Self::all() {
+            return flags;
+        }
+        for conditions in &self.alternatives {
+            let spelled: Vec<String> = conditions.iter().map(TagCondition::spelled).collect();
+            flags.extend(["--filter-tags".to_owned(), spelled.join(",")]);
+        }
+        flags
+    }
+}
+
+impl TagCondition {
+    fn parse(text: &str) -> Option<Self> {
+        let (tag, is_needed) = match text.strip_prefix('!') {
+            Some(tag) => (tag.trim(), false),
+            None => (text, true),
         };
-        if *self == Self::all() { Vec::new() } else { self.0.iter().flat_map(flag).collect() }
+        let is_valid = !tag.is_empty()
+            && tag.chars().all(|character| character.is_alphanumeric() || "-_:".contains(character));
+        if is_valid { Some(Self { tag: tag.to_owned(), is_needed }) } else { None }
+    }
+
+    fn negated(&self) -> Self {
+        Self { tag: self.tag.clone(), is_needed: !self.is_needed }
+    }
+
+    fn spelled(&self) -> String {
+        if self.is_needed { self.tag.clone() } else { format!("!{}", self.tag) }
     }
 }
 
@@ -78,19 +114,26 @@ pub struct TagComments {
 }
 
 impl TagComments {
+    /// Takes note of a line like `# bats test_tags=slow,net`, and passes over any other.
     pub fn read(&mut self, line: &[u8]) {
-        let command =
-            line.trim_ascii().strip_prefix(b"#").and_then(|it| it.trim_ascii_start().strip_prefix(b"bats"));
-        let Some([b' ' | b'\t', command @ ..]) = command else { return };
-        for (key, tags) in [("file_tags=", &mut self.of_file), ("test_tags=", &mut self.of_test)] {
-            if let Some(list) = command.trim_ascii_start().strip_prefix(key.as_bytes()) {
-                *tags = list.split(|byte| *byte == b',').map(text).collect();
-            }
+        let Some(comment) = line.trim_ascii().strip_prefix(b"#") else { return };
+        let Some([b' ' | b'\t', command @ ..]) = comment.trim_ascii_start().strip_prefix(b"bats") else {
+            return;
+        };
+        let command = command.trim_ascii_start();
+        let tags_in = |list: &[u8]| list.split(|byte| *byte == b',').map(text).collect();
+        if let Some(list) = command.strip_prefix(b"file_tags=") {
+            self.of_file = tags_in(list);
+        } else if let Some(list) = command.strip_prefix(b"test_tags=") {
+            self.of_test = tags_in(list);
         }
     }
 
+    /// The tags of the test that is declared next. Only the file's tags stay in force after it.
     pub fn take_for_test(&mut self) -> Vec<String> {
-        [std::mem::take(&mut self.of_test), self.of_file.clone()].concat()
+        let mut tags = std::mem::take(&mut self.of_test);
+        tags.extend_from_slice(&self.of_file);
+        tags
     }
 }
 
@@ -101,20 +144,19 @@ mod tests {
     #[test]
     fn what_is_left_is_what_the_other_does_not_take() {
         let filters = [&["a"][..], &["!a"], &["a, b"], &["a,!b", "c"], &["a", "!a"]];
-        let filters = Vec::from_iter(filters.iter().map(|it| TagFilter::parse(it.iter().copied()).unwrap()));
-        for (own, other) in
-            filters.iter().chain([&TagFilter::all()]).flat_map(|own| filters.iter().map(move |it| (own, it)))
-        {
-            let left = own.clone().without(other).unwrap();
-            for bits in 0..8 {
-                let tags = Vec::from_iter(
-                    (0..3).filter(|at| bits >> at & 1 == 1).map(|at| ["a", "b", "c"][at].to_owned()),
-                );
-                assert_eq!(
-                    left.takes(&tags),
-                    own.takes(&tags) && !other.takes(&tags),
-                    "{own:?} {other:?} {tags:?}"
-                );
+        let filters = filters.map(|texts| TagFilter::parse(texts.iter().copied()).unwrap());
+        let tag_sets = ["", "a", "b", "c", "a b", "a c", "b c", "a b c"];
+        for own in filters.iter().chain([&TagFilter::all()]) {
+            for other in &filters {
+                let left = own.clone().without(other).unwrap();
+                for tag_set in tag_sets {
+                    let tags: Vec<String> = tag_set.split_whitespace().map(str::to_owned).collect();
+                    assert_eq!(
+                        left.takes(&tags),
+                        own.takes(&tags) && !other.takes(&tags),
+                        "{own:?} {other:?} {tags:?}"
+                    );
+                }
             }
         }
         assert_eq!(TagFilter::parse(["a b"]), None);

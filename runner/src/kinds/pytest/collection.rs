@@ -39,8 +39,11 @@ impl PytestStart<'_> {
         let mut collection = OwnCollection { files: BTreeMap::new(), outside: Vec::new(), keys };
         for file in plugin::listed(&listing) {
             match file.path.strip_prefix(self.root) {
-                Ok(path) => _ = collection.files.insert(path.to_owned(), file),
-                Err(_) => collection.outside.extend(file.has_results().then_some(file.path)),
+                Ok(path) => {
+                    collection.files.insert(path.to_owned(), file);
+                }
+                Err(_) if file.has_results() => collection.outside.push(file.path),
+                Err(_) => {}
             }
         }
         Ok(Ok(collection))

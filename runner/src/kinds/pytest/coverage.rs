@@ -21,14 +21,14 @@ pub fn summations(registry: &Registry, parts: &[&CoverageParts], whole: &[Family
         Vec::from_iter((0..args.len()).filter(is_wanted).map(|at| &args[at]))
     };
     let mut parts = parts.to_vec();
-    let suite_of = |it: &CoverageParts| (it.configuration.clone(), options(it.family));
-    parts.sort_by_key(|it| suite_of(it));
+    let suite_of = |part: &CoverageParts| (part.configuration.clone(), options(part.family));
+    parts.sort_by_key(|part| suite_of(part));
     let summation = |suite: &[&CoverageParts]| {
         let (family, mut invocation) = (suite[0].family, suite[0].invocation.clone());
         let mut members = registry.families_of(&SYNTAX).filter(|(id, _)| options(*id) == options(family));
         let is_whole = members.all(|(id, _)| whole.contains(&id));
         let files =
-            suite.iter().map(|it| OsString::from_iter(["--tripline-sum=".as_ref(), it.file.as_os_str()]));
+            suite.iter().map(|part| OsString::from_iter(["--tripline-sum=".as_ref(), part.file.as_os_str()]));
         let flags =
             ["--quiet", "--no-header"].into_iter().chain((!is_whole).then_some("--tripline-no-floor"));
         invocation.args.extend(files.chain(flags.map(Into::into)));

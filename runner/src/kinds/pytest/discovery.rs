@@ -43,20 +43,21 @@ struct PytestFamily<'a> {
     command: Vec<OsString>,
     variables: SharedVariables,
     commands: Arc<FamilyCommand>,
-    /// By file.
+    /// The fork server of each file that has one.
     servers: HashMap<PathBuf, Arc<ServerCommand>>,
 }
 
-/// By a member's place and a file: its tests, or what pytest said instead.
+/// For a member's index and a file: the file's tests, or what pytest said instead.
 type FileListings<'a> = HashMap<(usize, &'a Path), Result<ListedFile, String>>;
 
 impl<'a> PytestDiscovery<'a> {
     pub fn new(request: &DiscoveryRequest<'a, '_>) -> Result<Self> {
         let DiscoveryRequest { registry, host, files: by_family, .. } = *request;
         let focus: Option<HashSet<&Path>> =
-            request.options.focus.as_ref().map(|all| all.iter().map(|it| &**it).collect());
-        let is_in_focus =
-            |file: &Path| focus.as_ref().is_none_or(|focus| file.ancestors().any(|it| focus.contains(it)));
+            request.options.focus.as_ref().map(|paths| paths.iter().map(|path| &**path).collect());
+        let is_in_focus = |file: &Path| {
+            focus.as_ref().is_none_or(|focus| file.ancestors().any(|path| focus.contains(path)))
+        };
         let files: HashSet<&PathBuf> = request
             .wanted_of(&SYNTAX)
             .flat_map(|(id, _)| &by_family[id])
@@ -81,7 +82,8 @@ impl<'a> PytestDiscovery<'a> {
             if files.is_empty() {
                 continue;
             }
-            let (settings, gated_out) = (family.settings.get::<PytestSettings>(), request.is_gated_out(id));
+            let settings = family.settings.get::<PytestSettings>();
+            let gated_out = request.is_gated_out(id);
             let (command, variables) = pytest_command(&registry.root, host, family);
             let wanted = request.wanted.contains(&id);
             let installed = match require_program(registry, host, id, &command[0]) {
@@ -108,8 +110,9 @@ impl<'a> PytestDiscovery<'a> {
             lender.map(|member| (member.command.clone(), member.variables.clone()))
         {
             for member in members.iter_mut().filter(|member| !member.installed) {
-                (member.command, member.variables, member.installed) =
-                    (command.clone(), variables.clone(), true);
+                member.command = command.clone();
+                member.variables = variables.clone();
+                member.installed = true;
                 member.commands = commands_of(member.family, &command, &variables);
             }
         }
@@ -121,6 +124,7 @@ impl<'a> PytestDiscovery<'a> {
         Ok(Self { registry, members, all_taken, partly_listed })
     }
 
+    /// Has pytest list each batch of files for the member at its index, and adds to `answers`.
     fn ask<'s>(
         &self,
         lister: &mut dyn Lister,
@@ -145,6 +149,7 @@ impl<'a> PytestDiscovery<'a> {
         Ok(())
     }
 
+    /// Gives each test of a file to its family. `holders` are the indices of the members that have the file.
     fn hand_out(
         &self,
         file: &Path,
@@ -178,14 +183,18 @@ impl<'a> PytestDiscovery<'a> {
                 // A module that skips itself gives its reason when it is run.
                 _ => member.commands.run(file, vec![WITH_CASES.into()]),
             };
-            found.cases.extend(member.wanted.then(|| file_test(member.id, file, whole.as_deref(), action)));
+            if member.wanted {
+                found.cases.push(file_test(member.id, file, whole.as_deref(), action));
+            }
         }
 
         let mut owners = HashMap::new();
         for (name, candidates) in &candidates {
             let id = file_test_id(file, Some(name));
             match ownership::owner(self.registry, &id, candidates)? {
-                Some(owner) => _ = owners.insert(*name, owner),
+                Some(owner) => {
+                    owners.insert(*name, owner);
+                }
                 None if listed.len() < holders.len() => {}
                 None => found.gaps.push(ownership::in_no_family(self.registry, &id, listed[0].0.family.line)),
             }
@@ -236,7 +245,7 @@ impl<'a> PytestDiscovery<'a> {
             }
             let Some((holder, _)) = listed.first() else { continue };
             let tests =
-                || listed.iter().flat_map(|(member, file)| file.tests.iter().map(move |it| (member, it)));
+                || listed.iter().flat_map(|(member, file)| file.tests.iter().map(move |test| (member, test)));
             // What `markers` leave out has been looked at.
             let kept = tests().filter(|(member, test)| test.selected || member.settings.markers.is_some());
             let kept: HashSet<&str> = kept.flat_map(|(_, test)| [&test.name, test.function()]).collect();
@@ -252,7 +261,7 @@ impl<'a> PytestDiscovery<'a> {
         }
         found.omissions.extend(strays::omission(&collection.outside, "outside the project"));
         let others: Vec<PathBuf> =
-            collection.files_with_results().filter(|it| !taken.contains(*it)).cloned().collect();
+            collection.files_with_results().filter(|file| !taken.contains(*file)).cloned().collect();
         strays::report(self.registry, "pytest", line, &others, found)
     }
 
@@ -263,7 +272,8 @@ impl<'a> PytestDiscovery<'a> {
         let is_excused = |member: &PytestFamily| member.gated_out || is_prepared(member.family);
         members.sort_by_key(|member| is_excused(member));
         let plain = members.iter().map(|member| (member, &[][..]));
-        let (mut tried, mut exit) = (HashSet::new(), None);
+        let mut tried = HashSet::new();
+        let mut exit = None;
         for (member, args) in plain.chain(members.iter().map(|member| (member, &member.family.args[..]))) {
             if !tried.insert((&member.command, &member.family.env.set, args)) {
                 continue;
@@ -272,7 +282,8 @@ impl<'a> PytestDiscovery<'a> {
             let pytest = PytestStart { family: *id, root: &self.registry.root, command, variables };
             match pytest.collect(lister, args.iter().map(Into::into))? {
                 Ok(collection) => return Ok(Ok(collection)),
-                Err(listing) => exit = exit.or((!is_excused(member)).then_some(listing.exit)),
+                Err(listing) if exit.is_none() && !is_excused(member) => exit = Some(listing.exit),
+                Err(_) => {}
             }
         }
         Ok(Err(exit))
@@ -299,9 +310,13 @@ impl Discovery for PytestDiscovery<'_> {
 
         let mut holders: BTreeMap<&Path, Vec<usize>> = BTreeMap::new();
         for (at, member) in self.members.iter().enumerate() {
-            member.files.iter().for_each(|file| holders.entry(file).or_default().push(at));
+            for file in &member.files {
+                holders.entry(file).or_default().push(at);
+            }
         }
-        holders.into_iter().try_for_each(|(file, holders)| self.hand_out(file, &holders, &answers, found))?;
+        for (file, holders) in holders {
+            self.hand_out(file, &holders, &answers, found)?;
+        }
         match &self.all_taken {
             Some(taken) => self.compare_with_pytest(lister, taken, &answers, found),
             None => Ok(()),

@@ -38,7 +38,7 @@ pub fn test_files(root: &Path, keys: &CollectionKeys) -> Result<Vec<PathBuf>> {
     Ok(found.into_iter().collect())
 }
 
-/// A script that is only named like a test does not, and would run when pytest imports it.
+/// Whether the file seems to hold tests. A script that is only named like a test would run when pytest imports it.
 fn holds_tests(file: &Path) -> bool {
     let source = sample_of(file);
     !source.contains("__main__") || ["def test", "Test", "pytest"].iter().any(|sign| source.contains(sign))

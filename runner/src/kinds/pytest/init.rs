@@ -70,7 +70,7 @@ fn from_collection(
         is_python(file) && !is_named && !file.file_name().is_some_and(|name| is_test_module.is_match(name))
     };
     draft.suite.doctests =
-        collection.files.keys().filter(|it| !is_python(it) || is_source(it)).cloned().collect();
+        collection.files.keys().filter(|file| !is_python(file) || is_source(file)).cloned().collect();
     let source_globs: BTreeSet<&String> =
         draft.suite.files.iter().filter(|(file, _)| is_source(&file)).map(|(_, glob)| glob).collect();
     if !source_globs.is_empty() {
@@ -81,12 +81,12 @@ fn from_collection(
         let sources = sources.iter().filter(is_source).filter(|file| collection.files.contains_key(*file));
         let no_tests = taken_only_when_named(pytest, lister, collection, sources)?;
         draft.shared_files = source_globs.into_iter().cloned().collect();
-        draft.suite.lines.extend((!no_tests.is_empty()).then(|| {
-            format!(
+        if !no_tests.is_empty() {
+            draft.suite.lines.push(format!(
                 "{}  # pytest takes these for tests only when given their file",
                 list_line("args", &no_tests)
-            )
-        }));
+            ));
+        }
     }
     draft.finish()
 }
@@ -132,7 +132,8 @@ impl<'a> PytestDraft<'a> {
         suite.folders_passed_over = keys.norecursedirs.clone();
         suite.seldom_runs_programs = true;
         let testpaths = keys.testpaths.iter().map(|path| path.trim_start_matches("./").trim_end_matches('/'));
-        let testpaths: Vec<_> = testpaths.flat_map(glob::over_paths).map(|it| it.compile_matcher()).collect();
+        let testpaths: Vec<_> =
+            testpaths.flat_map(glob::over_paths).map(|glob| glob.compile_matcher()).collect();
         let modules = keys.python_files.iter().flat_map(|names| glob::over_names(names));
         let modules: Vec<_> = modules.map(|names| names.compile_matcher()).collect();
 
@@ -167,9 +168,13 @@ impl<'a> PytestDraft<'a> {
         for names in self.keys.python_files.iter().map(String::as_str).chain(["test_*.py", "*.test.py"]) {
             lookalikes.extend(files_matching(self.root, &format!("**/{names}"))?);
         }
-        self.suite.files.iter().for_each(|(file, _)| _ = lookalikes.remove(file));
+        for (file, _) in &self.suite.files {
+            lookalikes.remove(file);
+        }
         let mut drafts = self.suite.drafts(self.root)?;
-        drafts.iter_mut().for_each(|draft| draft.shared_files.clone_from(&self.shared_files));
+        for draft in &mut drafts {
+            draft.shared_files.clone_from(&self.shared_files);
+        }
         drafts.extend(FamilyDraft::omitted(&lookalikes, "pytest takes no test from there"));
         drafts.extend(FamilyDraft::omitted(&self.ignored, "in a folder that git ignores"));
         drafts.extend(self.omissions);

@@ -23,7 +23,7 @@ pub static SYNTAX: KindSyntax = KindSyntax {
 
 #[derive(Debug)]
 pub struct PytestSettings {
-    /// Without one, the project's own pytest is looked for.
+    /// The words that start pytest. If there are none, the project's own pytest is looked for.
     pub command: Vec<String>,
     pub per: Granularity,
     pub markers: Option<String>,

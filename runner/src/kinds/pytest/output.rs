@@ -74,9 +74,9 @@ impl LineReader for PytestReader {
 
 fn lines(label: &str, texts: &[String]) -> Vec<String> {
     let mut kept = Kept::default();
-    texts
-        .iter()
-        .for_each(|it| kept.push(format!("{label}{}", one_line(&shortened(it, LONGEST_LINE))).as_bytes()));
+    for text in texts {
+        kept.push(format!("{label}{}", one_line(&shortened(text, LONGEST_LINE))).as_bytes());
+    }
     kept.into_lines()
 }
 

@@ -26,16 +26,18 @@ pub struct PluginSummary {
     pub passed: u64,
     pub skips: Vec<String>,
     pub failed: Vec<String>,
-    /// Collected, and without a result.
+    /// The tests that were collected, and have no result.
     pub unfinished: Vec<String>,
-    /// Listed, and not collected again.
+    /// The tests that were listed, and were not collected again.
     pub missing: Vec<String>,
-    /// Failed, and then run again by a plugin until they did not.
+    /// The tests that failed, and that a plugin then ran again until they did not.
     pub repeated: Vec<String>,
 }
 
 pub fn read(file: &[u8]) -> (Option<PluginSummary>, RunnerResults) {
-    let (mut summary, mut results, mut length) = (None, RunnerResults::default(), 0);
+    let mut summary = None;
+    let mut results = RunnerResults::default();
+    let mut length = 0;
     let mut expected = None;
     for line in file.split_inclusive(|byte| *byte == b'\n') {
         length += line.len() as u64;
@@ -47,7 +49,10 @@ pub fn read(file: &[u8]) -> (Option<PluginSummary>, RunnerResults) {
             }
             Ok(PluginRecord::Ended { status, seconds, reason, output }) => {
                 if let Some(case) = results.cases.last_mut() {
-                    (case.status, case.reason, case.output, case.span.end) = (status, reason, output, length);
+                    case.status = status;
+                    case.reason = reason;
+                    case.output = output;
+                    case.span.end = length;
                     case.duration = Duration::try_from_secs_f64(seconds).unwrap_or_default();
                 }
             }
@@ -57,18 +62,21 @@ pub fn read(file: &[u8]) -> (Option<PluginSummary>, RunnerResults) {
         }
     }
     if let Some(expected) = expected {
-        add_absent(&mut results.cases, expected, summary.iter().flat_map(|it| &it.missing));
+        add_absent(&mut results.cases, expected, summary.iter().flat_map(|summary| &summary.missing));
     }
     (summary, results)
 }
 
+/// Adds a case for each expected test that never started, and for each that pytest did not collect again.
 fn add_absent<'a>(
     cases: &mut Vec<CaseOutcome>,
     expected: Vec<String>,
     missing: impl Iterator<Item = &'a String>,
 ) {
     let mut started = HashMap::<String, usize>::new();
-    cases.iter().for_each(|case| *started.entry(case.name.clone()).or_default() += 1);
+    for case in cases.iter() {
+        *started.entry(case.name.clone()).or_default() += 1;
+    }
     for name in expected.iter().map(id_part) {
         match started.get_mut(&name) {
             Some(count @ 1..) => *count -= 1,
@@ -97,7 +105,8 @@ mod tests {
 {"ended": {"stat"#;
         let (summary, results) = super::read(file.as_bytes());
         assert!(summary.is_none());
-        let cases = Vec::from_iter(results.cases.iter().map(|it| (&*it.name, it.status, it.span.clone())));
+        let cases =
+            Vec::from_iter(results.cases.iter().map(|case| (&*case.name, case.status, case.span.clone())));
         assert_eq!(
             cases,
             [("a", Status::Pass, 47..93), ("b", Status::Fail, 110..u64::MAX), ("c", Status::Cancelled, 0..0)]

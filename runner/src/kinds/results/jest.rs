@@ -30,32 +30,39 @@ struct JestTest {
     ancestor_titles: Vec<String>,
     title: String,
     status: String,
-    /// In milliseconds.
+    /// The time in milliseconds.
     duration: Option<f64>,
     failure_messages: Option<Vec<String>>,
+    /// How often jest ran the test.
     invocations: Option<u32>,
 }
 
-/// The error completes "its results file".
+/// An error is worded to follow "its results file".
 pub fn parse(text: &str) -> Result<ReportedRun, String> {
     let JestRun { success, test_results } = serde_json::from_str(text).map_err(|cause| {
         if cause.is_eof() { "is cut short".to_owned() } else { format!("is not jest's JSON: {cause}") }
     })?;
-    let mut run = ReportedRun { failure: (!success).then(|| "jest failed".to_owned()), cases: Vec::new() };
+    let mut run = ReportedRun::default();
+    if !success {
+        run.failure = Some("jest failed".to_owned());
+    }
     for file in test_results {
         if file.status == "failed" {
             let message = plain(&file.message);
-            let lines = message.lines().map(str::trim).filter(|line| !line.is_empty());
-            run.failure = Some(format!("jest failed: {}", Vec::from_iter(lines.take(2)).join(": ")));
+            let first_lines: Vec<&str> =
+                message.lines().map(str::trim).filter(|line| !line.is_empty()).take(2).collect();
+            run.failure = Some(format!("jest failed: {}", first_lines.join(": ")));
         }
-        file.assertion_results.into_iter().try_for_each(|test| run.add(case(test)))?;
+        for test in file.assertion_results {
+            run.add(read_case(test))?;
+        }
     }
     Ok(run)
 }
 
-fn case(test: JestTest) -> ReportedCase {
+fn read_case(test: JestTest) -> ReportedCase {
     let output = plain(&test.failure_messages.unwrap_or_default().join("\n"));
-    let (status, reason) = match &*test.status {
+    let (status, reason) = match test.status.as_str() {
         "passed" => (Status::Pass, None),
         "todo" => (Status::Skip, Some("todo".to_owned())),
         "pending" | "skipped" | "disabled" => (Status::Skip, None),
@@ -67,7 +74,7 @@ fn case(test: JestTest) -> ReportedCase {
     ReportedCase {
         outcome: CaseOutcome { duration, output: Some(output), ..CaseOutcome::new(name, status, reason) },
         group: String::new(),
-        was_retried: test.invocations > Some(1),
+        was_retried: test.invocations.is_some_and(|runs| runs > 1),
         is_todo: test.status == "todo",
     }
 }

@@ -1,4 +1,7 @@
 //! JUnit XML, as runners really write it: no two agree on more than `testcase`.
+//!
+//! So no structure is expected. [`JunitWalk`] goes through the elements as they come, and takes a `testcase` wherever
+//! it finds one. A suite's own counts serve only to catch a failure that no element names.
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -17,21 +20,29 @@ const DEEPEST: usize = 100;
 struct JunitWalk {
     run: ReportedRun,
     open: Vec<OpenElement>,
-    /// The open cases, each with the number of elements around it. Some runners nest them.
-    cases: Vec<(usize, ReportedCase)>,
+    /// The `testcase` elements that are open, outermost first. Some runners nest them.
+    cases: Vec<OpenCase>,
+    /// How many `failure` and `error` elements there have been so far.
     failure_elements: usize,
 }
 
 struct OpenElement {
-    /// The name of the nearest.
+    /// The name of the nearest suite, which may be this element.
     suite: Rc<str>,
-    /// For a suite that counts a failure: how many had been named before it.
+    /// For a suite whose attributes count a failure, the value of `failure_elements` as the suite began.
     failures_before: Option<usize>,
 }
 
-/// The error completes "its results file".
+struct OpenCase {
+    /// The number of elements around it.
+    depth: usize,
+    case: ReportedCase,
+}
+
+/// An error is worded to follow "its results file".
 pub fn parse(text: &str) -> Result<ReportedRun, String> {
-    let (mut reader, mut walk) = (Reader::from_str(text), JunitWalk::default());
+    let mut walk = JunitWalk::default();
+    let mut reader = Reader::from_str(text);
     reader.config_mut().expand_empty_elements = true;
     reader.config_mut().allow_dangling_amp = true;
     loop {
@@ -54,36 +65,24 @@ impl JunitWalk {
         if self.open.len() == DEEPEST {
             return Err(format!("nests more than {DEEPEST} elements"));
         }
-        let value = |name| attribute(element, name);
-        let (mut suite, mut failures_before) =
-            (self.open.last().map(|it| it.suite.clone()).unwrap_or_default(), None);
-        match (element.local_name().as_ref(), self.cases.last_mut().map(|(_, case)| case)) {
-            (b"testsuite" | b"testsuites", _) => {
-                let is_counted =
-                    |name| value(name).is_some_and(|it| it.parse::<u64>().is_ok_and(|it| it > 0));
-                failures_before =
-                    (is_counted("failures") || is_counted("errors")).then_some(self.failure_elements);
-                suite = shortened(&value("name").unwrap_or_default(), LONGEST_LINE).into();
-            }
-            (b"testcase", _) => self.cases.push((self.open.len(), case(element, &suite))),
-            (b"failure" | b"error", case) => {
-                self.failure_elements += 1;
-                match case {
-                    // Node reports the failure of a test that is marked as still to do, and passes it.
-                    Some(case) if case.is_todo => {}
-                    Some(case) => {
-                        (case.outcome.status, case.outcome.reason) = (Status::Fail, value("message"))
-                    }
-                    None => self.run.failure = value("message").or(Some("a suite failed".to_owned())),
+        let mut suite = self.open.last().map(|outer| outer.suite.clone()).unwrap_or_default();
+        let mut failures_before = None;
+        match element.local_name().as_ref() {
+            b"testsuite" | b"testsuites" => {
+                suite = shortened(&attribute(element, "name").unwrap_or_default(), LONGEST_LINE).into();
+                if counts_any(element, "failures") || counts_any(element, "errors") {
+                    failures_before = Some(self.failure_elements);
                 }
             }
-            (b"skipped", Some(case)) if case.outcome.status != Status::Fail => {
-                case.is_todo = value("type").is_some_and(|it| it == "todo");
-                let reason = if case.is_todo { Some("todo".to_owned()) } else { value("message") };
-                (case.outcome.status, case.outcome.reason) = (Status::Skip, reason);
+            b"testcase" => {
+                self.cases.push(OpenCase { depth: self.open.len(), case: read_case(element, &suite) })
             }
-            (b"flakyFailure" | b"flakyError" | b"rerunFailure" | b"rerunError", Some(case)) => {
-                case.was_retried = true
+            b"failure" | b"error" => self.note_failure(element),
+            b"skipped" => self.note_skip(element),
+            b"flakyFailure" | b"flakyError" | b"rerunFailure" | b"rerunError" => {
+                if let Some(case) = self.current_case() {
+                    case.was_retried = true;
+                }
             }
             _ => {}
         }
@@ -91,17 +90,49 @@ impl JunitWalk {
         Ok(())
     }
 
+    fn current_case(&mut self) -> Option<&mut ReportedCase> {
+        self.cases.last_mut().map(|open| &mut open.case)
+    }
+
+    fn note_failure(&mut self, element: &BytesStart) {
+        self.failure_elements += 1;
+        let message = attribute(element, "message");
+        match self.current_case() {
+            // Node reports the failure of a test that is marked as still to do, and passes it.
+            Some(case) if case.is_todo => {}
+            Some(case) => {
+                case.outcome.status = Status::Fail;
+                case.outcome.reason = message;
+            }
+            None => self.run.failure = Some(message.unwrap_or_else(|| "a suite failed".to_owned())),
+        }
+    }
+
+    /// A skip never undoes a failure.
+    fn note_skip(&mut self, element: &BytesStart) {
+        if let Some(case) = self.current_case()
+            && case.outcome.status != Status::Fail
+        {
+            case.is_todo = attribute(element, "type").as_deref() == Some("todo");
+            case.outcome.status = Status::Skip;
+            case.outcome.reason =
+                if case.is_todo { Some("todo".to_owned()) } else { attribute(element, "message") };
+        }
+    }
+
     fn add_text(&mut self, text: &str) {
-        if let Some((_, case)) = self.cases.last_mut() {
+        if let Some(case) = self.current_case() {
             case.outcome.output.get_or_insert_default().push_str(text);
         }
     }
 
     fn leave(&mut self) -> Result<(), String> {
-        if self.open.pop().and_then(|it| it.failures_before) == Some(self.failure_elements) {
+        if let Some(closed) = self.open.pop()
+            && closed.failures_before == Some(self.failure_elements)
+        {
             self.run.failure = Some("its results file counts a failure, and names none".to_owned());
         }
-        let Some((_, mut case)) = self.cases.pop_if(|(depth, _)| *depth == self.open.len()) else {
+        let Some(OpenCase { mut case, .. }) = self.cases.pop_if(|open| open.depth == self.open.len()) else {
             return Ok(());
         };
         if case.outcome.reason.is_none() && case.outcome.status != Status::Pass {
@@ -111,37 +142,54 @@ impl JunitWalk {
     }
 }
 
-fn case(element: &BytesStart, suite: &str) -> ReportedCase {
-    let value = |name| attribute(element, name);
-    // GoogleTest and CTest say some results only in attributes.
-    let says = |words: &[&str]| {
-        ["status", "result"].into_iter().filter_map(value).any(|it| words.contains(&&*it.to_lowercase()))
-    };
-    let status = if says(&["fail", "failed", "failure", "error"]) {
-        Status::Fail
-    } else if says(&["notrun", "disabled", "skip", "skipped", "suppressed", "pending", "untested"]) {
-        Status::Skip
-    } else {
-        Status::Pass
-    };
-    let seconds = value("time").and_then(|it| Duration::try_from_secs_f64(it.parse().ok()?).ok());
-    let outcome = CaseOutcome::new(value("name").unwrap_or_else(|| "(unnamed)".to_owned()), status, None);
-    // Node's class is always `test`.
-    let class = value("classname").filter(|it| !it.is_empty() && it != "test");
-    ReportedCase {
-        outcome: CaseOutcome { duration: seconds.unwrap_or_default(), ..outcome },
-        group: class.unwrap_or_else(|| suite.to_owned()),
-        was_retried: false,
-        is_todo: false,
+/// A case as its start tag has it. The elements inside it may yet change its status.
+fn read_case(element: &BytesStart, suite: &str) -> ReportedCase {
+    let name = attribute(element, "name").unwrap_or_else(|| "(unnamed)".to_owned());
+    let mut outcome = CaseOutcome::new(name, status_in_attributes(element), None);
+    if let Some(time) = attribute(element, "time")
+        && let Ok(seconds) = time.parse()
+    {
+        outcome.duration = Duration::try_from_secs_f64(seconds).unwrap_or_default();
     }
+    let group = match attribute(element, "classname") {
+        // Node's class is always `test`, and so tells nothing apart.
+        Some(class) if !class.is_empty() && class != "test" => class,
+        _ => suite.to_owned(),
+    };
+    ReportedCase { outcome, group, was_retried: false, is_todo: false }
+}
+
+/// GoogleTest and CTest give some results only in attributes.
+fn status_in_attributes(element: &BytesStart) -> Status {
+    let mut status = Status::Pass;
+    for name in ["status", "result"] {
+        match attribute(element, name).unwrap_or_default().to_lowercase().as_str() {
+            "fail" | "failed" | "failure" | "error" => return Status::Fail,
+            "notrun" | "disabled" | "skip" | "skipped" | "suppressed" | "pending" | "untested" => {
+                status = Status::Skip
+            }
+            _ => {}
+        }
+    }
+    status
+}
+
+/// Whether the attribute holds a number above zero.
+fn counts_any(element: &BytesStart, name: &str) -> bool {
+    let Some(text) = attribute(element, name) else { return false };
+    text.parse::<u64>().is_ok_and(|count| count > 0)
 }
 
 fn attribute(element: &BytesStart, name: &str) -> Option<String> {
-    element.try_get_attribute(name).ok()?.map(|it| unescaped(&it.value))
+    let Ok(Some(attribute)) = element.try_get_attribute(name) else { return None };
+    Some(unescaped(&attribute.value))
 }
 
 /// An entity that XML does not define itself stays as it is written.
 fn unescaped(bytes: &[u8]) -> String {
     let text = String::from_utf8_lossy(bytes);
-    unescape(&text).map_or_else(|_| text.to_string(), Into::into)
+    match unescape(&text) {
+        Ok(plain) => plain.into_owned(),
+        Err(_) => text.to_string(),
+    }
 }

@@ -1,4 +1,8 @@
 //! The key `results`: a test that leaves a file with the verdicts of its cases.
+//!
+//! `junit.rs` and `jest.rs` each parse one format into a [`ReportedRun`]. [`ResultsReader`] counts its cases, and gives
+//! the verdict. The test wrote the file, so everything that is taken from it is bounded. A file that is missing, cut
+//! short or without cases never makes a pass.
 
 mod jest;
 mod junit;
@@ -54,18 +58,21 @@ struct ReportedRun {
 
 struct ReportedCase {
     outcome: CaseOutcome,
-    /// Its suite or class, which tells it from others of its name.
+    /// The case's suite or class, which tells it from others of its name.
     group: String,
-    /// Its runner ran it again after a failure.
+    /// Whether its runner ran it again after a failure.
     was_retried: bool,
-    /// A skip of what its author has yet to write.
+    /// Whether it is a skip of what its author has yet to write.
     is_todo: bool,
 }
 
 impl ReportedRun {
     fn add(&mut self, case: ReportedCase) -> Result<(), String> {
         self.cases.push(case);
-        if self.cases.len() > MOST_CASES { Err(format!("has more than {MOST_CASES} cases")) } else { Ok(()) }
+        if self.cases.len() > MOST_CASES {
+            return Err(format!("has more than {MOST_CASES} cases"));
+        }
+        Ok(())
     }
 }
 
@@ -73,11 +80,12 @@ pub struct ResultsReader {
     format: ResultsFormat,
     /// Whether exit 77 without a file is a skip.
     is_script: bool,
-    /// `None` if there is no file. The error says what is wrong with one that there is.
+    /// `None` if there is no file. An error says what is wrong with the file, and completes "its results file".
     tally: Option<Result<CaseTally, String>>,
     cases: Vec<CaseOutcome>,
 }
 
+/// The counts of a file's cases, and a bounded number of lines about those that did not simply pass.
 #[derive(Default)]
 struct CaseTally {
     all: usize,
@@ -100,48 +108,100 @@ impl ResultsReader {
             .map_err(|cause| format!("cannot be read: {cause}"))?
             .ok_or_else(|| format!("is larger than {MOST_MEBIBYTES} MiB"))?;
         let text = String::from_utf8_lossy(&bytes);
-        match (text.trim_start_matches('\u{feff}').trim(), self.format) {
-            ("", _) => Err("is empty".to_owned()),
-            (text, ResultsFormat::Junit) => junit::parse(text),
-            (text, ResultsFormat::Jest) => jest::parse(text),
+        let text = text.trim_start_matches('\u{feff}').trim();
+        if text.is_empty() {
+            return Err("is empty".to_owned());
+        }
+        match self.format {
+            ResultsFormat::Junit => junit::parse(text),
+            ResultsFormat::Jest => jest::parse(text),
         }
     }
 
+    /// Counts the cases, and keeps each for the report.
     fn count(&mut self, ReportedRun { mut cases, failure }: ReportedRun) -> CaseTally {
         tell_apart(&mut cases);
-        let mut tally = CaseTally { all: cases.len(), failure, ..CaseTally::default() };
-        for ReportedCase { mut outcome, was_retried, is_todo, .. } in cases {
-            let first_line =
-                |text: String| shortened(text.trim().lines().next().unwrap_or(""), LONGEST_LINE).into();
-            outcome.reason = outcome.reason.map(first_line).filter(|it: &String| !it.is_empty());
-            let output = outcome.output.filter(|it| outcome.status == Status::Fail && !it.trim().is_empty());
-            outcome.output = output.map(|it| shortened(it.trim(), LONGEST_OUTPUT).into());
-            let line =
-                format!("{}: {}", outcome.name, outcome.reason.as_deref().unwrap_or("no reason given"));
-            match outcome.status {
-                Status::Pass => tally.passed += 1,
-                Status::Skip if is_todo => {}
-                Status::Skip => tally.skips.push(line.as_bytes()),
-                _ => {
-                    tally.failed += 1;
-                    tally.failing.push(line.as_bytes());
-                }
-            }
-            if was_retried && outcome.status == Status::Pass {
-                tally
-                    .retried
-                    .push(format!("`{}` failed, and its runner ran it again", outcome.name).as_bytes());
-            }
-            self.cases.push(outcome);
+        let mut tally = CaseTally { failure, ..CaseTally::default() };
+        for mut case in cases {
+            shorten_texts(&mut case.outcome);
+            tally.add(&case);
+            self.cases.push(case.outcome);
         }
         tally
     }
 }
 
-/// Gives each case a name of its own, fit for an id.
+impl CaseTally {
+    fn add(&mut self, case: &ReportedCase) {
+        let CaseOutcome { name, status, reason, .. } = &case.outcome;
+        let line = format!("{name}: {}", reason.as_deref().unwrap_or("no reason given"));
+        self.all += 1;
+        match status {
+            Status::Pass => {
+                self.passed += 1;
+                if case.was_retried {
+                    self.retried.push(format!("`{name}` failed, and its runner ran it again").as_bytes());
+                }
+            }
+            Status::Skip if case.is_todo => {}
+            Status::Skip => self.skips.push(line.as_bytes()),
+            _ => {
+                self.failed += 1;
+                self.failing.push(line.as_bytes());
+            }
+        }
+    }
+
+    /// The verdict on a test that ended so. It is `None` if the file has neither a case nor a failure.
+    fn verdict(self, exit: Exit) -> Option<Verdict> {
+        if self.failed > 0 {
+            let reason = format!("{} of {} cases failed", self.failed, self.all);
+            return Some(Verdict::Fail { reason, failing_lines: self.failing.into_lines() });
+        }
+        if let Some(failure) = self.failure {
+            return Some(Verdict::failure(shortened(failure.trim(), LONGEST_LINE)));
+        }
+        if self.all == 0 {
+            return None;
+        }
+        if !exit.is_success() {
+            return Some(Verdict::failure(format!("{exit}, though no case failed")));
+        }
+        let partial_skips = self.skips.into_lines();
+        if self.passed == 0 {
+            let reason = partial_skips.into_iter().next().unwrap_or_else(|| "todo".to_owned());
+            return Some(Verdict::Skip { reason });
+        }
+        let failures = self.retried.into_lines();
+        if failures.is_empty() {
+            Some(Verdict::Pass { partial_skips })
+        } else {
+            Some(Verdict::PassOnRetry { partial_skips, failures })
+        }
+    }
+}
+
+/// Cuts the reason to its first line, and keeps a bounded output only of a case that failed.
+fn shorten_texts(outcome: &mut CaseOutcome) {
+    if let Some(reason) = outcome.reason.take()
+        && let Some(first_line) = reason.trim().lines().next()
+    {
+        outcome.reason = Some(shortened(first_line, LONGEST_LINE).into());
+    }
+    if let Some(output) = outcome.output.take()
+        && outcome.status == Status::Fail
+        && !output.trim().is_empty()
+    {
+        outcome.output = Some(shortened(output.trim(), LONGEST_OUTPUT).into());
+    }
+}
+
+/// Gives each case a name of its own, fit for an id. A shared name gets the case's group, and then a number.
 fn tell_apart(cases: &mut [ReportedCase]) {
     let mut counts = HashMap::<String, usize>::new();
-    cases.iter().for_each(|case| *counts.entry(case.outcome.name.clone()).or_default() += 1);
+    for case in cases.iter() {
+        *counts.entry(case.outcome.name.clone()).or_default() += 1;
+    }
     let mut seen = HashMap::<String, usize>::new();
     for ReportedCase { outcome: CaseOutcome { name, .. }, group, .. } in cases {
         if counts[name] > 1 && !group.is_empty() {
@@ -167,8 +227,10 @@ impl LineReader for ResultsReader {
     }
 
     fn read_report(&mut self, file: io::Result<&mut dyn Read>) {
-        if !file.as_ref().is_err_and(|cause| cause.kind() == ErrorKind::NotFound) {
-            self.tally = Some(self.parse(file).map(|run| self.count(run)));
+        let is_missing = file.as_ref().is_err_and(|cause| cause.kind() == ErrorKind::NotFound);
+        if !is_missing {
+            let run = self.parse(file);
+            self.tally = Some(run.map(|run| self.count(run)));
         }
     }
 
@@ -179,30 +241,15 @@ impl LineReader for ResultsReader {
     fn conclude(self: Box<Self>, exit: Exit) -> Result<Verdict, UnfinishedTest> {
         let variable = self.report_place().map_or("", |place| place.variable);
         let unfinished = |why: String| Err(UnfinishedTest::results_missing(&format!("{exit}, and {why}")));
-        let tally = match self.tally {
-            None if self.is_script && exit == SKIP_EXIT => {
-                return Ok(Verdict::Skip { reason: exit.to_string() });
-            }
-            None => return unfinished(format!("wrote no results to ${variable}")),
-            Some(Err(fault)) => return unfinished(format!("its results file {fault}")),
-            Some(Ok(tally)) => tally,
-        };
-        let CaseTally { all, passed, failed, failing, skips, retried, failure } = tally;
-        let (partial_skips, failures) = (skips.into_lines(), retried.into_lines());
-        Ok(match failure {
-            _ if failed > 0 => Verdict::Fail {
-                reason: format!("{failed} of {all} cases failed"),
-                failing_lines: failing.into_lines(),
+        match self.tally {
+            None if self.is_script && exit == SKIP_EXIT => Ok(Verdict::Skip { reason: exit.to_string() }),
+            None => unfinished(format!("wrote no results to ${variable}")),
+            Some(Err(fault)) => unfinished(format!("its results file {fault}")),
+            Some(Ok(tally)) => match tally.verdict(exit) {
+                Some(verdict) => Ok(verdict),
+                None => unfinished("its results file holds no case".to_owned()),
             },
-            Some(failure) => Verdict::failure(shortened(failure.trim(), LONGEST_LINE)),
-            None if all == 0 => return unfinished("its results file holds no case".to_owned()),
-            None if !exit.is_success() => Verdict::failure(format!("{exit}, though no case failed")),
-            None if passed == 0 => Verdict::Skip {
-                reason: partial_skips.into_iter().next().unwrap_or_else(|| "todo".to_owned()),
-            },
-            None if failures.is_empty() => Verdict::Pass { partial_skips },
-            None => Verdict::PassOnRetry { partial_skips, failures },
-        })
+        }
     }
 }
 

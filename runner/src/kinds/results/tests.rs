@@ -6,8 +6,9 @@ use crate::kinds::reader::in_one_line;
 fn read(format: ResultsFormat, file: Option<&str>, code: i32) -> (String, String) {
     let mut reader = Box::new(ResultsReader::new(format, true));
     let mut bytes = file.map(str::as_bytes);
-    reader.read_report(bytes.as_mut().map(|it| it as _).ok_or(ErrorKind::NotFound.into()));
-    let cases = Vec::from_iter(reader.take_cases().iter().map(|it| format!("{}={:?}", it.name, it.status)));
+    reader.read_report(bytes.as_mut().map(|bytes| bytes as _).ok_or(ErrorKind::NotFound.into()));
+    let cases =
+        Vec::from_iter(reader.take_cases().iter().map(|case| format!("{}={:?}", case.name, case.status)));
     (in_one_line(reader.conclude(Exit::Code(code)).unwrap_or_else(UnfinishedTest::verdict)), cases.join(", "))
 }
 
