@@ -1,4 +1,7 @@
-//! What a file means for the tests of any kind.
+//! For `--changed` and path selectors: which tests a file can affect.
+//!
+//! A kind that has packages describes them with a [`DependencyGraph`]. The `select` folder asks all the graphs
+//! about each changed file, and collects the answers in one [`AffectedTests`] for each family.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -12,6 +15,7 @@ use crate::model::{FamilyId, TestCase};
 /// Some or all of one family's tests, as far as they are known before discovery.
 #[derive(Debug, Default)]
 pub struct AffectedTests {
+    /// Whether every test of the family is affected.
     pub whole: bool,
     pub ids: HashSet<String>,
     pub files: HashSet<PathBuf>,
@@ -38,12 +42,15 @@ pub trait DependencyGraph {
     fn add_effect<'a>(&'a self, file: &Path, effect: &mut ChangeEffect<'a>);
 }
 
+/// What a change to one file affects, according to the dependency graphs.
 #[derive(Default)]
 pub struct ChangeEffect<'a> {
+    /// The affected packages of each family that has any.
     pub packages: Vec<(FamilyId, Vec<&'a str>)>,
-    /// Whether the file belongs to a package. Much else lies in the folder of one at the top of the project.
+    /// Whether the file is known to belong to a package. Lying in the folder of a package at the top of the
+    /// project is not enough, because that folder holds everything else too.
     pub is_explained: bool,
-    /// Whether it may go into a program or library that tests of other kinds use.
+    /// Whether the file may be built into a program or a library that tests of other kinds use.
     pub may_change_programs: bool,
 }
 
@@ -52,13 +59,20 @@ pub struct DependencyGraphs(Vec<Box<dyn DependencyGraph>>);
 
 impl DependencyGraphs {
     pub fn read(registry: &Registry, host: &Host) -> Result<Self> {
-        let graphs = KINDS.iter().filter_map(|kind| kind.dependency_graph(registry, host).transpose());
-        graphs.collect::<Result<_>>().map(Self)
+        let mut graphs = Vec::new();
+        for kind in KINDS {
+            if let Some(graph) = kind.dependency_graph(registry, host)? {
+                graphs.push(graph);
+            }
+        }
+        Ok(Self(graphs))
     }
 
     pub fn effect_of(&self, file: &Path) -> ChangeEffect<'_> {
         let mut effect = ChangeEffect::default();
-        self.0.iter().for_each(|graph| graph.add_effect(file, &mut effect));
+        for graph in &self.0 {
+            graph.add_effect(file, &mut effect);
+        }
         effect
     }
 }
@@ -75,12 +89,18 @@ pub fn is_source_of(kind: &dyn Kind, file: &Path) -> bool {
 /// The families whose tests may be built from this file, or from one in this folder. `path` is absolute.
 pub fn families_built_from(registry: &Registry, path: &Path) -> Vec<FamilyId> {
     let mut families = Vec::new();
-    for kind in KINDS.iter().copied().filter(|kind| !kind.source_extensions().is_empty()) {
-        let ids: Vec<FamilyId> = registry.families_of(kind.syntax()).map(|(id, _)| id).collect();
-        let holds_source = || ignore::Walk::new(path).flatten().any(|entry| is_source_of(kind, entry.path()));
-        if !ids.is_empty() && (is_source_of(kind, path) || (path.is_dir() && holds_source())) {
-            families.extend(ids);
+    for &kind in KINDS {
+        let of_kind: Vec<FamilyId> = registry.families_of(kind.syntax()).map(|(id, _)| id).collect();
+        if of_kind.is_empty() || kind.source_extensions().is_empty() {
+            continue;
+        }
+        if is_source_of(kind, path) || is_folder_with_source(kind, path) {
+            families.extend(of_kind);
         }
     }
     families
+}
+
+fn is_folder_with_source(kind: &dyn Kind, path: &Path) -> bool {
+    path.is_dir() && ignore::Walk::new(path).flatten().any(|entry| is_source_of(kind, entry.path()))
 }

@@ -21,13 +21,14 @@ pub enum Granularity {
     File,
 }
 
-/// A file as one test, or one named test of it.
+/// Makes a test of a whole file, or with a `name`, of one test in the file.
 pub fn file_test(family: FamilyId, file: &Path, name: Option<&str>, action: Action) -> TestCase {
     TestCase { file: Some(file.to_owned()), ..TestCase::new(file_test_id(file, name), family, action) }
 }
 
 impl TestCase {
-    /// Whether its parts are tests in their own right, each of which `per = "test"` would list. A script's are not.
+    /// Whether each part of this test is a test in its own right, which `per = "test"` would list. The parts
+    /// of a script are only its checks.
     pub fn holds_whole_tests(&self, family: &Family) -> bool {
         // A part of a file is `FILE::(FAMILY)` where families share it, and `FILE::(2 of 5 cases)` where it was chosen.
         let is_file = self.id.name().is_none_or(|name| name.starts_with('(') && name.ends_with(')'));
@@ -42,7 +43,7 @@ pub fn file_test_id(file: &Path, name: Option<&str>) -> TestId {
     }
 }
 
-/// The only place that splits an id's text. It is for ids that were typed or stored, which are nothing but text.
+/// Parses an id that the user typed or that a report stored. This is the only place that splits an id's text.
 pub fn parse_file_test_id(text: &str) -> TestId {
     match text.split_once(SEPARATOR) {
         Some((file, name)) => TestId::within(file, SEPARATOR, name),
@@ -50,7 +51,8 @@ pub fn parse_file_test_id(text: &str) -> TestId {
     }
 }
 
-/// A test may have become its whole file, or a file its tests, since a file that cannot be listed is one test.
+/// Adds the tests that may have replaced the one with `stored_id`. A file that cannot be listed runs as one
+/// test, so between two runs a test may become its whole file, or a file may become its tests.
 pub fn add_successors_in_file(stored_id: &str, affected: &mut AffectedTests) {
     let id = parse_file_test_id(stored_id);
     match id.name() {
@@ -59,7 +61,8 @@ pub fn add_successors_in_file(stored_id: &str, affected: &mut AffectedTests) {
     };
 }
 
-/// A path or a name as part of an id: on one line, and different for different ones even when they are not UTF-8.
+/// Spells a path or a name for use in an id. Control characters and bytes that are not UTF-8 are escaped, so
+/// that the id fits one line and different names get different ids.
 pub fn id_part(written: impl AsRef<Path>) -> String {
     let bytes = written.as_ref().as_os_str().as_encoded_bytes();
     let mut part = String::with_capacity(bytes.len());

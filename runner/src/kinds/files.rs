@@ -1,4 +1,7 @@
-//! Hands files to the families whose globs are over files.
+//! Walks the project once, and gives each file to the families whose `tests` globs match it.
+//!
+//! This serves the kinds whose globs are over files: scripts, pytest and bats. The same walk finds the gaps that
+//! `--check-coverage` reports, which are the files in no family and the globs that match nothing.
 
 use std::path::PathBuf;
 
@@ -6,16 +9,19 @@ use super::file_tests::id_part;
 use super::ownership::FamilyMatch;
 use super::{kind_of, ownership};
 use crate::base::error::Result;
-use crate::base::walk::{self, MatchedFile};
+use crate::base::walk::{self, MatchedFile, WalkRoute};
 use crate::config::{Pattern, Registry};
 use crate::model::FamilyId;
 
 pub struct FamilyFiles {
-    /// For every family, wanted or not, its files in order. Only those that take part of a file share any.
+    /// The sorted files of every family, wanted or not. Two families share a file only if one of them takes just
+    /// some of its tests.
     pub by_family: Vec<Vec<PathBuf>>,
+    /// A message for each file in no family, and for each glob that matches nothing.
     pub gaps: Vec<String>,
 }
 
+/// The key of the registry under which a glob is written.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum GlobRole {
     Discover,
@@ -23,78 +29,127 @@ enum GlobRole {
     Exclude(FamilyId),
 }
 
+#[derive(Clone, Copy)]
+struct RegistryGlob<'a> {
+    pattern: &'a Pattern,
+    role: GlobRole,
+}
+
+impl RegistryGlob<'_> {
+    fn is_exclusion(self) -> bool {
+        matches!(self.role, GlobRole::Exclude(_))
+    }
+}
+
 pub fn find(registry: &Registry) -> Result<FamilyFiles> {
-    let mut globs: Vec<(&Pattern, GlobRole)> =
-        registry.discover.iter().map(|glob| (glob, GlobRole::Discover)).collect();
-    for (id, family) in registry.families.iter().enumerate() {
-        if family.kind.takes_files() {
-            globs.extend(family.tests.iter().map(|glob| (glob, GlobRole::Tests(id))));
-            globs.extend(family.exclude.iter().map(|glob| (glob, GlobRole::Exclude(id))));
-        }
+    let globs = globs_over_files(registry);
+    let mut routes = Vec::new();
+    for (index, glob) in globs.iter().enumerate() {
+        // An exclusion is passive: the walk asks it only about the files that the other globs lead to.
+        routes.extend(routes_of(registry, index, glob.pattern, glob.is_exclusion())?);
     }
+
     let mut files = FamilyFiles { by_family: vec![Vec::new(); registry.families.len()], gaps: Vec::new() };
-    let mut used = vec![false; globs.len()];
-    let is_passive = |role| matches!(role, GlobRole::Exclude(_));
-    for found in search(registry, globs.iter().map(|(glob, role)| (*glob, is_passive(*role))))? {
-        found.globs.iter().for_each(|glob| used[*glob] = true);
-        let matched: Vec<_> = found.globs.iter().map(|glob| globs[*glob]).collect();
-        files.assign(registry, found.path, &matched)?;
+    let mut has_matched = vec![false; globs.len()];
+    for file in walk_routes(registry, &routes)? {
+        let mut matching = Vec::new();
+        for index in file.globs {
+            has_matched[index] = true;
+            matching.push(globs[index]);
+        }
+        files.assign(registry, file.path, &matching)?;
     }
-    for ((glob, role), _) in globs.into_iter().zip(used).filter(|(_, used)| !used) {
-        // An exclusion may name a file that no other glob leads to.
-        if !is_passive(role) || search(registry, [(glob, false)])?.is_empty() {
-            files.gaps.push(ownership::matches_nothing(registry, glob));
+
+    for (glob, has_matched) in globs.into_iter().zip(has_matched) {
+        // An exclusion may name a file that no other glob leads to, so it gets a walk of its own.
+        let is_used = has_matched || (glob.is_exclusion() && matches_any_file(registry, glob.pattern)?);
+        if !is_used {
+            files.gaps.push(ownership::matches_nothing(registry, glob.pattern));
         }
     }
     Ok(files)
 }
 
-/// Walks for globs, each with whether it is only asked about the files that the others lead to.
-fn search<'a>(
-    registry: &Registry,
-    globs: impl IntoIterator<Item = (&'a Pattern, bool)>,
-) -> Result<Vec<MatchedFile>> {
-    let mut routes = Vec::new();
-    for (glob, (pattern, is_passive)) in globs.into_iter().enumerate() {
-        routes.extend(
-            walk::routes(glob, &pattern.text, is_passive)
-                .map_err(|cause| ownership::bad_glob(registry, pattern, cause))?,
-        );
+fn globs_over_files(registry: &Registry) -> Vec<RegistryGlob<'_>> {
+    let mut globs = Vec::new();
+    for pattern in &registry.discover {
+        globs.push(RegistryGlob { pattern, role: GlobRole::Discover });
     }
-    if routes.is_empty() { Ok(Vec::new()) } else { walk::walk(&registry.root, &routes) }
+    for (id, family) in registry.families.iter().enumerate() {
+        if !family.kind.takes_files() {
+            continue;
+        }
+        for pattern in &family.tests {
+            globs.push(RegistryGlob { pattern, role: GlobRole::Tests(id) });
+        }
+        for pattern in &family.exclude {
+            globs.push(RegistryGlob { pattern, role: GlobRole::Exclude(id) });
+        }
+    }
+    globs
+}
+
+/// The routes that the walk takes for a glob. The walk reports the glob's matches under `index`.
+fn routes_of(
+    registry: &Registry,
+    index: usize,
+    pattern: &Pattern,
+    is_passive: bool,
+) -> Result<Vec<WalkRoute>> {
+    walk::routes(index, &pattern.text, is_passive)
+        .map_err(|cause| ownership::bad_glob(registry, pattern, cause))
+}
+
+fn walk_routes(registry: &Registry, routes: &[WalkRoute]) -> Result<Vec<MatchedFile>> {
+    if routes.is_empty() { Ok(Vec::new()) } else { walk::walk(&registry.root, routes) }
+}
+
+fn matches_any_file(registry: &Registry, pattern: &Pattern) -> Result<bool> {
+    let routes = routes_of(registry, 0, pattern, false)?;
+    Ok(!walk_routes(registry, &routes)?.is_empty())
+}
+
+/// The families whose `tests` match a file and whose `exclude` does not, given all the globs that match the file.
+fn families_matching(matching: &[RegistryGlob]) -> Vec<FamilyMatch> {
+    let mut families = Vec::new();
+    for glob in matching {
+        let GlobRole::Tests(family) = glob.role else { continue };
+        let is_excluded = matching.iter().any(|other| other.role == GlobRole::Exclude(family));
+        if !is_excluded {
+            families.push(FamilyMatch { family, line: glob.pattern.line });
+        }
+    }
+    families.dedup_by_key(|candidate| candidate.family);
+    families
 }
 
 impl FamilyFiles {
-    fn assign(&mut self, registry: &Registry, path: PathBuf, matched: &[(&Pattern, GlobRole)]) -> Result<()> {
-        let excluded = |family| matched.iter().any(|(_, role)| *role == GlobRole::Exclude(family));
-        let mut candidates: Vec<FamilyMatch> = matched
-            .iter()
-            .filter_map(|(glob, role)| match *role {
-                GlobRole::Tests(family) if !excluded(family) => Some(FamilyMatch { family, line: glob.line }),
-                _ => None,
-            })
-            .collect();
-        candidates.dedup_by_key(|candidate| candidate.family);
+    /// Gives a file to its families, or notes a gap. `matching` are the globs that match the file.
+    fn assign(&mut self, registry: &Registry, path: PathBuf, matching: &[RegistryGlob]) -> Result<()> {
+        let mut candidates = families_matching(matching);
         let family = |candidate: &FamilyMatch| &registry.families[candidate.family];
-        if candidates.windows(2).all(|pair| family(&pair[0]).kind == family(&pair[1]).kind) {
-            // Each that takes part of the file gets it, since only a listing shows which gets a test.
+        let are_of_one_kind =
+            candidates.windows(2).all(|pair| family(&pair[0]).kind == family(&pair[1]).kind);
+
+        let mut is_shared = false;
+        if are_of_one_kind {
+            // Each family that takes only some of the file's tests gets the file, since only a listing shows which
+            // family gets which test.
             let takes_part = |candidate: &mut FamilyMatch| {
-                kind_of(family(candidate)).takes_part_of_a_file(family(candidate))
+                let family = family(candidate);
+                kind_of(family).takes_part_of_a_file(family)
             };
             for candidate in candidates.extract_if(.., takes_part) {
                 self.by_family[candidate.family].push(path.clone());
+                is_shared = true;
             }
         }
-        let shared = || self.by_family.iter().any(|files| files.last() == Some(&path));
-        match ownership::owner(registry, &path.to_string_lossy(), &candidates)? {
-            Some(family) => self.by_family[family].push(path),
-            None if shared() => {}
-            None => {
-                let discovered = matched.iter().find(|(_, role)| *role == GlobRole::Discover);
-                self.gaps.extend(
-                    discovered.map(|(glob, _)| ownership::in_no_family(registry, &id_part(&path), glob.line)),
-                );
-            }
+
+        if let Some(owner) = ownership::owner(registry, &path.to_string_lossy(), &candidates)? {
+            self.by_family[owner].push(path);
+        } else if !is_shared && let Some(glob) = matching.iter().find(|glob| glob.role == GlobRole::Discover)
+        {
+            self.gaps.push(ownership::in_no_family(registry, &id_part(&path), glob.pattern.line));
         }
         Ok(())
     }

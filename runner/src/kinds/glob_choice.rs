@@ -19,27 +19,29 @@ impl<'a> GlobChoice<'a> {
         taken: P,
         left_out: P,
     ) -> Result<Self> {
-        let compile = |patterns: P| {
-            patterns.into_iter().map(|glob| TrackedGlob::new(registry, glob)).collect::<Result<_>>()
-        };
-        Ok(Self { taken: compile(taken)?, left_out: compile(left_out)? })
+        Ok(Self { taken: compile_all(registry, taken)?, left_out: compile_all(registry, left_out)? })
     }
 
     pub fn takes(&self, name: &str) -> bool {
+        // Both lists are always asked, so that each glob that matches counts as used.
         let left_out = self.leaves_out(name);
         (self.taken.is_empty() || first_match(&self.taken, name).is_some()) && !left_out
     }
 
     /// The line of the glob that takes the name, or `otherwise` if it is taken without one.
     pub fn line_taking(&self, name: &str, otherwise: usize) -> Option<usize> {
-        self.takes(name).then(|| first_match(&self.taken, name).map_or(otherwise, |glob| glob.line))
+        if !self.takes(name) {
+            return None;
+        }
+        Some(first_match(&self.taken, name).map_or(otherwise, |glob| glob.line))
     }
 
     pub fn has_taking_globs(&self) -> bool {
         !self.taken.is_empty()
     }
 
-    /// A glob that ends in `*` and matches the start of a name matches all of it.
+    /// Whether every name that begins with `start` is left out. That is so if a glob ends in `*` and matches
+    /// `start`.
     pub fn leaves_out_all_after(&self, start: &str) -> bool {
         self.left_out.iter().any(|glob| glob.pattern.text.ends_with('*') && glob.matches(start))
     }
@@ -55,11 +57,25 @@ impl<'a> GlobChoice<'a> {
     }
 }
 
-/// Asks every glob, so that each one that matches counts as used.
-fn first_match<'a>(globs: &[TrackedGlob<'a>], name: &str) -> Option<&'a Pattern> {
-    globs.iter().filter(|glob| glob.matches(name)).map(|glob| glob.pattern).reduce(|first, _| first)
+fn compile_all<'a>(
+    registry: &Registry,
+    patterns: impl IntoIterator<Item = &'a Pattern>,
+) -> Result<Vec<TrackedGlob<'a>>> {
+    patterns.into_iter().map(|pattern| TrackedGlob::new(registry, pattern)).collect()
 }
 
+/// The first glob that matches the name. This asks every glob, so that each one that matches counts as used.
+fn first_match<'a>(globs: &[TrackedGlob<'a>], name: &str) -> Option<&'a Pattern> {
+    let mut first = None;
+    for glob in globs {
+        if glob.matches(name) {
+            first.get_or_insert(glob.pattern);
+        }
+    }
+    first
+}
+
+/// A compiled glob that remembers whether it has ever matched.
 struct TrackedGlob<'a> {
     pattern: &'a Pattern,
     glob: GlobMatcher,

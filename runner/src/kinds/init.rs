@@ -1,4 +1,9 @@
-//! Looks at a project, and drafts its first registry.
+//! Looks at a project, and drafts its first registry, for `tripline init`.
+//!
+//! [`draft`] asks each kind for its families, and then adds the keys that depend on several kinds at once:
+//! `changed-by` and `before`. [`render`] turns the drafts into the text of `families.toml`.
+//!
+//! A draft's lines are only ever written out. Whatever a later step must know of a draft is a field.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -11,20 +16,29 @@ use crate::base::paths::resolve;
 use crate::config::{FILE_NAME, KindSyntax, NEWEST_VERSION, Registry};
 use crate::model::Lister;
 
-/// One `[family.NAME]` table; or, without lines, the tests that get none.
+/// One `[family.NAME]` table, or a note about tests that get no family.
+#[derive(Default)]
 pub struct FamilyDraft {
     pub name: String,
+    /// The comment above the table, or the text of the note.
     comment: String,
+    /// The table's keys, as lines of TOML.
     lines: Vec<String>,
-    /// Offered, not used.
+    /// Whether the table is only offered to the user, as a comment.
     pub commented_out: bool,
-    /// Globs over files that hold its tests, and also code that any test may use.
+    /// Whether this is no table, but a note that says which tests are left out.
+    pub(super) is_omission: bool,
+    /// Whether the family already has a `before` key.
+    pub(super) has_before: bool,
+    /// Whether the family runs the tests that `npm test` would, so that this command needs no family.
+    pub(super) replaces_npm_test: bool,
+    /// Globs over files that hold the family's tests, and also code that any test may use.
     pub(super) shared_files: Vec<String>,
-    /// Globs over what its programs are built from, which tests of other kinds may run.
+    /// Globs over the sources of the family's programs, which tests of other kinds may run.
     pub(super) built_from: &'static [&'static str],
-    /// The line that builds its programs, if it has any.
+    /// The shell command that builds the family's programs, if it has any.
     pub(super) build_line: Option<String>,
-    /// The flags of each build whose programs its tests may run, such as `--release`.
+    /// The flags of each build whose programs the family's tests may run, such as ` --release`.
     pub(super) builds_used: Vec<&'static str>,
 }
 
@@ -34,19 +48,16 @@ impl FamilyDraft {
             name: name.to_owned(),
             comment: comment.to_owned(),
             lines: lines.into_iter().collect(),
-            commented_out: false,
-            shared_files: Vec::new(),
-            built_from: &[],
-            build_line: None,
-            builds_used: Vec::new(),
+            ..Self::default()
         }
     }
 
-    /// Says what is left out, and why.
+    /// A note that says what is left out, and why.
     pub(super) fn omission(what: String) -> Self {
-        Self::new("", &what, [])
+        Self { comment: what, is_omission: true, ..Self::default() }
     }
 
+    /// A note that these files are left out, unless there are none.
     pub(super) fn omitted<'a>(files: impl IntoIterator<Item = &'a PathBuf>, why: &str) -> Option<Self> {
         strays::omission(files, why).map(Self::omission)
     }
@@ -59,25 +70,31 @@ pub struct RegistryDraft {
     pub omissions: Vec<String>,
 }
 
-/// A registry for the project at `root` that is never written. Runners are asked in the sandboxes of its families.
+/// A registry for the project at `root` that is never written. It has one family for each kind that asks a runner
+/// for its tests, so that the runner can be asked in that family's sandbox.
 pub fn trial_registry(root: &Path) -> Result<Registry> {
-    let listed = KINDS.iter().filter(|kind| kind.needs_tools_to_list()).map(|kind| kind.syntax());
-    let families =
-        listed.map(|kind| FamilyDraft::new(kind.name, "", [kind_line(kind), list_line("tests", &["*"])]));
+    let mut families = Vec::new();
+    for kind in KINDS.iter().filter(|kind| kind.needs_tools_to_list()) {
+        let syntax = kind.syntax();
+        families.push(FamilyDraft::new(syntax.name, "", [kind_line(syntax), list_line("tests", &["*"])]));
+    }
     let root = resolve(root);
     let path = root.join(FILE_NAME);
-    let registry = Registry::parse(&render(&families.collect::<Vec<_>>()), &path, &syntaxes())?;
+    let registry = Registry::parse(&render(&families), &path, &syntaxes())?;
     Ok(Registry { root, path, ..registry })
 }
 
+/// Drafts the families of every kind. `trial` comes from [`trial_registry`].
 pub fn draft(trial: &Registry, host: &Host, lister: &mut dyn Lister) -> Result<RegistryDraft> {
     let mut registry = RegistryDraft::default();
     for kind in KINDS {
-        let by_names = kind.draft_families(&trial.root, host, &registry.families)?;
-        for draft in by_names.into_iter().chain(kind.draft_by_listing(trial, host, lister)?) {
-            if draft.lines.is_empty() {
+        let mut drafts = kind.draft_families(&trial.root, host, &registry.families)?;
+        drafts.extend(kind.draft_by_listing(trial, host, lister)?);
+        for draft in drafts {
+            if draft.is_omission {
                 registry.omissions.push(draft.comment);
             } else {
+                tracing::debug!(kind = kind.syntax().name, family = draft.name, "drafted a family");
                 registry.families.push(draft);
             }
         }
@@ -87,35 +104,46 @@ pub fn draft(trial: &Registry, host: &Host, lister: &mut dyn Lister) -> Result<R
     Ok(registry)
 }
 
+/// Gives each family whose tests may run the project's programs a `before` that builds those programs.
 fn add_build_steps(families: &mut [FamilyDraft]) {
-    let builds = Vec::from_iter(families.iter().filter_map(|family| family.build_line.clone()));
-    let has_before = |family: &FamilyDraft| family.lines.iter().any(|line| line.starts_with("before ="));
-    for family in families
-        .iter_mut()
-        .filter(|family| !builds.is_empty() && !family.builds_used.is_empty() && !has_before(family))
-    {
-        let lines = builds
-            .iter()
-            .flat_map(|build| family.builds_used.iter().map(move |flags| [build, *flags].concat()));
-        let line = toml::Value::from(Vec::from_iter(lines).join(" && "));
-        family.lines.push(format!("before = {line}  # so that no test runs a stale program"));
+    let builds: Vec<String> = families.iter().filter_map(|family| family.build_line.clone()).collect();
+    if builds.is_empty() {
+        return;
+    }
+    for family in families {
+        if family.builds_used.is_empty() || family.has_before {
+            continue;
+        }
+        let mut commands = Vec::new();
+        for build in &builds {
+            for flags in &family.builds_used {
+                commands.push(format!("{build}{flags}"));
+            }
+        }
+        let before = toml::Value::from(commands.join(" && "));
+        family.lines.push(format!("before = {before}  # so that no test runs a stale program"));
+        family.has_before = true;
     }
 }
 
-/// `--changed` would take a shared file for a test file, whose change selects only the tests in it.
+/// Names the shared files in `changed-by`. Otherwise `--changed` would take a shared file for a test file, whose
+/// change selects only the tests in it.
 fn add_changed_by(families: &mut [FamilyDraft]) {
     let mut globs: BTreeSet<String> =
         families.iter().flat_map(|family| family.shared_files.clone()).collect();
     if globs.is_empty() {
         return;
     }
-    globs.extend(families.iter().flat_map(|family| family.built_from).map(|glob| glob.to_string()));
+    for family in families.iter() {
+        globs.extend(family.built_from.iter().map(|glob| glob.to_string()));
+    }
     let line = format!("{}  # code that any test may use", list_line("changed-by", &Vec::from_iter(globs)));
     for family in families.iter_mut().filter(|family| family.built_from.is_empty()) {
         family.lines.push(line.clone());
     }
 }
 
+/// The text of a registry that holds these families.
 pub fn render(drafts: &[FamilyDraft]) -> String {
     let mut text = format!(
         "# Tripline's registry. `tripline test` runs each of these tests in a sandbox of its own.\n\
@@ -138,7 +166,17 @@ pub(super) fn kind_line(kind: &KindSyntax) -> String {
     format!("kind = \"{}\"", kind.name)
 }
 
-/// `key = [...]`, on several lines if it is long.
+/// Offers `parallel = true` in a comment, with the command that tells whether it is safe.
+pub(super) fn parallel_hint(family: &str) -> String {
+    format!("# parallel = true  # `tripline prove --family {family}` tells whether that is safe")
+}
+
+/// The name of a kind's family number `index`: `rust`, then `rust-2`, and so on.
+pub(super) fn numbered_name(base: &str, index: usize) -> String {
+    if index == 0 { base.to_owned() } else { format!("{base}-{}", index + 1) }
+}
+
+/// Writes `key = [...]`, on several lines if it is long.
 pub(super) fn list_line(key: &str, items: &[impl AsRef<str>]) -> String {
     let items: Vec<String> = items.iter().map(|item| toml::Value::from(item.as_ref()).to_string()).collect();
     let line = format!("{key} = [{}]", items.join(", "));

@@ -1,11 +1,14 @@
-//! For `init`: from the test files of one kind to their families.
+//! For `init`: turns the test files of one kind into families.
+//!
+//! A kind fills in a [`FileSuite`] and calls [`FileSuite::drafts`]. Tests that seem to drive a session tool, such as
+//! tmux, get a family with a lab for that tool. All other tests share one plain family.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use regex::Regex;
 
-use super::init::{FamilyDraft, kind_line, list_line};
+use super::init::{FamilyDraft, kind_line, list_line, parallel_hint};
 use super::source_file::sample_of;
 use super::tool_use::ToolUses;
 use crate::base::error::Result;
@@ -14,7 +17,7 @@ use crate::base::walk::files_matching;
 use crate::config::KindSyntax;
 
 /// Folders whose files are a test's input, or another project's.
-const NOT_OURS: &[&str] = &[
+const FOREIGN_FOLDERS: &[&str] = &[
     "fixtures",
     "fixture",
     "testdata",
@@ -32,10 +35,11 @@ const NOT_OURS: &[&str] = &[
 /// The test files that one kind found.
 #[derive(Default)]
 pub struct FileSuite {
-    /// Of its family.
+    /// The name of the plain family, and the start of the other families' names.
     pub name: &'static str,
-    /// `None` for the default kind, which is not written.
+    /// The kind to write. It is `None` for the default kind, which needs no `kind` key.
     pub kind: Option<&'static KindSyntax>,
+    /// The comment above the plain family.
     pub comment: &'static str,
     /// Each file, with a glob that would take it and those like it.
     pub files: Vec<(PathBuf, String)>,
@@ -45,12 +49,14 @@ pub struct FileSuite {
     pub without_tests: BTreeSet<PathBuf>,
     /// Globs over the names of folders that the runner does not enter.
     pub folders_passed_over: Vec<String>,
-    /// For each of its families.
+    /// More lines of TOML for each of the families.
     pub lines: Vec<String>,
-    /// Its tests run a project's programs only if they name Cargo's folder for them.
+    /// Whether `lines` sets the `before` key.
+    pub has_before: bool,
+    /// Whether the tests are taken to run the project's programs only if they name Cargo's folder for them.
     pub seldom_runs_programs: bool,
-    /// Its language is none in which a tool's use can be recognised.
-    pub hides_its_tools: bool,
+    /// Whether the tests are in a language in which the use of a session tool cannot be recognised.
+    pub has_unknown_language: bool,
 }
 
 impl FileSuite {
@@ -63,128 +69,166 @@ impl FileSuite {
         Self { name, kind, comment, files, ..Self::default() }
     }
 
-    /// A family for the tests that seem to drive each session tool, and one for the rest.
+    /// Drafts a family for each set of session tools that some tests seem to drive, and one for the other tests.
     pub fn drafts(&self, root: &Path) -> Result<Vec<FamilyDraft>> {
         if self.files.is_empty() {
             return Ok(Vec::new());
         }
-        let (name, comment, kind) = (self.name, self.comment, self.kind.map(kind_line));
         let is_test = |path: &Path| self.files.iter().any(|(file, _)| file == path);
-        let mut uses = ToolUses::new(root, &is_test)?;
-        let tools: Vec<Vec<&str>> = self
-            .files
-            .iter()
-            .map(|(file, _)| {
-                if self.hides_its_tools {
-                    Vec::new()
-                } else {
-                    uses.of_test(file, self.doctests.contains(file))
-                }
-            })
-            .collect();
-        let groups: BTreeSet<&Vec<&str>> = tools.iter().collect();
-        let mut drafts = Vec::new();
-        for group in &groups {
-            let files =
-                || self.files.iter().zip(&tools).filter(|(_, tools)| tools == group).map(|(file, _)| file);
-            let mut lines: Vec<String> = kind.iter().cloned().collect();
-            if group.is_empty() {
-                let globs: BTreeSet<&String> = files().map(|(_, glob)| glob).collect();
-                let others = self.exclusions(root, &globs)?;
-                lines.push(list_line("tests", &Vec::from_iter(globs)));
-                lines.extend((!others.is_empty()).then(|| list_line("exclude", &others)));
-                lines.extend(self.lines.iter().cloned());
-                lines.extend(
-                    (groups.len() > 1)
-                        .then(|| "remainder = true  # only what no other family takes".to_owned()),
-                );
-                lines.push(
-                    "# parallel = true  # `tripline prove --family NAME` tells whether that is safe"
-                        .replace("NAME", name),
-                );
-                drafts.push(FamilyDraft::new(name, comment, lines));
+        let mut tool_uses = ToolUses::new(root, &is_test)?;
+        let mut by_tools: BTreeMap<Vec<&str>, Vec<&(PathBuf, String)>> = BTreeMap::new();
+        for file_and_glob in &self.files {
+            let (file, _) = file_and_glob;
+            let tools = if self.has_unknown_language {
+                Vec::new()
             } else {
-                lines.push(list_line(
-                    "tests",
-                    &files().map(|(file, _)| literal_glob(file)).collect::<Vec<_>>(),
-                ));
-                lines.extend(self.lines.iter().cloned());
-                lines.push(list_line("requires", group));
-                lines.push(format!(
-                    "{}  # each test gets a lab, and starts in a stand-in for your own session",
-                    list_line("labs", group)
-                ));
-                let comment = format!(
-                    "These seem to run {}. Where that is missing, they skip and say so.",
-                    group.join(" and ")
-                );
-                drafts.push(FamilyDraft::new(&format!("{name}-{}", group.join("-")), &comment, lines));
+                tool_uses.of_test(file, self.doctests.contains(file))
+            };
+            by_tools.entry(tools).or_default().push(file_and_glob);
+        }
+
+        let mut drafts = Vec::new();
+        for (tools, files) in &by_tools {
+            if tools.is_empty() {
+                let has_lab_families = by_tools.len() > 1;
+                drafts.push(self.plain_family(root, files, has_lab_families)?);
+            } else {
+                drafts.push(self.lab_family(tools, files));
             }
         }
         let builds_used = self.builds_used(root)?;
-        drafts.iter_mut().for_each(|draft| draft.builds_used.clone_from(&builds_used));
+        for draft in &mut drafts {
+            draft.builds_used.clone_from(&builds_used);
+            draft.has_before = self.has_before;
+        }
         Ok(drafts)
     }
 
-    /// The path of a program often stands in a helper near the tests, and may be built from parts.
-    fn builds_used(&self, root: &Path) -> Result<Vec<&'static str>> {
-        let tops =
-            BTreeSet::from_iter(self.files.iter().filter_map(|(file, _)| file.parent()?.iter().next()));
-        let mut files = BTreeSet::from_iter(self.files.iter().map(|(file, _)| file.clone()));
-        for top in tops {
-            let glob = format!("{}/**/*.{{sh,bash,zsh,bats,py}}", literal_glob(top.as_ref()));
-            files.extend(files_matching(root, &glob)?);
+    /// The family of the tests that drive no session tool. It takes them by globs, which will match new files too.
+    fn plain_family(
+        &self,
+        root: &Path,
+        files: &[&(PathBuf, String)],
+        has_lab_families: bool,
+    ) -> Result<FamilyDraft> {
+        let globs: BTreeSet<&String> = files.iter().map(|(_, glob)| glob).collect();
+        let exclusions = self.exclusions(root, &globs)?;
+        let mut lines = Vec::from_iter(self.kind.map(kind_line));
+        lines.push(list_line("tests", &Vec::from_iter(globs)));
+        if !exclusions.is_empty() {
+            lines.push(list_line("exclude", &exclusions));
         }
-        let profile =
+        lines.extend_from_slice(&self.lines);
+        if has_lab_families {
+            lines.push("remainder = true  # only what no other family takes".to_owned());
+        }
+        lines.push(parallel_hint(self.name));
+        Ok(FamilyDraft::new(self.name, self.comment, lines))
+    }
+
+    /// The family of the tests that drive `tools`. It names each file.
+    fn lab_family(&self, tools: &[&str], files: &[&(PathBuf, String)]) -> FamilyDraft {
+        let paths: Vec<String> = files.iter().map(|(file, _)| literal_glob(file)).collect();
+        let mut lines = Vec::from_iter(self.kind.map(kind_line));
+        lines.push(list_line("tests", &paths));
+        lines.extend_from_slice(&self.lines);
+        lines.push(list_line("requires", tools));
+        let labs = list_line("labs", tools);
+        lines.push(format!("{labs}  # each test gets a lab, and starts in a stand-in for your own session"));
+        let name = format!("{}-{}", self.name, tools.join("-"));
+        let comment = format!(
+            "These seem to run {}. Where that is missing, they skip and say so.",
+            tools.join(" and ")
+        );
+        FamilyDraft::new(&name, &comment, lines)
+    }
+
+    /// The flags of the Cargo builds whose programs the tests may run, guessed from the paths that the tests name.
+    fn builds_used(&self, root: &Path) -> Result<Vec<&'static str>> {
+        // The pattern is loose, because a program's path may be put together from parts.
+        let profile_folder =
             Regex::new(r"(?i)target\w*\W.{0,40}?\b(debug|release)\b").expect("the pattern is valid");
-        let (mut is_debug, mut is_release) = (false, false);
-        for text in files.iter().map(|file| sample_of(&root.join(file))) {
-            for found in profile.captures_iter(&text) {
-                *if found[1].eq_ignore_ascii_case("debug") { &mut is_debug } else { &mut is_release } = true;
+        let mut names_debug = false;
+        let mut names_release = false;
+        for file in self.tests_and_helpers(root)? {
+            let text = sample_of(&root.join(file));
+            for found in profile_folder.captures_iter(&text) {
+                if found[1].eq_ignore_ascii_case("debug") {
+                    names_debug = true;
+                } else {
+                    names_release = true;
+                }
             }
         }
-        is_debug |= !is_release && !self.seldom_runs_programs;
-        let builds = [(is_debug, ""), (is_release, " --release")];
-        Ok(builds.into_iter().filter_map(|(is_used, flags)| is_used.then_some(flags)).collect())
+        let mut builds = Vec::new();
+        if names_debug || (!names_release && !self.seldom_runs_programs) {
+            builds.push("");
+        }
+        if names_release {
+            builds.push(" --release");
+        }
+        Ok(builds)
+    }
+
+    /// The test files, and the scripts in the same top-level folders, which may be their helpers.
+    fn tests_and_helpers(&self, root: &Path) -> Result<BTreeSet<PathBuf>> {
+        let mut files = BTreeSet::new();
+        let mut top_folders = BTreeSet::new();
+        for (file, _) in &self.files {
+            files.insert(file.clone());
+            top_folders.extend(file.parent().and_then(|folder| folder.iter().next()));
+        }
+        for folder in top_folders {
+            let glob = format!("{}/**/*.{{sh,bash,zsh,bats,py}}", literal_glob(folder.as_ref()));
+            files.extend(files_matching(root, &glob)?);
+        }
+        Ok(files)
     }
 
     /// Globs for the files that `globs` match and the runner would not take.
     fn exclusions(&self, root: &Path, globs: &BTreeSet<&String>) -> Result<Vec<String>> {
-        let mut others = BTreeSet::new();
+        let mut unwanted = BTreeSet::new();
         for glob in globs {
-            others.extend(files_matching(root, glob)?);
+            unwanted.extend(files_matching(root, glob)?);
         }
-        self.files
-            .iter()
-            .map(|(file, _)| file)
-            .chain(&self.without_tests)
-            .for_each(|file| _ = others.remove(file));
-        let names = any_name_of(&self.folders_passed_over);
-        let is_passed_over = |folder: &&Path| {
-            folder.file_name().is_some_and(|name| names.is_match(name) || names.is_match(folder))
+        for (file, _) in &self.files {
+            unwanted.remove(file);
+        }
+        unwanted.retain(|file| !self.without_tests.contains(file));
+
+        let passed_over = any_name_of(&self.folders_passed_over);
+        let can_exclude_whole = |folder: &&Path| {
+            folder.file_name().is_some_and(|name| passed_over.is_match(name) || passed_over.is_match(folder))
                 && !self.files.iter().any(|(file, _)| file.starts_with(folder))
         };
-        let exclusion = |file: &PathBuf| match file.ancestors().skip(1).filter(is_passed_over).last() {
-            Some(folder) => format!("{}/**", literal_glob(folder)),
-            None => literal_glob(file),
-        };
-        Ok(Vec::from_iter(others.iter().map(exclusion).collect::<BTreeSet<_>>()))
+        let mut exclusions = BTreeSet::new();
+        for file in &unwanted {
+            let outermost_folder = file.ancestors().skip(1).filter(can_exclude_whole).last();
+            exclusions.insert(match outermost_folder {
+                Some(folder) => format!("{}/**", literal_glob(folder)),
+                None => literal_glob(file),
+            });
+        }
+        Ok(exclusions.into_iter().collect())
     }
 }
 
-/// Matches what one of these globs over names does. One that is no glob matches nothing.
+/// Compiles globs over names into one set. A text that is no valid glob matches nothing.
 pub fn any_name_of(globs: &[String]) -> GlobSet {
     GlobSet::new(globs.iter().flat_map(|text| glob::over_names(text))).unwrap_or_default()
 }
 
 /// Whether a file is the project's own: not in a hidden folder, a fixture or a submodule.
 pub fn is_own(root: &Path, file: &Path) -> bool {
-    let is_foreign = |folder: &Path| {
-        folder.file_name().map(|name| name.to_string_lossy()).is_some_and(|name| {
-            name.starts_with('.') || NOT_OURS.contains(&&*name) || root.join(folder).join(".git").exists()
-        })
-    };
-    file.to_str().is_some() && !file.ancestors().skip(1).any(is_foreign)
+    file.to_str().is_some() && !file.ancestors().skip(1).any(|folder| is_foreign_folder(root, folder))
+}
+
+fn is_foreign_folder(root: &Path, folder: &Path) -> bool {
+    let Some(name) = folder.file_name() else { return false };
+    let name = name.to_string_lossy();
+    name.starts_with('.')
+        || FOREIGN_FOLDERS.contains(&name.as_ref())
+        || root.join(folder).join(".git").exists()
 }
 
 /// The files that a glob matches: the project's own, and the others.
@@ -192,7 +236,7 @@ pub fn own_and_foreign(root: &Path, glob: &str) -> Result<(Vec<PathBuf>, Vec<Pat
     Ok(files_matching(root, glob)?.into_iter().partition(|file| is_own(root, file)))
 }
 
-/// `names` in the folder that holds `file`.
+/// A glob for the files that match `names` in the folder that holds `file`.
 pub fn glob_beside(file: &Path, names: &str) -> String {
     Path::new(&literal_glob(file.parent().unwrap_or(file))).join(names).to_string_lossy().into_owned()
 }

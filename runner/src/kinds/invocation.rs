@@ -10,6 +10,7 @@ use crate::model::Invocation;
 /// The variables that a kind sets, shared by many tests.
 pub type SharedVariables = Arc<Vec<(OsString, OsString)>>;
 
+/// Makes a command whose program is the first of `words`.
 pub fn invocation(
     words: impl IntoIterator<Item = OsString>,
     cwd: &Path,
@@ -20,7 +21,7 @@ pub fn invocation(
     Invocation { program, args: words.collect(), cwd: cwd.into(), env: Arc::clone(env), by_shebang: false }
 }
 
-/// A path that no program takes for an option.
+/// Spells a path so that no program takes it for an option: `-a` becomes `./-a`.
 pub fn as_operand(path: &OsStr) -> OsString {
     if path.as_bytes().starts_with(b"-") { Path::new(".").join(path).into() } else { path.to_owned() }
 }

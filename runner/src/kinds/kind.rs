@@ -1,4 +1,7 @@
-//! What a kind of test does. A method with a default is for the kinds that need it.
+//! The trait that each kind of test implements.
+//!
+//! The methods come in four groups: the registry, finding tests, running tests and selecting tests. Only `syntax`,
+//! `discover` and `needs_tools_to_list` are required. A kind overrides the others where it needs to.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -13,19 +16,20 @@ use crate::base::host::Host;
 use crate::config::{Family, KindSyntax, Registry};
 use crate::model::{FamilyId, Invocation, Lister};
 
-/// A `family` that a method is given is always of this kind.
+/// A kind of test. Kinds hold no state, and a `family` that a method is given is always of that kind.
 pub trait Kind: Sync {
     // The registry
 
-    /// Its name and its own keys.
+    /// The kind's name, and the keys that only its families have.
     fn syntax(&self) -> &'static KindSyntax;
 
-    /// The words that the registry puts before tripline's own.
+    /// The family's `command`: the words that go before the arguments that tripline adds.
     fn configured_command<'a>(&self, _family: &'a Family) -> &'a [String] {
         &[]
     }
 
-    /// The families that `init` writes for the project at `root`, given those of the kinds before it.
+    /// The families that `init` writes for the project at `root`. `earlier` are the drafts of the kinds
+    /// before this one.
     fn draft_families(
         &self,
         _root: &Path,
@@ -35,7 +39,8 @@ pub trait Kind: Sync {
         Ok(Vec::new())
     }
 
-    /// The same, for a kind that asks its runner. `trial` has one family of the kind, in whose sandbox `lister` does.
+    /// More families for `init`, found by asking the kind's runner. `lister` runs the runner in the sandbox
+    /// of a family of `trial`.
     fn draft_by_listing(
         &self,
         _trial: &Registry,
@@ -47,7 +52,8 @@ pub trait Kind: Sync {
 
     // Finding tests
 
-    /// Starts to find the tests of all its wanted families, which may be none. It only does what is quick.
+    /// Starts to find the tests of the kind's wanted families, of which there may be none. This must be
+    /// quick: building and listing belong in the returned [`Discovery`].
     fn discover<'a>(&self, request: &DiscoveryRequest<'a, '_>) -> Result<Box<dyn Discovery + 'a>>;
 
     /// Whether listing runs the kind's tools, so that a machine with an unmet gate may find other tests.
@@ -63,7 +69,8 @@ pub trait Kind: Sync {
         format!("it is one of the {} tests that the family selects", self.syntax().name)
     }
 
-    /// Where its tools would build in a project at `root`, even one without a family of the kind. Runs nothing.
+    /// Where the kind's tools would build in a project at `root`, even one without a family of the kind. This
+    /// must run no program.
     fn presumed_build_directories(
         &self,
         _root: &Path,
@@ -73,44 +80,48 @@ pub trait Kind: Sync {
         Vec::new()
     }
 
-    /// For `explain`: what to call its build folder outside this project, whose path a variable may have given.
+    /// For `explain`: a name for the kind's build folder outside the project. The path is not shown, since it
+    /// may come from one of the caller's variables.
     fn build_folder_name(&self, _registry: &Registry) -> Option<&'static str> {
         None
     }
 
-    /// Whether `-p NAME` may mean one of its packages, so that no other kind refuses the name as unknown.
+    /// Whether `-p NAME` may mean a package of this kind, so that no other kind refuses the name as unknown.
     fn may_have_package(&self, _name: &str) -> bool {
         false
     }
 
     // Running tests
 
-    /// Whether its tests run in the project's virtualenv if there is one, whichever Python is on PATH.
+    /// Whether the kind's tests run in the project's virtualenv if there is one, whichever Python is on PATH.
     fn prefers_virtualenv(&self) -> bool {
         false
     }
 
-    /// For a flag after `--` that its runner must not get: what to write before the `--`.
+    /// If the kind's runner must not get this flag after `--`, returns tripline's flag to use instead.
     fn own_spelling(&self, _flag: &str) -> Option<&'static str> {
         None
     }
 
-    /// The words that start `command` as the test with this invocation is started, as in its virtualenv.
+    /// Wraps `command` so that it starts as the test with this invocation does, for example in the test's
+    /// virtualenv.
     fn in_place_of_test(&self, _invocation: &Invocation, command: Vec<OsString>) -> Vec<OsString> {
         command
     }
 
-    /// Reads a test to which the kind gave an `OutputFormat::OfKind`. With `None`, the exit status decides.
+    /// The reader for a test whose format is `OutputFormat::OfKind` with this dialect. With `None`, the exit
+    /// status alone decides.
     fn reader(&self, _dialect: &str) -> Option<Box<dyn LineReader>> {
         None
     }
 
-    /// Whether what a test of the family skips is only a part of it, even if it is a whole file.
+    /// Whether a skip inside one of the family's tests skips only a part of that test, as one check of a
+    /// script does, and never a test in its own right.
     fn has_parts_of_tests(&self, _family: &Family) -> bool {
         false
     }
 
-    /// The variables that differ from one start of such a test to the next.
+    /// The variables that differ from one start of a test to the next. `attempt` counts from 1.
     fn attempt_variables(
         &self,
         _invocation: &Invocation,
@@ -121,19 +132,21 @@ pub trait Kind: Sync {
         Vec::new()
     }
 
-    /// The variable of its invocations that is new in each run, and so no input of a test.
+    /// The name of a variable that the kind sets anew in each run. `--cached` must not count it as an input.
     fn run_id_variable(&self) -> Option<&'static str> {
         None
     }
 
-    /// For a kind whose tests hand over parts of their coverage. `whole` are the families of which every test ran.
+    /// The commands that combine the code coverage which the kind's tests measured. `whole` are the families
+    /// of which every test ran.
     fn summations(&self, _: &Registry, _parts: &[&CoverageParts], _whole: &[FamilyId]) -> Vec<Summation> {
         Vec::new()
     }
 
     // Selecting tests
 
-    /// The extensions of the files that its tests are built from. A path that holds one may select them.
+    /// The extensions of the files that the kind's tests are built from. A path that holds such a file may
+    /// select those tests.
     fn source_extensions(&self) -> &'static [&'static str] {
         &[]
     }
@@ -147,7 +160,7 @@ pub trait Kind: Sync {
         Ok(None)
     }
 
-    /// Whether a file among a family's that holds no test, such as conftest.py, serves all of its tests.
+    /// Whether a family's file that holds no test, such as conftest.py, may serve all of the family's tests.
     fn has_helper_files(&self) -> bool {
         false
     }

@@ -1,4 +1,4 @@
-//! What the kinds share that ask a tool for their tests.
+//! Helpers for the kinds that list their tests by running a tool.
 
 use std::ffi::OsStr;
 
@@ -8,37 +8,41 @@ use crate::config::{Family, Registry};
 use crate::model::{Action, FamilyId, Invocation, Lister, Listing, TestCase, TestId};
 use crate::policy::environment::FamilyEnvironment;
 
-/// Passes on no empty list, for which the lister would start a worker.
+/// Runs the list commands. With no commands the lister is not called, since it would start a worker for
+/// nothing.
 pub fn list_all(lister: &mut dyn Lister, commands: Vec<(FamilyId, Invocation)>) -> Result<Vec<Listing>> {
     if commands.is_empty() { Ok(Vec::new()) } else { lister.list(commands) }
 }
 
-/// Whether a test may get more than a list command does, so that a file that cannot be listed may still run.
+/// Whether the family has `setup`, `before` or labs. A list command runs without those, so a file that cannot
+/// be listed may still run as a test.
 pub fn is_prepared(family: &Family) -> bool {
     family.setup.is_some() || family.before.is_some() || !family.labs.is_empty()
 }
 
-/// How a list command ended, and the end of its output.
+/// Describes how a list command ended, followed by the end of its output.
 pub fn what_it_said(listing: &Listing) -> String {
     const MOST_BYTES: usize = 16 << 10;
     let stdout = String::from_utf8_lossy(&listing.stdout[listing.stdout.len().saturating_sub(MOST_BYTES)..]);
     format!("{}\n{stdout}{}", listing.exit, listing.stderr).trim_end().to_owned()
 }
 
+/// Fails unless the family's tests can find `program`.
 pub fn require_program(registry: &Registry, host: &Host, id: FamilyId, program: &OsStr) -> Result<()> {
     let family = &registry.families[id];
     if FamilyEnvironment::new(host, family).which(program, &registry.root).is_some() {
         return Ok(());
     }
-    let (at, program) = (registry.at(family.line), program.display());
+    let at = registry.at(family.line);
+    let program = program.display();
     Err(Error::setup(format!("{at}: family `{}` needs `{program}`, which is not installed", family.name))
         .help(format!(
             "install it, name another with `command`, or skip the family with requires = [\"{program}\"]"
         )))
 }
 
-/// One test in place of those of a family that could not be built or listed.
-pub fn stand_in(registry: &Registry, family: FamilyId, error: &Error) -> TestCase {
+/// A failing test that takes the place of all the tests of a family that could not be built or listed.
+pub fn placeholder_test(registry: &Registry, family: FamilyId, error: &Error) -> TestCase {
     let id = TestId::whole(&registry.families[family].name);
     TestCase::new(id, family, Action::Broken(error.to_string()))
 }

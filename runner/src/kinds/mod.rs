@@ -1,4 +1,15 @@
-//! The kinds of test: a folder for each, which implements [`Kind`], and beside them the files that they share.
+//! The kinds of test: Cargo, Go, pytest, bats, scripts and commands.
+//!
+//! Each kind has a folder that implements [`Kind`], and is listed in `KINDS`. The rest of tripline asks a kind
+//! through that trait, and never by its name. Start with `kind.rs`. The files beside it are shared by the kinds:
+//!
+//! - Finding tests: `survey` drives the search, `files` gives files to families, and `ownership` decides which
+//!   family gets a test. `strays` finds the test files that no family takes.
+//! - Judging a test: `reader` feeds a test's output to its kind's reader, such as the one in `tap`.
+//! - `--changed`: `affected` and `mentions` say which tests a changed file can affect.
+//! - `tripline init`: `init` and `init_files` draft a registry, and `tool_use` guesses which tests need a lab.
+//!
+//! A kind only describes how to start a test. The engine and its workers start it.
 
 mod affected;
 mod bats;
@@ -96,7 +107,7 @@ pub fn build_folder_names(registry: &Registry) -> Vec<&'static str> {
     KINDS.iter().filter_map(|kind| kind.build_folder_name(registry)).collect()
 }
 
-/// The words that the registry gives the family's tests, which may name paths.
+/// The family's `command` and `args`, as the registry gives them. Any of these words may name a path.
 pub fn configured_words(family: &Family) -> Vec<String> {
     [kind_of(family).configured_command(family), &family.args].concat()
 }

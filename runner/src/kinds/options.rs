@@ -46,16 +46,17 @@ pub struct BuildOptions {
     #[arg(long, hide = true)]
     pub offline: bool,
 
-    /// Families whose gates are unmet: their tools may be missing.
+    /// The families with an unmet gate, whose tools may be missing.
     #[arg(skip)]
     pub gated_out: Vec<FamilyId>,
-    /// For `--check-coverage`: also build and list the packages and doctests that no family asks for.
+    /// Whether this is the ownership check, `--check-coverage`, which also builds and lists the packages and
+    /// doctests that no family asks for.
     #[arg(skip)]
     pub whole_workspace: bool,
     /// The only files and folders whose tests are wanted, relative to the registry.
     #[arg(skip)]
     pub focus: Option<Vec<PathBuf>>,
-    /// The user watches the tests' output as it comes.
+    /// Whether the user watches the tests' output as it comes.
     #[arg(skip)]
     pub shows_output: bool,
 }
@@ -76,16 +77,21 @@ impl BuildOptions {
             || self.target.is_some()
     }
 
-    /// The words with which another command builds the same tests.
+    /// The flags with which another tripline command builds the same tests.
     pub fn flags(&self) -> Vec<String> {
-        let switches = [
-            ("--all-features", self.all_features),
-            ("--no-default-features", self.no_default_features),
-            ("--release", self.release),
-            ("--run-ignored=all", self.run_ignored.is_some()),
-        ];
-        let mut flags: Vec<String> =
-            switches.iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| flag.to_string()).collect();
+        let mut flags = Vec::new();
+        if self.all_features {
+            flags.push("--all-features".to_owned());
+        }
+        if self.no_default_features {
+            flags.push("--no-default-features".to_owned());
+        }
+        if self.release {
+            flags.push("--release".to_owned());
+        }
+        if self.run_ignored.is_some() {
+            flags.push("--run-ignored=all".to_owned());
+        }
         flags.extend(self.packages.iter().map(|name| format!("--package={name}")));
         flags.extend(self.features.iter().map(|names| format!("--features={names}")));
         flags.extend(self.cargo_profile.iter().map(|name| format!("--cargo-profile={name}")));

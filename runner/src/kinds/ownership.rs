@@ -1,4 +1,6 @@
-//! Which family a test belongs to, and the words for when that is none or two.
+//! Decides which family a test belongs to, and words the problem when that is no family or two.
+//!
+//! Each kind works out which families match a test, and [`owner`] picks among them by one rule for all kinds.
 
 use super::kind_of;
 use crate::base::error::{Error, Result};
@@ -6,14 +8,14 @@ use crate::base::glob;
 use crate::config::{Pattern, Registry};
 use crate::model::{FamilyId, TestCase};
 
-/// A family whose keys take a test, with the line that does.
+/// A family whose keys take a test, with the line of the registry that takes it.
 #[derive(Debug, Clone, Copy)]
 pub struct FamilyMatch {
     pub family: FamilyId,
     pub line: usize,
 }
 
-/// The one family that gets a test. A `remainder` family yields to every other.
+/// The one family that gets a test. A `remainder` family yields to every other, and a tie is an error.
 pub fn owner(registry: &Registry, test: &str, candidates: &[FamilyMatch]) -> Result<Option<FamilyId>> {
     let yields = |candidate: &FamilyMatch| registry.families[candidate.family].remainder;
     let all_yield = candidates.iter().all(yields);
@@ -24,12 +26,14 @@ pub fn owner(registry: &Registry, test: &str, candidates: &[FamilyMatch]) -> Res
     }
 }
 
-/// Which line of the registry puts the test in its family.
+/// For `explain`: says which line of the registry puts the test in its family.
 pub fn membership(registry: &Registry, case: &TestCase) -> String {
     let family = &registry.families[case.family];
     let matches = |pattern: &&Pattern| {
         let (glob, subject) = match &case.file {
-            Some(file) if family.kind.takes_files() => (glob::over_walked_paths(&pattern.text), &**file),
+            Some(file) if family.kind.takes_files() => {
+                (glob::over_walked_paths(&pattern.text), file.as_path())
+            }
             _ => (glob::over_names(&pattern.text), case.id.as_ref()),
         };
         glob.is_ok_and(|glob| glob.compile_matcher().is_match(subject))

@@ -2,11 +2,13 @@
 
 use regex::bytes::{Captures, Regex};
 
+/// The patterns that recognise the use of one tool in Python source.
 pub struct PythonUse {
     tool: &'static str,
-    /// Comments and strings.
-    text: Regex,
+    comment_or_string: Regex,
+    /// Matches code that starts the tool, or looks for it on PATH.
     start: Regex,
+    /// Matches a top-level function with its body, and captures its name.
     function: Regex,
 }
 
@@ -15,15 +17,17 @@ impl PythonUse {
         let regex = |pattern: &str| Regex::new(&format!("(?-u){pattern}")).expect("the pattern is fixed");
         let starters = "run|check_call|check_output|getoutput|getstatusoutput|Popen|popen|system|spawn[a-z]*|which|\
                         find_executable|exec[a-z]*|create_subprocess_[a-z]+";
-        // Not a method of just any object, and not the `call` of `unittest.mock`.
+        // A method counts only on these modules. So does `call`, which alone may be that of `unittest.mock`.
         let starter = format!(
             r"(^|[^.\w])((subprocess|sp|os|shutil|pexpect|asyncio|pty|spawn)\.({starters}|call)|{starters})"
         );
+        // This matches `run(["tmux", "ls"])` and `os.system("tmux ls")`.
         let as_argument = format!(r#"{starter}\(\s*(args=)?(shlex\.split)?[\[(]?\s*f?["']{tool}["' ]"#);
+        // This matches `words = ["tmux", "-L", name]` in a file that uses `subprocess`.
         let as_list = format!(r#"(?s)subprocess.*([^=!]=|return)\s*\[\s*["']{tool}["'],\s*(["']-|\*)"#);
         Self {
             tool,
-            text: regex(r#"#.*|(?s:""".*?"""|'''.*?''')|"(\\.|[^"\\\n])*"|'(\\.|[^'\\\n])*'"#),
+            comment_or_string: regex(r#"#.*|(?s:""".*?"""|'''.*?''')|"(\\.|[^"\\\n])*"|'(\\.|[^'\\\n])*'"#),
             start: regex(&format!("{as_argument}|{as_list}")),
             function: regex(r"(?m)^(?:async )?def (\w+)\(.*\n(?:[\s)].*\n?)*"),
         }
@@ -44,15 +48,20 @@ impl PythonUse {
     /// Whether the tests ask for a fixture of this conftest.py that uses the tool.
     pub fn is_in_fixture_of(&self, conftest: &str, tests: &str) -> bool {
         let conftest = self.code_of(conftest);
-        let mut users = self.function.captures_iter(&conftest).filter(|it| self.start.is_match(&it[0]));
-        users.any(|function| {
+        for function in self.function.captures_iter(&conftest) {
+            if !self.start.is_match(&function[0]) {
+                continue;
+            }
             let name = String::from_utf8_lossy(&function[1]);
-            let asks = format!(r#"(?-u)(def test\w*|usefixtures)\(([^)]*[,"']\s*|\s*){name}\s*[,:)"']"#);
-            Regex::new(&asks).is_ok_and(|asks| asks.is_match(tests.as_bytes()))
-        })
+            let request = format!(r#"(?-u)(def test\w*|usefixtures)\(([^)]*[,"']\s*|\s*){name}\s*[,:)"']"#);
+            if Regex::new(&request).is_ok_and(|request| request.is_match(tests.as_bytes())) {
+                return true;
+            }
+        }
+        false
     }
 
-    /// The source, less its comments and each string that is no command of the tool and no option.
+    /// Removes the comments, and empties each string that starts with neither the tool's name nor a `-`.
     fn code_of(&self, source: &str) -> Vec<u8> {
         let shortened = |found: &Captures| match &found[0] {
             [b'#', ..] => Vec::new(),
@@ -61,7 +70,7 @@ impl PythonUse {
             }
             _ => b"''".to_vec(),
         };
-        self.text.replace_all(source.as_bytes(), shortened).into_owned()
+        self.comment_or_string.replace_all(source.as_bytes(), shortened).into_owned()
     }
 }
 

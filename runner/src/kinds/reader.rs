@@ -1,4 +1,8 @@
-//! From a test's output to its verdict. No I/O.
+//! Turns a test's output into its verdict. This file does no I/O.
+//!
+//! A worker makes one [`OutputReader`] for each test and feeds it the output as it arrives. That splits the output
+//! into lines for the [`LineReader`] of the test's kind. Once the test has ended, the worker hands over any file of
+//! results, takes the cases, and calls [`OutputReader::finish`] for the verdict.
 
 use std::io::{self, Read};
 
@@ -7,7 +11,7 @@ use super::unfinished::UnfinishedTest;
 use crate::base::lines::LineSplitter;
 use crate::model::{CaseOutcome, CoveragePart, Exit, OutputFormat, Verdict};
 
-/// In the sandbox, for a runner that reports more than its output can safely hold.
+/// The name of a file in the sandbox, for a runner that reports more than its output can safely hold.
 pub const RESULTS_FILE: &str = "results";
 
 /// What a results file holds beside the verdict.
@@ -24,26 +28,27 @@ pub struct ReportPlace {
     pub name: &'static str,
 }
 
-/// One kind's reading of one run, in bounded memory.
+/// One kind's reading of one run of a test. A reader must use bounded memory, however much the test prints.
 pub trait LineReader: Send {
-    /// Takes the next line, less its colours and its end.
+    /// Takes the next line, without its colours and its line ending.
     fn read(&mut self, line: &[u8]);
 
+    /// Whether the test writes to [`RESULTS_FILE`].
     fn has_results_file(&self) -> bool {
         false
     }
 
-    /// Takes that file, after the last line. It may have been cut short.
+    /// Takes the content of [`RESULTS_FILE`], after the last line. The content may have been cut short.
     fn read_results(&mut self, _file: &[u8]) -> RunnerResults {
         RunnerResults::default()
     }
 
-    /// For a file that the test's runner makes itself.
+    /// Where the test's runner is to write a report in a format of its own, such as JUnit.
     fn report_place(&self) -> Option<ReportPlace> {
         None
     }
 
-    /// Takes that file, after the test's end.
+    /// Takes the file at [`Self::report_place`], after the test has ended.
     fn read_report(&mut self, _file: io::Result<&mut dyn Read>) {}
 
     /// The cases that the lines or the report have shown.
@@ -51,14 +56,15 @@ pub trait LineReader: Send {
         Vec::new()
     }
 
-    /// A test that did not run to its end gets no verdict here, so that one rule judges it for every kind.
+    /// Gives the verdict. For a test that did not run to its end, this returns how far the test came, so that
+    /// one rule judges such tests for every kind.
     fn conclude(self: Box<Self>, exit: Exit) -> Result<Verdict, UnfinishedTest>;
 }
 
 /// Turns a test's output, of any size, into its verdict.
 pub struct OutputReader {
     lines: LineSplitter,
-    /// `None` where the exit status alone decides.
+    /// This is `None` where the exit status alone decides.
     reader: Option<Box<dyn LineReader>>,
 }
 
@@ -96,7 +102,7 @@ impl OutputReader {
         }
     }
 
-    /// Call it after the last piece of output.
+    /// The test's cases. Call this after the last piece of output.
     pub fn take_cases(&mut self) -> Vec<CaseOutcome> {
         let Some(reader) = &mut self.reader else { return Vec::new() };
         self.lines.finish(|line| reader.read(line));
@@ -115,7 +121,7 @@ impl OutputReader {
     }
 }
 
-/// A verdict in one line, for tables of cases.
+/// Reads `output` and spells the verdict in one line, for table tests.
 #[cfg(test)]
 pub fn judged(format: &OutputFormat, output: &str, code: i32) -> String {
     judged_with_results(format, output, "", code)

@@ -1,14 +1,18 @@
-//! For `init`: whether a script skips without a tool by way of a function, or of a file that it reads.
+//! For `init`: whether a shell test skips when a tool is missing.
+//!
+//! The check often lies in a function or in a sourced file, as in `need tmux`. So this follows the files that a test
+//! sources, and looks for a search for the tool that a skip follows closely. It runs nothing.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
-use super::shell_commands::{commands, is_lookup, split_prefixes};
+use super::shell_commands::{commands, is_lookup_on_usual_path, split_prefixes};
 use super::source_file::sample_of;
 
 /// How many commands after a look-up still belong to it, as in `if ! which a; then echo b; exit 77`.
-const REACH: usize = 3;
+const SKIP_DISTANCE: usize = 3;
 
+/// One command, as its words.
 type Words = Vec<String>;
 
 /// A script's commands, with those of its functions set apart.
@@ -20,41 +24,49 @@ struct ShellOutline {
 
 impl ShellOutline {
     fn of(source: &str) -> Self {
-        let (mut outline, mut depth) = (Self::default(), None);
+        let mut outline = Self::default();
+        // Inside a function, this counts the braces that are open.
+        let mut open_braces: Option<usize> = None;
         for words in commands(source).into_iter().filter(|words| !words.is_empty()) {
-            let name = match &words[..] {
-                [first, name, ..] if first == "function" => Some(name),
-                [name, second, ..] if second == "()" => Some(name),
-                _ => None,
-            };
-            if let (None, Some(name)) = (depth, name) {
+            if open_braces.is_none()
+                && let Some(name) = function_defined_by(&words)
+            {
                 outline.functions.push((name.clone(), Vec::new()));
-                depth = Some(0);
+                open_braces = Some(0);
             }
-            let count = |brace| words.iter().filter(|word| *word == brace).count();
-            let (opened, closed) = (count("{"), count("}"));
-            match (depth, outline.functions.last_mut()) {
-                (Some(open), Some((_, body))) => {
-                    depth =
-                        Some((open + opened).saturating_sub(closed)).filter(|open| *open > 0 || closed == 0);
-                    body.push(words);
-                }
-                _ => outline.top.push(words),
-            }
+            let (Some(open), Some((_, body))) = (open_braces, outline.functions.last_mut()) else {
+                outline.top.push(words);
+                continue;
+            };
+            let opened = words.iter().filter(|word| *word == "{").count();
+            let closed = words.iter().filter(|word| *word == "}").count();
+            let still_open = (open + opened).saturating_sub(closed);
+            let ends_function = still_open == 0 && closed > 0;
+            open_braces = if ends_function { None } else { Some(still_open) };
+            body.push(words);
         }
         outline
     }
 
+    /// The commands of each function, and then those outside any function.
     fn bodies(&self) -> impl Iterator<Item = &Vec<Words>> {
         self.functions.iter().map(|(_, body)| body).chain([&self.top])
     }
 
-    /// The names of the files that it reads.
+    /// The names of the files that the script reads with `.`, `source` or `load`.
     fn sourced(&self) -> impl Iterator<Item = &str> {
         self.bodies().flatten().filter_map(|words| match split_prefixes(words).1 {
             [program, file, ..] if [".", "source", "load"].contains(&&**program) => file.rsplit('/').next(),
             _ => None,
         })
+    }
+}
+
+fn function_defined_by(words: &[String]) -> Option<&String> {
+    match words {
+        [first, name, ..] if first == "function" => Some(name),
+        [name, second, ..] if second == "()" => Some(name),
+        _ => None,
     }
 }
 
@@ -86,7 +98,8 @@ impl<'a> ShellLibraries<'a> {
         tools.iter().copied().filter(|tool| skips_without(tool, &test, &libraries)).collect()
     }
 
-    /// A path is mostly written with variables, so the nearest file of that name is taken. `load` adds `.bash`.
+    /// Finds the file that the script `from` sources as `name`. Its path is mostly written with variables, so
+    /// this takes the nearest file of that name. bats' `load` adds `.bash` to the name.
     fn find(&self, from: &Path, name: &str) -> Option<PathBuf> {
         let with_extension = format!("{name}.bash");
         let named = self.files.iter().filter(|file| file.ends_with(name) || file.ends_with(&with_extension));
@@ -94,37 +107,60 @@ impl<'a> ShellLibraries<'a> {
     }
 }
 
+/// Whether the test skips without the tool. `libraries` are the files that it sources, and the test itself.
 fn skips_without(tool: &str, test: &ShellOutline, libraries: &[&ShellOutline]) -> bool {
     let is_tool = |word: &String| word.rsplit('/').next() == Some(tool);
     let looks_for_tool = |words: &Words| is_search(words) && words.iter().any(is_tool);
     let looks_for_argument =
         |words: &Words| is_search(words) && words.iter().any(|word| word.starts_with('$'));
-    let mut functions = libraries.iter().flat_map(|library| &library.functions);
-    libraries.iter().any(|library| is_followed_by_skip(&library.top, looks_for_tool))
-        || functions.any(|(name, body)| {
-            let calls = |words: &Words| split_prefixes(words).1.first() == Some(name);
-            let is_guard = |looks: &dyn Fn(&Words) -> bool, calls: &dyn Fn(&Words) -> bool| {
-                body.iter().any(looks)
-                    && test.bodies().any(|caller| {
-                        is_followed_by_skip(caller, calls)
-                            || (caller.iter().any(calls) && is_followed_by_skip(body, looks))
-                    })
-            };
-            is_guard(&looks_for_tool, &calls)
-                || is_guard(&looks_for_argument, &|words| calls(words) && words.iter().any(|it| it == tool))
-        })
+    for library in libraries {
+        if is_followed_by_skip(&library.top, looks_for_tool) {
+            return true;
+        }
+        for (name, body) in &library.functions {
+            let is_call = |words: &Words| split_prefixes(words).1.first() == Some(name);
+            let is_call_with_tool = |words: &Words| is_call(words) && words.iter().any(|word| word == tool);
+            // The function either names the tool, as `need_tmux` does, or is given it, as in `need tmux`.
+            if skips_through_function(test, body, &looks_for_tool, &is_call)
+                || skips_through_function(test, body, &looks_for_argument, &is_call_with_tool)
+            {
+                return true;
+            }
+        }
+    }
+    false
 }
 
+/// Whether the test calls a function that looks for the tool, and then either the test or the function skips.
+fn skips_through_function(
+    test: &ShellOutline,
+    function: &[Words],
+    looks_for_tool: &dyn Fn(&Words) -> bool,
+    is_call: &dyn Fn(&Words) -> bool,
+) -> bool {
+    if !function.iter().any(looks_for_tool) {
+        return false;
+    }
+    let function_skips = is_followed_by_skip(function, looks_for_tool);
+    test.bodies()
+        .any(|caller| is_followed_by_skip(caller, is_call) || (function_skips && caller.iter().any(is_call)))
+}
+
+/// Whether the command asks if a program is installed.
 fn is_search(words: &[String]) -> bool {
-    let tests_a_program = ["[", "[[", "test"].iter().any(|test| words.iter().any(|word| word == test))
-        && words.iter().any(|word| word == "-x");
-    // On a PATH of its own, it asks what the code under test will find.
-    tests_a_program || (is_lookup(words) && !words[0].starts_with("PATH="))
+    let is_test_command = words.iter().any(|word| ["[", "[[", "test"].contains(&word.as_str()));
+    let tests_executable = is_test_command && words.iter().any(|word| word == "-x");
+    tests_executable || is_lookup_on_usual_path(words)
 }
 
-fn is_followed_by_skip(commands: &[Words], is_meant: impl Fn(&Words) -> bool) -> bool {
-    let mut places = commands.iter().enumerate().filter(|(_, words)| is_meant(words));
-    places.any(|(at, _)| commands[at + 1..].iter().take(REACH).any(|words| is_skip(words)))
+/// Whether a skip comes soon after one of the commands that `is_start` picks.
+fn is_followed_by_skip(commands: &[Words], is_start: impl Fn(&Words) -> bool) -> bool {
+    for (index, words) in commands.iter().enumerate() {
+        if is_start(words) && commands[index + 1..].iter().take(SKIP_DISTANCE).any(|later| is_skip(later)) {
+            return true;
+        }
+    }
+    false
 }
 
 fn is_skip(words: &[String]) -> bool {

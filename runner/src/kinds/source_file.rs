@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::base::bounded::read_start;
 
-/// The first bytes of a regular file. What cannot be read has none.
+/// The first bytes of a regular file. The result is empty if the file cannot be read.
 pub fn start_of(path: &Path, most_bytes: usize) -> Vec<u8> {
     // Only a regular file is opened, since a named pipe would wait for ever.
     if !path.is_file() {

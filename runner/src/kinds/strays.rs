@@ -12,7 +12,8 @@ use crate::base::glob::{self, GlobSet};
 use crate::base::walk::{files_matching, in_ignored_folders};
 use crate::config::{Pattern, Registry};
 
-/// Each file is a gap, unless it is left out on purpose. `line` is that of a family of the runner.
+/// Reports each of `files`, which `runner` would run and no family takes. A file is a gap unless it is left
+/// out on purpose. The messages point at `line`, where a family of that runner is declared.
 pub fn report(
     registry: &Registry,
     runner: &str,
@@ -21,18 +22,18 @@ pub fn report(
     found: &mut Discovered,
 ) -> Result<()> {
     let families = registry.families.iter().filter(|family| family.kind.takes_files());
-    let (excluded, discovered) = (any_of(families.flat_map(|it| &it.exclude))?, any_of(&registry.discover)?);
+    let exclusions = any_of(families.flat_map(|family| &family.exclude))?;
+    let discovered = any_of(&registry.discover)?;
     // What `discover` matches is a gap already.
     let files = files.iter().filter(|file| !discovered.is_match(file));
-    let (excluded, others): (Vec<_>, Vec<_>) = files.cloned().partition(|file| excluded.is_match(file));
+    let (excluded, others): (Vec<_>, Vec<_>) = files.cloned().partition(|file| exclusions.is_match(file));
     let ignored = in_ignored_folders(&registry.root, &others);
     for file in others.iter().filter(|file| !ignored.contains(*file)) {
         let gap = ownership::in_no_family(registry, &id_part(file), line);
         found.gaps.push(format!("{gap}, though {runner} would run it"));
     }
-    found
-        .omissions
-        .extend(omission(&excluded, &format!("by `exclude`, though {runner} takes tests from there")));
+    let why_excluded = format!("by `exclude`, though {runner} takes tests from there");
+    found.omissions.extend(omission(&excluded, &why_excluded));
     found.omissions.extend(omission(&ignored, "in a folder that git ignores"));
     Ok(())
 }
@@ -42,7 +43,8 @@ fn any_of<'a>(patterns: impl IntoIterator<Item = &'a Pattern>) -> Result<GlobSet
     globs.collect::<Result<Vec<_>, _>>().and_then(GlobSet::new).context(|| "cannot use the registry's globs")
 }
 
-/// bats has no configuration, and is given folders. So it would run the files beside and below those that are taken.
+/// Reports the `.bats` files beside and below those that the families take. bats has no configuration and is
+/// given folders, so it would run those files too.
 pub fn of_bats(registry: &Registry, by_family: &[Vec<PathBuf>], found: &mut Discovered) -> Result<()> {
     let is_bats = |file: &&PathBuf| file.extension().is_some_and(|extension| extension == "bats");
     let Some(family) = by_family.iter().position(|files| files.iter().any(|file| is_bats(&file))) else {
@@ -64,11 +66,17 @@ pub fn of_bats(registry: &Registry, by_family: &[Vec<PathBuf>], found: &mut Disc
 pub const FOREIGN: &str =
     "in a hidden folder, a submodule, or a folder for fixtures, helpers or vendored code";
 
-/// What is left out and why, if anything is.
+/// Names the first few files and says why they are left out. Returns `None` if there are no files.
 pub fn omission<'a>(files: impl IntoIterator<Item = &'a PathBuf>, why: &str) -> Option<String> {
     const MOST_NAMED: usize = 10;
     let mut files = files.into_iter();
     let named: Vec<String> = files.by_ref().take(MOST_NAMED).map(id_part).collect();
-    let more = Some(files.count()).filter(|more| *more > 0).map(|more| format!(" and {more} more"));
-    (!named.is_empty()).then(|| format!("{}{}: {why}", named.join(", "), more.unwrap_or_default()))
+    if named.is_empty() {
+        return None;
+    }
+    let named = named.join(", ");
+    match files.count() {
+        0 => Some(format!("{named}: {why}")),
+        more => Some(format!("{named} and {more} more: {why}")),
+    }
 }

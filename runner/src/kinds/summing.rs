@@ -1,4 +1,4 @@
-//! Coverage that tests measure one by one, and that a last command sums up.
+//! Code coverage that each test measures by itself, and that one command combines after the last test.
 
 use std::path::PathBuf;
 
@@ -10,27 +10,30 @@ use crate::model::{FamilyId, Invocation};
 pub struct CoverageParts {
     pub family: FamilyId,
     pub configuration: String,
-    /// It has a line for each part.
+    /// A file with one line for each test's measurements.
     pub file: PathBuf,
-    /// That of one of those tests.
+    /// The command of one of those tests.
     pub invocation: Invocation,
 }
 
 /// A command that writes the reports, prints the figure, and fails if that is under the floor.
 pub struct Summation {
-    /// In whose sandbox it runs.
+    /// The family in whose sandbox the command runs.
     pub family: FamilyId,
     pub invocation: Invocation,
-    /// Else tests were left out, and it applies no floor.
+    /// Whether every test ran. If tests were left out, the command applies no floor.
     pub is_whole: bool,
+    /// The exit codes with which the command has succeeded.
     pub passing_codes: &'static [i32],
 }
 
-/// `whole` are the families of which every test ran.
+/// The commands of all kinds that combine `parts`. `whole` are the families of which every test ran.
 pub fn summations(registry: &Registry, parts: &[CoverageParts], whole: &[FamilyId]) -> Vec<Summation> {
-    let of_kind = |kind: &&dyn super::Kind| {
-        let own = parts.iter().filter(|it| registry.families[it.family].kind == kind.syntax());
-        kind.summations(registry, &Vec::from_iter(own), whole)
-    };
-    KINDS.iter().flat_map(of_kind).collect()
+    let mut commands = Vec::new();
+    for kind in KINDS {
+        let of_kind: Vec<&CoverageParts> =
+            parts.iter().filter(|part| registry.families[part.family].kind == kind.syntax()).collect();
+        commands.extend(kind.summations(registry, &of_kind, whole));
+    }
+    commands
 }

@@ -1,5 +1,10 @@
-//! Finds a project's tests, in two phases: [`survey`] walks and builds with the caller's environment, and
-//! [`Survey::list`] asks the project's own programs for their tests, in sandboxes.
+//! Finds a project's tests, in two phases.
+//!
+//! 1. [`survey`] walks the files and builds the tests, with the caller's environment and rights.
+//! 2. [`Survey::list`] asks the project's own programs for their tests, in sandboxes.
+//!
+//! The phases are apart because a sandbox must know the build directories before it starts. Each kind takes part in
+//! both through its [`Discovery`].
 
 use std::path::{Path, PathBuf};
 
@@ -9,6 +14,7 @@ use crate::base::host::Host;
 use crate::config::{Family, KindSyntax, Registry};
 use crate::model::{FamilyId, Lister, TestCase};
 
+/// A search for tests that has walked and built, and has yet to list.
 pub struct Survey<'a> {
     /// What the walk has shown.
     found: Discovered,
@@ -16,11 +22,13 @@ pub struct Survey<'a> {
     build_directories: Vec<PathBuf>,
 }
 
+/// The result of a search for tests.
 #[derive(Debug, Default)]
 pub struct Discovered {
     /// The tests of the wanted families, family by family in the registry's order.
     pub cases: Vec<TestCase>,
-    /// Tests in no family and globs that match nothing. Complete only when every family is wanted.
+    /// A message for each test in no family and each glob that matches nothing. The list is complete only
+    /// when every family is wanted.
     pub gaps: Vec<String>,
     /// For `--check-coverage`: what is left out on purpose or could not be looked at, each with its reason.
     pub omissions: Vec<String>,
@@ -30,9 +38,11 @@ pub struct Discovered {
     pub with_unlisted_files: Vec<FamilyId>,
 }
 
+/// What a kind is given to find its tests.
 pub struct DiscoveryRequest<'registry, 'call> {
     pub registry: &'registry Registry,
     pub host: &'call Host,
+    /// The families whose tests are asked for.
     pub wanted: &'call [FamilyId],
     pub options: &'call BuildOptions,
     /// For every family, wanted or not, the files that its globs give it.
@@ -40,6 +50,7 @@ pub struct DiscoveryRequest<'registry, 'call> {
 }
 
 impl<'registry> DiscoveryRequest<'registry, '_> {
+    /// The wanted families of one kind.
     pub fn wanted_of(
         &self,
         kind: &'static KindSyntax,
@@ -96,13 +107,13 @@ pub fn survey<'a>(
     Ok(Survey { found, discoveries, build_directories })
 }
 
-/// Where a project at `root` would be built. It may have no family that builds, or no registry.
+/// Where a project at `root` would be built, even one with no family that builds, or with no registry.
 pub fn presumed_build_directories(root: &Path, host: &Host, options: &BuildOptions) -> Vec<PathBuf> {
     KINDS.iter().flat_map(|kind| kind.presumed_build_directories(root, host, options)).collect()
 }
 
 impl Survey<'_> {
-    /// The directories of builds, which tests may write. They need not exist.
+    /// The directories of builds, in which tests may write. A directory need not exist yet.
     pub fn build_directories(&self) -> Vec<PathBuf> {
         self.build_directories.clone()
     }
@@ -115,6 +126,7 @@ impl Survey<'_> {
         if !found.cases.is_sorted_by_key(|case| case.family) {
             found.cases.sort_by_key(|case| case.family);
         }
+        tracing::debug!(tests = found.cases.len(), gaps = found.gaps.len(), "listed the tests");
         Ok(found)
     }
 }

@@ -1,4 +1,8 @@
-//! The verdict of a run that may print TAP: its checks and plans, `skip:` lines and exit 77.
+//! The verdict of a test that may print TAP, the Test Anything Protocol.
+//!
+//! [`TapReader`] counts checks (`ok`, `not ok`) and plans (`1..N`), and notes `Bail out!` and `skip:` lines. A test
+//! that prints none of these is judged by its exit status, where 77 means a skip. The functions below the reader
+//! parse single lines. The table at the end of the file shows each rule by example.
 
 use std::mem::take;
 
@@ -27,15 +31,16 @@ pub struct TapReader {
     bailed_out: Option<String>,
 }
 
-/// Whose directives the checks have.
+/// The program that prints the checks, which decides how a `#` in a check is read.
 #[derive(Default, Clone, Copy)]
 enum TapProducer {
     #[default]
     Any,
-    /// It has only `ok ... # skip`, and escapes no `#` in a test's name.
+    /// The only directive of bats is `ok ... # skip`, and bats escapes no `#` in a test's name.
     Bats,
 }
 
+/// The result of one check, which TAP calls a test point. A skip has its reason.
 enum TestPoint<'a> {
     Passed,
     Skipped(&'a [u8]),
@@ -67,17 +72,25 @@ impl LineReader for TapReader {
             return Err(self.results_missing(format!("check {id} is repeated, or outside the plan")));
         }
         let said_skip = self.skips.first().is_some();
-        match self.planned {
-            _ if exit == SKIP_EXIT => Ok(self.skip("exited with 77")),
-            _ if self.ran == 0 && said_skip => Ok(self.skip(NO_REASON)),
-            Some(planned) if !is_complete => {
-                let why = format!("planned {planned} checks but ran {}", self.ran);
-                Err(self.results_missing(why))
-            }
-            Some(0) => Ok(self.skip("planned no checks")),
-            _ if self.ran == self.skipped && said_skip => Ok(self.skip(NO_REASON)),
-            _ => Ok(Verdict::Pass { partial_skips: self.skips.into_lines() }),
+        if exit == SKIP_EXIT {
+            return Ok(self.skip("exited with 77"));
         }
+        if self.ran == 0 && said_skip {
+            return Ok(self.skip(NO_REASON));
+        }
+        if let Some(planned) = self.planned
+            && !is_complete
+        {
+            let why = format!("planned {planned} checks but ran {}", self.ran);
+            return Err(self.results_missing(why));
+        }
+        if self.planned == Some(0) {
+            return Ok(self.skip("planned no checks"));
+        }
+        if self.ran == self.skipped && said_skip {
+            return Ok(self.skip(NO_REASON));
+        }
+        Ok(Verdict::Pass { partial_skips: self.skips.into_lines() })
     }
 }
 
@@ -87,7 +100,7 @@ impl TapReader {
     }
 
     fn read_point(&mut self, line: &[u8]) {
-        let Some((id, point)) = point(line, self.producer) else { return };
+        let Some((id, point)) = parse_point(line, self.producer) else { return };
         if let Some(id) = id {
             self.ids.add_check(id);
         }
@@ -110,7 +123,11 @@ impl TapReader {
     fn read_plan(&mut self, line: &[u8]) {
         let Some((count, rest)) = line.strip_prefix(b"1..").and_then(number) else { return };
         let rest = rest.trim_ascii_start();
-        let Some(comment) = rest.strip_prefix(b"#").or(rest.is_empty().then_some(rest)) else { return };
+        let comment = match rest {
+            [] => rest,
+            [b'#', comment @ ..] => comment,
+            _ => return,
+        };
         self.planned = Some(self.planned.unwrap_or(0).saturating_add(count));
         self.ids.add_plan(count);
         if count == 0 && !comment.is_empty() {
@@ -124,7 +141,7 @@ impl TapReader {
         if !(line.len() - inner.len()).is_multiple_of(4) {
             return;
         }
-        match point(inner, self.producer) {
+        match parse_point(inner, self.producer) {
             Some((_, TestPoint::Failed)) => self.failing_in_subtest.push(inner),
             Some((_, TestPoint::Skipped(reason))) => self.note_skip(reason),
             _ => self.read_bail_out(inner),
@@ -160,6 +177,7 @@ impl TapReader {
         }
     }
 
+    /// A skip with the first reason that the test gave, or with `otherwise` if it gave none.
     pub fn skip(self, otherwise: &str) -> Verdict {
         Verdict::Skip { reason: self.skips.first().unwrap_or(otherwise).to_owned() }
     }
@@ -174,14 +192,15 @@ impl TapReader {
     }
 }
 
-/// A check's id, if it has one, and its result.
-fn point(line: &[u8], producer: TapProducer) -> Option<(Option<u64>, TestPoint<'_>)> {
+/// Parses an `ok` or `not ok` line into the check's id, if it has one, and its result.
+fn parse_point(line: &[u8], producer: TapProducer) -> Option<(Option<u64>, TestPoint<'_>)> {
     let negated = line.strip_prefix(b"not ");
     let rest = negated.unwrap_or(line).strip_prefix(b"ok")?;
     if !matches!(rest.first(), None | Some(b' ' | b'\t' | b':')) {
         return None;
     }
     let id = number(rest.trim_ascii_start()).filter(|(_, after)| is_word_end(after)).map(|(id, _)| id);
+    // A comment may begin at each `#` that follows white space.
     let mut comments = memchr::memchr_iter(b'#', rest)
         .filter(|at| rest[..*at].last().is_some_and(u8::is_ascii_whitespace))
         .map(|at| &rest[at + 1..]);
@@ -198,7 +217,8 @@ fn point(line: &[u8], producer: TapProducer) -> Option<(Option<u64>, TestPoint<'
     Some((id, point))
 }
 
-/// `None` if the `#` is part of the description, as in `#4`. No directive can follow one that stands alone.
+/// What the text after a `#` makes of a `not ok`. Returns `None` if the `#` is part of the description, as in
+/// `#4`, so that a later `#` may still be a directive. After a `#` that stands alone, no later one is.
 fn failure_with_comment(comment: &[u8]) -> Option<TestPoint<'_>> {
     if let Some(reason) = after_directive(comment, b"skip") {
         Some(TestPoint::Skipped(reason.strip_prefix(b":").unwrap_or(reason)))
@@ -209,21 +229,23 @@ fn failure_with_comment(comment: &[u8]) -> Option<TestPoint<'_>> {
     }
 }
 
-/// Only the very word excuses a failure: `#todos` and `#skip-link` are parts of a description.
+/// The rest of the comment, if it begins with the directive `word`. Only the exact word excuses a failure:
+/// `#todos` and `#skip-link` are parts of a description.
 fn after_directive<'a>(comment: &'a [u8], word: &[u8]) -> Option<&'a [u8]> {
     let rest = after_prefix(comment.trim_ascii_start(), word)?;
     let stands_apart = is_word_end(comment) && !rest.first().is_some_and(u8::is_ascii_alphanumeric);
     (stands_apart || is_word_end(rest) || rest.starts_with(b":")).then_some(rest)
 }
 
-/// Any word that starts with `skip` is the directive.
+/// The reason in the comment of an `ok` or of an empty plan. There, any word that starts with `skip` is the
+/// directive.
 fn skip_reason(comment: &[u8]) -> Option<&[u8]> {
     let rest = after_prefix(comment.trim_ascii_start(), b"skip")?;
     let rest = &rest[rest.iter().take_while(|byte| byte.is_ascii_alphanumeric()).count()..];
     Some(rest.strip_prefix(b":").unwrap_or(rest))
 }
 
-/// In any letter case.
+/// Strips `prefix` from `text`, in any letter case.
 fn after_prefix<'a>(text: &'a [u8], prefix: &[u8]) -> Option<&'a [u8]> {
     let (start, rest) = text.split_at_checked(prefix.len())?;
     start.eq_ignore_ascii_case(prefix).then_some(rest)

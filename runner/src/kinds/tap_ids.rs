@@ -3,13 +3,16 @@
 use std::collections::BTreeMap;
 
 /// Bounds the memory. Ids that count up take a few entries, however many there are.
-const MOST_STEPS: usize = 1 << 16;
+const MAX_STEPS: usize = 1 << 16;
 
-/// A script may run several TAP producers in turn, so an id may come once for each plan that reaches it.
+/// For each id, the number of checks with that id, less the number of plans that reach it. A script may run
+/// several TAP producers in turn, so an id may come once for each such plan.
 #[derive(Default)]
 pub struct IdBalance {
-    /// By how much the checks less the plans differ at each id from the id before it.
+    /// The balance, stored only where it changes: each entry is its difference from the balance of the id
+    /// before.
     steps: BTreeMap<u64, i64>,
+    /// Whether `steps` outgrew its bound. The ids are then no longer checked.
     is_too_scattered: bool,
 }
 
@@ -25,24 +28,33 @@ impl IdBalance {
     /// The lowest id that is out of range or repeated.
     pub fn first_unplanned(&self) -> Option<u64> {
         let mut surplus = 0;
-        self.steps.iter().find_map(|(id, step)| {
+        for (id, step) in &self.steps {
             surplus += step;
-            (surplus > 0).then_some(*id)
-        })
+            if surplus > 0 {
+                return Some(*id);
+            }
+        }
+        None
     }
 
+    /// Adds `amount` to the balance of each id from `first` to `last`.
     fn add(&mut self, first: u64, last: u64, amount: i64) {
-        self.is_too_scattered |= self.steps.len() > MOST_STEPS;
+        self.is_too_scattered |= self.steps.len() > MAX_STEPS;
         if self.is_too_scattered {
-            return self.steps.clear();
+            self.steps.clear();
+            return;
         }
-        for (id, change) in [(Some(first), amount), (last.checked_add(1), -amount)] {
-            let Some(id) = id else { continue };
-            let step = self.steps.entry(id).or_default();
-            *step += change;
-            if *step == 0 {
-                self.steps.remove(&id);
-            }
+        self.add_step(first, amount);
+        if let Some(after_last) = last.checked_add(1) {
+            self.add_step(after_last, -amount);
+        }
+    }
+
+    fn add_step(&mut self, id: u64, change: i64) {
+        let step = self.steps.entry(id).or_default();
+        *step += change;
+        if *step == 0 {
+            self.steps.remove(&id);
         }
     }
 }
@@ -53,7 +65,7 @@ mod tests {
 
     #[test]
     fn any_number_of_ids_takes_bounded_memory() {
-        let count = 2 * MOST_STEPS as u64;
+        let count = 2 * MAX_STEPS as u64;
         let (mut counting, mut scattered) = (IdBalance::default(), IdBalance::default());
         for id in 1..=count {
             counting.add_check(id);
@@ -61,6 +73,6 @@ mod tests {
         }
         counting.add_plan(count - 1);
         assert_eq!(counting.first_unplanned(), Some(count));
-        assert!(counting.steps.len() <= 2 && scattered.steps.len() <= MOST_STEPS);
+        assert!(counting.steps.len() <= 2 && scattered.steps.len() <= MAX_STEPS);
     }
 }

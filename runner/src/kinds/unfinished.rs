@@ -2,14 +2,14 @@
 
 use crate::model::Verdict;
 
-/// What a reader gives in place of a verdict. It says how far the test came, and leaves the judging to this file.
+/// What a reader returns in place of a verdict: how far the test came.
 #[derive(Debug)]
 pub enum UnfinishedTest {
-    /// Its runner never started it.
+    /// The runner never started the test.
     NotRun { why: &'static str },
-    /// Its runner's results are missing, or are not those that it announced.
+    /// The runner's results are missing, or are not those that the runner announced.
     ResultsMissing { why: String, failing_lines: Vec<String> },
-    /// It started, and then ended its runner's process with success.
+    /// The test started, and then ended its runner's process with success.
     ExitedFromInside,
 }
 
@@ -18,7 +18,7 @@ impl UnfinishedTest {
         Self::ResultsMissing { why: why.to_owned(), failing_lines: Vec::new() }
     }
 
-    /// It fails, since nothing shows that it passed.
+    /// An unfinished test always fails, since nothing shows that it passed.
     pub fn verdict(self) -> Verdict {
         match self {
             Self::NotRun { why } => Verdict::failure(format_args!("did not run: {why}")),

@@ -11,7 +11,7 @@ use crate::base::error::{Error, Result};
 use crate::base::text::suggest;
 use crate::config::Registry;
 use crate::kinds::kind_of;
-use crate::kinds::listing::stand_in;
+use crate::kinds::listing::placeholder_test;
 use crate::kinds::options::RunIgnored;
 use crate::kinds::ownership::matches_nothing;
 use crate::kinds::survey::{Discovered, Discovery, DiscoveryRequest};
@@ -70,7 +70,7 @@ impl Discovery for CargoDiscovery<'_> {
                     self.builds.push(SharedBuild { families, suites: compiled.suites });
                 }
                 Err(error) if families.iter().all(|id| options.gated_out.contains(id)) => {
-                    self.unbuilt.extend(families.iter().map(|id| stand_in(registry, *id, &error)));
+                    self.unbuilt.extend(families.iter().map(|id| placeholder_test(registry, *id, &error)));
                 }
                 Err(error) => return Err(error),
             }

@@ -12,7 +12,7 @@ use super::{libtest, rustdoc};
 use crate::base::error::{Error, ErrorClass, Result};
 use crate::kinds::file_tests::id_part;
 use crate::kinds::invocation::{SharedVariables, invocation};
-use crate::kinds::listing::{list_all, stand_in, what_it_said};
+use crate::kinds::listing::{list_all, placeholder_test, what_it_said};
 use crate::kinds::options::RunIgnored;
 use crate::kinds::ownership::FamilyMatch;
 use crate::kinds::{Discovered, ownership};
@@ -42,7 +42,7 @@ pub fn list(cargo: &CargoDiscovery, lister: &mut dyn Lister, found: &mut Discove
             Some(error) if cargo.gated_out.contains(&asked.family) => {
                 if !excused.contains(&asked.family) {
                     excused.push(asked.family);
-                    found.cases.push(stand_in(cargo.registry, asked.family, error));
+                    found.cases.push(placeholder_test(cargo.registry, asked.family, error));
                 }
             }
             Some(error) => return Err(error.clone()),

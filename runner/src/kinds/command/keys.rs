@@ -38,6 +38,6 @@ impl KindKeys for CommandKeys {
         if command.is_empty() {
             return Err(written.lacks("command").help("add one, such as command = [\"make\", \"test\"]"));
         }
-        Ok(KindSettings::new(CommandSettings { command, results: self.results.map(|it| it.value) }))
+        Ok(KindSettings::new(CommandSettings { command, results: self.results.map(|format| format.value) }))
     }
 }

@@ -34,15 +34,17 @@ impl Kind for CommandKind {
     }
 
     fn discover<'a>(&self, request: &DiscoveryRequest<'a, '_>) -> Result<Box<dyn Discovery + 'a>> {
-        let cases = request.wanted_of(&SYNTAX).map(|(id, family)| {
+        let mut cases = Vec::new();
+        for (id, family) in request.wanted_of(&SYNTAX) {
             let words = configured_words(family).into_iter().map(OsString::from);
-            let invocation = invocation(words, &request.registry.root, &SharedVariables::default());
-            let results = family.settings.get::<CommandSettings>().results;
-            let action =
-                Action::Run(invocation, results.map_or(OutputFormat::ExitStatus, |it| it.for_kind(&SYNTAX)));
-            TestCase::new(TestId::whole(&family.name), id, action)
-        });
-        Ok(Box::new(Vec::from_iter(cases)))
+            let command = invocation(words, &request.registry.root, &SharedVariables::default());
+            let format = match family.settings.get::<CommandSettings>().results {
+                Some(results) => results.for_kind(&SYNTAX),
+                None => OutputFormat::ExitStatus,
+            };
+            cases.push(TestCase::new(TestId::whole(&family.name), id, Action::Run(command, format)));
+        }
+        Ok(Box::new(cases))
     }
 
     fn needs_tools_to_list(&self) -> bool {

@@ -16,7 +16,7 @@ use crate::base::text::suggest;
 use crate::config::{Family, Registry};
 use crate::kinds::init_files::own_and_foreign;
 use crate::kinds::invocation::{SharedVariables, invocation};
-use crate::kinds::listing::stand_in;
+use crate::kinds::listing::placeholder_test;
 use crate::kinds::ownership::{self, FamilyMatch};
 use crate::kinds::strays::omission;
 use crate::kinds::survey::{Discovered, Discovery, DiscoveryRequest};
@@ -66,7 +66,7 @@ impl Discovery for GoDiscovery<'_> {
             if !wanted.iter().all(|id| request.is_gated_out(*id)) {
                 return Err(error);
             }
-            found.cases.extend(wanted.into_iter().map(|id| stand_in(self.registry, id, &error)));
+            found.cases.extend(wanted.into_iter().map(|id| placeholder_test(self.registry, id, &error)));
             Ok(())
         };
         for takers in groups.into_values() {

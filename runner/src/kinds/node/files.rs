@@ -40,7 +40,7 @@ pub fn in_listing(root: &Path, answer: &Listing) -> Option<Vec<PathBuf>> {
 pub fn by_usual_names(root: &Path, filters: &[String]) -> Result<Vec<PathBuf>> {
     let mut files = files_matching(root, "**/*.{test,spec}.{js,mjs,cjs,jsx,ts,mts,cts,tsx}")?;
     let is_named = |file: &PathBuf| {
-        filters.iter().any(|it| file.to_string_lossy().contains(it.trim_start_matches("./")))
+        filters.iter().any(|filter| file.to_string_lossy().contains(filter.trim_start_matches("./")))
     };
     files.retain(|file| !is_hidden(file) && (filters.is_empty() || is_named(file)));
     Ok(files)
@@ -85,7 +85,7 @@ pub fn of_node(root: &Path, call: &RunnerCall, search: &NodeSearch) -> Result<Ve
             found.extend(taken.into_iter().map(|file| (file, glob.clone())));
         }
         found.retain(|file, _| {
-            enters_all || folder.is_none_or(|it| !is_hidden(file.strip_prefix(it).unwrap_or(file)))
+            enters_all || folder.is_none_or(|folder| !is_hidden(file.strip_prefix(folder).unwrap_or(file)))
         });
         let goes_deep = folder.is_some() || rest.iter().count() > 1;
         let is_output =
@@ -130,10 +130,10 @@ fn usual_ending(file: &Path) -> Option<&str> {
 pub fn with_globs(root: &Path, files: Vec<PathBuf>, is_filtered: bool) -> Result<Vec<(PathBuf, String)>> {
     let mut matches: BTreeMap<String, BTreeSet<PathBuf>> = BTreeMap::new();
     let with_glob = |file: PathBuf| {
-        let top = file.parent().and_then(|it| it.iter().next()).map(Path::new);
+        let top = file.parent().and_then(|folder| folder.iter().next()).map(Path::new);
         let (folder, ending) = match (
             usual_ending(&file),
-            file.ancestors().find(|it| it.ends_with("__tests__")),
+            file.ancestors().find(|folder| folder.ends_with("__tests__")),
             file.extension(),
         ) {
             (Some(ending), ..) if is_filtered => (top.unwrap_or("".as_ref()), ending.to_owned()),

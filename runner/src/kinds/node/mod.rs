@@ -18,9 +18,6 @@ use crate::base::host::Host;
 use crate::config::Registry;
 use crate::model::Lister;
 
-/// The families that take the place of `npm test`.
-pub const FAMILY_NAMES: [&str; 4] = ["node", "node-plain", "vitest", "jest"];
-
 /// The words that go before and after the flags of the project's own script.
 type OwnWords = (&'static [&'static str], &'static [&'static str]);
 
@@ -62,16 +59,18 @@ pub fn drafts(trial: &Registry, host: &Host, lister: &mut dyn Lister) -> Result<
         }
         NodeRunner::Jest => project.of_package("jest", (JEST, "jest"), project.listed(lister, JEST_LIST)?)?,
     };
-    if drafts.iter().all(|draft| draft.name.is_empty()) {
+    if drafts.iter().all(|draft| draft.is_omission) {
         return Ok(Vec::new());
     }
-    let after =
-        project.call.after.iter().map(|line| format!("`{line}`: the `test` script runs it after the tests"));
-    let coverage = project
-        .call
-        .measures_coverage
-        .then(|| "the `test` script's coverage, and any floor for it".to_owned());
-    drafts.extend(after.chain(coverage).map(FamilyDraft::omission));
+    for draft in &mut drafts {
+        draft.replaces_npm_test = true;
+    }
+    for line in &project.call.after {
+        drafts.push(FamilyDraft::omission(format!("`{line}`: the `test` script runs it after the tests")));
+    }
+    if project.call.measures_coverage {
+        drafts.push(FamilyDraft::omission("the `test` script's coverage, and any floor for it".to_owned()));
+    }
     Ok(drafts)
 }
 
@@ -164,14 +163,17 @@ impl NodeProject<'_> {
         let literal = self.variables().map(|(name, value)| (name, value.replace("${", "$${")));
         let variables = literal.chain(templates.iter().map(|(name, value)| (*name, value.to_string())));
         let variables = toml::Table::from_iter(variables.map(|(name, value)| (name.into(), value.into())));
-        lines.extend((!variables.is_empty()).then(|| format!("env.set = {}", toml::Value::from(variables))));
+        if !variables.is_empty() {
+            lines.push(format!("env.set = {}", toml::Value::from(variables)));
+        }
         let before =
             Vec::from_iter(self.call.before.iter().map(|step| self.manager.shell_line(step))).join(" && ");
-        lines.extend(
-            (!before.is_empty())
-                .then(|| format!("before = {}  # as the `test` script does", toml::Value::from(before))),
-        );
+        let has_before = !before.is_empty();
+        if has_before {
+            lines.push(format!("before = {}  # as the `test` script does", toml::Value::from(before)));
+        }
         let suite = FileSuite::new(name, None, comment, files);
-        FileSuite { lines, seldom_runs_programs: true, hides_its_tools: true, ..suite }.drafts(self.root)
+        FileSuite { lines, has_before, seldom_runs_programs: true, has_unknown_language: true, ..suite }
+            .drafts(self.root)
     }
 }

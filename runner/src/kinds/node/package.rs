@@ -51,11 +51,12 @@ impl NodePackage {
 
     /// npm stands in for one that is not installed: it starts the same programs.
     pub fn manager(&self, root: &Path, host: &Host) -> PackageManager {
-        let named = LOCK_FILES.iter().find(|(it, _)| self.package_manager.starts_with(&format!("{it}@")));
+        let named =
+            LOCK_FILES.iter().find(|(manager, _)| self.package_manager.starts_with(&format!("{manager}@")));
         let found = named.or_else(|| LOCK_FILES.iter().find(|(_, lock)| root.join(lock).is_file()));
         found
-            .map(|(it, _)| *it)
-            .filter(|it| host.which(it.to_string()).is_some())
+            .map(|(manager, _)| *manager)
+            .filter(|manager| host.which(manager.to_string()).is_some())
             .unwrap_or(PackageManager::Npm)
     }
 }

@@ -90,7 +90,7 @@ impl RunnerCall {
         let mut words = shlex::split(line)?.into_iter().peekable();
         let mut variables = Vec::new();
         while let Some(word) =
-            words.next_if(|it| it.contains('=') || ["cross-env", "env", "npx"].contains(&&**it))
+            words.next_if(|word| word.contains('=') || ["cross-env", "env", "npx"].contains(&&**word))
         {
             variables.extend(word.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())));
         }
@@ -103,13 +103,13 @@ impl RunnerCall {
             (program, words) = ("jest".to_owned(), words.split_off(at + 1));
         }
         let runner = match &*program {
-            "node" | "tsx" if words.iter().any(|it| it == "--test") => NodeRunner::Node,
+            "node" | "tsx" if words.iter().any(|word| word == "--test") => NodeRunner::Node,
             "vitest" => NodeRunner::Vitest,
             "jest" => NodeRunner::Jest,
             _ => return None,
         };
         let mut words = words.into_iter().peekable();
-        words.next_if(|it| runner == NodeRunner::Vitest && ["run", "watch", "dev"].contains(&&**it));
+        words.next_if(|word| runner == NodeRunner::Vitest && ["run", "watch", "dev"].contains(&&**word));
         let (mut flags, mut places, mut measures_coverage) = (Vec::new(), Vec::new(), false);
         while let Some(word) = words.next() {
             if !word.starts_with('-') {
@@ -117,7 +117,7 @@ impl RunnerCall {
                 continue;
             }
             let is_switch = SWITCHES.contains(&&*word)
-                || ["--no-", "--experimental-"].iter().any(|it| word.starts_with(it));
+                || ["--no-", "--experimental-"].iter().any(|prefix| word.starts_with(prefix));
             let value = if TAKE_A_VALUE.contains(&&*word) { words.next() } else { None };
             let is_in_doubt = value.is_none()
                 && !is_switch

@@ -1,4 +1,4 @@
-//! The words that run a script.
+//! Works out the command that runs a script.
 
 use std::ffi::{OsStr, OsString};
 use std::io::Read;
@@ -9,7 +9,7 @@ use crate::base::host::is_executable;
 use crate::kinds::invocation::as_operand;
 use crate::model::{Invocation, ProgramFault};
 
-/// For scripts without a `#!` line.
+/// The interpreter for each extension, for scripts without a `#!` line.
 const INTERPRETERS: &[(&str, &str)] = &[
     ("sh", "bash"),
     ("bash", "bash"),
@@ -35,8 +35,9 @@ fn command_for(head: &[u8], path: &OsStr, executable: bool) -> Option<Vec<OsStri
     let mut words = match shebang(head).or_else(|| by_extension(path)) {
         Some(words) => words,
         None if !executable => return None,
+        // A NUL byte marks a binary, which runs by itself.
         None if head.contains(&0) => return Some(vec![Path::new(".").join(path).into()]),
-        // What a shell does with an executable text file.
+        // A shell runs an executable text file with `/bin/sh` too.
         None => vec!["/bin/sh".into()],
     };
     words.push(as_operand(path));
@@ -69,7 +70,10 @@ pub fn shebang(head: &[u8]) -> Option<Vec<OsString>> {
     if matches!(words[..], [b"/usr/bin/env", name, ..] if !name.starts_with(b"-") && !name.contains(&b'=')) {
         words.remove(0);
     }
-    (!program.is_empty()).then(|| words.into_iter().map(|word| OsStr::from_bytes(word).to_owned()).collect())
+    if program.is_empty() {
+        return None;
+    }
+    Some(words.into_iter().map(|word| OsStr::from_bytes(word).to_owned()).collect())
 }
 
 fn by_extension(path: &OsStr) -> Option<Vec<OsString>> {
@@ -78,15 +82,18 @@ fn by_extension(path: &OsStr) -> Option<Vec<OsString>> {
 }
 
 /// The words before an invocation's arguments: its program, or a script's interpreter and the script.
-pub fn first_words(
-    Invocation { program: script, cwd, by_shebang, .. }: &Invocation,
-) -> Result<Vec<OsString>, ProgramFault> {
-    if !by_shebang {
-        return Ok(vec![script.clone()]);
+pub fn first_words(invocation: &Invocation) -> Result<Vec<OsString>, ProgramFault> {
+    if !invocation.by_shebang {
+        return Ok(vec![invocation.program.clone()]);
     }
-    let (path, mut head) = (Path::new(cwd).join(script), [0; 512]);
-    let length = std::fs::File::open(&path).and_then(|mut file| file.read(&mut head));
-    let head = &head[..length.map_err(|cause| ProgramFault::UnreadableScript(cause.to_string()))?];
+    let script = &invocation.program;
+    let path = Path::new(&invocation.cwd).join(script);
+    let mut buffer = [0; 512];
+    let length = std::fs::File::open(&path)
+        .and_then(|mut file| file.read(&mut buffer))
+        .map_err(|cause| ProgramFault::UnreadableScript(cause.to_string()))?;
+    let head = &buffer[..length];
+    // Asking whether the file is executable costs a system call, which most scripts do not need.
     command_for(head, script, false)
         .or_else(|| command_for(head, script, is_executable(&path)))
         .ok_or(ProgramFault::NoInterpreter)

@@ -46,6 +46,6 @@ impl KindKeys for ScriptKeys {
             let help = "name its scripts, or set kind = \"command\" to run the command as one test";
             return Err(written.lacks("tests").help(help));
         }
-        Ok(KindSettings::new(ScriptSettings { command, results: self.results.map(|it| it.value) }))
+        Ok(KindSettings::new(ScriptSettings { command, results: self.results.map(|format| format.value) }))
     }
 }

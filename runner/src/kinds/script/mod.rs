@@ -1,4 +1,7 @@
 //! Scripts: each file is one test.
+//!
+//! A script runs by its `#!` line unless its family has a `command`. It is judged by its exit status and its TAP
+//! lines, or by the file of results that the family's `results` key asks for. Nothing is built or listed.
 
 mod init;
 mod interpreter;
@@ -47,16 +50,18 @@ impl Kind for ScriptKind {
     }
 
     fn discover<'a>(&self, request: &DiscoveryRequest<'a, '_>) -> Result<Box<dyn Discovery + 'a>> {
-        let wanted = request.wanted_of(&SYNTAX);
-        Ok(Box::new(Vec::from_iter(
-            wanted.flat_map(|(id, _)| cases(request.registry, id, &request.files[id])),
-        )))
+        let mut tests = Vec::new();
+        for (id, _) in request.wanted_of(&SYNTAX) {
+            tests.extend(cases(request.registry, id, &request.files[id]));
+        }
+        Ok(Box::new(tests))
     }
 
     fn needs_tools_to_list(&self) -> bool {
         false
     }
 
+    /// The dialect is the format of the family's `results`, or `tap` for a family without that key.
     fn reader(&self, dialect: &str) -> Option<Box<dyn LineReader>> {
         Some(match dialect.parse() {
             Ok(format) => Box::new(ResultsReader::new(format, true)),
@@ -77,11 +82,14 @@ pub fn scripts(registry: &Registry) -> Result<Vec<TestCase>> {
 }
 
 fn cases(registry: &Registry, id: FamilyId, files: &[PathBuf]) -> impl Iterator<Item = TestCase> {
-    let (family, variables) = (&registry.families[id], SharedVariables::default());
+    let family = &registry.families[id];
+    let variables = SharedVariables::default();
     let command = ScriptKind.configured_command(family);
     let by_shebang = command.is_empty();
-    let results = family.settings.get::<ScriptSettings>().results;
-    let format = results.map_or(OutputFormat::of_kind(SYNTAX.name, "tap"), |it| it.for_kind(&SYNTAX));
+    let format = match family.settings.get::<ScriptSettings>().results {
+        Some(results) => results.for_kind(&SYNTAX),
+        None => OutputFormat::of_kind(SYNTAX.name, "tap"),
+    };
     files.iter().map(move |file| {
         let words = if by_shebang {
             vec![file.into()]
