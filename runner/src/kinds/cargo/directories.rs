@@ -3,13 +3,16 @@
 use std::path::{Path, PathBuf};
 
 use crate::base::host::Host;
+use crate::base::paths::resolve;
 use crate::kinds::BuildOptions;
 
 /// The target and build directories of a project at `root`, which may hold no Cargo family, or no registry.
 pub fn presumed(root: &Path, host: &Host, options: &BuildOptions) -> Vec<PathBuf> {
-    let variables = ["CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"];
-    let given = variables.into_iter().filter_map(|name| host.var(name)).map(Path::new);
-    let mut directories: Vec<PathBuf> = given.chain(options.target_dir.as_deref()).map(Into::into).collect();
+    let mut directories = Vec::new();
+    for name in ["CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"] {
+        directories.extend(host.var(name).map(PathBuf::from));
+    }
+    directories.extend(options.target_dir.clone());
     let mut workspace = root;
     if root.join("Cargo.toml").is_file() {
         workspace = root.ancestors().find(|folder| is_workspace(folder)).unwrap_or(root);
@@ -17,10 +20,7 @@ pub fn presumed(root: &Path, host: &Host, options: &BuildOptions) -> Vec<PathBuf
         directories.push(build.target_dir.unwrap_or_else(|| workspace.join("target")));
         directories.extend(build.build_dir);
     }
-    let absolute = |directory: &PathBuf| {
-        crate::base::paths::resolve(&host.cwd.join(fill_in(directory, workspace, host)))
-    };
-    directories.iter().map(absolute).collect()
+    directories.iter().map(|directory| resolve(&host.cwd.join(fill_in(directory, workspace, host)))).collect()
 }
 
 pub fn is_workspace(folder: &Path) -> bool {
@@ -28,15 +28,18 @@ pub fn is_workspace(folder: &Path) -> bool {
     manifest.lines().any(|line| line.trim_start().starts_with("[workspace"))
 }
 
-/// Only Cargo can work out `{workspace-path-hash}`, so this gives the folder that holds every value of it.
+/// Fills in the placeholders that `build.build-dir` may have. Only Cargo can work out `{workspace-path-hash}`, so the
+/// result stops before that, at the folder that holds every value of it.
 fn fill_in(template: &Path, workspace: &Path, host: &Host) -> PathBuf {
     let cargo_home = host.var("CARGO_HOME").map_or_else(|| host.expand("~/.cargo", &host.cwd), PathBuf::from);
-    let parts = template.iter().take_while(|part| *part != "{workspace-path-hash}");
-    parts
-        .map(|part| match part.to_str() {
-            Some("{workspace-root}") => workspace.as_os_str(),
-            Some("{cargo-cache-home}") => cargo_home.as_os_str(),
-            _ => part,
-        })
-        .collect()
+    let mut path = PathBuf::new();
+    for part in template {
+        match part.to_str() {
+            Some("{workspace-path-hash}") => break,
+            Some("{workspace-root}") => path.push(workspace),
+            Some("{cargo-cache-home}") => path.push(&cargo_home),
+            _ => path.push(part),
+        }
+    }
+    path
 }

@@ -20,14 +20,14 @@ use crate::policy::environment::FamilyEnvironment;
 
 pub struct CargoDiscovery<'a> {
     pub registry: &'a Registry,
-    /// Of every Cargo family, wanted or not: any of them may claim a test.
+    /// The selection of every Cargo family, wanted or not, since any of them may claim a test.
     pub selections: Vec<CargoSelection<'a>>,
     /// The environment of each Cargo family's tests.
     pub environments: BTreeMap<FamilyId, FamilyEnvironment>,
     pub builds: Vec<SharedBuild>,
     pub run_ignored: Option<RunIgnored>,
     pub gated_out: Vec<FamilyId>,
-    /// One test for each family that could not be built, which its unmet gate excuses.
+    /// A placeholder test for each family that could not be built and has an unmet gate, which excuses that.
     unbuilt: Vec<TestCase>,
 }
 
@@ -40,14 +40,16 @@ pub struct SharedBuild {
 impl<'a> CargoDiscovery<'a> {
     pub fn new(request: &DiscoveryRequest<'a, '_>) -> Result<Self> {
         let registry = request.registry;
-        let selections = registry.families_of(&SYNTAX).map(|(id, _)| CargoSelection::new(registry, id));
-        let environments = registry
-            .families_of(&SYNTAX)
-            .map(|(id, family)| (id, FamilyEnvironment::new(request.host, family)));
+        let mut selections = Vec::new();
+        let mut environments = BTreeMap::new();
+        for (id, family) in registry.families_of(&SYNTAX) {
+            selections.push(CargoSelection::new(registry, id)?);
+            environments.insert(id, FamilyEnvironment::new(request.host, family));
+        }
         Ok(Self {
             registry,
-            selections: selections.collect::<Result<_>>()?,
-            environments: environments.collect(),
+            selections,
+            environments,
             builds: Vec::new(),
             run_ignored: request.options.run_ignored,
             gated_out: request.options.gated_out.clone(),
@@ -70,20 +72,14 @@ impl Discovery for CargoDiscovery<'_> {
                     self.builds.push(SharedBuild { families, suites: compiled.suites });
                 }
                 Err(error) if families.iter().all(|id| options.gated_out.contains(id)) => {
+                    tracing::debug!(?families, "an unmet gate excuses a failed Cargo build");
                     self.unbuilt.extend(families.iter().map(|id| placeholder_test(registry, *id, &error)));
                 }
                 Err(error) => return Err(error),
             }
         }
-        let is_for_other_kind =
-            |name: &str| wanted.iter().any(|id| kind_of(&registry.families[*id]).may_have_package(name));
-        let unknown =
-            options.packages.iter().find(|name| !packages.contains(name) && !is_for_other_kind(name));
-        if !self.builds.is_empty()
-            && let Some(name) = unknown
-        {
-            let help = suggest(name, packages.iter().map(String::as_str), "packages");
-            return Err(Error::usage(format!("there is no package `{name}`")).help(help));
+        if !self.builds.is_empty() {
+            refuse_unknown_packages(request, &packages)?;
         }
         Ok(directories)
     }
@@ -98,4 +94,18 @@ impl Discovery for CargoDiscovery<'_> {
         }
         Ok(())
     }
+}
+
+/// Fails if `-p` names something that is none of Cargo's `packages`, and cannot be a package of another wanted kind.
+fn refuse_unknown_packages(request: &DiscoveryRequest, packages: &[String]) -> Result<()> {
+    let families = &request.registry.families;
+    for name in &request.options.packages {
+        let is_known = packages.contains(name)
+            || request.wanted.iter().any(|id| kind_of(&families[*id]).may_have_package(name));
+        if !is_known {
+            let help = suggest(name, packages.iter().map(String::as_str), "packages");
+            return Err(Error::usage(format!("there is no package `{name}`")).help(help));
+        }
+    }
+    Ok(())
 }

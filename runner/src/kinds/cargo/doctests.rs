@@ -1,6 +1,7 @@
-//! Learns how Cargo would call rustdoc. Doctests then run without Cargo, which would lock and write its home.
+//! Learns how Cargo would call rustdoc, so that doctests can run without Cargo, which would lock and write its home.
+//!
+//! `cargo test --doc` runs once with `RUSTDOC` set to a small script, which only writes its arguments down.
 
-use crate::sys::run_lock::{self, LockedFolder};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
@@ -10,11 +11,12 @@ use cargo_metadata::{Metadata, Package, Target};
 use rayon::prelude::*;
 
 use super::plan::{BuildPlan, NeededTargets};
-use super::rustdoc::may_be_in;
+use super::rustdoc::may_hold_doctests;
 use super::suite::SuiteIdentity;
 use super::toolchain::{CargoCommand, Toolchain};
 use crate::base::error::{Context, Result};
 use crate::base::walk::files_matching;
+use crate::sys::run_lock::{self, LockedFolder};
 
 /// Stands in for rustdoc, and writes down its directory and arguments.
 const RECORDER: &str = "#!/bin/sh\nprintf '%s\\0' \"$PWD\" \"$@\" > \"${0%/*}/$CARGO_PKG_NAME.call\"\n";
@@ -27,7 +29,7 @@ pub struct RustdocCall<'m> {
 }
 
 /// The call for each needed library that may have doctests. `test_docs` runs `cargo test --doc`.
-pub fn calls<'m>(
+pub fn record_calls<'m>(
     cargo_command: &CargoCommand,
     plan: &BuildPlan,
     metadata: &Metadata,
@@ -36,7 +38,7 @@ pub fn calls<'m>(
 ) -> Result<Vec<RustdocCall<'m>>> {
     let mut libraries = needed.libraries.clone();
     libraries.retain(|(package, library)| {
-        plan.names(&SuiteIdentity::of_doctests(metadata, package, library))
+        plan.asks_by_name(&SuiteIdentity::of_doctests(metadata, package, library))
             || may_have_doctests(library.src_path.as_ref())
     });
     if libraries.is_empty() {
@@ -48,18 +50,18 @@ pub fn calls<'m>(
     recording.env.insert("RUSTDOC".into(), folder.path.join("rustdoc").into());
     test_docs(&recording)?;
 
-    let call = |(package, library): (&'m Package, &'m Target)| {
-        // Cargo makes no call where it cannot run doctests, as older ones cannot for another platform.
-        let record = std::fs::read(folder.path.join(format!("{}.call", package.name))).ok()?;
-        let mut words = record.strip_suffix(b"\0")?.split(|byte| *byte == 0).map(OsStr::from_bytes);
-        Some(RustdocCall {
-            package,
-            library,
-            cwd: words.next()?.into(),
-            args: words.map(Into::into).collect(),
-        })
-    };
-    Ok(libraries.into_iter().filter_map(call).collect())
+    // Cargo makes no call where it cannot run doctests, as older versions cannot for another platform.
+    let calls =
+        libraries.into_iter().filter_map(|(package, library)| read_call(&folder.path, package, library));
+    Ok(calls.collect())
+}
+
+/// Reads what [`RECORDER`] wrote in `folder` for a package.
+fn read_call<'m>(folder: &Path, package: &'m Package, library: &'m Target) -> Option<RustdocCall<'m>> {
+    let record = std::fs::read(folder.join(format!("{}.call", package.name))).ok()?;
+    let mut words = record.strip_suffix(b"\0")?.split(|byte| *byte == 0).map(OsStr::from_bytes);
+    let cwd = words.next()?.into();
+    Some(RustdocCall { package, library, cwd, args: words.map(Into::into).collect() })
 }
 
 pub fn rustdoc_program(toolchain: &Toolchain) -> PathBuf {
@@ -67,7 +69,8 @@ pub fn rustdoc_program(toolchain: &Toolchain) -> PathBuf {
     configured.or_else(|| toolchain.program("rustdoc")).unwrap_or_else(|| "rustdoc".into())
 }
 
-/// In the target directory, because the temporary one may forbid programs.
+/// Writes [`RECORDER`] into a new folder in the target directory. The temporary directory may forbid running
+/// programs.
 fn recorder_in(parent: &Path) -> std::io::Result<LockedFolder> {
     // Cargo marks the directory as a cache only if it creates it, so a first build must not find it there.
     let parent = parent.ancestors().find(|folder| folder.is_dir()).unwrap_or(parent);
@@ -79,9 +82,11 @@ fn recorder_in(parent: &Path) -> std::io::Result<LockedFolder> {
     Ok(folder)
 }
 
+/// Whether any source beside or below the library's root file may hold a doctest. What cannot be read may.
 fn may_have_doctests(library: &Path) -> bool {
     let folder = library.parent().unwrap_or(library);
     let Ok(sources) = files_matching(folder, "**/*.rs") else { return true };
-    let may = |path: PathBuf| std::fs::read_to_string(path).map_or(true, |text| may_be_in(&text));
-    sources.is_empty() || sources.into_par_iter().map(|source| folder.join(source)).any(may)
+    let is_candidate =
+        |path: PathBuf| std::fs::read_to_string(path).map_or(true, |text| may_hold_doctests(&text));
+    sources.is_empty() || sources.into_par_iter().map(|source| folder.join(source)).any(is_candidate)
 }

@@ -1,4 +1,7 @@
-//! The programs that run Rust tests.
+//! The harnesses that run Rust tests, and the reader for each.
+//!
+//! A test's harness travels to the worker as the dialect of its `OutputFormat`: the variant's name, and perhaps a
+//! space and the test's name.
 
 use strum::{EnumString, IntoStaticStr};
 
@@ -12,9 +15,10 @@ use crate::model::OutputFormat;
 pub enum RustHarness {
     /// libtest itself, which always says how many tests it runs.
     Standard,
-    /// One that lists as libtest does, and need not print anything when it runs a test.
+    /// A target with `harness = false` that lists its tests as libtest does. It need not print anything when
+    /// it runs one.
     Custom,
-    /// A `main` that listed nothing, run as one test.
+    /// A target with `harness = false` that listed nothing. Its `main` runs as one test.
     Whole,
     Rustdoc,
 }
@@ -24,15 +28,18 @@ impl RustHarness {
         OutputFormat::of_kind(SYNTAX.name, self.into())
     }
 
-    /// For a run whose output names its test.
+    /// The format of a run whose output is expected to name `test`.
     pub fn format_naming(self, test: &str) -> OutputFormat {
         let dialect = format!("{} {test}", <&str>::from(self));
         OutputFormat::OfKind { kind: SYNTAX.name.into(), dialect: dialect.into() }
     }
 
-    /// With the test's name, if the dialect has it.
+    /// Parses a dialect into the harness and, if the dialect has it, the test's name.
     pub fn of_dialect(dialect: &str) -> (Self, Option<&str>) {
-        let (harness, test) = dialect.split_once(' ').map_or((dialect, None), |(it, test)| (it, Some(test)));
+        let (harness, test) = match dialect.split_once(' ') {
+            Some((harness, test)) => (harness, Some(test)),
+            None => (dialect, None),
+        };
         (harness.parse().expect("every dialect of a Cargo test comes from this file"), test)
     }
 

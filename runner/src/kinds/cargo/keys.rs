@@ -64,7 +64,7 @@ impl KindKeys for CargoKeys {
         Ok(KindSettings::new(CargoSettings {
             manifest: source.optional_text(&self.manifest)?,
             packages: source.globs(&self.packages)?,
-            targets: items(&self.targets).map(|text| target(source, text)).collect::<Result<_>>()?,
+            targets: items(&self.targets).map(|text| target_pattern(source, text)).collect::<Result<_>>()?,
             features: items(&self.features).map(|name| source.filled(name)).collect::<Result<_>>()?,
             all_features: is_set(&self.all_features),
             no_default_features: is_set(&self.no_default_features),
@@ -74,17 +74,17 @@ impl KindKeys for CargoKeys {
     }
 }
 
-fn target(source: &RegistrySource, text: &Located<String>) -> Result<Pattern> {
+/// Checks one item of `targets`.
+fn target_pattern(source: &RegistrySource, text: &Located<String>) -> Result<Pattern> {
     let form = text.strip_prefix('!').unwrap_or(text);
-    match (form, form.split_once(':')) {
-        ("lib" | "doc", _) => source.glob(text, text),
-        (_, Some(("bin" | "test" | "example" | "bench", name))) if !name.is_empty() => {
-            source.glob(text, text)
-        }
-        _ => {
-            let forms = ["lib", "doc", "bin:*", "test:*", "example:*", "bench:*"];
-            let error = source.error(&text.span, format!("unknown target `{}`", text.value));
-            Err(error.help(suggest(text, forms, "forms, where * is a name or a glob,")))
-        }
+    let is_valid = match form.split_once(':') {
+        Some((kind, name)) => matches!(kind, "bin" | "test" | "example" | "bench") && !name.is_empty(),
+        None => matches!(form, "lib" | "doc"),
+    };
+    if is_valid {
+        return source.glob(text, text);
     }
+    let forms = ["lib", "doc", "bin:*", "test:*", "example:*", "bench:*"];
+    let error = source.error(&text.span, format!("unknown target `{}`", text.value));
+    Err(error.help(suggest(text, forms, "forms, where * is a name or a glob,")))
 }

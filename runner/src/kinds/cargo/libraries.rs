@@ -7,11 +7,12 @@ use cargo_metadata::{Artifact, Metadata};
 
 use super::compile::BuildMessages;
 
-/// The folders of one profile and platform, such as `target/debug`. With `build.build-dir`, each has a twin.
+/// The folders of one profile and platform, such as `target/debug`. With `build.build-dir`, there is one
+/// under the target directory and one under the build directory.
 pub struct ProfileFolders(Vec<PathBuf>);
 
 impl ProfileFolders {
-    /// Those that hold these artifacts.
+    /// The profile folders that hold these built files.
     pub fn around(metadata: &Metadata, files: &[&Path]) -> Self {
         let roots = [&metadata.target_directory].into_iter().chain(&metadata.build_directory);
         let roots: Vec<&Path> = roots.map(|root| root.as_std_path()).collect();
@@ -27,31 +28,37 @@ impl ProfileFolders {
         Self(folders)
     }
 
-    pub fn hold(&self, path: &Path) -> bool {
+    pub fn contain(&self, path: &Path) -> bool {
         self.0.iter().any(|folder| path.starts_with(folder))
     }
 
-    /// In Cargo's order, and like Cargo only what was built: a system folder would shadow the caller's libraries.
+    /// The folders for a test's library path, in Cargo's order. Like Cargo, this takes only folders of the
+    /// build, since a system folder would shadow the caller's libraries.
     pub fn library_path<'a>(&'a self, built: &'a BuildMessages, files: &[&'a Path]) -> Vec<PathBuf> {
-        let linked = built.scripts.iter().flat_map(|script| &script.linked_paths);
-        let linked = linked
-            .map(|path| Path::new(path.as_str().split_once('=').map_or(path.as_str(), |(_kind, it)| it)));
-        let libraries = built.libraries.iter().filter(|library| !library.target.is_proc_macro());
-        let folders = linked
-            .chain(self.0.iter().map(PathBuf::as_path))
-            .chain(files.iter().filter_map(|file| file.parent()))
-            .chain(libraries.flat_map(shared_library_folders));
-        folders.filter(|folder| self.hold(folder)).map(Into::into).collect()
+        let mut folders: Vec<&Path> = Vec::new();
+        for linked in built.scripts.iter().flat_map(|script| &script.linked_paths) {
+            // A build script may put a kind before the path, as in `native=/path`.
+            let text = linked.as_str();
+            folders.push(Path::new(text.split_once('=').map_or(text, |(_kind, path)| path)));
+        }
+        folders.extend(self.0.iter().map(PathBuf::as_path));
+        folders.extend(files.iter().filter_map(|file| file.parent()));
+        for library in built.libraries.iter().filter(|library| !library.target.is_proc_macro()) {
+            folders.extend(shared_library_folders(library));
+        }
+        folders.into_iter().filter(|folder| self.contain(folder)).map(Into::into).collect()
     }
 }
 
-/// Leaves the other libraries out: each may have a folder of its own, and a variable's length is limited.
+/// The folders of an artifact's shared libraries. Other libraries are left out, since each may have a folder
+/// of its own and a variable's length is limited.
 fn shared_library_folders(library: &Artifact) -> impl Iterator<Item = &Path> {
     let shared = library.filenames.iter().filter(|file| file.extension() == Some(DLL_EXTENSION));
     shared.filter_map(|file| file.as_std_path().parent())
 }
 
-/// A file lies in its profile's folder, in `deps` or `examples` there, or in `build/PACKAGE/HASH/out`.
+/// The profile folder of a built file. The file lies directly in that folder, in `deps` or `examples`, or in
+/// `build/PACKAGE/HASH/out`.
 fn profile_folder(file: &Path) -> Option<&Path> {
     let is_hash = |folder: &Path| {
         let name = folder.file_name().unwrap_or_default().as_encoded_bytes();

@@ -1,4 +1,7 @@
-//! Rust's test harness, and those that imitate it.
+//! The arguments and the output of libtest, Rust's test harness, and of the harnesses that imitate it.
+//!
+//! An exit status of 0 is not enough for a pass: the harness may have run no test, or the test may have called
+//! `exit(0)`. So [`LibtestReader`] also looks for the test's own result, and for the harness's summary.
 
 use std::ffi::OsString;
 
@@ -9,25 +12,39 @@ use crate::kinds::unfinished::UnfinishedTest;
 use crate::model::{Exit, Verdict};
 
 /// The name of the one test of a `main` that lists none.
-pub const WHOLE: &str = "main";
+pub const WHOLE_TEST_NAME: &str = "main";
+
+const NO_SUCH_TEST: UnfinishedTest =
+    UnfinishedTest::NotRun { why: "its harness listed this name, and then found no test by it" };
 
 pub fn list_args(only_ignored: bool) -> Vec<OsString> {
-    ["--list", "--format", "terse"]
-        .into_iter()
-        .chain(only_ignored.then_some("--ignored"))
-        .map(Into::into)
-        .collect()
+    let mut args = vec!["--list".into(), "--format".into(), "terse".into()];
+    if only_ignored {
+        args.push("--ignored".into());
+    }
+    args
 }
 
-/// libtest refuses a flag that comes twice, so those among the family's `args` are left to them.
-pub fn run_args(name: &str, ignored: bool, args: &[String]) -> impl Iterator<Item = OsString> {
-    let unless_given = |flag: &'static str| (!args.iter().any(|arg| arg == flag)).then_some(flag);
-    let words =
-        [unless_given("--exact"), Some(name), unless_given("--nocapture"), ignored.then_some("--ignored")];
-    words.into_iter().flatten().map(Into::into)
+/// The arguments that run one test. libtest refuses a flag that comes twice, so this leaves out those that are among
+/// `family_args`.
+pub fn run_args(name: &str, is_ignored: bool, family_args: &[String]) -> Vec<OsString> {
+    let is_given = |flag: &str| family_args.iter().any(|arg| arg == flag);
+    let mut args = Vec::new();
+    if !is_given("--exact") {
+        args.push("--exact".into());
+    }
+    args.push(name.into());
+    if !is_given("--nocapture") {
+        args.push("--nocapture".into());
+    }
+    if is_ignored {
+        args.push("--ignored".into());
+    }
+    args
 }
 
-/// For a flag that chooses tests, which would come too late for the process of one.
+/// Tripline's flag for one of libtest's that chooses tests. Such a flag would come too late for a process
+/// that runs a single test.
 pub fn own_spelling(flag: &str) -> Option<&'static str> {
     match flag.split_once('=').map_or(flag, |(flag, _)| flag) {
         "--ignored" => Some("--run-ignored only"),
@@ -42,7 +59,7 @@ pub fn own_spelling(flag: &str) -> Option<&'static str> {
 pub fn attempt_variables(args: &[OsString], slot: usize, attempt: u32) -> [(OsString, OsString); 3] {
     let name = args.iter().skip_while(|arg| *arg != "--exact").nth(1);
     [
-        ("NEXTEST_TEST_NAME".into(), name.cloned().unwrap_or_else(|| WHOLE.into())),
+        ("NEXTEST_TEST_NAME".into(), name.cloned().unwrap_or_else(|| WHOLE_TEST_NAME.into())),
         ("NEXTEST_TEST_GLOBAL_SLOT".into(), slot.to_string().into()),
         ("NEXTEST_ATTEMPT".into(), attempt.to_string().into()),
     ]
@@ -53,7 +70,8 @@ pub fn listed(stdout: &str) -> impl Iterator<Item = &str> {
     stdout.lines().filter_map(|line| line.strip_suffix(": test").or_else(|| line.strip_suffix(": benchmark")))
 }
 
-/// Whether a run with a family's `args` names its test in a line that is read whole.
+/// Whether a run with the family's `args` prints the test's name in a line that is short enough to be read
+/// whole.
 pub fn prints_name(harness: RustHarness, name: &str, args: &[String]) -> bool {
     const MOST_NAME_BYTES: usize = 512;
     let sets_format = |arg: &String| arg == "-q" || arg == "--quiet" || arg.starts_with("--format");
@@ -62,16 +80,19 @@ pub fn prints_name(harness: RustHarness, name: &str, args: &[String]) -> bool {
         && !args.iter().any(sets_format)
 }
 
-/// Takes the first count and the last summary, since a test may run a harness of its own between them.
+/// Reads the run of one test. It takes the first count of tests and the last summary, since the test may run
+/// a harness of its own between the two.
 pub struct LibtestReader {
     harness: RustHarness,
+    /// The count in the first `running N tests` line.
     announced: Option<u64>,
     /// Whether a further harness, which is the test's child, has announced tests.
     has_child_harness: bool,
-    /// `test NAME `. libtest prints it with the result, or with one thread, as the test starts.
+    /// The text `test NAME `. libtest prints it with the result or, if it has one thread, as the test starts.
     own_label: Option<String>,
-    /// Whether the label has come, or none is expected. Without it, a summary is not this test's.
-    is_named: bool,
+    /// Whether the label has been seen, or none is expected. Without the label, a summary is not this test's.
+    is_test_identified: bool,
+    /// Whether the harness has reported a test with another name.
     has_other_result: bool,
     has_own_failure: bool,
     has_own_success: bool,
@@ -93,7 +114,7 @@ impl LibtestReader {
             has_child_harness: false,
             own_label: test.map(|name| format!("test {name} ")),
             // A custom harness may label its results in any way.
-            is_named: test.is_none() || harness != RustHarness::Standard,
+            is_test_identified: test.is_none() || harness != RustHarness::Standard,
             has_other_result: false,
             has_own_failure: false,
             has_own_success: false,
@@ -102,7 +123,8 @@ impl LibtestReader {
         }
     }
 
-    /// The label need not start the line: the test's own output may have left one open.
+    /// Notes a line such as `test NAME ... ok`. The label need not start the line, since the test's own
+    /// output may have left a line unfinished.
     fn read_result(&mut self, line: &[u8]) {
         let Some(label) = &self.own_label else { return };
         let has = |part: &str| memchr::memmem::find(line, part.as_bytes()).is_some();
@@ -110,11 +132,33 @@ impl LibtestReader {
             return;
         }
         if has(label) {
-            self.is_named = true;
+            self.is_test_identified = true;
             self.has_own_failure = line.ends_with(b"... FAILED");
             self.has_own_success = has(&format!("{label}... ok"));
         } else if has("test ") && !self.has_child_harness {
             self.has_other_result = true;
+        }
+    }
+
+    /// The verdict of a run that exited with 0, and printed no summary that is this test's.
+    fn conclude_without_summary(&self) -> Result<Verdict, UnfinishedTest> {
+        use RustHarness::{Custom, Rustdoc, Standard, Whole};
+        let reported_only_others =
+            !self.is_test_identified && self.has_other_result && self.summary.is_some();
+        match (self.harness, self.announced) {
+            (Standard | Custom, Some(0)) => Err(NO_SUCH_TEST),
+            (Standard, None) => {
+                Err(UnfinishedTest::NotRun { why: "the harness exited before it started a test" })
+            }
+            (Standard, Some(_)) if reported_only_others => {
+                Err(UnfinishedTest::NotRun { why: "its harness reported only other tests" })
+            }
+            (Custom, _) if self.has_own_failure && !self.has_child_harness => {
+                Ok(Verdict::failure("its harness reported a failure, and exited with 0"))
+            }
+            (Standard | Custom, Some(_)) => Err(UnfinishedTest::ExitedFromInside),
+            // These harnesses need not print anything.
+            (Custom, None) | (Whole | Rustdoc, _) => Ok(Verdict::PASS),
         }
     }
 }
@@ -135,46 +179,40 @@ impl LineReader for LibtestReader {
         } else if line.starts_with(b"test ")
             && let Some(at) = memchr::memmem::find(line, b"... ignored")
         {
-            let reason = text(&line[at + b"... ignored".len()..]);
-            let reason = reason.trim_start_matches([',', ' ']);
-            let reason = reason.strip_prefix('(').and_then(|inner| inner.strip_suffix(')')).unwrap_or(reason);
-            self.ignore_reason = (!reason.is_empty()).then(|| reason.to_owned());
+            self.ignore_reason = ignore_reason(&line[at + b"... ignored".len()..]);
         }
     }
 
     fn conclude(self: Box<Self>, exit: Exit) -> Result<Verdict, UnfinishedTest> {
-        use RustHarness::{Custom, Standard, Whole};
         if !exit.is_success() {
             return Ok(Verdict::failure(exit));
         }
-        let own_summary = if self.is_named { self.summary } else { None };
-        match (self.harness, self.announced, own_summary) {
-            (_, _, Some(LibtestSummary { passed: 0, ignored: 1.. })) => Ok(Verdict::Skip {
-                reason: self.ignore_reason.unwrap_or_else(|| "ignored by its harness".to_owned()),
-            }),
-            (Whole, Some(0), Some(LibtestSummary { passed: 0, .. })) => {
+        let own_summary = if self.is_test_identified { self.summary } else { None };
+        let Some(summary) = own_summary else { return self.conclude_without_summary() };
+        if summary.passed == 0 && summary.ignored > 0 {
+            let reason = self.ignore_reason.unwrap_or_else(|| "ignored by its harness".to_owned());
+            return Ok(Verdict::Skip { reason });
+        }
+        if self.announced != Some(0) {
+            return Ok(Verdict::PASS);
+        }
+        match self.harness {
+            RustHarness::Standard => Err(NO_SUCH_TEST),
+            RustHarness::Custom if summary.passed == 0 => Err(NO_SUCH_TEST),
+            RustHarness::Whole if summary.passed == 0 => {
                 Ok(Verdict::Skip { reason: "its harness holds no test".to_owned() })
             }
-            (Standard, Some(0), _) | (Custom, Some(0), None | Some(LibtestSummary { passed: 0, .. })) => {
-                Err(UnfinishedTest::NotRun {
-                    why: "its harness listed this name, and then found no test by it",
-                })
-            }
-            (Standard, None, None) => {
-                Err(UnfinishedTest::NotRun { why: "the harness exited before it started a test" })
-            }
-            (Standard, Some(_), None)
-                if !self.is_named && self.has_other_result && self.summary.is_some() =>
-            {
-                Err(UnfinishedTest::NotRun { why: "its harness reported only other tests" })
-            }
-            (Custom, _, None) if self.has_own_failure && !self.has_child_harness => {
-                Ok(Verdict::failure("its harness reported a failure, and exited with 0"))
-            }
-            (Standard | Custom, Some(_), None) => Err(UnfinishedTest::ExitedFromInside),
             _ => Ok(Verdict::PASS),
         }
     }
+}
+
+/// The reason in what follows `... ignored`, which is `, REASON` or ` (REASON)`.
+fn ignore_reason(rest: &[u8]) -> Option<String> {
+    let rest = text(rest);
+    let reason = rest.trim_start_matches([',', ' ']);
+    let reason = reason.strip_prefix('(').and_then(|inner| inner.strip_suffix(')')).unwrap_or(reason);
+    if reason.is_empty() { None } else { Some(reason.to_owned()) }
 }
 
 /// The counts in the closing line of a run that passed.

@@ -1,4 +1,7 @@
-//! Asks each suite for its tests, and hands them to their families.
+//! Asks each suite for its tests, and gives each test to its family.
+//!
+//! A suite is asked twice, in a sandbox: for all its tests, and for the ignored ones. A [`SuiteListing`] collects
+//! both answers, and then makes a `TestCase` of each name that a wanted family owns.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsString;
@@ -18,63 +21,92 @@ use crate::kinds::ownership::FamilyMatch;
 use crate::kinds::{Discovered, ownership};
 use crate::model::{Action, FamilyId, Invocation, Lister, Listing, TestCase, TestId};
 
+/// One list command.
+struct ListRequest {
+    /// The suite's place among the listings.
+    suite_index: usize,
+    only_ignored: bool,
+}
+
+/// The tests whose owner is built with other settings than the suite that listed them, and may not have them. Each id
+/// comes with the line of the registry to report it at.
+type TestsOfOtherBuilds = BTreeMap<String, usize>;
+
 pub fn list(cargo: &CargoDiscovery, lister: &mut dyn Lister, found: &mut Discovered) -> Result<()> {
-    let suites = cargo.builds.iter().flat_map(|build| build.suites.iter().map(move |suite| (build, suite)));
-    let mut asked: Vec<SuiteListing> =
-        suites.map(|(build, suite)| SuiteListing::new(cargo, build, suite)).collect();
-
-    // A custom harness may take no notice of its arguments and run, so it is asked again only if it answered.
-    let is_custom = |asked: &SuiteListing| asked.suite.harness == RustHarness::Custom;
-    let both = |(at, asked): (usize, &SuiteListing)| {
-        [(at, false)].into_iter().chain((!is_custom(asked)).then_some((at, true)))
-    };
-    let questions = asked.iter().enumerate().flat_map(both).collect();
-    ask(cargo, lister, &mut asked, questions)?;
-    let again = (0..asked.len()).filter(|at| is_custom(&asked[*at]) && !asked[*at].tests.is_empty());
-    let questions = again.map(|at| (at, true)).collect();
-    ask(cargo, lister, &mut asked, questions)?;
-
-    let mut elsewhere = BTreeMap::new();
-    let mut excused = Vec::new();
-    for asked in asked {
-        match &asked.failure {
-            None => asked.hand_out(cargo, found, &mut elsewhere)?,
-            Some(error) if cargo.gated_out.contains(&asked.family) => {
-                if !excused.contains(&asked.family) {
-                    excused.push(asked.family);
-                    found.cases.push(placeholder_test(cargo.registry, asked.family, error));
-                }
-            }
-            Some(error) => return Err(error.clone()),
+    let mut of_other_builds = TestsOfOtherBuilds::new();
+    let mut excused_families = HashSet::new();
+    for listing in list_suites(cargo, lister)? {
+        let Some(error) = listing.failure else {
+            listing.add_tests(cargo, found, &mut of_other_builds)?;
+            continue;
+        };
+        if !cargo.gated_out.contains(&listing.family) {
+            return Err(error);
+        }
+        if excused_families.insert(listing.family) {
+            found.cases.push(placeholder_test(cargo.registry, listing.family, &error));
         }
     }
-    if !elsewhere.is_empty() {
+
+    if !of_other_builds.is_empty() {
         let taken: HashSet<&str> = found.cases.iter().map(|case| case.id.as_str()).collect();
-        let lost = elsewhere.iter().filter(|(id, _)| !taken.contains(id.as_str()));
-        found.gaps.extend(lost.map(|(id, line)| ownership::in_no_family(cargo.registry, id, *line)));
+        for (id, line) in &of_other_builds {
+            if !taken.contains(id.as_str()) {
+                found.gaps.push(ownership::in_no_family(cargo.registry, id, *line));
+            }
+        }
     }
     Ok(())
 }
 
-/// Each question is a suite's place in `asked`, and whether it is for the ignored tests.
+fn list_suites<'a>(cargo: &'a CargoDiscovery<'a>, lister: &mut dyn Lister) -> Result<Vec<SuiteListing<'a>>> {
+    let mut listings = Vec::new();
+    for build in &cargo.builds {
+        for suite in &build.suites {
+            listings.push(SuiteListing::new(cargo, build, suite));
+        }
+    }
+
+    let mut requests = Vec::new();
+    for (suite_index, listing) in listings.iter().enumerate() {
+        requests.push(ListRequest { suite_index, only_ignored: false });
+        if listing.suite.harness != RustHarness::Custom {
+            requests.push(ListRequest { suite_index, only_ignored: true });
+        }
+    }
+    ask(cargo, lister, &mut listings, &requests)?;
+
+    // A custom harness may ignore its arguments and run its tests, so it is asked again only if it answered.
+    let mut requests = Vec::new();
+    for (suite_index, listing) in listings.iter().enumerate() {
+        if listing.suite.harness == RustHarness::Custom && !listing.tests.is_empty() {
+            requests.push(ListRequest { suite_index, only_ignored: true });
+        }
+    }
+    ask(cargo, lister, &mut listings, &requests)?;
+    Ok(listings)
+}
+
+/// Runs the requests side by side, and adds each answer to its suite's listing.
 fn ask(
     cargo: &CargoDiscovery,
     lister: &mut dyn Lister,
-    asked: &mut [SuiteListing],
-    questions: Vec<(usize, bool)>,
+    listings: &mut [SuiteListing],
+    requests: &[ListRequest],
 ) -> Result<()> {
-    let commands = questions.iter().map(|&(at, ignored)| {
-        let SuiteListing { suite, family, .. } = asked[at];
+    let mut commands = Vec::new();
+    for request in requests {
+        let SuiteListing { suite, family, .. } = listings[request.suite_index];
         let variables = suite.variables.for_family(&cargo.environments[&family]);
-        (family, command(suite, libtest::list_args(ignored), &variables))
-    });
-    let answers = list_all(lister, commands.collect())?;
-    for ((at, ignored), answer) in questions.into_iter().zip(answers) {
-        asked[at].note(&answer, ignored);
+        commands.push((family, command(suite, libtest::list_args(request.only_ignored), &variables)));
+    }
+    for (request, answer) in requests.iter().zip(list_all(lister, commands)?) {
+        listings[request.suite_index].add_answer(&answer, request.only_ignored);
     }
     Ok(())
 }
 
+/// The command that starts a suite with these arguments for its harness.
 fn command(
     suite: &CargoSuite,
     args: impl IntoIterator<Item = OsString>,
@@ -88,62 +120,71 @@ fn command(
     invocation(words, &suite.cwd, variables)
 }
 
+/// What one suite has said of its tests.
 struct SuiteListing<'a> {
     build: &'a SharedBuild,
     suite: &'a CargoSuite,
-    /// The families that take the suite, wanted or not.
-    takers: Vec<&'a CargoSelection<'a>>,
-    /// In whose sandbox it is listed.
+    /// The selections of the families that take the suite, wanted or not.
+    selections: Vec<&'a CargoSelection<'a>>,
+    /// The family in whose sandbox the suite is listed.
     family: FamilyId,
-    /// Each name, and whether it is ignored.
+    /// Each test's name, and whether the test is ignored.
     tests: BTreeMap<String, bool>,
     failure: Option<Error>,
 }
 
 impl<'a> SuiteListing<'a> {
     fn new(cargo: &'a CargoDiscovery<'a>, build: &'a SharedBuild, suite: &'a CargoSuite) -> Self {
-        let takers: Vec<_> =
+        let selections: Vec<_> =
             cargo.selections.iter().filter(|selection| selection.takes(&suite.identity)).collect();
-        let wanted = takers.iter().map(|taker| taker.id).filter(|id| build.families.contains(id));
+        let wanted = selections.iter().map(|selection| selection.id).filter(|id| build.families.contains(id));
+        // A family whose gates are met comes first, as the suite may need its tools to start.
         let family = wanted.min_by_key(|id| cargo.gated_out.contains(id)).unwrap_or(build.families[0]);
-        Self { build, suite, takers, family, tests: BTreeMap::new(), failure: None }
+        Self { build, suite, selections, family, tests: BTreeMap::new(), failure: None }
     }
 
-    fn note(&mut self, answer: &Listing, ignored: bool) {
+    fn add_answer(&mut self, answer: &Listing, are_ignored: bool) {
         if answer.exit.is_success() {
             let stdout = String::from_utf8_lossy(&answer.stdout);
-            self.tests.extend(libtest::listed(&stdout).map(|name| (name.to_owned(), ignored)));
-        } else if self.suite.harness != RustHarness::Custom {
-            let class = if self.suite.harness == RustHarness::Rustdoc {
-                ErrorClass::Build
-            } else {
-                ErrorClass::Setup
-            };
-            let message =
-                format!("cannot list the tests of {}: it {}", self.suite.identity.id, what_it_said(answer));
-            self.failure = Some(Error::new(class, message));
+            self.tests.extend(libtest::listed(&stdout).map(|name| (name.to_owned(), are_ignored)));
+            return;
         }
+        let class = match self.suite.harness {
+            // A custom harness need not be able to list.
+            RustHarness::Custom => return,
+            RustHarness::Rustdoc => ErrorClass::Build,
+            RustHarness::Standard | RustHarness::Whole => ErrorClass::Setup,
+        };
+        let message =
+            format!("cannot list the tests of {}: it {}", self.suite.identity.id, what_it_said(answer));
+        self.failure = Some(Error::new(class, message));
     }
 
-    /// `elsewhere` gets the tests whose family is built with other settings, under which they may not exist.
-    fn hand_out(
+    /// Adds each test that a family of this build owns to `found`, and a gap for each test that no family owns.
+    fn add_tests(
         mut self,
         cargo: &CargoDiscovery,
         found: &mut Discovered,
-        elsewhere: &mut BTreeMap<String, usize>,
+        of_other_builds: &mut TestsOfOtherBuilds,
     ) -> Result<()> {
-        let (registry, suite) = (cargo.registry, self.suite);
+        let registry = cargo.registry;
+        let suite = self.suite;
+        let line = registry.families[self.family].line;
         let mut harness = suite.harness;
         if harness == RustHarness::Custom && self.tests.is_empty() {
+            tracing::debug!(
+                suite = suite.identity.id,
+                "a custom harness listed nothing, so it runs as one test"
+            );
             harness = RustHarness::Whole;
-            self.tests.insert(libtest::WHOLE.to_owned(), false);
+            self.tests.insert(libtest::WHOLE_TEST_NAME.to_owned(), false);
         }
-        let mut variables: HashMap<FamilyId, SharedVariables> = HashMap::new();
-        for (name, &ignored) in &self.tests {
+
+        let mut variables_by_family: HashMap<FamilyId, SharedVariables> = HashMap::new();
+        for (name, &is_ignored) in &self.tests {
             let id = TestId::within(&suite.identity.id, " ", &id_part(name));
             let candidates: Vec<FamilyMatch> =
-                self.takers.iter().filter_map(|taker| taker.matches(&id)).collect();
-            let line = registry.families[self.family].line;
+                self.selections.iter().filter_map(|selection| selection.matches(&id)).collect();
             let Some(owner) = ownership::owner(registry, &id, &candidates)? else {
                 if !cargo.selections.iter().any(|selection| selection.leaves_out(&suite.identity)) {
                     found.gaps.push(ownership::in_no_family(registry, &id, line));
@@ -151,50 +192,56 @@ impl<'a> SuiteListing<'a> {
                 continue;
             };
             if !self.build.families.contains(&owner) {
-                elsewhere.extend(
-                    cargo
-                        .builds
-                        .iter()
-                        .any(|build| build.families.contains(&owner))
-                        .then_some((id.to_string(), line)),
-                );
+                if cargo.builds.iter().any(|build| build.families.contains(&owner)) {
+                    of_other_builds.insert(id.to_string(), line);
+                }
                 continue;
             }
-            // An `ignore` block in documentation never runs, since it is seldom meant to compile.
+
             let family = &registry.families[owner];
+            // An `ignore` block in documentation never runs, since it is seldom meant to compile.
             let runs_ignored = harness != RustHarness::Rustdoc
                 && (family.settings.get::<CargoSettings>().run_ignored || cargo.run_ignored.is_some());
-            if cargo.run_ignored == Some(RunIgnored::Only) && !(ignored && runs_ignored) {
+            if cargo.run_ignored == Some(RunIgnored::Only) && !(is_ignored && runs_ignored) {
                 continue;
             }
-            let action = if ignored && !runs_ignored {
+            let action = if is_ignored && !runs_ignored {
                 Action::Ignore("ignored".to_owned())
             } else {
-                let args = match harness {
-                    RustHarness::Whole => Vec::new(),
-                    RustHarness::Standard | RustHarness::Custom => {
-                        libtest::run_args(name, ignored, &family.args).collect()
-                    }
-                    RustHarness::Rustdoc => rustdoc::filter(name, self.tests.keys().map(String::as_str)),
-                };
-                let variables = variables
+                let variables = variables_by_family
                     .entry(owner)
                     .or_insert_with(|| suite.variables.for_family(&cargo.environments[&owner]));
-                let args = args.into_iter().chain(family.args.iter().map(OsString::from));
-                let format = if libtest::prints_name(harness, name, &family.args) {
-                    harness.format_naming(name)
-                } else {
-                    harness.format()
-                };
-                Action::Run(command(suite, args, variables), format)
+                self.run_action(harness, name, is_ignored, &family.args, variables)
             };
-            let package = Some(suite.identity.package.clone());
             found.cases.push(TestCase {
                 file: suite.file.clone(),
-                package,
+                package: Some(suite.identity.package.clone()),
                 ..TestCase::new(id, owner, action)
             });
         }
         Ok(())
+    }
+
+    /// How to run one test of the suite.
+    fn run_action(
+        &self,
+        harness: RustHarness,
+        name: &str,
+        is_ignored: bool,
+        family_args: &[String],
+        variables: &SharedVariables,
+    ) -> Action {
+        let own_args = match harness {
+            RustHarness::Whole => Vec::new(),
+            RustHarness::Standard | RustHarness::Custom => libtest::run_args(name, is_ignored, family_args),
+            RustHarness::Rustdoc => rustdoc::filter(name, self.tests.keys().map(String::as_str)),
+        };
+        let args = own_args.into_iter().chain(family_args.iter().map(OsString::from));
+        let format = if libtest::prints_name(harness, name, family_args) {
+            harness.format_naming(name)
+        } else {
+            harness.format()
+        };
+        Action::Run(command(self.suite, args, variables), format)
     }
 }

@@ -1,4 +1,13 @@
 //! Cargo: tests are built with the caller's environment, then listed and run in sandboxes.
+//!
+//! A *suite* is one test binary, or the doctests of one library. `discovery` takes the suites through these steps:
+//!
+//! 1. `selection` says which packages, targets and tests each family takes.
+//! 2. `plan` groups the families that can share a build, and works out Cargo's flags.
+//! 3. `compile` runs Cargo, and makes a `CargoSuite` of each result, with its `variables`.
+//! 4. `listing` asks each suite for its tests, and gives each test to its family.
+//!
+//! Each test then runs in a process of its own, without Cargo. `libtest` and `rustdoc` read its output.
 
 mod changes;
 mod compile;

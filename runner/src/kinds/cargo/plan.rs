@@ -1,24 +1,34 @@
-//! What to ask of Cargo: one plan for the families that can share a build.
+//! Decides what to ask of Cargo, and runs nothing.
+//!
+//! Families that agree on manifest, profile and features share one [`BuildPlan`]. The plan says which targets are
+//! needed and spells the flags for them. `compile` carries it out.
+
+use std::path::Path;
 
 use cargo_metadata::{Metadata, Package, Target};
 
+use super::keys::CargoSettings;
 use super::selection::CargoSelection;
 use super::suite::SuiteIdentity;
 use super::{directories, suite};
 use crate::kinds::BuildOptions;
 use crate::model::FamilyId;
 
+/// One build, for the families that can share it.
 pub struct BuildPlan<'a> {
-    /// Never empty.
+    /// The wanted families of this build. There is at least one.
     pub wanted: Vec<&'a CargoSelection<'a>>,
+    /// Every Cargo family of the registry.
     all: &'a [CargoSelection<'a>],
     pub options: &'a BuildOptions,
-    /// Also build what no family takes, to find the tests that are in none.
-    widened: bool,
-    /// The first family of these settings, if the registry has others that come first for the same directory.
-    pub set_apart_as: Option<&'a str>,
+    /// Whether to build the targets that no family takes too, so that the ownership check can name their tests.
+    builds_untaken_targets: bool,
+    /// The name for a directory of this build's own, if an earlier build with other features uses the same profile's
+    /// directory. It is the name of the first family with these settings.
+    pub own_directory_name: Option<&'a str>,
 }
 
+/// A plan for each group of families that can share a build, if one of the group is wanted.
 pub fn plans<'a>(
     all: &'a [CargoSelection<'a>],
     wanted: &[FamilyId],
@@ -32,81 +42,106 @@ pub fn plans<'a>(
         }
     }
     // Default features come first: they are the likeliest to build everywhere, and to be built already.
-    groups.sort_by_key(|group| features(group[0]) != (&[], false, false));
-    let plan = |(index, group): (usize, &Vec<&'a CargoSelection<'a>>)| {
-        let first = group[0];
-        let mut earlier =
-            groups[..index].iter().map(|group| group[0]).filter(|other| other.manifest == first.manifest);
-        let widened = options.whole_workspace && earlier.clone().next().is_none();
-        let clashes = earlier.any(|other| profile(other, options) == profile(first, options));
+    groups.sort_by_key(|group| !has_default_features(group[0].settings));
+
+    let mut plans = Vec::new();
+    for (index, group) in groups.iter().enumerate() {
         let wanted: Vec<_> =
             group.iter().copied().filter(|selection| wanted.contains(&selection.id)).collect();
-        let set_apart_as = clashes.then_some(first.family.name.as_str());
-        (!wanted.is_empty()).then_some(BuildPlan { wanted, all, options, widened, set_apart_as })
-    };
-    groups.iter().enumerate().filter_map(plan).collect()
+        if wanted.is_empty() {
+            continue;
+        }
+        let first = group[0];
+        // Unwanted groups count too, so that a family builds in the same directory whichever families are wanted.
+        let earlier: Vec<&CargoSelection> = groups[..index]
+            .iter()
+            .map(|group| group[0])
+            .filter(|other| other.manifest == first.manifest)
+            .collect();
+        let shares_directory = earlier.iter().any(|other| profile(other, options) == profile(first, options));
+        plans.push(BuildPlan {
+            wanted,
+            all,
+            options,
+            builds_untaken_targets: options.whole_workspace && earlier.is_empty(),
+            own_directory_name: shares_directory.then_some(first.family.name.as_str()),
+        });
+    }
+    plans
 }
 
-fn can_share(a: &CargoSelection, b: &CargoSelection) -> bool {
-    a.manifest == b.manifest && a.settings.profile == b.settings.profile && features(a) == features(b)
+fn can_share(first: &CargoSelection, second: &CargoSelection) -> bool {
+    first.manifest == second.manifest
+        && first.settings.profile == second.settings.profile
+        && first.settings.features == second.settings.features
+        && first.settings.all_features == second.settings.all_features
+        && first.settings.no_default_features == second.settings.no_default_features
 }
 
-fn features<'a>(selection: &'a CargoSelection) -> (&'a [String], bool, bool) {
-    let cargo = selection.settings;
-    (&cargo.features, cargo.all_features, cargo.no_default_features)
+fn has_default_features(settings: &CargoSettings) -> bool {
+    settings.features.is_empty() && !settings.all_features && !settings.no_default_features
 }
 
+/// The profile to build with. The command line overrides the family's.
 fn profile<'a>(selection: &'a CargoSelection, options: &'a BuildOptions) -> Option<&'a str> {
     let given = options.cargo_profile.as_deref().or(options.release.then_some("release"));
     given.or(selection.settings.profile.as_deref())
 }
 
 impl BuildPlan<'_> {
-    pub fn folder(&self) -> &std::path::Path {
+    pub fn folder(&self) -> &Path {
         let manifest = &self.wanted[0].manifest;
         manifest.parent().unwrap_or(manifest)
     }
 
     /// Whether the build's flags are known without Cargo's metadata, so that both can run side by side.
-    pub fn is_plain(&self) -> bool {
+    pub fn is_known_without_metadata(&self) -> bool {
         self.options.packages.is_empty()
-            && self.set_apart_as.is_none()
-            && self.wanted.iter().any(|s| s.is_plain())
+            && self.own_directory_name.is_none()
+            && self.wanted.iter().any(|selection| selection.takes_default_targets())
     }
 
-    pub fn needs(&self, identity: &SuiteIdentity) -> bool {
+    fn needs(&self, identity: &SuiteIdentity) -> bool {
         let named = &self.options.packages;
-        let stray = || {
-            identity.tested_by_default
-                && identity.manifests.contains(&self.wanted[0].manifest)
-                && !self
-                    .all
-                    .iter()
-                    .any(|selection| selection.takes(identity) || selection.leaves_out(identity))
-        };
-        (named.is_empty() || named.iter().any(|name| **name == *identity.package))
-            && (self.wanted.iter().any(|selection| selection.takes(identity)) || self.widened && stray())
+        if !named.is_empty() && !named.iter().any(|name| **name == *identity.package) {
+            return false;
+        }
+        self.wanted.iter().any(|selection| selection.takes(identity))
+            || (self.builds_untaken_targets && self.is_untaken(identity))
+    }
+
+    /// Whether `cargo test` would run the suite, though no family takes it or leaves it out on purpose.
+    fn is_untaken(&self, identity: &SuiteIdentity) -> bool {
+        identity.tested_by_default
+            && identity.manifests.contains(&self.wanted[0].manifest)
+            && !self.all.iter().any(|selection| selection.takes(identity) || selection.leaves_out(identity))
     }
 
     /// Whether a family asks for this target by name.
-    pub fn names(&self, identity: &SuiteIdentity) -> bool {
+    pub fn asks_by_name(&self, identity: &SuiteIdentity) -> bool {
         self.wanted.iter().any(|selection| selection.names_targets() && selection.takes(identity))
     }
 
     /// The flags for features, profile and platform.
     pub fn setting_flags(&self) -> Vec<String> {
-        let (cargo, options) = (self.wanted[0].settings, self.options);
-        let switches = [
-            ("--all-features", cargo.all_features || options.all_features),
-            ("--no-default-features", cargo.no_default_features || options.no_default_features),
-            ("--locked", options.locked),
-            ("--offline", options.offline),
-        ];
-        let mut flags: Vec<_> =
-            switches.iter().filter(|(_, on)| *on).map(|(flag, _)| (*flag).to_owned()).collect();
-        flags.extend(
-            cargo.features.iter().chain(&options.features).map(|names| format!("--features={names}")),
-        );
+        let settings = self.wanted[0].settings;
+        let options = self.options;
+        let mut flags = Vec::new();
+        if settings.all_features || options.all_features {
+            flags.push("--all-features".to_owned());
+        }
+        if settings.no_default_features || options.no_default_features {
+            flags.push("--no-default-features".to_owned());
+        }
+        if options.locked {
+            flags.push("--locked".to_owned());
+        }
+        if options.offline {
+            flags.push("--offline".to_owned());
+        }
+        for names in settings.features.iter().chain(&options.features) {
+            flags.push(format!("--features={names}"));
+        }
         flags.extend(profile(self.wanted[0], options).map(|name| format!("--profile={name}")));
         flags.extend(options.target.iter().map(|triple| format!("--target={triple}")));
         flags
@@ -114,7 +149,7 @@ impl BuildPlan<'_> {
 
     /// The flags for every package that the manifest stands for.
     pub fn all_packages(&self) -> Vec<String> {
-        directories::is_workspace(self.folder()).then(|| "--workspace".to_owned()).into_iter().collect()
+        if directories::is_workspace(self.folder()) { vec!["--workspace".to_owned()] } else { Vec::new() }
     }
 
     pub fn needed<'m>(&self, metadata: &'m Metadata) -> NeededTargets<'m> {
@@ -132,22 +167,39 @@ impl BuildPlan<'_> {
         needed
     }
 
-    /// The target flags of each `cargo test --no-run`.
+    /// The target flags of each `cargo test --no-run`: first none, for the default targets, and then the flags that name
+    /// the other targets. Either build is left out if it is not needed.
     pub fn target_flags(&self, needed: &NeededTargets) -> Vec<Vec<String>> {
-        let by_default = self.widened || self.wanted.iter().any(|selection| !selection.names_targets());
-        let named = needed.binaries.iter().filter(|(_, target)| !(by_default && target.test));
-        let mut flags: Vec<String> = named.map(|(_, target)| flag(target)).collect();
+        let builds_default_targets =
+            self.builds_untaken_targets || self.wanted.iter().any(|selection| !selection.names_targets());
+        let mut flags = Vec::new();
+        for (_, target) in &needed.binaries {
+            let is_built_by_default = builds_default_targets && target.test;
+            if !is_built_by_default {
+                flags.push(target_flag(target));
+            }
+        }
         flags.sort_unstable();
         flags.dedup();
-        // Only a plain build leaves examples as programs, which tests may run.
-        by_default.then(Vec::new).into_iter().chain((!flags.is_empty()).then_some(flags)).collect()
+
+        let mut builds = Vec::new();
+        // Only a build without target flags leaves examples as programs, which tests may run.
+        if builds_default_targets {
+            builds.push(Vec::new());
+        }
+        if !flags.is_empty() {
+            builds.push(flags);
+        }
+        builds
     }
 }
 
+/// The targets that a plan has to build.
 #[derive(Default)]
 pub struct NeededTargets<'m> {
+    /// The targets whose test binaries are needed.
     pub binaries: Vec<(&'m Package, &'m Target)>,
-    /// Those whose doctests are needed.
+    /// The libraries whose doctests are needed.
     pub libraries: Vec<(&'m Package, &'m Target)>,
 }
 
@@ -162,10 +214,10 @@ impl NeededTargets<'_> {
     }
 }
 
-fn flag(target: &Target) -> String {
+fn target_flag(target: &Target) -> String {
     match suite::kind(target) {
         "lib" => "--lib".to_owned(),
-        // Cargo refuses a named target whose features are off, but passes over one that a plural takes in.
+        // Cargo refuses a named target whose features are off, but passes over it under a flag such as `--tests`.
         "bench" if !target.required_features.is_empty() => "--benches".to_owned(),
         kind if !target.required_features.is_empty() => format!("--{kind}s"),
         kind => format!("--{kind}={}", target.name),

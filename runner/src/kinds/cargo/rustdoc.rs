@@ -8,7 +8,7 @@ use crate::kinds::reader::LineReader;
 use crate::kinds::unfinished::UnfinishedTest;
 use crate::model::{Exit, Verdict};
 
-/// rustdoc's words for the arguments of the test harness inside it.
+/// Wraps arguments so that rustdoc passes them on to the test harness inside it.
 ///
 /// With `--show-output` rustdoc merges no doctests. It would otherwise compile all of them to list them or to run one.
 pub fn harness_args(args: impl IntoIterator<Item = OsString>) -> impl Iterator<Item = OsString> {
@@ -22,30 +22,54 @@ pub fn harness_args(args: impl IntoIterator<Item = OsString>) -> impl Iterator<I
 /// Their names hold spaces, at which rustdoc splits arguments, so `--exact` is of no use. This filters by one
 /// word of the name, and skips each other match by a word that the name lacks.
 pub fn filter<'a>(name: &'a str, all: impl Iterator<Item = &'a str> + Clone) -> Vec<OsString> {
-    let words = |name: &'a str| name.split_whitespace().rev().filter(|word| !word.starts_with('-'));
-    let by_word = |word: &'a str| {
-        let others = all.clone().filter(|other| *other != name && other.contains(word));
-        let skips: Vec<_> = others.map(|other| words(other).find(|word| !name.contains(word))).collect();
-        (word, skips)
-    };
-    let inseparable = |skips: &[Option<&str>]| skips.iter().filter(|skip| skip.is_none()).count();
-    let mut best = None;
-    for (word, skips) in words(name).map(by_word) {
-        let left = inseparable(&skips);
-        if best.as_ref().is_none_or(|(fewest, _, _)| left < *fewest) {
-            best = Some((left, word, skips));
+    let mut best: Option<DoctestFilter> = None;
+    for word in filter_words(name) {
+        let candidate = DoctestFilter::new(word, name, all.clone());
+        let is_exact = candidate.unwanted_matches == 0;
+        if best.as_ref().is_none_or(|best| candidate.unwanted_matches < best.unwanted_matches) {
+            best = Some(candidate);
         }
-        if left == 0 {
+        if is_exact {
             break;
         }
     }
-    let Some((_, word, skips)) = best else { return Vec::new() };
-    let skips: BTreeSet<&str> = skips.into_iter().flatten().collect();
-    [word.into()].into_iter().chain(skips.into_iter().map(|skip| format!("--skip={skip}").into())).collect()
+    let Some(best) = best else { return Vec::new() };
+    let mut args = vec![best.word.into()];
+    for skip in best.skips {
+        args.push(format!("--skip={skip}").into());
+    }
+    args
+}
+
+/// The words of a doctest's name that can be arguments. The last comes first, since it holds the line number.
+fn filter_words(name: &str) -> impl Iterator<Item = &str> {
+    name.split_whitespace().rev().filter(|word| !word.starts_with('-'))
+}
+
+/// One way to pick a doctest: by a word of its name, less the names that hold any of `skips`.
+struct DoctestFilter<'a> {
+    word: &'a str,
+    skips: BTreeSet<&'a str>,
+    /// How many other doctests still match, because the wanted name holds all their words.
+    unwanted_matches: usize,
+}
+
+impl<'a> DoctestFilter<'a> {
+    fn new(word: &'a str, name: &str, all: impl Iterator<Item = &'a str>) -> Self {
+        let mut filter = Self { word, skips: BTreeSet::new(), unwanted_matches: 0 };
+        for other in all.filter(|other| *other != name && other.contains(word)) {
+            if let Some(skip) = filter_words(other).find(|other_word| !name.contains(other_word)) {
+                filter.skips.insert(skip);
+            } else {
+                filter.unwanted_matches += 1;
+            }
+        }
+        filter
+    }
 }
 
 /// False if this Rust source plainly holds no doctest, and brings in no file that might.
-pub fn may_be_in(source: &str) -> bool {
+pub fn may_hold_doctests(source: &str) -> bool {
     const SIGNS: &[&str] = &[
         "```",
         "~~~",
@@ -81,13 +105,14 @@ impl LineReader for RustdocReader {
     }
 
     fn conclude(self: Box<Self>, exit: Exit) -> Result<Verdict, UnfinishedTest> {
-        match *self {
-            _ if !exit.is_success() => Ok(Verdict::failure(exit)),
-            Self { passed: 1.., .. } => Ok(Verdict::PASS),
-            Self { ignored: 1.., .. } => Ok(Verdict::Skip { reason: "ignored by rustdoc".to_owned() }),
-            _ => Err(UnfinishedTest::NotRun {
-                why: "rustdoc listed this name, and then found no doctest by it",
-            }),
+        if !exit.is_success() {
+            Ok(Verdict::failure(exit))
+        } else if self.passed > 0 {
+            Ok(Verdict::PASS)
+        } else if self.ignored > 0 {
+            Ok(Verdict::Skip { reason: "ignored by rustdoc".to_owned() })
+        } else {
+            Err(UnfinishedTest::NotRun { why: "rustdoc listed this name, and then found no doctest by it" })
         }
     }
 }
@@ -121,14 +146,14 @@ mod tests {
 
     #[test]
     fn only_plain_sources_are_passed_over() {
-        assert!(!may_be_in("//! A crate.\n/// Adds `a`.\nfn add() {\n    // a    b\n}\n"));
+        assert!(!may_hold_doctests("//! A crate.\n/// Adds `a`.\nfn add() {\n    // a    b\n}\n"));
         for source in [
             "/// ```\n",
             "///     indented();\n",
             "#![doc = include_str!(\"../README.md\")]",
             "#[path = \"../x.rs\"]",
         ] {
-            assert!(may_be_in(source), "{source}");
+            assert!(may_hold_doctests(source), "{source}");
         }
     }
 

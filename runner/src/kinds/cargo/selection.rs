@@ -5,16 +5,18 @@ use std::path::PathBuf;
 use super::keys::CargoSettings;
 use super::suite::SuiteIdentity;
 use crate::base::error::Result;
+use crate::base::paths::resolve;
 use crate::config::{Family, Pattern, Registry};
 use crate::kinds::glob_choice::GlobChoice;
 use crate::kinds::ownership::FamilyMatch;
 use crate::model::FamilyId;
 
+/// One Cargo family's keys, with their globs compiled.
 pub struct CargoSelection<'a> {
     pub id: FamilyId,
     pub family: &'a Family,
     pub settings: &'a CargoSettings,
-    /// Absolute.
+    /// The absolute path of the family's `Cargo.toml`.
     pub manifest: PathBuf,
     packages: GlobChoice<'a>,
     targets: GlobChoice<'a>,
@@ -26,8 +28,7 @@ impl<'a> CargoSelection<'a> {
         let family = &registry.families[id];
         let settings = family.settings.get::<CargoSettings>();
         let named = registry.root.join(settings.manifest.as_deref().unwrap_or("Cargo.toml"));
-        let manifest =
-            crate::base::paths::resolve(&if named.is_dir() { named.join("Cargo.toml") } else { named });
+        let manifest = if named.is_dir() { named.join("Cargo.toml") } else { named };
         let with_exceptions = |patterns: &'a [Pattern]| {
             let (left_out, taken): (Vec<_>, Vec<_>) =
                 patterns.iter().partition(|glob| glob.text.starts_with('!'));
@@ -37,7 +38,7 @@ impl<'a> CargoSelection<'a> {
             id,
             family,
             settings,
-            manifest,
+            manifest: resolve(&manifest),
             packages: with_exceptions(&settings.packages)?,
             targets: with_exceptions(&settings.targets)?,
             tests: GlobChoice::new(registry, &family.tests, &family.exclude)?,
@@ -46,16 +47,16 @@ impl<'a> CargoSelection<'a> {
 
     /// Whether some of the target's tests may be this family's.
     pub fn takes(&self, identity: &SuiteIdentity) -> bool {
-        self.reaches(identity)
+        self.is_under_manifest(identity)
             && self.packages.takes(&identity.package)
             && self.targets.takes(&identity.target)
             && (identity.tested_by_default || self.names_targets())
             && !self.excludes_whole(identity)
     }
 
-    /// Whether the family says in so many words that it wants none of the target.
+    /// Whether the family leaves the whole suite out on purpose, with a `!` glob or with `exclude`.
     pub fn leaves_out(&self, identity: &SuiteIdentity) -> bool {
-        self.reaches(identity)
+        self.is_under_manifest(identity)
             && (self.packages.leaves_out(&identity.package)
                 || self.targets.leaves_out(&identity.target)
                 || self.excludes_whole(identity))
@@ -66,12 +67,13 @@ impl<'a> CargoSelection<'a> {
         self.tests.line_taking(test, self.family.line).map(|line| FamilyMatch { family: self.id, line })
     }
 
+    /// Whether `targets` names what to take, and does not only leave some out.
     pub fn names_targets(&self) -> bool {
         self.targets.has_taking_globs()
     }
 
-    /// Whether it takes all that a plain `cargo test` would build.
-    pub fn is_plain(&self) -> bool {
+    /// Whether the family needs all that a plain `cargo test` would build.
+    pub fn takes_default_targets(&self) -> bool {
         self.settings.packages.is_empty() && !self.names_targets()
     }
 
@@ -80,7 +82,7 @@ impl<'a> CargoSelection<'a> {
         [&self.packages, &self.targets, &self.tests].into_iter().flat_map(GlobChoice::unused)
     }
 
-    fn reaches(&self, identity: &SuiteIdentity) -> bool {
+    fn is_under_manifest(&self, identity: &SuiteIdentity) -> bool {
         identity.manifests.contains(&self.manifest)
     }
 

@@ -14,28 +14,30 @@ pub struct CargoSuite {
     pub identity: SuiteIdentity,
     /// The target's root source file, relative to the registry.
     pub file: Option<PathBuf>,
-    /// The binary after any target runner, or rustdoc with Cargo's arguments.
+    /// The start of the suite's command: any target runner and the binary, or rustdoc with Cargo's arguments.
     pub words: Vec<OsString>,
     pub cwd: PathBuf,
     pub variables: SuiteVariables,
     pub harness: RustHarness,
 }
 
-/// All that a family's selection asks of a target.
+/// The facts about a suite by which a family takes it or not. They are known before the build.
 pub struct SuiteIdentity {
     /// The package's manifest and the workspace's.
     pub manifests: [PathBuf; 2],
     pub package: Arc<str>,
-    /// As `targets` spells it: `lib`, `doc` or `test:NAME`.
+    /// The target as the `targets` key spells it: `lib`, `doc` or `test:NAME`.
     pub target: String,
-    /// How its tests' ids start: nextest's binary id.
+    /// The start of the ids of the suite's tests. This is nextest's binary id.
     pub id: String,
+    /// Whether a plain `cargo test` runs the suite.
     pub tested_by_default: bool,
 }
 
 impl SuiteIdentity {
     pub fn of_target(metadata: &Metadata, package: &Package, target: &Target) -> Self {
-        let (package_name, name) = (package.name.as_str(), &target.name);
+        let package_name = package.name.as_str();
+        let name = &target.name;
         let (label, id) = match kind(target) {
             "lib" => ("lib".to_owned(), package_name.to_owned()),
             "test" => (format!("test:{name}"), format!("{package_name}::{name}")),
@@ -63,31 +65,38 @@ impl SuiteIdentity {
 
 /// The word for a target in Cargo's flags and manifest.
 pub fn kind(target: &Target) -> &'static str {
-    let kinds = [
-        (target.is_bin(), "bin"),
-        (target.is_test(), "test"),
-        (target.is_example(), "example"),
-        (target.is_bench(), "bench"),
-        (target.is_custom_build(), "build"),
-    ];
-    kinds.into_iter().find(|(is, _)| *is).map_or("lib", |(_, kind)| kind)
+    if target.is_bin() {
+        "bin"
+    } else if target.is_test() {
+        "test"
+    } else if target.is_example() {
+        "example"
+    } else if target.is_bench() {
+        "bench"
+    } else if target.is_custom_build() {
+        "build"
+    } else {
+        "lib"
+    }
 }
 
-/// Only the manifest says `harness = false`; no message of Cargo's does.
-pub fn harness(manifest: &str, target: &Target) -> RustHarness {
-    let declared = || {
-        let manifest: toml::Table = manifest.parse().ok()?;
-        let table = match manifest.get(kind(target))? {
-            toml::Value::Array(tables) => tables
-                .iter()
-                .find(|table| table.get("name").and_then(toml::Value::as_str) == Some(&target.name))?,
-            library => library,
-        };
-        table.get("harness")?.as_bool()
-    };
-    if manifest.contains("harness") && declared() == Some(false) {
+/// The harness of a target, given the text of its manifest. No message of Cargo's tells of `harness = false`.
+pub fn declared_harness(manifest: &str, target: &Target) -> RustHarness {
+    // Searching the text first saves parsing most manifests.
+    if manifest.contains("harness") && harness_key(manifest, target) == Some(false) {
         RustHarness::Custom
     } else {
         RustHarness::Standard
     }
+}
+
+fn harness_key(manifest: &str, target: &Target) -> Option<bool> {
+    let manifest: toml::Table = manifest.parse().ok()?;
+    let table = match manifest.get(kind(target))? {
+        toml::Value::Array(tables) => tables
+            .iter()
+            .find(|table| table.get("name").and_then(toml::Value::as_str) == Some(&target.name))?,
+        library => library,
+    };
+    table.get("harness")?.as_bool()
 }

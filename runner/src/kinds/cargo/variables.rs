@@ -1,4 +1,7 @@
-//! The variables that Cargo and nextest give a test.
+//! The variables that Cargo and nextest give a test, which tripline gives too because it runs tests without them.
+//!
+//! [`FinishedBuild`] works out the [`SuiteVariables`] of each suite once. Some values depend on what a family's
+//! tests inherit, and [`SuiteVariables::for_family`] settles those.
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -70,6 +73,7 @@ impl SuiteVariables {
     }
 }
 
+/// All that is known of a build once Cargo has ended.
 pub struct FinishedBuild<'a> {
     pub host: &'a Host,
     pub cargo_command: &'a CargoCommand,
@@ -79,14 +83,14 @@ pub struct FinishedBuild<'a> {
 }
 
 impl FinishedBuild<'_> {
-    pub fn of_binary(
+    pub fn variables_of_binary(
         &self,
         package: &Package,
         target: &Target,
         id: &str,
         executable: &Path,
     ) -> SuiteVariables {
-        let mut variables = self.of_package(package, target, &[executable]);
+        let mut variables = self.variables_of_package(package, target, &[executable]);
         for (name, value) in [
             ("NEXTEST", "1"),
             ("NEXTEST_EXECUTION_MODE", "process-per-test"),
@@ -100,6 +104,7 @@ impl FinishedBuild<'_> {
         ] {
             variables.insert(name, value);
         }
+        // Cargo names the package's programs only to integration tests and benchmarks.
         if !target.is_test() && !target.is_bench() {
             return variables;
         }
@@ -107,7 +112,8 @@ impl FinishedBuild<'_> {
             artifact.package_id == package.id && artifact.target.is_bin() && !artifact.profile.test
         });
         for program in programs {
-            let (name, path) = (&program.target.name, program.executable.clone().unwrap_or_default());
+            let name = &program.target.name;
+            let path = program.executable.clone().unwrap_or_default();
             variables.insert(format!("CARGO_BIN_EXE_{name}"), &path);
             variables.insert(format!("NEXTEST_BIN_EXE_{name}"), &path);
             variables.insert(format!("NEXTEST_BIN_EXE_{}", name.replace('-', "_")), &path);
@@ -115,48 +121,52 @@ impl FinishedBuild<'_> {
         variables
     }
 
-    pub fn of_doctests(&self, package: &Package, library: &Target) -> SuiteVariables {
+    pub fn variables_of_doctests(&self, package: &Package, library: &Target) -> SuiteVariables {
         let built = self.built.libraries.iter().filter(|artifact| artifact.package_id == package.id);
         let files: Vec<&Path> = built.flat_map(|artifact| &artifact.filenames).map(AsRef::as_ref).collect();
-        let mut variables = self.of_package(package, library, &files);
+        let mut variables = self.variables_of_package(package, library, &files);
         variables.insert("CARGO_CRATE_NAME", library.name.replace('-', "_"));
         variables
     }
 
-    /// `files` are what the target was built to.
-    fn of_package(&self, package: &Package, target: &Target, files: &[&Path]) -> SuiteVariables {
+    /// The variables that binaries and doctests share. `files` are what the target was built to.
+    fn variables_of_package(&self, package: &Package, target: &Target, files: &[&Path]) -> SuiteVariables {
         let profile = ProfileFolders::around(self.metadata, files);
         let mut variables = self.configured();
         // A package that is also a build dependency is built twice; the tests' own build shares their folder.
         let scripts = || self.built.scripts.iter().filter(|script| script.package_id == package.id);
-        let beside = scripts().rfind(|script| profile.hold(script.out_dir.as_std_path()));
-        if let Some(script) = beside.or_else(|| scripts().next()) {
+        let in_profile = scripts().rfind(|script| profile.contain(script.out_dir.as_std_path()));
+        if let Some(script) = in_profile.or_else(|| scripts().next()) {
             variables.insert("OUT_DIR", &script.out_dir);
-            script.env.iter().for_each(|(name, value)| variables.insert(name, value));
+            for (name, value) in &script.env {
+                variables.insert(name, value);
+            }
         }
         for (name, value) in package_fields(package) {
             variables.insert(format!("CARGO_{name}"), value);
         }
-        let own_cargo = if self.host.var("CARGO").is_none() { self.toolchain.program("cargo") } else { None };
-        variables.insert("CARGO", own_cargo.as_ref().unwrap_or(&self.cargo_command.program));
-        // As under rustup: a test that runs `cargo` in another folder gets the toolchain that built it.
+        let toolchain_cargo =
+            if self.host.var("CARGO").is_none() { self.toolchain.program("cargo") } else { None };
+        variables.insert("CARGO", toolchain_cargo.as_ref().unwrap_or(&self.cargo_command.program));
+        // As under rustup, a test that runs `cargo` in another folder gets the toolchain that built it.
         let sysroot = &self.toolchain.sysroot;
         if sysroot.with_file_name("").ends_with("toolchains")
             && let Some(name) = sysroot.file_name()
         {
             variables.insert("RUSTUP_TOOLCHAIN", name);
         }
-        let platform = if target.is_proc_macro() { &self.toolchain.host } else { &self.toolchain.target };
+        let platform = self.toolchain.platform_of(target);
         variables.library_folders = profile.library_path(self.built, files);
         variables.library_folders.extend([platform.libraries.clone(), sysroot.join("lib")]);
         variables
     }
 
-    /// Cargo's `[env]`.
+    /// The variables from `[env]` in Cargo's configuration.
     fn configured(&self) -> SuiteVariables {
         let mut variables =
             SuiteVariables { set: Environment::new(), yielding: Vec::new(), library_folders: Vec::new() };
         for (name, entry) in &self.toolchain.config.env {
+            // Without `force`, an entry does not replace a variable that the sandbox sets.
             if !entry.force && DIRECTORIES.iter().chain(FIXED).any(|(own, _)| own == name) {
                 continue;
             }
@@ -169,6 +179,7 @@ impl FinishedBuild<'_> {
     }
 }
 
+/// Cargo's variables for the fields of a manifest, without their `CARGO_` prefix.
 fn package_fields(package: &Package) -> impl Iterator<Item = (&'static str, String)> {
     fn text(field: Option<impl ToString>) -> String {
         field.map(|field| field.to_string()).unwrap_or_default()
@@ -195,7 +206,8 @@ fn package_fields(package: &Package) -> impl Iterator<Item = (&'static str, Stri
     .into_iter()
 }
 
-/// As the manifest spells it. The parsed form has lost whether that was `1.70` or `1.70.0`.
+/// The package's `rust-version` as the manifest spells it. The parsed form has lost whether that was `1.70`
+/// or `1.70.0`.
 fn rust_version(package: &Package) -> String {
     let Some(version) = package.rust_version.as_ref().map(ToString::to_string) else { return String::new() };
     let manifests = package.manifest_path.ancestors().skip(1).map(|folder| folder.join("Cargo.toml"));

@@ -1,10 +1,10 @@
-//! Go modules.
+//! For `init`: drafts the families of Go modules.
 
 use std::path::{Path, PathBuf};
 
 use super::keys::SYNTAX;
 use crate::base::error::Result;
-use crate::kinds::init::{FamilyDraft, kind_line};
+use crate::kinds::init::{FamilyDraft, kind_line, numbered_name, parallel_hint};
 use crate::kinds::init_files::own_and_foreign;
 use crate::kinds::source_file::sample_of;
 
@@ -15,28 +15,36 @@ pub fn drafts(root: &Path) -> Result<Vec<FamilyDraft>> {
         return Ok(Vec::new());
     }
     let (tests, _) = own_and_foreign(root, "**/*_test.go")?;
-    let module_of =
-        |file: &PathBuf| file.ancestors().map(|it| it.join("go.mod")).find(|it| modules.contains(it));
-    let tested = Vec::from_iter(tests.iter().filter_map(module_of));
+    let tested: Vec<PathBuf> = tests.iter().filter_map(|file| module_of(file, &modules)).collect();
     modules.retain(|module| tested.contains(module));
+    // The module nearest to the top gets the plain name.
     modules.sort_by_key(|module| module.iter().count());
-    let draft = |(index, module): (usize, &PathBuf)| {
-        let name = if index == 0 { "go".to_owned() } else { format!("go-{}", index + 1) };
-        let mut lines = vec![kind_line(&SYNTAX)];
-        let manifest = format!("manifest = {}", toml::Value::from(&*module.to_string_lossy()));
-        lines.extend((module != Path::new("go.mod")).then_some(manifest));
-        lines.push(format!(
-            "# parallel = true  # `tripline prove --family {name}` tells whether that is safe"
-        ));
-        let mut draft = FamilyDraft::new(&name, "Each test, example and fuzz target gets a sandbox.", lines);
-        draft.built_from = &["**/*.go", "**/go.{mod,sum}"];
-        draft
-    };
-    let is_tagged =
-        |file: &&PathBuf| sample_of(&root.join(file)).lines().any(|line| line.starts_with("//go:build "));
-    let tagged = FamilyDraft::omitted(
-        tests.iter().filter(is_tagged),
-        "if their `//go:build` needs a tag; see the key `tags`",
-    );
-    Ok(modules.iter().enumerate().map(draft).chain(tagged).collect())
+
+    let mut drafts = Vec::new();
+    for (index, module) in modules.iter().enumerate() {
+        drafts.push(family(&numbered_name("go", index), module));
+    }
+    let constrained = tests.iter().filter(|file| has_build_constraint(&root.join(file)));
+    drafts.extend(FamilyDraft::omitted(constrained, "if their `//go:build` needs a tag; see the key `tags`"));
+    Ok(drafts)
+}
+
+/// The nearest go.mod above the file, among `modules`.
+fn module_of(file: &Path, modules: &[PathBuf]) -> Option<PathBuf> {
+    file.ancestors().map(|folder| folder.join("go.mod")).find(|manifest| modules.contains(manifest))
+}
+
+fn family(name: &str, manifest: &Path) -> FamilyDraft {
+    let mut lines = vec![kind_line(&SYNTAX)];
+    if manifest != Path::new("go.mod") {
+        lines.push(format!("manifest = {}", toml::Value::from(&*manifest.to_string_lossy())));
+    }
+    lines.push(parallel_hint(name));
+    let mut draft = FamilyDraft::new(name, "Each test, example and fuzz target gets a sandbox.", lines);
+    draft.built_from = &["**/*.go", "**/go.{mod,sum}"];
+    draft
+}
+
+fn has_build_constraint(file: &Path) -> bool {
+    sample_of(file).lines().any(|line| line.starts_with("//go:build "))
 }

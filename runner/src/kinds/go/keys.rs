@@ -21,7 +21,7 @@ pub static SYNTAX: KindSyntax = KindSyntax {
 #[derive(Debug)]
 pub struct GoSettings {
     pub manifest: Option<String>,
-    /// None means `./...`.
+    /// An empty list means `./...`.
     pub packages: Vec<Pattern>,
     pub tags: Vec<String>,
     pub race: bool,
@@ -42,7 +42,7 @@ struct GoKeys {
 impl KindKeys for GoKeys {
     fn validate(self, written: &WrittenFamily) -> Result<KindSettings> {
         let source = written.source;
-        if let Some(glob) = items(&self.packages).find(|it| it.contains('*')) {
+        if let Some(glob) = items(&self.packages).find(|pattern| pattern.contains('*')) {
             let error = source.error(&glob.span, "a Go pattern has no `*`");
             return Err(error.help("write `...`, as in \"./pane/...\""));
         }

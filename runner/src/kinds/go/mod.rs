@@ -1,5 +1,15 @@
 //! Go: test programs are built with the caller's environment, and each test runs in a sandbox.
+//!
+//! `discovery` takes the families through these steps:
+//!
+//! 1. `selection` and `flags` say which module, packages and flags each family has.
+//! 2. `packages` runs `go list`, and reads the names of the tests from the `main` that Go generates.
+//! 3. `assignment` gives each test to its family.
+//! 4. `build` links the test program of each package that has such a test.
+//!
+//! Each test then runs in a process of its own, without `go`. `output` reads what it prints.
 
+mod assignment;
 mod build;
 mod changes;
 mod discovery;
@@ -9,6 +19,7 @@ mod keys;
 mod output;
 mod packages;
 mod selection;
+mod shared_build;
 
 use std::path::Path;
 

@@ -1,4 +1,7 @@
 //! The verdict of one Go test and of its subtests, from the lines of `-test.v`.
+//!
+//! Go prints `=== RUN NAME` when a test starts, and `--- PASS: NAME (0.00s)` when it ends. Subtests may take turns,
+//! and a `===` line says which one the output after it belongs to. Each subtest is reported as a case.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -9,159 +12,200 @@ use crate::kinds::reader::LineReader;
 use crate::kinds::unfinished::UnfinishedTest;
 use crate::model::{CaseOutcome, Exit, Status, Verdict};
 
-const MOST_SUBTESTS: usize = 100_000;
-/// Of the subtests' output, in all and for each.
-const MOST_BYTES: (usize, usize) = (32 << 20, 16 << 10);
-const TURNS: [&str; 3] = ["=== RUN   ", "=== CONT  ", "=== NAME  "];
-const RESULTS: [(&str, Status); 3] =
+const MAX_SUBTESTS: usize = 100_000;
+/// How much output is kept for all tests together, and for each one.
+const MAX_KEPT_BYTES: usize = 32 << 20;
+const MAX_KEPT_BYTES_PER_TEST: usize = 16 << 10;
+/// Each of these marks stands before the name of the test that prints next.
+const TURN_MARKS: [&str; 3] = ["=== RUN   ", "=== CONT  ", "=== NAME  "];
+const RESULT_MARKS: [(&str, Status); 3] =
     [("--- PASS: ", Status::Pass), ("--- FAIL: ", Status::Fail), ("--- SKIP: ", Status::Skip)];
 
 pub struct GoReader {
-    /// The test itself comes first.
+    /// The test itself, followed by its subtests.
     tests: Vec<GoTest>,
-    places: HashMap<String, usize>,
-    /// Whose turn it is to print.
+    index_by_name: HashMap<String, usize>,
+    /// The index of the test whose turn it is to print, or `None` until a test has started.
     current: Option<usize>,
-    has_started: bool,
-    /// The program's closing line was `FAIL`.
+    /// Whether a `FAIL` line, with which the program ends, came after the last result.
     says_fail: bool,
     kept_bytes: usize,
 }
 
 #[derive(Default)]
 struct GoTest {
-    /// With its parents' in front.
+    /// The full name, such as `TestA/b`.
     name: String,
     result: Option<(Status, Duration)>,
-    /// What it logged last, which for a skip is the reason.
+    /// What the test logged last. For a skip, that is the reason.
     message: Option<String>,
     output: String,
 }
 
 impl GoReader {
     pub fn new(name: &str) -> Self {
-        let (tests, places) =
-            (vec![GoTest { name: name.into(), ..GoTest::default() }], [(name.into(), 0)].into());
-        Self { tests, places, current: None, has_started: false, says_fail: false, kept_bytes: 0 }
+        Self {
+            tests: vec![GoTest { name: name.into(), ..GoTest::default() }],
+            index_by_name: HashMap::from([(name.into(), 0)]),
+            current: None,
+            says_fail: false,
+            kept_bytes: 0,
+        }
     }
 
-    fn place(&mut self, name: &str) -> Option<usize> {
-        let is_subtest = name.strip_prefix(&self.tests[0].name).is_some_and(|rest| rest.starts_with('/'));
-        if is_subtest && self.tests.len() <= MOST_SUBTESTS && !self.places.contains_key(name) {
-            self.places.insert(name.to_owned(), self.tests.len());
+    fn top_test(&self) -> &GoTest {
+        &self.tests[0]
+    }
+
+    fn subtests(&self) -> &[GoTest] {
+        &self.tests[1..]
+    }
+
+    /// The index of the test or subtest with this name. A new subtest is added, while there is room.
+    fn find_or_add(&mut self, name: &str) -> Option<usize> {
+        let is_subtest = name.strip_prefix(&self.top_test().name).is_some_and(|rest| rest.starts_with('/'));
+        if is_subtest && self.tests.len() <= MAX_SUBTESTS && !self.index_by_name.contains_key(name) {
+            self.index_by_name.insert(name.to_owned(), self.tests.len());
             self.tests.push(GoTest { name: name.to_owned(), ..GoTest::default() });
         }
-        self.places.get(name).copied()
+        self.index_by_name.get(name).copied()
     }
 
-    fn keep(&mut self, line: &str) {
-        let Some(test) = self.current.map(|at| &mut self.tests[at]) else { return };
-        if self.kept_bytes < MOST_BYTES.0 && test.output.len() < MOST_BYTES.1 {
+    /// Keeps a line as the output of the test whose turn it is.
+    fn keep_output(&mut self, line: &str) {
+        let Some(index) = self.current else { return };
+        let test = &mut self.tests[index];
+        if self.kept_bytes < MAX_KEPT_BYTES && test.output.len() < MAX_KEPT_BYTES_PER_TEST {
             self.kept_bytes += line.len();
             test.output.extend([line, "\n"]);
         }
-        if (self.current == Some(0) || self.kept_bytes < MOST_BYTES.0)
-            && let Some(message) = logged(line)
-        {
-            test.message = Some(message.to_owned()).filter(|it| !it.is_empty());
+        let has_room = index == 0 || self.kept_bytes < MAX_KEPT_BYTES;
+        if has_room && let Some(message) = logged_message(line) {
+            test.message = if message.is_empty() { None } else { Some(message.to_owned()) };
         }
     }
 
-    fn has_passed(&self) -> bool {
-        matches!(self.tests[0].result, Some((Status::Pass | Status::Skip, _)))
+    fn has_passed_or_skipped(&self) -> bool {
+        matches!(self.top_test().status(), Some(Status::Pass | Status::Skip))
     }
 
-    fn lines_for(&self, status: Status) -> Vec<String> {
+    /// A line with the name and the reason of each subtest that has this status.
+    fn subtest_lines(&self, status: Status) -> Vec<String> {
         let mut lines = Kept::default();
-        for test in self.tests[1..].iter().filter(|test| test.result.is_some_and(|(it, _)| it == status)) {
+        for test in self.subtests().iter().filter(|test| test.status() == Some(status)) {
             lines.push(format!("{}: {}", test.name, test.reason()).as_bytes());
         }
         lines.into_lines()
     }
+
+    fn failure(&self, reason: String) -> Verdict {
+        Verdict::Fail { reason, failing_lines: self.subtest_lines(Status::Fail) }
+    }
+
+    /// The case for a subtest, unless it is none of this test's.
+    fn case_of(&self, subtest: &GoTest) -> Option<CaseOutcome> {
+        let name = id_part(&subtest.name[self.top_test().name.len() + "/".len()..]);
+        let case = match subtest.result {
+            Some((Status::Pass, duration)) => {
+                CaseOutcome { duration, ..CaseOutcome::new(name, Status::Pass, None) }
+            }
+            Some((Status::Skip, duration)) => {
+                CaseOutcome { duration, ..CaseOutcome::new(name, Status::Skip, Some(subtest.reason())) }
+            }
+            // Under a test that passed, a failed or unfinished subtest is that of a program which the test started.
+            _ if self.has_passed_or_skipped() => return None,
+            Some((_, duration)) => {
+                let output = if subtest.output.is_empty() { None } else { Some(subtest.output.clone()) };
+                CaseOutcome {
+                    duration,
+                    output,
+                    ..CaseOutcome::new(name, Status::Fail, subtest.message.clone())
+                }
+            }
+            None => {
+                let reason = "its test ended before Go reported it".to_owned();
+                CaseOutcome::new(name, Status::Cancelled, Some(reason))
+            }
+        };
+        Some(case)
+    }
 }
 
 impl GoTest {
+    fn status(&self) -> Option<Status> {
+        self.result.map(|(status, _)| status)
+    }
+
     fn reason(&self) -> String {
         self.message.clone().unwrap_or_else(|| "no reason given".to_owned())
     }
 }
 
-/// The message of `    a_test.go:4: message`.
-fn logged(line: &str) -> Option<&str> {
-    let (_, rest) = number(line.split_once("    ")?.1.split_once(".go:")?.1.as_bytes())?;
-    Some(str::from_utf8(rest.strip_prefix(b":")?).ok()?.trim())
+/// The message in a line such as `    a_test.go:4: message`.
+fn logged_message(line: &str) -> Option<&str> {
+    let (_, after_indent) = line.split_once("    ")?;
+    let (_, after_file) = after_indent.split_once(".go:")?;
+    let (_, after_line_number) = number(after_file.as_bytes())?;
+    let message = after_line_number.strip_prefix(b":")?;
+    Some(str::from_utf8(message).ok()?.trim())
 }
 
-/// Go's lines may be stuck to the end of what a test has printed.
-fn result(line: &str) -> Option<(&str, Status, Duration)> {
+/// Parses `--- PASS: NAME (0.00s)` and the like. Such a line may be stuck to the end of what a test has printed, so the
+/// last mark in the line counts.
+fn parse_result(line: &str) -> Option<(&str, Status, Duration)> {
     let (rest, seconds) = line.strip_suffix("s)")?.rsplit_once(" (")?;
     let duration = Duration::try_from_secs_f64(seconds.parse().ok()?).unwrap_or_default();
     let named =
-        RESULTS.iter().filter_map(|(mark, status)| Some((rest.rsplit_once(mark)?.1, *status, duration)));
+        RESULT_MARKS.iter().filter_map(|(mark, status)| Some((rest.rsplit_once(mark)?.1, *status, duration)));
     named.min_by_key(|(name, ..)| name.len())
 }
 
 impl LineReader for GoReader {
     fn read(&mut self, line: &[u8]) {
         let line = &*String::from_utf8_lossy(line);
-        if let Some((name, status, duration)) = result(line)
-            && let Some(at) = self.place(name)
+        if let Some((name, status, duration)) = parse_result(line)
+            && let Some(index) = self.find_or_add(name)
         {
-            // The last counts, since a test that starts its own program again may pass on what that prints.
-            (self.tests[at].result, self.says_fail) = (Some((status, duration)), false);
-        } else if let Some((_, name)) = TURNS.iter().find_map(|mark| line.rsplit_once(mark))
-            && let Some(at) = self.place(name)
+            // The last result counts, since a test that starts its own program again may pass on what that prints.
+            self.tests[index].result = Some((status, duration));
+            self.says_fail = false;
+        } else if let Some((_, name)) = TURN_MARKS.iter().find_map(|mark| line.rsplit_once(mark))
+            && let Some(index) = self.find_or_add(name)
         {
-            (self.current, self.has_started) = (Some(at), true);
+            self.current = Some(index);
         } else if !line.starts_with("=== PAUSE ") {
             self.says_fail |= text(line.as_bytes()) == "FAIL";
-            self.keep(line);
+            self.keep_output(line);
         }
     }
 
     fn take_cases(&mut self) -> Vec<CaseOutcome> {
-        let (start, has_passed) = (self.tests[0].name.len() + 1, self.has_passed());
-        let case = |test: &GoTest| {
-            let case = CaseOutcome::new(id_part(&test.name[start..]), Status::Fail, None);
-            match test.result {
-                Some((Status::Pass, duration)) => {
-                    Some(CaseOutcome { status: Status::Pass, duration, ..case })
-                }
-                Some((Status::Skip, duration)) => {
-                    Some(CaseOutcome { status: Status::Skip, duration, reason: Some(test.reason()), ..case })
-                }
-                // Under a test that passed, these are those of a program that it started.
-                _ if has_passed => None,
-                Some((_, duration)) => {
-                    let output = Some(test.output.clone()).filter(|it| !it.is_empty());
-                    Some(CaseOutcome { duration, reason: test.message.clone(), output, ..case })
-                }
-                None => {
-                    let reason = Some("its test ended before Go reported it".to_owned());
-                    Some(CaseOutcome { status: Status::Cancelled, reason, ..case })
-                }
-            }
-        };
-        self.tests[1..].iter().filter_map(case).collect()
+        self.subtests().iter().filter_map(|subtest| self.case_of(subtest)).collect()
     }
 
     fn conclude(self: Box<Self>, exit: Exit) -> Result<Verdict, UnfinishedTest> {
-        let fail = |reason: String| Ok(Verdict::Fail { reason, failing_lines: self.lines_for(Status::Fail) });
-        let has_status =
-            |status| self.tests[1..].iter().any(|test| test.result.is_some_and(|(it, _)| it == status));
-        match self.tests[0].result {
-            _ if !exit.is_success() => fail(exit.to_string()),
-            None if self.has_started => Err(UnfinishedTest::results_missing("exited with 0 before its end")),
-            None => Err(UnfinishedTest::NotRun {
-                why: "its package's `TestMain` or `init` ended without it, or hid the output that says so",
-            }),
-            _ if !self.has_passed() || self.says_fail => fail(format!("failed, though its program {exit}")),
-            Some((Status::Skip, _)) => Ok(Verdict::Skip { reason: self.tests[0].reason() }),
-            _ if has_status(Status::Skip) => {
-                Ok(Verdict::Pass { partial_skips: self.lines_for(Status::Skip) })
-            }
-            _ => Ok(Verdict::PASS),
+        if !exit.is_success() {
+            return Ok(self.failure(exit.to_string()));
         }
+        let Some(status) = self.top_test().status() else {
+            let has_started = self.current.is_some();
+            if has_started {
+                return Err(UnfinishedTest::results_missing("exited with 0 before its end"));
+            }
+            return Err(UnfinishedTest::NotRun {
+                why: "its package's `TestMain` or `init` ended without it, or hid the output that says so",
+            });
+        };
+        if !self.has_passed_or_skipped() || self.says_fail {
+            return Ok(self.failure(format!("failed, though its program {exit}")));
+        }
+        if status == Status::Skip {
+            return Ok(Verdict::Skip { reason: self.top_test().reason() });
+        }
+        if self.subtests().iter().any(|subtest| subtest.status() == Some(Status::Skip)) {
+            return Ok(Verdict::Pass { partial_skips: self.subtest_lines(Status::Skip) });
+        }
+        Ok(Verdict::PASS)
     }
 }
 
@@ -207,7 +251,8 @@ mod tests {
             === RUN   TestA/d\n--- FAIL: TestA (0.00s)\n    --- FAIL: TestA/b (1.50s)\n    --- PASS: TestA/c (0.00s)";
         output.lines().for_each(|line| reader.read(line.as_bytes()));
         let cases = reader.take_cases();
-        let seen = Vec::from_iter(cases.iter().map(|it| (&*it.name, it.status, it.output.as_deref())));
+        let seen =
+            Vec::from_iter(cases.iter().map(|case| (&*case.name, case.status, case.output.as_deref())));
         let expected = [
             ("b", Status::Fail, Some("    a.go:1: bad\n")),
             ("c", Status::Pass, None),

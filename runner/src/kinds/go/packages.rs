@@ -1,4 +1,7 @@
-//! The `go` command in one module, and what it says of packages.
+//! Runs the `go` command in one module, and reads what it says of packages.
+//!
+//! [`GoCommand::list`] gives a [`GoListing`]. Beside each package with tests, a listing has a package `PATH.test` for
+//! the test program, whose `main` Go generates.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -17,8 +20,9 @@ use crate::sys::tether;
 
 const FIELDS: &str = "-json=ImportPath,Dir,Name,Standard,DepOnly,ForTest,GoFiles,CgoFiles,TestGoFiles,XTestGoFiles,\
     EmbedPatterns,TestEmbedPatterns,XTestEmbedPatterns,Deps,BuildID,DefaultGODEBUG,Incomplete,Error,DepsErrors";
-const MOST_SOURCE_BYTES: usize = 64 << 20;
+const MAX_SOURCE_BYTES: usize = 64 << 20;
 
+/// One entry of `go list -json`. `go help list` describes the fields.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "PascalCase", default)]
 pub struct GoPackage {
@@ -55,93 +59,107 @@ impl GoPackage {
         self.incomplete || self.error.is_some() || !self.deps_errors.is_empty()
     }
 
-    /// In a listing that compiled.
+    /// Whether the package has sources and does not compile. This needs a listing that was made with
+    /// `compile`.
     pub fn is_broken(&self) -> bool {
-        (self.has_errors() || self.build_id.is_empty())
-            && !(self.go_files.is_empty() && self.cgo_files.is_empty())
+        let has_sources = !self.go_files.is_empty() || !self.cgo_files.is_empty();
+        has_sources && (self.has_errors() || self.build_id.is_empty())
     }
 
+    /// Whether the package or its tests embed files with `//go:embed`.
     pub fn embeds(&self) -> bool {
-        [&self.embed_patterns, &self.test_embed_patterns, &self.x_test_embed_patterns]
-            .iter()
-            .any(|it| !it.is_empty())
+        !self.embed_patterns.is_empty()
+            || !self.test_embed_patterns.is_empty()
+            || !self.x_test_embed_patterns.is_empty()
     }
 
-    /// The file of each function that its tests declare.
-    pub fn files_of_functions(&self) -> HashMap<String, PathBuf> {
+    /// Whether a pattern matched this package, which is then no mere dependency, copy for a test, or test program.
+    fn was_asked_for(&self) -> bool {
+        let is_generated = self.go_files.iter().any(|file| file.is_absolute());
+        !self.dep_only && self.for_test.is_empty() && !is_generated
+    }
+
+    /// The file of each function that the package's test files declare.
+    pub fn file_by_function(&self) -> HashMap<String, PathBuf> {
         static FUNCTION: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"(?m)^[ \t]*func[ \t]+([^\s(\[]+)").expect("the pattern is valid"));
         let mut files = HashMap::new();
         for file in self.test_files().map(|name| self.dir.join(name)) {
-            files.extend(FUNCTION.captures_iter(&source(&file)).map(|it| (it[1].to_owned(), file.clone())));
+            for function in FUNCTION.captures_iter(&read_source(&file)) {
+                files.insert(function[1].to_owned(), file.clone());
+            }
         }
         files
     }
 }
 
-pub fn source(file: &Path) -> String {
-    String::from_utf8_lossy(&start_of(file, MOST_SOURCE_BYTES)).into_owned()
+pub fn read_source(file: &Path) -> String {
+    String::from_utf8_lossy(&start_of(file, MAX_SOURCE_BYTES)).into_owned()
 }
 
 /// The packages that were asked for, with their tests' programs and all that those import.
 #[derive(Default)]
-pub struct GoListing(pub HashMap<String, GoPackage>);
+pub struct GoListing {
+    pub by_import_path: HashMap<String, GoPackage>,
+}
 
 impl GoListing {
-    /// Those that were asked for, in order.
+    /// The packages that were asked for, in the order of their import paths.
     pub fn packages(&self) -> Vec<&GoPackage> {
-        let is_generated = |it: &GoPackage| it.go_files.iter().any(|file| file.is_absolute());
-        let mut asked = Vec::from_iter(
-            self.0.values().filter(|it| !it.dep_only && it.for_test.is_empty() && !is_generated(it)),
-        );
+        let mut asked: Vec<&GoPackage> =
+            self.by_import_path.values().filter(|package| package.was_asked_for()).collect();
         asked.sort_unstable_by_key(|package| &package.import_path);
         asked
     }
 
     pub fn test_program(&self, package: &GoPackage) -> Option<&GoPackage> {
-        self.0.get(&format!("{}.test", package.import_path))
+        self.by_import_path.get(&format!("{}.test", package.import_path))
     }
 
-    /// Reads the tables in the `main` that Go has generated. So no `TestMain` runs, and none can hide a test. `None` if
-    /// the package has test files that Go cannot load.
+    /// The sorted names of a package's tests, or `None` if Go cannot load its test files. The names come from
+    /// the tables in the `main` that Go has generated, so no `TestMain` runs, and none can hide a test.
     pub fn tests_of(&self, package: &GoPackage) -> Option<Vec<String>> {
         static ENTRY: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r#"(?m)^\s*\{"([^"]+)", _x?test\."#).expect("the pattern is valid"));
         if package.test_files().next().is_none() {
             return Some(Vec::new());
         }
-        let program = self.test_program(package).filter(|it| !it.incomplete && !package.incomplete)?;
-        let main =
-            Some(source(program.go_files.first()?)).filter(|it| it.contains("[]testing.InternalTest{"))?;
-        let names = ENTRY.captures_iter(&main).map(|it| it[1].to_owned());
-        let mut names = Vec::from_iter(names.filter(|name| !name.starts_with("Benchmark")));
-        // The package and its `_test` twin may share a name, and then run together.
+        let program = self.test_program(package)?;
+        if program.incomplete || package.incomplete {
+            return None;
+        }
+        let main = read_source(program.go_files.first()?);
+        if !main.contains("[]testing.InternalTest{") {
+            return None;
+        }
+        let mut names: Vec<String> = ENTRY.captures_iter(&main).map(|entry| entry[1].to_owned()).collect();
+        names.retain(|name| !name.starts_with("Benchmark"));
+        // The package and its external `_test` package may each have a test of one name. The two then run together.
         names.sort_unstable();
         names.dedup();
         Some(names)
     }
 
-    /// Changes with all that is compiled into the package's test program. `None` if some of that does not compile, or
-    /// may link a C library, which Go does not track.
+    /// A digest that changes with anything that is compiled into the package's test program. It is `None` if
+    /// a part does not compile, or may link a C library, which Go does not track.
     pub fn build_stamp(&self, package: &GoPackage, settings: Digest) -> Option<String> {
         let program = self.test_program(package)?;
-        let mut parts =
-            program.deps.iter().filter(|it| !matches!(&***it, "unsafe" | "C")).chain([&program.import_path]);
-        let stamp = parts.try_fold(settings.text(&program.default_debug), |digest, part| {
-            Some(
-                digest.text(
-                    &self
-                        .0
-                        .get(part)
-                        .filter(|it| !it.build_id.is_empty() && (it.standard || it.cgo_files.is_empty()))?
-                        .build_id,
-                ),
-            )
-        });
-        stamp.map(Digest::finish)
+        let mut stamp = settings.text(&program.default_debug);
+        // `unsafe` and `C` are no real packages, and have no build id.
+        let imports = program.deps.iter().filter(|import| *import != "unsafe" && *import != "C");
+        for import_path in imports.chain([&program.import_path]) {
+            let part = self.by_import_path.get(import_path)?;
+            let may_link_c = !part.standard && !part.cgo_files.is_empty();
+            if part.build_id.is_empty() || may_link_c {
+                return None;
+            }
+            stamp = stamp.text(&part.build_id);
+        }
+        Some(stamp.finish())
     }
 }
 
+/// The values that `go env` gives.
 #[derive(Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
 pub struct GoEnvironment {
@@ -151,6 +169,7 @@ pub struct GoEnvironment {
     pub goflags: String,
 }
 
+/// Runs `go` in one module's folder, with the caller's environment.
 pub struct GoCommand<'a> {
     program: PathBuf,
     env: &'a Environment,
@@ -167,7 +186,8 @@ impl<'a> GoCommand<'a> {
         Ok(Self { program, env: &host.env, folder, flags })
     }
 
-    pub fn with(&self, args: impl IntoIterator<Item = String>) -> duct::Expression {
+    /// A `go` command with its standard output captured and its status unchecked.
+    pub fn command(&self, args: impl IntoIterator<Item = String>) -> duct::Expression {
         let command = tether::command(&self.program, args.into_iter().map(Into::into));
         command.dir(self.folder).full_env(self.env).env("PWD", self.folder).stdout_capture().unchecked()
     }
@@ -178,25 +198,33 @@ impl<'a> GoCommand<'a> {
         serde_json::from_slice(&json).context(|| "cannot read what `go env` printed")
     }
 
-    /// With `compile`, the packages have their build ids.
+    /// Lists the packages that match `patterns`. With `compile`, Go also compiles them, which gives them
+    /// their build ids.
     pub fn list(&self, patterns: &[String], compile: bool) -> Result<GoListing> {
-        let own = ["list", "-e", "-test", "-deps", FIELDS].into_iter().chain(compile.then_some("-export"));
-        let json = self.ask(
-            [own.map(Into::into).collect(), self.flags.for_list(), vec!["--".into()], patterns.into()]
-                .concat(),
-        )?;
+        let mut args = Vec::from(["list", "-e", "-test", "-deps", FIELDS].map(String::from));
+        if compile {
+            args.push("-export".to_owned());
+        }
+        args.extend(self.flags.for_list());
+        args.push("--".to_owned());
+        args.extend_from_slice(patterns);
+        let json = self.ask(args)?;
         let packages = serde_json::Deserializer::from_slice(&json).into_iter::<GoPackage>();
         let mut packages: Vec<_> =
             packages.collect::<Result<_, _>>().context(|| "cannot read what `go list` printed")?;
-        // An import that is not allowed lists its package once more, as a broken dependency. The real one goes last.
-        packages.sort_by_key(|it| (!it.dep_only, !it.has_errors()));
-        Ok(GoListing(packages.into_iter().map(|it| (it.import_path.clone(), it)).collect()))
+        // An import that is not allowed lists its package once more, as a broken dependency. The real entry is sorted
+        // last, so that it is the one that the map keeps.
+        packages.sort_by_key(|package| (!package.dep_only, !package.has_errors()));
+        let by_import_path =
+            packages.into_iter().map(|package| (package.import_path.clone(), package)).collect();
+        Ok(GoListing { by_import_path })
     }
 
-    /// A package that does not compile fails the command, which still answers. Building its test then says why.
+    /// Runs `go`, and returns its standard output. If a package does not compile, the command fails and still
+    /// answers. That answer is used, since building the package's tests will say what is wrong.
     fn ask(&self, args: Vec<String>) -> Result<Vec<u8>> {
         let shown = format!("`go {}`", args[0]);
-        let done = self.with(args).stderr_capture().run().context(|| format!("cannot run {shown}"))?;
+        let done = self.command(args).stderr_capture().run().context(|| format!("cannot run {shown}"))?;
         if done.status.success() || (done.status.code().is_some() && !done.stdout.is_empty()) {
             return Ok(done.stdout);
         }

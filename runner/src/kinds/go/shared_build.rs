@@ -1,0 +1,102 @@
+//! The Go families that agree on module and build flags, and what `go` says under those settings.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsString;
+use std::sync::Arc;
+
+use super::packages::{GoCommand, GoEnvironment, GoListing};
+use super::selection::{GoSelection, WHOLE_MODULE};
+use crate::base::error::{Error, Result};
+use crate::kinds::invocation::SharedVariables;
+use crate::kinds::ownership;
+use crate::kinds::survey::DiscoveryRequest;
+use crate::policy::environment::FamilyEnvironment;
+
+pub struct GoBuild<'a> {
+    /// The families that share the build, wanted or not. There is at least one.
+    pub selections: Vec<&'a GoSelection<'a>>,
+    pub go: GoCommand<'a>,
+    pub environment: GoEnvironment,
+    pub listing: GoListing,
+    /// The sorted names of each package's tests, by import path. A package that Go cannot load has no entry.
+    pub tests: HashMap<String, Vec<String>>,
+}
+
+impl<'a> GoBuild<'a> {
+    /// Asks `go` for the packages and tests of these families.
+    pub fn list(request: &'a DiscoveryRequest, selections: Vec<&'a GoSelection<'a>>) -> Result<Self> {
+        let first = selections[0];
+        let go = GoCommand::new(request.host, &first.folder, &first.flags.build)?;
+        let mut patterns: BTreeSet<String> =
+            selections.iter().flat_map(|selection| selection.patterns()).collect();
+        if request.options.whole_workspace {
+            patterns.insert(WHOLE_MODULE.to_owned());
+        }
+        let patterns = Vec::from_iter(patterns);
+        let is_wanted = selections.iter().any(|selection| request.wanted.contains(&selection.id));
+        let (listing, environment) = rayon::join(|| go.list(&patterns, is_wanted), || go.environment());
+
+        let listing = listing?;
+        let packages = listing.packages();
+        if packages.iter().all(|package| package.dir.as_os_str().is_empty()) {
+            let at = request.registry.at(first.family.line);
+            let name = &first.family.name;
+            let why = format!("{at}: family `{name}` finds no Go package in {}", go.folder.display());
+            return Err(
+                Error::setup(why).help("name the module's go.mod with `manifest`, and check `packages`")
+            );
+        }
+        let mut tests = HashMap::new();
+        for package in packages {
+            if let Some(names) = listing.tests_of(package) {
+                tests.insert(package.import_path.clone(), names);
+            }
+        }
+        Ok(Self { selections, go, environment: environment?, listing, tests })
+    }
+
+    /// The wanted families among those that share the build.
+    pub fn wanted(&self, request: &DiscoveryRequest) -> Vec<&'a GoSelection<'a>> {
+        self.selections.iter().copied().filter(|selection| request.wanted.contains(&selection.id)).collect()
+    }
+
+    pub fn has_test(&self, import_path: &str, name: &String) -> bool {
+        self.tests.get(import_path).is_some_and(|names| names.binary_search(name).is_ok())
+    }
+
+    /// The variables with which a test that runs `go` gets this build's `go`, and finds what that has compiled.
+    pub fn variables(&self, environment: &FamilyEnvironment) -> SharedVariables {
+        let GoEnvironment { gocache, gomodcache, goroot, .. } = &self.environment;
+        let mut path = goroot.join("bin").into_os_string();
+        if let Some(inherited) = environment.inherited("PATH") {
+            path.push(":");
+            path.push(inherited);
+        }
+        let mut variables: Vec<(OsString, OsString)> = vec![
+            ("PATH".into(), path),
+            ("GOCACHE".into(), gocache.into()),
+            // With this, `go` starts no daemon for its telemetry, as it would in each new home.
+            ("GO_TELEMETRY_CHILD".into(), "2".into()),
+        ];
+        if gomodcache.is_dir() {
+            variables.push(("GOMODCACHE".into(), gomodcache.into()));
+        }
+        Arc::new(variables)
+    }
+
+    /// A gap for each of the wanted families' patterns and globs that has matched nothing.
+    pub fn unused_patterns(&self, request: &DiscoveryRequest) -> Vec<String> {
+        let mut packages = self.listing.packages();
+        packages.retain(|package| !package.name.is_empty());
+        let mut unused = Vec::new();
+        for selection in self.wanted(request) {
+            for (written, pattern) in &selection.packages {
+                if !packages.iter().any(|package| pattern.matches(package, &selection.folder)) {
+                    unused.push(*written);
+                }
+            }
+            unused.extend(selection.tests.unused());
+        }
+        unused.into_iter().map(|pattern| ownership::matches_nothing(request.registry, pattern)).collect()
+    }
+}
