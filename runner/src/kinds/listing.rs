@@ -22,8 +22,8 @@ pub fn is_prepared(family: &Family) -> bool {
 
 /// Describes how a list command ended, followed by the end of its output.
 pub fn what_it_said(listing: &Listing) -> String {
-    const MOST_BYTES: usize = 16 << 10;
-    let stdout = String::from_utf8_lossy(&listing.stdout[listing.stdout.len().saturating_sub(MOST_BYTES)..]);
+    const MAX_BYTES: usize = 16 << 10;
+    let stdout = String::from_utf8_lossy(&listing.stdout[listing.stdout.len().saturating_sub(MAX_BYTES)..]);
     format!("{}\n{stdout}{}", listing.exit, listing.stderr).trim_end().to_owned()
 }
 

@@ -6,12 +6,12 @@ use std::path::Path;
 use crate::base::bounded::read_start;
 
 /// The first bytes of a regular file. The result is empty if the file cannot be read.
-pub fn start_of(path: &Path, most_bytes: usize) -> Vec<u8> {
+pub fn start_of(path: &Path, max_bytes: usize) -> Vec<u8> {
     // Only a regular file is opened, since a named pipe would wait for ever.
     if !path.is_file() {
         return Vec::new();
     }
-    File::open(path).and_then(|file| read_start(file, most_bytes as u64)).unwrap_or_default()
+    File::open(path).and_then(|file| read_start(file, max_bytes as u64)).unwrap_or_default()
 }
 
 /// Enough of a file's text to guess what it is.

@@ -68,9 +68,9 @@ pub const FOREIGN: &str =
 
 /// Names the first few files and says why they are left out. Returns `None` if there are no files.
 pub fn omission<'a>(files: impl IntoIterator<Item = &'a PathBuf>, why: &str) -> Option<String> {
-    const MOST_NAMED: usize = 10;
+    const MAX_NAMED: usize = 10;
     let mut files = files.into_iter();
-    let named: Vec<String> = files.by_ref().take(MOST_NAMED).map(id_part).collect();
+    let named: Vec<String> = files.by_ref().take(MAX_NAMED).map(id_part).collect();
     if named.is_empty() {
         return None;
     }

@@ -28,7 +28,7 @@ impl ProfileFolders {
         Self(folders)
     }
 
-    pub fn contain(&self, path: &Path) -> bool {
+    pub fn contains(&self, path: &Path) -> bool {
         self.0.iter().any(|folder| path.starts_with(folder))
     }
 
@@ -46,7 +46,7 @@ impl ProfileFolders {
         for library in built.libraries.iter().filter(|library| !library.target.is_proc_macro()) {
             folders.extend(shared_library_folders(library));
         }
-        folders.into_iter().filter(|folder| self.contain(folder)).map(Into::into).collect()
+        folders.into_iter().filter(|folder| self.contains(folder)).map(Into::into).collect()
     }
 }
 

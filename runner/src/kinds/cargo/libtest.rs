@@ -73,10 +73,10 @@ pub fn listed(stdout: &str) -> impl Iterator<Item = &str> {
 /// Whether a run with the family's `args` prints the test's name in a line that is short enough to be read
 /// whole.
 pub fn prints_name(harness: RustHarness, name: &str, args: &[String]) -> bool {
-    const MOST_NAME_BYTES: usize = 512;
+    const MAX_NAME_BYTES: usize = 512;
     let sets_format = |arg: &String| arg == "-q" || arg == "--quiet" || arg.starts_with("--format");
     matches!(harness, RustHarness::Standard | RustHarness::Custom)
-        && name.len() <= MOST_NAME_BYTES
+        && name.len() <= MAX_NAME_BYTES
         && !args.iter().any(sets_format)
 }
 

@@ -167,8 +167,8 @@ impl BuildPlan<'_> {
         needed
     }
 
-    /// The target flags of each `cargo test --no-run`: first none, for the default targets, and then the flags that name
-    /// the other targets. Either build is left out if it is not needed.
+    /// The target flags of each `cargo test --no-run`: first none, for the default targets, and then the
+    /// flags that name the other targets. Either build is left out if it is not needed.
     pub fn target_flags(&self, needed: &NeededTargets) -> Vec<Vec<String>> {
         let builds_default_targets =
             self.builds_untaken_targets || self.wanted.iter().any(|selection| !selection.names_targets());

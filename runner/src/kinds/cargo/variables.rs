@@ -135,7 +135,7 @@ impl FinishedBuild<'_> {
         let mut variables = self.configured();
         // A package that is also a build dependency is built twice; the tests' own build shares their folder.
         let scripts = || self.built.scripts.iter().filter(|script| script.package_id == package.id);
-        let in_profile = scripts().rfind(|script| profile.contain(script.out_dir.as_std_path()));
+        let in_profile = scripts().rfind(|script| profile.contains(script.out_dir.as_std_path()));
         if let Some(script) = in_profile.or_else(|| scripts().next()) {
             variables.insert("OUT_DIR", &script.out_dir);
             for (name, value) in &script.env {

@@ -8,10 +8,10 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::build::TestPrograms;
 use super::flags::test_flags_among;
 use super::keys::{GoSettings, SYNTAX};
 use super::packages::GoPackage;
+use super::programs::TestPrograms;
 use super::selection::GoSelection;
 use super::shared_build::GoBuild;
 use crate::base::error::Result;

@@ -159,8 +159,8 @@ impl FamilyImports {
         }
     }
 
-    /// Whether a change to a file affects the package's tests. `owners` are the folders of the packages that the file may
-    /// belong to.
+    /// Whether a change to a file affects the package's tests. `owners` are the folders of the packages that
+    /// the file may belong to.
     fn is_affected(&self, package: &TestedPackage, role: GoFileRole, owners: &[&Path]) -> bool {
         if owners.contains(&package.folder.as_path()) {
             return true;

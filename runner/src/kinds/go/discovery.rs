@@ -7,10 +7,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::assignment::assign;
-use super::build::TestPrograms;
 use super::flags::BuildFlags;
 use super::keys::SYNTAX;
 use super::packages::GoPackage;
+use super::programs::TestPrograms;
 use super::selection::{GoSelection, PackagePattern};
 use super::shared_build::GoBuild;
 use crate::base::error::{Error, ErrorClass, Result};

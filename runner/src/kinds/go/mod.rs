@@ -3,14 +3,13 @@
 //! `discovery` takes the families through these steps:
 //!
 //! 1. `selection` and `flags` say which module, packages and flags each family has.
-//! 2. `packages` runs `go list`, and reads the names of the tests from the `main` that Go generates.
+//! 2. `shared_build` has `packages` run `go list`, and read the names of the tests from the `main` that Go generates.
 //! 3. `assignment` gives each test to its family.
-//! 4. `build` links the test program of each package that has such a test.
+//! 4. `programs` links the test program of each package that has such a test.
 //!
 //! Each test then runs in a process of its own, without `go`. `output` reads what it prints.
 
 mod assignment;
-mod build;
 mod changes;
 mod discovery;
 mod flags;
@@ -18,6 +17,7 @@ mod init;
 mod keys;
 mod output;
 mod packages;
+mod programs;
 mod selection;
 mod shared_build;
 

@@ -54,8 +54,8 @@ impl<'a> TestPrograms<'a> {
         eprintln!("{:>12} the tests of {}", "Linking", counted(stale.len(), "Go package", "Go packages"));
         let failures: Vec<Error> = stale.par_iter().filter_map(|package| self.link(package).err()).collect();
 
-        // A file that was saved during the link may be in a program and not in its stamp. So a stamp is stored only if a
-        // second listing agrees with the first.
+        // A file that was saved during the link may be in a program and not in its stamp. So a stamp is
+        // stored only if a second listing agrees with the first.
         let import_paths: Vec<String> = stale.iter().map(|package| package.import_path.clone()).collect();
         let second_listing = self.go.list(&import_paths, true)?;
         for package in stale {
