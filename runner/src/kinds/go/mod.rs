@@ -1,6 +1,15 @@
 //! Go: test programs are built with the caller's environment, and each test runs in a sandbox.
+//!
+//! `discovery` takes the families through these steps:
+//!
+//! 1. `selection` and `flags` say which module, packages and flags each family has.
+//! 2. `shared_build` has `packages` run `go list`, and read the names of the tests from the `main` that Go generates.
+//! 3. `assignment` gives each test to its family.
+//! 4. `programs` links the test program of each package that has such a test.
+//!
+//! Each test then runs in a process of its own, without `go`. `output` reads what it prints.
 
-mod build;
+mod assignment;
 mod changes;
 mod discovery;
 mod flags;
@@ -8,7 +17,9 @@ mod init;
 mod keys;
 mod output;
 mod packages;
+mod programs;
 mod selection;
+mod shared_build;
 
 use std::path::Path;
 
