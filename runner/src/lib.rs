@@ -3,14 +3,19 @@
 #![cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "much serves only the layers"))]
 
 mod base;
+mod checkout;
 mod cli;
 mod config;
 mod confine;
+mod diagnose;
 mod engine;
 mod guards;
+mod hook;
+mod init;
 mod kinds;
 mod model;
 mod policy;
+mod project;
 mod report;
 mod select;
 mod sessions;

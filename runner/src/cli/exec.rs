@@ -3,8 +3,6 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::project::Project;
-use super::run_steps::RunSteps;
 use super::runner_args::VariableArgs;
 use super::terminal_loan::TerminalLoan;
 use super::{Invoked, remark};
@@ -18,6 +16,8 @@ use crate::model::{
     Action, Exit, FamilyId, Invocation, Layer, Layers, Mechanism, NO_FAMILY, OutputFormat, Reason,
     StartFailure, TestCase, TestId, TestOutcome,
 };
+use crate::project::Project;
+use crate::project::run_steps::RunSteps;
 use crate::report::{self, Outputs, Report, Wording};
 
 use crate::worker::protocol::Streams;
@@ -124,7 +124,7 @@ fn starting_point(
             Action::Ignore(_) | Action::Broken(_) => here(&registry.root),
         };
         if args.words.is_empty() && !invocation.program.is_empty() {
-            let command = super::explain::command_line(&invocation);
+            let command = crate::diagnose::explain::command_line(&invocation);
             remark(format_args!("tripline: the test's command is: {command}"));
         }
         (case.family, invocation, project.engine.options().build_folders.clone())

@@ -9,9 +9,7 @@ use std::{fs, io};
 
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
 
-use super::project::Project;
 use super::remark;
-use super::tethered_run::TetheredRun;
 use crate::base::digest::Digest;
 use crate::base::error::{Context, Error, ErrorClass, Result, exit};
 use crate::base::host::Host;
@@ -19,6 +17,8 @@ use crate::config::Registry;
 use crate::engine::RunDirectory;
 use crate::kinds;
 use crate::model::{FamilyId, Status, TestCase};
+use crate::project::Project;
+use crate::project::tethered_run::TetheredRun;
 use crate::report;
 use crate::sys::signals;
 

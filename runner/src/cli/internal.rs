@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use clap::Parser;
 
 use super::print;
-use super::tethered_run::{self, TetheredRun};
 use crate::base::error::{Context, Result, exit};
 use crate::base::host::Host;
 use crate::guards::shims;
 use crate::model::Tool;
+use crate::project::tethered_run::{self, TetheredRun};
 use crate::sessions::{self, labs};
 use crate::sys::{held_line, signals, tether};
 

@@ -1,13 +1,13 @@
 //! The flags of `tripline test` that run no test.
 
 use super::print;
-use super::project::Project;
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::Registry;
 use crate::engine::RunOptions;
 use crate::kinds::{BuildOptions, Discovered};
 use crate::model::FamilyId;
+use crate::project::Project;
 use crate::select::timings::Timings;
 use crate::select::{self, Selection};
 

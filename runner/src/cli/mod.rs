@@ -1,26 +1,18 @@
 //! Arguments, wiring and exit codes. Each command has a file with its `Args` and its `run`.
 
-mod diagnose;
-mod doctor;
 mod exec;
-mod explain;
 #[cfg(feature = "harness")]
 pub mod harness;
 mod hook;
-mod init;
 mod internal;
 mod lab;
 mod listing;
 mod merge;
-mod project;
-mod prove;
-mod run_steps;
-mod runner_args;
+pub mod runner_args;
 mod schema;
 mod select;
 mod terminal_loan;
 mod test;
-mod tethered_run;
 mod tips;
 
 use std::ffi::OsString;
@@ -33,13 +25,16 @@ use clap::{CommandFactory, Parser, Subcommand};
 use crate::base::error::{Result, exit};
 use crate::base::host::Host;
 use crate::base::log;
+use crate::diagnose::{self, doctor, explain, prove};
+use crate::init;
+use crate::project;
 use crate::report::Outputs;
 use crate::sys::signals;
 
 /// Run each test in its own sandbox, and block and name what still gets out
 #[derive(Parser)]
 #[command(name = "tripline", bin_name = "tripline", version, max_term_width = 110)]
-struct Cli {
+pub struct Cli {
     #[command(subcommand)]
     command: Command,
     /// The registry [default: the nearest families.toml]
@@ -100,7 +95,7 @@ pub fn main() -> ExitCode {
     ExitCode::from(code)
 }
 
-fn parse(words: Vec<OsString>) -> Cli {
+pub fn parse(words: Vec<OsString>) -> Cli {
     let is_test = words.iter().any(|word| word == "test");
     Cli::try_parse_from(runner_args::spelled_for_parser(words)).unwrap_or_else(|mut error| {
         if error.use_stderr() {
@@ -127,7 +122,7 @@ fn discard_reports_of_refused_line() {
     }
 }
 
-fn dispatch(cli: Cli, pushed_from: Option<PathBuf>) -> Result<u8> {
+pub fn dispatch(cli: Cli, pushed_from: Option<PathBuf>) -> Result<u8> {
     // `lab` becomes other programs, which must inherit no handler's traces. `merge` may wait for its input.
     if !matches!(cli.command, Command::Lab(_) | Command::Merge(_)) {
         signals::listen()?;

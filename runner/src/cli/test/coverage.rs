@@ -1,8 +1,8 @@
 //! Sums up the coverage that the tests have measured, once all have run.
 
 use crate::base::error::{Error, ErrorClass};
-use crate::cli::project::Project;
 use crate::model::Exit;
+use crate::project::Project;
 use crate::report::Terminal;
 use crate::sys::signals;
 

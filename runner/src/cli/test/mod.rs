@@ -10,8 +10,6 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::{Duration, Instant};
 
 use self::planning::PreparedRun;
-use super::project::Project;
-use super::run_steps::RunSteps;
 use super::runner_args::RunnerArgs;
 use super::select::SelectArgs;
 use super::terminal_loan::TerminalLoan;
@@ -21,6 +19,8 @@ use crate::config::FamilyFlags;
 use crate::engine::{Event, Reporter, RunInputs, RunOptions};
 use crate::kinds::BuildOptions;
 use crate::model::{Layer, Layers, Status, TestCase};
+use crate::project::Project;
+use crate::project::run_steps::RunSteps;
 use crate::report::{self, Outputs, Problem, Report, Terminal, TerminalOptions, Wording};
 use crate::select::{RecordedResults, last_run};
 use crate::worker::protocol::Streams;

@@ -2,13 +2,13 @@
 
 use super::Args;
 use crate::base::error::{Error, ErrorClass, Result, exit};
-use crate::cli::project::Project;
-use crate::cli::run_steps::RunSteps;
 use crate::config::Registry;
 use crate::confine::Enforcement;
 use crate::engine::LayerAbsence;
 use crate::kinds::{BuildOptions, Discovered, kind_of};
 use crate::model::{Feature, Layer, TestCase};
+use crate::project::Project;
+use crate::project::run_steps::RunSteps;
 use crate::report::{Problem, wording};
 use crate::select::timings::Timings;
 use crate::select::{Plan, Selection, name_one_of};

@@ -126,7 +126,7 @@ impl Drop for PushedCheckout {
             let _ = fs::rename(&self.builds.0, &self.builds.1);
         }
         if let Err(error) = clear(&self.folder) {
-            super::run::say(&error.message());
+            crate::hook::run::say(&error.message());
         }
     }
 }
@@ -167,7 +167,7 @@ fn wait_for_lock(path: &Path) -> Result<File> {
     let file = File::create(path).context(|| format!("cannot use {}", path.display()))?;
     let is_taken = || matches!(file.try_lock(), Err(TryLockError::WouldBlock));
     if is_taken() {
-        super::run::say("waiting for another push of this repository");
+        crate::hook::run::say("waiting for another push of this repository");
         signals::wait_until(|| !is_taken())?;
     }
     file.try_lock().context(|| format!("cannot lock {}", path.display()))?;

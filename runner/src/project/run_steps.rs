@@ -4,10 +4,10 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use super::remark;
 use crate::base::error::{Context, Error, ErrorClass, Result, exit};
 use crate::base::host::{Environment, Host};
 use crate::base::text::one_line;
+use crate::cli::remark;
 use crate::config::{Family, Registry};
 use crate::engine::Engine;
 use crate::model::{BeforeOutput, Endpoints, FamilyId};

@@ -1,19 +1,22 @@
 //! `tripline diagnose`. It prints names of variables, and nothing that the test wrote, as that may hold values.
 
+pub mod doctor;
+pub mod explain;
 mod narrow;
+pub mod prove;
 mod search;
 mod suspects;
 mod trial;
 
 use self::search::{Cause, Diagnosis, TrialRunner, diagnose};
-use super::project::{Project, TestArgs};
-use super::run_steps::RunSteps;
-use super::{Invoked, print, remark};
 use crate::base::error::{Error, Result};
 use crate::base::glob;
 use crate::base::text::{listed, one_line, shell_word};
+use crate::cli::{Invoked, print, remark};
 use crate::config::Family;
 use crate::model::{Action, Status, Tool, variables};
+use crate::project::run_steps::RunSteps;
+use crate::project::{Project, TestArgs};
 use crate::report::wording::Wording;
 
 pub fn run(invoked: &Invoked, args: TestArgs) -> Result<u8> {

@@ -5,21 +5,21 @@ use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 
-use super::checkout::PushedCheckout;
-use super::left_out::{self, LeftOut};
 pub use super::push::Push;
 use super::push::{Base, Pushed};
 pub use super::script::{install, uninstall};
-use super::tools::DeveloperTools;
-use super::work_tree::WorkTree;
 use crate::base::error::{Context, Error, Result, exit};
 use crate::base::git;
 use crate::base::host::{Environment, Host};
 use crate::base::paths::resolve;
-use crate::cli::tethered_run::TetheredRun;
+use crate::checkout::commit_checkout::PushedCheckout;
+use crate::checkout::left_out::{self, LeftOut};
+use crate::checkout::tools::DeveloperTools;
+use crate::checkout::work_tree::WorkTree;
 use crate::config::{FILE_NAME, Registry};
 use crate::engine::RunDirectory;
 use crate::kinds;
+use crate::project::tethered_run::TetheredRun;
 use crate::report::{self, Outputs, Report, TestResult};
 use crate::sys::signals;
 

@@ -4,10 +4,10 @@ use super::suspects::Suspects;
 use crate::base::error::Result;
 use crate::base::glob;
 use crate::base::host::Host;
-use crate::cli::project::Project;
 use crate::config::{FamilyFlags, Registry};
 use crate::engine::RunOptions;
 use crate::model::{ForbiddenCall, Layer, Layers, Mechanism, Status, TestCase, Tool, Violation};
+use crate::project::Project;
 use std::path::PathBuf;
 
 pub struct TrialRunner<'a> {

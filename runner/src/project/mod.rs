@@ -1,16 +1,19 @@
 //! What the commands that deal in tests share: gates, building and listing, all in one engine.
 
+pub mod run_steps;
+pub mod tethered_run;
+
 use std::collections::BTreeMap;
 
-use super::Invoked;
-use super::run_steps::RunSteps;
-use super::runner_args::RunnerArgs;
 use crate::base::error::{Error, ErrorClass, Result};
 use crate::base::host::Host;
+use crate::cli::Invoked;
+use crate::cli::runner_args::RunnerArgs;
 use crate::config::Registry;
 use crate::engine::{Engine, Event, Reporter, RunOptions, RunOutcome};
 use crate::kinds::{self, BuildOptions, Discovered};
 use crate::model::{FamilyId, Invocation, Lister, Listing, Reason, TestCase, UnmetGate};
+use crate::project::run_steps::RunSteps;
 use crate::report::{self, TerminalOptions, Wording};
 use crate::select;
 use crate::sys::signals;

@@ -5,15 +5,15 @@ use std::ffi::OsString;
 use std::fmt::Write;
 use std::path::Path;
 
-use super::project::{Project, TestArgs};
-use super::{Invoked, print};
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::base::text::{listed, one_line, shell_word, wrapped};
+use crate::cli::{Invoked, print};
 use crate::config::{Family, Registry};
 use crate::kinds::BuildOptions;
 use crate::model::{Action, Feature, Invocation, Layer, TestCase};
 use crate::policy::environment::{LAB_VARIABLES, VariableSource};
+use crate::project::{Project, TestArgs};
 use crate::report::wording;
 use crate::select;
 use crate::select::cache::Cache;

@@ -6,7 +6,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use super::checkout::PushedCheckout;
+use super::commit_checkout::PushedCheckout;
 use super::installed::{PythonProject, project_name};
 use super::mirror::{Mirror, MirrorEntry, entries, name, script_text, short_text};
 use super::relocation::Relocation;

@@ -6,15 +6,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
 
 use self::shared::SharedResources;
-use super::project::Project;
-use super::run_steps::RunSteps;
-use super::{Invoked, print, remark};
 use crate::base::error::{Error, ErrorClass, Result, exit};
 use crate::base::text::{counted, listed, one_line};
+use crate::cli::{Invoked, print, remark};
 use crate::config::FamilyFlags;
 use crate::engine::{RunOptions, RunOutcome};
 use crate::kinds::BuildOptions;
 use crate::model::{Action, Layer, Resource, Status, TestNote};
+use crate::project::Project;
+use crate::project::run_steps::RunSteps;
 use crate::report::Wording;
 
 const MOST_SHOWN: usize = 50;

@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::checkout::PushedCheckout;
+use super::commit_checkout::PushedCheckout;
 use super::mirror::{entries, name};
 use super::node::linked_packages;
 use super::relocation::Relocation;

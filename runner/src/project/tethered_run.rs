@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 use rustix::event::{PollFd, PollFlags};
 use rustix::process::Signal;
 
-use super::{dispatch, parse};
 use crate::base::error::{Context, Result};
+use crate::cli::{dispatch, parse};
 use crate::sys::{own_program, process, signals};
 
 pub const COMMAND: &str = "__test";

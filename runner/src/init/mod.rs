@@ -2,14 +2,14 @@
 
 use std::io::ErrorKind;
 
-use super::project::Project;
-use super::{Invoked, print};
 use crate::base::atomic;
 use crate::base::error::{Context, Error, ErrorClass, Result, exit};
 use crate::base::text::listed;
+use crate::cli::{Invoked, print};
 use crate::config::FILE_NAME;
 use crate::engine::RunOptions;
 use crate::kinds::init;
+use crate::project::Project;
 use crate::sys::signals;
 
 pub fn run(invoked: &Invoked) -> Result<u8> {

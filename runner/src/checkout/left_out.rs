@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use super::run::say;
 use super::work_tree::BORROW_KEY;
 use crate::base::error::{Error, Result};
 use crate::base::text::{shell_word, some_of};
+use crate::hook::run::say;
 use crate::model::Status;
 use crate::report::{Report, TestResult};
 

@@ -1,28 +1,13 @@
 //! `tripline hook`.
 
-mod cargo;
-mod checkout;
-mod installed;
-mod left_out;
-mod mirror;
-mod module_path;
-mod node;
-mod push;
-mod python;
-mod relocation;
-mod run;
-mod script;
-mod tools;
-mod work_tree;
-
 use std::io::IsTerminal;
 
 use clap::Parser;
 
-use self::run as hook;
 use super::{Cli, Invoked, print};
 use crate::base::error::{Context, Error, Result};
 use crate::config::Registry;
+use crate::hook::run as hook;
 use crate::report::Outputs;
 use crate::sys::signals;
 

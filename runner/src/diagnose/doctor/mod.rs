@@ -7,15 +7,15 @@ use std::fmt::Write;
 use strum::VariantArray;
 
 use self::remedies::HostSigns;
-use super::project::Project;
-use super::{Invoked, print};
 use crate::base::error::{Result, exit};
 use crate::base::text::{listed, one_line};
+use crate::cli::{Invoked, print};
 use crate::config::Registry;
 use crate::confine::{Coverage, Enforcement, each_layer};
 use crate::engine::Engine;
 use crate::guards::control::{ControlResult, Harm};
 use crate::model::{Feature, Guard, Layer, Layers, Mechanism, Obstacle, SESSION_TOOLS};
+use crate::project::Project;
 use crate::report::wording;
 use crate::sys::signals;
 

@@ -1,0 +1,5 @@
+//! The pre-push hook.
+
+mod push;
+pub mod run;
+mod script;
