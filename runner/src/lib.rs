@@ -1,4 +1,7 @@
 //! Tripline runs each test in a sandbox of its own, and blocks and names what still gets out.
+//!
+//! The library has two entry points: [`main`] is the whole command line, and `harness` runs a project's scripts under
+//! `cargo test`. Everything else is private. `docs/architecture.md` in the repository is the map of the modules.
 
 #![cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "much serves only the layers"))]
 

@@ -1,116 +1,162 @@
-//! Finds an installed copy of the project that is not the commit's code. No path in it can be replaced.
+//! Finds a copy of the project in Python's `site-packages` that is not the commit's code.
+//!
+//! An editable install is only a path, which `relocation` can replace. A copy has no such path, so the tests would
+//! import old code, and the run must stop. Each installed package has a `.dist-info` folder, in which `RECORD` lists
+//! its files and `direct_url.json` says where it came from.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::mirror::{entries, name, short_text};
+use super::files::{file_name, short_text};
 use super::python::is_left_by_installing;
 use crate::base::error::{Error, Result};
-use crate::base::paths::resolve;
+use crate::base::paths::{entries_of, resolve};
 use crate::base::text::shell_word;
 
+const ARCHIVE_ENDINGS: [&str; 5] = [".whl", ".tar.gz", ".tgz", ".tar.bz2", ".zip"];
+
+/// The project whose installed copies are looked for.
 pub struct PythonProject<'a> {
     pub work_trees: &'a [PathBuf],
-    /// Relative to a work tree.
+    /// The untracked paths that the tests get, relative to a work tree.
     pub borrowed: &'a [PathBuf],
+    /// The top of the tree that is tested.
     pub tested: &'a Path,
-    /// The commit's, relative to `tested`.
+    /// The commit's files, relative to `tested`.
     pub files: &'a [PathBuf],
-    /// From the `pyproject.toml` beside the registry.
+    /// The name in the `pyproject.toml` beside the registry.
     pub name: Option<String>,
+}
+
+/// The folder or archive on this machine that a package was installed from.
+struct InstallSource {
+    path: PathBuf,
+    is_editable: bool,
 }
 
 pub fn project_name(folder: &Path) -> Option<String> {
     let manifest: toml::Table = short_text(&folder.join("pyproject.toml"))?.parse().ok()?;
-    let table = manifest.get("project").or_else(|| manifest.get("tool")?.get("poetry"))?;
+    let table = match manifest.get("project") {
+        Some(table) => table,
+        None => manifest.get("tool")?.get("poetry")?,
+    };
     Some(normalised(table.get("name")?.as_str()?))
 }
 
 impl PythonProject<'_> {
-    /// In a virtualenv, a package with the project's name counts wherever it came from.
+    /// Fails if `site` holds the project with other code than the commit's.
     pub fn check(&self, site: &Path, is_in_virtualenv: bool) -> Result<()> {
-        for record in entries(site).filter(|it| name(it).ends_with(".dist-info")) {
-            let package = normalised(name(&record).split('-').next().unwrap_or_default());
-            let is_namesake = is_in_virtualenv && self.name.as_ref() == Some(&package);
-            let (origin, is_editable) = origin(&record).unzip();
-            let in_tree = |origin: &PathBuf| {
-                self.work_trees.iter().find_map(|tree| origin.strip_prefix(tree).ok().map(Path::to_owned))
-            };
-            let inside = origin.as_ref().and_then(in_tree);
-            let is_ours = inside.as_ref().is_some_and(|it| self.is_own_origin(it, &record));
-            let problem = match (is_editable, &origin) {
-                (Some(true), Some(origin)) if is_namesake && !is_ours => {
-                    format!(
-                        "is installed from {}, which is no work tree of this repository",
-                        origin.display()
-                    )
-                }
-                (Some(true), _) => continue,
-                _ if !is_ours && !is_namesake => continue,
-                _ => match self.first_foreign_file(site, &record) {
-                    Some(file) => {
-                        format!("is an installed copy, and its {} is not the commit's", file.display())
-                    }
-                    None => continue,
-                },
-            };
-            let folder =
-                Path::new(".").join(inside.filter(|it| self.tested.join(it).is_dir()).unwrap_or_default());
-            return Err(Error::setup(format!("`{package}` in {} {problem}", site.display())).help(format!(
-                "install it there as editable: pip install -e {}",
-                shell_word(&folder.to_string_lossy())
-            )));
+        for entry in entries_of(site) {
+            if file_name(&entry).ends_with(".dist-info") {
+                self.check_package(site, &entry, is_in_virtualenv)?;
+            }
         }
         Ok(())
     }
 
-    /// Whether a package from this path in a work tree is the project's. An archive there may be somebody else's.
-    fn is_own_origin(&self, origin: &Path, record: &Path) -> bool {
-        if ![".whl", ".tar.gz", ".tgz", ".tar.bz2", ".zip"].iter().any(|end| name(origin).ends_with(end)) {
+    fn check_package(&self, site: &Path, dist_info: &Path, is_in_virtualenv: bool) -> Result<()> {
+        let package = normalised(file_name(dist_info).split('-').next().unwrap_or_default());
+        // In a virtualenv, a package with the project's name counts wherever it came from.
+        let has_project_name = is_in_virtualenv && self.name.as_ref() == Some(&package);
+        let source = install_source(dist_info);
+        let in_work_tree = source.as_ref().and_then(|source| self.path_in_work_tree(&source.path));
+        let is_from_project = in_work_tree.is_some_and(|path| self.is_project_source(path, dist_info));
+        if !has_project_name && !is_from_project {
+            return Ok(());
+        }
+
+        let problem = if let Some(InstallSource { path, is_editable: true }) = &source {
+            if is_from_project {
+                return Ok(());
+            }
+            format!("is installed from {}, which is no work tree of this repository", path.display())
+        } else {
+            let Some(file) = self.first_foreign_file(site, dist_info) else { return Ok(()) };
+            format!("is an installed copy, and its {} is not the commit's", file.display())
+        };
+        let folder = in_work_tree.filter(|path| self.tested.join(path).is_dir()).unwrap_or(Path::new(""));
+        let folder = Path::new(".").join(folder);
+        Err(Error::setup(format!("`{package}` in {} {problem}", site.display())).help(format!(
+            "install it there as editable: pip install -e {}",
+            shell_word(&folder.to_string_lossy())
+        )))
+    }
+
+    fn path_in_work_tree<'p>(&self, path: &'p Path) -> Option<&'p Path> {
+        self.work_trees.iter().find_map(|tree| path.strip_prefix(tree).ok())
+    }
+
+    /// Whether a package from this path in a work tree is the project. An archive there may be somebody else's.
+    fn is_project_source(&self, source: &Path, dist_info: &Path) -> bool {
+        let is_archive = ARCHIVE_ENDINGS.iter().any(|ending| file_name(source).ends_with(ending));
+        if !is_archive {
             return true;
         }
-        if self.files.iter().chain(self.borrowed).any(|it| origin.starts_with(it)) {
+        // An archive that is committed or borrowed is a dependency that the project carries.
+        if self.files.iter().chain(self.borrowed).any(|path| source.starts_with(path)) {
             return false;
         }
-        let list = fs::read_to_string(record.join("RECORD")).unwrap_or_default();
-        origin.parent().is_some_and(|folder| name(folder) == "dist")
-            || recorded_files(&list).any(|file| self.files.iter().any(|it| it.ends_with(file)))
+        if source.parent().is_some_and(|folder| file_name(folder) == "dist") {
+            return true;
+        }
+        let record = fs::read_to_string(dist_info.join("RECORD")).unwrap_or_default();
+        recorded_files(&record).any(|file| !self.files_ending_with(file).is_empty())
     }
 
     /// An installed file that no file of the commit matches in content and in the end of its path.
-    fn first_foreign_file(&self, site: &Path, record: &Path) -> Option<PathBuf> {
-        let Ok(list) = fs::read_to_string(record.join("RECORD")) else { return Some("list of files".into()) };
-        let is_payload = |file: &&Path| {
-            !file.starts_with("..")
-                && !file.starts_with(name(record))
-                && file.extension().is_none_or(|it| it != "pyc" && it != "pth")
-                && !name(file).starts_with("__editable__")
-                && !is_left_by_installing(&site.join(file))
+    fn first_foreign_file(&self, site: &Path, dist_info: &Path) -> Option<PathBuf> {
+        let Ok(record) = fs::read_to_string(dist_info.join("RECORD")) else {
+            return Some("list of files".into());
         };
-        let is_committed = |file: &Path| {
-            let content = fs::read(site.join(file)).ok();
-            // A package's folder may have another name in the sources.
-            let end: PathBuf = file.iter().skip(usize::from(file.iter().count() > 1)).collect();
-            let same = |it: &PathBuf| fs::read(self.tested.join(it)).ok() == content;
-            let named = |end: &Path| self.files.iter().filter(|it| it.ends_with(end)).collect::<Vec<_>>();
-            Some(named(file)).filter(|it| !it.is_empty()).unwrap_or_else(|| named(&end)).into_iter().any(same)
-        };
-        let mut payload = recorded_files(&list).filter(is_payload);
-        payload.find(|file| !is_committed(file)).map(Path::to_owned)
+        for file in recorded_files(&record) {
+            if !is_made_by_installer(site, dist_info, file) && !self.is_committed(site, file) {
+                return Some(file.to_owned());
+            }
+        }
+        None
+    }
+
+    /// Whether the commit has this installed file, whose path is relative to `site`.
+    fn is_committed(&self, site: &Path, file: &Path) -> bool {
+        let mut candidates = self.files_ending_with(file);
+        // A package's folder may have another name in the sources.
+        if candidates.is_empty() && file.iter().count() > 1 {
+            let in_package: PathBuf = file.iter().skip(1).collect();
+            candidates = self.files_ending_with(&in_package);
+        }
+        let installed = fs::read(site.join(file)).ok();
+        candidates.iter().any(|candidate| fs::read(self.tested.join(candidate)).ok() == installed)
+    }
+
+    fn files_ending_with(&self, end: &Path) -> Vec<&PathBuf> {
+        self.files.iter().filter(|file| file.ends_with(end)).collect()
     }
 }
 
-fn recorded_files(list: &str) -> impl Iterator<Item = &Path> {
-    list.lines().filter_map(|line| line.rsplitn(3, ',').nth(2)).map(|file| Path::new(file.trim_matches('"')))
+/// Whether a recorded file is a script, metadata or bytecode, which no commit has.
+fn is_made_by_installer(site: &Path, dist_info: &Path, file: &Path) -> bool {
+    file.starts_with("..")
+        || file.starts_with(file_name(dist_info))
+        || file.extension().is_some_and(|extension| extension == "pyc" || extension == "pth")
+        || file_name(file).starts_with("__editable__")
+        || is_left_by_installing(&site.join(file))
 }
 
-/// The folder or archive on this machine that a package came from, and whether the install is editable.
-fn origin(record: &Path) -> Option<(PathBuf, bool)> {
-    let origin: serde_json::Value =
-        serde_json::from_str(&short_text(&record.join("direct_url.json"))?).ok()?;
-    let path = origin["url"].as_str()?.strip_prefix("file://")?;
-    let path = percent_encoding::percent_decode_str(path).decode_utf8_lossy();
-    Some((resolve(Path::new(&*path)), origin["dir_info"]["editable"] == true))
+/// The paths in a `RECORD`, whose lines are `PATH,HASH,SIZE`.
+fn recorded_files(record: &str) -> impl Iterator<Item = &Path> {
+    let paths = record.lines().filter_map(|line| line.rsplitn(3, ',').nth(2));
+    paths.map(|path| Path::new(path.trim_matches('"')))
+}
+
+fn install_source(dist_info: &Path) -> Option<InstallSource> {
+    let text = short_text(&dist_info.join("direct_url.json"))?;
+    let json: serde_json::Value = serde_json::from_str(&text).ok()?;
+    let encoded = json["url"].as_str()?.strip_prefix("file://")?;
+    let path = percent_encoding::percent_decode_str(encoded).decode_utf8_lossy();
+    Some(InstallSource {
+        path: resolve(Path::new(&*path)),
+        is_editable: json["dir_info"]["editable"] == true,
+    })
 }
 
 fn normalised(package: &str) -> String {

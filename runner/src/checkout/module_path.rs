@@ -5,32 +5,42 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::commit_checkout::PushedCheckout;
-use super::mirror::{entries, name};
-use super::node::linked_packages;
+use super::commit_checkout::CommitCheckout;
+use super::node::{is_scope, linked_packages};
 use super::relocation::Relocation;
 use crate::base::error::{Context, Result};
 use crate::base::host::Environment;
+use crate::base::paths::entries_of;
 
 const VARIABLES: [&str; 2] = ["PYTHONPATH", "NODE_PATH"];
 
 /// The modules in those folders that are links.
 pub fn links(env: &Environment) -> Vec<PathBuf> {
-    let folders = VARIABLES.iter().filter_map(|it| env.get(OsStr::new(it))).flat_map(std::env::split_paths);
-    folders.filter(|it| it.is_absolute()).flat_map(|it| Vec::from_iter(linked_packages(&it))).collect()
+    let mut links = Vec::new();
+    for variable in VARIABLES {
+        let Some(value) = env.get(OsStr::new(variable)) else { continue };
+        for folder in std::env::split_paths(value).filter(|folder| folder.is_absolute()) {
+            links.extend(linked_packages(&folder));
+        }
+    }
+    links
 }
 
-/// Replaces each folder with such a link by one whose links lead to the checkout.
-pub fn lend(checkout: &PushedCheckout, relocation: &Relocation, env: &mut Environment) -> Result<()> {
+/// Replaces each folder that has a link into a work tree by one whose links lead to the checkout.
+pub fn lend(checkout: &CommitCheckout, relocation: &Relocation, env: &mut Environment) -> Result<()> {
     for variable in VARIABLES {
         let Some(value) = env.get_mut(OsStr::new(variable)) else { continue };
-        let mut folders = Vec::from_iter(std::env::split_paths(value));
-        for (number, folder) in folders.iter_mut().enumerate().filter(|(_, it)| it.is_absolute()) {
-            if linked_packages(folder).any(|link| relocation.of_link(&link).is_some()) {
-                let counterpart = checkout.beside(&format!("{variable}-{number}"));
-                link_entries(folder, &counterpart, relocation)
+        let mut folders = Vec::new();
+        for (number, folder) in std::env::split_paths(value).enumerate() {
+            let leads_to_work_tree = folder.is_absolute()
+                && linked_packages(&folder).iter().any(|link| relocation.of_link(link).is_some());
+            if leads_to_work_tree {
+                let replacement = checkout.beside(&format!("{variable}-{number}"));
+                link_entries(&folder, &replacement, relocation)
                     .context(|| format!("cannot bring {} into the commit's checkout", folder.display()))?;
-                *folder = counterpart;
+                folders.push(replacement);
+            } else {
+                folders.push(folder);
             }
         }
         *value =
@@ -39,16 +49,19 @@ pub fn lend(checkout: &PushedCheckout, relocation: &Relocation, env: &mut Enviro
     Ok(())
 }
 
-/// Goes no deeper than Node's scopes, since the folder may be as large as a home.
+/// Fills `to` with a link for each entry of `from`. It goes no deeper than Node's scopes, since the folder may be
+/// as large as a home.
 fn link_entries(from: &Path, to: &Path, relocation: &Relocation) -> io::Result<()> {
     fs::create_dir_all(to)?;
-    entries(from).try_for_each(|entry| {
-        let place = to.join(entry.file_name().unwrap_or_default());
-        match relocation.of_link(&entry) {
-            None if name(&entry).starts_with('@') && entry.is_dir() => {
-                link_entries(&entry, &place, relocation)
-            }
-            moved => symlink(moved.unwrap_or(entry), place),
+    for entry in entries_of(from) {
+        let link = to.join(entry.file_name().unwrap_or_default());
+        if let Some(target) = relocation.of_link(&entry) {
+            symlink(target, link)?;
+        } else if is_scope(&entry) && entry.is_dir() {
+            link_entries(&entry, &link, relocation)?;
+        } else {
+            symlink(entry, link)?;
         }
-    })
+    }
+    Ok(())
 }

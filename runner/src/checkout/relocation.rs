@@ -1,17 +1,20 @@
-//! Where a path of the developer's lies in the tree that is tested.
+//! Maps a path of the developer's to its place in the tree that is tested.
+//!
+//! Each `of` method returns `None` if nothing moves, so it also answers whether something leads into a work tree.
 
+use std::cmp::Reverse;
 use std::path::{Component, Path, PathBuf};
 
 use regex::{Captures, Regex};
 
 use crate::base::paths::resolve;
 
-/// Folders, with their symlinks resolved, and what stands for each.
 #[derive(Clone)]
 pub struct Relocation {
-    /// Longest first, as one work tree may lie in another.
+    /// Folders, with their symlinks resolved, and what stands for each. The longest comes first, as one work tree
+    /// may lie in another.
     moves: Vec<(PathBuf, PathBuf)>,
-    /// A work tree that holds a home also holds the user's tools, which are not the project's.
+    /// A work tree that holds one of these homes also holds the user's tools, which are not the project's.
     homes: Vec<PathBuf>,
     path_in_text: Regex,
 }
@@ -19,27 +22,28 @@ pub struct Relocation {
 impl Relocation {
     /// Every work tree of the repository is replaced by `tested`.
     pub fn new(work_trees: &[PathBuf], tested: &Path, homes: &[PathBuf]) -> Self {
-        // A quoted path, or else a bare one. That ends at a space, unless the space is in a work tree's name.
-        let starts = work_trees.iter().map(|tree| format!("{}|", regex::escape(&tree.to_string_lossy())));
-        let bare =
-            format!(r#"(?:^|[ \t\n!=:(])((?:{}/[^/ \t\n])[^ \t\r\n'":;]*)"#, String::from_iter(starts));
-        let pattern = format!(r#"'(/[^'\n]*)'|"(/[^"\n]*)"|{bare}"#);
-        let path_in_text = Regex::new(&pattern).expect("the names are escaped");
-        let mut relocation = Self { moves: Vec::new(), homes: homes.to_vec(), path_in_text };
-        work_trees.iter().map(PathBuf::as_path).chain([tested]).for_each(|tree| relocation.add(tree, tested));
+        let mut relocation =
+            Self { moves: Vec::new(), homes: homes.to_vec(), path_in_text: path_pattern(work_trees) };
+        for tree in work_trees {
+            relocation.add(tree, tested);
+        }
+        // The tested tree may lie in a work tree, and stays where it is.
+        relocation.add(tested, tested);
         relocation
     }
 
+    /// This move outranks an earlier one from the same folder.
     pub fn add(&mut self, from: &Path, to: &Path) {
         self.moves.insert(0, (from.to_owned(), to.to_owned()));
-        self.moves.sort_by_key(|(from, _)| std::cmp::Reverse(from.as_os_str().len()));
+        self.moves.sort_by_key(|(from, _)| Reverse(from.as_os_str().len()));
     }
 
-    /// `None` for a path that stays. A link counts for where it leads, and failing that for where it lies.
+    /// The new place of a path. A link counts for where it leads, and failing that for where it lies.
     pub fn of(&self, path: &Path) -> Option<PathBuf> {
         if !path.is_absolute() {
             return None;
         }
+        // Each round resolves the symlinks in a shorter start of the path.
         for start in path.ancestors() {
             let rest = path.strip_prefix(start).ok()?;
             if rest.components().any(|part| part == Component::ParentDir) {
@@ -50,34 +54,57 @@ impl Relocation {
                 continue;
             };
             let moved: PathBuf = to.join(real.strip_prefix(from).ok()?).components().collect();
-            let is_a_tool = self.homes.iter().any(|home| home.starts_with(from)) && !moved.exists();
-            return (from != to && !is_a_tool).then_some(moved);
+            let is_tool_in_home = self.homes.iter().any(|home| home.starts_with(from)) && !moved.exists();
+            return if from == to || is_tool_in_home { None } else { Some(moved) };
         }
         None
     }
 
-    /// A path, or several with colons between them. `None` if all stay.
+    /// The new form of a path, or of several with colons between them.
     pub fn of_list(&self, list: &str) -> Option<String> {
-        let moved = |entry: &str| match self.of(entry.as_ref()) {
-            Some(moved) => format!("{}{}", moved.display(), if entry.ends_with('/') { "/" } else { "" }),
-            None => entry.to_owned(),
-        };
-        Some(list.split(':').map(moved).collect::<Vec<_>>().join(":")).filter(|new| new != list)
+        let mut entries = Vec::new();
+        for entry in list.split(':') {
+            entries.push(match self.of(Path::new(entry)) {
+                Some(moved) if entry.ends_with('/') => format!("{}/", moved.display()),
+                Some(moved) => moved.display().to_string(),
+                None => entry.to_owned(),
+            });
+        }
+        let new_list = entries.join(":");
+        if new_list == list { None } else { Some(new_list) }
     }
 
-    /// A script with the absolute paths in it replaced. `None` if all stay.
+    /// A script with the absolute paths in it replaced.
     pub fn of_text(&self, text: &str) -> Option<String> {
-        let replaced = self.path_in_text.replace_all(text, |found: &Captures| {
-            let path = found.iter().skip(1).flatten().next().map_or("", |path| path.as_str());
-            self.of_list(path).map_or_else(|| found[0].to_owned(), |moved| found[0].replacen(path, &moved, 1))
-        });
-        (replaced != text).then(|| replaced.into_owned())
+        let new_text = self.path_in_text.replace_all(text, |found: &Captures| self.of_match(found));
+        if new_text == text { None } else { Some(new_text.into_owned()) }
     }
 
-    /// What a symlink is to lead to. `None` if that stays.
+    /// A match holds the path in one of its groups, and around that the quotes or the character before it.
+    fn of_match(&self, found: &Captures) -> String {
+        let whole = &found[0];
+        let path = found.iter().skip(1).flatten().next().map_or("", |group| group.as_str());
+        match self.of_list(path) {
+            Some(moved) => whole.replacen(path, &moved, 1),
+            None => whole.to_owned(),
+        }
+    }
+
+    /// The new target of a symlink.
     pub fn of_link(&self, link: &Path) -> Option<PathBuf> {
         self.of(&link_target(link)?)
     }
+}
+
+/// Matches a quoted path, or else a bare one. A bare path ends at a space, unless that is in a work tree's name.
+fn path_pattern(work_trees: &[PathBuf]) -> Regex {
+    let mut known_starts = String::new();
+    for tree in work_trees {
+        known_starts.push_str(&regex::escape(&tree.to_string_lossy()));
+        known_starts.push('|');
+    }
+    let bare = format!(r#"(?:^|[ \t\n!=:(])((?:{known_starts}/[^/ \t\n])[^ \t\r\n'":;]*)"#);
+    Regex::new(&format!(r#"'(/[^'\n]*)'|"(/[^"\n]*)"|{bare}"#)).expect("the names are escaped")
 }
 
 /// One step along a symlink, as an absolute path.

@@ -1,25 +1,27 @@
 //! `tripline exec`: one command, or a shell, in a guarded sandbox.
+//!
+//! The command runs as the only test of an ordinary run, so it gets exactly the sandbox and guards of a test.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use super::CommandContext;
 use super::runner_args::VariableArgs;
 use super::terminal_loan::TerminalLoan;
-use super::{Invoked, remark};
 use crate::base::error::{Error, Result, exit};
 use crate::base::host::Host;
+use crate::base::paths::resolve;
 use crate::base::text::{listed, one_line};
 use crate::config::{Family, FamilyFlags, Registry};
+use crate::diagnose::explain::command_line;
 use crate::engine::{Event, RunOptions};
-use crate::kinds::{BuildOptions, kind_of, presumed_build_directories};
+use crate::kinds::{self, BuildOptions};
 use crate::model::{
     Action, Exit, FamilyId, Invocation, Layer, Layers, Mechanism, NO_FAMILY, OutputFormat, Reason,
     StartFailure, TestCase, TestId, TestOutcome,
 };
-use crate::project::Project;
-use crate::project::run_steps::RunSteps;
+use crate::project::{Project, RunSteps, remark};
 use crate::report::{self, Outputs, Report, Wording};
-
 use crate::worker::protocol::Streams;
 
 #[derive(clap::Args)]
@@ -48,106 +50,149 @@ pub struct Args {
     words: Vec<OsString>,
 }
 
-pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
-    let host = &invoked.host;
+/// What the command takes over from a test or a family.
+struct StartingPoint {
+    family: FamilyId,
+    /// The directory and variables to start with. The command replaces its program and arguments.
+    invocation: Invocation,
+    /// These hold the folders that builds have used.
+    options: RunOptions,
+}
+
+pub fn run(context: &CommandContext, args: Args) -> Result<u8> {
+    let host = &context.host;
     args.outputs.clear(&[])?;
-    let mut registry = match Registry::find(host, invoked.registry.as_deref(), &crate::kinds::syntaxes())? {
-        Some(registry) => registry,
-        None if args.family.is_some() || args.test.is_some() => invoked.load_registry()?,
-        None => Registry { root: crate::base::paths::resolve(&host.cwd), ..Registry::default() },
-    };
-    let mut words = args.words.clone();
-    if words.is_empty() {
-        words.push(host.which("bash").map_or("/bin/sh".into(), |_| "bash".into()));
-    }
-    if args.family.is_none() && args.test.is_none() {
-        registry
-            .families
-            .push(Family { env: registry.env.clone(), ..crate::kinds::command_family(NO_FAMILY) });
-    }
-    let registry = registry.with_flags(&FamilyFlags {
-        timeout: Some(None),
-        observe_by: args.ptrace.then_some(Mechanism::Ptrace),
-        expect_no_trip: true,
-        ..args.env.family_flags()
-    });
+    let registry = load_registry(context, &args)?;
+    let words = if args.words.is_empty() { vec![default_shell(host)] } else { args.words.clone() };
     let mut steps = RunSteps::new(host, &registry);
-    let (id, mut invocation, prepared) = Project::consult(host, &registry, |project| {
-        starting_point(project, &mut steps, host, &registry, &args)
-    })?;
-    let command = words.clone();
-    let name = TestId::whole(words[0].to_string_lossy());
-    let mut words = kind_of(&registry.families[id]).in_place_of_test(&invocation, words);
-    (invocation.program, invocation.by_shebang) = (words.remove(0), false);
-    invocation.args = words;
-    let case = TestCase::new(name, id, Action::Run(invocation, OutputFormat::ExitStatus));
+    let start = Project::consult(host, &registry, |project| starting_point(project, &mut steps, &args))?;
+    let case = as_test(&words, start.family, start.invocation, &registry);
     let options = RunOptions {
         jobs: 1,
         streams: Streams::Inherited,
         layers: !Layers::from_iter(args.without_layers.iter().copied()),
         allow_write: args.allow_write.clone(),
-        output_streams: redirected_streams().collect(),
+        output_streams: redirected_streams(),
         own_files: args.outputs.paths().map(Into::into).collect(),
-        command,
-        ..prepared
+        command: words,
+        ..start.options
     };
 
     let loan = TerminalLoan::begin();
     let outcome = Project::new(host, &registry, options).run(&[case], &mut |_: Event| {});
-    loan.inspect(|loan| loan.end(outcome.as_ref().ok().map(|outcome| &outcome.tests[0])));
+    if let Some(loan) = loan {
+        loan.end(outcome.as_ref().ok().map(|outcome| &outcome.tests[0]));
+    }
     let outcome = outcome?;
     let report = Wording::new(host, &registry).report(&outcome);
     let code = steps.finish_with(conclude(&outcome.tests[0], &report));
-    args.outputs.write(&report).map(|()| code)
+    args.outputs.write(&report)?;
+    Ok(code)
 }
 
-/// The family, the directory and variables to start from, and what builds and `before` have left.
-fn starting_point(
+/// The project's registry, or an empty one. A command that names no family gets one of its own in it.
+fn load_registry(context: &CommandContext, args: &Args) -> Result<Registry> {
+    let host = &context.host;
+    let names_a_family = args.family.is_some() || args.test.is_some();
+    let mut registry = match Registry::find(host, context.registry.as_deref(), &kinds::syntaxes())? {
+        Some(registry) => registry,
+        // Loading fails with the usual error for a missing registry.
+        None if names_a_family => context.load_registry()?,
+        None => Registry { root: resolve(&host.cwd), ..Registry::default() },
+    };
+    if !names_a_family {
+        let family = Family { env: registry.env.clone(), ..kinds::command_family(NO_FAMILY) };
+        registry.families.push(family);
+    }
+    Ok(registry.with_flags(&FamilyFlags {
+        timeout: Some(None),
+        observe_by: if args.ptrace { Some(Mechanism::Ptrace) } else { None },
+        expect_no_trip: true,
+        ..args.env.family_flags()
+    }))
+}
+
+fn default_shell(host: &Host) -> OsString {
+    if host.which("bash").is_some() { "bash".into() } else { "/bin/sh".into() }
+}
+
+/// Checks the family's gates and runs its `before`.
+fn starting_point(project: &mut Project, steps: &mut RunSteps, args: &Args) -> Result<StartingPoint> {
+    let start = match &args.test {
+        Some(typed) => start_like_test(project, steps, typed, args)?,
+        None => start_in_family(project, steps, args.family.as_deref().unwrap_or(NO_FAMILY))?,
+    };
+    if let Some(why) = project.skip_reason(start.family) {
+        let name = &project.registry.families[start.family].name;
+        return Err(Error::setup(format!("family `{name}` cannot run here: {why}")));
+    }
+    Ok(start)
+}
+
+fn start_like_test(
     project: &mut Project,
     steps: &mut RunSteps,
-    host: &Host,
-    registry: &Registry,
+    typed: &str,
     args: &Args,
-) -> Result<(FamilyId, Invocation, RunOptions)> {
-    let build = BuildOptions::default();
-    let here = |cwd: &Path| Invocation {
+) -> Result<StartingPoint> {
+    let case = project.find_test(typed, &BuildOptions::default(), Some(steps))?;
+    let invocation = match case.action {
+        Action::Run(invocation, _) => invocation,
+        Action::Ignore(_) | Action::Broken(_) => empty_invocation(&project.registry.root),
+    };
+    if args.words.is_empty() && !invocation.program.is_empty() {
+        remark(format_args!("tripline: the test's command is: {}", command_line(&invocation)));
+    }
+    Ok(StartingPoint { family: case.family, invocation, options: project.engine.options().clone() })
+}
+
+fn start_in_family(project: &mut Project, steps: &mut RunSteps, name: &str) -> Result<StartingPoint> {
+    let family = project.registry.family_named(name)?;
+    project.check_gates(&[family])?;
+    project.run_before(&[family], steps)?;
+    // Nothing was built, but the command itself may build.
+    let build_folders =
+        kinds::presumed_build_directories(&project.registry.root, project.host, &BuildOptions::default());
+    let options = RunOptions { build_folders, ..project.engine.options().clone() };
+    Ok(StartingPoint { family, invocation: empty_invocation(&project.host.cwd), options })
+}
+
+fn empty_invocation(cwd: &Path) -> Invocation {
+    Invocation {
         program: OsString::new(),
         args: Vec::new(),
         cwd: cwd.into(),
         env: Default::default(),
         by_shebang: false,
-    };
-    let (family, invocation, build_folders) = if let Some(typed) = &args.test {
-        let case = project.find_test(typed, &build, Some(steps))?;
-        let invocation = match case.action {
-            Action::Run(invocation, _) => invocation,
-            Action::Ignore(_) | Action::Broken(_) => here(&registry.root),
-        };
-        if args.words.is_empty() && !invocation.program.is_empty() {
-            let command = crate::diagnose::explain::command_line(&invocation);
-            remark(format_args!("tripline: the test's command is: {command}"));
-        }
-        (case.family, invocation, project.engine.options().build_folders.clone())
-    } else {
-        let family = registry.family_named(args.family.as_deref().unwrap_or(NO_FAMILY))?;
-        project.check_gates(&[family])?;
-        project.prepare(&[family], steps)?;
-        (family, here(&host.cwd), presumed_build_directories(&registry.root, host, &build))
-    };
-    match project.skip_reason(family) {
-        Some(why) => {
-            Err(Error::setup(format!("family `{}` cannot run here: {why}", registry.families[family].name)))
-        }
-        None => Ok((family, invocation, RunOptions { build_folders, ..project.engine.options().clone() })),
     }
 }
 
+/// The command as a test of `family`, whose verdict is its exit status.
+fn as_test(
+    words: &[OsString],
+    family: FamilyId,
+    mut invocation: Invocation,
+    registry: &Registry,
+) -> TestCase {
+    let id = TestId::whole(words[0].to_string_lossy());
+    let mut words = kinds::kind_of(&registry.families[family]).in_place_of_test(&invocation, words.to_vec());
+    invocation.program = words.remove(0);
+    invocation.args = words;
+    invocation.by_shebang = false;
+    TestCase::new(id, family, Action::Run(invocation, OutputFormat::ExitStatus))
+}
+
 /// The files that the caller has sent the output to. A command may open them again, as `/dev/stdout`.
-fn redirected_streams() -> impl Iterator<Item = PathBuf> {
-    ["/proc/self/fd/1", "/proc/self/fd/2"]
-        .into_iter()
-        .filter_map(|link| std::fs::read_link(link).ok())
-        .filter(|it| it.is_file())
+fn redirected_streams() -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    for link in ["/proc/self/fd/1", "/proc/self/fd/2"] {
+        if let Ok(path) = std::fs::read_link(link)
+            && path.is_file()
+        {
+            files.push(path);
+        }
+    }
+    files
 }
 
 /// Says what the guards have to say, and gives the exit code: the command's own, unless a guard outranks it.

@@ -1,4 +1,7 @@
 //! The libtest harness: each script of the registry is a trial, which one `tripline test` runs.
+//!
+//! `cargo test` runs all trials on threads of one process, and nextest starts a process for each. Neither knows of a
+//! family's `parallel` and `jobs`, so the trials keep to those by locking files.
 
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
@@ -9,32 +12,35 @@ use std::{fs, io};
 
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
 
-use super::remark;
+use super::print_error;
 use crate::base::digest::Digest;
 use crate::base::error::{Context, Error, ErrorClass, Result, exit};
 use crate::base::host::Host;
+use crate::base::text::one_line;
 use crate::config::Registry;
 use crate::engine::RunDirectory;
 use crate::kinds;
 use crate::model::{FamilyId, Status, TestCase};
-use crate::project::Project;
-use crate::project::tethered_run::TetheredRun;
-use crate::report;
+use crate::project::{Project, TetheredRun, remark};
+use crate::report::{self, TestResult};
 use crate::sys::signals;
 
 pub fn main() -> ExitCode {
-    // Workers, trials and a test's `$TRIPLINE` are all this program, under that name.
-    // `sandbox-exec` hands on no name.
-    let mut words = std::env::args_os();
-    if words.next().is_some_and(|name| Path::new(&name).ends_with("tripline"))
-        || words.next().is_some_and(|it| it == "__worker")
-    {
+    if is_started_as_tripline() {
         return super::main();
     }
-    run(&Arguments::from_args()).map_err(signals::blame).unwrap_or_else(|error| {
-        remark(format_args!("error: {error}"));
-        ExitCode::from(error.code())
-    })
+    match run(&Arguments::from_args()) {
+        Ok(code) => code,
+        Err(error) => ExitCode::from(print_error(error)),
+    }
+}
+
+/// Workers, trials and a test's `$TRIPLINE` are all this program, started under the name `tripline`.
+fn is_started_as_tripline() -> bool {
+    let mut words = std::env::args_os();
+    let has_the_name = words.next().is_some_and(|name| Path::new(&name).ends_with("tripline"));
+    // `sandbox-exec` hands on no name, so a worker under it is known by its command.
+    has_the_name || words.next().is_some_and(|command| command == "__worker")
 }
 
 struct Harness {
@@ -63,12 +69,14 @@ fn run(arguments: &Arguments) -> Result<ExitCode> {
     // In a run, the trial finds its own gate unmet, and can say why.
     let gated_out = if arguments.list || arguments.ignored { harness.gated_out(&cases)? } else { Vec::new() };
 
-    let trials = cases.into_iter().map(|case| {
-        let (harness, is_gated_out) = (Arc::clone(&harness), gated_out.contains(&case.family));
-        Trial::ignorable_test(case.id.to_string(), move || harness.trial(&case))
-            .with_ignored_flag(is_gated_out)
-    });
-    let conclusion = libtest_mimic::run(arguments, trials.collect());
+    let mut trials = Vec::new();
+    for case in cases {
+        let is_gated_out = gated_out.contains(&case.family);
+        let harness = Arc::clone(&harness);
+        let trial = Trial::ignorable_test(case.id.to_string(), move || harness.run_trial(&case));
+        trials.push(trial.with_ignored_flag(is_gated_out));
+    }
+    let conclusion = libtest_mimic::run(arguments, trials);
     if let Some(signal) = signals::interruption() {
         return Ok(exit::on_signal(signal).into());
     }
@@ -82,6 +90,7 @@ fn run(arguments: &Arguments) -> Result<ExitCode> {
 }
 
 impl Harness {
+    /// The families of these tests that have an unmet gate.
     fn gated_out(&self, cases: &[TestCase]) -> Result<Vec<FamilyId>> {
         let mut families: Vec<FamilyId> = cases.iter().map(|case| case.family).collect();
         families.dedup();
@@ -91,31 +100,36 @@ impl Harness {
         })
     }
 
-    fn trial(&self, case: &TestCase) -> Result<Completion, Failed> {
+    fn run_trial(&self, case: &TestCase) -> Result<Completion, Failed> {
         signals::check()?;
-        let locks = self.locks();
+        let locks = self.lock_folder();
         let _turn = self.wait_for_turn(case.family).context(|| format!("cannot lock {}", locks.display()))?;
         let scratch = RunDirectory::create(&self.host)?;
         let path = scratch.path().join("report.json");
         let ended = self.command(case, &path)?.run().context(|| "cannot start tripline")?;
         if !ended.status.success() {
-            let said = String::from_utf8_lossy(&ended.stderr);
-            return Err(format!("{said}tripline ended with {}", ended.status).into());
+            let stderr = String::from_utf8_lossy(&ended.stderr);
+            return Err(format!("{stderr}tripline ended with {}", ended.status).into());
         }
         let report = report::read(&path)?;
         let test = report.tests.iter().find(|test| test.id == *case.id).ok_or("the test did not run")?;
-        let reason = crate::base::text::one_line(test.reason.as_deref().unwrap_or("no reason given"));
+        self.completion(test)
+    }
+
+    /// What to tell libtest of a test whose run succeeded.
+    fn completion(&self, test: &TestResult) -> Result<Completion, Failed> {
+        let reason = one_line(test.reason.as_deref().unwrap_or("no reason given"));
         match test.status {
             Status::Pass => {
                 for part in &test.partial_skips {
-                    remark(format_args!("note: a part was skipped: {}", crate::base::text::one_line(part)));
+                    remark(format_args!("note: a part was skipped: {}", one_line(part)));
                 }
                 Ok(Completion::Completed)
             }
             // nextest runs a gated trial only when told to.
             Status::Skip if self.is_nextest_trial && test.placement.is_none() => Err(reason.into()),
             Status::Skip if self.is_nextest_trial => {
-                super::remark(format_args!("skipped, though nextest can only show a pass: {reason}"));
+                remark(format_args!("skipped, though nextest can only show a pass: {reason}"));
                 Ok(Completion::Completed)
             }
             Status::Skip => Ok(Completion::ignored_with(reason)),
@@ -126,32 +140,42 @@ impl Harness {
     fn command(&self, case: &TestCase, report: &Path) -> Result<duct::Expression> {
         let family = format!("--family={}", self.registry.families[case.family].name);
         let mut flags = vec![family.into(), "--json".into(), report.into()];
-        flags.extend(self.shows_output.then(|| "--no-capture".into()));
+        if self.shows_output {
+            flags.push("--no-capture".into());
+        }
         flags.extend(["--".into(), case.id.to_string().into()]);
-        let command =
-            TetheredRun { flags, ..TetheredRun::default() }.command(&self.host.exe)?.dir(&self.registry.root);
+        let command = TetheredRun::new(flags).command(&self.host.exe)?.dir(&self.registry.root);
         // One summary for each trial would bury the step's own.
         let command = command.env_remove("GITHUB_STEP_SUMMARY");
         Ok(if self.shows_output { command } else { command.stdout_null().stderr_capture() })
     }
 
-    /// In the target directory, so that every process of a run finds it and no guard minds it.
-    fn locks(&self) -> PathBuf {
+    /// The folder lies in the target directory, so that every process of a run finds it and no guard minds it.
+    fn lock_folder(&self) -> PathBuf {
         let project = Digest::default().text(&self.registry.path.to_string_lossy()).finish();
         self.host.exe.with_file_name("tripline-locks").join(project)
     }
 
     /// Returns the locks to hold while a test of this family runs: `parallel` and `jobs`, across processes.
     fn wait_for_turn(&self, id: FamilyId) -> io::Result<(File, Option<File>)> {
-        let (family, locks) = (&self.registry.families[id], self.locks());
+        let family = &self.registry.families[id];
+        let locks = self.lock_folder();
         fs::create_dir_all(&locks)?;
-        let slot = family.jobs.map(|jobs| wait_for_slot(&locks, id, jobs)).transpose()?;
+        let slot = match family.jobs {
+            Some(jobs) => Some(wait_for_slot(&locks, id, jobs)?),
+            None => None,
+        };
         let all = File::create(locks.join("all"))?;
-        if family.parallel { all.lock_shared() } else { all.lock() }?;
+        if family.parallel {
+            all.lock_shared()?;
+        } else {
+            all.lock()?;
+        }
         Ok((all, slot))
     }
 }
 
+/// Locks one of the family's `slots` files, as soon as one is free.
 fn wait_for_slot(locks: &Path, family: FamilyId, slots: usize) -> io::Result<File> {
     loop {
         for slot in 0..slots {

@@ -1,26 +1,32 @@
-//! The commands by which tripline starts parts of itself. They are no interface.
+//! The commands by which tripline starts parts of itself. They are hidden, and may change in any release.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::Parser;
 
-use super::print;
+use super::{dispatch, parse, print};
 use crate::base::error::{Context, Result, exit};
 use crate::base::host::Host;
-use crate::guards::shims;
+use crate::guards::{culprit, shims};
 use crate::model::Tool;
-use crate::project::tethered_run::{self, TetheredRun};
+use crate::project::TetheredRun;
 use crate::sessions::{self, labs};
 use crate::sys::{held_line, signals, tether};
+use crate::worker;
 
 #[derive(clap::Parser)]
 enum InternalCommand {
+    /// Run jobs for the process that started this one
     #[command(name = "__worker")]
     Worker,
-    #[command(name = tethered_run::COMMAND)]
+    /// Run `tripline test` for the hook or the harness
+    #[command(name = TetheredRun::COMMAND)]
     Test(TetheredRun),
+    /// Run a `before` or `after`, and hold what it leaves running
     #[command(name = held_line::COMMAND)]
     Hold { line: String },
+    /// Commit the violations of a control, against decoys
     #[command(name = "__violate")]
     Violate {
         decoys: PathBuf,
@@ -31,8 +37,10 @@ enum InternalCommand {
         #[arg(long)]
         by_name: bool,
     },
+    /// Pass requests on to a stand-in session, and record them
     #[command(name = "__relay")]
     Relay { socket: PathBuf, state: PathBuf },
+    /// Start or finish the labs of one test
     #[command(name = "__labs")]
     Labs {
         action: String,
@@ -43,38 +51,48 @@ enum InternalCommand {
 }
 
 pub fn run() -> Result<u8> {
-    // These words are another program's, and no parser of ours may read them.
+    // The words after these two commands are another program's, and no parser of ours may read them.
     let mut words = std::env::args_os().skip(1);
-    match (words.next(), words.next()) {
-        (Some(first), Some(script)) if first == shims::COMMAND => {
-            return shims::run(script.as_ref(), words.collect());
+    let command = words.next().unwrap_or_default();
+    if let Some(program) = words.next() {
+        if command == shims::COMMAND {
+            return shims::run(program.as_ref(), words.collect());
         }
-        (Some(first), Some(program)) if first == tether::COMMAND => return tether::run(program, words),
-        _ => {}
+        if command == tether::COMMAND {
+            return tether::run(program, words);
+        }
     }
     match InternalCommand::parse() {
         InternalCommand::Relay { socket, state } => {
-            sessions::relay(&socket, &state).map(|()| exit::PASSED).context(|| "the stand-in's relay failed")
+            sessions::relay(&socket, &state).context(|| "the stand-in's relay failed")?;
+            Ok(exit::PASSED)
         }
-        InternalCommand::Test(run) => run.run(),
+        InternalCommand::Test(run) => run_tethered(run),
         InternalCommand::Hold { line } => {
             signals::listen()?;
-            held_line::hold(&line).map(|()| exit::PASSED).context(|| "cannot run /bin/sh")
+            held_line::hold(&line).context(|| "cannot run /bin/sh")?;
+            Ok(exit::PASSED)
         }
-        InternalCommand::Worker => Ok(crate::worker::main()),
+        InternalCommand::Worker => Ok(worker::main()),
         InternalCommand::Violate { decoys, port, signal, by_name } => {
-            Ok(crate::guards::culprit::run(&decoys, port, signal, by_name))
+            Ok(culprit::run(&decoys, port, signal, by_name))
         }
         InternalCommand::Labs { action, tools, in_pane } if action == "start" => {
-            answer(labs::start(&Host::read()?, &tools, in_pane))
+            answer_worker(labs::start(&Host::read()?, &tools, in_pane))
         }
-        InternalCommand::Labs { tools, .. } => answer(labs::finish(&Host::read()?, &tools)),
+        InternalCommand::Labs { tools, .. } => answer_worker(labs::finish(&Host::read()?, &tools)),
     }
 }
 
-fn answer(result: Result<impl serde::Serialize>) -> Result<u8> {
-    print(
-        serde_json::to_vec(&result.map_err(|error| error.to_string()))
-            .context(|| "cannot answer the worker")?,
-    )
+fn run_tethered(run: TetheredRun) -> Result<u8> {
+    let _lock = run.attach()?;
+    let mut words: Vec<OsString> = vec!["tripline".into(), "test".into()];
+    words.extend(run.flags);
+    dispatch(parse(words), run.pushed_from)
+}
+
+/// The worker reads the result, or the error, as JSON from standard output.
+fn answer_worker(result: Result<impl serde::Serialize>) -> Result<u8> {
+    let answer = result.map_err(|error| error.to_string());
+    print(serde_json::to_vec(&answer).context(|| "cannot answer the worker")?)
 }

@@ -1,16 +1,18 @@
 //! `tripline lab`: lab sessions, by hand or from a test.
 
-use crate::sys::signals;
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use super::{Invoked, print, remark};
+use super::{CommandContext, print};
 use crate::base::error::{Error, ErrorClass, Result, exit};
+use crate::base::host::Host;
 use crate::model::Tool;
+use crate::project::remark;
 use crate::report::wording;
 use crate::sessions::lab::{self, Lab};
 use crate::sys::inheritance::close_inherited_descriptors;
+use crate::sys::signals;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -50,42 +52,56 @@ enum LabAction {
     Teardown { name: String },
 }
 
-pub fn run(Invoked { host, .. }: &Invoked, args: Args) -> Result<u8> {
-    let find = |name: &str| Lab::find(host, args.tool, name);
+pub fn run(context: &CommandContext, args: Args) -> Result<u8> {
+    let host = &context.host;
     match args.action {
-        LabAction::Name { label } => return print(lab::new_name(&label.unwrap_or_default()) + "\n"),
-        LabAction::Provision { name } => {
-            close_inherited_descriptors();
-            signals::listen()?;
-            find(&name)?.provision(host)?;
-        }
-        LabAction::Run { words } => {
-            let mut command = find(&words[0].to_string_lossy())?.command(host, &words[1..])?;
-            let cause = command.exec();
-            return Err(Error::setup(format!("cannot run {}: {cause}", command.get_program().display())));
-        }
-        LabAction::Exec { name, words } => {
-            let mut command = Command::new(&words[0]);
-            for lab in Lab::find_all(host, args.tool, &name)? {
-                lab.lead(host, &mut command)?;
-            }
-            let cause = command.args(&words[1..]).exec();
-            remark(format_args!("error: cannot run {}: {cause}", words[0].display()));
-            return Ok(exit::CANNOT_RUN);
-        }
-        LabAction::Stop { name } => signals::listen().and_then(|()| find(&name)?.stop(host))?,
-        LabAction::Teardown { name } => {
-            signals::listen()?;
-            if let Some(changed) = find(&name)?.teardown(host)? {
-                let summary = format!(
-                    "while the {} lab `{name}` existed, {}",
-                    changed.tool,
-                    wording::session_changes(&changed)
-                );
-                return Err(Error::new(ErrorClass::Tripped, summary).help(
-"the lab is removed; unless you made that change, look for a call that bypasses `tripline lab run`"));
-            }
-        }
+        LabAction::Name { label } => print(lab::new_name(&label.unwrap_or_default()) + "\n"),
+        LabAction::Provision { name } => provision(host, args.tool, &name),
+        LabAction::Run { words } => run_tool(host, args.tool, &words[0].to_string_lossy(), &words[1..]),
+        LabAction::Exec { name, words } => run_command(host, args.tool, &name, &words),
+        LabAction::Stop { name } => stop(host, args.tool, &name),
+        LabAction::Teardown { name } => teardown(host, args.tool, &name),
     }
+}
+
+fn provision(host: &Host, tool: Option<Tool>, name: &str) -> Result<u8> {
+    // The lab's server outlives this command, and must hold none of the caller's pipes open.
+    close_inherited_descriptors();
+    signals::listen()?;
+    Lab::find(host, tool, name)?.provision(host)?;
     Ok(exit::PASSED)
+}
+
+/// Replaces this process by herdr or tmux, and so returns only if that fails.
+fn run_tool(host: &Host, tool: Option<Tool>, name: &str, tool_args: &[OsString]) -> Result<u8> {
+    let mut command = Lab::find(host, tool, name)?.command(host, tool_args)?;
+    let cause = command.exec();
+    Err(Error::setup(format!("cannot run {}: {cause}", command.get_program().display())))
+}
+
+/// Replaces this process by the command, and so returns only if that fails.
+fn run_command(host: &Host, tool: Option<Tool>, name: &str, words: &[OsString]) -> Result<u8> {
+    let mut command = Command::new(&words[0]);
+    for lab in Lab::find_all(host, tool, name)? {
+        lab.lead(host, &mut command)?;
+    }
+    let cause = command.args(&words[1..]).exec();
+    remark(format_args!("error: cannot run {}: {cause}", words[0].display()));
+    Ok(exit::CANNOT_RUN)
+}
+
+fn stop(host: &Host, tool: Option<Tool>, name: &str) -> Result<u8> {
+    signals::listen()?;
+    Lab::find(host, tool, name)?.stop(host)?;
+    Ok(exit::PASSED)
+}
+
+fn teardown(host: &Host, tool: Option<Tool>, name: &str) -> Result<u8> {
+    signals::listen()?;
+    let Some(changed) = Lab::find(host, tool, name)?.teardown(host)? else { return Ok(exit::PASSED) };
+    let changes = wording::session_changes(&changed);
+    let summary = format!("while the {} lab `{name}` existed, {changes}", changed.tool);
+    Err(Error::new(ErrorClass::Tripped, summary).help(
+        "the lab is removed; unless you made that change, look for a call that bypasses `tripline lab run`",
+    ))
 }

@@ -7,7 +7,7 @@ use crate::config::Registry;
 use crate::engine::RunOptions;
 use crate::kinds::{BuildOptions, Discovered};
 use crate::model::FamilyId;
-use crate::project::Project;
+use crate::project::{Project, remark};
 use crate::select::timings::Timings;
 use crate::select::{self, Selection};
 
@@ -25,14 +25,14 @@ pub struct Args {
     list_lanes: bool,
     /// Print --list-lanes as a CI matrix: json or github
     #[arg(long, requires = "list_lanes", hide_possible_values = true)]
-    format: Option<Format>,
+    format: Option<LanesFormat>,
     /// Check that each test has one family, and each family one lane
     #[arg(long)]
     check_coverage: bool,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
+enum LanesFormat {
     Text,
     Json,
     Github,
@@ -44,6 +44,7 @@ impl Args {
     }
 }
 
+/// Prints what the flags ask for. Tests are built and listed only if the answer depends on them.
 pub fn run(
     host: &Host,
     registry: &Registry,
@@ -57,26 +58,30 @@ pub fn run(
         let found = project.discover(families, build);
         project.close(found)
     };
-    let all: Vec<FamilyId> = (0..registry.families.len()).collect();
+    let all_families: Vec<FamilyId> = (0..registry.families.len()).collect();
     if args.list_families {
         return print(lines(registry.families.iter().map(|family| &family.name)));
     }
     if args.list_lanes {
-        let matrix = match args.format {
-            None | Some(Format::Text) => return print(lines(select::lane_names(registry).iter())),
-            Some(Format::Json) => select::matrix_json,
-            Some(Format::Github) => select::matrix_github,
+        let render_matrix = match args.format {
+            None | Some(LanesFormat::Text) => return print(lines(select::lane_names(registry).iter())),
+            Some(LanesFormat::Json) => select::matrix_json,
+            Some(LanesFormat::Github) => select::matrix_github,
         };
-        return print(matrix(registry, &discover(&all, build)?.cases, &Timings::load(registry)?)?);
+        let found = discover(&all_families, build)?;
+        return print(render_matrix(registry, &found.cases, &Timings::load(registry)?)?);
     }
     let timings = Timings::load(registry)?;
     if args.check_coverage {
-        let found = discover(&all, &BuildOptions { whole_workspace: true, ..build.clone() })?;
+        let found = discover(&all_families, &BuildOptions { whole_workspace: true, ..build.clone() })?;
         return print(select::check_coverage(registry, &found, &timings)?);
     }
     let build = BuildOptions { focus: selection.focus(registry), ..build.clone() };
-    let mut plan = selection.plan(registry, discover(&selection.families(), &build)?.cases, &timings)?;
-    plan.notices.iter().for_each(super::remark);
+    let found = discover(&selection.families(), &build)?;
+    let mut plan = selection.plan(registry, found.cases, &timings)?;
+    for notice in &plan.notices {
+        remark(notice);
+    }
     plan.tests.sort_by(|a, b| a.id.cmp(&b.id));
     print(lines(plan.tests.iter().map(|case| &case.id)))
 }

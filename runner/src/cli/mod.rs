@@ -1,14 +1,25 @@
-//! Arguments, wiring and exit codes. Each command has a file with its `Args` and its `run`.
+//! The command line: arguments, printing and exit codes.
+//!
+//! [`main`] parses the words and calls one command. Each command has a file with its `Args` and a `run` that returns
+//! the exit code; the work itself is done in the folders below this one. A `///` comment on an argument is its text in
+//! `--help`. `internal` has the hidden commands by which tripline starts parts of itself, and `harness` is the entry
+//! point for a Cargo test target.
 
+mod context;
+mod diagnose;
+mod doctor;
 mod exec;
+mod explain;
 #[cfg(feature = "harness")]
 pub mod harness;
 mod hook;
+mod init;
 mod internal;
 mod lab;
 mod listing;
 mod merge;
-pub mod runner_args;
+mod prove;
+mod runner_args;
 mod schema;
 mod select;
 mod terminal_loan;
@@ -16,25 +27,25 @@ mod test;
 mod tips;
 
 use std::ffi::OsString;
-use std::io::{IsTerminal, Write};
+use std::io::{ErrorKind, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::base::error::{Result, exit};
+use self::context::CommandContext;
+use self::runner_args::OneTestArgs;
+use crate::base::error::{Error, Result, exit};
 use crate::base::host::Host;
 use crate::base::log;
-use crate::diagnose::{self, doctor, explain, prove};
-use crate::init;
-use crate::project;
+use crate::project::remark;
 use crate::report::Outputs;
 use crate::sys::signals;
 
 /// Run each test in its own sandbox, and block and name what still gets out
 #[derive(Parser)]
 #[command(name = "tripline", bin_name = "tripline", version, max_term_width = 110)]
-pub struct Cli {
+struct Cli {
     #[command(subcommand)]
     command: Command,
     /// The registry [default: the nearest families.toml]
@@ -49,9 +60,9 @@ enum Command {
     /// Run any command, or a shell, in a guarded sandbox
     Exec(exec::Args),
     /// Say where and how a test runs
-    Explain(project::TestArgs),
+    Explain(OneTestArgs),
     /// Find the variable or layer that a test's verdict hangs on
-    Diagnose(project::TestArgs),
+    Diagnose(OneTestArgs),
     /// Find out whether a family may run in parallel
     Prove(prove::Args),
     /// Show this host's layers, and try each of them
@@ -70,24 +81,17 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-/// What every command starts from.
-pub struct Invoked {
-    pub host: Host,
-    /// The value of `--registry`.
-    pub registry: Option<PathBuf>,
-}
-
 pub fn main() -> ExitCode {
-    let is_internal =
-        std::env::args_os().nth(1).is_some_and(|word| word.as_encoded_bytes().starts_with(b"__"));
-    let ended =
-        if is_internal { internal::run() } else { dispatch(parse(std::env::args_os().collect()), None) };
-    let code = ended.map_err(signals::blame).unwrap_or_else(|error| {
-        remark(format_args!("error: {error}"));
-        error.code()
-    });
-    let code =
-        if code == exit::PASSED { signals::interruption().map_or(code, exit::on_signal) } else { code };
+    let words: Vec<OsString> = std::env::args_os().collect();
+    let is_internal = words.get(1).is_some_and(|word| word.as_encoded_bytes().starts_with(b"__"));
+    let ended = if is_internal { internal::run() } else { dispatch(parse(words), None) };
+    let mut code = ended.unwrap_or_else(print_error);
+    // A command that was interrupted must not look as if it had succeeded.
+    if code == exit::PASSED
+        && let Some(signal) = signals::interruption()
+    {
+        code = exit::on_signal(signal);
+    }
     // A shell leaves its loop only if the command died of the Ctrl-C.
     if code == exit::on_signal(libc::SIGINT) && std::io::stderr().is_terminal() {
         let _ = signal_hook::low_level::emulate_default_handler(libc::SIGINT);
@@ -95,51 +99,66 @@ pub fn main() -> ExitCode {
     ExitCode::from(code)
 }
 
-pub fn parse(words: Vec<OsString>) -> Cli {
+/// Prints the error that ended a command, and returns its exit code.
+fn print_error(error: Error) -> u8 {
+    let error = signals::blame(error);
+    remark(format_args!("error: {error}"));
+    error.code()
+}
+
+/// Ends the process if the words are refused, or ask for help.
+fn parse(words: Vec<OsString>) -> Cli {
     let is_test = words.iter().any(|word| word == "test");
-    Cli::try_parse_from(runner_args::spelled_for_parser(words)).unwrap_or_else(|mut error| {
-        if error.use_stderr() {
-            discard_reports_of_refused_line();
-        }
-        if is_test {
-            tips::add_to(&mut error);
-        }
-        error.exit()
-    })
+    let mut error = match Cli::try_parse_from(runner_args::spelled_for_parser(words)) {
+        Ok(cli) => return cli,
+        Err(error) => error,
+    };
+    // For clap, --help and --version are errors too, which go to standard output.
+    if error.use_stderr() {
+        discard_reports_of_refused_line();
+    }
+    if is_test {
+        tips::add_to(&mut error);
+    }
+    error.exit()
 }
 
 /// An old report must not pass for that of a command whose arguments were refused.
 fn discard_reports_of_refused_line() {
-    let (outputs, others) = Outputs::split_off(std::env::args_os().skip(1), Path::new(""));
-    let writes_reports = match others.iter().find_map(|word| Cli::command().find_subcommand(word).cloned()) {
+    let (outputs, other_words) = Outputs::split_off(std::env::args_os().skip(1), Path::new(""));
+    let parser = Cli::command();
+    let Some(command) = other_words.iter().find_map(|word| parser.find_subcommand(word)) else { return };
+    let writes_reports = match command.get_name() {
+        "test" | "merge" => true,
         // Without `--`, the flags may be those of the program that was to run.
-        Some(command) if command.get_name() == "exec" => others.iter().any(|word| word == "--"),
-        Some(command) => ["test", "merge"].contains(&command.get_name()),
-        None => false,
+        "exec" => other_words.iter().any(|word| word == "--"),
+        _ => false,
     };
     if writes_reports {
-        outputs.discard_old(&Vec::from_iter(others.into_iter().map(PathBuf::from)));
+        let possible_inputs: Vec<PathBuf> = other_words.into_iter().map(PathBuf::from).collect();
+        outputs.discard_old(&possible_inputs);
     }
 }
 
-pub fn dispatch(cli: Cli, pushed_from: Option<PathBuf>) -> Result<u8> {
+/// Runs the command. `pushed_from` is the developer's work tree, if this is the hook's run in a checkout.
+fn dispatch(cli: Cli, pushed_from: Option<PathBuf>) -> Result<u8> {
     // `lab` becomes other programs, which must inherit no handler's traces. `merge` may wait for its input.
     if !matches!(cli.command, Command::Lab(_) | Command::Merge(_)) {
         signals::listen()?;
     }
     log::start()?;
-    let invoked = Invoked { host: Host { pushed_from, ..Host::read()? }, registry: cli.registry };
+    let context = CommandContext { host: Host { pushed_from, ..Host::read()? }, registry: cli.registry };
     match cli.command {
-        Command::Test(args) => test::run(&invoked, *args),
-        Command::Exec(args) => exec::run(&invoked, args),
-        Command::Explain(args) => explain::run(&invoked, args),
-        Command::Diagnose(args) => diagnose::run(&invoked, args),
-        Command::Prove(args) => prove::run(&invoked, args),
-        Command::Doctor => doctor::run(&invoked),
-        Command::Merge(args) => merge::run(&invoked, args),
-        Command::Lab(args) => lab::run(&invoked, args),
-        Command::Init => init::run(&invoked),
-        Command::Hook(args) => hook::run(&invoked, args),
+        Command::Test(args) => test::run(&context, *args),
+        Command::Exec(args) => exec::run(&context, args),
+        Command::Explain(args) => explain::run(&context, args),
+        Command::Diagnose(args) => diagnose::run(&context, args),
+        Command::Prove(args) => prove::run(&context, args),
+        Command::Doctor => doctor::run(&context),
+        Command::Merge(args) => merge::run(&context, args),
+        Command::Lab(args) => lab::run(&context, args),
+        Command::Init => init::run(&context),
+        Command::Hook(args) => hook::run(&context, args),
         Command::Schema(args) => schema::run(args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -149,18 +168,14 @@ pub fn dispatch(cli: Cli, pushed_from: Option<PathBuf>) -> Result<u8> {
     }
 }
 
-/// Writes a command's result to standard output. A reader that has gone, like `head`, is no error.
-pub fn print(text: impl AsRef<[u8]>) -> Result<u8> {
+/// Writes a command's result to standard output, and returns the exit code for success. A reader that has gone, as
+/// `head` does, is no error.
+fn print(text: impl AsRef<[u8]>) -> Result<u8> {
     let mut stdout = std::io::stdout().lock();
     match stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()) {
-        Err(cause) if cause.kind() != std::io::ErrorKind::BrokenPipe => {
-            Err(crate::base::error::Error::setup(format!("cannot write to standard output: {cause}")))
+        Err(cause) if cause.kind() != ErrorKind::BrokenPipe => {
+            Err(Error::setup(format!("cannot write to standard output: {cause}")))
         }
         _ => Ok(exit::PASSED),
     }
-}
-
-/// Writes a line to standard error, which may be closed.
-pub fn remark(line: impl std::fmt::Display) {
-    let _ = writeln!(std::io::stderr(), "{line}");
 }

@@ -4,9 +4,10 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use crate::config::FamilyFlags;
-use crate::kinds::parse_file_test_id;
+use crate::kinds::{BuildOptions, parse_file_test_id};
 use crate::model::variables::NameSet;
 
+/// The flag that carries one of the runner's words through the parser.
 const HIDDEN_FLAG: &str = "runner-arg";
 /// The commands in which flags after `--` are the runner's.
 const COMMANDS: [&str; 3] = ["test", "explain", "diagnose"];
@@ -14,7 +15,7 @@ const COMMANDS: [&str; 3] = ["test", "explain", "diagnose"];
 #[derive(clap::Args, Default)]
 pub struct VariableArgs {
     /// Pass or set a variable, for this run
-    #[arg(long = "env", value_name = "NAME[=VALUE]", value_parser = variable)]
+    #[arg(long = "env", value_name = "NAME[=VALUE]", value_parser = parse_variable)]
     variables: Vec<(String, Option<String>)>,
 }
 
@@ -26,15 +27,27 @@ pub struct RunnerArgs {
     pub flags: Vec<String>,
 }
 
-fn variable(typed: &str) -> Result<(String, Option<String>), String> {
-    match typed.split_once('=') {
-        _ if typed.is_empty() || typed.starts_with('=') => Err("the variable has no name".to_owned()),
-        Some((name, value)) => Ok((name.to_owned(), Some(value.to_owned()))),
-        None => match NameSet::new(&[typed.to_owned()]) {
-            Ok(_) => Ok((typed.to_owned(), None)),
-            Err(cause) => Err(cause.to_string()),
-        },
+/// The arguments of a command about one test.
+#[derive(clap::Args)]
+pub struct OneTestArgs {
+    /// A test's id, its file, or a part of its id
+    pub test: String,
+    #[command(flatten)]
+    pub runner: RunnerArgs,
+    #[command(flatten)]
+    pub build: BuildOptions,
+}
+
+/// Reads `NAME=VALUE`, or a `NAME` that may be a glob.
+fn parse_variable(typed: &str) -> Result<(String, Option<String>), String> {
+    if typed.is_empty() || typed.starts_with('=') {
+        return Err("the variable has no name".to_owned());
     }
+    if let Some((name, value)) = typed.split_once('=') {
+        return Ok((name.to_owned(), Some(value.to_owned())));
+    }
+    NameSet::new(&[typed.to_owned()]).map_err(|cause| cause.to_string())?;
+    Ok((typed.to_owned(), None))
 }
 
 impl VariableArgs {
@@ -49,12 +62,16 @@ impl RunnerArgs {
     }
 
     /// The words with which another command gives its tests the same variables.
-    pub fn variable_flags(&self) -> impl Iterator<Item = String> {
-        let spelled = self.env.variables.iter().map(|(name, value)| match value {
-            Some(value) => format!("{name}={value}"),
-            None => name.clone(),
-        });
-        spelled.flat_map(|variable| ["--env".to_owned(), variable])
+    pub fn variable_flags(&self) -> Vec<String> {
+        let mut words = Vec::new();
+        for (name, value) in &self.env.variables {
+            words.push("--env".to_owned());
+            words.push(match value {
+                Some(value) => format!("{name}={value}"),
+                None => name.clone(),
+            });
+        }
+        words
     }
 
     /// Whether the runner may leave tests out by itself, as pytest does for `-m`.
@@ -63,23 +80,40 @@ impl RunnerArgs {
     }
 
     /// Whether the runner is asked to show the tests' output, which it then could not if that were captured.
-    pub fn ask_for_output(&self) -> bool {
-        self.flags.iter().any(|flag| ["-s", "--capture=no", "--nocapture", "--no-capture"].contains(&&**flag))
+    pub fn asks_for_output(&self) -> bool {
+        self.flags
+            .iter()
+            .any(|flag| ["-s", "--capture=no", "--nocapture", "--no-capture"].contains(&flag.as_str()))
     }
 }
 
 /// Spells the runner's words as values of a flag, since the parser would take all words after `--` for names.
-pub fn spelled_for_parser(mut words: Vec<OsString>) -> Vec<OsString> {
-    let is_value = |at: usize| words[at - 1] == "--registry";
-    let command = (1..words.len()).find(|at| !is_value(*at) && !is_flag(&words[*at])).map(|at| &words[at]);
-    if command.is_some_and(|word| COMMANDS.iter().any(|it| word == it))
-        && let Some(at) = words.iter().position(|word| word == "--")
-        && words.get(at + 1).is_some_and(|first| is_flag(first) && !is_test_file(first))
-    {
-        let flags = words.split_off(at).into_iter().skip(1);
-        words.extend(flags.map(|word| OsString::from_iter([format!("--{HIDDEN_FLAG}=").into(), word])));
+pub fn spelled_for_parser(words: Vec<OsString>) -> Vec<OsString> {
+    let Some(separator) = separator_before_runner_flags(&words) else { return words };
+    let mut spelled = words[..separator].to_vec();
+    for word in &words[separator + 1..] {
+        let mut flag = OsString::from(format!("--{HIDDEN_FLAG}="));
+        flag.push(word);
+        spelled.push(flag);
     }
-    words
+    spelled
+}
+
+/// The place of `--`, if what follows it is for the runner. Tests may follow it too, even one named like a flag.
+fn separator_before_runner_flags(words: &[OsString]) -> Option<usize> {
+    let command = command_name(words)?;
+    if !COMMANDS.iter().any(|name| command == name) {
+        return None;
+    }
+    let separator = words.iter().position(|word| word == "--")?;
+    let next = words.get(separator + 1)?;
+    if is_flag(next) && !is_test_file(next) { Some(separator) } else { None }
+}
+
+/// The first word after the program's name that is neither a flag nor the value of `--registry`.
+fn command_name(words: &[OsString]) -> Option<&OsString> {
+    let pair = words.windows(2).find(|pair| pair[0] != "--registry" && !is_flag(&pair[1]))?;
+    Some(&pair[1])
 }
 
 fn is_flag(word: &OsString) -> bool {

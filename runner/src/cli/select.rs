@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::Registry;
+use crate::model::FamilyId;
 use crate::select::{IdExpression, Selection, Shard, TestSelector, changed, last_run};
 
 /// Selectors of one kind add up, and selectors of different kinds narrow each other.
@@ -42,20 +43,24 @@ pub struct SelectArgs {
 impl SelectArgs {
     /// Checks every name, and asks git what changed. Builds and lists no test.
     pub fn resolve(&self, registry: &Registry, host: &Host) -> Result<Selection> {
-        let ids = |names: &[String]| -> Result<Vec<_>> {
-            names.iter().map(|name| registry.family_named(name)).collect()
-        };
-        let named = ids(&self.families)?;
-        let excluded = ids(&self.excluded_families)?;
+        let named = family_ids(registry, &self.families)?;
+        let excluded = family_ids(registry, &self.excluded_families)?;
         let shards = Shard::named(registry, &self.lanes)?;
-        let terms = TestSelector::read_all(&self.names, registry, host)?;
-        let changed =
-            self.changed.then(|| changed::reach(registry, host, self.base.as_deref())).transpose()?;
-        let failed = self.rerun_failed.then(|| last_run::reach(registry, host)).transpose()?;
-        let reaches = changed.into_iter().chain(failed).collect();
-        Ok(Selection::new(registry, &named, &excluded, shards, terms, reaches)
-            .matching(self.expression.clone()))
+        let selectors = TestSelector::read_all(&self.names, registry, host)?;
+        let mut affected = Vec::new();
+        if self.changed {
+            affected.push(changed::reach(registry, host, self.base.as_deref())?);
+        }
+        if self.rerun_failed {
+            affected.push(last_run::reach(registry, host)?);
+        }
+        let selection = Selection::new(registry, &named, &excluded, shards, selectors, affected);
+        Ok(selection.matching(self.expression.clone()))
     }
+}
+
+fn family_ids(registry: &Registry, names: &[String]) -> Result<Vec<FamilyId>> {
+    names.iter().map(|name| registry.family_named(name)).collect()
 }
 
 #[cfg(test)]
@@ -107,7 +112,7 @@ mod tests {
         (folder, Registry { root, ..registry(REGISTRY) }, host)
     }
 
-    /// With the families that were discovered for it.
+    /// Returns the families that the command line makes tripline list, and its plan.
     fn plan(cwd: &str, line: &str) -> Result<(String, Plan)> {
         let (_folder, registry, host) = project(cwd);
         let words = ["test".to_owned()].into_iter().chain(shlex::split(line).unwrap());

@@ -7,24 +7,25 @@ use rustix::termios::{self, Termios};
 use crate::model::{Exit, TestOutcome};
 use crate::sys::process;
 
+/// The terminal, and its settings from before it was lent.
 pub struct TerminalLoan {
     terminal: File,
     settings: Option<Termios>,
 }
 
 impl TerminalLoan {
-    /// `None` unless this process is in the foreground of a terminal.
+    /// Returns `None` unless this process is in the foreground of a terminal.
     pub fn begin() -> Option<Self> {
         let terminal = process::terminal_in_hand()?;
         Some(Self { settings: termios::tcgetattr(&terminal).ok(), terminal })
     }
 
+    /// Takes the terminal back. `borrower` is the outcome of the test that had it, if there is one.
     pub fn end(&self, borrower: Option<&TestOutcome>) {
         let _ = process::give_terminal(&self.terminal, rustix::process::getpgrp());
-        // As a shell does after a command that had no chance to.
-        if !borrower.is_some_and(|it| matches!(it.exit, Some(Exit::Code(_))))
-            && let Some(settings) = &self.settings
-        {
+        // A command that did not exit by itself had no chance to restore the settings. A shell does the same.
+        let exited_by_itself = borrower.is_some_and(|test| matches!(test.exit, Some(Exit::Code(_))));
+        if !exited_by_itself && let Some(settings) = &self.settings {
             let _ = termios::tcsetattr(&self.terminal, termios::OptionalActions::Now, settings);
         }
     }

@@ -2,6 +2,7 @@
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 
+/// Other runners' flags, and the tip for a user who types one of them.
 const TIPS: &[(&[&str], &str)] = &[
     (&["-x", "--exitfirst", "--maxfail", "--max-fail"], "`--fail-fast` starts no more tests after a failure"),
     (&["--no-fail-fast"], "that is the default; `--fail-fast` is the opposite"),
@@ -29,13 +30,12 @@ const TIPS: &[(&[&str], &str)] = &[
     (&["--junitxml", "--junit-xml"], "`--junit FILE` writes that report"),
 ];
 
-/// For an error of `tripline test`.
+/// Adds a tip to the error for an unknown flag of `tripline test`. Other errors stay as they are.
 pub fn add_to(error: &mut clap::Error) {
-    let (ErrorKind::UnknownArgument, Some(ContextValue::String(typed))) =
-        (error.kind(), error.get(ContextKind::InvalidArg).cloned())
-    else {
+    if error.kind() != ErrorKind::UnknownArgument {
         return;
-    };
+    }
+    let Some(ContextValue::String(typed)) = error.get(ContextKind::InvalidArg).cloned() else { return };
     let flag = typed.split_once('=').map_or(&*typed, |(flag, _)| flag);
     let tip = match TIPS.iter().find(|(flags, _)| flags.contains(&flag)) {
         Some((_, tip)) => {

@@ -1,4 +1,6 @@
-//! `tripline explain`: where and how a test runs. It runs no test, and prints no variable's value.
+//! The page of `tripline explain`: where and how a test runs. It runs no test, and shows no variable's value.
+//!
+//! Each fact comes from the code that a real run uses, so the page cannot differ from what a test gets.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -8,12 +10,13 @@ use std::path::Path;
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::base::text::{listed, one_line, shell_word, wrapped};
-use crate::cli::{Invoked, print};
 use crate::config::{Family, Registry};
-use crate::kinds::BuildOptions;
-use crate::model::{Action, Feature, Invocation, Layer, TestCase};
+use crate::confine::Enforcement;
+use crate::engine::FamilySetup;
+use crate::kinds::{self, BuildOptions};
+use crate::model::{Action, Feature, Invocation, Layer, Refusal, TestCase};
 use crate::policy::environment::{LAB_VARIABLES, VariableSource};
-use crate::project::{Project, TestArgs};
+use crate::project::Project;
 use crate::report::wording;
 use crate::select;
 use crate::select::cache::Cache;
@@ -23,115 +26,118 @@ use crate::worker::protocol::Profile;
 const WIDTH: usize = 100;
 const MARGIN: usize = 12;
 
-pub fn run(invoked: &Invoked, args: TestArgs) -> Result<u8> {
-    let (host, registry) = (&invoked.host, invoked.load_registry()?.with_flags(&args.runner.family_flags()));
-    print(Project::consult(host, &registry, |project| explain(project, host, &registry, &args))?.0)
+/// The page for the test that `typed` names.
+pub fn page(host: &Host, registry: &Registry, typed: &str, build: &BuildOptions) -> Result<String> {
+    Project::consult(host, registry, |project| write_page(project, typed, build))
 }
 
-fn explain(project: &mut Project, host: &Host, registry: &Registry, args: &TestArgs) -> Result<Page> {
-    let case = project.find_test(&args.test, &args.build, None)?;
+fn write_page(project: &mut Project, typed: &str, build: &BuildOptions) -> Result<String> {
+    let registry = project.registry;
+    let case = project.find_test(typed, build, None)?;
     let family = &registry.families[case.family];
     let mut page = Page::default();
     page.line("Test", &case.id);
-    page.line("Family", &format!("{}: {}", family.name, crate::kinds::membership(registry, &case)));
-    page.line("Lane", &lane(project, registry, &case, &args.build)?);
-    let timeout =
-        family.timeout.map_or("none".to_owned(), |limit| humantime::format_duration(limit).to_string());
-    page.line(
-        "Runs",
-        &format!("{}; timeout {timeout}", if family.parallel { "beside other tests" } else { "alone" }),
-    );
-    let gates = family.gates().into_iter().map(|gate| match project.engine.gate_fault(case.family, &gate) {
-        Ok(None) => Ok(format!("{gate}: met")),
-        Ok(Some(fault)) => {
-            Ok(format!("{gate}: NOT MET, so the test is skipped: {}", project.wording.gate_fault(&fault)))
-        }
-        Err(failure) => Err(project.wording.error(failure)),
-    });
-    page.lines("Gates", gates.collect::<Result<Vec<_>>>()?);
-    page.command(family, &case);
+    page.line("Family", &format!("{}: {}", family.name, kinds::membership(registry, &case)));
+    page.line("Lane", &lane(project, &case, build)?);
+    page.line("Runs", &schedule(family));
+    page.lines("Gates", gates(project, &case)?);
+    page.labs(family);
+    page.steps(family, &case);
 
     let setup = project.engine.setup(case.family)?;
     let (granted, refusals) = project.engine.probe(&setup.wanted)?;
-    let layers = (Layer::USUAL | family.layers).into_iter().map(|layer| {
-        match Feature::Layer(layer).refusal_among(&refusals) {
-            _ if granted.layers.contains(layer) => format!("{layer}: in force"),
-            Some(why) => format!("{layer}: missing ({})", wording::refusal(why)),
-            None => format!("{layer}: switched off by the family"),
-        }
-    });
-    page.lines("Layers", layers);
-    if !granted.observes() {
-        let tools = setup
-            .profile
-            .shims
-            .iter()
-            .map(|shim| format!("{}: first on PATH, refuses calls to a live session", shim.tool));
-        page.lines("Shims", tools);
-    }
-    let no_checkout = project.engine.no_checkout()?;
-    page.lines("May write", project.wording.writable(setup.policy(), granted, no_checkout.as_ref()));
-    page.lines("May reach", wording::reachable(setup.policy(), granted));
-    page.lines("Hidden", project.wording.hidden(setup.policy(), granted));
-    let shared: Vec<String> = setup.profile.home.link_targets().map(|it| project.wording.path(it)).collect();
-    if !shared.is_empty() {
-        page.lines("Shared", shared);
-    }
+    page.lines("Layers", layers(family, granted, &refusals));
+    page.access(project, &setup, granted)?;
     if !family.expect_trip.is_empty() {
         page.line("Must trip", &listed(&family.expect_trip));
     }
-    if let Ok(mut cache) = Cache::open(host, registry) {
-        // A forked test depends on which files are loaded with it, so take a run of its whole family.
-        let cases = match case.server {
-            Some(_) => project.discover(&[case.family], &args.build)?.cases,
-            None => Vec::new(),
-        };
-        let as_in_family = cases.iter().find(|other| other.id == case.id).unwrap_or(&case);
-        let forecast = project.engine.forecast(&mut cache, as_in_family, &cases, granted)?;
-        page.lines("Cached", project.wording.forecast(&forecast));
-    }
-    page.variables(host, &setup.profile, &case);
-    Ok(page)
+    page.cache_forecast(project, &case, build, granted)?;
+    page.variables(project.host, &setup.profile, &case);
+    Ok(page.text)
 }
 
-/// A shard depends on all the tests of its lane.
-fn lane(project: &mut Project, registry: &Registry, case: &TestCase, build: &BuildOptions) -> Result<String> {
-    let mut cases = vec![case.clone()];
-    if let Some(lane) =
-        registry.lanes.iter().find(|lane| lane.shards > 1 && lane.families.contains(&case.family))
-    {
-        cases = project.discover(&lane.families, build)?.cases;
-    }
+fn lane(project: &mut Project, case: &TestCase, build: &BuildOptions) -> Result<String> {
+    let registry = project.registry;
+    let sharded = registry.lanes.iter().find(|lane| lane.shards > 1 && lane.families.contains(&case.family));
+    let cases = match sharded {
+        // A test's shard depends on all the tests of its lane.
+        Some(lane) => project.discover(&lane.families, build)?.cases,
+        None => vec![case.clone()],
+    };
     Ok(match select::shard_of(registry, &cases, &Timings::load(registry)?, &case.id) {
         Some((name, why)) => format!("{name}: {why}"),
         None => "none: no lane holds its family".to_owned(),
     })
 }
 
-/// The words that start a test, as a shell would take them.
-pub fn command_line(invocation: &Invocation) -> String {
-    let first = crate::kinds::first_words(invocation).unwrap_or_else(|_| vec![invocation.program.clone()]);
-    let words =
-        first.iter().chain(&invocation.args).map(|word| shell_word(&word.to_string_lossy()).into_owned());
-    words.collect::<Vec<_>>().join(" ")
+fn schedule(family: &Family) -> String {
+    let how = if family.parallel { "beside other tests" } else { "alone" };
+    match family.timeout {
+        Some(limit) => format!("{how}; timeout {}", humantime::format_duration(limit)),
+        None => format!("{how}; timeout none"),
+    }
 }
 
+fn gates(project: &mut Project, case: &TestCase) -> Result<Vec<String>> {
+    let mut lines = Vec::new();
+    for gate in project.registry.families[case.family].gates() {
+        match project.engine.gate_fault(case.family, &gate) {
+            Ok(None) => lines.push(format!("{gate}: met")),
+            Ok(Some(fault)) => {
+                let why = project.wording.gate_fault(&fault);
+                lines.push(format!("{gate}: NOT MET, so the test is skipped: {why}"));
+            }
+            Err(failure) => return Err(project.wording.error(failure)),
+        }
+    }
+    Ok(lines)
+}
+
+fn layers(family: &Family, granted: Enforcement, refusals: &[Refusal]) -> Vec<String> {
+    let mut lines = Vec::new();
+    for layer in Layer::USUAL | family.layers {
+        if granted.layers.contains(layer) {
+            lines.push(format!("{layer}: in force"));
+        } else if let Some(refusal) = Feature::Layer(layer).refusal_among(refusals) {
+            lines.push(format!("{layer}: missing ({})", wording::refusal(refusal)));
+        } else {
+            lines.push(format!("{layer}: switched off by the family"));
+        }
+    }
+    lines
+}
+
+/// The words that start a test, as a shell would take them.
+pub fn command_line(invocation: &Invocation) -> String {
+    let first = kinds::first_words(invocation).unwrap_or_else(|_| vec![invocation.program.clone()]);
+    let mut words = Vec::new();
+    for word in first.iter().chain(&invocation.args) {
+        words.push(shell_word(&word.to_string_lossy()).into_owned());
+    }
+    words.join(" ")
+}
+
+/// Lines of text, with labels in the margin.
 #[derive(Default)]
-struct Page(String);
+struct Page {
+    text: String,
+}
 
 impl Page {
-    fn command(&mut self, family: &Family, case: &TestCase) {
-        let lab = |tool| {
-            format!(
-                "{tool}: a stand-in default session, and a lab{}",
-                if family.in_pane { "; starts as if in a pane of the stand-in" } else { "" }
-            )
-        };
-        if !family.labs.is_empty() {
-            self.lines("Labs", family.labs.iter().map(lab));
+    fn labs(&mut self, family: &Family) {
+        if family.labs.is_empty() {
+            return;
         }
-        family.before.iter().for_each(|line| self.line("Before", line));
-        family.setup.iter().for_each(|line| self.line("Setup", line));
+        let pane = if family.in_pane { "; starts as if in a pane of the stand-in" } else { "" };
+        let labs =
+            family.labs.iter().map(|tool| format!("{tool}: a stand-in default session, and a lab{pane}"));
+        self.lines("Labs", labs);
+    }
+
+    /// The test's command, and what runs around it, in their order.
+    fn steps(&mut self, family: &Family, case: &TestCase) {
+        self.line_if_set("Before", family.before.as_deref());
+        self.line_if_set("Setup", family.setup.as_deref());
         match &case.action {
             Action::Run(invocation, _) => {
                 self.line("Command", &command_line(invocation));
@@ -140,8 +146,49 @@ impl Page {
             Action::Ignore(reason) => self.line("Command", &format!("none, as it is left out: {reason}")),
             Action::Broken(_) => self.line("Command", "none, as it could not be loaded"),
         }
-        family.teardown.iter().for_each(|line| self.line("Teardown", line));
-        family.after.iter().for_each(|line| self.line("After", line));
+        self.line_if_set("Teardown", family.teardown.as_deref());
+        self.line_if_set("After", family.after.as_deref());
+    }
+
+    /// What the test may write, reach and see.
+    fn access(&mut self, project: &mut Project, setup: &FamilySetup, granted: Enforcement) -> Result<()> {
+        if !granted.observes() {
+            let mut shims = Vec::new();
+            for shim in &setup.profile.shims {
+                shims.push(format!("{}: first on PATH, refuses calls to a live session", shim.tool));
+            }
+            self.lines("Shims", shims);
+        }
+        let no_checkout = project.engine.no_checkout()?;
+        self.lines("May write", project.wording.writable(setup.policy(), granted, no_checkout.as_ref()));
+        self.lines("May reach", wording::reachable(setup.policy(), granted));
+        self.lines("Hidden", project.wording.hidden(setup.policy(), granted));
+        let shared: Vec<String> =
+            setup.profile.home.link_targets().map(|target| project.wording.path(target)).collect();
+        if !shared.is_empty() {
+            self.lines("Shared", shared);
+        }
+        Ok(())
+    }
+
+    /// Whether `--cached` would leave the test out.
+    fn cache_forecast(
+        &mut self,
+        project: &mut Project,
+        case: &TestCase,
+        build: &BuildOptions,
+        granted: Enforcement,
+    ) -> Result<()> {
+        let Ok(mut cache) = Cache::open(project.host, project.registry) else { return Ok(()) };
+        // A forked test depends on which files are loaded with it, so the forecast is for a run of its whole family.
+        let cases = match case.server {
+            Some(_) => project.discover(&[case.family], build)?.cases,
+            None => Vec::new(),
+        };
+        let as_in_family = cases.iter().find(|other| other.id == case.id).unwrap_or(case);
+        let forecast = project.engine.forecast(&mut cache, as_in_family, &cases, granted)?;
+        self.lines("Cached", project.wording.forecast(&forecast));
+        Ok(())
     }
 
     fn variables(&mut self, host: &Host, profile: &Profile, case: &TestCase) {
@@ -169,23 +216,27 @@ impl Page {
     }
 
     fn line(&mut self, label: &str, text: &str) {
-        let _ = writeln!(self.0, "{label:<MARGIN$}{}", one_line(text));
+        let _ = writeln!(self.text, "{label:<MARGIN$}{}", one_line(text));
     }
 
-    fn lines(&mut self, mut label: &str, lines: impl IntoIterator<Item = String>) {
-        for line in lines {
-            self.line(std::mem::take(&mut label), &line);
+    fn line_if_set(&mut self, label: &str, text: Option<&str>) {
+        if let Some(text) = text {
+            self.line(label, text);
         }
-        if !label.is_empty() {
-            self.line(label, "none");
+    }
+
+    /// Only the first line gets the label. Without any line, the page says "none".
+    fn lines(&mut self, label: &str, lines: impl IntoIterator<Item = String>) {
+        let mut lines = lines.into_iter();
+        self.line(label, lines.next().as_deref().unwrap_or("none"));
+        for line in lines {
+            self.line("", &line);
         }
     }
 
     fn names<'a>(&mut self, label: &str, names: impl IntoIterator<Item = &'a OsString>) {
         let names: Vec<_> = names.into_iter().map(|name| name.to_string_lossy()).collect();
-        self.lines(
-            label,
-            wrapped(&names.join(" "), WIDTH - MARGIN).into_iter().filter(|line| !line.is_empty()),
-        );
+        let lines = wrapped(&names.join(" "), WIDTH - MARGIN);
+        self.lines(label, lines.into_iter().filter(|line| !line.is_empty()));
     }
 }

@@ -1,63 +1,71 @@
-//! Finds what a test's verdict hangs on, by running it under one change after another.
+//! Finds what a test's verdict depends on, by running it under one change after another.
+//!
+//! [`search`] gives the order of the experiments. Two rules hold for all of them. A change is tried only if the
+//! layers in force make it harmless. A result counts only if it comes out the same again; if it does not, the test is
+//! flaky, and the search stops.
 
 use std::path::PathBuf;
+
 use strum::VariantArray;
 
 use super::narrow;
 use super::suspects::Suspects;
-pub use super::trial::TrialRunner;
-use super::trial::{TrialResult, Variant};
-use crate::base::error::Result;
+use super::trial::{TrialResult, TrialRunner, Variant};
+use crate::base::error::{Error, Result};
 use crate::base::paths::resolve;
 use crate::model::{Layer, Layers, Mechanism, Status, Tool};
 
-/// How often a verdict must come out the same before anything is concluded from it.
+/// How often the clean verdict must come out the same before anything is concluded from it.
 const REPEATS: usize = 4;
+/// How often a verdict must come out again to be confirmed.
+const CONFIRMATIONS: usize = 2;
 /// Each further cause costs another search.
 const MOST_CAUSES: usize = 4;
 
 #[derive(Debug, PartialEq)]
 pub struct Diagnosis {
-    /// In the environment that `tripline test` gives, or `None` if that varies.
+    /// The verdict in the environment that `tripline test` gives, or `None` if that varies.
     pub clean: Option<Status>,
     pub causes: Vec<Cause>,
-    /// Restoring these would not be harmless on this host.
+    /// What was not tried, as it would not be harmless on this host.
     pub untried: Vec<String>,
 }
 
+/// A change under which the test ends otherwise. A `Status` says how it then ends; without one, it passes.
 #[derive(Debug, PartialEq)]
 pub enum Cause {
-    /// Under the same conditions it ended in both ways.
+    /// Nothing was changed, and the test ended in both ways.
     Flaky(Status, Status),
-    /// With all of these restored, it ends so.
+    /// All of these variables have the caller's values.
     Restored(Vec<String>, Status),
-    /// Without these, which it gets from the caller, it passes.
+    /// These variables, which the test gets from the caller, are withheld.
     Inherited(Vec<String>),
-    /// With these secrets in sight and these paths of the home shared, it ends so.
+    /// These secrets may be read, and these paths of the home are shared.
     Files { read: Vec<PathBuf>, share: Vec<PathBuf>, status: Status },
-    /// Without these layers it passes.
+    /// These layers are off.
     Layers(Layers),
-    /// Observed in this way it passes.
+    /// The observer works in this way.
     ObserveBy(Mechanism),
-    /// With labs of these tools too, and in a pane or not, it ends so.
+    /// The test has labs of these tools too, and starts in a pane or not.
     Labs { tools: Vec<Tool>, in_pane: bool, status: Status },
-    /// Without the shims it passes.
+    /// The shims are off.
     Shims,
-    /// In a new process, and not a fork, it passes.
+    /// The test runs in a new process, and not in a fork.
     Forked,
-    /// In one process with the rest of its file it ends so.
-    Company(Status),
-    /// With the real home it passes.
+    /// The test runs in one process with the rest of its file.
+    WholeFile(Status),
+    /// HOME is the real home.
     EmptyHome,
 }
 
-enum Stop {
+/// Why the search ended early.
+enum SearchStop {
     Flaky(Status, Status),
-    Error(crate::base::error::Error),
+    Error(Error),
 }
 
-impl From<crate::base::error::Error> for Stop {
-    fn from(error: crate::base::error::Error) -> Self {
+impl From<Error> for SearchStop {
+    fn from(error: Error) -> Self {
         Self::Error(error)
     }
 }
@@ -66,101 +74,114 @@ pub fn diagnose(trials: &mut TrialRunner) -> Result<Diagnosis> {
     let mut diagnosis = Diagnosis { clean: None, causes: Vec::new(), untried: Vec::new() };
     match search(trials, &mut diagnosis) {
         Ok(()) => {}
-        Err(Stop::Flaky(first, second)) => diagnosis.causes = vec![Cause::Flaky(first, second)],
-        Err(Stop::Error(error)) => return Err(error),
+        Err(SearchStop::Flaky(first, second)) => diagnosis.causes = vec![Cause::Flaky(first, second)],
+        Err(SearchStop::Error(error)) => return Err(error),
     }
     Ok(diagnosis)
 }
 
-fn search(trials: &mut TrialRunner, diagnosis: &mut Diagnosis) -> Result<(), Stop> {
-    let first = steady(trials, &Variant::default(), REPEATS)?;
-    let (clean, observes) = (first.status, first.layers.contains(Layer::Observer));
-    diagnosis.clean = Some(clean);
-    let Suspects {
-        mut dropped,
-        dangerous,
-        toolchain_homes,
-        folders,
-        inherited,
-        secrets,
-        has_open_network,
-        in_home,
-    } = trials.suspects()?;
-    let may_open = observes && !has_open_network;
-    if observes { &mut dropped } else { &mut diagnosis.untried }.extend(dangerous);
-    if observes && clean != Status::Pass {
-        dropped.extend(toolchain_homes);
+fn search(trials: &mut TrialRunner, diagnosis: &mut Diagnosis) -> Result<(), SearchStop> {
+    let clean = repeat(trials, &Variant::default(), REPEATS)?;
+    diagnosis.clean = Some(clean.status);
+    let suspects = trials.suspects()?;
+
+    try_restoring_variables(trials, &clean, &suspects, diagnosis)?;
+    diagnosis.causes.extend(try_other_processes(trials, clean.status)?);
+    // Labs would mend a test that suffers from a fork too, but only because they mean a new process.
+    if !diagnosis.causes.contains(&Cause::Forked) {
+        diagnosis.causes.extend(try_labs(trials, clean.status)?);
+    }
+    if clean.status != Status::Pass && !diagnosis.causes.iter().any(makes_it_pass) {
+        let cause = try_remaining_changes(trials, &clean, &suspects, &mut diagnosis.untried)?;
+        diagnosis.causes.extend(cause);
     }
 
-    // One cause can hide another, so the search goes on among the variables that are left.
-    while !dropped.is_empty() && diagnosis.causes.len() < MOST_CAUSES {
-        let restoring = |names: &[String]| Variant { restored: names.to_vec(), ..Variant::default() };
-        let Some((culprits, status)) = explain(trials, &dropped, restoring, |status| status != clean)? else {
-            break;
-        };
-        dropped.retain(|name| !culprits.contains(name));
-        diagnosis.causes.push(Cause::Restored(culprits, status));
-    }
-    diagnosis.causes.extend(try_other_processes(trials, clean)?);
-    // Labs would mend it too, but only because they mean a new process.
-    if !diagnosis.causes.contains(&Cause::Forked) {
-        diagnosis.causes.extend(try_labs(trials, clean)?);
-    }
-    let is_mended = diagnosis.causes.iter().any(|cause| {
-        matches!(
-            cause,
-            Cause::Forked
-                | Cause::Company(Status::Pass)
-                | Cause::Restored(_, Status::Pass)
-                | Cause::Labs { status: Status::Pass, .. }
-        )
-    });
-    if clean != Status::Pass && !is_mended {
-        let withholding = |names: &[String]| Variant { withheld: names.to_vec(), ..Variant::default() };
-        if let Some((culprits, _)) =
-            explain(trials, &inherited, withholding, |status| status == Status::Pass)?
-        {
-            diagnosis.causes.push(Cause::Inherited(culprits));
-        } else if observes
-            && let Some(cause) = try_files(trials, clean, if may_open { &secrets } else { &[] }, &in_home)?
-        {
-            diagnosis.causes.push(cause);
-        } else if !may_open
-            && !secrets.is_empty()
-            && first.layers.intersects(Layer::Namespaces | Layer::Landlock)
-        {
-            // Without its layers the test would have them too, and nothing would keep it from remote hosts.
-            diagnosis.untried.extend(["your secrets", "fewer layers"].map(str::to_owned));
-        } else if clean != Status::Tripped {
-            // A test that has tripped a guard would do its harm without the layers.
-            diagnosis.causes.extend(blame_sandbox(trials, first.layers, folders, &mut diagnosis.untried)?);
-        }
-    }
-    // A test that fails only now and then may have kept still so far.
-    let last =
-        steady(trials, &Variant::default(), if diagnosis.causes.is_empty() { REPEATS } else { 2 })?.status;
-    if last == clean { Ok(()) } else { Err(Stop::Flaky(clean, last)) }
+    // A test that fails only now and then may have ended in the same way so far by chance.
+    let times = if diagnosis.causes.is_empty() { REPEATS } else { CONFIRMATIONS };
+    let last = repeat(trials, &Variant::default(), times)?.status;
+    if last == clean.status { Ok(()) } else { Err(SearchStop::Flaky(clean.status, last)) }
 }
 
-/// If changing all of `names` gives a verdict of interest, a smallest set of them that gives it too.
-fn explain<T: Clone>(
+/// Whether a cause from the first experiments already shows how to make the test pass.
+fn makes_it_pass(cause: &Cause) -> bool {
+    matches!(
+        cause,
+        Cause::Forked
+            | Cause::WholeFile(Status::Pass)
+            | Cause::Restored(_, Status::Pass)
+            | Cause::Labs { status: Status::Pass, .. }
+    )
+}
+
+/// Gives the test the caller's variables that the clean environment drops.
+fn try_restoring_variables(
     trials: &mut TrialRunner,
-    names: &[T],
-    variant: impl Fn(&[T]) -> Variant,
-    is_of_interest: impl Fn(Status) -> bool,
-) -> Result<Option<(Vec<T>, Status)>, Stop> {
-    if names.is_empty() {
+    clean: &TrialResult,
+    suspects: &Suspects,
+    diagnosis: &mut Diagnosis,
+) -> Result<(), SearchStop> {
+    let mut names = suspects.dropped.clone();
+    if clean.layers.contains(Layer::Observer) {
+        names.extend_from_slice(&suspects.dangerous);
+        if clean.status != Status::Pass {
+            names.extend_from_slice(&suspects.toolchain_homes);
+        }
+    } else {
+        diagnosis.untried.extend_from_slice(&suspects.dangerous);
+    }
+
+    let restoring = |names: &[String]| Variant { restored: names.to_vec(), ..Variant::default() };
+    // One cause can hide another, so the search goes on among the variables that are left.
+    while diagnosis.causes.len() < MOST_CAUSES {
+        let found = find_culprits(trials, &names, restoring, |status| status != clean.status)?;
+        let Some((culprits, status)) = found else { break };
+        names.retain(|name| !culprits.contains(name));
+        diagnosis.causes.push(Cause::Restored(culprits, status));
+    }
+    Ok(())
+}
+
+/// For a test that still does not pass: fewer variables, then more files, and last a weaker sandbox.
+fn try_remaining_changes(
+    trials: &mut TrialRunner,
+    clean: &TrialResult,
+    suspects: &Suspects,
+    untried: &mut Vec<String>,
+) -> Result<Option<Cause>, SearchStop> {
+    let withholding = |names: &[String]| Variant { withheld: names.to_vec(), ..Variant::default() };
+    if let Some((culprits, _)) = find_culprits(trials, &suspects.inherited, withholding, is_pass)? {
+        return Ok(Some(Cause::Inherited(culprits)));
+    }
+
+    let is_observed = clean.layers.contains(Layer::Observer);
+    let may_open_secrets = is_observed && !suspects.has_open_network;
+    if is_observed {
+        let secrets: &[PathBuf] = if may_open_secrets { &suspects.secrets } else { &[] };
+        if let Some(cause) = try_files(trials, clean.status, secrets, &suspects.in_home)? {
+            return Ok(Some(cause));
+        }
+    }
+
+    let layers_hide_secrets =
+        !suspects.secrets.is_empty() && clean.layers.intersects(Layer::Namespaces | Layer::Landlock);
+    if layers_hide_secrets && !may_open_secrets {
+        // Without its layers the test would have the secrets too, and nothing would keep it from remote hosts.
+        untried.extend(["your secrets", "fewer layers"].map(str::to_owned));
         return Ok(None);
     }
-    let status = trials.run(&variant(names))?.status;
-    if !is_of_interest(status) {
+    // A test that has tripped a guard would do its harm without the layers.
+    if clean.status == Status::Tripped {
         return Ok(None);
     }
-    confirm(trials, &variant(names), status)?;
-    let culprits =
-        narrow::smallest(names, |some| trials.run(&variant(some)).map(|seen| seen.status == status))?;
-    confirm(trials, &variant(&culprits), status)?;
-    Ok(Some((culprits, status)))
+    let cause = if is_observed {
+        try_real_home_or_other_mechanism(trials, &suspects.folders)?
+    } else {
+        if suspects.folders.iter().any(|name| name == "HOME") {
+            untried.push("HOME".to_owned());
+        }
+        try_without_shims(trials)?
+    };
+    if cause.is_some() { Ok(cause) } else { try_fewer_layers(trials, clean.layers) }
 }
 
 /// A test may need a secret, or a folder of the real home. With either it may go on to trip a guard, which says more.
@@ -169,44 +190,51 @@ fn try_files(
     clean: Status,
     secrets: &[PathBuf],
     in_home: &[PathBuf],
-) -> Result<Option<Cause>, Stop> {
-    let opening = |read: &[PathBuf]| Variant { read: read.to_vec(), ..Variant::default() };
-    if let Some((read, status)) = explain(trials, secrets, opening, |status| status != clean)? {
+) -> Result<Option<Cause>, SearchStop> {
+    let opening = |read: &[PathBuf]| opening_and_sharing(read, &[]);
+    if let Some((read, status)) = find_culprits(trials, secrets, opening, |status| status != clean)? {
         return Ok(Some(Cause::Files { read, share: Vec::new(), status }));
     }
-    // One folder that the test writes to may spoil a trial, so only the test's own verdict counts at first.
-    let sharing = |share: &[PathBuf]| Variant { share: share.to_vec(), ..opening(secrets) };
     if clean == Status::Tripped {
         return Ok(None);
     }
-    let Some(in_home) = passing_share(trials, in_home.to_vec(), sharing)? else { return Ok(None) };
-    let share =
-        narrow::smallest(&in_home, |some| trials.run(&sharing(some)).map(|seen| seen.has_passed_itself))?;
-    let with = |read: &[PathBuf]| Variant { share: share.clone(), ..opening(read) };
-    if trials.run(&with(&[]))?.status == Status::Pass {
-        confirm(trials, &with(&[]), Status::Pass)?;
+
+    // One folder that the test writes to may trip a guard, so only the test's own verdict counts at first.
+    let Some(enough) = share_that_passes(trials, secrets, in_home)? else { return Ok(None) };
+    let share = narrow::smallest(&enough, |some| {
+        trials.run(&opening_and_sharing(secrets, some)).map(|result| result.has_passed_itself)
+    })?;
+    if passes(trials, &opening_and_sharing(&[], &share))? {
         return Ok(Some(Cause::Files { read: Vec::new(), share, status: Status::Pass }));
     }
-    let found = explain(trials, secrets, with, |status| status == Status::Pass)?;
+    let found = find_culprits(trials, secrets, |read| opening_and_sharing(read, &share), is_pass)?;
     Ok(found.map(|(read, status)| Cause::Files { read, share, status }))
 }
 
-/// Paths with which the test itself passes. What is shared is read-only, so those that it writes to are dropped.
-fn passing_share(
+fn opening_and_sharing(secrets: &[PathBuf], in_home: &[PathBuf]) -> Variant {
+    Variant { read: secrets.to_vec(), share: in_home.to_vec(), ..Variant::default() }
+}
+
+/// Paths of the home with which the test itself passes. What is shared is read-only, so the paths that the test
+/// writes to are dropped.
+fn share_that_passes(
     trials: &mut TrialRunner,
-    mut paths: Vec<PathBuf>,
-    sharing: impl Fn(&[PathBuf]) -> Variant,
+    secrets: &[PathBuf],
+    in_home: &[PathBuf],
 ) -> Result<Option<Vec<PathBuf>>> {
+    let mut paths = in_home.to_vec();
     while !paths.is_empty() {
-        let seen = trials.run(&sharing(&paths))?;
-        if seen.has_passed_itself {
+        let result = trials.run(&opening_and_sharing(secrets, &paths))?;
+        if result.has_passed_itself {
             return Ok(Some(paths));
         }
-        let is_written = |path: &mut PathBuf| {
-            let real = trials.host.home().map(|home| resolve(&home.join(path)));
-            real.is_some_and(|real| seen.refused.iter().any(|it| it.starts_with(&real)))
-        };
-        if paths.extract_if(.., is_written).count() == 0 {
+        let Some(home) = trials.host.home() else { break };
+        let count_before = paths.len();
+        paths.retain(|path| {
+            let real = resolve(&home.join(path));
+            !result.refused.iter().any(|refused| refused.starts_with(&real))
+        });
+        if paths.len() == count_before {
             break;
         }
     }
@@ -214,103 +242,117 @@ fn passing_share(
 }
 
 /// A test may need a process that imported its code itself, or what an earlier test of its file leaves.
-fn try_other_processes(trials: &mut TrialRunner, clean: Status) -> Result<Option<Cause>, Stop> {
+fn try_other_processes(trials: &mut TrialRunner, clean: Status) -> Result<Option<Cause>, SearchStop> {
     let test = trials.case;
-    let unforked = Variant { is_unforked: true, ..Variant::default() };
-    if clean != Status::Pass && test.server.is_some() && trials.run(&unforked)?.status == Status::Pass {
-        return confirm(trials, &unforked, Status::Pass).map(|()| Some(Cause::Forked));
+    let unforked = Variant { without_fork: true, ..Variant::default() };
+    if clean != Status::Pass && test.server.is_some() && passes(trials, &unforked)? {
+        return Ok(Some(Cause::Forked));
     }
-    let names = test.part.as_ref().map_or(&[][..], |part| part.tests.names());
+
+    let Some(part) = &test.part else { return Ok(None) };
+    let names = part.tests.names();
     if names.len() < 2 || !names.iter().any(|name| test.id.name() == Some(name)) {
         return Ok(None);
     }
-    let together = Variant { has_company: true, ..Variant::default() };
+    let together = Variant { with_whole_file: true, ..Variant::default() };
     let status = trials.run(&together)?.status;
     // Another test may end the process first, or trip a guard beside one that fails as before.
     if status == clean || status == Status::Cancelled || (clean != Status::Pass && status != Status::Pass) {
         return Ok(None);
     }
-    confirm(trials, &together, status).map(|()| Some(Cause::Company(status)))
+    confirm(trials, &together, status)?;
+    Ok(Some(Cause::WholeFile(status)))
 }
 
-/// A test may need a session to be running; and one that passes may do so only because none is.
-fn try_labs(trials: &mut TrialRunner, clean: Status) -> Result<Option<Cause>, Stop> {
-    let family = &trials.registry.families[trials.case.family];
-    let is_new = |tool: &Tool| !family.labs.contains(tool) && trials.host.which(tool.name()).is_some();
-    let tools: Vec<Tool> = Tool::VARIANTS.iter().copied().filter(is_new).collect();
-    let passes = |status| status == Status::Pass && status != clean;
-    let trips = |status| status == Status::Tripped && status != clean;
-    if !family.labs.is_empty() {
+/// A test may need a session to be running, and one that passes may do so only because none is.
+fn try_labs(trials: &mut TrialRunner, clean: Status) -> Result<Option<Cause>, SearchStop> {
+    let family = trials.family();
+    let mut new_tools = Vec::new();
+    for tool in Tool::VARIANTS {
+        if !family.labs.contains(tool) && trials.host.which(tool.name()).is_some() {
+            new_tools.push(*tool);
+        }
+    }
+    let is_telling = |status| status != clean && (status == Status::Pass || status == Status::Tripped);
+
+    // For a test that trips, leaving the pane would only hide a call that goes astray.
+    if !family.labs.is_empty() && clean != Status::Tripped {
         let in_pane = !family.in_pane;
         let variant = Variant { in_pane: Some(in_pane), ..Variant::default() };
-        // Leaving the pane would only hide a call that goes astray.
-        if clean != Status::Tripped
-            && let status = trials.run(&variant)?.status
-            && (passes(status) || trips(status))
-        {
+        let status = trials.run(&variant)?.status;
+        if is_telling(status) {
             confirm(trials, &variant, status)?;
             return Ok(Some(Cause::Labs { tools: Vec::new(), in_pane, status }));
         }
     }
-    let places: &[bool] = match clean {
-        _ if !family.labs.is_empty() => &[family.in_pane],
-        Status::Pass => &[true],
-        _ => &[true, false],
+
+    let in_pane_values: &[bool] = if !family.labs.is_empty() {
+        &[family.in_pane]
+    } else if clean == Status::Pass {
+        &[true]
+    } else {
+        &[true, false]
     };
-    for &in_pane in places {
-        let with =
+    for &in_pane in in_pane_values {
+        let with_labs =
             |tools: &[Tool]| Variant { labs: tools.to_vec(), in_pane: Some(in_pane), ..Variant::default() };
-        if let Some((tools, status)) =
-            explain(trials, &tools, with, |status| passes(status) || trips(status))?
-        {
+        if let Some((tools, status)) = find_culprits(trials, &new_tools, with_labs, is_telling)? {
             return Ok(Some(Cause::Labs { tools, in_pane, status }));
         }
     }
     Ok(None)
 }
 
-fn blame_sandbox(
+/// Only for a test that has the observer, which keeps it from changing the real home.
+fn try_real_home_or_other_mechanism(
     trials: &mut TrialRunner,
-    layers: Layers,
-    folders: Vec<String>,
-    untried: &mut Vec<String>,
-) -> Result<Option<Cause>, Stop> {
-    if layers.contains(Layer::Observer) {
-        // It may well try to write there too, which is blocked and says nothing about what it lacked.
-        let variant = Variant { restored: folders, ..Variant::default() };
-        if trials.run(&variant)?.has_passed_itself && steady(trials, &variant, 2)?.has_passed_itself {
-            return Ok(Some(Cause::EmptyHome));
-        }
-        let other = match trials.registry.families[trials.case.family].observe_by {
-            Mechanism::Notify => Mechanism::Ptrace,
-            Mechanism::Ptrace => Mechanism::Notify,
-        };
-        let variant = Variant { observe_by: Some(other), ..Variant::default() };
-        if trials.run(&variant)?.status == Status::Pass {
-            return confirm(trials, &variant, Status::Pass).map(|()| Some(Cause::ObserveBy(other)));
-        }
-    } else {
-        untried.extend(folders.into_iter().filter(|name| name == "HOME"));
-        let variant = Variant { has_no_shims: true, ..Variant::default() };
-        if trials.run(&variant)?.status == Status::Pass {
-            return confirm(trials, &variant, Status::Pass).map(|()| Some(Cause::Shims));
-        }
+    folder_variables: &[String],
+) -> Result<Option<Cause>, SearchStop> {
+    // The test may well try to write there too, which is blocked and says nothing about what it lacked.
+    let real_home = Variant { restored: folder_variables.to_vec(), ..Variant::default() };
+    if trials.run(&real_home)?.has_passed_itself
+        && repeat(trials, &real_home, CONFIRMATIONS)?.has_passed_itself
+    {
+        return Ok(Some(Cause::EmptyHome));
     }
-    // The fewest layers first, and the observer last, as it is the one that stops everything.
-    let (namespaces, landlock, observer) = (Layer::Namespaces, Layer::Landlock, Layer::Observer);
-    let orders: [&[Layer]; 5] =
-        [&[namespaces], &[landlock], &[namespaces, landlock], &[observer], Layer::VARIANTS];
+    let other = match trials.family().observe_by {
+        Mechanism::Notify => Mechanism::Ptrace,
+        Mechanism::Ptrace => Mechanism::Notify,
+    };
+    if passes(trials, &Variant { observe_by: Some(other), ..Variant::default() })? {
+        return Ok(Some(Cause::ObserveBy(other)));
+    }
+    Ok(None)
+}
+
+fn try_without_shims(trials: &mut TrialRunner) -> Result<Option<Cause>, SearchStop> {
+    let variant = Variant { without_shims: true, ..Variant::default() };
+    Ok(if passes(trials, &variant)? { Some(Cause::Shims) } else { None })
+}
+
+fn try_fewer_layers(trials: &mut TrialRunner, in_force: Layers) -> Result<Option<Cause>, SearchStop> {
+    // The fewest layers go off first, and the observer last, as it is the one that stops everything.
+    let choices: [&[Layer]; 5] = [
+        &[Layer::Namespaces],
+        &[Layer::Landlock],
+        &[Layer::Namespaces, Layer::Landlock],
+        &[Layer::Observer],
+        Layer::VARIANTS,
+    ];
     let mut tried = vec![Layers::EMPTY];
-    for off in orders.map(|off| off.iter().copied().collect::<Layers>() & layers) {
-        if tried.contains(&off) {
+    for choice in choices {
+        let layers_off = Layers::from_iter(choice.iter().copied()) & in_force;
+        if tried.contains(&layers_off) {
             continue;
         }
-        tried.push(off);
-        let variant = Variant { layers_off: off.iter().collect(), ..Variant::default() };
+        tried.push(layers_off);
+        let variant = Variant { layers_off, ..Variant::default() };
         match trials.run(&variant)?.status {
             Status::Pass => {
-                return confirm(trials, &variant, Status::Pass).map(|()| Some(Cause::Layers(off)));
+                confirm(trials, &variant, Status::Pass)?;
+                return Ok(Some(Cause::Layers(layers_off)));
             }
+            // With still fewer layers, the test would do the harm that was just noticed.
             Status::Tripped => break,
             _ => {}
         }
@@ -318,18 +360,54 @@ fn blame_sandbox(
     Ok(None)
 }
 
-fn steady(trials: &mut TrialRunner, variant: &Variant, times: usize) -> Result<TrialResult, Stop> {
+/// Changes all the `suspects` at once. If that gives a verdict of interest, returns a smallest set of them that
+/// gives it too, and the verdict.
+fn find_culprits<T: Clone>(
+    trials: &mut TrialRunner,
+    suspects: &[T],
+    changing: impl Fn(&[T]) -> Variant,
+    is_of_interest: impl Fn(Status) -> bool,
+) -> Result<Option<(Vec<T>, Status)>, SearchStop> {
+    if suspects.is_empty() {
+        return Ok(None);
+    }
+    let status = trials.run(&changing(suspects))?.status;
+    if !is_of_interest(status) {
+        return Ok(None);
+    }
+    confirm(trials, &changing(suspects), status)?;
+    let culprits =
+        narrow::smallest(suspects, |some| trials.run(&changing(some)).map(|result| result.status == status))?;
+    confirm(trials, &changing(&culprits), status)?;
+    Ok(Some((culprits, status)))
+}
+
+fn is_pass(status: Status) -> bool {
+    status == Status::Pass
+}
+
+/// Whether the test passes under a change. A pass is confirmed.
+fn passes(trials: &mut TrialRunner, variant: &Variant) -> Result<bool, SearchStop> {
+    if trials.run(variant)?.status != Status::Pass {
+        return Ok(false);
+    }
+    confirm(trials, variant, Status::Pass)?;
+    Ok(true)
+}
+
+fn confirm(trials: &mut TrialRunner, variant: &Variant, expected: Status) -> Result<(), SearchStop> {
+    let status = repeat(trials, variant, CONFIRMATIONS)?.status;
+    if status == expected { Ok(()) } else { Err(SearchStop::Flaky(expected, status)) }
+}
+
+/// Runs the test several times, and returns the first result if all end in the same way.
+fn repeat(trials: &mut TrialRunner, variant: &Variant, times: usize) -> Result<TrialResult, SearchStop> {
     let first = trials.run(variant)?;
     for _ in 1..times {
         let status = trials.run(variant)?.status;
         if status != first.status {
-            return Err(Stop::Flaky(first.status, status));
+            return Err(SearchStop::Flaky(first.status, status));
         }
     }
     Ok(first)
-}
-
-fn confirm(trials: &mut TrialRunner, variant: &Variant, expected: Status) -> Result<(), Stop> {
-    let status = steady(trials, variant, 2)?.status;
-    if status == expected { Ok(()) } else { Err(Stop::Flaky(expected, status)) }
 }

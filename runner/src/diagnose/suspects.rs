@@ -1,5 +1,6 @@
 //! Sorts the caller's variables and files by what a trial may do with them.
 
+use std::ffi::OsStr;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
@@ -12,7 +13,7 @@ use crate::policy::environment::VariableSource;
 use crate::policy::protected::Standing;
 use crate::policy::{Decision, HomeLayout, Policy, environment};
 
-/// These lead to something live, whatever their value looks like.
+/// These variables lead to something live, whatever their value looks like.
 const LIVE: &[&str] = &[
     "TMUX",
     "STY",
@@ -25,101 +26,136 @@ const LIVE: &[&str] = &[
     "GIT_WORK_TREE",
     "GIT_INDEX_FILE",
 ];
+/// A value with one of these in it may name a server of the user's.
 const THIS_MACHINE: &[&str] = &["localhost", "127.0.0.1", "[::1]", "0.0.0.0"];
 
+/// No trial changes these variables, which tripline or the shell sets anew.
+const NEVER_TRIED: &[&str] = &["PATH", "PWD", "OLDPWD", "_", "TRIPLINE"];
+
+/// What differs between the caller's surroundings and the test's. The lists of strings hold names of variables.
 #[derive(Debug, Default)]
 pub struct Suspects {
-    /// What the test does not get, or gets with another value.
+    /// The test does not get these, or gets another value, and restoring them is harmless.
     pub dropped: Vec<String>,
-    /// Those of them that lead to a live session or to the real home.
+    /// These are dropped too, but lead to a live session or to the real home.
     pub dangerous: Vec<String>,
-    /// Variables that lead to folders of the real home, which a test gets only on request.
+    /// These lead to folders of the real home, which a test gets only on request.
     pub toolchain_homes: Vec<String>,
-    /// HOME and its kin, which lead into the sandbox instead.
+    /// HOME and the XDG variables, which lead into the sandbox instead.
     pub folders: Vec<String>,
-    /// What the test gets from the caller.
+    /// The test gets these from the caller.
     pub inherited: Vec<String>,
+    /// The secrets that are hidden from the test.
     pub secrets: Vec<PathBuf>,
-    /// With its secrets, the test could then act on any remote service.
+    /// Whether the test may reach remote hosts. With the secrets, it could then act on any remote service.
     pub has_open_network: bool,
-    /// What the real home holds and the test's lacks, relative to it.
+    /// What the real home holds and the test's lacks, relative to the home.
     pub in_home: Vec<PathBuf>,
 }
 
 impl Suspects {
     pub fn sort(host: &Host, setup: &FamilySetup) -> Self {
-        let (profile, policy) = (&setup.profile, setup.policy());
-        let secrets = policy.hidden_secrets().iter().map(|secret| secret.path.to_path_buf()).collect();
-        let has_open_network = policy.leaves_remote_hosts_open();
-        let mut in_home = unshared(host, &profile.home);
-        // Sharing a secret opens it.
-        let is_secret = |path: &PathBuf| {
-            host.home().is_some_and(|it| policy.secret_at(&resolve(&it.join(path))).is_some())
+        let policy = setup.policy();
+        let mut suspects = Self {
+            secrets: policy.hidden_secrets().iter().map(|secret| secret.path.to_path_buf()).collect(),
+            has_open_network: policy.leaves_remote_hosts_open(),
+            in_home: unshared_in_home(host, &setup.profile.home),
+            ..Self::default()
         };
-        in_home.retain(|path| !(has_open_network && is_secret(path)));
-        let mut suspects = Self { secrets, has_open_network, in_home, ..Self::default() };
-        for (name, value) in &host.env {
-            // A name is passed on as a glob, so it must not look like one.
-            let Some(text) =
-                name.to_str().filter(|name| !name.contains(['*', '?', '[', ']', '{', '}', '\\', '!']))
-            else {
-                continue;
-            };
-            let source = setup.preview.source_of(name);
-            let is_inherited = matches!(source, Some(VariableSource::Kept | VariableSource::Passed));
-            // Passing the caller's value would change nothing for these.
-            let is_settled = source > Some(VariableSource::Passed)
-                || (source == Some(VariableSource::Default) && setup.preview.get(name) == Some(value));
-            let list = match text {
-                _ if is_settled || text.starts_with("TRIPLINE_") => continue,
-                "PATH" | "PWD" | "OLDPWD" | "_" | "TRIPLINE" => continue,
-                _ if is_inherited => &mut suspects.inherited,
-                _ if (text == "HOME" || text.starts_with("XDG_"))
-                    && DIRECTORIES.iter().any(|(it, _)| *it == text) =>
-                {
-                    &mut suspects.folders
-                }
-                _ if is_dangerous(text, &value.to_string_lossy(), policy) => &mut suspects.dangerous,
-                _ => &mut suspects.dropped,
-            };
-            list.push(text.to_owned());
+        // Sharing a secret opens it.
+        if suspects.has_open_network
+            && let Some(home) = host.home()
+        {
+            suspects.in_home.retain(|path| policy.secret_at(&resolve(&home.join(path))).is_none());
         }
-        let homes = environment::homes_on_request(host).into_iter();
-        suspects.toolchain_homes =
-            homes.map(|(name, _)| name.to_owned()).filter(|name| setup.preview.get(name).is_none()).collect();
+        for (name, value) in &host.env {
+            suspects.add_variable(name, value, setup);
+        }
+        for (name, _) in environment::homes_on_request(host) {
+            if setup.preview.get(name).is_none() {
+                suspects.toolchain_homes.push(name.to_owned());
+            }
+        }
         suspects
+    }
+
+    /// Puts one of the caller's variables in its list, if a trial can change it.
+    fn add_variable(&mut self, name: &OsStr, value: &OsStr, setup: &FamilySetup) {
+        let Some(name) = name.to_str() else { return };
+        // A name is passed on as a glob, so it must not look like one.
+        let looks_like_glob = name.contains(['*', '?', '[', ']', '{', '}', '\\', '!']);
+        if looks_like_glob || NEVER_TRIED.contains(&name) || name.starts_with("TRIPLINE_") {
+            return;
+        }
+        let source = setup.preview.source_of(name);
+        // In these two cases, passing the caller's value would change nothing.
+        let is_overridden = source > Some(VariableSource::Passed);
+        let is_same = source == Some(VariableSource::Default) && setup.preview.get(name) == Some(value);
+        if is_overridden || is_same {
+            return;
+        }
+        let list = if matches!(source, Some(VariableSource::Kept | VariableSource::Passed)) {
+            &mut self.inherited
+        } else if is_home_variable(name) {
+            &mut self.folders
+        } else if is_dangerous(name, &value.to_string_lossy(), setup.policy()) {
+            &mut self.dangerous
+        } else {
+            &mut self.dropped
+        };
+        list.push(name.to_owned());
     }
 }
 
-fn unshared(host: &Host, layout: &HomeLayout) -> Vec<PathBuf> {
+fn is_home_variable(name: &str) -> bool {
+    (name == "HOME" || name.starts_with("XDG_")) && DIRECTORIES.iter().any(|(variable, _)| *variable == name)
+}
+
+/// The entries of the real home, and of its folders that a sandbox has too, which could be shared and are not.
+fn unshared_in_home(host: &Host, layout: &HomeLayout) -> Vec<PathBuf> {
     let Some(home) = host.home() else { return Vec::new() };
-    let own = FOLDERS.iter().filter_map(|folder| Path::new(folder).strip_prefix("h").ok());
-    let entries = own.flat_map(|folder| entries_of(&home.join(folder)));
-    let is_linked = |entry: &PathBuf| layout.link_targets().any(|target| target == entry);
-    let relative =
-        entries.filter(|it| !is_linked(it)).filter_map(|it| Some(it.strip_prefix(home).ok()?.to_owned()));
-    let mut paths: Vec<PathBuf> = relative.filter(|path| may_be_shared(path)).collect();
+    let mut paths = Vec::new();
+    for folder in FOLDERS.iter() {
+        // A sandbox's home is its folder `h`.
+        let Ok(folder) = Path::new(folder).strip_prefix("h") else { continue };
+        for entry in entries_of(&home.join(folder)) {
+            let is_shared = layout.link_targets().any(|target| target == entry);
+            if !is_shared
+                && let Ok(path) = entry.strip_prefix(home)
+                && may_be_shared(path)
+            {
+                paths.push(path.to_owned());
+            }
+        }
+    }
     paths.sort();
     paths
 }
 
+/// Whether a test with this variable could reach a live session, a local server or the real home.
 fn is_dangerous(name: &str, value: &str, policy: &Policy) -> bool {
-    let leads_out = |piece: &str| {
-        let path = resolve(Path::new(piece));
-        matches!(
-            policy.decide_write(&path, |_| Standing::Tracked),
-            Decision::Refused(Zone::Home | Zone::Repository)
-        ) || policy.live_sockets.iter().any(|live| lies_in(&live.path, &path))
-            || lies_in(&path, &resolve(Path::new("/var/run")))
-            || path.metadata().is_ok_and(|found| found.file_type().is_socket())
-    };
-    let mut pieces = value.split([':', ',', ';', '=', ' ']).chain([value]);
-    LIVE.contains(&name)
-        || name.ends_with("_PID")
-        || THIS_MACHINE.iter().any(|host| value.contains(host))
-        || pieces.any(|piece| {
-            piece.starts_with('~') || (piece.starts_with('/') && !piece.starts_with("//") && leads_out(piece))
-        })
+    if LIVE.contains(&name) || name.ends_with("_PID") || THIS_MACHINE.iter().any(|host| value.contains(host))
+    {
+        return true;
+    }
+    // A path may be the whole value, or a piece of a list or of an address.
+    for piece in value.split([':', ',', ';', '=', ' ']).chain([value]) {
+        // Two slashes are what follows the scheme of a URL.
+        let is_absolute = piece.starts_with('/') && !piece.starts_with("//");
+        if piece.starts_with('~') || (is_absolute && is_dangerous_path(Path::new(piece), policy)) {
+            return true;
+        }
+    }
+    false
+}
+
+fn is_dangerous_path(path: &Path, policy: &Policy) -> bool {
+    let path = resolve(path);
+    let decision = policy.decide_write(&path, |_| Standing::Tracked);
+    matches!(decision, Decision::Refused(Zone::Home | Zone::Repository))
+        || policy.live_sockets.iter().any(|socket| lies_in(&socket.path, &path))
+        || lies_in(&path, &resolve(Path::new("/var/run")))
+        || path.metadata().is_ok_and(|metadata| metadata.file_type().is_socket())
 }
 
 #[cfg(test)]

@@ -1,101 +1,142 @@
 //! One guarded run of the test under one change. Each is a whole run, with its controls and comparisons.
 
+use std::ffi::OsStr;
+use std::path::PathBuf;
+
 use super::suspects::Suspects;
 use crate::base::error::Result;
 use crate::base::glob;
 use crate::base::host::Host;
-use crate::config::{FamilyFlags, Registry};
-use crate::engine::RunOptions;
-use crate::model::{ForbiddenCall, Layer, Layers, Mechanism, Status, TestCase, Tool, Violation};
+use crate::config::{Family, FamilyFlags, Registry};
+use crate::engine::{RunOptions, RunOutcome};
+use crate::model::{ForbiddenCall, Layers, Mechanism, Status, TestCase, TestOutcome, Tool, Violation};
 use crate::project::Project;
-use std::path::PathBuf;
 
+/// Runs the trials of one test.
 pub struct TrialRunner<'a> {
     pub host: &'a Host,
     pub registry: &'a Registry,
     pub case: &'a TestCase,
     pub options: RunOptions,
+    /// How many trials have run.
     pub runs: usize,
 }
 
-#[derive(Default)]
+/// How a trial differs from a plain run of the test. It holds names and paths, and no variable's value.
+#[derive(Debug, Default)]
 pub struct Variant {
+    /// The variables that get the caller's values.
     pub restored: Vec<String>,
+    /// The variables that are taken from the caller's environment first.
     pub withheld: Vec<String>,
-    pub layers_off: Vec<Layer>,
-    /// Secrets, and paths relative to the home, beside those that the family has.
+    pub layers_off: Layers,
+    /// Further secrets that the test may read.
     pub read: Vec<PathBuf>,
+    /// Further paths to share, relative to the home.
     pub share: Vec<PathBuf>,
-    /// Beside those that the family has.
+    /// Further tools to start labs of.
     pub labs: Vec<Tool>,
     pub in_pane: Option<bool>,
-    pub has_no_shims: bool,
+    pub without_shims: bool,
     pub observe_by: Option<Mechanism>,
-    pub is_unforked: bool,
-    /// In one process with the other tests of its file.
-    pub has_company: bool,
+    pub without_fork: bool,
+    /// The test runs in one process with the other tests of its file.
+    pub with_whole_file: bool,
 }
 
 pub struct TrialResult {
     pub status: Status,
-    /// Whatever the guards say.
+    /// Whether the test's own verdict was a pass, whatever the guards say.
     pub has_passed_itself: bool,
+    /// The layers that were in force.
     pub layers: Layers,
-    /// What it was kept from changing.
+    /// The paths that the test was kept from changing.
     pub refused: Vec<PathBuf>,
 }
 
-impl TrialRunner<'_> {
-    pub(super) fn run(&mut self, variant: &Variant) -> Result<TrialResult> {
+impl<'a> TrialRunner<'a> {
+    pub fn family(&self) -> &'a Family {
+        &self.registry.families[self.case.family]
+    }
+
+    pub fn run(&mut self, variant: &Variant) -> Result<TrialResult> {
         let mut host = self.host.clone();
-        host.env.retain(|name, _| !variant.withheld.iter().any(|withheld| name == withheld.as_str()));
-        let registry = self.registry.clone().with_flags(&FamilyFlags {
-            retries: Some(0),
-            variables: variant.restored.iter().map(|name| (name.clone(), None)).collect(),
-            read: variant.read.iter().map(|path| glob::escape(&path.to_string_lossy()).to_string()).collect(),
-            share: variant.share.clone(),
-            labs: variant.labs.clone(),
-            in_pane: variant.in_pane,
-            without_shims: variant.has_no_shims,
-            observe_by: variant.observe_by,
-            ..FamilyFlags::default()
-        });
-        let layers = !Layers::from_iter(variant.layers_off.iter().copied());
-        let options = RunOptions { jobs: 1, layers, ..self.options.clone() };
-        let mut case = self.case.clone();
-        if variant.is_unforked {
-            case.server = None;
+        for name in &variant.withheld {
+            host.env.remove(OsStr::new(name));
         }
-        if let (true, Some(part)) = (variant.has_company, &case.part) {
-            case.action = part.tests.run(&Vec::from_iter(0..part.tests.names().len()));
-        }
-        let outcome = Project::new(&host, &registry, options).run_to_end(&[case])?;
+        let registry = self.registry.clone().with_flags(&variant.family_flags());
+        let options = RunOptions { jobs: 1, layers: !variant.layers_off, ..self.options.clone() };
+        let outcome = Project::new(&host, &registry, options).run_to_end(&[self.case_for(variant)])?;
         self.runs += 1;
 
         let test = &outcome.tests[0];
-        let refused = test.violations.iter().filter_map(|violation| match violation {
-            Violation::BlockedCall { call: ForbiddenCall::Change { path, .. }, .. } => {
-                Some(path.to_path_buf())
-            }
-            _ => None,
-        });
-        let own_case =
-            test.cases.iter().find(|it| variant.has_company && self.case.id.name() == Some(&it.name));
+        let status = self.status_in(&outcome, variant);
+        tracing::debug!(?variant, ?status, "ran a trial");
         Ok(TrialResult {
-            refused: refused.collect(),
-            status: if outcome.violations.is_empty() {
-                own_case.map_or(test.status, |it| it.status)
-            } else {
-                Status::Tripped
-            },
+            status,
             has_passed_itself: test.reason.is_none(),
             layers: outcome.layers,
+            refused: refused_changes(test),
         })
     }
 
-    pub(super) fn suspects(&self) -> Result<Suspects> {
+    fn case_for(&self, variant: &Variant) -> TestCase {
+        let mut case = self.case.clone();
+        if variant.without_fork {
+            case.server = None;
+        }
+        if variant.with_whole_file
+            && let Some(part) = &case.part
+        {
+            let all: Vec<usize> = (0..part.tests.names().len()).collect();
+            case.action = part.tests.run(&all);
+        }
+        case
+    }
+
+    fn status_in(&self, outcome: &RunOutcome, variant: &Variant) -> Status {
+        // Only this test ran, so what the guards blame on no test is its doing too.
+        if !outcome.violations.is_empty() {
+            return Status::Tripped;
+        }
+        let test = &outcome.tests[0];
+        if variant.with_whole_file
+            && let Some(own) = test.cases.iter().find(|case| self.case.id.name() == Some(&case.name))
+        {
+            return own.status;
+        }
+        test.status
+    }
+
+    pub fn suspects(&self) -> Result<Suspects> {
         let mut project = Project::new(self.host, self.registry, self.options.clone());
         let setup = project.engine.setup(self.case.family);
         project.close(setup.map(|setup| Suspects::sort(self.host, &setup)))
     }
+}
+
+impl Variant {
+    fn family_flags(&self) -> FamilyFlags {
+        FamilyFlags {
+            retries: Some(0),
+            variables: self.restored.iter().map(|name| (name.clone(), None)).collect(),
+            read: self.read.iter().map(|path| glob::escape(&path.to_string_lossy()).to_string()).collect(),
+            share: self.share.clone(),
+            labs: self.labs.clone(),
+            in_pane: self.in_pane,
+            without_shims: self.without_shims,
+            observe_by: self.observe_by,
+            ..FamilyFlags::default()
+        }
+    }
+}
+
+fn refused_changes(test: &TestOutcome) -> Vec<PathBuf> {
+    let mut paths = Vec::new();
+    for violation in &test.violations {
+        if let Violation::BlockedCall { call: ForbiddenCall::Change { path, .. }, .. } = violation {
+            paths.push(path.to_path_buf());
+        }
+    }
+    paths
 }

@@ -1,53 +1,68 @@
 //! What git says is being pushed, and what each commit is to be compared with.
 
+use std::fmt;
+use std::io::IsTerminal;
 use std::path::Path;
 
-use crate::base::error::{Error, Result};
+use crate::base::error::{Context, Error, Result};
 use crate::base::git;
 use crate::base::host::Host;
+use crate::sys::signals;
 
 #[derive(Debug)]
 pub struct Push {
-    /// Its name, or its address if it has none.
+    /// The remote's name, or its address if it has none.
     remote: Option<String>,
-    updates: Vec<Update>,
+    updates: Vec<RefUpdate>,
 }
 
+/// One ref of the remote that the push sets.
 #[derive(Debug)]
-struct Update {
+struct RefUpdate {
     name: String,
-    local: String,
-    /// What the remote's ref holds now, unless it is new.
-    remote: Option<String>,
+    /// What the ref is to hold.
+    new: String,
+    /// What the ref holds now, unless the push creates it.
+    old: Option<String>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub struct Pushed {
+pub struct PushedCommit {
+    /// The short name of the remote's ref.
     pub name: String,
     pub commit: String,
-    pub base: Base,
+    pub base: RemoteBase,
 }
 
 /// The part of a commit's history that the remote has.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Base {
-    None,
+pub enum RemoteBase {
+    /// The remote has none of it, so every test runs.
+    Nothing,
+    /// The tests run that the changes since this commit can affect.
     Commit(String),
-    Itself,
+    /// The remote has the pushed commit itself.
+    WholeCommit,
+}
+
+impl fmt::Display for PushedCommit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({:.10})", self.name, self.commit)
+    }
 }
 
 impl Push {
     /// Reads lines of `LOCAL-REF LOCAL-ID REMOTE-REF REMOTE-ID`. Deletions are left out.
     pub fn parse(remote: Option<String>, lines: &str) -> Result<Self> {
-        let is_id = |word: &str| word.len() >= 40 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
-        let unless_zero = |id: &str| id.bytes().any(|byte| byte != b'0').then(|| id.to_owned());
         let mut updates = Vec::new();
         for line in lines.lines().filter(|line| !line.trim().is_empty()) {
-            // From the right, since the local ref is as the user typed it, spaces and all.
-            match line.rsplitn(4, ' ').collect::<Vec<_>>()[..] {
-                [remote, name, local, _] if is_id(remote) && is_id(local) => {
-                    let (name, remote) = (short(name), unless_zero(remote));
-                    updates.extend(unless_zero(local).map(|local| Update { name, local, remote }));
+            // The line is split from the right, since the local ref is as the user typed it, spaces and all.
+            let words: Vec<&str> = line.rsplitn(4, ' ').collect();
+            match words[..] {
+                [old, name, new, _] if is_object_id(old) && is_object_id(new) => {
+                    if let Some(new) = unless_zero(new) {
+                        updates.push(RefUpdate { name: short_name(name), new, old: unless_zero(old) });
+                    }
                 }
                 _ => {
                     return Err(Error::usage(format!("git gives a pre-push hook no such line: {line:?}"))
@@ -58,49 +73,77 @@ impl Push {
         Ok(Self { remote, updates })
     }
 
-    /// pre-commit reads git's lines itself, and passes one ref on in variables.
+    /// The tool pre-commit reads git's lines itself, and passes one ref on in variables.
     pub fn from_pre_commit(host: &Host) -> Option<Self> {
-        let var = |name: &str| Some(host.var(&format!("PRE_COMMIT_{name}"))?.to_string_lossy().into_owned());
-        let local = var("TO_REF").or_else(|| var("LOCAL_BRANCH"))?;
-        let name = short(&var("REMOTE_BRANCH").unwrap_or_else(|| local.clone()));
-        Some(Self {
-            remote: var("REMOTE_NAME"),
-            updates: vec![Update { name, local, remote: var("FROM_REF") }],
-        })
+        let variable = |name: &str| host.var(name).map(|value| value.to_string_lossy().into_owned());
+        let new = variable("PRE_COMMIT_TO_REF").or_else(|| variable("PRE_COMMIT_LOCAL_BRANCH"))?;
+        let name = short_name(variable("PRE_COMMIT_REMOTE_BRANCH").as_deref().unwrap_or(&new));
+        let update = RefUpdate { name, new, old: variable("PRE_COMMIT_FROM_REF") };
+        Some(Self { remote: variable("PRE_COMMIT_REMOTE_NAME"), updates: vec![update] })
     }
 
-    /// A commit that goes to several refs from the same base is there once.
-    pub fn commits(&self, repository: &Path) -> Result<Vec<Pushed>> {
-        let mut commits: Vec<Pushed> = Vec::new();
+    /// The commits to decide on. One that goes to several refs from the same base is there once.
+    pub fn commits(&self, repository: &Path) -> Result<Vec<PushedCommit>> {
+        let mut commits: Vec<PushedCommit> = Vec::new();
         for update in &self.updates {
-            let Some(commit) = git::commit(repository, &update.local) else {
+            let Some(commit) = git::commit(repository, &update.new) else {
                 // A tag may name a tree or a blob, but it must name something.
-                git::output(repository, &["cat-file", "-t", "--end-of-options", &update.local])?;
+                git::output(repository, &["cat-file", "-t", "--end-of-options", &update.new])?;
                 continue;
             };
             // The remote's commit is unknown here if somebody else pushed it.
-            let base = match update.remote.as_ref().and_then(|id| git::commit(repository, id)) {
-                Some(base) => Base::Commit(base),
+            let base = match update.old.as_ref().and_then(|id| git::commit(repository, id)) {
+                Some(base) => RemoteBase::Commit(base),
                 None => self.newest_on_remote(repository, &commit)?,
             };
             if !commits.iter().any(|known| known.commit == commit && known.base == base) {
-                commits.push(Pushed { name: update.name.clone(), commit, base });
+                commits.push(PushedCommit { name: update.name.clone(), commit, base });
             }
         }
         Ok(commits)
     }
 
-    fn newest_on_remote(&self, repository: &Path, commit: &str) -> Result<Base> {
-        let known = self.remote.as_ref().map_or("--remotes".to_owned(), |name| format!("--remotes={name}"));
-        let new = git::line(repository, &["rev-list", "--boundary", commit, "--not", &known, "--"])?;
-        Ok(match new.lines().find_map(|line| line.strip_prefix('-')) {
-            Some(boundary) => Base::Commit(boundary.to_owned()),
-            None if new.is_empty() => Base::Itself,
-            None => Base::None,
+    /// Finds the base by the remote-tracking branches.
+    fn newest_on_remote(&self, repository: &Path, commit: &str) -> Result<RemoteBase> {
+        let on_remote = match &self.remote {
+            Some(name) => format!("--remotes={name}"),
+            None => "--remotes".to_owned(),
+        };
+        // Git lists the new commits, and after a `-` the known ones that they start from.
+        let listed = git::line(repository, &["rev-list", "--boundary", commit, "--not", &on_remote, "--"])?;
+        Ok(match listed.lines().find_map(|line| line.strip_prefix('-')) {
+            Some(boundary) => RemoteBase::Commit(boundary.to_owned()),
+            None if listed.is_empty() => RemoteBase::WholeCommit,
+            None => RemoteBase::Nothing,
         })
     }
 }
 
-fn short(name: &str) -> String {
+/// The lines that git gives the hook, for [`Push::parse`].
+pub fn read_standard_input() -> Result<String> {
+    if std::io::stdin().is_terminal() {
+        return Err(Error::usage("`hook run` reads the pushed refs from standard input")
+            .help("give lefthook `use_stdin: true`; by hand, run `tripline test --changed`"));
+    }
+    // A thread does the reading, since no signal ends a read.
+    let reader = std::thread::spawn(|| {
+        let mut bytes = Vec::new();
+        std::io::copy(&mut std::io::stdin(), &mut bytes).map(|_| bytes)
+    });
+    signals::wait_until(|| reader.is_finished())?;
+    let bytes = reader.join().expect("reading does not panic").context(|| "cannot read the pushed refs")?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+fn is_object_id(word: &str) -> bool {
+    word.len() >= 40 && word.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// Git writes an id of zeros for a ref that does not exist.
+fn unless_zero(id: &str) -> Option<String> {
+    if id.bytes().all(|byte| byte == b'0') { None } else { Some(id.to_owned()) }
+}
+
+fn short_name(name: &str) -> String {
     name.strip_prefix("refs/heads/").or(name.strip_prefix("refs/")).unwrap_or(name).to_owned()
 }

@@ -11,18 +11,21 @@ use crate::base::text::shell_word;
 use crate::base::{atomic, git};
 use crate::config::Registry;
 
-/// A digest of the rest follows it.
+/// A digest of the script's body ends the second line, and shows whether the script was edited.
 const HEADER: &str =
     "#!/bin/sh\n# Written by `tripline hook install`; `tripline hook uninstall` removes it. ";
 
-enum Found {
+/// What is at the hook's path.
+enum ExistingHook {
     Nothing,
+    /// The file is as tripline wrote it.
     Own,
+    /// Tripline wrote the file, and somebody changed it.
     Edited,
     Foreign,
 }
 
-/// Returns what to tell the user.
+/// Writes the hook, and returns what to tell the user. `command` holds the shell words that start tripline.
 pub fn install(
     host: &Host,
     registry: &Registry,
@@ -30,24 +33,24 @@ pub fn install(
     test_flags: &[String],
 ) -> Result<String> {
     let top = git::work_tree(&registry.root).map_err(|error| error.help("a hook needs a git repository"))?;
-    let call = call(&super::run::inside(&top, &registry.path)?, test_flags);
+    let arguments = hook_arguments(&super::registry_from_top(&top, &registry.path)?, test_flags);
     let path = hook_path(&top)?;
     let shown = path.display();
-    match look_at(&path) {
-        Found::Nothing | Found::Own => {}
-        Found::Edited => {
+    match existing_hook(&path) {
+        ExistingHook::Nothing | ExistingHook::Own => {}
+        ExistingHook::Edited => {
             return Err(Error::setup(format!("{shown} was edited after tripline wrote it"))
                 .help("keep it as it is, or remove it and install again"));
         }
-        Found::Foreign => {
+        ExistingHook::Foreign => {
             return Err(Error::setup(format!("there is another pre-push hook: {shown}")).help(format!(
-                "add this line to it, before anything reads its input: tripline {call} || exit"
+                "add this line to it, before anything reads its input: tripline {arguments} || exit"
             )));
         }
     }
     let body = match command {
-        Some(command) => format!("exec {command} {call}\n"),
-        None => launcher(host, &top, &registry.root, &call),
+        Some(command) => format!("exec {command} {arguments}\n"),
+        None => default_body(host, &top, &registry.root, &arguments),
     };
     atomic::check_writable(&path)?;
     atomic::write(&path, format!("{HEADER}{}\n{body}", digest(&body)).as_bytes())?;
@@ -55,22 +58,22 @@ pub fn install(
         .context(|| format!("cannot make {shown} executable"))?;
     let scope = git::line(&top, &["config", "--show-scope", "core.hooksPath"]).unwrap_or_default();
     let is_shared = scope.starts_with("global") || scope.starts_with("system");
-    let reach = if is_shared { "; your other repositories use that core.hooksPath too" } else { "" };
-    Ok(format!("installed {shown}{reach}\n"))
+    let caution = if is_shared { "; your other repositories use that core.hooksPath too" } else { "" };
+    Ok(format!("installed {shown}{caution}\n"))
 }
 
-/// Returns what to tell the user.
+/// Removes the hook of the repository that holds `folder`, and returns what to tell the user.
 pub fn uninstall(folder: &Path) -> Result<String> {
     let path = hook_path(&git::work_tree(folder)?)?;
     let shown = path.display();
-    let why = match look_at(&path) {
-        Found::Nothing => return Ok(format!("there is no hook at {shown}\n")),
-        Found::Own => {
+    let why = match existing_hook(&path) {
+        ExistingHook::Nothing => return Ok(format!("there is no hook at {shown}\n")),
+        ExistingHook::Own => {
             fs::remove_file(&path).context(|| format!("cannot remove {shown}"))?;
             return Ok(format!("removed {shown}\n"));
         }
-        Found::Edited => "was edited after tripline wrote it",
-        Found::Foreign => "is not tripline's",
+        ExistingHook::Edited => "was edited after tripline wrote it",
+        ExistingHook::Foreign => "is not tripline's",
     };
     Err(Error::setup(format!("{shown} {why}, so it was left alone")).help("edit or remove it yourself"))
 }
@@ -85,18 +88,16 @@ fn hook_path(top: &Path) -> Result<PathBuf> {
     Ok(hooks.join("pre-push"))
 }
 
-fn look_at(path: &Path) -> Found {
-    match path.symlink_metadata() {
-        Err(_) => Found::Nothing,
-        Ok(file) if !file.is_file() => Found::Foreign,
-        Ok(_) => {
-            let text = fs::read_to_string(path).unwrap_or_default();
-            match text.strip_prefix(HEADER).and_then(|rest| rest.split_once('\n')) {
-                Some((written, body)) if written == digest(body) => Found::Own,
-                Some(_) => Found::Edited,
-                None => Found::Foreign,
-            }
-        }
+fn existing_hook(path: &Path) -> ExistingHook {
+    let Ok(metadata) = path.symlink_metadata() else { return ExistingHook::Nothing };
+    if !metadata.is_file() {
+        return ExistingHook::Foreign;
+    }
+    let text = fs::read_to_string(path).unwrap_or_default();
+    match text.strip_prefix(HEADER).and_then(|rest| rest.split_once('\n')) {
+        Some((written_digest, body)) if written_digest == digest(body) => ExistingHook::Own,
+        Some(_) => ExistingHook::Edited,
+        None => ExistingHook::Foreign,
     }
 }
 
@@ -104,24 +105,29 @@ fn digest(body: &str) -> String {
     Digest::default().text(body).finish()
 }
 
-/// The words after tripline's name. Git runs a hook at the top of the work tree.
-fn call(registry: &Path, test_flags: &[String]) -> String {
-    let flags = test_flags.iter().map(|flag| format!(" {}", shell_word(flag))).collect::<String>();
-    let separator = if flags.is_empty() { "" } else { " --" };
-    format!(
-        "hook run --registry \"$PWD\"/{} \"$1\"{separator}{flags}",
-        shell_word(&registry.to_string_lossy())
-    )
+/// The words after tripline's name. Git runs a hook at the top of the work tree, with the remote's name as `$1`.
+fn hook_arguments(registry: &Path, test_flags: &[String]) -> String {
+    let mut words =
+        format!("hook run --registry \"$PWD\"/{} \"$1\"", shell_word(&registry.to_string_lossy()));
+    if !test_flags.is_empty() {
+        words.push_str(" --");
+    }
+    for flag in test_flags {
+        words.push(' ');
+        words.push_str(&shell_word(flag));
+    }
+    words
 }
 
-fn launcher(host: &Host, top: &Path, root: &Path, call: &str) -> String {
+/// The lines that start tripline in the way in which it was started now.
+fn default_body(host: &Host, top: &Path, root: &Path, arguments: &str) -> String {
     if host.exe.file_name().is_some_and(|name| name == "xtask") {
         // Cargo finds the alias from the workspace's folder.
         let folder = Path::new(".").join(root.strip_prefix(top).unwrap_or(root));
         let folder = shell_word(&folder.to_string_lossy()).into_owned();
-        return format!("set -- {call}\ncd {folder} || exit\nexec cargo xtask \"$@\"\n");
+        return format!("set -- {arguments}\ncd {folder} || exit\nexec cargo xtask \"$@\"\n");
     }
     // An editor that pushes may have a shorter PATH than the shell has.
     let exe = shell_word(&host.exe.to_string_lossy()).into_owned();
-    format!("tripline={exe}\n[ -x \"$tripline\" ] || tripline=tripline\nexec \"$tripline\" {call}\n")
+    format!("tripline={exe}\n[ -x \"$tripline\" ] || tripline=tripline\nexec \"$tripline\" {arguments}\n")
 }

@@ -1,24 +1,37 @@
-//! What the commands that deal in tests share: gates, building and listing, all in one engine.
+//! What the commands that deal in tests share: one project's gates, builds, listings and runs.
+//!
+//! [`Project`] is the way in. It owns one engine, and turns that engine's failures into errors for the user. A command
+//! makes a `Project`, asks it for tests, and ends it, which tells what the guards found. [`RunSteps`] runs the
+//! families' `before` and `after`. The command owns it, since it must outlive every `Project`.
+//!
+//! The other files each serve one feature: `caching` for `--cached`, `coverage` for code coverage, `watch` for
+//! `--watch`, `required_layers` for `--require-layers`, and `tethered_run` for a command that starts `tripline test`.
 
-pub mod run_steps;
-pub mod tethered_run;
+pub mod caching;
+pub mod coverage;
+mod required_layers;
+mod run_steps;
+mod tethered_run;
+pub mod watch;
 
 use std::collections::BTreeMap;
+use std::io::Write;
 
+pub use self::run_steps::RunSteps;
+pub use self::tethered_run::TetheredRun;
 use crate::base::error::{Error, ErrorClass, Result};
 use crate::base::host::Host;
-use crate::cli::Invoked;
-use crate::cli::runner_args::RunnerArgs;
 use crate::config::Registry;
 use crate::engine::{Engine, Event, Reporter, RunOptions, RunOutcome};
 use crate::kinds::{self, BuildOptions, Discovered};
 use crate::model::{FamilyId, Invocation, Lister, Listing, Reason, TestCase, UnmetGate};
-use crate::project::run_steps::RunSteps;
-use crate::report::{self, TerminalOptions, Wording};
-use crate::select;
+use crate::report::{self, Wording};
+use crate::select::TestSelector;
 use crate::sys::signals;
 
-/// Ends with [`Self::run`] or [`Self::close`], since a gate or a listing may have tripped a guard.
+/// A project while a command works on it.
+///
+/// End it with [`Self::run`] or [`Self::close`], since a gate or a listing may have tripped a guard.
 #[must_use]
 pub struct Project<'a> {
     pub host: &'a Host,
@@ -29,24 +42,18 @@ pub struct Project<'a> {
     pub unmet: BTreeMap<FamilyId, UnmetGate>,
 }
 
-/// The arguments of a command about one test.
-#[derive(clap::Args)]
-pub struct TestArgs {
-    /// A test's id, its file, or a part of its id
-    pub test: String,
-    #[command(flatten)]
-    pub runner: RunnerArgs,
-    #[command(flatten)]
-    pub build: BuildOptions,
-}
-
 impl<'a> Project<'a> {
     pub fn new(host: &'a Host, registry: &'a Registry, options: RunOptions) -> Self {
-        let (engine, wording) = (Engine::new(host, registry, options), Wording::new(host, registry));
-        Self { host, registry, engine, wording, unmet: BTreeMap::new() }
+        Self {
+            host,
+            registry,
+            engine: Engine::new(host, registry, options),
+            wording: Wording::new(host, registry),
+            unmet: BTreeMap::new(),
+        }
     }
 
-    /// For work that runs no test.
+    /// Makes a project, does `work` that runs no test, and closes the project.
     pub fn consult<T>(
         host: &'a Host,
         registry: &'a Registry,
@@ -57,10 +64,14 @@ impl<'a> Project<'a> {
         project.close(result)
     }
 
+    /// Notes in [`Self::unmet`] which of these families cannot run here.
     pub fn check_gates(&mut self, families: &[FamilyId]) -> Result<()> {
         for &family in families {
             let unmet = self.engine.unmet_gate(family).map_err(|failure| self.wording.error(failure))?;
-            self.unmet.extend(unmet.map(|gate| (family, gate)));
+            if let Some(gate) = unmet {
+                tracing::debug!(family = self.registry.families[family].name, "a gate is not met");
+                self.unmet.insert(family, gate);
+            }
         }
         Ok(())
     }
@@ -70,15 +81,17 @@ impl<'a> Project<'a> {
         self.unmet.get(&family).map(|gate| self.wording.unmet_gate(gate))
     }
 
-    /// Checks the families' gates, builds their tests and lists them.
+    /// Checks the families' gates, builds their tests and lists them. It runs no `before`.
     pub fn discover(&mut self, families: &[FamilyId], build: &BuildOptions) -> Result<Discovered> {
         self.check_gates(families)?;
         self.list_tests(families, build)
     }
 
-    /// Like [`Self::discover`], for tests that are to run. `choose` gives its choice, and the families in it. `before`
-    /// runs first for a lone family and the `certain` ones, and for another once it is chosen or cannot be listed
-    /// without. As that may change the tests, they are then built, listed and chosen again.
+    /// Like [`Self::discover`], for tests that are to run. `choose` returns its choice, and the families in it.
+    ///
+    /// A family's `before` runs only when it is needed: at once for a lone family and the `certain` ones, and for
+    /// any other when it is chosen or cannot be listed without. A `before` may change the tests, so after each they
+    /// are built, listed and chosen again.
     pub fn choose_to_run<T>(
         &mut self,
         families: &[FamilyId],
@@ -88,25 +101,28 @@ impl<'a> Project<'a> {
         choose: impl Fn(Discovered) -> Result<(T, Vec<FamilyId>)>,
     ) -> Result<T> {
         self.check_gates(families)?;
-        self.prepare(if families.len() == 1 { families } else { certain }, steps)?;
+        self.run_before(if families.len() == 1 { families } else { certain }, steps)?;
         loop {
             let found = self.list_tests(families, build)?;
-            let mut in_need = found.with_unlisted_files.clone();
-            in_need.retain(|id| self.registry.families[*id].before.is_some());
-            if self.prepare(&in_need, steps)? {
+            let mut unlisted = found.with_unlisted_files.clone();
+            unlisted.retain(|id| self.registry.families[*id].before.is_some());
+            if self.run_before(&unlisted, steps)? {
+                tracing::debug!("listing again, after the `before` of a family that could not be listed");
                 continue;
             }
-            let (choice, chosen) = choose(found)?;
-            if !self.prepare(&chosen, steps)? {
+            let (choice, chosen_families) = choose(found)?;
+            if !self.run_before(&chosen_families, steps)? {
                 return Ok(choice);
             }
+            tracing::debug!("listing again, after the `before` of a chosen family");
         }
     }
 
-    /// Runs the `before` of those families whose gates are met, and tells whether there was one left to run.
-    pub fn prepare(&mut self, families: &[FamilyId], steps: &mut RunSteps) -> Result<bool> {
-        let met = families.iter().copied().filter(|id| !self.unmet.contains_key(id));
-        steps.begin(&mut self.engine, &Vec::from_iter(met))
+    /// Runs the `before` of those families whose gates are met. Returns whether one was left to run.
+    pub fn run_before(&mut self, families: &[FamilyId], steps: &mut RunSteps) -> Result<bool> {
+        let mut runnable = families.to_vec();
+        runnable.retain(|id| !self.unmet.contains_key(id));
+        steps.begin(&mut self.engine, &runnable)
     }
 
     fn list_tests(&mut self, families: &[FamilyId], build: &BuildOptions) -> Result<Discovered> {
@@ -119,27 +135,28 @@ impl<'a> Project<'a> {
         survey.list(self)
     }
 
-    /// The one test that a command line names. With `steps`, it is made ready to run.
+    /// The one test that a command line names. With `steps`, its family's `before` runs too.
     pub fn find_test(
         &mut self,
         typed: &str,
         build: &BuildOptions,
         steps: Option<&mut RunSteps>,
     ) -> Result<TestCase> {
-        let selector = select::TestSelector::read_one(typed, self.registry, self.host)?;
-        let families = &selector.families[..];
+        let registry = self.registry;
+        let selector = TestSelector::read_one(typed, registry, self.host)?;
         let build = BuildOptions { focus: selector.focus().map(Vec::from_iter), ..build.clone() };
         let Some(steps) = steps else {
-            return selector.one_test(self.discover(families, &build)?.cases, self.registry);
+            let found = self.discover(&selector.families, &build)?;
+            return selector.one_test(found.cases, registry);
         };
-        let registry = self.registry;
-        self.choose_to_run(families, &[], &build, steps, |found| {
+        self.choose_to_run(&selector.families, &[], &build, steps, |found| {
             let case = selector.one_test(found.cases, registry)?;
-            let chosen = vec![case.family];
-            Ok((case, chosen))
+            let chosen_families = vec![case.family];
+            Ok((case, chosen_families))
         })
     }
 
+    /// Runs the tests, and ends the project.
     pub fn run(mut self, cases: &[TestCase], reporter: &mut dyn Reporter) -> Result<RunOutcome> {
         match self.engine.run(cases, &self.unmet, None, reporter) {
             Ok(_) => self.engine.close(),
@@ -147,30 +164,33 @@ impl<'a> Project<'a> {
         }
     }
 
-    /// A silent run, for a command that draws conclusions from it. One that was cut short is an error.
+    /// A silent run, for a command that draws conclusions from it. A run that was cut short is an error.
     pub fn run_to_end(self, cases: &[TestCase]) -> Result<RunOutcome> {
         let wording = Wording::new(self.host, self.registry);
         let outcome = self.run(cases, &mut |_: Event| {})?;
-        let cancellation = outcome.tests.iter().find_map(|test| match &test.reason {
-            Some(Reason::Cancelled(why)) => Some(why),
-            _ => None,
-        });
-        match cancellation {
-            Some(why) => Err(wording.stop(why, outcome.signal)),
-            None => Ok(outcome),
+        for test in &outcome.tests {
+            if let Some(Reason::Cancelled(why)) = &test.reason {
+                return Err(wording.stop(why, outcome.signal));
+            }
         }
+        Ok(outcome)
     }
 
-    /// Ends without running a test. What the guards found outranks `result`.
+    /// Ends the project without running a test. What the guards found outranks `result`.
     pub fn close<T>(self, result: Result<T>) -> Result<T> {
         let findings = self.wording.report(&self.engine.close()?).findings;
         if findings.is_empty() {
             return result;
         }
-        let failure = result.err().map(|error| format!("{error}\n")).unwrap_or_default();
+        let failure = match result {
+            Ok(_) => String::new(),
+            Err(error) => format!("{error}\n"),
+        };
         let summary = format!("{failure}a guard tripped\n{}", report::render_findings(&findings).trim_end());
-        let class =
-            signals::interruption().map_or(ErrorClass::Tripped, |signal| ErrorClass::Interrupted { signal });
+        let class = match signals::interruption() {
+            Some(signal) => ErrorClass::Interrupted { signal },
+            None => ErrorClass::Tripped,
+        };
         Err(Error::new(class, summary))
     }
 }
@@ -181,26 +201,7 @@ impl Lister for Project<'_> {
     }
 }
 
-impl Invoked {
-    pub fn load_registry(&self) -> Result<Registry> {
-        Registry::load(&self.host, self.registry.as_deref(), &kinds::syntaxes())
-    }
-
-    /// How the user calls this program.
-    pub fn command(&self) -> &'static str {
-        if self.host.exe.ends_with("xtask") { "cargo xtask" } else { "tripline" }
-    }
-
-    pub fn terminal_options(&self, build: &BuildOptions, runner: &RunnerArgs) -> TerminalOptions {
-        let registry =
-            self.registry.iter().flat_map(|path| ["--registry".to_owned(), path.display().to_string()]);
-        let rerun_flags = registry.chain(build.flags()).chain(runner.variable_flags()).collect();
-        TerminalOptions {
-            echoes_output: false,
-            command: self.command().to_owned(),
-            rerun_flags,
-            runner_flags: runner.flags.clone(),
-            quiet_passes: false,
-        }
-    }
+/// Writes a line to standard error. Unlike `eprintln!`, it does not panic if that is closed.
+pub fn remark(line: impl std::fmt::Display) {
+    let _ = writeln!(std::io::stderr(), "{line}");
 }

@@ -1,9 +1,12 @@
 //! A `tripline test` that ends, and cleans up, when the process that started it is signalled or killed.
+//!
+//! The starter gives the run its lifeline as standard input. The lifeline becomes readable when the starter gets a
+//! signal or dies, and the run then interrupts itself.
 
 use std::ffi::OsString;
 use std::fs::File;
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 
@@ -11,59 +14,82 @@ use rustix::event::{PollFd, PollFlags};
 use rustix::process::Signal;
 
 use crate::base::error::{Context, Result};
-use crate::cli::{dispatch, parse};
 use crate::sys::{own_program, process, signals};
 
-pub const COMMAND: &str = "__test";
-
-#[derive(clap::Args, Default)]
+/// What the starter tells the run. It travels as the arguments of an internal command.
+#[derive(clap::Args)]
 pub struct TetheredRun {
-    /// Locked while the run lasts
+    /// A file to keep locked while the run lasts
     #[arg(long)]
     pub hold: Option<PathBuf>,
+    /// The developer's work tree, if the run is in a checkout of its own
     #[arg(long)]
     pub pushed_from: Option<PathBuf>,
+    /// The arguments of `tripline test`
     #[arg(last = true)]
     pub flags: Vec<OsString>,
 }
 
 impl TetheredRun {
-    /// The starter's side. Its lifeline is the run's standard input.
+    /// The name of the internal command.
+    pub const COMMAND: &str = "__test";
+
+    pub fn new(flags: Vec<OsString>) -> Self {
+        Self { hold: None, pushed_from: None, flags }
+    }
+
+    /// The starter's side: the command that starts the run. `exe` is tripline's own program.
     pub fn command(self, exe: &Path) -> Result<duct::Expression> {
         signals::listen()?;
         signals::check()?;
-        let lifeline = signals::lifeline().expect("signals are listened for").try_clone();
-        let paths = [("--hold", self.hold), ("--pushed-from", self.pushed_from)].into_iter();
-        let paths = paths.filter_map(|(flag, path)| Some([flag.into(), path?.into()])).flatten();
-        let words = [COMMAND.into()].into_iter().chain(paths).chain(["--".into()]).chain(self.flags);
-        let command = duct::cmd(exe, words).stdin_file(lifeline.context(|| "cannot start the tests")?);
-        Ok(command.unchecked().before_spawn(|command| {
+        let lifeline = signals::lifeline().expect("signals are listened for");
+        let lifeline = lifeline.try_clone().context(|| "cannot start the tests")?;
+
+        let mut words: Vec<OsString> = vec![Self::COMMAND.into()];
+        if let Some(file) = self.hold {
+            words.extend(["--hold".into(), file.into()]);
+        }
+        if let Some(work_tree) = self.pushed_from {
+            words.extend(["--pushed-from".into(), work_tree.into()]);
+        }
+        words.push("--".into());
+        words.extend(self.flags);
+        Ok(duct::cmd(exe, words).stdin_file(lifeline).unchecked().before_spawn(|command| {
             command.arg0(own_program::NAME);
             Ok(())
         }))
     }
 
-    /// The run's side.
-    pub fn run(self) -> Result<u8> {
+    /// The run's side: ties this process to its starter. Keep the returned lock until the tests have ended.
+    pub fn attach(&self) -> Result<Option<File>> {
         signals::listen()?;
-        let hold = |file: &PathBuf| File::create(file).and_then(|file| file.lock().map(|()| file));
-        let _held = self.hold.as_ref().map(hold).transpose().context(|| "cannot lock the checkout")?;
-        let take_input = || -> io::Result<_> {
-            let input = io::stdin().as_fd().try_clone_to_owned()?;
-            rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
-            Ok(input)
+        let lock = match &self.hold {
+            Some(path) => Some(lock_file(path).context(|| "cannot lock the checkout")?),
+            None => None,
         };
-        let lifeline = take_input().context(|| "cannot watch the process that started this run")?;
-        std::thread::spawn(move || {
-            while rustix::event::poll(&mut [PollFd::new(&lifeline, PollFlags::IN)], None).is_err() {}
-            // A terminal signals the run as well, and a second signal would cut its clean-up short.
-            if signals::interruption().is_none() {
-                process::send(process::own_pid(), Signal::INT);
-            }
-        });
-        dispatch(
-            parse(["tripline".into(), "test".into()].into_iter().chain(self.flags).collect()),
-            self.pushed_from,
-        )
+        let lifeline = take_standard_input().context(|| "cannot watch the process that started this run")?;
+        std::thread::spawn(move || interrupt_when_readable(&lifeline));
+        Ok(lock)
+    }
+}
+
+fn lock_file(path: &Path) -> io::Result<File> {
+    let file = File::create(path)?;
+    file.lock()?;
+    Ok(file)
+}
+
+/// Puts `/dev/null` in its place, so that no child inherits the lifeline.
+fn take_standard_input() -> io::Result<OwnedFd> {
+    let input = io::stdin().as_fd().try_clone_to_owned()?;
+    rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+    Ok(input)
+}
+
+fn interrupt_when_readable(lifeline: &OwnedFd) {
+    while rustix::event::poll(&mut [PollFd::new(lifeline, PollFlags::IN)], None).is_err() {}
+    // A terminal signals the run as well, and a second signal would cut its clean-up short.
+    if signals::interruption().is_none() {
+        process::send(process::own_pid(), Signal::INT);
     }
 }

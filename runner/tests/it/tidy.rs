@@ -5,45 +5,52 @@ use std::path::Path;
 
 use regex::Regex;
 
-/// Each may use only those before it.
-const FOLDERS: [&str; 14] = [
+/// The folders of `src`. Each may use only those before it.
+const FOLDERS: [&str; 19] = [
     "base", "model", "config", "sys", "sessions", "policy", "confine", "guards", "kinds", "select", "worker",
-    "engine", "report", "cli",
+    "engine", "report", "project", "checkout", "hook", "diagnose", "init", "cli",
 ];
 
-/// Each file's path under `src`, and its text.
+/// Each Rust file's path under `src`, and its text.
 fn sources() -> Vec<(String, String)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
-    let files = ignore::Walk::new(&root).map(|entry| entry.unwrap().into_path());
-    let read = |file: &Path| {
-        (file.strip_prefix(&root).unwrap().display().to_string(), std::fs::read_to_string(file).unwrap())
-    };
-    let sources: Vec<_> =
-        files.filter(|file| file.extension().is_some_and(|it| it == "rs")).map(|it| read(&it)).collect();
+    let mut sources = Vec::new();
+    for entry in ignore::Walk::new(&root) {
+        let file = entry.unwrap().into_path();
+        if file.extension().is_some_and(|extension| extension == "rs") {
+            let path = file.strip_prefix(&root).unwrap().display().to_string();
+            sources.push((path, std::fs::read_to_string(&file).unwrap()));
+        }
+    }
     assert!(sources.len() > FOLDERS.len());
     sources
 }
 
 #[test]
 fn a_folder_uses_only_those_before_it() {
+    // Braces at the top would hide their folders from this test, so they count as a folder that nobody may use.
     let from_the_top = Regex::new(r"crate::(\{|[a-z_]+)").unwrap();
-    // Braces at the top would hide their folders from this test, and so would a way out through `super`.
+    // A way out of the folder through `super` would hide from it too.
     let upwards = Regex::new(r"(super::)+").unwrap();
     for (path, text) in sources() {
-        let Some((folder, rest)) = path.split_once('/') else {
+        let Some((folder, in_folder)) = path.split_once('/') else {
             assert!(["lib.rs", "main.rs"].contains(&&*path), "{path} lies in no folder");
             continue;
         };
-        let rank =
-            FOLDERS.iter().position(|it| *it == folder).unwrap_or_else(|| panic!("{folder} has no rank"));
+        let Some(rank) = FOLDERS.iter().position(|name| *name == folder) else {
+            panic!("{folder} has no rank")
+        };
         for used in from_the_top.captures_iter(&text) {
             assert!(FOLDERS[..=rank].contains(&&used[1]), "{path} uses {}", &used[0]);
         }
-        let depth = rest.split('/').filter(|name| *name != "mod.rs").count();
+
+        let depth = in_folder.split('/').filter(|name| *name != "mod.rs").count();
+        // A file's unit tests lie one module deeper than its code.
         let (code, tests) = text.split_once("mod tests {").unwrap_or((&text, ""));
         for (part, depth) in [(code, depth), (tests, depth + 1)] {
-            let furthest = upwards.find_iter(part).map(|steps| steps.len() / "super::".len()).max();
-            assert!(furthest.unwrap_or(0) <= depth, "{path} leaves its folder through `super`");
+            for steps in upwards.find_iter(part) {
+                assert!(steps.len() / "super::".len() <= depth, "{path} leaves its folder through `super`");
+            }
         }
     }
 }
@@ -53,8 +60,11 @@ fn a_type_name_has_one_meaning() {
     let declared =
         Regex::new(r"(?m)^(?:pub(?:\([a-z]+\))? )?(?:struct|enum|trait|type) ([A-Za-z]+)").unwrap();
     let mut places: BTreeMap<String, Vec<String>> = BTreeMap::new();
-    // Each system has its own version of what `sys` offers.
-    for (path, text) in sources().into_iter().filter(|(path, _)| path != "sys/macos.rs") {
+    for (path, text) in sources() {
+        // Each system has its own version of what `sys` offers.
+        if path == "sys/macos.rs" {
+            continue;
+        }
         for name in declared.captures_iter(&text) {
             places.entry(name[1].to_owned()).or_default().push(path.clone());
         }
@@ -64,8 +74,14 @@ fn a_type_name_has_one_meaning() {
     assert!(places.is_empty(), "{places:#?}");
 }
 
+/// A filter that ignores its argument is an `if` in disguise.
 #[test]
 fn a_condition_is_a_plain_if() {
-    let sources = sources().into_iter().filter(|(_, text)| text.contains(".filter(|_| "));
-    assert_eq!(sources.map(|(path, _)| path).collect::<Vec<_>>(), [""; 0]);
+    let mut offenders = Vec::new();
+    for (path, text) in sources() {
+        if text.contains(".filter(|_| ") {
+            offenders.push(path);
+        }
+    }
+    assert!(offenders.is_empty(), "{offenders:#?}");
 }

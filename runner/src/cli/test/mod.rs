@@ -1,11 +1,11 @@
 //! `tripline test`.
+//!
+//! [`run_once`] is one whole run, from top to bottom. `planning` does what comes before the first test, and
+//! `reporting` what comes after the last.
 
-mod caching;
-mod coverage;
 mod planning;
-mod watch;
+mod reporting;
 
-use std::collections::HashSet;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::{Duration, Instant};
 
@@ -13,16 +13,17 @@ use self::planning::PreparedRun;
 use super::runner_args::RunnerArgs;
 use super::select::SelectArgs;
 use super::terminal_loan::TerminalLoan;
-use super::{Invoked, listing};
-use crate::base::error::{Error, Result, exit};
-use crate::config::FamilyFlags;
+use super::{CommandContext, listing};
+use crate::base::error::{Error, Result};
+use crate::base::host::Host;
+use crate::config::{FamilyFlags, Registry};
 use crate::engine::{Event, Reporter, RunInputs, RunOptions};
 use crate::kinds::BuildOptions;
-use crate::model::{Layer, Layers, Status, TestCase};
-use crate::project::Project;
-use crate::project::run_steps::RunSteps;
-use crate::report::{self, Outputs, Problem, Report, Terminal, TerminalOptions, Wording};
-use crate::select::{RecordedResults, last_run};
+use crate::model::{Layer, Layers};
+use crate::project::{Project, RunSteps, caching, coverage, watch};
+use crate::report::{Outputs, Problem, Terminal, TerminalOptions, Wording};
+use crate::select::Selection;
+use crate::select::cache::Cache;
 use crate::worker::protocol::Streams;
 
 #[derive(clap::Args)]
@@ -88,56 +89,62 @@ pub struct Args {
     build: BuildOptions,
 }
 
-pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
-    if args.listing.is_asked() || !(args.cached || args.watch) {
-        return run_once(invoked, &args, &mut |_| {});
+pub fn run(context: &CommandContext, args: Args) -> Result<u8> {
+    if args.listing.is_asked() {
+        return list(context, &args);
     }
-    let invoked =
-        Invoked { host: caching::as_outside_git(&invoked.host), registry: invoked.registry.clone() };
-    if args.watch { watch::run(&invoked, &args) } else { run_once(&invoked, &args, &mut |_| {}) }
+    if !args.asks_for_cache() {
+        return run_once(context, &args, &mut |_| {});
+    }
+    let context =
+        CommandContext { host: caching::as_outside_git(&context.host), registry: context.registry.clone() };
+    if args.watch {
+        let registry = context.load_registry()?;
+        watch::run(&context.host, &registry, &args.outputs, |after_tests| {
+            run_once(&context, &args, after_tests)
+        })
+    } else {
+        run_once(&context, &args, &mut |_| {})
+    }
 }
 
-/// `after_tests` is called before `after` runs and the reports are written.
-fn run_once(invoked: &Invoked, args: &Args, after_tests: &mut dyn FnMut(RunInputs)) -> Result<u8> {
-    let (host, began) = (&invoked.host, Instant::now());
-    if !args.listing.is_asked() {
-        args.outputs.clear(&[])?;
-    }
-    let registry = invoked.load_registry()?.with_flags(&args.family_flags());
+fn list(context: &CommandContext, args: &Args) -> Result<u8> {
+    let registry = context.load_registry()?.with_flags(&args.family_flags());
+    let selection = args.select.resolve(&registry, &context.host)?;
+    let options = args.run_options(&selection, &registry);
+    listing::run(&context.host, &registry, &args.listing, &selection, &args.build, &options)
+}
+
+/// `after_tests` gets what the tests read. It is called before `after` runs and the reports are written.
+fn run_once(context: &CommandContext, args: &Args, after_tests: &mut dyn FnMut(RunInputs)) -> Result<u8> {
+    let began = Instant::now();
+    let host = &context.host;
+    args.outputs.clear(&[])?;
+    let registry = context.load_registry()?.with_flags(&args.family_flags());
     let selection = args.select.resolve(&registry, host)?;
-    let required_layers = args.required_layers() | selection.required_layers(&registry);
-    let options = args.options(selection.is_serial(&registry), required_layers);
-    if args.listing.is_asked() {
-        return listing::run(host, &registry, &args.listing, &selection, &args.build, &options);
-    }
-    if let Some(path) =
-        args.fail_on_gate_skip.iter().find(|text| text.contains('/') && host.cwd.join(text).exists())
-    {
-        return Err(Error::usage(format!(
-            "`{path}` would be the TEXT of --fail-on-gate-skip, and select nothing"
-        ))
-        .help("put tests before that flag, or after `--`"));
-    }
-    let (mut cache, without_cache) = caching::open(host, &registry, args);
+    args.check_skip_texts(host)?;
+
+    let mut notes = Vec::new();
+    let mut cache = open_cache(host, &registry, args, &mut notes);
+    let options = RunOptions { record_inputs: cache.is_some(), ..args.run_options(&selection, &registry) };
     let mut steps = RunSteps::new(host, &registry);
-    let mut project = Project::new(host, &registry, RunOptions { record_inputs: cache.is_some(), ..options });
+    let mut project = Project::new(host, &registry, options);
     let prepared = match planning::prepare(&mut project, &mut steps, &selection, args) {
         Ok(prepared) => prepared,
         Err(error) => return project.close(Err(error)),
     };
-    let PreparedRun { plan, whole_families, absent_families, notes } = prepared;
+    let PreparedRun { plan, whole_families, absent_families } = prepared;
 
     let wording = Wording::new(host, &registry);
-    let options = TerminalOptions {
-        echoes_output: args.shows_output(),
-        quiet_passes: args.quiet,
-        ..invoked.terminal_options(&args.build, &args.runner)
-    };
-    let mut terminal = Terminal::new(host, &wording, options);
-    plan.notices.iter().for_each(|notice| terminal.notice(notice));
-    let loan = args.debug.then(TerminalLoan::begin).flatten();
+    let mut terminal = Terminal::new(host, &wording, args.terminal_options(context));
+    for notice in &plan.notices {
+        terminal.notice(notice);
+    }
+    let loan = if args.debug { TerminalLoan::begin() } else { None };
     let mut reporter = |event: Event| {
-        if let (Some(loan), Event::TestFinished(test) | Event::TestRetried { attempt: test }) = (&loan, event)
+        // The terminal must be taken back from the test before anything is printed to it.
+        if let Some(loan) = &loan
+            && let Event::TestFinished(test) | Event::TestRetried { attempt: test } = event
         {
             loan.end(Some(test));
         }
@@ -148,63 +155,58 @@ fn run_once(invoked: &Invoked, args: &Args, after_tests: &mut dyn FnMut(RunInput
         Err(error) => return project.close(Err(error)),
     }
     let coverage = coverage::sum_up(&mut project, &whole_families, &mut terminal);
+
     let mut report = wording.report(&project.engine.close()?);
-    let unsaved = match cache {
+    notes.extend(match cache {
         Some(cache) => caching::save(cache, &report),
         None => caching::forget_failures(host, &registry, &report),
-    };
-    report.notes.extend(notes.into_iter().chain(coverage.notes).chain(without_cache).chain(unsaved));
-    report.problems.extend(coverage.failures.iter().chain(&steps.finish()).map(Problem::from));
-
-    let required: Vec<&str> = plan.required.iter().map(|id| &*registry.families[*id].name).collect();
-    let files = plan.tests.iter().filter(|case| case.holds_whole_tests(&registry.families[case.family]));
-    let files = files.map(|case| case.id.as_str()).collect();
-    report.problems.extend(report::forbidden_skips(&report, &required, &args.fail_on_gate_skip, &files));
+    });
+    if let Some(runs) = args.repeat {
+        report.notes.push(format!("under --repeat, a test passes only if none of its {runs} runs fails"));
+    }
+    report.notes.extend(coverage.notes);
+    report.notes.extend(notes);
+    report.problems.extend(coverage.failures.iter().map(Problem::from));
+    report.problems.extend(steps.finish().iter().map(Problem::from));
+    report.problems.extend(reporting::forbidden_skips(&report, &registry, &plan, args));
     report.problems.extend(absent_families);
-    let took = began.elapsed().as_millis();
-    if let Some(most) = args.max_wall_ms.filter(|most| took > u128::from(*most)) {
-        let detail = format!("the run took {took} ms, and --max-wall-ms is {most}");
-        report.problems.push(Problem { exit_code: exit::FAILED, detail });
-    }
-    report.runs[0].plan = plan.stamp.into();
-    report.runs[0].signal = crate::sys::signals::interruption();
-    if args.outputs.paths().next().is_some() {
-        report.runs[0].commit =
-            crate::base::git::line(&registry.root, &["rev-parse", "--verify", "--quiet", "HEAD"]).ok();
-    }
-    // The files first: a terminal that has gone may end the process when it is written to.
-    let written = args.outputs.write(&report);
-    last_run::save(&registry, host, &without_partial_passes(&report, &plan.tests, args.runner.may_narrow()));
-    terminal.finish(&report);
-    report::github::publish(host, &report, &args.outputs);
-    if let Err(error) = written {
-        super::remark(format_args!("error: {error}"));
-        report.problems.push(Problem::from(&error));
-    }
-    Ok(report.exit_code())
+    report.problems.extend(reporting::overtime(began.elapsed(), args));
+    Ok(reporting::publish(report, plan, host, &registry, args, terminal))
 }
 
-/// Some of a file's cases that pass say nothing of one that failed before.
-fn without_partial_passes<'a>(
-    report: &'a Report,
-    tests: &[TestCase],
-    may_narrow: bool,
-) -> RecordedResults<'a> {
-    let in_doubt =
-        tests.iter().filter(|test| may_narrow || test.part.as_ref().is_some_and(|part| !part.is_whole));
-    let in_doubt: HashSet<&str> = in_doubt.map(|test| test.id.as_str()).collect();
-    let with_cases =
-        report.tests.iter().filter(|test| !test.cases.is_empty() && in_doubt.contains(&*test.id));
-    let partial: HashSet<&str> = with_cases.map(|test| &*test.id).collect();
-    let mut results = report.recorded();
-    results
-        .tests
-        .retain(|test| !(partial.contains(test.id) && matches!(test.status, Status::Pass | Status::Skip)));
-    results
+/// If the cache is asked for and cannot be used, every test runs, and `notes` says why.
+fn open_cache(host: &Host, registry: &Registry, args: &Args, notes: &mut Vec<String>) -> Option<Cache> {
+    if !args.asks_for_cache() {
+        return None;
+    }
+    let why = if args.repeat.is_some() || args.debug {
+        // This is no error, since the hook adds --cached to the user's own flags.
+        "--repeat and --debug ask for that".to_owned()
+    } else {
+        match Cache::open(host, registry) {
+            Ok(cache) => return Some(cache),
+            Err(error) => error.message(),
+        }
+    };
+    notes.push(format!("every test ran in spite of --cached: {why}"));
+    None
 }
 
 impl Args {
+    /// `--fail-on-gate-skip` may take a value, and so swallows a test's path that follows it.
+    fn check_skip_texts(&self, host: &Host) -> Result<()> {
+        for text in &self.fail_on_gate_skip {
+            if text.contains('/') && host.cwd.join(text).exists() {
+                let summary =
+                    format!("`{text}` would be the TEXT of --fail-on-gate-skip, and select nothing");
+                return Err(Error::usage(summary).help("put tests before that flag, or after `--`"));
+            }
+        }
+        Ok(())
+    }
+
     fn family_flags(&self) -> FamilyFlags {
+        // `Some(None)` removes a family's timeout, and `None` leaves it as it is.
         let timeout = match self.per_script_timeout_secs {
             Some(0) => Some(None),
             Some(seconds) => Some(Some(Duration::from_secs(seconds))),
@@ -215,38 +217,64 @@ impl Args {
         FamilyFlags { timeout, retries, ..self.runner.family_flags() }
     }
 
-    fn options(&self, is_serial: bool, required_layers: Layers) -> RunOptions {
+    fn run_options(&self, selection: &Selection, registry: &Registry) -> RunOptions {
         let default = RunOptions::default();
+        let jobs = if selection.is_serial(registry) || self.shows_output() {
+            1
+        } else {
+            self.jobs.map_or(default.jobs, usize::from)
+        };
+        let streams = if self.debug {
+            Streams::Interactive
+        } else if self.shows_output() {
+            Streams::Echoed
+        } else {
+            Streams::Captured
+        };
         RunOptions {
-            jobs: if is_serial || self.shows_output() {
-                1
-            } else {
-                self.jobs.map_or(default.jobs, usize::from)
-            },
+            jobs,
             runs: self.repeat.map_or(1, u32::from),
             fail_fast: self.fail_fast,
             keep: self.keep,
-            streams: match (self.debug, self.shows_output()) {
-                (true, _) => Streams::Interactive,
-                (_, true) => Streams::Echoed,
-                _ => Streams::Captured,
-            },
+            streams,
             layers: !Layers::from_iter(self.without_layers.iter().copied()),
             allow_write: self.allow_write.clone(),
             own_files: self.outputs.paths().map(Into::into).collect(),
-            required_layers,
+            required_layers: self.required_layers() | selection.required_layers(registry),
             ..default
         }
     }
 
+    fn terminal_options(&self, context: &CommandContext) -> TerminalOptions {
+        // The commands that the terminal suggests must find the same registry, build and variables.
+        let mut rerun_flags = Vec::new();
+        if let Some(path) = &context.registry {
+            rerun_flags.extend(["--registry".to_owned(), path.display().to_string()]);
+        }
+        rerun_flags.extend(self.build.flags());
+        rerun_flags.extend(self.runner.variable_flags());
+        TerminalOptions {
+            echoes_output: self.shows_output(),
+            command: context.program_name().to_owned(),
+            rerun_flags,
+            runner_flags: self.runner.flags.clone(),
+            quiet_passes: self.quiet,
+        }
+    }
+
+    fn asks_for_cache(&self) -> bool {
+        self.cached || self.watch
+    }
+
     fn shows_output(&self) -> bool {
-        self.no_capture || self.debug || self.runner.ask_for_output()
+        self.no_capture || self.debug || self.runner.asks_for_output()
     }
 
     fn required_layers(&self) -> Layers {
         match self.require_layers.as_deref() {
+            None => Layers::EMPTY,
             Some([]) => Layer::USUAL,
-            named => named.unwrap_or_default().iter().copied().collect(),
+            Some(named) => named.iter().copied().collect(),
         }
     }
 }

@@ -7,14 +7,16 @@ use crate::model::{Layer, Obstacle};
 const NO_MIRRORING: &str = "set `networkingMode=nat` under [wsl2] in .wslconfig, and run `wsl --shutdown`";
 const NESTED: &str = "inside another tripline, give that family \
                       `layers = { namespaces = false, landlock = false, observer = false }`";
-/// Each with the value that denies user namespaces, and one that allows them.
+/// The kernel's settings, each with the value that denies user namespaces, and one that allows them.
 const NAMESPACE_SETTINGS: [(&str, &str, &str); 3] = [
     ("kernel.unprivileged_userns_clone", "0", "1"),
     ("user.max_user_namespaces", "0", "15000"),
     ("kernel.apparmor_restrict_unprivileged_userns", "1", "0"),
 ];
 
+/// What the choice of a remedy depends on.
 pub struct HostSigns {
+    /// The version of WSL, if the kernel is WSL's.
     wsl: Option<u8>,
     is_container: bool,
     /// The assignments that would allow user namespaces.
@@ -22,30 +24,36 @@ pub struct HostSigns {
 }
 
 impl HostSigns {
+    /// `root` is the root of the file system, or a test's stand-in for it.
     pub fn read(root: &Path) -> Self {
-        let setting = |name: &str| {
-            let text = std::fs::read_to_string(root.join("proc/sys").join(name.replace('.', "/")));
-            text.unwrap_or_default().trim().to_owned()
+        let release = kernel_setting(root, "kernel.osrelease");
+        let wsl = if release.contains("-Microsoft") {
+            Some(1)
+        } else if release.contains("microsoft") {
+            Some(2)
+        } else {
+            None
         };
-        let denying = NAMESPACE_SETTINGS.iter().filter(|(name, denies, _)| setting(name) == *denies);
-        Self {
-            wsl: match setting("kernel.osrelease") {
-                release if release.contains("-Microsoft") => Some(1),
-                release => release.contains("microsoft").then_some(2),
-            },
-            is_container: [".dockerenv", "run/.containerenv"].iter().any(|file| root.join(file).exists()),
-            settings: denying.map(|(name, _, allows)| format!("{name}={allows}")).collect(),
+        let mut settings = Vec::new();
+        for (name, denies, allows) in NAMESPACE_SETTINGS {
+            if kernel_setting(root, name) == denies {
+                settings.push(format!("{name}={allows}"));
+            }
         }
+        let is_container = [".dockerenv", "run/.containerenv"].iter().any(|file| root.join(file).exists());
+        Self { wsl, is_container, settings }
     }
 
+    /// WSL's mirrored networking takes the one seccomp listener that a process can have.
     pub fn way_out_of_wsl_listener(&self) -> Option<&str> {
-        self.wsl.map(|_| NO_MIRRORING)
+        if self.wsl.is_some() { Some(NO_MIRRORING) } else { None }
     }
 
+    /// The first arm that fits wins, so the more specific advice comes first.
     pub fn remedy(&self, layer: Layer, obstacle: &Obstacle) -> String {
         // Docker Desktop's containers have WSL's kernel too.
         let is_wsl = self.wsl.is_some() && !self.is_container;
-        match (layer, obstacle) {
+        let remedy = match (layer, obstacle) {
             (_, Obstacle::OtherSystem) => "run the tests on Linux too, as in CI",
             (Layer::Seatbelt, Obstacle::InAnotherSandbox) => {
                 "start tripline outside that sandbox, such as an agent's"
@@ -85,9 +93,15 @@ impl HostSigns {
             (Layer::Observer, _) => {
                 "use a current kernel with CONFIG_SECCOMP_FILTER, and no filter that denies `seccomp`"
             }
-        }
-        .to_owned()
+        };
+        remedy.to_owned()
     }
+}
+
+/// The value that `sysctl NAME` would print, or "" if there is no such setting.
+fn kernel_setting(root: &Path, name: &str) -> String {
+    let text = std::fs::read_to_string(root.join("proc/sys").join(name.replace('.', "/")));
+    text.unwrap_or_default().trim().to_owned()
 }
 
 #[cfg(test)]
@@ -96,8 +110,8 @@ mod tests {
 
     #[test]
     fn the_remedy_fits_the_host() {
-        let (wsl, docker) =
-            (("proc/sys/kernel/osrelease", "6.6.87.2-microsoft-standard-WSL2\n"), (".dockerenv", ""));
+        let wsl = ("proc/sys/kernel/osrelease", "6.6.87.2-microsoft-standard-WSL2\n");
+        let docker = (".dockerenv", "");
         let no_namespaces = (Layer::Namespaces, Obstacle::NoUserNamespaces);
         for (files, (layer, obstacle), expected) in [
             (

@@ -1,40 +1,89 @@
-//! `tripline prove`: whether a family may have `parallel = true`.
+//! Finds out whether a family may have `parallel = true`.
+//!
+//! The family's tests run one at a time, and then side by side in several shuffled orders. Two things speak against
+//! the family: a test that ends otherwise beside the others, and a path or port that one test changes and another
+//! uses (`shared`). The second shows a race even if it did not strike.
 
 mod shared;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::num::NonZeroUsize;
 
 use self::shared::SharedResources;
 use crate::base::error::{Error, ErrorClass, Result, exit};
+use crate::base::host::Host;
 use crate::base::text::{counted, listed, one_line};
-use crate::cli::{Invoked, print, remark};
-use crate::config::FamilyFlags;
+use crate::config::Registry;
 use crate::engine::{RunOptions, RunOutcome};
 use crate::kinds::BuildOptions;
-use crate::model::{Action, Layer, Resource, Status, TestNote};
-use crate::project::Project;
-use crate::project::run_steps::RunSteps;
-use crate::report::Wording;
+use crate::model::{Action, Layer, Resource, Status, TestCase, TestNote};
+use crate::project::{Project, RunSteps, remark};
+use crate::report::{Finding, Wording};
 
 const MOST_SHOWN: usize = 50;
 
-#[derive(clap::Args)]
-pub struct Args {
-    /// The family to try
-    #[arg(long, value_name = "F")]
-    family: String,
-    /// How often its tests run side by side
-    #[arg(long, value_name = "N", default_value = "3")]
-    rounds: NonZeroUsize,
-    /// How many run at once then [default: two a processor]
-    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u16).range(2..))]
-    jobs: Option<u16>,
-    /// Decides the shuffled orders
-    #[arg(long, value_name = "N", default_value_t = 1)]
-    seed: u64,
-    #[command(flatten)]
-    build: BuildOptions,
+/// What to try, and how hard.
+pub struct ProofRequest<'a> {
+    pub family: &'a str,
+    /// How often the tests run side by side.
+    pub rounds: usize,
+    /// How many run at once then. The default is two a processor.
+    pub jobs: Option<usize>,
+    pub seed: u64,
+    pub build: &'a BuildOptions,
+}
+
+pub struct Proof {
+    /// The verdict and its reasons, as text to print.
+    pub page: String,
+    pub exit_code: u8,
+}
+
+/// The families of `registry` must be set to run in parallel, and without retries.
+pub fn run(host: &Host, registry: &Registry, request: &ProofRequest, steps: &mut RunSteps) -> Result<Proof> {
+    let (mut cases, options) = find_tests(host, registry, request, steps)?;
+    let options = RunOptions { record_touches: true, ..options };
+    let wording = Wording::new(host, registry);
+    let at_once = request.jobs.unwrap_or(options.jobs * 2).min(cases.len());
+    let mut results = RoundResults::default();
+    let mut random = fastrand::Rng::with_seed(request.seed);
+    for round in 0..=request.rounds {
+        let is_alone = round == 0;
+        let jobs = if is_alone { 1 } else { at_once };
+        remark(format_args!("Running {}, {jobs} at a time", counted(cases.len(), "test", "tests")));
+        random.shuffle(&mut cases);
+        let project = Project::new(host, registry, RunOptions { jobs, ..options.clone() });
+        let outcome = project.run_to_end(&cases)?;
+        results.add_touches(&outcome, &wording, is_alone);
+        results.add_verdicts(&outcome, &wording, is_alone);
+        if is_alone && !results.objections.is_empty() {
+            break;
+        }
+    }
+    Ok(results.conclude(request, &wording, at_once))
+}
+
+/// The family's tests that can run, and the options that their build has left.
+fn find_tests(
+    host: &Host,
+    registry: &Registry,
+    request: &ProofRequest,
+    steps: &mut RunSteps,
+) -> Result<(Vec<TestCase>, RunOptions)> {
+    let id = registry.family_named(request.family)?;
+    let (mut cases, options) = Project::consult(host, registry, |project| {
+        let cases =
+            project.choose_to_run(&[id], &[], request.build, steps, |found| Ok((found.cases, vec![id])))?;
+        if let Some(why) = project.skip_reason(id) {
+            let summary = format!("nothing is proven, as the family is skipped here: {why}");
+            return Err(Error::new(ErrorClass::Failed, summary));
+        }
+        Ok((cases, project.engine.options().clone()))
+    })?;
+    cases.retain(|case| !matches!(case.action, Action::Ignore(_)));
+    if cases.is_empty() {
+        return Err(Error::new(ErrorClass::NoTests, format!("family `{}` has no tests", request.family)));
+    }
+    Ok((cases, options))
 }
 
 /// What the rounds have shown so far.
@@ -42,143 +91,124 @@ pub struct Args {
 struct RoundResults {
     /// Each test's status when it ran alone.
     alone: BTreeMap<String, Status>,
+    /// What speaks against the family, other than what its tests share.
     objections: BTreeSet<String>,
     shared: SharedResources,
+    /// All that the tests touched outside their sandboxes when they ran alone.
     touched: BTreeSet<Resource>,
-    /// Why the observer's account is not whole.
-    gap: Option<String>,
+    /// Why the observer may have missed something that the tests share.
+    blind_spot: Option<String>,
     has_tripped: bool,
 }
 
-pub fn run(invoked: &Invoked, args: Args) -> Result<u8> {
-    let host = &invoked.host;
-    let flags = FamilyFlags { force_parallel: true, retries: Some(0), ..FamilyFlags::default() };
-    let registry = invoked.load_registry()?.with_flags(&flags);
-    let id = registry.family_named(&args.family)?;
-    let mut steps = RunSteps::new(host, &registry);
-    let (mut cases, options) = Project::consult(host, &registry, |project| {
-        let cases = project
-            .choose_to_run(&[id], &[], &args.build, &mut steps, |found| Ok((found.cases, vec![id])))?;
-        match project.skip_reason(id) {
-            Some(why) => Err(Error::new(
-                ErrorClass::Failed,
-                format!("nothing is proven, as the family is skipped here: {why}"),
-            )),
-            None => Ok((cases, project.engine.options().clone())),
-        }
-    })?;
-    cases.retain(|case| !matches!(case.action, Action::Ignore(_)));
-    if cases.is_empty() {
-        return Err(Error::new(ErrorClass::NoTests, format!("family `{}` has no tests", args.family)));
-    }
-
-    let options = RunOptions { record_touches: true, ..options };
-    let wording = Wording::new(host, &registry);
-    let at_once = args.jobs.map_or(options.jobs * 2, usize::from).min(cases.len());
-    let (mut results, mut random) = (RoundResults::default(), fastrand::Rng::with_seed(args.seed));
-    for round in 0..=args.rounds.get() {
-        let jobs = if round == 0 { 1 } else { at_once };
-        remark(format_args!("Running {}, {jobs} at a time", counted(cases.len(), "test", "tests")));
-        random.shuffle(&mut cases);
-        let outcome =
-            Project::new(host, &registry, RunOptions { jobs, ..options.clone() }).run_to_end(&cases)?;
-        results.weigh(&outcome, &wording, round);
-        if round == 0 && !results.objections.is_empty() {
-            break;
-        }
-    }
-    results.conclude(&args, &wording, at_once).map(|code| steps.finish_with(code))
-}
-
 impl RoundResults {
-    fn weigh(&mut self, outcome: &RunOutcome, wording: &Wording, round: usize) {
+    /// Takes in what the observer saw in one round.
+    fn add_touches(&mut self, outcome: &RunOutcome, wording: &Wording, is_alone: bool) {
         for (resource, users) in shared::shared(&outcome.tests) {
             self.shared.entry(resource).or_default().extend(users);
         }
-        if round == 0 {
-            self.touched.extend(
-                outcome.tests.iter().flat_map(|test| &test.touches).map(|(resource, _)| resource.clone()),
-            );
-        }
-        for note in outcome.tests.iter().flat_map(|test| &test.notes) {
-            if let TestNote::BlindSpot(spot) = note {
-                self.gap.get_or_insert_with(|| wording.blind_spot(spot));
+        for test in &outcome.tests {
+            if is_alone {
+                for (resource, _) in &test.touches {
+                    self.touched.insert(resource.clone());
+                }
             }
-        }
-        let report = wording.report(outcome);
-        for test in &report.tests {
-            let alone = *self.alone.entry(test.id.clone()).or_insert(test.status);
-            let findings =
-                test.findings.iter().map(|finding| format!("{}: {}", finding.guard, finding.detail));
-            let why = listed(test.reason.iter().cloned().chain(findings));
-            if round == 0 && test.status.is_failure() {
-                self.objections.insert(format!("{} fails even alone: {why}", test.id));
-            } else if test.status != alone {
-                self.objections
-                    .insert(format!("{} ends otherwise beside the others than alone: {why}", test.id));
+            for note in &test.notes {
+                if let TestNote::BlindSpot(spot) = note
+                    && self.blind_spot.is_none()
+                {
+                    self.blind_spot = Some(wording.blind_spot(spot));
+                }
             }
-        }
-        self.objections
-            .extend(report.findings.iter().map(|finding| format!("{}: {}", finding.guard, finding.detail)));
-        self.has_tripped |= report.exit_code() == exit::TRIPPED;
-        if let Some(missing) = report.missing_layers.iter().find(|missing| missing.name == Layer::Observer) {
-            self.gap = Some(format!("there is no observer: {}", missing.reason));
         }
     }
 
-    fn conclude(mut self, args: &Args, wording: &Wording, at_once: usize) -> Result<u8> {
-        let skipped: Vec<&String> =
-            self.alone.iter().filter(|(_, status)| **status == Status::Skip).map(|(id, _)| id).collect();
+    /// Takes in how the tests of one round ended.
+    fn add_verdicts(&mut self, outcome: &RunOutcome, wording: &Wording, is_alone: bool) {
+        let report = wording.report(outcome);
+        for test in &report.tests {
+            let status_alone = *self.alone.entry(test.id.clone()).or_insert(test.status);
+            let why = listed(test.reason.iter().cloned().chain(test.findings.iter().map(describe_finding)));
+            if is_alone && test.status.is_failure() {
+                self.objections.insert(format!("{} fails even alone: {why}", test.id));
+            } else if test.status != status_alone {
+                let objection = format!("{} ends otherwise beside the others than alone: {why}", test.id);
+                self.objections.insert(objection);
+            }
+        }
+        self.objections.extend(report.findings.iter().map(describe_finding));
+        self.has_tripped |= report.exit_code() == exit::TRIPPED;
+        if let Some(missing) = report.missing_layers.iter().find(|missing| missing.name == Layer::Observer) {
+            self.blind_spot = Some(format!("there is no observer: {}", missing.reason));
+        }
+    }
+
+    fn conclude(mut self, request: &ProofRequest, wording: &Wording, at_once: usize) -> Proof {
+        let mut skipped = Vec::new();
+        for (id, status) in &self.alone {
+            if *status == Status::Skip {
+                skipped.push(id);
+            }
+        }
         let ran = self.alone.len() - skipped.len();
         if ran == 0 {
             self.objections.insert("every test skipped, so nothing is proven".to_owned());
         }
-        let mut lines = Vec::new();
-        for (resource, users) in self.shared.iter().take(MOST_SHOWN) {
-            let users = users
-                .iter()
-                .map(|(test, changes)| format!("{test}{}", if *changes { "" } else { " (reads it)" }));
-            lines.push(format!("{} is shared by {}", wording.resource(resource), listed(users)));
-        }
-        lines.extend(
-            self.shared.len().checked_sub(MOST_SHOWN + 1).map(|more| format!("{} more are shared", more + 1)),
-        );
-        lines.extend(self.objections);
+        let is_safe = self.shared.is_empty() && self.objections.is_empty();
 
-        let is_safe = lines.is_empty();
+        let mut lines = self.describe_shared(wording);
+        lines.extend(self.objections.iter().cloned());
         if is_safe {
-            let (tests, rounds) =
-                (counted(ran, "test", "tests"), counted(args.rounds.get(), "order", "orders"));
             lines.push(format!(
-                "{tests} passed alone, and {at_once} at a time in {rounds} shuffled with seed {}",
-                args.seed
+                "{} passed alone, and {at_once} at a time in {} shuffled with seed {}",
+                counted(ran, "test", "tests"),
+                counted(request.rounds, "order", "orders"),
+                request.seed
             ));
         }
-        match &self.gap {
-            Some(gap) => lines.push(format!("only the repeated runs count, and a race may not have struck; {gap}")),
-            None if is_safe => lines.push(format!(
-                "of the {} that they touched outside their sandboxes, none is changed by one and used by another",
-                counted(self.touched.len(), "path or port", "paths and ports")
-            )),
-            None => {}
+        if let Some(why) = &self.blind_spot {
+            lines.push(format!("only the repeated runs count, and a race may not have struck; {why}"));
+        } else if is_safe {
+            let touched = counted(self.touched.len(), "path or port", "paths and ports");
+            lines.push(format!(
+                "of the {touched} that they touched outside their sandboxes, \
+                 none is changed by one and used by another"
+            ));
         }
-        lines.extend(
-            (!skipped.is_empty() && ran > 0)
-                .then(|| format!("nothing is known of what skipped: {}", listed(skipped))),
-        );
-        let verdict = match (is_safe, &self.gap) {
-            (false, _) => "is not safe",
-            (true, None) => "is safe",
-            (true, Some(_)) => "looks safe",
-        };
-        let body: String = lines.iter().map(|line| format!("  {}\n", one_line(line))).collect();
-        print(format!("`parallel = true` {verdict} for family `{}`:\n{body}", one_line(&args.family)))?;
-        Ok(if is_safe {
-            exit::PASSED
-        } else if self.has_tripped {
-            exit::TRIPPED
+        if ran > 0 && !skipped.is_empty() {
+            lines.push(format!("nothing is known of what skipped: {}", listed(skipped)));
+        }
+
+        let (verdict, exit_code) = if !is_safe {
+            ("is not safe", if self.has_tripped { exit::TRIPPED } else { exit::FAILED })
+        } else if self.blind_spot.is_some() {
+            ("looks safe", exit::PASSED)
         } else {
-            exit::FAILED
-        })
+            ("is safe", exit::PASSED)
+        };
+        let mut page = format!("`parallel = true` {verdict} for family `{}`:\n", one_line(request.family));
+        for line in &lines {
+            page += &format!("  {}\n", one_line(line));
+        }
+        Proof { page, exit_code }
     }
+
+    fn describe_shared(&self, wording: &Wording) -> Vec<String> {
+        let mut lines = Vec::new();
+        for (resource, users) in self.shared.iter().take(MOST_SHOWN) {
+            let mut names = Vec::new();
+            for (test, changes) in users {
+                names.push(if *changes { test.clone() } else { format!("{test} (reads it)") });
+            }
+            lines.push(format!("{} is shared by {}", wording.resource(resource), listed(names)));
+        }
+        if self.shared.len() > MOST_SHOWN {
+            lines.push(format!("{} more are shared", self.shared.len() - MOST_SHOWN));
+        }
+        lines
+    }
+}
+
+fn describe_finding(finding: &Finding) -> String {
+    format!("{}: {}", finding.guard, finding.detail)
 }

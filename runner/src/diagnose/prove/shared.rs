@@ -9,16 +9,21 @@ pub type SharedResources = BTreeMap<Resource, BTreeSet<(String, bool)>>;
 
 /// `tests` must come from one run: process ids, which scripts put in names, repeat from run to run.
 pub fn shared(tests: &[TestOutcome]) -> SharedResources {
-    let mut users: BTreeMap<&Resource, Vec<(&str, Touch)>> = BTreeMap::new();
+    let mut users_of: BTreeMap<&Resource, Vec<(&str, bool)>> = BTreeMap::new();
     for test in tests {
-        test.touches.iter().for_each(|(what, how)| users.entry(what).or_default().push((&test.id, *how)));
+        for (resource, touch) in &test.touches {
+            users_of.entry(resource).or_default().push((&test.id, *touch == Touch::Change));
+        }
     }
-    // Two tests may both read a file, or both make sure that a folder is there.
-    users.retain(|_, users| users.len() > 1 && users.iter().any(|(_, how)| *how == Touch::Change));
-    let owned = |users: Vec<(&str, Touch)>| {
-        users.into_iter().map(|(test, how)| (test.to_owned(), how == Touch::Change)).collect()
-    };
-    users.into_iter().map(|(what, users)| (what.to_owned(), owned(users))).collect()
+    let mut shared = SharedResources::new();
+    for (resource, users) in users_of {
+        // Two tests may both read a file, or both make sure that a folder is there.
+        if users.len() > 1 && users.iter().any(|(_, changes)| *changes) {
+            let users = users.into_iter().map(|(test, changes)| (test.to_owned(), changes));
+            shared.insert(resource.clone(), users.collect());
+        }
+    }
+    shared
 }
 
 #[cfg(test)]

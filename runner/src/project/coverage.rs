@@ -1,17 +1,20 @@
-//! Sums up the coverage that the tests have measured, once all have run.
+//! Sums up the code coverage that the tests have measured, once all have run.
 
+use super::Project;
 use crate::base::error::{Error, ErrorClass};
 use crate::model::Exit;
-use crate::project::Project;
 use crate::report::Terminal;
 use crate::sys::signals;
 
+/// What summing up adds to the report.
 #[derive(Default)]
 pub struct CoverageResult {
     pub notes: Vec<String>,
     pub failures: Vec<Error>,
 }
 
+/// Runs each family's coverage report, and shows it. A floor applies only to the `whole_families`, of which every
+/// test was selected.
 pub fn sum_up(project: &mut Project, whole_families: &[String], terminal: &mut Terminal) -> CoverageResult {
     let mut result = CoverageResult::default();
     for summation in project.engine.summations(whole_families) {
@@ -23,22 +26,20 @@ pub fn sum_up(project: &mut Project, whole_families: &[String], terminal: &mut T
             Ok(answer) => answer,
             Err(failure) => {
                 let why = project.wording.error(failure).message();
-                result
-                    .failures
-                    .push(Error::setup(format!("the coverage of `{name}` was not summed up: {why}")));
+                let summary = format!("the coverage of `{name}` was not summed up: {why}");
+                result.failures.push(Error::setup(summary));
                 continue;
             }
         };
-        let said = format!("{}{}", answer.stderr, String::from_utf8_lossy(&answer.stdout));
-        terminal.show("coverage", said.trim());
+        let output = format!("{}{}", answer.stderr, String::from_utf8_lossy(&answer.stdout));
+        terminal.show("coverage", output.trim());
         if !matches!(answer.exit, Exit::Code(code) if summation.passing_codes.contains(&code)) {
-            let last_words = said.trim().lines().last().unwrap_or_default();
-            let summary = format!("the coverage report of `{name}` {}: {last_words}", answer.exit);
+            let last_line = output.trim().lines().last().unwrap_or_default();
+            let summary = format!("the coverage report of `{name}` {}: {last_line}", answer.exit);
             result.failures.push(Error::new(ErrorClass::Failed, summary));
         } else if !summation.is_whole {
-            result
-                .notes
-                .push(format!("no floor applied to the coverage of `{name}`, as only some tests ran"));
+            let note = format!("no floor applied to the coverage of `{name}`, as only some tests ran");
+            result.notes.push(note);
         }
     }
     result

@@ -1,0 +1,11 @@
+//! `tripline explain`.
+
+use super::runner_args::OneTestArgs;
+use super::{CommandContext, print};
+use crate::base::error::Result;
+use crate::diagnose::explain;
+
+pub fn run(context: &CommandContext, args: OneTestArgs) -> Result<u8> {
+    let registry = context.load_registry()?.with_flags(&args.runner.family_flags());
+    print(explain::page(&context.host, &registry, &args.test, &args.build)?)
+}

@@ -1,0 +1,21 @@
+//! `tripline init`.
+
+use super::{CommandContext, print};
+use crate::base::error::{Result, exit};
+use crate::base::text::listed;
+use crate::init::NewRegistry;
+
+pub fn run(context: &CommandContext) -> Result<u8> {
+    let registry = NewRegistry::draft(&context.host, context.registry.as_deref())?;
+    let omissions: String = registry.omissions().iter().map(|what| format!("left out: {what}\n")).collect();
+    let families = registry.family_names();
+    if families.is_empty() {
+        print(omissions)?;
+        return Err(registry.no_tests_error());
+    }
+    registry.write()?;
+    let families = listed(families);
+    print(format!("wrote {}, with: {families}\n{omissions}next: tripline test\n", registry.shown_path))?;
+    registry.guards?;
+    Ok(exit::PASSED)
+}

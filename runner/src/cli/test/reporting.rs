@@ -1,0 +1,88 @@
+//! What `tripline test` does once its tests have ended: it holds the report against the flags, and hands it out.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use super::Args;
+use crate::base::error::exit;
+use crate::base::git;
+use crate::base::host::Host;
+use crate::config::Registry;
+use crate::model::{Status, TestCase};
+use crate::project::remark;
+use crate::report::{self, Problem, Report, Terminal};
+use crate::select::{Plan, RecordedResults, last_run};
+use crate::sys::signals;
+
+/// The skips that a required lane or `--fail-on-gate-skip` forbids.
+pub fn forbidden_skips(report: &Report, registry: &Registry, plan: &Plan, args: &Args) -> Vec<Problem> {
+    let required: Vec<&str> = plan.required.iter().map(|id| &*registry.families[*id].name).collect();
+    let files = plan.tests.iter().filter(|case| case.holds_whole_tests(&registry.families[case.family]));
+    let files = files.map(|case| case.id.as_str()).collect();
+    Vec::from_iter(report::forbidden_skips(report, &required, &args.fail_on_gate_skip, &files))
+}
+
+/// A problem if the run took longer than `--max-wall-ms`.
+pub fn overtime(took: Duration, args: &Args) -> Option<Problem> {
+    let limit = args.max_wall_ms?;
+    let took = took.as_millis();
+    if took <= u128::from(limit) {
+        return None;
+    }
+    let detail = format!("the run took {took} ms, and --max-wall-ms is {limit}");
+    Some(Problem { exit_code: exit::FAILED, detail })
+}
+
+/// Writes the report to its files, the terminal and GitHub's summary. Returns the command's exit code.
+pub fn publish(
+    mut report: Report,
+    plan: Plan,
+    host: &Host,
+    registry: &Registry,
+    args: &Args,
+    terminal: Terminal,
+) -> u8 {
+    let run = &mut report.runs[0];
+    run.plan = plan.stamp.into();
+    run.signal = signals::interruption();
+    // Only the files show the commit, so a run without them need not start git.
+    if args.outputs.paths().next().is_some() {
+        run.commit = git::line(&registry.root, &["rev-parse", "--verify", "--quiet", "HEAD"]).ok();
+    }
+    // The files come first, since a terminal that has gone may end the process when it is written to.
+    let written = args.outputs.write(&report);
+    last_run::save(registry, host, &without_partial_passes(&report, &plan.tests, args.runner.may_narrow()));
+    terminal.finish(&report);
+    report::github::publish(host, &report, &args.outputs);
+    if let Err(error) = written {
+        remark(format_args!("error: {error}"));
+        report.problems.push(Problem::from(&error));
+    }
+    report.exit_code()
+}
+
+/// The results for `--rerun-failed`. A pass of only some of a file's cases is left out, since it says nothing of a
+/// case that failed before.
+fn without_partial_passes<'a>(
+    report: &'a Report,
+    planned: &[TestCase],
+    runner_may_narrow: bool,
+) -> RecordedResults<'a> {
+    let mut may_be_partial = HashSet::new();
+    for test in planned {
+        if runner_may_narrow || test.part.as_ref().is_some_and(|part| !part.is_whole) {
+            may_be_partial.insert(test.id.as_str());
+        }
+    }
+    let mut partial = HashSet::new();
+    for test in &report.tests {
+        if !test.cases.is_empty() && may_be_partial.contains(test.id.as_str()) {
+            partial.insert(test.id.as_str());
+        }
+    }
+    let mut results = report.recorded();
+    results
+        .tests
+        .retain(|test| !partial.contains(test.id) || !matches!(test.status, Status::Pass | Status::Skip));
+    results
+}
