@@ -1,0 +1,142 @@
+//! One guarded run of the test under one change. Each is a whole run, with its controls and comparisons.
+
+use std::ffi::OsStr;
+use std::path::PathBuf;
+
+use super::suspects::Suspects;
+use crate::base::error::Result;
+use crate::base::glob;
+use crate::base::host::Host;
+use crate::config::{Family, FamilyFlags, Registry};
+use crate::engine::{RunOptions, RunOutcome};
+use crate::model::{ForbiddenCall, Layers, Mechanism, Status, TestCase, TestOutcome, Tool, Violation};
+use crate::project::Project;
+
+/// Runs the trials of one test.
+pub struct TrialRunner<'a> {
+    pub host: &'a Host,
+    pub registry: &'a Registry,
+    pub case: &'a TestCase,
+    pub options: RunOptions,
+    /// How many trials have run.
+    pub runs: usize,
+}
+
+/// How a trial differs from a plain run of the test. It holds names and paths, and no variable's value.
+#[derive(Debug, Default)]
+pub struct Variant {
+    /// The variables that get the caller's values.
+    pub restored: Vec<String>,
+    /// The variables that are taken from the caller's environment first.
+    pub withheld: Vec<String>,
+    pub layers_off: Layers,
+    /// Further secrets that the test may read.
+    pub read: Vec<PathBuf>,
+    /// Further paths to share, relative to the home.
+    pub share: Vec<PathBuf>,
+    /// Further tools to start labs of.
+    pub labs: Vec<Tool>,
+    pub in_pane: Option<bool>,
+    pub without_shims: bool,
+    pub observe_by: Option<Mechanism>,
+    pub without_fork: bool,
+    /// The test runs in one process with the other tests of its file.
+    pub with_whole_file: bool,
+}
+
+pub struct TrialResult {
+    pub status: Status,
+    /// Whether the test's own verdict was a pass, whatever the guards say.
+    pub has_passed_itself: bool,
+    /// The layers that were in force.
+    pub layers: Layers,
+    /// The paths that the test was kept from changing.
+    pub refused: Vec<PathBuf>,
+}
+
+impl<'a> TrialRunner<'a> {
+    pub fn family(&self) -> &'a Family {
+        &self.registry.families[self.case.family]
+    }
+
+    pub fn run(&mut self, variant: &Variant) -> Result<TrialResult> {
+        let mut host = self.host.clone();
+        for name in &variant.withheld {
+            host.env.remove(OsStr::new(name));
+        }
+        let registry = self.registry.clone().with_flags(&variant.family_flags());
+        let options = RunOptions { jobs: 1, layers: !variant.layers_off, ..self.options.clone() };
+        let outcome = Project::new(&host, &registry, options).run_to_end(&[self.case_for(variant)])?;
+        self.runs += 1;
+
+        let test = &outcome.tests[0];
+        let status = self.status_in(&outcome, variant);
+        tracing::debug!(?variant, ?status, "ran a trial");
+        Ok(TrialResult {
+            status,
+            has_passed_itself: test.reason.is_none(),
+            layers: outcome.layers,
+            refused: refused_changes(test),
+        })
+    }
+
+    fn case_for(&self, variant: &Variant) -> TestCase {
+        let mut case = self.case.clone();
+        if variant.without_fork {
+            case.server = None;
+        }
+        if variant.with_whole_file
+            && let Some(part) = &case.part
+        {
+            let all: Vec<usize> = (0..part.tests.names().len()).collect();
+            case.action = part.tests.run(&all);
+        }
+        case
+    }
+
+    fn status_in(&self, outcome: &RunOutcome, variant: &Variant) -> Status {
+        // Only this test ran, so what the guards blame on no test is its doing too.
+        if !outcome.violations.is_empty() {
+            return Status::Tripped;
+        }
+        let test = &outcome.tests[0];
+        if variant.with_whole_file
+            && let Some(own) = test.cases.iter().find(|case| self.case.id.name() == Some(&case.name))
+        {
+            return own.status;
+        }
+        test.status
+    }
+
+    pub fn suspects(&self) -> Result<Suspects> {
+        let mut project = Project::new(self.host, self.registry, self.options.clone());
+        let setup = project.engine.setup(self.case.family);
+        project.close(setup.map(|setup| Suspects::sort(self.host, &setup)))
+    }
+}
+
+impl Variant {
+    fn family_flags(&self) -> FamilyFlags {
+        FamilyFlags {
+            retries: Some(0),
+            variables: self.restored.iter().map(|name| (name.clone(), None)).collect(),
+            read: self.read.iter().map(|path| glob::escape(&path.to_string_lossy()).to_string()).collect(),
+            share: self.share.clone(),
+            labs: self.labs.clone(),
+            in_pane: self.in_pane,
+            without_shims: self.without_shims,
+            observe_by: self.observe_by,
+            ..FamilyFlags::default()
+        }
+    }
+}
+
+fn refused_changes(test: &TestOutcome) -> Vec<PathBuf> {
+    let mut paths = Vec::new();
+    for violation in &test.violations {
+        if let Violation::BlockedCall { call: ForbiddenCall::Change { path, .. }, .. } = violation {
+            paths.push(path.to_path_buf());
+        }
+    }
+    paths
+}
