@@ -1,4 +1,6 @@
-//! What `--cached` knows of a test before it starts.
+//! What `--cached` knows of a test before it starts. A record holds only while all of this is the same.
+//!
+//! [`family_view`] covers what a family's tests share, and [`TestKeys`] each test's own command.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsString;
@@ -13,29 +15,30 @@ use crate::base::host::Environment;
 use crate::config::{Family, Registry};
 use crate::confine::Enforcement;
 use crate::kinds;
-use crate::model::{Action, KeyPart, TestCase};
+use crate::model::{Action, FamilyId, KeyPart, TestCase};
 use crate::policy::HomeEntry;
 use crate::select::cache::{FamilyView, FileContents, TestKey};
 use crate::worker::protocol::Variables;
 
 pub fn family_view(
     registry: &Registry,
-    (setup, granted): (&FamilySetup, Enforcement),
+    runtime: &FamilySetup,
+    granted: Enforcement,
     options: &RunOptions,
     contents: &mut FileContents,
 ) -> FamilyView {
-    // Without `..`, so that a new key cannot be forgotten. Those left out choose, order and start tests, and show in
-    // the command or the profile where they matter.
+    // The pattern has no `..`, so that a new key cannot be forgotten. The ignored keys choose, order and start tests.
+    // Where they matter to a result, they show in the command or the profile.
     #[rustfmt::skip]
     let Family {
-        labs, in_pane, forbid_in_daemons, expect_trip, allow, leaks, network, setup: first, teardown, before, after,
-        name: _, line: _, kind: _, settings: _, tests: _, exclude: _, remainder: _, changed_by: _, args: _, 
-        retries: _, cache: _, requires: _, install_hint: _, portable: _, parallel: _, jobs: _, timeout: _, env: _, share: _,
-        before_output: _, layers: _, shims: _, observe_by: _,
-    } = &setup.family;
+        labs, in_pane, forbid_in_daemons, expect_trip, allow, leaks, network, setup, teardown, before, after,
+        name: _, line: _, kind: _, settings: _, tests: _, exclude: _, remainder: _, changed_by: _, args: _,
+        retries: _, cache: _, requires: _, install_hint: _, portable: _, parallel: _, jobs: _, timeout: _,
+        env: _, share: _, before_output: _, layers: _, shims: _, observe_by: _,
+    } = &runtime.family;
     let guarded = (&registry.protect.paths, &options.allow_write);
     let policy = (labs, in_pane, forbid_in_daemons, expect_trip, allow, leaks, network, guarded);
-    let home = setup.profile.home.0.iter().map(|(path, entry)| match entry {
+    let home = runtime.profile.home.0.iter().map(|(path, entry)| match entry {
         HomeEntry::Folder => (path, None, None),
         HomeEntry::File(text) => (path, Some(contents.of_text(text)), None),
         HomeEntry::Link { target, .. } => (path, None, Some(target)),
@@ -45,31 +48,36 @@ pub fn family_view(
         (KeyPart::System, contents.salted(system())),
         (KeyPart::Spelling, contents.salted(unusual_characters(&contents.root))),
         (KeyPart::Policy, contents.salted(policy)),
-        (KeyPart::Timeout, contents.salted(setup.family.timeout)),
+        (KeyPart::Timeout, contents.salted(runtime.family.timeout)),
         (KeyPart::Layers, contents.salted((granted.layers, granted.network, granted.mechanism))),
-        (KeyPart::Steps, contents.salted((first, teardown, before, after))),
+        (KeyPart::Steps, contents.salted((setup, teardown, before, after))),
         (KeyPart::Home, contents.salted(Vec::from_iter(home))),
     ]);
-    let environment = &setup.profile.environment;
-    let given = environment.plain_values();
-    let set = Environment::from_iter(
+    let environment = &runtime.profile.environment;
+    // A variable may have a plain value and a template of `env.set`, which can refer to that value.
+    let plain = environment.plain_values();
+    let templates = Environment::from_iter(
         environment.templates().iter().map(|(name, value)| (name.into(), value.into())),
     );
-    for name in given.keys().chain(set.keys()) {
-        let values = [&given, &set].map(|env| env.get(name).map(|value| contents.of_text(value.as_bytes())));
+    for name in plain.keys().chain(templates.keys()) {
+        let values =
+            [&plain, &templates].map(|env| env.get(name).map(|value| contents.of_text(value.as_bytes())));
         parts.insert(KeyPart::Variable(name.clone()), contents.salted(values));
     }
-    // No variable's name has a `=`, so the two values of one stay apart.
-    let set = set.into_iter().map(|(name, value)| (OsString::from_iter([name, "=".into()]), value));
-    FamilyView::new(parts, given.into_iter().chain(set), setup.policy(), granted, contents)
+    // No variable's name has a `=`, so adding one keeps a template apart from the plain value.
+    let templates =
+        templates.into_iter().map(|(name, value)| (OsString::from_iter([name, "=".into()]), value));
+    FamilyView::new(parts, plain.into_iter().chain(templates), runtime.policy(), granted, contents)
 }
 
-/// A script that forgets its quotes works only in a checkout whose path has none.
+/// The characters of the checkout's path that a shell may treat specially. A script that forgets its quotes works
+/// only in a checkout whose path has none.
 fn unusual_characters(root: &Path) -> BTreeSet<u8> {
     let bytes = root.as_os_str().as_bytes().iter().copied();
     bytes.filter(|byte| !byte.is_ascii_alphanumeric() && !b"/._-".contains(byte)).collect()
 }
 
+/// The kernel, the user and the umask.
 fn system() -> impl std::hash::Hash {
     let system = rustix::system::uname();
     let groups = rustix::process::getgroups().unwrap_or_default();
@@ -81,10 +89,12 @@ fn system() -> impl std::hash::Hash {
     )
 }
 
+/// Makes the keys of single tests, and remembers the parts that many tests share.
 pub struct TestKeys {
     forks: ForkPlans,
-    /// By the address of a list of variables, which many tests share.
-    of_variables: HashMap<*const Variables, Fingerprint>,
+    /// For each list of variables that a family's runner sets.
+    of_variables: HashMap<(FamilyId, Arc<Variables>), Fingerprint>,
+    /// For the files that each fork server loads.
     of_servers: HashMap<usize, Fingerprint>,
 }
 
@@ -93,22 +103,39 @@ impl TestKeys {
         Self { forks: forks.clone(), of_variables: HashMap::new(), of_servers: HashMap::new() }
     }
 
-    /// `None` for a test that has no command.
+    /// Returns `None` for a test that has no command.
     pub fn of(&mut self, case: &TestCase, family: &Family, contents: &FileContents) -> Option<TestKey> {
         let Action::Run(invocation, format) = &case.action else { return None };
-        let of_words = |words: &mut dyn Iterator<Item = &OsString>| {
-            contents.of_text(&Vec::from_iter(words.map(|word| word.as_bytes())).join(&0))
-        };
-        let variables = *self.of_variables.entry(Arc::as_ptr(&invocation.env)).or_insert_with(|| {
-            let run_id = kinds::kind_of(family).run_id_variable();
-            let lasting = invocation.env.iter().filter(|(name, _)| run_id.is_none_or(|it| name != it));
-            of_words(&mut lasting.flat_map(|(name, value)| [name, value]))
-        });
-        let words = of_words(&mut [&invocation.cwd, &invocation.program].into_iter().chain(&invocation.args));
-        let loaded = self.forks.order(case).map(|order| {
-            let files = &mut order.plan.iter().flat_map(|plan| &plan.files);
-            *self.of_servers.entry(order.server).or_insert_with(|| of_words(files))
-        });
-        Some(TestKey { command: Fingerprint::of((words, variables, invocation.by_shebang, format)), loaded })
+        let words = [&invocation.cwd, &invocation.program].into_iter().chain(&invocation.args);
+        let words = fingerprint_of_words(words, contents);
+        let variables = *self
+            .of_variables
+            .entry((case.family, Arc::clone(&invocation.env)))
+            .or_insert_with(|| fingerprint_of_variables(&invocation.env, family, contents));
+        let command = Fingerprint::of((words, variables, invocation.by_shebang, format));
+
+        let mut loaded = None;
+        if let Some(order) = self.forks.order(case) {
+            let files = order.plan.iter().flat_map(|plan| &plan.files);
+            let of_server =
+                self.of_servers.entry(order.server).or_insert_with(|| fingerprint_of_words(files, contents));
+            loaded = Some(*of_server);
+        }
+        Some(TestKey { command, loaded })
     }
+}
+
+/// Leaves out the variable that holds the run's id, since no two runs have the same.
+fn fingerprint_of_variables(variables: &Variables, family: &Family, contents: &FileContents) -> Fingerprint {
+    let run_id = kinds::kind_of(family).run_id_variable();
+    let lasting = variables.iter().filter(|(name, _)| run_id.is_none_or(|run_id| name != run_id));
+    fingerprint_of_words(lasting.flat_map(|(name, value)| [name, value]), contents)
+}
+
+fn fingerprint_of_words<'a>(
+    words: impl Iterator<Item = &'a OsString>,
+    contents: &FileContents,
+) -> Fingerprint {
+    let words: Vec<&[u8]> = words.map(|word| word.as_bytes()).collect();
+    contents.of_text(&words.join(&0))
 }

@@ -1,11 +1,14 @@
 //! A run's use of the cache: which tests it leaves out, and which of the others it records.
+//!
+//! `run.rs` asks [`CachedRun::holds`] of each test. For a test that runs, it calls [`CachedRun::take_inputs`] after
+//! each attempt and [`CachedRun::record`] after the last. The records themselves belong to `select::cache`.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::SystemTime;
 
 use super::cache_key::{TestKeys, family_view};
 use super::forks::ForkPlans;
-use super::prepare::PreparedFamilies;
+use super::prepare::{PreparedFamilies, PreparedFamily};
 use super::{Engine, RunOptions};
 use crate::base::error::Result;
 use crate::base::paths::AnyPath;
@@ -18,9 +21,12 @@ use crate::worker::protocol::JobOutcome;
 pub struct CachedRun<'a> {
     cache: &'a mut Cache,
     registry: &'a Registry,
+    /// For each family, what its tests have in common, or why they can have no records.
     views: BTreeMap<FamilyId, Result<FamilyView, Uncacheable>>,
-    commands: TestKeys,
-    servers: HashMap<AnyPath, Result<InputSet, Uncacheable>>,
+    keys: TestKeys,
+    /// What each fork server read as it started. A server is known by the path of its sandbox.
+    server_inputs: HashMap<AnyPath, Result<InputSet, Uncacheable>>,
+    /// What the run's tests have changed.
     written: HashSet<AnyPath>,
     notes: Vec<RunNote>,
 }
@@ -28,6 +34,7 @@ pub struct CachedRun<'a> {
 /// What a test's last attempt has shown of its inputs.
 pub struct AttemptInputs {
     trace: Option<InputTrace>,
+    /// The sandbox of the server that the test was forked from.
     server: Option<AnyPath>,
     has_coverage: bool,
 }
@@ -35,9 +42,9 @@ pub struct AttemptInputs {
 /// What the tests of a run depend on, for `--watch`.
 #[derive(Default)]
 pub struct RunInputs {
-    /// Each with what was there when it was first looked at.
+    /// Each path that a test looked up, with what was there at the first look.
     pub sighted: HashMap<(AnyPath, Lookup), Sighting>,
-    /// What they changed themselves.
+    /// What the tests changed themselves.
     pub written: HashSet<AnyPath>,
 }
 
@@ -57,8 +64,9 @@ impl<'a> CachedRun<'a> {
         forks: &ForkPlans,
     ) -> Self {
         let mut notes = Vec::new();
-        let views = prepared.iter().map(|(id, (setup, granted))| {
-            let family = &setup.family;
+        let mut views = BTreeMap::new();
+        for (id, PreparedFamily { runtime, granted }) in prepared {
+            let family = &runtime.family;
             let view = if !family.cache {
                 Err(Uncacheable::OptedOut)
             } else if !granted.observes() {
@@ -68,47 +76,52 @@ impl<'a> CachedRun<'a> {
                 // The dispatcher must get to refuse these tests.
                 Err(Uncacheable::NotObserved)
             } else {
-                Ok(family_view(registry, (setup, *granted), options, &mut cache.contents))
+                Ok(family_view(registry, runtime, *granted, options, &mut cache.contents))
             };
-            (*id, view)
-        });
-        let views = views.collect();
+            views.insert(*id, view);
+        }
         Self {
             cache,
             registry,
             views,
-            commands: TestKeys::new(forks),
-            servers: HashMap::new(),
+            keys: TestKeys::new(forks),
+            server_inputs: HashMap::new(),
             written: HashSet::new(),
             notes,
         }
     }
 
+    /// What it takes to look up or record this test. Returns `None` if the test can have no record.
     fn keyed<'t>(&mut self, case: &'t TestCase) -> Option<(&mut Cache, &mut FamilyView, KeyedTest<'t>)>
     where
         'a: 't,
     {
-        let (view, family) =
-            (self.views.get_mut(&case.family)?.as_mut().ok()?, &self.registry.families[case.family]);
-        let key = self.commands.of(case, family, &self.cache.contents)?;
+        let view = self.views.get_mut(&case.family)?.as_mut().ok()?;
+        let family = &self.registry.families[case.family];
+        let key = self.keys.of(case, family, &self.cache.contents)?;
         Some((self.cache, view, KeyedTest { family: &family.name, id: &case.id, key }))
     }
 
+    /// Whether the test has a record of a pass whose inputs are all unchanged.
     pub fn holds(&mut self, case: &TestCase) -> bool {
         self.keyed(case).is_some_and(|(cache, view, test)| cache.look_up(view, &test).is_ok())
     }
 
     /// Makes [`Self::holds`] look at the files again.
     pub fn forget_checks(&mut self) {
-        self.views.values_mut().flatten().for_each(FamilyView::forget_checks);
+        for view in self.views.values_mut().flatten() {
+            view.forget_checks();
+        }
     }
 
-    pub fn leave_out(&mut self, case: &TestCase) {
+    /// Tells the cache that the record has stood in for the test.
+    pub fn confirm(&mut self, case: &TestCase) {
         if let Some((cache, _, test)) = self.keyed(case) {
             cache.confirm(&test);
         }
     }
 
+    /// Takes what an attempt has read out of its job's outcome.
     pub fn take_inputs(&mut self, family: FamilyId, job: &mut JobOutcome) -> AttemptInputs {
         let starts = job.server_starts.iter().map(|start| &start.evidence);
         for evidence in starts.chain([&job.evidence]) {
@@ -120,7 +133,9 @@ impl<'a> CachedRun<'a> {
         }
         for start in &mut job.server_starts {
             let inputs = self.inputs(family, start.evidence.usage.inputs.take());
-            self.servers.extend(start.server.take().map(|server| (server, inputs)));
+            if let Some(server) = start.server.take() {
+                self.server_inputs.insert(server, inputs);
+            }
         }
         AttemptInputs {
             trace: job.evidence.usage.inputs.take(),
@@ -137,20 +152,36 @@ impl<'a> CachedRun<'a> {
         }
     }
 
+    /// The inputs to record for a test that has ended so, or why it gets no record.
+    fn inputs_of_pass(
+        &mut self,
+        family: FamilyId,
+        test: &TestOutcome,
+        attempt: AttemptInputs,
+    ) -> Result<Vec<InputSet>, Uncacheable> {
+        if test.status != Status::Pass {
+            return Err(Uncacheable::NotPassed);
+        }
+        if attempt.has_coverage {
+            return Err(Uncacheable::Coverage);
+        }
+        let is_plain = test.notes.is_empty()
+            && test.partial_skips.is_empty()
+            && test.earlier_attempts.is_empty()
+            && test.cases.iter().all(|case| case.status == Status::Pass);
+        if !is_plain {
+            return Err(Uncacheable::NotPlain);
+        }
+        let mut inputs = vec![self.inputs(family, attempt.trace)?];
+        if let Some(server) = &attempt.server {
+            inputs.push(self.server_inputs.get(server).ok_or(Uncacheable::NotObserved)?.clone()?);
+        }
+        Ok(inputs)
+    }
+
+    /// Tells the cache of a test's final outcome. One note counts the passes that could not be recorded.
     pub fn record(&mut self, case: &TestCase, test: &TestOutcome, attempt: AttemptInputs) {
-        let is_plain =
-            test.notes.is_empty() && test.partial_skips.is_empty() && test.earlier_attempts.is_empty();
-        let inputs = match test.status {
-            Status::Pass if attempt.has_coverage => Err(Uncacheable::Coverage),
-            Status::Pass if is_plain && test.cases.iter().all(|case| case.status == Status::Pass) => {
-                let of_server =
-                    |server| self.servers.get(&server).cloned().unwrap_or(Err(Uncacheable::NotObserved));
-                let of_server = attempt.server.map(of_server);
-                [self.inputs(case.family, attempt.trace)].into_iter().chain(of_server).collect()
-            }
-            Status::Pass => Err(Uncacheable::NotPlain),
-            _ => Err(Uncacheable::NotPassed),
-        };
+        let inputs = self.inputs_of_pass(case.family, test, attempt);
         let obstacle = inputs.as_ref().err().cloned();
         let Some((cache, view, keyed)) = self.keyed(case) else { return };
         cache.record(view, &keyed, inputs);
@@ -170,7 +201,9 @@ impl<'a> CachedRun<'a> {
 }
 
 impl Engine<'_> {
-    /// In a run of these `others`, among which is the test itself. `granted` is what the host gives its family.
+    /// What `--cached` would do with `case` in a run of `others`, which include the case itself.
+    ///
+    /// `granted` is what the host gives its family.
     pub fn forecast(
         &mut self,
         cache: &mut Cache,
@@ -178,18 +211,18 @@ impl Engine<'_> {
         others: &[TestCase],
         granted: Enforcement,
     ) -> Result<CacheForecast> {
-        let setup = self.setup(case.family)?;
+        let runtime = self.setup(case.family)?;
 
-        let prepared = [(case.family, (setup, granted))].into();
+        let prepared = PreparedFamilies::from([(case.family, PreparedFamily { runtime, granted })]);
         let forks = ForkPlans::new(others.iter(), &prepared, &mut Vec::new());
         let mut run = CachedRun::new(cache, self.registry, &self.options, &prepared, &forks);
-        let of_family = run.views[&case.family].as_ref().err().cloned();
+        let family_obstacle = run.views[&case.family].as_ref().err().cloned();
         Ok(match run.keyed(case) {
             Some((cache, view, test)) => CacheForecast {
                 record: Some(cache.look_up(view, &test)),
                 obstacle: cache.obstacle(view, &test),
             },
-            None => CacheForecast { record: None, obstacle: of_family },
+            None => CacheForecast { record: None, obstacle: family_obstacle },
         })
     }
 }

@@ -5,34 +5,52 @@ use std::collections::BTreeMap;
 use crate::base::paths::AnyPath;
 use crate::model::{CaseOutcome, Status, TestOutcome, Violation};
 
-/// `test` has been judged. Each violation and each written file comes with the progress at which it was seen.
+/// Marks the cases that tripped a guard, or that were cut short with their test. `test` has been judged already.
+///
+/// A test's *progress* is the length of its results file, and each case spans a range of that. Each violation and
+/// each written file comes with the progress at which it was seen.
 pub fn judge_cases(
     test: &TestOutcome,
     mut cases: Vec<CaseOutcome>,
-    by_progress: Vec<(u64, Violation)>,
+    mut by_progress: Vec<(u64, Violation)>,
     written_at: &BTreeMap<AnyPath, u64>,
 ) -> Vec<CaseOutcome> {
-    let mut litter = BTreeMap::<u64, Vec<AnyPath>>::new();
-    for violation in &test.violations {
-        if let Violation::Litter(files) = violation {
-            let dated = files.iter().filter_map(|file| Some((*written_at.get(file)?, file.clone())));
-            dated.for_each(|(at, file)| litter.entry(at).or_default().push(file));
-        }
+    for (progress, files) in litter_by_progress(test, written_at) {
+        by_progress.push((progress, Violation::Litter(files)));
     }
-    // Those that ran come first, in their order.
+    // The cases that ran come first, in their order.
     let started = cases.iter().take_while(|case| !case.span.is_empty()).count();
-    for (at, violation) in
-        by_progress.into_iter().chain(litter.into_iter().map(|(at, it)| (at, Violation::Litter(it))))
-    {
-        let place = cases[..started].partition_point(|case| case.span.end <= at);
-        if let Some(case) = cases.get_mut(place).filter(|case| case.span.contains(&at)) {
+    for (progress, violation) in by_progress {
+        let place = cases[..started].partition_point(|case| case.span.end <= progress);
+        if let Some(case) = cases.get_mut(place)
+            && case.span.contains(&progress)
+        {
             case.status = Status::Tripped;
             case.violations.push(violation);
         }
     }
-    let was_ended = matches!(test.status, Status::Timeout | Status::Cancelled);
-    for case in cases.iter_mut().filter(|case| was_ended && case.is_unended() && case.violations.is_empty()) {
-        case.status = test.status;
+    if matches!(test.status, Status::Timeout | Status::Cancelled) {
+        for case in &mut cases {
+            if case.is_unended() && case.violations.is_empty() {
+                case.status = test.status;
+            }
+        }
     }
     cases
+}
+
+fn litter_by_progress(
+    test: &TestOutcome,
+    written_at: &BTreeMap<AnyPath, u64>,
+) -> BTreeMap<u64, Vec<AnyPath>> {
+    let mut litter = BTreeMap::<u64, Vec<AnyPath>>::new();
+    for violation in &test.violations {
+        let Violation::Litter(files) = violation else { continue };
+        for file in files {
+            if let Some(progress) = written_at.get(file) {
+                litter.entry(*progress).or_default().push(file.clone());
+            }
+        }
+    }
+    litter
 }

@@ -1,4 +1,4 @@
-//! Keeps the parts of coverage that tests hand over, and runs the commands that sum them up.
+//! Keeps the parts of code coverage that tests hand over, and runs the commands that sum them up.
 
 use std::fs::File;
 use std::io::Write;
@@ -10,7 +10,8 @@ use crate::base::error::{Context, Result};
 use crate::kinds::{self, CoverageParts, Summation};
 use crate::model::{CoveragePart, FamilyId, Invocation, Listing, Status, TestOutcome};
 
-/// The files lie in the run's folder, so no part of another run is among them.
+/// One file of parts for each family and configuration. The files lie in the run's folder, so no part of another
+/// run is among them.
 #[derive(Default)]
 pub struct PartFiles(Vec<CoverageParts>);
 
@@ -23,11 +24,11 @@ impl PartFiles {
         part: CoveragePart,
     ) -> Result<()> {
         let CoveragePart { configuration, line } = part;
-        let known = self.0.iter().position(|it| it.family == family && it.configuration == configuration);
-        let at = known.unwrap_or(self.0.len());
-        let file = folder.join(format!("coverage.{at}"));
-        let appended =
-            File::options().create(true).append(true).open(&file).and_then(|mut it| writeln!(it, "{line}"));
+        let known =
+            self.0.iter().position(|parts| parts.family == family && parts.configuration == configuration);
+        let file = folder.join(format!("coverage.{}", known.unwrap_or(self.0.len())));
+        let opened = File::options().create(true).append(true).open(&file);
+        let appended = opened.and_then(|mut parts| writeln!(parts, "{line}"));
         appended.context(|| format!("cannot write {}", file.display()))?;
         if known.is_none() {
             self.0.push(CoverageParts { family, configuration, file, invocation: invocation.clone() });
@@ -37,7 +38,7 @@ impl PartFiles {
 }
 
 impl Engine<'_> {
-    /// `planned_whole` are the families of which the plan left no test out.
+    /// The commands that report the coverage. `planned_whole` are the families of which the plan left no test out.
     pub fn summations(&self, planned_whole: &[String]) -> Vec<Summation> {
         let Some(tests) = self.tests.as_ref().filter(|tests| !tests.coverage.0.is_empty()) else {
             return Vec::new();
@@ -54,6 +55,6 @@ impl Engine<'_> {
 
     pub fn sum_up(&mut self, summation: &Summation) -> Result<Listing, EngineFailure> {
         let command = (summation.family, summation.invocation.clone());
-        Ok(self.ask(&[command], Purpose::Summing)?.remove(0))
+        Ok(self.outputs_of(&[command], Purpose::CoverageReport)?.remove(0))
     }
 }

@@ -22,11 +22,10 @@ pub enum Event<'a> {
         family: &'a str,
         elapsed: Duration,
     },
-    /// An attempt failed, and `TestStarted` will follow again.
+    /// An attempt is going to be replaced, and `TestStarted` will follow again.
     TestRetried {
         attempt: &'a TestOutcome,
     },
-
     /// Sent once for every test, also for one that never started.
     TestFinished(&'a TestOutcome),
 }

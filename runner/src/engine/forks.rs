@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::prepare::PreparedFamilies;
+use super::prepare::{PreparedFamilies, PreparedFamily};
 use crate::base::paths::AnyPath;
 use crate::config::Family;
 use crate::confine::Enforcement;
@@ -25,13 +25,12 @@ impl ForkPlans {
         let mut files = HashMap::<_, (&ServerCommand, BTreeSet<_>)>::new();
         for test in tests {
             let (Some(command), Some(file)) = (&test.server, &test.file) else { continue };
-            let (setup, granted) = &prepared[&test.family];
-            match obstacle(&setup.family, *granted) {
-                Some(obstacle) => note_obstacle(notes, &setup.family.name, obstacle, None),
-                None => {
-                    _ = files.entry(Arc::as_ptr(command)).or_insert((command, BTreeSet::new())).1.insert(file)
-                }
+            let PreparedFamily { runtime, granted } = &prepared[&test.family];
+            if let Some(obstacle) = obstacle(&runtime.family, *granted) {
+                note_obstacle(notes, &runtime.family.name, obstacle, None);
+                continue;
             }
+            files.entry(Arc::as_ptr(command)).or_insert((command, BTreeSet::new())).1.insert(file);
         }
         let plans = files.into_iter().enumerate().map(|(number, (key, (command, files)))| {
             let files = files.iter().map(|file| as_operand(file.as_os_str())).collect();
@@ -47,33 +46,41 @@ impl ForkPlans {
     }
 }
 
+/// What rules out a fork server for the whole family.
 fn obstacle(family: &Family, granted: Enforcement) -> Option<ForkObstacle> {
-    let obstacles = [
-        (!cfg!(target_os = "linux"), ForkObstacle::OtherSystem),
-        (family.setup.is_some(), ForkObstacle::Setup),
-        (!family.labs.is_empty(), ForkObstacle::Labs),
-        (granted.network == Network::Private, ForkObstacle::PrivateNetwork),
-        (granted.observes() && granted.mechanism == Mechanism::Ptrace, ForkObstacle::Ptrace),
-    ];
-    obstacles.into_iter().find_map(|(applies, obstacle)| applies.then_some(obstacle))
+    if !cfg!(target_os = "linux") {
+        Some(ForkObstacle::OtherSystem)
+    } else if family.setup.is_some() {
+        Some(ForkObstacle::Setup)
+    } else if !family.labs.is_empty() {
+        Some(ForkObstacle::Labs)
+    } else if granted.network == Network::Private {
+        Some(ForkObstacle::PrivateNetwork)
+    } else if granted.observes() && granted.mechanism == Mechanism::Ptrace {
+        Some(ForkObstacle::Ptrace)
+    } else {
+        None
+    }
 }
 
-/// Keeps one note for each obstacle of a family. Without a file, it holds for all.
+/// Keeps one note for each obstacle that a family has met. An obstacle without a file holds for all of its files.
 pub fn note_obstacle(notes: &mut Vec<RunNote>, name: &str, met: ForkObstacle, file: Option<AnyPath>) {
-    let known = notes.iter_mut().find_map(|note| match note {
-        RunNote::Unforked { family, obstacle, files, is_whole } if family == name && *obstacle == met => {
-            Some((files, is_whole))
+    for note in notes.iter_mut() {
+        let RunNote::Unforked { family, obstacle, files, is_whole } = note else { continue };
+        if family != name || *obstacle != met {
+            continue;
         }
-        _ => None,
-    });
-    match (known, file) {
-        (Some((files, _)), Some(file)) => files.extend((!files.contains(&file)).then_some(file)),
-        (Some((_, is_whole)), None) => *is_whole = true,
-        (None, file) => notes.push(RunNote::Unforked {
-            family: name.to_owned(),
-            obstacle: met,
-            is_whole: file.is_none(),
-            files: Vec::from_iter(file),
-        }),
+        match file {
+            Some(file) if files.contains(&file) => {}
+            Some(file) => files.push(file),
+            None => *is_whole = true,
+        }
+        return;
     }
+    notes.push(RunNote::Unforked {
+        family: name.to_owned(),
+        obstacle: met,
+        is_whole: file.is_none(),
+        files: Vec::from_iter(file),
+    });
 }

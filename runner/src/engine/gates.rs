@@ -1,4 +1,6 @@
-//! Decides whether this machine meets a family's gates.
+//! Decides whether this machine meets a family's gates: the system, layers, variables and programs that it requires.
+//!
+//! A program's version is learnt by running it, and that is a guarded job like any other.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -7,6 +9,7 @@ use std::time::Duration;
 
 use super::dispatcher::Purpose;
 use super::hints::Symptoms;
+use super::prepare::PreparedFamily;
 use super::{Engine, EngineFailure};
 use crate::base::error::Error;
 use crate::config::{Gate, VersionBound};
@@ -14,7 +17,7 @@ use crate::confine::{Confinement, Enforcement};
 use crate::model::{Cancellation, FamilyId, GateFault, Invocation, Layer, UnmetGate, VersionAnswer};
 use crate::policy::environment::FamilyEnvironment;
 use crate::sessions;
-use crate::worker::protocol::JobEnd;
+use crate::worker::protocol::{JobEnd, JobOutcome};
 
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 /// A version stands at the start of what a program says.
@@ -29,7 +32,7 @@ pub(super) struct VersionQuestion {
 }
 
 impl Engine<'_> {
-    /// Why the family's tests are skipped here.
+    /// The first gate for which the family's tests are skipped here, if there is one.
     pub fn unmet_gate(&mut self, id: FamilyId) -> Result<Option<UnmetGate>, EngineFailure> {
         let family = &self.registry.families[id];
         let mut gates = family.gates();
@@ -47,7 +50,7 @@ impl Engine<'_> {
         Ok(None)
     }
 
-    /// `None` if the gate is met.
+    /// Returns `None` if the gate is met.
     pub fn gate_fault(
         &mut self,
         family: FamilyId,
@@ -64,9 +67,16 @@ impl Engine<'_> {
                 _ => None,
             },
             Gate::Os(systems) => {
-                systems.iter().all(|it| it != std::env::consts::OS).then_some(GateFault::OtherSystem { gate })
+                let is_met = systems.iter().any(|system| system == std::env::consts::OS);
+                if is_met { None } else { Some(GateFault::OtherSystem { gate }) }
             }
-            Gate::Layer(layer) => (!self.has_layer(*layer)?).then_some(GateFault::NoLayer(*layer)),
+            Gate::Layer(layer) => {
+                if self.has_layer(*layer)? {
+                    None
+                } else {
+                    Some(GateFault::NoLayer(*layer))
+                }
+            }
         })
     }
 
@@ -80,12 +90,12 @@ impl Engine<'_> {
         if value.is_empty() { None } else { Some(value) }
     }
 
-    /// Whether the host has it, and the command leaves it on.
+    /// Whether the host has the layer, and the command leaves it on.
     fn has_layer(&mut self, layer: Layer) -> Result<bool, EngineFailure> {
         let asked = self.options.layers & (Layer::USUAL | layer);
         if !self.available_layers.contains_key(&asked) {
-            let granted = self.probe_host(Enforcement::of(asked))?.0.layers;
-            self.available_layers.insert(asked, granted);
+            let (granted, _) = self.probe_host(Enforcement::of(asked))?;
+            self.available_layers.insert(asked, granted.layers);
         }
         Ok(self.available_layers[&asked].contains(layer))
     }
@@ -122,6 +132,7 @@ impl Engine<'_> {
         })
     }
 
+    /// Tries the usual ways to ask a program for its version.
     fn ask_for_version(
         &mut self,
         family: FamilyId,
@@ -140,11 +151,9 @@ impl Engine<'_> {
             let outcome = self.query(&[(family, invocation)], Purpose::VersionGate, TIME_LIMIT)?.remove(0);
             match outcome.end {
                 JobEnd::Exited(exit) if exit.is_success() => {
-                    let streams = [&outcome.listing[..], outcome.output.as_bytes()];
-                    let told = |said: &[u8]| {
-                        version_in(&String::from_utf8_lossy(&said[..said.len().min(MOST_READ)]))
-                    };
-                    if let Some(version) = streams.into_iter().find_map(told) {
+                    let told = version_at_start(&outcome.listing)
+                        .or_else(|| version_at_start(outcome.output.as_bytes()));
+                    if let Some(version) = told {
                         return Ok(VersionAnswer::Told(version));
                     }
                 }
@@ -154,11 +163,25 @@ impl Engine<'_> {
                 JobEnd::Cancelled | JobEnd::WorkerLost => {
                     return Err(Error::setup(format!("`{name} {flag}` killed the worker that ran it")).into());
                 }
-                JobEnd::Exited(_) => drop(first_failure.get_or_insert(outcome)),
+                JobEnd::Exited(_) => {
+                    first_failure.get_or_insert(outcome);
+                }
             }
         }
-        let Some(failure) = first_failure else { return Ok(VersionAnswer::Silent(None)) };
-        let (setup, granted) =
+        match first_failure {
+            Some(failure) => self.explain_failed_question(family, name, failure),
+            None => Ok(VersionAnswer::Silent(None)),
+        }
+    }
+
+    /// A program that fails when asked for its version only misses its gate, unless a layer may have made it fail.
+    fn explain_failed_question(
+        &mut self,
+        family: FamilyId,
+        name: &str,
+        failure: JobOutcome,
+    ) -> Result<VersionAnswer, EngineFailure> {
+        let PreparedFamily { runtime, granted } =
             self.prepare([family].into_iter())?.into_values().next().expect("one family was asked for");
         let symptoms = Symptoms {
             has_timed_out: false,
@@ -168,7 +191,7 @@ impl Engine<'_> {
             had_neighbours: false,
             has_only_ptrace: false,
             enforcement: granted,
-            setup: &setup,
+            runtime: &runtime,
             cwd: &self.registry.root,
         };
         let hints = symptoms.hints();
@@ -176,23 +199,41 @@ impl Engine<'_> {
             return Ok(VersionAnswer::Silent(failure.output.lines().next().map(str::to_owned)));
         }
         Err(EngineFailure::GateHindered {
-            family: setup.family.name.clone(),
+            family: runtime.family.name.clone(),
             program: name.to_owned(),
             hints,
         })
     }
 }
 
-/// In the first line, a dotted number or else a word that is a number; failing that, any dotted number.
+fn version_at_start(output: &[u8]) -> Option<Vec<u64>> {
+    version_in(&String::from_utf8_lossy(&output[..output.len().min(MOST_READ)]))
+}
+
+/// Looks in the first line for a dotted number, and then for a word that is a number. Failing that, it takes a dotted
+/// number from any line.
 fn version_in(text: &str) -> Option<Vec<u64>> {
-    let numbers = |run: &str| run.split('.').map_while(|part| part.parse().ok()).collect::<Vec<u64>>();
-    let dotted = |text: &str| {
-        let runs = text.split(|c: char| !c.is_ascii_digit() && c != '.');
-        runs.map(|run| numbers(run.trim_matches('.'))).find(|parts| parts.len() > 1)
-    };
-    let first = text.lines().next()?;
-    let whole = || first.split_whitespace().find_map(|word| word.trim_start_matches('v').parse().ok());
-    dotted(first).or_else(|| whole().map(|number| vec![number])).or_else(|| dotted(text))
+    let first_line = text.lines().next()?;
+    if let Some(version) = dotted_number_in(first_line) {
+        return Some(version);
+    }
+    for word in first_line.split_whitespace() {
+        if let Ok(number) = word.trim_start_matches('v').parse() {
+            return Some(vec![number]);
+        }
+    }
+    dotted_number_in(text)
+}
+
+fn dotted_number_in(text: &str) -> Option<Vec<u64>> {
+    for candidate in text.split(|character: char| !character.is_ascii_digit() && character != '.') {
+        let parts: Vec<u64> =
+            candidate.trim_matches('.').split('.').map_while(|part| part.parse().ok()).collect();
+        if parts.len() > 1 {
+            return Some(parts);
+        }
+    }
+    None
 }
 
 #[cfg(test)]

@@ -1,4 +1,7 @@
-//! Where the sandbox has a side effect, a failure that shows its signs points at what ends it.
+//! Hints for a failure that tripline itself may have caused.
+//!
+//! The sandbox and the layers have side effects, such as that setuid programs do not work. Where a failed job shows
+//! the signs of one, [`Symptoms::hints`] names that side effect and what ends it. A hint never changes a verdict.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -10,21 +13,24 @@ use crate::model::Layer::{Landlock, Namespaces, Observer};
 use crate::model::{Layer, Layers, Mechanism, Network, Remedy, SideEffect, TestNote};
 use crate::policy::Secret;
 
-/// A job that has failed.
+/// What is known of a job that has failed.
 pub struct Symptoms<'a> {
-    /// `None` where it is not captured, as under `exec`.
+    /// This is `None` where the output is not captured, as under `exec`.
     pub output: Option<&'a str>,
-    /// Those that the observer made without a finding.
+    /// What the observer refused without a finding.
     pub refusals: Vec<SideEffect>,
     pub was_interrupted: bool,
     pub has_timed_out: bool,
     pub had_neighbours: bool,
-    /// The host has no notification to spare.
+    /// The host refused seccomp's notification, so the observer can only use ptrace.
     pub has_only_ptrace: bool,
     pub enforcement: Enforcement,
-    pub setup: &'a FamilySetup,
+    pub runtime: &'a FamilySetup,
     pub cwd: &'a Path,
 }
+
+/// A side effect that may explain the failure, and what ends it.
+type FailureHint = (SideEffect, Remedy);
 
 /// Words that one line of the output must all have. A `|` separates the ways to spell one.
 type Sign = &'static [&'static str];
@@ -48,13 +54,14 @@ const OF_LAYERS: &[(Sign, &[Layer], SideEffect)] = &[
     (&["seccomp", "device or resource busy|ebusy"], &[Observer], SideEffect::OneListener),
 ];
 
-/// The observer explains these itself, by a finding.
+/// Like [`OF_LAYERS`], for a job without the observer. The observer would explain these itself, by a finding.
 const OF_UNNAMED_REFUSALS: &[(Sign, &[Layer], SideEffect)] = &[
     (&["read-only file system"], &[Namespaces, Landlock], SideEffect::ReadOnlyHome),
     (&[NOT_PERMITTED], &[Landlock], SideEffect::LandlockRefusal),
     (&[NOT_PERMITTED], &[Layer::Seatbelt], SideEffect::SeatbeltRefusal),
 ];
 
+/// In a user namespace, other users' files seem to belong to nobody.
 const OF_UNMAPPED_OWNERS: &[Sign] = &[
     &["bad owner or permissions|bad ownership|must be owned by root|nogroup"],
     &["65534", "uid|gid|owner|user|group"],
@@ -72,21 +79,29 @@ fn shows(output: &str, sign: Sign) -> bool {
     output.to_ascii_lowercase().lines().any(has_all)
 }
 
+/// The device that holds a path.
+fn disk(path: &Path) -> Option<u64> {
+    path.metadata().ok().map(|found| found.dev())
+}
+
 impl Symptoms<'_> {
-    /// Those that switch the observer off come last.
+    /// The hints that switch the observer off come last, as they cost the most protection.
     pub fn hints(&self) -> Vec<TestNote> {
-        let mut hints: Vec<_> = self.refusals.iter().filter_map(|it| self.for_refusal(it)).collect();
-        hints.extend(
-            [self.for_mechanism(), self.for_network(), self.for_link(), self.for_room()]
-                .into_iter()
-                .flatten(),
-        );
-        hints.extend(self.for_secret().into_iter().chain(self.for_cargo()));
+        let mut hints: Vec<FailureHint> =
+            self.refusals.iter().filter_map(|refusal| self.for_refusal(refusal)).collect();
+        hints.extend(self.for_mechanism());
+        hints.extend(self.for_network());
+        hints.extend(self.for_link());
+        hints.extend(self.for_room());
+        hints.extend(self.for_secret());
+        hints.extend(self.for_cargo());
         // A secret that cannot be read shows the signs of Landlock, which is the wrong thing to give up.
-        let is_explained = hints.iter().any(|(effect, _)| matches!(effect, SideEffect::HiddenSecret(_)));
-        hints.extend(
-            self.of_layers().into_iter().filter(|it| !(is_explained && it.0 == SideEffect::LandlockRefusal)),
-        );
+        let names_a_secret = hints.iter().any(|(effect, _)| matches!(effect, SideEffect::HiddenSecret(_)));
+        for (effect, remedy) in self.for_layers() {
+            if !(names_a_secret && effect == SideEffect::LandlockRefusal) {
+                hints.push((effect, remedy));
+            }
+        }
         hints.dedup();
         hints.sort_by_key(|(_, remedy)| {
             matches!(remedy, Remedy::MoveOrSwitchOff { layers, .. } if layers.contains(Observer))
@@ -98,18 +113,19 @@ impl Symptoms<'_> {
         self.output.is_some_and(|output| shows(output, sign))
     }
 
+    /// The remedy of switching off those of these layers that are in force, if any is.
     fn switch_off(&self, layers: &[Layer]) -> Option<Remedy> {
         let layers = Layers::from_iter(layers.iter().copied()) & self.enforcement.layers;
         (!layers.is_empty()).then_some(Remedy::MoveOrSwitchOff { sandboxes_to: None, layers })
     }
 
     /// Most programs go on without what they were refused, so the refusal alone says little.
-    fn for_refusal(&self, refusal: &SideEffect) -> Option<(SideEffect, Remedy)> {
+    fn for_refusal(&self, refusal: &SideEffect) -> Option<FailureHint> {
         let may_show = |sign| self.output.is_none() || self.shows(sign);
         let remedy = match refusal {
             SideEffect::CacheRefused(path) if may_show(&[NOT_PERMITTED]) => Remedy::AllowWrite(path.clone()),
             SideEffect::GivenCopy(path) if may_show(&["readonly|read-only|disk i/o"]) => {
-                // With the journals that SQLite makes beside it.
+                // The folder is needed, since SQLite makes its journals beside the file.
                 Remedy::AllowWrite(path.parent()?.into())
             }
             SideEffect::NoSystemBus(socket) if may_show(&["bus|permission denied"]) => {
@@ -124,41 +140,44 @@ impl Symptoms<'_> {
         Some((refusal.clone(), remedy))
     }
 
-    /// A secret that the output names.
-    fn for_secret(&self) -> Option<(SideEffect, Remedy)> {
-        let policy = self.setup.policy();
-        let is_named =
-            |secret: &&Secret| self.output.is_some_and(|it| it.contains(&*secret.path.to_string_lossy()));
+    /// For a hidden secret that the output names, and that the observer has not reported.
+    fn for_secret(&self) -> Option<FailureHint> {
+        let policy = self.runtime.policy();
+        let is_named = |secret: &&Secret| {
+            self.output.is_some_and(|output| output.contains(&*secret.path.to_string_lossy()))
+        };
         let is_known =
             |secret: &&Secret| self.refusals.contains(&SideEffect::HiddenSecret(secret.path.clone()));
-        let secret = policy.hidden_secrets().iter().filter(|it| !is_known(it)).find(is_named)?;
-        let is_hidden = Hiding::of(policy, self.enforcement.layers) != Hiding::Impossible;
-        is_hidden
-            .then(|| (SideEffect::HiddenSecret(secret.path.clone()), Remedy::AllowRead(secret.path.clone())))
+        let secret = policy.hidden_secrets().iter().filter(|secret| !is_known(secret)).find(is_named)?;
+        if Hiding::of(policy, self.enforcement.layers) == Hiding::Impossible {
+            return None;
+        }
+        Some((SideEffect::HiddenSecret(secret.path.clone()), Remedy::AllowRead(secret.path.clone())))
     }
 
     /// Cargo knows a dependency by the path of its source, which leads through each test's own HOME.
-    fn for_cargo(&self) -> Option<(SideEffect, Remedy)> {
-        (self.has_timed_out
-            && self.setup.profile.home.shows_cargo_registry()
-            && self.shows(&["   compiling |blocking waiting for file lock"]))
-        .then_some((SideEffect::CargoBuildsAgain, Remedy::Pass("CARGO_HOME")))
+    fn for_cargo(&self) -> Option<FailureHint> {
+        let was_building = self.has_timed_out
+            && self.runtime.profile.home.shows_cargo_registry()
+            && self.shows(&["   compiling |blocking waiting for file lock"]);
+        was_building.then_some((SideEffect::CargoBuildsAgain, Remedy::Pass("CARGO_HOME")))
     }
 
-    fn for_mechanism(&self) -> Option<(SideEffect, Remedy)> {
+    fn for_mechanism(&self) -> Option<FailureHint> {
         let is_traced = self.enforcement.observes() && self.enforcement.mechanism == Mechanism::Ptrace;
-        if is_traced
-            && self.setup.family.observe_by == Mechanism::Ptrace
-            && self.shows(&["ptrace|leaksanitizer"])
-        {
-            return Some((SideEffect::NoDebugger, Remedy::ObserveBy(Mechanism::Notify)));
+        let asks_for_ptrace = self.runtime.family.observe_by == Mechanism::Ptrace;
+        if is_traced && self.shows(&["ptrace|leaksanitizer"]) {
+            if asks_for_ptrace {
+                return Some((SideEffect::NoDebugger, Remedy::ObserveBy(Mechanism::Notify)));
+            }
+            if self.has_only_ptrace {
+                return Some((SideEffect::NoDebugger, self.switch_off(&[Observer])?));
+            }
         }
-        let has_no_choice = is_traced && self.has_only_ptrace;
-        if has_no_choice && self.shows(&["ptrace|leaksanitizer"]) {
-            return Some((SideEffect::NoDebugger, self.switch_off(&[Observer])?));
+        if !self.was_interrupted || asks_for_ptrace {
+            return None;
         }
         let remedy = match self.output {
-            _ if !self.was_interrupted || self.setup.family.observe_by == Mechanism::Ptrace => return None,
             None => Remedy::PtraceFlag,
             Some(output) if names_an_interruption(output) => Remedy::ObserveBy(Mechanism::Ptrace),
             Some(_) => return None,
@@ -166,8 +185,8 @@ impl Symptoms<'_> {
         Some((SideEffect::InterruptedCall, remedy))
     }
 
-    fn for_network(&self) -> Option<(SideEffect, Remedy)> {
-        if self.setup.family.network == Network::Private && self.shows(CUT_OFF) {
+    fn for_network(&self) -> Option<FailureHint> {
+        if self.runtime.family.network == Network::Private && self.shows(CUT_OFF) {
             return Some((SideEffect::PrivateNetwork, Remedy::GuardedNetwork));
         }
         let shares_ports = self.had_neighbours && self.enforcement.network != Network::Private;
@@ -175,37 +194,37 @@ impl Symptoms<'_> {
         has_clashed.then_some((SideEffect::PortInUse, Remedy::Prove))
     }
 
-    /// The sandbox must be on the project's disk, and no mount of the namespaces may lie between the two.
-    fn for_link(&self) -> Option<(SideEffect, Remedy)> {
+    /// A link or a rename between the project and the sandbox works only if both are on one disk, with no mount of the
+    /// namespaces between them.
+    fn for_link(&self) -> Option<FailureHint> {
         if !self.shows(&[CROSS_DEVICE]) {
             return None;
         }
-        let disk = |path: &Path| path.metadata().ok().map(|found| found.dev());
         let mut sandboxes_to = None;
-        if disk(&self.setup.policy().run_directory) != disk(self.cwd) {
+        if disk(&self.runtime.policy().run_directory) != disk(self.cwd) {
             sandboxes_to = Some(other_places(self.cwd).find(|place| disk(place) == disk(self.cwd))?.into());
         }
         // Landlock gives the same error for a link to a file that the test may not write.
         let is_link = self.shows(&["hard link|hardlink|.link(|, link '"]);
         let layers =
             (if is_link { Namespaces | Landlock } else { Namespaces.into() }) & self.enforcement.layers;
-        let is_ours = sandboxes_to.is_some() || !layers.is_empty();
-        is_ours.then_some((SideEffect::NoLinksAcrossMounts, Remedy::MoveOrSwitchOff { sandboxes_to, layers }))
+        let has_remedy = sandboxes_to.is_some() || !layers.is_empty();
+        has_remedy
+            .then_some((SideEffect::NoLinksAcrossMounts, Remedy::MoveOrSwitchOff { sandboxes_to, layers }))
     }
 
-    fn for_room(&self) -> Option<(SideEffect, Remedy)> {
+    fn for_room(&self) -> Option<FailureHint> {
         if !self.shows(&["no space left on device|enospc|disk quota exceeded"]) {
             return None;
         }
-        let present = self.setup.policy().run_directory.parent()?;
-        let disk = |path: &Path| path.metadata().ok().map(|found| found.dev());
+        let present = self.runtime.policy().run_directory.parent()?;
         let others = other_places(self.cwd).filter(|place| disk(place) != disk(present));
         let roomiest = others.max_by_key(|place| room(place)).filter(|place| room(place) > room(present))?;
         let remedy = Remedy::MoveOrSwitchOff { sandboxes_to: Some(roomiest.into()), layers: Layers::EMPTY };
         Some((SideEffect::NoRoom(present.into()), remedy))
     }
 
-    fn of_layers(&self) -> Vec<(SideEffect, Remedy)> {
+    fn for_layers(&self) -> Vec<FailureHint> {
         let unnamed = if self.enforcement.observes() { &[] } else { OF_UNNAMED_REFUSALS };
         let shown = OF_LAYERS.iter().chain(unnamed).filter(|(sign, ..)| self.shows(sign));
         let mut causes: Vec<_> = shown.map(|(_, layers, effect)| (effect.clone(), *layers)).collect();
@@ -216,13 +235,16 @@ impl Symptoms<'_> {
         if !rustix::process::geteuid().is_root() && OF_UNMAPPED_OWNERS.iter().any(|sign| self.shows(sign)) {
             causes.push((SideEffect::OwnersUnmapped, &[Namespaces]));
         }
-        causes.extend(self.hidden_in_tmp().map(|it| (SideEffect::HiddenInTmp(it.into()), &[Namespaces][..])));
+        if let Some(path) = self.hidden_in_tmp() {
+            causes.push((SideEffect::HiddenInTmp(path.into()), &[Namespaces]));
+        }
         causes.into_iter().filter_map(|(effect, layers)| Some((effect, self.switch_off(layers)?))).collect()
     }
 
     /// An entry of the real `/tmp` that the output names, and that the test could not see.
     fn hidden_in_tmp(&self) -> Option<&str> {
-        let (output, shown) = (self.output?, self.setup.policy().shown_in_tmp(self.enforcement.layers)?);
+        let output = self.output?;
+        let shown = self.runtime.policy().shown_in_tmp(self.enforcement.layers)?;
         let mentioned = output.match_indices("/tmp/").map(|(at, prefix)| {
             let name = output[at + prefix.len()..]
                 .split(|c: char| !c.is_alphanumeric() && !"._-".contains(c))

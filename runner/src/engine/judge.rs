@@ -6,6 +6,8 @@ use crate::config::{Family, Severity};
 use crate::model::{Cancellation, Guard, Reason, Status, TestId, TestNote, TestOutcome, Verdict, Violation};
 use crate::worker::protocol::{JobEnd, JobOutcome};
 
+/// The outcome of one attempt. The test's own verdict comes first, and then leaks, expected trips, the teardown and
+/// violations may each overrule it.
 pub fn judge(id: &TestId, family: &Family, job: JobOutcome) -> TestOutcome {
     let mut test = TestOutcome {
         duration: job.duration,
@@ -14,28 +16,13 @@ pub fn judge(id: &TestId, family: &Family, job: JobOutcome) -> TestOutcome {
         touches: job.evidence.usage.touches,
         ..TestOutcome::new(id, &family.name, Status::Pass, None)
     };
-    (test.status, test.reason) = match (job.end, job.verdict) {
-        (JobEnd::Exited(_), Some(Verdict::Pass { partial_skips })) => {
-            test.partial_skips = partial_skips;
-            (Status::Pass, None)
-        }
-        (JobEnd::Exited(_), Some(Verdict::PassOnRetry { partial_skips, failures })) => {
-            let failed = |why| TestOutcome::new(id, &family.name, Status::Fail, Some(Reason::Reported(why)));
-            test.earlier_attempts = failures.into_iter().map(failed).collect();
-            test.partial_skips = partial_skips;
-            (Status::Pass, None)
-        }
-        (JobEnd::Exited(_), Some(Verdict::ExitedEarly)) => (Status::Fail, Some(Reason::ExitedEarly)),
-        (JobEnd::Exited(_), Some(Verdict::Skip { reason })) => (Status::Skip, Some(Reason::Reported(reason))),
-        (JobEnd::Exited(_), Some(Verdict::Fail { reason, failing_lines })) => {
-            test.failing_lines = failing_lines;
-            (Status::Fail, Some(Reason::Reported(reason)))
-        }
+    match (job.end, job.verdict) {
+        (JobEnd::Exited(_), Some(verdict)) => apply_verdict(&mut test, verdict),
         (end, _) => {
             let (status, reason) = without_verdict(end, family.timeout.unwrap_or_default());
-            (status, Some(reason))
+            set_status(&mut test, status, reason);
         }
-    };
+    }
 
     if !job.leaks.is_empty() {
         if family.leaks == Severity::Fail || family.expect_trip.contains(&Guard::Leak) {
@@ -47,11 +34,12 @@ pub fn judge(id: &TestId, family: &Family, job: JobOutcome) -> TestOutcome {
     if !family.expect_trip.is_empty() {
         meet_expectations(&mut test, &family.expect_trip);
     }
-    match (job.teardown_failure, test.status) {
-        (Some(failure), Status::Pass | Status::Skip) => {
-            (test.status, test.reason) = (Status::Fail, Some(Reason::TeardownFailed(failure)));
+    if let Some(failure) = job.teardown_failure {
+        if matches!(test.status, Status::Pass | Status::Skip) {
+            set_status(&mut test, Status::Fail, Reason::TeardownFailed(failure));
+        } else {
+            test.notes.push(TestNote::TeardownFailed(failure));
         }
-        (failure, _) => test.notes.extend(failure.map(TestNote::TeardownFailed)),
     }
     if !test.violations.is_empty() {
         test.status = Status::Tripped;
@@ -68,15 +56,41 @@ pub fn judge(id: &TestId, family: &Family, job: JobOutcome) -> TestOutcome {
     }
     test.notes.extend(job.evidence.reach.blind_spots.into_iter().map(TestNote::BlindSpot));
     test.notes.extend(job.residue.map(TestNote::Residue));
-    let is_in_doubt = job.evidence.symptoms.interrupted && names_an_interruption(&job.output);
-    if (test.status.is_failure() || test.status == Status::Cancelled || is_in_doubt) && !job.output.is_empty()
-    {
+    let shows_interruption = job.evidence.symptoms.interrupted && names_an_interruption(&job.output);
+    let needs_output = test.status.is_failure() || test.status == Status::Cancelled || shows_interruption;
+    if needs_output && !job.output.is_empty() {
         test.output = Some(job.output);
     }
     test
 }
 
-/// For a job whose output has no say. `limit` is its timeout.
+/// Takes over what the test says of itself. `test` starts out as a pass.
+fn apply_verdict(test: &mut TestOutcome, verdict: Verdict) {
+    match verdict {
+        Verdict::Pass { partial_skips } => test.partial_skips = partial_skips,
+        Verdict::PassOnRetry { partial_skips, failures } => {
+            test.partial_skips = partial_skips;
+            for why in failures {
+                let failed =
+                    TestOutcome::new(&test.id, &test.family, Status::Fail, Some(Reason::Reported(why)));
+                test.earlier_attempts.push(failed);
+            }
+        }
+        Verdict::ExitedEarly => set_status(test, Status::Fail, Reason::ExitedEarly),
+        Verdict::Skip { reason } => set_status(test, Status::Skip, Reason::Reported(reason)),
+        Verdict::Fail { reason, failing_lines } => {
+            test.failing_lines = failing_lines;
+            set_status(test, Status::Fail, Reason::Reported(reason));
+        }
+    }
+}
+
+fn set_status(test: &mut TestOutcome, status: Status, reason: Reason) {
+    test.status = status;
+    test.reason = Some(reason);
+}
+
+/// The status of a job that ended without a verdict of its own. `limit` is the job's timeout.
 pub fn without_verdict(end: JobEnd, limit: std::time::Duration) -> (Status, Reason) {
     match end {
         JobEnd::Exited(exit) => (Status::Fail, Reason::Reported(exit.to_string())),
@@ -88,21 +102,27 @@ pub fn without_verdict(end: JobEnd, limit: std::time::Duration) -> (Status, Reas
     }
 }
 
-/// A test that was stopped from doing something often exits with an error, which is then no failure.
+/// Applies `expect-trip`: an expected violation becomes a note, and an expected guard that did not fire a violation.
 fn meet_expectations(test: &mut TestOutcome, expected: &[Guard]) {
-    // A guard that could not look has not fired.
-    let is_expected = |it: &mut Violation| {
-        expected.contains(&it.guard())
-            && !matches!(it, Violation::Unchecked { .. } | Violation::LabsUnchecked(_))
+    let is_expected = |violation: &mut Violation| {
+        // A guard that could not look has not fired.
+        let is_unchecked = matches!(violation, Violation::Unchecked { .. } | Violation::LabsUnchecked(_));
+        expected.contains(&violation.guard()) && !is_unchecked
     };
     let met: Vec<Violation> = test.violations.extract_if(.., is_expected).collect();
-    let has_run = test.exit.is_some() && !(test.status == Status::Skip && met.is_empty());
-    if has_run {
-        let silent = expected.iter().filter(|guard| met.iter().all(|it| it.guard() != **guard));
-        test.violations.extend(silent.copied().map(Violation::MissingTrip));
-    }
-    if has_run && test.violations.is_empty() {
-        (test.status, test.reason, test.failing_lines) = (Status::Pass, None, Vec::new());
+    let has_only_skipped = test.status == Status::Skip && met.is_empty();
+    if test.exit.is_some() && !has_only_skipped {
+        for guard in expected {
+            if !met.iter().any(|violation| violation.guard() == *guard) {
+                test.violations.push(Violation::MissingTrip(*guard));
+            }
+        }
+        // A test that was stopped from doing something often exits with an error, which is then no failure.
+        if test.violations.is_empty() {
+            test.status = Status::Pass;
+            test.reason = None;
+            test.failing_lines.clear();
+        }
     }
     test.notes.extend(met.into_iter().map(TestNote::ExpectedTrip));
 }

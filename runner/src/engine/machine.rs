@@ -1,4 +1,7 @@
-//! What the dispatcher needs of the machine: workers, decoys and comparisons. Its tests put a fake in this place.
+//! What the dispatcher needs of the machine: workers, decoys for controls, and looks at what the guards compare.
+//!
+//! [`Machine`] lists those needs, so that the dispatcher's tests can use a fake. [`LocalMachine`] is the real one. It
+//! owns the run's folder, the pool of workers and the guards' last look, and passes the runner's signals on to workers.
 
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -30,7 +33,7 @@ pub trait Machine {
     fn take_worker(&mut self, wanted: &Rc<Confinement>) -> Result<(Self::Worker, Enforcement)>;
     fn put_back(&mut self, worker: Self::Worker);
 
-    /// No later worker gets what is refused.
+    /// Gives up the refused feature for all later workers.
     fn do_without(&mut self, why: Refusal);
     /// Has this many workers set themselves up while the caller does something else.
     fn warm_up(&mut self, wanted: &Rc<Confinement>, count: usize) -> Result<()>;
@@ -43,7 +46,7 @@ pub trait Machine {
         profile: &Rc<Profile>,
         job: Job,
     );
-    /// The jobs that have ended by the time that one does, a signal comes, or `most` has passed.
+    /// Waits until a job ends, a signal comes or `most` has passed. Returns the jobs that have ended.
     fn wait(&mut self, most: Duration) -> Vec<(JobNumber, JobOutcome)>;
     /// Waits for one job alone, and lets its worker go.
     fn wait_for(&mut self, number: JobNumber) -> JobOutcome;
@@ -60,6 +63,7 @@ pub trait Machine {
 
     /// Begins the first look at what is compared, unless there has been one.
     fn begin_watch(&mut self) -> Result<()>;
+    /// Waits until the first look is complete.
     fn await_watch(&mut self) -> Result<()>;
     /// What has changed since the last look. Unless the observer saw every call, the look must be a thorough one.
     fn changes(&mut self, is_thorough: bool) -> Result<Vec<Change>>;
@@ -75,24 +79,25 @@ pub struct ControlJob<D> {
 
 pub struct LocalMachine {
     /// The first look is taken while the workers start.
-    beginning: Option<JoinHandle<Result<Watch>>>,
+    first_look: Option<JoinHandle<Result<Watch>>>,
     watch: Option<Watch>,
     areas: WatchedAreas,
-    /// Before the folder, so that the workers have gone when that is removed.
+    /// This comes before `directory`, so that the workers have gone when that folder is removed.
     pub pool: WorkerPool,
     pub directory: RunDirectory,
+    /// Counts the controls, each of which has a folder of its own.
     controls: usize,
 }
 
 impl LocalMachine {
     pub fn new(directory: RunDirectory, areas: WatchedAreas) -> Self {
         let pool = WorkerPool::new(&areas.host, directory.path().to_owned());
-        Self { beginning: None, watch: None, areas, pool, directory, controls: 0 }
+        Self { first_look: None, watch: None, areas, pool, directory, controls: 0 }
     }
 
-    /// The workers go too, since each keeps the list of protected files that the first look wrote.
+    /// Forgets the last look. The workers go too, since each keeps the list of protected files that the look wrote.
     pub fn end_watch(&mut self) {
-        let _ = self.beginning.take().map(JoinHandle::join);
+        let _ = self.first_look.take().map(JoinHandle::join);
         self.watch = None;
         self.pool.dismiss_idle();
     }
@@ -157,7 +162,8 @@ impl Machine for LocalMachine {
 
     fn wait(&mut self, most: Duration) -> Vec<(JobNumber, JobOutcome)> {
         let ended = self.pool.wait(most);
-        // A signal's alarm stays readable, so it ends up as the only reason to wake.
+        // A signal's alarm stays readable until it is read. So a signal that is passed over here soon causes a wait
+        // in which no job ends.
         if ended.is_empty() || self.interruption().is_some() {
             self.pass_on_signals();
         }
@@ -227,18 +233,18 @@ impl Machine for LocalMachine {
     }
 
     fn begin_watch(&mut self) -> Result<()> {
-        if self.watch.is_none() && self.beginning.is_none() {
+        if self.watch.is_none() && self.first_look.is_none() {
             let areas = self.areas.clone();
             let thread = std::thread::Builder::new().spawn(move || Watch::begin(areas));
-            self.beginning = Some(thread.context(|| "cannot start a thread")?);
+            self.first_look = Some(thread.context(|| "cannot start a thread")?);
         }
         Ok(())
     }
 
     fn await_watch(&mut self) -> Result<()> {
         self.begin_watch()?;
-        if let Some(beginning) = self.beginning.take() {
-            self.watch = Some(beginning.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+        if let Some(first_look) = self.first_look.take() {
+            self.watch = Some(first_look.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
         }
         Ok(())
     }
@@ -252,6 +258,6 @@ impl Machine for LocalMachine {
 impl Drop for LocalMachine {
     /// The first look writes in the run's folder, which is about to be removed.
     fn drop(&mut self) {
-        let _ = self.beginning.take().map(JoinHandle::join);
+        let _ = self.first_look.take().map(JoinHandle::join);
     }
 }

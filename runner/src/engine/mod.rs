@@ -1,4 +1,27 @@
-//! Runs the project's code under the guards: version gates, listings and tests, each through the one dispatcher.
+//! The engine runs the project's code under the guards: version gates, listings and tests.
+//!
+//! A command makes one [`Engine`], asks it for what it needs, and closes it:
+//!
+//! ```text
+//! Engine::new -> unmet_gate (gates.rs) -> list (queries.rs) -> run (run.rs) -> close (outcome.rs) -> RunOutcome
+//! ```
+//!
+//! A *job* is one command that a worker runs in a sandbox. Every job takes the same way down, and each level owns the
+//! one below it:
+//!
+//! | Level | Owns |
+//! |---|---|
+//! | [`Engine`] | The options, and each family's runtime (`runtime.rs`) |
+//! | `dispatcher` | The checks before a job may start, and what the guards have found |
+//! | `machine.rs` | The run's folder (`run_directory.rs`), and the guards' last look at the host |
+//! | `pool.rs` | The worker processes, each behind a `worker_handle.rs` |
+//!
+//! To follow a test, read `run.rs`, then `test_jobs.rs`, then the dispatcher, and go on in [`crate::worker`]. The
+//! decisions on the way do no I/O: `schedule.rs` picks the next job, `judge.rs` and `cases.rs` make an outcome of what
+//! a worker saw, and `attempts` says whether a test runs again. `caching.rs` and `cache_key.rs` serve `--cached`.
+//!
+//! The engine runs on one thread, apart from the guards' first look. Jobs run side by side because workers are
+//! processes.
 
 mod attempts;
 mod cache_key;
@@ -17,11 +40,11 @@ mod outcome;
 mod pool;
 mod prepare;
 mod queries;
-mod repeats;
 mod run;
 mod run_directory;
+mod runtime;
 mod schedule;
-mod setup;
+mod test_jobs;
 mod worker_handle;
 
 use std::collections::BTreeMap;
@@ -36,7 +59,8 @@ use self::machine::LocalMachine;
 pub use self::options::RunOptions;
 pub use self::outcome::{FamilyProtection, LayerAbsence, Occasion, RunOutcome};
 pub use self::run_directory::RunDirectory;
-pub use self::setup::FamilySetup;
+pub use self::runtime::FamilySetup;
+use self::runtime::RuntimeId;
 use crate::base::error::{Error, Result};
 use crate::base::host::Host;
 use crate::base::paths::resolve;
@@ -49,7 +73,7 @@ use crate::model::{Cancellation, FamilyId, Layers, Reason, Refusal, TestNote, Ve
 use crate::policy::{self, DeclaredSession, Policy, Surroundings};
 use crate::sys::signals;
 
-/// It makes no folder and starts no process until something needs one, as listing scripts does not.
+/// Runs the jobs of one command. It makes no folder and starts no process until something needs one.
 ///
 /// What the guards find comes out only of [`Self::close`].
 #[must_use]
@@ -57,41 +81,41 @@ pub struct Engine<'a> {
     host: &'a Host,
     registry: &'a Registry,
     options: RunOptions,
+    /// `ulimit -n` leaves room for fewer jobs than were asked for.
     is_short_of_descriptors: bool,
     started: Option<StartedEngine>,
     /// What programs have told of their versions, so that none is asked twice in the same way.
     versions: Vec<(gates::VersionQuestion, VersionAnswer)>,
-    /// What the host grants of each set that a gate has asked for.
+    /// What the host grants of each set of layers that a gate has asked for.
     available_layers: BTreeMap<Layers, Layers>,
     tests: Option<run::FinishedTests>,
     /// A run's time includes its builds and listings.
-    began: (Instant, SystemTime),
+    began: Instant,
+    began_at: SystemTime,
 }
 
+/// The part of an engine that exists once the run has its folder.
 struct StartedEngine {
     dispatcher: Dispatcher<LocalMachine>,
     surroundings: Surroundings,
+    /// Why the checkout is not guarded, if it is not.
     no_checkout: Option<NoCheckout>,
-    setups: BTreeMap<FamilyId, Rc<FamilySetup>>,
+    /// The current runtime of each family that has needed one.
+    runtimes: BTreeMap<FamilyId, Rc<FamilySetup>>,
+    runtimes_made: usize,
 }
 
 /// Why the engine could not do what it was asked.
 #[derive(Debug)]
 pub enum EngineFailure {
+    /// Any other error, such as a worker that cannot be started.
     Other(Error),
     /// No job may start.
     Refused(Cancellation),
     /// A command that lists this family's tests did not come to its end.
-    NotListed {
-        family: String,
-        reason: Box<Reason>,
-    },
-    /// A gate's program failed with these signs of a layer's doing. A skip would hide the family's tests.
-    GateHindered {
-        family: String,
-        program: String,
-        hints: Vec<TestNote>,
-    },
+    NotListed { family: String, reason: Box<Reason> },
+    /// A gate's program failed, and the hints say that a layer may be the cause. A skip would hide that.
+    GateHindered { family: String, program: String, hints: Vec<TestNote> },
 }
 
 impl From<Error> for EngineFailure {
@@ -111,7 +135,8 @@ impl<'a> Engine<'a> {
             started: None,
             versions: Vec::new(),
             tests: None,
-            began: (Instant::now(), SystemTime::now()),
+            began: Instant::now(),
+            began_at: SystemTime::now(),
             available_layers: BTreeMap::new(),
         }
     }
@@ -120,13 +145,14 @@ impl<'a> Engine<'a> {
         &self.options
     }
 
-    /// Runs a build or a `before` line, which has the caller's rights, while the guards are not watching. It gives the folders that
-    /// it builds in, which tests may write.
+    /// Runs a build or a `before` line, which has the caller's rights, while the guards are not watching.
+    ///
+    /// `build` returns its own result, and the folders that it builds in. Tests may write in those.
     pub fn unguarded<T>(&mut self, build: impl FnOnce() -> Result<(T, Vec<PathBuf>)>) -> Result<T> {
         if let Some(started) = &mut self.started {
             started.dispatcher.compare_unattributed()?;
             started.dispatcher.machine.end_watch();
-            started.setups.clear();
+            started.runtimes.clear();
             // A `before` may start servers.
             started.surroundings.listening.take();
         }
@@ -140,16 +166,23 @@ impl<'a> Engine<'a> {
 
     /// What the family's tests get, and what they may touch.
     pub fn setup(&mut self, family: FamilyId) -> Result<Rc<FamilySetup>> {
-        let (host, registered, options) = (self.host, &self.registry.families[family], self.options.clone());
+        let host = self.host;
+        let registered = &self.registry.families[family];
+        let options = self.options.clone();
         let started = self.start()?;
-        if !started.setups.contains_key(&family) {
-            let program = started.dispatcher.machine.directory.program();
-            let setup = FamilySetup::new(host, registered, &options, &started.surroundings, &program)?;
-            started.setups.insert(family, Rc::new(setup));
+        if let Some(known) = started.runtimes.get(&family) {
+            return Ok(Rc::clone(known));
         }
-        Ok(Rc::clone(&started.setups[&family]))
+        started.runtimes_made += 1;
+        let id = RuntimeId(started.runtimes_made);
+        let program = started.dispatcher.machine.directory.program();
+        let runtime =
+            Rc::new(FamilySetup::new(id, host, registered, &options, &started.surroundings, &program)?);
+        started.runtimes.insert(family, Rc::clone(&runtime));
+        Ok(runtime)
     }
 
+    /// Why the checkout is not guarded, if it is not.
     pub fn no_checkout(&mut self) -> Result<Option<NoCheckout>> {
         Ok(self.start()?.no_checkout.clone())
     }
@@ -163,7 +196,7 @@ impl<'a> Engine<'a> {
         Ok((granted, machine.pool.refusals(wanted).cloned().collect()))
     }
 
-    /// Like [`Self::probe`], for a policy that asks no more than any would.
+    /// Like [`Self::probe`], with only the grants that every policy has.
     pub fn probe_host(&mut self, wanted: Enforcement) -> Result<(Enforcement, Vec<Refusal>)> {
         let homes = self.host.homes.iter().map(|home| home.clone().into()).collect();
         let run_directory = self.start()?.surroundings.run_directory.clone();
@@ -190,6 +223,7 @@ impl<'a> Engine<'a> {
         Ok(self.start()?.dispatcher.machine.directory.path())
     }
 
+    /// Makes the run's folder and the dispatcher on the first call.
     fn start(&mut self) -> Result<&mut StartedEngine> {
         match self.started {
             Some(ref mut started) => Ok(started),
@@ -226,7 +260,15 @@ impl StartedEngine {
         let mut dispatcher =
             Dispatcher::new(LocalMachine::new(directory, areas), &run_id, options.required_layers);
         dispatcher.tolerates_unattributed = registry.protect.unattributed == Severity::Warn;
-        options.own_files.iter().for_each(|file| dispatcher.accounted.add(&resolve(&host.cwd.join(file))));
-        Ok(Self { dispatcher, surroundings, no_checkout: found.err(), setups: BTreeMap::new() })
+        for file in &options.own_files {
+            dispatcher.accounted.add(&resolve(&host.cwd.join(file)));
+        }
+        Ok(Self {
+            dispatcher,
+            surroundings,
+            no_checkout: found.err(),
+            runtimes: BTreeMap::new(),
+            runtimes_made: 0,
+        })
     }
 }

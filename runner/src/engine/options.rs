@@ -8,6 +8,7 @@ use crate::worker::protocol::Streams;
 
 #[derive(Debug, Clone)]
 pub struct RunOptions {
+    /// The most jobs that run at once.
     pub jobs: usize,
     /// How often each test runs, as long as it passes.
     pub runs: u32,
@@ -20,16 +21,18 @@ pub struct RunOptions {
     /// No job starts without these, unless its family switches them off.
     pub required_layers: Layers,
     pub allow_write: Vec<String>,
-    /// Such as Cargo's target directory.
+    /// The folders that builds write in, such as Cargo's target directory. Tests may write there too.
     pub build_folders: Vec<PathBuf>,
     /// The files that the caller sent the output to, with symlinks resolved.
     pub output_streams: Vec<PathBuf>,
     /// Files that the command itself writes meanwhile.
     pub own_files: Vec<PathBuf>,
+    /// Reports what each test touched outside its sandbox, for `prove`.
     pub record_touches: bool,
-    /// For `--cached`.
+    /// Reports what each test read, for `--cached`.
     pub record_inputs: bool,
-    /// For `exec`: the words of the command that runs in place of a test. A private `/tmp` goes on showing what they name.
+    /// For `exec`: the words of the command that runs in place of a test. A private `/tmp` goes on showing what they
+    /// name.
     pub command: Vec<OsString>,
 }
 

@@ -9,7 +9,7 @@ use strum::VariantArray;
 use super::dispatcher::FamilyRecord;
 use super::pool::WorkerPool;
 use super::run::FinishedTests;
-use super::{Engine, StartedEngine};
+use super::{Engine, FamilySetup, StartedEngine};
 use crate::base::error::Result;
 use crate::guards::claims::{GuardClaim, RunFacts, claim};
 use crate::model::{
@@ -28,12 +28,12 @@ pub struct RunOutcome {
     pub jobs: usize,
     pub signal: Option<i32>,
     pub tests: Vec<TestOutcome>,
-    /// Those that are traced to no single test.
+    /// The violations that are traced to no single test.
     pub violations: Vec<(Occasion, Violation)>,
     pub notes: Vec<RunNote>,
     /// What stopped the run, and fails it by itself.
     pub faults: Vec<Cancellation>,
-    /// In force for every test that ran.
+    /// The layers that were in force for every test that ran.
     pub layers: Layers,
     pub missing_layers: Vec<(Layer, LayerAbsence)>,
     pub claims: Vec<GuardClaim>,
@@ -41,7 +41,7 @@ pub struct RunOutcome {
     pub families: Vec<FamilyProtection>,
 }
 
-/// When a violation came to light that is no test's.
+/// When a violation came to light that belongs to no test.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Occasion {
     VersionGate { family: String, program: OsString },
@@ -50,6 +50,7 @@ pub enum Occasion {
     Comparison,
 }
 
+/// Why a layer was not in force for every test.
 #[derive(Debug, Clone, PartialEq)]
 pub enum LayerAbsence {
     NoTestRan,
@@ -68,7 +69,7 @@ pub struct FamilyProtection {
 }
 
 impl Engine<'_> {
-    /// An engine that never started has nothing to say.
+    /// Compares a last time, and tells all that was found. An engine that never started gives an empty outcome.
     pub fn close(self) -> Result<RunOutcome> {
         let mut outcome = RunOutcome {
             id: String::new(),
@@ -86,7 +87,7 @@ impl Engine<'_> {
             sessions: Vec::new(),
             families: Vec::new(),
         };
-        let Some(StartedEngine { mut dispatcher, no_checkout, setups, .. }) = self.started else {
+        let Some(StartedEngine { mut dispatcher, no_checkout, runtimes, .. }) = self.started else {
             return Ok(outcome);
         };
         dispatcher.machine.pool.dismiss_idle();
@@ -96,7 +97,7 @@ impl Engine<'_> {
         outcome.violations = std::mem::take(&mut dispatcher.violations);
         outcome.notes = std::mem::take(&mut dispatcher.notes);
         if self.is_short_of_descriptors
-            && self.tests.as_ref().is_some_and(|it| it.outcomes.len() > outcome.jobs)
+            && self.tests.as_ref().is_some_and(|tests| tests.outcomes.len() > outcome.jobs)
         {
             outcome.notes.push(RunNote::FewDescriptors { jobs: outcome.jobs });
         }
@@ -110,68 +111,89 @@ impl Engine<'_> {
         };
         outcome.claims = Guard::VARIANTS.iter().map(|guard| claim(*guard, &guarded, &facts)).collect();
 
-        let (pool, ran) =
-            (&dispatcher.machine.pool, Vec::from_iter(dispatcher.records.iter().filter(|it| it.ran_tests)));
+        let pool = &dispatcher.machine.pool;
+        let ran: Vec<&FamilyRecord> = dispatcher.records.iter().filter(|record| record.ran_tests).collect();
         outcome.layers = common_layers(&ran);
-        let absence = |layer| (layer, absence(layer, &ran, pool, self.options.layers));
-        let asked = ran.iter().fold(Layer::USUAL, |all, it| all | it.setup.family.layers);
-        outcome.missing_layers = (asked & !outcome.layers).iter().map(absence).collect();
-        for setup in setups.values() {
-            let own: Vec<_> =
-                ran.iter().copied().filter(|it| it.setup.family.name == setup.family.name).collect();
-            if own.is_empty() {
-                continue;
-            }
-            let (name, asked) = (&setup.family.name, setup.family.network);
-            let network =
-                own.iter().map(|it| it.enforcement.network).find(|it| *it != asked).unwrap_or(asked);
-            for lack in own.iter().flat_map(|record| shortfalls(record, network, pool)) {
-                let note = RunNote::Shortfall { family: name.clone(), lack };
-                if !outcome.notes.contains(&note) {
-                    outcome.notes.push(note);
-                }
-            }
-            let exceptions = setup.policy().exceptions().cloned().collect();
-            outcome.families.push(FamilyProtection {
-                name: name.clone(),
-                layers: common_layers(&own),
-                network,
-                exceptions,
-            });
+        let mut asked = Layer::USUAL;
+        for record in &ran {
+            asked |= record.runtime.family.layers;
+        }
+        for layer in (asked & !outcome.layers).iter() {
+            outcome.missing_layers.push((layer, absence(layer, &ran, pool, self.options.layers)));
+        }
+        for runtime in runtimes.values() {
+            add_family(&mut outcome, runtime, &ran, pool);
         }
         if let Some(FinishedTests { outcomes, faults, .. }) = self.tests {
-            let (began, began_at) = self.began;
-            outcome = RunOutcome { tests: outcomes, faults, began_at, duration: began.elapsed(), ..outcome };
+            outcome.tests = outcomes;
+            outcome.faults = faults;
+            outcome.began_at = self.began_at;
+            outcome.duration = self.began.elapsed();
         }
         outcome.signal = signals::interruption();
         Ok(outcome)
     }
 }
 
+/// Adds what was in force for a family's tests and what they lacked, if any of them ran.
+fn add_family(outcome: &mut RunOutcome, runtime: &FamilySetup, ran: &[&FamilyRecord], pool: &WorkerPool) {
+    let family = &runtime.family;
+    let records: Vec<&FamilyRecord> =
+        ran.iter().copied().filter(|record| record.runtime.family.name == family.name).collect();
+    if records.is_empty() {
+        return;
+    }
+    let mut networks = records.iter().map(|record| record.enforcement.network);
+    let network = networks.find(|granted| *granted != family.network).unwrap_or(family.network);
+    for record in &records {
+        for lack in shortfalls(record, network, pool) {
+            let note = RunNote::Shortfall { family: family.name.clone(), lack };
+            if !outcome.notes.contains(&note) {
+                outcome.notes.push(note);
+            }
+        }
+    }
+    outcome.families.push(FamilyProtection {
+        name: family.name.clone(),
+        layers: common_layers(&records),
+        network,
+        exceptions: runtime.policy().exceptions().cloned().collect(),
+    });
+}
+
 fn common_layers(records: &[&FamilyRecord]) -> Layers {
     records.iter().map(|record| record.enforcement.layers).reduce(|all, next| all & next).unwrap_or_default()
 }
 
+/// Why the host refused this feature to the family's workers, if it did.
 fn refusal(record: &FamilyRecord, feature: Feature, pool: &WorkerPool) -> Option<Refusal> {
-    let refusals = pool.refusals(&record.setup.wanted).chain(pool.refusals(&record.setup.traced));
+    let refusals = pool.refusals(&record.runtime.wanted).chain(pool.refusals(&record.runtime.traced));
     feature.refusal_among(refusals).cloned()
 }
 
 fn absence(layer: Layer, ran: &[&FamilyRecord], pool: &WorkerPool, left_on: Layers) -> LayerAbsence {
-    let families = ran.iter().map(|record| &record.setup.family);
-    let off: BTreeSet<_> =
-        families.filter(|it| !it.layers.contains(layer)).map(|it| it.name.clone()).collect();
-    match ran.iter().find_map(|record| refusal(record, Feature::Layer(layer), pool)) {
-        _ if ran.is_empty() => LayerAbsence::NoTestRan,
-        Some(refusal) => LayerAbsence::Refused(refusal),
-        None if !left_on.contains(layer) => LayerAbsence::OffForRun,
-        None => LayerAbsence::OffForFamilies(Vec::from_iter(off)),
+    if ran.is_empty() {
+        return LayerAbsence::NoTestRan;
     }
+    if let Some(refusal) = ran.iter().find_map(|record| refusal(record, Feature::Layer(layer), pool)) {
+        return LayerAbsence::Refused(refusal);
+    }
+    if !left_on.contains(layer) {
+        return LayerAbsence::OffForRun;
+    }
+    let mut names = BTreeSet::new();
+    for record in ran {
+        if !record.runtime.family.layers.contains(layer) {
+            names.insert(record.runtime.family.name.clone());
+        }
+    }
+    LayerAbsence::OffForFamilies(Vec::from_iter(names))
 }
 
-/// `network` is the one that the family had in the end.
+/// What the family asked for and did not get. `network` is the one that it had in the end.
 fn shortfalls(record: &FamilyRecord, network: Network, pool: &WorkerPool) -> Vec<Shortfall> {
-    let (family, granted) = (&record.setup.family, record.enforcement);
+    let family = &record.runtime.family;
+    let granted = record.enforcement;
     let mut lacks = Vec::new();
     if network != family.network {
         lacks.push(Shortfall::PrivateNetwork(refusal(record, Feature::PrivateNetwork, pool)));
@@ -185,12 +207,12 @@ fn shortfalls(record: &FamilyRecord, network: Network, pool: &WorkerPool) -> Vec
     }
     if family.layers.contains(Layer::Seatbelt) && !granted.layers.contains(Layer::Seatbelt) {
         let why = refusal(record, Feature::Layer(Layer::Seatbelt), pool);
-        lacks.extend(why.filter(|it| it.obstacle != Obstacle::NoMac).map(Shortfall::Seatbelt));
+        lacks.extend(why.filter(|refusal| refusal.obstacle != Obstacle::NoMac).map(Shortfall::Seatbelt));
     }
     if !granted.observes() && !granted.layers.is_empty() {
         lacks.push(Shortfall::Observer);
     }
-    if granted.layers.contains(Layer::Namespaces) && record.setup.policy().needed_in_tmp.is_none() {
+    if granted.layers.contains(Layer::Namespaces) && record.runtime.policy().needed_in_tmp.is_none() {
         lacks.push(Shortfall::PrivateTmp);
     }
     lacks

@@ -1,6 +1,18 @@
-//! The workers of a run, and what they have learnt about the host's layers.
+//! The pool of a run's workers, and what they have learnt about the host's layers.
+//!
+//! A worker's [`Confinement`] is fixed for its life, so a job needs a worker that was started for the same one.
+//! [`WorkerPool::take`] finds an idle one or starts a new one. A worker then goes through these states:
+//!
+//! ```text
+//! start -> idle -> take -> start_job -> busy -> wait -> idle again, or dismissed if it is unfit for another job
+//! ```
+//!
+//! No separate probe finds out what the host allows. A worker that is refused a layer says so and exits. The pool
+//! keeps that [`Refusal`], and starts later workers without the layer.
+//!
+//! The pool owns the worker processes, and waits for all of them when it is dropped. Which job may start is the
+//! dispatcher's decision.
 
-use crate::sys::inheritance::open_descriptors;
 use std::path::PathBuf;
 use std::process::Child;
 use std::rc::Rc;
@@ -12,47 +24,64 @@ use super::schedule::JobNumber;
 use super::worker_handle::WorkerHandle;
 use crate::base::error::{Context, Result};
 use crate::base::host::{Environment, Host};
+use crate::base::log;
 use crate::confine::{Confinement, TESTING_VARIABLES, refusals_of_this_system};
 use crate::model::{Layer, Network, Obstacle, Refusal};
 use crate::policy::environment::FamilyEnvironment;
+use crate::sys::inheritance::open_descriptors;
 use crate::sys::signals;
 use crate::worker::protocol::{Hello, Job, JobEnd, JobOutcome, Profile, Request};
 
 /// Idle workers that are kept for other families, beyond as many as have been busy at once.
 const SPARE_WORKERS: usize = 4;
-/// For the run's lock, a control, git, the probes and the reports.
+/// Descriptors for the run's lock, a control, git, the probes and the reports.
 const RESERVED_DESCRIPTORS: usize = 24;
 
 /// How many jobs `ulimit -n` leaves room for, if that is fewer. Each may have a busy worker and an idle one.
 pub fn jobs_within_descriptor_limit(wanted: usize) -> Option<usize> {
     let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current?;
     let taken = open_descriptors().len() + RESERVED_DESCRIPTORS + SPARE_WORKERS;
-    Some((usize::try_from(limit).ok()?.saturating_sub(taken) / 2).max(1)).filter(|most| *most < wanted)
+    let free = usize::try_from(limit).ok()?.saturating_sub(taken);
+    let most = (free / 2).max(1);
+    if most < wanted { Some(most) } else { None }
 }
 
 pub struct WorkerPool {
+    /// The environment of the workers themselves. Each job's is sent with the job.
     env: Environment,
+    /// The run's folder.
     folder: PathBuf,
-    /// Each with the one confinement that it holds for, unless it is the host's and holds for all.
-    refusals: Vec<(Option<Rc<Confinement>>, Refusal)>,
-    /// Random, so that two runs give their tests different process ids.
+    refusals: Vec<KnownRefusal>,
+    /// This is random, so that two runs give their tests different process ids.
     first_serial: u32,
     started: u32,
+    /// The most workers that have been busy at once.
     most_busy: usize,
+    /// The one that has waited longest comes first.
     idle: Vec<WorkerHandle>,
     busy: Vec<(JobNumber, WorkerHandle)>,
+    /// The keepers of dismissed workers, until they have exited.
     dismissed: Vec<Child>,
+}
+
+struct KnownRefusal {
+    refusal: Refusal,
+    /// The one confinement whose paths caused the refusal. Without it, the refusal holds for every worker.
+    only_for: Option<Rc<Confinement>>,
 }
 
 impl WorkerPool {
     pub fn new(host: &Host, folder: PathBuf) -> Self {
         let mut env = FamilyEnvironment::without_family(host).plain_values();
-        env.extend(
-            TESTING_VARIABLES.iter().filter_map(|name| Some((name.into(), host.var(name)?.to_owned()))),
-        );
-
-        let refusals = refusals_of_this_system(&env).into_iter().map(|refusal| (None, refusal)).collect();
-        let (idle, busy, dismissed) = Default::default();
+        for name in TESTING_VARIABLES {
+            if let Some(value) = host.var(name) {
+                env.insert(name.into(), value.to_owned());
+            }
+        }
+        let mut refusals = Vec::new();
+        for refusal in refusals_of_this_system(&env) {
+            refusals.push(KnownRefusal { refusal, only_for: None });
+        }
         Self {
             env,
             folder,
@@ -60,17 +89,16 @@ impl WorkerPool {
             first_serial: fastrand::u32(..1 << 24),
             started: 0,
             most_busy: 0,
-            idle,
-            busy,
-            dismissed,
+            idle: Vec::new(),
+            busy: Vec::new(),
+            dismissed: Vec::new(),
         }
     }
 
     /// What workers for this confinement have had to do without.
     pub fn refusals<'a>(&'a self, wanted: &'a Rc<Confinement>) -> impl Iterator<Item = &'a Refusal> {
-        let applying =
-            self.refusals.iter().filter(move |(only, _)| only.as_ref().is_none_or(|only| only == wanted));
-        applying.map(|(_, refusal)| refusal)
+        let applies = move |known: &&KnownRefusal| known.only_for.as_ref().is_none_or(|only| only == wanted);
+        self.refusals.iter().filter(applies).map(|known| &known.refusal)
     }
 
     /// Has this many workers set themselves up while the caller does something else.
@@ -87,26 +115,29 @@ impl WorkerPool {
     pub fn take(&mut self, wanted: &Rc<Confinement>) -> Result<WorkerHandle> {
         loop {
             let mut worker = match self.idle.iter().position(|worker| worker.wanted == *wanted) {
-                Some(at) => self.idle.remove(at),
+                Some(index) => self.idle.remove(index),
                 None => self.start(wanted)?,
             };
             match worker.greeting().context(|| "a worker ended as it started")? {
                 Ok(()) => return Ok(worker),
+                // The worker was started before another one met the same refusal.
                 Err(refusal) if self.refusals(wanted).any(|known| known.feature == refusal.feature) => {}
                 Err(refusal) => {
-                    tracing::debug!(?refusal.feature, ?refusal.obstacle, "a worker was refused");
-                    self.refusals
-                        .push(((!refusal.obstacle.is_the_hosts()).then(|| Rc::clone(wanted)), refusal));
+                    tracing::debug!(worker = worker.id, ?refusal.feature, ?refusal.obstacle, "a worker was refused");
+                    let only_for =
+                        if refusal.obstacle.is_the_hosts() { None } else { Some(Rc::clone(wanted)) };
+                    self.refusals.push(KnownRefusal { refusal, only_for });
                 }
             }
             self.dismiss(worker);
         }
     }
 
-    /// For all workers from now on. One that a worker has met already explains more than `otherwise`.
+    /// Gives up a feature for all workers from now on. If a worker has been refused that feature already, its refusal
+    /// is kept as the reason, since it explains more than `otherwise` does.
     pub fn do_without(&mut self, otherwise: Refusal) {
-        let met = otherwise.feature.refusal_among(self.refusals.iter().map(|(_, refusal)| refusal)).cloned();
-        self.refusals.push((None, met.unwrap_or(otherwise)));
+        let met = otherwise.feature.refusal_among(self.refusals.iter().map(|known| &known.refusal)).cloned();
+        self.refusals.push(KnownRefusal { refusal: met.unwrap_or(otherwise), only_for: None });
         self.dismiss_idle();
     }
 
@@ -125,6 +156,7 @@ impl WorkerPool {
         profile: &Rc<Profile>,
         job: Job,
     ) {
+        tracing::debug!(worker = worker.id, "the job goes to a worker");
         worker.submit(profile, job);
         self.busy.push((number, worker));
         self.most_busy = self.most_busy.max(self.busy.len());
@@ -132,42 +164,43 @@ impl WorkerPool {
 
     /// Waits for one job alone, and lets its worker go.
     pub fn wait_for(&mut self, number: JobNumber) -> JobOutcome {
-        let Some(at) = self.busy.iter().position(|(busy, _)| *busy == number) else {
+        let Some(index) = self.busy.iter().position(|(busy, _)| *busy == number) else {
             return JobOutcome::default();
         };
-        let (_, worker) = self.busy.swap_remove(at);
+        let (_, worker) = self.busy.swap_remove(index);
         let outcome = worker.outcome().unwrap_or_default();
         self.dismiss(worker);
         outcome
     }
 
-    /// The jobs that have ended by the time that one does, a signal comes, or `most` has passed.
+    /// Waits until a job ends, a signal comes or `most` has passed. Returns the jobs that have ended.
     pub fn wait(&mut self, most: Duration) -> Vec<(JobNumber, JobOutcome)> {
         let mut watched: Vec<PollFd> =
             self.busy.iter().map(|(_, worker)| PollFd::new(worker.socket(), PollFlags::IN)).collect();
         watched.extend(signals::alarm().map(|alarm| PollFd::new(alarm, PollFlags::IN)));
         let _ = rustix::event::poll(&mut watched, Timespec::try_from(most).ok().as_ref());
+        // The last comes first, so that removing one worker moves none that is still to be removed.
         let ready: Vec<usize> =
-            (0..self.busy.len()).rev().filter(|at| !watched[*at].revents().is_empty()).collect();
-        let finish = |at| {
-            let (number, worker) = self.busy.swap_remove(at);
-            (number, self.finish(worker))
-        };
-        ready.into_iter().map(finish).collect()
+            (0..self.busy.len()).rev().filter(|index| !watched[*index].revents().is_empty()).collect();
+        let mut ended = Vec::new();
+        for index in ready {
+            let (number, worker) = self.busy.swap_remove(index);
+            ended.push((number, self.finish(worker)));
+        }
+        ended
     }
 
     /// Waits for a worker's outcome, and takes the worker back.
     fn finish(&mut self, worker: WorkerHandle) -> JobOutcome {
         let Ok(outcome) = worker.outcome() else {
+            tracing::debug!(worker = worker.id, "a worker was lost during its job");
             // The keeper is ending the test's processes, which must not run beside the next test.
             let _ = worker.dismiss().wait();
             return JobOutcome { end: JobEnd::WorkerLost, ..JobOutcome::default() };
         };
         // A private network would keep the last test's ports in TIME_WAIT.
-        if outcome.residue.is_some()
-            || outcome.has_marked_worker
-            || worker.enforcement.network == Network::Private
-        {
+        let has_private_network = worker.enforcement.network == Network::Private;
+        if outcome.residue.is_some() || outcome.has_altered_worker || has_private_network {
             self.dismiss(worker);
         } else {
             self.put_back(worker);
@@ -180,15 +213,20 @@ impl WorkerPool {
     }
 
     pub fn tell_busy(&self, request: &Request) {
-        self.busy.iter().for_each(|(_, worker)| worker.tell(request));
+        for (_, worker) in &self.busy {
+            worker.tell(request);
+        }
     }
 
     pub fn dismiss_idle(&mut self) {
-        std::mem::take(&mut self.idle).into_iter().for_each(|worker| self.dismiss(worker));
+        for worker in std::mem::take(&mut self.idle) {
+            self.dismiss(worker);
+        }
     }
 
     /// Lets a worker go, without waiting for it.
     pub fn dismiss(&mut self, worker: WorkerHandle) {
+        tracing::debug!(worker = worker.id, "a worker is dismissed");
         self.dismissed.retain_mut(|keeper| matches!(keeper.try_wait(), Ok(None)));
         self.dismissed.push(worker.dismiss());
     }
@@ -196,15 +234,18 @@ impl WorkerPool {
     fn start(&mut self, wanted: &Rc<Confinement>) -> Result<WorkerHandle> {
         self.started += 1;
         let enforcement = wanted.enforcement.despite(self.refusals(wanted));
-        tracing::debug!(serial = self.started, layers = %enforcement.layers, "a worker starts");
+        tracing::debug!(worker = self.started, layers = %enforcement.layers, "a worker starts");
         let hello = Hello {
             confinement: Confinement { enforcement, ..Confinement::clone(wanted) },
             folder: self.folder.join(format!("tmp.{}", self.started)).into(),
             serial: self.first_serial + self.started,
+            worker_id: self.started,
+            log_filter: log::active_filter().map(str::to_owned),
         };
         match WorkerHandle::start(&self.env, Rc::clone(wanted), &hello) {
             Err(cause) if enforcement.layers.contains(Layer::Seatbelt) => {
-                self.refusals.push((None, Obstacle::NoSandboxExec.to(Layer::Seatbelt).because(cause)));
+                let refusal = Obstacle::NoSandboxExec.to(Layer::Seatbelt).because(cause);
+                self.refusals.push(KnownRefusal { refusal, only_for: None });
                 self.start(wanted)
             }
             started => started.context(|| "cannot start a worker"),

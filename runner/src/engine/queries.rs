@@ -1,6 +1,8 @@
-//! Runs the commands that list tests or tell a version. They are the project's code, so they are guarded as tests are.
+//! Runs the jobs that are no tests: listings, questions about a version, and reports of code coverage.
+//!
+//! These commands are the project's code, so they are guarded as tests are.
 
-use std::rc::Rc;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::dispatcher::{Purpose, comparison_groups};
@@ -12,27 +14,32 @@ use crate::sys::signals;
 use crate::worker::protocol::{Job, JobEnd, JobOutcome, Streams};
 
 impl Engine<'_> {
-    /// Runs them side by side, and answers in the same order.
+    /// Runs commands that list tests side by side, and answers in their order.
     pub fn list(&mut self, commands: &[(FamilyId, Invocation)]) -> Result<Vec<Listing>, EngineFailure> {
-        self.ask(commands, Purpose::Listing)
+        self.outputs_of(commands, Purpose::Listing)
     }
 
-    pub(super) fn ask(
+    /// What each command printed. This fails if a command did not come to its own end.
+    pub(super) fn outputs_of(
         &mut self,
         commands: &[(FamilyId, Invocation)],
         purpose: Purpose,
     ) -> Result<Vec<Listing>, EngineFailure> {
         let outcomes = self.query(commands, purpose, DEFAULT_TIMEOUT)?;
-        let listing = |((family, _), outcome): (&(FamilyId, _), JobOutcome)| match outcome.end {
-            JobEnd::Exited(exit) => Ok(Listing { exit, stdout: outcome.listing, stderr: outcome.output }),
-            end => Err(EngineFailure::NotListed {
-                family: self.registry.families[*family].name.clone(),
-                reason: judge::without_verdict(end, DEFAULT_TIMEOUT).1.into(),
-            }),
-        };
-        commands.iter().zip(outcomes).map(listing).collect()
+        let mut outputs = Vec::new();
+        for ((family, _), outcome) in commands.iter().zip(outcomes) {
+            let JobEnd::Exited(exit) = outcome.end else {
+                let (_, reason) = judge::without_verdict(outcome.end, DEFAULT_TIMEOUT);
+                let family = self.registry.families[*family].name.clone();
+                return Err(EngineFailure::NotListed { family, reason: Box::new(reason) });
+            };
+            outputs.push(Listing { exit, stdout: outcome.listing, stderr: outcome.output });
+        }
+        Ok(outputs)
     }
 
+    /// Runs the commands side by side, and returns their outcomes in their order.
+    ///
     /// What the guards find counts against the run as a whole. No job is left running, whatever goes wrong.
     pub(super) fn query(
         &mut self,
@@ -41,20 +48,24 @@ impl Engine<'_> {
         limit: Duration,
     ) -> Result<Vec<JobOutcome>, EngineFailure> {
         let prepared = self.prepare(commands.iter().map(|(family, _)| *family))?;
-        let groups = comparison_groups(&prepared).into_iter();
-        let rules =
-            groups.map(|(id, group)| (id, OverlapRules { is_serial: false, limit: None, group })).collect();
-        let jobs = commands.iter().enumerate().map(|(at, (family, _))| (JobNumber(at), *family));
-        let mut schedule = Schedule::new(jobs, self.options.jobs, rules);
+        let mut rules = BTreeMap::new();
+        for (family, group) in comparison_groups(&prepared) {
+            rules.insert(family, OverlapRules { is_serial: false, limit: None, group });
+        }
+        let mut schedule = Schedule::new(self.options.jobs, rules);
+        for (index, (family, _)) in commands.iter().enumerate() {
+            schedule.add_last(JobNumber(index), *family);
+        }
         let dispatcher = &mut self.start()?.dispatcher;
 
-        let (mut outcomes, mut failure) = (Vec::new(), None);
+        let mut outcomes = BTreeMap::new();
+        let mut failure = None;
         loop {
             while let Some(number) = schedule.start() {
                 let (family, invocation) = &commands[number.0];
                 let job =
                     Job::new(invocation.clone(), OutputFormat::ExitStatus, Streams::Listing, Some(limit));
-                if let Err(refused) = dispatcher.start(number, &prepared[family].0, purpose, job) {
+                if let Err(refused) = dispatcher.start(number, &prepared[family].runtime, purpose, job) {
                     schedule.finish(*family);
                     schedule.cancel();
                     failure = Some(refused);
@@ -65,26 +76,31 @@ impl Engine<'_> {
             }
             for (number, mut outcome) in dispatcher.wait(Duration::from_secs(60)) {
                 let (family, invocation) = &commands[number.0];
-                let setup = Rc::clone(&prepared[family].0);
+                let runtime = &prepared[family].runtime;
                 schedule.finish(*family);
-                dispatcher.check_litter(&setup, &mut outcome);
-                let family = setup.family.name.clone();
-                let occasion = match purpose {
-                    Purpose::VersionGate => {
-                        Occasion::VersionGate { family, program: invocation.program.clone() }
-                    }
-                    Purpose::Summing => Occasion::Summing { family },
-                    _ => Occasion::Listing { family },
-                };
-                dispatcher.violations.extend(outcome.violations.drain(..).map(|it| (occasion.clone(), it)));
-                outcomes.push((number, outcome));
+                dispatcher.check_litter(runtime, &mut outcome);
+                let occasion = occasion_of(purpose, &runtime.family.name, invocation);
+                for violation in outcome.violations.drain(..) {
+                    dispatcher.violations.push((occasion.clone(), violation));
+                }
+                outcomes.insert(number, outcome);
             }
         }
-        let interruption =
-            signals::interruption().map(|signal| EngineFailure::Refused(Cancellation::Signal(signal)));
-        outcomes.sort_by_key(|(number, _)| *number);
-        interruption
-            .or(failure)
-            .map_or_else(|| Ok(outcomes.into_iter().map(|(_, outcome)| outcome).collect()), Err)
+        if let Some(signal) = signals::interruption() {
+            return Err(EngineFailure::Refused(Cancellation::Signal(signal)));
+        }
+        match failure {
+            Some(failure) => Err(failure),
+            None => Ok(outcomes.into_values().collect()),
+        }
+    }
+}
+
+fn occasion_of(purpose: Purpose, family: &str, invocation: &Invocation) -> Occasion {
+    let family = family.to_owned();
+    match purpose {
+        Purpose::VersionGate => Occasion::VersionGate { family, program: invocation.program.clone() },
+        Purpose::CoverageReport => Occasion::Summing { family },
+        Purpose::Listing | Purpose::Test(_) => Occasion::Listing { family },
     }
 }

@@ -9,8 +9,9 @@ use crate::base::host::Host;
 use crate::sys::run_lock::{LockedFolder, sweep};
 use crate::worker::sandbox::is_full;
 
+/// Where the run's folder may lie, best first.
 const BASES: &[&str] = &["/dev/shm", "/tmp", "/var/tmp"];
-/// Docker's `/dev/shm` has 64 MB.
+/// `/dev/shm` is used only if it has this much room. Docker's has 64 MB.
 const ROOM_IN_MEMORY: u64 = 2 << 30;
 
 pub struct RunDirectory {
@@ -20,18 +21,25 @@ pub struct RunDirectory {
 
 impl RunDirectory {
     pub fn create(host: &Host) -> Result<Self> {
-        let chosen = host.var("TRIPLINE_TMP").map(|base| host.cwd.join(base));
-        let bases = chosen.map_or_else(|| BASES.iter().map(PathBuf::from).collect(), |base| vec![base]);
-        bases.iter().for_each(|base| sweep(base));
+        let bases = match host.var("TRIPLINE_TMP") {
+            Some(chosen) => vec![host.cwd.join(chosen)],
+            None => BASES.iter().map(PathBuf::from).collect(),
+        };
+        for base in &bases {
+            sweep(base);
+        }
         let mut reasons = Vec::new();
         for base in &bases {
-            let too_small = bases.len() > 1 && base == Path::new(BASES[0]) && room(base) < ROOM_IN_MEMORY;
-            match unfit(base).or(too_small.then_some("it is too small")) {
-                Some(reason) => reasons.push(format!("{}: {reason}", base.display())),
-                None => match Self::create_in(base, host) {
+            let is_too_small = bases.len() > 1 && base == Path::new(BASES[0]) && room(base) < ROOM_IN_MEMORY;
+            if let Some(reason) = why_unfit(base) {
+                reasons.push(format!("{}: {reason}", base.display()));
+            } else if is_too_small {
+                reasons.push(format!("{}: it is too small", base.display()));
+            } else {
+                match Self::create_in(base, host) {
                     Ok(created) => return Ok(created),
                     Err(error) => reasons.push(error.message()),
-                },
+                }
             }
         }
         Err(Error::setup(format!("there is no place for sandboxes ({})", reasons.join("; ")))
@@ -59,7 +67,7 @@ impl RunDirectory {
         self.folder.path.join("tripline")
     }
 
-    /// A path that no test of this run has had.
+    /// A path that no test of this run has had. Its name is a count in base 36, since a socket's path must be short.
     pub fn next_sandbox(&mut self) -> PathBuf {
         self.sandboxes += 1;
         let mut name = Vec::new();
@@ -71,22 +79,25 @@ impl RunDirectory {
         self.folder.path.join(name.iter().rev().collect::<String>())
     }
 
+    /// Leaves this sandbox in place when the run ends.
     pub fn keep(&mut self, sandbox: &Path) {
         self.folder.kept.push(sandbox.to_owned());
     }
 }
 
-/// Where the sandboxes of a project in this folder could lie, but for memory.
+/// Where the sandboxes of a project in this folder could lie, other than in `/dev/shm`.
 pub fn other_places(project: &Path) -> impl Iterator<Item = &Path> {
-    let is_fit = |base: &&Path| unfit(base).is_none() && rustix::fs::access(*base, Access::WRITE_OK).is_ok();
+    let is_fit =
+        |base: &&Path| why_unfit(base).is_none() && rustix::fs::access(*base, Access::WRITE_OK).is_ok();
     BASES[1..].iter().map(Path::new).filter(is_fit).chain(project.ancestors().skip(1).find(is_fit))
 }
 
+/// The free bytes on the disk that holds `base`.
 pub fn room(base: &Path) -> u64 {
     rustix::fs::statvfs(base).map_or(0, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
 }
 
-fn unfit(base: &Path) -> Option<&'static str> {
+fn why_unfit(base: &Path) -> Option<&'static str> {
     #[cfg(target_os = "linux")]
     let no_programs = StatVfsMountFlags::NOEXEC;
     #[cfg(not(target_os = "linux"))]

@@ -16,9 +16,9 @@ impl JobNumber {
 /// How one family's jobs may overlap with others.
 #[derive(Debug, Clone, Copy)]
 pub struct OverlapRules {
-    /// Each runs with no other job beside it. They wait for the parallel ones, so that no slot idles meanwhile.
+    /// Each job runs with no other beside it. Serial jobs wait for the parallel ones, so that no slot idles meanwhile.
     pub is_serial: bool,
-    /// The most that run at once.
+    /// The most of the family's jobs that run at once.
     pub limit: Option<usize>,
     /// Jobs of different groups never overlap, and a group is finished before the next begins.
     pub group: usize,
@@ -28,7 +28,7 @@ pub struct Schedule {
     families: BTreeMap<FamilyId, FamilyQueue>,
     slots: usize,
     running: usize,
-    /// Those of the job that started last.
+    /// The rules of the job that started last.
     latest_rules: Option<OverlapRules>,
 }
 
@@ -38,34 +38,48 @@ struct FamilyQueue {
     running: usize,
 }
 
+impl FamilyQueue {
+    fn has_room(&self) -> bool {
+        self.running < self.rules.limit.unwrap_or(usize::MAX).max(1)
+    }
+}
+
 impl Schedule {
-    /// `rules` must hold the family of every job.
-    pub fn new(
-        jobs: impl IntoIterator<Item = (JobNumber, FamilyId)>,
-        slots: usize,
-        rules: BTreeMap<FamilyId, OverlapRules>,
-    ) -> Self {
-        let queue = |(family, rules)| (family, FamilyQueue { rules, waiting: VecDeque::new(), running: 0 });
-        let families = rules.into_iter().map(queue).collect();
-        let mut schedule = Self { families, slots: slots.max(1), running: 0, latest_rules: None };
-        jobs.into_iter().for_each(|(job, family)| schedule.queue_of(family).waiting.push_back(job));
-        schedule
+    /// An empty schedule. `rules` must hold the family of every job that will be added.
+    pub fn new(slots: usize, rules: BTreeMap<FamilyId, OverlapRules>) -> Self {
+        let mut families = BTreeMap::new();
+        for (family, rules) in rules {
+            families.insert(family, FamilyQueue { rules, waiting: VecDeque::new(), running: 0 });
+        }
+        Self { families, slots: slots.max(1), running: 0, latest_rules: None }
+    }
+
+    /// Puts a job last in its family's line.
+    pub fn add_last(&mut self, job: JobNumber, family: FamilyId) {
+        self.queue_of(family).waiting.push_back(job);
+    }
+
+    /// Puts a job first in its family's line.
+    pub fn add_first(&mut self, job: JobNumber, family: FamilyId) {
+        self.queue_of(family).waiting.push_front(job);
     }
 
     /// A job that may start now, and then counts as running.
     pub fn start(&mut self) -> Option<JobNumber> {
-        let (is_idle, latest) = (self.running == 0, self.latest_rules);
-        if self.running == self.slots || (!is_idle && latest.is_some_and(|rules| rules.is_serial)) {
+        let is_idle = self.running == 0;
+        let latest = self.latest_rules;
+        let is_serial_job_running = !is_idle && latest.is_some_and(|rules| rules.is_serial);
+        if self.running == self.slots || is_serial_job_running {
             return None;
         }
         let is_in_other_group =
             |queue: &FamilyQueue| latest.is_some_and(|rules| rules.group != queue.rules.group);
         let may_start = |queue: &&mut FamilyQueue| {
-            !queue.waiting.is_empty()
-                && queue.running < queue.rules.limit.unwrap_or(usize::MAX).max(1)
-                && (is_idle || !(queue.rules.is_serial || is_in_other_group(queue)))
+            let needs_idle_run = queue.rules.is_serial || is_in_other_group(queue);
+            !queue.waiting.is_empty() && queue.has_room() && (is_idle || !needs_idle_run)
         };
         let candidates = self.families.values_mut().filter(may_start);
+        // The current group comes first, then parallel jobs before serial ones, then the lowest number.
         let queue = candidates
             .min_by_key(|queue| (is_in_other_group(queue), queue.rules.is_serial, queue.waiting[0]))?;
         queue.running += 1;
@@ -74,22 +88,17 @@ impl Schedule {
         queue.waiting.pop_front()
     }
 
+    /// Frees the slot of one of this family's jobs.
     pub fn finish(&mut self, family: FamilyId) {
         self.running -= 1;
         self.queue_of(family).running -= 1;
     }
 
-    /// Puts a finished job first in line.
-    pub fn retry(&mut self, job: JobNumber, family: FamilyId) {
-        self.queue_of(family).waiting.push_front(job);
-    }
-
-    /// Takes out the jobs that have not started.
-    pub fn cancel(&mut self) -> Vec<JobNumber> {
-        let mut waiting: Vec<_> =
-            self.families.values_mut().flat_map(|queue| queue.waiting.drain(..)).collect();
-        waiting.sort_unstable();
-        waiting
+    /// Drops the jobs that have not started.
+    pub fn cancel(&mut self) {
+        for queue in self.families.values_mut() {
+            queue.waiting.clear();
+        }
     }
 
     pub fn running(&self) -> usize {
@@ -109,8 +118,11 @@ mod tests {
     use super::*;
 
     fn schedule(families: &[FamilyId], slots: usize, rules: &[OverlapRules]) -> Schedule {
-        let jobs = families.iter().enumerate().map(|(at, family)| (JobNumber(at), *family));
-        Schedule::new(jobs, slots, rules.iter().copied().enumerate().collect())
+        let mut schedule = Schedule::new(slots, rules.iter().copied().enumerate().collect());
+        for (index, family) in families.iter().enumerate() {
+            schedule.add_last(JobNumber(index), *family);
+        }
+        schedule
     }
 
     proptest! {
@@ -133,7 +145,12 @@ mod tests {
 
             for (turn, choice) in choices.iter().enumerate() {
                 if turn == cancel_at {
-                    schedule.cancel().into_iter().for_each(|job| runs_left[job.0] = 0);
+                    schedule.cancel();
+                    for (job, left) in runs_left.iter_mut().enumerate() {
+                        if !running.contains(&job) {
+                            *left = 0;
+                        }
+                    }
                     is_cancelled = true;
                 }
                 running.extend(std::iter::from_fn(|| schedule.start()).map(|job| job.0));
@@ -157,7 +174,7 @@ mod tests {
                 schedule.finish(families[job]);
                 runs_left[job] = if is_cancelled { 0 } else { runs_left[job] - 1 };
                 if runs_left[job] > 0 {
-                    schedule.retry(JobNumber(job), families[job]);
+                    schedule.add_first(JobNumber(job), families[job]);
                 }
             }
             groups.dedup();

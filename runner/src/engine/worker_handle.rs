@@ -1,11 +1,10 @@
-//! The runner's end of one worker.
+//! The runner's end of one worker: its socket, its keeper process, and what the worker has been sent already.
 
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-
 use std::process::{Child, Command};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -17,15 +16,20 @@ use crate::sys::{own_program, process};
 use crate::worker::protocol::{self, Greeting, Hello, Job, JobOutcome, Profile, Request, Variables};
 
 pub struct WorkerHandle {
-    /// What was asked for, by which tests find a worker that fits.
+    /// The worker's id in the log.
+    pub id: u32,
+    /// What was asked for. Jobs find a worker that fits by this.
     pub wanted: Rc<Confinement>,
+    /// What the worker was started with, which is less than `wanted` after a refusal.
     pub enforcement: Enforcement,
     socket: UnixStream,
     keeper: Child,
-    is_greeted: bool,
+    has_greeted: bool,
+    /// The profile that was sent last.
     profile: Option<Rc<Profile>>,
+    /// The variables that were sent last.
     variables: Arc<Variables>,
-    /// The fork servers whose plans it has.
+    /// The fork servers whose plans have been sent.
     servers: Vec<usize>,
 }
 
@@ -33,18 +37,13 @@ impl WorkerHandle {
     /// Returns at once; the worker sets itself up meanwhile.
     pub fn start(env: &Environment, wanted: Rc<Confinement>, hello: &Hello) -> io::Result<Self> {
         let (socket, far_end) = UnixStream::pair()?;
-        let launcher = hello
-            .confinement
-            .enforcement
-            .layers
-            .contains(Layer::Seatbelt)
-            .then(|| seatbelt::launcher(env))
-            .flatten();
+        let has_seatbelt = hello.confinement.enforcement.layers.contains(Layer::Seatbelt);
+        let launcher = if has_seatbelt { seatbelt::launcher(env) } else { None };
         let mut command = match launcher {
             Some(launcher) => seatbelt::command(launcher, &hello.confinement.policy)?,
             None => Command::new(own_program::path()),
         };
-        // In a group of its own, so that the terminal's signals reach only the runner.
+        // The worker gets a process group of its own, so that the terminal's signals reach only the runner.
         command
             .arg0(own_program::NAME)
             .arg("__worker")
@@ -53,15 +52,17 @@ impl WorkerHandle {
             .stdin(OwnedFd::from(far_end))
             .process_group(0);
         let keeper = command.spawn()?;
+        // This closes our copy of the worker's end, so that the socket shows when the worker has gone.
         drop(command);
         // A worker that has ended already shows when its greeting is read.
         let _ = Self::introduce(&socket, hello);
         Ok(Self {
+            id: hello.worker_id,
             wanted,
             enforcement: hello.confinement.enforcement,
             socket,
             keeper,
-            is_greeted: false,
+            has_greeted: false,
             profile: None,
             variables: Arc::default(),
             servers: Vec::new(),
@@ -72,8 +73,9 @@ impl WorkerHandle {
         protocol::send(socket, hello)?;
         if hello.confinement.takes_input {
             // A command in the background must not take the terminal, or what is typed, from the user's shell.
-            let (terminal, nothing, stdin) =
-                (process::terminal_in_hand(), File::open("/dev/null")?, io::stdin());
+            let terminal = process::terminal_in_hand();
+            let nothing = File::open("/dev/null")?;
+            let stdin = io::stdin();
             let is_kept_from_input = terminal.is_none() && rustix::termios::tcgetpgrp(&stdin).is_ok();
             protocol::send_descriptor(
                 socket,
@@ -86,7 +88,7 @@ impl WorkerHandle {
 
     /// Waits until the worker has its layers, or has been refused one.
     pub fn greeting(&mut self) -> io::Result<Greeting> {
-        if std::mem::replace(&mut self.is_greeted, true) {
+        if std::mem::replace(&mut self.has_greeted, true) {
             return Ok(Ok(()));
         }
         match protocol::receive(&self.socket) {
@@ -97,6 +99,7 @@ impl WorkerHandle {
         }
     }
 
+    /// Sends a job. What many jobs share is sent only if the worker does not have it yet.
     pub fn submit(&mut self, profile: &Rc<Profile>, mut job: Job) {
         if self.profile.as_ref() != Some(profile) {
             self.tell(&Request::Profile(Box::new(Profile::clone(profile))));
@@ -107,9 +110,12 @@ impl WorkerHandle {
             self.tell(&Request::Variables(Arc::clone(&variables)));
             self.variables = variables;
         }
-        match &mut job.fork {
-            Some(order) if self.servers.contains(&order.server) => order.plan = None,
-            order => self.servers.extend(order.as_ref().map(|order| order.server)),
+        if let Some(order) = &mut job.fork {
+            if self.servers.contains(&order.server) {
+                order.plan = None;
+            } else {
+                self.servers.push(order.server);
+            }
         }
         self.tell(&Request::Run(Box::new(job)));
     }
@@ -127,7 +133,7 @@ impl WorkerHandle {
         &self.socket
     }
 
-    /// Cuts the lifeline. The keeper ends once none of the worker's processes is left.
+    /// Closes the socket, which ends the worker. Returns the keeper, which exits once the worker's processes have.
     pub fn dismiss(self) -> Child {
         let _ = self.socket.shutdown(std::net::Shutdown::Both);
         self.keeper

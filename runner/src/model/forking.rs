@@ -4,7 +4,9 @@ use std::ffi::OsString;
 
 use serde::{Deserialize, Serialize};
 
-/// A server has the program, the folder and the variables of its tests. Its arguments are these, around their files.
+/// The arguments of one fork server, which stand around the files that it loads.
+///
+/// A server has the same program, folder and variables as its tests.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ServerCommand {
     pub before_files: Vec<OsString>,
@@ -15,7 +17,7 @@ pub struct ServerCommand {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum ForkObstacle {
-    // What loading the tests left behind.
+    // Loading the tests left something behind that forks would share or lose.
     Thread,
     Process,
     Socket,
@@ -25,11 +27,11 @@ pub enum ForkObstacle {
     SharedMemory,
     LargeSandbox,
     RemovedFiles,
-    // How the server fared.
+    // The server itself did not work out.
     NotLoaded,
     Wrapped,
     Restarts,
-    // What the family or the host has.
+    // The family or the host rules a server out.
     Setup,
     Labs,
     PrivateNetwork,

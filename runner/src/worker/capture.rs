@@ -1,4 +1,4 @@
-//! A test's output: read as it comes, and kept only at its two ends.
+//! A job's output. It is read as it comes and fed to the reader of the test's kind, and only its two ends are kept.
 
 use std::collections::VecDeque;
 use std::io::{self, IsTerminal, Write};
@@ -11,7 +11,9 @@ use rustix::{pty, termios};
 use super::protocol::Streams;
 use crate::kinds::OutputReader;
 
+/// How many bytes are kept of the start of the output.
 const HEAD: usize = 16 << 10;
+/// How many bytes are kept of its end.
 const TAIL: usize = 48 << 10;
 const CHUNK: usize = 64 << 10;
 /// Bounds one call of [`Capture::drain`], so that an endless writer cannot hold off a timeout.
@@ -21,17 +23,23 @@ const MOST_CHUNKS: usize = 32;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum OutputSource {
     Test,
+    /// `setup`, `teardown` or the labs.
     Helper,
 }
 
-/// It holds the pipes' writing ends too, so nothing ever waits for an end of file that a daemon could delay.
+/// The pipes of one job. It holds their writing ends too, so no pipe ever reaches an end of file to wait for.
 pub struct Capture {
-    /// Each with its reading end and its writing end.
-    pipes: Vec<(OutputSource, OwnedFd, OwnedFd)>,
+    pipes: Vec<OutputPipe>,
     reader: OutputReader,
     streams: Streams,
     excerpt: Excerpt,
     chunk: Vec<u8>,
+}
+
+struct OutputPipe {
+    source: OutputSource,
+    reading_end: OwnedFd,
+    writing_end: OwnedFd,
 }
 
 impl Capture {
@@ -45,30 +53,36 @@ impl Capture {
         }
     }
 
+    /// A descriptor for a step to write to. All steps of one source share a pipe.
     pub fn writing_end(&mut self, source: OutputSource) -> io::Result<OwnedFd> {
-        if let Some((.., writer)) = self.pipes.iter().find(|(known, ..)| *known == source) {
-            return writer.try_clone();
+        if let Some(pipe) = self.pipes.iter().find(|pipe| pipe.source == source) {
+            return pipe.writing_end.try_clone();
         }
-        let (reader, writer) = if self.streams == Streams::Interactive && io::stdout().is_terminal() {
+        let (reading_end, writing_end) = if self.streams == Streams::Interactive && io::stdout().is_terminal()
+        {
             relayed_terminal()?
         } else {
-            io::pipe().map(|(reader, writer)| (reader.into(), writer.into()))?
+            let (reader, writer) = io::pipe()?;
+            (reader.into(), writer.into())
         };
-        rustix::io::ioctl_fionbio(&reader, true)?;
-        self.pipes.push((source, reader, writer));
-        self.writing_end(source)
+        rustix::io::ioctl_fionbio(&reading_end, true)?;
+        let copy = writing_end.try_clone();
+        self.pipes.push(OutputPipe { source, reading_end, writing_end });
+        copy
     }
 
     pub fn reading_ends(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        self.pipes.iter().map(|(_, reader, _)| reader.as_fd())
+        self.pipes.iter().map(|pipe| pipe.reading_end.as_fd())
     }
 
+    /// Reads what is in the pipes now, without waiting for more.
     pub fn drain(&mut self) {
-        for (source, pipe, _) in &self.pipes {
+        for pipe in &self.pipes {
             for _ in 0..MOST_CHUNKS {
                 self.chunk.clear();
-                let Ok(length @ 1..) = rustix::io::read(pipe, spare_capacity(&mut self.chunk)) else { break };
-                if *source == OutputSource::Test {
+                let read = rustix::io::read(&pipe.reading_end, spare_capacity(&mut self.chunk));
+                let Ok(length @ 1..) = read else { break };
+                if pipe.source == OutputSource::Test {
                     self.reader.feed(&self.chunk);
                 }
                 if matches!(self.streams, Streams::Echoed | Streams::Interactive) {
@@ -76,7 +90,7 @@ impl Capture {
                     let _ = stdout.write_all(&self.chunk).and_then(|()| stdout.flush());
                 }
                 self.excerpt.push(&self.chunk);
-                // A terminal gives its output in small pieces.
+                // A short read has emptied a pipe, but a terminal gives all its output in small pieces.
                 if length < CHUNK && self.streams != Streams::Interactive {
                     break;
                 }
@@ -90,6 +104,8 @@ impl Capture {
     }
 }
 
+/// A pseudo-terminal to use in place of a pipe, with the reading end first.
+///
 /// A debugger edits its lines only if its output is a terminal too, and the verdict needs that output read.
 fn relayed_terminal() -> io::Result<(OwnedFd, OwnedFd)> {
     let ours = pty::openpt(pty::OpenptFlags::RDWR | pty::OpenptFlags::NOCTTY)?;
@@ -105,6 +121,7 @@ fn relayed_terminal() -> io::Result<(OwnedFd, OwnedFd)> {
     Ok((ours, theirs))
 }
 
+/// The start and the end of some output, and how many bytes lay between them.
 #[derive(Default)]
 pub struct Excerpt {
     head: Vec<u8>,
@@ -135,6 +152,7 @@ impl Excerpt {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::{Exit, OutputFormat, Verdict};
 
     #[test]
     fn keeps_both_ends_however_the_output_is_cut() {
@@ -146,5 +164,32 @@ mod tests {
             let text = excerpt.into_text().into_bytes();
             assert!(text.starts_with(&output[..HEAD]) && text.ends_with(&output[length - TAIL..length]));
         }
+    }
+
+    #[test]
+    fn short_output_is_kept_whole_and_long_output_says_what_is_missing() {
+        let text_of = |output: &[u8]| {
+            let mut excerpt = Excerpt::default();
+            excerpt.push(output);
+            excerpt.into_text()
+        };
+        assert_eq!(text_of(b"caf\xe9\n"), "caf\u{fffd}\n");
+        assert!(text_of(&vec![b'x'; HEAD + TAIL + 3]).contains("x\n[… 3 bytes left out …]\nx"));
+    }
+
+    #[test]
+    fn only_the_tests_own_output_decides_and_an_open_pipe_is_not_waited_for() {
+        let verdict_if_written_by = |source| {
+            let mut capture =
+                Capture::new(OutputReader::new(&OutputFormat::of_kind("script", "tap")), Streams::Captured);
+            // This end stays open, as it would in a daemon.
+            let writing_end = capture.writing_end(source).unwrap();
+            rustix::io::write(&writing_end, b"not ok 1 - broken\n").unwrap();
+            let (reader, excerpt) = capture.finish();
+            assert_eq!(excerpt.into_text(), "not ok 1 - broken\n");
+            reader.finish(Exit::Code(0))
+        };
+        assert!(matches!(verdict_if_written_by(OutputSource::Test), Verdict::Fail { .. }));
+        assert_eq!(verdict_if_written_by(OutputSource::Helper), Verdict::PASS);
     }
 }

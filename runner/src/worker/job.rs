@@ -1,4 +1,14 @@
-//! One job, from end to end: its sandbox, its steps, the evidence and the clean-up.
+//! One job from end to end: its sandbox, its steps, the evidence and the clean-up.
+//!
+//! [`JobRunner`] owns all that lasts from job to job in a worker. A job enters at `JobRunner::run` in `forking.rs`,
+//! which in most cases calls [`JobRunner::run_in_new_process`]. Start reading there:
+//!
+//! 1. [`JobRunner::make_sandbox`] makes the job's folders, or renames those that the last job left untouched.
+//! 2. [`JobRunner::run_in_sandbox`] tells the observer of the job, and has `steps.rs` run its processes. It then reads
+//!    the verdict from the output, and gathers what the guards saw.
+//! 3. [`JobRunner::leave_sandbox`] removes the sandbox, and empties a private `/tmp`.
+//!
+//! A job that goes wrong still has a [`JobOutcome`], so none of this ends the worker.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -10,55 +20,72 @@ use std::path::{Path, PathBuf};
 use super::capture::Capture;
 use super::fork_server::ServerAnswer;
 use super::forking::ForkServers;
+use super::inherited_settings::{FolderSettings, InheritedSettings, folder_settings};
 use super::launch::Launcher;
 use super::protocol::{Hello, Job, JobEnd, JobOutcome, Profile, Streams};
 use super::sandbox::{self, FolderStamps};
 use super::sandbox_image::FolderImage;
 use super::steps::{Steps, TestStart};
 use super::supervise::{Supervisor, WorkerResources};
-use super::traces::{FolderSettings, InheritedSettings, folder_settings};
 use crate::base::bounded::read_start;
 use crate::base::paths::{AnyPath, resolve};
 use crate::base::remove::{empty_folder, remove_tree};
-use crate::confine::{Confinement, ObservedTest};
+use crate::confine::{Confinement, Evidence, ObservedTest};
 use crate::guards::daemons::Daemons;
 use crate::guards::shims::ShimFolder;
 use crate::kinds::{OutputReader, RESULTS_FILE, RESULTS_PLACEHOLDER};
 use crate::model::variables::NameSet;
-use crate::model::{FileIdentity, Refusal, Residue, StartFailure, Verdict};
+use crate::model::{FileIdentity, Refusal, Residue};
 use crate::policy::environment;
 use crate::sys::group_tether::GroupTether;
 use crate::sys::process::Descendants;
 
+/// The most bytes that are read of a results file.
 const LONGEST_RESULTS: u64 = 256 << 20;
 
 /// A worker that is ready for jobs.
 pub struct JobRunner {
     resources: WorkerResources,
     launcher: Launcher,
+    /// The standard input of each test.
     input: OwnedFd,
     private_tmp: Option<PrivateTmp>,
     confinement: Confinement,
+    /// What tests inherit from the worker, as it was before the first job.
     settings: InheritedSettings,
-
     /// One for each list of shims that a job has had.
     shim_folders: Vec<ShimFolder>,
-    /// The folder of the last sandbox, and the same with symlinks resolved.
-    sandboxes: (PathBuf, PathBuf),
+    /// The folder that held the last sandbox.
+    sandbox_parent: PathBuf,
+    /// That folder with symlinks resolved, which saves resolving them for each job.
+    resolved_sandbox_parent: PathBuf,
     /// A sandbox that its test left as it found it. Renaming one costs far less than making one.
     unused: Option<(AnyPath, FolderStamps)>,
     pub(super) servers: ForkServers,
 }
 
+/// The folder that the namespaces have mounted over `/tmp`, as it was before the first job.
 struct PrivateTmp {
     identity: FileIdentity,
     settings: Option<FolderSettings>,
-
     /// The entries that outlast a test.
     needed: Vec<AnyPath>,
 }
 
+impl PrivateTmp {
+    /// Returns `None` for a worker that sees the real `/tmp`.
+    fn find(confinement: &Confinement) -> io::Result<Option<Self>> {
+        let Confinement { enforcement, policy, .. } = confinement;
+        let Some(needed) = policy.shown_in_tmp(enforcement.layers) else { return Ok(None) };
+        if !enforcement.has_private_tmp(policy) {
+            return Ok(None);
+        }
+        Ok(Some(Self { identity: tmp_identity()?, settings: folder_settings(Path::new("/tmp")), needed }))
+    }
+}
+
 impl JobRunner {
+    /// Starts the launcher thread and the observer. The inner error is a layer that the host has refused.
     pub fn open(
         socket: &UnixStream,
         hello: &Hello,
@@ -69,25 +96,17 @@ impl JobRunner {
         child_signals.set_nonblocking(true)?;
         signal_hook::low_level::pipe::register(libc::SIGCHLD, signalled)?;
         let confinement = &hello.confinement;
-        let started = Launcher::start(confinement)?.and_then(|(launcher, start_observer)| {
-            Ok((launcher, start_observer.map(|start| start()).transpose()?))
-        });
-        let (launcher, observer) = match started {
+        let (launcher, start_observer) = match Launcher::start(confinement)? {
             Ok(started) => started,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
+        let observer = match start_observer.map(|start| start()).transpose() {
+            Ok(observer) => observer,
             Err(refusal) => return Ok(Err(refusal)),
         };
         let mut descendants = Descendants::adopt_all();
         descendants.leave_notes(hello.note_for_keeper());
-        let private_tmp = match confinement.policy.shown_in_tmp(confinement.enforcement.layers) {
-            Some(needed) if confinement.enforcement.has_private_tmp(&confinement.policy) => {
-                Some(PrivateTmp {
-                    identity: tmp_identity()?,
-                    settings: folder_settings(Path::new("/tmp")),
-                    needed,
-                })
-            }
-            _ => None,
-        };
+        let private_tmp = PrivateTmp::find(confinement)?;
         Ok(Ok(Self {
             resources: WorkerResources {
                 socket: socket.try_clone()?,
@@ -100,29 +119,35 @@ impl JobRunner {
             },
             settings: InheritedSettings::read(launcher.thread, confinement),
             launcher,
-            input: input.map_or_else(|| File::open("/dev/null").map(Into::into), Ok)?,
+            input: match input {
+                Some(input) => input,
+                None => File::open("/dev/null")?.into(),
+            },
             private_tmp,
             confinement: confinement.clone(),
             shim_folders: Vec::new(),
-            sandboxes: Default::default(),
+            sandbox_parent: PathBuf::new(),
+            resolved_sandbox_parent: PathBuf::new(),
             unused: None,
             servers: ForkServers::default(),
         }))
     }
 
-    /// Call it when the next job's HOME must hold other things.
+    /// Call this when the next job's HOME must hold other things.
     pub fn discard_unused_sandbox(&mut self) {
-        let _ = self.unused.take().map(|(sandbox, _)| remove_tree(&sandbox));
+        if let Some((sandbox, _)) = self.unused.take() {
+            let _ = remove_tree(&sandbox);
+        }
     }
 
-    /// Runs the job in a new process.
-    pub(super) fn run_anew(&mut self, profile: &Profile, job: &Job) -> JobOutcome {
+    pub(super) fn run_in_new_process(&mut self, profile: &Profile, job: &Job) -> JobOutcome {
         let stamps = match self.make_sandbox(profile, job) {
             Ok(stamps) => stamps,
             Err(cause) => return JobOutcome::without_sandbox(job, &cause),
         };
-        let (mut outcome, _) = self.run_in_sandbox(profile, job, TestStart::Anew);
+        let (mut outcome, _) = self.run_in_sandbox(profile, job, TestStart::NewProcess);
         if outcome.evidence.cleanup.changed_no_file && !job.keep && stamps == self.stamps(job) {
+            tracing::debug!("the sandbox is untouched, and stays for the next job");
             self.unused = Some((job.sandbox.clone(), stamps));
         } else {
             self.leave_sandbox(job, &mut outcome);
@@ -130,12 +155,20 @@ impl JobRunner {
         outcome
     }
 
+    /// Cleans up after a job, and notes in its outcome whatever makes the worker unfit for another.
     pub(super) fn leave_sandbox(&self, job: &Job, outcome: &mut JobOutcome) {
-        outcome.has_marked_worker |=
-            self.private_tmp.as_ref().is_some_and(|tmp| tmp.settings != folder_settings(Path::new("/tmp")));
+        if let Some(tmp) = &self.private_tmp {
+            outcome.has_altered_worker |= tmp.settings != folder_settings(Path::new("/tmp"));
+        }
         if let Err(residue) = self.clean_up(job) {
             outcome.residue.get_or_insert(residue);
         }
+        tracing::debug!(
+            keeps_sandbox = job.keep,
+            has_residue = outcome.residue.is_some(),
+            has_altered_worker = outcome.has_altered_worker,
+            "cleaned up"
+        );
     }
 
     /// What the last job left in a private `/tmp`.
@@ -145,22 +178,27 @@ impl JobRunner {
         FolderImage::take(tmp, &|name| needed.iter().any(|entry| **entry == tmp.join(name)))
     }
 
+    /// Returns the stamps of the sandbox's folders, which later show whether the job has changed them.
     pub(super) fn make_sandbox(&mut self, profile: &Profile, job: &Job) -> io::Result<FolderStamps> {
         self.make_shims(profile)?;
-        match self.unused.take() {
-            Some((unused, stamps)) if std::fs::rename(&*unused, &job.sandbox).is_ok() => Ok(stamps),
-            _ => sandbox::create(&job.sandbox, &profile.home).map(|()| self.stamps(job)),
+        if let Some((unused, stamps)) = self.unused.take()
+            && std::fs::rename(&*unused, &job.sandbox).is_ok()
+        {
+            tracing::debug!("the last job's sandbox is reused");
+            return Ok(stamps);
         }
+        sandbox::create(&job.sandbox, &profile.home)?;
+        tracing::debug!("a sandbox is made");
+        Ok(self.stamps(job))
     }
 
-    /// Only the observer can show that a sandbox may be used again.
     fn stamps(&self, job: &Job) -> FolderStamps {
-        let tmp = self.private_tmp.as_ref().map(|_| Path::new("/tmp"));
-        self.resources
-            .observer
-            .as_ref()
-            .map(|_| sandbox::folder_stamps(&job.sandbox, tmp))
-            .unwrap_or_default()
+        // Only the observer can show that a sandbox may be used again.
+        if self.resources.observer.is_none() {
+            return FolderStamps::new();
+        }
+        let tmp = self.private_tmp.is_some().then_some(Path::new("/tmp"));
+        sandbox::folder_stamps(&job.sandbox, tmp)
     }
 
     fn make_shims(&mut self, Profile { shims, program, .. }: &Profile) -> io::Result<()> {
@@ -171,7 +209,7 @@ impl JobRunner {
         Ok(())
     }
 
-    /// With the last answer of the fork server, if the job has to do with one.
+    /// Runs a job whose sandbox is there. It also returns the fork server's last answer, if the job involves one.
     pub(super) fn run_in_sandbox(
         &mut self,
         profile: &Profile,
@@ -179,129 +217,150 @@ impl JobRunner {
         start: TestStart,
     ) -> (JobOutcome, Option<ServerAnswer>) {
         self.resources.program.clone_from(&profile.program);
+
+        // Some runners tell their results in a file: a report of their own, or the file of tripline's plugin.
         let reader = OutputReader::new(&job.format);
         let report = reader.report_place().map(|place| (place.variable, job.sandbox.join(place.name)));
-        let filled_in = report.as_ref().map(|(_, path)| with_report_path(job, path));
-        let job = filled_in.as_ref().unwrap_or(job);
-        let make_results = || File::create_new(job.sandbox.join(RESULTS_FILE));
-        let results = match reader.has_results_file().then(make_results).transpose() {
-            Ok(results) => results,
-            Err(cause) => return (JobOutcome::without_sandbox(job, &cause), None),
-        };
-        let mut servers = self.servers.processes();
+        let job_with_report = report.as_ref().map(|(_, path)| with_report_path(job, path));
+        let job = job_with_report.as_ref().unwrap_or(job);
+        let mut results_file = None;
+        if reader.has_results_file() {
+            match File::create_new(job.sandbox.join(RESULTS_FILE)) {
+                Ok(file) => results_file = Some(file),
+                Err(cause) => return (JobOutcome::without_sandbox(job, &cause), None),
+            }
+        }
+
+        let mut server_processes = self.servers.processes();
         if let TestStart::Fork(server) = &start {
-            servers.extend(&server.processes);
+            server_processes.extend(&server.processes);
         }
         let forbidden = match &profile.forbid_in_daemons[..] {
             [] => NameSet::default(),
             patterns => NameSet::new(patterns).unwrap_or_default(),
         };
         let daemons = Daemons::forbidding(&forbidden);
+        self.begin_watching(job, &start, &daemons, results_file.as_ref(), &server_processes);
 
-        let sandbox = self.resolve(&job.sandbox);
-        if let Some(observer) = &self.resources.observer {
-            let watching = daemons.is_armed().then(|| daemons.clone());
-            observer.begin(ObservedTest {
-                sandbox,
-                daemon_check: watching.map(|daemons| Box::new(move |pid| daemons.inspect(pid)) as _),
-                progress: results.as_ref().and_then(|file| file.try_clone().ok()),
-                servers: servers.clone(),
-                is_server: matches!(start, TestStart::Server { .. }),
-            });
-        }
-        self.resources.descendants.begin(&job.sandbox);
-        self.resources.descendants.spare(servers.clone());
-
-        let capture = Capture::new(reader, job.streams);
-        let supervisor = Supervisor::new(&mut self.resources, capture, daemons.clone());
-        let mut own =
+        let mut sandbox_variables =
             environment::sandbox_variables(&job.sandbox, &profile.program, job.invocation.cwd.as_ref());
-        own.extend(report.iter().map(|(variable, path)| (variable.into(), path.into())));
-        let (launcher, input, outcome) = (&self.launcher, &self.input, JobOutcome::default());
-        let shims = self.shim_folders.iter().find(|folder| folder.shims == profile.shims);
-        let mut steps = Steps {
-            supervisor,
-            launcher,
-            input,
+        if let Some((variable, path)) = &report {
+            sandbox_variables.push((variable.into(), path.into()));
+        }
+        let capture = Capture::new(reader, job.streams);
+        let steps = Steps {
+            supervisor: Supervisor::new(&mut self.resources, capture, daemons.clone()),
+            launcher: &self.launcher,
+            input: &self.input,
             profile,
             job,
             start,
-            servers,
-            shims,
+            server_processes,
+            shims: shims_for(&self.shim_folders, profile),
             forbidden,
-            own,
-            of_labs: Vec::new(),
-            outcome,
+            sandbox_variables,
+            lab_variables: Vec::new(),
+            outcome: JobOutcome::default(),
         };
-        steps.outcome.end =
-            steps.run_all().unwrap_or_else(|cause| JobEnd::Broken(format!("cannot start a test: {cause}")));
-        if matches!(steps.outcome.end, JobEnd::NotStarted(StartFailure::Labs(_)))
-            && sandbox::is_full(&job.sandbox)
-        {
-            steps.outcome.end =
-                JobEnd::Broken(format!("no space is left for labs in {}", job.sandbox.display()));
-        }
-        steps.collect_leaks();
-
-        let Steps { mut supervisor, mut outcome, .. } = steps;
-        supervisor.tick();
-        outcome.duration = supervisor.elapsed;
+        let (mut outcome, mut supervisor) = steps.run();
         let answer = supervisor.answer.take();
-        let (mut reader, excerpt) = supervisor.capture.finish();
-        if let Some(file) = results {
-            let bytes = read_start(file, LONGEST_RESULTS).unwrap_or_default();
-            let results = reader.read_results(&bytes);
-            (outcome.cases, outcome.coverage_part) = (results.cases, results.coverage_part);
+        let (reader, excerpt) = supervisor.capture.finish();
+
+        read_verdict(&mut outcome, reader, results_file, report.as_ref().map(|(_, path)| path.as_path()));
+        self.gather_evidence(&mut outcome, profile, &daemons);
+        let has_no_finding = outcome.violations.is_empty()
+            && outcome.leaks.is_empty()
+            && outcome.evidence.findings.left_in_checkout.is_empty();
+        if !outcome.is_plain_pass() || !has_no_finding || job.streams == Streams::Listing {
+            outcome.output = excerpt.into_text();
         }
-        match report.map(|(_, path)| open_report(&path)) {
-            Some(Ok(mut file)) => reader.read_report(Ok(&mut file)),
-            Some(Err(cause)) => reader.read_report(Err(cause)),
-            None => {}
-        }
-        outcome.cases.extend(reader.take_cases());
-        if let JobEnd::Exited(exit) = outcome.end {
-            outcome.verdict = Some(reader.finish(exit));
-        }
-        let has_passed = outcome.verdict == Some(Verdict::PASS) && outcome.teardown_failure.is_none();
+        outcome.has_altered_worker = self.may_be_altered(&outcome.evidence);
+        (outcome, answer)
+    }
+
+    /// Tells the observer, and the list of the worker's descendants, that a new job begins.
+    fn begin_watching(
+        &mut self,
+        job: &Job,
+        start: &TestStart,
+        daemons: &Daemons,
+        results_file: Option<&File>,
+        server_processes: &[i32],
+    ) {
+        let sandbox = self.resolve_sandbox(&job.sandbox);
         if let Some(observer) = &self.resources.observer {
-            if (!has_passed || self.confinement.record_inputs) && !observer.traces() {
+            let mut test = ObservedTest {
+                sandbox,
+                daemon_check: None,
+                progress: results_file.and_then(|file| file.try_clone().ok()),
+                servers: server_processes.to_vec(),
+                is_server: matches!(start, TestStart::Server { .. }),
+            };
+            if daemons.is_armed() {
+                let daemons = daemons.clone();
+                test.daemon_check = Some(Box::new(move |pid| daemons.inspect(pid)));
+            }
+            observer.begin(test);
+        }
+        self.resources.descendants.begin(&job.sandbox);
+        self.resources.descendants.spare(server_processes.to_vec());
+    }
+
+    /// Adds what the shims, the observer and the `env` guard saw of the job.
+    fn gather_evidence(&self, outcome: &mut JobOutcome, profile: &Profile, daemons: &Daemons) {
+        if let Some(observer) = &self.resources.observer {
+            // An interrupted call matters only to a test that fell short, or whose inputs are recorded.
+            if (!outcome.is_plain_pass() || self.confinement.record_inputs) && !observer.traces() {
                 self.launcher.make_sentinel_call();
             }
             outcome.evidence = observer.end();
             outcome.violations.splice(..0, std::mem::take(&mut outcome.evidence.findings.violations));
         }
-        outcome.violations.splice(..0, shims.into_iter().flat_map(ShimFolder::take_violations));
-        outcome.violations.extend(daemons.violations());
-        let is_clean = outcome.violations.is_empty()
-            && outcome.leaks.is_empty()
-            && outcome.evidence.findings.left_in_checkout.is_empty();
-        if !has_passed || !is_clean || job.streams == Streams::Listing {
-            outcome.output = excerpt.into_text();
+        if let Some(shims) = shims_for(&self.shim_folders, profile) {
+            outcome.violations.splice(..0, shims.take_violations());
         }
-        let has_seen_all = self.resources.observer.is_some() && outcome.evidence.reach.blind_spots.is_empty();
-        outcome.has_marked_worker = !has_seen_all
-            && InheritedSettings::read(self.launcher.thread, &self.confinement) != self.settings;
-        (outcome, answer)
+        outcome.violations.extend(daemons.violations());
+
+        let evidence = &outcome.evidence;
+        tracing::debug!(
+            layers = %self.confinement.enforcement.layers,
+            violations = outcome.violations.len(),
+            left_in_checkout = evidence.findings.left_in_checkout.len(),
+            let_through = evidence.reach.let_through.len(),
+            quiet_refusals = evidence.symptoms.quiet_refusals.len(),
+            blind_spots = evidence.reach.blind_spots.len(),
+            was_interrupted = evidence.symptoms.interrupted,
+            cases = outcome.cases.len(),
+            "the evidence is gathered"
+        );
     }
 
-    fn resolve(&mut self, sandbox: &Path) -> PathBuf {
-        let (folder, name) = (sandbox.parent().unwrap_or(sandbox), sandbox.file_name().unwrap_or_default());
-        if self.sandboxes.0 != folder {
-            self.sandboxes = (folder.to_owned(), resolve(folder));
+    /// Whether the job has changed what later tests would inherit. It cannot have if the observer saw all its calls.
+    fn may_be_altered(&self, evidence: &Evidence) -> bool {
+        let has_seen_all = self.resources.observer.is_some() && evidence.reach.blind_spots.is_empty();
+        !has_seen_all && InheritedSettings::read(self.launcher.thread, &self.confinement) != self.settings
+    }
+
+    fn resolve_sandbox(&mut self, sandbox: &Path) -> PathBuf {
+        let parent = sandbox.parent().unwrap_or(sandbox);
+        if self.sandbox_parent != parent {
+            self.sandbox_parent = parent.to_owned();
+            self.resolved_sandbox_parent = resolve(parent);
         }
-        self.sandboxes.1.join(name)
+        self.resolved_sandbox_parent.join(sandbox.file_name().unwrap_or_default())
     }
 
     fn clean_up(&self, job: &Job) -> Result<(), Residue> {
         let not_removed = |cause: io::Error| Residue::Sandbox { cause: cause.to_string() };
         if let Some(PrivateTmp { identity, needed, .. }) = &self.private_tmp {
-            // Only the worker's own folder is emptied. A test may have mounted one of the user's there, or uncovered the real one.
+            // Only the worker's own folder may be emptied. A test may have mounted one of the user's there, or
+            // uncovered the real `/tmp`.
             if tmp_identity().map_err(not_removed)? != *identity {
                 return Err(Residue::MountOverTmp);
             }
             let is_needed = |name: &OsStr| needed.iter().any(|entry| entry.ends_with(name));
             if job.keep {
-                // Copied, since `/tmp` is a mount of its own.
+                // The files are copied and not moved, since `/tmp` is a mount of its own.
                 sandbox::copy_folder(Path::new("/tmp"), &job.sandbox.join("tmp"), &is_needed);
             }
             empty_folder(Path::new("/tmp"), is_needed).map_err(not_removed)?;
@@ -316,17 +375,47 @@ impl Drop for JobRunner {
     }
 }
 
+fn shims_for<'a>(folders: &'a [ShimFolder], profile: &Profile) -> Option<&'a ShimFolder> {
+    folders.iter().find(|folder| folder.shims == profile.shims)
+}
+
+/// Fills in the test's verdict and cases. `reader` has seen the test's output, and now gets its files.
+fn read_verdict(
+    outcome: &mut JobOutcome,
+    mut reader: OutputReader,
+    results_file: Option<File>,
+    report: Option<&Path>,
+) {
+    if let Some(file) = results_file {
+        let bytes = read_start(file, LONGEST_RESULTS).unwrap_or_default();
+        let results = reader.read_results(&bytes);
+        outcome.cases = results.cases;
+        outcome.coverage_part = results.coverage_part;
+    }
+    if let Some(path) = report {
+        match open_report(path) {
+            Ok(mut file) => reader.read_report(Ok(&mut file)),
+            Err(cause) => reader.read_report(Err(cause)),
+        }
+    }
+    outcome.cases.extend(reader.take_cases());
+    if let JobEnd::Exited(exit) = outcome.end {
+        outcome.verdict = Some(reader.finish(exit));
+    }
+}
+
+/// The job with the report's path in place of the placeholder in its arguments.
 fn with_report_path(job: &Job, path: &Path) -> Job {
     let mut job = job.clone();
     for word in &mut job.invocation.args {
-        if let Some((before, after)) = word.to_str().and_then(|it| it.split_once(RESULTS_PLACEHOLDER)) {
+        if let Some((before, after)) = word.to_str().and_then(|text| text.split_once(RESULTS_PLACEHOLDER)) {
             *word = [before.as_ref(), path.as_os_str(), after.as_ref()].into_iter().collect();
         }
     }
     job
 }
 
-/// A link may lead to the results of an earlier run, and a pipe would wait for ever.
+/// Opens only a regular file. A link may lead to the results of an earlier run, and a pipe would wait for ever.
 fn open_report(path: &Path) -> io::Result<File> {
     if path.symlink_metadata()?.is_file() {
         File::open(path)
@@ -337,4 +426,37 @@ fn open_report(path: &Path) -> io::Result<File> {
 
 fn tmp_identity() -> io::Result<FileIdentity> {
     Ok((&Path::new("/tmp").metadata()?).into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Invocation, OutputFormat};
+
+    #[test]
+    fn the_reports_path_replaces_the_placeholder_inside_an_argument() {
+        let invocation = Invocation {
+            program: "jest".into(),
+            args: vec![format!("--out={RESULTS_PLACEHOLDER}.json").into(), "--ci".into()],
+            cwd: "/".into(),
+            env: Default::default(),
+            by_shebang: false,
+        };
+        let job = Job::new(invocation, OutputFormat::ExitStatus, Streams::Captured, None);
+        let job = with_report_path(&job, Path::new("/run/1/report"));
+        assert_eq!(job.invocation.args, ["--out=/run/1/report.json", "--ci"]);
+    }
+
+    #[test]
+    fn a_report_is_read_only_from_a_regular_file() {
+        let scratch = tempfile::tempdir().unwrap();
+        let file = scratch.path().join("file");
+        let link = scratch.path().join("link");
+        std::fs::write(&file, "results").unwrap();
+        std::os::unix::fs::symlink(&file, &link).unwrap();
+
+        assert!(open_report(&file).is_ok());
+        assert!(open_report(&link).is_err());
+        assert!(open_report(scratch.path()).is_err());
+    }
 }

@@ -1,11 +1,33 @@
-//! A worker: one long-lived process a slot, which runs one test at a time and pays for its layers once.
+//! A worker: a long-lived process that runs one job at a time, and sets its layers up only once.
 //!
-//! It is two processes. The keeper only waits, and ends what is left if a test kills the other. That other has a
-//! main thread, which supervises; a launcher thread, the only one that is confined; and the observer's thread.
+//! The runner starts this program again as `tripline __worker`, with a socket for standard input. The worker sets up
+//! the layers that the runner asks for, and then serves jobs until that socket closes. It is two processes:
+//!
+//! ```text
+//! runner -- keeper -- worker -+- main thread:     sandboxes, output, deadlines and reaping
+//!                             +- launcher thread: carries Landlock and the seccomp filter, and starts each process
+//!                             +- observer thread: answers the calls that the filter stops
+//! ```
+//!
+//! The keeper only waits. If a test kills the worker, the keeper ends the processes that are left.
+//!
+//! A worker reports what happened, and the engine decides what that means for the test. To follow a job, read:
+//!
+//! | File | Job |
+//! |---|---|
+//! | `protocol.rs` | The messages between the runner and a worker |
+//! | `forking.rs` | Chooses between a new process and a fork of a server (`fork_server.rs`, `sandbox_image.rs`) |
+//! | `job.rs` | Makes the sandbox (`sandbox.rs`), gathers the evidence and cleans up |
+//! | `steps.rs` | Runs the labs, `setup`, the test and `teardown`, and finds leaks |
+//! | `supervise.rs` | Waits for one step's process, reads its output (`capture.rs`) and keeps its deadline |
+//! | `launch.rs` | Finds a program, and starts it on the launcher thread |
+//!
+//! The worker's standard error is the runner's, and its log goes there. Captured output has pipes of its own.
 
 mod capture;
 mod fork_server;
 mod forking;
+mod inherited_settings;
 mod job;
 mod launch;
 pub mod protocol;
@@ -13,10 +35,9 @@ pub mod sandbox;
 mod sandbox_image;
 mod steps;
 mod supervise;
-mod traces;
 
 use std::io::{self, IsTerminal};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::sync::Arc;
@@ -26,11 +47,13 @@ use rustix::process::{Pid, Signal, WaitOptions};
 use self::job::JobRunner;
 use self::protocol::{Greeting, Hello, Profile, Request};
 use crate::base::error::exit;
+use crate::base::log;
 use crate::confine::each_layer;
 use crate::model::Refusal;
 use crate::sys::inheritance::{block_signals_in_thread, fork, shed_inheritance};
 use crate::sys::process::{self, Descendants};
 
+/// The whole life of a worker. Returns its exit code.
 pub fn main() -> u8 {
     // A thread that died alone would leave tests waiting for it.
     let report_panic = std::panic::take_hook();
@@ -52,36 +75,71 @@ fn work() -> io::Result<()> {
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     rustix::stdio::dup2_stdin(std::fs::File::open("/dev/null")?)?;
     let hello: Hello = protocol::receive(&socket)?;
-    let receive = || hello.confinement.takes_input.then(|| protocol::receive_descriptor(&socket)).transpose();
-    let (input, terminal) = (receive()?, receive()?.filter(IsTerminal::is_terminal));
-    let refuse = |refusal: Refusal| protocol::send(&socket, &Greeting::Err(refusal));
+    if let Some(filter) = &hello.log_filter {
+        // The runner has started its own log with this filter, so it is valid.
+        let _ = log::start_with(filter);
+    }
+    let _span = tracing::debug_span!("worker", id = hello.worker_id).entered();
+    let confinement = &hello.confinement;
+    let (input, terminal) = receive_input_and_terminal(&socket, &hello)?;
 
-    let layers = || each_layer(hello.confinement.enforcement.layers);
-    if let Err(refusal) = layers().try_for_each(|layer| layer.before_fork(&hello.confinement)) {
-        return refuse(refusal);
+    for layer in each_layer(confinement.enforcement.layers) {
+        if let Err(refusal) = layer.before_fork(confinement) {
+            return refuse(&socket, refusal);
+        }
     }
     let orphans = Descendants::adopt_all();
     if let Some(worker) = fork()? {
         drop((socket, input, terminal));
-        return keep(worker, orphans, &hello.note_for_keeper());
+        return act_as_keeper(worker, orphans, &hello.note_for_keeper());
     }
-    if !hello.confinement.takes_input {
+    if !confinement.takes_input {
         rustix::process::setsid()?;
     }
-    if let Err(refusal) =
-        layers().try_for_each(|layer| layer.in_worker(&hello.confinement, &hello.folder, hello.serial))
-    {
-        return refuse(refusal);
+    for layer in each_layer(confinement.enforcement.layers) {
+        if let Err(refusal) = layer.in_worker(confinement, &hello.folder, hello.serial) {
+            return refuse(&socket, refusal);
+        }
     }
-    let mut runner = match JobRunner::open(&socket, &hello, input, terminal)? {
+    let runner = match JobRunner::open(&socket, &hello, input, terminal)? {
         Ok(runner) => runner,
-        Err(refusal) => return refuse(refusal),
+        Err(refusal) => return refuse(&socket, refusal),
     };
+    tracing::debug!(
+        layers = %confinement.enforcement.layers,
+        network = ?confinement.enforcement.network,
+        mechanism = ?confinement.enforcement.mechanism,
+        "the layers are set up"
+    );
     protocol::send(&socket, &Greeting::Ok(()))?;
+    serve(&socket, runner)
+}
 
-    let (mut profile, mut variables) = (Profile::default(), Arc::default());
+/// The runner's standard input and terminal, for a worker whose tests get them.
+fn receive_input_and_terminal(
+    socket: &UnixStream,
+    hello: &Hello,
+) -> io::Result<(Option<OwnedFd>, Option<OwnedFd>)> {
+    if !hello.confinement.takes_input {
+        return Ok((None, None));
+    }
+    let input = protocol::receive_descriptor(socket)?;
+    // A runner without a terminal sends `/dev/null` in its place.
+    let terminal = protocol::receive_descriptor(socket)?;
+    Ok((Some(input), terminal.is_terminal().then_some(terminal)))
+}
+
+/// Tells the runner that the host has refused a layer.
+fn refuse(socket: &UnixStream, refusal: Refusal) -> io::Result<()> {
+    protocol::send(socket, &Greeting::Err(refusal))
+}
+
+/// Answers requests until the socket closes, which shows as an error.
+fn serve(socket: &UnixStream, mut runner: JobRunner) -> io::Result<()> {
+    let mut profile = Profile::default();
+    let mut variables = Arc::default();
     loop {
-        match protocol::receive(&socket)? {
+        match protocol::receive(socket)? {
             Request::Profile(next) => {
                 if next.home != profile.home {
                     runner.discard_unused_sandbox();
@@ -90,19 +148,22 @@ fn work() -> io::Result<()> {
             }
             Request::Variables(next) => variables = next,
             Request::Run(mut job) => {
+                let _span = tracing::debug_span!("job", id = job.id).entered();
                 job.invocation.env = Arc::clone(&variables);
-                protocol::send(&socket, &runner.run(&profile, &job))?;
+                protocol::send(socket, &runner.run(&profile, &job))?;
             }
-            // The job that it was meant for has ended.
+            // The job that this request was meant for has ended.
             Request::Stop | Request::Kill | Request::Pause | Request::Resume => {}
         }
     }
 }
 
-fn keep(worker: i32, mut orphans: Descendants, note: &Path) -> io::Result<()> {
+/// Waits until the worker has ended, and then kills every process that it left.
+fn act_as_keeper(worker: i32, mut orphans: Descendants, note: &Path) -> io::Result<()> {
     block_signals_in_thread();
-    while rustix::process::waitpid(Pid::from_raw(worker), WaitOptions::UNTRACED)?
-        .is_some_and(|(_, it)| it.stopped())
+    // A test may stop its parent, which would then keep no deadline.
+    while let Some((_, status)) = rustix::process::waitpid(Pid::from_raw(worker), WaitOptions::UNTRACED)?
+        && status.stopped()
     {
         process::send(worker, Signal::CONT);
     }
@@ -111,6 +172,7 @@ fn keep(worker: i32, mut orphans: Descendants, note: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// Whether the runner has closed the socket, which is how every worker is told to end.
 fn is_hang_up(cause: &io::Error) -> bool {
     use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
     matches!(cause.kind(), UnexpectedEof | BrokenPipe | ConnectionReset)

@@ -1,4 +1,6 @@
-//! What every test gets without asking: directories of its own, and an environment built from an allow-list.
+//! The folders of a sandbox: a test's own HOME, temp folder and runtime folder.
+//!
+//! `policy` decides what the HOME holds, and which variables lead to these folders. This file only makes them.
 
 use std::io;
 use std::path::Path;
@@ -34,24 +36,40 @@ pub fn create(path: &Path, home: &HomeLayout) -> io::Result<()> {
     Ok(())
 }
 
-/// Differs once a folder of the sandbox, or `also`, has gained an entry. The kernel writes a core file without a call.
+/// The result differs once a folder of the sandbox, or `also`, has gained an entry.
+///
+/// The observer alone cannot show that, since the kernel writes a core file without any call.
 pub fn folder_stamps(path: &Path, also: Option<&Path>) -> FolderStamps {
-    let folders =
-        FOLDERS.iter().map(|folder| path.join(folder)).chain([path].into_iter().chain(also).map(Into::into));
-    folders.map(|folder| folder.metadata().and_then(|it| Ok((it.len(), it.modified()?))).ok()).collect()
+    let inner = FOLDERS.iter().map(|folder| folder_stamp(&path.join(folder)));
+    let outer = std::iter::once(path).chain(also).map(folder_stamp);
+    inner.chain(outer).collect()
+}
+
+fn folder_stamp(folder: &Path) -> Option<(u64, SystemTime)> {
+    let metadata = folder.metadata().ok()?;
+    Some((metadata.len(), metadata.modified().ok()?))
 }
 
 /// Copies the folders and plain files of a tree, as far as they can be read, for someone to look at.
+///
+/// `leave_out` is asked only about the names at the top. A folder with nothing in it is not copied.
 pub fn copy_folder(from: &Path, to: &Path, leave_out: &dyn Fn(&std::ffi::OsStr) -> bool) {
-    let entries =
-        from.read_dir().into_iter().flatten().flatten().filter(|entry| !leave_out(&entry.file_name()));
-    // `create_dir` fails on a link that the test has put in the way.
-    let mut made = None;
-    for entry in entries.take_while(|_| *made.get_or_insert_with(|| std::fs::create_dir(to).is_ok())) {
-        match entry.file_type() {
-            Ok(kind) if kind.is_dir() => copy_folder(&entry.path(), &to.join(entry.file_name()), &|_| false),
-            Ok(kind) if kind.is_file() => drop(std::fs::copy(entry.path(), to.join(entry.file_name()))),
-            _ => {}
+    let Ok(entries) = from.read_dir() else { return };
+    let mut has_made_folder = false;
+    for entry in entries.flatten() {
+        if leave_out(&entry.file_name()) {
+            continue;
+        }
+        // `create_dir` fails on a link that the test has put in the way.
+        if !has_made_folder && std::fs::create_dir(to).is_err() {
+            return;
+        }
+        has_made_folder = true;
+        let Ok(kind) = entry.file_type() else { continue };
+        if kind.is_dir() {
+            copy_folder(&entry.path(), &to.join(entry.file_name()), &|_| false);
+        } else if kind.is_file() {
+            let _ = std::fs::copy(entry.path(), to.join(entry.file_name()));
         }
     }
 }
@@ -76,6 +94,7 @@ pub fn git_config(checkout: Option<&Path>) -> Vec<u8> {
     config
 }
 
+/// Whether the disk that holds this folder has no room left.
 pub fn is_full(folder: &Path) -> bool {
     rustix::fs::statvfs(folder).is_ok_and(|disk| disk.f_blocks > 0 && disk.f_bavail == 0)
 }
@@ -96,5 +115,32 @@ mod tests {
             create(&sandbox, &HomeLayout::default()).unwrap_err().kind(),
             io::ErrorKind::AlreadyExists
         );
+    }
+
+    #[test]
+    fn a_copy_follows_no_link_on_either_side() {
+        let scratch = tempfile::tempdir().unwrap();
+        let at = |path: &str| scratch.path().join(path);
+        for folder in ["from/inner", "elsewhere"] {
+            std::fs::create_dir_all(at(folder)).unwrap();
+        }
+        for file in ["from/inner/file", "from/left-out"] {
+            std::fs::write(at(file), "text").unwrap();
+        }
+        std::os::unix::fs::symlink("inner/file", at("from/link")).unwrap();
+        std::os::unix::fs::symlink("elsewhere", at("planted")).unwrap();
+
+        copy_folder(&at("from"), &at("to"), &|name| name == "left-out");
+        assert_eq!(std::fs::read_to_string(at("to/inner/file")).unwrap(), "text");
+        assert_eq!(at("to").read_dir().unwrap().count(), 1);
+
+        copy_folder(&at("from"), &at("planted"), &|_| false);
+        assert_eq!(at("elsewhere").read_dir().unwrap().count(), 0);
+    }
+
+    #[test]
+    fn a_checkouts_path_cannot_add_lines_to_the_git_config() {
+        let config = String::from_utf8(git_config(Some(Path::new("/a\"b\\c\n[core]")))).unwrap();
+        assert_eq!(config.lines().last(), Some(concat!("\t", r#"directory = "/a\"b\\c\n[core]""#)));
     }
 }

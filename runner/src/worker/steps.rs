@@ -1,5 +1,16 @@
-//! The processes of one job, in their order: labs, set-up, test and teardown. Then what they left running.
+//! The processes of one job, in their order. Each of them is a *step*:
+//!
+//! ```text
+//! start the labs -> setup -> the test -> teardown -> finish the labs -> look for leaks
+//! ```
+//!
+//! Most jobs have only the test. A listing and the start of a fork server never have more. After a failed `setup` the
+//! test is left out, and the teardown still runs. Only the runner's `Kill` skips the steps that clean up.
+//!
+//! [`Steps`] lives for one job, and fills in that job's outcome. It decides which process starts next, and with which
+//! environment and streams. The [`Supervisor`] waits for each. Start reading at [`Steps::run`].
 
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Seek};
@@ -14,13 +25,14 @@ use super::capture::OutputSource;
 use super::fork_server::{ForkServer, ServerAnswer, ServerChannel};
 use super::launch::{FoundCommand, Launcher};
 use super::protocol::{Job, JobEnd, JobOutcome, Profile, Streams, Variables};
+use super::sandbox;
 use super::supervise::{Supervisor, Urgency};
 use crate::base::bounded::read_start;
 use crate::confine::{Detector, is_blinded};
 use crate::guards::shims::ShimFolder;
 use crate::model::variables::NameSet;
 use crate::model::{
-    ForkObstacle, Guard, LabFailure, ProgramFault, Residue, StartFailure, StepFailure, Violation,
+    ForkObstacle, Guard, LabFailure, ProgramFault, Residue, StartFailure, StepFailure, Tool, Violation,
 };
 use crate::policy::environment::{JobVariables, TestEnvironment};
 use crate::sessions::server_tool;
@@ -28,37 +40,42 @@ use crate::sys::process::{self, Process};
 
 /// Labs keep deadlines of their own; this one is for a helper that hangs all the same.
 const LAB_LIMIT: Duration = Duration::from_secs(180);
+/// The most bytes that are read of a listing.
 const LONGEST_LISTING: u64 = 256 << 20;
 
 pub struct Steps<'a> {
     pub supervisor: Supervisor<'a>,
     pub launcher: &'a Launcher,
+    /// The test's standard input.
     pub input: &'a OwnedFd,
     pub profile: &'a Profile,
     pub job: &'a Job,
     pub start: TestStart<'a>,
     /// The processes of the worker's fork servers.
-    pub servers: Vec<i32>,
+    pub server_processes: Vec<i32>,
     pub shims: Option<&'a ShimFolder>,
+    /// The variables that no daemon may inherit.
     pub forbidden: NameSet,
-    pub own: Variables,
-    pub of_labs: Variables,
+    pub sandbox_variables: Variables,
+    /// What leads to the job's labs, once they have started.
+    pub lab_variables: Variables,
     pub outcome: JobOutcome,
 }
 
 /// Where the test's process comes from.
 pub enum TestStart<'a> {
-    Anew,
+    NewProcess,
     Fork(&'a ForkServer),
-    /// It is a new fork server, which stays if it gets ready. Its processes are then put in `processes`.
+    /// The process is a new fork server, which stays if it gets ready. Its process ids are then put in `processes`.
     Server {
         channel: &'a ServerChannel,
+        /// The server's end of the channel, until it becomes the server's standard input.
         far_end: Option<UnixStream>,
         processes: &'a mut Vec<i32>,
     },
 }
 
-/// Which step a process is.
+/// Which step a process is. Where a role has a file, that takes the standard output.
 #[derive(Clone, Copy)]
 enum StepRole<'a> {
     Labs(&'a File),
@@ -68,68 +85,112 @@ enum StepRole<'a> {
     Teardown,
 }
 
-impl Steps<'_> {
-    pub fn run_all(&mut self) -> io::Result<JobEnd> {
+impl StepRole<'_> {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Labs(_) => "labs",
+            Self::Setup => "setup",
+            Self::Test => "test",
+            Self::Listing(_) => "listing",
+            Self::Teardown => "teardown",
+        }
+    }
+}
+
+impl<'a> Steps<'a> {
+    /// Runs every step, and ends all that they left running. The returned supervisor holds their output.
+    pub fn run(mut self) -> (JobOutcome, Supervisor<'a>) {
+        self.outcome.end = match self.run_all() {
+            Ok(JobEnd::NotStarted(StartFailure::Labs(_))) if sandbox::is_full(&self.job.sandbox) => {
+                JobEnd::Broken(format!("no space is left for labs in {}", self.job.sandbox.display()))
+            }
+            Ok(end) => end,
+            Err(cause) => JobEnd::Broken(format!("cannot start a test: {cause}")),
+        };
+        self.collect_leaks();
+        self.supervisor.tick();
+        self.outcome.duration = self.supervisor.elapsed;
+        (self.outcome, self.supervisor)
+    }
+
+    /// An error is the machine's fault. What is the test's own fault comes as a [`JobEnd`].
+    fn run_all(&mut self) -> io::Result<JobEnd> {
         let cwd = Path::new(&self.job.invocation.cwd);
         if let Err(cause) = std::env::set_current_dir(cwd) {
-            return Ok(JobEnd::NotStarted(StartFailure::Directory {
-                path: cwd.into(),
-                cause: cause.to_string(),
-            }));
+            let failure = StartFailure::Directory { path: cwd.into(), cause: cause.to_string() };
+            return Ok(JobEnd::NotStarted(failure));
         }
         if self.job.streams == Streams::Listing {
-            let mut file = tempfile::tempfile_in(&self.job.sandbox)?;
-            let end = self.test(StepRole::Listing(&file))?;
-            file.rewind()?;
-            self.outcome.listing = read_start(file, LONGEST_LISTING)?;
-            return Ok(end);
+            self.run_listing()
+        } else if matches!(self.start, TestStart::Server { .. }) {
+            self.run_test(StepRole::Test)
+        } else if self.profile.labs.is_empty() {
+            self.run_with_setup_and_teardown()
+        } else {
+            self.run_with_labs()
         }
-        if matches!(self.start, TestStart::Server { .. }) {
-            return self.test(StepRole::Test);
-        }
-        if self.profile.labs.is_empty() {
-            return self.test_between_hooks();
-        }
-        match self.labs::<Vec<(String, String)>>("start")? {
-            Ok(variables) => {
-                self.of_labs.extend(variables.into_iter().map(|(name, value)| (name.into(), value.into())))
-            }
+    }
+
+    fn run_listing(&mut self) -> io::Result<JobEnd> {
+        let mut file = tempfile::tempfile_in(&self.job.sandbox)?;
+        let end = self.run_test(StepRole::Listing(&file))?;
+        file.rewind()?;
+        self.outcome.listing = read_start(file, LONGEST_LISTING)?;
+        Ok(end)
+    }
+
+    fn run_with_labs(&mut self) -> io::Result<JobEnd> {
+        let variables: Vec<(String, String)> = match self.run_lab_helper("start")? {
+            Ok(variables) => variables,
             Err(_) if self.supervisor.urgency != Urgency::Proceed => return Ok(JobEnd::Cancelled),
             Err(why) => return Ok(JobEnd::NotStarted(StartFailure::Labs(why))),
+        };
+        for (name, value) in variables {
+            self.lab_variables.push((name.into(), value.into()));
         }
-        let end = self.test_between_hooks()?;
+        let end = self.run_with_setup_and_teardown()?;
         if self.supervisor.urgency != Urgency::Kill {
-            let found = self.labs("finish")?;
-            self.outcome.violations.extend(found.unwrap_or_else(|why| vec![Violation::LabsUnchecked(why)]));
+            match self.run_lab_helper::<Vec<Violation>>("finish")? {
+                Ok(violations) => self.outcome.violations.extend(violations),
+                Err(why) => self.outcome.violations.push(Violation::LabsUnchecked(why)),
+            }
         }
         Ok(end)
     }
 
-    fn test_between_hooks(&mut self) -> io::Result<JobEnd> {
-        let end = match self.hook(self.profile.setup.as_deref(), StepRole::Setup)? {
-            _ if self.supervisor.urgency != Urgency::Proceed => JobEnd::Cancelled,
-            Some(failure) => JobEnd::NotStarted(StartFailure::Setup(failure)),
-            None => self.test(StepRole::Test)?,
+    fn run_with_setup_and_teardown(&mut self) -> io::Result<JobEnd> {
+        let setup_failure = self.run_shell_line(self.profile.setup.as_deref(), StepRole::Setup)?;
+        let end = if self.supervisor.urgency != Urgency::Proceed {
+            JobEnd::Cancelled
+        } else if let Some(failure) = setup_failure {
+            JobEnd::NotStarted(StartFailure::Setup(failure))
+        } else {
+            self.run_test(StepRole::Test)?
         };
-        self.supervisor.look();
+        // The teardown may end daemons that the `env` guard has not seen yet.
+        self.supervisor.inspect_processes();
         if self.supervisor.urgency != Urgency::Kill {
             self.outcome.teardown_failure =
-                self.hook(self.profile.teardown.as_deref(), StepRole::Teardown)?;
+                self.run_shell_line(self.profile.teardown.as_deref(), StepRole::Teardown)?;
         }
         Ok(end)
     }
 
-    fn test(&mut self, role: StepRole) -> io::Result<JobEnd> {
+    /// Runs the job's own command.
+    fn run_test(&mut self, role: StepRole) -> io::Result<JobEnd> {
         let job = self.job;
         match self.start {
-            TestStart::Anew => self.launch(role, |env| FoundCommand::find(&job.invocation, env)),
+            TestStart::NewProcess => self.launch(role, |env| FoundCommand::find(&job.invocation, env)),
             TestStart::Fork(ForkServer { channel, .. }) => {
                 let output = self.supervisor.capture.writing_end(OutputSource::Test)?;
                 self.supervisor.awaited = Some(channel);
+                tracing::debug!(step = role.name(), "a step starts as a fork");
                 let fork = |_: &dyn Fn()| channel.fork(&job.invocation.args, output.as_fd());
-                let end = self.supervisor.step(fork, job.timeout, Urgency::Stop);
+                let end =
+                    self.supervisor.step(fork, job.timeout, Urgency::Stop).unwrap_or(JobEnd::WorkerLost);
                 self.supervisor.stop_awaiting();
-                Ok(end.unwrap_or(JobEnd::WorkerLost))
+                tracing::debug!(step = role.name(), end = end.for_log(), "a step ends");
+                Ok(end)
             }
             TestStart::Server { channel, .. } => {
                 self.supervisor.awaited = Some(channel);
@@ -141,68 +202,75 @@ impl Steps<'_> {
         }
     }
 
-    /// A server that is ready stays, unless other processes have come with it.
+    /// Lets a fork server that is ready outlive this job, unless other processes have come with it.
     fn keep_server(&mut self) {
-        let (Some(ServerAnswer::Ready(pid)), TestStart::Server { processes, .. }) =
-            (&self.supervisor.answer, &mut self.start)
-        else {
-            return;
-        };
-        let all = self.supervisor.resources.descendants.list();
+        let Some(ServerAnswer::Ready(pid)) = self.supervisor.answer else { return };
+        let TestStart::Server { processes, .. } = &mut self.start else { return };
+        let descendants = &mut self.supervisor.resources.descendants;
+        let all = descendants.list();
         let find = |pid: i32| all.iter().find(|process| process.pid == pid);
-        let line = Vec::from_iter(std::iter::successors(find(*pid), |process| find(process.parent)));
-        // Any other program may do more than hand on the exit status.
-        let obstacle = if line.iter().skip(1).any(|starter| starter.name != "uv") {
+        let server_and_ancestors: Vec<&Process> =
+            std::iter::successors(find(pid), |process| find(process.parent)).collect();
+        // Any wrapper but `uv` may do more than hand on the exit status.
+        let obstacle = if server_and_ancestors.iter().skip(1).any(|wrapper| wrapper.name != "uv") {
             ForkObstacle::Wrapped
-        } else if line.is_empty() || line.len() < all.len() {
+        } else if server_and_ancestors.is_empty() || server_and_ancestors.len() < all.len() {
             ForkObstacle::Process
         } else {
-            processes.extend(line.iter().map(|process| process.pid));
-            self.supervisor.resources.descendants.spare([&self.servers[..], processes].concat());
-            return self.supervisor.resources.descendants.expect_step(false);
+            processes.extend(server_and_ancestors.iter().map(|process| process.pid));
+            descendants.spare([&self.server_processes[..], processes].concat());
+            descendants.expect_step(false);
+            return;
         };
-        self.supervisor.answer = Some(ServerAnswer::Objects(vec![(obstacle, None)]));
+        self.supervisor.answer = Some(ServerAnswer::Obstacles(vec![(obstacle, None)]));
         self.supervisor.end_all();
     }
 
-    /// How a `setup` or `teardown` line failed, if there is one and it did.
-    fn hook(&mut self, line: Option<&str>, role: StepRole) -> io::Result<Option<StepFailure>> {
+    /// Runs a `setup` or `teardown` line, if there is one. Returns how it failed, if it did.
+    fn run_shell_line(&mut self, line: Option<&str>, role: StepRole) -> io::Result<Option<StepFailure>> {
         let Some(line) = line else { return Ok(None) };
         let command =
             FoundCommand { program: "/bin/sh".into(), words: ["sh", "-c", line].map(Into::into).into() };
-        Ok(failure(self.launch(role, |_| Ok(command))?))
+        Ok(step_failure(self.launch(role, |_| Ok(command))?))
     }
 
-    fn labs<T: DeserializeOwned>(&mut self, action: &str) -> io::Result<Result<T, LabFailure>> {
+    /// Runs `tripline __labs ACTION` under the job's layers, and reads its answer.
+    fn run_lab_helper<T: DeserializeOwned>(&mut self, action: &str) -> io::Result<Result<T, LabFailure>> {
+        tracing::debug!(action, labs = ?self.profile.labs, "the labs' helper runs");
         let mut words: Vec<OsString> = ["tripline", "__labs", action].map(Into::into).into();
         words.extend(self.profile.labs.iter().map(|tool| tool.name().into()));
-        words.extend(self.profile.in_pane.then(|| "--in-pane".into()));
+        if self.profile.in_pane {
+            words.push("--in-pane".into());
+        }
         let command = FoundCommand { program: self.profile.program.to_path_buf(), words };
-        // Not in the sandbox, which the test may have made unusable.
-        let mut answer = tempfile::tempfile_in(self.job.sandbox.parent().unwrap_or(&self.job.sandbox))?;
-        if let Some(failure) = failure(self.launch(StepRole::Labs(&answer), |_| Ok(command))?) {
+        // The answer's file lies outside the sandbox, which the test may have made unusable.
+        let mut file = tempfile::tempfile_in(self.job.sandbox.parent().unwrap_or(&self.job.sandbox))?;
+        if let Some(failure) = step_failure(self.launch(StepRole::Labs(&file), |_| Ok(command))?) {
             return Ok(Err(LabFailure::Helper(failure)));
         }
-        answer.rewind()?;
-        let answer: Result<T, String> = serde_json::from_reader(io::BufReader::new(answer))
-            .unwrap_or_else(|cause| Err(cause.to_string()));
+        file.rewind()?;
+        let answer: Result<T, String> = match serde_json::from_reader(io::BufReader::new(file)) {
+            Ok(answer) => answer,
+            Err(cause) => Err(cause.to_string()),
+        };
         Ok(answer.map_err(LabFailure::Reported))
     }
 
+    /// Runs one step in a new process. `find` picks its program, given the step's environment.
     fn launch(
         &mut self,
         role: StepRole,
         find: impl FnOnce(&TestEnvironment) -> Result<FoundCommand, StartFailure>,
     ) -> io::Result<JobEnd> {
         let streams = self.streams(role)?;
-        let (profile, job) = (self.profile, self.job);
+        let job = self.job;
         let is_for_labs = matches!(role, StepRole::Labs(_));
-        let mut env = profile.environment.for_job(&JobVariables {
-            sandbox: &self.own,
+        let mut env = self.profile.environment.for_job(&JobVariables {
+            sandbox: &self.sandbox_variables,
             runner: &job.invocation.env,
-            attempt: &job.of_attempt,
+            attempt: &job.attempt_variables,
             // The labs' own helper must not take itself for a process in one of their panes.
-            labs: if is_for_labs { &[] } else { &self.of_labs },
+            labs: if is_for_labs { &[] } else { &self.lab_variables },
         })?;
         if is_for_labs {
             env.remove_where(|name| self.forbidden.contains(name));
@@ -211,37 +279,38 @@ impl Steps<'_> {
             env.put_first_on_path(shims.path());
         }
         env.copy_loader_variables();
+
+        let command = match find(&env) {
+            Ok(command) => command,
+            Err(why) => {
+                tracing::debug!(step = role.name(), "a step has no program that could start");
+                return Ok(JobEnd::NotStarted(why));
+            }
+        };
+        if let Some(observer) = &self.supervisor.resources.observer {
+            observer.add_inputs(&mut command.paths_consulted(&job.invocation, &env));
+        }
+        // Steps that clean up go on when the runner only asks to stop.
         let (limit, yields_to) = match role {
             StepRole::Labs(_) => (Some(LAB_LIMIT), Urgency::Kill),
             StepRole::Teardown => (job.timeout, Urgency::Kill),
             StepRole::Setup | StepRole::Test | StepRole::Listing(_) => (job.timeout, Urgency::Stop),
         };
-        let command = match find(&env) {
-            Ok(command) => command,
-            Err(why) => return Ok(JobEnd::NotStarted(why)),
-        };
-        let name = command.words[0].clone();
-        if let Some(observer) = &self.supervisor.resources.observer {
-            observer.add_inputs(&mut command.passed_over(&job.invocation, &env));
-        }
-        match self.supervisor.step(
-            |meanwhile| self.launcher.spawn(&command, &env, streams, meanwhile),
-            limit,
-            yields_to,
-        ) {
-            Err(cause)
-                if matches!(cause.raw_os_error(), Some(libc::EAGAIN | libc::ENOMEM | libc::EMFILE)) =>
-            {
-                Err(cause)
-            }
-            Err(cause) => Ok(JobEnd::NotStarted(StartFailure::Program {
-                name,
+        tracing::debug!(step = role.name(), ?limit, "a step starts");
+        let spawn = |meanwhile: &dyn Fn()| self.launcher.spawn(&command, &env, streams, meanwhile);
+        let end = match self.supervisor.step(spawn, limit, yields_to) {
+            Ok(end) => end,
+            Err(cause) if is_shortage(&cause) => return Err(cause),
+            Err(cause) => JobEnd::NotStarted(StartFailure::Program {
+                name: command.words[0].clone(),
                 fault: ProgramFault::Refused(cause.to_string()),
-            })),
-            ended => ended,
-        }
+            }),
+        };
+        tracing::debug!(step = role.name(), end = end.for_log(), "a step ends");
+        Ok(end)
     }
 
+    /// A step's standard input, output and error.
     fn streams(&mut self, role: StepRole) -> io::Result<[OwnedFd; 3]> {
         let is_test = matches!(role, StepRole::Test | StepRole::Listing(_));
         let is_inherited = self.job.streams == Streams::Inherited;
@@ -253,11 +322,8 @@ impl Steps<'_> {
         let errors = if is_inherited {
             io::stderr().as_fd().try_clone_to_owned()?
         } else {
-            self.supervisor.capture.writing_end(if is_test {
-                OutputSource::Test
-            } else {
-                OutputSource::Helper
-            })?
+            let source = if is_test { OutputSource::Test } else { OutputSource::Helper };
+            self.supervisor.capture.writing_end(source)?
         };
         let output = match role {
             StepRole::Labs(file) | StepRole::Listing(file) => file.try_clone()?.into(),
@@ -267,30 +333,43 @@ impl Steps<'_> {
         Ok([input, output, errors])
     }
 
-    pub fn collect_leaks(&mut self) {
+    /// Notes the processes that have outlived the steps, and ends them.
+    fn collect_leaks(&mut self) {
         let labs = &self.profile.labs;
-        let lab_servers = |all: &[Process]| {
-            let servers = all.iter().filter(|process| {
-                server_tool(process).is_some_and(|tool| labs.iter().any(|lab| lab.name() == tool))
-            });
-            process::with_descendants(all, servers.map(|process| process.pid).collect())
-        };
-        let leaked = self.supervisor.survivors(self.profile.settle, lab_servers);
+        let leaked = self.supervisor.survivors(self.profile.leak_grace, |all| lab_processes(labs, all));
         if self.supervisor.urgency != Urgency::Kill && !is_blinded(Guard::Leak, Detector::Processes) {
             let is_topmost = |process: &&Process| !leaked.iter().any(|other| other.pid == process.parent);
-            let topmost = leaked.iter().filter(is_topmost);
-            self.outcome.leaks = topmost.map(Process::command_line).collect();
+            self.outcome.leaks = leaked.iter().filter(is_topmost).map(Process::command_line).collect();
         }
         self.supervisor.daemons.inspect_leaked(&leaked);
-        if !self.supervisor.end_all() {
+        let have_all_ended = self.supervisor.end_all();
+        if !have_all_ended {
             self.outcome.residue = Some(Residue::Process);
         }
+        tracing::debug!(leaked = leaked.len(), have_all_ended, "looked for leaked processes");
     }
 }
 
-fn failure(end: JobEnd) -> Option<StepFailure> {
+/// The servers of these labs' tools, with all that they started. None of them is a leak.
+fn lab_processes(labs: &[Tool], all: &[Process]) -> HashSet<i32> {
+    let mut servers = HashSet::new();
+    for process in all {
+        if server_tool(process).is_some_and(|tool| labs.iter().any(|lab| lab.name() == tool)) {
+            servers.insert(process.pid);
+        }
+    }
+    process::with_descendants(all, servers)
+}
+
+/// Whether the machine has run out of processes, memory or descriptors.
+fn is_shortage(cause: &io::Error) -> bool {
+    matches!(cause.raw_os_error(), Some(libc::EAGAIN | libc::ENOMEM | libc::EMFILE))
+}
+
+fn step_failure(end: JobEnd) -> Option<StepFailure> {
     match end {
-        JobEnd::Exited(exit) => (!exit.is_success()).then_some(StepFailure::Exited(exit)),
+        JobEnd::Exited(exit) if exit.is_success() => None,
+        JobEnd::Exited(exit) => Some(StepFailure::Exited(exit)),
         JobEnd::TimedOut => Some(StepFailure::TimedOut),
         JobEnd::NotStarted(why) => Some(StepFailure::NotStarted(Box::new(why))),
         JobEnd::Cancelled | JobEnd::WorkerLost | JobEnd::Broken(_) => Some(StepFailure::Cancelled),

@@ -1,9 +1,16 @@
 //! Waits for a job's processes, keeps their deadline, and ends them.
+//!
+//! A [`Supervisor`] lives for one job, on the worker's main thread. [`Supervisor::step`] runs one step to its end, and
+//! is the place to start reading. All waiting happens in [`Supervisor::wait`], which polls four things:
+//!
+//! - a socket that gets a byte for each SIGCHLD
+//! - the runner's socket, for a request to stop or pause
+//! - the channel of a fork server, if an answer is due
+//! - the pipes of the job's output
+//!
+//! A step ends when its first process does. The supervisor never waits for the end of a pipe, which a daemon may hold
+//! open. It owns the job's clock too, which stands still while the run is paused, so a pause causes no timeout.
 
-use super::fork_server::{ServerAnswer, ServerChannel};
-use crate::base::paths::AnyPath;
-use crate::sys::group_tether::GroupTether;
-use crate::sys::own_program;
 use std::collections::HashSet;
 use std::io::{self, Read};
 use std::os::fd::OwnedFd;
@@ -16,30 +23,41 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::{Pid, Signal};
 
 use super::capture::Capture;
+use super::fork_server::{ServerAnswer, ServerChannel};
 use super::protocol::{self, JobEnd, Request};
+use crate::base::paths::AnyPath;
 use crate::confine::CallObserver;
 use crate::guards::daemons::Daemons;
 use crate::model::Exit;
+use crate::sys::group_tether::GroupTether;
 use crate::sys::inheritance::next_child_event;
+use crate::sys::own_program;
 use crate::sys::process::{self, Descendants, Process};
 
-/// Between TERM and KILL, for a test that has timed out.
-const GRACE: Duration = Duration::from_secs(5);
-const LEAK_GRACE: Duration = Duration::from_secs(1);
-/// A process that is still working, or waiting for a processor, may be on its way out.
-const BUSY_SETTLE_FACTOR: u32 = 8;
-/// Most tests end sooner, and are then read once instead of at each line. A pipe holds what they print.
+/// The time between TERM and KILL, for a step that has timed out or is stopped.
+const STEP_TERM_GRACE: Duration = Duration::from_secs(5);
+/// The time between TERM and KILL, for processes that have outlived the steps.
+const LEAK_TERM_GRACE: Duration = Duration::from_secs(1);
+/// How long a fork server gets to tell the end of a test that was killed.
+const LAST_ANSWER_LIMIT: Duration = Duration::from_secs(1);
+/// A leftover process that is working, or waiting for a processor, may be on its way out. It gets this much more time.
+const BUSY_GRACE_FACTOR: u32 = 8;
+/// Output is not read for this long. Most tests end sooner, and are then read once instead of at each line.
 const UNREAD_AT_FIRST: Duration = Duration::from_millis(5);
 const LONGEST_WAIT: Duration = Duration::from_millis(250);
 const SHORT_WAIT: Duration = Duration::from_millis(5);
+/// Bounds one call of [`Supervisor::reap`].
 /// Traced processes may never run out of events, and must not hold off a timeout.
 const MOST_EVENTS: usize = 256;
 
-/// What lasts from job to job.
+/// What each job's supervisor borrows from the worker.
 pub struct WorkerResources {
+    /// The connection to the runner.
     pub socket: UnixStream,
+    /// This becomes readable at each SIGCHLD.
     pub child_signals: UnixStream,
     pub descendants: Descendants,
+    /// Kills the step's process group if the worker dies.
     pub tether: GroupTether,
     /// The link by which tests and shims start this program.
     pub program: AnyPath,
@@ -49,7 +67,7 @@ pub struct WorkerResources {
 }
 
 /// What the runner has asked for, in rising urgency.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Urgency {
     Proceed,
     Stop,
@@ -63,28 +81,43 @@ pub struct Supervisor<'a> {
     pub urgency: Urgency,
     /// The fork server whose next answer ends the step.
     pub awaited: Option<&'a ServerChannel>,
+    /// The fork server's last answer.
     pub answer: Option<ServerAnswer>,
     /// The job's running time, less any pause.
     pub elapsed: Duration,
     last_tick: Instant,
-    last_look: Duration,
+    /// The value of `elapsed` at the last call of [`Self::inspect_processes`].
+    last_inspection: Duration,
     is_paused: bool,
-    leader: Option<(i32, Option<Exit>)>,
+    leader: Option<StepLeader>,
+}
+
+/// The first process of the current step.
+struct StepLeader {
+    pid: i32,
+    exit: Option<Exit>,
+}
+
+/// What has woken the supervisor.
+struct Wakeup {
+    has_child_event: bool,
+    has_request: bool,
+    has_answer: bool,
+    has_output: bool,
 }
 
 impl<'a> Supervisor<'a> {
     pub fn new(resources: &'a mut WorkerResources, capture: Capture, daemons: Daemons) -> Self {
-        let (urgency, elapsed, last_tick) = (Urgency::Proceed, Duration::ZERO, Instant::now());
         Self {
             resources,
             capture,
             daemons,
-            urgency,
+            urgency: Urgency::Proceed,
             awaited: None,
             answer: None,
-            elapsed,
-            last_tick,
-            last_look: elapsed,
+            elapsed: Duration::ZERO,
+            last_tick: Instant::now(),
+            last_inspection: Duration::ZERO,
             is_paused: false,
             leader: None,
         }
@@ -92,6 +125,8 @@ impl<'a> Supervisor<'a> {
 
     /// Starts a process and waits for it. When its time is up, or the runner's request is `yields_to` or more
     /// urgent, it is ended with all that it started. Processes of earlier steps, such as labs, are spared.
+    ///
+    /// `start` returns the new process's id. It is given a function to call while it waits for that id.
     pub fn step(
         &mut self,
         start: impl FnOnce(&dyn Fn()) -> io::Result<i32>,
@@ -101,48 +136,55 @@ impl<'a> Supervisor<'a> {
         let spared: HashSet<i32> =
             self.resources.descendants.list().iter().map(|process| process.pid).collect();
         self.daemons.step_began(0);
-        self.mend_program();
-        let has_answer = self.answer.is_some();
+        self.repair_program_link();
+        let had_answer = self.answer.is_some();
         self.resources.descendants.expect_step(true);
         let pid = start(&|| self.sleep_through_start())?;
         self.resources.tether.hold(pid);
         self.tick();
         self.daemons.step_began(pid);
-        self.leader = Some((pid, None));
-        if let Some(observer) = self.resources.observer.as_ref().filter(|observer| observer.traces()) {
+        self.leader = Some(StepLeader { pid, exit: None });
+        if let Some(observer) = self.tracer() {
+            // The process waits for USR1 before it runs its program, so that none of its calls goes unseen.
             let attached = observer.attach(pid);
             process::send(pid, if attached.is_ok() { Signal::USR1 } else { Signal::KILL });
             attached?;
         }
-        // In a pipeline, another command may need the terminal. This one then gets it when it asks.
+        // In a pipeline, another command may need the terminal. This step then gets it only when it asks.
         if self.resources.terminal.is_some() && io::IsTerminal::is_terminal(&io::stdout()) {
             self.hand_over_terminal(pid);
         }
         let deadline = limit.map(|limit| self.elapsed.saturating_add(limit));
         let end = loop {
             self.wait(deadline.map_or(LONGEST_WAIT, |deadline| deadline.saturating_sub(self.elapsed)));
-            match self.leader {
-                Some((_, Some(exit))) => {
-                    self.resources.descendants.expect_step(false);
-                    return Ok(JobEnd::Exited(exit));
-                }
-                _ if !has_answer && matches!(self.answer, Some(ServerAnswer::Lost)) => {
-                    break JobEnd::WorkerLost;
-                }
-                _ if !has_answer && self.answer.is_some() => return Ok(JobEnd::Exited(Exit::Code(0))),
-                _ if self.urgency >= yields_to => break JobEnd::Cancelled,
-                _ if deadline.is_some_and(|deadline| self.elapsed >= deadline) => break JobEnd::TimedOut,
-                _ => self.mend_program(),
+            if let Some(StepLeader { exit: Some(exit), .. }) = self.leader {
+                self.resources.descendants.expect_step(false);
+                return Ok(JobEnd::Exited(exit));
             }
+            let new_answer = if had_answer { None } else { self.answer.as_ref() };
+            match new_answer {
+                Some(ServerAnswer::Lost) => break JobEnd::WorkerLost,
+                // A fork server's start is over once the server has answered, though its process goes on.
+                Some(_) => return Ok(JobEnd::Exited(Exit::Code(0))),
+                None => {}
+            }
+            if self.urgency >= yields_to {
+                break JobEnd::Cancelled;
+            }
+            if deadline.is_some_and(|deadline| self.elapsed >= deadline) {
+                break JobEnd::TimedOut;
+            }
+            self.repair_program_link();
         };
-        self.terminate(&spared, GRACE);
+        tracing::debug!(pid, why = end.for_log(), "the step's processes must end");
+        self.terminate(&spared, STEP_TERM_GRACE);
         Ok(end)
     }
 
-    /// Gives a server a moment to tell the end of a test that had to be killed.
+    /// Gives a fork server a moment to tell the end of a test that had to be killed.
     pub fn stop_awaiting(&mut self) {
         let began = self.elapsed;
-        while self.awaited.is_some() && self.elapsed - began < LEAK_GRACE {
+        while self.awaited.is_some() && self.elapsed - began < LAST_ANSWER_LIMIT {
             self.wait(SHORT_WAIT);
         }
         self.awaited = None;
@@ -150,28 +192,34 @@ impl<'a> Supervisor<'a> {
 
     fn take_answer(&mut self) {
         self.answer = self.awaited.take().map(ServerChannel::answer);
-        if let (Some(ServerAnswer::Ended(status)), Some((_, exit))) = (&self.answer, &mut self.leader) {
-            *exit = Some(ExitStatus::from_raw(*status).into());
+        // A forked test is the server's child, so only the server learns how it ended.
+        if let (Some(ServerAnswer::Ended(status)), Some(leader)) = (&self.answer, &mut self.leader) {
+            leader.exit = Some(ExitStatus::from_raw(*status).into());
         }
     }
 
-    /// The processes that are still there after time to end on their own, but for those that `excuse` picks.
+    /// The observer, if it works by ptrace. This thread is then the tracer.
+    fn tracer(&self) -> Option<&dyn CallObserver> {
+        self.resources.observer.as_deref().filter(|observer| observer.traces())
+    }
+
+    /// The processes that have not ended by themselves within `grace`, apart from those that `excuse` picks.
     pub fn survivors(
         &mut self,
-        settle: Duration,
+        grace: Duration,
         excuse: impl Fn(&[Process]) -> HashSet<i32>,
     ) -> Vec<Process> {
         let began = self.elapsed;
         loop {
             let mut left = self.resources.descendants.list();
-            // One that forks and ends while the list is made, as a daemon does, hides its child from it.
+            // A process that forks and ends while the list is made, as a daemon does, hides its child from the list.
             if left.is_empty() && self.resources.descendants.any() {
                 left = self.resources.descendants.list();
             }
             let excused = excuse(&left);
             left.retain(|process| !excused.contains(&process.pid));
             let patience =
-                if left.iter().any(|process| process.is_busy) { settle * BUSY_SETTLE_FACTOR } else { settle };
+                if left.iter().any(|process| process.is_busy) { grace * BUSY_GRACE_FACTOR } else { grace };
             if left.is_empty() || self.elapsed - began >= patience || self.urgency == Urgency::Kill {
                 return left;
             }
@@ -184,110 +232,117 @@ impl<'a> Supervisor<'a> {
         if !self.resources.descendants.any() {
             return true;
         }
-        self.terminate(&HashSet::new(), LEAK_GRACE);
+        self.terminate(&HashSet::new(), LEAK_TERM_GRACE);
         process::kill_all(&mut self.resources.descendants)
     }
 
     /// Lets the `env` guard see the processes that are running now.
-    pub fn look(&mut self) {
-        self.last_look = self.elapsed;
+    pub fn inspect_processes(&mut self) {
+        self.last_inspection = self.elapsed;
         if self.daemons.is_armed() || self.resources.descendants.poll_interval().is_some() {
             self.daemons.poll(&self.resources.descendants.list());
         }
     }
 
+    /// Sends TERM to the job's processes, and KILL after `grace`. It leaves out `spared` and their descendants.
     fn terminate(&mut self, spared: &HashSet<i32>, grace: Duration) {
         let began = self.elapsed;
-        let mut has_warned = false;
+        let mut has_sent_term = false;
         while self.elapsed - began < grace + process::KILL_LIMIT {
-            let mut doomed = self.resources.descendants.list();
-            let spared = process::with_descendants(&doomed, spared.clone());
-            doomed.retain(|process| !spared.contains(&process.pid));
-            if doomed.is_empty() {
+            let mut targets = self.resources.descendants.list();
+            let spared = process::with_descendants(&targets, spared.clone());
+            targets.retain(|process| !spared.contains(&process.pid));
+            if targets.is_empty() {
                 return;
             }
-            let signals: &[Signal] = if self.urgency == Urgency::Kill || self.elapsed - began >= grace {
-                &[Signal::KILL]
-            } else if std::mem::replace(&mut has_warned, true) {
-                &[]
-            } else {
-                // A stopped process would not act on the first.
-                &[Signal::TERM, Signal::CONT]
-            };
-            signals
-                .iter()
-                .for_each(|signal| doomed.iter().for_each(|process| process::send(process.pid, *signal)));
+            if self.urgency == Urgency::Kill || self.elapsed - began >= grace {
+                signal_all(&targets, Signal::KILL);
+            } else if !has_sent_term {
+                has_sent_term = true;
+                signal_all(&targets, Signal::TERM);
+                // A stopped process would not act on TERM.
+                signal_all(&targets, Signal::CONT);
+            }
             self.wait(SHORT_WAIT);
         }
     }
 
-    /// If it fails, so does what needs the program, with its own error.
-    fn mend_program(&self) {
+    /// A test may rebuild or remove tripline's own program, which breaks the link to it.
+    fn repair_program_link(&self) {
+        // If this fails, whatever needs the program fails too, with an error of its own.
         let _ = own_program::mend_link(&self.resources.program);
     }
 
-    /// Sleeps through the start of a process. A short one then wakes this thread once, when it ends.
+    /// Sleeps through the start of a process. A short one then wakes this thread only once, when it ends.
     fn sleep_through_start(&self) {
-        let needs_attention = self.resources.terminal.is_some()
-            || self.resources.observer.as_ref().is_some_and(|observer| observer.traces());
+        let needs_attention = self.resources.terminal.is_some() || self.tracer().is_some();
         if !needs_attention {
             let watched = &mut [PollFd::new(&self.resources.child_signals, PollFlags::IN)];
             let _ = rustix::event::poll(watched, Timespec::try_from(UNREAD_AT_FIRST).ok().as_ref());
         }
     }
 
-    /// Sleeps until something happens, and deals with it.
+    /// Sleeps until something happens or `most` has passed, and deals with what has happened.
     fn wait(&mut self, most: Duration) {
-        let interval = if self.daemons.is_armed() {
+        let inspection_interval = if self.daemons.is_armed() {
             Some(Daemons::POLL)
         } else {
             self.resources.descendants.poll_interval()
         };
         let reads_output = self.elapsed >= UNREAD_AT_FIRST;
-        let most = most.min(interval.unwrap_or(LONGEST_WAIT)).min(if reads_output {
-            LONGEST_WAIT
-        } else {
-            UNREAD_AT_FIRST
-        });
-        let mut watched = vec![PollFd::new(&self.resources.child_signals, PollFlags::IN)];
-        // A closed lifeline would be readable for ever.
-        watched.extend(
-            (self.urgency != Urgency::Kill).then(|| PollFd::new(&self.resources.socket, PollFlags::IN)),
-        );
-        let server = watched.len();
-        watched.extend(self.awaited.map(|channel| PollFd::new(channel.socket(), PollFlags::IN)));
-        let first_pipe = watched.len();
-        if reads_output {
-            watched.extend(
-                self.capture.reading_ends().map(|pipe| PollFd::from_borrowed_fd(pipe, PollFlags::IN)),
-            );
-        }
-        let was_interrupted =
-            rustix::event::poll(&mut watched, Timespec::try_from(most).ok().as_ref()).is_err();
-        let any = |watched: &[PollFd]| watched.iter().any(|it| !it.revents().is_empty());
-        let has_answer = any(&watched[server..first_pipe]);
-        let (has_children, has_request, has_output) =
-            (was_interrupted || any(&watched[..1]), any(&watched[1..server]), any(&watched[first_pipe..]));
+        let longest = if reads_output { LONGEST_WAIT } else { UNREAD_AT_FIRST };
+        let wakeup = self.poll(most.min(longest).min(inspection_interval.unwrap_or(longest)), reads_output);
 
         self.tick();
-        if has_output {
+        if wakeup.has_output {
             self.capture.drain();
         }
-        if has_answer {
+        if wakeup.has_answer {
             self.take_answer();
         }
-        if has_children {
+        if wakeup.has_child_event {
             self.reap();
         }
-        if has_request {
+        if wakeup.has_request {
             self.take_request();
         }
-        if interval.is_some_and(|interval| self.elapsed - self.last_look >= interval) {
-            self.look();
+        if inspection_interval.is_some_and(|interval| self.elapsed - self.last_inspection >= interval) {
+            self.inspect_processes();
         }
     }
 
-    /// A wait that took far longer than it may means that everything was frozen, the test too.
+    fn poll(&self, most: Duration, reads_output: bool) -> Wakeup {
+        let mut watched = vec![PollFd::new(&self.resources.child_signals, PollFlags::IN)];
+        let runner_from = watched.len();
+        // After a `Kill` the runner's socket may be closed, and would then be readable for ever.
+        if self.urgency != Urgency::Kill {
+            watched.push(PollFd::new(&self.resources.socket, PollFlags::IN));
+        }
+        let server_from = watched.len();
+        if let Some(channel) = self.awaited {
+            watched.push(PollFd::new(channel.socket(), PollFlags::IN));
+        }
+        let pipes_from = watched.len();
+        if reads_output {
+            for pipe in self.capture.reading_ends() {
+                watched.push(PollFd::from_borrowed_fd(pipe, PollFlags::IN));
+            }
+        }
+        let was_interrupted =
+            rustix::event::poll(&mut watched, Timespec::try_from(most).ok().as_ref()).is_err();
+        let is_any_ready =
+            |descriptors: &[PollFd]| descriptors.iter().any(|descriptor| !descriptor.revents().is_empty());
+        Wakeup {
+            has_child_event: was_interrupted || is_any_ready(&watched[..runner_from]),
+            has_request: is_any_ready(&watched[runner_from..server_from]),
+            has_answer: is_any_ready(&watched[server_from..pipes_from]),
+            has_output: is_any_ready(&watched[pipes_from..]),
+        }
+    }
+
+    /// Advances the job's clock.
+    ///
+    /// A wait that took far longer than it may means that everything was frozen, the test too. It counts only in part.
     pub fn tick(&mut self) {
         let passed = std::mem::replace(&mut self.last_tick, Instant::now()).elapsed();
         if !self.is_paused {
@@ -295,19 +350,25 @@ impl<'a> Supervisor<'a> {
         }
     }
 
+    /// Takes the news of each child that has ended or stopped.
     fn reap(&mut self) {
         let _ = (&self.resources.child_signals).read(&mut [0; 256]);
         for _ in 0..MOST_EVENTS {
             let Some((pid, status)) = next_child_event() else { return };
-            let leader = self.leader.as_mut().filter(|(leader, exit)| *leader == pid && exit.is_none());
-            match (libc::WIFSTOPPED(status), &self.resources.observer, leader) {
-                (true, Some(observer), _) if observer.traces() => observer.resume(pid, status),
+            let is_leader =
+                self.leader.as_ref().is_some_and(|leader| leader.pid == pid && leader.exit.is_none());
+            if !libc::WIFSTOPPED(status) {
+                if is_leader {
+                    self.leader = Some(StepLeader { pid, exit: Some(ExitStatus::from_raw(status).into()) });
+                }
+            } else if let Some(observer) = self.tracer() {
+                observer.resume(pid, status);
+            } else if is_leader && !self.is_paused {
                 // No shell is there to take the terminal back from a suspended command.
-                (true, _, Some(_)) if !self.is_paused => self.hand_over_terminal(pid),
-                (false, _, Some((_, exit))) => *exit = Some(ExitStatus::from_raw(status).into()),
-                _ => {}
+                self.hand_over_terminal(pid);
             }
         }
+        // More events may be waiting, so the next wait must return at once.
         let _ = signal_hook::low_level::raise(libc::SIGCHLD);
     }
 
@@ -316,24 +377,36 @@ impl<'a> Supervisor<'a> {
             Ok(Request::Stop) => self.urgency = self.urgency.max(Urgency::Stop),
             Ok(Request::Pause) => self.set_paused(true),
             Ok(Request::Resume) => self.set_paused(false),
-            _ => (self.urgency, self.is_paused) = (Urgency::Kill, false),
+            // This is `Kill`, or the runner has gone.
+            _ => {
+                self.urgency = Urgency::Kill;
+                self.is_paused = false;
+            }
         }
+        tracing::debug!(urgency = ?self.urgency, is_paused = self.is_paused, "the runner has made a request");
     }
 
     fn set_paused(&mut self, is_paused: bool) {
         self.is_paused = is_paused;
         let signal = if is_paused { Signal::STOP } else { Signal::CONT };
-        // Twice, for what was forked during the first round.
+        // The second round reaches what was forked during the first.
         for _ in 0..2 {
-            self.resources.descendants.list().iter().for_each(|process| process::send(process.pid, signal));
+            signal_all(&self.resources.descendants.list(), signal);
         }
     }
 
     fn hand_over_terminal(&self, pid: i32) {
         if let (Some(terminal), Some(group)) = (&self.resources.terminal, Pid::from_raw(pid)) {
-            let _ = crate::sys::process::give_terminal(terminal, group);
-            // It may have touched the terminal already, and been stopped for that.
+            let _ = process::give_terminal(terminal, group);
+            // The step may have touched the terminal already, and been stopped for that.
             let _ = rustix::process::kill_process_group(group, Signal::CONT);
         }
+    }
+}
+
+fn signal_all(processes: &[Process], signal: Signal) {
+    tracing::debug!(?signal, processes = processes.len(), "a signal is sent");
+    for process in processes {
+        process::send(process.pid, signal);
     }
 }

@@ -1,8 +1,10 @@
-//! Holds what the comparisons find against the jobs that ran since the last one.
+//! Compares the home, the checkout and the sessions with the last look at them, and blames the jobs that ran between.
+//!
+//! `guards::attribution` decides whether a change can be a job's. This file gathers the facts and keeps the results.
 
 use std::collections::BTreeMap;
 
-use super::{Dispatcher, FamilyRecord};
+use super::Dispatcher;
 use crate::base::error::Result;
 use crate::engine::machine::Machine;
 use crate::engine::prepare::PreparedFamilies;
@@ -15,24 +17,20 @@ use crate::worker::protocol::JobOutcome;
 
 impl<M: Machine> Dispatcher<M> {
     /// Adds the violation for what a job left in the checkout. No comparison then finds those files again.
-    pub fn check_litter(&mut self, setup: &FamilySetup, outcome: &mut JobOutcome) {
-        let found = litter::check(setup.policy(), &outcome.evidence.findings.left_in_checkout);
+    pub fn check_litter(&mut self, runtime: &FamilySetup, outcome: &mut JobOutcome) {
+        let found = litter::check(runtime.policy(), &outcome.evidence.findings.left_in_checkout);
         if let Some(Violation::Litter(files)) = &found {
-            files.iter().for_each(|file| self.accounted.add(file));
+            for file in files {
+                self.accounted.add(file);
+            }
         }
         outcome.violations.extend(found);
     }
 
     /// Holds what a fork server did as it loaded the tests against the run, unless listing them has shown the same.
-    pub fn check_server_start(&mut self, setup: &FamilySetup, mut start: JobOutcome) {
-        self.check_litter(setup, &mut start);
-        let occasion = Occasion::Listing { family: setup.family.name.clone() };
-        let is_alike = |known: &Violation, new: &Violation| match (known, new) {
-            (Violation::BlockedCall { call: known, .. }, Violation::BlockedCall { call: new, .. }) => {
-                known == new
-            }
-            _ => known == new,
-        };
+    pub fn check_server_start(&mut self, runtime: &FamilySetup, mut start: JobOutcome) {
+        self.check_litter(runtime, &mut start);
+        let occasion = Occasion::Listing { family: runtime.family.name.clone() };
         for new in start.violations {
             if !self.violations.iter().any(|(when, known)| *when == occasion && is_alike(known, &new)) {
                 self.violations.push((occasion.clone(), new));
@@ -40,31 +38,36 @@ impl<M: Machine> Dispatcher<M> {
         }
     }
 
-    /// The changes since the last comparison that a job may have made. Call it while none is running.
+    /// The changes since the last comparison that a job may have made. Call this while no job is running.
     pub fn compare(&mut self) -> Result<Vec<Violation>> {
-        let went_unseen = |record: &FamilyRecord| {
-            record
-                .since_comparison
-                .as_ref()
-                .is_some_and(|it| it.has_blind_spots || !record.enforcement.observes())
-        };
-        let mut changes = self.machine.changes(self.records.iter().any(went_unseen))?;
+        let mut suspects = Vec::new();
+        let mut needs_thorough_look = false;
+        for record in &self.records {
+            let Some(unseen) = &record.since_comparison else { continue };
+            needs_thorough_look |= unseen.has_blind_spots || !record.enforcement.observes();
+            suspects.push(Suspect {
+                policy: record.runtime.policy(),
+                enforcement: record.enforcement,
+                unseen,
+            });
+        }
+        let mut changes = self.machine.changes(needs_thorough_look)?;
         changes.retain(|change| !self.accounted.explains(change));
-        let suspects = self.records.iter().filter_map(|record| {
-            let unseen = record.since_comparison.as_ref()?;
-            Some(Suspect { policy: record.setup.policy(), enforcement: record.enforcement, unseen })
-        });
-        let suspects: Vec<Suspect> = suspects.collect();
         let protected =
             ProtectedFiles::of(suspects.first().and_then(|suspect| suspect.policy.checkout.as_ref()));
         tracing::debug!(changes = changes.len(), suspects = suspects.len(), "compared");
         let found = attribute(changes, &suspects, &protected);
 
-        self.records.iter_mut().for_each(|record| record.since_comparison = None);
+        for record in &mut self.records {
+            record.since_comparison = None;
+        }
         self.breached.extend(found.violations.iter().map(Violation::guard));
-        self.violations.extend(found.unchecked.into_iter().map(|it| (Occasion::Comparison, it)));
-        self.notes
-            .extend(found.excused.into_iter().map(|(change, excuse)| RunNote::Excused { change, excuse }));
+        for violation in found.unchecked {
+            self.violations.push((Occasion::Comparison, violation));
+        }
+        for (change, excuse) in found.excused {
+            self.notes.push(RunNote::Excused { change, excuse });
+        }
         Ok(found.violations)
     }
 
@@ -84,16 +87,28 @@ impl<M: Machine> Dispatcher<M> {
     }
 }
 
-/// Which families may run side by side: those with the same number.
+/// Whether two violations are the same finding. Two processes may have made the same blocked call.
+fn is_alike(known: &Violation, new: &Violation) -> bool {
+    match (known, new) {
+        (Violation::BlockedCall { call: known, .. }, Violation::BlockedCall { call: new, .. }) => {
+            known == new
+        }
+        _ => known == new,
+    }
+}
+
+/// Gives each family a number. Only families with the same number may run side by side.
 ///
-/// Without the observer, only a comparison between two families can tell the allowed change of one from the other's.
+/// Without the observer, only a comparison between two families can tell an allowed change of one from a forbidden
+/// change of the other.
 pub fn comparison_groups(families: &PreparedFamilies) -> BTreeMap<FamilyId, usize> {
-    let are_all_observed = families.values().all(|(_, enforcement)| enforcement.observes());
-    let group_of = |setup: &FamilySetup| {
-        families
+    let are_all_observed = families.values().all(|family| family.granted.observes());
+    let mut groups = BTreeMap::new();
+    for (id, family) in families {
+        let first_alike = families
             .values()
-            .position(|(other, _)| are_all_observed || other.has_allowances_of(setup))
-            .unwrap_or(0)
-    };
-    families.iter().map(|(id, (setup, _))| (*id, group_of(setup))).collect()
+            .position(|other| are_all_observed || other.runtime.has_allowances_of(&family.runtime));
+        groups.insert(*id, first_alike.unwrap_or(0));
+    }
+    groups
 }

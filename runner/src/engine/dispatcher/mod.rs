@@ -1,5 +1,19 @@
-//! The one place where jobs start. It starts none of the project's code without the required layers, a control that
-//! has shown the guards to fire, and a first look to compare with.
+//! The dispatcher: the one place where jobs start.
+//!
+//! Tests, listings, version gates and coverage reports all run the project's code, and all start in
+//! [`Dispatcher::start`]. That is the place to begin reading. No job starts until [`Dispatcher::admit`] has seen that:
+//!
+//! 1. Its worker has the layers that the run requires.
+//! 2. A *control* has run under those layers. A control is a job of tripline's own that commits a violation of every
+//!    guard against decoys, and so shows that the guards fire.
+//! 3. No signal has ended the run.
+//! 4. The guards have taken their first look at the home, the checkout and the sessions, to compare with later.
+//!
+//! The dispatcher owns what a run learns beyond single tests: a [`FamilyRecord`] of what was in force for each
+//! family, the results of the controls, and the violations and notes that belong to no test. Its callers choose which
+//! job is next. It reaches workers and files only through a [`Machine`], so that its tests can use a fake.
+//!
+//! `comparing.rs` has the comparisons, and `self_check.rs` the further controls that seatbelt needs.
 
 mod comparing;
 mod self_check;
@@ -14,6 +28,7 @@ use std::time::Duration;
 use strum::VariantArray;
 
 pub use self::comparing::comparison_groups;
+use super::attempts::AttemptMode;
 use super::machine::{ControlJob, Machine};
 use super::schedule::JobNumber;
 use super::{EngineFailure, FamilySetup, Occasion};
@@ -24,73 +39,102 @@ use crate::guards::claims::GuardedFamily;
 use crate::guards::control::{ControlPlan, ControlResults};
 use crate::guards::own_files::AccountedFiles;
 use crate::model::{Cancellation, Guard, Layer, Layers, Network, RunNote, Violation};
+use crate::sys::signals;
 use crate::worker::protocol::{Job, JobEnd, JobOutcome};
 
 pub struct Dispatcher<M> {
     pub machine: M,
+    /// The files whose changes are explained already, so that no comparison reports them.
     pub accounted: AccountedFiles,
-    /// `unattributed = "warn"`
+    /// The registry says `unattributed = "warn"`.
     pub tolerates_unattributed: bool,
     pub records: Vec<FamilyRecord>,
-    /// Those that are traced to no single test.
+    /// The violations that are traced to no single test.
     pub violations: Vec<(Occasion, Violation)>,
     pub notes: Vec<RunNote>,
     /// The guards for which a comparison found a change that a test may have made.
     pub breached: BTreeSet<Guard>,
     required_layers: Layers,
-    /// Once seatbelt has had its self-check: the guards whose violation fails even without it.
-    void_probes: Option<Vec<Guard>>,
-    controls: Vec<((Enforcement, ControlPlan), Rc<ControlResults>)>,
-    /// Each with its place in `records`.
-    running: HashMap<JobNumber, usize>,
+    /// The guards whose control fails even without seatbelt. It is `None` until seatbelt has had its self-check.
+    inconclusive_guards: Option<Vec<Guard>>,
+    controls: Vec<FinishedControl>,
+    running: HashMap<JobNumber, DispatchedJob>,
+    /// Counts all jobs, controls too, which gives each its id in the log.
+    jobs_started: u64,
 }
 
-/// One family's jobs under one enforcement.
+/// What is known of one family's jobs under one enforcement.
 pub struct FamilyRecord {
-    pub setup: Rc<FamilySetup>,
+    pub runtime: Rc<FamilySetup>,
     pub enforcement: Enforcement,
+    /// A test was among the jobs.
     pub ran_tests: bool,
     control: Rc<ControlResults>,
     has_blind_spots: bool,
     missed_binds: bool,
-    /// `None` if no job has started since the last comparison.
+    /// What the jobs since the last comparison may have changed. It is `None` if no job has started since then.
     since_comparison: Option<Unseen>,
 }
 
+/// A control's results, which hold for every family that asks for the same.
+struct FinishedControl {
+    asked: Enforcement,
+    plan: ControlPlan,
+    results: Rc<ControlResults>,
+}
+
+struct DispatchedJob {
+    id: u64,
+    /// The place of its family's record in [`Dispatcher::records`].
+    record: usize,
+}
+
+/// What a job is for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
     VersionGate,
     Listing,
-    /// Of the tests' coverage.
-    Summing,
-    Test,
-    /// A test under the observer that no signal interrupts.
-    TracedTest,
-    /// A test of a run that records inputs, as in one that does not.
-    UnrecordedTest,
+    /// It sums up the code coverage that the tests have measured.
+    CoverageReport,
+    Test(AttemptMode),
 }
 
-/// Only the dispatcher can make one, and no job starts without it.
+/// Proof that a job has passed the dispatcher's checks. Only this module can make one, and [`Machine::start`] needs it.
 pub struct Admission(());
 
 pub struct StartedJob {
+    /// The job's id in the log.
+    pub id: u64,
     pub sandbox: PathBuf,
     pub enforcement: Enforcement,
 }
 
 impl FamilyRecord {
+    /// The facts from which the guards work out what the run may claim.
     pub fn guarded(&self) -> GuardedFamily<'_> {
         GuardedFamily {
-            name: &self.setup.family.name,
-            policy: self.setup.policy(),
+            name: &self.runtime.family.name,
+            policy: self.runtime.policy(),
             enforcement: self.enforcement,
-            forbids_variables: !self.setup.family.forbid_in_daemons.is_empty(),
-            shims: &self.setup.profile.shims,
+            forbids_variables: !self.runtime.family.forbid_in_daemons.is_empty(),
+            shims: &self.runtime.profile.shims,
             control: &self.control,
             ran_tests: self.ran_tests,
             has_blind_spots: self.has_blind_spots,
             missed_binds: self.missed_binds,
         }
+    }
+
+    fn add_evidence(&mut self, outcome: &JobOutcome) {
+        let unseen = self.since_comparison.get_or_insert_default();
+        unseen.add(&outcome.evidence);
+        for start in &outcome.server_starts {
+            unseen.add(&start.evidence);
+        }
+        // What the observer saw is lost with its worker.
+        unseen.has_blind_spots |= outcome.end == JobEnd::WorkerLost;
+        self.has_blind_spots |= unseen.has_blind_spots;
+        self.missed_binds |= outcome.evidence.reach.missed_binds;
     }
 }
 
@@ -105,86 +149,95 @@ impl<M: Machine> Dispatcher<M> {
             notes: Vec::new(),
             breached: BTreeSet::new(),
             required_layers,
-            void_probes: None,
+            inconclusive_guards: None,
             controls: Vec::new(),
             running: HashMap::new(),
+            jobs_started: 0,
         }
     }
 
-    /// Finds out what the host grants a family, and runs the control for that while `workers` workers set up.
-    pub fn prepare(&mut self, setup: &Rc<FamilySetup>, workers: usize) -> Result<Enforcement> {
+    /// Finds out what the host grants a family, and runs the control for that. Meanwhile `workers` workers start.
+    pub fn prepare(&mut self, runtime: &Rc<FamilySetup>, workers: usize) -> Result<Enforcement> {
         self.machine.begin_watch()?;
-        let (worker, granted) = self.take_worker(&setup.wanted)?;
+        let (worker, granted) = self.take_worker(&runtime.wanted)?;
         self.machine.put_back(worker);
-        self.machine.warm_up(&setup.wanted, workers)?;
-        self.record_of(setup, granted)?;
+        self.machine.warm_up(&runtime.wanted, workers)?;
+        self.record_of(runtime, granted)?;
         Ok(granted)
     }
 
+    /// Gives the job a sandbox and hands it to a worker. [`Self::wait`] returns its outcome under `number`.
     pub fn start(
         &mut self,
         number: JobNumber,
-        setup: &Rc<FamilySetup>,
+        runtime: &Rc<FamilySetup>,
         purpose: Purpose,
         mut job: Job,
     ) -> Result<StartedJob, EngineFailure> {
         let wanted: &Rc<Confinement> = match purpose {
-            Purpose::Test => &setup.wanted,
-            Purpose::TracedTest => &setup.traced,
-            Purpose::UnrecordedTest | Purpose::VersionGate | Purpose::Listing | Purpose::Summing => {
-                &setup.unrecorded
-            }
+            Purpose::Test(AttemptMode::Usual) => &runtime.wanted,
+            Purpose::Test(AttemptMode::Traced) => &runtime.traced,
+            Purpose::Test(AttemptMode::Unrecorded)
+            | Purpose::VersionGate
+            | Purpose::Listing
+            | Purpose::CoverageReport => &runtime.unrecorded,
         };
         let (worker, enforcement) = self.take_worker(wanted)?;
-        let at = match self.admit(setup, enforcement) {
-            Ok(at) => at,
+        let record = match self.admit(runtime, enforcement) {
+            Ok(record) => record,
             Err(refused) => {
+                tracing::debug!(?purpose, family = runtime.family.name, "a job is not admitted");
                 self.machine.put_back(worker);
                 return Err(refused);
             }
         };
-        let record = &mut self.records[at];
-        record.ran_tests |= matches!(purpose, Purpose::Test | Purpose::TracedTest | Purpose::UnrecordedTest);
-        record.since_comparison.get_or_insert_default();
-        self.running.insert(number, at);
+        self.records[record].ran_tests |= matches!(purpose, Purpose::Test(_));
+        self.records[record].since_comparison.get_or_insert_default();
 
+        let id = self.next_job_id();
         let sandbox = self.machine.next_sandbox();
+        job.id = id;
         job.sandbox = sandbox.clone().into();
-        tracing::debug!(?number, ?purpose, family = setup.family.name, layers = %enforcement.layers, "job starts");
-        self.machine.start(Admission(()), worker, number, &setup.profile, job);
-        Ok(StartedJob { sandbox, enforcement })
+        self.running.insert(number, DispatchedJob { id, record });
+
+        let _span = tracing::debug_span!("job", id).entered();
+        tracing::debug!(?purpose, family = runtime.family.name, layers = %enforcement.layers, "job starts");
+        self.machine.start(Admission(()), worker, number, &runtime.profile, job);
+        Ok(StartedJob { id, sandbox, enforcement })
     }
 
-    /// The jobs that have ended by the time that one does, a signal comes, or `most` has passed.
+    /// Waits until a job ends, a signal comes or `most` has passed. Returns the jobs that have ended.
     pub fn wait(&mut self, most: Duration) -> Vec<(JobNumber, JobOutcome)> {
-        let mut ended = self.machine.wait(most);
-        for (number, outcome) in &mut ended {
-            let Some(record) = self.running.remove(number).map(|at| &mut self.records[at]) else { continue };
-            let unseen = record.since_comparison.get_or_insert_default();
-            unseen.add(&outcome.evidence);
-            outcome.server_starts.iter().for_each(|start| unseen.add(&start.evidence));
-            // What the observer saw is lost with its worker.
-            unseen.has_blind_spots |= outcome.end == JobEnd::WorkerLost;
-            record.has_blind_spots |= unseen.has_blind_spots;
-            record.missed_binds |= outcome.evidence.reach.missed_binds;
+        let ended = self.machine.wait(most);
+        for (number, outcome) in &ended {
+            let Some(job) = self.running.remove(number) else { continue };
+            let _span = tracing::debug_span!("job", id = job.id).entered();
+            tracing::debug!(end = outcome.end.for_log(), violations = outcome.violations.len(), "job ends");
+
+            let record = &mut self.records[job.record];
+            record.add_evidence(outcome);
             if outcome.evidence.symptoms.shared_a_cargo_build
-                && record.setup.profile.home.shows_cargo_registry()
+                && record.runtime.profile.home.shows_cargo_registry()
             {
-                let note = RunNote::CargoBuildsAgain { family: record.setup.family.name.clone() };
-                self.notes.extend((!self.notes.contains(&note)).then_some(note));
+                let note = RunNote::CargoBuildsAgain { family: record.runtime.family.name.clone() };
+                if !self.notes.contains(&note) {
+                    self.notes.push(note);
+                }
             }
-            tracing::debug!(?number, exit = ?outcome.end.exit(), violations = outcome.violations.len(), "job ends");
         }
         ended
     }
 
     /// Commits a violation of every guard, against decoys, in a worker like any other.
     pub fn run_control(&mut self, asked: Enforcement, plan: ControlPlan) -> Result<ControlResults> {
-        let ControlJob { decoys, confinement, profile, job } = self.machine.lay_out_control(asked, plan)?;
+        let ControlJob { decoys, confinement, profile, mut job } =
+            self.machine.lay_out_control(asked, plan)?;
         let (worker, granted) = self.machine.take_worker(&confinement)?;
         if asked.observes() && !granted.observes() {
             return Err(Error::setup("the observer started for the tests, and not for its control"));
         }
+        job.id = self.next_job_id();
+        let _span = tracing::debug_span!("job", id = job.id).entered();
         self.machine.start(Admission(()), worker, JobNumber::CONTROL, &profile, job);
         let outcome = self.machine.wait_for(JobNumber::CONTROL);
         match &outcome.end {
@@ -197,65 +250,73 @@ impl<M: Machine> Dispatcher<M> {
             _ => {}
         }
         let mut results = self.machine.judge_control(decoys, granted, outcome);
-        self.discount_void_probes(granted, &mut results);
+        self.discount_inconclusive_guards(granted, &mut results);
         tracing::debug!(layers = %granted.layers, ?results, "control ran");
-        // Ctrl-C ends the git that a control asks, which must not make its guard look silent.
-        self.machine
-            .interruption()
-            .map_or(Ok(results), |signal| Err(crate::sys::signals::interrupted(signal)))
+        // Ctrl-C also ends the git that a control asks, and that must not make a guard look silent.
+        if let Some(signal) = self.machine.interruption() {
+            return Err(signals::interrupted(signal));
+        }
+        Ok(results)
     }
 
-    /// Whether a job of this family may start in a worker with this enforcement. Gives its place in `records`.
-    fn admit(&mut self, setup: &Rc<FamilySetup>, enforcement: Enforcement) -> Result<usize, EngineFailure> {
-        let refuse = |why| Err(EngineFailure::Refused(why));
-        if let Some(layer) = (self.required_layers & setup.family.layers & !enforcement.layers).iter().next()
-        {
-            return refuse(Cancellation::MissingLayer { family: setup.family.name.clone(), layer });
+    fn next_job_id(&mut self) -> u64 {
+        self.jobs_started += 1;
+        self.jobs_started
+    }
+
+    /// Checks that a job of this family may start in a worker with this enforcement. Returns its record's place.
+    fn admit(&mut self, runtime: &Rc<FamilySetup>, enforcement: Enforcement) -> Result<usize, EngineFailure> {
+        let missing_layers = self.required_layers & runtime.family.layers & !enforcement.layers;
+        if let Some(layer) = missing_layers.iter().next() {
+            let family = runtime.family.name.clone();
+            return Err(EngineFailure::Refused(Cancellation::MissingLayer { family, layer }));
         }
-        let at = self.record_of(setup, enforcement)?;
+        let record = self.record_of(runtime, enforcement)?;
         if let Some(signal) = self.machine.interruption() {
-            return refuse(Cancellation::Signal(signal));
+            return Err(EngineFailure::Refused(Cancellation::Signal(signal)));
         }
-        let is_silent = |guard: &Guard| self.records.iter().any(|record| record.guarded().is_silent(*guard));
-        let silent: Vec<Guard> = Guard::VARIANTS.iter().copied().filter(is_silent).collect();
+        let silent = self.silent_guards();
         if !silent.is_empty() {
-            return refuse(Cancellation::SilentGuards(silent));
+            return Err(EngineFailure::Refused(Cancellation::SilentGuards(silent)));
         }
         self.machine.await_watch()?;
-        let is_mixed_with = |other: &FamilyRecord| {
-            other.since_comparison.is_some()
-                && !(enforcement.observes() && other.enforcement.observes())
-                && !setup.has_allowances_of(&other.setup)
-        };
-        if self.running.is_empty() && self.records.iter().any(is_mixed_with) {
+        if self.running.is_empty() && self.needs_comparison_before(runtime, enforcement) {
             self.compare_unattributed()?;
         }
-        Ok(at)
+        Ok(record)
     }
 
-    /// Runs the control for this enforcement the first time.
-    fn record_of(&mut self, setup: &Rc<FamilySetup>, enforcement: Enforcement) -> Result<usize> {
-        let is_same =
-            |record: &FamilyRecord| Rc::ptr_eq(&record.setup, setup) && record.enforcement == enforcement;
-        if let Some(at) = self.records.iter().position(is_same) {
-            return Ok(at);
-        }
-        let asked = Enforcement { network: Network::Guarded, ..enforcement };
-        let (with_checkout, hiding) =
-            (setup.policy().checkout.is_some(), Hiding::of(setup.policy(), enforcement.layers));
-        let plan =
-            ControlPlan { with_checkout, hiding, is_alone: enforcement.layers.contains(Layer::Seatbelt) };
-        let control = match self.controls.iter().find(|(known, _)| *known == (asked, plan)) {
-            Some((_, control)) => Rc::clone(control),
-            None => {
-                let control = Rc::new(self.run_control(asked, plan)?);
-
-                self.controls.push(((asked, plan), Rc::clone(&control)));
-                control
+    /// The guards that missed the violation of some family's control.
+    fn silent_guards(&self) -> Vec<Guard> {
+        let mut silent = Vec::new();
+        for guard in Guard::VARIANTS {
+            if self.records.iter().any(|record| record.guarded().is_silent(*guard)) {
+                silent.push(*guard);
             }
-        };
+        }
+        silent
+    }
+
+    /// Whether a later comparison could not tell this family's changes from those of a family that ran before it.
+    fn needs_comparison_before(&self, runtime: &FamilySetup, enforcement: Enforcement) -> bool {
+        self.records.iter().any(|other| {
+            let are_both_observed = enforcement.observes() && other.enforcement.observes();
+            other.since_comparison.is_some()
+                && !are_both_observed
+                && !runtime.has_allowances_of(&other.runtime)
+        })
+    }
+
+    /// The place of this family's record for this enforcement. The first call makes it, and runs its control.
+    fn record_of(&mut self, runtime: &Rc<FamilySetup>, enforcement: Enforcement) -> Result<usize> {
+        let is_same =
+            |record: &FamilyRecord| record.runtime.id == runtime.id && record.enforcement == enforcement;
+        if let Some(place) = self.records.iter().position(is_same) {
+            return Ok(place);
+        }
+        let control = self.control_for(runtime, enforcement)?;
         self.records.push(FamilyRecord {
-            setup: Rc::clone(setup),
+            runtime: Rc::clone(runtime),
             enforcement,
             control,
             ran_tests: false,
@@ -264,5 +325,21 @@ impl<M: Machine> Dispatcher<M> {
             since_comparison: None,
         });
         Ok(self.records.len() - 1)
+    }
+
+    /// Runs the control that this family needs, unless the same one has run for another.
+    fn control_for(&mut self, runtime: &FamilySetup, enforcement: Enforcement) -> Result<Rc<ControlResults>> {
+        let asked = Enforcement { network: Network::Guarded, ..enforcement };
+        let plan = ControlPlan {
+            with_checkout: runtime.policy().checkout.is_some(),
+            hiding: Hiding::of(runtime.policy(), enforcement.layers),
+            is_alone: enforcement.layers.contains(Layer::Seatbelt),
+        };
+        if let Some(known) = self.controls.iter().find(|known| known.asked == asked && known.plan == plan) {
+            return Ok(Rc::clone(&known.results));
+        }
+        let results = Rc::new(self.run_control(asked, plan)?);
+        self.controls.push(FinishedControl { asked, plan, results: Rc::clone(&results) });
+        Ok(results)
     }
 }

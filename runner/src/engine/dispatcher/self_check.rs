@@ -1,4 +1,7 @@
-//! Seatbelt has never been run on a Mac, so each run tries it before it relies on it.
+//! Seatbelt's self-check. That layer has never been run on a Mac, so each run tries it before relying on it.
+//!
+//! The check is two controls. One runs without any layer, and shows which violations succeed on this host at all.
+//! The other runs under seatbelt alone, and must be stopped in at least one of those.
 
 use std::rc::Rc;
 
@@ -15,35 +18,47 @@ impl<M: Machine> Dispatcher<M> {
     /// A worker that has as much of what is wanted as the host grants, and how much that is.
     pub fn take_worker(&mut self, wanted: &Rc<Confinement>) -> Result<(M::Worker, Enforcement)> {
         let (worker, granted) = self.machine.take_worker(wanted)?;
-        if !granted.layers.contains(Layer::Seatbelt) || self.void_probes.is_some() {
+        let has_been_checked = self.inconclusive_guards.is_some();
+        if !granted.layers.contains(Layer::Seatbelt) || has_been_checked {
             return Ok((worker, granted));
         }
         self.machine.put_back(worker);
-        let unhindered = self.run_control(Enforcement::of(Layers::EMPTY), PLAN)?;
-        let void = unhindered.into_iter().filter(|(_, result)| result.harm != Harm::Full);
-        self.void_probes = Some(void.map(|(guard, _)| guard).collect());
-
-        let alone = Enforcement::of(Layer::Seatbelt.into());
-        let results = self.run_control(alone, PLAN)?;
-        if !results
-            .iter()
-            .any(|(guard, it)| alone.coverage(*guard) != Coverage::None && it.harm == Harm::None)
-        {
-            self.machine.do_without(Obstacle::SeatbeltStopsNothing.to(Layer::Seatbelt));
-        }
+        self.check_seatbelt()?;
         self.machine.take_worker(wanted)
     }
 
-    /// A violation that fails by itself shows nothing of the layer.
-    pub(super) fn discount_void_probes(&self, granted: Enforcement, results: &mut ControlResults) {
+    fn check_seatbelt(&mut self) -> Result<()> {
+        let mut inconclusive = Vec::new();
+        for (guard, result) in self.run_control(Enforcement::of(Layers::EMPTY), PLAN)? {
+            if result.harm != Harm::Full {
+                inconclusive.push(guard);
+            }
+        }
+        self.inconclusive_guards = Some(inconclusive);
+
+        let seatbelt = Enforcement::of(Layer::Seatbelt.into());
+        let results = self.run_control(seatbelt, PLAN)?;
+        let stops_something = results
+            .iter()
+            .any(|(guard, result)| seatbelt.coverage(*guard) != Coverage::None && result.harm == Harm::None);
+        if !stops_something {
+            self.machine.do_without(Obstacle::SeatbeltStopsNothing.to(Layer::Seatbelt));
+        }
+        Ok(())
+    }
+
+    /// Gives seatbelt no credit for a violation that fails without it too.
+    pub(super) fn discount_inconclusive_guards(&self, granted: Enforcement, results: &mut ControlResults) {
         if granted.observes() || !granted.layers.contains(Layer::Seatbelt) {
             return;
         }
-        for (guard, result) in
-            results.iter_mut().filter(|(it, _)| self.void_probes.iter().flatten().any(|void| void == *it))
-        {
+        let Some(inconclusive) = &self.inconclusive_guards else { return };
+        for (guard, result) in results.iter_mut() {
+            if !inconclusive.contains(guard) {
+                continue;
+            }
             result.harm = Harm::Full;
-            // The others are noticed by a comparison.
+            // A comparison notices the violations of the other guards, so those can still fire.
             if matches!(guard, Guard::Signal | Guard::Network | Guard::Secrets) {
                 result.fired = None;
             }

@@ -3,11 +3,15 @@ use std::path::Path;
 use super::*;
 use crate::base::host::Host;
 use crate::engine::RunOptions;
+use crate::engine::prepare::{PreparedFamilies, PreparedFamily};
+use crate::engine::runtime::RuntimeId;
 use crate::guards::control::{ControlResult, Harm};
 use crate::guards::watch::Change;
 use crate::model::{Exit, FileChange, FileEvent, Invocation, Layer, OutputFormat};
 use crate::policy::Surroundings;
 use crate::worker::protocol::{Profile, Streams};
+
+const TEST: Purpose = Purpose::Test(AttemptMode::Usual);
 
 /// Writes down what it is asked to do. Every job ends at the next wait.
 #[derive(Default)]
@@ -107,24 +111,32 @@ fn job() -> Job {
 }
 
 /// A family with these further keys.
-fn setup(keys: &str) -> Rc<FamilySetup> {
+fn runtime(id: usize, keys: &str) -> Rc<FamilySetup> {
     let text = format!("version = 2\n[family.a]\ntests = 'a'\n{keys}");
     let registry =
         crate::config::Registry::parse(&text, "families.toml".as_ref(), &crate::kinds::syntaxes()).unwrap();
     let host = Host { homes: vec!["/no/home".into()], ..Host::default() };
     let around = Surroundings { root: "/no/app".into(), ..Surroundings::default() };
     Rc::new(
-        FamilySetup::new(&host, &registry.families[0], &RunOptions::default(), &around, Path::new(""))
-            .unwrap(),
+        FamilySetup::new(
+            RuntimeId(id),
+            &host,
+            &registry.families[0],
+            &RunOptions::default(),
+            &around,
+            Path::new(""),
+        )
+        .unwrap(),
     )
 }
 
+/// Runs one job to its end. Returns why the dispatcher refused it, if it did.
 fn run(
     dispatcher: &mut Dispatcher<FakeMachine>,
-    setup: &Rc<FamilySetup>,
+    runtime: &Rc<FamilySetup>,
     purpose: Purpose,
 ) -> Option<Cancellation> {
-    let started = dispatcher.start(JobNumber(0), setup, purpose, job());
+    let started = dispatcher.start(JobNumber(0), runtime, purpose, job());
     dispatcher.wait(Duration::ZERO);
     started.err().map(|failure| match failure {
         EngineFailure::Refused(why) => why,
@@ -134,14 +146,17 @@ fn run(
 
 #[test]
 fn every_job_waits_for_a_control_of_its_enforcement_and_a_first_look() {
-    for purpose in [Purpose::VersionGate, Purpose::Listing, Purpose::Test] {
+    for purpose in [Purpose::VersionGate, Purpose::Listing, TEST] {
         let mut dispatcher = Dispatcher::new(FakeMachine::default(), "run", Layers::EMPTY);
-        let (plain, like_it) = (setup(""), setup("network = 'host'"));
-        for (setup, purpose) in [(&plain, purpose), (&like_it, purpose), (&plain, Purpose::TracedTest)] {
-            assert_eq!(run(&mut dispatcher, setup, purpose), None);
+        let plain = runtime(0, "");
+        let similar = runtime(1, "network = 'host'");
+        for (runtime, purpose) in
+            [(&plain, purpose), (&similar, purpose), (&plain, Purpose::Test(AttemptMode::Traced))]
+        {
+            assert_eq!(run(&mut dispatcher, runtime, purpose), None);
         }
         assert_eq!(dispatcher.machine.log, ["control", "first look", "job", "job", "control", "job"]);
-        assert_eq!(dispatcher.records[0].ran_tests, purpose == Purpose::Test);
+        assert_eq!(dispatcher.records[0].ran_tests, purpose == TEST);
     }
 }
 
@@ -158,28 +173,32 @@ fn no_job_starts_with_a_silent_guard_or_without_a_required_layer() {
         (without_observer(), "layers.observer = false", None),
     ] {
         let mut dispatcher = Dispatcher::new(machine, "run", Layer::Observer.into());
-        assert_eq!(run(&mut dispatcher, &setup(keys), Purpose::Listing), expected, "{keys}");
+        assert_eq!(run(&mut dispatcher, &runtime(0, keys), Purpose::Listing), expected, "{keys}");
         assert_eq!(dispatcher.machine.log.contains(&"job"), expected.is_none(), "{keys}");
     }
 }
 
 #[test]
 fn no_job_starts_after_a_signal() {
-    let (mut dispatcher, setup) = (Dispatcher::new(FakeMachine::default(), "run", Layers::EMPTY), setup(""));
-    dispatcher.prepare(&setup, 1).unwrap();
+    let mut dispatcher = Dispatcher::new(FakeMachine::default(), "run", Layers::EMPTY);
+    let runtime = runtime(0, "");
+    dispatcher.prepare(&runtime, 1).unwrap();
     dispatcher.machine.signal = Some(2);
-    assert_eq!(run(&mut dispatcher, &setup, Purpose::Test), Some(Cancellation::Signal(2)));
+    assert_eq!(run(&mut dispatcher, &runtime, TEST), Some(Cancellation::Signal(2)));
 }
 
 #[test]
 fn without_the_observer_an_allowance_excuses_only_its_own_familys_time() {
-    let (allowed, other) = (setup("allow.write = '~/.zshrc'"), setup(""));
+    let allowed = runtime(0, "allow.write = '~/.zshrc'");
+    let other = runtime(1, "");
     for (changer, violations) in [(&allowed, 0), (&other, 1)] {
         let machine = FakeMachine { refused: Layer::USUAL, ..FakeMachine::default() };
         let mut dispatcher = Dispatcher::new(machine, "run", Layers::EMPTY);
-        for setup in [&allowed, &allowed, &other] {
-            run(&mut dispatcher, setup, Purpose::Test);
-            dispatcher.machine.changed_files.extend(Rc::ptr_eq(setup, changer).then_some("/no/home/.zshrc"));
+        for runtime in [&allowed, &allowed, &other] {
+            run(&mut dispatcher, runtime, TEST);
+            if runtime.id == changer.id {
+                dispatcher.machine.changed_files.push("/no/home/.zshrc");
+            }
         }
         dispatcher.compare_unattributed().unwrap();
         assert_eq!(dispatcher.machine.log[2..], ["job", "job", "compare", "job", "compare"]);
@@ -191,8 +210,12 @@ fn without_the_observer_an_allowance_excuses_only_its_own_familys_time() {
 fn families_run_apart_only_if_one_lacks_the_observer_and_their_allowances_differ() {
     let groups = |last: Layers| {
         let families = [("", Layer::USUAL), ("allow.write = 'x'", Layer::USUAL), ("allow.ports = 80", last)];
-        let families = families.map(|(keys, layers)| (setup(keys), Enforcement::of(layers)));
-        Vec::from_iter(comparison_groups(&families.into_iter().enumerate().collect()).into_values())
+        let mut prepared = PreparedFamilies::new();
+        for (id, (keys, layers)) in families.into_iter().enumerate() {
+            prepared
+                .insert(id, PreparedFamily { runtime: runtime(id, keys), granted: Enforcement::of(layers) });
+        }
+        Vec::from_iter(comparison_groups(&prepared).into_values())
     };
     assert_eq!(groups(Layer::USUAL), [0, 0, 0]);
     assert_eq!(groups(Layer::Landlock.into()), [0, 1, 0]);

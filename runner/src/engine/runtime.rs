@@ -1,4 +1,4 @@
-//! What a family's jobs run under: the confinement of their workers, and the profile that their tests share.
+//! What a family's jobs run under: the confinement of their workers, and the profile that the jobs share.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -18,13 +18,19 @@ use crate::policy::{Access, Grant, HomeLayout, Policy, Surroundings};
 use crate::worker::protocol::Profile;
 use crate::worker::sandbox;
 
+/// Tells an engine's runtimes apart. A family may have several in turn, since a build or `before` can change it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct RuntimeId(pub usize);
+
+/// A family, with all that is worked out from it before its first job.
 pub struct FamilySetup {
+    pub(super) id: RuntimeId,
     pub family: Family,
-    /// What the family asks of its workers. Families that ask for the same share them.
+    /// What the family asks of its workers. Families that ask for the same share their workers.
     pub wanted: Rc<Confinement>,
-    /// The same under ptrace, where no signal interrupts a call.
+    /// Like `wanted`, but under ptrace, where no signal interrupts a call.
     pub(super) traced: Rc<Confinement>,
-    /// The same with no record of inputs, as listings and gates need none.
+    /// Like `wanted`, but with no record of inputs. Listings and gates run under this too.
     pub(super) unrecorded: Rc<Confinement>,
     pub profile: Rc<Profile>,
     /// The tests' environment, as far as it is known before one starts.
@@ -34,19 +40,20 @@ pub struct FamilySetup {
 impl FamilySetup {
     /// `program` is the path by which jobs reach tripline.
     pub(super) fn new(
+        id: RuntimeId,
         host: &Host,
         family: &Family,
         options: &RunOptions,
-        around: &Surroundings,
+        surroundings: &Surroundings,
         program: &Path,
     ) -> Result<Self> {
         let environment = FamilyEnvironment::new(host, family);
         // Sandboxes are numbered from 1, so a grant on a path in this one opens nothing.
-        let preview = environment.preview(&around.root, &around.run_directory.join("0"), &[]);
+        let preview = environment.preview(&surroundings.root, &surroundings.run_directory.join("0"), &[]);
         let variables = preview.to_map();
 
-        let git_config = sandbox::git_config(around.checkout.as_ref().map(|checkout| &*checkout.root));
-        let home = HomeLayout::new(host, family, &variables, around.project(), git_config);
+        let git_config = sandbox::git_config(surroundings.checkout.as_ref().map(|checkout| &*checkout.root));
+        let home = HomeLayout::new(host, family, &variables, surroundings.project(), git_config);
         let mut words: Vec<OsString> = kinds::configured_words(family).into_iter().map(Into::into).collect();
         words.extend_from_slice(&options.command);
         let enforcement = Enforcement {
@@ -56,7 +63,7 @@ impl FamilySetup {
         };
         let wanted = Confinement {
             enforcement,
-            policy: around.policy(host, family, &variables, &words, &home)?,
+            policy: surroundings.policy(host, family, &variables, &words, &home)?,
             record_touches: options.record_touches,
             record_inputs: options.record_inputs && family.cache,
             takes_input: options.streams.takes_input(),
@@ -71,15 +78,16 @@ impl FamilySetup {
             program: program.into(),
             environment,
             home,
-            shims: if family.shims { shims::wanted(host, &preview, &around.root) } else { Vec::new() },
+            shims: if family.shims { shims::wanted(host, &preview, &surroundings.root) } else { Vec::new() },
             labs: family.labs.clone(),
             in_pane: family.in_pane,
             forbid_in_daemons: family.forbid_in_daemons.clone(),
             setup: family.setup.clone(),
             teardown: family.teardown.clone(),
-            settle: grace_period(family),
+            leak_grace: leak_grace(family),
         };
         Ok(Self {
+            id,
             family: family.clone(),
             wanted: Rc::new(wanted),
             traced: Rc::new(traced),
@@ -93,16 +101,19 @@ impl FamilySetup {
         &self.wanted.policy
     }
 
-    /// Whether the two families may change the same of what is compared.
+    /// Whether the two families are allowed to change the same paths.
     pub(super) fn has_allowances_of(&self, other: &Self) -> bool {
-        let on_paths = |grant: &&Grant| grant.path_rule().is_some() && grant.access != Access::Read;
-        self.policy().exceptions().filter(on_paths).eq(other.policy().exceptions().filter(on_paths))
+        let allows_a_change = |grant: &&Grant| grant.path_rule().is_some() && grant.access != Access::Read;
+        self.policy()
+            .exceptions()
+            .filter(allows_a_change)
+            .eq(other.policy().exceptions().filter(allows_a_change))
     }
 }
 
 /// How long a test's processes get to end by themselves, since `tmux kill-server` and its like return before the
 /// server is gone. It is longer where a leak would fail the test.
-fn grace_period(family: &Family) -> Duration {
+fn leak_grace(family: &Family) -> Duration {
     let leak_fails = family.leaks == Severity::Fail && !family.expect_trip.contains(&Guard::Leak);
     Duration::from_millis(if leak_fails { 500 } else { 250 })
 }

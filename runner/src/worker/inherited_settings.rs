@@ -1,4 +1,6 @@
-//! What a job may leave in its worker for the next one. A worker that has any of it is not used again.
+//! The settings of a worker that a job could change, and that the next job would then inherit.
+//!
+//! `job.rs` compares them before and after. A worker whose settings have changed is not used again.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -14,15 +16,15 @@ const LIMITS: &[Resource] = &[
     Resource::Nofile, Resource::Memlock, Resource::As,
 ];
 
-/// All that a test inherits, and that one without the observer can change in its parent.
+/// All that a test inherits, and that a test without the observer can change in its parent.
 #[derive(PartialEq)]
 pub struct InheritedSettings {
     limits: Vec<Rlimit>,
     priority: Option<i32>,
     #[cfg(target_os = "linux")]
     processors: Option<rustix::thread::CpuSet>,
-    /// The files that tell the rest.
-    described: Vec<Option<Vec<u8>>>,
+    /// The content of the files in `/proc` that tell the other settings.
+    proc_files: Vec<Option<Vec<u8>>>,
 }
 
 impl InheritedSettings {
@@ -37,15 +39,27 @@ impl InheritedSettings {
             priority: rustix::process::getpriority_process(launcher).ok(),
             #[cfg(target_os = "linux")]
             processors: rustix::thread::sched_getaffinity(launcher).ok(),
-            described: files.map(|file| std::fs::read(file).ok()).collect(),
+            proc_files: files.map(|file| std::fs::read(file).ok()).collect(),
         }
     }
 }
 
-/// The mode and owners of a folder, and the length of the names of its attributes, such as a default ACL.
-pub type FolderSettings = (u32, u32, u32, usize);
+/// What a folder passes on to the files that are made in it, or decides about them.
+#[derive(PartialEq)]
+pub struct FolderSettings {
+    mode: u32,
+    owner: u32,
+    group: u32,
+    /// The length of the names of its extended attributes, which shows a new default ACL.
+    attribute_names_length: usize,
+}
 
 pub fn folder_settings(folder: &Path) -> Option<FolderSettings> {
-    let found = folder.metadata().ok()?;
-    Some((found.mode(), found.uid(), found.gid(), rustix::fs::listxattr(folder, &mut [0_u8; 0]).unwrap_or(0)))
+    let metadata = folder.metadata().ok()?;
+    Some(FolderSettings {
+        mode: metadata.mode(),
+        owner: metadata.uid(),
+        group: metadata.gid(),
+        attribute_names_length: rustix::fs::listxattr(folder, &mut [0_u8; 0]).unwrap_or(0),
+    })
 }

@@ -1,0 +1,278 @@
+//! Turns one attempt at a test into a job for the dispatcher, and that job's outcome into a test's outcome.
+//!
+//! This file keeps track of the attempts that are running. Whether a test gets a further one is decided in `attempts`.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use super::attempts::{AttemptMode, AttemptPlan, NextStep};
+use super::coverage::PartFiles;
+use super::dispatcher::{Dispatcher, Purpose, comparison_groups};
+use super::forks::{ForkPlans, note_obstacle};
+use super::hints::Symptoms;
+use super::machine::LocalMachine;
+use super::prepare::{PreparedFamilies, PreparedFamily};
+use super::schedule::{JobNumber, OverlapRules};
+use super::{EngineFailure, Event, FamilySetup, Reporter, RunOptions, judge};
+use crate::base::error::Result;
+use crate::base::remove::remove_tree;
+use crate::confine::Enforcement;
+use crate::kinds;
+use crate::model::{
+    Action, FamilyId, Feature, Invocation, Mechanism, Network, OutputFormat, Remedy, SideEffect, Status,
+    TestCase, TestNote, TestOutcome,
+};
+use crate::sys::signals;
+use crate::worker::protocol::{Job, JobEnd, JobOutcome, Streams};
+
+/// A test is reported as slow each time that it has run for this much longer.
+const SLOW: Duration = Duration::from_secs(60);
+/// The loop wakes at least this often, to look for slow tests.
+const LONGEST_WAIT: Duration = Duration::from_secs(1);
+
+pub struct TestJobs<'a> {
+    dispatcher: &'a mut Dispatcher<LocalMachine>,
+    options: &'a RunOptions,
+    families: &'a PreparedFamilies,
+    forks: ForkPlans,
+    run_began: Instant,
+    running: HashMap<JobNumber, RunningAttempt>,
+    coverage: PartFiles,
+}
+
+pub struct RunningAttempt {
+    /// The job's id in the log.
+    pub job_id: u64,
+    sandbox: PathBuf,
+    enforcement: Enforcement,
+    /// The lowest number that no other running test had when this one started.
+    slot: usize,
+    began: Instant,
+    slow_reports: u32,
+    /// Another test ran at the same time.
+    had_neighbours: bool,
+}
+
+impl RunningAttempt {
+    pub fn is_traced(&self) -> bool {
+        self.enforcement.mechanism == Mechanism::Ptrace
+    }
+}
+
+impl<'a> TestJobs<'a> {
+    pub fn new(
+        dispatcher: &'a mut Dispatcher<LocalMachine>,
+        options: &'a RunOptions,
+        families: &'a PreparedFamilies,
+        forks: ForkPlans,
+        run_began: Instant,
+    ) -> Self {
+        let running = HashMap::new();
+        Self { dispatcher, options, families, forks, run_began, running, coverage: PartFiles::default() }
+    }
+
+    pub fn start(
+        &mut self,
+        number: JobNumber,
+        case: &TestCase,
+        plan: AttemptPlan,
+    ) -> Result<(), EngineFailure> {
+        let (invocation, format) = command_of(case);
+        let runtime = &self.families[&case.family].runtime;
+        let slot = self.free_slot();
+        let job = Job {
+            attempt_variables: kinds::attempt_variables(case, slot, plan.number),
+            keep: self.options.keep,
+            fork: if plan.mode == AttemptMode::Traced { None } else { self.forks.order(case) },
+            ..Job::new(invocation.clone(), format.clone(), self.options.streams, runtime.family.timeout)
+        };
+        if !runtime.family.expect_trip.is_empty() {
+            let granted = self.dispatcher.prepare(runtime, 0)?;
+            // The comparison after this test must find only what this test has changed.
+            if is_judged_by_comparison(runtime, granted) {
+                self.dispatcher.compare_unattributed()?;
+            }
+        }
+        let started = self.dispatcher.start(number, runtime, Purpose::Test(plan.mode), job)?;
+        tracing::debug_span!("job", id = started.id).in_scope(|| {
+            tracing::debug!(test = %case.id, attempt = plan.number, slot, "the job is an attempt at a test");
+        });
+
+        let had_neighbours = !self.running.is_empty();
+        for neighbour in self.running.values_mut() {
+            neighbour.had_neighbours = true;
+        }
+        let attempt = RunningAttempt {
+            job_id: started.id,
+            sandbox: started.sandbox,
+            enforcement: started.enforcement,
+            slot,
+            began: Instant::now(),
+            slow_reports: 0,
+            had_neighbours,
+        };
+        self.running.insert(number, attempt);
+        Ok(())
+    }
+
+    fn free_slot(&self) -> usize {
+        let mut slot = 0;
+        while self.running.values().any(|attempt| attempt.slot == slot) {
+            slot += 1;
+        }
+        slot
+    }
+
+    /// Waits for a short while, and returns the jobs that have ended.
+    pub fn wait(&mut self) -> Vec<(JobNumber, JobOutcome)> {
+        self.dispatcher.wait(LONGEST_WAIT)
+    }
+
+    pub fn take_running(&mut self, number: JobNumber) -> Option<RunningAttempt> {
+        self.running.remove(&number)
+    }
+
+    /// Moves the job's part of the code coverage, if it has one, to a file of the run.
+    pub fn keep_coverage(&mut self, case: &TestCase, job: &mut JobOutcome) -> Result<()> {
+        let Some(part) = job.coverage_part.take() else { return Ok(()) };
+        let (invocation, _) = command_of(case);
+        self.coverage.add(self.dispatcher.machine.directory.path(), case.family, invocation, part)
+    }
+
+    /// The outcome of this one attempt, with the runner's own checks and hints.
+    pub fn judge(&mut self, case: &TestCase, running: &RunningAttempt, mut job: JobOutcome) -> TestOutcome {
+        let runtime = &self.families[&case.family].runtime;
+        if job.end == JobEnd::WorkerLost {
+            job.duration = running.began.elapsed();
+            if signals::interruption().is_some() {
+                job.end = JobEnd::Cancelled;
+            }
+        }
+        for start in std::mem::take(&mut job.server_starts) {
+            self.dispatcher.check_server_start(runtime, start);
+        }
+        for (obstacle, file) in std::mem::take(&mut job.fork_obstacles) {
+            note_obstacle(&mut self.dispatcher.notes, &runtime.family.name, obstacle, file);
+        }
+        self.dispatcher.check_litter(runtime, &mut job);
+        if is_judged_by_comparison(runtime, running.enforcement) {
+            // If the comparison fails, the expected trip is missing, and that fails the test.
+            job.violations.extend(self.dispatcher.compare().unwrap_or_default());
+        }
+
+        let refusals = std::mem::take(&mut job.evidence.symptoms.quiet_refusals);
+        let was_interrupted = job.evidence.symptoms.interrupted;
+        let mut outcome = judge::judge(&case.id, &runtime.family, job);
+        let hints = self.hints(case, running, &outcome, refusals, was_interrupted);
+        outcome.notes.extend(hints);
+        outcome.started = Some((running.slot, running.began.duration_since(self.run_began)));
+        tracing::debug!(
+            test = %case.id,
+            status = ?outcome.status,
+            violations = outcome.violations.len(),
+            was_interrupted,
+            "the attempt is judged"
+        );
+        outcome
+    }
+
+    /// Notes on how the layers may have caused a failure or a skip.
+    fn hints(
+        &self,
+        case: &TestCase,
+        running: &RunningAttempt,
+        outcome: &TestOutcome,
+        refusals: Vec<SideEffect>,
+        was_interrupted: bool,
+    ) -> Vec<TestNote> {
+        if matches!(outcome.status, Status::Fail | Status::Timeout) {
+            let runtime = &self.families[&case.family].runtime;
+            let (invocation, _) = command_of(case);
+            let is_captured = self.options.streams != Streams::Inherited;
+            let refused_to_workers = self.dispatcher.machine.pool.refusals(&runtime.wanted);
+            let symptoms = Symptoms {
+                output: is_captured.then(|| outcome.output.as_deref().unwrap_or_default()),
+                refusals,
+                was_interrupted,
+                has_timed_out: outcome.status == Status::Timeout,
+                had_neighbours: running.had_neighbours,
+                has_only_ptrace: Feature::Notification.refusal_among(refused_to_workers).is_some(),
+                enforcement: running.enforcement,
+                runtime,
+                cwd: invocation.cwd.as_ref(),
+            };
+            return symptoms.hints();
+        }
+        // A skip is green, so it gets the hint even where its output shows no sign of the interruption.
+        let has_skipped = outcome.status == Status::Skip || !outcome.partial_skips.is_empty();
+        if was_interrupted && has_skipped {
+            return vec![TestNote::Hint(SideEffect::InterruptedCall, Remedy::ObserveBy(Mechanism::Ptrace))];
+        }
+        Vec::new()
+    }
+
+    /// Whether a further attempt could run under ptrace. A test that has read the runner's input cannot run twice.
+    pub fn can_trace(&self, family: FamilyId) -> bool {
+        let refusals = self.dispatcher.machine.pool.refusals(&self.families[&family].runtime.traced);
+        !self.options.streams.takes_input() && Feature::Ptrace.refusal_among(refusals).is_none()
+    }
+
+    /// Under `--keep` a worker leaves every sandbox, since only the runner knows whether the test has finally failed.
+    pub fn keep_or_remove_sandbox(&mut self, attempt: RunningAttempt, step: &mut NextStep) {
+        if !self.options.keep {
+            return;
+        }
+        match step {
+            NextStep::Finish(outcome) if outcome.status.is_failure() => {
+                self.dispatcher.machine.directory.keep(&attempt.sandbox);
+                outcome.kept_sandbox = Some(attempt.sandbox);
+            }
+            _ => {
+                let _ = remove_tree(&attempt.sandbox);
+            }
+        }
+    }
+
+    pub fn report_slow_tests(&mut self, cases: &[TestCase], reporter: &mut dyn Reporter) {
+        for (number, attempt) in &mut self.running {
+            let periods = (attempt.began.elapsed().as_secs() / SLOW.as_secs()) as u32;
+            if periods > attempt.slow_reports {
+                attempt.slow_reports = periods;
+                let case = &cases[number.0];
+                let family = &self.families[&case.family].runtime.family.name;
+                reporter.report(Event::TestSlow { id: &case.id, family, elapsed: SLOW * periods });
+            }
+        }
+    }
+
+    pub fn into_coverage(self) -> PartFiles {
+        self.coverage
+    }
+}
+
+/// How the tests of each family may overlap with others.
+pub fn overlap_rules(families: &PreparedFamilies) -> BTreeMap<FamilyId, OverlapRules> {
+    let mut rules = BTreeMap::new();
+    for (id, group) in comparison_groups(families) {
+        let PreparedFamily { runtime, granted } = &families[&id];
+        let family = &runtime.family;
+        let lacks_private_network = family.network == Network::Private && granted.network != Network::Private;
+        let is_serial =
+            !family.parallel || lacks_private_network || is_judged_by_comparison(runtime, *granted);
+        rules.insert(id, OverlapRules { is_serial, limit: family.jobs, group });
+    }
+    rules
+}
+
+/// Without the observer, only a comparison before and after a test can show that the test tripped the expected guard.
+fn is_judged_by_comparison(runtime: &FamilySetup, granted: Enforcement) -> bool {
+    !runtime.family.expect_trip.is_empty() && !granted.observes()
+}
+
+fn command_of(case: &TestCase) -> (&Invocation, &OutputFormat) {
+    match &case.action {
+        Action::Run(invocation, format) => (invocation, format),
+        Action::Ignore(_) | Action::Broken(_) => unreachable!("a test without a command gets no job"),
+    }
+}
