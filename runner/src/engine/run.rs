@@ -184,7 +184,7 @@ impl<'a> TestRun<'a> {
         let case = &self.cases[number.0];
         self.schedule.finish(case.family);
         let Some(running) = self.jobs.take_running(number) else { return };
-        let _span = tracing::debug_span!("job", id = running.job_id).entered();
+        let span = tracing::debug_span!("job", id = running.job_id).entered();
 
         // Judging takes the job's outcome apart, so first note what is needed afterwards.
         job.evidence.findings.left_in_checkout.extend(self.state(number).take_left_in_checkout());
@@ -218,6 +218,7 @@ impl<'a> TestRun<'a> {
             }
         }
         self.follow(number, step);
+        span.exit();
         if let Some(why) = cancellation {
             self.cancel(why);
         }
