@@ -1,6 +1,7 @@
 //! Which tests are offered to a fork server, and what each server loads. No I/O.
 
 use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::prepare::{PreparedFamilies, PreparedFamily};
@@ -11,18 +12,18 @@ use crate::kinds::as_operand;
 use crate::model::{ForkObstacle, Mechanism, Network, RunNote, ServerCommand, TestCase};
 use crate::worker::protocol::{ForkOrder, ServerPlan};
 
-/// By the command that a server's tests share: its number and its plan.
+/// The plan of each of a run's servers, by the server's id.
 #[derive(Default, Clone)]
-pub struct ForkPlans(HashMap<*const ServerCommand, (usize, Arc<ServerPlan>)>);
+pub struct ForkPlans(HashMap<usize, Arc<ServerPlan>>);
 
 impl ForkPlans {
-    /// A server loads only files with a test that runs. `notes` gets the families that cannot have one.
+    /// A server loads only the files of these tests. `notes` gets the families that cannot have a server.
     pub fn new<'a>(
         tests: impl Iterator<Item = &'a TestCase>,
         prepared: &PreparedFamilies,
         notes: &mut Vec<RunNote>,
     ) -> Self {
-        let mut files = HashMap::<_, (&ServerCommand, BTreeSet<_>)>::new();
+        let mut servers: HashMap<usize, (&ServerCommand, BTreeSet<&PathBuf>)> = HashMap::new();
         for test in tests {
             let (Some(command), Some(file)) = (&test.server, &test.file) else { continue };
             let PreparedFamily { runtime, granted } = &prepared[&test.family];
@@ -30,19 +31,23 @@ impl ForkPlans {
                 note_obstacle(notes, &runtime.family.name, obstacle, None);
                 continue;
             }
-            files.entry(Arc::as_ptr(command)).or_insert((command, BTreeSet::new())).1.insert(file);
+            let (_, files) = servers.entry(command.id).or_insert((command, BTreeSet::new()));
+            files.insert(file);
         }
-        let plans = files.into_iter().enumerate().map(|(number, (key, (command, files)))| {
+        let mut plans = HashMap::new();
+        for (id, (command, files)) in servers {
             let files = files.iter().map(|file| as_operand(file.as_os_str())).collect();
-            (key, (number, Arc::new(ServerPlan { command: command.clone(), files })))
-        });
-        Self(plans.collect())
+            plans.insert(id, Arc::new(ServerPlan { command: command.clone(), files }));
+        }
+        Self(plans)
     }
 
+    /// What a worker needs to fork this test, if the test has a server.
     pub fn order(&self, test: &TestCase) -> Option<ForkOrder> {
-        let (server, plan) = self.0.get(&Arc::as_ptr(test.server.as_ref()?))?;
+        let server = test.server.as_ref()?.id;
+        let plan = self.0.get(&server)?;
         let file = as_operand(test.file.as_ref()?.as_os_str());
-        Some(ForkOrder { server: *server, file, plan: Some(Arc::clone(plan)) })
+        Some(ForkOrder { server, file, plan: Some(Arc::clone(plan)) })
     }
 }
 

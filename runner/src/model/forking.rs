@@ -1,6 +1,7 @@
 //! Tests that start as copies of a process which has loaded their code: a fork server.
 
 use std::ffi::OsString;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde::{Deserialize, Serialize};
 
@@ -9,8 +10,18 @@ use serde::{Deserialize, Serialize};
 /// A server has the same program, folder and variables as its tests.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ServerCommand {
+    /// Tells servers apart, since two may have the same arguments and load different files.
+    pub id: usize,
     pub before_files: Vec<OsString>,
     pub after_files: Vec<OsString>,
+}
+
+impl ServerCommand {
+    /// The command of a new server. Tests share a server by sharing this value.
+    pub fn new(before_files: Vec<OsString>, after_files: Vec<OsString>) -> Self {
+        static NEXT_ID: AtomicUsize = AtomicUsize::new(0);
+        Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), before_files, after_files }
+    }
 }
 
 /// Why a copy of the server would not be as good as a new process.

@@ -28,9 +28,9 @@ type Obstacles = Vec<(ForkObstacle, Option<PathBuf>)>;
 
 #[derive(Default)]
 pub struct ForkServers {
-    /// The files of each server, by its number, whether or not it is running.
+    /// The files of each server, by its id, whether or not it is running.
     groups: HashMap<usize, ServedFiles>,
-    /// Each server with its number. The one that was used longest ago comes first.
+    /// Each server with its id. The one that was used longest ago comes first.
     running: Vec<(usize, ForkServer)>,
 }
 
@@ -64,19 +64,19 @@ impl ForkServers {
     /// Returns what to tell the runner.
     fn give_up(
         &mut self,
-        number: usize,
+        id: usize,
         cwd: &Path,
         obstacles: Obstacles,
     ) -> Vec<(ForkObstacle, Option<AnyPath>)> {
         if obstacles.is_empty() {
             return Vec::new();
         }
-        let Some(group) = self.groups.get_mut(&number) else { return Vec::new() };
+        let Some(group) = self.groups.get_mut(&id) else { return Vec::new() };
         let by_path: HashMap<_, _> =
             group.files.iter().map(|file| (resolve(&cwd.join(file)), file.clone())).collect();
         let mut given_up = Vec::new();
         for (obstacle, path) in obstacles {
-            tracing::debug!(server = number, ?obstacle, "forking has met an obstacle");
+            tracing::debug!(server = id, ?obstacle, "forking has met an obstacle");
             match path.map(|path| resolve(&path)).and_then(|path| by_path.get_key_value(&path)) {
                 Some((path, file)) if group.starts < MOST_STARTS => {
                     group.files.remove(file);
@@ -141,8 +141,8 @@ impl JobRunner {
     }
 
     /// Takes a server out of the running ones, if it is still alive.
-    fn take_server(&mut self, number: usize) -> Option<ForkServer> {
-        let index = self.servers.running.iter().position(|(known, _)| *known == number)?;
+    fn take_server(&mut self, id: usize) -> Option<ForkServer> {
+        let index = self.servers.running.iter().position(|(known, _)| *known == id)?;
         let (_, server) = self.servers.running.remove(index);
         if server.channel.is_quiet() {
             return Some(server);
@@ -151,13 +151,13 @@ impl JobRunner {
         None
     }
 
-    fn run_forked(&mut self, profile: &Profile, job: &Job, number: usize, server: ForkServer) -> JobOutcome {
+    fn run_forked(&mut self, profile: &Profile, job: &Job, id: usize, server: ForkServer) -> JobOutcome {
         let in_place = Job { sandbox: server.sandbox.clone(), ..job.clone() };
         if let Err(cause) = server.restore_sandbox() {
             server.kill();
             return JobOutcome::without_sandbox(&in_place, &cause);
         }
-        tracing::debug!(server = number, "a fork server's sandbox is restored");
+        tracing::debug!(server = id, "a fork server's sandbox is restored");
         let (mut outcome, answer) = self.run_in_sandbox(profile, &in_place, TestStart::Fork(&server));
         self.leave_sandbox(&in_place, &mut outcome);
         outcome.server = Some(server.sandbox.clone());
@@ -165,7 +165,7 @@ impl JobRunner {
             let _ = std::fs::rename(&*server.sandbox, &job.sandbox);
         }
         if matches!(answer, Some(ServerAnswer::Ended(_))) {
-            self.servers.running.push((number, server));
+            self.servers.running.push((id, server));
         } else {
             server.kill();
         }
@@ -173,20 +173,15 @@ impl JobRunner {
     }
 
     /// Starts a server, as a job of its own. If this returns no obstacle, the server is running or that job is broken.
-    fn start_server(&mut self, profile: &Profile, job: &Job, number: usize) -> (JobOutcome, Obstacles) {
+    fn start_server(&mut self, profile: &Profile, job: &Job, id: usize) -> (JobOutcome, Obstacles) {
         if self.servers.running.len() == MOST_SERVERS {
             let (_, least_recent) = self.servers.running.remove(0);
             least_recent.kill();
         }
         let group =
-            self.servers.groups.get_mut(&number).expect("a server is started only for files that it serves");
+            self.servers.groups.get_mut(&id).expect("a server is started only for files that it serves");
         group.starts += 1;
-        tracing::debug!(
-            server = number,
-            files = group.files.len(),
-            start = group.starts,
-            "a fork server starts"
-        );
+        tracing::debug!(server = id, files = group.files.len(), start = group.starts, "a fork server starts");
         let ServerPlan { command, files } = &*group.plan;
         let files = files.iter().filter(|file| group.files.contains(*file));
         let args = command.before_files.iter().chain(files).chain(&command.after_files).cloned().collect();
@@ -220,7 +215,7 @@ impl JobRunner {
         let server =
             ForkServer { channel, processes, sandbox: start.sandbox, sandbox_image, tmp_image, made_outside };
         if obstacles.is_empty() {
-            self.servers.running.push((number, server));
+            self.servers.running.push((id, server));
         } else {
             server.kill();
         }
@@ -239,7 +234,7 @@ mod tests {
 
     /// Server 0 has `a.py` and `b.py`.
     fn servers() -> ForkServers {
-        let command = ServerCommand { before_files: Vec::new(), after_files: Vec::new() };
+        let command = ServerCommand::new(Vec::new(), Vec::new());
         let plan = Arc::new(ServerPlan { command, files: vec!["a.py".into(), "b.py".into()] });
         let mut servers = ForkServers::default();
         servers.learn_plan(&ForkOrder { plan: Some(plan), ..order("a.py") });

@@ -119,7 +119,7 @@ pub struct Job {
 /// Which fork server may start a test.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ForkOrder {
-    /// Tells the run's servers apart.
+    /// The id of the server's command.
     pub server: usize,
     /// The test's file, which is one of the plan's.
     pub file: OsString,
