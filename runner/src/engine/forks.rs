@@ -1,9 +1,10 @@
 //! Which tests are offered to a fork server, and what each server loads. No I/O.
 
 use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::prepare::PreparedFamilies;
+use super::prepare::{PreparedFamilies, PreparedFamily};
 use crate::base::paths::AnyPath;
 use crate::config::Family;
 use crate::confine::Enforcement;
@@ -11,69 +12,80 @@ use crate::kinds::as_operand;
 use crate::model::{ForkObstacle, Mechanism, Network, RunNote, ServerCommand, TestCase};
 use crate::worker::protocol::{ForkOrder, ServerPlan};
 
-/// By the command that a server's tests share: its number and its plan.
+/// The plan of each of a run's servers, by the server's id.
 #[derive(Default, Clone)]
-pub struct ForkPlans(HashMap<*const ServerCommand, (usize, Arc<ServerPlan>)>);
+pub struct ForkPlans(HashMap<usize, Arc<ServerPlan>>);
 
 impl ForkPlans {
-    /// A server loads only files with a test that runs. `notes` gets the families that cannot have one.
+    /// A server loads only the files of these tests. `notes` gets the families that cannot have a server.
     pub fn new<'a>(
         tests: impl Iterator<Item = &'a TestCase>,
         prepared: &PreparedFamilies,
         notes: &mut Vec<RunNote>,
     ) -> Self {
-        let mut files = HashMap::<_, (&ServerCommand, BTreeSet<_>)>::new();
+        let mut servers: HashMap<usize, (&ServerCommand, BTreeSet<&PathBuf>)> = HashMap::new();
         for test in tests {
             let (Some(command), Some(file)) = (&test.server, &test.file) else { continue };
-            let (setup, granted) = &prepared[&test.family];
-            match obstacle(&setup.family, *granted) {
-                Some(obstacle) => note_obstacle(notes, &setup.family.name, obstacle, None),
-                None => {
-                    _ = files.entry(Arc::as_ptr(command)).or_insert((command, BTreeSet::new())).1.insert(file)
-                }
+            let PreparedFamily { runtime, granted } = &prepared[&test.family];
+            if let Some(obstacle) = obstacle(&runtime.family, *granted) {
+                note_obstacle(notes, &runtime.family.name, obstacle, None);
+                continue;
             }
+            let (_, files) = servers.entry(command.id).or_insert((command, BTreeSet::new()));
+            files.insert(file);
         }
-        let plans = files.into_iter().enumerate().map(|(number, (key, (command, files)))| {
+        let mut plans = HashMap::new();
+        for (id, (command, files)) in servers {
             let files = files.iter().map(|file| as_operand(file.as_os_str())).collect();
-            (key, (number, Arc::new(ServerPlan { command: command.clone(), files })))
-        });
-        Self(plans.collect())
-    }
-
-    pub fn order(&self, test: &TestCase) -> Option<ForkOrder> {
-        let (server, plan) = self.0.get(&Arc::as_ptr(test.server.as_ref()?))?;
-        let file = as_operand(test.file.as_ref()?.as_os_str());
-        Some(ForkOrder { server: *server, file, plan: Some(Arc::clone(plan)) })
-    }
-}
-
-fn obstacle(family: &Family, granted: Enforcement) -> Option<ForkObstacle> {
-    let obstacles = [
-        (!cfg!(target_os = "linux"), ForkObstacle::OtherSystem),
-        (family.setup.is_some(), ForkObstacle::Setup),
-        (!family.labs.is_empty(), ForkObstacle::Labs),
-        (granted.network == Network::Private, ForkObstacle::PrivateNetwork),
-        (granted.observes() && granted.mechanism == Mechanism::Ptrace, ForkObstacle::Ptrace),
-    ];
-    obstacles.into_iter().find_map(|(applies, obstacle)| applies.then_some(obstacle))
-}
-
-/// Keeps one note for each obstacle of a family. Without a file, it holds for all.
-pub fn note_obstacle(notes: &mut Vec<RunNote>, name: &str, met: ForkObstacle, file: Option<AnyPath>) {
-    let known = notes.iter_mut().find_map(|note| match note {
-        RunNote::Unforked { family, obstacle, files, is_whole } if family == name && *obstacle == met => {
-            Some((files, is_whole))
+            plans.insert(id, Arc::new(ServerPlan { command: command.clone(), files }));
         }
-        _ => None,
-    });
-    match (known, file) {
-        (Some((files, _)), Some(file)) => files.extend((!files.contains(&file)).then_some(file)),
-        (Some((_, is_whole)), None) => *is_whole = true,
-        (None, file) => notes.push(RunNote::Unforked {
-            family: name.to_owned(),
-            obstacle: met,
-            is_whole: file.is_none(),
-            files: Vec::from_iter(file),
-        }),
+        Self(plans)
     }
+
+    /// What a worker needs to fork this test, if the test has a server.
+    pub fn order(&self, test: &TestCase) -> Option<ForkOrder> {
+        let server = test.server.as_ref()?.id;
+        let plan = self.0.get(&server)?;
+        let file = as_operand(test.file.as_ref()?.as_os_str());
+        Some(ForkOrder { server, file, plan: Some(Arc::clone(plan)) })
+    }
+}
+
+/// What rules out a fork server for the whole family.
+fn obstacle(family: &Family, granted: Enforcement) -> Option<ForkObstacle> {
+    if !cfg!(target_os = "linux") {
+        Some(ForkObstacle::OtherSystem)
+    } else if family.setup.is_some() {
+        Some(ForkObstacle::Setup)
+    } else if !family.labs.is_empty() {
+        Some(ForkObstacle::Labs)
+    } else if granted.network == Network::Private {
+        Some(ForkObstacle::PrivateNetwork)
+    } else if granted.observes() && granted.mechanism == Mechanism::Ptrace {
+        Some(ForkObstacle::Ptrace)
+    } else {
+        None
+    }
+}
+
+/// Keeps one note for each obstacle that a family has met. An obstacle without a file holds for all of its files.
+pub fn note_obstacle(notes: &mut Vec<RunNote>, name: &str, met: ForkObstacle, file: Option<AnyPath>) {
+    for note in notes.iter_mut() {
+        let RunNote::Unforked { family, obstacle, files, is_whole } = note else { continue };
+        if family != name || *obstacle != met {
+            continue;
+        }
+        match file {
+            Some(file) if files.contains(&file) => {}
+            Some(file) => files.push(file),
+            None => *is_whole = true,
+        }
+        return;
+    }
+    notes.push(RunNote::Unforked {
+        family: name.to_owned(),
+        obstacle: met,
+        is_whole: file.is_none(),
+        files: Vec::from_iter(file),
+    });
 }

@@ -1,21 +1,34 @@
 //! Tests that start as copies of a process which has loaded their code: a fork server.
 
 use std::ffi::OsString;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde::{Deserialize, Serialize};
 
-/// A server has the program, the folder and the variables of its tests. Its arguments are these, around their files.
+/// The arguments of one fork server, which stand around the files that it loads.
+///
+/// A server has the same program, folder and variables as its tests.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ServerCommand {
+    /// Tells servers apart, since two may have the same arguments and load different files.
+    pub id: usize,
     pub before_files: Vec<OsString>,
     pub after_files: Vec<OsString>,
+}
+
+impl ServerCommand {
+    /// The command of a new server. Tests share a server by sharing this value.
+    pub fn new(before_files: Vec<OsString>, after_files: Vec<OsString>) -> Self {
+        static NEXT_ID: AtomicUsize = AtomicUsize::new(0);
+        Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), before_files, after_files }
+    }
 }
 
 /// Why a copy of the server would not be as good as a new process.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum ForkObstacle {
-    // What loading the tests left behind.
+    // Loading the tests left something behind that forks would share or lose.
     Thread,
     Process,
     Socket,
@@ -25,11 +38,11 @@ pub enum ForkObstacle {
     SharedMemory,
     LargeSandbox,
     RemovedFiles,
-    // How the server fared.
+    // The server itself did not work out.
     NotLoaded,
     Wrapped,
     Restarts,
-    // What the family or the host has.
+    // The family or the host rules a server out.
     Setup,
     Labs,
     PrivateNetwork,
