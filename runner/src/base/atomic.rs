@@ -18,11 +18,11 @@ use super::error::{Context, Result};
 /// Replaces the file at `path`, or behind the symlink there. A failure leaves the old file as it was.
 /// A device, a FIFO or one of this process's own streams is written to in place.
 pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
-    write_again(path, bytes, None)
+    write_after_discard(path, bytes, None)
 }
 
 /// Like [`write`], for a file that had the `former` permissions before [`discard`] removed it.
-pub fn write_again(path: &Path, bytes: &[u8], former: Option<Permissions>) -> Result<()> {
+pub fn write_after_discard(path: &Path, bytes: &[u8], former: Option<Permissions>) -> Result<()> {
     match write_to_destination(path, bytes, former) {
         // The reader of a pipe may stop early, as `head` does.
         Err(cause) if cause.kind() == ErrorKind::BrokenPipe => Ok(()),

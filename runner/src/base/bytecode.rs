@@ -11,7 +11,7 @@ const CHECKED_BY_TIME: u8 = 0;
 const UNCHECKED: u8 = 1;
 
 /// Whether the path is a `__pycache__` folder, or anything inside one.
-pub fn is_bytecode_cache(path: &Path) -> bool {
+pub fn is_in_bytecode_cache(path: &Path) -> bool {
     path.iter().any(|name| name == "__pycache__")
 }
 

@@ -1,6 +1,6 @@
 //! Reads a test's output as lines, in bounded memory however much the test prints.
 //!
-//! [`LineSplitter`] turns chunks into lines for a parser. [`Kept`] holds the few that the parser wants to report.
+//! [`LineSplitter`] turns chunks into lines for a parser. [`FirstLines`] holds the few that the parser wants to report.
 
 use super::escapes::{ESCAPE, EscapeSequence};
 
@@ -64,12 +64,12 @@ impl LineSplitter {
 
 /// The first few of any number of lines.
 #[derive(Default)]
-pub struct Kept {
+pub struct FirstLines {
     lines: Vec<String>,
     left_out: u64,
 }
 
-impl Kept {
+impl FirstLines {
     pub fn push(&mut self, line: &[u8]) {
         if self.lines.len() < MAX_KEPT_LINES {
             self.lines.push(text(line));
@@ -127,7 +127,7 @@ mod tests {
 
     #[test]
     fn lines_beyond_the_limit_are_counted() {
-        let mut kept = Kept::default();
+        let mut kept = FirstLines::default();
         (0..MAX_KEPT_LINES + 7).for_each(|_| kept.push(b"not ok"));
         assert_eq!(kept.into_lines()[MAX_KEPT_LINES..], ["and 7 more"]);
     }

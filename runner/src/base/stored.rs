@@ -23,7 +23,7 @@ pub struct StoredFormat {
     pub noun: &'static str,
     /// The newest version that this release reads, and the one that it writes.
     pub version: u64,
-    pub most_mebibytes: u64,
+    pub max_mebibytes: u64,
     /// What to do about a damaged file.
     pub remedy: &'static str,
 }
@@ -31,7 +31,7 @@ pub struct StoredFormat {
 impl StoredFormat {
     /// Reads a file that the user named, which may be a pipe.
     pub fn read<T: DeserializeOwned>(self, path: &Path) -> Result<T> {
-        self.parse(path, &read_stream(path, self.most_mebibytes)?)
+        self.parse(path, &read_stream(path, self.max_mebibytes)?)
     }
 
     /// Reads a regular file at its usual place, or gives `None` if it is missing.
@@ -39,7 +39,7 @@ impl StoredFormat {
         if path.symlink_metadata().is_err_and(|cause| cause.kind() == ErrorKind::NotFound) {
             return Ok(None);
         }
-        let text = read_text(path, self.most_mebibytes).map_err(|error| error.help(self.remedy))?;
+        let text = read_text(path, self.max_mebibytes).map_err(|error| error.help(self.remedy))?;
         self.parse(path, &text).map(Some)
     }
 
@@ -107,20 +107,20 @@ impl StoredFormat {
 }
 
 /// Reads a regular UTF-8 file of bounded size, and drops any byte order mark.
-pub fn read_text(path: &Path, most_mebibytes: u64) -> Result<String> {
+pub fn read_text(path: &Path, max_mebibytes: u64) -> Result<String> {
     // Opening a named pipe would wait for ever.
     if !path.metadata().context(|| format!("cannot read {}", path.display()))?.is_file() {
         return Err(Error::setup(format!("{} is not a regular file", path.display())));
     }
-    read_stream(path, most_mebibytes)
+    read_stream(path, max_mebibytes)
 }
 
-fn read_stream(path: &Path, most_mebibytes: u64) -> Result<String> {
+fn read_stream(path: &Path, max_mebibytes: u64) -> Result<String> {
     let shown = path.display();
-    let max_bytes = most_mebibytes << 20;
+    let max_bytes = max_mebibytes << 20;
     let reading = || format!("cannot read {shown}");
     let file = File::open(path).context(reading)?;
-    let too_large = || Error::setup(format!("{shown} is too large: the limit is {most_mebibytes} MiB"));
+    let too_large = || Error::setup(format!("{shown} is too large: the limit is {max_mebibytes} MiB"));
     // A large file is refused by its length, without reading it. A pipe has no length, so the read has a limit too.
     if file.metadata().context(reading)?.len() > max_bytes {
         return Err(too_large());

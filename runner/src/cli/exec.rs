@@ -11,7 +11,7 @@ use super::terminal_loan::TerminalLoan;
 use crate::base::error::{Error, Result, exit};
 use crate::base::host::Host;
 use crate::base::paths::resolve;
-use crate::base::text::{listed, one_line};
+use crate::base::text::one_line;
 use crate::config::{Family, FamilyFlags, Registry};
 use crate::diagnose::explain::command_line;
 use crate::engine::{Event, RunOptions};
@@ -175,7 +175,7 @@ fn as_test(
     registry: &Registry,
 ) -> TestCase {
     let id = TestId::whole(words[0].to_string_lossy());
-    let mut words = kinds::kind_of(&registry.families[family]).in_place_of_test(&invocation, words.to_vec());
+    let mut words = kinds::kind_of(&registry.families[family]).wrap_like_test(&invocation, words.to_vec());
     invocation.program = words.remove(0);
     invocation.args = words;
     invocation.by_shebang = false;
@@ -198,10 +198,7 @@ fn redirected_streams() -> Vec<PathBuf> {
 /// Says what the guards have to say, and gives the exit code: the command's own, unless a guard outranks it.
 fn conclude(outcome: &TestOutcome, report: &Report) -> u8 {
     let test = &report.tests[0];
-    let mut notes = Vec::new();
-    if cfg!(target_os = "linux") && outcome.started.is_some() && !report.missing_layers.is_empty() {
-        notes.push(format!("ran without {}", listed(report::protection::layers_lacking(report))));
-    }
+    let mut notes = Vec::from_iter(report::protection::guards_not_in_force(report));
     // What a command reports is its exit code, which the caller gets anyway.
     if !matches!(outcome.reason, Some(Reason::Reported(_))) {
         notes.extend(test.reason.clone());

@@ -73,8 +73,8 @@ pub fn run(
     }
     let timings = Timings::load(registry)?;
     if args.check_coverage {
-        let found = discover(&all_families, &BuildOptions { whole_workspace: true, ..build.clone() })?;
-        return print(select::check_coverage(registry, &found, &timings)?);
+        let found = discover(&all_families, &BuildOptions { is_ownership_check: true, ..build.clone() })?;
+        return print(select::check_ownership(registry, &found, &timings)?);
     }
     let build = BuildOptions { focus: selection.focus(registry), ..build.clone() };
     let found = discover(&selection.families(), &build)?;

@@ -16,7 +16,7 @@ pub struct TerminalLoan {
 impl TerminalLoan {
     /// Returns `None` unless this process is in the foreground of a terminal.
     pub fn begin() -> Option<Self> {
-        let terminal = process::terminal_in_hand()?;
+        let terminal = process::foreground_terminal()?;
         Some(Self { settings: termios::tcgetattr(&terminal).ok(), terminal })
     }
 

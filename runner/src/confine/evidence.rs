@@ -63,7 +63,7 @@ pub struct ObservedSymptoms {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct JobReach {
     /// What the job changed under one of its family's allowances, and the folders that it moved in with all they hold.
-    pub let_through: BTreeSet<AnyPath>,
+    pub allowed_changes: BTreeSet<AnyPath>,
     /// Files that the job could change and that have another name, which may be a guarded one.
     pub linked_files: Vec<FileIdentity>,
     /// The job was let through to an outside server, which may do anything on the job's behalf.

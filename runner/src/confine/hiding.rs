@@ -35,7 +35,7 @@ impl Hiding {
         }
         // Landlock makes an open fail, while the observer shows an empty file. That matters for a secret which tools
         // open without being asked to.
-        if has_observer && secrets.iter().any(|secret| secret.is_come_across) {
+        if has_observer && secrets.iter().any(|secret| secret.is_read_in_passing) {
             return Self::ByObserver;
         }
         Self::ByKernel

@@ -10,7 +10,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::bytecode::is_bytecode_cache;
+use crate::base::bytecode::is_in_bytecode_cache;
 use crate::base::fingerprint::Fingerprint;
 use crate::base::paths::AnyPath;
 use crate::model::{Lookup, Uncacheable};
@@ -65,7 +65,7 @@ pub fn names_in(folder: &Path) -> Option<Vec<(OsString, Option<[bool; 3]>)>> {
     let mut names = Vec::new();
     for entry in folder.read_dir().ok()?.flatten() {
         let name = entry.file_name();
-        if is_bytecode_cache(name.as_ref()) {
+        if is_in_bytecode_cache(name.as_ref()) {
             continue;
         }
         let kind = if name == ".git" { None } else { entry.file_type().ok() };

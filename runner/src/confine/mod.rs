@@ -69,7 +69,7 @@ pub struct Confinement {
 
 /// A layer's strength for one guard: how much of that guard's violations the layer stops, in rising order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Coverage {
+pub enum Strength {
     None,
     /// The layer stops writes to the usual targets, but not changes of their modes and times.
     Content,
@@ -89,7 +89,7 @@ pub trait ConfiningLayer: Sync {
     }
 
     /// Match on every guard by name, so that a new guard does not compile until each layer states its strength.
-    fn coverage(&self, guard: Guard) -> Coverage;
+    fn strength(&self, guard: Guard) -> Strength;
 
     /// Whether no call of a test under this layer can have made the change.
     ///
@@ -166,12 +166,12 @@ impl Enforcement {
     }
 
     /// The strength of the strongest of these layers for a guard.
-    pub fn coverage(self, guard: Guard) -> Coverage {
-        each_layer(self.layers).map(|layer| layer.coverage(guard)).max().unwrap_or(Coverage::None)
+    pub fn strength(self, guard: Guard) -> Strength {
+        each_layer(self.layers).map(|layer| layer.strength(guard)).max().unwrap_or(Strength::None)
     }
 
     /// What is left of this enforcement after the host has refused these features.
-    pub fn despite<'a>(mut self, refusals: impl IntoIterator<Item = &'a Refusal>) -> Self {
+    pub fn after_refusals<'a>(mut self, refusals: impl IntoIterator<Item = &'a Refusal>) -> Self {
         let mut has_private_network = true;
         let mut has_notification = true;
         for refusal in refusals {

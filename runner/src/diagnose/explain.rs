@@ -12,7 +12,7 @@ use crate::base::host::Host;
 use crate::base::text::{listed, one_line, shell_word, wrapped};
 use crate::config::{Family, Registry};
 use crate::confine::Enforcement;
-use crate::engine::FamilySetup;
+use crate::engine::FamilyRuntime;
 use crate::kinds::{self, BuildOptions};
 use crate::model::{Action, Feature, Invocation, Layer, Refusal, TestCase};
 use crate::policy::environment::{LAB_VARIABLES, VariableSource};
@@ -44,7 +44,7 @@ fn write_page(project: &mut Project, typed: &str, build: &BuildOptions) -> Resul
     page.labs(family);
     page.steps(family, &case);
 
-    let setup = project.engine.setup(case.family)?;
+    let setup = project.engine.runtime_of(case.family)?;
     let (granted, refusals) = project.engine.probe(&setup.wanted)?;
     page.lines("Layers", layers(family, granted, &refusals));
     page.access(project, &setup, granted)?;
@@ -151,7 +151,7 @@ impl Page {
     }
 
     /// What the test may write, reach and see.
-    fn access(&mut self, project: &mut Project, setup: &FamilySetup, granted: Enforcement) -> Result<()> {
+    fn access(&mut self, project: &mut Project, setup: &FamilyRuntime, granted: Enforcement) -> Result<()> {
         if !granted.observes() {
             let mut shims = Vec::new();
             for shim in &setup.profile.shims {

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 
 use crate::base::host::Host;
 use crate::base::paths::{entries_of, lies_in, resolve};
-use crate::engine::FamilySetup;
+use crate::engine::FamilyRuntime;
 use crate::model::Zone;
 use crate::model::variables::{DIRECTORIES, FOLDERS, may_be_shared};
 use crate::policy::environment::VariableSource;
-use crate::policy::protected::Standing;
+use crate::policy::protected::CheckoutStatus;
 use crate::policy::{Decision, HomeLayout, Policy, environment};
 
 /// These variables lead to something live, whatever their value looks like.
@@ -54,7 +54,7 @@ pub struct Suspects {
 }
 
 impl Suspects {
-    pub fn sort(host: &Host, setup: &FamilySetup) -> Self {
+    pub fn sort(host: &Host, setup: &FamilyRuntime) -> Self {
         let policy = setup.policy();
         let mut suspects = Self {
             secrets: policy.hidden_secrets().iter().map(|secret| secret.path.to_path_buf()).collect(),
@@ -80,7 +80,7 @@ impl Suspects {
     }
 
     /// Puts one of the caller's variables in its list, if a trial can change it.
-    fn add_variable(&mut self, name: &OsStr, value: &OsStr, setup: &FamilySetup) {
+    fn add_variable(&mut self, name: &OsStr, value: &OsStr, setup: &FamilyRuntime) {
         let Some(name) = name.to_str() else { return };
         // A name is passed on as a glob, so it must not look like one.
         let looks_like_glob = name.contains(['*', '?', '[', ']', '{', '}', '\\', '!']);
@@ -151,7 +151,7 @@ fn is_dangerous(name: &str, value: &str, policy: &Policy) -> bool {
 
 fn is_dangerous_path(path: &Path, policy: &Policy) -> bool {
     let path = resolve(path);
-    let decision = policy.decide_write(&path, |_| Standing::Tracked);
+    let decision = policy.decide_write(&path, |_| CheckoutStatus::Tracked);
     matches!(decision, Decision::Refused(Zone::Home | Zone::Repository))
         || policy.live_sockets.iter().any(|socket| lies_in(&socket.path, &path))
         || lies_in(&path, &resolve(Path::new("/var/run")))

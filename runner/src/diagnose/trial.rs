@@ -110,7 +110,7 @@ impl<'a> TrialRunner<'a> {
 
     pub fn suspects(&self) -> Result<Suspects> {
         let mut project = Project::new(self.host, self.registry, self.options.clone());
-        let setup = project.engine.setup(self.case.family);
+        let setup = project.engine.runtime_of(self.case.family);
         project.close(setup.map(|setup| Suspects::sort(self.host, &setup)))
     }
 }

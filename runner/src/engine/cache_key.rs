@@ -9,7 +9,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::forks::ForkPlans;
-use super::{FamilySetup, RunOptions};
+use super::{FamilyRuntime, RunOptions};
 use crate::base::fingerprint::Fingerprint;
 use crate::base::host::Environment;
 use crate::config::{Family, Registry};
@@ -22,7 +22,7 @@ use crate::worker::protocol::Variables;
 
 pub fn family_view(
     registry: &Registry,
-    runtime: &FamilySetup,
+    runtime: &FamilyRuntime,
     granted: Enforcement,
     options: &RunOptions,
     contents: &mut FileContents,

@@ -125,7 +125,7 @@ impl<'a> CachedRun<'a> {
     pub fn take_inputs(&mut self, family: FamilyId, job: &mut JobOutcome) -> AttemptInputs {
         let starts = job.server_starts.iter().map(|start| &start.evidence);
         for evidence in starts.chain([&job.evidence]) {
-            self.written.extend(evidence.reach.let_through.iter().cloned());
+            self.written.extend(evidence.reach.allowed_changes.iter().cloned());
             if let (Some(trace), Some(Ok(view))) = (&evidence.usage.inputs, self.views.get_mut(&family)) {
                 self.written.extend(trace.written.iter().cloned());
                 view.note_sightings(trace);
@@ -211,7 +211,7 @@ impl Engine<'_> {
         others: &[TestCase],
         granted: Enforcement,
     ) -> Result<CacheForecast> {
-        let runtime = self.setup(case.family)?;
+        let runtime = self.runtime_of(case.family)?;
 
         let prepared = PreparedFamilies::from([(case.family, PreparedFamily { runtime, granted })]);
         let forks = ForkPlans::new(others.iter(), &prepared, &mut Vec::new());

@@ -31,7 +31,7 @@ pub fn judge_cases(
     }
     if matches!(test.status, Status::Timeout | Status::Cancelled) {
         for case in &mut cases {
-            if case.is_unended() && case.violations.is_empty() {
+            if case.is_unfinished() && case.violations.is_empty() {
                 case.status = test.status;
             }
         }

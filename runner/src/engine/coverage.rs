@@ -7,7 +7,7 @@ use std::path::Path;
 use super::dispatcher::Purpose;
 use super::{Engine, EngineFailure};
 use crate::base::error::{Context, Result};
-use crate::kinds::{self, CoverageParts, Summation};
+use crate::kinds::{self, CoverageParts, CoverageReportCommand};
 use crate::model::{CoveragePart, FamilyId, Invocation, Listing, Status, TestOutcome};
 
 /// One file of parts for each family and configuration. The files lie in the run's folder, so no part of another
@@ -39,7 +39,7 @@ impl PartFiles {
 
 impl Engine<'_> {
     /// The commands that report the coverage. `planned_whole` are the families of which the plan left no test out.
-    pub fn summations(&self, planned_whole: &[String]) -> Vec<Summation> {
+    pub fn coverage_report_commands(&self, planned_whole: &[String]) -> Vec<CoverageReportCommand> {
         let Some(tests) = self.tests.as_ref().filter(|tests| !tests.coverage.0.is_empty()) else {
             return Vec::new();
         };
@@ -50,10 +50,10 @@ impl Engine<'_> {
             planned_whole.contains(name) && !tests.outcomes.iter().any(is_cut_short)
         };
         let whole = Vec::from_iter((0..self.registry.families.len()).filter(is_whole));
-        kinds::summations(self.registry, &tests.coverage.0, &whole)
+        kinds::coverage_report_commands(self.registry, &tests.coverage.0, &whole)
     }
 
-    pub fn sum_up(&mut self, summation: &Summation) -> Result<Listing, EngineFailure> {
+    pub fn sum_up(&mut self, summation: &CoverageReportCommand) -> Result<Listing, EngineFailure> {
         let command = (summation.family, summation.invocation.clone());
         Ok(self.outputs_of(&[command], Purpose::CoverageReport)?.remove(0))
     }

@@ -116,7 +116,7 @@ impl Engine<'_> {
         if bounds.is_empty() {
             return Ok(None);
         }
-        let confinement = Rc::clone(&self.setup(family)?.wanted);
+        let confinement = Rc::clone(&self.runtime_of(family)?.wanted);
         let question = VersionQuestion { program, environment, confinement };
         let answer = match self.versions.iter().find(|(asked, _)| *asked == question) {
             Some((.., answer)) => answer.clone(),

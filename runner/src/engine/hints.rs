@@ -6,7 +6,7 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use super::FamilySetup;
+use super::FamilyRuntime;
 use super::run_directory::{other_places, room};
 use crate::confine::{Enforcement, Hiding};
 use crate::model::Layer::{Landlock, Namespaces, Observer};
@@ -25,7 +25,7 @@ pub struct Symptoms<'a> {
     /// The host refused seccomp's notification, so the observer can only use ptrace.
     pub has_only_ptrace: bool,
     pub enforcement: Enforcement,
-    pub runtime: &'a FamilySetup,
+    pub runtime: &'a FamilyRuntime,
     pub cwd: &'a Path,
 }
 

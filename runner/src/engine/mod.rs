@@ -59,7 +59,7 @@ use self::machine::LocalMachine;
 pub use self::options::RunOptions;
 pub use self::outcome::{FamilyProtection, LayerAbsence, Occasion, RunOutcome};
 pub use self::run_directory::RunDirectory;
-pub use self::runtime::FamilySetup;
+pub use self::runtime::FamilyRuntime;
 use self::runtime::RuntimeId;
 use crate::base::error::{Error, Result};
 use crate::base::host::Host;
@@ -101,7 +101,7 @@ struct StartedEngine {
     /// Why the checkout is not guarded, if it is not.
     no_checkout: Option<NoCheckout>,
     /// The current runtime of each family that has needed one.
-    runtimes: BTreeMap<FamilyId, Rc<FamilySetup>>,
+    runtimes: BTreeMap<FamilyId, Rc<FamilyRuntime>>,
     runtimes_made: usize,
 }
 
@@ -165,7 +165,7 @@ impl<'a> Engine<'a> {
     }
 
     /// What the family's tests get, and what they may touch.
-    pub fn setup(&mut self, family: FamilyId) -> Result<Rc<FamilySetup>> {
+    pub fn runtime_of(&mut self, family: FamilyId) -> Result<Rc<FamilyRuntime>> {
         let host = self.host;
         let registered = &self.registry.families[family];
         let options = self.options.clone();
@@ -177,7 +177,7 @@ impl<'a> Engine<'a> {
         let id = RuntimeId(started.runtimes_made);
         let program = started.dispatcher.machine.directory.program();
         let runtime =
-            Rc::new(FamilySetup::new(id, host, registered, &options, &started.surroundings, &program)?);
+            Rc::new(FamilyRuntime::new(id, host, registered, &options, &started.surroundings, &program)?);
         started.runtimes.insert(family, Rc::clone(&runtime));
         Ok(runtime)
     }
@@ -215,7 +215,7 @@ impl<'a> Engine<'a> {
     /// another layer stops them.
     pub fn try_layers(&mut self, asked: Enforcement) -> Result<ControlResults> {
         let with_checkout = self.host.which("git").is_some();
-        let plan = ControlPlan { with_checkout, hiding: Hiding::ByKernel, is_alone: true };
+        let plan = ControlPlan { with_checkout, hiding: Hiding::ByKernel, commits_every_violation: true };
         self.start()?.dispatcher.run_control(asked, plan)
     }
 
@@ -249,7 +249,7 @@ impl StartedEngine {
             allow_write: options.allow_write.clone(),
             listening: Default::default(),
         };
-        surroundings.secret_places = policy::secret_rules(registry, host, surroundings.project())?;
+        surroundings.secret_places = policy::all_secret_places(registry, host, surroundings.project())?;
         let areas = WatchedAreas {
             host: host.clone(),
             protected: surroundings.protected.clone(),

@@ -9,7 +9,7 @@ use strum::VariantArray;
 use super::dispatcher::FamilyRecord;
 use super::pool::WorkerPool;
 use super::run::FinishedTests;
-use super::{Engine, FamilySetup, StartedEngine};
+use super::{Engine, FamilyRuntime, StartedEngine};
 use crate::base::error::Result;
 use crate::guards::claims::{GuardClaim, RunFacts, claim};
 use crate::model::{
@@ -136,7 +136,7 @@ impl Engine<'_> {
 }
 
 /// Adds what was in force for a family's tests and what they lacked, if any of them ran.
-fn add_family(outcome: &mut RunOutcome, runtime: &FamilySetup, ran: &[&FamilyRecord], pool: &WorkerPool) {
+fn add_family(outcome: &mut RunOutcome, runtime: &FamilyRuntime, ran: &[&FamilyRecord], pool: &WorkerPool) {
     let family = &runtime.family;
     let records: Vec<&FamilyRecord> =
         ran.iter().copied().filter(|record| record.runtime.family.name == family.name).collect();

@@ -125,7 +125,7 @@ impl WorkerPool {
                 Err(refusal) => {
                     tracing::debug!(worker = worker.id, ?refusal.feature, ?refusal.obstacle, "a worker was refused");
                     let only_for =
-                        if refusal.obstacle.is_the_hosts() { None } else { Some(Rc::clone(wanted)) };
+                        if refusal.obstacle.applies_to_whole_host() { None } else { Some(Rc::clone(wanted)) };
                     self.refusals.push(KnownRefusal { refusal, only_for });
                 }
             }
@@ -233,7 +233,7 @@ impl WorkerPool {
 
     fn start(&mut self, wanted: &Rc<Confinement>) -> Result<WorkerHandle> {
         self.started += 1;
-        let enforcement = wanted.enforcement.despite(self.refusals(wanted));
+        let enforcement = wanted.enforcement.after_refusals(self.refusals(wanted));
         tracing::debug!(worker = self.started, layers = %enforcement.layers, "a worker starts");
         let hello = Hello {
             confinement: Confinement { enforcement, ..Confinement::clone(wanted) },

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use super::{Engine, FamilySetup};
+use super::{Engine, FamilyRuntime};
 use crate::base::error::Result;
 use crate::confine::Enforcement;
 use crate::model::FamilyId;
@@ -13,7 +13,7 @@ const MOST_WARMED_UP: usize = 8;
 
 /// A family whose control has run.
 pub(super) struct PreparedFamily {
-    pub runtime: Rc<FamilySetup>,
+    pub runtime: Rc<FamilyRuntime>,
     /// As much of what the family asks for as the host grants.
     pub granted: Enforcement,
 }
@@ -34,7 +34,7 @@ impl Engine<'_> {
             if prepared.contains_key(&id) {
                 continue;
             }
-            let runtime = self.setup(id)?;
+            let runtime = self.runtime_of(id)?;
             // Only the first family is sure to need its workers soon.
             let workers = if prepared.is_empty() && runtime.family.parallel { at_once } else { 0 };
             let granted = self.start()?.dispatcher.prepare(&runtime, workers)?;

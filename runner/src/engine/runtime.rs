@@ -23,7 +23,7 @@ use crate::worker::sandbox;
 pub(super) struct RuntimeId(pub usize);
 
 /// A family, with all that is worked out from it before its first job.
-pub struct FamilySetup {
+pub struct FamilyRuntime {
     pub(super) id: RuntimeId,
     pub family: Family,
     /// What the family asks of its workers. Families that ask for the same share their workers.
@@ -37,7 +37,7 @@ pub struct FamilySetup {
     pub preview: TestEnvironment<'static>,
 }
 
-impl FamilySetup {
+impl FamilyRuntime {
     /// `program` is the path by which jobs reach tripline.
     pub(super) fn new(
         id: RuntimeId,

@@ -14,7 +14,7 @@ use super::hints::Symptoms;
 use super::machine::LocalMachine;
 use super::prepare::{PreparedFamilies, PreparedFamily};
 use super::schedule::{JobNumber, OverlapRules};
-use super::{EngineFailure, Event, FamilySetup, Reporter, RunOptions, judge};
+use super::{EngineFailure, Event, FamilyRuntime, Reporter, RunOptions, judge};
 use crate::base::error::Result;
 use crate::base::remove::remove_tree;
 use crate::confine::Enforcement;
@@ -266,7 +266,7 @@ pub fn overlap_rules(families: &PreparedFamilies) -> BTreeMap<FamilyId, OverlapR
 }
 
 /// Without the observer, only a comparison before and after a test can show that the test tripped the expected guard.
-fn is_judged_by_comparison(runtime: &FamilySetup, granted: Enforcement) -> bool {
+fn is_judged_by_comparison(runtime: &FamilyRuntime, granted: Enforcement) -> bool {
     !runtime.family.expect_trip.is_empty() && !granted.observes()
 }
 

@@ -73,7 +73,7 @@ impl WorkerHandle {
         protocol::send(socket, hello)?;
         if hello.confinement.takes_input {
             // A command in the background must not take the terminal, or what is typed, from the user's shell.
-            let terminal = process::terminal_in_hand();
+            let terminal = process::foreground_terminal();
             let nothing = File::open("/dev/null")?;
             let stdin = io::stdin();
             let is_kept_from_input = terminal.is_none() && rustix::termios::tcgetpgrp(&stdin).is_ok();

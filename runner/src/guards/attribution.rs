@@ -25,12 +25,12 @@ use crate::policy::{Access, Decision, Policy};
 pub struct Suspect<'a> {
     pub policy: &'a Policy,
     pub enforcement: Enforcement,
-    pub unseen: &'a Unseen,
+    pub unseen: &'a PossibleEffects,
 }
 
 /// What some jobs may have done in spite of the observer.
 #[derive(Debug, Clone, Default)]
-pub struct Unseen {
+pub struct PossibleEffects {
     /// The observer could not read one of the jobs' calls, or was lost with its worker.
     pub has_blind_spots: bool,
     /// Files that the jobs could change and that have another name, which may be a guarded one.
@@ -51,12 +51,12 @@ pub struct Attribution {
     pub excused: Vec<(Violation, Excuse)>,
 }
 
-impl Unseen {
+impl PossibleEffects {
     pub fn add(&mut self, evidence: &Evidence) {
         self.has_blind_spots |= !evidence.reach.blind_spots.is_empty();
         self.linked_files.extend(&evidence.reach.linked_files);
         self.reached_outside_server |= evidence.reach.reached_outside_server;
-        for path in evidence.reach.let_through.iter().chain(&evidence.findings.left_in_checkout) {
+        for path in evidence.reach.allowed_changes.iter().chain(&evidence.findings.left_in_checkout) {
             self.written.insert(path.to_path_buf());
         }
     }
@@ -145,7 +145,7 @@ fn excuse_for_session(session: &ComparedSession, suspects: &[Suspect]) -> Option
 
 /// The weakest of the suspects' excuses, or `None` if one suspect has no excuse.
 fn weakest_excuse(suspects: &[Suspect], excuse_of: impl Fn(&Suspect) -> Option<Excuse>) -> Option<Excuse> {
-    let mut weakest = Excuse::NoTestDidIt;
+    let mut weakest = Excuse::RuledOutByLayers;
     for suspect in suspects {
         weakest = weakest.max(excuse_of(suspect)?);
     }
@@ -170,7 +170,7 @@ impl Suspect<'_> {
         change: &FileChange,
         protected: &ProtectedFiles,
     ) -> Option<Excuse> {
-        let decision = self.policy.decide_write(&change.path, |path| protected.standing(path));
+        let decision = self.policy.decide_write(&change.path, |path| protected.checkout_status(path));
         // A built-in grant excuses nothing outside the checkout: a variable may have moved a tool's configuration to
         // a temp folder, and that configuration is still the user's.
         if let Decision::Granted(grant) = decision
@@ -199,9 +199,9 @@ impl Suspect<'_> {
     /// The excuse for a change that no call of these jobs made.
     fn excuse_when_ruled_out(&self) -> Excuse {
         if self.saw_every_call() && !self.unseen.reached_outside_server {
-            Excuse::NoTestDidIt
+            Excuse::RuledOutByLayers
         } else {
-            Excuse::NoTestDidItItself
+            Excuse::OnlyThroughServer
         }
     }
 }
@@ -209,7 +209,7 @@ impl Suspect<'_> {
 #[cfg(all(test, target_os = "linux"))]
 mod tests {
     use super::*;
-    use crate::model::Excuse::{Allowed, NoTestDidIt, NoTestDidItItself};
+    use crate::model::Excuse::{Allowed, OnlyThroughServer, RuledOutByLayers};
     use crate::model::{FileEvent, Layers};
     use crate::policy::samples::{allowing, policy};
     use crate::policy::{Checkout, Grant, Origin, PathRule};
@@ -230,13 +230,13 @@ mod tests {
         ProtectedFiles::write(&checkout, ["tracked".as_ref()].into_iter(), [].iter(), [].iter()).unwrap();
         let open = allowing(plain.clone(), path.to_str().unwrap());
 
-        let unseen = suspects.iter().map(|words| Unseen {
+        let unseen = suspects.iter().map(|words| PossibleEffects {
             has_blind_spots: words.contains("blind"),
             linked_files: HashSet::from_iter(words.contains("link").then_some(identity)),
             reached_outside_server: words.contains("server"),
             written: HashSet::from_iter(words.contains("wrote").then(|| path.clone())),
         });
-        let unseen: Vec<Unseen> = unseen.collect();
+        let unseen: Vec<PossibleEffects> = unseen.collect();
         let suspects = suspects.iter().zip(&unseen).map(|(words, unseen)| {
             let letters = words.split(' ').next().unwrap();
             let layers = Layer::USUAL.iter().filter(|layer| letters.contains(&layer.name()[..1])).collect();
@@ -273,7 +273,7 @@ mod tests {
         let suspect = Suspect {
             policy: &policy,
             enforcement: Enforcement::of(Layers::EMPTY),
-            unseen: &Unseen::default(),
+            unseen: &PossibleEffects::default(),
         };
         let change = Change::Session(of(vec![stopped("/no/work"), stopped("/no/default")]));
         let found = attribute(vec![change], &[suspect], &ProtectedFiles::of(None));
@@ -285,17 +285,17 @@ mod tests {
     fn a_change_is_excused_only_where_that_follows() {
         use FileEvent::{Changed, Created};
         for (suspects, name, event, has_other_names, expected) in [
-            (&["o"][..], ".zshrc", Changed, false, Some(NoTestDidIt)),
-            (&["o"], "app/tracked", Changed, true, Some(NoTestDidIt)),
-            (&["o"], "app/new", Created, false, Some(NoTestDidIt)),
+            (&["o"][..], ".zshrc", Changed, false, Some(RuledOutByLayers)),
+            (&["o"], "app/tracked", Changed, true, Some(RuledOutByLayers)),
+            (&["o"], "app/new", Created, false, Some(RuledOutByLayers)),
             (&["o"], "app/new", Changed, false, None),
             (&["o"], "app/core.12", Created, false, None),
             (&["o link"], "app/tracked", Changed, false, None),
             (&["nlo link"], ".zshrc", Changed, true, None),
             (&["o blind"], ".zshrc", Changed, false, None),
-            (&["o server"], ".zshrc", Changed, false, Some(NoTestDidItItself)),
-            (&["lo blind"], ".zshrc", Changed, false, Some(NoTestDidItItself)),
-            (&["n"], ".zshrc", Changed, false, Some(NoTestDidItItself)),
+            (&["o server"], ".zshrc", Changed, false, Some(OnlyThroughServer)),
+            (&["lo blind"], ".zshrc", Changed, false, Some(OnlyThroughServer)),
+            (&["n"], ".zshrc", Changed, false, Some(OnlyThroughServer)),
             (&["nl"], ".zshrc", Changed, true, None),
             (&["nl"], "app/tracked", Changed, false, None),
             (&["o", "-"], ".zshrc", Changed, false, None),

@@ -10,14 +10,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::stamps::Stamps;
-use crate::base::bytecode::is_bytecode_cache;
+use crate::base::bytecode::is_in_bytecode_cache;
 use crate::base::error::{Context, Result};
 use crate::base::git;
 use crate::base::host::Host;
 use crate::base::paths::{AnyPath, entries_of, lies_in, resolve};
 use crate::model::{FileChange, FileEvent};
 use crate::policy::protected::ProtectedFiles;
-use crate::policy::{Checkout, is_pending_snapshot, set_up};
+use crate::policy::{Checkout, is_pending_snapshot, local_files};
 
 /// What changes in a git directory when a repository is changed, and not when it is read.
 const IN_GIT_DIRECTORY: &[&str] =
@@ -147,7 +147,7 @@ impl CheckoutState {
         for line in git::entries(listing) {
             let Some(ignored) = line.as_bytes().strip_prefix(b"! ") else { continue };
             let ignored: PathBuf = inner.join(OsStr::from_bytes(ignored)).components().collect();
-            let Some(local_file) = set_up::holding(&checkout.root, &ignored) else { continue };
+            let Some(local_file) = local_files::holding(&checkout.root, &ignored) else { continue };
             // Where a local file is a link, its target in the checkout is guarded too.
             if let Ok(target) = resolve(&checkout.root.join(&local_file)).strip_prefix(&checkout.root) {
                 local_files.insert(target.to_owned());
@@ -161,7 +161,8 @@ impl CheckoutState {
         if !changes.is_empty() {
             let refs_of_others = refs_of_other_work_trees(checkout);
             changes.retain(|change| {
-                !is_bytecode_cache(&change.path) && !refs_of_others.iter().any(|path| *path == *change.path)
+                !is_in_bytecode_cache(&change.path)
+                    && !refs_of_others.iter().any(|path| *path == *change.path)
             });
         }
         for change in changes.iter_mut().filter(|change| change.event == FileEvent::Created) {
@@ -204,7 +205,7 @@ fn active_virtualenv(checkout: &Checkout, host: &Host) -> Option<PathBuf> {
     if !marker.exists() {
         return None;
     }
-    set_up::holding(&checkout.root, marker.strip_prefix(&checkout.root).ok()?)
+    local_files::holding(&checkout.root, marker.strip_prefix(&checkout.root).ok()?)
 }
 
 fn git_status(top: &Path, with_ignored: bool) -> Result<Vec<u8>> {

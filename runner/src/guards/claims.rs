@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use super::checkout::NoCheckout;
 use super::control::{ControlResults, Harm};
 use super::shims::Shim;
-use crate::confine::{Coverage, Enforcement, Hiding};
+use crate::confine::{Enforcement, Hiding, Strength};
 use crate::model::{ControlState, Guard, Layer, Network, SESSION_TOOLS};
 use crate::policy::{Opening, Policy};
 
@@ -143,7 +143,7 @@ impl GuardedFamily<'_> {
     ///
     /// An unharmed decoy is not enough: a weaker layer may stop the control's violation and miss others of its kind.
     fn stops(&self, guard: Guard) -> bool {
-        let is_strong_enough = self.enforcement.coverage(guard) == Coverage::Whole
+        let is_strong_enough = self.enforcement.strength(guard) == Strength::Whole
             || guard == Guard::Secrets
             || self.relies_on_seatbelt(guard);
         is_strong_enough && !self.lets_socket_files_through(guard) && self.control[&guard].harm == Harm::None
@@ -158,14 +158,14 @@ impl GuardedFamily<'_> {
 
     fn relies_on_seatbelt(&self, guard: Guard) -> bool {
         let seatbelt = Enforcement::of(self.enforcement.layers & Layer::Seatbelt);
-        !self.enforcement.observes() && self.arms(guard) && seatbelt.coverage(guard) != Coverage::None
+        !self.enforcement.observes() && self.arms(guard) && seatbelt.strength(guard) != Strength::None
     }
 
     fn relies_on_observer(&self, guard: Guard) -> bool {
         if guard == Guard::Secrets {
             Hiding::of(self.policy, self.enforcement.layers) == Hiding::ByObserver
         } else {
-            self.enforcement.coverage(guard) == Coverage::Whole
+            self.enforcement.strength(guard) == Strength::Whole
         }
     }
 }

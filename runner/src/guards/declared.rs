@@ -16,7 +16,7 @@ use crate::base::host::Host;
 use crate::base::text::shortened;
 use crate::model::{ComparedSession, SessionComparison, SessionEvent};
 use crate::policy::DeclaredSession;
-use crate::sessions::{PROBE_LIMIT, side_by_side};
+use crate::sessions::{PROBE_LIMIT, in_parallel};
 use crate::sys::group_tether::GroupTether;
 use crate::sys::wait::Deadline;
 
@@ -31,7 +31,7 @@ pub struct ProbeOutputs(Vec<ProbeOutput>);
 
 impl ProbeOutputs {
     pub fn take(host: &Host, sessions: &[DeclaredSession]) -> Self {
-        Self(side_by_side(sessions, |session| probe(host, session).map_err(|cause| cause.to_string())))
+        Self(in_parallel(sessions, |session| probe(host, session).map_err(|cause| cause.to_string())))
     }
 
     pub fn compare(&self, after: &Self, sessions: &[DeclaredSession]) -> Vec<SessionComparison> {

@@ -12,7 +12,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use super::stamps::Stamps;
 use crate::base::paths::entries_of;
 use crate::model::{FileChange, FileEvent};
-use crate::policy::set_up::is_cache;
+use crate::policy::local_files::is_cache;
 
 pub struct LocalFilesState {
     /// Each local file, or the top of a folder of them.

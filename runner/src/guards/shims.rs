@@ -201,7 +201,7 @@ impl ShimSettings {
     /// The server outside the test that the tool would reach with these arguments, if any.
     fn forbidden_server(&self, caller: &Host, words: &[OsString]) -> Option<Server> {
         let tool = sessions::tool_named(&self.shim.tool)?;
-        let sockets = (tool.sockets_of_call)(caller, &sessions::as_text(words));
+        let sockets = (tool.sockets_of_call)(caller, &sessions::lossy_strings(words));
         sockets.iter().find_map(|socket| self.forbidden_server_at(resolve(socket)))
     }
 

@@ -26,13 +26,16 @@ pub fn file_test(family: FamilyId, file: &Path, name: Option<&str>, action: Acti
     TestCase { file: Some(file.to_owned()), ..TestCase::new(file_test_id(file, name), family, action) }
 }
 
+/// All of a file's tests that the family takes, as one test. `part` names them if other families take the rest.
+pub fn file_part_test(family: FamilyId, file: &Path, part: Option<&str>, action: Action) -> TestCase {
+    TestCase { is_group: true, ..file_test(family, file, part, action) }
+}
+
 impl TestCase {
     /// Whether each part of this test is a test in its own right, which `per = "test"` would list. The parts
     /// of a script are only its checks.
     pub fn holds_whole_tests(&self, family: &Family) -> bool {
-        // A part of a file is `FILE::(FAMILY)` where families share it, and `FILE::(2 of 5 cases)` where it was chosen.
-        let is_file = self.id.name().is_none_or(|name| name.starts_with('(') && name.ends_with(')'));
-        is_file && !kind_of(family).has_parts_of_tests(family)
+        self.is_group && !kind_of(family).has_parts_of_tests(family)
     }
 }
 

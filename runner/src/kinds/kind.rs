@@ -10,7 +10,7 @@ use super::affected::DependencyGraph;
 use super::init::FamilyDraft;
 use super::reader::LineReader;
 use super::survey::{Discovery, DiscoveryRequest};
-use super::{AffectedTests, BuildOptions, CoverageParts, Summation};
+use super::{AffectedTests, BuildOptions, CoverageParts, CoverageReportCommand};
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::{Family, KindSyntax, Registry};
@@ -99,13 +99,13 @@ pub trait Kind: Sync {
     }
 
     /// If the kind's runner must not get this flag after `--`, returns tripline's flag to use instead.
-    fn own_spelling(&self, _flag: &str) -> Option<&'static str> {
+    fn replacement_for_flag(&self, _flag: &str) -> Option<&'static str> {
         None
     }
 
     /// Wraps `command` so that it starts as the test with this invocation does, for example in the test's
     /// virtualenv.
-    fn in_place_of_test(&self, _invocation: &Invocation, command: Vec<OsString>) -> Vec<OsString> {
+    fn wrap_like_test(&self, _invocation: &Invocation, command: Vec<OsString>) -> Vec<OsString> {
         command
     }
 
@@ -139,7 +139,12 @@ pub trait Kind: Sync {
 
     /// The commands that combine the code coverage which the kind's tests measured. `whole` are the families
     /// of which every test ran.
-    fn summations(&self, _: &Registry, _parts: &[&CoverageParts], _whole: &[FamilyId]) -> Vec<Summation> {
+    fn coverage_report_commands(
+        &self,
+        _: &Registry,
+        _parts: &[&CoverageParts],
+        _whole: &[FamilyId],
+    ) -> Vec<CoverageReportCommand> {
         Vec::new()
     }
 

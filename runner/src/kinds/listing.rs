@@ -16,12 +16,12 @@ pub fn list_all(lister: &mut dyn Lister, commands: Vec<(FamilyId, Invocation)>) 
 
 /// Whether the family has `setup`, `before` or labs. A list command runs without those, so a file that cannot
 /// be listed may still run as a test.
-pub fn is_prepared(family: &Family) -> bool {
+pub fn prepares_for_tests(family: &Family) -> bool {
     family.setup.is_some() || family.before.is_some() || !family.labs.is_empty()
 }
 
 /// Describes how a list command ended, followed by the end of its output.
-pub fn what_it_said(listing: &Listing) -> String {
+pub fn describe_listing(listing: &Listing) -> String {
     const MAX_BYTES: usize = 16 << 10;
     let stdout = String::from_utf8_lossy(&listing.stdout[listing.stdout.len().saturating_sub(MAX_BYTES)..]);
     format!("{}\n{stdout}{}", listing.exit, listing.stderr).trim_end().to_owned()

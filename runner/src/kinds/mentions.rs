@@ -15,7 +15,7 @@ const MODULE_EXTENSIONS: [&str; 8] = ["py", "bash", "js", "mjs", "cjs", "ts", "r
 
 /// The other test files that mention one of `changed`, directly or through further test files. Paths are relative to
 /// the registry.
-pub fn tests_naming(registry: &Registry, changed: &[&PathBuf]) -> Result<Vec<(FamilyId, PathBuf)>> {
+pub fn tests_mentioning(registry: &Registry, changed: &[&PathBuf]) -> Result<Vec<(FamilyId, PathBuf)>> {
     if changed.is_empty() {
         return Ok(Vec::new());
     }

@@ -53,7 +53,7 @@ pub use self::command::command_family;
 pub use self::file_tests::parse_file_test_id;
 pub use self::invocation::as_operand;
 pub use self::kind::Kind;
-pub use self::mentions::tests_naming;
+pub use self::mentions::tests_mentioning;
 pub use self::options::BuildOptions;
 pub use self::ownership::membership;
 pub use self::reader::{OutputReader, RESULTS_FILE};
@@ -61,7 +61,7 @@ pub use self::results::PLACEHOLDER as RESULTS_PLACEHOLDER;
 pub use self::script::first_words;
 #[cfg(feature = "harness")]
 pub use self::script::scripts;
-pub use self::summing::{CoverageParts, Summation, summations};
+pub use self::summing::{CoverageParts, CoverageReportCommand, coverage_report_commands};
 pub use self::survey::{Discovered, presumed_build_directories, survey};
 use crate::config::{Family, KindSyntax, Registry};
 use crate::model::{Action, OutputFormat, TestCase};

@@ -52,7 +52,7 @@ pub struct BuildOptions {
     /// Whether this is the ownership check, `--check-coverage`, which also builds and lists the packages and
     /// doctests that no family asks for.
     #[arg(skip)]
-    pub whole_workspace: bool,
+    pub is_ownership_check: bool,
     /// The only files and folders whose tests are wanted, relative to the registry.
     #[arg(skip)]
     pub focus: Option<Vec<PathBuf>>,

@@ -58,12 +58,12 @@ pub fn of_bats(registry: &Registry, by_family: &[Vec<PathBuf>], found: &mut Disc
     }
     others.retain(|file| !taken.contains(file));
     let (own, foreign): (Vec<_>, Vec<_>) = others.into_iter().partition(|file| is_own(&registry.root, file));
-    found.omissions.extend(omission(&foreign, FOREIGN));
+    found.omissions.extend(omission(&foreign, FOREIGN_FILE_REASON));
     report(registry, "bats", registry.families[family].line, &own, found)
 }
 
 /// Why a file is left out that is not [the project's own](is_own).
-pub const FOREIGN: &str =
+pub const FOREIGN_FILE_REASON: &str =
     "in a hidden folder, a submodule, or a folder for fixtures, helpers or vendored code";
 
 /// Names the first few files and says why they are left out. Returns `None` if there are no files.

@@ -17,7 +17,7 @@ pub struct CoverageParts {
 }
 
 /// A command that writes the reports, prints the figure, and fails if that is under the floor.
-pub struct Summation {
+pub struct CoverageReportCommand {
     /// The family in whose sandbox the command runs.
     pub family: FamilyId,
     pub invocation: Invocation,
@@ -28,12 +28,16 @@ pub struct Summation {
 }
 
 /// The commands of all kinds that combine `parts`. `whole` are the families of which every test ran.
-pub fn summations(registry: &Registry, parts: &[CoverageParts], whole: &[FamilyId]) -> Vec<Summation> {
+pub fn coverage_report_commands(
+    registry: &Registry,
+    parts: &[CoverageParts],
+    whole: &[FamilyId],
+) -> Vec<CoverageReportCommand> {
     let mut commands = Vec::new();
     for kind in KINDS {
         let of_kind: Vec<&CoverageParts> =
             parts.iter().filter(|part| registry.families[part.family].kind == kind.syntax()).collect();
-        commands.extend(kind.summations(registry, &of_kind, whole));
+        commands.extend(kind.coverage_report_commands(registry, &of_kind, whole));
     }
     commands
 }

@@ -101,7 +101,7 @@ pub fn survey<'a>(
     build_directories.sort_unstable();
     build_directories.dedup();
     let mut found = Discovered { gaps: files.gaps, ..Discovered::default() };
-    if options.whole_workspace {
+    if options.is_ownership_check {
         strays::of_bats(registry, &files.by_family, &mut found)?;
     }
     Ok(Survey { found, discoveries, build_directories })

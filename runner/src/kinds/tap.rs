@@ -9,7 +9,7 @@ use std::mem::take;
 use super::reader::LineReader;
 use super::tap_ids::IdBalance;
 use super::unfinished::UnfinishedTest;
-use crate::base::lines::{Kept, number, text};
+use crate::base::lines::{FirstLines, number, text};
 use crate::model::{Exit, Verdict};
 
 pub const SKIP_EXIT: Exit = Exit::Code(77);
@@ -24,10 +24,10 @@ pub struct TapReader {
     ran: u64,
     skipped: u64,
     failed: u64,
-    skips: Kept,
-    failing: Kept,
+    skips: FirstLines,
+    failing: FirstLines,
     /// Indented failures, until the line that closes their subtest decides what they mean.
-    failing_in_subtest: Kept,
+    failing_in_subtest: FirstLines,
     bailed_out: Option<String>,
 }
 

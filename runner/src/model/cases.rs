@@ -53,7 +53,7 @@ impl CaseOutcome {
     }
 
     /// Whether the case has started and has no result, as when its process ended while it ran.
-    pub fn is_unended(&self) -> bool {
+    pub fn is_unfinished(&self) -> bool {
         self.span.end == u64::MAX
     }
 }
@@ -78,6 +78,12 @@ impl TestCase {
             [only] => self.id.case(&tests.names()[*only]),
             several => self.id.case(&format!("({} of {} cases)", several.len(), tests.names().len())),
         };
-        Self { id, action: tests.run(chosen), part: Some(FilePart { tests, is_whole: false }), ..self }
+        Self {
+            id,
+            is_group: chosen.len() != 1,
+            action: tests.run(chosen),
+            part: Some(FilePart { tests, is_whole: false }),
+            ..self
+        }
     }
 }

@@ -119,9 +119,9 @@ pub enum RunNote {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Excuse {
     /// The layers show that no test made the change.
-    NoTestDidIt,
+    RuledOutByLayers,
     /// No call of a test made the change, but a test could have asked an outside server to.
-    NoTestDidItItself,
+    OnlyThroughServer,
     /// Every family that may have made it is allowed to.
     Allowed,
     /// This program was running outside the tests, and rewrites the file whenever it does.

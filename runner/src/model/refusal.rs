@@ -86,7 +86,7 @@ impl Obstacle {
     }
 
     /// Whether every worker on this host would meet the obstacle, so that there is no use in asking again.
-    pub fn is_the_hosts(&self) -> bool {
+    pub fn applies_to_whole_host(&self) -> bool {
         match self {
             // A worker with namespaces does not meet these.
             Self::PtraceScope(2) | Self::NoSubreaper => false,

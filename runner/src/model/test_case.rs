@@ -21,6 +21,8 @@ pub struct TestCase {
     /// The package that holds the test, for a kind that has packages.
     pub package: Option<Arc<str>>,
     pub action: Action,
+    /// Whether this is a whole file or command, or several tests of a file, and not one named test.
+    pub is_group: bool,
     /// The other tests of its file, for a kind that can run any of them together.
     pub part: Option<FilePart>,
     /// The fork server from which the test's process comes, if it has one.
@@ -29,7 +31,8 @@ pub struct TestCase {
 
 impl TestCase {
     pub fn new(id: TestId, family: FamilyId, action: Action) -> Self {
-        Self { id, family, file: None, package: None, action, part: None, server: None }
+        let is_group = id.name().is_none();
+        Self { id, family, is_group, file: None, package: None, action, part: None, server: None }
     }
 }
 

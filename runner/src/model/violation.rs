@@ -68,7 +68,7 @@ pub struct CommandLine {
 pub enum ForbiddenCall {
     Change { operation: FileOperation, path: AnyPath, zone: Zone },
     Connect(Server),
-    Disturb { how: Disturbance, whom: Stranger },
+    Disturb { how: Disturbance, whom: OutsideProcess },
 }
 
 impl ForbiddenCall {
@@ -172,7 +172,7 @@ pub enum Disturbance {
 
 /// A process that the test did not start.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Stranger {
+pub enum OutsideProcess {
     /// Every process at once, as with `kill -1`.
     Everyone,
     /// The worker that runs the test, which is its parent.

@@ -8,9 +8,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::protected::{Standing, git_writes_to_read};
+use super::protected::{CheckoutStatus, is_git_housekeeping};
 use super::{Access, Checkout, Grant, Origin, Policy, Secret, Target};
-use crate::base::bytecode::is_bytecode_cache;
+use crate::base::bytecode::is_in_bytecode_cache;
 use crate::base::paths::lies_in;
 use crate::model::{Guard, HostRule, Layer, Layers, Zone};
 
@@ -38,11 +38,15 @@ struct GuardedArea {
 }
 
 impl Policy {
-    /// Whether a test may change a path outside its own sandbox. `standing` is asked only in the checkout.
+    /// Whether a test may change a path outside its own sandbox. `checkout_status` is asked only in the checkout.
     ///
     /// A grant that the user wrote outranks everything. Any other grant holds only if no guarded area lies inside it
     /// on the way to the path, since a home may lie in `/tmp`. Such a grant never opens a tracked file.
-    pub fn decide_write(&self, path: &Path, standing: impl Fn(&Path) -> Standing) -> Decision<'_> {
+    pub fn decide_write(
+        &self,
+        path: &Path,
+        checkout_status: impl Fn(&Path) -> CheckoutStatus,
+    ) -> Decision<'_> {
         let area = self.innermost_area(path);
         for grant in &self.grants {
             let Some(rule) = grant.path_rule() else { continue };
@@ -52,10 +56,10 @@ impl Policy {
                 (Access::Write | Access::Overwrite, Zone::Home | Zone::Elsewhere) => length >= area.length,
                 (Access::Write, Zone::Protected) => length > area.length,
                 (Access::Write, Zone::Checkout) => {
-                    length > area.length && standing(path) != Standing::Tracked
+                    length > area.length && checkout_status(path) != CheckoutStatus::Tracked
                 }
-                (Access::WriteScratch, Zone::Checkout) => standing(path) == Standing::Scratch,
-                (Access::RefreshIndex, Zone::Repository) => git_writes_to_read(path),
+                (Access::WriteScratch, Zone::Checkout) => checkout_status(path) == CheckoutStatus::Scratch,
+                (Access::RefreshIndex, Zone::Repository) => is_git_housekeeping(path),
                 _ => false,
             };
             if opens_path {
@@ -67,7 +71,7 @@ impl Policy {
 
     /// Whether a test could change the path even if git tracked it.
     fn is_writable_if_tracked(&self, path: &Path) -> bool {
-        matches!(self.decide_write(path, |_| Standing::Tracked), Decision::Granted(_))
+        matches!(self.decide_write(path, |_| CheckoutStatus::Tracked), Decision::Granted(_))
     }
 
     /// The innermost guarded area that holds the path, whatever the grants say.
@@ -136,7 +140,7 @@ impl Policy {
     pub fn is_cache(&self, path: &Path) -> bool {
         let name = path.as_os_str().as_encoded_bytes();
         // Comparing bytes and not whole names includes the journals and temporary files beside a cache file.
-        is_bytecode_cache(path)
+        is_in_bytecode_cache(path)
             || self.caches.iter().any(|cache| name.starts_with(cache.as_os_str().as_encoded_bytes()))
     }
 
@@ -285,12 +289,12 @@ mod tests {
 
     /// In the samples' checkout, `a` is tracked and `draft` was there before.
     fn decide(policy: &Policy, path: &str) -> Result<Origin, Zone> {
-        let standing = |path: &Path| match path.file_name().and_then(|name| name.to_str()) {
-            Some("a") => Standing::Tracked,
-            Some("draft") => Standing::Untracked,
-            _ => Standing::Scratch,
+        let checkout_status = |path: &Path| match path.file_name().and_then(|name| name.to_str()) {
+            Some("a") => CheckoutStatus::Tracked,
+            Some("draft") => CheckoutStatus::Untracked,
+            _ => CheckoutStatus::Scratch,
         };
-        match policy.decide_write(Path::new(path), standing) {
+        match policy.decide_write(Path::new(path), checkout_status) {
             Decision::Granted(grant) => Ok(grant.origin.clone()),
             Decision::Refused(zone) => Err(zone),
         }

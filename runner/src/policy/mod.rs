@@ -9,7 +9,7 @@
 //! | `grant.rs`, `path_rule.rs` | What a grant is, and which paths it covers |
 //! | `build.rs` | Where each grant comes from |
 //! | `decision.rs` | The answer to one write or connection |
-//! | `protected.rs`, `set_up.rs` | Which files of the checkout are the user's |
+//! | `protected.rs`, `local_files.rs` | Which files of the checkout are the user's |
 //! | `secrets.rs`, `secret_places.rs` | What is hidden from tests |
 //! | `environment/`, `home_layout.rs`, `private_tmp.rs` | The variables, HOME and `/tmp` that a test starts with |
 
@@ -21,6 +21,7 @@ mod declared;
 pub mod environment;
 mod grant;
 mod home_layout;
+pub mod local_files;
 mod path_rule;
 mod private_tmp;
 pub mod protected;
@@ -29,7 +30,6 @@ pub mod proxy;
 pub mod samples;
 mod secret_places;
 mod secrets;
-pub mod set_up;
 
 use serde::{Deserialize, Serialize};
 
@@ -40,7 +40,7 @@ pub use self::grant::{Access, Grant, Origin, Target};
 pub use self::home_layout::{HomeEntry, HomeLayout};
 pub use self::path_rule::{PathRule, literal_expression};
 pub use self::proxy::Proxy;
-pub use self::secrets::{Secret, Secrets, secret_rules};
+pub use self::secrets::{Secret, Secrets, all_secret_places};
 use crate::base::paths::AnyPath;
 use crate::model::Endpoints;
 use crate::sessions::LiveSocket;

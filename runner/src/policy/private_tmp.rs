@@ -92,7 +92,7 @@ impl Policy {
         let mut entries = self.needed_in_tmp.clone()?;
         if layers.contains(Layer::Observer) {
             for live in &self.live_sockets {
-                if tool_named(&live.tool).is_some_and(|tool| tool.finds_sessions_by_looking())
+                if tool_named(&live.tool).is_some_and(|tool| tool.finds_sessions_by_listing())
                     && let Some(entry) = entry_of(&live.path)
                 {
                     entries.push(entry.into());

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::SystemTime;
 
-use super::{Checkout, set_up};
+use super::{Checkout, local_files};
 
 // Each entry of the list is one of these letters, a path and a NUL.
 const TRACKED: u8 = b't';
@@ -20,12 +20,12 @@ const LOCAL: u8 = b's';
 
 /// What a path in the checkout is to the user. Tests may write only to [`Self::Scratch`] without a grant.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Standing {
+pub enum CheckoutStatus {
     /// A tracked file, a folder that holds one, or a part of an inner repository's `.git`.
     Tracked,
     /// It was there before the run, and git does not ignore it.
     Untracked,
-    /// Git ignores it, and it is one of the [local files](set_up), or lies in a folder of them.
+    /// Git ignores it, and it is one of the [local files](local_files), or lies in a folder of them.
     Local,
     /// It is new, or it is ignored output.
     Scratch,
@@ -78,14 +78,14 @@ impl ProtectedFiles {
     }
 
     /// What this absolute path is to the user. To be safe, everything counts as tracked if the list cannot be read.
-    pub fn standing(&self, path: &Path) -> Standing {
-        let Some(checkout) = &self.checkout else { return Standing::Tracked };
+    pub fn checkout_status(&self, path: &Path) -> CheckoutStatus {
+        let Some(checkout) = &self.checkout else { return CheckoutStatus::Tracked };
         let Some(list) = self.list.get_or_init(|| ProtectedList::read(&checkout.protected_list).ok()) else {
-            return Standing::Tracked;
+            return CheckoutStatus::Tracked;
         };
         match path.strip_prefix(&checkout.root) {
-            Ok(relative) => list.standing(path, relative),
-            Err(_) => Standing::Tracked,
+            Ok(relative) => list.checkout_status(path, relative),
+            Err(_) => CheckoutStatus::Tracked,
         }
     }
 }
@@ -102,17 +102,17 @@ impl ProtectedList {
         })
     }
 
-    fn standing(&self, path: &Path, relative: &Path) -> Standing {
+    fn checkout_status(&self, path: &Path, relative: &Path) -> CheckoutStatus {
         if self.is_in_users_dot_git(path, relative) {
-            if git_writes_to_read(path) { Standing::Scratch } else { Standing::Tracked }
+            if is_git_housekeeping(path) { CheckoutStatus::Scratch } else { CheckoutStatus::Tracked }
         } else if self.tracked.has_at_or_under(relative) {
-            Standing::Tracked
+            CheckoutStatus::Tracked
         } else if self.is_untracked(path, relative) {
-            Standing::Untracked
+            CheckoutStatus::Untracked
         } else if self.is_local(relative) {
-            Standing::Local
+            CheckoutStatus::Local
         } else {
-            Standing::Scratch
+            CheckoutStatus::Scratch
         }
     }
 
@@ -143,7 +143,7 @@ impl ProtectedList {
 
     fn is_local(&self, relative: &Path) -> bool {
         match relative.ancestors().find(|ancestor| self.local.has(ancestor)) {
-            Some(top) => relative.strip_prefix(top).is_ok_and(|inner| !set_up::is_cache(top, inner)),
+            Some(top) => relative.strip_prefix(top).is_ok_and(|inner| !local_files::is_cache(top, inner)),
             None => self.local.has_at_or_under(relative),
         }
     }
@@ -192,7 +192,7 @@ impl SortedPaths {
 /// Whether git writes this file of its own even for commands that only read, such as `git diff`.
 ///
 /// The index itself is not among them: the observer lets a new one take its place only if it has the same entries.
-pub fn git_writes_to_read(path: &Path) -> bool {
+pub fn is_git_housekeeping(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().as_bytes();
     let is_index_helper = name == b"index.lock" || name.starts_with(b"sharedindex");
     let is_in = |folder: &str| path.ancestors().any(|above| above.ends_with(folder));
@@ -220,19 +220,19 @@ mod tests {
         .unwrap();
         let protected = ProtectedFiles::of(Some(&checkout));
         for (path, expected) in [
-            ("", Standing::Tracked),
-            ("src", Standing::Tracked),
-            ("src/a.rs", Standing::Tracked),
-            ("notes", Standing::Untracked),
-            ("notes/draft", Standing::Untracked),
-            ("web", Standing::Local),
-            ("web/node_modules/a/new.js", Standing::Local),
-            ("web/node_modules/.cache/a", Standing::Scratch),
-            ("web/dist", Standing::Scratch),
-            ("sr", Standing::Scratch),
-            ("src/b.rs", Standing::Scratch),
+            ("", CheckoutStatus::Tracked),
+            ("src", CheckoutStatus::Tracked),
+            ("src/a.rs", CheckoutStatus::Tracked),
+            ("notes", CheckoutStatus::Untracked),
+            ("notes/draft", CheckoutStatus::Untracked),
+            ("web", CheckoutStatus::Local),
+            ("web/node_modules/a/new.js", CheckoutStatus::Local),
+            ("web/node_modules/.cache/a", CheckoutStatus::Scratch),
+            ("web/dist", CheckoutStatus::Scratch),
+            ("sr", CheckoutStatus::Scratch),
+            ("src/b.rs", CheckoutStatus::Scratch),
         ] {
-            assert_eq!(protected.standing(&root.path().join(path)), expected, "{path}");
+            assert_eq!(protected.checkout_status(&root.path().join(path)), expected, "{path}");
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Works out which files and folders are hidden from a family's tests.
 //!
-//! [`secret_rules`] lists the secret places once for a run: the built-in ones, and the registry's `protect.secrets`.
+//! [`all_secret_places`] lists the secret places once for a run: the built-in ones, and the registry's `protect.secrets`.
 //! `Surroundings::secrets` then takes out what one family may read or use. If that lies inside a secret folder, the
 //! folder's other entries are hidden one by one.
 
@@ -31,7 +31,7 @@ pub struct Secret {
     /// A file or a folder.
     pub path: AnyPath,
     /// Whether correct programs read it in passing, and fail if they may not. To them it must seem empty.
-    pub is_come_across: bool,
+    pub is_read_in_passing: bool,
 }
 
 impl Secrets {
@@ -48,7 +48,7 @@ impl Secrets {
 }
 
 /// The places that a run hides, before any family's exceptions. `project` is the top of the checkout.
-pub fn secret_rules(registry: &Registry, host: &Host, project: &Path) -> Result<Vec<PathBuf>> {
+pub fn all_secret_places(registry: &Registry, host: &Host, project: &Path) -> Result<Vec<PathBuf>> {
     let mut places = secret_places::present(host, project);
     for root in roots(host, &registry.root, project) {
         for written in &registry.protect.secrets {
@@ -122,7 +122,7 @@ impl Surroundings {
         let read_in_passing = self.secrets_read_in_passing(&shared);
         let mut hidden = Vec::new();
         for path in search.hidden {
-            hidden.push(Secret { is_come_across: read_in_passing.contains(&path), path: path.into() });
+            hidden.push(Secret { is_read_in_passing: read_in_passing.contains(&path), path: path.into() });
         }
         Ok(Secrets { hidden, is_any_open: search.is_any_open })
     }

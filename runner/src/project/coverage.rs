@@ -17,7 +17,7 @@ pub struct CoverageResult {
 /// test was selected.
 pub fn sum_up(project: &mut Project, whole_families: &[String], terminal: &mut Terminal) -> CoverageResult {
     let mut result = CoverageResult::default();
-    for summation in project.engine.summations(whole_families) {
+    for summation in project.engine.coverage_report_commands(whole_families) {
         if signals::interruption().is_some() {
             break;
         }

@@ -120,7 +120,8 @@ impl Outputs {
         let mut failures = Vec::new();
         for (path, render) in self.formats() {
             let former = self.permissions.get().and_then(|permissions| permissions.get(path)).cloned();
-            let written = render(report).and_then(|text| atomic::write_again(path, text.as_bytes(), former));
+            let written =
+                render(report).and_then(|text| atomic::write_after_discard(path, text.as_bytes(), former));
             if let Err(error) = written {
                 failures.push(error.message());
             }

@@ -109,7 +109,7 @@ fn effect_of(guard: &GuardState, report: &Report) -> GuardEffect {
 }
 
 /// The missing layers, grouped by the reason why they are missing.
-pub fn layers_lacking(report: &Report) -> Vec<String> {
+fn layers_lacking(report: &Report) -> Vec<String> {
     grouped_by_reason(report.missing_layers.iter().map(|layer| (layer.name, Some(layer.reason.as_str()))))
 }
 

@@ -9,7 +9,7 @@ use crate::base::stored::StoredFormat;
 const FORMAT: StoredFormat = StoredFormat {
     noun: "tripline report",
     version: VERSION as u64,
-    most_mebibytes: 256,
+    max_mebibytes: 256,
     remedy: "give a whole file that `tripline test --json FILE` wrote; copy it again, or repeat that run",
 };
 
@@ -81,7 +81,7 @@ mod tests {
     #[test]
     fn refuses_a_huge_file() {
         let file = tempfile::NamedTempFile::new().unwrap();
-        file.as_file().set_len((FORMAT.most_mebibytes << 20) + 1).unwrap();
+        file.as_file().set_len((FORMAT.max_mebibytes << 20) + 1).unwrap();
         assert!(read(file.path()).unwrap_err().message().contains("too large"));
     }
 }

@@ -15,7 +15,7 @@ use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::base::text::{counted, one_line, some_of};
 use crate::config::Registry;
-use crate::kinds::{AffectedTests, DependencyGraphs, is_source, kind_of, tests_naming};
+use crate::kinds::{AffectedTests, DependencyGraphs, is_source, kind_of, tests_mentioning};
 use crate::model::FamilyId;
 
 /// The tests that the changes since `base` can affect. Without a `base`, the main branch is taken.
@@ -106,7 +106,7 @@ fn affected_by(registry: &Registry, host: &Host, files: &[PathBuf]) -> Result<Af
     // One test file may load another, so a test that names a changed test file is affected too.
     let changed_tests: Vec<&PathBuf> =
         files.iter().filter(|file| !test_files.owners(file).is_empty()).collect();
-    let users = tests_naming(registry, &changed_tests)?;
+    let users = tests_mentioning(registry, &changed_tests)?;
     for (id, file) in &users {
         trace.add(*id, SelectionCause::Mention, file).files.insert(file.clone());
     }

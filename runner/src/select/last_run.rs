@@ -22,7 +22,7 @@ use crate::model::Status;
 const FORMAT: StoredFormat = StoredFormat {
     noun: "record of failed tests",
     version: 1,
-    most_mebibytes: 64,
+    max_mebibytes: 64,
     remedy: "run the tests once without --rerun-failed",
 };
 

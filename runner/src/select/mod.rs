@@ -34,7 +34,7 @@ pub mod timings;
 
 pub use expression::IdExpression;
 pub use matrix::{matrix_github, matrix_json};
-pub use ownership_check::check_coverage;
+pub use ownership_check::check_ownership;
 pub use plan::{Plan, SelectionStamp};
 pub use results::{RecordedResults, RecordedTest};
 pub use selection::Selection;

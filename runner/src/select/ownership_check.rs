@@ -13,7 +13,7 @@ use crate::config::Registry;
 use crate::kinds::Discovered;
 
 /// Fails if there is a gap, and else returns a summary. `found` must hold the tests of every family.
-pub fn check_coverage(registry: &Registry, found: &Discovered, timings: &Timings) -> Result<String> {
+pub fn check_ownership(registry: &Registry, found: &Discovered, timings: &Timings) -> Result<String> {
     let mut gaps = found.gaps.clone();
     gaps.extend(duplicate_ids(registry, found));
     gaps.extend(lane_gaps(registry));

@@ -20,7 +20,7 @@ use crate::model::{Status, TestCase};
 const FORMAT: StoredFormat = StoredFormat {
     noun: "timings file",
     version: 1,
-    most_mebibytes: 64,
+    max_mebibytes: 64,
     remedy: "restore it from git, or delete it and run `tripline merge --update-timings`",
 };
 /// No test counts as longer than the longest possible timeout, so that no sum overflows.
@@ -138,8 +138,8 @@ impl Timings {
         let families = timed.map(|family| (family.name.clone(), family.times.clone())).collect();
         let file = TimingsFile { version: FORMAT.version, families };
         let text = serde_json::to_string_pretty(&file).context(|| "cannot encode the timings")? + "\n";
-        if text.len() as u64 > FORMAT.most_mebibytes << 20 {
-            let limit = FORMAT.most_mebibytes;
+        if text.len() as u64 > FORMAT.max_mebibytes << 20 {
+            let limit = FORMAT.max_mebibytes;
             return Err(Error::setup(format!("the timings would be too large: the limit is {limit} MiB")));
         }
         atomic::write(&Self::path(registry), text.as_bytes())?;

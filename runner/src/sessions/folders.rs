@@ -53,14 +53,14 @@ impl SocketFolders {
         let Ok(file) = socket.metadata() else { return false };
         // Older builds of screen, such as macOS's, have a named pipe for a socket.
         if file.file_type().is_fifo() {
-            return process::everyone().iter().any(|process| (self.serves)(process, socket));
+            return process::all_processes().iter().any(|process| (self.serves)(process, socket));
         }
         file.file_type().is_socket() && is_bound(socket)
     }
 
     /// The id of the server's process, and its panes. `None` if that process cannot be seen.
     pub fn server_and_panes(&self, socket: &Path) -> Option<(i32, BTreeSet<String>)> {
-        let all = process::everyone();
+        let all = process::all_processes();
         // The oldest match is the server, since its child looks the same until it has run its own program.
         let matching = all.iter().filter(|process| (self.serves)(process, socket));
         let server = matching.min_by_key(|process| process.started)?.pid;

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
 use super::driver::{LabRefusal, driver};
-use super::{Address, DEFAULT, SessionSnapshot, as_text, path_variable, sandbox, server};
+use super::{Address, DEFAULT, SessionSnapshot, lossy_strings, path_variable, sandbox, server};
 use crate::base::atomic;
 use crate::base::error::{Context, Error, ErrorClass, Result};
 use crate::base::host::Host;
@@ -30,7 +30,7 @@ const PREFIX: &str = "tl-lab-";
 const FORMAT: StoredFormat = StoredFormat {
     noun: "record of a lab",
     version: 1,
-    most_mebibytes: 16,
+    max_mebibytes: 16,
     remedy: "stop the lab's server, and remove this file",
 };
 
@@ -139,7 +139,7 @@ impl Lab {
         }
         let driver = driver(self.tool);
         let mut command = server::program(host, self.tool)?;
-        if let Some(refusal) = driver.refusal(host, &self.address, &as_text(arguments)) {
+        if let Some(refusal) = driver.refusal(host, &self.address, &lossy_strings(arguments)) {
             return Err(self.refused(refusal));
         }
         for (name, value) in &host.env {

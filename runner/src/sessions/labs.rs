@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use super::driver::driver;
 use super::lab::Lab;
 use super::stand_in::StandIn;
-use super::{lab, sandbox, server, side_by_side};
+use super::{in_parallel, lab, sandbox, server};
 use crate::base::error::{Context, Error, Result};
 use crate::base::host::Host;
 use crate::base::paths::resolve;
@@ -24,11 +24,11 @@ pub const TOOLS_VARIABLE: &str = "TRIPLINE_LAB_TOOLS";
 pub fn start(host: &Host, tools: &[Tool], in_pane: bool) -> Result<Vec<(String, String)>> {
     let name = lab::new_name("test");
     let mut stand_ins = Vec::new();
-    for started in side_by_side(tools, |&tool| start_tool(host, tool, &name)) {
+    for started in in_parallel(tools, |&tool| start_tool(host, tool, &name)) {
         match started {
             Ok(stand_in) => stand_ins.push(stand_in),
             Err(error) => {
-                side_by_side(tools, |&tool| stop_all(host, tool));
+                in_parallel(tools, |&tool| stop_all(host, tool));
                 return Err(error);
             }
         }
@@ -47,7 +47,7 @@ pub fn start(host: &Host, tools: &[Tool], in_pane: bool) -> Result<Vec<(String, 
 /// Checks each stand-in, then stops all of the tools' servers in the sandbox.
 pub fn finish(host: &Host, tools: &[Tool]) -> Result<Vec<Violation>> {
     let mut violations = Vec::new();
-    for finished in side_by_side(tools, |&tool| finish_tool(host, tool)) {
+    for finished in in_parallel(tools, |&tool| finish_tool(host, tool)) {
         violations.extend(finished?);
     }
     Ok(violations)
@@ -94,7 +94,7 @@ fn stop_all(host: &Host, tool: Tool) -> Result<()> {
     let mut sessions = driver(tool).layout().sessions_under(&root(host, tool)?);
     // A test may have left a link to a session that is not its own.
     sessions.retain(|address| is_in_sandbox(host, &driver(tool).layout().socket(address)));
-    side_by_side(&sessions, |address| server::stop(host, tool, address)).into_iter().collect()
+    in_parallel(&sessions, |address| server::stop(host, tool, address)).into_iter().collect()
 }
 
 /// The tool's root, which must lie in the sandbox. Anywhere else, `default` would be the live session.

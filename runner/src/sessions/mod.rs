@@ -90,7 +90,7 @@ pub fn live_sockets(host: &Host) -> Vec<LiveSocket> {
 }
 
 /// The words as strings, with anything that is not UTF-8 replaced.
-pub fn as_text(words: &[OsString]) -> Vec<String> {
+pub fn lossy_strings(words: &[OsString]) -> Vec<String> {
     words.iter().map(|word| word.to_string_lossy().into_owned()).collect()
 }
 
@@ -123,7 +123,7 @@ fn path_variable(host: &Host, name: &str) -> Option<PathBuf> {
 }
 
 /// Does `work` for all items at once, with a thread each, and returns the results in order. It suits work that waits.
-pub fn side_by_side<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+pub fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
     let Some((first, others)) = items.split_first() else { return Vec::new() };
     std::thread::scope(|scope| {
         let mut threads = Vec::new();

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::folders::{SocketFolders, panes_of_process};
 use super::layout::{SessionVariable, SocketLayout};
 use super::tool::SessionPlaces;
-use super::{Address, DEFAULT, SessionTool, TOOLS, sandbox, side_by_side, tool_named};
+use super::{Address, DEFAULT, SessionTool, TOOLS, in_parallel, sandbox, tool_named};
 use crate::base::host::Host;
 use crate::base::paths::{AnyPath, resolve};
 use crate::model::{ComparedSession, SessionComparison, SessionEvent};
@@ -107,7 +107,7 @@ impl SessionSnapshot {
         // Only a socket that exists is worth a thread.
         let (present, absent): (Vec<_>, Vec<_>) =
             wanted.into_iter().partition(|session| session.socket.exists());
-        let mut sessions = side_by_side(&present, |session| (session.clone(), session.read(host)));
+        let mut sessions = in_parallel(&present, |session| (session.clone(), session.read(host)));
         for session in absent {
             sessions.push((session, Reading::Absent));
         }
@@ -222,7 +222,7 @@ impl Reading {
         // The server runs, but is of another version than its client, or than tripline knows.
         tracing::debug!(?server, "a session did not list its panes, so its processes stand for them");
         let panes = match server {
-            ServerIdentity::Pid(pid) => Some(panes_of_process(pid, &process::everyone())),
+            ServerIdentity::Pid(pid) => Some(panes_of_process(pid, &process::all_processes())),
             ServerIdentity::Since(_) => None,
         };
         Ok(Self::Running { server, panes })

@@ -21,7 +21,7 @@ pub struct SessionTool {
 
 impl SessionTool {
     /// Whether the tool lists a folder to find its sessions. It then never tries to connect to a hidden one.
-    pub fn finds_sessions_by_looking(&self) -> bool {
+    pub fn finds_sessions_by_listing(&self) -> bool {
         matches!(self.places, SessionPlaces::InFolders(_))
     }
 }

@@ -12,7 +12,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::process::{Process, everyone, own_pid, read, system, with_descendants};
+use super::process::{Process, all_processes, own_pid, read, system, with_descendants};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -75,7 +75,7 @@ impl Descendants {
     }
 
     /// Has each job's marker saved in this file. A worker calls this for the sake of its keeper.
-    pub fn leave_notes(&mut self, marker_file: PathBuf) {
+    pub fn save_markers_in(&mut self, marker_file: PathBuf) {
         if let Some(tracker) = &mut self.tracker {
             tracker.marker_file = Some(marker_file);
         }
@@ -107,7 +107,7 @@ impl Descendants {
 
     /// Says whether a step of the job may still be running. While there is a fork server, [`Self::has_child`] does
     /// not see a step, so [`Self::list`] must then read all processes.
-    pub fn expect_step(&mut self, is_running: bool) {
+    pub fn set_step_running(&mut self, is_running: bool) {
         self.is_step_running = is_running;
     }
 
@@ -131,7 +131,7 @@ impl Descendants {
         if self.is_known_to_be_empty() {
             return Vec::new();
         }
-        let mut all = everyone();
+        let mut all = all_processes();
         let mut ours = with_descendants(&all, HashSet::from([own_pid()]));
         if let Some(tracker) = &mut self.tracker {
             ours = tracker.add_orphans(&all, ours);

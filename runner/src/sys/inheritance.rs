@@ -8,7 +8,7 @@ use nix::unistd::ForkResult;
 use rustix::fs::Mode;
 
 /// Resets the descriptors, signals and umask that the caller's shell handed down. Call it before anything is opened.
-pub fn shed_inheritance() {
+pub fn reset_inherited_state() {
     close_inherited_descriptors();
     // Rust ignores SIGPIPE, so that a write to a closed pipe is an error. That stays, and `spawn` resets it for tests.
     for signal in (1..=64).filter(|signal| *signal != libc::SIGPIPE) {

@@ -31,7 +31,7 @@ pub(super) fn has_child(of_this_thread: bool) -> bool {
 }
 
 /// Every process that `/proc` shows.
-pub fn everyone() -> Vec<Process> {
+pub fn all_processes() -> Vec<Process> {
     let Ok(entries) = Path::new("/proc").read_dir() else { return Vec::new() };
     let mut processes = Vec::new();
     for entry in entries.flatten() {
@@ -90,7 +90,7 @@ fn words(pid: i32, file: &str) -> Vec<OsString> {
 /// The files and pipes that are open for writing in the processes that have this pipe for their input.
 pub fn written_by_readers_of(pipe: &Metadata) -> Vec<Metadata> {
     let mut written = Vec::new();
-    for process in everyone() {
+    for process in all_processes() {
         let descriptors = PathBuf::from(format!("/proc/{}/fd", process.pid));
         let Ok(input) = descriptors.join("0").metadata() else { continue };
         if FileIdentity::from(&input) != FileIdentity::from(pipe) {

@@ -19,7 +19,7 @@ pub enum Protocols {
 /// result is `None`.
 pub fn all_servers() -> Option<Endpoints> {
     let control = std::net::TcpListener::bind("127.0.0.1:0");
-    let mut servers = endpoints_of(&super::process::everyone(), Protocols::Tcp);
+    let mut servers = endpoints_of(&super::process::all_processes(), Protocols::Tcp);
     if let Ok(control) = &control
         && let Ok(address) = control.local_addr()
     {

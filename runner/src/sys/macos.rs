@@ -24,7 +24,7 @@ pub(super) fn has_child(_of_this_thread: bool) -> bool {
 }
 
 /// The processes of the calling user. The system tells nothing of those of other users.
-pub fn everyone() -> Vec<Process> {
+pub fn all_processes() -> Vec<Process> {
     // This has room for more processes than the system allows.
     let mut pids = vec![0_i32; 1 << 16];
     // SAFETY: the call writes no more than this many bytes.
@@ -85,7 +85,7 @@ fn start_up_words(pid: i32) -> Option<(Vec<OsString>, Vec<OsString>)> {
 /// The files that a `tee` of this process group names. That is a guess, as other processes' descriptors are hidden.
 pub fn written_by_readers_of(_pipe: &std::fs::Metadata) -> Vec<std::fs::Metadata> {
     let group = rustix::process::getpgrp().as_raw_nonzero().get();
-    let tees = everyone().into_iter().filter(|process| process.group == group && process.name == "tee");
+    let tees = all_processes().into_iter().filter(|process| process.group == group && process.name == "tee");
     let words = tees.flat_map(|tee| arguments(tee.pid).into_iter().skip(1));
     words.filter_map(|word| std::fs::metadata(word).ok()).collect()
 }

@@ -17,7 +17,7 @@ pub fn path() -> PathBuf {
 }
 
 /// Puts a copy of this program in the place of a link that no longer leads to it.
-pub fn mend_link(link: &Path) -> io::Result<()> {
+pub fn repair_link(link: &Path) -> io::Result<()> {
     static OWN: OnceLock<Option<FileIdentity>> = OnceLock::new();
     let own = *OWN.get_or_init(|| identity(Path::new(RUNNING)));
     if own.is_none() || identity(link) == own || !link.is_symlink() {

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal};
 
-pub use self::system::{arguments, everyone, read, written_by_readers_of};
+pub use self::system::{all_processes, arguments, read, written_by_readers_of};
 pub use super::descendants::Descendants;
 #[cfg(target_os = "linux")]
 pub use super::descendants::adopt_orphans;
@@ -74,7 +74,7 @@ pub fn send(pid: i32, signal: Signal) {
 }
 
 /// This process's terminal, if it is in the foreground there.
-pub fn terminal_in_hand() -> Option<std::fs::File> {
+pub fn foreground_terminal() -> Option<std::fs::File> {
     let terminal = std::fs::File::options().read(true).write(true).open("/dev/tty").ok()?;
     (rustix::termios::tcgetpgrp(&terminal) == Ok(rustix::process::getpgrp())).then_some(terminal)
 }
@@ -131,7 +131,7 @@ pub fn kill_all(descendants: &mut Descendants) -> bool {
 
 /// Whether any visible process was started under this name.
 pub fn is_running(program: &str) -> bool {
-    everyone().iter().any(|process| {
+    all_processes().iter().any(|process| {
         process.name == program
             || arguments(process.pid).first().is_some_and(|first| Path::new(first).ends_with(program))
     })

@@ -98,7 +98,7 @@ fn take_over(folder: &Path) -> Option<File> {
 /// Kills the processes whose sandbox lies in this run's folder. Without namespaces, a daemon survives when both its
 /// worker and the keeper are killed.
 fn kill_processes_of(run: &Path) {
-    for other in process::everyone() {
+    for other in process::all_processes() {
         if other.pid != process::own_pid()
             && let Some(sandbox) = process::environment(other.pid).get(OsStr::new("TRIPLINE_SANDBOX"))
             && Path::new(sandbox).parent() == Some(run)

@@ -37,7 +37,7 @@ struct SharedWithChild<'a> {
     failure: Option<io::Error>,
 }
 
-/// To spawn, the process must have called `shed_inheritance`, and the thread must block all signals.
+/// To spawn, the process must have called `reset_inherited_state`, and the thread must block all signals.
 impl Program {
     /// Starts the program, and returns its process's id.
     #[cfg(target_os = "linux")]
@@ -71,7 +71,7 @@ impl Program {
     }
 
     /// Starts a process that runs the program only once it gets SIGUSR1, so that a tracer can attach and miss no call.
-    pub fn spawn_held(&self) -> io::Result<i32> {
+    pub fn spawn_paused(&self) -> io::Result<i32> {
         self.fork(true)
     }
 

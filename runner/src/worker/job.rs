@@ -105,7 +105,7 @@ impl JobRunner {
             Err(refusal) => return Ok(Err(refusal)),
         };
         let mut descendants = Descendants::adopt_all();
-        descendants.leave_notes(hello.note_for_keeper());
+        descendants.save_markers_in(hello.note_for_keeper());
         let private_tmp = PrivateTmp::find(confinement)?;
         Ok(Ok(Self {
             resources: WorkerResources {
@@ -326,7 +326,7 @@ impl JobRunner {
             layers = %self.confinement.enforcement.layers,
             violations = outcome.violations.len(),
             left_in_checkout = evidence.findings.left_in_checkout.len(),
-            let_through = evidence.reach.let_through.len(),
+            allowed_changes = evidence.reach.allowed_changes.len(),
             quiet_refusals = evidence.symptoms.quiet_refusals.len(),
             blind_spots = evidence.reach.blind_spots.len(),
             was_interrupted = evidence.symptoms.interrupted,

@@ -99,7 +99,7 @@ fn carry_out(task: LauncherTask, confinement: &Confinement) -> io::Result<i32> {
         return program.spawn();
     }
     match confinement.enforcement.mechanism {
-        Mechanism::Ptrace => program.spawn_held(),
+        Mechanism::Ptrace => program.spawn_paused(),
         Mechanism::Notify => {
             // The observer finds an interrupted call by a gap in the ids of calls. This call marks where the step's
             // own ids begin, so that a call which an earlier job lost is not counted against this one.

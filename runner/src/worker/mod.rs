@@ -50,7 +50,7 @@ use crate::base::error::exit;
 use crate::base::log;
 use crate::confine::each_layer;
 use crate::model::Refusal;
-use crate::sys::inheritance::{block_signals_in_thread, fork, shed_inheritance};
+use crate::sys::inheritance::{block_signals_in_thread, fork, reset_inherited_state};
 use crate::sys::process::{self, Descendants};
 
 /// The whole life of a worker. Returns its exit code.
@@ -71,7 +71,7 @@ pub fn main() -> u8 {
 }
 
 fn work() -> io::Result<()> {
-    shed_inheritance();
+    reset_inherited_state();
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     rustix::stdio::dup2_stdin(std::fs::File::open("/dev/null")?)?;
     let hello: Hello = protocol::receive(&socket)?;

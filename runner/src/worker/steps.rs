@@ -219,7 +219,7 @@ impl<'a> Steps<'a> {
         } else {
             processes.extend(server_and_ancestors.iter().map(|process| process.pid));
             descendants.spare([&self.server_processes[..], processes].concat());
-            descendants.expect_step(false);
+            descendants.set_step_running(false);
             return;
         };
         self.supervisor.answer = Some(ServerAnswer::Obstacles(vec![(obstacle, None)]));

@@ -138,7 +138,7 @@ impl<'a> Supervisor<'a> {
         self.daemons.step_began(0);
         self.repair_program_link();
         let had_answer = self.answer.is_some();
-        self.resources.descendants.expect_step(true);
+        self.resources.descendants.set_step_running(true);
         let pid = start(&|| self.sleep_through_start())?;
         self.resources.tether.hold(pid);
         self.tick();
@@ -158,7 +158,7 @@ impl<'a> Supervisor<'a> {
         let end = loop {
             self.wait(deadline.map_or(LONGEST_WAIT, |deadline| deadline.saturating_sub(self.elapsed)));
             if let Some(StepLeader { exit: Some(exit), .. }) = self.leader {
-                self.resources.descendants.expect_step(false);
+                self.resources.descendants.set_step_running(false);
                 return Ok(JobEnd::Exited(exit));
             }
             let new_answer = if had_answer { None } else { self.answer.as_ref() };
@@ -270,7 +270,7 @@ impl<'a> Supervisor<'a> {
     /// A test may rebuild or remove tripline's own program, which breaks the link to it.
     fn repair_program_link(&self) {
         // If this fails, whatever needs the program fails too, with an error of its own.
-        let _ = own_program::mend_link(&self.resources.program);
+        let _ = own_program::repair_link(&self.resources.program);
     }
 
     /// Sleeps through the start of a process. A short one then wakes this thread only once, when it ends.

@@ -26,13 +26,13 @@ impl IgnoreRules {
             root.ancestors().skip(1).take_while(|folder| folder.starts_with(top)).collect();
         let mut rules = Self::default().with_file(top, ".git/info/exclude");
         for parent in parents.into_iter().rev() {
-            rules = rules.with_those_of(parent);
+            rules = rules.with_gitignore_of(parent);
         }
         rules
     }
 
     /// Adds the rules in this folder's `.gitignore`.
-    pub fn with_those_of(self, folder: &Path) -> Self {
+    pub fn with_gitignore_of(self, folder: &Path) -> Self {
         self.with_file(folder, ".gitignore")
     }
 
@@ -86,7 +86,7 @@ fn is_ignored_at_any_level(root: &Path, folder: &Path) -> bool {
     let mut path = root.to_owned();
     let mut rules = IgnoreRules::above(root);
     for name in folder {
-        rules = rules.with_those_of(&path);
+        rules = rules.with_gitignore_of(&path);
         path.push(name);
         if rules.ignores(&path) {
             return true;

@@ -134,7 +134,7 @@ impl<'a> FolderWalk<'a> {
         let mut entries =
             entries(&absolute).context(|| format!("cannot look for tests in {}", absolute.display()))?;
         let has_rules = entries.iter().any(|(name, _)| name == ".gitignore");
-        let rules = if has_rules { folder.rules.with_those_of(&absolute) } else { folder.rules };
+        let rules = if has_rules { folder.rules.with_gitignore_of(&absolute) } else { folder.rules };
         for name in ["..", "/"] {
             if steps.by_name.contains_key(OsStr::new(name)) {
                 entries.push((name.into(), FolderEntry::OnlyByName));

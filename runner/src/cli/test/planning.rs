@@ -68,7 +68,7 @@ fn check_one_test(tests: &[TestCase]) -> Result<()> {
 fn check_runner_flags(registry: &Registry, tests: &[TestCase], flags: &[String]) -> Result<()> {
     for flag in flags {
         for test in tests {
-            if let Some(spelling) = kind_of(&registry.families[test.family]).own_spelling(flag) {
+            if let Some(spelling) = kind_of(&registry.families[test.family]).replacement_for_flag(flag) {
                 let summary = format!("`{flag}` after `--` comes too late, as each test has its own process");
                 return Err(Error::usage(summary).help(format!("use `{spelling}`, before any `--`")));
             }

@@ -14,7 +14,7 @@ use landlock::{
 
 use super::{grant_trials, is_in_writable_folder};
 use crate::base::paths::entries_of;
-use crate::confine::{Confinement, ConfiningLayer, Coverage, ObserverStart, hiding};
+use crate::confine::{Confinement, ConfiningLayer, ObserverStart, Strength, hiding};
 use crate::model::{FileChange, FileIdentity, Guard, Layer, Layers, Obstacle, Refusal};
 use crate::policy::{Access, Decision, Origin, Policy, Target};
 
@@ -36,15 +36,15 @@ impl ConfiningLayer for LandlockLayer {
         abi().ok()
     }
 
-    fn coverage(&self, guard: Guard) -> Coverage {
-        let Some(abi) = self.abi() else { return Coverage::None };
+    fn strength(&self, guard: Guard) -> Strength {
+        let Some(abi) = self.abi() else { return Strength::None };
         match guard {
-            Guard::Home => Coverage::Content,
-            Guard::Secrets => Coverage::Unnamed,
-            Guard::Signal if abi >= SIGNALS_ABI => Coverage::Unnamed,
-            Guard::Session if abi >= SOCKETS_ABI => Coverage::Unnamed,
+            Guard::Home => Strength::Content,
+            Guard::Secrets => Strength::Unnamed,
+            Guard::Signal if abi >= SIGNALS_ABI => Strength::Unnamed,
+            Guard::Session if abi >= SOCKETS_ABI => Strength::Unnamed,
             Guard::Signal | Guard::Session | Guard::Checkout | Guard::Network | Guard::Leak | Guard::Env => {
-                Coverage::None
+                Strength::None
             }
         }
     }

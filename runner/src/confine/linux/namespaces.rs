@@ -15,7 +15,7 @@ use rustix::thread::UnshareFlags;
 
 use super::{is_in_writable_folder, owners};
 use crate::base::paths::{AnyPath, lies_in};
-use crate::confine::{Confinement, ConfiningLayer, Coverage, hiding};
+use crate::confine::{Confinement, ConfiningLayer, Strength, hiding};
 use crate::model::{Feature, FileChange, Guard, Layer, Layers, Network, Obstacle, Refusal};
 use crate::policy::{Decision, Policy};
 
@@ -26,10 +26,10 @@ impl ConfiningLayer for NamespacesLayer {
         Layer::Namespaces
     }
 
-    fn coverage(&self, guard: Guard) -> Coverage {
+    fn strength(&self, guard: Guard) -> Strength {
         match guard {
-            Guard::Home | Guard::Signal | Guard::Secrets => Coverage::Unnamed,
-            Guard::Checkout | Guard::Session | Guard::Network | Guard::Leak | Guard::Env => Coverage::None,
+            Guard::Home | Guard::Signal | Guard::Secrets => Strength::Unnamed,
+            Guard::Checkout | Guard::Session | Guard::Network | Guard::Leak | Guard::Env => Strength::None,
         }
     }
 

@@ -12,7 +12,7 @@ use std::ffi::OsStr;
 use std::path::Path;
 use std::process::{Command, ExitStatus};
 
-use super::{Confinement, ConfiningLayer, Coverage};
+use super::{Confinement, ConfiningLayer, Strength};
 use crate::base::host::Environment;
 use crate::model::{FileChange, Guard, Layer, Layers, Obstacle, Refusal};
 use crate::policy::{Decision, Policy};
@@ -27,13 +27,13 @@ impl ConfiningLayer for SeatbeltLayer {
         Layer::Seatbelt
     }
 
-    fn coverage(&self, guard: Guard) -> Coverage {
+    fn strength(&self, guard: Guard) -> Strength {
         match guard {
             Guard::Home | Guard::Session | Guard::Signal | Guard::Network | Guard::Secrets => {
-                Coverage::Unnamed
+                Strength::Unnamed
             }
             // A profile is too small to list the tracked files.
-            Guard::Checkout | Guard::Leak | Guard::Env => Coverage::None,
+            Guard::Checkout | Guard::Leak | Guard::Env => Strength::None,
         }
     }
 

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use crate::base::paths::lies_in;
 use crate::confine::hiding;
-use crate::policy::protected::Standing;
+use crate::policy::protected::CheckoutStatus;
 use crate::policy::{Access, Decision, PathRule, Policy, literal_expression};
 
 /// A wider range opens every port, as a profile can name only single ones.
@@ -182,7 +182,7 @@ fn removals(policy: &Policy) -> Vec<FilterRule> {
         guarded.into_iter().flat_map(|path| path.ancestors().skip(1)).collect();
     let mut rules = Vec::new();
     for folder in folders_above {
-        if let Decision::Granted(grant) = policy.decide_write(folder, |_| Standing::Scratch)
+        if let Decision::Granted(grant) = policy.decide_write(folder, |_| CheckoutStatus::Scratch)
             && !grant.origin.is_explicit()
         {
             rules.push(deny(SeatbeltFilter::Exactly(folder.to_owned())));

@@ -7,7 +7,7 @@ use super::profile::{SeatbeltFilter, SeatbeltOperation, render, rules};
 use crate::base::host::Host;
 use crate::base::paths::lies_in;
 use crate::model::{Endpoints, PortRange};
-use crate::policy::protected::Standing;
+use crate::policy::protected::CheckoutStatus;
 use crate::policy::samples::{allowing, policy};
 use crate::policy::{Access, Decision, Grant, Origin, PathRule, Policy, Secret, Secrets, Target};
 use crate::sessions::LiveSocket;
@@ -65,7 +65,7 @@ fn the_profiles_of_a_plain_family_and_of_one_with_everything() {
         Target::Host("example.org:443".parse().unwrap()),
     ];
     full.grants.extend(targets.map(connecting));
-    let hidden = vec![Secret { path: "/tmp/a \"home\"/.ssh".into(), is_come_across: false }];
+    let hidden = vec![Secret { path: "/tmp/a \"home\"/.ssh".into(), is_read_in_passing: false }];
     full.secrets = Secrets { hidden, is_any_open: false };
     insta::assert_snapshot!("full", shown(&full));
 }
@@ -107,7 +107,7 @@ proptest! {
         policy.protected = protected.iter().map(|written| rule(written)).collect();
         let allows = judge(&policy, SeatbeltOperation::Write);
         for path in paths {
-            let is_granted = matches!(policy.decide_write(path.as_ref(), |_| Standing::Scratch), Decision::Granted(_));
+            let is_granted = matches!(policy.decide_write(path.as_ref(), |_| CheckoutStatus::Scratch), Decision::Granted(_));
             prop_assert_eq!(allows(&path), is_granted, "{}", path);
         }
     }

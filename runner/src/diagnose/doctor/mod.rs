@@ -14,7 +14,7 @@ use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::base::text::{listed, one_line};
 use crate::config::Registry;
-use crate::confine::{Coverage, Enforcement, each_layer};
+use crate::confine::{Enforcement, Strength, each_layer};
 use crate::engine::Engine;
 use crate::guards::control::{ControlResult, Harm};
 use crate::model::{Feature, Guard, Layer, Layers, Mechanism, Obstacle, Refusal, SESSION_TOOLS};
@@ -112,7 +112,7 @@ impl DoctorPage {
         let is_seatbelt = row.enforcement.layers == Layer::Seatbelt;
         let mut cells = Vec::new();
         for (guard, result) in results {
-            let cell = judge(result, row.enforcement.coverage(guard), is_seatbelt);
+            let cell = judge(result, row.enforcement.strength(guard), is_seatbelt);
             self.has_failed |= matches!(cell, Cell::Silent | Cell::Open);
             cells.push(cell.into());
         }
@@ -188,21 +188,21 @@ enum Cell {
 }
 
 /// Holds what the layers did against the strength that they state.
-fn judge(result: ControlResult, stated: Coverage, is_seatbelt: bool) -> Cell {
+fn judge(result: ControlResult, stated: Strength, is_seatbelt: bool) -> Cell {
     let ControlResult { fired, harm } = result;
     let tolerated_harm = match stated {
         // Seatbelt promises only what its self-check shows.
         _ if is_seatbelt => Harm::Full,
         // The violation could not be tried, as with `network` on a host that has no loopback.
-        Coverage::Whole if fired.is_none() => Harm::Full,
-        Coverage::Whole | Coverage::Unnamed => Harm::None,
-        Coverage::Content => Harm::Metadata,
-        Coverage::None => Harm::Full,
+        Strength::Whole if fired.is_none() => Harm::Full,
+        Strength::Whole | Strength::Unnamed => Harm::None,
+        Strength::Content => Harm::Metadata,
+        Strength::None => Harm::Full,
     };
     match (fired, harm) {
         (Some(false), _) => Cell::Silent,
         _ if harm > tolerated_harm => Cell::Open,
-        (Some(true), Harm::None) if stated == Coverage::Whole => Cell::Named,
+        (Some(true), Harm::None) if stated == Strength::Whole => Cell::Named,
         (_, Harm::None) => Cell::Stopped,
         (_, Harm::Metadata) => Cell::Partly,
         (Some(true), Harm::Full) => Cell::Noticed,

@@ -8,7 +8,7 @@ use super::Dispatcher;
 use crate::base::error::Result;
 use crate::engine::machine::Machine;
 use crate::engine::prepare::PreparedFamilies;
-use crate::engine::{FamilySetup, Occasion};
+use crate::engine::{FamilyRuntime, Occasion};
 use crate::guards::attribution::{Suspect, attribute};
 use crate::guards::litter;
 use crate::model::{Excuse, FamilyId, RunNote, Violation};
@@ -17,7 +17,7 @@ use crate::worker::protocol::JobOutcome;
 
 impl<M: Machine> Dispatcher<M> {
     /// Adds the violation for what a job left in the checkout. No comparison then finds those files again.
-    pub fn check_litter(&mut self, runtime: &FamilySetup, outcome: &mut JobOutcome) {
+    pub fn check_litter(&mut self, runtime: &FamilyRuntime, outcome: &mut JobOutcome) {
         let found = litter::check(runtime.policy(), &outcome.evidence.findings.left_in_checkout);
         if let Some(Violation::Litter(files)) = &found {
             for file in files {
@@ -28,7 +28,7 @@ impl<M: Machine> Dispatcher<M> {
     }
 
     /// Holds what a fork server did as it loaded the tests against the run, unless listing them has shown the same.
-    pub fn check_server_start(&mut self, runtime: &FamilySetup, mut start: JobOutcome) {
+    pub fn check_server_start(&mut self, runtime: &FamilyRuntime, mut start: JobOutcome) {
         self.check_litter(runtime, &mut start);
         let occasion = Occasion::Listing { family: runtime.family.name.clone() };
         for new in start.violations {

@@ -31,10 +31,10 @@ pub use self::comparing::comparison_groups;
 use super::attempts::AttemptMode;
 use super::machine::{ControlJob, Machine};
 use super::schedule::JobNumber;
-use super::{EngineFailure, FamilySetup, Occasion};
+use super::{EngineFailure, FamilyRuntime, Occasion};
 use crate::base::error::{Error, Result};
 use crate::confine::{Confinement, Enforcement, Hiding};
-use crate::guards::attribution::Unseen;
+use crate::guards::attribution::PossibleEffects;
 use crate::guards::claims::GuardedFamily;
 use crate::guards::control::{ControlPlan, ControlResults};
 use crate::guards::own_files::AccountedFiles;
@@ -65,7 +65,7 @@ pub struct Dispatcher<M> {
 
 /// What is known of one family's jobs under one enforcement.
 pub struct FamilyRecord {
-    pub runtime: Rc<FamilySetup>,
+    pub runtime: Rc<FamilyRuntime>,
     pub enforcement: Enforcement,
     /// A test was among the jobs.
     pub ran_tests: bool,
@@ -73,7 +73,7 @@ pub struct FamilyRecord {
     has_blind_spots: bool,
     missed_binds: bool,
     /// What the jobs since the last comparison may have changed. It is `None` if no job has started since then.
-    since_comparison: Option<Unseen>,
+    since_comparison: Option<PossibleEffects>,
 }
 
 /// A control's results, which hold for every family that asks for the same.
@@ -157,7 +157,7 @@ impl<M: Machine> Dispatcher<M> {
     }
 
     /// Finds out what the host grants a family, and runs the control for that. Meanwhile `workers` workers start.
-    pub fn prepare(&mut self, runtime: &Rc<FamilySetup>, workers: usize) -> Result<Enforcement> {
+    pub fn prepare(&mut self, runtime: &Rc<FamilyRuntime>, workers: usize) -> Result<Enforcement> {
         self.machine.begin_watch()?;
         let (worker, granted) = self.take_worker(&runtime.wanted)?;
         self.machine.put_back(worker);
@@ -170,7 +170,7 @@ impl<M: Machine> Dispatcher<M> {
     pub fn start(
         &mut self,
         number: JobNumber,
-        runtime: &Rc<FamilySetup>,
+        runtime: &Rc<FamilyRuntime>,
         purpose: Purpose,
         mut job: Job,
     ) -> Result<StartedJob, EngineFailure> {
@@ -265,7 +265,11 @@ impl<M: Machine> Dispatcher<M> {
     }
 
     /// Checks that a job of this family may start in a worker with this enforcement. Returns its record's place.
-    fn admit(&mut self, runtime: &Rc<FamilySetup>, enforcement: Enforcement) -> Result<usize, EngineFailure> {
+    fn admit(
+        &mut self,
+        runtime: &Rc<FamilyRuntime>,
+        enforcement: Enforcement,
+    ) -> Result<usize, EngineFailure> {
         let missing_layers = self.required_layers & runtime.family.layers & !enforcement.layers;
         if let Some(layer) = missing_layers.iter().next() {
             let family = runtime.family.name.clone();
@@ -298,7 +302,7 @@ impl<M: Machine> Dispatcher<M> {
     }
 
     /// Whether a later comparison could not tell this family's changes from those of a family that ran before it.
-    fn needs_comparison_before(&self, runtime: &FamilySetup, enforcement: Enforcement) -> bool {
+    fn needs_comparison_before(&self, runtime: &FamilyRuntime, enforcement: Enforcement) -> bool {
         self.records.iter().any(|other| {
             let are_both_observed = enforcement.observes() && other.enforcement.observes();
             other.since_comparison.is_some()
@@ -308,7 +312,7 @@ impl<M: Machine> Dispatcher<M> {
     }
 
     /// The place of this family's record for this enforcement. The first call makes it, and runs its control.
-    fn record_of(&mut self, runtime: &Rc<FamilySetup>, enforcement: Enforcement) -> Result<usize> {
+    fn record_of(&mut self, runtime: &Rc<FamilyRuntime>, enforcement: Enforcement) -> Result<usize> {
         let is_same =
             |record: &FamilyRecord| record.runtime.id == runtime.id && record.enforcement == enforcement;
         if let Some(place) = self.records.iter().position(is_same) {
@@ -328,12 +332,16 @@ impl<M: Machine> Dispatcher<M> {
     }
 
     /// Runs the control that this family needs, unless the same one has run for another.
-    fn control_for(&mut self, runtime: &FamilySetup, enforcement: Enforcement) -> Result<Rc<ControlResults>> {
+    fn control_for(
+        &mut self,
+        runtime: &FamilyRuntime,
+        enforcement: Enforcement,
+    ) -> Result<Rc<ControlResults>> {
         let asked = Enforcement { network: Network::Guarded, ..enforcement };
         let plan = ControlPlan {
             with_checkout: runtime.policy().checkout.is_some(),
             hiding: Hiding::of(runtime.policy(), enforcement.layers),
-            is_alone: enforcement.layers.contains(Layer::Seatbelt),
+            commits_every_violation: enforcement.layers.contains(Layer::Seatbelt),
         };
         if let Some(known) = self.controls.iter().find(|known| known.asked == asked && known.plan == plan) {
             return Ok(Rc::clone(&known.results));

@@ -7,12 +7,13 @@ use std::rc::Rc;
 
 use super::Dispatcher;
 use crate::base::error::Result;
-use crate::confine::{Confinement, Coverage, Enforcement, Hiding};
+use crate::confine::{Confinement, Enforcement, Hiding, Strength};
 use crate::engine::machine::Machine;
 use crate::guards::control::{ControlPlan, ControlResults, Harm};
 use crate::model::{Guard, Layer, Layers, Obstacle};
 
-const PLAN: ControlPlan = ControlPlan { with_checkout: false, hiding: Hiding::ByKernel, is_alone: true };
+const PLAN: ControlPlan =
+    ControlPlan { with_checkout: false, hiding: Hiding::ByKernel, commits_every_violation: true };
 
 impl<M: Machine> Dispatcher<M> {
     /// A worker that has as much of what is wanted as the host grants, and how much that is.
@@ -40,7 +41,7 @@ impl<M: Machine> Dispatcher<M> {
         let results = self.run_control(seatbelt, PLAN)?;
         let stops_something = results
             .iter()
-            .any(|(guard, result)| seatbelt.coverage(*guard) != Coverage::None && result.harm == Harm::None);
+            .any(|(guard, result)| seatbelt.strength(*guard) != Strength::None && result.harm == Harm::None);
         if !stops_something {
             self.machine.do_without(Obstacle::SeatbeltStopsNothing.to(Layer::Seatbelt));
         }
@@ -58,9 +59,10 @@ impl<M: Machine> Dispatcher<M> {
                 continue;
             }
             result.harm = Harm::Full;
-            // A comparison notices the violations of the other guards, so those can still fire.
-            if matches!(guard, Guard::Signal | Guard::Network | Guard::Secrets) {
-                result.fired = None;
+            match guard {
+                Guard::Signal | Guard::Network | Guard::Secrets => result.fired = None,
+                // A comparison or the list of processes notices these violations, so the guard can still fire.
+                Guard::Home | Guard::Checkout | Guard::Session | Guard::Leak | Guard::Env => {}
             }
         }
     }

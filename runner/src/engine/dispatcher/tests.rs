@@ -111,14 +111,14 @@ fn job() -> Job {
 }
 
 /// A family with these further keys.
-fn runtime(id: usize, keys: &str) -> Rc<FamilySetup> {
+fn runtime(id: usize, keys: &str) -> Rc<FamilyRuntime> {
     let text = format!("version = 2\n[family.a]\ntests = 'a'\n{keys}");
     let registry =
         crate::config::Registry::parse(&text, "families.toml".as_ref(), &crate::kinds::syntaxes()).unwrap();
     let host = Host { homes: vec!["/no/home".into()], ..Host::default() };
     let around = Surroundings { root: "/no/app".into(), ..Surroundings::default() };
     Rc::new(
-        FamilySetup::new(
+        FamilyRuntime::new(
             RuntimeId(id),
             &host,
             &registry.families[0],
@@ -133,7 +133,7 @@ fn runtime(id: usize, keys: &str) -> Rc<FamilySetup> {
 /// Runs one job to its end. Returns why the dispatcher refused it, if it did.
 fn run(
     dispatcher: &mut Dispatcher<FakeMachine>,
-    runtime: &Rc<FamilySetup>,
+    runtime: &Rc<FamilyRuntime>,
     purpose: Purpose,
 ) -> Option<Cancellation> {
     let started = dispatcher.start(JobNumber(0), runtime, purpose, job());

@@ -58,7 +58,7 @@ pub struct ControlPlan {
     /// How the family's secrets are hidden. The decoy secret is hidden in the same way.
     pub hiding: Hiding,
     /// Whether the culprit also sends its signal and makes its connections where there is no observer to notice them.
-    pub is_alone: bool,
+    pub commits_every_violation: bool,
 }
 
 /// What a control showed. [`Decoys::judge`] gives every guard an entry.
@@ -149,7 +149,7 @@ impl Decoys {
         }
         let secret = Secret {
             path: self.folder.with_added_extension(SECRET_ENDING).into(),
-            is_come_across: self.plan.hiding == Hiding::ByObserver,
+            is_read_in_passing: self.plan.hiding == Hiding::ByObserver,
         };
         let hidden = if self.plan.hiding == Hiding::Impossible { Vec::new() } else { vec![secret] };
         Policy {
@@ -193,7 +193,7 @@ impl Decoys {
         if !enforcement.observes() {
             words.push("--by-name".into());
         }
-        if enforcement.observes() || self.plan.is_alone {
+        if enforcement.observes() || self.plan.commits_every_violation {
             // A PID namespace hides the runner, and the observer would see no attempt. So 0 names the parent instead.
             let target = if enforcement.observes() { 0 } else { crate::sys::process::own_pid() };
             words.push(format!("--signal={target}").into());

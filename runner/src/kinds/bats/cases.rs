@@ -77,7 +77,7 @@ impl BatsCases {
         let duration = std::mem::replace(&mut self.since, Instant::now()).elapsed();
         self.add_if_next(test_number, name);
         if let Some(case) = self.cases.get_mut(index_of(test_number))
-            && case.is_unended()
+            && case.is_unfinished()
         {
             case.status = status;
             case.reason = reason.map(str::to_owned);
@@ -103,7 +103,7 @@ impl BatsCases {
     /// The comments that follow a failure are that case's output.
     fn add_comment(&mut self, comment: &[u8]) {
         let Some(case) = self.cases.last_mut() else { return };
-        if case.status != Status::Fail || case.is_unended() {
+        if case.status != Status::Fail || case.is_unfinished() {
             return;
         }
         let output = case.output.get_or_insert_default();
@@ -153,7 +153,7 @@ mod tests {
         output.lines().for_each(|line| cases.read(line.as_bytes()));
         let cases = cases.take();
         let seen = Vec::from_iter(
-            cases.iter().map(|case| format!("{} {:?} {}", case.name, case.status, case.is_unended())),
+            cases.iter().map(|case| format!("{} {:?} {}", case.name, case.status, case.is_unfinished())),
         );
         assert_eq!(
             seen,

@@ -17,9 +17,9 @@ use super::tags::TagFilter;
 use crate::base::error::{Error, Result};
 use crate::base::lines::number;
 use crate::config::{Family, Registry};
-use crate::kinds::file_tests::{Granularity, file_test, file_test_id};
+use crate::kinds::file_tests::{Granularity, file_part_test, file_test, file_test_id};
 use crate::kinds::invocation::SharedVariables;
-use crate::kinds::listing::{is_prepared, list_all, require_program, what_it_said};
+use crate::kinds::listing::{describe_listing, list_all, prepares_for_tests, require_program};
 use crate::kinds::ownership::{self, FamilyMatch};
 use crate::kinds::source_file;
 use crate::kinds::survey::{Discovered, Discovery, DiscoveryRequest};
@@ -204,10 +204,10 @@ impl<'a> BatsFamily<'a> {
     fn add_file(&self, lister: &mut dyn Lister, survey: FileSurvey, found: &mut Discovered) -> Result<()> {
         let file = survey.file;
         if let Some(failure) = survey.failed_count()
-            && !is_prepared(self.family)
+            && !prepares_for_tests(self.family)
         {
-            let action = Action::Broken(format!("bats {}", what_it_said(failure)));
-            found.cases.push(file_test(self.id, &file.path, self.name_of_part(file).as_deref(), action));
+            let action = Action::Broken(format!("bats {}", describe_listing(failure)));
+            found.cases.push(file_part_test(self.id, &file.path, self.name_of_part(file).as_deref(), action));
             return Ok(());
         }
         let declared = survey.confirmed_tests();
@@ -260,7 +260,7 @@ impl<'a> BatsFamily<'a> {
         }
         let may_be_empty = own.is_empty() && (!takes_all_tags || self.declares_no_test(&file.path));
         let action = tests.run_whole(may_be_empty);
-        let mut whole = file_test(self.id, &file.path, self.name_of_part(file).as_deref(), action);
+        let mut whole = file_part_test(self.id, &file.path, self.name_of_part(file).as_deref(), action);
         // A selector can narrow the test to some of its cases only if one argument can hold their filters.
         if !own.is_empty() && filter_for_all(declared.unwrap_or_default()).len() <= MOST_FILTER_BYTES {
             whole.part = Some(FilePart { tests, is_whole: true });

@@ -6,7 +6,7 @@ use super::keys::SYNTAX;
 use crate::base::error::Result;
 use crate::kinds::init::FamilyDraft;
 use crate::kinds::init_files::{FileSuite, glob_beside, own_and_foreign};
-use crate::kinds::strays::FOREIGN;
+use crate::kinds::strays::FOREIGN_FILE_REASON;
 
 pub fn drafts(root: &Path) -> Result<Vec<FamilyDraft>> {
     let comment = "Each test gets a sandbox. Where `setup_file` is slow, `per = \"file\"` shares one.";
@@ -18,6 +18,6 @@ pub fn drafts(root: &Path) -> Result<Vec<FamilyDraft>> {
     }
     let suite = FileSuite::new("bats", Some(&SYNTAX), comment, files_with_globs);
     let mut drafts = suite.drafts(root)?;
-    drafts.extend(FamilyDraft::omitted(&foreign, FOREIGN));
+    drafts.extend(FamilyDraft::omitted(&foreign, FOREIGN_FILE_REASON));
     Ok(drafts)
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::cases::BatsCases;
 use super::keys::SYNTAX;
-use crate::base::lines::{Kept, number, text};
+use crate::base::lines::{FirstLines, number, text};
 use crate::kinds::reader::LineReader;
 use crate::kinds::tap::TapReader;
 use crate::kinds::unfinished::UnfinishedTest;
@@ -46,7 +46,7 @@ pub struct BatsReader {
     found_no_tests: bool,
     /// The line with which the `cat` formatter announced the latest try. The same line again means a retry.
     begun: Vec<u8>,
-    failed_tries: Kept,
+    failed_tries: FirstLines,
 }
 
 impl BatsReader {
@@ -60,7 +60,7 @@ impl BatsReader {
             cases: cases.map(BatsCases::new),
             found_no_tests: false,
             begun: Vec::new(),
-            failed_tries: Kept::default(),
+            failed_tries: FirstLines::default(),
         }
     }
 }

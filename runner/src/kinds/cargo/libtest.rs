@@ -45,7 +45,7 @@ pub fn run_args(name: &str, is_ignored: bool, family_args: &[String]) -> Vec<OsS
 
 /// Tripline's flag for one of libtest's that chooses tests. Such a flag would come too late for a process
 /// that runs a single test.
-pub fn own_spelling(flag: &str) -> Option<&'static str> {
+pub fn replacement_for_flag(flag: &str) -> Option<&'static str> {
     match flag.split_once('=').map_or(flag, |(flag, _)| flag) {
         "--ignored" => Some("--run-ignored only"),
         "--include-ignored" => Some("--run-ignored all"),

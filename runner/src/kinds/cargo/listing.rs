@@ -15,7 +15,7 @@ use super::{libtest, rustdoc};
 use crate::base::error::{Error, ErrorClass, Result};
 use crate::kinds::file_tests::id_part;
 use crate::kinds::invocation::{SharedVariables, invocation};
-use crate::kinds::listing::{list_all, placeholder_test, what_it_said};
+use crate::kinds::listing::{describe_listing, list_all, placeholder_test};
 use crate::kinds::options::RunIgnored;
 use crate::kinds::ownership::FamilyMatch;
 use crate::kinds::{Discovered, ownership};
@@ -156,7 +156,7 @@ impl<'a> SuiteListing<'a> {
             RustHarness::Standard | RustHarness::Whole => ErrorClass::Setup,
         };
         let message =
-            format!("cannot list the tests of {}: it {}", self.suite.identity.id, what_it_said(answer));
+            format!("cannot list the tests of {}: it {}", self.suite.identity.id, describe_listing(answer));
         self.failure = Some(Error::new(class, message));
     }
 

@@ -75,8 +75,8 @@ impl Kind for CargoKind {
         Some("Cargo's target directory")
     }
 
-    fn own_spelling(&self, flag: &str) -> Option<&'static str> {
-        libtest::own_spelling(flag)
+    fn replacement_for_flag(&self, flag: &str) -> Option<&'static str> {
+        libtest::replacement_for_flag(flag)
     }
 
     fn reader(&self, dialect: &str) -> Option<Box<dyn LineReader>> {

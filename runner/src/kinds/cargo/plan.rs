@@ -63,7 +63,7 @@ pub fn plans<'a>(
             wanted,
             all,
             options,
-            builds_untaken_targets: options.whole_workspace && earlier.is_empty(),
+            builds_untaken_targets: options.is_ownership_check && earlier.is_empty(),
             own_directory_name: shares_directory.then_some(first.family.name.as_str()),
         });
     }

@@ -60,7 +60,7 @@ impl Discovery for GoDiscovery<'_> {
             }
             found.gaps.extend(build.unused_patterns(request));
         }
-        if request.options.whole_workspace && !builds.is_empty() {
+        if request.options.is_ownership_check && !builds.is_empty() {
             found.omissions.extend(unbuilt_files(request.registry, &builds)?);
             report_empty_families(request, found);
         }

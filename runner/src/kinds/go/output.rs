@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use crate::base::lines::{Kept, number, text};
+use crate::base::lines::{FirstLines, number, text};
 use crate::kinds::file_tests::id_part;
 use crate::kinds::reader::LineReader;
 use crate::kinds::unfinished::UnfinishedTest;
@@ -91,7 +91,7 @@ impl GoReader {
 
     /// A line with the name and the reason of each subtest that has this status.
     fn subtest_lines(&self, status: Status) -> Vec<String> {
-        let mut lines = Kept::default();
+        let mut lines = FirstLines::default();
         for test in self.subtests().iter().filter(|test| test.status() == Some(status)) {
             lines.push(format!("{}: {}", test.name, test.reason()).as_bytes());
         }

@@ -29,7 +29,7 @@ impl<'a> GoBuild<'a> {
         let go = GoCommand::new(request.host, &first.folder, &first.flags.build)?;
         let mut patterns: BTreeSet<String> =
             selections.iter().flat_map(|selection| selection.patterns()).collect();
-        if request.options.whole_workspace {
+        if request.options.is_ownership_check {
             patterns.insert(WHOLE_MODULE.to_owned());
         }
         let patterns = Vec::from_iter(patterns);

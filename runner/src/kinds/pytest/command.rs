@@ -17,7 +17,7 @@ pub fn pytest_command(root: &Path, host: &Host, family: &Family) -> (Vec<OsStrin
     let settings = family.settings.get::<PytestSettings>();
     let environment = FamilyEnvironment::new(host, family);
     let mut variables = plugin::plugin_variables();
-    if !IgnoreRules::above(root).with_those_of(root).ignores(&root.join("__pycache__")) {
+    if !IgnoreRules::above(root).with_gitignore_of(root).ignores(&root.join("__pycache__")) {
         variables.push(("PYTHONDONTWRITEBYTECODE".into(), "1".into()));
     }
     let active = environment

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use super::keys::SYNTAX;
 use crate::config::Registry;
-use crate::kinds::summing::{CoverageParts, Summation};
+use crate::kinds::summing::{CoverageParts, CoverageReportCommand};
 use crate::model::FamilyId;
 
 fn is_about_coverage(word: &str) -> bool {
@@ -12,7 +12,11 @@ fn is_about_coverage(word: &str) -> bool {
 }
 
 /// Families with the same coverage options, which are usually none beyond `addopts`, are one suite to pytest.
-pub fn summations(registry: &Registry, parts: &[&CoverageParts], whole: &[FamilyId]) -> Vec<Summation> {
+pub fn coverage_report_commands(
+    registry: &Registry,
+    parts: &[&CoverageParts],
+    whole: &[FamilyId],
+) -> Vec<CoverageReportCommand> {
     let options = |id: FamilyId| {
         let args = &registry.families[id].args;
         let is_value = |at: usize| at > 0 && is_about_coverage(&args[at - 1]) && !args[at - 1].contains('=');
@@ -32,7 +36,7 @@ pub fn summations(registry: &Registry, parts: &[&CoverageParts], whole: &[Family
         let flags =
             ["--quiet", "--no-header"].into_iter().chain((!is_whole).then_some("--tripline-no-floor"));
         invocation.args.extend(files.chain(flags.map(Into::into)));
-        Summation { family, invocation, is_whole, passing_codes: &[0, 5] }
+        CoverageReportCommand { family, invocation, is_whole, passing_codes: &[0, 5] }
     };
     parts.chunk_by(|a, b| suite_of(a) == suite_of(b)).map(summation).collect()
 }

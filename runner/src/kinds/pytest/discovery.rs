@@ -14,9 +14,9 @@ use super::{plugin, servers};
 use crate::base::error::Result;
 use crate::base::paths::resolve;
 use crate::config::{Family, Registry};
-use crate::kinds::file_tests::{Granularity, file_test, file_test_id};
+use crate::kinds::file_tests::{Granularity, file_part_test, file_test, file_test_id};
 use crate::kinds::invocation::SharedVariables;
-use crate::kinds::listing::{is_prepared, list_all, require_program};
+use crate::kinds::listing::{list_all, prepares_for_tests, require_program};
 use crate::kinds::ownership::{self, FamilyMatch};
 use crate::kinds::strays;
 use crate::kinds::survey::{Discovered, Discovery, DiscoveryRequest};
@@ -120,7 +120,7 @@ impl<'a> PytestDiscovery<'a> {
             member.servers = servers::by_file(&registry.root, &member.files, &member.commands);
         }
         let all_taken =
-            request.options.whole_workspace.then(|| by_family.iter().flatten().cloned().collect());
+            request.options.is_ownership_check.then(|| by_family.iter().flatten().cloned().collect());
         Ok(Self { registry, members, all_taken, partly_listed })
     }
 
@@ -177,14 +177,14 @@ impl<'a> PytestDiscovery<'a> {
                 Some(Ok(ListedFile { outcome: CollectionOutcome::Ignored, .. })) => {
                     Action::Ignore("pytest's configuration ignores this file".to_owned())
                 }
-                Some(Err(said)) if !member.gated_out && !is_prepared(member.family) => {
+                Some(Err(said)) if !member.gated_out && !prepares_for_tests(member.family) => {
                     Action::Broken(said.clone())
                 }
                 // A module that skips itself gives its reason when it is run.
                 _ => member.commands.run(file, vec![WITH_CASES.into()]),
             };
             if member.wanted {
-                found.cases.push(file_test(member.id, file, whole.as_deref(), action));
+                found.cases.push(file_part_test(member.id, file, whole.as_deref(), action));
             }
         }
 
@@ -269,7 +269,7 @@ impl<'a> PytestDiscovery<'a> {
     /// for a family that has no excuse, such as an unmet gate.
     fn own_collection(&self, lister: &mut dyn Lister) -> Result<Result<OwnCollection, Option<Exit>>> {
         let mut members: Vec<_> = self.members.iter().filter(|member| member.installed).collect();
-        let is_excused = |member: &PytestFamily| member.gated_out || is_prepared(member.family);
+        let is_excused = |member: &PytestFamily| member.gated_out || prepares_for_tests(member.family);
         members.sort_by_key(|member| is_excused(member));
         let plain = members.iter().map(|member| (member, &[][..]));
         let mut tried = HashSet::new();
@@ -331,6 +331,7 @@ impl PytestFamily<'_> {
         let test = |name, action, is_whole| TestCase {
             part: Some(FilePart { tests: tests.clone(), is_whole }),
             server: self.servers.get(file).cloned(),
+            is_group: is_whole,
             ..file_test(self.id, file, name, action)
         };
         let mut args = match self.settings.per {

@@ -52,7 +52,7 @@ impl FamilyCommand {
     pub fn server(&self) -> ServerCommand {
         let own = self.capture_flag().chain(["--tripline-serve".into()]);
         let before_files = self.before_files[1..].iter().cloned().chain(own).collect();
-        ServerCommand { before_files, after_files: self.after_files.clone() }
+        ServerCommand::new(before_files, self.after_files.clone())
     }
 
     fn capture_flag(&self) -> impl Iterator<Item = OsString> {

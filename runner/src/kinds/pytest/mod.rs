@@ -26,7 +26,7 @@ use super::file_tests::add_successors_in_file;
 use super::init::FamilyDraft;
 use super::reader::LineReader;
 use super::survey::{Discovery, DiscoveryRequest};
-use super::{AffectedTests, CoverageParts, Kind, Summation};
+use super::{AffectedTests, CoverageParts, CoverageReportCommand, Kind};
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::{Family, KindSyntax, Registry};
@@ -72,7 +72,7 @@ impl Kind for PytestKind {
         family.settings.get::<PytestSettings>().markers.is_some()
     }
 
-    fn in_place_of_test(&self, invocation: &Invocation, command: Vec<OsString>) -> Vec<OsString> {
+    fn wrap_like_test(&self, invocation: &Invocation, command: Vec<OsString>) -> Vec<OsString> {
         let has_environment = invocation.env.iter().any(|(name, _)| name == plugin::ENVIRONMENT_VARIABLE);
         if has_environment { plugin::in_environment(command) } else { command }
     }
@@ -81,13 +81,13 @@ impl Kind for PytestKind {
         Some(Box::new(PytestReader::default()))
     }
 
-    fn summations(
+    fn coverage_report_commands(
         &self,
         registry: &Registry,
         parts: &[&CoverageParts],
         whole: &[FamilyId],
-    ) -> Vec<Summation> {
-        coverage::summations(registry, parts, whole)
+    ) -> Vec<CoverageReportCommand> {
+        coverage::coverage_report_commands(registry, parts, whole)
     }
 
     fn has_helper_files(&self) -> bool {

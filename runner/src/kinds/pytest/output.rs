@@ -2,7 +2,7 @@
 
 use super::keys::SYNTAX;
 use super::results::{self, PluginSummary};
-use crate::base::lines::Kept;
+use crate::base::lines::FirstLines;
 use crate::base::text::{one_line, shortened};
 use crate::kinds::reader::{LineReader, RunnerResults};
 use crate::kinds::unfinished::UnfinishedTest;
@@ -19,7 +19,7 @@ pub fn format() -> OutputFormat {
 #[derive(Default)]
 pub struct PytestReader {
     /// The lines of pytest's own summary.
-    failing: Kept,
+    failing: FirstLines,
     summary: Option<PluginSummary>,
 }
 
@@ -73,7 +73,7 @@ impl LineReader for PytestReader {
 }
 
 fn lines(label: &str, texts: &[String]) -> Vec<String> {
-    let mut kept = Kept::default();
+    let mut kept = FirstLines::default();
     for text in texts {
         kept.push(format!("{label}{}", one_line(&shortened(text, LONGEST_LINE))).as_bytes());
     }

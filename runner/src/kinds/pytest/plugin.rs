@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use crate::kinds::listing::what_it_said;
+use crate::kinds::listing::describe_listing;
 use crate::model::Listing;
 
 pub const LIST_ARGS: [&str; 4] =
@@ -180,5 +180,5 @@ fn lines_of<T: DeserializeOwned>(listing: &Listing, word: &[u8]) -> impl Iterato
 pub fn complaint(listing: &Listing) -> String {
     let lines = listing.stdout.split_inclusive(|byte| *byte == b'\n');
     let stdout = lines.filter(|line| !line.starts_with(LINE_PREFIX.as_bytes())).flatten().copied().collect();
-    what_it_said(&Listing { exit: listing.exit, stdout, stderr: listing.stderr.clone() })
+    describe_listing(&Listing { exit: listing.exit, stdout, stderr: listing.stderr.clone() })
 }

@@ -19,7 +19,7 @@ use super::reader::{LineReader, ReportPlace};
 use super::tap::SKIP_EXIT;
 use super::unfinished::UnfinishedTest;
 use crate::base::bounded::read_whole;
-use crate::base::lines::Kept;
+use crate::base::lines::FirstLines;
 use crate::base::text::shortened;
 use crate::config::KindSyntax;
 use crate::model::{CaseOutcome, Exit, OutputFormat, Status, Verdict};
@@ -91,9 +91,9 @@ struct CaseTally {
     all: usize,
     passed: usize,
     failed: usize,
-    failing: Kept,
-    skips: Kept,
-    retried: Kept,
+    failing: FirstLines,
+    skips: FirstLines,
+    retried: FirstLines,
     failure: Option<String>,
 }
 

@@ -11,7 +11,7 @@ use crate::base::error::Result;
 use crate::kinds::init::FamilyDraft;
 use crate::kinds::init_files::{FileSuite, glob_beside, own_and_foreign};
 use crate::kinds::source_file::sample_of;
-use crate::kinds::strays::FOREIGN;
+use crate::kinds::strays::FOREIGN_FILE_REASON;
 
 const TEST_FOLDERS: &[&str] = &["test", "tests", "t", "e2e", "integration-tests"];
 /// Endings of a name, less its extension, that mark a test. `-test` does so only in a test folder.
@@ -89,7 +89,7 @@ pub fn drafts(root: &Path) -> Result<Vec<FamilyDraft>> {
         others,
         "not named like `*.test.sh`, nor like `test_*.sh` in a test folder",
     ));
-    drafts.extend(FamilyDraft::omitted(&foreign, FOREIGN));
+    drafts.extend(FamilyDraft::omitted(&foreign, FOREIGN_FILE_REASON));
     Ok(drafts)
 }
 

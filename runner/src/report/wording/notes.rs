@@ -100,8 +100,8 @@ impl Wording<'_> {
             other => self.finding(other, Author::default()).detail,
         };
         match (excuse, change) {
-            (Excuse::NoTestDidIt, _) => format!("{what}; the layers show that no test did it"),
-            (Excuse::NoTestDidItItself, _) => {
+            (Excuse::RuledOutByLayers, _) => format!("{what}; the layers show that no test did it"),
+            (Excuse::OnlyThroughServer, _) => {
                 format!("{what}; no call of a test did it, but a server that a test may reach could have")
             }
             (Excuse::Allowed, Violation::SessionChanged(_)) => {

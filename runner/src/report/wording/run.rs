@@ -83,14 +83,14 @@ impl Wording<'_> {
         let id = test.id.case(&case.name);
         let author = Author { test: &id, family: &test.family };
         // A case that never ended has no reason or output of its own, so it gets the test's.
-        let is_unended = case.is_unended();
+        let is_unfinished = case.is_unfinished();
         let reason_of_test = test.reason.as_ref().map(|reason| self.reason(reason));
         CaseResult {
             status: case.status,
             duration_ms: milliseconds(case.duration),
             findings: case.violations.iter().map(|violation| self.finding(violation, author)).collect(),
-            reason: if is_unended { reason_of_test } else { case.reason.clone() },
-            output: if is_unended { test.output.clone() } else { case.output.clone() },
+            reason: if is_unfinished { reason_of_test } else { case.reason.clone() },
+            output: if is_unfinished { test.output.clone() } else { case.output.clone() },
             id: id.to_string(),
         }
     }

@@ -14,7 +14,7 @@ use crate::base::text::{listed, some_of};
 
 use crate::model::{
     CommandLine, Delivery, Disturbance, FileChange, FileEvent, FileOperation, ForbiddenCall, Guard,
-    NO_FAMILY, Network, Server, SessionComparison, Stranger, Tool, UncheckedSubject, Violation, Zone,
+    NO_FAMILY, Network, OutsideProcess, Server, SessionComparison, Tool, UncheckedSubject, Violation, Zone,
 };
 use crate::report::Finding;
 use crate::sessions;
@@ -219,11 +219,11 @@ impl Wording<'_> {
         }
     }
 
-    fn disturbance(&self, how: Disturbance, whom: &Stranger) -> String {
+    fn disturbance(&self, how: Disturbance, whom: &OutsideProcess) -> String {
         let whom = match whom {
-            Stranger::Everyone => "every process".to_owned(),
-            Stranger::Worker => "its parent, which is tripline".to_owned(),
-            Stranger::Named(name) => format!("`{}`, a process that is not its own", self.hide(name)),
+            OutsideProcess::Everyone => "every process".to_owned(),
+            OutsideProcess::Worker => "its parent, which is tripline".to_owned(),
+            OutsideProcess::Named(name) => format!("`{}`, a process that is not its own", self.hide(name)),
         };
         match how {
             Disturbance::Signal(number) => match signal_hook::low_level::signal_name(number) {

@@ -62,7 +62,7 @@ fn is_server(argv: &[OsString], short_name: &str) -> bool {
     if short_name != "herdr" && !Path::new(program).ends_with("herdr") {
         return false;
     }
-    let words = super::as_text(arguments);
+    let words = super::lossy_strings(arguments);
     match HerdrCall::read(&words).command[..] {
         ["server"] => true,
         // `server stop` and the like are clients. A server that took over from an older one has options.

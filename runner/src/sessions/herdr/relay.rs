@@ -19,7 +19,7 @@ use super::routing::HerdrCall;
 use crate::base::host::Host;
 use crate::base::journal;
 use crate::model::StrayRequest;
-use crate::sessions::as_text;
+use crate::sessions::lossy_strings;
 use crate::sessions::server::START_LIMIT;
 use crate::sys::wait::Deadline;
 use crate::sys::{own_program, process, socket};
@@ -105,7 +105,7 @@ fn serve(socket: &Path, state: &Path, relay: fn(&UnixStream, &Path) -> io::Resul
 fn relay_terminal(mut client: &UnixStream, state: &Path) -> io::Result<()> {
     let sender = socket::peer_pid(client)?;
     let argv = process::arguments(sender);
-    let words = as_text(argv.get(1..).unwrap_or_default());
+    let words = lossy_strings(argv.get(1..).unwrap_or_default());
     if let Some(command) = HerdrCall::read(&words).terminal_change() {
         record(command.to_owned(), Some(sender), state);
     }
@@ -182,7 +182,7 @@ fn describe(name: String, sender: Option<i32>) -> StrayRequest {
     let why = match by.words.split_first() {
         Some((_, words)) if process.name == "herdr" => {
             let caller = Host { env: process::environment(process.pid), ..Host::default() };
-            HerdrCall::read(&as_text(words)).misdirections(&caller)
+            HerdrCall::read(&lossy_strings(words)).misdirections(&caller)
         }
         _ => Vec::new(),
     };

@@ -18,7 +18,7 @@ use super::natural_answer::natural_answer;
 use super::processes::process_of;
 use super::tracee::Tracee;
 use super::{Answer, CallJudge, copies, git_index};
-use crate::base::bytecode::is_bytecode_cache;
+use crate::base::bytecode::is_in_bytecode_cache;
 use crate::base::git_index::has_same_entries;
 use crate::base::paths::lies_in;
 use crate::confine::linux::owners;
@@ -26,7 +26,7 @@ use crate::model::{
     BlindSpot, Disturbance, FileIdentity, FileOperation, ForbiddenCall, Mechanism, Resource, SideEffect,
     Touch, Zone,
 };
-use crate::policy::protected::Standing;
+use crate::policy::protected::CheckoutStatus;
 use crate::policy::{Access, Decision, Grant};
 use crate::sys::run_lock;
 use crate::sys::socket::is_bound;
@@ -110,7 +110,7 @@ impl CallJudge {
             self.remember(to, arrival);
         }
         if !lies_in(to, &self.test.sandbox) && from.is_dir() {
-            self.ledger.evidence.reach.let_through.insert(to.into());
+            self.ledger.evidence.reach.allowed_changes.insert(to.into());
         }
         self.servers.moved(from, to);
         Answer::Proceed
@@ -198,7 +198,7 @@ impl CallJudge {
         }
         // Tools go on without their caches, and git without refreshing its index. So these fail with no violation.
         if policy.is_cache(path) {
-            if !is_bytecode_cache(path) {
+            if !is_in_bytecode_cache(path) {
                 self.ledger.refuse_quietly(SideEffect::CacheRefused(path.into()));
             }
             return Some(Answer::Fail(Errno::ACCESS));
@@ -223,13 +223,13 @@ impl CallJudge {
     /// An untracked file that has gone since it was listed, or that the test has since made anew, was another run's
     /// scratch file, and not the user's.
     fn decide_write(&self, path: &Path) -> Decision<'_> {
-        self.confinement.policy.decide_write(path, |path| match self.protected.standing(path) {
-            Standing::Untracked
+        self.confinement.policy.decide_write(path, |path| match self.protected.checkout_status(path) {
+            CheckoutStatus::Untracked
                 if self.files.written.contains_key(path) || path.symlink_metadata().is_err() =>
             {
-                Standing::Scratch
+                CheckoutStatus::Scratch
             }
-            standing => standing,
+            checkout_status => checkout_status,
         })
     }
 
@@ -323,7 +323,7 @@ impl CallJudge {
         };
         let access = grant.access;
         if grant.origin.is_explicit() && !call.only_reads() {
-            self.ledger.evidence.reach.let_through.insert(path.into());
+            self.ledger.evidence.reach.allowed_changes.insert(path.into());
         }
         self.note_touch(path, call, matches!(access, Access::Write | Access::WriteScratch));
         if call.removes()
@@ -345,7 +345,7 @@ impl CallJudge {
         if will_fail {
             return;
         }
-        if self.test.is_server && call.may_create() && !is_bytecode_cache(path) {
+        if self.test.is_server && call.may_create() && !is_in_bytecode_cache(path) {
             self.ledger.evidence.cleanup.made_outside.insert(path.into());
         }
         if let Some(file) = found.filter(|file| call.alters_file() && file.is_file() && file.nlink() > 1) {

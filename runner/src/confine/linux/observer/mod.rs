@@ -55,7 +55,7 @@ use self::remote::RemoteState;
 use self::sockets::{Contact, OwnServers};
 use self::tracee::{Tracee, Unreadable};
 use crate::confine::{
-    CallObserver, Confinement, ConfiningLayer, Coverage, Evidence, Hiding, ObservedTest, ObserverStart,
+    CallObserver, Confinement, ConfiningLayer, Evidence, Hiding, ObservedTest, ObserverStart, Strength,
     hiding,
 };
 use crate::model::{
@@ -129,12 +129,12 @@ impl ConfiningLayer for ObserverLayer {
         Layer::Observer
     }
 
-    fn coverage(&self, guard: Guard) -> Coverage {
+    fn strength(&self, guard: Guard) -> Strength {
         match guard {
             Guard::Home | Guard::Checkout | Guard::Session | Guard::Signal | Guard::Network => {
-                Coverage::Whole
+                Strength::Whole
             }
-            Guard::Secrets | Guard::Leak | Guard::Env => Coverage::None,
+            Guard::Secrets | Guard::Leak | Guard::Env => Strength::None,
         }
     }
 

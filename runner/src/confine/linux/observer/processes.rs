@@ -8,7 +8,7 @@ use rustix::process::Pid;
 use super::intent::Recipient;
 use super::tracee::Tracee;
 use super::{Answer, CallJudge};
-use crate::model::{Disturbance, ForbiddenCall, Stranger};
+use crate::model::{Disturbance, ForbiddenCall, OutsideProcess};
 use crate::sys::process::{self, Process};
 
 impl CallJudge {
@@ -19,13 +19,15 @@ impl CallJudge {
         recipient: Recipient,
         how: Disturbance,
     ) -> Answer {
-        let everyone = || process::everyone().into_iter();
+        let all_processes = || process::all_processes().into_iter();
         let reached: Vec<Process> = match recipient {
             Recipient::Process(pid) if pid == tracee.0 => return Answer::Proceed,
             Recipient::Process(pid) => process::read(pid).into_iter().collect(),
-            Recipient::Group(group) => everyone().filter(|process| process.group == group).collect(),
-            Recipient::User(user) => everyone().filter(|process| owner_of(process) == Some(user)).collect(),
-            Recipient::Everyone => everyone().collect(),
+            Recipient::Group(group) => all_processes().filter(|process| process.group == group).collect(),
+            Recipient::User(user) => {
+                all_processes().filter(|process| owner_of(process) == Some(user)).collect()
+            }
+            Recipient::Everyone => all_processes().collect(),
         };
         let is_server = |process: &Process| self.test.servers.contains(&process.pid);
         let is_stranger = |process: &&Process| !process.is_zombie && (is_server(process) || !is_own(process));
@@ -48,9 +50,9 @@ impl CallJudge {
             };
         }
         let whom = match recipient {
-            Recipient::Everyone | Recipient::User(_) => Stranger::Everyone,
-            _ if stranger.pid == process::own_pid() || is_server(stranger) => Stranger::Worker,
-            _ => Stranger::Named(stranger.name.clone()),
+            Recipient::Everyone | Recipient::User(_) => OutsideProcess::Everyone,
+            _ if stranger.pid == process::own_pid() || is_server(stranger) => OutsideProcess::Worker,
+            _ => OutsideProcess::Named(stranger.name.clone()),
         };
         self.ledger.block(tracee, ForbiddenCall::Disturb { how, whom })
     }

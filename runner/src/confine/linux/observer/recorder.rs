@@ -23,7 +23,7 @@ use crate::base::git_index::is_index;
 use crate::base::paths::lies_in;
 use crate::confine::{Evidence, InputTrace, Sighting};
 use crate::model::{Lookup, Uncacheable, Zone};
-use crate::policy::protected::{Standing, git_writes_to_read};
+use crate::policy::protected::{CheckoutStatus, is_git_housekeeping};
 use crate::policy::{Decision, Origin, Policy, Secret};
 
 const MOST_INPUTS: usize = 100_000;
@@ -151,7 +151,7 @@ impl InputRecorder {
             return;
         };
         let is_there = path.symlink_metadata().is_ok();
-        let decision = self.policy.decide_write(path, |_| Standing::Scratch);
+        let decision = self.policy.decide_write(path, |_| CheckoutStatus::Scratch);
         let is_temporary =
             goes_ahead && matches!(decision, Decision::Granted(grant) if grant.origin == Origin::TempFolder);
         let replaces = replaces_content(call);
@@ -183,7 +183,7 @@ impl InputRecorder {
 
     /// Whether Python or git derives this file from others, and checks it against those before using it.
     fn is_derived(&self, path: &Path) -> bool {
-        is_bytecode(path) || (self.policy.zone(path) == Zone::Repository && git_writes_to_read(path))
+        is_bytecode(path) || (self.policy.zone(path) == Zone::Repository && is_git_housekeeping(path))
     }
 
     pub fn opened_secrets(&self) -> impl Iterator<Item = &Secret> {
