@@ -5,13 +5,13 @@ use std::os::unix::net::UnixListener;
 
 use serde_json::{Value, json};
 
-use super::{RECORDED_TOP, pinned};
+use super::{RECORDED_TOP, RELEASE_0_1_0 as RELEASE};
 use crate::support::{Done, World};
 
 /// Tears down the recorded lab, as if this process had been the server of the default session.
 fn teardown(world: &World, tool: &str) -> Done {
     let name = format!("labs/{tool}/old.json");
-    let text = pinned(&name).replace(RECORDED_TOP, world.top.to_str().unwrap());
+    let text = RELEASE.text(&name).replace(RECORDED_TOP, world.top.to_str().unwrap());
     let mut record: Value = serde_json::from_str(&text).unwrap();
     *record.pointer_mut("/guarded/sessions/0/1/Running/server/Pid").unwrap() = std::process::id().into();
     world.write(world.top.join(&name), &record.to_string());

@@ -1,17 +1,13 @@
 //! A registry with every key, one that `init` wrote, and a timings file.
 
-use super::{assert_keeps, pinned, pinned_json, project};
+use super::{RELEASE_0_1_0 as RELEASE, assert_keeps, project};
 
 #[test]
 fn the_same_commands_get_the_same_answers() {
     let world = project();
-    for entry in format!("\n{}", pinned("answers.txt")).split("\n$ ").skip(1) {
-        let (line, answer) = entry.split_once('\n').unwrap();
-        let done = world.run(line).exits(0);
-        assert_eq!(done.stdout.trim_end(), answer.trim_end(), "{line}\n{}", done.stderr);
-    }
+    RELEASE.assert_same_answers(&world);
     let lanes = serde_json::from_str(&world.sh("tripline test --list-lanes --format json")).unwrap();
-    assert_keeps(&lanes, &pinned_json("lanes.json"), "lanes");
+    assert_keeps(&lanes, &RELEASE.json("lanes.json"), "lanes");
 }
 
 #[test]

@@ -2,14 +2,14 @@
 
 use serde_json::Value;
 
-use super::{RECORDED_TOP, REPORTS, assert_keeps, pinned, pinned_json, project};
+use super::{RECORDED_TOP, RELEASE_0_1_0 as RELEASE, REPORTS, assert_keeps, project};
 use crate::scene::{NO_LAYERS, list};
 use crate::support::Report;
 
 #[test]
 fn merged_reports_keep_their_verdict_and_every_field() {
-    let (world, old) = (project(), pinned_json("merged.json"));
-    world.write("../merged.json", &pinned("merged.json"));
+    let (world, old) = (project(), RELEASE.json("merged.json"));
+    world.write("../merged.json", &RELEASE.text("merged.json"));
     for reports in [REPORTS.join(" "), "merged.json".to_owned()] {
         let done = world.run(&format!("cd; tripline merge {reports} --json ../report.json")).exits(120);
         done.says(&[
@@ -28,13 +28,13 @@ fn an_old_shard_merges_with_a_new_one() {
     };
     for (shard, other) in [("fast-1of2", "fast-2of2"), ("fast-2of2", "fast-1of2")] {
         world.run(&format!("tripline test --lane {shard} --retries 1 {NO_LAYERS} --json ../../report.json"));
-        let (new, old) = (world.report(), Report(pinned_json(&format!("{shard}.json"))));
+        let (new, old) = (world.report(), Report(RELEASE.json(&format!("{shard}.json"))));
         assert_keeps(&new.0["runs"][0]["plan"], &old.0["runs"][0]["plan"], shard);
         // Only the observer can blame this test.
         let comparable = |report| verdicts(report).into_iter().filter(|[id, _]| id != "tests/unit-trips.sh");
         assert_eq!(Vec::from_iter(comparable(&new)), Vec::from_iter(comparable(&old)));
 
-        let mut other = pinned_json(&format!("{other}.json"));
+        let mut other = RELEASE.json(&format!("{other}.json"));
         other["runs"][0]["commit"] = new.0["runs"][0]["commit"].clone();
         world.write("../other.json", &other.to_string());
         world.tripline("merge ../../report.json ~/other.json --json ../../report.json", 120);
@@ -47,7 +47,7 @@ fn reports_give_the_same_timings() {
     let world = project();
     world.sh("rm families.timings.json");
     world.tripline("merge ~/fast-*.json ~/slow.json --update-timings", 120);
-    assert_eq!(world.read("families.timings.json"), pinned("merged.timings.json"));
+    assert_eq!(world.read("families.timings.json"), RELEASE.text("merged.timings.json"));
 }
 
 /// The release's name for the record of a registry: FNV-1a of its path, and of a byte 0xff.
@@ -61,8 +61,8 @@ fn record_name(top: &str) -> String {
 fn the_record_of_failed_tests_selects_the_same_tests() {
     let world = project();
     let record = format!("../.cache/tripline/{}", record_name(world.top.to_str().unwrap()));
-    world.write(record, &pinned(&record_name(RECORDED_TOP)));
-    let failed = pinned("rerun-failed.txt");
+    world.write(record, &RELEASE.text(&record_name(RECORDED_TOP)));
+    let failed = RELEASE.text("rerun-failed.txt");
     assert_eq!(world.sh("tripline test --list --rerun-failed"), failed);
 
     world.script("tests/unit-fails.sh", "true");
