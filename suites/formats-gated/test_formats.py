@@ -14,7 +14,7 @@ tomllib = pytest.importorskip("tomllib")
 
 TOP = Path(__file__).parents[2]
 MARKUP = "<img src=x onerror=boom()>]]>&amp;\"'"
-REGISTRY = """version = 1
+REGISTRY = """version = 2
 family.unit = { tests = "unit-*", parallel = true, timeout = "2s", allow.ports = [1] }
 family.gated = { tests = "gated.sh", requires = "no-such-tool" }
 lane.all = { families = ["unit", "gated"], portable = false, required = true, shards = 2 }

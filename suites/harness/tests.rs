@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
-const REGISTRY: &str = "version = 1
+const REGISTRY: &str = "version = 2
     family.unit = { tests = 'unit-*.sh', parallel = true }
     family.gated = { tests = 'gated-*.sh', requires = 'no-such-tool' }
     family.serial.tests = 'serial-*.sh'

@@ -1,7 +1,6 @@
 #!/usr/bin/env bash
 # Hosts that have a seccomp listener of their own, or no subreapers.
 . suites/lib/kinds.sh
-version=2
 imitate=$PWD/suites/hosts/imitate.py
 # on HOST WORD...: runs tripline there.
 on() { as_developer python3 "$imitate" "$1" "$TRIPLINE" "${@:2}"; }

@@ -1,7 +1,6 @@
 #!/usr/bin/env bash
 # A whole bats file reports each of its tests and can run some of them, and families pick tests by tag.
 . suites/lib/kinds.sh
-version=2
 family=('kind = "bats"' 'tests = ["tests/*.bats"]')
 # Without the `%`, a bats that ran this script would find these tests in it.
 bats_file() { sed 's/^%//' | put "$1"; }

@@ -1,7 +1,6 @@
 #!/usr/bin/env bash
 # Go's tests, each in a sandbox, with Go's verdicts or a stricter one for a test that did not run.
 . suites/lib/kinds.sh
-version=2
 printf 'module ex.org/app\n\ngo 1.19\n' | put go.mod
 echo | put pane/testdata/in.txt
 echo 'package main; func main() {}' | put cmd/app/main.go

@@ -1,7 +1,6 @@
 #!/usr/bin/env bash
 # A whole file reports each of its tests, and can run some of them. Flags and variables reach pytest.
 . suites/lib/kinds.sh
-version=2
 family=('[family.py]' 'kind = "pytest"' 'tests = ["tests/test_*.py"]')
 case_is() { check "$1: $2" reports "\"id\":\"tests/test_a.py::$1\",\"status\":\"$2\""; }
 

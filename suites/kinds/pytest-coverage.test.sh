@@ -2,7 +2,6 @@
 # pytest-cov's parts add up to this run's figure, and its floor holds for a whole run.
 . suites/lib/kinds.sh
 needs_plugin pytest-cov --cov-report
-version=2
 keys=('kind = "pytest"' 'parallel = true')
 family=('[family.py]' 'tests = ["tests/**/test_*.py"]' "${keys[@]}")
 
@@ -48,6 +47,3 @@ check 'a hook that forgives an empty session lifts no floor' exits 100 'coverage
 verdict tests/test_b.py::test_it py pass
 check "the sum leaves the tests' JUnit file alone" grep -q '<testcase' "$project/junit.xml"
 check 'closing hooks find what the collection left' exits 0 'no floor applied' tested tests/test_a.py
-
-version=1 register "${family[@]}"
-check 'version 1 says that it measures none' exits 0 'was not measured' tested

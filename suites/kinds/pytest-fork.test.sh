@@ -1,7 +1,6 @@
 #!/usr/bin/env bash
 # A forked test gets what a new process would, and where it cannot, it gets a new process.
 . suites/lib/kinds.sh
-version=2
 family=('[family.py]' 'kind = "pytest"' 'tests = ["tests/test_*.py"]' 'parallel = true')
 counts_imports='import os; os.system("mkdir -p out; echo >> out/imports")'
 imports() { wc -l < "$project/out/imports" | tr -d ' '; }
@@ -86,8 +85,6 @@ register "${family[@]}" 'fork = false'
 check 'its fix works' exits 0 '1 passed' tested tests/test_pid.py
 register "${family[@]}" 'setup = "true"'
 check 'a set-up means new processes' exits 0 'may depend on' tested tests/test_pid.py
-version=1 register "${family[@]}"
-check 'version 1 does not fork' exits 0 '1 passed' tested tests/test_pid.py
 # shellcheck disable=SC2016 # The wrapper expands it.
 register "${family[@]}" 'command = ["sh", "-c", "pytest \"$@\" && case $* in *-list*) ;; *) exit 9;; esac", "sh"]'
 check "a wrapper keeps its say in the verdict" exits 100 'from another program' tested tests/test_b.py::test_first

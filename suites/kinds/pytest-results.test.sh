@@ -1,7 +1,6 @@
 #!/usr/bin/env bash
 # A pytest test passes only if that very test ran to its end, at its first attempt.
 . suites/lib/kinds.sh
-version=2
 
 family=('[family.py]' 'kind = "pytest"' 'tests = ["tests/test_*.py"]' 'parallel = true')
 

@@ -62,7 +62,7 @@ write_test ': > "$CARGO_HOME/.package-cache"'
 check "a tool's cache" cures 'allow = { write' CARGO_HOME="$home/.cargo"
 
 mkdir "$home/.cargo/registry"
-version=2 write_test '[ -n "${CARGO_HOME-}" ] || { echo "   Compiling dep v1.0.0"; sleep 30; }' 'timeout = "1s"'
+write_test '[ -n "${CARGO_HOME-}" ] || { echo "   Compiling dep v1.0.0"; sleep 30; }' 'timeout = "1s"'
 check "Cargo's dependencies, built again" cures 'env.pass = ["CARGO_HOME"]'
 
 mkdir "$project/data"

@@ -12,7 +12,6 @@ lay_out() {
   cover /etc/hosts $'127.0.0.1 localhost\n198.51.100.9 listed.test'
 }
 . suites/lib/desktop.sh
-version=2
 env -C / python3 - "$TMPDIR/received" < suites/lib/remote_mocks.py &
 eventually grep -q ready "$TMPDIR/received"
 
@@ -108,12 +107,6 @@ check "and it could not be" grep INJECTED "$TMPDIR/trace"
 write_test "$(fetching http://far.test/)" 'allow.hosts = ["far.test"]'
 check "and a proxy is still reached" gets_through far.test http_proxy=http://127.0.0.1:3128 "${as_in_docker[@]}"
 
-version=1
-write_test "$(connecting 198.51.100.7)"
-check "version 1 lets it through, with a note" exits 0 'tests/subject.sh would trip `network`' guarded
-check "and it arrives" arrived hello
-check "and the summary claims only loopback" exits 0 'network (loopback only)' guarded
-check "though it arrives again" arrived hello
 write_test "! $(connecting 198.51.100.7) && ! $(fetching http://far.test/)" 'network = "private"'
 check "a private network needs no namespaces to keep hosts away" exits 0 '1 passed' \
   as_developer http_proxy=http://127.0.0.1:3128 "$TRIPLINE" test --without-layers namespaces
@@ -121,3 +114,13 @@ check "and nothing arrives" nothing_arrived
 write_test "! $(connecting 127.0.0.1)" 'network = "private"'
 check "another's local server gets lines that fit together" exits 120 'and `network = "guarded"`' \
   as_developer "$TRIPLINE" test --without-layers namespaces
+
+write_test "$(connecting 198.51.100.7); true"
+sed -i 's/^version = 2$/version = 1/' "$project/families.toml"
+check "a registry of version 1 blocks them too" is_blocked 'hosts = ["198.51.100.7:8443"]'
+exec_is_blocked() {
+  exits 120 198.51.100.7:8443 as_developer "$TRIPLINE" exec -- bash tests/subject.sh && nothing_arrived
+}
+check "so does exec without a family" exec_is_blocked
+rm "$project/families.toml"
+check "and without a registry" exec_is_blocked

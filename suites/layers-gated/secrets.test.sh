@@ -9,7 +9,6 @@ lay_out() {
   mount --bind /run/dev /run/twin
 }
 . suites/lib/desktop.sh
-version=2
 
 mkdir -p "$home"/{.ssh/deep,.kube,.docker,dotfiles/keys,.myapp,.cache/myapp} /run/moved
 for file in .ssh/id .kube/{config,other} .docker/config.json dotfiles/{key,keys/a} .myapp/token ../moved/auth.json; do
@@ -92,10 +91,3 @@ echo old > "$project/node_modules/a/index.js"
 write_test 'echo new > node_modules/a/index.js'
 check "and with no layer, it notices a change of what it was lent" exits 1 'index.js was changed' \
   pushing -- --without-layers namespaces,landlock,observer
-
-version=1
-write_test "grep s3cret $home/.ssh/id"
-check "version 1 hides none" exits 0 '1 passed' guarded
-check "and its report has no such guard" lacks '"secrets"' "$report"
-write_test "grep s3cret $home/.ssh/id && ! grep s3cret $home/.myapp/token" '[protect]' 'secrets = ["~/.myapp"]'
-check "but for those that it lists" exits 0 'version 1 hides only' guarded

@@ -24,7 +24,7 @@ as_developer() (
 write_test() {
   printf '#!/usr/bin/env bash\n%s\n' "$1" > "$project/tests/subject.sh"
   shift
-  printf '%s\n' "version = ${version-1}" '[family.subject]' 'tests = ["tests/subject.sh"]' "$@" > "$project/families.toml"
+  printf '%s\n' 'version = 2' '[family.subject]' 'tests = ["tests/subject.sh"]' "$@" > "$project/families.toml"
   git -C "$project" add -A
   git -C "$project" commit -q --allow-empty -m 'Add a test'
 }

@@ -10,7 +10,7 @@ put() {
 
 # register LINE...: makes the lines the project's registry, and commits everything.
 register() {
-  printf '%s\n' "version = ${version-1}" "$@" | put families.toml
+  printf '%s\n' 'version = 2' "$@" | put families.toml
   git -C "$project" add -A
   git -C "$project" commit -q --allow-empty -m 'Register the tests'
 }

@@ -1,7 +1,6 @@
 # shellcheck shell=bash
 # A project under seatbelt alone, beside a socket, a port and a process that are the developer's.
 . suites/lib/kinds.sh
-version=2
 # shellcheck disable=SC2034 # For the tests.
 family=('[family.unit]' 'tests = ["tests/*.sh"]' 'parallel = true'
   'layers = { seatbelt = true, namespaces = false, landlock = false, observer = false }')

@@ -1,7 +1,6 @@
 #!/usr/bin/env bash
 # Under --cached, a forked test depends on what its server imported, and on what it read itself.
 . suites/lib/kinds.sh
-version=2
 family=('[family.py]' 'kind = "pytest"' 'tests = ["tests/test_*.py"]')
 cached() { sleep 0.05; tested --cached; }
 has_pytest_7() { [[ $(pytest --version 2>&1) == "pytest 7."* ]]; }

@@ -1,7 +1,6 @@
 #!/usr/bin/env bash
 # The observer names the fork or the case that tried to get out, and keeps tests off their server.
 . suites/lib/kinds.sh
-version=2
 family=('[family.py]' 'kind = "pytest"' 'tests = ["tests/test_*.py"]')
 
 put tests/test_a.py <<PY

@@ -2,7 +2,6 @@
 # shellcheck disable=SC2016 # The test expands them.
 # What `pip install --user` has installed can be imported, and a test's own installs stay in its sandbox.
 . suites/lib/developer.sh
-version=2
 unset PYTHONUSERBASE VIRTUAL_ENV
 site=$(as_developer python3 -c 'import site; print(site.getusersitepackages())')
 mkdir -p "$site" "$home/editable"

@@ -204,10 +204,8 @@ pub fn one() -> i32 { 1 }
 }
 
 #[test]
-fn a_test_that_exits_with_0_passes_with_a_note_in_version_1_and_fails_in_2() {
+fn a_test_that_exits_with_0_before_its_result_fails() {
     let world = one_crate(RUST, "#[test] fn leaves() { std::process::exit(0) }");
-    world.tripline("test", 0).says(&["1 passed", "version = 2"]);
-    world.upgrade();
     assert_eq!(verdicts(&world.test("", 100)), ["fail one leaves"]);
 }
 

@@ -126,7 +126,7 @@ fn tripline_runs_inside_tripline() {
         "$TRIPLINE" test pass.sh || exit 1
         "$TRIPLINE" test litter.sh; [ $? = 120 ]"#;
     let world = table("", &[("outer", inner)]);
-    world.write("inner/families.toml", "version = 1\n[family.inner]\ntests = ['*.sh']\n");
+    world.write("inner/families.toml", "version = 2\n[family.inner]\ntests = ['*.sh']\n");
     world.script("inner/pass.sh", ": >~/x");
     world.script("inner/litter.sh", ": >litter");
     world.test("", 0);

@@ -94,7 +94,7 @@ fn a_private_network_lets_tests_share_a_port() {
 #[test]
 #[ignore = "needs every layer"]
 fn an_inner_run_claims_only_the_layers_that_it_got() {
-    let inner = r#"cd "$TMPDIR"; echo true >a.sh; printf 'version = 1\n[family.a]\ntests = ["a.sh"]\n' >families.toml
+    let inner = r#"cd "$TMPDIR"; echo true >a.sh; printf 'version = 2\n[family.a]\ntests = ["a.sh"]\n' >families.toml
         "$TRIPLINE" test --json "$OLDPWD/build/inner.json" && ! "$TRIPLINE" test --require-layers"#;
     let world = table("", &[("a", inner)]);
     for keys in ["", "observe-by = 'ptrace'"] {
@@ -196,7 +196,6 @@ fn process_ids_differ_between_runs() {
 fn under_cached_a_hidden_secret_is_named_and_is_no_input() {
     let world =
         table("", &[("fails", "grep -qs key REAL_HOME/.netrc"), ("passes", "cat REAL_HOME/.netrc; true")]);
-    world.upgrade();
     for layers in ["", "--without-layers namespaces"] {
         world.write("../.netrc", "key\n");
         crate::observed::settle();

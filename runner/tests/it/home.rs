@@ -16,14 +16,12 @@ fn a_shared_path_appears_in_its_familys_home_and_in_no_other() {
 }
 
 #[test]
-fn downloads_are_shared_from_version_2() {
+fn downloads_are_shared() {
     let mut world =
         table("", &[("a", "[ -e ~/.cache/node/corepack/pnpm ] && find -L ~ -name chromium | grep .")]);
     world.write("../.cache/node/corepack/pnpm", "");
     world.write("../moved/chromium", "");
     world.set("PLAYWRIGHT_BROWSERS_PATH", &world.home.join("moved").to_string_lossy());
-    world.tripline("test", 100);
-    world.upgrade();
     world.tripline("test", 0);
 }
 
@@ -41,20 +39,15 @@ fn cargo_works_offline_and_installs_in_the_tests_own_home() {
          -- ../vendor/dep/src/lib.rs\n\n\
          -- ../vendor/dep/.cargo-checksum.json\n{\"files\": {}}\n",
     );
-    world.upgrade();
     world.sh("env -u CARGO_HOME tripline test");
     assert!(!world.has("../.cargo/bin"));
 }
 
 #[test]
-fn variables_are_expanded_from_version_2() {
+fn variables_are_expanded() {
     let keys = "env.set = { A = '${HOME}/a', B = '${A}:${NONE}:$${A}', PATH = '${PATH}:/more' }";
     let script = r#"[ "$B" = "$HOME/a::\${A}" ] && [[ $PATH = */bin*:/more ]]"#;
     let world = table(keys, &[("a", script)]);
-    world.upgrade();
-    world.tripline("test", 0);
-
-    let world = table("env.set = { A = '${HOME}:$${B:-x' }", &[("a", r#"[ "$A" = '${HOME}:$${B:-x' ]"#)]);
     world.tripline("test", 0);
 }
 
@@ -77,7 +70,6 @@ fn bad_keys_are_refused_with_their_cause() {
         ("env.set = { A = '${B}', B = '${A}' }", "circle"),
     ] {
         world.registry(&format!("{UNIT}{keys}"));
-        world.upgrade();
         world.tripline("test", 96).says(&["families.toml:5", cause]);
     }
 }
@@ -88,6 +80,5 @@ fn naming_a_toolchains_home_leads_to_the_real_one() {
     let world = table("env.pass = ['CARGO_HOME', 'PYTHONUSERBASE']", &[("a", script)]);
     world.write("../.cargo/mark", "");
     world.write("../.local/lib/python3.11/mark", "");
-    world.upgrade();
     world.sh("env -u CARGO_HOME tripline test");
 }

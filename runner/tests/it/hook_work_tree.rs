@@ -76,7 +76,7 @@ TEST
 #[test]
 fn the_registry_is_the_commits() {
     let repo = hooked();
-    repo.says(&format!("{BREAK}; commit; echo 'version = 1' > families.toml; git push"), 1, &RED);
+    repo.says(&format!("{BREAK}; commit; echo 'version = 2' > families.toml; git push"), 1, &RED);
     repo.says("rm families.toml; git push", 1, &RED);
     let forgotten = "git checkout -q .; git rm -q --cached families.toml; git commit -qm x; git push";
     repo.says(forgotten, 1, &["families.toml is not committed"]);

@@ -28,6 +28,7 @@ mod released;
 mod repo;
 mod reports;
 mod run_steps;
+mod safe_defaults;
 mod sandbox;
 mod scene;
 mod set_up;

@@ -69,7 +69,7 @@ const ALL_FORMATS: &str = "--json ~/out/json --junit ~/out/junit --html ~/out/ht
 fn a_command_that_ends_early_leaves_no_old_report() {
     let world = World::new(UNIT, &[("tests/a.sh", "true")]);
     world.write("../bad.toml", "version =");
-    world.write("../rust/families.toml", "version = 1\nfamily.rust.kind = 'cargo'");
+    world.write("../rust/families.toml", "version = 2\nfamily.rust.kind = 'cargo'");
     world.write("../rust/Cargo.toml", "[package");
     world.sh(&format!("tripline test {ALL_FORMATS}; mv ~/out ~/green"));
     for (command, code) in [

@@ -20,7 +20,7 @@ pub const HARMLESS: &str = "set -e; echo new > build/out; echo > .env.new; rm .e
     touch .venv/lib/__pycache__/a.pyc web/node_modules/{.cache,.vite}/a fresh/node_modules/a
     rm -r web/node_modules/{.cache,.vite} .venv/lib/__pycache__";
 
-/// A project of version 1, whose one test is this script.
+/// A project whose one test is this script.
 pub fn set_up(script: &str) -> World {
     let world = table("", &[("a", script)]);
     world.unpack(
@@ -32,12 +32,10 @@ pub fn set_up(script: &str) -> World {
 }
 
 #[test]
-fn a_change_is_noticed_from_version_2() {
-    set_up(CHANGES[0].0).test(NO_LAYERS, 0);
+fn a_change_is_noticed() {
     let beside_a_cache = ("rm -r web/node_modules/a; mkdir web/node_modules/.vite", "web/node_modules/a");
     for (line, path) in CHANGES.iter().chain([&beside_a_cache]) {
         let world = set_up(line);
-        world.upgrade();
         mentions(&world.test(NO_LAYERS, 120).0["findings"], &["checkout", path]);
     }
 }
@@ -46,6 +44,5 @@ fn a_change_is_noticed_from_version_2() {
 fn caches_output_and_what_is_allowed_are_no_change() {
     let world = set_up(&format!("{HARMLESS}; touch .venv/lib/allowed.py"));
     world.registry(&format!("{}allow.write = '.venv/lib/allowed.py'", crate::support::UNIT));
-    world.upgrade();
     world.test(NO_LAYERS, 0);
 }

@@ -48,11 +48,7 @@ impl World {
     }
 
     pub fn registry(&self, text: &str) {
-        self.write("families.toml", &format!("version = 1\n{text}\n"));
-    }
-
-    pub fn upgrade(&self) {
-        self.write("families.toml", &self.read("families.toml").replacen("version = 1", "version = 2", 1));
+        self.write("families.toml", &format!("version = 2\n{text}\n"));
     }
 
     /// `REAL_HOME` in the body stands for the scratch home, which plays the developer's.

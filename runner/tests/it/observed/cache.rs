@@ -192,7 +192,6 @@ fn records_hold_in_other_work_trees_and_on_other_branches() {
         ("above", "while cd ..; do [ ! -e .rc ] || exit; [ $PWD != / ] || break; done"),
     ];
     let world = table("", &rows);
-    world.upgrade();
     world.sh(
         "echo b >b; git add -A; git commit -qm b; git init -q --bare ~/remote; git push -q ~/remote main",
     );

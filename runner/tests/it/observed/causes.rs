@@ -61,10 +61,9 @@ fn prove_names_what_is_shared_though_no_race_struck() {
 
 #[test]
 #[ignore = "needs the observer"]
-fn diagnose_tries_what_only_version_1_sets() {
+fn diagnose_tries_a_toolchains_real_home() {
     let world = table("", &[("a", r#"[ -e "$PYTHONUSERBASE/lib/python3.11/mark" ]"#)]);
     world.write("../.local/lib/python3.11/mark", "");
-    world.upgrade();
     world.tripline("diagnose tests/a.sh", 0).says(&[r#"pass = ["PYTHONUSERBASE"]"#]);
 }
 
@@ -74,7 +73,6 @@ fn a_cargo_build_that_outlasts_its_test_gets_the_line_that_keeps_it_fresh() {
     let world = table("", &[("a", "cargo build -q --offline --target-dir build")]);
     world.unpack("-- Cargo.toml\npackage.name = 'app'\n-- src/lib.rs\n\n-- ../.cargo/registry/mark\n");
     world.sh("cargo generate-lockfile -q --offline");
-    world.upgrade();
     assert!(world.sh("env -u CARGO_HOME tripline test 2>&1").contains(r#"env.pass = ["CARGO_HOME"]"#));
     assert!(
         !world

@@ -6,12 +6,9 @@ use crate::set_up::{CHANGES, HARMLESS, set_up};
 
 #[test]
 #[ignore = "needs the observer"]
-fn a_change_of_set_up_is_a_note_in_version_1_and_blocked_in_2() {
+fn a_change_of_set_up_is_blocked() {
     for (line, path) in CHANGES {
-        mentions(&observe(&set_up(line), "", 0).0["notes"], &["under `version = 2`", "`checkout`", path]);
-
         let world = set_up(line);
-        world.upgrade();
         let listing = || world.sh("find . -name .git -prune -o -printf '%p %s\\n' | sort");
         let before = listing();
         mentions(observe(&world, "", 120).tripped("a", "checkout"), &[path, "blocked"]);
@@ -23,9 +20,6 @@ fn a_change_of_set_up_is_a_note_in_version_1_and_blocked_in_2() {
 #[ignore = "needs the observer"]
 fn caches_and_output_are_no_set_up() {
     assert_eq!(observe(&set_up(HARMLESS), "", 0).0["notes"], serde_json::json!([]));
-    let world = set_up(HARMLESS);
-    world.upgrade();
-    observe(&world, "", 0);
 }
 
 #[test]
@@ -34,7 +28,6 @@ fn the_active_virtualenv_is_set_up_wherever_it_lies() {
     let mut world = set_up("touch build/py/new");
     world.write("build/py/pyvenv.cfg", "");
     world.set("VIRTUAL_ENV", &world.root.join("build/py").to_string_lossy());
-    world.upgrade();
     observe(&world, "", 120).tripped("a", "checkout");
 }
 
@@ -52,7 +45,6 @@ fn what_is_shared_is_read_only() {
 #[ignore = "needs the observer"]
 fn a_jvm_gets_the_line_that_moves_its_home() {
     let world = table("", &[("a", "exec -a /jdk/bin/java bash -c 'echo > REAL_HOME/prefs.xml'")]);
-    world.upgrade();
     let report = observe(&world, "", 120);
     let help = report.tripped("a", "home")["help"].as_str().unwrap();
     assert!(help.contains(r#"`env.set = { JAVA_TOOL_OPTIONS = "-Duser.home=${HOME}" }`"#), "{help}");

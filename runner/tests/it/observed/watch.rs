@@ -16,7 +16,7 @@ fn each_save_gives_one_run_of_what_it_affects() {
     let line =
         "exec perl -e '$SIG{TERM} = \"DEFAULT\"; exec @ARGV' tripline test --watch --json out.json 2>log";
     let mut watch = Background(world.command(line).spawn().unwrap());
-    let registry = format!("printf '%s' \"version = 1\n{UNIT}\" >families.toml");
+    let registry = format!("printf '%s' \"version = 2\n{UNIT}\" >families.toml");
     let saves = [
         ("", "2 passed"),
         ("echo other >.README.md.swp; echo app 2 >~/saved; mv ~/saved README.md", "1 passed, 1 cached"),
