@@ -29,6 +29,12 @@ check() {
   fi
 }
 
+# skip REASON: ends the script as skipped, for one that cannot test on this host.
+skip() {
+  echo "skip: $1"
+  exit 77
+}
+
 # exits CODE TEXT COMMAND...: whether the command exits with that code, having printed that text.
 exits() {
   local expected=$1 text=$2 code=0 said

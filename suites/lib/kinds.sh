@@ -22,7 +22,7 @@ verdict() {
 
 # needs_plugin NAME OPTION: skips the whole script unless pytest has that plugin's option.
 needs_plugin() {
-  [[ $(cd "$project" && pytest --help) == *"$2"* ]] || { echo "skip: pytest lacks $1"; exit 77; }
+  [[ $(cd "$project" && pytest --help) == *"$2"* ]] || skip "pytest lacks $1"
 }
 
 # tested [WORD...]: runs `tripline test` with these words, and writes the report.

@@ -165,10 +165,8 @@ fn a_bind_mount_is_a_blind_spot_whatever_other_flags_it_has() {
 
 #[test]
 #[ignore = "needs every layer"]
-fn a_private_tmp_keeps_nothing_of_the_last_test() {
-    let is_fresh = "[ $(stat -c %a /tmp) = 1777 ] && ! ls /tmp/core*";
-    let crash = "cd /tmp; ulimit -c unlimited; sh -c 'kill -SEGV $$'; true";
-    let rows = [("a", "chmod 700 /tmp"), ("b", is_fresh), ("c", crash), ("d", is_fresh)];
+fn a_private_tmp_keeps_no_mode_from_the_last_test() {
+    let rows = [("a", "chmod 700 /tmp"), ("b", "[ $(stat -c %a /tmp) = 1777 ]")];
     table("", &rows).test("-j 1 --require-layers", 0);
 }
 

@@ -2,6 +2,7 @@
 
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
+use std::time::Duration;
 
 #[cfg(target_os = "linux")]
 use rustix::process::Pid;
@@ -60,22 +61,60 @@ fn a_probe_ends_with_a_killed_run() {
     wait_for("the probe to end", || !world.has_processes());
 }
 
+/// Starts the command, and signals its group a while after its folder has appeared. Returns its exit code.
+fn interrupt(world: &World, arguments: &str, signal: Signal, delay: Duration) -> Option<i32> {
+    let mut command = world.command(&format!("exec tripline {arguments}"));
+    command.stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
+    let mut run = Background(command.spawn().unwrap());
+    while world.run_folders() == 0 && run.0.try_wait().unwrap().is_none() {}
+    std::thread::sleep(delay);
+    // The group is gone if the command has ended by itself, and then the exit code shows that.
+    let _ = rustix::process::kill_process_group(run.pid(), signal);
+    let code = run.code();
+    assert_eq!(world.run_folders(), 0, "`{arguments}` left a folder after {delay:?}");
+    code
+}
+
+/// Delays that spread over a command's start-up, each with a signal and the exit code that it should cause.
+fn moments() -> Vec<(Duration, Signal, i32)> {
+    let mut moments = Vec::new();
+    for round in 0..12 {
+        let (signal, code) = ENDINGS[round % 2];
+        moments.push((Duration::from_millis(round as u64 * 3), signal, code));
+    }
+    moments
+}
+
 #[test]
 fn a_signal_at_any_moment_leaves_no_folder_and_is_no_other_error() {
+    // None of these commands ends by itself, so only the signal can explain its exit code.
+    let endless_test = table("", &[("a", "sleep 600")]);
+    let endless_gate = with_tool("requires = ['tool >=1']", "sleep 600");
+    for (delay, signal, code) in moments() {
+        for (world, arguments) in
+            [(&endless_test, "test"), (&endless_test, "exec sleep 600"), (&endless_gate, "explain a.sh")]
+        {
+            assert_eq!(
+                interrupt(world, arguments, signal, delay),
+                Some(code),
+                "`{arguments}` after {delay:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_signal_at_any_moment_of_doctor_leaves_no_folder_and_is_no_other_error() {
     let world = table("", &[("a", "true")]);
-    for (round, command) in
-        ["test", "doctor", "exec true", "explain a.sh"].iter().cycle().take(48).enumerate()
-    {
-        let (signal, code) = ENDINGS[round / 4 % 2];
-        let mut command = world.command(&format!("exec tripline {command}"));
-        let mut run =
-            Background(command.stdout(Stdio::null()).stderr(Stdio::null()).process_group(0).spawn().unwrap());
-        while world.run_folders() == 0 && run.0.try_wait().unwrap().is_none() {}
-        std::thread::sleep(std::time::Duration::from_millis(round as u64 / 4 * 3));
-        let _ = rustix::process::kill_process_group(run.pid(), signal);
-        let ended = run.code();
-        assert!(ended == Some(code) || ended == Some(0), "{command:?} in round {round}: {ended:?}");
-        assert_eq!(world.run_folders(), 0, "{command:?} in round {round}");
+    for (delay, signal, code) in moments() {
+        // Nothing holds `doctor` up, so it may finish before the signal. Then the round is tried with half the delay.
+        let mut delay = delay;
+        wait_for("a signal to interrupt doctor", || {
+            let ended = interrupt(&world, "doctor", signal, delay);
+            assert!(ended == Some(code) || ended == Some(0), "after {delay:?}: {ended:?}");
+            delay /= 2;
+            ended == Some(code)
+        });
     }
 }
 

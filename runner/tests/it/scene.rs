@@ -68,10 +68,9 @@ impl Report {
 }
 
 impl World {
-    /// Starts `tripline test` with default signals, and waits until a script has made `build/ready`.
+    /// Starts `tripline test`, and waits until a script has made `build/ready`.
     pub fn start(&self, arguments: &str) -> Background {
-        let reset = r#"perl -e '$SIG{$_} = "DEFAULT" for qw(HUP TERM TSTP); exec @ARGV'"#;
-        let line = format!("exec {reset} tripline test --json ../../report.json {arguments}");
+        let line = format!("exec tripline test --json ../../report.json {arguments}");
         let mut child = self.command(&line).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
         wait_for("the test to start", || self.has("build/ready") || child.try_wait().unwrap().is_some());
         assert!(self.has("build/ready"), "the run ended first");

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -98,6 +99,7 @@ impl World {
         }
         command.envs(std::env::var("RUSTUP_TOOLCHAIN").map(|toolchain| ("RUSTUP_TOOLCHAIN", toolchain)));
         command.envs(self.env.iter().cloned());
+        start_with_default_signals(&mut command);
         command
     }
 
@@ -132,6 +134,23 @@ impl World {
     /// The report at `../../report.json`.
     pub fn report(&self) -> Report {
         Report(serde_json::from_str(&self.read("../../report.json")).unwrap())
+    }
+}
+
+/// A child inherits the signals that its parent ignores, as `nohup` and a shell's `&` make it do. Tripline respects
+/// that, so without this a test that sends a signal would depend on how `cargo test` was started.
+#[allow(unsafe_code)]
+fn start_with_default_signals(command: &mut Command) {
+    const LAST_STANDARD_SIGNAL: i32 = 31;
+    // SAFETY: `signal` is async-signal-safe, so it may be called between `fork` and `exec`.
+    unsafe {
+        command.pre_exec(|| {
+            for signal in 1..=LAST_STANDARD_SIGNAL {
+                // This fails for SIGKILL and SIGSTOP, which nobody can ignore.
+                libc::signal(signal, libc::SIG_DFL);
+            }
+            Ok(())
+        });
     }
 }
 

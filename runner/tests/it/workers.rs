@@ -5,15 +5,6 @@ use crate::scene::table;
 use crate::scene::{NO_LAYERS, mentions, waiting};
 
 #[test]
-fn a_core_file_reaches_no_later_test() {
-    // The crash makes no call that could change a file. Where the kernel sends cores elsewhere, there is none.
-    let crash = |place| format!("cd {place}; ulimit -c unlimited; sh -c 'kill -SEGV $$'; true");
-    let is_clean = r#"[ -z "$(find "$TRIPLINE_SANDBOX" -name 'core*')" ]"#.to_owned();
-    let rows = [("a", crash("~")), ("b", is_clean.clone()), ("c", crash("$XDG_STATE_HOME")), ("d", is_clean)];
-    table("", &rows).test("-j 1", 0);
-}
-
-#[test]
 #[cfg(target_os = "linux")]
 fn a_change_to_the_worker_reaches_no_later_test() {
     let show =

@@ -23,18 +23,15 @@ fn diagnose_restores_a_way_to_a_live_server_and_still_blocks_it() {
 #[test]
 #[ignore = "needs the observer"]
 fn diagnose_finds_the_empty_home_and_a_layer() {
-    let io_uring = "perl -e 'syscall(425, 0, 0); exit($!{ENOSYS} ? 1 : 0)'";
-    let world =
-        table("", &[("home", "cat ~/notes/todo && { echo x > ~/notes/todo; true; }"), ("layer", io_uring)]);
+    // The observer adds a seccomp filter to those that the caller has.
+    let filters = "grep ^Seccomp /proc/self/status";
+    let has_no_more_filters = format!("{filters} | cmp - REAL_HOME/outside");
+    let needs_home = "cat ~/notes/todo && { echo x > ~/notes/todo; true; }";
+    let world = table("", &[("home", needs_home), ("layer", &has_no_more_filters)]);
+    world.sh(&format!("{filters} > ~/outside"));
     world.tripline("diagnose tests/home.sh", 0).says(&["It passes with your real HOME"]);
     assert_eq!(world.read("../notes/todo"), "mine\n");
-    // A kernel or a container may have no io_uring either.
-    let cause = if world.run(io_uring).code == 0 {
-        "`layers = { observer = false }`"
-    } else {
-        "Nothing that was tried"
-    };
-    world.tripline("diagnose tests/layer.sh", 0).says(&[cause]);
+    world.tripline("diagnose tests/layer.sh", 0).says(&["`layers = { observer = false }`"]);
 }
 
 #[test]

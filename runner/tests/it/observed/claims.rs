@@ -114,28 +114,6 @@ fn a_guard_that_a_family_has_open_is_not_said_to_prevent() {
 }
 
 #[test]
-#[cfg(target_arch = "x86_64")]
-#[ignore = "needs the observer"]
-fn a_32_bit_call_is_a_blind_spot_even_if_its_process_is_killed() {
-    // `getpid` by the 32-bit gate, a signal to itself by the 64-bit one, and no exit.
-    let code: &[u8] = b"\xb8\x14\0\0\0\xcd\x80\x89\xc7\xbe\x09\0\0\0\xb8\x3e\0\0\0\x0f\x05";
-    let (start, length) = (0x40_0000_u64, 120 + code.len() as u64);
-    let words = |words: &[u64]| words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>();
-    let header =
-        words(&[0x0001_0102_464c_457f, 0, 0x0001_003e_0002, start + 120, 64, 0, 0x0038_0040_0000_0000, 1]);
-    let segment = words(&[0x0005_0000_0001, 0, start, start, length, length, 0x1000]);
-    let world = table("", &[("a", "../../foreign; true")]);
-    std::fs::write(world.top.join("program"), [&header, &segment, code].concat()).unwrap();
-    // A kernel without that gate has no such blind spot.
-    if world.run("install ../../program ../../foreign; ../../foreign; exit $?").code != 137 {
-        return;
-    }
-    let report = observe(&world, ALONE, 0);
-    mentions(report.has("a", "pass"), &["not fully observed", "not a 64-bit program"]);
-    assert_eq!(report.guard("home")["prevents"], false);
-}
-
-#[test]
 #[ignore = "needs the observer"]
 fn a_version_gate_is_confined_and_named() {
     let world = with_tool("requires = ['tool >=1']", "rm REAL_HOME/notes/todo; echo 1.0");

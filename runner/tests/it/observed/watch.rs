@@ -13,8 +13,7 @@ fn each_save_gives_one_run_of_what_it_affects() {
     let world = table("", &rows);
     settle();
     // Neither its log nor its report, both in the project, may count as a change.
-    let line =
-        "exec perl -e '$SIG{TERM} = \"DEFAULT\"; exec @ARGV' tripline test --watch --json out.json 2>log";
+    let line = "exec tripline test --watch --json out.json 2>log";
     let mut watch = Background(world.command(line).spawn().unwrap());
     let registry = format!("printf '%s' \"version = 2\n{UNIT}\" >families.toml");
     let saves = [
