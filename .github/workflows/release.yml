@@ -39,7 +39,7 @@ jobs:
       - name: Install the wheel, try it, and pack its binary
         run: |
           python3 -m venv "$RUNNER_TEMP/venv"
-          "$RUNNER_TEMP/venv/bin/pip" install --no-index wheels/*.whl
+          "$RUNNER_TEMP/venv/bin/pip" install --no-index --find-links wheels tripline-runner
           "$RUNNER_TEMP/venv/bin/tripline" doctor
           name=tripline-$("$RUNNER_TEMP/venv/bin/tripline" --version | cut -d' ' -f2)-$TARGET
           mkdir "$name" dist

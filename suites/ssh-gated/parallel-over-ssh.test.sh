@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The ssh example of docs/ci.md, for real: GNU parallel runs lanes on two sshd servers, and `merge` joins them.
+# The ssh example of docs/guides/ci.md, for real: GNU parallel runs lanes on two sshd servers, and `merge` joins them.
 . suites/docs/page.sh
 
 PATH=$PATH:/usr/sbin

@@ -6,9 +6,6 @@ use std::process::{Command, Stdio};
 use std::sync::Mutex;
 use std::time::Instant;
 
-use nix::sys::resource::{UsageWho, getrusage};
-use nix::sys::time::TimeValLike;
-
 use super::Result;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -49,13 +46,9 @@ impl Line {
                 self.run(&[], Stdio::null).map(|_| began.elapsed().as_secs_f64())
             }
             Metric::ProcessorTime => {
-                let so_far = || {
-                    getrusage(UsageWho::RUSAGE_CHILDREN)
-                        .map(|it| (it.user_time() + it.system_time()).num_microseconds())
-                };
-                let before = so_far()?;
+                let before = processor_seconds(&usage_of_children()?);
                 self.run(&[], Stdio::null)?;
-                Ok((so_far()? - before) as f64 / 1e6)
+                Ok(processor_seconds(&usage_of_children()?) - before)
             }
             // In a process of its own, since the kernel keeps only the peak of all children so far.
             Metric::PeakMemory => {
@@ -140,8 +133,28 @@ pub fn print_peak_memory(program: &str, words: &[String]) -> Result<()> {
         return Err(format!("{program} failed").into());
     }
     let unit = if cfg!(target_os = "macos") { 1 } else { 1024 };
-    println!("{}", getrusage(UsageWho::RUSAGE_CHILDREN)?.max_rss() * unit);
+    println!("{}", usage_of_children()?.ru_maxrss * unit);
     Ok(())
+}
+
+/// What the children that have ended so far have used.
+///
+/// nix wraps this call, but behind a feature that tripline does not use. Asking for that here would make Cargo build
+/// tripline once more for each command that leaves this package out.
+#[allow(unsafe_code)]
+fn usage_of_children() -> std::io::Result<libc::rusage> {
+    // SAFETY: `rusage` holds only numbers, for which zero is a valid value.
+    let mut usage: libc::rusage = unsafe { std::mem::zeroed() };
+    // SAFETY: The pointer leads to a `rusage` that outlives the call.
+    if unsafe { libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage) } != 0 {
+        return Err(std::io::Error::last_os_error());
+    }
+    Ok(usage)
+}
+
+fn processor_seconds(usage: &libc::rusage) -> f64 {
+    let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
+    seconds(usage.ru_utime) + seconds(usage.ru_stime)
 }
 
 #[cfg(test)]
