@@ -116,7 +116,7 @@ jobs:
         if: ${{ !cancelled() }}
         with:
           name: lane-old-kernel-gated
-          path: target/ci-reports
+          path: target/ci-reports/*.json
           overwrite: true
 
   # Runs after failed lanes too: a job that is skipped would count as a passed check.
