@@ -69,12 +69,15 @@ fn a_flaky_test_is_not_blamed_on_a_variable() {
 #[test]
 fn without_the_observer_what_leads_out_stays_untried() {
     let body = r#"[ -z "$APP_DIR" ] || echo x > "$APP_DIR/todo"; false"#;
-    let mut world = noisy(&format!("{UNIT}layers = {{ observer = false }}"), body, &[]);
+    // With another layer, the answer would depend on whether the account that runs this test has secrets.
+    let no_layers = "layers = { namespaces = false, landlock = false, observer = false }";
+    let mut world = noisy(&format!("{UNIT}{no_layers}"), body, &[]);
     let (notes, socket) = (world.home.join("notes"), world.top.join("live.sock"));
     let _server = UnixListener::bind(&socket).unwrap();
     world.set("APP_DIR", notes.to_str().unwrap());
     world.set("APP_SOCKET", socket.to_str().unwrap());
-    assert!(diagnosis(&world).contains("Untried: APP_DIR, APP_SOCKET, TMUX_TMPDIR, HOME\n"));
+    let said = diagnosis(&world);
+    assert!(said.contains("Untried: APP_DIR, APP_SOCKET, TMUX_TMPDIR, HOME\n"), "{said}");
     assert_eq!(world.read("../notes/todo"), "mine\n");
 }
 

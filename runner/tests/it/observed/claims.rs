@@ -30,14 +30,15 @@ fn a_coverage_variable_opens_only_its_own_files() {
 
 #[test]
 #[ignore = "needs the observer"]
-fn only_a_local_proxy_opens_its_port() {
+fn a_remote_proxy_opens_no_local_port() {
     let server = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = server.local_addr().unwrap().port();
     let mut world = table("", &[("a", format!(": > /dev/tcp/127.0.0.1/{port}"))]);
     world.set("HTTPS_PROXY", &format!("http://proxy.invalid:{port}"));
     observe(&world, "", 120).tripped("a", "network");
+    // The observer takes this connection, and would check a request on it.
     world.set("HTTPS_PROXY", &format!("http://localhost:{port}"));
-    assert_eq!(observe(&world, "", 0).0["families"][0]["allow"]["proxy_variables"], json!(["HTTPS_PROXY"]));
+    observe(&world, "", 0).has("a", "pass");
 }
 
 #[test]

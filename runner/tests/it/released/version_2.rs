@@ -23,7 +23,13 @@ fn the_same_commands_get_the_same_answers() {
 
 #[test]
 fn explain_shows_the_same_grants() {
-    project().tripline("explain tests/words.sh", 0).says(&["~/.kube/config", "~/notes", "out/*.log"]);
+    project().tripline("explain tests/words.sh", 0).says(&[
+        "~/notes",
+        "out/*.log",
+        "~/app.sock",
+        "port 8000-8010",
+        "198.51.100.0/24",
+    ]);
 }
 
 #[test]
@@ -31,7 +37,7 @@ fn merged_reports_keep_their_cases_their_cached_tests_and_every_field() {
     let world = project();
     for reports in ["cached.json granted.json", "merged.json"] {
         let merge = format!("cd; tripline merge {reports} --json ../report.json --junit ../report.xml");
-        world.run(&merge).exits(100).says(&["2 cached", "tests/cases-mixed.sh::sums"]);
+        world.run(&merge).exits(100).says(&["2 cached", "sums: 2 is not 3"]);
 
         let report = world.report();
         assert_keeps(&report.0, &RELEASE.json("merged.json"), reports);
