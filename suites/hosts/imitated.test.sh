@@ -29,8 +29,10 @@ echo "cd; python3 -c 'from socket import *; (own := socket(AF_UNIX)).bind(\"defa
 check "a socket is not the test's by its name" exits 120 'session: ' on wsl test tests/twin.sh
 check 'alone, the observer does not block home' exits 0 'notice home' on wsl test tests/serves.sh --without-layers namespaces,landlock
 check 'doctor says so' exits 0 'available by ptrace only' on wsl doctor
+# The inner doctor tries its network guard on a multicast address, to which the kernel refuses every connection.
+register '[family.unit]' 'tests = ["tests/*.sh"]' 'allow.hosts = ["224.0.0.1"]'
 check 'inside a tripline it does not' exits 0 'observer    missing: another seccomp listener' \
-  as_developer "$TRIPLINE" exec --without-layers namespaces,landlock -- "$TRIPLINE" doctor
+  as_developer "$TRIPLINE" exec --family unit --without-layers namespaces,landlock -- "$TRIPLINE" doctor
 
 start_again
 echo 'sleep 100 & kill $!' | put tests/correct.sh

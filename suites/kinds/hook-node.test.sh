@@ -22,7 +22,8 @@ mkdir "$project/node_modules/.bin" "$project/node_modules/@app"
 ln -s ../runner/cli.js "$project/node_modules/.bin/runner"
 ln -s ../../packages/lib "$project/node_modules/@app/lib"
 ln -s "$project/packages/lib" "$project/node_modules/absolute"
-write_test 'node_modules/.bin/runner @app/lib'
+may_log='allow.write = ["node_modules/runner/log"]'
+write_test 'node_modules/.bin/runner @app/lib' "$may_log"
 install_hook
 before=$(state "$project/node_modules")
 
@@ -31,11 +32,11 @@ judges() {
 }
 
 check "a workspace's link" judges
-write_test 'runner absolute'
+write_test 'runner absolute' "$may_log"
 check "a full link, and .bin on the PATH" judges "PATH=$project/node_modules/.bin:\$PATH"
 check "node_modules is not written to" prints "$before" state "$project/node_modules"
 
 echo 'exports.ok = true' | put node_modules/copied/index.js
-write_test 'node_modules/.bin/runner copied'
+write_test 'node_modules/.bin/runner copied' "$may_log"
 check "a copied package" judges
 check "from a clean work tree too" exits 1 '1 failed' push "$code" 'exports.ok = false' 'exports.ok = false'

@@ -75,7 +75,9 @@ write_test "$(sending /run/dbus/system_bus_socket)"
 check "the system bus" cures 'allow = { sockets'
 
 write_test 'echo x > /dev/udp/192.0.2.10/9' 'network = "private"'
-check "a private network" cures 'network = "guarded"'
+check "a private network" exits 100 '`network = "guarded"` reaches the hosts in `allow.hosts`' guarded
+write_test 'echo x > /dev/udp/192.0.2.10/9' 'network = "guarded"' 'allow.hosts = ["192.0.2.10"]'
+check "which those two keys cure" exits 0 '1 passed' guarded
 
 write_test '[ "$(cat /proc/self/uid_map)" = "'"$(cat /proc/self/uid_map)"'" ] || ! echo bad ownership'
 check "a user namespace" cures 'namespaces = false'

@@ -21,6 +21,8 @@ done
 by_path="export '$live'; $tool() { '$(type -ap "$tool" | tail -n 1)' \"\$@\"; }"
 write_test "$by_path; $open_pane; sleep 3" "$no_layers"
 check "with no layer, a pane that a call by path opens is noticed" exits 120 'gained pane' guarded "$live"
-write_test "$by_path; $stop; sleep 3" "$no_layers"
+# The server ends some time after the call has returned, and removes its socket as it does.
+await_end="while find '${live#*=}' -type s -o -type p | grep -q .; do sleep 0.1; done"
+write_test "$by_path; $stop; $await_end" "$no_layers" 'timeout = "1m"'
 check "and so is the session's end" exits 120 'was stopped' guarded "$live"
 trap - EXIT
