@@ -62,7 +62,7 @@ write_test ': > "$CARGO_HOME/.package-cache"'
 check "a tool's cache" cures 'allow = { write' CARGO_HOME="$home/.cargo"
 
 mkdir "$home/.cargo/registry"
-version=2 write_test '[ -n "${CARGO_HOME-}" ] || { echo "   Compiling dep v1.0.0"; sleep 30; }' 'timeout = "1s"'
+write_test '[ -n "${CARGO_HOME-}" ] || { echo "   Compiling dep v1.0.0"; sleep 30; }' 'timeout = "1s"'
 check "Cargo's dependencies, built again" cures 'env.pass = ["CARGO_HOME"]'
 
 mkdir "$project/data"
@@ -75,7 +75,9 @@ write_test "$(sending /run/dbus/system_bus_socket)"
 check "the system bus" cures 'allow = { sockets'
 
 write_test 'echo x > /dev/udp/192.0.2.10/9' 'network = "private"'
-check "a private network" cures 'network = "guarded"'
+check "a private network" exits 100 '`network = "guarded"` reaches the hosts in `allow.hosts`' guarded
+write_test 'echo x > /dev/udp/192.0.2.10/9' 'network = "guarded"' 'allow.hosts = ["192.0.2.10"]'
+check "which those two keys cure" exits 0 '1 passed' guarded
 
 write_test '[ "$(cat /proc/self/uid_map)" = "'"$(cat /proc/self/uid_map)"'" ] || ! echo bad ownership'
 check "a user namespace" cures 'namespaces = false'

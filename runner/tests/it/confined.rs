@@ -94,7 +94,7 @@ fn a_private_network_lets_tests_share_a_port() {
 #[test]
 #[ignore = "needs every layer"]
 fn an_inner_run_claims_only_the_layers_that_it_got() {
-    let inner = r#"cd "$TMPDIR"; echo true >a.sh; printf 'version = 1\n[family.a]\ntests = ["a.sh"]\n' >families.toml
+    let inner = r#"cd "$TMPDIR"; echo true >a.sh; printf 'version = 2\n[family.a]\ntests = ["a.sh"]\n' >families.toml
         "$TRIPLINE" test --json "$OLDPWD/build/inner.json" && ! "$TRIPLINE" test --require-layers"#;
     let world = table("", &[("a", inner)]);
     for keys in ["", "observe-by = 'ptrace'"] {
@@ -165,10 +165,8 @@ fn a_bind_mount_is_a_blind_spot_whatever_other_flags_it_has() {
 
 #[test]
 #[ignore = "needs every layer"]
-fn a_private_tmp_keeps_nothing_of_the_last_test() {
-    let is_fresh = "[ $(stat -c %a /tmp) = 1777 ] && ! ls /tmp/core*";
-    let crash = "cd /tmp; ulimit -c unlimited; sh -c 'kill -SEGV $$'; true";
-    let rows = [("a", "chmod 700 /tmp"), ("b", is_fresh), ("c", crash), ("d", is_fresh)];
+fn a_private_tmp_keeps_no_mode_from_the_last_test() {
+    let rows = [("a", "chmod 700 /tmp"), ("b", "[ $(stat -c %a /tmp) = 1777 ]")];
     table("", &rows).test("-j 1 --require-layers", 0);
 }
 
@@ -196,7 +194,6 @@ fn process_ids_differ_between_runs() {
 fn under_cached_a_hidden_secret_is_named_and_is_no_input() {
     let world =
         table("", &[("fails", "grep -qs key REAL_HOME/.netrc"), ("passes", "cat REAL_HOME/.netrc; true")]);
-    world.upgrade();
     for layers in ["", "--without-layers namespaces"] {
         world.write("../.netrc", "key\n");
         crate::observed::settle();

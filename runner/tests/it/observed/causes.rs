@@ -23,18 +23,15 @@ fn diagnose_restores_a_way_to_a_live_server_and_still_blocks_it() {
 #[test]
 #[ignore = "needs the observer"]
 fn diagnose_finds_the_empty_home_and_a_layer() {
-    let io_uring = "perl -e 'syscall(425, 0, 0); exit($!{ENOSYS} ? 1 : 0)'";
-    let world =
-        table("", &[("home", "cat ~/notes/todo && { echo x > ~/notes/todo; true; }"), ("layer", io_uring)]);
+    // The observer adds a seccomp filter to those that the caller has.
+    let filters = "grep ^Seccomp /proc/self/status";
+    let has_no_more_filters = format!("{filters} | cmp - REAL_HOME/outside");
+    let needs_home = "cat ~/notes/todo && { echo x > ~/notes/todo; true; }";
+    let world = table("", &[("home", needs_home), ("layer", &has_no_more_filters)]);
+    world.sh(&format!("{filters} > ~/outside"));
     world.tripline("diagnose tests/home.sh", 0).says(&["It passes with your real HOME"]);
     assert_eq!(world.read("../notes/todo"), "mine\n");
-    // A kernel or a container may have no io_uring either.
-    let cause = if world.run(io_uring).code == 0 {
-        "`layers = { observer = false }`"
-    } else {
-        "Nothing that was tried"
-    };
-    world.tripline("diagnose tests/layer.sh", 0).says(&[cause]);
+    world.tripline("diagnose tests/layer.sh", 0).says(&["`layers = { observer = false }`"]);
 }
 
 #[test]
@@ -61,10 +58,9 @@ fn prove_names_what_is_shared_though_no_race_struck() {
 
 #[test]
 #[ignore = "needs the observer"]
-fn diagnose_tries_what_only_version_1_sets() {
+fn diagnose_tries_a_toolchains_real_home() {
     let world = table("", &[("a", r#"[ -e "$PYTHONUSERBASE/lib/python3.11/mark" ]"#)]);
     world.write("../.local/lib/python3.11/mark", "");
-    world.upgrade();
     world.tripline("diagnose tests/a.sh", 0).says(&[r#"pass = ["PYTHONUSERBASE"]"#]);
 }
 
@@ -74,7 +70,6 @@ fn a_cargo_build_that_outlasts_its_test_gets_the_line_that_keeps_it_fresh() {
     let world = table("", &[("a", "cargo build -q --offline --target-dir build")]);
     world.unpack("-- Cargo.toml\npackage.name = 'app'\n-- src/lib.rs\n\n-- ../.cargo/registry/mark\n");
     world.sh("cargo generate-lockfile -q --offline");
-    world.upgrade();
     assert!(world.sh("env -u CARGO_HOME tripline test 2>&1").contains(r#"env.pass = ["CARGO_HOME"]"#));
     assert!(
         !world
