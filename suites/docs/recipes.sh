@@ -3,7 +3,6 @@
 . suites/docs/page.sh
 . suites/lib/kinds.sh
 page=$PWD/docs/guides/recipes.md
-version=2
 put_tripline_on_path "$TMPDIR/bin"
 
 # follow HEADING: runs the commands under that heading in the project.

@@ -62,7 +62,7 @@ impl Wording<'_> {
                 InCheckout("in the checkout: all but `.git`; a change that git sees fails the run")
             }
             (Access::WriteScratch, _) => InCheckout(
-                "in the checkout: ignored files that are not set-up, and new files that it removes again",
+                "in the checkout: ignored files other than `.env`, virtualenvs and `node_modules`, and new files that it removes again",
             ),
             (Access::RefreshIndex, _) if relies_on_seatbelt(granted) => return None,
             (Access::RefreshIndex, _) => {
