@@ -122,3 +122,14 @@ GO
 check 'a race passes' exits 0 '1 passed' tested -p ./top TestRace
 register '[family.go]' 'kind = "go"' 'packages = ["./top"]' 'race = true'
 check 'but not under the detector' exits 100 'DATA RACE' tested TestRace
+
+printf '#!/bin/sh\n' | put bin/own-tool
+chmod +x "$project/bin/own-tool"
+put top/b_test.go <<'GO'
+package top
+import ("os/exec"; "testing")
+func TestTool(t *testing.T) { if err := exec.Command("own-tool").Run(); err != nil { t.Fatal(err) } }
+GO
+register '[family.go]' 'kind = "go"' 'packages = ["./top"]' \
+  "before = 'echo PATH=\$PWD/bin:\$PATH >> \$TRIPLINE_ENV'"
+check 'a test keeps the PATH from before' exits 0 '1 passed' tested TestTool

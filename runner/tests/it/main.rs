@@ -9,6 +9,7 @@ mod confined;
 mod daily;
 mod declared;
 mod diagnose;
+mod environment;
 mod exec;
 mod faults;
 mod gates;
