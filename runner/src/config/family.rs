@@ -42,7 +42,7 @@ pub struct Family {
     /// Lines for `/bin/sh -c`, run once a run with the caller's rights.
     pub before: Option<String>,
     pub after: Option<String>,
-    /// Empty until `before` has run. That happens while others hold the registry, hence the cell.
+    /// Empty until `before` has run. It is a cell because other code already borrows the registry by then.
     pub before_output: OnceLock<BeforeOutput>,
     /// How often a test that failed runs again.
     pub retries: u32,
@@ -62,6 +62,7 @@ pub struct Family {
     /// The registry's `[env]` with the family's own on top.
     pub env: EnvRules,
     pub labs: Vec<Tool>,
+    /// Whether tests start with the variables of a pane of the stand-in.
     pub in_pane: bool,
     /// Globs over variable names; a leading `!` makes an exception.
     pub forbid_in_daemons: Vec<String>,
@@ -72,7 +73,7 @@ pub struct Family {
     pub share: Vec<PathBuf>,
     pub leaks: Severity,
     pub network: Network,
-    /// The layers that the family leaves on.
+    /// The layers that the family asks for. The host or a flag may take some away.
     pub layers: Layers,
     pub shims: bool,
     pub observe_by: Mechanism,

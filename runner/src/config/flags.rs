@@ -1,7 +1,8 @@
-//! What a command changes of the families for one run.
+//! The flags that override the families' settings for one run.
 //!
 //! A command applies its flags once, with [`Registry::with_flags`], and hands that registry to everything else. So
-//! no other code has to ask whether a setting came from the file or from the command line.
+//! other code reads a family's settings without asking where each came from. Flags for the run as a whole, such as
+//! `--allow-write`, are in the engine's `RunOptions` instead.
 
 use std::path::PathBuf;
 use std::time::Duration;

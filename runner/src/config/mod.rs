@@ -64,7 +64,7 @@ pub struct Registry {
     pub root: PathBuf,
     /// Globs over the files that must each belong to a family.
     pub discover: Vec<Pattern>,
-    /// The `[env]` that each family's own is put on top of.
+    /// The top-level `[env]`. Each [`Family::env`] already includes it.
     pub env: EnvRules,
     pub protect: Protect,
     pub sessions: Vec<SessionEntry>,
@@ -83,7 +83,7 @@ impl Registry {
         format!("{}:{line}", self.path.file_name().unwrap_or(FILE_NAME.as_ref()).display())
     }
 
-    /// Hands what a `before` line has left to every family that has this line.
+    /// Gives the variables and servers that a `before` line has left to every family with that same line.
     pub fn record_before_output(&self, line: &str, output: &BeforeOutput) {
         for family in &self.families {
             if family.before.as_deref() == Some(line) {
@@ -122,6 +122,6 @@ pub struct Pattern {
 pub struct Protect {
     pub paths: Vec<String>,
     pub secrets: Vec<String>,
-    /// What becomes of a change that cannot be traced to the tests, or away from them.
+    /// Whether the run fails for a change that a test may have made, but that cannot be traced to one.
     pub unattributed: Severity,
 }

@@ -42,7 +42,7 @@ use crate::policy::{Decision, Policy};
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
 const LAYERS: &[&dyn ConfiningLayer] = &[&seatbelt::SeatbeltLayer];
 
-/// The variables by which the guards are tested. A worker gets them.
+/// The variables that tripline's own tests use to weaken a guard or imitate a layer. Workers inherit them.
 pub const TESTING_VARIABLES: &[&str] =
     &["TRIPLINE_BLIND", "TRIPLINE_LANDLOCK_ABI", seatbelt::STAND_IN_VARIABLE];
 
@@ -59,9 +59,9 @@ pub struct Enforcement {
 pub struct Confinement {
     pub enforcement: Enforcement,
     pub policy: Policy,
-    /// Also observe reads, and report what each test touched.
+    /// Whether to observe reads too, and report what each test touched, for `prove`.
     pub record_touches: bool,
-    /// Also observe look-ups, and report the inputs of each test.
+    /// Whether to observe look-ups of paths too, and report each test's inputs, for `--cached`.
     pub record_inputs: bool,
     /// Tests get the runner's standard input and terminal, and stay in its session.
     pub takes_input: bool,
@@ -79,7 +79,8 @@ pub enum Strength {
     Whole,
 }
 
-/// One layer. A worker calls the three steps of setting up in order, and gives up at the first refusal.
+/// One layer. A worker sets it up by calling `before_fork`, `in_worker` and `on_launcher_thread` in that order, and
+/// gives up at the first refusal.
 pub trait ConfiningLayer: Sync {
     fn layer(&self) -> Layer;
 

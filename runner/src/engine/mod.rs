@@ -13,15 +13,15 @@
 //! |---|---|
 //! | [`Engine`] | The options, and each family's runtime (`runtime.rs`) |
 //! | `dispatcher` | The checks before a job may start, and what the guards have found |
-//! | `machine.rs` | The run's folder (`run_directory.rs`), and the guards' last look at the host |
+//! | `machine.rs` | The run's folder (`run_directory.rs`), and the host's state at the last comparison |
 //! | `pool.rs` | The worker processes, each behind a `worker_handle.rs` |
 //!
 //! To follow a test, read `run.rs`, then `test_jobs.rs`, then the dispatcher, and go on in [`crate::worker`]. The
 //! decisions on the way do no I/O: `schedule.rs` picks the next job, `judge.rs` and `cases.rs` make an outcome of what
 //! a worker saw, and `attempts` says whether a test runs again. `caching.rs` and `cache_key.rs` serve `--cached`.
 //!
-//! The engine runs on one thread, apart from the guards' first look. Jobs run side by side because workers are
-//! processes.
+//! The engine runs on one thread, except that another thread reads the host's state for the first comparison. Jobs run
+//! side by side because workers are processes.
 
 mod attempts;
 mod cache_key;
@@ -86,7 +86,7 @@ pub struct Engine<'a> {
     started: Option<StartedEngine>,
     /// What programs have told of their versions, so that none is asked twice in the same way.
     versions: Vec<(gates::VersionQuestion, VersionAnswer)>,
-    /// What the host grants of each set of layers that a gate has asked for.
+    /// For each set of layers that a gate has asked for, those that the host really gives.
     available_layers: BTreeMap<Layers, Layers>,
     tests: Option<run::FinishedTests>,
     /// A run's time includes its builds and listings.
@@ -187,7 +187,7 @@ impl<'a> Engine<'a> {
         Ok(self.start()?.no_checkout.clone())
     }
 
-    /// What the host grants of what is wanted, and why not more. It starts a worker to find out, and no job.
+    /// Starts a worker, but no job, to learn which of the wanted layers the host gives, and why it refuses the others.
     pub fn probe(&mut self, wanted: &Rc<Confinement>) -> Result<(Enforcement, Vec<Refusal>)> {
         let dispatcher = &mut self.start()?.dispatcher;
         let (worker, granted) = dispatcher.take_worker(wanted)?;

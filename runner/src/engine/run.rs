@@ -1,7 +1,7 @@
 //! The loop that runs a list of tests. It is the one place that orders events, and it runs on one thread.
 //!
-//! Start reading at [`Engine::run`], and go on to [`TestRun::drive`]. The loop decides nothing by itself. It passes
-//! events between four parts:
+//! Start reading at [`Engine::run`], and go on to [`TestRun::drive`]. The loop itself decides only when to cancel the
+//! run. Otherwise it passes events between four parts:
 //!
 //! - The [`Schedule`] says which waiting test may start now.
 //! - [`TestJobs`] starts an attempt at a test through the dispatcher, and judges the attempt when it has ended.
@@ -68,7 +68,7 @@ impl Engine<'_> {
         let forks = if options.streams.takes_input() {
             ForkPlans::default()
         } else {
-            // Servers load the files of cached tests too, since loading one file may decide the tests of another.
+            // Fork servers load the files of cached tests too, since loading one file may decide the tests of another.
             ForkPlans::new(runnable.iter().map(|(_, case)| *case), &prepared, &mut dispatcher.notes)
         };
         let mut cached = cache.map(|cache| CachedRun::new(cache, registry, &options, &prepared, &forks));
@@ -247,7 +247,7 @@ impl<'a> TestRun<'a> {
         }
     }
 
-    /// Gives the tests that were held back for their records an outcome.
+    /// Gives an outcome to the tests that `--cached` has held back so far.
     ///
     /// A test may write what another has read, so each record is checked again after the others have run. The tests
     /// whose records went stale then run, which calls for another check.

@@ -1,4 +1,7 @@
-//! What a family's jobs run under: the confinement of their workers, and the profile that the jobs share.
+//! What a family's jobs run under. A [`FamilyRuntime`] has two parts:
+//!
+//! - A [`Confinement`] holds the layers and the policy. It is fixed when a worker starts.
+//! - A [`Profile`] holds the environment, HOME, labs and steps. A worker can take another between two jobs.
 
 use std::ffi::OsString;
 use std::path::Path;

@@ -140,7 +140,7 @@ impl<'a> TestJobs<'a> {
         self.coverage.add(self.dispatcher.machine.directory.path(), case.family, invocation, part)
     }
 
-    /// The outcome of this one attempt, with the runner's own checks and hints.
+    /// The outcome of this one attempt. It adds the checks that a worker does not make, and hints at causes.
     pub fn judge(&mut self, case: &TestCase, running: &RunningAttempt, mut job: JobOutcome) -> TestOutcome {
         let runtime = &self.families[&case.family].runtime;
         if job.end == JobEnd::WorkerLost {
@@ -212,7 +212,8 @@ impl<'a> TestJobs<'a> {
         Vec::new()
     }
 
-    /// Whether a further attempt could run under ptrace. A test that has read the runner's input cannot run twice.
+    /// Whether a further attempt could run under ptrace. A test that has read tripline's standard input cannot run
+    /// twice.
     pub fn can_trace(&self, family: FamilyId) -> bool {
         let refusals = self.dispatcher.machine.pool.refusals(&self.families[&family].runtime.traced);
         !self.options.streams.takes_input() && Feature::Ptrace.refusal_among(refusals).is_none()

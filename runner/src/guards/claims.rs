@@ -36,7 +36,7 @@ pub struct GuardedFamily<'a> {
 #[derive(Default)]
 pub struct RunFacts<'a> {
     pub no_checkout: Option<&'a NoCheckout>,
-    /// The comparison found a change for these guards that the tests could not be cleared of.
+    /// The guards for which a comparison found a change that a test may have made.
     pub breached: BTreeSet<Guard>,
     /// The system does not tell every process's variables.
     pub hides_variables: bool,
@@ -83,9 +83,13 @@ pub enum Caveat {
     FailedSelfCheck,
     /// Seatbelt stops a violation without naming the test.
     Unnamed,
+    /// Only the servers that were running at the start are protected.
     OnlyEarlierServers,
+    /// Seatbelt takes `::ffff:127.0.0.1` for a remote host, and remote hosts are open.
     MappedLoopback,
+    /// The system hides the variables of some processes.
     HiddenVariables,
+    /// The observer saw no `bind`, so it missed the socket files that tests made.
     UnseenSocketFiles,
     /// A daemon that detaches between two polls may be missed.
     QuickDaemons,
@@ -97,7 +101,7 @@ impl GuardedFamily<'_> {
         self.arms(guard) && self.control[&guard].fired == Some(false)
     }
 
-    /// Whether the family's tests could violate the guard at all.
+    /// Whether the guard is *armed* for this family, which means that its tests could violate the guard at all.
     fn arms(&self, guard: Guard) -> bool {
         self.why_unarmed(guard).is_none()
     }

@@ -47,8 +47,8 @@ pub struct Watch {
 #[derive(Debug, Clone)]
 pub enum Change {
     File(Guard, FileChange),
-    /// A file of the home that the named program rewrites whenever it runs. That program is running now, and no test
-    /// is.
+    /// A file of the home that the named program, such as `claude`, rewrites whenever it runs. That program is running
+    /// now, outside the tests.
     RewrittenByProgram(&'static str, FileChange),
     Session(SessionComparison),
     /// Git could not list the checkout, and gave this message.

@@ -75,8 +75,8 @@ pub struct Surroundings {
 impl Surroundings {
     /// The policy of one family.
     ///
-    /// `env` holds what the family's tests get of the caller's variables and the registry's. `words` are those of
-    /// their commands.
+    /// `env` is the environment of the family's tests. `words` are the programs and arguments of their commands, which
+    /// may name paths in `/tmp`.
     pub fn policy(
         &self,
         host: &Host,
@@ -92,7 +92,7 @@ impl Surroundings {
         grants.extend(built_in_grants(&self.run_directory, self.checkout.as_ref()));
         grants.extend(service_grants());
 
-        // What the sandbox's HOME links to must stay in sight, just as what a command names must.
+        // A private `/tmp` must still show the paths that a command names, and those that the sandbox's HOME links to.
         let mut mentioned = words.to_vec();
         mentioned.extend(home.link_targets().map(OsString::from));
         let mut policy = Policy {
@@ -273,8 +273,8 @@ fn service_grants() -> Vec<Grant> {
     grants
 }
 
-/// The registry's `protect.paths`. An entry is a glob, and also the path that it spells, should that exist. A symlink
-/// is protected with what it leads to.
+/// The registry's `protect.paths`. Each entry counts as a glob, and also as a literal path if that path exists. For a
+/// symlink, both the link and its target are protected.
 pub fn protected_rules(registry: &Registry, host: &Host) -> Result<Vec<PathRule>> {
     let mut rules = Vec::new();
     for written in &registry.protect.paths {

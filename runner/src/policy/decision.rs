@@ -1,8 +1,8 @@
 //! What a policy says to an access.
 //!
 //! [`Policy::decide_write`] is the heart of it. It finds the innermost guarded area that holds the path, and then the
-//! first grant that opens the path there. All areas and grants in question lie on the way to one path, so the longer
-//! of two is the inner one, and lengths are all that is compared.
+//! first grant that opens the path there. Every area or grant that matches is the path itself or one of its ancestors.
+//! So the one with the longer path is the inner one, and the code only has to compare lengths.
 //!
 //! The observer asks these questions for each call that it stops, so they should stay cheap.
 
@@ -40,8 +40,8 @@ struct GuardedArea {
 impl Policy {
     /// Whether a test may change a path outside its own sandbox. `checkout_status` is asked only in the checkout.
     ///
-    /// A grant that the user wrote outranks everything. Any other grant holds only if no guarded area lies inside it
-    /// on the way to the path, since a home may lie in `/tmp`. Such a grant never opens a tracked file.
+    /// A grant that the user wrote outranks everything. Any other grant stops at a guarded area inside it: the grant
+    /// for `/tmp` does not open a home at `/tmp/home`. Such a grant never opens a tracked file.
     pub fn decide_write(
         &self,
         path: &Path,
@@ -242,9 +242,9 @@ impl Policy {
         }
     }
 
-    /// The folders that a layer which knows no finer rules must leave writable.
+    /// The folders that Landlock and the read-only mount must leave writable. Those layers know only whole folders.
     ///
-    /// With the observer to keep the finer ones, that includes the folder around an allowed path, without which
+    /// If the observer is there to enforce the exact grants, the parent of an allowed path is included too. Otherwise
     /// a test could not remove that path and make it again.
     pub fn writable_folders(&self, layers: Layers) -> Vec<PathBuf> {
         let mut folders = Vec::new();

@@ -1,8 +1,8 @@
-//! What a test may touch: one list of grants, against the areas that are guarded.
+//! What a test may touch. Some areas, such as the home, are guarded, and each *grant* allows one kind of access.
 //!
-//! A family has one [`Policy`]. The runner builds it before the family's first job, and sends it to the workers. The
-//! layers, `explain`, the report's claims and the attribution of changes all ask that one value, so they cannot
-//! disagree. This module only decides. The layers in `confine` enforce.
+//! A family has one [`Policy`]. The runner, which is the main tripline process, builds it before the family's first
+//! job, and sends it to the workers. The layers, `explain`, the report's claims and the attribution of changes all ask
+//! that one value, so they cannot disagree. This module only decides. The layers in `confine` enforce.
 //!
 //! | File | Holds |
 //! |---|---|
@@ -63,7 +63,8 @@ pub struct Policy {
     pub declared_sessions: Vec<DeclaredSession>,
     /// Tools' own caches and locks: an attempt to write one fails, and is no finding.
     pub caches: Vec<AnyPath>,
-    /// The entries of `/tmp` that a private one must still show, or `None` where tests need the real one.
+    /// The entries of the real `/tmp` that a private `/tmp` must still show, or `None` if tests need the real `/tmp`
+    /// itself.
     pub needed_in_tmp: Option<Vec<AnyPath>>,
     /// The servers that listened as the run began. Only seatbelt needs to be told of them.
     pub outside_servers: Endpoints,

@@ -60,7 +60,8 @@ impl Address {
     }
 }
 
-/// A new tool is a file with its [`SessionTool`], an entry here, and its name in [`crate::model::SESSION_TOOLS`].
+/// A new tool is a file with its [`SessionTool`], an entry here, its name in [`crate::model::SESSION_TOOLS`], and its
+/// variable in `guards/culprit.rs`.
 const TOOLS: &[&SessionTool] = &[&herdr::HERDR, &tmux::TMUX, &screen::SCREEN, &zellij::ZELLIJ];
 
 /// Where one of the caller's sessions is, or would be. Its symlinks are resolved.

@@ -218,7 +218,8 @@ impl JobRunner {
     ) -> (JobOutcome, Option<ServerAnswer>) {
         self.resources.program.clone_from(&profile.program);
 
-        // Some runners tell their results in a file: a report of their own, or the file of tripline's plugin.
+        // Some tests give their results in a file. `report` is the JUnit or jest file of a family with `results`.
+        // `results_file` is the one that tripline's pytest plugin appends to.
         let reader = OutputReader::new(&job.format);
         let report = reader.report_place().map(|place| (place.variable, job.sandbox.join(place.name)));
         let job_with_report = report.as_ref().map(|(_, path)| with_report_path(job, path));
@@ -309,7 +310,8 @@ impl JobRunner {
     /// Adds what the shims, the observer and the `env` guard saw of the job.
     fn gather_evidence(&self, outcome: &mut JobOutcome, profile: &Profile, daemons: &Daemons) {
         if let Some(observer) = &self.resources.observer {
-            // An interrupted call matters only to a test that fell short, or whose inputs are recorded.
+            // An interrupted call matters only if the test was no plain pass, or its inputs are recorded. One more call
+            // then shows the observer whether it missed the job's last ones.
             if (!outcome.is_plain_pass() || self.confinement.record_inputs) && !observer.traces() {
                 self.launcher.make_sentinel_call();
             }
@@ -335,7 +337,8 @@ impl JobRunner {
         );
     }
 
-    /// Whether the job has changed what later tests would inherit. It cannot have if the observer saw all its calls.
+    /// Whether the job has changed settings of the worker that later tests would inherit. The observer blocks such
+    /// calls, so this needs checking only if it may have missed one.
     fn may_be_altered(&self, evidence: &Evidence) -> bool {
         let has_seen_all = self.resources.observer.is_some() && evidence.reach.blind_spots.is_empty();
         !has_seen_all && InheritedSettings::read(self.launcher.thread, &self.confinement) != self.settings

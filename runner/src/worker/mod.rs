@@ -1,7 +1,8 @@
 //! A worker: a long-lived process that runs one job at a time, and sets its layers up only once.
 //!
-//! The runner starts this program again as `tripline __worker`, with a socket for standard input. The worker sets up
-//! the layers that the runner asks for, and then serves jobs until that socket closes. It is two processes:
+//! The runner, which is the main tripline process, starts this program again as `tripline __worker`, with a socket for
+//! standard input. The worker sets up the layers that the runner asks for, and then serves jobs until that socket
+//! closes. It is two processes:
 //!
 //! ```text
 //! runner -- keeper -- worker -+- main thread:     sandboxes, output, deadlines and reaping
@@ -161,7 +162,7 @@ fn serve(socket: &UnixStream, mut runner: JobRunner) -> io::Result<()> {
 /// Waits until the worker has ended, and then kills every process that it left.
 fn act_as_keeper(worker: i32, mut orphans: Descendants, note: &Path) -> io::Result<()> {
     block_signals_in_thread();
-    // A test may stop its parent, which would then keep no deadline.
+    // A test may send SIGSTOP to the worker, which could then enforce no timeout.
     while let Some((_, status)) = rustix::process::waitpid(Pid::from_raw(worker), WaitOptions::UNTRACED)?
         && status.stopped()
     {

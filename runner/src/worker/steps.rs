@@ -57,7 +57,7 @@ pub struct Steps<'a> {
     /// The variables that no daemon may inherit.
     pub forbidden: NameSet,
     pub sandbox_variables: Variables,
-    /// What leads to the job's labs, once they have started.
+    /// The variables by which the job finds its labs, once they have started.
     pub lab_variables: Variables,
     pub outcome: JobOutcome,
 }
@@ -75,7 +75,7 @@ pub enum TestStart<'a> {
     },
 }
 
-/// Which step a process is. Where a role has a file, that takes the standard output.
+/// Which step a process is. In a variant with a file, the step's standard output goes to that file.
 #[derive(Clone, Copy)]
 enum StepRole<'a> {
     Labs(&'a File),
@@ -211,7 +211,8 @@ impl<'a> Steps<'a> {
         let find = |pid: i32| all.iter().find(|process| process.pid == pid);
         let server_and_ancestors: Vec<&Process> =
             std::iter::successors(find(pid), |process| find(process.parent)).collect();
-        // Any wrapper but `uv` may do more than hand on the exit status.
+        // A forked test bypasses whatever started the server. That is safe only for `uv`, which just hands on the exit
+        // status.
         let obstacle = if server_and_ancestors.iter().skip(1).any(|wrapper| wrapper.name != "uv") {
             ForkObstacle::Wrapped
         } else if server_and_ancestors.is_empty() || server_and_ancestors.len() < all.len() {

@@ -42,7 +42,8 @@ const LEAK_TERM_GRACE: Duration = Duration::from_secs(1);
 const LAST_ANSWER_LIMIT: Duration = Duration::from_secs(1);
 /// A leftover process that is working, or waiting for a processor, may be on its way out. It gets this much more time.
 const BUSY_GRACE_FACTOR: u32 = 8;
-/// Output is not read for this long. Most tests end sooner, and are then read once instead of at each line.
+/// A job's output is not read during its first moments. Most tests end sooner, and are then read once instead of at
+/// each line.
 const UNREAD_AT_FIRST: Duration = Duration::from_millis(5);
 const LONGEST_WAIT: Duration = Duration::from_millis(250);
 const SHORT_WAIT: Duration = Duration::from_millis(5);
@@ -135,6 +136,7 @@ impl<'a> Supervisor<'a> {
     ) -> io::Result<JobEnd> {
         let spared: HashSet<i32> =
             self.resources.descendants.list().iter().map(|process| process.pid).collect();
+        // The step's first process has no id yet.
         self.daemons.step_began(0);
         self.repair_program_link();
         let had_answer = self.answer.is_some();
@@ -342,7 +344,8 @@ impl<'a> Supervisor<'a> {
 
     /// Advances the job's clock.
     ///
-    /// A wait that took far longer than it may means that everything was frozen, the test too. It counts only in part.
+    /// If far more time has passed than any wait takes, the machine was frozen, and the test with it. Only a part of
+    /// that time counts, so that the test does not time out for it.
     pub fn tick(&mut self) {
         let passed = std::mem::replace(&mut self.last_tick, Instant::now()).elapsed();
         if !self.is_paused {
@@ -350,7 +353,7 @@ impl<'a> Supervisor<'a> {
         }
     }
 
-    /// Takes the news of each child that has ended or stopped.
+    /// Collects the status of each child that has ended or stopped.
     fn reap(&mut self) {
         let _ = (&self.resources.child_signals).read(&mut [0; 256]);
         for _ in 0..MOST_EVENTS {

@@ -115,7 +115,10 @@ fn list(context: &CommandContext, args: &Args) -> Result<u8> {
     listing::run(&context.host, &registry, &args.listing, &selection, &args.build, &options)
 }
 
-/// `after_tests` gets what the tests read. It is called before `after` runs and the reports are written.
+/// Selects, builds and runs the tests, writes the reports, and returns the exit code.
+///
+/// `after_tests` gets the paths that the tests read, for `--watch`. It is called before the families' `after` lines run
+/// and the reports are written.
 fn run_once(context: &CommandContext, args: &Args, after_tests: &mut dyn FnMut(RunInputs)) -> Result<u8> {
     let began = Instant::now();
     let host = &context.host;
@@ -140,6 +143,7 @@ fn run_once(context: &CommandContext, args: &Args, after_tests: &mut dyn FnMut(R
     for notice in &plan.notices {
         terminal.notice(notice);
     }
+    // Under `--debug`, the terminal is lent to the test.
     let loan = if args.debug { TerminalLoan::begin() } else { None };
     let mut reporter = |event: Event| {
         // The terminal must be taken back from the test before anything is printed to it.

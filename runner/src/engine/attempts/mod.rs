@@ -16,10 +16,10 @@
 //! An *attempt* is one job that runs the test. A *round* is all the attempts that it takes to get one result.
 //! `--repeat` asks for several rounds. [`RunCause`] lists the reasons for a further attempt.
 //!
-//! Two of those reasons come from the observer. A signal can interrupt a call that waits for the observer, and the
-//! test then sees an EINTR that it would not see otherwise. Such an attempt proves little, so the test runs again
-//! under ptrace, where that cannot happen. `--cached` makes the observer watch more calls, so where ptrace does not
-//! settle the matter, the test runs once more without that recording.
+//! Two of those reasons come from the observer. A signal can interrupt a call that waits for the observer, and the test
+//! then sees an EINTR that it would not see otherwise. Such an attempt proves little, so the test runs again under
+//! ptrace, where that cannot happen. Recording inputs for `--cached` makes the observer stop more calls. So if ptrace
+//! is not available, or a test that had passed does not pass under it, the test runs once more without recording.
 
 mod merging;
 #[cfg(test)]
@@ -236,7 +236,8 @@ impl<'a> TestState<'a> {
 
     pub fn attempt_ended(&mut self, attempt: EndedAttempt) -> NextStep {
         let mut outcome = attempt.outcome;
-        // An interrupted call explains litter, since the test could not clean up. It explains no other violation.
+        // An interrupted call explains files left in the checkout, since the test could not clean up. It explains no
+        // other violation.
         let may_be_interrupted = attempt.may_be_interrupted
             && outcome.violations.iter().all(|violation| matches!(violation, Violation::Litter(_)));
 
@@ -247,7 +248,7 @@ impl<'a> TestState<'a> {
         if progress.is_traced && !progress.is_checking_a_pass && attempt.was_traced {
             outcome.notes.push(TestNote::RanAgainUnderPtrace);
         }
-        // Such a pass needs a second attempt, which a cancelled run cannot give it.
+        // A pass with an interrupted call needs a second attempt, which a cancelled run cannot give it.
         if may_be_interrupted && self.rules.run_has_cache && outcome.status == Status::Pass {
             self.mark_if_cancelled(&mut outcome);
         }
@@ -347,9 +348,9 @@ impl<'a> TestState<'a> {
 
 /// Whether the job's result may be due to a call that got EINTR while it waited for the observer.
 ///
-/// Most programs restart such a call, so the job must have fallen short and its output must name the error. That is
-/// different while inputs are recorded, as the observer then stops look-ups too. A shell silently takes a failed
-/// `stat` for a missing file, so not even a pass can be trusted.
+/// Most programs restart such a call, so the job counts only if it was no plain pass and its output names the error.
+/// That is different while inputs are recorded, as the observer then stops look-ups too. A shell silently takes a
+/// failed `stat` for a missing file, so not even a pass can be trusted.
 pub fn may_be_interrupted(job: &JobOutcome) -> bool {
     let was_stopped = matches!(job.end, JobEnd::Cancelled | JobEnd::Broken(_));
     if !job.evidence.symptoms.interrupted || was_stopped {

@@ -55,7 +55,8 @@ pub struct Dispatcher<M> {
     /// The guards for which a comparison found a change that a test may have made.
     pub breached: BTreeSet<Guard>,
     required_layers: Layers,
-    /// The guards whose control fails even without seatbelt. It is `None` until seatbelt has had its self-check.
+    /// The guards whose control's violation fails on this host even without a layer, so that it proves nothing about
+    /// seatbelt. It is `None` until seatbelt has had its self-check.
     inconclusive_guards: Option<Vec<Guard>>,
     controls: Vec<FinishedControl>,
     running: HashMap<JobNumber, DispatchedJob>,
@@ -99,7 +100,8 @@ pub enum Purpose {
     Test(AttemptMode),
 }
 
-/// Proof that a job has passed the dispatcher's checks. Only this module can make one, and [`Machine::start`] needs it.
+/// Proof that a job has passed the dispatcher's checks, or is a control. Only this module can make one, and
+/// [`Machine::start`] needs it, so no other code can start a job.
 pub struct Admission(());
 
 pub struct StartedJob {
@@ -156,7 +158,8 @@ impl<M: Machine> Dispatcher<M> {
         }
     }
 
-    /// Finds out what the host grants a family, and runs the control for that. Meanwhile `workers` workers start.
+    /// Finds out what the host grants a family, and runs the control for that. Up to `workers` workers set themselves
+    /// up in the meantime.
     pub fn prepare(&mut self, runtime: &Rc<FamilyRuntime>, workers: usize) -> Result<Enforcement> {
         self.machine.begin_watch()?;
         let (worker, granted) = self.take_worker(&runtime.wanted)?;

@@ -34,7 +34,8 @@ pub(super) fn kept(host: &Host) -> Environment {
     env
 }
 
-/// Whether the user has set CARGO_HOME. Under `cargo xtask` it is rustup that has, to its usual value.
+/// Whether the user has set CARGO_HOME. Under `cargo xtask`, rustup sets it to `~/.cargo`, which is no choice of the
+/// user's.
 fn has_chosen_cargo_home(host: &Host) -> bool {
     let Some(cargo_home) = host.var("CARGO_HOME") else { return false };
     let is_under_rustup = host.var("RUST_RECURSION_COUNT").is_some();
@@ -102,8 +103,8 @@ pub(super) fn passed(host: &Host, family: &Family) -> Environment {
     env
 }
 
-/// The variables whose values no report may show: those that a family asks for, and a kept address that holds a
-/// password, as a proxy's may.
+/// The variables whose values no report may show: those that a family's `env.pass` asks for, and any kept variable
+/// whose value is a URL with a login, such as `HTTP_PROXY`.
 pub fn confidential(host: &Host, registry: &Registry) -> Environment {
     let has_login =
         |value: &OsString| value.to_str().is_some_and(|text| text.contains("://") && text.contains('@'));

@@ -6,8 +6,8 @@
 //! 1. [`FamilyEnvironment::new`] gathers what all tests of a family share. The runner sends this to its workers.
 //! 2. [`FamilyEnvironment::for_job`] adds one job's variables, and gives the [`TestEnvironment`] that the job gets.
 //!
-//! Whoever needs to know a test's variables before it starts, as gates, shims, the policy, `explain` and `diagnose`
-//! do, calls [`FamilyEnvironment::preview`]. That takes the same second step, with placeholders for the job's part.
+//! Gates, shims, the policy, `explain` and `diagnose` need a test's variables before it starts, and use
+//! [`FamilyEnvironment::preview`]. That takes the same second step, with placeholders for the job's part.
 
 mod from_caller;
 mod sandbox;
@@ -46,7 +46,7 @@ pub enum VariableSource {
     Set,
     /// `--env NAME=VALUE`.
     Flag,
-    /// What leads to the test's labs.
+    /// The variables by which the test finds its labs and stand-ins.
     Labs,
 }
 
@@ -63,8 +63,9 @@ pub struct FamilyEnvironment {
 #[derive(Default)]
 pub struct JobVariables<'a> {
     pub sandbox: &'a [(OsString, OsString)],
-    /// The runner's variables for the test, and those for this attempt at it.
+    /// What the test's own runner would set, such as `CARGO_PKG_NAME`.
     pub runner: &'a [(OsString, OsString)],
+    /// What that runner would set for this one attempt, such as `NEXTEST_ATTEMPT`.
     pub attempt: &'a [(OsString, OsString)],
     pub labs: &'a [(OsString, OsString)],
 }
@@ -104,8 +105,8 @@ impl FamilyEnvironment {
         self.values.extend(variables.into_iter().map(|(name, value)| (name, (value, source))));
     }
 
-    /// The value that the caller, a flag or `before` gives the family. A runner that extends a search path starts
-    /// from this.
+    /// The value that the caller, a flag or `before` gives the family. A kind of test that extends a search path, as
+    /// Cargo does the library path, starts from this.
     pub fn inherited(&self, name: impl AsRef<OsStr>) -> Option<&OsStr> {
         let (value, source) = self.values.get(name.as_ref())?;
         if *source == VariableSource::Default { None } else { Some(value) }
@@ -151,6 +152,7 @@ impl FamilyEnvironment {
         self.preview(cwd, Path::new("/dev/null"), &[]).which(name, cwd)
     }
 
+    /// The variables of every source but `env.set`, whose templates may refer to them.
     fn below_templates<'a>(&'a self, job: &JobVariables<'a>) -> TestEnvironment<'a> {
         let shared = self.values.iter().map(|(name, (value, source))| (name.into(), (value.into(), *source)));
         let mut environment = TestEnvironment(shared.collect());

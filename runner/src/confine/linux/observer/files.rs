@@ -34,11 +34,11 @@ use crate::sys::socket::is_bound;
 /// What the observer knows of the running test's files.
 #[derive(Default)]
 pub struct FileState {
-    /// The paths in the checkout that the test may have written, each with the file that it later tried to remove
-    /// there. The observer does not see a call's result, so a removal counts only if that very file has gone in the
-    /// end.
+    /// The paths in the checkout that the test may have written. If the test later tried to remove one, the value says
+    /// which file was there at that moment. The observer does not see a call's result, so a removal counts only if that
+    /// very file has gone in the end.
     written: BTreeMap<PathBuf, Option<FileBirth>>,
-    /// The folders of the runs that the test itself started.
+    /// The folders of the nested tripline runs that the test itself started.
     own_runs: HashSet<PathBuf>,
     /// The guarded files that the test has made a hard link to, each with its guarded path.
     hard_links: HashMap<FileIdentity, PathBuf>,
@@ -159,11 +159,12 @@ impl CallJudge {
         }
     }
 
-    /// The answer to a call that is not simply to go ahead and be remembered, or `None` for one that is.
+    /// Returns `None` if the call may go ahead as usual. Otherwise it returns the answer that the test gets.
     fn intercept(&mut self, tracee: Tracee, path: &Path, call: FileCall) -> Option<Answer> {
         if call.only_reads() {
             return None;
         }
+        // SQLite's `-wal` and `-shm` files beside a copied database must be copies too.
         if self.files.copies.is_companion(path)
             && let Some(answer) = self.give_copy(tracee, path, call)
         {
@@ -188,7 +189,8 @@ impl CallJudge {
         }
         let found = path.symlink_metadata();
         let policy = &self.confinement.policy;
-        // A mask hides what is really in a secret folder, so no natural answer can be worked out there.
+        // With namespaces, a mount hides what is really in a secret folder. So the observer cannot tell there what the
+        // system itself would answer.
         let is_masked = found.is_err() && policy.secret_at(path).is_some();
         if !is_masked && let Some(answer) = natural_answer(path, call, &found, zone) {
             return Some(answer);
@@ -400,7 +402,7 @@ fn is_plain_read_write(flags: OFlags) -> bool {
     flags & (OFlags::RWMODE | OFlags::TRUNC | OFlags::APPEND) == OFlags::RDWR
 }
 
-/// Answers the open of a secret with an empty file, as a mask would.
+/// Answers the open of a secret with an empty file, as the mount over it would with namespaces.
 fn empty_file(call: FileCall) -> Option<Answer> {
     let FileCall::Open(flags) = call else { return None };
     let file = rustix::fs::memfd_create("secret", MemfdFlags::CLOEXEC).ok()?;

@@ -72,7 +72,7 @@ struct RunningObserver {
     judge: Arc<Mutex<CallJudge>>,
     /// Whether calls arrive by ptrace.
     traces: bool,
-    /// Whether another seccomp listener takes each `bind` and `listen`.
+    /// Whether another program's seccomp listener, as under WSL2, takes each `bind` and `listen`.
     misses_binds: bool,
     /// The policy, if inputs are recorded.
     policy_for_inputs: Option<Arc<Policy>>,
@@ -144,7 +144,7 @@ impl ConfiningLayer for ObserverLayer {
         }
         match decision {
             Decision::Refused(_) => true,
-            // A test that makes a file in the checkout and leaves it there is named for litter already.
+            // A test that makes a file in the checkout and leaves it there already trips `checkout` for that file.
             Decision::Granted(grant) => {
                 grant.access == Access::WriteScratch && change.event == FileEvent::Created
             }
