@@ -17,10 +17,10 @@ use crate::diagnose::explain::command_line;
 use crate::engine::{Event, RunOptions};
 use crate::kinds::{self, BuildOptions};
 use crate::model::{
-    Action, Exit, FamilyId, Invocation, Layer, Layers, Mechanism, NO_FAMILY, OutputFormat, Reason,
-    StartFailure, TestCase, TestId, TestOutcome,
+    Action, Exit, FamilyId, Invocation, Layer, Layers, Mechanism, NO_FAMILY, OutputFormat, Reason, RunNote,
+    Shortfall, StartFailure, TestCase, TestId, TestOutcome,
 };
-use crate::project::{Project, RunSteps, remark};
+use crate::project::{BeforeAndAfter, Project, remark};
 use crate::report::{self, Outputs, Report, Wording};
 use crate::worker::protocol::Streams;
 
@@ -64,7 +64,7 @@ pub fn run(context: &CommandContext, args: Args) -> Result<u8> {
     args.outputs.clear(&[])?;
     let registry = load_registry(context, &args)?;
     let words = if args.words.is_empty() { vec![default_shell(host)] } else { args.words.clone() };
-    let mut steps = RunSteps::new(host, &registry);
+    let mut steps = BeforeAndAfter::new(host, &registry);
     let start = Project::consult(host, &registry, |project| starting_point(project, &mut steps, &args))?;
     let case = as_test(&words, start.family, start.invocation, &registry);
     let options = RunOptions {
@@ -83,7 +83,9 @@ pub fn run(context: &CommandContext, args: Args) -> Result<u8> {
     if let Some(loan) = loan {
         loan.end(outcome.as_ref().ok().map(|outcome| &outcome.tests[0]));
     }
-    let outcome = outcome?;
+    let mut outcome = outcome?;
+    // The line about the guards that were not in force says this already.
+    outcome.notes.retain(|note| !matches!(note, RunNote::Shortfall { lack: Shortfall::Observer, .. }));
     let report = Wording::new(host, &registry).report(&outcome);
     let code = steps.finish_with(conclude(&outcome.tests[0], &report));
     args.outputs.write(&report)?;
@@ -117,7 +119,7 @@ fn default_shell(host: &Host) -> OsString {
 }
 
 /// Checks the family's gates and runs its `before`.
-fn starting_point(project: &mut Project, steps: &mut RunSteps, args: &Args) -> Result<StartingPoint> {
+fn starting_point(project: &mut Project, steps: &mut BeforeAndAfter, args: &Args) -> Result<StartingPoint> {
     let start = match &args.test {
         Some(typed) => start_like_test(project, steps, typed, args)?,
         None => start_in_family(project, steps, args.family.as_deref().unwrap_or(NO_FAMILY))?,
@@ -131,7 +133,7 @@ fn starting_point(project: &mut Project, steps: &mut RunSteps, args: &Args) -> R
 
 fn start_like_test(
     project: &mut Project,
-    steps: &mut RunSteps,
+    steps: &mut BeforeAndAfter,
     typed: &str,
     args: &Args,
 ) -> Result<StartingPoint> {
@@ -146,7 +148,7 @@ fn start_like_test(
     Ok(StartingPoint { family: case.family, invocation, options: project.engine.options().clone() })
 }
 
-fn start_in_family(project: &mut Project, steps: &mut RunSteps, name: &str) -> Result<StartingPoint> {
+fn start_in_family(project: &mut Project, steps: &mut BeforeAndAfter, name: &str) -> Result<StartingPoint> {
     let family = project.registry.family_named(name)?;
     project.check_gates(&[family])?;
     project.run_before(&[family], steps)?;

@@ -7,7 +7,7 @@ use crate::base::error::Result;
 use crate::config::FamilyFlags;
 use crate::diagnose::prove::{self, ProofRequest};
 use crate::kinds::BuildOptions;
-use crate::project::RunSteps;
+use crate::project::BeforeAndAfter;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,7 +37,7 @@ pub fn run(context: &CommandContext, args: Args) -> Result<u8> {
         seed: args.seed,
         build: &args.build,
     };
-    let mut steps = RunSteps::new(&context.host, &registry);
+    let mut steps = BeforeAndAfter::new(&context.host, &registry);
     let proof = prove::run(&context.host, &registry, &request, &mut steps)?;
     print(proof.page)?;
     Ok(steps.finish_with(proof.exit_code))

@@ -72,11 +72,11 @@ pub struct Confinement {
 pub enum Strength {
     None,
     /// The layer stops writes to the usual targets, but not changes of their modes and times.
-    Content,
+    ContentOnly,
     /// The layer protects the usual targets, and reports no violation.
-    Unnamed,
+    StopsSilently,
     /// The layer stops every call that the policy refuses, and names the test.
-    Whole,
+    StopsAndNames,
 }
 
 /// One layer. A worker sets it up by calling `before_fork`, `in_worker` and `on_launcher_thread` in that order, and

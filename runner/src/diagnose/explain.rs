@@ -44,15 +44,15 @@ fn write_page(project: &mut Project, typed: &str, build: &BuildOptions) -> Resul
     page.labs(family);
     page.steps(family, &case);
 
-    let setup = project.engine.runtime_of(case.family)?;
-    let (granted, refusals) = project.engine.probe(&setup.wanted)?;
+    let runtime = project.engine.runtime_of(case.family)?;
+    let (granted, refusals) = project.engine.try_confinement(&runtime.wanted)?;
     page.lines("Layers", layers(family, granted, &refusals));
-    page.access(project, &setup, granted)?;
+    page.access(project, &runtime, granted)?;
     if !family.expect_trip.is_empty() {
         page.line("Must trip", &listed(&family.expect_trip));
     }
     page.cache_forecast(project, &case, build, granted)?;
-    page.variables(project.host, &setup.profile, &case);
+    page.variables(project.host, &runtime.profile, &case);
     Ok(page.text)
 }
 
@@ -151,20 +151,20 @@ impl Page {
     }
 
     /// What the test may write, reach and see.
-    fn access(&mut self, project: &mut Project, setup: &FamilyRuntime, granted: Enforcement) -> Result<()> {
+    fn access(&mut self, project: &mut Project, runtime: &FamilyRuntime, granted: Enforcement) -> Result<()> {
         if !granted.observes() {
             let mut shims = Vec::new();
-            for shim in &setup.profile.shims {
+            for shim in &runtime.profile.shims {
                 shims.push(format!("{}: first on PATH, refuses calls to a live session", shim.tool));
             }
             self.lines("Shims", shims);
         }
         let no_checkout = project.engine.no_checkout()?;
-        self.lines("May write", project.wording.writable(setup.policy(), granted, no_checkout.as_ref()));
-        self.lines("May reach", wording::reachable(setup.policy(), granted));
-        self.lines("Hidden", project.wording.hidden(setup.policy(), granted));
+        self.lines("May write", project.wording.writable(runtime.policy(), granted, no_checkout.as_ref()));
+        self.lines("May reach", wording::reachable(runtime.policy(), granted));
+        self.lines("Hidden", project.wording.hidden(runtime.policy(), granted));
         let shared: Vec<String> =
-            setup.profile.home.link_targets().map(|target| project.wording.path(target)).collect();
+            runtime.profile.home.link_targets().map(|target| project.wording.path(target)).collect();
         if !shared.is_empty() {
             self.lines("Shared", shared);
         }

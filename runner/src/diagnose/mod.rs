@@ -27,7 +27,7 @@ use crate::base::text::one_line;
 use crate::config::Registry;
 use crate::kinds::BuildOptions;
 use crate::model::Action;
-use crate::project::{Project, RunSteps, remark};
+use crate::project::{BeforeAndAfter, Project, remark};
 use crate::report::Wording;
 
 /// What `tripline diagnose` has to say, as text to print.
@@ -43,7 +43,7 @@ pub fn run(
     registry: &Registry,
     typed: &str,
     build: &BuildOptions,
-    steps: &mut RunSteps,
+    steps: &mut BeforeAndAfter,
 ) -> Result<DiagnosisPage> {
     let (case, skip_reason, options) = Project::consult(host, registry, |project| {
         let case = project.find_test(typed, build, Some(steps))?;

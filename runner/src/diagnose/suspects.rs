@@ -54,12 +54,12 @@ pub struct Suspects {
 }
 
 impl Suspects {
-    pub fn sort(host: &Host, setup: &FamilyRuntime) -> Self {
-        let policy = setup.policy();
+    pub fn sort(host: &Host, runtime: &FamilyRuntime) -> Self {
+        let policy = runtime.policy();
         let mut suspects = Self {
             secrets: policy.hidden_secrets().iter().map(|secret| secret.path.to_path_buf()).collect(),
             has_open_network: policy.leaves_remote_hosts_open(),
-            in_home: unshared_in_home(host, &setup.profile.home),
+            in_home: unshared_in_home(host, &runtime.profile.home),
             ..Self::default()
         };
         // Sharing a secret opens it.
@@ -69,10 +69,10 @@ impl Suspects {
             suspects.in_home.retain(|path| policy.secret_at(&resolve(&home.join(path))).is_none());
         }
         for (name, value) in &host.env {
-            suspects.add_variable(name, value, setup);
+            suspects.add_variable(name, value, runtime);
         }
         for (name, _) in environment::homes_on_request(host) {
-            if setup.preview.get(name).is_none() {
+            if runtime.preview.get(name).is_none() {
                 suspects.toolchain_homes.push(name.to_owned());
             }
         }
@@ -80,17 +80,17 @@ impl Suspects {
     }
 
     /// Puts one of the caller's variables in its list, if a trial can change it.
-    fn add_variable(&mut self, name: &OsStr, value: &OsStr, setup: &FamilyRuntime) {
+    fn add_variable(&mut self, name: &OsStr, value: &OsStr, runtime: &FamilyRuntime) {
         let Some(name) = name.to_str() else { return };
         // A name is passed on as a glob, so it must not look like one.
         let looks_like_glob = name.contains(['*', '?', '[', ']', '{', '}', '\\', '!']);
         if looks_like_glob || NEVER_TRIED.contains(&name) || name.starts_with("TRIPLINE_") {
             return;
         }
-        let source = setup.preview.source_of(name);
+        let source = runtime.preview.source_of(name);
         // In these two cases, passing the caller's value would change nothing.
         let is_overridden = source > Some(VariableSource::Passed);
-        let is_same = source == Some(VariableSource::Default) && setup.preview.get(name) == Some(value);
+        let is_same = source == Some(VariableSource::Default) && runtime.preview.get(name) == Some(value);
         if is_overridden || is_same {
             return;
         }
@@ -98,7 +98,7 @@ impl Suspects {
             &mut self.inherited
         } else if is_home_variable(name) {
             &mut self.folders
-        } else if is_dangerous(name, &value.to_string_lossy(), setup.policy()) {
+        } else if is_dangerous(name, &value.to_string_lossy(), runtime.policy()) {
             &mut self.dangerous
         } else {
             &mut self.dropped

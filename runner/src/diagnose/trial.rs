@@ -110,8 +110,8 @@ impl<'a> TrialRunner<'a> {
 
     pub fn suspects(&self) -> Result<Suspects> {
         let mut project = Project::new(self.host, self.registry, self.options.clone());
-        let setup = project.engine.runtime_of(self.case.family);
-        project.close(setup.map(|setup| Suspects::sort(self.host, &setup)))
+        let runtime = project.engine.runtime_of(self.case.family);
+        project.close(runtime.map(|runtime| Suspects::sort(self.host, &runtime)))
     }
 }
 

@@ -11,7 +11,7 @@ use std::time::Duration;
 use super::dispatcher::Admission;
 use super::pool::WorkerPool;
 use super::run_directory::RunDirectory;
-use super::schedule::JobNumber;
+use super::schedule::QueueIndex;
 use super::worker_handle::WorkerHandle;
 use crate::base::error::{Context, Result};
 use crate::base::paths::resolve;
@@ -42,14 +42,14 @@ pub trait Machine {
         &mut self,
         _: Admission,
         worker: Self::Worker,
-        number: JobNumber,
+        number: QueueIndex,
         profile: &Rc<Profile>,
         job: Job,
     );
     /// Waits until a job ends, a signal comes or `most` has passed. Returns the jobs that have ended.
-    fn wait(&mut self, most: Duration) -> Vec<(JobNumber, JobOutcome)>;
+    fn wait(&mut self, most: Duration) -> Vec<(QueueIndex, JobOutcome)>;
     /// Waits for one job alone, and lets its worker go.
-    fn wait_for(&mut self, number: JobNumber) -> JobOutcome;
+    fn wait_for(&mut self, number: QueueIndex) -> JobOutcome;
     /// The signal that has ended the run.
     fn interruption(&self) -> Option<i32>;
 
@@ -152,7 +152,7 @@ impl Machine for LocalMachine {
         &mut self,
         _: Admission,
         worker: WorkerHandle,
-        number: JobNumber,
+        number: QueueIndex,
         profile: &Rc<Profile>,
         job: Job,
     ) {
@@ -160,7 +160,7 @@ impl Machine for LocalMachine {
         self.pool.start_job(worker, number, profile, job);
     }
 
-    fn wait(&mut self, most: Duration) -> Vec<(JobNumber, JobOutcome)> {
+    fn wait(&mut self, most: Duration) -> Vec<(QueueIndex, JobOutcome)> {
         let ended = self.pool.wait(most);
         // A signal's alarm stays readable until it is read. So a signal that is passed over here soon causes a wait
         // in which no job ends.
@@ -171,7 +171,7 @@ impl Machine for LocalMachine {
         ended
     }
 
-    fn wait_for(&mut self, number: JobNumber) -> JobOutcome {
+    fn wait_for(&mut self, number: QueueIndex) -> JobOutcome {
         let outcome = self.pool.wait_for(number);
         signals::set_idle(self.pool.is_idle());
         outcome

@@ -188,7 +188,7 @@ impl<'a> Engine<'a> {
     }
 
     /// Starts a worker, but no job, to learn which of the wanted layers the host gives, and why it refuses the others.
-    pub fn probe(&mut self, wanted: &Rc<Confinement>) -> Result<(Enforcement, Vec<Refusal>)> {
+    pub fn try_confinement(&mut self, wanted: &Rc<Confinement>) -> Result<(Enforcement, Vec<Refusal>)> {
         let dispatcher = &mut self.start()?.dispatcher;
         let (worker, granted) = dispatcher.take_worker(wanted)?;
         let machine = &mut dispatcher.machine;
@@ -196,7 +196,7 @@ impl<'a> Engine<'a> {
         Ok((granted, machine.pool.refusals(wanted).cloned().collect()))
     }
 
-    /// Like [`Self::probe`], with only the grants that every policy has.
+    /// Like [`Self::try_confinement`], with only the grants that every policy has.
     pub fn probe_host(&mut self, wanted: Enforcement) -> Result<(Enforcement, Vec<Refusal>)> {
         let homes = self.host.homes.iter().map(|home| home.clone().into()).collect();
         let run_directory = self.start()?.surroundings.run_directory.clone();
@@ -208,7 +208,7 @@ impl<'a> Engine<'a> {
             needed_in_tmp: Some(Vec::new()),
             ..Policy::default()
         };
-        self.probe(&Rc::new(Confinement::plain(wanted, policy)))
+        self.try_confinement(&Rc::new(Confinement::plain(wanted, policy)))
     }
 
     /// A control for `doctor`. It also commits the violations that only the observer can notice, to see whether

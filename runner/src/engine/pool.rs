@@ -20,7 +20,7 @@ use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 
-use super::schedule::JobNumber;
+use super::schedule::QueueIndex;
 use super::worker_handle::WorkerHandle;
 use crate::base::error::{Context, Result};
 use crate::base::host::{Environment, Host};
@@ -59,7 +59,7 @@ pub struct WorkerPool {
     most_busy: usize,
     /// The one that has waited longest comes first.
     idle: Vec<WorkerHandle>,
-    busy: Vec<(JobNumber, WorkerHandle)>,
+    busy: Vec<(QueueIndex, WorkerHandle)>,
     /// The keepers of dismissed workers, until they have exited.
     dismissed: Vec<Child>,
 }
@@ -152,7 +152,7 @@ impl WorkerPool {
     pub fn start_job(
         &mut self,
         mut worker: WorkerHandle,
-        number: JobNumber,
+        number: QueueIndex,
         profile: &Rc<Profile>,
         job: Job,
     ) {
@@ -163,7 +163,7 @@ impl WorkerPool {
     }
 
     /// Waits for one job alone, and lets its worker go.
-    pub fn wait_for(&mut self, number: JobNumber) -> JobOutcome {
+    pub fn wait_for(&mut self, number: QueueIndex) -> JobOutcome {
         let Some(index) = self.busy.iter().position(|(busy, _)| *busy == number) else {
             return JobOutcome::default();
         };
@@ -174,7 +174,7 @@ impl WorkerPool {
     }
 
     /// Waits until a job ends, a signal comes or `most` has passed. Returns the jobs that have ended.
-    pub fn wait(&mut self, most: Duration) -> Vec<(JobNumber, JobOutcome)> {
+    pub fn wait(&mut self, most: Duration) -> Vec<(QueueIndex, JobOutcome)> {
         let mut watched: Vec<PollFd> =
             self.busy.iter().map(|(_, worker)| PollFd::new(worker.socket(), PollFlags::IN)).collect();
         watched.extend(signals::alarm().map(|alarm| PollFd::new(alarm, PollFlags::IN)));

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::dispatcher::{Purpose, comparison_groups};
-use super::schedule::{JobNumber, OverlapRules, Schedule};
+use super::schedule::{OverlapRules, QueueIndex, Schedule};
 use super::{Engine, EngineFailure, Occasion, judge};
 use crate::config::DEFAULT_TIMEOUT;
 use crate::model::{Cancellation, FamilyId, Invocation, Listing, OutputFormat};
@@ -54,7 +54,7 @@ impl Engine<'_> {
         }
         let mut schedule = Schedule::new(self.options.jobs, rules);
         for (index, (family, _)) in commands.iter().enumerate() {
-            schedule.add_last(JobNumber(index), *family);
+            schedule.add_last(QueueIndex(index), *family);
         }
         let dispatcher = &mut self.start()?.dispatcher;
 

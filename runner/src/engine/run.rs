@@ -8,7 +8,7 @@
 //! - Each test's [`TestState`] says whether the test runs again, and what its final outcome is.
 //! - [`TestResults`] keeps the final outcomes, and tells the reporter.
 //!
-//! A test is known by a [`JobNumber`], which is its place in the list.
+//! A test is known by a [`QueueIndex`], which is its place in the list.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -17,7 +17,7 @@ use super::caching::{CachedRun, RunInputs};
 use super::coverage::PartFiles;
 use super::forks::ForkPlans;
 use super::machine::Machine;
-use super::schedule::{JobNumber, Schedule};
+use super::schedule::{QueueIndex, Schedule};
 use super::test_jobs::{TestJobs, overlap_rules};
 use super::{Engine, EngineFailure, Event, Reporter, RunOptions};
 use crate::base::error::Result;
@@ -58,8 +58,8 @@ impl Engine<'_> {
         let mut runnable = Vec::new();
         for (index, case) in cases.iter().enumerate() {
             match outcome_without_job(case, &registry.families[case.family].name, unmet.get(&case.family)) {
-                Some(outcome) => results.add(JobNumber(index), outcome),
-                None => runnable.push((JobNumber(index), case)),
+                Some(outcome) => results.add(QueueIndex(index), outcome),
+                None => runnable.push((QueueIndex(index), case)),
             }
         }
         let prepared = self.prepare(runnable.iter().map(|(_, case)| case.family))?;
@@ -128,7 +128,7 @@ struct TestRun<'a> {
     options: &'a RunOptions,
     cases: &'a [TestCase],
     /// One for each test that may need a job.
-    states: BTreeMap<JobNumber, TestState<'a>>,
+    states: BTreeMap<QueueIndex, TestState<'a>>,
     schedule: Schedule,
     jobs: TestJobs<'a>,
     cached: Option<CachedRun<'a>>,
@@ -162,7 +162,7 @@ impl<'a> TestRun<'a> {
         }
     }
 
-    fn start_attempt(&mut self, number: JobNumber) {
+    fn start_attempt(&mut self, number: QueueIndex) {
         let case = &self.cases[number.0];
         let plan = self.state(number).next_attempt();
         match self.jobs.start(number, case, plan) {
@@ -180,7 +180,7 @@ impl<'a> TestRun<'a> {
         }
     }
 
-    fn end_attempt(&mut self, number: JobNumber, mut job: JobOutcome) {
+    fn end_attempt(&mut self, number: QueueIndex, mut job: JobOutcome) {
         let case = &self.cases[number.0];
         self.schedule.finish(case.family);
         let Some(running) = self.jobs.take_running(number) else { return };
@@ -225,7 +225,7 @@ impl<'a> TestRun<'a> {
     }
 
     /// Does what a test's state machine has answered.
-    fn follow(&mut self, number: JobNumber, step: NextStep) {
+    fn follow(&mut self, number: QueueIndex, step: NextStep) {
         let case = &self.cases[number.0];
         match step {
             NextStep::Wait => {}
@@ -261,7 +261,7 @@ impl<'a> TestRun<'a> {
         let mut have_others_run = held_back.len() < self.states.len();
         while have_others_run && let Some(cached) = &mut self.cached {
             cached.forget_checks();
-            let stale: Vec<JobNumber> =
+            let stale: Vec<QueueIndex> =
                 held_back.extract_if(.., |number| !cached.holds(&self.cases[number.0])).collect();
             have_others_run = !stale.is_empty();
             for number in stale {
@@ -283,7 +283,7 @@ impl<'a> TestRun<'a> {
     /// Lets no further test start. Those that are running go on, unless a signal has stopped them.
     fn cancel(&mut self, why: Cancellation) {
         self.schedule.cancel();
-        let numbers: Vec<JobNumber> = self.states.keys().copied().collect();
+        let numbers: Vec<QueueIndex> = self.states.keys().copied().collect();
         for number in numbers {
             let step = self.state(number).run_cancelled(&why);
             self.follow(number, step);
@@ -294,7 +294,7 @@ impl<'a> TestRun<'a> {
         }
     }
 
-    fn state(&mut self, number: JobNumber) -> &mut TestState<'a> {
+    fn state(&mut self, number: QueueIndex) -> &mut TestState<'a> {
         self.states.get_mut(&number).expect("only tests with a state are scheduled")
     }
 }
@@ -317,7 +317,7 @@ struct TestResults<'a> {
     /// Has a place for each test of the run.
     outcomes: Vec<Option<TestOutcome>>,
     /// Printing takes time, so it waits until the workers have their next tests.
-    unreported: Vec<JobNumber>,
+    unreported: Vec<QueueIndex>,
 }
 
 impl<'a> TestResults<'a> {
@@ -325,7 +325,7 @@ impl<'a> TestResults<'a> {
         Self { reporter, outcomes: vec![None; tests], unreported: Vec::new() }
     }
 
-    fn add(&mut self, number: JobNumber, outcome: TestOutcome) {
+    fn add(&mut self, number: QueueIndex, outcome: TestOutcome) {
         self.outcomes[number.0] = Some(outcome);
         self.unreported.push(number);
     }

@@ -6,9 +6,9 @@ use crate::model::FamilyId;
 
 /// A job's place in the list that is being run. Earlier ones start first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct JobNumber(pub usize);
+pub struct QueueIndex(pub usize);
 
-impl JobNumber {
+impl QueueIndex {
     /// A control is in no list, and only one runs at a time.
     pub const CONTROL: Self = Self(usize::MAX);
 }
@@ -34,7 +34,7 @@ pub struct Schedule {
 
 struct FamilyQueue {
     rules: OverlapRules,
-    waiting: VecDeque<JobNumber>,
+    waiting: VecDeque<QueueIndex>,
     running: usize,
 }
 
@@ -55,17 +55,17 @@ impl Schedule {
     }
 
     /// Puts a job last in its family's line.
-    pub fn add_last(&mut self, job: JobNumber, family: FamilyId) {
+    pub fn add_last(&mut self, job: QueueIndex, family: FamilyId) {
         self.queue_of(family).waiting.push_back(job);
     }
 
     /// Puts a job first in its family's line.
-    pub fn add_first(&mut self, job: JobNumber, family: FamilyId) {
+    pub fn add_first(&mut self, job: QueueIndex, family: FamilyId) {
         self.queue_of(family).waiting.push_front(job);
     }
 
     /// A job that may start now, and then counts as running.
-    pub fn start(&mut self) -> Option<JobNumber> {
+    pub fn start(&mut self) -> Option<QueueIndex> {
         let is_idle = self.running == 0;
         let latest = self.latest_rules;
         let is_serial_job_running = !is_idle && latest.is_some_and(|rules| rules.is_serial);
@@ -120,7 +120,7 @@ mod tests {
     fn schedule(families: &[FamilyId], slots: usize, rules: &[OverlapRules]) -> Schedule {
         let mut schedule = Schedule::new(slots, rules.iter().copied().enumerate().collect());
         for (index, family) in families.iter().enumerate() {
-            schedule.add_last(JobNumber(index), *family);
+            schedule.add_last(QueueIndex(index), *family);
         }
         schedule
     }
@@ -174,7 +174,7 @@ mod tests {
                 schedule.finish(families[job]);
                 runs_left[job] = if is_cancelled { 0 } else { runs_left[job] - 1 };
                 if runs_left[job] > 0 {
-                    schedule.add_first(JobNumber(job), families[job]);
+                    schedule.add_first(QueueIndex(job), families[job]);
                 }
             }
             groups.dedup();
@@ -189,6 +189,6 @@ mod tests {
         let families = [0, 1, 2, 1];
         let mut schedule = schedule(&families, 1, &rules);
         let order = std::iter::from_fn(|| schedule.start().inspect(|job| schedule.finish(families[job.0])));
-        assert_eq!(order.collect::<Vec<_>>(), [1, 2, 3, 0].map(JobNumber));
+        assert_eq!(order.collect::<Vec<_>>(), [1, 2, 3, 0].map(QueueIndex));
     }
 }

@@ -13,7 +13,7 @@ use super::forks::{ForkPlans, note_obstacle};
 use super::hints::Symptoms;
 use super::machine::LocalMachine;
 use super::prepare::{PreparedFamilies, PreparedFamily};
-use super::schedule::{JobNumber, OverlapRules};
+use super::schedule::{OverlapRules, QueueIndex};
 use super::{EngineFailure, Event, FamilyRuntime, Reporter, RunOptions, judge};
 use crate::base::error::Result;
 use crate::base::remove::remove_tree;
@@ -37,7 +37,7 @@ pub struct TestJobs<'a> {
     families: &'a PreparedFamilies,
     forks: ForkPlans,
     run_began: Instant,
-    running: HashMap<JobNumber, RunningAttempt>,
+    running: HashMap<QueueIndex, RunningAttempt>,
     coverage: PartFiles,
 }
 
@@ -74,7 +74,7 @@ impl<'a> TestJobs<'a> {
 
     pub fn start(
         &mut self,
-        number: JobNumber,
+        number: QueueIndex,
         case: &TestCase,
         plan: AttemptPlan,
     ) -> Result<(), EngineFailure> {
@@ -125,11 +125,11 @@ impl<'a> TestJobs<'a> {
     }
 
     /// Waits for a short while, and returns the jobs that have ended.
-    pub fn wait(&mut self) -> Vec<(JobNumber, JobOutcome)> {
+    pub fn wait(&mut self) -> Vec<(QueueIndex, JobOutcome)> {
         self.dispatcher.wait(LONGEST_WAIT)
     }
 
-    pub fn take_running(&mut self, number: JobNumber) -> Option<RunningAttempt> {
+    pub fn take_running(&mut self, number: QueueIndex) -> Option<RunningAttempt> {
         self.running.remove(&number)
     }
 

@@ -25,7 +25,7 @@ use crate::policy::{Access, Decision, Policy};
 pub struct Suspect<'a> {
     pub policy: &'a Policy,
     pub enforcement: Enforcement,
-    pub unseen: &'a PossibleEffects,
+    pub effects: &'a PossibleEffects,
 }
 
 /// What some jobs may have done in spite of the observer.
@@ -126,7 +126,7 @@ fn excuse_for_file(
 ) -> Option<Excuse> {
     let excuse_of = |suspect: &Suspect| suspect.excuse_for_file(guard, change, protected);
     for suspect in suspects {
-        if suspect.unseen.has_written(change) && excuse_of(suspect) == Some(Excuse::Allowed) {
+        if suspect.effects.has_written(change) && excuse_of(suspect) == Some(Excuse::Allowed) {
             return Some(Excuse::Allowed);
         }
     }
@@ -182,8 +182,8 @@ impl Suspect<'_> {
         // The observer cannot rule out a change that it may have missed or has let through.
         let mut trusted = self.enforcement.layers;
         if !self.saw_every_call()
-            || self.unseen.has_written(change)
-            || change.identity.is_some_and(|file| self.unseen.linked_files.contains(&file))
+            || self.effects.has_written(change)
+            || change.identity.is_some_and(|file| self.effects.linked_files.contains(&file))
         {
             trusted.remove(Layer::Observer);
         }
@@ -193,12 +193,12 @@ impl Suspect<'_> {
     }
 
     fn saw_every_call(&self) -> bool {
-        self.enforcement.observes() && !self.unseen.has_blind_spots
+        self.enforcement.observes() && !self.effects.has_blind_spots
     }
 
     /// The excuse for a change that no call of these jobs made.
     fn excuse_when_ruled_out(&self) -> Excuse {
-        if self.saw_every_call() && !self.unseen.reached_outside_server {
+        if self.saw_every_call() && !self.effects.reached_outside_server {
             Excuse::RuledOutByLayers
         } else {
             Excuse::OnlyThroughServer
@@ -230,18 +230,18 @@ mod tests {
         ProtectedFiles::write(&checkout, ["tracked".as_ref()].into_iter(), [].iter(), [].iter()).unwrap();
         let open = allowing(plain.clone(), path.to_str().unwrap());
 
-        let unseen = suspects.iter().map(|words| PossibleEffects {
+        let effects = suspects.iter().map(|words| PossibleEffects {
             has_blind_spots: words.contains("blind"),
             linked_files: HashSet::from_iter(words.contains("link").then_some(identity)),
             reached_outside_server: words.contains("server"),
             written: HashSet::from_iter(words.contains("wrote").then(|| path.clone())),
         });
-        let unseen: Vec<PossibleEffects> = unseen.collect();
-        let suspects = suspects.iter().zip(&unseen).map(|(words, unseen)| {
+        let effects: Vec<PossibleEffects> = effects.collect();
+        let suspects = suspects.iter().zip(&effects).map(|(words, effects)| {
             let letters = words.split(' ').next().unwrap();
             let layers = Layer::USUAL.iter().filter(|layer| letters.contains(&layer.name()[..1])).collect();
             let policy = if words.contains("allowed") { &open } else { &plain };
-            Suspect { policy, enforcement: Enforcement::of(layers), unseen }
+            Suspect { policy, enforcement: Enforcement::of(layers), effects }
         });
         let guard = if name.starts_with("app/") { Guard::Checkout } else { Guard::Home };
         let change = FileChange {
@@ -273,7 +273,7 @@ mod tests {
         let suspect = Suspect {
             policy: &policy,
             enforcement: Enforcement::of(Layers::EMPTY),
-            unseen: &PossibleEffects::default(),
+            effects: &PossibleEffects::default(),
         };
         let change = Change::Session(of(vec![stopped("/no/work"), stopped("/no/default")]));
         let found = attribute(vec![change], &[suspect], &ProtectedFiles::of(None));

@@ -147,7 +147,7 @@ impl GuardedFamily<'_> {
     ///
     /// An unharmed decoy is not enough: a weaker layer may stop the control's violation and miss others of its kind.
     fn stops(&self, guard: Guard) -> bool {
-        let is_strong_enough = self.enforcement.strength(guard) == Strength::Whole
+        let is_strong_enough = self.enforcement.strength(guard) == Strength::StopsAndNames
             || guard == Guard::Secrets
             || self.relies_on_seatbelt(guard);
         is_strong_enough && !self.lets_socket_files_through(guard) && self.control[&guard].harm == Harm::None
@@ -169,7 +169,7 @@ impl GuardedFamily<'_> {
         if guard == Guard::Secrets {
             Hiding::of(self.policy, self.enforcement.layers) == Hiding::ByObserver
         } else {
-            self.enforcement.strength(guard) == Strength::Whole
+            self.enforcement.strength(guard) == Strength::StopsAndNames
         }
     }
 }

@@ -1,7 +1,7 @@
 //! What the commands that deal in tests share: one project's gates, builds, listings and runs.
 //!
 //! [`Project`] is the way in. It owns one engine, and turns that engine's failures into errors for the user. A command
-//! makes a `Project`, asks it for tests, and ends it, which tells what the guards found. [`RunSteps`] runs the
+//! makes a `Project`, asks it for tests, and ends it, which tells what the guards found. [`BeforeAndAfter`] runs the
 //! families' `before` and `after`. The command owns it, since it must outlive every `Project`.
 //!
 //! The other files each serve one feature: `caching` for `--cached`, `coverage` for code coverage, `watch` for
@@ -17,7 +17,7 @@ pub mod watch;
 use std::collections::BTreeMap;
 use std::io::Write;
 
-pub use self::run_steps::RunSteps;
+pub use self::run_steps::BeforeAndAfter;
 pub use self::tethered_run::TetheredRun;
 use crate::base::error::{Error, ErrorClass, Result};
 use crate::base::host::Host;
@@ -97,7 +97,7 @@ impl<'a> Project<'a> {
         families: &[FamilyId],
         certain: &[FamilyId],
         build: &BuildOptions,
-        steps: &mut RunSteps,
+        steps: &mut BeforeAndAfter,
         choose: impl Fn(Discovered) -> Result<(T, Vec<FamilyId>)>,
     ) -> Result<T> {
         self.check_gates(families)?;
@@ -119,7 +119,7 @@ impl<'a> Project<'a> {
     }
 
     /// Runs the `before` of those families whose gates are met. Returns whether one was left to run.
-    pub fn run_before(&mut self, families: &[FamilyId], steps: &mut RunSteps) -> Result<bool> {
+    pub fn run_before(&mut self, families: &[FamilyId], steps: &mut BeforeAndAfter) -> Result<bool> {
         let mut runnable = families.to_vec();
         runnable.retain(|id| !self.unmet.contains_key(id));
         steps.begin(&mut self.engine, &runnable)
@@ -140,7 +140,7 @@ impl<'a> Project<'a> {
         &mut self,
         typed: &str,
         build: &BuildOptions,
-        steps: Option<&mut RunSteps>,
+        steps: Option<&mut BeforeAndAfter>,
     ) -> Result<TestCase> {
         let registry = self.registry;
         let selector = TestSelector::read_one(typed, registry, self.host)?;

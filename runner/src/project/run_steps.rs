@@ -23,7 +23,7 @@ const MOST_VARIABLE_BYTES: u64 = 1 << 20;
 /// The steps that have run so far. Dropping the value runs each `after` that is still due.
 ///
 /// It must outlive the engines that run the tests, so that no guard takes the work of an `after` for a test's.
-pub struct RunSteps<'a> {
+pub struct BeforeAndAfter<'a> {
     host: &'a Host,
     registry: &'a Registry,
     /// The families whose `after` is due, in the order in which they began.
@@ -58,7 +58,7 @@ impl RunStep {
     }
 }
 
-impl<'a> RunSteps<'a> {
+impl<'a> BeforeAndAfter<'a> {
     pub fn new(host: &'a Host, registry: &'a Registry) -> Self {
         Self { host, registry, begun: Vec::new(), held: Vec::new(), variables: Vec::new() }
     }
@@ -170,7 +170,7 @@ impl<'a> RunSteps<'a> {
     }
 }
 
-impl Drop for RunSteps<'_> {
+impl Drop for BeforeAndAfter<'_> {
     fn drop(&mut self) {
         self.finish_and_print_failures();
     }

@@ -20,7 +20,7 @@ use crate::config::{FamilyFlags, Registry};
 use crate::engine::{Event, Reporter, RunInputs, RunOptions};
 use crate::kinds::BuildOptions;
 use crate::model::{Layer, Layers};
-use crate::project::{Project, RunSteps, caching, coverage, watch};
+use crate::project::{BeforeAndAfter, Project, caching, coverage, watch};
 use crate::report::{Outputs, Problem, Terminal, TerminalOptions, Wording};
 use crate::select::Selection;
 use crate::select::cache::Cache;
@@ -130,7 +130,7 @@ fn run_once(context: &CommandContext, args: &Args, after_tests: &mut dyn FnMut(R
     let mut notes = Vec::new();
     let mut cache = open_cache(host, &registry, args, &mut notes);
     let options = RunOptions { record_inputs: cache.is_some(), ..args.run_options(&selection, &registry) };
-    let mut steps = RunSteps::new(host, &registry);
+    let mut steps = BeforeAndAfter::new(host, &registry);
     let mut project = Project::new(host, &registry, options);
     let prepared = match planning::prepare(&mut project, &mut steps, &selection, args) {
         Ok(prepared) => prepared,

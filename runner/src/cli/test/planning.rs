@@ -5,7 +5,7 @@ use crate::base::error::{Error, Result, exit};
 use crate::config::Registry;
 use crate::kinds::{BuildOptions, Discovered, kind_of};
 use crate::model::TestCase;
-use crate::project::{Project, RunSteps};
+use crate::project::{BeforeAndAfter, Project};
 use crate::report::Problem;
 use crate::select::timings::Timings;
 use crate::select::{Plan, Selection, name_one_of};
@@ -21,7 +21,7 @@ pub struct PreparedRun {
 /// Checks the layers and gates, builds, runs `before`, lists the tests and chooses among them.
 pub fn prepare(
     project: &mut Project,
-    steps: &mut RunSteps,
+    steps: &mut BeforeAndAfter,
     selection: &Selection,
     args: &Args,
 ) -> Result<PreparedRun> {

@@ -39,10 +39,10 @@ impl ConfiningLayer for LandlockLayer {
     fn strength(&self, guard: Guard) -> Strength {
         let Some(abi) = self.abi() else { return Strength::None };
         match guard {
-            Guard::Home => Strength::Content,
-            Guard::Secrets => Strength::Unnamed,
-            Guard::Signal if abi >= SIGNALS_ABI => Strength::Unnamed,
-            Guard::Session if abi >= SOCKETS_ABI => Strength::Unnamed,
+            Guard::Home => Strength::ContentOnly,
+            Guard::Secrets => Strength::StopsSilently,
+            Guard::Signal if abi >= SIGNALS_ABI => Strength::StopsSilently,
+            Guard::Session if abi >= SOCKETS_ABI => Strength::StopsSilently,
             Guard::Signal | Guard::Session | Guard::Checkout | Guard::Network | Guard::Leak | Guard::Env => {
                 Strength::None
             }

@@ -28,7 +28,7 @@ impl ConfiningLayer for NamespacesLayer {
 
     fn strength(&self, guard: Guard) -> Strength {
         match guard {
-            Guard::Home | Guard::Signal | Guard::Secrets => Strength::Unnamed,
+            Guard::Home | Guard::Signal | Guard::Secrets => Strength::StopsSilently,
             Guard::Checkout | Guard::Session | Guard::Network | Guard::Leak | Guard::Env => Strength::None,
         }
     }

@@ -30,7 +30,7 @@ impl ConfiningLayer for SeatbeltLayer {
     fn strength(&self, guard: Guard) -> Strength {
         match guard {
             Guard::Home | Guard::Session | Guard::Signal | Guard::Network | Guard::Secrets => {
-                Strength::Unnamed
+                Strength::StopsSilently
             }
             // A profile is too small to list the tracked files.
             Guard::Checkout | Guard::Leak | Guard::Env => Strength::None,

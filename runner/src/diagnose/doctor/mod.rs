@@ -194,15 +194,15 @@ fn judge(result: ControlResult, stated: Strength, is_seatbelt: bool) -> Cell {
         // Seatbelt promises only what its self-check shows.
         _ if is_seatbelt => Harm::Full,
         // The violation could not be tried, as with `network` on a host that has no loopback.
-        Strength::Whole if fired.is_none() => Harm::Full,
-        Strength::Whole | Strength::Unnamed => Harm::None,
-        Strength::Content => Harm::Metadata,
+        Strength::StopsAndNames if fired.is_none() => Harm::Full,
+        Strength::StopsAndNames | Strength::StopsSilently => Harm::None,
+        Strength::ContentOnly => Harm::Metadata,
         Strength::None => Harm::Full,
     };
     match (fired, harm) {
         (Some(false), _) => Cell::Silent,
         _ if harm > tolerated_harm => Cell::Open,
-        (Some(true), Harm::None) if stated == Strength::Whole => Cell::Named,
+        (Some(true), Harm::None) if stated == Strength::StopsAndNames => Cell::Named,
         (_, Harm::None) => Cell::Stopped,
         (_, Harm::Metadata) => Cell::Partly,
         (Some(true), Harm::Full) => Cell::Noticed,

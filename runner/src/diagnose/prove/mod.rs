@@ -16,7 +16,7 @@ use crate::config::Registry;
 use crate::engine::{RunOptions, RunOutcome};
 use crate::kinds::BuildOptions;
 use crate::model::{Action, Layer, Resource, Status, TestCase, TestNote};
-use crate::project::{Project, RunSteps, remark};
+use crate::project::{BeforeAndAfter, Project, remark};
 use crate::report::{Finding, Wording};
 
 const MOST_SHOWN: usize = 50;
@@ -39,7 +39,12 @@ pub struct Proof {
 }
 
 /// The families of `registry` must be set to run in parallel, and without retries.
-pub fn run(host: &Host, registry: &Registry, request: &ProofRequest, steps: &mut RunSteps) -> Result<Proof> {
+pub fn run(
+    host: &Host,
+    registry: &Registry,
+    request: &ProofRequest,
+    steps: &mut BeforeAndAfter,
+) -> Result<Proof> {
     let (mut cases, options) = find_tests(host, registry, request, steps)?;
     let options = RunOptions { record_touches: true, ..options };
     let wording = Wording::new(host, registry);
@@ -67,7 +72,7 @@ fn find_tests(
     host: &Host,
     registry: &Registry,
     request: &ProofRequest,
-    steps: &mut RunSteps,
+    steps: &mut BeforeAndAfter,
 ) -> Result<(Vec<TestCase>, RunOptions)> {
     let id = registry.family_named(request.family)?;
     let (mut cases, options) = Project::consult(host, registry, |project| {

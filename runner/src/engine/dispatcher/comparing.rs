@@ -43,12 +43,12 @@ impl<M: Machine> Dispatcher<M> {
         let mut suspects = Vec::new();
         let mut needs_thorough_look = false;
         for record in &self.records {
-            let Some(unseen) = &record.since_comparison else { continue };
-            needs_thorough_look |= unseen.has_blind_spots || !record.enforcement.observes();
+            let Some(effects) = &record.since_comparison else { continue };
+            needs_thorough_look |= effects.has_blind_spots || !record.enforcement.observes();
             suspects.push(Suspect {
                 policy: record.runtime.policy(),
                 enforcement: record.enforcement,
-                unseen,
+                effects,
             });
         }
         let mut changes = self.machine.changes(needs_thorough_look)?;

@@ -30,7 +30,7 @@ use strum::VariantArray;
 pub use self::comparing::comparison_groups;
 use super::attempts::AttemptMode;
 use super::machine::{ControlJob, Machine};
-use super::schedule::JobNumber;
+use super::schedule::QueueIndex;
 use super::{EngineFailure, FamilyRuntime, Occasion};
 use crate::base::error::{Error, Result};
 use crate::confine::{Confinement, Enforcement, Hiding};
@@ -59,7 +59,7 @@ pub struct Dispatcher<M> {
     /// seatbelt. It is `None` until seatbelt has had its self-check.
     inconclusive_guards: Option<Vec<Guard>>,
     controls: Vec<FinishedControl>,
-    running: HashMap<JobNumber, DispatchedJob>,
+    running: HashMap<QueueIndex, DispatchedJob>,
     /// Counts all jobs, controls too, which gives each its id in the log.
     jobs_started: u64,
 }
@@ -128,14 +128,14 @@ impl FamilyRecord {
     }
 
     fn add_evidence(&mut self, outcome: &JobOutcome) {
-        let unseen = self.since_comparison.get_or_insert_default();
-        unseen.add(&outcome.evidence);
+        let effects = self.since_comparison.get_or_insert_default();
+        effects.add(&outcome.evidence);
         for start in &outcome.server_starts {
-            unseen.add(&start.evidence);
+            effects.add(&start.evidence);
         }
         // What the observer saw is lost with its worker.
-        unseen.has_blind_spots |= outcome.end == JobEnd::WorkerLost;
-        self.has_blind_spots |= unseen.has_blind_spots;
+        effects.has_blind_spots |= outcome.end == JobEnd::WorkerLost;
+        self.has_blind_spots |= effects.has_blind_spots;
         self.missed_binds |= outcome.evidence.reach.missed_binds;
     }
 }
@@ -172,7 +172,7 @@ impl<M: Machine> Dispatcher<M> {
     /// Gives the job a sandbox and hands it to a worker. [`Self::wait`] returns its outcome under `number`.
     pub fn start(
         &mut self,
-        number: JobNumber,
+        number: QueueIndex,
         runtime: &Rc<FamilyRuntime>,
         purpose: Purpose,
         mut job: Job,
@@ -210,7 +210,7 @@ impl<M: Machine> Dispatcher<M> {
     }
 
     /// Waits until a job ends, a signal comes or `most` has passed. Returns the jobs that have ended.
-    pub fn wait(&mut self, most: Duration) -> Vec<(JobNumber, JobOutcome)> {
+    pub fn wait(&mut self, most: Duration) -> Vec<(QueueIndex, JobOutcome)> {
         let ended = self.machine.wait(most);
         for (number, outcome) in &ended {
             let Some(job) = self.running.remove(number) else { continue };
@@ -241,8 +241,8 @@ impl<M: Machine> Dispatcher<M> {
         }
         job.id = self.next_job_id();
         let _span = tracing::debug_span!("job", id = job.id).entered();
-        self.machine.start(Admission(()), worker, JobNumber::CONTROL, &profile, job);
-        let outcome = self.machine.wait_for(JobNumber::CONTROL);
+        self.machine.start(Admission(()), worker, QueueIndex::CONTROL, &profile, job);
+        let outcome = self.machine.wait_for(QueueIndex::CONTROL);
         match &outcome.end {
             JobEnd::Broken(cause) => {
                 return Err(Error::setup(format!("the guards' control could not run: {cause}")));

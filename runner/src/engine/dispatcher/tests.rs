@@ -21,7 +21,7 @@ struct FakeMachine {
     signal: Option<i32>,
     is_watching: bool,
     changed_files: Vec<&'static str>,
-    running: Vec<JobNumber>,
+    running: Vec<QueueIndex>,
     log: Vec<&'static str>,
 }
 
@@ -47,16 +47,16 @@ impl Machine for FakeMachine {
         "/no/sandbox".into()
     }
 
-    fn start(&mut self, _: Admission, (): (), number: JobNumber, _: &Rc<Profile>, _: Job) {
-        self.log.push(if number == JobNumber::CONTROL { "control" } else { "job" });
+    fn start(&mut self, _: Admission, (): (), number: QueueIndex, _: &Rc<Profile>, _: Job) {
+        self.log.push(if number == QueueIndex::CONTROL { "control" } else { "job" });
         self.running.push(number);
     }
 
-    fn wait(&mut self, _: Duration) -> Vec<(JobNumber, JobOutcome)> {
+    fn wait(&mut self, _: Duration) -> Vec<(QueueIndex, JobOutcome)> {
         self.running.clone().into_iter().map(|number| (number, self.wait_for(number))).collect()
     }
 
-    fn wait_for(&mut self, number: JobNumber) -> JobOutcome {
+    fn wait_for(&mut self, number: QueueIndex) -> JobOutcome {
         self.running.retain(|running| *running != number);
         JobOutcome { end: JobEnd::Exited(Exit::Code(0)), ..JobOutcome::default() }
     }
@@ -136,7 +136,7 @@ fn run(
     runtime: &Rc<FamilyRuntime>,
     purpose: Purpose,
 ) -> Option<Cancellation> {
-    let started = dispatcher.start(JobNumber(0), runtime, purpose, job());
+    let started = dispatcher.start(QueueIndex(0), runtime, purpose, job());
     dispatcher.wait(Duration::ZERO);
     started.err().map(|failure| match failure {
         EngineFailure::Refused(why) => why,

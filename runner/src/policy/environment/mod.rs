@@ -124,7 +124,7 @@ impl FamilyEnvironment {
 
     /// The environment that a job gets. This fails only if a value of `env.set` grows too long.
     pub fn for_job<'a>(&'a self, job: &JobVariables<'a>) -> io::Result<TestEnvironment<'a>> {
-        let mut environment = self.below_templates(job);
+        let mut environment = self.without_env_set(job);
         environment.expand(&self.templates, None)?;
         Ok(environment)
     }
@@ -141,7 +141,7 @@ impl FamilyEnvironment {
     ) -> TestEnvironment<'static> {
         let sandbox = sandbox_variables(placeholder, placeholder, cwd);
         let mut environment =
-            self.below_templates(&JobVariables { sandbox: &sandbox, runner, ..JobVariables::default() });
+            self.without_env_set(&JobVariables { sandbox: &sandbox, runner, ..JobVariables::default() });
         // A value that grows too long is reported when a job starts.
         let _ = environment.expand(&self.templates, Some(placeholder.as_os_str()));
         environment.into_owned()
@@ -153,7 +153,7 @@ impl FamilyEnvironment {
     }
 
     /// The variables of every source but `env.set`, whose templates may refer to them.
-    fn below_templates<'a>(&'a self, job: &JobVariables<'a>) -> TestEnvironment<'a> {
+    fn without_env_set<'a>(&'a self, job: &JobVariables<'a>) -> TestEnvironment<'a> {
         let shared = self.values.iter().map(|(name, (value, source))| (name.into(), (value.into(), *source)));
         let mut environment = TestEnvironment(shared.collect());
         for (source, variables) in [

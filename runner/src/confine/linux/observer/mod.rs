@@ -132,7 +132,7 @@ impl ConfiningLayer for ObserverLayer {
     fn strength(&self, guard: Guard) -> Strength {
         match guard {
             Guard::Home | Guard::Checkout | Guard::Session | Guard::Signal | Guard::Network => {
-                Strength::Whole
+                Strength::StopsAndNames
             }
             Guard::Secrets | Guard::Leak | Guard::Env => Strength::None,
         }
