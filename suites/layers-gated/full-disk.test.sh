@@ -5,9 +5,10 @@
 disk=$TMPDIR/disk
 mkdir "$disk"
 # on_small_disk LINE: runs the shell line with a small disk of its own, and then lists what is left there.
+# Without that disk no part of the line may run, as it would fill a real one.
 on_small_disk() {
   as_developer DISK="$disk" unshare -rm sh -c \
-    "mount -t tmpfs -o size=1m none \$DISK && $1; code=\$?; echo \"left: [\$(ls -A \$DISK)]\"; exit \$code"
+    "mount -t tmpfs -o size=1m none \$DISK || exit; $1; code=\$?; echo \"left: [\$(ls -A \$DISK)]\"; exit \$code"
 }
 
 write_test "cat /dev/zero > '$disk/filler'; true"

@@ -42,7 +42,11 @@ fn blocked_calls() {
     let text = transcript(&world, &lines)
         .replace(&format!("tmux-{}/", rustix::process::geteuid().as_raw()), "tmux-UID/")
         .replace(&port.to_string(), "PORT");
-    assert_snapshot("observed_blocked_calls", &text);
+    // The finding for tmux has the user's id in it, whose length decides where its lines wrap.
+    let start = text.find("unit tests/session-tmux.sh").unwrap();
+    let end = text.find("rerun: tripline test tests/session-tmux.sh").unwrap();
+    let unwrapped = text[start..end].replace(&format!("\n{:13}", ""), " ");
+    assert_snapshot("observed_blocked_calls", &[&text[..start], &unwrapped, &text[end..]].concat());
 }
 
 #[test]

@@ -23,6 +23,8 @@ const FILTERS: &[(&str, &str)] = &[
     // These depend on the session tools that are installed.
     (r"; only calls of [a-z, ]+ by name are blocked, if the test keeps its PATH", ""),
     (r"(?m)^Shims .*\n(^ {12}.*\n)*", ""),
+    // `init` says this where pytest is not installed.
+    (r"(?m)^left out: any doctests, and whatever else only pytest can find: .*\n", ""),
     // The secrets in the home of the account that runs this test are hidden too.
     (r"(?m)^(Hidden .*\n)( {12}/.*\n)*", "$1"),
     (r"in \d+ runs", "in N runs"),
