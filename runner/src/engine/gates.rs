@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::dispatcher::Purpose;
+use super::dispatcher::{Purpose, VersionAsker};
 use super::hints::Symptoms;
 use super::prepare::PreparedFamily;
 use super::{Engine, EngineFailure};
@@ -100,6 +100,8 @@ impl Engine<'_> {
         Ok(self.available_layers[&asked].contains(layer))
     }
 
+    /// Either the caller's program or the family's can meet the gate. So a stub on the family's PATH never turns a
+    /// run into a skip, and a program that only a build or `before` needs is found too.
     fn program_fault(
         &mut self,
         family: FamilyId,
@@ -108,34 +110,44 @@ impl Engine<'_> {
         gate: String,
     ) -> Result<Option<GateFault>, EngineFailure> {
         let environment = FamilyEnvironment::new(self.host, &self.registry.families[family]);
-        // The program may also be meant for a build or for `before`, which run with the caller's PATH.
-        let found = environment.which(&name, &self.registry.root).or_else(|| self.host.which(&name));
-        let Some(program) = found else {
-            return Ok(Some(GateFault::NoProgram { name, gate: (!bounds.is_empty()).then_some(gate) }));
-        };
-        if bounds.is_empty() {
-            return Ok(None);
-        }
-        let confinement = Rc::clone(&self.runtime_of(family)?.wanted);
-        let question = VersionQuestion { program, environment, confinement };
-        let answer = match self.versions.iter().find(|(asked, _)| *asked == question) {
-            Some((.., answer)) => answer.clone(),
-            None => {
-                let answer = self.ask_for_version(family, &name, &question.program)?;
-                self.versions.push((question, answer.clone()));
-                answer
+        let candidates = [
+            (VersionAsker::Caller, self.host.which(&name), FamilyEnvironment::without_family(self.host)),
+            (VersionAsker::Family, environment.which(&name, &self.registry.root), environment),
+        ];
+        let mut first_answer = None;
+        for (asker, program, environment) in candidates {
+            let Some(program) = program else { continue };
+            if bounds.is_empty() {
+                return Ok(None);
             }
-        };
-        Ok(match &answer {
-            VersionAnswer::Told(version) if bounds.iter().all(|bound| bound.admits(version)) => None,
-            answer => Some(GateFault::Version { name, gate, answer: answer.clone() }),
-        })
+            let confinement = Rc::clone(&self.runtime_of(family)?.wanted);
+            let question = VersionQuestion { program, environment, confinement };
+            let answer = match self.versions.iter().find(|(asked, _)| *asked == question) {
+                Some((.., answer)) => answer.clone(),
+                None => {
+                    let answer = self.ask_for_version(family, asker, &name, &question.program)?;
+                    self.versions.push((question, answer.clone()));
+                    answer
+                }
+            };
+            if let VersionAnswer::Told(version) = &answer
+                && bounds.iter().all(|bound| bound.admits(version))
+            {
+                return Ok(None);
+            }
+            first_answer.get_or_insert(answer);
+        }
+        Ok(Some(match first_answer {
+            Some(answer) => GateFault::Version { name, gate, answer },
+            None => GateFault::NoProgram { name, gate: (!bounds.is_empty()).then_some(gate) },
+        }))
     }
 
     /// Tries the usual ways to ask a program for its version.
     fn ask_for_version(
         &mut self,
         family: FamilyId,
+        asker: VersionAsker,
         name: &str,
         program: &Path,
     ) -> Result<VersionAnswer, EngineFailure> {
@@ -148,7 +160,8 @@ impl Engine<'_> {
                 env: Default::default(),
                 by_shebang: false,
             };
-            let outcome = self.query(&[(family, invocation)], Purpose::VersionGate, TIME_LIMIT)?.remove(0);
+            let outcome =
+                self.query(&[(family, invocation)], Purpose::VersionGate(asker), TIME_LIMIT)?.remove(0);
             match outcome.end {
                 JobEnd::Exited(exit) if exit.is_success() => {
                     let told = version_at_start(&outcome.listing)

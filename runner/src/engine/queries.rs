@@ -99,7 +99,7 @@ impl Engine<'_> {
 fn occasion_of(purpose: Purpose, family: &str, invocation: &Invocation) -> Occasion {
     let family = family.to_owned();
     match purpose {
-        Purpose::VersionGate => Occasion::VersionGate { family, program: invocation.program.clone() },
+        Purpose::VersionGate(_) => Occasion::VersionGate { family, program: invocation.program.clone() },
         Purpose::CoverageReport => Occasion::Summing { family },
         Purpose::Listing | Purpose::Test(_) => Occasion::Listing { family },
     }

@@ -36,6 +36,8 @@ pub struct FamilyRuntime {
     /// Like `wanted`, but with no record of inputs. Listings and gates run under this too.
     pub(super) unrecorded: Rc<Confinement>,
     pub profile: Rc<Profile>,
+    /// Like `profile`, but with none of the family's own variables.
+    pub(super) bare_profile: Rc<Profile>,
     /// The tests' environment, as far as it is known before one starts.
     pub preview: TestEnvironment<'static>,
 }
@@ -52,7 +54,8 @@ impl FamilyRuntime {
     ) -> Result<Self> {
         let environment = FamilyEnvironment::new(host, family);
         // Sandboxes are numbered from 1, so a grant on a path in this one opens nothing.
-        let preview = environment.preview(&surroundings.root, &surroundings.run_directory.join("0"), &[]);
+        let placeholder = surroundings.run_directory.join("0");
+        let preview = environment.preview(&surroundings.root, &placeholder, &[]);
         let variables = preview.to_map();
 
         let git_config = sandbox::git_config(surroundings.checkout.as_ref().map(|checkout| &*checkout.root));
@@ -77,11 +80,16 @@ impl FamilyRuntime {
         };
         let unrecorded = Confinement { record_inputs: false, ..wanted.clone() };
 
+        let shims_for = |env: &TestEnvironment| {
+            if family.shims { shims::wanted(host, env, &surroundings.root) } else { Vec::new() }
+        };
+        let bare = FamilyEnvironment::without_family(host);
+        let bare_shims = shims_for(&bare.preview(&surroundings.root, &placeholder, &[]));
         let profile = Profile {
             program: program.into(),
             environment,
             home,
-            shims: if family.shims { shims::wanted(host, &preview, &surroundings.root) } else { Vec::new() },
+            shims: shims_for(&preview),
             labs: family.labs.clone(),
             in_pane: family.in_pane,
             forbid_in_daemons: family.forbid_in_daemons.clone(),
@@ -89,6 +97,7 @@ impl FamilyRuntime {
             teardown: family.teardown.clone(),
             leak_grace: leak_grace(family),
         };
+        let bare_profile = Profile { environment: bare, shims: bare_shims, ..profile.clone() };
         Ok(Self {
             id,
             family: family.clone(),
@@ -96,6 +105,7 @@ impl FamilyRuntime {
             traced: Rc::new(traced),
             unrecorded: Rc::new(unrecorded),
             profile: Rc::new(profile),
+            bare_profile: Rc::new(bare_profile),
             preview,
         })
     }

@@ -65,12 +65,14 @@ struct ShimSettings {
 
 /// One shim for each tool that a test with this environment would find. `root` is the registry's folder.
 ///
-/// A program of the project that the family puts in a tool's place is a fake. It reaches no session, and gets no shim.
+/// A script of the project that the family puts in a tool's place is a fake, and gets no shim. A compiled program there
+/// may be the real tool, and gets one.
 pub fn wanted(host: &Host, env: &TestEnvironment, root: &Path) -> Vec<Shim> {
     let mut shims = Vec::new();
     for tool in SESSION_TOOLS {
         let Some(program) = env.which(tool, root) else { continue };
-        let is_fake = lies_in(&resolve(&program), root) && host.which(tool).as_ref() != Some(&program);
+        let is_the_callers = host.which(tool).as_ref() == Some(&program);
+        let is_fake = !is_the_callers && lies_in(&resolve(&program), root) && is_script(&program);
         if is_fake {
             tracing::debug!(tool, "a fake in the project gets no shim");
         } else {

@@ -27,11 +27,15 @@ pub fn describe_listing(listing: &Listing) -> String {
     format!("{}\n{stdout}{}", listing.exit, listing.stderr).trim_end().to_owned()
 }
 
-/// Fails unless the family's tests can find `program`.
-pub fn require_program(registry: &Registry, host: &Host, id: FamilyId, program: &OsStr) -> Result<()> {
+/// Whether the family's tests can find `program`. It is an error if they cannot, unless the family's `before` is still
+/// to run and may provide it.
+pub fn has_program(registry: &Registry, host: &Host, id: FamilyId, program: &OsStr) -> Result<bool> {
     let family = &registry.families[id];
     if FamilyEnvironment::new(host, family).which(program, &registry.root).is_some() {
-        return Ok(());
+        return Ok(true);
+    }
+    if family.before.is_some() && family.before_output.get().is_none() {
+        return Ok(false);
     }
     let at = registry.at(family.line);
     let program = program.display();

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use crate::model::FamilyId;
 
 /// Cargo's users know these flags, so the help only names them, and still fits a screen.
-const HELP: &str =
-    "As in Cargo: -p (also for Go), --features, --all-features, --no-default-features, --release, --target,
---target-dir, --locked, --offline. Also --cargo-profile <NAME> and --run-ignored [all|only].";
+const HELP: &str = "As in Cargo: -p (also for Go), --features, --all-features, --no-default-features, --release, \
+                    --target, --target-dir, --locked, --offline. Also --cargo-profile <NAME> and \
+                    --run-ignored [all|only].";
 
 #[derive(Debug, Clone, Default, clap::Args)]
 #[command(after_help = HELP)]

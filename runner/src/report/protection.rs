@@ -61,8 +61,9 @@ pub fn guards_not_in_force(report: &Report) -> Option<String> {
     for guard in &report.guards {
         match effect_of(guard, report) {
             GuardEffect::Full => {}
+            GuardEffect::OnlyLoopback => off.push("network (remote hosts)"),
             GuardEffect::OnlyNotices => only_noticing.push(guard.name),
-            GuardEffect::Off => off.push(guard.name),
+            GuardEffect::Off => off.push(guard.name.name()),
         }
     }
     let mut parts = Vec::new();
@@ -82,6 +83,8 @@ pub fn guards_not_in_force(report: &Report) -> Option<String> {
 enum GuardEffect {
     /// The guard did all that it can do, or the run had no need of it.
     Full,
+    /// The network guard left every remote host open.
+    OnlyLoopback,
     /// The guard is meant to block, and could only find a change afterwards.
     OnlyNotices,
     Off,
@@ -97,7 +100,10 @@ fn effect_of(guard: &GuardState, report: &Report) -> GuardEffect {
             if is_open { GuardEffect::Off } else { GuardEffect::Full }
         }
         ControlState::Fired if guard.is_off_for_a_family => GuardEffect::Off,
-        ControlState::Fired if guard.prevents => GuardEffect::Full,
+        ControlState::Fired if guard.prevents => {
+            let leaves_hosts_open = guard.name == Guard::Network && !guard.covers_remote_hosts;
+            if leaves_hosts_open { GuardEffect::OnlyLoopback } else { GuardEffect::Full }
+        }
         ControlState::Fired => match guard.name {
             // These two never block.
             Guard::Leak | Guard::Env => GuardEffect::Full,
@@ -362,6 +368,7 @@ mod tests {
         Weak(&'static [Guard], ControlState),
         WhollyOpen(Guard),
         PartlyOpen(Guard),
+        RemoteHostsOpen,
         Mode(Network),
         Without(&'static [Layer], &'static str),
         NotStarted,
@@ -378,6 +385,7 @@ mod tests {
                     guard.is_off_for_a_family = true;
                     guard.prevents = false;
                 }
+                Difference::RemoteHostsOpen => guard.covers_remote_hosts = false,
                 Difference::PartlyOpen(name) if name == guard.name => {
                     guard.reason = Some("opened in part for unit".to_owned());
                 }
@@ -400,7 +408,7 @@ mod tests {
     #[test]
     fn exec_names_each_guard_that_was_not_in_force() {
         use ControlState::{Fired, Silent, Unarmed, Unavailable};
-        use Difference::{Mode, NotStarted, PartlyOpen, Weak, WhollyOpen, Without};
+        use Difference::{Mode, NotStarted, PartlyOpen, RemoteHostsOpen, Weak, WhollyOpen, Without};
         const NETWORK: &[Guard] = &[Guard::Network];
         const ALL_LAYERS: &[Layer] = &[Layer::Namespaces, Layer::Landlock, Layer::Observer];
 
@@ -408,6 +416,7 @@ mod tests {
             (&[], None),
             (&[Weak(&[Env], Fired)], None),
             (&[PartlyOpen(Home)], None),
+            (&[RemoteHostsOpen], Some("guards not in force: network (remote hosts)")),
             (&[Mode(Network::Private), Weak(NETWORK, Unarmed)], None),
             (&[NotStarted, Without(ALL_LAYERS, "no test ran")], None),
             (&[Mode(Network::Host), Weak(NETWORK, Unarmed)], Some("guards not in force: network")),

@@ -1,7 +1,6 @@
 //! Every part of a run sees the same environment for a test.
 
 use crate::scene::{NO_LAYERS, table};
-#[cfg(target_os = "linux")]
 use crate::support::World;
 
 const PUTS_BIN_FIRST: &str = r#"before = 'echo "PATH=$PWD/bin:$PATH" >> "$TRIPLINE_ENV"'"#;
@@ -44,4 +43,30 @@ fn a_cargo_test_keeps_the_library_path_from_before() {
     let check = r#"assert!(std::env::var("LD_LIBRARY_PATH").unwrap().ends_with(":/opt/mine"))"#;
     world.write("src/lib.rs", &format!("#[test] fn sees() {{ {check} }}"));
     assert_eq!(world.test("", 0).status("one sees"), "pass");
+}
+
+#[test]
+fn a_stub_on_the_familys_path_does_not_hide_the_program_that_meets_a_gate() {
+    let world = table("requires = ['tool >=2']\nenv.set.PATH = '${PWD}/bin:${PATH}'", &[("a", "false")]);
+    world.script("bin/tool", "echo stub");
+    world.script("../../callers/tool", "echo tool 2.1");
+    world.sh(&format!("PATH={}/callers:$PATH tripline test; [ $? = 100 ]", world.top.display()));
+}
+
+#[test]
+fn a_compiled_tool_that_before_puts_in_the_project_keeps_its_shim() {
+    let world = table(PUTS_BIN_FIRST, &[("a", "[ \"$(command -v tmux)\" != \"$PWD/bin/tmux\" ]")]);
+    world.sh(&format!("mkdir bin; cp /bin/sh bin/tmux; tripline test {NO_LAYERS}"));
+}
+
+#[test]
+fn a_filter_finds_the_tests_of_a_runner_that_only_before_provides() {
+    let registry = format!(
+        "[family.unit]\nkind = 'bats'\ntests = ['t/*.bats']\ncommand = ['own-bats']\nper = 'file'\n{PUTS_BIN_FIRST}\n\
+         [family.other]\nkind = 'command'\ncommand = ['true']"
+    );
+    let world = World::new(&registry, &[]);
+    world.write("t/wanted.bats", "@test one { true; }\n");
+    world.script("bin/own-bats", "echo 1..1; echo not ok 1 one; exit 1");
+    world.test("wanted", 100);
 }

@@ -51,8 +51,8 @@ fn each_flag_is_tried_once_and_both_streams_are_read() {
 }
 
 #[test]
-fn a_program_is_asked_with_only_the_familys_variables() {
-    let lines = r#"[ "$HERDR_SOCKET_PATH$MODE" = live ] && mkdir "$HOME/fresh" && echo 1.0"#;
+fn a_program_is_asked_without_the_callers_variables() {
+    let lines = r#"[ -z "$HERDR_SOCKET_PATH$MODE" ] && mkdir "$HOME/fresh" && echo 1.0"#;
     let mut world = with_tool("requires = ['tool >=1']\nenv.pass = ['MODE']", lines);
     world.set("MODE", "live");
     world.set("HERDR_SOCKET_PATH", &format!("{}/none.sock", world.top.display()));

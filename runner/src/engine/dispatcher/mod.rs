@@ -93,11 +93,18 @@ struct DispatchedJob {
 /// What a job is for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
-    VersionGate,
+    VersionGate(VersionAsker),
     Listing,
     /// It sums up the code coverage that the tests have measured.
     CoverageReport,
     Test(AttemptMode),
+}
+
+/// Whose program is asked for its version, and with whose variables.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum VersionAsker {
+    Caller,
+    Family,
 }
 
 /// Proof that a job has passed the dispatcher's checks, or is a control. Only this module can make one, and
@@ -181,7 +188,7 @@ impl<M: Machine> Dispatcher<M> {
             Purpose::Test(AttemptMode::Usual) => &runtime.wanted,
             Purpose::Test(AttemptMode::Traced) => &runtime.traced,
             Purpose::Test(AttemptMode::Unrecorded)
-            | Purpose::VersionGate
+            | Purpose::VersionGate(_)
             | Purpose::Listing
             | Purpose::CoverageReport => &runtime.unrecorded,
         };
@@ -205,7 +212,9 @@ impl<M: Machine> Dispatcher<M> {
 
         let _span = tracing::debug_span!("job", id).entered();
         tracing::debug!(?purpose, family = runtime.family.name, layers = %enforcement.layers, "job starts");
-        self.machine.start(Admission(()), worker, number, &runtime.profile, job);
+        let is_bare = purpose == Purpose::VersionGate(VersionAsker::Caller);
+        let profile = if is_bare { &runtime.bare_profile } else { &runtime.profile };
+        self.machine.start(Admission(()), worker, number, profile, job);
         Ok(StartedJob { id, sandbox, enforcement })
     }
 

@@ -146,7 +146,7 @@ fn run(
 
 #[test]
 fn every_job_waits_for_a_control_of_its_enforcement_and_a_first_look() {
-    for purpose in [Purpose::VersionGate, Purpose::Listing, TEST] {
+    for purpose in [Purpose::VersionGate(VersionAsker::Family), Purpose::Listing, TEST] {
         let mut dispatcher = Dispatcher::new(FakeMachine::default(), "run", Layers::EMPTY);
         let plain = runtime(0, "");
         let similar = runtime(1, "network = 'host'");

@@ -19,7 +19,7 @@ use crate::base::lines::number;
 use crate::config::{Family, Registry};
 use crate::kinds::file_tests::{Granularity, file_part_test, file_test, file_test_id};
 use crate::kinds::invocation::SharedVariables;
-use crate::kinds::listing::{describe_listing, list_all, prepares_for_tests, require_program};
+use crate::kinds::listing::{describe_listing, has_program, list_all, prepares_for_tests};
 use crate::kinds::ownership::{self, FamilyMatch};
 use crate::kinds::source_file;
 use crate::kinds::survey::{Discovered, Discovery, DiscoveryRequest};
@@ -66,7 +66,8 @@ struct BatsFamily<'a> {
     registry: &'a Registry,
     files: Vec<HeldFile>,
     command: Arc<BatsCommand>,
-    is_gated_out: bool,
+    /// False if the family is gated out or has no file, or if its `before` has yet to provide bats.
+    can_ask_bats: bool,
 }
 
 struct HeldFile {
@@ -100,10 +101,9 @@ impl<'a> BatsFamily<'a> {
         for path in &request.files[id] {
             files.push(HeldFile { path: path.clone(), holders: holders[path.as_path()].clone() });
         }
-        let is_gated_out = request.is_gated_out(id);
-        if !is_gated_out && !files.is_empty() {
-            require_program(registry, request.host, id, words[0].as_ref())?;
-        }
+        let can_ask_bats = !request.is_gated_out(id)
+            && !files.is_empty()
+            && has_program(registry, request.host, id, words[0].as_ref())?;
         let command = BatsCommand {
             root: registry.root.clone(),
             words,
@@ -111,7 +111,7 @@ impl<'a> BatsFamily<'a> {
             variables: SharedVariables::default(),
             can_retry: false,
         };
-        Ok(Self { id, family, registry, files, command: command.into(), is_gated_out })
+        Ok(Self { id, family, registry, files, command: command.into(), can_ask_bats })
     }
 
     fn settings(&self, family: FamilyId) -> &'a BatsSettings {
@@ -124,7 +124,7 @@ impl<'a> BatsFamily<'a> {
 
     /// bats has `BATS_TEST_RETRIES` since version 1.8.
     fn ask_whether_it_can_retry(&self, lister: &mut dyn Lister) -> Result<bool> {
-        if self.is_gated_out || self.files.is_empty() {
+        if !self.can_ask_bats {
             return Ok(false);
         }
         let answers = lister.list(vec![(self.id, self.command.invocation(["--version".into()], None))])?;
@@ -138,7 +138,7 @@ impl<'a> BatsFamily<'a> {
             surveys.push(FileSurvey { file, declared: self.declared_tests(&file.path), count: None });
         }
         self.count_tests(lister, &mut surveys)?;
-        if surveys.iter().any(|survey| survey.failed_count().is_some()) {
+        if !self.can_ask_bats || surveys.iter().any(|survey| survey.failed_count().is_some()) {
             found.with_unlisted_files.push(self.id);
         }
         if self.command.has_own_filter() {
@@ -153,7 +153,7 @@ impl<'a> BatsFamily<'a> {
     /// Asks bats to count the tests of each file that is split, by test or by tag. A file that runs whole needs no
     /// count, as bats then finds the tests itself.
     fn count_tests(&self, lister: &mut dyn Lister, surveys: &mut [FileSurvey]) -> Result<()> {
-        if self.is_gated_out {
+        if !self.can_ask_bats {
             return Ok(());
         }
         let mut asked = Vec::new();
@@ -311,7 +311,7 @@ impl<'a> BatsFamily<'a> {
             let Some(rest) = untaken.without(tags) else { return Ok(false) };
             untaken = rest;
         }
-        if self.is_gated_out || untaken.takes_nothing() {
+        if !self.can_ask_bats || untaken.takes_nothing() {
             return Ok(false);
         }
         let answers = lister.list(vec![self.count_command(file, untaken.flags())])?;

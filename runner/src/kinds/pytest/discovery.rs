@@ -16,7 +16,7 @@ use crate::base::paths::resolve;
 use crate::config::{Family, Registry};
 use crate::kinds::file_tests::{Granularity, file_part_test, file_test, file_test_id};
 use crate::kinds::invocation::SharedVariables;
-use crate::kinds::listing::{list_all, prepares_for_tests, require_program};
+use crate::kinds::listing::{has_program, list_all, prepares_for_tests};
 use crate::kinds::ownership::{self, FamilyMatch};
 use crate::kinds::strays;
 use crate::kinds::survey::{Discovered, Discovery, DiscoveryRequest};
@@ -86,9 +86,9 @@ impl<'a> PytestDiscovery<'a> {
             let gated_out = request.is_gated_out(id);
             let (command, variables) = pytest_command(&registry.root, host, family);
             let wanted = request.wanted.contains(&id);
-            let installed = match require_program(registry, host, id, &command[0]) {
+            let installed = match has_program(registry, host, id, &command[0]) {
                 Err(error) if wanted && !gated_out => return Err(error),
-                found => found.is_ok(),
+                found => found.unwrap_or(false),
             };
             members.push(PytestFamily {
                 id,
@@ -306,6 +306,8 @@ impl Discovery for PytestDiscovery<'_> {
         let unlisted =
             answers.iter().filter(|(_, answer)| answer.is_err()).map(|((at, _), _)| &self.members[*at]);
         found.with_unlisted_files.extend(unlisted.filter(|member| member.wanted).map(|member| member.id));
+        let without_pytest = self.members.iter().filter(|member| member.wanted && !member.installed);
+        found.with_unlisted_files.extend(without_pytest.map(|member| member.id));
         found.partly_listed.extend(&self.partly_listed);
 
         let mut holders: BTreeMap<&Path, Vec<usize>> = BTreeMap::new();
