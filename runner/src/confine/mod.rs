@@ -30,7 +30,9 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 pub use self::blinding::{Detector, is_blinded};
-pub use self::evidence::{Evidence, ObservedTest, ObserverFindings};
+#[cfg(target_os = "linux")]
+use self::evidence::ObserverFindings;
+pub use self::evidence::{Evidence, ObservedTest};
 pub use self::hiding::Hiding;
 pub use self::inputs::{InputTrace, Sighting, names_in, stamps};
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
