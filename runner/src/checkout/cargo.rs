@@ -10,17 +10,9 @@ use std::path::{Path, PathBuf};
 use super::files::{file_name, have_same_content, short_text};
 use crate::base::error::{Context, Result};
 use crate::base::host::is_executable;
+use crate::kinds::CARGO_SETTINGS;
 
 const TAG: &str = "CACHEDIR.TAG";
-/// These files shape a build, though Cargo does not list them among a program's sources.
-const SETTINGS: [&str; 6] = [
-    "Cargo.toml",
-    "Cargo.lock",
-    ".cargo/config.toml",
-    ".cargo/config",
-    "rust-toolchain.toml",
-    "rust-toolchain",
-];
 /// The folders in a target folder that hold no finished program.
 const WITHOUT_PROGRAMS: [&str; 7] = ["deps", "build", "incremental", ".fingerprint", "doc", "package", "tmp"];
 /// The folders in a target folder that hold no list of what a build read.
@@ -88,7 +80,7 @@ fn places_of_settings(sources: &[PathBuf], top: &Path) -> Vec<PathBuf> {
     }
     let mut places = Vec::new();
     for folder in folders {
-        places.extend(SETTINGS.map(|name| folder.join(name)));
+        places.extend(CARGO_SETTINGS.map(|name| folder.join(name)));
     }
     places
 }

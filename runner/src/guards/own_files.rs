@@ -4,10 +4,11 @@
 use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use super::watch::Change;
+use crate::base::bounded::read_start;
 use crate::model::{FileIdentity, Guard};
 use crate::sys::pipeline;
 
@@ -60,9 +61,9 @@ impl AccountedFiles {
 
     fn has_mark_from(&self, path: &Path, start: u64) -> bool {
         let Ok(mut file) = File::open(path) else { return false };
-        let mut bytes = Vec::new();
-        file.seek(SeekFrom::Start(start)).is_ok()
-            && file.take(SEARCHED).read_to_end(&mut bytes).is_ok()
-            && memchr::memmem::find(&bytes, self.log_mark.as_bytes()).is_some()
+        let Ok(bytes) = file.seek(SeekFrom::Start(start)).and_then(|_| read_start(file, SEARCHED)) else {
+            return false;
+        };
+        memchr::memmem::find(&bytes, self.log_mark.as_bytes()).is_some()
     }
 }

@@ -71,8 +71,9 @@ pub fn wanted(host: &Host, env: &TestEnvironment, root: &Path) -> Vec<Shim> {
     let mut shims = Vec::new();
     for tool in SESSION_TOOLS {
         let Some(program) = env.which(tool, root) else { continue };
-        let is_the_callers = host.which(tool).as_ref() == Some(&program);
-        let is_fake = !is_the_callers && lies_in(&resolve(&program), root) && is_script(&program);
+        let is_fake = lies_in(&resolve(&program), root)
+            && is_script(&program)
+            && host.which(tool).as_ref() != Some(&program);
         if is_fake {
             tracing::debug!(tool, "a fake in the project gets no shim");
         } else {

@@ -49,6 +49,7 @@ mod unfinished;
 use std::ffi::OsString;
 
 pub use self::affected::{AffectedTests, DependencyGraphs, families_built_from, is_source};
+pub use self::cargo::CARGO_SETTINGS;
 pub use self::command::command_family;
 pub use self::file_tests::parse_file_test_id;
 pub use self::invocation::as_operand;

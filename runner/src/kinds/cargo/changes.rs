@@ -19,8 +19,8 @@ use crate::config::Registry;
 use crate::kinds::affected::{ChangeEffect, DependencyGraph, is_source_of};
 use crate::model::FamilyId;
 
-/// What every package of a workspace is built with.
-const SHARED_FILES: [&str; 6] = [
+/// These files shape the build of every package below them, though Cargo does not list them among its sources.
+pub const CARGO_SETTINGS: [&str; 6] = [
     "Cargo.toml",
     "Cargo.lock",
     ".cargo/config.toml",
@@ -134,7 +134,7 @@ impl CargoWorkspace {
     }
 
     fn add_effect<'a>(&'a self, file: &Path, effect: &mut ChangeEffect<'a>) {
-        let is_shared = SHARED_FILES.iter().any(|name| file == self.root.join(name) || file == *name);
+        let is_shared = CARGO_SETTINGS.iter().any(|name| file == self.root.join(name) || file == *name);
         let mut affected = BTreeSet::new();
         if is_shared {
             effect.is_explained = true;

@@ -30,6 +30,7 @@ mod variables;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+pub use self::changes::CARGO_SETTINGS;
 use self::changes::CargoWorkspaces;
 use self::discovery::CargoDiscovery;
 use self::harness::RustHarness;
