@@ -54,6 +54,11 @@ fn try_draft(path: &Path) -> io::Result<()> {
     }
 }
 
+/// Whether [`write`] would take the place of a regular file, as opposed to making one or writing to a stream.
+pub fn would_replace(path: &Path) -> bool {
+    matches!(Destination::of(path), Ok(Destination::File { permissions: Some(_), .. }))
+}
+
 /// Removes the file that [`write`] would replace, and returns its permissions. Links and streams stay.
 pub fn discard(path: &Path) -> Option<Permissions> {
     let Destination::File { real, permissions: Some(permissions) } = Destination::of(path).ok()? else {

@@ -12,6 +12,7 @@
 //! escapes them with `base::text` as it writes them.
 
 mod counts;
+mod format;
 pub mod github;
 mod html;
 mod junit;

@@ -2,17 +2,20 @@
 //!
 //! A command calls [`Outputs::clear`] first and [`Outputs::write`] last. So a run that dies in between leaves no
 //! report, rather than the green one of an earlier run.
+//!
+//! Tripline removes or replaces only an empty file, or a report of the same format. A slip such as `--json tests/a.sh`
+//! is refused.
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
-use std::fs::{File, Permissions};
-use std::io::Read;
+use std::fs::Permissions;
 use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::{Report, html, junit};
+use super::Report;
+use super::format::ReportFormat;
 use crate::base::atomic;
 use crate::base::error::{Context, Error, Result};
 use crate::base::paths::resolve;
@@ -33,8 +36,6 @@ pub struct Outputs {
     #[arg(skip)]
     permissions: OnceCell<HashMap<PathBuf, Permissions>>,
 }
-
-type Render = fn(&Report) -> Result<String>;
 
 impl Outputs {
     /// Takes these flags out of a command line that may not parse, and returns them with the other words.
@@ -78,8 +79,8 @@ impl Outputs {
     pub fn discard_old(&self, inputs: &[PathBuf]) {
         self.permissions.get_or_init(|| {
             let mut permissions = HashMap::new();
-            for path in self.paths() {
-                if may_be_report(path)
+            for (path, format) in self.formats() {
+                if check_replaceable(path, format).is_ok()
                     && !inputs.iter().any(|input| identity(input) == identity(path))
                     && let Some(former) = atomic::discard(path)
                 {
@@ -90,10 +91,12 @@ impl Outputs {
         });
     }
 
-    /// Refuses, before any work is done, a path that cannot be written or that two formats share.
+    /// Refuses, before any work is done, a path that cannot be written, holds a file of the user's, or that two formats
+    /// share.
     fn check(&self) -> Result<()> {
         let mut files = Vec::new();
-        for path in self.paths() {
+        for (path, format) in self.formats() {
+            check_replaceable(path, format)?;
             atomic::check_writable(path)?;
             let file = resolve(&std::path::absolute(path).context(|| path.display())?);
             if files.contains(&file) && (file.is_file() || !path.exists()) {
@@ -118,10 +121,12 @@ impl Outputs {
     /// Writes every file that can be written, and names all that could not.
     pub fn write(&self, report: &Report) -> Result<()> {
         let mut failures = Vec::new();
-        for (path, render) in self.formats() {
+        for (path, format) in self.formats() {
             let former = self.permissions.get().and_then(|permissions| permissions.get(path)).cloned();
-            let written =
-                render(report).and_then(|text| atomic::write_after_discard(path, text.as_bytes(), former));
+            // The file may have appeared during the run.
+            let written = check_replaceable(path, format)
+                .and_then(|()| format.render(report))
+                .and_then(|text| atomic::write_after_discard(path, text.as_bytes(), former));
             if let Err(error) = written {
                 failures.push(error.message());
             }
@@ -129,13 +134,13 @@ impl Outputs {
         if failures.is_empty() { Ok(()) } else { Err(Error::setup(failures.join("; "))) }
     }
 
-    fn formats(&self) -> impl Iterator<Item = (&Path, Render)> {
-        let formats: [(_, Render); _] = [
-            (&self.json, json),
-            (&self.junit, junit::render),
-            (&self.html, |report| Ok(html::render(report))),
+    fn formats(&self) -> impl Iterator<Item = (&Path, ReportFormat)> {
+        let formats = [
+            (&self.json, ReportFormat::Json),
+            (&self.junit, ReportFormat::Junit),
+            (&self.html, ReportFormat::Html),
         ];
-        formats.into_iter().filter_map(|(path, render)| Some((path.as_deref()?, render)))
+        formats.into_iter().filter_map(|(path, format)| Some((path.as_deref()?, format)))
     }
 }
 
@@ -143,23 +148,14 @@ fn identity(path: &Path) -> Option<FileIdentity> {
     path.metadata().ok().map(|file| FileIdentity::from(&file))
 }
 
-/// Whether a file is named like a report, or starts like one.
-///
-/// A slip such as `--json tests/a.sh` names a file that is neither, and a run that is then refused must not lose it.
-fn may_be_report(path: &Path) -> bool {
-    let extension = path.extension().unwrap_or_default();
-    let is_named_like_one = extension == "json" || extension == "xml" || extension == "html";
-    path.is_file() && (is_named_like_one || matches!(first_byte(path), Some(b'{' | b'<')))
-}
-
-fn first_byte(path: &Path) -> Option<u8> {
-    let mut first = [0];
-    File::open(path).ok()?.read_exact(&mut first).ok()?;
-    Some(first[0])
-}
-
-fn json(report: &Report) -> Result<String> {
-    Ok(serde_json::to_string_pretty(report).context(|| "cannot make the JSON report")? + "\n")
+/// Fails if writing a report to this path would destroy a file that is not tripline's own.
+fn check_replaceable(path: &Path, format: ReportFormat) -> Result<()> {
+    let shown = path.display();
+    if !atomic::would_replace(path) || format.may_replace(path).context(|| format!("cannot read {shown}"))? {
+        return Ok(());
+    }
+    Err(Error::setup(format!("{shown} exists, and is no {format} report of tripline's"))
+        .help("name another file for the report, or remove that one yourself"))
 }
 
 #[cfg(test)]

@@ -41,7 +41,7 @@ fn exits_as_one_run_would_have() {
 fn refuses_reports_that_do_not_add_up_and_writes_nothing() {
     let world = after_all_lanes("true", "true");
     world.sh("tripline test --lane fast-1of2 tests/unit-a.sh --json ~/narrowed; tripline test --json ~/whole
-        head -c 200 ~/slow > ~/cut; echo old > ~/out
+        head -c 200 ~/slow > ~/cut
         git commit -q --allow-empty -m later; tripline test --lane fast-2of2 --json ~/later");
     for (reports, why) in [
         ("~/fast-1of2 ~/slow", "no report of fast-2of2"),
@@ -54,7 +54,7 @@ fn refuses_reports_that_do_not_add_up_and_writes_nothing() {
         ("~/absent", "cannot read"),
     ] {
         world.tripline(&format!("merge {reports} --json ~/out --update-timings"), 96).says(&[why]);
-        assert_eq!(world.read("../out"), "old\n");
+        assert!(!world.has("../out"));
         assert!(!world.root.join("families.timings.json").exists());
     }
 }

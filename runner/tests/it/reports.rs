@@ -120,7 +120,29 @@ fn only_the_old_report_is_lost() {
     world.tripline("exec --bogus tool --json ~/real", 2);
     world.tripline("test --help --json ~/real", 0);
     world.tripline("merge ~/real --json ~/real", 0);
-    world.tripline("test --family typo --json tests/a.sh --junit ~/fifo --html /dev/stdout >> ~/log", 2);
+    world.tripline("test --family typo --json tests/a.sh --junit ~/fifo --html /dev/stdout >> ~/log", 96);
     world.tripline("test --family typo --json ~/link", 2);
     world.sh("test -s tests/a.sh && cd && test -p fifo -a -s log -a -s copy -a -L link -a ! -e real");
+}
+
+#[test]
+fn a_file_that_is_no_such_report_is_refused_and_kept() {
+    let world = World::new(UNIT, &[("tests/a.sh", "mkdir build")]);
+    world.sh(&format!("tripline test {ALL_FORMATS}; rmdir build"));
+    world.unpack("-- ../data.json\n{\"version\": 1}\n-- ../junit.xml\n<testsuites name=\"other\"/>\n-- ../a.html\n<html>");
+    let listing = || world.sh("cd; cksum app/tests/* out/* *.*");
+    let before = listing();
+    for flag in [
+        "--json tests/a.sh",
+        "--json ~/data.json",
+        "--junit ~/junit.xml",
+        "--html ~/a.html",
+        "--html ~/out/json",
+    ] {
+        world.tripline(&format!("test {flag}"), 96).says(&["exists, and is no", "report of tripline's"]);
+        world.tripline(&format!("test {flag} --bogus"), 2);
+        world.tripline(&format!("merge {flag} ~/out/json"), 96);
+    }
+    assert!(listing() == before && !world.has("build"));
+    world.sh(": > ~/data.json; tripline test --json ~/data.json; test -s ~/data.json");
 }
