@@ -67,7 +67,9 @@ impl DeveloperTools<'_> {
         for (number, from) in self.virtualenvs.iter().enumerate() {
             let to = match relocation.of(from) {
                 Some(in_checkout) if in_checkout.symlink_metadata().is_err() => in_checkout,
-                _ if python::has_editable_install(from, relocation) => {
+                _ if python::has_editable_install(from, relocation)
+                    || self.is_linked_from_work_tree(from) =>
+                {
                     checkout.beside(&format!("venv-{number}"))
                 }
                 // A virtualenv that lies elsewhere and leads to no work tree serves as it is.
@@ -90,7 +92,7 @@ impl DeveloperTools<'_> {
         }
 
         // The work tree may also have a symlink to a virtualenv, which the checkout still lacks.
-        let links = Mirror { relocation, choose: &|_| MirrorEntry::Link };
+        let links = Mirror { relocation, choose: &|_| MirrorEntry::Copy };
         for path in &self.tree.virtualenvs {
             let from = self.tree.top.join(path);
             if from.is_symlink() {
@@ -98,6 +100,10 @@ impl DeveloperTools<'_> {
             }
         }
         Ok(())
+    }
+
+    fn is_linked_from_work_tree(&self, virtualenv: &Path) -> bool {
+        self.tree.virtualenvs.iter().any(|path| resolve(&self.tree.top.join(path)) == virtualenv)
     }
 
     fn lend_node_modules(&self, checkout: &CommitCheckout, relocation: &mut Relocation) -> Result<()> {
@@ -129,7 +135,7 @@ impl DeveloperTools<'_> {
     }
 
     fn lend_borrowed_files(&self, checkout: &CommitCheckout, relocation: &Relocation) -> Result<()> {
-        let copies = Mirror { relocation, choose: &|_| MirrorEntry::Copy };
+        let copies = Mirror { relocation, choose: &|_| MirrorEntry::CopyBehindLinks };
         for path in &self.tree.borrowed {
             copies.make_missing(&self.tree.top.join(path), &checkout.path.join(path))?;
         }

@@ -8,24 +8,25 @@ use rayon::prelude::*;
 
 use super::relocation::{Relocation, link_target};
 use crate::base::error::{Context, Result};
+
 use crate::base::paths::entries_of;
 use crate::sys::signals;
 
 /// What stands for one file in the mirror.
 pub enum MirrorEntry {
-    /// A symlink to the original.
-    Link,
     Copy,
+    /// Like `Copy`, and a symlink that leads out of the work trees gives way to a copy of what it leads to.
+    CopyBehindLinks,
     /// A file with this text, and the original's mode.
     Write(String),
     Omit,
 }
 
-/// Folders are always made anew, so that what a test writes beside a file stays out of the original. A symlink
-/// becomes one with a relocated target.
+/// Files are copied and never linked, since `before` and builds write there with no guard. A symlink becomes one with a
+/// relocated target.
 pub struct Mirror<'a> {
     pub relocation: &'a Relocation,
-    /// Decides on each file. For a folder or a symlink, only the answer `Omit` has an effect.
+    /// Decides on each file. `Write` has no effect on a folder or a symlink.
     pub choose: &'a (dyn Fn(&Path) -> MirrorEntry + Sync),
 }
 
@@ -59,6 +60,10 @@ impl Mirror<'_> {
         }
         match (self.choose)(from) {
             MirrorEntry::Omit => Ok(()),
+            MirrorEntry::CopyBehindLinks if kind.is_symlink() && self.leads_elsewhere(from) => {
+                let real = from.canonicalize()?;
+                self.make_entry(&real, real.metadata()?.file_type(), to)
+            }
             _ if kind.is_symlink() => self.make_symlink(from, to),
             _ if kind.is_dir() => self.make_folder(from, to),
             // Sockets, pipes and devices are left out.
@@ -67,10 +72,14 @@ impl Mirror<'_> {
                 fs::write(to, text)?;
                 fs::set_permissions(to, from.metadata()?.permissions())
             }
-            // A file in /tmp is copied, as a test's private /tmp may hide the original.
-            MirrorEntry::Link if !from.starts_with("/tmp") => symlink(from, to),
-            MirrorEntry::Link | MirrorEntry::Copy => fs::copy(from, to).map(drop),
+            MirrorEntry::Copy | MirrorEntry::CopyBehindLinks => copy_file(from, to),
         }
+    }
+
+    /// Whether a link leads to something outside the work trees, other than a folder that holds the link.
+    fn leads_elsewhere(&self, link: &Path) -> bool {
+        self.relocation.of_link(link).is_none()
+            && link.canonicalize().is_ok_and(|real| !link.starts_with(real))
     }
 
     fn make_symlink(&self, from: &Path, to: &Path) -> io::Result<()> {
@@ -85,4 +94,13 @@ impl Mirror<'_> {
             self.make_entry(&entry.path(), entry.file_type()?, &to.join(entry.file_name()))
         })
     }
+}
+
+fn copy_file(from: &Path, to: &Path) -> io::Result<()> {
+    fs::copy(from, to)?;
+    // Python knows by this time that its bytecode still holds. Any other file is new, so that no build passes it over.
+    if from.extension().is_some_and(|extension| extension == "py") {
+        fs::File::open(to)?.set_modified(from.metadata()?.modified()?)?;
+    }
+    Ok(())
 }

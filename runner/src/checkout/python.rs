@@ -93,14 +93,13 @@ pub fn editable_install(site: &Path, relocation: &Relocation) -> Option<PathBuf>
 /// How to mirror a file of a virtualenv or of a `site-packages`.
 pub fn mirror_entry(file: &Path, relocation: &Relocation) -> MirrorEntry {
     let new_text = match file_name(file.parent().unwrap_or(file)) {
-        // A script is never linked, as some look for Python beside their real path.
-        "bin" => script_text(file).map(|text| relocation.of_text(&text).unwrap_or(text)),
+        "bin" => script_text(file).and_then(|text| relocation.of_text(&text)),
         "site-packages" => relocated_start_up_file(file, relocation),
         _ => None,
     };
     match new_text {
         Some(text) => MirrorEntry::Write(text),
-        None => MirrorEntry::Link,
+        None => MirrorEntry::Copy,
     }
 }
 

@@ -251,3 +251,20 @@ fn a_link_in_a_folder_of_modules_leads_to_the_commit() {
         repo.sh(&push("true", "false"));
     }
 }
+
+#[test]
+fn before_in_the_checkout_writes_to_no_file_of_the_users() {
+    let repo = hooked();
+    let files = ".venv/pyvenv.cfg .venv/lib/a.py linked/pyvenv.cfg .env data/a data/inner/a";
+    repo.sh(
+        "printf '%s\\n' .venv linked .env data >> .git/info/exclude; mkdir -p .venv/lib ~/{venv,data,inner}",
+    );
+    repo.sh("ln -s ~/venv linked; ln -s ~/env .env; ln -s ~/data data; ln -s ~/inner ~/data");
+    repo.sh(&format!(
+        "echo mine | tee {files}; for path in .env data; do git config --add tripline.borrow $path; done"
+    ));
+    let family = format!("[family.writes]\ntests = \"writes.sh\"\nbefore = \"echo lost | tee {files}\"");
+    repo.sh(&format!("echo '{family}' >> families.toml; echo true > writes.sh; commit; touch draft"));
+    repo.says("git push", 0, &["a checkout of its own", "lost"]);
+    assert_eq!(repo.sh(&format!("sort -u {files}")), "mine");
+}
