@@ -119,7 +119,7 @@ fn clean_up_does_not_empty_what_a_test_mounted_over_tmp() {
 #[test]
 #[ignore = "needs every layer"]
 fn a_write_through_a_tests_own_mount_is_a_blind_spot() {
-    let script = r#"mkdir "$TMPDIR/m"; unshare -rm sh -c 'mount --rbind . "$TMPDIR/m"; echo x > "$TMPDIR/m/README.md"'"#;
+    let script = r#"mkdir "$TMPDIR/m"; unshare -rm sh -c 'mount -n --rbind . "$TMPDIR/m"; echo x > "$TMPDIR/m/README.md"'"#;
     let report = table("layers.landlock = false", &[("a", script)]).test("", 120);
     mentions(report.has("a", "pass"), &["not fully observed"]);
     mentions(&report.0["findings"], &["README.md"]);
@@ -173,7 +173,7 @@ fn a_private_tmp_keeps_no_mode_from_the_last_test() {
 #[test]
 #[ignore = "needs every layer"]
 fn a_mount_reaches_no_later_test() {
-    let world = table("", &[("a", "mount -t tmpfs none build/kept"), ("b", "ls build/kept/file")]);
+    let world = table("", &[("a", "mount -n -t tmpfs none build/kept"), ("b", "ls build/kept/file")]);
     world.write("build/kept/file", "mine");
     for off in ["landlock", "landlock,observer"] {
         let flags = format!("-j 1 --require-layers namespaces --without-layers {off}");
