@@ -61,14 +61,16 @@ mkdir -p "$home/.cargo"
 write_test ': > "$CARGO_HOME/.package-cache"'
 check "a tool's cache" cures 'allow = { write' CARGO_HOME="$home/.cargo"
 
-mkdir "$home/.cargo/registry"
+mkdir -p "$home/.cargo/registry/cache/index"
 write_test '[ -n "${CARGO_HOME-}" ] || { echo "   Compiling dep v1.0.0"; sleep 30; }' 'timeout = "1s"'
 check "Cargo's dependencies, built again" cures 'env.pass = ["CARGO_HOME"]'
 
 mkdir "$project/data"
 sqlite3 "$project/data/app.db" 'create table t (a)'
 write_test 'sqlite3 data/app.db "insert into t values (1)"'
-check "a tracked database" cures 'allow = { write = ["data"] }'
+check "a write to a tracked database is named" exits 120 'allow = { write = ["data/app.db"] }' guarded
+write_test 'sqlite3 data/app.db "insert into t values (1)"' 'allow = { write = ["data/app.db"] }'
+check "and that line allows it" exits 0 '1 passed' guarded
 
 serve /run/dbus/system_bus_socket
 write_test "$(sending /run/dbus/system_bus_socket)"

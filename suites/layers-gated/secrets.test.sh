@@ -23,15 +23,13 @@ with() { as_developer "${@:2}" "$TRIPLINE" test --json "$report" ${1:+--without-
 claims() { jq -e ".guards[] | select(.name == \"secrets\") | $1" "$report"; }
 
 hidden="! cat $home/{.ssh/id,.ssh/linked,.ssh/deep/keys/a,dotfiles/key,.kube/config,.docker/config.json,.myapp/token} /run/moved/* |
-  grep s3cret && grep ID /etc/os-release && grep mine $home/.claude/settings.json && echo new > \$TMPDIR/new && grep new \$TMPDIR/new"
+  grep s3cret && grep ID /etc/os-release && grep model $home/.cache/myapp/weights && echo new > \$TMPDIR/new && grep new \$TMPDIR/new"
 write_test "$hidden" '[protect]' 'secrets = ["~/.myapp/tok*"]'
-for off in '' landlock,observer namespaces,observer namespaces; do
+for off in '' landlock,observer namespaces,observer namespaces namespaces,landlock; do
   check "they are hidden without: $off" exits 0 '1 passed' with "$off" CODEX_HOME=/run/moved
   check "and the report says so" claims '.prevents and .control == "fired"'
 done
-check "the observer alone does not hide them" exits 100 'off: secrets' with namespaces,landlock
-check "and the report says so" claims '.prevents == false'
-for off in namespaces landlock; do
+for off in namespaces landlock namespaces,landlock; do
   check "without $off, the control notices a layer that hides nothing" exits 120 'SILENT: secrets' with $off TRIPLINE_BLIND=secrets
 done
 

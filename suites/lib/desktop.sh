@@ -11,7 +11,7 @@ if [ "${1-}" = '' ]; then
     ln -s /etc/ssh/ssh_config "$TMPDIR/foreign"
   fi
   cp "$TRIPLINE" "$TMPDIR/tripline"
-  exec unshare -rmn bash "$0" as-root
+  exec unshare -rmni bash "$0" as-root
 elif [ "$1" = as-root ]; then
   set -eu
   mkdir "$TMPDIR/small"

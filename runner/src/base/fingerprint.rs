@@ -12,14 +12,26 @@ use serde::{Deserialize, Serialize};
 
 /// The hash of what a value feeds to `std`'s `Hash`, which may differ between builds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Fingerprint([u8; 16]);
+pub struct Fingerprint([u8; Fingerprint::BYTES]);
 
 impl Fingerprint {
+    pub const BYTES: usize = 16;
+
+    pub fn bytes(&self) -> [u8; Self::BYTES] {
+        self.0
+    }
+
     pub fn of(value: impl Hash) -> Self {
         let mut hasher = Blake3Adapter(blake3::Hasher::new());
         value.hash(&mut hasher);
-        let mut bytes = [0; 16];
+        let mut bytes = [0; Self::BYTES];
         hasher.0.finalize_xof().fill(&mut bytes);
+        Self(bytes)
+    }
+}
+
+impl From<[u8; Fingerprint::BYTES]> for Fingerprint {
+    fn from(bytes: [u8; Fingerprint::BYTES]) -> Self {
         Self(bytes)
     }
 }

@@ -67,6 +67,19 @@ pub fn entries_of(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
+/// A path and all that lies under it, each folder before its entries. No link is followed, not even at the top.
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only the observer walks trees in this way"))]
+pub fn tree(top: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let mut pending = vec![top.to_owned()];
+    std::iter::from_fn(move || {
+        let path = pending.pop()?;
+        if path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+            pending.extend(entries_of(&path));
+        }
+        Some(path)
+    })
+}
+
 /// The relative path from `root` to `path`. Both must be absolute and without `..`.
 pub fn relative(path: &Path, root: &Path) -> PathBuf {
     let shared = path.components().zip(root.components()).take_while(|(a, b)| a == b).count();

@@ -16,10 +16,10 @@ use crate::base::host::{Environment, Host};
 use crate::base::paths::{entries_of, relative, resolve};
 use crate::config::Registry;
 use crate::kinds::{self, BuildOptions};
-use crate::policy::environment::TOOLCHAIN_HOMES;
+use crate::policy::toolchains::TOOLCHAINS;
 
 /// The folders that these variables name hold none of the project's code, even if they lie in the work tree.
-const NO_PROJECT_CODE: [&str; 5] = ["HOME", "TMPDIR", "TRIPLINE_TMP", "CONDA_PREFIX", "GOPATH"];
+const NO_PROJECT_CODE: [&str; 6] = ["HOME", "TMPDIR", "TRIPLINE_TMP", "CONDA_PREFIX", "GOPATH", "GOENV"];
 
 /// The tools that a commit's tests may use. In the methods, `tested` is the top of the tree in which the tests
 /// run: the work tree itself, or a checkout.
@@ -138,7 +138,7 @@ impl<'a> DeveloperTools<'a> {
     /// The map from every work tree of the repository to `tested`.
     pub(super) fn relocation(&self, tested: &Path) -> Relocation {
         let mut relocation = Relocation::new(&self.tree.all, tested, &self.host.homes);
-        let toolchain_variables = TOOLCHAIN_HOMES.iter().map(|(name, _)| *name);
+        let toolchain_variables = TOOLCHAINS.iter().map(|toolchain| toolchain.variable);
         for name in NO_PROJECT_CODE.into_iter().chain(toolchain_variables) {
             let Some(value) = self.host.var(name) else { continue };
             let folder = resolve(&self.host.cwd.join(value));

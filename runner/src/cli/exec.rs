@@ -78,6 +78,7 @@ pub fn run(context: &CommandContext, args: Args) -> Result<u8> {
         ..start.options
     };
 
+    let wording = Wording::new(host, &registry);
     let loan = TerminalLoan::begin();
     let outcome = Project::new(host, &registry, options).run(&[case], &mut |_: Event| {});
     if let Some(loan) = loan {
@@ -86,9 +87,11 @@ pub fn run(context: &CommandContext, args: Args) -> Result<u8> {
     let mut outcome = outcome?;
     // The line about the guards that were not in force says this already.
     outcome.notes.retain(|note| !matches!(note, RunNote::Shortfall { lack: Shortfall::Observer, .. }));
-    let report = Wording::new(host, &registry).report(&outcome);
+    let report = wording.report(&outcome);
     let code = steps.finish_with(conclude(&outcome.tests[0], &report));
-    args.outputs.write(&report)?;
+    if args.outputs.paths().next().is_some() {
+        args.outputs.write(&wording.for_storing(&report))?;
+    }
     Ok(code)
 }
 

@@ -6,6 +6,7 @@ use std::path::Path;
 use crate::config::FamilyFlags;
 use crate::kinds::{BuildOptions, parse_file_test_id};
 use crate::model::variables::NameSet;
+use crate::policy::environment::secret_parts;
 
 /// The flag that carries one of the runner's words through the parser.
 const HIDDEN_FLAG: &str = "runner-arg";
@@ -61,17 +62,31 @@ impl RunnerArgs {
         FamilyFlags { args: self.flags.clone(), ..self.env.family_flags() }
     }
 
-    /// The words with which another command gives its tests the same variables.
+    /// The words with which another command gives its tests the same variables. A secret is left for the caller's
+    /// environment to give.
     pub fn variable_flags(&self) -> Vec<String> {
         let mut words = Vec::new();
         for (name, value) in &self.env.variables {
             words.push("--env".to_owned());
             words.push(match value {
-                Some(value) => format!("{name}={value}"),
-                None => name.clone(),
+                Some(value) if secret_parts(name, value).is_empty() => format!("{name}={value}"),
+                _ => name.clone(),
             });
         }
         words
+    }
+
+    /// The names that [`Self::variable_flags`] gives without their values.
+    pub fn secret_variables(&self) -> Vec<String> {
+        let is_secret = |name, value: &Option<String>| {
+            value.as_ref().is_some_and(|value| !secret_parts(name, value).is_empty())
+        };
+        self.env
+            .variables
+            .iter()
+            .filter(|(name, value)| is_secret(name, value))
+            .map(|(name, _)| name.clone())
+            .collect()
     }
 
     /// Whether the runner may leave tests out by itself, as pytest does for `-m`.

@@ -35,7 +35,9 @@ mod values;
 mod version;
 mod wire;
 
+use std::ops::Range;
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 pub use self::diagnostic::RegistrySource;
 pub use self::family::{Allow, DEFAULT_TIMEOUT, EnvRules, Family, Severity};
@@ -90,6 +92,11 @@ impl Registry {
                 family.before_output.get_or_init(|| output.clone());
             }
         }
+    }
+
+    /// When each `before` ran, of those that have.
+    pub fn before_times(&self) -> Vec<Range<SystemTime>> {
+        self.families.iter().filter_map(|family| family.before_output.get()?.time.clone()).collect()
     }
 
     pub fn families_of(&self, kind: &'static KindSyntax) -> impl Iterator<Item = (FamilyId, &Family)> {

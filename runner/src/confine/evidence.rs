@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::InputTrace;
+use crate::base::fingerprint::Fingerprint;
 use crate::base::paths::AnyPath;
 use crate::model::{BlindSpot, FileIdentity, Resource, SideEffect, Touch, Violation};
 
@@ -73,13 +74,15 @@ pub struct JobReach {
     pub missed_binds: bool,
 }
 
-/// What the worker needs to know before it gives a sandbox to the next job.
+/// What the job has left behind.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct CleanupFacts {
     /// Every call was read, and none could have changed a file.
     pub changed_no_file: bool,
     /// What a fork server made outside its sandbox.
     pub made_outside: BTreeSet<AnyPath>,
+    /// What the job left among the user's files, for the record of leftovers.
+    pub leftovers: Vec<Fingerprint>,
 }
 
 /// What the test used. Each field is filled only if the command asked for it.

@@ -14,7 +14,7 @@ pub enum Hiding {
     /// A mount over each secret, Landlock's grants on all else, or seatbelt hides the secrets. This costs a test no
     /// time.
     ByKernel,
-    /// Landlock alone would not do, so the observer stops every open.
+    /// Landlock is missing, or would not do alone, so the observer stops every open.
     ByObserver,
     /// These layers cannot hide every secret.
     Impossible,
@@ -25,12 +25,9 @@ impl Hiding {
         if layers.intersects(Layer::Namespaces | Layer::Seatbelt) {
             return Self::ByKernel;
         }
-        if !layers.contains(Layer::Landlock) {
-            return Self::Impossible;
-        }
         let secrets = policy.hidden_secrets();
         let has_observer = layers.contains(Layer::Observer);
-        if hideable_by_landlock(policy, layers).count() < secrets.len() {
+        if !layers.contains(Layer::Landlock) || hideable_by_landlock(policy, layers).count() < secrets.len() {
             return if has_observer { Self::ByObserver } else { Self::Impossible };
         }
         // Landlock makes an open fail, while the observer shows an empty file. That matters for a secret which tools

@@ -164,7 +164,7 @@ impl Page {
         self.lines("May reach", wording::reachable(runtime.policy(), granted));
         self.lines("Hidden", project.wording.hidden(runtime.policy(), granted));
         let shared: Vec<String> =
-            runtime.profile.home.link_targets().map(|target| project.wording.path(target)).collect();
+            runtime.profile.home.shown_folders.iter().map(|folder| project.wording.path(folder)).collect();
         if !shared.is_empty() {
             self.lines("Shared", shared);
         }

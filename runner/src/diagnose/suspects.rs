@@ -10,7 +10,7 @@ use crate::engine::FamilyRuntime;
 use crate::model::Zone;
 use crate::model::variables::{DIRECTORIES, FOLDERS, may_be_shared};
 use crate::policy::environment::VariableSource;
-use crate::policy::protected::CheckoutStatus;
+use crate::policy::ownership::PathStatus;
 use crate::policy::{Decision, HomeLayout, Policy, environment};
 
 /// These variables lead to something live, whatever their value looks like.
@@ -119,7 +119,7 @@ fn unshared_in_home(host: &Host, layout: &HomeLayout) -> Vec<PathBuf> {
         // A sandbox's home is its folder `h`.
         let Ok(folder) = Path::new(folder).strip_prefix("h") else { continue };
         for entry in entries_of(&home.join(folder)) {
-            let is_shared = layout.link_targets().any(|target| target == entry);
+            let is_shared = layout.shared().any(|target| target == entry);
             if !is_shared
                 && let Ok(path) = entry.strip_prefix(home)
                 && may_be_shared(path)
@@ -151,8 +151,8 @@ fn is_dangerous(name: &str, value: &str, policy: &Policy) -> bool {
 
 fn is_dangerous_path(path: &Path, policy: &Policy) -> bool {
     let path = resolve(path);
-    let decision = policy.decide_write(&path, |_| CheckoutStatus::Tracked);
-    matches!(decision, Decision::Refused(Zone::Home | Zone::Repository))
+    let decision = policy.decide_write(&path, |_| PathStatus::Tracked);
+    matches!(decision, Decision::Refused(Zone::Home | Zone::Repository | Zone::OtherWorkTree))
         || policy.live_sockets.iter().any(|socket| lies_in(&socket.path, &path))
         || lies_in(&path, &resolve(Path::new("/var/run")))
         || path.metadata().is_ok_and(|metadata| metadata.file_type().is_socket())

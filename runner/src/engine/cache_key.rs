@@ -38,9 +38,11 @@ pub fn family_view(
     } = &runtime.family;
     let guarded = (&registry.protect.paths, &options.allow_write);
     let policy = (labs, in_pane, forbid_in_daemons, expect_trip, allow, leaks, network, guarded);
-    let home = runtime.profile.home.0.iter().map(|(path, entry)| match entry {
+    let home = runtime.profile.home.entries.iter().map(|(path, entry)| match entry {
         HomeEntry::Folder => (path, None, None),
-        HomeEntry::File(text) => (path, Some(contents.of_text(text)), None),
+        HomeEntry::File { content, is_program } => {
+            (path, Some((contents.of_text(content), is_program)), None)
+        }
         HomeEntry::Link { target, .. } => (path, None, Some(target)),
     });
     let mut parts = BTreeMap::from([

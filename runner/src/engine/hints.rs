@@ -124,14 +124,13 @@ impl Symptoms<'_> {
         let may_show = |sign| self.output.is_none() || self.shows(sign);
         let remedy = match refusal {
             SideEffect::CacheRefused(path) if may_show(&[NOT_PERMITTED]) => Remedy::AllowWrite(path.clone()),
-            SideEffect::GivenCopy(path) if may_show(&["readonly|read-only|disk i/o"]) => {
-                // The folder is needed, since SQLite makes its journals beside the file.
-                Remedy::AllowWrite(path.parent()?.into())
-            }
             SideEffect::NoSystemBus(socket) if may_show(&["bus|permission denied"]) => {
                 Remedy::AllowSocket(socket.clone())
             }
             SideEffect::HiddenSecret(path) => Remedy::AllowRead(path.clone()),
+            SideEffect::ClosedPort(port) if self.shows(&["refused|failed to connect|could not connect"]) => {
+                Remedy::AllowPort(*port)
+            }
             SideEffect::NoIoUring if self.shows(&["io_uring|io-uring|function not implemented|enosys"]) => {
                 self.switch_off(&[Observer])?
             }

@@ -18,8 +18,9 @@ use crate::base::paths::resolve;
 use crate::confine::{Confinement, Enforcement};
 use crate::guards::control::{ControlPlan, ControlResults, Decoys, FORBIDDEN};
 use crate::guards::watch::{Change, Watch, WatchedAreas};
-use crate::model::{Invocation, OutputFormat, Refusal, SessionComparison, Violation};
+use crate::model::{Backup, FileChange, Invocation, OutputFormat, Refusal, SessionComparison, Violation};
 use crate::policy::environment::FamilyEnvironment;
+use crate::policy::ownership::leftovers;
 use crate::sys::signals::{self, SignalNotice};
 use crate::worker::protocol::{Job, JobOutcome, Profile, Request, Streams};
 
@@ -67,6 +68,10 @@ pub trait Machine {
     fn await_watch(&mut self) -> Result<()>;
     /// What has changed since the last look. Unless the observer saw every call, the look must be a thorough one.
     fn changes(&mut self, is_thorough: bool) -> Result<Vec<Change>>;
+    /// Keeps the content of the compared files, as it was at the last look.
+    fn hold_copies(&mut self);
+    /// Writes out what was kept of these files, which the last look found changed.
+    fn save_old_content(&mut self, changes: &[FileChange]) -> Backup;
 }
 
 /// A job that commits a violation of every guard, and the decoys that it aims at.
@@ -81,7 +86,7 @@ pub struct LocalMachine {
     /// The first look is taken while the workers start.
     first_look: Option<JoinHandle<Result<Watch>>>,
     watch: Option<Watch>,
-    areas: WatchedAreas,
+    pub areas: WatchedAreas,
     /// This comes before `directory`, so that the workers have gone when that folder is removed.
     pub pool: WorkerPool,
     pub directory: RunDirectory,
@@ -95,7 +100,7 @@ impl LocalMachine {
         Self { first_look: None, watch: None, areas, pool, directory, controls: 0 }
     }
 
-    /// Forgets the last look. The workers go too, since each keeps the list of protected files that the look wrote.
+    /// Forgets the last look. The workers go too, since each keeps the list of the checkout that the look wrote.
     pub fn end_watch(&mut self) {
         let _ = self.first_look.take().map(JoinHandle::join);
         self.watch = None;
@@ -104,6 +109,14 @@ impl LocalMachine {
 
     pub fn sessions(&self) -> Vec<SessionComparison> {
         self.watch.as_ref().map(Watch::sessions).unwrap_or_default()
+    }
+
+    /// This is done after each job, so that even a run that is killed has recorded most of what its tests left.
+    fn record_leftovers(&self, outcome: &JobOutcome) {
+        let Some(record) = &self.areas.history.leftovers else { return };
+        for job in outcome.server_starts.iter().chain([outcome]) {
+            leftovers::add(record, &job.evidence.cleanup.leftovers);
+        }
     }
 
     fn pass_on_signals(&mut self) {
@@ -162,6 +175,9 @@ impl Machine for LocalMachine {
 
     fn wait(&mut self, most: Duration) -> Vec<(QueueIndex, JobOutcome)> {
         let ended = self.pool.wait(most);
+        for (_, outcome) in &ended {
+            self.record_leftovers(outcome);
+        }
         // A signal's alarm stays readable until it is read. So a signal that is passed over here soon causes a wait
         // in which no job ends.
         if ended.is_empty() || self.interruption().is_some() {
@@ -252,6 +268,16 @@ impl Machine for LocalMachine {
     fn changes(&mut self, is_thorough: bool) -> Result<Vec<Change>> {
         self.await_watch()?;
         Ok(self.watch.as_mut().map(|watch| watch.changes(is_thorough)).unwrap_or_default())
+    }
+
+    fn hold_copies(&mut self) {
+        if let Some(watch) = &mut self.watch {
+            watch.hold_copies();
+        }
+    }
+
+    fn save_old_content(&mut self, changes: &[FileChange]) -> Backup {
+        self.watch.as_ref().map(|watch| watch.save_old_content(changes)).unwrap_or_default()
     }
 }
 

@@ -66,10 +66,12 @@ use crate::base::host::Host;
 use crate::base::paths::resolve;
 use crate::config::{Registry, Severity};
 use crate::confine::{Confinement, Enforcement, Hiding};
+use crate::guards::backups;
 use crate::guards::checkout::{self, NoCheckout};
 use crate::guards::control::{ControlPlan, ControlResults};
 use crate::guards::watch::WatchedAreas;
 use crate::model::{Cancellation, FamilyId, Layers, Reason, Refusal, TestNote, VersionAnswer};
+use crate::policy::ownership::{RunHistory, leftovers};
 use crate::policy::{self, DeclaredSession, Policy, Surroundings};
 use crate::sys::signals;
 
@@ -225,24 +227,42 @@ impl<'a> Engine<'a> {
 
     /// Makes the run's folder and the dispatcher on the first call.
     fn start(&mut self) -> Result<&mut StartedEngine> {
-        match self.started {
-            Some(ref mut started) => Ok(started),
-            None => Ok(self.started.insert(StartedEngine::new(self.host, self.registry, &self.options)?)),
+        let started = match self.started {
+            Some(ref mut started) => started,
+            None => self.started.insert(StartedEngine::new(
+                self.host,
+                self.registry,
+                &self.options,
+                self.began_at,
+            )?),
+        };
+        // A `before` discards all runtimes and the guards' last look, so both are made anew with its time.
+        if started.runtimes.is_empty() {
+            started.surroundings.history.before_times = self.registry.before_times();
+            started.dispatcher.machine.areas.history = started.surroundings.history.clone();
         }
+        Ok(started)
     }
 }
 
 impl StartedEngine {
-    fn new(host: &Host, registry: &Registry, options: &RunOptions) -> Result<Self> {
+    fn new(host: &Host, registry: &Registry, options: &RunOptions, began_at: SystemTime) -> Result<Self> {
         signals::listen()?;
         let directory = RunDirectory::create(host)?;
-        let found = checkout::find(host, &registry.root, directory.path().join("protected.list"));
+        let found = checkout::find(host, &registry.root, directory.path().join("checkout.list"));
+        let history = RunHistory {
+            began: Some(began_at),
+            before_times: Vec::new(),
+            journal: Some(resolve(directory.path()).join("changed.list").into()),
+            leftovers: leftovers::record_of(host).map(|record| resolve(&record).into()),
+        };
         let mut surroundings = Surroundings {
+            history,
             root: registry.root.clone(),
             run_directory: resolve(directory.path()),
             checkout: found.clone().ok(),
             protected: policy::protected_rules(registry, host)?,
-            secret_places: Vec::new(),
+            secret_places: Default::default(),
             declared_sessions: DeclaredSession::all_of(registry, host)?,
             build_folders: options.build_folders.clone(),
             output_streams: options.output_streams.clone(),
@@ -254,13 +274,16 @@ impl StartedEngine {
             host: host.clone(),
             protected: surroundings.protected.clone(),
             checkout: surroundings.checkout.clone(),
+            history: surroundings.history.clone(),
             declared_sessions: surroundings.declared_sessions.clone(),
         };
         let run_id = directory.id();
         let mut dispatcher =
             Dispatcher::new(LocalMachine::new(directory, areas), &run_id, options.required_layers);
         dispatcher.tolerates_unattributed = registry.protect.unattributed == Severity::Warn;
-        for file in &options.own_files {
+        let cache_marker = host.cache().map(|cache| cache.join(".gitignore"));
+        let own_state = [cache_marker, leftovers::record_of(host), backups::folder_of(host)];
+        for file in options.own_files.iter().chain(own_state.iter().flatten()) {
             dispatcher.accounted.add(&resolve(&host.cwd.join(file)));
         }
         Ok(Self {

@@ -15,10 +15,10 @@ use std::path::PathBuf;
 use super::watch::Change;
 use crate::confine::{Enforcement, Evidence, each_layer};
 use crate::model::{
-    ComparedSession, Excuse, FileChange, FileIdentity, Guard, Layer, SessionComparison, SessionEvent,
-    UncheckedSubject, Violation,
+    Backup, ComparedSession, Excuse, FileChange, FileEvent, FileIdentity, Guard, Layer, SessionComparison,
+    SessionEvent, UncheckedSubject, Violation,
 };
-use crate::policy::protected::ProtectedFiles;
+use crate::policy::ownership::FileOwnership;
 use crate::policy::{Access, Decision, Policy};
 
 /// The jobs that ran between two comparisons under one policy and one enforcement.
@@ -76,7 +76,7 @@ impl Attribution {
 }
 
 /// Sorts the changes into violations and excused changes. Files with the same guard and excuse are reported together.
-pub fn attribute(changes: Vec<Change>, suspects: &[Suspect], protected: &ProtectedFiles) -> Attribution {
+pub fn attribute(changes: Vec<Change>, suspects: &[Suspect], ownership: &FileOwnership) -> Attribution {
     let mut attribution = Attribution::default();
     let mut files: BTreeMap<(Guard, Option<Excuse>), Vec<FileChange>> = BTreeMap::new();
     for change in changes {
@@ -98,12 +98,12 @@ pub fn attribute(changes: Vec<Change>, suspects: &[Suspect], protected: &Protect
                 }
             }
             Change::RewrittenByProgram(program, change) => {
-                let excuse = excuse_for_file(Guard::Home, &change, suspects, protected)
+                let excuse = excuse_for_file(Guard::Home, &change, suspects, ownership)
                     .unwrap_or(Excuse::ProgramIsRunning(program));
                 files.entry((Guard::Home, Some(excuse))).or_default().push(change);
             }
             Change::File(guard, change) => {
-                let excuse = excuse_for_file(guard, &change, suspects, protected);
+                let excuse = excuse_for_file(guard, &change, suspects, ownership);
                 files.entry((guard, excuse)).or_default().push(change);
             }
         }
@@ -112,7 +112,7 @@ pub fn attribute(changes: Vec<Change>, suspects: &[Suspect], protected: &Protect
         tracing::debug!(?guard, ?excuse, files = changes.len(), "files changed");
         // The report lists the run's allowances already, so an allowed change of a file needs no note.
         if excuse != Some(Excuse::Allowed) {
-            attribution.add(Violation::FilesChanged { guard, changes }, excuse);
+            attribution.add(Violation::FilesChanged { guard, changes, backup: Backup::default() }, excuse);
         }
     }
     attribution
@@ -122,9 +122,9 @@ fn excuse_for_file(
     guard: Guard,
     change: &FileChange,
     suspects: &[Suspect],
-    protected: &ProtectedFiles,
+    ownership: &FileOwnership,
 ) -> Option<Excuse> {
-    let excuse_of = |suspect: &Suspect| suspect.excuse_for_file(guard, change, protected);
+    let excuse_of = |suspect: &Suspect| suspect.excuse_for_file(guard, change, ownership);
     for suspect in suspects {
         if suspect.effects.has_written(change) && excuse_of(suspect) == Some(Excuse::Allowed) {
             return Some(Excuse::Allowed);
@@ -168,9 +168,16 @@ impl Suspect<'_> {
         &self,
         guard: Guard,
         change: &FileChange,
-        protected: &ProtectedFiles,
+        ownership: &FileOwnership,
     ) -> Option<Excuse> {
-        let decision = self.policy.decide_write(&change.path, |path| protected.checkout_status(path));
+        let decision = self.policy.decide_write(&change.path, |top| ownership.status(&change.path, top));
+        // A test may clear away the litter of an earlier run.
+        if matches!(decision, Decision::Granted(grant) if grant.is_for_checkout())
+            && change.event == FileEvent::Removed
+            && ownership.history.is_changed_by_this_run(&change.path)
+        {
+            return Some(Excuse::Allowed);
+        }
         // A built-in grant excuses nothing outside the checkout: a variable may have moved a tool's configuration to
         // a temp folder, and that configuration is still the user's.
         if let Decision::Granted(grant) = decision
@@ -210,7 +217,8 @@ impl Suspect<'_> {
 mod tests {
     use super::*;
     use crate::model::Excuse::{Allowed, OnlyThroughServer, RuledOutByLayers};
-    use crate::model::{FileEvent, Layers};
+    use crate::model::Layers;
+    use crate::policy::ownership::CheckoutList;
     use crate::policy::samples::{allowing, policy};
     use crate::policy::{Checkout, Grant, Origin, PathRule};
 
@@ -223,11 +231,9 @@ mod tests {
         let (path, identity) = (home.join(name), FileIdentity::from(&home.metadata().unwrap()));
         let mut plain = policy(home.to_str().unwrap());
         plain.grants.retain(|grant| grant.path_rule().is_some_and(|rule| rule.base().starts_with(&home)));
-        let checkout = Checkout {
-            protected_list: scratch.path().join("list").into(),
-            ..plain.checkout.clone().unwrap()
-        };
-        ProtectedFiles::write(&checkout, ["tracked".as_ref()].into_iter(), [].iter(), [].iter()).unwrap();
+        let checkout =
+            Checkout { list_file: scratch.path().join("list").into(), ..plain.checkout.clone().unwrap() };
+        CheckoutList::write(&checkout, ["tracked".as_ref()].into_iter(), [].iter(), [].iter()).unwrap();
         let open = allowing(plain.clone(), path.to_str().unwrap());
 
         let effects = suspects.iter().map(|words| PossibleEffects {
@@ -251,8 +257,8 @@ mod tests {
             identity: Some(identity),
             has_other_names,
         };
-        let protected = ProtectedFiles::of(Some(&checkout));
-        let found = attribute(vec![Change::File(guard, change)], &Vec::from_iter(suspects), &protected);
+        let ownership = FileOwnership::new(Some(&checkout), &plain.history);
+        let found = attribute(vec![Change::File(guard, change)], &Vec::from_iter(suspects), &ownership);
         found.violations.is_empty().then(|| found.excused.first().map_or(Allowed, |(_, excuse)| *excuse))
     }
 
@@ -276,7 +282,7 @@ mod tests {
             effects: &PossibleEffects::default(),
         };
         let change = Change::Session(of(vec![stopped("/no/work"), stopped("/no/default")]));
-        let found = attribute(vec![change], &[suspect], &ProtectedFiles::of(None));
+        let found = attribute(vec![change], &[suspect], &FileOwnership::of(&policy));
         assert_eq!(found.violations, [Violation::SessionChanged(of(vec![stopped("/no/default")]))]);
         assert_eq!(found.excused, [(Violation::SessionChanged(of(vec![stopped("/no/work")])), Allowed)]);
     }

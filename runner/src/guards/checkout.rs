@@ -1,8 +1,8 @@
 //! Finds the checkout, and compares it before and after.
 //!
 //! A look asks `git status` what differs from the last commit, and stamps only those files. A file that a test changes
-//! either enters that list or gets a new stamp. Git skips ignored folders, so their size costs nothing. The ignored
-//! files that matter are compared by `local_files`.
+//! either enters that list or gets a new stamp. Git skips ignored folders, so their size costs nothing. What is
+//! ignored is left to `ignored` and `local_files`.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsStr;
@@ -16,8 +16,8 @@ use crate::base::git;
 use crate::base::host::Host;
 use crate::base::paths::{AnyPath, entries_of, lies_in, resolve};
 use crate::model::{FileChange, FileEvent};
-use crate::policy::protected::ProtectedFiles;
-use crate::policy::{Checkout, is_pending_snapshot, local_files};
+use crate::policy::Checkout;
+use crate::policy::ownership::{CheckoutList, is_pending_snapshot, local_files};
 
 /// What changes in a git directory when a repository is changed, and not when it is read.
 const IN_GIT_DIRECTORY: &[&str] =
@@ -36,7 +36,7 @@ pub enum NoCheckout {
 }
 
 /// The repository that holds `root`.
-pub fn find(host: &Host, root: &Path, protected_list: PathBuf) -> Result<Checkout, NoCheckout> {
+pub fn find(host: &Host, root: &Path, list_file: PathBuf) -> Result<Checkout, NoCheckout> {
     if !root.ancestors().any(|folder| folder.join(".git").exists()) {
         return Err(NoCheckout::NoRepository);
     }
@@ -53,7 +53,30 @@ pub fn find(host: &Host, root: &Path, protected_list: PathBuf) -> Result<Checkou
         return Err(NoCheckout::IsHome);
     }
     paths.dedup();
-    Ok(Checkout { root: top, git_directories: paths, protected_list: protected_list.into() })
+    let mut other_work_trees = work_trees(&paths[paths.len() - 1]);
+    // A home has a guard of its own, and the hook's checkouts in the cache come and go.
+    let cache = host.cache().map(|cache| resolve(&cache));
+    other_work_trees.retain(|tree| {
+        *tree != top
+            && !host.homes.iter().any(|home| lies_in(home, tree))
+            && !cache.as_ref().is_some_and(|cache| lies_in(tree, cache))
+    });
+    Ok(Checkout { root: top, git_directories: paths, other_work_trees, list_file: list_file.into() })
+}
+
+/// The work trees of the repository with this shared git directory. Reading its files saves starting git.
+fn work_trees(shared: &Path) -> Vec<AnyPath> {
+    let mut dot_gits = vec![shared.to_owned()];
+    for record in entries_of(&shared.join("worktrees")) {
+        if let Ok(line) = std::fs::read(record.join("gitdir")) {
+            dot_gits.push(record.join(OsStr::from_bytes(line.trim_ascii_end())));
+        }
+    }
+    dot_gits.retain(|dot_git| dot_git.ends_with(".git") && dot_git.exists());
+    let mut tops: Vec<AnyPath> =
+        dot_gits.iter().filter_map(|path| Some(resolve(path.parent()?).into())).collect();
+    tops.sort();
+    tops
 }
 
 /// What differs from the last commit, in the checkout and the repositories inside it, and the repository's own state.
@@ -64,23 +87,23 @@ pub struct CheckoutState {
     untracked: HashSet<PathBuf>,
     /// The files that those untracked repositories track.
     tracked_inside: Vec<PathBuf>,
-    /// The local files, relative to the checkout. Only the first look lists them.
-    pub local_files: Option<BTreeSet<PathBuf>>,
+    /// What an ignore pattern matches, relative to the checkout, if this look lists that.
+    ignored: Option<BTreeSet<PathBuf>>,
     /// For the top of each work tree, the mode, object and path of each staged change.
     staged: BTreeMap<PathBuf, Vec<u8>>,
 }
 
 impl CheckoutState {
-    pub fn take(checkout: &Checkout) -> Result<Self> {
-        let mut state = Self::default();
+    pub fn take(checkout: &Checkout, with_ignored: bool) -> Result<Self> {
+        let mut state = Self { ignored: with_ignored.then(BTreeSet::new), ..Self::default() };
         state.fill(checkout)?;
         Ok(state)
     }
 
-    /// Takes the first look, and writes the list of protected files that the observer goes by.
+    /// Takes the first look, and writes the [`CheckoutList`] that the observer goes by.
     pub fn take_first(checkout: &Checkout, host: &Host) -> Result<Self> {
-        let local_files = active_virtualenv(checkout, host).into_iter().collect();
-        let mut state = Self { local_files: Some(local_files), ..Self::default() };
+        let ignored = active_virtualenv(checkout, host).into_iter().collect();
+        let mut state = Self { ignored: Some(ignored), ..Self::default() };
         // Both calls of git are slow in a large repository, so they run side by side.
         let tracked = std::thread::scope(|scope| {
             let listing =
@@ -89,13 +112,13 @@ impl CheckoutState {
             let tracked = listing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
             filled.and(tracked)
         })?;
-        ProtectedFiles::write(
+        CheckoutList::write(
             checkout,
             git::entries(&tracked),
             state.untracked.iter().chain(&state.tracked_inside),
-            state.local_files.iter().flatten(),
+            state.ignored.iter().flatten(),
         )
-        .context(|| format!("cannot write {}", checkout.protected_list.display()))?;
+        .context(|| format!("cannot write {}", checkout.list_file.display()))?;
         Ok(state)
     }
 
@@ -112,8 +135,12 @@ impl CheckoutState {
     /// Adds one work tree and the repositories inside it. `inner` leads from the checkout to the work tree.
     fn add_work_tree(&mut self, checkout: &Checkout, inner: &Path) -> Result<()> {
         let top: PathBuf = checkout.root.join(inner).components().collect();
-        let listing = git_status(&top, self.local_files.is_some())?;
-        self.add_local_files(checkout, inner, &listing);
+        let listing = git_status(&top, self.ignored.is_some())?;
+        if let Some(ignored) = &mut self.ignored {
+            for path in git::entries(&listing).filter_map(|line| line.as_bytes().strip_prefix(b"! ")) {
+                ignored.insert(inner.join(OsStr::from_bytes(path)).components().collect());
+            }
+        }
         for entry in git::entries(&listing).filter_map(|line| StatusEntry::parse(line.as_bytes())) {
             let relative: PathBuf = inner.join(entry.path).components().collect();
             let path = checkout.root.join(&relative);
@@ -141,19 +168,37 @@ impl CheckoutState {
         Ok(())
     }
 
-    /// Picks the local files from the ignored paths in the output of `git status`.
-    fn add_local_files(&mut self, checkout: &Checkout, inner: &Path, listing: &[u8]) {
-        let Some(local_files) = &mut self.local_files else { return };
-        for line in git::entries(listing) {
-            let Some(ignored) = line.as_bytes().strip_prefix(b"! ") else { continue };
-            let ignored: PathBuf = inner.join(OsStr::from_bytes(ignored)).components().collect();
-            let Some(local_file) = local_files::holding(&checkout.root, &ignored) else { continue };
-            // Where a local file is a link, its target in the checkout is guarded too.
-            if let Ok(target) = resolve(&checkout.root.join(&local_file)).strip_prefix(&checkout.root) {
-                local_files.insert(target.to_owned());
+    /// The ignored entries, as absolute paths.
+    pub fn ignored_paths(&self, checkout: &Checkout) -> impl Iterator<Item = PathBuf> {
+        self.ignored.iter().flatten().map(|entry| checkout.root.join(entry))
+    }
+
+    /// The local files among the ignored paths, as absolute paths.
+    pub fn local_files(&self, checkout: &Checkout) -> BTreeSet<PathBuf> {
+        let mut found = BTreeSet::new();
+        for ignored in self.ignored.iter().flatten() {
+            let Some(local_file) = local_files::holding(&checkout.root, ignored) else { continue };
+            let path = checkout.root.join(local_file);
+            // Where a local file is a link, its target in the checkout is compared too.
+            let target = resolve(&path);
+            if lies_in(&target, &checkout.root) {
+                found.insert(target);
             }
-            local_files.insert(local_file);
+            found.insert(path);
         }
+        found
+    }
+
+    /// The files whose content git does not have: edits first, then untracked files, then the repository's own state.
+    pub fn files_to_hold<'a>(&'a self, checkout: &Checkout) -> Vec<&'a Path> {
+        let mut files: Vec<&Path> = self.stamps.paths().collect();
+        files.sort_by_cached_key(|file| {
+            let is_in_repository = checkout.git_directories.iter().any(|folder| lies_in(file, folder));
+            let is_untracked =
+                file.strip_prefix(&checkout.root).is_ok_and(|path| self.untracked.contains(path));
+            (is_in_repository, is_untracked)
+        });
+        files
     }
 
     pub fn changes_until(&self, after: &Self, checkout: &Checkout) -> Vec<FileChange> {
@@ -175,6 +220,15 @@ impl CheckoutState {
         }
         changes.extend(self.index_changes_until(after));
         changes
+    }
+
+    /// Looks again at only the files that have stamps, for when git can no longer be asked.
+    pub fn changes_without_git(&mut self) -> Vec<FileChange> {
+        let mut stamps = Stamps::default();
+        for path in self.stamps.paths() {
+            stamps.add(path.to_owned());
+        }
+        std::mem::replace(&mut self.stamps, stamps).changes_until(&self.stamps)
     }
 
     /// One change for the index of each work tree in which something else is staged now.
@@ -257,7 +311,7 @@ fn refs_of_other_work_trees(checkout: &Checkout) -> Vec<PathBuf> {
     let (Some(own), Some(shared)) = (directories.first(), directories.last()) else { return Vec::new() };
     let created = |path: &Path| path.metadata().and_then(|metadata| metadata.created()).ok();
     // The list is written at the first look, so its age is the run's.
-    let Some(run_began) = created(&checkout.protected_list) else { return Vec::new() };
+    let Some(run_began) = created(&checkout.list_file) else { return Vec::new() };
 
     let mut refs = Vec::new();
     for directory in entries_of(&shared.join("worktrees")).chain([shared.to_path_buf()]) {

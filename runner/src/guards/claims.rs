@@ -77,6 +77,12 @@ pub enum Caveat {
     PartlyOpen(Vec<String>),
     /// These declared sessions were only compared, because no layer knows what their probes read.
     OnlyCompared(Vec<String>),
+    /// Of the home, only the listed files were compared, and the temp folders were not looked at.
+    OnlyListedFiles,
+    /// Seatbelt cannot tell the user's files in the temp folders from a test's.
+    OpenTempFolders,
+    /// Of most ignored entries, and of other work trees, only a removal would have been noticed.
+    OnlyRemovals,
     /// The layers should have prevented a change that the comparison found.
     Breached,
     /// Seatbelt was not shown to stop the control's violation.
@@ -285,6 +291,14 @@ fn caveats_of_the_system(
     let guards_processes = matches!(guard, Guard::Leak | Guard::Env);
 
     let mut caveats = Vec::new();
+    if ran.iter().any(|family| !family.enforcement.observes()) {
+        match guard {
+            Guard::Home if seatbelt_prevents => caveats.push(Caveat::OpenTempFolders),
+            Guard::Home => caveats.push(Caveat::OnlyListedFiles),
+            Guard::Checkout => caveats.push(Caveat::OnlyRemovals),
+            Guard::Session | Guard::Signal | Guard::Network | Guard::Secrets | Guard::Leak | Guard::Env => {}
+        }
+    }
     if under_seatbelt.iter().any(|family| !family.stops(guard)) {
         caveats.push(Caveat::FailedSelfCheck);
     }
@@ -431,8 +445,9 @@ mod tests {
         for (guard, families, control, prevents, caveat) in [
             (Home, &["plain"][..], Fired, true, None),
             (Leak, &["plain"], Fired, false, None),
-            (Home, &["bare"], Fired, false, None),
-            (Home, &["plain", "unobserved"], Fired, false, None),
+            (Home, &["bare"], Fired, false, Some(Caveat::OnlyListedFiles)),
+            (Checkout, &["bare"], Fired, false, Some(Caveat::OnlyRemovals)),
+            (Home, &["plain", "unobserved"], Fired, false, Some(Caveat::OnlyListedFiles)),
             (Home, &["harmed"], Fired, false, None),
             (Home, &[], Unarmed, false, Some(Caveat::NoTestRan)),
             (Home, &["listed"], Unarmed, false, Some(Caveat::NoTestRan)),

@@ -2,7 +2,10 @@
 //!
 //! Only configuration and credentials are listed. Histories and caches change all day without any test.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+
+use serde::de::IgnoredAny;
 
 use super::stamps::Stamps;
 use crate::base::host::Host;
@@ -39,9 +42,18 @@ const REWRITTEN_BY: &[(&str, &str)] =
     &[(".claude.json", "claude"), (".credentials.json", "claude"), ("auth.json", "codex")];
 
 /// The program that is running outside the tests and keeps rewriting this built-in file, if there is one.
-pub fn running_rewriter(file: &Path) -> Option<&'static str> {
+///
+/// Such a program adds to its state, so it cannot have made a rewrite that drops a key of the `old` content.
+pub fn running_rewriter(file: &Path, old: Option<&[u8]>) -> Option<&'static str> {
     let (_, program) = REWRITTEN_BY.iter().find(|(name, _)| file.ends_with(name))?;
-    process::is_running(program).then_some(program)
+    let new_keys = top_level_keys(&std::fs::read(file).ok()?);
+    let keeps_keys = !new_keys.is_empty() && old.is_none_or(|old| top_level_keys(old).is_subset(&new_keys));
+    if keeps_keys && process::is_running(program) { Some(program) } else { None }
+}
+
+/// What is no JSON object has no keys.
+fn top_level_keys(json: &[u8]) -> BTreeSet<String> {
+    serde_json::from_slice::<BTreeMap<String, IgnoredAny>>(json).unwrap_or_default().into_keys().collect()
 }
 
 /// The built-in files, in each home and wherever the caller's variables have moved them.

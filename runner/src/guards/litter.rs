@@ -13,7 +13,8 @@ use crate::base::git;
 use crate::base::paths::AnyPath;
 use crate::confine::{Detector, is_blinded};
 use crate::model::{Guard, UncheckedSubject, Violation};
-use crate::policy::{Checkout, Policy, is_pending_snapshot};
+use crate::policy::ownership::is_pending_snapshot;
+use crate::policy::{Checkout, Policy};
 
 /// The violation for the paths that a test left, if any is litter or if git cannot be asked.
 pub fn check(policy: &Policy, left: &[AnyPath]) -> Option<Violation> {

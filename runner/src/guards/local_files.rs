@@ -7,12 +7,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::SystemTime;
 
 use super::stamps::Stamps;
+use crate::base::clock::changed_at;
 use crate::base::paths::entries_of;
 use crate::model::{FileChange, FileEvent};
-use crate::policy::local_files::is_cache;
+use crate::policy::ownership::local_files::is_cache;
 
 pub struct LocalFilesState {
     /// Each local file, or the top of a folder of them.
@@ -21,21 +22,18 @@ pub struct LocalFilesState {
     /// The entries of each folder that holds packages, without caches. Caches come and go in such a folder, so its
     /// own times cannot show that a package was removed.
     packages: BTreeMap<PathBuf, BTreeSet<PathBuf>>,
-    /// In the hook's checkout, the work tree whose local files are linked into it.
-    linked_work_tree: Option<PathBuf>,
+
     taken_at: SystemTime,
 }
 
 impl LocalFilesState {
     /// `taken_at` must lie some milliseconds before any test starts, as files are stamped by a clock that lags.
-    pub fn new(
-        root: &Path,
-        paths: &BTreeSet<PathBuf>,
-        linked_work_tree: Option<PathBuf>,
-        taken_at: SystemTime,
-    ) -> Self {
-        let tops: Vec<PathBuf> = paths.iter().map(|path| root.join(path)).collect();
-        Self { stamps: stamps_of(&tops), packages: packages_of(&tops), tops, linked_work_tree, taken_at }
+    pub fn new(tops: Vec<PathBuf>, taken_at: SystemTime) -> Self {
+        Self { stamps: stamps_of(&tops), packages: packages_of(&tops), tops, taken_at }
+    }
+
+    pub fn tops(&self) -> impl Iterator<Item = &Path> {
+        self.tops.iter().map(PathBuf::as_path)
     }
 
     /// What has changed since the last look. `now` must lie as early as `taken_at` must for [`Self::new`].
@@ -74,10 +72,7 @@ impl LocalFilesState {
                 } else if entry.is_dir() {
                     is_explained |= self.was_written(&entry);
                     pending.push((path, entry));
-                } else if self.was_written(&entry)
-                    || (folder_was_written && self.was_touched(&entry))
-                    || (entry.is_symlink() && self.was_written_through_link(&path))
-                {
+                } else if self.was_written(&entry) || (folder_was_written && self.was_touched(&entry)) {
                     is_explained = true;
                     changes.push(change(&path, FileEvent::Changed, Some(&entry)));
                 } else if path.extension().is_some_and(|extension| extension == "py") && !is_explained {
@@ -93,24 +88,13 @@ impl LocalFilesState {
 
     /// Whether the file's content or metadata has changed since the last look.
     fn was_touched(&self, file: &Metadata) -> bool {
-        self.is_since_last_look(file.ctime(), file.ctime_nsec())
+        changed_at(file) > self.taken_at
     }
 
     /// Like [`Self::was_touched`], but not for a new hard link alone, such as pnpm makes for another project.
     fn was_written(&self, file: &Metadata) -> bool {
         let has_one_name = file.is_file() && file.nlink() == 1;
-        self.was_touched(file) && (has_one_name || self.is_since_last_look(file.mtime(), file.mtime_nsec()))
-    }
-
-    /// Whether this link leads into the user's work tree, to a file that was written.
-    fn was_written_through_link(&self, link: &Path) -> bool {
-        let Some(work_tree) = &self.linked_work_tree else { return false };
-        link.read_link().is_ok_and(|target| target.starts_with(work_tree))
-            && link.metadata().is_ok_and(|target| self.was_written(&target))
-    }
-
-    fn is_since_last_look(&self, seconds: i64, nanoseconds: i64) -> bool {
-        UNIX_EPOCH + Duration::new(seconds.max(0) as u64, nanoseconds as u32) > self.taken_at
+        self.was_touched(file) && (has_one_name || file.modified().is_ok_and(|time| time > self.taken_at))
     }
 }
 

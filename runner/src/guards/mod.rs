@@ -11,10 +11,11 @@
 //! 3. While a test runs, its worker uses [`daemons`] and [`shims`]. Afterwards [`litter`] checks for files that the
 //!    test left in the checkout.
 //! 4. [`watch`] looks again. [`own_files`] drops the changes that are accounted for, and [`attribution`] decides
-//!    whether a test may have made the others.
+//!    whether a test may have made the others. For those, [`backups`] writes the old content out.
 //! 5. [`claims`] works out what the report may say of each guard.
 
 pub mod attribution;
+pub mod backups;
 pub mod checkout;
 pub mod claims;
 pub mod control;
@@ -22,6 +23,7 @@ pub mod culprit;
 pub mod daemons;
 pub mod declared;
 mod home;
+mod ignored;
 pub mod litter;
 mod local_files;
 pub mod own_files;

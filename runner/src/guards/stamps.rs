@@ -77,6 +77,10 @@ impl Stamps {
         }
     }
 
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.0.keys().map(PathBuf::as_path)
+    }
+
     pub fn changes_until(&self, after: &Self) -> Vec<FileChange> {
         let new_paths = after.0.keys().filter(|path| !self.0.contains_key(*path));
         let mut changes = Vec::new();

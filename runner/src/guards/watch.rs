@@ -8,16 +8,19 @@
 use std::path::PathBuf;
 use std::time::SystemTime;
 
+use super::backups::HeldCopies;
 use super::checkout::CheckoutState;
 use super::declared::ProbeOutputs;
 use super::home;
+use super::ignored::IgnoredEntries;
 use super::local_files::LocalFilesState;
 use super::stamps::Stamps;
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::base::paths::lies_in;
 use crate::confine::{Detector, is_blinded};
-use crate::model::{FileChange, FileEvent, Guard, SessionComparison};
+use crate::model::{Backup, FileChange, Guard, SessionComparison};
+use crate::policy::ownership::RunHistory;
 use crate::policy::{Checkout, DeclaredSession, PathRule};
 use crate::sessions::SessionSnapshot;
 
@@ -27,6 +30,7 @@ pub struct WatchedAreas {
     pub host: Host,
     pub protected: Vec<PathRule>,
     pub checkout: Option<Checkout>,
+    pub history: RunHistory,
     pub declared_sessions: Vec<DeclaredSession>,
 }
 
@@ -37,6 +41,12 @@ pub struct Watch {
     home: Stamps,
     checkout: Option<CheckoutState>,
     local_files: Option<LocalFilesState>,
+    ignored: Option<IgnoredEntries>,
+    copies: HeldCopies,
+    /// Whether `copies` is complete for the last look.
+    holds_copies: bool,
+    /// The old content of the files that the last look found changed.
+    copies_of_changed: HeldCopies,
     first_sessions: SessionSnapshot,
     sessions: SessionSnapshot,
     first_outputs: ProbeOutputs,
@@ -65,6 +75,13 @@ impl Change {
         }
     }
 
+    fn of_file(&self) -> Option<&FileChange> {
+        match self {
+            Self::File(_, change) | Self::RewrittenByProgram(_, change) => Some(change),
+            Self::Session(_) | Self::CheckoutUnreadable(_) => None,
+        }
+    }
+
     /// Whether the comparison could not be made, which fails the run whatever the layers.
     pub fn is_unreadable(&self) -> bool {
         match self {
@@ -83,12 +100,14 @@ impl Watch {
         let now = SystemTime::now();
         let mut checkout_state = None;
         let mut local_files = None;
+        let mut ignored = None;
         if let Some(checkout) = &areas.checkout {
             let state = CheckoutState::take_first(checkout, &areas.host)?;
-            if let Some(paths) = &state.local_files {
-                local_files =
-                    Some(LocalFilesState::new(&checkout.root, paths, areas.host.pushed_from.clone(), now));
-            }
+            let mut local = state.local_files(checkout);
+            let entries = IgnoredEntries::new(checkout, &areas.history, &state, &local);
+            local.retain(|path| entries.is_users(path));
+            local_files = Some(LocalFilesState::new(Vec::from_iter(local), now));
+            ignored = Some(entries);
             checkout_state = Some(state);
         }
         let home_files = home::compared_files(&areas.host);
@@ -100,6 +119,10 @@ impl Watch {
             home,
             checkout: checkout_state,
             local_files,
+            ignored,
+            copies: HeldCopies::default(),
+            holds_copies: false,
+            copies_of_changed: HeldCopies::default(),
             first_sessions: sessions.clone(),
             sessions,
             first_outputs: outputs.clone(),
@@ -107,16 +130,37 @@ impl Watch {
         })
     }
 
+    /// Keeps the content of the compared files. Call this before each job that could change them unhindered.
+    pub fn hold_copies(&mut self) {
+        if std::mem::replace(&mut self.holds_copies, true) {
+            return;
+        }
+        self.copies.hold(self.local_files.iter().flat_map(LocalFilesState::tops));
+        self.copies.hold(self.home_files.iter().map(PathBuf::as_path));
+        if let (Some(checkout), Some(state)) = (&self.areas.checkout, &self.checkout) {
+            self.copies.hold(state.files_to_hold(checkout).into_iter());
+        }
+        // These may be many or large, so they come last.
+        self.copies.hold(self.home.paths());
+        self.copies.hold(self.ignored.iter().flat_map(IgnoredEntries::watched));
+    }
+
+    /// Writes out the old content of files that the last look found changed.
+    pub fn save_old_content(&self, changes: &[FileChange]) -> Backup {
+        self.copies_of_changed.save(changes, &self.areas.host)
+    }
+
     /// What has changed since the last look. A thorough look also searches the folders among the local files.
     pub fn changes(&mut self, is_thorough: bool) -> Vec<Change> {
         let now = SystemTime::now();
         let mut changes = self.changes_in_home();
-        changes.extend(self.changes_in_checkout());
-        if let Some(local_files) = &mut self.local_files {
-            for change in local_files.changes(is_thorough, now) {
-                changes.push(Change::File(Guard::Checkout, change));
-            }
-        }
+        changes.extend(self.changes_in_checkout(is_thorough));
+        let removals = self.ignored.iter_mut().flat_map(IgnoredEntries::removals);
+        let in_local_files = self.local_files.iter_mut().flat_map(|files| files.changes(is_thorough, now));
+        changes.extend(removals.chain(in_local_files).map(|change| Change::File(Guard::Checkout, change)));
+        self.copies_of_changed = self.copies.take(changes.iter().filter_map(Change::of_file));
+        self.holds_copies = false;
+
         changes.extend(self.changes_in_sessions());
         changes.retain(|change| !is_blinded(change.guard(), Detector::Comparison));
         changes
@@ -129,14 +173,27 @@ impl Watch {
         changes.into_iter().filter_map(|change| self.classify_in_home(change)).collect()
     }
 
-    fn changes_in_checkout(&mut self) -> Vec<Change> {
+    fn changes_in_checkout(&mut self, is_thorough: bool) -> Vec<Change> {
         let (Some(checkout), Some(state)) = (&self.areas.checkout, &mut self.checkout) else {
             return Vec::new();
         };
-        let after = match CheckoutState::take(checkout) {
+        let after = match CheckoutState::take(checkout, is_thorough) {
             Ok(after) => after,
-            Err(error) => return vec![Change::CheckoutUnreadable(error.message())],
+            Err(error) => {
+                // A test may have removed the repository, and then the copies are needed most.
+                let mut changes = vec![Change::CheckoutUnreadable(error.message())];
+                changes.extend(
+                    state
+                        .changes_without_git()
+                        .into_iter()
+                        .map(|change| Change::File(Guard::Checkout, change)),
+                );
+                return changes;
+            }
         };
+        if let Some(ignored) = &self.ignored {
+            ignored.record_new(checkout, &after);
+        }
         let changes = state.changes_until(&after, checkout);
         *state = after;
         changes.into_iter().map(|change| Change::File(Guard::Checkout, change)).collect()
@@ -167,8 +224,7 @@ impl Watch {
             return None;
         }
         if protected_length.is_none()
-            && change.event != FileEvent::Removed
-            && let Some(program) = home::running_rewriter(&change.path)
+            && let Some(program) = home::running_rewriter(&change.path, self.copies.content_of(&change.path))
         {
             return Some(Change::RewrittenByProgram(program, change));
         }

@@ -36,6 +36,7 @@ pub enum Remedy {
     AllowWrite(AnyPath),
     AllowSocket(AnyPath),
     AllowRead(AnyPath),
+    AllowPort(u16),
     /// Naming this variable in `env.pass`.
     Pass(&'static str),
     /// Moving the sandboxes to another folder, or switching layers off. At least one of the two is given.
@@ -54,6 +55,8 @@ pub enum BlindSpot {
     UnreadableMemory(String),
     /// This program has mounts of its own, so its paths may mean other files.
     OwnMounts(String),
+    /// This program made a system call, or used a kind of socket, that the observer does not know.
+    UnknownCall(String),
     /// The test touched more paths than this limit.
     TooManyTouches(usize),
 }
@@ -77,6 +80,8 @@ pub enum SideEffect {
     /// This folder, which holds the runs, may be too small.
     NoRoom(AnyPath),
     PortInUse,
+    /// Nothing listened at this local port, so the observer refused the connection.
+    ClosedPort(u16),
     PrivateNetwork,
     NoSystemBus(AnyPath),
     /// The test cannot have a seccomp listener of its own beside the observer's.
@@ -88,8 +93,6 @@ pub enum SideEffect {
     InterruptedCall,
     NoDebugger,
     CacheRefused(AnyPath),
-    /// The observer refused to open this file for writing, and gave the test a copy.
-    GivenCopy(AnyPath),
     NoIoUring,
     HiddenSecret(AnyPath),
     /// Under each new HOME, Cargo builds the dependencies again.

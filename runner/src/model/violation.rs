@@ -24,7 +24,7 @@ pub enum Violation {
     /// A stand-in changed in a way that no request explains, such as by keys from an attached client.
     StandInReached { tool: Tool, event: SessionEvent },
     /// The comparison found these changes, and a test may have made them.
-    FilesChanged { guard: Guard, changes: Vec<FileChange> },
+    FilesChanged { guard: Guard, changes: Vec<FileChange>, backup: Backup },
     /// A live session changed, or its probe could not show that it is unchanged.
     SessionChanged(SessionComparison),
     /// A guard could not look, so nothing shows that all is well.
@@ -104,7 +104,17 @@ pub enum Zone {
     Home,
     /// A path that the registry's `protect.paths` names.
     Protected,
+    /// The checkout as a whole, or a tracked path in it.
     Checkout,
+    /// An untracked file of the user's in the checkout.
+    Untracked,
+    /// An ignored file of the user's in the checkout.
+    Ignored,
+    /// A virtualenv or a `node_modules` in the checkout.
+    Installed,
+    OtherWorkTree,
+    /// What was there before the run in a temp folder, or in a project without git.
+    Existing,
     /// A git directory.
     Repository,
     /// The run's folder, outside the test's own sandbox.
@@ -117,9 +127,16 @@ pub enum Zone {
 impl Zone {
     pub fn guard(self) -> Guard {
         match self {
-            Self::Checkout | Self::Repository => Guard::Checkout,
+            Self::Checkout
+            | Self::Untracked
+            | Self::Ignored
+            | Self::Installed
+            | Self::OtherWorkTree
+            | Self::Repository => Guard::Checkout,
             Self::LiveSocket => Guard::Session,
-            Self::Home | Self::Protected | Self::OtherSandboxes | Self::Elsewhere => Guard::Home,
+            Self::Home | Self::Protected | Self::Existing | Self::OtherSandboxes | Self::Elsewhere => {
+                Guard::Home
+            }
         }
     }
 }
@@ -200,6 +217,15 @@ pub struct FileChange {
     pub identity: Option<FileIdentity>,
     /// Whether the file has or had a hard link, through which it can be changed from elsewhere.
     pub has_other_names: bool,
+}
+
+/// What became of the old content of some changed files, which git does not have.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Backup {
+    /// The one copy that was written, or the folder that holds several.
+    pub place: Option<AnyPath>,
+    /// The folders, the files that were too large to hold, and those whose copy could not be written.
+    pub not_saved: Vec<AnyPath>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -4,12 +4,13 @@
 //! lists every source of grants, in the order in which they count.
 
 use std::cell::OnceCell;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use super::ownership::RunHistory;
 use super::{
     Access, Checkout, DeclaredSession, Grant, HomeLayout, Origin, PathRule, Policy, Proxy, RemoteHosts,
-    Target, coverage_files, private_tmp,
+    SecretPlaces, Target, coverage_files, private_tmp, toolchains,
 };
 use crate::base::error::Result;
 use crate::base::glob;
@@ -37,19 +38,8 @@ const SYSTEM_SOCKETS: &[&str] = &[
     "/var/run/syslog",
 ];
 
-/// What toolchains refresh unasked, under the folder that each variable names.
-const CACHES: &[(&str, &[&str])] = &[
-    ("CARGO_HOME", &[".package-cache", ".global-cache", "registry", "git"]),
-    ("RUSTUP_HOME", &["tmp", "downloads", "update-hashes", "state.toml"]),
-    ("PYENV_ROOT", &["shims", "cache"]),
-    ("RBENV_ROOT", &["shims", "cache"]),
-    ("NVM_DIR", &[".cache"]),
-    ("VOLTA_HOME", &["tmp", "log", "volta.lock"]),
-    ("ASDF_DATA_DIR", &["tmp"]),
-    ("MISE_DATA_DIR", &["migrations"]),
-    ("GOMODCACHE", &["cache"]),
-];
-const SYSTEM_CACHES: &[&str] = &["/var/cache/fontconfig", "/var/cache/man"];
+/// The starts of the paths that the system's libraries and the JVM refresh or tidy up unasked.
+const SYSTEM_CACHES: &[&str] = &["/var/cache/fontconfig", "/var/cache/man", "/tmp/hsperfdata_"];
 
 /// What all families of a run have in common. Its paths have their symlinks resolved.
 #[derive(Default)]
@@ -58,10 +48,11 @@ pub struct Surroundings {
     pub root: PathBuf,
     pub run_directory: PathBuf,
     pub checkout: Option<Checkout>,
+    pub history: RunHistory,
     /// The registry's `protect.paths`, from [`protected_rules`].
     pub protected: Vec<PathRule>,
     /// What the run hides, before any family's exceptions.
-    pub secret_places: Vec<PathBuf>,
+    pub secret_places: SecretPlaces,
     pub declared_sessions: Vec<DeclaredSession>,
     pub build_folders: Vec<PathBuf>,
     /// The files that the caller sent the output of `exec` to.
@@ -94,18 +85,20 @@ impl Surroundings {
 
         // A private `/tmp` must still show the paths that a command names, and those that the sandbox's HOME links to.
         let mut mentioned = words.to_vec();
-        mentioned.extend(home.link_targets().map(OsString::from));
+        mentioned.extend(home.shown_folders.iter().map(|folder| folder.as_os_str().to_owned()));
+        mentioned.extend(self.history.leftovers.as_deref().map(OsString::from));
         let mut policy = Policy {
             needed_in_tmp: private_tmp::needed_entries(&grants, &self.root, host, family, env, &mentioned),
             secrets: self.secrets(host, family, &grants, home)?,
             grants,
             homes: host.homes.iter().cloned().map(AnyPath::from).collect(),
             checkout: self.checkout.clone(),
+            history: self.history.clone(),
             protected: self.protected.clone(),
             run_directory: self.run_directory.clone().into(),
             live_sockets: self.live_sockets(host),
             declared_sessions: self.declared_sessions.clone(),
-            caches: caches(env, home),
+            caches: caches(host, env),
             remote_hosts: match family.network {
                 Network::Private => RemoteHosts::Unreachable,
                 Network::Guarded | Network::Host => RemoteHosts::Blocked,
@@ -174,11 +167,11 @@ impl Surroundings {
         for host_rule in &family.allow.hosts {
             grants.push(connect_grant(Target::Host(host_rule.clone()), host_rule.to_string()));
         }
-        if let Some(before) = family.before_output.get() {
-            grants.extend(self.server_grants(host, &before.servers)?);
-        }
         if family.network == Network::Host {
             grants.push(connect_grant(Target::AnyPort, "host".to_owned()));
+        }
+        if let Some(before) = family.before_output.get() {
+            grants.extend(self.server_grants(host, &before.servers)?);
         }
         Ok(grants)
     }
@@ -187,7 +180,11 @@ impl Surroundings {
     fn server_grants(&self, host: &Host, servers: &Endpoints) -> Result<Vec<Grant>> {
         let mut grants = Vec::new();
         for port in &servers.ports {
-            grants.push(connect_grant(Target::Ports(PortRange::only(*port)), port.to_string()));
+            grants.push(Grant {
+                access: Access::Connect,
+                target: Target::Ports(PortRange::only(*port)),
+                origin: Origin::Before(servers.port_inodes.clone()),
+            });
         }
         for socket in &servers.sockets {
             // A `before` that happens to start the user's own session does not open it.
@@ -215,20 +212,20 @@ impl Surroundings {
 
     /// The folders that tests may write to without asking.
     fn folder_grants(&self, host: &Host) -> Vec<Grant> {
-        let grant = |folder: &Path, origin| {
-            Grant::on_path(Access::Write, PathRule::exactly(&resolve(folder)), origin)
+        let grant = |access, folder: &Path, origin| {
+            Grant::on_path(access, PathRule::exactly(&resolve(folder)), origin)
         };
         let mut grants = Vec::new();
         for folder in &self.build_folders {
-            grants.push(grant(folder, Origin::BuildFolder));
+            grants.push(grant(Access::Write, folder, Origin::BuildFolder));
         }
         let holds_a_home = host.homes.iter().any(|home| lies_in(home, &self.root));
         if self.checkout.is_none() && !holds_a_home {
-            grants.push(grant(&self.root, Origin::UnguardedProject));
+            grants.push(grant(Access::WriteScratch, &self.root, Origin::ProjectWithoutGit));
         }
         for folder in TEMP_FOLDERS.iter().map(PathBuf::from).chain(temp_folders_of_user()) {
             if folder.is_dir() {
-                grants.push(grant(&folder, Origin::TempFolder));
+                grants.push(grant(Access::WriteScratch, &folder, Origin::TempFolder));
             }
         }
         grants
@@ -297,22 +294,9 @@ pub fn protected_rules(registry: &Registry, host: &Host) -> Result<Vec<PathRule>
 }
 
 /// The caches of the caller's toolchains and of the system, which tools try to refresh unasked.
-fn caches(env: &Environment, home: &HomeLayout) -> Vec<AnyPath> {
-    let mut caches = Vec::new();
-    for (variable, names) in CACHES {
-        let Some(folder) = env.get(OsStr::new(variable)) else { continue };
-        let folder = resolve(Path::new(folder));
-        for name in *names {
-            caches.push(folder.join(name).into());
-        }
-    }
-    for cache in SYSTEM_CACHES {
-        caches.push(AnyPath::from(*cache));
-    }
-    for cache in home.caches() {
-        caches.push(resolve(cache).into());
-    }
-    caches
+fn caches(host: &Host, env: &Environment) -> Vec<AnyPath> {
+    let of_the_system = SYSTEM_CACHES.iter().map(PathBuf::from);
+    toolchains::caches(host, env).into_iter().chain(of_the_system).map(AnyPath::from).collect()
 }
 
 /// The folders on the way to each allowed path that do not exist yet.

@@ -8,7 +8,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::protected::{CheckoutStatus, is_git_housekeeping};
+use super::ownership::{PathStatus, is_git_housekeeping};
 use super::{Access, Checkout, Grant, Origin, Policy, Secret, Target};
 use crate::base::bytecode::is_in_bytecode_cache;
 use crate::base::paths::lies_in;
@@ -38,28 +38,38 @@ struct GuardedArea {
 }
 
 impl Policy {
-    /// Whether a test may change a path outside its own sandbox. `checkout_status` is asked only in the checkout.
+    /// Whether a test may change a path outside its own sandbox.
     ///
     /// A grant that the user wrote outranks everything. Any other grant stops at a guarded area inside it: the grant
-    /// for `/tmp` does not open a home at `/tmp/home`. Such a grant never opens a tracked file.
-    pub fn decide_write(
-        &self,
-        path: &Path,
-        checkout_status: impl Fn(&Path) -> CheckoutStatus,
-    ) -> Decision<'_> {
+    /// for `/tmp` does not open a home at `/tmp/home`. Such a grant never opens a tracked file or an installation.
+    ///
+    /// `status_in` gives the path's status, given the checkout or the temp folder that it lies in.
+    pub fn decide_write(&self, path: &Path, status_in: impl Fn(&Path) -> PathStatus) -> Decision<'_> {
         let area = self.innermost_area(path);
         for grant in &self.grants {
             let Some(rule) = grant.path_rule() else { continue };
             let Some(length) = rule.matched_length(path) else { continue };
-            let opens_path = match (grant.access, area.zone) {
+            let reaches_path = match area.zone {
+                Zone::Home | Zone::Elsewhere => length >= area.length,
+                Zone::Checkout if grant.access == Access::WriteScratch => length == area.length,
+                Zone::Checkout | Zone::Protected | Zone::OtherWorkTree => length > area.length,
+                _ => false,
+            };
+            let opens_path = match (grant.access, &self.checkout) {
                 (Access::Write, _) if grant.origin.is_explicit() => true,
-                (Access::Write | Access::Overwrite, Zone::Home | Zone::Elsewhere) => length >= area.length,
-                (Access::Write, Zone::Protected) => length > area.length,
-                (Access::Write, Zone::Checkout) => {
-                    length > area.length && checkout_status(path) != CheckoutStatus::Tracked
+                (Access::Write, Some(checkout)) if area.zone == Zone::Checkout => {
+                    reaches_path
+                        && !matches!(status_in(&checkout.root), PathStatus::Tracked | PathStatus::Installed)
                 }
-                (Access::WriteScratch, Zone::Checkout) => checkout_status(path) == CheckoutStatus::Scratch,
-                (Access::RefreshIndex, Zone::Repository) => is_git_housekeeping(path),
+                (Access::Write, _) => reaches_path,
+                (Access::Overwrite, _) => reaches_path && matches!(area.zone, Zone::Home | Zone::Elsewhere),
+                // No later grant gets a say, or the one for `/dev` would open the user's files in `/dev/shm`.
+                (Access::WriteScratch, _) if reaches_path => match zone_of(status_in(rule.base()), area.zone)
+                {
+                    Some(zone) => return Decision::Refused(zone),
+                    None => true,
+                },
+                (Access::RefreshIndex, _) => area.zone == Zone::Repository && is_git_housekeeping(path),
                 _ => false,
             };
             if opens_path {
@@ -71,7 +81,7 @@ impl Policy {
 
     /// Whether a test could change the path even if git tracked it.
     fn is_writable_if_tracked(&self, path: &Path) -> bool {
-        matches!(self.decide_write(path, |_| CheckoutStatus::Tracked), Decision::Granted(_))
+        matches!(self.decide_write(path, |_| PathStatus::Tracked), Decision::Granted(_))
     }
 
     /// The innermost guarded area that holds the path, whatever the grants say.
@@ -99,6 +109,9 @@ impl Policy {
             consider(Zone::Protected, rule.matched_length(path));
         }
         if let Some(checkout) = &self.checkout {
+            for work_tree in &checkout.other_work_trees {
+                consider(Zone::OtherWorkTree, length_if_inside(work_tree));
+            }
             consider(Zone::Checkout, length_if_inside(&checkout.root));
             for git_directory in &checkout.git_directories {
                 consider(Zone::Repository, length_if_inside(git_directory));
@@ -113,9 +126,12 @@ impl Policy {
         if self.homes.iter().any(|home| is_guarded_inside(home)) {
             return true;
         }
-        if let Some(Checkout { root, git_directories, .. }) = &self.checkout
-            && (git_directories.iter().any(|directory| is_guarded_inside(directory))
-                || is_guarded_inside(root))
+        if let Some(Checkout { root, git_directories, other_work_trees, .. }) = &self.checkout
+            && git_directories
+                .iter()
+                .chain(other_work_trees)
+                .chain([root])
+                .any(|path| is_guarded_inside(path))
         {
             return true;
         }
@@ -271,14 +287,16 @@ impl Policy {
     }
 }
 
-/// Whether insta writes this file beside a snapshot that differs, for `cargo insta review` to show.
-pub fn is_pending_snapshot(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    if name.ends_with(".snap.new") || name.ends_with(".pending-snap") {
-        return true;
+/// The zone that guards a path with this status in this area, or `None` if the path is not the user's.
+fn zone_of(status: PathStatus, area: Zone) -> Option<Zone> {
+    match status {
+        PathStatus::Output | PathStatus::Scratch => None,
+        _ if area != Zone::Checkout => Some(Zone::Existing),
+        PathStatus::Tracked => Some(Zone::Checkout),
+        PathStatus::Untracked => Some(Zone::Untracked),
+        PathStatus::Installed => Some(Zone::Installed),
+        PathStatus::Existing => Some(Zone::Ignored),
     }
-    // A binary snapshot has its content in `NAME.snap.new.EXTENSION`.
-    name.contains(".snap.new.") && path.with_extension("").exists()
 }
 
 #[cfg(test)]
@@ -287,14 +305,16 @@ mod tests {
     use crate::policy::PathRule;
     use crate::policy::samples::{allowing, policy, with_grant};
 
-    /// In the samples' checkout, `a` is tracked and `draft` was there before.
+    /// A path's last name gives its status.
     fn decide(policy: &Policy, path: &str) -> Result<Origin, Zone> {
-        let checkout_status = |path: &Path| match path.file_name().and_then(|name| name.to_str()) {
-            Some("a") => CheckoutStatus::Tracked,
-            Some("draft") => CheckoutStatus::Untracked,
-            _ => CheckoutStatus::Scratch,
+        let status = match path.rsplit('/').next() {
+            Some("a") => PathStatus::Tracked,
+            Some("draft") => PathStatus::Untracked,
+            Some("old") => PathStatus::Existing,
+            Some("installed") => PathStatus::Installed,
+            _ => PathStatus::Scratch,
         };
-        match policy.decide_write(Path::new(path), checkout_status) {
+        match policy.decide_write(Path::new(path), |_| status) {
             Decision::Granted(grant) => Ok(grant.origin.clone()),
             Decision::Refused(zone) => Err(zone),
         }
@@ -302,7 +322,8 @@ mod tests {
 
     #[test]
     fn the_innermost_area_decides_unless_the_user_named_the_path() {
-        let mut policy = allowing(policy("/tmp/me"), "/tmp/me/app/snap/*");
+        let policy = allowing(policy("/tmp/me"), "/tmp/me/app/snap/*");
+        let mut policy = with_grant(policy, PathRule::exactly("/dev/shm".as_ref()), Origin::TempFolder);
         policy.protected.push(PathRule::new("/tmp/state".into(), "*.toml").unwrap());
         for (path, expected) in [
             ("/tmp/x", Ok(Origin::TempFolder)),
@@ -313,7 +334,13 @@ mod tests {
             ("/tmp/state/x.log", Ok(Origin::TempFolder)),
             ("/tmp/me/.zshrc", Err(Zone::Home)),
             ("/tmp/me/app/a", Err(Zone::Checkout)),
-            ("/tmp/me/app/draft", Err(Zone::Checkout)),
+            ("/tmp/me/app/draft", Err(Zone::Untracked)),
+            ("/tmp/me/app/old", Err(Zone::Ignored)),
+            ("/tmp/old", Err(Zone::Existing)),
+            ("/dev/shm/old", Err(Zone::Existing)),
+            ("/tmp/me/app/.trees/other/new", Err(Zone::OtherWorkTree)),
+            ("/tmp/me/app/target/old", Ok(Origin::BuildFolder)),
+            ("/tmp/me/app/target/installed", Err(Zone::Installed)),
             ("/tmp/me/app/.github", Ok(Origin::BuiltIn)),
             ("/tmp/me/app/.git/config", Err(Zone::Repository)),
             ("/tmp/me/app/.git/index", Err(Zone::Repository)),

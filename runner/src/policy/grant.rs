@@ -17,7 +17,7 @@ pub struct Grant {
 pub enum Access {
     /// Making, changing and removing files.
     Write,
-    /// In the checkout, writing new files and the ignored ones that are not the user's local files.
+    /// Like `Write`, but for what [is the user's](super::ownership).
     WriteScratch,
     /// In a git directory, writing what git writes even for commands that only read.
     RefreshIndex,
@@ -46,6 +46,9 @@ pub enum Target {
 pub enum Origin {
     /// The family's `allow` or `network`, with the entry as it is written.
     Registry(String),
+    /// A port at which a server from `before` listens. These are the inodes of that `before`'s sockets, since another
+    /// server may use the same number.
+    Before(Vec<u64>),
     /// `--allow-write`, with the entry as it is written.
     CommandLine(String),
     /// A file that the caller sent the output of `exec` to.
@@ -53,8 +56,8 @@ pub enum Origin {
     /// The name of a variable that says where coverage is written.
     Coverage(String),
     BuildFolder,
-    /// The folder of a project that is in no git repository, so that nothing tells its sources from its output.
-    UnguardedProject,
+    /// The folder of a project that has no checkout.
+    ProjectWithoutGit,
     TempFolder,
     /// Name service and logging, which the C library reaches on its own.
     SystemService,
@@ -74,6 +77,11 @@ impl Grant {
         }
     }
 
+    /// Whether this is the grant by which tests make files in the checkout.
+    pub fn is_for_checkout(&self) -> bool {
+        self.access == Access::WriteScratch && self.origin == Origin::BuiltIn
+    }
+
     /// The path of a grant to write that is an exception to a guard. A test may make the folders on the way to it.
     pub(super) fn allowed_write(&self) -> Option<&PathRule> {
         if self.access == Access::Write && self.origin.is_exception() { self.path_rule() } else { None }
@@ -83,11 +91,11 @@ impl Grant {
 impl Origin {
     /// Whether the user named the target. Only such a grant opens what is guarded inside it.
     pub fn is_explicit(&self) -> bool {
-        matches!(self, Self::Registry(_) | Self::CommandLine(_) | Self::OutputStream)
+        matches!(self, Self::Registry(_) | Self::Before(_) | Self::CommandLine(_) | Self::OutputStream)
     }
 
     /// Whether the grant is an exception to a guard, which the report must mention.
     pub fn is_exception(&self) -> bool {
-        matches!(self, Self::Registry(_) | Self::CommandLine(_) | Self::Coverage(_))
+        matches!(self, Self::Registry(_) | Self::Before(_) | Self::CommandLine(_) | Self::Coverage(_))
     }
 }

@@ -11,57 +11,66 @@ use serde::{Deserialize, Serialize};
 
 use super::cargo_config;
 use super::environment::user_libraries;
+use super::toolchains::{self, TOOLCHAINS};
 use crate::base::host::{Environment, Host};
 use crate::base::paths::{AnyPath, entries_of};
 use crate::config::Family;
 use crate::model::variables::FOLDERS;
 
-/// Downloads that a test cannot do without, each with the variable that moves it.
-const DOWNLOADS: &[(&str, &str)] = &[
-    (".cache/node/corepack", "COREPACK_HOME"),
-    (
-        if cfg!(target_os = "macos") { "Library/Caches/ms-playwright" } else { ".cache/ms-playwright" },
-        "PLAYWRIGHT_BROWSERS_PATH",
-    ),
-];
-
-/// Paths relative to the sandbox, each listed after its folder. Nothing lies under a link or a file.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct HomeLayout(pub Vec<(AnyPath, HomeEntry)>);
+pub struct HomeLayout {
+    /// Paths relative to the sandbox, each listed after its folder. Nothing lies under a link or a file.
+    pub entries: Vec<(AnyPath, HomeEntry)>,
+    /// The real folders that the entries show, in whole or in part.
+    pub shown_folders: Vec<AnyPath>,
+}
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum HomeEntry {
     Folder,
-    /// A file with this content.
-    File(Vec<u8>),
+    File {
+        content: Vec<u8>,
+        is_program: bool,
+    },
     /// A link into the real home, which the layers keep read-only.
     Link {
         target: AnyPath,
-        /// Whether tripline added the link for a toolchain's downloads, as opposed to the family's `share`.
-        is_toolchain_cache: bool,
+        /// Whether the family's `share` asks for the link, as opposed to a toolchain.
+        is_shared: bool,
     },
+}
+
+impl HomeEntry {
+    pub(super) fn text(content: impl Into<Vec<u8>>) -> Self {
+        Self::File { content: content.into(), is_program: false }
+    }
 }
 
 impl HomeLayout {
     /// `env` holds the family's variables, and `project` is the top of the checkout.
     pub fn new(host: &Host, family: &Family, env: &Environment, project: &Path, git_config: Vec<u8>) -> Self {
-        let mut wanted = BTreeMap::from([(".gitconfig".into(), HomeEntry::File(git_config))]);
-        wanted.extend(toolchain_entries(host, env, project));
+        let mut wanted = BTreeMap::from([(".gitconfig".into(), HomeEntry::text(git_config))]);
+        let mut shown_folders = Vec::new();
+        for (folder, entries) in TOOLCHAINS.iter().filter_map(|toolchain| toolchain.entries(host, env)) {
+            shown_folders.push(folder.into());
+            wanted.extend(entries);
+        }
+        wanted.extend(toolchain_settings(host, env, project));
         for path in &family.share {
             // The second place differs from the first where an XDG variable has moved the folder.
             let places = [host.home().map(|home| home.join(path)), host.in_home(path)];
             if let Some(target) = places.into_iter().flatten().find(|place| place.exists()) {
-                wanted.insert(
-                    path.clone(),
-                    HomeEntry::Link { target: target.into(), is_toolchain_cache: false },
-                );
+                shown_folders.push(target.clone().into());
+                wanted.insert(path.clone(), HomeEntry::Link { target: target.into(), is_shared: true });
             }
         }
-        Self::with_folders(wanted)
+        shown_folders.sort();
+        shown_folders.dedup();
+        Self { entries: Self::with_folders(wanted), shown_folders }
     }
 
     /// Adds the folders that the wanted entries need. The paths of `wanted` are relative to HOME.
-    fn with_folders(wanted: BTreeMap<PathBuf, HomeEntry>) -> Self {
+    fn with_folders(wanted: BTreeMap<PathBuf, HomeEntry>) -> Vec<(AnyPath, HomeEntry)> {
         let mut entries = BTreeMap::new();
         // The map's order puts each path after those above it.
         for (in_home, entry) in wanted {
@@ -80,46 +89,30 @@ impl HomeLayout {
             }
             entries.insert(path, entry);
         }
-        Self(entries.into_iter().map(|(path, entry)| (path.into(), entry)).collect())
+        entries.into_iter().map(|(path, entry)| (path.into(), entry)).collect()
     }
 
-    pub fn link_targets(&self) -> impl Iterator<Item = &Path> {
-        self.0.iter().filter_map(|(_, entry)| match entry {
-            HomeEntry::Link { target, .. } => Some(&**target),
-            HomeEntry::Folder | HomeEntry::File(_) => None,
+    /// What the family's `share` links to.
+    pub fn shared(&self) -> impl Iterator<Item = &Path> {
+        self.entries.iter().filter_map(|(_, entry)| match entry {
+            HomeEntry::Link { target, is_shared: true } => Some(&**target),
+            _ => None,
         })
     }
 
     pub fn shows_cargo_registry(&self) -> bool {
-        self.link_targets().any(|target| target.ends_with(".cargo/registry"))
-    }
-
-    /// The linked folders that toolchains may try to refresh unasked.
-    pub(super) fn caches(&self) -> impl Iterator<Item = &Path> {
-        self.0.iter().filter_map(|(_, entry)| match entry {
-            HomeEntry::Link { target, is_toolchain_cache: true } => Some(&**target),
-            _ => None,
-        })
+        self.entries.iter().any(|(path, _)| **path == *Path::new("h/.cargo/registry"))
     }
 }
 
-/// What toolchains need in HOME, by paths relative to it. One whose own variable leads elsewhere needs nothing.
-fn toolchain_entries(host: &Host, env: &Environment, project: &Path) -> Vec<(PathBuf, HomeEntry)> {
+/// The settings files that toolchains need in HOME, by paths relative to it.
+fn toolchain_settings(host: &Host, env: &Environment, project: &Path) -> Vec<(PathBuf, HomeEntry)> {
     let Some(home) = host.home() else { return Vec::new() };
-    let mut entries = Vec::new();
-    for (in_home, variable) in DOWNLOADS {
-        let moved = host.var(variable).map(PathBuf::from).filter(|folder| folder.is_absolute());
-        if let Some(target) = moved.or_else(|| host.in_home(in_home)) {
-            entries.extend(cache_link(in_home, target));
-        }
-    }
-    if !env.contains_key(OsStr::new("CARGO_HOME")) {
-        for in_home in [".cargo/registry", ".cargo/git"] {
-            entries.extend(cache_link(in_home, home.join(in_home)));
-        }
-        if let Some(config) = cargo_config::for_sandbox(home, project) {
-            entries.push((".cargo/config.toml".into(), HomeEntry::File(config.into())));
-        }
+    let mut entries = Vec::from_iter(toolchains::go_settings(host));
+    if !env.contains_key(OsStr::new("CARGO_HOME"))
+        && let Some(config) = cargo_config::for_sandbox(home, project)
+    {
+        entries.push((".cargo/config.toml".into(), HomeEntry::text(config)));
     }
     if !env.contains_key(OsStr::new("PYTHONUSERBASE")) {
         for library in user_libraries(home) {
@@ -127,14 +120,6 @@ fn toolchain_entries(host: &Host, env: &Environment, project: &Path) -> Vec<(Pat
         }
     }
     entries
-}
-
-/// A link to a toolchain's downloads, if the user has any.
-fn cache_link(in_home: &str, target: PathBuf) -> Option<(PathBuf, HomeEntry)> {
-    if !target.is_dir() {
-        return None;
-    }
-    Some((in_home.into(), HomeEntry::Link { target: target.into(), is_toolchain_cache: true }))
 }
 
 /// A `.pth` file that adds the user's real `site-packages` to the sandbox's own, unless the real one is empty.
@@ -146,5 +131,5 @@ fn user_site(home: &Path, real_site: &Path) -> Option<(PathBuf, HomeEntry)> {
     let quoted = serde_json::to_string(real_site).ok()?;
     let line = format!("import site; site.addsitedir({quoted})\n");
     let in_home = real_site.strip_prefix(home).ok()?.join("real-home.pth");
-    Some((in_home, HomeEntry::File(line.into())))
+    Some((in_home, HomeEntry::text(line)))
 }

@@ -9,9 +9,10 @@
 //! | `grant.rs`, `path_rule.rs` | What a grant is, and which paths it covers |
 //! | `build.rs` | Where each grant comes from |
 //! | `decision.rs` | The answer to one write or connection |
-//! | `protected.rs`, `local_files.rs` | Which files of the checkout are the user's |
+//! | `ownership/` | Which files of the checkout and the temp folders are the user's |
 //! | `secrets.rs`, `secret_places.rs` | What is hidden from tests |
-//! | `environment/`, `home_layout.rs`, `private_tmp.rs` | The variables, HOME and `/tmp` that a test starts with |
+//! | `environment/`, `private_tmp.rs` | The variables and the `/tmp` that a test starts with |
+//! | `home_layout.rs`, `toolchains.rs` | What its HOME holds |
 
 mod build;
 mod cargo_config;
@@ -21,26 +22,27 @@ mod declared;
 pub mod environment;
 mod grant;
 mod home_layout;
-pub mod local_files;
+pub mod ownership;
 mod path_rule;
 mod private_tmp;
-pub mod protected;
 pub mod proxy;
 #[cfg(test)]
 pub mod samples;
 mod secret_places;
 mod secrets;
+pub mod toolchains;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::build::{Surroundings, built_in_grants, protected_rules};
-pub use self::decision::{Decision, Opening, is_pending_snapshot};
+pub use self::decision::{Decision, Opening};
 pub use self::declared::DeclaredSession;
 pub use self::grant::{Access, Grant, Origin, Target};
 pub use self::home_layout::{HomeEntry, HomeLayout};
+use self::ownership::RunHistory;
 pub use self::path_rule::{PathRule, literal_expression};
 pub use self::proxy::Proxy;
-pub use self::secrets::{Secret, Secrets, all_secret_places};
+pub use self::secrets::{Secret, SecretPlaces, Secrets, all_secret_places};
 use crate::base::paths::AnyPath;
 use crate::model::Endpoints;
 use crate::sessions::LiveSocket;
@@ -54,6 +56,8 @@ pub struct Policy {
     pub homes: Vec<AnyPath>,
     /// `None` for a project that is in no git repository.
     pub checkout: Option<Checkout>,
+    /// What tells the tests' own files from the user's.
+    pub history: RunHistory,
     /// The registry's `protect.paths`, which may lie where tests could otherwise write.
     pub protected: Vec<PathRule>,
     /// The folder that holds every test's sandbox. A test owns only its own part of it.
@@ -88,11 +92,13 @@ pub enum RemoteHosts {
 }
 
 /// The git work tree that holds the project.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Checkout {
     pub root: AnyPath,
     /// The work tree's own git directory, and the one that it shares with other work trees.
     pub git_directories: Vec<AnyPath>,
-    /// The file that [`protected::ProtectedFiles`] reads.
-    pub protected_list: AnyPath,
+    /// The repository's other work trees, wherever they lie.
+    pub other_work_trees: Vec<AnyPath>,
+    /// The file that holds the run's [`ownership::CheckoutList`].
+    pub list_file: AnyPath,
 }

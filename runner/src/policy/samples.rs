@@ -11,7 +11,8 @@ pub fn policy(home: &str) -> Policy {
     let checkout = Checkout {
         git_directories: vec![root.join(".git").into()],
         root: root.clone().into(),
-        protected_list: Default::default(),
+        other_work_trees: vec![root.join(".trees/other").into()],
+        list_file: Default::default(),
     };
     let policy = Policy {
         grants: built_in_grants("/tmp/run".as_ref(), Some(&checkout)),
@@ -25,7 +26,8 @@ pub fn policy(home: &str) -> Policy {
 }
 
 pub fn with_grant(mut policy: Policy, rule: PathRule, origin: Origin) -> Policy {
-    policy.grants.insert(0, Grant::on_path(Access::Write, rule, origin));
+    let access = if origin == Origin::TempFolder { Access::WriteScratch } else { Access::Write };
+    policy.grants.insert(0, Grant::on_path(access, rule, origin));
     policy
 }
 

@@ -12,6 +12,7 @@ use crate::base::paths::{entries_of, resolve};
 const IN_HOME: &[&str] = &[
     // Keys and password stores
     ".ssh", ".gnupg", ".password-store", ".local/share/keyrings", ".config/sops/age", ".config/op", ".vault-token",
+    ".local/state/tripline/backups",
     // Clouds and databases
     ".aws", ".azure", ".config/gcloud", ".boto", ".s3cfg", ".oci", ".config/doctl", ".config/hcloud",
     ".fly/config.yml", ".config/rclone", ".terraformrc", ".terraform.d/credentials.tfrc.json",
@@ -38,6 +39,22 @@ const IN_HOME: &[&str] = &[
     "Library/Application Support/Google/Chrome", "Library/Application Support/BraveSoftware",
 ];
 
+/// Files that are no stores of keys, but in which people keep or have typed some. They are relative to a home.
+#[rustfmt::skip]
+const PERSONAL: &[&str] = &[
+    // Start-up files
+    ".profile", ".bashrc", ".bash_profile", ".bash_login", ".bash_aliases", ".zshenv", ".zprofile", ".zshrc", ".zlogin",
+    ".kshrc", ".cshrc", ".tcshrc", ".config/fish/config.fish", ".config/fish/conf.d", ".config/fish/fish_variables",
+    // Histories
+    ".history", ".bash_history", ".bash_sessions", ".zsh_history", ".zhistory", ".zsh_sessions",
+    ".local/share/fish/fish_history", ".local/share/atuin", ".python_history", ".node_repl_history", ".irb_history",
+    ".psql_history", ".mysql_history", ".sqlite_history", ".rediscli_history", ".viminfo",
+    // Agents' settings and histories
+    ".claude/settings.json", ".claude/settings.local.json", ".claude/history.jsonl", ".claude/projects",
+    ".claude/shell-snapshots", ".codex/config.toml", ".codex/history.jsonl", ".codex/sessions", ".gemini/settings.json",
+    ".cursor/mcp.json", ".config/opencode/opencode.json", ".pi/agent/settings.json",
+];
+
 /// How many entries of one secret folder are searched for links. A browser's profile has far more.
 const MOST_SEARCHED: usize = 1000;
 
@@ -48,42 +65,65 @@ const MOVED_BY: &[(&str, &str)] = &[
     ("CLOUDSDK_CONFIG", ".config/gcloud"), ("GOOGLE_APPLICATION_CREDENTIALS", ".config/gcloud"),
     ("KUBECONFIG", ".kube"), ("DOCKER_CONFIG", ".docker"),
     ("CARGO_HOME", ".cargo"), ("HF_HOME", ".cache/huggingface"), ("NETRC", ".netrc"), ("GH_CONFIG_DIR", ".config/gh"),
-    ("CLAUDE_CONFIG_DIR", ".claude"), ("CODEX_HOME", ".codex"),
+    ("CLAUDE_CONFIG_DIR", ".claude"), ("CODEX_HOME", ".codex"), ("XDG_STATE_HOME", ".local/state"),
 ];
 
 /// Secret files that lie in the folder that a variable names, and have no such place in [`IN_HOME`].
 const UNDER_VARIABLES: &[(&str, &str)] =
     &[("XDG_RUNTIME_DIR", "containers/auth.json"), ("CLAUDE_CONFIG_DIR", ".claude.json")];
 
-/// The secret places that exist on this machine. `project` is the top of the checkout.
-pub fn present(host: &Host, project: &Path) -> Vec<PathBuf> {
-    let mut places = Vec::new();
-    for home in &host.homes {
-        places.extend(places_under(home, ""));
-    }
-    for (variable, usual) in MOVED_BY.iter().chain(&XDG_FOLDERS) {
-        let Some(value) = host.var(variable) else { continue };
-        // Some variables, such as KUBECONFIG, hold a list.
-        for moved in std::env::split_paths(value) {
-            if moved.is_absolute() {
-                places.extend(places_under(&moved, usual));
-            }
-        }
-    }
+/// The logins and keys that exist on this machine. `project` is the top of the checkout.
+pub fn keys(host: &Host, project: &Path) -> Vec<PathBuf> {
+    let mut places = places_of(IN_HOME, host);
     for (variable, file) in UNDER_VARIABLES {
         if let Some(folder) = host.var(variable) {
             places.push(host.cwd.join(folder).join(file));
         }
     }
     places.extend(dotenv_files_outside(host, project));
+    present_among(places, host, project)
+}
+
+/// The start-up files, histories and settings that exist on this machine.
+pub fn personal_files(host: &Host, project: &Path) -> Vec<PathBuf> {
+    let mut places = places_of(PERSONAL, host);
+    if let Some(folder) = host.var("ZDOTDIR") {
+        let of_zsh = PERSONAL.iter().filter(|name| name.starts_with(".z"));
+        places.extend(of_zsh.map(|name| host.cwd.join(folder).join(name)));
+    }
+    places.extend(host.var("HISTFILE").map(|file| host.cwd.join(file)).filter(|file| file.is_file()));
+    // In a project that is the home, these files are what its tests are about.
+    places.retain(|place| !resolve(place).starts_with(project));
+    present_among(places, host, project)
+}
+
+fn present_among(mut places: Vec<PathBuf>, host: &Host, project: &Path) -> Vec<PathBuf> {
     places.retain(|place| place.exists() && may_be_hidden(&resolve(place), host, project));
     places
 }
 
-/// Where the secrets lie that are usually at or under `usual` in the home, if `actual` takes the place of `usual`.
-fn places_under(actual: &Path, usual: &str) -> Vec<PathBuf> {
+/// Where the paths of a list lie: in each home, and wherever a variable has moved them.
+fn places_of(list: &[&str], host: &Host) -> Vec<PathBuf> {
     let mut places = Vec::new();
-    for in_home in IN_HOME {
+    for home in &host.homes {
+        places.extend(places_under(list, home, ""));
+    }
+    for (variable, usual) in MOVED_BY.iter().chain(&XDG_FOLDERS) {
+        let Some(value) = host.var(variable) else { continue };
+        // Some variables, such as KUBECONFIG, hold a list.
+        for moved in std::env::split_paths(value) {
+            if moved.is_absolute() {
+                places.extend(places_under(list, &moved, usual));
+            }
+        }
+    }
+    places
+}
+
+/// Where those of the list lie that are usually at or under `usual` in the home, if `actual` takes its place.
+fn places_under(list: &[&str], actual: &Path, usual: &str) -> Vec<PathBuf> {
+    let mut places = Vec::new();
+    for in_home in list {
         if let Ok(rest) = Path::new(in_home).strip_prefix(usual) {
             // `join` would end the path with a slash if `rest` is empty, and a file's path must not end so.
             places.push(actual.iter().chain(rest).collect());
@@ -169,7 +209,7 @@ mod tests {
     #[test]
     fn the_manual_lists_every_place() {
         let page = include_str!("../../../docs/reference/built-in-lists.md");
-        for name in IN_HOME.iter().chain(MOVED_BY.iter().map(|(name, _)| name)) {
+        for name in IN_HOME.iter().chain(PERSONAL).chain(MOVED_BY.iter().map(|(name, _)| name)) {
             assert!(page.contains(&format!("`{name}`")), "{name}");
         }
     }

@@ -47,9 +47,18 @@ impl Secrets {
     }
 }
 
-/// The places that a run hides, before any family's exceptions. `project` is the top of the checkout.
-pub fn all_secret_places(registry: &Registry, host: &Host, project: &Path) -> Result<Vec<PathBuf>> {
-    let mut places = secret_places::present(host, project);
+/// The places that a run hides, before any family's exceptions.
+#[derive(Default)]
+pub struct SecretPlaces {
+    keys: Vec<PathBuf>,
+    /// Start-up files, histories and settings. Unlike a key, such a file opens with the folder that holds it: a family
+    /// that shares an agent's folder means the agent to have its settings.
+    personal_files: Vec<PathBuf>,
+}
+
+/// `project` is the top of the checkout.
+pub fn all_secret_places(registry: &Registry, host: &Host, project: &Path) -> Result<SecretPlaces> {
+    let mut places = secret_places::keys(host, project);
     for root in roots(host, &registry.root, project) {
         for written in &registry.protect.secrets {
             let rule = PathRule::parse_unresolved(written, host, &root)?;
@@ -66,7 +75,7 @@ pub fn all_secret_places(registry: &Registry, host: &Host, project: &Path) -> Re
         links.extend(secret_places::links_in(place, host, project));
     }
     places.extend(links);
-    Ok(places)
+    Ok(SecretPlaces { keys: places, personal_files: secret_places::personal_files(host, project) })
 }
 
 /// Where the registry's relative paths start. Under the hook, they mean the work tree's files too.
@@ -89,7 +98,7 @@ impl Surroundings {
         grants: &[Grant],
         home: &HomeLayout,
     ) -> Result<Secrets> {
-        let shared: Vec<PathBuf> = home.link_targets().map(resolve).collect();
+        let shared: Vec<PathBuf> = home.shared().map(resolve).collect();
         let mut search = SecretSearch {
             readable: Vec::new(),
             used: shared.clone(),
@@ -112,8 +121,15 @@ impl Surroundings {
                 search.readable.push(PathRule::parse_unresolved(written, host, &root)?);
             }
         }
-        for place in &self.secret_places {
+        for place in &self.secret_places.keys {
             search.hide(place);
+        }
+        for place in &self.secret_places.personal_files {
+            if search.used.iter().any(|used| lies_in(place, used) || lies_in(&resolve(place), used)) {
+                search.is_any_open = true;
+            } else {
+                search.hide(place);
+            }
         }
 
         // Sorting puts each path directly after a folder that holds it.
@@ -132,7 +148,7 @@ impl Surroundings {
     fn secrets_read_in_passing(&self, shared: &[PathBuf]) -> Vec<PathBuf> {
         let uses_node = self.root.ancestors().any(|folder| folder.join("package.json").exists());
         let mut found = Vec::new();
-        for place in &self.secret_places {
+        for place in &self.secret_places.keys {
             let is_read_by_node = uses_node && PACKAGE_MANAGER_FILES.iter().any(|name| place.ends_with(name));
             let is_above_project = place.parent().is_some_and(|folder| lies_in(&self.root, folder));
             let is_looked_for = is_above_project && (is_dotenv(place) || is_read_by_node);

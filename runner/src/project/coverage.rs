@@ -32,6 +32,7 @@ pub fn sum_up(project: &mut Project, whole_families: &[String], terminal: &mut T
             }
         };
         let output = format!("{}{}", answer.stderr, String::from_utf8_lossy(&answer.stdout));
+        let output = project.wording.hide_in_output(&output);
         terminal.show("coverage", output.trim());
         if !matches!(answer.exit, Exit::Code(code) if summation.passing_codes.contains(&code)) {
             let last_line = output.trim().lines().last().unwrap_or_default();

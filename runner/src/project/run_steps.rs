@@ -4,15 +4,18 @@
 //! the tests and to `after` by writing them to the file `$TRIPLINE_ENV`.
 
 use std::ffi::{OsStr, OsString};
+use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::time::SystemTime;
 
 use super::remark;
+use crate::base::clock::STAMP_LAG;
 use crate::base::error::{Context, Error, ErrorClass, Result, exit};
 use crate::base::host::{Environment, Host};
 use crate::base::text::one_line;
 use crate::config::{Family, Registry};
-use crate::engine::Engine;
+use crate::engine::{Engine, RunDirectory};
 use crate::model::{BeforeOutput, Endpoints, FamilyId};
 use crate::sys::held_line::HeldLine;
 use crate::sys::signals;
@@ -129,16 +132,24 @@ impl<'a> BeforeAndAfter<'a> {
 
     fn run_before(&mut self, family: &Family, line: &'a str) -> Result<BeforeOutput> {
         signals::check()?;
-        let file = tempfile::NamedTempFile::new().context(|| format!("cannot make ${VARIABLES_FILE}"))?;
-        let naming_the_file = Environment::from([(VARIABLES_FILE.into(), file.path().into())]);
+        // The file may get passwords. If this run is killed, the next one sweeps such a folder away.
+        let folder = RunDirectory::create(self.host)?;
+        let file = folder.path().join("env");
+        File::create_new(&file).context(|| format!("cannot make ${VARIABLES_FILE}"))?;
+        let naming_the_file = Environment::from([(VARIABLES_FILE.into(), file.clone().into())]);
+
+        let began = SystemTime::now();
+        // After this pause, no file that the line writes can have a stamp from before `began`.
+        std::thread::sleep(STAMP_LAG);
         let ended = self.run_line(RunStep::Before, family, line, naming_the_file);
+        let time = Some(began..SystemTime::now());
 
         // Even a line that failed may have named what `after` must clean up.
-        let variables = read_variables(file.path());
+        let variables = read_variables(&file);
         self.variables.push((line, Environment::from_iter(variables.clone().unwrap_or_default())));
         let servers = ended?;
         match variables {
-            Ok(variables) => Ok(BeforeOutput { variables, servers }),
+            Ok(variables) => Ok(BeforeOutput { variables, servers, time }),
             Err(why) => {
                 Err(self.failure(RunStep::Before, family, &format!("wrote a ${VARIABLES_FILE} {why}")))
             }

@@ -23,9 +23,13 @@ const MOST_MESSAGE_CHARACTERS: usize = 4000;
 const MOST_SUMMARY_BYTES: usize = 1 << 20;
 const MOST_OUTPUT_CHARACTERS: usize = 4000;
 
+pub fn is_in_actions(host: &Host) -> bool {
+    host.var("GITHUB_ACTIONS").is_some_and(|value| value == "true")
+}
+
 /// Does nothing outside GitHub Actions. A failure here is only a warning, as the run's verdict stands without it.
 pub fn publish(host: &Host, report: &Report, outputs: &Outputs) {
-    if host.var("GITHUB_ACTIONS").is_none_or(|value| value != "true") {
+    if !is_in_actions(host) {
         return;
     }
     // GitHub reads commands from both streams, and a stream that carries a report must hold nothing else.

@@ -198,7 +198,7 @@ fn can_notice(guard: Guard, report: &Report) -> bool {
 fn lacks_its_layers(guard: Guard, report: &Report) -> bool {
     let sufficient: &[Layer] = match guard {
         Guard::Signal | Guard::Network => &[Layer::Observer, Layer::Seatbelt],
-        Guard::Secrets => &[Layer::Namespaces, Layer::Landlock, Layer::Seatbelt],
+        Guard::Secrets => &[Layer::Namespaces, Layer::Landlock, Layer::Observer, Layer::Seatbelt],
         Guard::Home | Guard::Checkout | Guard::Session | Guard::Leak | Guard::Env => return false,
     };
     !sufficient.iter().any(|layer| report.layers.contains(layer))

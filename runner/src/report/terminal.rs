@@ -21,7 +21,7 @@ use crate::kinds::as_operand;
 use crate::model::Status;
 
 pub struct Terminal<'a> {
-    wording: &'a Wording<'a>,
+    pub wording: &'a Wording<'a>,
     may_show_progress: bool,
     options: TerminalOptions,
     lines: Lines,
@@ -37,6 +37,8 @@ pub struct TerminalOptions {
     pub command: String,
     /// The words, unquoted, that a rerun needs beside the test's id, such as `--registry` and its value.
     pub rerun_flags: Vec<String>,
+    /// The variables whose values `rerun_flags` leaves out.
+    pub secret_variables: Vec<String>,
     /// The words, unquoted, that a rerun needs after `--`.
     pub runner_flags: Vec<String>,
     /// Leaves out the passing tests of which there is nothing else to say.
@@ -163,7 +165,11 @@ impl<'a> Terminal<'a> {
             Some(case) if test.id.ends_with(" cases)") => &case.id,
             _ => &test.id,
         };
-        self.lines.labelled(Tone::Plain, "rerun:", &self.command("test", id));
+        let mut rerun = self.command("test", id);
+        if !self.options.secret_variables.is_empty() {
+            rerun += &format!("  # export {} first", self.options.secret_variables.join(" and "));
+        }
+        self.lines.labelled(Tone::Plain, "rerun:", &rerun);
         // A test that tripped needs no diagnosis, since its finding says what went wrong.
         if test.status != Status::Tripped {
             let hint = format!("{}  # if it passes outside tripline", self.command("diagnose", id));
@@ -236,6 +242,7 @@ mod tests {
             echoes_output: false,
             command: "cargo xtask".into(),
             rerun_flags,
+            secret_variables: Vec::new(),
             runner_flags: Vec::new(),
             quiet_passes,
         };

@@ -47,7 +47,7 @@ fn parse(fields: &str) -> Endpoints {
             _ => {}
         }
     }
-    Endpoints { ports: Vec::from_iter(ports), sockets: Vec::from_iter(sockets) }
+    Endpoints { ports: Vec::from_iter(ports), port_inodes: Vec::new(), sockets: Vec::from_iter(sockets) }
 }
 
 #[cfg(test)]

@@ -29,7 +29,9 @@ pub fn endpoints_of(processes: &[Process], protocols: Protocols) -> Endpoints {
     if protocols == Protocols::TcpAndUdp {
         ports.extend(udp_ports(&holders));
     }
-    Endpoints { ports: Vec::from_iter(ports), sockets: unix_sockets(&holders) }
+    let (mut ports, port_inodes): (Vec<u16>, Vec<u64>) = ports.into_iter().unzip();
+    ports.dedup();
+    Endpoints { ports, port_inodes, sockets: unix_sockets(&holders) }
 }
 
 /// Maps the target of each open descriptor, such as `socket:[123]`, to its process's folder in `/proc`.
@@ -55,27 +57,28 @@ impl SocketHolders {
     }
 }
 
-fn tcp_ports(holders: &SocketHolders) -> BTreeSet<u16> {
+/// Each port with its socket's inode.
+fn tcp_ports(holders: &SocketHolders) -> BTreeSet<(u16, u64)> {
     let mut ports = BTreeSet::new();
     for file in ["/proc/net/tcp", "/proc/net/tcp6"] {
         let Ok(table) = TcpNetEntries::from_file(file, &SYSTEM) else { continue };
         for socket in table.0 {
             if socket.state == TcpState::Listen && holders.of(socket.inode).is_some() {
-                ports.insert(socket.local_address.port());
+                ports.insert((socket.local_address.port(), socket.inode));
             }
         }
     }
     ports
 }
 
-fn udp_ports(holders: &SocketHolders) -> BTreeSet<u16> {
+fn udp_ports(holders: &SocketHolders) -> BTreeSet<(u16, u64)> {
     let mut ports = BTreeSet::new();
     for file in ["/proc/net/udp", "/proc/net/udp6"] {
         let Ok(table) = UdpNetEntries::from_file(file, &SYSTEM) else { continue };
         for socket in table.0 {
             // UDP has no state of listening, so any socket without a peer counts.
             if socket.remote_address.port() == 0 && holders.of(socket.inode).is_some() {
-                ports.insert(socket.local_address.port());
+                ports.insert((socket.local_address.port(), socket.inode));
             }
         }
     }

@@ -22,13 +22,14 @@ pub fn create(path: &Path, home: &HomeLayout) -> io::Result<()> {
     for folder in FOLDERS {
         rustix::fs::mkdirat(&sandbox, *folder, Mode::RWXU)?;
     }
-    for (path, entry) in &home.0 {
+    for (path, entry) in &home.entries {
         match entry {
             HomeEntry::Folder => rustix::fs::mkdirat(&sandbox, &**path, Mode::RWXU)?,
             HomeEntry::Link { target, .. } => rustix::fs::symlinkat(&**target, &sandbox, &**path)?,
-            HomeEntry::File(content) => {
+            HomeEntry::File { content, is_program } => {
+                let mode = Mode::from_raw_mode(if *is_program { 0o755 } else { 0o644 });
                 let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-                let file = rustix::fs::openat(&sandbox, &**path, flags, Mode::from_raw_mode(0o644))?;
+                let file = rustix::fs::openat(&sandbox, &**path, flags, mode)?;
                 io::Write::write_all(&mut std::fs::File::from(file), content)?;
             }
         }

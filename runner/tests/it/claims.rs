@@ -132,13 +132,21 @@ fn a_checkout_in_a_protected_folder_keeps_its_own_rules() {
 
 #[test]
 fn a_running_agent_excuses_only_a_rewrite_of_its_own_file() {
-    let rows = [("rewrite", "echo x > REAL_HOME/.claude.json"), ("remove", "rm REAL_HOME/.claude.json")];
+    let writes = |json: &str| format!("echo '{json}' > REAL_HOME/.claude.json");
+    let rows = [
+        ("rewrite", writes(r#"{"account": 1, "starts": 20}"#)),
+        ("drops-a-key", writes(r#"{"starts": 20}"#)),
+        ("wipe", writes("{}")),
+        ("remove", "rm REAL_HOME/.claude.json".to_owned()),
+    ];
     let world = table("", &rows);
     let _agent = Background(
         std::process::Command::new("perl").arg0("claude").args(["-e", "sleep 600"]).spawn().unwrap(),
     );
     mentions(&world.test(&format!("rewrite {NO_LAYERS}"), 0).0["notes"], &["`claude` is running"]);
-    world.test(&format!("remove {NO_LAYERS}"), 120);
+    for name in ["drops-a-key", "wipe", "remove"] {
+        world.test(&format!("{name} {NO_LAYERS}"), 120);
+    }
     world.registry(&format!("{UNIT}[protect]\npaths = ['~/.claude.json']"));
     world.test(&format!("rewrite {NO_LAYERS}"), 120);
 }

@@ -94,8 +94,8 @@ fn the_runs_own_report_and_log_are_no_litter() {
 }
 
 #[test]
-fn without_a_repository_of_its_own_the_project_is_writable() {
-    let world = table("", &[("a", "echo x >>README.md; git status; true")]);
+fn without_a_repository_of_its_own_the_checkout_guard_is_off() {
+    let world = table("", &[("a", "echo x >new; rm new; git status; true")]);
     for change in ["rm -rf .git", "cd ~; git init -q; git add app; git commit -qm home"] {
         world.sh(change);
         assert_eq!(world.test("", 0).guard("checkout")["control"], "unavailable");

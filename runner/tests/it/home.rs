@@ -1,6 +1,6 @@
 //! What a sandbox's HOME shows of the real one, and variables that lead into the sandbox.
 
-use crate::scene::table;
+use crate::scene::{NO_LAYERS, table};
 use crate::support::{UNIT, World};
 
 #[test]
@@ -81,4 +81,31 @@ fn naming_a_toolchains_home_leads_to_the_real_one() {
     world.write("../.cargo/mark", "");
     world.write("../.local/lib/python3.11/mark", "");
     world.sh("env -u CARGO_HOME tripline test");
+}
+
+/// A home with a Python of pyenv's, a Go module, Go's settings and a browser.
+fn with_toolchains(script: &str) -> World {
+    let world = table("", &[("a", script)]);
+    let settings = format!("GOPROXY=off\nGOPATH={}/gopath\n", world.home.display());
+    world.unpack(
+        "-- ../.pyenv/version\n3.12\n-- ../.pyenv/versions/3.12/python\nmine\n-- ../.nvm/versions/node/v20/bin/node\nmine\n\
+         -- ../gopath/pkg/mod/example.org/lib/go.mod\nmine\n-- ../moved/chromium/chrome\nmine\n",
+    );
+    world.write("../go-settings", &settings);
+    world
+}
+
+#[test]
+fn no_variable_leads_to_a_toolchain_and_emptying_its_folder_harms_nothing() {
+    let script = r#"set -e; [ -z "$PYENV_ROOT$NVM_DIR$GOMODCACHE" ]; cd
+        grep mine .pyenv/versions/"$(cat .pyenv/version)"/python; grep mine .nvm/versions/node/v20/bin/node
+        grep mine go/pkg/mod/example.org/lib/go.mod; [ "$(find . -name env -exec cat {} +)" = GOPROXY=off ]
+        echo system > .pyenv/version
+        rm -rf .pyenv/versions/* .nvm/versions/node/* go/pkg/mod/* {.cache,Library/Caches}/ms-playwright/*"#;
+    let world = with_toolchains(script);
+    let listing = || world.sh("cd; grep -r . .pyenv .nvm gopath moved");
+    let before = listing();
+    let variables = "-u PYENV_ROOT GOENV=~/go-settings PLAYWRIGHT_BROWSERS_PATH=~/moved";
+    world.sh(&format!("env {variables} tripline test {NO_LAYERS}"));
+    assert_eq!(listing(), before);
 }

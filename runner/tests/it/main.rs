@@ -1,5 +1,6 @@
 //! Drives the built `tripline` from outside, in scratch homes.
 
+mod backups;
 mod cargo;
 mod changed;
 mod claims;
@@ -25,6 +26,7 @@ mod merge;
 mod observed;
 #[cfg(target_os = "linux")]
 mod output;
+mod redaction;
 mod released;
 mod repo;
 mod reports;

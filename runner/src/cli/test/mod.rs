@@ -261,6 +261,7 @@ impl Args {
             echoes_output: self.shows_output(),
             command: context.program_name().to_owned(),
             rerun_flags,
+            secret_variables: self.runner.secret_variables(),
             runner_flags: self.runner.flags.clone(),
             quiet_passes: self.quiet,
         }

@@ -49,11 +49,13 @@ pub fn publish(
     if args.outputs.paths().next().is_some() {
         run.commit = git::line(&registry.root, &["rev-parse", "--verify", "--quiet", "HEAD"]).ok();
     }
+    let is_stored = args.outputs.paths().next().is_some() || report::github::is_in_actions(host);
+    let stored = if is_stored { &terminal.wording.for_storing(&report) } else { &report };
     // The files come first, since a terminal that has gone may end the process when it is written to.
-    let written = args.outputs.write(&report);
+    let written = args.outputs.write(stored);
     last_run::save(registry, host, &without_partial_passes(&report, &plan.tests, args.runner.may_narrow()));
     terminal.finish(&report);
-    report::github::publish(host, &report, &args.outputs);
+    report::github::publish(host, stored, &args.outputs);
     if let Err(error) = written {
         remark(format_args!("error: {error}"));
         report.problems.push(Problem::from(&error));

@@ -1,4 +1,5 @@
-//! User, mount and PID namespaces: a private `/tmp`, a read-only home, masked secrets, and no outside process in sight.
+//! User, mount, PID and IPC namespaces: a private `/tmp`, a read-only home, masked secrets, and no outside process or
+//! shared memory in sight.
 //!
 //! Setting up takes two steps, because a new PID namespace holds only the children of the process that made it. The
 //! keeper makes the namespaces in [`enter`] and forks the worker. The worker, as their first process, calls
@@ -68,7 +69,8 @@ fn enter(confinement: &Confinement) -> Result<(), Refusal> {
         unshare(UnshareFlags::NEWUSER).map_err(refusal(Obstacle::NoUserNamespaces))?;
         keep_own_ids(uid.as_raw(), gid.as_raw()).map_err(refusal(Obstacle::NoUserMapping))?;
     }
-    unshare(UnshareFlags::NEWNS | UnshareFlags::NEWPID).map_err(refusal(Obstacle::NoMountNamespaces))?;
+    unshare(UnshareFlags::NEWNS | UnshareFlags::NEWPID | UnshareFlags::NEWIPC)
+        .map_err(refusal(Obstacle::NoMountNamespaces))?;
     if confinement.enforcement.network == Network::Private {
         unshare(UnshareFlags::NEWNET).and_then(|()| raise_loopback()).map_err(|cause| Refusal {
             feature: Feature::PrivateNetwork,

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use crate::base::paths::lies_in;
 use crate::confine::hiding;
-use crate::policy::protected::CheckoutStatus;
+use crate::policy::ownership::PathStatus;
 use crate::policy::{Access, Decision, PathRule, Policy, literal_expression};
 
 /// A wider range opens every port, as a profile can name only single ones.
@@ -114,6 +114,7 @@ enum AreaKind {
     Home,
     Grant,
     Protected,
+    OtherWorkTree,
     Checkout,
     GitDirectory,
 }
@@ -156,6 +157,13 @@ fn areas_from_outermost(policy: &Policy) -> Vec<FilterRule> {
         let own_length = if rule.simple_expression().is_some() { usize::MAX } else { length(rule.base()) };
         areas.push((around_a_grant.unwrap_or(own_length), AreaKind::Protected, deny(filter_of(rule))));
     }
+    for folder in policy.checkout.iter().flat_map(|checkout| &checkout.other_work_trees) {
+        areas.push((
+            length(folder),
+            AreaKind::OtherWorkTree,
+            deny(SeatbeltFilter::Under(folder.to_path_buf())),
+        ));
+    }
     for folder in policy.checkout.iter().flat_map(|checkout| &checkout.git_directories) {
         areas.push((
             length(folder),
@@ -172,7 +180,9 @@ fn removals(policy: &Policy) -> Vec<FilterRule> {
     let mut guarded: Vec<&Path> = Vec::new();
     guarded.extend(policy.homes.iter().map(|home| &**home));
     if let Some(checkout) = &policy.checkout {
-        guarded.extend(checkout.git_directories.iter().map(|folder| &**folder));
+        guarded.extend(
+            checkout.git_directories.iter().chain(&checkout.other_work_trees).map(|folder| &**folder),
+        );
     }
     guarded.extend(policy.hidden_secrets().iter().map(|secret| &*secret.path));
     guarded.extend(policy.protected.iter().map(PathRule::base));
@@ -182,7 +192,7 @@ fn removals(policy: &Policy) -> Vec<FilterRule> {
         guarded.into_iter().flat_map(|path| path.ancestors().skip(1)).collect();
     let mut rules = Vec::new();
     for folder in folders_above {
-        if let Decision::Granted(grant) = policy.decide_write(folder, |_| CheckoutStatus::Scratch)
+        if let Decision::Granted(grant) = policy.decide_write(folder, |_| PathStatus::Scratch)
             && !grant.origin.is_explicit()
         {
             rules.push(deny(SeatbeltFilter::Exactly(folder.to_owned())));

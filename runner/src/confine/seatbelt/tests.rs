@@ -7,7 +7,7 @@ use super::profile::{SeatbeltFilter, SeatbeltOperation, render, rules};
 use crate::base::host::Host;
 use crate::base::paths::lies_in;
 use crate::model::{Endpoints, PortRange};
-use crate::policy::protected::CheckoutStatus;
+use crate::policy::ownership::PathStatus;
 use crate::policy::samples::{allowing, policy};
 use crate::policy::{Access, Decision, Grant, Origin, PathRule, Policy, Secret, Secrets, Target};
 use crate::sessions::LiveSocket;
@@ -57,8 +57,11 @@ fn the_profiles_of_a_plain_family_and_of_one_with_everything() {
     full.folders_to_make.push("/opt/cache".into());
     full.protected.push(rule("/tmp/**/*.key"));
     full.live_sockets.push(LiveSocket { tool: "tmux".into(), path: "/tmp/tmux-501/default".into() });
-    full.outside_servers =
-        Endpoints { ports: vec![5432, 6379], sockets: vec!["/tmp/db".into(), "/tmp/agent".into()] };
+    full.outside_servers = Endpoints {
+        ports: vec![5432, 6379],
+        sockets: vec!["/tmp/db".into(), "/tmp/agent".into()],
+        ..Endpoints::default()
+    };
     let targets = [
         Target::Ports(PortRange::only(5432)),
         Target::Path(rule("/tmp/db")),
@@ -107,7 +110,7 @@ proptest! {
         policy.protected = protected.iter().map(|written| rule(written)).collect();
         let allows = judge(&policy, SeatbeltOperation::Write);
         for path in paths {
-            let is_granted = matches!(policy.decide_write(path.as_ref(), |_| CheckoutStatus::Scratch), Decision::Granted(_));
+            let is_granted = matches!(policy.decide_write(path.as_ref(), |_| PathStatus::Scratch), Decision::Granted(_));
             prop_assert_eq!(allows(&path), is_granted, "{}", path);
         }
     }
@@ -120,7 +123,7 @@ proptest! {
         (first, more) in (1000..1010_u16, 0..4_u16),
         opens_every_port in any::<bool>(),
     ) {
-        let mut policy = Policy { outside_servers: Endpoints { ports: ports.clone(), sockets: sockets.clone() }, ..policy("/h") };
+        let mut policy = Policy { outside_servers: Endpoints { ports: ports.clone(), sockets: sockets.clone(), ..Endpoints::default() }, ..policy("/h") };
         policy.grants.extend(allowed.iter().map(|written| connecting(Target::Path(rule(written)))));
         policy.grants.push(connecting(Target::Ports(PortRange { first, last: first + more })));
         if opens_every_port {

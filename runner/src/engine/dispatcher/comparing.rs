@@ -12,7 +12,8 @@ use crate::engine::{FamilyRuntime, Occasion};
 use crate::guards::attribution::{Suspect, attribute};
 use crate::guards::litter;
 use crate::model::{Excuse, FamilyId, RunNote, Violation};
-use crate::policy::protected::ProtectedFiles;
+use crate::policy::Policy;
+use crate::policy::ownership::FileOwnership;
 use crate::worker::protocol::JobOutcome;
 
 impl<M: Machine> Dispatcher<M> {
@@ -53,10 +54,15 @@ impl<M: Machine> Dispatcher<M> {
         }
         let mut changes = self.machine.changes(needs_thorough_look)?;
         changes.retain(|change| !self.accounted.explains(change));
-        let protected =
-            ProtectedFiles::of(suspects.first().and_then(|suspect| suspect.policy.checkout.as_ref()));
+        let no_policy = Policy::default();
+        let ownership = FileOwnership::of(suspects.first().map_or(&no_policy, |suspect| suspect.policy));
         tracing::debug!(changes = changes.len(), suspects = suspects.len(), "compared");
-        let found = attribute(changes, &suspects, &protected);
+        let mut found = attribute(changes, &suspects, &ownership);
+        for violation in &mut found.violations {
+            if let Violation::FilesChanged { changes, backup, .. } = violation {
+                *backup = self.machine.save_old_content(changes);
+            }
+        }
 
         for record in &mut self.records {
             record.since_comparison = None;

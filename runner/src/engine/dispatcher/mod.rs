@@ -299,6 +299,9 @@ impl<M: Machine> Dispatcher<M> {
         if self.running.is_empty() && self.needs_comparison_before(runtime, enforcement) {
             self.compare_unattributed()?;
         }
+        if !enforcement.observes() {
+            self.machine.hold_copies();
+        }
         Ok(record)
     }
 

@@ -86,6 +86,12 @@ impl Machine for FakeMachine {
         Ok(())
     }
 
+    fn hold_copies(&mut self) {}
+
+    fn save_old_content(&mut self, _: &[FileChange]) -> crate::model::Backup {
+        Default::default()
+    }
+
     fn changes(&mut self, _: bool) -> Result<Vec<Change>> {
         self.log.push("compare");
         let change = |path: &str| FileChange {

@@ -21,6 +21,7 @@ use crate::base::error::{Context, Result};
 use crate::base::host::Host;
 use crate::confine::{Enforcement, Hiding};
 use crate::model::{Endpoints, Guard, Layer, Layers, SESSION_TOOLS};
+use crate::policy::ownership::RunHistory;
 use crate::policy::{
     Access, Checkout, DeclaredSession, Grant, Origin, PathRule, Policy, Secret, Secrets, built_in_grants,
 };
@@ -154,7 +155,7 @@ impl Decoys {
         let hidden = if self.plan.hiding == Hiding::Impossible { Vec::new() } else { vec![secret] };
         Policy {
             grants,
-            outside_servers: Endpoints { ports: Vec::from_iter(self.port()), sockets: Vec::new() },
+            outside_servers: Endpoints { ports: Vec::from_iter(self.port()), ..Endpoints::default() },
             secrets: Secrets { hidden, is_any_open: false },
             homes: vec![self.folder.join(GUARDED_HOME).into()],
             run_directory: sandboxes.into(),
@@ -213,6 +214,7 @@ impl Decoys {
             host,
             protected: Vec::new(),
             checkout: self.checkout.clone(),
+            history: RunHistory::default(),
             declared_sessions: self.declared_sessions.clone(),
         })
     }
@@ -230,7 +232,8 @@ fn create_repository(decoys: &Path) -> io::Result<Checkout> {
     Ok(Checkout {
         root: root.into(),
         git_directories: vec![git.into()],
-        protected_list: decoys.join("protected").into(),
+        other_work_trees: Vec::new(),
+        list_file: decoys.join("checkout.list").into(),
     })
 }
 

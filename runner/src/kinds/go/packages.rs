@@ -164,7 +164,7 @@ impl GoListing {
 #[serde(rename_all = "UPPERCASE")]
 pub struct GoEnvironment {
     pub gocache: PathBuf,
-    pub gomodcache: PathBuf,
+
     pub goroot: PathBuf,
     pub goflags: String,
 }
@@ -193,8 +193,7 @@ impl<'a> GoCommand<'a> {
     }
 
     pub fn environment(&self) -> Result<GoEnvironment> {
-        let json =
-            self.ask(["env", "-json", "GOCACHE", "GOMODCACHE", "GOROOT", "GOFLAGS"].map(Into::into).into())?;
+        let json = self.ask(["env", "-json", "GOCACHE", "GOROOT", "GOFLAGS"].map(Into::into).into())?;
         serde_json::from_slice(&json).context(|| "cannot read what `go env` printed")
     }
 

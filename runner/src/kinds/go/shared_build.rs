@@ -66,21 +66,18 @@ impl<'a> GoBuild<'a> {
 
     /// The variables with which a test that runs `go` gets this build's `go`, and finds what that has compiled.
     pub fn variables(&self, environment: &FamilyEnvironment) -> SharedVariables {
-        let GoEnvironment { gocache, gomodcache, goroot, .. } = &self.environment;
+        let GoEnvironment { gocache, goroot, .. } = &self.environment;
         let mut path = goroot.join("bin").into_os_string();
         if let Some(inherited) = environment.inherited("PATH") {
             path.push(":");
             path.push(inherited);
         }
-        let mut variables: Vec<(OsString, OsString)> = vec![
+        let variables: Vec<(OsString, OsString)> = vec![
             ("PATH".into(), path),
             ("GOCACHE".into(), gocache.into()),
             // With this, `go` starts no daemon for its telemetry, as it would in each new home.
             ("GO_TELEMETRY_CHILD".into(), "2".into()),
         ];
-        if gomodcache.is_dir() {
-            variables.push(("GOMODCACHE".into(), gomodcache.into()));
-        }
         Arc::new(variables)
     }
 

@@ -1,28 +1,13 @@
 //! Which of the caller's variables a test gets, and the defaults that stand in for those that it lacks.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use super::sandbox::is_set_by_sandbox;
 use crate::base::host::{Environment, Host};
 use crate::base::paths::{entries_of, resolve};
-use crate::config::{Family, Registry};
+use crate::config::Family;
 use crate::model::variables::{self, NameSet};
-
-/// Where toolchains look when their variable is unset. Under an empty HOME they would find nothing.
-pub const TOOLCHAIN_HOMES: &[(&str, &str)] = &[
-    ("RUSTUP_HOME", ".rustup"),
-    ("CARGO_HOME", ".cargo"),
-    ("PYENV_ROOT", ".pyenv"),
-    ("RBENV_ROOT", ".rbenv"),
-    ("NVM_DIR", ".nvm"),
-    ("VOLTA_HOME", ".volta"),
-    ("ASDF_DATA_DIR", ".asdf"),
-    ("MISE_DATA_DIR", ".local/share/mise"),
-    ("MISE_CONFIG_DIR", ".config/mise"),
-    ("GOMODCACHE", "go/pkg/mod"),
-    ("GOENV", ".config/go/env"),
-];
 
 /// The caller's variables that are on the built-in list.
 pub(super) fn kept(host: &Host) -> Environment {
@@ -44,15 +29,18 @@ fn has_chosen_cargo_home(host: &Host) -> bool {
     !(is_under_rustup && is_usual)
 }
 
-/// What tripline gives every test: the same terminal and locale, and the way to the user's toolchains.
+/// What tripline gives every test: the same terminal and locale, and the way to rustup's toolchains. The other
+/// toolchains find what they need in the sandbox's HOME.
 pub(super) fn defaults(host: &Host) -> Environment {
     let mut env = Environment::new();
-    for (name, usual) in TOOLCHAIN_HOMES {
-        // The sandbox's HOME shows what Cargo needs, and Go keeps its modules under GOPATH.
-        let is_needless = *name == "CARGO_HOME" || (*name == "GOMODCACHE" && host.var("GOPATH").is_some());
-        if !is_needless && let Some(folder) = host.in_home(usual).filter(|folder| folder.exists()) {
-            env.insert(name.into(), folder.into());
-        }
+    if let Some(folder) = host.in_home(".rustup").filter(|folder| folder.exists()) {
+        env.insert("RUSTUP_HOME".into(), folder.into());
+    }
+    // mise looks above the project too. It would refuse the real settings there, now that the copy in HOME is its own.
+    if host.var("MISE_CONFIG_DIR").or(host.var("MISE_GLOBAL_CONFIG_FILE")).is_none()
+        && let Some(folder) = host.in_home(".config/mise").filter(|folder| folder.exists())
+    {
+        env.insert("MISE_IGNORED_CONFIG_PATHS".into(), folder.into());
     }
     env.extend(variables::FIXED.iter().map(|(name, value)| (name.into(), value.into())));
     env
@@ -103,19 +91,6 @@ pub(super) fn passed(host: &Host, family: &Family) -> Environment {
     env
 }
 
-/// The variables whose values no report may show: those that a family's `env.pass` asks for, and any kept variable
-/// whose value is a URL with a login, such as `HTTP_PROXY`.
-pub fn confidential(host: &Host, registry: &Registry) -> Environment {
-    let has_login =
-        |value: &OsString| value.to_str().is_some_and(|text| text.contains("://") && text.contains('@'));
-    let mut env = kept(host);
-    env.retain(|_, value| has_login(value));
-    for family in &registry.families {
-        env.extend(passed(host, family));
-    }
-    env
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -151,7 +126,7 @@ mod tests {
             "/../docs/reference/built-in-lists.md"
         ))
         .unwrap();
-        let set = variables::DIRECTORIES.iter().chain(variables::FIXED).chain(TOOLCHAIN_HOMES);
+        let set = variables::DIRECTORIES.iter().chain(variables::FIXED);
         for name in variables::KEPT.iter().chain(set.map(|(name, _)| name)) {
             assert!(manual.contains(&format!("`{name}`")), "{name}");
         }

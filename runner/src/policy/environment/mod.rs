@@ -9,6 +9,7 @@
 //! Gates, shims, the policy, `explain` and `diagnose` need a test's variables before it starts, and use
 //! [`FamilyEnvironment::preview`]. That takes the same second step, with placeholders for the job's part.
 
+mod confidential;
 mod from_caller;
 mod sandbox;
 
@@ -20,8 +21,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+pub use self::confidential::{ConfidentialValues, dotenvs_beside, secret_parts};
+pub use self::from_caller::homes_on_request;
 pub(super) use self::from_caller::user_libraries;
-pub use self::from_caller::{TOOLCHAIN_HOMES, confidential, homes_on_request};
 pub use self::sandbox::{LAB_VARIABLES, sandbox_variables};
 use crate::base::host::{self, Environment, Host};
 use crate::config::Family;
@@ -30,7 +32,7 @@ use crate::model::template;
 /// Where a variable's value comes from. If two sources have the same name, the later one in this list wins.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum VariableSource {
-    /// Tripline's value for every test, such as `LANG` or a toolchain's usual home.
+    /// Tripline's value for every test, such as `LANG`.
     Default,
     /// The caller's value, as the name is on the built-in list.
     Kept,
@@ -84,6 +86,11 @@ impl FamilyEnvironment {
         let from_flags = family.env.from_flags.iter().map(|(name, value)| (name.into(), value.into()));
         environment.add(VariableSource::Flag, from_flags);
         environment.templates = family.env.set.clone();
+        // gpg takes the user's agent for its own, unless its folder is spelled otherwise than `$HOME/.gnupg`. The
+        // variable also reaches a test that makes another HOME, so it is set only where there is an agent to avoid.
+        if has_shared_gpg_sockets() && !environment.values.contains_key(OsStr::new("GNUPGHOME")) {
+            environment.templates.entry("GNUPGHOME".to_owned()).or_insert("${HOME}/./.gnupg".to_owned());
+        }
         environment
     }
 
@@ -168,6 +175,11 @@ impl FamilyEnvironment {
         }
         environment
     }
+}
+
+/// Whether gpg keeps the sockets of the user's agent outside the home, where a new HOME does not replace them.
+fn has_shared_gpg_sockets() -> bool {
+    Path::new(&format!("/run/user/{}/gnupg", rustix::process::getuid().as_raw())).exists()
 }
 
 impl<'a> TestEnvironment<'a> {

@@ -31,7 +31,7 @@ impl Wording<'_> {
         let mut in_checkout = Vec::new();
         let mut others = Vec::new();
         if let Some(why) = unguarded {
-            in_checkout.push(format!("the checkout is not guarded: {}", no_checkout(why)));
+            in_checkout.push(format!("the `checkout` guard is off: {}", no_checkout(why)));
         }
         for grant in &policy.grants {
             let (list, words) = match self.writable_place(grant, policy, granted) {
@@ -58,20 +58,27 @@ impl Wording<'_> {
             (Access::WriteOwnSandbox, _) => Usual("its sandbox".to_owned()),
             (Access::Overwrite, _) if folder == "/proc" => Usual("its own processes' settings".to_owned()),
             (Access::Overwrite, _) => Usual("devices".to_owned()),
+            (_, Origin::TempFolder) if granted.has_private_tmp(policy) && folder == "/tmp" => {
+                Usual("/tmp (private)".to_owned())
+            }
+            (_, Origin::TempFolder) if granted.observes() => {
+                Usual(format!("{} (new files)", folder.display()))
+            }
+            (_, Origin::TempFolder) => Usual(folder.display().to_string()),
+            (_, Origin::ProjectWithoutGit) if granted.observes() => {
+                InCheckout("in the project: new files, and known output")
+            }
+            (_, Origin::ProjectWithoutGit) => InCheckout("in the project: everything"),
             (Access::WriteScratch, _) if relies_on_seatbelt(granted) => {
                 InCheckout("in the checkout: all but `.git`; a change that git sees fails the run")
             }
             (Access::WriteScratch, _) => InCheckout(
-                "in the checkout: ignored files other than `.env`, virtualenvs and `node_modules`, and new files that it removes again",
+                "in the checkout: known output, new files that git ignores, and new files that it removes again",
             ),
             (Access::RefreshIndex, _) if relies_on_seatbelt(granted) => return None,
             (Access::RefreshIndex, _) => {
                 InCheckout("in the repository: a refresh of the index, which stages nothing")
             }
-            (_, Origin::TempFolder) if granted.has_private_tmp(policy) && folder == "/tmp" => {
-                Usual("/tmp (private)".to_owned())
-            }
-            (_, Origin::TempFolder) => Usual(folder.display().to_string()),
             (_, Origin::Registry(written) | Origin::CommandLine(written)) => {
                 Other(format!("{written} (allowed)"))
             }

@@ -2,9 +2,9 @@
 //!
 //! `run` builds the report. The other files each word one group of values: `violations`, `reasons`, `notes` and so on.
 //!
-//! No message may show a value of the caller's variables. So whatever comes from a test, such as a path or a command,
-//! must pass through [`Wording::hide`], [`Wording::path`] or [`Wording::command`]. It does so before it is shortened or
-//! reshaped, after which a value could no longer be recognised.
+//! No message may show a confidential value. So whatever comes from a test must pass through [`Wording::hide`],
+//! [`Wording::path`] or [`Wording::command`], or if the test printed it, through [`Wording::hide_in_output`]. It does so
+//! before it is shortened or reshaped, after which a value could no longer be recognised.
 
 mod caching;
 mod grants;
@@ -16,18 +16,19 @@ mod run;
 mod stand_in;
 mod violations;
 
-use std::cell::OnceCell;
+use std::cell::RefCell;
 use std::ffi::OsStr;
 use std::path::Path;
+use std::rc::Rc;
 
 pub use self::grants::reachable;
 pub use self::protection::{layer_absence, refusal, session_changes};
-use self::redaction::{Redacted, Redactor};
+use self::redaction::{Redacted, Redactors};
 use crate::base::host::Host;
 use crate::base::paths::lies_in;
 use crate::config::Registry;
 use crate::model::{CommandLine, Resource, SessionComparison, SessionEvent};
-use crate::policy::environment;
+use crate::policy::environment::{ConfidentialValues, dotenvs_beside};
 
 /// How many of a test's leaked processes or left files are named.
 const MOST_NAMED: usize = 5;
@@ -37,20 +38,29 @@ const LONGEST_COMMAND: usize = 72;
 pub struct Wording<'a> {
     host: &'a Host,
     registry: &'a Registry,
-    /// It is made on first use, since most runs have nothing to say that needs one.
-    redactor: OnceCell<Redactor>,
+    /// These are read at once, since a test may print one and then overwrite it.
+    dotenvs: Vec<String>,
+    /// They are made on first use, since most runs have nothing to say that needs them. The number says how many
+    /// families' `before` had run by then.
+    redactors: RefCell<Option<(usize, Rc<Redactors>)>>,
 }
 
 impl<'a> Wording<'a> {
     pub fn new(host: &'a Host, registry: &'a Registry) -> Self {
-        Self { host, registry, redactor: OnceCell::new() }
+        Self { host, registry, dotenvs: dotenvs_beside(&registry.root), redactors: RefCell::default() }
     }
 
     /// A path as the registry would spell it: from the registry's folder, from `~`, or whole.
     pub fn path(&self, path: &Path) -> String {
-        let Some((folder, prefix)) = self.starting_folder(path) else { return self.hide(path) };
+        let redactors = self.redactors();
+        // A test may make a name up from any value, but the name of a file that is there is the file's own.
+        let redactor =
+            if path.symlink_metadata().is_ok() { &redactors.for_names } else { &redactors.for_findings };
+        let Some((folder, prefix)) = self.starting_folder(path) else {
+            return redactor.hide(&path.to_string_lossy());
+        };
         let rest = path.strip_prefix(folder).unwrap_or(path).to_string_lossy();
-        match self.redactor().hide_end(&path.to_string_lossy(), &rest) {
+        match redactor.hide_end(&path.to_string_lossy(), &rest) {
             Redacted::End(rest) if rest.is_empty() && prefix.is_empty() => ".".to_owned(),
             Redacted::End(rest) => format!("{prefix}{rest}"),
             Redacted::Whole(whole) => whole,
@@ -78,9 +88,19 @@ impl<'a> Wording<'a> {
         }
     }
 
-    /// The text with `$NAME` in place of each value of the caller's variables.
+    /// The text with `$NAME` in place of each confidential value.
     fn hide(&self, text: impl AsRef<OsStr>) -> String {
-        self.redactor().hide(&text.as_ref().to_string_lossy())
+        self.redactors().for_findings.hide(&text.as_ref().to_string_lossy())
+    }
+
+    /// Like [`Self::hide`], for a host or a port, which a `.env` file is likely to name and the registry may need to.
+    fn hide_in_name(&self, name: &str) -> String {
+        self.redactors().for_names.hide(name)
+    }
+
+    /// Like [`Self::hide`], but only for the values that look like secrets.
+    pub fn hide_in_output(&self, output: &str) -> String {
+        self.redactors().for_output.hide(output)
     }
 
     /// The comparison with values hidden in the errors of its probes, which may have printed one.
@@ -94,8 +114,17 @@ impl<'a> Wording<'a> {
         shown
     }
 
-    fn redactor(&self) -> &Redactor {
-        self.redactor.get_or_init(|| Redactor::new(&environment::confidential(self.host, self.registry)))
+    fn redactors(&self) -> Rc<Redactors> {
+        let befores_run = self.registry.before_times().len();
+        let mut known = self.redactors.borrow_mut();
+        known.take_if(|(befores_known, _)| *befores_known != befores_run);
+        let make = || {
+            (
+                befores_run,
+                Rc::new(Redactors::new(&ConfidentialValues::gather(self.host, self.registry, &self.dotenvs))),
+            )
+        };
+        Rc::clone(&known.get_or_insert_with(make).1)
     }
 
     /// A command in backticks, with the program's bare name, on one short line.
@@ -103,7 +132,7 @@ impl<'a> Wording<'a> {
         let Some((program, arguments)) = words.split_first() else { return format!("`{}`", self.hide(name)) };
         let bare_name = Path::new(program).file_name().unwrap_or(program).to_string_lossy();
         let (Redacted::End(program) | Redacted::Whole(program)) =
-            self.redactor().hide_end(&program.to_string_lossy(), &bare_name);
+            self.redactors().for_names.hide_end(&program.to_string_lossy(), &bare_name);
         let arguments: Vec<String> =
             arguments.iter().map(|word| without_assigned_value(&word.to_string_lossy())).collect();
         // The arguments are joined before values are hidden, as a shell may have split a value into several words.

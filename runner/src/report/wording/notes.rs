@@ -49,6 +49,9 @@ impl Wording<'_> {
             BlindSpot::ForeignProgram(name) => format!("`{}` is not a 64-bit program", self.hide(name)),
             BlindSpot::UnreadableMemory(name) => format!("`{}` forbids reading its memory", self.hide(name)),
             BlindSpot::OwnMounts(name) => format!("`{}` has mounts of its own", self.hide(name)),
+            BlindSpot::UnknownCall(name) => {
+                format!("`{}` made a call that the observer cannot judge", self.hide(name))
+            }
             BlindSpot::TooManyTouches(most) => format!("the test touched more than {most} paths"),
         };
         format!("not fully observed: {what}")
@@ -135,6 +138,10 @@ impl Wording<'_> {
             Remedy::AllowRead(path) => {
                 format!("if it needs that, {} opens it", allow_path("read", &self.path(path)))
             }
+            Remedy::AllowPort(port) => format!(
+                "if a firewall rule forwards that port, as Docker's may, `allow = {{ ports = [{}] }}` opens it",
+                self.hide_in_name(&port.to_string())
+            ),
             Remedy::AllowWrite(path) => {
                 format!("if it needs that, {} allows it", allow_path("write", &self.path(path)))
             }
@@ -167,6 +174,7 @@ impl Wording<'_> {
                 format!("its sandbox lay in {}, which may be too small", self.path(place))
             }
             SideEffect::PortInUse => "other tests ran beside it, and one may have held its port".into(),
+            SideEffect::ClosedPort(port) => format!("nothing listened at port {}", self.hide_in_name(&port.to_string())),
             SideEffect::PrivateNetwork => "a private network has only its own loopback".into(),
             SideEffect::NoSystemBus(_) => "the system bus was kept out of its reach".into(),
             SideEffect::OneListener => "there can be only one seccomp listener".into(),
@@ -184,12 +192,6 @@ impl Wording<'_> {
             SideEffect::NoDebugger => "a test that is observed by ptrace cannot use a debugger".into(),
             SideEffect::CacheRefused(path) => {
                 format!("the observer refused a write to {}, a tool's cache", self.path(path))
-            }
-            SideEffect::GivenCopy(path) => {
-                format!(
-                    "the observer refused to open {} for writing, and gave the test a copy",
-                    self.path(path)
-                )
             }
             SideEffect::HiddenSecret(path) => format!("{} is hidden from tests", self.path(path)),
             SideEffect::CargoBuildsAgain => {

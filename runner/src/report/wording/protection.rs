@@ -16,7 +16,7 @@ pub fn refusal(Refusal { obstacle, cause, .. }: &Refusal) -> String {
         Obstacle::OtherSystem => "it needs Linux on x86-64 or AArch64",
         Obstacle::NoUserNamespaces => "this host denies user namespaces",
         Obstacle::NoUserMapping => "this host denies mapping a user in a namespace",
-        Obstacle::NoMountNamespaces => "this host denies mount and PID namespaces",
+        Obstacle::NoMountNamespaces => "this host denies mount, PID or IPC namespaces",
         Obstacle::NoNetworkNamespaces => "this host denies network namespaces",
         Obstacle::NoMounts => "mounts are denied here",
         Obstacle::NoNewProc => "a new /proc is denied here",
@@ -97,7 +97,7 @@ fn caveat(caveat: &Caveat) -> String {
         Caveat::NoCheckout(why) => no_checkout(why),
         Caveat::NoLoopback => "there is no loopback".to_owned(),
         Caveat::NeedsObserver => "no observer".to_owned(),
-        Caveat::NeedsLayerToHide => "no namespaces and no Landlock".to_owned(),
+        Caveat::NeedsLayerToHide => "no layer to hide them".to_owned(),
         Caveat::BeyondLandlock => "one lies where Landlock alone cannot hide it".to_owned(),
         Caveat::NotInForce(families) => format!("not in force for {}", listed(families)),
         Caveat::BlindSpots(families) => format!("some calls of {} could not be observed", listed(families)),
@@ -113,6 +113,13 @@ fn caveat(caveat: &Caveat) -> String {
         }
         Caveat::HiddenVariables => {
             "macOS hides the variables of Apple's programs, such as /bin/sh".to_owned()
+        }
+        Caveat::OnlyListedFiles => {
+            "only the listed files of your home were compared, and no temp folder".to_owned()
+        }
+        Caveat::OpenTempFolders => "your files in the temp folders were open to tests".to_owned(),
+        Caveat::OnlyRemovals => {
+            "for other work trees and most ignored entries, only their removal was watched".to_owned()
         }
         Caveat::Breached => "a change may have got past it".to_owned(),
     }

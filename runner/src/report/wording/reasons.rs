@@ -16,7 +16,7 @@ use crate::sys::signals;
 impl Wording<'_> {
     pub fn reason(&self, reason: &Reason) -> String {
         match reason {
-            Reason::Reported(words) => words.clone(),
+            Reason::Reported(words) => self.hide_in_output(words),
             Reason::TimedOut(limit) => format!("still running after {}", format_duration(*limit)),
             Reason::NotStarted(failure) => self.start_failure(failure),
             Reason::ExitedEarly => {

@@ -63,10 +63,10 @@ impl Wording<'_> {
             findings: test.violations.iter().map(|violation| self.finding(violation, author)).collect(),
             reason: test.reason.as_ref().map(|reason| self.reason(reason)),
             ignored: test.is_ignored,
-            partial_skips: test.partial_skips.clone(),
-            failing_lines: test.failing_lines.clone(),
+            partial_skips: test.partial_skips.iter().map(|why| self.hide_in_output(why)).collect(),
+            failing_lines: test.failing_lines.iter().map(|line| self.hide_in_output(line)).collect(),
             notes: test.notes.iter().map(|note| self.test_note(note, author)).collect(),
-            output: test.output.clone(),
+            output: self.printed(&test.output),
             attempts: test.earlier_attempts.len() as u32 + 1,
             earlier_attempts: test.earlier_attempts.iter().map(|attempt| self.attempt(attempt)).collect(),
             kept: test.kept_sandbox.as_ref().map(|sandbox| sandbox.display().to_string()),
@@ -89,8 +89,8 @@ impl Wording<'_> {
             status: case.status,
             duration_ms: milliseconds(case.duration),
             findings: case.violations.iter().map(|violation| self.finding(violation, author)).collect(),
-            reason: if is_unfinished { reason_of_test } else { case.reason.clone() },
-            output: if is_unfinished { test.output.clone() } else { case.output.clone() },
+            reason: if is_unfinished { reason_of_test } else { self.printed(&case.reason) },
+            output: self.printed(if is_unfinished { &test.output } else { &case.output }),
             id: id.to_string(),
         }
     }
@@ -100,8 +100,33 @@ impl Wording<'_> {
             status: attempt.status,
             duration_ms: milliseconds(attempt.duration),
             reason: attempt.reason.as_ref().map(|reason| self.reason(reason)),
-            output: attempt.output.clone(),
+            output: self.printed(&attempt.output),
         }
+    }
+
+    fn printed(&self, text: &Option<String>) -> Option<String> {
+        text.as_deref().map(|text| self.hide_in_output(text))
+    }
+
+    /// The report as files may hold it. A parametrised test has its values in its id, which only the terminal and the
+    /// record of failed tests show whole, since a rerun needs it.
+    pub fn for_storing(&self, report: &Report) -> Report {
+        let redactors = self.redactors();
+        let mut stored = report.clone();
+        let mut texts: Vec<&mut String> = stored.notes.iter_mut().collect();
+        texts.extend(stored.problems.iter_mut().map(|problem| &mut problem.detail));
+        for test in &mut stored.tests {
+            texts.push(&mut test.id);
+            texts.extend(test.cases.iter_mut().map(|case| &mut case.id));
+            texts.extend(test.findings.iter_mut().map(|finding| &mut finding.detail));
+            texts.extend(&mut test.notes);
+        }
+        for text in texts {
+            // Between brackets, where parameters stand, even a plain word may be a password.
+            let (name, parameters) = text.split_at(text.find('[').unwrap_or(text.len()));
+            *text = redactors.for_ids.hide(&(name.to_owned() + &redactors.for_output.hide(parameters)));
+        }
+        stored
     }
 
     /// A finding that belongs to no test. Its text starts with what was going on at the time.

@@ -13,7 +13,7 @@ use crate::base::glob;
 use crate::base::text::{listed, some_of};
 
 use crate::model::{
-    CommandLine, Delivery, Disturbance, FileChange, FileEvent, FileOperation, ForbiddenCall, Guard,
+    Backup, CommandLine, Delivery, Disturbance, FileChange, FileEvent, FileOperation, ForbiddenCall, Guard,
     NO_FAMILY, Network, OutsideProcess, Server, SessionComparison, Tool, UncheckedSubject, Violation, Zone,
 };
 use crate::report::Finding;
@@ -21,6 +21,8 @@ use crate::sessions;
 
 const JVM_LAUNCHERS: &[&str] = &["java", "javac", "javadoc", "jar", "jarsigner", "jshell", "keytool"];
 const OWN_SERVER_ADVICE: &str = "start a server of the test's own";
+const STALE_OUTPUT_ADVICE: &str =
+    "if it is stale output, remove it yourself, and otherwise work under $TMPDIR";
 const UNTRACED_HELP: &str = "only a change that the observer would have seen can be told from yours; \
     `unattributed = \"warn\"` under [protect] makes it a note";
 const PROBE_HELP: &str = "run its probe to see what it prints now; a probe cannot tell a test's change from yours, and \
@@ -78,10 +80,14 @@ impl Wording<'_> {
             Violation::StandInReached { tool, event } => {
                 finding(self.stand_in_change(*tool, event)).help(stand_in::advice(*tool))
             }
-            Violation::FilesChanged { changes, .. } => {
+            Violation::FilesChanged { changes, backup, .. } => {
                 let allowing_line = self.allow_files(changes.iter().map(|change| &*change.path));
-                finding(format!("{} during the run; not undone", self.file_changes(changes)))
-                    .help(format!("{UNTRACED_HELP}; if a test is meant to, add {allowing_line}"))
+                finding(format!(
+                    "{} during the run; not undone{}",
+                    self.file_changes(changes),
+                    self.backup(backup)
+                ))
+                .help(format!("{UNTRACED_HELP}; if a test is meant to, add {allowing_line}"))
             }
             Violation::SessionChanged(comparison) => self.changed_session(violation.guard(), comparison),
             Violation::Unchecked { subject, cause } => {
@@ -142,6 +148,19 @@ impl Wording<'_> {
         some_of(worded, MOST_NAMED)
     }
 
+    /// The end of a finding about changed files, which is empty if there was no content to save.
+    fn backup(&self, Backup { place, not_saved }: &Backup) -> String {
+        let mut words = String::new();
+        if let Some(place) = place {
+            words += &format!("; the old content is in {}", self.path(place));
+        }
+        if !not_saved.is_empty() {
+            let files = some_of(not_saved.iter().map(|file| self.path(file)), MOST_NAMED);
+            words += &format!("; there is no copy of {files}");
+        }
+        words
+    }
+
     fn daemon(&self, program: &str, names: &[String]) -> String {
         format!(
             "the daemon `{}` started with {} in its environment, and hands that to all it starts; noticed",
@@ -193,13 +212,16 @@ impl Wording<'_> {
             Server::Socket(path) => to_socket(self.path(path), "a socket"),
             Server::AbstractSocket(name) => to_socket(self.hide(name), "an abstract socket"),
             Server::Port(address) => CallWords {
-                allowing_line: format!("`allow = {{ ports = [{}] }}`", self.hide(address.port().to_string())),
-                ..to_socket(self.hide(address.to_string()), "a server")
+                allowing_line: format!(
+                    "`allow = {{ ports = [{}] }}`",
+                    self.hide_in_name(&address.port().to_string())
+                ),
+                ..to_socket(self.hide_in_name(&address.to_string()), "a server")
             },
             Server::Remote { host, address, by } => {
-                let spelled = self.hide(host.to_string());
+                let spelled = self.hide_in_name(&host.to_string());
                 let address = match address {
-                    Some(address) => format!(" ({})", self.hide(address.to_string())),
+                    Some(address) => format!(" ({})", self.hide_in_name(&address.to_string())),
                     None => String::new(),
                 };
                 let is_local = *by == Delivery::ThroughProxy && host.host.is_loopback();
@@ -302,6 +324,14 @@ fn place_and_advice(zone: Zone) -> (&'static str, &'static str) {
     match zone {
         Zone::LiveSocket => (", which a live server needs", "keep sockets under $TMPDIR"),
         Zone::Checkout => (" in the checkout", "work on a copy under $TMPDIR"),
+        Zone::Untracked => (" in the checkout", STALE_OUTPUT_ADVICE),
+        Zone::Ignored => (", which git ignores and which was there before the run", STALE_OUTPUT_ADVICE),
+        Zone::Existing => (", among files that were there before the run", STALE_OUTPUT_ADVICE),
+        Zone::Installed => (
+            " among your installed packages",
+            "if that virtualenv or node_modules is stale output, remove it yourself, and otherwise install under $TMPDIR",
+        ),
+        Zone::OtherWorkTree => (", which belongs to another work tree", "stay in the test's own checkout"),
         Zone::Repository => (" in your repository", "run git in a repository under $TMPDIR"),
         Zone::Home => (" in your real home", "use $HOME, which is the test's own"),
         Zone::Protected => (", which is under [protect]", "work on a copy under $TMPDIR"),

@@ -83,11 +83,15 @@ fn what_cannot_be_keyed_is_never_recorded() {
         ("scratch", "echo x >build/x; rm build/x", "it changed build/x"),
         ("part", "echo 'ok 1 # SKIP no tool'; echo 'ok 2'", "skipped a part"),
         ("leak", "sleep 100 &", "has a note"),
-        ("pipe", "exec 3<>REAL_HOME/../t/pipe", "a pipe or a device"),
+        (
+            "pipe",
+            "perl -MFcntl -e 'sysopen F, q(build/pipe), O_RDONLY | O_NONBLOCK or die'",
+            "a pipe or a device",
+        ),
         ("skip", "exit 77", "did not pass"),
     ];
     let world = table(&format!("allow.ports = [{port}]"), &rows.map(|(name, script, _)| (name, script)));
-    world.sh("mkdir build; mkfifo ~/../t/pipe");
+    world.sh("mkdir build; mkfifo build/pipe");
     mentions(&cached(&world, "", 0).0["notes"], &["left no record", "5 more"]);
     assert!(cached(&world, "", 0).tests().iter().all(|test| test["status"] != "cached"));
     for (name, _, why) in rows {

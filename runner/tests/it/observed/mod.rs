@@ -12,6 +12,7 @@ mod innocent;
 mod output;
 mod servers;
 mod set_up;
+mod users_files;
 mod watch;
 
 use crate::scene::{HOLD, NO_LAYERS, list, mentions, optional_list, table, waiting};
@@ -104,7 +105,7 @@ fn what_others_change_meanwhile_is_a_note() {
 #[ignore = "needs the observer"]
 fn a_change_where_tests_may_write_is_not_cleared() {
     let mut world = table("", &[("a", "echo x >REAL_HOME/../claude/settings.json")]);
-    world.write("../../claude/settings.json", "{}");
+    world.write("../../claude/other", "");
     world.set("CLAUDE_CONFIG_DIR", &format!("{}/claude", world.top.display()));
     mentions(&observe(&world, "", 120).0["findings"], &["settings.json"]);
 }

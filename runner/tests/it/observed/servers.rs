@@ -162,3 +162,31 @@ fn no_signal_reaches_a_stranger() {
     let world = table("", &[("a", format!("kill -CONT {pid}"))]);
     follow_advice(&world, &observe(&world, "--without-layers namespaces", 120), "");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+#[ignore = "needs the observer"]
+fn a_port_that_an_outside_server_shares_is_not_the_tests_own() {
+    use rustix::net::{AddressFamily, SocketFlags, SocketType, bind, listen, socket_with, sockopt};
+    let live = socket_with(AddressFamily::INET, SocketType::STREAM, SocketFlags::CLOEXEC, None).unwrap();
+    sockopt::set_socket_reuseport(&live, true).unwrap();
+    bind(&live, &std::net::SocketAddr::from(([127, 0, 0, 1], 0))).and_then(|()| listen(&live, 9)).unwrap();
+    let live = TcpListener::from(live);
+    let number = live.local_addr().unwrap().port();
+    let serve = |ip| {
+        let shared = "socket L, AF_INET, SOCK_STREAM, 0; setsockopt L, SOL_SOCKET, SO_REUSEPORT, 1";
+        format!("{shared}; bind L, {}; listen L, 9", port(ip, number))
+    };
+    let client = |ip| format!("socket S, AF_INET, SOCK_STREAM, 0; connect S, {}", port(ip, number));
+
+    let own = table("", &[("a", perl(&format!("{}; {}", serve("127.0.0.1"), client("127.0.0.1"))))]);
+    observe(&own, "", 120).tripped("a", "network");
+
+    let rows = [("live", perl(&client("127.0.0.1"))), ("started", perl(&client("127.0.0.2")))];
+    let world = table("before = 'perl -MSocket=:all server.pl &'", &rows);
+    world.write("server.pl", &format!("{}; sleep 600", serve("127.0.0.2")));
+    let report = observe(&world, "", 120);
+    report.tripped("live", "network");
+    report.has("started", "pass");
+    assert!(live.set_nonblocking(true).is_ok() && live.accept().is_err());
+}

@@ -17,11 +17,12 @@ fn with_plain(mut world: World) -> World {
 
 #[test]
 fn explain() {
+    // `[env]` sets GNUPGHOME, which tests otherwise get only on some hosts.
     let keys = format!(
         "{BARE}requires = ['os:linux', 'no-such-tool >=2']\nsetup = 'touch ~/ready'\nteardown = 'rm ~/ready'\n\
          args = ['two words']\ntimeout = '90s'\nexpect-trip = 'leak'\nenv = {{ pass = 'APP_*', set.LEVEL = 3 }}\n\
          allow = {{ write = '~/.cache/app', sockets = '@app', ports = 5432 }}\n{LANES}\
-         [family.whole]\nkind = 'command'\ncommand = 'make test'\nnetwork = 'host'\n{BARE}"
+         [family.whole]\nkind = 'command'\ncommand = 'make test'\nnetwork = 'host'\n{BARE}[env]\nset.GNUPGHOME = '${{HOME}}/g'"
     );
     let world = with_plain(table(&keys, &[("a", "true"), ("b", "true")]));
     let lines = ["plain APP_KEY=1 OTHER=1 tripline explain b.sh", "plain tripline explain whole"];

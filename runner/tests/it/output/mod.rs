@@ -19,6 +19,7 @@ const FILTERS: &[(&str, &str)] = &[
     (r"\[ *\d+\.\d{3}s\]", "[TIME]"),
     (r"\(run [\w-]+\)", "(run ID)"),
     (r"/tmp/it\w{6}", "/SCRATCH"),
+    (r"backups/[\w-]+", "backups/TIME"),
     (r"of the \d+ paths", "of the N paths"),
     // These depend on the session tools that are installed.
     (r"; only calls of [a-z, ]+ by name are blocked, if the test keeps its PATH", ""),

@@ -19,6 +19,11 @@ const SETXATTRAT: c_long = 463;
 const REMOVEXATTRAT: c_long = 466;
 const FILE_SETATTR: c_long = 469;
 
+/// No call from this number on was known when this file was written. The filter stops them all.
+pub const FIRST_UNKNOWN: c_long = 472;
+/// No flag of `open` from this one on was known either.
+const FIRST_UNKNOWN_OPEN_FLAG: u32 = 1 << 23;
+
 const RENAMEAT: c_long = if cfg!(target_arch = "x86_64") { 264 } else { 38 };
 
 // These are requests and flags of `ioctl`, `fcntl`, `ptrace` and `pidfd_send_signal`.
@@ -67,6 +72,7 @@ pub fn observed(scope: FilterScope) -> Vec<(c_long, StopCondition)> {
     let ioctls = &[SET_FILE_FLAGS, SET_EXTENDED_FILE_FLAGS, SET_SOCKET_OWNER, SET_SOCKET_GROUP];
     let mut calls = vec![
         (SYS_openat, opens(2)),
+        (SYS_open_by_handle_at, StopCondition::HasBit(2, WRITING)),
         (SYS_fcntl, StopCondition::IsOneOf(1, &[F_SETOWN as u32, SET_OWNER_EXTENDED])),
         (SYS_ioctl, StopCondition::IsOneOf(1, ioctls)),
         (SYS_sendto, StopCondition::IsNotNull(4)),
@@ -208,6 +214,7 @@ pub fn decode(call: &StoppedCall, tracee: Tracee) -> Result<Intent, Unreadable> 
         SYS_mount if only_sets_propagation(d) => Ok(Intent::Harmless),
         SYS_mount | SYS_move_mount => Ok(Intent::Mount),
         SYS_chroot => Ok(Intent::ChangeRoot),
+        SYS_open_by_handle_at | FIRST_UNKNOWN.. => Ok(Intent::Unknown),
         _ => Ok(Intent::Harmless),
     }
 }
@@ -261,6 +268,10 @@ fn open(tracee: Tracee, folder: u64, name: u64, flags: u64) -> Result<Intent, Un
     // This is by far the most common open for writing, so it is not even resolved.
     if name == b"/dev/null" {
         return Ok(Intent::Harmless);
+    }
+    // With `O_EMPTYPATH`, an empty name opens the descriptor's own file again.
+    if name.is_empty() && flags.bits() >= FIRST_UNKNOWN_OPEN_FLAG {
+        return Ok(Intent::File(tracee.descriptor_path(folder as i32)?, FileCall::Open(flags)));
     }
     let path = tracee.resolve(
         folder as i32,
@@ -375,7 +386,8 @@ fn address(tracee: Tracee, at: u64, length: u64, last: LastLink) -> Result<Socke
             let scope = u32::from_ne_bytes(array(&buffer, 24));
             SocketAddress::Internet(SocketAddrV6::new(ip, port, 0, scope).into())
         }
-        _ => SocketAddress::Other,
+        (AF_UNIX | AF_UNSPEC | AF_NETLINK | AF_ALG, _) => SocketAddress::Harmless,
+        _ => SocketAddress::Unknown,
     })
 }
 

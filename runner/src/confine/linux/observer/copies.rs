@@ -8,6 +8,7 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use crate::model::CommandLine;
@@ -41,6 +42,7 @@ impl Copies {
             match path.metadata() {
                 Ok(found) if found.is_file() && found.len() <= LARGEST => {
                     io::copy(&mut File::open(path)?, &mut file)?;
+                    switch_on_log(&file)?;
                 }
                 Err(_) if self.is_companion(path) => {}
                 _ => return Err(io::ErrorKind::Unsupported.into()),
@@ -61,7 +63,7 @@ impl Copies {
         let mut changed = Vec::new();
         for (path, copy) in &self.0 {
             // SQLite writes the log's index even when it only reads.
-            let is_log_index = self.original_of(path, LOG_INDEX).is_some();
+            let is_log_index = without_ending(path, LOG_INDEX).is_some_and(Path::is_file);
             if !is_log_index && digest(&copy.place).ok() != Some(copy.digest) {
                 let original = self.original_of(path, LOG).unwrap_or(path);
                 changed.push((original.to_owned(), copy.opened_by.clone()));
@@ -72,18 +74,25 @@ impl Copies {
 
     /// The copied file whose name is that of `path` without this ending.
     fn original_of<'a>(&self, path: &'a Path, ending: &str) -> Option<&'a Path> {
-        let original =
-            Path::new(OsStr::from_bytes(path.as_os_str().as_bytes().strip_suffix(ending.as_bytes())?));
-        self.0.contains_key(original).then_some(original)
+        without_ending(path, ending).filter(|original| self.0.contains_key(*original))
     }
 }
 
-/// Whether this is a SQLite database without a log. SQLite notices that a copy of one is not the file that it named,
-/// and does not even try to write, so the copy would show no change.
-pub fn would_hide_writes(path: &Path) -> bool {
-    let mut header = [0; 19];
-    let is_read = File::open(path).and_then(|mut file| file.read_exact(&mut header)).is_ok();
-    is_read && header.starts_with(b"SQLite format 3\0") && header[18] == 1
+fn without_ending<'a>(path: &'a Path, ending: &str) -> Option<&'a Path> {
+    Some(Path::new(OsStr::from_bytes(path.as_os_str().as_bytes().strip_suffix(ending.as_bytes())?)))
+}
+
+/// Sets the copy of a SQLite database to write through a log. Without one, SQLite would notice that the copy is not the
+/// file that it named, and would not even try to write, so that the copy could show no change.
+fn switch_on_log(copy: &File) -> io::Result<()> {
+    const SIGNATURE: [u8; 16] = *b"SQLite format 3\0";
+    /// Two bytes at this place give the mode for writing and for reading.
+    const MODES: u64 = 18;
+    let mut start = [0; SIGNATURE.len()];
+    if copy.read_exact_at(&mut start, 0).is_ok() && start == SIGNATURE {
+        copy.write_all_at(&[2, 2], MODES)?;
+    }
+    Ok(())
 }
 
 fn digest(path: &Path) -> io::Result<u64> {

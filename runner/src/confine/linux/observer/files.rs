@@ -5,7 +5,7 @@
 //! call that goes ahead is noted by [`CallJudge::remember`].
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -17,19 +17,20 @@ use super::intent::{FileCall, Recipient, RenameMode};
 use super::natural_answer::natural_answer;
 use super::processes::process_of;
 use super::tracee::Tracee;
-use super::{Answer, CallJudge, copies, git_index};
+use super::zones::is_git_object;
+use super::{Answer, CallJudge, git_index};
 use crate::base::bytecode::is_in_bytecode_cache;
 use crate::base::git_index::has_same_entries;
-use crate::base::paths::lies_in;
+use crate::base::paths::{lies_in, tree};
 use crate::confine::linux::owners;
 use crate::model::{
     BlindSpot, Disturbance, FileIdentity, FileOperation, ForbiddenCall, Mechanism, Resource, SideEffect,
     Touch, Zone,
 };
-use crate::policy::protected::CheckoutStatus;
+use crate::policy::ownership::leftovers::{self, MOST_LEFTOVERS};
+use crate::policy::ownership::{PathStatus, is_marker};
 use crate::policy::{Access, Decision, Grant};
 use crate::sys::run_lock;
-use crate::sys::socket::is_bound;
 
 /// What the observer knows of the running test's files.
 #[derive(Default)]
@@ -39,7 +40,9 @@ pub struct FileState {
     /// very file has gone in the end.
     written: BTreeMap<PathBuf, Option<FileBirth>>,
     /// The folders of the nested tripline runs that the test itself started.
-    own_runs: HashSet<PathBuf>,
+    pub own_runs: HashSet<PathBuf>,
+    /// What the test has made or changed among the user's files. A folder stands for all that it holds.
+    own_paths: HashSet<PathBuf>,
     /// The guarded files that the test has made a hard link to, each with its guarded path.
     hard_links: HashMap<FileIdentity, PathBuf>,
     copies: Copies,
@@ -141,9 +144,16 @@ impl CallJudge {
         self.on_file_call(tracee, to, FileCall::MakeFile)
     }
 
-    /// Records what shows only when the test has ended: what it left in the checkout, and which copies it changed.
+    /// Records what shows only when the test has ended: what it left behind, and which copies it changed.
     pub(super) fn close_files(&mut self) {
-        let FileState { written, copies, .. } = std::mem::take(&mut self.files);
+        let FileState { written, own_paths, copies, .. } = std::mem::take(&mut self.files);
+        let left = &mut self.ledger.evidence.cleanup.leftovers;
+        for path in own_paths.iter().flat_map(|path| tree(path)).take(MOST_LEFTOVERS) {
+            left.extend(leftovers::as_left_by_a_test(&path));
+            if self.ownership.history.has_before() {
+                left.extend(leftovers::whatever_its_content(&path));
+            }
+        }
         for (path, removed) in written {
             let Some(present) = FileBirth::of(&path) else { continue };
             // If the test removed its file and another is there now, that one is another test's.
@@ -205,103 +215,18 @@ impl CallJudge {
             }
             return Some(Answer::Fail(Errno::ACCESS));
         }
-        if path.ends_with("index.lock") && git_index::is_query(tracee) {
+        if (path.ends_with("index.lock") && git_index::is_query(tracee))
+            || (call == FileCall::MakeFolder && is_gpg_socket_folder(path))
+        {
             return Some(Answer::Fail(Errno::ACCESS));
         }
-        // It is better to name a test that only reads the caller's own database than to miss one that writes to it.
-        let is_personal = matches!(zone, Zone::Home | Zone::Protected);
         if found.is_ok_and(|file| file.is_file())
-            && !(is_personal && copies::would_hide_writes(path))
             && let Some(answer) = self.give_copy(tracee, path, call)
         {
             return Some(answer);
         }
         let change = ForbiddenCall::Change { operation: call.operation(), path: path.into(), zone };
         Some(self.ledger.block(tracee, change))
-    }
-
-    /// The policy's decision, corrected by what only the running test can tell.
-    ///
-    /// An untracked file that has gone since it was listed, or that the test has since made anew, was another run's
-    /// scratch file, and not the user's.
-    fn decide_write(&self, path: &Path) -> Decision<'_> {
-        self.confinement.policy.decide_write(path, |path| match self.protected.checkout_status(path) {
-            CheckoutStatus::Untracked
-                if self.files.written.contains_key(path) || path.symlink_metadata().is_err() =>
-            {
-                CheckoutStatus::Scratch
-            }
-            checkout_status => checkout_status,
-        })
-    }
-
-    /// The guarded area that the call would change, or `None` if the test may make the call.
-    fn guarded_zone(&self, path: &Path, call: FileCall) -> Option<Zone> {
-        if lies_in(path, &self.test.sandbox) {
-            return None;
-        }
-        let policy = &self.confinement.policy;
-        if policy.live_session_at(path).is_some() {
-            return Some(Zone::LiveSocket);
-        }
-        match self.decide_write(path) {
-            // A folder's times move with every scratch file in it, so setting them loses nothing.
-            Decision::Refused(Zone::Checkout) if call == FileCall::Times && path.is_dir() => None,
-            // A clone that borrows objects touches one instead of writing it again.
-            Decision::Refused(Zone::Repository) if call == FileCall::Times && is_git_object(path) => None,
-            Decision::Refused(zone) => Some(zone),
-            Decision::Granted(_) if policy.secret_at(path).is_some() => Some(Zone::Protected),
-            Decision::Granted(grant) if grant.access == Access::Overwrite => {
-                if only_overwrites(path, call) {
-                    None
-                } else {
-                    Some(Zone::Elsewhere)
-                }
-            }
-            Decision::Granted(_) if call == FileCall::MoveAway && policy.holds_guarded(path) => {
-                Some(Zone::Elsewhere)
-            }
-            Decision::Granted(grant) if self.is_in_another_run(path, grant) => Some(Zone::OtherSandboxes),
-            Decision::Granted(_) if self.cuts_off_a_server(path, call) => Some(Zone::LiveSocket),
-            Decision::Granted(_) => None,
-        }
-    }
-
-    /// Whether the path lies in the folder of a run that is going on beside this one.
-    fn is_in_another_run(&self, path: &Path, grant: &Grant) -> bool {
-        let Some(rule) = grant.path_rule() else { return false };
-        if grant.origin.is_explicit() || rule.base() == path {
-            return false;
-        }
-        let mut folders = path.ancestors().take_while(|folder| *folder != rule.base());
-        folders.any(|folder| {
-            run_lock::is_named_like_a_run(folder)
-                && !self.files.own_runs.contains(folder)
-                && run_lock::is_held(folder)
-        })
-    }
-
-    /// Whether the call would take a socket in a shared folder away from a server that is not the test's.
-    fn cuts_off_a_server(&self, path: &Path, call: FileCall) -> bool {
-        let policy = &self.confinement.policy;
-        let holds_live_socket = || {
-            let mut sockets = policy.live_sockets.iter().map(|live| &live.path);
-            sockets.any(|socket| {
-                lies_in(socket, path) && socket.exists() && policy.live_session_at(socket).is_some()
-            })
-        };
-        let is_foreign_socket = || {
-            path.symlink_metadata().is_ok_and(|file| file.file_type().is_socket())
-                && !self.servers.has_bound(path)
-                && !self.servers.may_be_made_unobserved(path)
-                && policy.grant_for_socket(path).is_none()
-                && is_bound(path)
-        };
-        match call {
-            FileCall::MoveAway | FileCall::Mode(_) => holds_live_socket() || is_foreign_socket(),
-            FileCall::RemoveFile | FileCall::Replace => is_foreign_socket(),
-            _ => false,
-        }
     }
 
     /// The guarded path of the file that the call would change through a hard link which the test has made.
@@ -323,8 +248,15 @@ impl CallJudge {
             self.note_touch(path, call, self.confinement.policy.zone(path) == Zone::Checkout);
             return;
         };
-        let access = grant.access;
-        if grant.origin.is_explicit() && !call.only_reads() {
+        let (access, is_explicit) = (grant.access, grant.origin.is_explicit());
+        let is_in_checkout = grant.is_for_checkout();
+        if !call.only_reads() && !is_explicit && self.makes_it_the_tests_own(path, call, grant) {
+            self.ownership.history.add_to_journal(path);
+            if !call.removes() && !path.ancestors().any(|step| self.files.own_paths.contains(step)) {
+                self.files.own_paths.insert(path.to_owned());
+            }
+        }
+        if is_explicit && !call.only_reads() {
             self.ledger.evidence.reach.allowed_changes.insert(path.into());
         }
         self.note_touch(path, call, matches!(access, Access::Write | Access::WriteScratch));
@@ -334,12 +266,27 @@ impl CallJudge {
             *removed = FileBirth::of(path).or(*removed);
         }
         if !call.only_reads() && !call.removes() && access != Access::Overwrite {
-            self.remember_write(path, call, access);
+            self.remember_write(path, call, is_in_checkout);
+        }
+    }
+
+    /// Whether other tests and later runs need to be told that, after this granted call, the path is not the user's.
+    fn makes_it_the_tests_own(&self, path: &Path, call: FileCall, grant: &Grant) -> bool {
+        let is_among_users_files = grant.access == Access::WriteScratch
+            && grant.path_rule().is_some_and(|rule| self.status(path, rule.base()) == PathStatus::Scratch);
+        if self.is_in_private_tmp(path) || !(is_among_users_files || is_marker(path)) {
+            return false;
+        }
+        match path.symlink_metadata() {
+            // A folder that is there may hold the user's files, unless it is about to be replaced.
+            Ok(found) if found.is_dir() => call == FileCall::Replace,
+            Ok(_) => !call.needs_free_name(),
+            Err(_) => call.may_create(),
         }
     }
 
     /// Records a granted call that makes or changes a file outside the sandbox.
-    fn remember_write(&mut self, path: &Path, call: FileCall, access: Access) {
+    fn remember_write(&mut self, path: &Path, call: FileCall, is_in_checkout: bool) {
         let found = path.symlink_metadata().ok();
         // A call that is bound to fail must not make another test's file this one's.
         let will_fail =
@@ -357,7 +304,7 @@ impl CallJudge {
             if run_lock::is_named_like_a_run(path) {
                 self.files.own_runs.insert(path.to_owned());
             }
-        } else if access == Access::WriteScratch && call.may_create() {
+        } else if is_in_checkout && call.may_create() {
             self.files.written.insert(path.to_owned(), None);
             if let Some(progress) = self.ledger.progress() {
                 self.ledger.evidence.findings.written_at.insert(path.into(), progress);
@@ -392,7 +339,7 @@ impl CallJudge {
             return None;
         }
         let file = self.files.copies.open(path, &self.test.sandbox, || tracee.command_line()).ok()?;
-        self.ledger.refuse_quietly(SideEffect::GivenCopy(path.into()));
+
         Some(Answer::Substitute { file: file.into(), close_on_exec: flags.contains(OFlags::CLOEXEC) })
     }
 }
@@ -409,21 +356,9 @@ fn empty_file(call: FileCall) -> Option<Answer> {
     Some(Answer::Substitute { file, close_on_exec: flags.contains(OFlags::CLOEXEC) })
 }
 
-/// Whether a call under `/dev` or `/proc` leaves the entries there, and the system's settings, as they are.
-fn only_overwrites(path: &Path, call: FileCall) -> bool {
-    if path.starts_with("/proc") {
-        return !path.starts_with("/proc/sys") && !path.ends_with("sysrq-trigger");
-    }
-    match call {
-        // A program sets the mode and the owner of a terminal that it has opened.
-        FileCall::Mode(_) | FileCall::Owner(..) => path.starts_with("/dev/pts"),
-        FileCall::Open(_) => !call.may_create() || path.exists(),
-        _ => !call.removes() && !call.may_create(),
-    }
-}
-
-fn is_git_object(path: &Path) -> bool {
-    path.ancestors().any(|folder| folder.ends_with("objects") && folder.with_file_name("HEAD").is_file())
+/// Whether gpg would keep sockets here. If it cannot make this folder, it keeps them in its own.
+fn is_gpg_socket_folder(path: &Path) -> bool {
+    path.strip_prefix("/run/user").is_ok_and(|rest| rest.iter().nth(1).is_some_and(|name| name == "gnupg"))
 }
 
 /// Whether the call can matter to another test. Failing to remove a full folder, opening a folder and making a nameless

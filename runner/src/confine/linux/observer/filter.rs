@@ -41,6 +41,7 @@ pub fn compile(stop_action: u32, scope: FilterScope) -> Vec<sock_filter> {
     program.extend(for_32_bit);
 
     program.extend([LOAD_CALL_NUMBER, jump(IF_AT_LEAST, FIRST_ALIAS, 0, 1), fail_with(libc::ENOSYS)]);
+    program.extend([jump(IF_AT_LEAST, calls::FIRST_UNKNOWN as u32, 0, 1), stop]);
     for (number, condition) in calls::observed(scope) {
         add_block(&mut program, number, &block_for(condition, stop));
     }

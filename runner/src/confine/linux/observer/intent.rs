@@ -33,6 +33,8 @@ pub enum Intent {
     IoUring,
     Mount,
     ChangeRoot,
+    /// A call whose effect the observer cannot work out, such as one that is newer than the observer.
+    Unknown,
     Harmless,
 }
 
@@ -124,7 +126,10 @@ pub enum SocketAddress {
     Path(PathBuf),
     Abstract(Vec<u8>),
     Internet(SocketAddr),
-    Other,
+    /// The address leads to the kernel, or to nobody.
+    Harmless,
+    /// An address of any other family, such as vsock.
+    Unknown,
 }
 
 /// The processes that a signal or a like call is aimed at.

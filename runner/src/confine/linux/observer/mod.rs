@@ -6,7 +6,8 @@
 //! 2. The stopped call arrives by seccomp notification ([`notify`]) on a thread of its own, or by ptrace ([`trace`]) on
 //!    the worker's main thread.
 //! 3. [`calls::decode`] reads the arguments from the stopped thread ([`tracee`]), and makes an [`Intent`] of them.
-//! 4. [`CallJudge`] gives an [`Answer`]. Its methods lie in [`files`], [`sockets`], [`remote`] and [`processes`].
+//! 4. [`CallJudge`] gives an [`Answer`]. Its methods lie in [`files`], [`zones`], [`sockets`], [`remote`] and
+//!    [`processes`].
 //! 5. The [`ledger`] keeps what the job did, and the [`recorder`] what it looked at. Both end up in its [`Evidence`].
 //!
 //! Each worker has one judge, behind a mutex that the worker's main thread takes to begin and end a job. The test waits
@@ -38,6 +39,7 @@ mod sinks;
 mod sockets;
 mod trace;
 mod tracee;
+mod zones;
 
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
@@ -54,6 +56,7 @@ use self::recorder::InputRecorder;
 use self::remote::RemoteState;
 use self::sockets::{Contact, OwnServers};
 use self::tracee::{Tracee, Unreadable};
+use crate::base::paths::AnyPath;
 use crate::confine::{
     CallObserver, Confinement, ConfiningLayer, Evidence, Hiding, ObservedTest, ObserverStart, Strength,
     hiding,
@@ -62,8 +65,8 @@ use crate::model::{
     BlindSpot, FileChange, FileEvent, Guard, Layer, Layers, Lookup, Mechanism, Obstacle, Refusal, SideEffect,
     Uncacheable,
 };
-use crate::policy::protected::ProtectedFiles;
-use crate::policy::{Access, Decision, Policy};
+use crate::policy::ownership::FileOwnership;
+use crate::policy::{Decision, Policy};
 
 pub struct ObserverLayer;
 
@@ -111,7 +114,9 @@ enum Answer {
 /// Decides on calls, and keeps what it learns of the running test.
 struct CallJudge {
     confinement: Confinement,
-    protected: ProtectedFiles,
+    ownership: FileOwnership,
+    /// If the worker has a private `/tmp`, the entries of the real one that it shows.
+    shown_in_private_tmp: Option<Vec<AnyPath>>,
     test: ObservedTest,
     ledger: Ledger,
     inputs: Option<InputRecorder>,
@@ -134,7 +139,8 @@ impl ConfiningLayer for ObserverLayer {
             Guard::Home | Guard::Checkout | Guard::Session | Guard::Signal | Guard::Network => {
                 Strength::StopsAndNames
             }
-            Guard::Secrets | Guard::Leak | Guard::Env => Strength::None,
+            Guard::Secrets => Strength::StopsSilently,
+            Guard::Leak | Guard::Env => Strength::None,
         }
     }
 
@@ -145,9 +151,7 @@ impl ConfiningLayer for ObserverLayer {
         match decision {
             Decision::Refused(_) => true,
             // A test that makes a file in the checkout and leaves it there already trips `checkout` for that file.
-            Decision::Granted(grant) => {
-                grant.access == Access::WriteScratch && change.event == FileEvent::Created
-            }
+            Decision::Granted(grant) => grant.is_for_checkout() && change.event == FileEvent::Created,
         }
     }
 
@@ -189,8 +193,14 @@ fn start(
     misses_binds: bool,
 ) -> Result<Box<dyn CallObserver>, Refusal> {
     let policy_for_inputs = confinement.record_inputs.then(|| Arc::new(confinement.policy.clone()));
+    let Confinement { policy, enforcement, .. } = &confinement;
     let judge = Arc::new(Mutex::new(CallJudge {
-        protected: ProtectedFiles::of(confinement.policy.checkout.as_ref()),
+        ownership: FileOwnership::of(policy),
+        shown_in_private_tmp: if enforcement.has_private_tmp(policy) {
+            policy.shown_in_tmp(enforcement.layers)
+        } else {
+            None
+        },
         hides_secrets: hides_secrets(&confinement),
         confinement,
         remote: RemoteState::default(),
@@ -326,6 +336,7 @@ impl CallJudge {
                 self.ledger.blind_spot(BlindSpot::OwnMounts(tracee.name()));
                 Answer::Proceed
             }
+            Ok(Intent::Unknown) => self.cannot_observe(BlindSpot::UnknownCall(tracee.name())),
             Ok(Intent::Harmless) | Err(Unreadable::NothingToJudge) => Answer::Proceed,
             Err(Unreadable::Foreign) if self.last_foreign_thread == Some(tracee.0) => Answer::Proceed,
             Err(Unreadable::Foreign) => {

@@ -46,7 +46,8 @@ pub fn natural_answer(
         FileCall::RemoveFolder if !file.is_dir() => fail(Errno::NOTDIR),
         FileCall::RemoveFolder if has_entries(path) => fail(Errno::NOTEMPTY),
         FileCall::RemoveFolder | FileCall::RemoveFile | FileCall::MoveAway | FileCall::Replace => {
-            fail_unless_writable(path.parent()?, zone)
+            let folder = path.parent()?;
+            fail_unless_writable(folder, zone).or_else(|| fail_if_sticky(file, &folder.metadata().ok()?))
         }
         FileCall::Mode(mode) if mode & 0o7777 == file.mode() & 0o7777 => {
             fail_unless_owner(file).or(Some(Answer::Succeed))
@@ -60,10 +61,19 @@ pub fn natural_answer(
 
 /// A test may expect the system to refuse a write outside the caller's own folders, such as one to `/etc`.
 fn fail_unless_writable(path: &Path, zone: Zone) -> Option<Answer> {
-    if zone != Zone::Elsewhere {
+    if !matches!(zone, Zone::Elsewhere | Zone::Existing) {
         return None;
     }
     rustix::fs::access(path, Access::WRITE_OK).err().map(Answer::Fail)
+}
+
+/// From a folder such as `/tmp`, only the owner of a file or of the folder may remove the file.
+fn fail_if_sticky(file: &Metadata, folder: &Metadata) -> Option<Answer> {
+    if folder.mode() & libc::S_ISVTX == 0 {
+        None
+    } else {
+        fail_unless_owner(folder).and(fail_unless_owner(file))
+    }
 }
 
 fn fail_unless_owner(file: &Metadata) -> Option<Answer> {

@@ -23,7 +23,7 @@ use crate::base::git_index::is_index;
 use crate::base::paths::lies_in;
 use crate::confine::{Evidence, InputTrace, Sighting};
 use crate::model::{Lookup, Uncacheable, Zone};
-use crate::policy::protected::{CheckoutStatus, is_git_housekeeping};
+use crate::policy::ownership::{PathStatus, is_git_housekeeping};
 use crate::policy::{Decision, Origin, Policy, Secret};
 
 const MOST_INPUTS: usize = 100_000;
@@ -151,7 +151,7 @@ impl InputRecorder {
             return;
         };
         let is_there = path.symlink_metadata().is_ok();
-        let decision = self.policy.decide_write(path, |_| CheckoutStatus::Scratch);
+        let decision = self.policy.decide_write(path, |_| PathStatus::Scratch);
         let is_temporary =
             goes_ahead && matches!(decision, Decision::Granted(grant) if grant.origin == Origin::TempFolder);
         let replaces = replaces_content(call);

@@ -10,7 +10,7 @@ use super::host_names::{HostNames, NameSearch};
 use super::listeners::Transport;
 use super::proxy_relay::ProxyRelay;
 use super::sinks::Sinks;
-use super::sockets::Contact;
+use super::sockets::{Contact, PortHolder};
 use super::{Answer, CallJudge};
 use crate::model::{Delivery, ForbiddenCall, HostRule, Resource, Server};
 use crate::policy::{Proxy, RemoteHosts};
@@ -35,8 +35,15 @@ impl CallJudge {
             return None;
         }
         let is_own = self.remote.own_addresses.get_or_insert_with(own_addresses).contains(&address.ip());
-        if tracee.has_own_namespace("net") || (is_own && !self.has_outside_server(contact, address)) {
+        if tracee.has_own_namespace("net") {
             return None;
+        }
+        if is_own {
+            match self.port_holder(contact, address) {
+                PortHolder::Nobody => return self.on_closed_port(contact, address),
+                PortHolder::Test | PortHolder::Unknown => return None,
+                PortHolder::Outside(_) => {}
+            }
         }
         let transport = Transport::named(&tracee.protocol(contact.socket));
         // Connecting a UDP socket sends nothing. Programs do that to learn their own address.

@@ -19,7 +19,7 @@ use super::{Answer, CallJudge, listeners};
 use crate::base::clock::earliest_new_stamp;
 use crate::base::paths::{lies_in, resolve};
 use crate::model::{BlindSpot, ForbiddenCall, Network, Resource, Server, SideEffect, Touch, Uncacheable};
-use crate::policy::Origin;
+use crate::policy::{Grant, Origin};
 use crate::sys::socket::is_bound;
 
 /// This port is open on every host, so that tests can resolve names.
@@ -33,6 +33,18 @@ pub struct Contact {
     pub socket: i32,
     /// True if the call sends a message, and false if it connects.
     pub sends: bool,
+}
+
+/// Who could answer at a port of the machine.
+#[derive(PartialEq)]
+pub enum PortHolder {
+    Nobody,
+    /// Every server that could answer is the test's own.
+    Test,
+    /// These sockets could answer, and are not the test's.
+    Outside(Vec<u64>),
+    /// The observer's tables do not cover the call, as in a network namespace of the test's own.
+    Unknown,
 }
 
 /// The test's own servers.
@@ -107,7 +119,7 @@ impl CallJudge {
             {
                 self.touch_socket(Resource::Port(address.port()));
             }
-            SocketAddress::Internet(_) | SocketAddress::Other => {}
+            SocketAddress::Internet(_) | SocketAddress::Harmless | SocketAddress::Unknown => {}
         }
         Answer::Proceed
     }
@@ -124,7 +136,10 @@ impl CallJudge {
                 SocketAddress::Path(path) => self.on_socket_file(contact.tracee, path),
                 SocketAddress::Abstract(name) => self.on_abstract_socket(contact.tracee, name),
                 SocketAddress::Internet(address) => self.on_port(contact, *address),
-                SocketAddress::Other => None,
+                SocketAddress::Harmless => None,
+                SocketAddress::Unknown => {
+                    Some(self.cannot_observe(BlindSpot::UnknownCall(contact.tracee.name())))
+                }
             };
             if let Some(answer) = answer {
                 return answer;
@@ -168,7 +183,7 @@ impl CallJudge {
             return self.allow_outside_server(Resource::AbstractSocket(spelled));
         }
         let holders = listeners::of_abstract(name);
-        if holders.is_empty() || self.owns_any(&holders) || tracee.has_own_namespace("net") {
+        if holders.is_empty() || self.owns_all(&holders) || tracee.has_own_namespace("net") {
             return None;
         }
         if have_gone(&holders, &listeners::of_abstract(name)) {
@@ -190,24 +205,33 @@ impl CallJudge {
         let Some(address) = listeners::on_loopback(asked) else {
             return self.on_other_address(contact, asked);
         };
-        let grant = self.confinement.policy.grant_for_port(port);
-        let is_allowed = grant.is_some_and(|grant| grant.origin.is_explicit());
+        let (is_allowed, started_by_before) = match self.confinement.policy.grant_for_port(port) {
+            Some(Grant { origin: Origin::Before(sockets), .. }) => (false, sockets.clone()),
+            grant => (grant.is_some(), Vec::new()),
+        };
         // Only a record of touches needs to know whose server an allowed port has, and finding that out is slow.
         if is_allowed && !self.confinement.record_touches {
             return self.allow_outside_server(Resource::Port(port));
         }
-        if !self.has_outside_server(contact, address) {
-            if let Some(inputs) = &mut self.inputs {
-                let is_own = self.servers.reached.iter().any(|(_, own)| own.port() == port);
-                if is_own {
-                    inputs.own_ports.insert(port);
-                } else {
-                    inputs.tried_ports.insert(port);
+        let outsiders = match self.port_holder(contact, address) {
+            PortHolder::Outside(sockets) => sockets,
+            holder => {
+                if let Some(inputs) = &mut self.inputs {
+                    let ports = if holder == PortHolder::Test {
+                        &mut inputs.own_ports
+                    } else {
+                        &mut inputs.tried_ports
+                    };
+                    ports.insert(port);
                 }
+                let is_closed = holder == PortHolder::Nobody && !is_allowed;
+                return if is_closed { self.on_closed_port(contact, address) } else { None };
             }
-            return None;
-        }
-        if is_allowed || self.is_allowed_host(address, NameSearch::Quick) {
+        };
+        if is_allowed
+            || outsiders.iter().all(|socket| started_by_before.contains(socket))
+            || self.is_allowed_host(address, NameSearch::Quick)
+        {
             return self.allow_outside_server(Resource::Port(port));
         }
         match self.proxy_at(address, NameSearch::Quick) {
@@ -216,26 +240,54 @@ impl CallJudge {
         }
     }
 
-    /// Whether a server that is not the test's listens at this address of the machine.
-    pub(super) fn has_outside_server(
+    /// Refuses a connection to a port of the machine at which nothing listens. The kernel would do the same, unless a
+    /// firewall rule forwards the port to a server that no table shows.
+    pub(super) fn on_closed_port(&mut self, contact: Contact, address: SocketAddr) -> Option<Answer> {
+        if Transport::named(&contact.tracee.protocol(contact.socket)) != Some(Transport::Tcp) {
+            return None;
+        }
+        if self.is_allowed_host(address, NameSearch::Quick) {
+            return self.allow_outside_server(Resource::Port(address.port()));
+        }
+        self.ledger.refuse_quietly(SideEffect::ClosedPort(address.port()));
+        Some(Answer::Fail(Errno::CONNREFUSED))
+    }
+
+    /// Who could answer at this address of the machine. With `SO_REUSEPORT`, several servers may.
+    pub(super) fn port_holder(
         &mut self,
         Contact { tracee, socket, .. }: Contact,
         address: SocketAddr,
-    ) -> bool {
-        let Some(transport) = Transport::named(&tracee.protocol(socket)) else { return false };
+    ) -> PortHolder {
+        let protocol = tracee.protocol(socket);
+        let Some(transport) = Transport::named(&protocol) else {
+            // Ping and raw sockets have no ports. These two have, and the observer does not read their tables.
+            if protocol.starts_with(b"SCTP") || protocol.starts_with(b"DCCP") {
+                self.cannot_observe(BlindSpot::UnknownCall(tracee.name()));
+            }
+            return PortHolder::Unknown;
+        };
         if self.servers.reached.contains(&(transport, address)) {
-            return false;
+            return PortHolder::Test;
         }
-        let holders = listeners::of_port(transport, address);
-        if holders.is_empty() || tracee.has_own_namespace("net") {
-            return false;
+        let mut holders = listeners::of_port(transport, address);
+        // The kernel may skip a line of a table that changes while it is read.
+        if holders.is_empty() && !self.servers.inodes.is_empty() {
+            holders = listeners::of_port(transport, address);
         }
-        if self.owns_any(&holders) {
+        if !holders.is_empty() && self.owns_all(&holders) {
             self.servers.reached.insert((transport, address));
-            return false;
+            return PortHolder::Test;
         }
+        if tracee.has_own_namespace("net") {
+            return PortHolder::Unknown;
+        }
+        holders.retain(|socket| !self.owns_all(&[*socket]));
         // A TCP server of the test's own is known from its `listen`, so no search can have missed it.
-        transport == Transport::Tcp || !have_gone(&holders, &listeners::of_port(transport, address))
+        if transport == Transport::Udp && have_gone(&holders, &listeners::of_port(transport, address)) {
+            holders.clear();
+        }
+        if holders.is_empty() { PortHolder::Nobody } else { PortHolder::Outside(holders) }
     }
 
     /// Notes a socket as the test's own.
@@ -249,10 +301,10 @@ impl CallJudge {
         }
     }
 
-    /// Whether one of these sockets is the test's. A datagram socket gets its port without a `bind`, so the test's
+    /// Whether each of these sockets is the test's. A datagram socket gets its port without a `bind`, so the test's
     /// descriptors are searched too.
-    fn owns_any(&self, inodes: &[u64]) -> bool {
-        inodes.iter().any(|inode| self.servers.may_own(inode)) || listeners::is_held_by_test(inodes)
+    fn owns_all(&self, inodes: &[u64]) -> bool {
+        inodes.iter().all(|inode| self.servers.may_own(inode) || listeners::is_held_by_test(&[*inode]))
     }
 
     fn touch_socket(&mut self, socket: Resource) {

@@ -1,9 +1,13 @@
 //! A checkout's local files: `.env` files, virtualenvs and `node_modules`.
 //!
-//! Git ignores them just as it ignores build output. But the user made them and would miss them, so tests may not
-//! change them. Only the caches that tools keep inside them stay writable.
+//! Of all that git ignores, only these are compared after a run. No program of the user's changes them in passing, as a
+//! development server does its database.
 
 use std::path::{Path, PathBuf};
+
+pub const NODE_MODULES: &str = "node_modules";
+/// Every virtualenv has this file at its top.
+pub const VIRTUALENV_MARKER: &str = "pyvenv.cfg";
 
 /// Of the hidden entries of a `node_modules`, an install makes these. Tools keep their caches in the others.
 #[rustfmt::skip]
@@ -18,16 +22,16 @@ const CACHES: &[&str] = &["__pycache__", ".cache", ".lock"];
 pub fn holding(root: &Path, ignored: &Path) -> Option<PathBuf> {
     let name = ignored.file_name()?.as_encoded_bytes();
     // A virtualenv may ignore its own entries, which git then lists one by one.
-    if name == b"pyvenv.cfg" {
+    if ignored.ends_with(VIRTUALENV_MARKER) {
         let virtualenv = ignored.parent()?;
         return if virtualenv == "" { None } else { Some(virtualenv.to_owned()) };
     }
-    if let Some(outermost) = ignored.ancestors().filter(|folder| folder.ends_with("node_modules")).last() {
+    if let Some(outermost) = ignored.ancestors().filter(|folder| folder.ends_with(NODE_MODULES)).last() {
         return Some(outermost.to_owned());
     }
     let absolute = root.join(ignored);
     let is_env_file = name.starts_with(b".env") && absolute.is_file();
-    if is_env_file || absolute.join("pyvenv.cfg").exists() { Some(ignored.to_owned()) } else { None }
+    if is_env_file || absolute.join(VIRTUALENV_MARKER).exists() { Some(ignored.to_owned()) } else { None }
 }
 
 /// Whether the path `inner`, below the local folder `top`, is or lies in a tool's cache.
@@ -39,7 +43,7 @@ pub fn is_cache(top: &Path, inner: &Path) -> bool {
             return true;
         }
         let is_hidden = name.as_encoded_bytes().starts_with(b".");
-        if folder == "node_modules" && is_hidden && !INSTALLED.iter().any(|installed| name == *installed) {
+        if folder == NODE_MODULES && is_hidden && !INSTALLED.iter().any(|installed| name == *installed) {
             return true;
         }
     }
