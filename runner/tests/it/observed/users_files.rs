@@ -165,3 +165,13 @@ fn an_unknown_call_or_address_is_a_blind_spot() {
         assert_eq!(report.guard("network")["prevents"], false);
     }
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+#[ignore = "needs the observer"]
+fn an_open_by_handle_that_must_fail_is_no_blind_spot() {
+    // A nested tripline makes this call to find out which calls another listener takes.
+    let script = format!("perl -e 'syscall {}, {}, 0, 1'", libc::SYS_open_by_handle_at, i32::MAX);
+    let report = observe(&table("", &[("a", script)]), "", 0);
+    assert_eq!(report.guard("network")["prevents"], true, "{:#}", report.0);
+}

@@ -214,7 +214,9 @@ pub fn decode(call: &StoppedCall, tracee: Tracee) -> Result<Intent, Unreadable> 
         SYS_mount if only_sets_propagation(d) => Ok(Intent::Harmless),
         SYS_mount | SYS_move_mount => Ok(Intent::Mount),
         SYS_chroot => Ok(Intent::ChangeRoot),
-        SYS_open_by_handle_at | FIRST_UNKNOWN.. => Ok(Intent::Unknown),
+        // A handle has no path to judge. The call fails anyway unless its descriptor names a file system.
+        SYS_open_by_handle_at => tracee.descriptor_path(a as i32).map(|_| Intent::Unknown),
+        FIRST_UNKNOWN.. => Ok(Intent::Unknown),
         _ => Ok(Intent::Harmless),
     }
 }
