@@ -47,3 +47,19 @@ check 'a hook that forgives an empty session lifts no floor' exits 100 'coverage
 verdict tests/test_b.py::test_it py pass
 check "the sum leaves the tests' JUnit file alone" grep -q '<testcase' "$project/junit.xml"
 check 'closing hooks find what the collection left' exits 0 'no floor applied' tested tests/test_a.py
+
+rm "$project/conftest.py"
+printf '[run]\nbranch = true\n[report]\nfail_under = 100\n' | put cov.ini
+printf 'def pick(flag):\n    if flag:\n        flag = 2\n    return flag\n' | put calc.py
+# merged_shards FLAG: gives each of two shards one test, and merges them outside the project.
+merged_shards() {
+  printf 'import calc\ndef test_it(): calc.pick(True)\n' | put tests/test_a.py
+  printf 'import calc\ndef test_it(): calc.pick(%s)\n' "$1" | put tests/test_b.py
+  register "${family[@]}" '[lane.all]' 'families = ["py"]' 'shards = 2'
+  for shard in 1 2; do
+    as_developer "$TRIPLINE" test --lane "all-${shard}of2" --json "$TMPDIR/$shard.json" || return 1
+  done
+  (cd "$TMPDIR" && "$TRIPLINE" merge 1.json 2.json)
+}
+check 'merge adds up the shards' exits 0 'is 100.00%, and its floor is 100%' merged_shards False
+check 'and applies the floor' exits 100 'is 83.33%, under its floor of 100%' merged_shards True

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use super::error::{Context, Error, Result};
 use super::paths::resolve;
 
-/// What git exports to hooks. Left set, these would point every call at the hook's repository.
+/// What git exports to hooks. Left set, these would point every call at the hook's repository, or change what
+/// its paths mean.
 const HOOK_VARIABLES: &[&str] = &[
     "GIT_DIR",
     "GIT_WORK_TREE",
@@ -16,6 +17,10 @@ const HOOK_VARIABLES: &[&str] = &[
     "GIT_PREFIX",
     "GIT_OBJECT_DIRECTORY",
     "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_LITERAL_PATHSPECS",
+    "GIT_GLOB_PATHSPECS",
+    "GIT_NOGLOB_PATHSPECS",
+    "GIT_ICASE_PATHSPECS",
 ];
 
 /// A git command for the repository that holds `directory`, with its output captured and its status unchecked.

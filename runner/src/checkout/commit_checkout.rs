@@ -4,7 +4,7 @@
 //! path is the same every time, so Cargo's builds stay valid, and the next process can clear up after a killed one.
 
 use std::ffi::OsStr;
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
@@ -18,7 +18,7 @@ use crate::base::host::Host;
 use crate::base::paths::resolve;
 use crate::base::remove::remove_tree;
 use crate::base::stored::create_ignored_folder;
-use crate::sys::signals;
+use crate::sys::{locks, signals};
 
 /// The commit's files.
 const CHECKOUT: &str = "checkout";
@@ -61,8 +61,8 @@ impl CommitCheckout {
         let folder = folder_for(host, purpose, top)?;
         create_ignored_folder(folder.parent().unwrap_or(&folder))?;
         fs::create_dir_all(&folder).context(|| format!("cannot use {}", folder.display()))?;
-        let owner_lock = wait_for_lock(&folder.join(OWNER_LOCK), purpose)?;
-        wait_for_lock(&folder.join(RUN_LOCK), purpose)?;
+        let owner_lock = locks::exclusive(&folder.join(OWNER_LOCK), purpose.waiting_message)?;
+        locks::exclusive(&folder.join(RUN_LOCK), purpose.waiting_message)?;
         clear(&folder)?;
 
         let path = folder.join(CHECKOUT);
@@ -86,7 +86,9 @@ impl CommitCheckout {
     pub fn clear_abandoned(host: &Host, purpose: CheckoutPurpose, top: &Path) {
         let Ok(folder) = folder_for(host, purpose, top) else { return };
         let Ok(owner_lock) = File::open(folder.join(OWNER_LOCK)) else { return };
-        if owner_lock.try_lock().is_ok() && wait_for_lock(&folder.join(RUN_LOCK), purpose).is_ok() {
+        if owner_lock.try_lock().is_ok()
+            && locks::exclusive(&folder.join(RUN_LOCK), purpose.waiting_message).is_ok()
+        {
             let _ = clear(&folder);
         }
     }
@@ -99,6 +101,11 @@ impl CommitCheckout {
     /// A path outside the checkout that is removed with it.
     pub(super) fn beside(&self, name: &str) -> PathBuf {
         self.folder.join(TOOLS).join(name)
+    }
+
+    /// The folder that holds the checkout, and all that lies beside it.
+    pub fn folder(&self) -> &Path {
+        &self.folder
     }
 
     /// Whether the path lies in the checkout or beside it.
@@ -161,6 +168,10 @@ fn add_linked_work_tree(repository: &Path, path: &Path, commit: &str) -> Result<
     let settings =
         ["--no-replace-objects", "-c", "core.sparseCheckout=false", "-c", "core.hooksPath=/dev/null"];
     let mut words = settings.map(OsStr::new).to_vec();
+    let switches = switches_of_configured_hooks(repository);
+    for switch in &switches {
+        words.extend(["-c", switch].map(OsStr::new));
+    }
     words.extend(["worktree", "add", "--quiet", "--force", "--force", "--detach"].map(OsStr::new));
     words.push(path.as_os_str());
     words.push(OsStr::new(commit));
@@ -171,6 +182,17 @@ fn add_linked_work_tree(repository: &Path, path: &Path, commit: &str) -> Result<
         return Err(Error::setup(format!("cannot check out {commit} of {repository}: {}", stderr.trim())));
     }
     Ok(())
+}
+
+/// The settings that switch off the hooks in git's configuration, on which `core.hooksPath` has no effect.
+fn switches_of_configured_hooks(repository: &Path) -> Vec<String> {
+    // Git fails if no key matches.
+    let keys = git::line(repository, &["config", "--name-only", "--get-regexp", r"^hook\..+\.event$"]);
+    let mut switches = Vec::new();
+    for key in keys.unwrap_or_default().lines() {
+        switches.extend(key.strip_suffix(".event").map(|hook| format!("{hook}.enabled=false")));
+    }
+    switches
 }
 
 /// Removes the checkout, the tools beside it and git's records of it. The locks and the saved build stay.
@@ -205,18 +227,6 @@ fn remove_linked_work_tree(repository: &Path, path: &Path) {
         Ok(())
     });
     let _ = git.stdin_null().run();
-}
-
-/// Returns the locked file. Closing it releases the lock.
-fn wait_for_lock(path: &Path, purpose: CheckoutPurpose) -> Result<File> {
-    let file = File::create(path).context(|| format!("cannot use {}", path.display()))?;
-    let is_taken = || matches!(file.try_lock(), Err(TryLockError::WouldBlock));
-    if is_taken() {
-        (purpose.say)(purpose.waiting_message);
-        signals::wait_until(|| !is_taken())?;
-    }
-    file.try_lock().context(|| format!("cannot lock {}", path.display()))?;
-    Ok(file)
 }
 
 /// The mode, object and path in `MODE OBJECT STAGE\tPATH`.

@@ -136,7 +136,7 @@ impl<'a> DeveloperTools<'a> {
     }
 
     /// The map from every work tree of the repository to `tested`.
-    pub(super) fn relocation(&self, tested: &Path) -> Relocation {
+    pub fn relocation(&self, tested: &Path) -> Relocation {
         let mut relocation = Relocation::new(&self.tree.all, tested, &self.host.homes);
         let toolchain_variables = TOOLCHAINS.iter().map(|toolchain| toolchain.variable);
         for name in NO_PROJECT_CODE.into_iter().chain(toolchain_variables) {

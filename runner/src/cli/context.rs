@@ -6,11 +6,15 @@ use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::Registry;
 use crate::kinds;
+use crate::project::PushRun;
 
+#[derive(Clone)]
 pub struct CommandContext {
     pub host: Host,
     /// The value of `--registry`.
     pub registry: Option<PathBuf>,
+    /// Present in the run that the hook starts.
+    pub push: Option<PushRun>,
 }
 
 impl CommandContext {

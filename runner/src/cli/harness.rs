@@ -107,7 +107,9 @@ impl Harness {
         let scratch = RunDirectory::create(&self.host)?;
         let path = scratch.path().join("report.json");
         let ended = self.command(case, &path)?.run().context(|| "cannot start tripline")?;
-        if !ended.status.success() {
+        // A run of one test exits so if that test skipped.
+        let has_skipped = ended.status.code() == Some(exit::NO_TESTS.into()) && path.exists();
+        if !ended.status.success() && !has_skipped {
             let stderr = String::from_utf8_lossy(&ended.stderr);
             return Err(format!("{stderr}tripline ended with {}", ended.status).into());
         }

@@ -27,7 +27,7 @@ enum HookAction {
         #[arg(last = true, value_name = "FLAGS")]
         test_flags: Vec<String>,
     },
-    /// Remove the hook that `hook install` wrote
+    /// Remove the hook that `hook install` wrote, and put back the one from before
     Uninstall,
     /// Test the commits that git names on standard input, as it does to a pre-push hook
     Run {
@@ -59,7 +59,7 @@ pub fn run(context: &CommandContext, args: Args) -> Result<u8> {
             outputs.clear(&[])?;
             let push = match Push::from_pre_commit(host) {
                 Some(push) => push,
-                None => Push::parse(remote, &hook::read_standard_input()?)?,
+                None => Push::from_standard_input(remote)?,
             };
             hook::run(host, named_registry, &push, &test_flags, &outputs)
         }
@@ -71,10 +71,10 @@ fn check_flags(flags: &[String]) -> Result<()> {
     if flags.is_empty() {
         return Ok(());
     }
-    let mut words = vec!["tripline", "test", "--changed", "--base=HEAD"];
+    let mut words = vec!["tripline", "test", "--cached"];
     words.extend(flags.iter().map(String::as_str));
     let Err(refusal) = Cli::try_parse_from(words) else { return Ok(()) };
     let refusal = refusal.to_string();
     let why = refusal.lines().next().unwrap_or_default().trim_start_matches("error: ");
-    Err(Error::usage(format!("the hook could not run `test --changed --base REF` with these flags: {why}")))
+    Err(Error::usage(format!("the hook could not run `test --cached` with these flags: {why}")))
 }

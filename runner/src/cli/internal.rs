@@ -40,6 +40,9 @@ enum InternalCommand {
     /// Pass requests on to a stand-in session, and record them
     #[command(name = "__relay")]
     Relay { socket: PathBuf, state: PathBuf },
+    /// Read the log of tmux's stand-in
+    #[command(name = sessions::RECORD_COMMAND)]
+    Record { root: PathBuf, state: PathBuf },
     /// Start or finish the labs of one test
     #[command(name = "__labs")]
     Labs {
@@ -67,6 +70,10 @@ pub fn run() -> Result<u8> {
             sessions::relay(&socket, &state).context(|| "the stand-in's relay failed")?;
             Ok(exit::PASSED)
         }
+        InternalCommand::Record { root, state } => {
+            sessions::record_tmux(&root, &state).context(|| "the stand-in's recorder failed")?;
+            Ok(exit::PASSED)
+        }
         InternalCommand::Test(run) => run_tethered(run),
         InternalCommand::Hold { line } => {
             signals::listen()?;
@@ -88,7 +95,7 @@ fn run_tethered(run: TetheredRun) -> Result<u8> {
     let _lock = run.attach()?;
     let mut words: Vec<OsString> = vec!["tripline".into(), "test".into()];
     words.extend(run.flags);
-    dispatch(parse(words), run.pushed_from)
+    dispatch(parse(words), run.push)
 }
 
 /// The worker reads the result, or the error, as JSON from standard output.

@@ -5,7 +5,7 @@ use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::Registry;
 use crate::engine::RunOptions;
-use crate::kinds::{BuildOptions, Discovered};
+use crate::kinds::{BuildOptions, Discovered, OwnershipCheck};
 use crate::model::FamilyId;
 use crate::project::{Project, remark};
 use crate::select::timings::Timings;
@@ -73,7 +73,10 @@ pub fn run(
     }
     let timings = Timings::load(registry)?;
     if args.check_coverage {
-        let found = discover(&all_families, &BuildOptions { is_ownership_check: true, ..build.clone() })?;
+        let found = discover(
+            &all_families,
+            &BuildOptions { ownership_check: OwnershipCheck::Thorough, ..build.clone() },
+        )?;
         return print(select::check_ownership(registry, &found, &timings)?);
     }
     let build = BuildOptions { focus: selection.focus(registry), ..build.clone() };

@@ -38,7 +38,7 @@ use self::runner_args::OneTestArgs;
 use crate::base::error::{Error, Result, exit};
 use crate::base::host::Host;
 use crate::base::log;
-use crate::project::remark;
+use crate::project::{PushRun, remark};
 use crate::report::Outputs;
 use crate::sys::signals;
 
@@ -140,14 +140,17 @@ fn discard_reports_of_refused_line() {
     }
 }
 
-/// Runs the command. `pushed_from` is the developer's work tree, if this is the hook's run in a checkout.
-fn dispatch(cli: Cli, pushed_from: Option<PathBuf>) -> Result<u8> {
+/// Runs the command. `push` is present if this is the hook's run.
+fn dispatch(cli: Cli, push: Option<PushRun>) -> Result<u8> {
     // `lab` becomes other programs, which must inherit no handler's traces. `merge` may wait for its input.
     if !matches!(cli.command, Command::Lab(_) | Command::Merge(_)) {
         signals::listen()?;
     }
     log::start()?;
-    let context = CommandContext { host: Host { pushed_from, ..Host::read()? }, registry: cli.registry };
+    let checkout = push.as_ref().and_then(|push| push.checkout.as_ref());
+    let pushed_from = checkout.map(|checkout| checkout.pushed_from.to_path_buf());
+    let context =
+        CommandContext { host: Host { pushed_from, ..Host::read()? }, registry: cli.registry, push };
     match cli.command {
         Command::Test(args) => test::run(&context, *args),
         Command::Exec(args) => exec::run(&context, args),

@@ -6,7 +6,7 @@ use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::Registry;
 use crate::model::FamilyId;
-use crate::select::{IdExpression, Selection, Shard, TestSelector, changed, last_run};
+use crate::select::{AffectedFamilies, IdExpression, Selection, Shard, TestSelector, changed, last_run};
 
 /// Selectors of one kind add up, and selectors of different kinds narrow each other.
 #[derive(clap::Args, Clone, Default)]
@@ -43,11 +43,21 @@ pub struct SelectArgs {
 impl SelectArgs {
     /// Checks every name, and asks git what changed. Builds and lists no test.
     pub fn resolve(&self, registry: &Registry, host: &Host) -> Result<Selection> {
+        self.resolve_within(None, registry, host)
+    }
+
+    /// Like [`Self::resolve`], but selects no test outside `limit`.
+    pub fn resolve_within(
+        &self,
+        limit: Option<AffectedFamilies>,
+        registry: &Registry,
+        host: &Host,
+    ) -> Result<Selection> {
         let named = family_ids(registry, &self.families)?;
         let excluded = family_ids(registry, &self.excluded_families)?;
         let shards = Shard::named(registry, &self.lanes)?;
         let selectors = TestSelector::read_all(&self.names, registry, host)?;
-        let mut affected = Vec::new();
+        let mut affected = Vec::from_iter(limit);
         if self.changed {
             affected.push(changed::reach(registry, host, self.base.as_deref())?);
         }

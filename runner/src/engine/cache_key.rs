@@ -18,6 +18,7 @@ use crate::kinds;
 use crate::model::{Action, FamilyId, KeyPart, TestCase};
 use crate::policy::HomeEntry;
 use crate::select::cache::{FamilyView, FileContents, TestKey};
+use crate::sys::own_program;
 use crate::worker::protocol::Variables;
 
 pub fn family_view(
@@ -36,8 +37,17 @@ pub fn family_view(
         retries: _, cache: _, requires: _, install_hint: _, portable: _, parallel: _, jobs: _, timeout: _,
         env: _, share: _, before_output: _, layers: _, shims: _, observe_by: _,
     } = &runtime.family;
-    let guarded = (&registry.protect.paths, &options.allow_write);
+    let sessions: Vec<_> =
+        registry.sessions.iter().map(|session| (&session.probe, &session.sockets)).collect();
+    // Only a test that runs shows which files of `changed-ignore` it reads.
+    let ignored: Vec<_> = registry.changed_ignore.iter().map(|glob| &glob.text).collect();
+    let guarded = (&registry.protect.paths, &options.allow_write, sessions, ignored);
     let policy = (labs, in_pane, forbid_in_daemons, expect_trip, allow, leaks, network, guarded);
+    let own_program = own_program::path();
+    let own_build = match own_program.metadata() {
+        Ok(file) => contents.of(&own_program, &file),
+        Err(_) => FileContents::unknown(),
+    };
     let home = runtime.profile.home.entries.iter().map(|(path, entry)| match entry {
         HomeEntry::Folder => (path, None, None),
         HomeEntry::File { content, is_program } => {
@@ -46,7 +56,7 @@ pub fn family_view(
         HomeEntry::Link { target, .. } => (path, None, Some(target)),
     });
     let mut parts = BTreeMap::from([
-        (KeyPart::Release, contents.salted(env!("CARGO_PKG_VERSION"))),
+        (KeyPart::Release, own_build),
         (KeyPart::System, contents.salted(system())),
         (KeyPart::Spelling, contents.salted(unusual_characters(&contents.root))),
         (KeyPart::Policy, contents.salted(policy)),
@@ -69,7 +79,10 @@ pub fn family_view(
     // No variable's name has a `=`, so adding one keeps a template apart from the plain value.
     let templates =
         templates.into_iter().map(|(name, value)| (OsString::from_iter([name, "=".into()]), value));
-    FamilyView::new(parts, plain.into_iter().chain(templates), runtime.policy(), granted, contents)
+    let mut view =
+        FamilyView::new(parts, plain.into_iter().chain(templates), runtime.policy(), granted, contents);
+    view.other_trees = options.other_trees.clone();
+    view
 }
 
 /// The characters of the checkout's path that a shell may treat specially. A script that forgets its quotes works

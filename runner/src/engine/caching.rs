@@ -15,7 +15,8 @@ use crate::base::paths::AnyPath;
 use crate::config::Registry;
 use crate::confine::{Enforcement, InputTrace, Sighting};
 use crate::model::{CacheMiss, FamilyId, Lookup, RunNote, Status, TestCase, TestOutcome, Uncacheable};
-use crate::select::cache::{Cache, FamilyView, InputSet, KeyedTest};
+use crate::select::FileGlobs;
+use crate::select::cache::{Cache, FamilyView, IgnoredReads, InputSet, KeyedTest};
 use crate::worker::protocol::JobOutcome;
 
 pub struct CachedRun<'a> {
@@ -26,6 +27,9 @@ pub struct CachedRun<'a> {
     keys: TestKeys,
     /// What each fork server read as it started. A server is known by the path of its sandbox.
     server_inputs: HashMap<AnyPath, Result<InputSet, Uncacheable>>,
+    ignored: Option<FileGlobs<'a>>,
+    /// What each fork server read of the files that `ignored` covers.
+    server_reads: HashMap<AnyPath, IgnoredReads>,
     /// What the run's tests have changed.
     written: HashSet<AnyPath>,
     notes: Vec<RunNote>,
@@ -39,14 +43,18 @@ pub struct AttemptInputs {
     has_coverage: bool,
 }
 
-/// What the tests of a run depend on, for `--watch`.
+/// What the tests of a run depend on, for `--watch` and the hook.
 #[derive(Default)]
 pub struct RunInputs {
     /// Each path that a test looked up, with what was there at the first look.
     pub sighted: HashMap<(AnyPath, Lookup), Sighting>,
     /// What the tests changed themselves.
     pub written: HashSet<AnyPath>,
+    /// For the hook: each file that a test looked at in another work tree, with the first such test and what it found.
+    pub in_other_trees: OtherTreeReads,
 }
+
+pub type OtherTreeReads = BTreeMap<AnyPath, (String, Sighting)>;
 
 /// What `--cached` would do with one test.
 pub struct CacheForecast {
@@ -86,6 +94,8 @@ impl<'a> CachedRun<'a> {
             views,
             keys: TestKeys::new(forks),
             server_inputs: HashMap::new(),
+            ignored: FileGlobs::new(&registry.changed_ignore).ok(),
+            server_reads: HashMap::new(),
             written: HashSet::new(),
             notes,
         }
@@ -132,8 +142,10 @@ impl<'a> CachedRun<'a> {
             }
         }
         for start in &mut job.server_starts {
+            let reads = self.ignored_reads(&start.evidence.usage.inputs);
             let inputs = self.inputs(family, start.evidence.usage.inputs.take());
             if let Some(server) = start.server.take() {
+                self.server_reads.insert(server.clone(), reads);
                 self.server_inputs.insert(server, inputs);
             }
         }
@@ -141,6 +153,13 @@ impl<'a> CachedRun<'a> {
             trace: job.evidence.usage.inputs.take(),
             server: job.server.take(),
             has_coverage: job.coverage_part.is_some(),
+        }
+    }
+
+    fn ignored_reads(&self, trace: &Option<InputTrace>) -> IgnoredReads {
+        match (&self.ignored, trace) {
+            (Some(ignored), Some(trace)) => self.cache.ignored_reads(self.registry, ignored, trace),
+            _ => IgnoredReads::new(),
         }
     }
 
@@ -181,6 +200,16 @@ impl<'a> CachedRun<'a> {
 
     /// Tells the cache of a test's final outcome. One note counts the passes that could not be recorded.
     pub fn record(&mut self, case: &TestCase, test: &TestOutcome, attempt: AttemptInputs) {
+        let mut reads = self.ignored_reads(&attempt.trace);
+        reads.extend(
+            attempt.server.as_ref().and_then(|server| self.server_reads.get(server)).into_iter().flatten(),
+        );
+        self.cache.note_reads(
+            &test.family,
+            &case.id,
+            reads,
+            test.status == Status::Pass && attempt.trace.is_some(),
+        );
         let inputs = self.inputs_of_pass(case.family, test, attempt);
         let obstacle = inputs.as_ref().err().cloned();
         let Some((cache, view, keyed)) = self.keyed(case) else { return };
@@ -196,7 +225,7 @@ impl<'a> CachedRun<'a> {
 
     pub fn finish(self) -> (Vec<RunNote>, RunInputs) {
         let sighted = self.views.into_values().flatten().flat_map(|view| view.sighted).collect();
-        (self.notes, RunInputs { sighted, written: self.written })
+        (self.notes, RunInputs { sighted, written: self.written, ..RunInputs::default() })
     }
 }
 

@@ -91,7 +91,7 @@ impl Engine<'_> {
     }
 
     /// Whether the host has the layer, and the command leaves it on.
-    fn has_layer(&mut self, layer: Layer) -> Result<bool, EngineFailure> {
+    pub fn has_layer(&mut self, layer: Layer) -> Result<bool, EngineFailure> {
         let asked = self.options.layers & (Layer::USUAL | layer);
         if !self.available_layers.contains_key(&asked) {
             let (granted, _) = self.probe_host(Enforcement::of(asked))?;

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use crate::model::Layers;
+use crate::select::cache::OtherTrees;
 use crate::worker::protocol::Streams;
 
 #[derive(Debug, Clone)]
@@ -31,6 +32,10 @@ pub struct RunOptions {
     pub record_touches: bool,
     /// Reports what each test read, for `--cached`.
     pub record_inputs: bool,
+    /// For the hook: records the inputs of the families with `cache = false` too.
+    pub record_every_family: bool,
+    /// For the hook's checkout: where tests should have no need to look.
+    pub other_trees: OtherTrees,
     /// For `exec`: the words of the command that runs in place of a test. A private `/tmp` goes on showing what they
     /// name.
     pub command: Vec<OsString>,
@@ -52,6 +57,8 @@ impl Default for RunOptions {
             own_files: Vec::new(),
             record_touches: false,
             record_inputs: false,
+            record_every_family: false,
+            other_trees: OtherTrees::default(),
             command: Vec::new(),
         }
     }

@@ -13,7 +13,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::attempts::{self, AttemptRules, EndedAttempt, NextStep, RunCause, TestState};
-use super::caching::{CachedRun, RunInputs};
+use super::caching::{CachedRun, OtherTreeReads, RunInputs};
 use super::coverage::PartFiles;
 use super::forks::ForkPlans;
 use super::machine::Machine;
@@ -93,19 +93,28 @@ impl Engine<'_> {
         }
 
         let jobs = TestJobs::new(dispatcher, &options, &prepared, forks, began);
-        let mut run =
-            TestRun { options: &options, cases, states, schedule, jobs, cached, results, faults: Vec::new() };
+        let mut run = TestRun {
+            options: &options,
+            cases,
+            states,
+            schedule,
+            jobs,
+            cached,
+            results,
+            faults: Vec::new(),
+            in_other_trees: OtherTreeReads::new(),
+        };
         run.drive();
         run.conclude_held_back();
 
-        let TestRun { jobs, cached, results, faults, .. } = run;
+        let TestRun { jobs, cached, results, faults, in_other_trees, .. } = run;
         let coverage = jobs.into_coverage();
         let (notes, inputs) = cached.map(CachedRun::finish).unwrap_or_default();
         self.tests = Some(FinishedTests { outcomes: results.into_outcomes(), faults, coverage });
         let dispatcher = &mut self.start()?.dispatcher;
         dispatcher.notes.extend(notes);
         dispatcher.machine.await_watch()?;
-        Ok(inputs)
+        Ok(RunInputs { in_other_trees, ..inputs })
     }
 }
 
@@ -135,6 +144,7 @@ struct TestRun<'a> {
     results: TestResults<'a>,
     /// The cancellations that fail the run by themselves.
     faults: Vec<Cancellation>,
+    in_other_trees: OtherTreeReads,
 }
 
 impl<'a> TestRun<'a> {
@@ -191,6 +201,7 @@ impl<'a> TestRun<'a> {
         let left_in_checkout = job.evidence.findings.left_in_checkout.clone();
         let may_be_interrupted = attempts::may_be_interrupted(&job);
         let machine_fault = if let JobEnd::Broken(cause) = &job.end { Some(cause.clone()) } else { None };
+        self.note_reads_in_other_trees(case, &job);
         let inputs = self.cached.as_mut().map(|cached| cached.take_inputs(case.family, &mut job));
         if let Err(error) = self.jobs.keep_coverage(case, &mut job) {
             self.cancel(Cancellation::Broken(error.message()));
@@ -221,6 +232,17 @@ impl<'a> TestRun<'a> {
         span.exit();
         if let Some(why) = cancellation {
             self.cancel(why);
+        }
+    }
+
+    fn note_reads_in_other_trees(&mut self, case: &TestCase, job: &JobOutcome) {
+        let starts = job.server_starts.iter().map(|start| &start.evidence);
+        for trace in starts.chain([&job.evidence]).filter_map(|evidence| evidence.usage.inputs.as_ref()) {
+            for ((path, _), seen) in &trace.lookups {
+                if self.options.other_trees.hold(path) && !path.is_symlink() {
+                    self.in_other_trees.entry(path.clone()).or_insert_with(|| (case.id.to_string(), *seen));
+                }
+            }
         }
     }
 

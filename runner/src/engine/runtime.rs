@@ -71,7 +71,7 @@ impl FamilyRuntime {
             enforcement,
             policy: surroundings.policy(host, family, &variables, &words, &home)?,
             record_touches: options.record_touches,
-            record_inputs: options.record_inputs && family.cache,
+            record_inputs: options.record_inputs && (family.cache || options.record_every_family),
             takes_input: options.streams.takes_input(),
         };
         let traced = Confinement {

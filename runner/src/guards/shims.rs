@@ -7,6 +7,7 @@
 //! [`ShimFolder`], and collects the refusals after each job. The shim itself is [`run`], and notes each refusal in a
 //! journal beside that folder.
 
+use std::cell::RefCell;
 use std::ffi::OsString;
 use std::fs::{self, Permissions};
 use std::io::{self, BufRead, Read};
@@ -22,7 +23,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::clock::earliest_new_stamp;
 use crate::base::error::{Context, Result, exit};
 use crate::base::host::Host;
-use crate::base::journal;
+use crate::base::journal::{self, Journal};
 use crate::base::paths::{AnyPath, lies_in, resolve};
 use crate::confine::{Detector, is_blinded};
 use crate::model::{CommandLine, ForbiddenCall, Guard, SESSION_TOOLS, Server, UncheckedSubject, Violation};
@@ -50,6 +51,7 @@ pub struct Shim {
 pub struct ShimFolder {
     pub shims: Vec<Shim>,
     path: PathBuf,
+    refusals: RefCell<Journal>,
 }
 
 /// All that a shim needs to know. It is the script's last line, as JSON.
@@ -87,6 +89,7 @@ impl ShimFolder {
     /// Writes the shims into a new folder in the run's own. `interpreter` is this program.
     pub fn create(shims: &[Shim], interpreter: &Path, policy: &Policy) -> io::Result<Self> {
         let path = tempfile::Builder::new().prefix("bin.").tempdir_in(&policy.run_directory)?.keep();
+        let refusals = RefCell::new(Journal::create(&journal_file(&path))?);
         let written_at = earliest_new_stamp();
         // The shims are read-only, as later tests rely on them too.
         let read_only = || Permissions::from_mode(0o555);
@@ -103,7 +106,7 @@ impl ShimFolder {
             fs::set_permissions(file, read_only())?;
         }
         fs::set_permissions(&path, read_only())?;
-        Ok(Self { shims: shims.to_vec(), path })
+        Ok(Self { shims: shims.to_vec(), path, refusals })
     }
 
     pub fn path(&self) -> &Path {
@@ -113,7 +116,7 @@ impl ShimFolder {
     /// The calls that were refused since the last time, each socket once.
     pub fn take_violations(&self) -> Vec<Violation> {
         // The journal is emptied in any case, so that no refusal is held against a later job.
-        let taken = journal::take(&journal_file(&self.path));
+        let taken = self.refusals.borrow_mut().take();
         if is_blinded(Guard::Session, Detector::Shims) {
             return Vec::new();
         }

@@ -5,7 +5,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 
 use super::push::{PushedCommit, RemoteBase};
-use super::{FOR_A_PUSH, say, skips};
+use super::{FOR_A_PUSH, say, skips, work_tree_reads};
 use crate::base::error::{Context, Result, exit};
 use crate::base::git;
 use crate::base::host::{Environment, Host};
@@ -14,7 +14,7 @@ use crate::checkout::{CommitCheckout, DeveloperTools, LeftOut, WorkTree, have_sa
 use crate::config::{FILE_NAME, Registry};
 use crate::engine::RunDirectory;
 use crate::kinds;
-use crate::project::TetheredRun;
+use crate::project::{PushCheckout, PushRun, TetheredRun};
 use crate::report::{self, Outputs, Report, TestResult};
 use crate::sys::signals;
 
@@ -82,7 +82,7 @@ impl CommitTest<'_> {
         tools.check_installed_copies(self.top, &tree.tracked)?;
 
         say(&format!("testing {}", self.pushed));
-        let run = self.announce_run();
+        let run = self.announce_run(None);
         let tested = self.run_tests(&registry.path, &self.host.env, run, RunOutput::Shown)?;
         // A failure stands: only a pass is ever run again.
         if tested.code == exit::PASSED && (tree.stamps() != stamps_before || !tree.is_clean_at(commit)) {
@@ -99,10 +99,22 @@ impl CommitTest<'_> {
         tools.check_installed_copies(&checkout.path, &checkout.files)?;
         let (env, left_out) = tools.lend_to(&checkout)?;
 
-        let mut run = self.announce_run();
+        let scratch = RunDirectory::create(self.host)?;
+        let reads_file = scratch.path().join("reads.json");
+        let mut run = self.announce_run(Some(PushCheckout {
+            pushed_from: resolve(self.top).into(),
+            other_trees: work_tree_reads::other_trees(self.host, tree, &checkout)?,
+            reads_file: reads_file.clone().into(),
+        }));
         run.hold = Some(checkout.run_lock());
-        run.pushed_from = Some(resolve(self.top));
-        let tested = self.run_tests(&registry.path, &env, run, RunOutput::Shown)?;
+        let mut tested = self.run_tests(&registry.path, &env, run, RunOutput::Shown)?;
+        if let Some(report) = &mut tested.report
+            && let Some(problem) = work_tree_reads::check(&reads_file, &tools, &checkout)?
+        {
+            say(&problem.detail);
+            report.problems.push(problem);
+            tested.code = report.exit_code();
+        }
         if [exit::FAILED, exit::BUILD, exit::SETUP].contains(&tested.code) {
             skips::say_what_was_left_out(&left_out);
         } else if tested.code == exit::PASSED
@@ -160,15 +172,14 @@ impl CommitTest<'_> {
     }
 
     /// Returns the run of the tests that the push can affect, and tells the user that it uses the cache.
-    fn announce_run(&self) -> TetheredRun {
+    fn announce_run(&self, checkout: Option<PushCheckout>) -> TetheredRun {
         say("with --cached: a test that passed before with the same inputs is left out");
-        let mut flags: Vec<OsString> = vec!["--cached".into()];
-        if let RemoteBase::Commit(base) = &self.pushed.base {
-            flags.push("--changed".into());
-            flags.push(format!("--base={base}").into());
-        }
-        flags.extend_from_slice(self.test_flags);
-        TetheredRun::new(flags)
+        let remote_commit = match &self.pushed.base {
+            RemoteBase::Commit(commit) => Some(commit.clone()),
+            RemoteBase::Nothing | RemoteBase::WholeCommit => None,
+        };
+        let flags = [&["--cached".into()], self.test_flags].concat();
+        TetheredRun { push: Some(PushRun { remote_commit, checkout }), ..TetheredRun::new(flags) }
     }
 
     fn load_registry(&self, tree: &Path) -> Result<Registry> {

@@ -1,21 +1,25 @@
 //! The pre-push hook. It tests the commits that are being pushed, whatever the work tree holds.
 //!
-//! `script` writes and removes the hook's file. At a push, that script starts `tripline hook run`, which reads the
+//! `script` writes and removes the hook's file, and `other_hook` keeps one that was there before. At a push, that script starts `tripline hook run`, which reads the
 //! pushed refs (`push`) and calls [`run`]. Each commit is then tested by `commit_test`, in the work tree if that is
-//! just the commit, and otherwise in a checkout. `skips` makes sure that no test skipped for want of a file there.
+//! just the commit, and otherwise in a checkout. `skips` makes sure that no test skipped for want of a file there,
+//! and `work_tree_reads` that none used the work tree's code.
 //!
 //! The tests themselves run in another process, an ordinary `tripline test --cached`.
 
 mod commit_test;
+mod lfs;
+mod other_hook;
 mod push;
 mod script;
 mod skips;
+mod work_tree_reads;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use self::commit_test::CommitTest;
-pub use self::push::{Push, read_standard_input};
+pub use self::push::Push;
 use self::push::{PushedCommit, RemoteBase};
 pub use self::script::{install, uninstall};
 use crate::base::error::{Error, Result, exit};
@@ -23,6 +27,7 @@ use crate::base::git;
 use crate::base::host::Host;
 use crate::checkout::{CheckoutPurpose, CommitCheckout};
 use crate::config::{FILE_NAME, Registry};
+use crate::model::Status;
 use crate::project::remark;
 use crate::report::Outputs;
 use crate::sys::signals;
@@ -30,7 +35,7 @@ use crate::sys::signals;
 const FOR_A_PUSH: CheckoutPurpose = CheckoutPurpose {
     folder_prefix: "push",
     say,
-    waiting_message: "waiting for another push of this repository",
+    waiting_message: "pre-push: waiting for another push of this repository",
     alternative: "push from a clean work tree",
 };
 
@@ -53,7 +58,18 @@ pub fn run(
         _ => FILE_NAME.into(),
     };
     CommitCheckout::clear_abandoned(host, FOR_A_PUSH, &top);
-    let commits = push.commits(&top)?;
+    let mut commits = push.commits(&top)?;
+    if !commits.is_empty() {
+        lfs::check_it_gets_the_refs(&top, push)?;
+    }
+    // Git names no ref if the remote is up to date. But in a hook of the user's, another command may have read them.
+    if push.names_no_ref
+        && !script::is_installed(&top)
+        && let Some(head) = push.head_if_new(&top)?
+    {
+        say("the list of refs is empty, perhaps as another command has read it, so HEAD is tested");
+        commits.push(head);
+    }
     if commits.is_empty() {
         say("no commit is being pushed, so nothing was tested");
     }
@@ -79,6 +95,9 @@ pub fn run(
         if code != exit::PASSED {
             say(&format!("{pushed} did not pass; `git push --no-verify` pushes it anyway"));
             break;
+        }
+        if report.as_ref().is_some_and(|report| report.tests.iter().all(|test| test.status == Status::Skip)) {
+            say(&format!("nothing was tested for {pushed}"));
         }
     }
     if let Some(report) = &report {

@@ -1,7 +1,7 @@
 //! What git says is being pushed, and what each commit is to be compared with.
 
 use std::fmt;
-use std::io::IsTerminal;
+use std::io::{self, IsTerminal};
 use std::path::Path;
 
 use crate::base::error::{Context, Error, Result};
@@ -14,6 +14,10 @@ pub struct Push {
     /// The remote's name, or its address if it has none.
     remote: Option<String>,
     updates: Vec<RefUpdate>,
+    /// Whether the list was empty. A list of only deletions is not.
+    pub names_no_ref: bool,
+    /// Whether a command that runs after tripline will find the list gone from standard input.
+    pub has_used_up_input: bool,
 }
 
 /// One ref of the remote that the push sets.
@@ -39,7 +43,7 @@ pub struct PushedCommit {
 pub enum RemoteBase {
     /// The remote has none of it, so every test runs.
     Nothing,
-    /// The tests run that the changes since this commit can affect.
+    /// The remote has this commit, with which the pushed one is compared.
     Commit(String),
     /// The remote has the pushed commit itself.
     WholeCommit,
@@ -52,8 +56,15 @@ impl fmt::Display for PushedCommit {
 }
 
 impl Push {
+    /// Reads the list that git gives a hook, and leaves it there for the next command if it can.
+    pub fn from_standard_input(remote: Option<String>) -> Result<Self> {
+        let lines = read_standard_input()?;
+        let has_used_up_input = put_back(&lines).is_err();
+        Ok(Self { has_used_up_input, ..Self::parse(remote, &String::from_utf8_lossy(&lines))? })
+    }
+
     /// Reads lines of `LOCAL-REF LOCAL-ID REMOTE-REF REMOTE-ID`. Deletions are left out.
-    pub fn parse(remote: Option<String>, lines: &str) -> Result<Self> {
+    fn parse(remote: Option<String>, lines: &str) -> Result<Self> {
         let mut updates = Vec::new();
         for line in lines.lines().filter(|line| !line.trim().is_empty()) {
             // The line is split from the right, since the local ref is as the user typed it, spaces and all.
@@ -70,7 +81,7 @@ impl Push {
                 }
             }
         }
-        Ok(Self { remote, updates })
+        Ok(Self { remote, updates, names_no_ref: lines.trim().is_empty(), has_used_up_input: false })
     }
 
     /// The tool pre-commit reads git's lines itself, and passes one ref on in variables.
@@ -79,7 +90,12 @@ impl Push {
         let new = variable("PRE_COMMIT_TO_REF").or_else(|| variable("PRE_COMMIT_LOCAL_BRANCH"))?;
         let name = short_name(variable("PRE_COMMIT_REMOTE_BRANCH").as_deref().unwrap_or(&new));
         let update = RefUpdate { name, new, old: variable("PRE_COMMIT_FROM_REF") };
-        Some(Self { remote: variable("PRE_COMMIT_REMOTE_NAME"), updates: vec![update] })
+        Some(Self {
+            remote: variable("PRE_COMMIT_REMOTE_NAME"),
+            updates: vec![update],
+            names_no_ref: false,
+            has_used_up_input: false,
+        })
     }
 
     /// The commits to decide on. One that goes to several refs from the same base is there once.
@@ -103,6 +119,15 @@ impl Push {
         Ok(commits)
     }
 
+    /// The commit that is checked out, unless the remote has it.
+    pub fn head_if_new(&self, repository: &Path) -> Result<Option<PushedCommit>> {
+        let Some(commit) = git::commit(repository, "HEAD") else { return Ok(None) };
+        Ok(match self.newest_on_remote(repository, &commit)? {
+            RemoteBase::WholeCommit => None,
+            base => Some(PushedCommit { name: "HEAD".to_owned(), commit, base }),
+        })
+    }
+
     /// Finds the base by the remote-tracking branches.
     fn newest_on_remote(&self, repository: &Path, commit: &str) -> Result<RemoteBase> {
         let on_remote = match &self.remote {
@@ -119,8 +144,7 @@ impl Push {
     }
 }
 
-/// The lines that git gives the hook, for [`Push::parse`].
-pub fn read_standard_input() -> Result<String> {
+fn read_standard_input() -> Result<Vec<u8>> {
     if std::io::stdin().is_terminal() {
         return Err(Error::usage("`hook run` reads the pushed refs from standard input")
             .help("give lefthook `use_stdin: true`; by hand, run `tripline test --changed`"));
@@ -131,8 +155,29 @@ pub fn read_standard_input() -> Result<String> {
         std::io::copy(&mut std::io::stdin(), &mut bytes).map(|_| bytes)
     });
     signals::wait_until(|| reader.is_finished())?;
-    let bytes = reader.join().expect("reading does not panic").context(|| "cannot read the pushed refs")?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+    reader.join().expect("reading does not panic").context(|| "cannot read the pushed refs")
+}
+
+/// Writes the lines back into the pipe that they came from. Only Linux lets a reader open the other end.
+#[cfg(target_os = "linux")]
+fn put_back(lines: &[u8]) -> io::Result<()> {
+    use std::io::Write;
+    use std::os::unix::fs::OpenOptionsExt;
+
+    // This fails if the input is no pipe.
+    if rustix::pipe::fcntl_getpipe_size(io::stdin())? < lines.len() {
+        rustix::pipe::fcntl_setpipe_size(io::stdin(), lines.len())?;
+    }
+    std::fs::File::options()
+        .write(true)
+        .custom_flags(libc::O_NONBLOCK)
+        .open("/proc/self/fd/0")?
+        .write_all(lines)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn put_back(_: &[u8]) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
 }
 
 fn is_object_id(word: &str) -> bool {

@@ -1,19 +1,24 @@
-//! Writes and removes the hook's file. A file that tripline did not write, or that was edited, is left alone.
+//! Writes and removes the hook's file. Another hook is kept and still runs. A file that tripline wrote and somebody
+//! edited is left alone, and so is a hook that belongs to the project's own files.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use super::other_hook;
 use crate::base::digest::Digest;
 use crate::base::error::{Context, Error, Result};
+use crate::base::git;
 use crate::base::host::Host;
 use crate::base::text::shell_word;
-use crate::base::{atomic, git};
 use crate::config::Registry;
 
 /// A digest of the script's body ends the second line, and shows whether the script was edited.
 const HEADER: &str =
     "#!/bin/sh\n# Written by `tripline hook install`; `tripline hook uninstall` removes it. ";
+
+/// Makes `$refs` the shell's standard input again.
+const GIVE_REFS_BACK: &str = "[ -z \"$refs\" ] || exec <<REFS\n$refs\nREFS\n";
 
 /// What is at the hook's path.
 enum ExistingHook {
@@ -42,24 +47,100 @@ pub fn install(
             return Err(Error::setup(format!("{shown} was edited after tripline wrote it"))
                 .help("keep it as it is, or remove it and install again"));
         }
-        ExistingHook::Foreign => {
-            return Err(Error::setup(format!("there is another pre-push hook: {shown}")).help(format!(
-                "add this line to it, before anything reads its input: tripline {arguments} || exit"
+        ExistingHook::Foreign if path.is_dir() || is_project_file(&path) => {
+            let lines = sharing_lines(command.unwrap_or("tripline"), &arguments);
+            return Err(Error::setup(format!(
+                "{shown} is one of the project's own files, so it was left alone"
+            ))
+            .help(format!(
+                "add these lines at its top, which share git's list of refs with the rest:\n{lines}"
             )));
         }
+        ExistingHook::Foreign => other_hook::keep(&path)?,
     }
-    let body = match command {
+    let mut body = match command {
         Some(command) => format!("exec {command} {arguments}\n"),
         None => default_body(host, &top, &registry.root, &arguments),
     };
-    atomic::check_writable(&path)?;
-    atomic::write(&path, format!("{HEADER}{}\n{body}", digest(&body)).as_bytes())?;
-    fs::set_permissions(&path, Permissions::from_mode(0o755))
-        .context(|| format!("cannot make {shown} executable"))?;
+    let mut said = format!("installed {shown}");
+    if other_hook::is_kept(&path) {
+        // The tests come first, so that a push which they stop uploads nothing.
+        let other = other_hook::lines_that_run_it(&path);
+        body = format!("refs=$(cat)\nprintf '%s\\n' \"$refs\" | (\n{body}) || exit\n{GIVE_REFS_BACK}{other}");
+        said += &format!(
+            "; the hook that was there runs after it, from {}",
+            other_hook::kept_path(&path).display()
+        );
+    }
+    write_program(&path, &format!("{HEADER}{}\n{body}", digest(&body)))?;
     let scope = git::line(&top, &["config", "--show-scope", "core.hooksPath"]).unwrap_or_default();
-    let is_shared = scope.starts_with("global") || scope.starts_with("system");
-    let caution = if is_shared { "; your other repositories use that core.hooksPath too" } else { "" };
-    Ok(format!("installed {shown}{caution}\n"))
+    if scope.starts_with("global") || scope.starts_with("system") {
+        said += "; your other repositories use that core.hooksPath too";
+    }
+    Ok(format!("{said}\n{}", untested_pushes(&top, &path, command, &arguments)?))
+}
+
+/// Replaces the file, or a link in its place, in one step.
+fn write_program(path: &Path, text: &str) -> Result<()> {
+    let write = || {
+        let folder = path.parent().unwrap_or(path);
+        fs::create_dir_all(folder)?;
+        let draft = tempfile::NamedTempFile::new_in(folder)?.into_temp_path();
+        fs::write(&draft, text)?;
+        fs::set_permissions(&draft, Permissions::from_mode(0o755))?;
+        draft.persist(path).map_err(std::io::Error::from)
+    };
+    write().context(|| format!("cannot write {}", path.display()))
+}
+
+/// The lines that run tripline at the top of another hook, and leave git's list of refs for the rest of it.
+pub(super) fn sharing_lines(command: &str, arguments: &str) -> String {
+    format!(
+        "refs=$(cat)\nprintf '%s\\n' \"$refs\" | {command} {arguments} || exit\n{}",
+        GIVE_REFS_BACK.trim_end()
+    )
+}
+
+/// Whether the file lies in a work tree, and git does not ignore it. It is then committed, or is going to be.
+fn is_project_file(path: &Path) -> bool {
+    let folder = path.parent().unwrap_or(path);
+    git::work_tree(folder).is_ok() && git::output(folder, &["check-ignore", "-q", "pre-push"]).is_err()
+}
+
+/// Lines that name the work trees from which a push would not be tested, if there can be any.
+fn untested_pushes(top: &Path, hook: &Path, command: Option<&str>, arguments: &str) -> Result<String> {
+    let mut said = String::new();
+    for line in git::line(top, &["worktree", "list", "--porcelain"])?.lines() {
+        if let Some(tree) = line.strip_prefix("worktree ").map(Path::new)
+            && tree.is_dir()
+            && !is_installed(tree)
+        {
+            said += &format!(
+                "warning: a push from the work tree {} is not tested, since it has other hooks\n",
+                tree.display()
+            );
+        }
+    }
+    let setting = git::line(top, &["config", "--type=path", "core.hooksPath"]).unwrap_or_default();
+    if setting.is_empty() || Path::new(&setting).is_absolute() {
+        return Ok(said);
+    }
+    said += &format!(
+        "warning: core.hooksPath is the relative path {setting}, so a push from a new work tree is not tested"
+    );
+    if is_project_file(hook) {
+        return Ok(said + " until you commit the hook\n");
+    }
+    let lines = sharing_lines(command.unwrap_or("tripline"), arguments);
+    Ok(format!(
+        "{said} until you install the hook there. A tool that writes that folder anew, as husky does, removes the hook.\n \
+         help: with such a tool, put these lines at the top of the hook that you commit, such as .husky/pre-push:\n{lines}\n"
+    ))
+}
+
+/// Whether git runs a hook that tripline wrote, for a push from this work tree.
+pub(super) fn is_installed(top: &Path) -> bool {
+    hook_path(top).is_ok_and(|path| matches!(existing_hook(&path), ExistingHook::Own))
 }
 
 /// Removes the hook of the repository that holds `folder`, and returns what to tell the user.
@@ -67,6 +148,10 @@ pub fn uninstall(folder: &Path) -> Result<String> {
     let path = hook_path(&git::work_tree(folder)?)?;
     let shown = path.display();
     let why = match existing_hook(&path) {
+        ExistingHook::Nothing | ExistingHook::Own if other_hook::is_kept(&path) => {
+            other_hook::put_back(&path)?;
+            return Ok(format!("put the earlier hook back at {shown}\n"));
+        }
         ExistingHook::Nothing => return Ok(format!("there is no hook at {shown}\n")),
         ExistingHook::Own => {
             fs::remove_file(&path).context(|| format!("cannot remove {shown}"))?;
@@ -79,7 +164,7 @@ pub fn uninstall(folder: &Path) -> Result<String> {
 }
 
 /// Git knows of `core.hooksPath`, and that linked work trees share their hooks.
-fn hook_path(top: &Path) -> Result<PathBuf> {
+pub(super) fn hook_path(top: &Path) -> Result<PathBuf> {
     let hooks = git::path(top, &["rev-parse", "--git-path", "hooks"])?;
     if hooks.exists() && !hooks.is_dir() {
         return Err(Error::setup(format!("git looks for hooks in {}, which is no folder", hooks.display()))

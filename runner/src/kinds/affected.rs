@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use super::{KINDS, Kind};
 use crate::base::error::Result;
 use crate::base::host::Host;
-use crate::config::Registry;
+use crate::config::{KindSyntax, Registry};
 use crate::model::{FamilyId, TestCase};
 
 /// Some or all of one family's tests, as far as they are known before discovery.
@@ -50,19 +50,21 @@ pub struct ChangeEffect<'a> {
     /// Whether the file is known to belong to a package. Lying in the folder of a package at the top of the
     /// project is not enough, because that folder holds everything else too.
     pub is_explained: bool,
-    /// Whether the file may be built into a program or a library that tests of other kinds use.
-    pub may_change_programs: bool,
+    /// Set by a graph if the file may be built into a program or a library that tests of other kinds use.
+    pub(super) may_change_programs: bool,
+    /// The kinds whose graphs have said so.
+    pub kinds_with_changed_programs: Vec<&'static KindSyntax>,
 }
 
 /// The graphs of all kinds.
-pub struct DependencyGraphs(Vec<Box<dyn DependencyGraph>>);
+pub struct DependencyGraphs(Vec<(&'static KindSyntax, Box<dyn DependencyGraph>)>);
 
 impl DependencyGraphs {
     pub fn read(registry: &Registry, host: &Host) -> Result<Self> {
         let mut graphs = Vec::new();
         for kind in KINDS {
             if let Some(graph) = kind.dependency_graph(registry, host)? {
-                graphs.push(graph);
+                graphs.push((kind.syntax(), graph));
             }
         }
         Ok(Self(graphs))
@@ -70,8 +72,11 @@ impl DependencyGraphs {
 
     pub fn effect_of(&self, file: &Path) -> ChangeEffect<'_> {
         let mut effect = ChangeEffect::default();
-        for graph in &self.0 {
+        for (kind, graph) in &self.0 {
             graph.add_effect(file, &mut effect);
+            if std::mem::take(&mut effect.may_change_programs) {
+                effect.kinds_with_changed_programs.push(kind);
+            }
         }
         effect
     }

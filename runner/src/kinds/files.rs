@@ -1,11 +1,10 @@
 //! Walks the project once, and gives each file to the families whose `tests` globs match it.
 //!
-//! This serves the kinds whose globs are over files: scripts, pytest and bats. The same walk finds the gaps that
-//! `--check-coverage` reports, which are the files in no family and the globs that match nothing.
+//! This serves the kinds whose globs are over files: scripts, pytest and bats. The same walk finds the
+//! files in no family and the globs that match nothing.
 
 use std::path::PathBuf;
 
-use super::file_tests::id_part;
 use super::ownership::FamilyMatch;
 use super::{kind_of, ownership};
 use crate::base::error::Result;
@@ -13,11 +12,16 @@ use crate::base::walk::{self, MatchedFile, WalkRoute};
 use crate::config::{Pattern, Registry};
 use crate::model::FamilyId;
 
+#[derive(Default)]
 pub struct FamilyFiles {
     /// The sorted files of every family, wanted or not. Two families share a file only if one of them takes just
     /// some of its tests.
     pub by_family: Vec<Vec<PathBuf>>,
-    /// A message for each file in no family, and for each glob that matches nothing.
+    /// The files that `discover` matches and no family takes, each with the line of that glob.
+    pub discovered_only: Vec<(PathBuf, usize)>,
+    /// The families of whose `tests` no glob matches a file.
+    pub unmatched_families: Vec<FamilyId>,
+    /// A message for each glob that matches nothing.
     pub gaps: Vec<String>,
 }
 
@@ -49,7 +53,8 @@ pub fn find(registry: &Registry) -> Result<FamilyFiles> {
         routes.extend(routes_of(registry, index, glob.pattern, glob.is_exclusion())?);
     }
 
-    let mut files = FamilyFiles { by_family: vec![Vec::new(); registry.families.len()], gaps: Vec::new() };
+    let mut files =
+        FamilyFiles { by_family: vec![Vec::new(); registry.families.len()], ..FamilyFiles::default() };
     let mut has_matched = vec![false; globs.len()];
     for file in walk_routes(registry, &routes)? {
         let mut matching = Vec::new();
@@ -60,6 +65,15 @@ pub fn find(registry: &Registry) -> Result<FamilyFiles> {
         files.assign(registry, file.path, &matching)?;
     }
 
+    for (id, family) in registry.families.iter().enumerate() {
+        let is_matched = globs
+            .iter()
+            .zip(&has_matched)
+            .any(|(glob, matched)| *matched && glob.role == GlobRole::Tests(id));
+        if family.kind.takes_files() && !is_matched {
+            files.unmatched_families.push(id);
+        }
+    }
     for (glob, has_matched) in globs.into_iter().zip(has_matched) {
         // An exclusion may name a file that no other glob leads to, so it gets a walk of its own.
         let is_used = has_matched || (glob.is_exclusion() && matches_any_file(registry, glob.pattern)?);
@@ -149,7 +163,7 @@ impl FamilyFiles {
             self.by_family[owner].push(path);
         } else if !is_shared && let Some(glob) = matching.iter().find(|glob| glob.role == GlobRole::Discover)
         {
-            self.gaps.push(ownership::in_no_family(registry, &id_part(&path), glob.pattern.line));
+            self.discovered_only.push((path, glob.pattern.line));
         }
         Ok(())
     }

@@ -52,6 +52,11 @@ impl<'a> GlobChoice<'a> {
         globs.filter(|glob| !glob.used.load(Ordering::Relaxed)).map(|glob| glob.pattern)
     }
 
+    /// Whether there are globs that say what to take, and none of them has matched so far.
+    pub fn has_taken_nothing(&self) -> bool {
+        self.has_taking_globs() && self.taken.iter().all(|glob| !glob.used.load(Ordering::Relaxed))
+    }
+
     pub fn leaves_out(&self, name: &str) -> bool {
         first_match(&self.left_out, name).is_some()
     }

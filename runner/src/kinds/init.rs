@@ -32,6 +32,8 @@ pub struct FamilyDraft {
     pub(super) has_before: bool,
     /// Whether the family runs the tests that `npm test` would, so that this command needs no family.
     pub(super) replaces_npm_test: bool,
+    /// Globs for the registry's `discover`, over the files that would be tests like the family's.
+    pub(super) discover: Vec<String>,
     /// Globs over files that hold the family's tests, and also code that any test may use.
     pub(super) shared_files: Vec<String>,
     /// Globs over the sources of the family's programs, which tests of other kinds may run.
@@ -50,6 +52,10 @@ impl FamilyDraft {
             lines: lines.into_iter().collect(),
             ..Self::default()
         }
+    }
+
+    pub(super) fn add_line(&mut self, line: String) {
+        self.lines.push(line);
     }
 
     /// A note that says what is left out, and why.
@@ -145,9 +151,17 @@ fn add_changed_by(families: &mut [FamilyDraft]) {
 
 /// The text of a registry that holds these families.
 pub fn render(drafts: &[FamilyDraft]) -> String {
+    let globs: BTreeSet<&String> = drafts.iter().flat_map(|draft| &draft.discover).collect();
+    let mut discover = String::new();
+    if !globs.is_empty() {
+        let line = list_line("discover", &Vec::from_iter(globs));
+        discover =
+            format!("# A run fails if such a file is in no family's `tests` or `exclude`.\n{line}\n\n");
+    }
     let mut text = format!(
         "# Tripline's registry. `tripline test` runs each of these tests in a sandbox of its own.\n\
          version = {NEWEST_VERSION}\n\n\
+         {discover}\
          # Tests start from a clean environment. To let more of your variables through:\n\
          # [env]\n\
          # pass = [\"RUST_LOG\", \"MYAPP_*\"]\n",
@@ -178,7 +192,14 @@ pub(super) fn numbered_name(base: &str, index: usize) -> String {
 
 /// Writes `key = [...]`, on several lines if it is long.
 pub(super) fn list_line(key: &str, items: &[impl AsRef<str>]) -> String {
-    let items: Vec<String> = items.iter().map(|item| toml::Value::from(item.as_ref()).to_string()).collect();
-    let line = format!("{key} = [{}]", items.join(", "));
-    if line.len() <= 100 { line } else { format!("{key} = [\n    {},\n]", items.join(",\n    ")) }
+    let line = list_on_one_line(key, items);
+    if line.len() <= 100 { line } else { format!("{key} = [\n    {},\n]", quoted(items).join(",\n    ")) }
+}
+
+pub(super) fn list_on_one_line(key: &str, items: &[impl AsRef<str>]) -> String {
+    format!("{key} = [{}]", quoted(items).join(", "))
+}
+
+fn quoted(items: &[impl AsRef<str>]) -> Vec<String> {
+    items.iter().map(|item| toml::Value::from(item.as_ref()).to_string()).collect()
 }

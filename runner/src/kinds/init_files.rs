@@ -4,12 +4,14 @@
 //! tmux, get a family with a lab for that tool. All other tests share one plain family.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
 use std::path::{Path, PathBuf};
 
 use regex::Regex;
 
 use super::init::{FamilyDraft, kind_line, list_line, parallel_hint};
 use super::source_file::sample_of;
+use super::strays::is_in_other_repository;
 use super::tool_use::ToolUses;
 use crate::base::error::Result;
 use crate::base::glob::{self, GlobSet};
@@ -43,12 +45,18 @@ pub struct FileSuite {
     pub comment: &'static str,
     /// Each file, with a glob that would take it and those like it.
     pub files: Vec<(PathBuf, String)>,
+    /// Globs for `discover`, over the files that would be such tests. One that matches no test is dropped.
+    pub discover: BTreeSet<String>,
+    /// More files that the runner's rules name, and that are no tests.
+    pub lookalikes: BTreeSet<PathBuf>,
     /// The files whose only tests are their examples.
     pub doctests: BTreeSet<PathBuf>,
     /// Files that need no `exclude`, though they hold no test.
     pub without_tests: BTreeSet<PathBuf>,
     /// Globs over the names of folders that the runner does not enter.
     pub folders_passed_over: Vec<String>,
+    /// Whether no file in a folder for fixtures, helpers or vendored code is taken for a test.
+    pub skips_foreign_folders: bool,
     /// More lines of TOML for each of the families.
     pub lines: Vec<String>,
     /// Whether `lines` sets the `before` key.
@@ -87,15 +95,28 @@ impl FileSuite {
             by_tools.entry(tools).or_default().push(file_and_glob);
         }
 
+        let discover = self.discover_globs(root)?;
+        let mut unwanted = self.lookalikes.clone();
+        for glob in &discover {
+            unwanted.extend(
+                files_matching(root, glob)?.into_iter().filter(|file| !is_in_other_repository(root, file)),
+            );
+        }
         let mut drafts = Vec::new();
         for (tools, files) in &by_tools {
             if tools.is_empty() {
                 let has_lab_families = by_tools.len() > 1;
-                drafts.push(self.plain_family(root, files, has_lab_families)?);
+                drafts.push(self.plain_family(root, files, take(&mut unwanted), has_lab_families)?);
             } else {
                 drafts.push(self.lab_family(tools, files));
             }
         }
+        // Without a plain family, another must leave out what is no test.
+        let exclusions = self.exclusions(root, &BTreeSet::new(), unwanted)?;
+        if !exclusions.is_empty() {
+            drafts[0].add_line(list_line("exclude", &exclusions));
+        }
+        drafts[0].discover = discover;
         let builds_used = self.builds_used(root)?;
         for draft in &mut drafts {
             draft.builds_used.clone_from(&builds_used);
@@ -104,15 +125,27 @@ impl FileSuite {
         Ok(drafts)
     }
 
+    fn discover_globs(&self, root: &Path) -> Result<Vec<String>> {
+        let tests: BTreeSet<&PathBuf> = self.files.iter().map(|(file, _)| file).collect();
+        let mut globs = Vec::new();
+        for glob in &self.discover {
+            if files_matching(root, glob)?.iter().any(|file| tests.contains(file)) {
+                globs.push(glob.clone());
+            }
+        }
+        Ok(globs)
+    }
+
     /// The family of the tests that drive no session tool. It takes them by globs, which will match new files too.
     fn plain_family(
         &self,
         root: &Path,
         files: &[&(PathBuf, String)],
+        unwanted: BTreeSet<PathBuf>,
         has_lab_families: bool,
     ) -> Result<FamilyDraft> {
         let globs: BTreeSet<&String> = files.iter().map(|(_, glob)| glob).collect();
-        let exclusions = self.exclusions(root, &globs)?;
+        let exclusions = self.exclusions(root, &globs, unwanted)?;
         let mut lines = Vec::from_iter(self.kind.map(kind_line));
         lines.push(list_line("tests", &Vec::from_iter(globs)));
         if !exclusions.is_empty() {
@@ -185,20 +218,31 @@ impl FileSuite {
         Ok(files)
     }
 
-    /// Globs for the files that `globs` match and the runner would not take.
-    fn exclusions(&self, root: &Path, globs: &BTreeSet<&String>) -> Result<Vec<String>> {
-        let mut unwanted = BTreeSet::new();
+    /// Globs for the files that the runner would not take, among `unwanted` and those that `globs` match.
+    fn exclusions(
+        &self,
+        root: &Path,
+        globs: &BTreeSet<&String>,
+        mut unwanted: BTreeSet<PathBuf>,
+    ) -> Result<Vec<String>> {
         for glob in globs {
-            unwanted.extend(files_matching(root, glob)?);
+            for file in files_matching(root, glob)? {
+                if self.without_tests.contains(&file) {
+                    unwanted.remove(&file);
+                } else {
+                    unwanted.insert(file);
+                }
+            }
         }
         for (file, _) in &self.files {
             unwanted.remove(file);
         }
-        unwanted.retain(|file| !self.without_tests.contains(file));
-
         let passed_over = any_name_of(&self.folders_passed_over);
         let can_exclude_whole = |folder: &&Path| {
-            folder.file_name().is_some_and(|name| passed_over.is_match(name) || passed_over.is_match(folder))
+            let is_passed_over = folder
+                .file_name()
+                .is_some_and(|name| passed_over.is_match(name) || passed_over.is_match(folder));
+            (is_passed_over || (self.skips_foreign_folders && is_foreign_folder(root, folder)))
                 && !self.files.iter().any(|(file, _)| file.starts_with(folder))
         };
         let mut exclusions = BTreeSet::new();
@@ -239,6 +283,14 @@ pub fn own_and_foreign(root: &Path, glob: &str) -> Result<(Vec<PathBuf>, Vec<Pat
 /// A glob for the files that match `names` in the folder that holds `file`.
 pub fn glob_beside(file: &Path, names: &str) -> String {
     Path::new(&literal_glob(file.parent().unwrap_or(file))).join(names).to_string_lossy().into_owned()
+}
+
+/// A glob for the files that match `names` anywhere in the top-level folder that holds `file`.
+pub fn glob_in_top_folder(file: &Path, names: &str) -> String {
+    match file.parent().and_then(|folder| folder.iter().next()) {
+        Some(top) => format!("{}/**/{names}", literal_glob(top.as_ref())),
+        None => names.to_owned(),
+    }
 }
 
 /// A glob that matches only this path.

@@ -14,7 +14,7 @@ use super::{AffectedTests, BuildOptions, CoverageParts, CoverageReportCommand};
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::{Family, KindSyntax, Registry};
-use crate::model::{FamilyId, Invocation, Lister};
+use crate::model::{CoverageFigures, FamilyId, Invocation, Lister};
 
 /// A kind of test. Kinds hold no state, and a `family` that a method is given is always of that kind.
 pub trait Kind: Sync {
@@ -26,6 +26,11 @@ pub trait Kind: Sync {
     /// The family's `command`: the words that go before the arguments that tripline adds.
     fn configured_command<'a>(&self, _family: &'a Family) -> &'a [String] {
         &[]
+    }
+
+    /// The family's `manifest`, for a kind that builds its tests from one.
+    fn manifest<'a>(&self, _family: &'a Family) -> Option<&'a str> {
+        None
     }
 
     /// The families that `init` writes for the project at `root`. `earlier` are the drafts of the kinds
@@ -148,12 +153,22 @@ pub trait Kind: Sync {
         Vec::new()
     }
 
+    /// Takes the figures out of what one of those commands printed. Only one that applies no floor prints any.
+    fn read_coverage_figures(&self, _output: &mut Vec<u8>) -> Option<CoverageFigures> {
+        None
+    }
+
     // Selecting tests
 
     /// The extensions of the files that the kind's tests are built from. A path that holds such a file may
     /// select those tests.
     fn source_extensions(&self) -> &'static [&'static str] {
         &[]
+    }
+
+    /// Whether the kind's tests take such a file in by its name, though no glob of the registry matches it.
+    fn takes_unlisted(&self, file: &Path) -> bool {
+        self.source_extensions().iter().any(|extension| file.extension() == Some(extension.as_ref()))
     }
 
     /// For `--changed`: what a file affects, beyond the tests in it and `changed-by`.

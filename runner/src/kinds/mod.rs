@@ -4,7 +4,7 @@
 //! through that trait, and never by its name. Start with `kind.rs`. The files beside it are shared by the kinds:
 //!
 //! - Finding tests: `survey` drives the search, `files` gives files to families, and `ownership` decides which
-//!   family gets a test. `strays` finds the test files that no family takes.
+//!   family gets a test. `strays` finds the test files that no family takes, and `remedies` says how to take them.
 //! - Judging a test: `reader` feeds a test's output to its kind's reader, such as the one in `tap`.
 //! - `--changed`: `affected` and `mentions` say which tests a changed file can affect.
 //! - `tripline init`: `init` and `init_files` draft a registry, and `tool_use` guesses which tests need a lab.
@@ -31,6 +31,7 @@ mod ownership;
 mod pytest;
 mod python_use;
 mod reader;
+mod remedies;
 mod results;
 mod script;
 mod shell_commands;
@@ -55,9 +56,10 @@ pub use self::file_tests::parse_file_test_id;
 pub use self::invocation::as_operand;
 pub use self::kind::Kind;
 pub use self::mentions::tests_mentioning;
-pub use self::options::BuildOptions;
-pub use self::ownership::membership;
+pub use self::options::{BuildOptions, OwnershipCheck};
+pub use self::ownership::{UntakenTest, membership};
 pub use self::reader::{OutputReader, RESULTS_FILE};
+pub use self::remedies::ownership_faults;
 pub use self::results::PLACEHOLDER as RESULTS_PLACEHOLDER;
 pub use self::script::first_words;
 #[cfg(feature = "harness")]

@@ -49,10 +49,8 @@ pub struct BuildOptions {
     /// The families with an unmet gate, whose tools may be missing.
     #[arg(skip)]
     pub gated_out: Vec<FamilyId>,
-    /// Whether this is the ownership check, `--check-coverage`, which also builds and lists the packages and
-    /// doctests that no family asks for.
     #[arg(skip)]
-    pub is_ownership_check: bool,
+    pub ownership_check: OwnershipCheck,
     /// The only files and folders whose tests are wanted, relative to the registry.
     #[arg(skip)]
     pub focus: Option<Vec<PathBuf>>,
@@ -105,4 +103,15 @@ impl BuildOptions {
 pub enum RunIgnored {
     All,
     Only,
+}
+
+/// How hard discovery looks for tests that no family takes.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum OwnershipCheck {
+    #[default]
+    Off,
+    /// For a whole run. It also builds and lists the packages and targets that no family asks for.
+    OfRun,
+    /// For `--check-coverage`. It also has pytest collect the project by itself.
+    Thorough,
 }

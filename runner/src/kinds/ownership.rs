@@ -2,6 +2,9 @@
 //!
 //! Each kind works out which families match a test, and [`owner`] picks among them by one rule for all kinds.
 
+use std::path::{Path, PathBuf};
+
+use super::file_tests::id_part;
 use super::kind_of;
 use crate::base::error::{Error, Result};
 use crate::base::glob;
@@ -13,6 +16,43 @@ use crate::model::{FamilyId, TestCase};
 pub struct FamilyMatch {
     pub family: FamilyId,
     pub line: usize,
+}
+
+/// A test that no family takes, though none leaves it out on purpose.
+#[derive(Debug)]
+pub struct UntakenTest {
+    pub id: String,
+    /// The line of the registry to report it at.
+    pub line: usize,
+    pub place: UntakenPlace,
+}
+
+#[derive(Debug)]
+pub enum UntakenPlace {
+    /// The test is this file. `runner` would run it; without one, `discover` matches it.
+    File { path: PathBuf, runner: Option<&'static str> },
+    /// The test was found by building what this family names.
+    BuildOf(FamilyId),
+}
+
+impl UntakenTest {
+    pub fn built(id: &str, registry: &Registry, family: FamilyId) -> Self {
+        Self { id: id.to_owned(), line: registry.families[family].line, place: UntakenPlace::BuildOf(family) }
+    }
+
+    pub fn file(path: &Path, line: usize, runner: Option<&'static str>) -> Self {
+        Self { id: id_part(path), line, place: UntakenPlace::File { path: path.to_owned(), runner } }
+    }
+
+    pub fn describe(&self, registry: &Registry) -> String {
+        let fault = in_no_family(registry, &self.id, self.line);
+        match self.place {
+            UntakenPlace::File { runner: Some(runner), .. } => {
+                format!("{fault}, though {runner} would run it")
+            }
+            _ => fault,
+        }
+    }
 }
 
 /// The one family that gets a test. A `remainder` family yields to every other, and a tie is an error.

@@ -33,6 +33,16 @@ pub trait LineReader: Send {
     /// Takes the next line, without its colours and its line ending.
     fn read(&mut self, line: &[u8]);
 
+    /// Whether standard error must come apart from standard output, so that text on one cannot hide the start of a
+    /// line on the other. Its lines then go to [`Self::read_error`].
+    fn reads_streams_apart(&self) -> bool {
+        false
+    }
+
+    fn read_error(&mut self, line: &[u8]) {
+        self.read(line);
+    }
+
     /// Whether the test writes to [`RESULTS_FILE`].
     fn has_results_file(&self) -> bool {
         false
@@ -64,6 +74,7 @@ pub trait LineReader: Send {
 /// Turns a test's output, of any size, into its verdict.
 pub struct OutputReader {
     lines: LineSplitter,
+    error_lines: LineSplitter,
     /// This is `None` where the exit status alone decides.
     reader: Option<Box<dyn LineReader>>,
 }
@@ -74,13 +85,32 @@ impl OutputReader {
             OutputFormat::ExitStatus => None,
             OutputFormat::OfKind { kind, dialect } => kind_named(kind).reader(dialect),
         };
-        Self { lines: LineSplitter::default(), reader }
+        Self { lines: LineSplitter::default(), error_lines: LineSplitter::default(), reader }
     }
 
-    /// Takes the next piece of the merged output streams, cut anywhere.
+    /// Takes the next piece of the output, cut anywhere.
     pub fn feed(&mut self, chunk: &[u8]) {
         if let Some(reader) = &mut self.reader {
             self.lines.feed(chunk, |line| reader.read(line));
+        }
+    }
+
+    pub fn reads_streams_apart(&self) -> bool {
+        self.reader.as_ref().is_some_and(|reader| reader.reads_streams_apart())
+    }
+
+    /// Like [`Self::feed`], for a standard error that is read apart.
+    pub fn feed_errors(&mut self, chunk: &[u8]) {
+        if let Some(reader) = &mut self.reader {
+            self.error_lines.feed(chunk, |line| reader.read_error(line));
+        }
+    }
+
+    fn finish_lines(&mut self) {
+        let Some(reader) = &mut self.reader else { return };
+        self.lines.finish(|line| reader.read(line));
+        if reader.reads_streams_apart() {
+            self.error_lines.finish(|line| reader.read_error(line));
         }
     }
 
@@ -104,17 +134,14 @@ impl OutputReader {
 
     /// The test's cases. Call this after the last piece of output.
     pub fn take_cases(&mut self) -> Vec<CaseOutcome> {
-        let Some(reader) = &mut self.reader else { return Vec::new() };
-        self.lines.finish(|line| reader.read(line));
-        reader.take_cases()
+        self.finish_lines();
+        self.reader.as_mut().map(|reader| reader.take_cases()).unwrap_or_default()
     }
 
     pub fn finish(mut self, exit: Exit) -> Verdict {
+        self.finish_lines();
         match self.reader {
-            Some(mut reader) => {
-                self.lines.finish(|line| reader.read(line));
-                reader.conclude(exit).unwrap_or_else(UnfinishedTest::verdict)
-            }
+            Some(reader) => reader.conclude(exit).unwrap_or_else(UnfinishedTest::verdict),
             None if exit.is_success() => Verdict::PASS,
             None => Verdict::failure(exit),
         }

@@ -1,11 +1,11 @@
-//! For `--check-coverage`: files that the project's own runner would take, and that no family does.
+//! Files that `discover` matches or that the project's own runner would take, and that no family does.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::file_tests::id_part;
 use super::init_files::{is_own, literal_glob};
-use super::ownership;
+use super::ownership::UntakenTest;
 use super::survey::Discovered;
 use crate::base::error::{Context, Result};
 use crate::base::glob::{self, GlobSet};
@@ -16,26 +16,53 @@ use crate::config::{Pattern, Registry};
 /// out on purpose. The messages point at `line`, where a family of that runner is declared.
 pub fn report(
     registry: &Registry,
-    runner: &str,
+    runner: &'static str,
     line: usize,
     files: &[PathBuf],
     found: &mut Discovered,
 ) -> Result<()> {
-    let families = registry.families.iter().filter(|family| family.kind.takes_files());
-    let exclusions = any_of(families.flat_map(|family| &family.exclude))?;
+    let exclusions = all_exclusions(registry)?;
     let discovered = any_of(&registry.discover)?;
     // What `discover` matches is a gap already.
     let files = files.iter().filter(|file| !discovered.is_match(file));
     let (excluded, others): (Vec<_>, Vec<_>) = files.cloned().partition(|file| exclusions.is_match(file));
     let ignored = in_ignored_folders(&registry.root, &others);
     for file in others.iter().filter(|file| !ignored.contains(*file)) {
-        let gap = ownership::in_no_family(registry, &id_part(file), line);
-        found.gaps.push(format!("{gap}, though {runner} would run it"));
+        found.untaken.push(UntakenTest::file(file, line, Some(runner)));
     }
     let why_excluded = format!("by `exclude`, though {runner} takes tests from there");
     found.omissions.extend(omission(&excluded, &why_excluded));
     found.omissions.extend(omission(&ignored, "in a folder that git ignores"));
     Ok(())
+}
+
+/// Reports the files that only `discover` matches, each of which comes with the line of its glob.
+pub fn of_discover(registry: &Registry, files: &[(PathBuf, usize)], found: &mut Discovered) -> Result<()> {
+    let exclusions = all_exclusions(registry)?;
+    let mut excluded = Vec::new();
+    let mut of_other_repositories = Vec::new();
+    for (file, line) in files {
+        if exclusions.is_match(file) {
+            excluded.push(file);
+        } else if is_in_other_repository(&registry.root, file) {
+            of_other_repositories.push(file);
+        } else {
+            found.untaken.push(UntakenTest::file(file, *line, None));
+        }
+    }
+    found.omissions.extend(omission(excluded, "by `exclude`, though `discover` matches there"));
+    found.omissions.extend(omission(of_other_repositories, "in a submodule or another work tree"));
+    Ok(())
+}
+
+pub fn is_in_other_repository(root: &Path, file: &Path) -> bool {
+    let mut folders = file.ancestors().skip(1).take_while(|folder| folder.file_name().is_some());
+    folders.any(|folder| root.join(folder).join(".git").exists())
+}
+
+pub fn all_exclusions(registry: &Registry) -> Result<GlobSet> {
+    let families = registry.families.iter().filter(|family| family.kind.takes_files());
+    any_of(families.flat_map(|family| &family.exclude))
 }
 
 fn any_of<'a>(patterns: impl IntoIterator<Item = &'a Pattern>) -> Result<GlobSet> {

@@ -20,6 +20,10 @@ pub struct CoverageParts {
 pub struct CoverageReportCommand {
     /// The family in whose sandbox the command runs.
     pub family: FamilyId,
+    /// The families whose tests make one figure.
+    pub members: Vec<FamilyId>,
+    /// Tells this figure from others of the same families, and is the same on every machine.
+    pub configuration: String,
     pub invocation: Invocation,
     /// Whether every test ran. If tests were left out, the command applies no floor.
     pub is_whole: bool,

@@ -6,9 +6,10 @@
 //! The phases are apart because a sandbox must know the build directories before it starts. Each kind takes part in
 //! both through its [`Discovery`].
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use super::{BuildOptions, KINDS, files, strays};
+use super::{BuildOptions, KINDS, OwnershipCheck, UntakenTest, files, strays};
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::{Family, KindSyntax, Registry};
@@ -27,8 +28,12 @@ pub struct Survey<'a> {
 pub struct Discovered {
     /// The tests of the wanted families, family by family in the registry's order.
     pub cases: Vec<TestCase>,
-    /// A message for each test in no family and each glob that matches nothing. The list is complete only
-    /// when every family is wanted.
+    /// The tests that no family takes or leaves out on purpose. This list and the next two are complete only when
+    /// every family is wanted, and under an ownership check.
+    pub untaken: Vec<UntakenTest>,
+    /// The families whose globs match nothing at all.
+    pub unmatched_families: Vec<FamilyId>,
+    /// A message for each lesser fault, which only `--check-coverage` minds, such as one glob that matches nothing.
     pub gaps: Vec<String>,
     /// For `--check-coverage`: what is left out on purpose or could not be looked at, each with its reason.
     pub omissions: Vec<String>,
@@ -36,6 +41,8 @@ pub struct Discovered {
     pub partly_listed: Vec<FamilyId>,
     /// The families that have a file which their runner could not list.
     pub with_unlisted_files: Vec<FamilyId>,
+    /// While these files are open, no other run replaces the programs that were built for the tests.
+    pub locks: Vec<File>,
 }
 
 /// What a kind is given to find its tests.
@@ -101,7 +108,9 @@ pub fn survey<'a>(
     build_directories.sort_unstable();
     build_directories.dedup();
     let mut found = Discovered { gaps: files.gaps, ..Discovered::default() };
-    if options.is_ownership_check {
+    found.unmatched_families.extend(files.unmatched_families.iter().filter(|id| wanted.contains(id)));
+    if options.ownership_check != OwnershipCheck::Off {
+        strays::of_discover(registry, &files.discovered_only, &mut found)?;
         strays::of_bats(registry, &files.by_family, &mut found)?;
     }
     Ok(Survey { found, discoveries, build_directories })

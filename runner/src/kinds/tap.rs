@@ -28,6 +28,10 @@ pub struct TapReader {
     failing: FirstLines,
     /// Indented failures, until the line that closes their subtest decides what they mean.
     failing_in_subtest: FirstLines,
+    /// Whether the last check passed and ended in `{`. Such a check comes before its subtest, which ends at a `}`.
+    opens_subtest: bool,
+    /// Lines with at least this indent decide nothing. They are a YAML block, or the subtest of a check that is excused.
+    ignored_indent: Option<usize>,
     bailed_out: Option<String>,
 }
 
@@ -49,8 +53,12 @@ enum TestPoint<'a> {
 
 impl LineReader for TapReader {
     fn read(&mut self, line: &[u8]) {
+        if self.is_ignored(line) {
+            return;
+        }
         match line.first() {
             Some(b'o' | b'n') => self.read_point(line),
+            Some(b'}') => self.close_subtest(),
             Some(b'1') => self.read_plan(line),
             Some(b' ') => self.read_indented(line),
             Some(b'B' | b'b') => self.read_bail_out(line),
@@ -71,7 +79,7 @@ impl LineReader for TapReader {
         if is_complete && let Some(id) = self.ids.first_unplanned() {
             return Err(self.results_missing(format!("check {id} is repeated, or outside the plan")));
         }
-        let said_skip = self.skips.first().is_some();
+        let said_skip = self.has_skip();
         if exit == SKIP_EXIT {
             return Ok(self.skip("exited with 77"));
         }
@@ -106,6 +114,10 @@ impl TapReader {
         }
         let in_subtest = take(&mut self.failing_in_subtest);
         self.ran += 1;
+        self.opens_subtest = line.starts_with(b"ok") && line.ends_with(b"{");
+        if opens_excused_subtest(line, &point) {
+            self.ignored_indent = Some(1);
+        }
         match point {
             TestPoint::Passed => {}
             TestPoint::Skipped(reason) => {
@@ -118,6 +130,25 @@ impl TapReader {
                 self.failing.push(line);
             }
         }
+    }
+
+    /// A failure inside `ok ... {` and `}` stands, since the `ok` was printed without the subtest's own lines.
+    fn close_subtest(&mut self) {
+        if take(&mut self.opens_subtest) && self.failing_in_subtest.first().is_some() {
+            self.failed += 1;
+            self.failing.append(take(&mut self.failing_in_subtest));
+        }
+    }
+
+    fn is_ignored(&mut self, line: &[u8]) -> bool {
+        let Some(least) = self.ignored_indent else { return false };
+        let inner = line.trim_ascii_start();
+        let indent = line.len() - inner.len();
+        let is_inside = inner.is_empty() || (indent >= least && !(indent == least && inner == b"..."));
+        if !is_inside {
+            self.ignored_indent = None;
+        }
+        is_inside
     }
 
     fn read_plan(&mut self, line: &[u8]) {
@@ -137,11 +168,19 @@ impl TapReader {
 
     fn read_indented(&mut self, line: &[u8]) {
         let inner = line.trim_ascii_start();
+        let indent = line.len() - inner.len();
+        if inner == b"---" && indent % 4 == 2 {
+            self.ignored_indent = Some(indent);
+        }
         // Subtests are indented by fours; other indents are diagnostics or quoted text.
-        if !(line.len() - inner.len()).is_multiple_of(4) {
+        if !indent.is_multiple_of(4) {
             return;
         }
-        match parse_point(inner, self.producer) {
+        let parsed = parse_point(inner, self.producer);
+        if parsed.as_ref().is_some_and(|(_, point)| opens_excused_subtest(inner, point)) {
+            self.ignored_indent = Some(indent + 1);
+        }
+        match parsed {
             Some((_, TestPoint::Failed)) => self.failing_in_subtest.push(inner),
             Some((_, TestPoint::Skipped(reason))) => self.note_skip(reason),
             _ => self.read_bail_out(inner),
@@ -154,7 +193,11 @@ impl TapReader {
         }
     }
 
-    fn note_skip(&mut self, reason: &[u8]) {
+    pub fn has_skip(&self) -> bool {
+        self.skips.first().is_some()
+    }
+
+    pub fn note_skip(&mut self, reason: &[u8]) {
         self.skips.push(if reason.trim_ascii().is_empty() { NO_REASON.as_bytes() } else { reason });
     }
 
@@ -190,6 +233,15 @@ impl TapReader {
         self.failing.append(self.failing_in_subtest);
         self.failing.into_lines()
     }
+}
+
+/// Whether the line opens a subtest with `{`, and has a TODO that excuses the failures in there.
+fn opens_excused_subtest(line: &[u8], point: &TestPoint) -> bool {
+    matches!(point, TestPoint::Passed) && line.contains(&b'{') && has_todo(line)
+}
+
+fn has_todo(line: &[u8]) -> bool {
+    memchr::memchr_iter(b'#', line).any(|at| after_directive(&line[at + 1..], b"todo").is_some())
 }
 
 /// Parses an `ok` or `not ok` line into the check's id, if it has one, and its result.
@@ -246,7 +298,7 @@ fn skip_reason(comment: &[u8]) -> Option<&[u8]> {
 }
 
 /// Strips `prefix` from `text`, in any letter case.
-fn after_prefix<'a>(text: &'a [u8], prefix: &[u8]) -> Option<&'a [u8]> {
+pub fn after_prefix<'a>(text: &'a [u8], prefix: &[u8]) -> Option<&'a [u8]> {
     let (start, rest) = text.split_at_checked(prefix.len())?;
     start.eq_ignore_ascii_case(prefix).then_some(rest)
 }
@@ -316,6 +368,16 @@ mod tests {
             ("    not ok 1 - in\nnot ok 1 # TODO\n", 0, "pass"),
             ("    not ok 1 - in\n", 0, "fail: a subtest failed | not ok 1 - in"),
             ("ok 1\n  ---\n  not ok\n  ...\n", 0, "pass"),
+            ("ok 1\n  ---\n  got: |\n    not ok\n\n    Bail out!\n  ...\n", 0, "pass"),
+            ("ok 1\n  ---\n  ...\n    not ok 1\n", 0, "fail: a subtest failed | not ok 1"),
+            ("1..2\nok 1 - a {\n    not ok 1\n}\nok 2\n", 0, "fail: 1 of 2 checks failed | not ok 1"),
+            (
+                "1..1\nok 1 {\n    ok 1 {\n        not ok 1\n    }\n}\n",
+                0,
+                "fail: 1 of 1 checks failed | not ok 1",
+            ),
+            ("1..1\nok 1 {\n    not ok 1 # TODO {\n        not ok 1\n    }\n}\n", 0, "pass"),
+            ("1..1\nnot ok 1 # TODO later {\n    not ok 1\n}\n", 0, "pass"),
         ] {
             assert_eq!(judged(&OutputFormat::of_kind("script", "tap"), output, code), expected, "{output:?}");
         }

@@ -22,7 +22,7 @@ pub enum Lookup {
 /// One part of a record's key, which is what is known of a test before it starts. Records store these names.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum KeyPart {
-    /// Tripline's version.
+    /// The build of tripline.
     Release,
     /// The kernel, the user and the umask.
     System,
@@ -67,6 +67,8 @@ pub enum Uncacheable {
     ChangedMeanwhile(AnyPath),
     /// The test opened a named pipe or a device.
     NoFile(AnyPath),
+    /// The test had a server at an address that an outside client may know. What such a client sends is not seen.
+    OpenToClients,
 }
 
 impl Uncacheable {

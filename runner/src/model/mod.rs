@@ -9,6 +9,7 @@
 mod before_output;
 mod caching;
 mod cases;
+mod coverage;
 mod forking;
 mod hosts;
 mod ids;
@@ -26,6 +27,7 @@ mod violation;
 pub use self::before_output::*;
 pub use self::caching::*;
 pub use self::cases::*;
+pub use self::coverage::*;
 pub use self::forking::*;
 pub use self::hosts::*;
 pub use self::ids::*;

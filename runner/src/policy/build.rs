@@ -21,7 +21,7 @@ use crate::model::{Endpoints, Layer, Network, PortRange};
 use crate::sessions::{self, LiveSocket};
 use crate::sys::{listening, socket, temp_folders_of_user};
 
-const TEMP_FOLDERS: &[&str] = &["/tmp", "/var/tmp", "/dev/shm"];
+pub const TEMP_FOLDERS: &[&str] = &["/tmp", "/var/tmp", "/dev/shm"];
 /// The sockets, and folders of sockets, through which the C library looks up names and writes logs.
 const SYSTEM_SOCKETS: &[&str] = &[
     "/dev/log",

@@ -34,7 +34,7 @@ pub mod toolchains;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::build::{Surroundings, built_in_grants, protected_rules};
+pub use self::build::{Surroundings, TEMP_FOLDERS, built_in_grants, protected_rules};
 pub use self::decision::{Decision, Opening};
 pub use self::declared::DeclaredSession;
 pub use self::grant::{Access, Grant, Origin, Target};

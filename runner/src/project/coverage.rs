@@ -2,8 +2,9 @@
 
 use super::Project;
 use crate::base::error::{Error, ErrorClass};
+use crate::kinds::kind_of;
 use crate::model::Exit;
-use crate::report::Terminal;
+use crate::report::{PartialCoverage, Terminal, no_floor_note};
 use crate::sys::signals;
 
 /// What summing up adds to the report.
@@ -11,6 +12,8 @@ use crate::sys::signals;
 pub struct CoverageResult {
     pub notes: Vec<String>,
     pub failures: Vec<Error>,
+    /// The figures to which no floor was applied, for `merge`.
+    pub parts: Vec<PartialCoverage>,
 }
 
 /// Runs each family's coverage report, and shows it. A floor applies only to the `whole_families`, of which every
@@ -22,7 +25,7 @@ pub fn sum_up(project: &mut Project, whole_families: &[String], terminal: &mut T
             break;
         }
         let name = &project.registry.families[summation.family].name;
-        let answer = match project.engine.sum_up(&summation) {
+        let mut answer = match project.engine.sum_up(&summation) {
             Ok(answer) => answer,
             Err(failure) => {
                 let why = project.wording.error(failure).message();
@@ -31,6 +34,15 @@ pub fn sum_up(project: &mut Project, whole_families: &[String], terminal: &mut T
                 continue;
             }
         };
+        let families = &project.registry.families;
+        if let Some(figures) = kind_of(&families[summation.family]).read_coverage_figures(&mut answer.stdout)
+        {
+            result.parts.push(PartialCoverage {
+                families: summation.members.iter().map(|id| families[*id].name.clone()).collect(),
+                configuration: summation.configuration.clone(),
+                figures,
+            });
+        }
         let output = format!("{}{}", answer.stderr, String::from_utf8_lossy(&answer.stdout));
         let output = project.wording.hide_in_output(&output);
         terminal.show("coverage", output.trim());
@@ -39,8 +51,7 @@ pub fn sum_up(project: &mut Project, whole_families: &[String], terminal: &mut T
             let summary = format!("the coverage report of `{name}` {}: {last_line}", answer.exit);
             result.failures.push(Error::new(ErrorClass::Failed, summary));
         } else if !summation.is_whole {
-            let note = format!("no floor applied to the coverage of `{name}`, as only some tests ran");
-            result.notes.push(note);
+            result.notes.push(no_floor_note(name));
         }
     }
     result

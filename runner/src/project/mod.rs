@@ -15,10 +15,11 @@ mod tethered_run;
 pub mod watch;
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io::Write;
 
 pub use self::run_steps::BeforeAndAfter;
-pub use self::tethered_run::TetheredRun;
+pub use self::tethered_run::{PushCheckout, PushRun, TetheredRun};
 use crate::base::error::{Error, ErrorClass, Result};
 use crate::base::host::Host;
 use crate::config::Registry;
@@ -40,6 +41,8 @@ pub struct Project<'a> {
     pub wording: Wording<'a>,
     /// Of the families whose gates have been checked, those that are skipped here.
     pub unmet: BTreeMap<FamilyId, UnmetGate>,
+    /// While these are open, no other run replaces the programs that were built.
+    build_locks: Vec<File>,
 }
 
 impl<'a> Project<'a> {
@@ -50,6 +53,7 @@ impl<'a> Project<'a> {
             engine: Engine::new(host, registry, options),
             wording: Wording::new(host, registry),
             unmet: BTreeMap::new(),
+            build_locks: Vec::new(),
         }
     }
 
@@ -98,7 +102,7 @@ impl<'a> Project<'a> {
         certain: &[FamilyId],
         build: &BuildOptions,
         steps: &mut BeforeAndAfter,
-        choose: impl Fn(Discovered) -> Result<(T, Vec<FamilyId>)>,
+        choose: impl Fn(Discovered, &BTreeMap<FamilyId, UnmetGate>) -> Result<(T, Vec<FamilyId>)>,
     ) -> Result<T> {
         self.check_gates(families)?;
         self.run_before(if families.len() == 1 { families } else { certain }, steps)?;
@@ -110,7 +114,7 @@ impl<'a> Project<'a> {
                 tracing::debug!("listing again, after the `before` of a family that could not be listed");
                 continue;
             }
-            let (choice, chosen_families) = choose(found)?;
+            let (choice, chosen_families) = choose(found, &self.unmet)?;
             if !self.run_before(&chosen_families, steps)? {
                 return Ok(choice);
             }
@@ -132,7 +136,9 @@ impl<'a> Project<'a> {
             let folders = survey.build_directories();
             Ok((survey, folders))
         })?;
-        survey.list(self)
+        let mut found = survey.list(self)?;
+        self.build_locks.append(&mut found.locks);
+        Ok(found)
     }
 
     /// The one test that a command line names. With `steps`, its family's `before` runs too.
@@ -149,7 +155,7 @@ impl<'a> Project<'a> {
             let found = self.discover(&selector.families, &build)?;
             return selector.one_test(found.cases, registry);
         };
-        self.choose_to_run(&selector.families, &[], &build, steps, |found| {
+        self.choose_to_run(&selector.families, &[], &build, steps, |found, _| {
             let case = selector.one_test(found.cases, registry)?;
             let chosen_families = vec![case.family];
             Ok((case, chosen_families))

@@ -12,8 +12,11 @@ use std::path::{Path, PathBuf};
 
 use rustix::event::{PollFd, PollFlags};
 use rustix::process::Signal;
+use serde::{Deserialize, Serialize};
 
 use crate::base::error::{Context, Result};
+use crate::base::paths::AnyPath;
+use crate::select::cache::OtherTrees;
 use crate::sys::{own_program, process, signals};
 
 /// What the starter tells the run. It travels as the arguments of an internal command.
@@ -22,12 +25,29 @@ pub struct TetheredRun {
     /// A file to keep locked while the run lasts
     #[arg(long)]
     pub hold: Option<PathBuf>,
-    /// The developer's work tree, if the run is in a checkout of its own
-    #[arg(long)]
-    pub pushed_from: Option<PathBuf>,
+    /// What the hook tells a run for a push, as JSON
+    #[arg(long, value_parser = |json: &str| serde_json::from_str::<PushRun>(json))]
+    pub push: Option<PushRun>,
     /// The arguments of `tripline test`
     #[arg(last = true)]
     pub flags: Vec<OsString>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct PushRun {
+    /// The commit that the remote has, if it has any of the pushed history.
+    pub remote_commit: Option<String>,
+    /// Present if the run is in a checkout of its own.
+    pub checkout: Option<PushCheckout>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct PushCheckout {
+    /// The work tree from which the developer pushes.
+    pub pushed_from: AnyPath,
+    pub other_trees: OtherTrees,
+    /// The file in which the run lists what its tests have read in those trees.
+    pub reads_file: AnyPath,
 }
 
 impl TetheredRun {
@@ -35,7 +55,7 @@ impl TetheredRun {
     pub const COMMAND: &str = "__test";
 
     pub fn new(flags: Vec<OsString>) -> Self {
-        Self { hold: None, pushed_from: None, flags }
+        Self { hold: None, push: None, flags }
     }
 
     /// The starter's side: the command that starts the run. `exe` is tripline's own program.
@@ -49,8 +69,11 @@ impl TetheredRun {
         if let Some(file) = self.hold {
             words.extend(["--hold".into(), file.into()]);
         }
-        if let Some(work_tree) = self.pushed_from {
-            words.extend(["--pushed-from".into(), work_tree.into()]);
+        if let Some(push) = &self.push {
+            words.extend([
+                "--push".into(),
+                serde_json::to_string(push).context(|| "cannot start the tests")?.into(),
+            ]);
         }
         words.push("--".into());
         words.extend(self.flags);

@@ -14,7 +14,8 @@ use notify::{RecommendedWatcher, RecursiveMode, Watcher};
 use super::remark;
 use crate::base::error::{Context, Error, Result, exit};
 use crate::base::fingerprint::Fingerprint;
-use crate::base::git_index::is_index;
+use crate::base::git;
+use crate::base::git_index::{self, is_index};
 use crate::base::host::Host;
 use crate::base::paths::{AnyPath, entries_of, resolve};
 use crate::base::text::one_line;
@@ -22,6 +23,7 @@ use crate::config::Registry;
 use crate::confine::Sighting;
 use crate::engine::RunInputs;
 use crate::model::{FileIdentity, Lookup};
+use crate::policy::TEMP_FOLDERS;
 use crate::report::{Outputs, Wording};
 use crate::sys::{pipeline, signals};
 
@@ -47,12 +49,17 @@ pub fn run(
     // A run that ends before its tests leaves the inputs of the run before it.
     let mut inputs = RunInputs::default();
     let mut rewritten = RewrittenFiles::default();
+    let mut late_changes = LateChanges::default();
+    let index = git::path(root, &["rev-parse", "--git-path", "index"]).unwrap_or_default();
     for round in 0.. {
+        let mut are_inputs_new = false;
         let before = project_files(root);
-        let mut changed = BTreeSet::new();
+        let staged_before = git_index::staged(&index);
+        let mut under_the_tests = BTreeSet::new();
         let ended = run_tests(&mut |new_inputs| {
-            changed = changed_under_the_tests(&new_inputs);
+            under_the_tests = changed_since_first_seen(&new_inputs, root, &reports);
             inputs = new_inputs;
+            are_inputs_new = true;
         });
         if signals::interruption().is_some() {
             break;
@@ -67,8 +74,20 @@ pub fn run(
 
         let own_output = OwnOutput { reports: &reports, streams: pipeline::destinations() };
         let mut after = project_files(root);
-        changed.extend(differences(&before, &after));
+        let mut changed = BTreeSet::from_iter(differences(&before, &after));
+        // The wait starts from this look, so what changed up to it is looked for afterwards.
         add_inputs(&mut after, &inputs);
+        if are_inputs_new {
+            let mut late = changed_since_first_seen(&inputs, root, &reports);
+            late.retain(|path| !under_the_tests.contains(path));
+            changed.extend(late_changes.without_habitual(late));
+        }
+        changed.extend(under_the_tests);
+        if inputs.sighted.keys().any(|(path, _)| **path == index)
+            && git_index::staged(&index) != staged_before
+        {
+            changed.insert(index.clone().into());
+        }
         changed.retain(|path| !own_output.contains(path) && !was_written_by_tests(path, &inputs));
 
         let cause = if let Some(path) = rewritten.replace(changed) {
@@ -76,7 +95,7 @@ pub fn run(
             path
         } else {
             let Some(path) = wait_for_change(root, &inputs, &after, &own_output)? else { break };
-            rewritten = RewrittenFiles::default();
+            rewritten.0.remove(&path);
             path
         };
         remark(format_args!("\n{:>12} {}", "Changed", one_line(&wording.path(&cause))));
@@ -101,7 +120,7 @@ impl OwnOutput<'_> {
 /// The paths that changed during the last run, with the content of each file. A build or a `before` may write the
 /// same file in every run, which must not start one run after another.
 #[derive(Default)]
-struct RewrittenFiles(BTreeMap<AnyPath, Option<Fingerprint>>);
+struct RewrittenFiles(BTreeMap<AnyPath, Fingerprint>);
 
 impl RewrittenFiles {
     /// Takes the paths of a new run. Returns the first that the run before did not leave with the same content.
@@ -110,13 +129,31 @@ impl RewrittenFiles {
         let mut first_new = None;
         for path in changed {
             let content =
-                if path.is_file() { Some(Fingerprint::of(std::fs::read(&*path).ok())) } else { None };
+                if path.is_file() { Fingerprint::of(std::fs::read(&*path).ok()) } else { names_of(&path) };
             if first_new.is_none() && earlier.get(&path) != Some(&content) {
                 first_new = Some(path.clone());
             }
             self.0.insert(path, content);
         }
         first_new
+    }
+}
+
+/// For each input that changed after the last test had ended, in how many runs in a row that has happened.
+#[derive(Default)]
+struct LateChanges(BTreeMap<AnyPath, u32>);
+
+impl LateChanges {
+    /// Takes the paths of a new run, and drops those that every run changes, which must be the work of an `after`.
+    fn without_habitual(&mut self, mut changed: BTreeSet<AnyPath>) -> BTreeSet<AnyPath> {
+        const HABIT: u32 = 3;
+        self.0.retain(|path, _| changed.contains(path));
+        changed.retain(|path| {
+            let runs = self.0.entry(path.clone()).or_default();
+            *runs += 1;
+            *runs < HABIT
+        });
+        changed
     }
 }
 
@@ -239,8 +276,11 @@ fn look_up(path: &Path, lookup: Lookup) -> Sighting {
     if lookup != Lookup::List {
         return Sighting::of(path, lookup);
     }
-    let entries: BTreeSet<_> = entries_of(path).filter(|entry| !is_incidental(entry)).collect();
-    Sighting::Present(Fingerprint::of(entries))
+    Sighting::Present(names_of(path))
+}
+
+fn names_of(folder: &Path) -> Fingerprint {
+    Fingerprint::of(BTreeSet::from_iter(entries_of(folder).filter(|entry| !is_incidental(entry))))
 }
 
 /// Whether git, Python or an editor writes this path while nothing is saved.
@@ -268,12 +308,22 @@ fn differences(then: &Sightings, now: &Sightings) -> Vec<AnyPath> {
     paths
 }
 
-/// The files that are no longer as the tests found them.
-fn changed_under_the_tests(inputs: &RunInputs) -> BTreeSet<AnyPath> {
+/// The inputs that are no longer as the tests found them, though neither a test nor tripline has changed them.
+fn changed_since_first_seen(
+    inputs: &RunInputs,
+    root: &Path,
+    reports: &HashSet<AnyPath>,
+) -> BTreeSet<AnyPath> {
+    let written_in: HashSet<&Path> =
+        inputs.written.iter().chain(reports).filter_map(|path| path.parent()).collect();
     let mut changed = BTreeSet::new();
     for ((path, lookup), seen) in &inputs.sighted {
-        // A file that was absent at first may be a test's own, in a temp folder.
-        if *seen == Sighting::Absent || !path.is_file() || is_index(path) {
+        let is_edit = *seen != Sighting::Absent && path.is_file();
+        // What comes and goes in a temp folder may be a test's own.
+        let is_temporary =
+            !path.starts_with(root) && TEMP_FOLDERS.iter().any(|folder| path.starts_with(folder));
+        if is_index(path) || is_incidental(path) || (is_temporary && !is_edit) || written_in.contains(&**path)
+        {
             continue;
         }
         if Sighting::of(path, *lookup) != *seen {

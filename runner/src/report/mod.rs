@@ -32,10 +32,10 @@ mod wire;
 pub mod wording;
 
 pub use layout::render_findings;
-pub use merge::{Part, merge};
+pub use merge::{Part, merge, no_floor_note};
 pub use outputs::Outputs;
 pub use read::read;
-pub use skips::forbidden_skips;
+pub use skips::{forbidden_skips, nothing_tested, skips_for_withheld_variables};
 pub use summary::summary_text;
 pub use terminal::{Terminal, TerminalOptions};
 pub use wire::*;

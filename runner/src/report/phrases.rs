@@ -25,6 +25,7 @@ pub fn verdict(report: &Report) -> (Tone, &'static str) {
         exit::PASSED if counts.finished() == 0 && counts.cached > 0 => (Tone::Plain, "No test had to run"),
         exit::PASSED if counts.finished() == 0 => (Tone::Warning, "No test ran"),
         exit::PASSED => (Tone::Good, "Passed"),
+        exit::NO_TESTS => (Tone::Bad, "Nothing was tested"),
         exit::TRIPPED if counts.tripped > 0 || !report.findings.is_empty() => (Tone::Bad, "A guard tripped"),
         exit::TRIPPED if silent => (Tone::Bad, "A guard stayed silent"),
         129.. => (Tone::Bad, "Interrupted"),

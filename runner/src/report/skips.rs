@@ -1,10 +1,11 @@
-//! The skips that fail a run: those in a required lane, and those that `--fail-on-gate-skip` names.
+//! The skips that fail a run: those in a required lane, those that `--fail-on-gate-skip` names, those that tripline has
+//! caused by withholding a variable, and those that leave nothing tested.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::{Problem, Report, TestResult};
 use crate::base::error::exit;
-use crate::base::text::counted;
+use crate::base::text::{counted, some_of};
 use crate::model::Status;
 
 /// Gives one problem for each of the two rules that a skip breaks. A test that its author ignores breaks neither.
@@ -38,6 +39,47 @@ pub fn forbidden_skips(
     let mut problems = Vec::new();
     problems.extend(problem(&in_required_lane, "in a required lane"));
     problems.extend(problem(&under_flag, "under --fail-on-gate-skip"));
+    problems
+}
+
+/// A problem if the run would pass, though every one of its tests skipped.
+pub fn nothing_tested(report: &Report) -> Option<Problem> {
+    let have_all_skipped =
+        !report.tests.is_empty() && report.tests.iter().all(|test| test.status == Status::Skip);
+    if !have_all_skipped || report.exit_code() != exit::PASSED {
+        return None;
+    }
+    Some(Problem { exit_code: exit::NO_TESTS, detail: "every test skipped".to_owned() })
+}
+
+/// One problem for each family and variable, if a test skipped with a reason that names the variable as a whole word.
+/// `is_withheld` is given the test and the word.
+pub fn skips_for_withheld_variables(
+    report: &Report,
+    is_withheld: impl Fn(&TestResult, &str) -> bool,
+) -> Vec<Problem> {
+    let mut skipped: BTreeMap<(&str, &str), Vec<&str>> = BTreeMap::new();
+    // The reason of a test that never started is tripline's own.
+    for test in report.tests.iter().filter(|test| test.placement.is_some()) {
+        let skipped_cases = test.cases.iter().filter(|case| case.status == Status::Skip);
+        let all_reasons = reasons(test).chain(skipped_cases.filter_map(|case| case.reason.as_ref()));
+        let words: BTreeSet<&str> =
+            all_reasons.flat_map(|reason| reason.split(|c: char| !c.is_alphanumeric() && c != '_')).collect();
+        for word in words {
+            if is_withheld(test, word) {
+                skipped.entry((&test.family, word)).or_default().push(&test.id);
+            }
+        }
+    }
+    let mut problems = Vec::new();
+    for ((family, name), ids) in skipped {
+        let ids = some_of(ids, 3);
+        let detail = format!(
+            "{ids} skipped for want of {name}, which you have set and tripline withheld; in family `{family}`, \
+             pass it with `env.pass = [\"{name}\"]`, or accept the skip with `env.pass = [\"!{name}\"]`"
+        );
+        problems.push(Problem { exit_code: exit::FAILED, detail });
+    }
     problems
 }
 

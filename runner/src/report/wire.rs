@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::base::error::{Error, exit};
-use crate::model::{ControlState, Guard, Layer, Network, Status};
+use crate::model::{ControlState, CoverageFigures, Guard, Layer, Network, Status};
 use crate::select::{RecordedResults, RecordedTest, SelectionStamp};
 
 pub const VERSION: u32 = 1;
@@ -89,6 +89,7 @@ impl From<SelectionStamp> for PlanStamp {
     fn from(SelectionStamp { digest, all_lanes, lanes, whole_families }: SelectionStamp) -> Self {
         let lanes = lanes.into_iter().map(|lane| LaneStamp {
             name: lane.name,
+            families: lane.families,
             shards: lane.shards,
             of: lane.of,
             digest: lane.digest,
@@ -109,9 +110,32 @@ pub struct Run {
     pub jobs: usize,
     /// The commit that was checked out.
     pub commit: Option<String>,
+    /// How the code differed from that commit as the run began. The reports of older releases do not say.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub edits: Option<Edits>,
+    /// The code coverage that `merge` must add up before a floor can apply. The reports of older releases do not say.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub coverage: Option<Vec<PartialCoverage>>,
     /// The signal that interrupted the run.
     pub signal: Option<i32>,
     pub plan: PlanStamp,
+}
+
+/// The tracked files that differ from a commit, and the untracked files that tests take.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Edits {
+    pub files: usize,
+    /// A digest of their names and contents.
+    pub digest: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PartialCoverage {
+    /// The families whose tests make one figure.
+    pub families: Vec<String>,
+    /// The file that configures their runner.
+    pub configuration: String,
+    pub figures: CoverageFigures,
 }
 
 impl Run {
@@ -141,6 +165,8 @@ pub struct PlanStamp {
 pub struct LaneStamp {
     /// The lane's name, without a shard suffix.
     pub name: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub families: Vec<String>,
     /// The shards that ran, counted from 1.
     pub shards: Vec<usize>,
     /// How many shards the lane has.

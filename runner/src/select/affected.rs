@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
+use super::cache::ReaderSet;
 use crate::config::Registry;
 use crate::kinds::{AffectedTests, kind_of};
 use crate::model::{FamilyId, TestCase};
@@ -11,6 +12,8 @@ use crate::model::{FamilyId, TestCase};
 pub struct AffectedFamilies {
     /// The affected families, each with its affected files, packages or ids.
     pub parts: BTreeMap<FamilyId, AffectedTests>,
+    /// More tests, of any family in `parts`.
+    pub readers: Option<ReaderSet>,
     /// Lines that explain the selection. One about a family is shown only if a test of that family runs.
     pub notices: Vec<(Option<FamilyId>, String)>,
 }
@@ -28,6 +31,11 @@ impl AffectedFamilies {
             is_family_whole[*family] = part.whole || has_helper;
         }
         let is_named = |test: &TestCase| self.parts.get(&test.family).is_some_and(|part| part.names(test));
-        tests.iter().map(|test| is_family_whole[test.family] || is_named(test)).collect()
+        let is_reader = |test: &TestCase| {
+            self.readers
+                .as_ref()
+                .is_some_and(|readers| readers.contains(&registry.families[test.family].name, &test.id))
+        };
+        tests.iter().map(|test| is_family_whole[test.family] || is_named(test) || is_reader(test)).collect()
     }
 }

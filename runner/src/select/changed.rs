@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use super::affected::AffectedFamilies;
 use super::changed_files::{self, ChangedFiles};
 use super::paths::{FileGlobs, TestFiles};
+use super::referrers::Referrers;
 use super::timings::Timings;
 use crate::base::error::Result;
 use crate::base::host::Host;
@@ -23,12 +24,41 @@ pub fn reach(registry: &Registry, host: &Host, base: Option<&str>) -> Result<Aff
     match changed_files::since(&registry.root, base)? {
         ChangedFiles::Unknown(why) => Ok(every_family(registry, &why)),
         ChangedFiles::Files { base, files } => {
-            let mut affected = affected_by(registry, host, &files)?;
-            let count = counted(files.len(), "file", "files");
-            affected.notices.insert(0, (None, format!("{count} changed since {base}")));
-            Ok(affected)
+            affected_since(registry, host, &base, &files, Caution::TrustPackages)
         }
     }
+}
+
+/// How readily a file counts as affecting a family.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Caution {
+    TrustPackages,
+    /// Only `changed-by` and `changed-ignore` keep a family from running, and a change of nothing but test files.
+    TrustRegistry,
+}
+
+/// `base` says in words what `files` were compared with.
+pub(super) fn affected_since(
+    registry: &Registry,
+    host: &Host,
+    base: &str,
+    files: &[PathBuf],
+    caution: Caution,
+) -> Result<AffectedFamilies> {
+    let mut affected = affected_by(registry, host, files, caution)?;
+    let count = counted(files.len(), "file", "files");
+    affected.notices.insert(0, (None, format!("{count} changed since {base}")));
+    Ok(affected)
+}
+
+/// Whether `changed-ignore` covers all these files, and none holds tests.
+pub(super) fn are_all_ignored(registry: &Registry, files: &[PathBuf]) -> Result<bool> {
+    let test_files = TestFiles::new(registry)?;
+    let ignored = FileGlobs::new(&registry.changed_ignore)?;
+    let is_ignored = |file: &PathBuf| ignored.covers(file) || is_name_of(file, &Timings::path(registry));
+    Ok(files.iter().all(|file| {
+        is_ignored(file) && test_files.owners(file).is_empty() && !is_name_of(file, &registry.path)
+    }))
 }
 
 fn every_family(registry: &Registry, why: &str) -> AffectedFamilies {
@@ -41,20 +71,25 @@ fn every_family(registry: &Registry, why: &str) -> AffectedFamilies {
 }
 
 /// `files` are relative to the registry.
-fn affected_by(registry: &Registry, host: &Host, files: &[PathBuf]) -> Result<AffectedFamilies> {
+fn affected_by(
+    registry: &Registry,
+    host: &Host,
+    files: &[PathBuf],
+    caution: Caution,
+) -> Result<AffectedFamilies> {
     if let Some(file) = files.iter().find(|file| is_name_of(file, &registry.path)) {
         return Ok(every_family(registry, &format!("{} changed", file.display())));
     }
     let timings = Timings::path(registry);
     let test_files = TestFiles::new(registry)?;
     let ignored = FileGlobs::new(&registry.changed_ignore)?;
+    let files = &Referrers::find(registry)?.extend(files, |file| ignored.covers(file));
     let mut changed_by = Vec::new();
     for family in &registry.families {
         changed_by.push(FileGlobs::new(&family.changed_by)?);
     }
     // Reading the graphs runs other programs, so it waits until a file needs them.
     let graphs = std::cell::LazyCell::new(|| DependencyGraphs::read(registry, host));
-    let with_unknown_sources = families_with_unknown_sources(registry);
 
     let mut trace = ChangeTrace::default();
     let mut unmapped = Vec::new();
@@ -86,9 +121,16 @@ fn affected_by(registry: &Registry, host: &Host, files: &[PathBuf]) -> Result<Af
             Ok(graphs) => graphs.effect_of(file),
             Err(error) => return Ok(every_family(registry, &one_line(&error.message()))),
         };
-        if effect.may_change_programs {
-            for id in &with_unknown_sources {
-                trace.add(*id, SelectionCause::NoChangedBy, file).whole = true;
+        for (id, family) in registry.families.iter().enumerate() {
+            // Nothing tells what such a family runs. It may be any program that another kind builds.
+            let may_run_it = effect.kinds_with_changed_programs.iter().any(|kind| *kind != family.kind);
+            if family.changed_by.is_empty() && (may_run_it || caution == Caution::TrustRegistry) {
+                trace.add(id, SelectionCause::NoChangedBy, file).whole = true;
+            } else if caution == Caution::TrustRegistry
+                && effect.is_explained
+                && !kind_of(family).source_extensions().is_empty()
+            {
+                trace.add(id, SelectionCause::AnyPackage, file).whole = true;
             }
         }
         for (id, packages) in effect.packages {
@@ -118,17 +160,6 @@ fn is_name_of(file: &Path, own_file: &Path) -> bool {
     own_file.file_name() == Some(file.as_os_str())
 }
 
-/// The families of which nothing tells what they run. It may be any program that the project builds.
-fn families_with_unknown_sources(registry: &Registry) -> Vec<FamilyId> {
-    let mut ids = Vec::new();
-    for (id, family) in registry.families.iter().enumerate() {
-        if family.changed_by.is_empty() && kind_of(family).source_extensions().is_empty() {
-            ids.push(id);
-        }
-    }
-    ids
-}
-
 fn every_family_for_unmapped(registry: &Registry, mut unmapped: Vec<&Path>) -> AffectedFamilies {
     let why = format!("nothing maps {}; `changed-by` or `changed-ignore` can", first_paths(&unmapped));
     let mut affected = every_family(registry, &why);
@@ -154,7 +185,9 @@ enum SelectionCause {
     Mention,
     /// One of the family's packages depends on the file.
     Package,
-    /// The file is built into a program, and the family does not say what it runs.
+    /// The file lies in a package, which any of the family's packages may read.
+    AnyPackage,
+    /// The family does not say what it uses.
     NoChangedBy,
 }
 
@@ -182,8 +215,9 @@ impl<'a> ChangeTrace<'a> {
                 SelectionCause::OwnFile => format!("{family}: its tests changed in {files}"),
                 SelectionCause::Mention => format!("{family}: a changed test file may be used by {files}"),
                 SelectionCause::NoChangedBy => {
-                    format!("{family}: it has no `changed-by`, and may run what is built from {files}")
+                    format!("{family}: it has no `changed-by`, and may depend on {files}")
                 }
+                SelectionCause::AnyPackage => format!("{family}: any of its packages may read {files}"),
                 SelectionCause::Package => {
                     let mut packages: Vec<&Path> =
                         self.affected.parts[&id].packages.iter().map(Path::new).collect();

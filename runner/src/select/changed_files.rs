@@ -10,6 +10,9 @@ use crate::base::paths::relative;
 /// The first of these that exists is the base, unless one is named.
 const USUAL_BASES: [&str; 5] = ["origin/HEAD", "origin/main", "origin/master", "main", "master"];
 
+const DIFF: [&str; 6] =
+    ["diff", "--name-only", "-z", "--no-renames", "--no-ext-diff", "--ignore-submodules=none"];
+
 pub enum ChangedFiles {
     /// The files are sorted, and relative to the registry. A renamed file is there under both names.
     /// `base` says in words what they were compared with.
@@ -32,10 +35,9 @@ pub fn since(root: &Path, base: Option<&str>) -> Result<ChangedFiles> {
             format!("HEAD has no history in common with {base}")
         }));
     };
-    let diff = ["diff", "--name-only", "-z", "--no-renames", "--no-ext-diff", "--ignore-submodules=none"];
-    let committed = [&diff[..], &[&merge_base, "HEAD", "--"]].concat();
-    let staged = [&diff[..], &["--cached", "--"]].concat();
-    let unstaged = [&diff[..], &["--"]].concat();
+    let committed = [&DIFF[..], &[&merge_base, "HEAD", "--"]].concat();
+    let staged = [&DIFF[..], &["--cached", "--"]].concat();
+    let unstaged = [&DIFF[..], &["--"]].concat();
     let untracked = vec!["ls-files", "-z", "--others", "--exclude-standard"];
     let mut files = BTreeSet::new();
     for args in [committed, staged, unstaged, untracked] {
@@ -52,8 +54,16 @@ pub fn since(root: &Path, base: Option<&str>) -> Result<ChangedFiles> {
     Ok(ChangedFiles::Files { base, files: files.into_iter().collect() })
 }
 
+/// The files in which `HEAD` differs from `commit`, relative to `root`. With `only_added_or_removed`, edits are left out.
+pub fn between(root: &Path, commit: &str, only_added_or_removed: bool) -> Result<Vec<PathBuf>> {
+    let top = work_tree(root)?;
+    let filter: &[&str] = if only_added_or_removed { &["--diff-filter=ADT"] } else { &[] };
+    let names = git::output(&top, &[&DIFF[..], filter, &[commit, "HEAD", "--"]].concat())?;
+    Ok(git::entries(&names).map(|file| relative(&top.join(file), root)).collect())
+}
+
 /// The edited files that `skip-worktree` or `assume-unchanged` keeps out of a diff.
-fn hidden_edits(top: &Path) -> Result<Vec<PathBuf>> {
+pub fn hidden_edits(top: &Path) -> Result<Vec<PathBuf>> {
     const FILES_PER_COMMAND: usize = 1000;
     let index = git::output(top, &["ls-files", "-z", "-v", "--stage"])?;
     let hidden: Vec<UnwatchedFile> =

@@ -18,6 +18,7 @@ use crate::base::{atomic, stored};
 use crate::config::Registry;
 use crate::kinds::{kind_of, parse_file_test_id};
 use crate::model::Status;
+use crate::sys::locks;
 
 const FORMAT: StoredFormat = StoredFormat {
     noun: "record of failed tests",
@@ -36,8 +37,19 @@ struct FailedTestsFile {
 /// Adds a run to the record. The entry of a test that did not run stays as it was.
 pub fn save(registry: &Registry, host: &Host, results: &RecordedResults) {
     let Some(path) = path(registry, host) else { return };
-    let before: Option<FailedTestsFile> = FORMAT.read_if_present(&path).ok().flatten();
-    let mut failed = before.clone().map(|record| record.failed).unwrap_or_default();
+    let before = read_quietly(&path);
+    if before.as_ref() != Some(&updated(before.clone(), results)) && update(&path, results).is_err() {
+        // The old record would be taken for this run's.
+        let _ = std::fs::remove_file(&path);
+    }
+}
+
+fn read_quietly(path: &Path) -> Option<FailedTestsFile> {
+    FORMAT.read_if_present(path).ok().flatten()
+}
+
+fn updated(before: Option<FailedTestsFile>, results: &RecordedResults) -> FailedTestsFile {
+    let mut failed = before.map(|record| record.failed).unwrap_or_default();
     // A test that is missing from a family which ran whole no longer exists.
     let replaced = results.whole_families();
     failed.retain(|_, family| !replaced.contains(family.as_str()));
@@ -50,11 +62,7 @@ pub fn save(registry: &Registry, host: &Host, results: &RecordedResults) {
             _ => failed.insert(test.id.to_owned(), test.family.to_owned()),
         };
     }
-    let record = FailedTestsFile { version: FORMAT.version, failed };
-    if before.as_ref() != Some(&record) && write(&path, &record).is_err() {
-        // The old record would be taken for this run's.
-        let _ = std::fs::remove_file(&path);
-    }
+    FailedTestsFile { version: FORMAT.version, failed }
 }
 
 /// The tests that failed or did not finish when they last ran.
@@ -91,7 +99,11 @@ fn path(registry: &Registry, host: &Host) -> Option<PathBuf> {
     Some(host.cache()?.join(format!("failed-{name}.json")))
 }
 
-fn write(path: &Path, record: &FailedTestsFile) -> Result<()> {
+/// The record is read again under a lock, so that what another run has added meanwhile is kept.
+fn update(path: &Path, results: &RecordedResults) -> Result<()> {
     stored::create_ignored_folder(path.parent().unwrap_or(path))?;
+    let _lock =
+        locks::exclusive(&path.with_file_name("failed.lock"), "waiting for another run to save its results")?;
+    let record = &updated(read_quietly(path), results);
     atomic::write(path, &serde_json::to_vec(record).context(|| "cannot encode the record")?)
 }

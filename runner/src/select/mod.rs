@@ -4,7 +4,9 @@
 //! built and listed. [`Selection::plan`] then takes the listed tests and gives a [`Plan`], which the engine runs.
 //!
 //! - `selector` reads a path or a name, and `expression` reads `-k`.
-//! - `changed` (`--changed`) and `last_run` (`--rerun-failed`) each say which families and files are `affected`.
+//! - `changed` (`--changed`) and `last_run` (`--rerun-failed`) each say which families and files are `affected`. So
+//!   does `pushed`, for the hook.
+//! - `code` names the code that a run tests, for `merge`.
 //! - `shard` splits a lane by the committed `timings`, and `matrix` lists the shards for a CI system.
 //! - `ownership_check` is `--check-coverage`.
 //! - `cache` is `--cached`. It has no part in the plan: the engine asks it about each planned test.
@@ -17,6 +19,7 @@ pub mod cache;
 pub mod changed;
 mod changed_files;
 mod choice;
+pub mod code;
 
 mod expression;
 pub mod last_run;
@@ -24,6 +27,8 @@ mod matrix;
 mod ownership_check;
 mod paths;
 mod plan;
+pub mod pushed;
+mod referrers;
 mod results;
 #[cfg(test)]
 pub mod samples;
@@ -32,9 +37,11 @@ mod selector;
 mod shard;
 pub mod timings;
 
+pub use affected::AffectedFamilies;
 pub use expression::IdExpression;
 pub use matrix::{matrix_github, matrix_json};
 pub use ownership_check::check_ownership;
+pub use paths::FileGlobs;
 pub use plan::{Plan, SelectionStamp};
 pub use results::{RecordedResults, RecordedTest};
 pub use selection::Selection;

@@ -14,7 +14,8 @@ use crate::kinds::Discovered;
 
 /// Fails if there is a gap, and else returns a summary. `found` must hold the tests of every family.
 pub fn check_ownership(registry: &Registry, found: &Discovered, timings: &Timings) -> Result<String> {
-    let mut gaps = found.gaps.clone();
+    let mut gaps: Vec<String> = found.untaken.iter().map(|test| test.describe(registry)).collect();
+    gaps.extend_from_slice(&found.gaps);
     gaps.extend(duplicate_ids(registry, found));
     gaps.extend(lane_gaps(registry));
     gaps.extend(shard_gaps(registry, found, timings));

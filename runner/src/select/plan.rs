@@ -14,6 +14,8 @@ use crate::model::{Action, FamilyId, TestCase};
 pub struct Plan {
     /// The longest test comes first. Tests of equal length stay in the order of discovery.
     pub tests: Vec<TestCase>,
+    /// Whether the selectors match no test, which is a mistake. An empty shard, for one, is none.
+    pub matches_nothing: bool,
     pub stamp: SelectionStamp,
     /// Lines to show before the run, such as why `--changed` chose each family.
     pub notices: Vec<String>,
@@ -39,6 +41,7 @@ pub struct SelectionStamp {
 pub struct SelectedLane {
     /// The lane's name, without a shard suffix.
     pub name: String,
+    pub families: Vec<String>,
     /// The shards that were asked for, counted from 1.
     pub shards: Vec<usize>,
     /// How many shards the lane has.

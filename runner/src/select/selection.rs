@@ -32,6 +32,8 @@ pub struct Selection {
     expression: Option<IdExpression>,
     /// One entry for `--changed` and one for `--rerun-failed`, if they were given.
     affected: Vec<AffectedFamilies>,
+    /// Whether `--family` or `--exclude-family` was given.
+    names_families: bool,
     /// For each family, whether `--family`, `--lane` and `--exclude-family` let it in.
     admitted: Vec<bool>,
     /// For each family, whether its tests must be listed.
@@ -69,7 +71,8 @@ impl Selection {
                 }
             }
         }
-        Self { shards, selectors, expression: None, affected, admitted, needed }
+        let names_families = !named.is_empty() || !excluded.is_empty();
+        Self { shards, selectors, expression: None, affected, names_families, admitted, needed }
     }
 
     /// Adds the value of `-k`.
@@ -121,6 +124,23 @@ impl Selection {
         self.lanes(registry).any(|lane| lane.serial)
     }
 
+    /// Whether no selector was given.
+    pub fn is_whole(&self) -> bool {
+        self.shards.is_empty()
+            && self.selectors.is_empty()
+            && self.expression.is_none()
+            && self.affected.is_empty()
+            && !self.names_families
+    }
+
+    /// Whether the run passes if every test skips. It does if tripline, and not the user, chose which part of the tests
+    /// runs, and in a lane that is not required.
+    pub fn may_skip_all(&self, registry: &Registry) -> bool {
+        let may_skip = |(lane, asked): (&Lane, &[Shard])| !lane.required || asked.len() < lane.shards;
+        !self.affected.is_empty()
+            || (!self.shards.is_empty() && by_lane(registry, &self.shards).all(may_skip))
+    }
+
     /// The layers that the selected lanes demand.
     pub fn required_layers(&self, registry: &Registry) -> Layers {
         self.lanes(registry).flat_map(|lane| lane.require_layers.iter()).collect()
@@ -128,6 +148,17 @@ impl Selection {
 
     /// Chooses among `all_tests`, which must hold the tests of [`Self::families`].
     pub fn plan(&self, registry: &Registry, all_tests: Vec<TestCase>, timings: &Timings) -> Result<Plan> {
+        let plan = self.plan_even_if_empty(registry, all_tests, timings)?;
+        if plan.matches_nothing { Err(self.nothing_matched(registry)) } else { Ok(plan) }
+    }
+
+    /// Like [`Self::plan`], for a run that has a fault to report whether or not it has a test.
+    pub fn plan_even_if_empty(
+        &self,
+        registry: &Registry,
+        all_tests: Vec<TestCase>,
+        timings: &Timings,
+    ) -> Result<Plan> {
         // `choices`, `chosen` and `is_whole` each have one entry for each listed test.
         let mut choices = self.choose_by_name(registry, &all_tests)?;
         let mut chosen = Vec::with_capacity(all_tests.len());
@@ -140,9 +171,8 @@ impl Selection {
             is_whole.push(choice.is_all_of(test));
         }
         // If nothing changed or failed, or a shard is empty, there is nothing to run and that is no error.
-        if !chosen.contains(&true) && (self.affected.is_empty() || !self.admitted.contains(&true)) {
-            return Err(self.nothing_matched(registry));
-        }
+        let matches_nothing =
+            !chosen.contains(&true) && (self.affected.is_empty() || !self.admitted.contains(&true));
         for affected in &self.affected {
             keep_only(&mut chosen, &affected.marks(registry, &all_tests));
         }
@@ -168,7 +198,8 @@ impl Selection {
 
         let required_lanes = self.lanes(registry).filter(|lane| lane.required);
         Ok(Plan {
-            notices: self.notices(registry, &tests),
+            notices: if matches_nothing { Vec::new() } else { self.notices(registry, &tests) },
+            matches_nothing,
             tests,
             stamp,
             without_tests,
@@ -230,6 +261,7 @@ impl Selection {
             }
             lanes.push(SelectedLane {
                 name: lane.name.clone(),
+                families: lane.families.iter().map(|id| registry.families[*id].name.clone()).collect(),
                 shards: asked.iter().map(|shard| shard.number).collect(),
                 of: lane.shards,
                 digest: shard::digest(&shards, tests),

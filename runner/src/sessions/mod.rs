@@ -37,6 +37,7 @@ use serde::{Deserialize, Serialize};
 pub use self::decoy::{Decoy, disturb};
 pub use self::herdr::relay::run as relay;
 pub use self::snapshot::{PROBE_LIMIT, SessionSnapshot};
+pub use self::tmux::recorder::{COMMAND as RECORD_COMMAND, run as record_tmux};
 use self::tool::SessionPlaces;
 pub use self::tool::SessionTool;
 use crate::base::host::Host;

@@ -4,7 +4,7 @@
 //! [`hold`]: it runs the line, and sends back one line of JSON with the exit status and where the servers listen. When
 //! the lifeline between the two closes, the holder ends the servers.
 
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, IsTerminal, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -15,6 +15,7 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags};
 
 use super::inheritance::reap_children;
+use super::output_relay::OutputRelay;
 use super::process::{self, Process};
 use super::signals::{self, SignalNotice};
 use super::tether::Tether;
@@ -79,8 +80,18 @@ impl Drop for HeldLine {
 /// The holder's main function. Call [`signals::listen`] first, or Ctrl-C would end the holder before it can clean up.
 pub fn hold(line: &str) -> io::Result<()> {
     let mut tether = Tether::new()?;
-    if let Some(exit) = tether.run(Command::new("/bin/sh").args(["-c", line]))? {
+    let mut command = Command::new("/bin/sh");
+    command.args(["-c", line]);
+    // A terminal sends no SIGPIPE, and programs show colours and progress only there.
+    let relay = if io::stderr().is_terminal() { None } else { Some(OutputRelay::start()?) };
+    if let Some(relay) = &relay {
+        command.stdout(relay.input.try_clone()?).stderr(relay.input.try_clone()?);
+    }
+    if let Some(exit) = tether.run(&mut command)? {
         let servers = if exit.is_success() { settled_servers(&mut tether) } else { Endpoints::default() };
+        if let Some(relay) = &relay {
+            relay.flush();
+        }
         let lifeline = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
         let _ = writeln!(&lifeline, "{}", serde_json::to_string(&(exit, servers))?);
         // Servers are reaped as they end, since a line that stops one may wait for its process to be gone.
@@ -89,6 +100,9 @@ pub fn hold(line: &str) -> io::Result<()> {
         }
     }
     tether.end_all();
+    if let Some(relay) = &relay {
+        relay.flush();
+    }
     Ok(())
 }
 

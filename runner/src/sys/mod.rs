@@ -17,10 +17,12 @@ pub mod inheritance;
 #[cfg(target_os = "linux")]
 mod linux;
 pub mod listening;
+pub mod locks;
 #[cfg(any(test, not(target_os = "linux")))]
 mod lsof;
 #[cfg(not(target_os = "linux"))]
 mod macos;
+mod output_relay;
 pub mod own_program;
 pub mod pipeline;
 #[cfg(target_os = "linux")]

@@ -22,7 +22,9 @@ const MOST_CHUNKS: usize = 32;
 /// Whose output it is. Only the test's own decides its verdict.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum OutputSource {
+    /// The test's standard output, and its standard error unless the reader takes that apart.
     Test,
+    TestErrors,
     /// `setup`, `teardown` or the labs.
     Helper,
 }
@@ -53,6 +55,15 @@ impl Capture {
         }
     }
 
+    /// Where the test's standard error goes. One pipe for both streams keeps their order, so it is used if it can be.
+    pub fn source_of_test_errors(&self) -> OutputSource {
+        if self.reader.reads_streams_apart() && self.streams != Streams::Interactive {
+            OutputSource::TestErrors
+        } else {
+            OutputSource::Test
+        }
+    }
+
     /// A descriptor for a step to write to. All steps of one source share a pipe.
     pub fn writing_end(&mut self, source: OutputSource) -> io::Result<OwnedFd> {
         if let Some(pipe) = self.pipes.iter().find(|pipe| pipe.source == source) {
@@ -76,31 +87,54 @@ impl Capture {
     }
 
     /// Reads what is in the pipes now, without waiting for more.
+    ///
+    /// Standard error is read first and passed on last. So what the test printed before an error never comes after it.
     pub fn drain(&mut self) {
-        for pipe in &self.pipes {
-            for _ in 0..MOST_CHUNKS {
-                self.chunk.clear();
-                let read = rustix::io::read(&pipe.reading_end, spare_capacity(&mut self.chunk));
-                let Ok(length @ 1..) = read else { break };
+        let mut errors = Vec::new();
+        if let Some(pipe) = self.pipes.iter().find(|pipe| pipe.source == OutputSource::TestErrors) {
+            pipe.read_chunks(&mut self.chunk, self.streams, |chunk| errors.extend_from_slice(chunk));
+        }
+        for pipe in self.pipes.iter().filter(|pipe| pipe.source != OutputSource::TestErrors) {
+            pipe.read_chunks(&mut self.chunk, self.streams, |chunk| {
                 if pipe.source == OutputSource::Test {
-                    self.reader.feed(&self.chunk);
+                    self.reader.feed(chunk);
                 }
-                if matches!(self.streams, Streams::Echoed | Streams::Interactive) {
-                    let mut stdout = io::stdout().lock();
-                    let _ = stdout.write_all(&self.chunk).and_then(|()| stdout.flush());
-                }
-                self.excerpt.push(&self.chunk);
-                // A short read has emptied a pipe, but a terminal gives all its output in small pieces.
-                if length < CHUNK && self.streams != Streams::Interactive {
-                    break;
-                }
-            }
+                echo(chunk, self.streams);
+                self.excerpt.push(chunk);
+            });
+        }
+        if !errors.is_empty() {
+            self.reader.feed_errors(&errors);
+            echo(&errors, self.streams);
+            self.excerpt.push(&errors);
         }
     }
 
     pub fn finish(mut self) -> (OutputReader, Excerpt) {
         self.drain();
         (self.reader, self.excerpt)
+    }
+}
+
+impl OutputPipe {
+    fn read_chunks(&self, buffer: &mut Vec<u8>, streams: Streams, mut on_chunk: impl FnMut(&[u8])) {
+        for _ in 0..MOST_CHUNKS {
+            buffer.clear();
+            let Ok(length @ 1..) = rustix::io::read(&self.reading_end, spare_capacity(buffer)) else { break };
+            on_chunk(buffer);
+            // A short read has emptied a pipe, but a terminal gives all its output in small pieces.
+            if length < CHUNK && streams != Streams::Interactive {
+                break;
+            }
+        }
+    }
+}
+
+/// Shows the output at once, if the user has asked for that.
+fn echo(chunk: &[u8], streams: Streams) {
+    if matches!(streams, Streams::Echoed | Streams::Interactive) {
+        let mut stdout = io::stdout().lock();
+        let _ = stdout.write_all(chunk).and_then(|()| stdout.flush());
     }
 }
 

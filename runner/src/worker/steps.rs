@@ -320,16 +320,17 @@ impl<'a> Steps<'a> {
             _ if is_test => self.input.try_clone()?,
             _ => File::open("/dev/null")?.into(),
         };
-        let errors = if is_inherited {
-            io::stderr().as_fd().try_clone_to_owned()?
-        } else {
-            let source = if is_test { OutputSource::Test } else { OutputSource::Helper };
-            self.supervisor.capture.writing_end(source)?
+        let capture = &mut self.supervisor.capture;
+        let errors = match role {
+            _ if is_inherited => io::stderr().as_fd().try_clone_to_owned()?,
+            _ if is_test => capture.writing_end(capture.source_of_test_errors())?,
+            _ => capture.writing_end(OutputSource::Helper)?,
         };
         let output = match role {
             StepRole::Labs(file) | StepRole::Listing(file) => file.try_clone()?.into(),
             StepRole::Test if is_inherited => io::stdout().as_fd().try_clone_to_owned()?,
-            _ => errors.try_clone()?,
+            StepRole::Test => capture.writing_end(OutputSource::Test)?,
+            StepRole::Setup | StepRole::Teardown => errors.try_clone()?,
         };
         Ok([input, output, errors])
     }

@@ -1,6 +1,7 @@
 //! Cargo families.
 
-use crate::support::{Report, World};
+use crate::scene::Background;
+use crate::support::{Report, UNIT, World, wait_for};
 
 const RUST: &str = "[family.rust]\nkind = 'cargo'\n";
 const MANIFEST: &str = "[package]\nname = 'one'\nedition = '2021'\n";
@@ -81,7 +82,7 @@ fn a_build_with_other_features_keeps_its_own_programs() {
         "[family.plain]\n{family}tests = ['* program']\n[family.extra]\n{family}tests = ['*extra']\nfeatures = ['extra']"
     ));
     let expected = ["pass app::it program", "pass app::it program_with_extra", "pass app::needs_extra extra"];
-    assert_eq!(verdicts(&world.test("", 0)), expected);
+    assert_eq!(verdicts(&world.test("--family plain --family extra", 0)), expected);
 }
 
 #[test]
@@ -95,8 +96,9 @@ fn the_build_sees_the_callers_variables_and_the_test_does_not() {
     let mut world = one_crate(&format!("{RUST}profile = 'release'"), source);
     world.write(
         ".cargo/config.toml",
-        "[env]\nTZ = 'Pacific/Apia'\n[target.'cfg(unix)']\nrunner = 'env BY_RUNNER=yes'\n",
+        "include = ['more.toml']\n[env]\nTZ = 'Pacific/Apia'\n[build]\njobs = 'default'\nrustflags = '--cfg checked'\n",
     );
+    world.write(".cargo/more.toml", "[target.'cfg(checked)']\nrunner = 'env BY_RUNNER=yes'\n");
     world.set("AT_BUILD", "yes");
     world.set("TZ", "UTC");
     world.run("cd src && tripline test --target-dir ../../elsewhere").exits(0).says(&["1 passed"]);
@@ -107,7 +109,7 @@ fn a_failed_build_exits_101_unless_a_gate_excuses_it() {
     let world = one_crate(RUST, "compile_error!(\"not yet\");");
     world.tripline("test", 101).says(&["not yet", "family `rust`"]);
     world.registry(&format!("{RUST}requires = ['no-such-tool']"));
-    assert_eq!(verdicts(&world.test("", 0)), ["skip rust"]);
+    assert_eq!(verdicts(&world.test("", 4)), ["skip rust"]);
     world.registry(&format!("{RUST}manifest = 'gone/Cargo.toml'"));
     world.tripline("test", 96).says(&["families.toml:2", "gone/Cargo.toml"]);
 }
@@ -214,4 +216,41 @@ fn libtests_flags_after_the_separator_work_or_get_our_spelling() {
     let world = one_crate("[family.rust]\nkind = 'cargo'", "#[test] fn a() { println!(\"said aloud\") }");
     world.tripline("test -- --nocapture --exact", 0).says(&["said aloud"]);
     world.tripline("test -- --include-ignored", 2).says(&["--run-ignored all"]);
+}
+
+#[test]
+fn a_target_that_no_family_takes_fails_a_whole_run() {
+    let world = one_crate(&format!("{RUST}targets = ['lib']"), "#[test] fn taken() {}");
+    world.write("src/main.rs", "fn main() {}");
+    world.test("", 0);
+    for source in ["#[test] fn new() {}", "compile_error!(\"not yet\");"] {
+        world.write("tests/new.rs", source);
+        assert_eq!(verdicts(&world.test("", 96)), ["pass one taken"]);
+    }
+    world.registry(&format!("{RUST}targets = ['!test:new']\nexclude = 'one taken'\n{UNIT}"));
+    world.script("tests/a.sh", "true");
+    world.write("tests/new.rs", "#[test] fn new() {}");
+    world.test("", 0);
+    world.registry(&format!("{RUST}remainder = true\n[family.gone]\nkind = 'cargo'\ntests = 'one gone::*'"));
+    world.tripline("test", 96).says(&["family `gone` matches no test"]);
+}
+
+#[test]
+fn a_run_with_other_features_waits_for_its_turn() {
+    let test = r#"#[test] fn program_fits() {
+        std::fs::write("build/started", "").unwrap();
+        while !std::path::Path::new("build/go").exists() { std::thread::yield_now() }
+        let status = std::process::Command::new(env!("CARGO_BIN_EXE_one")).status().unwrap();
+        assert_eq!(status.code(), Some(cfg!(feature = "extra").into()));
+    }"#;
+    let world = one_crate(RUST, "");
+    world.write("src/main.rs", r#"fn main() { std::process::exit(cfg!(feature = "extra").into()) }"#);
+    world.write("tests/it.rs", test);
+    world.sh("mkdir build; printf '\n[features]\nextra = []\n' >> Cargo.toml");
+    let mut first = Background(world.command("exec tripline test --features extra").spawn().unwrap());
+    wait_for("the first run's test", || world.has("build/started"));
+    let mut second = Background(world.command("exec tripline test 2> ~/log").spawn().unwrap());
+    wait_for("the second run to wait", || world.run("grep -q 'waiting for another run' ~/log").code == 0);
+    world.write("build/go", "");
+    assert_eq!((first.code(), second.code()), (Some(0), Some(0)));
 }

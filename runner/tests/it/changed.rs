@@ -140,3 +140,26 @@ fn a_changed_crate_selects_the_scripts_that_have_no_changed_by() {
     }
     repo.says(&format!("echo >> src/main.rs; {list}"), 0, &["cli: it has no `changed-by`", "src/main.rs"]);
 }
+
+#[test]
+fn a_link_changes_with_what_it_leads_to() {
+    let repo = Repo::new(REGISTRY);
+    repo.sh("ln -s ../bin/tool tests/unit-link.sh; commit; echo false > bin/tool");
+    assert_eq!(
+        repo.listed("tripline test --list --changed --base HEAD"),
+        "tests/slow-a.sh tests/unit-link.sh"
+    );
+}
+
+#[test]
+fn a_crate_changes_with_a_file_that_it_includes() {
+    let repo = Repo::new(&format!("{REGISTRY}[family.rust]\nkind = 'cargo'"));
+    repo.sh(r#"printf '[workspace]\nresolver = "2"\nmembers = ["a", "b", "c"]' > Cargo.toml
+        for name in a b c; do
+            mkdir -p $name/src; echo '#[test] fn t() {}' > $name/src/lib.rs
+            printf '[package]\nname = "%s"\nedition = "2021"' $name > $name/Cargo.toml
+        done
+        echo 1 > a/schema; echo 'pub const S: &str = include_str!("../../a/schema");' >> b/src/lib.rs
+        cargo generate-lockfile -q --offline; commit; echo 2 > a/schema"#);
+    assert_eq!(repo.listed("tripline test --list --changed --base HEAD"), "a t b t");
+}

@@ -65,6 +65,6 @@ fn a_silent_or_hanging_program_meets_no_bound() {
     for (lines, reason) in
         [("true", "told no version"), ("sleep 600", "`--version` was still running after 10s")]
     {
-        mentions(with_tool("requires = ['tool >=0']", lines).test("", 0).has("a", "skip"), &[reason]);
+        mentions(with_tool("requires = ['tool >=0']", lines).test("", 4).has("a", "skip"), &[reason]);
     }
 }

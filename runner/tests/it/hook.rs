@@ -23,8 +23,9 @@ fn tests_the_commit_and_not_the_work_tree() {
 }
 
 #[test]
-fn tests_only_what_the_remote_lacks() {
+fn without_the_observer_tests_only_what_differs_from_the_remote() {
     let repo = hooked();
+    repo.sh("tripline hook install -- --without-layers observer");
     repo.sh(&format!("{BREAK}; commit; git push --no-verify"));
     repo.sh("echo >> bin/tool; commit; git push");
     repo.sh("git checkout -qb topic; echo >> bin/tool; commit; git push origin topic");
@@ -85,14 +86,48 @@ fn installs_in_the_hooks_path_with_flags() {
 }
 
 #[test]
-fn leaves_another_or_an_edited_hook_alone() {
+fn leaves_an_edited_hook_alone() {
     let repo = hooked();
-    for change in ["echo 'echo mine' >> $hook", "echo 'echo mine' > $hook", "ln -sf gone $hook"] {
-        let state = "ls -l .git/hooks/pre-push; cat .git/hooks/pre-push || true";
-        let before = repo.sh(&format!("hook=.git/hooks/pre-push; {change}; {state}"));
-        repo.says("tripline hook install", 96, &["pre-push"]);
-        repo.says("tripline hook uninstall", 96, &["left alone"]);
-        assert_eq!(repo.sh(state), before);
+    let before = repo.sh("echo 'echo mine' >> .git/hooks/pre-push; cat .git/hooks/pre-push");
+    repo.says("tripline hook install", 96, &["pre-push"]);
+    repo.says("tripline hook uninstall", 96, &["left alone"]);
+    assert_eq!(repo.sh("cat .git/hooks/pre-push"), before);
+}
+
+#[test]
+fn a_forced_push_that_drops_a_fix_is_tested() {
+    let repo = hooked();
+    repo.sh("tripline hook install -- --without-layers observer");
+    repo.sh(&format!("{BREAK}; commit; {MEND}; commit; git push"));
+    repo.says("git reset -q --hard HEAD~; git push --force", 1, &["tests/unit-a.sh"]);
+}
+
+#[test]
+fn without_the_observer_a_family_that_names_no_sources_runs_for_any() {
+    let repo = hooked();
+    repo.sh("tripline hook install -- --without-layers observer");
+    repo.sh("printf '[family.any]\\ntests = \"any.sh\"' >> families.toml; echo '. src/code' > any.sh; commit; git push");
+    repo.says("echo false > src/code; commit; git push", 1, &["any.sh"]);
+}
+
+#[test]
+fn a_test_in_no_family_stops_the_push_and_skips_do_not() {
+    let repo = hooked();
+    repo.says(
+        "for test in tests/*; do echo 'exit 77' > $test; done; commit; git push",
+        0,
+        &["nothing was tested"],
+    );
+    repo.says("echo true > tests/new-a.sh; commit; git push", 1, &["no family takes tests/new-a.sh"]);
+}
+
+#[test]
+fn git_variables_about_paths_do_not_stop_a_push() {
+    let repo = hooked();
+    for flag in ["--literal-pathspecs", "--icase-pathspecs", "--glob-pathspecs"] {
+        repo.sh(&format!(
+            "echo 'mkdir -p build; date > build/out' >> tests/unit-a.sh; commit; git {flag} push"
+        ));
     }
 }
 

@@ -34,7 +34,7 @@ fn a_missing_runner_fails_the_run_unless_a_gate_excuses_it() {
         let world = World::new(&family, &[("tests/a", "@test \"a\" { true; }")]);
         world.tripline("test", 96).says(&["families.toml:2", "`no-such-tool`"]);
         world.registry(&format!("{family}requires = ['no-such-tool']"));
-        world.tripline("test", 0).says(&["1 skipped"]);
+        world.tripline("test", 4).says(&["1 skipped"]);
     }
 }
 

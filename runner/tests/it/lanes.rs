@@ -61,7 +61,7 @@ fn merge_refuses_shards_of_different_timings_or_tests() {
     repo.sh(&format!("tripline test --lane fast-1of2 --json ~/1.json; {second} --update-timings"));
     repo.says(second, 96, &["different plans"]);
     repo.says(
-        &format!("rm families.timings.json; echo true > tests/unit-c.sh; {second}"),
+        &format!("rm families.timings.json; echo true > tests/unit-c.sh; echo unit-c.sh > .git/info/exclude; {second}"),
         96,
         &["other tests"],
     );
@@ -120,7 +120,7 @@ fn a_required_lane_fails_with_a_family_that_matches_nothing() {
                 &["family `odd` of a required lane has no test"],
             );
         }
-        repo.sh("tripline test; tripline test --lane ci --exclude-family odd");
+        repo.sh("tripline test --lane ci --exclude-family odd");
     }
     // Neither an empty shard nor a remainder that is left nothing is such a family.
     Repo::new(&registry("tests = 'tests/*.sh'\nremainder = true"))

@@ -109,3 +109,10 @@ fn its_family_is_allowed_the_servers_that_before_leaves_but_no_live_session() {
     assert_eq!(own["ports"].to_string(), format!("[{}]", world.read("build/port").trim()));
     assert_eq!([&own["sockets"], &other["ports"]], [&serde_json::json!([]); 2]);
 }
+
+#[test]
+fn after_goes_on_when_nobody_reads_its_output() {
+    let steps = "after = 'until [ -e ~/gone ]; do sleep 0.01; done; echo stopping; touch ~/stopped'";
+    let world = table(steps, &[("a", "true")]);
+    world.sh("tripline test 2>&1 | { grep -q After; exec <&-; touch ~/gone; }; test -e ~/stopped");
+}

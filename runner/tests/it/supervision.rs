@@ -134,10 +134,10 @@ fn no_capture_shows_output_once() {
 fn a_skip_can_be_forbidden_by_its_reason() {
     let world = table("", &[("a", "echo 'skip: herdr is missing'")]);
     for (flag, code) in [
-        ("", 0),
+        ("", 4),
         ("--fail-on-gate-skip", 100),
         ("--fail-on-gate-skip herdr", 100),
-        ("--fail-on-gate-skip tmux", 0),
+        ("--fail-on-gate-skip tmux", 4),
     ] {
         world.test(flag, code).has("a", "skip");
     }

@@ -1,9 +1,10 @@
 //! `tripline test`.
 //!
 //! [`run_once`] is one whole run, from top to bottom. `planning` does what comes before the first test, and
-//! `reporting` what comes after the last.
+//! `reporting` what comes after the last. `push` has what only the run of the pre-push hook does.
 
 mod planning;
+mod push;
 mod reporting;
 
 use std::num::{NonZeroU32, NonZeroUsize};
@@ -21,9 +22,9 @@ use crate::engine::{Event, Reporter, RunInputs, RunOptions};
 use crate::kinds::BuildOptions;
 use crate::model::{Layer, Layers};
 use crate::project::{BeforeAndAfter, Project, caching, coverage, watch};
-use crate::report::{Outputs, Problem, Terminal, TerminalOptions, Wording};
-use crate::select::Selection;
+use crate::report::{Outputs, Problem, Terminal, TerminalOptions, Wording, nothing_tested};
 use crate::select::cache::Cache;
+use crate::select::{Selection, code};
 use crate::worker::protocol::Streams;
 
 #[derive(clap::Args)]
@@ -96,8 +97,7 @@ pub fn run(context: &CommandContext, args: Args) -> Result<u8> {
     if !args.asks_for_cache() {
         return run_once(context, &args, &mut |_| {});
     }
-    let context =
-        CommandContext { host: caching::as_outside_git(&context.host), registry: context.registry.clone() };
+    let context = CommandContext { host: caching::as_outside_git(&context.host), ..context.clone() };
     if args.watch {
         let registry = context.load_registry()?;
         watch::run(&context.host, &registry, &args.outputs, |after_tests| {
@@ -124,19 +124,24 @@ fn run_once(context: &CommandContext, args: &Args, after_tests: &mut dyn FnMut(R
     let host = &context.host;
     args.outputs.clear(&[])?;
     let registry = context.load_registry()?.with_flags(&args.family_flags());
-    let selection = args.select.resolve(&registry, host)?;
+    let selection = args.select.resolve_within(push::reach(context, &registry, args)?, &registry, host)?;
     args.check_skip_texts(host)?;
+    // Only the files name the code, so a run without them need not start git.
+    let code = if args.outputs.paths().next().is_some() { code::read(&registry)? } else { None };
 
     let mut notes = Vec::new();
     let mut cache = open_cache(host, &registry, args, &mut notes);
-    let options = RunOptions { record_inputs: cache.is_some(), ..args.run_options(&selection, &registry) };
+    let mut options =
+        RunOptions { record_inputs: cache.is_some(), ..args.run_options(&selection, &registry) };
+    push::adjust_options(context, &mut options);
     let mut steps = BeforeAndAfter::new(host, &registry);
     let mut project = Project::new(host, &registry, options);
-    let prepared = match planning::prepare(&mut project, &mut steps, &selection, args) {
+    let prepared = match planning::prepare(&mut project, &mut steps, &selection, args, context.push.is_some())
+    {
         Ok(prepared) => prepared,
         Err(error) => return project.close(Err(error)),
     };
-    let PreparedRun { plan, whole_families, absent_families } = prepared;
+    let PreparedRun { plan, whole_families, mut problems } = prepared;
 
     let wording = Wording::new(host, &registry);
     let mut terminal = Terminal::new(host, &wording, args.terminal_options(context));
@@ -155,7 +160,10 @@ fn run_once(context: &CommandContext, args: &Args, after_tests: &mut dyn FnMut(R
         terminal.report(event);
     };
     match project.engine.run(&plan.tests, &project.unmet, cache.as_mut(), &mut reporter) {
-        Ok(inputs) => after_tests(inputs),
+        Ok(inputs) => {
+            problems.extend(push::save_reads(context, &inputs).err().as_ref().map(Problem::from));
+            after_tests(inputs);
+        }
         Err(error) => return project.close(Err(error)),
     }
     let coverage = coverage::sum_up(&mut project, &whole_families, &mut terminal);
@@ -173,8 +181,13 @@ fn run_once(context: &CommandContext, args: &Args, after_tests: &mut dyn FnMut(R
     report.problems.extend(coverage.failures.iter().map(Problem::from));
     report.problems.extend(steps.finish().iter().map(Problem::from));
     report.problems.extend(reporting::forbidden_skips(&report, &registry, &plan, args));
-    report.problems.extend(absent_families);
+    report.problems.extend(reporting::withheld_variables(&report, host, &registry, &plan));
+    report.problems.extend(problems);
     report.problems.extend(reporting::overtime(began.elapsed(), args));
+    if context.push.is_none() && !selection.may_skip_all(&registry) {
+        report.problems.extend(nothing_tested(&report));
+    }
+    reporting::describe_run(&mut report.runs[0], code, coverage.parts);
     Ok(reporting::publish(report, plan, host, &registry, args, terminal))
 }
 

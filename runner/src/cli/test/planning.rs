@@ -1,10 +1,12 @@
 //! What the arguments of `tripline test` decide before the first test: which tests run, and which flags are refused.
 
+use std::collections::BTreeMap;
+
 use super::Args;
 use crate::base::error::{Error, Result, exit};
 use crate::config::Registry;
-use crate::kinds::{BuildOptions, Discovered, kind_of};
-use crate::model::TestCase;
+use crate::kinds::{BuildOptions, Discovered, OwnershipCheck, kind_of, ownership_faults};
+use crate::model::{FamilyId, TestCase, UnmetGate};
 use crate::project::{BeforeAndAfter, Project};
 use crate::report::Problem;
 use crate::select::timings::Timings;
@@ -14,8 +16,8 @@ pub struct PreparedRun {
     pub plan: Plan,
     /// The families of which the selectors leave no test out, whatever the runner's own flags do.
     pub whole_families: Vec<String>,
-    /// A problem for each family of a required lane that has nothing to run here.
-    pub absent_families: Vec<Problem>,
+    /// The tests that will not run though they should, and the families that have none.
+    pub problems: Vec<Problem>,
 }
 
 /// Checks the layers and gates, builds, runs `before`, lists the tests and chooses among them.
@@ -24,27 +26,44 @@ pub fn prepare(
     steps: &mut BeforeAndAfter,
     selection: &Selection,
     args: &Args,
+    is_for_push: bool,
 ) -> Result<PreparedRun> {
     let registry = project.registry;
     let timings = Timings::load(registry)?;
     project.check_required_layers()?;
+    let is_whole = selection.is_whole() && !args.build.leaves_tests_out() && !args.runner.may_narrow();
+    let checks_ownership = is_whole || is_for_push;
     let build = BuildOptions {
+        ownership_check: if checks_ownership { OwnershipCheck::OfRun } else { OwnershipCheck::Off },
         focus: selection.focus(registry),
         shows_output: args.shows_output(),
         ..args.build.clone()
     };
-    let choose = |found: Discovered| {
-        let mut plan = selection.plan(registry, found.cases, &timings)?;
+    let choose = |mut found: Discovered, unmet: &BTreeMap<FamilyId, UnmetGate>| {
+        let may_be_empty = |id: FamilyId| {
+            let family = &registry.families[id];
+            let awaits_before = family.before.is_some() && family.before_output.get().is_none();
+            // With `-p`, the globs of a family have not met all its tests.
+            family.remainder || unmet.contains_key(&id) || awaits_before || args.build.leaves_tests_out()
+        };
+        let faults =
+            if checks_ownership { ownership_faults(registry, &found, may_be_empty)? } else { Vec::new() };
+        let cases = std::mem::take(&mut found.cases);
+        let mut plan = if faults.is_empty() {
+            selection.plan(registry, cases, &timings)?
+        } else {
+            selection.plan_even_if_empty(registry, cases, &timings)?
+        };
         plan.mark_partly_listed(registry, &found.partly_listed);
         if args.debug {
             check_one_test(&plan.tests)?;
         }
         check_runner_flags(registry, &plan.tests, &args.runner.flags)?;
         let families = plan.families_to_run();
-        Ok((plan, families))
+        Ok(((plan, faults), families))
     };
     let certain = selection.certain_families(registry);
-    let mut plan = project.choose_to_run(&selection.families(), &certain, &build, steps, choose)?;
+    let (mut plan, faults) = project.choose_to_run(&selection.families(), &certain, &build, steps, choose)?;
     tracing::debug!(tests = plan.tests.len(), "chose the tests");
 
     let whole_families = plan.stamp.whole_families.clone();
@@ -53,7 +72,9 @@ pub fn prepare(
     } else if args.build.changes_what_is_built() {
         plan.mark_built_otherwise(registry);
     }
-    Ok(PreparedRun { absent_families: absent_families(project, &plan), plan, whole_families })
+    let mut problems = absent_families(project, &plan);
+    problems.extend(faults.into_iter().map(|detail| Problem { exit_code: exit::SETUP, detail }));
+    Ok(PreparedRun { plan, whole_families, problems })
 }
 
 fn check_one_test(tests: &[TestCase]) -> Result<()> {
@@ -77,6 +98,7 @@ fn check_runner_flags(registry: &Registry, tests: &[TestCase], flags: &[String])
     Ok(())
 }
 
+/// A problem for each family of a required lane that has nothing to run here.
 fn absent_families(project: &Project, plan: &Plan) -> Vec<Problem> {
     let registry = project.registry;
     let mut problems = Vec::new();

@@ -1,16 +1,19 @@
 //! What `tripline test` does once its tests have ended: it holds the report against the flags, and hands it out.
 
-use std::collections::HashSet;
+use std::cell::LazyCell;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use super::Args;
 use crate::base::error::exit;
-use crate::base::git;
+
 use crate::base::host::Host;
 use crate::config::Registry;
-use crate::model::{Status, TestCase};
+use crate::model::{Action, Status, TestCase};
+use crate::policy::environment::withheld_by_default;
 use crate::project::remark;
-use crate::report::{self, Problem, Report, Terminal};
+use crate::report::{self, Edits, PartialCoverage, Problem, Report, Run, Terminal};
+use crate::select::code::TestedCode;
 use crate::select::{Plan, RecordedResults, last_run};
 use crate::sys::signals;
 
@@ -20,6 +23,33 @@ pub fn forbidden_skips(report: &Report, registry: &Registry, plan: &Plan, args: 
     let files = plan.tests.iter().filter(|case| case.holds_whole_tests(&registry.families[case.family]));
     let files = files.map(|case| case.id.as_str()).collect();
     Vec::from_iter(report::forbidden_skips(report, &required, &args.fail_on_gate_skip, &files))
+}
+
+/// The skips that tripline itself has caused.
+pub fn withheld_variables(report: &Report, host: &Host, registry: &Registry, plan: &Plan) -> Vec<Problem> {
+    // Most runs have no skip that names any variable of the caller's.
+    let by_family = LazyCell::new(|| -> HashMap<&str, _> {
+        registry.families.iter().map(|family| (&*family.name, withheld_by_default(host, family))).collect()
+    });
+    let actions = LazyCell::new(|| -> HashMap<&str, _> {
+        plan.tests.iter().map(|case| (case.id.as_str(), &case.action)).collect()
+    });
+    report::skips_for_withheld_variables(report, |test, name| {
+        let is_set_by_runner = || match actions.get(&*test.id) {
+            Some(Action::Run(invocation, _)) => invocation.env.iter().any(|(own, _)| own == name),
+            _ => false,
+        };
+        host.var(name).is_some() && by_family[&*test.family].contains(name) && !is_set_by_runner()
+    })
+}
+
+/// Adds what `merge` needs to know of a run, beside its plan.
+pub fn describe_run(run: &mut Run, code: Option<TestedCode>, coverage: Vec<PartialCoverage>) {
+    run.coverage = Some(coverage);
+    if let Some(code) = code {
+        run.commit = Some(code.commit);
+        run.edits = Some(Edits { files: code.edited_files, digest: code.digest_of_edits });
+    }
 }
 
 /// A problem if the run took longer than `--max-wall-ms`.
@@ -45,10 +75,6 @@ pub fn publish(
     let run = &mut report.runs[0];
     run.plan = plan.stamp.into();
     run.signal = signals::interruption();
-    // Only the files show the commit, so a run without them need not start git.
-    if args.outputs.paths().next().is_some() {
-        run.commit = git::line(&registry.root, &["rev-parse", "--verify", "--quiet", "HEAD"]).ok();
-    }
     let is_stored = args.outputs.paths().next().is_some() || report::github::is_in_actions(host);
     let stored = if is_stored { &terminal.wording.for_storing(&report) } else { &report };
     // The files come first, since a terminal that has gone may end the process when it is written to.

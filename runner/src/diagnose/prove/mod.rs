@@ -76,8 +76,8 @@ fn find_tests(
 ) -> Result<(Vec<TestCase>, RunOptions)> {
     let id = registry.family_named(request.family)?;
     let (mut cases, options) = Project::consult(host, registry, |project| {
-        let cases =
-            project.choose_to_run(&[id], &[], request.build, steps, |found| Ok((found.cases, vec![id])))?;
+        let cases = project
+            .choose_to_run(&[id], &[], request.build, steps, |found, _| Ok((found.cases, vec![id])))?;
         if let Some(why) = project.skip_reason(id) {
             let summary = format!("nothing is proven, as the family is skipped here: {why}");
             return Err(Error::new(ErrorClass::Failed, summary));

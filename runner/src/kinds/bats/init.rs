@@ -16,7 +16,11 @@ pub fn drafts(root: &Path) -> Result<Vec<FamilyDraft>> {
         let glob = glob_beside(&file, "*.bats");
         files_with_globs.push((file, glob));
     }
-    let suite = FileSuite::new("bats", Some(&SYNTAX), comment, files_with_globs);
+    let suite = FileSuite {
+        discover: ["**/*.bats".to_owned()].into(),
+        skips_foreign_folders: true,
+        ..FileSuite::new("bats", Some(&SYNTAX), comment, files_with_globs)
+    };
     let mut drafts = suite.drafts(root)?;
     drafts.extend(FamilyDraft::omitted(&foreign, FOREIGN_FILE_REASON));
     Ok(drafts)

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::config::CargoConfig;
 use crate::base::host::Host;
 use crate::base::paths::resolve;
 use crate::kinds::BuildOptions;
@@ -16,9 +17,10 @@ pub fn presumed(root: &Path, host: &Host, options: &BuildOptions) -> Vec<PathBuf
     let mut workspace = root;
     if root.join("Cargo.toml").is_file() {
         workspace = root.ancestors().find(|folder| is_workspace(folder)).unwrap_or(root);
-        let build = cargo_config2::Config::load_with_cwd(root).map(|config| config.build).unwrap_or_default();
-        directories.push(build.target_dir.unwrap_or_else(|| workspace.join("target")));
-        directories.extend(build.build_dir);
+        let config = CargoConfig::load(root, &host.env).ok();
+        let configured = |key| config.as_ref()?.build_folder(key);
+        directories.push(configured("target-dir").unwrap_or_else(|| workspace.join("target")));
+        directories.extend(configured("build-dir"));
     }
     directories.iter().map(|directory| resolve(&host.cwd.join(fill_in(directory, workspace, host)))).collect()
 }

@@ -1,22 +1,24 @@
 //! Builds the tests of the Cargo families, and then has them listed.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::path::PathBuf;
 
 use super::keys::SYNTAX;
 use super::selection::CargoSelection;
 use super::suite::CargoSuite;
-use super::{compile, listing, plan};
+use super::{compile, listing, plan, turns};
 use crate::base::error::{Error, Result};
 use crate::base::text::suggest;
 use crate::config::Registry;
 use crate::kinds::kind_of;
 use crate::kinds::listing::placeholder_test;
-use crate::kinds::options::RunIgnored;
-use crate::kinds::ownership::matches_nothing;
+use crate::kinds::options::{OwnershipCheck, RunIgnored};
+use crate::kinds::ownership::{UntakenTest, matches_nothing};
 use crate::kinds::survey::{Discovered, Discovery, DiscoveryRequest};
 use crate::model::{FamilyId, Lister, TestCase};
 use crate::policy::environment::FamilyEnvironment;
+use crate::sys::signals;
 
 pub struct CargoDiscovery<'a> {
     pub registry: &'a Registry,
@@ -29,6 +31,9 @@ pub struct CargoDiscovery<'a> {
     pub gated_out: Vec<FamilyId>,
     /// A placeholder test for each family that could not be built and has an unmet gate, which excuses that.
     unbuilt: Vec<TestCase>,
+    /// The wanted families whose workspace has targets that no family takes, and that do not build.
+    with_unbuilt_targets: Vec<FamilyId>,
+    turn: Option<File>,
 }
 
 /// What was built for the wanted families that agree on manifest, features and profile.
@@ -54,6 +59,8 @@ impl<'a> CargoDiscovery<'a> {
             run_ignored: request.options.run_ignored,
             gated_out: request.options.gated_out.clone(),
             unbuilt: Vec::new(),
+            with_unbuilt_targets: Vec::new(),
+            turn: None,
         })
     }
 }
@@ -63,9 +70,25 @@ impl Discovery for CargoDiscovery<'_> {
         let DiscoveryRequest { registry, host, wanted, options, .. } = *request;
         let mut directories = Vec::new();
         let mut packages = Vec::new();
-        for plan in plan::plans(&self.selections, wanted, options) {
+        let plans = plan::plans(&self.selections, wanted, options);
+        if !plans.is_empty() {
+            self.turn = turns::wait_for_turn(host, &registry.root, options)?;
+        }
+        for mut plan in plans {
             let families: Vec<FamilyId> = plan.wanted.iter().map(|selection| selection.id).collect();
-            match compile::compile(registry, host, &plan) {
+            let mut compiled = compile::compile(registry, host, &plan);
+            if compiled.is_err()
+                && options.ownership_check == OwnershipCheck::OfRun
+                && plan.drop_untaken_targets()
+            {
+                // The tests that have a family still run.
+                signals::check()?;
+                compiled = compile::compile(registry, host, &plan);
+                if compiled.is_ok() {
+                    self.with_unbuilt_targets.push(families[0]);
+                }
+            }
+            match compiled {
                 Ok(compiled) => {
                     directories.extend(compiled.directories);
                     packages.extend(compiled.packages);
@@ -86,11 +109,18 @@ impl Discovery for CargoDiscovery<'_> {
 
     fn list(mut self: Box<Self>, lister: &mut dyn Lister, found: &mut Discovered) -> Result<()> {
         found.cases.append(&mut self.unbuilt);
+        found.locks.extend(self.turn.take());
+        for &family in &self.with_unbuilt_targets {
+            found.untaken.push(UntakenTest::built("a target that does not build", self.registry, family));
+        }
         listing::list(&self, lister, found)?;
         // Only the globs of a family that was built are checked, since nothing is known of the others.
         let built = |id| self.builds.iter().any(|build| build.families.contains(&id));
         for selection in self.selections.iter().filter(|selection| built(selection.id)) {
             found.gaps.extend(selection.unused().map(|glob| matches_nothing(self.registry, glob)));
+            if selection.has_key_that_matches_nothing() {
+                found.unmatched_families.push(selection.id);
+            }
         }
         Ok(())
     }

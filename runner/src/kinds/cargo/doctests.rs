@@ -65,7 +65,7 @@ fn read_call<'m>(folder: &Path, package: &'m Package, library: &'m Target) -> Op
 }
 
 pub fn rustdoc_program(toolchain: &Toolchain) -> PathBuf {
-    let configured = toolchain.config.build.rustdoc.clone();
+    let configured = toolchain.config.tool("rustdoc");
     configured.or_else(|| toolchain.program("rustdoc")).unwrap_or_else(|| "rustdoc".into())
 }
 

@@ -17,7 +17,7 @@ use crate::kinds::file_tests::id_part;
 use crate::kinds::invocation::{SharedVariables, invocation};
 use crate::kinds::listing::{describe_listing, list_all, placeholder_test};
 use crate::kinds::options::RunIgnored;
-use crate::kinds::ownership::FamilyMatch;
+use crate::kinds::ownership::{FamilyMatch, UntakenTest};
 use crate::kinds::{Discovered, ownership};
 use crate::model::{Action, FamilyId, Invocation, Lister, Listing, TestCase, TestId};
 
@@ -29,8 +29,8 @@ struct ListRequest {
 }
 
 /// The tests whose owner is built with other settings than the suite that listed them, and may not have them. Each id
-/// comes with the line of the registry to report it at.
-type TestsOfOtherBuilds = BTreeMap<String, usize>;
+/// comes with the family that listed it.
+type TestsOfOtherBuilds = BTreeMap<String, FamilyId>;
 
 pub fn list(cargo: &CargoDiscovery, lister: &mut dyn Lister, found: &mut Discovered) -> Result<()> {
     let mut of_other_builds = TestsOfOtherBuilds::new();
@@ -50,9 +50,9 @@ pub fn list(cargo: &CargoDiscovery, lister: &mut dyn Lister, found: &mut Discove
 
     if !of_other_builds.is_empty() {
         let taken: HashSet<&str> = found.cases.iter().map(|case| case.id.as_str()).collect();
-        for (id, line) in &of_other_builds {
+        for (id, family) in &of_other_builds {
             if !taken.contains(id.as_str()) {
-                found.gaps.push(ownership::in_no_family(cargo.registry, id, *line));
+                found.untaken.push(UntakenTest::built(id, cargo.registry, *family));
             }
         }
     }
@@ -186,14 +186,19 @@ impl<'a> SuiteListing<'a> {
             let candidates: Vec<FamilyMatch> =
                 self.selections.iter().filter_map(|selection| selection.matches(&id)).collect();
             let Some(owner) = ownership::owner(registry, &id, &candidates)? else {
-                if !cargo.selections.iter().any(|selection| selection.leaves_out(&suite.identity)) {
+                if cargo.selections.iter().any(|selection| selection.leaves_out(&suite.identity)) {
+                    continue;
+                }
+                if self.selections.iter().any(|selection| selection.excludes(&id)) {
                     found.gaps.push(ownership::in_no_family(registry, &id, line));
+                } else {
+                    found.untaken.push(UntakenTest::built(&id, registry, self.family));
                 }
                 continue;
             };
             if !self.build.families.contains(&owner) {
                 if cargo.builds.iter().any(|build| build.families.contains(&owner)) {
-                    of_other_builds.insert(id.to_string(), line);
+                    of_other_builds.insert(id.to_string(), self.family);
                 }
                 continue;
             }

@@ -11,6 +11,7 @@
 
 mod changes;
 mod compile;
+mod config;
 mod directories;
 mod discovery;
 mod doctests;
@@ -25,6 +26,7 @@ mod rustdoc;
 mod selection;
 mod suite;
 mod toolchain;
+mod turns;
 mod variables;
 
 use std::ffi::OsString;
@@ -42,7 +44,7 @@ use super::survey::{Discovery, DiscoveryRequest};
 use super::{BuildOptions, Kind};
 use crate::base::error::Result;
 use crate::base::host::Host;
-use crate::config::{KindSyntax, Registry};
+use crate::config::{Family, KindSyntax, Registry};
 use crate::model::Invocation;
 
 pub struct CargoKind;
@@ -50,6 +52,10 @@ pub struct CargoKind;
 impl Kind for CargoKind {
     fn syntax(&self) -> &'static KindSyntax {
         &SYNTAX
+    }
+
+    fn manifest<'a>(&self, family: &'a Family) -> Option<&'a str> {
+        family.settings.get::<keys::CargoSettings>().manifest.as_deref()
     }
 
     fn draft_families(&self, root: &Path, host: &Host, _: &[FamilyDraft]) -> Result<Vec<FamilyDraft>> {

@@ -11,7 +11,7 @@ use super::keys::CargoSettings;
 use super::selection::CargoSelection;
 use super::suite::SuiteIdentity;
 use super::{directories, suite};
-use crate::kinds::BuildOptions;
+use crate::kinds::{BuildOptions, OwnershipCheck};
 use crate::model::FamilyId;
 
 /// One build, for the families that can share it.
@@ -63,7 +63,9 @@ pub fn plans<'a>(
             wanted,
             all,
             options,
-            builds_untaken_targets: options.is_ownership_check && earlier.is_empty(),
+            builds_untaken_targets: options.ownership_check != OwnershipCheck::Off
+                && earlier.is_empty()
+                && !group.iter().any(|selection| selection.takes_default_targets()),
             own_directory_name: shares_directory.then_some(first.family.name.as_str()),
         });
     }
@@ -99,6 +101,11 @@ impl BuildPlan<'_> {
         self.options.packages.is_empty()
             && self.own_directory_name.is_none()
             && self.wanted.iter().any(|selection| selection.takes_default_targets())
+    }
+
+    /// Makes the plan build only what its families take. Returns whether that is a change.
+    pub fn drop_untaken_targets(&mut self) -> bool {
+        std::mem::take(&mut self.builds_untaken_targets)
     }
 
     fn needs(&self, identity: &SuiteIdentity) -> bool {

@@ -82,6 +82,15 @@ impl<'a> CargoSelection<'a> {
         [&self.packages, &self.targets, &self.tests].into_iter().flat_map(GlobChoice::unused)
     }
 
+    pub fn has_key_that_matches_nothing(&self) -> bool {
+        [&self.packages, &self.targets, &self.tests].into_iter().any(GlobChoice::has_taken_nothing)
+    }
+
+    /// Whether the family's `exclude` matches this test of a target that it [takes](Self::takes).
+    pub fn excludes(&self, test: &str) -> bool {
+        self.tests.leaves_out(test)
+    }
+
     fn is_under_manifest(&self, identity: &SuiteIdentity) -> bool {
         identity.manifests.contains(&self.manifest)
     }

@@ -3,9 +3,9 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use cargo_config2::{Config, ResolveOptions, TargetTripleRef};
 use cargo_metadata::{Metadata, Target};
 
+use super::config::CargoConfig;
 use crate::base::error::{Context, Error, ErrorClass, Result};
 use crate::base::host::{self, Environment, Host};
 use crate::kinds::BuildOptions;
@@ -75,7 +75,8 @@ impl CargoCommand {
 
     /// Asks rustc and Cargo's configuration about the toolchain that builds in this folder.
     pub fn toolchain(&self, options: &BuildOptions) -> Result<Toolchain> {
-        let printed = self.ask(&self.rustc()?, &["--print=sysroot", "--print=target-libdir"])?;
+        let config = CargoConfig::load(&self.folder, &self.env)?;
+        let printed = self.ask(&self.rustc(&config), &["--print=sysroot", "--print=target-libdir"])?;
         let mut lines = printed.lines();
         let sysroot = Path::new(lines.next().unwrap_or_default());
         // This folder is `SYSROOT/lib/rustlib/TRIPLE/lib`.
@@ -83,30 +84,44 @@ impl CargoCommand {
         let host_triple =
             host_libraries.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy();
 
-        let config = self.load_config(ResolveOptions::default().host_triple(&*host_triple))?;
-        let triples =
-            config.build_target_for_config(&options.target).context(|| "cannot read Cargo's build target")?;
-        let [target_triple] = &triples[..] else {
-            return Err(
-                Error::setup("Cargo's `build.target` names several platforms").help("pick one with --target")
-            );
+        let named = match &options.target {
+            Some(target) => vec![target.clone()],
+            None => config.build_targets(),
         };
-        let host = TargetPlatform::new(&config, sysroot, &(&*host_triple).into())?;
-        let target = TargetPlatform::new(&config, sysroot, target_triple)?;
+        let host = self.platform(&config, sysroot, &host_triple)?;
+        let target = match &named[..] {
+            [] => host.clone(),
+            [name] if name == "host-tuple" => host.clone(),
+            [name] => self.platform(&config, sysroot, name)?,
+            _ => {
+                return Err(Error::setup("Cargo's `build.target` names several platforms")
+                    .help("pick one with --target"));
+            }
+        };
         Ok(Toolchain { sysroot: sysroot.to_owned(), host, target, config })
     }
 
-    /// The rustc that Cargo would run.
-    fn rustc(&self) -> Result<PathBuf> {
-        let name = self.load_config(ResolveOptions::default())?.build.rustc.unwrap_or_else(|| "rustc".into());
-        let search_path = self.env.get(OsStr::new("PATH")).map(OsString::as_os_str);
-        let found = host::which(name.as_os_str(), search_path, &self.folder);
-        Ok(found.unwrap_or_else(|| self.program.with_file_name("rustc")))
+    /// `target` is a platform's name, or the path of a JSON file that describes one.
+    fn platform(&self, config: &CargoConfig, sysroot: &Path, target: &str) -> Result<TargetPlatform> {
+        let file_name = target.rsplit('/').next().unwrap_or(target);
+        let triple = file_name.strip_suffix(".json").unwrap_or(file_name);
+        let cfgs_under = |flags: &[String]| {
+            let mut args = vec!["--print=cfg", "--target", target];
+            args.extend(flags.iter().map(String::as_str));
+            Ok(self.ask(&self.rustc(config), &args)?.lines().flat_map(str::parse).collect())
+        };
+        Ok(TargetPlatform {
+            runner: config.runner(triple, cfgs_under)?,
+            libraries: sysroot.join("lib/rustlib").join(triple).join("lib"),
+        })
     }
 
-    fn load_config(&self, options: ResolveOptions) -> Result<Config> {
-        Config::load_with_options(&self.folder, options.env(&self.env))
-            .context(|| "cannot read Cargo's configuration")
+    /// The rustc that Cargo would run.
+    fn rustc(&self, config: &CargoConfig) -> PathBuf {
+        let name = config.tool("rustc").unwrap_or_else(|| "rustc".into());
+        let search_path = self.env.get(OsStr::new("PATH")).map(OsString::as_os_str);
+        let found = host::which(name.as_os_str(), search_path, &self.folder);
+        found.unwrap_or_else(|| self.program.with_file_name("rustc"))
     }
 }
 
@@ -122,25 +137,15 @@ pub struct Toolchain {
     pub sysroot: PathBuf,
     host: TargetPlatform,
     target: TargetPlatform,
-    pub config: Config,
+    pub config: CargoConfig,
 }
 
+#[derive(Clone)]
 pub struct TargetPlatform {
     /// The words that Cargo's configuration puts before a test binary, such as an emulator. There may be none.
     pub runner: Vec<OsString>,
     /// The folder of the standard library.
     pub libraries: PathBuf,
-}
-
-impl TargetPlatform {
-    fn new(config: &Config, sysroot: &Path, triple: &TargetTripleRef) -> Result<Self> {
-        let mut runner = Vec::new();
-        if let Some(configured) = config.runner(triple).context(|| "cannot read Cargo's target runner")? {
-            runner.push(configured.path.into());
-            runner.extend(configured.args);
-        }
-        Ok(Self { runner, libraries: sysroot.join("lib/rustlib").join(triple.triple()).join("lib") })
-    }
 }
 
 impl Toolchain {

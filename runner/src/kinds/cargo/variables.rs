@@ -165,7 +165,7 @@ impl FinishedBuild<'_> {
     fn configured(&self) -> SuiteVariables {
         let mut variables =
             SuiteVariables { set: Environment::new(), yielding: Vec::new(), library_folders: Vec::new() };
-        for (name, entry) in &self.toolchain.config.env {
+        for (name, entry) in &self.toolchain.config.variables() {
             // Without `force`, an entry does not replace a variable that the sandbox sets.
             if !entry.force && DIRECTORIES.iter().chain(FIXED).any(|(own, _)| own == name) {
                 continue;

@@ -11,14 +11,14 @@ use std::sync::Arc;
 use super::flags::test_flags_among;
 use super::keys::{GoSettings, SYNTAX};
 use super::packages::GoPackage;
-use super::programs::TestPrograms;
+
 use super::selection::GoSelection;
 use super::shared_build::GoBuild;
 use crate::base::error::Result;
 use crate::base::paths::{relative, resolve};
 use crate::config::{Family, Registry};
 use crate::kinds::invocation::{SharedVariables, invocation};
-use crate::kinds::ownership::{self, FamilyMatch};
+use crate::kinds::ownership::{self, FamilyMatch, UntakenTest};
 use crate::kinds::survey::DiscoveryRequest;
 use crate::model::{Action, FamilyId, OutputFormat, TestCase, TestId};
 use crate::policy::environment::FamilyEnvironment;
@@ -31,8 +31,20 @@ pub struct AssignedTests<'a> {
     pub packages: Vec<&'a GoPackage>,
     /// The import paths of those `packages` that Go cannot load.
     pub unlisted: Vec<&'a str>,
-    /// A message for each test that is in no family.
+    pub untaken: Vec<UntakenTest>,
+    /// A message for each test that is in no family because of an `exclude`.
     pub gaps: Vec<String>,
+}
+
+/// Gives each test the program of its package.
+pub fn set_programs(cases: &mut [TestCase], by_import_path: &HashMap<String, PathBuf>) {
+    for case in cases {
+        if let Action::Run(invocation, _) = &mut case.action
+            && let Some(program) = by_import_path.get(case.id.container())
+        {
+            invocation.program = program.into();
+        }
+    }
 }
 
 /// Assigns the tests of `build`, which is one of `all_builds`, in the packages that `is_chosen` lets through.
@@ -47,7 +59,7 @@ pub fn assign<'a>(
         build,
         all_builds,
         wanted: build.wanted(request),
-        programs: TestPrograms::new(&build.go, &build.environment),
+
         variables_by_family: HashMap::new(),
         assigned: AssignedTests::default(),
     };
@@ -67,7 +79,7 @@ struct TestAssigner<'a> {
     all_builds: &'a [GoBuild<'a>],
     /// The wanted families of `build`.
     wanted: Vec<&'a GoSelection<'a>>,
-    programs: TestPrograms<'a>,
+
     variables_by_family: HashMap<FamilyId, SharedVariables>,
     assigned: AssignedTests<'a>,
 }
@@ -97,25 +109,26 @@ impl<'a> TestAssigner<'a> {
         let file_by_function = package.file_by_function();
         let relative_paths = relative_test_files(package, &registry.root);
         let import_path: Arc<str> = package.import_path.as_str().into();
-        let program = self.programs.path(package);
 
         let mut has_wanted_test = false;
         for name in names {
             let id = TestId::within(&import_path, " ", name);
             let Some(owner) = owner(registry, &candidates, &id, name)? else {
-                if !is_left_out {
-                    self.assigned.gaps.push(ownership::in_no_family(
-                        registry,
-                        &id,
-                        self.wanted[0].family.line,
-                    ));
+                let near = self.wanted[0];
+                if is_left_out {
+                    continue;
+                }
+                if candidates.iter().any(|candidate| candidate.selection.tests.leaves_out(&id)) {
+                    self.assigned.gaps.push(ownership::in_no_family(registry, &id, near.family.line));
+                } else {
+                    self.assigned.untaken.push(UntakenTest::built(&id, registry, near.id));
                 }
                 continue;
             };
             let Some(&selection) = self.wanted.iter().find(|selection| selection.id == owner) else {
                 continue;
             };
-            let action = self.run_action(selection, &program, package, name);
+            let action = self.run_action(selection, package, name);
             self.assigned.cases.push(TestCase {
                 file: file_by_function.get(name).map(|file| relative_paths[file].clone()),
                 package: Some(import_path.clone()),
@@ -156,16 +169,10 @@ impl<'a> TestAssigner<'a> {
         candidates
     }
 
-    /// How the family runs one test of the package's test program.
-    fn run_action(
-        &mut self,
-        selection: &GoSelection,
-        program: &Path,
-        package: &GoPackage,
-        name: &str,
-    ) -> Action {
+    /// How the family runs one test. The program is left empty, since its path is known only once it is linked.
+    fn run_action(&mut self, selection: &GoSelection, package: &GoPackage, name: &str) -> Action {
         let mut words: Vec<OsString> = vec![
-            program.into(),
+            OsString::new(),
             format!("-test.run=^{name}$").into(),
             "-test.v=true".into(),
             "-test.paniconexit0".into(),

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use super::assignment::assign;
+use super::assignment::{assign, set_programs};
 use super::flags::BuildFlags;
 use super::keys::SYNTAX;
 use super::packages::GoPackage;
@@ -17,6 +17,7 @@ use crate::base::error::{Error, ErrorClass, Result};
 use crate::base::paths::resolve;
 use crate::base::text::suggest;
 use crate::config::Registry;
+use crate::kinds::OwnershipCheck;
 use crate::kinds::init_files::own_and_foreign;
 use crate::kinds::listing::placeholder_test;
 use crate::kinds::strays::omission;
@@ -46,12 +47,17 @@ impl Discovery for GoDiscovery<'_> {
         let builds = list_builds(request, &self.selections, found)?;
         let chosen = ChosenPackages::new(request, &builds)?;
         for build in &builds {
-            let assigned = assign(request, build, &builds, |package| chosen.contains(package))?;
+            let mut assigned = assign(request, build, &builds, |package| chosen.contains(package))?;
             found.gaps.extend(assigned.gaps);
+            found.untaken.extend(assigned.untaken);
             let programs = TestPrograms::new(&build.go, &build.environment);
             match programs.update(&build.listing, &assigned.packages) {
-                Ok(()) if assigned.unlisted.is_empty() => found.cases.extend(assigned.cases),
-                Ok(()) => {
+                Ok(linked) if assigned.unlisted.is_empty() => {
+                    set_programs(&mut assigned.cases, &linked.by_import_path);
+                    found.cases.extend(assigned.cases);
+                    found.locks.push(linked.lock);
+                }
+                Ok(_) => {
                     let packages = assigned.unlisted.join(", ");
                     let why = format!("`go list` names no tests for {packages}, though it builds");
                     return Err(Error::new(ErrorClass::Build, why));
@@ -59,8 +65,9 @@ impl Discovery for GoDiscovery<'_> {
                 Err(error) => excuse_if_gated_out(request, &build.selections, error, found)?,
             }
             found.gaps.extend(build.unused_patterns(request));
+            found.unmatched_families.extend(build.unmatched_families(request));
         }
-        if request.options.is_ownership_check && !builds.is_empty() {
+        if request.options.ownership_check == OwnershipCheck::Thorough && !builds.is_empty() {
             found.omissions.extend(unbuilt_files(request.registry, &builds)?);
             report_empty_families(request, found);
         }
@@ -69,6 +76,9 @@ impl Discovery for GoDiscovery<'_> {
 
     fn list(mut self: Box<Self>, _: &mut dyn Lister, found: &mut Discovered) -> Result<()> {
         found.cases.append(&mut self.found.cases);
+        found.untaken.append(&mut self.found.untaken);
+        found.unmatched_families.append(&mut self.found.unmatched_families);
+        found.locks.append(&mut self.found.locks);
         found.gaps.append(&mut self.found.gaps);
         found.omissions.append(&mut self.found.omissions);
         Ok(())

@@ -13,6 +13,7 @@ mod assignment;
 mod changes;
 mod discovery;
 mod flags;
+mod headers;
 mod init;
 mod keys;
 mod output;
@@ -34,13 +35,17 @@ use super::reader::LineReader;
 use super::survey::{Discovery, DiscoveryRequest};
 use crate::base::error::Result;
 use crate::base::host::Host;
-use crate::config::{KindSyntax, Registry};
+use crate::config::{Family, KindSyntax, Registry};
 
 pub struct GoKind;
 
 impl Kind for GoKind {
     fn syntax(&self) -> &'static KindSyntax {
         &SYNTAX
+    }
+
+    fn manifest<'a>(&self, family: &'a Family) -> Option<&'a str> {
+        family.settings.get::<keys::GoSettings>().manifest.as_deref()
     }
 
     fn draft_families(&self, root: &Path, _: &Host, _: &[FamilyDraft]) -> Result<Vec<FamilyDraft>> {

@@ -19,6 +19,7 @@ use crate::kinds::source_file::start_of;
 use crate::sys::tether;
 
 const FIELDS: &str = "-json=ImportPath,Dir,Name,Standard,DepOnly,ForTest,GoFiles,CgoFiles,TestGoFiles,XTestGoFiles,\
+    CFiles,CXXFiles,MFiles,CgoCPPFLAGS,CgoCFLAGS,CgoCXXFLAGS,\
     EmbedPatterns,TestEmbedPatterns,XTestEmbedPatterns,Deps,BuildID,DefaultGODEBUG,Incomplete,Error,DepsErrors";
 const MAX_SOURCE_BYTES: usize = 64 << 20;
 
@@ -37,6 +38,16 @@ pub struct GoPackage {
     test_go_files: Vec<PathBuf>,
     x_test_go_files: Vec<PathBuf>,
     cgo_files: Vec<PathBuf>,
+    c_files: Vec<PathBuf>,
+    #[serde(rename = "CXXFiles")]
+    cxx_files: Vec<PathBuf>,
+    m_files: Vec<PathBuf>,
+    #[serde(rename = "CgoCPPFLAGS")]
+    cpp_flags: Vec<String>,
+    #[serde(rename = "CgoCFLAGS")]
+    c_flags: Vec<String>,
+    #[serde(rename = "CgoCXXFLAGS")]
+    cxx_flags: Vec<String>,
     embed_patterns: Vec<String>,
     test_embed_patterns: Vec<String>,
     x_test_embed_patterns: Vec<String>,
@@ -53,6 +64,18 @@ pub struct GoPackage {
 impl GoPackage {
     pub fn test_files(&self) -> impl Iterator<Item = &PathBuf> {
         self.test_go_files.iter().chain(&self.x_test_go_files)
+    }
+
+    pub fn uses_c(&self) -> bool {
+        !self.cgo_files.is_empty()
+    }
+
+    pub fn files_with_c(&self) -> impl Iterator<Item = &PathBuf> {
+        [&self.cgo_files, &self.c_files, &self.cxx_files, &self.m_files].into_iter().flatten()
+    }
+
+    pub fn c_flags(&self) -> impl Iterator<Item = &String> {
+        [&self.cpp_flags, &self.c_flags, &self.cxx_flags].into_iter().flatten()
     }
 
     fn has_errors(&self) -> bool {
@@ -149,7 +172,7 @@ impl GoListing {
         let imports = program.deps.iter().filter(|import| *import != "unsafe" && *import != "C");
         for import_path in imports.chain([&program.import_path]) {
             let part = self.by_import_path.get(import_path)?;
-            let may_link_c = !part.standard && !part.cgo_files.is_empty();
+            let may_link_c = !part.standard && part.uses_c();
             if part.build_id.is_empty() || may_link_c {
                 return None;
             }
@@ -167,6 +190,8 @@ pub struct GoEnvironment {
 
     pub goroot: PathBuf,
     pub goflags: String,
+    pub cgo_cppflags: String,
+    pub cgo_cflags: String,
 }
 
 /// Runs `go` in one module's folder, with the caller's environment.
@@ -186,14 +211,20 @@ impl<'a> GoCommand<'a> {
         Ok(Self { program, env: &host.env, folder, flags })
     }
 
-    /// A `go` command with its standard output captured and its status unchecked.
-    pub fn command(&self, args: impl IntoIterator<Item = String>) -> duct::Expression {
+    /// A `go` command with these further variables, its standard output captured and its status unchecked.
+    pub fn command(&self, args: Vec<String>, variables: &[(&str, &str)]) -> duct::Expression {
+        let mut env = self.env.clone();
+        env.extend(variables.iter().map(|(name, value)| (name.into(), value.into())));
         let command = tether::command(&self.program, args.into_iter().map(Into::into));
-        command.dir(self.folder).full_env(self.env).env("PWD", self.folder).stdout_capture().unchecked()
+        command.dir(self.folder).full_env(env).env("PWD", self.folder).stdout_capture().unchecked()
     }
 
     pub fn environment(&self) -> Result<GoEnvironment> {
-        let json = self.ask(["env", "-json", "GOCACHE", "GOROOT", "GOFLAGS"].map(Into::into).into())?;
+        let json = self.ask(
+            ["env", "-json", "GOCACHE", "GOROOT", "GOFLAGS", "CGO_CPPFLAGS", "CGO_CFLAGS"]
+                .map(Into::into)
+                .into(),
+        )?;
         serde_json::from_slice(&json).context(|| "cannot read what `go env` printed")
     }
 
@@ -223,7 +254,8 @@ impl<'a> GoCommand<'a> {
     /// answers. That answer is used, since building the package's tests will say what is wrong.
     fn ask(&self, args: Vec<String>) -> Result<Vec<u8>> {
         let shown = format!("`go {}`", args[0]);
-        let done = self.command(args).stderr_capture().run().context(|| format!("cannot run {shown}"))?;
+        let done =
+            self.command(args, &[]).stderr_capture().run().context(|| format!("cannot run {shown}"))?;
         if done.status.success() || (done.status.code().is_some() && !done.stdout.is_empty()) {
             return Ok(done.stdout);
         }

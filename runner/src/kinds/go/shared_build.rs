@@ -8,8 +8,9 @@ use super::packages::{GoCommand, GoEnvironment, GoListing};
 use super::selection::{GoSelection, WHOLE_MODULE};
 use crate::base::error::{Error, Result};
 use crate::kinds::invocation::SharedVariables;
-use crate::kinds::ownership;
 use crate::kinds::survey::DiscoveryRequest;
+use crate::kinds::{OwnershipCheck, ownership};
+use crate::model::FamilyId;
 use crate::policy::environment::FamilyEnvironment;
 
 pub struct GoBuild<'a> {
@@ -29,7 +30,7 @@ impl<'a> GoBuild<'a> {
         let go = GoCommand::new(request.host, &first.folder, &first.flags.build)?;
         let mut patterns: BTreeSet<String> =
             selections.iter().flat_map(|selection| selection.patterns()).collect();
-        if request.options.is_ownership_check {
+        if request.options.ownership_check != OwnershipCheck::Off {
             patterns.insert(WHOLE_MODULE.to_owned());
         }
         let patterns = Vec::from_iter(patterns);
@@ -79,6 +80,21 @@ impl<'a> GoBuild<'a> {
             ("GO_TELEMETRY_CHILD".into(), "2".into()),
         ];
         Arc::new(variables)
+    }
+
+    /// The wanted families that take no package, or whose `tests` match no test.
+    pub fn unmatched_families(&self, request: &DiscoveryRequest) -> Vec<FamilyId> {
+        let mut packages = self.listing.packages();
+        packages.retain(|package| !package.name.is_empty());
+        let mut families = Vec::new();
+        for selection in self.wanted(request) {
+            let names_a_package =
+                packages.iter().any(|package| selection.takes(package) || selection.leaves_out(package));
+            if !names_a_package || selection.tests.has_taken_nothing() {
+                families.push(selection.id);
+            }
+        }
+        families
     }
 
     /// A gap for each of the wanted families' patterns and globs that has matched nothing.

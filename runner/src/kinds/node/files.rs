@@ -17,6 +17,8 @@ use crate::kinds::init_files::literal_glob;
 use crate::kinds::source_file::sample_of;
 use crate::model::Listing;
 
+pub const USUAL_NAMES: &str = "*.{test,spec}.{js,mjs,cjs,jsx,ts,mts,cts,tsx}";
+
 /// From a list in JSON, around which a package manager may have printed lines.
 pub fn in_listing(root: &Path, answer: &Listing) -> Option<Vec<PathBuf>> {
     let said = String::from_utf8_lossy(&answer.stdout);
@@ -38,7 +40,7 @@ pub fn in_listing(root: &Path, answer: &Listing) -> Option<Vec<PathBuf>> {
 
 /// A file's path must hold one of the `filters`, if there are any.
 pub fn by_usual_names(root: &Path, filters: &[String]) -> Result<Vec<PathBuf>> {
-    let mut files = files_matching(root, "**/*.{test,spec}.{js,mjs,cjs,jsx,ts,mts,cts,tsx}")?;
+    let mut files = files_matching(root, &format!("**/{USUAL_NAMES}"))?;
     let is_named = |file: &PathBuf| {
         filters.iter().any(|filter| file.to_string_lossy().contains(filter.trim_start_matches("./")))
     };

@@ -4,6 +4,7 @@ mod files;
 mod package;
 mod script_line;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use self::files::NodeSearch;
@@ -11,7 +12,7 @@ pub use self::package::test_script;
 use self::package::{NodePackage, PackageManager};
 use self::script_line::{NodeRunner, RunnerCall};
 use super::init::{FamilyDraft, list_line};
-use super::init_files::{FileSuite, literal_glob};
+use super::init_files::{FileSuite, glob_in_top_folder, literal_glob};
 use super::invocation::invocation;
 use crate::base::error::Result;
 use crate::base::host::Host;
@@ -172,7 +173,12 @@ impl NodeProject<'_> {
         if has_before {
             lines.push(format!("before = {}  # as the `test` script does", toml::Value::from(before)));
         }
-        let suite = FileSuite::new(name, None, comment, files);
+        // The plain family names each of its files, and the other family's `discover` covers both.
+        let mut discover = BTreeSet::new();
+        if results.is_some() {
+            discover.extend(files.iter().map(|(file, _)| glob_in_top_folder(file, files::USUAL_NAMES)));
+        }
+        let suite = FileSuite { discover, ..FileSuite::new(name, None, comment, files) };
         FileSuite { lines, has_before, seldom_runs_programs: true, has_unknown_language: true, ..suite }
             .drafts(self.root)
     }

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 
 use super::keys::SYNTAX;
+use crate::base::paths::relative;
 use crate::config::Registry;
 use crate::kinds::summing::{CoverageParts, CoverageReportCommand};
 use crate::model::FamilyId;
@@ -29,14 +30,16 @@ pub fn coverage_report_commands(
     parts.sort_by_key(|part| suite_of(part));
     let summation = |suite: &[&CoverageParts]| {
         let (family, mut invocation) = (suite[0].family, suite[0].invocation.clone());
-        let mut members = registry.families_of(&SYNTAX).filter(|(id, _)| options(*id) == options(family));
-        let is_whole = members.all(|(id, _)| whole.contains(&id));
+        let mut members: Vec<FamilyId> = registry.families_of(&SYNTAX).map(|(id, _)| id).collect();
+        members.retain(|id| options(*id) == options(family));
+        let is_whole = members.iter().all(|id| whole.contains(id));
+        let configuration = relative(suite[0].configuration.as_ref(), &registry.root).display().to_string();
         let files =
             suite.iter().map(|part| OsString::from_iter(["--tripline-sum=".as_ref(), part.file.as_os_str()]));
         let flags =
             ["--quiet", "--no-header"].into_iter().chain((!is_whole).then_some("--tripline-no-floor"));
         invocation.args.extend(files.chain(flags.map(Into::into)));
-        CoverageReportCommand { family, invocation, is_whole, passing_codes: &[0, 5] }
+        CoverageReportCommand { family, members, configuration, invocation, is_whole, passing_codes: &[0, 5] }
     };
     parts.chunk_by(|a, b| suite_of(a) == suite_of(b)).map(summation).collect()
 }

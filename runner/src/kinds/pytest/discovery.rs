@@ -10,7 +10,7 @@ use super::command::pytest_command;
 use super::family_command::{FamilyCommand, PytestFile, WITH_CASES};
 use super::keys::{PytestSettings, SYNTAX};
 use super::plugin::{CollectionOutcome, ListedFile, ListedTest, MOST_FILES_AT_ONCE};
-use super::{plugin, servers};
+use super::{guess, plugin, servers};
 use crate::base::error::Result;
 use crate::base::paths::resolve;
 use crate::config::{Family, Registry};
@@ -18,8 +18,8 @@ use crate::kinds::file_tests::{Granularity, file_part_test, file_test, file_test
 use crate::kinds::invocation::SharedVariables;
 use crate::kinds::listing::{has_program, list_all, prepares_for_tests};
 use crate::kinds::ownership::{self, FamilyMatch};
-use crate::kinds::strays;
 use crate::kinds::survey::{Discovered, Discovery, DiscoveryRequest};
+use crate::kinds::{OwnershipCheck, strays};
 use crate::model::{Action, Exit, FamilyId, FilePart, FileTests, Lister, ServerCommand, TestCase};
 
 pub struct PytestDiscovery<'a> {
@@ -28,6 +28,8 @@ pub struct PytestDiscovery<'a> {
     members: Vec<PytestFamily<'a>>,
     /// For `--check-coverage`: the files of every family, of any kind.
     all_taken: Option<HashSet<PathBuf>>,
+    /// For a whole run: the files that no family takes, though pytest's configuration names them as tests.
+    lookalikes: Vec<PathBuf>,
     partly_listed: Vec<FamilyId>,
 }
 
@@ -119,21 +121,33 @@ impl<'a> PytestDiscovery<'a> {
         for member in members.iter_mut().filter(|member| member.settings.forks) {
             member.servers = servers::by_file(&registry.root, &member.files, &member.commands);
         }
-        let all_taken =
-            request.options.is_ownership_check.then(|| by_family.iter().flatten().cloned().collect());
-        Ok(Self { registry, members, all_taken, partly_listed })
+        let taken = || HashSet::from_iter(by_family.iter().flatten().cloned());
+        let (all_taken, lookalikes) = match request.options.ownership_check {
+            OwnershipCheck::Thorough => (Some(taken()), Vec::new()),
+            OwnershipCheck::OfRun if !members.is_empty() => (None, guess::untaken_files(registry, &taken())?),
+            _ => (None, Vec::new()),
+        };
+        Ok(Self { registry, members, all_taken, lookalikes, partly_listed })
     }
 
-    /// Has pytest list each batch of files for the member at its index, and adds to `answers`.
+    /// Has pytest list each batch of files for the member at its index, and adds to `answers`. Returns those of the
+    /// lookalikes that pytest would not ignore, unless no listing came to its end.
     fn ask<'s>(
         &self,
         lister: &mut dyn Lister,
         batches: &[(usize, &'s [PathBuf])],
         answers: &mut FileListings<'s>,
-    ) -> Result<()> {
-        let commands =
-            batches.iter().map(|(at, files)| (self.members[*at].id, self.members[*at].commands.list(files)));
+    ) -> Result<Option<Vec<PathBuf>>> {
+        let commands = batches.iter().map(|(at, files)| {
+            (self.members[*at].id, self.members[*at].commands.list(files, &self.lookalikes))
+        });
+        let mut not_ignored: Option<Vec<PathBuf>> = None;
         for ((at, files), listing) in batches.iter().zip(list_all(lister, commands.collect())?) {
+            if let Some(ignored) = plugin::ignored_lookalikes(&listing) {
+                not_ignored
+                    .get_or_insert_with(|| self.lookalikes.clone())
+                    .retain(|file| !ignored.contains(file));
+            }
             let listed = plugin::listed(&listing).filter(|file| file.outcome != CollectionOutcome::Failed);
             let listed: HashMap<_, _> = listed.map(|file| (resolve(&file.path), file)).collect();
             let said = format!("pytest could not collect this file, and {}", plugin::complaint(&listing));
@@ -146,7 +160,7 @@ impl<'a> PytestDiscovery<'a> {
                 );
             }
         }
-        Ok(())
+        Ok(not_ignored)
     }
 
     /// Gives each test of a file to its family. `holders` are the indices of the members that have the file.
@@ -297,7 +311,9 @@ impl Discovery for PytestDiscovery<'_> {
         let together: Vec<_> = installed
             .flat_map(|(at, member)| member.files.chunks(MOST_FILES_AT_ONCE).map(move |files| (at, files)))
             .collect();
-        self.ask(lister, &together, &mut answers)?;
+        if let Some(untaken) = self.ask(lister, &together, &mut answers)? {
+            strays::report(self.registry, "pytest", self.members[0].family.line, &untaken, found)?;
+        }
         // A file that failed is asked for alone, since one can spoil the listing of others, and mix its error in.
         let shared = together.iter().filter(|(at, files)| files.len() > 1 && !self.members[*at].gated_out);
         let each = shared.flat_map(|(at, files)| files.chunks(1).map(|file| (*at, file)));

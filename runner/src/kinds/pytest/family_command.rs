@@ -39,8 +39,11 @@ impl FamilyCommand {
         Self { root: root.into(), variables: Arc::clone(variables), before_files, after_files, shows_output }
     }
 
-    pub fn list(&self, files: &[PathBuf]) -> Invocation {
-        self.invocation(plugin::LIST_ARGS.map(Into::into).into(), files.iter().map(PathBuf::as_path))
+    /// Lists the tests of `files`, and says which of `lookalikes` pytest would ignore.
+    pub fn list(&self, files: &[PathBuf], lookalikes: &[PathBuf]) -> Invocation {
+        let mut args = Vec::from(plugin::LIST_ARGS.map(OsString::from));
+        args.extend(lookalikes.iter().map(|file| plugin::lookalike_argument(file)));
+        self.invocation(args, files.iter().map(PathBuf::as_path))
     }
 
     /// Runs the tests of a file that `args` select, or else all of them.

@@ -1,13 +1,15 @@
-//! For `init`: what pytest would collect, as far as its configuration and the names of files tell. It runs nothing.
+//! What pytest would collect, as far as its configuration and the names of files tell. It runs nothing.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::plugin::CollectionKeys;
+use super::plugin::{CollectionKeys, MOST_FILES_AT_ONCE};
 use crate::base::error::Result;
 use crate::base::walk::files_matching;
+use crate::config::Registry;
 use crate::kinds::init_files::any_name_of;
 use crate::kinds::source_file::sample_of;
+use crate::kinds::strays;
 
 /// The keys as the project's files have them, or else pytest's defaults.
 pub fn keys(root: &Path) -> CollectionKeys {
@@ -36,6 +38,18 @@ pub fn test_files(root: &Path, keys: &CollectionKeys) -> Result<Vec<PathBuf>> {
         }
     }
     Ok(found.into_iter().collect())
+}
+
+/// The files that pytest would look into and no family takes. There are no more than one command line can hold.
+pub fn untaken_files(registry: &Registry, taken: &HashSet<PathBuf>) -> Result<Vec<PathBuf>> {
+    let root = &registry.root;
+    let exclusions = strays::all_exclusions(registry)?;
+    let mut files = test_files(root, &keys(root))?;
+    files.retain(|file| {
+        !taken.contains(file) && !exclusions.is_match(file) && !strays::is_in_other_repository(root, file)
+    });
+    files.truncate(MOST_FILES_AT_ONCE);
+    Ok(files)
 }
 
 /// Whether the file seems to hold tests. A script that is only named like a test would run when pytest imports it.

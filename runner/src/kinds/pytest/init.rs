@@ -15,8 +15,9 @@ use crate::base::text::{one_line, shortened};
 use crate::base::walk::{files_matching, in_ignored_folders};
 use crate::config::Registry;
 use crate::kinds::init::{FamilyDraft, list_line};
-use crate::kinds::init_files::{FileSuite, any_name_of, glob_beside, literal_glob};
+use crate::kinds::init_files::{FileSuite, any_name_of, glob_beside, glob_in_top_folder, literal_glob};
 use crate::kinds::invocation::as_operand;
+use crate::kinds::strays::is_in_other_repository;
 use crate::model::{Lister, Listing};
 
 pub fn drafts(trial: &Registry, host: &Host, lister: &mut dyn Lister) -> Result<Vec<FamilyDraft>> {
@@ -137,6 +138,12 @@ impl<'a> PytestDraft<'a> {
         let modules = keys.python_files.iter().flat_map(|names| glob::over_names(names));
         let modules: Vec<_> = modules.map(|names| names.compile_matcher()).collect();
 
+        let module_names = match &keys.python_files[..] {
+            [names] => names.clone(),
+            several => format!("{{{}}}", several.join(",")),
+        };
+        suite.lookalikes.extend(guess::test_files(root, &guess::keys(root))?);
+        suite.lookalikes.retain(|file| !is_in_other_repository(root, file));
         let mut ignored = in_ignored_folders(root, &files);
         let mut reached: BTreeMap<String, HashSet<PathBuf>> = BTreeMap::new();
         for file in files {
@@ -158,6 +165,13 @@ impl<'a> PytestDraft<'a> {
             ignored.remove(&file);
             // `**` follows no link.
             let glob = if is_reached { glob } else { glob_beside(&file, &names) };
+            suite.discover.insert(
+                match testpath.filter(|path| path.file_name().is_some() && *path != file) {
+                    Some(folder) => format!("{}/**/{module_names}", literal_glob(folder)),
+                    None if testpath == Some(&file) => literal_glob(&file),
+                    None => glob_in_top_folder(&file, &module_names),
+                },
+            );
             suite.files.push((file, glob));
         }
         Ok(Self { root, keys, suite, ignored, shared_files: Vec::new(), omissions: Vec::new() })

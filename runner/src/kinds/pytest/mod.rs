@@ -18,6 +18,7 @@ mod results;
 mod servers;
 
 use std::ffi::OsString;
+use std::path::Path;
 
 use self::discovery::PytestDiscovery;
 use self::keys::{PytestSettings, SYNTAX};
@@ -30,7 +31,7 @@ use super::{AffectedTests, CoverageParts, CoverageReportCommand, Kind};
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::{Family, KindSyntax, Registry};
-use crate::model::{FamilyId, Invocation, Lister};
+use crate::model::{CoverageFigures, FamilyId, Invocation, Lister};
 
 pub struct PytestKind;
 
@@ -88,6 +89,14 @@ impl Kind for PytestKind {
         whole: &[FamilyId],
     ) -> Vec<CoverageReportCommand> {
         coverage::coverage_report_commands(registry, parts, whole)
+    }
+
+    fn takes_unlisted(&self, file: &Path) -> bool {
+        file.ends_with("conftest.py")
+    }
+
+    fn read_coverage_figures(&self, output: &mut Vec<u8>) -> Option<CoverageFigures> {
+        plugin::take_coverage_figures(output)
     }
 
     fn has_helper_files(&self) -> bool {

@@ -1,6 +1,6 @@
 //! tripline's plugin, in `python/`: how it is loaded, what it is told, and what it lists.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use crate::kinds::listing::describe_listing;
-use crate::model::Listing;
+use crate::model::{CoverageFigures, Listing};
 
 pub const LIST_ARGS: [&str; 4] =
     ["--tripline-list", "--collect-only", "--continue-on-collection-errors", "-qqq"];
@@ -144,6 +144,16 @@ pub fn file_argument(file: &Path) -> OsString {
     ["--tripline-file=".as_ref(), file.as_os_str()].into_iter().collect()
 }
 
+/// Asks a listing whether pytest would ignore the file, which is not imported for that.
+pub fn lookalike_argument(file: &Path) -> OsString {
+    ["--tripline-lookalike=".as_ref(), file.as_os_str()].into_iter().collect()
+}
+
+/// The answer to each [`lookalike_argument`], unless the listing did not come to its end.
+pub fn ignored_lookalikes(listing: &Listing) -> Option<HashSet<PathBuf>> {
+    lines_of(listing, b"ignored ").next()
+}
+
 /// For a run of a whole file: how many cases of each function need a result.
 pub fn expectations(tests: &[&ListedTest]) -> Vec<OsString> {
     let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
@@ -168,6 +178,15 @@ pub fn listed(listing: &Listing) -> impl Iterator<Item = ListedFile> {
 /// `None` unless the collection went through every folder, and to its end.
 pub fn collection_keys(listing: &Listing) -> Option<CollectionKeys> {
     lines_of(listing, b"collected ").next()
+}
+
+/// Takes the plugin's line out of the output of a process that has summed up coverage.
+pub fn take_coverage_figures(output: &mut Vec<u8>) -> Option<CoverageFigures> {
+    let start = format!("\n{}figures ", *LINE_PREFIX);
+    let at = memchr::memmem::find(output, start.as_bytes())?;
+    let end = memchr::memchr(b'\n', &output[at + 1..]).map_or(output.len(), |length| at + length + 2);
+    let line: Vec<u8> = output.drain(at..end).collect();
+    serde_json::from_slice(&line[start.len()..]).ok()
 }
 
 fn lines_of<T: DeserializeOwned>(listing: &Listing, word: &[u8]) -> impl Iterator<Item = T> {

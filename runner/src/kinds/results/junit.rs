@@ -1,7 +1,7 @@
 //! JUnit XML, as runners really write it: no two agree on more than `testcase`.
 //!
 //! So no structure is expected. [`JunitWalk`] goes through the elements as they come, and takes a `testcase` wherever
-//! it finds one. A suite's own counts serve only to catch a failure that no element names.
+//! it finds one. A suite's own counts serve to catch a case, a failure or a skip that no element names.
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use quick_xml::escape::unescape;
 use quick_xml::events::{BytesStart, Event};
 
 use super::{LONGEST_LINE, ReportedCase, ReportedRun};
-use crate::base::text::shortened;
+use crate::base::text::{counted, shortened};
 use crate::model::{CaseOutcome, Status};
 
 const DEEPEST: usize = 100;
@@ -24,6 +24,15 @@ struct JunitWalk {
     cases: Vec<OpenCase>,
     /// How many `failure` and `error` elements there have been so far.
     failure_elements: usize,
+    skipped_cases: usize,
+    /// The most cases that one suite counts and does not hold.
+    missing_cases: usize,
+}
+
+/// What the totals of the walk must have reached at the end of a suite, if its attributes are right.
+struct PromisedCounts {
+    cases: usize,
+    skipped_cases: usize,
 }
 
 struct OpenElement {
@@ -31,6 +40,7 @@ struct OpenElement {
     suite: Rc<str>,
     /// For a suite whose attributes count a failure, the value of `failure_elements` as the suite began.
     failures_before: Option<usize>,
+    promised: Option<PromisedCounts>,
 }
 
 struct OpenCase {
@@ -52,7 +62,7 @@ pub fn parse(text: &str) -> Result<ReportedRun, String> {
             Ok(Event::Text(text)) => walk.add_text(&String::from_utf8_lossy(&text)),
             Ok(Event::CData(text)) => walk.add_text(&String::from_utf8_lossy(&text)),
             Ok(Event::GeneralRef(name)) => walk.add_text(&unescaped(&[b"&", &*name, b";"].concat())),
-            Ok(Event::Eof) if walk.open.is_empty() => return Ok(walk.run),
+            Ok(Event::Eof) if walk.open.is_empty() => return Ok(walk.finish()),
             Ok(Event::Eof) | Err(quick_xml::Error::Syntax(_)) => return Err("is cut short".to_owned()),
             Ok(_) => {}
             Err(cause) => return Err(format!("is not XML, at byte {}: {cause}", reader.error_position())),
@@ -67,12 +77,18 @@ impl JunitWalk {
         }
         let mut suite = self.open.last().map(|outer| outer.suite.clone()).unwrap_or_default();
         let mut failures_before = None;
+        let mut promised = None;
         match element.local_name().as_ref() {
             b"testsuite" | b"testsuites" => {
                 suite = shortened(&attribute(element, "name").unwrap_or_default(), LONGEST_LINE).into();
-                if counts_any(element, "failures") || counts_any(element, "errors") {
+                if count(element, "failures") > 0 || count(element, "errors") > 0 {
                     failures_before = Some(self.failure_elements);
                 }
+                promised = Some(PromisedCounts {
+                    cases: self.run.cases.len() + count(element, "tests"),
+                    skipped_cases: self.skipped_cases
+                        + count(element, "skipped").max(count(element, "disabled")),
+                });
             }
             b"testcase" => {
                 self.cases.push(OpenCase { depth: self.open.len(), case: read_case(element, &suite) })
@@ -86,7 +102,7 @@ impl JunitWalk {
             }
             _ => {}
         }
-        self.open.push(OpenElement { suite, failures_before });
+        self.open.push(OpenElement { suite, failures_before, promised });
         Ok(())
     }
 
@@ -127,10 +143,14 @@ impl JunitWalk {
     }
 
     fn leave(&mut self) -> Result<(), String> {
-        if let Some(closed) = self.open.pop()
-            && closed.failures_before == Some(self.failure_elements)
-        {
+        let Some(closed) = self.open.pop() else { return Ok(()) };
+        if closed.failures_before == Some(self.failure_elements) {
             self.run.failure = Some("its results file counts a failure, and names none".to_owned());
+        }
+        if let Some(PromisedCounts { cases, skipped_cases }) = closed.promised {
+            self.missing_cases = self.missing_cases.max(cases.saturating_sub(self.run.cases.len()));
+            self.run.unnamed_skips =
+                self.run.unnamed_skips.max(skipped_cases.saturating_sub(self.skipped_cases));
         }
         let Some(OpenCase { mut case, .. }) = self.cases.pop_if(|open| open.depth == self.open.len()) else {
             return Ok(());
@@ -138,7 +158,19 @@ impl JunitWalk {
         if case.outcome.reason.is_none() && case.outcome.status != Status::Pass {
             case.outcome.reason.clone_from(&case.outcome.output);
         }
+        self.skipped_cases += usize::from(case.outcome.status == Status::Skip);
         self.run.add(case)
+    }
+
+    fn finish(mut self) -> ReportedRun {
+        // Some runners count a skipped case, and write no element for it.
+        let lost = self.missing_cases.saturating_sub(self.run.unnamed_skips);
+        if lost > 0 {
+            let cases = counted(lost, "case", "cases");
+            self.run.failure.get_or_insert(format!("its results file counts {cases} more than it holds"));
+        }
+        self.run.skips_among_passes = self.run.unnamed_skips.saturating_sub(self.missing_cases);
+        self.run
     }
 }
 
@@ -159,25 +191,24 @@ fn read_case(element: &BytesStart, suite: &str) -> ReportedCase {
     ReportedCase { outcome, group, was_retried: false, is_todo: false }
 }
 
-/// GoogleTest and CTest give some results only in attributes.
+/// GoogleTest and CTest give some results only in attributes. A word that is not known counts as a failure.
 fn status_in_attributes(element: &BytesStart) -> Status {
     let mut status = Status::Pass;
     for name in ["status", "result"] {
         match attribute(element, name).unwrap_or_default().to_lowercase().as_str() {
-            "fail" | "failed" | "failure" | "error" => return Status::Fail,
-            "notrun" | "disabled" | "skip" | "skipped" | "suppressed" | "pending" | "untested" => {
-                status = Status::Skip
-            }
-            _ => {}
+            "" | "0" | "ok" | "pass" | "passed" | "success" | "successful" | "succeeded" | "run"
+            | "executed" | "completed" => {}
+            "notrun" | "disabled" | "skip" | "skipped" | "suppressed" | "pending" | "untested"
+            | "ignored" | "todo" => status = Status::Skip,
+            _ => return Status::Fail,
         }
     }
     status
 }
 
-/// Whether the attribute holds a number above zero.
-fn counts_any(element: &BytesStart, name: &str) -> bool {
-    let Some(text) = attribute(element, name) else { return false };
-    text.parse::<u64>().is_ok_and(|count| count > 0)
+/// The number in an attribute, or zero.
+fn count(element: &BytesStart, name: &str) -> usize {
+    attribute(element, name).and_then(|text| text.trim().parse::<u32>().ok()).unwrap_or(0) as usize
 }
 
 fn attribute(element: &BytesStart, name: &str) -> Option<String> {

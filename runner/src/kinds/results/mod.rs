@@ -54,6 +54,10 @@ struct ReportedRun {
     cases: Vec<ReportedCase>,
     /// A failure that belongs to no case.
     failure: Option<String>,
+    /// How many more skips the file counts than it names.
+    unnamed_skips: usize,
+    /// How many of those must be among the cases that look as if they had passed.
+    skips_among_passes: usize,
 }
 
 struct ReportedCase {
@@ -119,13 +123,20 @@ impl ResultsReader {
     }
 
     /// Counts the cases, and keeps each for the report.
-    fn count(&mut self, ReportedRun { mut cases, failure }: ReportedRun) -> CaseTally {
+    fn count(&mut self, run: ReportedRun) -> CaseTally {
+        let ReportedRun { mut cases, failure, unnamed_skips, skips_among_passes } = run;
         tell_apart(&mut cases);
         let mut tally = CaseTally { failure, ..CaseTally::default() };
         for mut case in cases {
             shorten_texts(&mut case.outcome);
             tally.add(&case);
             self.cases.push(case.outcome);
+        }
+        if unnamed_skips > 0 {
+            tally
+                .skips
+                .push(format!("{unnamed_skips} that its results file counts and does not name").as_bytes());
+            tally.passed = tally.passed.saturating_sub(skips_among_passes);
         }
         tally
     }

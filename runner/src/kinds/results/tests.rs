@@ -119,3 +119,20 @@ fn jest_gives_cases_too() {
     assert_eq!(read(Jest, Some(&JEST.replace("true", "false")), 0).0, "fail: jest failed");
     assert!(read(Jest, Some(&JEST.replace("pending", "failed")), 0).0.starts_with("fail: 1 of 2"));
 }
+
+#[test]
+fn a_suites_own_counts_must_add_up() {
+    for (attributes, case, verdict) in [
+        (r#"tests="1""#, "", "pass"),
+        (r#"tests="5""#, "", "fail: its results file counts 4 cases more than it holds"),
+        (r#"tests="3" skipped="2""#, "", "pass | 2 that its results file counts and does not name"),
+        (r#"tests="1" skipped="1""#, "", "skip: 1 that its results file counts and does not name"),
+        (r#"tests="1""#, r#"status="errored""#, "fail: 1 of 1 cases failed | a: no reason given"),
+        (r#"tests="1""#, r#"status="run" result="completed""#, "pass"),
+    ] {
+        let file = format!(
+            r#"<testsuites><testsuite {attributes}><testcase name="a" {case}/></testsuite></testsuites>"#
+        );
+        assert_eq!(read(Junit, Some(&file), 0).0, verdict, "{file}");
+    }
+}

@@ -3,13 +3,13 @@
 //! [`role_of`] holds the rules. Each script that might be a test and is not taken gets a note, so that the user can
 //! correct a wrong guess.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::interpreter::shebang;
 use crate::base::error::Result;
 use crate::kinds::init::FamilyDraft;
-use crate::kinds::init_files::{FileSuite, glob_beside, own_and_foreign};
+use crate::kinds::init_files::{FileSuite, glob_beside, glob_in_top_folder, own_and_foreign};
 use crate::kinds::source_file::sample_of;
 use crate::kinds::strays::FOREIGN_FILE_REASON;
 
@@ -73,6 +73,7 @@ pub fn drafts(root: &Path) -> Result<Vec<FamilyDraft>> {
         }
     }
     // Where a suite has a naming rule, the scripts that break the rule are its tools.
+    let discover = discover_globs(&named, &unnamed);
     let tests = if named.is_empty() { unnamed } else { named };
     let taken: HashSet<&PathBuf> = tests.iter().map(|(file, _)| file).collect();
     let left_out = scripts.iter().filter(|file| !taken.contains(file) && may_be_test(file));
@@ -80,7 +81,9 @@ pub fn drafts(root: &Path) -> Result<Vec<FamilyDraft>> {
     foreign.retain(|file| may_be_test(file));
 
     let comment = "A script passes if it exits 0, and skips if it exits 77. TAP lines count too.";
-    let mut drafts = FileSuite::new("shell", None, comment, tests).drafts(root)?;
+    let mut drafts =
+        FileSuite { discover, skips_foreign_folders: true, ..FileSuite::new("shell", None, comment, tests) }
+            .drafts(root)?;
     drafts.extend(FamilyDraft::omitted(
         helpers,
         "taken for helpers, by their names or as other scripts read them",
@@ -91,6 +94,23 @@ pub fn drafts(root: &Path) -> Result<Vec<FamilyDraft>> {
     ));
     drafts.extend(FamilyDraft::omitted(&foreign, FOREIGN_FILE_REASON));
     Ok(drafts)
+}
+
+/// Globs over the scripts that `init` would take for tests if they were added later.
+fn discover_globs(named: &[(PathBuf, String)], unnamed: &[(PathBuf, String)]) -> BTreeSet<String> {
+    let mut globs = BTreeSet::new();
+    for (file, _) in if named.is_empty() { unnamed } else { named } {
+        let extension = file.extension().unwrap_or_default().display();
+        if named.is_empty() {
+            globs.insert(glob_in_top_folder(file, &format!("*.{extension}")));
+            continue;
+        }
+        globs.insert(format!("**/*[._]test.{extension}"));
+        if is_in_test_folder(file) {
+            globs.insert(glob_in_top_folder(file, &format!("{{test[-_]*,*[-._]test}}.{extension}")));
+        }
+    }
+    globs
 }
 
 /// Guesses what a script is. `sourced` are the names that the project's scripts read with `source` or `load`.

@@ -6,12 +6,14 @@
 mod init;
 mod interpreter;
 mod keys;
+mod output;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 pub use self::interpreter::first_words;
 use self::keys::{SYNTAX, ScriptSettings};
+use self::output::ScriptReader;
 use super::Kind;
 use super::file_tests::file_test;
 use super::init::FamilyDraft;
@@ -19,7 +21,6 @@ use super::invocation::{SharedVariables, invocation};
 use super::reader::LineReader;
 use super::results::ResultsReader;
 use super::survey::{Discovery, DiscoveryRequest};
-use super::tap::TapReader;
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::{Family, KindSyntax, Registry};
@@ -65,7 +66,7 @@ impl Kind for ScriptKind {
     fn reader(&self, dialect: &str) -> Option<Box<dyn LineReader>> {
         Some(match dialect.parse() {
             Ok(format) => Box::new(ResultsReader::new(format, true)),
-            Err(_) => Box::new(TapReader::default()),
+            Err(_) => Box::new(ScriptReader::default()),
         })
     }
 

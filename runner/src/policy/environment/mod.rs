@@ -12,6 +12,7 @@
 mod confidential;
 mod from_caller;
 mod sandbox;
+mod withheld;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -25,6 +26,7 @@ pub use self::confidential::{ConfidentialValues, dotenvs_beside, secret_parts};
 pub use self::from_caller::homes_on_request;
 pub(super) use self::from_caller::user_libraries;
 pub use self::sandbox::{LAB_VARIABLES, sandbox_variables};
+pub use self::withheld::withheld_by_default;
 use crate::base::host::{self, Environment, Host};
 use crate::config::Family;
 use crate::model::template;

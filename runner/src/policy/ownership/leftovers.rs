@@ -5,16 +5,18 @@
 //! does no harm: the leftovers then count as the user's.
 
 use std::collections::HashSet;
-use std::fs::{File, Metadata};
+use std::fs::{File, Metadata, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use crate::base::bounded::read_start;
 use crate::base::clock::changed_at;
 use crate::base::fingerprint::Fingerprint;
 use crate::base::host::Host;
 use crate::base::stored::create_ignored_folder;
+use crate::sys::wait::Deadline;
 
 /// The record keeps at least this many of the newest entries, and at most twice as many.
 pub const MOST_LEFTOVERS: usize = 100_000;
@@ -56,7 +58,7 @@ fn stamps(file: &Metadata) -> impl std::hash::Hash + use<> {
 /// A record that cannot be read is empty.
 pub fn read(record: &Path) -> HashSet<Fingerprint> {
     let bytes = File::open(record).and_then(|file| {
-        file.lock_shared()?;
+        wait_briefly(|| file.try_lock_shared())?;
         read_start(file, 2 * BYTES_KEPT as u64)
     });
     let bytes = bytes.unwrap_or_default();
@@ -72,11 +74,16 @@ pub fn add(record: &Path, new: &[Fingerprint]) {
     }
 }
 
+/// A run that was suspended while it held the lock must not hold up another. Without the record, tests may change less.
+fn wait_briefly(try_lock: impl Fn() -> Result<(), TryLockError>) -> io::Result<()> {
+    Deadline::after(Duration::from_secs(2)).wait_until(|| try_lock().is_ok())
+}
+
 fn append(record: &Path, new: &[Fingerprint]) -> io::Result<()> {
     create_ignored_folder(record.parent().unwrap_or(record))
         .map_err(|error| io::Error::other(error.message()))?;
     let mut file = File::options().read(true).append(true).create(true).mode(0o600).open(record)?;
-    file.lock()?;
+    wait_briefly(|| file.try_lock())?;
     let mut bytes: Vec<u8> = new.iter().flat_map(Fingerprint::bytes).collect();
     let length = file.metadata()?.len() as usize;
     // A full disk may have cut the last entry short.

@@ -73,6 +73,11 @@ fn facts(report: &Report) -> String {
     if let Some(commit) = report.runs.iter().find_map(|run| run.commit.as_ref()) {
         facts.push(format!("commit {}", escape_line(&commit.chars().take(12).collect::<String>())));
     }
+    if let Some(edits) = report.runs.iter().find_map(|run| run.edits.as_ref())
+        && edits.files > 0
+    {
+        facts.push(format!("edits in {}", crate::base::text::counted(edits.files, "file", "files")));
+    }
     facts.join(" · ")
 }
 

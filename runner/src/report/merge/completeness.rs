@@ -27,6 +27,7 @@ pub fn check(parts: &[Part], all_lanes: bool) -> Result<Vec<String>> {
     }
     let mut caveats = Vec::new();
     caveats.extend(check_one_commit(&runs)?);
+    check_same_edits(&runs)?;
     check_one_plan(&runs)?;
     let mut shards = ReportedShards::default();
     for (file, run) in &runs {
@@ -55,6 +56,16 @@ fn check_one_commit(runs: &Runs) -> Result<Option<String>> {
         return Ok(None);
     }
     Ok(Some(format!("no commit is known for {}", listed(unknown))))
+}
+
+/// The reports of older releases do not tell of edits, and fit any.
+fn check_same_edits(runs: &Runs) -> Result<()> {
+    let mut known = runs.iter().filter_map(|(file, run)| Some((file, run.edits.as_ref()?)));
+    let Some((first_file, first)) = known.next() else { return Ok(()) };
+    let Some((file, edits)) = known.find(|(_, edits)| edits.digest != first.digest) else { return Ok(()) };
+    let [first_count, count] = [first, edits].map(|edits| text::counted(edits.files, "file", "files"));
+    Err(refusal(format!("the reports are of different code: {first_file} had edits in {first_count}, and {file} others in {count}"))
+        .help("run every shard on the same code, which `git status` shows, and remove the reports of earlier runs"))
 }
 
 fn check_one_plan(runs: &Runs) -> Result<()> {

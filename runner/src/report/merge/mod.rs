@@ -4,13 +4,16 @@
 //! protected the tests is not: the merged report claims a layer or a guard only as far as every run had it.
 
 mod completeness;
+mod coverage;
 #[cfg(test)]
 mod tests;
 
 use strum::VariantArray;
 
+pub use self::coverage::no_floor_note;
+use super::skips::nothing_tested;
 use super::{ControlState, FamilyState, GuardState, Report, SessionChange, SessionState, VERSION};
-use crate::base::error::Result;
+use crate::base::error::{Result, exit};
 use crate::base::text::listed;
 use crate::model::{Guard, Layer, Network, Status};
 
@@ -50,6 +53,13 @@ pub fn merge(mut parts: Vec<Part>, all_lanes: bool) -> Result<Report> {
         append(&mut merged, part.report, &origin);
     }
     add_new(&mut merged.notes, caveats);
+    coverage::apply_floors(&mut merged);
+    // A run in which every test skipped is made good by another in which one ran.
+    let needs_a_test =
+        merged.problems.extract_if(.., |problem| problem.exit_code == exit::NO_TESTS).count() > 0;
+    if needs_a_test || all_lanes {
+        merged.problems.extend(nothing_tested(&merged));
+    }
     merged.tests.sort_by(|a, b| a.id.cmp(&b.id));
     Ok(merged)
 }

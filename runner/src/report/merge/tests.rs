@@ -10,6 +10,7 @@ fn shard(lane: &str, shard: usize) -> Report {
         digest: "plan".into(),
         all_lanes: ["fast-1of2", "fast-2of2", "slow"].map(String::from).into(),
         lanes: vec![LaneStamp {
+            families: Vec::new(),
             name: lane.into(),
             shards: vec![shard],
             of,

@@ -30,7 +30,7 @@ impl Wording<'_> {
             CacheMiss::Input(path, Lookup::List) => format!("the list of files in {}", self.path(path)),
             CacheMiss::Input(path, _) => self.path(path),
             CacheMiss::Key(KeyPart::Variable(name)) => format!("the variable {}", name.display()),
-            CacheMiss::Key(KeyPart::Release) => "tripline's version".to_owned(),
+            CacheMiss::Key(KeyPart::Release) => "the build of tripline".to_owned(),
             CacheMiss::Key(KeyPart::System) => "the kernel, the user or the umask".to_owned(),
             CacheMiss::Key(KeyPart::Policy) => "what its family may and must do".to_owned(),
             CacheMiss::Key(KeyPart::Timeout) => "its timeout".to_owned(),
@@ -58,6 +58,7 @@ impl Wording<'_> {
                 "a signal interrupted one of its calls, and it could not be recorded under ptrace".to_owned()
             }
             Uncacheable::ReachedServer => "it reached a server that is not its own".to_owned(),
+            Uncacheable::OpenToClients => "an outside client may have reached its server".to_owned(),
             Uncacheable::TriedPort => "it tried a port at which it had no server".to_owned(),
             Uncacheable::Coverage => "it measures coverage, which the report needs anew".to_owned(),
             Uncacheable::TooManyInputs => "it looked at too many paths".to_owned(),

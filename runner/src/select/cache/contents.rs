@@ -1,9 +1,10 @@
 //! Fingerprints of what files hold.
 //!
-//! A file is read again only when its stamps have changed, which are the parts of its metadata that a write alters.
+//! Within a run, a file is read again only when its stamps have changed, which are the parts of its metadata that a
+//! write alters. A write through a mapping may alter none, so later runs read a file anew if it may be mapped so.
 
 use std::collections::HashMap;
-use std::fs::Metadata;
+use std::fs::{File, Metadata};
 use std::hash::Hash;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -11,6 +12,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::placeholders::without_checkout;
 use super::record::KnownContents;
+use crate::base::bounded::read_start;
 use crate::base::clock::STAMP_LAG;
 use crate::base::fingerprint::Fingerprint;
 use crate::base::git_index;
@@ -18,7 +20,7 @@ use crate::confine::stamps;
 
 /// The fingerprint of a smaller file is not stored, since reading the file again is quicker.
 const WORTH_STORING: u64 = 64 << 10;
-/// A larger file is never read: its stamps stand for its content.
+/// A larger file is never read.
 const MOST_READ: u64 = 256 << 20;
 
 /// Makes salted fingerprints, and remembers those of files.
@@ -50,20 +52,29 @@ impl FileContents {
 
     /// The fingerprint of a regular file's content. `file` is its metadata.
     pub fn of(&mut self, path: &Path, file: &Metadata) -> Fingerprint {
-        let of_stamps = self.salted((stamps(file), &self.root));
+        let of_stamps = self.salted((&self.root, stamps(file)));
         let now = SystemTime::now();
         if let Some(content) = self.known.get(&of_stamps) {
             return *content;
         }
-        let content = self.read(path, file).unwrap_or(of_stamps);
+        let content = match self.read(path, file) {
+            Some(content) => content,
+            None if may_change_unstamped(path, file) => Self::unknown(),
+            None => of_stamps,
+        };
         // The stamps stand for this content only if no write can have gone unnoticed, before or during the reading.
         if is_settled(file, now) && path.metadata().is_ok_and(|after| stamps(&after) == stamps(file)) {
             self.known.insert(of_stamps, content);
-            if file.len() >= WORTH_STORING {
+            if file.len() >= WORTH_STORING && !may_change_unstamped(path, file) {
                 self.to_store.insert(of_stamps, (content, now));
             }
         }
         content
+    }
+
+    /// A fingerprint that no later run will match.
+    pub fn unknown() -> Fingerprint {
+        Fingerprint::of(fastrand::u128(..))
     }
 
     /// Of git's index, only what it stages counts. Returns `None` for a file that is too large or unreadable.
@@ -78,6 +89,17 @@ impl FileContents {
         }
         Some(self.of_text(&std::fs::read(path).ok()?))
     }
+}
+
+/// Whether a test can read the file, and a program may be writing it through a mapping, as databases do. Compiled code
+/// and read-only files are replaced whole.
+fn may_change_unstamped(path: &Path, file: &Metadata) -> bool {
+    const COMPILED_CODE: [&[u8]; 2] = [b"\x7fELF", b"!<ar"];
+    if file.permissions().readonly() {
+        return false;
+    }
+    let start = File::open(path).and_then(|file| read_start(file, 4));
+    start.is_ok_and(|start| !COMPILED_CODE.contains(&&*start))
 }
 
 /// Whether any change from `time` on must show in the file's stamps, which come from a clock that moves in steps.

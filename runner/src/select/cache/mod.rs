@@ -7,10 +7,13 @@
 //! - `view` compares records with the file system, and makes new ones. `contents` hashes files for it.
 //! - `record` has the types, `packed` their stored form, and `store` the files.
 //! - `placeholders` keeps the checkout's path and variables' values out of stored paths.
+//! - `readers` remembers which tests read the files of `changed-ignore`.
 
 mod contents;
+mod other_trees;
 mod packed;
 mod placeholders;
+mod readers;
 mod record;
 mod shared;
 mod store;
@@ -20,6 +23,8 @@ use std::path::Path;
 use std::time::SystemTime;
 
 pub use self::contents::FileContents;
+pub use self::other_trees::OtherTrees;
+pub use self::readers::{IgnoredReads, ReaderSet};
 pub use self::record::{InputSet, TestKey};
 use self::record::{PassRecord, Records, TestHistory};
 use self::store::RecordStore;

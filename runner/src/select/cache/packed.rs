@@ -8,6 +8,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
+use super::readers::IgnoredReads;
 use super::record::{
     FamilyKey, InputSet, KnownContents, PassRecord, Records, StoredInput, TestHistory, TestKey,
 };
@@ -23,6 +24,7 @@ pub struct PackedRecords {
     sets: Vec<Vec<usize>>,
     tests: Vec<PackedHistory>,
     contents: KnownContents,
+    reads: HashMap<Fingerprint, IgnoredReads>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -56,6 +58,7 @@ impl PackedRecords {
             sets: packer.sets.values,
             tests,
             contents: records.contents.clone(),
+            reads: records.reads.clone(),
         }
     }
 
@@ -78,7 +81,7 @@ impl PackedRecords {
             }
             tests.insert(history.test, TestHistory { passes, obstacle: history.obstacle });
         }
-        Some(Records { tests, contents: self.contents })
+        Some(Records { tests, contents: self.contents, reads: self.reads })
     }
 }
 

@@ -8,6 +8,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
+use super::readers::IgnoredReads;
 use super::shared::SharedValue;
 use crate::base::fingerprint::Fingerprint;
 use crate::base::paths::AnyPath;
@@ -19,6 +20,8 @@ pub struct Records {
     /// The key is the fingerprint of a test's family and id.
     pub tests: HashMap<Fingerprint, TestHistory>,
     pub contents: KnownContents,
+    /// Has the same keys as `tests`, and does not expire.
+    pub reads: HashMap<Fingerprint, IgnoredReads>,
 }
 
 /// Maps the fingerprint of a large file's stamps to that of its content, and the time when the file was read.

@@ -16,6 +16,7 @@ use crate::base::error::{Context, Result};
 use crate::base::fingerprint::Fingerprint;
 use crate::base::paths::entries_of;
 use crate::base::stored::create_ignored_folder;
+use crate::sys::locks;
 
 /// The version is part of each file's name, so that two releases leave each other's files alone.
 const VERSION: u32 = 1;
@@ -61,8 +62,19 @@ impl RecordStore {
 
     /// Stores `new` in place of the same tests' histories, beside what other runs have stored meanwhile.
     pub fn save(&self, new: Records) -> Result<()> {
+        let saved = self.add_to_file(new);
+        if saved.is_err() {
+            // The old file may hold a record that this run has disproved.
+            let _ = fs::remove_file(&self.file);
+        }
+        saved
+    }
+
+    fn add_to_file(&self, new: Records) -> Result<()> {
         create_ignored_folder(self.folder.parent().unwrap_or(&self.folder))?;
-        let _lock = self.lock().context(|| format!("cannot write in {}", self.folder.display()))?;
+        let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.folder);
+        made.context(|| format!("cannot write in {}", self.folder.display()))?;
+        let _lock = locks::exclusive(&self.folder.join(LOCK), "waiting for another run to save its records")?;
         match read(&self.folder.join(SECRET)) {
             None => atomic::write(&self.folder.join(SECRET), &self.secret)?,
             // Another run has stored its secret first, and records that were salted with ours would never match.
@@ -72,21 +84,12 @@ impl RecordStore {
         let mut records = self.load();
         records.tests.extend(new.tests);
         records.contents.extend(new.contents);
+        records.reads.extend(new.reads);
+        records.reads.retain(|_, reads| !reads.is_empty());
         let bytes = self.encode_within_limit(records).context(|| "cannot encode the records")?;
-        if let Err(error) = atomic::write(&self.file, &bytes) {
-            // The old file may hold a record that this run has disproved.
-            let _ = fs::remove_file(&self.file);
-            return Err(error);
-        }
+        atomic::write(&self.file, &bytes)?;
         prune(&self.folder, MOST_BYTES_IN_FOLDER);
         Ok(())
-    }
-
-    fn lock(&self) -> io::Result<File> {
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
-        let lock = File::create(self.folder.join(LOCK))?;
-        lock.lock()?;
-        Ok(lock)
     }
 
     /// Drops the older half of the records for as long as the file would be too large.

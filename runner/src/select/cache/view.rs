@@ -16,6 +16,7 @@ use std::path::Path;
 use rustix::fs::Access;
 
 use super::contents::{FileContents, is_settled};
+use super::other_trees::OtherTrees;
 use super::placeholders::PathPlaceholders;
 use super::record::{FamilyKey, InputSet, PassRecord, StoredInput, TestKey};
 use super::shared::{SharedId, SharedValue};
@@ -45,6 +46,8 @@ pub struct FamilyView {
     checked_inputs: HashMap<(SharedId, SharedId), Option<AnyPath>>,
     /// The results of `first_changed_input`, by the ids of the family key and the set.
     checked_sets: HashMap<(SharedId, SharedId), Option<CacheMiss>>,
+    /// No record holds that has an input in these, since only a test that runs is checked for reading there.
+    pub other_trees: OtherTrees,
     /// Every path that was checked or traced, with what was there at first.
     pub sighted: HashMap<(AnyPath, Lookup), Sighting>,
 }
@@ -74,6 +77,7 @@ impl FamilyView {
             new_inputs: HashMap::new(),
             checked_inputs: HashMap::new(),
             checked_sets: HashMap::new(),
+            other_trees: OtherTrees::default(),
             sighted: HashMap::new(),
         }
     }
@@ -143,6 +147,9 @@ impl FamilyView {
             return known.clone();
         }
         let path = self.placeholders.expand(&input.path);
+        if self.other_trees.hold(&path) {
+            return Some(path.into());
+        }
         let mut other_paths = Vec::new();
         if !self.hides(&path) {
             self.sighted

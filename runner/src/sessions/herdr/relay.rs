@@ -17,7 +17,7 @@ use std::{fs, thread};
 use super::LAYOUT;
 use super::routing::HerdrCall;
 use crate::base::host::Host;
-use crate::base::journal;
+use crate::base::journal::{self, Journal};
 use crate::model::StrayRequest;
 use crate::sessions::lossy_strings;
 use crate::sessions::server::START_LIMIT;
@@ -43,6 +43,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 /// Moves the server's sockets into `state`, and puts a relay in their place.
 pub fn start(public: &Path, state: &Path) -> io::Result<()> {
+    Journal::create(&journal_file(state))?;
     fs::rename(side_socket(public), side_socket(&hidden_socket(state)))?;
     fs::rename(public, hidden_socket(state))?;
     let mut command = Command::new(own_program::path());
@@ -61,7 +62,7 @@ pub fn finish(public: &Path, state: &Path) -> io::Result<Vec<StrayRequest>> {
         let _ = fs::rename(side_socket(&hidden_socket(state)), side_socket(public));
         let _ = fs::rename(hidden_socket(state), public);
     }
-    journal::take(&journal_file(state))
+    Journal::open(&journal_file(state))?.take()
 }
 
 /// The relay's main function. It returns once the server is no longer at its hidden socket.
@@ -166,10 +167,8 @@ fn change_in(line: &[u8]) -> Option<String> {
 }
 
 fn record(name: String, sender: Option<i32>, state: &Path) {
-    // A change that cannot be recorded must not go unnoticed. Once the relay has exited, the check fails the test.
-    if journal::append(&journal_file(state), &describe(name, sender)).is_err() {
-        std::process::exit(1);
-    }
+    // If this fails the journal is gone, and the check fails the test.
+    let _ = journal::append(&journal_file(state), &describe(name, sender));
 }
 
 /// Adds to a request who sent it, and why it reached the default session.

@@ -2,15 +2,13 @@
 
 use std::ffi::OsString;
 use std::fs;
-use std::io::{self, BufReader};
+use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use rustix::process::Signal;
-
 use super::words::{TmuxOptions, commands};
-use super::{LAYOUT, SOCKET_VARIABLE, TMUX, ask, server_log};
+use super::{LAYOUT, SOCKET_VARIABLE, TMUX, ask, recorder};
 use crate::base::host::Host;
 use crate::model::{StrayRequest, Tool};
 use crate::sessions::driver::{LabDriver, LabRefusal};
@@ -19,8 +17,6 @@ use crate::sessions::server::{self, START_LIMIT};
 use crate::sessions::{Address, DEFAULT, SessionTool};
 use crate::sys::process;
 use crate::sys::wait::{self, Deadline};
-
-const LOG: &str = "tmux-stand-in.log";
 
 /// An alias may refer to itself, so commands within commands are only followed this deep.
 const MAX_NESTING: usize = 8;
@@ -93,19 +89,11 @@ impl LabDriver for TmuxLabs {
     fn record_requests(&self, host: &Host, address: &Address, state: &Path) -> io::Result<()> {
         let deadline = Deadline::after(START_LIMIT);
         let pid = ask(host, &LAYOUT.socket(address), &["display-message", "-p", "#{pid}"], deadline)?;
-        let pid: i32 = pid.trim().parse().map_err(io::Error::other)?;
-        // SIGUSR2 switches the server's log on. With `-v` instead, the log would begin with every default key binding.
-        process::send(pid, Signal::USR2);
-        let log = state.join(format!("tmux-server-{pid}.log"));
-        deadline.wait_until(|| log.exists())?;
-        fs::rename(log, state.join(LOG))
+        recorder::start(pid.trim().parse().map_err(io::Error::other)?, &address.root, state)
     }
 
-    fn stray_requests(&self, address: &Address, state: &Path) -> io::Result<Vec<StrayRequest>> {
-        let log = fs::File::open(state.join(LOG))?;
-        // The log must go, since it holds each client's variables, and the sandbox may be kept.
-        fs::remove_file(state.join(LOG))?;
-        server_log::stray_requests(BufReader::new(log), &address.root)
+    fn stray_requests(&self, _: &Address, state: &Path) -> io::Result<Vec<StrayRequest>> {
+        recorder::finish(state)
     }
 
     fn typing_request(&self) -> &'static str {

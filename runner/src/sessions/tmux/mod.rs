@@ -4,6 +4,7 @@
 //! program, `labs` starts and stops servers, and `server_log` finds the requests to a stand-in.
 
 mod labs;
+pub(super) mod recorder;
 mod server_log;
 mod words;
 

@@ -31,6 +31,9 @@ const ALLOWED: &[(&str, &str)] = &[
     ("refresh-client", "refresh"), ("resize-pane", "resizep"), ("resize-window", "resizew"),
 ];
 
+/// Tripline adds this line to end the log. Each of the server's lines starts with a time.
+pub const END_LINE: &str = "end";
+
 /// The place in [`LogReader::clients`] that collects whatever cannot be traced to a client.
 const UNKNOWN_CLIENT: usize = 0;
 
@@ -72,6 +75,9 @@ pub fn stray_requests(log: impl BufRead, root: &Path) -> io::Result<Vec<StrayReq
     for line in log.split(b'\n') {
         let line = line?;
         let line = String::from_utf8_lossy(&line);
+        if line == END_LINE {
+            break;
+        }
         let (_time, message) = line.split_once(' ').unwrap_or_default();
         reader.read(message);
     }

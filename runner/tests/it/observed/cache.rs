@@ -30,6 +30,7 @@ const INPUTS: &[[&str; 4]] = &[
     ["not-removed", "", "rm -f d/gone", "touch d/gone; git add d/gone"],
     ["statfs", "mkdir d/fs", "stat -f d/fs", "rmdir d/fs"],
     ["locked", ": >d/lock", "exec perl -MFcntl -e 'sysopen F, q(d/lock), O_RDONLY | O_CREAT; exit !!<F>'", "echo a >d/lock"],
+    ["empty-path", "", "exec perl -e 'opendir D, q(d); $b = 0 x 256; $n = q(named); exit !syscall `uname -m` =~ /x86/ ? 332 : 291, fileno D, $n, 0x1000, 1, $b'", "touch d/named"],
     ["no-bytecode", "mkdir d/__pycache__; : >d/__pycache__/x", "! grep a d/__pycache__/x", "echo a >d/__pycache__/x"],
     ["staged", ": >d/staged", "git status >~/o; git ls-files d/staged | grep -q .", "git rm -q --cached d/staged"],
 ];

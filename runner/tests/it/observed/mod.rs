@@ -3,10 +3,12 @@
 mod attempts;
 mod cache;
 mod cache_edits;
+mod cache_misses;
 mod causes;
 mod claims;
 mod declared;
 mod files;
+mod hook;
 mod innocent;
 #[cfg(target_os = "linux")]
 mod output;

@@ -53,3 +53,31 @@ fn a_save_during_a_run_is_not_lost() {
     watch.signal(Signal::INT);
     assert_eq!(watch.code(), Some(130));
 }
+
+#[test]
+#[ignore = "needs the observer"]
+fn a_change_during_a_run_or_its_after_starts_another() {
+    for (script, keys, change) in [
+        ("cat build/data", "", "rm build/data"),
+        ("[ ! -e build/new ]", "", "touch build/new"),
+        ("[ -z \"$(git ls-files new)\" ]", "", "git add new"),
+        (
+            "grep good build/data",
+            "after = 'touch ~/in-after; until [ -e ~/go ]; do sleep 0.02; done'",
+            "echo bad > build/data",
+        ),
+    ] {
+        let wait = if keys.is_empty() { "; echo looked; flock build/held true" } else { "" };
+        let world = table(keys, &[("a", &format!("set -e; {script}{wait}"))]);
+        world.sh("mkdir build; echo good > build/data; touch new build/held");
+        let held = std::fs::File::open(world.root.join("build/held")).unwrap();
+        held.lock().unwrap();
+        settle();
+        let _watch =
+            Background(world.command("exec tripline test --watch --no-capture >~/log 2>&1").spawn().unwrap());
+        wait_for("the test to look", || world.run("grep -q looked ~/log || test -e ~/in-after").code == 0);
+        world.sh(&format!("{change}; touch ~/go"));
+        held.unlock().unwrap();
+        wait_for(change, || world.run("grep -q '1 failed' ~/log").code == 0);
+    }
+}

@@ -50,9 +50,6 @@ pub enum StopCondition {
     HasBit(u32, u32),
     IsOneOf(u32, &'static [u32]),
     IsNotNull(u32),
-    /// The argument holds `AT_` flags. The call is stopped unless it asks only about a descriptor, as the C library
-    /// does after each open.
-    NamesAPath(u32),
 }
 
 /// Which calls the filter stops. Each scope includes those before it.

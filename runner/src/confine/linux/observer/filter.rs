@@ -83,18 +83,6 @@ fn block_for(condition: StopCondition, stop: sock_filter) -> Vec<sock_filter> {
                 ALLOW,
             ]
         }
-        StopCondition::NamesAPath(flags) => {
-            let stop_if_working_directory = jump(IF_EQUAL, libc::AT_FDCWD as u32, 2, 0);
-            let allow_if_empty_path = jump(IF_ANY_BIT, libc::AT_EMPTY_PATH as u32, 1, 0);
-            vec![
-                load_low_half(0),
-                stop_if_working_directory,
-                load_low_half(flags),
-                allow_if_empty_path,
-                stop,
-                ALLOW,
-            ]
-        }
         StopCondition::IsOneOf(argument, values) => {
             let mut block = vec![load_low_half(argument)];
             block.extend(choose(values, stop, ALLOW));

@@ -23,10 +23,11 @@ pub fn observed() -> Vec<(c_long, StopCondition)> {
     let always = [
         SYS_faccessat, SYS_faccessat2, SYS_readlinkat, SYS_chdir, SYS_getdents64, SYS_execve, SYS_execveat,
         SYS_statfs, SYS_inotify_add_watch, SYS_getxattr, SYS_lgetxattr, SYS_listxattr, SYS_llistxattr,
+        // Most of these calls ask only about a descriptor, but a filter cannot see whether the name is empty.
+        SYS_newfstatat, SYS_statx,
     ];
-    let mut calls =
-        vec![(SYS_newfstatat, StopCondition::NamesAPath(3)), (SYS_statx, StopCondition::NamesAPath(2))];
-    calls.extend(always.map(|number| (number, StopCondition::Always)));
+    #[allow(unused_mut)]
+    let mut calls = Vec::from(always.map(|number| (number, StopCondition::Always)));
     #[cfg(target_arch = "x86_64")]
     calls.extend(
         [SYS_stat, SYS_lstat, SYS_access, SYS_readlink, SYS_getdents]

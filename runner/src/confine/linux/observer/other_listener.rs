@@ -26,7 +26,7 @@ fn error_of(number: libc::c_long, when: StopCondition) -> Option<i32> {
         StopCondition::HasBit(at, bits) => args[at as usize] = bits as usize,
         StopCondition::IsOneOf(at, values) => args[at as usize] = values[0] as usize,
         StopCondition::IsNotNull(at) => args[at as usize] = args[0],
-        StopCondition::Always | StopCondition::NamesAPath(_) => {}
+        StopCondition::Always => {}
     }
     let [a, b, c, d, e, f] = args;
     // SAFETY: no argument points into this process, so the kernel writes to none of its memory.

@@ -42,6 +42,8 @@ pub struct InputRecorder {
     pub tried_ports: HashSet<u16>,
     /// The ports at which the test has reached a server of its own.
     pub own_ports: HashSet<u16>,
+    /// The ports that the test has bound by their number.
+    pub bound_ports: HashSet<u16>,
 }
 
 /// A path, and the change that a call would make to it. `None` is for a path that the call only names.
@@ -62,6 +64,7 @@ impl InputRecorder {
             made: HashSet::new(),
             tried_ports: HashSet::new(),
             own_ports: HashSet::new(),
+            bound_ports: HashSet::new(),
         }
     }
 
@@ -201,6 +204,8 @@ impl InputRecorder {
             self.trace.doubt = Some(Uncacheable::Wrote(path.clone()));
         } else if !self.tried_ports.is_subset(&self.own_ports) {
             self.trace.doubt = Some(Uncacheable::TriedPort);
+        } else if !self.bound_ports.is_subset(&self.own_ports) {
+            self.trace.doubt = Some(Uncacheable::OpenToClients);
         } else if evidence.symptoms.interrupted {
             self.doubt(Uncacheable::Interrupted);
         }

@@ -101,6 +101,9 @@ impl OwnServers {
 impl CallJudge {
     pub(super) fn on_bind(&mut self, tracee: Tracee, socket: i32, address: &SocketAddress) -> Answer {
         self.adopt_socket(tracee, socket);
+        if self.inputs.is_some() {
+            self.record_reach_of_clients(address);
+        }
         match address {
             SocketAddress::Path(path) => {
                 let is_taken = path.symlink_metadata().is_ok();
@@ -122,6 +125,31 @@ impl CallJudge {
             SocketAddress::Internet(_) | SocketAddress::Harmless | SocketAddress::Unknown => {}
         }
         Answer::Proceed
+    }
+
+    /// What a client from outside sends is an input that no file holds. Such a client needs an address that it can know.
+    fn record_reach_of_clients(&mut self, address: &SocketAddress) {
+        let shares_network = self.confinement.enforcement.network != Network::Private;
+        let is_open = match address {
+            SocketAddress::Path(path) => {
+                let is_in_private_tmp = self.shown_in_private_tmp.as_ref().is_some_and(|shown| {
+                    lies_in(path, Path::new("/tmp")) && !shown.iter().any(|entry| lies_in(path, entry))
+                });
+                !is_in_private_tmp && !lies_in(path, &self.test.sandbox)
+            }
+            SocketAddress::Abstract(_) => shares_network,
+            SocketAddress::Internet(address) if shares_network && address.port() != 0 => {
+                if let Some(inputs) = &mut self.inputs {
+                    inputs.bound_ports.insert(address.port());
+                }
+                // Many tests have the kernel pick a free port, and then hand its number to their server.
+                !is_picked_by_kernel(address.port())
+            }
+            SocketAddress::Internet(_) | SocketAddress::Harmless | SocketAddress::Unknown => false,
+        };
+        if is_open {
+            self.doubt_inputs(Uncacheable::OpenToClients);
+        }
     }
 
     pub(super) fn on_listen(&mut self, tracee: Tracee, socket: i32) -> Answer {
@@ -319,6 +347,13 @@ impl CallJudge {
         self.touch_socket(server);
         None
     }
+}
+
+/// Whether the port lies in the range from which the kernel answers a `bind` to port 0.
+fn is_picked_by_kernel(port: u16) -> bool {
+    let range = std::fs::read_to_string("/proc/sys/net/ipv4/ip_local_port_range").unwrap_or_default();
+    let ends: Vec<u16> = range.split_whitespace().flat_map(str::parse).collect();
+    matches!(ends[..], [first, last] if (first..=last).contains(&port))
 }
 
 /// Whether none of these sockets is left. One that the test closed during the search for its owner only seems foreign.

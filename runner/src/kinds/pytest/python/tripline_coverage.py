@@ -5,8 +5,10 @@ from __future__ import annotations
 import argparse
 import base64
 import contextlib
+import json
 import os
 import shutil
+import sys
 import zlib
 from collections.abc import Callable, Generator
 from pathlib import Path
@@ -62,12 +64,19 @@ class Part:
 class Sum:
     """Runs no test, so that pytest-cov writes its reports, and applies its floor, as after a whole run."""
 
-    def __init__(self, options: argparse.Namespace, parts: list[str]) -> None:
+    def __init__(self, options: argparse.Namespace, parts: list[str], is_whole: bool, prefix: str) -> None:
         import coverage
 
-        self.parts = parts
-        configured = coverage.Coverage(config_file=options.cov_config).get_option("run:data_file")
-        self.data_file = Path(str(configured)).absolute()
+        self.parts, self.prefix = parts, prefix
+        setting: Callable[[str], Any] = coverage.Coverage(config_file=options.cov_config).get_option
+        self.data_file = Path(str(setting("run:data_file"))).absolute()
+        # A floor that cannot apply to these tests alone goes to tripline, with the figures to hold it against.
+        self.floor = 0.0
+        if not is_whole:
+            self.floor = setting("report:fail_under") if options.cov_fail_under is None else options.cov_fail_under
+            options.cov_fail_under = 0
+        precision = getattr(options, "cov_precision", None)
+        self.precision = setting("report:precision") if precision is None else precision
         keep_data_in_sandbox()
         if options.cov_append:
             with contextlib.suppress(FileNotFoundError):
@@ -102,3 +111,27 @@ class Sum:
         session.exitstatus = exitstatus
         self.data_file.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(DATA_FILE, self.data_file)
+        if self.floor and sys.__stdout__ is not None:
+            figures = {"floor": self.floor, "precision": self.precision, "files": missing_by_file(session.config)}
+            print(f"\n{self.prefix}figures {json.dumps(figures)}", file=sys.__stdout__, flush=True)
+
+
+def missing_by_file(config: pytest.Config) -> dict[str, object]:
+    import coverage
+
+    report = Path(SANDBOX, "coverage.json")
+    measured = controller_of(config).cov
+    if not measured.get_data().measured_files():
+        return {}
+    try:
+        measured.json_report(outfile=str(report), ignore_errors=True)
+    except coverage.exceptions.NoDataError:
+        return {}
+    files: dict[str, object] = {}
+    for name, file in json.loads(report.read_bytes())["files"].items():
+        total = file["summary"]["num_statements"] + file["summary"].get("num_branches", 0)
+        branches = [f"{start}>{end}" for start, end in file.get("missing_branches", [])]
+        # An installed package may lie elsewhere on each machine.
+        name = name.rpartition("/site-packages/")[2]
+        files[name] = {"total": total, "missing": [*map(str, file["missing_lines"]), *branches]}
+    return files

@@ -22,6 +22,7 @@ class Listing(Collector):
         self.process = os.getpid()
         self.files: dict[Path, str] = {}
         self.tests: dict[Path, list[dict[str, object]]] = defaultdict(list)
+        self.ignored_lookalikes: list[str] = []
         self.has_ended = False
         self.has_failed_folder = False
 
@@ -46,7 +47,7 @@ class Listing(Collector):
         self.has_failed_folder |= report.failed and (file is None or isinstance(file, pytest.Package))
         if file is None or not file.path.is_file():
             return
-        if is_ignored(file):
+        if is_ignored(file.session, file.path):
             self.files[file.path] = "ignored"
         elif report.failed or (report.skipped and collector is file and self.files.get(file.path) != "failed"):
             self.files[file.path] = report.outcome
@@ -59,6 +60,9 @@ class Listing(Collector):
         self.has_ended = outcome.excinfo is None
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
+        for name in self.config.getoption("tripline_lookalike") or []:
+            if is_ignored(session, self.config.invocation_params.dir / name):
+                self.ignored_lookalikes.append(name)
         selected = {id(item) for item in session.items}
         items = self.with_deselected(session.items)
         functions = defaultdict(list)
@@ -76,6 +80,7 @@ class Listing(Collector):
         for path in {**self.files, **self.tests}:
             listed = {"path": str(path), "outcome": self.files.get(path, "passed"), "tests": self.tests[path]}
             yield f"file {json.dumps(listed)}"
+        yield f"ignored {json.dumps(self.ignored_lookalikes)}"
         if not self.has_failed_folder:
             names = ("python_files", "testpaths", "norecursedirs")
             yield f"collected {json.dumps({name: list(map(str, self.config.getini(name))) for name in names})}"
@@ -89,11 +94,12 @@ class Listing(Collector):
             sys.__stdout__.flush()
 
 
-def is_ignored(file: pytest.File) -> bool:
+def is_ignored(session: pytest.Session, file: Path) -> bool:
     """Whether `collect_ignore` or `--ignore` covers the file. pytest does not ask that of a file it is given."""
-    root = file.config.rootpath
+    config = session.config
+    root = config.rootpath
     # Nor does it ask that of `testpaths`, or of the folders on the way to them.
-    named = {outer for path in file.config.getini("testpaths") for outer in (root / path / "_").parents}
-    paths = [path for path in (file.path, *file.path.parents) if root in path.parents and path not in named]
-    hooks = file.session.gethookproxy(file.path)
-    return any(hooks.pytest_ignore_collect(collection_path=path, config=file.config) for path in paths)
+    named = {outer for path in config.getini("testpaths") for outer in (root / path / "_").parents}
+    paths = [path for path in (*reversed(file.parents), file) if root in path.parents and path not in named]
+    # From the top down, since pytest 7 loads each conftest.py on the way, and must load none in an ignored folder.
+    return any(session.gethookproxy(path).pytest_ignore_collect(collection_path=path, config=config) for path in paths)

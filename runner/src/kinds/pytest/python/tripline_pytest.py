@@ -83,6 +83,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "file": "run only tests of this file",
         "test": "run only this listed test",
         "function": "expect this many cases of a function",
+        "lookalike": "say whether this file would be ignored",
         "sum": "run no test, and report the coverage in this file of parts",
     }.items():
         parser.addoption(f"--tripline-{name}", action="append", help=f"for tripline: {does}")
@@ -97,7 +98,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
         if "--tripline-list" in words:
             # Under `--no-cov`, a test with the mark `no_cover` would fail.
             options.cov_source = []
-        if not parts or "--tripline-no-floor" in words:
+        if not parts:
             options.cov_fail_under = 0
 
     if "--tripline-list" in words:
@@ -105,7 +106,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
 
         PLUGINS.append(Listing(early_config, PREFIX))
     elif parts:
-        PLUGINS.append(tripline_coverage.Sum(options, parts))
+        PLUGINS.append(tripline_coverage.Sum(options, parts, "--tripline-no-floor" not in words, PREFIX))
     else:
         chooser, run = Chooser(early_config), Run()
         PLUGINS.extend([chooser, run, Start(chooser, run)])

@@ -1,0 +1,25 @@
+//! The developer's work trees, as a run in the hook's checkout knows them.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::paths::{AnyPath, lies_in};
+
+/// The default has no tree.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct OtherTrees {
+    pub trees: Vec<AnyPath>,
+    /// What may lie in those and is none of their code: the checkout itself, git's folder and tripline's program.
+    pub except: Vec<AnyPath>,
+}
+
+impl OtherTrees {
+    pub fn hold(&self, path: &Path) -> bool {
+        let is_in_any = |folders: &[AnyPath]| folders.iter().any(|folder| lies_in(path, folder));
+        is_in_any(&self.trees)
+            && !is_in_any(&self.except)
+            && !path.iter().any(|name| name == ".git")
+            && path.is_file()
+    }
+}
