@@ -123,5 +123,5 @@ printf 'import pytest\n@pytest.mark.parametrize("case", [])\ndef test_c(case): p
 for per in test file; do
   register "${family[@]}" "per = '$per'"
   check "per $per, a listed case fails if its set is empty in the run" exits 100 'no result: test_b' guarded
-  check 'and a set that was always empty skips' exits 0 '1 skipped' as_developer "$TRIPLINE" test tests/test_c.py
+  check 'and a set that was always empty skips' exits 4 '1 skipped' as_developer "$TRIPLINE" test tests/test_c.py
 done

@@ -54,6 +54,7 @@ check "so does a module's" reports wrongplatform
 check 'a case whose id changes is found by its place' reports 'thesecondcaseran'
 check 'nothing is left in the checkout' prints '' git -C "$project" status --porcelain --ignored
 
+start_again
 put tests/marked.py <<'PY'
 import pytest
 @pytest.mark.slow

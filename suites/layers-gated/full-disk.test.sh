@@ -26,12 +26,11 @@ write_test "rm ~/.gitconfig; cat /dev/zero > '$disk/filler'; false"
 check "a sandbox that no longer fits ends the run" \
   exits 96 "cannot make the sandbox" on_small_disk "TRIPLINE_TMP=\$DISK \$TRIPLINE test --allow-write \$DISK --retries 1"
 
-# The test makes its call while the sandboxes' disk is full, and then frees the room.
+# on_full_disk CALL FLAGS [KEY]: the test makes the call while the sandboxes' disk is full, and then frees the room.
 on_full_disk() {
-  write_test "cat /dev/zero > ~/filler; $1; rm ~/filler"
+  write_test "cat /dev/zero > ~/filler; $1; rm ~/filler" "${3-}"
   on_small_disk "TRIPLINE_TMP=\$DISK \$TRIPLINE test $2"
 }
 check "a call that a shim refuses is not lost" \
   exits 120 "could not be recorded" on_full_disk "tmux -S $home/run/tmux-0/default kill-server" "--without-layers observer"
-echo 'labs = ["tmux"]' >> "$project/families.toml"
-check "nor is a call to the stand-in" exits 120 "set-option" on_full_disk "tmux set -g status off" ""
+check "nor is a call to the stand-in" exits 120 "set-option" on_full_disk "tmux set -g status off" "" 'labs = ["tmux"]'
