@@ -30,3 +30,11 @@ as_developer "$TRIPLINE" init > /dev/null 2>&1
 check 'the registry of init has no fault' exits 0 '2 passed' tested
 echo 'def test_c(): assert False' | put other/test_c.py
 check 'until a test comes in a new folder' exits 96 'no family takes other/test_c.py' tested
+rm -r "$project/other"
+echo 'def test_later(): assert False' | put scripts/load_test.py
+check 'a module that had no test at first runs its first one' exits 100 '1 failed' tested
+
+echo 'def test_d(): assert False' | put tests/d_test.py
+echo | put tests/smoke.py
+register '[family.smoke]' 'tests = ["tests/smoke.py"]' "${family[@]}" 'exclude = ["scripts/"]'
+check "a file of pytest's is not offered to a family of scripts" exits 96 "give family \`py\` the line" tested

@@ -29,6 +29,12 @@ enum HookAction {
     },
     /// Remove the hook that `hook install` wrote, and put back the one from before
     Uninstall,
+    /// Run the hook that was there before tripline's
+    #[command(hide = true)]
+    RunOther {
+        #[arg(last = true)]
+        words: Vec<OsString>,
+    },
     /// Test the commits that git names on standard input, as it does to a pre-push hook
     Run {
         /// The remote's name
@@ -52,6 +58,7 @@ pub fn run(context: &CommandContext, args: Args) -> Result<u8> {
             print(hook::install(host, &context.load_registry()?, command.as_deref(), &test_flags)?)
         }
         HookAction::Uninstall => print(hook::uninstall(project_folder)?),
+        HookAction::RunOther { words } => hook::run_other(&host.cwd, &words),
         HookAction::Run { remote, test_flags, .. } => {
             // The hook writes the report files itself, as a run in a checkout would put them there.
             let test_flags = test_flags.into_iter().map(OsString::from);

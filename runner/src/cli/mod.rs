@@ -147,8 +147,7 @@ fn dispatch(cli: Cli, push: Option<PushRun>) -> Result<u8> {
         signals::listen()?;
     }
     log::start()?;
-    let checkout = push.as_ref().and_then(|push| push.checkout.as_ref());
-    let pushed_from = checkout.map(|checkout| checkout.pushed_from.to_path_buf());
+    let pushed_from = push.as_ref().and_then(|push| push.pushed_from.as_deref()).map(Path::to_owned);
     let context =
         CommandContext { host: Host { pushed_from, ..Host::read()? }, registry: cli.registry, push };
     match cli.command {

@@ -204,12 +204,7 @@ impl<'a> CachedRun<'a> {
         reads.extend(
             attempt.server.as_ref().and_then(|server| self.server_reads.get(server)).into_iter().flatten(),
         );
-        self.cache.note_reads(
-            &test.family,
-            &case.id,
-            reads,
-            test.status == Status::Pass && attempt.trace.is_some(),
-        );
+        self.cache.note_reads(&test.family, &case.id, reads);
         let inputs = self.inputs_of_pass(case.family, test, attempt);
         let obstacle = inputs.as_ref().err().cloned();
         let Some((cache, view, keyed)) = self.keyed(case) else { return };

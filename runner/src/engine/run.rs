@@ -239,7 +239,7 @@ impl<'a> TestRun<'a> {
         let starts = job.server_starts.iter().map(|start| &start.evidence);
         for trace in starts.chain([&job.evidence]).filter_map(|evidence| evidence.usage.inputs.as_ref()) {
             for ((path, _), seen) in &trace.lookups {
-                if self.options.other_trees.hold(path) && !path.is_symlink() {
+                if self.options.other_trees.hold(path) {
                     self.in_other_trees.entry(path.clone()).or_insert_with(|| (case.id.to_string(), *seen));
                 }
             }

@@ -2,10 +2,11 @@
 
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::push::{PushedCommit, RemoteBase};
-use super::{FOR_A_PUSH, say, skips, work_tree_reads};
+use super::work_tree_reads::{WorkTreeReads, problem_for};
+use super::{FOR_A_PUSH, say, skips};
 use crate::base::error::{Context, Result, exit};
 use crate::base::git;
 use crate::base::host::{Environment, Host};
@@ -14,7 +15,7 @@ use crate::checkout::{CommitCheckout, DeveloperTools, LeftOut, WorkTree, have_sa
 use crate::config::{FILE_NAME, Registry};
 use crate::engine::RunDirectory;
 use crate::kinds;
-use crate::project::{PushCheckout, PushRun, TetheredRun};
+use crate::project::{PushRun, TetheredRun};
 use crate::report::{self, Outputs, Report, TestResult};
 use crate::sys::signals;
 
@@ -82,11 +83,18 @@ impl CommitTest<'_> {
         tools.check_installed_copies(self.top, &tree.tracked)?;
 
         say(&format!("testing {}", self.pushed));
-        let run = self.announce_run(None);
+        let reads = WorkTreeReads::new(self.host, tree, self.top)?;
+        let run = self.announce_run(&reads, None);
         let tested = self.run_tests(&registry.path, &self.host.env, run, RunOutput::Shown)?;
         // A failure stands: only a pass is ever run again.
         if tested.code == exit::PASSED && (tree.stamps() != stamps_before || !tree.is_clean_at(commit)) {
             return Ok(InPlace::NeedsCheckout("the work tree changed while its tests ran".to_owned()));
+        }
+        // Untracked files do not count here: a work tree inside another may well use that one's `node_modules`.
+        if tested.code == exit::PASSED
+            && reads.misleading(&tools, self.top, &tree.tracked)?.iter().any(|read| read.is_tracked)
+        {
+            return Ok(InPlace::NeedsCheckout("its tests used files of another work tree".to_owned()));
         }
         Ok(InPlace::Tested(tested))
     }
@@ -99,21 +107,18 @@ impl CommitTest<'_> {
         tools.check_installed_copies(&checkout.path, &checkout.files)?;
         let (env, left_out) = tools.lend_to(&checkout)?;
 
-        let scratch = RunDirectory::create(self.host)?;
-        let reads_file = scratch.path().join("reads.json");
-        let mut run = self.announce_run(Some(PushCheckout {
-            pushed_from: resolve(self.top).into(),
-            other_trees: work_tree_reads::other_trees(self.host, tree, &checkout)?,
-            reads_file: reads_file.clone().into(),
-        }));
+        let reads = WorkTreeReads::new(self.host, tree, checkout.folder())?;
+        let mut run = self.announce_run(&reads, Some(resolve(self.top)));
         run.hold = Some(checkout.run_lock());
         let mut tested = self.run_tests(&registry.path, &env, run, RunOutput::Shown)?;
-        if let Some(report) = &mut tested.report
-            && let Some(problem) = work_tree_reads::check(&reads_file, &tools, &checkout)?
-        {
-            say(&problem.detail);
-            report.problems.push(problem);
-            tested.code = report.exit_code();
+        if let Some(report) = &mut tested.report {
+            let misleading = reads.misleading(&tools, &checkout.path, &checkout.files)?;
+            if !misleading.is_empty() {
+                let problem = problem_for(&misleading);
+                say(&problem.detail);
+                report.problems.push(problem);
+                tested.code = report.exit_code();
+            }
         }
         if [exit::FAILED, exit::BUILD, exit::SETUP].contains(&tested.code) {
             skips::say_what_was_left_out(&left_out);
@@ -172,14 +177,20 @@ impl CommitTest<'_> {
     }
 
     /// Returns the run of the tests that the push can affect, and tells the user that it uses the cache.
-    fn announce_run(&self, checkout: Option<PushCheckout>) -> TetheredRun {
+    fn announce_run(&self, reads: &WorkTreeReads, pushed_from: Option<PathBuf>) -> TetheredRun {
         say("with --cached: a test that passed before with the same inputs is left out");
         let remote_commit = match &self.pushed.base {
             RemoteBase::Commit(commit) => Some(commit.clone()),
             RemoteBase::Nothing | RemoteBase::WholeCommit => None,
         };
         let flags = [&["--cached".into()], self.test_flags].concat();
-        TetheredRun { push: Some(PushRun { remote_commit, checkout }), ..TetheredRun::new(flags) }
+        let push = PushRun {
+            remote_commit,
+            pushed_from: pushed_from.map(Into::into),
+            other_trees: reads.other_trees.clone(),
+            reads_file: reads.file().into(),
+        };
+        TetheredRun { push: Some(push), ..TetheredRun::new(flags) }
     }
 
     fn load_registry(&self, tree: &Path) -> Result<Registry> {

@@ -1,39 +1,66 @@
-//! Stops a push that would lack its Git LFS objects because of tripline's hook.
+//! Stops a push in which tripline and Git LFS would get in each other's way.
 //!
 //! Git LFS uploads the objects of the refs that its own hook reads. If that hook reads none, or is not there, the push
 //! succeeds without them, and they are lost with the clone.
 
 use std::path::Path;
 
-use super::push::Push;
+use super::push::{Push, PushedCommit};
 use super::{other_hook, script};
 use crate::base::error::{Error, Result};
 use crate::base::git;
-use crate::base::paths::entries_of;
 
-pub fn check_it_gets_the_refs(top: &Path, push: &Push) -> Result<()> {
-    let objects = git::path(top, &["rev-parse", "--git-common-dir"])?.join("lfs/objects");
-    if entries_of(&objects).next().is_none() {
-        return Ok(());
-    }
+pub fn check_both_get_the_refs(top: &Path, push: &Push, commits: &[PushedCommit]) -> Result<()> {
     let hook = script::hook_path(top)?;
     // Git LFS quietly leaves its hook out where it finds another.
-    if script::is_installed(top) && !other_hook::is_kept(&hook) {
+    let is_the_only_hook = script::is_installed(top) && !other_hook::is_kept(&hook);
+    if is_the_only_hook
+        && commits.iter().any(|pushed| has_new_objects(top, &pushed.commit))
+        && !has_hook_in_configuration(top)
+    {
         return Err(Error::setup("Git LFS has no pre-push hook, so its objects would not be uploaded")
             .help("run `git lfs update --force`, and then `hook install` again, which keeps both hooks"));
     }
-    // Under husky, the user's own lines lie one folder up.
-    for file in [hook.clone(), hook.with_file_name("../pre-push")] {
-        let text = std::fs::read_to_string(&file).unwrap_or_default();
-        let reads_the_same_input = |line: &str| line.contains(" hook run") && !line.contains("$refs");
-        let mut later_lines = text.lines().skip_while(|line| !reads_the_same_input(line)).skip(1);
-        if push.has_used_up_input && later_lines.any(|line| line.contains("lfs pre-push")) {
-            let summary = format!("in {}, tripline uses up the refs that Git LFS needs", file.display());
-            return Err(Error::setup(summary).help(format!(
-                "start tripline like this:\n{}",
-                script::sharing_lines("tripline", "hook run \"$1\"")
-            )));
+    for (file, text) in script::hooks_of_user(top) {
+        let line_with =
+            |words| text.lines().position(|line| !line.trim_start().starts_with('#') && line.contains(words));
+        let (Some(tripline), Some(lfs)) = (line_with(" hook run"), line_with("lfs pre-push")) else {
+            continue;
+        };
+        if script::saves_the_refs(&text) {
+            continue;
+        }
+        if (tripline < lfs && push.has_used_up_input) || (lfs < tripline && push.names_no_ref) {
+            let summary =
+                format!("in {}, only one of tripline and Git LFS gets the list of refs", file.display());
+            let lines = script::sharing_lines("tripline", "hook run \"$1\"");
+            return Err(
+                Error::setup(summary).help(format!("start tripline with these lines, at the top:\n{lines}"))
+            );
         }
     }
     Ok(())
+}
+
+/// Whether Git LFS is in use, and a commit that no remote has adds one of its pointers.
+fn has_new_objects(top: &Path, commit: &str) -> bool {
+    let is_in_use = git::output(top, &["config", "--get-regexp", r"^filter\.lfs\."]).is_ok()
+        && git::output(top, &["grep", "-q", "filter=lfs", commit, "--", "*.gitattributes"]).is_ok();
+    let with_pointer = [
+        "log",
+        "-1",
+        "--format=%H",
+        "--diff-filter=AM",
+        "--no-textconv",
+        "-G^oid sha256:",
+        commit,
+        "--not",
+        "--remotes",
+        "--",
+    ];
+    is_in_use && git::output(top, &with_pointer).is_ok_and(|found| !found.is_empty())
+}
+
+fn has_hook_in_configuration(top: &Path) -> bool {
+    git::output(top, &["config", "--get-regexp", r"^hook\..*\.command$", "lfs"]).is_ok()
 }

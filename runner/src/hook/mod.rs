@@ -1,9 +1,9 @@
 //! The pre-push hook. It tests the commits that are being pushed, whatever the work tree holds.
 //!
-//! `script` writes and removes the hook's file, and `other_hook` keeps one that was there before. At a push, that script starts `tripline hook run`, which reads the
-//! pushed refs (`push`) and calls [`run`]. Each commit is then tested by `commit_test`, in the work tree if that is
-//! just the commit, and otherwise in a checkout. `skips` makes sure that no test skipped for want of a file there,
-//! and `work_tree_reads` that none used the work tree's code.
+//! `script` writes and removes the hook's file, and `other_hook` keeps one that was there before. At a push, that
+//! script starts `tripline hook run`, which reads the pushed refs (`push`) and calls [`run`]. Each commit is then
+//! tested by `commit_test`, in the work tree if that is just the commit, and otherwise in a checkout. `skips` makes
+//! sure that no test skipped for want of a file there, and `work_tree_reads` that none used the work tree's code.
 //!
 //! The tests themselves run in another process, an ordinary `tripline test --cached`.
 
@@ -21,7 +21,7 @@ use std::path::{Path, PathBuf};
 use self::commit_test::CommitTest;
 pub use self::push::Push;
 use self::push::{PushedCommit, RemoteBase};
-pub use self::script::{install, uninstall};
+pub use self::script::{install, run_other, uninstall};
 use crate::base::error::{Error, Result, exit};
 use crate::base::git;
 use crate::base::host::Host;
@@ -59,12 +59,11 @@ pub fn run(
     };
     CommitCheckout::clear_abandoned(host, FOR_A_PUSH, &top);
     let mut commits = push.commits(&top)?;
-    if !commits.is_empty() {
-        lfs::check_it_gets_the_refs(&top, push)?;
-    }
+    lfs::check_both_get_the_refs(&top, push, &commits)?;
     // Git names no ref if the remote is up to date. But in a hook of the user's, another command may have read them.
     if push.names_no_ref
         && !script::is_installed(&top)
+        && !script::hooks_of_user(&top).iter().any(|(_, text)| script::saves_the_refs(text))
         && let Some(head) = push.head_if_new(&top)?
     {
         say("the list of refs is empty, perhaps as another command has read it, so HEAD is tested");

@@ -1,6 +1,7 @@
 //! Writes and removes the hook's file. Another hook is kept and still runs. A file that tripline wrote and somebody
 //! edited is left alone, and so is a hook that belongs to the project's own files.
 
+use std::ffi::OsString;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -10,6 +11,7 @@ use crate::base::digest::Digest;
 use crate::base::error::{Context, Error, Result};
 use crate::base::git;
 use crate::base::host::Host;
+use crate::base::paths::resolve;
 use crate::base::text::shell_word;
 use crate::config::Registry;
 
@@ -58,15 +60,14 @@ pub fn install(
         }
         ExistingHook::Foreign => other_hook::keep(&path)?,
     }
-    let mut body = match command {
+    let start_tripline = |arguments: &str| match command {
         Some(command) => format!("exec {command} {arguments}\n"),
-        None => default_body(host, &top, &registry.root, &arguments),
+        None => default_body(host, &top, &registry.root, arguments),
     };
+    let mut body = start_tripline(&arguments);
     let mut said = format!("installed {shown}");
     if other_hook::is_kept(&path) {
-        // The tests come first, so that a push which they stop uploads nothing.
-        let other = other_hook::lines_that_run_it(&path);
-        body = format!("refs=$(cat)\nprintf '%s\\n' \"$refs\" | (\n{body}) || exit\n{GIVE_REFS_BACK}{other}");
+        body = tests_then_other_hook(&body, &start_tripline("hook run-other -- \"$0\" \"$@\""));
         said += &format!(
             "; the hook that was there runs after it, from {}",
             other_hook::kept_path(&path).display()
@@ -78,6 +79,15 @@ pub fn install(
         said += "; your other repositories use that core.hooksPath too";
     }
     Ok(format!("{said}\n{}", untested_pushes(&top, &path, command, &arguments)?))
+}
+
+/// The tests come first, so that a push which they stop uploads nothing.
+fn tests_then_other_hook(run_tests: &str, run_other: &str) -> String {
+    format!(
+        "if ! [ \"${}\" -ef \"$0\" ]; then\n\
+         refs=$(cat)\nprintf '%s\\n' \"$refs\" | (\n{run_tests}) || exit\n{GIVE_REFS_BACK}fi\n{run_other}",
+        other_hook::STARTED_BY
+    )
 }
 
 /// Replaces the file, or a link in its place, in one step.
@@ -138,9 +148,27 @@ fn untested_pushes(top: &Path, hook: &Path, command: Option<&str>, arguments: &s
     ))
 }
 
+/// The text of each file in which the user may have written a call of tripline. Under husky, it lies one folder up.
+pub(super) fn hooks_of_user(top: &Path) -> Vec<(PathBuf, String)> {
+    let Ok(hook) = hook_path(top) else { return Vec::new() };
+    let files = [hook.with_file_name("../pre-push"), hook];
+    files.into_iter().filter_map(|file| Some((resolve(&file), fs::read_to_string(file).ok()?))).collect()
+}
+
+/// Whether a hook keeps a copy of git's list, as [`sharing_lines`] do.
+pub(super) fn saves_the_refs(hook: &str) -> bool {
+    hook.contains("=$(cat)") || hook.contains("=\"$(cat)\"")
+}
+
 /// Whether git runs a hook that tripline wrote, for a push from this work tree.
 pub(super) fn is_installed(top: &Path) -> bool {
     hook_path(top).is_ok_and(|path| matches!(existing_hook(&path), ExistingHook::Own))
+}
+
+/// Runs the hook that `install` has kept. `words` are `$0` and the arguments of tripline's own.
+pub fn run_other(folder: &Path, words: &[OsString]) -> Result<u8> {
+    let top = git::work_tree(folder).unwrap_or_else(|_| folder.to_owned());
+    other_hook::run(&top, &hook_path(&top)?, words)
 }
 
 /// Removes the hook of the repository that holds `folder`, and returns what to tell the user.

@@ -1,58 +1,107 @@
-//! Stops a push if a test in the commit's checkout has used other code from a work tree.
+//! Finds out whether a commit's tests have used other code from a work tree.
 //!
 //! There are too many ways from a checkout to a work tree to redirect them all: a full path, a wrapper that works one
 //! out, a link deep in a search path. But whichever way a test takes, the observer sees the file at its end.
 
-use std::path::Path;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 
 use crate::base::error::{Context, Result, exit};
 use crate::base::git;
 use crate::base::host::{Host, is_executable};
 use crate::base::paths::{AnyPath, resolve};
 use crate::base::text::{one_line, some_of};
-use crate::checkout::{CommitCheckout, DeveloperTools, WorkTree, have_same_content};
+use crate::checkout::{DeveloperTools, WorkTree, have_same_content};
 use crate::confine::Sighting;
+use crate::engine::RunDirectory;
 use crate::model::Lookup;
 use crate::report::Problem;
 use crate::select::cache::OtherTrees;
 
-pub fn other_trees(host: &Host, tree: &WorkTree, checkout: &CommitCheckout) -> Result<OtherTrees> {
-    let git_folder = git::path(&tree.top, &["rev-parse", "--git-common-dir"])?;
-    Ok(OtherTrees {
-        trees: tree.all.iter().map(|top| resolve(top).into()).collect(),
-        except: [checkout.folder().to_owned(), git_folder, resolve(&host.exe)].map(Into::into).into(),
-    })
+/// One run's reads in the work trees, other than the one that is tested.
+pub struct WorkTreeReads {
+    pub other_trees: OtherTrees,
+    /// Holds the file in which the run lists its reads.
+    scratch: RunDirectory,
 }
 
-/// `reads_file` is where the run has listed what its tests read in the [`other_trees`].
-pub fn check(
-    reads_file: &Path,
-    tools: &DeveloperTools,
-    checkout: &CommitCheckout,
-) -> Result<Option<Problem>> {
-    let cannot_tell = || "cannot tell whether the tests have read the work tree";
-    let json = std::fs::read(reads_file).context(cannot_tell)?;
-    let reads: Vec<(AnyPath, (String, Sighting))> = serde_json::from_slice(&json).context(cannot_tell)?;
+/// A file of a work tree that a test has used, and that differs from the tested tree's.
+pub struct MisleadingRead {
+    test: String,
+    file: AnyPath,
+    /// Whether the commit has a file in its place.
+    pub is_tracked: bool,
+}
 
-    let relocation = tools.relocation(&checkout.path);
-    let mut misled = Vec::new();
-    for (file, (test, seen)) in reads {
-        // A toolchain that lies in a work tree has no place in the checkout.
-        let Some(committed) = relocation.of(&file) else { continue };
-        let is_same = have_same_content(&file, &committed)
-            && is_executable(&file) == is_executable(&committed)
-            && Sighting::of(&file, Lookup::Read) == seen;
-        if !is_same {
-            misled.push(format!("{} used {}", one_line(&test), one_line(&file.to_string_lossy())));
+impl WorkTreeReads {
+    /// `own_folder` holds the tree that is tested.
+    pub fn new(host: &Host, tree: &WorkTree, own_folder: &Path) -> Result<Self> {
+        let git_folder = git::path(&tree.top, &["rev-parse", "--git-common-dir"])?;
+        let other_trees = OtherTrees {
+            trees: tree.all.iter().map(|top| resolve(top).into()).collect(),
+            except: [resolve(own_folder), git_folder, resolve(&host.exe)].map(Into::into).into(),
+        };
+        Ok(Self { other_trees, scratch: RunDirectory::create(host)? })
+    }
+
+    pub fn file(&self) -> PathBuf {
+        self.scratch.path().join("reads.json")
+    }
+
+    /// Call this after the run. `files` are the commit's, relative to `tested`.
+    pub fn misleading(
+        &self,
+        tools: &DeveloperTools,
+        tested: &Path,
+        files: &[PathBuf],
+    ) -> Result<Vec<MisleadingRead>> {
+        let cannot_tell = || "cannot tell whether the tests have read a work tree";
+        let json = std::fs::read(self.file()).context(cannot_tell)?;
+        let reads: Vec<(AnyPath, (String, Sighting))> = serde_json::from_slice(&json).context(cannot_tell)?;
+
+        let relocation = tools.relocation(tested);
+        let tracked: HashSet<PathBuf> = files.iter().map(|file| tested.join(file)).collect();
+        let mut misleading = Vec::new();
+        for (file, (test, seen)) in reads {
+            // The file itself may be a link, which must not be followed.
+            let counterpart = if file.is_symlink() {
+                file.parent()
+                    .and_then(|folder| relocation.of(folder))
+                    .map(|folder| folder.join(file.file_name().unwrap_or_default()))
+            } else {
+                relocation.of(&file)
+            };
+            // A toolchain that lies in a work tree has no place in the tested one.
+            let Some(counterpart) = counterpart else { continue };
+            let is_tracked = tracked.contains(&counterpart);
+            if differs(&file, &counterpart, is_tracked) || Sighting::of(&file, Lookup::Read) != seen {
+                misleading.push(MisleadingRead { test, file, is_tracked });
+            }
         }
+        Ok(misleading)
     }
-    if misled.is_empty() {
-        return Ok(None);
+}
+
+fn differs(file: &Path, counterpart: &Path, is_tracked: bool) -> bool {
+    if file.is_symlink() {
+        // The test has also looked at what the link leads to, and that is compared by itself.
+        is_tracked && file.read_link().ok() != counterpart.read_link().ok()
+    } else if file.exists() {
+        file.is_file()
+            && (!have_same_content(file, counterpart) || is_executable(file) != is_executable(counterpart))
+    } else {
+        is_tracked
     }
+}
+
+pub fn problem_for(reads: &[MisleadingRead]) -> Problem {
+    let uses = reads
+        .iter()
+        .map(|read| format!("{} used {}", one_line(&read.test), one_line(&read.file.to_string_lossy())));
     let detail = format!(
-        "tests used files of your work tree that differ from the commit's: {}; commit or stash those changes, \
+        "tests used files of a work tree that differ from the commit's: {}; commit or stash those changes, \
          or lend an ignored file with `git config --add tripline.borrow PATH`",
-        some_of(misled, 3)
+        some_of(uses, 3)
     );
-    Ok(Some(Problem { exit_code: exit::SETUP, detail }))
+    Problem { exit_code: exit::SETUP, detail }
 }

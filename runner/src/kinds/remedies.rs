@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::init::list_on_one_line;
-use super::init_files::{any_name_of, glob_beside, literal_glob, own_and_foreign};
+use super::init_files::{any_name_of, glob_beside, glob_in_top_folder, literal_glob, own_and_foreign};
 use super::ownership::UntakenPlace;
 use super::{Discovered, UntakenTest, files, kind_of};
 use crate::base::error::Result;
@@ -34,7 +34,7 @@ pub fn ownership_faults(
     let mut by_family: BTreeMap<Option<FamilyId>, Vec<&UntakenTest>> = BTreeMap::new();
     for test in &found.untaken {
         let family = match &test.place {
-            UntakenPlace::File { path, .. } => family_for(registry, path, &taken),
+            UntakenPlace::File { path, runner } => family_for(registry, path, *runner, &taken),
             UntakenPlace::BuildOf(family) => Some(*family),
         };
         by_family.entry(family).or_default().push(test);
@@ -48,7 +48,14 @@ pub fn ownership_faults(
 }
 
 /// The family whose files are most like this one. A family without gates is preferred, since it runs everywhere.
-fn family_for(registry: &Registry, file: &Path, taken: &[Vec<PathBuf>]) -> Option<FamilyId> {
+///
+/// A runner's file would pass as a script without running a test, so in doubt a kind with a runner gets the file.
+fn family_for(
+    registry: &Registry,
+    file: &Path,
+    runner: Option<&str>,
+    taken: &[Vec<PathBuf>],
+) -> Option<FamilyId> {
     let mut candidates = Vec::new();
     for (id, files) in taken.iter().enumerate() {
         let family = &registry.families[id];
@@ -57,9 +64,12 @@ fn family_for(registry: &Registry, file: &Path, taken: &[Vec<PathBuf>]) -> Optio
             alike.map(|other| other.iter().zip(file).take_while(|(a, b)| a == b).count()).max();
         let has_such_a_glob =
             family.tests.iter().any(|glob| Path::new(&glob.text).extension() == file.extension());
-        if family.kind.takes_files() && (shared_folders.is_some() || has_such_a_glob) {
+        let is_of_its_runner = runner.is_none_or(|runner| runner == family.kind.name);
+        if family.kind.takes_files() && is_of_its_runner && (shared_folders.is_some() || has_such_a_glob) {
+            let has_a_runner = kind_of(family).needs_tools_to_list();
             let takes_whole_files = !kind_of(family).takes_part_of_a_file(family);
-            candidates.push(((takes_whole_files, family.portable, shared_folders, files.len()), id));
+            candidates
+                .push(((has_a_runner, takes_whole_files, family.portable, shared_folders, files.len()), id));
         }
     }
     candidates.into_iter().max().map(|(_, id)| id)
@@ -118,14 +128,19 @@ fn unmatched_family(registry: &Registry, family: &Family, taken: &[Vec<PathBuf>]
         let (files, _) = own_and_foreign(&registry.root, &format!("**/{names}")).unwrap_or_default();
         for file in files {
             if !names.is_empty() && !taken.contains(&file) {
-                moved.push(glob_beside(&file, names));
+                moved.push(if glob.text.contains("**") {
+                    glob_in_top_folder(&file, names)
+                } else {
+                    glob_beside(&file, names)
+                });
             }
         }
     }
     moved.sort();
     moved.dedup();
     let remedy = if (1..=MOST_NAMED).contains(&moved.len()) {
-        format!("if its files have moved, give it the line `{}`", list_on_one_line("tests", &moved))
+        let also = if registry.discover.is_empty() { "" } else { ", and make `discover` match them too" };
+        format!("if its files have moved, give it the line `{}`{also}", list_on_one_line("tests", &moved))
     } else {
         "correct its globs, remove it, or let it be empty with `remainder = true`".to_owned()
     };

@@ -28,9 +28,12 @@ pub struct TapReader {
     failing: FirstLines,
     /// Indented failures, until the line that closes their subtest decides what they mean.
     failing_in_subtest: FirstLines,
-    /// Whether the last check passed and ended in `{`. Such a check comes before its subtest, which ends at a `}`.
-    opens_subtest: bool,
-    /// Lines with at least this indent decide nothing. They are a YAML block, or the subtest of a check that is excused.
+    /// Whether the last check was an `ok`. In the form with `{` and `}`, a subtest comes after its check.
+    is_after_ok: bool,
+    /// Whether the last line was a check, which is the only place for a YAML block to begin.
+    may_begin_yaml: bool,
+    /// Lines with at least this indent decide nothing. They are a YAML block, or the subtest of a check that is
+    /// excused.
     ignored_indent: Option<usize>,
     bailed_out: Option<String>,
 }
@@ -69,6 +72,8 @@ impl LineReader for TapReader {
             }
             _ => {}
         }
+        let inner = line.trim_ascii_start();
+        self.may_begin_yaml = inner.starts_with(b"ok") || inner.starts_with(b"not ok");
     }
 
     fn conclude(self: Box<Self>, exit: Exit) -> Result<Verdict, UnfinishedTest> {
@@ -114,7 +119,7 @@ impl TapReader {
         }
         let in_subtest = take(&mut self.failing_in_subtest);
         self.ran += 1;
-        self.opens_subtest = line.starts_with(b"ok") && line.ends_with(b"{");
+        self.is_after_ok = line.starts_with(b"ok") && !has_todo(line);
         if opens_excused_subtest(line, &point) {
             self.ignored_indent = Some(1);
         }
@@ -134,7 +139,7 @@ impl TapReader {
 
     /// A failure inside `ok ... {` and `}` stands, since the `ok` was printed without the subtest's own lines.
     fn close_subtest(&mut self) {
-        if take(&mut self.opens_subtest) && self.failing_in_subtest.first().is_some() {
+        if take(&mut self.is_after_ok) && self.failing_in_subtest.first().is_some() {
             self.failed += 1;
             self.failing.append(take(&mut self.failing_in_subtest));
         }
@@ -169,7 +174,7 @@ impl TapReader {
     fn read_indented(&mut self, line: &[u8]) {
         let inner = line.trim_ascii_start();
         let indent = line.len() - inner.len();
-        if inner == b"---" && indent % 4 == 2 {
+        if self.may_begin_yaml && inner == b"---" && indent % 4 == 2 {
             self.ignored_indent = Some(indent);
         }
         // Subtests are indented by fours; other indents are diagnostics or quoted text.
@@ -377,6 +382,9 @@ mod tests {
                 "fail: 1 of 1 checks failed | not ok 1",
             ),
             ("1..1\nok 1 {\n    not ok 1 # TODO {\n        not ok 1\n    }\n}\n", 0, "pass"),
+            ("1..1\nok 1 { # time=3ms\n    not ok 1\n}\n", 0, "fail: 1 of 1 checks failed | not ok 1"),
+            ("1..1\nok 1\n  ---\n  ...\n{\n    not ok 1\n}\n", 0, "fail: 1 of 1 checks failed | not ok 1"),
+            ("title\n  ---\n    not ok 1\n", 0, "fail: a subtest failed | not ok 1"),
             ("1..1\nnot ok 1 # TODO later {\n    not ok 1\n}\n", 0, "pass"),
         ] {
             assert_eq!(judged(&OutputFormat::of_kind("script", "tap"), output, code), expected, "{output:?}");

@@ -36,7 +36,14 @@ impl CoverageFigures {
     pub fn percent(&self) -> f64 {
         let total: f64 = self.files.values().map(|file| f64::from(file.total)).sum();
         let missing: f64 = self.files.values().map(|file| file.missing.len() as f64).sum();
-        if total == 0.0 { 100.0 } else { 100.0 * (total - missing) / total }
+        if self.files.is_empty() {
+            // Nothing was measured, as when the option names a package that is gone.
+            0.0
+        } else if total == 0.0 {
+            100.0
+        } else {
+            100.0 * (total - missing) / total
+        }
     }
 
     /// As in coverage.py, rounding may reach any floor but 100.
@@ -67,6 +74,11 @@ mod tests {
         assert!(sum.is_under_floor());
         sum.add(&figures(80.0, &[("a", 6, &["2", "5"]), ("b", 4, &["1"])]));
         assert_eq!((sum.percent(), sum.is_under_floor()), (80.0, false));
+    }
+
+    #[test]
+    fn measuring_nothing_reaches_no_floor() {
+        assert!(figures(1.0, &[]).is_under_floor());
     }
 
     #[test]

@@ -19,7 +19,7 @@ use std::fs::File;
 use std::io::Write;
 
 pub use self::run_steps::BeforeAndAfter;
-pub use self::tethered_run::{PushCheckout, PushRun, TetheredRun};
+pub use self::tethered_run::{PushRun, TetheredRun};
 use crate::base::error::{Error, ErrorClass, Result};
 use crate::base::host::Host;
 use crate::config::Registry;

@@ -37,14 +37,8 @@ pub struct TetheredRun {
 pub struct PushRun {
     /// The commit that the remote has, if it has any of the pushed history.
     pub remote_commit: Option<String>,
-    /// Present if the run is in a checkout of its own.
-    pub checkout: Option<PushCheckout>,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct PushCheckout {
-    /// The work tree from which the developer pushes.
-    pub pushed_from: AnyPath,
+    /// The work tree from which the developer pushes, if the run is in a checkout of its own.
+    pub pushed_from: Option<AnyPath>,
     pub other_trees: OtherTrees,
     /// The file in which the run lists what its tests have read in those trees.
     pub reads_file: AnyPath,

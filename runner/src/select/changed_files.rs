@@ -54,7 +54,8 @@ pub fn since(root: &Path, base: Option<&str>) -> Result<ChangedFiles> {
     Ok(ChangedFiles::Files { base, files: files.into_iter().collect() })
 }
 
-/// The files in which `HEAD` differs from `commit`, relative to `root`. With `only_added_or_removed`, edits are left out.
+/// The files in which `HEAD` differs from `commit`, relative to `root`. With `only_added_or_removed`, edits are left
+/// out.
 pub fn between(root: &Path, commit: &str, only_added_or_removed: bool) -> Result<Vec<PathBuf>> {
     let top = work_tree(root)?;
     let filter: &[&str] = if only_added_or_removed { &["--diff-filter=ADT"] } else { &[] };

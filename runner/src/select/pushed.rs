@@ -1,9 +1,9 @@
 //! Which tests the pre-push hook selects.
 //!
-//! With the observer it selects all, and `--cached` leaves out those whose inputs are unchanged. That rests on what each
-//! test was seen to read, and not on a guess. The exception is a push of only `changed-ignore` files, which must not wait
-//! for the tests that can never be cached. Without the observer, the hook uses the rules of `--changed`, at their most
-//! cautious.
+//! With the observer it selects all, and `--cached` leaves out those whose inputs are unchanged. That rests on what
+//! each test was seen to read, and not on a guess. The exception is a push of only `changed-ignore` files, which must
+//! not wait for the tests that can never be cached. Without the observer, the hook uses the rules of `--changed`, at
+//! their most cautious.
 
 use super::affected::AffectedFamilies;
 use super::cache::Cache;

@@ -49,6 +49,23 @@ fn another_hook_can_stop_the_push_unless_git_would_not_run_it() {
 }
 
 #[test]
+fn another_hook_meets_later_neighbours_and_edits_and_may_start_itself() {
+    let finds =
+        r#"printf '#!/usr/bin/env bash\n! find "${BASH_SOURCE%%/*}/pre-push.d" -type f | grep .' > $hook"#;
+    let repo = with_hook(finds);
+    repo.says(
+        "tripline hook install; mkdir .git/hooks/pre-push.d; touch .git/hooks/pre-push.d/later; git push",
+        1,
+        &["later"],
+    );
+
+    let repo = with_hook("echo '#!/bin/sh' > ~/target; ln -s ../../../target $hook");
+    repo.sh("tripline hook install; git push");
+    let edit = r#"printf '#!/usr/bin/env bash\n[[ $1 = --inner ]] || exec "$0" --inner\necho inside; false' > ~/target"#;
+    repo.says(&format!("{edit}; git push"), 1, &["inside"]);
+}
+
+#[test]
 fn a_second_foreign_hook_does_not_replace_the_one_that_is_kept() {
     let repo = with_hook("echo 'echo first' > $hook");
     repo.sh("tripline hook install; echo 'echo first' > .git/hooks/pre-push; tripline hook install");
@@ -81,13 +98,18 @@ fn a_command_after_tripline_still_reads_the_refs() {
 }
 
 #[test]
-fn a_push_stops_if_git_lfs_would_miss_the_refs() {
+fn a_push_stops_if_tripline_or_git_lfs_would_miss_the_refs() {
     let repo = hooked();
-    repo.says("mkdir -p .git/lfs/objects/ab; echo >> src/code; commit; git push", 1, &["git lfs update"]);
+    repo.sh(
+        "git config filter.lfs.required false; echo '*.bin filter=lfs' > .gitattributes; commit; git push",
+    );
+    repo.says("echo 'oid sha256:ab' > a.bin; commit; git push", 1, &["git lfs update"]);
+    repo.sh("printf 'cat > /dev/null; : git lfs pre-push\\ntripline hook run \"$1\"' > .git/hooks/pre-push");
+    repo.says("git push", 1, &["only one of tripline and Git LFS"]);
     // Only a pipe can be filled again.
     repo.sh("printf 'tripline hook run \"$1\"\\ngit lfs pre-push' > .git/hooks/pre-push");
     let by_hand = "echo main $(git rev-parse HEAD) main $(git rev-parse HEAD~) > ~/refs; tripline hook run origin < ~/refs";
-    repo.says(by_hand, 96, &["uses up the refs", "refs=$(cat)"]);
+    repo.says(by_hand, 96, &["only one of tripline and Git LFS", "refs=$(cat)"]);
 }
 
 #[test]

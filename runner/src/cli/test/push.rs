@@ -25,16 +25,14 @@ pub fn reach(context: &CommandContext, registry: &Registry, args: &Args) -> Resu
 pub fn adjust_options(context: &CommandContext, options: &mut RunOptions) {
     let Some(push) = &context.push else { return };
     options.record_every_family = true;
-    if let Some(checkout) = &push.checkout {
-        options.record_inputs = true;
-        options.other_trees = checkout.other_trees.clone();
-    }
+    options.record_inputs = true;
+    options.other_trees = push.other_trees.clone();
 }
 
 /// Tells the hook what the tests have read in the developer's work trees.
 pub fn save_reads(context: &CommandContext, inputs: &RunInputs) -> Result<()> {
-    let Some(checkout) = context.push.as_ref().and_then(|push| push.checkout.as_ref()) else { return Ok(()) };
+    let Some(push) = &context.push else { return Ok(()) };
     let cannot_tell = || "cannot tell the hook what the tests have read";
     let json = serde_json::to_vec(&Vec::from_iter(&inputs.in_other_trees)).context(cannot_tell)?;
-    std::fs::write(&*checkout.reads_file, json).context(cannot_tell)
+    std::fs::write(&*push.reads_file, json).context(cannot_tell)
 }

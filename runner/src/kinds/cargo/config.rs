@@ -1,7 +1,7 @@
 //! The parts of Cargo's configuration that decide how a test starts, read by Cargo's rules.
 //!
-//! Stable Cargo cannot be asked for its configuration. Only the keys that tripline needs are looked at, so that no other
-//! key can make a run fail. Cargo itself refuses a bad value when it builds.
+//! Stable Cargo cannot be asked for its configuration. Only the keys that tripline needs are looked at, so that no
+//! other key can make a run fail. Cargo itself refuses a bad value when it builds.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -110,6 +110,12 @@ impl CargoConfig {
                     .is_some_and(|(flag, _)| flag.as_bool() == Some(true))
             };
             let plain = self.in_files(&["env", name]).next().filter(|(value, _)| value.is_str());
+            if plain.is_some()
+                && let Some(value) = self.variable(&variable_for(&["env", name]))
+            {
+                variables.insert(name.to_owned(), ConfiguredVariable { value: value.into(), force: false });
+                continue;
+            }
             let Some((Value::String(text), base)) = plain.or(self.in_files(&["env", name, "value"]).next())
             else {
                 continue;
@@ -120,8 +126,8 @@ impl CargoConfig {
         variables
     }
 
-    /// The words that go before a test program on this platform. `cfgs_under` asks rustc for the platform's `cfg` values
-    /// under some flags, and is called only if a runner depends on them.
+    /// The words that go before a test program on this platform. `cfgs_under` asks rustc for the platform's `cfg`
+    /// values under some flags, and is called only if a runner depends on them.
     pub fn runner(
         &self,
         triple: &str,

@@ -111,7 +111,11 @@ impl Discovery for CargoDiscovery<'_> {
         found.cases.append(&mut self.unbuilt);
         found.locks.extend(self.turn.take());
         for &family in &self.with_unbuilt_targets {
-            found.untaken.push(UntakenTest::built("a target that does not build", self.registry, family));
+            found.untaken.push(UntakenTest::built(
+                "the target that Cargo could not build above",
+                self.registry,
+                family,
+            ));
         }
         listing::list(&self, lister, found)?;
         // Only the globs of a family that was built are checked, since nothing is known of the others.

@@ -1,4 +1,4 @@
-//! Keeps two runs from building one workspace with different settings at the same time.
+//! Keeps two runs from building different programs in one target folder at the same time.
 //!
 //! Cargo gives a program such as `target/debug/app` the same name whatever its features and flags, and locks the folder
 //! only while it builds. So one run's build could replace the program that another run's tests start. Runs with the
@@ -7,6 +7,7 @@
 use std::fs::File;
 use std::path::Path;
 
+use super::config::CargoConfig;
 use crate::base::digest::Digest;
 use crate::base::error::Result;
 use crate::base::host::Host;
@@ -20,7 +21,7 @@ const BUILD_VARIABLES: [&str; 5] =
     ["RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS", "CARGO_BUILD_RUSTFLAGS", "CARGO_PROFILE_", "RUSTUP_TOOLCHAIN"];
 
 const WAITING: &str =
-    "waiting for another run, which builds the same Cargo workspace with other features or flags";
+    "waiting for another run, which uses the same target folder with other code, features or flags";
 
 /// Returns the lock to hold until the last test has ended. There is none if the user has no cache to keep it in.
 pub fn wait_for_turn(host: &Host, root: &Path, options: &BuildOptions) -> Result<Option<File>> {
@@ -32,7 +33,7 @@ pub fn wait_for_turn(host: &Host, root: &Path, options: &BuildOptions) -> Result
     {
         return Ok(None);
     }
-    let own = folder.join(settings(host, options).finish());
+    let own = folder.join(settings(host, root, options).finish());
     // Only the run that holds the door may look and enter.
     let mut door = None;
     locks::wait_until(WAITING, || {
@@ -46,21 +47,31 @@ pub fn wait_for_turn(host: &Host, root: &Path, options: &BuildOptions) -> Result
     locks::shared(&own, WAITING).map(Some)
 }
 
-/// Runs that differ in any of this build in different folders.
+/// Tells apart the folders in which Cargo puts programs. Several work trees may share one.
 fn build_place(host: &Host, root: &Path, options: &BuildOptions) -> Digest {
-    let target_folder = options.target_dir.as_deref().or(host.var("CARGO_TARGET_DIR").map(Path::new));
-    let target_folder = resolve(&target_folder.map_or(root.join("target"), |folder| host.cwd.join(folder)));
-    let profile = if options.release { Some("release") } else { options.cargo_profile.as_deref() };
-    let mut place = Digest::default().text(&root.to_string_lossy()).text(&target_folder.to_string_lossy());
-    for flag in [profile, options.target.as_deref()] {
-        place = place.text(flag.unwrap_or_default());
-    }
-    place
+    let target_folder = match options.target_dir.as_deref().or(host.var("CARGO_TARGET_DIR").map(Path::new)) {
+        Some(folder) => host.cwd.join(folder),
+        None => {
+            let configured =
+                CargoConfig::load(root, &host.env).ok().and_then(|config| config.build_folder("target-dir"));
+            configured.unwrap_or_else(|| root.join("target"))
+        }
+    };
+    let profile_folder = match options.cargo_profile.as_deref() {
+        None if options.release => "release",
+        None | Some("dev" | "test") => "debug",
+        Some("bench") => "release",
+        Some(name) => name,
+    };
+    let platform = options.target.as_deref().unwrap_or_default();
+    Digest::default().text(&resolve(&target_folder).to_string_lossy()).text(platform).text(profile_folder)
 }
 
-fn settings(host: &Host, options: &BuildOptions) -> Digest {
-    let mut digest =
-        Digest::default().number(options.all_features.into()).number(options.no_default_features.into());
+fn settings(host: &Host, root: &Path, options: &BuildOptions) -> Digest {
+    let mut digest = Digest::default()
+        .text(&root.to_string_lossy())
+        .text(options.cargo_profile.as_deref().unwrap_or_default());
+    digest = digest.number(options.all_features.into()).number(options.no_default_features.into());
     for features in &options.features {
         digest = digest.text(features);
     }

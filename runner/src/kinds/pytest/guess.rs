@@ -62,33 +62,53 @@ pub fn is_configured(root: &Path) -> bool {
     has_configuration(root) || root.join("conftest.py").is_file()
 }
 
+/// The files that may configure pytest, each with the text that makes it do so. pytest reads only the first that does.
+const CONFIGURATIONS: [(&str, &str); 7] = [
+    ("pytest.toml", ""),
+    (".pytest.toml", ""),
+    ("pytest.ini", ""),
+    (".pytest.ini", ""),
+    ("pyproject.toml", "[tool.pytest"),
+    ("tox.ini", "[pytest]"),
+    ("setup.cfg", "[tool:pytest]"),
+];
+
 pub fn has_configuration(root: &Path) -> bool {
-    let own_files = ["pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml"];
-    let sections =
-        [("pyproject.toml", "[tool.pytest"), ("tox.ini", "[pytest]"), ("setup.cfg", "[tool:pytest]")];
-    own_files.iter().any(|file| root.join(file).is_file())
-        || sections.iter().any(|(file, section)| sample_of(&root.join(file)).contains(section))
+    configuration(root).is_some()
+}
+
+/// The name and the text of the file that configures pytest.
+fn configuration(root: &Path) -> Option<(&'static str, String)> {
+    for (name, sign) in CONFIGURATIONS {
+        let text = sample_of(&root.join(name));
+        if root.join(name).is_file() && text.contains(sign) {
+            return Some((name, text));
+        }
+    }
+    None
 }
 
 /// A list-valued key of pytest's configuration.
 fn setting(root: &Path, key: &str) -> Option<Vec<String>> {
-    let text = |file| sample_of(&root.join(file));
-    let in_toml = |file, tables: &[&str]| {
-        let table = toml::Value::Table(text(file).parse().ok()?);
-        match tables.iter().try_fold(&table, |table, name| table.get(name))?.get(key)? {
-            toml::Value::Array(items) => {
-                Some(items.iter().filter_map(toml::Value::as_str).map(Into::into).collect())
-            }
-            words => Some(words.as_str()?.split_whitespace().map(Into::into).collect()),
-        }
+    let (name, text) = configuration(root)?;
+    let words = match name {
+        "pyproject.toml" => in_toml(&text, &["tool", "pytest", "ini_options"], key)
+            .or_else(|| in_toml(&text, &["tool", "pytest"], key)),
+        "pytest.toml" | ".pytest.toml" => in_toml(&text, &["pytest"], key),
+        "setup.cfg" => in_ini(&text, "[tool:pytest]", key),
+        _ => in_ini(&text, "[pytest]", key),
     };
-    in_toml("pytest.toml", &["pytest"])
-        .or_else(|| in_ini(&text("pytest.ini"), "[pytest]", key))
-        .or_else(|| in_toml("pyproject.toml", &["tool", "pytest", "ini_options"]))
-        .or_else(|| in_toml("pyproject.toml", &["tool", "pytest"]))
-        .or_else(|| in_ini(&text("tox.ini"), "[pytest]", key))
-        .or_else(|| in_ini(&text("setup.cfg"), "[tool:pytest]", key))
-        .filter(|words: &Vec<String>| !words.is_empty())
+    words.filter(|words| !words.is_empty())
+}
+
+fn in_toml(text: &str, tables: &[&str], key: &str) -> Option<Vec<String>> {
+    let table = toml::Value::Table(text.parse().ok()?);
+    match tables.iter().try_fold(&table, |table, name| table.get(name))?.get(key)? {
+        toml::Value::Array(items) => {
+            Some(items.iter().filter_map(toml::Value::as_str).map(Into::into).collect())
+        }
+        words => Some(words.as_str()?.split_whitespace().map(Into::into).collect()),
+    }
 }
 
 fn in_ini(text: &str, section: &str, key: &str) -> Option<Vec<String>> {

@@ -55,8 +55,19 @@ fn from_collection(
     lister: &mut dyn Lister,
     collection: &OwnCollection,
 ) -> Result<Vec<FamilyDraft>> {
-    let with_results = collection.files_with_results().cloned().collect();
-    let mut draft = PytestDraft::new(pytest.root, &collection.keys, with_results)?;
+    let is_test_module = any_name_of(&collection.keys.python_files);
+    // A test module that has no test yet is taken too, so that its first test runs.
+    let mut files = Vec::new();
+    for (path, file) in &collection.files {
+        let is_named_as_test = path.file_name().is_some_and(|name| is_test_module.is_match(name));
+        if file.has_results() || (file.outcome == CollectionOutcome::Passed && is_named_as_test) {
+            files.push(path.clone());
+        }
+    }
+    if collection.files_with_results().next().is_none() {
+        files.clear();
+    }
+    let mut draft = PytestDraft::new(pytest.root, &collection.keys, files)?;
     draft.omissions.extend(FamilyDraft::omitted(&collection.outside, "outside the project"));
 
     // A file that has no doctest yet may stay in a glob. Not so a conftest.py: as modules, two would clash.
@@ -65,7 +76,6 @@ fn from_collection(
     });
     draft.suite.without_tests = may_stay.map(|(path, _)| path.clone()).collect();
 
-    let is_test_module = any_name_of(&collection.keys.python_files);
     let is_source = |file: &&PathBuf| {
         let is_named = collection.keys.testpaths.iter().any(|path| Path::new(path) == *file);
         is_python(file) && !is_named && !file.file_name().is_some_and(|name| is_test_module.is_match(name))
@@ -143,7 +153,15 @@ impl<'a> PytestDraft<'a> {
             several => format!("{{{}}}", several.join(",")),
         };
         suite.lookalikes.extend(guess::test_files(root, &guess::keys(root))?);
-        suite.lookalikes.retain(|file| !is_in_other_repository(root, file));
+        // A run asks pytest whether it ignores such a file, but a conftest.py that the run does not load has no say
+        // then.
+        let has_unloaded_conftest = |folder: &Path| {
+            root.join(folder).join("conftest.py").exists()
+                && !files.iter().any(|file| file.starts_with(folder))
+        };
+        suite.lookalikes.retain(|file| {
+            !is_in_other_repository(root, file) && file.ancestors().skip(1).any(has_unloaded_conftest)
+        });
         let mut ignored = in_ignored_folders(root, &files);
         let mut reached: BTreeMap<String, HashSet<PathBuf>> = BTreeMap::new();
         for file in files {

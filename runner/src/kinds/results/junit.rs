@@ -84,7 +84,7 @@ impl JunitWalk {
                 if count(element, "failures") > 0 || count(element, "errors") > 0 {
                     failures_before = Some(self.failure_elements);
                 }
-                promised = Some(PromisedCounts {
+                promised = counts_cases(element).then(|| PromisedCounts {
                     cases: self.run.cases.len() + count(element, "tests"),
                     skipped_cases: self.skipped_cases
                         + count(element, "skipped").max(count(element, "disabled")),
@@ -204,6 +204,12 @@ fn status_in_attributes(element: &BytesStart) -> Status {
         }
     }
     status
+}
+
+/// doctest and Catch2 count assertions in a suite's attributes, and pytest counts subtests.
+fn counts_cases(suite: &BytesStart) -> bool {
+    let has = |name, value| attribute(suite, name).as_deref() == Some(value);
+    attribute(suite, "doctest_version").is_none() && !has("hostname", "tbd") && !has("name", "pytest")
 }
 
 /// The number in an attribute, or zero.

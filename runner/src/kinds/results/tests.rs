@@ -124,6 +124,8 @@ fn jest_gives_cases_too() {
 fn a_suites_own_counts_must_add_up() {
     for (attributes, case, verdict) in [
         (r#"tests="1""#, "", "pass"),
+        (r#"tests="4" name="pytest""#, "", "pass"),
+        (r#"tests="3" hostname="tbd""#, "", "pass"),
         (r#"tests="5""#, "", "fail: its results file counts 4 cases more than it holds"),
         (r#"tests="3" skipped="2""#, "", "pass | 2 that its results file counts and does not name"),
         (r#"tests="1" skipped="1""#, "", "skip: 1 that its results file counts and does not name"),

@@ -1,6 +1,6 @@
 //! Reads a script's output: TAP on either stream, and a last line that says that the script skipped.
 
-use crate::base::lines::text;
+use crate::base::lines::{number, text};
 use crate::kinds::reader::LineReader;
 use crate::kinds::tap::{SKIP_EXIT, TapReader, after_prefix};
 use crate::kinds::unfinished::UnfinishedTest;
@@ -16,11 +16,21 @@ pub struct ScriptReader {
     last_output: Vec<u8>,
     /// The last line of standard error, unless standard output has gone on since.
     last_error: Vec<u8>,
+    /// Whether a line like `Passed: 12` has come, after which a `Skipped: 1` is about only a part of the script.
+    has_counted_passes: bool,
+}
+
+impl ScriptReader {
+    fn read_either_stream(&mut self, line: &[u8]) {
+        self.tap.read(line);
+        let passes = after_prefix(line, b"passed:").and_then(|count| number(count.trim_ascii_start()));
+        self.has_counted_passes |= passes.is_some_and(|(count, _)| count > 0);
+    }
 }
 
 impl LineReader for ScriptReader {
     fn read(&mut self, line: &[u8]) {
-        self.tap.read(line);
+        self.read_either_stream(line);
         if !line.is_empty() {
             line.clone_into(&mut self.last_output);
             self.last_error.clear();
@@ -32,17 +42,22 @@ impl LineReader for ScriptReader {
     }
 
     fn read_error(&mut self, line: &[u8]) {
-        self.tap.read(line);
+        self.read_either_stream(line);
         if !line.is_empty() {
             line.clone_into(&mut self.last_error);
         }
     }
 
     fn conclude(self: Box<Self>, exit: Exit) -> Result<Verdict, UnfinishedTest> {
-        let Self { mut tap, last_output, last_error } = *self;
+        let Self { mut tap, last_output, last_error, has_counted_passes } = *self;
         let last_lines = [&last_error, &last_output];
+        let mut counted_skips = None;
         if let Some(reason) = last_lines.iter().find_map(|line| skip_reason(line)) {
-            tap.note_skip(reason);
+            if has_counted_passes && number(reason).is_some() {
+                counted_skips = Some(format!("{} of its checks", text(reason)));
+            } else {
+                tap.note_skip(reason);
+            }
         }
         if exit == SKIP_EXIT
             && !tap.has_skip()
@@ -50,7 +65,11 @@ impl LineReader for ScriptReader {
         {
             tap.note_skip(format!("{exit}: {}", text(line)).as_bytes());
         }
-        Box::new(tap).conclude(exit)
+        let mut verdict = Box::new(tap).conclude(exit)?;
+        if let Verdict::Pass { partial_skips } = &mut verdict {
+            partial_skips.extend(counted_skips);
+        }
+        Ok(verdict)
     }
 }
 
@@ -61,7 +80,10 @@ fn skip_reason(line: &[u8]) -> Option<&[u8]> {
         return None;
     }
     let reason = SKIP_WORDS.iter().find_map(|word| after_prefix(line, word))?.trim_ascii();
-    let counts_none = matches!(reason, [b'0'] | [b'0', b' ' | b'\t' | b',' | b';' | b'/', ..] | [b'0', b'.']);
+    let counts_none = matches!(
+        reason,
+        b"none" | [b'0'] | [b'0', b'.'] | [b'0', b' ' | b'\t' | b',' | b';' | b'/' | b'%', ..]
+    );
     if counts_none { None } else { Some(reason) }
 }
 
@@ -86,6 +108,8 @@ mod tests {
             (&["Skipping: the download\ndone\n"], 0, "pass"),
             (&["!Skipping: the download\n", "done\n"], 0, "pass"),
             (&["Passed: 3\nSkipped: 0\n"], 0, "pass"),
+            (&["Passed: 3\nSkipped: 1\n"], 0, "pass | 1 of its checks"),
+            (&["Passed: 0\nSkipped: 4\n"], 0, "skip: 4"),
             (&["skipped: 0, failed: 0\n"], 0, "pass"),
             (&["skipped: 0MQ is missing\n"], 0, "skip: 0MQ is missing"),
             (&["!TOKEN is not set\n"], 77, "skip: exited with 77: TOKEN is not set"),

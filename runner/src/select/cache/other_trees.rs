@@ -1,4 +1,4 @@
-//! The developer's work trees, as a run in the hook's checkout knows them.
+//! The developer's work trees, as the hook's run knows them.
 
 use std::path::Path;
 
@@ -10,7 +10,7 @@ use crate::base::paths::{AnyPath, lies_in};
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct OtherTrees {
     pub trees: Vec<AnyPath>,
-    /// What may lie in those and is none of their code: the checkout itself, git's folder and tripline's program.
+    /// What may lie in those and is none of their code: the tree that is tested, git's folder and tripline's program.
     pub except: Vec<AnyPath>,
 }
 
@@ -20,6 +20,6 @@ impl OtherTrees {
         is_in_any(&self.trees)
             && !is_in_any(&self.except)
             && !path.iter().any(|name| name == ".git")
-            && path.is_file()
+            && (path.is_symlink() || !path.is_dir())
     }
 }

@@ -84,8 +84,9 @@ impl RecordStore {
         let mut records = self.load();
         records.tests.extend(new.tests);
         records.contents.extend(new.contents);
-        records.reads.extend(new.reads);
-        records.reads.retain(|_, reads| !reads.is_empty());
+        for (test, reads) in new.reads {
+            records.reads.entry(test).or_default().extend(reads);
+        }
         let bytes = self.encode_within_limit(records).context(|| "cannot encode the records")?;
         atomic::write(&self.file, &bytes)?;
         prune(&self.folder, MOST_BYTES_IN_FOLDER);

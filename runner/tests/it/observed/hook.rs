@@ -42,3 +42,26 @@ fn a_test_that_uses_other_code_of_the_work_tree_stops_the_push() {
         );
     }
 }
+
+#[test]
+#[ignore = "needs the observer"]
+fn a_link_a_removal_and_another_work_tree_do_not_cover_a_broken_commit() {
+    for (test, cover) in [
+        (". $PWD/current", "ln -sf src/code current"),
+        ("[ ! -e $PWD/bad ]", "rm bad"),
+        (". $PWD/bad", "git worktree add -q ~/side; echo true > bad; cd ~/side"),
+    ] {
+        let repo = hooked();
+        repo.sh(&format!("echo false > bad; ln -s bad current; echo \"{test}\" > tests/slow-a.sh; commit"));
+        repo.says(&format!("{cover}; git push origin HEAD:main"), 1, &["slow-a.sh used"]);
+    }
+}
+
+#[test]
+#[ignore = "needs the observer"]
+fn a_reader_is_known_after_a_push_of_another_branch_and_through_gits_index() {
+    let repo = hooked();
+    repo.sh("echo 'grep app README.md' > tests/unit-a.sh; echo '! git ls-files | grep new.md' > tests/unit-b.sh; commit; git push");
+    repo.sh("git checkout -qb other; echo true > tests/unit-a.sh; commit; git push origin other; git checkout -q main");
+    repo.says("echo bad > README.md; touch new.md; commit; git push", 1, &["2 failed"]);
+}

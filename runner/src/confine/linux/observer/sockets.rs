@@ -127,7 +127,8 @@ impl CallJudge {
         Answer::Proceed
     }
 
-    /// What a client from outside sends is an input that no file holds. Such a client needs an address that it can know.
+    /// What a client from outside sends is an input that no file holds. Such a client needs an address that it can
+    /// know.
     fn record_reach_of_clients(&mut self, address: &SocketAddress) {
         let shares_network = self.confinement.enforcement.network != Network::Private;
         let is_open = match address {
