@@ -10,7 +10,8 @@ echo 'grep -qx good state' | put tests/a.sh
 echo good | put state
 register '[family.unit]' 'tests = ["tests/*.sh"]'
 install_hook
-in_project 'git remote set-url origin "file://$HOME/remote"; git lfs install --skip-repo; git lfs track "*.bin"; git add -A' > /dev/null
+in_project "git remote set-url origin 'file://$home/remote'"
+in_project 'git lfs install --skip-repo; git lfs track "*.bin"; git add -A' > /dev/null
 in_project 'echo 1 > a.bin; git add a.bin'
 check 'a push that would lack its objects stops' exits 1 'git lfs update --force' push state good good
 

@@ -5,7 +5,7 @@
 cp -R families.toml suites "$project"
 real=(as_developer "$TRIPLINE" test --json "$report")
 
-check "the family skips, and says how to install herdr" exits 0 herdr.dev "${real[@]}" --family real-herdr-gated
+check "the family skips, and says how to install herdr" exits 4 herdr.dev "${real[@]}" --family real-herdr-gated
 check "its tests are skips" reports '"status":"skip"'
 check "none of them passes" lacks '"pass"' "$report"
 check "the required lane fails" exits 100 herdr "${real[@]}" --lane real-herdr-gated
