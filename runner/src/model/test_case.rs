@@ -27,12 +27,35 @@ pub struct TestCase {
     pub part: Option<FilePart>,
     /// The fork server from which the test's process comes, if it has one.
     pub server: Option<Arc<ServerCommand>>,
+    /// Set by a kind whose runner has an order of its own.
+    pub order: Option<RunOrder>,
+}
+
+/// Where a test stands among the others of its family.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct RunOrder {
+    /// The test's place in its runner's own order.
+    pub position: usize,
+    /// A family's tests with the same number run one after another, on one worker and in one shard.
+    pub group: Option<usize>,
+    /// The test may run in the process of the test before it.
+    pub reuses_process: bool,
 }
 
 impl TestCase {
     pub fn new(id: TestId, family: FamilyId, action: Action) -> Self {
         let is_group = id.name().is_none();
-        Self { id, family, is_group, file: None, package: None, action, part: None, server: None }
+        Self {
+            id,
+            family,
+            is_group,
+            file: None,
+            package: None,
+            action,
+            part: None,
+            server: None,
+            order: None,
+        }
     }
 }
 
