@@ -38,6 +38,7 @@ pub use self::inputs::{InputTrace, Sighting, names_in, stamps};
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 use self::linux::LAYERS;
 use crate::base::host::Environment;
+use crate::base::paths::AnyPath;
 use crate::model::{Feature, FileChange, Guard, Layer, Layers, Mechanism, Network, Obstacle, Refusal};
 use crate::policy::{Decision, Policy};
 
@@ -128,6 +129,16 @@ pub trait CallObserver {
 
     /// Ends the record of the job. Call this when none of the job's processes is left.
     fn end(&self) -> Evidence;
+
+    /// Like [`Self::end`], for a job whose processes go on into the next. Their servers stay their own, and what they
+    /// have left in the checkout is judged with the last of their jobs.
+    fn end_job_of_live_process(&self) -> Evidence;
+
+    /// What [`Self::end`] would now find left in the checkout.
+    fn left_in_checkout(&self) -> Vec<AnyPath>;
+
+    /// Whether a call of the running job has gone ahead unjudged.
+    fn has_blind_spots(&self) -> bool;
 
     /// Whether each new process must wait until [`Self::attach`] has been called on it.
     fn traces(&self) -> bool;

@@ -46,7 +46,8 @@ pub fn run(
     steps: &mut BeforeAndAfter,
 ) -> Result<DiagnosisPage> {
     let (case, skip_reason, options) = Project::consult(host, registry, |project| {
-        let case = project.find_test(typed, build, Some(steps))?;
+        let case =
+            project.find_test(typed, &BuildOptions { isolates_tests: true, ..build.clone() }, Some(steps))?;
         let skip_reason = project.skip_reason(case.family);
         Ok((case, skip_reason, project.engine.options().clone()))
     })?;

@@ -8,6 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::batches::files_that_share_a_process;
 use super::forks::ForkPlans;
 use super::{FamilyRuntime, RunOptions};
 use crate::base::fingerprint::Fingerprint;
@@ -111,11 +112,26 @@ pub struct TestKeys {
     of_variables: HashMap<(FamilyId, Arc<Variables>), Fingerprint>,
     /// For the files that each fork server loads.
     of_servers: HashMap<usize, Fingerprint>,
+    /// For each test that may share a process, of the tests before it in its file.
+    of_predecessors: HashMap<(FamilyId, String), Fingerprint>,
 }
 
 impl TestKeys {
-    pub fn new(forks: &ForkPlans) -> Self {
-        Self { forks: forks.clone(), of_variables: HashMap::new(), of_servers: HashMap::new() }
+    pub fn new(forks: &ForkPlans, cases: &[TestCase]) -> Self {
+        let mut of_predecessors = HashMap::new();
+        for file in files_that_share_a_process(cases) {
+            let mut so_far = Fingerprint::of(());
+            for case in file.into_iter().map(|test| &cases[test.0]) {
+                of_predecessors.insert((case.family, case.id.to_string()), so_far);
+                so_far = Fingerprint::of((so_far, case.id.as_str()));
+            }
+        }
+        Self {
+            forks: forks.clone(),
+            of_variables: HashMap::new(),
+            of_servers: HashMap::new(),
+            of_predecessors,
+        }
     }
 
     /// Returns `None` for a test that has no command.
@@ -134,7 +150,8 @@ impl TestKeys {
             let files = order.plan.iter().flat_map(|plan| &plan.files);
             let of_server =
                 self.of_servers.entry(order.server).or_insert_with(|| fingerprint_of_words(files, contents));
-            loaded = Some(*of_server);
+            let predecessors = self.of_predecessors.get(&(case.family, case.id.to_string()));
+            loaded = Some(contents.salted((*of_server, predecessors)));
         }
         Some(TestKey { command, loaded })
     }

@@ -16,7 +16,7 @@ use crate::config::Registry;
 use crate::confine::{Enforcement, InputTrace, Sighting};
 use crate::model::{CacheMiss, FamilyId, Lookup, RunNote, Status, TestCase, TestOutcome, Uncacheable};
 use crate::select::FileGlobs;
-use crate::select::cache::{Cache, FamilyView, IgnoredReads, InputSet, KeyedTest};
+use crate::select::cache::{Cache, FamilyView, GrowingInputs, IgnoredReads, InputSet, KeyedTest};
 use crate::worker::protocol::JobOutcome;
 
 pub struct CachedRun<'a> {
@@ -37,10 +37,20 @@ pub struct CachedRun<'a> {
 
 /// What a test's last attempt has shown of its inputs.
 pub struct AttemptInputs {
-    trace: Option<InputTrace>,
-    /// The sandbox of the server that the test was forked from.
-    server: Option<AnyPath>,
+    sets: Result<Vec<InputSet>, Uncacheable>,
+    ignored_reads: IgnoredReads,
     has_coverage: bool,
+}
+
+/// All that a process has read so far. It may still hold any of that in memory, so each of its tests depends on all.
+#[derive(Default)]
+pub struct ProcessInputs {
+    of_tests: GrowingInputs,
+    /// What was read to load the tests. There are several sets if the tests of one file took several starts.
+    of_loading: Vec<InputSet>,
+    ignored_reads: IgnoredReads,
+    /// Some test's inputs are not all known.
+    is_incomplete: bool,
 }
 
 /// What the tests of a run depend on, for `--watch` and the hook.
@@ -70,6 +80,7 @@ impl<'a> CachedRun<'a> {
         options: &RunOptions,
         prepared: &PreparedFamilies,
         forks: &ForkPlans,
+        cases: &[TestCase],
     ) -> Self {
         let mut notes = Vec::new();
         let mut views = BTreeMap::new();
@@ -92,7 +103,7 @@ impl<'a> CachedRun<'a> {
             cache,
             registry,
             views,
-            keys: TestKeys::new(forks),
+            keys: TestKeys::new(forks, cases),
             server_inputs: HashMap::new(),
             ignored: FileGlobs::new(&registry.changed_ignore).ok(),
             server_reads: HashMap::new(),
@@ -131,8 +142,13 @@ impl<'a> CachedRun<'a> {
         }
     }
 
-    /// Takes what an attempt has read out of its job's outcome.
-    pub fn take_inputs(&mut self, family: FamilyId, job: &mut JobOutcome) -> AttemptInputs {
+    /// Takes what a job has read out of its outcome, and adds it to what its process had read before.
+    pub fn take_inputs(
+        &mut self,
+        family: FamilyId,
+        job: &mut JobOutcome,
+        process: &mut ProcessInputs,
+    ) -> AttemptInputs {
         let starts = job.server_starts.iter().map(|start| &start.evidence);
         for evidence in starts.chain([&job.evidence]) {
             self.written.extend(evidence.reach.allowed_changes.iter().cloned());
@@ -149,11 +165,37 @@ impl<'a> CachedRun<'a> {
                 self.server_inputs.insert(server, inputs);
             }
         }
+        process.ignored_reads.extend(self.ignored_reads(&job.evidence.usage.inputs));
+        process
+            .ignored_reads
+            .extend(job.server.iter().filter_map(|server| self.server_reads.get(server)).flatten());
+        let sets = self.add_to_process(family, job, process);
+        process.is_incomplete |= sets.is_err();
         AttemptInputs {
-            trace: job.evidence.usage.inputs.take(),
-            server: job.server.take(),
+            sets,
+            ignored_reads: process.ignored_reads.clone(),
             has_coverage: job.coverage_part.is_some(),
         }
+    }
+
+    /// Returns all of the process's inputs, unless some are not known.
+    fn add_to_process(
+        &mut self,
+        family: FamilyId,
+        job: &mut JobOutcome,
+        process: &mut ProcessInputs,
+    ) -> Result<Vec<InputSet>, Uncacheable> {
+        process.of_tests.add(&self.inputs(family, job.evidence.usage.inputs.take())?);
+        if let Some(server) = &job.server {
+            let of_loading = self.server_inputs.get(server).ok_or(Uncacheable::NotObserved)?.clone()?;
+            if process.of_loading.iter().all(|known| known.id() != of_loading.id()) {
+                process.of_loading.push(of_loading);
+            }
+        }
+        if process.is_incomplete {
+            return Err(Uncacheable::AfterUnrecordedTest);
+        }
+        Ok([process.of_tests.sets(), &process.of_loading].concat())
     }
 
     fn ignored_reads(&self, trace: &Option<InputTrace>) -> IgnoredReads {
@@ -172,12 +214,7 @@ impl<'a> CachedRun<'a> {
     }
 
     /// The inputs to record for a test that has ended so, or why it gets no record.
-    fn inputs_of_pass(
-        &mut self,
-        family: FamilyId,
-        test: &TestOutcome,
-        attempt: AttemptInputs,
-    ) -> Result<Vec<InputSet>, Uncacheable> {
+    fn inputs_of_pass(test: &TestOutcome, attempt: AttemptInputs) -> Result<Vec<InputSet>, Uncacheable> {
         if test.status != Status::Pass {
             return Err(Uncacheable::NotPassed);
         }
@@ -191,21 +228,13 @@ impl<'a> CachedRun<'a> {
         if !is_plain {
             return Err(Uncacheable::NotPlain);
         }
-        let mut inputs = vec![self.inputs(family, attempt.trace)?];
-        if let Some(server) = &attempt.server {
-            inputs.push(self.server_inputs.get(server).ok_or(Uncacheable::NotObserved)?.clone()?);
-        }
-        Ok(inputs)
+        attempt.sets
     }
 
     /// Tells the cache of a test's final outcome. One note counts the passes that could not be recorded.
-    pub fn record(&mut self, case: &TestCase, test: &TestOutcome, attempt: AttemptInputs) {
-        let mut reads = self.ignored_reads(&attempt.trace);
-        reads.extend(
-            attempt.server.as_ref().and_then(|server| self.server_reads.get(server)).into_iter().flatten(),
-        );
-        self.cache.note_reads(&test.family, &case.id, reads);
-        let inputs = self.inputs_of_pass(case.family, test, attempt);
+    pub fn record(&mut self, case: &TestCase, test: &TestOutcome, mut attempt: AttemptInputs) {
+        self.cache.note_reads(&test.family, &case.id, std::mem::take(&mut attempt.ignored_reads));
+        let inputs = Self::inputs_of_pass(test, attempt);
         let obstacle = inputs.as_ref().err().cloned();
         let Some((cache, view, keyed)) = self.keyed(case) else { return };
         cache.record(view, &keyed, inputs);
@@ -239,7 +268,7 @@ impl Engine<'_> {
 
         let prepared = PreparedFamilies::from([(case.family, PreparedFamily { runtime, granted })]);
         let forks = ForkPlans::new(others.iter(), &prepared, &mut Vec::new());
-        let mut run = CachedRun::new(cache, self.registry, &self.options, &prepared, &forks);
+        let mut run = CachedRun::new(cache, self.registry, &self.options, &prepared, &forks, others);
         let family_obstacle = run.views[&case.family].as_ref().err().cloned();
         Ok(match run.keyed(case) {
             Some((cache, view, test)) => CacheForecast {

@@ -1,6 +1,7 @@
 //! Which tests are offered to a fork server, and what each server loads. No I/O.
 
 use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -9,8 +10,8 @@ use crate::base::paths::AnyPath;
 use crate::config::Family;
 use crate::confine::Enforcement;
 use crate::kinds::as_operand;
-use crate::model::{ForkObstacle, Mechanism, Network, RunNote, ServerCommand, TestCase};
-use crate::worker::protocol::{ForkOrder, ServerPlan};
+use crate::model::{ForkObstacle, ListingServer, Mechanism, Network, RunNote, ServerCommand, TestCase};
+use crate::worker::protocol::{ForkOrder, Job, ServerPlan};
 
 /// The plan of each of a run's servers, by the server's id.
 #[derive(Default, Clone)]
@@ -23,21 +24,26 @@ impl ForkPlans {
         prepared: &PreparedFamilies,
         notes: &mut Vec<RunNote>,
     ) -> Self {
-        let mut servers: HashMap<usize, (&ServerCommand, BTreeSet<&PathBuf>)> = HashMap::new();
+        let mut servers: HashMap<usize, (&ServerCommand, bool, BTreeSet<&PathBuf>)> = HashMap::new();
         for test in tests {
             let (Some(command), Some(file)) = (&test.server, &test.file) else { continue };
             let PreparedFamily { runtime, granted } = &prepared[&test.family];
-            if let Some(obstacle) = obstacle(&runtime.family, *granted) {
+            let obstacle = obstacle(&runtime.family, *granted);
+            if let Some(obstacle) = obstacle {
                 note_obstacle(notes, &runtime.family.name, obstacle, None);
-                continue;
+                // Without a fork, a server is of use only to tests that share its process.
+                if !test.reuses_process() {
+                    continue;
+                }
             }
-            let (_, files) = servers.entry(command.id).or_insert((command, BTreeSet::new()));
+            let (.., files) =
+                servers.entry(command.id).or_insert((command, obstacle.is_none(), BTreeSet::new()));
             files.insert(file);
         }
         let mut plans = HashMap::new();
-        for (id, (command, files)) in servers {
+        for (id, (command, may_fork, files)) in servers {
             let files = files.iter().map(|file| as_operand(file.as_os_str())).collect();
-            plans.insert(id, Arc::new(ServerPlan { command: command.clone(), files }));
+            plans.insert(id, Arc::new(ServerPlan { command: command.clone(), files, may_fork }));
         }
         Self(plans)
     }
@@ -47,12 +53,22 @@ impl ForkPlans {
         let server = test.server.as_ref()?.id;
         let plan = self.0.get(&server)?;
         let file = as_operand(test.file.as_ref()?.as_os_str());
-        Some(ForkOrder { server, file, plan: Some(Arc::clone(plan)) })
+        Some(ForkOrder { server, file, plan: Some(Arc::clone(plan)), next: None })
     }
 }
 
+/// Makes the job of a plain listing start this server instead, with `args` beside its own.
+pub fn server_job(mut job: Job, server: &ListingServer, args: &[OsString]) -> Job {
+    let ListingServer { command, files, .. } = server;
+    job.invocation.args = [&command.before_files, args, files, &command.after_files].concat();
+    let plan = ServerPlan { command: ServerCommand::clone(command), files: files.clone(), may_fork: true };
+    job.fork =
+        Some(ForkOrder { server: command.id, file: OsString::new(), plan: Some(plan.into()), next: None });
+    job
+}
+
 /// What rules out a fork server for the whole family.
-fn obstacle(family: &Family, granted: Enforcement) -> Option<ForkObstacle> {
+pub fn obstacle(family: &Family, granted: Enforcement) -> Option<ForkObstacle> {
     if !cfg!(target_os = "linux") {
         Some(ForkObstacle::OtherSystem)
     } else if family.setup.is_some() {

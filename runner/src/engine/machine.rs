@@ -32,6 +32,9 @@ pub trait Machine {
 
     /// A worker that has as much of what is wanted as the host grants, and how much that is.
     fn take_worker(&mut self, wanted: &Rc<Confinement>) -> Result<(Self::Worker, Enforcement)>;
+    /// The worker whose test's process has gone on after this job.
+    fn take_held_worker(&mut self, after: QueueIndex) -> Option<(Self::Worker, Enforcement)>;
+
     fn put_back(&mut self, worker: Self::Worker);
 
     /// Gives up the refused feature for all later workers.
@@ -143,6 +146,12 @@ impl Machine for LocalMachine {
         let worker = self.pool.take(wanted)?;
         let granted = worker.enforcement;
         Ok((worker, granted))
+    }
+
+    fn take_held_worker(&mut self, after: QueueIndex) -> Option<(WorkerHandle, Enforcement)> {
+        let worker = self.pool.take_held(after)?;
+        let granted = worker.enforcement;
+        Some((worker, granted))
     }
 
     fn do_without(&mut self, why: Refusal) {

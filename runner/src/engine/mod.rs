@@ -17,13 +17,14 @@
 //! | `pool.rs` | The worker processes, each behind a `worker_handle.rs` |
 //!
 //! To follow a test, read `run.rs`, then `test_jobs.rs`, then the dispatcher, and go on in [`crate::worker`]. The
-//! decisions on the way do no I/O: `schedule.rs` picks the next job, `judge.rs` and `cases.rs` make an outcome of what
+//! decisions on the way do no I/O: `batches.rs` and `schedule.rs` pick the next job, `judge.rs` and `cases.rs` make an outcome of what
 //! a worker saw, and `attempts` says whether a test runs again. `caching.rs` and `cache_key.rs` serve `--cached`.
 //!
 //! The engine runs on one thread, except that another thread reads the host's state for the first comparison. Jobs run
 //! side by side because workers are processes.
 
 mod attempts;
+mod batches;
 mod cache_key;
 mod caching;
 mod cases;
@@ -45,6 +46,7 @@ mod run_directory;
 mod runtime;
 mod schedule;
 mod test_jobs;
+mod test_results;
 mod worker_handle;
 
 use std::collections::BTreeMap;

@@ -44,9 +44,20 @@ pub struct RunOutcome {
 /// When a violation came to light that belongs to no test.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Occasion {
-    VersionGate { family: String, program: OsString },
-    Listing { family: String },
-    Summing { family: String },
+    VersionGate {
+        family: String,
+        program: OsString,
+    },
+    Listing {
+        family: String,
+    },
+    Summing {
+        family: String,
+    },
+    /// A test ran only to prepare its process for a later one, or a process ended without a next test.
+    BetweenTests {
+        family: String,
+    },
     Comparison,
 }
 

@@ -7,6 +7,8 @@
 //! start -> idle -> take -> start_job -> busy -> wait -> idle again, or dismissed if it is unfit for another job
 //! ```
 //!
+//! A worker whose test's process goes on is *held* instead, for the one job that is to follow there.
+//!
 //! No separate probe finds out what the host allows. A worker that is refused a layer says so and exits. The pool
 //! keeps that [`Refusal`], and starts later workers without the layer.
 //!
@@ -57,9 +59,11 @@ pub struct WorkerPool {
     started: u32,
     /// The most workers that have been busy at once.
     most_busy: usize,
-    /// The one that has waited longest comes first.
+    /// The one that has had a job most recently comes last. It is the likeliest to have a fork server.
     idle: Vec<WorkerHandle>,
     busy: Vec<(QueueIndex, WorkerHandle)>,
+    /// Each with the job after which its test's process has gone on.
+    held: Vec<(QueueIndex, WorkerHandle)>,
     /// The keepers of dismissed workers, until they have exited.
     dismissed: Vec<Child>,
 }
@@ -91,6 +95,7 @@ impl WorkerPool {
             most_busy: 0,
             idle: Vec::new(),
             busy: Vec::new(),
+            held: Vec::new(),
             dismissed: Vec::new(),
         }
     }
@@ -106,7 +111,7 @@ impl WorkerPool {
         let ready = self.idle.iter().filter(|worker| worker.wanted == *wanted).count();
         for _ in ready..count {
             let worker = self.start(wanted)?;
-            self.idle.push(worker);
+            self.idle.insert(0, worker);
         }
         Ok(())
     }
@@ -114,7 +119,7 @@ impl WorkerPool {
     /// A worker that has as much of what is wanted as the host grants.
     pub fn take(&mut self, wanted: &Rc<Confinement>) -> Result<WorkerHandle> {
         loop {
-            let mut worker = match self.idle.iter().position(|worker| worker.wanted == *wanted) {
+            let mut worker = match self.idle.iter().rposition(|worker| worker.wanted == *wanted) {
                 Some(index) => self.idle.remove(index),
                 None => self.start(wanted)?,
             };
@@ -131,6 +136,11 @@ impl WorkerPool {
             }
             self.dismiss(worker);
         }
+    }
+
+    pub fn take_held(&mut self, after: QueueIndex) -> Option<WorkerHandle> {
+        let index = self.held.iter().position(|(number, _)| *number == after)?;
+        Some(self.held.swap_remove(index).1)
     }
 
     /// Gives up a feature for all workers from now on. If a worker has been refused that feature already, its refusal
@@ -185,14 +195,14 @@ impl WorkerPool {
         let mut ended = Vec::new();
         for index in ready {
             let (number, worker) = self.busy.swap_remove(index);
-            ended.push((number, self.finish(worker)));
+            ended.push((number, self.finish(number, worker)));
         }
         ended
     }
 
     /// Waits for a worker's outcome, and takes the worker back.
-    fn finish(&mut self, worker: WorkerHandle) -> JobOutcome {
-        let Ok(outcome) = worker.outcome() else {
+    fn finish(&mut self, number: QueueIndex, worker: WorkerHandle) -> JobOutcome {
+        let Ok(mut outcome) = worker.outcome() else {
             tracing::debug!(worker = worker.id, "a worker was lost during its job");
             // The keeper is ending the test's processes, which must not run beside the next test.
             let _ = worker.dismiss().wait();
@@ -201,7 +211,10 @@ impl WorkerPool {
         // A private network would keep the last test's ports in TIME_WAIT.
         let has_private_network = worker.enforcement.network == Network::Private;
         if outcome.residue.is_some() || outcome.has_altered_worker || has_private_network {
+            outcome.goes_on = false;
             self.dismiss(worker);
+        } else if outcome.goes_on {
+            self.held.push((number, worker));
         } else {
             self.put_back(worker);
         }
@@ -209,7 +222,7 @@ impl WorkerPool {
     }
 
     pub fn is_idle(&self) -> bool {
-        self.busy.is_empty()
+        self.busy.is_empty() && self.held.is_empty()
     }
 
     pub fn tell_busy(&self, request: &Request) {
@@ -255,7 +268,8 @@ impl WorkerPool {
 
 impl Drop for WorkerPool {
     fn drop(&mut self) {
-        let workers = self.idle.drain(..).chain(self.busy.drain(..).map(|(_, worker)| worker));
+        let in_use = self.busy.drain(..).chain(self.held.drain(..));
+        let workers = self.idle.drain(..).chain(in_use.map(|(_, worker)| worker));
         self.dismissed.extend(workers.map(WorkerHandle::dismiss));
         for keeper in &mut self.dismissed {
             let _ = keeper.wait();

@@ -6,10 +6,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::dispatcher::{Purpose, comparison_groups};
+use super::prepare::PreparedFamily;
 use super::schedule::{OverlapRules, QueueIndex, Schedule};
-use super::{Engine, EngineFailure, Occasion, judge};
+use super::{Engine, EngineFailure, Occasion, forks, judge};
 use crate::config::DEFAULT_TIMEOUT;
-use crate::model::{Cancellation, FamilyId, Invocation, Listing, OutputFormat};
+use crate::model::{Cancellation, Exit, FamilyId, Invocation, Listing, OutputFormat, ServedListing};
 use crate::sys::signals;
 use crate::worker::protocol::{Job, JobEnd, JobOutcome, Streams};
 
@@ -19,6 +20,48 @@ impl Engine<'_> {
         self.outputs_of(commands, Purpose::Listing)
     }
 
+    /// Like [`Self::list`]. Where a command comes with a server, that lists the tests if it can, and stays for them.
+    pub fn list_by_servers(&mut self, listings: &[ServedListing]) -> Result<Vec<Listing>, EngineFailure> {
+        let prepared = self.prepare(listings.iter().map(|listing| listing.family))?;
+        let mut jobs = Vec::new();
+        let mut further_servers = Vec::new();
+        for listing in listings {
+            let ServedListing { family, plain, server } = listing;
+            let PreparedFamily { runtime, granted } = &prepared[family];
+            // A listing's inputs are not recorded, and a test that reads the runner's input has no server.
+            let may_serve = forks::obstacle(&runtime.family, *granted).is_none()
+                && !runtime.wanted.record_inputs
+                && !self.options.streams.takes_input();
+            let Some(server) = server.as_ref().filter(|_| may_serve) else {
+                jobs.push((*family, listing_job(plain, DEFAULT_TIMEOUT)));
+                continue;
+            };
+            jobs.push((
+                *family,
+                forks::server_job(listing_job(plain, DEFAULT_TIMEOUT), server, &server.list_args),
+            ));
+            // The other workers would each load the files next, and can do so meanwhile.
+            if listings.len() == 1 && runtime.family.parallel {
+                let workers =
+                    self.options.jobs.min(server.files.len()).min(runtime.family.jobs.unwrap_or(usize::MAX));
+                let job = forks::server_job(listing_job(plain, DEFAULT_TIMEOUT), server, &[]);
+                further_servers = vec![(*family, job); workers.saturating_sub(1)];
+            }
+        }
+        jobs.append(&mut further_servers);
+        let outcomes = self.run_jobs(&jobs, Purpose::Listing)?;
+
+        let mut outputs = Vec::new();
+        for ((listing, (_, job)), outcome) in listings.iter().zip(&jobs).zip(outcomes) {
+            if job.fork.is_some() && outcome.end != JobEnd::Exited(Exit::Code(0)) {
+                outputs.extend(self.list(&[(listing.family, listing.plain.clone())])?);
+            } else {
+                outputs.push(self.output_of(listing.family, outcome)?);
+            }
+        }
+        Ok(outputs)
+    }
+
     /// What each command printed. This fails if a command did not come to its own end.
     pub(super) fn outputs_of(
         &mut self,
@@ -26,16 +69,16 @@ impl Engine<'_> {
         purpose: Purpose,
     ) -> Result<Vec<Listing>, EngineFailure> {
         let outcomes = self.query(commands, purpose, DEFAULT_TIMEOUT)?;
-        let mut outputs = Vec::new();
-        for ((family, _), outcome) in commands.iter().zip(outcomes) {
-            let JobEnd::Exited(exit) = outcome.end else {
-                let (_, reason) = judge::without_verdict(outcome.end, DEFAULT_TIMEOUT);
-                let family = self.registry.families[*family].name.clone();
-                return Err(EngineFailure::NotListed { family, reason: Box::new(reason) });
-            };
-            outputs.push(Listing { exit, stdout: outcome.listing, stderr: outcome.output });
-        }
-        Ok(outputs)
+        commands.iter().zip(outcomes).map(|((family, _), outcome)| self.output_of(*family, outcome)).collect()
+    }
+
+    fn output_of(&self, family: FamilyId, outcome: JobOutcome) -> Result<Listing, EngineFailure> {
+        let JobEnd::Exited(exit) = outcome.end else {
+            let (_, reason) = judge::without_verdict(outcome.end, DEFAULT_TIMEOUT);
+            let family = self.registry.families[family].name.clone();
+            return Err(EngineFailure::NotListed { family, reason: Box::new(reason) });
+        };
+        Ok(Listing { exit, stdout: outcome.listing, stderr: outcome.output })
     }
 
     /// Runs the commands side by side, and returns their outcomes in their order.
@@ -46,6 +89,15 @@ impl Engine<'_> {
         commands: &[(FamilyId, Invocation)],
         purpose: Purpose,
         limit: Duration,
+    ) -> Result<Vec<JobOutcome>, EngineFailure> {
+        let jobs = commands.iter().map(|(family, invocation)| (*family, listing_job(invocation, limit)));
+        self.run_jobs(&Vec::from_iter(jobs), purpose)
+    }
+
+    fn run_jobs(
+        &mut self,
+        commands: &[(FamilyId, Job)],
+        purpose: Purpose,
     ) -> Result<Vec<JobOutcome>, EngineFailure> {
         let prepared = self.prepare(commands.iter().map(|(family, _)| *family))?;
         let mut rules = BTreeMap::new();
@@ -62,10 +114,10 @@ impl Engine<'_> {
         let mut failure = None;
         loop {
             while let Some(number) = schedule.start() {
-                let (family, invocation) = &commands[number.0];
-                let job =
-                    Job::new(invocation.clone(), OutputFormat::ExitStatus, Streams::Listing, Some(limit));
-                if let Err(refused) = dispatcher.start(number, &prepared[family].runtime, purpose, job) {
+                let (family, job) = &commands[number.0];
+                if let Err(refused) =
+                    dispatcher.start(number, &prepared[family].runtime, purpose, job.clone())
+                {
                     schedule.finish(*family);
                     schedule.cancel();
                     failure = Some(refused);
@@ -75,14 +127,11 @@ impl Engine<'_> {
                 break;
             }
             for (number, mut outcome) in dispatcher.wait(Duration::from_secs(60)) {
-                let (family, invocation) = &commands[number.0];
+                let (family, job) = &commands[number.0];
                 let runtime = &prepared[family].runtime;
                 schedule.finish(*family);
-                dispatcher.check_litter(runtime, &mut outcome);
-                let occasion = occasion_of(purpose, &runtime.family.name, invocation);
-                for violation in outcome.violations.drain(..) {
-                    dispatcher.violations.push((occasion.clone(), violation));
-                }
+                let occasion = occasion_of(purpose, &runtime.family.name, &job.invocation);
+                dispatcher.hold_against_run(runtime, &occasion, &mut outcome);
                 outcomes.insert(number, outcome);
             }
         }
@@ -94,6 +143,10 @@ impl Engine<'_> {
             None => Ok(outcomes.into_values().collect()),
         }
     }
+}
+
+fn listing_job(invocation: &Invocation, limit: Duration) -> Job {
+    Job::new(invocation.clone(), OutputFormat::ExitStatus, Streams::Listing, Some(limit))
 }
 
 fn occasion_of(purpose: Purpose, family: &str, invocation: &Invocation) -> Occasion {

@@ -1,24 +1,27 @@
 //! The loop that runs a list of tests. It is the one place that orders events, and it runs on one thread.
 //!
 //! Start reading at [`Engine::run`], and go on to [`TestRun::drive`]. The loop itself decides only when to cancel the
-//! run. Otherwise it passes events between four parts:
+//! run. Otherwise it passes events between five parts:
 //!
-//! - The [`Schedule`] says which waiting test may start now.
+//! - The [`Batcher`] puts the tests that must run one after another into batches.
+//! - The [`Schedule`] says which waiting batch may start now.
 //! - [`TestJobs`] starts an attempt at a test through the dispatcher, and judges the attempt when it has ended.
 //! - Each test's [`TestState`] says whether the test runs again, and what its final outcome is.
 //! - [`TestResults`] keeps the final outcomes, and tells the reporter.
 //!
 //! A test is known by a [`QueueIndex`], which is its place in the list.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::attempts::{self, AttemptRules, EndedAttempt, NextStep, RunCause, TestState};
-use super::caching::{CachedRun, OtherTreeReads, RunInputs};
+use super::attempts::{self, AttemptRules, EndedAttempt, NextStep, TestState};
+use super::batches::{Batch, BatchTurn, Batcher, may_follow};
+use super::caching::{AttemptInputs, CachedRun, OtherTreeReads, ProcessInputs, RunInputs};
 use super::coverage::PartFiles;
 use super::forks::ForkPlans;
 use super::machine::Machine;
 use super::schedule::{QueueIndex, Schedule};
-use super::test_jobs::{TestJobs, overlap_rules};
+use super::test_jobs::{JobRequest, RunningAttempt, TestJobs, overlap_rules};
+use super::test_results::TestResults;
 use super::{Engine, EngineFailure, Event, Reporter, RunOptions};
 use crate::base::error::Result;
 use crate::model::{Action, Cancellation, FamilyId, Reason, Status, TestCase, TestOutcome, UnmetGate};
@@ -71,9 +74,18 @@ impl Engine<'_> {
             // Fork servers load the files of cached tests too, since loading one file may decide the tests of another.
             ForkPlans::new(runnable.iter().map(|(_, case)| *case), &prepared, &mut dispatcher.notes)
         };
-        let mut cached = cache.map(|cache| CachedRun::new(cache, registry, &options, &prepared, &forks));
-
-        let mut schedule = Schedule::new(options.jobs, overlap_rules(&prepared));
+        let mut cached =
+            cache.map(|cache| CachedRun::new(cache, registry, &options, &prepared, &forks, cases));
+        let overlap = overlap_rules(&prepared);
+        let serial_families = overlap.iter().filter(|(_, rules)| rules.is_serial).map(|(family, _)| *family);
+        let batcher = Batcher::new(cases, serial_families.collect());
+        let mut unrecorded = Vec::new();
+        for (number, case) in &runnable {
+            if !cached.as_mut().is_some_and(|cached| cached.holds(case)) {
+                unrecorded.push(*number);
+            }
+        }
+        let to_run = batcher.with_predecessors(unrecorded);
         let mut states = BTreeMap::new();
         for (number, case) in runnable {
             let runtime = &prepared[&case.family].runtime;
@@ -84,10 +96,8 @@ impl Engine<'_> {
                 records_inputs: runtime.wanted.record_inputs,
             };
             let mut state = TestState::new(&case.id, &runtime.family.name, rules);
-            if cached.as_mut().is_some_and(|cached| cached.holds(case)) {
+            if !to_run.contains(&number) {
                 state.record_holds();
-            } else {
-                schedule.add_last(number, case.family);
             }
             states.insert(number, state);
         }
@@ -97,13 +107,18 @@ impl Engine<'_> {
             options: &options,
             cases,
             states,
-            schedule,
+            batcher,
+            schedule: Schedule::new(options.jobs, overlap),
+            waiting: HashMap::new(),
+            running: HashMap::new(),
+            is_cancelled: false,
             jobs,
             cached,
             results,
             faults: Vec::new(),
             in_other_trees: OtherTreeReads::new(),
         };
+        run.queue(to_run, true);
         run.drive();
         run.conclude_held_back();
 
@@ -138,7 +153,13 @@ struct TestRun<'a> {
     cases: &'a [TestCase],
     /// One for each test that may need a job.
     states: BTreeMap<QueueIndex, TestState<'a>>,
+    batcher: Batcher<'a>,
+    /// Knows each batch by its key in `waiting`.
     schedule: Schedule,
+    waiting: HashMap<QueueIndex, Batch>,
+    /// By the test whose job is running.
+    running: HashMap<QueueIndex, StartedBatch>,
+    is_cancelled: bool,
     jobs: TestJobs<'a>,
     cached: Option<CachedRun<'a>>,
     results: TestResults<'a>,
@@ -147,9 +168,34 @@ struct TestRun<'a> {
     in_other_trees: OtherTreeReads,
 }
 
+/// A batch that has a slot.
+struct StartedBatch {
+    batch: Batch,
+    /// Whether its running job is an attempt at a test, and no rehearsal or the mere end of a process.
+    is_attempt: bool,
+    /// Whether that job's process was offered a next test.
+    has_next: bool,
+    /// The test after which a process has gone on.
+    process_after: Option<QueueIndex>,
+    inputs: ProcessInputs,
+}
+
 impl<'a> TestRun<'a> {
+    /// Puts these tests in line. Those that have run before come first.
+    fn queue(&mut self, tests: impl IntoIterator<Item = QueueIndex>, is_first_pass: bool) {
+        let tests = tests.into_iter().map(|number| (number, self.states[&number].next_attempt().mode));
+        for (key, batch) in self.batcher.batches(tests, is_first_pass) {
+            if is_first_pass {
+                self.schedule.add_last(key, batch.family);
+            } else {
+                self.schedule.add_first(key, batch.family);
+            }
+            self.waiting.insert(key, batch);
+        }
+    }
     /// Starts tests and takes their outcomes, until no test is waiting or running.
     fn drive(&mut self) {
+        let mut between_jobs = Vec::new();
         loop {
             if let Some(signal) = signals::interruption() {
                 self.cancel(Cancellation::Signal(signal));
@@ -158,55 +204,132 @@ impl<'a> TestRun<'a> {
             if self.options.streams == Streams::Echoed {
                 self.results.report_finished();
             }
-            while let Some(number) = self.schedule.start() {
-                self.start_attempt(number);
+            // Every free slot is filled before a batch may take over one of those that wait.
+            while let Some(key) = self.schedule.start() {
+                let batch = self.waiting.remove(&key).expect("the schedule holds only waiting batches");
+                let inputs = ProcessInputs::default();
+                between_jobs.push(StartedBatch {
+                    batch,
+                    is_attempt: false,
+                    has_next: false,
+                    process_after: None,
+                    inputs,
+                });
+            }
+            for started in std::mem::take(&mut between_jobs) {
+                self.start_next_job(started);
             }
             self.results.report_finished();
             if self.schedule.running() == 0 {
                 return;
             }
             for (number, job) in self.jobs.wait() {
-                self.end_attempt(number, job);
+                between_jobs.extend(self.end_job(number, job));
             }
             self.jobs.report_slow_tests(self.cases, self.results.reporter);
         }
     }
 
-    fn start_attempt(&mut self, number: QueueIndex) {
+    /// A cancelled run starts no test, but lets a process that has gone on tear its fixtures down.
+    fn start_next_job(&mut self, mut started: StartedBatch) {
+        let turn = if self.is_cancelled { None } else { started.batch.turns.pop_front() };
+        let Some(number) = turn.map(|turn| turn.test).or(started.process_after) else {
+            return self.end_batch(started.batch);
+        };
         let case = &self.cases[number.0];
-        let plan = self.state(number).next_attempt();
-        match self.jobs.start(number, case, plan) {
-            Ok(()) => {
-                self.state(number).attempt_started();
-                if plan.is_announced {
-                    self.results.reporter.report(Event::TestStarted { id: &case.id });
-                }
+        let next = turn.and_then(|_| self.next_in_process(case, &mut started.batch));
+        started.is_attempt = matches!(turn, Some(BatchTurn { is_rehearsal: false, .. }));
+        started.has_next = next.is_some();
+        let mut plan = self.state(number).next_attempt();
+        plan.mode = started.batch.mode;
+        let request =
+            JobRequest { plan, after: started.process_after.take(), next, only_ends_process: turn.is_none() };
+        // What kept this test from starting would stop the others too.
+        if let Err(failure) = self.jobs.start(number, case, request) {
+            self.schedule.finish(case.family);
+            return self.cancel(cancellation_for(failure));
+        }
+        if started.is_attempt {
+            self.state(number).attempt_started();
+            if plan.is_announced {
+                self.results.reporter.report(Event::TestStarted { id: &case.id });
             }
-            // What kept this test from starting would stop the others too.
-            Err(failure) => {
-                self.schedule.finish(case.family);
-                self.cancel(cancellation_for(failure));
+        }
+        self.running.insert(number, started);
+    }
+
+    /// The test that may follow `case` in its process. At its end, a batch takes over another for that.
+    fn next_in_process(&mut self, case: &TestCase, batch: &mut Batch) -> Option<&'a TestCase> {
+        let cases = self.cases;
+        let follower =
+            |batch: &Batch| Some(&cases[batch.turns.front()?.test.0]).filter(|next| may_follow(case, next));
+        if batch.turns.is_empty() && batch.is_first_pass && case.reuses_process() {
+            let fits =
+                |key: &QueueIndex| self.waiting[key].is_first_pass && follower(&self.waiting[key]).is_some();
+            if let Some(other) =
+                self.schedule.take_waiting(case.family, fits).and_then(|key| self.waiting.remove(&key))
+            {
+                batch.turns = other.turns;
             }
+        }
+        follower(batch)
+    }
+
+    fn end_batch(&mut self, batch: Batch) {
+        self.schedule.finish(batch.family);
+        if !self.is_cancelled {
+            self.queue(batch.to_repeat, false);
         }
     }
 
-    fn end_attempt(&mut self, number: QueueIndex, mut job: JobOutcome) {
+    /// Returns the job's batch, unless that is over.
+    fn end_job(&mut self, number: QueueIndex, mut job: JobOutcome) -> Option<StartedBatch> {
         let case = &self.cases[number.0];
-        self.schedule.finish(case.family);
-        let Some(running) = self.jobs.take_running(number) else { return };
-        let span = tracing::debug_span!("job", id = running.job_id).entered();
+        let mut started = self.running.remove(&number)?;
+        let running = self.jobs.take_running(number)?;
+        let _span = tracing::debug_span!("job", id = running.job_id).entered();
+        started.process_after = job.goes_on.then_some(number);
+        if (started.has_next && !job.goes_on) || job.end == JobEnd::TimedOut || !job.violations.is_empty() {
+            self.batcher.never_rehearse(number);
+        }
+        self.note_reads_in_other_trees(case, &job);
+        let inputs =
+            self.cached.as_mut().map(|cached| cached.take_inputs(case.family, &mut job, &mut started.inputs));
+        // What a test has read may decide whether its process goes on, so it counts for the rest of its file too.
+        let next = started.batch.turns.front().map(|turn| &self.cases[turn.test.0]);
+        if !job.goes_on && !next.is_some_and(|next| may_follow(case, next) && next.file == case.file) {
+            started.inputs = ProcessInputs::default();
+        }
+        if let Err(error) = self.jobs.keep_coverage(case, &mut job) {
+            self.cancel(Cancellation::Broken(error.message()));
+        }
 
+        if !started.is_attempt {
+            self.jobs.end_without_verdict(case, running, job);
+        } else if self.end_attempt(number, running, job, inputs) {
+            started.batch.to_repeat.push(number);
+        }
+        if started.batch.turns.is_empty() && started.process_after.is_none() {
+            self.end_batch(started.batch);
+            return None;
+        }
+        Some(started)
+    }
+
+    /// Returns whether the test is to run again.
+    fn end_attempt(
+        &mut self,
+        number: QueueIndex,
+        running: RunningAttempt,
+        mut job: JobOutcome,
+        inputs: Option<AttemptInputs>,
+    ) -> bool {
+        let case = &self.cases[number.0];
         // Judging takes the job's outcome apart, so first note what is needed afterwards.
         job.evidence.findings.left_in_checkout.extend(self.state(number).take_left_in_checkout());
         let left_in_checkout = job.evidence.findings.left_in_checkout.clone();
         let may_be_interrupted = attempts::may_be_interrupted(&job);
         let machine_fault = if let JobEnd::Broken(cause) = &job.end { Some(cause.clone()) } else { None };
-        self.note_reads_in_other_trees(case, &job);
-        let inputs = self.cached.as_mut().map(|cached| cached.take_inputs(case.family, &mut job));
-        if let Err(error) = self.jobs.keep_coverage(case, &mut job) {
-            self.cancel(Cancellation::Broken(error.message()));
-        }
-
         let attempt = EndedAttempt {
             outcome: self.jobs.judge(case, &running, job),
             may_be_interrupted,
@@ -228,11 +351,11 @@ impl<'a> TestRun<'a> {
                 cancellation = Some(Cancellation::FailFast);
             }
         }
-        self.follow(number, step);
-        span.exit();
+        let runs_again = self.follow(number, step);
         if let Some(why) = cancellation {
             self.cancel(why);
         }
+        runs_again
     }
 
     fn note_reads_in_other_trees(&mut self, case: &TestCase, job: &JobOutcome) {
@@ -246,25 +369,22 @@ impl<'a> TestRun<'a> {
         }
     }
 
-    /// Does what a test's state machine has answered.
-    fn follow(&mut self, number: QueueIndex, step: NextStep) {
+    /// Reports what a test's state machine has answered. Returns whether the test must be queued.
+    fn follow(&mut self, number: QueueIndex, step: NextStep) -> bool {
         let case = &self.cases[number.0];
         match step {
-            NextStep::Wait => {}
+            NextStep::Wait => false,
             NextStep::Run(cause) => {
                 tracing::debug!(test = %case.id, ?cause, "the test is queued again");
                 if let Some(attempt) = self.states[&number].last_attempt() {
                     self.results.reporter.report(Event::TestRetried { attempt });
                 }
-                if cause == RunCause::StaleRecord {
-                    self.schedule.add_last(number, case.family);
-                } else {
-                    self.schedule.add_first(number, case.family);
-                }
+                true
             }
             NextStep::Finish(outcome) => {
                 tracing::debug!(test = %case.id, status = ?outcome.status, "the test is finished");
                 self.results.add(number, outcome);
+                false
             }
         }
     }
@@ -283,13 +403,16 @@ impl<'a> TestRun<'a> {
         let mut have_others_run = held_back.len() < self.states.len();
         while have_others_run && let Some(cached) = &mut self.cached {
             cached.forget_checks();
-            let stale: Vec<QueueIndex> =
-                held_back.extract_if(.., |number| !cached.holds(&self.cases[number.0])).collect();
+            let stale = held_back.iter().copied().filter(|number| !cached.holds(&self.cases[number.0]));
+            let to_run = self.batcher.with_predecessors(stale);
+            let mut stale: Vec<QueueIndex> =
+                held_back.extract_if(.., |number| to_run.contains(number)).collect();
             have_others_run = !stale.is_empty();
-            for number in stale {
-                let step = self.state(number).record_went_stale();
-                self.follow(number, step);
-            }
+            stale.retain(|number| {
+                let step = self.state(*number).record_went_stale();
+                self.follow(*number, step)
+            });
+            self.queue(stale, false);
             self.drive();
         }
         for number in held_back {
@@ -304,6 +427,7 @@ impl<'a> TestRun<'a> {
 
     /// Lets no further test start. Those that are running go on, unless a signal has stopped them.
     fn cancel(&mut self, why: Cancellation) {
+        self.is_cancelled = true;
         self.schedule.cancel();
         let numbers: Vec<QueueIndex> = self.states.keys().copied().collect();
         for number in numbers {
@@ -330,37 +454,5 @@ fn cancellation_for(failure: EngineFailure) -> Cancellation {
         EngineFailure::Refused(why) => why,
         EngineFailure::Other(error) => Cancellation::Broken(error.message()),
         other => unreachable!("only listings and gates fail in this way: {other:?}"),
-    }
-}
-
-/// The final outcomes, and the reporter that hears of them.
-struct TestResults<'a> {
-    reporter: &'a mut dyn Reporter,
-    /// Has a place for each test of the run.
-    outcomes: Vec<Option<TestOutcome>>,
-    /// Printing takes time, so it waits until the workers have their next tests.
-    unreported: Vec<QueueIndex>,
-}
-
-impl<'a> TestResults<'a> {
-    fn new(tests: usize, reporter: &'a mut dyn Reporter) -> Self {
-        Self { reporter, outcomes: vec![None; tests], unreported: Vec::new() }
-    }
-
-    fn add(&mut self, number: QueueIndex, outcome: TestOutcome) {
-        self.outcomes[number.0] = Some(outcome);
-        self.unreported.push(number);
-    }
-
-    fn report_finished(&mut self) {
-        for number in self.unreported.drain(..) {
-            if let Some(outcome) = &self.outcomes[number.0] {
-                self.reporter.report(Event::TestFinished(outcome));
-            }
-        }
-    }
-
-    fn into_outcomes(self) -> Vec<TestOutcome> {
-        self.outcomes.into_iter().flatten().collect()
     }
 }

@@ -88,6 +88,16 @@ impl Schedule {
         queue.waiting.pop_front()
     }
 
+    /// Takes the first of a family's waiting jobs that `fits`, to run in the slot of one that is running.
+    pub fn take_waiting(
+        &mut self,
+        family: FamilyId,
+        fits: impl Fn(&QueueIndex) -> bool,
+    ) -> Option<QueueIndex> {
+        let waiting = &mut self.queue_of(family).waiting;
+        waiting.remove(waiting.iter().position(fits)?)
+    }
+
     /// Frees the slot of one of this family's jobs.
     pub fn finish(&mut self, family: FamilyId) {
         self.running -= 1;

@@ -4,6 +4,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::attempts::{AttemptMode, AttemptPlan, NextStep};
@@ -14,7 +15,7 @@ use super::hints::Symptoms;
 use super::machine::LocalMachine;
 use super::prepare::{PreparedFamilies, PreparedFamily};
 use super::schedule::{OverlapRules, QueueIndex};
-use super::{EngineFailure, Event, FamilyRuntime, Reporter, RunOptions, judge};
+use super::{EngineFailure, Event, FamilyRuntime, Occasion, Reporter, RunOptions, judge};
 use crate::base::error::Result;
 use crate::base::remove::remove_tree;
 use crate::confine::Enforcement;
@@ -24,7 +25,7 @@ use crate::model::{
     TestCase, TestNote, TestOutcome,
 };
 use crate::sys::signals;
-use crate::worker::protocol::{Job, JobEnd, JobOutcome, Streams};
+use crate::worker::protocol::{ForkOrder, Job, JobEnd, JobOutcome, Streams};
 
 /// A test is reported as slow each time that it has run for this much longer.
 const SLOW: Duration = Duration::from_secs(60);
@@ -54,6 +55,17 @@ pub struct RunningAttempt {
     had_neighbours: bool,
 }
 
+/// How a test's job is to run, and how it is tied to the others of its process.
+pub struct JobRequest<'a> {
+    pub plan: AttemptPlan,
+    /// The test after which the process has gone on.
+    pub after: Option<QueueIndex>,
+    /// The test that may follow in the same process.
+    pub next: Option<&'a TestCase>,
+    /// The test has run already, and only its process is left to end.
+    pub only_ends_process: bool,
+}
+
 impl RunningAttempt {
     pub fn is_traced(&self) -> bool {
         self.enforcement.mechanism == Mechanism::Ptrace
@@ -76,15 +88,17 @@ impl<'a> TestJobs<'a> {
         &mut self,
         number: QueueIndex,
         case: &TestCase,
-        plan: AttemptPlan,
+        request: JobRequest,
     ) -> Result<(), EngineFailure> {
+        let JobRequest { plan, after, next, only_ends_process } = request;
         let (invocation, format) = command_of(case);
         let runtime = &self.families[&case.family].runtime;
         let slot = self.free_slot();
         let job = Job {
             attempt_variables: kinds::attempt_variables(case, slot, plan.number),
             keep: self.options.keep,
-            fork: if plan.mode == AttemptMode::Traced { None } else { self.forks.order(case) },
+            fork: self.fork_order(case, next, plan.mode),
+            only_ends_process,
             ..Job::new(invocation.clone(), format.clone(), self.options.streams, runtime.family.timeout)
         };
         if !runtime.family.expect_trip.is_empty() {
@@ -94,7 +108,12 @@ impl<'a> TestJobs<'a> {
                 self.dispatcher.compare_unattributed()?;
             }
         }
-        let started = self.dispatcher.start(number, runtime, Purpose::Test(plan.mode), job)?;
+        let started = match after {
+            Some(after) => {
+                self.dispatcher.start_after(after, number, runtime, Purpose::Test(plan.mode), job)?
+            }
+            None => self.dispatcher.start(number, runtime, Purpose::Test(plan.mode), job)?,
+        };
         tracing::debug_span!("job", id = started.id).in_scope(|| {
             tracing::debug!(test = %case.id, attempt = plan.number, slot, "the job is an attempt at a test");
         });
@@ -114,6 +133,15 @@ impl<'a> TestJobs<'a> {
         };
         self.running.insert(number, attempt);
         Ok(())
+    }
+
+    fn fork_order(&self, case: &TestCase, next: Option<&TestCase>, mode: AttemptMode) -> Option<ForkOrder> {
+        let mut order = self.forks.order(case)?;
+        order.next = next.map(|next| command_of(next).0.args.clone());
+        if let Some(plan) = order.plan.as_mut().filter(|_| mode == AttemptMode::Traced) {
+            Arc::make_mut(plan).may_fork = false;
+        }
+        Some(order)
     }
 
     fn free_slot(&self) -> usize {
@@ -149,12 +177,7 @@ impl<'a> TestJobs<'a> {
                 job.end = JobEnd::Cancelled;
             }
         }
-        for start in std::mem::take(&mut job.server_starts) {
-            self.dispatcher.check_server_start(runtime, start);
-        }
-        for (obstacle, file) in std::mem::take(&mut job.fork_obstacles) {
-            note_obstacle(&mut self.dispatcher.notes, &runtime.family.name, obstacle, file);
-        }
+        self.check_loading(runtime, &mut job);
         self.dispatcher.check_litter(runtime, &mut job);
         if is_judged_by_comparison(runtime, running.enforcement) {
             // If the comparison fails, the expected trip is missing, and that fails the test.
@@ -175,6 +198,26 @@ impl<'a> TestJobs<'a> {
             "the attempt is judged"
         );
         outcome
+    }
+
+    /// For a rehearsal, or the mere end of a process. What the guards found there counts against the run.
+    pub fn end_without_verdict(&mut self, case: &TestCase, running: RunningAttempt, mut job: JobOutcome) {
+        let runtime = &self.families[&case.family].runtime;
+        self.check_loading(runtime, &mut job);
+        let occasion = Occasion::BetweenTests { family: runtime.family.name.clone() };
+        self.dispatcher.hold_against_run(runtime, &occasion, &mut job);
+        self.keep_or_remove_sandbox(running, &mut NextStep::Wait);
+    }
+
+    /// No test is blamed for what a process did as it loaded the tests for this job.
+    fn check_loading(&mut self, runtime: &FamilyRuntime, job: &mut JobOutcome) {
+        let family = &runtime.family.name;
+        for start in &mut job.server_starts {
+            self.dispatcher.hold_against_run(runtime, &Occasion::Listing { family: family.clone() }, start);
+        }
+        for (obstacle, file) in std::mem::take(&mut job.fork_obstacles) {
+            note_obstacle(&mut self.dispatcher.notes, family, obstacle, file);
+        }
     }
 
     /// Notes on how the layers may have caused a failure or a skip.

@@ -13,7 +13,7 @@ use crate::base::host::Environment;
 use crate::confine::{Confinement, Enforcement, seatbelt};
 use crate::model::Layer;
 use crate::sys::{own_program, process};
-use crate::worker::protocol::{self, Greeting, Hello, Job, JobOutcome, Profile, Request, Variables};
+use crate::worker::protocol::{self, Greeting, Hello, Job, JobOutcome, Profile, Request, Streams, Variables};
 
 pub struct WorkerHandle {
     /// The worker's id in the log.
@@ -110,7 +110,8 @@ impl WorkerHandle {
             self.tell(&Request::Variables(Arc::clone(&variables)));
             self.variables = variables;
         }
-        if let Some(order) = &mut job.fork {
+        // The plan of a listing counts only if its server stays, so the first test brings one too.
+        if let Some(order) = job.fork.as_mut().filter(|_| job.streams != Streams::Listing) {
             if self.servers.contains(&order.server) {
                 order.plan = None;
             } else {

@@ -57,6 +57,12 @@ pub struct BuildOptions {
     /// Whether the user watches the tests' output as it comes.
     #[arg(skip)]
     pub shows_output: bool,
+    /// Whether every file that is listed will also be run, so that the process that lists it may stay.
+    #[arg(skip)]
+    pub runs_every_file: bool,
+    /// Whether each test gets a process of its own, as under `reuse-process = false`.
+    #[arg(skip)]
+    pub isolates_tests: bool,
 }
 
 impl BuildOptions {

@@ -37,7 +37,7 @@ pub enum KeyPart {
     Home,
     Variable(OsString),
     Command,
-    /// The files that its fork server loads.
+    /// The files that its process loads, and the tests of its file that run before it there.
     Loaded,
 }
 
@@ -69,6 +69,8 @@ pub enum Uncacheable {
     NoFile(AnyPath),
     /// The test had a server at an address that an outside client may know. What such a client sends is not seen.
     OpenToClients,
+    /// The inputs of an earlier test of its process or its file are not all known.
+    AfterUnrecordedTest,
 }
 
 impl Uncacheable {

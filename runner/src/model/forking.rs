@@ -1,9 +1,12 @@
 //! Tests that start as copies of a process which has loaded their code: a fork server.
 
 use std::ffi::OsString;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde::{Deserialize, Serialize};
+
+use super::{FamilyId, Invocation};
 
 /// The arguments of one fork server, which stand around the files that it loads.
 ///
@@ -24,6 +27,20 @@ impl ServerCommand {
     }
 }
 
+/// A command that lists tests, and the server that could do so instead. That saves loading the tests a second time.
+pub struct ServedListing {
+    pub family: FamilyId,
+    pub plain: Invocation,
+    pub server: Option<ListingServer>,
+}
+
+pub struct ListingServer {
+    pub command: Arc<ServerCommand>,
+    pub files: Vec<OsString>,
+    /// What makes the server list the tests too.
+    pub list_args: Vec<OsString>,
+}
+
 /// Why a copy of the server would not be as good as a new process.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -42,6 +59,7 @@ pub enum ForkObstacle {
     NotLoaded,
     Wrapped,
     Restarts,
+    ForkFailed,
     // The family or the host rules a server out.
     Setup,
     Labs,

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{FamilyId, FilePart, ServerCommand, TestId};
+use super::{FamilyId, FilePart, ServedListing, ServerCommand, TestId};
 
 /// One test, as its kind lists it. It gets a sandbox of its own, and one status.
 #[derive(Debug, Clone)]
@@ -56,6 +56,10 @@ impl TestCase {
             server: None,
             order: None,
         }
+    }
+
+    pub fn reuses_process(&self) -> bool {
+        self.order.is_some_and(|order| order.reuses_process)
     }
 }
 
@@ -153,6 +157,9 @@ impl Verdict {
 pub trait Lister {
     /// Runs them side by side, and answers in the same order.
     fn list(&mut self, commands: Vec<(FamilyId, Invocation)>) -> crate::base::error::Result<Vec<Listing>>;
+
+    /// The same for tests that are about to run, whose fork servers may list them.
+    fn list_by_servers(&mut self, listings: &[ServedListing]) -> crate::base::error::Result<Vec<Listing>>;
 }
 
 /// What a command that lists tests gave.

@@ -25,7 +25,7 @@ use crate::base::host::Host;
 use crate::config::Registry;
 use crate::engine::{Engine, Event, Reporter, RunOptions, RunOutcome};
 use crate::kinds::{self, BuildOptions, Discovered};
-use crate::model::{FamilyId, Invocation, Lister, Listing, Reason, TestCase, UnmetGate};
+use crate::model::{FamilyId, Invocation, Lister, Listing, Reason, ServedListing, TestCase, UnmetGate};
 use crate::report::{self, Wording};
 use crate::select::TestSelector;
 use crate::sys::signals;
@@ -204,6 +204,10 @@ impl<'a> Project<'a> {
 impl Lister for Project<'_> {
     fn list(&mut self, commands: Vec<(FamilyId, Invocation)>) -> Result<Vec<Listing>> {
         self.engine.list(&commands).map_err(|failure| self.wording.error(failure))
+    }
+
+    fn list_by_servers(&mut self, listings: &[ServedListing]) -> Result<Vec<Listing>> {
+        self.engine.list_by_servers(listings).map_err(|failure| self.wording.error(failure))
     }
 }
 

@@ -92,6 +92,12 @@ impl Selection {
         Some(paths)
     }
 
+    /// Whether the selectors take a test from each file that is listed for them.
+    pub fn keeps_every_listed_file(&self, registry: &Registry) -> bool {
+        let names_files = self.selectors.is_empty() || self.focus(registry).is_some();
+        names_files && self.expression.is_none() && self.affected.is_empty() && !self.is_sharded(registry)
+    }
+
     /// The families whose `before` runs ahead of any listing.
     ///
     /// Those are the families that are sure to run a test, if they have one at all. Under shards they are all that get

@@ -38,7 +38,7 @@ pub struct Capture {
     chunk: Vec<u8>,
 }
 
-struct OutputPipe {
+pub struct OutputPipe {
     source: OutputSource,
     reading_end: OwnedFd,
     writing_end: OwnedFd,
@@ -53,6 +53,11 @@ impl Capture {
             excerpt: Excerpt::default(),
             chunk: Vec::with_capacity(CHUNK),
         }
+    }
+
+    /// Goes on with the pipes of the last job, whose process still writes to them.
+    pub fn with_pipes(self, pipes: Vec<OutputPipe>) -> Self {
+        Self { pipes, ..self }
     }
 
     /// Where the test's standard error goes. One pipe for both streams keeps their order, so it is used if it can be.
@@ -110,9 +115,9 @@ impl Capture {
         }
     }
 
-    pub fn finish(mut self) -> (OutputReader, Excerpt) {
+    pub fn finish(mut self) -> (OutputReader, Excerpt, Vec<OutputPipe>) {
         self.drain();
-        (self.reader, self.excerpt)
+        (self.reader, self.excerpt, self.pipes)
     }
 }
 
@@ -219,7 +224,7 @@ mod tests {
             // This end stays open, as it would in a daemon.
             let writing_end = capture.writing_end(source).unwrap();
             rustix::io::write(&writing_end, b"not ok 1 - broken\n").unwrap();
-            let (reader, excerpt) = capture.finish();
+            let (reader, excerpt, _) = capture.finish();
             assert_eq!(excerpt.into_text(), "not ok 1 - broken\n");
             reader.finish(Exit::Code(0))
         };

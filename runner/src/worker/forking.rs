@@ -1,266 +1,309 @@
-//! Decides for each job whether it is forked, and starts and ends a worker's fork servers.
+//! Finds each job its process, and starts and ends a worker's fork servers.
 //!
-//! Every job enters at [`JobRunner::run`]. The runner only offers a fork. The worker starts the server at the first
-//! job that needs it, and the server may find that loading a file has left something that a fork would share, such as
-//! a thread. The worker then gives that file up and starts the server again without it. The tests of such a file run
-//! in new processes.
+//! Every job enters at [`JobRunner::run`]. It gets the first of these that is sound:
+//!
+//! 1. The process of the last job, if that has gone on.
+//! 2. A fork of a server. The worker starts the server at the first job that needs it.
+//! 3. A new process that loads the tests first, so that it can go on after this job.
+//! 4. A new process that runs the job's own command.
+//!
+//! The runner only offers the first three. `served_files.rs` keeps what the worker has learnt about them.
 
-use std::collections::{HashMap, HashSet};
-use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::collections::HashMap;
+use std::rc::Rc;
 use std::sync::Arc;
 
-use super::fork_server::{ForkServer, ServerAnswer, ServerChannel};
+use super::channel::{ProcessChannel, ProcessMessage};
+use super::fork_server::ForkServer;
 use super::job::JobRunner;
-use super::protocol::{ForkOrder, Job, JobEnd, JobOutcome, Profile, ServerPlan, Streams};
+use super::protocol::{ForkOrder, Job, JobEnd, JobOutcome, Profile, Streams};
 use super::sandbox_image::FolderImage;
+use super::served_files::{Obstacles, ServedFiles};
 use super::steps::TestStart;
-use crate::base::paths::{AnyPath, resolve};
+use super::test_process::TestProcess;
 use crate::config::DEFAULT_TIMEOUT;
 use crate::model::{ForkObstacle, Invocation, OutputFormat};
 
-/// A start loads every file, so after a few of them new processes are the quicker way.
-const MOST_STARTS: usize = 4;
 const MOST_SERVERS: usize = 8;
-
-/// Each obstacle has the file whose loading caused it, if that is known.
-type Obstacles = Vec<(ForkObstacle, Option<PathBuf>)>;
 
 #[derive(Default)]
 pub struct ForkServers {
     /// The files of each server, by its id, whether or not it is running.
-    groups: HashMap<usize, ServedFiles>,
-    /// Each server with its id. The one that was used longest ago comes first.
-    running: Vec<(usize, ForkServer)>,
-}
-
-struct ServedFiles {
-    plan: Arc<ServerPlan>,
-    /// Those of the plan's files that have not been given up.
-    files: HashSet<OsString>,
-    /// How often the server has been started.
-    starts: usize,
+    files: HashMap<usize, ServedFiles>,
+    /// The one that was used longest ago comes first.
+    running: Vec<ForkServer>,
+    /// What a server met as it listed the tests, until the first of those can tell the runner.
+    met_by_listing: HashMap<usize, Obstacles>,
 }
 
 impl ForkServers {
     pub fn processes(&self) -> Vec<i32> {
-        self.running.iter().flat_map(|(_, server)| server.processes.clone()).collect()
+        self.running.iter().flat_map(|server| server.processes.clone()).collect()
     }
 
-    /// Keeps the plan that comes with the first order for a server.
-    fn learn_plan(&mut self, order: &ForkOrder) {
-        if let Some(plan) = &order.plan {
-            let files = plan.files.iter().cloned().collect();
-            self.groups.insert(order.server, ServedFiles { plan: Arc::clone(plan), files, starts: 0 });
-        }
-    }
-
-    fn serves(&self, order: &ForkOrder) -> bool {
-        self.groups.get(&order.server).is_some_and(|group| group.files.contains(&order.file))
-    }
-
-    /// Takes the files that the obstacles name from their server, or all of them if one names none.
-    ///
-    /// Returns what to tell the runner.
-    fn give_up(
-        &mut self,
-        id: usize,
-        cwd: &Path,
-        obstacles: Obstacles,
-    ) -> Vec<(ForkObstacle, Option<AnyPath>)> {
-        if obstacles.is_empty() {
-            return Vec::new();
-        }
-        let Some(group) = self.groups.get_mut(&id) else { return Vec::new() };
-        let by_path: HashMap<_, _> =
-            group.files.iter().map(|file| (resolve(&cwd.join(file)), file.clone())).collect();
-        let mut given_up = Vec::new();
-        for (obstacle, path) in obstacles {
-            tracing::debug!(server = id, ?obstacle, "forking has met an obstacle");
-            match path.map(|path| resolve(&path)).and_then(|path| by_path.get_key_value(&path)) {
-                Some((path, file)) if group.starts < MOST_STARTS => {
-                    group.files.remove(file);
-                    given_up.push((obstacle, Some(path.clone().into())));
-                }
-                _ => {
-                    group.files.clear();
-                    return vec![(obstacle, None)];
-                }
-            }
-        }
-        given_up
-    }
-}
-
-impl Drop for ForkServers {
-    fn drop(&mut self) {
-        for (_, server) in &self.running {
-            server.kill();
-        }
-    }
-}
-
-impl JobRunner {
-    /// Runs a job, as a fork if that is offered and sound, and in a new process otherwise.
-    pub fn run(&mut self, profile: &Profile, job: &Job) -> JobOutcome {
-        let Some(order) = &job.fork else { return self.run_in_new_process(profile, job) };
-        self.servers.learn_plan(order);
-        let mut starts = Vec::new();
-        let mut obstacles = Vec::new();
-        // Each turn runs the job, starts its server, or gives files up.
-        let mut outcome = loop {
-            if !self.servers.serves(order) {
-                break self.run_in_new_process(profile, job);
-            }
-            let found = match self.take_server(order.server) {
-                Some(server) if server.has_lost_files() => {
-                    server.kill();
-                    vec![(ForkObstacle::RemovedFiles, None)]
-                }
-                Some(server) => break self.run_forked(profile, job, order.server, server),
-                None if self.servers.groups[&order.server].starts == MOST_STARTS => {
-                    vec![(ForkObstacle::Restarts, None)]
-                }
-                None => {
-                    let (start, found) = self.start_server(profile, job, order.server);
-                    let end = start.end.clone();
-                    starts.push(start);
-                    if matches!(end, JobEnd::Cancelled | JobEnd::Broken(_)) {
-                        break JobOutcome { end, ..JobOutcome::default() };
-                    }
-                    found
-                }
-            };
-            obstacles.extend(self.servers.give_up(order.server, Path::new(&job.invocation.cwd), found));
-        };
-        outcome.has_altered_worker |=
-            starts.iter().any(|start| start.has_altered_worker || start.residue.is_some());
-        outcome.server_starts = starts;
-        outcome.fork_obstacles = obstacles;
-        outcome
+    fn files_of(&mut self, order: &ForkOrder) -> &mut ServedFiles {
+        self.files.entry(order.server).or_insert_with(|| {
+            ServedFiles::new(Arc::clone(order.plan.as_ref().expect("a server's first order has its plan")))
+        })
     }
 
     /// Takes a server out of the running ones, if it is still alive.
-    fn take_server(&mut self, id: usize) -> Option<ForkServer> {
-        let index = self.servers.running.iter().position(|(known, _)| *known == id)?;
-        let (_, server) = self.servers.running.remove(index);
+    fn take(&mut self, id: usize) -> Option<ForkServer> {
+        let server = self.running.remove(self.running.iter().position(|server| server.id == id)?);
         if server.channel.is_quiet() {
             return Some(server);
         }
         server.kill();
         None
     }
+}
 
-    fn run_forked(&mut self, profile: &Profile, job: &Job, id: usize, server: ForkServer) -> JobOutcome {
-        let in_place = Job { sandbox: server.sandbox.clone(), ..job.clone() };
-        if let Err(cause) = server.restore_sandbox() {
-            server.kill();
-            return JobOutcome::without_sandbox(&in_place, &cause);
-        }
-        tracing::debug!(server = id, "a fork server's sandbox is restored");
-        let (mut outcome, answer) = self.run_in_sandbox(profile, &in_place, TestStart::Fork(&server));
-        self.leave_sandbox(&in_place, &mut outcome);
-        outcome.server = Some(server.sandbox.clone());
-        if job.keep {
-            let _ = std::fs::rename(&*server.sandbox, &job.sandbox);
-        }
-        if matches!(answer, Some(ServerAnswer::Ended(_))) {
-            self.servers.running.push((id, server));
-        } else {
+impl Drop for ForkServers {
+    fn drop(&mut self) {
+        for server in &self.running {
             server.kill();
         }
-        outcome
-    }
-
-    /// Starts a server, as a job of its own. If this returns no obstacle, the server is running or that job is broken.
-    fn start_server(&mut self, profile: &Profile, job: &Job, id: usize) -> (JobOutcome, Obstacles) {
-        if self.servers.running.len() == MOST_SERVERS {
-            let (_, least_recent) = self.servers.running.remove(0);
-            least_recent.kill();
-        }
-        let group =
-            self.servers.groups.get_mut(&id).expect("a server is started only for files that it serves");
-        group.starts += 1;
-        tracing::debug!(server = id, files = group.files.len(), start = group.starts, "a fork server starts");
-        let ServerPlan { command, files } = &*group.plan;
-        let files = files.iter().filter(|file| group.files.contains(*file));
-        let args = command.before_files.iter().chain(files).chain(&command.after_files).cloned().collect();
-        let invocation = Invocation { args, ..job.invocation.clone() };
-        let start = Job {
-            sandbox: job.sandbox.with_extension("f").into(),
-            ..Job::new(invocation, OutputFormat::ExitStatus, Streams::Captured, Some(DEFAULT_TIMEOUT))
-        };
-        let (channel, far_end) = match self.make_sandbox(profile, &start).and_then(|_| ServerChannel::open())
-        {
-            Ok(ends) => ends,
-            Err(cause) => return (JobOutcome::without_sandbox(&start, &cause), Vec::new()),
-        };
-        let mut processes = Vec::new();
-        let role = TestStart::Server { channel: &channel, far_end: Some(far_end), processes: &mut processes };
-        let (mut outcome, answer) = self.run_in_sandbox(profile, &start, role);
-        let images =
-            FolderImage::take(&start.sandbox, &|_| false).and_then(|image| Ok((image, self.image_of_tmp()?)));
-        self.leave_sandbox(&start, &mut outcome);
-        outcome.server = Some(start.sandbox.clone());
-
-        let mut made_outside = Vec::from_iter(std::mem::take(&mut outcome.evidence.cleanup.made_outside));
-        made_outside.retain(|path| path.symlink_metadata().is_ok());
-        let obstacles = match (answer, &images) {
-            (Some(ServerAnswer::Obstacles(obstacles)), _) => obstacles,
-            (Some(ServerAnswer::Ready(_)), Ok(_)) => Vec::new(),
-            (Some(ServerAnswer::Ready(_)), Err(_)) => vec![(ForkObstacle::LargeSandbox, None)],
-            _ => vec![(ForkObstacle::NotLoaded, None)],
-        };
-        let (sandbox_image, tmp_image) = images.unwrap_or_default();
-        let server =
-            ForkServer { channel, processes, sandbox: start.sandbox, sandbox_image, tmp_image, made_outside };
-        if obstacles.is_empty() {
-            self.servers.running.push((id, server));
-        } else {
-            server.kill();
-        }
-        (outcome, obstacles)
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::model::ServerCommand;
+/// What came of one try at getting a job a process.
+enum ProcessSearch {
+    Ran(Box<JobOutcome>),
+    /// A fork server has started, or could not. Only with obstacles is there something to give up.
+    TryAgain(Obstacles),
+}
 
-    fn order(file: &str) -> ForkOrder {
-        ForkOrder { server: 0, file: file.into(), plan: None }
+impl JobRunner {
+    pub fn run(&mut self, profile: &Profile, job: &Job) -> JobOutcome {
+        if let Some(process) = self.process.take() {
+            return self.run_in_process(profile, job, process).0;
+        }
+        let Some(order) = &job.fork else { return self.run_in_new_process(profile, job) };
+        if job.streams == Streams::Listing {
+            return self.list_by_server(profile, job, order);
+        }
+        let mut starts = Vec::new();
+        let mut obstacles = Vec::new();
+        let mut outcome = loop {
+            let search = if self.servers.files_of(order).forks(&order.file) {
+                self.try_fork(profile, job, order, &mut starts)
+            } else {
+                self.try_unforked(profile, job, order, &mut starts)
+            };
+            match (search, starts.last().map(|start| &start.end)) {
+                (ProcessSearch::Ran(outcome), _) => break *outcome,
+                (_, Some(end @ (JobEnd::Cancelled | JobEnd::Broken(_)))) => {
+                    break JobOutcome { end: end.clone(), ..JobOutcome::default() };
+                }
+
+                (ProcessSearch::TryAgain(found), _) => {
+                    obstacles
+                        .extend(self.servers.files_of(order).give_up(job.invocation.cwd.as_ref(), found));
+                }
+            }
+        };
+        outcome.has_altered_worker |= starts.iter().any(spoils_worker);
+        outcome.server_starts = starts;
+        outcome.fork_obstacles = obstacles;
+        outcome
     }
 
-    /// Server 0 has `a.py` and `b.py`.
-    fn servers() -> ForkServers {
-        let command = ServerCommand::new(Vec::new(), Vec::new());
-        let plan = Arc::new(ServerPlan { command, files: vec!["a.py".into(), "b.py".into()] });
-        let mut servers = ForkServers::default();
-        servers.learn_plan(&ForkOrder { plan: Some(plan), ..order("a.py") });
-        servers
+    /// Starts a server with the job's own command, which lists the tests too.
+    fn list_by_server(&mut self, profile: &Profile, job: &Job, order: &ForkOrder) -> JobOutcome {
+        let (outcome, mut obstacles) = self.start_server(profile, job.clone(), order.server);
+        if obstacles.is_empty() {
+            self.servers.files_of(order);
+        }
+        // The files that failed to load will not be among those of the tests.
+        obstacles.retain(|(obstacle, _)| *obstacle != ForkObstacle::NotLoaded);
+        self.servers.met_by_listing.insert(order.server, obstacles);
+        outcome
     }
 
-    #[test]
-    fn an_obstacle_costs_only_the_file_that_caused_it() {
-        let mut servers = servers();
-        let obstacles = vec![(ForkObstacle::Thread, Some("/no/app/a.py".into()))];
-        let given_up = servers.give_up(0, Path::new("/no/app"), obstacles);
-        assert_eq!(given_up, [(ForkObstacle::Thread, Some("/no/app/a.py".into()))]);
-        assert!(!servers.serves(&order("a.py")));
-        assert!(servers.serves(&order("b.py")));
+    fn try_fork(
+        &mut self,
+        profile: &Profile,
+        job: &Job,
+        order: &ForkOrder,
+        starts: &mut Vec<JobOutcome>,
+    ) -> ProcessSearch {
+        if let Some(obstacles) = self.servers.met_by_listing.remove(&order.server) {
+            return ProcessSearch::TryAgain(obstacles);
+        }
+        let Some(server) = self.servers.take(order.server) else {
+            let files = self.servers.files_of(order);
+            if !files.has_starts_left() {
+                return ProcessSearch::TryAgain(vec![(ForkObstacle::Restarts, None)]);
+            }
+            files.starts += 1;
+            let loading = loading_job(job, order, files);
+            let (start, obstacles) = self.start_server(profile, loading, order.server);
+            starts.push(start);
+            return ProcessSearch::TryAgain(obstacles);
+        };
+        if server.has_lost_files() {
+            server.kill();
+            return ProcessSearch::TryAgain(vec![(ForkObstacle::RemovedFiles, None)]);
+        }
+        let restored = server.restore_sandbox().inspect_err(|_| server.kill());
+        let process = match restored.and_then(|()| TestProcess::to_fork(server)) {
+            Ok(process) => process,
+            Err(cause) => return ProcessSearch::Ran(JobOutcome::without_sandbox(job, &cause).into()),
+        };
+        tracing::debug!(server = order.server, "a fork server's sandbox is restored");
+        let (outcome, has_begun) = self.run_in_process(profile, &as_last_if_spoilt(job, starts), process);
+        if has_begun {
+            return ProcessSearch::Ran(outcome.into());
+        }
+        if let Some(server) = self.servers.take(order.server) {
+            server.kill();
+        }
+        starts.push(JobOutcome { server: None, ..outcome });
+        ProcessSearch::TryAgain(vec![(ForkObstacle::ForkFailed, None)])
     }
 
-    #[test]
-    fn an_obstacle_of_no_test_file_or_after_the_last_start_costs_every_file() {
-        for (file, starts) in
-            [(None, 1), (Some("/no/app/conftest.py"), 1), (Some("/no/app/a.py"), MOST_STARTS)]
-        {
-            let mut servers = servers();
-            servers.groups.get_mut(&0).unwrap().starts = starts;
-            let obstacles = vec![(ForkObstacle::Socket, file.map(PathBuf::from))];
-            assert_eq!(servers.give_up(0, Path::new("/no/app"), obstacles), [(ForkObstacle::Socket, None)]);
-            assert!(!servers.serves(&order("b.py")));
+    fn try_unforked(
+        &mut self,
+        profile: &Profile,
+        job: &Job,
+        order: &ForkOrder,
+        starts: &mut Vec<JobOutcome>,
+    ) -> ProcessSearch {
+        let files = self.servers.files_of(order);
+        if order.next.is_none() || files.unserved.contains(&order.file) {
+            return ProcessSearch::Ran(self.run_in_new_process(profile, job).into());
+        }
+        let is_alone = files.loads_alone(&order.file);
+        let mut loading = loading_job(job, order, files);
+        // Each start needs a sandbox of its own, since that is how its tests name it.
+        loading.sandbox = job.sandbox.with_extension(starts.len().to_string()).into();
+        let (mut start, loaded) = self.load(profile, &loading, false);
+        match loaded {
+            Ok((channel, processes)) => {
+                starts.push(start);
+                let process = TestProcess::unforked(loading.sandbox, channel, processes);
+                let (outcome, _) = self.run_in_process(profile, &as_last_if_spoilt(job, starts), process);
+                self.servers.files_of(order).had_short_process = !outcome.goes_on;
+                ProcessSearch::Ran(outcome.into())
+            }
+            Err(mut obstacles) => {
+                self.leave_sandbox(&loading, &mut start);
+                starts.push(start);
+                if is_alone {
+                    self.servers.files_of(order).unserved.insert(order.file.clone());
+                    obstacles.clear();
+                }
+                ProcessSearch::TryAgain(obstacles)
+            }
         }
     }
+
+    /// Runs a job in a process whose sandbox is there. Also returns whether the process got as far as to take it.
+    fn run_in_process(
+        &mut self,
+        profile: &Profile,
+        job: &Job,
+        mut process: TestProcess,
+    ) -> (JobOutcome, bool) {
+        let in_place = Job { sandbox: process.sandbox.clone(), ..job.clone() };
+        let (mut outcome, answer) = self.run_in_sandbox(profile, &in_place, TestStart::Loaded(&mut process));
+        outcome.server = Some(process.sandbox.clone());
+        let has_begun = process.has_begun;
+        if outcome.goes_on {
+            if job.keep && (!outcome.is_plain_pass() || !outcome.violations.is_empty()) {
+                self.copy_sandbox(&process.sandbox, &job.sandbox);
+            }
+            self.process = Some(process);
+            return (outcome, has_begun);
+        }
+        self.leave_sandbox(&in_place, &mut outcome);
+        if job.keep {
+            let _ = std::fs::rename(&*process.sandbox, &job.sandbox);
+        }
+        match (process.server, answer) {
+            (Some(server), Some(ProcessMessage::Ended(_))) => self.servers.running.push(server),
+            (Some(server), _) => server.kill(),
+            (None, _) => {}
+        }
+        (outcome, has_begun)
+    }
+
+    /// Starts a fork server. If this returns no obstacle, the server is running.
+    fn start_server(&mut self, profile: &Profile, loading: Job, id: usize) -> (JobOutcome, Obstacles) {
+        if self.servers.running.len() == MOST_SERVERS {
+            self.servers.running.remove(0).kill();
+        }
+        tracing::debug!(server = id, "a fork server starts");
+        let (mut outcome, loaded) = self.load(profile, &loading, true);
+        let images = FolderImage::take(&loading.sandbox, &|_| false)
+            .and_then(|image| Ok((image, self.image_of_tmp()?)));
+        self.leave_sandbox(&loading, &mut outcome);
+        let mut made_outside = Vec::from_iter(std::mem::take(&mut outcome.evidence.cleanup.made_outside));
+        made_outside.retain(|path| path.symlink_metadata().is_ok());
+
+        let (channel, processes) = match loaded {
+            Ok(loaded) => loaded,
+            Err(obstacles) => return (outcome, obstacles),
+        };
+        let is_copied = images.is_ok();
+        let (sandbox_image, tmp_image) = images.unwrap_or_default();
+        let sandbox = loading.sandbox;
+        let server = ForkServer { id, channel, processes, sandbox, sandbox_image, tmp_image, made_outside };
+        if !is_copied {
+            server.kill();
+            return (outcome, vec![(ForkObstacle::LargeSandbox, None)]);
+        }
+        self.servers.running.push(server);
+        (outcome, Vec::new())
+    }
+
+    /// Has a new process load the tests, as a job of its own, and leaves the sandbox there.
+    ///
+    /// If the process gets ready, this also returns its channel, and its id with those of its wrappers.
+    fn load(
+        &mut self,
+        profile: &Profile,
+        loading: &Job,
+        forks: bool,
+    ) -> (JobOutcome, Result<(Rc<ProcessChannel>, Vec<i32>), Obstacles>) {
+        let not_loaded = vec![(ForkObstacle::NotLoaded, None)];
+        let (channel, far_end) =
+            match self.make_sandbox(profile, loading).and_then(|_| ProcessChannel::open()) {
+                Ok((channel, far_end)) => (Rc::new(channel), far_end),
+                Err(cause) => return (JobOutcome::without_sandbox(loading, &cause), Err(not_loaded)),
+            };
+        let mut processes = Vec::new();
+        let start =
+            TestStart::Server { forks, channel: Rc::clone(&channel), far_end, processes: &mut processes };
+        let (mut outcome, answer) = self.run_in_sandbox(profile, loading, start);
+        outcome.server = Some(loading.sandbox.clone());
+        let loaded = match answer {
+            Some(ProcessMessage::Ready(_)) => Ok((channel, processes)),
+            Some(ProcessMessage::Obstacles(obstacles)) if !obstacles.is_empty() => Err(obstacles),
+            _ => Err(not_loaded),
+        };
+        (outcome, loaded)
+    }
+}
+
+/// The job in which a process loads the tests that `job` is one of.
+fn loading_job(job: &Job, order: &ForkOrder, files: &ServedFiles) -> Job {
+    let invocation = Invocation { args: files.arguments(&order.file), ..job.invocation.clone() };
+    Job {
+        sandbox: job.sandbox.with_extension("f").into(),
+        ..Job::new(invocation, OutputFormat::ExitStatus, Streams::Captured, Some(DEFAULT_TIMEOUT))
+    }
+}
+
+fn spoils_worker(start: &JobOutcome) -> bool {
+    start.has_altered_worker || start.residue.is_some()
+}
+
+/// The runner lets a spoilt worker go after this job, so its process must not go on.
+fn as_last_if_spoilt(job: &Job, starts: &[JobOutcome]) -> Job {
+    let mut job = job.clone();
+    if let Some(order) = job.fork.as_mut().filter(|_| starts.iter().any(spoils_worker)) {
+        order.next = None;
+    }
+    job
 }

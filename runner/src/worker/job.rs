@@ -12,13 +12,14 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io;
+use std::io::{self, Seek};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
-use super::capture::Capture;
-use super::fork_server::ServerAnswer;
+use super::capture::{Capture, OutputPipe};
+use super::channel::ProcessMessage;
+use super::clean_state::ComparedFolders;
 use super::forking::ForkServers;
 use super::inherited_settings::{FolderSettings, InheritedSettings, folder_settings};
 use super::launch::Launcher;
@@ -27,6 +28,7 @@ use super::sandbox::{self, FolderStamps};
 use super::sandbox_image::FolderImage;
 use super::steps::{Steps, TestStart};
 use super::supervise::{Supervisor, WorkerResources};
+use super::test_process::TestProcess;
 use crate::base::bounded::read_start;
 use crate::base::paths::{AnyPath, resolve};
 use crate::base::remove::{empty_folder, remove_tree};
@@ -62,6 +64,10 @@ pub struct JobRunner {
     /// A sandbox that its test left as it found it. Renaming one costs far less than making one.
     unused: Option<(AnyPath, FolderStamps)>,
     pub(super) servers: ForkServers,
+    /// The process that has gone on after the last job.
+    pub(super) process: Option<TestProcess>,
+    /// The pipes and the file of results that such a process writes to.
+    lasting_output: (Vec<OutputPipe>, Option<File>),
 }
 
 /// The folder that the namespaces have mounted over `/tmp`, as it was before the first job.
@@ -130,6 +136,8 @@ impl JobRunner {
             resolved_sandbox_parent: PathBuf::new(),
             unused: None,
             servers: ForkServers::default(),
+            process: None,
+            lasting_output: Default::default(),
         }))
     }
 
@@ -171,6 +179,16 @@ impl JobRunner {
         );
     }
 
+    /// For `--keep`, where the sandbox itself is still in use.
+    pub(super) fn copy_sandbox(&self, from: &Path, to: &Path) {
+        sandbox::copy_folder(from, to, &|_| false);
+        if let Some(PrivateTmp { needed, .. }) = &self.private_tmp {
+            sandbox::copy_folder(Path::new("/tmp"), &to.join("tmp"), &|name| {
+                needed.iter().any(|entry| entry.ends_with(name))
+            });
+        }
+    }
+
     /// What the last job left in a private `/tmp`.
     pub(super) fn image_of_tmp(&self) -> io::Result<FolderImage> {
         let Some(PrivateTmp { needed, .. }) = &self.private_tmp else { return Ok(FolderImage::default()) };
@@ -209,13 +227,13 @@ impl JobRunner {
         Ok(())
     }
 
-    /// Runs a job whose sandbox is there. It also returns the fork server's last answer, if the job involves one.
+    /// Runs a job whose sandbox is there. It also returns a server's last answer, if the job involves one.
     pub(super) fn run_in_sandbox(
         &mut self,
         profile: &Profile,
         job: &Job,
         start: TestStart,
-    ) -> (JobOutcome, Option<ServerAnswer>) {
+    ) -> (JobOutcome, Option<ProcessMessage>) {
         self.resources.program.clone_from(&profile.program);
 
         // Some tests give their results in a file. `report` is the JUnit or jest file of a family with `results`.
@@ -224,8 +242,8 @@ impl JobRunner {
         let report = reader.report_place().map(|place| (place.variable, job.sandbox.join(place.name)));
         let job_with_report = report.as_ref().map(|(_, path)| with_report_path(job, path));
         let job = job_with_report.as_ref().unwrap_or(job);
-        let mut results_file = None;
-        if reader.has_results_file() {
+        let (pipes, mut results_file) = std::mem::take(&mut self.lasting_output);
+        if reader.has_results_file() && results_file.is_none() {
             match File::create_new(job.sandbox.join(RESULTS_FILE)) {
                 Ok(file) => results_file = Some(file),
                 Err(cause) => return (JobOutcome::without_sandbox(job, &cause), None),
@@ -233,7 +251,7 @@ impl JobRunner {
         }
 
         let mut server_processes = self.servers.processes();
-        if let TestStart::Fork(server) = &start {
+        if let TestStart::Loaded(TestProcess { server: Some(server), .. }) = &start {
             server_processes.extend(&server.processes);
         }
         let forbidden = match &profile.forbid_in_daemons[..] {
@@ -248,7 +266,10 @@ impl JobRunner {
         if let Some((variable, path)) = &report {
             sandbox_variables.push((variable.into(), path.into()));
         }
-        let capture = Capture::new(reader, job.streams);
+        let capture = Capture::new(reader, job.streams).with_pipes(pipes);
+        let compared_folders = || compared_folders(&job.sandbox, self.private_tmp.as_ref());
+        let is_worker_altered =
+            || InheritedSettings::read(self.launcher.thread, &self.confinement) != self.settings;
         let steps = Steps {
             supervisor: Supervisor::new(&mut self.resources, capture, daemons.clone()),
             launcher: &self.launcher,
@@ -256,18 +277,30 @@ impl JobRunner {
             profile,
             job,
             start,
+            server_input: None,
             server_processes,
             shims: shims_for(&self.shim_folders, profile),
             forbidden,
             sandbox_variables,
             lab_variables: Vec::new(),
+            policy: &self.confinement.policy,
+            compared_folders: &compared_folders,
+            is_worker_altered: &is_worker_altered,
             outcome: JobOutcome::default(),
         };
         let (mut outcome, mut supervisor) = steps.run();
         let answer = supervisor.answer.take();
-        let (reader, excerpt) = supervisor.capture.finish();
+        let (reader, excerpt, pipes) = supervisor.capture.finish();
 
-        read_verdict(&mut outcome, reader, results_file, report.as_ref().map(|(_, path)| path.as_path()));
+        read_verdict(
+            &mut outcome,
+            reader,
+            results_file.as_ref(),
+            report.as_ref().map(|(_, path)| path.as_path()),
+        );
+        if outcome.goes_on {
+            self.lasting_output = (pipes, results_file);
+        }
         self.gather_evidence(&mut outcome, profile, &daemons);
         let has_no_finding = outcome.violations.is_empty()
             && outcome.leaks.is_empty()
@@ -315,7 +348,8 @@ impl JobRunner {
             if (!outcome.is_plain_pass() || self.confinement.record_inputs) && !observer.traces() {
                 self.launcher.make_sentinel_call();
             }
-            outcome.evidence = observer.end();
+            outcome.evidence =
+                if outcome.goes_on { observer.end_job_of_live_process() } else { observer.end() };
             outcome.violations.splice(..0, std::mem::take(&mut outcome.evidence.findings.violations));
         }
         if let Some(shims) = shims_for(&self.shim_folders, profile) {
@@ -378,6 +412,16 @@ impl Drop for JobRunner {
     }
 }
 
+fn compared_folders(sandbox: &Path, private_tmp: Option<&PrivateTmp>) -> ComparedFolders {
+    let sandbox = resolve(sandbox);
+    let mut folders = ComparedFolders { left_out: vec![sandbox.join(RESULTS_FILE)], tops: vec![sandbox] };
+    if let Some(PrivateTmp { needed, .. }) = private_tmp {
+        folders.tops.push("/tmp".into());
+        folders.left_out.extend(needed.iter().map(|entry| entry.to_path_buf()));
+    }
+    folders
+}
+
 fn shims_for<'a>(folders: &'a [ShimFolder], profile: &Profile) -> Option<&'a ShimFolder> {
     folders.iter().find(|folder| folder.shims == profile.shims)
 }
@@ -386,11 +430,15 @@ fn shims_for<'a>(folders: &'a [ShimFolder], profile: &Profile) -> Option<&'a Shi
 fn read_verdict(
     outcome: &mut JobOutcome,
     mut reader: OutputReader,
-    results_file: Option<File>,
+    results_file: Option<&File>,
     report: Option<&Path>,
 ) {
-    if let Some(file) = results_file {
+    if let Some(mut file) = results_file {
         let bytes = read_start(file, LONGEST_RESULTS).unwrap_or_default();
+        // A process that goes on appends the next job's results. If this fails, that job finds none, and so fails.
+        if outcome.goes_on && file.set_len(0).is_ok() {
+            let _ = file.rewind();
+        }
         let results = reader.read_results(&bytes);
         outcome.cases = results.cases;
         outcome.coverage_part = results.coverage_part;

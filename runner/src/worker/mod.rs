@@ -17,15 +17,19 @@
 //! | File | Job |
 //! |---|---|
 //! | `protocol.rs` | The messages between the runner and a worker |
-//! | `forking.rs` | Chooses between a new process and a fork of a server (`fork_server.rs`, `sandbox_image.rs`) |
+//! | `forking.rs` | Finds the job a process: the last job's, a fork of a server (`fork_server.rs`), or a new one |
 //! | `job.rs` | Makes the sandbox (`sandbox.rs`), gathers the evidence and cleans up |
 //! | `steps.rs` | Runs the labs, `setup`, the test and `teardown`, and finds leaks |
+//! | `test_process.rs` | Runs a test in a process that may go on, if all is as in `clean_state.rs` |
 //! | `supervise.rs` | Waits for one step's process, reads its output (`capture.rs`) and keeps its deadline |
 //! | `launch.rs` | Finds a program, and starts it on the launcher thread |
 //!
 //! The worker's standard error is the runner's, and its log goes there. Captured output has pipes of its own.
 
 mod capture;
+mod channel;
+mod clean_state;
+mod file_stamps;
 mod fork_server;
 mod forking;
 mod inherited_settings;
@@ -34,8 +38,10 @@ mod launch;
 pub mod protocol;
 pub mod sandbox;
 mod sandbox_image;
+mod served_files;
 mod steps;
 mod supervise;
+mod test_process;
 
 use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, OwnedFd};

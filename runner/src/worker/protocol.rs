@@ -112,11 +112,13 @@ pub struct Job {
     pub timeout: Option<Duration>,
     /// Leaves the sandbox for the runner to keep or remove.
     pub keep: bool,
-    /// The test may be a fork of a server, if that turns out to be sound.
+    /// The test may run in a process that has loaded it already, if that turns out to be sound.
     pub fork: Option<ForkOrder>,
+    /// The job runs no test. It ends the process that went on for a next test, which is not to come after all.
+    pub only_ends_process: bool,
 }
 
-/// Which fork server may start a test.
+/// Which server has loaded a test, or could load it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ForkOrder {
     /// The id of the server's command.
@@ -125,13 +127,17 @@ pub struct ForkOrder {
     pub file: OsString,
     /// A worker gets the plan only with its first job for this server.
     pub plan: Option<Arc<ServerPlan>>,
+    /// The arguments of the test that this worker gets next, if that may run in the same process.
+    pub next: Option<Vec<OsString>>,
 }
 
-/// How a fork server starts, and which files it loads.
-#[derive(Debug, Serialize, Deserialize)]
+/// How a server starts, and which files it loads.
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ServerPlan {
     pub command: ServerCommand,
     pub files: Vec<OsString>,
+    /// If not, each process loads the files itself.
+    pub may_fork: bool,
 }
 
 /// Where a job's standard streams lead.
@@ -170,11 +176,13 @@ pub struct JobOutcome {
     pub residue: Option<Residue>,
     /// The job may have changed a setting of the worker that the next job would inherit.
     pub has_altered_worker: bool,
+    /// The test's process waits for the next test, so the worker must get no other job.
+    pub goes_on: bool,
     pub cases: Vec<CaseOutcome>,
     pub coverage_part: Option<CoveragePart>,
-    /// The start of each fork server that was started for this job. No test is blamed for what a server did.
+    /// Each start of a process that only loaded the tests for this job. No test is blamed for what loading did.
     pub server_starts: Vec<JobOutcome>,
-    /// For a fork and for a server's start: that server's sandbox, which no other has.
+    /// For such a start, and for the tests that it has loaded: its sandbox, which no other start has.
     pub server: Option<AnyPath>,
     /// Why files are not forked from now on. An obstacle without a file holds for all of the server's files.
     pub fork_obstacles: Vec<(ForkObstacle, Option<AnyPath>)>,
@@ -225,7 +233,13 @@ impl Job {
             timeout,
             keep: false,
             fork: None,
+            only_ends_process: false,
         }
+    }
+
+    /// The arguments of the test that may follow in the same process.
+    pub fn next(&self) -> Option<&[OsString]> {
+        self.fork.as_ref()?.next.as_deref()
     }
 }
 

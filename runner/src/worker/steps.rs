@@ -17,16 +17,19 @@ use std::io::{self, Seek};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
+use std::rc::Rc;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
 use super::capture::OutputSource;
-use super::fork_server::{ForkServer, ServerAnswer, ServerChannel};
+use super::channel::{ProcessChannel, ProcessMessage};
+use super::clean_state::ComparedFolders;
 use super::launch::{FoundCommand, Launcher};
 use super::protocol::{Job, JobEnd, JobOutcome, Profile, Streams, Variables};
 use super::sandbox;
 use super::supervise::{Supervisor, Urgency};
+use super::test_process::TestProcess;
 use crate::base::bounded::read_start;
 use crate::confine::{Detector, is_blinded};
 use crate::guards::shims::ShimFolder;
@@ -34,6 +37,7 @@ use crate::model::variables::NameSet;
 use crate::model::{
     ForkObstacle, Guard, LabFailure, ProgramFault, Residue, StartFailure, StepFailure, Tool, Violation,
 };
+use crate::policy::Policy;
 use crate::policy::environment::{JobVariables, TestEnvironment};
 use crate::sessions::server_tool;
 use crate::sys::process::{self, Process};
@@ -51,6 +55,8 @@ pub struct Steps<'a> {
     pub profile: &'a Profile,
     pub job: &'a Job,
     pub start: TestStart<'a>,
+    /// The channel that the next process gets as its standard input.
+    pub server_input: Option<UnixStream>,
     /// The processes of the worker's fork servers.
     pub server_processes: Vec<i32>,
     pub shims: Option<&'a ShimFolder>,
@@ -59,18 +65,25 @@ pub struct Steps<'a> {
     pub sandbox_variables: Variables,
     /// The variables by which the job finds its labs, once they have started.
     pub lab_variables: Variables,
+    pub policy: &'a Policy,
+    /// These two serve only a process that may go on after the job.
+    pub compared_folders: &'a dyn Fn() -> ComparedFolders,
+    pub is_worker_altered: &'a dyn Fn() -> bool,
     pub outcome: JobOutcome,
 }
 
 /// Where the test's process comes from.
 pub enum TestStart<'a> {
     NewProcess,
-    Fork(&'a ForkServer),
-    /// The process is a new fork server, which stays if it gets ready. Its process ids are then put in `processes`.
+    /// The process has loaded the tests in an earlier job, or is a fork of one that has.
+    Loaded(&'a mut TestProcess),
+    /// The process only loads the tests, and stays if it gets ready. Its process ids are then put in `processes`.
     Server {
-        channel: &'a ServerChannel,
-        /// The server's end of the channel, until it becomes the server's standard input.
-        far_end: Option<UnixStream>,
+        /// Whether it is to be a fork server, or to run tests itself.
+        forks: bool,
+        channel: Rc<ProcessChannel>,
+        /// The process's end of the channel.
+        far_end: UnixStream,
         processes: &'a mut Vec<i32>,
     },
 }
@@ -98,7 +111,9 @@ impl StepRole<'_> {
 }
 
 impl<'a> Steps<'a> {
-    /// Runs every step, and ends all that they left running. The returned supervisor holds their output.
+    /// Runs every step, and ends all that they left running, unless the process goes on.
+    ///
+    /// The returned supervisor holds their output.
     pub fn run(mut self) -> (JobOutcome, Supervisor<'a>) {
         self.outcome.end = match self.run_all() {
             Ok(JobEnd::NotStarted(StartFailure::Labs(_))) if sandbox::is_full(&self.job.sandbox) => {
@@ -107,7 +122,9 @@ impl<'a> Steps<'a> {
             Ok(end) => end,
             Err(cause) => JobEnd::Broken(format!("cannot start a test: {cause}")),
         };
-        self.collect_leaks();
+        if !self.outcome.goes_on {
+            self.collect_leaks();
+        }
         self.supervisor.tick();
         self.outcome.duration = self.supervisor.elapsed;
         (self.outcome, self.supervisor)
@@ -179,52 +196,49 @@ impl<'a> Steps<'a> {
     /// Runs the job's own command.
     fn run_test(&mut self, role: StepRole) -> io::Result<JobEnd> {
         let job = self.job;
-        match self.start {
+        match std::mem::replace(&mut self.start, TestStart::NewProcess) {
             TestStart::NewProcess => self.launch(role, |env| FoundCommand::find(&job.invocation, env)),
-            TestStart::Fork(ForkServer { channel, .. }) => {
-                let output = self.supervisor.capture.writing_end(OutputSource::Test)?;
+            TestStart::Loaded(process) => self.run_in_loaded_process(process),
+            TestStart::Server { forks, channel, far_end, processes } => {
+                channel.send(&[if forks { "fork" } else { "stay" }.into()]);
                 self.supervisor.awaited = Some(channel);
-                tracing::debug!(step = role.name(), "a step starts as a fork");
-                let fork = |_: &dyn Fn()| channel.fork(&job.invocation.args, output.as_fd());
-                let end =
-                    self.supervisor.step(fork, job.timeout, Urgency::Stop).unwrap_or(JobEnd::WorkerLost);
-                self.supervisor.stop_awaiting();
-                tracing::debug!(step = role.name(), end = end.for_log(), "a step ends");
-                Ok(end)
-            }
-            TestStart::Server { channel, .. } => {
-                self.supervisor.awaited = Some(channel);
+                self.server_input = Some(far_end);
                 let end = self.launch(role, |env| FoundCommand::find(&job.invocation, env));
                 self.supervisor.awaited = None;
-                self.keep_server();
+                *processes = self.keep_server(forks);
                 end
             }
         }
     }
 
-    /// Lets a fork server that is ready outlive this job, unless other processes have come with it.
-    fn keep_server(&mut self) {
-        let Some(ServerAnswer::Ready(pid)) = self.supervisor.answer else { return };
-        let TestStart::Server { processes, .. } = &mut self.start else { return };
+    /// Lets a process that has got ready outlive this job, if that is sound. Returns its id and those of its wrappers.
+    fn keep_server(&mut self, forks: bool) -> Vec<i32> {
+        let Some(ProcessMessage::Ready(pid)) = self.supervisor.answer else { return Vec::new() };
         let descendants = &mut self.supervisor.resources.descendants;
         let all = descendants.list();
         let find = |pid: i32| all.iter().find(|process| process.pid == pid);
         let server_and_ancestors: Vec<&Process> =
             std::iter::successors(find(pid), |process| find(process.parent)).collect();
-        // A forked test bypasses whatever started the server. That is safe only for `uv`, which just hands on the exit
-        // status.
-        let obstacle = if server_and_ancestors.iter().skip(1).any(|wrapper| wrapper.name != "uv") {
+        let processes: Vec<i32> = server_and_ancestors.iter().map(|process| process.pid).collect();
+        let obstacle = if processes.last().copied() != self.supervisor.leader_id() {
+            ForkObstacle::NotLoaded
+        } else if !forks {
+            self.outcome.goes_on = true;
+            return processes;
+        } else if server_and_ancestors.iter().skip(1).any(|wrapper| wrapper.name != "uv") {
+            // A fork bypasses whatever started the server. That is safe only for `uv`, which just hands on the exit
+            // status.
             ForkObstacle::Wrapped
-        } else if server_and_ancestors.is_empty() || server_and_ancestors.len() < all.len() {
+        } else if processes.len() < all.len() {
             ForkObstacle::Process
         } else {
-            processes.extend(server_and_ancestors.iter().map(|process| process.pid));
-            descendants.spare([&self.server_processes[..], processes].concat());
-            descendants.set_step_running(false);
-            return;
+            self.supervisor.resources.descendants.spare([&self.server_processes[..], &processes].concat());
+            self.supervisor.resources.descendants.set_step_running(false);
+            return processes;
         };
-        self.supervisor.answer = Some(ServerAnswer::Obstacles(vec![(obstacle, None)]));
+        self.supervisor.answer = Some(ProcessMessage::Obstacles(vec![(obstacle, None)]));
         self.supervisor.end_all();
+        Vec::new()
     }
 
     /// Runs a `setup` or `teardown` line, if there is one. Returns how it failed, if it did.
@@ -315,10 +329,10 @@ impl<'a> Steps<'a> {
     fn streams(&mut self, role: StepRole) -> io::Result<[OwnedFd; 3]> {
         let is_test = matches!(role, StepRole::Test | StepRole::Listing(_));
         let is_inherited = self.job.streams == Streams::Inherited;
-        let input = match &mut self.start {
-            TestStart::Server { far_end, .. } => far_end.take().ok_or(io::ErrorKind::NotConnected)?.into(),
-            _ if is_test => self.input.try_clone()?,
-            _ => File::open("/dev/null")?.into(),
+        let input = match self.server_input.take() {
+            Some(channel) => channel.into(),
+            None if is_test => self.input.try_clone()?,
+            None => File::open("/dev/null")?.into(),
         };
         let capture = &mut self.supervisor.capture;
         let errors = match role {

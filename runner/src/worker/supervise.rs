@@ -1,11 +1,12 @@
 //! Waits for a job's processes, keeps their deadline, and ends them.
 //!
 //! A [`Supervisor`] lives for one job, on the worker's main thread. [`Supervisor::step`] runs one step to its end, and
-//! is the place to start reading. All waiting happens in [`Supervisor::wait`], which polls four things:
+//! is the place to start reading. All waiting happens in [`Supervisor::wait`], which polls five things:
 //!
 //! - a socket that gets a byte for each SIGCHLD
 //! - the runner's socket, for a request to stop or pause
 //! - the channel of a fork server, if an answer is due
+//! - the channel of a process that runs one job after another
 //! - the pipes of the job's output
 //!
 //! A step ends when its first process does. The supervisor never waits for the end of a pipe, which a daemon may hold
@@ -17,13 +18,14 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::{Pid, Signal};
 
 use super::capture::Capture;
-use super::fork_server::{ServerAnswer, ServerChannel};
+use super::channel::{ProcessChannel, ProcessMessage};
 use super::protocol::{self, JobEnd, Request};
 use crate::base::paths::AnyPath;
 use crate::confine::CallObserver;
@@ -81,9 +83,12 @@ pub struct Supervisor<'a> {
     pub daemons: Daemons,
     pub urgency: Urgency,
     /// The fork server whose next answer ends the step.
-    pub awaited: Option<&'a ServerChannel>,
+    pub awaited: Option<Rc<ProcessChannel>>,
+    /// The step's own channel. Each of its messages interrupts [`Self::await_step`].
+    pub listened: Option<Rc<ProcessChannel>>,
+    message: Option<ProcessMessage>,
     /// The fork server's last answer.
-    pub answer: Option<ServerAnswer>,
+    pub answer: Option<ProcessMessage>,
     /// The job's running time, less any pause.
     pub elapsed: Duration,
     last_tick: Instant,
@@ -91,6 +96,11 @@ pub struct Supervisor<'a> {
     last_inspection: Duration,
     is_paused: bool,
     leader: Option<StepLeader>,
+}
+
+pub enum StepEvent {
+    Ended(JobEnd),
+    Message(ProcessMessage),
 }
 
 /// The first process of the current step.
@@ -104,6 +114,7 @@ struct Wakeup {
     has_child_event: bool,
     has_request: bool,
     has_answer: bool,
+    has_message: bool,
     has_output: bool,
 }
 
@@ -115,6 +126,8 @@ impl<'a> Supervisor<'a> {
             daemons,
             urgency: Urgency::Proceed,
             awaited: None,
+            listened: None,
+            message: None,
             answer: None,
             elapsed: Duration::ZERO,
             last_tick: Instant::now(),
@@ -136,16 +149,23 @@ impl<'a> Supervisor<'a> {
     ) -> io::Result<JobEnd> {
         let spared: HashSet<i32> =
             self.resources.descendants.list().iter().map(|process| process.pid).collect();
+        self.begin_step(start)?;
+        match self.await_step(&spared, self.deadline_after(limit), yields_to) {
+            StepEvent::Ended(end) => Ok(end),
+            StepEvent::Message(_) => unreachable!("this step has no channel"),
+        }
+    }
+
+    /// The first half of [`Self::step`]. Returns the new process's id.
+    pub fn begin_step(&mut self, start: impl FnOnce(&dyn Fn()) -> io::Result<i32>) -> io::Result<i32> {
         // The step's first process has no id yet.
         self.daemons.step_began(0);
         self.repair_program_link();
-        let had_answer = self.answer.is_some();
         self.resources.descendants.set_step_running(true);
         let pid = start(&|| self.sleep_through_start())?;
         self.resources.tether.hold(pid);
         self.tick();
-        self.daemons.step_began(pid);
-        self.leader = Some(StepLeader { pid, exit: None });
+        self.resume_step(pid);
         if let Some(observer) = self.tracer() {
             // The process waits for USR1 before it runs its program, so that none of its calls goes unseen.
             let attached = observer.attach(pid);
@@ -156,19 +176,51 @@ impl<'a> Supervisor<'a> {
         if self.resources.terminal.is_some() && io::IsTerminal::is_terminal(&io::stdout()) {
             self.hand_over_terminal(pid);
         }
-        let deadline = limit.map(|limit| self.elapsed.saturating_add(limit));
+        Ok(pid)
+    }
+
+    /// Makes a process that is running the first one of the current step.
+    pub fn resume_step(&mut self, pid: i32) {
+        self.resources.descendants.set_step_running(true);
+        self.daemons.step_began(pid);
+        self.leader = Some(StepLeader { pid, exit: None });
+    }
+
+    pub fn deadline_after(&self, limit: Option<Duration>) -> Option<Duration> {
+        limit.map(|limit| self.elapsed.saturating_add(limit))
+    }
+
+    pub fn leader_id(&self) -> Option<i32> {
+        self.leader.as_ref().map(|leader| leader.pid)
+    }
+
+    pub fn has_step_ended(&self) -> bool {
+        self.answer.is_some() || self.leader.as_ref().is_some_and(|leader| leader.exit.is_some())
+    }
+
+    /// The second half of [`Self::step`]. After a message, call it again.
+    pub fn await_step(
+        &mut self,
+        spared: &HashSet<i32>,
+        deadline: Option<Duration>,
+        yields_to: Urgency,
+    ) -> StepEvent {
+        let had_answer = self.answer.is_some() && self.listened.is_none();
         let end = loop {
             self.wait(deadline.map_or(LONGEST_WAIT, |deadline| deadline.saturating_sub(self.elapsed)));
             if let Some(StepLeader { exit: Some(exit), .. }) = self.leader {
                 self.resources.descendants.set_step_running(false);
-                return Ok(JobEnd::Exited(exit));
+                return StepEvent::Ended(JobEnd::Exited(exit));
             }
             let new_answer = if had_answer { None } else { self.answer.as_ref() };
             match new_answer {
-                Some(ServerAnswer::Lost) => break JobEnd::WorkerLost,
+                Some(ProcessMessage::Lost) => break JobEnd::WorkerLost,
                 // A fork server's start is over once the server has answered, though its process goes on.
-                Some(_) => return Ok(JobEnd::Exited(Exit::Code(0))),
+                Some(_) => return StepEvent::Ended(JobEnd::Exited(Exit::Code(0))),
                 None => {}
+            }
+            if let Some(message) = self.message.take() {
+                return StepEvent::Message(message);
             }
             if self.urgency >= yields_to {
                 break JobEnd::Cancelled;
@@ -178,9 +230,10 @@ impl<'a> Supervisor<'a> {
             }
             self.repair_program_link();
         };
-        tracing::debug!(pid, why = end.for_log(), "the step's processes must end");
-        self.terminate(&spared, STEP_TERM_GRACE);
-        Ok(end)
+        tracing::debug!(why = end.for_log(), "the step's processes must end");
+        self.listened = None;
+        self.terminate(spared, STEP_TERM_GRACE);
+        StepEvent::Ended(end)
     }
 
     /// Gives a fork server a moment to tell the end of a test that had to be killed.
@@ -193,9 +246,9 @@ impl<'a> Supervisor<'a> {
     }
 
     fn take_answer(&mut self) {
-        self.answer = self.awaited.take().map(ServerChannel::answer);
+        self.answer = self.awaited.take().map(|channel| channel.receive());
         // A forked test is the server's child, so only the server learns how it ended.
-        if let (Some(ServerAnswer::Ended(status)), Some(leader)) = (&self.answer, &mut self.leader) {
+        if let (Some(ProcessMessage::Ended(status)), Some(leader)) = (&self.answer, &mut self.leader) {
             leader.exit = Some(ExitStatus::from_raw(*status).into());
         }
     }
@@ -302,6 +355,9 @@ impl<'a> Supervisor<'a> {
         if wakeup.has_answer {
             self.take_answer();
         }
+        if wakeup.has_message {
+            self.message = self.listened.as_ref().map(|channel| channel.receive());
+        }
         if wakeup.has_child_event {
             self.reap();
         }
@@ -321,7 +377,11 @@ impl<'a> Supervisor<'a> {
             watched.push(PollFd::new(&self.resources.socket, PollFlags::IN));
         }
         let server_from = watched.len();
-        if let Some(channel) = self.awaited {
+        if let Some(channel) = &self.awaited {
+            watched.push(PollFd::new(channel.socket(), PollFlags::IN));
+        }
+        let process_from = watched.len();
+        if let Some(channel) = self.listened.as_ref().filter(|_| self.message.is_none()) {
             watched.push(PollFd::new(channel.socket(), PollFlags::IN));
         }
         let pipes_from = watched.len();
@@ -337,7 +397,8 @@ impl<'a> Supervisor<'a> {
         Wakeup {
             has_child_event: was_interrupted || is_any_ready(&watched[..runner_from]),
             has_request: is_any_ready(&watched[runner_from..server_from]),
-            has_answer: is_any_ready(&watched[server_from..pipes_from]),
+            has_answer: is_any_ready(&watched[server_from..process_from]),
+            has_message: is_any_ready(&watched[process_from..pipes_from]),
             has_output: is_any_ready(&watched[pipes_from..]),
         }
     }

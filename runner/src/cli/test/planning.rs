@@ -37,6 +37,7 @@ pub fn prepare(
         ownership_check: if checks_ownership { OwnershipCheck::OfRun } else { OwnershipCheck::Off },
         focus: selection.focus(registry),
         shows_output: args.shows_output(),
+        runs_every_file: selection.keeps_every_listed_file(registry),
         ..args.build.clone()
     };
     let choose = |mut found: Discovered, unmet: &BTreeMap<FamilyId, UnmetGate>| {

@@ -75,9 +75,10 @@ fn find_tests(
     steps: &mut BeforeAndAfter,
 ) -> Result<(Vec<TestCase>, RunOptions)> {
     let id = registry.family_named(request.family)?;
+    let build = BuildOptions { isolates_tests: true, ..request.build.clone() };
     let (mut cases, options) = Project::consult(host, registry, |project| {
-        let cases = project
-            .choose_to_run(&[id], &[], request.build, steps, |found, _| Ok((found.cases, vec![id])))?;
+        let cases =
+            project.choose_to_run(&[id], &[], &build, steps, |found, _| Ok((found.cases, vec![id])))?;
         if let Some(why) = project.skip_reason(id) {
             let summary = format!("nothing is proven, as the family is skipped here: {why}");
             return Err(Error::new(ErrorClass::Failed, summary));

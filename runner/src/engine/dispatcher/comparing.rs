@@ -28,12 +28,11 @@ impl<M: Machine> Dispatcher<M> {
         outcome.violations.extend(found);
     }
 
-    /// Holds what a fork server did as it loaded the tests against the run, unless listing them has shown the same.
-    pub fn check_server_start(&mut self, runtime: &FamilyRuntime, mut start: JobOutcome) {
-        self.check_litter(runtime, &mut start);
-        let occasion = Occasion::Listing { family: runtime.family.name.clone() };
-        for new in start.violations {
-            if !self.violations.iter().any(|(when, known)| *when == occasion && is_alike(known, &new)) {
+    /// Holds what a job did that is no attempt at a test against the run, unless a like job has shown the same.
+    pub fn hold_against_run(&mut self, runtime: &FamilyRuntime, occasion: &Occasion, job: &mut JobOutcome) {
+        self.check_litter(runtime, job);
+        for new in job.violations.drain(..) {
+            if !self.violations.iter().any(|(when, known)| when == occasion && is_alike(known, &new)) {
                 self.violations.push((occasion.clone(), new));
             }
         }

@@ -182,7 +182,7 @@ impl<M: Machine> Dispatcher<M> {
         number: QueueIndex,
         runtime: &Rc<FamilyRuntime>,
         purpose: Purpose,
-        mut job: Job,
+        job: Job,
     ) -> Result<StartedJob, EngineFailure> {
         let wanted: &Rc<Confinement> = match purpose {
             Purpose::Test(AttemptMode::Usual) => &runtime.wanted,
@@ -201,6 +201,35 @@ impl<M: Machine> Dispatcher<M> {
                 return Err(refused);
             }
         };
+        Ok(self.dispatch(worker, record, number, purpose, job))
+    }
+
+    /// Like [`Self::start`], for a job that follows the job `after` in a process that has gone on. That process was
+    /// admitted with its first job, and must get this one even if the run is ending.
+    pub fn start_after(
+        &mut self,
+        after: QueueIndex,
+        number: QueueIndex,
+        runtime: &Rc<FamilyRuntime>,
+        purpose: Purpose,
+        job: Job,
+    ) -> Result<StartedJob, EngineFailure> {
+        let (worker, enforcement) =
+            self.machine.take_held_worker(after).expect("a process that goes on is held");
+        let record = self.record_of(runtime, enforcement)?;
+        Ok(self.dispatch(worker, record, number, purpose, job))
+    }
+
+    fn dispatch(
+        &mut self,
+        worker: M::Worker,
+        record: usize,
+        number: QueueIndex,
+        purpose: Purpose,
+        mut job: Job,
+    ) -> StartedJob {
+        let (runtime, enforcement) =
+            (Rc::clone(&self.records[record].runtime), self.records[record].enforcement);
         self.records[record].ran_tests |= matches!(purpose, Purpose::Test(_));
         self.records[record].since_comparison.get_or_insert_default();
 
@@ -215,7 +244,7 @@ impl<M: Machine> Dispatcher<M> {
         let is_bare = purpose == Purpose::VersionGate(VersionAsker::Caller);
         let profile = if is_bare { &runtime.bare_profile } else { &runtime.profile };
         self.machine.start(Admission(()), worker, number, profile, job);
-        Ok(StartedJob { id, sandbox, enforcement })
+        StartedJob { id, sandbox, enforcement }
     }
 
     /// Waits until a job ends, a signal comes or `most` has passed. Returns the jobs that have ended.

@@ -33,6 +33,10 @@ impl Machine for FakeMachine {
         Ok(((), Enforcement { layers: wanted.enforcement.layers & !self.refused, ..wanted.enforcement }))
     }
 
+    fn take_held_worker(&mut self, _: QueueIndex) -> Option<((), Enforcement)> {
+        None
+    }
+
     fn put_back(&mut self, (): ()) {}
 
     fn do_without(&mut self, _: crate::model::Refusal) {

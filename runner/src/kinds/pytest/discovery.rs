@@ -9,18 +9,22 @@ use super::collection::{OwnCollection, PytestStart};
 use super::command::pytest_command;
 use super::family_command::{FamilyCommand, PytestFile, WITH_CASES};
 use super::keys::{PytestSettings, SYNTAX};
+use super::order::OrderGroups;
 use super::plugin::{CollectionOutcome, ListedFile, ListedTest, MOST_FILES_AT_ONCE};
-use super::{guess, plugin, servers};
+use super::{guess, order, plugin, servers};
 use crate::base::error::Result;
 use crate::base::paths::resolve;
 use crate::config::{Family, Registry};
 use crate::kinds::file_tests::{Granularity, file_part_test, file_test, file_test_id};
-use crate::kinds::invocation::SharedVariables;
-use crate::kinds::listing::{has_program, list_all, prepares_for_tests};
+use crate::kinds::invocation::{SharedVariables, as_operand};
+use crate::kinds::listing::{has_program, prepares_for_tests};
 use crate::kinds::ownership::{self, FamilyMatch};
 use crate::kinds::survey::{Discovered, Discovery, DiscoveryRequest};
 use crate::kinds::{OwnershipCheck, strays};
-use crate::model::{Action, Exit, FamilyId, FilePart, FileTests, Lister, ServerCommand, TestCase};
+use crate::model::{
+    Action, Exit, FamilyId, FilePart, FileTests, Lister, ListingServer, ServedListing, ServerCommand,
+    TestCase,
+};
 
 pub struct PytestDiscovery<'a> {
     registry: &'a Registry,
@@ -31,6 +35,8 @@ pub struct PytestDiscovery<'a> {
     /// For a whole run: the files that no family takes, though pytest's configuration names them as tests.
     lookalikes: Vec<PathBuf>,
     partly_listed: Vec<FamilyId>,
+    /// Whether fork servers may do the listing.
+    runs_every_file: bool,
 }
 
 struct PytestFamily<'a> {
@@ -41,6 +47,7 @@ struct PytestFamily<'a> {
     gated_out: bool,
     /// Whether the program that starts pytest is there.
     installed: bool,
+    reuses_process: bool,
     files: Vec<PathBuf>,
     command: Vec<OsString>,
     variables: SharedVariables,
@@ -99,6 +106,7 @@ impl<'a> PytestDiscovery<'a> {
                 wanted,
                 gated_out,
                 installed,
+                reuses_process: order::reuses_process(family) && !request.options.isolates_tests,
                 files,
                 commands: commands_of(family, &command, &variables),
                 command,
@@ -127,7 +135,14 @@ impl<'a> PytestDiscovery<'a> {
             OwnershipCheck::OfRun if !members.is_empty() => (None, guess::untaken_files(registry, &taken())?),
             _ => (None, Vec::new()),
         };
-        Ok(Self { registry, members, all_taken, lookalikes, partly_listed })
+        Ok(Self {
+            registry,
+            members,
+            all_taken,
+            lookalikes,
+            partly_listed,
+            runs_every_file: request.options.runs_every_file,
+        })
     }
 
     /// Has pytest list each batch of files for the member at its index, and adds to `answers`. Returns those of the
@@ -138,18 +153,24 @@ impl<'a> PytestDiscovery<'a> {
         batches: &[(usize, &'s [PathBuf])],
         answers: &mut FileListings<'s>,
     ) -> Result<Option<Vec<PathBuf>>> {
-        let commands = batches.iter().map(|(at, files)| {
-            (self.members[*at].id, self.members[*at].commands.list(files, &self.lookalikes))
-        });
+        let commands = Vec::from_iter(
+            batches.iter().map(|(at, files)| self.listing_of(&self.members[*at], files, answers.is_empty())),
+        );
+        let listings = if commands.is_empty() { Vec::new() } else { lister.list_by_servers(&commands)? };
         let mut not_ignored: Option<Vec<PathBuf>> = None;
-        for ((at, files), listing) in batches.iter().zip(list_all(lister, commands.collect())?) {
+        for ((at, files), listing) in batches.iter().zip(listings) {
             if let Some(ignored) = plugin::ignored_lookalikes(&listing) {
                 not_ignored
                     .get_or_insert_with(|| self.lookalikes.clone())
                     .retain(|file| !ignored.contains(file));
             }
             let listed = plugin::listed(&listing).filter(|file| file.outcome != CollectionOutcome::Failed);
-            let listed: HashMap<_, _> = listed.map(|file| (resolve(&file.path), file)).collect();
+            let mut listed: HashMap<_, _> = listed.map(|file| (resolve(&file.path), file)).collect();
+            // Each listing counts from 0, and its tests come after those of the listings before.
+            let earlier: usize = answers.values().flatten().map(|file| file.tests.len()).sum();
+            for test in listed.values_mut().flat_map(|file| &mut file.tests) {
+                test.position += earlier;
+            }
             let said = format!("pytest could not collect this file, and {}", plugin::complaint(&listing));
             for file in *files {
                 let answer = listed.get(&resolve(&self.registry.root.join(file))).cloned();
@@ -163,12 +184,32 @@ impl<'a> PytestDiscovery<'a> {
         Ok(not_ignored)
     }
 
+    /// Only the first listing of a member has all its files, as its server must.
+    fn listing_of(&self, member: &PytestFamily, files: &[PathBuf], is_first: bool) -> ServedListing {
+        let will_run = self.runs_every_file && is_first && member.wanted && !member.gated_out;
+        let server_of = |file| member.servers.get(file);
+        let only_server = server_of(&files[0]).filter(|first| {
+            will_run
+                && member.files.iter().all(|file| server_of(file).is_some_and(|server| server.id == first.id))
+        });
+        ServedListing {
+            family: member.id,
+            plain: member.commands.list(files, &self.lookalikes),
+            server: only_server.map(|command| ListingServer {
+                command: Arc::clone(command),
+                files: files.iter().map(|file| as_operand(file.as_os_str())).collect(),
+                list_args: plugin::list_args_of_server(&self.lookalikes),
+            }),
+        }
+    }
+
     /// Gives each test of a file to its family. `holders` are the indices of the members that have the file.
     fn hand_out(
         &self,
         file: &Path,
         holders: &[usize],
         answers: &FileListings,
+        groups: &mut HashMap<FamilyId, OrderGroups>,
         found: &mut Discovered,
     ) -> Result<()> {
         let mut candidates: BTreeMap<&str, Vec<FamilyMatch>> = BTreeMap::new();
@@ -218,7 +259,12 @@ impl<'a> PytestDiscovery<'a> {
             let is_own = |test: &&ListedTest| owners.get(test.name.as_str()) == Some(&member.id);
             let own: Vec<&ListedTest> =
                 tests.iter().filter(is_own).filter(|test| seen.insert(&test.name)).collect();
-            found.cases.extend(member.tests(file, &own, whole.as_deref()));
+            found.cases.extend(member.tests(
+                file,
+                &own,
+                whole.as_deref(),
+                groups.entry(member.id).or_default(),
+            ));
         }
         Ok(())
     }
@@ -332,8 +378,14 @@ impl Discovery for PytestDiscovery<'_> {
                 holders.entry(file).or_default().push(at);
             }
         }
+        let mut groups = HashMap::new();
         for (file, holders) in holders {
-            self.hand_out(file, &holders, &answers, found)?;
+            self.hand_out(file, &holders, &answers, &mut groups, found)?;
+        }
+        for case in &mut found.cases {
+            if let (Some(groups), Some(order)) = (groups.get(&case.family), &mut case.order) {
+                groups.settle(order);
+            }
         }
         match &self.all_taken {
             Some(taken) => self.compare_with_pytest(lister, taken, &answers, found),
@@ -344,9 +396,16 @@ impl Discovery for PytestDiscovery<'_> {
 
 impl PytestFamily<'_> {
     /// `shared_as` names the family's part of a file that others have tests in too.
-    fn tests(&self, file: &Path, own: &[&ListedTest], shared_as: Option<&str>) -> Vec<TestCase> {
+    fn tests(
+        &self,
+        file: &Path,
+        own: &[&ListedTest],
+        shared_as: Option<&str>,
+        groups: &mut OrderGroups,
+    ) -> Vec<TestCase> {
         let tests = Arc::new(PytestFile::new(&self.commands, file, own));
-        let test = |name, action, is_whole| TestCase {
+        let mut test = |name, action, is_whole, listed: &[&ListedTest]| TestCase {
+            order: Some(groups.order_of(file, listed, self.reuses_process)),
             part: Some(FilePart { tests: tests.clone(), is_whole }),
             server: self.servers.get(file).cloned(),
             is_group: is_whole,
@@ -355,7 +414,7 @@ impl PytestFamily<'_> {
         let mut args = match self.settings.per {
             Granularity::Test => {
                 return (0..own.len())
-                    .map(|at| test(Some(&*own[at].name), tests.run(&[at]), false))
+                    .map(|at| test(Some(&*own[at].name), tests.run(&[at]), false, &own[at..=at]))
                     .collect();
             }
             Granularity::File if own.is_empty() => return Vec::new(),
@@ -363,6 +422,6 @@ impl PytestFamily<'_> {
             Granularity::File => plugin::expectations(own),
         };
         args.push(WITH_CASES.into());
-        vec![test(shared_as, self.commands.run(file, args), true)]
+        vec![test(shared_as, self.commands.run(file, args), true, own)]
     }
 }

@@ -28,6 +28,7 @@ pub struct PytestSettings {
     pub per: Granularity,
     pub markers: Option<String>,
     pub forks: bool,
+    pub reuses_process: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -38,17 +39,28 @@ struct PytestKeys {
     per: Option<Located<Granularity>>,
     /// pytest: an expression for `-m`.
     markers: Option<Located<String>>,
-    /// pytest: collect once a worker, and fork for each test. Default: true.
+    /// pytest: collect once a worker, and fork whenever a new process is needed. Default: true.
     fork: Option<bool>,
+    /// pytest: run the next test in the same process if the sandbox is clean. Default: true, unless `fork` is false.
+    #[serde(rename = "reuse-process")]
+    reuse_process: Option<Located<bool>>,
 }
 
 impl KindKeys for PytestKeys {
     fn validate(self, written: &WrittenFamily) -> Result<KindSettings> {
+        let forks = self.fork.unwrap_or(true);
+        let reuses_process = value_or(&self.reuse_process, forks);
+        if let Some(key) = self.reuse_process.as_ref().filter(|_| reuses_process && !forks) {
+            return Err(written
+                .source
+                .error(&key.span(), "`fork = false` gives each test a process of its own"));
+        }
         Ok(KindSettings::new(PytestSettings {
             command: written.source.command(&self.command)?,
             per: value_or(&self.per, Granularity::default()),
             markers: written.source.optional_text(&self.markers)?,
-            forks: self.fork.unwrap_or(true),
+            forks,
+            reuses_process,
         }))
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! Tripline loads a plugin of its own into pytest (`plugin.rs`, and the sources in `python/`), which lists the tests
 //! and writes their results. `discovery.rs` hands the listed tests to their families, `family_command.rs` builds the
-//! commands, and `output.rs` and `results.rs` read what a run leaves. `servers.rs` plans the fork servers.
+//! commands, and `output.rs` and `results.rs` read what a run leaves. `servers.rs` plans the fork servers,
+//! and `order.rs` which tests follow each other.
 
 mod collection;
 mod command;
@@ -12,6 +13,7 @@ mod family_command;
 mod guess;
 mod init;
 mod keys;
+mod order;
 mod output;
 mod plugin;
 mod results;

@@ -18,17 +18,12 @@ pub fn format() -> OutputFormat {
 
 #[derive(Default)]
 pub struct PytestReader {
-    /// The lines of pytest's own summary.
-    failing: FirstLines,
     summary: Option<PluginSummary>,
 }
 
 impl LineReader for PytestReader {
-    fn read(&mut self, line: &[u8]) {
-        if line.starts_with(b"FAILED ") || line.starts_with(b"ERROR ") {
-            self.failing.push(line);
-        }
-    }
+    /// Any test can print anything, so only the results file counts.
+    fn read(&mut self, _line: &[u8]) {}
 
     fn has_results_file(&self) -> bool {
         true
@@ -42,18 +37,17 @@ impl LineReader for PytestReader {
 
     fn conclude(self: Box<Self>, exit: Exit) -> Result<Verdict, UnfinishedTest> {
         let fail = |reason: String, failing_lines| Ok(Verdict::Fail { reason, failing_lines });
-        if !exit.is_success() && exit != NOTHING_COLLECTED {
-            return fail(format!("pytest {exit}"), self.failing.into_lines());
+        if let Some(PluginSummary { message: Some(message), failed, .. }) = &self.summary {
+            return fail(shortened(message, LONGEST_LINE).into_owned(), lines("", failed));
         }
-        let Some(PluginSummary { passed, skips, failed, unfinished, missing, repeated }) = self.summary
-        else {
+        if !exit.is_success() && exit != NOTHING_COLLECTED {
+            return fail(format!("pytest {exit}"), Vec::new());
+        }
+        let Some(PluginSummary { passed, skips, unfinished, missing, repeated, .. }) = self.summary else {
             return Err(UnfinishedTest::results_missing("pytest ended before it reported a result"));
         };
         let (skips, failures) = (lines("", &skips), lines("failed at first: ", &repeated));
         let unfinished = lines("no result: ", &[unfinished, missing].concat());
-        if !failed.is_empty() {
-            return fail(format!("a test failed, though pytest {exit}"), lines("", &failed));
-        }
         if !unfinished.is_empty() {
             let why = "pytest did not run a listed test to its end".to_owned();
             return Err(UnfinishedTest::ResultsMissing { why, failing_lines: unfinished });
@@ -92,8 +86,9 @@ mod tests {
             (r#""skips": ["no jq"]"#, 5, "skip: no jq"),
             ("", 5, "fail: did not run"),
             ("cut short", 0, "fail: pytest ended before"),
-            (r#""passed": 1"#, 1, "fail: pytest exited with 1 | FAILED a.py::b"),
-            (r#""passed": 1, "failed": ["b"]"#, 0, "fail: a test failed, though pytest exited with 0 | b"),
+            (r#""passed": 1"#, 1, "fail: pytest exited with 1"),
+            (r#""message": "assert 1 == 2""#, 1, "fail: assert 1 == 2"),
+            (r#""passed": 1, "message": "no", "failed": ["b: no"]"#, 0, "fail: no | b: no"),
             (r#""unfinished": ["b"], "skips": ["no jq"]"#, 0, "fail: pytest did not run a listed test"),
             (r#""passed": 1, "missing": ["b"]"#, 0, "fail: pytest did not run a listed test"),
             (r#""passed": 1, "repeated": ["b"]"#, 0, "flaky | failed at first: b"),

@@ -26,17 +26,21 @@ pub const PREFIX_VARIABLE: &str = "TRIPLINE_PYTEST_PREFIX";
 pub static LINE_PREFIX: LazyLock<String> =
     LazyLock::new(|| format!("tripline-pytest:{:08x} ", fastrand::u32(..)));
 
-const MODULES: [(&str, &str); 10] = [
+const MODULES: &[(&str, &str)] = &[
     ("pytest", include_str!("python/tripline_pytest.py")),
     ("cases", include_str!("python/tripline_cases.py")),
+    ("channel", include_str!("python/tripline_channel.py")),
     ("choice", include_str!("python/tripline_choice.py")),
     ("coverage", include_str!("python/tripline_coverage.py")),
     ("fork", include_str!("python/tripline_fork.py")),
     ("holdings", include_str!("python/tripline_holdings.py")),
     ("listing", include_str!("python/tripline_listing.py")),
+    ("loop", include_str!("python/tripline_loop.py")),
     ("nodes", include_str!("python/tripline_nodes.py")),
     ("run", include_str!("python/tripline_run.py")),
     ("snapshots", include_str!("python/tripline_snapshots.py")),
+    ("state", include_str!("python/tripline_state.py")),
+    ("terminal", include_str!("python/tripline_terminal.py")),
 ];
 const ACTIVATE: &str = r#"[ -z "$TRIPLINE_PYTEST_VENV" ] || export VIRTUAL_ENV="$TRIPLINE_PYTEST_VENV" PATH="$TRIPLINE_PYTEST_VENV/bin:$PATH""#;
 
@@ -46,7 +50,7 @@ const RESTORE_LOADER_VARIABLES: &str = r#"for _name in LIBRARY_PATH FALLBACK_LIB
 /// Writes the plugin into the sandbox, the one place that every host lets a test read and that leaves no litter.
 /// The hash seed is fixed, so that a set gives its cases the same ids in every process and on every shard.
 static LOADER: LazyLock<String> = LazyLock::new(|| {
-    let names = MODULES.map(|(name, _)| name).join(" ");
+    let names = Vec::from_iter(MODULES.iter().map(|(name, _)| *name)).join(" ");
     let steps = [
         &format!("for _module in {names}"),
         r#"do eval "printf %s \"\$TRIPLINE_PYTEST_$_module\"" >"$XDG_RUNTIME_DIR/tripline_$_module.py" || exit"#,
@@ -75,8 +79,9 @@ pub fn in_environment(command: Vec<OsString>) -> Vec<OsString> {
 }
 
 pub fn plugin_variables() -> Vec<(OsString, OsString)> {
-    let sources = MODULES.map(|(name, source)| (format!("TRIPLINE_PYTEST_{name}").into(), source.into()));
-    sources.into_iter().chain([(PREFIX_VARIABLE.into(), LINE_PREFIX.as_str().into())]).collect()
+    let sources =
+        MODULES.iter().map(|(name, source)| (format!("TRIPLINE_PYTEST_{name}").into(), source.into()));
+    sources.chain([(PREFIX_VARIABLE.into(), LINE_PREFIX.as_str().into())]).collect()
 }
 
 #[derive(Clone, Deserialize)]
@@ -119,6 +124,10 @@ pub struct ListedTest {
     identity: serde_json::Value,
     /// False if a marker expression or a hook took it out.
     pub selected: bool,
+    /// Its place in the order in which pytest would run the listed tests.
+    pub position: usize,
+    /// The names of its `xdist_group` marks.
+    pub groups: Vec<String>,
 }
 
 impl ListedTest {
@@ -147,6 +156,13 @@ pub fn file_argument(file: &Path) -> OsString {
 /// Asks a listing whether pytest would ignore the file, which is not imported for that.
 pub fn lookalike_argument(file: &Path) -> OsString {
     ["--tripline-lookalike=".as_ref(), file.as_os_str()].into_iter().collect()
+}
+
+/// Has a fork server list its tests, and answer for these `lookalikes`.
+pub fn list_args_of_server(lookalikes: &[PathBuf]) -> Vec<OsString> {
+    std::iter::once(LIST_ARGS[0].into())
+        .chain(lookalikes.iter().map(|file| lookalike_argument(file)))
+        .collect()
 }
 
 /// The answer to each [`lookalike_argument`], unless the listing did not come to its end.

@@ -14,9 +14,15 @@ use crate::model::{CaseOutcome, CoveragePart, Status};
 enum PluginRecord {
     Expected(Vec<String>),
     Started(String),
-    Ended { status: Status, seconds: f64, reason: Option<String>, output: Option<String> },
+    Ended {
+        status: Status,
+        seconds: f64,
+        reason: Option<String>,
+        output: Option<String>,
+    },
     Coverage(CoveragePart),
-    Summary(PluginSummary),
+    /// `None` takes an earlier summary back.
+    Summary(Option<PluginSummary>),
 }
 
 /// The last record.
@@ -25,6 +31,9 @@ enum PluginRecord {
 pub struct PluginSummary {
     pub passed: u64,
     pub skips: Vec<String>,
+    /// The message of the first failure.
+    pub message: Option<String>,
+    /// Each test that failed, with its message, if the job has several tests.
     pub failed: Vec<String>,
     /// The tests that were collected, and have no result.
     pub unfinished: Vec<String>,
@@ -57,7 +66,7 @@ pub fn read(file: &[u8]) -> (Option<PluginSummary>, RunnerResults) {
                 }
             }
             Ok(PluginRecord::Coverage(part)) => results.coverage_part = Some(part),
-            Ok(PluginRecord::Summary(last)) => summary = Some(last),
+            Ok(PluginRecord::Summary(last)) => summary = last,
             Err(_) => {}
         }
     }

@@ -38,7 +38,9 @@ impl Wording<'_> {
             CacheMiss::Key(KeyPart::Steps) => "`setup`, `teardown`, `before` or `after`".to_owned(),
             CacheMiss::Key(KeyPart::Home) => "what its HOME starts with".to_owned(),
             CacheMiss::Key(KeyPart::Command) => "its command, with any parameters,".to_owned(),
-            CacheMiss::Key(KeyPart::Loaded) => "the set of files that its fork server loads".to_owned(),
+            CacheMiss::Key(KeyPart::Loaded) => {
+                "the choice of files and tests that share its process".to_owned()
+            }
             CacheMiss::Key(KeyPart::Spelling) => {
                 "the set of unusual characters in the checkout's path".to_owned()
             }
@@ -61,6 +63,9 @@ impl Wording<'_> {
             Uncacheable::OpenToClients => "an outside client may have reached its server".to_owned(),
             Uncacheable::TriedPort => "it tried a port at which it had no server".to_owned(),
             Uncacheable::Coverage => "it measures coverage, which the report needs anew".to_owned(),
+            Uncacheable::AfterUnrecordedTest => {
+                "it may depend on an earlier test that could not be recorded".to_owned()
+            }
             Uncacheable::TooManyInputs => "it looked at too many paths".to_owned(),
             Uncacheable::Wrote(path) => format!("it changed {}, outside its sandbox", self.path(path)),
             Uncacheable::ChangedMeanwhile(path) => {

@@ -223,6 +223,7 @@ fn fork_obstacle(obstacle: ForkObstacle, loading: &str) -> String {
         ForkObstacle::NotLoaded => format!("{loading} fails in a process that serves the others too"),
         ForkObstacle::Wrapped => "its `command` starts pytest from another program".to_owned(),
         ForkObstacle::Restarts => "its server had to be started again and again".to_owned(),
+        ForkObstacle::ForkFailed => "a fork of its server failed to start".to_owned(),
         ForkObstacle::Setup => "its imports may depend on `setup`".to_owned(),
         ForkObstacle::Labs => "its imports may depend on its labs".to_owned(),
         ForkObstacle::PrivateNetwork => "each test has a network of its own".to_owned(),

@@ -135,6 +135,7 @@ impl Wording<'_> {
             Occasion::Comparison => return self.finding(violation, Author::default()),
             Occasion::Listing { family } => (family, format!("the tests of `{family}` were listed")),
             Occasion::Summing { family } => (family, format!("the coverage of `{family}` was reported")),
+            Occasion::BetweenTests { family } => (family, format!("`{family}` was between two tests")),
             Occasion::VersionGate { family, program } => {
                 let name = Path::new(program).file_name().unwrap_or(program).display();
                 (family, format!("`{name}` was asked for its version"))

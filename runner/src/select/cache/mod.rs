@@ -10,6 +10,7 @@
 //! - `readers` remembers which tests read the files of `changed-ignore`.
 
 mod contents;
+mod growing;
 mod other_trees;
 mod packed;
 mod placeholders;
@@ -23,6 +24,7 @@ use std::path::Path;
 use std::time::SystemTime;
 
 pub use self::contents::FileContents;
+pub use self::growing::GrowingInputs;
 pub use self::other_trees::OtherTrees;
 pub use self::readers::{IgnoredReads, ReaderSet};
 pub use self::record::{InputSet, TestKey};

@@ -41,7 +41,7 @@ pub struct PassRecord {
     pub at: SystemTime,
     pub key: SharedValue<FamilyKey>,
     pub own_key: TestKey,
-    /// One set for the test itself, and one for its fork server if it had one.
+    /// What the test read, and whatever else was read in its process before it.
     pub inputs: Vec<InputSet>,
 }
 
@@ -57,11 +57,11 @@ pub struct FamilyKey {
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct TestKey {
     pub command: Fingerprint,
-    /// The files that the test's fork server loads, if it has one.
+    /// The files that the test's server loads, if it has one, and the tests of its file that run before it.
     pub loaded: Option<Fingerprint>,
 }
 
-/// Every path that one test, or one fork server, looked at.
+/// Some of the paths that a process looked at.
 pub type InputSet = SharedValue<Vec<SharedValue<StoredInput>>>;
 
 /// One look at one path.

@@ -21,7 +21,7 @@ use super::zones::is_git_object;
 use super::{Answer, CallJudge, git_index};
 use crate::base::bytecode::is_in_bytecode_cache;
 use crate::base::git_index::has_same_entries;
-use crate::base::paths::{lies_in, tree};
+use crate::base::paths::{AnyPath, lies_in, tree};
 use crate::confine::linux::owners;
 use crate::model::{
     BlindSpot, Disturbance, FileIdentity, FileOperation, ForbiddenCall, Mechanism, Resource, SideEffect,
@@ -56,6 +56,23 @@ impl FileBirth {
     fn of(path: &Path) -> Option<Self> {
         let file = path.symlink_metadata().ok()?;
         Some(Self((&file).into(), file.created().or_else(|_| file.modified()).ok()))
+    }
+}
+
+impl FileState {
+    /// What the test has written in the checkout, and is still there. It forgets the files that it has removed.
+    pub fn left_in_checkout(&mut self) -> Vec<AnyPath> {
+        let mut left = Vec::new();
+        self.written.retain(|path, removed| {
+            // If the test removed its file and another is there now, that one is another test's.
+            let is_left =
+                FileBirth::of(path).is_some_and(|present| removed.is_none_or(|removed| removed == present));
+            if is_left {
+                left.push(path.as_path().into());
+            }
+            is_left || removed.is_none()
+        });
+        left
     }
 }
 
@@ -146,19 +163,13 @@ impl CallJudge {
 
     /// Records what shows only when the test has ended: what it left behind, and which copies it changed.
     pub(super) fn close_files(&mut self) {
-        let FileState { written, own_paths, copies, .. } = std::mem::take(&mut self.files);
+        self.ledger.evidence.findings.left_in_checkout = self.files.left_in_checkout();
+        let FileState { own_paths, copies, .. } = std::mem::take(&mut self.files);
         let left = &mut self.ledger.evidence.cleanup.leftovers;
         for path in own_paths.iter().flat_map(|path| tree(path)).take(MOST_LEFTOVERS) {
             left.extend(leftovers::as_left_by_a_test(&path));
             if self.ownership.history.has_before() {
                 left.extend(leftovers::whatever_its_content(&path));
-            }
-        }
-        for (path, removed) in written {
-            let Some(present) = FileBirth::of(&path) else { continue };
-            // If the test removed its file and another is there now, that one is another test's.
-            if removed.is_none_or(|removed| removed == present) {
-                self.ledger.evidence.findings.left_in_checkout.push(path.into());
             }
         }
         for (path, by) in copies.changed() {

@@ -231,7 +231,9 @@ impl CallObserver for RunningObserver {
             judge.servers.miss_binds();
             judge.ledger.evidence.reach.missed_binds = true;
         }
-        judge.inputs = self.policy_for_inputs.clone().map(InputRecorder::new);
+        if judge.inputs.is_none() {
+            judge.inputs = self.policy_for_inputs.clone().map(InputRecorder::new);
+        }
     }
 
     fn add_inputs(&self, paths: &mut dyn Iterator<Item = PathBuf>) {
@@ -248,23 +250,27 @@ impl CallObserver for RunningObserver {
         judge.close_remote();
         judge.servers = OwnServers::default();
         judge.last_foreign_thread = None;
-        if let Some(inputs) = &judge.inputs
-            && Hiding::of(&judge.confinement.policy, judge.confinement.enforcement.layers)
-                != Hiding::Impossible
-        {
-            for secret in inputs.opened_secrets() {
-                judge.ledger.refuse_quietly(SideEffect::HiddenSecret(secret.path.clone()));
-            }
-        }
-        let mut evidence = std::mem::take(&mut judge.ledger).into_evidence();
-        evidence.usage.inputs = judge.inputs.take().map(|inputs| inputs.finish(&evidence));
-        tracing::debug!(
-            violations = evidence.findings.violations.len(),
-            blind_spots = evidence.reach.blind_spots.len(),
-            interrupted = evidence.symptoms.interrupted,
-            "the observer has seen a job end"
-        );
+        judge.take_evidence()
+    }
+
+    fn end_job_of_live_process(&self) -> Evidence {
+        let judge = &mut *lock(&self.judge);
+        judge.note_remote_findings();
+        judge.servers.forget_reached();
+        let next_inputs = judge.inputs.as_ref().map(InputRecorder::for_next_job);
+        let evidence = judge.take_evidence();
+        judge.inputs = next_inputs;
+        // A gap before the next call is this process's too.
+        judge.ledger.has_seen_a_call = true;
         evidence
+    }
+
+    fn left_in_checkout(&self) -> Vec<AnyPath> {
+        lock(&self.judge).files.left_in_checkout()
+    }
+
+    fn has_blind_spots(&self) -> bool {
+        !lock(&self.judge).ledger.evidence.reach.blind_spots.is_empty()
     }
 
     fn traces(&self) -> bool {
@@ -281,6 +287,26 @@ impl CallObserver for RunningObserver {
 }
 
 impl CallJudge {
+    /// Ends the record of the running job.
+    fn take_evidence(&mut self) -> Evidence {
+        if let Some(inputs) = &self.inputs
+            && Hiding::of(&self.confinement.policy, self.confinement.enforcement.layers) != Hiding::Impossible
+        {
+            for secret in inputs.opened_secrets() {
+                self.ledger.refuse_quietly(SideEffect::HiddenSecret(secret.path.clone()));
+            }
+        }
+        let mut evidence = std::mem::take(&mut self.ledger).into_evidence();
+        evidence.usage.inputs = self.inputs.take().map(|inputs| inputs.finish(&evidence));
+        tracing::debug!(
+            violations = evidence.findings.violations.len(),
+            blind_spots = evidence.reach.blind_spots.len(),
+            interrupted = evidence.symptoms.interrupted,
+            "the observer has seen a job end"
+        );
+        evidence
+    }
+
     /// Answers one call, and records its inputs if those are wanted.
     fn decide(&mut self, call: &StoppedCall) -> Answer {
         let tracee = Tracee(call.thread);

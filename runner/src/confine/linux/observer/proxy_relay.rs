@@ -70,7 +70,11 @@ impl ProxyRelay {
         Ok(answer)
     }
 
-    /// The refused requests. Call this when the test's processes have ended, so that no connection waits to be judged.
+    pub fn refused_so_far(&self) -> impl Iterator<Item = Refused> {
+        self.receiver.try_iter()
+    }
+
+    /// The other refused requests. Call this when the test's processes have ended, so that no connection waits to be judged.
     pub fn close(self) -> impl Iterator<Item = Refused> {
         let Self { sender, receiver } = self;
         drop(sender);

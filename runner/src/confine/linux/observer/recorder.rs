@@ -68,6 +68,15 @@ impl InputRecorder {
         }
     }
 
+    /// The recorder of the next job in the same process, which still owns what this one has made.
+    pub fn for_next_job(&self) -> Self {
+        Self {
+            made: self.made.clone(),
+            own_ports: self.own_ports.clone(),
+            ..Self::new(Arc::clone(&self.policy))
+        }
+    }
+
     /// Notes that the inputs may be incomplete. The first reason is kept.
     pub fn doubt(&mut self, why: Uncacheable) {
         self.trace.doubt.get_or_insert(why);

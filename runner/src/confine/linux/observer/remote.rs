@@ -118,12 +118,20 @@ impl CallJudge {
 
     /// Records the violations that came to light only after their calls had been answered.
     pub(super) fn close_remote(&mut self) {
-        let RemoteState { mut names, sinks, relay, .. } = std::mem::take(&mut self.remote);
-        for (by, destination) in sinks.close() {
-            let call = names.call_to(destination, Delivery::Datagram);
+        self.note_remote_findings();
+        let RemoteState { relay, .. } = std::mem::take(&mut self.remote);
+        for (by, call) in relay.close() {
             self.ledger.record(|| by, call);
         }
-        for (by, call) in relay.close() {
+    }
+
+    /// Records what has arrived at the sinks and the relays so far.
+    pub(super) fn note_remote_findings(&mut self) {
+        for (by, destination) in self.remote.sinks.take_sent() {
+            let call = self.remote.names.call_to(destination, Delivery::Datagram);
+            self.ledger.record(|| by, call);
+        }
+        for (by, call) in self.remote.relay.refused_so_far() {
             self.ledger.record(|| by, call);
         }
     }

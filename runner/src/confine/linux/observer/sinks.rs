@@ -37,9 +37,9 @@ impl Sinks {
     }
 
     /// Each process that sent a datagram, with the destination that it meant.
-    pub fn close(mut self) -> Vec<(CommandLine, SocketAddr)> {
+    pub fn take_sent(&mut self) -> Vec<(CommandLine, SocketAddr)> {
         self.drain();
-        self.sent
+        std::mem::take(&mut self.sent)
     }
 
     fn try_connect(&mut self, contact: Contact, asked: SocketAddr) -> io::Result<Answer> {

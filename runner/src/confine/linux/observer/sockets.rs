@@ -70,6 +70,11 @@ impl OwnServers {
             || (self.misses_binds && listeners::is_held_by_test(&listeners::of_file(path)))
     }
 
+    /// A test may have ended its server, and another program may have the address by now.
+    pub fn forget_reached(&mut self) {
+        self.reached.clear();
+    }
+
     pub fn miss_binds(&mut self) {
         self.misses_binds = true;
         self.missed_a_call();

@@ -1,8 +1,9 @@
-"""Picks the tests that one process is to run, out of those that pytest has collected."""
+"""Picks the tests of one job, out of those that pytest has collected."""
 
 from __future__ import annotations
 
 import json
+import os
 from collections import Counter, defaultdict
 from collections.abc import Generator, Iterable
 from dataclasses import dataclass, field
@@ -16,7 +17,7 @@ from tripline_nodes import Collector, path_of, skip_reason
 
 @dataclass
 class Assignment:
-    """The tests of one process, and what is known of those that it cannot run."""
+    """The tests of one job, and what is known of those that it cannot run."""
 
     items: list[pytest.Item] = field(default_factory=list)
     # Those too that it does not run.
@@ -41,6 +42,7 @@ class Chooser(Collector):
         self.functions: dict[tuple[Path, str], list[pytest.Item]] = defaultdict(list)
         self.cases: dict[tuple[Path, str], FunctionCases] = {}
         self.places: dict[int, int] = {}
+        self.resolved: dict[str, Path] = {}
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, None]:
@@ -60,11 +62,14 @@ class Chooser(Collector):
         for place, item in enumerate(items):
             self.selected.setdefault(files[path_of(item)], []).append(item)
             self.places[id(item)] = place
+        # Done now, since a fixture may put another file system in the place of the real one.
+        folder = self.config.invocation_params.dir
+        self.resolved = {os.path.normpath(word): (folder / word).resolve() for word in self.config.args}
 
     def assign(self, words: Iterable[str]) -> Assignment:
         """`words` are the arguments of a test's command."""
         (named,) = values_of_option(words, "--tripline-file")
-        file = (self.config.invocation_params.dir / named).resolve()
+        file = self.resolved.get(named) or (self.config.invocation_params.dir / named).resolve()
         wanted = [json.loads(text) for text in values_of_option(words, "--tripline-test")]
         job = Assignment(is_one_test=len(wanted) == 1, reports_cases="--tripline-cases" in words)
         job.of_its_file, chosen = self.by_file[file], {}

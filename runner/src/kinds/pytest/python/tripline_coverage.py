@@ -1,4 +1,4 @@
-"""pytest-cov across processes. Each test's data goes to tripline as a part, and one last process sums them up."""
+"""pytest-cov across processes. Each process's data goes to tripline as a part, and one last process sums them up."""
 
 from __future__ import annotations
 
@@ -55,6 +55,10 @@ class Part:
         # Even with no report to write, it would read every source file for a total.
         vars(session.config.pluginmanager.get_plugin("_cov"))["_should_report"] = lambda: False
 
+    def pytest_runtest_teardown(self, item: pytest.Item) -> None:
+        """The data comes only at the end of the process, but every test must be known to have had a share in it."""
+        self.record("coverage", {"configuration": str(item.config.inipath), "line": ""})
+
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         data = DATA_FILE.read_bytes() if DATA_FILE.exists() else b""
         line = base64.b64encode(zlib.compress(data, 1)).decode()
@@ -96,7 +100,7 @@ class Sum:
         total, one = coverage.CoverageData(f"{DATA_FILE}.parts"), Path(SANDBOX, "part")
         for path in self.parts:
             with open(path, "rb") as lines:
-                for line in lines:
+                for line in filter(bytes.strip, lines):
                     one.write_bytes(zlib.decompress(base64.b64decode(line)))
                     part = coverage.CoverageData(str(one))
                     part.read()

@@ -1,34 +1,32 @@
-"""The fork server. It collects once, and then forks for each command that its worker sends.
+"""A process that collects first, and then asks its worker for jobs.
 
-The fork goes on from the end of the collection as a new pytest would, through its fixtures, hooks and exit handlers.
+As a fork server, it forks whenever the worker needs a new process. The fork goes on from the end of the collection as a
+new pytest would, through its fixtures, hooks and exit handlers. Where it may not fork, it runs the jobs itself.
 """
 
 from __future__ import annotations
 
-import array
 import atexit
 import codecs
 import contextlib
 import gc
-import json
 import os
+import posix
 import random
-import socket
-import struct
 import sys
 import threading
 import traceback
-from collections.abc import Generator
+from _signal import SIG_DFL, SIGCHLD, getsignal, signal
+from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import Any, NoReturn
 
 import pytest
-from tripline_choice import Assignment, Chooser
+from tripline_channel import Channel
+from tripline_choice import Chooser
 from tripline_holdings import descriptors, identity, obstacles, open_files, replace
 from tripline_nodes import file_of
 from tripline_snapshots import spare_snapshots
-
-LENGTH = struct.Struct("=I")
 
 
 class Randomness:
@@ -61,15 +59,18 @@ class Randomness:
 class Server:
     def __init__(self) -> None:
         """Call it before pytest's capture takes the standard input, which is the worker's socket."""
-        self.channel = socket.socket(fileno=os.dup(0))
+        self.channel = Channel(os.dup(0))
         replace([0], os.open(os.devnull, os.O_RDONLY))
-        self.output = identity(os.fstat(1))
-        self.own = {self.output, identity(os.fstat(self.channel.fileno()))}
+        self.may_fork = self.channel.receive() == ["fork"]
+        self.outputs = {identity(os.fstat(1)), identity(os.fstat(2))}
+        self.own = {*self.outputs, identity(os.fstat(self.channel.file.fileno()))}
         self.randomness = Randomness()
         # The file whose collection brought each obstacle.
         self.sources: dict[tuple[str, object], Path] = {}
         self.failed: list[Path | None] = []
         self.fork: int | None = None
+        # For a server that also lists the tests: prints them, and says whether it has loaded only what pytest would.
+        self.finish_listing: Callable[[], bool] = lambda: True
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_configure(self) -> None:
@@ -80,56 +81,76 @@ class Server:
     @pytest.hookimpl(hookwrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, None]:
         file = file_of(collector)
-        before = obstacles(self.own) if collector is file else None
+        before = obstacles(self.own) if collector is file and self.may_fork else None
         outcome = yield
         if outcome.excinfo or outcome.get_result().failed:
             self.failed.append(file.path if file else None)
         if before is not None:
             self.sources.update(dict.fromkeys(obstacles(self.own) - before, collector.path))
 
-    def serve(self, config: pytest.Config, chooser: Chooser) -> Assignment:
-        """Returns only in a fork."""
-        objections = self.objections()
-        if objections:
-            self.send({"objects": [[obstacle, file and str(file)] for obstacle, file in objections]})
-            spare_snapshots(config)
-            pytest.exit("these tests cannot be forked")
-        forget_the_collection(config)
-        work_ahead(chooser)
+    def serve(self, config: pytest.Config, chooser: Chooser) -> Channel:
+        """Returns in each process that is to run tests, with the channel by which that gets its jobs."""
+        if not self.finish_listing():
+            self.failed.append(None)
         self.randomness.save()
+        if objections := self.objections():
+            self.channel.send({"objects": [[obstacle, file and str(file)] for obstacle, file in objections]})
+            spare_snapshots(config)
+            pytest.exit("tripline cannot serve these tests from one process")
+        channel = self.channel
+        if self.may_fork:
+            forget_the_collection(config)
+            work_ahead(chooser)
+            channel = self.fork_on_request()
+        channel.send({"ready": posix.getpid()})
+        return channel
+
+    def fork_on_request(self) -> Channel:
+        """Returns only in a fork."""
         files, folder = open_files(), os.getcwd()
-        outputs = [number for number, file in descriptors().items() if identity(file) == self.output]
-        self.send({"ready": os.getpid()})
+        outputs = [number for number, file in descriptors().items() if identity(file) in self.outputs]
+        # A module may ignore this signal, or reap children in a handler. Either would lose a fork's exit status.
+        on_child_exit = getsignal(SIGCHLD)
+        if on_child_exit is not None:
+            signal(SIGCHLD, SIG_DFL)
+        self.channel.send({"ready": posix.getpid()})
         while True:
-            output, words = self.receive()
-            job = chooser.assign(words)
+            output, channel = self.channel.receive_descriptor(), self.channel.receive_descriptor()
+            if output is None or channel is None:
+                posix._exit(0)
             # A fork's collector then touches none of these pages, which it would have to copy.
             gc.freeze()
-            pid = os.fork()
+            pid = posix.fork()
             if pid == 0:
                 break
-            os.close(output)
+            posix.close(output)
+            posix.close(channel)
             # Both set it, as the worker may signal the group before the fork has run.
             with contextlib.suppress(OSError):
-                os.setpgid(pid, pid)
-            self.send({"started": pid})
-            self.send({"ended": os.waitpid(pid, 0)[1]})
-        self.fork = os.getpid()
-        os.setpgid(0, 0)
-        self.channel.close()
+                posix.setpgid(pid, pid)
+            self.channel.send({"started": pid})
+            self.channel.send({"ended": posix.waitpid(pid, 0)[1]})
+        self.fork = posix.getpid()
+        posix.setpgid(0, 0)
+        if on_child_exit is not None:
+            signal(SIGCHLD, on_child_exit)
+        self.channel.file.close()
         replace(outputs, output)
         # The sandbox has been made anew, at the same path.
         os.chdir(folder)
         for file in files:
             file.renew()
         self.randomness.restore()
-        return job
+        gc.callbacks.append(thaw)
+        return Channel(channel)
 
     def objections(self) -> list[tuple[str, Path | None]]:
-        if is_wrapped():
-            return [("wrapped", None)]
         if self.failed:
             return [("not-loaded", file) for file in self.failed]
+        if not self.may_fork:
+            return []
+        if is_wrapped():
+            return [("wrapped", None)]
         # What only garbage holds is no obstacle, and its warning would else come in some test.
         gc.collect()
         sys.stdout.flush()
@@ -137,35 +158,19 @@ class Server:
         found = obstacles(self.own)
         if any(name == "thread" for name, _ in found):
             # Some libraries, such as NumPy's, end their threads at a fork and start them again when needed.
-            if (pid := os.fork()) == 0:
-                os._exit(0)
-            os.waitpid(pid, 0)
+            if (pid := posix.fork()) == 0:
+                posix._exit(0)
+            with contextlib.suppress(ChildProcessError):
+                posix.waitpid(pid, 0)
             found = obstacles(self.own)
         return [(obstacle[0], self.sources.get(obstacle)) for obstacle in found]
 
-    def send(self, message: object) -> None:
-        text = json.dumps(message).encode()
-        os.write(self.channel.fileno(), LENGTH.pack(len(text)) + text)
-
-    def receive(self) -> tuple[int, list[str]]:
-        """The pipe for a test's output, and the words of its command."""
-        # A module may have set a default timeout, or patched what sockets do.
-        self.channel.settimeout(None)
-        enclosed = array.array("i")
-        _, parts, _, _ = self.channel.recvmsg(1, socket.CMSG_LEN(enclosed.itemsize))
-        if not parts:
-            os._exit(0)
-        enclosed.frombytes(parts[0][2])
-        (length,) = LENGTH.unpack(self.channel.recv(LENGTH.size, socket.MSG_WAITALL))
-        return enclosed[0], os.fsdecode(self.channel.recv(length, socket.MSG_WAITALL)).split("\0")
-
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtestloop(self) -> Generator[None, Any, None]:
-        gc.callbacks.append(thaw)
         yield
-        with contextlib.suppress(ValueError):
+        if thaw in gc.callbacks:
             gc.callbacks.remove(thaw)
-        gc.collect()
+            gc.collect()
 
 
 def thaw(phase: str, details: dict[str, int]) -> None:
@@ -181,12 +186,10 @@ def is_wrapped() -> bool:
 
 
 def forget_the_collection(config: pytest.Config) -> None:
-    """Spares each fork the records that no later run reads, and the summary of other files."""
+    """Spares each fork the records that no later run reads."""
     for name in ("lfplugin", "nfplugin", "stepwiseplugin"):
         if plugin := config.pluginmanager.get_plugin(name):
             config.pluginmanager.unregister(plugin)
-    if reporter := config.pluginmanager.get_plugin("terminalreporter"):
-        reporter.stats.clear()
 
 
 def work_ahead(chooser: Chooser) -> None:

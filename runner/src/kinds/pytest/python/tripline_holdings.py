@@ -10,6 +10,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from tripline_cases import SANDBOX
+
 
 def descriptors() -> dict[int, os.stat_result]:
     found = {}
@@ -71,7 +73,10 @@ class OpenFile:
         if self.content is None:
             fresh = os.open(self.path, self.flags)
         else:
-            fresh = os.memfd_create("tripline")
+            # Not every Python has `os.memfd_create`.
+            name = f"{SANDBOX}/nameless"
+            fresh = os.open(name, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+            os.unlink(name)
             os.write(fresh, self.content)
             fcntl.fcntl(fresh, fcntl.F_SETFL, self.flags)
         if self.offset:

@@ -25,9 +25,11 @@ class Listing(Collector):
         self.ignored_lookalikes: list[str] = []
         self.has_ended = False
         self.has_failed_folder = False
+        self.has_printed = False
+        self.most_failures = 0
 
     def pytest_sessionstart(self) -> None:
-        self.config.option.maxfail = 0
+        self.most_failures, self.config.option.maxfail = self.config.option.maxfail, 0
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_ignore_collect(self, collection_path: Path) -> Generator[None, Any, None]:
@@ -63,7 +65,8 @@ class Listing(Collector):
         for name in self.config.getoption("tripline_lookalike") or []:
             if is_ignored(session, self.config.invocation_params.dir / name):
                 self.ignored_lookalikes.append(name)
-        selected = {id(item) for item in session.items}
+        self.config.option.maxfail = self.most_failures
+        positions = {id(item): position for position, item in enumerate(session.items)}
         items = self.with_deselected(session.items)
         functions = defaultdict(list)
         for item in items:
@@ -72,7 +75,8 @@ class Listing(Collector):
         for item in items:
             path, name = path_of(item), name_of(item)
             identity = identity_of(item, counts[path, function_of(name)])
-            self.tests[path].append({"name": name, "identity": identity, "selected": id(item) in selected})
+            order = {"position": positions.get(id(item), 0), "groups": xdist_groups(item)}
+            self.tests[path].append({"name": name, "identity": identity, "selected": id(item) in positions, **order})
 
     def lines(self) -> Iterable[str]:
         if not self.has_ended:
@@ -87,11 +91,24 @@ class Listing(Collector):
 
     @pytest.hookimpl(trylast=True)
     def pytest_unconfigure(self) -> None:
-        if sys.__stdout__ is not None and os.getpid() == self.process:
+        self.print_once()
+
+    def finish_early(self) -> bool:
+        self.print_once()
+        return "ignored" not in self.files.values()
+
+    def print_once(self) -> None:
+        if sys.__stdout__ is not None and os.getpid() == self.process and not self.has_printed:
+            self.has_printed = True
             text = "".join(f"\n{self.prefix}{line}" for line in self.lines()) + "\n"
             sys.__stdout__.flush()
             sys.__stdout__.buffer.write(text.encode(errors="replace"))
             sys.__stdout__.flush()
+
+
+def xdist_groups(item: pytest.Item) -> list[str]:
+    marks = item.iter_markers("xdist_group")
+    return [str(mark.args[0] if mark.args else mark.kwargs.get("name", "default")) for mark in marks]
 
 
 def is_ignored(session: pytest.Session, file: Path) -> bool:

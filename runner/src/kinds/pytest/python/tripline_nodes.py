@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 
 import pytest
@@ -27,6 +28,20 @@ def file_of(node: pytest.Item | pytest.Collector) -> pytest.File | None:
 
 def path_of(item: pytest.Item) -> Path:
     return (file_of(item) or item).path
+
+
+def put_in_pytests_order(config: pytest.Config) -> None:
+    """Sorts the files that pytest was given as it would have found them: by `testpaths`, and then by name."""
+    tops = [config.rootpath / path for path in config.getini("testpaths")]
+
+    def place(word: str) -> tuple[int, list[tuple[bool, str]]]:
+        file = Path(os.path.abspath(word))
+        top = next((at for at, top in enumerate(tops) if top == file or top in file.parents), len(tops))
+        # pytest 7 takes a folder's files before its folders.
+        folders = [(pytest.version_tuple < (8,), name) for name in file.parent.parts]
+        return top, [*folders, (False, file.name)]
+
+    config.args.sort(key=place)
 
 
 def skip_reason(report: pytest.CollectReport | pytest.TestReport) -> str:

@@ -1,4 +1,4 @@
-"""Follows the tests of one process, and writes what became of them to the results file, a line of JSON each time."""
+"""Follows the tests of each job, and writes what became of them to the results file, a line of JSON each time."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Generator
 from dataclasses import dataclass
 from json import dumps
-from os import getpid
+from posix import getpid
 from typing import Any
 
 import pytest
@@ -24,7 +24,7 @@ class Progress:
 
     name: str
     results_due: int = 0
-    has_failed: bool = False
+    failure: str | None = None
     # In any attempt, even one that a plugin then kept from the reports.
     has_stumbled: bool = False
     is_repeated: bool = False
@@ -42,11 +42,16 @@ class Run:
         self.reports: list[pytest.TestReport] = []
         self.skips: list[str] = []
         self.passed = 0
+        # The first failure, in its own words.
+        self.message: str | None = None
 
     def begin(self, job: Assignment) -> None:
+        if self.results:
+            self.tests, self.passed, self.message = {}, 0, None
+        else:
+            # Opened now, since a test may replace `open` or change its user. The worker empties it after each job.
+            self.results = io.FileIO(f"{SANDBOX}/results", "a")
         self.job, self.process, self.skips = job, getpid(), job.skips
-        # Opened now, since a test may replace `open` or change its user.
-        self.results = io.FileIO(f"{SANDBOX}/results", "a")
         for item in job.items:
             self.tests.setdefault(item.nodeid, Progress(name_of(item))).results_due += 1
         if job.reports_cases:
@@ -75,12 +80,10 @@ class Run:
         case: dict[str, object] = {"seconds": max(0, sum(report.duration for report in self.reports))}
         failed = next((report for report in self.reports if report.failed), None)
         if failed:
-            crash = getattr(getattr(failed.longrepr, "reprcrash", None), "message", failed.longreprtext)
             text = "\n".join([failed.longreprtext, *(f"{title}\n{said}" for title, said in failed.sections)])
             if len(text) > 2 * OUTPUT_EDGE:
                 text = f"{text[:OUTPUT_EDGE]}\n[…]\n{text[-OUTPUT_EDGE:]}"
-            reason = one_line(crash.partition("\n")[0][:OUTPUT_EDGE])
-            return {**case, "status": "fail", "reason": reason, "output": text}
+            return {**case, "status": "fail", "reason": message_of(failed), "output": text}
         if test.is_cut_short or not (has_passed or skips):
             return {**case, "status": "fail", "reason": "pytest gave no result for it"}
         return {**case, "status": "pass"} if has_passed else {**case, "status": "skip", "reason": skips[0]}
@@ -110,7 +113,8 @@ class Run:
         self.reports.append(report)
         expected_failure = getattr(report, "wasxfail", None)
         if report.failed:
-            test.has_failed = True
+            test.failure = test.failure or message_of(report)
+            self.message = self.message or test.failure
         elif str(report.outcome) == "rerun":
             test.has_stumbled = test.is_repeated = True
         elif is_of_subtest(report):
@@ -131,16 +135,33 @@ class Run:
 
     @pytest.hookimpl(trylast=True)
     def pytest_unconfigure(self) -> None:
+        self.sum_up()
+
+    def withdraw_summary(self) -> None:
+        """For a job that goes on after all, with the end of its process."""
+        self.record("summary", None)
+
+    def sum_up(self) -> None:
         failed, unfinished, repeated = [], [], []
         for test in self.tests.values():
-            if test.has_failed:
-                failed.append(test.name)
+            if test.failure:
+                failed.append(f"{test.name}: {test.failure}")
             elif test.is_cut_short or test.results_due > 0:
                 unfinished.append(test.name)
             elif test.has_stumbled and test.is_repeated:
                 repeated.append(test.name)
-        names = {"failed": failed, "unfinished": unfinished, "missing": self.job.missing, "repeated": repeated}
-        self.record("summary", {**names, "skips": self.skips, "passed": self.passed})
+        names = {"unfinished": unfinished, "missing": self.job.missing, "repeated": repeated}
+        failures = {"message": self.message, "failed": failed if len(self.tests) > 1 else []}
+        self.record("summary", {**names, **failures, "skips": self.skips, "passed": self.passed})
+
+
+def message_of(failure: pytest.TestReport) -> str:
+    crash = getattr(failure.longrepr, "reprcrash", None)
+    # Without a crash, as for a missing fixture, pytest marks the lines that tell the cause.
+    lines = (crash.message if crash else failure.longreprtext).strip().splitlines() or [""]
+    marked = [] if crash else [line[1:] for line in lines if line.startswith("E ")]
+    message = one_line((marked or lines)[0][:OUTPUT_EDGE])
+    return message if failure.when == "call" else f"error at {failure.when}: {message}"
 
 
 def is_of_subtest(report: pytest.TestReport) -> bool:

@@ -11,8 +11,16 @@ def spare_snapshots(config: pytest.Config) -> None:
         config.option.update_snapshots, config.option.warn_unused_snapshots = False, True
 
 
-def narrow_snapshots(config: pytest.Config, items: list[pytest.Item]) -> None:
-    """Has a fork judge them as a process would that had collected only these."""
+def forget_snapshots(config: pytest.Config) -> None:
+    """For a process that has collected more tests than it may come to run."""
     if session := getattr(config, "_syrupy", None):
         session._collected_items = type(session._collected_items)()
-        session.collect_items(items)
+        session._selected_items = type(session._selected_items)()
+
+
+def add_to_snapshots(config: pytest.Config, of_file: list[pytest.Item], to_run: list[pytest.Item]) -> None:
+    """Has them judged as in a process that was given this file too, and that chose these of its tests."""
+    if session := getattr(config, "_syrupy", None):
+        if of_file and of_file[0] not in session._collected_items:
+            session.collect_items(of_file)
+        session.select_items(to_run)

@@ -1,0 +1,117 @@
+"""Finds out whether a test has left its process as it found it. The worker does the same for files and processes.
+
+What a fixture of a wider scope changes as it is set up is part of the clean state, until the fixture is torn down.
+"""
+
+from __future__ import annotations
+
+import os
+import posix
+import threading
+from collections.abc import Generator
+from time import monotonic
+from typing import Any
+
+import pytest
+from tripline_channel import Channel
+from tripline_coverage import DATA_FILE
+
+# How long the threads of a test get to end by themselves, in seconds.
+THREAD_GRACE = 0.05
+# pytest-cov sets this for each test.
+UNSTEADY_VARIABLE = "COV_CORE_CONTEXT"
+
+# A value of `None` stands for an entry that is gone.
+State = dict[object, object]
+
+
+class CleanState:
+    def __init__(self, config: pytest.Config, channel: Channel) -> None:
+        self.config, self.channel = config, channel
+        self.process = posix.getpid()
+        self.umask = 0o022
+        self.initial = self.read()
+        # What each fixture that is still set up has changed.
+        self.by_fixture: dict[int, State] = {}
+        # The fixtures that have been torn down since the last message.
+        self.torn_down: list[int] = []
+
+    def read(self) -> State:
+        state: State = {("variable", name): value for name, value in os.environ.items()}
+        state.pop(("variable", UNSTEADY_VARIABLE), None)
+        # The umask can only be read by setting it. The last value is the least likely to disturb another thread.
+        self.umask = state["umask"] = posix.umask(self.umask)
+        posix.umask(self.umask)
+        try:
+            state["folder"] = posix.getcwd()
+        except OSError:
+            state["folder"] = ""
+        state.update(dict.fromkeys(threading.enumerate(), True))
+        return state
+
+    def is_clean(self) -> bool:
+        expected = dict(self.initial)
+        for changes in self.by_fixture.values():
+            expected.update(changes)
+        deadline = monotonic() + THREAD_GRACE
+        for key, value in differences(expected, self.read()).items():
+            if not isinstance(key, threading.Thread):
+                return False
+            if value and not has_ended_by(key, deadline):
+                return False
+        return True
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, None]:
+        # A plugin may run a test in a fork of this process, which has no say.
+        if fixturedef.scope == "function" or posix.getpid() != self.process:
+            yield
+            return
+        self.tell("fixture-begins")
+        self.channel.receive()
+        before = self.read()
+        yield
+        self.by_fixture[id(fixturedef)] = differences(before, self.read())
+        self.tell({"fixture-made": id(fixturedef)})
+        self.channel.receive()
+
+    def pytest_fixture_post_finalizer(self, fixturedef: Any) -> None:
+        if self.by_fixture.pop(id(fixturedef), None) is not None:
+            self.torn_down.append(id(fixturedef))
+
+    def tell(self, event: object) -> None:
+        facts = {"torn_down": self.torn_down, "own_folders": self.own_folders(), "has_children": has_children()}
+        self.channel.send({"paused": {"event": event, **facts}})
+        self.torn_down = []
+
+    def own_folders(self) -> list[str]:
+        """The folders in which no test finds another's files by chance: that of `tmp_path`, and coverage's."""
+        folders = [DATA_FILE.parent]
+        base = getattr(getattr(self.config, "_tmp_path_factory", None), "_basetemp", None)
+        if base:
+            folders.append(base.parent if base.parent.name.startswith("pytest-of-") else base)
+        return list(map(str, folders))
+
+
+def differences(before: State, after: State) -> State:
+    return {key: after.get(key) for key in {**before, **after} if before.get(key) != after.get(key)}
+
+
+def has_ended_by(thread: threading.Thread, deadline: float) -> bool:
+    try:
+        thread.join(max(0, deadline - monotonic()))
+    except (AssertionError, RuntimeError):
+        # A thread that Python did not start cannot be waited for.
+        return False
+    return not thread.is_alive()
+
+
+def has_children() -> bool:
+    """In doubt it says yes, which only makes the worker look for itself."""
+    try:
+        vars(posix)["waitid"](posix.P_ALL, 0, posix.WEXITED | posix.WNOHANG | posix.WNOWAIT)
+    except ChildProcessError:
+        return False
+    except KeyError:
+        pass
+    return True

@@ -1,0 +1,177 @@
+//! The state in which each test of a process must find its sandbox, and whether a test has left it so.
+//!
+//! The clean state is what there was when the process got ready, and what the fixtures of a wider scope have made
+//! since. A fixture's part ends when the fixture is torn down, so what it fails to remove is then left behind too.
+//!
+//! This covers files and other processes. The process itself looks at its variables, folder, umask and threads.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use super::file_stamps::{self, FileStamp, FileStamps};
+use crate::base::paths::{AnyPath, resolve};
+use crate::guards::litter;
+use crate::policy::Policy;
+use crate::sys::process::{self, Process};
+
+/// The most bytes by which the disk may fill while one process lives. Sandboxes often lie in memory.
+const MOST_GROWTH: u64 = 1 << 30;
+
+pub struct CleanState {
+    folders: ComparedFolders,
+    initial: FileStamps,
+    /// `initial`, with the changes of `fixtures`.
+    expected: FileStamps,
+    /// The processes that were there at first, and the files in the checkout that git ignores.
+    lasting: Holdings,
+    /// Those that are set up, the oldest first.
+    fixtures: Vec<FixturePart>,
+    /// What there was before each fixture that is being set up. One may ask for another.
+    unfinished: Vec<(FileStamps, Holdings)>,
+    /// The free bytes of the sandbox's disk, when the process got ready or a fixture was last set up.
+    room: u64,
+}
+
+/// The folders whose files a test must not change for the next.
+#[derive(Clone)]
+pub struct ComparedFolders {
+    /// The sandbox, and then a private `/tmp`, with symlinks resolved.
+    pub tops: Vec<PathBuf>,
+    pub left_out: Vec<PathBuf>,
+}
+
+/// What a process has brought about outside the compared folders.
+#[derive(Default)]
+pub struct Holdings {
+    /// Other processes, each as its id and its start time.
+    pub processes: HashSet<(i32, u64)>,
+    pub in_checkout: HashSet<AnyPath>,
+}
+
+struct FixturePart {
+    id: u64,
+    /// `None` is for a file that the fixture has removed.
+    files: Vec<(PathBuf, Option<FileStamp>)>,
+    holdings: Holdings,
+}
+
+impl CleanState {
+    pub fn new(folders: ComparedFolders, lasting: Holdings) -> Self {
+        let initial = file_stamps::stamps_of(&folders.tops, &folders.left_out);
+        let room = folders.room();
+        let expected = initial.clone();
+        Self { folders, initial, expected, lasting, fixtures: Vec::new(), unfinished: Vec::new(), room }
+    }
+
+    /// Compares these folders no longer.
+    pub fn leave_out(&mut self, folders: &[PathBuf]) {
+        for folder in folders {
+            if !self.folders.left_out.contains(folder) {
+                self.folders.left_out.extend([folder.clone(), resolve(folder)]);
+            }
+        }
+    }
+
+    pub fn fixture_begins(&mut self, now: Holdings) {
+        self.unfinished.push((file_stamps::stamps_of(&self.folders.tops, &self.folders.left_out), now));
+    }
+
+    pub fn fixture_made(&mut self, id: u64, mut now: Holdings) {
+        let Some((mut files_before, before)) = self.unfinished.pop() else { return };
+        let mut files = Vec::new();
+        for (path, found) in
+            file_stamps::changes(&mut files_before, &self.folders.tops, &self.folders.left_out)
+        {
+            let stamp = found.map(|found| FileStamp::new(&path, &found));
+            files.push((path, stamp));
+        }
+        now.processes.retain(|process| !before.processes.contains(process));
+        now.in_checkout.retain(|path| !before.in_checkout.contains(path));
+        apply(&files, &mut self.expected);
+        self.fixtures.push(FixturePart { id, files, holdings: now });
+        self.room = self.folders.room();
+    }
+
+    pub fn fixtures_torn_down(&mut self, ids: &[u64]) {
+        let gone: Vec<FixturePart> =
+            self.fixtures.extract_if(.., |fixture| ids.contains(&fixture.id)).collect();
+        if gone.iter().any(|fixture| !fixture.files.is_empty()) {
+            self.expected = self.initial.clone();
+            for fixture in &self.fixtures {
+                apply(&fixture.files, &mut self.expected);
+            }
+        }
+    }
+
+    pub fn has_same_files(&mut self) -> bool {
+        file_stamps::changes(&mut self.expected, &self.folders.tops, &self.folders.left_out).is_empty()
+    }
+
+    /// The folders that are left out only grow, so they must be emptied now and then.
+    pub fn has_room(&self) -> bool {
+        self.room.saturating_sub(self.folders.room()) <= MOST_GROWTH.min(self.room / 4)
+    }
+
+    /// Whether these files in the checkout hold litter that is no fixture's.
+    pub fn has_new_litter(&mut self, mut in_checkout: Vec<AnyPath>, policy: &Policy) -> bool {
+        in_checkout.retain(|path| !self.holdings().any(|held| held.in_checkout.contains(path)));
+        if litter::check(policy, &in_checkout).is_some() {
+            return true;
+        }
+        self.lasting.in_checkout.extend(in_checkout);
+        false
+    }
+
+    /// Those of `all` that belong to the clean state, with all that they have started.
+    pub fn known_processes(&self, all: &[Process]) -> HashSet<i32> {
+        let is_known = |process: &&Process| {
+            self.holdings().any(|held| held.processes.contains(&(process.pid, process.started)))
+        };
+        process::with_descendants(all, all.iter().filter(is_known).map(|process| process.pid).collect())
+    }
+
+    fn holdings(&self) -> impl Iterator<Item = &Holdings> {
+        self.fixtures.iter().map(|fixture| &fixture.holdings).chain([&self.lasting])
+    }
+}
+
+impl ComparedFolders {
+    fn room(&self) -> u64 {
+        rustix::fs::statvfs(&self.tops[0]).map_or(0, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
+    }
+}
+
+fn apply(changes: &[(PathBuf, Option<FileStamp>)], files: &mut FileStamps) {
+    for (path, stamp) in changes {
+        match stamp {
+            Some(stamp) => files.insert(path.clone(), stamp.clone()),
+            None => files.remove(path),
+        };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fixtures_files_are_clean_until_it_is_torn_down_and_a_tests_never() {
+        let scratch = tempfile::tempdir().unwrap();
+        let at = |name| scratch.path().join(name);
+        let folders = ComparedFolders { tops: vec![scratch.path().to_owned()], left_out: Vec::new() };
+        let mut clean = CleanState::new(folders, Holdings::default());
+
+        std::fs::write(at("of the test"), "").unwrap();
+        clean.fixture_begins(Holdings::default());
+        std::fs::write(at("of the fixture"), "").unwrap();
+        clean.fixture_made(7, Holdings::default());
+        assert!(!clean.has_same_files());
+        std::fs::remove_file(at("of the test")).unwrap();
+        assert!(clean.has_same_files());
+
+        clean.fixtures_torn_down(&[7]);
+        assert!(!clean.has_same_files());
+        std::fs::remove_file(at("of the fixture")).unwrap();
+        assert!(clean.has_same_files());
+    }
+}
