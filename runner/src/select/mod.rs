@@ -8,6 +8,7 @@
 //!   does `pushed`, for the hook.
 //! - `code` names the code that a run tests, for `merge`.
 //! - `shard` splits a lane by the committed `timings`, and `matrix` lists the shards for a CI system.
+//! - `groups` keeps the tests of one group together, in the shards and in the plan.
 //! - `ownership_check` is `--check-coverage`.
 //! - `cache` is `--cached`. It has no part in the plan: the engine asks it about each planned test.
 //!
@@ -20,8 +21,8 @@ pub mod changed;
 mod changed_files;
 mod choice;
 pub mod code;
-
 mod expression;
+mod groups;
 pub mod last_run;
 mod matrix;
 mod ownership_check;

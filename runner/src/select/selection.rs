@@ -7,7 +7,6 @@
 //! selectors to the listed tests: paths and names, `-k`, families, `--changed` and `--rerun-failed`, and last shards.
 //! A lane is always split as a whole, so no other selector can move a test to another shard.
 
-use std::cmp::Reverse;
 use std::path::PathBuf;
 
 use super::affected::AffectedFamilies;
@@ -15,7 +14,7 @@ use super::choice::Choice;
 use super::plan::{SelectedLane, SelectionStamp};
 use super::selector::TestIndex;
 use super::timings::Timings;
-use super::{IdExpression, Plan, Shard, TestSelector, lane_names, shard};
+use super::{IdExpression, Plan, Shard, TestSelector, groups, lane_names, shard};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorClass, Result};
 use crate::base::text::listed;
@@ -193,7 +192,7 @@ impl Selection {
                 tests.push(choices[index].apply(test));
             }
         }
-        tests.sort_by_cached_key(|test| Reverse(timings.weight(test)));
+        groups::sort_longest_first(&mut tests, timings);
         tracing::debug!(listed = chosen.len(), selected = tests.len(), "the plan is made");
 
         let required_lanes = self.lanes(registry).filter(|lane| lane.required);

@@ -1,11 +1,13 @@
 //! Splits a lane into shards of about equal time.
 //!
 //! Each CI machine works the split out for itself, so the split depends only on the registry, the timings and the ids
-//! of the tests. The tests are dealt out longest first, each to the shard that has the least time so far.
+//! of the tests. The tests are dealt out longest first, each to the shard that has the least time so far. The
+//! tests of a group are dealt out as one.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
+use super::groups::{self, Bundle};
 use super::timings::Timings;
 use crate::base::digest::Digest;
 use crate::base::error::{Error, Result};
@@ -92,29 +94,28 @@ pub fn split(registry: &Registry, lane: &Lane, cases: &[TestCase], timings: &Tim
     if lane.shards == 1 {
         return vec![members.collect()];
     }
-    // A family that some machine may be unable to list is a group of its own, so that its absence there moves no other
-    // test. All other families form the group `None`.
-    let is_own_group: Vec<bool> = registry.families.iter().map(listing_depends_on_gate).collect();
-    let mut groups: BTreeMap<Option<FamilyId>, Vec<(u64, usize)>> = BTreeMap::new();
-    for index in members {
-        let case = &cases[index];
-        let group = is_own_group[case.family].then_some(case.family);
-        groups.entry(group).or_default().push((timings.weight(case), index));
+    // A family that some machine may be unable to list is a pile of its own, so that its absence there moves no other
+    // test. All other families form the pile `None`.
+    let is_own_pile: Vec<bool> = registry.families.iter().map(listing_depends_on_gate).collect();
+    let mut piles: BTreeMap<Option<FamilyId>, Vec<Bundle>> = BTreeMap::new();
+    for bundle in groups::bundles(members, cases, timings) {
+        let family = cases[bundle.tests[0]].family;
+        piles.entry(is_own_pile[family].then_some(family)).or_default().push(bundle);
     }
     let mut shards = vec![Vec::new(); lane.shards];
-    for (group, mut tests) in groups {
-        tests.sort_unstable_by_key(|(weight, index)| (Reverse(*weight), &cases[*index].id));
-        // Each group starts at another shard, so that their longest tests do not all meet in the first.
-        let first_shard = match lane.families.iter().position(|family| Some(*family) == group) {
+    for (pile, mut bundles) in piles {
+        bundles.sort_unstable_by_key(|bundle| (Reverse(bundle.weight), &cases[bundle.tests[0]].id));
+        // Each pile starts at another shard, so that their longest tests do not all meet in the first.
+        let first_shard = match lane.families.iter().position(|family| Some(*family) == pile) {
             Some(position) => position + 1,
             None => 0,
         };
         let mut loads: BinaryHeap<_> = (0..lane.shards).map(|shard| Reverse((0_u64, shard))).collect();
-        for (weight, index) in tests {
+        for bundle in bundles {
             if let Some(mut lightest) = loads.peek_mut() {
                 let Reverse((load, shard)) = &mut *lightest;
-                *load += weight;
-                shards[(*shard + first_shard) % lane.shards].push(index);
+                *load += bundle.weight;
+                shards[(*shard + first_shard) % lane.shards].extend(bundle.tests);
             }
         }
     }
@@ -160,6 +161,9 @@ pub fn shard_of(
             }
             _ => "; there are no timings, so its tests are dealt out in the order of their ids".to_owned(),
         };
+        if groups::group_of(case).is_some() {
+            why += "; it shares its shard with the tests that must run on the same worker";
+        }
     }
     Some((lane.shard_name(shard + 1), why))
 }
