@@ -30,7 +30,7 @@ struct Args {
     /// Measure this program, and build none
     #[arg(long, value_name = "FILE")]
     bin: Option<PathBuf>,
-    /// For the group pytest: this git checkout, with a .venv and tests/, in place of a generated suite
+    /// For the group pytest: this git checkout, with a .venv and tests/, in place of the generated suites
     #[arg(long, value_name = "DIR")]
     pytest_project: Option<PathBuf>,
     /// Be the peer that spawns each test of this program, and nothing else
@@ -282,24 +282,22 @@ fn cache(work: &Workloads) -> Result<Vec<Comparison>> {
 }
 
 fn pytest(work: &Workloads) -> Result<Vec<Comparison>> {
-    let (project, pytest) = work.pytest()?;
-    let plain = work.line(&project, [pytest.as_os_str(), "-q".as_ref()]);
-    let xdist = work.line(&project, [pytest.as_os_str(), "-q".as_ref(), "-n2".as_ref()]);
     let mut comparisons = Vec::new();
-    for (per, title, most_processor, most_wall) in [
-        ("test", "pytest, a sandbox a test: processor time", 5.0, 2.5),
-        ("file", "pytest, a sandbox a file: processor time", 2.0, 1.1),
-    ] {
-        let ours = work.test_with_pytest(&project, per)?;
-        let processor = Comparison::new(title, "`pytest`", most_processor, &ours, plain.clone());
-        comparisons.push(Comparison { metric: Metric::ProcessorTime, ..processor });
-        comparisons.push(Comparison::new(
-            "the same, wall time",
-            "`pytest -n 2`",
-            most_wall,
-            &ours,
-            xdist.clone(),
-        ));
+    for suite in work.pytest_suites()? {
+        let plain = work.line(&suite.project, [suite.pytest.as_os_str(), "-q".as_ref()]);
+        let xdist = work.line(&suite.project, [suite.pytest.as_os_str(), "-q".as_ref(), "-n2".as_ref()]);
+        let processor = |title, most, ours: &Line| Comparison {
+            metric: Metric::ProcessorTime,
+            ..Comparison::new(title, "`pytest`", most, ours, plain.clone())
+        };
+        let (ours, alone) = (work.test_with_pytest(&suite, "2"), work.test_with_pytest(&suite, "1"));
+        let as_on_a_mac = work.test_without_layers_or_forks(&suite);
+        comparisons.extend([
+            processor(suite.title, 2.0, &ours),
+            Comparison::new("the same, wall time", "`pytest -n 2`", 1.0, &ours, xdist),
+            processor("the same, processor time at `-j 1`", 1.6, &alone),
+            processor("the same, processor time with no layer and no forking", 4.5, &as_on_a_mac),
+        ]);
     }
     Ok(comparisons)
 }

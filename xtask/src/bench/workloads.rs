@@ -20,6 +20,9 @@ const PYTHON_IMPORTS: &str = "import asyncio, email.message, json, sqlite3\n";
 /// A few milliseconds of work, as a test of a web application has.
 const PYTHON_TEST: &str = "def test_NUMBER(tmp_path):\n    rows = [{'n': n} for n in range(3000)]\n    \
     (tmp_path / 'rows').write_text(json.dumps(rows))\n    assert json.loads((tmp_path / 'rows').read_text()) == rows\n";
+/// Half a second of processor time, as it takes to build a database's tables.
+const COSTLY_FIXTURE: &str = "import time, pytest\n\n@pytest.fixture(scope='session', autouse=True)\ndef tables():\n    \
+    end = time.process_time() + 0.5\n    while time.process_time() < end:\n        sum(range(10000))\n";
 const BATS: &str =
     "version = 2\n\n[family.sh]\nkind = 'bats'\ntests = ['tests/*.bats']\nper = 'file'\nparallel = true\n";
 const BATS_TEST: &str = "@test \"test NUMBER\" {\n  run cat families.toml\n  [ \"$status\" = 0 ]\n}\n";
@@ -51,6 +54,13 @@ for round in 1 2 3 4 5; do
   cp "$folder/sorted" "$folder/$round"
 done
 rm -r "$folder""#;
+
+pub struct PytestSuite {
+    /// The first cell of the suite's first line in the table.
+    pub title: &'static str,
+    pub project: PathBuf,
+    pub pytest: PathBuf,
+}
 
 pub struct Workloads {
     tripline: PathBuf,
@@ -155,29 +165,54 @@ impl Workloads {
         })
     }
 
-    /// The project, and its pytest.
-    pub fn pytest(&self) -> Result<(PathBuf, PathBuf)> {
+    pub fn pytest_suites(&self) -> Result<Vec<PytestSuite>> {
         if let Some(project) = &self.pytest_project {
-            return Ok((project.clone(), project.join(".venv/bin/pytest")));
+            let (title, pytest) =
+                ("The project's pytest tests: processor time", project.join(".venv/bin/pytest"));
+            return Ok(vec![PytestSuite { title, project: project.clone(), pytest }]);
         }
-        let project = self.project("pytest", |root| {
+        let suite = |title, project| PytestSuite { title, project, pytest: "pytest".into() };
+        Ok(vec![
+            suite("500 pytest tests: processor time", self.generated_pytest("pytest", "")?),
+            suite(
+                "500 pytest tests with a costly session fixture: processor time",
+                self.generated_pytest("pytest-fixture", COSTLY_FIXTURE)?,
+            ),
+        ])
+    }
+
+    fn generated_pytest(&self, name: &str, conftest: &str) -> Result<PathBuf> {
+        self.project(name, |root| {
             write(&root.join(".gitignore"), "__pycache__\n")?;
+            if !conftest.is_empty() {
+                write(&root.join("tests/conftest.py"), conftest)?;
+            }
             let tests: String = (0..25).map(|at| PYTHON_TEST.replace("NUMBER", &at.to_string())).collect();
             (0..20).try_for_each(|at| {
                 write(&root.join(format!("tests/test_{at}.py")), &format!("{PYTHON_IMPORTS}{tests}"))
             })
-        })?;
-        Ok((project, "pytest".into()))
+        })
+    }
+
+    pub fn test_with_pytest(&self, suite: &PytestSuite, jobs: &str) -> Line {
+        self.test_with_registry(&suite.project, PYTEST, &["-j", jobs])
+    }
+
+    /// As on a Mac. Tripline does not fork a pytest that a shell waits for.
+    pub fn test_without_layers_or_forks(&self, suite: &PytestSuite) -> Line {
+        let pytest = suite.pytest.to_string_lossy();
+        // A JSON list of strings is a TOML list too.
+        let command = serde_json::json!(["sh", "-c", r#""$@"; exit $?"#, "sh", pytest]);
+        let flags = ["-j", "2", "--without-layers=namespaces,landlock,observer,seatbelt"];
+        self.test_with_registry(&suite.project, &format!("{PYTEST}command = {command}\n"), &flags)
     }
 
     /// A registry must lie in its project, so the command writes one there and removes it again.
-    pub fn test_with_pytest(&self, project: &Path, per: &str) -> Result<Line> {
-        let registry = self.folder.path().join(format!("per-{per}.toml"));
-        write(&registry, &format!("{PYTEST}per = '{per}'\n"))?;
-        let script = r#"cp "$0" .bench.toml && "$@"; code=$?; rm .bench.toml; exit $code"#;
-        let mut line = self.tripline(project, &["test", "-j", "2", "--registry", ".bench.toml"]);
-        line.words.splice(..0, ["/bin/sh".into(), "-c".into(), script.into(), registry.into()]);
-        Ok(line)
+    fn test_with_registry(&self, project: &Path, registry: &str, flags: &[&str]) -> Line {
+        let script = r#"printf %s "$0" > .bench.toml && "$@"; code=$?; rm .bench.toml; exit $code"#;
+        let mut line = self.tripline(project, &[&["test", "--registry", ".bench.toml"], flags].concat());
+        line.words.splice(..0, ["/bin/sh", "-c", script, registry].map(Into::into));
+        line
     }
 
     pub fn trivial_scripts(&self, count: usize) -> Result<PathBuf> {
