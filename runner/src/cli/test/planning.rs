@@ -90,7 +90,8 @@ fn check_runner_flags(registry: &Registry, tests: &[TestCase], flags: &[String])
     for flag in flags {
         for test in tests {
             if let Some(spelling) = kind_of(&registry.families[test.family]).replacement_for_flag(flag) {
-                let summary = format!("`{flag}` after `--` comes too late, as each test has its own process");
+                let summary =
+                    format!("`{flag}` after `--` comes too late, as tripline has chosen the tests by then");
                 return Err(Error::usage(summary).help(format!("use `{spelling}`, before any `--`")));
             }
         }

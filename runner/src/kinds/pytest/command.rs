@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::keys::PytestSettings;
-use super::plugin;
+use super::{plugin, script_flags};
 use crate::base::host::{self, Host};
 use crate::base::walk::IgnoreRules;
 use crate::config::Family;
@@ -26,7 +26,7 @@ pub fn pytest_command(root: &Path, host: &Host, family: &Family) -> (Vec<OsStrin
         .map(|folder| host.cwd.join(folder));
     let mut environments = active.into_iter().chain([".venv", "venv"].map(|name| root.join(name)));
     let as_module = |python: OsString| vec![python, "-m".into(), "pytest".into()];
-    let command = if !settings.command.is_empty() {
+    let mut command: Vec<OsString> = if !settings.command.is_empty() {
         settings.command.iter().map(Into::into).collect()
     } else if let Some(folder) = environments.find(|folder| host::is_executable(&folder.join("bin/python"))) {
         let (pytest, python) = (folder.join("bin/pytest"), folder.join("bin/python"));
@@ -37,5 +37,10 @@ pub fn pytest_command(root: &Path, host: &Host, family: &Family) -> (Vec<OsStrin
     } else {
         as_module("python3".into())
     };
+    if let Some(script) = environment.which(&command[0], root)
+        && let Some(start) = script_flags::start_that_reads_variables(&script)
+    {
+        command.splice(..1, start);
+    }
     (command, Arc::new(variables))
 }

@@ -15,6 +15,7 @@ mod keys;
 mod output;
 mod plugin;
 mod results;
+mod script_flags;
 mod servers;
 
 use std::ffi::OsString;
@@ -32,6 +33,10 @@ use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::{Family, KindSyntax, Registry};
 use crate::model::{CoverageFigures, FamilyId, Invocation, Lister};
+
+/// These read pytest's cache, which is new in each sandbox. So they would silently run every test.
+const FLAGS_THAT_NEED_THE_LAST_RUN: [&str; 8] =
+    ["--lf", "--last-failed", "--ff", "--failed-first", "--sw", "--stepwise", "--sw-skip", "--stepwise-skip"];
 
 pub struct PytestKind;
 
@@ -71,6 +76,10 @@ impl Kind for PytestKind {
 
     fn takes_part_of_a_file(&self, family: &Family) -> bool {
         family.settings.get::<PytestSettings>().markers.is_some()
+    }
+
+    fn replacement_for_flag(&self, flag: &str) -> Option<&'static str> {
+        FLAGS_THAT_NEED_THE_LAST_RUN.contains(&flag).then_some("--rerun-failed")
     }
 
     fn wrap_like_test(&self, invocation: &Invocation, command: Vec<OsString>) -> Vec<OsString> {
