@@ -42,3 +42,10 @@ check 'one file alone passes' exits 0 '3 passed' tested --cached tests/test_a.py
 for run in first second; do
   check "what another file does as it loads counts in the $run whole run" exits 100 '1 failed' cached
 done
+
+start_again
+printf 'import pytest, warnings\n@pytest.mark.xfail\ndef test_it(): warnings.warn("old"); assert False\n' | put tests/test_a.py
+register "${family[@]}" 'args = ["--junitxml=report.xml"]'
+check 'a test with a warning and an xfail runs' exits 0 '1 xfailed' cached
+check 'and is recorded' exits 0 'no test ran, 1 cached' cached
+check "the project's JUnit file says so" grep -q '<skipped type="cached"' "$project/report.xml"

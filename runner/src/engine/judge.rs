@@ -14,6 +14,7 @@ pub fn judge(id: &TestId, family: &Family, job: JobOutcome) -> TestOutcome {
         exit: job.end.exit(),
         violations: job.violations,
         touches: job.evidence.usage.touches,
+        details: job.details,
         ..TestOutcome::new(id, &family.name, Status::Pass, None)
     };
     match (job.end, job.verdict) {

@@ -35,6 +35,7 @@ mod gates;
 mod hints;
 mod judge;
 mod machine;
+mod on_behalf;
 mod options;
 mod outcome;
 mod pool;

@@ -59,6 +59,8 @@ pub struct FileSuite {
     pub skips_foreign_folders: bool,
     /// More lines of TOML for each of the families.
     pub lines: Vec<String>,
+    /// Why the tests may run side by side, if that is known.
+    pub parallel_because: Option<&'static str>,
     /// Whether `lines` sets the `before` key.
     pub has_before: bool,
     /// Whether the tests are taken to run the project's programs only if they name Cargo's folder for them.
@@ -155,8 +157,12 @@ impl FileSuite {
         if has_lab_families {
             lines.push("remainder = true  # only what no other family takes".to_owned());
         }
-        lines.push(parallel_hint(self.name));
+        lines.push(self.parallel_line().unwrap_or_else(|| parallel_hint(self.name)));
         Ok(FamilyDraft::new(self.name, self.comment, lines))
+    }
+
+    fn parallel_line(&self) -> Option<String> {
+        self.parallel_because.map(|why| format!("parallel = true  # {why}"))
     }
 
     /// The family of the tests that drive `tools`. It names each file.
@@ -168,6 +174,7 @@ impl FileSuite {
         lines.push(list_line("requires", tools));
         let labs = list_line("labs", tools);
         lines.push(format!("{labs}  # each test gets a lab, and starts in a stand-in for your own session"));
+        lines.extend(self.parallel_line());
         let name = format!("{}-{}", self.name, tools.join("-"));
         let comment = format!(
             "These seem to run {}. Where that is missing, they skip and say so.",

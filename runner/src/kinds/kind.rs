@@ -14,7 +14,7 @@ use super::{AffectedTests, BuildOptions, CoverageParts, CoverageReportCommand};
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::{Family, KindSyntax, Registry};
-use crate::model::{CoverageFigures, FamilyId, Invocation, Lister};
+use crate::model::{CoverageFigures, FamilyId, Invocation, Lister, Listing, ListingDetails};
 
 /// A kind of test. Kinds hold no state, and a `family` that a method is given is always of that kind.
 pub trait Kind: Sync {
@@ -63,6 +63,11 @@ pub trait Kind: Sync {
 
     /// Whether listing runs the kind's tools, so that a machine with an unmet gate may find other tests.
     fn needs_tools_to_list(&self) -> bool;
+
+    /// What one of the kind's listings says beside the tests, for the reports.
+    fn listing_details(&self, _listing: &Listing) -> ListingDetails {
+        ListingDetails::default()
+    }
 
     /// Whether the family takes only some tests of its files, so that others of the kind may share them.
     fn takes_part_of_a_file(&self, _family: &Family) -> bool {

@@ -9,7 +9,7 @@ use std::io::{self, Read};
 use super::kind_named;
 use super::unfinished::UnfinishedTest;
 use crate::base::lines::LineSplitter;
-use crate::model::{CaseOutcome, CoveragePart, Exit, OutputFormat, Verdict};
+use crate::model::{CaseOutcome, CoveragePart, Exit, OutputFormat, TestDetails, Verdict};
 
 /// The name of a file in the sandbox, for a runner that reports more than its output can safely hold.
 pub const RESULTS_FILE: &str = "results";
@@ -19,6 +19,7 @@ pub const RESULTS_FILE: &str = "results";
 pub struct RunnerResults {
     pub cases: Vec<CaseOutcome>,
     pub coverage_part: Option<CoveragePart>,
+    pub details: Vec<TestDetails>,
 }
 
 /// Where in its sandbox a test is to leave a file of results, and the variable that tells it so.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CaseOutcome, Exit, Reason, Status, TestId, TestNote, Violation};
+use super::{CaseOutcome, Exit, Reason, Status, TestDetails, TestId, TestNote, Violation};
 use crate::base::paths::AnyPath;
 
 /// All that a run knows of one test, once the guards have had their say.
@@ -34,6 +34,8 @@ pub struct TestOutcome {
     /// The shared resources that the test used. This is filled only where the run asks for it.
     pub touches: Vec<(Resource, Touch)>,
     pub cases: Vec<CaseOutcome>,
+    /// What its runner says of it, or of each of its cases.
+    pub details: Vec<TestDetails>,
 }
 
 impl TestOutcome {
@@ -56,6 +58,7 @@ impl TestOutcome {
             started: None,
             touches: Vec::new(),
             cases: Vec::new(),
+            details: Vec::new(),
         }
     }
 }

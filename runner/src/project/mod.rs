@@ -5,10 +5,12 @@
 //! families' `before` and `after`. The command owns it, since it must outlive every `Project`.
 //!
 //! The other files each serve one feature: `caching` for `--cached`, `coverage` for code coverage, `watch` for
-//! `--watch`, `required_layers` for `--require-layers`, and `tethered_run` for a command that starts `tripline test`.
+//! `--watch`, `junit_files` for pytest's `--junitxml`, `required_layers` for `--require-layers`, and `tethered_run` for
+//! a command that starts `tripline test`.
 
 pub mod caching;
 pub mod coverage;
+pub mod junit_files;
 mod required_layers;
 mod run_steps;
 mod tethered_run;
@@ -25,7 +27,7 @@ use crate::base::host::Host;
 use crate::config::Registry;
 use crate::engine::{Engine, Event, Reporter, RunOptions, RunOutcome};
 use crate::kinds::{self, BuildOptions, Discovered};
-use crate::model::{FamilyId, Invocation, Lister, Listing, Reason, TestCase, UnmetGate};
+use crate::model::{FamilyId, Invocation, Lister, Listing, ListingDetails, Reason, TestCase, UnmetGate};
 use crate::report::{self, Wording};
 use crate::select::TestSelector;
 use crate::sys::signals;
@@ -41,6 +43,8 @@ pub struct Project<'a> {
     pub wording: Wording<'a>,
     /// Of the families whose gates have been checked, those that are skipped here.
     pub unmet: BTreeMap<FamilyId, UnmetGate>,
+    /// What each family's listings have said beside its tests.
+    pub listed: BTreeMap<FamilyId, ListingDetails>,
     /// While these are open, no other run replaces the programs that were built.
     build_locks: Vec<File>,
 }
@@ -53,6 +57,7 @@ impl<'a> Project<'a> {
             engine: Engine::new(host, registry, options),
             wording: Wording::new(host, registry),
             unmet: BTreeMap::new(),
+            listed: BTreeMap::new(),
             build_locks: Vec::new(),
         }
     }
@@ -136,6 +141,7 @@ impl<'a> Project<'a> {
             let folders = survey.build_directories();
             Ok((survey, folders))
         })?;
+        self.listed.clear();
         let mut found = survey.list(self)?;
         self.build_locks.append(&mut found.locks);
         Ok(found)
@@ -203,7 +209,15 @@ impl<'a> Project<'a> {
 
 impl Lister for Project<'_> {
     fn list(&mut self, commands: Vec<(FamilyId, Invocation)>) -> Result<Vec<Listing>> {
-        self.engine.list(&commands).map_err(|failure| self.wording.error(failure))
+        let listings = self.engine.list(&commands).map_err(|failure| self.wording.error(failure))?;
+        for ((family, _), listing) in commands.iter().zip(&listings) {
+            let details = kinds::kind_of(&self.registry.families[*family]).listing_details(listing);
+            let known = self.listed.entry(*family).or_default();
+            known.warnings.extend(details.warnings);
+            // The first listing is that of all the family's files. A later one may be of one file that failed.
+            known.junit_file = known.junit_file.take().or(details.junit_file);
+        }
+        Ok(listings)
     }
 }
 

@@ -6,12 +6,14 @@ use super::{Report, TestResult};
 use crate::base::text::counted;
 use crate::model::Status;
 
-/// Each test counts under its status. `flaky` and `partly_skipped` count some of the `passed` again.
+/// Each test counts under its status. The four counts after `passed` count some of those again.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Counts {
     pub passed: usize,
     pub flaky: usize,
     pub partly_skipped: usize,
+    pub xfailed: usize,
+    pub xpassed: usize,
     pub failed: usize,
     pub timed_out: usize,
     pub tripped: usize,
@@ -57,6 +59,11 @@ impl Counts {
         if test.status == Status::Pass && !test.partial_skips.is_empty() {
             self.partly_skipped += 1;
         }
+        match &test.xfail {
+            Some(xfail) if xfail.passed => self.xpassed += 1,
+            Some(_) => self.xfailed += 1,
+            None => {}
+        }
     }
 
     /// The number of tests that ran to their end.
@@ -72,7 +79,13 @@ impl Display for Counts {
             0 => write!(f, "no test ran")?,
             finished => write!(f, "{} run: {} passed", counted(finished, "test", "tests"), self.passed)?,
         }
-        if let Some(of_passed) = nonzero(&[(self.flaky, "flaky"), (self.partly_skipped, "partly skipped")]) {
+        let of_passed = [
+            (self.flaky, "flaky"),
+            (self.partly_skipped, "partly skipped"),
+            (self.xfailed, "xfailed"),
+            (self.xpassed, "xpassed"),
+        ];
+        if let Some(of_passed) = nonzero(&of_passed) {
             write!(f, " ({of_passed})")?;
         }
         let others = [

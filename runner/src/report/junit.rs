@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestRerun, TestSuite};
 
-use super::{Report, TestResult, phrases};
+use super::{Report, TestResult, Warning, phrases};
 use crate::base::error::{Context, Result};
 use crate::base::text;
 use crate::model::Status;
 
 /// The name of the suite for what fails the run beside its tests. No family can have it.
-const RUN_SUITE: &str = "(tripline)";
+pub const RUN_SUITE: &str = "(tripline)";
 
 pub fn render(report: &Report) -> Result<String> {
     let mut families: BTreeMap<&str, Vec<&TestResult>> = BTreeMap::new();
@@ -24,8 +24,12 @@ pub fn render(report: &Report) -> Result<String> {
         junit.add_test_suite(family_suite(family, &tests));
     }
     let failures = phrases::run_failures(report);
-    if !failures.is_empty() {
-        junit.add_test_suite(run_suite(&failures));
+    if !failures.is_empty() || !report.warnings.is_empty() {
+        let mut suite = run_suite(&failures);
+        if !report.warnings.is_empty() {
+            suite.set_system_err(xml_text(&warning_lines(&report.warnings)));
+        }
+        junit.add_test_suite(suite);
     }
     junit.to_string().context(|| "cannot make the JUnit report")
 }
@@ -38,7 +42,7 @@ fn family_suite(family: &str, tests: &[&TestResult]) -> TestSuite {
         for case in test.cases_as_tests() {
             suite.add_test_case(test_case(&case));
         }
-        if says_more_than_its_cases(test) {
+        if test.attempts > 1 || !test.warnings.is_empty() || says_more_than_its_cases(test) {
             suite.add_test_case(test_case(test));
         }
     }
@@ -59,12 +63,11 @@ fn run_suite(failures: &[(String, String)]) -> TestSuite {
 }
 
 /// Whether a test needs an entry beside those of its cases, because they do not show all that happened to it.
-fn says_more_than_its_cases(test: &TestResult) -> bool {
+pub fn says_more_than_its_cases(test: &TestResult) -> bool {
     let is_red = |status: Status| status.is_failure() || status == Status::Cancelled;
     let a_case_tripped =
         |guard| test.cases.iter().flat_map(|case| &case.findings).any(|finding| finding.guard == guard);
     test.cases.is_empty()
-        || test.attempts > 1
         || (is_red(test.status) && !test.cases.iter().any(|case| is_red(case.status)))
         || test.findings.iter().any(|finding| !a_case_tripped(finding.guard))
 }
@@ -101,10 +104,22 @@ fn test_case(test: &TestResult) -> TestCase {
     for note in &test.notes {
         remarks += &format!("note: {note}\n");
     }
+    if let Some(xfail) = &test.xfail {
+        remarks += &format!("{}: {}\n", xfail.word(), xfail.reason_in_words());
+    }
+    remarks += &warning_lines(&test.warnings);
     if !remarks.is_empty() {
         case.set_system_err(xml_text(&remarks));
     }
     case
+}
+
+fn warning_lines(warnings: &[Warning]) -> String {
+    let mut lines = String::new();
+    for warning in warnings {
+        lines += &format!("warning: {warning}\n");
+    }
+    lines
 }
 
 /// One entry for each attempt before the last.

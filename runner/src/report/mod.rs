@@ -5,13 +5,15 @@
 //! looks the same as a fresh one.
 //!
 //! - The formats are `terminal` (with `layout`, `progress` and `summary`), `junit`, `html` and `github`. `outputs`
-//!   writes   the files that the command line asks for.
-//! - `counts`, `phrases` and `protection` hold the words that the formats share.
+//!   writes the files that the command line asks for.
+//! - `project_junit` makes the JUnit file that a project asks pytest for. It alone needs more than the report.
+//! - `counts`, `details`, `phrases` and `protection` hold the words that the formats share.
 //!
 //! Names, reasons and output come from tests, and may look like markup, terminal sequences or CI commands. Each format
 //! escapes them with `base::text` as it writes them.
 
 mod counts;
+mod details;
 mod format;
 pub mod github;
 mod html;
@@ -21,6 +23,7 @@ mod merge;
 mod outputs;
 mod phrases;
 mod progress;
+pub mod project_junit;
 pub mod protection;
 mod read;
 #[cfg(test)]
@@ -31,6 +34,7 @@ mod terminal;
 mod wire;
 pub mod wording;
 
+pub use details::{Warning, Xfail};
 pub use layout::render_findings;
 pub use merge::{Part, merge, no_floor_note};
 pub use outputs::Outputs;

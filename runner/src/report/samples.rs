@@ -98,11 +98,26 @@ pub fn eventful() -> Report {
             detail: "the lane is required, and 2 tests skipped".into(),
         }],
         notes: vec!["a pane was opened during the run".into()],
+        warnings: Vec::new(),
         runs: vec![Run { id: "r1".into(), duration_ms: 1500, jobs: 2, ..Run::default() }],
     }
 }
 
-/// The eventful run, with [`HOSTILE`] in place of all free text.
+pub fn warning(message: &str) -> Warning {
+    Warning { category: "UserWarning".into(), message: message.into(), location: Some("a.py:3".into()) }
+}
+
+/// The eventful run, with warnings and an xfail.
+pub fn with_details() -> Report {
+    let mut report = eventful();
+    report.warnings.push(warning("at import"));
+    report.tests[0].xfail = Some(Xfail { passed: false, reason: "known bug".into() });
+    report.tests[0].warnings.push(warning("old"));
+    report.tests[2].warnings.push(warning("old"));
+    report
+}
+
+/// That run, with [`HOSTILE`] in place of all free text.
 pub fn hostile() -> Report {
     fn poison(value: &mut serde_json::Value) {
         use serde_json::{Value, from_value};
@@ -122,7 +137,7 @@ pub fn hostile() -> Report {
             _ => {}
         }
     }
-    let mut report = eventful();
+    let mut report = with_details();
     report.runs[0].commit = Some(String::new());
     report.runs[0].plan.lanes = vec![LaneStamp { shards: vec![1], of: 2, ..LaneStamp::default() }];
     let mut report = serde_json::to_value(report).unwrap();

@@ -5,10 +5,13 @@ use std::collections::BTreeSet;
 use super::counts::Counts;
 use super::layout::Lines;
 use super::phrases::Tone;
-use super::{Report, TestResult, phrases, protection};
+use super::{Report, TestResult, details, phrases, protection};
 use crate::base::error::exit;
 use crate::base::text;
 use crate::model::Status;
+
+const MOST_WARNINGS: usize = 10;
+const LONGEST_WARNING: usize = 300;
 
 /// The summary, without colour, for a reader who saw nothing of the run. It therefore says why each test failed.
 pub fn summary_text(report: &Report) -> String {
@@ -34,6 +37,7 @@ pub fn summarise(lines: &mut Lines, report: &Report, with_causes: bool) {
             lines.labelled(tone, label, &format!("{}: {reason}", name_or_count(&tests)));
         }
     }
+    add_warnings(lines, report);
     let flaky = report.tests.iter().filter(|test| test.is_flaky());
     for test in flaky.chain(report.tests.iter().filter(|test| test.status.is_failure())) {
         lines.test_heading(test);
@@ -55,6 +59,20 @@ pub fn summarise(lines: &mut Lines, report: &Report, with_causes: bool) {
         lines.labelled(tone, "Verdict", &format!("{} (exit {})", verdict.to_lowercase(), report.exit_code()));
     }
     add_protection(lines, report);
+}
+
+/// Each distinct warning gets one line, so that many of them cannot push the failures off the screen.
+fn add_warnings(lines: &mut Lines, report: &Report) {
+    let warnings = details::distinct_warnings(report);
+    for (warning, sources) in warnings.iter().take(MOST_WARNINGS) {
+        let words = warning.to_string().split_whitespace().collect::<Vec<_>>().join(" ");
+        let line = format!("{} ({sources})", text::shortened(&words, LONGEST_WARNING));
+        lines.labelled(Tone::Warning, "Warning", &line);
+    }
+    if warnings.len() > MOST_WARNINGS {
+        let rest = warnings.len() - MOST_WARNINGS;
+        lines.labelled(Tone::Warning, "Warning", &format!("and {rest} more, which `--html FILE` shows"));
+    }
 }
 
 /// Each topic's heading stands before its first line, in the colour of its worst news.
@@ -106,6 +124,19 @@ mod tests {
     Sessions unchanged: tmux
 ";
         assert_eq!(summary_text(&samples::eventful()), expected);
+    }
+
+    #[test]
+    fn a_warning_is_shown_once_and_only_the_commonest_are() {
+        let mut report = samples::with_details();
+        for number in 0..12 {
+            report.tests[0].warnings.push(samples::warning(&format!("rare {number}")));
+        }
+        let text = summary_text(&report);
+        assert!(text.contains("(1 flaky, 1 partly skipped, 1 xfailed)"), "{text}");
+        assert!(text.contains("Warning a.py:3: UserWarning: at import (the listing)\n"), "{text}");
+        assert!(text.contains("Warning a.py:3: UserWarning: old (2 tests)\n"), "{text}");
+        assert!(text.contains("and 4 more") && text.matches("UserWarning").count() == 10, "{text}");
     }
 
     #[test]

@@ -5,6 +5,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::details::{Warning, Xfail};
 use crate::base::error::{Error, exit};
 use crate::model::{ControlState, CoverageFigures, Guard, Layer, Network, Status};
 use crate::select::{RecordedResults, RecordedTest, SelectionStamp};
@@ -34,6 +35,9 @@ pub struct Report {
     /// Things worth knowing that fail nothing.
     #[serde(default)]
     pub notes: Vec<String>,
+    /// The warnings that came as the tests were listed. Each test has its own.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<Warning>,
     /// One entry, or one for each merged report.
     #[serde(default)]
     pub runs: Vec<Run>,
@@ -352,6 +356,12 @@ pub struct TestResult {
     /// The tests that it holds, if it is a whole file. It fails if one of them does, and has all their findings.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub cases: Vec<CaseResult>,
+    /// The distinct warnings that it raised. Each case has its own.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<Warning>,
+    /// Present if it counts as passed, and its author expects it to fail.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub xfail: Option<Xfail>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -367,6 +377,12 @@ pub struct CaseResult {
     /// Of a case that failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<String>,
+    /// The distinct warnings that it raised.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<Warning>,
+    /// Present if it counts as passed, and its author expects it to fail.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub xfail: Option<Xfail>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -399,13 +415,24 @@ impl TestResult {
             kept: None,
             placement: None,
             cases: Vec::new(),
+            warnings: Vec::new(),
+            xfail: None,
         }
     }
 
     /// Its cases, each as a test of its own.
     pub fn cases_as_tests(&self) -> impl Iterator<Item = Self> {
-        self.cases.iter().cloned().map(|CaseResult { id, status, duration_ms, findings, reason, output }| {
-            Self { duration_ms, findings, reason, output, ..Self::new(&id, &self.family, status) }
+        self.cases.iter().cloned().map(|case| {
+            let CaseResult { id, status, duration_ms, findings, reason, output, warnings, xfail } = case;
+            Self {
+                duration_ms,
+                findings,
+                reason,
+                output,
+                warnings,
+                xfail,
+                ..Self::new(&id, &self.family, status)
+            }
         })
     }
 

@@ -394,6 +394,7 @@ fn read_verdict(
         let results = reader.read_results(&bytes);
         outcome.cases = results.cases;
         outcome.coverage_part = results.coverage_part;
+        outcome.details = results.details;
     }
     if let Some(path) = report {
         match open_report(path) {

@@ -37,7 +37,7 @@ use crate::confine::{Confinement, Evidence};
 use crate::guards::shims::Shim;
 use crate::model::{
     CaseOutcome, CommandLine, CoveragePart, Exit, ForkObstacle, Invocation, OutputFormat, Refusal, Residue,
-    ServerCommand, StartFailure, StepFailure, Tool, Verdict, Violation,
+    ServerCommand, StartFailure, StepFailure, TestDetails, Tool, Verdict, Violation,
 };
 use crate::policy::HomeLayout;
 use crate::policy::environment::FamilyEnvironment;
@@ -172,6 +172,7 @@ pub struct JobOutcome {
     pub has_altered_worker: bool,
     pub cases: Vec<CaseOutcome>,
     pub coverage_part: Option<CoveragePart>,
+    pub details: Vec<TestDetails>,
     /// The start of each fork server that was started for this job. No test is blamed for what a server did.
     pub server_starts: Vec<JobOutcome>,
     /// For a fork and for a server's start: that server's sandbox, which no other has.

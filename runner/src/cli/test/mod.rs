@@ -7,6 +7,7 @@ mod planning;
 mod push;
 mod reporting;
 
+use std::collections::BTreeSet;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::{Duration, Instant};
 
@@ -21,6 +22,7 @@ use crate::config::{FamilyFlags, Registry};
 use crate::engine::{Event, Reporter, RunInputs, RunOptions};
 use crate::kinds::BuildOptions;
 use crate::model::{Layer, Layers};
+use crate::project::junit_files::JunitFiles;
 use crate::project::{BeforeAndAfter, Project, caching, coverage, watch};
 use crate::report::{Outputs, Problem, Terminal, TerminalOptions, Wording, nothing_tested};
 use crate::select::cache::Cache;
@@ -143,6 +145,12 @@ fn run_once(context: &CommandContext, args: &Args, after_tests: &mut dyn FnMut(R
     };
     let PreparedRun { plan, whole_families, mut problems } = prepared;
 
+    let families = Vec::from_iter(BTreeSet::from_iter(plan.tests.iter().map(|test| test.family)));
+    let junit_files = match JunitFiles::prepare(&mut project, &families, &args.outputs) {
+        Ok(files) => files,
+        Err(error) => return project.close(Err(error)),
+    };
+
     let wording = Wording::new(host, &registry);
     let mut terminal = Terminal::new(host, &wording, args.terminal_options(context));
     for notice in &plan.notices {
@@ -160,15 +168,21 @@ fn run_once(context: &CommandContext, args: &Args, after_tests: &mut dyn FnMut(R
         terminal.report(event);
     };
     match project.engine.run(&plan.tests, &project.unmet, cache.as_mut(), &mut reporter) {
-        Ok(inputs) => {
+        Ok(mut inputs) => {
             problems.extend(push::save_reads(context, &inputs).err().as_ref().map(Problem::from));
+            // Under `--watch`, writing these must not start another run.
+            inputs.written.extend(junit_files.paths().map(Into::into));
             after_tests(inputs);
         }
         Err(error) => return project.close(Err(error)),
     }
     let coverage = coverage::sum_up(&mut project, &whole_families, &mut terminal);
 
-    let mut report = wording.report(&project.engine.close()?);
+    let outcome = project.engine.close()?;
+    let mut report = wording.report(&outcome);
+    for listed in families.iter().filter_map(|family| project.listed.get(family)) {
+        wording.add_warnings(&mut report.warnings, &listed.warnings);
+    }
     notes.extend(match cache {
         Some(cache) => caching::save(cache, &report),
         None => caching::forget_failures(host, &registry, &report),
@@ -187,6 +201,7 @@ fn run_once(context: &CommandContext, args: &Args, after_tests: &mut dyn FnMut(R
     if context.push.is_none() && !selection.may_skip_all(&registry) {
         report.problems.extend(nothing_tested(&report));
     }
+    junit_files.write(&outcome.tests, &mut report, host, &registry, &wording);
     reporting::describe_run(&mut report.runs[0], code, coverage.parts);
     Ok(reporting::publish(report, plan, host, &registry, args, terminal))
 }

@@ -15,6 +15,7 @@ pub struct OwnCollection {
     /// Files with tests that lie elsewhere, as under `--pyargs`.
     pub outside: Vec<PathBuf>,
     pub keys: CollectionKeys,
+    pub uses_xdist: bool,
 }
 
 /// One way to start pytest, in the sandbox of a family.
@@ -36,7 +37,8 @@ impl PytestStart<'_> {
         let command = invocation(words.chain(args), self.root, self.variables);
         let listing = lister.list(vec![(self.family, command)])?.remove(0);
         let Some(keys) = plugin::collection_keys(&listing) else { return Ok(Err(listing)) };
-        let mut collection = OwnCollection { files: BTreeMap::new(), outside: Vec::new(), keys };
+        let uses_xdist = plugin::uses_xdist(&listing);
+        let mut collection = OwnCollection { files: BTreeMap::new(), outside: Vec::new(), keys, uses_xdist };
         for file in plugin::listed(&listing) {
             match file.path.strip_prefix(self.root) {
                 Ok(path) => {

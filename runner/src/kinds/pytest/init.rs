@@ -20,6 +20,8 @@ use crate::kinds::invocation::as_operand;
 use crate::kinds::strays::is_in_other_repository;
 use crate::model::{Lister, Listing};
 
+const USES_XDIST: &str = "the project runs its tests side by side, with xdist";
+
 pub fn drafts(trial: &Registry, host: &Host, lister: &mut dyn Lister) -> Result<Vec<FamilyDraft>> {
     let root = &trial.root;
     let guessed_keys = guess::keys(root);
@@ -31,13 +33,14 @@ pub fn drafts(trial: &Registry, host: &Host, lister: &mut dyn Lister) -> Result<
         trial.families_of(&SYNTAX).next().expect("the trial has a family of each listed kind");
     let (command, variables) = pytest_command(root, host, keys);
     let pytest = PytestStart { family, root, command: &command, variables: &variables };
-    let why = match pytest.collect(lister, []) {
+    let (why, uses_xdist) = match pytest.collect(lister, []) {
         Ok(Ok(collection)) => return from_collection(&pytest, lister, &collection),
-        Ok(Err(listing)) => last_words(&listing),
+        Ok(Err(listing)) => (last_words(&listing), plugin::uses_xdist(&listing)),
         Err(error) if matches!(error.class, ErrorClass::Interrupted { .. }) => return Err(error),
-        Err(error) => one_line(&error.message()).into_owned(),
+        Err(error) => (one_line(&error.message()).into_owned(), false),
     };
     let mut draft = PytestDraft::new(root, &guessed_keys, guessed)?;
+    draft.suite.parallel_because = uses_xdist.then_some(USES_XDIST);
     draft.omissions.push(FamilyDraft::omission(format!(
         "any doctests, and whatever else only pytest can find: it could not collect here ({why}); \
          once it can, `tripline test --check-coverage` names them"
@@ -68,6 +71,7 @@ fn from_collection(
         files.clear();
     }
     let mut draft = PytestDraft::new(pytest.root, &collection.keys, files)?;
+    draft.suite.parallel_because = collection.uses_xdist.then_some(USES_XDIST);
     draft.omissions.extend(FamilyDraft::omitted(&collection.outside, "outside the project"));
 
     // A file that has no doctest yet may stay in a glob. Not so a conftest.py: as modules, two would clash.
@@ -138,7 +142,8 @@ struct PytestDraft<'a> {
 
 impl<'a> PytestDraft<'a> {
     fn new(root: &'a Path, keys: &'a CollectionKeys, files: Vec<PathBuf>) -> Result<Self> {
-        let comment = "Each test gets a sandbox. Where fixtures are slow, `per = \"file\"` shares one.";
+        let comment =
+            "Each test gets a clean sandbox. Tests share a process and its fixtures, as under pytest.";
         let mut suite = FileSuite::new("pytest", Some(&SYNTAX), comment, Vec::new());
         suite.folders_passed_over = keys.norecursedirs.clone();
         suite.seldom_runs_programs = true;

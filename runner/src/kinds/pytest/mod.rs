@@ -32,7 +32,7 @@ use super::{AffectedTests, CoverageParts, CoverageReportCommand, Kind};
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::{Family, KindSyntax, Registry};
-use crate::model::{CoverageFigures, FamilyId, Invocation, Lister};
+use crate::model::{CoverageFigures, FamilyId, Invocation, Lister, Listing, ListingDetails};
 
 /// These read pytest's cache, which is new in each sandbox. So they would silently run every test.
 const FLAGS_THAT_NEED_THE_LAST_RUN: [&str; 8] =
@@ -72,6 +72,10 @@ impl Kind for PytestKind {
 
     fn needs_tools_to_list(&self) -> bool {
         true
+    }
+
+    fn listing_details(&self, listing: &Listing) -> ListingDetails {
+        plugin::listing_details(listing)
     }
 
     fn takes_part_of_a_file(&self, family: &Family) -> bool {

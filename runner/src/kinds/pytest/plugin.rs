@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use crate::kinds::listing::describe_listing;
-use crate::model::{CoverageFigures, Listing};
+use crate::model::{CoverageFigures, Listing, ListingDetails};
 
 pub const LIST_ARGS: [&str; 4] =
     ["--tripline-list", "--collect-only", "--continue-on-collection-errors", "-qqq"];
@@ -26,13 +26,15 @@ pub const PREFIX_VARIABLE: &str = "TRIPLINE_PYTEST_PREFIX";
 pub static LINE_PREFIX: LazyLock<String> =
     LazyLock::new(|| format!("tripline-pytest:{:08x} ", fastrand::u32(..)));
 
-const MODULES: [(&str, &str); 10] = [
+const MODULES: [(&str, &str); 12] = [
     ("pytest", include_str!("python/tripline_pytest.py")),
     ("cases", include_str!("python/tripline_cases.py")),
     ("choice", include_str!("python/tripline_choice.py")),
     ("coverage", include_str!("python/tripline_coverage.py")),
+    ("details", include_str!("python/tripline_details.py")),
     ("fork", include_str!("python/tripline_fork.py")),
     ("holdings", include_str!("python/tripline_holdings.py")),
+    ("junit", include_str!("python/tripline_junit.py")),
     ("listing", include_str!("python/tripline_listing.py")),
     ("nodes", include_str!("python/tripline_nodes.py")),
     ("run", include_str!("python/tripline_run.py")),
@@ -178,6 +180,18 @@ pub fn listed(listing: &Listing) -> impl Iterator<Item = ListedFile> {
 /// `None` unless the collection went through every folder, and to its end.
 pub fn collection_keys(listing: &Listing) -> Option<CollectionKeys> {
     lines_of(listing, b"collected ").next()
+}
+
+/// Whether the project's options ask xdist for workers.
+pub fn uses_xdist(listing: &Listing) -> bool {
+    lines_of(listing, b"xdist ").next().unwrap_or(false)
+}
+
+pub fn listing_details(listing: &Listing) -> ListingDetails {
+    ListingDetails {
+        warnings: lines_of(listing, b"warnings ").next().unwrap_or_default(),
+        junit_file: lines_of(listing, b"junit ").last(),
+    }
 }
 
 /// Takes the plugin's line out of the output of a process that has summed up coverage.

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::kinds::file_tests::id_part;
 use crate::kinds::reader::RunnerResults;
-use crate::model::{CaseOutcome, CoveragePart, Status};
+use crate::model::{CaseOutcome, CoveragePart, Status, TestDetails};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -16,6 +16,7 @@ enum PluginRecord {
     Started(String),
     Ended { status: Status, seconds: f64, reason: Option<String>, output: Option<String> },
     Coverage(CoveragePart),
+    Details(TestDetails),
     Summary(PluginSummary),
 }
 
@@ -57,6 +58,9 @@ pub fn read(file: &[u8]) -> (Option<PluginSummary>, RunnerResults) {
                 }
             }
             Ok(PluginRecord::Coverage(part)) => results.coverage_part = Some(part),
+            Ok(PluginRecord::Details(details)) => {
+                results.details.push(TestDetails { name: id_part(&details.name), ..details });
+            }
             Ok(PluginRecord::Summary(last)) => summary = Some(last),
             Err(_) => {}
         }

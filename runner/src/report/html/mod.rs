@@ -10,7 +10,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use super::counts::Counts;
 use super::phrases::Tone;
-use super::{Finding, Report, TestResult, phrases};
+use super::{Finding, Report, TestResult, details, phrases};
 use crate::base::text;
 use crate::model::Status;
 
@@ -27,6 +27,8 @@ pub fn render(report: &Report) -> String {
         ("Protection", protections(report)),
         ("Timeline", timeline::render(report)),
         ("Slowest tests", slowest(report)),
+        ("Warnings", warnings(report)),
+        ("Expected failures", xfails(report)),
         ("Notes", notes(report)),
         ("All tests", all_tests(report)),
     ];
@@ -167,6 +169,23 @@ fn not_run(report: &Report) -> String {
                 escape_block(reason)
             )
         })
+    })
+}
+
+fn warnings(report: &Report) -> String {
+    render_each(details::distinct_warnings(report), |(warning, sources)| {
+        let list = render_each(&sources.tests, |id| format!("<li><code>{}</code></li>", escape_line(id)));
+        let words = escape_block(&warning.to_string());
+        format!(
+            r#"<details class="card warning"><summary><b>{sources}</b> {words}</summary><ul>{list}</ul></details>"#
+        )
+    })
+}
+
+fn xfails(report: &Report) -> String {
+    render_each(details::xfails(&report.tests), |(id, xfail)| {
+        let (word, id, reason) = (xfail.word(), escape_line(id), escape_block(xfail.reason_in_words()));
+        format!(r#"<p class="card plain prose"><b>{word}</b> <code>{id}</code> {reason}</p>"#)
     })
 }
 

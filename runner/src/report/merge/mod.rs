@@ -106,6 +106,7 @@ fn append(merged: &mut Report, mut report: Report, origin: &str) {
     merged.findings.extend(report.findings);
     merged.problems.extend(report.problems);
     add_new(&mut merged.notes, report.notes);
+    add_new(&mut merged.warnings, report.warnings);
     for session in report.sessions {
         join_session(&mut merged.sessions, session);
     }

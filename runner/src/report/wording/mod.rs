@@ -7,6 +7,7 @@
 //! before it is shortened or reshaped, after which a value could no longer be recognised.
 
 mod caching;
+mod details;
 mod grants;
 mod notes;
 mod protection;

@@ -49,13 +49,14 @@ impl Wording<'_> {
             families: outcome.families.iter().map(protection::family_state).collect(),
             problems,
             notes: outcome.notes.iter().map(|note| self.run_note(note)).collect(),
+            warnings: Vec::new(),
             runs: vec![run],
         }
     }
 
     pub fn test(&self, test: &TestOutcome) -> TestResult {
         let author = Author { test: &test.id, family: &test.family };
-        TestResult {
+        let mut result = TestResult {
             id: test.id.to_string(),
             family: test.family.clone(),
             status: test.status,
@@ -76,7 +77,11 @@ impl Wording<'_> {
                 start_ms: milliseconds(after),
             }),
             cases: test.cases.iter().map(|case| self.case(test, case)).collect(),
-        }
+            warnings: Vec::new(),
+            xfail: None,
+        };
+        self.add_details(&mut result, test);
+        result
     }
 
     fn case(&self, test: &TestOutcome, case: &CaseOutcome) -> CaseResult {
@@ -92,6 +97,8 @@ impl Wording<'_> {
             reason: if is_unfinished { reason_of_test } else { self.printed(&case.reason) },
             output: self.printed(if is_unfinished { &test.output } else { &case.output }),
             id: id.to_string(),
+            warnings: Vec::new(),
+            xfail: None,
         }
     }
 
@@ -111,7 +118,6 @@ impl Wording<'_> {
     /// The report as files may hold it. A parametrised test has its values in its id, which only the terminal and the
     /// record of failed tests show whole, since a rerun needs it.
     pub fn for_storing(&self, report: &Report) -> Report {
-        let redactors = self.redactors();
         let mut stored = report.clone();
         let mut texts: Vec<&mut String> = stored.notes.iter_mut().collect();
         texts.extend(stored.problems.iter_mut().map(|problem| &mut problem.detail));
@@ -122,11 +128,17 @@ impl Wording<'_> {
             texts.extend(&mut test.notes);
         }
         for text in texts {
-            // Between brackets, where parameters stand, even a plain word may be a password.
-            let (name, parameters) = text.split_at(text.find('[').unwrap_or(text.len()));
-            *text = redactors.for_ids.hide(&(name.to_owned() + &redactors.for_output.hide(parameters)));
+            *text = self.hide_in_id(text);
         }
         stored
+    }
+
+    /// A text that is or holds a test's id, as files may hold it.
+    pub fn hide_in_id(&self, text: &str) -> String {
+        let redactors = self.redactors();
+        // Between brackets, where parameters stand, even a plain word may be a password.
+        let (name, parameters) = text.split_at(text.find('[').unwrap_or(text.len()));
+        redactors.for_ids.hide(&(name.to_owned() + &redactors.for_output.hide(parameters)))
     }
 
     /// A finding that belongs to no test. Its text starts with what was going on at the time.

@@ -15,6 +15,7 @@ from typing import Any
 import pytest
 import tripline_coverage
 from tripline_choice import Chooser, values_of_option
+from tripline_details import ListingDetails, RunDetails
 from tripline_run import Run
 from tripline_snapshots import narrow_snapshots, spare_snapshots
 
@@ -104,11 +105,12 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
     if "--tripline-list" in words:
         from tripline_listing import Listing
 
-        PLUGINS.append(Listing(early_config, PREFIX))
+        PLUGINS.extend([Listing(early_config, PREFIX), ListingDetails(early_config, PREFIX)])
     elif parts:
         PLUGINS.append(tripline_coverage.Sum(options, parts, "--tripline-no-floor" not in words, PREFIX))
     else:
         chooser, run = Chooser(early_config), Run()
+        PLUGINS.append(RunDetails(early_config, run.record))
         PLUGINS.extend([chooser, run, Start(chooser, run)])
         if has_coverage:
             PLUGINS.append(tripline_coverage.Part(run.record))
