@@ -59,7 +59,12 @@ PY
 }
 
 start_again
-printf '[pytest]\naddopts = --junitxml=report.xml\njunit_suite_name = mine\njunit_logging = system-out\n' | put pytest.ini
+put pytest.ini <<'INI'
+[pytest]
+addopts = --junitxml=report.xml
+junit_suite_name = mine
+junit_logging = system-out
+INI
 put tests/test_a.py <<'PY'
 import os, pytest
 def test_pass(record_property, record_testsuite_property):
@@ -123,7 +128,8 @@ check 'a tracked file is refused' refuses kept.xml 'tracked file'
 check 'and an older file of the user' refuses out/mine.xml 'was there before the run'
 check 'and the real home' refuses "$home/report.xml" 'real home'
 check 'and a link to it' refuses out/link.xml 'a link'
-printf 'import os\ndef test_it(): os.symlink("%s", "out/late.xml")\n' "$home/.claude/settings.json" | put tests/test_b.py
+printf 'import os\ndef test_it(): os.symlink("%s", "out/late.xml")\n' "$home/.claude/settings.json" |
+  put tests/test_b.py
 register "${family[@]}"
 check 'also one that a test makes' refuses out/late.xml 'a link'
 check 'those files are as they were' prints minemine tr -d '\n' < <(cat "$project"/{kept,out/mine}.xml)
@@ -132,6 +138,13 @@ echo 'def test_later(): pass' | put tests/test_b.py
 register "${family[@]}" 'allow.write = ["out/mine.xml"]'
 check 'a grant opens the file' exits 0 '1 passed' tested tests/test_b.py -- --junitxml=out/mine.xml
 check 'a file in the sandbox gets a note' exits 0 'was not written' tested tests/test_b.py -- '--junitxml=~/a.xml'
+printf '[pytest]\naddopts = --junitxml=inner.xml\n' | put tests/inner/pytest.ini
+echo 'def test_it(): pass' | put tests/inner/test_c.py
+rm "$project/tests/test_a.py"
+echo 'def test_it(): pass' | put tests/test_0.py
+echo '[pytest]' | put pytest.ini
+register "${family[@]}"
+check 'so does one that the listing did not know of' exits 0 'only some tests of' tested
 
 # An imitation of the script from pipx.
 start_again

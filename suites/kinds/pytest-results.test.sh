@@ -86,7 +86,7 @@ def test_known(): assert False
 def test_second_time(seen=[]): seen.append(1); assert len(seen) > 1
 PY
 register "${family[@]}"
-check 'a plugin that runs tests again hides no failure' exits 0 '3 passed (1 flaky)' guarded
+check 'a plugin that runs tests again hides no failure' exits 0 '3 passed (1 flaky, 1 xfailed)' guarded
 
 start_again
 printf 'import pytest\ndef test_a(): pass\ndef test_b(): pytest.skip("no herdr")\n' | put tests/test_a.py

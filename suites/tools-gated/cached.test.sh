@@ -44,7 +44,8 @@ for run in first second; do
 done
 
 start_again
-printf 'import pytest, warnings\n@pytest.mark.xfail\ndef test_it(): warnings.warn("old"); assert False\n' | put tests/test_a.py
+printf 'import pytest, warnings\n@pytest.mark.xfail\ndef test_it(): warnings.warn("old"); assert False\n' |
+  put tests/test_a.py
 register "${family[@]}" 'args = ["--junitxml=report.xml"]'
 check 'a test with a warning and an xfail runs' exits 0 '1 xfailed' cached
 check 'and is recorded' exits 0 'no test ran, 1 cached' cached

@@ -3,7 +3,7 @@
 //! A run calls [`JunitFiles::prepare`] before its first test, and [`JunitFiles::write`] after the last comparison. So a
 //! run that dies in between leaves no file, rather than the green one of an earlier run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::Permissions;
 use std::path::{Path, PathBuf};
 
@@ -21,6 +21,8 @@ use crate::report::{Outputs, Problem, Report, Wording, project_junit};
 pub struct JunitFiles {
     /// Each path has its links resolved.
     files: BTreeMap<PathBuf, JunitFile>,
+    /// The families whose listings named a file, whatever became of it.
+    families: BTreeSet<String>,
     notes: Vec<String>,
     refusals: Vec<Error>,
 }
@@ -40,6 +42,7 @@ impl JunitFiles {
         for &family in families {
             let request = project.listed.get(&family).and_then(|details| details.junit_file.clone());
             let Some(request) = request else { continue };
+            junit.families.insert(project.registry.families[family].name.clone());
             let path = resolve(&request.path);
             // A report that the command line asks for takes the file's place.
             let is_a_report = outputs.paths().any(|report| resolve(&project.host.cwd.join(report)) == path);
@@ -86,6 +89,21 @@ impl JunitFiles {
         self.files.keys().map(PathBuf::as_path)
     }
 
+    /// A test may have other options than its listing, as when its folder has a configuration of its own.
+    fn notes_on_unlisted_files(&self, outcomes: &[TestOutcome]) -> BTreeSet<String> {
+        let mut notes = BTreeSet::new();
+        for test in outcomes.iter().filter(|test| !self.families.contains(&test.family)) {
+            if test.details.iter().any(|details| !details.junit_elements.is_empty()) {
+                notes.insert(format!(
+                    "only some tests of `{}` ask for a --junitxml file, so it was not written; put that option in the \
+                     family's `args`",
+                    test.family
+                ));
+            }
+        }
+        notes
+    }
+
     /// Writes the files, and tells the report of those that were not written. `report` was made from `outcomes`.
     pub fn write(
         self,
@@ -95,6 +113,7 @@ impl JunitFiles {
         registry: &Registry,
         wording: &Wording,
     ) {
+        report.notes.extend(self.notes_on_unlisted_files(outcomes));
         report.notes.extend(self.notes);
         report.problems.extend(self.refusals.iter().map(Problem::from));
         for (path, file) in self.files {

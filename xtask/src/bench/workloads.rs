@@ -21,8 +21,14 @@ const PYTHON_IMPORTS: &str = "import asyncio, email.message, json, sqlite3\n";
 const PYTHON_TEST: &str = "def test_NUMBER(tmp_path):\n    rows = [{'n': n} for n in range(3000)]\n    \
     (tmp_path / 'rows').write_text(json.dumps(rows))\n    assert json.loads((tmp_path / 'rows').read_text()) == rows\n";
 /// Half a second of processor time, as it takes to build a database's tables.
-const COSTLY_FIXTURE: &str = "import time, pytest\n\n@pytest.fixture(scope='session', autouse=True)\ndef tables():\n    \
-    end = time.process_time() + 0.5\n    while time.process_time() < end:\n        sum(range(10000))\n";
+const COSTLY_FIXTURE: &str = "import time, pytest
+
+@pytest.fixture(scope='session', autouse=True)
+def tables():
+    end = time.process_time() + 0.5
+    while time.process_time() < end:
+        sum(range(10000))
+";
 const BATS: &str =
     "version = 2\n\n[family.sh]\nkind = 'bats'\ntests = ['tests/*.bats']\nper = 'file'\nparallel = true\n";
 const BATS_TEST: &str = "@test \"test NUMBER\" {\n  run cat families.toml\n  [ \"$status\" = 0 ]\n}\n";

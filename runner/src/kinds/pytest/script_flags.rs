@@ -1,7 +1,7 @@
 //! Starts a pytest script whose `#!` line makes Python ignore its variables, as the script from pipx does.
 //!
-//! The plugin is found through `PYTHONPATH`, and needs `PYTHONHASHSEED`. Python reads neither under `-E` or `-I`, and no
-//! later flag undoes those. So tripline starts the script's interpreter itself, with the line's other flags.
+//! The plugin is found through `PYTHONPATH`, and needs `PYTHONHASHSEED`. Python reads neither under `-E` or `-I`, and
+//! no later flag undoes those. So tripline starts the script's interpreter itself, with the line's other flags.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -42,7 +42,7 @@ fn words_that_read_variables(line: &str) -> Option<Vec<OsString>> {
             kept.push(flags);
         }
     }
-    is_changed.then(|| kept.into_iter().map(OsString::from).collect())
+    if is_changed { Some(kept.into_iter().map(OsString::from).collect()) } else { None }
 }
 
 fn is_python(word: &str) -> bool {

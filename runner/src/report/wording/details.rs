@@ -32,7 +32,11 @@ impl Wording<'_> {
             let warning = Warning {
                 category: self.hide_in_output(category),
                 message: self.hide_in_output(message),
-                location: (!file.is_empty()).then(|| format!("{}:{line}", self.path(Path::new(file)))),
+                location: if file.is_empty() {
+                    None
+                } else {
+                    Some(format!("{}:{line}", self.path(Path::new(file))))
+                },
             };
             if !known.contains(&warning) {
                 known.push(warning);
@@ -42,7 +46,10 @@ impl Wording<'_> {
 
     /// A test that failed or tripped must not look as if that were expected.
     fn xfail(&self, details: &TestDetails, status: Status) -> Option<Xfail> {
-        let xfail = details.xfail.as_ref().filter(|_| status == Status::Pass)?;
+        if status != Status::Pass {
+            return None;
+        }
+        let xfail = details.xfail.as_ref()?;
         Some(Xfail { passed: xfail.has_passed, reason: self.hide_in_output(&xfail.reason) })
     }
 }

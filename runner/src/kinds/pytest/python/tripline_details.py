@@ -6,7 +6,9 @@ which sees every file once, also one that has no test to run.
 
 from __future__ import annotations
 
+import contextlib
 import os
+import re
 import sys
 import warnings
 from collections.abc import Callable, Generator
@@ -35,10 +37,9 @@ class Warnings:
     def add(self, warning: warnings.WarningMessage) -> None:
         if getattr(self.config.option, "disable_warnings", False):
             return
-        try:
+        message = "its text cannot be shown"
+        with contextlib.suppress(Exception):
             message = str(warning.message).strip()
-        except Exception:
-            message = "its text cannot be shown"
         if message == OWN_WARNING:
             return
         # Addresses and sandboxes differ from test to test, and would make one warning look like many.
@@ -84,7 +85,8 @@ class RunDetails:
             # A plugin may run the test again.
             self.xfail = None
         if reason is not None and not report.failed and "[NOTRUN]" not in str(reason):
-            reason = without_middle(str(reason).removeprefix("reason: "), MESSAGE_EDGE)
+            # Older versions of pytest put a label before the reason of `pytest.xfail()`.
+            reason = without_middle(re.sub("^reason: ", "", str(reason)), MESSAGE_EDGE)
             self.xfail = {"has_passed": report.passed, "reason": reason}
 
     # pytest hands over a test's warnings as its own wrapper ends, so this one must lie around that.
