@@ -6,6 +6,7 @@ use super::search::{Cause, Diagnosis};
 use crate::base::glob;
 use crate::base::text::{listed, one_line, shell_word};
 use crate::config::Family;
+use crate::kinds::kind_of;
 use crate::model::{Status, Tool, variables};
 use crate::report::Wording;
 
@@ -80,22 +81,28 @@ impl AdviceLines<'_> {
                 );
                 self.fix_by_adding("fork = false");
             }
-            Cause::WholeFile(status) => {
-                self.say(format!("It {} in one process with the rest of its file.", verb(*status)));
-                if *status == Status::Pass {
-                    self.fix(&format!(
-                        "have it set up what it needs, or set `per = \"file\"` in [family.{family}]"
-                    ));
-                } else {
-                    self.fix("have the tests before it clean up, or give it a sandbox of its own");
-                }
-            }
+            Cause::OtherTests(names, status) => self.other_tests(names, *status),
             Cause::EmptyHome => {
                 self.say("It passes with your real HOME, so it needs a file that its empty one lacks.");
                 self.fix(&format!(
                     "make that file with `setup = '...'` in [family.{family}], or in the test"
                 ));
             }
+        }
+    }
+
+    fn other_tests(&mut self, names: &[String], status: Status) {
+        let names = one_line(&listed(names)).into_owned();
+        self.say(format!(
+            "It depends on an earlier test: it {} after {names}, in one process and sandbox.",
+            verb(status)
+        ));
+        let family = &self.family.name;
+        if status == Status::Pass {
+            self.fix(&format!("have it set up what it needs, or set `per = \"file\"` in [family.{family}]"));
+        } else {
+            let remedy = kind_of(self.family).setting_that_parts_tests(self.family);
+            self.fix(&format!("have {names} clean up, or set `{remedy}` in [family.{family}]"));
         }
     }
 

@@ -52,8 +52,8 @@ pub enum Cause {
     Shims,
     /// The test runs in a new process, and not in a fork.
     Forked,
-    /// The test runs in one process with the rest of its file.
-    WholeFile(Status),
+    /// The test runs in one process with these other tests of its file.
+    OtherTests(Vec<String>, Status),
     /// HOME is the real home.
     EmptyHome,
 }
@@ -107,7 +107,7 @@ fn makes_it_pass(cause: &Cause) -> bool {
     matches!(
         cause,
         Cause::Forked
-            | Cause::WholeFile(Status::Pass)
+            | Cause::OtherTests(_, Status::Pass)
             | Cause::Restored(_, Status::Pass)
             | Cause::Labs { status: Status::Pass, .. }
     )
@@ -249,19 +249,16 @@ fn try_other_processes(trials: &mut TrialRunner, clean: Status) -> Result<Option
         return Ok(Some(Cause::Forked));
     }
 
-    let Some(part) = &test.part else { return Ok(None) };
-    let names = part.tests.names();
-    if names.len() < 2 || !names.iter().any(|name| test.id.name() == Some(name)) {
-        return Ok(None);
-    }
-    let together = Variant { with_whole_file: true, ..Variant::default() };
-    let status = trials.run(&together)?.status;
+    let Some((tests, own)) = trials.place_in_file() else { return Ok(None) };
+    let others = Vec::from_iter((0..tests.names().len()).filter(|place| *place != own));
+    let together = |others: &[usize]| Variant { with_tests: others.to_vec(), ..Variant::default() };
     // Another test may end the process first, or trip a guard beside one that fails as before.
-    if status == clean || status == Status::Cancelled || (clean != Status::Pass && status != Status::Pass) {
-        return Ok(None);
-    }
-    confirm(trials, &together, status)?;
-    Ok(Some(Cause::WholeFile(status)))
+    let is_telling = |status| {
+        status != clean && status != Status::Cancelled && (clean == Status::Pass || status != Status::Tripped)
+    };
+    let found = find_culprits(trials, &others, together, is_telling)?;
+    let names = |places: Vec<usize>| places.into_iter().map(|place| tests.names()[place].clone()).collect();
+    Ok(found.map(|(culprits, status)| Cause::OtherTests(names(culprits), status)))
 }
 
 /// A test may need a session to be running, and one that passes may do so only because none is.

@@ -9,7 +9,9 @@ use crate::base::glob;
 use crate::base::host::Host;
 use crate::config::{Family, FamilyFlags, Registry};
 use crate::engine::{RunOptions, RunOutcome};
-use crate::model::{ForbiddenCall, Layers, Mechanism, Status, TestCase, TestOutcome, Tool, Violation};
+use crate::model::{
+    FileTests, ForbiddenCall, Layers, Mechanism, Status, TestCase, TestOutcome, Tool, Violation,
+};
 use crate::project::Project;
 
 /// Runs the trials of one test.
@@ -40,8 +42,8 @@ pub struct Variant {
     pub without_shims: bool,
     pub observe_by: Option<Mechanism>,
     pub without_fork: bool,
-    /// The test runs in one process with the other tests of its file.
-    pub with_whole_file: bool,
+    /// The test runs in one process with these others of its file, each given by its place there.
+    pub with_tests: Vec<usize>,
 }
 
 pub struct TrialResult {
@@ -57,6 +59,12 @@ pub struct TrialResult {
 impl<'a> TrialRunner<'a> {
     pub fn family(&self) -> &'a Family {
         &self.registry.families[self.case.family]
+    }
+
+    /// The tests of its file, and its own place among them.
+    pub fn place_in_file(&self) -> Option<(&'a dyn FileTests, usize)> {
+        let tests = &*self.case.part.as_ref()?.tests;
+        Some((tests, tests.names().iter().position(|name| self.case.id.name() == Some(name))?))
     }
 
     pub fn run(&mut self, variant: &Variant) -> Result<TrialResult> {
@@ -85,11 +93,10 @@ impl<'a> TrialRunner<'a> {
         if variant.without_fork {
             case.server = None;
         }
-        if variant.with_whole_file
-            && let Some(part) = &case.part
-        {
-            let all: Vec<usize> = (0..part.tests.names().len()).collect();
-            case.action = part.tests.run(&all);
+        if let Some((tests, own)) = self.place_in_file().filter(|_| !variant.with_tests.is_empty()) {
+            let mut chosen = [&variant.with_tests[..], &[own]].concat();
+            chosen.sort_unstable();
+            case.action = tests.run(&chosen);
         }
         case
     }
@@ -100,7 +107,7 @@ impl<'a> TrialRunner<'a> {
             return Status::Tripped;
         }
         let test = &outcome.tests[0];
-        if variant.with_whole_file
+        if !variant.with_tests.is_empty()
             && let Some(own) = test.cases.iter().find(|case| self.case.id.name() == Some(&case.name))
         {
             return own.status;

@@ -66,6 +66,9 @@ impl Drop for ForkServers {
     }
 }
 
+/// The channel of a process that has loaded the tests, and its id with those of its wrappers.
+type ReadyProcess = (Rc<ProcessChannel>, Vec<i32>);
+
 /// What came of one try at getting a job a process.
 enum ProcessSearch {
     Ran(Box<JobOutcome>),
@@ -258,14 +261,12 @@ impl JobRunner {
     }
 
     /// Has a new process load the tests, as a job of its own, and leaves the sandbox there.
-    ///
-    /// If the process gets ready, this also returns its channel, and its id with those of its wrappers.
     fn load(
         &mut self,
         profile: &Profile,
         loading: &Job,
         forks: bool,
-    ) -> (JobOutcome, Result<(Rc<ProcessChannel>, Vec<i32>), Obstacles>) {
+    ) -> (JobOutcome, Result<ReadyProcess, Obstacles>) {
         let not_loaded = vec![(ForkObstacle::NotLoaded, None)];
         let (channel, far_end) =
             match self.make_sandbox(profile, loading).and_then(|_| ProcessChannel::open()) {

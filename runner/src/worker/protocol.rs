@@ -37,7 +37,7 @@ use crate::confine::{Confinement, Evidence};
 use crate::guards::shims::Shim;
 use crate::model::{
     CaseOutcome, CommandLine, CoveragePart, Exit, ForkObstacle, Invocation, OutputFormat, Refusal, Residue,
-    ServerCommand, StartFailure, StepFailure, Tool, Verdict, Violation,
+    ServerCommand, StartFailure, StepFailure, TestDetails, Tool, Verdict, Violation,
 };
 use crate::policy::HomeLayout;
 use crate::policy::environment::FamilyEnvironment;
@@ -180,6 +180,7 @@ pub struct JobOutcome {
     pub goes_on: bool,
     pub cases: Vec<CaseOutcome>,
     pub coverage_part: Option<CoveragePart>,
+    pub details: Vec<TestDetails>,
     /// Each start of a process that only loaded the tests for this job. No test is blamed for what loading did.
     pub server_starts: Vec<JobOutcome>,
     /// For such a start, and for the tests that it has loaded: its sandbox, which no other start has.

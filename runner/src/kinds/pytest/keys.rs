@@ -53,7 +53,7 @@ impl KindKeys for PytestKeys {
         if let Some(key) = self.reuse_process.as_ref().filter(|_| reuses_process && !forks) {
             return Err(written
                 .source
-                .error(&key.span(), "`fork = false` gives each test a process of its own"));
+                .error(&key.span, "`fork = false` gives each test a process of its own"));
         }
         Ok(KindSettings::new(PytestSettings {
             command: written.source.command(&self.command)?,

@@ -17,6 +17,7 @@ mod order;
 mod output;
 mod plugin;
 mod results;
+mod script_flags;
 mod servers;
 
 use std::ffi::OsString;
@@ -25,7 +26,7 @@ use std::path::Path;
 use self::discovery::PytestDiscovery;
 use self::keys::{PytestSettings, SYNTAX};
 use self::output::PytestReader;
-use super::file_tests::add_successors_in_file;
+use super::file_tests::{Granularity, add_successors_in_file};
 use super::init::FamilyDraft;
 use super::reader::LineReader;
 use super::survey::{Discovery, DiscoveryRequest};
@@ -33,7 +34,11 @@ use super::{AffectedTests, CoverageParts, CoverageReportCommand, Kind};
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::{Family, KindSyntax, Registry};
-use crate::model::{CoverageFigures, FamilyId, Invocation, Lister};
+use crate::model::{CoverageFigures, FamilyId, Invocation, Lister, Listing, ListingDetails};
+
+/// These read pytest's cache, which is new in each sandbox. So they would silently run every test.
+const FLAGS_THAT_NEED_THE_LAST_RUN: [&str; 8] =
+    ["--lf", "--last-failed", "--ff", "--failed-first", "--sw", "--stepwise", "--sw-skip", "--stepwise-skip"];
 
 pub struct PytestKind;
 
@@ -71,8 +76,23 @@ impl Kind for PytestKind {
         true
     }
 
+    fn listing_details(&self, listing: &Listing) -> ListingDetails {
+        plugin::listing_details(listing)
+    }
+
     fn takes_part_of_a_file(&self, family: &Family) -> bool {
         family.settings.get::<PytestSettings>().markers.is_some()
+    }
+
+    fn replacement_for_flag(&self, flag: &str) -> Option<&'static str> {
+        FLAGS_THAT_NEED_THE_LAST_RUN.contains(&flag).then_some("--rerun-failed")
+    }
+
+    fn setting_that_parts_tests(&self, family: &Family) -> &'static str {
+        match family.settings.get::<PytestSettings>().per {
+            Granularity::Test => "reuse-process = false",
+            Granularity::File => r#"per = "test""#,
+        }
     }
 
     fn wrap_like_test(&self, invocation: &Invocation, command: Vec<OsString>) -> Vec<OsString> {

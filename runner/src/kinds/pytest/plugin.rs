@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use crate::kinds::listing::describe_listing;
-use crate::model::{CoverageFigures, Listing};
+use crate::model::{CoverageFigures, Listing, ListingDetails};
 
 pub const LIST_ARGS: [&str; 4] =
     ["--tripline-list", "--collect-only", "--continue-on-collection-errors", "-qqq"];
@@ -32,8 +32,10 @@ const MODULES: &[(&str, &str)] = &[
     ("channel", include_str!("python/tripline_channel.py")),
     ("choice", include_str!("python/tripline_choice.py")),
     ("coverage", include_str!("python/tripline_coverage.py")),
+    ("details", include_str!("python/tripline_details.py")),
     ("fork", include_str!("python/tripline_fork.py")),
     ("holdings", include_str!("python/tripline_holdings.py")),
+    ("junit", include_str!("python/tripline_junit.py")),
     ("listing", include_str!("python/tripline_listing.py")),
     ("loop", include_str!("python/tripline_loop.py")),
     ("nodes", include_str!("python/tripline_nodes.py")),
@@ -194,6 +196,18 @@ pub fn listed(listing: &Listing) -> impl Iterator<Item = ListedFile> {
 /// `None` unless the collection went through every folder, and to its end.
 pub fn collection_keys(listing: &Listing) -> Option<CollectionKeys> {
     lines_of(listing, b"collected ").next()
+}
+
+/// Whether the project's options ask xdist for workers.
+pub fn uses_xdist(listing: &Listing) -> bool {
+    lines_of(listing, b"xdist ").next().unwrap_or(false)
+}
+
+pub fn listing_details(listing: &Listing) -> ListingDetails {
+    ListingDetails {
+        warnings: lines_of(listing, b"warnings ").next().unwrap_or_default(),
+        junit_file: lines_of(listing, b"junit ").last(),
+    }
 }
 
 /// Takes the plugin's line out of the output of a process that has summed up coverage.

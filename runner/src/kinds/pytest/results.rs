@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::kinds::file_tests::id_part;
 use crate::kinds::reader::RunnerResults;
-use crate::model::{CaseOutcome, CoveragePart, Status};
+use crate::model::{CaseOutcome, CoveragePart, Status, TestDetails};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -21,6 +21,7 @@ enum PluginRecord {
         output: Option<String>,
     },
     Coverage(CoveragePart),
+    Details(TestDetails),
     /// `None` takes an earlier summary back.
     Summary(Option<PluginSummary>),
 }
@@ -66,6 +67,9 @@ pub fn read(file: &[u8]) -> (Option<PluginSummary>, RunnerResults) {
                 }
             }
             Ok(PluginRecord::Coverage(part)) => results.coverage_part = Some(part),
+            Ok(PluginRecord::Details(details)) => {
+                results.details.push(TestDetails { name: id_part(&details.name), ..details });
+            }
             Ok(PluginRecord::Summary(last)) => summary = last,
             Err(_) => {}
         }

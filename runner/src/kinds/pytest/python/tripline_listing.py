@@ -6,7 +6,7 @@ import json
 import os
 import sys
 from collections import defaultdict
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +16,9 @@ from tripline_nodes import Collector, file_of, path_of
 
 
 class Listing(Collector):
-    def __init__(self, config: pytest.Config, prefix: str) -> None:
+    def __init__(self, config: pytest.Config, prefix: str, after_printing: Callable[[], None]) -> None:
         super().__init__(config)
+        self.after_printing = after_printing
         self.prefix = prefix
         self.process = os.getpid()
         self.files: dict[Path, str] = {}
@@ -104,6 +105,7 @@ class Listing(Collector):
             sys.__stdout__.flush()
             sys.__stdout__.buffer.write(text.encode(errors="replace"))
             sys.__stdout__.flush()
+            self.after_printing()
 
 
 def xdist_groups(item: pytest.Item) -> list[str]:

@@ -16,6 +16,7 @@ from typing import Any
 import pytest
 import tripline_coverage
 from tripline_choice import Chooser, values_of_option
+from tripline_details import ListingDetails, RunDetails
 from tripline_loop import JobSource, Loop
 from tripline_nodes import put_in_pytests_order
 from tripline_run import Run
@@ -72,8 +73,9 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
     if "--tripline-list" in words:
         from tripline_listing import Listing
 
-        listing = Listing(early_config, PREFIX)
-        PLUGINS.append(listing)
+        details = ListingDetails(early_config, PREFIX)
+        listing = Listing(early_config, PREFIX, details.say_warnings)
+        PLUGINS.extend([listing, details])
         if SERVER:
             SERVER.finish_listing = listing.finish_early
     if parts:
@@ -81,6 +83,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
     elif SERVER or "--tripline-list" not in words:
         chooser, run = Chooser(early_config), Run()
         source = JobSource(chooser, run, SERVER)
+        PLUGINS.append(RunDetails(early_config, run.record))
         PLUGINS.extend([chooser, run, source, Loop(source), Terminal(early_config)])
         if has_coverage:
             PLUGINS.append(tripline_coverage.Part(run.record))
