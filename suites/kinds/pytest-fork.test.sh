@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # A forked test gets what a new process would, and where it cannot, it gets a new process.
 . suites/lib/kinds.sh
-family=('[family.py]' 'kind = "pytest"' 'tests = ["tests/test_*.py"]' 'parallel = true')
+family=('[family.py]' 'kind = "pytest"' 'tests = ["tests/test_*.py"]' 'parallel = true' 'reuse-process = false')
 counts_imports='import os; os.system("mkdir -p out; echo >> out/imports")'
 imports() { wc -l < "$project/out/imports" | tr -d ' '; }
 
@@ -41,7 +41,7 @@ for name in 'alone['{0..3}']' collects last; do verdict "tests/test_a.py::test_$
 for name in crashes fails_at_exit prints; do verdict "tests/test_a.py::test_$name" py fail; done
 verdict tests/test_a.py::test_hangs py timeout
 verdict tests/test_a.py::test_leaks py tripped
-check 'the file was imported to list it, and once for all its tests' prints 2 imports
+check 'the file was imported once, to list and to run its tests' prints 1 imports
 check 'a sandbox can be kept' exits 100 'kept:' as_developer TRIPLINE_TMP="$TMPDIR" "$TRIPLINE" test --keep test_prints
 check 'and is the one that the test had' prints 'from the import' cat "$TMPDIR"/tl*/*/h/state
 
@@ -73,14 +73,14 @@ for note in thread:startsathread socket:opensasocket pipe:opensapipe lock:locksa
   database:opensanSQLite process:startsaprocess; do
   check "the note names the ${note%:*}" reports "tests/test_${note%:*}.pyranunforked,whichisslower:loading${note#*:}"
 done
-check 'the other file is still forked' prints 3 imports
+check 'the other file is still forked' prints 2 imports
 
 start_again
 printf 'import os\nPID = os.getpid()\ndef test_pid(): assert os.getpid() == PID\n' | put tests/test_pid.py
 printf 'seen = []\ndef test_first(): seen.append(1)\ndef test_second(): assert seen\n' | put tests/test_b.py
 register "${family[@]}"
 check 'diagnose tries a new process' exits 0 'fork = false' as_developer "$TRIPLINE" diagnose tests/test_pid.py
-check 'and the rest of the file' exits 0 'per = "file"' as_developer "$TRIPLINE" diagnose tests/test_b.py::test_second
+check 'and the rest of the file' exits 0 'it passes after test_first' as_developer "$TRIPLINE" diagnose tests/test_b.py::test_second
 register "${family[@]}" 'fork = false'
 check 'its fix works' exits 0 '1 passed' tested tests/test_pid.py
 register "${family[@]}" 'setup = "true"'

@@ -41,7 +41,7 @@ start_again
 put tests/conftest.py <<'PY'
 import pytest
 def pytest_collection_modifyitems(config, items):
-    if not config.option.collectonly:
+    if not config.option.tripline_list:
         items[:] = [item for item in items if item.name != "test_dropped"]
 def pytest_sessionfinish(session):
     if any(item.name == "test_forgiven" for item in session.items):
@@ -66,11 +66,12 @@ ends_badly dropped 'def test_dropped(): pass'
 ends_badly forgiven 'def test_forgiven(): assert False'
 ends_badly imitation 'def test_imitation(capfd):
     with capfd.disabled(): print("\ntripline-pytest passed 2", flush=True); os._exit(0)'
+# With a selector, the listing is a process of its own.
 register "${family[@]}"
-check 'each test is judged alone' exits 100 '6 passed' guarded
+check 'each test is judged alone' exits 100 '6 passed' tested -k test
 for name in "${names[@]}"; do verdict "tests/test_$name.py::test_$name" py fail; done
 register "${family[@]}" 'per = "file"'
-check 'a file names the test that has no result' exits 100 'no result: test_exit' guarded
+check 'a file names the test that has no result' exits 100 'no result: test_exit' tested -k test
 for name in "${names[@]}"; do verdict "tests/test_$name.py" py fail; done
 
 start_again
@@ -122,6 +123,7 @@ PY
 printf 'import pytest\n@pytest.mark.parametrize("case", [])\ndef test_c(case): pass\n' | put tests/test_c.py
 for per in test file; do
   register "${family[@]}" "per = '$per'"
-  check "per $per, a listed case fails if its set is empty in the run" exits 100 'no result: test_b' guarded
+  check "per $per, a listed case fails if its set is empty in the run" exits 100 'no result: test_b' tested -k 'test_b or test_c'
+  check 'a whole run loads the file that fills the set' exits 100 'reason: assert False' guarded
   check 'and a set that was always empty skips' exits 4 '1 skipped' as_developer "$TRIPLINE" test tests/test_c.py
 done

@@ -7,7 +7,7 @@ printf '[pytest]\nmarkers = slow\n' | put pytest.ini
 put conftest.py <<'PY'
 import os, sys
 collect_ignore = ["manual"]
-if "--collect-only" in sys.argv:
+if "--tripline-list" in sys.argv:
     os.makedirs("out", exist_ok=True)
     with open("out/listings", "a") as log: print("listed", file=log)
 PY

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Under --cached, a forked test depends on what its server imported, and on what it read itself.
+# Under --cached, a test depends on all that its process has read, and runs with the earlier tests of its file.
 . suites/lib/kinds.sh
 family=('[family.py]' 'kind = "pytest"' 'tests = ["tests/test_*.py"]')
 cached() { sleep 0.05; tested --cached; }
@@ -17,7 +17,7 @@ def test_late():
     assert late.VALUE == 1
 def test_reads(): assert open("data/number").read() == "1\n"
 PY
-for keys in '' 'fork = false'; do
+for keys in 'reuse-process = false' 'fork = false'; do
   register "${family[@]}" "$keys"
   check "a first run records ($keys)" exits 0 '3 passed' cached
   check 'bytecode is no input' exits 0 'no test ran, 3 cached' cached
@@ -41,6 +41,41 @@ register "${family[@]}"
 check 'one file alone passes' exits 0 '3 passed' tested --cached tests/test_a.py
 for run in first second; do
   check "what another file does as it loads counts in the $run whole run" exits 100 '1 failed' cached
+done
+
+start_again
+put tests/test_a.py <<'PY'
+import functools
+number = functools.cache(lambda: open("data/number").read())
+seen = []
+def test_first(): seen.append(number())
+def test_remembers(): assert number() == "1\n"
+def test_last(): assert seen and open("data/other").read()
+PY
+echo 1 | put data/other
+register "${family[@]}"
+check 'tests that share a process are recorded' exits 0 '3 passed' cached
+check 'and cached' exits 0 'no test ran, 3 cached' cached
+echo 2 | put data/number
+check "an earlier test's read is an input of the later ones" exits 100 '2 passed, 1 failed' cached
+verdict tests/test_a.py::test_remembers py fail
+echo 1 | put data/number
+echo 2 | put data/other
+check 'a test that runs again takes the earlier ones with it' exits 0 '3 passed' cached
+check "a test's record from a whole file does not hold for it alone" exits 100 '1 failed' tested --cached test_last
+
+put tests/test_a.py <<'PY'
+import pytest
+@pytest.fixture(scope="session")
+def broken():
+    yield
+    raise RuntimeError("teardown")
+def test_a(broken): pass
+PY
+echo 'def test_b(): pass' | put tests/test_b.py
+register "${family[@]}"
+for run in first second; do
+  check "a teardown that fails after another file counts in the $run run" exits 100 'RuntimeError: teardown' cached
 done
 
 start_again

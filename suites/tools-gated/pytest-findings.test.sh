@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The observer names the fork or the case that tried to get out, and keeps tests off their server.
+# The observer names the test or the case that tried to get out, and keeps tests off their server.
 . suites/lib/kinds.sh
 family=('[family.py]' 'kind = "pytest"' 'tests = ["tests/test_*.py"]')
 
@@ -16,7 +16,7 @@ def test_kills():
 def test_last(): pass
 PY
 register "${family[@]}"
-check 'each fork has its own findings' exits 120 '2 passed, 4 tripped' tested -j 1
+check 'each test has its own findings' exits 120 '2 passed, 4 tripped' tested -j 1
 verdict tests/test_a.py::test_last py pass
 rm "$project/litter"
 register "${family[@]}" 'per = "file"'
@@ -44,5 +44,5 @@ atexit.register(os.rmdir, "out/made")
 def test_a(): assert os.path.isdir("out/made")
 def test_b(): assert os.path.isdir("out/made")
 PY
-register "${family[@]}"
+register "${family[@]}" 'reuse-process = false'
 check 'a server whose files have gone serves no further test' exits 0 "a test's end removes" tested

@@ -247,6 +247,11 @@ impl<'a> CachedRun<'a> {
         }
     }
 
+    /// For a test that passed in a process which then ended badly. One of its fixtures may be the cause.
+    pub fn take_record_back(&mut self, case: &TestCase) {
+        self.cache.distrust_new_pass(&self.registry.families[case.family].name, &case.id);
+    }
+
     pub fn finish(self) -> (Vec<RunNote>, RunInputs) {
         let sighted = self.views.into_values().flatten().flat_map(|view| view.sighted).collect();
         (self.notes, RunInputs { sighted, written: self.written, ..RunInputs::default() })

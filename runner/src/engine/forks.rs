@@ -18,7 +18,7 @@ use crate::worker::protocol::{ForkOrder, Job, ServerPlan};
 pub struct ForkPlans(HashMap<usize, Arc<ServerPlan>>);
 
 impl ForkPlans {
-    /// A server loads only the files of these tests. `notes` gets the families that cannot have a server.
+    /// A server loads the files of these tests, and its own `listed_files`. `notes` gets the families that cannot have a server.
     pub fn new<'a>(
         tests: impl Iterator<Item = &'a TestCase>,
         prepared: &PreparedFamilies,
@@ -41,7 +41,8 @@ impl ForkPlans {
             files.insert(file);
         }
         let mut plans = HashMap::new();
-        for (id, (command, may_fork, files)) in servers {
+        for (id, (command, may_fork, mut files)) in servers {
+            files.extend(command.listed_files.get().into_iter().flatten());
             let files = files.iter().map(|file| as_operand(file.as_os_str())).collect();
             plans.insert(id, Arc::new(ServerPlan { command: command.clone(), files, may_fork }));
         }

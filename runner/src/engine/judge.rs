@@ -25,6 +25,9 @@ pub fn judge(id: &TestId, family: &Family, job: JobOutcome) -> TestOutcome {
         }
     }
 
+    if job.has_ended_shared_process && matches!(test.status, Status::Fail | Status::Timeout) {
+        test.notes.push(TestNote::FailedInSharedTeardown);
+    }
     if !job.leaks.is_empty() {
         if family.leaks == Severity::Fail || family.expect_trip.contains(&Guard::Leak) {
             test.violations.push(Violation::Leak(job.leaks));

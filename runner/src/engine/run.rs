@@ -24,7 +24,7 @@ use super::test_jobs::{JobRequest, RunningAttempt, TestJobs, overlap_rules};
 use super::test_results::TestResults;
 use super::{Engine, EngineFailure, Event, Reporter, RunOptions};
 use crate::base::error::Result;
-use crate::model::{Action, Cancellation, FamilyId, Reason, Status, TestCase, TestOutcome, UnmetGate};
+use crate::model::{Action, Cancellation, Exit, FamilyId, Reason, Status, TestCase, TestOutcome, UnmetGate};
 use crate::select::cache::Cache;
 use crate::sys::signals;
 use crate::worker::protocol::{JobEnd, JobOutcome, Streams};
@@ -177,6 +177,8 @@ struct StartedBatch {
     has_next: bool,
     /// The test after which a process has gone on.
     process_after: Option<QueueIndex>,
+    /// The tests that have run in that process.
+    in_process: Vec<QueueIndex>,
     inputs: ProcessInputs,
 }
 
@@ -213,6 +215,7 @@ impl<'a> TestRun<'a> {
                     is_attempt: false,
                     has_next: false,
                     process_after: None,
+                    in_process: Vec::new(),
                     inputs,
                 });
             }
@@ -304,10 +307,19 @@ impl<'a> TestRun<'a> {
             self.cancel(Cancellation::Broken(error.message()));
         }
 
-        if !started.is_attempt {
+        let mut has_ended_well = job.end.exit().is_some_and(Exit::is_success) && job.violations.is_empty();
+        if started.is_attempt {
+            let (status, runs_again) = self.end_attempt(number, running, job, inputs);
+            has_ended_well = matches!(status, Status::Pass | Status::Skip);
+            if runs_again {
+                started.batch.to_repeat.push(number);
+            }
+        } else {
             self.jobs.end_without_verdict(case, running, job);
-        } else if self.end_attempt(number, running, job, inputs) {
-            started.batch.to_repeat.push(number);
+        }
+        started.in_process.push(number);
+        if started.process_after.is_none() {
+            self.note_end_of_process(std::mem::take(&mut started.in_process), has_ended_well);
         }
         if started.batch.turns.is_empty() && started.process_after.is_none() {
             self.end_batch(started.batch);
@@ -316,14 +328,22 @@ impl<'a> TestRun<'a> {
         Some(started)
     }
 
-    /// Returns whether the test is to run again.
+    fn note_end_of_process(&mut self, tests: Vec<QueueIndex>, has_ended_well: bool) {
+        if let Some(cached) = self.cached.as_mut().filter(|_| !has_ended_well) {
+            for test in tests {
+                cached.take_record_back(&self.cases[test.0]);
+            }
+        }
+    }
+
+    /// Returns the attempt's status, and whether the test is to run again.
     fn end_attempt(
         &mut self,
         number: QueueIndex,
         running: RunningAttempt,
         mut job: JobOutcome,
         inputs: Option<AttemptInputs>,
-    ) -> bool {
+    ) -> (Status, bool) {
         let case = &self.cases[number.0];
         // Judging takes the job's outcome apart, so first note what is needed afterwards.
         job.evidence.findings.left_in_checkout.extend(self.state(number).take_left_in_checkout());
@@ -337,6 +357,7 @@ impl<'a> TestRun<'a> {
             can_trace: self.jobs.can_trace(case.family),
             left_in_checkout,
         };
+        let status = attempt.outcome.status;
         let mut step = self.state(number).attempt_ended(attempt);
         self.jobs.keep_or_remove_sandbox(running, &mut step);
 
@@ -355,7 +376,7 @@ impl<'a> TestRun<'a> {
         if let Some(why) = cancellation {
             self.cancel(why);
         }
-        runs_again
+        (status, runs_again)
     }
 
     fn note_reads_in_other_trees(&mut self, case: &TestCase, job: &JobOutcome) {

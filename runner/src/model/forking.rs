@@ -1,8 +1,9 @@
 //! Tests that start as copies of a process which has loaded their code: a fork server.
 
 use std::ffi::OsString;
-use std::sync::Arc;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
@@ -17,13 +18,21 @@ pub struct ServerCommand {
     pub id: usize,
     pub before_files: Vec<OsString>,
     pub after_files: Vec<OsString>,
+    /// The files that it loads even if they have no test to run, as their imports may matter to the others.
+    #[serde(skip)]
+    pub listed_files: OnceLock<Vec<PathBuf>>,
 }
 
 impl ServerCommand {
     /// The command of a new server. Tests share a server by sharing this value.
     pub fn new(before_files: Vec<OsString>, after_files: Vec<OsString>) -> Self {
         static NEXT_ID: AtomicUsize = AtomicUsize::new(0);
-        Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), before_files, after_files }
+        Self {
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            before_files,
+            after_files,
+            listed_files: OnceLock::new(),
+        }
     }
 }
 

@@ -15,6 +15,8 @@ pub enum TestNote {
     BlindSpot(BlindSpot),
     Residue(Residue),
     RanAgainUnderPtrace,
+    /// The test failed only as its process ended, which earlier tests have had a part in.
+    FailedInSharedTeardown,
     /// Under `--repeat`, the first run that did not pass.
     InRun {
         run: u32,

@@ -22,7 +22,7 @@
 //!   a job's arguments, and the next's ->    runs the job
 //!                                     <-  Paused, before and after it sets up a fixture of a wider scope
 //!   no words                          ->    goes on
-//!                                     <-  Paused, once the job is done, if it could run the next
+//!                                     <-  Paused, once the job is done, if it has found the next
 //! ```
 
 use std::ffi::{OsStr, OsString};
@@ -78,7 +78,8 @@ pub enum PauseEvent {
     FixtureBegins,
     /// The fixture that began last is set up, and has this id.
     FixtureMade(u64),
-    JobDone,
+    /// With what the job has left in the process itself, if anything.
+    JobDone(Option<String>),
 }
 
 /// The worker's end of the socket.

@@ -8,7 +8,7 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use super::file_stamps::{self, FileStamp, FileStamps};
+use super::file_stamps::{self, ChangedFiles, FileStamps};
 use crate::base::paths::{AnyPath, resolve};
 use crate::guards::litter;
 use crate::policy::Policy;
@@ -50,14 +50,14 @@ pub struct Holdings {
 
 struct FixturePart {
     id: u64,
-    /// `None` is for a file that the fixture has removed.
-    files: Vec<(PathBuf, Option<FileStamp>)>,
+    files: ChangedFiles,
     holdings: Holdings,
 }
 
 impl CleanState {
     pub fn new(folders: ComparedFolders, lasting: Holdings) -> Self {
-        let initial = file_stamps::stamps_of(&folders.tops, &folders.left_out);
+        let mut initial = FileStamps::new();
+        file_stamps::apply(&folders.changes(&mut initial), &mut initial);
         let room = folders.room();
         let expected = initial.clone();
         Self { folders, initial, expected, lasting, fixtures: Vec::new(), unfinished: Vec::new(), room }
@@ -73,21 +73,18 @@ impl CleanState {
     }
 
     pub fn fixture_begins(&mut self, now: Holdings) {
-        self.unfinished.push((file_stamps::stamps_of(&self.folders.tops, &self.folders.left_out), now));
+        let changed_by_the_test = self.folders.changes(&mut self.expected);
+        let mut files = self.expected.clone();
+        file_stamps::apply(&changed_by_the_test, &mut files);
+        self.unfinished.push((files, now));
     }
 
     pub fn fixture_made(&mut self, id: u64, mut now: Holdings) {
         let Some((mut files_before, before)) = self.unfinished.pop() else { return };
-        let mut files = Vec::new();
-        for (path, found) in
-            file_stamps::changes(&mut files_before, &self.folders.tops, &self.folders.left_out)
-        {
-            let stamp = found.map(|found| FileStamp::new(&path, &found));
-            files.push((path, stamp));
-        }
+        let files = self.folders.changes(&mut files_before);
         now.processes.retain(|process| !before.processes.contains(process));
         now.in_checkout.retain(|path| !before.in_checkout.contains(path));
-        apply(&files, &mut self.expected);
+        file_stamps::apply(&files, &mut self.expected);
         self.fixtures.push(FixturePart { id, files, holdings: now });
         self.room = self.folders.room();
     }
@@ -98,13 +95,13 @@ impl CleanState {
         if gone.iter().any(|fixture| !fixture.files.is_empty()) {
             self.expected = self.initial.clone();
             for fixture in &self.fixtures {
-                apply(&fixture.files, &mut self.expected);
+                file_stamps::apply(&fixture.files, &mut self.expected);
             }
         }
     }
 
     pub fn has_same_files(&mut self) -> bool {
-        file_stamps::changes(&mut self.expected, &self.folders.tops, &self.folders.left_out).is_empty()
+        self.folders.changes(&mut self.expected).is_empty()
     }
 
     /// The folders that are left out only grow, so they must be emptied now and then.
@@ -136,17 +133,11 @@ impl CleanState {
 }
 
 impl ComparedFolders {
+    fn changes(&self, known: &mut FileStamps) -> ChangedFiles {
+        file_stamps::changes(known, &self.tops, &self.left_out)
+    }
     fn room(&self) -> u64 {
         rustix::fs::statvfs(&self.tops[0]).map_or(0, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
-    }
-}
-
-fn apply(changes: &[(PathBuf, Option<FileStamp>)], files: &mut FileStamps) {
-    for (path, stamp) in changes {
-        match stamp {
-            Some(stamp) => files.insert(path.clone(), stamp.clone()),
-            None => files.remove(path),
-        };
     }
 }
 

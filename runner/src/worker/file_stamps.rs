@@ -1,6 +1,6 @@
 //! Tells which files under some folders differ from how they once were. It reads few of them to do so.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::fs::{File, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -12,8 +12,8 @@ use crate::base::paths::lies_in;
 /// What is known of each entry, by its path.
 pub type FileStamps = HashMap<PathBuf, FileStamp>;
 
-/// The entries that differ. `None` is for one that has gone.
-pub type ChangedFiles = Vec<(PathBuf, Option<Metadata>)>;
+/// The entries that differ, as they are now. `None` is for one that has gone.
+pub type ChangedFiles = Vec<(PathBuf, Option<FileStamp>)>;
 
 #[derive(Debug, Clone)]
 pub struct FileStamp {
@@ -23,17 +23,19 @@ pub struct FileStamp {
     version: Option<(u64, SystemTime)>,
     /// The hash of a file that changed so lately that a further change might not move its time.
     content: Option<blake3::Hash>,
+    /// For a folder: a time of its last change at which it was seen to have no unknown entry.
+    complete_at: Option<SystemTime>,
 }
 
 impl FileStamp {
-    pub fn new(path: &Path, found: &Metadata) -> Self {
+    fn new(path: &Path, found: &Metadata) -> Self {
         let is_recent = found.is_file() && changed_at(found) >= earliest_new_stamp();
         Self { content: if is_recent { hash(path) } else { None }, ..Self::without_content(found) }
     }
 
     fn without_content(found: &Metadata) -> Self {
         let version = if found.is_dir() { None } else { Some((found.len(), changed_at(found))) };
-        Self { identity: (found.dev(), found.ino(), found.mode()), version, content: None }
+        Self { identity: (found.dev(), found.ino(), found.mode()), version, content: None, complete_at: None }
     }
 
     fn still_holds(&mut self, path: &Path, found: &Metadata) -> bool {
@@ -59,41 +61,56 @@ fn hash(path: &Path) -> Option<blake3::Hash> {
 /// What differs from `known` in the `tops` and under them, apart from the paths in `left_out`. It follows no link.
 pub fn changes(known: &mut FileStamps, tops: &[PathBuf], left_out: &[PathBuf]) -> ChangedFiles {
     let mut changed = Vec::new();
-    let mut seen = HashSet::new();
-    let mut unread = tops.to_vec();
-    while let Some(path) = unread.pop() {
-        if left_out.contains(&path) {
+    let mut to_list = Vec::new();
+    // A sandbox may lie in a part of `/tmp` that is left out.
+    let holds_no_top = |folder: &Path| !tops.iter().any(|top| lies_in(top, folder));
+    for (path, stamp) in known.iter_mut() {
+        if left_out.iter().any(|folder| lies_in(path, folder) && holds_no_top(folder)) {
             continue;
         }
+        let found = path.symlink_metadata().ok();
+        if let Some(folder) =
+            found.as_ref().filter(|found| found.is_dir() && stamp.complete_at != Some(changed_at(found)))
+        {
+            to_list.push((path.clone(), changed_at(folder)));
+        }
+        if !found.as_ref().is_some_and(|found| stamp.still_holds(path, found)) {
+            changed.push((path.clone(), found.map(|found| FileStamp::new(path, &found))));
+        }
+    }
+
+    let mut new = Vec::from_iter(tops.iter().filter(|top| !known.contains_key(*top)).cloned());
+    for (folder, time) in to_list {
+        let has_settled = time < earliest_new_stamp();
+        let count = new.len();
+        new.extend(entries_of(&folder).filter(|path| !known.contains_key(path) && !left_out.contains(path)));
+        if let Some(stamp) = known.get_mut(&folder).filter(|_| has_settled && new.len() == count) {
+            stamp.complete_at = Some(time);
+        }
+    }
+    while let Some(path) = new.pop() {
         let Ok(found) = path.symlink_metadata() else { continue };
         if found.is_dir() {
-            unread.extend(path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()));
+            new.extend(entries_of(&path).filter(|path| !left_out.contains(path)));
         }
-        if !known.get_mut(&path).is_some_and(|stamp| stamp.still_holds(&path, &found)) {
-            changed.push((path.clone(), Some(found)));
-        }
-        seen.insert(path);
-    }
-    for path in known.keys() {
-        let is_left_out = || {
-            left_out
-                .iter()
-                .any(|folder| lies_in(path, folder) && !tops.iter().any(|top| lies_in(top, folder)))
-        };
-        if !seen.contains(path) && !is_left_out() {
-            changed.push((path.clone(), None));
-        }
+        let stamp = FileStamp::new(&path, &found);
+        changed.push((path, Some(stamp)));
     }
     changed
 }
 
-/// The stamps of all that [`changes`] would look at.
-pub fn stamps_of(tops: &[PathBuf], left_out: &[PathBuf]) -> FileStamps {
-    let mut stamps = FileStamps::new();
-    for (path, found) in changes(&mut FileStamps::new(), tops, left_out) {
-        stamps.extend(found.map(|found| (path.clone(), FileStamp::new(&path, &found))));
+fn entries_of(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// Makes `stamps` say what [`changes`] has found.
+pub fn apply(changes: &ChangedFiles, stamps: &mut FileStamps) {
+    for (path, stamp) in changes {
+        match stamp {
+            Some(stamp) => stamps.insert(path.clone(), stamp.clone()),
+            None => stamps.remove(path),
+        };
     }
-    stamps
 }
 
 #[cfg(test)]
@@ -116,7 +133,11 @@ mod tests {
             let shell = |line| duct::cmd!("sh", "-c", line).dir(top).read().unwrap();
             shell("mkdir folder own && printf a | tee folder/file own/file");
             let tops = [top.to_owned()];
-            let mut known = stamps_of(&tops, &[]);
+            let mut known = FileStamps::new();
+            apply(&changes(&mut known, &tops, &[]), &mut known);
+            // Folders whose times have settled are listed once, and then only after a change.
+            std::thread::sleep(crate::base::clock::STAMP_LAG * 2);
+            assert!(changes(&mut known, &tops, &[]).is_empty());
             shell(line);
             let changed = changes(&mut known, &tops, &[top.join("own")]);
             let paths = Vec::from_iter(changed.iter().map(|(path, _)| path.strip_prefix(top).unwrap()));

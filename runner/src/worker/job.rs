@@ -442,6 +442,7 @@ fn read_verdict(
         let results = reader.read_results(&bytes);
         outcome.cases = results.cases;
         outcome.coverage_part = results.coverage_part;
+        outcome.has_ended_shared_process = results.reached_shared_teardown && !outcome.goes_on;
         outcome.details = results.details;
     }
     if let Some(path) = report {

@@ -178,6 +178,8 @@ pub struct JobOutcome {
     pub has_altered_worker: bool,
     /// The test's process waits for the next test, so the worker must get no other job.
     pub goes_on: bool,
+    /// If the test has failed, that was as it tore down a process that earlier tests have had a part in.
+    pub has_ended_shared_process: bool,
     pub cases: Vec<CaseOutcome>,
     pub coverage_part: Option<CoveragePart>,
     pub details: Vec<TestDetails>,

@@ -132,7 +132,7 @@ impl Steps<'_> {
                 StepEvent::Message(ProcessMessage::Paused(pause)) => {
                     if !self.note_pause(process, &pause) {
                         process.channel.send(&[]);
-                    } else if let Some(left) = self.what_is_left(process, pause.has_children) {
+                    } else if let Some(left) = self.what_is_left(process, &pause) {
                         tracing::debug!(left, "the process must end");
                         process.channel.close();
                         // The test is over, and what follows is the teardown of the whole process.
@@ -150,7 +150,7 @@ impl Steps<'_> {
 
     /// Brings the clean state up to date. Returns whether the job is done.
     fn note_pause(&mut self, process: &mut TestProcess, pause: &ProcessPause) -> bool {
-        let is_done = matches!(pause.event, PauseEvent::JobDone);
+        let is_done = matches!(pause.event, PauseEvent::JobDone(_));
         let now = if is_done { Holdings::default() } else { self.holdings(process, pause.has_children) };
         if let Some(clean) = &mut process.clean {
             clean.leave_out(&pause.own_folders);
@@ -158,19 +158,22 @@ impl Steps<'_> {
             match pause.event {
                 PauseEvent::FixtureBegins => clean.fixture_begins(now),
                 PauseEvent::FixtureMade(id) => clean.fixture_made(id, now),
-                PauseEvent::JobDone => {}
+                PauseEvent::JobDone(_) => {}
             }
         }
         is_done
     }
 
     /// What keeps the next job from running in this process, in words for the log.
-    fn what_is_left(&mut self, process: &mut TestProcess, has_children: bool) -> Option<&'static str> {
+    fn what_is_left<'p>(&mut self, process: &mut TestProcess, pause: &'p ProcessPause) -> Option<&'p str> {
+        if let PauseEvent::JobDone(Some(left)) = &pause.event {
+            return Some(left);
+        }
         let Some(clean) = process.clean.as_mut().filter(|_| self.job.next().is_some()) else {
             return Some("no next job");
         };
         // Processes come first, as one that is on its way out may still change files.
-        self.overlook(&process.processes, has_children);
+        self.overlook(&process.processes, pause.has_children);
         let survivors = self.supervisor.survivors(self.profile.leak_grace, |all| clean.known_processes(all));
         self.overlook(&[], true);
 

@@ -241,6 +241,10 @@ impl<'a> TestState<'a> {
         let may_be_interrupted = attempt.may_be_interrupted
             && outcome.violations.iter().all(|violation| matches!(violation, Violation::Litter(_)));
 
+        // The test that is to blame may not run with a retry, which would then hide its failure.
+        if outcome.notes.contains(&TestNote::FailedInSharedTeardown) {
+            self.rules.retries = 0;
+        }
         if let Some(earlier) = self.take_attempt_that_counts() {
             merging::add_earlier_attempt(&mut outcome, earlier);
         }

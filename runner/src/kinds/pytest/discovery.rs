@@ -203,6 +203,14 @@ impl<'a> PytestDiscovery<'a> {
         }
     }
 
+    /// Has every worker's server load the same files as one that did the listing.
+    fn settle_servers(&self, answers: &FileListings) {
+        for (at, member) in self.members.iter().enumerate().filter(|_| self.runs_every_file) {
+            let is_loadable = |file: &Path| matches!(answers.get(&(at, file)), Some(Ok(listed)) if listed.outcome != CollectionOutcome::Ignored);
+            servers::load_always(&member.servers, is_loadable);
+        }
+    }
+
     /// Gives each test of a file to its family. `holders` are the indices of the members that have the file.
     fn hand_out(
         &self,
@@ -365,6 +373,7 @@ impl Discovery for PytestDiscovery<'_> {
         let each = shared.flat_map(|(at, files)| files.chunks(1).map(|file| (*at, file)));
         let alone: Vec<_> = each.filter(|(at, file)| answers[&(*at, file[0].as_path())].is_err()).collect();
         self.ask(lister, &alone, &mut answers)?;
+        self.settle_servers(&answers);
         let unlisted =
             answers.iter().filter(|(_, answer)| answer.is_err()).map(|((at, _), _)| &self.members[*at]);
         found.with_unlisted_files.extend(unlisted.filter(|member| member.wanted).map(|member| member.id));

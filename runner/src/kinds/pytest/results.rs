@@ -10,7 +10,7 @@ use crate::kinds::reader::RunnerResults;
 use crate::model::{CaseOutcome, CoveragePart, Status, TestDetails};
 
 #[derive(Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "snake_case")]
 enum PluginRecord {
     Expected(Vec<String>),
     Started(String),
@@ -22,6 +22,8 @@ enum PluginRecord {
     },
     Coverage(CoveragePart),
     Details(TestDetails),
+    /// The tests have not failed, and only their teardown is left, in a process that has run other jobs.
+    SharedTeardown,
     /// `None` takes an earlier summary back.
     Summary(Option<PluginSummary>),
 }
@@ -70,6 +72,7 @@ pub fn read(file: &[u8]) -> (Option<PluginSummary>, RunnerResults) {
             Ok(PluginRecord::Details(details)) => {
                 results.details.push(TestDetails { name: id_part(&details.name), ..details });
             }
+            Ok(PluginRecord::SharedTeardown) => results.reached_shared_teardown = true,
             Ok(PluginRecord::Summary(last)) => summary = last,
             Err(_) => {}
         }

@@ -31,3 +31,14 @@ pub fn by_file(
     }
     servers
 }
+
+/// Has each server load those of its files that pass the test, whichever tests are to run.
+pub fn load_always(servers: &HashMap<PathBuf, Arc<ServerCommand>>, is_loadable: impl Fn(&Path) -> bool) {
+    let mut by_server = HashMap::<usize, (&ServerCommand, Vec<PathBuf>)>::new();
+    for (file, server) in servers.iter().filter(|(file, _)| is_loadable(file)) {
+        by_server.entry(server.id).or_insert((server, Vec::new())).1.push(file.clone());
+    }
+    for (server, files) in by_server.into_values() {
+        server.listed_files.get_or_init(|| files);
+    }
+}

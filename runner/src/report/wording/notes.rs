@@ -32,6 +32,11 @@ impl Wording<'_> {
             TestNote::Residue(Residue::MountOverTmp) => {
                 "it left a mount in its private /tmp, which was therefore not emptied".to_owned()
             }
+            TestNote::FailedInSharedTeardown => {
+                "it failed only as its process ended, so a fixture or an exit handler of an earlier \
+                test may be the cause; `reuse-process = false` shows which"
+                    .to_owned()
+            }
             TestNote::RanAgainUnderPtrace => {
                 "a signal interrupted a call that was waiting for the observer, so the \
                 test ran again under ptrace; `observe-by = \"ptrace\"` saves the first attempt"

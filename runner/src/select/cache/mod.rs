@@ -163,13 +163,20 @@ impl Cache {
 
     /// Drops the passes that this run has added. That is for a run with a finding that any test may have caused.
     pub fn distrust_new_passes(&mut self) {
-        for (name, history) in &mut self.new.tests {
-            match self.stored.tests.get(name) {
-                Some(stored) => {
-                    history.passes.retain(|pass| stored.passes.iter().any(|old| old.at == pass.at))
-                }
-                None => history.passes.clear(),
-            }
+        for name in Vec::from_iter(self.new.tests.keys().copied()) {
+            self.drop_new_passes(name);
+        }
+    }
+
+    /// The same for one test.
+    pub fn distrust_new_pass(&mut self, family: &str, id: &str) {
+        self.drop_new_passes(self.name_of(family, id));
+    }
+
+    fn drop_new_passes(&mut self, name: Fingerprint) {
+        let stored = self.stored.tests.get(&name).map_or(&[][..], |stored| &stored.passes);
+        if let Some(history) = self.new.tests.get_mut(&name) {
+            history.passes.retain(|pass| stored.iter().any(|old| old.at == pass.at));
         }
     }
 

@@ -55,12 +55,14 @@ class Chooser(Collector):
     def take(self, items: list[pytest.Item]) -> None:
         """Sorts them by file. Even one file's run has others', from a path in `addopts` or an `__init__.py`."""
         every = self.with_deselected(items)
-        files = {path: path.resolve() for path in set(map(path_of, every))}
+        paths = {id(item): path_of(item) for item in every}
+        files = {path: path.resolve() for path in set(paths.values())}
         for item in every:
-            self.by_file[files[path_of(item)]].append(item)
-            self.functions[files[path_of(item)], function_of(name_of(item))].append(item)
+            file = files[paths[id(item)]]
+            self.by_file[file].append(item)
+            self.functions[file, function_of(name_of(item))].append(item)
         for place, item in enumerate(items):
-            self.selected.setdefault(files[path_of(item)], []).append(item)
+            self.selected.setdefault(files[paths[id(item)]], []).append(item)
             self.places[id(item)] = place
         # Done now, since a fixture may put another file system in the place of the real one.
         folder = self.config.invocation_params.dir

@@ -16,14 +16,13 @@ import random
 import sys
 import threading
 import traceback
-from _signal import SIG_DFL, SIGCHLD, getsignal, signal
 from collections.abc import Callable, Generator
 from pathlib import Path
+from signal import SIG_DFL, SIGCHLD, getsignal, signal
 from typing import Any, NoReturn
 
 import pytest
 from tripline_channel import Channel
-from tripline_choice import Chooser
 from tripline_holdings import descriptors, identity, obstacles, open_files, replace
 from tripline_nodes import file_of
 from tripline_snapshots import spare_snapshots
@@ -88,7 +87,7 @@ class Server:
         if before is not None:
             self.sources.update(dict.fromkeys(obstacles(self.own) - before, collector.path))
 
-    def serve(self, config: pytest.Config, chooser: Chooser) -> Channel:
+    def serve(self, config: pytest.Config) -> Channel:
         """Returns in each process that is to run tests, with the channel by which that gets its jobs."""
         if not self.finish_listing():
             self.failed.append(None)
@@ -100,14 +99,15 @@ class Server:
         channel = self.channel
         if self.may_fork:
             forget_the_collection(config)
-            work_ahead(chooser)
+            # Most forks would each load this codec.
+            codecs.lookup("idna")
             channel = self.fork_on_request()
         channel.send({"ready": posix.getpid()})
         return channel
 
     def fork_on_request(self) -> Channel:
         """Returns only in a fork."""
-        files, folder = open_files(), os.getcwd()
+        files, folder = open_files(self.outputs), os.getcwd()
         outputs = [number for number, file in descriptors().items() if identity(file) in self.outputs]
         # A module may ignore this signal, or reap children in a handler. Either would lose a fork's exit status.
         on_child_exit = getsignal(SIGCHLD)
@@ -190,15 +190,6 @@ def forget_the_collection(config: pytest.Config) -> None:
     for name in ("lfplugin", "nfplugin", "stepwiseplugin"):
         if plugin := config.pluginmanager.get_plugin(name):
             config.pluginmanager.unregister(plugin)
-
-
-def work_ahead(chooser: Chooser) -> None:
-    """Does once what most forks would each do, and no test can tell."""
-    codecs.lookup("idna")
-    for items in chooser.selected.values():
-        for item in items:
-            with contextlib.suppress(Exception):
-                _ = item.location
 
 
 def leave(code: int) -> NoReturn:

@@ -90,10 +90,10 @@ def replace(numbers: list[int], fresh: int) -> None:
     os.close(fresh)
 
 
-def open_files() -> list[OpenFile]:
+def open_files(left_out: set[tuple[int, int]]) -> list[OpenFile]:
     files: dict[object, OpenFile] = {}
     for number, file in descriptors().items():
-        if not (stat.S_ISREG(file.st_mode) or stat.S_ISDIR(file.st_mode)):
+        if identity(file) in left_out or not (stat.S_ISREG(file.st_mode) or stat.S_ISDIR(file.st_mode)):
             continue
         link, is_nameless = Path(f"/proc/self/fd/{number}"), file.st_nlink == 0
         flags = fcntl.fcntl(number, fcntl.F_GETFL)

@@ -36,6 +36,7 @@ class JobSource:
         self.chooser, self.run, self.server = chooser, run, server
         self.channel: Channel | None = None
         self.job = Assignment()
+        self.next_job: Assignment | None = None
         # The first test of the next job, if this process can run that job.
         self.next_item: pytest.Item | None = None
         self.taken: set[int] = set()
@@ -61,7 +62,7 @@ class JobSource:
         config = session.config
         self.chooser.take(session.items)
         if self.server:
-            self.channel = self.server.serve(config, self.chooser)
+            self.channel = self.server.serve(config)
             tripline_coverage.adopt(config)
         forget_snapshots(config)
         self.begin(config, (self.channel.receive() or []) if self.channel else list(config.invocation_params.args))
@@ -74,9 +75,10 @@ class JobSource:
 
     def begin(self, config: pytest.Config, words: list[str]) -> None:
         end = words.index(NEXT_JOB) if NEXT_JOB in words else len(words)
-        self.job = self.chooser.assign(words[:end])
+        self.job = self.next_job or self.chooser.assign(words[:end])
+        self.next_job = self.chooser.assign(words[end + 1 :]) if end < len(words) else None
         self.taken.update(map(id, self.job.items))
-        following = self.chooser.assign(words[end + 1 :]).items if end < len(words) else []
+        following = self.next_job.items if self.next_job else []
         # A test keeps state from its first run, so no process runs one twice.
         is_new = self.taken.isdisjoint(map(id, following))
         self.next_item = following[0] if following and is_new else None
@@ -101,26 +103,27 @@ class Loop:
             session.config.pluginmanager.register(self.clean)
         while True:
             run_items(session, source.job.items, source.next_item)
-            words = self.wait_for_next_job()
+            words = self.wait_for_next_job(session)
             if words is None:
                 break
-            # The exit code of the process is the last job's alone.
-            session.testsfailed = 0
             source.begin(session.config, words)
         if source.next_item and source.job.items:
             tear_down_the_rest(source.job.items[-1])
         return True
 
-    def wait_for_next_job(self) -> list[str] | None:
+    def wait_for_next_job(self, session: pytest.Session) -> list[str] | None:
         """Returns `None` if the process is to end."""
         # A test may have forked, and let its child come back here.
-        if not (self.source.next_item and self.clean and posix.getpid() == self.process and self.clean.is_clean()):
+        if not (self.source.next_item and self.clean and posix.getpid() == self.process ):
             return None
+        left = self.clean.what_is_left()
         for stream in (sys.__stdout__, sys.__stderr__):
             if stream and not stream.closed:
                 stream.flush()
         self.source.run.sum_up()
-        self.clean.tell("job-done")
+        # The summary holds the job's failures. The exit code is to tell only of what comes after them.
+        session.testsfailed = 0
+        self.clean.tell({"job-done": left})
         words = self.clean.channel.receive()
         if words is None:
             self.source.run.withdraw_summary()

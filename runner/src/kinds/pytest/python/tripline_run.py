@@ -44,10 +44,11 @@ class Run:
         self.passed = 0
         # The first failure, in its own words.
         self.message: str | None = None
+        self.has_run_other_jobs = False
 
     def begin(self, job: Assignment) -> None:
         if self.results:
-            self.tests, self.passed, self.message = {}, 0, None
+            self.tests, self.passed, self.message, self.has_run_other_jobs = {}, 0, None, True
         else:
             # Opened now, since a test may replace `open` or change its user. The worker empties it after each job.
             self.results = io.FileIO(f"{SANDBOX}/results", "a")
@@ -97,6 +98,11 @@ class Run:
     def pytest_runtest_call(self) -> Generator[None, Any, None]:
         self.phases["call"] += 1
         yield
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_teardown(self, item: pytest.Item) -> None:
+        if self.has_run_other_jobs and self.message is None and [item] == self.job.items[-1:]:
+            self.record("shared_teardown", None)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:

@@ -19,7 +19,7 @@ from tripline_coverage import DATA_FILE
 # How long the threads of a test get to end by themselves, in seconds.
 THREAD_GRACE = 0.05
 # pytest-cov sets this for each test.
-UNSTEADY_VARIABLE = "COV_CORE_CONTEXT"
+UNSTEADY_VARIABLE = b"COV_CORE_CONTEXT"
 
 # A value of `None` stands for an entry that is gone.
 State = dict[object, object]
@@ -37,29 +37,32 @@ class CleanState:
         self.torn_down: list[int] = []
 
     def read(self) -> State:
-        state: State = {("variable", name): value for name, value in os.environ.items()}
-        state.pop(("variable", UNSTEADY_VARIABLE), None)
+        # The variables as bytes, since decoding them would take longer than many a test.
+        state: State = {}
+        state.update(getattr(os.environ, "_data", None) or os.environ.items())
+        state.pop(UNSTEADY_VARIABLE, None)
         # The umask can only be read by setting it. The last value is the least likely to disturb another thread.
-        self.umask = state["umask"] = posix.umask(self.umask)
+        self.umask = state["the umask"] = posix.umask(self.umask)
         posix.umask(self.umask)
         try:
-            state["folder"] = posix.getcwd()
+            state["the working folder"] = posix.getcwd()
         except OSError:
-            state["folder"] = ""
+            state["the working folder"] = ""
         state.update(dict.fromkeys(threading.enumerate(), True))
         return state
 
-    def is_clean(self) -> bool:
+    def what_is_left(self) -> str | None:
+        """In words for tripline's log, or `None` if all is clean."""
         expected = dict(self.initial)
         for changes in self.by_fixture.values():
             expected.update(changes)
         deadline = monotonic() + THREAD_GRACE
         for key, value in differences(expected, self.read()).items():
             if not isinstance(key, threading.Thread):
-                return False
+                return f"the variable {os.fsdecode(key)}" if isinstance(key, bytes) else str(key)
             if value and not has_ended_by(key, deadline):
-                return False
-        return True
+                return "a thread"
+        return None
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, None]:
@@ -94,6 +97,8 @@ class CleanState:
 
 
 def differences(before: State, after: State) -> State:
+    if before == after:
+        return {}
     return {key: after.get(key) for key in {**before, **after} if before.get(key) != after.get(key)}
 
 
