@@ -30,7 +30,8 @@ for keys in '' "$unforked"; do
   begin
   for file in a b; do
     put "tests/test_$file.py" <<'PY'
-import os, pathlib, pytest, subprocess, threading
+import concurrent.futures, os, pathlib, pytest, subprocess, threading
+POOL = concurrent.futures.ThreadPoolExecutor(1)
 @pytest.fixture(scope="module")
 def module():
     done, file = threading.Event(), pathlib.Path.home() / "server.conf"
@@ -44,7 +45,7 @@ def module():
     del os.environ["SERVER"]
 @pytest.mark.parametrize("n", range(3))
 def test_clean(n, session, module, tmp_path, monkeypatch):
-    assert module.poll() is None
+    assert POOL.submit(module.poll).result() is None
     (tmp_path / "data").touch()
     monkeypatch.chdir(tmp_path)
     subprocess.run("touch ~/brief && rm ~/brief", shell=True, check=True)
@@ -84,6 +85,8 @@ PY
   register "${serial[@]}" 'leaks = "warn"' "$keys"
   check "$how: each test starts clean" exits 0 '12 passed' tested
   check 'as each that leaves something ends its session' prints "$(printf 'up down %.0s' {1..12})" logged
+  # shellcheck disable=SC2016 # The backticks are text.
+  check 'and a note says so' reports '11testsof`py`leftsomethingbehind'
 
   begin
   put tests/test_a.py <<'PY'
@@ -175,7 +178,7 @@ begin
 printf 'import atexit, os\ndef test_a(): atexit.register(os._exit, 3)\n' | put tests/test_a.py
 echo 'def test_b(): pass' | put tests/test_b.py
 register "${serial[@]}" 'retries = 1'
-check "no retry hides a failure at the end of a shared process" exits 100 'failed only as its process ended' tested
+check "no retry hides a failure at the end of a shared process" exits 100 'its process ended with it' tested
 
 begin
 cat >> "$project/tests/conftest.py" <<'PY'
@@ -195,3 +198,67 @@ check 'not even to forking' lacks unforked "$report"
 echo 'os.register_at_fork(after_in_child=lambda: os._exit(1))' >> "$project/tests/conftest.py"
 register "${serial[@]}"
 check 'where no fork works, the run falls back' exits 0 'a fork of its server failed to start' tested
+
+begin
+printf '[pytest]\nfilterwarnings = error\n' | put pytest.ini
+put tests/test_a.py <<'PY'
+import os, pytest, warnings
+@pytest.fixture(scope="module")
+def module(request):
+    yield
+    log(request.session.testsfailed)
+    warnings.warn("closing")
+def test_fails(module): assert False
+def test_leaves(module): os.environ["LEFT"] = "1"
+def test_last(): pass
+PY
+register "${serial[@]}"
+check "a teardown at a restart has pytest's filters for warnings" exits 100 'error at teardown: UserWarning' tested
+check 'and sees the failures before it' prints '1 ' logged
+
+begin
+put tests/test_a.py <<'PY'
+import pytest, subprocess
+@pytest.fixture(scope="session")
+def leaky(): subprocess.Popen(["sleep", "600"])
+def test_a(leaky): pass
+def test_b(): assert False
+def test_c(): pass
+PY
+register "${serial[@]}" 'leaks = "fail"'
+check "a fixture's leak is found as its process ends" exits 120 'its process ended with it' tested
+check 'also in a run that is cut short' exits 120 'between two tests' tested --fail-fast
+
+begin
+printf 'def test_a(): print("of", "a"); assert False\ndef test_b(): assert False\n' | put tests/test_a.py
+# shellcheck disable=SC2016 # The wrapper expands it.
+register "${serial[@]}" 'command = ["bash", "-c", "set -o pipefail; pytest \"$@\" | tail -n 200", "bash"]'
+check 'behind a pipe the tests are listed and run' exits 100 '2 failed' tested
+check 'and each has its own output' prints 'tests/test_a.py::test_a' python3 -c '
+import json, sys
+print(*(test["id"] for test in json.load(open(sys.argv[1]))["tests"] if "of a" in test["output"]))' "$report"
+
+begin
+put tests/test_a.py <<'PY'
+import os, pytest, subprocess, time
+@pytest.fixture(scope="module")
+def daemon():
+    with subprocess.Popen(["sleep", "600"], env={**os.environ, "FOR_ONE_CALL": "1"}, start_new_session=True) as process:
+        yield
+        process.kill()
+@pytest.mark.parametrize("n", range(30))
+def test_brief(n, daemon): time.sleep(0.01)
+PY
+register "${serial[@]}" 'forbid-in-daemons = ["FOR_ONE_CALL"]'
+check 'a daemon is found though it outlives no single test by much' exits 120 '29 passed, 1 tripped' tested
+
+begin
+put tests/test_a.py <<'PY'
+import pytest
+@pytest.mark.parametrize("n", range(3))
+def test_a(n, tmp_path): (tmp_path / "data").touch(); assert False
+PY
+register "${serial[@]}"
+check 'each failure can keep its sandbox' exits 100 'kept:' as_developer TRIPLINE_TMP="$TMPDIR" "$TRIPLINE" test --keep
+# shellcheck disable=SC2016 # `eval` expands it.
+check 'with only its own files' prints '1 1 1 ' eval 'for kept in "$TMPDIR"/tl*/*/t; do find "$kept" -name data | wc -l; done | tr -d " " | tr "\n" " "'

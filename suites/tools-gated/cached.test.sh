@@ -78,6 +78,22 @@ for run in first second; do
   check "a teardown that fails after another file counts in the $run run" exits 100 'RuntimeError: teardown' cached
 done
 
+sed -i.old 's/raise RuntimeError("teardown")/assert open("data\/number").read() == "1\\n"/' "$project/tests/test_a.py"
+rm "$project/tests/test_a.py.old"
+check 'a teardown that reads a file is recorded' exits 0 '2 passed' cached
+check 'and cached' exits 0 'no test ran, 2 cached' cached
+echo 2 | put data/number
+check 'but the file is an input of the test with the fixture' exits 100 'error at teardown' cached
+echo 1 | put data/number
+
+printf 'import imported\ndef test_a(): imported.VALUE = 2\n' | put tests/test_a.py
+printf 'import imported\ndef test_b(): assert imported.VALUE == 1\ndef test_c(): pass\n' | put tests/test_b.py
+echo 'VALUE = 1' | put tests/imported.py
+register "${family[@]}"
+for run in first second; do
+  check "a failure that another file causes counts in the $run run" exits 100 '1 failed' cached
+done
+
 start_again
 printf 'import pytest, warnings\n@pytest.mark.xfail\ndef test_it(): warnings.warn("old"); assert False\n' |
   put tests/test_a.py

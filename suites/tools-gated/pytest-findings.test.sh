@@ -46,3 +46,11 @@ def test_b(): assert os.path.isdir("out/made")
 PY
 register "${family[@]}" 'reuse-process = false'
 check 'a server whose files have gone serves no further test' exits 0 "a test's end removes" tested
+
+start_again
+echo 'def test_a(): pass' | put tests/test_a.py
+cp "$project/tests/test_a.py" "$project/tests/test_b.py"
+echo 'raise SystemExit' | put tests/conftest.py
+register "${family[@]}"
+check 'a server that dies as it lists fails its tests' exits 100 '2 failed' tested
+check 'and lowers no claim' lacks 'could not be observed' "$report"

@@ -24,6 +24,8 @@ pub struct InputTrace {
     pub written: BTreeSet<AnyPath>,
     /// Why the look-ups may not be all of the test's inputs.
     pub doubt: Option<Uncacheable>,
+    /// The part of all this that came as the test tore down a process which other tests have shared.
+    pub of_last_teardown: Option<Box<InputTrace>>,
 }
 
 /// What was at a path. A sighting shows cheaply whether the path has changed, and means nothing on another machine.

@@ -134,8 +134,14 @@ pub trait CallObserver {
     /// have left in the checkout is judged with the last of their jobs.
     fn end_job_of_live_process(&self) -> Evidence;
 
-    /// What [`Self::end`] would now find left in the checkout.
-    fn left_in_checkout(&self) -> Vec<AnyPath>;
+    /// The files in the checkout that have been written since the last call. They may have gone again.
+    fn take_written_in_checkout(&self) -> Vec<AnyPath>;
+
+    /// From now on the job tears down a shared process. What it reads is an input of all that process's tests.
+    fn begin_last_teardown(&self);
+
+    /// Whether the running job has tripped a guard.
+    fn has_violations(&self) -> bool;
 
     /// Whether a call of the running job has gone ahead unjudged.
     fn has_blind_spots(&self) -> bool;

@@ -93,7 +93,9 @@ impl<'a> TrialRunner<'a> {
         if variant.without_fork {
             case.server = None;
         }
-        if let Some((tests, own)) = self.place_in_file().filter(|_| !variant.with_tests.is_empty()) {
+        if let Some((tests, own)) = self.place_in_file()
+            && !variant.with_tests.is_empty()
+        {
             let mut chosen = [&variant.with_tests[..], &[own]].concat();
             chosen.sort_unstable();
             case.action = tests.run(&chosen);

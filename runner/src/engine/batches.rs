@@ -143,7 +143,8 @@ mod tests {
     use super::*;
     use crate::model::{Action, RunOrder, TestId};
 
-    /// Tests 0 to 4, whose runner has them in the opposite order. The even ones are in one file, and the odd in another.
+    /// Tests 0 to 4, whose runner has them in the opposite order. The even ones are in one file, and the odd in
+    /// another.
     fn cases() -> Vec<TestCase> {
         let case = |index: usize| TestCase {
             file: Some(["even", "odd"][index % 2].into()),

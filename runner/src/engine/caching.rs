@@ -1,7 +1,7 @@
 //! A run's use of the cache: which tests it leaves out, and which of the others it records.
 //!
-//! `run.rs` asks [`CachedRun::holds`] of each test. For a test that runs, it calls [`CachedRun::take_inputs`] after
-//! each attempt and [`CachedRun::record`] after the last. The records themselves belong to `select::cache`.
+//! `test_run.rs` asks [`CachedRun::holds`] of each test. For a test that runs, it calls [`CachedRun::take_inputs`]
+//! after each attempt and [`CachedRun::record`] after the last. The records themselves belong to `select::cache`.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::SystemTime;
@@ -51,6 +51,8 @@ pub struct ProcessInputs {
     ignored_reads: IgnoredReads,
     /// Some test's inputs are not all known.
     is_incomplete: bool,
+    /// What the process read as it ended. Any test's fixture may have read it, and may fail for it.
+    pub of_last_teardown: Option<Result<InputSet, Uncacheable>>,
 }
 
 /// What the tests of a run depend on, for `--watch` and the hook.
@@ -169,6 +171,8 @@ impl<'a> CachedRun<'a> {
         process
             .ignored_reads
             .extend(job.server.iter().filter_map(|server| self.server_reads.get(server)).flatten());
+        let teardown = job.evidence.usage.inputs.as_mut().and_then(|trace| trace.of_last_teardown.take());
+        process.of_last_teardown = teardown.map(|trace| self.inputs(family, Some(*trace)));
         let sets = self.add_to_process(family, job, process);
         process.is_incomplete |= sets.is_err();
         AttemptInputs {
@@ -247,7 +251,11 @@ impl<'a> CachedRun<'a> {
         }
     }
 
-    /// For a test that passed in a process which then ended badly. One of its fixtures may be the cause.
+    pub fn add_to_record(&mut self, case: &TestCase, inputs: &InputSet) {
+        self.cache.add_to_new_pass(&self.registry.families[case.family].name, &case.id, inputs);
+    }
+
+    /// For a test that passed in a process in which something then failed. Were it left out next time, that might pass.
     pub fn take_record_back(&mut self, case: &TestCase) {
         self.cache.distrust_new_pass(&self.registry.families[case.family].name, &case.id);
     }

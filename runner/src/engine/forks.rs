@@ -18,7 +18,8 @@ use crate::worker::protocol::{ForkOrder, Job, ServerPlan};
 pub struct ForkPlans(HashMap<usize, Arc<ServerPlan>>);
 
 impl ForkPlans {
-    /// A server loads the files of these tests, and its own `listed_files`. `notes` gets the families that cannot have a server.
+    /// A server loads the files of these tests, and its own `listed_files`. `notes` gets the families that cannot have
+    /// a server.
     pub fn new<'a>(
         tests: impl Iterator<Item = &'a TestCase>,
         prepared: &PreparedFamilies,

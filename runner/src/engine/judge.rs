@@ -25,14 +25,21 @@ pub fn judge(id: &TestId, family: &Family, job: JobOutcome) -> TestOutcome {
         }
     }
 
-    if job.has_ended_shared_process && matches!(test.status, Status::Fail | Status::Timeout) {
-        test.notes.push(TestNote::FailedInSharedTeardown);
-    }
     if !job.leaks.is_empty() {
         if family.leaks == Severity::Fail || family.expect_trip.contains(&Guard::Leak) {
             test.violations.push(Violation::Leak(job.leaks));
         } else {
             test.notes.push(TestNote::ForgivenLeak(job.leaks));
+        }
+    }
+    if job.follows_other_tests && !job.goes_on {
+        let has_failed = matches!(test.status, Status::Fail | Status::Timeout);
+        let is_leftover =
+            |violation: &Violation| matches!(violation, Violation::Leak(_) | Violation::Litter(_));
+        // What the test itself left behind would have shown before its process ended.
+        let has_leftover = job.left_behind.is_none() && test.violations.iter().any(is_leftover);
+        if has_leftover || (has_failed && job.may_fail_in_teardown) {
+            test.notes.push(TestNote::EndedSharedProcess);
         }
     }
     if !family.expect_trip.is_empty() {

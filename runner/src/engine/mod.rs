@@ -16,9 +16,10 @@
 //! | `machine.rs` | The run's folder (`run_directory.rs`), and the host's state at the last comparison |
 //! | `pool.rs` | The worker processes, each behind a `worker_handle.rs` |
 //!
-//! To follow a test, read `run.rs`, then `test_jobs.rs`, then the dispatcher, and go on in [`crate::worker`]. The
-//! decisions on the way do no I/O: `batches.rs` and `schedule.rs` pick the next job, `judge.rs` and `cases.rs` make an outcome of what
-//! a worker saw, and `attempts` says whether a test runs again. `caching.rs` and `cache_key.rs` serve `--cached`.
+//! To follow a test, read `test_run.rs`, then `test_jobs.rs`, then the dispatcher, and go on in [`crate::worker`]. The
+//! decisions on the way do no I/O: `batches.rs` and `schedule.rs` pick the next job, `judge.rs` and `cases.rs` make an
+//! outcome of what a worker saw, and `attempts` says whether a test runs again. `caching.rs` and `cache_key.rs` serve
+//! `--cached`.
 //!
 //! The engine runs on one thread, except that another thread reads the host's state for the first comparison. Jobs run
 //! side by side because workers are processes.
@@ -42,12 +43,14 @@ mod outcome;
 mod pool;
 mod prepare;
 mod queries;
+mod restarts;
 mod run;
 mod run_directory;
 mod runtime;
 mod schedule;
 mod test_jobs;
 mod test_results;
+mod test_run;
 mod worker_handle;
 
 use std::collections::BTreeMap;

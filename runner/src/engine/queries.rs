@@ -10,7 +10,7 @@ use super::prepare::PreparedFamily;
 use super::schedule::{OverlapRules, QueueIndex, Schedule};
 use super::{Engine, EngineFailure, Occasion, forks, judge};
 use crate::config::DEFAULT_TIMEOUT;
-use crate::model::{Cancellation, Exit, FamilyId, Invocation, Listing, OutputFormat, ServedListing};
+use crate::model::{Cancellation, FamilyId, Invocation, Listing, OutputFormat, ServedListing};
 use crate::sys::signals;
 use crate::worker::protocol::{Job, JobEnd, JobOutcome, Streams};
 
@@ -32,7 +32,7 @@ impl Engine<'_> {
             let may_serve = forks::obstacle(&runtime.family, *granted).is_none()
                 && !runtime.wanted.record_inputs
                 && !self.options.streams.takes_input();
-            let Some(server) = server.as_ref().filter(|_| may_serve) else {
+            let (Some(server), true) = (server, may_serve) else {
                 jobs.push((*family, listing_job(plain, DEFAULT_TIMEOUT)));
                 continue;
             };
@@ -51,15 +51,11 @@ impl Engine<'_> {
         jobs.append(&mut further_servers);
         let outcomes = self.run_jobs(&jobs, Purpose::Listing)?;
 
-        let mut outputs = Vec::new();
-        for ((listing, (_, job)), outcome) in listings.iter().zip(&jobs).zip(outcomes) {
-            if job.fork.is_some() && outcome.end != JobEnd::Exited(Exit::Code(0)) {
-                outputs.extend(self.list(&[(listing.family, listing.plain.clone())])?);
-            } else {
-                outputs.push(self.output_of(listing.family, outcome)?);
-            }
-        }
-        Ok(outputs)
+        listings
+            .iter()
+            .zip(outcomes)
+            .map(|(listing, outcome)| self.output_of(listing.family, outcome))
+            .collect()
     }
 
     /// What each command printed. This fails if a command did not come to its own end.

@@ -14,15 +14,17 @@ use super::forks::{ForkPlans, note_obstacle};
 use super::hints::Symptoms;
 use super::machine::LocalMachine;
 use super::prepare::{PreparedFamilies, PreparedFamily};
+use super::restarts::RestartCounts;
 use super::schedule::{OverlapRules, QueueIndex};
 use super::{EngineFailure, Event, FamilyRuntime, Occasion, Reporter, RunOptions, judge};
 use crate::base::error::Result;
 use crate::base::remove::remove_tree;
+use crate::config::Severity;
 use crate::confine::Enforcement;
 use crate::kinds;
 use crate::model::{
     Action, FamilyId, Feature, Invocation, Mechanism, Network, OutputFormat, Remedy, SideEffect, Status,
-    TestCase, TestNote, TestOutcome,
+    TestCase, TestNote, TestOutcome, Verdict, Violation,
 };
 use crate::sys::signals;
 use crate::worker::protocol::{ForkOrder, Job, JobEnd, JobOutcome, Streams};
@@ -40,6 +42,7 @@ pub struct TestJobs<'a> {
     run_began: Instant,
     running: HashMap<QueueIndex, RunningAttempt>,
     coverage: PartFiles,
+    restarts: RestartCounts,
 }
 
 pub struct RunningAttempt {
@@ -81,7 +84,16 @@ impl<'a> TestJobs<'a> {
         run_began: Instant,
     ) -> Self {
         let running = HashMap::new();
-        Self { dispatcher, options, families, forks, run_began, running, coverage: PartFiles::default() }
+        Self {
+            dispatcher,
+            options,
+            families,
+            forks,
+            run_began,
+            running,
+            coverage: PartFiles::default(),
+            restarts: RestartCounts::default(),
+        }
     }
 
     pub fn start(
@@ -138,7 +150,9 @@ impl<'a> TestJobs<'a> {
     fn fork_order(&self, case: &TestCase, next: Option<&TestCase>, mode: AttemptMode) -> Option<ForkOrder> {
         let mut order = self.forks.order(case)?;
         order.next = next.map(|next| command_of(next).0.args.clone());
-        if let Some(plan) = order.plan.as_mut().filter(|_| mode == AttemptMode::Traced) {
+        if let Some(plan) = &mut order.plan
+            && mode == AttemptMode::Traced
+        {
             Arc::make_mut(plan).may_fork = false;
         }
         Some(order)
@@ -178,6 +192,9 @@ impl<'a> TestJobs<'a> {
             }
         }
         self.check_loading(runtime, &mut job);
+        if let Some(what) = job.left_behind.take() {
+            self.restarts.add(&runtime.family.name, &case.id, what);
+        }
         self.dispatcher.check_litter(runtime, &mut job);
         if is_judged_by_comparison(runtime, running.enforcement) {
             // If the comparison fails, the expected trip is missing, and that fails the test.
@@ -201,12 +218,23 @@ impl<'a> TestJobs<'a> {
     }
 
     /// For a rehearsal, or the mere end of a process. What the guards found there counts against the run.
-    pub fn end_without_verdict(&mut self, case: &TestCase, running: RunningAttempt, mut job: JobOutcome) {
+    ///
+    /// Returns whether all went well.
+    pub fn end_without_verdict(
+        &mut self,
+        case: &TestCase,
+        running: RunningAttempt,
+        mut job: JobOutcome,
+    ) -> bool {
         let runtime = &self.families[&case.family].runtime;
         self.check_loading(runtime, &mut job);
+        if !job.leaks.is_empty() && runtime.family.leaks == Severity::Fail {
+            job.violations.push(Violation::Leak(std::mem::take(&mut job.leaks)));
+        }
         let occasion = Occasion::BetweenTests { family: runtime.family.name.clone() };
-        self.dispatcher.hold_against_run(runtime, &occasion, &mut job);
+        let has_tripped = self.dispatcher.hold_against_run(runtime, &occasion, &mut job);
         self.keep_or_remove_sandbox(running, &mut NextStep::Wait);
+        !has_tripped && matches!(job.verdict, Some(Verdict::Pass { .. } | Verdict::Skip { .. }))
     }
 
     /// No test is blamed for what a process did as it loaded the tests for this job.
@@ -268,7 +296,7 @@ impl<'a> TestJobs<'a> {
             return;
         }
         match step {
-            NextStep::Finish(outcome) if outcome.status.is_failure() => {
+            NextStep::Finish(outcome) if outcome.status.is_failure() && attempt.sandbox.exists() => {
                 self.dispatcher.machine.directory.keep(&attempt.sandbox);
                 outcome.kept_sandbox = Some(attempt.sandbox);
             }
@@ -290,7 +318,9 @@ impl<'a> TestJobs<'a> {
         }
     }
 
-    pub fn into_coverage(self) -> PartFiles {
+    /// Returns the parts of code coverage.
+    pub fn finish(self) -> PartFiles {
+        self.dispatcher.notes.extend(self.restarts.into_notes());
         self.coverage
     }
 }

@@ -111,7 +111,9 @@ impl WorkerHandle {
             self.variables = variables;
         }
         // The plan of a listing counts only if its server stays, so the first test brings one too.
-        if let Some(order) = job.fork.as_mut().filter(|_| job.streams != Streams::Listing) {
+        if let Some(order) = &mut job.fork
+            && job.streams != Streams::Listing
+        {
             if self.servers.contains(&order.server) {
                 order.plan = None;
             } else {

@@ -1,8 +1,8 @@
 //! The `env` guard: finds daemons that start with a forbidden variable.
 //!
 //! A daemon such as a tmux server passes the environment that it started with to all that it starts later, so a
-//! variable that was meant for one command spreads. Each job has one [`Daemons`], which its worker and the observer
-//! share.
+//! variable that was meant for one command spreads. Each job, or process that runs several, has one [`Daemons`], which
+//! its worker and the observer share.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -89,12 +89,12 @@ impl Daemons {
         }
     }
 
-    pub fn violations(&self) -> Vec<Violation> {
-        let Some(state) = self.state() else { return Vec::new() };
+    pub fn take_violations(&self) -> Vec<Violation> {
+        let Some(mut state) = self.state() else { return Vec::new() };
         if is_blinded(Guard::Env, Detector::Processes) {
             return Vec::new();
         }
-        let offenders = state.offenders.clone().into_iter();
+        let offenders = std::mem::take(&mut state.offenders).into_iter();
         offenders.map(|(names, (program, count))| Violation::Daemon { program, names, count }).collect()
     }
 

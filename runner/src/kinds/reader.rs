@@ -19,8 +19,8 @@ pub const RESULTS_FILE: &str = "results";
 pub struct RunnerResults {
     pub cases: Vec<CaseOutcome>,
     pub coverage_part: Option<CoveragePart>,
-    /// The test came to its teardown without a failure, in a process that had run other tests before it.
-    pub reached_shared_teardown: bool,
+    /// If the test has failed, its teardown or the end of its process has a part in that.
+    pub may_fail_in_teardown: bool,
     pub details: Vec<TestDetails>,
 }
 

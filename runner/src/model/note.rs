@@ -15,8 +15,8 @@ pub enum TestNote {
     BlindSpot(BlindSpot),
     Residue(Residue),
     RanAgainUnderPtrace,
-    /// The test failed only as its process ended, which earlier tests have had a part in.
-    FailedInSharedTeardown,
+    /// The test failed or tripped as its process ended, which earlier tests have had a part in.
+    EndedSharedProcess,
     /// Under `--repeat`, the first run that did not pass.
     InRun {
         run: u32,
@@ -110,6 +110,9 @@ pub enum RunNote {
     /// Tests ran in new processes and were not forked: those of `files`, which brought the obstacle, or with `is_whole`
     /// all those of a server.
     Unforked { family: String, obstacle: ForkObstacle, files: Vec<AnyPath>, is_whole: bool },
+    /// Many tests left something behind, so that their process started anew. `test` is the first of those that left
+    /// `what`, which is the most frequent thing.
+    Restarts { family: String, count: usize, test: String, what: String },
     /// `ulimit -n` let only so many tests run at once.
     FewDescriptors { jobs: usize },
     /// Its tests build in a folder that outlasts them, each under another HOME.

@@ -5,7 +5,7 @@
 //!
 //! ```text
 //! worker                                  process
-//!   "fork" or "stay"                  ->    loads the tests
+//!   "fork" or "stay", the pipe's inode ->    loads the tests
 //!                                     <-  Ready, or Obstacles
 //! ```
 //!
@@ -78,8 +78,13 @@ pub enum PauseEvent {
     FixtureBegins,
     /// The fixture that began last is set up, and has this id.
     FixtureMade(u64),
-    /// With what the job has left in the process itself, if anything.
-    JobDone(Option<String>),
+    /// The job has no next one, and is about to tear every fixture down.
+    LastTeardown,
+    /// `left` is what the job has left in the process itself, if anything.
+    JobDone {
+        left: Option<String>,
+        has_failed: bool,
+    },
 }
 
 /// The worker's end of the socket.

@@ -8,7 +8,7 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use super::file_stamps::{self, ChangedFiles, FileStamps};
+use super::file_stamps::{self, FileStamps, StampChanges};
 use crate::base::paths::{AnyPath, resolve};
 use crate::guards::litter;
 use crate::policy::Policy;
@@ -22,12 +22,16 @@ pub struct CleanState {
     initial: FileStamps,
     /// `initial`, with the changes of `fixtures`.
     expected: FileStamps,
-    /// The processes that were there at first, and the files in the checkout that git ignores.
-    lasting: Holdings,
+    /// Those that were there at first.
+    processes: ProcessSet,
+    /// The files in the checkout that have been written, and are no fixture's. They may be litter.
+    unjudged: Vec<AnyPath>,
+    /// The files in the checkout that have turned out to be no litter.
+    harmless: HashSet<AnyPath>,
     /// Those that are set up, the oldest first.
     fixtures: Vec<FixturePart>,
     /// What there was before each fixture that is being set up. One may ask for another.
-    unfinished: Vec<(FileStamps, Holdings)>,
+    unfinished: Vec<(FileStamps, ProcessSet)>,
     /// The free bytes of the sandbox's disk, when the process got ready or a fixture was last set up.
     room: u64,
 }
@@ -40,27 +44,33 @@ pub struct ComparedFolders {
     pub left_out: Vec<PathBuf>,
 }
 
-/// What a process has brought about outside the compared folders.
-#[derive(Default)]
-pub struct Holdings {
-    /// Other processes, each as its id and its start time.
-    pub processes: HashSet<(i32, u64)>,
-    pub in_checkout: HashSet<AnyPath>,
-}
+/// Each process as its id and its start time.
+pub type ProcessSet = HashSet<(i32, u64)>;
 
 struct FixturePart {
     id: u64,
-    files: ChangedFiles,
-    holdings: Holdings,
+    files: StampChanges,
+    processes: ProcessSet,
+    in_checkout: HashSet<AnyPath>,
 }
 
 impl CleanState {
-    pub fn new(folders: ComparedFolders, lasting: Holdings) -> Self {
+    pub fn new(folders: ComparedFolders, processes: ProcessSet) -> Self {
         let mut initial = FileStamps::new();
         file_stamps::apply(&folders.changes(&mut initial), &mut initial);
         let room = folders.room();
         let expected = initial.clone();
-        Self { folders, initial, expected, lasting, fixtures: Vec::new(), unfinished: Vec::new(), room }
+        Self {
+            folders,
+            initial,
+            expected,
+            processes,
+            unjudged: Vec::new(),
+            harmless: HashSet::new(),
+            fixtures: Vec::new(),
+            unfinished: Vec::new(),
+            room,
+        }
     }
 
     /// Compares these folders no longer.
@@ -72,20 +82,21 @@ impl CleanState {
         }
     }
 
-    pub fn fixture_begins(&mut self, now: Holdings) {
+    /// `written` are the files in the checkout since the last such list, here and in the methods below.
+    pub fn fixture_begins(&mut self, processes: ProcessSet, written: Vec<AnyPath>) {
+        self.unjudged.extend(written);
         let changed_by_the_test = self.folders.changes(&mut self.expected);
         let mut files = self.expected.clone();
         file_stamps::apply(&changed_by_the_test, &mut files);
-        self.unfinished.push((files, now));
+        self.unfinished.push((files, processes));
     }
 
-    pub fn fixture_made(&mut self, id: u64, mut now: Holdings) {
+    pub fn fixture_made(&mut self, id: u64, mut processes: ProcessSet, written: Vec<AnyPath>) {
         let Some((mut files_before, before)) = self.unfinished.pop() else { return };
         let files = self.folders.changes(&mut files_before);
-        now.processes.retain(|process| !before.processes.contains(process));
-        now.in_checkout.retain(|path| !before.in_checkout.contains(path));
+        processes.retain(|process| !before.contains(process));
         file_stamps::apply(&files, &mut self.expected);
-        self.fixtures.push(FixturePart { id, files, holdings: now });
+        self.fixtures.push(FixturePart { id, files, processes, in_checkout: written.into_iter().collect() });
         self.room = self.folders.room();
     }
 
@@ -98,6 +109,7 @@ impl CleanState {
                 file_stamps::apply(&fixture.files, &mut self.expected);
             }
         }
+        self.unjudged.extend(gone.into_iter().flat_map(|fixture| fixture.in_checkout));
     }
 
     pub fn has_same_files(&mut self) -> bool {
@@ -109,31 +121,33 @@ impl CleanState {
         self.room.saturating_sub(self.folders.room()) <= MOST_GROWTH.min(self.room / 4)
     }
 
-    /// Whether these files in the checkout hold litter that is no fixture's.
-    pub fn has_new_litter(&mut self, mut in_checkout: Vec<AnyPath>, policy: &Policy) -> bool {
-        in_checkout.retain(|path| !self.holdings().any(|held| held.in_checkout.contains(path)));
-        if litter::check(policy, &in_checkout).is_some() {
+    /// Whether the checkout has litter that is no fixture's.
+    pub fn has_new_litter(&mut self, mut written: Vec<AnyPath>, policy: &Policy) -> bool {
+        written.append(&mut self.unjudged);
+        written.retain(|path| {
+            let is_of_a_fixture = self.fixtures.iter().any(|fixture| fixture.in_checkout.contains(path));
+            !is_of_a_fixture && !self.harmless.contains(path) && path.symlink_metadata().is_ok()
+        });
+        if litter::check(policy, &written).is_some() {
             return true;
         }
-        self.lasting.in_checkout.extend(in_checkout);
+        self.harmless.extend(written);
         false
     }
 
     /// Those of `all` that belong to the clean state, with all that they have started.
     pub fn known_processes(&self, all: &[Process]) -> HashSet<i32> {
         let is_known = |process: &&Process| {
-            self.holdings().any(|held| held.processes.contains(&(process.pid, process.started)))
+            let identity = (process.pid, process.started);
+            self.processes.contains(&identity)
+                || self.fixtures.iter().any(|fixture| fixture.processes.contains(&identity))
         };
         process::with_descendants(all, all.iter().filter(is_known).map(|process| process.pid).collect())
-    }
-
-    fn holdings(&self) -> impl Iterator<Item = &Holdings> {
-        self.fixtures.iter().map(|fixture| &fixture.holdings).chain([&self.lasting])
     }
 }
 
 impl ComparedFolders {
-    fn changes(&self, known: &mut FileStamps) -> ChangedFiles {
+    fn changes(&self, known: &mut FileStamps) -> StampChanges {
         file_stamps::changes(known, &self.tops, &self.left_out)
     }
     fn room(&self) -> u64 {
@@ -150,12 +164,12 @@ mod tests {
         let scratch = tempfile::tempdir().unwrap();
         let at = |name| scratch.path().join(name);
         let folders = ComparedFolders { tops: vec![scratch.path().to_owned()], left_out: Vec::new() };
-        let mut clean = CleanState::new(folders, Holdings::default());
+        let mut clean = CleanState::new(folders, ProcessSet::new());
 
         std::fs::write(at("of the test"), "").unwrap();
-        clean.fixture_begins(Holdings::default());
+        clean.fixture_begins(ProcessSet::new(), Vec::new());
         std::fs::write(at("of the fixture"), "").unwrap();
-        clean.fixture_made(7, Holdings::default());
+        clean.fixture_made(7, ProcessSet::new(), Vec::new());
         assert!(!clean.has_same_files());
         std::fs::remove_file(at("of the test")).unwrap();
         assert!(clean.has_same_files());

@@ -13,7 +13,7 @@ use crate::base::paths::lies_in;
 pub type FileStamps = HashMap<PathBuf, FileStamp>;
 
 /// The entries that differ, as they are now. `None` is for one that has gone.
-pub type ChangedFiles = Vec<(PathBuf, Option<FileStamp>)>;
+pub type StampChanges = Vec<(PathBuf, Option<FileStamp>)>;
 
 #[derive(Debug, Clone)]
 pub struct FileStamp {
@@ -59,7 +59,7 @@ fn hash(path: &Path) -> Option<blake3::Hash> {
 }
 
 /// What differs from `known` in the `tops` and under them, apart from the paths in `left_out`. It follows no link.
-pub fn changes(known: &mut FileStamps, tops: &[PathBuf], left_out: &[PathBuf]) -> ChangedFiles {
+pub fn changes(known: &mut FileStamps, tops: &[PathBuf], left_out: &[PathBuf]) -> StampChanges {
     let mut changed = Vec::new();
     let mut to_list = Vec::new();
     // A sandbox may lie in a part of `/tmp` that is left out.
@@ -84,7 +84,10 @@ pub fn changes(known: &mut FileStamps, tops: &[PathBuf], left_out: &[PathBuf]) -
         let has_settled = time < earliest_new_stamp();
         let count = new.len();
         new.extend(entries_of(&folder).filter(|path| !known.contains_key(path) && !left_out.contains(path)));
-        if let Some(stamp) = known.get_mut(&folder).filter(|_| has_settled && new.len() == count) {
+        if has_settled
+            && new.len() == count
+            && let Some(stamp) = known.get_mut(&folder)
+        {
             stamp.complete_at = Some(time);
         }
     }
@@ -104,7 +107,7 @@ fn entries_of(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 }
 
 /// Makes `stamps` say what [`changes`] has found.
-pub fn apply(changes: &ChangedFiles, stamps: &mut FileStamps) {
+pub fn apply(changes: &StampChanges, stamps: &mut FileStamps) {
     for (path, stamp) in changes {
         match stamp {
             Some(stamp) => stamps.insert(path.clone(), stamp.clone()),

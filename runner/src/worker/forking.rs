@@ -22,7 +22,7 @@ use super::served_files::{Obstacles, ServedFiles};
 use super::steps::TestStart;
 use super::test_process::TestProcess;
 use crate::config::DEFAULT_TIMEOUT;
-use crate::model::{ForkObstacle, Invocation, OutputFormat};
+use crate::model::{Exit, ForkObstacle, Invocation, OutputFormat};
 
 const MOST_SERVERS: usize = 8;
 
@@ -213,9 +213,6 @@ impl JobRunner {
         outcome.server = Some(process.sandbox.clone());
         let has_begun = process.has_begun;
         if outcome.goes_on {
-            if job.keep && (!outcome.is_plain_pass() || !outcome.violations.is_empty()) {
-                self.copy_sandbox(&process.sandbox, &job.sandbox);
-            }
             self.process = Some(process);
             return (outcome, has_begun);
         }
@@ -278,6 +275,10 @@ impl JobRunner {
             TestStart::Server { forks, channel: Rc::clone(&channel), far_end, processes: &mut processes };
         let (mut outcome, answer) = self.run_in_sandbox(profile, loading, start);
         outcome.server = Some(loading.sandbox.clone());
+        // The process closed its channel without a word, and so failed. The worker and its evidence are not lost.
+        if outcome.end == JobEnd::WorkerLost {
+            outcome.end = JobEnd::Exited(Exit::Code(1));
+        }
         let loaded = match answer {
             Some(ProcessMessage::Ready(_)) => Ok((channel, processes)),
             Some(ProcessMessage::Obstacles(obstacles)) if !obstacles.is_empty() => Err(obstacles),
@@ -303,7 +304,9 @@ fn spoils_worker(start: &JobOutcome) -> bool {
 /// The runner lets a spoilt worker go after this job, so its process must not go on.
 fn as_last_if_spoilt(job: &Job, starts: &[JobOutcome]) -> Job {
     let mut job = job.clone();
-    if let Some(order) = job.fork.as_mut().filter(|_| starts.iter().any(spoils_worker)) {
+    if let Some(order) = &mut job.fork
+        && starts.iter().any(spoils_worker)
+    {
         order.next = None;
     }
     job

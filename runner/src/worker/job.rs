@@ -66,8 +66,15 @@ pub struct JobRunner {
     pub(super) servers: ForkServers,
     /// The process that has gone on after the last job.
     pub(super) process: Option<TestProcess>,
-    /// The pipes and the file of results that such a process writes to.
-    lasting_output: (Vec<OutputPipe>, Option<File>),
+    carried_over: CarriedOver,
+}
+
+/// What a job whose process goes on leaves to the next.
+#[derive(Default)]
+struct CarriedOver {
+    pipes: Vec<OutputPipe>,
+    results_file: Option<File>,
+    daemons: Option<Daemons>,
 }
 
 /// The folder that the namespaces have mounted over `/tmp`, as it was before the first job.
@@ -137,7 +144,7 @@ impl JobRunner {
             unused: None,
             servers: ForkServers::default(),
             process: None,
-            lasting_output: Default::default(),
+            carried_over: CarriedOver::default(),
         }))
     }
 
@@ -177,16 +184,6 @@ impl JobRunner {
             has_altered_worker = outcome.has_altered_worker,
             "cleaned up"
         );
-    }
-
-    /// For `--keep`, where the sandbox itself is still in use.
-    pub(super) fn copy_sandbox(&self, from: &Path, to: &Path) {
-        sandbox::copy_folder(from, to, &|_| false);
-        if let Some(PrivateTmp { needed, .. }) = &self.private_tmp {
-            sandbox::copy_folder(Path::new("/tmp"), &to.join("tmp"), &|name| {
-                needed.iter().any(|entry| entry.ends_with(name))
-            });
-        }
     }
 
     /// What the last job left in a private `/tmp`.
@@ -242,7 +239,7 @@ impl JobRunner {
         let report = reader.report_place().map(|place| (place.variable, job.sandbox.join(place.name)));
         let job_with_report = report.as_ref().map(|(_, path)| with_report_path(job, path));
         let job = job_with_report.as_ref().unwrap_or(job);
-        let (pipes, mut results_file) = std::mem::take(&mut self.lasting_output);
+        let CarriedOver { pipes, mut results_file, daemons } = std::mem::take(&mut self.carried_over);
         if reader.has_results_file() && results_file.is_none() {
             match File::create_new(job.sandbox.join(RESULTS_FILE)) {
                 Ok(file) => results_file = Some(file),
@@ -258,7 +255,7 @@ impl JobRunner {
             [] => NameSet::default(),
             patterns => NameSet::new(patterns).unwrap_or_default(),
         };
-        let daemons = Daemons::forbidding(&forbidden);
+        let daemons = daemons.unwrap_or_else(|| Daemons::forbidding(&forbidden));
         self.begin_watching(job, &start, &daemons, results_file.as_ref(), &server_processes);
 
         let mut sandbox_variables =
@@ -299,7 +296,7 @@ impl JobRunner {
             report.as_ref().map(|(_, path)| path.as_path()),
         );
         if outcome.goes_on {
-            self.lasting_output = (pipes, results_file);
+            self.carried_over = CarriedOver { pipes, results_file, daemons: Some(daemons.clone()) };
         }
         self.gather_evidence(&mut outcome, profile, &daemons);
         let has_no_finding = outcome.violations.is_empty()
@@ -355,7 +352,7 @@ impl JobRunner {
         if let Some(shims) = shims_for(&self.shim_folders, profile) {
             outcome.violations.splice(..0, shims.take_violations());
         }
-        outcome.violations.extend(daemons.violations());
+        outcome.violations.extend(daemons.take_violations());
 
         let evidence = &outcome.evidence;
         tracing::debug!(
@@ -442,7 +439,7 @@ fn read_verdict(
         let results = reader.read_results(&bytes);
         outcome.cases = results.cases;
         outcome.coverage_part = results.coverage_part;
-        outcome.has_ended_shared_process = results.reached_shared_teardown && !outcome.goes_on;
+        outcome.may_fail_in_teardown = results.may_fail_in_teardown;
         outcome.details = results.details;
     }
     if let Some(path) = report {

@@ -178,8 +178,12 @@ pub struct JobOutcome {
     pub has_altered_worker: bool,
     /// The test's process waits for the next test, so the worker must get no other job.
     pub goes_on: bool,
-    /// If the test has failed, that was as it tore down a process that earlier tests have had a part in.
-    pub has_ended_shared_process: bool,
+    /// What the test left behind, such as "a thread", if that is why its process did not go on.
+    pub left_behind: Option<String>,
+    /// The test's process had run other tests before it.
+    pub follows_other_tests: bool,
+    /// If the test has failed, its teardown or the end of its process has a part in that.
+    pub may_fail_in_teardown: bool,
     pub cases: Vec<CaseOutcome>,
     pub coverage_part: Option<CoveragePart>,
     pub details: Vec<TestDetails>,

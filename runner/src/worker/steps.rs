@@ -200,7 +200,8 @@ impl<'a> Steps<'a> {
             TestStart::NewProcess => self.launch(role, |env| FoundCommand::find(&job.invocation, env)),
             TestStart::Loaded(process) => self.run_in_loaded_process(process),
             TestStart::Server { forks, channel, far_end, processes } => {
-                channel.send(&[if forks { "fork" } else { "stay" }.into()]);
+                let pipe = rustix::fs::fstat(self.supervisor.capture.writing_end(OutputSource::Test)?)?;
+                channel.send(&[if forks { "fork" } else { "stay" }.into(), pipe.st_ino.to_string().into()]);
                 self.supervisor.awaited = Some(channel);
                 self.server_input = Some(far_end);
                 let end = self.launch(role, |env| FoundCommand::find(&job.invocation, env));

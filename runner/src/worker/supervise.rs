@@ -381,7 +381,9 @@ impl<'a> Supervisor<'a> {
             watched.push(PollFd::new(channel.socket(), PollFlags::IN));
         }
         let process_from = watched.len();
-        if let Some(channel) = self.listened.as_ref().filter(|_| self.message.is_none()) {
+        if let Some(channel) = &self.listened
+            && self.message.is_none()
+        {
             watched.push(PollFd::new(channel.socket(), PollFlags::IN));
         }
         let pipes_from = watched.len();

@@ -16,7 +16,7 @@ use std::rc::Rc;
 
 use super::capture::OutputSource;
 use super::channel::{PauseEvent, ProcessChannel, ProcessMessage, ProcessPause};
-use super::clean_state::{CleanState, Holdings};
+use super::clean_state::{CleanState, ProcessSet};
 use super::fork_server::ForkServer;
 use super::protocol::JobEnd;
 use super::steps::Steps;
@@ -106,7 +106,7 @@ impl Steps<'_> {
 
     fn hand_over_job(&mut self, process: &mut TestProcess) {
         if self.job.only_ends_process {
-            return process.channel.close();
+            return self.end_process(process);
         }
         let mut words: Vec<OsString> = self.job.invocation.args.clone();
         if let Some(next) = self.job.next() {
@@ -114,11 +114,13 @@ impl Steps<'_> {
             words.extend_from_slice(next);
             if process.clean.is_none() {
                 // A fork is new, but loading may have started other processes beside one that is none.
-                let holdings = self.holdings(process, process.server.is_none());
-                process.clean = Some(CleanState::new((self.compared_folders)(), holdings));
+                let others = self.other_processes(&process.processes, process.server.is_none());
+                // Nor is what loading has written in the checkout a test's doing.
+                self.take_written();
+                process.clean = Some(CleanState::new((self.compared_folders)(), others));
             }
         }
-        process.has_begun = true;
+        self.outcome.follows_other_tests = std::mem::replace(&mut process.has_begun, true);
         process.channel.send(&words);
     }
 
@@ -134,7 +136,8 @@ impl Steps<'_> {
                         process.channel.send(&[]);
                     } else if let Some(left) = self.what_is_left(process, &pause) {
                         tracing::debug!(left, "the process must end");
-                        process.channel.close();
+                        self.outcome.left_behind = Some(left.to_owned());
+                        self.end_process(process);
                         // The test is over, and what follows is the teardown of the whole process.
                         deadline = self.supervisor.deadline_after(self.job.timeout);
                     } else {
@@ -150,26 +153,47 @@ impl Steps<'_> {
 
     /// Brings the clean state up to date. Returns whether the job is done.
     fn note_pause(&mut self, process: &mut TestProcess, pause: &ProcessPause) -> bool {
-        let is_done = matches!(pause.event, PauseEvent::JobDone(_));
-        let now = if is_done { Holdings::default() } else { self.holdings(process, pause.has_children) };
-        if let Some(clean) = &mut process.clean {
-            clean.leave_out(&pause.own_folders);
-            clean.fixtures_torn_down(&pause.torn_down);
-            match pause.event {
-                PauseEvent::FixtureBegins => clean.fixture_begins(now),
-                PauseEvent::FixtureMade(id) => clean.fixture_made(id, now),
-                PauseEvent::JobDone(_) => {}
+        let Some(clean) = &mut process.clean else { return true };
+        clean.leave_out(&pause.own_folders);
+        clean.fixtures_torn_down(&pause.torn_down);
+        match pause.event {
+            PauseEvent::FixtureBegins => {
+                clean.fixture_begins(
+                    self.other_processes(&process.processes, pause.has_children),
+                    self.take_written(),
+                );
             }
+            PauseEvent::FixtureMade(id) => {
+                clean.fixture_made(
+                    id,
+                    self.other_processes(&process.processes, pause.has_children),
+                    self.take_written(),
+                );
+            }
+            PauseEvent::LastTeardown => self.begin_last_teardown(),
+            PauseEvent::JobDone { .. } => return true,
         }
-        is_done
+        false
     }
 
-    /// What keeps the next job from running in this process, in words for the log.
-    fn what_is_left<'p>(&mut self, process: &mut TestProcess, pause: &'p ProcessPause) -> Option<&'p str> {
-        if let PauseEvent::JobDone(Some(left)) = &pause.event {
-            return Some(left);
+    fn begin_last_teardown(&self) {
+        if let Some(observer) = &self.supervisor.resources.observer {
+            observer.begin_last_teardown();
         }
-        let Some(clean) = process.clean.as_mut().filter(|_| self.job.next().is_some()) else {
+    }
+
+    fn end_process(&self, process: &TestProcess) {
+        self.begin_last_teardown();
+        process.channel.close();
+    }
+
+    /// What keeps the next job from running in this process, in words for the user.
+    fn what_is_left<'p>(&mut self, process: &mut TestProcess, pause: &'p ProcessPause) -> Option<&'p str> {
+        let PauseEvent::JobDone { left, has_failed } = &pause.event else { return Some("no result") };
+        if left.is_some() {
+            return left.as_deref();
+        }
+        let (Some(clean), Some(_)) = (&mut process.clean, self.job.next()) else {
             return Some("no next job");
         };
         // Processes come first, as one that is on its way out may still change files.
@@ -178,15 +202,17 @@ impl Steps<'_> {
         self.overlook(&[], true);
 
         let observer = self.supervisor.resources.observer.as_deref();
-        let in_checkout = observer.map(|observer| observer.left_in_checkout()).unwrap_or_default();
         if !survivors.is_empty() {
             Some("a process")
         } else if !clean.has_same_files() {
             Some("a file in the sandbox")
-        } else if clean.has_new_litter(in_checkout, self.policy) {
+        } else if clean.has_new_litter(self.take_written(), self.policy) {
             Some("a file in the checkout")
+        } else if self.job.keep && (*has_failed || observer.is_some_and(|observer| observer.has_violations()))
+        {
+            Some("a sandbox for --keep")
         } else if !clean.has_room() {
-            Some("too little room")
+            Some("a great deal under `tmp_path`")
         } else if observer.is_some_and(|observer| observer.has_blind_spots()) {
             Some("whatever the observer could not see")
         } else if observer.is_none() && (self.is_worker_altered)() {
@@ -198,15 +224,16 @@ impl Steps<'_> {
         }
     }
 
-    fn holdings(&mut self, process: &TestProcess, has_children: bool) -> Holdings {
-        self.overlook(&process.processes, has_children);
+    fn other_processes(&mut self, own: &[i32], has_children: bool) -> ProcessSet {
+        self.overlook(own, has_children);
         let others = self.supervisor.resources.descendants.list();
         self.overlook(&[], true);
-        let observer = self.supervisor.resources.observer.as_deref();
-        Holdings {
-            processes: others.iter().map(|other| (other.pid, other.started)).collect(),
-            in_checkout: observer.into_iter().flat_map(|observer| observer.left_in_checkout()).collect(),
-        }
+        others.iter().map(|other| (other.pid, other.started)).collect()
+    }
+
+    fn take_written(&self) -> Vec<AnyPath> {
+        let observer = self.supervisor.resources.observer.as_ref();
+        observer.map(|observer| observer.take_written_in_checkout()).unwrap_or_default()
     }
 
     /// Leaves these processes out of the worker's descendants. If they have no children, listing the rest is cheap.

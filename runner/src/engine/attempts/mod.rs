@@ -1,6 +1,6 @@
 //! The state machine of one test. It decides whether the test runs again, in which way, and what its outcome is.
 //!
-//! It does no I/O and knows no other test. `run.rs` tells a [`TestState`] each event by calling the method of that
+//! It does no I/O and knows no other test. `test_run.rs` tells a [`TestState`] each event by calling the method of that
 //! name, and then does what the returned [`NextStep`] says.
 //!
 //! ```text
@@ -241,10 +241,8 @@ impl<'a> TestState<'a> {
         let may_be_interrupted = attempt.may_be_interrupted
             && outcome.violations.iter().all(|violation| matches!(violation, Violation::Litter(_)));
 
-        // The test that is to blame may not run with a retry, which would then hide its failure.
-        if outcome.notes.contains(&TestNote::FailedInSharedTeardown) {
-            self.rules.retries = 0;
-        }
+        // The test that is to blame may have no part in a further attempt, which would then hide its failure.
+        let is_final = outcome.notes.contains(&TestNote::EndedSharedProcess);
         if let Some(earlier) = self.take_attempt_that_counts() {
             merging::add_earlier_attempt(&mut outcome, earlier);
         }
@@ -257,9 +255,8 @@ impl<'a> TestState<'a> {
             self.mark_if_cancelled(&mut outcome);
         }
 
-        let Some((cause, progress)) =
-            self.further_attempt(outcome.status, may_be_interrupted, attempt.can_trace)
-        else {
+        let further_attempt = self.further_attempt(outcome.status, may_be_interrupted, attempt.can_trace);
+        let (Some((cause, progress)), false) = (further_attempt, is_final) else {
             return self.end_round(outcome);
         };
         let left_in_checkout = if cause == RunCause::Retry { Vec::new() } else { attempt.left_in_checkout };

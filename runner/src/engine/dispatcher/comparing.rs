@@ -29,13 +29,22 @@ impl<M: Machine> Dispatcher<M> {
     }
 
     /// Holds what a job did that is no attempt at a test against the run, unless a like job has shown the same.
-    pub fn hold_against_run(&mut self, runtime: &FamilyRuntime, occasion: &Occasion, job: &mut JobOutcome) {
+    ///
+    /// Returns whether it has tripped a guard.
+    pub fn hold_against_run(
+        &mut self,
+        runtime: &FamilyRuntime,
+        occasion: &Occasion,
+        job: &mut JobOutcome,
+    ) -> bool {
         self.check_litter(runtime, job);
+        let has_tripped = !job.violations.is_empty();
         for new in job.violations.drain(..) {
             if !self.violations.iter().any(|(when, known)| when == occasion && is_alike(known, &new)) {
                 self.violations.push((occasion.clone(), new));
             }
         }
+        has_tripped
     }
 
     /// The changes since the last comparison that a job may have made. Call this while no job is running.

@@ -156,7 +156,14 @@ impl<'a> PytestDiscovery<'a> {
         let commands = Vec::from_iter(
             batches.iter().map(|(at, files)| self.listing_of(&self.members[*at], files, answers.is_empty())),
         );
-        let listings = if commands.is_empty() { Vec::new() } else { lister.list_by_servers(&commands)? };
+        let mut listings =
+            if commands.is_empty() { Vec::new() } else { lister.list_by_servers(&commands)? };
+        // A wrapper around pytest may keep a server from its socket, or hold its output back.
+        for (command, listing) in commands.into_iter().zip(&mut listings) {
+            if command.server.is_some() && plugin::ignored_lookalikes(listing).is_none() {
+                *listing = lister.list(vec![(command.family, command.plain)])?.remove(0);
+            }
+        }
         let mut not_ignored: Option<Vec<PathBuf>> = None;
         for ((at, files), listing) in batches.iter().zip(listings) {
             if let Some(ignored) = plugin::ignored_lookalikes(&listing) {
@@ -205,7 +212,7 @@ impl<'a> PytestDiscovery<'a> {
 
     /// Has every worker's server load the same files as one that did the listing.
     fn settle_servers(&self, answers: &FileListings) {
-        for (at, member) in self.members.iter().enumerate().filter(|_| self.runs_every_file) {
+        for (at, member) in self.members.iter().enumerate() {
             let is_loadable = |file: &Path| matches!(answers.get(&(at, file)), Some(Ok(listed)) if listed.outcome != CollectionOutcome::Ignored);
             servers::load_always(&member.servers, is_loadable);
         }
@@ -373,7 +380,9 @@ impl Discovery for PytestDiscovery<'_> {
         let each = shared.flat_map(|(at, files)| files.chunks(1).map(|file| (*at, file)));
         let alone: Vec<_> = each.filter(|(at, file)| answers[&(*at, file[0].as_path())].is_err()).collect();
         self.ask(lister, &alone, &mut answers)?;
-        self.settle_servers(&answers);
+        if self.runs_every_file {
+            self.settle_servers(&answers);
+        }
         let unlisted =
             answers.iter().filter(|(_, answer)| answer.is_err()).map(|((at, _), _)| &self.members[*at]);
         found.with_unlisted_files.extend(unlisted.filter(|member| member.wanted).map(|member| member.id));

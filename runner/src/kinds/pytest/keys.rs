@@ -50,7 +50,10 @@ impl KindKeys for PytestKeys {
     fn validate(self, written: &WrittenFamily) -> Result<KindSettings> {
         let forks = self.fork.unwrap_or(true);
         let reuses_process = value_or(&self.reuse_process, forks);
-        if let Some(key) = self.reuse_process.as_ref().filter(|_| reuses_process && !forks) {
+        if let Some(key) = &self.reuse_process
+            && reuses_process
+            && !forks
+        {
             return Err(written
                 .source
                 .error(&key.span, "`fork = false` gives each test a process of its own"));

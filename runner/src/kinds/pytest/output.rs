@@ -10,6 +10,7 @@ use crate::model::{Exit, OutputFormat, Verdict};
 
 /// pytest's exit code when it has no test to run, as when a whole module skips.
 const NOTHING_COLLECTED: Exit = Exit::Code(5);
+const TESTS_FAILED: Exit = Exit::Code(1);
 const LONGEST_LINE: usize = 2000;
 
 pub fn format() -> OutputFormat {
@@ -40,7 +41,9 @@ impl LineReader for PytestReader {
         if let Some(PluginSummary { message: Some(message), failed, .. }) = &self.summary {
             return fail(shortened(message, LONGEST_LINE).into_owned(), lines("", failed));
         }
-        if !exit.is_success() && exit != NOTHING_COLLECTED {
+        let is_for_earlier_job =
+            exit == TESTS_FAILED && self.summary.as_ref().is_some_and(|summary| summary.follows_failure);
+        if !exit.is_success() && exit != NOTHING_COLLECTED && !is_for_earlier_job {
             return fail(format!("pytest {exit}"), Vec::new());
         }
         let Some(PluginSummary { passed, skips, unfinished, missing, repeated, .. }) = self.summary else {
@@ -87,6 +90,8 @@ mod tests {
             ("", 5, "fail: did not run"),
             ("cut short", 0, "fail: pytest ended before"),
             (r#""passed": 1"#, 1, "fail: pytest exited with 1"),
+            (r#""passed": 1, "follows_failure": true"#, 1, "pass"),
+            (r#""passed": 1, "follows_failure": true"#, 3, "fail: pytest exited with 3"),
             (r#""message": "assert 1 == 2""#, 1, "fail: assert 1 == 2"),
             (r#""passed": 1, "message": "no", "failed": ["b: no"]"#, 0, "fail: no | b: no"),
             (r#""unfinished": ["b"], "skips": ["no jq"]"#, 0, "fail: pytest did not run a listed test"),

@@ -22,8 +22,9 @@ enum PluginRecord {
     },
     Coverage(CoveragePart),
     Details(TestDetails),
-    /// The tests have not failed, and only their teardown is left, in a process that has run other jobs.
-    SharedTeardown,
+    /// The tests have not failed so far.
+    OnlyTeardownLeft,
+    TeardownFailed,
     /// `None` takes an earlier summary back.
     Summary(Option<PluginSummary>),
 }
@@ -38,6 +39,8 @@ pub struct PluginSummary {
     pub message: Option<String>,
     /// Each test that failed, with its message, if the job has several tests.
     pub failed: Vec<String>,
+    /// An earlier job of the process has failed, which shows in its exit code.
+    pub follows_failure: bool,
     /// The tests that were collected, and have no result.
     pub unfinished: Vec<String>,
     /// The tests that were listed, and were not collected again.
@@ -72,7 +75,9 @@ pub fn read(file: &[u8]) -> (Option<PluginSummary>, RunnerResults) {
             Ok(PluginRecord::Details(details)) => {
                 results.details.push(TestDetails { name: id_part(&details.name), ..details });
             }
-            Ok(PluginRecord::SharedTeardown) => results.reached_shared_teardown = true,
+            Ok(PluginRecord::OnlyTeardownLeft | PluginRecord::TeardownFailed) => {
+                results.may_fail_in_teardown = true
+            }
             Ok(PluginRecord::Summary(last)) => summary = last,
             Err(_) => {}
         }

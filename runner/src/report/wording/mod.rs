@@ -3,8 +3,8 @@
 //! `run` builds the report. The other files each word one group of values: `violations`, `reasons`, `notes` and so on.
 //!
 //! No message may show a confidential value. So whatever comes from a test must pass through [`Wording::hide`],
-//! [`Wording::path`] or [`Wording::command`], or if the test printed it, through [`Wording::hide_in_output`]. It does so
-//! before it is shortened or reshaped, after which a value could no longer be recognised.
+//! [`Wording::path`] or [`Wording::command`], or if the test printed it, through [`Wording::hide_in_output`]. It does
+//! so before it is shortened or reshaped, after which a value could no longer be recognised.
 
 mod caching;
 mod details;

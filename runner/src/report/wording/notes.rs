@@ -32,9 +32,9 @@ impl Wording<'_> {
             TestNote::Residue(Residue::MountOverTmp) => {
                 "it left a mount in its private /tmp, which was therefore not emptied".to_owned()
             }
-            TestNote::FailedInSharedTeardown => {
-                "it failed only as its process ended, so a fixture or an exit handler of an earlier \
-                test may be the cause; `reuse-process = false` shows which"
+            TestNote::EndedSharedProcess => {
+                "its process ended with it, so a fixture or an exit handler of an earlier test may \
+                be the cause; `reuse-process = false` shows which"
                     .to_owned()
             }
             TestNote::RanAgainUnderPtrace => {
@@ -80,6 +80,10 @@ impl Wording<'_> {
                 };
                 format!("{subject} ran unforked, which is slower: {}", fork_obstacle(*obstacle, &loading))
             }
+            RunNote::Restarts { family, count, test, what } => format!(
+                "{count} tests of `{family}` left something behind, so that pytest set its fixtures up again; most \
+                 often that was {what}, as after {test}"
+            ),
             RunNote::NothingCached { family } => {
                 format!("every test of `{family}` ran, since nothing is cached without the observer")
             }

@@ -173,6 +173,16 @@ impl Cache {
         self.drop_new_passes(self.name_of(family, id));
     }
 
+    /// Adds to the inputs of the pass that this run has recorded for a test, if it has.
+    pub fn add_to_new_pass(&mut self, family: &str, id: &str, inputs: &InputSet) {
+        let name = self.name_of(family, id);
+        if let Some(TestHistory { passes, obstacle: None }) = self.new.tests.get_mut(&name)
+            && let Some(newest) = passes.first_mut()
+        {
+            newest.inputs.push(inputs.clone());
+        }
+    }
+
     fn drop_new_passes(&mut self, name: Fingerprint) {
         let stored = self.stored.tests.get(&name).map_or(&[][..], |stored| &stored.passes);
         if let Some(history) = self.new.tests.get_mut(&name) {

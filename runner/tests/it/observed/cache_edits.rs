@@ -4,6 +4,7 @@ use fastrand::Rng;
 
 use super::{observe, settle};
 use crate::scene::table;
+use crate::support::World;
 
 const SEEDS: std::ops::Range<u64> = 0..4;
 const TESTS: usize = 12;
@@ -30,9 +31,7 @@ fn pick(random: &mut Rng, lines: &[&str]) -> String {
 #[test]
 #[ignore = "needs the observer"]
 fn no_verdict_differs_from_a_full_runs() {
-    let (mut hits, mut changed_verdicts) = (0, 0);
-    for seed in SEEDS {
-        let random = &mut Rng::with_seed(seed);
+    compare_with_full_runs(SEEDS, |random| {
         let names = Vec::from_iter((0..TESTS).map(|number| number.to_string()));
         let mut script = || {
             let [first, second] = [(); 2]
@@ -41,7 +40,45 @@ fn no_verdict_differs_from_a_full_runs() {
         };
         let mut rows = Vec::from_iter(names.iter().map(|name| (&**name, script())));
         rows.push(("red", "false".to_owned()));
-        let world = table("", &rows);
+        table("", &rows)
+    });
+}
+
+/// The process remembers each check's answer, so only the first test to ask reads anything. Each test also goes by the
+/// answer of the one before it in its file, and some checks leave a file that ends the process.
+#[test]
+#[ignore = "needs the observer and pytest"]
+fn no_verdict_differs_where_pytest_shares_a_process() {
+    compare_with_full_runs(0..2, |random| {
+        let world = table("", &[("unused", "true")]);
+        world.registry("[family.py]\nkind = 'pytest'\ntests = ['tests/test_*.py']\n");
+        world.write(
+            "tests/shared.py",
+            "import functools, os\nholds = functools.cache(lambda line: os.system(line) == 0)\n",
+        );
+        world.write("tests/test_0_red.py", "def test_red(): assert False\n");
+        let checks = Vec::from_iter((0..TESTS).map(|_| pick(random, CHECKS)));
+        for file in 1..=TESTS {
+            let mut text = "from shared import holds\nanswers = [False]\n".to_owned();
+            for test in 0..3 {
+                let (check, negation) =
+                    (random.choice(&checks).unwrap(), random.choice(["", "not"]).unwrap());
+                text += &format!(
+                    "def test_{test}():\n    answers.append({negation} holds({check:?}))\n    assert any(answers[-2:])\n"
+                );
+            }
+            world.write(format!("tests/test_{file}.py"), &text);
+        }
+        world
+    });
+}
+
+/// `make_suite` must give a project with a test that always fails.
+fn compare_with_full_runs(seeds: std::ops::Range<u64>, make_suite: impl Fn(&mut Rng) -> World) {
+    let (mut hits, mut changed_verdicts) = (0, 0);
+    for seed in seeds {
+        let random = &mut Rng::with_seed(seed);
+        let world = make_suite(random);
         world.sh("mkdir -p d/s d/t ../outside; echo true 0 | tee d/a d/s/a ../outside/a; ln -s t d/l");
         let (mut edits, mut earlier) = (Vec::new(), Vec::new());
         for _ in 0..ROUNDS {
@@ -57,7 +94,7 @@ fn no_verdict_differs_from_a_full_runs() {
                     *full,
                     if is_hit { "pass" } else { test["status"].as_str().unwrap() },
                     "seed {seed}: {} after {edits:#?}",
-                    world.read(test["id"].as_str().unwrap())
+                    test["id"]
                 );
             }
             changed_verdicts += full.iter().zip(&earlier).filter(|(now, then)| now != then).count();

@@ -39,6 +39,8 @@ pub struct FileState {
     /// which file was there at that moment. The observer does not see a call's result, so a removal counts only if that
     /// very file has gone in the end.
     written: BTreeMap<PathBuf, Option<FileBirth>>,
+    /// Those of `written` that the worker has not been told of.
+    newly_written: HashSet<PathBuf>,
     /// The folders of the nested tripline runs that the test itself started.
     pub own_runs: HashSet<PathBuf>,
     /// What the test has made or changed among the user's files. A folder stands for all that it holds.
@@ -60,19 +62,8 @@ impl FileBirth {
 }
 
 impl FileState {
-    /// What the test has written in the checkout, and is still there. It forgets the files that it has removed.
-    pub fn left_in_checkout(&mut self) -> Vec<AnyPath> {
-        let mut left = Vec::new();
-        self.written.retain(|path, removed| {
-            // If the test removed its file and another is there now, that one is another test's.
-            let is_left =
-                FileBirth::of(path).is_some_and(|present| removed.is_none_or(|removed| removed == present));
-            if is_left {
-                left.push(path.as_path().into());
-            }
-            is_left || removed.is_none()
-        });
-        left
+    pub fn take_newly_written(&mut self) -> Vec<AnyPath> {
+        self.newly_written.drain().map(AnyPath::from).collect()
     }
 }
 
@@ -163,13 +154,19 @@ impl CallJudge {
 
     /// Records what shows only when the test has ended: what it left behind, and which copies it changed.
     pub(super) fn close_files(&mut self) {
-        self.ledger.evidence.findings.left_in_checkout = self.files.left_in_checkout();
-        let FileState { own_paths, copies, .. } = std::mem::take(&mut self.files);
+        let FileState { written, own_paths, copies, .. } = std::mem::take(&mut self.files);
         let left = &mut self.ledger.evidence.cleanup.leftovers;
         for path in own_paths.iter().flat_map(|path| tree(path)).take(MOST_LEFTOVERS) {
             left.extend(leftovers::as_left_by_a_test(&path));
             if self.ownership.history.has_before() {
                 left.extend(leftovers::whatever_its_content(&path));
+            }
+        }
+        for (path, removed) in written {
+            let Some(present) = FileBirth::of(&path) else { continue };
+            // If the test removed its file and another is there now, that one is another test's.
+            if removed.is_none_or(|removed| removed == present) {
+                self.ledger.evidence.findings.left_in_checkout.push(path.into());
             }
         }
         for (path, by) in copies.changed() {
@@ -317,6 +314,7 @@ impl CallJudge {
             }
         } else if is_in_checkout && call.may_create() {
             self.files.written.insert(path.to_owned(), None);
+            self.files.newly_written.insert(path.to_owned());
             if let Some(progress) = self.ledger.progress() {
                 self.ledger.evidence.findings.written_at.insert(path.into(), progress);
             }

@@ -8,6 +8,7 @@ use super::tracee::{Tracee, Unreadable};
 use crate::model::Lookup;
 
 /// A path as a call spells it.
+#[derive(Clone)]
 pub struct NamedPath {
     /// The descriptor that a relative name starts from. An empty name means the descriptor's own file.
     pub folder: i32,

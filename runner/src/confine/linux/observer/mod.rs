@@ -265,8 +265,18 @@ impl CallObserver for RunningObserver {
         evidence
     }
 
-    fn left_in_checkout(&self) -> Vec<AnyPath> {
-        lock(&self.judge).files.left_in_checkout()
+    fn take_written_in_checkout(&self) -> Vec<AnyPath> {
+        lock(&self.judge).files.take_newly_written()
+    }
+
+    fn begin_last_teardown(&self) {
+        if let Some(inputs) = &mut lock(&self.judge).inputs {
+            inputs.begin_last_teardown();
+        }
+    }
+
+    fn has_violations(&self) -> bool {
+        !lock(&self.judge).ledger.evidence.findings.violations.is_empty()
     }
 
     fn has_blind_spots(&self) -> bool {

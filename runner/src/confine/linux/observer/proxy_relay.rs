@@ -74,7 +74,8 @@ impl ProxyRelay {
         self.receiver.try_iter()
     }
 
-    /// The other refused requests. Call this when the test's processes have ended, so that no connection waits to be judged.
+    /// The other refused requests. Call this when the test's processes have ended, so that no connection waits to be
+    /// judged.
     pub fn close(self) -> impl Iterator<Item = Refused> {
         let Self { sender, receiver } = self;
         drop(sender);

@@ -44,6 +44,8 @@ pub struct InputRecorder {
     pub own_ports: HashSet<u16>,
     /// The ports that the test has bound by their number.
     pub bound_ports: HashSet<u16>,
+    /// Gets each call too, once a shared process has begun its last teardown.
+    of_last_teardown: Option<Box<Self>>,
 }
 
 /// A path, and the change that a call would make to it. `None` is for a path that the call only names.
@@ -56,6 +58,7 @@ impl InputRecorder {
             lookups: BTreeMap::new(),
             written: BTreeSet::new(),
             doubt: None,
+            of_last_teardown: None,
         };
         Self {
             policy,
@@ -65,6 +68,7 @@ impl InputRecorder {
             tried_ports: HashSet::new(),
             own_ports: HashSet::new(),
             bound_ports: HashSet::new(),
+            of_last_teardown: None,
         }
     }
 
@@ -77,12 +81,21 @@ impl InputRecorder {
         }
     }
 
+    pub fn begin_last_teardown(&mut self) {
+        if self.of_last_teardown.is_none() {
+            self.of_last_teardown = Some(self.for_next_job().into());
+        }
+    }
+
     /// Notes that the inputs may be incomplete. The first reason is kept.
     pub fn doubt(&mut self, why: Uncacheable) {
         self.trace.doubt.get_or_insert(why);
     }
 
     pub fn look_up(&mut self, tracee: Tracee, named: Result<NamedPath, Unreadable>) {
+        if let Some(teardown) = &mut self.of_last_teardown {
+            teardown.look_up(tracee, named.clone());
+        }
         if let Err(Unreadable::Denied) = named.and_then(|named| self.follow(tracee, named, MOST_INTERPRETERS))
         {
             self.doubt(Uncacheable::NotObserved);
@@ -154,7 +167,11 @@ impl InputRecorder {
 
     /// Records a call that would change a path. Even a refused change tells the test what is there, so the path is an
     /// input.
-    pub fn change(&mut self, (path, call): &AffectedPath, goes_ahead: bool) {
+    pub fn change(&mut self, affected: &AffectedPath, goes_ahead: bool) {
+        if let Some(teardown) = &mut self.of_last_teardown {
+            teardown.change(affected, goes_ahead);
+        }
+        let (path, call) = affected;
         if self.is_own(path) || is_state_of_the_system(path) || self.is_derived(path) {
             return;
         }
@@ -205,6 +222,8 @@ impl InputRecorder {
 
     /// Ends the record, and gives it the most telling of the doubts that apply.
     pub fn finish(mut self, evidence: &Evidence) -> InputTrace {
+        self.trace.of_last_teardown =
+            self.of_last_teardown.take().map(|teardown| teardown.finish(evidence).into());
         if !evidence.reach.blind_spots.is_empty() {
             self.trace.doubt = Some(Uncacheable::NotObserved);
         } else if evidence.reach.reached_outside_server {

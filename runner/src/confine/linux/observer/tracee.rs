@@ -33,6 +33,7 @@ pub enum LastLink {
 }
 
 /// Why a call's arguments were not read.
+#[derive(Clone)]
 pub enum Unreadable {
     /// There is nothing to judge: the call will fail, or is about a pipe or a file without a name.
     NothingToJudge,

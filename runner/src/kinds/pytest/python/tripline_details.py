@@ -67,6 +67,7 @@ class RunDetails:
         self.warnings = Warnings(config)
         self.xfail: dict[str, object] | None = None
         self.junit = JunitElements(None)
+        self.last_name: str | None = None
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
@@ -76,7 +77,7 @@ class RunDetails:
             redirect_file(session.config)
 
     def pytest_warning_recorded(self, warning_message: warnings.WarningMessage, when: str) -> None:
-        if when == "runtest":
+        if when == "runtest" or self.last_name:
             self.warnings.add(warning_message)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -95,11 +96,17 @@ class RunDetails:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, None]:
         self.xfail = None
+        self.last_name = name_of(item)
         self.junit.begin_test()
         yield
         details = {"warnings": self.warnings.take(), "xfail": self.xfail, **self.junit.take()}
         if any(details.values()):
-            self.record("details", {"name": name_of(item), **details})
+            self.record("details", {"name": self.last_name, **details})
+
+    def pytest_unconfigure(self) -> None:
+        """The warnings from the end of the process go to its last test."""
+        if late := self.warnings.take():
+            self.record("details", {"name": self.last_name, "warnings": late})
 
 
 class ListingDetails:

@@ -60,7 +60,10 @@ class Server:
         """Call it before pytest's capture takes the standard input, which is the worker's socket."""
         self.channel = Channel(os.dup(0))
         replace([0], os.open(os.devnull, os.O_RDONLY))
-        self.may_fork = self.channel.receive() == ["fork"]
+        order, pipe = self.channel.receive() or ("stay", "")
+        self.may_fork = order == "fork"
+        # A wrapper that passes the output on could pass one test's on during the next.
+        self.has_workers_pipe = pipe == str(os.fstat(1).st_ino) == str(os.fstat(2).st_ino)
         self.outputs = {identity(os.fstat(1)), identity(os.fstat(2))}
         self.own = {*self.outputs, identity(os.fstat(self.channel.file.fileno()))}
         self.randomness = Randomness()
@@ -148,7 +151,7 @@ class Server:
         if self.failed:
             return [("not-loaded", file) for file in self.failed]
         if not self.may_fork:
-            return []
+            return [] if self.has_workers_pipe else [("wrapped", None)]
         if is_wrapped():
             return [("wrapped", None)]
         # What only garbage holds is no obstacle, and its warning would else come in some test.

@@ -7,6 +7,8 @@ tell which fixtures to keep. If a job leaves nothing behind, the process waits f
 
 from __future__ import annotations
 
+import contextlib
+import logging
 import os
 import posix
 import sys
@@ -16,10 +18,11 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 import tripline_coverage
+from _pytest.warnings import catch_warnings_for_item
 from tripline_channel import Channel
 from tripline_choice import Assignment, Chooser
 from tripline_run import Run
-from tripline_snapshots import add_to_snapshots, forget_snapshots
+from tripline_snapshots import add_to_snapshots, forget_snapshots, updates_snapshots
 from tripline_state import CleanState
 
 if TYPE_CHECKING:
@@ -66,10 +69,8 @@ class JobSource:
             tripline_coverage.adopt(config)
         forget_snapshots(config)
         self.begin(config, (self.channel.receive() or []) if self.channel else list(config.invocation_params.args))
+        # Otherwise the list stays whole, since fixtures such as pytest-django's read it to learn what to set up.
         if needs_another_loop(session):
-            self.next_item = None
-        # Fixtures such as pytest-django's read this list, to learn what the tests of their process will need.
-        if self.next_item is None:
             session.items[:] = self.job.items
         yield
 
@@ -81,7 +82,7 @@ class JobSource:
         following = self.next_job.items if self.next_job else []
         # A test keeps state from its first run, so no process runs one twice.
         is_new = self.taken.isdisjoint(map(id, following))
-        self.next_item = following[0] if following and is_new else None
+        self.next_item = following[0] if following and is_new and not updates_snapshots(config) else None
         add_to_snapshots(config, self.job.of_its_file, self.job.items)
         self.run.begin(self.job)
 
@@ -103,7 +104,7 @@ class Loop:
             session.config.pluginmanager.register(self.clean)
         while True:
             run_items(session, source.job.items, source.next_item)
-            words = self.wait_for_next_job(session)
+            words = self.wait_for_next_job()
             if words is None:
                 break
             source.begin(session.config, words)
@@ -111,7 +112,7 @@ class Loop:
             tear_down_the_rest(source.job.items[-1])
         return True
 
-    def wait_for_next_job(self, session: pytest.Session) -> list[str] | None:
+    def wait_for_next_job(self) -> list[str] | None:
         """Returns `None` if the process is to end."""
         # A test may have forked, and let its child come back here.
         if not (self.source.next_item and self.clean and posix.getpid() == self.process ):
@@ -121,9 +122,7 @@ class Loop:
             if stream and not stream.closed:
                 stream.flush()
         self.source.run.sum_up()
-        # The summary holds the job's failures. The exit code is to tell only of what comes after them.
-        session.testsfailed = 0
-        self.clean.tell({"job-done": left})
+        self.clean.tell({"job-done": {"left": left, "has_failed": self.source.run.message is not None}})
         words = self.clean.channel.receive()
         if words is None:
             self.source.run.withdraw_summary()
@@ -152,7 +151,13 @@ def tear_down_the_rest(last: pytest.Item) -> None:
     """Ends the fixtures that were kept for a next test. As under pytest, an error there is the last test's."""
     stack = last.session._setupstate
     stops = (pytest.exit.Exception, KeyboardInterrupt)
-    call = pytest.CallInfo.from_call(lambda: stack.teardown_exact(None), "teardown", reraise=stops)
+    with contextlib.ExitStack() as hooks:
+        # pytest's own hooks for a teardown cannot be called twice, so this does what they do for warnings and logs.
+        if last.config.pluginmanager.has_plugin("warnings"):
+            hooks.enter_context(catch_warnings_for_item(last.config, last.ihook, "runtest", last))
+        logging.root.addHandler(handler := logging.StreamHandler())
+        hooks.callback(logging.root.removeHandler, handler)
+        call = pytest.CallInfo.from_call(lambda: stack.teardown_exact(None), "teardown", reraise=stops)
     report = pytest.TestReport.from_item_and_call(last, call)
     if report.failed:
         report.sections = []

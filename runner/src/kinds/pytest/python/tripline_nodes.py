@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 from pathlib import Path
 
@@ -31,8 +32,11 @@ def path_of(item: pytest.Item) -> Path:
 
 
 def put_in_pytests_order(config: pytest.Config) -> None:
-    """Sorts the files that pytest was given as it would have found them: by `testpaths`, and then by name."""
-    tops = [config.rootpath / path for path in config.getini("testpaths")]
+    """Sorts pytest's files as it would have found them: by the folders that are named, and then by name."""
+    tops = [Path(os.path.abspath(word)) for word in config.args if os.path.isdir(word)]
+    for pattern in config.getini("testpaths"):
+        in_root = os.path.join(glob.escape(str(config.rootpath)), pattern)
+        tops += map(Path, sorted(glob.iglob(in_root, recursive=True)))
 
     def place(word: str) -> tuple[int, list[tuple[bool, str]]]:
         file = Path(os.path.abspath(word))

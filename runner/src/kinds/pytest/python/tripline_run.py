@@ -44,11 +44,12 @@ class Run:
         self.passed = 0
         # The first failure, in its own words.
         self.message: str | None = None
-        self.has_run_other_jobs = False
+        self.has_other_job_failed = False
 
     def begin(self, job: Assignment) -> None:
         if self.results:
-            self.tests, self.passed, self.message, self.has_run_other_jobs = {}, 0, None, True
+            self.has_other_job_failed |= self.message is not None
+            self.tests, self.passed, self.message = {}, 0, None
         else:
             # Opened now, since a test may replace `open` or change its user. The worker empties it after each job.
             self.results = io.FileIO(f"{SANDBOX}/results", "a")
@@ -101,8 +102,8 @@ class Run:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_teardown(self, item: pytest.Item) -> None:
-        if self.has_run_other_jobs and self.message is None and [item] == self.job.items[-1:]:
-            self.record("shared_teardown", None)
+        if self.message is None and [item] == self.job.items[-1:]:
+            self.record("only_teardown_left", None)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
@@ -121,6 +122,8 @@ class Run:
         if report.failed:
             test.failure = test.failure or message_of(report)
             self.message = self.message or test.failure
+            if report.when == "teardown":
+                self.record("teardown_failed", None)
         elif str(report.outcome) == "rerun":
             test.has_stumbled = test.is_repeated = True
         elif is_of_subtest(report):
@@ -158,7 +161,8 @@ class Run:
                 repeated.append(test.name)
         names = {"unfinished": unfinished, "missing": self.job.missing, "repeated": repeated}
         failures = {"message": self.message, "failed": failed if len(self.tests) > 1 else []}
-        self.record("summary", {**names, **failures, "skips": self.skips, "passed": self.passed})
+        rest = {"skips": self.skips, "passed": self.passed, "follows_failure": self.has_other_job_failed}
+        self.record("summary", {**names, **failures, **rest})
 
 
 def message_of(failure: pytest.TestReport) -> str:

@@ -11,6 +11,11 @@ def spare_snapshots(config: pytest.Config) -> None:
         config.option.update_snapshots, config.option.warn_unused_snapshots = False, True
 
 
+def updates_snapshots(config: pytest.Config) -> bool:
+    """They are written only as the process ends, so a later test's crash would lose those of a test that passed."""
+    return bool(getattr(config.option, "update_snapshots", False))
+
+
 def forget_snapshots(config: pytest.Config) -> None:
     """For a process that has collected more tests than it may come to run."""
     if session := getattr(config, "_syrupy", None):

@@ -7,8 +7,10 @@ from __future__ import annotations
 
 import os
 import posix
-import threading
+import sys
 from collections.abc import Generator
+from threading import Thread
+from threading import enumerate as all_threads
 from time import monotonic
 from typing import Any
 
@@ -20,6 +22,13 @@ from tripline_coverage import DATA_FILE
 THREAD_GRACE = 0.05
 # pytest-cov sets this for each test.
 UNSTEADY_VARIABLE = b"COV_CORE_CONTEXT"
+
+# Where the threads of the common pools wait for work: the end of the file's path, and the function.
+POOL_LOOPS = (
+    ("concurrent/futures/thread.py", "_worker"),
+    ("anyio/_backends/_asyncio.py", "run"),
+    ("trio/_core/_thread_cache.py", "_work"),
+)
 
 # A value of `None` stands for an entry that is gone.
 State = dict[object, object]
@@ -42,25 +51,25 @@ class CleanState:
         state.update(getattr(os.environ, "_data", None) or os.environ.items())
         state.pop(UNSTEADY_VARIABLE, None)
         # The umask can only be read by setting it. The last value is the least likely to disturb another thread.
-        self.umask = state["the umask"] = posix.umask(self.umask)
+        self.umask = state["another umask"] = posix.umask(self.umask)
         posix.umask(self.umask)
         try:
-            state["the working folder"] = posix.getcwd()
+            state["another working folder"] = posix.getcwd()
         except OSError:
-            state["the working folder"] = ""
-        state.update(dict.fromkeys(threading.enumerate(), True))
+            state["another working folder"] = ""
+        state.update(dict.fromkeys(all_threads(), True))
         return state
 
     def what_is_left(self) -> str | None:
-        """In words for tripline's log, or `None` if all is clean."""
+        """In words for the user, or `None` if all is clean."""
         expected = dict(self.initial)
         for changes in self.by_fixture.values():
             expected.update(changes)
         deadline = monotonic() + THREAD_GRACE
         for key, value in differences(expected, self.read()).items():
-            if not isinstance(key, threading.Thread):
+            if not isinstance(key, Thread):
                 return f"the variable {os.fsdecode(key)}" if isinstance(key, bytes) else str(key)
-            if value and not has_ended_by(key, deadline):
+            if value and not (is_idle_in_pool(key) or has_ended_by(key, deadline) or is_idle_in_pool(key)):
                 return "a thread"
         return None
 
@@ -77,6 +86,12 @@ class CleanState:
         self.by_fixture[id(fixturedef)] = differences(before, self.read())
         self.tell({"fixture-made": id(fixturedef)})
         self.channel.receive()
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_teardown(self, nextitem: pytest.Item | None) -> None:
+        if nextitem is None and posix.getpid() == self.process:
+            self.tell("last-teardown")
+            self.channel.receive()
 
     def pytest_fixture_post_finalizer(self, fixturedef: Any) -> None:
         if self.by_fixture.pop(id(fixturedef), None) is not None:
@@ -102,7 +117,16 @@ def differences(before: State, after: State) -> State:
     return {key: after.get(key) for key in {**before, **after} if before.get(key) != after.get(key)}
 
 
-def has_ended_by(thread: threading.Thread, deadline: float) -> bool:
+def is_idle_in_pool(thread: Thread) -> bool:
+    """A pool starts its threads when a test first needs them, and keeps them. One that has no work does no harm."""
+    frame = sys._current_frames().get(thread.ident or 0)
+    while frame and frame.f_globals.get("__name__") in ("threading", "queue"):
+        frame = frame.f_back
+    code = frame and frame.f_code
+    return any(code and code.co_filename.endswith(file) and code.co_name == name for file, name in POOL_LOOPS)
+
+
+def has_ended_by(thread: Thread, deadline: float) -> bool:
     try:
         thread.join(max(0, deadline - monotonic()))
     except (AssertionError, RuntimeError):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import Any
 
 import pytest
@@ -22,6 +22,16 @@ SUMMARIES = (
 
 def do_nothing(*_: object, **__: object) -> None:
     pass
+
+
+def without_line_about_junit(write_sep: Callable[..., None]) -> Callable[..., None]:
+    """pytest names the file that it has written in the sandbox, which is not the one that the user gets."""
+
+    def filtered(sep: str, title: str | None = None, *args: object, **options: object) -> None:
+        if not str(title).startswith("generated xml file"):
+            write_sep(sep, title, *args, **options)
+
+    return filtered
 
 
 class Terminal:
@@ -45,6 +55,7 @@ class Terminal:
         if reporter := self.config.pluginmanager.get_plugin("terminalreporter"):
             self.writer = self.config.get_terminal_writer()
             vars(reporter).update(dict.fromkeys(SUMMARIES, do_nothing), _show_progress_info=False)
+            vars(reporter)["write_sep"] = without_line_about_junit(reporter.write_sep)
         yield from self.muted()
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -75,10 +86,14 @@ class Terminal:
         if self.writer:
             self.writer.sep("_", heading, red=True, bold=True)
             report.toterminal(self.writer)
+            if self.config.option.tbstyle == "line":
+                self.writer.line(str(getattr(report.longrepr, "reprcrash", "")))
+            if seed := getattr(self.config.option, "randomly_seed", None):
+                self.writer.line(f"Using --randomly-seed={seed}")
             self.show_captured(report)
 
     def show_captured(self, report: pytest.TestReport | pytest.CollectReport) -> None:
-        wanted = self.config.option.showcapture
+        wanted = "no" if self.config.option.tbstyle == "no" else self.config.option.showcapture
         already = self.shown[1] if report.nodeid == self.shown[0] else 0
         for title, text in report.sections[already:]:
             if wanted == "all" or (wanted != "no" and wanted in title):

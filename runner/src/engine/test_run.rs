@@ -1,0 +1,370 @@
+//! The loop that runs a list of tests. It is the one place that orders events, and it runs on one thread.
+//!
+//! `run.rs` sets it up. Start reading at [`TestRun::drive`]. The loop itself decides only when to cancel the
+//! run. Otherwise it passes events between five parts:
+//!
+//! - The [`Batcher`] puts the tests that must run one after another into batches.
+//! - The [`Schedule`] says which waiting batch may start now.
+//! - [`TestJobs`] starts an attempt at a test through the dispatcher, and judges the attempt when it has ended.
+//! - Each test's [`TestState`] says whether the test runs again, and what its final outcome is.
+//! - [`TestResults`] keeps the final outcomes, and tells the reporter.
+//!
+//! A test is known by a [`QueueIndex`], which is its place in the list.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::attempts::{self, EndedAttempt, NextStep, TestState};
+use super::batches::{Batch, BatchTurn, Batcher, may_follow};
+use super::caching::{AttemptInputs, CachedRun, OtherTreeReads, ProcessInputs};
+use super::schedule::{QueueIndex, Schedule};
+use super::test_jobs::{JobRequest, RunningAttempt, TestJobs};
+use super::test_results::TestResults;
+use super::{EngineFailure, Event, RunOptions};
+use crate::model::{Cancellation, Status, TestCase, Uncacheable};
+use crate::select::cache::InputSet;
+use crate::sys::signals;
+use crate::worker::protocol::{JobEnd, JobOutcome, Streams};
+
+pub struct TestRun<'a> {
+    pub options: &'a RunOptions,
+    pub cases: &'a [TestCase],
+    /// One for each test that may need a job.
+    pub states: BTreeMap<QueueIndex, TestState<'a>>,
+    pub batcher: Batcher<'a>,
+    /// Knows each batch by its key in `waiting`.
+    pub schedule: Schedule,
+    pub waiting: HashMap<QueueIndex, Batch>,
+    /// By the test whose job is running.
+    pub running: HashMap<QueueIndex, StartedBatch>,
+    pub is_cancelled: bool,
+    pub jobs: TestJobs<'a>,
+    pub cached: Option<CachedRun<'a>>,
+    pub results: TestResults<'a>,
+    /// The cancellations that fail the run by themselves.
+    pub faults: Vec<Cancellation>,
+    pub in_other_trees: OtherTreeReads,
+}
+
+/// A batch that has a slot.
+pub struct StartedBatch {
+    batch: Batch,
+    /// Whether its running job is an attempt at a test, and no rehearsal or the mere end of a process.
+    is_attempt: bool,
+    /// Whether that job's process was offered a next test.
+    has_next: bool,
+    /// The test after which a process has gone on.
+    process_after: Option<QueueIndex>,
+    /// The tests of that process whose records may still change.
+    in_process: Vec<QueueIndex>,
+    inputs: ProcessInputs,
+}
+
+impl<'a> TestRun<'a> {
+    /// Puts these tests in line. Those that have run before come first.
+    pub fn queue(&mut self, tests: impl IntoIterator<Item = QueueIndex>, is_first_pass: bool) {
+        let tests = tests.into_iter().map(|number| (number, self.states[&number].next_attempt().mode));
+        for (key, batch) in self.batcher.batches(tests, is_first_pass) {
+            if is_first_pass {
+                self.schedule.add_last(key, batch.family);
+            } else {
+                self.schedule.add_first(key, batch.family);
+            }
+            self.waiting.insert(key, batch);
+        }
+    }
+
+    /// Starts tests and takes their outcomes, until no test is waiting or running.
+    pub fn drive(&mut self) {
+        let mut between_jobs = Vec::new();
+        loop {
+            if let Some(signal) = signals::interruption() {
+                self.cancel(Cancellation::Signal(signal));
+            }
+            // A test's result must be printed before the next test's output.
+            if self.options.streams == Streams::Echoed {
+                self.results.report_finished();
+            }
+            // Every free slot is filled before a batch may take over one of those that wait.
+            while let Some(key) = self.schedule.start() {
+                let batch = self.waiting.remove(&key).expect("the schedule holds only waiting batches");
+                let inputs = ProcessInputs::default();
+                between_jobs.push(StartedBatch {
+                    batch,
+                    is_attempt: false,
+                    has_next: false,
+                    process_after: None,
+                    in_process: Vec::new(),
+                    inputs,
+                });
+            }
+            for started in std::mem::take(&mut between_jobs) {
+                self.start_next_job(started);
+            }
+            self.results.report_finished();
+            if self.schedule.running() == 0 {
+                return;
+            }
+            for (number, job) in self.jobs.wait() {
+                between_jobs.extend(self.end_job(number, job));
+            }
+            self.jobs.report_slow_tests(self.cases, self.results.reporter);
+        }
+    }
+
+    /// A cancelled run starts no test, but lets a process that has gone on tear its fixtures down.
+    fn start_next_job(&mut self, mut started: StartedBatch) {
+        let turn = if self.is_cancelled { None } else { started.batch.turns.pop_front() };
+        let Some(number) = turn.map(|turn| turn.test).or(started.process_after) else {
+            return self.end_batch(started.batch);
+        };
+        let case = &self.cases[number.0];
+        let next = turn.and_then(|_| self.next_in_process(case, &mut started.batch));
+        started.is_attempt = matches!(turn, Some(BatchTurn { is_rehearsal: false, .. }));
+        started.has_next = next.is_some();
+        let mut plan = self.state(number).next_attempt();
+        plan.mode = started.batch.mode;
+        let request =
+            JobRequest { plan, after: started.process_after.take(), next, only_ends_process: turn.is_none() };
+        // What kept this test from starting would stop the others too.
+        if let Err(failure) = self.jobs.start(number, case, request) {
+            self.schedule.finish(case.family);
+            return self.cancel(cancellation_for(failure));
+        }
+        if started.is_attempt {
+            self.state(number).attempt_started();
+            if plan.is_announced {
+                self.results.reporter.report(Event::TestStarted { id: &case.id });
+            }
+        }
+        self.running.insert(number, started);
+    }
+
+    /// The test that may follow `case` in its process. At its end, a batch takes over another for that.
+    fn next_in_process(&mut self, case: &TestCase, batch: &mut Batch) -> Option<&'a TestCase> {
+        let cases = self.cases;
+        let follower =
+            |batch: &Batch| Some(&cases[batch.turns.front()?.test.0]).filter(|next| may_follow(case, next));
+        if batch.turns.is_empty() && batch.is_first_pass && case.reuses_process() {
+            let fits =
+                |key: &QueueIndex| self.waiting[key].is_first_pass && follower(&self.waiting[key]).is_some();
+            if let Some(other) =
+                self.schedule.take_waiting(case.family, fits).and_then(|key| self.waiting.remove(&key))
+            {
+                batch.turns = other.turns;
+            }
+        }
+        follower(batch)
+    }
+
+    fn end_batch(&mut self, batch: Batch) {
+        self.schedule.finish(batch.family);
+        if !self.is_cancelled {
+            self.queue(batch.to_repeat, false);
+        }
+    }
+
+    /// Returns the job's batch, unless that is over.
+    fn end_job(&mut self, number: QueueIndex, mut job: JobOutcome) -> Option<StartedBatch> {
+        let case = &self.cases[number.0];
+        let mut started = self.running.remove(&number)?;
+        let running = self.jobs.take_running(number)?;
+        let _span = tracing::debug_span!("job", id = running.job_id).entered();
+        started.process_after = job.goes_on.then_some(number);
+        if (started.has_next && !job.goes_on) || job.end == JobEnd::TimedOut || !job.violations.is_empty() {
+            self.batcher.never_rehearse(number);
+        }
+        self.note_reads_in_other_trees(case, &job);
+        // This goes by the job's inputs, which are taken out of it next.
+        let may_be_interrupted = attempts::may_be_interrupted(&job);
+        let inputs =
+            self.cached.as_mut().map(|cached| cached.take_inputs(case.family, &mut job, &mut started.inputs));
+        let of_last_teardown = started.inputs.of_last_teardown.take();
+        // What a test has read may decide whether its process goes on, so it counts for the rest of its file too.
+        let next = started.batch.turns.front().map(|turn| &self.cases[turn.test.0]);
+        if !job.goes_on && !next.is_some_and(|next| may_follow(case, next) && next.file == case.file) {
+            started.inputs = ProcessInputs::default();
+        }
+        if let Err(error) = self.jobs.keep_coverage(case, &mut job) {
+            self.cancel(Cancellation::Broken(error.message()));
+        }
+
+        let has_gone_well = if started.is_attempt {
+            let (status, runs_again) = self.end_attempt(number, running, job, inputs, may_be_interrupted);
+            if runs_again {
+                started.batch.to_repeat.push(number);
+            }
+            matches!(status, Status::Pass | Status::Skip)
+        } else {
+            self.jobs.end_without_verdict(case, running, job)
+        };
+        self.amend_records(&mut started, has_gone_well, of_last_teardown);
+        if started.process_after.is_some() {
+            started.in_process.push(number);
+        }
+        if started.batch.turns.is_empty() && started.process_after.is_none() {
+            self.end_batch(started.batch);
+            return None;
+        }
+        Some(started)
+    }
+
+    /// Lets what a job has shown count for the records of the earlier tests in its process.
+    fn amend_records(
+        &mut self,
+        started: &mut StartedBatch,
+        has_gone_well: bool,
+        of_last_teardown: Option<Result<InputSet, Uncacheable>>,
+    ) {
+        if has_gone_well && started.process_after.is_some() {
+            return;
+        }
+        for test in std::mem::take(&mut started.in_process) {
+            let Some(cached) = &mut self.cached else { return };
+            match &of_last_teardown {
+                Some(Ok(inputs)) if has_gone_well => cached.add_to_record(&self.cases[test.0], inputs),
+                _ => cached.take_record_back(&self.cases[test.0]),
+            }
+        }
+    }
+
+    /// Returns the attempt's status, and whether the test is to run again.
+    fn end_attempt(
+        &mut self,
+        number: QueueIndex,
+        running: RunningAttempt,
+        mut job: JobOutcome,
+        inputs: Option<AttemptInputs>,
+        may_be_interrupted: bool,
+    ) -> (Status, bool) {
+        let case = &self.cases[number.0];
+        // Judging takes the job's outcome apart, so first note what is needed afterwards.
+        job.evidence.findings.left_in_checkout.extend(self.state(number).take_left_in_checkout());
+        let left_in_checkout = job.evidence.findings.left_in_checkout.clone();
+        let machine_fault = if let JobEnd::Broken(cause) = &job.end { Some(cause.clone()) } else { None };
+        let attempt = EndedAttempt {
+            outcome: self.jobs.judge(case, &running, job),
+            may_be_interrupted,
+            was_traced: running.is_traced(),
+            can_trace: self.jobs.can_trace(case.family),
+            left_in_checkout,
+        };
+        let status = attempt.outcome.status;
+        let mut step = self.state(number).attempt_ended(attempt);
+        self.jobs.keep_or_remove_sandbox(running, &mut step);
+
+        let mut cancellation = None;
+        if let NextStep::Finish(outcome) = &step {
+            if let (Some(cached), Some(inputs)) = (&mut self.cached, inputs) {
+                cached.record(case, outcome, inputs);
+            }
+            if let Some(cause) = machine_fault {
+                cancellation = Some(Cancellation::Broken(cause));
+            } else if self.options.fail_fast && outcome.status.is_failure() {
+                cancellation = Some(Cancellation::FailFast);
+            }
+        }
+        let runs_again = self.follow(number, step);
+        if let Some(why) = cancellation {
+            self.cancel(why);
+        }
+        (status, runs_again)
+    }
+
+    fn note_reads_in_other_trees(&mut self, case: &TestCase, job: &JobOutcome) {
+        let starts = job.server_starts.iter().map(|start| &start.evidence);
+        for trace in starts.chain([&job.evidence]).filter_map(|evidence| evidence.usage.inputs.as_ref()) {
+            for ((path, _), seen) in &trace.lookups {
+                if self.options.other_trees.hold(path) {
+                    self.in_other_trees.entry(path.clone()).or_insert_with(|| (case.id.to_string(), *seen));
+                }
+            }
+        }
+    }
+
+    /// Reports what a test's state machine has answered. Returns whether the test must be queued.
+    fn follow(&mut self, number: QueueIndex, step: NextStep) -> bool {
+        let case = &self.cases[number.0];
+        match step {
+            NextStep::Wait => false,
+            NextStep::Run(cause) => {
+                tracing::debug!(test = %case.id, ?cause, "the test is queued again");
+                if let Some(attempt) = self.states[&number].last_attempt() {
+                    self.results.reporter.report(Event::TestRetried { attempt });
+                }
+                true
+            }
+            NextStep::Finish(outcome) => {
+                tracing::debug!(test = %case.id, status = ?outcome.status, "the test is finished");
+                self.results.add(number, outcome);
+                false
+            }
+        }
+    }
+
+    /// Gives an outcome to the tests that `--cached` has held back so far.
+    ///
+    /// A test may write what another has read, so each record is checked again after the others have run. The tests
+    /// whose records went stale then run, which calls for another check.
+    pub fn conclude_held_back(&mut self) {
+        let mut held_back = Vec::new();
+        for (number, state) in &self.states {
+            if state.is_held_back() {
+                held_back.push(*number);
+            }
+        }
+        let mut have_others_run = held_back.len() < self.states.len();
+        while have_others_run && let Some(cached) = &mut self.cached {
+            cached.forget_checks();
+            let stale = held_back.iter().copied().filter(|number| !cached.holds(&self.cases[number.0]));
+            let to_run = self.batcher.with_predecessors(stale);
+            let mut stale: Vec<QueueIndex> =
+                held_back.extract_if(.., |number| to_run.contains(number)).collect();
+            have_others_run = !stale.is_empty();
+            stale.retain(|number| {
+                let step = self.state(*number).record_went_stale();
+                self.follow(*number, step)
+            });
+            self.queue(stale, false);
+            self.drive();
+        }
+        for number in held_back {
+            if let Some(cached) = &mut self.cached {
+                cached.confirm(&self.cases[number.0]);
+            }
+            let step = self.state(number).record_confirmed();
+            self.follow(number, step);
+        }
+        self.results.report_finished();
+    }
+
+    /// Lets no further test start. Those that are running go on, unless a signal has stopped them.
+    fn cancel(&mut self, why: Cancellation) {
+        self.is_cancelled = true;
+        self.schedule.cancel();
+        let numbers: Vec<QueueIndex> = self.states.keys().copied().collect();
+        for number in numbers {
+            let step = self.state(number).run_cancelled(&why);
+            self.follow(number, step);
+        }
+        let is_fault = matches!(why, Cancellation::Broken(_) | Cancellation::MissingLayer { .. });
+        if is_fault && !self.faults.contains(&why) {
+            self.faults.push(why);
+        }
+    }
+
+    fn state(&mut self, number: QueueIndex) -> &mut TestState<'a> {
+        self.states.get_mut(&number).expect("only tests with a state are scheduled")
+    }
+}
+
+/// Why the run ends when the dispatcher has not started a test.
+fn cancellation_for(failure: EngineFailure) -> Cancellation {
+    if let Some(signal) = signals::interruption() {
+        return Cancellation::Signal(signal);
+    }
+    match failure {
+        EngineFailure::Refused(why) => why,
+        EngineFailure::Other(error) => Cancellation::Broken(error.message()),
+        other => unreachable!("only listings and gates fail in this way: {other:?}"),
+    }
+}
