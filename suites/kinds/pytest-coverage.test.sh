@@ -63,3 +63,6 @@ merged_shards() {
 }
 check 'merge adds up the shards' exits 0 'is 100.00%, and its floor is 100%' merged_shards False
 check 'and applies the floor' exits 100 'is 83.33%, under its floor of 100%' merged_shards True
+rm "$project/tests/test_b.py"
+register "${family[@]}" '[lane.all]' 'families = ["py"]' 'shards = 2'
+check 'a shard leaves the floor to merge, even if it has every test' exits 0 'no floor applied' tested --lane all-1of2

@@ -14,7 +14,7 @@ use crate::select::{Plan, Selection, name_one_of};
 
 pub struct PreparedRun {
     pub plan: Plan,
-    /// The families of which the selectors leave no test out, whatever the runner's own flags do.
+    /// The families of which the selectors can leave no test out, whatever the runner's own flags do.
     pub whole_families: Vec<String>,
     /// The tests that will not run though they should, and the families that have none.
     pub problems: Vec<Problem>,
@@ -67,7 +67,11 @@ pub fn prepare(
     let (mut plan, faults) = project.choose_to_run(&selection.families(), &certain, &build, steps, choose)?;
     tracing::debug!(tests = plan.tests.len(), "chose the tests");
 
-    let whole_families = plan.stamp.whole_families.clone();
+    let mut whole_families = plan.stamp.whole_families.clone();
+    // A shard leaves the floor for coverage to `merge`, even if it happens to get all of a family's tests.
+    for lane in plan.stamp.lanes.iter().filter(|lane| lane.shards.len() < lane.of) {
+        whole_families.retain(|family| !lane.families.contains(family));
+    }
     if args.build.leaves_tests_out() || args.runner.may_narrow() {
         plan.mark_narrowed();
     } else if args.build.changes_what_is_built() {
