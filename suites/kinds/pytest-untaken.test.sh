@@ -38,3 +38,13 @@ echo 'def test_d(): assert False' | put tests/d_test.py
 echo | put tests/smoke.py
 register '[family.smoke]' 'tests = ["tests/smoke.py"]' "${family[@]}" 'exclude = ["scripts/"]'
 check "a file of pytest's is not offered to a family of scripts" exits 96 "give family \`py\` the line" tested
+
+start_again
+rm -r "$project/scripts"
+printf '[pytest]\naddopts = tests\n' | put pytest.ini
+echo 'def test_a(): pass' | put tests/test_a.py
+echo 'def test_c(): assert False' | put other/test_c.py
+register "${family[@]}"
+check 'a file outside the paths in addopts is no fault' exits 0 '1 passed' tested
+echo 'def test_d(): assert False' | put tests/d_test.py
+check 'but one inside is' exits 96 'no family takes tests/d_test.py' tested

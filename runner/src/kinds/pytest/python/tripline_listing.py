@@ -63,8 +63,12 @@ class Listing(Collector):
         self.has_ended = outcome.excinfo is None
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
+        folder = self.config.invocation_params.dir
+        # If `addopts` names paths, pytest looks nowhere else.
+        named = {folder / word for word in self.config.getini("addopts") if word in self.config.args}
         for name in self.config.getoption("tripline_lookalike") or []:
-            if is_ignored(session, self.config.invocation_params.dir / name):
+            file = folder / name
+            if (named and named.isdisjoint([file, *file.parents])) or is_ignored(session, file):
                 self.ignored_lookalikes.append(name)
         self.config.option.maxfail = self.most_failures
         positions = {id(item): position for position, item in enumerate(session.items)}
