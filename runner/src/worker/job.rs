@@ -12,7 +12,7 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{self, Seek};
+use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
@@ -23,27 +23,24 @@ use super::clean_state::ComparedFolders;
 use super::forking::ForkServers;
 use super::inherited_settings::{FolderSettings, InheritedSettings, folder_settings};
 use super::launch::Launcher;
-use super::protocol::{Hello, Job, JobEnd, JobOutcome, Profile, Streams};
+use super::protocol::{Hello, Job, JobOutcome, Profile, Streams};
+use super::result_files::{read_verdict, with_report_path};
 use super::sandbox::{self, FolderStamps};
 use super::sandbox_image::FolderImage;
 use super::steps::{Steps, TestStart};
 use super::supervise::{Supervisor, WorkerResources};
 use super::test_process::TestProcess;
-use crate::base::bounded::read_start;
 use crate::base::paths::{AnyPath, resolve};
 use crate::base::remove::{empty_folder, remove_tree};
 use crate::confine::{Confinement, Evidence, ObservedTest};
 use crate::guards::daemons::Daemons;
 use crate::guards::shims::ShimFolder;
-use crate::kinds::{OutputReader, RESULTS_FILE, RESULTS_PLACEHOLDER};
+use crate::kinds::{OutputReader, RESULTS_FILE};
 use crate::model::variables::NameSet;
 use crate::model::{FileIdentity, Refusal, Residue};
 use crate::policy::environment;
 use crate::sys::group_tether::GroupTether;
 use crate::sys::process::Descendants;
-
-/// The most bytes that are read of a results file.
-const LONGEST_RESULTS: u64 = 256 << 20;
 
 /// A worker that is ready for jobs.
 pub struct JobRunner {
@@ -423,90 +420,6 @@ fn shims_for<'a>(folders: &'a [ShimFolder], profile: &Profile) -> Option<&'a Shi
     folders.iter().find(|folder| folder.shims == profile.shims)
 }
 
-/// Fills in the test's verdict and cases. `reader` has seen the test's output, and now gets its files.
-fn read_verdict(
-    outcome: &mut JobOutcome,
-    mut reader: OutputReader,
-    results_file: Option<&File>,
-    report: Option<&Path>,
-) {
-    if let Some(mut file) = results_file {
-        let bytes = read_start(file, LONGEST_RESULTS).unwrap_or_default();
-        // A process that goes on appends the next job's results. If this fails, that job finds none, and so fails.
-        if outcome.goes_on && file.set_len(0).is_ok() {
-            let _ = file.rewind();
-        }
-        let results = reader.read_results(&bytes);
-        outcome.cases = results.cases;
-        outcome.coverage_part = results.coverage_part;
-        outcome.may_fail_in_teardown = results.may_fail_in_teardown;
-        outcome.details = results.details;
-    }
-    if let Some(path) = report {
-        match open_report(path) {
-            Ok(mut file) => reader.read_report(Ok(&mut file)),
-            Err(cause) => reader.read_report(Err(cause)),
-        }
-    }
-    outcome.cases.extend(reader.take_cases());
-    if let JobEnd::Exited(exit) = outcome.end {
-        outcome.verdict = Some(reader.finish(exit));
-    }
-}
-
-/// The job with the report's path in place of the placeholder in its arguments.
-fn with_report_path(job: &Job, path: &Path) -> Job {
-    let mut job = job.clone();
-    for word in &mut job.invocation.args {
-        if let Some((before, after)) = word.to_str().and_then(|text| text.split_once(RESULTS_PLACEHOLDER)) {
-            *word = [before.as_ref(), path.as_os_str(), after.as_ref()].into_iter().collect();
-        }
-    }
-    job
-}
-
-/// Opens only a regular file. A link may lead to the results of an earlier run, and a pipe would wait for ever.
-fn open_report(path: &Path) -> io::Result<File> {
-    if path.symlink_metadata()?.is_file() {
-        File::open(path)
-    } else {
-        Err(io::Error::other("it is no regular file"))
-    }
-}
-
 fn tmp_identity() -> io::Result<FileIdentity> {
     Ok((&Path::new("/tmp").metadata()?).into())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::model::{Invocation, OutputFormat};
-
-    #[test]
-    fn the_reports_path_replaces_the_placeholder_inside_an_argument() {
-        let invocation = Invocation {
-            program: "jest".into(),
-            args: vec![format!("--out={RESULTS_PLACEHOLDER}.json").into(), "--ci".into()],
-            cwd: "/".into(),
-            env: Default::default(),
-            by_shebang: false,
-        };
-        let job = Job::new(invocation, OutputFormat::ExitStatus, Streams::Captured, None);
-        let job = with_report_path(&job, Path::new("/run/1/report"));
-        assert_eq!(job.invocation.args, ["--out=/run/1/report.json", "--ci"]);
-    }
-
-    #[test]
-    fn a_report_is_read_only_from_a_regular_file() {
-        let scratch = tempfile::tempdir().unwrap();
-        let file = scratch.path().join("file");
-        let link = scratch.path().join("link");
-        std::fs::write(&file, "results").unwrap();
-        std::os::unix::fs::symlink(&file, &link).unwrap();
-
-        assert!(open_report(&file).is_ok());
-        assert!(open_report(&link).is_err());
-        assert!(open_report(scratch.path()).is_err());
-    }
 }

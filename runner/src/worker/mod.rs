@@ -18,11 +18,11 @@
 //! |---|---|
 //! | `protocol.rs` | The messages between the runner and a worker |
 //! | `forking.rs` | Finds the job a process: the last job's, a fork of a server (`fork_server.rs`), or a new one |
-//! | `job.rs` | Makes the sandbox (`sandbox.rs`), gathers the evidence and cleans up |
-//! | `steps.rs` | Runs the labs, `setup`, the test and `teardown`, and finds leaks |
-//! | `test_process.rs` | Runs a test in a process that may go on, if all is as in `clean_state.rs` |
-//! | `supervise.rs` | Waits for one step's process, reads its output (`capture.rs`) and keeps its deadline |
-//! | `launch.rs` | Finds a program, and starts it on the launcher thread |
+//! | `job.rs` | Makes the sandbox (`sandbox.rs`), gathers the results (`result_files.rs`) and the evidence, and cleans
+//! up | | `steps.rs` | Runs the labs, `setup`, the test and `teardown`, and finds leaks | | `test_process.rs` | Runs a
+//! test in a process that may go on, if all is as in `clean_state.rs` | | `supervise.rs` | Waits for one step's
+//! process, reads its output (`capture.rs`) and keeps its deadline | | `launch.rs` | Finds a program, and starts it on
+//! the launcher thread |
 //!
 //! The worker's standard error is the runner's, and its log goes there. Captured output has pipes of its own.
 
@@ -36,6 +36,7 @@ mod inherited_settings;
 mod job;
 mod launch;
 pub mod protocol;
+mod result_files;
 pub mod sandbox;
 mod sandbox_image;
 mod served_files;

@@ -1,4 +1,4 @@
-//! What a fork server left in a folder, kept in memory so that each of its tests can start from the same.
+//! What a fork server left in a folder, kept in memory so that each of its forks can start from the same.
 
 use std::ffi::OsStr;
 use std::fs::{self, File, FileTimes, Metadata};

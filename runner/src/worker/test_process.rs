@@ -113,9 +113,8 @@ impl Steps<'_> {
             words.push(NEXT_JOB.into());
             words.extend_from_slice(next);
             if process.clean.is_none() {
-                // A fork is new, but loading may have started other processes beside one that is none.
+                // What loading the tests has started or written is no test's doing. A new fork has no children yet.
                 let others = self.other_processes(&process.processes, process.server.is_none());
-                // Nor is what loading has written in the checkout a test's doing.
                 self.take_written();
                 process.clean = Some(CleanState::new((self.compared_folders)(), others));
             }

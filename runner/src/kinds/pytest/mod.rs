@@ -1,4 +1,4 @@
-//! pytest: a sandbox for each test of a file, or for each file.
+//! pytest: a clean sandbox for each test of a file, or for each file.
 //!
 //! Tripline loads a plugin of its own into pytest (`plugin.rs`, and the sources in `python/`), which lists the tests
 //! and writes their results. `discovery.rs` hands the listed tests to their families, `family_command.rs` builds the

@@ -224,7 +224,7 @@ fn fork_obstacle(obstacle: ForkObstacle, loading: &str) -> String {
             format!("{loading} makes shared memory, as a multiprocessing lock does")
         }
         ForkObstacle::LargeSandbox => {
-            format!("{loading} leaves more in the sandbox than can be copied for each test")
+            format!("{loading} leaves more in the sandbox than can be copied for each fork")
         }
         ForkObstacle::RemovedFiles => {
             format!("{loading} makes a file outside the sandbox that a test's end removes")

@@ -39,7 +39,8 @@ class JobSource:
         self.chooser, self.run, self.server = chooser, run, server
         self.channel: Channel | None = None
         self.job = Assignment()
-        self.next_job: Assignment | None = None
+        # The job that was named as the next, by its words.
+        self.announced: dict[tuple[str, ...], Assignment] = {}
         # The first test of the next job, if this process can run that job.
         self.next_item: pytest.Item | None = None
         self.taken: set[int] = set()
@@ -76,10 +77,11 @@ class JobSource:
 
     def begin(self, config: pytest.Config, words: list[str]) -> None:
         end = words.index(NEXT_JOB) if NEXT_JOB in words else len(words)
-        self.job = self.next_job or self.chooser.assign(words[:end])
-        self.next_job = self.chooser.assign(words[end + 1 :]) if end < len(words) else None
+        own, of_next = tuple(words[:end]), tuple(words[end + 1 :])
+        self.job = self.announced.get(own) or self.chooser.assign(own)
+        self.announced = {of_next: self.chooser.assign(of_next)} if of_next else {}
         self.taken.update(map(id, self.job.items))
-        following = self.next_job.items if self.next_job else []
+        following = self.announced[of_next].items if of_next else []
         # A test keeps state from its first run, so no process runs one twice.
         is_new = self.taken.isdisjoint(map(id, following))
         self.next_item = following[0] if following and is_new and not updates_snapshots(config) else None
@@ -115,7 +117,7 @@ class Loop:
     def wait_for_next_job(self) -> list[str] | None:
         """Returns `None` if the process is to end."""
         # A test may have forked, and let its child come back here.
-        if not (self.source.next_item and self.clean and posix.getpid() == self.process ):
+        if not (self.source.next_item and self.clean and posix.getpid() == self.process):
             return None
         left = self.clean.what_is_left()
         for stream in (sys.__stdout__, sys.__stderr__):
