@@ -177,9 +177,14 @@ class Server:
 
 
 def thaw(phase: str, details: dict[str, int]) -> None:
-    """A test that asks for a full collection may be waiting for an object of its imports to go."""
+    """A test that asks for a full collection may be waiting for an object of its imports to go.
+
+    One that Python starts by itself leaves those objects alone, or the fork would have to copy all their pages.
+    """
     if phase == "start" and details["generation"] == 2:
-        gc.unfreeze()
+        is_due, caller = gc.get_count()[2] > gc.get_threshold()[2], sys._getframe().f_back
+        if not is_due or (caller and "collect" in caller.f_code.co_names):
+            gc.unfreeze()
 
 
 def is_wrapped() -> bool:
