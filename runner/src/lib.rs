@@ -5,6 +5,7 @@
 
 #![cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "much serves only the layers"))]
 
+mod against;
 mod base;
 mod checkout;
 mod cli;

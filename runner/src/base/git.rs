@@ -25,10 +25,13 @@ const HOOK_VARIABLES: &[&str] = &[
 
 /// A git command for the repository that holds `directory`, with its output captured and its status unchecked.
 pub fn command<S: AsRef<OsStr>>(directory: &Path, args: impl IntoIterator<Item = S>) -> duct::Expression {
+    without_hook_variables(bare_command(directory, args))
+}
+
+fn bare_command<S: AsRef<OsStr>>(directory: &Path, args: impl IntoIterator<Item = S>) -> duct::Expression {
     let mut words: Vec<OsString> = vec!["--no-optional-locks".into(), "-C".into(), directory.into()];
     words.extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
-    let git = duct::cmd("git", words).stdout_capture().stderr_capture().unchecked();
-    without_hook_variables(git)
+    duct::cmd("git", words).stdout_capture().stderr_capture().unchecked()
 }
 
 /// Makes git find its repository by the working directory, even when tripline runs inside a hook.
@@ -41,7 +44,32 @@ pub fn without_hook_variables(mut command: duct::Expression) -> duct::Expression
 
 /// The standard output of a git command that must succeed.
 pub fn output(directory: &Path, args: &[&str]) -> Result<Vec<u8>> {
-    let finished = command(directory, args).stdin_null().run().context(|| "cannot run git")?;
+    checked_output(&command(directory, args), args)
+}
+
+/// The output of `git diff`. That command refreshes the index whatever it is told, so it gets a copy.
+pub fn diff(directory: &Path, flags: &[&str]) -> Result<Vec<u8>> {
+    let index = path(directory, &["rev-parse", "--git-path", "index"])?;
+    let folder = tempfile::tempdir().context(|| "cannot make a temp folder")?;
+    let copy = folder.path().join("index");
+    if index.exists() {
+        copy_with_time(&index, &copy).context(|| format!("cannot copy {}", index.display()))?;
+    }
+    let args = [&["-c", "diff.autoRefreshIndex=true", "-c", "core.splitIndex=false", "diff"], flags].concat();
+    // In duct the earlier settings are applied last.
+    let git = without_hook_variables(bare_command(directory, &args).env("GIT_INDEX_FILE", copy));
+    checked_output(&git, &args)
+}
+
+/// Git trusts an entry of its index only if the index is newer than the file.
+fn copy_with_time(from: &Path, to: &Path) -> std::io::Result<()> {
+    let modified = from.metadata()?.modified()?;
+    std::fs::copy(from, to)?;
+    std::fs::File::open(to)?.set_modified(modified)
+}
+
+fn checked_output(git: &duct::Expression, args: &[&str]) -> Result<Vec<u8>> {
+    let finished = git.stdin_null().run().context(|| "cannot run git")?;
     if !finished.status.success() {
         let stderr = String::from_utf8_lossy(&finished.stderr);
         return Err(Error::setup(format!("`git {}` failed: {}", args.join(" "), stderr.trim())));
@@ -70,6 +98,12 @@ pub fn work_tree(directory: &Path) -> Result<PathBuf> {
 pub fn commit(directory: &Path, name: &str) -> Option<String> {
     let peeled = format!("{name}^{{commit}}");
     line(directory, &["rev-parse", "--verify", "--quiet", "--end-of-options", &peeled]).ok()
+}
+
+/// Whether the commit has this file, whose path starts at `top`.
+pub fn has_file(top: &Path, commit: &str, file: &Path) -> Result<bool> {
+    let file = file.to_string_lossy();
+    Ok(!output(top, &["--literal-pathspecs", "ls-tree", commit, "--", &file])?.is_empty())
 }
 
 /// Splits what git prints under `-z`, where each entry ends in a zero byte.

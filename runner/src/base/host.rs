@@ -26,8 +26,8 @@ pub struct Host {
     pub homes: Vec<PathBuf>,
     /// The running program.
     pub exe: PathBuf,
-    /// The work tree that a commit is pushed from, when the pre-push hook tests the commit in a checkout of its own.
-    pub pushed_from: Option<PathBuf>,
+    /// The work tree in which the developer works, if the tests run in a checkout that tripline has made.
+    pub developers_tree: Option<PathBuf>,
 }
 
 impl Host {
@@ -46,7 +46,7 @@ impl Host {
             cwd: std::env::current_dir().context(|| "cannot read the current directory")?,
             homes,
             exe: std::env::current_exe().context(|| "cannot find tripline's own program")?,
-            pushed_from: None,
+            developers_tree: None,
         })
     }
 

@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use super::CommitCheckout;
 use super::files::{file_name, have_same_content, short_text};
 use crate::base::error::{Context, Result};
 use crate::base::host::is_executable;
@@ -130,15 +131,15 @@ fn changed(file: &Metadata) -> InodeTime {
 
 /// Replaces the programs of an earlier checkout by those of the work tree that were built from the commit's
 /// sources. Returns the work tree's other programs. `target` is relative to both `top` and `checkout`.
-pub fn renew_programs(top: &Path, checkout: &Path, target: &Path) -> Result<Vec<PathBuf>> {
-    for old in programs(&checkout.join(target)) {
+pub fn renew_programs(top: &Path, checkout: &CommitCheckout, target: &Path) -> Result<Vec<PathBuf>> {
+    for old in programs(&checkout.path.join(target)) {
         fs::remove_file(&old).context(|| format!("cannot remove {}", old.display()))?;
     }
     let mut withheld = Vec::new();
     for program in programs(&top.join(target)) {
         let place = program.strip_prefix(top).unwrap_or(&program);
         if is_built_from_commit(&program, top, checkout) {
-            copy_program(top, checkout, target, place)
+            copy_program(top, &checkout.path, target, place)
                 .context(|| format!("cannot copy {}", program.display()))?;
         } else {
             tracing::debug!(program = %place.display(), "withholding a program that may be of other code");
@@ -148,10 +149,12 @@ pub fn renew_programs(top: &Path, checkout: &Path, target: &Path) -> Result<Vec<
     Ok(withheld)
 }
 
-fn is_built_from_commit(program: &Path, top: &Path, checkout: &Path) -> bool {
+fn is_built_from_commit(program: &Path, top: &Path, checkout: &CommitCheckout) -> bool {
     let Some(sources) = current_sources(program, top) else { return false };
     sources.iter().all(|source| match source.strip_prefix(top) {
-        Ok(file) => have_same_content(source, &checkout.join(file)),
+        Ok(file) => {
+            !checkout.varying_files.contains(file) && have_same_content(source, &checkout.path.join(file))
+        }
         Err(_) => false,
     })
 }

@@ -3,6 +3,7 @@
 //! Each repository has one folder for this in tripline's cache, and the constants below name what is in it. The
 //! path is the same every time, so Cargo's builds stay valid, and the next process can clear up after a killed one.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -38,6 +39,9 @@ pub struct CommitCheckout {
     pub path: PathBuf,
     /// The commit's files, relative to `path`.
     pub files: Vec<PathBuf>,
+    /// The files that differ from one checkout of a series to the next. No program that was built from one is lent, or
+    /// it would be there in only some of them.
+    pub varying_files: BTreeSet<PathBuf>,
     pub(super) purpose: CheckoutPurpose,
     /// The folder in the cache that holds the checkout.
     folder: PathBuf,
@@ -70,6 +74,7 @@ impl CommitCheckout {
         let mut checkout = Self {
             path: path.clone(),
             files: Vec::new(),
+            varying_files: BTreeSet::new(),
             purpose,
             target: path.join(registry).with_file_name("target"),
             saved_target: folder.join("target"),

@@ -16,6 +16,10 @@ pub struct LeftOut {
 }
 
 impl LeftOut {
+    pub fn programs(&self) -> &[PathBuf] {
+        &self.programs
+    }
+
     pub fn is_empty(&self) -> bool {
         self.strays.is_empty() && self.programs.is_empty()
     }

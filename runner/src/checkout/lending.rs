@@ -45,7 +45,7 @@ impl DeveloperTools<'_> {
         self.separate_builds(checkout, &mut env);
         let programs = self.lend_built_programs(checkout)?;
         self.check_gates(&env)?;
-        Ok((env, LeftOut { strays: self.tree.strays.clone(), programs }))
+        Ok((env, LeftOut { strays: Vec::from_iter(self.tree.strays.clone()), programs }))
     }
 
     /// An editable install in the system's Python cannot be replaced for one run.
@@ -197,7 +197,7 @@ impl DeveloperTools<'_> {
     fn lend_built_programs(&self, checkout: &CommitCheckout) -> Result<Vec<PathBuf>> {
         let mut withheld = Vec::new();
         for target in self.targets(&checkout.path) {
-            withheld.extend(cargo::renew_programs(&self.tree.top, &checkout.path, &target)?);
+            withheld.extend(cargo::renew_programs(&self.tree.top, checkout, &target)?);
         }
         Ok(if self.may_start_programs() { withheld } else { Vec::new() })
     }

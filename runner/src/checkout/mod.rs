@@ -8,6 +8,7 @@
 //! 2. [`CommitCheckout`] checks the commit out, and removes the checkout when it is dropped.
 //! 3. [`DeveloperTools`] finds the installed packages and programs, and lends them to the checkout (`lending`).
 //! 4. [`LeftOut`] names what was not lent, in case a test missed it.
+//! 5. [`WorkTreeReads`] tells whether a test has reached the work tree's code all the same.
 //!
 //! `relocation` maps a path of the work tree to the checkout, and `mirror` rebuilds a folder with that map.
 //! `cargo`, `node`, `python`, `installed` and `module_path` know one ecosystem each.
@@ -27,12 +28,14 @@ mod python;
 mod relocation;
 mod tools;
 mod work_tree;
+mod work_tree_reads;
 
 pub use self::commit_checkout::CommitCheckout;
 pub use self::files::have_same_content;
 pub use self::left_out::{LeftOut, quoted_list};
 pub use self::tools::DeveloperTools;
 pub use self::work_tree::WorkTree;
+pub use self::work_tree_reads::{WorkTreeReads, problem_of_reads, save_reads};
 
 /// What differs between the commands that check a commit out.
 #[derive(Clone, Copy)]

@@ -4,6 +4,7 @@
 //! tree without edits and strays is as good as a checkout of its commit.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -41,7 +42,7 @@ pub struct WorkTree {
     /// Untracked paths that the commit's tests get all the same.
     pub borrowed: Vec<PathBuf>,
     /// Untracked paths of no known sort. A test may pass only because one of them is there.
-    pub strays: Vec<PathBuf>,
+    pub strays: BTreeSet<PathBuf>,
     /// A file that git was told not to look at, by `--assume-unchanged` or `--skip-worktree`.
     hidden_from_git: Option<PathBuf>,
     stale_bytecode: Option<PathBuf>,
@@ -96,7 +97,7 @@ impl WorkTree {
             } else if self.top.join(&path).join(".git").exists() {
                 self.add_repository(&path)?;
             } else if entries_of(&self.top.join(&path)).next().is_some() {
-                self.strays.push(path);
+                self.strays.insert(path);
             }
         }
 
@@ -105,7 +106,7 @@ impl WorkTree {
             // Collecting the components drops the slash that ends a folder's name.
             let path: PathBuf = folder.join(entry).components().collect();
             if !self.classify_untracked(&path, 0) {
-                self.strays.push(path);
+                self.strays.insert(path);
             }
         }
         Ok(())
@@ -160,6 +161,17 @@ impl WorkTree {
     /// Any other `node_modules` is a fixture that git ignores by its name.
     fn holds_installed_packages(&self, modules: &Path) -> bool {
         modules.parent() == Some(&self.top) || modules.with_file_name("package.json").exists()
+    }
+
+    /// Whether this untracked file is one of the strays or lies in one, and is no tool or output in there.
+    pub fn is_stray(&self, file: &Path) -> bool {
+        let lies_in_any = |folders: &[PathBuf]| folders.iter().any(|folder| file.starts_with(folder));
+        let is_tool = [&self.virtualenvs, &self.node_modules, &self.targets]
+            .into_iter()
+            .any(|tools| lies_in_any(tools));
+        file.ancestors().any(|path| self.strays.contains(path))
+            && !is_tool
+            && !file.iter().any(|name| name == "__pycache__")
     }
 
     /// Why the work tree's files may not be just the commit's.

@@ -1,5 +1,6 @@
 //! What every command starts from.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use crate::base::error::Result;
@@ -15,6 +16,10 @@ pub struct CommandContext {
     pub registry: Option<PathBuf>,
     /// Present in the run that the hook starts.
     pub push: Option<PushRun>,
+    /// Present in a run that `--against` starts: the file that says what to run.
+    pub trial: Option<PathBuf>,
+    /// The command line, without the program's name.
+    pub words: Vec<OsString>,
 }
 
 impl CommandContext {

@@ -23,6 +23,9 @@ enum HookAction {
         /// The shell words that start tripline [default: as it was started now]
         #[arg(long, value_name = "WORDS")]
         command: Option<String>,
+        /// Let a test fail if it fails just so in the remote's commit
+        #[arg(long)]
+        against: bool,
         /// More flags for `tripline test`, such as --exclude-family slow
         #[arg(last = true, value_name = "FLAGS")]
         test_flags: Vec<String>,
@@ -41,6 +44,9 @@ enum HookAction {
         remote: Option<String>,
         /// The remote's address, which is not used
         url: Option<OsString>,
+        /// Let a test fail if it fails just so in the remote's commit
+        #[arg(long)]
+        against: bool,
         /// More flags for `tripline test`
         #[arg(last = true, value_name = "FLAGS")]
         test_flags: Vec<String>,
@@ -53,15 +59,16 @@ pub fn run(context: &CommandContext, args: Args) -> Result<u8> {
     let registry_path = Registry::locate(&host.cwd, named_registry);
     let project_folder = registry_path.as_deref().and_then(|path| path.parent()).unwrap_or(&host.cwd);
     match args.action {
-        HookAction::Install { command, test_flags } => {
+        HookAction::Install { command, against, test_flags } => {
+            let test_flags = with_against(test_flags, against);
             check_flags(&test_flags)?;
             print(hook::install(host, &context.load_registry()?, command.as_deref(), &test_flags)?)
         }
         HookAction::Uninstall => print(hook::uninstall(project_folder)?),
         HookAction::RunOther { words } => hook::run_other(&host.cwd, &words),
-        HookAction::Run { remote, test_flags, .. } => {
+        HookAction::Run { remote, against, test_flags, .. } => {
             // The hook writes the report files itself, as a run in a checkout would put them there.
-            let test_flags = test_flags.into_iter().map(OsString::from);
+            let test_flags = with_against(test_flags, against).into_iter().map(OsString::from);
             let (outputs, test_flags) = Outputs::split_off(test_flags, project_folder);
             outputs.clear(&[])?;
             let push = match Push::from_pre_commit(host) {
@@ -71,6 +78,15 @@ pub fn run(context: &CommandContext, args: Args) -> Result<u8> {
             hook::run(host, named_registry, &push, &test_flags, &outputs)
         }
     }
+}
+
+/// Puts `--against` last among tripline's own flags, where it takes no word for its value.
+fn with_against(mut flags: Vec<String>, is_asked: bool) -> Vec<String> {
+    if is_asked {
+        let end = flags.iter().position(|flag| flag == "--").unwrap_or(flags.len());
+        flags.insert(end, "--against".to_owned());
+    }
+    flags
 }
 
 /// A mistyped flag would otherwise show only at the next push.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::Parser;
 
-use super::{dispatch, parse, print};
+use super::{dispatch, print};
 use crate::base::error::{Context, Result, exit};
 use crate::base::host::Host;
 use crate::guards::{culprit, shims};
@@ -20,7 +20,7 @@ enum InternalCommand {
     /// Run jobs for the process that started this one
     #[command(name = "__worker")]
     Worker,
-    /// Run `tripline test` for the hook or the harness
+    /// Run `tripline test` for the hook, the harness or `--against`
     #[command(name = TetheredRun::COMMAND)]
     Test(TetheredRun),
     /// Run a `before` or `after`, and hold what it leaves running
@@ -95,7 +95,7 @@ fn run_tethered(run: TetheredRun) -> Result<u8> {
     let _lock = run.attach()?;
     let mut words: Vec<OsString> = vec!["tripline".into(), "test".into()];
     words.extend(run.flags);
-    dispatch(parse(words), run.push)
+    dispatch(words, run.push, run.trial)
 }
 
 /// The worker reads the result, or the error, as JSON from standard output.

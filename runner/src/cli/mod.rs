@@ -84,7 +84,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let words: Vec<OsString> = std::env::args_os().collect();
     let is_internal = words.get(1).is_some_and(|word| word.as_encoded_bytes().starts_with(b"__"));
-    let ended = if is_internal { internal::run() } else { dispatch(parse(words), None) };
+    let ended = if is_internal { internal::run() } else { dispatch(words, None, None) };
     let mut code = ended.unwrap_or_else(print_error);
     // A command that was interrupted must not look as if it had succeeded.
     if code == exit::PASSED
@@ -140,16 +140,22 @@ fn discard_reports_of_refused_line() {
     }
 }
 
-/// Runs the command. `push` is present if this is the hook's run.
-fn dispatch(cli: Cli, push: Option<PushRun>) -> Result<u8> {
+/// Runs the command. `push` is present if this is the hook's run, and `trial` if it is one of `--against`.
+fn dispatch(words: Vec<OsString>, push: Option<PushRun>, trial: Option<PathBuf>) -> Result<u8> {
+    let cli = parse(words.clone());
     // `lab` becomes other programs, which must inherit no handler's traces. `merge` may wait for its input.
     if !matches!(cli.command, Command::Lab(_) | Command::Merge(_)) {
         signals::listen()?;
     }
     log::start()?;
-    let pushed_from = push.as_ref().and_then(|push| push.pushed_from.as_deref()).map(Path::to_owned);
-    let context =
-        CommandContext { host: Host { pushed_from, ..Host::read()? }, registry: cli.registry, push };
+    let developers_tree = push.as_ref().and_then(|push| push.pushed_from.as_deref()).map(Path::to_owned);
+    let context = CommandContext {
+        host: Host { developers_tree, ..Host::read()? },
+        registry: cli.registry,
+        push,
+        trial,
+        words: words.into_iter().skip(1).collect(),
+    };
     match cli.command {
         Command::Test(args) => test::run(&context, *args),
         Command::Exec(args) => exec::run(&context, args),

@@ -3,7 +3,7 @@
 //! `test_run.rs` asks [`CachedRun::holds`] of each test. For a test that runs, it calls [`CachedRun::take_inputs`]
 //! after each attempt and [`CachedRun::record`] after the last. The records themselves belong to `select::cache`.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::time::SystemTime;
 
 use super::cache_key::{TestKeys, family_view};
@@ -62,11 +62,11 @@ pub struct RunInputs {
     pub sighted: HashMap<(AnyPath, Lookup), Sighting>,
     /// What the tests changed themselves.
     pub written: HashSet<AnyPath>,
-    /// For the hook: each file that a test looked at in another work tree, with the first such test and what it found.
+    /// Each file that tests looked at in another work tree, with those tests and what the first of them found.
     pub in_other_trees: OtherTreeReads,
 }
 
-pub type OtherTreeReads = BTreeMap<AnyPath, (String, Sighting)>;
+pub type OtherTreeReads = BTreeMap<AnyPath, (BTreeSet<String>, Sighting)>;
 
 /// What `--cached` would do with one test.
 pub struct CacheForecast {

@@ -19,6 +19,7 @@ use crate::policy::environment::FamilyEnvironment;
 use crate::sessions;
 use crate::worker::protocol::{JobEnd, JobOutcome};
 
+const VERSION_FLAGS: [&str; 3] = ["--version", "-V", "version"];
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 /// A version stands at the start of what a program says.
 const MOST_READ: usize = 4096;
@@ -125,7 +126,8 @@ impl Engine<'_> {
             let answer = match self.versions.iter().find(|(asked, _)| *asked == question) {
                 Some((.., answer)) => answer.clone(),
                 None => {
-                    let answer = self.ask_for_version(family, asker, &name, &question.program)?;
+                    let answer =
+                        self.ask_for_version(family, asker, &name, &question.program, &VERSION_FLAGS)?;
                     self.versions.push((question, answer.clone()));
                     answer
                 }
@@ -143,16 +145,44 @@ impl Engine<'_> {
         }))
     }
 
-    /// Tries the usual ways to ask a program for its version.
+    /// For the report: asks the family's gated programs for their versions, where no gate has done so. What comes of
+    /// that decides nothing, unless it does harm.
+    pub fn note_versions(&mut self, family: FamilyId) -> Result<(), Error> {
+        let environment = FamilyEnvironment::new(self.host, &self.registry.families[family]);
+        for gate in self.registry.families[family].gates() {
+            let Gate::Program { name, .. } = gate else { continue };
+            let (asker, program) =
+                match (self.host.which(&name), environment.which(&name, &self.registry.root)) {
+                    (Some(program), _) => (VersionAsker::Caller, program),
+                    (None, Some(program)) => (VersionAsker::Family, program),
+                    (None, None) => continue,
+                };
+            if self.printed_versions.iter().any(|(known, _)| *known == name) {
+                continue;
+            }
+            let known_violations = self.start()?.dispatcher.violations.len();
+            // Nobody has promised that the program has a version, so the bare word might be a file or a command to it.
+            let answer = self.ask_for_version(family, asker, &name, &program, &VERSION_FLAGS[..2]);
+            if !matches!(answer, Ok(VersionAnswer::Told(_))) {
+                self.printed_versions.insert((name, String::new()));
+            }
+            let violations = &mut self.start()?.dispatcher.violations;
+            violations.extract_if(known_violations.., |(_, violation)| violation.is_harmless()).count();
+        }
+        Ok(())
+    }
+
+    /// Tries `flags` in turn, until the program tells its version.
     fn ask_for_version(
         &mut self,
         family: FamilyId,
         asker: VersionAsker,
         name: &str,
         program: &Path,
+        flags: &[&'static str],
     ) -> Result<VersionAnswer, EngineFailure> {
         let mut first_failure = None;
-        for flag in ["--version", "-V", "version"] {
+        for &flag in flags {
             let invocation = Invocation {
                 program: program.into(),
                 args: vec![flag.into()],
@@ -164,10 +194,14 @@ impl Engine<'_> {
                 self.query(&[(family, invocation)], Purpose::VersionGate(asker), TIME_LIMIT)?.remove(0);
             match outcome.end {
                 JobEnd::Exited(exit) if exit.is_success() => {
-                    let told = version_at_start(&outcome.listing)
-                        .or_else(|| version_at_start(outcome.output.as_bytes()));
-                    if let Some(version) = told {
-                        return Ok(VersionAnswer::Told(version));
+                    for output in [&outcome.listing, outcome.output.as_bytes()] {
+                        let start = String::from_utf8_lossy(&output[..output.len().min(MOST_READ)]);
+                        if let Some(version) = version_in(&start) {
+                            let line = start.lines().find(|line| version_in(line).as_ref() == Some(&version));
+                            self.printed_versions
+                                .insert((name.to_owned(), line.unwrap_or_default().trim().to_owned()));
+                            return Ok(VersionAnswer::Told(version));
+                        }
                     }
                 }
                 JobEnd::TimedOut => return Ok(VersionAnswer::TimedOut { flag, limit: TIME_LIMIT }),
@@ -217,10 +251,6 @@ impl Engine<'_> {
             hints,
         })
     }
-}
-
-fn version_at_start(output: &[u8]) -> Option<Vec<u64>> {
-    version_in(&String::from_utf8_lossy(&output[..output.len().min(MOST_READ)]))
 }
 
 /// Looks in the first line for a dotted number, and then for a word that is a number. Failing that, it takes a dotted

@@ -53,7 +53,7 @@ mod test_results;
 mod test_run;
 mod worker_handle;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::{Instant, SystemTime};
@@ -94,6 +94,8 @@ pub struct Engine<'a> {
     started: Option<StartedEngine>,
     /// What programs have told of their versions, so that none is asked twice in the same way.
     versions: Vec<(gates::VersionQuestion, VersionAnswer)>,
+    /// Each of those programs, with the line in which it told its version. That is empty if it told none.
+    printed_versions: BTreeSet<(String, String)>,
     /// For each set of layers that a gate has asked for, those that the host really gives.
     available_layers: BTreeMap<Layers, Layers>,
     tests: Option<run::FinishedTests>,
@@ -142,6 +144,7 @@ impl<'a> Engine<'a> {
             is_short_of_descriptors: most_jobs.is_some(),
             started: None,
             versions: Vec::new(),
+            printed_versions: BTreeSet::new(),
             tests: None,
             began: Instant::now(),
             began_at: SystemTime::now(),

@@ -32,9 +32,9 @@ pub struct RunOptions {
     pub record_touches: bool,
     /// Reports what each test read, for `--cached`.
     pub record_inputs: bool,
-    /// For the hook: records the inputs of the families with `cache = false` too.
+    /// For a run in a checkout: records the inputs of the families with `cache = false` too.
     pub record_every_family: bool,
-    /// For the hook: where tests should have no need to look.
+    /// For a run in a checkout: where tests should have no need to look.
     pub other_trees: OtherTrees,
     /// For `exec`: the words of the command that runs in place of a test. A private `/tmp` goes on showing what they
     /// name.

@@ -39,6 +39,8 @@ pub struct RunOutcome {
     pub claims: Vec<GuardClaim>,
     pub sessions: Vec<SessionComparison>,
     pub families: Vec<FamilyProtection>,
+    /// The programs that were asked for their versions, each with the line that it printed.
+    pub versions: BTreeSet<(String, String)>,
 }
 
 /// When a violation came to light that belongs to no test.
@@ -97,6 +99,7 @@ impl Engine<'_> {
             claims: Vec::new(),
             sessions: Vec::new(),
             families: Vec::new(),
+            versions: self.printed_versions,
         };
         let Some(StartedEngine { mut dispatcher, no_checkout, runtimes, .. }) = self.started else {
             return Ok(outcome);

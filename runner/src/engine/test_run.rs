@@ -275,7 +275,9 @@ impl<'a> TestRun<'a> {
         for trace in starts.chain([&job.evidence]).filter_map(|evidence| evidence.usage.inputs.as_ref()) {
             for ((path, _), seen) in &trace.lookups {
                 if self.options.other_trees.hold(path) {
-                    self.in_other_trees.entry(path.clone()).or_insert_with(|| (case.id.to_string(), *seen));
+                    let (tests, _) =
+                        self.in_other_trees.entry(path.clone()).or_insert((Default::default(), *seen));
+                    tests.insert(case.id.to_string());
                 }
             }
         }

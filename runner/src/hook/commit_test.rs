@@ -5,13 +5,15 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 
 use super::push::{PushedCommit, RemoteBase};
-use super::work_tree_reads::{WorkTreeReads, problem_for};
+
 use super::{FOR_A_PUSH, say, skips};
 use crate::base::error::{Context, Result, exit};
 use crate::base::git;
 use crate::base::host::{Environment, Host};
 use crate::base::paths::resolve;
-use crate::checkout::{CommitCheckout, DeveloperTools, LeftOut, WorkTree, have_same_content};
+use crate::checkout::{
+    CommitCheckout, DeveloperTools, LeftOut, WorkTree, WorkTreeReads, have_same_content, problem_of_reads,
+};
 use crate::config::{FILE_NAME, Registry};
 use crate::engine::RunDirectory;
 use crate::kinds;
@@ -114,7 +116,7 @@ impl CommitTest<'_> {
         if let Some(report) = &mut tested.report {
             let misleading = reads.misleading(&tools, &checkout.path, &checkout.files)?;
             if !misleading.is_empty() {
-                let problem = problem_for(&misleading);
+                let problem = problem_of_reads(&misleading);
                 say(&problem.detail);
                 report.problems.push(problem);
                 tested.code = report.exit_code();
@@ -170,6 +172,7 @@ impl CommitTest<'_> {
     ) -> Result<Option<Box<Report>>> {
         // The ids go first, since the user's words may end in flags for the tests' runner.
         let mut flags: Vec<OsString> = tests.iter().map(|test| kinds::as_operand(test.id.as_ref())).collect();
+        flags.push("--without-comparing".into());
         flags.extend_from_slice(self.test_flags);
         let tested = self.run_tests(registry, &self.host.env, TetheredRun::new(flags), RunOutput::Hidden)?;
         signals::check()?;
@@ -189,6 +192,7 @@ impl CommitTest<'_> {
             pushed_from: pushed_from.map(Into::into),
             other_trees: reads.other_trees.clone(),
             reads_file: reads.file().into(),
+            writes_markdown: self.outputs.markdown.is_some(),
         };
         TetheredRun { push: Some(push), ..TetheredRun::new(flags) }
     }

@@ -3,7 +3,7 @@
 //! `script` writes and removes the hook's file, and `other_hook` keeps one that was there before. At a push, that
 //! script starts `tripline hook run`, which reads the pushed refs (`push`) and calls [`run`]. Each commit is then
 //! tested by `commit_test`, in the work tree if that is just the commit, and otherwise in a checkout. `skips` makes
-//! sure that no test skipped for want of a file there, and `work_tree_reads` that none used the work tree's code.
+//! sure that no test skipped for want of a file there.
 //!
 //! The tests themselves run in another process, an ordinary `tripline test --cached`.
 
@@ -13,7 +13,6 @@ mod other_hook;
 mod push;
 mod script;
 mod skips;
-mod work_tree_reads;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -108,7 +107,7 @@ pub fn run(
 /// Tells the user about a commit that needs no test.
 fn needs_testing(top: &Path, registry: &Path, pushed: &PushedCommit) -> Result<bool> {
     let shown = registry.display();
-    if !commit_has_file(top, &pushed.commit, registry)? {
+    if !git::has_file(top, &pushed.commit, registry)? {
         if top.join(registry).exists() && git::commit(top, "HEAD").as_ref() == Some(&pushed.commit) {
             return Err(Error::setup(format!("{shown} is not committed, so the commit cannot be tested"))
                 .help("commit it, or push with `git push --no-verify`"));
@@ -133,11 +132,6 @@ fn registry_from_top(top: &Path, registry: &Path) -> Result<PathBuf> {
             registry.display()
         ))),
     }
-}
-
-fn commit_has_file(top: &Path, commit: &str, file: &Path) -> Result<bool> {
-    let file = file.to_string_lossy();
-    Ok(!git::output(top, &["--literal-pathspecs", "ls-tree", commit, "--", &file])?.is_empty())
 }
 
 /// Prints a line that the user can tell from git's own.

@@ -1,7 +1,7 @@
 //! The trait that each kind of test implements.
 //!
-//! The methods come in four groups: the registry, finding tests, running tests and selecting tests. Only `syntax`,
-//! `discover` and `needs_tools_to_list` are required. A kind overrides the others where it needs to.
+//! The methods come in groups: the registry, finding tests, running them, selecting them, and comparing them with a
+//! base. Only `syntax`, `discover` and `needs_tools_to_list` are required. A kind overrides others where it needs to.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -14,7 +14,7 @@ use super::{AffectedTests, BuildOptions, CoverageParts, CoverageReportCommand};
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::{Family, KindSyntax, Registry};
-use crate::model::{CoverageFigures, FamilyId, Invocation, Lister, Listing, ListingDetails};
+use crate::model::{CoverageFigures, FamilyId, Invocation, Lister, Listing, ListingDetails, TestCase};
 
 /// A kind of test. Kinds hold no state, and a `family` that a method is given is always of that kind.
 pub trait Kind: Sync {
@@ -197,4 +197,29 @@ pub trait Kind: Sync {
 
     /// For `--rerun-failed`: adds the tests that may have taken the place of the one with this id.
     fn add_successors(&self, _stored_id: &str, _affected: &mut AffectedTests) {}
+
+    // Comparing with a base
+
+    /// Whether this file holds only tests or their helpers, and none of the code under test. `is_taken` says whether
+    /// the family's globs take it.
+    fn is_only_for_tests(&self, _file: &Path, _content: &[u8], is_taken: bool) -> bool {
+        is_taken
+    }
+
+    /// Where a test is written. `root` is the registry's folder.
+    fn source_of(&self, test: &TestCase, _root: &Path) -> Option<TestSource> {
+        Some(TestSource { file: test.file.clone()?, line: None })
+    }
+
+    /// Whether this line of a failed test's output may tell how it failed. A quote of its source does not.
+    fn may_tell_of_failure(&self, _line: &str) -> bool {
+        true
+    }
+}
+
+pub struct TestSource {
+    /// Relative to the registry.
+    pub file: PathBuf,
+    /// For an example in a comment, which has no name: the line that opens it, counted from 1.
+    pub line: Option<usize>,
 }

@@ -54,7 +54,7 @@ pub use self::cargo::CARGO_SETTINGS;
 pub use self::command::command_family;
 pub use self::file_tests::parse_file_test_id;
 pub use self::invocation::as_operand;
-pub use self::kind::Kind;
+pub use self::kind::{Kind, TestSource};
 pub use self::mentions::tests_mentioning;
 pub use self::options::{BuildOptions, OwnershipCheck};
 pub use self::ownership::{UntakenTest, membership};

@@ -36,6 +36,22 @@ pub enum Violation {
 }
 
 impl Violation {
+    /// Whether it was stopped, reached only a stand-in, or ended with its job.
+    pub fn is_harmless(&self) -> bool {
+        match self {
+            Self::BlockedCall { .. }
+            | Self::Leak(_)
+            | Self::Daemon { .. }
+            | Self::StandInAsked { .. }
+            | Self::StandInReached { .. }
+            | Self::MissingTrip(_) => true,
+            Self::Litter(_)
+            | Self::FilesChanged { .. }
+            | Self::SessionChanged(_)
+            | Self::Unchecked { .. }
+            | Self::LabsUnchecked(_) => false,
+        }
+    }
     pub fn guard(&self) -> Guard {
         match self {
             Self::BlockedCall { call, .. } => call.guard(),

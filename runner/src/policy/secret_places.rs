@@ -135,7 +135,7 @@ fn places_under(list: &[&str], actual: &Path, usual: &str) -> Vec<PathBuf> {
 /// The `.env` files in the homes and in the folders above the project, where dotenv libraries look for them.
 fn dotenv_files_outside(host: &Host, project: &Path) -> Vec<PathBuf> {
     let mut folders: Vec<&Path> = project.ancestors().skip(1).collect();
-    if let Some(work_tree) = &host.pushed_from {
+    if let Some(work_tree) = &host.developers_tree {
         folders.extend(work_tree.ancestors().skip(1));
     }
     folders.extend(host.homes.iter().map(PathBuf::as_path));
@@ -191,7 +191,7 @@ fn may_be_hidden(real: &Path, host: &Host, project: &Path) -> bool {
     }
     // A variable may name a folder so wide that it holds the project or a home.
     let holds_needed_folder = project.starts_with(real)
-        || host.homes.iter().chain(&host.pushed_from).any(|folder| folder.starts_with(real));
+        || host.homes.iter().chain(&host.developers_tree).any(|folder| folder.starts_with(real));
     !holds_needed_folder
 }
 

@@ -81,7 +81,7 @@ pub fn all_secret_places(registry: &Registry, host: &Host, project: &Path) -> Re
 /// Where the registry's relative paths start. Under the hook, they mean the work tree's files too.
 fn roots(host: &Host, root: &Path, project: &Path) -> Vec<PathBuf> {
     let mut roots = vec![root.to_owned()];
-    if let Some(work_tree) = &host.pushed_from
+    if let Some(work_tree) = &host.developers_tree
         && let Ok(inner) = root.strip_prefix(project)
     {
         roots.push(work_tree.iter().chain(inner).collect());

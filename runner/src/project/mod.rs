@@ -170,6 +170,11 @@ impl<'a> Project<'a> {
         })
     }
 
+    /// Lets other runs replace the programs that were built. Call this once no test will start any more.
+    pub fn release_builds(&mut self) {
+        self.build_locks.clear();
+    }
+
     /// Runs the tests, and ends the project.
     pub fn run(mut self, cases: &[TestCase], reporter: &mut dyn Reporter) -> Result<RunOutcome> {
         match self.engine.run(cases, &self.unmet, None, reporter) {

@@ -4,10 +4,19 @@ use super::Project;
 use crate::base::error::{Error, ErrorClass, Result};
 use crate::confine::Enforcement;
 use crate::engine::LayerAbsence;
-use crate::model::{Feature, Layer};
+use crate::model::{FamilyId, Feature, Layer};
 use crate::report::wording;
 
 impl Project<'_> {
+    /// Whether any layer would confine the family's tests here.
+    pub fn has_a_layer(&mut self, family: FamilyId) -> Result<bool> {
+        for layer in self.registry.families[family].layers {
+            if self.engine.has_layer(layer).map_err(|failure| self.wording.error(failure))? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
     /// Call this before any of the project's code runs, since the point is not to run that code unconfined.
     pub fn check_required_layers(&mut self) -> Result<()> {
         let required = self.engine.options().required_layers;

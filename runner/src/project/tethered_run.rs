@@ -28,6 +28,9 @@ pub struct TetheredRun {
     /// What the hook tells a run for a push, as JSON
     #[arg(long, value_parser = |json: &str| serde_json::from_str::<PushRun>(json))]
     pub push: Option<PushRun>,
+    /// The file that says which tests to run for `--against`, in place of the selectors
+    #[arg(long)]
+    pub trial: Option<PathBuf>,
     /// The arguments of `tripline test`
     #[arg(last = true)]
     pub flags: Vec<OsString>,
@@ -42,6 +45,8 @@ pub struct PushRun {
     pub other_trees: OtherTrees,
     /// The file in which the run lists what its tests have read in those trees.
     pub reads_file: AnyPath,
+    /// Whether the hook writes a Markdown report.
+    pub writes_markdown: bool,
 }
 
 impl TetheredRun {
@@ -49,7 +54,7 @@ impl TetheredRun {
     pub const COMMAND: &str = "__test";
 
     pub fn new(flags: Vec<OsString>) -> Self {
-        Self { hold: None, push: None, flags }
+        Self { hold: None, push: None, trial: None, flags }
     }
 
     /// The starter's side: the command that starts the run. `exe` is tripline's own program.
@@ -68,6 +73,9 @@ impl TetheredRun {
                 "--push".into(),
                 serde_json::to_string(push).context(|| "cannot start the tests")?.into(),
             ]);
+        }
+        if let Some(file) = self.trial {
+            words.extend(["--trial".into(), file.into()]);
         }
         words.push("--".into());
         words.extend(self.flags);

@@ -7,14 +7,16 @@ use std::path::Path;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{Report, html, junit};
-use crate::base::bounded::read_start;
+use super::{Report, html, junit, markdown};
+use crate::base::bounded::{read_start, read_whole};
 use crate::base::error::{Context, Result};
 
 /// The mark of a JUnit or HTML report lies within this many bytes of its start.
 const HEAD: u64 = 1024;
 /// `merge` reads no larger report either.
 const LARGEST_JSON: u64 = 256 << 20;
+
+const LARGEST_MARKDOWN: u64 = 16 << 20;
 
 #[derive(Debug, Clone, Copy, strum::Display)]
 pub enum ReportFormat {
@@ -24,6 +26,7 @@ pub enum ReportFormat {
     Junit,
     #[strum(serialize = "HTML")]
     Html,
+    Markdown,
 }
 
 /// The fields that every version of the JSON report has.
@@ -44,6 +47,7 @@ impl ReportFormat {
             }
             Self::Junit => junit::render(report),
             Self::Html => Ok(html::render(report)),
+            Self::Markdown => Ok(markdown::render(report)),
         }
     }
 
@@ -61,6 +65,12 @@ impl ReportFormat {
             }
             Self::Junit => "<testsuites name=\"tripline\"",
             Self::Html => " - tripline</title>",
+            // The user may have written their own text around a report.
+            Self::Markdown => {
+                return Ok(
+                    read_whole(file, LARGEST_MARKDOWN)?.is_some_and(|text| markdown::is_unedited(&text))
+                );
+            }
         };
         Ok(String::from_utf8_lossy(&read_start(file, HEAD)?).contains(mark))
     }

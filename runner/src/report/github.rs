@@ -10,7 +10,7 @@ use std::os::fd::AsFd;
 use std::path::Path;
 
 use super::counts::Counts;
-use super::{Outputs, Report, phrases};
+use super::{Outputs, Report, against, phrases};
 use crate::base::host::Host;
 use crate::base::text;
 use crate::kinds::parse_file_test_id;
@@ -152,6 +152,9 @@ fn summary_blocks(report: &Report) -> Vec<String> {
         vec![format!("<h3>tripline: {verdict}</h3><p>{}</p>", Counts::of(report)), protection_table(report)];
     for (title, detail) in phrases::run_failures(report) {
         blocks.push(format!("<p><b>{title}</b></p><pre>{}</pre>", escaped(&detail)));
+    }
+    for (_, label, line) in against::lines(report, MOST_ANNOTATIONS) {
+        blocks.push(format!("<p>{label} {}</p>", code(&line)));
     }
     let failed = report.tests.iter().filter(|test| test.status.is_failure());
     let flaky = report.tests.iter().filter(|test| test.is_flaky());

@@ -32,6 +32,9 @@ pub struct Outputs {
     /// Write the report as one HTML page
     #[arg(long, value_name = "FILE")]
     pub html: Option<PathBuf>,
+    /// Write a short report for a pull request
+    #[arg(long, value_name = "FILE")]
+    pub markdown: Option<PathBuf>,
     /// The permissions of the old reports, which the new ones inherit.
     #[arg(skip)]
     permissions: OnceCell<HashMap<PathBuf, Permissions>>,
@@ -50,6 +53,7 @@ impl Outputs {
                 Some(b"--json") => &mut outputs.json,
                 Some(b"--junit") => &mut outputs.junit,
                 Some(b"--html") => &mut outputs.html,
+                Some(b"--markdown") => &mut outputs.markdown,
                 _ => {
                     others.push(word);
                     continue;
@@ -139,6 +143,7 @@ impl Outputs {
             (&self.json, ReportFormat::Json),
             (&self.junit, ReportFormat::Junit),
             (&self.html, ReportFormat::Html),
+            (&self.markdown, ReportFormat::Markdown),
         ];
         formats.into_iter().filter_map(|(path, format)| Some((path.as_deref()?, format)))
     }

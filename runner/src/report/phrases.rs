@@ -24,6 +24,7 @@ pub fn verdict(report: &Report) -> (Tone, &'static str) {
     match report.exit_code() {
         exit::PASSED if counts.finished() == 0 && counts.cached > 0 => (Tone::Plain, "No test had to run"),
         exit::PASSED if counts.finished() == 0 => (Tone::Warning, "No test ran"),
+        exit::PASSED if counts.failed + counts.timed_out > 0 => (Tone::Warning, "Only old failures"),
         exit::PASSED => (Tone::Good, "Passed"),
         exit::NO_TESTS => (Tone::Bad, "Nothing was tested"),
         exit::TRIPPED if counts.tripped > 0 || !report.findings.is_empty() => (Tone::Bad, "A guard tripped"),

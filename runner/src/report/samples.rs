@@ -32,6 +32,7 @@ pub fn eventful() -> Report {
     let killed = "`tmux kill-server` tried to connect to your live tmux session; blocked";
     Report {
         version: VERSION,
+        against: None,
         layers: vec![Layer::Landlock, Layer::Observer],
         missing_layers: vec![MissingLayer { name: Layer::Namespaces, reason: "the host denies them".into() }],
         guards: vec![

@@ -5,11 +5,12 @@ use std::collections::BTreeSet;
 use super::counts::Counts;
 use super::layout::Lines;
 use super::phrases::Tone;
-use super::{Report, TestResult, details, phrases, protection};
+use super::{Report, TestResult, against, details, phrases, protection};
 use crate::base::error::exit;
 use crate::base::text;
 use crate::model::Status;
 
+const MOST_FILES: usize = 20;
 const MOST_WARNINGS: usize = 10;
 const LONGEST_WARNING: usize = 300;
 
@@ -45,6 +46,9 @@ pub fn summarise(lines: &mut Lines, report: &Report, with_causes: bool) {
             lines.causes(test);
         }
     }
+    for (tone, label, line) in against::lines(report, MOST_FILES) {
+        lines.labelled(tone, label, &text::one_line(&line));
+    }
     if !report.findings.is_empty() {
         lines.labelled(Tone::Bad, "TRIPPED", "by something that was traced to no single test");
         lines.findings(&report.findings);
@@ -55,7 +59,7 @@ pub fn summarise(lines: &mut Lines, report: &Report, with_causes: bool) {
     for note in &report.notes {
         lines.labelled(Tone::Warning, "Note", note);
     }
-    if report.exit_code() != exit::PASSED {
+    if report.exit_code() != exit::PASSED || report.tests.iter().any(|test| test.status.is_failure()) {
         lines.labelled(tone, "Verdict", &format!("{} (exit {})", verdict.to_lowercase(), report.exit_code()));
     }
     add_protection(lines, report);

@@ -14,7 +14,7 @@ use super::progress::Progress;
 use super::{Report, TestResult, Wording, phrases, summary};
 use crate::base::error::exit;
 use crate::base::host::Host;
-use crate::base::text::{counted, shell_word};
+use crate::base::text::{counted, one_line, shell_word};
 use crate::engine::{Event, Reporter};
 use crate::guards::own_files::log_mark;
 use crate::kinds::as_operand;
@@ -60,6 +60,13 @@ impl<'a> Terminal<'a> {
 
     pub fn notice(&mut self, notice: &str) {
         self.lines.labelled(Tone::Plain, "Note", notice);
+        self.flush();
+    }
+
+    /// Says what the command does next, once its own tests have ended.
+    pub fn step(&mut self, label: &str, what: &str) {
+        self.progress = None;
+        self.lines.labelled(Tone::Plain, label, &one_line(what));
         self.flush();
     }
 

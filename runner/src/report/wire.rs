@@ -5,10 +5,12 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Run;
+use super::against::{Against, AgainstOutcome};
 use super::details::{Warning, Xfail};
 use crate::base::error::{Error, exit};
-use crate::model::{ControlState, CoverageFigures, Guard, Layer, Network, Status};
-use crate::select::{RecordedResults, RecordedTest, SelectionStamp};
+use crate::model::{ControlState, Guard, Layer, Network, Status};
+use crate::select::{RecordedResults, RecordedTest};
 
 pub const VERSION: u32 = 1;
 
@@ -41,6 +43,9 @@ pub struct Report {
     /// One entry, or one for each merged report.
     #[serde(default)]
     pub runs: Vec<Run>,
+    /// Present under `--against`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub against: Option<Against>,
 }
 
 impl Report {
@@ -52,7 +57,7 @@ impl Report {
         let any = |status| self.tests.iter().any(|test| test.status == status);
         let silent = self.guards.iter().any(|guard| guard.control == ControlState::Silent);
         let tripped = silent || !self.findings.is_empty() || any(Status::Tripped);
-        let failed = any(Status::Fail) || any(Status::Timeout) || any(Status::Cancelled);
+        let failed = self.tests.iter().any(TestResult::is_new_failure) || any(Status::Cancelled);
         let mut codes: Vec<u8> = self.problems.iter().map(|problem| problem.exit_code).collect();
         if tripped {
             codes.push(exit::TRIPPED);
@@ -86,109 +91,6 @@ impl Report {
             }
         }
         results
-    }
-}
-
-impl From<SelectionStamp> for PlanStamp {
-    fn from(SelectionStamp { digest, all_lanes, lanes, whole_families }: SelectionStamp) -> Self {
-        let lanes = lanes.into_iter().map(|lane| LaneStamp {
-            name: lane.name,
-            families: lane.families,
-            shards: lane.shards,
-            of: lane.of,
-            digest: lane.digest,
-            narrowed: lane.narrowed,
-        });
-        Self { digest, all_lanes, lanes: lanes.collect(), whole_families }
-    }
-}
-
-/// Where and when one `tripline test` ran.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Run {
-    pub id: String,
-    /// Milliseconds since 1970, UTC.
-    pub started_unix_ms: u64,
-    pub duration_ms: u64,
-    pub jobs: usize,
-    /// The commit that was checked out.
-    pub commit: Option<String>,
-    /// How the code differed from that commit as the run began. The reports of older releases do not say.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub edits: Option<Edits>,
-    /// The code coverage that `merge` must add up before a floor can apply. The reports of older releases do not say.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub coverage: Option<Vec<PartialCoverage>>,
-    /// The signal that interrupted the run.
-    pub signal: Option<i32>,
-    pub plan: PlanStamp,
-}
-
-/// The tracked files that differ from a commit, and the untracked files that tests take.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Edits {
-    pub files: usize,
-    /// A digest of their names and contents.
-    pub digest: String,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct PartialCoverage {
-    /// The families whose tests make one figure.
-    pub families: Vec<String>,
-    /// The file that configures their runner.
-    pub configuration: String,
-    pub figures: CoverageFigures,
-}
-
-impl Run {
-    /// The lanes or shards that ran, or else the run's id.
-    pub fn title(&self) -> String {
-        let shards: Vec<String> = self.plan.lanes.iter().flat_map(LaneStamp::shard_names).collect();
-        if shards.is_empty() { format!("run {}", self.id) } else { shards.join(", ") }
-    }
-}
-
-/// What `merge` needs in order to tell that reports belong together.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct PlanStamp {
-    /// A digest of the registry and the timings, equal for all lanes of one plan.
-    pub digest: String,
-    /// Every lane of the registry, a sharded lane as its shards.
-    pub all_lanes: Vec<String>,
-    /// The lanes or shards that were asked for.
-    pub lanes: Vec<LaneStamp>,
-    /// The families of which no test was left out.
-    pub whole_families: Vec<String>,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct LaneStamp {
-    /// The lane's name, without a shard suffix.
-    pub name: String,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub families: Vec<String>,
-    /// The shards that ran, counted from 1.
-    pub shards: Vec<usize>,
-    /// How many shards the lane has.
-    pub of: usize,
-    /// A digest of the whole lane's tests and their shards, equal for all shards of one plan.
-    pub digest: String,
-    /// Whether other selectors left out some of these shards' tests.
-    pub narrowed: bool,
-}
-
-impl LaneStamp {
-    /// The shards that ran, as `--lane` spells them.
-    pub fn shard_names(&self) -> impl Iterator<Item = String> {
-        self.shards.iter().map(|shard| self.shard_name(*shard))
-    }
-
-    pub fn shard_name(&self, shard: usize) -> String {
-        if self.of == 1 { self.name.clone() } else { format!("{}-{shard}of{}", self.name, self.of) }
     }
 }
 
@@ -323,6 +225,12 @@ pub struct TestResult {
     pub duration_ms: u64,
     /// Only what fails the test.
     pub findings: Vec<Finding>,
+    /// How it compares with the base, if `--against` compared it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub against: Option<AgainstOutcome>,
+    /// Why it has that outcome.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub against_reason: Option<String>,
     /// Why the test failed, skipped, was cancelled or is cached.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
@@ -404,6 +312,8 @@ impl TestResult {
             status,
             duration_ms: 0,
             findings: Vec::new(),
+            against: None,
+            against_reason: None,
             reason: None,
             ignored: false,
             partial_skips: Vec::new(),
@@ -434,6 +344,11 @@ impl TestResult {
                 ..Self::new(&id, &self.family, status)
             }
         })
+    }
+
+    /// Whether it went wrong, and is not known to have done just so on the base.
+    pub fn is_new_failure(&self) -> bool {
+        self.status.is_failure() && self.against != Some(AgainstOutcome::FailedBefore)
     }
 
     pub fn is_flaky(&self) -> bool {

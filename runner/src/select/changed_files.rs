@@ -10,8 +10,7 @@ use crate::base::paths::relative;
 /// The first of these that exists is the base, unless one is named.
 const USUAL_BASES: [&str; 5] = ["origin/HEAD", "origin/main", "origin/master", "main", "master"];
 
-const DIFF: [&str; 6] =
-    ["diff", "--name-only", "-z", "--no-renames", "--no-ext-diff", "--ignore-submodules=none"];
+const DIFF: [&str; 5] = ["--name-only", "-z", "--no-renames", "--no-ext-diff", "--ignore-submodules=none"];
 
 pub enum ChangedFiles {
     /// The files are sorted, and relative to the registry. A renamed file is there under both names.
@@ -27,31 +26,42 @@ pub fn since(root: &Path, base: Option<&str>) -> Result<ChangedFiles> {
     if base.is_none() && commit(&top, "HEAD").is_none() {
         return Ok(ChangedFiles::Unknown("there is no commit yet".to_owned()));
     }
-    let (base, base_commit) = find_base(&top, base)?;
-    let Ok(merge_base) = git::line(&top, &["merge-base", &base_commit, "HEAD"]) else {
-        return Ok(ChangedFiles::Unknown(if is_shallow(&top) {
-            format!("this shallow clone lacks the merge base with {base}; `git fetch --unshallow` gets it")
-        } else {
-            format!("HEAD has no history in common with {base}")
-        }));
+    let MergeBase { commit, description } = match merge_base(&top, base, "--base")? {
+        Ok(found) => found,
+        Err(why) => return Ok(ChangedFiles::Unknown(why)),
     };
-    let committed = [&DIFF[..], &[&merge_base, "HEAD", "--"]].concat();
-    let staged = [&DIFF[..], &["--cached", "--"]].concat();
-    let unstaged = [&DIFF[..], &["--"]].concat();
-    let untracked = vec!["ls-files", "-z", "--others", "--exclude-standard"];
+    let mut listings = vec![git::output(&top, &["ls-files", "-z", "--others", "--exclude-standard"])?];
+    for sides in [&[&commit, "HEAD"][..], &["--cached"], &[]] {
+        listings.push(git::diff(&top, &[&DIFF[..], sides, &["--"]].concat())?);
+    }
     let mut files = BTreeSet::new();
-    for args in [committed, staged, unstaged, untracked] {
-        for file in git::entries(&git::output(&top, &args)?) {
-            files.insert(relative(&top.join(file), root));
-        }
+    for file in listings.iter().flat_map(|listing| git::entries(listing)) {
+        files.insert(relative(&top.join(file), root));
     }
     files.extend(hidden_edits(&top)?.iter().map(|file| relative(file, root)));
-    let base = if base == merge_base {
-        format!("{merge_base:.10}")
-    } else {
-        format!("the merge base with {base} ({merge_base:.10})")
-    };
+    let base = format!("{description} ({commit:.10})");
     Ok(ChangedFiles::Files { base, files: files.into_iter().collect() })
+}
+
+/// The commit from which a change starts.
+pub struct MergeBase {
+    pub commit: String,
+    /// How it was chosen, as in "the merge base with main".
+    pub description: String,
+}
+
+/// The merge base of `HEAD` with `named`, or with the usual base. `flag` is the one that names it. The inner error says
+/// why there is no merge base.
+pub fn merge_base(top: &Path, named: Option<&str>, flag: &str) -> Result<Result<MergeBase, String>> {
+    let (name, base) = find_base(top, named, flag)?;
+    Ok(match git::line(top, &["merge-base", &base, "HEAD"]) {
+        Ok(commit) if commit == name => Ok(MergeBase { commit, description: "the commit".to_owned() }),
+        Ok(commit) => Ok(MergeBase { commit, description: format!("the merge base with {name}") }),
+        Err(_) if is_shallow(top) => Err(format!(
+            "this shallow clone lacks the merge base with {name}; `git fetch --unshallow` gets it"
+        )),
+        Err(_) => Err(format!("HEAD has no history in common with {name}")),
+    })
 }
 
 /// The files in which `HEAD` differs from `commit`, relative to `root`. With `only_added_or_removed`, edits are left
@@ -59,7 +69,7 @@ pub fn since(root: &Path, base: Option<&str>) -> Result<ChangedFiles> {
 pub fn between(root: &Path, commit: &str, only_added_or_removed: bool) -> Result<Vec<PathBuf>> {
     let top = work_tree(root)?;
     let filter: &[&str] = if only_added_or_removed { &["--diff-filter=ADT"] } else { &[] };
-    let names = git::output(&top, &[&DIFF[..], filter, &[commit, "HEAD", "--"]].concat())?;
+    let names = git::diff(&top, &[&DIFF[..], filter, &[commit, "HEAD", "--"]].concat())?;
     Ok(git::entries(&names).map(|file| relative(&top.join(file), root)).collect())
 }
 
@@ -101,12 +111,12 @@ impl<'a> UnwatchedFile<'a> {
     }
 }
 
-/// The name and the commit of the base: the one that `--base` names, or else the first usual one that exists.
-fn find_base<'a>(top: &Path, named: Option<&'a str>) -> Result<(&'a str, String)> {
+/// The name and the commit of the base: the one that `flag` names, or else the first usual one that exists.
+fn find_base<'a>(top: &Path, named: Option<&'a str>, flag: &str) -> Result<(&'a str, String)> {
     let fetch_help = if is_shallow(top) {
-        "this clone is shallow: fetch the branch, or on GitHub check out with `fetch-depth: 0`"
+        "this clone is shallow: fetch the branch, or on GitHub check out with `fetch-depth: 0`".to_owned()
     } else {
-        "fetch it, or name another with --base"
+        format!("fetch it, or name another with {flag}")
     };
     let Some(name) = named else {
         for name in USUAL_BASES {
@@ -114,16 +124,19 @@ fn find_base<'a>(top: &Path, named: Option<&'a str>) -> Result<(&'a str, String)
                 return Ok((name, found));
             }
         }
-        let message = format!("--changed has no base: there is none of {}", USUAL_BASES.join(", "));
+        let message = format!("there is no base to compare with: none of {} exists", USUAL_BASES.join(", "));
         return Err(Error::usage(message).help(fetch_help));
     };
     if let Some(found) = commit(top, name) {
         return Ok((name, found));
     }
-    let error = Error::usage(format!("--base `{name}` is no commit of this repository"));
+    let error = Error::usage(format!("{flag} `{name}` is no commit of this repository"));
     let remote = format!("origin/{name}");
     if commit(top, &remote).is_some() {
         return Err(error.help(format!("did you mean `{remote}`?")));
+    }
+    if top.join(name).exists() {
+        return Err(error.help("put tests before that flag"));
     }
     Err(error.help(fetch_help))
 }

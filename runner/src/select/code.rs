@@ -40,19 +40,9 @@ pub fn read(registry: &Registry) -> Result<Option<TestedCode>> {
 
 /// The full paths of the tracked files that differ from `HEAD`, whether or not that is staged.
 fn edited_files(top: &Path) -> Result<BTreeSet<PathBuf>> {
-    let args = [
-        "-c",
-        "diff.autoRefreshIndex=true",
-        "diff",
-        "--name-only",
-        "-z",
-        "--no-renames",
-        "--ignore-submodules=untracked",
-        "HEAD",
-        "--",
-    ];
+    let flags = ["--name-only", "-z", "--no-renames", "--ignore-submodules=untracked", "HEAD", "--"];
     let mut files: BTreeSet<PathBuf> =
-        git::entries(&git::output(top, &args)?).map(|name| top.join(name)).collect();
+        git::entries(&git::diff(top, &flags)?).map(|name| top.join(name)).collect();
     files.extend(hidden_edits(top)?);
     Ok(files)
 }

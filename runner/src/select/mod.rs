@@ -39,10 +39,11 @@ mod shard;
 pub mod timings;
 
 pub use affected::AffectedFamilies;
+pub use changed_files::{MergeBase, hidden_edits, merge_base};
 pub use expression::IdExpression;
 pub use matrix::{matrix_github, matrix_json};
 pub use ownership_check::check_ownership;
-pub use paths::FileGlobs;
+pub use paths::{FileGlobs, TestFiles};
 pub use plan::{Plan, SelectionStamp};
 pub use results::{RecordedResults, RecordedTest};
 pub use selection::Selection;

@@ -28,6 +28,11 @@ pub struct LockedFolder {
     _lock: File,
 }
 
+/// A regular expression for the name of any run's folder.
+pub fn name_pattern() -> String {
+    format!("{PREFIX}[0-9A-Za-z]{{{RANDOM_LETTERS}}}")
+}
+
 impl LockedFolder {
     pub fn create_in(base: &Path) -> io::Result<Self> {
         // The name is fresh and random, so a folder that someone else put there is never taken over.

@@ -1,5 +1,6 @@
 //! Drives the built `tripline` from outside, in scratch homes.
 
+mod against;
 mod backups;
 mod cargo;
 mod changed;
@@ -23,6 +24,7 @@ mod init;
 mod kinds;
 mod lanes;
 mod leftovers;
+mod markdown;
 mod merge;
 mod observed;
 #[cfg(target_os = "linux")]

@@ -1,8 +1,10 @@
 //! `tripline test`.
 //!
 //! [`run_once`] is one whole run, from top to bottom. `planning` does what comes before the first test, and
-//! `reporting` what comes after the last. `push` has what only the run of the pre-push hook does.
+//! `reporting` what comes after the last. `push` has what only the run of the pre-push hook does, and
+//! `comparing` the flags of `--against`.
 
+mod comparing;
 mod planning;
 mod push;
 mod reporting;
@@ -11,6 +13,7 @@ use std::collections::BTreeSet;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::{Duration, Instant};
 
+use self::comparing::CompareArgs;
 use self::planning::PreparedRun;
 use super::runner_args::RunnerArgs;
 use super::select::SelectArgs;
@@ -36,6 +39,8 @@ pub struct Args {
     select: SelectArgs,
     #[command(flatten)]
     listing: listing::Args,
+    #[command(flatten)]
+    compare: CompareArgs,
     /// How many tests run at once [default: one a processor]
     #[arg(short, long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
@@ -92,7 +97,14 @@ pub struct Args {
     build: BuildOptions,
 }
 
-pub fn run(context: &CommandContext, args: Args) -> Result<u8> {
+pub fn run(context: &CommandContext, mut args: Args) -> Result<u8> {
+    if let Some(request_file) = &context.trial {
+        return comparing::run_trial(context, &args, request_file);
+    }
+    // `--changed` and `--against` have the same base, unless each names its own.
+    if args.select.base.is_none() {
+        args.select.base = args.compare.named_base().map(str::to_owned);
+    }
     if args.listing.is_asked() {
         return list(context, &args);
     }
@@ -136,8 +148,15 @@ fn run_once(context: &CommandContext, args: &Args, after_tests: &mut dyn FnMut(R
     let mut options =
         RunOptions { record_inputs: cache.is_some(), ..args.run_options(&selection, &registry) };
     push::adjust_options(context, &mut options);
+    let comparison =
+        args.compare.begin(context, &registry, args.select.base.as_deref(), &options, &mut notes)?;
     let mut steps = BeforeAndAfter::new(host, &registry);
     let mut project = Project::new(host, &registry, options);
+    if comparison.is_some()
+        && let Err(error) = args.compare.check_layers(&mut project, &selection.families())
+    {
+        return project.close(Err(error));
+    }
     let prepared = match planning::prepare(&mut project, &mut steps, &selection, args, context.push.is_some())
     {
         Ok(prepared) => prepared,
@@ -150,6 +169,12 @@ fn run_once(context: &CommandContext, args: &Args, after_tests: &mut dyn FnMut(R
         Ok(files) => files,
         Err(error) => return project.close(Err(error)),
     };
+
+    if comparison.is_some() || args.outputs.markdown.is_some() || push::writes_markdown(context) {
+        for family in families.iter().filter(|family| !project.unmet.contains_key(family)) {
+            project.engine.note_versions(*family)?;
+        }
+    }
 
     let wording = Wording::new(host, &registry);
     let mut terminal = Terminal::new(host, &wording, args.terminal_options(context));
@@ -178,6 +203,7 @@ fn run_once(context: &CommandContext, args: &Args, after_tests: &mut dyn FnMut(R
     }
     let coverage = coverage::sum_up(&mut project, &whole_families, &mut terminal);
 
+    project.release_builds();
     let outcome = project.engine.close()?;
     let mut report = wording.report(&outcome);
     for listed in families.iter().filter_map(|family| project.listed.get(family)) {
@@ -198,10 +224,14 @@ fn run_once(context: &CommandContext, args: &Args, after_tests: &mut dyn FnMut(R
     report.problems.extend(reporting::withheld_variables(&report, host, &registry, &plan));
     report.problems.extend(problems);
     report.problems.extend(reporting::overtime(began.elapsed(), args));
+    if let Some(comparison) = &comparison {
+        comparison.compare(&plan.tests, &outcome.tests, &mut report, &mut terminal);
+    }
     if context.push.is_none() && !selection.may_skip_all(&registry) {
         report.problems.extend(nothing_tested(&report));
     }
     junit_files.write(&outcome.tests, &mut report, host, &registry, &wording);
+    report.runs[0].command = Some(reporting::command_line(context, &wording));
     reporting::describe_run(&mut report.runs[0], code, coverage.parts);
     Ok(reporting::publish(report, plan, host, &registry, args, terminal))
 }
@@ -269,7 +299,7 @@ impl Args {
             fail_fast: self.fail_fast,
             keep: self.keep,
             streams,
-            layers: !Layers::from_iter(self.without_layers.iter().copied()),
+            layers: self.layers(),
             allow_write: self.allow_write.clone(),
             own_files: self.outputs.paths().map(Into::into).collect(),
             required_layers: self.required_layers() | selection.required_layers(registry),
@@ -301,6 +331,11 @@ impl Args {
 
     fn shows_output(&self) -> bool {
         self.no_capture || self.debug || self.runner.asks_for_output()
+    }
+
+    /// The layers that are left on.
+    fn layers(&self) -> Layers {
+        !Layers::from_iter(self.without_layers.iter().copied())
     }
 
     fn required_layers(&self) -> Layers {

@@ -1,7 +1,8 @@
 //! What `tripline test` does differently when the pre-push hook has started it.
 
 use super::Args;
-use crate::base::error::{Context, Result};
+use crate::base::error::Result;
+use crate::checkout;
 use crate::cli::CommandContext;
 use crate::config::Registry;
 use crate::engine::{RunInputs, RunOptions};
@@ -32,7 +33,9 @@ pub fn adjust_options(context: &CommandContext, options: &mut RunOptions) {
 /// Tells the hook what the tests have read in the developer's work trees.
 pub fn save_reads(context: &CommandContext, inputs: &RunInputs) -> Result<()> {
     let Some(push) = &context.push else { return Ok(()) };
-    let cannot_tell = || "cannot tell the hook what the tests have read";
-    let json = serde_json::to_vec(&Vec::from_iter(&inputs.in_other_trees)).context(cannot_tell)?;
-    std::fs::write(&*push.reads_file, json).context(cannot_tell)
+    checkout::save_reads(&push.reads_file, inputs)
+}
+
+pub fn writes_markdown(context: &CommandContext) -> bool {
+    context.push.as_ref().is_some_and(|push| push.writes_markdown)
 }

@@ -2,17 +2,19 @@
 
 use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet};
+use std::path::Path;
 use std::time::Duration;
 
 use super::Args;
 use crate::base::error::exit;
 
 use crate::base::host::Host;
+use crate::cli::CommandContext;
 use crate::config::Registry;
 use crate::model::{Action, Status, TestCase};
 use crate::policy::environment::withheld_by_default;
 use crate::project::remark;
-use crate::report::{self, Edits, PartialCoverage, Problem, Report, Run, Terminal};
+use crate::report::{self, Edits, Outputs, PartialCoverage, Problem, Report, Run, Terminal, Wording};
 use crate::select::code::TestedCode;
 use crate::select::{Plan, RecordedResults, last_run};
 use crate::sys::signals;
@@ -50,6 +52,17 @@ pub fn describe_run(run: &mut Run, code: Option<TestedCode>, coverage: Vec<Parti
         run.commit = Some(code.commit);
         run.edits = Some(Edits { files: code.edited_files, digest: code.digest_of_edits });
     }
+}
+
+/// The command as the report gives it.
+pub fn command_line(context: &CommandContext, wording: &Wording) -> String {
+    // The hook has the run write to a file of its own.
+    let words = match context.push {
+        Some(_) => Outputs::split_off(context.words.clone(), Path::new("")).1,
+        None => context.words.clone(),
+    };
+    let words: Vec<String> = words.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+    format!("{} {}", context.program_name(), wording.typed_command(&words))
 }
 
 /// A problem if the run took longer than `--max-wall-ms`.

@@ -24,6 +24,7 @@ mod listing;
 mod plan;
 mod rustdoc;
 mod selection;
+mod sources;
 mod suite;
 mod toolchain;
 mod turns;
@@ -45,7 +46,9 @@ use super::{BuildOptions, Kind};
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::{Family, KindSyntax, Registry};
+use crate::kinds::TestSource;
 use crate::model::Invocation;
+use crate::model::TestCase;
 
 pub struct CargoKind;
 
@@ -101,6 +104,19 @@ impl Kind for CargoKind {
             RustHarness::Rustdoc => Vec::new(),
             _ => libtest::attempt_variables(&invocation.args, slot, attempt).into(),
         }
+    }
+
+    fn is_only_for_tests(&self, file: &Path, _: &[u8], _: bool) -> bool {
+        file.ends_with("tests.rs")
+    }
+
+    fn may_tell_of_failure(&self, line: &str) -> bool {
+        // This line counts the binary's other tests.
+        !line.starts_with("test result: ")
+    }
+
+    fn source_of(&self, test: &TestCase, root: &Path) -> Option<TestSource> {
+        sources::of_test(root, test.file.as_ref()?, test.id.name().unwrap_or_default())
     }
 
     fn source_extensions(&self) -> &'static [&'static str] {

@@ -73,6 +73,10 @@ impl Kind for GoKind {
         Some(Box::new(GoReader::new(dialect)))
     }
 
+    fn is_only_for_tests(&self, file: &Path, _: &[u8], _: bool) -> bool {
+        file.as_os_str().as_encoded_bytes().ends_with(b"_test.go")
+    }
+
     fn source_extensions(&self) -> &'static [&'static str] {
         &["go"]
     }

@@ -121,6 +121,18 @@ impl Kind for PytestKind {
         plugin::take_coverage_figures(output)
     }
 
+    fn is_only_for_tests(&self, file: &Path, content: &[u8], is_taken: bool) -> bool {
+        // Under `--doctest-modules`, a family takes the code under test too.
+        let may_be_code = file.extension().is_some_and(|extension| extension == "py")
+            && !file.file_name().unwrap_or_default().as_encoded_bytes().starts_with(b"test_")
+            && memchr::memmem::find(content, b"def test").is_none();
+        file.ends_with("conftest.py") || (is_taken && !may_be_code)
+    }
+
+    fn may_tell_of_failure(&self, line: &str) -> bool {
+        line.starts_with("E ") || line.starts_with("> ")
+    }
+
     fn has_helper_files(&self) -> bool {
         true
     }

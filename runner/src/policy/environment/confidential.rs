@@ -78,7 +78,7 @@ pub fn dotenvs_beside(root: &Path) -> Vec<String> {
 /// What git ignores or does not track, anywhere in the work tree. An ignored folder is not entered.
 fn untracked_files(host: &Host, root: &Path) -> Vec<PathBuf> {
     let mut files = Vec::new();
-    for top in git::work_tree(root).into_iter().chain(host.pushed_from.clone()) {
+    for top in git::work_tree(root).into_iter().chain(host.developers_tree.clone()) {
         let command = "-c core.fsmonitor=false status --porcelain -z --no-renames --ignored=matching -uall";
         let listing = git::output(&top, &Vec::from_iter(command.split(' '))).unwrap_or_default();
         // Each entry is two letters, a space and a path.

@@ -10,7 +10,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use super::counts::Counts;
 use super::phrases::Tone;
-use super::{Finding, Report, TestResult, details, phrases};
+use super::{Finding, Report, TestResult, against, details, phrases};
 use crate::base::text;
 use crate::model::Status;
 
@@ -22,6 +22,7 @@ pub fn render(report: &Report) -> String {
     let (tone, verdict) = phrases::verdict(report);
     let sections = [
         ("Failures outside tests", run_failures(report)),
+        ("Against the base", comparison(report)),
         ("Failed tests", failed_tests(report)),
         ("Not run", not_run(report)),
         ("Protection", protections(report)),
@@ -86,6 +87,12 @@ fn facts(report: &Report) -> String {
 fn run_failures(report: &Report) -> String {
     render_each(phrases::run_failures(report), |(_, detail)| {
         format!(r#"<p class="card bad prose">{}</p>"#, escape_block(&detail))
+    })
+}
+
+fn comparison(report: &Report) -> String {
+    render_each(against::lines(report, usize::MAX), |(_, label, line)| {
+        format!("<p>{label} {}</p>", escape_line(&line))
     })
 }
 

@@ -3,6 +3,7 @@
 //! `completeness` first refuses reports that do not belong together. Tests and findings are then simply added up. What
 //! protected the tests is not: the merged report claims a layer or a guard only as far as every run had it.
 
+mod comparison;
 mod completeness;
 mod coverage;
 #[cfg(test)]
@@ -10,6 +11,7 @@ mod tests;
 
 use strum::VariantArray;
 
+pub use self::comparison::add_trial;
 pub use self::coverage::no_floor_note;
 use super::skips::nothing_tested;
 use super::{ControlState, FamilyState, GuardState, Report, SessionChange, SessionState, VERSION};
@@ -27,22 +29,7 @@ pub struct Part {
 pub fn merge(mut parts: Vec<Part>, all_lanes: bool) -> Result<Report> {
     let caveats = completeness::check(&parts, all_lanes)?;
     parts.sort_by_cached_key(Part::title);
-
-    // A run that started no test, such as an empty shard, left no test without protection. It is therefore not asked
-    // what was in force, unless all runs are like it.
-    let started: Vec<&Part> = parts.iter().filter(|part| part.started_a_test()).collect();
-    let with_tests = if started.is_empty() { parts.iter().collect() } else { started };
-    let in_force = |layer: &Layer| with_tests.iter().all(|part| part.report.layers.contains(layer));
-    let mut merged = Report {
-        version: VERSION,
-        layers: Layer::VARIANTS.iter().copied().filter(in_force).collect(),
-        guards: Guard::VARIANTS.iter().filter_map(|guard| join_guard(*guard, &parts, &with_tests)).collect(),
-        ..Report::default()
-    };
-    for part in &with_tests {
-        add_new(&mut merged.missing_layers, part.report.missing_layers.iter().cloned());
-    }
-
+    let mut merged = Report { against: comparison::join(&parts)?, ..common_protection(&parts) };
     let several = parts.len() > 1;
     for part in parts {
         let origin = if several && part.report.runs.len() == 1 {
@@ -62,6 +49,26 @@ pub fn merge(mut parts: Vec<Part>, all_lanes: bool) -> Result<Report> {
     }
     merged.tests.sort_by(|a, b| a.id.cmp(&b.id));
     Ok(merged)
+}
+
+/// A report with only the layers and guards that all the parts had.
+fn common_protection(parts: &[Part]) -> Report {
+    // A run that started no test, such as an empty shard, left no test without protection. It is therefore not asked
+    // what was in force, unless all runs are like it.
+    let started: Vec<&Part> = parts.iter().filter(|part| part.started_a_test()).collect();
+    let with_tests = if started.is_empty() { parts.iter().collect() } else { started };
+    let in_force = |layer: &Layer| with_tests.iter().all(|part| part.report.layers.contains(layer));
+    let mut merged = Report {
+        version: VERSION,
+        layers: Layer::VARIANTS.iter().copied().filter(in_force).collect(),
+        guards: Guard::VARIANTS.iter().filter_map(|guard| join_guard(*guard, parts, &with_tests)).collect(),
+        ..Report::default()
+    };
+    for part in &with_tests {
+        add_new(&mut merged.missing_layers, part.report.missing_layers.iter().cloned());
+    }
+
+    merged
 }
 
 impl Part {

@@ -27,9 +27,10 @@ pub use self::protection::{layer_absence, refusal, session_changes};
 use self::redaction::{Redacted, Redactors};
 use crate::base::host::Host;
 use crate::base::paths::lies_in;
+use crate::base::text::shell_word;
 use crate::config::Registry;
 use crate::model::{CommandLine, Resource, SessionComparison, SessionEvent};
-use crate::policy::environment::{ConfidentialValues, dotenvs_beside};
+use crate::policy::environment::{ConfidentialValues, dotenvs_beside, secret_parts};
 
 /// How many of a test's leaked processes or left files are named.
 const MOST_NAMED: usize = 5;
@@ -126,6 +127,29 @@ impl<'a> Wording<'a> {
             )
         };
         Rc::clone(&known.get_or_insert_with(make).1)
+    }
+
+    /// The words that the user typed, quoted for a shell and without any secret.
+    pub fn typed_command(&self, words: &[String]) -> String {
+        let mut shown = Vec::new();
+        let mut previous = "";
+        for word in words {
+            // A flag such as `--token` marks its value as a secret, just as a variable's name does.
+            let (name, value) = match word.trim_start_matches("--env=").split_once('=') {
+                Some(assignment) => assignment,
+                None if previous.starts_with('-') && !word.starts_with('-') => (previous, word.as_str()),
+                None => ("", ""),
+            };
+            let mut hidden = word.clone();
+            for secret in secret_parts(&name.trim_start_matches('-').replace('-', "_"), value) {
+                if !secret.is_empty() && (word.contains('=') || !Path::new(word).exists()) {
+                    hidden = hidden.replace(&secret, "...");
+                }
+            }
+            shown.push(shell_word(&self.hide_in_id(&self.hide_in_output(&hidden))).into_owned());
+            previous = word;
+        }
+        shown.join(" ")
     }
 
     /// A command in backticks, with the program's bare name, on one short line.

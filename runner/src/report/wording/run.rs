@@ -8,7 +8,8 @@ use super::{Wording, protection, reasons};
 use crate::engine::{Occasion, RunOutcome};
 use crate::model::{CaseOutcome, TestOutcome, Violation};
 use crate::report::{
-    Attempt, CaseResult, Finding, MissingLayer, Placement, Problem, Report, Run, TestResult, VERSION,
+    Attempt, CaseResult, Finding, MissingLayer, Placement, Problem, Report, Run, TestResult, ToolVersion,
+    VERSION,
 };
 
 impl Wording<'_> {
@@ -36,6 +37,11 @@ impl Wording<'_> {
             duration_ms: milliseconds(outcome.duration),
             jobs: outcome.jobs,
             signal: outcome.signal,
+            tools: outcome
+                .versions
+                .iter()
+                .map(|(name, line)| ToolVersion { name: name.clone(), printed: self.hide_in_output(line) })
+                .collect(),
             ..Run::default()
         };
         Report {
@@ -51,6 +57,7 @@ impl Wording<'_> {
             notes: outcome.notes.iter().map(|note| self.run_note(note)).collect(),
             warnings: Vec::new(),
             runs: vec![run],
+            against: None,
         }
     }
 
@@ -77,6 +84,8 @@ impl Wording<'_> {
                 start_ms: milliseconds(after),
             }),
             cases: test.cases.iter().map(|case| self.case(test, case)).collect(),
+            against: None,
+            against_reason: None,
             warnings: Vec::new(),
             xfail: None,
         };
@@ -126,6 +135,10 @@ impl Wording<'_> {
             texts.extend(test.cases.iter_mut().map(|case| &mut case.id));
             texts.extend(test.findings.iter_mut().map(|finding| &mut finding.detail));
             texts.extend(&mut test.notes);
+            texts.extend(&mut test.against_reason);
+        }
+        for hunk in stored.against.iter_mut().flat_map(|against| &mut against.hunks).flatten() {
+            texts.extend(hunk.failing.iter_mut().chain(&mut hunk.doubt));
         }
         for text in texts {
             *text = self.hide_in_id(text);

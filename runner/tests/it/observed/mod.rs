@@ -1,5 +1,6 @@
 //! Tests that need the observer. They are ignored, so that only a family with that gate runs them.
 
+mod against;
 mod attempts;
 mod cache;
 mod cache_edits;

@@ -3,17 +3,18 @@
 //! There are too many ways from a checkout to a work tree to redirect them all: a full path, a wrapper that works one
 //! out, a link deep in a search path. But whichever way a test takes, the observer sees the file at its end.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
+use super::{DeveloperTools, WorkTree, have_same_content};
 use crate::base::error::{Context, Result, exit};
 use crate::base::git;
 use crate::base::host::{Host, is_executable};
 use crate::base::paths::{AnyPath, resolve};
 use crate::base::text::{one_line, some_of};
-use crate::checkout::{DeveloperTools, WorkTree, have_same_content};
+
 use crate::confine::Sighting;
-use crate::engine::RunDirectory;
+use crate::engine::{RunDirectory, RunInputs};
 use crate::model::Lookup;
 use crate::report::Problem;
 use crate::select::cache::OtherTrees;
@@ -27,8 +28,8 @@ pub struct WorkTreeReads {
 
 /// A file of a work tree that a test has used, and that differs from the tested tree's.
 pub struct MisleadingRead {
-    test: String,
-    file: AnyPath,
+    pub tests: BTreeSet<String>,
+    pub file: AnyPath,
     /// Whether the commit has a file in its place.
     pub is_tracked: bool,
 }
@@ -40,6 +41,7 @@ impl WorkTreeReads {
         let other_trees = OtherTrees {
             trees: tree.all.iter().map(|top| resolve(top).into()).collect(),
             except: [resolve(own_folder), git_folder, resolve(&host.exe)].map(Into::into).into(),
+            incomplete: None,
         };
         Ok(Self { other_trees, scratch: RunDirectory::create(host)? })
     }
@@ -55,14 +57,13 @@ impl WorkTreeReads {
         tested: &Path,
         files: &[PathBuf],
     ) -> Result<Vec<MisleadingRead>> {
-        let cannot_tell = || "cannot tell whether the tests have read a work tree";
-        let json = std::fs::read(self.file()).context(cannot_tell)?;
-        let reads: Vec<(AnyPath, (String, Sighting))> = serde_json::from_slice(&json).context(cannot_tell)?;
-
         let relocation = tools.relocation(tested);
         let tracked: HashSet<PathBuf> = files.iter().map(|file| tested.join(file)).collect();
         let mut misleading = Vec::new();
-        for (file, (test, seen)) in reads {
+        for (file, (tests, seen)) in self.load()? {
+            if self.other_trees.incomplete.as_ref().is_some_and(|checkout| file.starts_with(checkout)) {
+                continue;
+            }
             // The file itself may be a link, which must not be followed.
             let counterpart = if file.is_symlink() {
                 file.parent()
@@ -75,11 +76,39 @@ impl WorkTreeReads {
             let Some(counterpart) = counterpart else { continue };
             let is_tracked = tracked.contains(&counterpart);
             if differs(&file, &counterpart, is_tracked) || Sighting::of(&file, Lookup::Read) != seen {
-                misleading.push(MisleadingRead { test, file, is_tracked });
+                misleading.push(MisleadingRead { tests, file, is_tracked });
             }
         }
         Ok(misleading)
     }
+
+    /// The files that tests looked for in an incomplete checkout and did not find, each with those tests. The paths are
+    /// relative to `checkout`.
+    pub fn lacking(&self, checkout: &Path) -> Result<Vec<(PathBuf, BTreeSet<String>)>> {
+        let mut lacking = Vec::new();
+        for (file, (tests, _)) in self.load()? {
+            if let Ok(in_checkout) = file.strip_prefix(checkout) {
+                lacking.push((in_checkout.to_owned(), tests));
+            }
+        }
+        Ok(lacking)
+    }
+
+    fn load(&self) -> Result<Vec<RecordedRead>> {
+        let cannot_tell = || "cannot tell whether the tests have read a work tree";
+        let json = std::fs::read(self.file()).context(cannot_tell)?;
+        serde_json::from_slice(&json).context(cannot_tell)
+    }
+}
+
+/// A file, the tests that looked at it, and what the first of them found.
+type RecordedRead = (AnyPath, (BTreeSet<String>, Sighting));
+
+/// The run's side: writes the list to [`WorkTreeReads::file`].
+pub fn save_reads(file: &Path, inputs: &RunInputs) -> Result<()> {
+    let cannot_tell = || "cannot hand on what the tests have read";
+    let json = serde_json::to_vec(&Vec::from_iter(&inputs.in_other_trees)).context(cannot_tell)?;
+    std::fs::write(file, json).context(cannot_tell)
 }
 
 fn differs(file: &Path, counterpart: &Path, is_tracked: bool) -> bool {
@@ -94,10 +123,10 @@ fn differs(file: &Path, counterpart: &Path, is_tracked: bool) -> bool {
     }
 }
 
-pub fn problem_for(reads: &[MisleadingRead]) -> Problem {
-    let uses = reads
-        .iter()
-        .map(|read| format!("{} used {}", one_line(&read.test), one_line(&read.file.to_string_lossy())));
+pub fn problem_of_reads(reads: &[MisleadingRead]) -> Problem {
+    let uses = reads.iter().map(|read| {
+        format!("{} used {}", one_line(&some_of(&read.tests, 1)), one_line(&read.file.to_string_lossy()))
+    });
     let detail = format!(
         "tests used files of a work tree that differ from the commit's: {}; commit or stash those changes, \
          or lend an ignored file with `git config --add tripline.borrow PATH`",

@@ -1,0 +1,126 @@
+//! Splits a change into its tests and its fix, and finds the tests that it adds or edits.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use super::change::Change;
+use super::definition::{Definition, SourceVersions};
+use crate::base::error::Result;
+use crate::base::paths::relative;
+use crate::config::Registry;
+use crate::kinds::{self, TestSource, kind_of};
+use crate::model::TestCase;
+use crate::select::TestFiles;
+
+const TEST_FOLDERS: [&str; 6] = ["test", "tests", "__tests__", "testdata", "fixtures", "spec"];
+
+/// What the change does to one test.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum TestEdit {
+    Untouched,
+    /// The test's own text is the same, but its file, a helper or its data is not.
+    Nearby,
+    NewOrChanged,
+    /// The test is new or changed in this file of the fix, so the base cannot have the one without the other.
+    WithinFix(PathBuf),
+}
+
+/// The files of the change that belong to its tests. All others are the fix.
+pub fn test_files(change: &Change, registry: &Registry, top: &Path) -> Result<BTreeSet<PathBuf>> {
+    let globs = TestFiles::new(registry)?;
+    let mut files = BTreeSet::new();
+    for (path, changed) in &change.files {
+        let full_path = top.join(path);
+        let owners = globs.owners(&relative(&full_path, &registry.root));
+        let mut families = registry.families.iter().enumerate();
+        let is_source_of_tests = families.any(|(id, family)| {
+            kind_of(family).is_only_for_tests(path, changed.now.content(), owners.contains(&id))
+        });
+        let mut folders = path.parent().unwrap_or(path).iter();
+        let is_in_test_folder = folders.any(|folder| TEST_FOLDERS.iter().any(|name| folder == *name));
+        if full_path == registry.path || is_source_of_tests || is_in_test_folder {
+            files.insert(path.clone());
+        }
+    }
+    Ok(files)
+}
+
+/// Finds the [`TestEdit`] of each test. The paths in here are relative to the registry.
+pub struct TestEdits<'a> {
+    /// Where each test is written, by its id.
+    places: HashMap<&'a str, TestSource>,
+    /// The changed files in which tests are written.
+    sources: BTreeMap<PathBuf, ChangedSource>,
+    has_changed_test_files: bool,
+    /// The test files that name a changed helper. `None` if a helper is named by none, and so may serve any test.
+    users_of_helpers: Option<HashSet<PathBuf>>,
+}
+
+struct ChangedSource {
+    versions: SourceVersions,
+    /// Its path from the top of the work tree, if it is a part of the fix.
+    in_fix: Option<PathBuf>,
+}
+
+impl<'a> TestEdits<'a> {
+    pub fn new(
+        change: &Change,
+        test_files: &BTreeSet<PathBuf>,
+        registry: &Registry,
+        top: &Path,
+        tests: &'a [TestCase],
+    ) -> Result<Self> {
+        let globs = TestFiles::new(registry)?;
+        let mut places = HashMap::new();
+        for test in tests {
+            if let Some(source) = kind_of(&registry.families[test.family]).source_of(test, &registry.root) {
+                places.insert(test.id.as_str(), source);
+            }
+        }
+        let files_with_tests: HashSet<&PathBuf> = places.values().map(|source| &source.file).collect();
+        let mut sources = BTreeMap::new();
+        let mut users_of_helpers = Some(HashSet::new());
+        for (path, changed) in &change.files {
+            let file = relative(&top.join(path), &registry.root);
+            let is_for_tests = test_files.contains(path);
+            if files_with_tests.contains(&file) {
+                let versions = SourceVersions::new(changed.now.content(), &changed.content_on_base());
+                let in_fix = if is_for_tests { None } else { Some(path.clone()) };
+                sources.insert(file, ChangedSource { versions, in_fix });
+            } else if is_for_tests
+                && top.join(path) != registry.path
+                && (globs.owners(&file).is_empty() || file.ends_with("conftest.py"))
+                && let Some(users) = &mut users_of_helpers
+            {
+                let mentioning = kinds::tests_mentioning(registry, &[&file])?;
+                if mentioning.is_empty() || file.ends_with("conftest.py") {
+                    users_of_helpers = None;
+                } else {
+                    users.extend(mentioning.into_iter().map(|(_, user)| user));
+                }
+            }
+        }
+        Ok(Self { places, sources, has_changed_test_files: !test_files.is_empty(), users_of_helpers })
+    }
+
+    pub fn of(&self, test: &TestCase) -> TestEdit {
+        // A command runs tests of which tripline knows no file.
+        let Some(place) = self.places.get(test.id.as_str()) else {
+            return if self.has_changed_test_files { TestEdit::NewOrChanged } else { TestEdit::Untouched };
+        };
+        let uses_a_helper = self.users_of_helpers.as_ref().is_none_or(|users| users.contains(&place.file));
+        let otherwise = if uses_a_helper { TestEdit::Nearby } else { TestEdit::Untouched };
+        let Some(source) = self.sources.get(&place.file) else { return otherwise };
+        let definition = match (place.line, test.id.name()) {
+            (Some(line), _) => source.versions.compare_example(line),
+            (None, Some(name)) if !test.is_group => source.versions.compare(name),
+            _ => Definition::NewOrEdited,
+        };
+        match (definition, &source.in_fix) {
+            (Definition::NewOrEdited, Some(file)) => TestEdit::WithinFix(file.clone()),
+            (Definition::Unchanged | Definition::NotFound, Some(_)) => otherwise,
+            (Definition::NewOrEdited | Definition::NotFound, None) => TestEdit::NewOrChanged,
+            (Definition::Unchanged, None) => TestEdit::Nearby,
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! `test --against`: does a change's test fail without the change, and what has the change broken?
+//!
+//! [`Comparison::begin`] reads the change before any test runs. Once the tests have run in the work tree,
+//! [`Comparison::compare`] runs some of them again in checkouts of the base. Each such run is a *trial*:
+//!
+//! | The base, with | Runs | To tell |
+//! |---|---|---|
+//! | Nothing more | The tests that fail | `failed-before` from `broken` |
+//! | The change's tests | The passing tests that are new or changed | `fixed` from `passes-on-base` |
+//! | The whole change | Those that seem `fixed` | That they lacked only the fix |
+//! | All but one hunk | All that pass | Which tests notice that hunk |
+//!
+//! Every trial gets a new checkout, so none meets what an earlier one has built or left.
+//!
+//! - `change` holds the files, `changed_tests` and `definition` find the tests in them, and `hunks` splits the rest.
+//! - `trial`, `trial_start` and `trial_run` carry a trial out, and `review` decides on the next.
+//! - `verdicts` and `failure` judge the results.
+
+mod change;
+mod changed_tests;
+mod definition;
+mod failure;
+mod hunks;
+mod review;
+mod trial;
+pub mod trial_run;
+mod trial_start;
+mod verdicts;
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use self::change::Change;
+use self::review::Review;
+pub use self::trial::TrialSettings;
+use crate::base::error::{Error, Result};
+use crate::base::git;
+use crate::base::host::Host;
+use crate::checkout::{CheckoutPurpose, CommitCheckout, WorkTree};
+use crate::config::Registry;
+use crate::model::{TestCase, TestOutcome};
+use crate::project::remark;
+use crate::report::{Report, Terminal};
+use crate::select::MergeBase;
+
+const FOR_A_COMPARISON: CheckoutPurpose = CheckoutPurpose {
+    folder_prefix: "against",
+    say: |line| remark(line),
+    waiting_message: "waiting for another `--against` in this repository",
+    alternative: "run without --against",
+};
+
+/// What the command line asks of a comparison.
+pub struct ComparisonRequest {
+    pub base: MergeBase,
+    pub each_hunk: bool,
+    pub settings: TrialSettings,
+    /// The user's arguments of `tripline test`, from which each trial takes its variables and flags.
+    pub arguments: Vec<OsString>,
+    /// The full paths of what the command itself writes.
+    pub own_files: Vec<PathBuf>,
+}
+
+pub struct Comparison<'a> {
+    host: &'a Host,
+    registry: &'a Registry,
+    base: MergeBase,
+    each_hunk: bool,
+    settings: TrialSettings,
+    arguments: Vec<OsString>,
+    /// The tree in which the tests run first. The paths below are relative to its top.
+    tree: WorkTree,
+    /// The developer's own tree, if [`Self::tree`] is the hook's checkout.
+    pushed_from: Option<WorkTree>,
+    registry_file: PathBuf,
+    base_has_registry: bool,
+    change: Change,
+    /// The files of the change that belong to its tests. The others are the fix.
+    test_files: BTreeSet<PathBuf>,
+}
+
+impl<'a> Comparison<'a> {
+    pub fn begin(host: &'a Host, registry: &'a Registry, request: ComparisonRequest) -> Result<Self> {
+        let ComparisonRequest { base, each_hunk, settings, arguments, own_files } = request;
+        let top = git::work_tree(&registry.root)?;
+        let Ok(registry_file) = registry.path.strip_prefix(&top) else {
+            return Err(Error::setup(format!("{} lies outside the repository", registry.path.display())));
+        };
+        CommitCheckout::clear_abandoned(host, FOR_A_COMPARISON, &top);
+        let read_tree = |top| WorkTree::read(top, own_files.iter().map(PathBuf::as_path));
+        let tree = read_tree(&top)?;
+        let pushed_from = host.developers_tree.as_deref().map(read_tree).transpose()?;
+
+        let mut change = Change::read(&tree, &base.commit, &own_files)?;
+        let base_has_registry = git::has_file(&top, &base.commit, registry_file)?;
+        if !base_has_registry {
+            change.add_new(registry_file)?;
+        }
+        let test_files = changed_tests::test_files(&change, registry, &top)?;
+        let registry_file = registry_file.to_owned();
+        Ok(Self {
+            host,
+            registry,
+            base,
+            each_hunk,
+            settings,
+            arguments,
+            tree,
+            pushed_from,
+            registry_file,
+            base_has_registry,
+            change,
+            test_files,
+        })
+    }
+
+    /// Runs the trials, and adds what they show to the report. `outcomes` are those of the `planned` tests.
+    pub fn compare(
+        &self,
+        planned: &[TestCase],
+        outcomes: &[TestOutcome],
+        report: &mut Report,
+        terminal: &mut Terminal,
+    ) {
+        Review::new(self, planned, outcomes, terminal).run(report);
+    }
+
+    fn developers_tree(&self) -> &WorkTree {
+        self.pushed_from.as_ref().unwrap_or(&self.tree)
+    }
+}

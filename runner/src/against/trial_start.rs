@@ -1,0 +1,178 @@
+//! Makes the checkout for one trial, starts the process that runs it, and checks what its tests have read.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use super::change::{FileState, lay_over};
+use super::trial::{Expectation, TrialAnswer, TrialRequest, WantedTest};
+use super::{Comparison, FOR_A_COMPARISON};
+use crate::base::error::{Context, Error, Result};
+use crate::base::git;
+use crate::base::host::{Environment, Host};
+use crate::base::paths::relative;
+use crate::checkout::{CommitCheckout, DeveloperTools, LeftOut, WorkTreeReads};
+use crate::config::Registry;
+use crate::engine::RunDirectory;
+use crate::kinds;
+use crate::project::TetheredRun;
+use crate::sys::signals;
+
+/// A trial that has ended.
+pub struct Trial {
+    pub answer: TrialAnswer,
+    /// Where its checkout was.
+    pub top: PathBuf,
+    /// What its builds and its `before` printed.
+    pub output: String,
+}
+
+impl Comparison<'_> {
+    /// A checkout of the base as it was committed.
+    pub(super) fn check_base_out(&self) -> Result<CommitCheckout> {
+        CommitCheckout::create(
+            self.host,
+            FOR_A_COMPARISON,
+            &self.tree.top,
+            &self.base.commit,
+            &self.registry_file,
+        )
+    }
+
+    /// Runs `tests` in a new checkout of the base, with `files` laid over it.
+    pub(super) fn try_with(
+        &self,
+        files: &[(&Path, &FileState)],
+        tests: &[WantedTest],
+        expected: Expectation,
+    ) -> Trial {
+        let mut trial = Trial { answer: TrialAnswer::default(), top: PathBuf::new(), output: String::new() };
+        if let Err(error) = self.fill(&mut trial, files, tests, expected) {
+            trial.answer.error = Some(signals::blame(error).message());
+        }
+        trial
+    }
+
+    fn fill(
+        &self,
+        trial: &mut Trial,
+        files: &[(&Path, &FileState)],
+        tests: &[WantedTest],
+        expected: Expectation,
+    ) -> Result<()> {
+        let mut checkout = self.check_base_out()?;
+        trial.top.clone_from(&checkout.path);
+        lay_over(&checkout.path, files)?;
+        let mut all_files: BTreeSet<PathBuf> = std::mem::take(&mut checkout.files).into_iter().collect();
+        all_files.extend(files.iter().map(|(path, _)| path.to_path_buf()));
+        checkout.files = all_files
+            .into_iter()
+            .filter(|file| checkout.path.join(file).symlink_metadata().is_ok())
+            .collect();
+        checkout.varying_files = self.change.files.keys().cloned().collect();
+
+        let in_checkout = Host { cwd: checkout.path.clone(), ..self.host.clone() };
+        let registry = Registry::load(&in_checkout, Some(&self.registry_file), &kinds::syntaxes())?;
+        let tools = DeveloperTools::find(self.host, &self.tree, &checkout.path, &registry);
+        tools.check_installed_copies(&checkout.path, &checkout.files)?;
+        let (env, left_out) = tools.lend_to(&checkout)?;
+
+        let mut reads = WorkTreeReads::new(self.host, &self.tree, checkout.folder())?;
+        reads.other_trees.incomplete = Some(checkout.path.clone().into());
+        let scratch = RunDirectory::create(self.host)?;
+        let request = TrialRequest {
+            tests: tests.to_vec(),
+            settings: self.settings,
+            expected,
+            registry: registry.path.clone().into(),
+            work_tree: self.developers_tree().top.clone().into(),
+            other_trees: reads.other_trees.clone(),
+            reads_file: reads.file().into(),
+            answer_file: scratch.path().join("answer.json").into(),
+        };
+        let answer = self.start_and_wait(&request, &checkout, &env, scratch.path());
+        trial.output = String::from_utf8_lossy(&fs::read(scratch.path().join("output")).unwrap_or_default())
+            .into_owned();
+        trial.answer = answer?;
+        if trial.answer.error.is_some() {
+            return Ok(());
+        }
+
+        for read in reads.misleading(&tools, &checkout.path, &checkout.files)? {
+            for id in affected(tests, &read.tests) {
+                if let Some(result) = trial.answer.tests.get_mut(id) {
+                    let file = relative(&read.file, &self.tree.top);
+                    result.doubt = Some(format!("it used the work tree's own {}", file.display()));
+                }
+            }
+        }
+        for (file, readers) in reads.lacking(&checkout.path)? {
+            if self.is_left_out(&file, &left_out) {
+                for id in affected(tests, &readers) {
+                    if let Some(result) = trial.answer.tests.get_mut(id) {
+                        result.missed_file = Some(file.display().to_string());
+                    }
+                }
+            }
+        }
+        // Without the observer, any file that is left out may have been missed.
+        let mut candidates = self.developers_tree().strays.iter().chain(left_out.programs());
+        let any =
+            candidates.find(|file| self.is_left_out(file, &left_out) && !checkout.path.join(file).exists());
+        for result in trial.answer.tests.values_mut().filter(|result| !result.was_observed) {
+            result.missed_file = any.map(|file| file.display().to_string());
+        }
+        Ok(())
+    }
+
+    /// Whether the developer has this file though it is no part of the change, as with `.env` or build output.
+    fn is_left_out(&self, file: &Path, left_out: &LeftOut) -> bool {
+        let tree = self.developers_tree();
+        (tree.is_stray(file) || left_out.programs().iter().any(|program| program == file))
+            && tree.top.join(file).exists()
+            && !self.change.touches(file)
+    }
+
+    /// Waits for the end even after a signal, so that the checkout is removed only when no test uses it any more.
+    fn start_and_wait(
+        &self,
+        request: &TrialRequest,
+        checkout: &CommitCheckout,
+        env: &Environment,
+        scratch: &Path,
+    ) -> Result<TrialAnswer> {
+        let cannot_start = || "cannot start the tests";
+        let request_file = scratch.join("request.json");
+        fs::write(&request_file, serde_json::to_vec(request).context(cannot_start)?).context(cannot_start)?;
+        // A pipe would stay open for as long as a daemon of some build does.
+        let output = File::create(scratch.join("output")).context(cannot_start)?;
+        let run = TetheredRun {
+            hold: Some(checkout.run_lock()),
+            trial: Some(request_file),
+            ..TetheredRun::new(self.arguments.clone())
+        };
+        let command =
+            git::without_hook_variables(run.command(&self.host.exe)?).stderr_to_stdout().stdout_file(output);
+        let status = command.full_env(env).dir(&checkout.path).run().context(cannot_start)?.status;
+        let Ok(json) = fs::read(&*request.answer_file) else {
+            return Err(Error::setup(format!("the run ended without a result ({status})")));
+        };
+        serde_json::from_slice(&json).context(|| "cannot read the run's results")
+    }
+}
+
+/// The tests that have read a file, and those that may have shared a process with one of them.
+fn affected<'a>(tests: &'a [WantedTest], readers: &BTreeSet<String>) -> Vec<&'a str> {
+    let by_name: Vec<&WantedTest> = tests.iter().filter(|test| readers.contains(&test.id)).collect();
+    // A part of a file runs under an id that may differ from the wanted one.
+    let is_any = by_name.len() < readers.len();
+    let sharing: BTreeSet<&str> =
+        by_name.iter().filter(|test| test.shares_process).map(|test| &*test.family).collect();
+    let mut ids = Vec::new();
+    for test in tests {
+        if is_any || readers.contains(&test.id) || (test.shares_process && sharing.contains(&*test.family)) {
+            ids.push(test.id.as_str());
+        }
+    }
+    ids
+}
