@@ -63,7 +63,7 @@ impl LineSplitter {
 }
 
 /// The first few of any number of lines.
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub struct FirstLines {
     lines: Vec<String>,
     left_out: u64,

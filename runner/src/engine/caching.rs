@@ -228,7 +228,7 @@ impl<'a> CachedRun<'a> {
         let is_plain = test.notes.is_empty()
             && test.partial_skips.is_empty()
             && test.earlier_attempts.is_empty()
-            && test.cases.iter().all(|case| case.status == Status::Pass);
+            && test.cases.iter().all(|case| case.is_check || case.status == Status::Pass);
         if !is_plain {
             return Err(Uncacheable::NotPlain);
         }

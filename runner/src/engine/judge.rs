@@ -56,8 +56,11 @@ pub fn judge(id: &TestId, family: &Family, job: JobOutcome) -> TestOutcome {
         test.status = Status::Tripped;
     }
 
+    // A command that passes in spite of a `not ok` has printed something other than its own results.
+    let are_checks_overruled = test.status == Status::Pass
+        && job.cases.iter().any(|case| case.is_check && case.status == Status::Fail);
     // An expected trip passes the test as a whole, whatever its cases say.
-    if family.expect_trip.is_empty() {
+    if family.expect_trip.is_empty() && !are_checks_overruled {
         test.cases = judge_cases(
             &test,
             job.cases,

@@ -1,5 +1,6 @@
 //! Tests that are known by their file, as `FILE` or `FILE::NAME`.
 
+use std::collections::HashMap;
 use std::fmt::Write;
 use std::path::Path;
 
@@ -62,6 +63,16 @@ pub fn add_successors_in_file(stored_id: &str, affected: &mut AffectedTests) {
         Some(_) => affected.ids.insert(id.container().to_owned()),
         None => affected.files.insert(id.container().into()),
     };
+}
+
+/// The name, with a number after it if it is among those `seen` already.
+pub fn distinct_name(mut name: String, seen: &mut HashMap<String, usize>) -> String {
+    while let Some(number) = seen.get_mut(&name) {
+        *number += 1;
+        name = format!("{name} #{number}");
+    }
+    seen.insert(name.clone(), 1);
+    name
 }
 
 /// Spells a path or a name for use in an id. Control characters and bytes that are not UTF-8 are escaped, so

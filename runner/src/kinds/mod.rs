@@ -41,6 +41,7 @@ mod strays;
 mod summing;
 mod survey;
 mod tap;
+mod tap_checks;
 mod tap_ids;
 #[cfg(test)]
 mod tests;

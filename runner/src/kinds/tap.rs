@@ -48,32 +48,30 @@ enum TapProducer {
 }
 
 /// The result of one check, which TAP calls a test point. A skip has its reason.
-enum TestPoint<'a> {
+pub enum TestPoint<'a> {
     Passed,
     Skipped(&'a [u8]),
     Failed,
 }
 
+/// What a line has turned out to be.
+pub enum TapLine<'a> {
+    Check {
+        point: TestPoint<'a>,
+        failing_in_subtest: Vec<String>,
+    },
+    /// The `}` of a subtest whose failing lines overrule the `ok` before it.
+    FailedSubtest(Vec<String>),
+    SubtestCheck,
+    Plan,
+    /// A line inside a YAML block, or inside the subtest of a check that is excused.
+    InBlock,
+    Other,
+}
+
 impl LineReader for TapReader {
     fn read(&mut self, line: &[u8]) {
-        if self.is_ignored(line) {
-            return;
-        }
-        match line.first() {
-            Some(b'o' | b'n') => self.read_point(line),
-            Some(b'}') => self.close_subtest(),
-            Some(b'1') => self.read_plan(line),
-            Some(b' ') => self.read_indented(line),
-            Some(b'B' | b'b') => self.read_bail_out(line),
-            Some(b's') => {
-                if let Some(reason) = line.strip_prefix(b"skip:") {
-                    self.note_skip(reason);
-                }
-            }
-            _ => {}
-        }
-        let inner = line.trim_ascii_start();
-        self.may_begin_yaml = inner.starts_with(b"ok") || inner.starts_with(b"not ok");
+        self.read_line(line);
     }
 
     fn conclude(self: Box<Self>, exit: Exit) -> Result<Verdict, UnfinishedTest> {
@@ -112,12 +110,36 @@ impl TapReader {
         Self { producer: TapProducer::Bats, ..Self::default() }
     }
 
-    fn read_point(&mut self, line: &[u8]) {
-        let Some((id, point)) = parse_point(line, self.producer) else { return };
+    pub fn read_line<'a>(&mut self, line: &'a [u8]) -> TapLine<'a> {
+        if self.is_ignored(line) {
+            return TapLine::InBlock;
+        }
+        let mut meaning = TapLine::Other;
+        match line.first() {
+            Some(b'o' | b'n') => meaning = self.read_point(line),
+            Some(b'}') => meaning = self.close_subtest(),
+            Some(b'1') => meaning = self.read_plan(line),
+            Some(b' ') => meaning = self.read_indented(line),
+            Some(b'B' | b'b') => self.read_bail_out(line),
+            Some(b's') => {
+                if let Some(reason) = line.strip_prefix(b"skip:") {
+                    self.note_skip(reason);
+                }
+            }
+            _ => {}
+        }
+        let inner = line.trim_ascii_start();
+        self.may_begin_yaml = inner.starts_with(b"ok") || inner.starts_with(b"not ok");
+        meaning
+    }
+
+    fn read_point<'a>(&mut self, line: &'a [u8]) -> TapLine<'a> {
+        let Some((id, point)) = parse_point(line, self.producer) else { return TapLine::Other };
         if let Some(id) = id {
             self.ids.add_check(id);
         }
         let in_subtest = take(&mut self.failing_in_subtest);
+        let failing_in_subtest = in_subtest.clone().into_lines();
         self.ran += 1;
         self.is_after_ok = line.starts_with(b"ok") && !has_todo(line);
         if opens_excused_subtest(line, &point) {
@@ -135,14 +157,17 @@ impl TapReader {
                 self.failing.push(line);
             }
         }
+        TapLine::Check { point, failing_in_subtest }
     }
 
     /// A failure inside `ok ... {` and `}` stands, since the `ok` was printed without the subtest's own lines.
-    fn close_subtest(&mut self) {
-        if take(&mut self.is_after_ok) && self.failing_in_subtest.first().is_some() {
-            self.failed += 1;
-            self.failing.append(take(&mut self.failing_in_subtest));
+    fn close_subtest(&mut self) -> TapLine<'static> {
+        if !take(&mut self.is_after_ok) || self.failing_in_subtest.first().is_none() {
+            return TapLine::Other;
         }
+        self.failed += 1;
+        self.failing.append(self.failing_in_subtest.clone());
+        TapLine::FailedSubtest(take(&mut self.failing_in_subtest).into_lines())
     }
 
     fn is_ignored(&mut self, line: &[u8]) -> bool {
@@ -156,22 +181,23 @@ impl TapReader {
         is_inside
     }
 
-    fn read_plan(&mut self, line: &[u8]) {
-        let Some((count, rest)) = line.strip_prefix(b"1..").and_then(number) else { return };
+    fn read_plan(&mut self, line: &[u8]) -> TapLine<'static> {
+        let Some((count, rest)) = line.strip_prefix(b"1..").and_then(number) else { return TapLine::Other };
         let rest = rest.trim_ascii_start();
         let comment = match rest {
             [] => rest,
             [b'#', comment @ ..] => comment,
-            _ => return,
+            _ => return TapLine::Other,
         };
         self.planned = Some(self.planned.unwrap_or(0).saturating_add(count));
         self.ids.add_plan(count);
         if count == 0 && !comment.is_empty() {
             self.note_skip(skip_reason(comment).unwrap_or(comment));
         }
+        TapLine::Plan
     }
 
-    fn read_indented(&mut self, line: &[u8]) {
+    fn read_indented(&mut self, line: &[u8]) -> TapLine<'static> {
         let inner = line.trim_ascii_start();
         let indent = line.len() - inner.len();
         if self.may_begin_yaml && inner == b"---" && indent % 4 == 2 {
@@ -179,7 +205,7 @@ impl TapReader {
         }
         // Subtests are indented by fours; other indents are diagnostics or quoted text.
         if !indent.is_multiple_of(4) {
-            return;
+            return TapLine::Other;
         }
         let parsed = parse_point(inner, self.producer);
         if parsed.as_ref().is_some_and(|(_, point)| opens_excused_subtest(inner, point)) {
@@ -190,6 +216,7 @@ impl TapReader {
             Some((_, TestPoint::Skipped(reason))) => self.note_skip(reason),
             _ => self.read_bail_out(inner),
         }
+        if parsed.is_some() { TapLine::SubtestCheck } else { TapLine::Other }
     }
 
     fn read_bail_out(&mut self, line: &[u8]) {
@@ -272,6 +299,29 @@ fn parse_point(line: &[u8], producer: TapProducer) -> Option<(Option<u64>, TestP
         (TapProducer::Bats, Some(_)) => TestPoint::Failed,
     };
     Some((id, point))
+}
+
+/// Splits the line of a check into its name and its directive, without the `#`. Either may be empty.
+pub fn name_and_directive(line: &[u8]) -> (&[u8], &[u8]) {
+    let mut name = &line.strip_prefix(b"not ").unwrap_or(line)[b"ok".len()..];
+    let mut directive = &[][..];
+    for at in memchr::memchr_iter(b'#', name) {
+        let comment = &name[at + 1..];
+        let is_directive = after_directive(comment, b"todo").is_some()
+            || after_directive(comment, b"skip").is_some()
+            || (line.starts_with(b"ok") && skip_reason(comment).is_some())
+            || comment.starts_with(b" time=");
+        if is_directive && name[..at].last().is_some_and(u8::is_ascii_whitespace) {
+            (name, directive) = (&name[..at], comment.trim_ascii());
+            break;
+        }
+    }
+    name = name.strip_prefix(b":").unwrap_or(name).trim_ascii();
+    name = name.strip_suffix(b" {").unwrap_or(name);
+    if let Some((_, rest)) = number(name).filter(|(_, rest)| is_word_end(rest)) {
+        name = rest.trim_ascii_start();
+    }
+    (name.strip_prefix(b"-").filter(|rest| is_word_end(rest)).unwrap_or(name).trim_ascii(), directive)
 }
 
 /// What the text after a `#` makes of a `not ok`. Returns `None` if the `#` is part of the description, as in

@@ -37,6 +37,8 @@ pub struct CaseOutcome {
     /// `u64::MAX` until the case has ended.
     pub span: Range<u64>,
     pub violations: Vec<Violation>,
+    /// Whether it is a TAP check, which only describes its test. No rule for skips or for the cache looks at one.
+    pub is_check: bool,
 }
 
 impl CaseOutcome {
@@ -49,6 +51,7 @@ impl CaseOutcome {
             duration: Duration::ZERO,
             span: 0..0,
             violations: Vec::new(),
+            is_check: false,
         }
     }
 

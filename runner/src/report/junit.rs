@@ -68,6 +68,7 @@ pub fn says_more_than_its_cases(test: &TestResult) -> bool {
     let a_case_tripped =
         |guard| test.cases.iter().flat_map(|case| &case.findings).any(|finding| finding.guard == guard);
     test.cases.is_empty()
+        || test.cases_are_checks
         || (is_red(test.status) && !test.cases.iter().any(|case| is_red(case.status)))
         || test.findings.iter().any(|finding| !a_case_tripped(finding.guard))
 }

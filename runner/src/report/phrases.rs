@@ -8,6 +8,8 @@ use crate::base::error::exit;
 use crate::base::text::listed;
 use crate::model::{Exit, Status};
 
+const MOST_CHECK_LINES: usize = 50;
+
 /// How good a piece of news is. Each format shows that by a colour.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Tone {
@@ -106,6 +108,10 @@ pub fn case_lines(test: &TestResult) -> Vec<String> {
             line += &format!(" ({})", listed(guards));
         }
         lines.push(line);
+    }
+    if test.cases_are_checks && lines.len() > MOST_CHECK_LINES {
+        let rest = lines.drain(MOST_CHECK_LINES..).count();
+        lines.push(format!("and {rest} more"));
     }
     lines
 }

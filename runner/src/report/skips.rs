@@ -61,7 +61,8 @@ pub fn skips_for_withheld_variables(
     let mut skipped: BTreeMap<(&str, &str), Vec<&str>> = BTreeMap::new();
     // The reason of a test that never started is tripline's own.
     for test in report.tests.iter().filter(|test| test.placement.is_some()) {
-        let skipped_cases = test.cases.iter().filter(|case| case.status == Status::Skip);
+        let skipped_cases =
+            test.cases.iter().filter(|case| case.status == Status::Skip && !test.cases_are_checks);
         let all_reasons = reasons(test).chain(skipped_cases.filter_map(|case| case.reason.as_ref()));
         let words: BTreeSet<&str> =
             all_reasons.flat_map(|reason| reason.split(|c: char| !c.is_alphanumeric() && c != '_')).collect();

@@ -353,9 +353,12 @@ pub struct TestResult {
     /// When and where the test ran, if it did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub placement: Option<Placement>,
-    /// The tests that it holds, if it is a whole file. It fails if one of them does, and has all their findings.
+    /// Its TAP checks, or its tests if it is a whole file. It fails if one of them does, and has all their findings.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub cases: Vec<CaseResult>,
+    /// Whether its cases are TAP checks. Those cannot be selected, and do not show all that decides its status.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cases_are_checks: bool,
     /// The distinct warnings that it raised. Each case has its own.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Warning>,
@@ -415,6 +418,7 @@ impl TestResult {
             kept: None,
             placement: None,
             cases: Vec::new(),
+            cases_are_checks: false,
             warnings: Vec::new(),
             xfail: None,
         }

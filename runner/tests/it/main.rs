@@ -3,6 +3,7 @@
 mod backups;
 mod cargo;
 mod changed;
+mod checks;
 mod claims;
 mod command_line;
 mod comparison;

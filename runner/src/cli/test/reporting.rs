@@ -104,7 +104,7 @@ fn without_partial_passes<'a>(
     }
     let mut partial = HashSet::new();
     for test in &report.tests {
-        if !test.cases.is_empty() && may_be_partial.contains(test.id.as_str()) {
+        if !test.cases.is_empty() && !test.cases_are_checks && may_be_partial.contains(test.id.as_str()) {
             partial.insert(test.id.as_str());
         }
     }

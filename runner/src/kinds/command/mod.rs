@@ -2,11 +2,13 @@
 
 mod init;
 mod keys;
+mod output;
 
 use std::ffi::OsString;
 use std::path::Path;
 
 use self::keys::{CommandSettings, SYNTAX};
+use self::output::CommandReader;
 use super::init::FamilyDraft;
 use super::invocation::{SharedVariables, invocation};
 use super::reader::LineReader;
@@ -40,7 +42,7 @@ impl Kind for CommandKind {
             let command = invocation(words, &request.registry.root, &SharedVariables::default());
             let format = match family.settings.get::<CommandSettings>().results {
                 Some(results) => results.for_kind(&SYNTAX),
-                None => OutputFormat::ExitStatus,
+                None => OutputFormat::of_kind(SYNTAX.name, "tap"),
             };
             cases.push(TestCase::new(TestId::whole(&family.name), id, Action::Run(command, format)));
         }
@@ -52,7 +54,10 @@ impl Kind for CommandKind {
     }
 
     fn reader(&self, dialect: &str) -> Option<Box<dyn LineReader>> {
-        Some(Box::new(ResultsReader::new(dialect.parse().ok()?, false)))
+        Some(match dialect.parse() {
+            Ok(format) => Box::new(ResultsReader::new(format, false)),
+            Err(_) => Box::new(CommandReader::default()),
+        })
     }
 
     fn membership_without_a_glob(&self) -> String {

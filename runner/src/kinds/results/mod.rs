@@ -14,7 +14,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use strum::{EnumString, IntoStaticStr};
 
-use super::file_tests::id_part;
+use super::file_tests::{distinct_name, id_part};
 use super::reader::{LineReader, ReportPlace};
 use super::tap::SKIP_EXIT;
 use super::unfinished::UnfinishedTest;
@@ -218,12 +218,7 @@ fn tell_apart(cases: &mut [ReportedCase]) {
         if counts[name] > 1 && !group.is_empty() {
             *name = format!("{group} > {name}");
         }
-        *name = id_part(&*shortened(name, LONGEST_LINE));
-        while let Some(number) = seen.get_mut(name) {
-            *number += 1;
-            *name = format!("{name} #{number}");
-        }
-        seen.insert(name.clone(), 1);
+        *name = distinct_name(id_part(&*shortened(name, LONGEST_LINE)), &mut seen);
     }
 }
 

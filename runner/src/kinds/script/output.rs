@@ -3,8 +3,9 @@
 use crate::base::lines::{number, text};
 use crate::kinds::reader::LineReader;
 use crate::kinds::tap::{SKIP_EXIT, TapReader, after_prefix};
+use crate::kinds::tap_checks::{TapChecks, TapStream};
 use crate::kinds::unfinished::UnfinishedTest;
-use crate::model::{Exit, Verdict};
+use crate::model::{CaseOutcome, Exit, Verdict};
 
 /// Anywhere else than at the start of the last line, these are as likely to be about a step that was not needed.
 const SKIP_WORDS: [&[u8]; 3] = [b"skip:", b"skipping:", b"skipped:"];
@@ -12,6 +13,7 @@ const SKIP_WORDS: [&[u8]; 3] = [b"skip:", b"skipping:", b"skipped:"];
 #[derive(Default)]
 pub struct ScriptReader {
     tap: TapReader,
+    checks: TapChecks,
     /// The last line of standard output. A later error does not replace it, since that may be a trace of `set -x`.
     last_output: Vec<u8>,
     /// The last line of standard error, unless standard output has gone on since.
@@ -21,8 +23,8 @@ pub struct ScriptReader {
 }
 
 impl ScriptReader {
-    fn read_either_stream(&mut self, line: &[u8]) {
-        self.tap.read(line);
+    fn read_either_stream(&mut self, line: &[u8], stream: TapStream) {
+        self.checks.read(line, self.tap.read_line(line), stream);
         let passes = after_prefix(line, b"passed:").and_then(|count| number(count.trim_ascii_start()));
         self.has_counted_passes |= passes.is_some_and(|(count, _)| count > 0);
     }
@@ -30,7 +32,7 @@ impl ScriptReader {
 
 impl LineReader for ScriptReader {
     fn read(&mut self, line: &[u8]) {
-        self.read_either_stream(line);
+        self.read_either_stream(line, TapStream::Output);
         if !line.is_empty() {
             line.clone_into(&mut self.last_output);
             self.last_error.clear();
@@ -42,14 +44,18 @@ impl LineReader for ScriptReader {
     }
 
     fn read_error(&mut self, line: &[u8]) {
-        self.read_either_stream(line);
+        self.read_either_stream(line, TapStream::Errors);
         if !line.is_empty() {
             line.clone_into(&mut self.last_error);
         }
     }
 
+    fn take_cases(&mut self) -> Vec<CaseOutcome> {
+        self.checks.take()
+    }
+
     fn conclude(self: Box<Self>, exit: Exit) -> Result<Verdict, UnfinishedTest> {
-        let Self { mut tap, last_output, last_error, has_counted_passes } = *self;
+        let Self { mut tap, last_output, last_error, has_counted_passes, .. } = *self;
         let last_lines = [&last_error, &last_output];
         let mut counted_skips = None;
         if let Some(reason) = last_lines.iter().find_map(|line| skip_reason(line)) {

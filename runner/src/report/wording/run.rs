@@ -77,6 +77,7 @@ impl Wording<'_> {
                 start_ms: milliseconds(after),
             }),
             cases: test.cases.iter().map(|case| self.case(test, case)).collect(),
+            cases_are_checks: test.cases.iter().any(|case| case.is_check),
             warnings: Vec::new(),
             xfail: None,
         };
@@ -85,7 +86,9 @@ impl Wording<'_> {
     }
 
     fn case(&self, test: &TestOutcome, case: &CaseOutcome) -> CaseResult {
-        let id = test.id.case(&case.name);
+        // The name of a check is output, and no rerun needs it whole.
+        let name = if case.is_check { &self.hide_in_output(&case.name) } else { &case.name };
+        let id = test.id.case(name);
         let author = Author { test: &id, family: &test.family };
         // A case that never ended has no reason or output of its own, so it gets the test's.
         let is_unfinished = case.is_unfinished();
