@@ -24,6 +24,7 @@
 //! The engine runs on one thread, except that another thread reads the host's state for the first comparison. Jobs run
 //! side by side because workers are processes.
 
+mod artifacts;
 mod attempts;
 mod batches;
 mod cache_key;
@@ -58,6 +59,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::{Instant, SystemTime};
 
+pub use self::artifacts::ArtifactStore;
 pub use self::caching::{CacheForecast, RunInputs};
 use self::dispatcher::Dispatcher;
 pub use self::event::{Event, Reporter};
@@ -89,6 +91,8 @@ pub struct Engine<'a> {
     host: &'a Host,
     registry: &'a Registry,
     options: RunOptions,
+    /// Where the next call of [`Self::run`] keeps what its tests hand back.
+    pub artifacts: Option<ArtifactStore>,
     /// `ulimit -n` leaves room for fewer jobs than were asked for.
     is_short_of_descriptors: bool,
     started: Option<StartedEngine>,
@@ -140,6 +144,7 @@ impl<'a> Engine<'a> {
             registry,
             options: RunOptions { jobs: most_jobs.unwrap_or(options.jobs), ..options },
             is_short_of_descriptors: most_jobs.is_some(),
+            artifacts: None,
             started: None,
             versions: Vec::new(),
             tests: None,

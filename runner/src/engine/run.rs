@@ -38,6 +38,7 @@ impl Engine<'_> {
         let options = self.options.clone();
         let registry = self.registry;
         let began = self.began;
+        let artifacts = self.artifacts.take();
 
         let machine = &mut self.start()?.dispatcher.machine;
         machine.begin_watch()?;
@@ -90,7 +91,7 @@ impl Engine<'_> {
             states.insert(number, state);
         }
 
-        let jobs = TestJobs::new(dispatcher, &options, &prepared, forks, began);
+        let jobs = TestJobs::new(dispatcher, &options, &prepared, forks, artifacts, began);
         let mut run = TestRun {
             options: &options,
             cases,

@@ -16,7 +16,7 @@ use super::machine::LocalMachine;
 use super::prepare::{PreparedFamilies, PreparedFamily};
 use super::restarts::RestartCounts;
 use super::schedule::{OverlapRules, QueueIndex};
-use super::{EngineFailure, Event, FamilyRuntime, Occasion, Reporter, RunOptions, judge};
+use super::{ArtifactStore, EngineFailure, Event, FamilyRuntime, Occasion, Reporter, RunOptions, judge};
 use crate::base::error::Result;
 use crate::base::remove::remove_tree;
 use crate::config::Severity;
@@ -39,6 +39,7 @@ pub struct TestJobs<'a> {
     options: &'a RunOptions,
     families: &'a PreparedFamilies,
     forks: ForkPlans,
+    artifacts: Option<ArtifactStore>,
     run_began: Instant,
     running: HashMap<QueueIndex, RunningAttempt>,
     coverage: PartFiles,
@@ -81,6 +82,7 @@ impl<'a> TestJobs<'a> {
         options: &'a RunOptions,
         families: &'a PreparedFamilies,
         forks: ForkPlans,
+        artifacts: Option<ArtifactStore>,
         run_began: Instant,
     ) -> Self {
         let running = HashMap::new();
@@ -89,6 +91,7 @@ impl<'a> TestJobs<'a> {
             options,
             families,
             forks,
+            artifacts,
             run_began,
             running,
             coverage: PartFiles::default(),
@@ -109,6 +112,7 @@ impl<'a> TestJobs<'a> {
         let job = Job {
             attempt_variables: kinds::attempt_variables(case, slot, plan.number),
             keep: self.options.keep,
+            keeps_artifacts: self.artifacts.is_some(),
             fork: self.fork_order(case, next, plan.mode),
             only_ends_process,
             ..Job::new(invocation.clone(), format.clone(), self.options.streams, runtime.family.timeout)
@@ -180,6 +184,22 @@ impl<'a> TestJobs<'a> {
         let Some(part) = job.coverage_part.take() else { return Ok(()) };
         let (invocation, _) = command_of(case);
         self.coverage.add(self.dispatcher.machine.directory.path(), case.family, invocation, part)
+    }
+
+    /// Copies the artifacts of an attempt to the user's folder. Those of a rehearsal are only removed.
+    pub fn keep_artifacts(&mut self, case: &TestCase, job: &JobOutcome, is_attempt: bool) {
+        if is_attempt && let Some(store) = &mut self.artifacts {
+            store.keep(&case.id, job);
+        }
+        if let Some(source) = &job.artifacts {
+            let _ = remove_tree(source);
+        }
+    }
+
+    pub fn describe_artifacts(&mut self, outcome: &mut TestOutcome) {
+        if let Some(store) = &mut self.artifacts {
+            store.describe(outcome);
+        }
     }
 
     /// The outcome of this one attempt. It adds the checks that a worker does not make, and hints at causes.

@@ -187,6 +187,7 @@ impl<'a> TestRun<'a> {
         if let Err(error) = self.jobs.keep_coverage(case, &mut job) {
             self.cancel(Cancellation::Broken(error.message()));
         }
+        self.jobs.keep_artifacts(case, &job, started.is_attempt);
 
         let has_gone_well = if started.is_attempt {
             let (status, runs_again) = self.end_attempt(number, running, job, inputs, may_be_interrupted);
@@ -293,7 +294,8 @@ impl<'a> TestRun<'a> {
                 }
                 true
             }
-            NextStep::Finish(outcome) => {
+            NextStep::Finish(mut outcome) => {
+                self.jobs.describe_artifacts(&mut outcome);
                 tracing::debug!(test = %case.id, status = ?outcome.status, "the test is finished");
                 self.results.add(number, outcome);
                 false

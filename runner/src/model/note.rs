@@ -24,6 +24,16 @@ pub enum TestNote {
     },
     /// The test shows the signs of this side effect, which the remedy would end.
     Hint(SideEffect, Remedy),
+    ArtifactsLost(Vec<ArtifactLoss>),
+}
+
+/// Something that a test handed back, and that `--artifacts` did not keep.
+#[derive(Debug, Clone, PartialEq)]
+pub enum ArtifactLoss {
+    /// The path starts from the test's folder for artifacts.
+    Entry { path: AnyPath, cause: String },
+    /// Any or all of an attempt's files, for this cause.
+    Folder(String),
 }
 
 /// The setting or command that ends a [`SideEffect`].

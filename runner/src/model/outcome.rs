@@ -29,6 +29,8 @@ pub struct TestOutcome {
     pub earlier_attempts: Vec<TestOutcome>,
     pub exit: Option<Exit>,
     pub kept_sandbox: Option<PathBuf>,
+    /// The folder in which `--artifacts` has kept its files.
+    pub artifacts: Option<PathBuf>,
     /// The test's slot, and how long after the run's start it began. `None` if it never started.
     pub started: Option<(usize, Duration)>,
     /// The shared resources that the test used. This is filled only where the run asks for it.
@@ -55,6 +57,7 @@ impl TestOutcome {
             earlier_attempts: Vec::new(),
             exit: None,
             kept_sandbox: None,
+            artifacts: None,
             started: None,
             touches: Vec::new(),
             cases: Vec::new(),

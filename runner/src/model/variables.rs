@@ -59,11 +59,24 @@ pub const DIRECTORIES: &[(&str, &str)] = &[
     ("XDG_RUNTIME_DIR", "r"),
     ("TMUX_TMPDIR", "r"),
     ("SCREENDIR", "r/screen"),
+    ("TRIPLINE_ARTIFACTS", ARTIFACTS_FOLDER),
 ];
 
+/// Where a test puts the files that `--artifacts` keeps.
+pub const ARTIFACTS_FOLDER: &str = "a";
+
 /// The folders that are made for [`DIRECTORIES`], each after its parent. screen makes its own.
-pub const FOLDERS: &[&str] =
-    &["h", "t", "r", "h/.config", "h/.cache", "h/.local", "h/.local/share", "h/.local/state"];
+pub const FOLDERS: &[&str] = &[
+    "h",
+    "t",
+    "r",
+    ARTIFACTS_FOLDER,
+    "h/.config",
+    "h/.cache",
+    "h/.local",
+    "h/.local/share",
+    "h/.local/state",
+];
 
 /// Whether a path in the real home may appear at its place in a sandbox's.
 pub fn may_be_shared(in_home: &Path) -> bool {

@@ -128,6 +128,11 @@ impl Lines {
         if let Some(sandbox) = &test.kept {
             self.labelled(Tone::Plain, "kept:", sandbox);
         }
+        if test.status.is_failure()
+            && let Some(folder) = &test.artifacts
+        {
+            self.labelled(Tone::Plain, "artifacts:", folder);
+        }
     }
 
     /// Findings in a row that have the same help show it once, after the last of them.

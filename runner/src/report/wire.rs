@@ -350,6 +350,9 @@ pub struct TestResult {
     /// Where `--keep` left the sandbox.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kept: Option<String>,
+    /// The folder in which `--artifacts` kept its files, if it left any. Each attempt has a folder in there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub artifacts: Option<String>,
     /// When and where the test ran, if it did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub placement: Option<Placement>,
@@ -416,6 +419,7 @@ impl TestResult {
             attempts: 1,
             earlier_attempts: Vec::new(),
             kept: None,
+            artifacts: None,
             placement: None,
             cases: Vec::new(),
             cases_are_checks: false,

@@ -13,6 +13,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use super::artifacts;
 use super::channel::{ProcessChannel, ProcessMessage};
 use super::fork_server::ForkServer;
 use super::job::JobRunner;
@@ -213,8 +214,13 @@ impl JobRunner {
         outcome.server = Some(process.sandbox.clone());
         let has_begun = process.has_begun;
         if outcome.goes_on {
+            // The next test must find none of this one's files, whether or not they are kept.
+            artifacts::set_aside(job, &process.sandbox, &|path| process.shares(path), &mut outcome);
             self.process = Some(process);
             return (outcome, has_begun);
+        }
+        if job.keeps_artifacts && has_begun {
+            artifacts::set_aside(job, &process.sandbox, &|_| false, &mut outcome);
         }
         self.leave_sandbox(&in_place, &mut outcome);
         if job.keep {

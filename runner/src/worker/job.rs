@@ -17,6 +17,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
+use super::artifacts;
 use super::capture::{Capture, OutputPipe};
 use super::channel::ProcessMessage;
 use super::clean_state::ComparedFolders;
@@ -158,6 +159,9 @@ impl JobRunner {
             Err(cause) => return JobOutcome::without_sandbox(job, &cause),
         };
         let (mut outcome, _) = self.run_in_sandbox(profile, job, TestStart::NewProcess);
+        if job.keeps_artifacts {
+            artifacts::set_aside(job, &job.sandbox, &|_| false, &mut outcome);
+        }
         if outcome.evidence.cleanup.changed_no_file && !job.keep && stamps == self.stamps(job) {
             tracing::debug!("the sandbox is untouched, and stays for the next job");
             self.unused = Some((job.sandbox.clone(), stamps));

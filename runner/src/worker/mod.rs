@@ -18,14 +18,15 @@
 //! |---|---|
 //! | `protocol.rs` | The messages between the runner and a worker |
 //! | `forking.rs` | Finds the job a process: the last job's, a fork of a server (`fork_server.rs`), or a new one |
-//! | `job.rs` | Makes the sandbox (`sandbox.rs`), gathers the results (`result_files.rs`) and the evidence, and cleans
-//! up | | `steps.rs` | Runs the labs, `setup`, the test and `teardown`, and finds leaks | | `test_process.rs` | Runs a
-//! test in a process that may go on, if all is as in `clean_state.rs` | | `supervise.rs` | Waits for one step's
-//! process, reads its output (`capture.rs`) and keeps its deadline | | `launch.rs` | Finds a program, and starts it on
-//! the launcher thread |
+//! | `job.rs` | Makes the sandbox (`sandbox.rs`), gathers `result_files.rs`, `artifacts.rs` and evidence, cleans up |
+//! | `steps.rs` | Runs the labs, `setup`, the test and `teardown`, and finds leaks |
+//! | `test_process.rs` | Runs a test in a process that may go on, if all is as in `clean_state.rs` |
+//! | `supervise.rs` | Waits for one step's process, reads its output (`capture.rs`) and keeps its deadline |
+//! | `launch.rs` | Finds a program, and starts it on the launcher thread |
 //!
 //! The worker's standard error is the runner's, and its log goes there. Captured output has pipes of its own.
 
+mod artifacts;
 mod capture;
 mod channel;
 mod clean_state;

@@ -112,6 +112,8 @@ pub struct Job {
     pub timeout: Option<Duration>,
     /// Leaves the sandbox for the runner to keep or remove.
     pub keep: bool,
+    /// Sets the test's artifacts aside, for the runner to copy and remove.
+    pub keeps_artifacts: bool,
     /// The test may run in a process that has loaded it already, if that turns out to be sound.
     pub fork: Option<ForkOrder>,
     /// The job runs no test. It ends the process that went on for a next test, which is not to come after all.
@@ -187,6 +189,9 @@ pub struct JobOutcome {
     pub cases: Vec<CaseOutcome>,
     pub coverage_part: Option<CoveragePart>,
     pub details: Vec<TestDetails>,
+    /// The folder to which the test's artifacts were moved, and why some were not.
+    pub artifacts: Option<AnyPath>,
+    pub artifacts_error: Option<String>,
     /// Each start of a process that only loaded the tests for this job. No test is blamed for what loading did.
     pub server_starts: Vec<JobOutcome>,
     /// For such a start, and for the tests that it has loaded: its sandbox, which no other start has.
@@ -239,6 +244,7 @@ impl Job {
             streams,
             timeout,
             keep: false,
+            keeps_artifacts: false,
             fork: None,
             only_ends_process: false,
         }

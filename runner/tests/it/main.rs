@@ -1,5 +1,6 @@
 //! Drives the built `tripline` from outside, in scratch homes.
 
+mod artifacts;
 mod backups;
 mod cargo;
 mod changed;

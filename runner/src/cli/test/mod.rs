@@ -3,12 +3,14 @@
 //! [`run_once`] is one whole run, from top to bottom. `planning` does what comes before the first test, and
 //! `reporting` what comes after the last. `push` has what only the run of the pre-push hook does.
 
+mod artifacts;
 mod planning;
 mod push;
 mod reporting;
 
 use std::collections::BTreeSet;
 use std::num::{NonZeroU32, NonZeroUsize};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use self::planning::PreparedRun;
@@ -68,6 +70,9 @@ pub struct Args {
     /// Keep the sandboxes of tests that fail
     #[arg(long)]
     keep: bool,
+    /// Keep what tests put in $TRIPLINE_ARTIFACTS
+    #[arg(long, value_name = "DIR")]
+    artifacts: Option<PathBuf>,
     /// Fail on a skip, or on one whose reason starts with TEXT
     #[arg(long, value_name = "TEXT", num_args = 0..=1, default_missing_value = "")]
     fail_on_gate_skip: Vec<String>,
@@ -136,6 +141,8 @@ fn run_once(context: &CommandContext, args: &Args, after_tests: &mut dyn FnMut(R
     let mut options =
         RunOptions { record_inputs: cache.is_some(), ..args.run_options(&selection, &registry) };
     push::adjust_options(context, &mut options);
+    let store = artifacts::open(args.artifacts.as_deref(), host, &mut options)?;
+    let artifacts_folder = store.as_ref().map(|store| store.path.clone());
     let mut steps = BeforeAndAfter::new(host, &registry);
     let mut project = Project::new(host, &registry, options);
     let prepared = match planning::prepare(&mut project, &mut steps, &selection, args, context.push.is_some())
@@ -152,6 +159,7 @@ fn run_once(context: &CommandContext, args: &Args, after_tests: &mut dyn FnMut(R
     };
 
     let wording = Wording::new(host, &registry);
+    project.engine.artifacts = store.map(|store| artifacts::for_tests(store, &plan.tests, &wording));
     let mut terminal = Terminal::new(host, &wording, args.terminal_options(context));
     for notice in &plan.notices {
         terminal.notice(notice);
@@ -172,6 +180,7 @@ fn run_once(context: &CommandContext, args: &Args, after_tests: &mut dyn FnMut(R
             problems.extend(push::save_reads(context, &inputs).err().as_ref().map(Problem::from));
             // Under `--watch`, writing these must not start another run.
             inputs.written.extend(junit_files.paths().map(Into::into));
+            inputs.written.extend(artifacts_folder.clone().map(Into::into));
             after_tests(inputs);
         }
         Err(error) => return project.close(Err(error)),
@@ -187,6 +196,7 @@ fn run_once(context: &CommandContext, args: &Args, after_tests: &mut dyn FnMut(R
         Some(cache) => caching::save(cache, &report),
         None => caching::forget_failures(host, &registry, &report),
     });
+    notes.extend(artifacts_folder.map(|folder| artifacts::note(&folder, &report)));
     if let Some(runs) = args.repeat {
         report.notes.push(format!("under --repeat, a test passes only if none of its {runs} runs fails"));
     }

@@ -128,6 +128,7 @@ fn card_rows(test: &TestResult) -> String {
     rows += &render_each(&test.partial_skips, |reason| row("skipped", reason));
     rows += &render_each(&test.notes, |note| row("note", note));
     rows += &render_each(&test.kept, |sandbox| row("kept", sandbox));
+    rows += &render_each(&test.artifacts, |folder| row("artifacts", folder));
     rows
 }
 

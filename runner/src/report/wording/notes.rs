@@ -9,7 +9,8 @@ use super::{MOST_NAMED, Wording};
 
 use crate::base::text::{counted, listed, shell_word, some_of};
 use crate::model::{
-    BlindSpot, Excuse, ForkObstacle, Remedy, Residue, RunNote, Shortfall, SideEffect, TestNote, Violation,
+    ArtifactLoss, BlindSpot, Excuse, ForkObstacle, Remedy, Residue, RunNote, Shortfall, SideEffect, TestNote,
+    Violation,
 };
 
 impl Wording<'_> {
@@ -46,6 +47,17 @@ impl Wording<'_> {
             TestNote::Hint(effect, remedy) => {
                 format!("{}; {}", self.side_effect(effect), self.remedy(remedy, author))
             }
+            TestNote::ArtifactsLost(losses) => {
+                let named = some_of(losses.iter().map(|loss| self.artifact_loss(loss)), MOST_NAMED);
+                format!("not kept as artifacts: {named}")
+            }
+        }
+    }
+
+    fn artifact_loss(&self, loss: &ArtifactLoss) -> String {
+        match loss {
+            ArtifactLoss::Entry { path, cause } => format!("{} ({cause})", self.hide(path.as_os_str())),
+            ArtifactLoss::Folder(cause) => format!("some or all of an attempt's files ({cause})"),
         }
     }
 

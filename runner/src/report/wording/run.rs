@@ -71,6 +71,7 @@ impl Wording<'_> {
             attempts: test.earlier_attempts.len() as u32 + 1,
             earlier_attempts: test.earlier_attempts.iter().map(|attempt| self.attempt(attempt)).collect(),
             kept: test.kept_sandbox.as_ref().map(|sandbox| sandbox.display().to_string()),
+            artifacts: test.artifacts.as_ref().map(|folder| folder.display().to_string()),
             placement: test.started.map(|(slot, after)| Placement {
                 run: 0,
                 slot,

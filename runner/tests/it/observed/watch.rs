@@ -43,6 +43,24 @@ fn each_save_gives_one_run_of_what_it_affects() {
 
 #[test]
 #[ignore = "needs the observer"]
+fn artifacts_start_no_run_and_a_cached_test_leaves_none() {
+    let save = r#"ls > "$TRIPLINE_ARTIFACTS/log""#;
+    let world = table("", &[("a", save), ("b", &format!("{save}; cat README.md"))]);
+    settle();
+    let line = "exec tripline test --watch --artifacts kept 2>~/log";
+    let _watch = Background(world.command(line).spawn().unwrap());
+    let has_waited = |rounds| world.has("../log") && world.read("../log").matches("Watching").count() >= rounds;
+    wait_for("the first run", || has_waited(1));
+    world.write("README.md", "other");
+    wait_for("the second run", || has_waited(2));
+    let log = world.read("../log");
+    assert_eq!(log.matches("Changed").count(), 1, "{log}");
+    assert!(log.contains("Changed README.md") && log.contains("run-2; 1 cached test did not run"), "{log}");
+    assert_eq!(world.sh("find kept -name log | cut -d/ -f2 | sort"), "run-1\nrun-1\nrun-2\n");
+}
+
+#[test]
+#[ignore = "needs the observer"]
 fn a_save_during_a_run_is_not_lost() {
     let script = "grep -q app README.md || exit; mkdir -p build; : >build/ready; until [ -e build/go ]; do sleep 0.02; done";
     let world = table("", &[("a", script)]);
