@@ -8,7 +8,8 @@ put_tripline_on_path "$PWD/bin"
 
 # Leaves out what differs between runs and hosts.
 steady() {
-  sed -E 's/\[ *[0-9.]+s\]/[TIME]/; s/up to [0-9]+ at once.*//; s/cargo xtask/tripline/; s/; without (namespaces|landlock).*//'
+  sed -E 's/\[ *[0-9.]+s\]/[TIME]/; s/up to [0-9]+ at once.*//; s/cargo xtask/tripline/; s/; without (namespaces|landlock).*//' |
+    sed -E 's/tl-lab-test-[0-9a-f]+/LAB/; /^    │ [^ ]*[$#]$/d'
 }
 
 examples sh '*' > commands

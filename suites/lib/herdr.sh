@@ -5,6 +5,7 @@
 tool=herdr
 socket_variable=HERDR_SOCKET_PATH
 open_pane=(workspace create)
+read_pane=(pane read w1:p1)
 picks_default=(workspace create --session default)
 stops_server=(server stop)
 

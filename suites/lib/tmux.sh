@@ -5,6 +5,7 @@
 tool=tmux
 socket_variable=TMUX
 open_pane=(new-window -d)
+read_pane=(capture-pane -p -t %0)
 picks_default=(-L default new-window -d)
 stops_server=(kill-server)
 

@@ -43,7 +43,7 @@ enum InternalCommand {
     /// Read the log of tmux's stand-in
     #[command(name = sessions::RECORD_COMMAND)]
     Record { root: PathBuf, state: PathBuf },
-    /// Start or finish the labs of one test
+    /// Start, read or finish the labs of one test
     #[command(name = "__labs")]
     Labs {
         action: String,
@@ -86,6 +86,9 @@ pub fn run() -> Result<u8> {
         }
         InternalCommand::Labs { action, tools, in_pane } if action == "start" => {
             answer_worker(labs::start(&Host::read()?, &tools, in_pane))
+        }
+        InternalCommand::Labs { action, tools, .. } if action == "screens" => {
+            answer_worker(Ok(labs::screens(&Host::read()?, &tools)))
         }
         InternalCommand::Labs { tools, .. } => answer_worker(labs::finish(&Host::read()?, &tools)),
     }

@@ -75,6 +75,9 @@ pub fn judge(id: &TestId, family: &Family, job: JobOutcome) -> TestOutcome {
     if needs_output && !job.output.is_empty() {
         test.output = Some(job.output);
     }
+    if test.status.is_failure() {
+        test.screens = job.screens;
+    }
     test
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CaseOutcome, Exit, Reason, Status, TestDetails, TestId, TestNote, Violation};
+use super::{CaseOutcome, Exit, PaneScreen, Reason, Status, TestDetails, TestId, TestNote, Violation};
 use crate::base::paths::AnyPath;
 
 /// All that a run knows of one test, once the guards have had their say.
@@ -24,6 +24,8 @@ pub struct TestOutcome {
     pub partial_skips: Vec<String>,
     pub failing_lines: Vec<String>,
     pub output: Option<String>,
+    /// What its labs showed when it failed.
+    pub screens: Vec<PaneScreen>,
     pub duration: Duration,
     /// The attempts before this one, oldest first. None of them has earlier attempts of its own.
     pub earlier_attempts: Vec<TestOutcome>,
@@ -53,6 +55,7 @@ impl TestOutcome {
             partial_skips: Vec::new(),
             failing_lines: Vec::new(),
             output: None,
+            screens: Vec::new(),
             duration: Duration::ZERO,
             earlier_attempts: Vec::new(),
             exit: None,

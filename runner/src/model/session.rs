@@ -79,6 +79,17 @@ pub enum Misdirection {
     NamesNoSession,
 }
 
+/// The last lines of one pane of a lab.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PaneScreen {
+    pub tool: super::Tool,
+    pub lab: String,
+    /// `None` with an error that concerns the whole lab.
+    pub pane: Option<String>,
+    /// The lines, or why they could not be read.
+    pub text: Result<String, String>,
+}
+
 impl SessionEvent {
     /// A session that cannot be read counts as changed.
     pub fn is_change(&self) -> bool {

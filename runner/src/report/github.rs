@@ -157,8 +157,13 @@ fn summary_blocks(report: &Report) -> Vec<String> {
     let flaky = report.tests.iter().filter(|test| test.is_flaky());
     for test in failed.chain(flaky) {
         let output = test.output.as_deref().map(|output| format!("<pre>{}</pre>", escaped(&tail(output))));
+        let mut screens = String::new();
+        for screen in &test.screens {
+            screens +=
+                &format!("<p>{}</p><pre>{}</pre>", code(&screen.title()), escaped(&tail(&screen.text)));
+        }
         blocks.push(format!(
-            "<details><summary><b>{}</b> {}</summary><pre>{}</pre>{}</details>",
+            "<details><summary><b>{}</b> {}</summary><pre>{}</pre>{}{screens}</details>",
             phrases::outcome_word(test),
             code(&test.id),
             escaped(&phrases::failure_text(test)),

@@ -42,7 +42,8 @@ fn family_suite(family: &str, tests: &[&TestResult]) -> TestSuite {
         for case in test.cases_as_tests() {
             suite.add_test_case(test_case(&case));
         }
-        if test.attempts > 1 || !test.warnings.is_empty() || says_more_than_its_cases(test) {
+        let has_more_to_show = test.attempts > 1 || !test.warnings.is_empty() || !test.screens.is_empty();
+        if has_more_to_show || says_more_than_its_cases(test) {
             suite.add_test_case(test_case(test));
         }
     }
@@ -109,6 +110,9 @@ fn test_case(test: &TestResult) -> TestCase {
         remarks += &format!("{}: {}\n", xfail.word(), xfail.reason_in_words());
     }
     remarks += &warning_lines(&test.warnings);
+    for screen in &test.screens {
+        remarks += &format!("screen: {}\n{}\n", screen.title(), screen.text);
+    }
     if !remarks.is_empty() {
         case.set_system_err(xml_text(&remarks));
     }
@@ -177,6 +181,7 @@ mod tests {
             "lane is required",
             "keep TMUX_TMPDIR",
             "no jq",
+            "pane %0\n$ sum",
         ] {
             assert!(xml.contains(said), "{said} in {xml}");
         }

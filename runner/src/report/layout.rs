@@ -7,7 +7,7 @@ use std::fmt::Write;
 use anstyle::{AnsiColor, Style};
 
 use super::phrases::Tone;
-use super::{Finding, TestResult, phrases};
+use super::{Finding, Screen, TestResult, phrases};
 use crate::base::text;
 
 const LABEL_WIDTH: usize = 12;
@@ -149,13 +149,22 @@ impl Lines {
 
     /// A program's output under a label, with a bar before each line. Empty output gives nothing.
     pub fn output(&mut self, label: &str, output: &str) {
-        for (index, line) in text::lines(output).enumerate() {
-            if index == 0 {
-                self.label(Tone::Plain, &format!("{label}:"));
-                // The label ends its line, so the space after it goes.
-                self.text.pop();
-                self.text.push('\n');
-            }
+        if text::lines(output).next().is_some() {
+            self.label(Tone::Plain, &format!("{label}:"));
+            // The label ends its line, so the space after it goes.
+            self.text.pop();
+            self.text.push('\n');
+        }
+        self.behind_bars(output);
+    }
+
+    pub fn screen(&mut self, screen: &Screen) {
+        self.labelled(Tone::Plain, "screen:", &screen.title());
+        self.behind_bars(&screen.text);
+    }
+
+    fn behind_bars(&mut self, output: &str) {
+        for line in text::lines(output) {
             let _ = writeln!(self.text, "    │ {}", text::output_line(line, self.colour));
         }
     }

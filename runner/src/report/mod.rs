@@ -7,7 +7,7 @@
 //! - The formats are `terminal` (with `layout`, `progress` and `summary`), `junit`, `html` and `github`. `outputs`
 //!   writes the files that the command line asks for.
 //! - `project_junit` makes the JUnit file that a project asks pytest for. It alone needs more than the report.
-//! - `counts`, `details`, `phrases` and `protection` hold the words that the formats share.
+//! - `counts`, `details`, `phrases`, `protection` and `screens` hold the words that the formats share.
 //!
 //! Names, reasons and output come from tests, and may look like markup, terminal sequences or CI commands. Each format
 //! escapes them with `base::text` as it writes them.
@@ -28,6 +28,7 @@ pub mod protection;
 mod read;
 #[cfg(test)]
 mod samples;
+mod screens;
 mod skips;
 mod summary;
 mod terminal;
@@ -39,6 +40,7 @@ pub use layout::render_findings;
 pub use merge::{Part, merge, no_floor_note};
 pub use outputs::Outputs;
 pub use read::read;
+pub use screens::Screen;
 pub use skips::{forbidden_skips, nothing_tested, skips_for_withheld_variables};
 pub use summary::summary_text;
 pub use terminal::{Terminal, TerminalOptions};

@@ -75,6 +75,7 @@ pub fn eventful() -> Report {
                 reason: Some("exited with 1".into()),
                 failing_lines: vec!["not ok 2 - sums".into()],
                 output: Some("ok 1\r\nnot ok 2 - sums".into()),
+                screens: vec![screen(Some("%0"), "$ sum", None), screen(None, "", Some("no answer"))],
                 kept: Some("/tmp/t1".into()),
                 ..test("tests/it's red.sh", Status::Fail)
             },
@@ -101,6 +102,11 @@ pub fn eventful() -> Report {
         warnings: Vec::new(),
         runs: vec![Run { id: "r1".into(), duration_ms: 1500, jobs: 2, ..Run::default() }],
     }
+}
+
+fn screen(pane: Option<&str>, text: &str, error: Option<&str>) -> Screen {
+    let (pane, error) = (pane.map(Into::into), error.map(Into::into));
+    Screen { tool: "tmux".into(), lab: "tl-lab-a".into(), pane, text: text.into(), error }
 }
 
 pub fn warning(message: &str) -> Warning {

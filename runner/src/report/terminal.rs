@@ -152,6 +152,9 @@ impl<'a> Terminal<'a> {
                 self.lines.output(&label, output);
             }
         }
+        for screen in &test.screens {
+            self.lines.screen(screen);
+        }
         if test.status.is_failure() {
             self.suggest_commands(test);
         }
@@ -284,6 +287,9 @@ mod tests {
      output:
     │ ok 1
     │ not ok 2 - sums
+     screen: tmux lab tl-lab-a, pane %0
+    │ $ sum
+     screen: tmux lab tl-lab-a (not read: no answer)
       rerun: cargo xtask test --registry 'my tests.toml' 'tests/it'\''s red.sh'
    diagnose: cargo xtask diagnose --registry 'my tests.toml' 'tests/it'\''s red.sh'  # if it passes outside tripline
 

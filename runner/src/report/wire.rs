@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::details::{Warning, Xfail};
+use super::screens::Screen;
 use crate::base::error::{Error, exit};
 use crate::model::{ControlState, CoverageFigures, Guard, Layer, Network, Status};
 use crate::select::{RecordedResults, RecordedTest, SelectionStamp};
@@ -341,6 +342,9 @@ pub struct TestResult {
     /// The head and tail of the output of a test that failed, or of a flaky test's last failure.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<String>,
+    /// The last lines of each pane of its labs, after the failure that `output` is of.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub screens: Vec<Screen>,
     /// How often the test ran, with `--retries` or after an interrupted call. A pass after the first attempt is flaky.
     #[serde(default = "one")]
     pub attempts: u32,
@@ -416,6 +420,7 @@ impl TestResult {
             failing_lines: Vec::new(),
             notes: Vec::new(),
             output: None,
+            screens: Vec::new(),
             attempts: 1,
             earlier_attempts: Vec::new(),
             kept: None,

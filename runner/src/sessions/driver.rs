@@ -56,6 +56,19 @@ pub trait LabDriver: Sync {
     /// The text of the only pane, with its history, and with wrapped lines joined.
     fn pane_text(&self, host: &Host, address: &Address, deadline: Deadline) -> io::Result<String>;
 
+    /// The ids of all panes.
+    fn pane_ids(&self, host: &Host, address: &Address, deadline: Deadline) -> io::Result<Vec<String>>;
+
+    /// About this many rows from the end of a pane and its history, with wrapped lines joined.
+    fn last_rows(
+        &self,
+        host: &Host,
+        address: &Address,
+        pane: &str,
+        rows: usize,
+        deadline: Deadline,
+    ) -> io::Result<String>;
+
     /// Asks the server to stop, and does not wait until it has.
     fn ask_to_stop(&self, host: &Host, address: &Address, deadline: Deadline) -> io::Result<()>;
 

@@ -26,7 +26,7 @@ use crate::model::{SessionComparison, SessionEvent, Tool};
 use crate::sys::signals;
 
 /// Every generated name starts with this, and so cannot be that of a session of the user's.
-const PREFIX: &str = "tl-lab-";
+pub(super) const PREFIX: &str = "tl-lab-";
 const FORMAT: StoredFormat = StoredFormat {
     noun: "record of a lab",
     version: 1,

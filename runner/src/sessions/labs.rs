@@ -4,20 +4,25 @@
 //! `start` saves each [`StandIn`] in a file, from which `finish` reads it back.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use super::driver::driver;
 use super::lab::Lab;
 use super::stand_in::StandIn;
-use super::{in_parallel, lab, sandbox, server};
+use super::{Address, DEFAULT, in_parallel, lab, pane_screens, sandbox, server};
 use crate::base::error::{Context, Error, Result};
 use crate::base::host::Host;
 use crate::base::paths::resolve;
-use crate::model::{Tool, UncheckedSubject, Violation};
+use crate::model::{PaneScreen, Tool, UncheckedSubject, Violation};
+use crate::sys::wait::Deadline;
 
 /// Gives a test the name of its lab.
 pub const NAME_VARIABLE: &str = "TRIPLINE_LAB";
 /// Gives a test the tools that have such a lab, with spaces between them.
 pub const TOOLS_VARIABLE: &str = "TRIPLINE_LAB_TOOLS";
+/// For how many labs of one tool the screens are read, and how long that may take in all.
+const MOST_LABS_READ: usize = 8;
+const SCREENS_LIMIT: Duration = Duration::from_secs(5);
 
 /// Starts each tool's stand-in and lab, and returns the variables that the test gets. With `in_pane`, those make the
 /// test look as if it ran in a pane of the stand-in.
@@ -44,28 +49,53 @@ pub fn start(host: &Host, tools: &[Tool], in_pane: bool) -> Result<Vec<(String, 
     Ok(variables)
 }
 
-/// Checks each stand-in, then stops all of the tools' servers in the sandbox.
-pub fn finish(host: &Host, tools: &[Tool]) -> Result<Vec<Violation>> {
-    let mut violations = Vec::new();
-    for finished in in_parallel(tools, |&tool| finish_tool(host, tool)) {
-        violations.extend(finished?);
-    }
-    Ok(violations)
+/// What the panes show, of the test's lab and of any other that it has started.
+pub fn screens(host: &Host, tools: &[Tool]) -> Vec<PaneScreen> {
+    in_parallel(tools, |&tool| screens_of_tool(host, tool)).concat()
 }
 
-fn finish_tool(host: &Host, tool: Tool) -> Result<Vec<Violation>> {
-    let violations = match read_stand_in(&stand_in_file(host, tool)?) {
+fn screens_of_tool(host: &Host, tool: Tool) -> Vec<PaneScreen> {
+    let mut labs = sessions_in_sandbox(host, tool).unwrap_or_default();
+    labs.retain(|address| address.name != DEFAULT);
+    labs.sort_by_key(|address| !address.name.starts_with(lab::PREFIX));
+    labs.truncate(MOST_LABS_READ);
+    let deadline = Deadline::after(SCREENS_LIMIT);
+    in_parallel(&labs, |address| pane_screens::read_lab(host, tool, address, deadline)).concat()
+}
+
+/// Checks each stand-in and reads the [`screens`], then stops all of the tools' servers in the sandbox.
+pub fn finish(host: &Host, tools: &[Tool]) -> Result<(Vec<Violation>, Vec<PaneScreen>)> {
+    let (mut violations, mut screens) = (Vec::new(), Vec::new());
+    for finished in in_parallel(tools, |&tool| finish_tool(host, tool)) {
+        let (found, shown) = finished?;
+        violations.extend(found);
+        screens.extend(shown);
+    }
+    Ok((violations, screens))
+}
+
+fn check_stand_in(host: &Host, tool: Tool) -> Result<Vec<Violation>> {
+    Ok(match read_stand_in(&stand_in_file(host, tool)?) {
         Ok(stand_in) => stand_in.check(host, &lab::state_directory(host)?),
         Err(error) => {
             vec![Violation::Unchecked { subject: UncheckedSubject::StandIn(tool), cause: error.message() }]
         }
-    };
+    })
+}
+
+fn finish_tool(host: &Host, tool: Tool) -> Result<(Vec<Violation>, Vec<PaneScreen>)> {
+    // Whether the test has failed is not known yet. The screens are read during the check, so a pass loses no time.
+    let (violations, screens) = std::thread::scope(|scope| {
+        let reader = scope.spawn(|| screens_of_tool(host, tool));
+        (check_stand_in(host, tool), reader.join().unwrap_or_default())
+    });
+    let violations = violations?;
     let stopped = stop_all(host, tool);
     // A failure to stop must not hide a violation. The worker ends a server that is left.
     if violations.is_empty() {
         stopped?;
     }
-    Ok(violations)
+    Ok((violations, screens))
 }
 
 fn start_tool(host: &Host, tool: Tool, name: &str) -> Result<StandIn> {
@@ -91,10 +121,15 @@ fn start_tool(host: &Host, tool: Tool, name: &str) -> Result<StandIn> {
 
 /// Stops every server of the tool under the sandbox's root, those that the test started too.
 fn stop_all(host: &Host, tool: Tool) -> Result<()> {
+    let sessions = sessions_in_sandbox(host, tool)?;
+    in_parallel(&sessions, |address| server::stop(host, tool, address)).into_iter().collect()
+}
+
+fn sessions_in_sandbox(host: &Host, tool: Tool) -> Result<Vec<Address>> {
     let mut sessions = driver(tool).layout().sessions_under(&root(host, tool)?);
     // A test may have left a link to a session that is not its own.
     sessions.retain(|address| is_in_sandbox(host, &driver(tool).layout().socket(address)));
-    in_parallel(&sessions, |address| server::stop(host, tool, address)).into_iter().collect()
+    Ok(sessions)
 }
 
 /// The tool's root, which must lie in the sandbox. Anywhere else, `default` would be the live session.

@@ -19,6 +19,7 @@ mod herdr;
 pub mod lab;
 pub mod labs;
 mod layout;
+mod pane_screens;
 mod screen;
 mod server;
 mod snapshot;

@@ -36,8 +36,8 @@ use crate::base::paths::AnyPath;
 use crate::confine::{Confinement, Evidence};
 use crate::guards::shims::Shim;
 use crate::model::{
-    CaseOutcome, CommandLine, CoveragePart, Exit, ForkObstacle, Invocation, OutputFormat, Refusal, Residue,
-    ServerCommand, StartFailure, StepFailure, TestDetails, Tool, Verdict, Violation,
+    CaseOutcome, CommandLine, CoveragePart, Exit, ForkObstacle, Invocation, OutputFormat, PaneScreen,
+    Refusal, Residue, ServerCommand, StartFailure, StepFailure, TestDetails, Tool, Verdict, Violation,
 };
 use crate::policy::HomeLayout;
 use crate::policy::environment::FamilyEnvironment;
@@ -167,6 +167,8 @@ pub struct JobOutcome {
     pub duration: Duration,
     /// The head and tail of the output. This is empty for a plain pass without any finding.
     pub output: String,
+    /// What the labs' panes showed after the test, however it ended.
+    pub screens: Vec<PaneScreen>,
     /// The whole standard output, under [`Streams::Listing`].
     pub listing: Vec<u8>,
     pub violations: Vec<Violation>,

@@ -35,7 +35,8 @@ use crate::confine::{Detector, is_blinded};
 use crate::guards::shims::ShimFolder;
 use crate::model::variables::NameSet;
 use crate::model::{
-    ForkObstacle, Guard, LabFailure, ProgramFault, Residue, StartFailure, StepFailure, Tool, Violation,
+    ForkObstacle, Guard, LabFailure, PaneScreen, ProgramFault, Residue, StartFailure, StepFailure, Tool,
+    Violation,
 };
 use crate::policy::Policy;
 use crate::policy::environment::{JobVariables, TestEnvironment};
@@ -167,8 +168,13 @@ impl<'a> Steps<'a> {
         }
         let end = self.run_with_setup_and_teardown()?;
         if self.supervisor.urgency != Urgency::Kill {
-            match self.run_lab_helper::<Vec<Violation>>("finish")? {
-                Ok(violations) => self.outcome.violations.extend(violations),
+            match self.run_lab_helper::<(Vec<Violation>, Vec<PaneScreen>)>("finish")? {
+                Ok((violations, screens)) => {
+                    self.outcome.violations.extend(violations);
+                    if self.outcome.screens.is_empty() {
+                        self.outcome.screens = screens;
+                    }
+                }
                 Err(why) => self.outcome.violations.push(Violation::LabsUnchecked(why)),
             }
         }
@@ -186,6 +192,14 @@ impl<'a> Steps<'a> {
         };
         // The teardown may end daemons that the `env` guard has not seen yet.
         self.supervisor.inspect_processes();
+        // It may also close the panes that show why the test failed.
+        if self.profile.teardown.is_some()
+            && !self.profile.labs.is_empty()
+            && self.supervisor.urgency == Urgency::Proceed
+            && let Ok(Ok(screens)) = self.run_lab_helper("screens")
+        {
+            self.outcome.screens = screens;
+        }
         if self.supervisor.urgency != Urgency::Kill {
             self.outcome.teardown_failure =
                 self.run_shell_line(self.profile.teardown.as_deref(), StepRole::Teardown)?;

@@ -14,17 +14,17 @@ fn kept(world: &World, test: &serde_json::Value) -> String {
 fn each_attempt_of_each_test_has_its_folder() {
     let save =
         r#"cd "$TRIPLINE_ARTIFACTS"; [ -z "$(ls -A)" ] || exit 9; mkdir in; echo $0 > in/log; chmod 500 in"#;
-    let world = table("", &[("a/b", save), ("a_b", &format!("{save}; false")), ("none", "true")]);
-    assert!(world.test("", 100).has("a/b", "pass").get("artifacts").is_none());
+    let world = table("", &[("a+b", save), ("a_b", &format!("{save}; false")), ("none", "true")]);
+    assert!(world.test("", 100).has("a+b", "pass").get("artifacts").is_none());
 
     let report = world.test("--artifacts ../../kept --retries 1 -j 1", 100);
-    assert_eq!(kept(&world, report.has("a/b", "pass")), "./attempt-1/in/log:tests/a/b.sh\n");
+    assert_eq!(kept(&world, report.has("a+b", "pass")), "./attempt-1/in/log:tests/a+b.sh\n");
     let both = "./attempt-1/in/log:tests/a_b.sh\n./attempt-2/in/log:tests/a_b.sh\n";
     assert_eq!(kept(&world, report.has("a_b", "fail")), both);
     assert!(report.has("none", "pass").get("artifacts").is_none());
 
-    let report = world.test("--artifacts ../../kept --repeat 3 tests/a/b.sh", 0);
-    assert_eq!(kept(&world, report.has("a/b", "pass")).lines().count(), 3);
+    let report = world.test("--artifacts ../../kept --repeat 3 tests/a+b.sh", 0);
+    assert_eq!(kept(&world, report.has("a+b", "pass")).lines().count(), 3);
     assert_eq!(world.run_folders(), 0);
 }
 

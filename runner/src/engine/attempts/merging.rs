@@ -11,7 +11,10 @@ pub fn add_earlier_attempt(outcome: &mut TestOutcome, mut earlier: TestOutcome) 
             *outcome = TestOutcome { started: outcome.started, ..earlier.clone() };
         }
         // The output worth showing of a flaky test is that of its failure.
-        Status::Pass => outcome.output = earlier.output.clone(),
+        Status::Pass => {
+            outcome.output = earlier.output.clone();
+            outcome.screens = earlier.screens.clone();
+        }
         _ => {}
     }
     for note in &earlier.notes {

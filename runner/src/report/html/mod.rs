@@ -101,8 +101,15 @@ fn failed_tests(report: &Report) -> String {
 /// Everything that is known of one test. `index` is its place in the report, by which the timeline links to it.
 fn card(index: usize, test: &TestResult, open: bool) -> String {
     let (tone, outcome) = phrases::outcome(test);
-    let outputs = render_each(phrases::outputs(test), |(label, output)| {
+    let mut outputs = render_each(phrases::outputs(test), |(label, output)| {
         format!(r#"<p class="quiet">{label}</p><pre>{}</pre>"#, escape_block(output))
+    });
+    outputs += &render_each(&test.screens, |screen| {
+        format!(
+            r#"<p class="quiet">{}</p><pre>{}</pre>"#,
+            escape_line(&screen.title()),
+            escape_block(&screen.text)
+        )
     });
     format!(
         r#"<details class="card {class}" id="test-{index}"{open}><summary><b>{outcome}</b> <code>{id}</code> <span class="quiet">{family} · {time}</span>{gist}</summary><dl>{rows}</dl>{outputs}</details>"#,

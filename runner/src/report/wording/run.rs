@@ -6,9 +6,9 @@ use std::time::{Duration, UNIX_EPOCH};
 use super::violations::Author;
 use super::{Wording, protection, reasons};
 use crate::engine::{Occasion, RunOutcome};
-use crate::model::{CaseOutcome, TestOutcome, Violation};
+use crate::model::{CaseOutcome, PaneScreen, TestOutcome, Violation};
 use crate::report::{
-    Attempt, CaseResult, Finding, MissingLayer, Placement, Problem, Report, Run, TestResult, VERSION,
+    Attempt, CaseResult, Finding, MissingLayer, Placement, Problem, Report, Run, Screen, TestResult, VERSION,
 };
 
 impl Wording<'_> {
@@ -68,6 +68,7 @@ impl Wording<'_> {
             failing_lines: test.failing_lines.iter().map(|line| self.hide_in_output(line)).collect(),
             notes: test.notes.iter().map(|note| self.test_note(note, author)).collect(),
             output: self.printed(&test.output),
+            screens: test.screens.iter().map(|screen| self.screen(screen)).collect(),
             attempts: test.earlier_attempts.len() as u32 + 1,
             earlier_attempts: test.earlier_attempts.iter().map(|attempt| self.attempt(attempt)).collect(),
             kept: test.kept_sandbox.as_ref().map(|sandbox| sandbox.display().to_string()),
@@ -103,6 +104,16 @@ impl Wording<'_> {
             id: id.to_string(),
             warnings: Vec::new(),
             xfail: None,
+        }
+    }
+
+    fn screen(&self, PaneScreen { tool, lab, pane, text }: &PaneScreen) -> Screen {
+        Screen {
+            tool: tool.to_string(),
+            lab: self.hide_in_output(lab),
+            pane: self.printed(pane),
+            text: self.hide_in_output(text.as_deref().unwrap_or_default()),
+            error: text.as_ref().err().map(|cause| self.hide_in_output(cause)),
         }
     }
 

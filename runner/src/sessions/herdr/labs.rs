@@ -104,8 +104,28 @@ impl LabDriver for HerdrLabs {
         call(&LAYOUT.socket(address), self.typing_request(), params, deadline).map(drop)
     }
 
-    fn pane_text(&self, _: &Host, address: &Address, deadline: Deadline) -> io::Result<String> {
-        let params = json!({ "pane_id": FIRST_PANE, "source": "recent_unwrapped", "lines": 1000 });
+    fn pane_text(&self, host: &Host, address: &Address, deadline: Deadline) -> io::Result<String> {
+        self.last_rows(host, address, FIRST_PANE, 1000, deadline)
+    }
+
+    fn pane_ids(&self, _: &Host, address: &Address, deadline: Deadline) -> io::Result<Vec<String>> {
+        let result = call(&LAYOUT.socket(address), SNAPSHOT, json!({}), deadline)?;
+        let mut ids = Vec::new();
+        for pane in result["snapshot"]["panes"].as_array().ok_or_else(not_understood)? {
+            ids.push(pane["pane_id"].as_str().ok_or_else(not_understood)?.to_owned());
+        }
+        Ok(ids)
+    }
+
+    fn last_rows(
+        &self,
+        _: &Host,
+        address: &Address,
+        pane: &str,
+        rows: usize,
+        deadline: Deadline,
+    ) -> io::Result<String> {
+        let params = json!({ "pane_id": pane, "source": "recent_unwrapped", "lines": rows });
         let result = call(&LAYOUT.socket(address), "pane.read", params, deadline)?;
         result["read"]["text"].as_str().map(str::to_owned).ok_or_else(not_understood)
     }

@@ -121,6 +121,31 @@ impl LabDriver for TmuxLabs {
         ask(host, &LAYOUT.socket(address), &["capture-pane", "-p", "-J", "-S", "-", "-t", "%0"], deadline)
     }
 
+    fn pane_ids(&self, host: &Host, address: &Address, deadline: Deadline) -> io::Result<Vec<String>> {
+        let listing =
+            ask(host, &LAYOUT.socket(address), &["list-panes", "-a", "-F", "#{pane_id}"], deadline)?;
+        let mut ids = Vec::new();
+        // Any other line is a warning. A window that several of tmux's sessions share is listed once for each.
+        for id in listing.lines().filter(|line| line.starts_with('%')).map(str::to_owned) {
+            if !ids.contains(&id) {
+                ids.push(id);
+            }
+        }
+        Ok(ids)
+    }
+
+    fn last_rows(
+        &self,
+        host: &Host,
+        address: &Address,
+        pane: &str,
+        rows: usize,
+        deadline: Deadline,
+    ) -> io::Result<String> {
+        let capture = ["capture-pane", "-p", "-J", "-S", &format!("-{rows}"), "-t", pane];
+        ask(host, &LAYOUT.socket(address), &capture, deadline)
+    }
+
     fn ask_to_stop(&self, host: &Host, address: &Address, deadline: Deadline) -> io::Result<()> {
         ask(host, &LAYOUT.socket(address), &["kill-server"], deadline).map(drop)
     }

@@ -49,7 +49,8 @@ fn artifacts_start_no_run_and_a_cached_test_leaves_none() {
     settle();
     let line = "exec tripline test --watch --artifacts kept 2>~/log";
     let _watch = Background(world.command(line).spawn().unwrap());
-    let has_waited = |rounds| world.has("../log") && world.read("../log").matches("Watching").count() >= rounds;
+    let has_waited =
+        |rounds| world.has("../log") && world.read("../log").matches("Watching").count() >= rounds;
     wait_for("the first run", || has_waited(1));
     world.write("README.md", "other");
     wait_for("the second run", || has_waited(2));
