@@ -27,7 +27,7 @@ static VARYING: LazyLock<Regex> = LazyLock::new(|| {
         r"0x[0-9a-f]{6,}",
         // A time of day, and a duration.
         r"\d\d:\d\d:\d\d([.,]\d+)?",
-        r"\d+\.\d+ ?(s|ms|µs|secs?|seconds)\b|\d+ ?ms\b",
+        r"\d+\.\d+ ?(s|ms|µs|secs?|seconds)\b|\d+ ?ms\b|duration_ms:? [\d.]+",
         // A line's number, and a thread's.
         r"\bline \d+|\.[a-z]+:\d+(:\d+)?",
         r"\(\d+\) panicked",
@@ -68,7 +68,7 @@ impl FailureComparison<'_> {
         {
             return Some(format!("it {exit}, and not so on the base"));
         }
-        if kind_of(self.family).has_parts_of_tests(self.family) {
+        if here.result.cases_are_checks {
             let known = patterns(on_base.map(|attempt| self.beside_checks(attempt)));
             let is_known = |line: &MessageLine| known.iter().any(|pattern| matches(line, pattern));
             if !self.beside_checks(here).iter().all(is_known) {

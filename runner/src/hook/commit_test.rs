@@ -192,6 +192,7 @@ impl CommitTest<'_> {
             pushed_from: pushed_from.map(Into::into),
             other_trees: reads.other_trees.clone(),
             reads_file: reads.file().into(),
+            project_folder: self.top.join(self.registry).with_file_name("").into(),
             writes_markdown: self.outputs.markdown.is_some(),
         };
         TetheredRun { push: Some(push), ..TetheredRun::new(flags) }

@@ -45,6 +45,8 @@ pub struct PushRun {
     pub other_trees: OtherTrees,
     /// The file in which the run lists what its tests have read in those trees.
     pub reads_file: AnyPath,
+    /// The registry's folder in the developer's work tree, from which a relative `--artifacts` starts.
+    pub project_folder: AnyPath,
     /// Whether the hook writes a Markdown report.
     pub writes_markdown: bool,
 }

@@ -42,7 +42,8 @@ fn family_suite(family: &str, tests: &[&TestResult]) -> TestSuite {
         for case in test.cases_as_tests() {
             suite.add_test_case(test_case(&case));
         }
-        if test.attempts > 1 || !test.warnings.is_empty() || says_more_than_its_cases(test) {
+        let has_more_to_show = test.attempts > 1 || !test.warnings.is_empty() || !test.screens.is_empty();
+        if has_more_to_show || says_more_than_its_cases(test) {
             suite.add_test_case(test_case(test));
         }
     }
@@ -68,6 +69,7 @@ pub fn says_more_than_its_cases(test: &TestResult) -> bool {
     let a_case_tripped =
         |guard| test.cases.iter().flat_map(|case| &case.findings).any(|finding| finding.guard == guard);
     test.cases.is_empty()
+        || test.cases_are_checks
         || (is_red(test.status) && !test.cases.iter().any(|case| is_red(case.status)))
         || test.findings.iter().any(|finding| !a_case_tripped(finding.guard))
 }
@@ -108,6 +110,9 @@ fn test_case(test: &TestResult) -> TestCase {
         remarks += &format!("{}: {}\n", xfail.word(), xfail.reason_in_words());
     }
     remarks += &warning_lines(&test.warnings);
+    for screen in &test.screens {
+        remarks += &format!("screen: {}\n{}\n", screen.title(), screen.text);
+    }
     if !remarks.is_empty() {
         case.set_system_err(xml_text(&remarks));
     }
@@ -176,6 +181,7 @@ mod tests {
             "lane is required",
             "keep TMUX_TMPDIR",
             "no jq",
+            "pane %0\n$ sum",
         ] {
             assert!(xml.contains(said), "{said} in {xml}");
         }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Run;
 use super::against::{Against, AgainstOutcome};
 use super::details::{Warning, Xfail};
+use super::screens::Screen;
 use crate::base::error::{Error, exit};
 use crate::model::{ControlState, Guard, Layer, Network, Status};
 use crate::select::{RecordedResults, RecordedTest};
@@ -249,6 +250,9 @@ pub struct TestResult {
     /// The head and tail of the output of a test that failed, or of a flaky test's last failure.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<String>,
+    /// The last lines of each pane of its labs, after the failure that `output` is of.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub screens: Vec<Screen>,
     /// How often the test ran, with `--retries` or after an interrupted call. A pass after the first attempt is flaky.
     #[serde(default = "one")]
     pub attempts: u32,
@@ -258,12 +262,18 @@ pub struct TestResult {
     /// Where `--keep` left the sandbox.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kept: Option<String>,
+    /// The folder in which `--artifacts` kept its files, if it left any. Each attempt has a folder in there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub artifacts: Option<String>,
     /// When and where the test ran, if it did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub placement: Option<Placement>,
-    /// The tests that it holds, if it is a whole file. It fails if one of them does, and has all their findings.
+    /// Its TAP checks, or its tests if it is a whole file. It fails if one of them does, and has all their findings.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub cases: Vec<CaseResult>,
+    /// Whether its cases are TAP checks. Those cannot be selected, and do not show all that decides its status.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cases_are_checks: bool,
     /// The distinct warnings that it raised. Each case has its own.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Warning>,
@@ -320,11 +330,14 @@ impl TestResult {
             failing_lines: Vec::new(),
             notes: Vec::new(),
             output: None,
+            screens: Vec::new(),
             attempts: 1,
             earlier_attempts: Vec::new(),
             kept: None,
+            artifacts: None,
             placement: None,
             cases: Vec::new(),
+            cases_are_checks: false,
             warnings: Vec::new(),
             xfail: None,
         }

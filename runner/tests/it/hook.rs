@@ -165,3 +165,11 @@ fn the_report_in_the_work_tree_is_that_of_the_latest_push() {
     repo.says(&push("echo 'version =' > families.toml"), 1, &["could not be tested"]);
     repo.sh("test ! -e out/r.json -a ! -e r.xml");
 }
+
+#[test]
+fn keeps_artifacts_and_reports_in_the_work_tree() {
+    let repo = hooked();
+    repo.sh("tripline hook install -- --artifacts kept --markdown pr.md");
+    repo.sh("echo 'echo hello > $TRIPLINE_ARTIFACTS/log' > tests/unit-a.sh; commit; touch draft; git push");
+    assert_eq!(repo.sh("cat kept/*/*/*/log; grep -c 'tripline test --cached' pr.md"), "hello\n1");
+}

@@ -1,9 +1,11 @@
 //! Drives the built `tripline` from outside, in scratch homes.
 
 mod against;
+mod artifacts;
 mod backups;
 mod cargo;
 mod changed;
+mod checks;
 mod claims;
 mod command_line;
 mod comparison;

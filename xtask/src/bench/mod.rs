@@ -21,8 +21,8 @@ type Group = fn(&Workloads) -> Result<Vec<Comparison>>;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench")]
 struct Args {
-    /// Only the groups named: rust, shell, git, coverage, scale, fixed, cache, pytest, go, bats
-    #[arg(value_parser = ["rust", "shell", "git", "coverage", "scale", "fixed", "cache", "pytest", "go", "bats"], hide_possible_values = true)]
+    /// Only the groups named: rust, shell, git, coverage, scale, fixed, cache, pytest, against, go, bats
+    #[arg(value_parser = ["rust", "shell", "git", "coverage", "scale", "fixed", "cache", "pytest", "against", "go", "bats"], hide_possible_values = true)]
     groups: Vec<String>,
     /// How often each command runs, after one run that does not count
     #[arg(long, default_value = "7")]
@@ -30,7 +30,7 @@ struct Args {
     /// Measure this program, and build none
     #[arg(long, value_name = "FILE")]
     bin: Option<PathBuf>,
-    /// For the group pytest: this git checkout, with a .venv and tests/, in place of the generated suites
+    /// For pytest and against: this git checkout, with a .venv and tests/, in place of the generated suites
     #[arg(long, value_name = "DIR")]
     pytest_project: Option<PathBuf>,
     /// Be the peer that spawns each test of this program, and nothing else
@@ -82,7 +82,7 @@ fn bench(args: &Args) -> Result<()> {
         None => build_tripline()?,
     };
     let work = Workloads::new(tripline, args.pytest_project.as_deref().map(Path::canonicalize).transpose()?)?;
-    let groups: [(&str, Group); 10] = [
+    let groups: [(&str, Group); 11] = [
         ("rust", rust),
         ("shell", shell),
         ("git", git),
@@ -91,6 +91,7 @@ fn bench(args: &Args) -> Result<()> {
         ("fixed", fixed),
         ("cache", cache),
         ("pytest", pytest),
+        ("against", against),
         ("go", go),
         ("bats", bats),
     ];
@@ -279,6 +280,17 @@ fn cache(work: &Workloads) -> Result<Vec<Comparison>> {
         ),
         Comparison { scale: 10.0, ..scale },
     ])
+}
+
+fn against(work: &Workloads) -> Result<Vec<Comparison>> {
+    let (plain, comparing) = work.test_and_compare_a_fix()?;
+    Ok(vec![Comparison::new(
+        "pytest with `--against`, after a fix with one test",
+        "a plain run",
+        2.5,
+        &comparing,
+        plain,
+    )])
 }
 
 fn pytest(work: &Workloads) -> Result<Vec<Comparison>> {

@@ -204,6 +204,21 @@ impl Workloads {
         self.test_with_registry(&suite.project, PYTEST, &["-j", jobs])
     }
 
+    /// A plain run, and one with `--against`. The last commit of a given project must be a fix with its test.
+    pub fn test_and_compare_a_fix(&self) -> Result<(Line, Line)> {
+        let (project, base) = match &self.pytest_project {
+            Some(project) => (project.clone(), "HEAD~"),
+            None => {
+                let project = self.generated_pytest("pytest-fix", "")?;
+                write(&project.join("fix"), "")?;
+                write(&project.join("tests/test_fix.py"), "def test_fix():\n    open('fix').close()\n")?;
+                (project, "HEAD")
+            }
+        };
+        let test = |flags: &[&str]| self.test_with_registry(&project, PYTEST, flags);
+        Ok((test(&["-j", "2"]), test(&["-j", "2", "--against", base])))
+    }
+
     /// As on a Mac. Tripline does not fork a pytest that a shell waits for.
     pub fn test_without_layers_or_forks(&self, suite: &PytestSuite) -> Line {
         let pytest = suite.pytest.to_string_lossy();

@@ -4,6 +4,7 @@
 //! `reporting` what comes after the last. `push` has what only the run of the pre-push hook does, and
 //! `comparing` the flags of `--against`.
 
+mod artifacts;
 mod comparing;
 mod planning;
 mod push;
@@ -11,6 +12,7 @@ mod reporting;
 
 use std::collections::BTreeSet;
 use std::num::{NonZeroU32, NonZeroUsize};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use self::comparing::CompareArgs;
@@ -73,6 +75,9 @@ pub struct Args {
     /// Keep the sandboxes of tests that fail
     #[arg(long)]
     keep: bool,
+    /// Keep what tests put in $TRIPLINE_ARTIFACTS
+    #[arg(long, value_name = "DIR")]
+    artifacts: Option<PathBuf>,
     /// Fail on a skip, or on one whose reason starts with TEXT
     #[arg(long, value_name = "TEXT", num_args = 0..=1, default_missing_value = "")]
     fail_on_gate_skip: Vec<String>,
@@ -150,6 +155,8 @@ fn run_once(context: &CommandContext, args: &Args, after_tests: &mut dyn FnMut(R
     push::adjust_options(context, &mut options);
     let comparison =
         args.compare.begin(context, &registry, args.select.base.as_deref(), &options, &mut notes)?;
+    let store = artifacts::open(args.artifacts.as_deref(), context, &mut options)?;
+    let artifacts_folder = store.as_ref().map(|store| store.path.clone());
     let mut steps = BeforeAndAfter::new(host, &registry);
     let mut project = Project::new(host, &registry, options);
     if comparison.is_some()
@@ -177,6 +184,7 @@ fn run_once(context: &CommandContext, args: &Args, after_tests: &mut dyn FnMut(R
     }
 
     let wording = Wording::new(host, &registry);
+    project.engine.artifacts = store.map(|store| artifacts::for_tests(store, &plan.tests, &wording));
     let mut terminal = Terminal::new(host, &wording, args.terminal_options(context));
     for notice in &plan.notices {
         terminal.notice(notice);
@@ -197,6 +205,7 @@ fn run_once(context: &CommandContext, args: &Args, after_tests: &mut dyn FnMut(R
             problems.extend(push::save_reads(context, &inputs).err().as_ref().map(Problem::from));
             // Under `--watch`, writing these must not start another run.
             inputs.written.extend(junit_files.paths().map(Into::into));
+            inputs.written.extend(artifacts_folder.clone().map(Into::into));
             after_tests(inputs);
         }
         Err(error) => return project.close(Err(error)),
@@ -213,6 +222,7 @@ fn run_once(context: &CommandContext, args: &Args, after_tests: &mut dyn FnMut(R
         Some(cache) => caching::save(cache, &report),
         None => caching::forget_failures(host, &registry, &report),
     });
+    notes.extend(artifacts_folder.map(|folder| artifacts::note(&folder, &report)));
     if let Some(runs) = args.repeat {
         report.notes.push(format!("under --repeat, a test passes only if none of its {runs} runs fails"));
     }

@@ -6,10 +6,10 @@ use std::time::{Duration, UNIX_EPOCH};
 use super::violations::Author;
 use super::{Wording, protection, reasons};
 use crate::engine::{Occasion, RunOutcome};
-use crate::model::{CaseOutcome, TestOutcome, Violation};
+use crate::model::{CaseOutcome, PaneScreen, TestOutcome, Violation};
 use crate::report::{
-    Attempt, CaseResult, Finding, MissingLayer, Placement, Problem, Report, Run, TestResult, ToolVersion,
-    VERSION,
+    Attempt, CaseResult, Finding, MissingLayer, Placement, Problem, Report, Run, Screen, TestResult,
+    ToolVersion, VERSION,
 };
 
 impl Wording<'_> {
@@ -75,9 +75,11 @@ impl Wording<'_> {
             failing_lines: test.failing_lines.iter().map(|line| self.hide_in_output(line)).collect(),
             notes: test.notes.iter().map(|note| self.test_note(note, author)).collect(),
             output: self.printed(&test.output),
+            screens: test.screens.iter().map(|screen| self.screen(screen)).collect(),
             attempts: test.earlier_attempts.len() as u32 + 1,
             earlier_attempts: test.earlier_attempts.iter().map(|attempt| self.attempt(attempt)).collect(),
             kept: test.kept_sandbox.as_ref().map(|sandbox| sandbox.display().to_string()),
+            artifacts: test.artifacts.as_ref().map(|folder| folder.display().to_string()),
             placement: test.started.map(|(slot, after)| Placement {
                 run: 0,
                 slot,
@@ -86,6 +88,7 @@ impl Wording<'_> {
             cases: test.cases.iter().map(|case| self.case(test, case)).collect(),
             against: None,
             against_reason: None,
+            cases_are_checks: test.cases.iter().any(|case| case.is_check),
             warnings: Vec::new(),
             xfail: None,
         };
@@ -94,7 +97,9 @@ impl Wording<'_> {
     }
 
     fn case(&self, test: &TestOutcome, case: &CaseOutcome) -> CaseResult {
-        let id = test.id.case(&case.name);
+        // The name of a check is output, and no rerun needs it whole.
+        let name = if case.is_check { &self.hide_in_output(&case.name) } else { &case.name };
+        let id = test.id.case(name);
         let author = Author { test: &id, family: &test.family };
         // A case that never ended has no reason or output of its own, so it gets the test's.
         let is_unfinished = case.is_unfinished();
@@ -108,6 +113,16 @@ impl Wording<'_> {
             id: id.to_string(),
             warnings: Vec::new(),
             xfail: None,
+        }
+    }
+
+    fn screen(&self, PaneScreen { tool, lab, pane, text }: &PaneScreen) -> Screen {
+        Screen {
+            tool: tool.to_string(),
+            lab: self.hide_in_output(lab),
+            pane: self.printed(pane),
+            text: self.hide_in_output(text.as_deref().unwrap_or_default()),
+            error: text.as_ref().err().map(|cause| self.hide_in_output(cause)),
         }
     }
 
