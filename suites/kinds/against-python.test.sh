@@ -37,6 +37,19 @@ compared() {
 check "each test gets its own outcome" prints "broken tests/test_a.py::test_worse failed-before tests/test_a.py::test_red \
 fixed tests/test_a.py::test_adds passes-on-base tests/test_a.py::test_weak unknown tests/test_b.py::test_new" compared
 
+put tests/test_c.py << 'PY'
+import calc
+
+def test_spoils():
+    calc.spoilt = calc.add(1, 2) != 3
+    assert not calc.spoilt
+
+def test_after():
+    assert not hasattr(calc, "spoilt") or not calc.spoilt
+PY
+check "a test is not fixed for another's failure" \
+  prints "fixed tests/test_c.py::test_spoils passes-on-base tests/test_c.py::test_after" compared tests/test_c.py
+
 echo 'per = "file"' >> "$project/families.toml"
 check "a case of a file can be chosen" prints "fixed tests/test_a.py::test_adds" compared -k adds
 git -C "$project" commit -qm 'Run each file whole' families.toml

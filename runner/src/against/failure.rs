@@ -14,7 +14,7 @@ use crate::base::text::plain;
 use crate::config::Family;
 use crate::kinds::kind_of;
 use crate::model::Status;
-use crate::report::CaseResult;
+use crate::report::TestResult;
 use crate::sys::run_lock;
 
 const MASK: &str = "_";
@@ -22,7 +22,9 @@ const MASK: &str = "_";
 static VARYING: LazyLock<Regex> = LazyLock::new(|| {
     let patterns = [
         // A sandbox.
-        &format!(r"/{}/[0-9a-z]+", run_lock::name_pattern()),
+        &format!(r"/{}/[0-9a-z.]+", run_lock::name_pattern()),
+        // A path that a runner has shortened, so that its start cannot be recognised.
+        r"'/[^'\s]*\.\.\.[^'\s]*'",
         // An address in memory.
         r"0x[0-9a-f]{6,}",
         // A time of day, and a duration.
@@ -80,15 +82,15 @@ impl FailureComparison<'_> {
 
     fn difference_of_cases(&self, here: &TestAttempt, on_base: [&TestAttempt; 2]) -> Option<String> {
         let [first, last] = on_base.map(cases_by_id);
-        for case in here.result.cases.iter().filter(|case| case.status.is_failure()) {
+        for case in here.result.cases_as_tests().filter(|case| case.status.is_failure()) {
             let before = match (first.get(&*case.id), last.get(&*case.id)) {
                 (Some(first), Some(last)) if first.status == case.status && last.status == case.status => {
-                    [*first, *last]
+                    [first, last]
                 }
                 _ => return Some(format!("{} does not fail on the base", case.id)),
             };
-            let message = |case: &CaseResult| self.message(&case.reason, &case.output);
-            if !is_same_message(&message(case), before.map(message)) {
+            let message = |case: &TestResult| self.message(&case.reason, &case.output);
+            if !is_same_message(&message(&case), before.map(message)) {
                 return Some(format!("{} fails with another message on the base", case.id));
             }
         }
@@ -130,8 +132,14 @@ impl FailureComparison<'_> {
     }
 }
 
-fn cases_by_id(attempt: &TestAttempt) -> HashMap<&str, &CaseResult> {
-    attempt.result.cases.iter().map(|case| (case.id.as_str(), case)).collect()
+/// If only one of the wanted cases exists, it runs as a test of its own.
+fn cases_by_id(attempt: &TestAttempt) -> HashMap<String, TestResult> {
+    let cases = attempt.result.cases_as_tests();
+    let mut by_id: HashMap<_, _> = cases.map(|case| (case.id.clone(), case)).collect();
+    if by_id.is_empty() {
+        by_id.insert(attempt.result.id.clone(), attempt.result.clone());
+    }
+    by_id
 }
 
 fn words_and_signs(line: &str) -> MessageLine {

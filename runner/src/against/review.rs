@@ -9,7 +9,7 @@ use super::changed_tests::{TestEdit, TestEdits};
 use super::failure::FailureComparison;
 use super::hunks::{self, Hunk};
 use super::trial::{Expectation, TestAttempt, TrialAnswer, WantedTest};
-use super::trial_start::Trial;
+use super::trial_start::{Trial, TrialOrder};
 use super::verdicts::{self, Judgement};
 use crate::base::error::Result;
 use crate::base::text::{counted, some_of};
@@ -40,6 +40,18 @@ struct ReviewedTest<'a> {
 impl ReviewedTest<'_> {
     fn passes(&self) -> bool {
         matches!(self.attempt.result.status, Status::Pass | Status::Cached)
+    }
+
+    fn wanted(&self) -> WantedTest {
+        let Self { case, attempt } = self;
+        let cases = attempt.result.cases.iter().map(|case| case.id.clone());
+        WantedTest {
+            id: case.id.to_string(),
+            family: attempt.result.family.clone(),
+            file: case.file.clone().map(Into::into),
+            only_cases: cases.chain([case.id.to_string()]).collect(),
+            shares_process: case.server.is_some() || case.reuses_process(),
+        }
     }
 }
 
@@ -125,7 +137,8 @@ impl<'a, 't> Review<'a, 't> {
         }
         let files =
             comparison.files(|file| !comparison.base_has_registry && file == comparison.registry_file);
-        let trial = self.try_with("on the base as it was committed", &files, &failing, Expectation::Failure);
+        let trial =
+            self.try_with("on the base as it was committed", &files, &failing, Expectation::Failure, false);
         for index in failing {
             let ReviewedTest { case, attempt } = &self.tests[index];
             let family = &comparison.registry.families[case.family];
@@ -173,11 +186,11 @@ impl<'a, 't> Review<'a, 't> {
         }
 
         let files = comparison.files(|file| test_files.contains(file));
-        let trial =
-            self.try_with("on the base with the change's tests", &files, &to_try, Expectation::Failure);
+        let (trial, were_isolated) =
+            self.find_failures("on the base with the change's tests", &files, &to_try);
         let mut seem_fixed = Vec::new();
         for index in to_try {
-            let judgement = verdicts::of_pass(&self.tests[index].attempt.result, &trial.answer);
+            let judgement = verdicts::of_pass(&self.tests[index].attempt.result, &trial);
             if judgement.0 == AgainstOutcome::Fixed {
                 seem_fixed.push(index);
             } else if nearby.contains(&index) {
@@ -190,7 +203,7 @@ impl<'a, 't> Review<'a, 't> {
             return Ok(());
         }
 
-        let trial = self.try_with_whole_change(&seem_fixed);
+        let trial = self.try_with_whole_change(&seem_fixed, were_isolated);
         for index in seem_fixed {
             if let Some(doubt) = verdicts::doubt_with_whole_change(&self.tests[index].attempt.result, &trial)
             {
@@ -217,7 +230,7 @@ impl<'a, 't> Review<'a, 't> {
         passing.retain(|index| self.tests[*index].passes());
         let mut doubts = Vec::new();
         if !passing.is_empty() {
-            let trial = self.try_with_whole_change(&passing);
+            let trial = self.try_with_whole_change(&passing, false);
             passing.retain(|index| {
                 let test = &self.tests[*index].attempt.result;
                 let doubt = verdicts::doubt_with_whole_change(test, &trial);
@@ -249,15 +262,15 @@ impl<'a, 't> Review<'a, 't> {
         let mut files = self.comparison.files(|file| file != hunk.path);
         files.push((&hunk.path, &undone));
         let title = format!("without hunk {number}, {}:{}", hunk.path.display(), hunk.line);
-        let trial = self.try_with(&title, &files, tests, Expectation::Failure);
-        if let Some(error) = trial.answer.error {
+        let (trial, _) = self.find_failures(&title, &files, tests);
+        if let Some(error) = trial.error {
             result.doubt = Some(format!("no test could run without it: {error}"));
             return;
         }
         let mut doubts = Vec::new();
         for index in tests {
             let id = self.tests[*index].case.id.as_str();
-            match verdicts::reliable_result(&trial.answer, id, "without it") {
+            match verdicts::reliable_result(&trial, id, "without it") {
                 Ok(tried) if tried.status().is_failure() => result.failing.push(id.to_owned()),
                 Ok(_) => {}
                 Err(doubt) => doubts.push(format!("{id}: {doubt}")),
@@ -269,9 +282,41 @@ impl<'a, 't> Review<'a, 't> {
         }
     }
 
-    fn try_with_whole_change(&mut self, tests: &[usize]) -> TrialAnswer {
+    /// A test that fails may spoil its process for the next ones. So if several that share processes fail, they are
+    /// tried again, each in its own. Returns whether they were.
+    fn find_failures(
+        &mut self,
+        title: &str,
+        files: &[(&Path, &FileState)],
+        tests: &[usize],
+    ) -> (TrialAnswer, bool) {
+        let mut answer = self.try_with(title, files, tests, Expectation::Failure, false).answer;
+        let has_failed_in_company = |index: &usize| {
+            let case = self.tests[*index].case;
+            let result = answer.tests.get(case.id.as_str());
+            case.reuses_process()
+                && result.is_some_and(|result| result.has_failed_once() && result.last.has_started)
+        };
+        let mut failed: Vec<usize> = (0..self.tests.len()).filter(has_failed_in_company).collect();
+        if failed.len() < 2 {
+            return (answer, false);
+        }
+        let asked: HashSet<&usize> = tests.iter().collect();
+        failed.retain(|index| asked.contains(index));
+        if !failed.is_empty() {
+            let alone = self
+                .try_with(&format!("{title}, each alone"), files, &failed, Expectation::Failure, true)
+                .answer;
+            answer.error = alone.error;
+            answer.tests.extend(alone.tests);
+        }
+        (answer, true)
+    }
+
+    fn try_with_whole_change(&mut self, tests: &[usize], isolates_tests: bool) -> TrialAnswer {
         let files = self.comparison.files(|_| true);
-        self.try_with("on the base with the whole change", &files, tests, Expectation::Pass).answer
+        self.try_with("on the base with the whole change", &files, tests, Expectation::Pass, isolates_tests)
+            .answer
     }
 
     fn try_with(
@@ -280,13 +325,16 @@ impl<'a, 't> Review<'a, 't> {
         files: &[(&Path, &FileState)],
         tests: &[usize],
         expected: Expectation,
+        isolates_tests: bool,
     ) -> Trial {
-        let wanted = self.wanted(tests);
+        let tests = if isolates_tests { tests.to_vec() } else { self.with_predecessors(tests) };
+        let wanted: Vec<WantedTest> = tests.iter().map(|index| self.tests[*index].wanted()).collect();
         if signals::interruption().is_none() {
             self.terminal
                 .step("Against", &format!("running {} {title}", counted(wanted.len(), "test", "tests")));
         }
-        let mut trial = self.comparison.try_with(files, &wanted, expected);
+        let mut trial =
+            self.comparison.carry_out(&TrialOrder { files, tests: wanted, expected, isolates_tests });
         if trial.answer.error.is_some() && signals::interruption().is_none() {
             let lines: Vec<&str> = trial.output.lines().collect();
             let last_lines = lines[lines.len().saturating_sub(MOST_OUTPUT_LINES)..].join("\n");
@@ -297,7 +345,7 @@ impl<'a, 't> Review<'a, 't> {
     }
 
     /// The tests with these indices, and the tests that ran before them in their files, on which they may depend.
-    fn wanted(&self, indices: &[usize]) -> Vec<WantedTest> {
+    fn with_predecessors(&self, indices: &[usize]) -> Vec<usize> {
         let place = |case: &TestCase| Some(((case.family, case.order?.group?), case.order?.position));
         let mut last_positions = HashMap::new();
         for (group, position) in indices.iter().filter_map(|index| place(self.tests[*index].case)) {
@@ -306,22 +354,13 @@ impl<'a, 't> Review<'a, 't> {
         }
         let indices: HashSet<usize> = indices.iter().copied().collect();
         let mut wanted = Vec::new();
-        for (index, ReviewedTest { case, attempt }) in self.tests.iter().enumerate() {
+        for (index, ReviewedTest { case, .. }) in self.tests.iter().enumerate() {
             let comes_before = place(case).is_some_and(|(group, position)| {
                 last_positions.get(&group).is_some_and(|last| position < *last)
             });
-            if !indices.contains(&index) && !comes_before {
-                continue;
+            if indices.contains(&index) || comes_before {
+                wanted.push(index);
             }
-            let mut only_cases = vec![case.id.to_string()];
-            only_cases.extend(attempt.result.cases.iter().map(|case| case.id.clone()));
-            wanted.push(WantedTest {
-                id: case.id.to_string(),
-                family: attempt.result.family.clone(),
-                file: case.file.clone().map(Into::into),
-                only_cases: only_cases.into_iter().collect(),
-                shares_process: case.server.is_some() || case.reuses_process(),
-            });
         }
         wanted
     }

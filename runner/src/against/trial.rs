@@ -21,6 +21,8 @@ pub struct TrialRequest {
     pub tests: Vec<WantedTest>,
     pub settings: TrialSettings,
     pub expected: Expectation,
+    /// Whether each test gets a process of its own.
+    pub isolates_tests: bool,
     pub registry: AnyPath,
     /// The work tree in which the developer works.
     pub work_tree: AnyPath,
@@ -122,8 +124,12 @@ impl TrialResult {
         self.last.result.status
     }
 
+    pub fn has_failed_once(&self) -> bool {
+        self.earlier.iter().chain([&self.last]).any(|attempt| attempt.result.status.is_failure())
+    }
+
     /// Whether it has both passed and failed.
     pub fn is_flaky(&self) -> bool {
-        self.status() == Status::Pass && self.earlier.iter().any(|attempt| attempt.result.status.is_failure())
+        self.status() == Status::Pass && self.has_failed_once()
     }
 }

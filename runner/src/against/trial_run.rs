@@ -105,7 +105,12 @@ fn run_tests(
     let files: Option<BTreeSet<_>> =
         request.tests.iter().map(|test| Some(test.file.as_ref()?.to_path_buf())).collect();
     // The user's own build folder must get no build of other code.
-    let build = BuildOptions { focus: files.map(Vec::from_iter), target_dir: None, ..build };
+    let build = BuildOptions {
+        focus: files.map(Vec::from_iter),
+        target_dir: None,
+        isolates_tests: request.isolates_tests,
+        ..build
+    };
     project.check_required_layers()?;
     let mut plan = project.choose_to_run(&families, &[], &build, steps, |found, _| {
         let plan = choose(found, &request.tests);

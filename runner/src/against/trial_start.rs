@@ -18,6 +18,14 @@ use crate::kinds;
 use crate::project::TetheredRun;
 use crate::sys::signals;
 
+pub struct TrialOrder<'a> {
+    /// What is laid over the base.
+    pub files: &'a [(&'a Path, &'a FileState)],
+    pub tests: Vec<WantedTest>,
+    pub expected: Expectation,
+    pub isolates_tests: bool,
+}
+
 /// A trial that has ended.
 pub struct Trial {
     pub answer: TrialAnswer,
@@ -39,27 +47,17 @@ impl Comparison<'_> {
         )
     }
 
-    /// Runs `tests` in a new checkout of the base, with `files` laid over it.
-    pub(super) fn try_with(
-        &self,
-        files: &[(&Path, &FileState)],
-        tests: &[WantedTest],
-        expected: Expectation,
-    ) -> Trial {
+    /// Runs tests in a new checkout of the base.
+    pub(super) fn carry_out(&self, order: &TrialOrder) -> Trial {
         let mut trial = Trial { answer: TrialAnswer::default(), top: PathBuf::new(), output: String::new() };
-        if let Err(error) = self.fill(&mut trial, files, tests, expected) {
+        if let Err(error) = self.fill(&mut trial, order) {
             trial.answer.error = Some(signals::blame(error).message());
         }
         trial
     }
 
-    fn fill(
-        &self,
-        trial: &mut Trial,
-        files: &[(&Path, &FileState)],
-        tests: &[WantedTest],
-        expected: Expectation,
-    ) -> Result<()> {
+    fn fill(&self, trial: &mut Trial, order: &TrialOrder) -> Result<()> {
+        let TrialOrder { files, tests, .. } = order;
         let mut checkout = self.check_base_out()?;
         trial.top.clone_from(&checkout.path);
         lay_over(&checkout.path, files)?;
@@ -81,9 +79,10 @@ impl Comparison<'_> {
         reads.other_trees.incomplete = Some(checkout.path.clone().into());
         let scratch = RunDirectory::create(self.host)?;
         let request = TrialRequest {
-            tests: tests.to_vec(),
+            tests: tests.clone(),
             settings: self.settings,
-            expected,
+            expected: order.expected,
+            isolates_tests: order.isolates_tests,
             registry: registry.path.clone().into(),
             work_tree: self.developers_tree().top.clone().into(),
             other_trees: reads.other_trees.clone(),
