@@ -24,7 +24,7 @@ const MOST_MEBIBYTES: u64 = 512;
 /// The mode of a submodule in git's trees.
 const SUBMODULE_MODE: &str = "160000";
 
-pub struct Change {
+pub struct ReviewedChange {
     /// The top of the work tree, from which the files' paths start.
     top: PathBuf,
     pub files: BTreeMap<PathBuf, ChangedFile>,
@@ -32,19 +32,19 @@ pub struct Change {
 }
 
 pub struct ChangedFile {
-    pub now: FileState,
+    pub now: TreeEntry,
     /// The repository or submodule that has the base's version, and that version's object.
     on_base: Option<(PathBuf, String)>,
 }
 
 #[derive(Clone, PartialEq)]
-pub enum FileState {
+pub enum TreeEntry {
     Absent,
     Link(PathBuf),
     File { content: Vec<u8>, is_executable: bool },
 }
 
-impl Change {
+impl ReviewedChange {
     /// Committed, staged, unstaged and untracked changes all count. `own_files` are the full paths of the files and
     /// folders that this command writes.
     pub fn read(tree: &WorkTree, base: &str, own_files: &[PathBuf]) -> Result<Self> {
@@ -120,7 +120,7 @@ impl Change {
             let summary = format!("with {}, the change is larger than {MOST_MEBIBYTES} MiB", path.display());
             return Err(Error::setup(summary).help("have git ignore the files that are no part of it"));
         }
-        let now = FileState::read(&self.top, path).context(|| format!("cannot read {}", path.display()))?;
+        let now = TreeEntry::read(&self.top, path).context(|| format!("cannot read {}", path.display()))?;
         self.files.insert(path.to_owned(), ChangedFile { now, on_base });
         Ok(())
     }
@@ -139,7 +139,7 @@ impl ChangedFile {
     }
 }
 
-impl FileState {
+impl TreeEntry {
     /// What git would see at `path` under `top`. It follows no symlink on the way.
     pub fn read(top: &Path, path: &Path) -> io::Result<Self> {
         let file = top.join(path);
@@ -163,7 +163,7 @@ impl FileState {
 }
 
 /// Makes the files under `top` as given. It writes through no symlink, since one of the base's may lead anywhere.
-pub fn lay_over(top: &Path, files: &[(&Path, &FileState)]) -> Result<()> {
+pub fn lay_over(top: &Path, files: &[(&Path, &TreeEntry)]) -> Result<()> {
     // All that is in the way goes first, as a file may replace a folder, or one whose name differs only in case.
     for (path, state) in files {
         make_room(top, path, state)
@@ -175,9 +175,9 @@ pub fn lay_over(top: &Path, files: &[(&Path, &FileState)]) -> Result<()> {
     Ok(())
 }
 
-fn make_room(top: &Path, path: &Path, state: &FileState) -> io::Result<()> {
+fn make_room(top: &Path, path: &Path, state: &TreeEntry) -> io::Result<()> {
     match first_non_folder(top, path) {
-        Some(_) if *state == FileState::Absent => Ok(()),
+        Some(_) if *state == TreeEntry::Absent => Ok(()),
         Some(obstacle) => remove_tree(&obstacle),
         None => {
             remove_tree(&top.join(path))?;
@@ -188,8 +188,8 @@ fn make_room(top: &Path, path: &Path, state: &FileState) -> io::Result<()> {
     }
 }
 
-fn write(top: &Path, path: &Path, state: &FileState) -> io::Result<()> {
-    if *state == FileState::Absent {
+fn write(top: &Path, path: &Path, state: &TreeEntry) -> io::Result<()> {
+    if *state == TreeEntry::Absent {
         return Ok(());
     }
     if first_non_folder(top, path).is_some_and(|obstacle| obstacle.is_symlink()) {
@@ -198,9 +198,9 @@ fn write(top: &Path, path: &Path, state: &FileState) -> io::Result<()> {
     let file = top.join(path);
     fs::create_dir_all(file.parent().unwrap_or(top))?;
     match state {
-        FileState::Absent => Ok(()),
-        FileState::Link(target) => symlink(target, file),
-        FileState::File { content, is_executable } => {
+        TreeEntry::Absent => Ok(()),
+        TreeEntry::Link(target) => symlink(target, file),
+        TreeEntry::File { content, is_executable } => {
             let mode = if *is_executable { 0o777 } else { 0o666 };
             File::options().write(true).create_new(true).mode(mode).open(file)?.write_all(content)
         }
@@ -222,8 +222,8 @@ fn folders_of(path: &Path) -> impl Iterator<Item = &Path> {
 mod tests {
     use super::*;
 
-    fn file(text: &str) -> FileState {
-        FileState::File { content: text.into(), is_executable: false }
+    fn file(text: &str) -> TreeEntry {
+        TreeEntry::File { content: text.into(), is_executable: false }
     }
 
     #[test]
@@ -236,19 +236,19 @@ mod tests {
         symlink(outside.path().join("a"), top.path().join("link")).unwrap();
 
         let new = file("new");
-        let files = [("written/a", &new), ("removed/a", &FileState::Absent), ("link", &new)];
+        let files = [("written/a", &new), ("removed/a", &TreeEntry::Absent), ("link", &new)];
         lay_over(top.path(), &files.map(|(path, state)| (Path::new(path), state))).unwrap();
 
         assert_eq!(fs::read_to_string(outside.path().join("a")).unwrap(), "precious");
-        assert!(FileState::read(top.path(), Path::new("written/a")).unwrap() == new);
-        assert!(FileState::read(top.path(), Path::new("link")).unwrap() == new);
+        assert!(TreeEntry::read(top.path(), Path::new("written/a")).unwrap() == new);
+        assert!(TreeEntry::read(top.path(), Path::new("link")).unwrap() == new);
     }
 
     #[test]
     fn a_file_and_a_folder_replace_each_other() {
         let top = tempfile::tempdir().unwrap();
-        let (text, gone) = (file("text"), FileState::Absent);
-        let lay = |files: &[(&str, &FileState)]| {
+        let (text, gone) = (file("text"), TreeEntry::Absent);
+        let lay = |files: &[(&str, &TreeEntry)]| {
             let files: Vec<_> = files.iter().map(|(path, state)| (Path::new(path), *state)).collect();
             lay_over(top.path(), &files).unwrap();
         };

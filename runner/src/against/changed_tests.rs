@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::change::Change;
+use super::change::ReviewedChange;
 use super::definition::{Definition, SourceVersions};
 use crate::base::error::Result;
 use crate::base::paths::relative;
@@ -26,7 +26,7 @@ pub enum TestEdit {
 }
 
 /// The files of the change that belong to its tests. All others are the fix.
-pub fn test_files(change: &Change, registry: &Registry, top: &Path) -> Result<BTreeSet<PathBuf>> {
+pub fn test_files(change: &ReviewedChange, registry: &Registry, top: &Path) -> Result<BTreeSet<PathBuf>> {
     let globs = TestFiles::new(registry)?;
     let mut files = BTreeSet::new();
     for (path, changed) in &change.files {
@@ -64,7 +64,7 @@ struct ChangedSource {
 
 impl<'a> TestEdits<'a> {
     pub fn new(
-        change: &Change,
+        change: &ReviewedChange,
         test_files: &BTreeSet<PathBuf>,
         registry: &Registry,
         top: &Path,

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use super::change::FileState;
+use super::change::TreeEntry;
 use crate::base::error::{Context, Error, Result};
 use crate::base::git;
 
@@ -28,17 +28,17 @@ enum Undoing {
     Lines(Range<usize>, Vec<u8>),
     Mode,
     /// The file is new, gone, binary or a link.
-    WholeFile(FileState),
+    WholeFile(TreeEntry),
 }
 
 /// The hunks of one file, which is `now` in the work tree. `base` is a checkout of the base.
-pub fn of_file(base: &Path, path: &Path, now: &FileState) -> Result<Vec<Hunk>> {
+pub fn of_file(base: &Path, path: &Path, now: &TreeEntry) -> Result<Vec<Hunk>> {
     let hunk = |line, undoing| Hunk { path: path.to_owned(), line, undoing };
     let on_base =
-        FileState::read(base, path).context(|| format!("cannot read the base's {}", path.display()))?;
+        TreeEntry::read(base, path).context(|| format!("cannot read the base's {}", path.display()))?;
     let (
-        FileState::File { content: old, is_executable: was_executable },
-        FileState::File { content: new, is_executable },
+        TreeEntry::File { content: old, is_executable: was_executable },
+        TreeEntry::File { content: new, is_executable },
     ) = (&on_base, now)
     else {
         return Ok(if on_base == *now { Vec::new() } else { vec![hunk(1, Undoing::WholeFile(on_base))] });
@@ -67,15 +67,15 @@ pub fn of_file(base: &Path, path: &Path, now: &FileState) -> Result<Vec<Hunk>> {
 
 impl Hunk {
     /// The file as it is `now`, but without this hunk.
-    pub fn undone(&self, now: &FileState) -> FileState {
+    pub fn undone(&self, now: &TreeEntry) -> TreeEntry {
         match (&self.undoing, now) {
-            (Undoing::Lines(range, replacement), FileState::File { content, is_executable }) => {
+            (Undoing::Lines(range, replacement), TreeEntry::File { content, is_executable }) => {
                 let mut lines = lines(content);
                 lines.splice(range.clone(), [replacement.as_slice()]);
-                FileState::File { content: lines.concat(), is_executable: *is_executable }
+                TreeEntry::File { content: lines.concat(), is_executable: *is_executable }
             }
-            (Undoing::Mode, FileState::File { content, is_executable }) => {
-                FileState::File { content: content.clone(), is_executable: !is_executable }
+            (Undoing::Mode, TreeEntry::File { content, is_executable }) => {
+                TreeEntry::File { content: content.clone(), is_executable: !is_executable }
             }
             (Undoing::WholeFile(on_base), _) => on_base.clone(),
             _ => unreachable!("only a regular file has lines and a mode"),
@@ -130,7 +130,7 @@ mod tests {
     fn undo_each(old: &str, new: &str) -> Vec<(usize, String)> {
         let base = tempfile::tempdir().unwrap();
         std::fs::write(base.path().join("a"), old).unwrap();
-        let now = FileState::File { content: new.into(), is_executable: false };
+        let now = TreeEntry::File { content: new.into(), is_executable: false };
         let hunks = of_file(base.path(), Path::new("a"), &now).unwrap();
         hunks
             .iter()

@@ -31,7 +31,7 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use self::change::Change;
+use self::change::ReviewedChange;
 use self::review::Review;
 pub use self::trial::TrialSettings;
 use crate::base::error::{Error, Result};
@@ -75,7 +75,7 @@ pub struct Comparison<'a> {
     pushed_from: Option<WorkTree>,
     registry_file: PathBuf,
     base_has_registry: bool,
-    change: Change,
+    change: ReviewedChange,
     /// The files of the change that belong to its tests. The others are the fix.
     test_files: BTreeSet<PathBuf>,
 }
@@ -92,7 +92,7 @@ impl<'a> Comparison<'a> {
         let tree = read_tree(&top)?;
         let pushed_from = host.developers_tree.as_deref().map(read_tree).transpose()?;
 
-        let mut change = Change::read(&tree, &base.commit, &own_files)?;
+        let mut change = ReviewedChange::read(&tree, &base.commit, &own_files)?;
         let base_has_registry = git::has_file(&top, &base.commit, registry_file)?;
         if !base_has_registry {
             change.add_new(registry_file)?;

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::Comparison;
-use super::change::FileState;
+use super::change::TreeEntry;
 use super::changed_tests::{TestEdit, TestEdits};
 use super::failure::FailureComparison;
 use super::hunks::{self, Hunk};
@@ -287,7 +287,7 @@ impl<'a, 't> Review<'a, 't> {
     fn find_failures(
         &mut self,
         title: &str,
-        files: &[(&Path, &FileState)],
+        files: &[(&Path, &TreeEntry)],
         tests: &[usize],
     ) -> (TrialAnswer, bool) {
         let mut answer = self.try_with(title, files, tests, Expectation::Failure, false).answer;
@@ -322,7 +322,7 @@ impl<'a, 't> Review<'a, 't> {
     fn try_with(
         &mut self,
         title: &str,
-        files: &[(&Path, &FileState)],
+        files: &[(&Path, &TreeEntry)],
         tests: &[usize],
         expected: Expectation,
         isolates_tests: bool,
@@ -367,12 +367,12 @@ impl<'a, 't> Review<'a, 't> {
 }
 
 impl Comparison<'_> {
-    fn files(&self, is_wanted: impl Fn(&Path) -> bool) -> Vec<(&Path, &FileState)> {
+    fn files(&self, is_wanted: impl Fn(&Path) -> bool) -> Vec<(&Path, &TreeEntry)> {
         let all = self.change.files.iter().map(|(file, changed)| (file.as_path(), &changed.now));
         all.filter(|(file, _)| is_wanted(file)).collect()
     }
 
-    fn fix(&self) -> impl Iterator<Item = (&PathBuf, &FileState)> {
+    fn fix(&self) -> impl Iterator<Item = (&PathBuf, &TreeEntry)> {
         let all = self.change.files.iter().map(|(file, changed)| (file, &changed.now));
         all.filter(|(file, _)| !self.test_files.contains(*file))
     }

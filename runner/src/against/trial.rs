@@ -63,7 +63,7 @@ pub struct WantedTest {
 #[derive(Default, Serialize, Deserialize)]
 pub struct TrialAnswer {
     /// By the id that the test has in the work tree. A test that the checkout lacks has no entry.
-    pub tests: BTreeMap<String, TrialResult>,
+    pub tests: BTreeMap<String, TriedTest>,
     /// What protected the run. Its findings are only those of harm, or of a guard that could not look.
     pub report: Report,
     /// Why the tests could not be built, listed or run.
@@ -71,7 +71,7 @@ pub struct TrialAnswer {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct TrialResult {
+pub struct TriedTest {
     pub last: TestAttempt,
     pub earlier: Vec<TestAttempt>,
     /// Whether the observer saw what it read.
@@ -119,7 +119,7 @@ fn likely_message(output: &str) -> Option<&str> {
     of_panic.or(lines.next_back())
 }
 
-impl TrialResult {
+impl TriedTest {
     pub fn status(&self) -> Status {
         self.last.result.status
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
-use super::trial::{Expectation, TestAttempt, TrialAnswer, TrialRequest, TrialResult, WantedTest};
+use super::trial::{Expectation, TestAttempt, TrialAnswer, TrialRequest, TriedTest, WantedTest};
 use crate::base::error::{Context, Result, exit};
 use crate::base::host::Host;
 use crate::base::paths::lies_in;
@@ -175,14 +175,14 @@ impl TrialPlan {
     }
 }
 
-fn results(outcome: &RunOutcome, plan: &TrialPlan, wording: &Wording) -> BTreeMap<String, TrialResult> {
+fn results(outcome: &RunOutcome, plan: &TrialPlan, wording: &Wording) -> BTreeMap<String, TriedTest> {
     let mut results = BTreeMap::new();
     for test in &outcome.tests {
         let mut families = outcome.families.iter();
         let was_observed =
             families.any(|family| family.name == test.family && family.layers.contains(Layer::Observer));
         for id in &plan.wanted_ids[test.id.as_str()] {
-            let result = TrialResult {
+            let result = TriedTest {
                 last: TestAttempt::new(test, wording),
                 earlier: test
                     .earlier_attempts

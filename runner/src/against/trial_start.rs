@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use super::change::{FileState, lay_over};
+use super::change::{TreeEntry, lay_over};
 use super::trial::{Expectation, TrialAnswer, TrialRequest, WantedTest};
 use super::{Comparison, FOR_A_COMPARISON};
 use crate::base::error::{Context, Error, Result};
@@ -20,7 +20,7 @@ use crate::sys::signals;
 
 pub struct TrialOrder<'a> {
     /// What is laid over the base.
-    pub files: &'a [(&'a Path, &'a FileState)],
+    pub files: &'a [(&'a Path, &'a TreeEntry)],
     pub tests: Vec<WantedTest>,
     pub expected: Expectation,
     pub isolates_tests: bool,

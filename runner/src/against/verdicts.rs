@@ -3,7 +3,7 @@
 //! In any doubt, a test that passes in the work tree is `unknown`, and one that fails there is `broken`.
 
 use super::failure::FailureComparison;
-use super::trial::{TestAttempt, TrialAnswer, TrialResult};
+use super::trial::{TestAttempt, TrialAnswer, TriedTest};
 use crate::model::Status;
 use crate::report::{AgainstOutcome, TestResult};
 
@@ -11,7 +11,7 @@ use crate::report::{AgainstOutcome, TestResult};
 pub type Judgement = (AgainstOutcome, Option<String>);
 
 /// The result of a test in a trial, or why it has none to rely on. `place` names the checkout, as in "on the base".
-pub fn reliable_result<'a>(trial: &'a TrialAnswer, id: &str, place: &str) -> Result<&'a TrialResult, String> {
+pub fn reliable_result<'a>(trial: &'a TrialAnswer, id: &str, place: &str) -> Result<&'a TriedTest, String> {
     if let Some(error) = &trial.error {
         return Err(format!("no test could run {place}: {error}"));
     }
@@ -84,6 +84,6 @@ pub fn doubt_with_whole_change(here: &TestResult, trial: &TrialAnswer) -> Option
     })
 }
 
-fn skips_more(in_checkout: &TrialResult, here: &TestResult) -> bool {
+fn skips_more(in_checkout: &TriedTest, here: &TestResult) -> bool {
     in_checkout.last.result.partial_skips.len() > here.partial_skips.len()
 }
