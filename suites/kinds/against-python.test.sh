@@ -54,4 +54,4 @@ echo 'per = "file"' >> "$project/families.toml"
 check "a case of a file can be chosen" prints "fixed tests/test_a.py::test_adds" compared -k adds
 git -C "$project" commit -qm 'Run each file whole' families.toml
 check "an old failure of a case is known" exits 0 "1 failed-before" tested --against HEAD --allow-no-layer -k 'red or adds'
-check "and hides no new one" exits 100 "test_worse fails with another message" tested --against HEAD --allow-no-layer
+check "and hides no new one" exits 100 "test_worse fails with" tested --against HEAD --allow-no-layer

@@ -16,6 +16,7 @@ use crate::base::host::is_executable;
 use crate::base::paths::relative;
 use crate::base::remove::remove_tree;
 use crate::checkout::WorkTree;
+use crate::report::is_report;
 use crate::select::hidden_edits;
 use crate::sys::signals;
 
@@ -50,7 +51,9 @@ impl ReviewedChange {
     pub fn read(tree: &WorkTree, base: &str, own_files: &[PathBuf]) -> Result<Self> {
         let mut change = Self { top: tree.top.clone(), files: BTreeMap::new(), bytes: 0 };
         let is_source = |file: &Path| {
-            tree.is_stray(file) && !own_files.iter().any(|own| tree.top.join(file).starts_with(own))
+            tree.is_stray(file)
+                && !is_report(&tree.top.join(file))
+                && !own_files.iter().any(|own| tree.top.join(file).starts_with(own))
         };
         change.add_repository(Path::new(""), Some(base), &is_source)?;
         Ok(change)

@@ -90,7 +90,8 @@ fn definitions<'a>(
         words(name).map(lines_with).min_by_key(|numbers| numbers.len()).unwrap_or_default();
     let mut naming: Vec<usize> = with_rarest_word.to_vec();
     naming.retain(|number| lines[*number].contains(name));
-    let declarations = ["def ", "fn ", "func ", "\"", "'"].map(|before| format!("{before}{name}"));
+    let declarations = [("def ", ""), ("fn ", ""), ("func ", ""), ("\"", "\""), ("'", "'")]
+        .map(|(before, after)| format!("{before}{name}{after}"));
     let is_declaration = |number: &usize| {
         let mut rests = declarations.iter().filter_map(|text| Some(lines[*number].split_once(text)?.1));
         rests.any(|rest| !rest.starts_with(is_in_word))
@@ -179,6 +180,12 @@ mod tests {
                 "fn ab() {}",
                 "fn ab() { a() }",
                 [("tests::a", Unchanged), ("tests::ab::case_1", NewOrEdited)],
+            ),
+            (
+                BATS,
+                "closes it",
+                "opens a pane twice",
+                [("opens a pane", Unchanged), ("opens a pane twice", NewOrEdited)],
             ),
             (BATS, "run a", "run c", [("opens a pane", NewOrEdited), ("closes it", Unchanged)]),
         ];

@@ -13,15 +13,18 @@
 //! Every trial gets a new checkout, so none meets what an earlier one has built or left.
 //!
 //! - `change` holds the files, `changed_tests` and `definition` find the tests in them, and `hunks` splits the rest.
-//! - `trial`, `trial_start` and `trial_run` carry a trial out, and `review` decides on the next.
-//! - `verdicts` and `failure` judge the results.
+//! - `trial`, `trial_start` and `trial_run` carry a trial out, and `review` and `review_trials` decide on the next.
+//! - `verdicts`, `failure` and `messages` judge the results. `guarding` says whether the base's registry is safe to use.
 
 mod change;
 mod changed_tests;
 mod definition;
 mod failure;
+mod guarding;
 mod hunks;
+mod messages;
 mod review;
+mod review_trials;
 mod trial;
 pub mod trial_run;
 mod trial_start;
@@ -29,9 +32,9 @@ mod verdicts;
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use self::change::ReviewedChange;
+use self::change::{ReviewedChange, TreeEntry};
 use self::review::Review;
 pub use self::trial::TrialSettings;
 use crate::base::error::{Error, Result};
@@ -39,10 +42,12 @@ use crate::base::git;
 use crate::base::host::Host;
 use crate::checkout::{CheckoutPurpose, CommitCheckout, WorkTree};
 use crate::config::Registry;
-use crate::model::{TestCase, TestOutcome};
+use crate::model::{FamilyId, TestCase, TestOutcome};
 use crate::project::remark;
 use crate::report::{Report, Terminal};
 use crate::select::MergeBase;
+
+const LARGEST_SAMPLE: u64 = 1 << 20;
 
 const FOR_A_COMPARISON: CheckoutPurpose = CheckoutPurpose {
     folder_prefix: "against",
@@ -124,6 +129,43 @@ impl<'a> Comparison<'a> {
         terminal: &mut Terminal,
     ) {
         Review::new(self, planned, outcomes, terminal).run(report);
+    }
+
+    fn files(&self, is_wanted: impl Fn(&Path) -> bool) -> Vec<(&Path, &TreeEntry)> {
+        let all = self.change.files.iter().map(|(file, changed)| (file.as_path(), &changed.now));
+        all.filter(|(file, _)| is_wanted(file)).collect()
+    }
+
+    fn fix(&self) -> impl Iterator<Item = (&PathBuf, &TreeEntry)> {
+        let all = self.change.files.iter().map(|(file, changed)| (file, &changed.now));
+        all.filter(|(file, _)| !self.test_files.contains(*file))
+    }
+
+    /// A key by which the base's registry guards the family otherwise than the work tree's does.
+    fn changed_guard(&self, family: FamilyId) -> Option<&'static str> {
+        let registry = self.change.files.get(&self.registry_file)?;
+        if !self.base_has_registry {
+            return None;
+        }
+        guarding::difference(
+            registry.now.content(),
+            &registry.content_on_base(),
+            &self.registry.families[family].name,
+        )
+    }
+
+    /// What shows a test that the developer has this ignored file. A large file is empty, and so is a folder but for a
+    /// marker. A test that looks into that folder is then seen to miss what it holds.
+    fn sample_of(&self, file: &Path) -> (PathBuf, TreeEntry) {
+        let top = &self.developers_tree().top;
+        let empty = TreeEntry::File { content: Vec::new(), is_executable: false };
+        match top.join(file).metadata() {
+            Ok(found) if found.is_dir() => (file.join(".tripline"), empty),
+            Ok(found) if found.len() <= LARGEST_SAMPLE => {
+                (file.to_owned(), TreeEntry::read(top, file).unwrap_or(empty))
+            }
+            _ => (file.to_owned(), empty),
+        }
     }
 
     fn developers_tree(&self) -> &WorkTree {

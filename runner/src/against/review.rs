@@ -1,39 +1,40 @@
 //! Runs the trials of one comparison in turn, and writes down what they show.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::Comparison;
 use super::change::TreeEntry;
 use super::changed_tests::{TestEdit, TestEdits};
 use super::failure::FailureComparison;
-use super::hunks::{self, Hunk};
-use super::trial::{Expectation, TestAttempt, TrialAnswer, WantedTest};
-use super::trial_start::{Trial, TrialOrder};
-use super::verdicts::{self, Judgement};
-use crate::base::error::Result;
-use crate::base::text::{counted, some_of};
-use crate::model::{Status, TestCase, TestOutcome};
-use crate::report::{self, Against, AgainstOutcome, HunkResult, Report, Terminal};
-use crate::sys::signals;
 
-/// How much is shown of what a trial printed before it failed.
-const MOST_OUTPUT_LINES: usize = 20;
+use super::hunks::{self, Hunk};
+use super::messages::MessageMask;
+use super::review_trials::TrialSetup;
+use super::trial::{Expectation, TestAttempt, TrialAnswer, WantedTest};
+use super::verdicts::{self, Judgement};
+use crate::base::error::{Result, exit};
+use crate::base::text::{counted, some_of};
+use crate::kinds::kind_of;
+use crate::model::{Layer, Status, TestCase, TestOutcome};
+use crate::report::{self, Against, AgainstOutcome, HunkResult, Problem, Report, Terminal};
 
 pub struct Review<'a, 't> {
-    comparison: &'a Comparison<'a>,
+    pub(super) comparison: &'a Comparison<'a>,
     planned: &'a [TestCase],
     /// The tests as they ended in the work tree.
-    tests: Vec<ReviewedTest<'a>>,
-    terminal: &'a mut Terminal<'t>,
+    pub(super) tests: Vec<ReviewedTest<'a>>,
+    pub(super) terminal: &'a mut Terminal<'t>,
     judgements: HashMap<&'a str, Judgement>,
     /// What protected each trial, and the harm that was done in it.
-    reports: Vec<(String, Report)>,
+    pub(super) reports: Vec<(String, Report)>,
     notes: Vec<String>,
+    /// Whether every test in the work tree had the observer.
+    pub(super) has_observer: bool,
 }
 
-struct ReviewedTest<'a> {
-    case: &'a TestCase,
+pub(super) struct ReviewedTest<'a> {
+    pub case: &'a TestCase,
     attempt: TestAttempt,
 }
 
@@ -42,7 +43,7 @@ impl ReviewedTest<'_> {
         matches!(self.attempt.result.status, Status::Pass | Status::Cached)
     }
 
-    fn wanted(&self) -> WantedTest {
+    pub fn wanted(&self) -> WantedTest {
         let Self { case, attempt } = self;
         let cases = attempt.result.cases.iter().map(|case| case.id.clone());
         WantedTest {
@@ -78,11 +79,13 @@ impl<'a, 't> Review<'a, 't> {
             judgements: HashMap::new(),
             reports: Vec::new(),
             notes: Vec::new(),
+            has_observer: false,
         }
     }
 
     pub fn run(mut self, report: &mut Report) {
         let comparison = self.comparison;
+        self.has_observer = report.layers.contains(&Layer::Observer);
         self.judge_failures();
         if let Err(error) = self.judge_passes() {
             self.notes.push(format!("the passing tests were not compared: {}", error.message()));
@@ -105,6 +108,15 @@ impl<'a, 't> Review<'a, 't> {
             report::add_trial(report, &title, trial);
         }
         report.notes.append(&mut self.notes);
+        let has_run =
+            |test: &ReviewedTest| test.attempt.has_started && test.attempt.result.status != Status::Skip;
+        if report.exit_code() == exit::PASSED
+            && !self.tests.iter().any(has_run)
+            && self.tests.iter().any(|test| !test.attempt.has_started)
+        {
+            let detail = "no test could start, so nothing was tested".to_owned();
+            report.problems.push(Problem { exit_code: exit::FAILED, detail });
+        }
         let name = |file: &PathBuf| file.display().to_string();
         report.against = Some(Against {
             base: comparison.base.commit.clone(),
@@ -132,19 +144,60 @@ impl<'a, 't> Review<'a, 't> {
                 Status::Pass | Status::Cached | Status::Skip | Status::Cancelled => {}
             }
         }
-        if failing.is_empty() {
-            return;
+        let mut keys = HashMap::new();
+        for index in std::mem::take(&mut failing) {
+            let family = self.tests[index].case.family;
+            match *keys.entry(family).or_insert_with(|| comparison.changed_guard(family)) {
+                Some(key) => {
+                    let why = format!(
+                        "it did not run on the base, whose registry would guard it otherwise, by `{key}`"
+                    );
+                    self.judge(index, (AgainstOutcome::Broken, Some(why)));
+                }
+                None => failing.push(index),
+            }
         }
-        let files =
+        let mut files =
             comparison.files(|file| !comparison.base_has_registry && file == comparison.registry_file);
-        let trial =
-            self.try_with("on the base as it was committed", &files, &failing, Expectation::Failure, false);
-        for index in failing {
-            let ReviewedTest { case, attempt } = &self.tests[index];
-            let family = &comparison.registry.families[case.family];
-            let failures = FailureComparison { family, tops: [&comparison.tree.top, &trial.top] };
-            self.judge(index, verdicts::of_failure(attempt, &trial.answer, &failures));
+        let unseen = self.try_failures("on the base as it was committed", &files, &mut failing);
+
+        // Listing a folder may mean nothing, or may be how a test looks for a file. Only the file's presence tells.
+        let copies: Vec<(PathBuf, TreeEntry)> =
+            unseen.iter().map(|file| comparison.sample_of(file)).collect();
+        files.extend(copies.iter().map(|(path, entry)| (path.as_path(), entry)));
+        self.try_failures("on the base with the ignored files that it lacks", &files, &mut failing);
+    }
+
+    /// Judges these failing tests, and keeps those that seem old but have listed a folder which lacks files. Returns
+    /// those files.
+    fn try_failures(
+        &mut self,
+        title: &str,
+        files: &[(&Path, &TreeEntry)],
+        failing: &mut Vec<usize>,
+    ) -> BTreeSet<PathBuf> {
+        let mut unseen = BTreeSet::new();
+        if failing.is_empty() {
+            return unseen;
         }
+        let comparison = self.comparison;
+        let trial = self.try_tests(TrialSetup::new(title, files, Expectation::Failure), failing);
+        let mask = MessageMask::new(&comparison.change, [&comparison.tree.top, &trial.top]);
+        for index in std::mem::take(failing) {
+            let ReviewedTest { case, attempt } = &self.tests[index];
+            let failures =
+                FailureComparison { kind: kind_of(&comparison.registry.families[case.family]), mask: &mask };
+            let judgement = verdicts::of_failure(attempt, &trial.answer, &failures);
+            if judgement.0 == AgainstOutcome::FailedBefore {
+                let files = &trial.answer.tests[case.id.as_str()].unseen_files;
+                if !files.is_empty() {
+                    unseen.extend(files.iter().map(|file| file.to_path_buf()));
+                    failing.push(index);
+                }
+            }
+            self.judge(index, judgement);
+        }
+        unseen
     }
 
     fn judge_passes(&mut self) -> Result<()> {
@@ -186,11 +239,19 @@ impl<'a, 't> Review<'a, 't> {
         }
 
         let files = comparison.files(|file| test_files.contains(file));
-        let (trial, were_isolated) =
-            self.find_failures("on the base with the change's tests", &files, &to_try);
+        let (trial, were_isolated) = self.find_failures(
+            TrialSetup::new("on the base with the change's tests", &files, Expectation::Failure),
+            &to_try,
+        );
         let mut seem_fixed = Vec::new();
         for index in to_try {
-            let judgement = verdicts::of_pass(&self.tests[index].attempt.result, &trial);
+            let ReviewedTest { case, attempt } = &self.tests[index];
+            let judgement = verdicts::of_pass(
+                &attempt.result,
+                &trial,
+                kind_of(&registry.families[case.family]),
+                case.is_group,
+            );
             if judgement.0 == AgainstOutcome::Fixed {
                 seem_fixed.push(index);
             } else if nearby.contains(&index) {
@@ -262,9 +323,12 @@ impl<'a, 't> Review<'a, 't> {
         let mut files = self.comparison.files(|file| file != hunk.path);
         files.push((&hunk.path, &undone));
         let title = format!("without hunk {number}, {}:{}", hunk.path.display(), hunk.line);
-        let (trial, _) = self.find_failures(&title, &files, tests);
+        let setup =
+            TrialSetup { tries_parts: false, ..TrialSetup::new(&title, &files, Expectation::Failure) };
+        let (trial, _) = self.find_failures(setup, tests);
         if let Some(error) = trial.error {
-            result.doubt = Some(format!("no test could run without it: {error}"));
+            result.doubt =
+                Some(format!("no test could run without it: {}", error.lines().next().unwrap_or_default()));
             return;
         }
         let mut doubts = Vec::new();
@@ -282,98 +346,9 @@ impl<'a, 't> Review<'a, 't> {
         }
     }
 
-    /// A test that fails may spoil its process for the next ones. So if several that share processes fail, they are
-    /// tried again, each in its own. Returns whether they were.
-    fn find_failures(
-        &mut self,
-        title: &str,
-        files: &[(&Path, &TreeEntry)],
-        tests: &[usize],
-    ) -> (TrialAnswer, bool) {
-        let mut answer = self.try_with(title, files, tests, Expectation::Failure, false).answer;
-        let has_failed_in_company = |index: &usize| {
-            let case = self.tests[*index].case;
-            let result = answer.tests.get(case.id.as_str());
-            case.reuses_process()
-                && result.is_some_and(|result| result.has_failed_once() && result.last.has_started)
-        };
-        let mut failed: Vec<usize> = (0..self.tests.len()).filter(has_failed_in_company).collect();
-        if failed.len() < 2 {
-            return (answer, false);
-        }
-        let asked: HashSet<&usize> = tests.iter().collect();
-        failed.retain(|index| asked.contains(index));
-        if !failed.is_empty() {
-            let alone = self
-                .try_with(&format!("{title}, each alone"), files, &failed, Expectation::Failure, true)
-                .answer;
-            answer.error = alone.error;
-            answer.tests.extend(alone.tests);
-        }
-        (answer, true)
-    }
-
     fn try_with_whole_change(&mut self, tests: &[usize], isolates_tests: bool) -> TrialAnswer {
         let files = self.comparison.files(|_| true);
-        self.try_with("on the base with the whole change", &files, tests, Expectation::Pass, isolates_tests)
-            .answer
-    }
-
-    fn try_with(
-        &mut self,
-        title: &str,
-        files: &[(&Path, &TreeEntry)],
-        tests: &[usize],
-        expected: Expectation,
-        isolates_tests: bool,
-    ) -> Trial {
-        let tests = if isolates_tests { tests.to_vec() } else { self.with_predecessors(tests) };
-        let wanted: Vec<WantedTest> = tests.iter().map(|index| self.tests[*index].wanted()).collect();
-        if signals::interruption().is_none() {
-            self.terminal
-                .step("Against", &format!("running {} {title}", counted(wanted.len(), "test", "tests")));
-        }
-        let mut trial =
-            self.comparison.carry_out(&TrialOrder { files, tests: wanted, expected, isolates_tests });
-        if trial.answer.error.is_some() && signals::interruption().is_none() {
-            let lines: Vec<&str> = trial.output.lines().collect();
-            let last_lines = lines[lines.len().saturating_sub(MOST_OUTPUT_LINES)..].join("\n");
-            self.terminal.show("output", &self.terminal.wording.hide_in_output(&last_lines));
-        }
-        self.reports.push((title.to_owned(), std::mem::take(&mut trial.answer.report)));
-        trial
-    }
-
-    /// The tests with these indices, and the tests that ran before them in their files, on which they may depend.
-    fn with_predecessors(&self, indices: &[usize]) -> Vec<usize> {
-        let place = |case: &TestCase| Some(((case.family, case.order?.group?), case.order?.position));
-        let mut last_positions = HashMap::new();
-        for (group, position) in indices.iter().filter_map(|index| place(self.tests[*index].case)) {
-            let last = last_positions.entry(group).or_insert(position);
-            *last = position.max(*last);
-        }
-        let indices: HashSet<usize> = indices.iter().copied().collect();
-        let mut wanted = Vec::new();
-        for (index, ReviewedTest { case, .. }) in self.tests.iter().enumerate() {
-            let comes_before = place(case).is_some_and(|(group, position)| {
-                last_positions.get(&group).is_some_and(|last| position < *last)
-            });
-            if indices.contains(&index) || comes_before {
-                wanted.push(index);
-            }
-        }
-        wanted
-    }
-}
-
-impl Comparison<'_> {
-    fn files(&self, is_wanted: impl Fn(&Path) -> bool) -> Vec<(&Path, &TreeEntry)> {
-        let all = self.change.files.iter().map(|(file, changed)| (file.as_path(), &changed.now));
-        all.filter(|(file, _)| is_wanted(file)).collect()
-    }
-
-    fn fix(&self) -> impl Iterator<Item = (&PathBuf, &TreeEntry)> {
-        let all = self.change.files.iter().map(|(file, changed)| (file, &changed.now));
-        all.filter(|(file, _)| !self.test_files.contains(*file))
+        let setup = TrialSetup::new("on the base with the whole change", &files, Expectation::Pass);
+        self.try_tests(TrialSetup { isolates_tests, ..setup }, tests).answer
     }
 }

@@ -23,6 +23,10 @@ pub struct TrialRequest {
     pub expected: Expectation,
     /// Whether each test gets a process of its own.
     pub isolates_tests: bool,
+    /// If there are any, only these packages are built.
+    pub packages: Vec<String>,
+    /// Without the observer, a test that may refresh git's index may as well drop the user's stash.
+    pub spares_repository: bool,
     pub registry: AnyPath,
     /// The work tree in which the developer works.
     pub work_tree: AnyPath,
@@ -68,6 +72,8 @@ pub struct TrialAnswer {
     pub report: Report,
     /// Why the tests could not be built, listed or run.
     pub error: Option<String>,
+    /// The same for single tests, if the others could be run without them.
+    pub errors: BTreeMap<String, String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -80,6 +86,8 @@ pub struct TriedTest {
     pub doubt: Option<String>,
     /// A file of the work tree that the checkout lacks, and that the test may have needed.
     pub missed_file: Option<String>,
+    /// The files of that sort in the folders that the test listed.
+    pub unseen_files: Vec<AnyPath>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -102,9 +110,10 @@ impl TestAttempt {
         let finding = result.findings.first().map(|finding| &finding.detail);
         let cause = finding.or(result.failing_lines.first()).or(result.reason.as_ref());
         let line = cause.and_then(|cause| cause.lines().next()).unwrap_or("it passes");
-        let says_only_how_it_exited = self.exit.is_some_and(|exit| exit.to_string() == line);
+        let is_only_a_name = result.cases.is_empty() && finding.is_none() && line.starts_with("not ok");
+        let says_little = is_only_a_name || self.exit.is_some_and(|exit| exit.to_string() == line);
         match result.output.as_deref().map(plain).as_deref().and_then(likely_message) {
-            Some(message) if says_only_how_it_exited => {
+            Some(message) if says_little && message != line => {
                 shortened(&format!("{line}: {message}"), LONGEST_SUMMARY).into_owned()
             }
             _ => shortened(line, LONGEST_SUMMARY).into_owned(),
@@ -112,11 +121,12 @@ impl TestAttempt {
     }
 }
 
-/// The message of a panic, or else the last line.
+/// The message of Rust's panic or of a Go test, or else the last line.
 fn likely_message(output: &str) -> Option<&str> {
     let mut lines = output.lines().map(str::trim).filter(|line| !line.is_empty());
     let of_panic = lines.clone().skip_while(|line| !line.contains(" panicked at ")).nth(1);
-    of_panic.or(lines.next_back())
+    let of_go = lines.clone().find(|line| line.starts_with("panic: ") || line.contains("_test.go:"));
+    of_panic.or(of_go).or(lines.next_back())
 }
 
 impl TriedTest {

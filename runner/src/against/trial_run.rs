@@ -11,7 +11,7 @@ use crate::checkout::save_reads;
 use crate::config::{FamilyFlags, Registry};
 use crate::engine::{Event, RunOptions, RunOutcome};
 use crate::kinds::{self, BuildOptions, Discovered};
-use crate::model::{Action, FamilyId, Layer, TestCase, Violation};
+use crate::model::{Action, Layer, TestCase, Violation};
 use crate::project::{BeforeAndAfter, Project};
 use crate::report::Wording;
 
@@ -53,6 +53,7 @@ fn answer(host: &Host, request: &TrialRequest, flags: TrialFlags) -> Result<Tria
         jobs: request.settings.jobs,
         required_layers: request.settings.required_layers,
         runs,
+        spares_repository: request.spares_repository,
         record_inputs: true,
         record_every_family: true,
         other_trees: request.other_trees.clone(),
@@ -101,11 +102,15 @@ fn run_tests(
     build: BuildOptions,
 ) -> Result<TrialPlan> {
     let registry = project.registry;
-    let families = families_of(registry, &request.tests);
+    let mut families = Vec::from_iter(0..registry.families.len());
+    families.retain(|id| request.tests.iter().any(|test| test.family == registry.families[*id].name));
     let files: Option<BTreeSet<_>> =
         request.tests.iter().map(|test| Some(test.file.as_ref()?.to_path_buf())).collect();
+    let packages =
+        if request.packages.is_empty() { build.packages.clone() } else { request.packages.clone() };
     // The user's own build folder must get no build of other code.
     let build = BuildOptions {
+        packages,
         focus: files.map(Vec::from_iter),
         target_dir: None,
         isolates_tests: request.isolates_tests,
@@ -125,16 +130,6 @@ fn run_tests(
     let inputs = project.engine.run(&plan.tests, &project.unmet, None, &mut |_: Event| {})?;
     save_reads(&request.reads_file, &inputs)?;
     Ok(plan)
-}
-
-/// If a family has another name on the base, its tests may be in any.
-fn families_of(registry: &Registry, wanted: &[WantedTest]) -> Vec<FamilyId> {
-    let names: BTreeSet<&str> = wanted.iter().map(|test| test.family.as_str()).collect();
-    let named: Result<BTreeSet<FamilyId>> = names.iter().map(|name| registry.family_named(name)).collect();
-    match named {
-        Ok(families) => Vec::from_iter(families),
-        Err(_) => Vec::from_iter(0..registry.families.len()),
-    }
 }
 
 fn choose(found: Discovered, wanted: &[WantedTest]) -> TrialPlan {
@@ -192,6 +187,7 @@ fn results(outcome: &RunOutcome, plan: &TrialPlan, wording: &Wording) -> BTreeMa
                 was_observed,
                 doubt: None,
                 missed_file: None,
+                unseen_files: Vec::new(),
             };
             results.insert(id.clone(), result);
         }

@@ -10,12 +10,14 @@ use super::{Comparison, FOR_A_COMPARISON};
 use crate::base::error::{Context, Error, Result};
 use crate::base::git;
 use crate::base::host::{Environment, Host};
-use crate::base::paths::relative;
+use crate::base::paths::{AnyPath, entries_of, relative};
 use crate::checkout::{CommitCheckout, DeveloperTools, LeftOut, WorkTreeReads};
 use crate::config::Registry;
 use crate::engine::RunDirectory;
 use crate::kinds;
+use crate::model::Guard;
 use crate::project::TetheredRun;
+use crate::report::{Finding, is_report};
 use crate::sys::signals;
 
 pub struct TrialOrder<'a> {
@@ -24,6 +26,8 @@ pub struct TrialOrder<'a> {
     pub tests: Vec<WantedTest>,
     pub expected: Expectation,
     pub isolates_tests: bool,
+    pub packages: Vec<String>,
+    pub spares_repository: bool,
 }
 
 /// A trial that has ended.
@@ -76,23 +80,39 @@ impl Comparison<'_> {
         let (env, left_out) = tools.lend_to(&checkout)?;
 
         let mut reads = WorkTreeReads::new(self.host, &self.tree, checkout.folder())?;
-        reads.other_trees.incomplete = Some(checkout.path.clone().into());
+        reads.other_trees.incomplete = Some(checkout.folder().to_owned().into());
         let scratch = RunDirectory::create(self.host)?;
         let request = TrialRequest {
             tests: tests.clone(),
             settings: self.settings,
             expected: order.expected,
             isolates_tests: order.isolates_tests,
+            packages: order.packages.clone(),
+            spares_repository: order.spares_repository,
             registry: registry.path.clone().into(),
             work_tree: self.developers_tree().top.clone().into(),
             other_trees: reads.other_trees.clone(),
             reads_file: reads.file().into(),
             answer_file: scratch.path().join("answer.json").into(),
         };
+        let stamps = self.developers_tree().stamps();
         let answer = self.start_and_wait(&request, &checkout, &env, scratch.path());
         trial.output = String::from_utf8_lossy(&fs::read(scratch.path().join("output")).unwrap_or_default())
             .into_owned();
         trial.answer = answer?;
+        // The run compares only its own checkout, and with no layer nothing else guards the work tree.
+        let report = &mut trial.answer.report;
+        if report.families.iter().any(|family| family.layers.is_empty()) {
+            let tree = self.developers_tree();
+            let now = tree.stamps();
+            let mut written =
+                tree.tracked.iter().zip(stamps.iter().zip(&now)).filter(|(_, (before, now))| before != now);
+            if let Some((file, _)) = written.next() {
+                let detail =
+                    format!("{} changed in your work tree, by a test or by another program", file.display());
+                report.findings.push(Finding::new(Guard::Checkout, detail));
+            }
+        }
         if trial.answer.error.is_some() {
             return Ok(());
         }
@@ -105,12 +125,27 @@ impl Comparison<'_> {
                 }
             }
         }
-        for (file, readers) in reads.lacking(&checkout.path)? {
-            if self.is_left_out(&file, &left_out) {
-                for id in affected(tests, &readers) {
-                    if let Some(result) = trial.answer.tests.get_mut(id) {
-                        result.missed_file = Some(file.display().to_string());
+        for (path, readers) in reads.lacking(&checkout.path)? {
+            let is_missed = self.is_left_out(&path, &left_out);
+            let mut unseen = Vec::new();
+            if checkout.path.join(&path).is_dir() && !path.starts_with("..") {
+                for entry in entries_of(&self.developers_tree().top.join(&path)) {
+                    let file = relative(&entry, &self.developers_tree().top);
+                    if self.is_left_out(&file, &left_out) && !checkout.path.join(&file).exists() {
+                        unseen.push(file.into());
                     }
+                }
+            }
+            if !is_missed && unseen.is_empty() {
+                continue;
+            }
+            for id in affected(tests, &readers) {
+                let Some(result) = trial.answer.tests.get_mut(id) else { continue };
+                if !is_missed {
+                    result.unseen_files.extend(unseen.iter().cloned());
+                } else if !unseen.is_empty() || !checkout.path.join(&path).exists() {
+                    result.missed_file =
+                        Some(unseen.first().map_or(&*path, |file: &AnyPath| file).display().to_string());
                 }
             }
         }
@@ -124,12 +159,15 @@ impl Comparison<'_> {
         Ok(())
     }
 
-    /// Whether the developer has this file though it is no part of the change, as with `.env` or build output.
+    /// Whether the developer has this file though it is no part of the change, as with `.env`, build output or a
+    /// folder beside the work tree.
     fn is_left_out(&self, file: &Path, left_out: &LeftOut) -> bool {
         let tree = self.developers_tree();
-        (tree.is_stray(file) || left_out.programs().iter().any(|program| program == file))
+        let is_neighbour = file.starts_with("..") && file.iter().count() > 1;
+        (is_neighbour || tree.is_stray(file) || left_out.programs().iter().any(|program| program == file))
             && tree.top.join(file).exists()
             && !self.change.touches(file)
+            && !is_report(&tree.top.join(file))
     }
 
     /// Waits for the end even after a signal, so that the checkout is removed only when no test uses it any more.

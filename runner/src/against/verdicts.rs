@@ -4,16 +4,17 @@
 
 use super::failure::FailureComparison;
 use super::trial::{TestAttempt, TrialAnswer, TriedTest};
+use crate::kinds::Kind;
 use crate::model::Status;
-use crate::report::{AgainstOutcome, TestResult};
+use crate::report::{AgainstOutcome, CaseResult, TestResult};
 
 /// An outcome, and the reason for it.
 pub type Judgement = (AgainstOutcome, Option<String>);
 
 /// The result of a test in a trial, or why it has none to rely on. `place` names the checkout, as in "on the base".
 pub fn reliable_result<'a>(trial: &'a TrialAnswer, id: &str, place: &str) -> Result<&'a TriedTest, String> {
-    if let Some(error) = &trial.error {
-        return Err(format!("no test could run {place}: {error}"));
+    if let Some(error) = trial.error.as_ref().or(trial.errors.get(id)) {
+        return Err(format!("it could not run {place}: {}", error.lines().next().unwrap_or_default()));
     }
     let Some(result) = trial.tests.get(id) else { return Err(format!("there is no such test {place}")) };
     if let Some(doubt) = &result.doubt {
@@ -51,13 +52,25 @@ pub fn of_failure(here: &TestAttempt, trial: &TrialAnswer, comparison: &FailureC
 
 /// For a test that passes in the work tree, after a trial of the base with the change's tests. A `fixed` has yet to be
 /// confirmed by [`doubt_with_whole_change`].
-pub fn of_pass(here: &TestResult, trial: &TrialAnswer) -> Judgement {
+pub fn of_pass(here: &TestResult, trial: &TrialAnswer, kind: &dyn Kind, is_group: bool) -> Judgement {
     let unknown = |why: String| (AgainstOutcome::Unknown, Some(why));
     let on_base = match reliable_result(trial, &here.id, "on the base") {
         Ok(result) => result,
         Err(doubt) => return unknown(doubt),
     };
-    if !on_base.last.has_started {
+    let tried = &on_base.last.result;
+    // A runner of whole files fails without reaching any case if it cannot load them.
+    let is_own_failure =
+        |case: &CaseResult| case.status.is_failure() && here.cases.iter().any(|own| own.id == case.id);
+    let has_reached_no_case = is_group
+        && !here.cases.is_empty()
+        && !here.cases_are_checks
+        && tried.status == Status::Fail
+        && !tried.cases.iter().any(is_own_failure);
+    if !on_base.last.has_started
+        || has_reached_no_case
+        || tried.failing_lines.iter().any(|line| kind.is_failure_to_load(line))
+    {
         unknown(format!("it does not start on the base: {}", on_base.last.summary()))
     } else if on_base.status().is_failure() {
         (AgainstOutcome::Fixed, Some(format!("on the base: {}", on_base.last.summary())))

@@ -10,7 +10,7 @@ use super::{DeveloperTools, WorkTree, have_same_content};
 use crate::base::error::{Context, Result, exit};
 use crate::base::git;
 use crate::base::host::{Host, is_executable};
-use crate::base::paths::{AnyPath, resolve};
+use crate::base::paths::{AnyPath, relative, resolve};
 use crate::base::text::{one_line, some_of};
 
 use crate::confine::Sighting;
@@ -61,7 +61,7 @@ impl WorkTreeReads {
         let tracked: HashSet<PathBuf> = files.iter().map(|file| tested.join(file)).collect();
         let mut misleading = Vec::new();
         for (file, (tests, seen)) in self.load()? {
-            if self.other_trees.incomplete.as_ref().is_some_and(|checkout| file.starts_with(checkout)) {
+            if self.is_at_incomplete_checkout(&file) {
                 continue;
             }
             // The file itself may be a link, which must not be followed.
@@ -82,16 +82,20 @@ impl WorkTreeReads {
         Ok(misleading)
     }
 
-    /// The files that tests looked for in an incomplete checkout and did not find, each with those tests. The paths are
-    /// relative to `checkout`.
+    /// The folders that tests listed in or beside an incomplete checkout, and the files that they did not find there, each
+    /// with those tests. The paths are relative to `checkout`.
     pub fn lacking(&self, checkout: &Path) -> Result<Vec<(PathBuf, BTreeSet<String>)>> {
         let mut lacking = Vec::new();
         for (file, (tests, _)) in self.load()? {
-            if let Ok(in_checkout) = file.strip_prefix(checkout) {
-                lacking.push((in_checkout.to_owned(), tests));
+            if self.is_at_incomplete_checkout(&file) {
+                lacking.push((relative(&file, checkout), tests));
             }
         }
         Ok(lacking)
+    }
+
+    fn is_at_incomplete_checkout(&self, file: &Path) -> bool {
+        self.other_trees.incomplete.as_ref().is_some_and(|folder| file.starts_with(folder))
     }
 
     fn load(&self) -> Result<Vec<RecordedRead>> {

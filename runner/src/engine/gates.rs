@@ -11,6 +11,7 @@ use super::dispatcher::{Purpose, VersionAsker};
 use super::hints::Symptoms;
 use super::prepare::PreparedFamily;
 use super::{Engine, EngineFailure};
+use crate::base::bounded::read_start;
 use crate::base::error::Error;
 use crate::config::{Gate, VersionBound};
 use crate::confine::{Confinement, Enforcement};
@@ -20,6 +21,8 @@ use crate::sessions;
 use crate::worker::protocol::{JobEnd, JobOutcome};
 
 const VERSION_FLAGS: [&str; 3] = ["--version", "-V", "version"];
+const TAKE_A_BARE_WORD: [&str; 4] = ["go", "helm", "openssl", "zig"];
+const LONGEST_SCRIPT: u64 = 1 << 16;
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 /// A version stands at the start of what a program says.
 const MOST_READ: usize = 4096;
@@ -161,8 +164,8 @@ impl Engine<'_> {
                 continue;
             }
             let known_violations = self.start()?.dispatcher.violations.len();
-            // Nobody has promised that the program has a version, so the bare word might be a file or a command to it.
-            let answer = self.ask_for_version(family, asker, &name, &program, &VERSION_FLAGS[..2]);
+            let answer =
+                self.ask_for_version(family, asker, &name, &program, harmless_flags(&name, &program));
             if !matches!(answer, Ok(VersionAnswer::Told(_))) {
                 self.printed_versions.insert((name, String::new()));
             }
@@ -250,6 +253,22 @@ impl Engine<'_> {
             program: name.to_owned(),
             hints,
         })
+    }
+}
+
+/// The ways to ask a program of which no gate says that it has a version.
+fn harmless_flags(name: &str, program: &Path) -> &'static [&'static str] {
+    let start =
+        std::fs::File::open(program).and_then(|file| read_start(file, LONGEST_SCRIPT)).unwrap_or_default();
+    let script = String::from_utf8_lossy(&start);
+    if script.starts_with("#!") && !script.contains("version") && !script.contains("$@") {
+        // Such a script would ignore the question, and do its work.
+        &[]
+    } else if TAKE_A_BARE_WORD.contains(&name) {
+        &VERSION_FLAGS[2..]
+    } else {
+        // To other programs the bare word may be a file or a command.
+        &VERSION_FLAGS[..2]
     }
 }
 

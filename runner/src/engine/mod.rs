@@ -281,6 +281,7 @@ impl StartedEngine {
             build_folders: options.build_folders.clone(),
             output_streams: options.output_streams.clone(),
             allow_write: options.allow_write.clone(),
+            spares_repository: options.spares_repository,
             listening: Default::default(),
         };
         surroundings.secret_places = policy::all_secret_places(registry, host, surroundings.project())?;

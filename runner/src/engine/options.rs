@@ -36,6 +36,8 @@ pub struct RunOptions {
     pub record_every_family: bool,
     /// For a run in a checkout: where tests should have no need to look.
     pub other_trees: OtherTrees,
+    /// For a run in a checkout: tests get no way into git's folders, which it shares with the user's work trees.
+    pub spares_repository: bool,
     /// For `exec`: the words of the command that runs in place of a test. A private `/tmp` goes on showing what they
     /// name.
     pub command: Vec<OsString>,
@@ -59,6 +61,7 @@ impl Default for RunOptions {
             record_inputs: false,
             record_every_family: false,
             other_trees: OtherTrees::default(),
+            spares_repository: false,
             command: Vec::new(),
         }
     }

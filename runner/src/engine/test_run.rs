@@ -274,8 +274,9 @@ impl<'a> TestRun<'a> {
     fn note_reads_in_other_trees(&mut self, case: &TestCase, job: &JobOutcome) {
         let starts = job.server_starts.iter().map(|start| &start.evidence);
         for trace in starts.chain([&job.evidence]).filter_map(|evidence| evidence.usage.inputs.as_ref()) {
-            for ((path, _), seen) in &trace.lookups {
-                if self.options.other_trees.hold(path) {
+            for ((path, lookup), seen) in &trace.lookups {
+                let trees = &self.options.other_trees;
+                if trees.hold(path) || trees.may_have_missed(path, *lookup) {
                     let (tests, _) =
                         self.in_other_trees.entry(path.clone()).or_insert((Default::default(), *seen));
                     tests.insert(case.id.to_string());

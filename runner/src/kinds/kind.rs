@@ -211,6 +211,16 @@ pub trait Kind: Sync {
         Some(TestSource { file: test.file.clone()?, line: None })
     }
 
+    /// Whether this failing line says that the test's file did not load.
+    fn is_failure_to_load(&self, _failing_line: &str) -> bool {
+        false
+    }
+
+    /// Whether a package is built the same if `-p` names it alone.
+    fn builds_packages_apart(&self) -> bool {
+        false
+    }
+
     /// Whether this line of a failed test's output may tell how it failed. A quote of its source does not.
     fn may_tell_of_failure(&self, _line: &str) -> bool {
         true

@@ -59,6 +59,8 @@ pub struct Surroundings {
     pub output_streams: Vec<PathBuf>,
     /// The entries of `--allow-write`, as they are written.
     pub allow_write: Vec<String>,
+    /// Whether tests get no way into git's folders, not even to refresh the index.
+    pub spares_repository: bool,
     /// The servers that listened when a family first needed to know. It holds `None` if they could not be listed.
     pub listening: OnceCell<Option<Endpoints>>,
 }
@@ -81,6 +83,9 @@ impl Surroundings {
         grants.extend(coverage_files::grants(env));
         grants.extend(self.folder_grants(host));
         grants.extend(built_in_grants(&self.run_directory, self.checkout.as_ref()));
+        if self.spares_repository {
+            grants.retain(|grant| grant.access != Access::RefreshIndex);
+        }
         grants.extend(service_grants());
 
         // A private `/tmp` must still show the paths that a command names, and those that the sandbox's HOME links to.

@@ -39,6 +39,19 @@ struct JsonOutline {
     tests: IgnoredAny,
 }
 
+/// Whether this file is a report that tripline wrote, in the format that its name suggests.
+pub fn is_report(file: &Path) -> bool {
+    let format = match file.extension().and_then(|extension| extension.to_str()) {
+        Some("json") => ReportFormat::Json,
+        Some("xml") => ReportFormat::Junit,
+        Some("html") => ReportFormat::Html,
+        Some("md") => ReportFormat::Markdown,
+        _ => return false,
+    };
+    let has_content = file.symlink_metadata().is_ok_and(|found| found.is_file() && found.len() > 0);
+    has_content && format.may_replace(file).unwrap_or(false)
+}
+
 impl ReportFormat {
     pub fn render(self, report: &Report) -> Result<String> {
         match self {

@@ -10,7 +10,7 @@ use std::os::fd::AsFd;
 use std::path::Path;
 
 use super::counts::Counts;
-use super::{Outputs, Report, against, phrases};
+use super::{Outputs, Report, TestResult, against, phrases};
 use crate::base::host::Host;
 use crate::base::text;
 use crate::kinds::parse_file_test_id;
@@ -21,6 +21,8 @@ const MOST_ANNOTATIONS: usize = 10;
 const MOST_MESSAGE_CHARACTERS: usize = 4000;
 /// GitHub drops a step's whole summary if it is larger.
 const MOST_SUMMARY_BYTES: usize = 1 << 20;
+const MOST_NAMED: usize = 10;
+const MOST_COMPARED: usize = 200;
 const MOST_OUTPUT_CHARACTERS: usize = 4000;
 
 pub fn is_in_actions(host: &Host) -> bool {
@@ -82,10 +84,11 @@ fn annotations(report: &Report, file_of: impl Fn(&str) -> Option<String>) -> Str
     for (title, message) in phrases::run_failures(report) {
         errors.push(GithubAnnotation { file: None, title, message });
     }
-    for test in report.tests.iter().filter(|test| test.status.is_failure()).take(MOST_ANNOTATIONS) {
+    for test in failures(report).into_iter().take(MOST_ANNOTATIONS) {
+        let outcome = test.against.map(|outcome| format!(" ({})", outcome.name())).unwrap_or_default();
         errors.push(GithubAnnotation {
             file: file_of(&test.id),
-            title: format!("{} {}", phrases::outcome_word(test), test.id),
+            title: format!("{} {}{outcome}", phrases::outcome_word(test), test.id),
             message: phrases::failure_text(test),
         });
     }
@@ -113,6 +116,13 @@ fn annotations(report: &Report, file_of: impl Fn(&str) -> Option<String>) -> Str
         }
     }
     commands
+}
+
+/// The old failures come last, since there is not room for all.
+fn failures(report: &Report) -> Vec<&TestResult> {
+    let mut tests: Vec<&TestResult> = report.tests.iter().filter(|test| test.status.is_failure()).collect();
+    tests.sort_by_key(|test| !test.is_new_failure());
+    tests
 }
 
 /// Escapes the message of a workflow command.
@@ -153,10 +163,10 @@ fn summary_blocks(report: &Report) -> Vec<String> {
     for (title, detail) in phrases::run_failures(report) {
         blocks.push(format!("<p><b>{title}</b></p><pre>{}</pre>", escaped(&detail)));
     }
-    for (_, label, line) in against::lines(report, MOST_ANNOTATIONS) {
+    for (_, label, line) in against::lines(report, MOST_NAMED).into_iter().take(MOST_COMPARED) {
         blocks.push(format!("<p>{label} {}</p>", code(&line)));
     }
-    let failed = report.tests.iter().filter(|test| test.status.is_failure());
+    let failed = failures(report).into_iter();
     let flaky = report.tests.iter().filter(|test| test.is_flaky());
     for test in failed.chain(flaky) {
         let output = test.output.as_deref().map(|output| format!("<pre>{}</pre>", escaped(&tail(output))));

@@ -70,6 +70,7 @@ pub fn says_more_than_its_cases(test: &TestResult) -> bool {
         |guard| test.cases.iter().flat_map(|case| &case.findings).any(|finding| finding.guard == guard);
     test.cases.is_empty()
         || test.cases_are_checks
+        || test.against.is_some()
         || (is_red(test.status) && !test.cases.iter().any(|case| is_red(case.status)))
         || test.findings.iter().any(|finding| !a_case_tripped(finding.guard))
 }
@@ -100,6 +101,9 @@ fn test_case(test: &TestResult) -> TestCase {
         case.set_system_out(xml_text(output));
     }
     let mut remarks = String::new();
+    if let Some(outcome) = test.against {
+        remarks += &format!("against the base: {}\n", outcome.name());
+    }
     for reason in &test.partial_skips {
         remarks += &format!("skipped: {reason}\n");
     }

@@ -1,6 +1,6 @@
 //! The report as a short piece of Markdown, to paste into a pull request.
 //!
-//! It holds no output of a test. Text from the report must pass through [`code`] on its way in.
+//! Text from the report must pass through [`code`] on its way in.
 
 use std::collections::BTreeSet;
 
@@ -50,11 +50,13 @@ fn facts(report: &Report) -> Vec<(&str, String)> {
         facts.push(("Command", code(command)));
     }
     if let Some(run) = report.runs.iter().find(|run| run.commit.is_some()) {
-        let edits = match &run.edits {
-            Some(edits) if edits.files == 0 => ", with no uncommitted edit".to_owned(),
-            Some(edits) => {
-                format!(", with uncommitted edits in {}", text::counted(edits.files, "file", "files"))
-            }
+        let uncommitted = run.edits.as_ref().map(|edits| edits.files + run.untracked_files.unwrap_or(0));
+        let edits = match uncommitted {
+            Some(0) => ", with no uncommitted edit".to_owned(),
+            Some(files) => format!(
+                ", with {}",
+                text::counted(files, "edited or untracked file", "edited or untracked files")
+            ),
             None => String::new(),
         };
         facts.push(("Commit", code(&format!("{:.10}", run.commit.as_deref().unwrap_or_default())) + &edits));
@@ -142,13 +144,20 @@ fn remarks(report: &Report) -> Vec<(&str, String)> {
         remarks.push(("Problem", code(detail.lines().next().unwrap_or_default())));
     }
     for (status, label) in [(Status::Cancelled, "Cancelled"), (Status::Skip, "Skipped")] {
-        for (reason, tests) in phrases::by_reason(report, status).into_iter().take(MOST_NAMES) {
+        for (reason, tests) in phrases::by_reason(report, status) {
             remarks
                 .push((label, format!("{}: {}", text::counted(tests.len(), "test", "tests"), code(reason))));
         }
     }
+    let partly_skipped = report.tests.iter().filter(|test| !test.partial_skips.is_empty());
+    for test in partly_skipped {
+        remarks.push(("Partly skipped", format!("{}: {}", code(&test.id), code(&test.partial_skips[0]))));
+    }
     remarks.extend(report.notes.iter().map(|note| ("Note", code(note))));
-    remarks.truncate(MOST_ROWS);
+    if remarks.len() > MOST_ROWS {
+        let rest = remarks.split_off(MOST_ROWS).len();
+        remarks.push(("More", format!("the JSON report has {rest} more of these")));
+    }
     remarks
 }
 

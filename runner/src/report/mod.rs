@@ -40,6 +40,7 @@ pub mod wording;
 
 pub use against::{Against, AgainstOutcome, HunkResult};
 pub use details::{Warning, Xfail};
+pub use format::is_report;
 pub use layout::render_findings;
 pub use merge::{Part, add_trial, merge, no_floor_note};
 pub use outputs::Outputs;

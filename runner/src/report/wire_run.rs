@@ -40,6 +40,9 @@ pub struct Run {
     /// How the code differed from that commit as the run began. The reports of older releases do not say.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub edits: Option<Edits>,
+    /// How many other files were neither tracked nor ignored. The reports of older releases do not say.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub untracked_files: Option<usize>,
     /// The code coverage that `merge` must add up before a floor can apply. The reports of older releases do not say.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub coverage: Option<Vec<PartialCoverage>>,

@@ -18,6 +18,8 @@ pub struct TestedCode {
     pub commit: String,
     /// How many files differ from the commit.
     pub edited_files: usize,
+    /// How many other files are neither tracked nor ignored.
+    pub untracked_files: usize,
     /// The same on every machine that has the same edits.
     pub digest_of_edits: String,
 }
@@ -27,15 +29,23 @@ pub fn read(registry: &Registry) -> Result<Option<TestedCode>> {
     let Ok(top) = git::work_tree(&registry.root) else { return Ok(None) };
     let Some(commit) = git::commit(&top, "HEAD") else { return Ok(None) };
     let mut edited = edited_files(&top)?;
+    let mut untracked_files = 0;
     let test_files = TestFiles::new(registry)?;
     for name in git::entries(&git::output(&top, &["ls-files", "-z", "--others", "--exclude-standard"])?) {
         let file = relative(&top.join(name), &registry.root);
         let mut kinds = registry.families.iter().map(kind_of);
         if !test_files.owners(&file).is_empty() || kinds.any(|kind| kind.takes_unlisted(&file)) {
             edited.insert(top.join(name));
+        } else {
+            untracked_files += 1;
         }
     }
-    Ok(Some(TestedCode { commit, edited_files: edited.len(), digest_of_edits: digest(&top, &edited)? }))
+    Ok(Some(TestedCode {
+        commit,
+        edited_files: edited.len(),
+        untracked_files,
+        digest_of_edits: digest(&top, &edited)?,
+    }))
 }
 
 /// The full paths of the tracked files that differ from `HEAD`, whether or not that is staged.

@@ -11,63 +11,39 @@ use rustix::fs::Mode;
 
 use super::protocol::{Job, JobOutcome};
 use crate::base::open_folder::OpenFolder;
-use crate::base::remove::remove_tree;
+
 use crate::model::variables::ARTIFACTS_FOLDER;
 
-/// Empties the folder in `sandbox`, which need not be the one that `job` names. The entries that `stays` accepts, by
-/// their paths from the sandbox, are left for a later job.
-pub fn set_aside(job: &Job, sandbox: &Path, stays: &dyn Fn(&Path) -> bool, outcome: &mut JobOutcome) {
+/// Empties the folder in `sandbox`, which need not be the one that `job` names.
+pub fn set_aside(job: &Job, sandbox: &Path, outcome: &mut JobOutcome) {
     let place = job.sandbox.with_extension(ARTIFACTS_FOLDER);
-    let make_place = || {
-        rustix::fs::mkdir(&place, Mode::RWXU)?;
-        outcome.artifacts = Some(place.clone().into());
-        OpenFolder::at(&place)
-    };
     let moved = match OpenFolder::at(sandbox).and_then(|sandbox| sandbox.folder(ARTIFACTS_FOLDER)) {
-        Ok(from) => move_entries(&from, ARTIFACTS_FOLDER.as_ref(), stays, make_place),
+        Ok(from) => move_entries(&from, &place, outcome),
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(()),
         Err(cause) => Err(cause),
     };
-    if job.keeps_artifacts {
-        outcome.artifacts_error = moved.err().map(|cause| cause.to_string());
-    } else if let Some(unwanted) = outcome.artifacts.take() {
-        let _ = remove_tree(&unwanted);
-    }
+    outcome.artifacts_error = moved.err().map(|cause| cause.to_string());
 }
 
-/// Tries to move every entry, and returns the first error. `make_target` is called only if there is one.
-fn move_entries(
-    from: &OpenFolder,
-    path: &Path,
-    stays: &dyn Fn(&Path) -> bool,
-    make_target: impl FnOnce() -> io::Result<OpenFolder>,
-) -> io::Result<()> {
+/// Tries to move every entry, and returns the first error. `place` is made only if there is an entry.
+fn move_entries(from: &OpenFolder, place: &Path, outcome: &mut JobOutcome) -> io::Result<()> {
     let names = from.names()?;
     if names.is_empty() {
         return Ok(());
     }
-    let to = make_target()?;
+    rustix::fs::mkdir(place, Mode::RWXU)?;
+    outcome.artifacts = Some(place.to_owned().into());
+    let to = OpenFolder::at(place)?;
     let mut result = Ok(());
     for name in names {
-        result = result.and(move_entry(from, &to, &name, &path.join(&name), stays));
+        result = result.and(move_entry(from, &to, &name));
     }
     result
 }
 
-fn move_entry(
-    from: &OpenFolder,
-    to: &OpenFolder,
-    name: &OsStr,
-    path: &Path,
-    stays: &dyn Fn(&Path) -> bool,
-) -> io::Result<()> {
-    let inner = from.folder(name);
-    if stays(path) {
-        let Ok(inner) = inner else { return Ok(()) };
-        return move_entries(&inner, path, stays, || to.create_folder(name));
-    }
+fn move_entry(from: &OpenFolder, to: &OpenFolder, name: &OsStr) -> io::Result<()> {
     // Moving an entry needs permission to write to its folder, and to itself if it is a folder.
-    for folder in inner.iter().chain([from]) {
+    for folder in from.folder(name).iter().chain([from]) {
         if rustix::fs::fstat(folder)?.st_mode & Mode::WUSR.as_raw_mode() == 0 {
             rustix::fs::fchmod(folder, Mode::RWXU)?;
         }

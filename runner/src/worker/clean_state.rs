@@ -6,12 +6,11 @@
 //! This covers files and other processes. The process itself looks at its variables, folder, umask and threads.
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::file_stamps::{self, FileStamps, StampChanges};
 use crate::base::paths::{AnyPath, resolve};
 use crate::guards::litter;
-use crate::model::variables::ARTIFACTS_FOLDER;
 use crate::policy::Policy;
 use crate::sys::process::{self, Process};
 
@@ -113,16 +112,8 @@ impl CleanState {
         self.unjudged.extend(gone.into_iter().flat_map(|fixture| fixture.in_checkout));
     }
 
-    /// What lies in the folder for artifacts does not count, as it is about to be taken out.
     pub fn has_same_files(&mut self) -> bool {
-        let artifacts = self.folders.tops[0].join(ARTIFACTS_FOLDER);
-        let changes = self.folders.changes(&mut self.expected);
-        changes.iter().all(|(path, _)| path.starts_with(&artifacts) && *path != artifacts)
-    }
-
-    /// Whether the clean state has an entry at this path from the sandbox.
-    pub fn includes(&self, path: &Path) -> bool {
-        self.expected.contains_key(&self.folders.tops[0].join(path))
+        self.folders.changes(&mut self.expected).is_empty()
     }
 
     /// The folders that are left out only grow, so they must be emptied now and then.

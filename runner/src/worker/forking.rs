@@ -214,13 +214,11 @@ impl JobRunner {
         outcome.server = Some(process.sandbox.clone());
         let has_begun = process.has_begun;
         if outcome.goes_on {
-            // The next test must find none of this one's files, whether or not they are kept.
-            artifacts::set_aside(job, &process.sandbox, &|path| process.shares(path), &mut outcome);
             self.process = Some(process);
             return (outcome, has_begun);
         }
         if job.keeps_artifacts && has_begun {
-            artifacts::set_aside(job, &process.sandbox, &|_| false, &mut outcome);
+            artifacts::set_aside(job, &process.sandbox, &mut outcome);
         }
         self.leave_sandbox(&in_place, &mut outcome);
         if job.keep {

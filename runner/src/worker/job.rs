@@ -160,7 +160,7 @@ impl JobRunner {
         };
         let (mut outcome, _) = self.run_in_sandbox(profile, job, TestStart::NewProcess);
         if job.keeps_artifacts {
-            artifacts::set_aside(job, &job.sandbox, &|_| false, &mut outcome);
+            artifacts::set_aside(job, &job.sandbox, &mut outcome);
         }
         if outcome.evidence.cleanup.changed_no_file && !job.keep && stamps == self.stamps(job) {
             tracing::debug!("the sandbox is untouched, and stays for the next job");

@@ -4,7 +4,6 @@
 //! compares the sandbox with its [`CleanState`]. If nothing differs, the job is over and the process *goes on*.
 //! Otherwise the process ends in the normal way, as a part of that job, and the next job gets a new process and a new
 //! sandbox. A sandbox is never cleaned under a process that goes on, since the process may remember what was there.
-//! Only a test's artifacts are taken out, as it has made them to be taken.
 //!
 //! Start reading at [`Steps::run_in_loaded_process`].
 
@@ -13,7 +12,6 @@ use std::ffi::OsString;
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::path::Path;
 use std::rc::Rc;
 
 use super::capture::OutputSource;
@@ -69,11 +67,6 @@ impl TestProcess {
     pub fn unforked(sandbox: AnyPath, channel: Rc<ProcessChannel>, processes: Vec<i32>) -> Self {
         let life = ProcessLife::Running { leader: processes[processes.len() - 1] };
         Self { sandbox, server: None, has_begun: false, channel, life, processes, clean: None }
-    }
-
-    /// Whether this path from the sandbox is no one test's, since loading the tests or a wider fixture made it.
-    pub fn shares(&self, path: &Path) -> bool {
-        self.clean.as_ref().is_some_and(|clean| clean.includes(path))
     }
 }
 

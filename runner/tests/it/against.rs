@@ -68,6 +68,9 @@ fn only_the_same_failure_is_an_old_one() {
         ("same", "echo \"pid $$ in $HOME at $PWD, $RANDOM\"; false".to_owned(), "failed-before"),
         ("message", ". ./lib.sh; echo \"got $(add 1 2)\"; false".to_owned(), "broken"),
         ("new", ADDS.to_owned(), "broken"),
+        ("earlier", format!("trap 'echo $0: line $LINENO' ERR; set -e\n{ADDS}\nfalse"), "broken"),
+        ("moved", "trap 'echo $0: line $LINENO' ERR\n\n\nfalse".to_owned(), "failed-before"),
+        ("counted", format!("{known}; echo \"$(add 1 2) errors\""), "broken"),
         ("hidden", format!("{known}; {}", check("adds", ADDS)), "broken"),
         ("fewer", format!("{known}; {}", check("zero", ". ./lib.sh; [ $(add 1 2) = 0 ]")), "failed-before"),
         ("cut-short", format!("{known}; [ $(add 1 2) = 3 ] || exit 0; echo 'ok - later'"), "broken"),
@@ -80,6 +83,7 @@ fn only_the_same_failure_is_an_old_one() {
     base.push(("lib.sh", MENDED));
     let world = change("", &base, &[("lib.sh", BUGGY), ("tests/added.sh", "false")]);
 
+    world.sh("perl -pi -e 'print qq(# A comment.\\n) if $. == 2' tests/moved.sh");
     let report = world.against("", 100);
     for (path, (.., outcome)) in paths.iter().zip(&rows) {
         assert_eq!(report.test(path)["against"], *outcome, "{:#}", report.test(path));
@@ -110,6 +114,40 @@ fn a_missing_file_proves_neither_a_fix_nor_an_old_failure() {
         assert_eq!(report.compared(), "new.sh=unknown old.sh=broken");
         mentions(&report.test("tests/old.sh")["against_reason"], &["for want of build"]);
     }
+}
+
+#[test]
+fn the_bases_registry_may_not_allow_what_the_work_trees_does_not() {
+    let world = change(
+        "allow.write = ['~/notes']",
+        &[("tests/a.sh", "rm REAL_HOME/notes/todo; false")],
+        &[("tests/a.sh", "false")],
+    );
+    world.registry(UNIT);
+    mentions(world.against("", 100).test("tests/a.sh"), &["broken", "by `allow`"]);
+    assert!(world.has("../notes/todo"));
+}
+
+#[test]
+fn a_family_that_does_not_build_leaves_the_others_their_outcomes() {
+    let built = "[family.built]\ntests = ['spec/*.sh']\nbefore = './make.sh'";
+    let edits = [("lib.sh", MENDED), ("make.sh", ""), ("tests/a.sh", ADDS), ("spec/b.sh", "")];
+    let world = change(built, &[("lib.sh", BUGGY), ("make.sh", "false")], &edits);
+    assert_eq!(world.against("", 0).compared(), "a.sh=fixed spec/b.sh=unknown");
+}
+
+#[test]
+fn old_failures_do_not_pass_a_run_in_which_no_test_started() {
+    let world = change("setup = 'false'", &[("tests/a.sh", "")], &[]);
+    mentions(&world.against("", 100).0["problems"], &["nothing was tested"]);
+}
+
+#[test]
+fn a_shard_without_a_passing_test_has_no_say_on_a_hunk() {
+    let lane = "[lane.all]\nfamilies = ['unit']\nparallel = true\nshards = 2";
+    let world = change(lane, &[("tests/a.sh", "false"), ("tests/b.sh", "")], &[("lib.sh", "")]);
+    world.sh("for n in 1 2; do tripline test --lane all-${n}of2 --against main --allow-no-layer --each-hunk --json $n.json; done");
+    world.tripline("merge 1.json 2.json", 0).says(&["fix: lib.sh\n", "lib.sh:1: no test notices it"]);
 }
 
 #[test]
@@ -171,6 +209,13 @@ fn with_no_layer_it_runs_nothing_unasked_and_harm_on_the_base_fails_it() {
     world.tripline(&format!("test --against main {NO_LAYERS}"), 120).says(&["--allow-no-layer"]);
     assert!(!world.has("build"));
     mentions(&world.against(NO_LAYERS, 120).0["findings"], &["on the base", "~/.bashrc"]);
+
+    let world = change(
+        "",
+        &[("lib.sh", "echo x >>REAL_HOME/app/README.md")],
+        &[("lib.sh", ""), ("tests/a.sh", "./lib.sh")],
+    );
+    mentions(&world.against(NO_LAYERS, 120).0["findings"], &["README.md changed in your work tree"]);
 }
 
 #[test]

@@ -5,10 +5,14 @@ use crate::scene::mentions;
 
 #[test]
 fn holds_the_facts_of_a_review_and_no_secret() {
-    let keys = "requires = ['./tool', 'git >=1']";
-    let base = [("lib.sh", BUGGY), ("tool", "echo 'release 1.2 (beta)'")];
+    let keys = "requires = ['./tool', './deploy', 'git >=1']";
+    let base = [
+        ("lib.sh", BUGGY),
+        ("tool", "[ $1 = --version ] && echo 'release 1.2 (beta)'"),
+        ("deploy", "echo 1.0 >>log"),
+    ];
     let world = change(keys, &base, &[("lib.sh", MENDED), ("tests/a|<b>.sh", ADDS)]);
-    let report = world.against("--markdown pr.md --env API_TOKEN=hunter2hunter2 -- --password swordfish9", 0);
+    let report = world.against("--markdown pr.md --env API_TOKEN=hunter2hunter2 -- --password swordfish9== --db=pg://u:swordfish8@db?a=b pg://u:swordfish7@db?a=b", 0);
     world.tripline("merge ../../report.json --markdown ../merged.md", 0);
 
     let markdown = world.read("pr.md");
@@ -18,7 +22,7 @@ fn holds_the_facts_of_a_review_and_no_secret() {
     for fact in [
         "--against main",
         commit.trim(),
-        "uncommitted edits",
+        "2 edited or untracked files",
         git.trim(),
         "./tool: release 1.2 (beta)",
         row,

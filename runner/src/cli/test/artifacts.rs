@@ -32,8 +32,8 @@ pub fn for_tests(mut store: ArtifactStore, tests: &[TestCase], wording: &Wording
 }
 
 /// Says where this run's files are, and which tests could not add to them.
-pub fn note(folder: &Path, report: &Report) -> String {
-    let mut note = format!("this run's artifacts are in {}", folder.display());
+pub fn note(folder: &Path, report: &Report, wording: &Wording) -> String {
+    let mut note = format!("this run's artifacts are in {}", wording.path(folder));
     let cached = report.tests.iter().filter(|test| test.status == Status::Cached).count();
     if cached > 0 {
         note +=

@@ -18,7 +18,7 @@ use crate::select::{MergeBase, merge_base};
 #[derive(clap::Args)]
 pub struct CompareArgs {
     /// Run new, changed and failing tests on the merge base too [default: as --base]
-    #[arg(long, value_name = "REF", num_args = 0..=1, conflicts_with_all = ["watch", "debug"])]
+    #[arg(long, value_name = "REF", num_args = 0..=1, conflicts_with_all = ["watch", "debug", "fail_fast"])]
     against: Option<Option<String>>,
     /// With --against: undo each hunk of the fix, and name the tests that notice
     #[arg(long, requires = "against")]

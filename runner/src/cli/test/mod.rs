@@ -222,7 +222,7 @@ fn run_once(context: &CommandContext, args: &Args, after_tests: &mut dyn FnMut(R
         Some(cache) => caching::save(cache, &report),
         None => caching::forget_failures(host, &registry, &report),
     });
-    notes.extend(artifacts_folder.map(|folder| artifacts::note(&folder, &report)));
+    notes.extend(artifacts_folder.map(|folder| artifacts::note(&folder, &report, &wording)));
     if let Some(runs) = args.repeat {
         report.notes.push(format!("under --repeat, a test passes only if none of its {runs} runs fails"));
     }

@@ -50,6 +50,7 @@ pub fn describe_run(run: &mut Run, code: Option<TestedCode>, coverage: Vec<Parti
     run.coverage = Some(coverage);
     if let Some(code) = code {
         run.commit = Some(code.commit);
+        run.untracked_files = Some(code.untracked_files);
         run.edits = Some(Edits { files: code.edited_files, digest: code.digest_of_edits });
     }
 }

@@ -57,6 +57,8 @@ impl ArtifactStore {
             last = last.max(number.unwrap_or(0));
         }
         let (name, folder) = create_first_free(&parent, |tries| format!("run-{}", u64::from(last) + tries))?;
+        // The files were private in their sandboxes.
+        rustix::fs::fchmod(&folder, rustix::fs::Mode::RWXU)?;
         // In a checkout, the files must not count as changes, as litter or as tests, in this run or a later one.
         folder.create_file(".gitignore", 0o666)?.write_all(b"*\n")?;
         Ok(Self { path: top.join(name), folder, tests: HashMap::new() })

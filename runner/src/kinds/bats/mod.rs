@@ -46,6 +46,12 @@ impl Kind for BatsKind {
         Ok(Box::new(BatsDiscovery::new(request)?))
     }
 
+    fn is_failure_to_load(&self, failing_line: &str) -> bool {
+        ["setup_file failed", "setup_suite", "bats-gather-tests"]
+            .iter()
+            .any(|step| failing_line.ends_with(step))
+    }
+
     fn needs_tools_to_list(&self) -> bool {
         true
     }

@@ -14,6 +14,10 @@ pub struct CommandReader {
 
 impl LineReader for CommandReader {
     fn read(&mut self, line: &[u8]) {
+        // `go test` prints such a line for each package.
+        if line.starts_with(b"ok  \t") {
+            return;
+        }
         self.checks.read(line, self.tap.read_line(line), TapStream::Output);
     }
 

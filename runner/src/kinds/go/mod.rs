@@ -77,6 +77,10 @@ impl Kind for GoKind {
         file.as_os_str().as_encoded_bytes().ends_with(b"_test.go")
     }
 
+    fn builds_packages_apart(&self) -> bool {
+        true
+    }
+
     fn source_extensions(&self) -> &'static [&'static str] {
         &["go"]
     }

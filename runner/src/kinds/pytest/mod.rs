@@ -130,7 +130,10 @@ impl Kind for PytestKind {
     }
 
     fn may_tell_of_failure(&self, line: &str) -> bool {
-        line.starts_with("E ") || line.starts_with("> ")
+        // A place in a traceback looks like `tests/test_a.py:7: in test_a`.
+        let is_place =
+            !line.starts_with(' ') && line.split(' ').next().is_some_and(|word| word.contains(".py:"));
+        line.starts_with("E ") || line.starts_with("> ") || is_place
     }
 
     fn has_helper_files(&self) -> bool {

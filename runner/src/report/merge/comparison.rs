@@ -2,6 +2,7 @@
 
 use super::{Part, add_new, common_protection, join_family, join_session};
 use crate::base::error::{Error, Result};
+use crate::model::Status;
 use crate::report::{Against, ControlState, Report};
 
 /// Adds the report of tests that ran in a checkout of the base. Its tests are not added, but its findings are, and the
@@ -48,6 +49,14 @@ pub fn join(parts: &[Part]) -> Result<Option<Against>> {
         return Err(Error::setup(format!("{first_file} was made with --against, and {} without", part.file)));
     }
     let mut joined = first.clone();
+    // A part without a passing test has no say on a hunk.
+    let has_pass = |part: &&Part| {
+        part.report.tests.iter().any(|test| matches!(test.status, Status::Pass | Status::Cached))
+    };
+    let with_a_say: Vec<&String> = parts.iter().filter(has_pass).map(|part| &part.file).collect();
+    if !with_a_say.is_empty() && !with_a_say.contains(&first_file) {
+        joined.hunks.iter_mut().for_each(Vec::clear);
+    }
     for (file, against) in compared {
         if against.base != joined.base || against.hunks.is_some() != joined.hunks.is_some() {
             return Err(Error::setup(format!(
@@ -56,7 +65,7 @@ pub fn join(parts: &[Part]) -> Result<Option<Against>> {
         }
         add_new(&mut joined.test_files, against.test_files.iter().cloned());
         add_new(&mut joined.fix_files, against.fix_files.iter().cloned());
-        let Some(hunks) = &mut joined.hunks else { continue };
+        let (Some(hunks), true) = (&mut joined.hunks, with_a_say.contains(&file)) else { continue };
         for hunk in against.hunks.iter().flatten() {
             let Some(known) = hunks.iter_mut().find(|known| known.place() == hunk.place()) else {
                 hunks.push(hunk.clone());

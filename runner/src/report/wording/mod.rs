@@ -132,22 +132,26 @@ impl<'a> Wording<'a> {
     /// The words that the user typed, quoted for a shell and without any secret.
     pub fn typed_command(&self, words: &[String]) -> String {
         let mut shown = Vec::new();
-        let mut previous = "";
-        for word in words {
-            // A flag such as `--token` marks its value as a secret, just as a variable's name does.
-            let (name, value) = match word.trim_start_matches("--env=").split_once('=') {
-                Some(assignment) => assignment,
-                None if previous.starts_with('-') && !word.starts_with('-') => (previous, word.as_str()),
-                None => ("", ""),
-            };
+        let mut is_for_runner = false;
+        for (index, word) in words.iter().enumerate() {
+            let flag = if index == 0 { "" } else { &words[index - 1] };
             let mut hidden = word.clone();
-            for secret in secret_parts(&name.trim_start_matches('-').replace('-', "_"), value) {
-                if !secret.is_empty() && (word.contains('=') || !Path::new(word).exists()) {
-                    hidden = hidden.replace(&secret, "...");
+            // Of tripline's own flags, only `--env` takes secrets.
+            if is_for_runner || flag == "--env" || word.starts_with("--env=") {
+                // A flag such as `--token` marks its value as a secret, just as a variable's name does.
+                let named_by_flag =
+                    (if flag.starts_with('-') && !word.starts_with('-') { flag } else { "" }, word.as_str());
+                let assigned = word.trim_start_matches("--env=").split_once('=');
+                for (name, value) in [named_by_flag].into_iter().chain(assigned) {
+                    for secret in secret_parts(&name.trim_start_matches('-').replace('-', "_"), value) {
+                        if !secret.is_empty() {
+                            hidden = hidden.replace(&secret, "...");
+                        }
+                    }
                 }
             }
+            is_for_runner |= word == "--";
             shown.push(shell_word(&self.hide_in_id(&self.hide_in_output(&hidden))).into_owned());
-            previous = word;
         }
         shown.join(" ")
     }

@@ -40,3 +40,22 @@ fn a_family_without_a_layer_does_not_run_on_the_base_unasked() {
     mentions(world.test("--against main", 0).test("spec/a.sh"), &["unknown", "--allow-no-layer"]);
     assert_eq!(world.against("", 0).compared(), "spec/a.sh=fixed");
 }
+
+#[test]
+#[ignore = "needs the observer"]
+fn a_file_that_is_found_by_a_glob_or_lies_next_door_is_missed_too() {
+    let needs = |condition: &str| format!("{condition} && {{ {ADDS}; }}");
+    let (glob, next_door) = (needs("[ $(echo *.local) != '*.local' ]"), needs("[ -e ../notes/todo ]"));
+    let base = [
+        ("lib.sh", MENDED),
+        ("tests/glob.sh", &glob),
+        ("tests/next-door.sh", &next_door),
+        ("tests/old.sh", "echo * >/dev/null; false"),
+    ];
+    let world = change("", &base, &[("lib.sh", BUGGY)]);
+    world.sh("touch a.local; echo '*.local' >>.git/info/exclude");
+    assert_eq!(
+        world.test("--against main", 100).compared(),
+        "glob.sh=broken next-door.sh=broken old.sh=failed-before"
+    );
+}
