@@ -133,7 +133,7 @@ fn a_family_that_does_not_build_leaves_the_others_their_outcomes() {
     let built = "[family.built]\ntests = ['spec/*.sh']\nbefore = './make.sh'";
     let edits = [("lib.sh", MENDED), ("make.sh", ""), ("tests/a.sh", ADDS), ("spec/b.sh", "")];
     let world = change(built, &[("lib.sh", BUGGY), ("make.sh", "false")], &edits);
-    assert_eq!(world.against("", 0).compared(), "a.sh=fixed spec/b.sh=unknown");
+    assert_eq!(world.against("", 0).compared(), "spec/b.sh=unknown a.sh=fixed");
 }
 
 #[test]
@@ -147,7 +147,7 @@ fn a_shard_without_a_passing_test_has_no_say_on_a_hunk() {
     let lane = "[lane.all]\nfamilies = ['unit']\nparallel = true\nshards = 2";
     let world = change(lane, &[("tests/a.sh", "false"), ("tests/b.sh", "")], &[("lib.sh", "")]);
     world.sh("for n in 1 2; do tripline test --lane all-${n}of2 --against main --allow-no-layer --each-hunk --json $n.json; done");
-    world.tripline("merge 1.json 2.json", 0).says(&["fix: lib.sh\n", "lib.sh:1: no test notices it"]);
+    world.tripline("merge 1.json 2.json", 0).says(&["fix: lib.sh failed-before", "lib.sh:1: no test notices it"]);
 }
 
 #[test]
