@@ -30,10 +30,6 @@ printf 'NEW = 1\n\ndef add(a, b):\n    return a + b\n' | put src/calc/__init__.p
 printf '\ndef test_adds():\n    assert calc.add(1, 2) == 3\n\ndef test_weak():\n    pass\n' >> "$project/tests/test_a.py"
 printf 'from calc import NEW\n\ndef test_new():\n    assert NEW\n' | put tests/test_b.py
 
-compared() {
-  tested --against HEAD --allow-no-layer "$@" 2>&1 | sed -En 's/^ +([a-z-]+): (tests[^ ]*::[^ ]*).*/\1 \2/p' | xargs || :
-}
-
 check "each test gets its own outcome" prints "broken tests/test_a.py::test_worse failed-before tests/test_a.py::test_red \
 fixed tests/test_a.py::test_adds passes-on-base tests/test_a.py::test_weak unknown tests/test_b.py::test_new" compared
 

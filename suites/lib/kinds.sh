@@ -44,3 +44,8 @@ listed() {
 has_case() {
   check "$1: $2" reports "\"id\":\"${1// /}\",\"status\":\"$2\""
 }
+
+# compared [WORD...]: compares the project with its last commit, and prints each outcome and its test on one line.
+compared() {
+  tested --against HEAD --allow-no-layer "$@" 2>&1 | sed -En 's/^ {13}([a-z-]+): ([^(]*).*/\1 \2/p' | xargs || :
+}

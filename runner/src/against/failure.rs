@@ -82,6 +82,7 @@ impl FailureComparison<'_> {
 
     fn telling_lines(&self, result: &TestResult, side: Side) -> Vec<String> {
         let mut lines = self.mask.lines(result.output.as_deref(), side);
+        lines.retain(|line| !line.trim().is_empty());
         if lines.iter().any(|line| self.kind.may_tell_of_failure(line)) {
             lines.retain(|line| self.kind.may_tell_of_failure(line));
         }
@@ -91,9 +92,7 @@ impl FailureComparison<'_> {
     /// The output less its good news. If the cases are not the same on both sides, any number may count them.
     fn beside_cases(&self, attempt: &TestAttempt, side: Side, counts_differ: bool) -> Vec<String> {
         let mut lines = self.telling_lines(&attempt.result, side);
-        lines.retain(|line| {
-            !line.trim().is_empty() && !GOOD_NEWS.iter().any(|start| line.trim_start().starts_with(start))
-        });
+        lines.retain(|line| !GOOD_NEWS.iter().any(|start| line.trim_start().starts_with(start)));
         if counts_differ {
             lines.iter_mut().for_each(|line| line.retain(|c| !c.is_ascii_digit()));
         }

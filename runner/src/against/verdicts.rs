@@ -14,7 +14,10 @@ pub type Judgement = (AgainstOutcome, Option<String>);
 /// The result of a test in a trial, or why it has none to rely on. `place` names the checkout, as in "on the base".
 pub fn reliable_result<'a>(trial: &'a TrialAnswer, id: &str, place: &str) -> Result<&'a TriedTest, String> {
     if let Some(error) = trial.error.as_ref().or(trial.errors.get(id)) {
-        return Err(format!("it could not run {place}: {}", error.lines().next().unwrap_or_default()));
+        return Err(format!(
+            "it could not run {place}: {}",
+            error.lines().next().unwrap_or_default().trim_end_matches(':')
+        ));
     }
     let Some(result) = trial.tests.get(id) else { return Err(format!("there is no such test {place}")) };
     if let Some(doubt) = &result.doubt {
@@ -58,19 +61,7 @@ pub fn of_pass(here: &TestResult, trial: &TrialAnswer, kind: &dyn Kind, is_group
         Ok(result) => result,
         Err(doubt) => return unknown(doubt),
     };
-    let tried = &on_base.last.result;
-    // A runner of whole files fails without reaching any case if it cannot load them.
-    let is_own_failure =
-        |case: &CaseResult| case.status.is_failure() && here.cases.iter().any(|own| own.id == case.id);
-    let has_reached_no_case = is_group
-        && !here.cases.is_empty()
-        && !here.cases_are_checks
-        && tried.status == Status::Fail
-        && !tried.cases.iter().any(is_own_failure);
-    if !on_base.last.has_started
-        || has_reached_no_case
-        || tried.failing_lines.iter().any(|line| kind.is_failure_to_load(line))
-    {
+    if !has_reached_test(&on_base.last, here, kind, is_group) {
         unknown(format!("it does not start on the base: {}", on_base.last.summary()))
     } else if on_base.status().is_failure() {
         (AgainstOutcome::Fixed, Some(format!("on the base: {}", on_base.last.summary())))
@@ -79,6 +70,21 @@ pub fn of_pass(here: &TestResult, trial: &TrialAnswer, kind: &dyn Kind, is_group
     } else {
         (AgainstOutcome::PassesOnBase, None)
     }
+}
+
+/// Whether the attempt got as far as the test's own code.
+fn has_reached_test(attempt: &TestAttempt, here: &TestResult, kind: &dyn Kind, is_group: bool) -> bool {
+    let tried = &attempt.result;
+    // Node reports a file that it cannot load as a check with the file's path for a name.
+    let own_path = format!("/{}", here.id);
+    let is_not_loaded = |line: &String| kind.is_failure_to_load(line) || line.ends_with(&own_path);
+    if !attempt.has_started || tried.failing_lines.iter().any(is_not_loaded) {
+        return false;
+    }
+    let holds_tests = is_group && !here.cases.is_empty() && !here.cases_are_checks;
+    let is_own_failure =
+        |case: &CaseResult| case.status.is_failure() && here.cases.iter().any(|own| own.id == case.id);
+    !holds_tests || tried.status != Status::Fail || tried.cases.iter().any(is_own_failure)
 }
 
 /// Why a checkout with the whole change does not do for this test what the work tree does.

@@ -147,7 +147,9 @@ fn a_shard_without_a_passing_test_has_no_say_on_a_hunk() {
     let lane = "[lane.all]\nfamilies = ['unit']\nparallel = true\nshards = 2";
     let world = change(lane, &[("tests/a.sh", "false"), ("tests/b.sh", "")], &[("lib.sh", "")]);
     world.sh("for n in 1 2; do tripline test --lane all-${n}of2 --against main --allow-no-layer --each-hunk --json $n.json; done");
-    world.tripline("merge 1.json 2.json", 0).says(&["fix: lib.sh failed-before", "lib.sh:1: no test notices it"]);
+    world
+        .tripline("merge 1.json 2.json", 0)
+        .says(&["fix: lib.sh failed-before", "lib.sh:1: no test notices it"]);
 }
 
 #[test]

@@ -77,6 +77,13 @@ impl Kind for GoKind {
         file.as_os_str().as_encoded_bytes().ends_with(b"_test.go")
     }
 
+    fn may_tell_of_failure(&self, line: &str) -> bool {
+        // The last line goes to whichever subtest ended last, and a panic's stack has the addresses of one build.
+        let is_stack_frame =
+            line.contains("+0x") || (line.contains("0x") && line.ends_with(')') && !line.starts_with(' '));
+        line != "FAIL" && !is_stack_frame
+    }
+
     fn builds_packages_apart(&self) -> bool {
         true
     }
