@@ -5,6 +5,7 @@ echo '{"scripts": {"test": "node --test"}}' | put package.json
 echo 'export const sum = 0' | put lib.mjs
 imports="import test from 'node:test'; import assert from 'node:assert'; import { sum } from '../lib.mjs';"
 echo "$imports test('old', () => assert.equal(1, 2))" | put test/old.test.mjs
+rmdir "$project/tests"
 as_developer "$TRIPLINE" init > /dev/null 2>&1
 git -C "$project" add -A
 git -C "$project" commit -qm 'Add a test'

@@ -47,5 +47,5 @@ has_case() {
 
 # compared [WORD...]: compares the project with its last commit, and prints each outcome and its test on one line.
 compared() {
-  tested --against HEAD --allow-no-layer "$@" 2>&1 | sed -En 's/^ {13}([a-z-]+): ([^(]*).*/\1 \2/p' | xargs || :
+  tested --against HEAD --allow-no-layer "$@" 2>&1 | sed -En '/ Guards /,$d; s/^ {13}([a-z-]+): ([^(]*).*/\1 \2/p' | xargs || :
 }

@@ -14,7 +14,8 @@
 //!
 //! - `change` holds the files, `changed_tests` and `definition` find the tests in them, and `hunks` splits the rest.
 //! - `trial`, `trial_start` and `trial_run` carry a trial out, and `review` and `review_trials` decide on the next.
-//! - `verdicts`, `failure` and `messages` judge the results. `guarding` says whether the base's registry is safe to use.
+//! - `verdicts`, `failure` and `messages` judge the results.
+//! - `guarding` says whether the base's registry is safe to use.
 
 mod change;
 mod changed_tests;

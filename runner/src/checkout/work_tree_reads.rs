@@ -82,8 +82,8 @@ impl WorkTreeReads {
         Ok(misleading)
     }
 
-    /// The folders that tests listed in or beside an incomplete checkout, and the files that they did not find there, each
-    /// with those tests. The paths are relative to `checkout`.
+    /// The folders that tests listed in or beside an incomplete checkout, and the files that they did not find there,
+    /// each with those tests. The paths are relative to `checkout`.
     pub fn lacking(&self, checkout: &Path) -> Result<Vec<(PathBuf, BTreeSet<String>)>> {
         let mut lacking = Vec::new();
         for (file, (tests, _)) in self.load()? {

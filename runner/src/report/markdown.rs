@@ -199,8 +199,8 @@ fn code(words: &str) -> String {
 /// Marks text as code, in which GitHub makes no link of an address, a `@name` or a `#1`.
 fn whole_code(words: &str) -> String {
     let line = text::one_line(words);
-    if !line.is_empty() && !line.contains(['`', '|', '<']) {
-        return format!("`{line}`");
+    if !line.is_empty() && !line.contains(['|', '<']) && !line.contains("``") {
+        return if line.contains('`') { format!("`` {line} ``") } else { format!("`{line}`") };
     }
     // Backticks cannot hold those signs in every reader of Markdown. An entity means itself in all of them.
     let mut escaped = String::new();
@@ -221,7 +221,8 @@ mod tests {
     #[test]
     fn text_cannot_leave_its_cell_or_become_markup() {
         assert_eq!(code("tests/a_b.sh *x* @me"), "`tests/a_b.sh *x* @me`");
-        assert_eq!(code("a\nb"), r"`a\nb`");
+        assert_eq!(code("`a` b"), "`` `a` b ``");
+assert_eq!(code("a\nb"), r"`a\nb`");
         assert_eq!(code("a|`b`<i>[c](d)"), "<code>a&#124;&#96;b&#96;&#60;i&#62;&#91;c&#93;(d)</code>");
     }
 }
