@@ -60,6 +60,8 @@ struct ChangedSource {
     versions: SourceVersions,
     /// Its path from the top of the work tree, if it is a part of the fix.
     in_fix: Option<PathBuf>,
+    /// Whether nothing has changed in it but the tests that are new or edited.
+    has_only_edited_tests: bool,
 }
 
 impl<'a> TestEdits<'a> {
@@ -77,16 +79,23 @@ impl<'a> TestEdits<'a> {
                 places.insert(test.id.as_str(), source);
             }
         }
-        let files_with_tests: HashSet<&PathBuf> = places.values().map(|source| &source.file).collect();
+        let mut names_by_file: HashMap<&PathBuf, Vec<&str>> = HashMap::new();
+        for test in tests {
+            if let Some(source) = places.get(test.id.as_str()) {
+                names_by_file.entry(&source.file).or_default().extend(test.id.name());
+            }
+        }
         let mut sources = BTreeMap::new();
         let mut users_of_helpers = Some(HashSet::new());
         for (path, changed) in &change.files {
             let file = relative(&top.join(path), &registry.root);
             let is_for_tests = test_files.contains(path);
-            if files_with_tests.contains(&file) {
+            if let Some(mut names) = names_by_file.remove(&file) {
                 let versions = SourceVersions::new(changed.now.content(), &changed.content_on_base());
                 let in_fix = if is_for_tests { None } else { Some(path.clone()) };
-                sources.insert(file, ChangedSource { versions, in_fix });
+                names.retain(|name| versions.compare(name) == Definition::NewOrEdited);
+                let has_only_edited_tests = versions.differ_only_in(&names);
+                sources.insert(file, ChangedSource { versions, in_fix, has_only_edited_tests });
             } else if is_for_tests
                 && top.join(path) != registry.path
                 && (globs.owners(&file).is_empty() || file.ends_with("conftest.py"))
@@ -120,6 +129,7 @@ impl<'a> TestEdits<'a> {
             (Definition::NewOrEdited, Some(file)) => TestEdit::WithinFix(file.clone()),
             (Definition::Unchanged | Definition::NotFound, Some(_)) => otherwise,
             (Definition::NewOrEdited | Definition::NotFound, None) => TestEdit::NewOrChanged,
+            (Definition::Unchanged, None) if source.has_only_edited_tests => otherwise,
             (Definition::Unchanged, None) => TestEdit::Nearby,
         }
     }

@@ -4,6 +4,7 @@
 //! indented lines below it.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 
 /// The two versions of one source file.
 pub struct SourceVersions {
@@ -30,18 +31,42 @@ impl SourceVersions {
     /// Compares the definition of a test with a name such as `Class::test_a[1]`. The last part that the file has
     /// counts, since a macro may have made up the parts after it.
     pub fn compare(&self, name: &str) -> Definition {
+        match self.find(name) {
+            None => Definition::NotFound,
+            Some([now, on_base]) => {
+                let on_base: HashSet<&[String]> =
+                    on_base.into_iter().map(|lines| &self.on_base[lines]).collect();
+                let is_same = now.into_iter().all(|lines| on_base.contains(&self.now[lines]));
+                if is_same { Definition::Unchanged } else { Definition::NewOrEdited }
+            }
+        }
+    }
+
+    /// Whether the two versions are the same outside the definitions of these tests.
+    pub fn differ_only_in(&self, names: &[&str]) -> bool {
+        let mut rests =
+            [&self.now, &self.on_base].map(|lines| Vec::from_iter(lines.iter().map(String::as_str)));
+        for places in names.iter().filter_map(|name| self.find(name)) {
+            for (rest, ranges) in rests.iter_mut().zip(places) {
+                ranges.into_iter().for_each(|lines| rest[lines].fill(""));
+            }
+        }
+        rests.iter_mut().for_each(|rest| rest.retain(|line| !line.is_empty()));
+        rests[0] == rests[1]
+    }
+
+    /// The lines that define a test now, and on the base.
+    fn find(&self, name: &str) -> Option<[Vec<Range<usize>>; 2]> {
         let without_parameters = name.split('[').next().unwrap_or(name);
         for part in without_parameters.rsplit("::") {
             // Python names a doctest after its module and function.
             let part = if part.contains(' ') { part } else { part.rsplit('.').next().unwrap_or(part) };
             let now = definitions(&self.now, &self.now_by_word, part);
-            if now.is_empty() {
-                continue;
+            if !now.is_empty() {
+                return Some([now, definitions(&self.on_base, &self.base_by_word, part)]);
             }
-            let on_base = definitions(&self.on_base, &self.base_by_word, part);
-            return if now.is_subset(&on_base) { Definition::Unchanged } else { Definition::NewOrEdited };
         }
-        Definition::NotFound
+        None
     }
 
     /// Compares the block of code in a comment that opens at this line, counted from 1.
@@ -80,11 +105,7 @@ fn is_in_word(c: char) -> bool {
 
 /// The lines of each definition with this name, which may be several words. A line that only uses the name counts as
 /// one too, unless another declares it.
-fn definitions<'a>(
-    lines: &'a [String],
-    by_word: &HashMap<String, Vec<usize>>,
-    name: &str,
-) -> HashSet<&'a [String]> {
+fn definitions(lines: &[String], by_word: &HashMap<String, Vec<usize>>, name: &str) -> Vec<Range<usize>> {
     let lines_with = |word| by_word.get(word).map_or(&[][..], Vec::as_slice);
     let with_rarest_word =
         words(name).map(lines_with).min_by_key(|numbers| numbers.len()).unwrap_or_default();
@@ -99,7 +120,7 @@ fn definitions<'a>(
     if naming.iter().any(is_declaration) {
         naming.retain(is_declaration);
     }
-    naming.into_iter().map(|number| &lines[start_of(lines, number)..end_of(lines, number)]).collect()
+    naming.into_iter().map(|number| start_of(lines, number)..end_of(lines, number)).collect()
 }
 
 /// The first line of the decorators or attributes above this line, which may take several lines each.
@@ -161,6 +182,14 @@ mod tests {
         "def test_a():\n    assert 1\n\n\n@mark(\n    [1],\n)\ndef test_b(x):\n    assert x\n";
     const RUST: &str = "mod tests {\n    #[test]\n    fn a() {\n        is(\"\ntext\n\");\n    }\n\n    #[test]\n    fn ab() {}\n}\n";
     const BATS: &str = "@test \"opens a pane\" {\n  run a\n}\n@test \"closes it\" {\n  run b\n}\n";
+
+    #[test]
+    fn an_edit_outside_the_tests_is_noticed() {
+        let versions = |now: String| SourceVersions::new(now.as_bytes(), PYTHON.as_bytes());
+        let edited = PYTHON.replace("assert 1", "assert 2") + "\ndef test_c():\n    pass\n";
+        assert!(versions(edited.clone()).differ_only_in(&["test_a", "test_c"]));
+        assert!(!versions(format!("LIMIT = 1\n{edited}")).differ_only_in(&["test_a", "test_c"]));
+    }
 
     #[test]
     fn only_the_test_that_holds_an_edit_counts_as_edited() {

@@ -10,7 +10,8 @@
 //! | The whole change | Those that seem `fixed` | That they lacked only the fix |
 //! | All but one hunk | All that pass | Which tests notice that hunk |
 //!
-//! Every trial gets a new checkout, so none meets what an earlier one has built or left.
+//! A trial gets a new checkout, so that it does not meet what an earlier one has built or left. Only the third first
+//! tries the checkout of the second, which is faster.
 //!
 //! - `change` holds the files, `changed_tests` and `definition` find the tests in them, and `hunks` splits the rest.
 //! - `trial`, `trial_start` and `trial_run` carry a trial out, and `review` and `review_trials` decide on the next.
@@ -31,6 +32,7 @@ pub mod trial_run;
 mod trial_start;
 mod verdicts;
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -38,6 +40,7 @@ use std::path::{Path, PathBuf};
 use self::change::{ReviewedChange, TreeEntry};
 use self::review::Review;
 pub use self::trial::TrialSettings;
+use self::trial_start::LentCheckout;
 use crate::base::error::{Error, Result};
 use crate::base::git;
 use crate::base::host::Host;
@@ -84,6 +87,7 @@ pub struct Comparison<'a> {
     change: ReviewedChange,
     /// The files of the change that belong to its tests. The others are the fix.
     test_files: BTreeSet<PathBuf>,
+    last_checkout: RefCell<Option<LentCheckout>>,
 }
 
 impl<'a> Comparison<'a> {
@@ -118,6 +122,7 @@ impl<'a> Comparison<'a> {
             base_has_registry,
             change,
             test_files,
+            last_checkout: RefCell::default(),
         })
     }
 
@@ -130,6 +135,7 @@ impl<'a> Comparison<'a> {
         terminal: &mut Terminal,
     ) {
         Review::new(self, planned, outcomes, terminal).run(report);
+        self.last_checkout.take();
     }
 
     fn files(&self, is_wanted: impl Fn(&Path) -> bool) -> Vec<(&Path, &TreeEntry)> {

@@ -19,6 +19,8 @@ use crate::kinds::kind_of;
 use crate::model::{Layer, Status, TestCase, TestOutcome};
 use crate::report::{self, Against, AgainstOutcome, HunkResult, Problem, Report, Terminal};
 
+const WITH_WHOLE_CHANGE: &str = "on the base with the whole change";
+
 pub struct Review<'a, 't> {
     pub(super) comparison: &'a Comparison<'a>,
     planned: &'a [TestCase],
@@ -264,6 +266,20 @@ impl<'a, 't> Review<'a, 't> {
             return Ok(());
         }
 
+        // A pass in the checkout that is there is enough. A failure may be due to what the base has built in it.
+        if comparison.last_checkout.borrow().is_some() {
+            let fix = comparison.files(|file| !test_files.contains(file));
+            let setup = TrialSetup::new(WITH_WHOLE_CHANGE, &fix, Expectation::Pass);
+            let setup =
+                TrialSetup { isolates_tests: were_isolated, tries_parts: false, goes_on: true, ..setup };
+            let trial = self.try_tests(setup, &seem_fixed).answer;
+            seem_fixed.retain(|index| {
+                verdicts::doubt_with_whole_change(&self.tests[*index].attempt.result, &trial).is_some()
+            });
+            if seem_fixed.is_empty() {
+                return Ok(());
+            }
+        }
         let trial = self.try_with_whole_change(&seem_fixed, were_isolated);
         for index in seem_fixed {
             if let Some(doubt) = verdicts::doubt_with_whole_change(&self.tests[index].attempt.result, &trial)
@@ -348,7 +364,7 @@ impl<'a, 't> Review<'a, 't> {
 
     fn try_with_whole_change(&mut self, tests: &[usize], isolates_tests: bool) -> TrialAnswer {
         let files = self.comparison.files(|_| true);
-        let setup = TrialSetup::new("on the base with the whole change", &files, Expectation::Pass);
+        let setup = TrialSetup::new(WITH_WHOLE_CHANGE, &files, Expectation::Pass);
         self.try_tests(TrialSetup { isolates_tests, ..setup }, tests).answer
     }
 }

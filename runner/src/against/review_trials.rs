@@ -26,11 +26,13 @@ pub struct TrialSetup<'a> {
     pub isolates_tests: bool,
     /// Whether the parts of the project that do build are tried by themselves, if the whole does not.
     pub tries_parts: bool,
+    /// Whether `files` are laid over the checkout of the last trial.
+    pub goes_on: bool,
 }
 
 impl<'a> TrialSetup<'a> {
     pub fn new(title: &'a str, files: &'a [(&'a Path, &'a TreeEntry)], expected: Expectation) -> Self {
-        Self { title, files, expected, isolates_tests: false, tries_parts: true }
+        Self { title, files, expected, isolates_tests: false, tries_parts: true, goes_on: false }
     }
 }
 
@@ -92,7 +94,7 @@ impl Review<'_, '_> {
     }
 
     fn try_once(&mut self, setup: TrialSetup, tests: &[usize], packages: Vec<String>) -> Trial {
-        let TrialSetup { title, files, expected, isolates_tests, .. } = setup;
+        let TrialSetup { title, files, expected, isolates_tests, goes_on, .. } = setup;
         let indices = if isolates_tests { tests.to_vec() } else { self.with_predecessors(tests) };
         let tests: Vec<_> = indices.iter().map(|index| self.tests[*index].wanted()).collect();
         if signals::interruption().is_none() {
@@ -100,7 +102,8 @@ impl Review<'_, '_> {
                 .step("Against", &format!("running {} {title}", counted(tests.len(), "test", "tests")));
         }
         let spares_repository = !self.has_observer;
-        let order = TrialOrder { files, tests, expected, isolates_tests, packages, spares_repository };
+        let order =
+            TrialOrder { files, tests, expected, isolates_tests, packages, spares_repository, goes_on };
         let mut trial = self.comparison.carry_out(&order);
         if trial.answer.error.is_some() && signals::interruption().is_none() {
             let lines: Vec<&str> = trial.output.lines().collect();

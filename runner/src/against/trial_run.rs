@@ -55,6 +55,7 @@ fn answer(host: &Host, request: &TrialRequest, flags: TrialFlags) -> Result<Tria
         runs,
         spares_repository: request.spares_repository,
         record_inputs: true,
+        is_uncached: true,
         record_every_family: true,
         other_trees: request.other_trees.clone(),
         ..flags.options
@@ -113,6 +114,7 @@ fn run_tests(
         packages,
         focus: files.map(Vec::from_iter),
         target_dir: None,
+        runs_every_file: true,
         isolates_tests: request.isolates_tests,
         ..build
     };

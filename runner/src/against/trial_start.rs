@@ -28,6 +28,15 @@ pub struct TrialOrder<'a> {
     pub isolates_tests: bool,
     pub packages: Vec<String>,
     pub spares_repository: bool,
+    /// Whether the files are laid over the checkout of the last trial, which must still be there.
+    pub goes_on: bool,
+}
+
+/// A checkout that has the developer's tools.
+pub struct LentCheckout {
+    checkout: CommitCheckout,
+    env: Environment,
+    left_out: LeftOut,
 }
 
 /// A trial that has ended.
@@ -42,6 +51,8 @@ pub struct Trial {
 impl Comparison<'_> {
     /// A checkout of the base as it was committed.
     pub(super) fn check_base_out(&self) -> Result<CommitCheckout> {
+        // Only one checkout can exist at a time.
+        self.last_checkout.take();
         CommitCheckout::create(
             self.host,
             FOR_A_COMPARISON,
@@ -51,7 +62,7 @@ impl Comparison<'_> {
         )
     }
 
-    /// Runs tests in a new checkout of the base.
+    /// Runs tests in a checkout of the base.
     pub(super) fn carry_out(&self, order: &TrialOrder) -> Trial {
         let mut trial = Trial { answer: TrialAnswer::default(), top: PathBuf::new(), output: String::new() };
         if let Err(error) = self.fill(&mut trial, order) {
@@ -61,24 +72,52 @@ impl Comparison<'_> {
     }
 
     fn fill(&self, trial: &mut Trial, order: &TrialOrder) -> Result<()> {
-        let TrialOrder { files, tests, .. } = order;
-        let mut checkout = self.check_base_out()?;
+        let (mut checkout, lent) = match self.last_checkout.take() {
+            Some(LentCheckout { checkout, env, left_out }) if order.goes_on => {
+                (checkout, Some((env, left_out)))
+            }
+            stale => {
+                drop(stale);
+                (self.check_base_out()?, None)
+            }
+        };
         trial.top.clone_from(&checkout.path);
-        lay_over(&checkout.path, files)?;
-        let mut all_files: BTreeSet<PathBuf> = std::mem::take(&mut checkout.files).into_iter().collect();
-        all_files.extend(files.iter().map(|(path, _)| path.to_path_buf()));
-        checkout.files = all_files
-            .into_iter()
-            .filter(|file| checkout.path.join(file).symlink_metadata().is_ok())
-            .collect();
+        lay_over(&checkout.path, order.files)?;
+        let mut files: BTreeSet<PathBuf> = std::mem::take(&mut checkout.files).into_iter().collect();
+        for (path, entry) in order.files {
+            if **entry == TreeEntry::Absent {
+                files.remove(*path);
+            } else {
+                files.insert(path.to_path_buf());
+            }
+        }
+        checkout.files = Vec::from_iter(files);
         checkout.varying_files = self.change.files.keys().cloned().collect();
 
         let in_checkout = Host { cwd: checkout.path.clone(), ..self.host.clone() };
         let registry = Registry::load(&in_checkout, Some(&self.registry_file), &kinds::syntaxes())?;
         let tools = DeveloperTools::find(self.host, &self.tree, &checkout.path, &registry);
         tools.check_installed_copies(&checkout.path, &checkout.files)?;
-        let (env, left_out) = tools.lend_to(&checkout)?;
+        let (env, left_out) = match lent {
+            Some(lent) => lent,
+            None => tools.lend_to(&checkout)?,
+        };
+        let lent = LentCheckout { checkout, env, left_out };
+        self.run_in(&lent, &registry, &tools, order, trial)?;
+        self.last_checkout.replace(Some(lent));
+        Ok(())
+    }
 
+    fn run_in(
+        &self,
+        lent: &LentCheckout,
+        registry: &Registry,
+        tools: &DeveloperTools,
+        order: &TrialOrder,
+        trial: &mut Trial,
+    ) -> Result<()> {
+        let LentCheckout { checkout, env, .. } = lent;
+        let tests = &order.tests;
         let mut reads = WorkTreeReads::new(self.host, &self.tree, checkout.folder())?;
         reads.other_trees.incomplete = Some(checkout.folder().to_owned().into());
         let scratch = RunDirectory::create(self.host)?;
@@ -96,7 +135,7 @@ impl Comparison<'_> {
             answer_file: scratch.path().join("answer.json").into(),
         };
         let stamps = self.developers_tree().stamps();
-        let answer = self.start_and_wait(&request, &checkout, &env, scratch.path());
+        let answer = self.start_and_wait(&request, checkout, env, scratch.path());
         trial.output = String::from_utf8_lossy(&fs::read(scratch.path().join("output")).unwrap_or_default())
             .into_owned();
         trial.answer = answer?;
@@ -117,7 +156,20 @@ impl Comparison<'_> {
             return Ok(());
         }
 
-        for read in reads.misleading(&tools, &checkout.path, &checkout.files)? {
+        self.add_doubts(&reads, lent, tools, tests, trial)
+    }
+
+    /// Marks the results that may be due to the work tree's code, or to a file that the checkout lacks.
+    fn add_doubts(
+        &self,
+        reads: &WorkTreeReads,
+        lent: &LentCheckout,
+        tools: &DeveloperTools,
+        tests: &[WantedTest],
+        trial: &mut Trial,
+    ) -> Result<()> {
+        let LentCheckout { checkout, left_out, .. } = lent;
+        for read in reads.misleading(tools, &checkout.path, &checkout.files)? {
             for id in affected(tests, &read.tests) {
                 if let Some(result) = trial.answer.tests.get_mut(id) {
                     let file = relative(&read.file, &self.tree.top);
@@ -126,12 +178,12 @@ impl Comparison<'_> {
             }
         }
         for (path, readers) in reads.lacking(&checkout.path)? {
-            let is_missed = self.is_left_out(&path, &left_out);
+            let is_missed = self.is_left_out(&path, left_out);
             let mut unseen = Vec::new();
             if checkout.path.join(&path).is_dir() && !path.starts_with("..") {
                 for entry in entries_of(&self.developers_tree().top.join(&path)) {
                     let file = relative(&entry, &self.developers_tree().top);
-                    if self.is_left_out(&file, &left_out) && !checkout.path.join(&file).exists() {
+                    if self.is_left_out(&file, left_out) && !checkout.path.join(&file).exists() {
                         unseen.push(file.into());
                     }
                 }
@@ -152,7 +204,7 @@ impl Comparison<'_> {
         // Without the observer, any file that is left out may have been missed.
         let mut candidates = self.developers_tree().strays.iter().chain(left_out.programs());
         let any =
-            candidates.find(|file| self.is_left_out(file, &left_out) && !checkout.path.join(file).exists());
+            candidates.find(|file| self.is_left_out(file, left_out) && !checkout.path.join(file).exists());
         for result in trial.answer.tests.values_mut().filter(|result| !result.was_observed) {
             result.missed_file = any.map(|file| file.display().to_string());
         }
@@ -198,16 +250,22 @@ impl Comparison<'_> {
     }
 }
 
-/// The tests that have read a file, and those that may have shared a process with one of them.
+/// The tests that have read a file, and those that may have it from a listing or from a process that they shared.
 fn affected<'a>(tests: &'a [WantedTest], readers: &BTreeSet<String>) -> Vec<&'a str> {
-    let by_name: Vec<&WantedTest> = tests.iter().filter(|test| readers.contains(&test.id)).collect();
-    // A part of a file runs under an id that may differ from the wanted one.
-    let is_any = by_name.len() < readers.len();
-    let sharing: BTreeSet<&str> =
-        by_name.iter().filter(|test| test.shares_process).map(|test| &*test.family).collect();
+    let mut unknown: BTreeSet<&str> = readers.iter().map(String::as_str).collect();
+    let mut sharing = BTreeSet::new();
+    for test in tests {
+        unknown.remove(&*test.id);
+        unknown.remove(&*test.family);
+        if test.shares_process && readers.contains(&test.id) {
+            sharing.insert(&test.family);
+        }
+    }
     let mut ids = Vec::new();
     for test in tests {
-        if is_any || readers.contains(&test.id) || (test.shares_process && sharing.contains(&*test.family)) {
+        let has_read = readers.contains(&test.id) || readers.contains(&test.family);
+        // A part of a file runs under an id that may differ from the wanted one.
+        if has_read || !unknown.is_empty() || (test.shares_process && sharing.contains(&test.family)) {
             ids.push(test.id.as_str());
         }
     }

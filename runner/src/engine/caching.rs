@@ -16,7 +16,7 @@ use crate::config::Registry;
 use crate::confine::{Enforcement, InputTrace, Sighting};
 use crate::model::{CacheMiss, FamilyId, Lookup, RunNote, Status, TestCase, TestOutcome, Uncacheable};
 use crate::select::FileGlobs;
-use crate::select::cache::{Cache, FamilyView, GrowingInputs, IgnoredReads, InputSet, KeyedTest};
+use crate::select::cache::{Cache, FamilyView, GrowingInputs, IgnoredReads, InputSet, KeyedTest, OtherTrees};
 use crate::worker::protocol::JobOutcome;
 
 pub struct CachedRun<'a> {
@@ -67,6 +67,19 @@ pub struct RunInputs {
 }
 
 pub type OtherTreeReads = BTreeMap<AnyPath, (BTreeSet<String>, Sighting)>;
+
+/// Adds what a job has looked at in other trees. `reader` is a test's id, or for a listing its family's name.
+pub(super) fn note_reads(reads: &mut OtherTreeReads, trees: &OtherTrees, reader: &str, job: &JobOutcome) {
+    let starts = job.server_starts.iter().map(|start| &start.evidence);
+    for trace in starts.chain([&job.evidence]).filter_map(|evidence| evidence.usage.inputs.as_ref()) {
+        for ((path, lookup), seen) in &trace.lookups {
+            if trees.hold(path) || trees.may_have_missed(path, *lookup) {
+                let (readers, _) = reads.entry(path.clone()).or_insert((BTreeSet::new(), *seen));
+                readers.insert(reader.to_owned());
+            }
+        }
+    }
+}
 
 /// What `--cached` would do with one test.
 pub struct CacheForecast {

@@ -102,6 +102,8 @@ pub struct Engine<'a> {
     printed_versions: BTreeSet<(String, String)>,
     /// For each set of layers that a gate has asked for, those that the host really gives.
     available_layers: BTreeMap<Layers, Layers>,
+    /// What listings have looked at in other work trees.
+    in_other_trees: caching::OtherTreeReads,
     tests: Option<run::FinishedTests>,
     /// A run's time includes its builds and listings.
     began: Instant,
@@ -150,6 +152,7 @@ impl<'a> Engine<'a> {
             started: None,
             versions: Vec::new(),
             printed_versions: BTreeSet::new(),
+            in_other_trees: Default::default(),
             tests: None,
             began: Instant::now(),
             began_at: SystemTime::now(),

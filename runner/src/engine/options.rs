@@ -32,6 +32,8 @@ pub struct RunOptions {
     pub record_touches: bool,
     /// Reports what each test read, for `--cached`.
     pub record_inputs: bool,
+    /// The inputs are recorded only for `other_trees`, and not for the cache.
+    pub is_uncached: bool,
     /// For a run in a checkout: records the inputs of the families with `cache = false` too.
     pub record_every_family: bool,
     /// For a run in a checkout: where tests should have no need to look.
@@ -59,6 +61,7 @@ impl Default for RunOptions {
             own_files: Vec::new(),
             record_touches: false,
             record_inputs: false,
+            is_uncached: false,
             record_every_family: false,
             other_trees: OtherTrees::default(),
             spares_repository: false,

@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::caching::note_reads;
 use super::dispatcher::{Purpose, comparison_groups};
 use super::prepare::PreparedFamily;
 use super::schedule::{OverlapRules, QueueIndex, Schedule};
@@ -28,9 +29,9 @@ impl Engine<'_> {
         for listing in listings {
             let ServedListing { family, plain, server } = listing;
             let PreparedFamily { runtime, granted } = &prepared[family];
-            // A listing's inputs are not recorded, and a test that reads the runner's input has no server.
+            // A listing's inputs do not reach the cache, and a test that reads the runner's input has no server.
             let may_serve = forks::obstacle(&runtime.family, *granted).is_none()
-                && !runtime.wanted.record_inputs
+                && (!runtime.wanted.record_inputs || self.options.is_uncached)
                 && !self.options.streams.takes_input();
             let (Some(server), true) = (server, may_serve) else {
                 jobs.push((*family, listing_job(plain, DEFAULT_TIMEOUT)));
@@ -104,6 +105,8 @@ impl Engine<'_> {
         for (index, (family, _)) in commands.iter().enumerate() {
             schedule.add_last(QueueIndex(index), *family);
         }
+        let other_trees = self.options.other_trees.clone();
+        let mut reads = std::mem::take(&mut self.in_other_trees);
         let dispatcher = &mut self.start()?.dispatcher;
 
         let mut outcomes = BTreeMap::new();
@@ -128,9 +131,11 @@ impl Engine<'_> {
                 schedule.finish(*family);
                 let occasion = occasion_of(purpose, &runtime.family.name, &job.invocation);
                 dispatcher.hold_against_run(runtime, &occasion, &mut outcome);
+                note_reads(&mut reads, &other_trees, &runtime.family.name, &outcome);
                 outcomes.insert(number, outcome);
             }
         }
+        self.in_other_trees = reads;
         if let Some(signal) = signals::interruption() {
             return Err(EngineFailure::Refused(Cancellation::Signal(signal)));
         }

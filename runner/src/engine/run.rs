@@ -38,6 +38,12 @@ impl Engine<'_> {
         let options = self.options.clone();
         let registry = self.registry;
         let began = self.began;
+        // Under the cache, the tests read again what counts for them.
+        let read_by_listings = if options.is_uncached {
+            std::mem::take(&mut self.in_other_trees)
+        } else {
+            OtherTreeReads::new()
+        };
         let artifacts = self.artifacts.take();
 
         let machine = &mut self.start()?.dispatcher.machine;
@@ -105,7 +111,7 @@ impl Engine<'_> {
             cached,
             results,
             faults: Vec::new(),
-            in_other_trees: OtherTreeReads::new(),
+            in_other_trees: read_by_listings,
         };
         run.queue(to_run, true);
         run.drive();

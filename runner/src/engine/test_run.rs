@@ -15,7 +15,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::attempts::{self, EndedAttempt, NextStep, TestState};
 use super::batches::{Batch, BatchTurn, Batcher, may_follow};
-use super::caching::{AttemptInputs, CachedRun, OtherTreeReads, ProcessInputs};
+use super::caching::{AttemptInputs, CachedRun, OtherTreeReads, ProcessInputs, note_reads};
 use super::schedule::{QueueIndex, Schedule};
 use super::test_jobs::{JobRequest, RunningAttempt, TestJobs};
 use super::test_results::TestResults;
@@ -173,7 +173,7 @@ impl<'a> TestRun<'a> {
         if (started.has_next && !job.goes_on) || job.end == JobEnd::TimedOut || !job.violations.is_empty() {
             self.batcher.never_rehearse(number);
         }
-        self.note_reads_in_other_trees(case, &job);
+        note_reads(&mut self.in_other_trees, &self.options.other_trees, &case.id, &job);
         // This goes by the job's inputs, which are taken out of it next.
         let may_be_interrupted = attempts::may_be_interrupted(&job);
         let inputs =
@@ -269,20 +269,6 @@ impl<'a> TestRun<'a> {
             self.cancel(why);
         }
         (status, runs_again)
-    }
-
-    fn note_reads_in_other_trees(&mut self, case: &TestCase, job: &JobOutcome) {
-        let starts = job.server_starts.iter().map(|start| &start.evidence);
-        for trace in starts.chain([&job.evidence]).filter_map(|evidence| evidence.usage.inputs.as_ref()) {
-            for ((path, lookup), seen) in &trace.lookups {
-                let trees = &self.options.other_trees;
-                if trees.hold(path) || trees.may_have_missed(path, *lookup) {
-                    let (tests, _) =
-                        self.in_other_trees.entry(path.clone()).or_insert((Default::default(), *seen));
-                    tests.insert(case.id.to_string());
-                }
-            }
-        }
     }
 
     /// Reports what a test's state machine has answered. Returns whether the test must be queued.

@@ -222,7 +222,7 @@ mod tests {
     fn text_cannot_leave_its_cell_or_become_markup() {
         assert_eq!(code("tests/a_b.sh *x* @me"), "`tests/a_b.sh *x* @me`");
         assert_eq!(code("`a` b"), "`` `a` b ``");
-assert_eq!(code("a\nb"), r"`a\nb`");
+        assert_eq!(code("a\nb"), r"`a\nb`");
         assert_eq!(code("a|`b`<i>[c](d)"), "<code>a&#124;&#96;b&#96;&#60;i&#62;&#91;c&#93;(d)</code>");
     }
 }
