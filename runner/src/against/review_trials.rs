@@ -101,9 +101,24 @@ impl Review<'_, '_> {
             self.terminal
                 .step("Against", &format!("running {} {title}", counted(tests.len(), "test", "tests")));
         }
+        // A further worker would only load the tests again, to repeat one whose file the first is still running.
+        let group_of = |index: &usize| {
+            let case = self.tests[*index].case;
+            case.order.and_then(|order| Some((case.family, order.group?))).ok_or(*index)
+        };
+        let groups: HashSet<_> = indices.iter().map(group_of).collect();
+        let most_jobs = if isolates_tests { indices.len() } else { groups.len() };
         let spares_repository = !self.has_observer;
-        let order =
-            TrialOrder { files, tests, expected, isolates_tests, packages, spares_repository, goes_on };
+        let order = TrialOrder {
+            files,
+            tests,
+            expected,
+            isolates_tests,
+            packages,
+            spares_repository,
+            goes_on,
+            most_jobs,
+        };
         let mut trial = self.comparison.carry_out(&order);
         if trial.answer.error.is_some() && signals::interruption().is_none() {
             let lines: Vec<&str> = trial.output.lines().collect();

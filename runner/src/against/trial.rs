@@ -23,6 +23,8 @@ pub struct TrialRequest {
     pub expected: Expectation,
     /// Whether each test gets a process of its own.
     pub isolates_tests: bool,
+    /// Whether to record what the tests read, which takes time.
+    pub records_reads: bool,
     /// If there are any, only these packages are built.
     pub packages: Vec<String>,
     /// Without the observer, a test that may refresh git's index may as well drop the user's stash.

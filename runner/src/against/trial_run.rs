@@ -54,7 +54,7 @@ fn answer(host: &Host, request: &TrialRequest, flags: TrialFlags) -> Result<Tria
         required_layers: request.settings.required_layers,
         runs,
         spares_repository: request.spares_repository,
-        record_inputs: true,
+        record_inputs: request.records_reads,
         is_uncached: true,
         record_every_family: true,
         other_trees: request.other_trees.clone(),

@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use super::change::{TreeEntry, lay_over};
-use super::trial::{Expectation, TrialAnswer, TrialRequest, WantedTest};
+use super::trial::{Expectation, TrialAnswer, TrialRequest, TrialSettings, WantedTest};
 use super::{Comparison, FOR_A_COMPARISON};
 use crate::base::error::{Context, Error, Result};
 use crate::base::git;
@@ -28,8 +28,9 @@ pub struct TrialOrder<'a> {
     pub isolates_tests: bool,
     pub packages: Vec<String>,
     pub spares_repository: bool,
-    /// Whether the files are laid over the checkout of the last trial, which must still be there.
+    /// Whether the files complete the change in the checkout of the last trial, which must still be there.
     pub goes_on: bool,
+    pub most_jobs: usize,
 }
 
 /// A checkout that has the developer's tools.
@@ -123,9 +124,11 @@ impl Comparison<'_> {
         let scratch = RunDirectory::create(self.host)?;
         let request = TrialRequest {
             tests: tests.clone(),
-            settings: self.settings,
+            settings: TrialSettings { jobs: self.settings.jobs.min(order.most_jobs), ..self.settings },
             expected: order.expected,
             isolates_tests: order.isolates_tests,
+            // With the whole change, the work tree has no other code to offer.
+            records_reads: !order.goes_on,
             packages: order.packages.clone(),
             spares_repository: order.spares_repository,
             registry: registry.path.clone().into(),

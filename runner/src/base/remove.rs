@@ -9,8 +9,11 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use rayon::prelude::*;
 use rustix::fs::{AtFlags, CWD, Dir, DirEntry, FileType, Mode, OFlags, unlinkat};
 use rustix::io::Errno;
+
+use super::paths::entries_of;
 
 /// A folder at this depth is moved to the top of the tree, so that no tree can use up the descriptors or the stack.
 const MAX_DEPTH: usize = 64;
@@ -21,6 +24,18 @@ pub fn remove_tree(path: &Path) -> io::Result<()> {
         Ok(()) | Err(Errno::NOENT) => Ok(()),
         Err(cause) => Err(cause.into()),
     }
+}
+
+/// Like [`remove_tree`], with several threads for the folders within `depth` of the top.
+pub fn remove_large_tree(path: &Path, depth: usize) -> io::Result<()> {
+    // A link or a mount point gives another answer.
+    if depth > 0
+        && std::fs::remove_dir(path).is_err_and(|cause| cause.kind() == io::ErrorKind::DirectoryNotEmpty)
+    {
+        let entries: Vec<_> = entries_of(path).collect();
+        entries.par_iter().for_each(|entry| drop(remove_large_tree(entry, depth - 1)));
+    }
+    remove_tree(path)
 }
 
 /// Removes the entries of a folder, except those that `keep` accepts. It tries them all, and returns the first error.

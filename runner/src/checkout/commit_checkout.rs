@@ -17,7 +17,7 @@ use crate::base::error::{Context, Error, Result};
 use crate::base::git;
 use crate::base::host::Host;
 use crate::base::paths::resolve;
-use crate::base::remove::remove_tree;
+use crate::base::remove::{remove_large_tree, remove_tree};
 use crate::base::stored::create_ignored_folder;
 use crate::sys::{locks, signals};
 
@@ -216,7 +216,9 @@ fn clear(folder: &Path) -> Result<()> {
 }
 
 fn remove(path: &Path) -> Result<()> {
-    remove_tree(path).context(|| format!("cannot remove {}", path.display()))
+    // This reaches the packages of a virtualenv.
+    const DEPTH: usize = 5;
+    remove_large_tree(path, DEPTH).context(|| format!("cannot remove {}", path.display()))
 }
 
 fn remove_linked_work_tree(repository: &Path, path: &Path) {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::attempts::{AttemptRules, TestState};
 use super::batches::Batcher;
-use super::caching::{CachedRun, OtherTreeReads, RunInputs};
+use super::caching::{CachedRun, RunInputs};
 use super::coverage::PartFiles;
 use super::forks::ForkPlans;
 use super::machine::Machine;
@@ -38,12 +38,7 @@ impl Engine<'_> {
         let options = self.options.clone();
         let registry = self.registry;
         let began = self.began;
-        // Under the cache, the tests read again what counts for them.
-        let read_by_listings = if options.is_uncached {
-            std::mem::take(&mut self.in_other_trees)
-        } else {
-            OtherTreeReads::new()
-        };
+        let read_by_listings = std::mem::take(&mut self.in_other_trees);
         let artifacts = self.artifacts.take();
 
         let machine = &mut self.start()?.dispatcher.machine;

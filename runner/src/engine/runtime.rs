@@ -33,8 +33,10 @@ pub struct FamilyRuntime {
     pub wanted: Rc<Confinement>,
     /// Like `wanted`, but under ptrace, where no signal interrupts a call.
     pub(super) traced: Rc<Confinement>,
-    /// Like `wanted`, but with no record of inputs. Listings and gates run under this too.
+    /// Like `wanted`, but with no record of inputs. Gates run under this too.
     pub(super) unrecorded: Rc<Confinement>,
+    /// `unrecorded`, unless what a listing reads counts too.
+    pub(super) for_listing: Rc<Confinement>,
     pub profile: Rc<Profile>,
     /// Like `profile`, but with none of the family's own variables.
     pub(super) bare_profile: Rc<Profile>,
@@ -101,6 +103,7 @@ impl FamilyRuntime {
         Ok(Self {
             id,
             family: family.clone(),
+            for_listing: Rc::new(if options.is_uncached { wanted.clone() } else { unrecorded.clone() }),
             wanted: Rc::new(wanted),
             traced: Rc::new(traced),
             unrecorded: Rc::new(unrecorded),

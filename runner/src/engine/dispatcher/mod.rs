@@ -187,10 +187,10 @@ impl<M: Machine> Dispatcher<M> {
         let wanted: &Rc<Confinement> = match purpose {
             Purpose::Test(AttemptMode::Usual) => &runtime.wanted,
             Purpose::Test(AttemptMode::Traced) => &runtime.traced,
-            Purpose::Test(AttemptMode::Unrecorded)
-            | Purpose::VersionGate(_)
-            | Purpose::Listing
-            | Purpose::CoverageReport => &runtime.unrecorded,
+            Purpose::Listing => &runtime.for_listing,
+            Purpose::Test(AttemptMode::Unrecorded) | Purpose::VersionGate(_) | Purpose::CoverageReport => {
+                &runtime.unrecorded
+            }
         };
         let (worker, enforcement) = self.take_worker(wanted)?;
         let record = match self.admit(runtime, enforcement) {
