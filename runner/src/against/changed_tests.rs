@@ -14,6 +14,9 @@ use crate::select::TestFiles;
 
 const TEST_FOLDERS: [&str; 6] = ["test", "tests", "__tests__", "testdata", "fixtures", "spec"];
 
+/// All test files are searched for each changed helper. With more helpers than this, every test is tried instead.
+const MOST_HELPERS: usize = 50;
+
 /// What the change does to one test.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum TestEdit {
@@ -52,7 +55,7 @@ pub struct TestEdits<'a> {
     /// The changed files in which tests are written.
     sources: BTreeMap<PathBuf, ChangedSource>,
     has_changed_test_files: bool,
-    /// The test files that name a changed helper. `None` if a helper is named by none, and so may serve any test.
+    /// The test files that name a changed helper. `None` stands for all.
     users_of_helpers: Option<HashSet<PathBuf>>,
 }
 
@@ -86,7 +89,7 @@ impl<'a> TestEdits<'a> {
             }
         }
         let mut sources = BTreeMap::new();
-        let mut users_of_helpers = Some(HashSet::new());
+        let mut helpers = Vec::new();
         for (path, changed) in &change.files {
             let file = relative(&top.join(path), &registry.root);
             let is_for_tests = test_files.contains(path);
@@ -99,16 +102,11 @@ impl<'a> TestEdits<'a> {
             } else if is_for_tests
                 && top.join(path) != registry.path
                 && (globs.owners(&file).is_empty() || file.ends_with("conftest.py"))
-                && let Some(users) = &mut users_of_helpers
             {
-                let mentioning = kinds::tests_mentioning(registry, &[&file])?;
-                if mentioning.is_empty() || file.ends_with("conftest.py") {
-                    users_of_helpers = None;
-                } else {
-                    users.extend(mentioning.into_iter().map(|(_, user)| user));
-                }
+                helpers.push(file);
             }
         }
+        let users_of_helpers = users_of(&helpers, registry)?;
         Ok(Self { places, sources, has_changed_test_files: !test_files.is_empty(), users_of_helpers })
     }
 
@@ -133,4 +131,20 @@ impl<'a> TestEdits<'a> {
             (Definition::Unchanged, None) => TestEdit::Nearby,
         }
     }
+}
+
+/// The test files that mention one of these helpers. Returns `None` if any test may use one.
+fn users_of(helpers: &[PathBuf], registry: &Registry) -> Result<Option<HashSet<PathBuf>>> {
+    if helpers.len() > MOST_HELPERS || helpers.iter().any(|helper| helper.ends_with("conftest.py")) {
+        return Ok(None);
+    }
+    let mut users = HashSet::new();
+    for helper in helpers {
+        let mentioning = kinds::tests_mentioning(registry, &[helper])?;
+        if mentioning.is_empty() {
+            return Ok(None);
+        }
+        users.extend(mentioning.into_iter().map(|(_, user)| user));
+    }
+    Ok(Some(users))
 }

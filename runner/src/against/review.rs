@@ -31,7 +31,7 @@ pub struct Review<'a, 't> {
     /// What protected each trial, and the harm that was done in it.
     pub(super) reports: Vec<(String, Report)>,
     notes: Vec<String>,
-    /// Whether every test in the work tree had the observer.
+    /// Whether every test that ran in the work tree had the observer.
     pub(super) has_observer: bool,
 }
 
@@ -87,7 +87,7 @@ impl<'a, 't> Review<'a, 't> {
 
     pub fn run(mut self, report: &mut Report) {
         let comparison = self.comparison;
-        self.has_observer = report.layers.contains(&Layer::Observer);
+        self.has_observer = report.families.iter().all(|family| family.layers.contains(&Layer::Observer));
         self.judge_failures();
         if let Err(error) = self.judge_passes() {
             self.notes.push(format!("the passing tests were not compared: {}", error.message()));
