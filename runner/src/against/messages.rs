@@ -31,7 +31,7 @@ static VARYING: LazyLock<Regex> = LazyLock::new(|| {
         // A path that a runner has shortened, so that its start cannot be recognised.
         r"'/[^'\s]*\.\.\.[^'\s]*'",
         // An address in memory, and a thread's number.
-        r"0x[0-9a-f]{9,}|\(\d+\) panicked",
+        r"0x[0-9a-f]{9,}|\(\d+\) panicked|\bgoroutine \d+",
         // The time, as a log or the name of a file has it.
         &format!(r"{year}[-/]?\d\d[-/]?\d\d[-T_ ]?\d\d:?\d\d:?\d\d([.,]\d+)?|\b{about_today}\d{{5,}}"),
         r"(?m)^\[?\d\d:\d\d:\d\d([.,]\d+)?",
