@@ -203,3 +203,13 @@ fn under_cached_a_hidden_secret_is_named_and_is_no_input() {
         world.test(&format!("--cached {layers}"), 100).has("passes", "cached");
     }
 }
+
+#[test]
+#[ignore = "needs every layer"]
+fn without_the_observer_a_bug_on_the_base_cannot_reach_the_repository() {
+    let edits = [("lib.sh", ""), ("tests/a.sh", "./lib.sh")];
+    let world = crate::against::change("", &[("lib.sh", "git branch -D keep")], &edits);
+    world.sh("git branch keep");
+    assert_eq!(world.test("--against main --without-layers observer", 0).compared(), "a.sh=fixed");
+    world.sh("git rev-parse --verify keep");
+}
