@@ -22,9 +22,6 @@ use crate::sys::signals;
 
 const MOST_MEBIBYTES: u64 = 512;
 
-/// The mode of a submodule in git's trees.
-const SUBMODULE_MODE: &str = "160000";
-
 pub struct ReviewedChange {
     /// The top of the work tree, from which the files' paths start.
     top: PathBuf,
@@ -84,7 +81,7 @@ impl ReviewedChange {
             let fields: Vec<&str> = fields.trim_start_matches(':').split(' ').collect();
             let [old_mode, _, old_object, ..] = fields[..] else { continue };
             let path = folder.join(pair[1]);
-            let was_submodule = old_mode == SUBMODULE_MODE;
+            let was_submodule = old_mode == git::SUBMODULE_MODE;
             if !self.top.join(&path).is_symlink() && self.top.join(&path).join(".git").exists() {
                 self.add_repository(&path, was_submodule.then_some(old_object), is_source)?;
             } else {

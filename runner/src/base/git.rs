@@ -7,6 +7,9 @@ use std::path::{Path, PathBuf};
 use super::error::{Context, Error, Result};
 use super::paths::resolve;
 
+/// The mode of a submodule in git's index and trees.
+pub const SUBMODULE_MODE: &str = "160000";
+
 /// What git exports to hooks. Left set, these would point every call at the hook's repository, or change what
 /// its paths mean.
 const HOOK_VARIABLES: &[&str] = &[

@@ -31,9 +31,6 @@ const WORK_TREE_LIST: &str = "work-trees";
 const OWNER_LOCK: &str = "lock";
 /// Locked by the run of the tests, which takes a moment to end after the owner was killed.
 const RUN_LOCK: &str = "run-lock";
-/// The mode of a submodule in git's index.
-const SUBMODULE_MODE: &str = "160000";
-
 /// One commit, checked out with its submodules. Dropping the value removes the checkout.
 pub struct CommitCheckout {
     pub path: PathBuf,
@@ -128,7 +125,7 @@ impl CommitCheckout {
         let index = git::output(path, &["ls-files", "--stage", "-z"])?;
         for entry in git::entries(&index) {
             let Some((mode, object, name)) = parse_index_entry(entry.as_bytes()) else { continue };
-            if mode != SUBMODULE_MODE {
+            if mode != git::SUBMODULE_MODE {
                 self.files.push(path.strip_prefix(&self.path).unwrap_or(path).join(name));
             } else if repository.join(name).join(".git").exists() {
                 // A submodule comes from the user's own copy, so nothing is fetched. One that the user lacks stays
