@@ -128,7 +128,7 @@ pub struct FamilyTable {
     pub leaks: Option<Located<Severity>>,
     /// Which servers a test may reach. Default: guarded.
     pub network: Option<Located<Network>>,
-    /// Switches layers off, as in `{ observer = false }`, or `seatbelt` on.
+    /// Switches layers off, as in `{ observer = false }`.
     pub layers: Option<LayersTable>,
     /// Without the observer, put shims first on PATH that keep session tools from live sessions. Default: true.
     pub shims: Option<bool>,
@@ -162,7 +162,7 @@ pub struct LayersTable {
     pub landlock: Option<bool>,
     /// Names the test that tried to get out.
     pub observer: Option<bool>,
-    /// Blocks on macOS, where it has never been run. Default: false.
+    /// Blocks on macOS, where it has never been run.
     pub seatbelt: Option<bool>,
 }
 

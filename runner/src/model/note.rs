@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{CommandLine, ForkObstacle, Layers, Mechanism, Refusal, StepFailure, Uncacheable, Violation};
+use super::{CommandLine, ForkObstacle, Refusal, Remedy, SideEffect, StepFailure, Uncacheable, Violation};
 use crate::base::paths::AnyPath;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -36,28 +36,6 @@ pub enum ArtifactLoss {
     Folder(String),
 }
 
-/// The setting or command that ends a [`SideEffect`].
-#[derive(Debug, Clone, PartialEq)]
-pub enum Remedy {
-    ObserveBy(Mechanism),
-    /// `--ptrace`, for `exec`, whose output tripline does not see.
-    PtraceFlag,
-    /// Keeping the tests apart, and running `tripline prove`.
-    Prove,
-    GuardedNetwork,
-    AllowWrite(AnyPath),
-    AllowSocket(AnyPath),
-    AllowRead(AnyPath),
-    AllowPort(u16),
-    /// Naming this variable in `env.pass`.
-    Pass(&'static str),
-    /// Moving the sandboxes to another folder, or switching layers off. At least one of the two is given.
-    MoveOrSwitchOff {
-        sandboxes_to: Option<AnyPath>,
-        layers: Layers,
-    },
-}
-
 /// Calls that the observer could not read or keep, and that went ahead.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum BlindSpot {
@@ -79,36 +57,6 @@ pub enum Residue {
     Process,
     Sandbox { cause: String },
     MountOverTmp,
-}
-
-/// A way in which tripline's own isolation can make a correct test fail.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub enum SideEffect {
-    NoSetuid,
-    NoMounts,
-    /// In a user namespace, other users' files seem to be nobody's.
-    OwnersUnmapped,
-    NoLinksAcrossMounts,
-    /// This folder, which holds the runs, may be too small.
-    NoRoom(AnyPath),
-    PortInUse,
-    /// Nothing listened at this local port, so the observer refused the connection.
-    ClosedPort(u16),
-    PrivateNetwork,
-    NoSystemBus(AnyPath),
-    /// The test cannot have a seccomp listener of its own beside the observer's.
-    OneListener,
-    ReadOnlyHome,
-    LandlockRefusal,
-    SeatbeltRefusal,
-    HiddenInTmp(AnyPath),
-    InterruptedCall,
-    NoDebugger,
-    CacheRefused(AnyPath),
-    NoIoUring,
-    HiddenSecret(AnyPath),
-    /// Under each new HOME, Cargo builds the dependencies again.
-    CargoBuildsAgain,
 }
 
 #[derive(Debug, Clone, PartialEq)]

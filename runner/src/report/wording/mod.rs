@@ -9,6 +9,7 @@
 mod caching;
 mod details;
 mod grants;
+mod hints;
 mod notes;
 mod protection;
 mod reasons;
