@@ -13,6 +13,7 @@ mod config;
 mod confine;
 mod diagnose;
 mod engine;
+mod enter;
 mod guards;
 mod hook;
 mod init;

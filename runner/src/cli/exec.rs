@@ -1,28 +1,19 @@
 //! `tripline exec`: one command, or a shell, in a guarded sandbox.
-//!
-//! The command runs as the only test of an ordinary run, so it gets exactly the sandbox and guards of a test.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
 
 use super::CommandContext;
-use super::runner_args::VariableArgs;
-use super::terminal_loan::TerminalLoan;
-use crate::base::error::{Error, Result, exit};
+use super::one_command::{self, SandboxArgs, empty_invocation};
+use crate::base::error::{Error, Result};
 use crate::base::host::Host;
 use crate::base::paths::resolve;
-use crate::base::text::one_line;
-use crate::config::{Family, FamilyFlags, Registry};
+use crate::config::{Family, Registry};
 use crate::diagnose::explain::command_line;
-use crate::engine::{Event, RunOptions};
+use crate::engine::RunOptions;
 use crate::kinds::{self, BuildOptions};
-use crate::model::{
-    Action, Exit, FamilyId, Invocation, Layer, Layers, Mechanism, NO_FAMILY, OutputFormat, Reason, RunNote,
-    Shortfall, StartFailure, TestCase, TestId, TestOutcome,
-};
+use crate::model::{Action, FamilyId, Invocation, NO_FAMILY};
 use crate::project::{BeforeAndAfter, Project, remark};
-use crate::report::{self, Outputs, Report, Wording};
-use crate::worker::protocol::Streams;
+use crate::report::{Outputs, Wording};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -33,16 +24,7 @@ pub struct Args {
     #[arg(long, conflicts_with = "family")]
     test: Option<String>,
     #[command(flatten)]
-    env: VariableArgs,
-    /// Let the command write here too
-    #[arg(long, value_name = "GLOB")]
-    allow_write: Vec<String>,
-    /// Switch these layers off
-    #[arg(long, value_name = "LAYERS", value_delimiter = ',', hide_possible_values = true)]
-    without_layers: Vec<Layer>,
-    /// Observe by ptrace, where no signal interrupts a call
-    #[arg(long)]
-    ptrace: bool,
+    sandbox: SandboxArgs,
     #[command(flatten)]
     outputs: Outputs,
     /// The command and its arguments [default: a shell]
@@ -66,31 +48,12 @@ pub fn run(context: &CommandContext, args: Args) -> Result<u8> {
     let words = if args.words.is_empty() { vec![default_shell(host)] } else { args.words.clone() };
     let mut steps = BeforeAndAfter::new(host, &registry);
     let start = Project::consult(host, &registry, |project| starting_point(project, &mut steps, &args))?;
-    let case = as_test(&words, start.family, start.invocation, &registry);
-    let options = RunOptions {
-        jobs: 1,
-        streams: Streams::Inherited,
-        layers: !Layers::from_iter(args.without_layers.iter().copied()),
-        allow_write: args.allow_write.clone(),
-        output_streams: redirected_streams(),
-        own_files: args.outputs.paths().map(Into::into).collect(),
-        command: words,
-        ..start.options
-    };
-
-    let wording = Wording::new(host, &registry);
-    let loan = TerminalLoan::begin();
-    let outcome = Project::new(host, &registry, options).run(&[case], &mut |_: Event| {});
-    if let Some(loan) = loan {
-        loan.end(outcome.as_ref().ok().map(|outcome| &outcome.tests[0]));
-    }
-    let mut outcome = outcome?;
-    // The line about the guards that were not in force says this already.
-    outcome.notes.retain(|note| !matches!(note, RunNote::Shortfall { lack: Shortfall::Observer, .. }));
-    let report = wording.report(&outcome);
-    let code = steps.finish_with(conclude(&outcome.tests[0], &report));
+    let options = args.sandbox.options(start.options);
+    let options = RunOptions { own_files: args.outputs.paths().map(Into::into).collect(), ..options };
+    let (code, report) = one_command::run(host, &registry, start.family, start.invocation, words, options)?;
+    let code = steps.finish_with(code);
     if args.outputs.paths().next().is_some() {
-        args.outputs.write(&wording.for_storing(&report))?;
+        args.outputs.write(&Wording::new(host, &registry).for_storing(&report))?;
     }
     Ok(code)
 }
@@ -109,12 +72,7 @@ fn load_registry(context: &CommandContext, args: &Args) -> Result<Registry> {
         let family = Family { env: registry.env.clone(), ..kinds::command_family(NO_FAMILY) };
         registry.families.push(family);
     }
-    Ok(registry.with_flags(&FamilyFlags {
-        timeout: Some(None),
-        observe_by: if args.ptrace { Some(Mechanism::Ptrace) } else { None },
-        expect_no_trip: true,
-        ..args.env.family_flags()
-    }))
+    Ok(registry.with_flags(&args.sandbox.family_flags()))
 }
 
 fn default_shell(host: &Host) -> OsString {
@@ -160,65 +118,4 @@ fn start_in_family(project: &mut Project, steps: &mut BeforeAndAfter, name: &str
         kinds::presumed_build_directories(&project.registry.root, project.host, &BuildOptions::default());
     let options = RunOptions { build_folders, ..project.engine.options().clone() };
     Ok(StartingPoint { family, invocation: empty_invocation(&project.host.cwd), options })
-}
-
-fn empty_invocation(cwd: &Path) -> Invocation {
-    Invocation {
-        program: OsString::new(),
-        args: Vec::new(),
-        cwd: cwd.into(),
-        env: Default::default(),
-        by_shebang: false,
-    }
-}
-
-/// The command as a test of `family`, whose verdict is its exit status.
-fn as_test(
-    words: &[OsString],
-    family: FamilyId,
-    mut invocation: Invocation,
-    registry: &Registry,
-) -> TestCase {
-    let id = TestId::whole(words[0].to_string_lossy());
-    let mut words = kinds::kind_of(&registry.families[family]).wrap_like_test(&invocation, words.to_vec());
-    invocation.program = words.remove(0);
-    invocation.args = words;
-    invocation.by_shebang = false;
-    TestCase::new(id, family, Action::Run(invocation, OutputFormat::ExitStatus))
-}
-
-/// The files that the caller has sent the output to. A command may open them again, as `/dev/stdout`.
-fn redirected_streams() -> Vec<PathBuf> {
-    let mut files = Vec::new();
-    for link in ["/proc/self/fd/1", "/proc/self/fd/2"] {
-        if let Ok(path) = std::fs::read_link(link)
-            && path.is_file()
-        {
-            files.push(path);
-        }
-    }
-    files
-}
-
-/// Says what the guards have to say, and gives the exit code: the command's own, unless a guard outranks it.
-fn conclude(outcome: &TestOutcome, report: &Report) -> u8 {
-    let test = &report.tests[0];
-    let mut notes = Vec::from_iter(report::protection::guards_not_in_force(report));
-    // What a command reports is its exit code, which the caller gets anyway.
-    if !matches!(outcome.reason, Some(Reason::Reported(_))) {
-        notes.extend(test.reason.clone());
-    }
-    for note in notes.iter().chain(&test.notes).chain(&report.notes) {
-        remark(format_args!("tripline: {}", one_line(note)));
-    }
-    let findings = [&test.findings[..], &report.findings].concat();
-    if !findings.is_empty() {
-        remark(format_args!("tripline: a guard tripped\n{}", report::render_findings(&findings).trim_end()));
-    }
-    match (report.exit_code(), outcome.exit, &outcome.reason) {
-        (exit::FAILED, Some(Exit::Code(code @ 1..)), _) => code as u8,
-        (exit::FAILED, Some(Exit::Signal(signal)), _) => exit::on_signal(signal),
-        (exit::FAILED, _, Some(Reason::NotStarted(StartFailure::Program { .. }))) => exit::CANNOT_RUN,
-        (code, ..) => code,
-    }
 }

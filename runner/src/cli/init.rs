@@ -15,7 +15,8 @@ pub fn run(context: &CommandContext) -> Result<u8> {
     }
     registry.write()?;
     let families = listed(families);
-    print(format!("wrote {}, with: {families}\n{omissions}next: tripline test\n", registry.shown_path))?;
+    let next = "next: tripline test\nto guard tests that are started by hand too: tripline enter --install";
+    print(format!("wrote {}, with: {families}\n{omissions}{next}\n", registry.shown_path))?;
     registry.guards?;
     Ok(exit::PASSED)
 }

@@ -8,6 +8,7 @@
 mod context;
 mod diagnose;
 mod doctor;
+mod enter;
 mod exec;
 mod explain;
 #[cfg(feature = "harness")]
@@ -18,6 +19,7 @@ mod internal;
 mod lab;
 mod listing;
 mod merge;
+mod one_command;
 mod prove;
 mod runner_args;
 mod schema;
@@ -57,6 +59,8 @@ struct Cli {
 enum Command {
     /// Run tests, or list them
     Test(Box<test::Args>),
+    /// Run a test command as it was typed, guarded, with its family's settings
+    Enter(enter::Args),
     /// Run any command, or a shell, in a guarded sandbox
     Exec(exec::Args),
     /// Say where and how a test runs
@@ -158,6 +162,7 @@ fn dispatch(words: Vec<OsString>, push: Option<PushRun>, trial: Option<PathBuf>)
     };
     match cli.command {
         Command::Test(args) => test::run(&context, *args),
+        Command::Enter(args) => enter::run(&context, args),
         Command::Exec(args) => exec::run(&context, args),
         Command::Explain(args) => explain::run(&context, args),
         Command::Diagnose(args) => diagnose::run(&context, args),

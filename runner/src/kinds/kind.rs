@@ -1,7 +1,8 @@
 //! The trait that each kind of test implements.
 //!
-//! The methods come in groups: the registry, finding tests, running them, selecting them, and comparing them with a
-//! base. Only `syntax`, `discover` and `needs_tools_to_list` are required. A kind overrides others where it needs to.
+//! The methods come in groups: the registry, finding tests, running them, starting them by hand, selecting them, and
+//! comparing them with a base. Only `syntax`, `discover` and `needs_tools_to_list` are required. A kind overrides
+//! others where it needs to.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -10,7 +11,7 @@ use super::affected::DependencyGraph;
 use super::init::FamilyDraft;
 use super::reader::LineReader;
 use super::survey::{Discovery, DiscoveryRequest};
-use super::{AffectedTests, BuildOptions, CoverageParts, CoverageReportCommand};
+use super::{AffectedTests, BuildOptions, CoverageParts, CoverageReportCommand, EntryPlan, TypedRun};
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::{Family, KindSyntax, Registry};
@@ -166,6 +167,27 @@ pub trait Kind: Sync {
     /// Takes the figures out of what one of those commands printed. Only one that applies no floor prints any.
     fn read_coverage_figures(&self, _output: &mut Vec<u8>) -> Option<CoverageFigures> {
         None
+    }
+
+    // Starting tests by hand
+
+    /// For `enter`: reads a command, if it starts the kind's runner.
+    fn read_typed(&self, registry: &Registry, _: &Host, words: &[OsString]) -> Result<Option<TypedRun>> {
+        Ok(TypedRun::by_name(self.syntax(), registry, words))
+    }
+
+    /// For `enter --install`: adds the files that need lines. `files` are those of each family.
+    fn add_entry_points(
+        &self,
+        registry: &Registry,
+        _: &Host,
+        _files: &[Vec<PathBuf>],
+        plan: &mut EntryPlan,
+    ) -> Result<()> {
+        for (_, family) in registry.families_of(self.syntax()) {
+            plan.leave_out(family, &format!("there are no lines for the kind `{}`", self.syntax().name));
+        }
+        Ok(())
     }
 
     // Selecting tests

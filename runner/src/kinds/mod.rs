@@ -7,6 +7,7 @@
 //!   family gets a test. `strays` finds the test files that no family takes, and `remedies` says how to take them.
 //! - Judging a test: `reader` feeds a test's output to its kind's reader, such as the one in `tap`.
 //! - `--changed`: `affected` and `mentions` say which tests a changed file can affect.
+//! - `tripline enter`: `typed` reads a command, and `entry_points` finds the files that need lines.
 //! - `tripline init`: `init` and `init_files` draft a registry, and `tool_use` guesses which tests need a lab.
 //!
 //! A kind only describes how to start a test. The engine and its workers start it.
@@ -15,6 +16,7 @@ mod affected;
 mod bats;
 mod cargo;
 mod command;
+mod entry_points;
 mod file_tests;
 mod files;
 mod glob_choice;
@@ -46,13 +48,16 @@ mod tap_ids;
 #[cfg(test)]
 mod tests;
 mod tool_use;
+mod typed;
 mod unfinished;
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 pub use self::affected::{AffectedTests, DependencyGraphs, families_built_from, is_source};
-pub use self::cargo::CARGO_SETTINGS;
+pub use self::cargo::{CARGO_SETTINGS, ENTRY_TABLE};
 pub use self::command::command_family;
+pub use self::entry_points::{EntryPlan, EntryPoint, entry_plan};
 pub use self::file_tests::parse_file_test_id;
 pub use self::invocation::as_operand;
 pub use self::kind::{Kind, TestSource};
@@ -62,11 +67,14 @@ pub use self::ownership::{UntakenTest, membership};
 pub use self::reader::{OutputReader, RESULTS_FILE};
 pub use self::remedies::ownership_faults;
 pub use self::results::PLACEHOLDER as RESULTS_PLACEHOLDER;
-pub use self::script::first_words;
 #[cfg(feature = "harness")]
 pub use self::script::scripts;
+pub use self::script::{ScriptLanguage, first_words};
+pub use self::source_file::sample_of;
 pub use self::summing::{CoverageParts, CoverageReportCommand, coverage_report_commands};
 pub use self::survey::{Discovered, presumed_build_directories, survey};
+pub use self::typed::{TypedRun, read_typed};
+use crate::base::error::Result;
 use crate::config::{Family, KindSyntax, Registry};
 use crate::model::{Action, OutputFormat, TestCase};
 
@@ -94,6 +102,11 @@ pub fn kind_of(family: &Family) -> &'static dyn Kind {
 
 fn kind_named(name: &str) -> &'static dyn Kind {
     *KINDS.iter().find(|kind| kind.syntax().name == name).expect("only a registered kind gives out its name")
+}
+
+/// The sorted files of each family, relative to the registry.
+pub fn files_by_family(registry: &Registry) -> Result<Vec<Vec<PathBuf>>> {
+    Ok(files::find(registry)?.by_family)
 }
 
 /// The variables that differ from one start of a test to the next. `attempt` counts from 1.

@@ -6,9 +6,9 @@ use std::path::Path;
 use regex::Regex;
 
 /// The folders of `src`. Each may use only those before it.
-const FOLDERS: [&str; 20] = [
+const FOLDERS: [&str; 21] = [
     "base", "model", "config", "sys", "sessions", "policy", "confine", "guards", "kinds", "select", "worker",
-    "engine", "report", "project", "checkout", "against", "hook", "diagnose", "init", "cli",
+    "engine", "report", "project", "checkout", "against", "hook", "diagnose", "init", "enter", "cli",
 ];
 
 /// Each Rust file's path under `src`, and its text.

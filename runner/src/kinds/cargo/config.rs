@@ -14,6 +14,9 @@ use crate::base::error::{Context, Error, Result};
 use crate::base::host::Environment;
 use crate::base::paths::resolve;
 
+/// The table of `[target]` to which `enter --install` adds its runner. The spelling is one that projects do not use.
+pub const ENTRY_TABLE: &str = "cfg(all(unix, unix))";
+
 pub struct CargoConfig {
     /// The file that outranks the others comes first.
     files: Vec<ConfigFile>,
@@ -136,7 +139,7 @@ impl CargoConfig {
         if let Some(runner) = self.command(&key_of_target(triple, "runner")) {
             return Ok(runner);
         }
-        let runner_of = |table: &str| self.command(&["target", table, "runner"]);
+        let runner_of = |table: &str| self.own_runner_of(table);
         if !self.keys_of("target").any(|table| table.starts_with("cfg(") && runner_of(table).is_some()) {
             return Ok(Vec::new());
         }
@@ -152,6 +155,20 @@ impl CargoConfig {
             (runner, None) => Ok(runner.unwrap_or_default()),
             _ => Err(Error::setup("several `target.'cfg(..)'.runner` of Cargo's configuration match")),
         }
+    }
+
+    /// The table of a runner that may apply on this machine. Cargo would prefer it to tripline's, or refuse both.
+    pub fn rival_runner(&self) -> Option<&str> {
+        let may_apply = |table: &str| match table.strip_prefix("cfg(") {
+            Some(condition) => !["\"none\"", "wasm", "windows"].iter().any(|other| condition.contains(other)),
+            None => table.starts_with(std::env::consts::ARCH) && !table.contains("windows"),
+        };
+        self.keys_of("target").find(|table| may_apply(table) && self.own_runner_of(table).is_some())
+    }
+
+    /// The runner that `enter --install` has added is left out, since it does nothing in a sandbox.
+    fn own_runner_of(&self, table: &str) -> Option<Vec<OsString>> {
+        if table == ENTRY_TABLE { None } else { self.command(&["target", table, "runner"]) }
     }
 
     fn rustflags(&self, triple: &str, cfgs: &[Cfg]) -> Vec<String> {

@@ -9,6 +9,7 @@
 //!
 //! Each test then runs in a process of its own, without Cargo. `libtest` and `rustdoc` read its output.
 
+mod by_hand;
 mod changes;
 mod compile;
 mod config;
@@ -35,6 +36,7 @@ use std::path::{Path, PathBuf};
 
 pub use self::changes::CARGO_SETTINGS;
 use self::changes::CargoWorkspaces;
+pub use self::config::ENTRY_TABLE;
 use self::discovery::CargoDiscovery;
 use self::harness::RustHarness;
 use self::keys::SYNTAX;
@@ -42,7 +44,7 @@ use super::affected::DependencyGraph;
 use super::init::FamilyDraft;
 use super::reader::LineReader;
 use super::survey::{Discovery, DiscoveryRequest};
-use super::{BuildOptions, Kind};
+use super::{BuildOptions, EntryPlan, Kind, TypedRun};
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::{Family, KindSyntax, Registry};
@@ -104,6 +106,20 @@ impl Kind for CargoKind {
             RustHarness::Rustdoc => Vec::new(),
             _ => libtest::attempt_variables(&invocation.args, slot, attempt).into(),
         }
+    }
+
+    fn read_typed(&self, registry: &Registry, host: &Host, words: &[OsString]) -> Result<Option<TypedRun>> {
+        by_hand::read(registry, host, words)
+    }
+
+    fn add_entry_points(
+        &self,
+        registry: &Registry,
+        host: &Host,
+        _: &[Vec<PathBuf>],
+        plan: &mut EntryPlan,
+    ) -> Result<()> {
+        by_hand::add_entry_points(registry, host, plan)
     }
 
     fn is_only_for_tests(&self, file: &Path, _: &[u8], _: bool) -> bool {

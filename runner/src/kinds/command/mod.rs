@@ -14,10 +14,10 @@ use super::invocation::{SharedVariables, invocation};
 use super::reader::LineReader;
 use super::results::ResultsReader;
 use super::survey::{Discovery, DiscoveryRequest};
-use super::{Kind, configured_words};
+use super::{Kind, TypedRun, configured_words};
 use crate::base::error::Result;
 use crate::base::host::Host;
-use crate::config::{Family, KindSettings, KindSyntax};
+use crate::config::{Family, KindSettings, KindSyntax, Registry};
 use crate::model::{Action, OutputFormat, TestCase, TestId};
 
 pub struct CommandKind;
@@ -58,6 +58,16 @@ impl Kind for CommandKind {
             Ok(format) => Box::new(ResultsReader::new(format, false)),
             Err(_) => Box::new(CommandReader::default()),
         })
+    }
+
+    fn read_typed(&self, registry: &Registry, _: &Host, words: &[OsString]) -> Result<Option<TypedRun>> {
+        let mut run = TypedRun::new(&SYNTAX, registry, &words[1..]);
+        run.families.retain(|id| {
+            let command = self.configured_command(&registry.families[*id]);
+            command.len() <= words.len()
+                && command.iter().zip(words).all(|(own, typed)| typed == own.as_str())
+        });
+        Ok(Some(run).filter(|run| !run.families.is_empty()))
     }
 
     fn membership_without_a_glob(&self) -> String {

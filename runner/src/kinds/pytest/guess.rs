@@ -89,7 +89,7 @@ fn configuration(root: &Path) -> Option<(&'static str, String)> {
 }
 
 /// A list-valued key of pytest's configuration.
-fn setting(root: &Path, key: &str) -> Option<Vec<String>> {
+pub fn setting(root: &Path, key: &str) -> Option<Vec<String>> {
     let (name, text) = configuration(root)?;
     let words = match name {
         "pyproject.toml" => in_toml(&text, &["tool", "pytest", "ini_options"], key)

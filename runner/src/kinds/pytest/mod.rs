@@ -5,6 +5,7 @@
 //! commands, and `output.rs` and `results.rs` read what a run leaves. `servers.rs` plans the fork servers,
 //! and `order.rs` which tests follow each other.
 
+mod by_hand;
 mod collection;
 mod command;
 mod coverage;
@@ -21,7 +22,7 @@ mod script_flags;
 mod servers;
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use self::discovery::PytestDiscovery;
 use self::keys::{PytestSettings, SYNTAX};
@@ -30,7 +31,7 @@ use super::file_tests::{Granularity, add_successors_in_file};
 use super::init::FamilyDraft;
 use super::reader::LineReader;
 use super::survey::{Discovery, DiscoveryRequest};
-use super::{AffectedTests, CoverageParts, CoverageReportCommand, Kind};
+use super::{AffectedTests, CoverageParts, CoverageReportCommand, EntryPlan, Kind, TypedRun};
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::{Family, KindSyntax, Registry};
@@ -111,6 +112,21 @@ impl Kind for PytestKind {
         whole: &[FamilyId],
     ) -> Vec<CoverageReportCommand> {
         coverage::coverage_report_commands(registry, parts, whole)
+    }
+
+    fn read_typed(&self, registry: &Registry, host: &Host, words: &[OsString]) -> Result<Option<TypedRun>> {
+        Ok(by_hand::read(registry, host, words))
+    }
+
+    fn add_entry_points(
+        &self,
+        registry: &Registry,
+        _: &Host,
+        files: &[Vec<PathBuf>],
+        plan: &mut EntryPlan,
+    ) -> Result<()> {
+        by_hand::add_entry_points(registry, files, plan);
+        Ok(())
     }
 
     fn takes_unlisted(&self, file: &Path) -> bool {

@@ -3,11 +3,15 @@
 use std::ffi::{OsStr, OsString};
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::base::host::is_executable;
 use crate::kinds::invocation::as_operand;
+use crate::kinds::source_file::start_of;
 use crate::model::{Invocation, ProgramFault};
+
+/// Enough of a file for its `#!` line.
+const HEAD_BYTES: usize = 512;
 
 /// The interpreter for each extension, for scripts without a `#!` line.
 const INTERPRETERS: &[(&str, &str)] = &[
@@ -81,6 +85,12 @@ fn by_extension(path: &OsStr) -> Option<Vec<OsString>> {
     INTERPRETERS.iter().find(|(known, _)| extension == *known).map(|(_, program)| vec![program.into()])
 }
 
+/// The program that would run a file, given by a bare name or a path.
+pub fn interpreter_of(file: &Path) -> Option<PathBuf> {
+    let words = command_for(&start_of(file, HEAD_BYTES), file.as_os_str(), is_executable(file))?;
+    words.into_iter().next().map(PathBuf::from)
+}
+
 /// The words before an invocation's arguments: its program, or a script's interpreter and the script.
 pub fn first_words(invocation: &Invocation) -> Result<Vec<OsString>, ProgramFault> {
     if !invocation.by_shebang {
@@ -88,7 +98,7 @@ pub fn first_words(invocation: &Invocation) -> Result<Vec<OsString>, ProgramFaul
     }
     let script = &invocation.program;
     let path = Path::new(&invocation.cwd).join(script);
-    let mut buffer = [0; 512];
+    let mut buffer = [0; HEAD_BYTES];
     let length = std::fs::File::open(&path)
         .and_then(|mut file| file.read(&mut buffer))
         .map_err(|cause| ProgramFault::UnreadableScript(cause.to_string()))?;

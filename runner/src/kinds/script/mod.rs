@@ -3,24 +3,27 @@
 //! A script runs by its `#!` line unless its family has a `command`. It is judged by its exit status and its TAP
 //! lines, or by the file of results that the family's `results` key asks for. Nothing is built or listed.
 
+mod by_hand;
 mod init;
 mod interpreter;
 mod keys;
 mod output;
+mod sourcing;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+pub use self::by_hand::ScriptLanguage;
 pub use self::interpreter::first_words;
 use self::keys::{SYNTAX, ScriptSettings};
 use self::output::ScriptReader;
-use super::Kind;
 use super::file_tests::file_test;
 use super::init::FamilyDraft;
 use super::invocation::{SharedVariables, invocation};
 use super::reader::LineReader;
 use super::results::ResultsReader;
 use super::survey::{Discovery, DiscoveryRequest};
+use super::{EntryPlan, Kind, TypedRun};
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::{Family, KindSyntax, Registry};
@@ -68,6 +71,22 @@ impl Kind for ScriptKind {
             Ok(format) => Box::new(ResultsReader::new(format, true)),
             Err(_) => Box::new(ScriptReader::default()),
         })
+    }
+
+    /// Scripts have no runner. They are known by their paths.
+    fn read_typed(&self, _: &Registry, _: &Host, _: &[OsString]) -> Result<Option<TypedRun>> {
+        Ok(None)
+    }
+
+    fn add_entry_points(
+        &self,
+        registry: &Registry,
+        _: &Host,
+        files: &[Vec<PathBuf>],
+        plan: &mut EntryPlan,
+    ) -> Result<()> {
+        by_hand::add_entry_points(registry, files, plan);
+        Ok(())
     }
 
     fn has_parts_of_tests(&self, family: &Family) -> bool {
