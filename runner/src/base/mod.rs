@@ -21,3 +21,4 @@ pub mod remove;
 pub mod stored;
 pub mod text;
 pub mod walk;
+pub mod work_trees;

@@ -13,18 +13,24 @@
 //! `relocation` maps a path of the work tree to the checkout, and `mirror` rebuilds a folder with that map.
 //! `cargo`, `node`, `python`, `installed` and `module_path` know one ecosystem each.
 //!
+//! `other_code` uses the same knowledge for a run without a checkout, which must not test another work tree's code.
+//!
 //! Nothing here knows why a commit is tested. The command that asks describes itself with a [`CheckoutPurpose`].
 
 mod cargo;
 mod commit_checkout;
+mod family_text;
 mod files;
 mod installed;
+mod leads;
 mod left_out;
 mod lending;
 mod mirror;
 mod module_path;
 mod node;
+mod other_code;
 mod python;
+mod python_path;
 mod relocation;
 mod tools;
 mod work_tree;
@@ -33,6 +39,7 @@ mod work_tree_reads;
 pub use self::commit_checkout::CommitCheckout;
 pub use self::files::have_same_content;
 pub use self::left_out::{LeftOut, quoted_list};
+pub use self::other_code::{OtherCodeWatch, require_own_code};
 pub use self::tools::DeveloperTools;
 pub use self::work_tree::WorkTree;
 pub use self::work_tree_reads::{WorkTreeReads, problem_of_reads, save_reads};

@@ -1,8 +1,12 @@
 //! Python's installed packages, and the ways in which they lead into a work tree.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 use std::time::Duration;
+
+use regex::Regex;
 
 use super::files::{file_name, script_text, short_text};
 use super::mirror::MirrorEntry;
@@ -33,6 +37,17 @@ pub fn virtualenv_of_script(script: &str) -> Option<PathBuf> {
     }
     let interpreter = shebang.trim_start_matches("#!").split_whitespace().next()?;
     virtualenv_of(Path::new(interpreter))
+}
+
+/// The virtualenv that a kind such as pytest picks: the active one, or else the project's.
+pub fn preferred_virtualenv(host: &Host, project: &Path) -> Option<PathBuf> {
+    let mut candidates = Vec::new();
+    if let Some(active) = host.var("VIRTUAL_ENV") {
+        candidates.push(resolve(&host.cwd.join(active)));
+    }
+    candidates.push(resolve(&project.join(".venv")));
+    candidates.push(resolve(&project.join("venv")));
+    candidates.into_iter().find(|folder| is_virtualenv(folder))
 }
 
 pub fn sees_system_packages(virtualenv: &Path) -> bool {
@@ -90,6 +105,71 @@ pub fn editable_install(site: &Path, relocation: &Relocation) -> Option<PathBuf>
     })
 }
 
+/// Each entry of a `site-packages` that leads out of it, with the resolved path that it leads to.
+///
+/// Unlike [`editable_install`] it reads only the modules that a `.pth` file names, and so is quick.
+pub fn editable_targets(site: &Path) -> Vec<(PathBuf, PathBuf)> {
+    let mut targets = Vec::new();
+    for entry in site.read_dir().into_iter().flatten().flatten() {
+        let file = entry.path();
+        let mut paths = Vec::new();
+        if file.extension().is_some_and(|extension| extension == "pth" || extension == "egg-link") {
+            for line in short_text(&file).unwrap_or_default().lines() {
+                paths.extend(paths_of_line(line, site));
+            }
+        } else if entry.file_type().is_ok_and(|kind| kind.is_symlink()) {
+            paths.push(file.clone());
+        }
+        for path in paths {
+            // A finder names a module without its extension.
+            let path = resolve(&if path.exists() { path } else { path.with_extension("py") });
+            if path.exists() && !path.starts_with(site) {
+                targets.push((file.clone(), path));
+            }
+        }
+    }
+    targets
+}
+
+/// The path that a line of a `.pth` file is, or those that are quoted in its code and in the modules that it imports.
+fn paths_of_line(line: &str, site: &Path) -> Vec<PathBuf> {
+    let Some(imported) = imported_by(line) else { return vec![site.join(line.trim_end())] };
+    let mut code = line.to_owned();
+    for module in imported.split(';').next().unwrap_or_default().split(',') {
+        code.extend(short_text(&site.join(format!("{}.py", module.trim()))));
+    }
+    code.split(['\'', '"']).filter(|part| part.starts_with('/')).map(PathBuf::from).collect()
+}
+
+/// What follows `import` in a line of a `.pth` file. Any other line is a path from the site.
+fn imported_by(line: &str) -> Option<&str> {
+    line.strip_prefix("import ").or_else(|| line.strip_prefix("import\t"))
+}
+
+/// The name under which a Python file, or a folder with such files, is imported.
+pub fn module_name(path: &Path) -> Option<String> {
+    let name = file_name(path);
+    let is_package = || entries_of(path).any(|entry| file_name(&entry).ends_with(".py"));
+    match name.strip_suffix(".py") {
+        Some(module) => Some(module.to_owned()),
+        None if !name.contains('.') && is_package() => Some(name.to_owned()),
+        None => None,
+    }
+}
+
+/// Whether Python code, or a command line with `python -m`, imports one of these modules.
+pub fn imports_any(text: &str, modules: &BTreeSet<String>) -> bool {
+    static IMPORT: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern =
+            r"(?-u)\bfrom +(\w+)[\w.]* +import\b|\bimport +([\w., ]+)|python[\w.]* +(?:-\w+ +)*?-m +(\w+)";
+        Regex::new(pattern).expect("the pattern is fixed")
+    });
+    IMPORT.captures_iter(text).any(|found| {
+        let names = found.iter().skip(1).flatten().flat_map(|group| group.as_str().split(','));
+        names.filter_map(|name| name.trim().split(['.', ' ']).next()).any(|name| modules.contains(name))
+    })
+}
+
 /// How to mirror a file of a virtualenv or of a `site-packages`.
 pub fn mirror_entry(file: &Path, relocation: &Relocation) -> MirrorEntry {
     let new_text = match file_name(file.parent().unwrap_or(file)) {
@@ -125,9 +205,8 @@ fn relocated_path_file(text: &str, site: &Path, relocation: &Relocation) -> Opti
     if has_changed { Some(new_text) } else { None }
 }
 
-/// A line of a `.pth` file is code if it starts with `import`, and otherwise a path from the site.
 fn relocated_path_line(line: &str, site: &Path, relocation: &Relocation) -> Option<String> {
-    if line.starts_with("import ") || line.starts_with("import\t") {
+    if imported_by(line).is_some() {
         return relocation.of_text(line);
     }
     let path = site.join(line.trim_end());

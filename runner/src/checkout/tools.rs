@@ -37,7 +37,7 @@ pub struct DeveloperTools<'a> {
 impl<'a> DeveloperTools<'a> {
     pub fn find(host: &'a Host, tree: &'a WorkTree, tested: &Path, registry: &'a Registry) -> Self {
         let project = tree.top.join(relative(&registry.root, tested));
-        let preferred = preferred_virtualenv(host, &project);
+        let preferred = python::preferred_virtualenv(host, &project);
         let all_prefer_it =
             registry.families.iter().all(|family| kinds::kind_of(family).prefers_virtualenv());
         let may_use_python_on_path = preferred.is_none() || !all_prefer_it;
@@ -198,17 +198,6 @@ impl<'a> DeveloperTools<'a> {
     }
 }
 
-/// The virtualenv that a kind such as pytest picks: the active one, or else the project's.
-fn preferred_virtualenv(host: &Host, project: &Path) -> Option<PathBuf> {
-    let mut candidates = Vec::new();
-    if let Some(active) = host.var("VIRTUAL_ENV") {
-        candidates.push(resolve(&host.cwd.join(active)));
-    }
-    candidates.push(resolve(&project.join(".venv")));
-    candidates.push(resolve(&project.join("venv")));
-    candidates.into_iter().find(|folder| python::is_virtualenv(folder))
-}
-
 /// The virtualenvs that are on the PATH, and those that a script on the PATH starts.
 fn virtualenvs_on_path(host: &Host) -> BTreeSet<PathBuf> {
     let mut virtualenvs = BTreeSet::new();
@@ -248,7 +237,7 @@ fn system_sites(
 }
 
 /// The variables of the shell, git and XDG say where tripline was started, and reach no test.
-fn may_reach_tests(name: &OsStr) -> bool {
+pub(super) fn may_reach_tests(name: &OsStr) -> bool {
     let name = name.to_string_lossy();
     !["PWD", "OLDPWD", "_"].contains(&&*name) && !name.starts_with("GIT_") && !name.starts_with("XDG_")
 }

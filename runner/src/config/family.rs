@@ -8,7 +8,7 @@
 //!
 //! Everything else only reads it. Keys that belong to one kind of test are in [`Family::settings`].
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -56,6 +56,8 @@ pub struct Family {
     pub parallel: bool,
     /// The most tests of this family that run at once.
     pub jobs: Option<usize>,
+    /// The names of the locks that each of its tests holds.
+    pub locks: BTreeSet<String>,
     /// `None` never times out.
     pub timeout: Option<Duration>,
 
@@ -104,6 +106,7 @@ impl Family {
             portable: true,
             parallel: kind.is_parallel_by_default,
             jobs: None,
+            locks: BTreeSet::new(),
             timeout: Some(DEFAULT_TIMEOUT),
             env: EnvRules::default(),
             labs: Vec::new(),

@@ -100,6 +100,7 @@ fn with_common_keys(
         requires,
         parallel: table.parallel.unwrap_or(defaults.parallel),
         jobs: table.jobs.as_deref().copied(),
+        locks: source.optional_text(&table.lock)?.into_iter().collect(),
         timeout: match &table.timeout {
             Some(limit) => read_timeout(source, limit)?,
             None => defaults.timeout,

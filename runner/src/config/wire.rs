@@ -107,6 +107,8 @@ pub struct FamilyTable {
     pub parallel: Option<bool>,
     /// The most tests of this family that run at once.
     pub jobs: Option<Located<usize>>,
+    /// A name. Its tests never overlap others with this lock, in any run by this user.
+    pub lock: Option<Located<String>>,
     /// The time limit of each test, such as "90s" or "1h 30m", or "none". Default: 10 minutes.
     pub timeout: Option<Located<ScalarValue>>,
 

@@ -36,7 +36,7 @@ pub fn family_view(
         labs, in_pane, forbid_in_daemons, expect_trip, allow, leaks, network, setup, teardown, before, after,
         name: _, line: _, kind: _, settings: _, tests: _, exclude: _, remainder: _, changed_by: _, args: _,
         retries: _, cache: _, requires: _, install_hint: _, portable: _, parallel: _, jobs: _, timeout: _,
-        env: _, share: _, before_output: _, layers: _, shims: _, observe_by: _,
+        env: _, share: _, before_output: _, layers: _, shims: _, observe_by: _, locks: _,
     } = &runtime.family;
     let sessions: Vec<_> =
         registry.sessions.iter().map(|session| (&session.probe, &session.sockets)).collect();

@@ -2,6 +2,9 @@
 //!
 //! `test_run.rs` asks [`CachedRun::holds`] of each test. For a test that runs, it calls [`CachedRun::take_inputs`]
 //! after each attempt and [`CachedRun::record`] after the last. The records themselves belong to `select::cache`.
+//!
+//! A run that is killed never makes its last comparison. So [`CachedRun::save_so_far`] writes only the passes that the
+//! observer has cleared by itself. The end of the run writes the others, or takes all back.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::time::SystemTime;
@@ -32,6 +35,9 @@ pub struct CachedRun<'a> {
     server_reads: HashMap<AnyPath, IgnoredReads>,
     /// What the run's tests have changed.
     written: HashSet<AnyPath>,
+    /// The tests of which only the last comparison can tell whether they have changed a guarded file, by family and id.
+    awaiting_comparison: Vec<(String, String)>,
+    saves_early: bool,
     notes: Vec<RunNote>,
 }
 
@@ -40,6 +46,7 @@ pub struct AttemptInputs {
     sets: Result<Vec<InputSet>, Uncacheable>,
     ignored_reads: IgnoredReads,
     has_coverage: bool,
+    has_linked_files: bool,
 }
 
 /// All that a process has read so far. It may still hold any of that in memory, so each of its tests depends on all.
@@ -51,6 +58,8 @@ pub struct ProcessInputs {
     ignored_reads: IgnoredReads,
     /// Some test's inputs are not all known.
     is_incomplete: bool,
+    /// The process could change a file that has another name, which may be a guarded one.
+    has_linked_files: bool,
     /// What the process read as it ended. Any test's fixture may have read it, and may fail for it.
     pub of_last_teardown: Option<Result<InputSet, Uncacheable>>,
 }
@@ -123,6 +132,9 @@ impl<'a> CachedRun<'a> {
             ignored: FileGlobs::new(&registry.changed_ignore).ok(),
             server_reads: HashMap::new(),
             written: HashSet::new(),
+            // A declared session's probe may read what the observer lets a test write.
+            saves_early: registry.sessions.is_empty(),
+            awaiting_comparison: Vec::new(),
             notes,
         }
     }
@@ -167,6 +179,7 @@ impl<'a> CachedRun<'a> {
         let starts = job.server_starts.iter().map(|start| &start.evidence);
         for evidence in starts.chain([&job.evidence]) {
             self.written.extend(evidence.reach.allowed_changes.iter().cloned());
+            process.has_linked_files |= !evidence.reach.linked_files.is_empty();
             if let (Some(trace), Some(Ok(view))) = (&evidence.usage.inputs, self.views.get_mut(&family)) {
                 self.written.extend(trace.written.iter().cloned());
                 view.note_sightings(trace);
@@ -192,6 +205,7 @@ impl<'a> CachedRun<'a> {
             sets,
             ignored_reads: process.ignored_reads.clone(),
             has_coverage: job.coverage_part.is_some(),
+            has_linked_files: process.has_linked_files,
         }
     }
 
@@ -251,6 +265,9 @@ impl<'a> CachedRun<'a> {
     /// Tells the cache of a test's final outcome. One note counts the passes that could not be recorded.
     pub fn record(&mut self, case: &TestCase, test: &TestOutcome, mut attempt: AttemptInputs) {
         self.cache.note_reads(&test.family, &case.id, std::mem::take(&mut attempt.ignored_reads));
+        if attempt.has_linked_files {
+            self.awaiting_comparison.push((test.family.clone(), case.id.to_string()));
+        }
         let inputs = Self::inputs_of_pass(test, attempt);
         let obstacle = inputs.as_ref().err().cloned();
         let Some((cache, view, keyed)) = self.keyed(case) else { return };
@@ -271,6 +288,27 @@ impl<'a> CachedRun<'a> {
     /// For a test that passed in a process in which something then failed. Were it left out next time, that might pass.
     pub fn take_record_back(&mut self, case: &TestCase) {
         self.cache.distrust_new_pass(&self.registry.families[case.family].name, &case.id);
+    }
+
+    /// Writes the records so far, if that is due. `unsettled` are the tests whose process still runs, and may yet fail.
+    pub fn save_so_far<'t>(
+        &mut self,
+        unsettled: impl Iterator<Item = &'t TestCase>,
+        has_run_violations: bool,
+    ) {
+        if !self.saves_early || !(has_run_violations || self.cache.is_save_due()) {
+            return;
+        }
+        if has_run_violations {
+            self.cache.distrust_new_passes();
+            self.saves_early = false;
+        }
+        let mut withheld: Vec<(&str, &str)> = Vec::new();
+        for case in unsettled {
+            withheld.push((&self.registry.families[case.family].name, &case.id));
+        }
+        withheld.extend(self.awaiting_comparison.iter().map(|(family, id)| (&**family, &**id)));
+        self.cache.save_so_far(&withheld);
     }
 
     pub fn finish(self) -> (Vec<RunNote>, RunInputs) {

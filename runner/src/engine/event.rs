@@ -1,5 +1,6 @@
 //! What a reporter sees of a run as it goes.
 
+use std::io::Write;
 use std::time::Duration;
 
 use crate::model::TestOutcome;
@@ -32,6 +33,14 @@ pub enum Event<'a> {
 
 pub trait Reporter {
     fn report(&mut self, event: Event<'_>);
+
+    /// Shows a line that the user must see even of a silent run, such as whom it waits for.
+    fn notice(&mut self, line: &str) {
+        let _ = writeln!(std::io::stderr(), "tripline: {line}");
+    }
+
+    /// Called about once a second or more, when work of the reporter's own delays no test's start.
+    fn before_waiting(&mut self) {}
 }
 
 impl<F: FnMut(Event<'_>)> Reporter for F {

@@ -50,6 +50,7 @@ mod run_directory;
 mod runtime;
 mod schedule;
 mod test_jobs;
+mod test_locks;
 mod test_results;
 mod test_run;
 mod worker_handle;

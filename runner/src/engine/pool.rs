@@ -221,6 +221,11 @@ impl WorkerPool {
         outcome
     }
 
+    /// The process id of the keeper of a running job's worker.
+    pub fn keeper_of(&self, number: QueueIndex) -> Option<i32> {
+        self.busy.iter().find(|(busy, _)| *busy == number).map(|(_, worker)| worker.keeper_pid())
+    }
+
     pub fn is_idle(&self) -> bool {
         self.busy.is_empty() && self.held.is_empty()
     }

@@ -11,6 +11,7 @@ use super::forks::ForkPlans;
 use super::machine::Machine;
 use super::schedule::{QueueIndex, Schedule};
 use super::test_jobs::{TestJobs, overlap_rules};
+use super::test_locks::TestLocks;
 use super::test_results::TestResults;
 use super::{Engine, Event, Reporter};
 use crate::base::error::Result;
@@ -37,6 +38,7 @@ impl Engine<'_> {
     ) -> Result<RunInputs> {
         let options = self.options.clone();
         let registry = self.registry;
+        let locks = TestLocks::new(self.host, registry);
         let began = self.began;
         let read_by_listings = std::mem::take(&mut self.in_other_trees);
         let artifacts = self.artifacts.take();
@@ -103,6 +105,7 @@ impl Engine<'_> {
             running: HashMap::new(),
             is_cancelled: false,
             jobs,
+            locks,
             cached,
             results,
             faults: Vec::new(),

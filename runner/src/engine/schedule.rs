@@ -20,7 +20,7 @@ pub struct OverlapRules {
     pub is_serial: bool,
     /// The most of the family's jobs that run at once.
     pub limit: Option<usize>,
-    /// Jobs of different groups never overlap, and a group is finished before the next begins.
+    /// Jobs of different groups never overlap, and the next group begins when no job of this one can start.
     pub group: usize,
 }
 
@@ -66,6 +66,15 @@ impl Schedule {
 
     /// A job that may start now, and then counts as running.
     pub fn start(&mut self) -> Option<QueueIndex> {
+        self.start_with(|_| Some(())).map(|(job, ())| job)
+    }
+
+    /// Like [`Self::start`], for jobs that need something more, such as a lock. A family is passed over if `acquire`
+    /// gets nothing for its next job.
+    pub fn start_with<T>(
+        &mut self,
+        mut acquire: impl FnMut(QueueIndex) -> Option<T>,
+    ) -> Option<(QueueIndex, T)> {
         let is_idle = self.running == 0;
         let latest = self.latest_rules;
         let is_serial_job_running = !is_idle && latest.is_some_and(|rules| rules.is_serial);
@@ -78,14 +87,17 @@ impl Schedule {
             let needs_idle_run = queue.rules.is_serial || is_in_other_group(queue);
             !queue.waiting.is_empty() && queue.has_room() && (is_idle || !needs_idle_run)
         };
-        let candidates = self.families.values_mut().filter(may_start);
+        let mut candidates: Vec<_> = self.families.values_mut().filter(may_start).collect();
         // The current group comes first, then parallel jobs before serial ones, then the lowest number.
-        let queue = candidates
-            .min_by_key(|queue| (is_in_other_group(queue), queue.rules.is_serial, queue.waiting[0]))?;
-        queue.running += 1;
-        self.running += 1;
-        self.latest_rules = Some(queue.rules);
-        queue.waiting.pop_front()
+        candidates.sort_by_key(|queue| (is_in_other_group(queue), queue.rules.is_serial, queue.waiting[0]));
+        for queue in candidates {
+            let Some(acquired) = acquire(queue.waiting[0]) else { continue };
+            queue.running += 1;
+            self.running += 1;
+            self.latest_rules = Some(queue.rules);
+            return Some((queue.waiting.pop_front()?, acquired));
+        }
+        None
     }
 
     /// Takes the first of a family's waiting jobs that `fits`, to run in the slot of one that is running.
@@ -113,6 +125,11 @@ impl Schedule {
 
     pub fn running(&self) -> usize {
         self.running
+    }
+
+    /// Whether no job is running or waiting.
+    pub fn is_finished(&self) -> bool {
+        self.running == 0 && self.families.values().all(|queue| queue.waiting.is_empty())
     }
 
     fn queue_of(&mut self, family: FamilyId) -> &mut FamilyQueue {
@@ -191,6 +208,18 @@ mod tests {
             prop_assert!(groups.len() <= 2, "a group began twice");
             prop_assert!(runs_left.iter().all(|left| *left == 0) && schedule.running() == 0);
         }
+    }
+
+    #[test]
+    fn a_job_that_lacks_its_lock_holds_up_no_other() {
+        let rules = [false, true].map(|is_serial| OverlapRules { is_serial, limit: None, group: 0 });
+        let mut schedule = schedule(&[0, 1], 2, &rules);
+        let all_but_the_first = |job: QueueIndex| (job.0 != 0).then_some(());
+        assert_eq!(schedule.start_with(all_but_the_first), Some((QueueIndex(1), ())));
+        schedule.finish(1);
+        assert_eq!(schedule.start_with(all_but_the_first), None);
+        assert!(!schedule.is_finished());
+        assert_eq!(schedule.start(), Some(QueueIndex(0)));
     }
 
     #[test]

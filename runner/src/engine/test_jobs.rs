@@ -170,9 +170,18 @@ impl<'a> TestJobs<'a> {
         slot
     }
 
-    /// Waits for a short while, and returns the jobs that have ended.
-    pub fn wait(&mut self) -> Vec<(QueueIndex, JobOutcome)> {
-        self.dispatcher.wait(LONGEST_WAIT)
+    /// Waits for a short while, or for `most`, and returns the jobs that have ended.
+    pub fn wait(&mut self, most: Option<Duration>) -> Vec<(QueueIndex, JobOutcome)> {
+        self.dispatcher.wait(most.unwrap_or(LONGEST_WAIT))
+    }
+
+    pub fn keeper_of(&self, number: QueueIndex) -> Option<i32> {
+        self.dispatcher.machine.pool.keeper_of(number)
+    }
+
+    /// Whether the guards have found something that is traced to no single test.
+    pub fn has_run_violations(&self) -> bool {
+        !self.dispatcher.violations.is_empty()
     }
 
     pub fn take_running(&mut self, number: QueueIndex) -> Option<RunningAttempt> {

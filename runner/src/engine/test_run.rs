@@ -1,10 +1,11 @@
 //! The loop that runs a list of tests. It is the one place that orders events, and it runs on one thread.
 //!
 //! `run.rs` sets it up. Start reading at [`TestRun::drive`]. The loop itself decides only when to cancel the
-//! run. Otherwise it passes events between five parts:
+//! run. Otherwise it passes events between six parts:
 //!
 //! - The [`Batcher`] puts the tests that must run one after another into batches.
 //! - The [`Schedule`] says which waiting batch may start now.
+//! - [`TestLocks`] holds a batch back until it has the locks that its tests name.
 //! - [`TestJobs`] starts an attempt at a test through the dispatcher, and judges the attempt when it has ended.
 //! - Each test's [`TestState`] says whether the test runs again, and what its final outcome is.
 //! - [`TestResults`] keeps the final outcomes, and tells the reporter.
@@ -18,6 +19,7 @@ use super::batches::{Batch, BatchTurn, Batcher, may_follow};
 use super::caching::{AttemptInputs, CachedRun, OtherTreeReads, ProcessInputs, note_reads};
 use super::schedule::{QueueIndex, Schedule};
 use super::test_jobs::{JobRequest, RunningAttempt, TestJobs};
+use super::test_locks::{HeldLocks, RETRY_INTERVAL, TestLocks};
 use super::test_results::TestResults;
 use super::{EngineFailure, Event, RunOptions};
 use crate::model::{Cancellation, Status, TestCase, Uncacheable};
@@ -38,6 +40,7 @@ pub struct TestRun<'a> {
     pub running: HashMap<QueueIndex, StartedBatch>,
     pub is_cancelled: bool,
     pub jobs: TestJobs<'a>,
+    pub locks: TestLocks<'a>,
     pub cached: Option<CachedRun<'a>>,
     pub results: TestResults<'a>,
     /// The cancellations that fail the run by themselves.
@@ -57,6 +60,7 @@ pub struct StartedBatch {
     /// The tests of that process whose records may still change.
     in_process: Vec<QueueIndex>,
     inputs: ProcessInputs,
+    locks: HeldLocks,
 }
 
 impl<'a> TestRun<'a> {
@@ -85,7 +89,7 @@ impl<'a> TestRun<'a> {
                 self.results.report_finished();
             }
             // Every free slot is filled before a batch may take over one of those that wait.
-            while let Some(key) = self.schedule.start() {
+            while let Some((key, locks)) = self.take_batch_with_locks() {
                 let batch = self.waiting.remove(&key).expect("the schedule holds only waiting batches");
                 let inputs = ProcessInputs::default();
                 between_jobs.push(StartedBatch {
@@ -95,19 +99,54 @@ impl<'a> TestRun<'a> {
                     process_after: None,
                     in_process: Vec::new(),
                     inputs,
+                    locks,
                 });
             }
             for started in std::mem::take(&mut between_jobs) {
                 self.start_next_job(started);
             }
             self.results.report_finished();
-            if self.schedule.running() == 0 {
+            for notice in self.locks.take_notices() {
+                self.results.reporter.notice(&notice);
+            }
+            let retry = self.locks.take_is_waiting().then_some(RETRY_INTERVAL);
+            if self.schedule.is_finished() {
                 return;
             }
-            for (number, job) in self.jobs.wait() {
+            self.save_so_far();
+            if self.schedule.running() == 0 {
+                std::thread::sleep(RETRY_INTERVAL);
+                continue;
+            }
+            for (number, job) in self.jobs.wait(retry) {
                 between_jobs.extend(self.end_job(number, job));
             }
             self.jobs.report_slow_tests(self.cases, self.results.reporter);
+        }
+    }
+
+    /// The first waiting batch that may start, of those whose locks are free.
+    fn take_batch_with_locks(&mut self) -> Option<(QueueIndex, HeldLocks)> {
+        let (key, locks) = self.schedule.start_with(|key| {
+            let tests = self.waiting[&key].turns.iter().map(|turn| &self.cases[turn.test.0]);
+            self.locks.try_take(tests).transpose()
+        })?;
+        match locks {
+            Ok(locks) => Some((key, locks)),
+            Err(error) => {
+                self.schedule.finish(self.waiting[&key].family);
+                self.cancel(Cancellation::Broken(error.message()));
+                None
+            }
+        }
+    }
+
+    /// Stores what should outlast the run, in case it is killed.
+    fn save_so_far(&mut self) {
+        self.results.reporter.before_waiting();
+        if let Some(cached) = &mut self.cached {
+            let unsettled = self.running.values().flat_map(|started| &started.in_process);
+            cached.save_so_far(unsettled.map(|test| &self.cases[test.0]), self.jobs.has_run_violations());
         }
     }
 
@@ -115,7 +154,7 @@ impl<'a> TestRun<'a> {
     fn start_next_job(&mut self, mut started: StartedBatch) {
         let turn = if self.is_cancelled { None } else { started.batch.turns.pop_front() };
         let Some(number) = turn.map(|turn| turn.test).or(started.process_after) else {
-            return self.end_batch(started.batch);
+            return self.end_batch(started);
         };
         let case = &self.cases[number.0];
         let next = turn.and_then(|_| self.next_in_process(case, &mut started.batch));
@@ -136,7 +175,11 @@ impl<'a> TestRun<'a> {
                 self.results.reporter.report(Event::TestStarted { id: &case.id });
             }
         }
+        let noted = self.locks.set_holder(&started.locks, case, self.jobs.keeper_of(number));
         self.running.insert(number, started);
+        if let Err(error) = noted {
+            self.cancel(Cancellation::Broken(error.message()));
+        }
     }
 
     /// The test that may follow `case` in its process. At its end, a batch takes over another for that.
@@ -156,7 +199,8 @@ impl<'a> TestRun<'a> {
         follower(batch)
     }
 
-    fn end_batch(&mut self, batch: Batch) {
+    fn end_batch(&mut self, StartedBatch { batch, locks, .. }: StartedBatch) {
+        self.locks.release(locks);
         self.schedule.finish(batch.family);
         if !self.is_cancelled {
             self.queue(batch.to_repeat, false);
@@ -203,7 +247,7 @@ impl<'a> TestRun<'a> {
             started.in_process.push(number);
         }
         if started.batch.turns.is_empty() && started.process_after.is_none() {
-            self.end_batch(started.batch);
+            self.end_batch(started);
             return None;
         }
         Some(started)

@@ -132,6 +132,10 @@ impl WorkerHandle {
         protocol::receive(&self.socket)
     }
 
+    pub fn keeper_pid(&self) -> i32 {
+        self.keeper.id() as i32
+    }
+
     pub fn socket(&self) -> &UnixStream {
         &self.socket
     }

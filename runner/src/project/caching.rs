@@ -23,9 +23,9 @@ pub fn save(mut cache: Cache, report: &Report) -> Option<String> {
 }
 
 /// After a run without the cache, removes the recorded passes of the tests that have now failed.
-pub fn forget_failures(host: &Host, registry: &Registry, report: &Report) -> Option<String> {
+pub fn forget_failures(host: &Host, registry: &Registry, tests: &[TestResult]) -> Option<String> {
     let failed: Vec<&TestResult> =
-        report.tests.iter().filter(|test| test.status.is_failure() || test.is_flaky()).collect();
+        tests.iter().filter(|test| test.status.is_failure() || test.is_flaky()).collect();
     if failed.is_empty() || !Cache::may_have_records(host) {
         return None;
     }

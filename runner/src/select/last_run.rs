@@ -20,6 +20,7 @@ use crate::kinds::{kind_of, parse_file_test_id};
 use crate::model::Status;
 use crate::sys::locks;
 
+const LOCK: &str = "failed.lock";
 const FORMAT: StoredFormat = StoredFormat {
     noun: "record of failed tests",
     version: 1,
@@ -94,6 +95,11 @@ pub fn reach(registry: &Registry, host: &Host) -> Result<AffectedFamilies> {
     Ok(affected)
 }
 
+/// The files that [`save`] writes.
+pub fn files(registry: &Registry, host: &Host) -> Vec<PathBuf> {
+    path(registry, host).map_or_else(Vec::new, |record| vec![record.with_file_name(LOCK), record])
+}
+
 fn path(registry: &Registry, host: &Host) -> Option<PathBuf> {
     let name = Digest::default().text(&registry.path.to_string_lossy()).finish();
     Some(host.cache()?.join(format!("failed-{name}.json")))
@@ -102,8 +108,7 @@ fn path(registry: &Registry, host: &Host) -> Option<PathBuf> {
 /// The record is read again under a lock, so that what another run has added meanwhile is kept.
 fn update(path: &Path, results: &RecordedResults) -> Result<()> {
     stored::create_ignored_folder(path.parent().unwrap_or(path))?;
-    let _lock =
-        locks::exclusive(&path.with_file_name("failed.lock"), "waiting for another run to save its results")?;
+    let _lock = locks::exclusive(&path.with_file_name(LOCK), "waiting for another run to save its results")?;
     let record = &updated(read_quietly(path), results);
     atomic::write(path, &serde_json::to_vec(record).context(|| "cannot encode the record")?)
 }

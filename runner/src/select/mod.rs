@@ -33,6 +33,7 @@ mod referrers;
 mod results;
 #[cfg(test)]
 pub mod samples;
+mod save_pace;
 mod selection;
 mod selector;
 mod shard;
@@ -46,6 +47,7 @@ pub use ownership_check::check_ownership;
 pub use paths::{FileGlobs, TestFiles};
 pub use plan::{Plan, SelectionStamp};
 pub use results::{RecordedResults, RecordedTest};
+pub use save_pace::SavePace;
 pub use selection::Selection;
 pub use selector::{TestSelector, name_one_of};
 pub use shard::{Shard, lane_names, shard_of};

@@ -22,6 +22,7 @@ pub mod locks;
 mod lsof;
 #[cfg(not(target_os = "linux"))]
 mod macos;
+pub mod named_lock;
 mod output_relay;
 pub mod own_program;
 pub mod pipeline;

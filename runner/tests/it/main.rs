@@ -23,12 +23,15 @@ mod hook_beside;
 mod hook_leftovers;
 mod hook_work_tree;
 mod init;
+mod killed_run;
 mod kinds;
 mod lanes;
 mod leftovers;
+mod locks;
 mod markdown;
 mod merge;
 mod observed;
+mod other_trees;
 #[cfg(target_os = "linux")]
 mod output;
 mod redaction;

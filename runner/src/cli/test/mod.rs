@@ -1,12 +1,13 @@
 //! `tripline test`.
 //!
-//! [`run_once`] is one whole run, from top to bottom. `planning` does what comes before the first test, and
-//! `reporting` what comes after the last. `push` has what only the run of the pre-push hook does, and
-//! `comparing` the flags of `--against`.
+//! [`run_once`] is one whole run, from top to bottom. `planning` does what comes before the first test, `progress`
+//! follows the tests, and `reporting` does what comes after the last. `push` has what only the run of the pre-push hook
+//! does, and `comparing` the flags of `--against`.
 
 mod artifacts;
 mod comparing;
 mod planning;
+mod progress;
 mod push;
 mod reporting;
 
@@ -17,21 +18,23 @@ use std::time::{Duration, Instant};
 
 use self::comparing::CompareArgs;
 use self::planning::PreparedRun;
+use self::progress::RunFollower;
 use super::runner_args::RunnerArgs;
 use super::select::SelectArgs;
 use super::terminal_loan::TerminalLoan;
 use super::{CommandContext, listing};
 use crate::base::error::{Error, Result};
 use crate::base::host::Host;
+use crate::checkout::OtherCodeWatch;
 use crate::config::{FamilyFlags, Registry};
-use crate::engine::{Event, Reporter, RunInputs, RunOptions};
+use crate::engine::{RunInputs, RunOptions};
 use crate::kinds::BuildOptions;
 use crate::model::{Layer, Layers};
 use crate::project::junit_files::JunitFiles;
 use crate::project::{BeforeAndAfter, Project, caching, coverage, watch};
 use crate::report::{Outputs, Problem, Terminal, TerminalOptions, Wording, nothing_tested};
 use crate::select::cache::Cache;
-use crate::select::{Selection, code};
+use crate::select::{Selection, code, last_run};
 use crate::worker::protocol::Streams;
 
 #[derive(clap::Args)]
@@ -157,6 +160,12 @@ fn run_once(context: &CommandContext, args: &Args, after_tests: &mut dyn FnMut(R
         args.compare.begin(context, &registry, args.select.base.as_deref(), &options, &mut notes)?;
     let store = artifacts::open(args.artifacts.as_deref(), context, &mut options)?;
     let artifacts_folder = store.as_ref().map(|store| store.path.clone());
+    options.own_files.extend(last_run::files(&registry, host).into_iter().chain(Cache::folder(host)));
+    // The hook makes sure by itself that its run tests the commit.
+    let other_code = match context.push {
+        None => OtherCodeWatch::begin(host, &registry, &selection.families(), &mut options),
+        Some(_) => None,
+    };
     let mut steps = BeforeAndAfter::new(host, &registry);
     let mut project = Project::new(host, &registry, options);
     if comparison.is_some()
@@ -189,20 +198,13 @@ fn run_once(context: &CommandContext, args: &Args, after_tests: &mut dyn FnMut(R
     for notice in &plan.notices {
         terminal.notice(notice);
     }
-    // Under `--debug`, the terminal is lent to the test.
-    let loan = if args.debug { TerminalLoan::begin() } else { None };
-    let mut reporter = |event: Event| {
-        // The terminal must be taken back from the test before anything is printed to it.
-        if let Some(loan) = &loan
-            && let Event::TestFinished(test) | Event::TestRetried { attempt: test } = event
-        {
-            loan.end(Some(test));
-        }
-        terminal.report(event);
-    };
+    let mut reporter = RunFollower::new(host, &registry, &mut terminal);
+    reporter.loan = if args.debug { TerminalLoan::begin() } else { None };
+    reporter.has_cache = cache.is_some();
     match project.engine.run(&plan.tests, &project.unmet, cache.as_mut(), &mut reporter) {
         Ok(mut inputs) => {
             problems.extend(push::save_reads(context, &inputs).err().as_ref().map(Problem::from));
+            problems.extend(other_code.and_then(|watch| watch.problem(&inputs)));
             // Under `--watch`, writing these must not start another run.
             inputs.written.extend(junit_files.paths().map(Into::into));
             inputs.written.extend(artifacts_folder.clone().map(Into::into));
@@ -220,7 +222,7 @@ fn run_once(context: &CommandContext, args: &Args, after_tests: &mut dyn FnMut(R
     }
     notes.extend(match cache {
         Some(cache) => caching::save(cache, &report),
-        None => caching::forget_failures(host, &registry, &report),
+        None => caching::forget_failures(host, &registry, &report.tests),
     });
     notes.extend(artifacts_folder.map(|folder| artifacts::note(&folder, &report, &wording)));
     if let Some(runs) = args.repeat {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Args;
 use crate::base::error::{Error, Result, exit};
+use crate::checkout::require_own_code;
 use crate::config::Registry;
 use crate::kinds::{BuildOptions, Discovered, OwnershipCheck, kind_of, ownership_faults};
 use crate::model::{FamilyId, TestCase, UnmetGate};
@@ -66,6 +67,9 @@ pub fn prepare(
     let certain = selection.certain_families(registry);
     let (mut plan, faults) = project.choose_to_run(&selection.families(), &certain, &build, steps, choose)?;
     tracing::debug!(tests = plan.tests.len(), "chose the tests");
+    if !is_for_push {
+        require_own_code(project, &plan.families_to_run(), &plan.tests)?;
+    }
 
     let mut whole_families = plan.stamp.whole_families.clone();
     // A shard leaves the floor for coverage to `merge`, even if it happens to get all of a family's tests.

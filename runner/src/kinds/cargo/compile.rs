@@ -14,7 +14,7 @@ use super::plan::{BuildPlan, NeededTargets};
 use super::suite::{CargoSuite, SuiteIdentity};
 use super::toolchain::CargoCommand;
 use super::variables::FinishedBuild;
-use super::{doctests, suite};
+use super::{directories, doctests, suite};
 use crate::base::error::{Context, Error, ErrorClass, Result};
 use crate::base::host::Host;
 use crate::base::paths::resolve;
@@ -31,6 +31,10 @@ pub struct CompiledSuites {
 pub fn compile(registry: &Registry, host: &Host, plan: &BuildPlan) -> Result<CompiledSuites> {
     require_manifest(registry, plan)?;
     let mut cargo_command = CargoCommand::new(host, plan.folder(), plan.options)?;
+    if let Some(name) = directories::name_for_work_tree(plan.folder(), host, plan.options) {
+        let metadata = cargo_command.metadata()?;
+        use_own_directory(&mut cargo_command, &metadata, &name);
+    }
     let mut built = BuildMessages::default();
 
     // Where the build needs no metadata, it runs while Cargo and rustc answer the questions about the project.

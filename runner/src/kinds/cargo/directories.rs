@@ -3,8 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use super::config::CargoConfig;
+use crate::base::digest::Digest;
 use crate::base::host::Host;
 use crate::base::paths::resolve;
+use crate::base::work_trees::SiblingTrees;
 use crate::kinds::BuildOptions;
 
 /// The target and build directories of a project at `root`, which may hold no Cargo family, or no registry.
@@ -23,6 +25,20 @@ pub fn presumed(root: &Path, host: &Host, options: &BuildOptions) -> Vec<PathBuf
         directories.extend(configured("build-dir"));
     }
     directories.iter().map(|directory| resolve(&host.cwd.join(fill_in(directory, workspace, host)))).collect()
+}
+
+/// The name of a directory for this work tree's builds alone, if the repository's other work trees may build where it
+/// does. Cargo tells two copies of a package apart only by their times, so it would take their builds for fresh.
+pub fn name_for_work_tree(root: &Path, host: &Host, options: &BuildOptions) -> Option<String> {
+    let trees = SiblingTrees::of(root)?;
+    let is_outside = |directory: &PathBuf| !directory.starts_with(&trees.own);
+    // Another tree's shell may have the same variable. In a checkout, tripline has set it.
+    let is_exported = host.developers_tree.is_none()
+        && host.var("CARGO_TARGET_DIR").is_some_and(|directory| Path::new(directory).is_absolute());
+    if !is_exported && !presumed(root, host, options).iter().any(is_outside) {
+        return None;
+    }
+    Some(format!("tree-{}", Digest::default().text(&trees.own.to_string_lossy()).finish()))
 }
 
 pub fn is_workspace(folder: &Path) -> bool {

@@ -20,8 +20,9 @@ mod shared;
 mod store;
 mod view;
 
-use std::path::Path;
-use std::time::SystemTime;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::time::{Instant, SystemTime};
 
 pub use self::contents::FileContents;
 pub use self::growing::GrowingInputs;
@@ -40,6 +41,7 @@ use crate::base::host::Host;
 use crate::base::paths::relative;
 use crate::config::Registry;
 use crate::model::{CacheMiss, Uncacheable};
+use crate::select::SavePace;
 
 /// Several passes of each test are kept, so that one still holds after a change of branch.
 const MOST_PASSES: usize = 4;
@@ -51,6 +53,9 @@ pub struct Cache {
     stored: Records,
     /// The histories that this run has changed.
     new: Records,
+    /// The tests among those that [`Self::save_so_far`] has still to write.
+    unsaved: HashSet<Fingerprint>,
+    pace: SavePace,
 }
 
 /// A test as the cache knows it.
@@ -66,6 +71,7 @@ impl Cache {
         let folder = host.cache().ok_or_else(|| Error::setup("there is no home to keep records in"))?;
         let root = git::work_tree(&registry.root).unwrap_or_else(|_| registry.root.clone());
         let store = RecordStore::at(&folder, &project_name(registry, &root))?;
+        let began = Instant::now();
         let stored = store.load();
         tracing::debug!(tests = stored.tests.len(), "the cache is loaded");
         Ok(Self {
@@ -73,6 +79,9 @@ impl Cache {
             store,
             stored,
             new: Records::default(),
+            unsaved: HashSet::new(),
+            // A save loads the file again, so it takes at least as long.
+            pace: SavePace::after(began),
         })
     }
 
@@ -101,7 +110,12 @@ impl Cache {
 
     /// Whether any project has records. Asking costs one system call.
     pub fn may_have_records(host: &Host) -> bool {
-        host.cache().is_some_and(|folder| folder.join(store::FOLDER).exists())
+        Self::folder(host).is_some_and(|folder| folder.exists())
+    }
+
+    /// Where the records of all projects lie.
+    pub fn folder(host: &Host) -> Option<PathBuf> {
+        Some(host.cache()?.join(store::FOLDER))
     }
 
     /// Drops the records of a test that failed in a run without `--cached`.
@@ -159,6 +173,7 @@ impl Cache {
             }
         };
         self.new.tests.insert(name, TestHistory { passes, obstacle });
+        self.unsaved.insert(name);
     }
 
     /// Drops the passes that this run has added. That is for a run with a finding that any test may have caused.
@@ -186,8 +201,34 @@ impl Cache {
     fn drop_new_passes(&mut self, name: Fingerprint) {
         let stored = self.stored.tests.get(&name).map_or(&[][..], |stored| &stored.passes);
         if let Some(history) = self.new.tests.get_mut(&name) {
+            let before = history.passes.len();
             history.passes.retain(|pass| stored.iter().any(|old| old.at == pass.at));
+            if history.passes.len() < before {
+                self.unsaved.insert(name);
+            }
         }
+    }
+
+    /// Whether there is something for [`Self::save_so_far`] to write, and the last save is long enough ago.
+    pub fn is_save_due(&self) -> bool {
+        !self.unsaved.is_empty() && self.pace.is_due()
+    }
+
+    /// Writes the results so far, but for those of the `withheld` tests. Each of these is a family and an id.
+    pub fn save_so_far(&mut self, withheld: &[(&str, &str)]) {
+        let began = Instant::now();
+        let withheld: HashSet<Fingerprint> =
+            withheld.iter().map(|(family, id)| self.name_of(family, id)).collect();
+        let mut settled = Records::default();
+        for name in self.unsaved.extract_if(|name| !withheld.contains(name)) {
+            settled.tests.extend(self.new.tests.get(&name).map(|history| (name, history.clone())));
+            settled.reads.extend(self.new.reads.get(&name).map(|reads| (name, reads.clone())));
+        }
+        if !settled.tests.is_empty() {
+            // The end of the run writes all of this again, and reports an error.
+            let _ = self.store.save(settled);
+        }
+        self.pace = SavePace::after(began);
     }
 
     /// Writes what this run has changed, if anything.

@@ -11,6 +11,8 @@ mod declared;
 mod files;
 mod hook;
 mod innocent;
+mod killed_run;
+mod other_trees;
 #[cfg(target_os = "linux")]
 mod output;
 mod servers;
