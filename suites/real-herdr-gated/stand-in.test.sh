@@ -17,6 +17,14 @@ astray "another client, which waits for no answer" \
     perl -MIO::Socket -e "print { IO::Socket::UNIX->new(shift) } <STDIN>" "$HERDR_SOCKET_PATH"' '`tab.close`'
 astray "keys for a missing pane, through the second socket" \
   'HERDR_SESSION=$TRIPLINE_LAB herdr terminal session control w2:p1 < /dev/null' '`terminal session control`'
+# in_frame METHOD: a line that sends the request to the second socket as herdr 0.9 would, and waits until it is read.
+in_frame() {
+  printf '%s' 'perl -MIO::Socket -e '\''$server = IO::Socket::UNIX->new(shift);
+    print $server pack("V/a", pack("C C/a C/a", 15, "boot", qq({"id":"a","method":"'"$1"'","params":{}})));
+    $server->shutdown(1); 1 while <$server>'\'' "${HERDR_SOCKET_PATH%.sock}-client.sock"'
+}
+astray "a request through the second socket" "$(in_frame pane.close)" '`pane.close`'
+innocent "a query through the second socket" "$(in_frame integration.list)"
 astray "what is no request is left to the comparison" 'rm "$HERDR_SOCKET_PATH"' 'was stopped'
 
 innocent "queries" 'herdr status; herdr session list; herdr api snapshot; herdr pane read w1:p1; ! herdr pane get w9:p9'

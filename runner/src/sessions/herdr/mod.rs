@@ -4,10 +4,11 @@
 //! Tripline speaks that protocol itself, so a probe needs no client. The side socket carries the user interface.
 //!
 //! `routing` works out which session a call of the `herdr` program reaches. `labs` starts and stops servers, and
-//! `relay` records the requests to a stand-in.
+//! `relay` records those requests to a stand-in that `requests` takes for changes.
 
 mod labs;
 pub mod relay;
+mod requests;
 mod routing;
 
 use std::collections::BTreeSet;

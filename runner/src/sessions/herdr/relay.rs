@@ -15,6 +15,7 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use super::LAYOUT;
+use super::requests::{change_in_frame, change_in_line, read_frame};
 use super::routing::HerdrCall;
 use crate::base::host::Host;
 use crate::base::journal::{self, Journal};
@@ -24,18 +25,6 @@ use crate::sessions::server::START_LIMIT;
 use crate::sys::wait::Deadline;
 use crate::sys::{own_program, process, socket};
 
-/// The methods that only read. Any method that is not listed counts as a change, so that a new one is never missed.
-#[rustfmt::skip]
-const QUERIES: &[&str] = &[
-    "ping", "session.snapshot", "server.agent_manifests", "events.subscribe", "events.wait", "layout.export",
-    "workspace.list", "workspace.get", "worktree.list", "tab.list", "tab.get",
-    "agent.list", "agent.get", "agent.read", "agent.explain", "agent.wait",
-    "pane.list", "pane.get", "pane.current", "pane.read", "pane.layout", "pane.neighbor", "pane.edges",
-    "pane.process_info", "pane.wait_for_output", "pane.graphics.info",
-    "plugin.list", "plugin.action.list", "plugin.log.list",
-];
-/// These methods are allowed too, since they only change sizes.
-const RESIZES: &[&str] = &["pane.resize", "layout.set_split_ratio"];
 /// This is herdr's own limit.
 const MAX_REQUEST_BYTES: u64 = 1 << 20;
 /// How often the relay checks that the server is still at its hidden socket.
@@ -67,7 +56,7 @@ pub fn finish(public: &Path, state: &Path) -> io::Result<Vec<StrayRequest>> {
 
 /// The relay's main function. It returns once the server is no longer at its hidden socket.
 pub fn run(public: &Path, state: &Path) -> io::Result<()> {
-    serve(&side_socket(public), state, relay_terminal)?;
+    serve(&side_socket(public), state, relay_frames)?;
     serve(public, state, relay_requests)?;
     let hidden = hidden_socket(state);
     while socket::is_bound(&hidden) {
@@ -101,18 +90,36 @@ fn serve(socket: &Path, state: &Path, relay: fn(&UnixStream, &Path) -> io::Resul
     Ok(())
 }
 
-/// Relays a client of the side socket. That protocol changes with each version of herdr, so the client is judged by its
-/// command line instead of its bytes.
-fn relay_terminal(mut client: &UnixStream, state: &Path) -> io::Result<()> {
-    let sender = socket::peer_pid(client)?;
-    let argv = process::arguments(sender);
+/// Relays a client of the side socket, a frame at a time. A request is recorded before the server sees it.
+///
+/// The messages that attach to a terminal change with each version of herdr, so the client's command line is judged in
+/// their place.
+fn relay_frames(client: &UnixStream, state: &Path) -> io::Result<()> {
+    // macOS names no sender that has hung up already.
+    let sender = socket::peer_pid(client).ok();
+    let argv = sender.map(process::arguments).unwrap_or_default();
     let words = lossy_strings(argv.get(1..).unwrap_or_default());
     if let Some(command) = HerdrCall::read(&words).terminal_change() {
-        record(command.to_owned(), Some(sender), state);
+        record(command.to_owned(), sender, state);
     }
     let mut server = connect_and_answer(client, &side_socket(&hidden_socket(state)))?;
-    let _ = io::copy(&mut client, &mut server);
-    server.shutdown(Shutdown::Write)
+    loop {
+        match read_frame(client) {
+            Ok(frame) => {
+                if let Some(method) = change_in_frame(&frame) {
+                    record(method, sender, state);
+                }
+                // If the stand-in has hung up, the later requests still count. The live server might have taken them.
+                let _ = server.write_all(&frame);
+            }
+            Err(cause) => {
+                if cause.kind() == ErrorKind::InvalidData {
+                    record(String::new(), sender, state);
+                }
+                return server.shutdown(Shutdown::Write);
+            }
+        }
+    }
 }
 
 /// Relays a client of the main socket, a line at a time. A request is recorded before the server sees it.
@@ -130,7 +137,7 @@ fn relay_requests(client: &UnixStream, state: &Path) -> io::Result<()> {
         if line.is_empty() {
             break;
         }
-        if let Some(method) = change_in(&line) {
+        if let Some(method) = change_in_line(&line) {
             record(method, sender, state);
         }
         // The relay connects only now, since herdr sleeps for 100 ms on a connection that has no request yet.
@@ -156,14 +163,6 @@ fn connect_and_answer(client: &UnixStream, socket: &Path) -> io::Result<UnixStre
         to.shutdown(Shutdown::Write)
     });
     Ok(server)
-}
-
-/// The method of a request, unless it is allowed. A line that is not a request counts too, with an empty method.
-fn change_in(line: &[u8]) -> Option<String> {
-    let request: serde_json::Value = serde_json::from_slice(line).unwrap_or_default();
-    let method = request["method"].as_str().unwrap_or_default();
-    let is_allowed = line.trim_ascii().is_empty() || QUERIES.contains(&method) || RESIZES.contains(&method);
-    if is_allowed { None } else { Some(method.to_owned()) }
 }
 
 fn record(name: String, sender: Option<i32>, state: &Path) {
@@ -198,23 +197,4 @@ fn side_socket(socket: &Path) -> PathBuf {
 
 fn journal_file(state: &Path) -> PathBuf {
     state.join("herdr-requests")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_listed_methods_are_queries() {
-        for (line, expected) in [
-            (r#"{"id":"x","method":"pane.list"}"#, None),
-            (r#"{"method":"pane.resize"}"#, None),
-            (" \r\n", None),
-            (r#"{"params":{"method":"ping"},"method":"pane.close"}"#, Some("pane.close")),
-            (r#"{"method":"pane.list_and_close"}"#, Some("pane.list_and_close")),
-            ("ping", Some("")),
-        ] {
-            assert_eq!(change_in(line.as_bytes()).as_deref(), expected, "{line}");
-        }
-    }
 }
