@@ -24,8 +24,8 @@ use crate::model::Tool;
 use crate::sys::wait::{self, Deadline};
 
 const SOCKET_VARIABLE: &str = "TMUX";
-/// Unlike `list-panes`, this also works on a server that has no session.
-const LIST_PANES: [&str; 3] = ["list-sessions", "-F", "#{W:#{P:#{session_id}:#{window_id}.#{pane_id} }}"];
+/// Each pane gets a format of its own. tmux 3.7 cuts a format short after 100 ms, without an error.
+const LIST_PANES: [&str; 4] = ["list-panes", "-a", "-F", "#{session_id}:#{window_id}.#{pane_id}"];
 
 pub const TMUX: SessionTool = SessionTool {
     name: "tmux",
@@ -77,9 +77,36 @@ fn panes(host: &Host, socket: &Path, deadline: Deadline) -> io::Result<Option<BT
     if host.which("tmux").is_none() {
         return Ok(None);
     }
-    let listing = ask(host, socket, &LIST_PANES, deadline)?;
-    // A session's id starts with `$`. Any other word comes from a warning on standard error.
-    Ok(Some(listing.split_whitespace().filter(|word| word.starts_with('$')).map(str::to_owned).collect()))
+    deadline.poll(|| Ok(panes_in(&list_panes(host, socket, deadline)?))).map(Some)
+}
+
+fn list_panes(host: &Host, socket: &Path, deadline: Deadline) -> io::Result<String> {
+    let listing = ask(host, socket, &LIST_PANES, deadline);
+    // `list-panes` fails on a server that has no session. Each line of `list-sessions` is a session or a warning.
+    if listing.is_err()
+        && let Ok(sessions) = ask(host, socket, &["list-sessions", "-F", "$"], deadline)
+        && sessions.lines().all(is_warning)
+    {
+        return Ok(String::new());
+    }
+    listing
+}
+
+/// The panes of a listing, or `None` if tmux has cut a line short, as it may on a busy machine.
+fn panes_in(listing: &str) -> Option<BTreeSet<String>> {
+    let mut panes = BTreeSet::new();
+    for line in listing.lines().filter(|line| !is_warning(line)) {
+        if !["$", ":@", ".%"].iter().all(|part| line.contains(part)) {
+            return None;
+        }
+        panes.insert(line.to_owned());
+    }
+    Some(panes)
+}
+
+/// Warnings on standard error come mixed with a listing, whose own lines have no letters.
+fn is_warning(line: &str) -> bool {
+    line.contains(char::is_alphabetic)
 }
 
 /// Runs tmux commands at this socket, and returns their output. Pass only commands that never start a server.
@@ -95,6 +122,16 @@ mod tests {
     use super::*;
     use crate::sessions::tests::host;
     use crate::sessions::with_user;
+
+    #[test]
+    fn a_listing_counts_only_if_each_line_is_whole() {
+        let whole = "$0:@0.%0\nwarning: no locale\n$1:@12.%3\n";
+        assert_eq!(Vec::from_iter(panes_in(whole).unwrap()), ["$0:@0.%0", "$1:@12.%3"]);
+        assert_eq!(panes_in(""), Some(BTreeSet::new()));
+        for cut_short in ["", "$1", "$1:@2.", ":."] {
+            assert_eq!(panes_in(&format!("{whole}{cut_short}\n")), None, "{cut_short}");
+        }
+    }
 
     #[test]
     fn a_call_goes_where_the_client_sends_it() {
