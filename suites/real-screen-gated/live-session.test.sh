@@ -4,7 +4,9 @@
 
 tool=screen
 live=SCREENDIR=$home/screens
-start='screen -dmS work cat; until screen -S work -Q windows; do sleep 0.1; done'
+# macOS's screen has no `-Q`, so the window itself says when it is there.
+# shellcheck disable=SC2016 # The line is for another shell.
+start='screen -dmS work sh -c "touch $HOME/up; exec cat"; until rm ~/up 2> /dev/null; do sleep 0.1; done'
 open_pane='screen -S work -X screen cat'
 stop='screen -S work -X quit'
 

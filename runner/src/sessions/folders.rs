@@ -109,5 +109,9 @@ pub fn panes_of_process(server: i32, all: &[Process]) -> BTreeSet<String> {
             panes.insert(format!("with process {}", process.pid));
         }
     }
+    // Apple's screen starts each window through `login`, which is setuid and so is missing from `all`.
+    for pid in process::hidden_session_leaders(server) {
+        panes.insert(format!("with process {pid}"));
+    }
     panes
 }

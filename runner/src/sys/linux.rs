@@ -70,6 +70,11 @@ fn parse(line: &[u8]) -> Option<Process> {
     })
 }
 
+/// There are none, as Linux lists the processes of all users.
+pub fn hidden_session_leaders(_parent: i32) -> Vec<i32> {
+    Vec::new()
+}
+
 /// The command line of a process, with the program's name first. It is empty if the process cannot be read.
 pub fn arguments(pid: i32) -> Vec<OsString> {
     words(pid, "cmdline")

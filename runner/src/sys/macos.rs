@@ -6,8 +6,6 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
-use rustix::process::Pid;
-
 use super::process::Process;
 
 /// Always fails, as macOS has no subreapers.
@@ -23,36 +21,63 @@ pub(super) fn has_child(_of_this_thread: bool) -> bool {
     unreachable!("only a subreaper asks")
 }
 
-/// The processes of the calling user. The system tells nothing of those of other users.
+/// The processes of the calling user. The system tells little of those of other users.
 pub fn all_processes() -> Vec<Process> {
+    // SAFETY: the call writes no more than `size` bytes.
+    let pids = list_pids(|buffer, size| unsafe { libc::proc_listallpids(buffer, size) });
+    pids.into_iter().filter_map(read).collect()
+}
+
+/// The children of a process that lead a session, and that [`all_processes`] leaves out as another user's.
+pub fn hidden_session_leaders(parent: i32) -> Vec<i32> {
+    // SAFETY: the call writes no more than `size` bytes.
+    let mut children = list_pids(|buffer, size| unsafe { libc::proc_listchildpids(parent, buffer, size) });
+    children.retain(|child| read(*child).is_none() && session_of(*child) == *child);
+    children
+}
+
+/// `list` gets a buffer and its size in bytes, and returns how many ids it has written there.
+fn list_pids(list: impl FnOnce(*mut libc::c_void, i32) -> i32) -> Vec<i32> {
     // This has room for more processes than the system allows.
     let mut pids = vec![0_i32; 1 << 16];
-    // SAFETY: the call writes no more than this many bytes.
-    let count = unsafe { libc::proc_listallpids(pids.as_mut_ptr().cast(), size_of_val(&pids[..]) as i32) };
-    pids.into_iter().take(count.max(0) as usize).filter_map(read).collect()
+    let count = list(pids.as_mut_ptr().cast(), size_of_val(&pids[..]) as i32);
+    pids.truncate(count.max(0) as usize);
+    pids
+}
+
+/// A process that has begun to exit gives -1.
+fn session_of(pid: i32) -> i32 {
+    // SAFETY: the call only takes a number.
+    unsafe { libc::getsid(pid) }
 }
 
 pub fn read(pid: i32) -> Option<Process> {
     const NO_DEVICE: u32 = u32::MAX;
+    const WITH_ZOMBIES: u64 = 1;
+    /// `PROC_FLAG_INEXIT`, which the `libc` crate lacks.
+    const IN_EXIT: u32 = 4;
     let size = size_of::<libc::proc_bsdinfo>() as i32;
     // SAFETY: all zeros are valid for this plain structure, and the call writes no more than its size.
     let (found, written) = unsafe {
         let mut found: libc::proc_bsdinfo = std::mem::zeroed();
-        let written = libc::proc_pidinfo(pid, libc::PROC_PIDTBSDINFO, 0, (&raw mut found).cast(), size);
+        let written =
+            libc::proc_pidinfo(pid, libc::PROC_PIDTBSDINFO, WITH_ZOMBIES, (&raw mut found).cast(), size);
         (found, written)
     };
     let name = Vec::from_iter(found.pbi_comm.iter().map(|byte| *byte as u8).take_while(|byte| *byte != 0));
-    (written == size).then(|| Process {
+    let is_zombie = found.pbi_status == libc::SZOMB;
+    // A process on its way out runs no code and heeds no signal, but may wait long for its terminal to be read.
+    let is_exiting = found.pbi_flags & IN_EXIT != 0 && !is_zombie;
+    (written == size && !is_exiting).then(|| Process {
         pid,
         parent: found.pbi_ppid as i32,
         group: found.pbi_pgid as i32,
-        session: rustix::process::getsid(Pid::from_raw(pid))
-            .map_or(0, |session| session.as_raw_nonzero().get()),
+        session: session_of(pid),
         started: found.pbi_start_tvsec * 1_000_000 + found.pbi_start_tvusec,
         name: String::from_utf8_lossy(&name).into_owned(),
         has_terminal: found.e_tdev != NO_DEVICE,
         is_busy: false,
-        is_zombie: found.pbi_status == libc::SZOMB,
+        is_zombie,
     })
 }
 
