@@ -9,11 +9,10 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::cargo_config;
-use super::environment::user_libraries;
 use super::toolchains::{self, TOOLCHAINS};
+use super::{cargo_config, user_site};
 use crate::base::host::{Environment, Host};
-use crate::base::paths::{AnyPath, entries_of};
+use crate::base::paths::AnyPath;
 use crate::config::Family;
 use crate::model::variables::FOLDERS;
 
@@ -115,21 +114,7 @@ fn toolchain_settings(host: &Host, env: &Environment, project: &Path) -> Vec<(Pa
         entries.push((".cargo/config.toml".into(), HomeEntry::text(config)));
     }
     if !env.contains_key(OsStr::new("PYTHONUSERBASE")) {
-        for library in user_libraries(home) {
-            entries.extend(user_site(home, &library.join("site-packages")));
-        }
+        entries.extend(user_site::entries(home));
     }
     entries
-}
-
-/// A `.pth` file that adds the user's real `site-packages` to the sandbox's own, unless the real one is empty.
-///
-/// With a link in its place, `pip install --user` would try to write to the real home.
-fn user_site(home: &Path, real_site: &Path) -> Option<(PathBuf, HomeEntry)> {
-    entries_of(real_site).next()?;
-    // A string of JSON is also a string of Python.
-    let quoted = serde_json::to_string(real_site).ok()?;
-    let line = format!("import site; site.addsitedir({quoted})\n");
-    let in_home = real_site.strip_prefix(home).ok()?.join("real-home.pth");
-    Some((in_home, HomeEntry::text(line)))
 }

@@ -31,6 +31,7 @@ pub mod samples;
 mod secret_places;
 mod secrets;
 pub mod toolchains;
+mod user_site;
 
 use serde::{Deserialize, Serialize};
 

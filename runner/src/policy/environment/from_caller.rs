@@ -1,13 +1,14 @@
 //! Which of the caller's variables a test gets, and the defaults that stand in for those that it lacks.
 
 use std::ffi::OsStr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::sandbox::is_set_by_sandbox;
 use crate::base::host::{Environment, Host};
-use crate::base::paths::{entries_of, resolve};
+use crate::base::paths::resolve;
 use crate::config::Family;
 use crate::model::variables::{self, NameSet};
+use crate::policy::user_site;
 
 /// The caller's variables that are on the built-in list.
 pub(super) fn kept(host: &Host) -> Environment {
@@ -53,18 +54,11 @@ pub fn homes_on_request(host: &Host) -> Vec<(&'static str, PathBuf)> {
     if let Some(cargo_home) = host.in_home(".cargo").filter(|folder| folder.exists()) {
         homes.push(("CARGO_HOME", cargo_home));
     }
-    if let Some(home) = host.home().filter(|home| user_libraries(home).next().is_some()) {
-        homes.push(("PYTHONUSERBASE", home.join(".local")));
+    if let Some(base) = host.home().and_then(user_site::base) {
+        homes.push(("PYTHONUSERBASE", base));
     }
     homes.retain(|(name, _)| !host.env.contains_key(OsStr::new(name)));
     homes
-}
-
-/// The folders that `pip install --user` has made, one for each version of Python.
-pub fn user_libraries(home: &Path) -> impl Iterator<Item = PathBuf> {
-    entries_of(&home.join(".local/lib")).filter(|folder| {
-        folder.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"python"))
-    })
 }
 
 /// The caller's variables that the family's `env.pass` asks for.

@@ -24,7 +24,6 @@ use serde::{Deserialize, Serialize};
 
 pub use self::confidential::{ConfidentialValues, dotenvs_beside, secret_parts};
 pub use self::from_caller::homes_on_request;
-pub(super) use self::from_caller::user_libraries;
 pub use self::sandbox::{LAB_VARIABLES, sandbox_variables};
 pub use self::withheld::withheld_by_default;
 use crate::base::host::{self, Environment, Host};
