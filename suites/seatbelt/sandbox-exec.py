@@ -25,6 +25,8 @@ from typing import Any
 
 BAD_PROFILE, REFUSED = 65, 71
 OLD_OPEN, OPEN, CONNECT, KILL, HERE = 2, 257, 42, 62, -100
+# stat, lstat, newfstatat and statx, each with the places of its folder and name.
+LOOK_UPS: dict[int, tuple[int | None, int]] = {4: (None, 0), 6: (None, 0), 262: (0, 1), 332: (0, 1)}
 # The calls that change a path, each with its operation and the places of its folders and names.
 CHANGES: dict[int, tuple[str, list[tuple[int | None, int]]]] = {
     **dict.fromkeys([83, 90], ("file-write-create", [(None, 0)])),
@@ -35,7 +37,7 @@ CHANGES: dict[int, tuple[str, list[tuple[int | None, int]]]] = {
     **dict.fromkeys([264, 316], ("file-write-unlink", [(0, 1), (2, 3)])),
 }
 KNOWN_OPERATIONS = re.compile(
-    r"default|file-write(\*|-unlink)|file-read-data|network-outbound|signal|process-exec|mach-lookup"
+    r"default|file-write(\*|-unlink)|file-read-(meta)?data|network-outbound|signal|process-exec|mach-lookup"
     r"|user-preference-write|appleevent-send|lsopen"
 )
 Subject = tuple[str, str]
@@ -48,6 +50,8 @@ def parse(text: str, parameters: dict[str, str]) -> list[Any]:
             lists.append([])
         elif token == ")":
             done = lists.pop()
+            if done[0] == "subpath" and not re.fullmatch(r"/|/.*[^/]", done[1]):
+                raise ValueError("a subpath must be absolute, and must not end with a slash")
             lists[-1].append(parameters[done[1]] if done[0] == "param" else done)
         else:
             lists[-1].append(token.strip('"'))
@@ -106,6 +110,9 @@ def deeds(pid: int, number: int, args: tuple[int, ...]) -> Iterator[tuple[str, S
         # This process's own descriptors say nothing of the caller's.
         if not re.match(r"/(proc|dev/(fd|std))", os.fsdecode(read(args[1], 16))):
             yield "file-write-data" if is_writing else "file-read-data", ("path", file)
+    elif number in LOOK_UPS:
+        folder, name = LOOK_UPS[number]
+        yield "file-read-metadata", ("path", path(HERE if folder is None else args[folder], read(args[name], 4096)))
     elif number == CONNECT:
         address = read(args[1], args[2])
         (family,) = struct.unpack_from("H", address)
@@ -176,7 +183,9 @@ def main() -> int:
         return BAD_PROFILE
     ours, theirs = socket.socketpair()
     if (child := os.fork()) == 0:
-        if (listener := listen([OLD_OPEN, OPEN, CONNECT, KILL, *CHANGES])) < 0:
+        # Look-ups are many, so they are stopped only if a rule needs them.
+        look_ups = list(LOOK_UPS) if "file-read-metadata" in options.p else []
+        if (listener := listen([OLD_OPEN, OPEN, CONNECT, KILL, *CHANGES, *look_ups])) < 0:
             print("sandbox-exec: sandbox_apply: Operation not permitted", file=sys.stderr, flush=True)
             os._exit(REFUSED)
         socket.send_fds(theirs, [b"."], [listener])

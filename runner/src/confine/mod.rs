@@ -46,8 +46,7 @@ use crate::policy::{Decision, Policy};
 const LAYERS: &[&dyn ConfiningLayer] = &[&seatbelt::SeatbeltLayer];
 
 /// The variables that tripline's own tests use to weaken a guard or imitate a layer. Workers inherit them.
-pub const TESTING_VARIABLES: &[&str] =
-    &["TRIPLINE_BLIND", "TRIPLINE_LANDLOCK_ABI", seatbelt::STAND_IN_VARIABLE];
+pub const TESTING_VARIABLES: &[&str] = &["TRIPLINE_BLIND", "TRIPLINE_LANDLOCK_ABI", Layer::SEATBELT_STAND_IN];
 
 /// What is asked of a worker, or what is really in force in one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -24,7 +24,16 @@ pub enum SideEffect {
     OneListener,
     ReadOnlyHome,
     LandlockRefusal,
+    /// Seatbelt has refused something, and no sign says what.
     SeatbeltRefusal,
+    SeatbeltNoNesting,
+    SeatbeltNoSetuid,
+    SeatbeltNoSignals,
+    SeatbeltNoKeychain,
+    /// Seatbelt closes the services that would change the user's state for a test.
+    SeatbeltNoServices,
+    /// Apple's tools write to this folder of the real home, whatever HOME says.
+    SeatbeltClosesFolder(AnyPath),
     HiddenInTmp(AnyPath),
     InterruptedCall,
     NoDebugger,

@@ -64,7 +64,7 @@ pub enum Layer {
     Namespaces,
     Landlock,
     Observer,
-    /// For macOS, and only where a family asks for it.
+    /// For macOS.
     Seatbelt,
 }
 
@@ -103,8 +103,17 @@ impl Guard {
 }
 
 impl Layer {
-    /// The layers that are on unless a family switches them off.
+    /// Linux's layers. Reports on every system say which of them were missing.
     pub const USUAL: Layers = enumflags2::make_bitflags!(Layer::{Namespaces | Landlock | Observer});
+
+    /// Names a program that plays `sandbox-exec`, by which seatbelt is tested on any system.
+    pub const SEATBELT_STAND_IN: &str = "TRIPLINE_SANDBOX_EXEC";
+
+    /// The layers that are on unless a family switches them off. Only a Mac, or an imitation of one, adds seatbelt.
+    pub fn on_by_default() -> Layers {
+        let is_mac = cfg!(target_os = "macos") || std::env::var_os(Self::SEATBELT_STAND_IN).is_some();
+        if is_mac { Self::USUAL | Self::Seatbelt } else { Self::USUAL }
+    }
 
     pub fn name(self) -> &'static str {
         self.into()

@@ -12,14 +12,16 @@ use rustix::pty::OpenptFlags;
 use tempfile::TempDir;
 
 use crate::model::{Layer, Obstacle, Refusal};
+use crate::policy::Policy;
 
 /// How many ports are tried. A badly ordered profile has been seen to refuse only some.
 const PORTS: usize = 20;
 
-pub fn check(run_directory: &Path) -> Result<(), Refusal> {
+pub fn check(policy: &Policy) -> Result<(), Refusal> {
+    let run_directory = &policy.run_directory;
     require("write in its sandbox", write_a_file(run_directory))?;
     require("reach a socket of its own", reach_own_socket(run_directory))?;
-    require("reach a port of its own", reach_own_ports())?;
+    require("reach a port of its own", reach_own_ports(&policy.outside_servers.ports))?;
     require("signal its child", signal_a_child())?;
     require("open a terminal", open_a_terminal())?;
     require("run `ps`", Command::new("/bin/ps").args(["-p", "1"]).output().map(drop))
@@ -52,10 +54,14 @@ fn reach_own_socket(run_directory: &Path) -> io::Result<()> {
     Ok(())
 }
 
-fn reach_own_ports() -> io::Result<()> {
+fn reach_own_ports(closed: &[u16]) -> io::Result<()> {
     for _ in 0..PORTS {
         let server = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-        TcpStream::connect(server.local_addr()?)?;
+        let address = server.local_addr()?;
+        // The profile closes the port of an outside server even once that has ended, as another run's soon do.
+        if !closed.contains(&address.port()) {
+            TcpStream::connect(address)?;
+        }
     }
     Ok(())
 }

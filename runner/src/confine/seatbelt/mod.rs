@@ -17,9 +17,6 @@ use crate::base::host::Environment;
 use crate::model::{FileChange, Guard, Layer, Layers, Obstacle, Refusal};
 use crate::policy::{Decision, Policy};
 
-/// Names a program that plays `sandbox-exec`, by which the layer is tested on any system.
-pub const STAND_IN_VARIABLE: &str = "TRIPLINE_SANDBOX_EXEC";
-
 pub struct SeatbeltLayer;
 
 impl ConfiningLayer for SeatbeltLayer {
@@ -46,14 +43,14 @@ impl ConfiningLayer for SeatbeltLayer {
         if confinement.policy.has_unlisted_servers {
             return Err(Obstacle::UnlistedServers.to(Layer::Seatbelt));
         }
-        fitness::check(&confinement.policy.run_directory)
+        fitness::check(&confinement.policy)
     }
 }
 
 /// The path of `sandbox-exec` or of its stand-in, if this host has one.
 pub fn launcher(env: &Environment) -> Option<&Path> {
     let real = cfg!(target_os = "macos").then_some("/usr/bin/sandbox-exec".as_ref());
-    env.get(OsStr::new(STAND_IN_VARIABLE)).map(Path::new).or(real)
+    env.get(OsStr::new(Layer::SEATBELT_STAND_IN)).map(Path::new).or(real)
 }
 
 /// Runs this program under the policy's profile.

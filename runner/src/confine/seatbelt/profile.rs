@@ -35,6 +35,8 @@ pub enum SeatbeltOperation {
     /// Removing or renaming.
     Remove,
     Read,
+    /// Asking whether a file exists, or for its size or mode.
+    LookUp,
     Socket,
     Internet,
 }
@@ -84,6 +86,7 @@ pub fn rules(policy: &Policy) -> Vec<SeatbeltRule> {
     add(SeatbeltOperation::Write, writes(policy));
     add(SeatbeltOperation::Remove, removals(policy));
     add(SeatbeltOperation::Read, reads(policy));
+    add(SeatbeltOperation::LookUp, look_ups(policy));
     // Sockets come before addresses: the other order has been seen to refuse ports at random.
     add(SeatbeltOperation::Socket, sockets(policy));
     add(SeatbeltOperation::Internet, addresses(policy));
@@ -208,6 +211,12 @@ fn reads(policy: &Policy) -> Vec<FilterRule> {
         .collect()
 }
 
+/// Seatbelt cannot show an empty file. So a secret that tools read wherever they find it must seem to be missing.
+fn look_ups(policy: &Policy) -> Vec<FilterRule> {
+    let read_in_passing = hiding::to_hide(policy).iter().filter(|secret| secret.is_read_in_passing);
+    read_in_passing.map(|secret| deny(SeatbeltFilter::Under(secret.path.to_path_buf()))).collect()
+}
+
 /// The sockets of outside servers that are known as the run begins, and that no grant opens.
 fn closed_sockets(policy: &Policy) -> impl Iterator<Item = &Path> {
     let outside = policy.outside_servers.sockets.iter().map(Path::new).filter(|path| path.is_absolute());
@@ -273,6 +282,7 @@ pub fn render(policy: &Policy) -> ProfileText {
             SeatbeltOperation::Write => "file-write*",
             SeatbeltOperation::Remove => "file-write-unlink",
             SeatbeltOperation::Read => "file-read-data",
+            SeatbeltOperation::LookUp => "file-read-metadata",
             SeatbeltOperation::Socket | SeatbeltOperation::Internet => "network-outbound",
         };
         let is_socket = rule.operation == SeatbeltOperation::Socket;

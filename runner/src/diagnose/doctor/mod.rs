@@ -70,8 +70,6 @@ impl DoctorPage {
                 if let Some(way) = signs.way_out_of_wsl_listener() {
                     self.add_line("", &format!("for speed: {way}"));
                 }
-            } else if layer == Layer::Seatbelt {
-                self.add_line(&name, "available to a family with `layers = { seatbelt = true }`");
             } else {
                 self.add_line(&name, "available");
             }

@@ -62,10 +62,21 @@ impl Wording<'_> {
             SideEffect::OneListener => "there can be only one seccomp listener".into(),
             SideEffect::ReadOnlyHome => "the real home is mounted read-only".into(),
             SideEffect::SeatbeltRefusal => {
-                "seatbelt refuses what leaves the sandbox, secrets that `allow.read` does not open, setuid programs and \
-                 sandboxes of the test's own"
+                "seatbelt refuses what leaves the sandbox, ports that were in use as the run began, secrets that \
+                 `allow.read` does not open, and setuid programs"
                     .into()
             }
+            SideEffect::SeatbeltNoNesting => "under seatbelt, a test cannot start a sandbox of its own".into(),
+            SideEffect::SeatbeltNoSetuid => {
+                "under seatbelt, setuid programs such as `sudo`, `top` and the `login` of Apple's screen do not start"
+                    .into()
+            }
+            SideEffect::SeatbeltNoSignals => "seatbelt refuses signals to outside processes, even `kill -0`".into(),
+            SideEffect::SeatbeltNoKeychain => "seatbelt closes the keychain".into(),
+            SideEffect::SeatbeltNoServices => {
+                "seatbelt refuses `defaults write`, Apple events, `open` and `launchctl bootstrap`".into()
+            }
+            SideEffect::SeatbeltClosesFolder(path) => format!("seatbelt refuses writes to {}", self.path(path)),
             SideEffect::LandlockRefusal => "Landlock refuses what leaves the sandbox".into(),
             SideEffect::HiddenInTmp(path) => format!("the test's private /tmp hides {}", self.hide(&**path)),
             SideEffect::InterruptedCall => {

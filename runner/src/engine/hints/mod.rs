@@ -3,6 +3,8 @@
 //! The sandbox and the layers have side effects, such as that setuid programs do not work. Where a failed job shows
 //! the signs of one, [`Symptoms::hints`] names that side effect and what ends it. A hint never changes a verdict.
 
+mod seatbelt;
+
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
@@ -58,7 +60,6 @@ const OF_LAYERS: &[(Sign, &[Layer], SideEffect)] = &[
 const OF_UNNAMED_REFUSALS: &[(Sign, &[Layer], SideEffect)] = &[
     (&["read-only file system"], &[Namespaces, Landlock], SideEffect::ReadOnlyHome),
     (&[NOT_PERMITTED], &[Landlock], SideEffect::LandlockRefusal),
-    (&[NOT_PERMITTED], &[Layer::Seatbelt], SideEffect::SeatbeltRefusal),
 ];
 
 /// In a user namespace, other users' files seem to belong to nobody.
@@ -95,12 +96,15 @@ impl Symptoms<'_> {
         hints.extend(self.for_room());
         hints.extend(self.for_secret());
         hints.extend(self.for_cargo());
-        // A secret that cannot be read shows the signs of Landlock, which is the wrong thing to give up.
+        // A secret that cannot be read shows the signs of Landlock or seatbelt, which are the wrong things to give up.
         let names_a_secret = hints.iter().any(|(effect, _)| matches!(effect, SideEffect::HiddenSecret(_)));
         for (effect, remedy) in self.for_layers() {
             if !(names_a_secret && effect == SideEffect::LandlockRefusal) {
                 hints.push((effect, remedy));
             }
+        }
+        if !names_a_secret {
+            hints.extend(self.for_seatbelt());
         }
         hints.dedup();
         hints.sort_by_key(|(_, remedy)| {
@@ -238,6 +242,21 @@ impl Symptoms<'_> {
             causes.push((SideEffect::HiddenInTmp(path.into()), &[Namespaces]));
         }
         causes.into_iter().filter_map(|(effect, layers)| Some((effect, self.switch_off(layers)?))).collect()
+    }
+
+    fn for_seatbelt(&self) -> Vec<FailureHint> {
+        let (Some(output), Some(switch_off)) = (self.output, self.switch_off(&[Layer::Seatbelt])) else {
+            return Vec::new();
+        };
+        let mut hints = Vec::new();
+        for effect in seatbelt::side_effects(output, &self.runtime.policy().homes) {
+            let remedy = match &effect {
+                SideEffect::SeatbeltClosesFolder(folder) => Remedy::AllowWrite(folder.clone()),
+                _ => switch_off.clone(),
+            };
+            hints.push((effect, remedy));
+        }
+        hints
     }
 
     /// An entry of the real `/tmp` that the output names, and that the test could not see.
