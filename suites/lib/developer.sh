@@ -7,7 +7,7 @@ home=${developer_home-$(cd "$TMPDIR" && pwd -P)/d}
 project=$home/app
 report=$TMPDIR/report.json
 # shellcheck disable=SC2034 # For the tests.
-no_layers='layers = { namespaces = false, landlock = false, observer = false }'
+no_layers='layers = { namespaces = false, landlock = false, observer = false, seatbelt = false }'
 mkdir -p "$home/.config" "$home/.claude" "$home/run" "$project/tests"
 echo mine > "$home/.claude/settings.json"
 echo out/ > "$project/.gitignore"

@@ -56,3 +56,18 @@ register "${family[@]}" "allow = { ports = [$port], sockets = ['$TMPDIR/db'], wr
 check 'what is allowed goes through' exits 0 '3 passed' tested --require-layers seatbelt
 check 'doctor tries it' exits 0 'seatbelt    stopped   noticed   stopped   stopped   stopped   stopped' \
   as_developer "$TRIPLINE" doctor
+
+start_again
+echo key > "$home/.env"
+echo "if [ -f '$home/.env' ]; then cat '$home/.env'; fi" | put tests/finds.sh
+register "${family[@]}"
+check 'a secret that tools look for seems to be missing' exits 0 '1 passed' tested --require-layers seatbelt
+
+start_again
+echo "'${TRIPLINE_SANDBOX_EXEC-/usr/bin/sandbox-exec}' -p '(version 1) (allow default) (deny signal)' /usr/bin/true" |
+  put tests/nests.sh
+register "${family[@]}"
+# shellcheck disable=SC2016 # The backticks are part of the note.
+check 'a side effect gets its note' exits 100 'a sandbox of its own; `layers = { seatbelt = false }`' tested
+register '[family.unit]' 'tests = ["tests/*.sh"]' "$no_layers"
+check 'and the line ends it' exits 0 '1 passed' tested

@@ -3,7 +3,7 @@
 . suites/lib/kinds.sh
 # shellcheck disable=SC2034 # For the tests.
 family=('[family.unit]' 'tests = ["tests/*.sh"]' 'parallel = true'
-  'layers = { seatbelt = true, namespaces = false, landlock = false, observer = false }')
+  'layers = { namespaces = false, landlock = false, observer = false }')
 
 # play_sandbox_exec [OPTION...]: has tripline start the stand-in, with these options.
 play_sandbox_exec() {

@@ -11,8 +11,9 @@ goes_without() {
     exits 120 "$1" tested --require-layers seatbelt
 }
 
-check 'off a Mac the key does nothing' exits 0 '1 passed' tested
-check 'and the report says why' reports '"name":"seatbelt","reason":"itneedsmacOS"'
+check 'off a Mac the run does without it' exits 0 '1 passed' tested
+check 'and its report does not speak of it' lacks seatbelt "$report"
+check 'to require it there is an error' exits 120 'seatbelt (it needs macOS)' tested --require-layers seatbelt
 
 export TRIPLINE_SANDBOX_EXEC=$TMPDIR/missing
 check 'no launcher' goes_without 'sandbox-exec could not start a worker'
@@ -44,11 +45,15 @@ check 'sessions are not claimed' claims session false
 
 play_sandbox_exec
 echo true | put more/b.sh
-register "${family[@]}" '[family.more]' 'tests = ["more/*.sh"]' 'layers = { namespaces = false, landlock = false, observer = false }'
+register "${family[@]}" '[family.more]' 'tests = ["more/*.sh"]' "$no_layers"
 check 'beside a family without it, signals are not said to be noticed' exits 0 'only notice home, checkout, session, leak' tested
 
-register '[family.unit]' 'tests = ["tests/*.sh"]'
-check 'a family that does not ask has none' exits 0 '1 passed' tested
-check 'and its report does not speak of it' lacks seatbelt "$report"
+register '[family.unit]' 'tests = ["tests/*.sh"]' "$no_layers"
+check 'a family can switch it off' exits 0 '1 passed' tested
+check 'and then has no layer' reports '"layers":[]'
+check 'which the report explains' reports '"name":"seatbelt","reason":"switchedoff'
+check 'to require it is then an error' exits 120 'every family switches it off' tested --require-layers seatbelt
 
-check 'to require it is then an error' exits 120 'no family asks' tested --require-layers seatbelt
+register '[family.unit]' 'tests = ["tests/*.sh"]'
+check 'a family that says nothing has it' exits 0 '1 passed' tested --without-layers namespaces,landlock,observer
+check 'as its report shows' reports '"layers":["seatbelt"]'

@@ -117,7 +117,7 @@ impl Family {
             share: Vec::new(),
             leaks: Severity::Warn,
             network: Network::Guarded,
-            layers: Layer::USUAL,
+            layers: Layer::on_by_default(),
             shims: true,
             observe_by: Mechanism::Notify,
         }

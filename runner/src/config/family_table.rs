@@ -164,7 +164,7 @@ fn read_layers(table: &wire::LayersTable) -> Layers {
         (Layer::Observer, table.observer),
         (Layer::Seatbelt, table.seatbelt),
     ];
-    let mut layers = Layer::USUAL;
+    let mut layers = Layer::on_by_default();
     for (layer, switch) in switches {
         if let Some(is_on) = switch {
             layers.set(layer, is_on);

@@ -70,7 +70,7 @@ fn reads_every_kind_of_value() {
     assert_eq!(zeta.env.set, [("LEVEL".into(), "1".into()), ("TZ".into(), "CET".into())].into());
     assert_eq!(
         (&zeta.allow.ports[..], zeta.layers),
-        (&[crate::model::PortRange::only(5432)][..], Layer::Namespaces | Layer::Landlock)
+        (&[crate::model::PortRange::only(5432)][..], Layer::on_by_default() & !Layer::Observer)
     );
 
     assert_eq!(listed(alpha.gates()), "herdr >=0.8, env:TOKEN, tmux");
@@ -92,7 +92,10 @@ fn a_family_is_serial_portable_and_fully_guarded_by_default() {
     let unit = parse(UNIT).unwrap().families.remove(0);
     assert_eq!((unit.kind.name, unit.parallel, unit.portable), ("script", false, true));
     assert_eq!((unit.timeout, unit.leaks), (Some(Duration::from_secs(600)), Severity::Warn));
-    assert_eq!((unit.layers, unit.network, unit.allow), (Layer::USUAL, Network::Guarded, Allow::default()));
+    assert_eq!(
+        (unit.layers, unit.network, unit.allow),
+        (Layer::on_by_default(), Network::Guarded, Allow::default())
+    );
 }
 
 #[test]

@@ -95,7 +95,7 @@ fn gates(project: &mut Project, case: &TestCase) -> Result<Vec<String>> {
 
 fn layers(family: &Family, granted: Enforcement, refusals: &[Refusal]) -> Vec<String> {
     let mut lines = Vec::new();
-    for layer in Layer::USUAL | family.layers {
+    for layer in Layer::on_by_default() | family.layers {
         if granted.layers.contains(layer) {
             lines.push(format!("{layer}: in force"));
         } else if let Some(refusal) = Feature::Layer(layer).refusal_among(refusals) {

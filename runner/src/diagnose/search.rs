@@ -162,8 +162,8 @@ fn try_remaining_changes(
         }
     }
 
-    let layers_hide_secrets =
-        !suspects.secrets.is_empty() && clean.layers.intersects(Layer::Namespaces | Layer::Landlock);
+    let layers_hide_secrets = !suspects.secrets.is_empty()
+        && clean.layers.intersects(Layer::Namespaces | Layer::Landlock | Layer::Seatbelt);
     if layers_hide_secrets && !may_open_secrets {
         // Without its layers the test would have the secrets too, and nothing would keep it from remote hosts.
         untried.extend(["your secrets", "fewer layers"].map(str::to_owned));

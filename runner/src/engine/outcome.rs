@@ -128,7 +128,7 @@ impl Engine<'_> {
         let pool = &dispatcher.machine.pool;
         let ran: Vec<&FamilyRecord> = dispatcher.records.iter().filter(|record| record.ran_tests).collect();
         outcome.layers = common_layers(&ran);
-        let mut asked = Layer::USUAL;
+        let mut asked = Layer::on_by_default();
         for record in &ran {
             asked |= record.runtime.family.layers;
         }
@@ -223,7 +223,8 @@ fn shortfalls(record: &FamilyRecord, network: Network, pool: &WorkerPool) -> Vec
         let why = refusal(record, Feature::Layer(Layer::Seatbelt), pool);
         lacks.extend(why.filter(|refusal| refusal.obstacle != Obstacle::NoMac).map(Shortfall::Seatbelt));
     }
-    if !granted.observes() && !granted.layers.is_empty() {
+    // Seatbelt's own caveat says that it names nothing, and no family on a Mac could have the observer.
+    if !granted.observes() && granted.layers.intersects(Layer::USUAL) {
         lacks.push(Shortfall::Observer);
     }
     if granted.layers.contains(Layer::Namespaces) && record.runtime.policy().needed_in_tmp.is_none() {

@@ -25,10 +25,10 @@ impl Project<'_> {
         }
         let has_seatbelt =
             self.registry.families.iter().any(|family| family.layers.contains(Layer::Seatbelt));
-        if required.contains(Layer::Seatbelt) && !has_seatbelt {
-            let summary = "no test ran, as seatbelt is required and no family asks for it";
+        if (required & Layer::on_by_default()).contains(Layer::Seatbelt) && !has_seatbelt {
+            let summary = "no test ran, as seatbelt is required and every family switches it off";
             return Err(Error::new(ErrorClass::Tripped, summary)
-                .help("add `layers = { seatbelt = true }` to each family that is to have it"));
+                .help("remove `seatbelt = false` from the `layers` of each family that is to have it"));
         }
 
         let wanted = self.engine.options().layers & (Layer::USUAL | required);

@@ -6,7 +6,7 @@ use crate::gates::with_tool;
 use crate::scene::{Background, NO_LAYERS, list, mentions, table};
 use crate::support::{UNIT, World};
 
-const BARE: &str = "layers = { namespaces = false, landlock = false, observer = false }\n";
+const BARE: &str = "layers = { namespaces = false, landlock = false, observer = false, seatbelt = false }\n";
 
 /// A project whose pytest family is listed by these lines.
 fn with_listing(lines: &str) -> World {

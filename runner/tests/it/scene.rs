@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::support::{Report, UNIT, World, wait_for};
 
-pub const NO_LAYERS: &str = "--without-layers namespaces,landlock,observer";
+pub const NO_LAYERS: &str = "--without-layers namespaces,landlock,observer,seatbelt";
 /// Every process that a script starts after this holds a lock, which shows from outside whether one is left.
 pub const HOLD: &str = "mkdir -p build; exec 7>>build/held; perl -e 'flock STDOUT, 1' >&7";
 

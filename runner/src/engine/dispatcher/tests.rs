@@ -132,7 +132,8 @@ fn runtime(id: usize, keys: &str) -> Rc<FamilyRuntime> {
             RuntimeId(id),
             &host,
             &registry.families[0],
-            &RunOptions::default(),
+            // A Mac would add seatbelt, and with it the controls of its self-check.
+            &RunOptions { layers: Layer::USUAL, ..RunOptions::default() },
             &around,
             Path::new(""),
         )

@@ -12,7 +12,7 @@ use std::fmt::Write;
 use crate::support::World;
 
 /// For a family, so that the host's layers make no difference.
-const BARE: &str = "layers = { namespaces = false, landlock = false, observer = false }\n";
+const BARE: &str = "layers = { namespaces = false, landlock = false, observer = false, seatbelt = false }\n";
 
 /// What differs between runs and hosts, and what stands for it.
 const FILTERS: &[(&str, &str)] = &[
