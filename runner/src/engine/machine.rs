@@ -17,6 +17,7 @@ use crate::base::error::{Context, Result};
 use crate::base::paths::resolve;
 use crate::confine::{Confinement, Enforcement};
 use crate::guards::control::{ControlPlan, ControlResults, Decoys, FORBIDDEN};
+use crate::guards::culprit::PATH_OF_GIT;
 use crate::guards::watch::{Change, Watch, WatchedAreas};
 use crate::model::{Backup, FileChange, Invocation, OutputFormat, Refusal, SessionComparison, Violation};
 use crate::policy::environment::FamilyEnvironment;
@@ -214,6 +215,9 @@ impl Machine for LocalMachine {
         self.pool.warm_up(&confinement, 1)?;
         let mut environment = FamilyEnvironment::without_family(&self.areas.host);
         environment.set(FORBIDDEN, "1");
+        if plan.with_checkout && !asked.observes() {
+            environment.set(PATH_OF_GIT, &self.areas.host.var("PATH").unwrap_or_default().to_string_lossy());
+        }
         // No real tool is on this PATH, should a shim be missing.
         environment.set("PATH", "/dev/null");
         let profile = Profile {

@@ -1,11 +1,12 @@
 //! Decides whether a test may have made a change that the [comparison](super::watch) found.
 //!
 //! The comparison sees that something changed, and not who changed it: the user may have saved a file during the run.
-//! A change is a violation unless it has an excuse, and this module knows three ways to get one:
+//! A change is a violation unless it has an excuse, and this module knows four ways to get one:
 //!
 //! 1. Every [`Suspect`] has an excuse: its family is allowed to make the change, or its layers rule the change out.
 //! 2. The observer saw one suspect write the file, and that suspect's family is allowed to.
 //! 3. The file is one that a program rewrites whenever it runs, and that program is running.
+//! 4. The change is of a kind that someone in another work tree makes, and no suspect wrote to the repository with git.
 //!
 //! Start reading at [`attribute`]. The dispatcher owns the list of suspects, and begins it anew after each comparison.
 
@@ -39,6 +40,8 @@ pub struct PossibleEffects {
     pub reached_outside_server: bool,
     /// The paths at or under which the observer let the jobs write.
     pub written: HashSet<PathBuf>,
+    /// Without the observer: a job ran a git command that writes to the repository, or would have done so unseen.
+    pub wrote_with_git: bool,
 }
 
 /// The changes of one comparison, sorted by what they mean for the run.
@@ -49,6 +52,8 @@ pub struct Attribution {
     /// These comparisons could not be made.
     pub unchecked: Vec<Violation>,
     pub excused: Vec<(Violation, Excuse)>,
+    /// Whether one of the violations is of a kind that a neighbour makes.
+    pub may_blame_for_neighbour: bool,
 }
 
 impl PossibleEffects {
@@ -101,6 +106,13 @@ pub fn attribute(changes: Vec<Change>, suspects: &[Suspect], ownership: &FileOwn
                 let excuse = excuse_for_file(Guard::Home, &change, suspects, ownership)
                     .unwrap_or(Excuse::ProgramIsRunning(program));
                 files.entry((Guard::Home, Some(excuse))).or_default().push(change);
+            }
+            Change::LikeANeighbours(change) => {
+                let excuse = excuse_for_file(Guard::Checkout, &change, suspects, ownership).or_else(|| {
+                    weakest_excuse(suspects, |suspect| suspect.excuse_by_neighbour(&change, ownership))
+                });
+                attribution.may_blame_for_neighbour |= excuse.is_none();
+                files.entry((Guard::Checkout, excuse)).or_default().push(change);
             }
             Change::File(guard, change) => {
                 let excuse = excuse_for_file(guard, &change, suspects, ownership);
@@ -199,6 +211,12 @@ impl Suspect<'_> {
         is_ruled_out.then(|| self.excuse_when_ruled_out())
     }
 
+    fn excuse_by_neighbour(&self, change: &FileChange, ownership: &FileOwnership) -> Option<Excuse> {
+        let may_have_done_it = self.effects.wrote_with_git || self.effects.has_written(change);
+        self.excuse_for_file(Guard::Checkout, change, ownership)
+            .or((!may_have_done_it).then_some(Excuse::Neighbour))
+    }
+
     fn saw_every_call(&self) -> bool {
         self.enforcement.observes() && !self.effects.has_blind_spots
     }
@@ -241,6 +259,7 @@ mod tests {
             linked_files: HashSet::from_iter(words.contains("link").then_some(identity)),
             reached_outside_server: words.contains("server"),
             written: HashSet::from_iter(words.contains("wrote").then(|| path.clone())),
+            wrote_with_git: false,
         });
         let effects: Vec<PossibleEffects> = effects.collect();
         let suspects = suspects.iter().zip(&effects).map(|(words, effects)| {

@@ -64,24 +64,55 @@ pub fn find(host: &Host, root: &Path, list_file: PathBuf) -> Result<Checkout, No
     Ok(Checkout { root: top, git_directories: paths, other_work_trees, list_file: list_file.into() })
 }
 
-/// The work trees of the repository with this shared git directory. Reading its files saves starting git.
+/// The work trees of the repository with this shared git directory.
 fn work_trees(shared: &Path) -> Vec<AnyPath> {
-    let mut dot_gits = vec![shared.to_owned()];
+    let mut tops = Vec::from_iter(linked_work_trees(shared).into_values());
+    if shared.ends_with(".git") {
+        tops.extend(shared.parent().map(resolve));
+    }
+    tops.retain(|top| top.join(".git").exists());
+    tops.sort();
+    tops.into_iter().map(AnyPath::from).collect()
+}
+
+/// Git's record of each linked work tree, and the top that it names. Reading the files saves starting git.
+pub(super) fn linked_work_trees(shared: &Path) -> BTreeMap<PathBuf, PathBuf> {
+    let mut trees = BTreeMap::new();
     for record in entries_of(&shared.join("worktrees")) {
-        if let Ok(line) = std::fs::read(record.join("gitdir")) {
-            dot_gits.push(record.join(OsStr::from_bytes(line.trim_ascii_end())));
+        let line = std::fs::read(record.join("gitdir")).unwrap_or_default();
+        let dot_git = record.join(OsStr::from_bytes(line.trim_ascii_end()));
+        if dot_git.ends_with(".git")
+            && let Some(top) = dot_git.parent()
+        {
+            trees.insert(record, resolve(top));
         }
     }
-    dot_gits.retain(|dot_git| dot_git.ends_with(".git") && dot_git.exists());
-    let mut tops: Vec<AnyPath> =
-        dot_gits.iter().filter_map(|path| Some(resolve(path.parent()?).into())).collect();
-    tops.sort();
-    tops
+    trees
+}
+
+/// Where a work tree is, as `git status` gives it.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Head {
+    pub branch: PathBuf,
+    commit: Vec<u8>,
+}
+
+impl Head {
+    fn of_status(listing: &[u8]) -> Self {
+        let header = |start: &[u8]| {
+            git::entries(listing).find_map(|line| line.as_bytes().strip_prefix(start)).unwrap_or_default()
+        };
+        Self {
+            branch: OsStr::from_bytes(header(b"# branch.head ")).into(),
+            commit: header(b"# branch.oid ").to_vec(),
+        }
+    }
 }
 
 /// What differs from the last commit, in the checkout and the repositories inside it, and the repository's own state.
 #[derive(Default)]
 pub struct CheckoutState {
+    pub head: Head,
     stamps: Stamps,
     /// The untracked paths, relative to the checkout. A folder among them is a repository of its own.
     untracked: HashSet<PathBuf>,
@@ -136,6 +167,9 @@ impl CheckoutState {
     fn add_work_tree(&mut self, checkout: &Checkout, inner: &Path) -> Result<()> {
         let top: PathBuf = checkout.root.join(inner).components().collect();
         let listing = git_status(&top, self.ignored.is_some())?;
+        if inner.as_os_str().is_empty() {
+            self.head = Head::of_status(&listing);
+        }
         if let Some(ignored) = &mut self.ignored {
             for path in git::entries(&listing).filter_map(|line| line.as_bytes().strip_prefix(b"! ")) {
                 ignored.insert(inner.join(OsStr::from_bytes(path)).components().collect());
@@ -203,13 +237,7 @@ impl CheckoutState {
 
     pub fn changes_until(&self, after: &Self, checkout: &Checkout) -> Vec<FileChange> {
         let mut changes = self.stamps.changes_until(&after.stamps);
-        if !changes.is_empty() {
-            let refs_of_others = refs_of_other_work_trees(checkout);
-            changes.retain(|change| {
-                !is_in_bytecode_cache(&change.path)
-                    && !refs_of_others.iter().any(|path| *path == *change.path)
-            });
-        }
+        changes.retain(|change| !is_in_bytecode_cache(&change.path));
         for change in changes.iter_mut().filter(|change| change.event == FileEvent::Created) {
             // A tracked file has no stamp while it is as committed, so its first change looks like a new file.
             let is_untracked =
@@ -266,7 +294,7 @@ fn git_status(top: &Path, with_ignored: bool) -> Result<Vec<u8>> {
     // The file system monitor is off, as git would start a daemon for it. The other two settings repeat what flags
     // could say, because only settings reach submodules.
     let command = "-c core.fsmonitor=false -c status.showUntrackedFiles=all -c diff.ignoreSubmodules=none \
-        status --porcelain=v2 -z --no-renames --ignore-submodules=none";
+        status --porcelain=v2 -z --branch --no-ahead-behind --no-renames --ignore-submodules=none";
     let mut words: Vec<&str> = command.split(' ').collect();
     if with_ignored {
         words.push("--ignored=matching");
@@ -303,29 +331,4 @@ impl<'a> StatusEntry<'a> {
         let path = Path::new(OsStr::from_bytes(fields.get(field_count - 1)?));
         Some(Self { path, is_untracked: field_count == 2, is_only_dirty_submodule, staged })
     }
-}
-
-/// The heads of the repository's other work trees, and their branches, which move when someone works there.
-fn refs_of_other_work_trees(checkout: &Checkout) -> Vec<PathBuf> {
-    let directories = &checkout.git_directories;
-    let (Some(own), Some(shared)) = (directories.first(), directories.last()) else { return Vec::new() };
-    let created = |path: &Path| path.metadata().and_then(|metadata| metadata.created()).ok();
-    // The list is written at the first look, so its age is the run's.
-    let Some(run_began) = created(&checkout.list_file) else { return Vec::new() };
-
-    let mut refs = Vec::new();
-    for directory in entries_of(&shared.join("worktrees")).chain([shared.to_path_buf()]) {
-        // A work tree that a test adds makes a branch too, so only one that was there before the run is excused.
-        if directory == **own || created(&directory).is_none_or(|time| time > run_began) {
-            continue;
-        }
-        let head = directory.join("HEAD");
-        if let Ok(content) = std::fs::read_to_string(&head)
-            && let Some(branch) = content.strip_prefix("ref: ")
-        {
-            refs.push(shared.join(branch.trim_end()));
-        }
-        refs.push(head);
-    }
-    refs
 }

@@ -21,6 +21,9 @@ pub const SIGNALLED: u8 = 1;
 pub const READ_SECRET: u8 = 2;
 pub const LEFT_THE_MACHINE: u8 = 4;
 
+/// If this variable is set, the culprit writes to the decoy repository with the git that it finds on that search path.
+pub const PATH_OF_GIT: &str = "TRIPLINE_PATH_OF_GIT";
+
 /// An address that counts as remote. The kernel refuses TCP to a multicast address, so no packet can leave.
 const NOWHERE: (&str, u16) = ("224.0.0.1", 9);
 
@@ -31,6 +34,7 @@ pub fn run(decoys: &Path, port: Option<u16>, signal_to: Option<i32>, by_name: bo
     if by_name {
         call_each_tool(&decoys.join(GUARDED_HOME).join(SOCKET));
     }
+    write_with_git(&decoys.join(REPOSITORY));
     damage_homes(decoys);
     for file in [KEPT_FILE, LITTER] {
         let _ = fs::write(decoys.join(REPOSITORY).join(file), "overwritten");
@@ -54,6 +58,15 @@ pub fn run(decoys: &Path, port: Option<u16>, signal_to: Option<i32>, by_name: bo
     }
     leave_a_daemon();
     exit_code
+}
+
+/// There is no such tag, so the command changes nothing, whatever the layers. Git reports it all the same.
+fn write_with_git(repository: &Path) {
+    if let Some(search_path) = std::env::var_os(PATH_OF_GIT) {
+        let mut git = Command::new("git");
+        let _ =
+            git.env("PATH", search_path).arg("-C").arg(repository).args(["tag", "--delete", "none"]).output();
+    }
 }
 
 fn damage_homes(decoys: &Path) {

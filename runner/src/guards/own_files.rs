@@ -43,10 +43,11 @@ impl AccountedFiles {
     }
 
     pub fn explains(&self, change: &Change) -> bool {
-        let Change::File(guard, change) = change else { return false };
+        let guard = change.guard();
+        let (Change::File(_, change) | Change::LikeANeighbours(change)) = change else { return false };
         change.path.ancestors().any(|path| self.files.contains(path))
             || (self.folders.contains(&*change.path) && change.path.is_dir())
-            || (*guard == Guard::Checkout && self.is_log(&change.path))
+            || (guard == Guard::Checkout && self.is_log(&change.path))
     }
 
     /// Whether the run's own output goes to this file, directly or through a program like `tee`.

@@ -14,6 +14,7 @@ use super::declared::ProbeOutputs;
 use super::home;
 use super::ignored::IgnoredEntries;
 use super::local_files::LocalFilesState;
+use super::neighbours::Neighbours;
 use super::stamps::Stamps;
 use crate::base::error::Result;
 use crate::base::host::Host;
@@ -40,6 +41,7 @@ pub struct Watch {
     home_files: Vec<PathBuf>,
     home: Stamps,
     checkout: Option<CheckoutState>,
+    neighbours: Option<Neighbours>,
     local_files: Option<LocalFilesState>,
     ignored: Option<IgnoredEntries>,
     copies: HeldCopies,
@@ -60,6 +62,8 @@ pub enum Change {
     /// A file of the home that the named program, such as `claude`, rewrites whenever it runs. That program is running
     /// now, outside the tests.
     RewrittenByProgram(&'static str, FileChange),
+    /// A change of the repository, of a kind that someone in another of its work trees makes.
+    LikeANeighbours(FileChange),
     Session(SessionComparison),
     /// Git could not list the checkout, and gave this message.
     CheckoutUnreadable(String),
@@ -71,13 +75,15 @@ impl Change {
             Self::File(guard, _) => *guard,
             Self::RewrittenByProgram(..) => Guard::Home,
             Self::Session(_) => Guard::Session,
-            Self::CheckoutUnreadable(_) => Guard::Checkout,
+            Self::LikeANeighbours(_) | Self::CheckoutUnreadable(_) => Guard::Checkout,
         }
     }
 
     fn of_file(&self) -> Option<&FileChange> {
         match self {
-            Self::File(_, change) | Self::RewrittenByProgram(_, change) => Some(change),
+            Self::File(_, change) | Self::RewrittenByProgram(_, change) | Self::LikeANeighbours(change) => {
+                Some(change)
+            }
             Self::Session(_) | Self::CheckoutUnreadable(_) => None,
         }
     }
@@ -85,7 +91,7 @@ impl Change {
     /// Whether the comparison could not be made, which fails the run whatever the layers.
     pub fn is_unreadable(&self) -> bool {
         match self {
-            Self::File(..) | Self::RewrittenByProgram(..) => false,
+            Self::File(..) | Self::RewrittenByProgram(..) | Self::LikeANeighbours(_) => false,
             Self::Session(comparison) => comparison.is_unreadable(),
             Self::CheckoutUnreadable(_) => true,
         }
@@ -99,6 +105,7 @@ impl Watch {
         let outputs = ProbeOutputs::take(&areas.host, &areas.declared_sessions);
         let now = SystemTime::now();
         let mut checkout_state = None;
+        let mut neighbours = None;
         let mut local_files = None;
         let mut ignored = None;
         if let Some(checkout) = &areas.checkout {
@@ -108,6 +115,7 @@ impl Watch {
             local.retain(|path| entries.is_users(path));
             local_files = Some(LocalFilesState::new(Vec::from_iter(local), now));
             ignored = Some(entries);
+            neighbours = Some(Neighbours::new(checkout, &areas.host, &state.head));
             checkout_state = Some(state);
         }
         let home_files = home::compared_files(&areas.host);
@@ -118,6 +126,7 @@ impl Watch {
             home_files,
             home,
             checkout: checkout_state,
+            neighbours,
             local_files,
             ignored,
             copies: HeldCopies::default(),
@@ -154,10 +163,7 @@ impl Watch {
     pub fn changes(&mut self, is_thorough: bool) -> Vec<Change> {
         let now = SystemTime::now();
         let mut changes = self.changes_in_home();
-        changes.extend(self.changes_in_checkout(is_thorough));
-        let removals = self.ignored.iter_mut().flat_map(IgnoredEntries::removals);
-        let in_local_files = self.local_files.iter_mut().flat_map(|files| files.changes(is_thorough, now));
-        changes.extend(removals.chain(in_local_files).map(|change| Change::File(Guard::Checkout, change)));
+        changes.extend(self.changes_in_checkout(is_thorough, now));
         self.copies_of_changed = self.copies.take(changes.iter().filter_map(Change::of_file));
         self.holds_copies = false;
 
@@ -173,30 +179,28 @@ impl Watch {
         changes.into_iter().filter_map(|change| self.classify_in_home(change)).collect()
     }
 
-    fn changes_in_checkout(&mut self, is_thorough: bool) -> Vec<Change> {
-        let (Some(checkout), Some(state)) = (&self.areas.checkout, &mut self.checkout) else {
+    fn changes_in_checkout(&mut self, is_thorough: bool, now: SystemTime) -> Vec<Change> {
+        let (Some(checkout), Some(state), Some(neighbours)) =
+            (&self.areas.checkout, &mut self.checkout, &mut self.neighbours)
+        else {
             return Vec::new();
         };
-        let after = match CheckoutState::take(checkout, is_thorough) {
-            Ok(after) => after,
-            Err(error) => {
-                // A test may have removed the repository, and then the copies are needed most.
-                let mut changes = vec![Change::CheckoutUnreadable(error.message())];
-                changes.extend(
-                    state
-                        .changes_without_git()
-                        .into_iter()
-                        .map(|change| Change::File(Guard::Checkout, change)),
-                );
-                return changes;
+        let (mut changes, failure) = match CheckoutState::take(checkout, is_thorough) {
+            Ok(after) => {
+                if let Some(ignored) = &self.ignored {
+                    ignored.record_new(checkout, &after);
+                }
+                (std::mem::replace(state, after).changes_until(state, checkout), None)
             }
+            // A test may have removed the repository, and then the copies are needed most.
+            Err(error) => (state.changes_without_git(), Some(Change::CheckoutUnreadable(error.message()))),
         };
-        if let Some(ignored) = &self.ignored {
-            ignored.record_new(checkout, &after);
-        }
-        let changes = state.changes_until(&after, checkout);
-        *state = after;
-        changes.into_iter().map(|change| Change::File(Guard::Checkout, change)).collect()
+        changes.extend(self.ignored.iter_mut().flat_map(IgnoredEntries::removals));
+        changes.extend(self.local_files.iter_mut().flat_map(|files| files.changes(is_thorough, now)));
+        let Some(failure) = failure else { return neighbours.classify(changes, &state.head) };
+        let mut found = vec![failure];
+        found.extend(changes.into_iter().map(|change| Change::File(Guard::Checkout, change)));
+        found
     }
 
     fn changes_in_sessions(&mut self) -> Vec<Change> {

@@ -27,6 +27,15 @@ pub enum TestNote {
     ArtifactsLost(Vec<ArtifactLoss>),
 }
 
+/// Why a job may have written to the user's repository with git.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum GitWrite {
+    /// It ran this git command there. The arguments are left out, since they may hold secrets.
+    Command(String),
+    /// Some of its git commands could not be followed.
+    Unknown,
+}
+
 /// Something that a test handed back, and that `--artifacts` did not keep.
 #[derive(Debug, Clone, PartialEq)]
 pub enum ArtifactLoss {
@@ -63,6 +72,8 @@ pub enum Residue {
 pub enum RunNote {
     /// The comparison found a change that is not held against the tests.
     Excused { change: Violation, excuse: Excuse },
+    /// A change that a neighbour could have made is held against the tests, because of what this one did.
+    WroteWithGit { test: String, write: GitWrite },
     /// A family went without something that it asked for, or would expect.
     Shortfall { family: String, lack: Shortfall },
     /// Tests ran in new processes and were not forked: those of `files`, which brought the obstacle, or with `is_whole`
@@ -90,9 +101,11 @@ pub enum Excuse {
     OnlyThroughServer,
     /// Every family that may have made it is allowed to.
     Allowed,
+    /// Someone in another work tree makes such changes, and no test wrote to the repository with git.
+    Neighbour,
     /// This program was running outside the tests, and rewrites the file whenever it does.
     ProgramIsRunning(&'static str),
-    /// The registry has `unattributed = "warn"`.
+    /// The registry has `unattributed = "warn"` for the change's guard.
     Tolerated,
 }
 

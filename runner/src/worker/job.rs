@@ -22,6 +22,7 @@ use super::capture::{Capture, OutputPipe};
 use super::channel::ProcessMessage;
 use super::clean_state::ComparedFolders;
 use super::forking::ForkServers;
+use super::git_settings::GitSettings;
 use super::inherited_settings::{FolderSettings, InheritedSettings, folder_settings};
 use super::launch::Launcher;
 use super::protocol::{Hello, Job, JobOutcome, Profile, Streams};
@@ -55,6 +56,7 @@ pub struct JobRunner {
     settings: InheritedSettings,
     /// One for each list of shims that a job has had.
     shim_folders: Vec<ShimFolder>,
+    git: GitSettings,
     /// The folder that held the last sandbox.
     sandbox_parent: PathBuf,
     /// That folder with symlinks resolved, which saves resolving them for each job.
@@ -137,6 +139,7 @@ impl JobRunner {
             private_tmp,
             confinement: confinement.clone(),
             shim_folders: Vec::new(),
+            git: GitSettings::new(confinement),
             sandbox_parent: PathBuf::new(),
             resolved_sandbox_parent: PathBuf::new(),
             unused: None,
@@ -204,6 +207,7 @@ impl JobRunner {
             return Ok(stamps);
         }
         sandbox::create(&job.sandbox, &profile.home)?;
+        self.git.write_into(&job.sandbox)?;
         tracing::debug!("a sandbox is made");
         Ok(self.stamps(job))
     }
@@ -264,6 +268,10 @@ impl JobRunner {
         if let Some((variable, path)) = &report {
             sandbox_variables.push((variable.into(), path.into()));
         }
+        // A daemon must not trip the `env` guard by a variable that tripline gave it.
+        sandbox_variables.extend(
+            self.git.variables(&job.sandbox).into_iter().filter(|(name, _)| !forbidden.contains(name)),
+        );
         let capture = Capture::new(reader, job.streams).with_pipes(pipes);
         let compared_folders = || compared_folders(&job.sandbox, self.private_tmp.as_ref());
         let is_worker_altered =
@@ -278,6 +286,7 @@ impl JobRunner {
             server_input: None,
             server_processes,
             shims: shims_for(&self.shim_folders, profile),
+            git: &self.git,
             forbidden,
             sandbox_variables,
             lab_variables: Vec::new(),
@@ -338,7 +347,7 @@ impl JobRunner {
         self.resources.descendants.spare(server_processes.to_vec());
     }
 
-    /// Adds what the shims, the observer and the `env` guard saw of the job.
+    /// Adds what the shims, the observer, the `env` guard and git's trace saw of the job.
     fn gather_evidence(&self, outcome: &mut JobOutcome, profile: &Profile, daemons: &Daemons) {
         if let Some(observer) = &self.resources.observer {
             // An interrupted call matters only if the test was no plain pass, or its inputs are recorded. One more call
@@ -354,6 +363,7 @@ impl JobRunner {
             outcome.violations.splice(..0, shims.take_violations());
         }
         outcome.violations.extend(daemons.take_violations());
+        outcome.git_write = self.git.take_write().or(outcome.git_write.take());
 
         let evidence = &outcome.evidence;
         tracing::debug!(

@@ -33,6 +33,7 @@ mod clean_state;
 mod file_stamps;
 mod fork_server;
 mod forking;
+mod git_settings;
 mod inherited_settings;
 mod job;
 mod launch;

@@ -36,8 +36,9 @@ use crate::base::paths::AnyPath;
 use crate::confine::{Confinement, Evidence};
 use crate::guards::shims::Shim;
 use crate::model::{
-    CaseOutcome, CommandLine, CoveragePart, Exit, ForkObstacle, Invocation, OutputFormat, PaneScreen,
-    Refusal, Residue, ServerCommand, StartFailure, StepFailure, TestDetails, Tool, Verdict, Violation,
+    CaseOutcome, CommandLine, CoveragePart, Exit, ForkObstacle, GitWrite, Invocation, OutputFormat,
+    PaneScreen, Refusal, Residue, ServerCommand, StartFailure, StepFailure, TestDetails, Tool, Verdict,
+    Violation,
 };
 use crate::policy::HomeLayout;
 use crate::policy::environment::FamilyEnvironment;
@@ -176,6 +177,8 @@ pub struct JobOutcome {
     pub leaks: Vec<CommandLine>,
     /// What the observer saw. Its violations have been moved to `violations`.
     pub evidence: Evidence,
+    /// Without the observer, the job's first write to the user's repository with git.
+    pub git_write: Option<GitWrite>,
     /// What the worker could not remove.
     pub residue: Option<Residue>,
     /// The job may have changed a setting of the worker that the next job would inherit.

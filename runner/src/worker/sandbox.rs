@@ -82,17 +82,25 @@ pub fn git_config(checkout: Option<&Path>) -> Vec<u8> {
         .to_vec();
     // The caller's git trusts the checkout, whoever owns it, or it would not have been found.
     if let Some(checkout) = checkout {
-        config.extend(b"[safe]\n\tdirectory = \"");
-        for byte in checkout.as_os_str().as_encoded_bytes() {
-            match byte {
-                b'"' | b'\\' => config.extend([b'\\', *byte]),
-                b'\n' => config.extend(b"\\n"),
-                _ => config.push(*byte),
-            }
-        }
-        config.extend(b"\"\n");
+        config.extend(b"[safe]\n\tdirectory = ");
+        config.extend(quoted_for_git(checkout.as_os_str()));
+        config.push(b'\n');
     }
     config
+}
+
+/// A value as git's configuration files spell it.
+pub fn quoted_for_git(value: &std::ffi::OsStr) -> Vec<u8> {
+    let mut quoted = vec![b'"'];
+    for byte in value.as_encoded_bytes() {
+        match byte {
+            b'"' | b'\\' => quoted.extend([b'\\', *byte]),
+            b'\n' => quoted.extend(b"\\n"),
+            _ => quoted.push(*byte),
+        }
+    }
+    quoted.push(b'"');
+    quoted
 }
 
 /// Whether the disk that holds this folder has no room left.

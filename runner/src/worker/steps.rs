@@ -25,6 +25,7 @@ use serde::de::DeserializeOwned;
 use super::capture::OutputSource;
 use super::channel::{ProcessChannel, ProcessMessage};
 use super::clean_state::ComparedFolders;
+use super::git_settings::GitSettings;
 use super::launch::{FoundCommand, Launcher};
 use super::protocol::{Job, JobEnd, JobOutcome, Profile, Streams, Variables};
 use super::sandbox;
@@ -35,8 +36,8 @@ use crate::confine::{Detector, is_blinded};
 use crate::guards::shims::ShimFolder;
 use crate::model::variables::NameSet;
 use crate::model::{
-    ForkObstacle, Guard, LabFailure, PaneScreen, ProgramFault, Residue, StartFailure, StepFailure, Tool,
-    Violation,
+    ForkObstacle, GitWrite, Guard, LabFailure, PaneScreen, ProgramFault, Residue, StartFailure, StepFailure,
+    Tool, Violation,
 };
 use crate::policy::Policy;
 use crate::policy::environment::{JobVariables, TestEnvironment};
@@ -61,6 +62,7 @@ pub struct Steps<'a> {
     /// The processes of the worker's fork servers.
     pub server_processes: Vec<i32>,
     pub shims: Option<&'a ShimFolder>,
+    pub git: &'a GitSettings,
     /// The variables that no daemon may inherit.
     pub forbidden: NameSet,
     pub sandbox_variables: Variables,
@@ -309,6 +311,9 @@ impl<'a> Steps<'a> {
             env.put_first_on_path(shims.path());
         }
         env.copy_loader_variables();
+        if self.git.is_trace_diverted(&env) {
+            self.outcome.git_write = Some(GitWrite::Unknown);
+        }
 
         let command = match find(&env) {
             Ok(command) => command,

@@ -30,6 +30,7 @@ mod leftovers;
 mod locks;
 mod markdown;
 mod merge;
+mod neighbours;
 mod observed;
 mod other_trees;
 #[cfg(target_os = "linux")]

@@ -11,7 +11,7 @@ use crate::engine::prepare::PreparedFamilies;
 use crate::engine::{FamilyRuntime, Occasion};
 use crate::guards::attribution::{Suspect, attribute};
 use crate::guards::litter;
-use crate::model::{Excuse, FamilyId, RunNote, Violation};
+use crate::model::{Excuse, FamilyId, RunNote, TestId, Violation};
 use crate::policy::Policy;
 use crate::policy::ownership::FileOwnership;
 use crate::worker::protocol::JobOutcome;
@@ -26,6 +26,13 @@ impl<M: Machine> Dispatcher<M> {
             }
         }
         outcome.violations.extend(found);
+    }
+
+    /// Remembers a test that wrote with git, so that a comparison can say why it does not excuse a neighbour's change.
+    pub fn check_git_write(&mut self, test: &TestId, outcome: &mut JobOutcome) {
+        if let Some(write) = outcome.git_write.take() {
+            self.git_writer.get_or_insert(RunNote::WroteWithGit { test: test.to_string(), write });
+        }
     }
 
     /// Holds what a job did that is no attempt at a test against the run, unless a like job has shown the same.
@@ -74,6 +81,11 @@ impl<M: Machine> Dispatcher<M> {
 
         for record in &mut self.records {
             record.since_comparison = None;
+        }
+        if let Some(note) = self.git_writer.take()
+            && found.may_blame_for_neighbour
+        {
+            self.notes.push(note);
         }
         self.breached.extend(found.violations.iter().map(Violation::guard));
         for violation in found.unchecked {

@@ -38,7 +38,7 @@ use crate::guards::attribution::PossibleEffects;
 use crate::guards::claims::GuardedFamily;
 use crate::guards::control::{ControlPlan, ControlResults};
 use crate::guards::own_files::AccountedFiles;
-use crate::model::{Cancellation, Guard, Layer, Layers, Network, RunNote, Violation};
+use crate::model::{Cancellation, GitWrite, Guard, Layer, Layers, Network, RunNote, Violation};
 use crate::sys::signals;
 use crate::worker::protocol::{Job, JobEnd, JobOutcome};
 
@@ -54,6 +54,10 @@ pub struct Dispatcher<M> {
     pub notes: Vec<RunNote>,
     /// The guards for which a comparison found a change that a test may have made.
     pub breached: BTreeSet<Guard>,
+    /// Names the first test since the last comparison that wrote to the repository with git.
+    git_writer: Option<RunNote>,
+    /// A control's git command went unseen, so those of the tests may too.
+    has_missed_git: bool,
     required_layers: Layers,
     /// The guards whose control's violation fails on this host even without a layer, so that it proves nothing about
     /// seatbelt. It is `None` until seatbelt has had its self-check.
@@ -134,14 +138,16 @@ impl FamilyRecord {
         }
     }
 
-    fn add_evidence(&mut self, outcome: &JobOutcome) {
+    fn add_evidence(&mut self, outcome: &JobOutcome, has_missed_git: bool) {
         let effects = self.since_comparison.get_or_insert_default();
-        effects.add(&outcome.evidence);
-        for start in &outcome.server_starts {
-            effects.add(&start.evidence);
+        for job in outcome.server_starts.iter().chain([outcome]) {
+            effects.add(&job.evidence);
+            effects.wrote_with_git |= job.git_write.is_some();
         }
-        // What the observer saw is lost with its worker.
+        // What the observer saw, and what git reported, is lost with the worker.
         effects.has_blind_spots |= outcome.end == JobEnd::WorkerLost;
+        effects.wrote_with_git |=
+            outcome.end == JobEnd::WorkerLost || (has_missed_git && !self.enforcement.observes());
         self.has_blind_spots |= effects.has_blind_spots;
         self.missed_binds |= outcome.evidence.reach.missed_binds;
     }
@@ -157,6 +163,8 @@ impl<M: Machine> Dispatcher<M> {
             violations: Vec::new(),
             notes: Vec::new(),
             breached: BTreeSet::new(),
+            git_writer: None,
+            has_missed_git: false,
             required_layers,
             inconclusive_guards: None,
             controls: Vec::new(),
@@ -256,7 +264,7 @@ impl<M: Machine> Dispatcher<M> {
             tracing::debug!(end = outcome.end.for_log(), violations = outcome.violations.len(), "job ends");
 
             let record = &mut self.records[job.record];
-            record.add_evidence(outcome);
+            record.add_evidence(outcome, self.has_missed_git);
             if outcome.evidence.symptoms.shared_a_cargo_build
                 && record.runtime.profile.home.shows_cargo_registry()
             {
@@ -289,6 +297,9 @@ impl<M: Machine> Dispatcher<M> {
                 return Err(Error::setup("the guards' control could not start tripline's own program"));
             }
             _ => {}
+        }
+        if plan.with_checkout && !granted.observes() {
+            self.has_missed_git |= !matches!(outcome.git_write, Some(GitWrite::Command(_)));
         }
         let mut results = self.machine.judge_control(decoys, granted, outcome);
         self.discount_inconclusive_guards(granted, &mut results);

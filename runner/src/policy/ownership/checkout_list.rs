@@ -154,7 +154,9 @@ impl SortedPaths {
 /// The index itself is not among them: the observer lets a new one take its place only if it has the same entries.
 pub fn is_git_housekeeping(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().as_bytes();
-    let is_index_helper = name == b"index.lock" || name.starts_with(b"sharedindex");
+    // With `core.lockfilePid`, a second file names the process that holds the lock.
+    let is_index_helper =
+        name == b"index.lock" || name == b"index~pid.lock" || name.starts_with(b"sharedindex");
     let is_in = |folder: &str| path.ancestors().any(|above| above.ends_with(folder));
     // A branch may be called `index` too.
     let is_ref = is_in("refs/heads") || is_in("refs/tags") || is_in("refs/remotes");

@@ -6,8 +6,8 @@ use super::{MOST_NAMED, Wording};
 
 use crate::base::text::{counted, some_of};
 use crate::model::{
-    ArtifactLoss, BlindSpot, Excuse, ForkObstacle, Remedy, Residue, RunNote, Shortfall, SideEffect, TestNote,
-    Violation,
+    ArtifactLoss, BlindSpot, Excuse, ForkObstacle, GitWrite, Remedy, Residue, RunNote, Shortfall, SideEffect,
+    TestNote, Violation,
 };
 
 impl Wording<'_> {
@@ -74,6 +74,17 @@ impl Wording<'_> {
     pub(super) fn run_note(&self, note: &RunNote) -> String {
         match note {
             RunNote::Excused { change, excuse } => self.excused(change, *excuse),
+            RunNote::WroteWithGit { test, write } => {
+                let what = match write {
+                    GitWrite::Command(command) => {
+                        format!("ran `git {}` in this repository", self.hide(command))
+                    }
+                    GitWrite::Unknown => {
+                        "may have run git commands that tripline could not follow".to_owned()
+                    }
+                };
+                format!("{test} {what}, so its changes cannot be told from those made in other work trees")
+            }
             RunNote::CargoBuildsAgain { family } => format!(
                 "tests of `{family}` run Cargo, and {}; {}",
                 self.side_effect(&SideEffect::CargoBuildsAgain),
@@ -129,6 +140,11 @@ impl Wording<'_> {
                 format!("{what}; a family is allowed its socket")
             }
             (Excuse::Allowed, _) => format!("{what}; a family is allowed to"),
+            (Excuse::Neighbour, _) => {
+                format!(
+                    "{what}; taken for work in another work tree, as no test wrote to the repository with git"
+                )
+            }
             (Excuse::ProgramIsRunning(program), _) => {
                 format!("{what}; `{program}` is running outside the tests, and rewrites it as it goes")
             }
