@@ -30,11 +30,13 @@ mod schema;
 mod session;
 #[cfg(test)]
 mod tests;
+mod unattributed;
 mod value_checks;
 mod values;
 mod version;
 mod wire;
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::time::SystemTime;
@@ -51,6 +53,7 @@ pub use self::schema::schema;
 pub use self::session::SessionEntry;
 pub use self::values::{ListValue, Located, TextSpan, is_set, items, value_or};
 pub use self::version::NEWEST_VERSION;
+use crate::model::Guard;
 use self::version::RegistryVersion;
 use crate::base::error::{Error, Result};
 use crate::base::text::suggest;
@@ -129,6 +132,6 @@ pub struct Pattern {
 pub struct Protect {
     pub paths: Vec<String>,
     pub secrets: Vec<String>,
-    /// Whether the run fails for a change that a test may have made, but that cannot be traced to one.
-    pub unattributed: Severity,
+    /// The guards for which `unattributed` is "warn": a change that cannot be traced to a test fails no run.
+    pub tolerated: BTreeSet<Guard>,
 }

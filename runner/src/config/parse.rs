@@ -5,6 +5,7 @@ use std::path::Path;
 use serde::Deserialize;
 use toml::de::{DeTable, Deserializer};
 
+use super::unattributed::UnattributedValue;
 use super::values::entries;
 use super::{
     EnvRules, KnownKinds, Protect, Registry, RegistrySource, RegistryVersion, env_table, family_table, keys,
@@ -39,7 +40,7 @@ impl Registry {
             Some(table) => Protect {
                 paths: source.outside_paths(&table.paths)?,
                 secrets: source.outside_paths(&table.secrets)?,
-                unattributed: table.unattributed.unwrap_or_default(),
+                tolerated: table.unattributed.as_ref().map(UnattributedValue::tolerated).unwrap_or_default(),
             },
             None => Protect::default(),
         };

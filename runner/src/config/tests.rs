@@ -61,7 +61,7 @@ fn reads_every_kind_of_value() {
     let registry = parse(FULL).unwrap();
     let [zeta, alpha] = &registry.families[..] else { panic!("not two families") };
     assert_eq!(registry.changed_ignore, [Pattern { text: "docs/**".into(), line: 3 }]);
-    assert_eq!(registry.protect.unattributed, Severity::Warn);
+    assert_eq!(registry.protect.tolerated, [Guard::Home, Guard::Checkout, Guard::Session].into());
 
     assert_eq!(zeta.tests, [Pattern { text: "tests/é *.sh".into(), line: 8 }]);
     assert_eq!(zeta.args, ["bash", "-o", "pipe fail"]);
@@ -173,6 +173,10 @@ fn refuses_a_bad_line_in_a_family() {
         ("flavour = 'mint'", &["no use for `flavour`", "takes it: toy"]),
         ("args = 'make && make test'", &["no shell"]),
         ("args = \"bash 'x\"", &["unclosed quote"]),
+        ("[protect]\nunattributed = { sesion = 'warn' }", &["did you mean `session`?"]),
+        ("[protect]\nunattributed = { leak = 'warn' }", &["`leak`", "checkout"]),
+        ("[protect]\nunattributed = 'wran'", &["did you mean `warn`?"]),
+        ("[protect]\nunattributed = true", &["a table such as"]),
         ("[family.other]", &["`other` has no `tests`"]),
         ("[family.-x]", &["start with `-`"]),
         ("[families.other]", &["did you mean `family`?"]),

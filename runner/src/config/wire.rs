@@ -5,6 +5,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::unattributed::UnattributedValue;
 use super::values::{ListValue, Located, NamedEntries, ScalarValue};
 use super::{NEWEST_VERSION, Severity};
 use crate::model::{Guard, Layer, Mechanism, Network, Tool};
@@ -52,8 +53,9 @@ pub struct ProtectTable {
     pub paths: Option<ListValue<String>>,
     /// Files and folders to hide from tests, beyond the built-in list.
     pub secrets: Option<ListValue<String>>,
-    /// What becomes of a change that this host cannot trace to, or away from, the tests. Default: fail.
-    pub unattributed: Option<Severity>,
+    /// What becomes of a change that this host cannot trace to, or away from, the tests: for all guards, or for
+    /// each. Default: fail.
+    pub unattributed: Option<UnattributedValue>,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -73,7 +73,7 @@ use self::runtime::RuntimeId;
 use crate::base::error::{Error, Result};
 use crate::base::host::Host;
 use crate::base::paths::resolve;
-use crate::config::{Registry, Severity};
+use crate::config::Registry;
 use crate::confine::{Confinement, Enforcement, Hiding};
 use crate::guards::backups;
 use crate::guards::checkout::{self, NoCheckout};
@@ -299,7 +299,7 @@ impl StartedEngine {
         let run_id = directory.id();
         let mut dispatcher =
             Dispatcher::new(LocalMachine::new(directory, areas), &run_id, options.required_layers);
-        dispatcher.tolerates_unattributed = registry.protect.unattributed == Severity::Warn;
+        dispatcher.tolerated.clone_from(&registry.protect.tolerated);
         let cache_marker = host.cache().map(|cache| cache.join(".gitignore"));
         let own_state = [cache_marker, leftovers::record_of(host), backups::folder_of(host)];
         for file in options.own_files.iter().chain(own_state.iter().flatten()) {

@@ -72,6 +72,16 @@ fn changes_are_noticed_and_the_advised_line_allows_them() {
 }
 
 #[test]
+fn tolerating_one_guard_opens_no_other() {
+    let keys = "[protect]\nunattributed = { checkout = 'warn', home = 'fail' }";
+    let world = table(keys, &[("edit", "echo x >>README.md"), ("home", "echo x >>REAL_HOME/.zshrc")]);
+    mentions(&world.test(&format!("edit.sh {NO_LAYERS}"), 0).0["notes"], &["README.md"]);
+    let findings = &world.test(NO_LAYERS, 120).0["findings"];
+    assert_eq!(list(findings).len(), 1);
+    mentions(findings, &[".zshrc", "unattributed = { home ="]);
+}
+
+#[test]
 fn an_expected_trip_must_come_and_come_alone() {
     let rows = [
         ("met", "echo x >>README.md"),

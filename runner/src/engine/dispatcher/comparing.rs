@@ -103,7 +103,7 @@ impl<M: Machine> Dispatcher<M> {
             return Ok(());
         }
         for change in self.compare()? {
-            if self.tolerates_unattributed {
+            if self.tolerated.contains(&change.guard()) {
                 self.notes.push(RunNote::Excused { change, excuse: Excuse::Tolerated });
             } else {
                 self.violations.push((Occasion::Comparison, change));

@@ -46,8 +46,8 @@ pub struct Dispatcher<M> {
     pub machine: M,
     /// The files whose changes are explained already, so that no comparison reports them.
     pub accounted: AccountedFiles,
-    /// The registry says `unattributed = "warn"`.
-    pub tolerates_unattributed: bool,
+    /// The guards for which the registry says `unattributed = "warn"`.
+    pub tolerated: BTreeSet<Guard>,
     pub records: Vec<FamilyRecord>,
     /// The violations that are traced to no single test.
     pub violations: Vec<(Occasion, Violation)>,
@@ -158,7 +158,7 @@ impl<M: Machine> Dispatcher<M> {
         Self {
             machine,
             accounted: AccountedFiles::new(run_id),
-            tolerates_unattributed: false,
+            tolerated: BTreeSet::new(),
             records: Vec::new(),
             violations: Vec::new(),
             notes: Vec::new(),

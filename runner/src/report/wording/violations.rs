@@ -23,10 +23,8 @@ const JVM_LAUNCHERS: &[&str] = &["java", "javac", "javadoc", "jar", "jarsigner",
 const OWN_SERVER_ADVICE: &str = "start a server of the test's own";
 const STALE_OUTPUT_ADVICE: &str =
     "if it is stale output, remove it yourself, and otherwise work under $TMPDIR";
-const UNTRACED_HELP: &str = "only a change that the observer would have seen can be told from yours; \
-    `unattributed = \"warn\"` under [protect] makes it a note";
-const PROBE_HELP: &str = "run its probe to see what it prints now; a probe cannot tell a test's change from yours, and \
-    `unattributed = \"warn\"` under [protect] makes it a note";
+const UNTRACED_HELP: &str = "only a change that the observer would have seen can be told from yours";
+const PROBE_HELP: &str = "run its probe to see what it prints now; a probe cannot tell a test's change from yours";
 const MISSING_TRIP_HELP: &str =
     "if only the observer can see what it does, add `requires = [\"layer:observer\"]` to its family";
 const JVM_ADVICE: &str =
@@ -80,14 +78,14 @@ impl Wording<'_> {
             Violation::StandInReached { tool, event } => {
                 finding(self.stand_in_change(*tool, event)).help(stand_in::advice(*tool))
             }
-            Violation::FilesChanged { changes, backup, .. } => {
+            Violation::FilesChanged { guard, changes, backup } => {
                 let allowing_line = self.allow_files(changes.iter().map(|change| &*change.path));
                 finding(format!(
                     "{} during the run; not undone{}",
                     self.file_changes(changes),
                     self.backup(backup)
                 ))
-                .help(format!("{UNTRACED_HELP}; if a test is meant to, add {allowing_line}"))
+                .help(format!("{UNTRACED_HELP}; {}; if a test is meant to, add {allowing_line}", how_to_tolerate(*guard)))
             }
             Violation::SessionChanged(comparison) => self.changed_session(violation.guard(), comparison),
             Violation::Unchecked { subject, cause } => {
@@ -126,7 +124,8 @@ impl Wording<'_> {
         }
         // A session of no built-in tool is one that the registry declares, with a probe.
         let is_declared = sessions::tool_named(&comparison.tool).is_none();
-        Finding::new(guard, what).help(if is_declared { PROBE_HELP } else { UNTRACED_HELP })
+        let why = if is_declared { PROBE_HELP } else { UNTRACED_HELP };
+        Finding::new(guard, what).help(format!("{why}; {}", how_to_tolerate(guard)))
     }
 
     pub(super) fn leak(&self, processes: &[CommandLine]) -> String {
@@ -351,6 +350,10 @@ fn help_text(advice: &str, line: &str, by: Author) -> String {
         NO_FAMILY => format!("{advice}; if it is meant, use --family with a family that has {line}"),
         family => format!("{advice}; if it is meant, add {line} to [family.{family}]"),
     }
+}
+
+fn how_to_tolerate(guard: Guard) -> String {
+    format!("`unattributed = {{ {guard} = \"warn\" }}` under [protect] makes it a note")
 }
 
 /// The help for a daemon. Its family is one of the registry, since only those forbid variables.
