@@ -9,7 +9,7 @@ use super::{dispatch, print};
 use crate::base::error::{Context, Result, exit};
 use crate::base::host::Host;
 use crate::guards::{culprit, shims};
-use crate::model::Tool;
+use crate::model::{InPane, Tool};
 use crate::project::TetheredRun;
 use crate::sessions::{self, labs};
 use crate::sys::{held_line, signals, tether};
@@ -49,7 +49,7 @@ enum InternalCommand {
         action: String,
         tools: Vec<Tool>,
         #[arg(long)]
-        in_pane: bool,
+        in_pane: InPane,
     },
 }
 

@@ -4,7 +4,7 @@
 
 use super::{Family, RegistrySource, Severity, TextSpan, items, wire};
 use crate::base::error::Result;
-use crate::model::{Guard, Layer, Network};
+use crate::model::{Guard, InPane, Layer, Network, Tool};
 
 pub fn check_keys_agree(source: &RegistrySource, table: &wire::FamilyTable, family: &Family) -> Result<()> {
     let check = ConflictCheck { source, table, family };
@@ -40,10 +40,15 @@ impl ConflictCheck<'_> {
     }
 
     fn in_pane(&self) -> Result<()> {
-        if let Some(in_pane) = &self.table.in_pane
-            && in_pane.value
-            && self.family.labs.is_empty()
-        {
+        let Some(in_pane) = &self.table.in_pane else { return Ok(()) };
+        if self.family.in_pane == InPane::Named && !self.family.labs.contains(&Tool::Herdr) {
+            return self.refuse(
+                &in_pane.span,
+                "`in-pane = \"named\"` needs a lab of herdr, whose panes name their session",
+                "add \"herdr\" to `labs`",
+            );
+        }
+        if self.family.in_pane != InPane::No && self.family.labs.is_empty() {
             return self.refuse(
                 &in_pane.span,
                 "`in-pane` needs a lab, whose stand-in session has the pane",

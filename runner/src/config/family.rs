@@ -17,7 +17,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Gate, KindSettings, KindSyntax, Pattern};
-use crate::model::{BeforeOutput, Guard, HostRule, Layer, Layers, Mechanism, Network, PortRange, Tool};
+use crate::model::{BeforeOutput, Guard, HostRule, InPane, Layer, Layers, Mechanism, Network, PortRange, Tool};
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -65,7 +65,7 @@ pub struct Family {
     pub env: EnvRules,
     pub labs: Vec<Tool>,
     /// Whether tests start with the variables of a pane of the stand-in.
-    pub in_pane: bool,
+    pub in_pane: InPane,
     /// Globs over variable names; a leading `!` makes an exception.
     pub forbid_in_daemons: Vec<String>,
     /// A test passes only if these guards fire, and no others.
@@ -110,7 +110,7 @@ impl Family {
             timeout: Some(DEFAULT_TIMEOUT),
             env: EnvRules::default(),
             labs: Vec::new(),
-            in_pane: false,
+            in_pane: InPane::No,
             forbid_in_daemons: Vec::new(),
             expect_trip: Vec::new(),
             allow: Allow::default(),

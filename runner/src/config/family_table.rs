@@ -16,7 +16,7 @@ use super::{
     RegistryVersion, Severity, WrittenFamily, allow, env_table, is_set, items, value_or, wire,
 };
 use crate::base::error::Result;
-use crate::model::{Guard, Layer, Layers};
+use crate::model::{InPane, Guard, Layer, Layers};
 
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
@@ -106,7 +106,11 @@ fn with_common_keys(
             None => defaults.timeout,
         },
         env,
-        in_pane: value_or(&table.in_pane, !labs.is_empty()),
+        in_pane: match &table.in_pane {
+            Some(written) => written.value.0,
+            None if labs.is_empty() => InPane::No,
+            None => InPane::Default,
+        },
         labs,
         forbid_in_daemons: source.variable_globs(&table.forbid_in_daemons)?,
         expect_trip,

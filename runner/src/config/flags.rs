@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::{Family, Registry};
-use crate::model::{Mechanism, Tool};
+use crate::model::{InPane, Mechanism, Tool};
 
 /// The default changes nothing.
 #[derive(Debug, Default)]
@@ -20,7 +20,7 @@ pub struct FamilyFlags {
     /// Replaces `timeout`. `Some(None)` never times out.
     pub timeout: Option<Option<Duration>>,
     pub retries: Option<u32>,
-    pub in_pane: Option<bool>,
+    pub in_pane: Option<InPane>,
     pub observe_by: Option<Mechanism>,
     /// These three are added to `allow.read`, `share` and `labs`.
     pub read: Vec<String>,

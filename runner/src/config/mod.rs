@@ -19,6 +19,7 @@ mod family_table;
 mod field_names;
 mod flags;
 mod gate;
+mod in_pane;
 mod keys;
 mod kind_syntax;
 mod lane;

@@ -162,6 +162,8 @@ fn refuses_a_bad_line_in_a_family() {
         ("requires = ['evn:CI']", &["did you mean `env:`?"]),
         ("requires = ['layer:observr']", &["did you mean `observer`?"]),
         ("in-pane = true", &["needs a lab"]),
+        ("in-pane = 'named'", &["a lab of herdr"]),
+        ("in-pane = 'yes'", &["true, false or \"named\""]),
         ("expect-trip = ['env']", &["forbid-in-daemons"]),
         ("forbid-in-daemons = ['!A']", &["only exceptions"]),
         ("env = { pass = ['A=1'] }", &["`env.set`"]),

@@ -5,6 +5,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::in_pane::WrittenInPane;
 use super::unattributed::UnattributedValue;
 use super::values::{ListValue, Located, NamedEntries, ScalarValue};
 use super::{NEWEST_VERSION, Severity};
@@ -118,8 +119,9 @@ pub struct FamilyTable {
     pub env: Option<EnvTable>,
     /// Tools for which each test gets a stand-in default session and a lab session.
     pub labs: Option<ListValue<Tool>>,
-    /// Give each test the variables of a pane of the stand-in session. Default: true.
-    pub in_pane: Option<Located<bool>>,
+    /// Give each test the variables of a pane of the stand-in session. With "named", herdr's stand-in is a named
+    /// session. Default: true.
+    pub in_pane: Option<Located<WrittenInPane>>,
     /// Globs over variable names that no daemon may start with. A leading `!` makes an exception.
     pub forbid_in_daemons: Option<ListValue<String>>,
     /// A test passes only if these guards fire, and no others.

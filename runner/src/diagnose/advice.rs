@@ -7,7 +7,7 @@ use crate::base::glob;
 use crate::base::text::{listed, one_line, shell_word};
 use crate::config::Family;
 use crate::kinds::kind_of;
-use crate::model::{Status, Tool, variables};
+use crate::model::{InPane, Status, Tool, variables};
 use crate::report::Wording;
 
 /// The lines that tell the user of a diagnosis of a test in `family`.
@@ -144,9 +144,13 @@ impl AdviceLines<'_> {
         }
     }
 
-    fn labs(&mut self, tools: &[Tool], in_pane: bool, status: Status) {
-        let place = if in_pane { "in a pane of the stand-in" } else { "outside the stand-in's pane" };
-        let mut keys = format!("`in-pane = {in_pane}`");
+    fn labs(&mut self, tools: &[Tool], in_pane: InPane, status: Status) {
+        let place = match in_pane {
+            InPane::No => "outside the stand-in's pane",
+            InPane::Default => "in a pane of the stand-in",
+            InPane::Named => "in a pane of a named stand-in",
+        };
+        let mut keys = format!("`in-pane = {}`", in_pane.as_toml());
         if tools.is_empty() {
             self.say(format!("It {} {place}.", verb(status)));
         } else {

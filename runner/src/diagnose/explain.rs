@@ -14,7 +14,7 @@ use crate::config::{Family, Registry};
 use crate::confine::Enforcement;
 use crate::engine::FamilyRuntime;
 use crate::kinds::{self, BuildOptions};
-use crate::model::{Action, Feature, Invocation, Layer, Refusal, TestCase};
+use crate::model::{Action, Feature, InPane, Invocation, Layer, Refusal, TestCase, Tool};
 use crate::policy::environment::{LAB_VARIABLES, VariableSource};
 use crate::project::Project;
 use crate::report::wording;
@@ -128,9 +128,11 @@ impl Page {
         if family.labs.is_empty() {
             return;
         }
-        let pane = if family.in_pane { "; starts as if in a pane of the stand-in" } else { "" };
-        let labs =
-            family.labs.iter().map(|tool| format!("{tool}: a stand-in default session, and a lab{pane}"));
+        let pane = if family.in_pane == InPane::No { "" } else { "; starts as if in a pane of the stand-in" };
+        let labs = family.labs.iter().map(|tool| {
+            let is_named = family.in_pane == InPane::Named && *tool == Tool::Herdr;
+            format!("{tool}: a stand-in {} session, and a lab{pane}", if is_named { "named" } else { "default" })
+        });
         self.lines("Labs", labs);
     }
 

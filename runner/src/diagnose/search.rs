@@ -13,7 +13,7 @@ use super::suspects::Suspects;
 use super::trial::{TrialResult, TrialRunner, Variant};
 use crate::base::error::{Error, Result};
 use crate::base::paths::resolve;
-use crate::model::{Layer, Layers, Mechanism, Status, Tool};
+use crate::model::{InPane, Layer, Layers, Mechanism, Status, Tool};
 
 /// How often the clean verdict must come out the same before anything is concluded from it.
 const REPEATS: usize = 4;
@@ -47,7 +47,7 @@ pub enum Cause {
     /// The observer works in this way.
     ObserveBy(Mechanism),
     /// The test has labs of these tools too, and starts in a pane or not.
-    Labs { tools: Vec<Tool>, in_pane: bool, status: Status },
+    Labs { tools: Vec<Tool>, in_pane: InPane, status: Status },
     /// The shims are off.
     Shims,
     /// The test runs in a new process, and not in a fork.
@@ -274,26 +274,35 @@ fn try_labs(trials: &mut TrialRunner, clean: Status) -> Result<Option<Cause>, Se
 
     // For a test that trips, leaving the pane would only hide a call that goes astray.
     if !family.labs.is_empty() && clean != Status::Tripped {
-        let in_pane = !family.in_pane;
-        let variant = Variant { in_pane: Some(in_pane), ..Variant::default() };
-        let status = trials.run(&variant)?.status;
-        if is_telling(status) {
-            confirm(trials, &variant, status)?;
-            return Ok(Some(Cause::Labs { tools: Vec::new(), in_pane, status }));
+        for in_pane in [InPane::Default, InPane::No, InPane::Named] {
+            if in_pane == family.in_pane || (in_pane == InPane::Named && !family.labs.contains(&Tool::Herdr)) {
+                continue;
+            }
+            let variant = Variant { in_pane: Some(in_pane), ..Variant::default() };
+            let status = trials.run(&variant)?.status;
+            if is_telling(status) {
+                confirm(trials, &variant, status)?;
+                return Ok(Some(Cause::Labs { tools: Vec::new(), in_pane, status }));
+            }
         }
     }
 
-    let in_pane_values: &[bool] = if !family.labs.is_empty() {
-        &[family.in_pane]
+    let mut in_pane_values = if !family.labs.is_empty() {
+        vec![family.in_pane]
     } else if clean == Status::Pass {
-        &[true]
+        vec![InPane::Default]
     } else {
-        &[true, false]
+        vec![InPane::Default, InPane::No]
     };
-    for &in_pane in in_pane_values {
+    if new_tools.contains(&Tool::Herdr) {
+        in_pane_values.push(InPane::Named);
+    }
+    for in_pane in in_pane_values {
+        // Only herdr has a named stand-in.
+        let tools = if in_pane == InPane::Named && family.in_pane != in_pane { &[Tool::Herdr] } else { &new_tools[..] };
         let with_labs =
             |tools: &[Tool]| Variant { labs: tools.to_vec(), in_pane: Some(in_pane), ..Variant::default() };
-        if let Some((tools, status)) = find_culprits(trials, &new_tools, with_labs, is_telling)? {
+        if let Some((tools, status)) = find_culprits(trials, tools, with_labs, is_telling)? {
             return Ok(Some(Cause::Labs { tools, in_pane, status }));
         }
     }

@@ -10,7 +10,7 @@ use crate::base::host::Host;
 use crate::config::{Family, FamilyFlags, Registry};
 use crate::engine::{RunOptions, RunOutcome};
 use crate::model::{
-    FileTests, ForbiddenCall, Layers, Mechanism, Status, TestCase, TestOutcome, Tool, Violation,
+InPane,     FileTests, ForbiddenCall, Layers, Mechanism, Status, TestCase, TestOutcome, Tool, Violation,
 };
 use crate::project::Project;
 
@@ -38,7 +38,7 @@ pub struct Variant {
     pub share: Vec<PathBuf>,
     /// Further tools to start labs of.
     pub labs: Vec<Tool>,
-    pub in_pane: Option<bool>,
+    pub in_pane: Option<InPane>,
     pub without_shims: bool,
     pub observe_by: Option<Mechanism>,
     pub without_fork: bool,

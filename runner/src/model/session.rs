@@ -8,6 +8,28 @@ use crate::base::paths::AnyPath;
 /// The tools whose live sessions are always compared and guarded.
 pub const SESSION_TOOLS: [&str; 4] = ["herdr", "tmux", "screen", "zellij"];
 
+/// Whether a test with labs starts as if in a pane, and in which session's.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display, strum::EnumString)]
+pub enum InPane {
+    #[default]
+    No,
+    /// The pane is one of the stand-in for the default session.
+    Default,
+    /// herdr's stand-in is a named session, in whose panes `HERDR_SESSION` is set.
+    Named,
+}
+
+impl InPane {
+    /// The value in the registry's spelling.
+    pub fn as_toml(self) -> &'static str {
+        match self {
+            Self::No => "false",
+            Self::Default => "true",
+            Self::Named => "\"named\"",
+        }
+    }
+}
+
 /// What became of one tool's sessions. Those that ran at neither look are left out.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SessionComparison {

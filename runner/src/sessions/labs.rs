@@ -9,11 +9,11 @@ use std::time::Duration;
 use super::driver::driver;
 use super::lab::Lab;
 use super::stand_in::StandIn;
-use super::{Address, DEFAULT, in_parallel, lab, pane_screens, sandbox, server};
+use super::{Address, DEFAULT, NAMED_STAND_IN, in_parallel, lab, pane_screens, sandbox, server};
 use crate::base::error::{Context, Error, Result};
 use crate::base::host::Host;
 use crate::base::paths::resolve;
-use crate::model::{PaneScreen, Tool, UncheckedSubject, Violation};
+use crate::model::{InPane, PaneScreen, Tool, UncheckedSubject, Violation};
 use crate::sys::wait::Deadline;
 
 /// Gives a test the name of its lab.
@@ -24,12 +24,12 @@ pub const TOOLS_VARIABLE: &str = "TRIPLINE_LAB_TOOLS";
 const MOST_LABS_READ: usize = 8;
 const SCREENS_LIMIT: Duration = Duration::from_secs(5);
 
-/// Starts each tool's stand-in and lab, and returns the variables that the test gets. With `in_pane`, those make the
-/// test look as if it ran in a pane of the stand-in.
-pub fn start(host: &Host, tools: &[Tool], in_pane: bool) -> Result<Vec<(String, String)>> {
+/// Starts each tool's stand-in and lab, and returns the variables that the test gets. As `in_pane` asks, those make
+/// the test look as if it ran in a pane of the stand-in.
+pub fn start(host: &Host, tools: &[Tool], in_pane: InPane) -> Result<Vec<(String, String)>> {
     let name = lab::new_name("test");
     let mut stand_ins = Vec::new();
-    for started in in_parallel(tools, |&tool| start_tool(host, tool, &name)) {
+    for started in in_parallel(tools, |&tool| start_tool(host, tool, &name, in_pane)) {
         match started {
             Ok(stand_in) => stand_ins.push(stand_in),
             Err(error) => {
@@ -41,7 +41,7 @@ pub fn start(host: &Host, tools: &[Tool], in_pane: bool) -> Result<Vec<(String, 
     let tool_names: Vec<&str> = tools.iter().map(|tool| tool.name()).collect();
     let mut variables =
         vec![(NAME_VARIABLE.to_owned(), name), (TOOLS_VARIABLE.to_owned(), tool_names.join(" "))];
-    if in_pane {
+    if in_pane != InPane::No {
         for stand_in in stand_ins {
             variables.extend(stand_in.pane_variables);
         }
@@ -56,7 +56,7 @@ pub fn screens(host: &Host, tools: &[Tool]) -> Vec<PaneScreen> {
 
 fn screens_of_tool(host: &Host, tool: Tool) -> Vec<PaneScreen> {
     let mut labs = sessions_in_sandbox(host, tool).unwrap_or_default();
-    labs.retain(|address| address.name != DEFAULT);
+    labs.retain(|address| address.name != DEFAULT && address.name != NAMED_STAND_IN);
     labs.sort_by_key(|address| !address.name.starts_with(lab::PREFIX));
     labs.truncate(MOST_LABS_READ);
     let deadline = Deadline::after(SCREENS_LIMIT);
@@ -98,17 +98,19 @@ fn finish_tool(host: &Host, tool: Tool) -> Result<(Vec<Violation>, Vec<PaneScree
     Ok((violations, screens))
 }
 
-fn start_tool(host: &Host, tool: Tool, name: &str) -> Result<StandIn> {
+fn start_tool(host: &Host, tool: Tool, name: &str, in_pane: InPane) -> Result<StandIn> {
     let root = root(host, tool)?;
     let state = lab::state_directory(host)?;
     std::fs::create_dir_all(&state)
         .and_then(|()| driver(tool).prepare_root(&root))
         .context(|| format!("cannot prepare the sandbox for {tool}"))?;
     let lab = Lab::new(host, tool, name)?;
+    let is_named = in_pane == InPane::Named && tool == Tool::Herdr;
+    let address = Address::new(&root, if is_named { NAMED_STAND_IN } else { DEFAULT });
     // The two servers start at the same time, since each is slow.
     let (stand_in, lab_started) = std::thread::scope(|scope| {
         let lab_thread = scope.spawn(|| lab.start(host));
-        let stand_in = StandIn::start(host, tool, &root, &state);
+        let stand_in = StandIn::start(host, tool, address, &state);
         (stand_in, lab_thread.join())
     });
     let stand_in = stand_in?;

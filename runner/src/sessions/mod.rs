@@ -47,6 +47,8 @@ use crate::sys::process::{Process, arguments};
 
 /// The session that a tool reaches when nothing names another.
 const DEFAULT: &str = "default";
+/// The name of the stand-in under `in-pane = "named"`.
+const NAMED_STAND_IN: &str = "tl-stand-in";
 
 /// Where one session of a tool is. A lab's record stores this.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,4 +1,4 @@
-//! The `default` session inside a sandbox: a real server that takes the place of the developer's.
+//! The `default` session inside a sandbox, or a named one: a real server that takes the place of the developer's.
 //!
 //! A test should only use its lab. A call that lands here would have reached the live session outside tripline, and so
 //! is a violation unless it only reads. [`StandIn::check`] has three signs of such a call: the driver's record of
@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::driver::driver;
 use super::server::START_LIMIT;
 use super::snapshot::Reading;
-use super::{Address, DEFAULT, server};
+use super::{Address, server};
 use crate::base::error::{Context, Result};
 use crate::base::host::Host;
 use crate::model::{SessionEvent, StrayRequest, Tool, UncheckedSubject, Violation};
@@ -44,9 +44,8 @@ pub struct StandIn {
 }
 
 impl StandIn {
-    /// Starts the server under `root`, with its files in `state`, and waits until its pane is idle.
-    pub fn start(host: &Host, tool: Tool, root: &Path, state: &Path) -> Result<Self> {
-        let address = Address::new(root, DEFAULT);
+    /// Starts the server, with its files in `state`, and waits until its pane is idle.
+    pub fn start(host: &Host, tool: Tool, address: Address, state: &Path) -> Result<Self> {
         let startup = state.join(format!("{tool}-pane"));
         fs::write(&startup, STARTUP).context(|| format!("cannot write {}", startup.display()))?;
         server::start(host, tool, &address, Some(&startup))?;

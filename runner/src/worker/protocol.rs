@@ -36,7 +36,7 @@ use crate::base::paths::AnyPath;
 use crate::confine::{Confinement, Evidence};
 use crate::guards::shims::Shim;
 use crate::model::{
-    CaseOutcome, CommandLine, CoveragePart, Exit, ForkObstacle, GitWrite, Invocation, OutputFormat,
+    CaseOutcome, CommandLine, CoveragePart, Exit, ForkObstacle, GitWrite, InPane, Invocation, OutputFormat,
     PaneScreen, Refusal, Residue, ServerCommand, StartFailure, StepFailure, TestDetails, Tool, Verdict,
     Violation,
 };
@@ -89,7 +89,7 @@ pub struct Profile {
     /// A worker without the observer puts these first on PATH.
     pub shims: Vec<Shim>,
     pub labs: Vec<Tool>,
-    pub in_pane: bool,
+    pub in_pane: InPane,
     pub forbid_in_daemons: Vec<String>,
     pub setup: Option<String>,
     pub teardown: Option<String>,

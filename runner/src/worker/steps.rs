@@ -271,9 +271,7 @@ impl<'a> Steps<'a> {
         tracing::debug!(action, labs = ?self.profile.labs, "the labs' helper runs");
         let mut words: Vec<OsString> = ["tripline", "__labs", action].map(Into::into).into();
         words.extend(self.profile.labs.iter().map(|tool| tool.name().into()));
-        if self.profile.in_pane {
-            words.push("--in-pane".into());
-        }
+        words.push(format!("--in-pane={}", self.profile.in_pane).into());
         let command = FoundCommand { program: self.profile.program.to_path_buf(), words };
         // The answer's file lies outside the sandbox, which the test may have made unusable.
         let mut file = tempfile::tempfile_in(self.job.sandbox.parent().unwrap_or(&self.job.sandbox))?;

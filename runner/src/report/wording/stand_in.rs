@@ -3,13 +3,21 @@
 use super::Wording;
 use super::protection::session_event;
 use crate::base::text::shortened;
-use crate::model::{Misdirection, SessionEvent, StrayRequest, Tool};
+use crate::model::{InPane, Misdirection, SessionEvent, StrayRequest, Tool};
 
 const LONGEST_TEXT: usize = 100;
 const CONSEQUENCE: &str = "without tripline that is your live session";
 
 impl Wording<'_> {
-    pub(super) fn stray_request(&self, tool: Tool, StrayRequest { name, by, why }: &StrayRequest) -> String {
+    /// The words for the stand-in of this family.
+    fn stand_in(&self, tool: Tool, family: &str) -> String {
+        let mut families = self.registry.families.iter();
+        let is_named = tool == Tool::Herdr && families.any(|known| known.name == family && known.in_pane == InPane::Named);
+        format!("the stand-in for your {} {tool} session", if is_named { "named" } else { "default" })
+    }
+
+    pub(super) fn stray_request(&self, tool: Tool, request: &StrayRequest, family: &str) -> String {
+        let StrayRequest { name, by, why } = request;
         let sender = match by {
             Some(process) => self.command(process),
             None => "a client".to_owned(),
@@ -22,11 +30,11 @@ impl Wording<'_> {
         let because =
             if causes.is_empty() { String::new() } else { format!(", because {}", causes.join(", and ")) };
         format!(
-            "{sender} sent {request} to the stand-in for your default {tool} session{because}; {CONSEQUENCE}"
+            "{sender} sent {request} to {}{because}; {CONSEQUENCE}", self.stand_in(tool, family)
         )
     }
 
-    pub(super) fn stand_in_change(&self, tool: Tool, event: &SessionEvent) -> String {
+    pub(super) fn stand_in_change(&self, tool: Tool, event: &SessionEvent, family: &str) -> String {
         let event = match event {
             SessionEvent::Typed(Some(text)) => {
                 SessionEvent::Typed(Some(shortened(&self.hide(text), LONGEST_TEXT).into()))
@@ -34,7 +42,7 @@ impl Wording<'_> {
             other => other.clone(),
         };
         format!(
-            "the test reached the stand-in for your default {tool} session, which {}; {CONSEQUENCE}",
+            "the test reached {}, which {}; {CONSEQUENCE}", self.stand_in(tool, family),
             session_event(&event)
         )
     }

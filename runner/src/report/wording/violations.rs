@@ -72,11 +72,11 @@ impl Wording<'_> {
                 Finding { count: *count, ..finding(detail).help(daemon_help(names, by)) }
             }
             Violation::StandInAsked { tool, request, count } => {
-                let detail = self.stray_request(*tool, request);
+                let detail = self.stray_request(*tool, request, by.family);
                 Finding { count: *count, ..finding(detail).help(stand_in::advice(*tool)) }
             }
             Violation::StandInReached { tool, event } => {
-                finding(self.stand_in_change(*tool, event)).help(stand_in::advice(*tool))
+                finding(self.stand_in_change(*tool, event, by.family)).help(stand_in::advice(*tool))
             }
             Violation::FilesChanged { guard, changes, backup } => {
                 let allowing_line = self.allow_files(changes.iter().map(|change| &*change.path));

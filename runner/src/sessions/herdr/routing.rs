@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use super::LAYOUT;
 use crate::base::host::Host;
 use crate::model::Misdirection;
-use crate::sessions::{DEFAULT, path_variable};
+use crate::sessions::{DEFAULT, NAMED_STAND_IN, path_variable};
 
 pub const SOCKET_VARIABLE: &str = "HERDR_SOCKET_PATH";
 pub const SIDE_SOCKET_VARIABLE: &str = "HERDR_CLIENT_SOCKET_PATH";
@@ -103,13 +103,14 @@ impl<'a> HerdrCall<'a> {
         }
     }
 
-    /// Explains why this call, which has reached the default session, went there.
+    /// Explains why this call, which has reached the stand-in, went there.
     pub fn misdirections(&self, host: &Host) -> Vec<Misdirection> {
+        let is_another_session = |name: &str| name != DEFAULT && name != NAMED_STAND_IN;
         if self.command.first() == Some(&"session") {
             return vec![Misdirection::NamesDefault];
         }
         if let Some((_last, earlier)) = self.sessions.split_last() {
-            if earlier.iter().any(|name| *name != DEFAULT) {
+            if earlier.iter().any(|name| is_another_session(name)) {
                 return vec![Misdirection::LastFlagWon(FLAG.into())];
             }
             return vec![Misdirection::NamesDefault];
@@ -118,9 +119,12 @@ impl<'a> HerdrCall<'a> {
         if self.payload.iter().any(|word| word.split('=').next() == Some(FLAG)) {
             reasons.push(Misdirection::FlagAfterSeparator(FLAG.into()));
         }
-        if host.var(SOCKET_VARIABLE).is_none() {
+        let named = host.var(NAME_VARIABLE).map(|name| name.to_string_lossy());
+        if host.var(SOCKET_VARIABLE).is_none() && named.as_deref() == Some(NAMED_STAND_IN) {
+            reasons.push(Misdirection::Variable(NAME_VARIABLE.into()));
+        } else if host.var(SOCKET_VARIABLE).is_none() {
             reasons.push(Misdirection::NamesNoSession);
-        } else if host.var(NAME_VARIABLE).is_some_and(|name| name != DEFAULT) {
+        } else if named.is_some_and(|name| is_another_session(&name)) {
             reasons.push(Misdirection::Outranked {
                 winner: SOCKET_VARIABLE.into(),
                 loser: NAME_VARIABLE.into(),
