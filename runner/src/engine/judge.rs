@@ -3,7 +3,7 @@
 use super::cases::judge_cases;
 use super::hints::names_an_interruption;
 use crate::config::{Family, Severity};
-use crate::model::{Cancellation, Guard, Reason, Status, TestId, TestNote, TestOutcome, Verdict, Violation};
+use crate::model::{Cancellation, Guard, NO_FAMILY, Reason, Status, TestId, TestNote, TestOutcome, Verdict, Violation};
 use crate::worker::protocol::{JobEnd, JobOutcome};
 
 /// The outcome of one attempt. The test's own verdict comes first, and then leaks, expected trips, the teardown and
@@ -67,6 +67,13 @@ pub fn judge(id: &TestId, family: &Family, job: JobOutcome) -> TestOutcome {
             job.evidence.findings.by_progress,
             &job.evidence.findings.written_at,
         );
+    }
+    let mut tools = job.tools_run;
+    tools.retain(|tool| !family.labs.contains(tool));
+    // A finding says more than the note would, and `exec` may have no family to add the line to.
+    let has_tripped_session = test.violations.iter().any(|violation| violation.guard() == Guard::Session);
+    if !tools.is_empty() && !has_tripped_session && family.name != NO_FAMILY {
+        test.notes.push(TestNote::RanWithoutLabs { tools, labs: family.labs.clone() });
     }
     test.notes.extend(job.evidence.reach.blind_spots.into_iter().map(TestNote::BlindSpot));
     test.notes.extend(job.residue.map(TestNote::Residue));

@@ -5,7 +5,7 @@
 //!
 //! Three processes use this file. The runner picks a family's shims with [`wanted`]. A worker writes them into its
 //! [`ShimFolder`], and collects the refusals after each job. The shim itself is [`run`], and notes each refusal in a
-//! journal beside that folder.
+//! journal beside that folder. A call that it lets through to some session leaves a mark there.
 
 use std::cell::RefCell;
 use std::ffi::OsString;
@@ -19,6 +19,7 @@ use std::process::Command;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
+use strum::VariantArray;
 
 use crate::base::clock::earliest_new_stamp;
 use crate::base::error::{Context, Result, exit};
@@ -26,7 +27,7 @@ use crate::base::host::Host;
 use crate::base::journal::{self, Journal};
 use crate::base::paths::{AnyPath, lies_in, resolve};
 use crate::confine::{Detector, is_blinded};
-use crate::model::{CommandLine, ForbiddenCall, Guard, SESSION_TOOLS, Server, UncheckedSubject, Violation};
+use crate::model::{CommandLine, ForbiddenCall, Guard, SESSION_TOOLS, Server, Tool, UncheckedSubject, Violation};
 use crate::policy::Policy;
 use crate::policy::environment::TestEnvironment;
 use crate::sessions;
@@ -113,6 +114,13 @@ impl ShimFolder {
         &self.path
     }
 
+    /// The tools with labs that a call has been let through to since the last time.
+    pub fn take_tools_run(&self) -> Vec<Tool> {
+        let mut tools = Tool::VARIANTS.to_vec();
+        tools.retain(|tool| fs::remove_file(mark_file(&self.path, tool.name())).is_ok());
+        tools
+    }
+
     /// The calls that were refused since the last time, each socket once.
     pub fn take_violations(&self) -> Vec<Violation> {
         // The journal is emptied in any case, so that no refusal is held against a later job.
@@ -164,6 +172,10 @@ fn journal_file(folder: &Path) -> PathBuf {
     folder.with_added_extension("refused")
 }
 
+fn mark_file(folder: &Path, tool: &str) -> PathBuf {
+    folder.with_added_extension(tool)
+}
+
 /// The shim's process. It returns only if it has not become the tool.
 pub fn run(script: &Path, words: Vec<OsString>) -> Result<u8> {
     let settings =
@@ -175,7 +187,11 @@ pub fn run(script: &Path, words: Vec<OsString>) -> Result<u8> {
         ..Host::default()
     };
 
-    if let Some(server) = settings.forbidden_server(&caller, &words) {
+    let sockets = match sessions::tool_named(tool) {
+        Some(known) => (known.sockets_of_call)(&caller, &sessions::lossy_strings(&words)),
+        None => Vec::new(),
+    };
+    if let Some(server) = sockets.iter().find_map(|socket| settings.forbidden_server_at(resolve(socket))) {
         let mut command_words = vec![OsString::from(tool)];
         command_words.extend(words);
         let by = CommandLine { name: tool.clone(), words: command_words };
@@ -185,6 +201,10 @@ pub fn run(script: &Path, words: Vec<OsString>) -> Result<u8> {
         return Ok(REFUSED);
     }
 
+    if !sockets.is_empty() {
+        // The mark only leads to a note, so the call goes ahead without it.
+        let _ = fs::File::create(mark_file(&settings.folder, tool));
+    }
     let mut command = Command::new(&**program);
     if let Some(search_path) = caller.var("PATH")
         && is_wrapper(program, tool)
@@ -204,13 +224,7 @@ impl ShimSettings {
         Ok(serde_json::from_slice(&last_line)?)
     }
 
-    /// The server outside the test that the tool would reach with these arguments, if any.
-    fn forbidden_server(&self, caller: &Host, words: &[OsString]) -> Option<Server> {
-        let tool = sessions::tool_named(&self.shim.tool)?;
-        let sockets = (tool.sockets_of_call)(caller, &sessions::lossy_strings(words));
-        sockets.iter().find_map(|socket| self.forbidden_server_at(resolve(socket)))
-    }
-
+    /// The server outside the test that has this socket, if any.
     fn forbidden_server_at(&self, socket: PathBuf) -> Option<Server> {
         match self.policy.live_session_at(&socket) {
             // Under a test's own mounts, the path may lead to something of its own.

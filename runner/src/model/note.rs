@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{CommandLine, ForkObstacle, Refusal, Remedy, SideEffect, StepFailure, Uncacheable, Violation};
+use super::{CommandLine, ForkObstacle, Refusal, Remedy, SideEffect, StepFailure, Tool, Uncacheable, Violation};
 use crate::base::paths::AnyPath;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -25,6 +25,8 @@ pub enum TestNote {
     /// The test shows the signs of this side effect, which the remedy would end.
     Hint(SideEffect, Remedy),
     ArtifactsLost(Vec<ArtifactLoss>),
+    /// The test ran these tools, and its family has labs only for the others.
+    RanWithoutLabs { tools: Vec<Tool>, labs: Vec<Tool> },
 }
 
 /// Why a job may have written to the user's repository with git.

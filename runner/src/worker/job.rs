@@ -361,6 +361,7 @@ impl JobRunner {
         }
         if let Some(shims) = shims_for(&self.shim_folders, profile) {
             outcome.violations.splice(..0, shims.take_violations());
+            outcome.tools_run = shims.take_tools_run();
         }
         outcome.violations.extend(daemons.take_violations());
         outcome.git_write = self.git.take_write().or(outcome.git_write.take());

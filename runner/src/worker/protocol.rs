@@ -179,6 +179,8 @@ pub struct JobOutcome {
     pub evidence: Evidence,
     /// Without the observer, the job's first write to the user's repository with git.
     pub git_write: Option<GitWrite>,
+    /// The tools that the job ran in a way that could reach a session.
+    pub tools_run: Vec<Tool>,
     /// What the worker could not remove.
     pub residue: Option<Residue>,
     /// The job may have changed a setting of the worker that the next job would inherit.

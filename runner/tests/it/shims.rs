@@ -2,7 +2,7 @@
 
 use std::os::unix::net::UnixListener;
 
-use crate::scene::{NO_LAYERS, list, mentions, table};
+use crate::scene::{NO_LAYERS, list, mentions, optional_list, table};
 use crate::support::{TRIPLINE, UNIT, World};
 
 const TOOLS: [&str; 4] = ["herdr", "tmux", "screen", "zellij"];
@@ -19,6 +19,15 @@ fn with_tools(keys: &str, rows: &[(&str, impl AsRef<str>)]) -> World {
     let tripline = std::path::Path::new(TRIPLINE).parent().unwrap().display();
     world.set("PATH", &format!("{}/bin:{tripline}:{}", world.top.display(), std::env::var("PATH").unwrap()));
     world
+}
+
+#[test]
+fn a_test_that_runs_a_tool_without_labs_passes_with_the_line_to_add() {
+    let rows = [("a-uses", "tmux new-session -d; herdr status"), ("b-asks", "tmux -V; herdr --version")];
+    let report = with_tools("", &rows).test(&format!("-j 1 {NO_LAYERS}"), 0);
+    let note = report.has("a-uses", "pass")["notes"][0].as_str().unwrap();
+    assert!(note.ends_with(r#"set `labs = ["herdr", "tmux"]` in [family.unit]"#), "{note}");
+    assert!(optional_list(report.has("b-asks", "pass"), "notes").is_empty());
 }
 
 #[test]

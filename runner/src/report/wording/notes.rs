@@ -4,7 +4,7 @@ use super::protection::{refusal, session_changes};
 use super::violations::Author;
 use super::{MOST_NAMED, Wording};
 
-use crate::base::text::{counted, some_of};
+use crate::base::text::{counted, listed, some_of};
 use crate::model::{
     ArtifactLoss, BlindSpot, Excuse, ForkObstacle, GitWrite, Remedy, Residue, RunNote, Shortfall, SideEffect,
     TestNote, Violation,
@@ -44,6 +44,13 @@ impl Wording<'_> {
             TestNote::Hint(effect, remedy) => {
                 format!("{}; {}", self.side_effect(effect), self.remedy(remedy, author))
             }
+            TestNote::RanWithoutLabs { tools, labs } => format!(
+                "ran the real {} with no stand-in, so a call that would reach your live session may go unnoticed; \
+                set `labs = [{}]` in [family.{}]",
+                listed(tools),
+                listed(labs.iter().chain(tools).map(|tool| format!("\"{tool}\""))),
+                author.family
+            ),
             TestNote::ArtifactsLost(losses) => {
                 let named = some_of(losses.iter().map(|loss| self.artifact_loss(loss)), MOST_NAMED);
                 format!("not kept as artifacts: {named}")
