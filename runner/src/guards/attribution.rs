@@ -13,8 +13,9 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
+use super::control::{ControlResults, Harm};
 use super::watch::Change;
-use crate::confine::{Enforcement, Evidence, each_layer};
+use crate::confine::{Enforcement, Evidence, each_layer, seatbelt};
 use crate::model::{
     Backup, ComparedSession, Excuse, FileChange, FileEvent, FileIdentity, Guard, Layer, SessionComparison,
     SessionEvent, UncheckedSubject, Violation,
@@ -26,6 +27,7 @@ use crate::policy::{Access, Decision, Policy};
 pub struct Suspect<'a> {
     pub policy: &'a Policy,
     pub enforcement: Enforcement,
+    pub control: &'a ControlResults,
     pub effects: &'a PossibleEffects,
 }
 
@@ -173,7 +175,16 @@ impl Suspect<'_> {
         if self.may_reach(session) {
             return Some(Excuse::Allowed);
         }
-        self.saw_every_call().then(|| self.excuse_when_ruled_out())
+        // A signal could end the server or one of its panes.
+        let is_closed_by_seatbelt = [Guard::Home, Guard::Session, Guard::Signal].into_iter().all(|guard| self.seatbelt_stops(guard))
+            && seatbelt::ruling::rules_out_contact(&session.sockets, self.policy);
+        (self.saw_every_call() || is_closed_by_seatbelt).then(|| self.excuse_when_ruled_out())
+    }
+
+    /// What seatbelt stops is known only from this run's control.
+    fn seatbelt_stops(&self, guard: Guard) -> bool {
+        self.enforcement.layers.contains(Layer::Seatbelt)
+            && self.control.get(&guard).is_some_and(|result| result.harm == Harm::None)
     }
 
     fn excuse_for_file(
@@ -205,6 +216,10 @@ impl Suspect<'_> {
             || change.identity.is_some_and(|file| self.effects.linked_files.contains(&file))
         {
             trusted.remove(Layer::Observer);
+        }
+        // The control of `home` is the one that tries to write where the profile forbids it.
+        if !self.seatbelt_stops(Guard::Home) {
+            trusted.remove(Layer::Seatbelt);
         }
         let is_ruled_out = each_layer(trusted)
             .any(|layer| layer.rules_out(change, decision, self.policy, self.enforcement.layers));
@@ -262,11 +277,12 @@ mod tests {
             wrote_with_git: false,
         });
         let effects: Vec<PossibleEffects> = effects.collect();
+        let control = &ControlResults::new();
         let suspects = suspects.iter().zip(&effects).map(|(words, effects)| {
             let letters = words.split(' ').next().unwrap();
             let layers = Layer::USUAL.iter().filter(|layer| letters.contains(&layer.name()[..1])).collect();
             let policy = if words.contains("allowed") { &open } else { &plain };
-            Suspect { policy, enforcement: Enforcement::of(layers), effects }
+            Suspect { policy, enforcement: Enforcement::of(layers), control, effects }
         });
         let guard = if name.starts_with("app/") { Guard::Checkout } else { Guard::Home };
         let change = FileChange {
@@ -298,6 +314,7 @@ mod tests {
         let suspect = Suspect {
             policy: &policy,
             enforcement: Enforcement::of(Layers::EMPTY),
+            control: &ControlResults::new(),
             effects: &PossibleEffects::default(),
         };
         let change = Change::Session(of(vec![stopped("/no/work"), stopped("/no/default")]));

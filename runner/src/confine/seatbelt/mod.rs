@@ -5,6 +5,7 @@
 
 mod fitness;
 mod profile;
+pub mod ruling;
 #[cfg(test)]
 mod tests;
 
@@ -34,9 +35,8 @@ impl ConfiningLayer for SeatbeltLayer {
         }
     }
 
-    /// What seatbelt stops is known only from each run's self-check, so it rules out no change.
-    fn rules_out(&self, _: &FileChange, _: Decision, _: &Policy, _: Layers) -> bool {
-        false
+    fn rules_out(&self, change: &FileChange, _: Decision, policy: &Policy, _: Layers) -> bool {
+        ruling::rules_out_change(change, policy)
     }
 
     fn in_worker(&self, confinement: &Confinement, _: &Path, _: u32) -> Result<(), Refusal> {

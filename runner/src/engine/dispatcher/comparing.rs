@@ -64,6 +64,7 @@ impl<M: Machine> Dispatcher<M> {
             suspects.push(Suspect {
                 policy: record.runtime.policy(),
                 enforcement: record.enforcement,
+                control: &record.control,
                 effects,
             });
         }
