@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::InputTrace;
 use crate::base::fingerprint::Fingerprint;
 use crate::base::paths::AnyPath;
-use crate::model::{BlindSpot, FileIdentity, Resource, SideEffect, Touch, Violation};
+use crate::model::{BlindSpot, FileIdentity, Resource, SideEffect, Tool, Touch, Violation};
 
 /// The test that is about to run.
 #[derive(Default)]
@@ -58,6 +58,8 @@ pub struct ObservedSymptoms {
     pub interrupted: bool,
     /// The test ran Cargo on a target folder outside its sandbox.
     pub shared_a_cargo_build: bool,
+    /// The session tools that looked for a server.
+    pub tools_run: BTreeSet<Tool>,
 }
 
 /// What the job may have changed without being stopped. The guards use this to attribute changes and limit claims.

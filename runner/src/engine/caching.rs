@@ -17,7 +17,7 @@ use crate::base::error::Result;
 use crate::base::paths::AnyPath;
 use crate::config::Registry;
 use crate::confine::{Enforcement, InputTrace, Sighting};
-use crate::model::{CacheMiss, FamilyId, Lookup, RunNote, Status, TestCase, TestOutcome, Uncacheable};
+use crate::model::{TestNote, CacheMiss, FamilyId, Lookup, RunNote, Status, TestCase, TestOutcome, Uncacheable};
 use crate::select::FileGlobs;
 use crate::select::cache::{Cache, FamilyView, GrowingInputs, IgnoredReads, InputSet, KeyedTest, OtherTrees};
 use crate::worker::protocol::JobOutcome;
@@ -252,7 +252,7 @@ impl<'a> CachedRun<'a> {
         if attempt.has_coverage {
             return Err(Uncacheable::Coverage);
         }
-        let is_plain = test.notes.is_empty()
+        let is_plain = test.notes.iter().all(|note| matches!(note, TestNote::RanWithoutLabs { .. }))
             && test.partial_skips.is_empty()
             && test.earlier_attempts.is_empty()
             && test.cases.iter().all(|case| case.is_check || case.status == Status::Pass);

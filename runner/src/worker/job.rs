@@ -358,6 +358,7 @@ impl JobRunner {
             outcome.evidence =
                 if outcome.goes_on { observer.end_job_of_live_process() } else { observer.end() };
             outcome.violations.splice(..0, std::mem::take(&mut outcome.evidence.findings.violations));
+            outcome.tools_run.extend(&outcome.evidence.symptoms.tools_run);
         }
         if let Some(shims) = shims_for(&self.shim_folders, profile) {
             outcome.violations.splice(..0, shims.take_violations());

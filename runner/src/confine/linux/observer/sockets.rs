@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use rustix::io::Errno;
+use strum::VariantArray;
 
 use super::host_names::NameSearch;
 use super::intent::{FileCall, SocketAddress};
@@ -18,7 +19,7 @@ use super::tracee::Tracee;
 use super::{Answer, CallJudge, listeners};
 use crate::base::clock::earliest_new_stamp;
 use crate::base::paths::{lies_in, resolve};
-use crate::model::{BlindSpot, ForbiddenCall, Network, Resource, Server, SideEffect, Touch, Uncacheable};
+use crate::model::{BlindSpot, ForbiddenCall, Network, Resource, Server, SideEffect, Tool, Touch, Uncacheable};
 use crate::policy::{Grant, Origin};
 use crate::sys::socket::is_bound;
 
@@ -182,7 +183,15 @@ impl CallJudge {
         Answer::Proceed
     }
 
+    /// Goes by the program's file, since a script that fakes a tool has its name too.
+    fn note_session_tool(&mut self, tracee: Tracee) {
+        let Ok(program) = std::fs::read_link(format!("/proc/{}/exe", tracee.0)) else { return };
+        let tool = Tool::VARIANTS.iter().find(|tool| program.ends_with(tool.name()));
+        self.ledger.evidence.symptoms.tools_run.extend(tool);
+    }
+
     fn on_socket_file(&mut self, tracee: Tracee, path: &Path) -> Option<Answer> {
+        self.note_session_tool(tracee);
         if lies_in(path, &self.test.sandbox) || self.servers.has_bound(path) {
             return None;
         }
