@@ -32,7 +32,10 @@ pub fn command<S: AsRef<OsStr>>(directory: &Path, args: impl IntoIterator<Item =
 }
 
 fn bare_command<S: AsRef<OsStr>>(directory: &Path, args: impl IntoIterator<Item = S>) -> duct::Expression {
-    let mut words: Vec<OsString> = vec!["--no-optional-locks".into(), "-C".into(), directory.into()];
+    // The file system monitor is off, as git would start a daemon for it.
+    let mut words =
+        Vec::from(["--no-optional-locks", "-c", "core.fsmonitor=false", "-C"].map(OsString::from));
+    words.push(directory.into());
     words.extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
     duct::cmd("git", words).stdout_capture().stderr_capture().unchecked()
 }

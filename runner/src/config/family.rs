@@ -17,7 +17,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Gate, KindSettings, KindSyntax, Pattern};
-use crate::model::{BeforeOutput, Guard, HostRule, InPane, Layer, Layers, Mechanism, Network, PortRange, Tool};
+use crate::model::{
+    BeforeOutput, Guard, HostRule, InPane, Layer, Layers, Mechanism, Network, PortRange, Tool,
+};
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 

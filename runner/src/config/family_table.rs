@@ -16,7 +16,7 @@ use super::{
     RegistryVersion, Severity, WrittenFamily, allow, env_table, is_set, items, value_or, wire,
 };
 use crate::base::error::Result;
-use crate::model::{InPane, Guard, Layer, Layers};
+use crate::model::{Guard, InPane, Layer, Layers};
 
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 

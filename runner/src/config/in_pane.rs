@@ -44,6 +44,10 @@ impl Visitor<'_> for InPaneVisitor {
     }
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<InPane, E> {
-        if text == "named" { Ok(InPane::Named) } else { Err(E::invalid_value(de::Unexpected::Str(text), &self)) }
+        if text == "named" {
+            Ok(InPane::Named)
+        } else {
+            Err(E::invalid_value(de::Unexpected::Str(text), &self))
+        }
     }
 }

@@ -54,10 +54,10 @@ pub use self::schema::schema;
 pub use self::session::SessionEntry;
 pub use self::values::{ListValue, Located, TextSpan, is_set, items, value_or};
 pub use self::version::NEWEST_VERSION;
-use crate::model::Guard;
 use self::version::RegistryVersion;
 use crate::base::error::{Error, Result};
 use crate::base::text::suggest;
+use crate::model::Guard;
 use crate::model::{BeforeOutput, FamilyId};
 
 pub const FILE_NAME: &str = "families.toml";

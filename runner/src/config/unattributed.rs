@@ -31,7 +31,8 @@ impl UnattributedValue {
     pub fn tolerated(&self) -> BTreeSet<Guard> {
         let UnattributedTable { home, checkout, session } = self.0;
         let mut guards = BTreeSet::new();
-        for (guard, severity) in [(Guard::Home, home), (Guard::Checkout, checkout), (Guard::Session, session)] {
+        for (guard, severity) in [(Guard::Home, home), (Guard::Checkout, checkout), (Guard::Session, session)]
+        {
             if severity == Some(Severity::Warn) {
                 guards.insert(guard);
             }

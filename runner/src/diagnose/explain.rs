@@ -131,7 +131,10 @@ impl Page {
         let pane = if family.in_pane == InPane::No { "" } else { "; starts as if in a pane of the stand-in" };
         let labs = family.labs.iter().map(|tool| {
             let is_named = family.in_pane == InPane::Named && *tool == Tool::Herdr;
-            format!("{tool}: a stand-in {} session, and a lab{pane}", if is_named { "named" } else { "default" })
+            format!(
+                "{tool}: a stand-in {} session, and a lab{pane}",
+                if is_named { "named" } else { "default" }
+            )
         });
         self.lines("Labs", labs);
     }

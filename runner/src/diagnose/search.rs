@@ -275,7 +275,8 @@ fn try_labs(trials: &mut TrialRunner, clean: Status) -> Result<Option<Cause>, Se
     // For a test that trips, leaving the pane would only hide a call that goes astray.
     if !family.labs.is_empty() && clean != Status::Tripped {
         for in_pane in [InPane::Default, InPane::No, InPane::Named] {
-            if in_pane == family.in_pane || (in_pane == InPane::Named && !family.labs.contains(&Tool::Herdr)) {
+            if in_pane == family.in_pane || (in_pane == InPane::Named && !family.labs.contains(&Tool::Herdr))
+            {
                 continue;
             }
             let variant = Variant { in_pane: Some(in_pane), ..Variant::default() };
@@ -299,7 +300,11 @@ fn try_labs(trials: &mut TrialRunner, clean: Status) -> Result<Option<Cause>, Se
     }
     for in_pane in in_pane_values {
         // Only herdr has a named stand-in.
-        let tools = if in_pane == InPane::Named && family.in_pane != in_pane { &[Tool::Herdr] } else { &new_tools[..] };
+        let tools = if in_pane == InPane::Named && family.in_pane != in_pane {
+            &[Tool::Herdr]
+        } else {
+            &new_tools[..]
+        };
         let with_labs =
             |tools: &[Tool]| Variant { labs: tools.to_vec(), in_pane: Some(in_pane), ..Variant::default() };
         if let Some((tools, status)) = find_culprits(trials, tools, with_labs, is_telling)? {

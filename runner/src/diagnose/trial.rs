@@ -10,7 +10,7 @@ use crate::base::host::Host;
 use crate::config::{Family, FamilyFlags, Registry};
 use crate::engine::{RunOptions, RunOutcome};
 use crate::model::{
-InPane,     FileTests, ForbiddenCall, Layers, Mechanism, Status, TestCase, TestOutcome, Tool, Violation,
+    FileTests, ForbiddenCall, InPane, Layers, Mechanism, Status, TestCase, TestOutcome, Tool, Violation,
 };
 use crate::project::Project;
 

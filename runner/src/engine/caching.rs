@@ -17,7 +17,9 @@ use crate::base::error::Result;
 use crate::base::paths::AnyPath;
 use crate::config::Registry;
 use crate::confine::{Enforcement, InputTrace, Sighting};
-use crate::model::{TestNote, CacheMiss, FamilyId, Lookup, RunNote, Status, TestCase, TestOutcome, Uncacheable};
+use crate::model::{
+    CacheMiss, FamilyId, Lookup, RunNote, Status, TestCase, TestNote, TestOutcome, Uncacheable,
+};
 use crate::select::FileGlobs;
 use crate::select::cache::{Cache, FamilyView, GrowingInputs, IgnoredReads, InputSet, KeyedTest, OtherTrees};
 use crate::worker::protocol::JobOutcome;

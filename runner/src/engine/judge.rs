@@ -3,7 +3,9 @@
 use super::cases::judge_cases;
 use super::hints::names_an_interruption;
 use crate::config::{Family, Severity};
-use crate::model::{Cancellation, Guard, NO_FAMILY, Reason, Status, TestId, TestNote, TestOutcome, Verdict, Violation};
+use crate::model::{
+    Cancellation, Guard, NO_FAMILY, Reason, Status, TestId, TestNote, TestOutcome, Verdict, Violation,
+};
 use crate::worker::protocol::{JobEnd, JobOutcome};
 
 /// The outcome of one attempt. The test's own verdict comes first, and then leaks, expected trips, the teardown and

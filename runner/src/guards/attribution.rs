@@ -176,8 +176,9 @@ impl Suspect<'_> {
             return Some(Excuse::Allowed);
         }
         // A signal could end the server or one of its panes.
-        let is_closed_by_seatbelt = [Guard::Home, Guard::Session, Guard::Signal].into_iter().all(|guard| self.seatbelt_stops(guard))
-            && seatbelt::ruling::rules_out_contact(&session.sockets, self.policy);
+        let is_closed_by_seatbelt =
+            [Guard::Home, Guard::Session, Guard::Signal].into_iter().all(|guard| self.seatbelt_stops(guard))
+                && seatbelt::ruling::rules_out_contact(&session.sockets, self.policy);
         (self.saw_every_call() || is_closed_by_seatbelt).then(|| self.excuse_when_ruled_out())
     }
 

@@ -291,9 +291,8 @@ fn active_virtualenv(checkout: &Checkout, host: &Host) -> Option<PathBuf> {
 }
 
 fn git_status(top: &Path, with_ignored: bool) -> Result<Vec<u8>> {
-    // The file system monitor is off, as git would start a daemon for it. The other two settings repeat what flags
-    // could say, because only settings reach submodules.
-    let command = "-c core.fsmonitor=false -c status.showUntrackedFiles=all -c diff.ignoreSubmodules=none \
+    // The two settings repeat what flags could say, because only settings reach submodules.
+    let command = "-c status.showUntrackedFiles=all -c diff.ignoreSubmodules=none \
         status --porcelain=v2 -z --branch --no-ahead-behind --no-renames --ignore-submodules=none";
     let mut words: Vec<&str> = command.split(' ').collect();
     if with_ignored {

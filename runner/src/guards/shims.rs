@@ -27,7 +27,9 @@ use crate::base::host::Host;
 use crate::base::journal::{self, Journal};
 use crate::base::paths::{AnyPath, lies_in, resolve};
 use crate::confine::{Detector, is_blinded};
-use crate::model::{CommandLine, ForbiddenCall, Guard, SESSION_TOOLS, Server, Tool, UncheckedSubject, Violation};
+use crate::model::{
+    CommandLine, ForbiddenCall, Guard, SESSION_TOOLS, Server, Tool, UncheckedSubject, Violation,
+};
 use crate::policy::Policy;
 use crate::policy::environment::TestEnvironment;
 use crate::sessions;

@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{CommandLine, ForkObstacle, Refusal, Remedy, SideEffect, StepFailure, Tool, Uncacheable, Violation};
+use super::{
+    CommandLine, ForkObstacle, Refusal, Remedy, SideEffect, StepFailure, Tool, Uncacheable, Violation,
+};
 use crate::base::paths::AnyPath;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -26,7 +28,10 @@ pub enum TestNote {
     Hint(SideEffect, Remedy),
     ArtifactsLost(Vec<ArtifactLoss>),
     /// The test ran these tools, and its family has labs only for the others.
-    RanWithoutLabs { tools: Vec<Tool>, labs: Vec<Tool> },
+    RanWithoutLabs {
+        tools: Vec<Tool>,
+        labs: Vec<Tool>,
+    },
 }
 
 /// Why a job may have written to the user's repository with git.

@@ -9,7 +9,19 @@ use crate::base::paths::AnyPath;
 pub const SESSION_TOOLS: [&str; 4] = ["herdr", "tmux", "screen", "zellij"];
 
 /// Whether a test with labs starts as if in a pane, and in which session's.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display, strum::EnumString)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    Hash,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+)]
 pub enum InPane {
     #[default]
     No,

@@ -18,7 +18,8 @@ pub fn rules_out_change(change: &FileChange, policy: &Policy) -> bool {
 /// Whether no call under the profile can have reached a server at these sockets, or put another in its place.
 pub fn rules_out_contact(sockets: &[AnyPath], policy: &Policy) -> bool {
     let rules = rules(policy);
-    let is_closed = |socket: &AnyPath| denies(&rules, SeatbeltOperation::Socket, socket) && is_fixed(&rules, socket);
+    let is_closed =
+        |socket: &AnyPath| denies(&rules, SeatbeltOperation::Socket, socket) && is_fixed(&rules, socket);
     !sockets.is_empty() && sockets.iter().all(is_closed)
 }
 
@@ -75,7 +76,8 @@ mod tests {
             ("/no/home/logs/a.txt", false, false),
         ] {
             let event = FileEvent::Changed;
-            let change = FileChange { path: path.into(), event, was_written: true, identity: None, has_other_names };
+            let change =
+                FileChange { path: path.into(), event, was_written: true, identity: None, has_other_names };
             assert_eq!(rules_out_change(&change, &policy), expected, "{path}");
         }
     }
@@ -83,7 +85,8 @@ mod tests {
     #[test]
     fn a_socket_where_tests_may_write_is_closed_only_if_it_was_known_at_the_start() {
         let mut policy = policy("/no/home");
-        let (known, new) = (AnyPath::from("/no/home/app/tmux/default"), AnyPath::from("/no/home/app/tmux/new"));
+        let (known, new) =
+            (AnyPath::from("/no/home/app/tmux/default"), AnyPath::from("/no/home/app/tmux/new"));
         policy.live_sockets.push(LiveSocket { tool: "tmux".into(), path: known.clone() });
         assert!(rules_out_contact(std::slice::from_ref(&known), &policy));
         assert!(!rules_out_contact(&[known, new], &policy));

@@ -12,7 +12,8 @@ impl Wording<'_> {
     /// The words for the stand-in of this family.
     fn stand_in(&self, tool: Tool, family: &str) -> String {
         let mut families = self.registry.families.iter();
-        let is_named = tool == Tool::Herdr && families.any(|known| known.name == family && known.in_pane == InPane::Named);
+        let is_named = tool == Tool::Herdr
+            && families.any(|known| known.name == family && known.in_pane == InPane::Named);
         format!("the stand-in for your {} {tool} session", if is_named { "named" } else { "default" })
     }
 
@@ -29,9 +30,7 @@ impl Wording<'_> {
         let causes: Vec<String> = why.iter().map(|cause| misdirection(tool, cause)).collect();
         let because =
             if causes.is_empty() { String::new() } else { format!(", because {}", causes.join(", and ")) };
-        format!(
-            "{sender} sent {request} to {}{because}; {CONSEQUENCE}", self.stand_in(tool, family)
-        )
+        format!("{sender} sent {request} to {}{because}; {CONSEQUENCE}", self.stand_in(tool, family))
     }
 
     pub(super) fn stand_in_change(&self, tool: Tool, event: &SessionEvent, family: &str) -> String {
@@ -42,7 +41,8 @@ impl Wording<'_> {
             other => other.clone(),
         };
         format!(
-            "the test reached {}, which {}; {CONSEQUENCE}", self.stand_in(tool, family),
+            "the test reached {}, which {}; {CONSEQUENCE}",
+            self.stand_in(tool, family),
             session_event(&event)
         )
     }

@@ -24,7 +24,8 @@ const OWN_SERVER_ADVICE: &str = "start a server of the test's own";
 const STALE_OUTPUT_ADVICE: &str =
     "if it is stale output, remove it yourself, and otherwise work under $TMPDIR";
 const UNTRACED_HELP: &str = "only a change that the observer would have seen can be told from yours";
-const PROBE_HELP: &str = "run its probe to see what it prints now; a probe cannot tell a test's change from yours";
+const PROBE_HELP: &str =
+    "run its probe to see what it prints now; a probe cannot tell a test's change from yours";
 const MISSING_TRIP_HELP: &str =
     "if only the observer can see what it does, add `requires = [\"layer:observer\"]` to its family";
 const JVM_ADVICE: &str =
@@ -85,7 +86,10 @@ impl Wording<'_> {
                     self.file_changes(changes),
                     self.backup(backup)
                 ))
-                .help(format!("{UNTRACED_HELP}; {}; if a test is meant to, add {allowing_line}", how_to_tolerate(*guard)))
+                .help(format!(
+                    "{UNTRACED_HELP}; {}; if a test is meant to, add {allowing_line}",
+                    how_to_tolerate(*guard)
+                ))
             }
             Violation::SessionChanged(comparison) => self.changed_session(violation.guard(), comparison),
             Violation::Unchecked { subject, cause } => {

@@ -19,7 +19,9 @@ use super::tracee::Tracee;
 use super::{Answer, CallJudge, listeners};
 use crate::base::clock::earliest_new_stamp;
 use crate::base::paths::{lies_in, resolve};
-use crate::model::{BlindSpot, ForbiddenCall, Network, Resource, Server, SideEffect, Tool, Touch, Uncacheable};
+use crate::model::{
+    BlindSpot, ForbiddenCall, Network, Resource, Server, SideEffect, Tool, Touch, Uncacheable,
+};
 use crate::policy::{Grant, Origin};
 use crate::sys::socket::is_bound;
 
