@@ -11,6 +11,7 @@ use crate::base::glob;
 use crate::base::host::Host;
 use crate::base::paths::resolve;
 use crate::base::text::listed;
+use crate::checkout::require_own_code;
 use crate::config::{Family, Gate};
 use crate::engine::RunOptions;
 use crate::enter::{self, CommandOutputs, Entry, install};
@@ -92,7 +93,10 @@ fn run_command(context: &CommandContext, args: Args) -> Result<u8> {
     let registry = registry.with_flags(&args.sandbox.family_flags());
 
     let mut steps = BeforeAndAfter::new(host, &registry);
-    Project::consult(host, &registry, |project| project.run_before(&families, &mut steps))?;
+    Project::consult(host, &registry, |project| {
+        project.run_before(&families, &mut steps)?;
+        require_own_code(project, &families, &[])
+    })?;
     if families.len() > 1 {
         enter::share_before_outputs(&registry, &families, family);
     }

@@ -46,6 +46,7 @@ pub fn combine(registry: &Registry, families: &[FamilyId]) -> (Family, BTreeSet<
         shims: parts.agreed("shims", |family| &family.shims, &plain),
         observe_by: parts.agreed("observe-by", |family| &family.observe_by, &plain),
         labs: parts.in_any(|family| &family.labs),
+        locks: families.iter().flat_map(|family| family.locks.iter().cloned()).collect(),
         requires: parts.in_any(|family| &family.requires),
         setup: joined(parts.in_any(|family| family.setup.as_slice()), "exit"),
         teardown: joined(parts.in_any(|family| family.teardown.as_slice()), "failed=$?"),

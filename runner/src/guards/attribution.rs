@@ -228,7 +228,9 @@ impl Suspect<'_> {
     }
 
     fn excuse_by_neighbour(&self, change: &FileChange, ownership: &FileOwnership) -> Option<Excuse> {
-        let may_have_done_it = self.effects.wrote_with_git || self.effects.has_written(change);
+        // Under the observer, git reports nothing.
+        let was_unseen = self.enforcement.observes() && self.effects.has_blind_spots;
+        let may_have_done_it = was_unseen || self.effects.wrote_with_git || self.effects.has_written(change);
         self.excuse_for_file(Guard::Checkout, change, ownership)
             .or((!may_have_done_it).then_some(Excuse::Neighbour))
     }

@@ -167,6 +167,8 @@ impl<'a> BeforeAndAfter<'a> {
         remark(format_args!("{:>12} {}", step.label(), one_line(line)));
         let mut env = self.host.env.clone();
         env.extend(added);
+        // The line may start a script that has the lines of `enter --install`.
+        env.insert("TRIPLINE_UNGUARDED".into(), "1".into());
         let held = HeldLine::start(line, &self.registry.root, &env)
             .context(|| format!("cannot run `{}`", step.key()))?;
         let (exit, servers) =

@@ -63,6 +63,7 @@ impl GitSettings {
         let mut variables = Vec::new();
         if let Some(Ok(trace)) = &self.trace {
             variables.push((git_trace::VARIABLE.into(), trace.target().clone()));
+            variables.push(("GIT_TRACE2_ENV_VARS".into(), git_trace::REPORTED_VARIABLES.into()));
         }
         if let Some(git_directory) = &self.monitored {
             // This is how git hands `-c` on. `GIT_CONFIG_COUNT` would get in the way of tests that set it themselves.

@@ -13,6 +13,8 @@ mod confined;
 mod daily;
 mod declared;
 mod diagnose;
+mod enter;
+mod enter_install;
 mod environment;
 mod exec;
 mod faults;

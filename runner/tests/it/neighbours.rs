@@ -106,6 +106,7 @@ fn a_tests_own_write_trips_and_the_test_is_named() {
         ("HOME=$TMPDIR git tag mine", "tag"),
         ("env -i HOME=$HOME PATH=$PATH git tag mine", "tag"),
         ("export GIT_DIR=$PWD/.git; cd; git tag mine", "tag"),
+        ("export GIT_DIR=$PWD/.git HOME=$TMPDIR; cd; git tag mine", "tag"),
         ("cd .git; git tag mine", "tag"),
         ("git clone -q . ~/copy; cd ~/copy; git push -q origin HEAD:mine", ""),
     ] {

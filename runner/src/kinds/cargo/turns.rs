@@ -8,6 +8,7 @@ use std::fs::File;
 use std::path::Path;
 
 use super::config::CargoConfig;
+use super::directories;
 use crate::base::digest::Digest;
 use crate::base::error::Result;
 use crate::base::host::Host;
@@ -47,7 +48,7 @@ pub fn wait_for_turn(host: &Host, root: &Path, options: &BuildOptions) -> Result
     locks::shared(&own, WAITING).map(Some)
 }
 
-/// Tells apart the folders in which Cargo puts programs. Several work trees may share one.
+/// Tells apart the folders in which Cargo puts programs. Several projects may share one.
 fn build_place(host: &Host, root: &Path, options: &BuildOptions) -> Digest {
     let target_folder = match options.target_dir.as_deref().or(host.var("CARGO_TARGET_DIR").map(Path::new)) {
         Some(folder) => host.cwd.join(folder),
@@ -64,7 +65,12 @@ fn build_place(host: &Host, root: &Path, options: &BuildOptions) -> Digest {
         Some(name) => name,
     };
     let platform = options.target.as_deref().unwrap_or_default();
-    Digest::default().text(&resolve(&target_folder).to_string_lossy()).text(platform).text(profile_folder)
+    let of_tree = directories::name_for_work_tree(root, host, options).unwrap_or_default();
+    Digest::default()
+        .text(&resolve(&target_folder).to_string_lossy())
+        .text(&of_tree)
+        .text(platform)
+        .text(profile_folder)
 }
 
 fn settings(host: &Host, root: &Path, options: &BuildOptions) -> Digest {
