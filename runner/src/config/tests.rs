@@ -175,10 +175,6 @@ fn refuses_a_bad_line_in_a_family() {
         ("flavour = 'mint'", &["no use for `flavour`", "takes it: toy"]),
         ("args = 'make && make test'", &["no shell"]),
         ("args = \"bash 'x\"", &["unclosed quote"]),
-        ("[protect]\nunattributed = { sesion = 'warn' }", &["did you mean `session`?"]),
-        ("[protect]\nunattributed = { leak = 'warn' }", &["`leak`", "checkout"]),
-        ("[protect]\nunattributed = 'wran'", &["did you mean `warn`?"]),
-        ("[protect]\nunattributed = true", &["a table such as"]),
         ("[family.other]", &["`other` has no `tests`"]),
         ("[family.-x]", &["start with `-`"]),
         ("[families.other]", &["did you mean `family`?"]),
@@ -189,6 +185,18 @@ fn refuses_a_bad_line_in_a_family() {
             4,
             words,
         );
+    }
+}
+
+#[test]
+fn refuses_a_bad_value_of_unattributed() {
+    for (value, words) in [
+        ("{ sesion = 'warn' }", &["did you mean `session`?"][..]),
+        ("{ leak = 'warn' }", &["`leak`", "checkout"]),
+        ("'wran'", &["did you mean `warn`?"]),
+        ("true", &["a table such as"]),
+    ] {
+        check_refusal(&format!("{UNIT}[protect]\nunattributed = {value}\n"), 5, words);
     }
 }
 

@@ -31,11 +31,11 @@ pub struct Entry {
     pub run: Option<TypedRun>,
     /// The files of each family, relative to the registry.
     files: Vec<Vec<PathBuf>>,
-    named: Vec<NamedPath>,
+    named: Vec<TypedPath>,
 }
 
 /// An existing path among the command's words.
-struct NamedPath {
+struct TypedPath {
     /// With its symlinks resolved.
     path: PathBuf,
     /// What follows the path in `FILE::TEST`.
@@ -140,7 +140,7 @@ impl Entry {
         }
     }
 
-    fn in_project(&self, named: &NamedPath) -> Option<PathBuf> {
+    fn in_project(&self, named: &TypedPath) -> Option<PathBuf> {
         Some(named.path.strip_prefix(&self.registry.root).ok()?.to_owned())
     }
 
@@ -170,7 +170,7 @@ impl Entry {
     }
 }
 
-fn named_paths(host: &Host, words: &[OsString]) -> Vec<NamedPath> {
+fn named_paths(host: &Host, words: &[OsString]) -> Vec<TypedPath> {
     let may_be_a_test = |argument: &Argument| {
         let is_other =
             |name: &&str| argument.option == *name || (name.len() > 2 && argument.option.ends_with(name));
@@ -185,10 +185,10 @@ fn named_paths(host: &Host, words: &[OsString]) -> Vec<NamedPath> {
         };
         let path = host.cwd.join(OsStr::from_bytes(path));
         if path.is_dir() {
-            named.push(NamedPath { path: resolve(&path), test, is_folder: true });
+            named.push(TypedPath { path: resolve(&path), test, is_folder: true });
         } else if let (true, Some(folder), Some(name)) = (path.is_file(), path.parent(), path.file_name()) {
             // A family takes a link by the link's own name.
-            named.push(NamedPath { path: resolve(folder).join(name), test, is_folder: false });
+            named.push(TypedPath { path: resolve(folder).join(name), test, is_folder: false });
         }
     }
     named

@@ -17,7 +17,7 @@ use crate::kinds::{self, EntryPoint, ScriptLanguage};
 
 const MOST_BYTES: u64 = 16 << 20;
 
-struct FileChange {
+struct PlannedEdit {
     /// Relative to the registry.
     file: PathBuf,
     /// `None` removes the file.
@@ -57,7 +57,7 @@ pub fn install(registry: &Registry, host: &Host) -> Result<EntryChanges> {
         };
         let text = with_block(without_block.as_deref(), point);
         check_still_reads(file, &text, point)?;
-        changes.push(FileChange { file: file.clone(), text: Some(text), verb });
+        changes.push(PlannedEdit { file: file.clone(), text: Some(text), verb });
         if !shown.contains(&lines_for(point)) {
             shown.push(lines_for(point));
         }
@@ -107,7 +107,7 @@ pub fn uninstall(registry: &Registry, host: &Host) -> Result<EntryChanges> {
             Some(block) if block.is_edited => said.edited.push(name_of(&file)),
             Some(block) => {
                 let text = block.remove_from(&old);
-                changes.push(FileChange {
+                changes.push(PlannedEdit {
                     file,
                     verb: if text.is_some() { "restored" } else { "removed" },
                     text,
@@ -141,12 +141,12 @@ fn check_still_reads(file: &Path, text: &[u8], point: &EntryPoint) -> Result<()>
     Ok(())
 }
 
-fn apply(root: &Path, changes: &[FileChange]) -> Result<String> {
+fn apply(root: &Path, changes: &[PlannedEdit]) -> Result<String> {
     for change in changes {
         atomic::check_writable(&root.join(&change.file))?;
     }
     let mut done = String::new();
-    for FileChange { file, text, verb } in changes {
+    for PlannedEdit { file, text, verb } in changes {
         let path = root.join(file);
         match text {
             Some(text) => atomic::write(&path, text)?,
