@@ -19,6 +19,7 @@ use crate::model::{
 };
 use crate::project::{Project, remark};
 use crate::report::{self, Report, Wording};
+use crate::sys::process::path_of_descriptor;
 use crate::worker::protocol::Streams;
 
 #[derive(clap::Args)]
@@ -107,15 +108,8 @@ fn as_test(
 
 /// The files that the caller has sent the output to. A command may open them again, as `/dev/stdout`.
 fn redirected_streams() -> Vec<PathBuf> {
-    let mut files = Vec::new();
-    for link in ["/proc/self/fd/1", "/proc/self/fd/2"] {
-        if let Ok(path) = std::fs::read_link(link)
-            && path.is_file()
-        {
-            files.push(path);
-        }
-    }
-    files
+    let streams = [rustix::stdio::stdout(), rustix::stdio::stderr()];
+    streams.into_iter().filter_map(path_of_descriptor).filter(|path| path.is_file()).collect()
 }
 
 /// Says what the guards have to say, and gives the exit code: the command's own, unless a guard outranks it.

@@ -12,15 +12,16 @@ pub const PYTHON_LOADER: &str = include_str!("tripline_enter.py");
 /// The message without tripline. Its lines are short enough for the formatters of Python.
 const REFUSAL: [&str; 3] = [
     "These tests run under tripline, which is not on PATH.",
-    "Get it: cargo install --locked --git ITS-URL tripline",
+    "Get it: cargo install --locked --git TRIPLINE-REPO tripline",
     "Or run them with no guard: set TRIPLINE_UNGUARDED=1",
 ];
 
-const SHELL: &str = r#"case ${TRIPLINE_SANDBOX-}${TRIPLINE_UNGUARDED-}:$-:$0 in :*i*:*) ;; ENDINGS)
+/// An interactive shell that sources a helper must not be replaced.
+const SHELL: &str = r#"case $- in *i*) ;; *) case ${TRIPLINE_SANDBOX-}${TRIPLINE_UNGUARDED-}:$0 in ENDINGS)
   REFUSE
   exec tripline enter -- "${BASH:-sh}" ${-:+"-$-"} "$0" "$@"
   ;;
-esac
+esac ;; esac
 "#;
 
 const PYTHON: &str = r#"if not any(

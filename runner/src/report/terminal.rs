@@ -3,6 +3,7 @@
 //! [`Terminal`] gets the engine's events. It puts the lines for one event together in a `Lines`, and then writes them
 //! to standard error at once. This file decides what is said, and `layout` what it looks like.
 
+use std::collections::HashSet;
 use std::io::{self, IsTerminal};
 
 use rustix::event::{PollFd, PollFlags};
@@ -18,7 +19,7 @@ use crate::base::text::{counted, one_line, shell_word};
 use crate::engine::{Event, Reporter};
 use crate::guards::own_files::log_mark;
 use crate::kinds::as_operand;
-use crate::model::Status;
+use crate::model::{Status, TestNote};
 
 pub struct Terminal<'a> {
     pub wording: &'a Wording<'a>,
@@ -27,6 +28,7 @@ pub struct Terminal<'a> {
     lines: Lines,
     /// The bar, while one is on the screen.
     progress: Option<Progress>,
+    advice_given: HashSet<String>,
 }
 
 #[derive(Debug, Clone)]
@@ -55,6 +57,7 @@ impl<'a> Terminal<'a> {
             options,
             lines: Lines::new(wants_colour(host, can_style)),
             progress: None,
+            advice_given: HashSet::new(),
         }
     }
 
@@ -128,8 +131,12 @@ impl<'a> Terminal<'a> {
                 lines.heading(Tone::Warning, &label, &time, &attempt.family, &attempt.id);
                 lines.causes(&attempt);
             }
-            Event::TestFinished(test) => {
-                let test = self.wording.test(test);
+            Event::TestFinished(outcome) => {
+                let mut test = self.wording.test(outcome);
+                // This advice is for the whole family, which may have thousands of such tests.
+                if let (Status::Pass, [TestNote::RanWithoutLabs { .. }]) = (test.status, &outcome.notes[..]) {
+                    test.notes.retain(|note| self.advice_given.insert(note.clone()));
+                }
                 if let Some(progress) = &mut self.progress {
                     progress.finished(&test);
                 }

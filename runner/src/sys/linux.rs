@@ -3,6 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::{File, Metadata};
 use std::io::Read;
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -73,6 +74,10 @@ fn parse(line: &[u8]) -> Option<Process> {
 /// There are none, as Linux lists the processes of all users.
 pub fn hidden_session_leaders(_parent: i32) -> Vec<i32> {
     Vec::new()
+}
+
+pub fn path_of_descriptor(descriptor: BorrowedFd) -> Option<PathBuf> {
+    std::fs::read_link(format!("/proc/self/fd/{}", descriptor.as_raw_fd())).ok()
 }
 
 /// The command line of a process, with the program's name first. It is empty if the process cannot be read.

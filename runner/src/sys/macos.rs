@@ -107,6 +107,10 @@ fn start_up_words(pid: i32) -> Option<(Vec<OsString>, Vec<OsString>)> {
     Some((arguments, words.take_while(|word| !word.is_empty()).collect()))
 }
 
+pub fn path_of_descriptor(descriptor: std::os::fd::BorrowedFd) -> Option<std::path::PathBuf> {
+    Some(OsStr::from_bytes(rustix::fs::getpath(descriptor).ok()?.as_bytes()).into())
+}
+
 /// The files that a `tee` of this process group names. That is a guess, as other processes' descriptors are hidden.
 pub fn written_by_readers_of(_pipe: &std::fs::Metadata) -> Vec<std::fs::Metadata> {
     let group = rustix::process::getpgrp().as_raw_nonzero().get();

@@ -11,7 +11,9 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal};
 
-pub use self::system::{all_processes, arguments, hidden_session_leaders, read, written_by_readers_of};
+pub use self::system::{
+    all_processes, arguments, hidden_session_leaders, path_of_descriptor, read, written_by_readers_of,
+};
 pub use super::descendants::Descendants;
 #[cfg(target_os = "linux")]
 pub use super::descendants::adopt_orphans;

@@ -21,8 +21,8 @@ type Group = fn(&Workloads) -> Result<Vec<Comparison>>;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench")]
 struct Args {
-    /// Only the groups named: rust, shell, git, coverage, scale, fixed, cache, pytest, against, go, bats
-    #[arg(value_parser = ["rust", "shell", "git", "coverage", "scale", "fixed", "cache", "pytest", "against", "go", "bats"], hide_possible_values = true)]
+    /// Only the groups named: rust, shell, git, coverage, scale, fixed, enter, cache, pytest, against, go, bats
+    #[arg(value_parser = ["rust", "shell", "git", "coverage", "scale", "fixed", "enter", "cache", "pytest", "against", "go", "bats"], hide_possible_values = true)]
     groups: Vec<String>,
     /// How often each command runs, after one run that does not count
     #[arg(long, default_value = "7")]
@@ -82,13 +82,14 @@ fn bench(args: &Args) -> Result<()> {
         None => build_tripline()?,
     };
     let work = Workloads::new(tripline, args.pytest_project.as_deref().map(Path::canonicalize).transpose()?)?;
-    let groups: [(&str, Group); 11] = [
+    let groups: [(&str, Group); 12] = [
         ("rust", rust),
         ("shell", shell),
         ("git", git),
         ("coverage", coverage),
         ("scale", scale),
         ("fixed", fixed),
+        ("enter", enter),
         ("cache", cache),
         ("pytest", pytest),
         ("against", against),
@@ -252,6 +253,18 @@ fn fixed(work: &Workloads) -> Result<Vec<Comparison>> {
     ];
     let compare = |(title, ours)| Comparison::new(title, "with none", None, &ours, small.clone());
     Ok(crowded.map(compare).into())
+}
+
+fn enter(work: &Workloads) -> Result<Vec<Comparison>> {
+    let ours = work.script_by_hand()?;
+    let unguarded = ours.with("TRIPLINE_UNGUARDED", "1");
+    Ok(vec![Comparison::new(
+        "A trivial script that is started by hand",
+        "the same, unguarded",
+        None,
+        &ours,
+        unguarded,
+    )])
 }
 
 /// The round that does not count makes the records.

@@ -240,6 +240,19 @@ impl Workloads {
         self.project(&format!("trivial-{count}"), |root| write_scripts(root, count, TRIVIAL))
     }
 
+    /// A plain start of a trivial script that has the lines of `enter --install`.
+    pub fn script_by_hand(&self) -> Result<Line> {
+        let project = self.project("by-hand", |root| {
+            write_scripts(root, 1, TRIVIAL)?;
+            self.tripline(root, &["enter", "--install"]).output().map(drop)
+        })?;
+        let search_path = std::env::var_os("PATH").unwrap_or_default();
+        let folders =
+            self.tripline.parent().map(Path::to_owned).into_iter().chain(std::env::split_paths(&search_path));
+        let script = std::fs::read_to_string(project.join("list"))?;
+        Ok(self.line(&project, ["/bin/sh", script.trim()]).with("PATH", std::env::join_paths(folders)?))
+    }
+
     pub fn committing_scripts(&self, count: usize) -> Result<PathBuf> {
         self.project("committing", |root| write_scripts(root, count, COMMITTING))
     }
