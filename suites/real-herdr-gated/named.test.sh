@@ -9,9 +9,11 @@ looks='[ "${HERDR_SESSION:-default}" != default ] && herdr pane list'
 write_test "$looks" "${named[@]}"
 check "the test is in a pane of a named session" guarded
 write_test 'herdr workspace create; true' "${named[@]}"
-check "a change trips" exits 120 'your named herdr session, because HERDR_SOCKET_PATH leads there' guarded
+check "a change trips" exits 120 'your named or default herdr session, because HERDR_SOCKET_PATH leads there' guarded
 write_test 'env -u HERDR_SOCKET_PATH herdr workspace create; true' "${named[@]}" "$no_layers"
 check "so does one that goes by the name" exits 120 'because HERDR_SESSION leads there' guarded
+write_test 'env -i HOME=$HOME PATH=$PATH herdr workspace create; true' "${named[@]}"
+check "and one that goes to the default session" exits 120 'workspace.create' guarded
 
 diagnose=(as_developer "$TRIPLINE" diagnose tests/subject.sh)
 write_test "$looks"

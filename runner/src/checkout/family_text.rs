@@ -74,9 +74,17 @@ impl FamilyText {
                         .any(|runner| self.starts(runner) || self.has(&format!("-m +{runner}")))
                     || programs.iter().any(|program| self.starts(program))
             }
+            LeadUsage::ImportInChild { modules, programs } => {
+                let imports = |module: &String| {
+                    self.has(&format!(
+                        r#"(sys\.executable|["']python3?["'])[^)]*\b{}\b"#,
+                        regex::escape(module)
+                    ))
+                };
+                modules.iter().any(imports) || programs.iter().any(|program| self.starts(program))
+            }
             LeadUsage::Node => self.has_node_files || NODE_RUNNERS.iter().any(|runner| self.starts(runner)),
-            // A test that sets its own PATH may well put this tree's program first.
-            LeadUsage::Program(name) => self.starts(name) && !self.has(r"\bPATH="),
+            LeadUsage::Program(name) => self.starts(name),
             LeadUsage::Variable(name) => {
                 let name = regex::escape(name);
                 self.has(&format!(r#"[$\{{"'.]{name}\b"#)) && !self.has(&format!(r"\b{name}="))
@@ -86,7 +94,9 @@ impl FamilyText {
 
     /// Whether the name stands where a shell expects a command, or first in a list of arguments.
     fn starts(&self, program: &str) -> bool {
-        let before = r#"(^|[;&|(`!]|\b(run|exec|env|if|then|do|else)[ \t]|[\[(]["'])[ \t]*(\w+=\S*[ \t]+)*"#;
+        let word = r"run|exec|env|command|time|nice|nohup|xargs|timeout[ \t]+\S+|if|then|do|else|while|until";
+        let assignments = r#"(\w+=("[^"\n]*"|'[^'\n]*'|\S)*[ \t]+)*"#;
+        let before = format!(r#"(^|[;&|(`!]|\b({word})[ \t]|[\[(]["'])[ \t]*{assignments}"#);
         self.has(&format!(r#"(?m){before}{}([\s"'`);]|$)"#, regex::escape(program)))
     }
 

@@ -19,8 +19,8 @@ use crate::base::work_trees::SiblingTrees;
 use crate::config::{Family, Registry};
 use crate::policy::environment::{FamilyEnvironment, TestEnvironment, VariableSource};
 
-const REINSTALL: &str =
-    "give this work tree a virtualenv of its own, and install the project there with `pip install -e .`";
+const REINSTALL: &str = "give this work tree a virtualenv of its own and run `pip install -e .` there, \
+    or put its code first, as in env.set.PYTHONPATH = \"${PWD}/src\"";
 const RELINK: &str = "install the packages in this work tree, in a node_modules of its own";
 const RESET: &str = "unset that variable, or point it into this work tree";
 const FIX_PATH: &str =
@@ -43,6 +43,8 @@ pub struct Lead {
 pub enum LeadUsage {
     /// It imports one of these Python modules, or starts one of these programs, which do.
     Import { modules: BTreeSet<String>, programs: BTreeSet<String> },
+    /// The same in a Python that it starts. Its own process finds this tree's modules first.
+    ImportInChild { modules: BTreeSet<String>, programs: BTreeSet<String> },
     /// It runs Node.
     Node,
     /// It starts this program by its bare name.
@@ -57,7 +59,9 @@ impl Lead {
     pub fn may_load(&self, file: &Path, own_tree: &Path) -> bool {
         file.starts_with(&self.target)
             && match self.usage {
-                LeadUsage::Import { .. } => file_name(file).ends_with(".py"),
+                LeadUsage::Import { .. } | LeadUsage::ImportInChild { .. } => {
+                    file_name(file).ends_with(".py")
+                }
                 _ => file == self.target || !file.parent().is_some_and(|folder| own_tree.starts_with(folder)),
             }
     }
@@ -111,7 +115,7 @@ impl<'a> LeadFinder<'a> {
     }
 
     /// This tree's path in the place of one in another.
-    fn counterpart(&self, path: &Path) -> PathBuf {
+    pub fn counterpart(&self, path: &Path) -> PathBuf {
         self.trees
             .other_holding(path)
             .map_or_else(|| path.to_owned(), |tree| self.trees.own.join(relative(path, tree)))
@@ -149,10 +153,15 @@ impl<'a> LeadFinder<'a> {
                 }
             };
             let own_folder = self.counterpart(folder);
-            let is_shadowed = earlier.contains(&own_folder) || search.is_put_first_by_runner(&own_folder);
+            let is_shadowed = earlier.contains(&own_folder);
             let modules = BTreeSet::from_iter(modules);
             if !modules.is_empty() {
-                let usage = LeadUsage::Import { programs: search.programs_importing(&modules), modules };
+                let programs = search.programs_importing(&modules);
+                let usage = if search.is_put_first_by_runner(&own_folder) {
+                    LeadUsage::ImportInChild { modules, programs }
+                } else {
+                    LeadUsage::Import { modules, programs }
+                };
                 leads.push(Lead { way, target, usage, is_shadowed, remedy });
             }
         }

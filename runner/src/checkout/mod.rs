@@ -39,7 +39,7 @@ mod work_tree_reads;
 pub use self::commit_checkout::CommitCheckout;
 pub use self::files::have_same_content;
 pub use self::left_out::{LeftOut, quoted_list};
-pub use self::other_code::{OtherCodeWatch, require_own_code};
+pub use self::other_code::{OtherCodeWatch, require_own_code, with_own_programs};
 pub use self::tools::DeveloperTools;
 pub use self::work_tree::WorkTree;
 pub use self::work_tree_reads::{WorkTreeReads, problem_of_reads, save_reads};

@@ -1,8 +1,9 @@
 //! Keeps a run in one work tree from passing on the code of another.
 //!
-//! `leads` finds the ways from a family's environment to such code. Most do no harm, as a test may never take them.
-//! So [`require_own_code`] refuses only a lead that the family's files show it to use (`family_text`). Where there is a
-//! lead and the observer, [`OtherCodeWatch`] also tells afterwards what the tests have really used.
+//! [`with_own_programs`] points PATH at this tree. `leads` finds the other ways from a family's environment to such
+//! code. Most do no harm, as a test may never take them. So [`require_own_code`] refuses only a lead that the family's
+//! files show it to use (`family_text`). Where there is a lead and the observer, [`OtherCodeWatch`] also tells
+//! afterwards what the tests have really used.
 
 use std::path::Path;
 
@@ -11,7 +12,7 @@ use super::have_same_content;
 use super::leads::{Lead, LeadFinder};
 use crate::base::error::{Error, Result, exit};
 use crate::base::host::Host;
-use crate::base::paths::relative;
+use crate::base::paths::{relative, resolve};
 use crate::base::text::{one_line, some_of};
 use crate::base::work_trees::SiblingTrees;
 use crate::config::Registry;
@@ -20,6 +21,28 @@ use crate::model::{FamilyId, TestCase};
 use crate::project::Project;
 use crate::report::Problem;
 use crate::select::cache::OtherTrees;
+
+/// The host, with this tree's folder in place of each folder of PATH that holds the code of another.
+pub fn with_own_programs(host: &Host, registry: &Registry) -> Host {
+    let mut own = host.clone();
+    let (Some(trees), Some(search_path)) = (SiblingTrees::of(&registry.root), host.var("PATH")) else {
+        return own;
+    };
+    let finder = LeadFinder::new(host, registry, &trees);
+    let folders = std::env::split_paths(search_path).map(|folder| {
+        let resolved = resolve(&folder);
+        let counterpart = finder.counterpart(&resolved);
+        if folder.is_absolute() && finder.holds_code(&resolved) && counterpart.is_dir() {
+            counterpart
+        } else {
+            folder
+        }
+    });
+    if let Ok(search_path) = std::env::join_paths(folders) {
+        own.env.insert("PATH".into(), search_path);
+    }
+    own
+}
 
 /// Fails if the tests of one of these families would use the code of another work tree. `tests` are those that
 /// will run. A family that has none among them is judged by all of its files.

@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use super::one_command::{self, SandboxArgs, empty_invocation};
 use super::{CommandContext, print};
-use crate::base::error::{Context, Error, Result};
+use crate::base::error::{Context, Error, Result, exit};
 use crate::base::glob;
 use crate::base::host::Host;
 use crate::base::paths::resolve;
 use crate::base::text::listed;
-use crate::checkout::require_own_code;
+use crate::checkout::{OtherCodeWatch, require_own_code, with_own_programs};
 use crate::config::{Family, Gate};
 use crate::engine::RunOptions;
 use crate::enter::{self, CommandOutputs, Entry, install};
@@ -70,9 +70,9 @@ fn change_lines(context: &CommandContext, is_install: bool) -> Result<u8> {
 }
 
 fn run_command(context: &CommandContext, args: Args) -> Result<u8> {
-    let host = &context.host;
     let mut words = args.words;
-    let entry = Entry::find(host, context.registry.as_deref(), &words)?;
+    let entry = Entry::find(&context.host, context.registry.as_deref(), &words)?;
+    let host = &with_own_programs(&context.host, &entry.registry);
     if entry.run.as_ref().is_some_and(|run| run.guards_itself) {
         let cause = std::process::Command::new(&words[0]).args(&words[1..]).exec();
         return Err(cause).context(|| format!("cannot start {}", words[0].display()));
@@ -111,10 +111,17 @@ fn run_command(context: &CommandContext, args: Args) -> Result<u8> {
     }
 
     let outputs = CommandOutputs::find(&entry, host, &mut words);
-    let options = args.sandbox.options(options_for(&entry, host, &outputs));
-    let (code, _) = one_command::run(host, &registry, family, start, words, options)?;
+    let mut options = args.sandbox.options(options_for(&entry, host, &outputs));
+    let other_code = OtherCodeWatch::begin(host, &registry, &families, &mut options);
+    let mut ended = one_command::run(host, &registry, family, start, words, options)?;
     outputs.record_as_leftovers(host);
-    Ok(steps.finish_with(code))
+    if let Some(problem) = other_code.and_then(|watch| watch.problem(&ended.inputs)) {
+        remark(format_args!("tripline: {}", problem.detail));
+        if ended.code == exit::PASSED {
+            ended.code = problem.exit_code;
+        }
+    }
+    Ok(steps.finish_with(ended.code))
 }
 
 /// A family with an unmet gate lends the command nothing. If its tests must not run at all, that is an error.

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use super::CommandContext;
-use super::one_command::{self, SandboxArgs, empty_invocation};
+use super::one_command::{self, EndedCommand, SandboxArgs, empty_invocation};
 use crate::base::error::{Error, Result};
 use crate::base::host::Host;
 use crate::base::paths::resolve;
@@ -50,7 +50,8 @@ pub fn run(context: &CommandContext, args: Args) -> Result<u8> {
     let start = Project::consult(host, &registry, |project| starting_point(project, &mut steps, &args))?;
     let options = args.sandbox.options(start.options);
     let options = RunOptions { own_files: args.outputs.paths().map(Into::into).collect(), ..options };
-    let (code, report) = one_command::run(host, &registry, start.family, start.invocation, words, options)?;
+    let EndedCommand { code, report, .. } =
+        one_command::run(host, &registry, start.family, start.invocation, words, options)?;
     let code = steps.finish_with(code);
     if args.outputs.paths().next().is_some() {
         args.outputs.write(&Wording::new(host, &registry).for_storing(&report))?;

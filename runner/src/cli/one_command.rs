@@ -11,7 +11,7 @@ use crate::base::error::{Result, exit};
 use crate::base::host::Host;
 use crate::base::text::one_line;
 use crate::config::{FamilyFlags, Registry};
-use crate::engine::{Event, RunOptions};
+use crate::engine::{Event, RunInputs, RunOptions};
 use crate::kinds;
 use crate::model::{
     Action, Exit, FamilyId, Invocation, Layer, Layers, Mechanism, OutputFormat, Reason, RunNote, Shortfall,
@@ -55,8 +55,13 @@ impl SandboxArgs {
     }
 }
 
-/// Runs `words` in the folder and with the variables of `start`, and says what the guards have found. Returns the exit
-/// code and the report.
+pub struct EndedCommand {
+    pub code: u8,
+    pub report: Report,
+    pub inputs: RunInputs,
+}
+
+/// Runs `words` in the folder and with the variables of `start`, and says what the guards have found.
 pub fn run(
     host: &Host,
     registry: &Registry,
@@ -64,21 +69,21 @@ pub fn run(
     start: Invocation,
     words: Vec<OsString>,
     mut options: RunOptions,
-) -> Result<(u8, Report)> {
+) -> Result<EndedCommand> {
     let case = as_test(&words, family, start, registry);
     options.command.extend(words);
     let options =
         RunOptions { jobs: 1, streams: Streams::Inherited, output_streams: redirected_streams(), ..options };
     let loan = TerminalLoan::begin();
-    let outcome = Project::new(host, registry, options).run(&[case], &mut |_: Event| {});
+    let ran = Project::new(host, registry, options).run_with_inputs(&[case], &mut |_: Event| {});
     if let Some(loan) = loan {
-        loan.end(outcome.as_ref().ok().map(|outcome| &outcome.tests[0]));
+        loan.end(ran.as_ref().ok().map(|(outcome, _)| &outcome.tests[0]));
     }
-    let mut outcome = outcome?;
+    let (mut outcome, inputs) = ran?;
     // The line about the guards that were not in force says this already.
     outcome.notes.retain(|note| !matches!(note, RunNote::Shortfall { lack: Shortfall::Observer, .. }));
     let report = Wording::new(host, registry).report(&outcome);
-    Ok((conclude(&outcome.tests[0], &report), report))
+    Ok(EndedCommand { code: conclude(&outcome.tests[0], &report), report, inputs })
 }
 
 pub fn empty_invocation(cwd: &Path) -> Invocation {

@@ -125,6 +125,11 @@ impl Family {
         }
     }
 
+    /// Whether it has a `before` or an `after`.
+    pub fn has_steps(&self) -> bool {
+        self.before.is_some() || self.after.is_some()
+    }
+
     /// What the family requires, and the tool of each lab that no gate names.
     pub fn gates(&self) -> Vec<Gate> {
         let mut gates = self.requires.clone();

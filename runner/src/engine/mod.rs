@@ -70,6 +70,7 @@ pub use self::outcome::{FamilyProtection, LayerAbsence, Occasion, RunOutcome};
 pub use self::run_directory::RunDirectory;
 pub use self::runtime::FamilyRuntime;
 use self::runtime::RuntimeId;
+pub use self::test_locks::wait_for_turn_of_steps;
 use crate::base::error::{Error, Result};
 use crate::base::host::Host;
 use crate::base::paths::resolve;

@@ -225,7 +225,7 @@ impl<'a> TestJobs<'a> {
             self.restarts.add(&runtime.family.name, &case.id, what);
         }
         self.dispatcher.check_litter(runtime, &mut job);
-        self.dispatcher.check_git_write(&case.id, &mut job);
+        self.dispatcher.check_git_write(runtime, &case.id, &mut job);
         if is_judged_by_comparison(runtime, running.enforcement) {
             // If the comparison fails, the expected trip is missing, and that fails the test.
             job.violations.extend(self.dispatcher.compare().unwrap_or_default());

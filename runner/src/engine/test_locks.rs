@@ -1,7 +1,7 @@
 //! The locks that tests take by name, with `lock = "NAME"`.
 //!
 //! A batch gets all of its locks before it starts, or none, so two runs never wait for each other. It keeps them until
-//! its last process has ended, since a fixture may use what they stand for between two tests. Nothing here blocks: the
+//! its last process has ended, since a fixture may use what they stand for between two tests. A batch never blocks: the
 //! run's loop starts other tests, and asks again.
 
 use std::collections::{BTreeSet, HashMap};
@@ -14,7 +14,7 @@ use crate::base::text::one_line;
 use crate::config::Registry;
 use crate::model::TestCase;
 use crate::sys::named_lock::{self, LockAttempt, LockHolder, NamedLock, ProcessIdentity};
-use crate::sys::process;
+use crate::sys::{process, signals};
 
 /// How often a run asks for a lock that another run holds.
 pub const RETRY_INTERVAL: Duration = Duration::from_millis(20);
@@ -108,16 +108,15 @@ impl<'a> TestLocks<'a> {
     /// Tells other runs which test has the locks. `keeper` is the process that would end the test if this run died.
     pub fn set_holder(&self, held: &HeldLocks, test: &TestCase, keeper: Option<i32>) -> Result<()> {
         for (name, lock) in &held.0 {
-            let folder = self.host.developers_tree.as_ref().unwrap_or(&self.registry.root);
-            let holder = LockHolder {
-                run: own_identity(),
-                folder: folder.display().to_string(),
-                test: test.id.to_string(),
-                keeper: keeper.map(ProcessIdentity::of),
-            };
+            let holder = self.holder(test.id.to_string(), keeper);
             lock.set_holder(&holder).context(|| format!("cannot write the file of lock `{name}`"))?;
         }
         Ok(())
+    }
+
+    fn holder(&self, test: String, keeper: Option<i32>) -> LockHolder {
+        let folder = self.host.developers_tree.as_ref().unwrap_or(&self.registry.root).display().to_string();
+        LockHolder { run: own_identity(), folder, test, keeper: keeper.map(ProcessIdentity::of) }
     }
 
     /// Without a pause for a run that waits, this run's next test would always be first.
@@ -139,6 +138,43 @@ impl<'a> TestLocks<'a> {
     pub fn take_notices(&mut self) -> Vec<String> {
         std::mem::take(&mut self.notices)
     }
+}
+
+/// Waits until no other run is between the `before` and the `after` of a family with one of the registry's locks. Its
+/// `after` would otherwise take down what this run's tests use. Dropping the result lets the next run begin.
+///
+/// These are not the tests' own locks. All are taken at once, in one order, so two runs never wait for each other.
+pub fn wait_for_turn_of_steps(
+    host: &Host,
+    registry: &Registry,
+    mut say: impl FnMut(&str),
+) -> Result<Vec<NamedLock>> {
+    let families = registry.families.iter().filter(|family| family.has_steps());
+    let names: BTreeSet<&String> = families.flat_map(|family| &family.locks).collect();
+    let folder = lock_folder(host).join("steps");
+    let failure = || format!("cannot take a `lock` in {}", folder.display());
+    named_lock::create_folder(&lock_folder(host))
+        .and_then(|()| named_lock::create_folder(&folder))
+        .context(failure)?;
+    let mut locks = TestLocks::new(host, registry);
+    let mut held = Vec::new();
+    for name in names {
+        loop {
+            match locks.try_one(&folder, name).context(failure)? {
+                LockTurn::Ours(lock) => {
+                    lock.set_holder(&locks.holder("its `before` and `after`".to_owned(), None))
+                        .context(failure)?;
+                    held.push(lock);
+                    break;
+                }
+                LockTurn::Inherited => break,
+                LockTurn::Later => locks.take_notices().iter().for_each(|notice| say(notice)),
+            }
+            signals::check()?;
+            std::thread::sleep(RETRY_INTERVAL);
+        }
+    }
+    Ok(held)
 }
 
 fn own_identity() -> ProcessIdentity {

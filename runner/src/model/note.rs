@@ -39,8 +39,21 @@ pub enum TestNote {
 pub enum GitWrite {
     /// It ran this git command there. The arguments are left out, since they may hold secrets.
     Command(String),
+    /// It ran a command that changes files in another work tree, where no comparison looks.
+    InOtherTree { command: String, tree: AnyPath },
     /// Some of its git commands could not be followed.
     Unknown,
+}
+
+impl GitWrite {
+    /// The first write, unless only the second was in another work tree.
+    pub fn graver(first: Option<Self>, second: Option<Self>) -> Option<Self> {
+        match (&first, &second) {
+            (Some(Self::InOtherTree { .. }), _) => first,
+            (_, Some(Self::InOtherTree { .. })) => second,
+            _ => first.or(second),
+        }
+    }
 }
 
 /// Something that a test handed back, and that `--artifacts` did not keep.

@@ -15,6 +15,8 @@ pub enum Violation {
     BlockedCall { by: CommandLine, call: ForbiddenCall, count: u32 },
     /// Files that the test left in the checkout, and that git does not ignore.
     Litter(Vec<AnyPath>),
+    /// The test ran a git command that changes the files of another work tree.
+    GitInOtherTree { command: String, tree: AnyPath },
     /// Processes that the test left running.
     Leak(Vec<CommandLine>),
     /// Daemons that started with these forbidden variables.
@@ -46,6 +48,7 @@ impl Violation {
             | Self::StandInReached { .. }
             | Self::MissingTrip(_) => true,
             Self::Litter(_)
+            | Self::GitInOtherTree { .. }
             | Self::FilesChanged { .. }
             | Self::SessionChanged(_)
             | Self::Unchecked { .. }
@@ -55,7 +58,7 @@ impl Violation {
     pub fn guard(&self) -> Guard {
         match self {
             Self::BlockedCall { call, .. } => call.guard(),
-            Self::Litter(_) => Guard::Checkout,
+            Self::Litter(_) | Self::GitInOtherTree { .. } => Guard::Checkout,
             Self::Leak(_) => Guard::Leak,
             Self::Daemon { .. } => Guard::Env,
             Self::StandInAsked { .. }

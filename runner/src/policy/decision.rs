@@ -80,7 +80,7 @@ impl Policy {
     }
 
     /// Whether a test could change the path even if git tracked it.
-    fn is_writable_if_tracked(&self, path: &Path) -> bool {
+    pub fn is_writable_if_tracked(&self, path: &Path) -> bool {
         matches!(self.decide_write(path, |_| PathStatus::Tracked), Decision::Granted(_))
     }
 

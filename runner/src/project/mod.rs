@@ -25,7 +25,7 @@ pub use self::tethered_run::{PushRun, TetheredRun};
 use crate::base::error::{Error, ErrorClass, Result};
 use crate::base::host::Host;
 use crate::config::Registry;
-use crate::engine::{Engine, Event, Reporter, RunOptions, RunOutcome};
+use crate::engine::{Engine, Event, Reporter, RunInputs, RunOptions, RunOutcome};
 use crate::kinds::{self, BuildOptions, Discovered};
 use crate::model::{
     FamilyId, Invocation, Lister, Listing, ListingDetails, Reason, ServedListing, TestCase, UnmetGate,
@@ -176,9 +176,18 @@ impl<'a> Project<'a> {
     }
 
     /// Runs the tests, and ends the project.
-    pub fn run(mut self, cases: &[TestCase], reporter: &mut dyn Reporter) -> Result<RunOutcome> {
+    pub fn run(self, cases: &[TestCase], reporter: &mut dyn Reporter) -> Result<RunOutcome> {
+        Ok(self.run_with_inputs(cases, reporter)?.0)
+    }
+
+    /// Also returns what the tests have read, if the options ask to record that.
+    pub fn run_with_inputs(
+        mut self,
+        cases: &[TestCase],
+        reporter: &mut dyn Reporter,
+    ) -> Result<(RunOutcome, RunInputs)> {
         match self.engine.run(cases, &self.unmet, None, reporter) {
-            Ok(_) => self.engine.close(),
+            Ok(inputs) => Ok((self.engine.close()?, inputs)),
             Err(error) => self.close(Err(error)),
         }
     }

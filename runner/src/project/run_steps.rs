@@ -15,9 +15,10 @@ use crate::base::error::{Context, Error, ErrorClass, Result, exit};
 use crate::base::host::{Environment, Host};
 use crate::base::text::one_line;
 use crate::config::{Family, Registry};
-use crate::engine::{Engine, RunDirectory};
+use crate::engine::{Engine, RunDirectory, wait_for_turn_of_steps};
 use crate::model::{BeforeOutput, Endpoints, FamilyId};
 use crate::sys::held_line::HeldLine;
+use crate::sys::named_lock::NamedLock;
 use crate::sys::signals;
 
 const VARIABLES_FILE: &str = "TRIPLINE_ENV";
@@ -35,6 +36,8 @@ pub struct BeforeAndAfter<'a> {
     held: Vec<HeldLine>,
     /// Each `before` line, and the variables that it has handed on.
     variables: Vec<(&'a str, Environment)>,
+    /// Present from the first `before` of a family with a `lock` until the last `after`.
+    turn: Option<Vec<NamedLock>>,
 }
 
 #[derive(Clone, Copy)]
@@ -63,7 +66,7 @@ impl RunStep {
 
 impl<'a> BeforeAndAfter<'a> {
     pub fn new(host: &'a Host, registry: &'a Registry) -> Self {
-        Self { host, registry, begun: Vec::new(), held: Vec::new(), variables: Vec::new() }
+        Self { host, registry, begun: Vec::new(), held: Vec::new(), variables: Vec::new(), turn: None }
     }
 
     /// Runs each `before` of these families that has not run yet. Returns whether there was one.
@@ -71,6 +74,11 @@ impl<'a> BeforeAndAfter<'a> {
         let mut ran_one = false;
         for &id in families {
             let family = &self.registry.families[id];
+            if family.has_steps() && !family.locks.is_empty() && self.turn.is_none() {
+                let say = |notice: &str| remark(format_args!("{:>12} {notice}", "Note"));
+                let wait = || Ok((wait_for_turn_of_steps(self.host, self.registry, say)?, Vec::new()));
+                self.turn = Some(engine.unguarded(wait)?);
+            }
             let has_run = self.begun.iter().any(|other| other.before == family.before);
             self.begun.push(family);
             if let Some(line) = &family.before
@@ -100,6 +108,7 @@ impl<'a> BeforeAndAfter<'a> {
             }
         }
         self.held.clear();
+        self.turn = None;
         failures
     }
 

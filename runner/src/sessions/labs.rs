@@ -74,9 +74,9 @@ pub fn finish(host: &Host, tools: &[Tool]) -> Result<(Vec<Violation>, Vec<PaneSc
     Ok((violations, screens))
 }
 
-fn check_stand_in(host: &Host, tool: Tool) -> Result<Vec<Violation>> {
-    Ok(match read_stand_in(&stand_in_file(host, tool)?) {
-        Ok(stand_in) => stand_in.check(host, &lab::state_directory(host)?),
+fn check_stand_ins(host: &Host, tool: Tool) -> Result<Vec<Violation>> {
+    Ok(match read_stand_ins(&stand_in_file(host, tool)?) {
+        Ok(stand_ins) => in_parallel(&stand_ins, |stand_in| stand_in.check(host)).concat(),
         Err(error) => {
             vec![Violation::Unchecked { subject: UncheckedSubject::StandIn(tool), cause: error.message() }]
         }
@@ -87,7 +87,7 @@ fn finish_tool(host: &Host, tool: Tool) -> Result<(Vec<Violation>, Vec<PaneScree
     // Whether the test has failed is not known yet. The screens are read during the check, so a pass loses no time.
     let (violations, screens) = std::thread::scope(|scope| {
         let reader = scope.spawn(|| screens_of_tool(host, tool));
-        (check_stand_in(host, tool), reader.join().unwrap_or_default())
+        (check_stand_ins(host, tool), reader.join().unwrap_or_default())
     });
     let violations = violations?;
     let stopped = stop_all(host, tool);
@@ -98,6 +98,7 @@ fn finish_tool(host: &Host, tool: Tool) -> Result<(Vec<Violation>, Vec<PaneScree
     Ok((violations, screens))
 }
 
+/// Returns the stand-in in whose pane the test may start.
 fn start_tool(host: &Host, tool: Tool, name: &str, in_pane: InPane) -> Result<StandIn> {
     let root = root(host, tool)?;
     let state = lab::state_directory(host)?;
@@ -105,20 +106,25 @@ fn start_tool(host: &Host, tool: Tool, name: &str, in_pane: InPane) -> Result<St
         .and_then(|()| driver(tool).prepare_root(&root))
         .context(|| format!("cannot prepare the sandbox for {tool}"))?;
     let lab = Lab::new(host, tool, name)?;
-    let is_named = in_pane == InPane::Named && tool == Tool::Herdr;
-    let address = Address::new(&root, if is_named { NAMED_STAND_IN } else { DEFAULT });
-    // The two servers start at the same time, since each is slow.
-    let (stand_in, lab_started) = std::thread::scope(|scope| {
+    let mut places = vec![(DEFAULT, state.clone())];
+    // A call that loses the pane's variables still goes to the default session.
+    if in_pane == InPane::Named && tool == Tool::Herdr {
+        places.insert(0, (NAMED_STAND_IN, state.join("named")));
+    }
+    // The servers start at the same time, since each is slow.
+    let (stand_ins, lab_started) = std::thread::scope(|scope| {
         let lab_thread = scope.spawn(|| lab.start(host));
-        let stand_in = StandIn::start(host, tool, address, &state);
-        (stand_in, lab_thread.join())
+        let stand_ins = in_parallel(&places, |(name, state)| {
+            StandIn::start(host, tool, Address::new(&root, name), state)
+        });
+        (stand_ins, lab_thread.join())
     });
-    let stand_in = stand_in?;
+    let mut stand_ins = stand_ins.into_iter().collect::<Result<Vec<_>>>()?;
     lab_started.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
     // The record comes last, since its snapshot must find the stand-in running.
     lab.write_record(host)?;
-    lab::create_json(&stand_in_file(host, tool)?, &stand_in)?;
-    Ok(stand_in)
+    lab::create_json(&stand_in_file(host, tool)?, &stand_ins)?;
+    Ok(stand_ins.swap_remove(0))
 }
 
 /// Stops every server of the tool under the sandbox's root, those that the test started too.
@@ -154,7 +160,7 @@ fn stand_in_file(host: &Host, tool: Tool) -> Result<PathBuf> {
     Ok(lab::state_directory(host)?.join(format!("{tool}-stand-in.json")))
 }
 
-fn read_stand_in(file: &Path) -> Result<StandIn> {
+fn read_stand_ins(file: &Path) -> Result<Vec<StandIn>> {
     let reading = || format!("cannot read {}", file.display());
     let json = std::fs::read(file).context(reading)?;
     serde_json::from_slice(&json).context(reading)

@@ -4,7 +4,7 @@
 //! is a violation unless it only reads. [`StandIn::check`] has three signs of such a call: the driver's record of
 //! requests, a change of the server or its panes, and new text in its one pane.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fs, io};
 
@@ -36,6 +36,8 @@ const CHECK_LIMIT: Duration = Duration::from_secs(10);
 pub struct StandIn {
     tool: Tool,
     address: Address,
+    /// The folder with its files.
+    state: PathBuf,
     reading: Reading,
     /// The text of the idle pane.
     text: String,
@@ -47,17 +49,25 @@ impl StandIn {
     /// Starts the server, with its files in `state`, and waits until its pane is idle.
     pub fn start(host: &Host, tool: Tool, address: Address, state: &Path) -> Result<Self> {
         let startup = state.join(format!("{tool}-pane"));
-        fs::write(&startup, STARTUP).context(|| format!("cannot write {}", startup.display()))?;
+        fs::create_dir_all(state)
+            .and_then(|()| fs::write(&startup, STARTUP))
+            .context(|| format!("cannot write {}", startup.display()))?;
         server::start(host, tool, &address, Some(&startup))?;
         driver(tool)
             .record_requests(host, &address, state)
             .context(|| format!("cannot record the requests to the stand-in {tool} session"))?;
-        Self::read_when_idle(host, tool, address, &startup.with_extension("env"))
+        Self::read_when_idle(host, tool, address, state, &startup.with_extension("env"))
             .context(|| format!("the pane of the stand-in {tool} session did not become idle"))
     }
 
     /// Waits for the first prompt, and reads the state of the stand-in. [`STARTUP`] has written `env_file` by then.
-    fn read_when_idle(host: &Host, tool: Tool, address: Address, env_file: &Path) -> io::Result<Self> {
+    fn read_when_idle(
+        host: &Host,
+        tool: Tool,
+        address: Address,
+        state: &Path,
+        env_file: &Path,
+    ) -> io::Result<Self> {
         let driver = driver(tool);
         let deadline = Deadline::after(START_LIMIT);
         let text = deadline.poll(|| {
@@ -76,11 +86,11 @@ impl StandIn {
                 pane_variables.push((name.to_owned(), value.to_owned()));
             }
         }
-        Ok(Self { tool, address, reading, text, pane_variables })
+        Ok(Self { tool, address, state: state.to_owned(), reading, text, pane_variables })
     }
 
     /// What the test asked of the stand-in, or else did to it. This types into the pane, so it works only once.
-    pub fn check(&self, host: &Host, state: &Path) -> Vec<Violation> {
+    pub fn check(&self, host: &Host) -> Vec<Violation> {
         let tool = self.tool;
         let mut change = self.changed_server_or_panes(host);
         let mut has_typed_mark = false;
@@ -93,7 +103,7 @@ impl StandIn {
                 Err(cause) => change = Some(SessionEvent::Unreadable(cause.to_string())),
             }
         }
-        let requests = self.requests_of_test(state, has_typed_mark);
+        let requests = self.requests_of_test(has_typed_mark);
         tracing::debug!(
             %tool,
             requests = ?requests.as_ref().ok().map(Vec::len),
@@ -122,9 +132,9 @@ impl StandIn {
     }
 
     /// The recorded requests that did more than read, without the one by which tripline typed [`END_MARK`].
-    fn requests_of_test(&self, state: &Path, has_typed_mark: bool) -> io::Result<Vec<StrayRequest>> {
+    fn requests_of_test(&self, has_typed_mark: bool) -> io::Result<Vec<StrayRequest>> {
         let driver = driver(self.tool);
-        let mut requests = driver.stray_requests(&self.address, state)?;
+        let mut requests = driver.stray_requests(&self.address, &self.state)?;
         if has_typed_mark {
             // The mark is a control: a record that lacks it may lack the test's requests too.
             let Some(own) = requests.iter().rposition(|request| request.name == driver.typing_request())

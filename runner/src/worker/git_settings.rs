@@ -79,7 +79,7 @@ impl GitSettings {
         env.get(git_trace::VARIABLE).is_some_and(|target| target != trace.target())
     }
 
-    /// The first write to the user's repository since the last call.
+    /// The gravest write to the user's repository since the last call.
     pub fn take_write(&self) -> Option<GitWrite> {
         match self.trace.as_ref()? {
             Ok(trace) => trace.take_write(),

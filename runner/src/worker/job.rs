@@ -39,7 +39,7 @@ use crate::guards::daemons::Daemons;
 use crate::guards::shims::ShimFolder;
 use crate::kinds::{OutputReader, RESULTS_FILE};
 use crate::model::variables::NameSet;
-use crate::model::{FileIdentity, Refusal, Residue};
+use crate::model::{FileIdentity, GitWrite, Refusal, Residue};
 use crate::policy::environment;
 use crate::sys::group_tether::GroupTether;
 use crate::sys::process::Descendants;
@@ -365,7 +365,7 @@ impl JobRunner {
             outcome.tools_run = shims.take_tools_run();
         }
         outcome.violations.extend(daemons.take_violations());
-        outcome.git_write = self.git.take_write().or(outcome.git_write.take());
+        outcome.git_write = GitWrite::graver(self.git.take_write(), outcome.git_write.take());
 
         let evidence = &outcome.evidence;
         tracing::debug!(

@@ -69,6 +69,17 @@ fn a_run_inside_the_test_that_holds_the_lock_goes_ahead() {
 }
 
 #[test]
+fn a_run_keeps_others_away_from_its_before_until_its_after() {
+    let steps = "before = 'mkdir ~/server'\nafter = 'rmdir ~/server'\n";
+    let world =
+        table(&format!("{LOCK}{steps}"), &[("holds", &*waiting()), ("b", "test -d REAL_HOME/server")]);
+    let mut holder = world.start("tests/holds.sh");
+    let mut waiter = start_waiting(&world, "test tests/b.sh");
+    world.write("build/go", "");
+    assert_eq!((holder.code(), waiter.code()), (Some(0), Some(0)), "{}", world.read("../../log"));
+}
+
+#[test]
 fn a_blank_name_is_refused() {
     table("lock = ' '\n", &[("a", "true")]).tripline("test", 96).says(&["families.toml"]);
 }

@@ -98,7 +98,7 @@ fn a_tests_own_write_trips_and_the_test_is_named() {
         ("git tag mine", "tag"),
         ("git push -q origin HEAD:mine", "push"),
         ("git -C ../other commit -q --allow-empty -m x", "commit"),
-        ("echo x >>../other/README.md; git -C ../other stash -q", ""),
+        ("echo x >>README.md; git stash -q", ""),
         ("git worktree add -q --detach ~/new", ""),
         ("git worktree remove ../leaving", "worktree"),
         ("git config branch.main.rebase true", "config"),
@@ -115,6 +115,19 @@ fn a_tests_own_write_trips_and_the_test_is_named() {
         let report = world.test(NO_LAYERS, 120);
         assert_eq!(report.0["findings"][0]["guard"], "checkout", "{script}");
         mentions(&report.0["notes"], &[&format!("tests/a.sh ran `git {command}")]);
+    }
+}
+
+#[test]
+fn a_test_that_discards_a_neighbours_work_trips_unless_it_may_write_there() {
+    for (keys, code) in [("", 120), ("allow.write = ['~/other']", 0)] {
+        let world = table(keys, &[("a", "git gc -q --auto; git -C ../other clean -qfd")]);
+        add_trees(&world);
+        world.write("../other/draft", "");
+        let report = world.test(NO_LAYERS, code);
+        if code != 0 {
+            mentions(report.tripped("a", "checkout"), &["git clean", "~/other"]);
+        }
     }
 }
 

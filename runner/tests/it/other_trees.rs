@@ -4,6 +4,7 @@ use crate::scene::NO_LAYERS;
 use crate::support::{Done, UNIT, World};
 
 const IMPORTS: &str = "python3 -B -c 'import app; assert app.ANSWER == 1'";
+const LINK_ON_PATH: &str = "mkdir -p ~/bin; ln -sf $PWD/bin/tool ~/bin; export PATH=~/bin:$PATH";
 const REFUSED: &str = "would test the code of another work tree";
 
 /// The code is sound in the first work tree, and broken in the second, which is nested in it.
@@ -70,7 +71,8 @@ fn a_variable_or_a_link_into_another_trees_code_is_refused_if_a_test_follows_it(
     let registry = format!("{UNIT}env.pass = ['APP']\n");
     for (line, script, way) in [
         ("export PYTHONPATH=$PWD/src", IMPORTS, "PYTHONPATH"),
-        ("export PATH=$PWD/bin:$PATH", "tool", "`tool` on PATH"),
+        (LINK_ON_PATH, "tool", "`tool` on PATH"),
+        (LINK_ON_PATH, "PATH=$TMPDIR/fake:$PATH; A='b c' timeout 5 tool", "`tool` on PATH"),
         ("export APP=$PWD/bin/tool", "\"$APP\"", "APP"),
         (
             "mkdir -p node_modules/@a; ln -sfn ../../src node_modules/@a/b",
@@ -99,4 +101,21 @@ fn a_shared_target_folder_gives_no_build_of_another_tree() {
     world.set("CARGO_TARGET_DIR", &world.home.join("shared").display().to_string());
     world.sh("cargo test -q && tripline test");
     test_second(&world, "true", "").exits(100);
+}
+
+#[test]
+fn nor_does_a_target_folder_to_which_another_tree_links() {
+    let world = two_trees("[family.rust]\nkind = 'cargo'\n", "true");
+    world.sh("mkdir target; ln -s ../../target .trees/b/target; cp src/lib.rs .trees/b/src");
+    world.write("src/lib.rs", "#[test] fn works() { panic!() }\n");
+    world.sh("cd .trees/b; cargo test -q");
+    world.tripline("test", 100);
+}
+
+#[test]
+fn this_trees_programs_take_the_place_of_anothers_on_path() {
+    let world = two_trees(UNIT, "name=tool; $name");
+    world.script(".trees/b/bin/tool", "exit 3");
+    test_second(&world, "export PATH=$PWD/bin:$PATH", NO_LAYERS).exits(100);
+    world.run("PATH=$PWD/bin:$PATH; cd .trees/b; tripline enter -- tests/a.sh").exits(3);
 }

@@ -25,7 +25,7 @@ use super::terminal_loan::TerminalLoan;
 use super::{CommandContext, listing};
 use crate::base::error::{Error, Result};
 use crate::base::host::Host;
-use crate::checkout::OtherCodeWatch;
+use crate::checkout::{OtherCodeWatch, with_own_programs};
 use crate::config::{FamilyFlags, Registry};
 use crate::engine::{RunInputs, RunOptions};
 use crate::kinds::BuildOptions;
@@ -143,9 +143,14 @@ fn list(context: &CommandContext, args: &Args) -> Result<u8> {
 /// and the reports are written.
 fn run_once(context: &CommandContext, args: &Args, after_tests: &mut dyn FnMut(RunInputs)) -> Result<u8> {
     let began = Instant::now();
-    let host = &context.host;
     args.outputs.clear(&[])?;
     let registry = context.load_registry()?.with_flags(&args.family_flags());
+    // The hook has pointed PATH at the commit's code, or refused.
+    let host = &if context.push.is_none() {
+        with_own_programs(&context.host, &registry)
+    } else {
+        context.host.clone()
+    };
     let selection = args.select.resolve_within(push::reach(context, &registry, args)?, &registry, host)?;
     args.check_skip_texts(host)?;
     // Only the files name the code, so a run without them need not start git.

@@ -11,7 +11,7 @@ use crate::engine::prepare::PreparedFamilies;
 use crate::engine::{FamilyRuntime, Occasion};
 use crate::guards::attribution::{Suspect, attribute};
 use crate::guards::litter;
-use crate::model::{Excuse, FamilyId, RunNote, TestId, Violation};
+use crate::model::{Excuse, FamilyId, GitWrite, RunNote, TestId, Violation};
 use crate::policy::Policy;
 use crate::policy::ownership::FileOwnership;
 use crate::worker::protocol::JobOutcome;
@@ -29,10 +29,16 @@ impl<M: Machine> Dispatcher<M> {
     }
 
     /// Remembers a test that wrote with git, so that a comparison can say why it does not excuse a neighbour's change.
-    pub fn check_git_write(&mut self, test: &TestId, outcome: &mut JobOutcome) {
-        if let Some(write) = outcome.git_write.take() {
-            self.git_writer.get_or_insert(RunNote::WroteWithGit { test: test.to_string(), write });
+    ///
+    /// Adds the violation for a write in another work tree.
+    pub fn check_git_write(&mut self, runtime: &FamilyRuntime, test: &TestId, outcome: &mut JobOutcome) {
+        let Some(write) = outcome.git_write.take() else { return };
+        if let GitWrite::InOtherTree { command, tree } = write.clone()
+            && !runtime.policy().is_writable_if_tracked(&tree.join(".git"))
+        {
+            outcome.violations.push(Violation::GitInOtherTree { command, tree });
         }
+        self.git_writer.get_or_insert(RunNote::WroteWithGit { test: test.to_string(), write });
     }
 
     /// Holds what a job did that is no attempt at a test against the run, unless a like job has shown the same.

@@ -11,10 +11,18 @@ const READING: &[&str] = &[
     "ls-tree", "merge-base", "name-rev", "patch-id", "range-diff", "rev-list", "rev-parse", "shortlog", "show",
     "show-branch", "show-ref", "status", "stripspace", "upload-archive", "upload-pack", "var", "verify-commit",
     "verify-tag", "version", "whatchanged",
-    // These write at most objects, or a new repository.
-    "clone", "commit-tree", "hash-object", "init", "merge-tree", "pack-objects", "write-tree",
+    // These write at most objects, the index, a file that they are given, or a new repository.
+    "clone", "commit-tree", "credential", "credential-store", "hash-object", "init", "merge-file", "merge-tree",
+    "pack-objects", "update-index", "write-tree",
     // These leave the writing to other git processes, which report themselves.
     "_run_git_alias_", "remote-http", "remote-https", "submodule",
+];
+
+/// The commands that change the files of a work tree, or what is staged there.
+#[rustfmt::skip]
+pub const CHANGING_FILES: &[&str] = &[
+    "add", "am", "apply", "checkout", "checkout-index", "cherry-pick", "clean", "merge", "mv", "pull", "read-tree",
+    "rebase", "reset", "restore", "revert", "rm", "sparse-checkout", "stash", "switch",
 ];
 
 /// With one of these, `git branch` and `git tag` take their other arguments as patterns or commits.
@@ -46,7 +54,10 @@ pub fn only_reads(command: &str, arguments: Option<&[String]>) -> bool {
     match (command, &operands[..]) {
         ("branch" | "tag", _) if has_any(LISTING_OPTIONS) => true,
         ("branch" | "tag", []) => options.iter().all(|option| DISPLAY_OPTIONS.contains(option)),
-        ("config", _) if has_any(&["--global", "--system", "-l", "--list"]) => true,
+        ("add" | "clean" | "mv" | "rm", _) => has_any(&["-n", "--dry-run"]),
+        ("apply", _) => has_any(&["--check", "--stat", "--numstat"]) && !has_any(&["--apply"]),
+        ("config", _) if has_any(&["--global", "--system"]) => true,
+        ("config", []) if has_any(&["-l", "--list"]) => true,
         ("config", _) if options.iter().any(|option| option.starts_with("--get")) => true,
         ("config", ["get" | "list", ..]) => true,
         ("config", [key]) => key.contains('.') && !has_any(&["--unset", "--unset-all", "--remove-section"]),
@@ -89,14 +100,15 @@ mod tests {
     fn only_the_forms_that_are_known_to_read_do() {
         let reading = "status -s, branch, branch --show-current, branch -r --contains x, tag -l v*, tag --sort=x, \
             config a.b, config --bool a.b, config --get-regexp a b, config get a.b, config --global a.b c, \
-            symbolic-ref -q HEAD, remote -v, remote get-url origin, stash list, worktree list, reflog";
+            symbolic-ref -q HEAD, remote -v, remote get-url origin, stash list, worktree list, reflog, \
+            config -l, update-index --refresh, apply --check x, clean -n";
         for line in reading.split(", ") {
             assert!(reads(line), "{line}");
         }
         let writing = "commit, push, fetch, gc, unheard-of, branch x, branch -D x, branch --unset-upstream, tag x, \
             tag -a x, config a.b c, config --unset a.b, config --remove-section branch.x, config edit, \
             config unset a.b, symbolic-ref HEAD x, symbolic-ref -d x, remote prune origin, stash, stash -m list x, \
-            worktree prune, reflog expire";
+            worktree prune, reflog expire, config a.b -l, apply x, clean -fd";
         for line in writing.split(", ") {
             assert!(!reads(line), "{line}");
         }

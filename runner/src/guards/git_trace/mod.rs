@@ -44,7 +44,7 @@ struct GitReports {
     listener: Arc<UnixListener>,
     /// Each git process connects once.
     connections: Vec<GitConnection>,
-    first_write: Option<GitWrite>,
+    gravest_write: Option<GitWrite>,
 }
 
 struct GitConnection {
@@ -59,7 +59,7 @@ impl GitTrace {
         let listener = Arc::new(UnixListener::bind(&socket)?);
         listener.set_nonblocking(true)?;
         let reports =
-            GitReports { checkout: checkout.clone(), listener, connections: Vec::new(), first_write: None };
+            GitReports { checkout: checkout.clone(), listener, connections: Vec::new(), gravest_write: None };
         let reports = Arc::new(Mutex::new(reports));
         let shared = Arc::clone(&reports);
         std::thread::Builder::new().spawn(move || read_as_they_come(&shared))?;
@@ -73,13 +73,13 @@ impl GitTrace {
         &self.target
     }
 
-    /// The first write since the last call. A git that is still running counts too.
+    /// The gravest write since the last call. A git that is still running counts too.
     pub fn take_write(&self) -> Option<GitWrite> {
         let mut reports = lock(&self.reports);
         reports.read();
-        let of_running =
-            reports.connections.iter().find_map(|connection| connection.write(&reports.checkout));
-        reports.first_write.take().or(of_running)
+        let ended = reports.gravest_write.take();
+        let running = reports.connections.iter().map(|connection| connection.write(&reports.checkout));
+        running.fold(ended, GitWrite::graver)
     }
 }
 
@@ -139,7 +139,7 @@ impl GitReports {
     }
 
     fn note(&mut self, write: Option<GitWrite>) {
-        self.first_write = self.first_write.take().or(write);
+        self.gravest_write = GitWrite::graver(self.gravest_write.take(), write);
     }
 }
 

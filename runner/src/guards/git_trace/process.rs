@@ -13,8 +13,8 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::commands::{file_of_config, only_reads};
-use crate::base::paths::{lies_in, resolve};
+use super::commands::{CHANGING_FILES, file_of_config, only_reads};
+use crate::base::paths::{AnyPath, lies_in, resolve};
 use crate::model::GitWrite;
 use crate::policy::Checkout;
 
@@ -94,8 +94,16 @@ impl GitProcess {
         let is_program = matches!(&*self.name, "_run_dashed_" | "_run_shell_alias_");
         let command = if is_program { &self.typed } else { &self.name };
         let arguments = (*command == self.typed).then_some(&self.arguments[..]);
-        let writes = !only_reads(command, arguments) && self.works_on(checkout, is_program);
-        writes.then(|| GitWrite::Command(command.clone()))
+        if only_reads(command, arguments) || !self.works_on(checkout, is_program) {
+            return None;
+        }
+        let is_used = |tree: &&AnyPath| self.work_trees.iter().any(|used| resolve(used) == ***tree);
+        Some(match checkout.other_work_trees.iter().find(is_used) {
+            Some(tree) if CHANGING_FILES.contains(&command.as_str()) => {
+                GitWrite::InOtherTree { command: command.clone(), tree: tree.clone() }
+            }
+            _ => GitWrite::Command(command.clone()),
+        })
     }
 
     fn works_on(&self, checkout: &Checkout, is_program: bool) -> bool {

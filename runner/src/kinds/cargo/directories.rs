@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::config::CargoConfig;
 use crate::base::digest::Digest;
 use crate::base::host::Host;
-use crate::base::paths::resolve;
+use crate::base::paths::{relative, resolve};
 use crate::base::work_trees::SiblingTrees;
 use crate::kinds::BuildOptions;
 
@@ -16,6 +16,11 @@ pub fn presumed(root: &Path, host: &Host, options: &BuildOptions) -> Vec<PathBuf
         directories.extend(host.var(name).map(PathBuf::from));
     }
     directories.extend(options.target_dir.clone());
+    with_configured(directories, root, host)
+}
+
+/// Adds the directories that the project's own files choose, and resolves all.
+fn with_configured(mut directories: Vec<PathBuf>, root: &Path, host: &Host) -> Vec<PathBuf> {
     let mut workspace = root;
     if root.join("Cargo.toml").is_file() {
         workspace = root.ancestors().find(|folder| is_workspace(folder)).unwrap_or(root);
@@ -35,7 +40,12 @@ pub fn name_for_work_tree(root: &Path, host: &Host, options: &BuildOptions) -> O
     // Another tree's shell may have the same variable. In a checkout, tripline has set it.
     let is_exported = host.developers_tree.is_none()
         && host.var("CARGO_TARGET_DIR").is_some_and(|directory| Path::new(directory).is_absolute());
-    if !is_exported && !presumed(root, host, options).iter().any(is_outside) {
+    let own = presumed(root, host, options);
+    let builds_here = |tree: &PathBuf| {
+        let same_project = tree.join(relative(&resolve(root), &trees.own));
+        with_configured(Vec::new(), &same_project, host).iter().any(|directory| own.contains(directory))
+    };
+    if !is_exported && !own.iter().any(is_outside) && !trees.others.iter().any(builds_here) {
         return None;
     }
     Some(format!("tree-{}", Digest::default().text(&trees.own.to_string_lossy()).finish()))

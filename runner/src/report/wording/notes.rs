@@ -83,7 +83,7 @@ impl Wording<'_> {
             RunNote::Excused { change, excuse } => self.excused(change, *excuse),
             RunNote::WroteWithGit { test, write } => {
                 let what = match write {
-                    GitWrite::Command(command) => {
+                    GitWrite::Command(command) | GitWrite::InOtherTree { command, .. } => {
                         format!("ran `git {}` in this repository", self.hide(command))
                     }
                     GitWrite::Unknown => {

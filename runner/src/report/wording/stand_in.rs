@@ -14,7 +14,10 @@ impl Wording<'_> {
         let mut families = self.registry.families.iter();
         let is_named = tool == Tool::Herdr
             && families.any(|known| known.name == family && known.in_pane == InPane::Named);
-        format!("the stand-in for your {} {tool} session", if is_named { "named" } else { "default" })
+        format!(
+            "the stand-in for your {} {tool} session",
+            if is_named { "named or default" } else { "default" }
+        )
     }
 
     pub(super) fn stray_request(&self, tool: Tool, request: &StrayRequest, family: &str) -> String {

@@ -64,6 +64,12 @@ impl Wording<'_> {
                 finding(format!("left {names} in the checkout, where git does not ignore it; not removed"))
                     .help(help_text(advice, &allowing_line, by))
             }
+            Violation::GitInOtherTree { command, tree } => {
+                let (command, tree) = (self.hide(command), self.path(tree));
+                let allowing_line = allow_path("write", &tree);
+                finding(format!("ran `git {command}` in {tree}, which is another work tree; not blocked"))
+                    .help(help_text("work in a clone under $TMPDIR", &allowing_line, by))
+            }
             Violation::Leak(processes) => {
                 let advice = "stop it, and wait for it, before the test ends";
                 finding(self.leak(processes)).help(help_text(advice, "`leaks = \"warn\"`", by))

@@ -11,6 +11,10 @@ fn the_observer_finds_a_use_that_no_file_shows() {
     for arguments in ["", "--cached", "--cached"] {
         test_second(&world, ACTIVATE, arguments).exits(96).says(&["tests/a.sh used", "src/app.py"]);
     }
+    world
+        .run(&format!("{ACTIVATE}; cd .trees/b; tripline enter -- tests/a.sh"))
+        .exits(96)
+        .says(&["src/app.py"]);
 }
 
 #[test]
@@ -22,4 +26,7 @@ fn pytest_is_refused_unless_it_puts_this_trees_code_first() {
     test_second(&world, search_path, "").exits(96).says(&["family `py` would test", "PYTHONPATH"]);
     world.write(".trees/b/pytest.ini", "[pytest]\npythonpath = src\n");
     test_second(&world, search_path, "").exits(0);
+    let child = "import subprocess, sys\ndef test_b(): subprocess.run([sys.executable, '-m', 'app'])\n";
+    world.write(".trees/b/tests/test_b.py", child);
+    test_second(&world, search_path, "").exits(96).says(&["family `py` would test"]);
 }
