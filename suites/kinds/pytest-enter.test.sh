@@ -37,6 +37,9 @@ check 'a failure keeps its code' exits 1 'assert 41 == 42' by_hand pytest -k red
 check 'its report reaches the caller' grep -q test_red "$home/report.xml"
 check 'the debugger answers' exits 1 'is 41' by_hand pytest -k red --pdb <<< $'p f"is {answer}"\nc'
 check 'an escape exits 120' exits 120 settings.json by_hand pytest -k escapes
+python=$(sed -n '1s/^#! *//p' "$(command -v pytest)")
+printf 'import os, pytest\nos.chdir("tests")\nraise SystemExit(pytest.main(["-k", "red"]))\n' | put tests/run.py
+check 'a launcher may change its folder' exits 1 'assert 41 == 42' by_hand "$python" tests/run.py
 check 'under test the lines do nothing' exits 0 '2 passed' by_hand tripline test tests/test_a.py
 
 # VS Code's adapter writes to a named pipe, and reads the chosen tests from a file that it then removes.
@@ -50,7 +53,6 @@ os.unlink(os.environ["RUN_TEST_IDS_PIPE"])
 open(os.environ["TEST_RUN_PIPE"], "w").write(f"code {int(code)}")
 PY
 cat "$home/run/results" > "$TMPDIR/results" &
-python=$(sed -n '1s/^#! *//p' "$(command -v pytest)")
 check 'an editor can run a test' exits 0 '1 passed' \
   by_hand TEST_RUN_PIPE="$home/run/results" RUN_TEST_IDS_PIPE="$home/run/ids" "$python" editor.py
 wait

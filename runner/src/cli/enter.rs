@@ -32,6 +32,9 @@ pub struct Args {
     /// Print the code that the lines in a Python file execute
     #[arg(long, hide = true)]
     python: bool,
+    /// Print the line that the lines in a shell file execute, in the shell with this process id
+    #[arg(long, hide = true, requires = "words")]
+    shell: Option<i32>,
     /// Use this family, whichever tests the command names
     #[arg(long, value_name = "F")]
     family: Option<String>,
@@ -47,6 +50,8 @@ const FLAGS_OF_A_COMMAND: [&str; 5] = ["family", "variables", "allow_write", "wi
 pub fn run(context: &CommandContext, args: Args) -> Result<u8> {
     if args.python {
         print(enter::PYTHON_LOADER)
+    } else if let Some(shell) = args.shell {
+        print(enter::restarting_line(&context.host, shell, &args.words[0])?)
     } else if args.install || args.uninstall {
         change_lines(context, args.install)
     } else {
@@ -110,7 +115,7 @@ fn run_command(context: &CommandContext, args: Args) -> Result<u8> {
         ));
     }
 
-    let outputs = CommandOutputs::find(&entry, host, &mut words);
+    let outputs = CommandOutputs::find(&entry, host, &mut words)?;
     let mut options = args.sandbox.options(options_for(&entry, host, &outputs));
     let other_code = OtherCodeWatch::begin(host, &registry, &families, &mut options);
     let mut ended = one_command::run(host, &registry, family, start, words, options)?;

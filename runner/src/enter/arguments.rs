@@ -20,7 +20,9 @@ pub fn arguments(words: &[OsString]) -> Vec<Argument<'_>> {
     for word in words {
         let bytes = word.as_bytes();
         let option = std::mem::take(&mut last_option);
-        if !bytes.starts_with(b"-") {
+        // pytest's `-o KEY=VALUE` stands for an option.
+        let is_setting = option == "-o" && bytes.contains(&b'=');
+        if !bytes.starts_with(b"-") && !is_setting {
             arguments.push(Argument { option, value: word, is_attached: false });
         } else if let Some(equals) = memchr::memchr(b'=', bytes) {
             let option = str::from_utf8(&bytes[..equals]).unwrap_or_default();

@@ -87,7 +87,7 @@ mod tests {
 
         #[test]
         fn taking_the_block_out_gives_back_every_byte(text in r#"\u{feff}?([a#"' é]{0,6}\r?\n){0,5}"#, which in 0..3_usize) {
-            let point = &[EntryPoint::Python, EntryPoint::CargoConfig, EntryPoint::Shell { endings: vec![".sh".into()] }][which];
+            let point = &[EntryPoint::Python, EntryPoint::CargoConfig, EntryPoint::Shell][which];
             let changed = with_block(Some(text.as_bytes()), point);
             let block = MarkedBlock::find(&changed).unwrap();
             prop_assert!(!block.is_edited && block.holds_lines_for(point));

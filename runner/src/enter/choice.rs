@@ -85,6 +85,11 @@ impl Entry {
         (0..self.files.len()).any(|family| self.has_file_in(family, path))
     }
 
+    /// The full paths of all families' files.
+    pub fn test_files(&self) -> impl Iterator<Item = PathBuf> {
+        self.files.iter().flatten().map(|file| self.registry.root.join(file))
+    }
+
     fn has_file_in(&self, family: FamilyId, path: &Path) -> bool {
         let files = &self.files[family];
         match path.strip_prefix(&self.registry.root) {

@@ -4,7 +4,6 @@
 
 use regex::bytes::Regex;
 
-use crate::base::text::shell_word;
 use crate::kinds::{ENTRY_TABLE, EntryPoint};
 
 pub const PYTHON_LOADER: &str = include_str!("tripline_enter.py");
@@ -12,16 +11,16 @@ pub const PYTHON_LOADER: &str = include_str!("tripline_enter.py");
 /// The message without tripline. Its lines are short enough for the formatters of Python.
 const REFUSAL: [&str; 3] = [
     "These tests run under tripline, which is not on PATH.",
-    "Get it: cargo install --locked --git TRIPLINE-REPO tripline",
+    "Get it, in its clone: cargo install --locked --path runner",
     "Or run them with no guard: set TRIPLINE_UNGUARDED=1",
 ];
 
 /// An interactive shell that sources a helper must not be replaced.
-const SHELL: &str = r#"case $- in *i*) ;; *) case ${TRIPLINE_SANDBOX-}${TRIPLINE_UNGUARDED-}:$0 in ENDINGS)
+const SHELL: &str = r#"case ${TRIPLINE_SANDBOX-}${TRIPLINE_UNGUARDED-}:$- in :*i*) ;; :*)
   REFUSE
-  exec tripline enter -- "${BASH:-sh}" ${-:+"-$-"} "$0" "$@"
+  eval "$(tripline enter --shell $$ -- "$0" || echo exit 96)"
   ;;
-esac ;; esac
+esac
 "#;
 
 const PYTHON: &str = r#"if not any(
@@ -41,8 +40,11 @@ REFUSAL
 "#;
 
 /// Cargo ends the name of a test program in 16 hexadecimal digits, and gives a benchmark `--bench`.
+///
+/// Under a runner, rustdoc does not tell merged doctests their program. They would then share one process.
 const CARGO: &str = r#"target.'TABLE'.runner = ["sh", "-c", '''
 tripline_hash=[0-9a-f][0-9a-f][0-9a-f][0-9a-f]
+case $1 in */rust_out) export RUSTDOC_DOCTEST_BIN_PATH="$1" ;; esac
 case " $* " in *" --bench "*) exec "$@" ;; esac
 case ${TRIPLINE_SANDBOX-}${TRIPLINE_UNGUARDED-}:$1 in
 :*-$tripline_hash$tripline_hash$tripline_hash$tripline_hash | :*/rust_out)
@@ -54,11 +56,7 @@ exec "$@"''', "sh"]
 
 pub fn lines_for(point: &EntryPoint) -> String {
     match point {
-        EntryPoint::Shell { endings } => {
-            let patterns: Vec<String> =
-                endings.iter().map(|ending| format!(":*{}", shell_word(ending))).collect();
-            SHELL.replace("REFUSE", &refusal_in_shell()).replace("ENDINGS", &patterns.join(" | "))
-        }
+        EntryPoint::Shell => SHELL.replace("REFUSE", &refusal_in_shell()),
         EntryPoint::Python => {
             let indent = " ".repeat(12);
             PYTHON.replace("REFUSAL", &format!("{indent}\"{}\"", REFUSAL.join(&format!("\\n\"\n{indent}\""))))
@@ -78,7 +76,7 @@ pub fn place_in(text: &[u8], point: &EntryPoint) -> usize {
     const DOCSTRING: &str = r#"[rRuU]?(?:"""(?s:\\.|[^\\])*?"""|'''(?s:\\.|[^\\])*?'''|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')[ \t]*(?:#.*)?\r?\n"#;
     const FUTURE_IMPORT: &str = r"from +__future__ +import *(?:\([^)]*\))?(?:\\\r?\n|.)*\n";
     let head = match point {
-        EntryPoint::Shell { .. } => COMMENTS.to_owned(),
+        EntryPoint::Shell => COMMENTS.to_owned(),
         EntryPoint::Python => format!("{COMMENTS}(?:{DOCSTRING}{COMMENTS})?(?:{FUTURE_IMPORT}{COMMENTS})*"),
         // Further down, a key would belong to the table above it.
         EntryPoint::CargoConfig => r"(?:#:schema.*\n)?".to_owned(),
@@ -93,9 +91,8 @@ mod tests {
 
     #[test]
     fn the_lines_come_after_what_must_be_first() {
-        let shell = EntryPoint::Shell { endings: Vec::new() };
         for (point, head, rest) in [
-            (&shell, "#!/bin/sh\n# Does this.\n\n# shellcheck disable=SC1\n", "set -e\n# more\n"),
+            (&EntryPoint::Shell, "#!/bin/sh\n# Does this.\n\n# shellcheck disable=SC1\n", "set -e\n# more\n"),
             (&EntryPoint::Python, "\u{feff}", "import os\n"),
             (&EntryPoint::Python, "# coding: utf-8\r\n'''A \\''' b\r\n\r\nc'''\r\n\r\n", "'''other'''\r\n"),
             (&EntryPoint::Python, "\"doc\"\nfrom __future__ import (\n  annotations,\n)\n\n", "import os\n"),

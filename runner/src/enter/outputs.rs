@@ -2,17 +2,19 @@
 //!
 //! An argument opens a path only if that can cost the user nothing but an earlier report.
 
+use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::Entry;
 use super::arguments::{Argument, arguments};
+use crate::base::error::Result;
+use crate::base::fingerprint::Fingerprint;
 use crate::base::git;
 use crate::base::host::Host;
 use crate::base::paths::resolve;
-use crate::policy::TEMP_FOLDERS;
 use crate::policy::ownership::leftovers;
+use crate::policy::{TEMP_FOLDERS, all_secret_places};
 
 /// An option names a report if it ends in one of these words, which one of [`PLACE_WORDS`] may follow.
 #[rustfmt::skip]
@@ -23,39 +25,62 @@ const REPORT_WORDS: &[&str] = &[
 const PLACE_WORDS: [&str; 5] = ["file", "dir", "path", "to", "filename"];
 /// With these, an option names something that is read.
 const INPUT_WORDS: [&str; 6] = ["config", "input", "in", "from", "compare", "expected"];
+/// After another word, these tell only a file's format, as in `--data-json`.
+const FORMAT_WORDS: [&str; 3] = ["xml", "html", "json"];
 
-#[derive(Default)]
 pub struct CommandOutputs {
     /// With their symlinks resolved.
     pub paths: Vec<PathBuf>,
+    /// Those that existed before the command ran.
+    before: HashSet<Fingerprint>,
+}
+
+/// What an option's name tells of its value.
+#[derive(Debug, PartialEq)]
+enum OptionMeaning {
+    Report,
+    /// A report or an input. A file that exists is opened only if tests have written it.
+    PerhapsReport,
+    Other,
 }
 
 impl CommandOutputs {
     /// Spells out a `~` in the words that name reports, since in the sandbox it would mean another home.
-    pub fn find(entry: &Entry, host: &Host, words: &mut [OsString]) -> Self {
-        let mut outputs = Self::default();
+    pub fn find(entry: &Entry, host: &Host, words: &mut [OsString]) -> Result<Self> {
+        let is_leftover = |path: &Path| {
+            let recorded =
+                leftovers::record_of(host).map(|record| leftovers::read(&record)).unwrap_or_default();
+            leftovers::as_left_by_a_test(path).is_some_and(|file| recorded.contains(&file))
+        };
+        let mut paths = Vec::new();
         for argument in arguments(entry.run.as_ref().map_or(&words[1..], |run| &run.arguments)) {
-            let is_report = names_a_report(argument.option);
             let path = resolve(&path_in(argument, host));
-            let is_named_path = argument.value.as_bytes().iter().any(|byte| b"/.:".contains(byte));
-            let is_wanted = match path.symlink_metadata() {
-                Ok(_) => is_report && may_be_replaced(&path, entry, host),
+            let is_wanted = match (meaning_of(argument.option), path.symlink_metadata().is_ok()) {
+                (OptionMeaning::Report | OptionMeaning::PerhapsReport, false) => true,
+                (OptionMeaning::Report, true) => may_be_replaced(&path, entry, host),
+                (OptionMeaning::PerhapsReport, true) => {
+                    is_leftover(&path) && may_be_replaced(&path, entry, host)
+                }
                 // What a test makes in a temp folder would otherwise end with its private one.
-                Err(_) => is_named_path && (is_report || is_in_temp_folder(&path, entry)),
+                (OptionMeaning::Other, exists) => !exists && is_in_temp_folder(&path, entry),
             };
             if is_wanted {
-                outputs.paths.push(path);
+                paths.push(path);
             }
         }
-        for path in entry.run.iter().flat_map(|run| &run.reports).map(|path| resolve(path)) {
-            if path.exists() && may_be_replaced(&path, entry, host) {
-                outputs.paths.push(path);
-            }
+        let usual = entry.run.iter().flat_map(|run| &run.reports).map(|path| resolve(path));
+        paths.extend(usual.filter(|path| may_be_replaced(path, entry, host)));
+        if !paths.is_empty() {
+            // A path that a test may write is not hidden from it.
+            let secrets = all_secret_places(&entry.registry, host, &entry.registry.root)?;
+            paths.retain(|path| !secrets.overlap(path));
         }
+        let before = paths.iter().filter_map(|path| leftovers::as_left_by_a_test(path)).collect();
+        let outputs = Self { paths, before };
         for word in words {
             outputs.spell_out_home(word, host);
         }
-        outputs
+        Ok(outputs)
     }
 
     fn spell_out_home(&self, word: &mut OsString, host: &Host) {
@@ -68,23 +93,30 @@ impl CommandOutputs {
         }
     }
 
-    /// Lets the next run replace these files, as it may the other leftovers of tests.
+    /// Lets the next run replace the files that the command has written, as it may the other leftovers of tests.
     pub fn record_as_leftovers(&self, host: &Host) {
-        let made: Vec<_> = self.paths.iter().filter_map(|path| leftovers::as_left_by_a_test(path)).collect();
+        let mut made: Vec<_> =
+            self.paths.iter().filter_map(|path| leftovers::as_left_by_a_test(path)).collect();
+        made.retain(|file| !self.before.contains(file));
         if let Some(record) = leftovers::record_of(host) {
             leftovers::add(&record, &made);
         }
     }
 }
 
-fn names_a_report(option: &str) -> bool {
-    let words: Vec<&str> = option.split(['-', '_', '.']).filter(|word| !word.is_empty()).collect();
-    let is_report = match words[..] {
-        [.., before, last] if PLACE_WORDS.contains(&last) => REPORT_WORDS.contains(&before),
-        [.., last] => REPORT_WORDS.contains(&last),
-        [] => false,
-    };
-    is_report && !words.iter().any(|word| INPUT_WORDS.contains(word))
+fn meaning_of(option: &str) -> OptionMeaning {
+    let mut words: Vec<&str> = option.split(['-', '_', '.']).filter(|word| !word.is_empty()).collect();
+    words.pop_if(|last| PLACE_WORDS.contains(last));
+    let is_report_word = |word: &&str| REPORT_WORDS.contains(word);
+    if !words.last().is_some_and(is_report_word) || words.iter().any(|word| INPUT_WORDS.contains(word)) {
+        OptionMeaning::Other
+    } else if words.len() == 1
+        || words.iter().any(|word| is_report_word(word) && !FORMAT_WORDS.contains(word))
+    {
+        OptionMeaning::Report
+    } else {
+        OptionMeaning::PerhapsReport
+    }
 }
 
 /// pytest-cov writes a report's format before its path, as in `--cov-report=xml:FILE`.
@@ -127,29 +159,22 @@ fn is_in_repository(path: &Path) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
     #[test]
     fn an_option_names_a_report_by_its_last_words() {
-        for option in [
-            "--junitxml",
-            "--junit-xml",
-            "--log-file",
-            "--json-report-file",
-            "--cov-report",
-            "-test.coverprofile",
+        for (options, meaning) in [
+            (
+                "--junitxml --junit-xml --html --log-file --json-report-file -test.coverprofile",
+                OptionMeaning::Report,
+            ),
+            ("--data-json --benchmark-json --key-json-file", OptionMeaning::PerhapsReport),
+            (
+                " --timeout --log-level --cov-config --input-json --rootdir --env-file --file",
+                OptionMeaning::Other,
+            ),
         ] {
-            assert!(super::names_a_report(option), "{option}");
-        }
-        for option in [
-            "",
-            "--timeout",
-            "--log-level",
-            "--cov-config",
-            "--input-json",
-            "--rootdir",
-            "--profile",
-            "--env-file",
-        ] {
-            assert!(!super::names_a_report(option), "{option}");
+            options.split(' ').for_each(|option| assert_eq!(meaning_of(option), meaning, "{option}"));
         }
     }
 }

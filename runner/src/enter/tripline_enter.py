@@ -39,6 +39,13 @@ def can_start_again() -> bool:
     return not (is_interactive or "ipykernel" in sys.modules or "PYTEST_XDIST_WORKER" in os.environ)
 
 
+def return_to_first_folder() -> None:
+    """A launcher may have changed its folder, so that its own name no longer leads to it."""
+    script, first = sys.argv[0], os.environ.get("PWD", ".")
+    if not os.path.exists(script) and os.path.exists(os.path.join(first, script)):
+        os.chdir(first)
+
+
 def main() -> None:
     release_streams()
     if not can_start_again():
@@ -47,8 +54,10 @@ def main() -> None:
             "Start it with `tripline enter -- COMMAND`, or set TRIPLINE_UNGUARDED=1 to go on with no guard."
         )
     words = typed_words()
-    # pytest-cov has set these for this run's subprocesses.
-    variables = {name: value for name, value in os.environ.items() if not name.startswith("COV_CORE_")}
+    return_to_first_folder()
+    # pytest-cov and debugpy have set these, to tell a subprocess that they are at work already.
+    marks = ("COV_CORE_", "DEBUGPY_RUNNING")
+    variables = {name: value for name, value in os.environ.items() if not name.startswith(marks)}
     if "_pytest.config" in sys.modules:
         variables["TRIPLINE_FROM_PYTEST"] = "1"
     command = ["tripline", "enter", "--", sys.executable]

@@ -11,10 +11,8 @@ use crate::config::{Family, Registry};
 /// What sort of lines a file needs.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum EntryPoint {
-    /// A shell script, or a helper that scripts source. The lines act for scripts whose names have these endings.
-    Shell {
-        endings: Vec<String>,
-    },
+    /// A shell script, or a helper that scripts source.
+    Shell,
     Python,
     CargoConfig,
 }

@@ -56,6 +56,14 @@ pub struct SecretPlaces {
     personal_files: Vec<PathBuf>,
 }
 
+impl SecretPlaces {
+    /// Whether the resolved path is one of these places, lies in one or holds one.
+    pub fn overlap(&self, path: &Path) -> bool {
+        let mut places = self.keys.iter().chain(&self.personal_files).map(|place| resolve(place));
+        places.any(|place| path.starts_with(&place) || place.starts_with(path))
+    }
+}
+
 /// `project` is the top of the checkout.
 pub fn all_secret_places(registry: &Registry, host: &Host, project: &Path) -> Result<SecretPlaces> {
     let mut places = secret_places::keys(host, project);

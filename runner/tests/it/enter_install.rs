@@ -29,7 +29,7 @@ fn by_hand(world: &World, line: &str) -> String {
 #[test]
 fn the_lines_go_into_few_files_once_and_come_out_whole() {
     let world = shell_project("");
-    world.tripline("enter --install", 0).says(&["exec tripline enter", "changed tests/lib.sh"]);
+    world.tripline("enter --install", 0).says(&["tripline enter --shell", "changed tests/lib.sh"]);
     assert_eq!(world.sh("git status --short"), " M tests/alone.test.sh\n M tests/lib.sh\n");
     let first = world.sh("git diff");
     world.tripline("enter --install", 0).says(&["nothing to change"]);
@@ -57,6 +57,28 @@ fn a_script_is_guarded_however_it_is_started() {
     }
     world.run(&by_hand(&world, "bash -x tests/a.test.sh")).exits(0).says(&["+ echo inside"]);
     world.test("", 0);
+}
+
+#[test]
+fn a_script_starts_again_with_the_words_that_its_shell_had() {
+    let world = shell_project("");
+    world.tripline("enter --install", 0);
+    world.script("tests/late.test.sh", &format!("first=$1; shift\n{SOURCES_LIB}echo $first; false | cat"));
+    assert_eq!(world.sh(&by_hand(&world, "bash tests/late.test.sh one two")), "one\n");
+    world.run(&by_hand(&world, "bash -o pipefail tests/late.test.sh one")).exits(1);
+
+    world.script("tests/moves.test.sh", "cd tests; . ./lib.sh; echo ran");
+    let refused = world.run(&by_hand(&world, "bash tests/moves.test.sh")).exits(96);
+    assert_eq!(refused.says(&["enter --install"]).stdout, "");
+}
+
+#[test]
+fn a_program_that_only_sources_the_helper_stays_outside() {
+    let world = shell_project("");
+    world.tripline("enter --install", 0);
+    world.script("tools/regenerate.sh", &format!(". tests/lib.sh; {SAYS_WHERE}"));
+    assert_eq!(world.sh(&by_hand(&world, "tools/regenerate.sh")), "outside\n");
+    assert_eq!(world.sh(&by_hand(&world, "bash -c '. tests/lib.sh; echo sourced'")), "sourced\n");
 }
 
 #[test]
@@ -92,11 +114,16 @@ fn cargo_test_is_guarded_and_cargo_run_is_not() {
         r#"-- Cargo.toml
 [package]
 name = "app"
-edition = "2021"
+edition = "2024"
 -- src/lib.rs
 /// ```
-/// assert!(app::is_guarded());
+/// assert!(app::is_guarded() && app::ONCE.set(()).is_ok());
 /// ```
+///
+/// ```
+/// assert!(app::ONCE.set(()).is_ok());
+/// ```
+pub static ONCE: std::sync::OnceLock<()> = std::sync::OnceLock::new();
 pub fn is_guarded() -> bool { std::env::var("OF_FAMILY").is_ok() }
 #[test] fn guarded() { assert!(is_guarded() && std::env::var("CARGO_PKG_NAME").is_ok()) }
 -- src/main.rs
@@ -104,7 +131,7 @@ fn main() { println!("{}", app::is_guarded()) }
 "#,
     );
     world.tripline("enter --install", 0).says(&["created .cargo/config.toml"]);
-    assert_eq!(world.sh(&by_hand(&world, "cargo test")).matches("ok. 1 passed").count(), 2);
+    world.run(&by_hand(&world, "cargo test")).exits(0).says(&["ok. 1 passed", "ok. 2 passed"]);
     assert_eq!(world.sh(&by_hand(&world, "cargo run -q")), "false\n");
     world.test("", 0);
     world.tripline("enter --uninstall", 0);

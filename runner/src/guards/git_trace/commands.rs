@@ -60,7 +60,12 @@ pub fn only_reads(command: &str, arguments: Option<&[String]>) -> bool {
         ("config", []) if has_any(&["-l", "--list"]) => true,
         ("config", _) if options.iter().any(|option| option.starts_with("--get")) => true,
         ("config", ["get" | "list", ..]) => true,
-        ("config", [key]) => key.contains('.') && !has_any(&["--unset", "--unset-all", "--remove-section"]),
+        // A word after the key is its value, whatever it looks like.
+        ("config", [key]) if arguments.last().is_some_and(|last| last == key) => {
+            key.contains('.') && !has_any(&["--unset", "--unset-all", "--remove-section"])
+        }
+        // Git tidies up so after a command that writes, and that one is named in its place.
+        ("maintenance", _) => has_any(&["--auto"]),
         ("symbolic-ref", [_]) => !has_any(&["-d", "--delete"]),
         // After an option, the word is the message or a path of a new stash.
         ("stash", ["list" | "show", ..]) => !arguments[0].starts_with('-'),

@@ -90,6 +90,10 @@ pub fn add_entry_points(registry: &Registry, files: &[Vec<PathBuf>], plan: &mut 
             by_top.entry(top).or_default().push(file);
         }
     }
+    if by_top.len() > 1 && !by_top.contains_key(&Some(Path::new(""))) {
+        plan.uncovered
+            .push("`pytest -n` over several packages at once, which stops with an error".to_owned());
+    }
     for (top, files) in by_top {
         let folder = folder_for_conftest(root, top.unwrap_or(Path::new("")), &files);
         if top.is_none() && files.iter().any(|file| file.parent() != Some(&folder)) {

@@ -1,6 +1,6 @@
 //! Scripts that somebody starts by hand: the files that need lines, so that each script meets them before it acts.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::interpreter::interpreter_of;
@@ -63,10 +63,9 @@ pub fn add_entry_points(registry: &Registry, files: &[Vec<PathBuf>], plan: &mut 
         }
     }
     for (helper, scripts) in scripts_by_helper {
-        let endings = BTreeSet::from_iter(scripts.iter().map(|script| ending(script))).into_iter().collect();
         // For one script, a helper saves nothing.
         let file = if let [only] = scripts[..] { only.clone() } else { helper };
-        plan.points.insert(file, EntryPoint::Shell { endings });
+        plan.points.insert(file, EntryPoint::Shell);
     }
 }
 
@@ -90,10 +89,4 @@ fn belongs_to_tests(root: &Path, helper: &Path) -> bool {
         && !["vendor", "node_modules"].iter().any(|folder| path.contains(folder))
         && !is_in_other_repository(root, helper)
         && ScriptLanguage::of_file(&root.join(helper)) == Some(ScriptLanguage::Shell)
-}
-
-/// All extensions, such as `.test.sh`, so that the lines also hold for a script that is added or copied later.
-fn ending(script: &Path) -> String {
-    let name = script.file_name().unwrap_or_default().to_string_lossy();
-    name[name.find('.').unwrap_or(0)..].to_owned()
 }

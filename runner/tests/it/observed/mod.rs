@@ -8,6 +8,7 @@ mod cache_misses;
 mod causes;
 mod claims;
 mod declared;
+mod enter;
 mod files;
 mod hook;
 mod innocent;
