@@ -7,6 +7,7 @@ use super::one_command::{self, EndedCommand, SandboxArgs, empty_invocation};
 use crate::base::error::{Error, Result};
 use crate::base::host::Host;
 use crate::base::paths::resolve;
+use crate::checkout::with_own_programs;
 use crate::config::{Family, Registry};
 use crate::diagnose::explain::command_line;
 use crate::engine::RunOptions;
@@ -42,9 +43,9 @@ struct StartingPoint {
 }
 
 pub fn run(context: &CommandContext, args: Args) -> Result<u8> {
-    let host = &context.host;
     args.outputs.clear(&[])?;
     let registry = load_registry(context, &args)?;
+    let host = &with_own_programs(&context.host, &registry);
     let words = if args.words.is_empty() { vec![default_shell(host)] } else { args.words.clone() };
     let mut steps = BeforeAndAfter::new(host, &registry);
     let start = Project::consult(host, &registry, |project| starting_point(project, &mut steps, &args))?;

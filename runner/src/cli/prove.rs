@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 
 use super::{CommandContext, print};
 use crate::base::error::Result;
+use crate::checkout::with_own_programs;
 use crate::config::FamilyFlags;
 use crate::diagnose::prove::{self, ProofRequest};
 use crate::kinds::BuildOptions;
@@ -30,6 +31,7 @@ pub struct Args {
 pub fn run(context: &CommandContext, args: Args) -> Result<u8> {
     let flags = FamilyFlags { force_parallel: true, retries: Some(0), ..FamilyFlags::default() };
     let registry = context.load_registry()?.with_flags(&flags);
+    let host = &with_own_programs(&context.host, &registry);
     let request = ProofRequest {
         family: &args.family,
         rounds: args.rounds.get(),
@@ -37,8 +39,8 @@ pub fn run(context: &CommandContext, args: Args) -> Result<u8> {
         seed: args.seed,
         build: &args.build,
     };
-    let mut steps = BeforeAndAfter::new(&context.host, &registry);
-    let proof = prove::run(&context.host, &registry, &request, &mut steps)?;
+    let mut steps = BeforeAndAfter::new(host, &registry);
+    let proof = prove::run(host, &registry, &request, &mut steps)?;
     print(proof.page)?;
     Ok(steps.finish_with(proof.exit_code))
 }

@@ -73,10 +73,18 @@ impl Entry {
         if run.as_ref().is_some_and(|run| !run.kind.takes_files()) {
             named.clear();
         }
-        Ok(Self { files: kinds::files_by_family(&registry)?, registry, run, named })
+        let mut entry = Self { files: kinds::files_by_family(&registry)?, registry, run, named: Vec::new() };
+        for mut typed in named {
+            // A link that no family takes by its own name stands for its target.
+            if !entry.holds_a_test(&typed.path) {
+                typed.path = resolve(&typed.path);
+            }
+            entry.named.push(typed);
+        }
+        Ok(entry)
     }
 
-    fn names_a_test(&self) -> bool {
+    pub fn names_a_test(&self) -> bool {
         self.named.iter().any(|named| self.holds_a_test(&named.path))
     }
 

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use crate::config::{Allow, Family, Registry};
 use crate::kinds;
-use crate::model::{BeforeOutput, FamilyId, InPane, NO_FAMILY};
+use crate::model::{BeforeOutput, FamilyId, NO_FAMILY};
 
 /// Returns the family, and the keys of which it has less than one of `families`.
 pub fn combine(registry: &Registry, families: &[FamilyId]) -> (Family, BTreeSet<&'static str>) {
@@ -40,7 +40,7 @@ pub fn combine(registry: &Registry, families: &[FamilyId]) -> (Family, BTreeSet<
         share: parts.in_all("share", |family| &family.share),
         forbid_in_daemons: parts.agreed("forbid-in-daemons", |family| &family.forbid_in_daemons, &plain),
         network: parts.agreed("network", |family| &family.network, &plain),
-        in_pane: parts.pane(),
+        in_pane: parts.agreed("in-pane", |family| &family.in_pane, &plain),
         leaks: parts.agreed("leaks", |family| &family.leaks, &plain),
         layers: parts.agreed("layers", |family| &family.layers, &plain),
         shims: parts.agreed("shims", |family| &family.shims, &plain),
@@ -79,18 +79,6 @@ impl FamilyParts<'_> {
             self.lacking.insert(key);
         }
         shared
-    }
-
-    /// A pane belongs to a lab, so only the families with labs have a say.
-    fn pane(&mut self) -> InPane {
-        let mut panes =
-            self.families.iter().filter(|family| !family.labs.is_empty()).map(|family| family.in_pane);
-        let Some(first) = panes.next() else { return InPane::No };
-        if panes.all(|pane| pane == first) {
-            return first;
-        }
-        self.lacking.insert("in-pane");
-        InPane::Default
     }
 
     /// The value that all families have, or else that of `plain`.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::io::ErrorKind;
+use std::os::unix::fs::{MetadataExt, chown};
 use std::path::{Path, PathBuf};
 
 use super::block::{MarkedBlock, with_block};
@@ -149,7 +150,12 @@ fn apply(root: &Path, changes: &[PlannedEdit]) -> Result<String> {
     for PlannedEdit { file, text, verb } in changes {
         let path = root.join(file);
         match text {
-            Some(text) => atomic::write(&path, text)?,
+            Some(text) => {
+                let old = path.metadata();
+                atomic::write(&path, text)?;
+                // Root must not take the file over. Others may not give a file away, and need not.
+                let _ = old.and_then(|old| chown(&path, Some(old.uid()), Some(old.gid())));
+            }
             None => {
                 std::fs::remove_file(&path).context(|| format!("cannot remove {}", path.display()))?;
                 if file.starts_with(".cargo") {

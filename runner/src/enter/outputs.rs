@@ -56,8 +56,9 @@ impl CommandOutputs {
         for argument in arguments(entry.run.as_ref().map_or(&words[1..], |run| &run.arguments)) {
             let path = resolve(&path_in(argument, host));
             let is_wanted = match (meaning_of(argument.option), path.symlink_metadata().is_ok()) {
-                (OptionMeaning::Report | OptionMeaning::PerhapsReport, false) => true,
-                (OptionMeaning::Report, true) => may_be_replaced(&path, entry, host),
+                (OptionMeaning::Report, _) | (OptionMeaning::PerhapsReport, false) => {
+                    may_be_replaced(&path, entry, host)
+                }
                 (OptionMeaning::PerhapsReport, true) => {
                     is_leftover(&path) && may_be_replaced(&path, entry, host)
                 }

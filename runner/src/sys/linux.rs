@@ -85,6 +85,13 @@ pub fn arguments(pid: i32) -> Vec<OsString> {
     words(pid, "cmdline")
 }
 
+/// With the empty ones too. A process that has renamed itself may have very many of those.
+pub fn exact_arguments(pid: i32) -> Vec<OsString> {
+    let bytes = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    let words = bytes.split_inclusive(|byte| *byte == 0);
+    words.map(|word| OsStr::from_bytes(word.strip_suffix(b"\0").unwrap_or(word)).to_owned()).collect()
+}
+
 /// The `NAME=value` entries that the process started with.
 pub(super) fn environment_entries(pid: i32) -> Vec<OsString> {
     words(pid, "environ")

@@ -85,6 +85,8 @@ pub fn arguments(pid: i32) -> Vec<OsString> {
     start_up_words(pid).unwrap_or_default().0
 }
 
+pub use self::arguments as exact_arguments;
+
 /// The `NAME=value` entries that the process started with. The system withholds those of Apple's own programs.
 pub(super) fn environment_entries(pid: i32) -> Vec<OsString> {
     start_up_words(pid).unwrap_or_default().1

@@ -12,7 +12,8 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal};
 
 pub use self::system::{
-    all_processes, arguments, hidden_session_leaders, path_of_descriptor, read, written_by_readers_of,
+    all_processes, arguments, exact_arguments, hidden_session_leaders, path_of_descriptor, read,
+    written_by_readers_of,
 };
 pub use super::descendants::Descendants;
 #[cfg(target_os = "linux")]

@@ -52,8 +52,18 @@ fn lines_that_somebody_has_edited_stay() {
 fn a_script_is_guarded_however_it_is_started() {
     let world = shell_project("");
     world.tripline("enter --install", 0);
-    for start in ["bash tests/a.test.sh", "tests/alone.test.sh", "cd tests; sh b.test.sh"] {
-        assert_eq!(world.sh(&by_hand(&world, &format!("{start} 'x y' z"))), "inside x y z\n", "{start}");
+    world.sh("ln -s app/tests/alone.test.sh ~/smoke; sed 1d tests/a.test.sh > tests/bare.test.sh; chmod +x tests/*");
+    for start in [
+        "bash tests/a.test.sh",
+        "tests/alone.test.sh",
+        "cd tests; sh b.test.sh",
+        "cd; ./smoke",
+        "PATH=$PWD/tests:$PATH; cd; bash alone.test.sh",
+        "tests/bare.test.sh",
+    ] {
+        let done = world.run(&by_hand(&world, &format!("{start} 'x y' '' z; exit"))).exits(0);
+        assert_eq!(done.stdout, "inside x y  z\n", "{start}");
+        assert!(!done.stderr.contains("no family"), "{start}");
     }
     world.run(&by_hand(&world, "bash -x tests/a.test.sh")).exits(0).says(&["+ echo inside"]);
     world.test("", 0);
@@ -70,14 +80,17 @@ fn a_script_starts_again_with_the_words_that_its_shell_had() {
     world.script("tests/moves.test.sh", "cd tests; . ./lib.sh; echo ran");
     let refused = world.run(&by_hand(&world, "bash tests/moves.test.sh")).exits(96);
     assert_eq!(refused.says(&["enter --install"]).stdout, "");
+
+    world.script("run-tests.sh", "(. tests/alone.test.sh)");
+    assert_eq!(world.run(&by_hand(&world, "./run-tests.sh")).exits(96).says(&["subshell"]).stdout, "");
 }
 
 #[test]
 fn a_program_that_only_sources_the_helper_stays_outside() {
     let world = shell_project("");
     world.tripline("enter --install", 0);
-    world.script("tools/regenerate.sh", &format!(". tests/lib.sh; {SAYS_WHERE}"));
-    assert_eq!(world.sh(&by_hand(&world, "tools/regenerate.sh")), "outside\n");
+    world.script("tools/latest.sh", &format!(". tests/lib.sh; {SAYS_WHERE}"));
+    assert_eq!(world.sh(&by_hand(&world, "tools/latest.sh")), "outside\n");
     assert_eq!(world.sh(&by_hand(&world, "bash -c '. tests/lib.sh; echo sourced'")), "sourced\n");
 }
 

@@ -121,7 +121,7 @@ fn a_tests_own_write_trips_and_the_test_is_named() {
 #[test]
 fn a_test_that_discards_a_neighbours_work_trips_unless_it_may_write_there() {
     for (keys, code) in [("", 120), ("allow.write = ['~/other']", 0)] {
-        let world = table(keys, &[("a", "git gc -q; git -C ../other clean -qfd")]);
+        let world = table(keys, &[("a", "git tag -d none; git -C ../other clean -qfd")]);
         add_trees(&world);
         world.write("../other/draft", "");
         let report = world.test(NO_LAYERS, code);

@@ -117,5 +117,7 @@ fn this_trees_programs_take_the_place_of_anothers_on_path() {
     let world = two_trees(UNIT, "name=tool; $name");
     world.script(".trees/b/bin/tool", "exit 3");
     test_second(&world, "export PATH=$PWD/bin:$PATH", NO_LAYERS).exits(100);
-    world.run("PATH=$PWD/bin:$PATH; cd .trees/b; tripline enter -- tests/a.sh").exits(3);
+    for command in ["enter", "exec"] {
+        world.run(&format!("PATH=$PWD/bin:$PATH; cd .trees/b; tripline {command} -- tests/a.sh")).exits(3);
+    }
 }

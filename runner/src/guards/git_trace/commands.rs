@@ -11,9 +11,9 @@ const READING: &[&str] = &[
     "ls-tree", "merge-base", "name-rev", "patch-id", "range-diff", "rev-list", "rev-parse", "shortlog", "show",
     "show-branch", "show-ref", "status", "stripspace", "upload-archive", "upload-pack", "var", "verify-commit",
     "verify-tag", "version", "whatchanged",
-    // These write at most objects, the index, a file that they are given, or a new repository.
-    "clone", "commit-tree", "credential", "credential-store", "hash-object", "init", "merge-file", "merge-tree",
-    "pack-objects", "update-index", "write-tree",
+    // These write at most objects, a password, or a new repository.
+    "clone", "commit-tree", "credential", "credential-store", "hash-object", "init", "merge-tree", "pack-objects",
+    "write-tree",
     // These leave the writing to other git processes, which report themselves.
     "_run_git_alias_", "remote-http", "remote-https", "submodule",
 ];
@@ -21,8 +21,8 @@ const READING: &[&str] = &[
 /// The commands that change the files of a work tree, or what is staged there.
 #[rustfmt::skip]
 pub const CHANGING_FILES: &[&str] = &[
-    "add", "am", "apply", "checkout", "checkout-index", "cherry-pick", "clean", "merge", "mv", "pull", "read-tree",
-    "rebase", "reset", "restore", "revert", "rm", "sparse-checkout", "stash", "switch",
+    "add", "am", "apply", "checkout", "checkout-index", "cherry-pick", "clean", "merge", "merge-file", "mv", "pull",
+    "read-tree", "rebase", "reset", "restore", "revert", "rm", "sparse-checkout", "stash", "switch", "update-index",
 ];
 
 /// With one of these, `git branch` and `git tag` take their other arguments as patterns or commits.
@@ -55,6 +55,8 @@ pub fn only_reads(command: &str, arguments: Option<&[String]>) -> bool {
         ("branch" | "tag", _) if has_any(LISTING_OPTIONS) => true,
         ("branch" | "tag", []) => options.iter().all(|option| DISPLAY_OPTIONS.contains(option)),
         ("add" | "clean" | "mv" | "rm", _) => has_any(&["-n", "--dry-run"]),
+        ("update-index", []) => has_any(&["--refresh", "--really-refresh"]),
+        ("merge-file", _) => has_any(&["-p", "--stdout"]),
         ("apply", _) => has_any(&["--check", "--stat", "--numstat"]) && !has_any(&["--apply"]),
         ("config", _) if has_any(&["--global", "--system"]) => true,
         ("config", []) if has_any(&["-l", "--list"]) => true,
@@ -113,7 +115,7 @@ mod tests {
         let writing = "commit, push, fetch, gc, unheard-of, branch x, branch -D x, branch --unset-upstream, tag x, \
             tag -a x, config a.b c, config --unset a.b, config --remove-section branch.x, config edit, \
             config unset a.b, symbolic-ref HEAD x, symbolic-ref -d x, remote prune origin, stash, stash -m list x, \
-            worktree prune, reflog expire, config a.b -l, apply x, clean -fd";
+            worktree prune, reflog expire, config a.b -l, apply x, clean -fd, update-index x";
         for line in writing.split(", ") {
             assert!(!reads(line), "{line}");
         }
