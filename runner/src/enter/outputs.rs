@@ -134,7 +134,7 @@ fn is_in_temp_folder(path: &Path, entry: &Entry) -> bool {
         && TEMP_FOLDERS.iter().any(|folder| path.parent() == Some(&resolve(folder.as_ref())))
 }
 
-/// An earlier report is a file, or a folder in the project or a temp folder. It holds no test, and git does not track it.
+/// A report is a file, or a folder in the project or a temp folder. It holds no test, and git does not track it.
 fn may_be_replaced(path: &Path, entry: &Entry, host: &Host) -> bool {
     let root = &entry.registry.root;
     if path.is_dir() {

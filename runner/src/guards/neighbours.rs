@@ -3,8 +3,8 @@
 //! Those are the changes of the other work trees, of `branch.*` settings, and of every ref but the checkout's own. A
 //! test could make them too, so [`attribution`](super::attribution) excuses them only if no test wrote with git.
 //!
-//! Git may keep many refs in one file, and moves them there unasked. So a change of such a file is a neighbour's as long
-//! as the checkout is still at the same branch and commit.
+//! Git may keep many refs in one file, and moves them there unasked. So a change of such a file is a neighbour's as
+//! long as the checkout is still at the same branch and commit.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;

@@ -203,7 +203,9 @@ pub fn run(script: &Path, words: Vec<OsString>) -> Result<u8> {
         return Ok(REFUSED);
     }
 
-    if !sockets.is_empty() {
+    // A test of a run inside this one may not write in this run's folder.
+    let callers_run = sessions::sandbox(&caller).and_then(Path::parent).map(resolve);
+    if !sockets.is_empty() && callers_run == Some(resolve(&settings.policy.run_directory)) {
         // The mark only leads to a note, so the call goes ahead without it.
         let _ = fs::File::create(mark_file(&settings.folder, tool));
     }

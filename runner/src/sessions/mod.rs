@@ -118,7 +118,7 @@ pub fn server_tool(process: &Process) -> Option<&'static str> {
 }
 
 /// The sandbox that this process runs in, if a test or a worker started it.
-fn sandbox(host: &Host) -> Option<&Path> {
+pub fn sandbox(host: &Host) -> Option<&Path> {
     host.var("TRIPLINE_SANDBOX").map(Path::new)
 }
 

@@ -1,7 +1,8 @@
 //! What a worker tells the git of its jobs, beyond the `~/.gitconfig` that a family's HOME has anyway.
 //!
 //! Without the observer, git reports to the worker's [`GitTrace`]. And where the user's repository has a file system
-//! monitor, that is switched off for this repository alone: even `git status` would start its daemon, or ask the user's.
+//! monitor, that is switched off for this repository alone: even `git status` would start its daemon, or ask the
+//! user's.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
