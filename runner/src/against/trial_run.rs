@@ -116,6 +116,7 @@ fn run_tests(
         target_dir: None,
         runs_every_file: true,
         isolates_tests: request.isolates_tests,
+        starts_files_singly: true,
         ..build
     };
     project.check_required_layers()?;

@@ -15,6 +15,7 @@ pub mod host;
 pub mod journal;
 pub mod lines;
 pub mod log;
+pub mod node_caches;
 pub mod open_folder;
 pub mod paths;
 pub mod remove;

@@ -84,6 +84,11 @@ pub struct Family {
 }
 
 impl Family {
+    /// Whether only a listing can tell which files are the family's.
+    pub fn has_files_without_globs(&self) -> bool {
+        self.kind.takes_files() && self.tests.is_empty()
+    }
+
     /// A family with every default.
     pub fn new(name: &str, kind: &'static KindSyntax, settings: KindSettings) -> Self {
         Self {

@@ -36,7 +36,7 @@ pub fn build(
     let written = WrittenFamily { source, family: &family, name };
     let own_keys = Deserializer::from(Spanned::new(name.span.clone(), own_keys));
     let settings = (kind.own_keys.read)(own_keys, &written)?;
-    if kind.takes_files() && family.tests.is_empty() {
+    if kind.test_globs == super::TestGlobs::OverFiles && family.tests.is_empty() {
         let help = "name its files, as in tests = [\"tests/*.sh\"], or set kind = \"cargo\"";
         return Err(written.lacks("tests").help(help));
     }

@@ -37,6 +37,8 @@ pub struct KindSyntax {
 pub enum TestGlobs {
     /// The globs match files, and a family must have `tests`.
     OverFiles,
+    /// The globs match files, and a family without `tests` takes those that its runner finds.
+    OverRunnersFiles,
     /// The globs match test ids, and a family without `tests` takes every test.
     OverIds,
     /// The keys are refused, since a family is one test, named after it.
@@ -45,7 +47,7 @@ pub enum TestGlobs {
 
 impl KindSyntax {
     pub fn takes_files(&self) -> bool {
-        self.test_globs == TestGlobs::OverFiles
+        matches!(self.test_globs, TestGlobs::OverFiles | TestGlobs::OverRunnersFiles)
     }
 }
 

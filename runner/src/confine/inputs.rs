@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::bytecode::is_in_bytecode_cache;
 use crate::base::fingerprint::Fingerprint;
+use crate::base::node_caches::is_node_cache;
 use crate::base::paths::AnyPath;
 use crate::model::{Lookup, Uncacheable};
 
@@ -67,7 +68,7 @@ pub fn names_in(folder: &Path) -> Option<Vec<(OsString, Option<[bool; 3]>)>> {
     let mut names = Vec::new();
     for entry in folder.read_dir().ok()?.flatten() {
         let name = entry.file_name();
-        if is_in_bytecode_cache(name.as_ref()) {
+        if is_in_bytecode_cache(name.as_ref()) || is_node_cache(&entry.path()) {
             continue;
         }
         let kind = if name == ".git" { None } else { entry.file_type().ok() };

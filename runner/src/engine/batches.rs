@@ -6,6 +6,8 @@
 //! So a test's verdict may depend on the tests before it. A test that runs again therefore waits until its batch is
 //! over, and then gets a new one, in which the earlier tests of its file are *rehearsed*: they run for their effect on
 //! the process, and their verdicts stand as they were.
+//!
+//! A family's tests with a [`SharedStart`](crate::model::SharedStart) are a batch too, which is a single job.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::path::Path;
@@ -39,6 +41,8 @@ pub struct Batcher<'a> {
     predecessors: HashMap<QueueIndex, QueueIndex>,
     /// The tests that no later test has seen the effect of, or that must not run without need.
     never_rehearsed: HashSet<QueueIndex>,
+    /// The tests that share no start any more.
+    started_singly: HashSet<QueueIndex>,
 }
 
 /// What the tests of one batch have in common.
@@ -55,11 +59,21 @@ impl<'a> Batcher<'a> {
         for file in files_that_share_a_process(cases) {
             predecessors.extend(file.windows(2).map(|pair| (pair[1], pair[0])));
         }
-        Self { cases, serial_families, predecessors, never_rehearsed: HashSet::new() }
+        Self {
+            cases,
+            serial_families,
+            predecessors,
+            never_rehearsed: HashSet::new(),
+            started_singly: HashSet::new(),
+        }
     }
 
     pub fn never_rehearse(&mut self, test: QueueIndex) {
         self.never_rehearsed.insert(test);
+    }
+
+    pub fn start_singly(&mut self, test: QueueIndex) {
+        self.started_singly.insert(test);
     }
 
     /// Adds to these tests the earlier ones of their files.
@@ -112,6 +126,9 @@ impl<'a> Batcher<'a> {
 
     fn key_of(&self, test: QueueIndex, is_first_pass: bool) -> BatchKey {
         let TestCase { family, order, .. } = self.cases[test.0];
+        if self.cases[test.0].shared_start.is_some() && !self.started_singly.contains(&test) {
+            return BatchKey::Family(family);
+        }
         match order.map(|order| order.group) {
             Some(_) if is_first_pass && self.serial_families.contains(&family) => BatchKey::Family(family),
             Some(Some(group)) => BatchKey::Group(family, group),

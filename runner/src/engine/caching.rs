@@ -44,6 +44,7 @@ pub struct CachedRun<'a> {
 }
 
 /// What a test's last attempt has shown of its inputs.
+#[derive(Clone)]
 pub struct AttemptInputs {
     sets: Result<Vec<InputSet>, Uncacheable>,
     ignored_reads: IgnoredReads,

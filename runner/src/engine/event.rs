@@ -17,6 +17,10 @@ pub enum Event<'a> {
     TestStarted {
         id: &'a str,
     },
+    /// Ends the `TestStarted` that stood for several tests in one start.
+    SharedStartEnded {
+        id: &'a str,
+    },
     /// Sent each time that a test has run for another minute.
     TestSlow {
         id: &'a str,

@@ -49,6 +49,8 @@ mod run;
 mod run_directory;
 mod runtime;
 mod schedule;
+mod shared_starts;
+mod single_reruns;
 mod test_jobs;
 mod test_locks;
 mod test_results;

@@ -60,6 +60,10 @@ pub enum Occasion {
     BetweenTests {
         family: String,
     },
+    /// Several tests shared one start, and none of them did the same by itself.
+    SharedStart {
+        family: String,
+    },
     Comparison,
 }
 

@@ -10,6 +10,7 @@ use super::coverage::PartFiles;
 use super::forks::ForkPlans;
 use super::machine::Machine;
 use super::schedule::{QueueIndex, Schedule};
+use super::single_reruns::SingleReruns;
 use super::test_jobs::{TestJobs, overlap_rules};
 use super::test_locks::TestLocks;
 use super::test_results::TestResults;
@@ -108,6 +109,7 @@ impl Engine<'_> {
             locks,
             cached,
             results,
+            reruns: SingleReruns::default(),
             faults: Vec::new(),
             in_other_trees: read_by_listings,
         };

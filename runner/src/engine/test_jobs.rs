@@ -16,6 +16,7 @@ use super::machine::LocalMachine;
 use super::prepare::{PreparedFamilies, PreparedFamily};
 use super::restarts::RestartCounts;
 use super::schedule::{OverlapRules, QueueIndex};
+use super::single_reruns::SharedTrouble;
 use super::{ArtifactStore, EngineFailure, Event, FamilyRuntime, Occasion, Reporter, RunOptions, judge};
 use crate::base::error::Result;
 use crate::base::remove::remove_tree;
@@ -23,8 +24,8 @@ use crate::config::Severity;
 use crate::confine::Enforcement;
 use crate::kinds;
 use crate::model::{
-    Action, FamilyId, Feature, Invocation, Mechanism, Network, OutputFormat, Remedy, SideEffect, Status,
-    TestCase, TestNote, TestOutcome, Verdict, Violation,
+    Action, FamilyId, Feature, Invocation, Mechanism, Network, OutputFormat, Reason, Remedy, RunNote,
+    SharedResults, SideEffect, Status, TestCase, TestId, TestNote, TestOutcome, Verdict, Violation,
 };
 use crate::sys::signals;
 use crate::worker::protocol::{ForkOrder, Job, JobEnd, JobOutcome, Streams};
@@ -46,7 +47,9 @@ pub struct TestJobs<'a> {
     restarts: RestartCounts,
 }
 
+#[derive(Clone)]
 pub struct RunningAttempt {
+    pub id: TestId,
     /// The job's id in the log.
     pub job_id: u64,
     sandbox: PathBuf,
@@ -139,6 +142,7 @@ impl<'a> TestJobs<'a> {
             neighbour.had_neighbours = true;
         }
         let attempt = RunningAttempt {
+            id: case.id.clone(),
             job_id: started.id,
             sandbox: started.sandbox,
             enforcement: started.enforcement,
@@ -267,6 +271,56 @@ impl<'a> TestJobs<'a> {
         !has_tripped && matches!(job.verdict, Some(Verdict::Pass { .. } | Verdict::Skip { .. }))
     }
 
+    /// Why the tests of a shared start must run singly, if they must.
+    pub fn trouble_of_shared_start(
+        &mut self,
+        family: FamilyId,
+        running: &RunningAttempt,
+        job: &mut JobOutcome,
+    ) -> Option<SharedTrouble> {
+        let runtime = &self.families[&family].runtime;
+        self.dispatcher.check_litter(runtime, job);
+        self.dispatcher.check_git_write(runtime, &running.id, job);
+        if let Some(artifacts) = &job.artifacts {
+            let _ = remove_tree(artifacts);
+        }
+        let mut violations = std::mem::take(&mut job.violations);
+        if !job.leaks.is_empty() && runtime.family.leaks == Severity::Fail {
+            violations.push(Violation::Leak(job.leaks.clone()));
+        }
+        // A blocked call may be the cause of whatever else went wrong.
+        if !violations.is_empty() {
+            return Some(SharedTrouble { violations, failure: None });
+        }
+        match &job.shared_results {
+            // A note on a leak or on a tool must name its test too.
+            Some(SharedResults::Shares(_)) if job.leaks.is_empty() && job.tools_run.is_empty() => None,
+            Some(_) => {
+                let note = RunNote::RanSingly { family: runtime.family.name.clone() };
+                if !self.dispatcher.notes.contains(&note) {
+                    self.dispatcher.notes.push(note);
+                }
+                Some(SharedTrouble::default())
+            }
+            None => {
+                let reason = match job.verdict.take() {
+                    Some(Verdict::Fail { reason, .. }) => Reason::Reported(reason),
+                    _ => {
+                        judge::without_verdict(job.end.clone(), runtime.family.timeout.unwrap_or_default()).1
+                    }
+                };
+                Some(SharedTrouble { violations, failure: Some((reason, std::mem::take(&mut job.output))) })
+            }
+        }
+    }
+
+    pub fn hold_shared_start_against_run(&mut self, family: FamilyId, violations: Vec<Violation>) {
+        let occasion = Occasion::SharedStart { family: self.families[&family].runtime.family.name.clone() };
+        self.dispatcher
+            .violations
+            .extend(violations.into_iter().map(|violation| (occasion.clone(), violation)));
+    }
+
     /// No test is blamed for what a process did as it loaded the tests for this job.
     fn check_loading(&mut self, runtime: &FamilyRuntime, job: &mut JobOutcome) {
         let family = &runtime.family.name;
@@ -343,7 +397,7 @@ impl<'a> TestJobs<'a> {
                 attempt.slow_reports = periods;
                 let case = &cases[number.0];
                 let family = &self.families[&case.family].runtime.family.name;
-                reporter.report(Event::TestSlow { id: &case.id, family, elapsed: SLOW * periods });
+                reporter.report(Event::TestSlow { id: &attempt.id, family, elapsed: SLOW * periods });
             }
         }
     }

@@ -10,6 +10,8 @@
 //! - Each test's [`TestState`] says whether the test runs again, and what its final outcome is.
 //! - [`TestResults`] keeps the final outcomes, and tells the reporter.
 //!
+//! `shared_starts.rs` has the part of the loop for a batch that is a single job.
+//!
 //! A test is known by a [`QueueIndex`], which is its place in the list.
 
 use std::collections::{BTreeMap, HashMap};
@@ -18,6 +20,7 @@ use super::attempts::{self, EndedAttempt, NextStep, TestState};
 use super::batches::{Batch, BatchTurn, Batcher, may_follow};
 use super::caching::{AttemptInputs, CachedRun, OtherTreeReads, ProcessInputs, note_reads};
 use super::schedule::{QueueIndex, Schedule};
+use super::single_reruns::SingleReruns;
 use super::test_jobs::{JobRequest, RunningAttempt, TestJobs};
 use super::test_locks::{HeldLocks, RETRY_INTERVAL, TestLocks};
 use super::test_results::TestResults;
@@ -43,6 +46,7 @@ pub struct TestRun<'a> {
     pub locks: TestLocks<'a>,
     pub cached: Option<CachedRun<'a>>,
     pub results: TestResults<'a>,
+    pub reruns: SingleReruns,
     /// The cancellations that fail the run by themselves.
     pub faults: Vec<Cancellation>,
     pub in_other_trees: OtherTreeReads,
@@ -53,6 +57,8 @@ pub struct StartedBatch {
     batch: Batch,
     /// Whether its running job is an attempt at a test, and no rehearsal or the mere end of a process.
     is_attempt: bool,
+    /// Whether that job runs all of the batch's tests.
+    is_shared_start: bool,
     /// Whether that job's process was offered a next test.
     has_next: bool,
     /// The test after which a process has gone on.
@@ -95,6 +101,7 @@ impl<'a> TestRun<'a> {
                 between_jobs.push(StartedBatch {
                     batch,
                     is_attempt: false,
+                    is_shared_start: false,
                     has_next: false,
                     process_after: None,
                     in_process: Vec::new(),
@@ -152,6 +159,11 @@ impl<'a> TestRun<'a> {
 
     /// A cancelled run starts no test, but lets a process that has gone on tear its fixtures down.
     fn start_next_job(&mut self, mut started: StartedBatch) {
+        if !self.is_cancelled
+            && let Some(all) = self.test_for_shared_start(&started.batch)
+        {
+            return self.start_together(&all, started);
+        }
         let turn = if self.is_cancelled { None } else { started.batch.turns.pop_front() };
         let Some(number) = turn.map(|turn| turn.test).or(started.process_after) else {
             return self.end_batch(started);
@@ -175,6 +187,27 @@ impl<'a> TestRun<'a> {
                 self.results.reporter.report(Event::TestStarted { id: &case.id });
             }
         }
+        self.add_running(number, case, started);
+    }
+
+    /// `all` stands for the batch's tests. Its job is known by the number of the first.
+    fn start_together(&mut self, all: &TestCase, mut started: StartedBatch) {
+        let number = started.batch.turns[0].test;
+        let plan = self.state(number).next_attempt();
+        let request = JobRequest { plan, after: None, next: None, only_ends_process: false };
+        if let Err(failure) = self.jobs.start(number, all, request) {
+            self.schedule.finish(all.family);
+            return self.cancel(cancellation_for(failure));
+        }
+        for turn in &started.batch.turns {
+            self.state(turn.test).attempt_started();
+        }
+        self.results.reporter.report(Event::TestStarted { id: &all.id });
+        started.is_shared_start = true;
+        self.add_running(number, all, started);
+    }
+
+    fn add_running(&mut self, number: QueueIndex, case: &TestCase, started: StartedBatch) {
         let noted = self.locks.set_holder(&started.locks, case, self.jobs.keeper_of(number));
         self.running.insert(number, started);
         if let Err(error) = noted {
@@ -213,6 +246,11 @@ impl<'a> TestRun<'a> {
         let mut started = self.running.remove(&number)?;
         let running = self.jobs.take_running(number)?;
         let _span = tracing::debug_span!("job", id = running.job_id).entered();
+        if started.is_shared_start {
+            self.end_shared_start(&mut started.batch, running, job);
+            self.end_batch(started);
+            return None;
+        }
         started.process_after = job.goes_on.then_some(number);
         if (started.has_next && !job.goes_on) || job.end == JobEnd::TimedOut || !job.violations.is_empty() {
             self.batcher.never_rehearse(number);
@@ -273,7 +311,7 @@ impl<'a> TestRun<'a> {
     }
 
     /// Returns the attempt's status, and whether the test is to run again.
-    fn end_attempt(
+    pub(super) fn end_attempt(
         &mut self,
         number: QueueIndex,
         running: RunningAttempt,
@@ -316,7 +354,7 @@ impl<'a> TestRun<'a> {
     }
 
     /// Reports what a test's state machine has answered. Returns whether the test must be queued.
-    fn follow(&mut self, number: QueueIndex, step: NextStep) -> bool {
+    pub(super) fn follow(&mut self, number: QueueIndex, step: NextStep) -> bool {
         let case = &self.cases[number.0];
         match step {
             NextStep::Wait => false,
@@ -330,7 +368,7 @@ impl<'a> TestRun<'a> {
             NextStep::Finish(mut outcome) => {
                 self.jobs.describe_artifacts(&mut outcome);
                 tracing::debug!(test = %case.id, status = ?outcome.status, "the test is finished");
-                self.results.add(number, outcome);
+                self.add_result(number, outcome);
                 false
             }
         }
@@ -387,7 +425,7 @@ impl<'a> TestRun<'a> {
         }
     }
 
-    fn state(&mut self, number: QueueIndex) -> &mut TestState<'a> {
+    pub(super) fn state(&mut self, number: QueueIndex) -> &mut TestState<'a> {
         self.states.get_mut(&number).expect("only tests with a state are scheduled")
     }
 }

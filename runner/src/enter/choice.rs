@@ -127,7 +127,8 @@ impl Entry {
             } else if self.names_a_test() {
                 is_named(*id, false) || is_named(*id, true)
             } else {
-                self.has_file_in(*id, &resolve(&host.cwd))
+                self.registry.families[*id].has_files_without_globs()
+                    || self.has_file_in(*id, &resolve(&host.cwd))
             }
         };
         all.filter(is_chosen).collect()

@@ -14,6 +14,7 @@ use crate::base::bytecode::is_in_bytecode_cache;
 use crate::base::error::{Context, Result};
 use crate::base::git;
 use crate::base::host::Host;
+use crate::base::node_caches::is_node_cache;
 use crate::base::paths::{AnyPath, entries_of, lies_in, resolve};
 use crate::model::{FileChange, FileEvent};
 use crate::policy::Checkout;
@@ -237,7 +238,7 @@ impl CheckoutState {
 
     pub fn changes_until(&self, after: &Self, checkout: &Checkout) -> Vec<FileChange> {
         let mut changes = self.stamps.changes_until(&after.stamps);
-        changes.retain(|change| !is_in_bytecode_cache(&change.path));
+        changes.retain(|change| !is_in_bytecode_cache(&change.path) && !is_node_cache(&change.path));
         for change in changes.iter_mut().filter(|change| change.event == FileEvent::Created) {
             // A tracked file has no stamp while it is as committed, so its first change looks like a new file.
             let is_untracked =

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use crate::base::bytecode::is_in_bytecode_cache;
 use crate::base::error::{Context, Error, Result};
 use crate::base::git;
+use crate::base::node_caches::is_node_cache;
 use crate::base::paths::AnyPath;
 use crate::confine::{Detector, is_blinded};
 use crate::model::{Guard, UncheckedSubject, Violation};
@@ -36,7 +37,8 @@ fn litter(checkout: &Checkout, left: &[AnyPath]) -> Result<Vec<PathBuf>> {
     let mut pending: Vec<PathBuf> = left.iter().map(|path| path.to_path_buf()).collect();
     // A folder is in the list when it was moved in whole. It is entered only if it is not ignored.
     while !pending.is_empty() {
-        pending.retain(|path| !is_in_bytecode_cache(path) && !is_pending_snapshot(path));
+        pending
+            .retain(|path| !is_in_bytecode_cache(path) && !is_node_cache(path) && !is_pending_snapshot(path));
         for path in not_ignored(&checkout.root, std::mem::take(&mut pending))? {
             match path.symlink_metadata() {
                 Ok(found) if found.is_dir() => {

@@ -64,9 +64,9 @@ impl NewRegistry {
         in_use.map(|family| family.name.as_str()).collect()
     }
 
-    /// What looks like a test and is left out, each with its reason.
-    pub fn omissions(&self) -> &[String] {
-        &self.draft.omissions
+    /// Lines for the user, such as what looks like a test and is left out, and why.
+    pub fn remarks(&self) -> &[String] {
+        &self.draft.remarks
     }
 
     /// The error for a draft without families. A tripped guard outranks it.

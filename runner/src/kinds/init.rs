@@ -26,8 +26,8 @@ pub struct FamilyDraft {
     lines: Vec<String>,
     /// Whether the table is only offered to the user, as a comment.
     pub commented_out: bool,
-    /// Whether this is no table, but a note that says which tests are left out.
-    pub(super) is_omission: bool,
+    /// Whether this is no table, but a line for the user, such as one that says which tests are left out.
+    pub(super) is_remark: bool,
     /// Whether the family already has a `before` key.
     pub(super) has_before: bool,
     /// Whether the family runs the tests that `npm test` would, so that this command needs no family.
@@ -60,7 +60,11 @@ impl FamilyDraft {
 
     /// A note that says what is left out, and why.
     pub(super) fn omission(what: String) -> Self {
-        Self { comment: what, is_omission: true, ..Self::default() }
+        Self::remark(format!("left out: {what}"))
+    }
+
+    pub(super) fn remark(line: String) -> Self {
+        Self { comment: line, is_remark: true, ..Self::default() }
     }
 
     /// A note that these files are left out, unless there are none.
@@ -72,8 +76,8 @@ impl FamilyDraft {
 #[derive(Default)]
 pub struct RegistryDraft {
     pub families: Vec<FamilyDraft>,
-    /// What looks like a test and is left out, each with its reason.
-    pub omissions: Vec<String>,
+    /// Lines for the user, such as what looks like a test and is left out, and why.
+    pub remarks: Vec<String>,
 }
 
 /// A registry for the project at `root` that is never written. It has one family for each kind that asks a runner
@@ -97,8 +101,8 @@ pub fn draft(trial: &Registry, host: &Host, lister: &mut dyn Lister) -> Result<R
         let mut drafts = kind.draft_families(&trial.root, host, &registry.families)?;
         drafts.extend(kind.draft_by_listing(trial, host, lister)?);
         for draft in drafts {
-            if draft.is_omission {
-                registry.omissions.push(draft.comment);
+            if draft.is_remark {
+                registry.remarks.push(draft.comment);
             } else {
                 tracing::debug!(kind = kind.syntax().name, family = draft.name, "drafted a family");
                 registry.families.push(draft);

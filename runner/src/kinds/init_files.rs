@@ -61,12 +61,8 @@ pub struct FileSuite {
     pub lines: Vec<String>,
     /// Why the tests may run side by side, if that is known.
     pub parallel_because: Option<&'static str>,
-    /// Whether `lines` sets the `before` key.
-    pub has_before: bool,
     /// Whether the tests are taken to run the project's programs only if they name Cargo's folder for them.
     pub seldom_runs_programs: bool,
-    /// Whether the tests are in a language in which the use of a session tool cannot be recognised.
-    pub has_unknown_language: bool,
 }
 
 impl FileSuite {
@@ -89,11 +85,7 @@ impl FileSuite {
         let mut by_tools: BTreeMap<Vec<&str>, Vec<&(PathBuf, String)>> = BTreeMap::new();
         for file_and_glob in &self.files {
             let (file, _) = file_and_glob;
-            let tools = if self.has_unknown_language {
-                Vec::new()
-            } else {
-                tool_uses.of_test(file, self.doctests.contains(file))
-            };
+            let tools = tool_uses.of_test(file, self.doctests.contains(file));
             by_tools.entry(tools).or_default().push(file_and_glob);
         }
 
@@ -122,7 +114,6 @@ impl FileSuite {
         let builds_used = self.builds_used(root)?;
         for draft in &mut drafts {
             draft.builds_used.clone_from(&builds_used);
-            draft.has_before = self.has_before;
         }
         Ok(drafts)
     }
@@ -184,7 +175,7 @@ impl FileSuite {
     }
 
     /// The flags of the Cargo builds whose programs the tests may run, guessed from the paths that the tests name.
-    fn builds_used(&self, root: &Path) -> Result<Vec<&'static str>> {
+    pub fn builds_used(&self, root: &Path) -> Result<Vec<&'static str>> {
         // The pattern is loose, because a program's path may be put together from parts.
         let profile_folder =
             Regex::new(r"(?i)target\w*\W.{0,40}?\b(debug|release)\b").expect("the pattern is valid");

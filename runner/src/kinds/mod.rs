@@ -1,4 +1,4 @@
-//! The kinds of test: Cargo, Go, pytest, bats, scripts and commands.
+//! The kinds of test: Cargo, Go, pytest, bats, scripts, Node and commands.
 //!
 //! Each kind has a folder that implements [`Kind`], and is listed in `KINDS`. The rest of tripline asks a kind
 //! through that trait, and never by its name. Start with `kind.rs`. The files beside it are shared by the kinds:
@@ -85,6 +85,7 @@ static KINDS: &[&dyn Kind] = &[
     &pytest::PytestKind,
     &bats::BatsKind,
     &script::ScriptKind,
+    &node::NodeKind,
     // Stays last, since `init` offers a command only after all other families.
     &command::CommandKind,
 ];

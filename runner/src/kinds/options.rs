@@ -63,6 +63,12 @@ pub struct BuildOptions {
     /// Whether each test gets a process of its own, as under `reuse-process = false`.
     #[arg(skip)]
     pub isolates_tests: bool,
+    /// Whether each test needs a sandbox and an output that are its own, so that none shares a start.
+    #[arg(skip)]
+    pub starts_files_singly: bool,
+    /// Whether the flags after `--` may leave out some cases, so that no floor for coverage can be met.
+    #[arg(skip)]
+    pub may_leave_cases_out: bool,
 }
 
 impl BuildOptions {

@@ -44,6 +44,13 @@ impl UntakenTest {
         Self { id: id_part(path), line, place: UntakenPlace::File { path: path.to_owned(), runner } }
     }
 
+    pub fn path(&self) -> Option<&PathBuf> {
+        match &self.place {
+            UntakenPlace::File { path, .. } => Some(path),
+            UntakenPlace::BuildOf(_) => None,
+        }
+    }
+
     pub fn describe(&self, registry: &Registry) -> String {
         let fault = in_no_family(registry, &self.id, self.line);
         match self.place {
@@ -86,7 +93,7 @@ pub fn membership(registry: &Registry, case: &TestCase) -> String {
     format!("{why} ({}){unclaimed}", registry.at(line))
 }
 
-fn in_two_families(registry: &Registry, test: &str, first: FamilyMatch, second: FamilyMatch) -> Error {
+pub fn in_two_families(registry: &Registry, test: &str, first: FamilyMatch, second: FamilyMatch) -> Error {
     let [first, second] = [first, second].map(|candidate| {
         format!("`{}` ({})", registry.families[candidate.family].name, registry.at(candidate.line))
     });

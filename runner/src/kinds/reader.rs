@@ -9,7 +9,7 @@ use std::io::{self, Read};
 use super::kind_named;
 use super::unfinished::UnfinishedTest;
 use crate::base::lines::LineSplitter;
-use crate::model::{CaseOutcome, CoveragePart, Exit, OutputFormat, TestDetails, Verdict};
+use crate::model::{CaseOutcome, CoveragePart, Exit, OutputFormat, SharedResults, TestDetails, Verdict};
 
 /// The name of a file in the sandbox, for a runner that reports more than its output can safely hold.
 pub const RESULTS_FILE: &str = "results";
@@ -29,6 +29,8 @@ pub struct RunnerResults {
 pub struct ReportPlace {
     pub variable: &'static str,
     pub name: &'static str,
+    /// The job runs many tests, and adds to the file after each.
+    pub shows_progress: bool,
 }
 
 /// One kind's reading of one run of a test. A reader must use bounded memory, however much the test prints.
@@ -67,6 +69,11 @@ pub trait LineReader: Send {
     /// The cases that the lines or the report have shown.
     fn take_cases(&mut self) -> Vec<CaseOutcome> {
         Vec::new()
+    }
+
+    /// For a [`SharedStart`](crate::model::SharedStart): the results of each of its tests.
+    fn shared_results(&self, _exit: Exit) -> Option<SharedResults> {
+        None
     }
 
     /// Gives the verdict. For a test that did not run to its end, this returns how far the test came, so that
@@ -139,6 +146,10 @@ impl OutputReader {
     pub fn take_cases(&mut self) -> Vec<CaseOutcome> {
         self.finish_lines();
         self.reader.as_mut().map(|reader| reader.take_cases()).unwrap_or_default()
+    }
+
+    pub fn shared_results(&self, exit: Exit) -> Option<SharedResults> {
+        self.reader.as_ref()?.shared_results(exit)
     }
 
     pub fn finish(mut self, exit: Exit) -> Verdict {

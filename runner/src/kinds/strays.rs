@@ -65,7 +65,7 @@ pub fn all_exclusions(registry: &Registry) -> Result<GlobSet> {
     any_of(families.flat_map(|family| &family.exclude))
 }
 
-fn any_of<'a>(patterns: impl IntoIterator<Item = &'a Pattern>) -> Result<GlobSet> {
+pub fn any_of<'a>(patterns: impl IntoIterator<Item = &'a Pattern>) -> Result<GlobSet> {
     let globs = patterns.into_iter().map(|pattern| glob::over_walked_paths(&pattern.text));
     globs.collect::<Result<Vec<_>, _>>().and_then(GlobSet::new).context(|| "cannot use the registry's globs")
 }

@@ -102,6 +102,8 @@ pub enum RunNote {
     /// Many tests left something behind, so that their process started anew. `test` is the first of those that left
     /// `what`, which is the most frequent thing.
     Restarts { family: String, count: usize, test: String, what: String },
+    /// A start that the family's tests shared left something that one could see of another, so each ran again alone.
+    RanSingly { family: String },
     /// `ulimit -n` let only so many tests run at once.
     FewDescriptors { jobs: usize },
     /// Its tests build in a folder that outlasts them, each under another HOME.

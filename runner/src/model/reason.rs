@@ -18,6 +18,11 @@ pub enum Reason {
     NotLoaded,
     /// The test exited with 0 before it gave its result.
     ExitedEarly,
+    /// The test passes alone. The start that it shared, of so many tests, failed for this reason.
+    OnlyTogether {
+        tests: usize,
+        why: Box<Reason>,
+    },
     WorkerKilled,
     TeardownFailed(StepFailure),
     UnmetGate(UnmetGate),

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{FamilyId, FilePart, ServedListing, ServerCommand, TestId};
+use super::{FamilyId, FilePart, ServedListing, ServerCommand, SharedStart, TestId};
 
 /// One test, as its kind lists it. It gets a sandbox of its own, and one status.
 #[derive(Debug, Clone)]
@@ -29,6 +29,8 @@ pub struct TestCase {
     pub server: Option<Arc<ServerCommand>>,
     /// Set by a kind whose runner has an order of its own.
     pub order: Option<RunOrder>,
+    /// Set if one start of the runner may serve this test and the others of its family.
+    pub shared_start: Option<Arc<dyn SharedStart>>,
 }
 
 /// Where a test stands among the others of its family.
@@ -55,6 +57,7 @@ impl TestCase {
             part: None,
             server: None,
             order: None,
+            shared_start: None,
         }
     }
 

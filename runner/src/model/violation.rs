@@ -55,6 +55,15 @@ impl Violation {
             | Self::LabsUnchecked(_) => false,
         }
     }
+
+    /// Whether the two are the same finding. Two processes may have made the same blocked call.
+    pub fn is_like(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::BlockedCall { call, .. }, Self::BlockedCall { call: other, .. }) => call == other,
+            _ => self == other,
+        }
+    }
+
     pub fn guard(&self) -> Guard {
         match self {
             Self::BlockedCall { call, .. } => call.guard(),

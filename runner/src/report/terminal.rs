@@ -114,6 +114,11 @@ impl<'a> Terminal<'a> {
                     progress.started(id);
                 }
             }
+            Event::SharedStartEnded { id } => {
+                if let Some(progress) = &mut self.progress {
+                    progress.stopped(id);
+                }
+            }
             Event::TestSlow { id, family, elapsed } => {
                 lines.heading(Tone::Warning, "SLOW", &format!("> {}s", elapsed.as_secs()), family, id);
             }

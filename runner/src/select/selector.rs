@@ -24,6 +24,8 @@ pub struct TestSelector {
     paths: Vec<PathBuf>,
     /// The test's name, if one follows a file and `::`.
     name_in_file: Option<String>,
+    /// Whether it is a part of an id, unless a test turns out to lie at `paths`.
+    may_be_name: bool,
     /// The families that can hold its tests.
     pub families: Vec<FamilyId>,
 }
@@ -53,7 +55,13 @@ impl TestSelector {
             .iter()
             .position(|family| family.kind.test_globs == TestGlobs::Refused && family.name == typed);
         if let Some(id) = one_test_family {
-            return Self { typed, paths: Vec::new(), name_in_file: None, families: vec![id] };
+            return Self {
+                typed,
+                paths: Vec::new(),
+                name_in_file: None,
+                may_be_name: true,
+                families: vec![id],
+            };
         }
 
         // A file's own name may contain `::`, so a word that exists as a path is not split.
@@ -73,23 +81,30 @@ impl TestSelector {
         }
         // A word may be the name of a file or folder by chance. If no family has tests there, the word is a part of an
         // id, unless it is a path of several components to a file.
-        if families.is_empty() && !(path.components().count() > 1 && host.cwd.join(path).is_file()) {
+        let may_be_name =
+            families.is_empty() && !(path.components().count() > 1 && host.cwd.join(path).is_file());
+        // Only a listing shows whether such a family has a test there.
+        let mut without_globs = Vec::from_iter(0..registry.families.len());
+        without_globs.retain(|id| registry.families[*id].has_files_without_globs());
+        if may_be_name && without_globs.is_empty() {
             paths.clear();
         }
         // An id holds its file's path from the registry, whatever the current directory.
         if registry.root.join(path).is_file() && path.is_relative() {
             families.extend(files.owners(path));
         }
-        if families.is_empty() && paths.is_empty() {
+        if families.is_empty() && may_be_name {
             families = (0..registry.families.len()).collect();
+        } else if families.is_empty() || host.cwd.join(path).is_dir() {
+            families.extend(without_globs);
         }
         families.sort_unstable();
         families.dedup();
-        Self { typed, paths, name_in_file, families }
+        Self { typed, paths, name_in_file, may_be_name, families }
     }
 
     pub fn is_path(&self) -> bool {
-        !self.paths.is_empty()
+        !self.may_be_name
     }
 
     /// The files and folders that hold all its tests. Returns `None` if it names no file or folder.
@@ -161,10 +176,10 @@ impl TestSelector {
         if let Some(exact) = index.by_id.get(self.typed.as_str()) {
             return vec![*exact];
         }
-        if !self.is_path() {
+        let mut found = self.tests_at_path(index);
+        if found.is_empty() && self.may_be_name {
             return index.all_where(|test| test.id.contains(&self.typed));
         }
-        let mut found = self.tests_at_path(index);
         if let Some(name) = &self.name_in_file {
             let name_of = |test: &usize| index.tests[*test].id.name().unwrap_or_default();
             if let Some(exact) = found.iter().find(|test| name_of(test) == name) {

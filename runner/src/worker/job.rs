@@ -25,6 +25,7 @@ use super::forking::ForkServers;
 use super::git_settings::GitSettings;
 use super::inherited_settings::{FolderSettings, InheritedSettings, folder_settings};
 use super::launch::Launcher;
+use super::progress::ProgressWatch;
 use super::protocol::{Hello, Job, JobOutcome, Profile, Streams};
 use super::result_files::{read_verdict, with_report_path};
 use super::sandbox::{self, FolderStamps};
@@ -272,12 +273,20 @@ impl JobRunner {
         sandbox_variables.extend(
             self.git.variables(&job.sandbox).into_iter().filter(|(name, _)| !forbidden.contains(name)),
         );
+        let progress = match (reader.report_place(), job.timeout) {
+            (Some(place), Some(timeout)) if place.shows_progress => {
+                Some(ProgressWatch::new(job.sandbox.join(place.name), timeout))
+            }
+            _ => None,
+        };
         let capture = Capture::new(reader, job.streams).with_pipes(pipes);
         let compared_folders = || compared_folders(&job.sandbox, self.private_tmp.as_ref());
         let is_worker_altered =
             || InheritedSettings::read(self.launcher.thread, &self.confinement) != self.settings;
+        let mut supervisor = Supervisor::new(&mut self.resources, capture, daemons.clone());
+        supervisor.progress = progress;
         let steps = Steps {
-            supervisor: Supervisor::new(&mut self.resources, capture, daemons.clone()),
+            supervisor,
             launcher: &self.launcher,
             input: &self.input,
             profile,

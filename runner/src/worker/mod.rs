@@ -37,6 +37,7 @@ mod git_settings;
 mod inherited_settings;
 mod job;
 mod launch;
+mod progress;
 pub mod protocol;
 mod result_files;
 pub mod sandbox;

@@ -37,8 +37,8 @@ use crate::confine::{Confinement, Evidence};
 use crate::guards::shims::Shim;
 use crate::model::{
     CaseOutcome, CommandLine, CoveragePart, Exit, ForkObstacle, GitWrite, InPane, Invocation, OutputFormat,
-    PaneScreen, Refusal, Residue, ServerCommand, StartFailure, StepFailure, TestDetails, Tool, Verdict,
-    Violation,
+    PaneScreen, Refusal, Residue, ServerCommand, SharedResults, StartFailure, StepFailure, TestDetails, Tool,
+    Verdict, Violation,
 };
 use crate::policy::HomeLayout;
 use crate::policy::environment::FamilyEnvironment;
@@ -164,6 +164,8 @@ pub struct JobOutcome {
     pub end: JobEnd,
     /// What the output and the exit status say, if the test exited.
     pub verdict: Option<Verdict>,
+    /// The results of each test, if several shared this job.
+    pub shared_results: Option<SharedResults>,
     pub teardown_failure: Option<StepFailure>,
     pub duration: Duration,
     /// The head and tail of the output. This is empty for a plain pass without any finding.

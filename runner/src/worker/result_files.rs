@@ -38,6 +38,7 @@ pub fn read_verdict(
     }
     outcome.cases.extend(reader.take_cases());
     if let JobEnd::Exited(exit) = outcome.end {
+        outcome.shared_results = reader.shared_results(exit);
         outcome.verdict = Some(reader.finish(exit));
     }
 }

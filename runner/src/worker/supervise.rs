@@ -26,6 +26,7 @@ use rustix::process::{Pid, Signal};
 
 use super::capture::Capture;
 use super::channel::{ProcessChannel, ProcessMessage};
+use super::progress::ProgressWatch;
 use super::protocol::{self, JobEnd, Request};
 use crate::base::paths::AnyPath;
 use crate::confine::CallObserver;
@@ -86,6 +87,7 @@ pub struct Supervisor<'a> {
     pub awaited: Option<Rc<ProcessChannel>>,
     /// The step's own channel. Each of its messages interrupts [`Self::await_step`].
     pub listened: Option<Rc<ProcessChannel>>,
+    pub progress: Option<ProgressWatch>,
     message: Option<ProcessMessage>,
     /// The fork server's last answer.
     pub answer: Option<ProcessMessage>,
@@ -127,6 +129,7 @@ impl<'a> Supervisor<'a> {
             urgency: Urgency::Proceed,
             awaited: None,
             listened: None,
+            progress: None,
             message: None,
             answer: None,
             elapsed: Duration::ZERO,
@@ -202,7 +205,7 @@ impl<'a> Supervisor<'a> {
     pub fn await_step(
         &mut self,
         spared: &HashSet<i32>,
-        deadline: Option<Duration>,
+        mut deadline: Option<Duration>,
         yields_to: Urgency,
     ) -> StepEvent {
         let had_answer = self.answer.is_some() && self.listened.is_none();
@@ -224,6 +227,9 @@ impl<'a> Supervisor<'a> {
             }
             if self.urgency >= yields_to {
                 break JobEnd::Cancelled;
+            }
+            if let Some(allowance) = self.progress.as_mut().and_then(ProgressWatch::new_allowance) {
+                deadline = self.deadline_after(Some(allowance));
             }
             if deadline.is_some_and(|deadline| self.elapsed >= deadline) {
                 break JobEnd::TimedOut;

@@ -32,6 +32,10 @@ pub struct CompareArgs {
 }
 
 impl CompareArgs {
+    pub fn is_asked(&self) -> bool {
+        self.against.is_some()
+    }
+
     /// The value of `--against`, if it has one.
     pub fn named_base(&self) -> Option<&str> {
         self.against.as_ref()?.as_deref()

@@ -39,6 +39,8 @@ pub fn prepare(
         focus: selection.focus(registry),
         shows_output: args.shows_output(),
         runs_every_file: selection.keeps_every_listed_file(registry),
+        starts_files_singly: args.keep || args.compare.is_asked(),
+        may_leave_cases_out: args.runner.may_narrow(),
         ..args.build.clone()
     };
     let choose = |mut found: Discovered, unmet: &BTreeMap<FamilyId, UnmetGate>| {

@@ -103,6 +103,8 @@ pub enum RunCause {
     NextRound,
     /// Another test has changed something that its record depends on.
     StaleRecord,
+    /// The start that it shared with others gave it no result.
+    NoShare,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -200,11 +202,7 @@ impl<'a> TestState<'a> {
 
     /// The record no longer holds, now that other tests have run.
     pub fn record_went_stale(&mut self) -> NextStep {
-        self.phase = TestPhase::Waiting;
-        match self.cancellation.clone() {
-            Some(why) => self.run_cancelled(&why),
-            None => NextStep::Run(RunCause::StaleRecord),
-        }
+        self.wait_again(RunCause::StaleRecord)
     }
 
     /// The record still holds, and no other test is going to run.
@@ -214,6 +212,19 @@ impl<'a> TestState<'a> {
 
     pub fn attempt_started(&mut self) {
         self.phase = TestPhase::Running;
+    }
+
+    /// The attempt was a shared start that gave the test no result. It counts for nothing.
+    pub fn attempt_voided(&mut self) -> NextStep {
+        self.wait_again(RunCause::NoShare)
+    }
+
+    fn wait_again(&mut self, cause: RunCause) -> NextStep {
+        self.phase = TestPhase::Waiting;
+        match self.cancellation.clone() {
+            Some(why) => self.run_cancelled(&why),
+            None => NextStep::Run(cause),
+        }
     }
 
     /// No further attempt may start. One that is running goes on, and a record that holds still counts.

@@ -53,7 +53,7 @@ impl<M: Machine> Dispatcher<M> {
         self.check_litter(runtime, job);
         let has_tripped = !job.violations.is_empty();
         for new in job.violations.drain(..) {
-            if !self.violations.iter().any(|(when, known)| when == occasion && is_alike(known, &new)) {
+            if !self.violations.iter().any(|(when, known)| when == occasion && known.is_like(&new)) {
                 self.violations.push((occasion.clone(), new));
             }
         }
@@ -117,16 +117,6 @@ impl<M: Machine> Dispatcher<M> {
             }
         }
         Ok(())
-    }
-}
-
-/// Whether two violations are the same finding. Two processes may have made the same blocked call.
-fn is_alike(known: &Violation, new: &Violation) -> bool {
-    match (known, new) {
-        (Violation::BlockedCall { call: known, .. }, Violation::BlockedCall { call: new, .. }) => {
-            known == new
-        }
-        _ => known == new,
     }
 }
 

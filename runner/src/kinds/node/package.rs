@@ -1,36 +1,18 @@
 //! A `package.json`, and the package manager that goes with it.
 
-use std::collections::HashMap;
+use std::ffi::OsString;
 use std::path::Path;
 
-use serde::Deserialize;
+use serde_json::Value;
 
 use crate::base::host::Host;
-use crate::base::text::shell_word;
 use crate::kinds::source_file::sample_of;
 
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct NodePackage {
-    scripts: HashMap<String, serde_json::Value>,
-    package_manager: String,
-}
+/// One that is missing or broken is empty.
+pub struct NodePackage(pub(super) Value);
 
-#[derive(Clone, Copy, PartialEq, Eq, strum::Display)]
-#[strum(serialize_all = "lowercase")]
-pub enum PackageManager {
-    Npm,
-    Pnpm,
-    Yarn,
-    Bun,
-}
-
-const LOCK_FILES: [(PackageManager, &str); 4] = [
-    (PackageManager::Pnpm, "pnpm-lock.yaml"),
-    (PackageManager::Yarn, "yarn.lock"),
-    (PackageManager::Bun, "bun.lock"),
-    (PackageManager::Npm, "package-lock.json"),
-];
+const LOCK_FILES: [(&str, &str); 4] =
+    [("pnpm", "pnpm-lock.yaml"), ("yarn", "yarn.lock"), ("bun", "bun.lock"), ("npm", "package-lock.json")];
 
 pub fn test_script(folder: &Path) -> Option<String> {
     NodePackage::read(folder)
@@ -41,53 +23,41 @@ pub fn test_script(folder: &Path) -> Option<String> {
 
 impl NodePackage {
     pub fn read(folder: &Path) -> Self {
-        serde_json::from_str(sample_of(&folder.join("package.json")).trim_start_matches('\u{feff}'))
-            .unwrap_or_default()
+        let text = sample_of(&folder.join("package.json"));
+        Self(serde_json::from_str(text.trim_start_matches('\u{feff}')).unwrap_or_default())
     }
 
     pub fn script(&self, name: &str) -> Option<&str> {
-        self.scripts.get(name)?.as_str()
+        self.0["scripts"][name].as_str()
+    }
+
+    /// What it has for this tool, as JSON.
+    pub fn settings_of(&self, tool: &str) -> Option<String> {
+        self.0.get(tool).map(Value::to_string)
     }
 
     /// npm stands in for one that is not installed: it starts the same programs.
-    pub fn manager(&self, root: &Path, host: &Host) -> PackageManager {
-        let named =
-            LOCK_FILES.iter().find(|(manager, _)| self.package_manager.starts_with(&format!("{manager}@")));
-        let found = named.or_else(|| LOCK_FILES.iter().find(|(_, lock)| root.join(lock).is_file()));
-        found
-            .map(|(manager, _)| *manager)
-            .filter(|manager| host.which(manager.to_string()).is_some())
-            .unwrap_or(PackageManager::Npm)
-    }
-}
-
-impl PackageManager {
-    /// The words that start an installed program, and download nothing.
-    pub fn starter(self, program: &str) -> &'static [&'static str] {
-        match (self, program) {
-            (Self::Yarn, "node") => &["yarn"],
-            (_, "node") => &[],
-            (Self::Npm, _) => &["npm", "exec", "--no", "--offline", "--no-update-notifier", "--"],
-            (Self::Pnpm, _) => &["pnpm", "exec"],
-            (Self::Yarn, _) => &["yarn", "run"],
-            (Self::Bun, _) => &["bun", "run"],
+    pub fn manager(&self, root: &Path, host: &Host) -> &'static str {
+        let wanted = self.0["packageManager"].as_str().unwrap_or_default();
+        let named = LOCK_FILES.iter().find(|(manager, _)| wanted.starts_with(&format!("{manager}@")));
+        match named.or_else(|| LOCK_FILES.iter().find(|(_, lock)| root.join(lock).is_file())) {
+            Some((manager, _)) if host.which(manager).is_some() => manager,
+            _ => "npm",
         }
     }
 
-    /// What keeps it from downloading another version of itself, or asking for one, in each new home.
-    pub fn variables(self) -> &'static [(&'static str, &'static str)] {
-        match self {
-            Self::Pnpm => &[("npm_config_manage_package_manager_versions", "false")],
-            Self::Yarn | Self::Npm | Self::Bun => &[],
+    /// What every package manager tells a `test` script.
+    pub fn variables(&self, root: &Path) -> Vec<(OsString, OsString)> {
+        let mut variables = vec![
+            ("npm_lifecycle_event".into(), "test".into()),
+            ("npm_package_json".into(), root.join("package.json").into()),
+            ("INIT_CWD".into(), root.into()),
+        ];
+        for key in ["name", "version"] {
+            if let Some(value) = self.0[key].as_str() {
+                variables.push((format!("npm_package_{key}").into(), value.into()));
+            }
         }
-    }
-
-    /// `step` is `pretest`, or a command of a script.
-    pub fn shell_line(self, step: &str) -> String {
-        if step == "pretest" {
-            format!("{self} run pretest")
-        } else {
-            format!("PATH=\"$PWD/node_modules/.bin:$PATH\" sh -c {}", shell_word(step))
-        }
+        variables
     }
 }

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
+use crate::kinds::invocation::RESTORE_LOADER_VARIABLES;
 use crate::kinds::listing::describe_listing;
 use crate::model::{CoverageFigures, Listing, ListingDetails};
 
@@ -45,9 +46,6 @@ const MODULES: &[(&str, &str)] = &[
     ("terminal", include_str!("python/tripline_terminal.py")),
 ];
 const ACTIVATE: &str = r#"[ -z "$TRIPLINE_PYTEST_VENV" ] || export VIRTUAL_ENV="$TRIPLINE_PYTEST_VENV" PATH="$TRIPLINE_PYTEST_VENV/bin:$PATH""#;
-
-/// On macOS the shell has lost these as it started, and the worker has made copies.
-const RESTORE_LOADER_VARIABLES: &str = r#"for _name in LIBRARY_PATH FALLBACK_LIBRARY_PATH FRAMEWORK_PATH FALLBACK_FRAMEWORK_PATH INSERT_LIBRARIES; do eval "[ -z \"\$TRIPLINE_DYLD_$_name\" ] || export DYLD_$_name=\"\$TRIPLINE_DYLD_$_name\""; done"#;
 
 /// Writes the plugin into the sandbox, the one place that every host lets a test read and that leaves no litter.
 /// The hash seed is fixed, so that a set gives its cases the same ids in every process and on every shard.

@@ -50,28 +50,28 @@ impl ResultsFormat {
 
 /// What a file says, in any format.
 #[derive(Default)]
-struct ReportedRun {
+pub(super) struct ReportedRun {
     cases: Vec<ReportedCase>,
     /// A failure that belongs to no case.
-    failure: Option<String>,
+    pub(super) failure: Option<String>,
     /// How many more skips the file counts than it names.
     unnamed_skips: usize,
     /// How many of those must be among the cases that look as if they had passed.
     skips_among_passes: usize,
 }
 
-struct ReportedCase {
-    outcome: CaseOutcome,
+pub(super) struct ReportedCase {
+    pub(super) outcome: CaseOutcome,
     /// The case's suite or class, which tells it from others of its name.
-    group: String,
+    pub(super) group: String,
     /// Whether its runner ran it again after a failure.
-    was_retried: bool,
+    pub(super) was_retried: bool,
     /// Whether it is a skip of what its author has yet to write.
-    is_todo: bool,
+    pub(super) is_todo: bool,
 }
 
 impl ReportedRun {
-    fn add(&mut self, case: ReportedCase) -> Result<(), String> {
+    pub(super) fn add(&mut self, case: ReportedCase) -> Result<(), String> {
         self.cases.push(case);
         if self.cases.len() > MOST_CASES {
             return Err(format!("has more than {MOST_CASES} cases"));
@@ -91,7 +91,7 @@ pub struct ResultsReader {
 
 /// The counts of a file's cases, and a bounded number of lines about those that did not simply pass.
 #[derive(Default)]
-struct CaseTally {
+pub(super) struct CaseTally {
     all: usize,
     passed: usize,
     failed: usize,
@@ -107,11 +107,7 @@ impl ResultsReader {
     }
 
     fn parse(&self, file: io::Result<&mut dyn Read>) -> Result<ReportedRun, String> {
-        let bytes = file
-            .and_then(|file| read_whole(file, (MOST_MEBIBYTES as u64) << 20))
-            .map_err(|cause| format!("cannot be read: {cause}"))?
-            .ok_or_else(|| format!("is larger than {MOST_MEBIBYTES} MiB"))?;
-        let text = String::from_utf8_lossy(&bytes);
+        let text = bounded_text(file)?;
         let text = text.trim_start_matches('\u{feff}').trim();
         if text.is_empty() {
             return Err("is empty".to_owned());
@@ -121,16 +117,28 @@ impl ResultsReader {
             ResultsFormat::Jest => jest::parse(text),
         }
     }
+}
 
-    /// Counts the cases, and keeps each for the report.
-    fn count(&mut self, run: ReportedRun) -> CaseTally {
+/// An error is worded to follow "its results file".
+pub(super) fn bounded_text(file: io::Result<&mut dyn Read>) -> Result<String, String> {
+    let bytes = file
+        .and_then(|file| read_whole(file, (MOST_MEBIBYTES as u64) << 20))
+        .map_err(|cause| format!("cannot be read: {cause}"))?
+        .ok_or_else(|| format!("is larger than {MOST_MEBIBYTES} MiB"))?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+impl CaseTally {
+    /// Counts the cases, and returns them too, fit for the report.
+    pub(super) fn of(run: ReportedRun) -> (Self, Vec<CaseOutcome>) {
         let ReportedRun { mut cases, failure, unnamed_skips, skips_among_passes } = run;
         tell_apart(&mut cases);
-        let mut tally = CaseTally { failure, ..CaseTally::default() };
+        let mut tally = Self { failure, ..Self::default() };
+        let mut outcomes = Vec::new();
         for mut case in cases {
             shorten_texts(&mut case.outcome);
             tally.add(&case);
-            self.cases.push(case.outcome);
+            outcomes.push(case.outcome);
         }
         if unnamed_skips > 0 {
             tally
@@ -138,11 +146,9 @@ impl ResultsReader {
                 .push(format!("{unnamed_skips} that its results file counts and does not name").as_bytes());
             tally.passed = tally.passed.saturating_sub(skips_among_passes);
         }
-        tally
+        (tally, outcomes)
     }
-}
 
-impl CaseTally {
     fn add(&mut self, case: &ReportedCase) {
         let CaseOutcome { name, status, reason, .. } = &case.outcome;
         let line = format!("{name}: {}", reason.as_deref().unwrap_or("no reason given"));
@@ -164,7 +170,7 @@ impl CaseTally {
     }
 
     /// The verdict on a test that ended so. It is `None` if the file has neither a case nor a failure.
-    fn verdict(self, exit: Exit) -> Option<Verdict> {
+    pub(super) fn verdict(self, exit: Exit) -> Option<Verdict> {
         if self.failed > 0 {
             let reason = format!("{} of {} cases failed", self.failed, self.all);
             return Some(Verdict::Fail { reason, failing_lines: self.failing.into_lines() });
@@ -226,17 +232,21 @@ impl LineReader for ResultsReader {
     fn read(&mut self, _: &[u8]) {}
 
     fn report_place(&self) -> Option<ReportPlace> {
-        Some(match self.format {
-            ResultsFormat::Junit => ReportPlace { variable: "TRIPLINE_JUNIT", name: "junit.xml" },
-            ResultsFormat::Jest => ReportPlace { variable: "TRIPLINE_JEST", name: "jest.json" },
-        })
+        let (variable, name) = match self.format {
+            ResultsFormat::Junit => ("TRIPLINE_JUNIT", "junit.xml"),
+            ResultsFormat::Jest => ("TRIPLINE_JEST", "jest.json"),
+        };
+        Some(ReportPlace { variable, name, shows_progress: false })
     }
 
     fn read_report(&mut self, file: io::Result<&mut dyn Read>) {
         let is_missing = file.as_ref().is_err_and(|cause| cause.kind() == ErrorKind::NotFound);
         if !is_missing {
-            let run = self.parse(file);
-            self.tally = Some(run.map(|run| self.count(run)));
+            self.tally = Some(self.parse(file).map(|run| {
+                let (tally, cases) = CaseTally::of(run);
+                self.cases = cases;
+                tally
+            }));
         }
     }
 

@@ -27,7 +27,7 @@ use super::{EntryPlan, Kind, TypedRun};
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::{Family, KindSyntax, Registry};
-use crate::model::{Action, FamilyId, Invocation, Lister, OutputFormat, TestCase};
+use crate::model::{Action, FamilyId, Invocation, OutputFormat, TestCase};
 
 pub struct ScriptKind;
 
@@ -42,15 +42,6 @@ impl Kind for ScriptKind {
 
     fn draft_families(&self, root: &Path, _: &Host, _: &[FamilyDraft]) -> Result<Vec<FamilyDraft>> {
         init::drafts(root)
-    }
-
-    fn draft_by_listing(
-        &self,
-        trial: &Registry,
-        host: &Host,
-        lister: &mut dyn Lister,
-    ) -> Result<Vec<FamilyDraft>> {
-        super::node::drafts(trial, host, lister)
     }
 
     fn discover<'a>(&self, request: &DiscoveryRequest<'a, '_>) -> Result<Box<dyn Discovery + 'a>> {

@@ -111,6 +111,10 @@ impl Wording<'_> {
                 "{count} tests of `{family}` left something behind, so that pytest set its fixtures up again; most \
                  often that was {what}, as after {test}"
             ),
+            RunNote::RanSingly { family } => format!(
+                "the files of `{family}` ran again singly, since one used its HOME or a session tool, or left a \
+                 process; `reuse-process = false` in [family.{family}] saves the first start"
+            ),
             RunNote::NothingCached { family } => {
                 format!("every test of `{family}` ran, since nothing is cached without the observer")
             }

@@ -22,6 +22,11 @@ impl Wording<'_> {
             Reason::ExitedEarly => {
                 "it exited with 0 before its result, so nothing shows that it passed".to_owned()
             }
+            Reason::OnlyTogether { tests, why } => format!(
+                "it does not fail alone, but the {tests} files of its start did together: {}; `reuse-process = false` \
+                 gives each its own",
+                self.reason(why)
+            ),
             Reason::SameInputs => "passed before with the same inputs".to_owned(),
             Reason::NotLoaded => "it could not be loaded".to_owned(),
             Reason::WorkerKilled => "the worker that ran it, its parent process, was killed".to_owned(),

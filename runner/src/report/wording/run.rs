@@ -176,6 +176,7 @@ impl Wording<'_> {
             Occasion::Listing { family } => (family, format!("the tests of `{family}` were listed")),
             Occasion::Summing { family } => (family, format!("the coverage of `{family}` was reported")),
             Occasion::BetweenTests { family } => (family, format!("`{family}` was between two tests")),
+            Occasion::SharedStart { family } => (family, format!("the files of `{family}` ran together")),
             Occasion::VersionGate { family, program } => {
                 let name = Path::new(program).file_name().unwrap_or(program).display();
                 (family, format!("`{name}` was asked for its version"))

@@ -20,6 +20,7 @@ use super::lookups::NamedPath;
 use super::tracee::{LastLink, Tracee, Unreadable};
 use crate::base::bytecode::{is_bytecode, is_stale_bytecode};
 use crate::base::git_index::is_index;
+use crate::base::node_caches::is_node_cache;
 use crate::base::paths::lies_in;
 use crate::confine::{Evidence, InputTrace, Sighting};
 use crate::model::{Lookup, Uncacheable, Zone};
@@ -143,7 +144,7 @@ impl InputRecorder {
         if self.is_own(path) || is_state_of_the_system(path) {
             return false;
         }
-        if how != Lookup::List && self.is_derived(path) && !is_stale_bytecode(path) {
+        if is_node_cache(path) || (how != Lookup::List && self.is_derived(path) && !is_stale_bytecode(path)) {
             return true;
         }
         if self.trace.lookups.len() == MOST_INPUTS {
@@ -210,9 +211,11 @@ impl InputRecorder {
             || (!self.made.is_empty() && path.ancestors().any(|above| self.made.contains(above)))
     }
 
-    /// Whether Python or git derives this file from others, and checks it against those before using it.
+    /// Whether Python, a runner of Node or git derives this file from others, and checks it against those before using it.
     fn is_derived(&self, path: &Path) -> bool {
-        is_bytecode(path) || (self.policy.zone(path) == Zone::Repository && is_git_housekeeping(path))
+        is_bytecode(path)
+            || is_node_cache(path)
+            || (self.policy.zone(path) == Zone::Repository && is_git_housekeeping(path))
     }
 
     pub fn opened_secrets(&self) -> impl Iterator<Item = &Secret> {

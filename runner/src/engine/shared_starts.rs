@@ -1,0 +1,123 @@
+//! Runs a batch in one start of its runner, and splits the outcome among its tests.
+//!
+//! The results count only if the start ran to its end, tripped no guard and left HOME as it was. Otherwise its tests
+//! run again singly, which traces the trouble to one of them. [`SingleReruns`] keeps the trouble until then, so that
+//! none is lost which shows only when the tests run together.
+
+use std::collections::HashMap;
+
+use super::Event;
+use super::attempts::may_be_interrupted;
+use super::batches::Batch;
+use super::caching::{ProcessInputs, note_reads};
+use super::schedule::QueueIndex;
+use super::single_reruns::SharedTrouble;
+use super::test_jobs::RunningAttempt;
+use super::test_run::TestRun;
+use crate::base::text::counted;
+use crate::model::{Action, Exit, SharedResults, TestCase, TestId, TestShare, Verdict};
+use crate::worker::protocol::{JobEnd, JobOutcome};
+
+impl TestRun<'_> {
+    /// A test that stands for the whole batch while its job runs, if the batch's tests share a start.
+    pub(super) fn test_for_shared_start(&self, batch: &Batch) -> Option<TestCase> {
+        if batch.turns.len() < 2 {
+            return None;
+        }
+        let first = &self.cases[batch.turns[0].test.0];
+        let start = first.shared_start.as_ref()?;
+        let tests = Vec::from_iter(batch.turns.iter().map(|turn| &self.cases[turn.test.0]));
+        let (invocation, format) = start.command(&tests);
+        let id = TestId::whole(format!("{} and {}", first.id, counted(tests.len() - 1, "other", "others")));
+        Some(TestCase::new(id, first.family, Action::Run(invocation, format)))
+    }
+
+    /// Adds to `batch.to_repeat` the tests that must run again.
+    pub(super) fn end_shared_start(
+        &mut self,
+        batch: &mut Batch,
+        running: RunningAttempt,
+        mut job: JobOutcome,
+    ) {
+        let tests = Vec::from_iter(batch.turns.drain(..).map(|turn| turn.test));
+        self.results.reporter.report(Event::SharedStartEnded { id: &running.id });
+        note_reads(&mut self.in_other_trees, &self.options.other_trees, &running.id, &job);
+        let is_interrupted = may_be_interrupted(&job);
+        let inputs = self
+            .cached
+            .as_mut()
+            .map(|cached| cached.take_inputs(batch.family, &mut job, &mut ProcessInputs::default()));
+
+        let mut shares = HashMap::new();
+        match self.jobs.trouble_of_shared_start(batch.family, &running, &mut job) {
+            Some(mut trouble) => {
+                if is_interrupted {
+                    trouble.failure = None;
+                }
+                self.reruns.add(batch.family, &tests, trouble);
+            }
+            None => shares.extend(shares_of(&mut job).into_iter().map(|share| (share.number, share))),
+        }
+        // The cause of a failure may lie in any of the tests, and would be gone if `--cached` left that one out.
+        let has_failure = shares.values().any(|share| matches!(share.verdict, Verdict::Fail { .. }));
+        for (place, number) in tests.into_iter().enumerate() {
+            let runs_again = match shares.remove(&place) {
+                Some(share) => {
+                    let own_job = outcome_of_share(share, &job);
+                    self.end_attempt(number, running.clone(), own_job, inputs.clone(), is_interrupted).1
+                }
+                None => {
+                    self.batcher.start_singly(number);
+                    let step = self.state(number).attempt_voided();
+                    self.follow(number, step)
+                }
+            };
+            if has_failure && let Some(cached) = &mut self.cached {
+                cached.take_record_back(&self.cases[number.0]);
+            }
+            if runs_again {
+                batch.to_repeat.push(number);
+            }
+        }
+    }
+
+    /// Reports a final outcome, or keeps it until the others of its shared start have theirs.
+    pub(super) fn add_result(&mut self, number: QueueIndex, outcome: crate::model::TestOutcome) {
+        if self.reruns.casts_doubt_on(number)
+            && let Some(cached) = &mut self.cached
+        {
+            cached.take_record_back(&self.cases[number.0]);
+        }
+        let (settled, unexplained) = self.reruns.settle(number, outcome);
+        for (number, outcome) in settled {
+            self.results.add(number, outcome);
+        }
+        if let Some((family, SharedTrouble { violations, .. })) = unexplained {
+            self.jobs.hold_shared_start_against_run(family, violations);
+        }
+    }
+}
+
+fn shares_of(job: &mut JobOutcome) -> Vec<TestShare> {
+    match job.shared_results.take() {
+        Some(SharedResults::Shares(shares)) => shares,
+        _ => Vec::new(),
+    }
+}
+
+/// The outcome that a job for this test alone would have had.
+fn outcome_of_share(share: TestShare, shared: &JobOutcome) -> JobOutcome {
+    let has_failed = matches!(share.verdict, Verdict::Fail { .. });
+    let mut job = JobOutcome {
+        end: if has_failed { shared.end.clone() } else { JobEnd::Exited(Exit::Code(0)) },
+        verdict: Some(share.verdict),
+        cases: share.cases,
+        duration: share.duration,
+        output: if has_failed && share.output.is_empty() { shared.output.clone() } else { share.output },
+        residue: shared.residue.clone(),
+        ..JobOutcome::default()
+    };
+    job.evidence.symptoms = shared.evidence.symptoms.clone();
+    job.evidence.reach.blind_spots.clone_from(&shared.evidence.reach.blind_spots);
+    job
+}
