@@ -16,23 +16,19 @@ test('leaves', () => process.exit(0));
 JS
 echo "require('node:test')('to do', { todo: true }, () => { throw 1 }); require('node:test')('done', () => {})" | put test/todo.test.js
 echo "require('assert').ok(true)" | put test/plain.js
-check 'init' exits 0 'with: node, node-plain' as_developer "$TRIPLINE" init
+echo "module.exports = require('node:test')" | put test/helper.js
+echo "const test = require('./helper'); test('leaves', () => process.exit(0)); test('red', () => { throw 1 })" | put test/hidden.js
+check 'init' exits 0 $'with: node\n' as_developer "$TRIPLINE" init
 check 'a run' exits 100 'failed' tested
 has_case test/a.test.js::fine pass
 has_case test/a.test.js::red fail
 has_case test/a.test.js::skips skip
 has_case 'test/a.test.js::two > same' pass
-verdict test/exits.test.js node fail
-verdict test/todo.test.js node pass
-verdict test/plain.js node-plain pass
-
-rm "$project/families.toml"
-echo dist/ | put .gitignore
-echo 'throw 1' | put dist/deep/built.test.js
-check 'tests in an ignored folder keep the script whole' exits 0 'with: npm' as_developer "$TRIPLINE" init
-rm "$project/families.toml"
-echo '{"scripts": {"test": "node --test --experimental-test-coverage test/"}}' | put package.json
-check 'init names the coverage that it drops' exits 0 'any floor' as_developer "$TRIPLINE" init
+for result in exits.test:fail hidden:fail todo.test:pass plain:pass helper:pass; do
+  verdict "test/${result%:*}.js" node "${result#*:}"
+done
+check 'a name filter fails no file without a match' \
+  exits 0 '1 passed' tested test/a.test.js test/todo.test.js -- --test-name-pattern=done
 
 # agrees WHAT SCRIPT: after a new `init`, tripline passes just if `npm test` does. Versions of Node search differently.
 agrees() {
@@ -43,7 +39,7 @@ agrees() {
   as_developer npm test --no-update-notifier > /dev/null 2>&1 || expected=100
   check "$1" exits "$expected" ' run: ' tested
 }
-rm -r "$project"/{dist,test}
+rm -r "$project/test"
 echo "require('node:test')('fine', () => {})" | put test/a.test.js
 printf 'dist/\ngen/\ndata/\n' | put .gitignore
 for file in dist/gen/b.test.js .hidden/b.test.js dist/.hidden/b.test.js; do
@@ -59,9 +55,29 @@ mkdir -m 0 "$project/data"
 agrees 'an ignored folder that cannot be read' 'node --test test/*.js'
 rmdir "$project/data"
 
-for row in 'tsc && node --test .:npm' 'tsc && node --test test/:npm' 'tsc && node --test test/*.js:node' \
-  'tsc && node --test:npm' 'tsc --noEmit && node --test:node'; do
-  rm "$project/families.toml"
-  echo "{\"scripts\": {\"test\": \"${row%:*}\"}}" | put package.json
-  check "a build may add tests: $row" exits 0 "with: ${row#*:}" as_developer "$TRIPLINE" init
+echo "require('node:test')('stays', () => { setInterval(() => {}, 1000) })" | put 'test/[b].test.js'
+agrees "an option that needs Node's runner" 'node --test --test-force-exit'
+echo "require('node:test')('leaves', () => process.exit(0))" | put 'test/[b].test.js'
+check 'an early exit fails under that runner too' exits 100 'before its end' tested
+rm "$project/test/[b].test.js"
+for row in 'TZ=UTC npm run -s nothing' 'node --test missing.js' 'node --test test/a.test.js || true'; do
+  agrees "a script of its own kind: $row" "$row"
 done
+
+echo node_modules >> "$project/.gitignore"
+put node_modules/.bin/tsc <<'SH'
+#!/bin/sh
+[ "$1" != --noEmit ] || exit 2
+mkdir -p dist && echo "require('node:test')('built', () => {})" > dist/built.test.js
+SH
+chmod +x "$project/node_modules/.bin/tsc"
+rm -r "$project/dist"
+agrees 'a build that makes the tests' 'tsc && node --test dist/*.js'
+verdict dist/built.test.js node pass
+agrees 'a check after the runner' 'node --test test/*.js && tsc --noEmit'
+verdict tsc tsc fail
+
+rm "$project/families.toml"
+echo '{"scripts": {"test": "npm run seed && node --test", "seed": "node seed.js"}}' | put package.json
+check 'init says why a script stays whole' \
+  exits 0 "stays whole, as one test: \`node seed.js\` is no build or lint tool" as_developer "$TRIPLINE" init

@@ -22,7 +22,7 @@ adopt 'mocha --bail'
 check 'a file that the runner did not get to runs after all' exits 100 '3 passed, 1 failed' tested
 has_case 'test/d.test.js::d > later' pass
 spec c.test.js "it.only('x', () => {})"
-check 'what .only leaves out is no pass' exits 0 '1 passed, 3 skipped' tested
+check 'what .only leaves out is no pass' exits 0 '1 passed; 3 skipped' tested
 
 for name in c d e; do
   spec "$name.test.js" "it('x', done => { setTimeout(done, 4000) }).timeout(0)"

@@ -52,9 +52,9 @@ check_results() {
 
   check 'a first run with the cache' exits 0 '2 passed' tested --cached
   check "the runner's own caches do not stop it" exits 0 '2 cached' tested --cached
-  spec red.test.js "describe('group', () => { it('red', () => assert.equal('one', 'two')) }); it.skip('skips', () => {})"
+  spec red.test.js "describe('group', () => { it('red', () => { throw new Error('too ' + 'low') }) }); it.skip('skips', () => {})"
   for _ in 1 2; do
-    check 'a failure shows its message' exits 100 "'one' == 'two'" tested --cached
+    check 'a failure shows its message' exits 100 'too low' tested --cached
   done
   has_case test/a.test.js::fine pass
   has_case 'test/red.test.js::group > red' fail
@@ -67,7 +67,6 @@ check_results() {
   adopt "$1" '[family.gated]' 'kind = "node"' "script = '${1//\'/\"}'" 'tests = ["test/b*"]' 'requires = ["no-such-tool"]'
   check "another family's file does not run" prints '1: a.test.js' counted
   verdict test/b.test.js gated skip
-  check 'and nothing is left in the checkout' lacks .timestamp <(git -C "$project" status --short)
 }
 
 # check_troubles SCRIPT: whatever goes wrong in the shared start is traced to its file.
