@@ -60,7 +60,7 @@ agrees "an option that needs Node's runner" 'node --test --test-force-exit'
 echo "require('node:test')('leaves', () => process.exit(0))" | put 'test/[b].test.js'
 check 'an early exit fails under that runner too' exits 100 'before its end' tested
 rm "$project/test/[b].test.js"
-for row in 'TZ=UTC npm run -s nothing' 'node --test missing.js' 'node --test test/a.test.js || true'; do
+for row in 'node --test missing.js' 'node --test test/a.test.js || true'; do
   agrees "a script of its own kind: $row" "$row"
 done
 

@@ -79,7 +79,10 @@ class Results {
     send({ event: 'progress' });
   }
 
+  /** Only the first call counts. */
   end() {
+    if (this.hasEnded) return;
+    this.hasEnded = true;
     for (const [file, result] of this.byFile) {
       if (files.has(file)) send({ event: 'file', number: files.get(file), ...result });
     }

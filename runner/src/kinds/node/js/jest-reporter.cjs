@@ -32,8 +32,6 @@ module.exports = class TriplineReporter {
   }
 
   onRunComplete() {
-    if (this.hasEnded) return;
-    this.hasEnded = true;
     this.results.end();
   }
 };

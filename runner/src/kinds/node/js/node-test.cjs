@@ -25,6 +25,8 @@ module.exports = async function* report(events) {
   const titles = [];
   for await (const { type, data } of events) {
     if (type === 'test:start') titles[data.nesting] = data.name;
+    // Under `--test-force-exit`, the process does not wait for the last event.
+    if (type === 'test:plan' && data.nesting === 0) results.end();
     if (type !== 'test:pass' && type !== 'test:fail') continue;
     const { name, nesting, skip, todo, details } = data;
     const status = todo ? 'todo' : type === 'test:fail' ? 'fail' : skip ? 'skip' : 'pass';
@@ -41,6 +43,5 @@ module.exports = async function* report(events) {
       result.failure ??= `${fullName}: ${message}`;
     }
   }
-  results.end();
   yield '';
 };

@@ -54,8 +54,6 @@ export default class TriplineReporter {
   }
 
   onFinished(_, errors = []) {
-    if (this.hasEnded) return;
-    this.hasEnded = true;
     const { results, vitest } = this;
     const ran = vitest.state.getFiles().filter(file => file.result);
     for (const file of ran) {
