@@ -26,6 +26,7 @@ fn reads_the_keys_of_each_kind() {
         ("kind = 'bats'\ntests = 'a'\ncommand = 'bin/bats'\nper = 'file'", "bin/bats", false),
         ("kind = 'pytest'\ntests = 'a'\ncommand = 'uv run pytest'\nmarkers = 'a'", "uv|run|pytest", false),
         ("kind = 'cargo'\nall-features = true\nargs = 'x'", "x", true),
+        ("kind = 'node'\nscript = \"c8 mocha 'a b'\"", "c8|mocha|a b", false),
     ] {
         let registry = Registry::parse(&family(keys), Path::new(FILE_NAME), &syntaxes()).unwrap();
         let family = &registry.families[0];
@@ -52,6 +53,9 @@ fn refuses_keys_that_do_not_fit_the_kind() {
         ("kind = 'bats'", 2, &["`a` has no `tests`"]),
         ("kind = 'command'", 2, &["`a` has no `command`"]),
         ("kind = 'command'\ntests = 'a'", 4, &["no use for `tests`", "script, cargo, go, pytest, bats"]),
+        ("kind = 'node'\nscript = 'tsc && jest'", 4, &["cannot have `&&`", "`before`"]),
+        ("kind = 'node'\nscript = 'A=1 jest'", 4, &["cannot have `A=1`", "`env.set`"]),
+        ("kind = 'node'\nscript = 'npm test'", 4, &["starts none of vitest"]),
         ("command = 'make'", 2, &["no `tests`", "kind = \"command\""]),
         ("tests = 'a'\ncommand = []", 4, &["no program"]),
         ("tests = 'a'\ncommand = 'sh'\ninterpreter = 'sh'", 5, &["two spellings"]),
