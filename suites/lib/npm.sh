@@ -41,7 +41,7 @@ forget() {
 # check_results SCRIPT: verdicts, selection and the cache. It leaves two passing files.
 check_results() {
   spec a.test.js "it('fine', () => assert.equal(process.env.npm_package_name, 'app'))"
-  spec b.test.js "it('fine', () => {})"
+  spec b.test.js "it('sees no option of ours', () => assert.doesNotMatch(process.argv.join(), /tripline-/))"
   adopt "$1"
   check 'the files share one start' prints '1: a.test.js b.test.js' counted
   spec test/a.test.js "it('fine', () => {})"

@@ -197,6 +197,8 @@ impl ListedFamily {
         }
         command.add_hooks(&mut arguments);
         let mut variables = command.path_variables(PathRole::Helper, &self.listing.helpers);
+        let added = arguments.iter().filter(|word| !command.arguments.contains(word));
+        variables.push(hooks::added_options_variable(added));
         for (number, file) in files {
             variables.push(path_variable(PathRole::File, *number, &command.root.join(file)));
         }

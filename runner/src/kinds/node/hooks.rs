@@ -59,7 +59,7 @@ pub fn with_hooks(runner: NodeRunner, command: Vec<OsString>) -> Vec<OsString> {
         steps.push(format!(r#"printf %s "${variable}" >"$XDG_RUNTIME_DIR/tripline-{name}" || exit"#));
         steps.push(format!("unset {variable}"));
     }
-    let with_folder = format!(r#"_word=${{_word%%"$_mark"*}}$XDG_RUNTIME_DIR${{_word#*"$_mark"}}"#);
+    let with_folder = r#"_word=${_word%%"$_mark"*}$XDG_RUNTIME_DIR${_word#*"$_mark"}"#;
     steps.extend([
         RESTORE_LOADER_VARIABLES.to_owned(),
         format!("_mark='{FOLDER}'"),
@@ -75,6 +75,15 @@ pub fn sources(runner: NodeRunner) -> Vec<(OsString, OsString)> {
         variables.push((format!("TRIPLINE_NODE_SOURCE_{number}").into(), hook.source.into()));
     }
     variables
+}
+
+/// Names the options that tripline has added, each by its ending, since the hooks' folder is not known yet.
+pub fn added_options_variable<'a>(options: impl Iterator<Item = &'a OsString>) -> (OsString, OsString) {
+    let mut endings = Vec::new();
+    for option in options {
+        endings.extend(option.to_string_lossy().rsplit(FOLDER).next().map(str::to_owned));
+    }
+    ("TRIPLINE_NODE_ADDED".into(), serde_json::Value::from(endings).to_string().into())
 }
 
 /// Which files a list of paths names to the hooks.

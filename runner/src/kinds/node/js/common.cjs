@@ -25,8 +25,10 @@ const files = numberedPaths('FILE');
 const helpers = numberedPaths('HELPER');
 const leftOut = numberedPaths('LEFT_OUT');
 
-/** Keeps the orders from the tests, which may start a runner of their own. */
+/** Keeps the orders from the tests, which may start a runner of their own, or parse this one's arguments. */
 function hideOrders() {
+  const added = JSON.parse(process.env[`${PREFIX}ADDED`] ?? '[]');
+  process.argv = process.argv.filter(word => !added.some(ending => word.endsWith(ending)));
   for (const variable of Object.keys(process.env)) {
     if (variable.startsWith(PREFIX)) delete process.env[variable];
   }
