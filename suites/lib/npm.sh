@@ -52,9 +52,9 @@ check_results() {
 
   check 'a first run with the cache' exits 0 '2 passed' tested --cached
   check "the runner's own caches do not stop it" exits 0 '2 cached' tested --cached
-  spec red.test.js "describe('group', () => { it('red', () => { throw new Error('too ' + 'low') }) }); it.skip('skips', () => {})"
+  spec red.test.js "describe('group', () => { it('red', () => { console.log('too ' + 'low'); throw new Error('x') }) }); it.skip('skips', () => {})"
   for _ in 1 2; do
-    check 'a failure shows its message' exits 100 'too low' tested --cached
+    check 'a failure shows its output' exits 100 'too low' tested --cached
   done
   has_case test/a.test.js::fine pass
   has_case 'test/red.test.js::group > red' fail
@@ -64,6 +64,8 @@ check_results() {
 
   adopt "$1" 'reuse-process = false'
   check 'a family can ask for a start for each file' prints '2: a.test.js b.test.js' counted
+  adopt "$1" 'lock = "db"'
+  check 'so does one with a lock' prints '2: a.test.js b.test.js' counted
   adopt "$1" '[family.gated]' 'kind = "node"' "script = '${1//\'/\"}'" 'tests = ["test/b*"]' 'requires = ["no-such-tool"]'
   check "another family's file does not run" prints '1: a.test.js' counted
   verdict test/b.test.js gated skip
@@ -114,5 +116,7 @@ check_floor() {
   forget d.test.js
   adopt "$1" 'reuse-process = false'
   check 'it applies to files that start singly too' exits 100 '3 passed, 1 failed' tested
+  adopt "$1" 'exclude = ["test/a*"]'
+  check 'it skips in a family with only some of the files' exits 0 '2 passed; 1 skipped' tested
   forget c.test.js
 }

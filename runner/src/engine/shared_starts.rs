@@ -5,17 +5,20 @@
 //! none is lost which shows only when the tests run together.
 
 use std::collections::HashMap;
+use std::mem::take;
+use std::time::Duration;
 
 use super::Event;
 use super::attempts::may_be_interrupted;
 use super::batches::Batch;
 use super::caching::{ProcessInputs, note_reads};
+use super::judge::without_verdict;
 use super::schedule::QueueIndex;
 use super::single_reruns::SharedTrouble;
 use super::test_jobs::RunningAttempt;
 use super::test_run::TestRun;
 use crate::base::text::counted;
-use crate::model::{Action, Exit, SharedResults, TestCase, TestId, TestShare, Verdict};
+use crate::model::{Action, Exit, Reason, SharedResults, TestCase, TestId, TestOutcome, TestShare, Verdict};
 use crate::worker::protocol::{JobEnd, JobOutcome};
 
 impl TestRun<'_> {
@@ -48,18 +51,16 @@ impl TestRun<'_> {
             .as_mut()
             .map(|cached| cached.take_inputs(batch.family, &mut job, &mut ProcessInputs::default()));
 
+        self.jobs.check_shared_start(batch.family, &running, &mut job);
+        let timeout = self.jobs.timeout_of(batch.family);
         let mut shares = HashMap::new();
-        match self.jobs.trouble_of_shared_start(batch.family, &running, &mut job) {
-            Some(mut trouble) => {
-                if is_interrupted {
-                    trouble.failure = None;
-                }
-                self.reruns.add(batch.family, &tests, trouble);
-            }
-            None => shares.extend(shares_of(&mut job).into_iter().map(|share| (share.number, share))),
+        match take_shares(&mut job, timeout, is_interrupted) {
+            Ok(found) => shares.extend(found.into_iter().map(|share| (share.number, share))),
+            Err(trouble) => self.reruns.add(batch.family, &tests, trouble),
         }
-        // The cause of a failure may lie in any of the tests, and would be gone if `--cached` left that one out.
-        let has_failure = shares.values().any(|share| matches!(share.verdict, Verdict::Fail { .. }));
+        // The cause may lie in any of the tests, and would be gone if `--cached` left that one out.
+        let is_in_doubt = !job.leaks.is_empty()
+            || shares.values().any(|share| matches!(share.verdict, Verdict::Fail { .. }));
         for (place, number) in tests.into_iter().enumerate() {
             let runs_again = match shares.remove(&place) {
                 Some(share) => {
@@ -72,7 +73,7 @@ impl TestRun<'_> {
                     self.follow(number, step)
                 }
             };
-            if has_failure && let Some(cached) = &mut self.cached {
+            if is_in_doubt && let Some(cached) = &mut self.cached {
                 cached.take_record_back(&self.cases[number.0]);
             }
             if runs_again {
@@ -82,7 +83,7 @@ impl TestRun<'_> {
     }
 
     /// Reports a final outcome, or keeps it until the others of its shared start have theirs.
-    pub(super) fn add_result(&mut self, number: QueueIndex, outcome: crate::model::TestOutcome) {
+    pub(super) fn add_result(&mut self, number: QueueIndex, outcome: TestOutcome) {
         if self.reruns.casts_doubt_on(number)
             && let Some(cached) = &mut self.cached
         {
@@ -98,10 +99,30 @@ impl TestRun<'_> {
     }
 }
 
-fn shares_of(job: &mut JobOutcome) -> Vec<TestShare> {
+/// The results that count. A test without one runs singly.
+fn take_shares(
+    job: &mut JobOutcome,
+    timeout: Option<Duration>,
+    is_interrupted: bool,
+) -> Result<Vec<TestShare>, SharedTrouble> {
+    // A blocked call may be the cause of whatever else went wrong.
+    if !job.violations.is_empty() {
+        return Err(SharedTrouble { violations: take(&mut job.violations), failure: None });
+    }
     match job.shared_results.take() {
-        Some(SharedResults::Shares(shares)) => shares,
-        _ => Vec::new(),
+        Some(SharedResults::Shares(mut shares)) => {
+            shares.retain(|share| timeout.is_none_or(|timeout| share.duration <= timeout));
+            Ok(shares)
+        }
+        Some(SharedResults::ChangedHome) => Ok(Vec::new()),
+        None if is_interrupted => Ok(Vec::new()),
+        None => {
+            let reason = match job.verdict.take() {
+                Some(Verdict::Fail { reason, .. }) => Reason::Reported(reason),
+                _ => without_verdict(job.end.clone(), timeout.unwrap_or_default()).1,
+            };
+            Err(SharedTrouble { violations: Vec::new(), failure: Some((reason, take(&mut job.output))) })
+        }
     }
 }
 

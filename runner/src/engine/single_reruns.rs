@@ -9,7 +9,6 @@ use std::mem::{discriminant, take};
 use super::schedule::QueueIndex;
 use crate::model::{FamilyId, Reason, Status, TestOutcome, Violation};
 
-/// Both parts are empty for a start that has only changed its HOME, or the like.
 #[derive(Debug, Default)]
 pub struct SharedTrouble {
     pub violations: Vec<Violation>,
@@ -37,9 +36,6 @@ type NumberedOutcome = (QueueIndex, TestOutcome);
 
 impl SingleReruns {
     pub fn add(&mut self, family: FamilyId, tests: &[QueueIndex], trouble: SharedTrouble) {
-        if trouble.violations.is_empty() && trouble.failure.is_none() {
-            return;
-        }
         self.start_of.extend(tests.iter().map(|test| (*test, self.starts.len())));
         let tests = tests.len();
         self.starts.push(TroubledStart { family, trouble, tests, unfinished: tests, held: Vec::new() });

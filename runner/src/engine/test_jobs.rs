@@ -16,7 +16,6 @@ use super::machine::LocalMachine;
 use super::prepare::{PreparedFamilies, PreparedFamily};
 use super::restarts::RestartCounts;
 use super::schedule::{OverlapRules, QueueIndex};
-use super::single_reruns::SharedTrouble;
 use super::{ArtifactStore, EngineFailure, Event, FamilyRuntime, Occasion, Reporter, RunOptions, judge};
 use crate::base::error::Result;
 use crate::base::remove::remove_tree;
@@ -24,8 +23,8 @@ use crate::config::Severity;
 use crate::confine::Enforcement;
 use crate::kinds;
 use crate::model::{
-    Action, FamilyId, Feature, Invocation, Mechanism, Network, OutputFormat, Reason, Remedy, RunNote,
-    SharedResults, SideEffect, Status, TestCase, TestId, TestNote, TestOutcome, Verdict, Violation,
+    Action, FamilyId, Feature, Invocation, Mechanism, Network, OutputFormat, Remedy, RunNote, SharedResults,
+    SideEffect, Status, TestCase, TestId, TestNote, TestOutcome, Verdict, Violation,
 };
 use crate::sys::signals;
 use crate::worker::protocol::{ForkOrder, Job, JobEnd, JobOutcome, Streams};
@@ -271,47 +270,39 @@ impl<'a> TestJobs<'a> {
         !has_tripped && matches!(job.verdict, Some(Verdict::Pass { .. } | Verdict::Skip { .. }))
     }
 
-    /// Why the tests of a shared start must run singly, if they must.
-    pub fn trouble_of_shared_start(
-        &mut self,
-        family: FamilyId,
-        running: &RunningAttempt,
-        job: &mut JobOutcome,
-    ) -> Option<SharedTrouble> {
+    /// Completes the violations of a shared start, and makes notes for the run of what belongs to none of its tests.
+    pub fn check_shared_start(&mut self, family: FamilyId, running: &RunningAttempt, job: &mut JobOutcome) {
         let runtime = &self.families[&family].runtime;
         self.dispatcher.check_litter(runtime, job);
         self.dispatcher.check_git_write(runtime, &running.id, job);
         if let Some(artifacts) = &job.artifacts {
             let _ = remove_tree(artifacts);
         }
-        let mut violations = std::mem::take(&mut job.violations);
         if !job.leaks.is_empty() && runtime.family.leaks == Severity::Fail {
-            violations.push(Violation::Leak(job.leaks.clone()));
+            job.violations.push(Violation::Leak(job.leaks.clone()));
         }
-        // A blocked call may be the cause of whatever else went wrong.
-        if !violations.is_empty() {
-            return Some(SharedTrouble { violations, failure: None });
-        }
-        match &job.shared_results {
-            // A note on a leak or on a tool must name its test too.
-            Some(SharedResults::Shares(_)) if job.leaks.is_empty() && job.tools_run.is_empty() => None,
-            Some(_) => {
-                let note = RunNote::RanSingly { family: runtime.family.name.clone() };
-                if !self.dispatcher.notes.contains(&note) {
-                    self.dispatcher.notes.push(note);
+        let family = runtime.family.name.clone();
+        let mut notes = Vec::new();
+        match job.shared_results {
+            Some(SharedResults::ChangedHome) => notes.push(RunNote::ChangedSharedHome { family }),
+            Some(SharedResults::Shares(_)) if job.violations.is_empty() => {
+                if !job.leaks.is_empty() {
+                    let note = TestNote::ForgivenLeak(job.leaks.clone());
+                    notes.push(RunNote::OfSharedStart { family: family.clone(), note });
                 }
-                Some(SharedTrouble::default())
+                if !job.tools_run.is_empty() {
+                    let note = TestNote::RanWithoutLabs { tools: job.tools_run.clone(), labs: Vec::new() };
+                    notes.push(RunNote::OfSharedStart { family, note });
+                }
             }
-            None => {
-                let reason = match job.verdict.take() {
-                    Some(Verdict::Fail { reason, .. }) => Reason::Reported(reason),
-                    _ => {
-                        judge::without_verdict(job.end.clone(), runtime.family.timeout.unwrap_or_default()).1
-                    }
-                };
-                Some(SharedTrouble { violations, failure: Some((reason, std::mem::take(&mut job.output))) })
-            }
+            _ => {}
         }
+        notes.retain(|note| !self.dispatcher.notes.contains(note));
+        self.dispatcher.notes.extend(notes);
+    }
+
+    pub fn timeout_of(&self, family: FamilyId) -> Option<Duration> {
+        self.families[&family].runtime.family.timeout
     }
 
     pub fn hold_shared_start_against_run(&mut self, family: FamilyId, violations: Vec<Violation>) {

@@ -32,7 +32,8 @@ impl AffectedTests {
         };
         in_package
             || self.ids.contains(case.id.as_str())
-            || case.file.as_ref().is_some_and(|file| self.files.contains(file))
+            // One without a file, such as a floor for coverage, may depend on any.
+            || case.file.as_ref().map_or(!self.files.is_empty(), |file| self.files.contains(file))
     }
 }
 

@@ -102,8 +102,10 @@ pub enum RunNote {
     /// Many tests left something behind, so that their process started anew. `test` is the first of those that left
     /// `what`, which is the most frequent thing.
     Restarts { family: String, count: usize, test: String, what: String },
-    /// A start that the family's tests shared left something that one could see of another, so each ran again alone.
-    RanSingly { family: String },
+    /// A start that the family's tests shared has changed its HOME, so each ran again alone.
+    ChangedSharedHome { family: String },
+    /// The note would be some test's, had that not shared its start.
+    OfSharedStart { family: String, note: TestNote },
     /// `ulimit -n` let only so many tests run at once.
     FewDescriptors { jobs: usize },
     /// Its tests build in a folder that outlasts them, each under another HOME.

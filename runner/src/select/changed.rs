@@ -15,7 +15,7 @@ use super::timings::Timings;
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::base::text::{counted, one_line, some_of};
-use crate::config::Registry;
+use crate::config::{Family, Registry};
 use crate::kinds::{AffectedTests, DependencyGraphs, is_source, kind_of, tests_mentioning};
 use crate::model::FamilyId;
 
@@ -165,7 +165,7 @@ fn every_family_for_unmapped(registry: &Registry, mut unmapped: Vec<&Path>) -> A
     let mut affected = every_family(registry, &why);
     // "Every family is selected" alone would read as if a new test file that no family takes were going to run.
     unmapped.retain(|file| registry.root.join(file).is_file());
-    if !unmapped.is_empty() {
+    if !unmapped.is_empty() && !registry.families.iter().any(Family::has_files_without_globs) {
         let files = first_paths(&unmapped);
         let notice =
             format!("no family takes tests from {files}; `--check-coverage` tells whether one should");

@@ -163,7 +163,7 @@ pub struct ListedFamily {
 impl ListedFamily {
     pub fn run_file(&self, file: &Path) -> Action {
         if self.command.runner == NodeRunner::Node {
-            return Action::Run(self.start_under_node(file), StartPurpose::NodeFile.format());
+            return Action::Run(self.start_under_node(file), StartPurpose::File.format());
         }
         Action::Run(self.start(&[(0, file)], false), StartPurpose::File.format())
     }
@@ -197,6 +197,7 @@ impl ListedFamily {
         }
         command.add_hooks(&mut arguments);
         let mut variables = command.path_variables(PathRole::Helper, &self.listing.helpers);
+        variables.extend(command.path_variables(PathRole::WithoutTests, &self.listing.without_tests));
         let added = arguments.iter().filter(|word| !command.arguments.contains(word));
         variables.push(hooks::added_options_variable(added));
         for (number, file) in files {

@@ -20,7 +20,7 @@ use crate::kinds::listing::{describe_listing, list_all, placeholder_test};
 use crate::kinds::ownership::{self, FamilyMatch};
 use crate::kinds::survey::{Discovered, Discovery, DiscoveryRequest};
 use crate::kinds::{OwnershipCheck, strays};
-use crate::model::{Exit, FamilyId, Lister, Listing, Network, TestCase, TestId};
+use crate::model::{Action, Exit, FamilyId, Lister, Listing, Network, TestCase, TestId};
 
 /// How a shell exits that finds no such program.
 pub const NOT_INSTALLED: Exit = Exit::Code(127);
@@ -98,7 +98,8 @@ impl<'a> NodeDiscovery<'a> {
         Ok(())
     }
 
-    fn add_tests(&self, id: FamilyId, listed: ListedFamily, found: &mut Discovered) {
+    /// `has_every_file` says whether the family takes all that its runner lists.
+    fn add_tests(&self, id: FamilyId, listed: ListedFamily, has_every_file: bool, found: &mut Discovered) {
         let family = &self.registry.families[id];
         let settings = family.settings.get::<NodeSettings>();
         let mut tests = Vec::new();
@@ -109,11 +110,14 @@ impl<'a> NodeDiscovery<'a> {
             || listed.command.has_floor_of_node()
             || CoverageSettings::read(&self.registry.root, &settings.line.coverage_tool).may_set_floor();
         if has_floor && self.applies_floors {
-            tests.push(TestCase::new(
-                TestId::whole(format!("{} coverage", family.name)),
-                id,
-                listed.run_floor(),
-            ));
+            let action = if has_every_file {
+                listed.run_floor()
+            } else {
+                Action::Ignore(
+                    "the floor is meant for all of the runner's files, and the family has only some".into(),
+                )
+            };
+            tests.push(TestCase::new(TestId::whole(format!("{} coverage", family.name)), id, action));
         }
         if self.may_share_starts && settings.reuses_process && can_share_a_start(family) {
             let listed = Arc::new(listed);
@@ -174,15 +178,18 @@ impl Discovery for NodeDiscovery<'_> {
                 }
             };
             all_listed.extend(listing.files.iter().cloned());
+            let listed_files = listing.files.len();
             self.keep_own_files(id, &mut listing)?;
+            let has_every_file = listing.files.len() == listed_files;
             let own = FamilyMatch { family: id, line: registry.families[id].line };
             for file in &listing.files {
                 if let Some(other) = owners.insert(file.clone(), own) {
-                    return Err(ownership::in_two_families(registry, &file.to_string_lossy(), other, own));
+                    let error = ownership::in_two_families(registry, &file.to_string_lossy(), other, own);
+                    return Err(error.help("give one of them `tests`, and the other takes the rest"));
                 }
             }
             if !listing.files.is_empty() {
-                self.add_tests(id, ListedFamily { command, listing }, found);
+                self.add_tests(id, ListedFamily { command, listing }, has_every_file, found);
             } else if !found.unmatched_families.contains(&id) {
                 found.unmatched_families.push(id);
             }
@@ -204,7 +211,7 @@ pub fn read_listing(runner: NodeRunner, answer: &Listing, root: &Path) -> Result
             error
         });
     };
-    for files in [&mut listing.files, &mut listing.helpers] {
+    for files in [&mut listing.files, &mut listing.helpers, &mut listing.without_tests] {
         *files = BTreeSet::from_iter(files.iter().map(|file| relative(file, root))).into_iter().collect();
     }
     if listing.files.is_empty() {
@@ -221,5 +228,6 @@ pub fn can_share_a_start(family: &Family) -> bool {
         && family.teardown.is_none()
         && family.expect_trip.is_empty()
         && family.jobs.is_none()
+        && family.locks.is_empty()
         && family.network != Network::Private
 }

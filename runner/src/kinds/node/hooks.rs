@@ -94,6 +94,8 @@ pub enum PathRole {
     File,
     /// mocha is to load it for the sake of the others.
     Helper,
+    /// A helper that must not turn out to hold tests, as no run would have them.
+    WithoutTests,
     /// mocha's listing must not load it.
     LeftOut,
 }
@@ -109,6 +111,7 @@ pub fn path_variable(role: PathRole, number: usize, path: &Path) -> (OsString, O
 pub struct NodeListing {
     pub files: Vec<PathBuf>,
     pub helpers: Vec<PathBuf>,
+    pub without_tests: Vec<PathBuf>,
     /// The runner measures coverage, and fails below some figure.
     pub has_floor: bool,
     /// For `node --test`: how many words at the end of its command say where to search.

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::runner_line::RunnerLine;
+use super::runner_line::{RunnerLine, needs_the_whole_run};
 use super::shell_line;
 use crate::base::error::Result;
 use crate::config::{
@@ -58,6 +58,10 @@ impl KindKeys for NodeKeys {
             let why = "`script` starts none of vitest, jest, mocha and `node --test`";
             return Err(refuse(why.to_owned(), "name the runner itself, as in script = \"vitest run\""));
         };
+        if let Some(option) = line.arguments.iter().find(|word| needs_the_whole_run(&word.text)) {
+            let help = "split the files with a lane's `shards`, write reports with `--junit`, or use kind = \"command\"";
+            return Err(refuse(format!("`{}` works only for the run as a whole", option.text), help));
+        }
         Ok(KindSettings::new(NodeSettings {
             line,
             words: words.iter().map(|word| word.text.clone()).collect(),

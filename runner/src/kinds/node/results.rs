@@ -14,15 +14,11 @@ use crate::kinds::results::{CaseTally, ReportedCase, ReportedRun, bounded_text};
 use crate::kinds::unfinished::UnfinishedTest;
 use crate::model::{CaseOutcome, Exit, SharedResults, Status, TestShare, Verdict};
 
-const LONGEST_OUTPUT: usize = 64_000;
-
 /// What a start of the runner is for. It travels to the worker as the dialect of the test's format.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum StartPurpose {
-    /// One file of vitest, jest or mocha.
+    /// One file.
     File,
-    /// One file of `node --test`, which need not declare any test.
-    NodeFile,
     /// All files, to see whether they reach the floor for coverage.
     Floor,
     /// Several tests. `floor` is the number of the one that stands for the floor.
@@ -33,7 +29,9 @@ pub enum StartPurpose {
 #[serde(tag = "event", rename_all = "lowercase")]
 enum HookEvent {
     Progress,
-    /// A file of `node --test` called `process.exit`.
+    /// Node is about to load a file of `node --test`.
+    Load,
+    /// Such a file called `process.exit`.
     Exit,
     File(FileEvent),
     End(EndEvent),
@@ -78,7 +76,8 @@ pub struct NodeReader {
     purpose: StartPurpose,
     files: Vec<TestShare>,
     end: Option<EndEvent>,
-    has_begun: bool,
+    has_loaded: bool,
+    has_reporter: bool,
     has_exited_early: bool,
     /// What is wrong with the file of events.
     fault: Option<String>,
@@ -86,14 +85,22 @@ pub struct NodeReader {
 
 impl NodeReader {
     pub fn new(purpose: StartPurpose) -> Self {
-        Self { purpose, files: Vec::new(), end: None, has_begun: false, has_exited_early: false, fault: None }
+        Self {
+            purpose,
+            files: Vec::new(),
+            end: None,
+            has_loaded: false,
+            has_reporter: false,
+            has_exited_early: false,
+            fault: None,
+        }
     }
 
     fn read_events(&mut self, file: io::Result<&mut dyn Read>) -> Result<(), String> {
         for line in bounded_text(file)?.lines() {
-            self.has_begun = true;
             match serde_json::from_str(line).map_err(|cause| format!("is broken: {cause}"))? {
-                HookEvent::Progress => {}
+                HookEvent::Progress => self.has_reporter = true,
+                HookEvent::Load => self.has_loaded = true,
                 HookEvent::Exit => self.has_exited_early |= self.end.is_none(),
                 HookEvent::File(file) => self.files.push(file.into_share()?),
                 HookEvent::End(end) => self.end = Some(end),
@@ -131,8 +138,13 @@ impl FileEvent {
             Verdict::Skip { reason: "its runner ran no case".to_owned() }
         };
         let verdict = tally.verdict(Exit::Code(0)).unwrap_or(without_cases);
-        let output = shortened(&self.output, LONGEST_OUTPUT).into_owned();
-        Ok(TestShare { number: self.number, verdict, cases, duration: duration(self.ms), output })
+        Ok(TestShare {
+            number: self.number,
+            verdict,
+            cases,
+            duration: duration(self.ms),
+            output: self.output,
+        })
     }
 }
 
@@ -180,7 +192,7 @@ impl LineReader for NodeReader {
 
     fn take_cases(&mut self) -> Vec<CaseOutcome> {
         match (self.purpose, self.files.first_mut()) {
-            (StartPurpose::File | StartPurpose::NodeFile, Some(file)) => std::mem::take(&mut file.cases),
+            (StartPurpose::File, Some(file)) => std::mem::take(&mut file.cases),
             _ => Vec::new(),
         }
     }
@@ -214,14 +226,15 @@ impl LineReader for NodeReader {
         if let Some(fault) = &self.fault {
             return Err(UnfinishedTest::results_missing(&format!("{exit}, and its results file {fault}")));
         }
-        if self.purpose == StartPurpose::NodeFile && !self.has_begun {
+        let declares_no_test = self.has_loaded && !self.has_reporter && !self.has_exited_early;
+        if declares_no_test {
             return Ok(if exit.is_success() { Verdict::PASS } else { Verdict::failure(exit) });
         }
         let (Some(end), false) = (&self.end, self.has_exited_early) else {
             return Err(UnfinishedTest::results_missing(&format!("{exit} before its end")));
         };
         let on_all = self.verdict_on_all(end, exit);
-        if !matches!(self.purpose, StartPurpose::File | StartPurpose::NodeFile) {
+        if self.purpose != StartPurpose::File {
             return Ok(on_all);
         }
         match self.files.pop() {
@@ -243,6 +256,7 @@ mod tests {
 
     const END: &str = r#"{"event":"end","changedHome":false}"#;
     const EXIT: &str = r#"{"event":"exit"}"#;
+    const LOAD: &str = r#"{"event":"load"}"#;
     const PROGRESS: &str = r#"{"event":"progress"}"#;
     const PASSED: &str = r#"{"event":"file","number":0,"output":"","cases":[{"name":"a","status":"pass"}]}"#;
     const FAILED: &str = r#"{"event":"file","number":1,"output":"","cases":[{"name":"b","status":"fail"}]}"#;
@@ -257,24 +271,23 @@ mod tests {
 
     #[test]
     fn a_file_passes_only_if_its_runner_got_through_and_agrees() {
-        use StartPurpose::{File, NodeFile};
-        for (purpose, events, code, expected) in [
-            (File, &[PASSED, END][..], 0, "pass"),
-            (File, &[EMPTY, END], 0, "skip: its runner ran no case"),
-            (File, &[PASSED, END], 1, "fail: exited with 1, though no case failed"),
-            (File, &[FAILED, END], 0, "fail: 1 of 1 cases failed"),
-            (File, &[PASSED, UNHANDLED], 0, "fail: Error: late"),
-            (File, &[PASSED], 0, "fail: exited with 0 before its end"),
-            (File, &[], 0, "fail: exited with 0 before its end"),
-            (File, &[END], 0, "fail: did not run"),
-            (File, &[PASSED, END, "{"], 0, "fail: exited with 0, and its results file is broken"),
-            (NodeFile, &[], 0, "pass"),
-            (NodeFile, &[], 1, "fail: exited with 1"),
-            (NodeFile, &[EXIT], 0, "fail: exited with 0 before its end"),
-            (NodeFile, &[PROGRESS, EXIT, PASSED, END], 0, "fail: exited with 0 before its end"),
-            (NodeFile, &[PROGRESS, PASSED, END, EXIT], 0, "pass"),
+        for (events, code, expected) in [
+            (&[PASSED, END][..], 0, "pass"),
+            (&[EMPTY, END], 0, "skip: its runner ran no case"),
+            (&[PASSED, END], 1, "fail: exited with 1, though no case failed"),
+            (&[FAILED, END], 0, "fail: 1 of 1 cases failed"),
+            (&[PASSED, UNHANDLED], 0, "fail: Error: late"),
+            (&[PASSED], 0, "fail: exited with 0 before its end"),
+            (&[END], 0, "fail: did not run"),
+            (&[PASSED, END, "{"], 0, "fail: exited with 0, and its results file is broken"),
+            (&[LOAD], 0, "pass"),
+            (&[], 0, "fail: exited with 0 before its end"),
+            (&[LOAD], 1, "fail: exited with 1"),
+            (&[LOAD, EXIT], 0, "fail: exited with 0 before its end"),
+            (&[PROGRESS, EXIT, PASSED, END], 0, "fail: exited with 0 before its end"),
+            (&[PROGRESS, PASSED, END, EXIT], 0, "pass"),
         ] {
-            let verdict = Box::new(reader(purpose, events)).conclude(Exit::Code(code));
+            let verdict = Box::new(reader(StartPurpose::File, events)).conclude(Exit::Code(code));
             let verdict = in_one_line(verdict.unwrap_or_else(UnfinishedTest::verdict));
             assert!(verdict.starts_with(expected), "{events:?}: {verdict}");
         }

@@ -29,18 +29,28 @@ impl NodeRunner {
     /// The runner that these words start, and which of them names it.
     pub fn among(words: &[&str]) -> Option<(Self, usize)> {
         for (at, word) in words.iter().enumerate() {
-            if is_node(word) && words[at..].contains(&"--test") {
-                return Some((Self::Node, at));
+            if is_node(word) {
+                let operand = at + 1 + length_of_nodes_options(&words[at + 1..]);
+                if words[at..operand].contains(&"--test") {
+                    return Some((Self::Node, at));
+                }
+                // The words after a script are that script's own.
+                return Some((Self::named(words.get(operand)?)?, operand));
             }
-            let is_installed = !word.contains(['/', '.']) || word.contains("node_modules/");
-            match Path::new(word).file_stem().and_then(|name| name.to_str()) {
-                Some("vitest") if is_installed => return Some((Self::Vitest, at)),
-                Some("jest") if is_installed => return Some((Self::Jest, at)),
-                Some("mocha" | "_mocha") if is_installed => return Some((Self::Mocha, at)),
-                _ => {}
+            if let Some(runner) = Self::named(word) {
+                return Some((runner, at));
             }
         }
         None
+    }
+
+    fn named(word: &str) -> Option<Self> {
+        match installed_program(word)? {
+            "vitest" => Some(Self::Vitest),
+            "jest" => Some(Self::Jest),
+            "mocha" | "_mocha" => Some(Self::Mocha),
+            _ => None,
+        }
     }
 }
 
@@ -58,6 +68,39 @@ impl RunnerLine {
     }
 }
 
+/// The name of the program, unless the word is the path of one of the project's own.
+pub fn installed_program(word: &str) -> Option<&str> {
+    if word.contains("node_modules/") {
+        Path::new(word).file_stem()?.to_str()
+    } else if word.contains('/') {
+        None
+    } else {
+        Some(word)
+    }
+}
+
+/// How many of the words after `node` are surely its options. The value of one that is not known here ends them.
+fn length_of_nodes_options(words: &[&str]) -> usize {
+    #[rustfmt::skip]
+    const TAKE_A_VALUE: &[&str] = &[
+        "-r", "--require", "--import", "--loader", "--experimental-loader", "--env-file", "--env-file-if-exists", "-C",
+        "--conditions", "--tsconfig", "--test-reporter", "--test-reporter-destination",
+    ];
+    let is_operand =
+        |at: &usize| !words[*at].starts_with('-') && (*at == 0 || !TAKE_A_VALUE.contains(&words[*at - 1]));
+    (0..words.len()).find(is_operand).unwrap_or(words.len())
+}
+
+/// Whether this option does not work for some of the files, or is one that tripline needs for itself.
+pub fn needs_the_whole_run(word: &str) -> bool {
+    #[rustfmt::skip]
+    const OPTIONS: &[&str] = &[
+        "--shard", "--test-shard", "--filter", "--outputFile", "--experimental-config-file",
+        "--experimental-default-config-file",
+    ];
+    OPTIONS.iter().any(|option| word.starts_with(option))
+}
+
 pub fn is_node(word: &str) -> bool {
     Path::new(word).ends_with("node") || Path::new(word).ends_with("tsx")
 }
@@ -71,7 +114,7 @@ pub fn length_of_coverage_tool(words: &[ShellWord]) -> usize {
     let starts_tests = |word: &ShellWord| {
         ["npm", "npx", "pnpm", "yarn", "cross-env", "env"].contains(&&*word.text)
             || is_node(&word.text)
-            || NodeRunner::among(&[&word.text]).is_some()
+            || NodeRunner::named(&word.text).is_some()
     };
     words.iter().position(starts_tests).unwrap_or(0)
 }

@@ -1,9 +1,9 @@
 //! For `init`: takes a `test` script apart into one runner and the known tools around it, or says why it cannot.
 
-use std::path::Path;
-
 use super::package::NodePackage;
-use super::runner_line::{RunnerLine, is_node, length_of_coverage_tool};
+use super::runner_line::{
+    RunnerLine, installed_program, is_node, length_of_coverage_tool, needs_the_whole_run,
+};
 use super::shell_line::{self, ShellWord};
 
 /// What may run beside the tests. `before` is not guarded, so nothing that could run tests may go there.
@@ -12,8 +12,6 @@ const BUILD_AND_LINT_TOOLS: &[&str] = &[
     "tsc", "vue-tsc", "tsgo", "tsup", "tsdown", "unbuild", "esbuild", "rollup", "webpack", "babel", "swc", "rimraf",
     "tsd", "eslint", "prettier", "biome", "oxlint", "xo", "standard", "semistandard", "ts-standard", "jshint",
 ];
-/// Options that do not work for some of the files, or that tripline needs for itself.
-const NEED_THE_WHOLE_RUN: [&str; 4] = ["--shard", "--test-shard", "--filter", "--outputFile"];
 /// Scripts may call each other in a circle.
 const MOST_SCRIPTS: usize = 50;
 
@@ -33,9 +31,9 @@ pub struct ScriptPlan {
 }
 
 impl ScriptStep {
+    /// It is empty for a program of the project's own.
     pub fn tool(&self) -> &str {
-        let program = self.words.first().map_or("", |word| &word.text);
-        Path::new(program).file_name().and_then(|name| name.to_str()).unwrap_or_default()
+        self.words.first().and_then(|word| installed_program(&word.text)).unwrap_or_default()
     }
 
     pub fn written(&self) -> String {
@@ -61,10 +59,11 @@ impl ScriptPlan {
                 return Err(format!("`{}` is no build or lint tool that tripline knows", step.written()));
             }
         }
-        for word in &line.arguments {
-            if NEED_THE_WHOLE_RUN.iter().any(|option| word.text.starts_with(option)) {
-                return Err(format!("`{}` works only for the run as a whole", word.text));
-            }
+        if let Some(step) = after.iter().find(|step| step.tool() == "rimraf") {
+            return Err(format!("`{}` must follow the tests", step.written()));
+        }
+        if let Some(option) = line.arguments.iter().find(|word| needs_the_whole_run(&word.text)) {
+            return Err(format!("`{}` works only for the run as a whole", option.text));
         }
         Ok(Self { before, tests, line, after })
     }
@@ -201,6 +200,15 @@ mod tests {
             ("run-s build mocha", "it starts none"),
             ("npm run unit --workspaces", "it starts none"),
             ("node a.js", "it starts none"),
+            ("node scripts/run.js --test", "it starts none"),
+            ("tsc && node scripts/check.js mocha", "it starts none"),
+            ("./scripts/standard && jest", "`./scripts/standard` is no build"),
+            ("mocha && rimraf tmp", "`rimraf tmp` must follow"),
+            ("A=~/a jest", "the script `test` has `~`"),
+            (
+                "node --experimental-default-config-file --test",
+                "`--experimental-default-config-file` works only",
+            ),
             ("npm run loop", "it runs more than"),
         ] {
             assert!(planned(script).starts_with(expected), "{script}: {}", planned(script));

@@ -51,6 +51,7 @@ fn first_word(text: &str) -> Result<ShellWord, char> {
             }
             (None, '&' | '|' | ';' | '<' | '>' | '(' | ')' | '\n') => return Err(character),
             (None, '~' | '#') if at == 0 => return Err(character),
+            (None, '~') if text[..at].ends_with(['=', ':']) => return Err(character),
             (None, _) => has_wildcard |= "*?[".contains(character),
         }
     }

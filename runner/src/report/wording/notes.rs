@@ -111,9 +111,13 @@ impl Wording<'_> {
                 "{count} tests of `{family}` left something behind, so that pytest set its fixtures up again; most \
                  often that was {what}, as after {test}"
             ),
-            RunNote::RanSingly { family } => format!(
-                "the files of `{family}` ran again singly, since one used its HOME or a session tool, or left a \
-                 process; `reuse-process = false` in [family.{family}] saves the first start"
+            RunNote::ChangedSharedHome { family } => format!(
+                "the files of `{family}` ran again singly, since one changed the HOME that they shared; \
+                 `reuse-process = false` in [family.{family}] saves the first start"
+            ),
+            RunNote::OfSharedStart { family, note } => format!(
+                "a file of `{family}` {}; `reuse-process = false` shows which",
+                self.test_note(note, Author { test: "", family })
             ),
             RunNote::NothingCached { family } => {
                 format!("every test of `{family}` ran, since nothing is cached without the observer")

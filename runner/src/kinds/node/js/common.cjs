@@ -4,6 +4,7 @@ const fs = require('node:fs');
 const path = require('node:path');
 
 const PREFIX = 'TRIPLINE_NODE_';
+const LONGEST_OUTPUT = 32000;
 // Tests may replace these.
 const { appendFileSync, writeSync, lstatSync, readdirSync } = fs;
 const { stringify } = JSON;
@@ -23,6 +24,7 @@ function numberedPaths(name) {
 
 const files = numberedPaths('FILE');
 const helpers = numberedPaths('HELPER');
+const withoutTests = numberedPaths('WITHOUT_TESTS');
 const leftOut = numberedPaths('LEFT_OUT');
 
 /** Keeps the orders from the tests, which may start a runner of their own, or parse this one's arguments. */
@@ -76,8 +78,15 @@ class Results {
     return this.byFile.get(file);
   }
 
+  /** Only the end of a long output is kept. */
+  addOutput(file, text) {
+    const result = this.of(file);
+    result.output += text;
+    if (result.output.length > 2 * LONGEST_OUTPUT) result.output = result.output.slice(-LONGEST_OUTPUT);
+  }
+
   /** Each call gives the start a new `timeout`. */
-  fileEnded() {
+  showProgress() {
     send({ event: 'progress' });
   }
 
@@ -86,12 +95,15 @@ class Results {
     if (this.hasEnded) return;
     this.hasEnded = true;
     for (const [file, result] of this.byFile) {
-      if (files.has(file)) send({ event: 'file', number: files.get(file), ...result });
+      const output = hasFailed(result) ? result.output : '';
+      if (files.has(file)) send({ event: 'file', number: files.get(file), ...result, output });
     }
     const changedHome = this.stamps !== undefined && this.stamps !== ownFolders.map(stamps).join('\n');
     send({ event: 'end', failure: this.failure, changedHome });
   }
 }
+
+const hasFailed = result => result.failure !== undefined || result.cases.some(test => test.status === 'fail');
 
 /** An error's message and stack. Anything can be thrown. */
 function describe(error) {
@@ -100,4 +112,6 @@ function describe(error) {
   return stack.includes(message) ? stack : `${message}\n${stack}`;
 }
 
-module.exports = { Results, answerListing, describe, files, helpers, hideOrders, isListing, leftOut, send };
+module.exports = {
+  Results, answerListing, describe, files, hasFailed, helpers, hideOrders, isListing, leftOut, send, withoutTests,
+};

@@ -25,10 +25,10 @@ module.exports = class TriplineReporter {
       });
     }
     if (file.testExecError) result.failure = file.testExecError.message || file.failureMessage || 'jest failed';
-    for (const { message } of file.console ?? []) result.output += `${message}\n`;
-    result.output += file.failureMessage ?? '';
+    for (const { message } of file.console ?? []) this.results.addOutput(path, `${message}\n`);
+    this.results.addOutput(path, file.failureMessage ?? '');
     result.ms += file.perfStats.end - file.perfStats.start;
-    this.results.fileEnded();
+    this.results.showProgress();
   }
 
   onRunComplete() {

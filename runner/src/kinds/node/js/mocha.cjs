@@ -5,7 +5,7 @@
 'use strict';
 const { realpathSync } = require('node:fs');
 const { createRequire } = require('node:module');
-const { Results, answerListing, describe, files, helpers, hideOrders, isListing, leftOut } =
+const { Results, answerListing, describe, files, helpers, hideOrders, isListing, leftOut, withoutTests } =
   require('./tripline-common.cjs');
 
 // Under `--parallel`, mocha's workers load this file too, and get no orders.
@@ -20,20 +20,24 @@ function listInsteadOfRunning(prototype) {
   prototype.loadFilesAsync = prototype.run = async function () {
     const { suite, files: found } = this;
     const countHooks = () => [suite._beforeAll, suite._beforeEach, suite._afterEach, suite._afterAll].flat().length;
+    const countDeclared = () => suite.suites.length + suite.tests.length;
     // This answer stands if a file ends the process.
     answerListing({ files: found });
-    const listing = { files: found.filter(file => leftOut.has(file)), helpers: [] };
+    const listing = { files: found.filter(file => leftOut.has(file)), helpers: [], withoutTests: [] };
     for (const file of found.filter(file => !leftOut.has(file))) {
-      const [tests, hooks] = [suite.total(), countHooks()];
+      const [declared, hooks] = [countDeclared(), countHooks()];
+      // Its tests then count as those of the file that required it.
+      const wasLoaded = file in require.cache;
       let holdsTests = true;
       try {
         this.files = [file];
         await load.call(this);
-        holdsTests = suite.total() > tests;
+        holdsTests = countDeclared() > declared;
       } catch {
         // It fails as a test, with this error.
       }
       if (holdsTests) listing.files.push(file);
+      else if (!wasLoaded) listing.withoutTests.push(file);
       if (!holdsTests || countHooks() > hooks) listing.helpers.push(file);
     }
     answerListing(listing);
@@ -54,6 +58,8 @@ function runOnlyChosenFiles(prototype) {
   };
   prototype.run = function (...callback) {
     chooseFiles(this);
+    const unlisted = [...this.suite.suites, ...this.suite.tests].find(item => withoutTests.has(item.file));
+    if (unlisted) results.failure = `${unlisted.file} declares tests, and had none when it was listed`;
     const isWanted = item => files.has(item.file) || !helpers.has(item.file);
     this.suite.suites = this.suite.suites.filter(isWanted);
     this.suite.tests = this.suite.tests.filter(isWanted);
@@ -75,7 +81,20 @@ function testsToRun({ suite, options: { grep, invert } }) {
 
 function follow(runner, results, awaited) {
   const failedFiles = new Set();
-  let lastFile;
+  let currentFile;
+  for (const event of ['suite', 'test']) {
+    runner.on(event, ({ file }) => {
+      if (file !== currentFile) results.showProgress();
+      currentFile = file;
+    });
+  }
+  for (const stream of files.size > 1 ? [process.stdout, process.stderr] : []) {
+    const { write } = stream;
+    stream.write = function (chunk, ...rest) {
+      results.addOutput(currentFile, chunk);
+      return write.call(this, chunk, ...rest);
+    };
+  }
   const add = (test, status, message) => {
     // A retry is a copy of its test.
     awaited.delete(test.retriedTest?.() ?? test);
@@ -83,8 +102,6 @@ function follow(runner, results, awaited) {
     const name = test.titlePath().join(' > ');
     result.cases.push({ name, status, message, ms: test.duration, wasRetried: test.currentRetry() > 0 });
     result.ms += test.duration ?? 0;
-    if (test.file !== lastFile) results.fileEnded();
-    lastFile = test.file;
   };
   runner.on('pass', test => add(test, 'pass'));
   runner.on('pending', test => add(test, 'skip'));
@@ -95,13 +112,14 @@ function follow(runner, results, awaited) {
     if (!files.has(test.file)) results.failure ??= text;
     else if (test.type === 'hook') results.of(test.file).failure ??= text;
     else add(test, 'fail', message);
-    results.of(test.file).output += `${text}\n\n`;
+    results.addOutput(test.file, `${text}\n\n`);
   });
   runner.once('end', () => {
     if (failedFiles.size === 0) {
       for (const test of [...awaited]) add(test, 'skip', 'another test has `.only`');
       for (const file of files.keys()) results.of(file);
     }
+    currentFile = undefined;
     // After a failure, `--bail` or a hook may have ended the run before these files' turn.
     for (const { file } of awaited) {
       if (!failedFiles.has(file)) results.byFile.delete(file);

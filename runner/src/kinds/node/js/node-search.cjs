@@ -18,7 +18,9 @@ function walk(entry, isInTestFolder, isOperand) {
 
 /** In later versions, an operand is a glob. */
 function glob(operands) {
-  const endings = process.features.typescript ? 'js,mjs,cjs,ts,mts,cts' : 'js,mjs,cjs';
+  // The program tsx has a pattern of its own.
+  const isTsx = process.execArgv.some(word => word.includes('tsx/dist/preflight'));
+  const endings = process.features.typescript || isTsx ? 'js,mjs,cjs,ts,mts,cts' : 'js,mjs,cjs';
   const patterns = operands.length > 0 ? operands : [`**/{test,test/**/*,test-*,*[._-]test}.{${endings}}`];
   return fs.globSync(patterns, { exclude: entry => path.basename(entry) === 'node_modules' });
 }

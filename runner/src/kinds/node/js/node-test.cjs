@@ -7,6 +7,7 @@ const { Results, describe, files, hideOrders, send } = require('./tripline-commo
 // With `--test`, the file runs in a child, which needs the orders too.
 if (isMainThread && files.size > 0 && !process.execArgv.includes('--test')) {
   hideOrders();
+  send({ event: 'load' });
   const { exit } = process;
   process.exit = function (...code) {
     const caller = String(new Error().stack).split('\n')[2] ?? '';
@@ -15,6 +16,9 @@ if (isMainThread && files.size > 0 && !process.execArgv.includes('--test')) {
     return exit.apply(this, code);
   };
 }
+
+/** A reason may be empty. */
+const isSet = mark => mark !== undefined && mark !== false;
 
 // Node loads a reporter only for a file that declares a test.
 module.exports = async function* report(events) {
@@ -29,7 +33,7 @@ module.exports = async function* report(events) {
     if (type === 'test:plan' && data.nesting === 0) results.end();
     if (type !== 'test:pass' && type !== 'test:fail') continue;
     const { name, nesting, skip, todo, details } = data;
-    const status = todo ? 'todo' : type === 'test:fail' ? 'fail' : skip ? 'skip' : 'pass';
+    const status = isSet(todo) ? 'todo' : type === 'test:fail' ? 'fail' : isSet(skip) ? 'skip' : 'pass';
     const reason = typeof skip === 'string' ? skip : undefined;
     const message = status === 'fail' ? describe(details.error?.cause ?? details.error) : reason;
     const fullName = [...titles.slice(0, nesting), name].join(' > ');

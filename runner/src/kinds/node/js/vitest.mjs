@@ -1,7 +1,7 @@
 // A reporter for vitest. It lists the files, or has only the chosen ones run and reports them.
 import { createRequire } from 'node:module';
 
-const { Results, answerListing, describe, files, hideOrders, isListing } =
+const { Results, answerListing, describe, files, hasFailed, hideOrders, isListing } =
   createRequire(import.meta.url)('./tripline-common.cjs');
 
 /** Before vitest 3, a specification is a pair of a project and a file. */
@@ -10,7 +10,6 @@ const describeAll = errors => errors.map(error => [describe(error), error?.diff]
 
 export default class TriplineReporter {
   results = new Results();
-  logs = [];
 
   onInit(vitest) {
     hideOrders();
@@ -38,14 +37,15 @@ export default class TriplineReporter {
     process.exit(0);
   }
 
-  onUserConsoleLog(log) {
-    this.logs.push(log);
+  onUserConsoleLog({ taskId, content }) {
+    const task = this.vitest.state.idMap.get(taskId);
+    if (task) this.results.addOutput((task.file ?? task).filepath, content);
   }
 
   onTaskUpdate(updates) {
     const isEndOfFile = ([id, result]) =>
       ['pass', 'fail', 'skip'].includes(result?.state) && this.vitest.state.idMap.get(id)?.filepath;
-    if (updates.some(isEndOfFile)) this.results.fileEnded();
+    if (updates.some(isEndOfFile)) this.results.showProgress();
   }
 
   // Again the second is for versions before 3.
@@ -54,6 +54,7 @@ export default class TriplineReporter {
   }
 
   onFinished(_, errors = []) {
+    if (this.results.hasEnded) return;
     const { results, vitest } = this;
     const ran = vitest.state.getFiles().filter(file => file.result);
     for (const file of ran) {
@@ -64,16 +65,10 @@ export default class TriplineReporter {
         results.failure = `vitest ran ${file.filepath}, which it was not asked to`;
       }
     }
-    for (const { taskId, content } of this.logs) {
-      const task = vitest.state.idMap.get(taskId);
-      const result = results.byFile.get((task?.file ?? task)?.filepath);
-      if (result) result.output += content;
-    }
     for (const [file, result] of results.byFile) {
-      const hasFailed = result.failure || result.cases.some(test => test.status === 'fail');
-      if (result.isCutShort && !hasFailed) results.byFile.delete(file);
+      if (result.isCutShort && !hasFailed(result)) results.byFile.delete(file);
     }
-    if (errors.length > 0) results.failure = describeAll(errors);
+    if (errors.length > 0 && !vitest.config.dangerouslyIgnoreUnhandledErrors) results.failure = describeAll(errors);
     results.end();
   }
 }
