@@ -8,7 +8,6 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::flags::test_flags_among;
 use super::keys::{GoSettings, SYNTAX};
 use super::packages::GoPackage;
 
@@ -177,7 +176,7 @@ impl<'a> TestAssigner<'a> {
             "-test.v=true".into(),
             "-test.paniconexit0".into(),
         ];
-        words.extend(test_flags_among(&self.build.environment.goflags).map(OsString::from));
+        words.extend(self.build.test_flags.iter().map(OsString::from));
         words.extend(selection.flags.of_tests.iter().map(OsString::from));
         let variables = self.variables_by_family.entry(selection.id).or_insert_with(|| {
             self.build.variables(&FamilyEnvironment::new(self.request.host, selection.family))

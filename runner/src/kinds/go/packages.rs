@@ -228,6 +228,10 @@ impl<'a> GoCommand<'a> {
         serde_json::from_slice(&json).context(|| "cannot read what `go env` printed")
     }
 
+    pub fn help(&self, topic: &str) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.ask(vec!["help".to_owned(), topic.to_owned()])?).into_owned())
+    }
+
     /// Lists the packages that match `patterns`. With `compile`, Go also compiles them, which gives them
     /// their build ids.
     pub fn list(&self, patterns: &[String], compile: bool) -> Result<GoListing> {

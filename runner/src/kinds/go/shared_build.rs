@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::sync::Arc;
 
+use super::flags::test_flags_among;
 use super::packages::{GoCommand, GoEnvironment, GoListing};
 use super::selection::{GoSelection, WHOLE_MODULE};
 use crate::base::error::{Error, Result};
@@ -18,6 +19,8 @@ pub struct GoBuild<'a> {
     pub selections: Vec<&'a GoSelection<'a>>,
     pub go: GoCommand<'a>,
     pub environment: GoEnvironment,
+    /// The flags that `GOFLAGS` has for each test program.
+    pub test_flags: Vec<String>,
     pub listing: GoListing,
     /// The sorted names of each package's tests, by import path. A package that Go cannot load has no entry.
     pub tests: HashMap<String, Vec<String>>,
@@ -37,6 +40,14 @@ impl<'a> GoBuild<'a> {
         let is_wanted = selections.iter().any(|selection| request.wanted.contains(&selection.id));
         let (listing, environment) = rayon::join(|| go.list(&patterns, is_wanted), || go.environment());
 
+        let environment = environment?;
+        let go_help = |topic: &str| go.help(topic);
+        for selection in selections.iter().filter(|selection| request.wanted.contains(&selection.id)) {
+            selection.flags.check_with_go(&selection.family.name, &go_help)?;
+        }
+        let test_flags =
+            if is_wanted { test_flags_among(&environment.goflags, &go_help)? } else { Vec::new() };
+
         let listing = listing?;
         let packages = listing.packages();
         if packages.iter().all(|package| package.dir.as_os_str().is_empty()) {
@@ -53,7 +64,7 @@ impl<'a> GoBuild<'a> {
                 tests.insert(package.import_path.clone(), names);
             }
         }
-        Ok(Self { selections, go, environment: environment?, listing, tests })
+        Ok(Self { selections, go, environment, test_flags, listing, tests })
     }
 
     /// The wanted families among those that share the build.
