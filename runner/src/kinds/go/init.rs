@@ -22,10 +22,15 @@ pub fn drafts(root: &Path) -> Result<Vec<FamilyDraft>> {
 
     let mut drafts = Vec::new();
     for (index, module) in modules.iter().enumerate() {
-        drafts.push(family(&numbered_name("go", index), module));
+        let mut draft = family(&numbered_name("go", index), module);
+        let mut own_tests = tests.iter().filter(|file| module_of(file, &modules).as_ref() == Some(module));
+        if own_tests.any(|file| has_test_main(&root.join(file))) {
+            draft.add_line(
+                r#"# per = "package"  # runs `TestMain` once for a package, not for each test"#.into(),
+            );
+        }
+        drafts.push(draft);
     }
-    let constrained = tests.iter().filter(|file| has_build_constraint(&root.join(file)));
-    drafts.extend(FamilyDraft::omitted(constrained, "if their `//go:build` needs a tag; see the key `tags`"));
     Ok(drafts)
 }
 
@@ -45,6 +50,6 @@ fn family(name: &str, manifest: &Path) -> FamilyDraft {
     draft
 }
 
-fn has_build_constraint(file: &Path) -> bool {
-    sample_of(file).lines().any(|line| line.starts_with("//go:build "))
+fn has_test_main(file: &Path) -> bool {
+    sample_of(file).lines().any(|line| line.starts_with("func TestMain("))
 }
