@@ -17,8 +17,8 @@ const TEST_FOLDERS: [&str; 6] = ["test", "tests", "__tests__", "testdata", "fixt
 /// All test files are searched for each changed helper. With more helpers than this, every test is tried instead.
 const MOST_HELPERS: usize = 50;
 
-/// What the change does to one test.
-#[derive(Debug, Clone, PartialEq, Eq)]
+/// What the change does to one test, from the least to the most.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum TestEdit {
     Untouched,
     /// The test's own text is the same, but its file, a helper or its data is not.
@@ -50,8 +50,8 @@ pub fn test_files(change: &ReviewedChange, registry: &Registry, top: &Path) -> R
 
 /// Finds the [`TestEdit`] of each test. The paths in here are relative to the registry.
 pub struct TestEdits<'a> {
-    /// Where each test is written, by its id.
-    places: HashMap<&'a str, TestSource>,
+    /// Where each test is written, by its id. A package is written in several places.
+    places: HashMap<&'a str, Vec<TestSource>>,
     /// The changed files in which tests are written.
     sources: BTreeMap<PathBuf, ChangedSource>,
     has_changed_test_files: bool,
@@ -79,12 +79,16 @@ impl<'a> TestEdits<'a> {
         let mut places = HashMap::new();
         for test in tests {
             if let Some(source) = kind_of(&registry.families[test.family]).source_of(test, &registry.root) {
-                places.insert(test.id.as_str(), source);
+                places.insert(test.id.as_str(), vec![source]);
+            } else if test.file.is_none() {
+                let sources =
+                    test.files().into_iter().map(|file| TestSource { file: file.into(), line: None });
+                places.insert(test.id.as_str(), sources.collect());
             }
         }
         let mut names_by_file: HashMap<&PathBuf, Vec<&str>> = HashMap::new();
         for test in tests {
-            if let Some(source) = places.get(test.id.as_str()) {
+            for source in places.get(test.id.as_str()).into_iter().flatten() {
                 names_by_file.entry(&source.file).or_default().extend(test.id.name());
             }
         }
@@ -111,10 +115,16 @@ impl<'a> TestEdits<'a> {
     }
 
     pub fn of(&self, test: &TestCase) -> TestEdit {
-        // A command runs tests of which tripline knows no file.
-        let Some(place) = self.places.get(test.id.as_str()) else {
-            return if self.has_changed_test_files { TestEdit::NewOrChanged } else { TestEdit::Untouched };
-        };
+        let places = self.places.get(test.id.as_str()).into_iter().flatten();
+        match places.map(|place| self.at(place, test)).max() {
+            Some(edit) => edit,
+            // A command runs tests of which tripline knows no file.
+            None if self.has_changed_test_files => TestEdit::NewOrChanged,
+            None => TestEdit::Untouched,
+        }
+    }
+
+    fn at(&self, place: &TestSource, test: &TestCase) -> TestEdit {
         let uses_a_helper = self.users_of_helpers.as_ref().is_none_or(|users| users.contains(&place.file));
         let otherwise = if uses_a_helper { TestEdit::Nearby } else { TestEdit::Untouched };
         let Some(source) = self.sources.get(&place.file) else { return otherwise };

@@ -153,7 +153,10 @@ fn choose(found: Discovered, wanted: &[WantedTest]) -> TrialPlan {
             plan.add(test, vec![id]);
         } else if test.has_cases() {
             let cases = test.case_ids();
-            for wanted in of_its_file {
+            // A package has no one file.
+            let of_its_package = wanted.iter().filter(|wanted| wanted.id.starts_with(test.id.container()));
+            let near = if test.file.is_some() { of_its_file.to_vec() } else { of_its_package.collect() };
+            for wanted in near {
                 let mut chosen = Vec::from_iter(0..cases.len());
                 chosen.retain(|index| wanted.only_cases.contains(cases[*index].as_str()));
                 if !chosen.is_empty() {

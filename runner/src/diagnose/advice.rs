@@ -99,7 +99,8 @@ impl AdviceLines<'_> {
         ));
         let family = &self.family.name;
         if status == Status::Pass {
-            self.fix(&format!("have it set up what it needs, or set `per = \"file\"` in [family.{family}]"));
+            let setting = kind_of(self.family).setting_that_joins_tests();
+            self.fix(&format!("have it set up what it needs, or set `{setting}` in [family.{family}]"));
         } else {
             let remedy = kind_of(self.family).setting_that_parts_tests(self.family);
             self.fix(&format!("have {names} clean up, or set `{remedy}` in [family.{family}]"));

@@ -32,6 +32,7 @@ impl AffectedTests {
         };
         in_package
             || self.ids.contains(case.id.as_str())
+            || (case.has_cases() && self.ids.contains(case.id.container()))
             || case.file.as_ref().is_some_and(|file| self.files.contains(file))
     }
 }

@@ -8,18 +8,40 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{AffectedTests, kind_of};
-use crate::config::Family;
+use crate::base::error::Result;
+use crate::config::{Family, Located, WrittenFamily};
 use crate::model::{Action, FamilyId, TestCase, TestId};
 
 const SEPARATOR: &str = "::";
 
-/// How much of a pytest or bats file shares one sandbox.
+/// What gets a sandbox of its own. A kind has either files or packages.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Granularity {
     #[default]
     Test,
     File,
+    Package,
+}
+
+impl Granularity {
+    /// Reads `per` for a kind that has only this choice beside `test`.
+    pub fn or_test(self, per: &Option<Located<Self>>, written: &WrittenFamily) -> Result<Self> {
+        let Some(per) = per else { return Ok(Self::Test) };
+        if per.value == Self::Test || per.value == self {
+            return Ok(per.value);
+        }
+        let why = format!("this kind of family cannot run its tests by {}", per.value.name());
+        Err(written.source.error(&per.span, why).help(format!("write per = \"{}\"", self.name())))
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Test => "test",
+            Self::File => "file",
+            Self::Package => "package",
+        }
+    }
 }
 
 /// Makes a test of a whole file, or with a `name`, of one test in the file.

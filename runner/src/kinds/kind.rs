@@ -119,6 +119,11 @@ pub trait Kind: Sync {
         r#"per = "test""#
     }
 
+    /// The setting that runs a test in one process with those that are written beside it.
+    fn setting_that_joins_tests(&self) -> &'static str {
+        r#"per = "file""#
+    }
+
     /// Wraps `command` so that it starts as the test with this invocation does, for example in the test's
     /// virtualenv.
     fn wrap_like_test(&self, _invocation: &Invocation, command: Vec<OsString>) -> Vec<OsString> {

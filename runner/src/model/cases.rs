@@ -1,6 +1,8 @@
 //! Cases: the tests that share one process, and so count as one.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,12 +10,16 @@ use serde::{Deserialize, Serialize};
 
 use super::{Action, Status, TestCase, TestId, Violation};
 
-/// The tests that one family has in one file.
+/// The tests that one family has in one file, or in one package.
 pub trait FileTests: std::fmt::Debug + Send + Sync {
     /// The tests' names, as they are spelled in ids.
     fn names(&self) -> &[String];
     /// Runs the tests at these indices of [`Self::names`] in one process. Of several, each is reported as a case.
     fn run(&self, chosen: &[usize]) -> Action;
+    /// For a package: the file that holds the test at this index, relative to the registry.
+    fn file_of(&self, _index: usize) -> Option<&Path> {
+        None
+    }
 }
 
 /// Ties a test to the other tests of its file, so that a selector can narrow it to some of them.
@@ -66,6 +72,15 @@ impl TestCase {
         self.part.as_ref().is_some_and(|part| part.is_whole)
     }
 
+    /// The test's file, or those of its package's tests.
+    pub fn files(&self) -> Vec<&Path> {
+        let (None, Some(FilePart { tests, .. })) = (&self.file, &self.part) else {
+            return Vec::from_iter(self.file.as_deref());
+        };
+        let files = BTreeSet::from_iter((0..tests.names().len()).filter_map(|index| tests.file_of(index)));
+        Vec::from_iter(files)
+    }
+
     pub fn case_ids(&self) -> Vec<TestId> {
         match &self.part {
             Some(part) if part.is_whole => part.tests.names().iter().map(|name| self.id.case(name)).collect(),
@@ -77,12 +92,16 @@ impl TestCase {
     /// verdict and time.
     pub fn narrowed_to(self, chosen: &[usize]) -> Self {
         let Some(FilePart { tests, .. }) = self.part else { return self };
-        let id = match chosen {
-            [only] => self.id.case(&tests.names()[*only]),
-            several => self.id.case(&format!("({} of {} cases)", several.len(), tests.names().len())),
+        let share = format!("({} of {} cases)", chosen.len(), tests.names().len());
+        let (id, file) = match (chosen, self.id.name()) {
+            ([only], _) => (self.id.case(&tests.names()[*only]), tests.file_of(*only)),
+            // Two parts of one file or package may be narrowed alike.
+            (_, Some(part)) => (self.id.case(&format!("{part} {share}")), None),
+            (_, None) => (self.id.case(&share), None),
         };
         Self {
             id,
+            file: file.map(Path::to_owned).or(self.file),
             is_group: chosen.len() != 1,
             action: tests.run(chosen),
             part: Some(FilePart { tests, is_whole: false }),

@@ -1,8 +1,10 @@
 //! How much of one test a command line asks for. Only a file that has cases can be asked for in part.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use super::IdExpression;
+use super::selector::is_in;
 use crate::model::{Action, TestCase};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -19,6 +21,13 @@ impl Choice {
     pub fn of_cases(test: &TestCase, is_wanted: impl Fn(usize, &str) -> bool) -> Self {
         let ids = test.case_ids();
         Self::Cases((0..ids.len()).filter(|index| is_wanted(*index, &ids[*index])).collect())
+    }
+
+    /// What these files and folders hold of a test that is at one of them. Only a package has several files.
+    pub fn at_paths(test: &TestCase, paths: &[PathBuf]) -> Self {
+        let (None, Some(part)) = (&test.file, &test.part) else { return Self::Whole };
+        let is_at_path = |file| paths.iter().any(|path| is_in(file, path));
+        Self::of_cases(test, |index, _| part.tests.file_of(index).is_some_and(is_at_path))
     }
 
     fn includes(&self, index: usize) -> bool {

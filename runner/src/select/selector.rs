@@ -106,8 +106,14 @@ impl TestSelector {
         let whole_tests = self.whole_tests(index);
         let mut chosen: Vec<(usize, Choice)> =
             whole_tests.iter().map(|test| (*test, Choice::Whole)).collect();
-        if index.by_id.contains_key(self.typed.as_str()) || (self.is_path() && self.name_in_file.is_none()) {
+        if index.by_id.contains_key(self.typed.as_str()) {
             return chosen;
+        }
+        if self.is_path() && self.name_in_file.is_none() {
+            return whole_tests
+                .iter()
+                .map(|test| (*test, Choice::at_paths(&index.tests[*test], &self.paths)))
+                .collect();
         }
         // The word may also mean cases within a test. A case whose id it is exactly outranks every other match.
         let candidates = if self.is_path() { self.tests_at_path(index) } else { index.with_cases.clone() };
@@ -136,6 +142,10 @@ impl TestSelector {
             // The file may have been typed in another way than its id spells it.
             let wanted = match &self.name_in_file {
                 Some(name) if self.is_path() => test.id.case(name).to_string(),
+                // A package's case also goes by the id that it has as a test of its own.
+                _ if test.package.is_some() && !self.typed.contains("::") => {
+                    self.typed.replacen(' ', "::", 1)
+                }
                 _ => self.typed.clone(),
             };
             let choice = Choice::of_cases(test, |_, id| is_match(id, &wanted));
@@ -180,7 +190,7 @@ impl TestSelector {
         for path in &self.paths {
             let tests = match index.by_file.get(path.as_path()) {
                 Some(tests) => tests.clone(),
-                None => index.all_where(|test| test.file.as_ref().is_some_and(|file| is_in(file, path))),
+                None => index.all_where(|test| test.files().iter().any(|file| is_in(file, path))),
             };
             if !tests.is_empty() {
                 return tests;
@@ -224,7 +234,7 @@ impl<'a> TestIndex<'a> {
             Self { tests, by_id: HashMap::new(), by_file: HashMap::new(), with_cases: Vec::new() };
         for (position, test) in tests.iter().enumerate() {
             index.by_id.insert(&test.id, position);
-            if let Some(file) = &test.file {
+            for file in test.files() {
                 index.by_file.entry(file).or_default().push(position);
             }
             if test.has_cases() {
@@ -285,6 +295,6 @@ fn spellings(path: &Path, root: &Path) -> Vec<PathBuf> {
     spellings
 }
 
-fn is_in(file: &Path, folder: &Path) -> bool {
+pub(super) fn is_in(file: &Path, folder: &Path) -> bool {
     file.strip_prefix(folder).is_ok_and(|rest| !rest.starts_with(".."))
 }

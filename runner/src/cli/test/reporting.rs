@@ -112,7 +112,7 @@ fn without_partial_passes<'a>(
 ) -> RecordedResults<'a> {
     let mut may_be_partial = HashSet::new();
     for test in planned {
-        if runner_may_narrow || test.part.as_ref().is_some_and(|part| !part.is_whole) {
+        if runner_may_narrow || test.part.as_ref().is_some_and(|part| !part.is_whole && test.is_group) {
             may_be_partial.insert(test.id.as_str());
         }
     }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::tags::TagFilter;
 use crate::base::error::Result;
 use crate::config::{
-    KeySet, KindKeys, KindSettings, KindSyntax, ListValue, Located, TestGlobs, WrittenFamily, items, value_or,
+    KeySet, KindKeys, KindSettings, KindSyntax, ListValue, Located, TestGlobs, WrittenFamily, items,
 };
 use crate::kinds::file_tests::Granularity;
 
@@ -31,7 +31,7 @@ pub struct BatsSettings {
 struct BatsKeys {
     /// bats: the words that start it.
     command: Option<ListValue<String>>,
-    /// bats: what gets a sandbox of its own. Default: test.
+    /// bats: what gets a sandbox of its own, `test` or `file`. Default: test.
     per: Option<Located<Granularity>>,
     /// bats: the tests to take, each entry as for `--filter-tags`, such as `slow,!net`.
     tags: Option<ListValue<String>>,
@@ -47,7 +47,7 @@ impl KindKeys for BatsKeys {
             tags: TagFilter::parse(items(&self.tags).map(|text| text.as_str()))
                 .filter(|filter| !filter.takes_nothing()),
             command: written.source.command(&self.command)?,
-            per: value_or(&self.per, Granularity::default()),
+            per: Granularity::File.or_test(&self.per, written)?,
         }))
     }
 }

@@ -1,31 +1,31 @@
-//! Gives each Go test to its family, and makes the command that runs it.
+//! Gives each Go test to its family.
 //!
 //! Families with different build tags have different builds, and a test that needs no tag is in all of them. So the
 //! owner of a test is chosen among the families of every build, by [`owner`].
 
 use std::collections::HashMap;
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::keys::{GoSettings, SYNTAX};
+use super::command::{GoFunction, GoTestCommand, OwnedTests};
+use super::keys::GoSettings;
 use super::packages::GoPackage;
-
 use super::selection::GoSelection;
 use super::shared_build::GoBuild;
 use crate::base::error::Result;
 use crate::base::paths::{relative, resolve};
 use crate::config::{Family, Registry};
-use crate::kinds::invocation::{SharedVariables, invocation};
+use crate::kinds::file_tests::Granularity;
+use crate::kinds::invocation::SharedVariables;
 use crate::kinds::ownership::{self, FamilyMatch, UntakenTest};
 use crate::kinds::survey::DiscoveryRequest;
-use crate::model::{Action, FamilyId, OutputFormat, TestCase, TestId};
+use crate::model::{FamilyId, TestId};
 use crate::policy::environment::FamilyEnvironment;
 
 /// The tests of one build that the wanted families get.
 #[derive(Default)]
 pub struct AssignedTests<'a> {
-    pub cases: Vec<TestCase>,
+    pub owned: Vec<OwnedTests<'a>>,
     /// The packages whose test programs must be linked.
     pub packages: Vec<&'a GoPackage>,
     /// The import paths of those `packages` that Go cannot load.
@@ -33,17 +33,6 @@ pub struct AssignedTests<'a> {
     pub untaken: Vec<UntakenTest>,
     /// A message for each test that is in no family because of an `exclude`.
     pub gaps: Vec<String>,
-}
-
-/// Gives each test the program of its package.
-pub fn set_programs(cases: &mut [TestCase], by_import_path: &HashMap<String, PathBuf>) {
-    for case in cases {
-        if let Action::Run(invocation, _) = &mut case.action
-            && let Some(program) = by_import_path.get(case.id.container())
-        {
-            invocation.program = program.into();
-        }
-    }
 }
 
 /// Assigns the tests of `build`, which is one of `all_builds`, in the packages that `is_chosen` lets through.
@@ -109,7 +98,7 @@ impl<'a> TestAssigner<'a> {
         let relative_paths = relative_test_files(package, &registry.root);
         let import_path: Arc<str> = package.import_path.as_str().into();
 
-        let mut has_wanted_test = false;
+        let mut functions_by_family: HashMap<FamilyId, Vec<GoFunction>> = HashMap::new();
         for name in names {
             let id = TestId::within(&import_path, " ", name);
             let Some(owner) = owner(registry, &candidates, &id, name)? else {
@@ -124,14 +113,24 @@ impl<'a> TestAssigner<'a> {
                 }
                 continue;
             };
-            let Some(&selection) = self.wanted.iter().find(|selection| selection.id == owner) else {
-                continue;
-            };
-            let action = self.run_action(selection, package, name);
-            self.assigned.cases.push(TestCase {
-                file: file_by_function.get(name).map(|file| relative_paths[file].clone()),
-                package: Some(import_path.clone()),
-                ..TestCase::new(id, owner, action)
+            // A test that the text of no file shows must still be found by its package's folder.
+            let file = file_by_function.get(name).map(|file| relative_paths[file].clone());
+            let file = file.or_else(|| relative_paths.values().min().cloned());
+            functions_by_family.entry(owner).or_default().push(GoFunction { name: name.clone(), file });
+        }
+
+        let mut has_wanted_test = false;
+        for selection in self.wanted.clone() {
+            let Some(functions) = functions_by_family.remove(&selection.id) else { continue };
+            let command = self.command(selection, package);
+            self.assigned.owned.push(OwnedTests {
+                id: selection.id,
+                family: selection.family,
+                import_path: import_path.clone(),
+                command,
+                functions,
+                shares_package: runs_by_package(selection.family)
+                    && has_other_package_test(registry, &candidates, selection.id, &import_path),
             });
             has_wanted_test = true;
         }
@@ -168,22 +167,43 @@ impl<'a> TestAssigner<'a> {
         candidates
     }
 
-    /// How the family runs one test. The program is left empty, since its path is known only once it is linked.
-    fn run_action(&mut self, selection: &GoSelection, package: &GoPackage, name: &str) -> Action {
-        let mut words: Vec<OsString> = vec![
-            OsString::new(),
-            format!("-test.run=^{name}$").into(),
-            "-test.v=true".into(),
-            "-test.paniconexit0".into(),
-        ];
-        words.extend(self.build.test_flags.iter().map(OsString::from));
-        words.extend(selection.flags.of_tests.iter().map(OsString::from));
+    fn command(&mut self, selection: &GoSelection, package: &GoPackage) -> GoTestCommand {
         let variables = self.variables_by_family.entry(selection.id).or_insert_with(|| {
             self.build.variables(&FamilyEnvironment::new(self.request.host, selection.family))
         });
-        let format = OutputFormat::OfKind { kind: SYNTAX.name.into(), dialect: name.to_owned().into() };
-        Action::Run(invocation(words, &package.dir, variables), format)
+        GoTestCommand {
+            program: PathBuf::new(),
+            flags: [&self.build.test_flags[..], &selection.flags.of_tests].concat(),
+            folder: package.dir.clone(),
+            variables: variables.clone(),
+        }
     }
+}
+
+fn runs_by_package(family: &Family) -> bool {
+    family.settings.get::<GoSettings>().per == Granularity::Package
+}
+
+/// Whether a family other than `own` runs tests of the package as one. It need not be wanted, since an id is the same
+/// in every run.
+fn has_other_package_test(
+    registry: &Registry,
+    candidates: &[CandidateFamily],
+    own: FamilyId,
+    import_path: &str,
+) -> bool {
+    for CandidateFamily { selection, build, .. } in candidates {
+        if selection.id == own || !runs_by_package(selection.family) {
+            continue;
+        }
+        for name in build.tests.get(import_path).into_iter().flatten() {
+            let id = TestId::within(import_path, " ", name);
+            if owner(registry, candidates, &id, name).is_ok_and(|owner| owner == Some(selection.id)) {
+                return true;
+            }
+        }
+    }
+    false
 }
 
 /// Maps the absolute path of each of the package's test files to its path from the registry.

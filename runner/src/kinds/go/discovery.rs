@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use super::assignment::{assign, set_programs};
+use super::assignment::assign;
 use super::flags::BuildFlags;
 use super::keys::SYNTAX;
 use super::packages::GoPackage;
@@ -47,14 +47,18 @@ impl Discovery for GoDiscovery<'_> {
         let builds = list_builds(request, &self.selections, found)?;
         let chosen = ChosenPackages::new(request, &builds)?;
         for build in &builds {
-            let mut assigned = assign(request, build, &builds, |package| chosen.contains(package))?;
+            let assigned = assign(request, build, &builds, |package| chosen.contains(package))?;
             found.gaps.extend(assigned.gaps);
             found.untaken.extend(assigned.untaken);
             let programs = TestPrograms::new(&build.go, &build.environment);
             match programs.update(&build.listing, &assigned.packages) {
                 Ok(linked) if assigned.unlisted.is_empty() => {
-                    set_programs(&mut assigned.cases, &linked.by_import_path);
-                    found.cases.extend(assigned.cases);
+                    for mut owned in assigned.owned {
+                        if let Some(program) = linked.by_import_path.get(&*owned.import_path) {
+                            owned.command.program = program.clone();
+                        }
+                        found.cases.extend(owned.to_tests());
+                    }
                     found.locks.push(linked.lock);
                 }
                 Ok(_) => {

@@ -8,6 +8,7 @@ use crate::config::{
     KeySet, KindKeys, KindSettings, KindSyntax, ListValue, Located, Pattern, TestGlobs, WrittenFamily,
     is_set, items,
 };
+use crate::kinds::file_tests::Granularity;
 
 pub static SYNTAX: KindSyntax = KindSyntax {
     name: "go",
@@ -25,6 +26,7 @@ pub struct GoSettings {
     pub packages: Vec<Pattern>,
     pub tags: Vec<String>,
     pub race: bool,
+    pub per: Granularity,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -37,6 +39,8 @@ struct GoKeys {
     tags: Option<ListValue<String>>,
     /// Go: build with the race detector.
     race: Option<Located<bool>>,
+    /// Go: what gets a sandbox of its own, `test` or `package`. Default: test.
+    per: Option<Located<Granularity>>,
 }
 
 impl KindKeys for GoKeys {
@@ -51,6 +55,7 @@ impl KindKeys for GoKeys {
             packages: source.globs(&self.packages)?,
             tags: items(&self.tags).map(|tag| source.filled(tag)).collect::<Result<_>>()?,
             race: is_set(&self.race),
+            per: Granularity::Package.or_test(&self.per, written)?,
         }))
     }
 }

@@ -1,4 +1,4 @@
-//! Go: test programs are built with the caller's environment, and each test runs in a sandbox.
+//! Go: test programs are built with the caller's environment, and each test or package runs in a sandbox.
 //!
 //! `discovery` takes the families through these steps:
 //!
@@ -7,10 +7,12 @@
 //! 3. `assignment` gives each test to its family.
 //! 4. `programs` links the test program of each package that has such a test.
 //!
-//! Each test then runs in a process of its own, without `go`. `output` reads what it prints.
+//! Each test, or each package, then runs in a process of its own, without `go`. `command` says how, and `progress` and
+//! `output` read what it prints.
 
 mod assignment;
 mod changes;
+mod command;
 mod discovery;
 mod flags;
 mod headers;
@@ -19,6 +21,7 @@ mod keys;
 mod output;
 mod packages;
 mod programs;
+mod progress;
 mod selection;
 mod shared_build;
 
@@ -28,11 +31,12 @@ use self::changes::GoImports;
 use self::discovery::GoDiscovery;
 use self::keys::SYNTAX;
 use self::output::GoReader;
-use super::Kind;
 use super::affected::DependencyGraph;
+use super::file_tests::parse_file_test_id;
 use super::init::FamilyDraft;
 use super::reader::LineReader;
 use super::survey::{Discovery, DiscoveryRequest};
+use super::{AffectedTests, Kind};
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::{Family, KindSyntax, Registry};
@@ -68,9 +72,21 @@ impl Kind for GoKind {
         true
     }
 
-    /// The dialect is the test's name.
+    fn setting_that_joins_tests(&self) -> &'static str {
+        r#"per = "package""#
+    }
+
     fn reader(&self, dialect: &str) -> Option<Box<dyn LineReader>> {
         Some(Box::new(GoReader::new(dialect)))
+    }
+
+    /// A package may have become its tests, or a test a case of its package.
+    fn add_successors(&self, stored_id: &str, affected: &mut AffectedTests) {
+        let id = parse_file_test_id(stored_id);
+        match id.container().split_once(' ') {
+            Some((package, _)) => affected.ids.insert(package.to_owned()),
+            None => affected.packages.insert(id.container().to_owned()),
+        };
     }
 
     fn is_only_for_tests(&self, file: &Path, _: &[u8], _: bool) -> bool {

@@ -1,211 +1,153 @@
-//! The verdict of one Go test and of its subtests, from the lines of `-test.v`.
-//!
-//! Go prints `=== RUN NAME` when a test starts, and `--- PASS: NAME (0.00s)` when it ends. Subtests may take turns,
-//! and a `===` line says which one the output after it belongs to. Each subtest is reported as a case.
+//! The verdict and the cases of one run of a Go test program.
 
-use std::collections::HashMap;
-use std::time::Duration;
+use serde::{Deserialize, Serialize};
 
-use crate::base::lines::{FirstLines, number, text};
+use super::keys::SYNTAX;
+use super::progress::{GoProgress, GoTest};
+use crate::base::lines::FirstLines;
 use crate::kinds::file_tests::id_part;
 use crate::kinds::reader::LineReader;
 use crate::kinds::unfinished::UnfinishedTest;
-use crate::model::{CaseOutcome, Exit, Status, Verdict};
+use crate::model::{CaseOutcome, Exit, OutputFormat, Status, Verdict};
 
-const MAX_SUBTESTS: usize = 100_000;
-/// How much output is kept for all tests together, and for each one.
-const MAX_KEPT_BYTES: usize = 32 << 20;
-const MAX_KEPT_BYTES_PER_TEST: usize = 16 << 10;
-/// Each of these marks stands before the name of the test that prints next.
-const TURN_MARKS: [&str; 3] = ["=== RUN   ", "=== CONT  ", "=== NAME  "];
-const RESULT_MARKS: [(&str, Status); 3] =
-    [("--- PASS: ", Status::Pass), ("--- FAIL: ", Status::Fail), ("--- SKIP: ", Status::Skip)];
+/// Marks a case as unfinished. It is empty, since nothing tells during which case a guard found something.
+const UNENDED: std::ops::Range<u64> = u64::MAX..u64::MAX;
 
-pub struct GoReader {
-    /// The test itself, followed by its subtests.
-    tests: Vec<GoTest>,
-    index_by_name: HashMap<String, usize>,
-    /// The index of the test whose turn it is to print, or `None` until a test has started.
-    current: Option<usize>,
-    /// Whether a `FAIL` line, with which the program ends, came after the last result.
-    says_fail: bool,
-    kept_bytes: usize,
+/// What a run stands for, which decides what its cases are.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum GoUnit {
+    /// A test such as `PATH TestA`. Its cases are its subtests, such as `b`.
+    Test,
+    /// One case of a package, `PATH::TestA`. Its subtests have the names that they have in the package: `TestA/b`.
+    CaseOfPackage,
+    /// A package or a part of one. Its tests are cases, and so are their subtests.
+    Package,
 }
 
-#[derive(Default)]
-struct GoTest {
-    /// The full name, such as `TestA/b`.
-    name: String,
-    result: Option<(Status, Duration)>,
-    /// What the test logged last. For a skip, that is the reason.
-    message: Option<String>,
-    output: String,
+/// The format of a run that must report each of these tests. Only a [`GoUnit::Package`] has more than one.
+pub fn format(unit: GoUnit, names: &[&str]) -> OutputFormat {
+    let dialect = serde_json::to_string(&(unit, names)).expect("it holds only text").into();
+    OutputFormat::OfKind { kind: SYNTAX.name.into(), dialect }
+}
+
+pub struct GoReader {
+    unit: GoUnit,
+    progress: GoProgress,
 }
 
 impl GoReader {
-    pub fn new(name: &str) -> Self {
-        Self {
-            tests: vec![GoTest { name: name.into(), ..GoTest::default() }],
-            index_by_name: HashMap::from([(name.into(), 0)]),
-            current: None,
-            says_fail: false,
-            kept_bytes: 0,
+    pub fn new(dialect: &str) -> Self {
+        let (unit, names) = serde_json::from_str(dialect).expect("every dialect of Go comes from `format`");
+        Self { unit, progress: GoProgress::new(names) }
+    }
+
+    fn has_passed_or_skipped(&self, test: &GoTest) -> bool {
+        matches!(self.progress.status_of(test), Some(Status::Pass | Status::Skip))
+    }
+
+    fn is_case(&self, test: &GoTest) -> bool {
+        if !test.is_subtest() {
+            return self.unit == GoUnit::Package;
+        }
+        // Under a test that passed, a failed or unfinished subtest is that of a program which the test started.
+        self.has_passed_or_skipped(test) || !self.has_passed_or_skipped(self.progress.top_of(test))
+    }
+
+    fn case_of(&self, test: &GoTest) -> CaseOutcome {
+        let name = match test.name.split_once('/') {
+            Some((_, own_name)) if self.unit == GoUnit::Test => id_part(own_name),
+            _ => id_part(&test.name),
+        };
+        let case = |status, reason| CaseOutcome {
+            duration: test.duration,
+            ..CaseOutcome::new(name, status, reason)
+        };
+        match self.progress.status_of(test) {
+            Some(Status::Pass) => case(Status::Pass, None),
+            Some(Status::Skip) => case(Status::Skip, Some(test.reason())),
+            Some(_) => {
+                let output = if test.output.is_empty() { None } else { Some(test.output.clone()) };
+                CaseOutcome { output, ..case(Status::Fail, test.message.clone()) }
+            }
+            None if test.is_subtest() => {
+                case(Status::Cancelled, Some("its test ended before Go reported it".to_owned()))
+            }
+            None if test.is_under_way => CaseOutcome { span: UNENDED, ..case(Status::Fail, None) },
+            None => case(Status::Cancelled, Some("its program ended before its turn".to_owned())),
         }
     }
 
-    fn top_test(&self) -> &GoTest {
-        &self.tests[0]
-    }
-
-    fn subtests(&self) -> &[GoTest] {
-        &self.tests[1..]
-    }
-
-    /// The index of the test or subtest with this name. A new subtest is added, while there is room.
-    fn find_or_add(&mut self, name: &str) -> Option<usize> {
-        let is_subtest = name.strip_prefix(&self.top_test().name).is_some_and(|rest| rest.starts_with('/'));
-        if is_subtest && self.tests.len() <= MAX_SUBTESTS && !self.index_by_name.contains_key(name) {
-            self.index_by_name.insert(name.to_owned(), self.tests.len());
-            self.tests.push(GoTest { name: name.to_owned(), ..GoTest::default() });
-        }
-        self.index_by_name.get(name).copied()
-    }
-
-    /// Keeps a line as the output of the test whose turn it is.
-    fn keep_output(&mut self, line: &str) {
-        let Some(index) = self.current else { return };
-        let test = &mut self.tests[index];
-        if self.kept_bytes < MAX_KEPT_BYTES && test.output.len() < MAX_KEPT_BYTES_PER_TEST {
-            self.kept_bytes += line.len();
-            test.output.extend([line, "\n"]);
-        }
-        let has_room = index == 0 || self.kept_bytes < MAX_KEPT_BYTES;
-        if has_room && let Some(message) = logged_message(line) {
-            test.message = if message.is_empty() { None } else { Some(message.to_owned()) };
-        }
-    }
-
-    fn has_passed_or_skipped(&self) -> bool {
-        matches!(self.top_test().status(), Some(Status::Pass | Status::Skip))
-    }
-
-    /// A line with the name and the reason of each subtest that has this status.
-    fn subtest_lines(&self, status: Status) -> Vec<String> {
-        let mut lines = FirstLines::default();
-        for test in self.subtests().iter().filter(|test| test.status() == Some(status)) {
-            lines.push(format!("{}: {}", test.name, test.reason()).as_bytes());
-        }
-        lines.into_lines()
+    /// A line with the name and the reason of each case that has this status.
+    fn case_lines(&self, status: Status) -> Vec<String> {
+        let mut tests = self.progress.in_order();
+        tests.retain(|test| self.is_case(test) && self.progress.status_of(test) == Some(status));
+        first_lines(tests.iter().map(|test| format!("{}: {}", test.name, test.reason())))
     }
 
     fn failure(&self, reason: String) -> Verdict {
-        Verdict::Fail { reason, failing_lines: self.subtest_lines(Status::Fail) }
+        Verdict::Fail { reason, failing_lines: self.case_lines(Status::Fail) }
     }
 
-    /// The case for a subtest, unless it is none of this test's.
-    fn case_of(&self, subtest: &GoTest) -> Option<CaseOutcome> {
-        let name = id_part(&subtest.name[self.top_test().name.len() + "/".len()..]);
-        let case = match subtest.result {
-            Some((Status::Pass, duration)) => {
-                CaseOutcome { duration, ..CaseOutcome::new(name, Status::Pass, None) }
+    /// The expected tests that have this status.
+    fn top_tests_with(&self, status: Option<Status>) -> Vec<&GoTest> {
+        self.progress.top_tests().iter().filter(|test| self.progress.status_of(test) == status).collect()
+    }
+
+    fn unfinished(&self, unreported: &[&GoTest]) -> UnfinishedTest {
+        if !self.progress.has_started() {
+            UnfinishedTest::NotRun {
+                why: "its package's `TestMain` or `init` ended without it, or hid the output that says so",
             }
-            Some((Status::Skip, duration)) => {
-                CaseOutcome { duration, ..CaseOutcome::new(name, Status::Skip, Some(subtest.reason())) }
+        } else if self.unit == GoUnit::Package {
+            UnfinishedTest::ResultsMissing {
+                why: "exited with 0 before each of its tests had a result".to_owned(),
+                failing_lines: first_lines(unreported.iter().map(|test| format!("no result: {}", test.name))),
             }
-            // Under a test that passed, a failed or unfinished subtest is that of a program which the test started.
-            _ if self.has_passed_or_skipped() => return None,
-            Some((_, duration)) => {
-                let output = if subtest.output.is_empty() { None } else { Some(subtest.output.clone()) };
-                CaseOutcome {
-                    duration,
-                    output,
-                    ..CaseOutcome::new(name, Status::Fail, subtest.message.clone())
-                }
-            }
-            None => {
-                let reason = "its test ended before Go reported it".to_owned();
-                CaseOutcome::new(name, Status::Cancelled, Some(reason))
-            }
-        };
-        Some(case)
+        } else {
+            UnfinishedTest::results_missing("exited with 0 before its end")
+        }
     }
 }
 
-impl GoTest {
-    fn status(&self) -> Option<Status> {
-        self.result.map(|(status, _)| status)
+fn first_lines(lines: impl Iterator<Item = String>) -> Vec<String> {
+    let mut first = FirstLines::default();
+    for line in lines {
+        first.push(line.as_bytes());
     }
-
-    fn reason(&self) -> String {
-        self.message.clone().unwrap_or_else(|| "no reason given".to_owned())
-    }
-}
-
-/// The message in a line such as `    a_test.go:4: message`.
-fn logged_message(line: &str) -> Option<&str> {
-    let (_, after_indent) = line.split_once("    ")?;
-    let (_, after_file) = after_indent.split_once(".go:")?;
-    let (_, after_line_number) = number(after_file.as_bytes())?;
-    let message = after_line_number.strip_prefix(b":")?;
-    Some(str::from_utf8(message).ok()?.trim())
-}
-
-/// Parses `--- PASS: NAME (0.00s)` and the like. Such a line may be stuck to the end of what a test has printed, so the
-/// last mark in the line counts.
-fn parse_result(line: &str) -> Option<(&str, Status, Duration)> {
-    let (rest, seconds) = line.strip_suffix("s)")?.rsplit_once(" (")?;
-    let duration = Duration::try_from_secs_f64(seconds.parse().ok()?).unwrap_or_default();
-    let named =
-        RESULT_MARKS.iter().filter_map(|(mark, status)| Some((rest.rsplit_once(mark)?.1, *status, duration)));
-    named.min_by_key(|(name, ..)| name.len())
+    first.into_lines()
 }
 
 impl LineReader for GoReader {
     fn read(&mut self, line: &[u8]) {
-        let line = &*String::from_utf8_lossy(line);
-        if let Some((name, status, duration)) = parse_result(line)
-            && let Some(index) = self.find_or_add(name)
-        {
-            // The last result counts, since a test that starts its own program again may pass on what that prints.
-            self.tests[index].result = Some((status, duration));
-            self.says_fail = false;
-        } else if let Some((_, name)) = TURN_MARKS.iter().find_map(|mark| line.rsplit_once(mark))
-            && let Some(index) = self.find_or_add(name)
-        {
-            self.current = Some(index);
-        } else if !line.starts_with("=== PAUSE ") {
-            self.says_fail |= text(line.as_bytes()) == "FAIL";
-            self.keep_output(line);
-        }
+        self.progress.read(&String::from_utf8_lossy(line));
     }
 
     fn take_cases(&mut self) -> Vec<CaseOutcome> {
-        self.subtests().iter().filter_map(|subtest| self.case_of(subtest)).collect()
+        let tests = self.progress.in_order().into_iter();
+        tests.filter(|test| self.is_case(test)).map(|test| self.case_of(test)).collect()
     }
 
     fn conclude(self: Box<Self>, exit: Exit) -> Result<Verdict, UnfinishedTest> {
         if !exit.is_success() {
             return Ok(self.failure(exit.to_string()));
         }
-        let Some(status) = self.top_test().status() else {
-            let has_started = self.current.is_some();
-            if has_started {
-                return Err(UnfinishedTest::results_missing("exited with 0 before its end"));
-            }
-            return Err(UnfinishedTest::NotRun {
-                why: "its package's `TestMain` or `init` ended without it, or hid the output that says so",
-            });
-        };
-        if !self.has_passed_or_skipped() || self.says_fail {
+        let unreported = self.top_tests_with(None);
+        if !unreported.is_empty() {
+            return Err(self.unfinished(&unreported));
+        }
+        if self.progress.says_fail() || !self.top_tests_with(Some(Status::Fail)).is_empty() {
             return Ok(self.failure(format!("failed, though its program {exit}")));
         }
-        if status == Status::Skip {
-            return Ok(Verdict::Skip { reason: self.top_test().reason() });
+        let skipped = self.top_tests_with(Some(Status::Skip));
+        if skipped.len() == self.progress.top_tests().len() {
+            return Ok(Verdict::Skip { reason: skipped[0].reason() });
         }
-        if self.subtests().iter().any(|subtest| subtest.status() == Some(Status::Skip)) {
-            return Ok(Verdict::Pass { partial_skips: self.subtest_lines(Status::Skip) });
-        }
-        Ok(Verdict::PASS)
+        let partial_skips = match self.unit {
+            // Among several tests, a skip stands for a whole one, which a required lane forbids.
+            GoUnit::Package => first_lines(skipped.iter().map(|test| test.reason())),
+            GoUnit::Test | GoUnit::CaseOfPackage => self.case_lines(Status::Skip),
+        };
+        Ok(Verdict::Pass { partial_skips })
     }
 }
 
@@ -213,7 +155,6 @@ impl LineReader for GoReader {
 mod tests {
     use super::*;
     use crate::kinds::reader::judged;
-    use crate::model::OutputFormat;
 
     const RUN: &str = "=== RUN   TestA\n";
     const PASS: &str = "--- PASS: TestA (0.00s)\nPASS\n";
@@ -239,14 +180,40 @@ mod tests {
             (&[RUN], 0, "fail: exited with 0 before its end"),
             (&["--- PASS: TestAB (0.00s)\nPASS\n"], 0, "fail: did not run"),
         ] {
-            let verdict = judged(&OutputFormat::of_kind("go", "TestA"), &parts.concat(), code);
+            let verdict = judged(&format(GoUnit::Test, &["TestA"]), &parts.concat(), code);
             assert!(verdict.starts_with(expected), "{parts:?}: {verdict}");
         }
     }
 
     #[test]
+    fn a_package_passes_only_with_a_result_for_each_test() {
+        let (a, b) =
+            ("=== RUN   TestA\n--- PASS: TestA (0.00s)\n", "=== RUN   TestB\n--- PASS: TestB (0.00s)\n");
+        let skip = |name| format!("=== RUN   {name}\n    a_test.go:4: why\n--- SKIP: {name} (0.00s)\n");
+        for (parts, code, expected) in [
+            (&[a, b, "PASS\n"][..], 0, "pass"),
+            (&[a, &skip("TestB")], 0, "pass | why"),
+            (&[a, &skip("TestB/c"), b], 0, "pass"),
+            (&[&skip("TestA"), &skip("TestB")], 0, "skip: why"),
+            (&[a, FAIL, b, "PASS\n"], 0, "pass"),
+            (&[a, FAIL, b], 0, "fail: failed, though its program exited with 0 | TestA: no reason given"),
+            (&[FAIL, a, b, "FAIL\n"], 1, "fail: exited with 1 | TestA: no reason given"),
+            (
+                &[a, "PASS\n"],
+                0,
+                "fail: exited with 0 before each of its tests had a result | no result: TestB",
+            ),
+        ] {
+            assert_eq!(
+                judged(&format(GoUnit::Package, &["TestA", "TestB"]), &parts.concat(), code),
+                expected
+            );
+        }
+    }
+
+    #[test]
     fn each_subtest_has_its_own_output() {
-        let mut reader = GoReader::new("TestA");
+        let mut reader = GoReader { unit: GoUnit::Test, progress: GoProgress::new(vec!["TestA".into()]) };
         let output = "=== RUN   TestA/b\n=== PAUSE TestA/b\n=== RUN   TestA/c\nof c\n=== CONT  TestA/b\n    a.go:1: bad\n\
             === RUN   TestA/d\n--- FAIL: TestA (0.00s)\n    --- FAIL: TestA/b (1.50s)\n    --- PASS: TestA/c (0.00s)";
         output.lines().for_each(|line| reader.read(line.as_bytes()));

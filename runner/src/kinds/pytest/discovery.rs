@@ -435,9 +435,9 @@ impl PytestFamily<'_> {
                     .map(|at| test(Some(&*own[at].name), tests.run(&[at]), false, &own[at..=at]))
                     .collect();
             }
-            Granularity::File if own.is_empty() => return Vec::new(),
-            Granularity::File if shared_as.is_some() => own.iter().map(|test| test.selector()).collect(),
-            Granularity::File => plugin::expectations(own),
+            _ if own.is_empty() => return Vec::new(),
+            _ if shared_as.is_some() => own.iter().map(|test| test.selector()).collect(),
+            _ => plugin::expectations(own),
         };
         args.push(WITH_CASES.into());
         vec![test(shared_as, self.commands.run(file, args), true, own)]

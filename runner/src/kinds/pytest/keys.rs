@@ -35,7 +35,7 @@ pub struct PytestSettings {
 struct PytestKeys {
     /// pytest: the words that start it.
     command: Option<ListValue<String>>,
-    /// pytest: what gets a sandbox of its own. Default: test.
+    /// pytest: what gets a sandbox of its own, `test` or `file`. Default: test.
     per: Option<Located<Granularity>>,
     /// pytest: an expression for `-m`.
     markers: Option<Located<String>>,
@@ -60,7 +60,7 @@ impl KindKeys for PytestKeys {
         }
         Ok(KindSettings::new(PytestSettings {
             command: written.source.command(&self.command)?,
-            per: value_or(&self.per, Granularity::default()),
+            per: Granularity::File.or_test(&self.per, written)?,
             markers: written.source.optional_text(&self.markers)?,
             forks,
             reuses_process,

@@ -92,7 +92,7 @@ impl Kind for PytestKind {
     fn setting_that_parts_tests(&self, family: &Family) -> &'static str {
         match family.settings.get::<PytestSettings>().per {
             Granularity::Test => "reuse-process = false",
-            Granularity::File => r#"per = "test""#,
+            Granularity::File | Granularity::Package => r#"per = "test""#,
         }
     }
 
