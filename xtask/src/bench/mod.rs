@@ -1,6 +1,7 @@
 //! Runs tripline and its peers in turn, on generated work, and prints the ratios.
 
 mod measure;
+mod node;
 mod workloads;
 
 use std::path::{Path, PathBuf};
@@ -21,8 +22,8 @@ type Group = fn(&Workloads) -> Result<Vec<Comparison>>;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench")]
 struct Args {
-    /// Only the groups named: rust, shell, git, coverage, scale, fixed, enter, cache, pytest, against, go, bats
-    #[arg(value_parser = ["rust", "shell", "git", "coverage", "scale", "fixed", "enter", "cache", "pytest", "against", "go", "bats"], hide_possible_values = true)]
+    /// Only the groups named: rust, shell, git, coverage, scale, fixed, enter, cache, pytest, against, go, bats, node
+    #[arg(value_parser = ["rust", "shell", "git", "coverage", "scale", "fixed", "enter", "cache", "pytest", "against", "go", "bats", "node"], hide_possible_values = true)]
     groups: Vec<String>,
     /// How often each command runs, after one run that does not count
     #[arg(long, default_value = "7")]
@@ -82,7 +83,7 @@ fn bench(args: &Args) -> Result<()> {
         None => build_tripline()?,
     };
     let work = Workloads::new(tripline, args.pytest_project.as_deref().map(Path::canonicalize).transpose()?)?;
-    let groups: [(&str, Group); 12] = [
+    let groups: [(&str, Group); 13] = [
         ("rust", rust),
         ("shell", shell),
         ("git", git),
@@ -95,6 +96,7 @@ fn bench(args: &Args) -> Result<()> {
         ("against", against),
         ("go", go),
         ("bats", bats),
+        ("node", node),
     ];
     println!("Layers: {}\nMedians of {} rounds, with the least and the most\n", work.layers()?, args.rounds);
     println!(
@@ -331,13 +333,45 @@ fn go(work: &Workloads) -> Result<Vec<Comparison>> {
     let ((project, program), this) = (work.go()?, std::env::current_exe()?);
     let bare = work
         .line(&project, [this.as_os_str(), "bench".as_ref(), "--spawn-each".as_ref(), program.as_os_str()]);
-    Ok(vec![Comparison::new(
-        "500 trivial Go tests, already built",
-        "spawning each test and nothing else",
-        1.5,
-        &work.test(&project),
-        bare,
-    )])
+    let building = work.go_that_builds()?;
+    let by_package = Comparison::new(
+        "30 Go tests whose `TestMain` runs `go build`, by package: processor time",
+        "`go test -count=1`",
+        1.2,
+        &work.test(&building),
+        work.line(&building, ["go", "test", "-count=1", "./..."]),
+    );
+    Ok(vec![
+        Comparison::new(
+            "500 trivial Go tests, already built",
+            "spawning each test and nothing else",
+            1.5,
+            &work.test(&project),
+            bare,
+        ),
+        Comparison { metric: Metric::ProcessorTime, ..by_package },
+    ])
+}
+
+/// The round that does not count warms the caches of both sides.
+fn node(work: &Workloads) -> Result<Vec<Comparison>> {
+    let Some(modules) = std::env::var_os(node::MODULES_VARIABLE).filter(|folder| !folder.is_empty()) else {
+        eprintln!("skipped vitest and jest: {} names no node_modules that has them", node::MODULES_VARIABLE);
+        return Ok(Vec::new());
+    };
+    let modules = Path::new(&modules).canonicalize()?;
+    let mut comparisons = Vec::new();
+    for runner in node::RUNNERS {
+        let project = runner.project(work, &modules)?;
+        // npm would ask its registry for a newer npm, and jest would leave its cache in the real temp folder.
+        let npm = work
+            .line(&project, ["npm", "test"])
+            .with("npm_config_update_notifier", "false")
+            .with("TMPDIR", work.in_memory.path());
+        let comparison = Comparison::new(runner.title, "`npm test`", 1.6, &work.test(&project), npm);
+        comparisons.push(Comparison { metric: Metric::ProcessorTime, ..comparison });
+    }
+    Ok(comparisons)
 }
 
 fn bats(work: &Workloads) -> Result<Vec<Comparison>> {

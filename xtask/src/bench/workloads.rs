@@ -32,6 +32,25 @@ def tables():
 const BATS: &str =
     "version = 2\n\n[family.sh]\nkind = 'bats'\ntests = ['tests/*.bats']\nper = 'file'\nparallel = true\n";
 const BATS_TEST: &str = "@test \"test NUMBER\" {\n  run cat families.toml\n  [ \"$status\" = 0 ]\n}\n";
+const GO_BY_PACKAGE: &str = "version = 2\n\n[family.go]\nkind = 'go'\nper = 'package'\nparallel = true\n";
+const GO_BUILDING_MAIN: &str = r#"package app
+
+import ("os"; "os/exec"; "testing")
+
+var program string
+
+func TestMain(m *testing.M) {
+    folder, err := os.MkdirTemp("", "app")
+    if err != nil { panic(err) }
+    defer os.RemoveAll(folder)
+    program = folder + "/app"
+    if said, err := exec.Command("go", "build", "-o", program, "./cmd/app").CombinedOutput(); err != nil {
+        panic(string(said))
+    }
+    m.Run()
+}
+"#;
+const GO_TEST: &str = "func TestRunNUMBER(t *testing.T) { if err := exec.Command(program).Run(); err != nil { t.Fatal(err) } }\n";
 const TRIVIAL: &str = "echo 'ok - trivial'";
 const COMMITTING: &str = "set -e\nfolder=$(mktemp -d)\ncd \"$folder\"\ngit init -q\necho x > file\ngit add file\n\
     git commit -q -m first\ncd /\nrm -rf \"$folder\"";
@@ -163,6 +182,20 @@ impl Workloads {
         Ok((project, program))
     }
 
+    /// A package whose `TestMain` builds the program that its tests run.
+    pub fn go_that_builds(&self) -> Result<PathBuf> {
+        self.project("go-builds", |root| {
+            write(&root.join("go.mod"), "module app\n\ngo 1.19\n")?;
+            write(&root.join("families.toml"), GO_BY_PACKAGE)?;
+            write(
+                &root.join("cmd/app/main.go"),
+                "package main\nimport \"fmt\"\nfunc main() { fmt.Println(1) }\n",
+            )?;
+            let tests: String = (0..30).map(|at| GO_TEST.replace("NUMBER", &at.to_string())).collect();
+            write(&root.join("a_test.go"), &format!("{GO_BUILDING_MAIN}{tests}"))
+        })
+    }
+
     pub fn bats(&self) -> Result<PathBuf> {
         self.project("bats", |root| {
             write(&root.join("families.toml"), BATS)?;
@@ -277,7 +310,7 @@ impl Workloads {
         })
     }
 
-    fn project(&self, name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+    pub fn project(&self, name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
         let root = self.folder.path().join(name);
         if !root.exists() {
             write(&root.join(".gitignore"), "/target\n/build\n")?;
@@ -325,7 +358,7 @@ fn write_scripts(root: &Path, count: usize, body: &str) -> Result<()> {
     write(&root.join("families.toml"), SCRIPTS)
 }
 
-fn write(path: &Path, text: &str) -> Result<()> {
+pub fn write(path: &Path, text: &str) -> Result<()> {
     fs::create_dir_all(path.parent().unwrap_or(path))?;
     Ok(fs::write(path, text)?)
 }
