@@ -53,11 +53,11 @@ check '--changed takes a package' prints m/a/below listed --changed --base HEAD
 gated=('[family.live]' 'kind = "go"' 'per = "package"' 'tests = ["* *Gated"]' 'requires = ["no-such-tool"]')
 register "${by_package[@]}" 'remainder = true' "${gated[@]}" \
   '[lane.all]' 'families = ["go"]' 'required = true' 'shards = 2'
-check 'families that share a package are named' prints $'m/a::(go)\nm/a/below' listed --family go
+check 'families that share a package are named' prints $'m/a/below\nm/a::(go)' listed --family go
 check 'a gated family skips' exits 0 '2 passed; 1 skipped' tested
 check 'and no test ran in the process of another family' test ! -e "$project/out/gated"
 for shard in 1 2; do
-  check "shard $shard has a package, and allows a skipped subtest" exits 0 '1 passed' tested --lane "all-$shard"
+  check "shard $shard has a package, and allows a skipped subtest" exits 0 '1 passed' tested --lane "all-${shard}of2"
 done
 echo 'func TestSkips(t *testing.T) { t.Skip("no herdr") }' | go_tests a/c_test.go
 check 'a required lane allows no skipped test' exits 100 'in a required lane' tested --lane all
