@@ -49,6 +49,7 @@ mod run;
 mod run_directory;
 mod runtime;
 mod schedule;
+mod start_up;
 mod test_jobs;
 mod test_locks;
 mod test_results;

@@ -16,6 +16,7 @@ use super::machine::LocalMachine;
 use super::prepare::{PreparedFamilies, PreparedFamily};
 use super::restarts::RestartCounts;
 use super::schedule::{OverlapRules, QueueIndex};
+use super::start_up::StartUpTimes;
 use super::{ArtifactStore, EngineFailure, Event, FamilyRuntime, Occasion, Reporter, RunOptions, judge};
 use crate::base::error::Result;
 use crate::base::remove::remove_tree;
@@ -44,6 +45,7 @@ pub struct TestJobs<'a> {
     running: HashMap<QueueIndex, RunningAttempt>,
     coverage: PartFiles,
     restarts: RestartCounts,
+    start_up: StartUpTimes,
 }
 
 pub struct RunningAttempt {
@@ -96,6 +98,7 @@ impl<'a> TestJobs<'a> {
             running,
             coverage: PartFiles::default(),
             restarts: RestartCounts::default(),
+            start_up: StartUpTimes::default(),
         }
     }
 
@@ -224,6 +227,11 @@ impl<'a> TestJobs<'a> {
         if let Some(what) = job.left_behind.take() {
             self.restarts.add(&runtime.family.name, &case.id, what);
         }
+        if let Some(own) = job.own_time
+            && let Some(sharing) = kinds::kind_of(&runtime.family).setting_that_shares_starts(&runtime.family)
+        {
+            self.start_up.add(&runtime.family.name, sharing, &case.id, job.duration, own);
+        }
         self.dispatcher.check_litter(runtime, &mut job);
         self.dispatcher.check_git_write(runtime, &case.id, &mut job);
         if is_judged_by_comparison(runtime, running.enforcement) {
@@ -351,6 +359,7 @@ impl<'a> TestJobs<'a> {
     /// Returns the parts of code coverage.
     pub fn finish(self) -> PartFiles {
         self.dispatcher.notes.extend(self.restarts.into_notes());
+        self.dispatcher.notes.extend(self.start_up.into_notes());
         self.coverage
     }
 }

@@ -124,6 +124,11 @@ pub trait Kind: Sync {
         r#"per = "file""#
     }
 
+    /// The setting with which the family's tests would share their start-up, unless they do already.
+    fn setting_that_shares_starts(&self, _family: &Family) -> Option<SharedStart> {
+        None
+    }
+
     /// Wraps `command` so that it starts as the test with this invocation does, for example in the test's
     /// virtualenv.
     fn wrap_like_test(&self, _invocation: &Invocation, command: Vec<OsString>) -> Vec<OsString> {
@@ -252,6 +257,14 @@ pub trait Kind: Sync {
     fn may_tell_of_failure(&self, _line: &str) -> bool {
         true
     }
+}
+
+#[derive(Clone, Copy)]
+pub struct SharedStart {
+    /// The line to write in the family's table.
+    pub line: &'static str,
+    /// Whether all of the family's tests would share a start, and not only those of one file or package.
+    pub spans_family: bool,
 }
 
 pub struct TestSource {

@@ -60,7 +60,7 @@ pub use self::command::command_family;
 pub use self::entry_points::{EntryPlan, EntryPoint, entry_plan};
 pub use self::file_tests::parse_file_test_id;
 pub use self::invocation::as_operand;
-pub use self::kind::{Kind, TestSource};
+pub use self::kind::{Kind, SharedStart, TestSource};
 pub use self::mentions::tests_mentioning;
 pub use self::options::{BuildOptions, OwnershipCheck};
 pub use self::ownership::{UntakenTest, membership};

@@ -5,6 +5,7 @@
 //! results, takes the cases, and calls [`OutputReader::finish`] for the verdict.
 
 use std::io::{self, Read};
+use std::time::Duration;
 
 use super::kind_named;
 use super::unfinished::UnfinishedTest;
@@ -67,6 +68,14 @@ pub trait LineReader: Send {
     /// The cases that the lines or the report have shown.
     fn take_cases(&mut self) -> Vec<CaseOutcome> {
         Vec::new()
+    }
+
+    /// How long the test itself took, by its runner's word. The rest of its time counts as start-up, so this is `None`
+    /// in any doubt.
+    fn own_time(&self, cases: &[CaseOutcome]) -> Option<Duration> {
+        let sum = cases.iter().fold(Duration::ZERO, |sum, case| sum.saturating_add(case.duration));
+        // A runner that tells no times leaves them all at zero.
+        if sum.is_zero() { None } else { Some(sum) }
     }
 
     /// Gives the verdict. For a test that did not run to its end, this returns how far the test came, so that
@@ -139,6 +148,10 @@ impl OutputReader {
     pub fn take_cases(&mut self) -> Vec<CaseOutcome> {
         self.finish_lines();
         self.reader.as_mut().map(|reader| reader.take_cases()).unwrap_or_default()
+    }
+
+    pub fn own_time(&self, cases: &[CaseOutcome]) -> Option<Duration> {
+        self.reader.as_ref()?.own_time(cases)
     }
 
     pub fn finish(mut self, exit: Exit) -> Verdict {

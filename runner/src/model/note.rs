@@ -1,5 +1,7 @@
 //! Notes: what is worth telling the user about a test or a run, and fails nothing.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -102,6 +104,8 @@ pub enum RunNote {
     /// Many tests left something behind, so that their process started anew. `test` is the first of those that left
     /// `what`, which is the most frequent thing.
     Restarts { family: String, count: usize, test: String, what: String },
+    /// Starting the family's tests took far longer than the tests, and `line` would save most of that.
+    SlowStarts { family: String, start_up: Duration, in_tests: Duration, line: &'static str },
     /// `ulimit -n` let only so many tests run at once.
     FewDescriptors { jobs: usize },
     /// Its tests build in a folder that outlasts them, each under another HOME.

@@ -166,6 +166,8 @@ pub struct JobOutcome {
     pub verdict: Option<Verdict>,
     pub teardown_failure: Option<StepFailure>,
     pub duration: Duration,
+    /// The part of that which the test's runner ascribes to the test itself, if the test exited.
+    pub own_time: Option<Duration>,
     /// The head and tail of the output. This is empty for a plain pass without any finding.
     pub output: String,
     /// What the labs' panes showed after the test, however it ended.

@@ -38,6 +38,7 @@ pub fn read_verdict(
     }
     outcome.cases.extend(reader.take_cases());
     if let JobEnd::Exited(exit) = outcome.end {
+        outcome.own_time = reader.own_time(&outcome.cases);
         outcome.verdict = Some(reader.finish(exit));
     }
 }

@@ -18,11 +18,11 @@ use std::path::Path;
 use self::discovery::BatsDiscovery;
 use self::keys::{BatsSettings, SYNTAX};
 use self::output::BatsReader;
-use super::file_tests::add_successors_in_file;
+use super::file_tests::{Granularity, add_successors_in_file};
 use super::init::FamilyDraft;
 use super::reader::LineReader;
 use super::survey::{Discovery, DiscoveryRequest};
-use super::{AffectedTests, Kind};
+use super::{AffectedTests, Kind, SharedStart};
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::{Family, KindSyntax};
@@ -58,6 +58,11 @@ impl Kind for BatsKind {
 
     fn takes_part_of_a_file(&self, family: &Family) -> bool {
         family.settings.get::<BatsSettings>().tags.is_some()
+    }
+
+    fn setting_that_shares_starts(&self, family: &Family) -> Option<SharedStart> {
+        let is_per_test = family.settings.get::<BatsSettings>().per == Granularity::Test;
+        is_per_test.then_some(SharedStart { line: self.setting_that_joins_tests(), spans_family: false })
     }
 
     fn reader(&self, dialect: &str) -> Option<Box<dyn LineReader>> {

@@ -1,5 +1,7 @@
 //! The verdict of a bats run: TAP that must have a plan.
 
+use std::time::{Duration, Instant};
+
 use serde::{Deserialize, Serialize};
 
 use super::cases::BatsCases;
@@ -47,6 +49,10 @@ pub struct BatsReader {
     /// The line with which the `cat` formatter announced the latest try. The same line again means a retry.
     begun: Vec<u8>,
     failed_tries: FirstLines,
+    /// When the first test began, which is after `setup_file`. bats's own timing would cost a process or two a test.
+    first_begin: Option<Instant>,
+    /// From then until the latest result.
+    own_time: Option<Duration>,
 }
 
 impl BatsReader {
@@ -61,6 +67,8 @@ impl BatsReader {
             found_no_tests: false,
             begun: Vec::new(),
             failed_tries: FirstLines::default(),
+            first_begin: None,
+            own_time: None,
         }
     }
 }
@@ -73,6 +81,9 @@ impl LineReader for BatsReader {
                 self.failed_tries.push(format!("`{}` failed, and bats ran it again", text(name)).as_bytes());
             }
             self.begun = line.to_owned();
+            self.first_begin.get_or_insert_with(Instant::now);
+        } else if line.starts_with(b"ok ") || line.starts_with(b"not ok ") {
+            self.own_time = self.first_begin.map(|began| began.elapsed());
         }
         if let Some(cases) = &mut self.cases {
             cases.read(line);
@@ -82,6 +93,10 @@ impl LineReader for BatsReader {
 
     fn take_cases(&mut self) -> Vec<CaseOutcome> {
         self.cases.as_mut().map(BatsCases::take).unwrap_or_default()
+    }
+
+    fn own_time(&self, _: &[CaseOutcome]) -> Option<Duration> {
+        self.own_time
     }
 
     fn conclude(self: Box<Self>, exit: Exit) -> Result<Verdict, UnfinishedTest> {

@@ -32,11 +32,11 @@ use self::discovery::GoDiscovery;
 use self::keys::SYNTAX;
 use self::output::GoReader;
 use super::affected::DependencyGraph;
-use super::file_tests::parse_file_test_id;
+use super::file_tests::{Granularity, parse_file_test_id};
 use super::init::FamilyDraft;
 use super::reader::LineReader;
 use super::survey::{Discovery, DiscoveryRequest};
-use super::{AffectedTests, Kind};
+use super::{AffectedTests, Kind, SharedStart};
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::{Family, KindSyntax, Registry};
@@ -74,6 +74,11 @@ impl Kind for GoKind {
 
     fn setting_that_joins_tests(&self) -> &'static str {
         r#"per = "package""#
+    }
+
+    fn setting_that_shares_starts(&self, family: &Family) -> Option<SharedStart> {
+        let is_per_test = family.settings.get::<keys::GoSettings>().per == Granularity::Test;
+        is_per_test.then_some(SharedStart { line: self.setting_that_joins_tests(), spans_family: false })
     }
 
     fn reader(&self, dialect: &str) -> Option<Box<dyn LineReader>> {

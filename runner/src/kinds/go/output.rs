@@ -1,5 +1,7 @@
 //! The verdict and the cases of one run of a Go test program.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use super::keys::SYNTAX;
@@ -125,6 +127,15 @@ impl LineReader for GoReader {
     fn take_cases(&mut self) -> Vec<CaseOutcome> {
         let tests = self.progress.in_order().into_iter();
         tests.filter(|test| self.is_case(test)).map(|test| self.case_of(test)).collect()
+    }
+
+    fn own_time(&self, _: &[CaseOutcome]) -> Option<Duration> {
+        let sum = |tests: &[GoTest]| {
+            tests.iter().fold(Duration::ZERO, |sum, test| sum.saturating_add(test.duration))
+        };
+        // A test's time leaves out that of its parallel subtests.
+        let time = sum(self.progress.top_tests()).max(sum(self.progress.subtests()));
+        self.top_tests_with(None).is_empty().then_some(time)
     }
 
     fn conclude(self: Box<Self>, exit: Exit) -> Result<Verdict, UnfinishedTest> {

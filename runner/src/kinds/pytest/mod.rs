@@ -31,7 +31,7 @@ use super::file_tests::{Granularity, add_successors_in_file};
 use super::init::FamilyDraft;
 use super::reader::LineReader;
 use super::survey::{Discovery, DiscoveryRequest};
-use super::{AffectedTests, CoverageParts, CoverageReportCommand, EntryPlan, Kind, TypedRun};
+use super::{AffectedTests, CoverageParts, CoverageReportCommand, EntryPlan, Kind, SharedStart, TypedRun};
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::{Family, KindSyntax, Registry};
@@ -94,6 +94,15 @@ impl Kind for PytestKind {
             Granularity::Test => "reuse-process = false",
             Granularity::File | Granularity::Package => r#"per = "test""#,
         }
+    }
+
+    fn setting_that_shares_starts(&self, family: &Family) -> Option<SharedStart> {
+        let line = match family.settings.get::<PytestSettings>() {
+            PytestSettings { forks: false, .. } => "fork = true",
+            PytestSettings { reuses_process: false, .. } => "reuse-process = true",
+            _ => return None,
+        };
+        Some(SharedStart { line, spans_family: true })
     }
 
     fn wrap_like_test(&self, invocation: &Invocation, command: Vec<OsString>) -> Vec<OsString> {

@@ -1,12 +1,14 @@
 //! The verdict of a pytest run, from its exit status and the summary of the plugin.
 
+use std::time::Duration;
+
 use super::keys::SYNTAX;
 use super::results::{self, PluginSummary};
 use crate::base::lines::FirstLines;
 use crate::base::text::{one_line, shortened};
 use crate::kinds::reader::{LineReader, RunnerResults};
 use crate::kinds::unfinished::UnfinishedTest;
-use crate::model::{Exit, OutputFormat, Verdict};
+use crate::model::{CaseOutcome, Exit, OutputFormat, Verdict};
 
 /// pytest's exit code when it has no test to run, as when a whole module skips.
 const NOTHING_COLLECTED: Exit = Exit::Code(5);
@@ -34,6 +36,10 @@ impl LineReader for PytestReader {
         let (summary, results) = results::read(file);
         self.summary = summary;
         results
+    }
+
+    fn own_time(&self, _: &[CaseOutcome]) -> Option<Duration> {
+        Duration::try_from_secs_f64(self.summary.as_ref()?.seconds?).ok()
     }
 
     fn conclude(self: Box<Self>, exit: Exit) -> Result<Verdict, UnfinishedTest> {

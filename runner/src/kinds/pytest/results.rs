@@ -34,6 +34,8 @@ enum PluginRecord {
 #[serde(default)]
 pub struct PluginSummary {
     pub passed: u64,
+    /// The time of the tests, less the setup of fixtures that tests can share.
+    pub seconds: Option<f64>,
     pub skips: Vec<String>,
     /// The message of the first failure.
     pub message: Option<String>,

@@ -111,6 +111,12 @@ impl Wording<'_> {
                 "{count} tests of `{family}` left something behind, so that pytest set its fixtures up again; most \
                  often that was {what}, as after {test}"
             ),
+            RunNote::SlowStarts { family, start_up, in_tests, line } => format!(
+                "`{family}` spent {:.1}s on start-up and {:.1}s in its tests; with `{line}` in [family.{family}] they \
+                 share their start-up",
+                start_up.as_secs_f64(),
+                in_tests.as_secs_f64()
+            ),
             RunNote::NothingCached { family } => {
                 format!("every test of `{family}` ran, since nothing is cached without the observer")
             }

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Generator
 from dataclasses import dataclass
 from json import dumps
-from posix import getpid
+from posix import getpid, times
 from typing import Any
 
 import pytest
@@ -42,6 +42,7 @@ class Run:
         self.reports: list[pytest.TestReport] = []
         self.skips: list[str] = []
         self.passed = 0
+        self.seconds = 0.0
         # The first failure, in its own words.
         self.message: str | None = None
         self.has_other_job_failed = False
@@ -49,7 +50,7 @@ class Run:
     def begin(self, job: Assignment) -> None:
         if self.results:
             self.has_other_job_failed |= self.message is not None
-            self.tests, self.passed, self.message = {}, 0, None
+            self.tests, self.passed, self.message, self.seconds = {}, 0, None, 0.0
         else:
             # Opened now, since a test may replace `open` or change its user. The worker empties it after each job.
             self.results = io.FileIO(f"{SANDBOX}/results", "a")
@@ -75,6 +76,7 @@ class Run:
         test.is_cut_short |= outcome.excinfo is not None
         test.is_repeated |= any(count > 1 for count in self.phases.values())
         self.current = None
+        self.seconds += sum(report.duration for report in self.reports)
         if self.job.reports_cases:
             self.record("ended", self.case(test, self.passed > passed, self.skips[skips:]))
 
@@ -94,6 +96,15 @@ class Run:
     def pytest_runtest_setup(self) -> Generator[None, Any, None]:
         self.phases["setup"] += 1
         yield
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, None]:
+        # freezegun replaces the usual clocks, even where a module has imported them by name.
+        began, seconds = times().elapsed, self.seconds
+        yield
+        # What tests can share is start-up. That includes any fixture that this one has asked for meanwhile.
+        if fixturedef.scope != "function":
+            self.seconds = seconds - (times().elapsed - began)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_call(self) -> Generator[None, Any, None]:
@@ -162,7 +173,7 @@ class Run:
         names = {"unfinished": unfinished, "missing": self.job.missing, "repeated": repeated}
         failures = {"message": self.message, "failed": failed if len(self.tests) > 1 else []}
         rest = {"skips": self.skips, "passed": self.passed, "follows_failure": self.has_other_job_failed}
-        self.record("summary", {**names, **failures, **rest})
+        self.record("summary", {**names, **failures, **rest, "seconds": max(0, self.seconds)})
 
 
 def message_of(failure: pytest.TestReport) -> str:
