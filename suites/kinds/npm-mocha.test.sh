@@ -14,6 +14,16 @@ spec c.test.js "require('../lib.js'); it('x', () => { used() })"
 check 'a changed test file selects the floor too' exits 100 '1 passed, 1 failed' tested --changed --base HEAD
 forget c.test.js
 
+for name in a b; do
+  spec "$name.test.js" "it('x', done => { setTimeout(done, 20) })"
+done
+echo 'Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 2500)' | put slow.js
+adopt 'mocha --require ./slow.js' 'reuse-process = false'
+check 'a note names the line that saves the start-up' exits 0 'reuse-process = true' tested
+spec b.test.js "it('x', done => { fs.writeFile(os.homedir() + '/mine', '', done) })"
+check 'a file that changes its HOME' exits 0 '2 passed' tested
+check 'rules that note out' lacks 'reuse-process' "$report"
+
 adopt 'c8 mocha'
 echo 'before(() => { globalThis.ready = true })' | put test/setup.js
 spec b.test.js "it('fine', () => assert.ok(ready))"

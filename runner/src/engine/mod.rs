@@ -51,6 +51,7 @@ mod runtime;
 mod schedule;
 mod shared_starts;
 mod single_reruns;
+mod start_up;
 mod test_jobs;
 mod test_locks;
 mod test_results;

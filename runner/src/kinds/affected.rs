@@ -34,6 +34,7 @@ impl AffectedTests {
             || self.ids.contains(case.id.as_str())
             // One without a file, such as a floor for coverage, may depend on any.
             || case.file.as_ref().map_or(!self.files.is_empty(), |file| self.files.contains(file))
+            || (case.has_cases() && self.ids.contains(case.id.container()))
     }
 }
 

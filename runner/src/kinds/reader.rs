@@ -5,6 +5,7 @@
 //! results, takes the cases, and calls [`OutputReader::finish`] for the verdict.
 
 use std::io::{self, Read};
+use std::time::Duration;
 
 use super::kind_named;
 use super::unfinished::UnfinishedTest;
@@ -71,9 +72,18 @@ pub trait LineReader: Send {
         Vec::new()
     }
 
-    /// For a [`SharedStart`](crate::model::SharedStart): the results of each of its tests.
+    /// For a [`SharedStart`](crate::model::SharedStart): the results of each of its tests. The start of a single test
+    /// may say that it has changed its HOME, so that sharing would not pay.
     fn shared_results(&self, _exit: Exit) -> Option<SharedResults> {
         None
+    }
+
+    /// How long the test itself took, by its runner's word. The rest of its time counts as start-up, so this is `None`
+    /// in any doubt.
+    fn own_time(&self, cases: &[CaseOutcome]) -> Option<Duration> {
+        let sum = cases.iter().fold(Duration::ZERO, |sum, case| sum.saturating_add(case.duration));
+        // A runner that tells no times leaves them all at zero.
+        if sum.is_zero() { None } else { Some(sum) }
     }
 
     /// Gives the verdict. For a test that did not run to its end, this returns how far the test came, so that
@@ -150,6 +160,10 @@ impl OutputReader {
 
     pub fn shared_results(&self, exit: Exit) -> Option<SharedResults> {
         self.reader.as_ref()?.shared_results(exit)
+    }
+
+    pub fn own_time(&self, cases: &[CaseOutcome]) -> Option<Duration> {
+        self.reader.as_ref()?.own_time(cases)
     }
 
     pub fn finish(mut self, exit: Exit) -> Verdict {

@@ -39,6 +39,7 @@ pub fn read_verdict(
     outcome.cases.extend(reader.take_cases());
     if let JobEnd::Exited(exit) = outcome.end {
         outcome.shared_results = reader.shared_results(exit);
+        outcome.own_time = reader.own_time(&outcome.cases);
         outcome.verdict = Some(reader.finish(exit));
     }
 }

@@ -24,7 +24,7 @@ mod shell_line;
 use std::ffi::OsString;
 use std::path::Path;
 
-use self::discovery::NodeDiscovery;
+use self::discovery::{NodeDiscovery, can_share_a_start};
 use self::keys::{NodeSettings, SYNTAX};
 pub use self::package::test_script;
 use self::results::NodeReader;
@@ -32,7 +32,7 @@ use self::runner_line::NodeRunner;
 use super::init::FamilyDraft;
 use super::reader::LineReader;
 use super::survey::{Discovery, DiscoveryRequest};
-use super::{Kind, TypedRun};
+use super::{Kind, SharingSetting, TypedRun};
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::{Family, KindSyntax, Registry};
@@ -72,6 +72,11 @@ impl Kind for NodeKind {
         "reuse-process = false"
     }
 
+    fn setting_that_shares_starts(&self, family: &Family) -> Option<SharingSetting> {
+        let would_share = !family.settings.get::<NodeSettings>().reuses_process && can_share_a_start(family);
+        would_share.then_some(SharingSetting { line: "reuse-process = true", spans_family: true })
+    }
+
     fn reader(&self, dialect: &str) -> Option<Box<dyn LineReader>> {
         Some(Box::new(NodeReader::new(serde_json::from_str(dialect).expect("`commands` wrote the dialect"))))
     }
@@ -98,6 +103,12 @@ impl Kind for NodeKind {
         let has_test_name = matches!(stem.rsplit(['.', '_', '-']).next(), Some("test" | "spec"));
         is_taken || (is_script(file) && has_test_name)
     }
+}
+
+/// Whether these words start a runner that could run many files in one start.
+pub fn starts_runner_of_many(words: &[String]) -> bool {
+    let runner = NodeRunner::among(&Vec::from_iter(words.iter().map(String::as_str)));
+    runner.is_some_and(|(runner, _)| runner != NodeRunner::Node)
 }
 
 fn is_script(file: &Path) -> bool {

@@ -198,12 +198,11 @@ impl LineReader for NodeReader {
     }
 
     fn shared_results(&self, exit: Exit) -> Option<SharedResults> {
-        let (StartPurpose::Shared { floor }, Some(end), None) = (self.purpose, &self.end, &self.fault) else {
-            return None;
-        };
+        let (Some(end), None) = (&self.end, &self.fault) else { return None };
         if end.changed_home {
             return Some(SharedResults::ChangedHome);
         }
+        let StartPurpose::Shared { floor } = self.purpose else { return None };
         let is_exit_explained = exit.is_success() || floor.is_some() || self.failed_files() > 0;
         if end.failure.is_some() || !is_exit_explained {
             return None;

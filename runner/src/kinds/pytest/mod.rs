@@ -31,7 +31,7 @@ use super::file_tests::{Granularity, add_successors_in_file};
 use super::init::FamilyDraft;
 use super::reader::LineReader;
 use super::survey::{Discovery, DiscoveryRequest};
-use super::{AffectedTests, CoverageParts, CoverageReportCommand, EntryPlan, Kind, TypedRun};
+use super::{AffectedTests, CoverageParts, CoverageReportCommand, EntryPlan, Kind, SharingSetting, TypedRun};
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::{Family, KindSyntax, Registry};
@@ -92,8 +92,17 @@ impl Kind for PytestKind {
     fn setting_that_parts_tests(&self, family: &Family) -> &'static str {
         match family.settings.get::<PytestSettings>().per {
             Granularity::Test => "reuse-process = false",
-            Granularity::File => r#"per = "test""#,
+            Granularity::File | Granularity::Package => r#"per = "test""#,
         }
+    }
+
+    fn setting_that_shares_starts(&self, family: &Family) -> Option<SharingSetting> {
+        let line = match family.settings.get::<PytestSettings>() {
+            PytestSettings { forks: false, .. } => "fork = true",
+            PytestSettings { reuses_process: false, .. } => "reuse-process = true",
+            _ => return None,
+        };
+        Some(SharingSetting { line, spans_family: true })
     }
 
     fn wrap_like_test(&self, invocation: &Invocation, command: Vec<OsString>) -> Vec<OsString> {

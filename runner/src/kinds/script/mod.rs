@@ -20,10 +20,11 @@ use self::output::ScriptReader;
 use super::file_tests::file_test;
 use super::init::FamilyDraft;
 use super::invocation::{SharedVariables, invocation};
+use super::node::starts_runner_of_many;
 use super::reader::LineReader;
 use super::results::ResultsReader;
 use super::survey::{Discovery, DiscoveryRequest};
-use super::{EntryPlan, Kind, TypedRun};
+use super::{EntryPlan, Kind, SharingSetting, TypedRun};
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::{Family, KindSyntax, Registry};
@@ -54,6 +55,11 @@ impl Kind for ScriptKind {
 
     fn needs_tools_to_list(&self) -> bool {
         false
+    }
+
+    fn setting_that_shares_starts(&self, family: &Family) -> Option<SharingSetting> {
+        let is_for_node = starts_runner_of_many(self.configured_command(family));
+        is_for_node.then_some(SharingSetting { line: r#"kind = "node""#, spans_family: true })
     }
 
     /// The dialect is the format of the family's `results`, or `tap` for a family without that key.
