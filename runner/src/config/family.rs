@@ -84,6 +84,15 @@ pub struct Family {
 }
 
 impl Family {
+    /// Whether each test gets something of its own that a shared process would keep, or is judged by a comparison.
+    pub fn keeps_tests_apart(&self) -> bool {
+        self.setup.is_some()
+            || self.teardown.is_some()
+            || !self.labs.is_empty()
+            || self.network == Network::Private
+            || !self.expect_trip.is_empty()
+    }
+
     /// Whether only a listing can tell which files are the family's.
     pub fn has_files_without_globs(&self) -> bool {
         self.kind.takes_files() && self.tests.is_empty()

@@ -234,6 +234,7 @@ impl<'a> TestJobs<'a> {
             self.start_up.rule_out(&runtime.family.name);
         }
         if let Some(own) = job.own_time
+            && !runtime.family.keeps_tests_apart()
             && let Some(sharing) = kinds::kind_of(&runtime.family).setting_that_shares_starts(&runtime.family)
         {
             self.start_up.add(&runtime.family.name, sharing, &case.id, job.duration, own);

@@ -100,5 +100,8 @@ fn problem(skipped: &[&TestResult], rule: &str) -> Option<Problem> {
 /// Why the test, or each part of it, skipped.
 fn reasons(test: &TestResult) -> impl Iterator<Item = &String> {
     let whole = if test.status == Status::Skip { test.reason.as_ref() } else { None };
-    whole.into_iter().chain(&test.partial_skips)
+    // `partial_skips` has only the first few.
+    let skipped_cases = test.cases.iter().filter(|case| case.status == Status::Skip);
+    let of_cases = skipped_cases.filter_map(|case| case.reason.as_ref()).filter(|reason| *reason != "todo");
+    whole.into_iter().chain(&test.partial_skips).chain(of_cases)
 }

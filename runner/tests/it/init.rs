@@ -109,7 +109,7 @@ fn it_follows_pytests_configuration_and_passes_over_vendored_bats() {
 fn it_falls_back_on_the_projects_own_command() {
     for (file, text, family) in [
         ("Makefile", "check test: all\n\ttrue\n", "make\n"),
-        ("package.json", r#"{"scripts": {"test": "mocha"}}"#, "npm\n"),
+        ("package.json", r#"{"scripts": {"test": "ava"}}"#, "npm\n"),
     ] {
         let world = project(&[(file, text)]);
         world.tripline("init", 0);

@@ -36,18 +36,20 @@ pub struct AssignedTests<'a> {
 }
 
 /// Assigns the tests of `build`, which is one of `all_builds`, in the packages that `is_chosen` lets through.
+/// `unbuilt` are the families whose builds could not be listed.
 pub fn assign<'a>(
     request: &'a DiscoveryRequest,
     build: &'a GoBuild<'a>,
     all_builds: &'a [GoBuild<'a>],
+    unbuilt: &'a [&'a GoSelection<'a>],
     is_chosen: impl Fn(&GoPackage) -> bool,
 ) -> Result<AssignedTests<'a>> {
     let mut assigner = TestAssigner {
         request,
         build,
         all_builds,
+        unbuilt,
         wanted: build.wanted(request),
-
         variables_by_family: HashMap::new(),
         assigned: AssignedTests::default(),
     };
@@ -65,9 +67,9 @@ struct TestAssigner<'a> {
     request: &'a DiscoveryRequest<'a, 'a>,
     build: &'a GoBuild<'a>,
     all_builds: &'a [GoBuild<'a>],
+    unbuilt: &'a [&'a GoSelection<'a>],
     /// The wanted families of `build`.
     wanted: Vec<&'a GoSelection<'a>>,
-
     variables_by_family: HashMap<FamilyId, SharedVariables>,
     assigned: AssignedTests<'a>,
 }
@@ -113,6 +115,9 @@ impl<'a> TestAssigner<'a> {
                 }
                 continue;
             };
+            if self.unbuilt.iter().any(|other| would_take(other, package, &id, &registry.families[owner])) {
+                continue;
+            }
             // A test that the text of no file shows must still be found by its package's folder.
             let file = file_by_function.get(name).map(|file| relative_paths[file].clone());
             let file = file.or_else(|| relative_paths.values().min().cloned());
@@ -178,6 +183,12 @@ impl<'a> TestAssigner<'a> {
             variables: variables.clone(),
         }
     }
+}
+
+/// Whether a family that could not be listed would have this test, rather than `owner`. It may be behind a gate.
+fn would_take(unbuilt: &GoSelection, package: &GoPackage, id: &TestId, owner: &Family) -> bool {
+    let yields = yields_to(unbuilt.family, owner) || (unbuilt.family.remainder && !owner.remainder);
+    !yields && unbuilt.takes(package) && unbuilt.tests.takes(id)
 }
 
 fn runs_by_package(family: &Family) -> bool {

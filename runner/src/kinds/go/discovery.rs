@@ -46,8 +46,13 @@ impl Discovery for GoDiscovery<'_> {
         let found = &mut self.found;
         let builds = list_builds(request, &self.selections, found)?;
         let chosen = ChosenPackages::new(request, &builds)?;
+        let mut unbuilt = Vec::from_iter(&self.selections);
+        unbuilt.retain(|selection| {
+            !builds.iter().flat_map(|build| &build.selections).any(|built| built.id == selection.id)
+        });
         for build in &builds {
-            let assigned = assign(request, build, &builds, |package| chosen.contains(package))?;
+            build.refuse_tags_of_gated_families(request, &self.selections)?;
+            let assigned = assign(request, build, &builds, &unbuilt, |package| chosen.contains(package))?;
             found.gaps.extend(assigned.gaps);
             found.untaken.extend(assigned.untaken);
             let programs = TestPrograms::new(&build.go, &build.environment);

@@ -161,6 +161,13 @@ pub fn test_flags_among(goflags: &str, go_help: GoHelp) -> Result<Vec<String>> {
     Ok(flags)
 }
 
+/// The build tags that `GOFLAGS` sets.
+pub fn tags_among(goflags: &str) -> Vec<String> {
+    let last = words_of(goflags).into_iter().map(GoFlag::new).rfind(|flag| flag.name == "tags");
+    let tags = last.and_then(|flag| flag.attached_value).unwrap_or_default();
+    tags.split([',', ' ']).map(str::to_owned).collect()
+}
+
 fn cannot_take(family: &str, flag: &str, help: &str) -> Error {
     Error::usage(format!("the Go family `{family}` cannot take `{flag}`")).help(help)
 }

@@ -4,10 +4,12 @@ use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::sync::Arc;
 
-use super::flags::test_flags_among;
+use super::flags::{tags_among, test_flags_among};
+use super::keys::GoSettings;
 use super::packages::{GoCommand, GoEnvironment, GoListing};
 use super::selection::{GoSelection, WHOLE_MODULE};
 use crate::base::error::{Error, Result};
+use crate::config::Family;
 use crate::kinds::invocation::SharedVariables;
 use crate::kinds::survey::DiscoveryRequest;
 use crate::kinds::{OwnershipCheck, ownership};
@@ -70,6 +72,35 @@ impl<'a> GoBuild<'a> {
     /// The wanted families among those that share the build.
     pub fn wanted(&self, request: &DiscoveryRequest) -> Vec<&'a GoSelection<'a>> {
         self.selections.iter().copied().filter(|selection| request.wanted.contains(&selection.id)).collect()
+    }
+
+    /// Fails if `GOFLAGS` or `args` give a wanted family a tag by which a gated one has its tests. Those tests would
+    /// then run without their gates and labs.
+    pub fn refuse_tags_of_gated_families(
+        &self,
+        request: &DiscoveryRequest,
+        all: &[GoSelection],
+    ) -> Result<()> {
+        let tags_of = |family: &Family| family.settings.get::<GoSettings>().tags.clone();
+        for selection in self.wanted(request) {
+            // Go reads those of GOFLAGS only if it is given none.
+            let given = &selection.flags.build.tags;
+            let mut added =
+                if given.is_empty() { tags_among(&self.environment.goflags) } else { given.clone() };
+            added.retain(|tag| !tags_of(selection.family).contains(tag));
+            for other in all.iter().filter(|other| other.folder == selection.folder && !other.family.portable)
+            {
+                if let Some(tag) = added.iter().find(|tag| tags_of(other.family).contains(tag)) {
+                    let (own, other) = (&selection.family.name, &other.family.name);
+                    let why =
+                        format!("the tag `{tag}` would give family `{own}` the tests of family `{other}`");
+                    let help =
+                        format!("take it out of GOFLAGS or the flags, and run those with `--family {other}`");
+                    return Err(Error::usage(why).help(help));
+                }
+            }
+        }
+        Ok(())
     }
 
     pub fn has_test(&self, import_path: &str, name: &String) -> bool {

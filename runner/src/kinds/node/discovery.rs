@@ -20,7 +20,7 @@ use crate::kinds::listing::{describe_listing, list_all, placeholder_test};
 use crate::kinds::ownership::{self, FamilyMatch};
 use crate::kinds::survey::{Discovered, Discovery, DiscoveryRequest};
 use crate::kinds::{OwnershipCheck, strays};
-use crate::model::{Action, Exit, FamilyId, Lister, Listing, Network, TestCase, TestId};
+use crate::model::{Action, Exit, FamilyId, Lister, Listing, TestCase, TestId};
 
 /// How a shell exits that finds no such program.
 pub const NOT_INSTALLED: Exit = Exit::Code(127);
@@ -220,14 +220,9 @@ pub fn read_listing(runner: NodeRunner, answer: &Listing, root: &Path) -> Result
     Ok(listing)
 }
 
-/// These keys each promise something to every single test.
 pub fn can_share_a_start(family: &Family) -> bool {
-    family.settings.get::<NodeSettings>().line.runner != NodeRunner::Node
-        && family.labs.is_empty()
-        && family.setup.is_none()
-        && family.teardown.is_none()
-        && family.expect_trip.is_empty()
-        && family.jobs.is_none()
-        && family.locks.is_empty()
-        && family.network != Network::Private
+    // The runner's own workers would heed neither of these.
+    let limits_overlap = family.jobs.is_some() || !family.locks.is_empty();
+    let runner = family.settings.get::<NodeSettings>().line.runner;
+    runner != NodeRunner::Node && !family.keeps_tests_apart() && !limits_overlap
 }

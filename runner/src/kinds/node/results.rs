@@ -33,13 +33,13 @@ enum HookEvent {
     Load,
     /// Such a file called `process.exit`.
     Exit,
-    File(FileEvent),
+    File(FileResultEvent),
     End(EndEvent),
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct FileEvent {
+struct FileResultEvent {
     number: usize,
     cases: Vec<CaseEvent>,
     /// One that belongs to no case, as when the file does not load.
@@ -124,7 +124,7 @@ impl NodeReader {
     }
 }
 
-impl FileEvent {
+impl FileResultEvent {
     fn into_share(self) -> Result<TestShare, String> {
         let mut run = ReportedRun::default();
         run.failure = self.failure.as_deref().map(first_line);

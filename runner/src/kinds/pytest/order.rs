@@ -6,17 +6,11 @@ use std::path::{Path, PathBuf};
 use super::keys::PytestSettings;
 use super::plugin::ListedTest;
 use crate::config::Family;
-use crate::model::{Network, RunOrder};
+use crate::model::RunOrder;
 
-/// Whether the family's tests may share a process. They may not if the family gives each of them something that a
-/// process would remember, or if each is judged by a comparison.
+/// Whether the family's tests may share a process.
 pub fn reuses_process(family: &Family) -> bool {
-    family.settings.get::<PytestSettings>().reuses_process
-        && family.setup.is_none()
-        && family.teardown.is_none()
-        && family.labs.is_empty()
-        && family.network != Network::Private
-        && family.expect_trip.is_empty()
+    family.settings.get::<PytestSettings>().reuses_process && !family.keeps_tests_apart()
 }
 
 /// What ties tests together.

@@ -102,8 +102,8 @@ class Run:
         # freezegun replaces the usual clocks, even where a module has imported them by name.
         began, seconds = times().elapsed, self.seconds
         yield
-        # What tests can share is start-up. That includes any fixture that this one has asked for meanwhile.
-        if fixturedef.scope != "function":
+        # What all tests can share is start-up. That includes any fixture that this one has asked for meanwhile.
+        if fixturedef.scope in ("session", "package"):
             self.seconds = seconds - (times().elapsed - began)
 
     @pytest.hookimpl(hookwrapper=True)
