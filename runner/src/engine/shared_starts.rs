@@ -121,7 +121,10 @@ fn take_shares(
                 Some(Verdict::Fail { reason, .. }) => Reason::Reported(reason),
                 _ => without_verdict(job.end.clone(), timeout.unwrap_or_default()).1,
             };
-            Err(SharedTrouble { violations: Vec::new(), failure: Some((reason, take(&mut job.output))) })
+            Err(SharedTrouble {
+                violations: Vec::new(),
+                failure: Some((reason.into(), take(&mut job.output))),
+            })
         }
     }
 }

@@ -13,7 +13,7 @@ use crate::model::{FamilyId, Reason, Status, TestOutcome, Violation};
 pub struct SharedTrouble {
     pub violations: Vec<Violation>,
     /// Why the start failed, and its output.
-    pub failure: Option<(Reason, String)>,
+    pub failure: Option<(Box<Reason>, String)>,
 }
 
 #[derive(Default)]
@@ -68,8 +68,7 @@ impl SingleReruns {
         if let Some((reason, output)) = start.trouble.failure.take() {
             for (_, outcome) in &mut start.held {
                 outcome.status = Status::Fail;
-                outcome.reason =
-                    Some(Reason::OnlyTogether { tests: start.tests, why: Box::new(reason.clone()) });
+                outcome.reason = Some(Reason::OnlyTogether { tests: start.tests, why: reason.clone() });
             }
             start.held[0].1.output = Some(output);
         }
@@ -122,8 +121,10 @@ mod tests {
     #[test]
     fn a_failure_goes_to_the_test_that_repeats_it_or_else_to_all() {
         use Status::{Fail, Pass};
-        let crash =
-            || SharedTrouble { failure: Some((Reason::ExitedEarly, String::new())), violations: vec![] };
+        let crash = || SharedTrouble {
+            failure: Some((Reason::ExitedEarly.into(), String::new())),
+            violations: vec![],
+        };
         assert_eq!(settled(crash(), [(Pass, vec![]), (Fail, vec![])]).0, [vec![], vec![Pass, Fail]]);
         assert_eq!(settled(crash(), [(Fail, vec![]), (Pass, vec![])]).0, [vec![Fail], vec![Pass]]);
         assert_eq!(settled(crash(), [(Pass, vec![]), (Pass, vec![])]).0, [vec![], vec![Fail, Fail]]);
