@@ -81,3 +81,6 @@ rm "$project/families.toml"
 echo '{"scripts": {"test": "npm run seed && node --test", "seed": "node seed.js"}}' | put package.json
 check 'init says why a script stays whole' \
   exits 0 "stays whole, as one test: \`node seed.js\` is no build or lint tool" as_developer "$TRIPLINE" init
+
+register '[family.unit]' 'kind = "node"' '[family.live]' 'kind = "node"' 'script = "node --test e2e"' 'requires = ["env:LIVE"]'
+check 'a gated family beside another must name its files' exits 96 'name them' tested --family unit

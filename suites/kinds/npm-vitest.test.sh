@@ -15,3 +15,7 @@ spec late.test.js "it('x', async () => { Promise.reject(new Error('late')); awai
 check 'an error outside any case fails its file' exits 100 '2 passed, 1 failed' tested
 spec late.test.js "let runs = 0; it('x', { retry: 1 }, () => assert.ok(runs++))"
 check "the runner's own retry makes a file flaky" exits 0 flaky tested
+
+spec late.test.js "it('red', () => assert.fail()); // $(printf %0999d 0): the largest file runs first"
+adopt 'vitest run --bail 1 --no-file-parallelism'
+check 'the files that the runner did not get to run after all' exits 100 '2 passed, 1 failed' tested

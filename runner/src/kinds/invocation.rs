@@ -10,7 +10,7 @@ use crate::model::Invocation;
 /// The variables that a kind sets, shared by many tests.
 pub type SharedVariables = Arc<Vec<(OsString, OsString)>>;
 
-/// For a shell that starts a runner. On macOS it has lost these as it started, and the worker has made copies.
+/// For a shell that starts a runner. On macOS it loses these as it starts, so the worker makes copies.
 pub const RESTORE_LOADER_VARIABLES: &str = r#"for _name in LIBRARY_PATH FALLBACK_LIBRARY_PATH FRAMEWORK_PATH FALLBACK_FRAMEWORK_PATH INSERT_LIBRARIES; do eval "[ -z \"\$TRIPLINE_DYLD_$_name\" ] || export DYLD_$_name=\"\$TRIPLINE_DYLD_$_name\""; done"#;
 
 /// Makes a command whose program is the first of `words`.

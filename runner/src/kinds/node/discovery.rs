@@ -38,8 +38,9 @@ pub struct NodeDiscovery<'a> {
 }
 
 impl<'a> NodeDiscovery<'a> {
-    pub fn new(request: &DiscoveryRequest<'a, '_>) -> Self {
+    pub fn new(request: &DiscoveryRequest<'a, '_>) -> Result<Self> {
         let DiscoveryRequest { registry, host, options, .. } = *request;
+        require_globs_behind_gates(registry)?;
         let mut discovery = Self {
             registry,
             commands: Vec::new(),
@@ -61,7 +62,7 @@ impl<'a> NodeDiscovery<'a> {
         if !discovery.commands.is_empty() || !discovery.gated_out.is_empty() {
             discovery.files = request.files.iter().map(|files| files.iter().cloned().collect()).collect();
         }
-        discovery
+        Ok(discovery)
     }
 
     fn is_given_to_another(&self, id: FamilyId, file: &Path) -> bool {
@@ -198,6 +199,23 @@ impl Discovery for NodeDiscovery<'_> {
             Some(line) if self.checks_ownership => self.report_strays(all_listed, line, found),
             _ => Ok(()),
         }
+    }
+}
+
+/// A gated family is not always listed, so only its globs can keep its files out of another family.
+fn require_globs_behind_gates(registry: &Registry) -> Result<()> {
+    let mut without_globs = Vec::from_iter(registry.families_of(&SYNTAX).map(|(_, family)| family));
+    without_globs.retain(|family| family.tests.is_empty());
+    let has_company = without_globs.len() > 1;
+    match without_globs.iter().find(|family| has_company && !family.portable) {
+        Some(Family { name, line, .. }) => {
+            let why = format!(
+                "{}: another Node family may find the files of `{name}`, which is gated",
+                registry.at(*line)
+            );
+            Err(Error::setup(why).help("name them, as in tests = [\"e2e/**\"]"))
+        }
+        None => Ok(()),
     }
 }
 

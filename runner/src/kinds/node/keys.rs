@@ -59,7 +59,7 @@ impl KindKeys for NodeKeys {
             return Err(refuse(why.to_owned(), "name the runner itself, as in script = \"vitest run\""));
         };
         if let Some(option) = line.arguments.iter().find(|word| needs_the_whole_run(&word.text)) {
-            let help = "split the files with a lane's `shards`, write reports with `--junit`, or use kind = \"command\"";
+            let help = "use `shards` in a lane, tripline's `--junit`, or kind = \"command\"";
             return Err(refuse(format!("`{}` works only for the run as a whole", option.text), help));
         }
         Ok(KindSettings::new(NodeSettings {

@@ -61,7 +61,7 @@ impl Kind for NodeKind {
     }
 
     fn discover<'a>(&self, request: &DiscoveryRequest<'a, '_>) -> Result<Box<dyn Discovery + 'a>> {
-        Ok(Box::new(NodeDiscovery::new(request)))
+        Ok(Box::new(NodeDiscovery::new(request)?))
     }
 
     fn needs_tools_to_list(&self) -> bool {

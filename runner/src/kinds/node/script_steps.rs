@@ -162,8 +162,8 @@ mod tests {
 
     fn planned(script: &str) -> String {
         let scripts = serde_json::json!({
-            "test": script, "unit": "jest -i", "build": "rimraf dist && tsc", "e2e": "node e.js", "loop": "npm run loop",
-            "hooked": "mocha", "prehooked": "npm run build", "posthooked": "eslint .",
+            "test": script, "unit": "jest -i", "build": "rimraf dist && tsc", "e2e": "node e.js",
+            "loop": "npm run loop", "hooked": "mocha", "prehooked": "npm run build", "posthooked": "eslint .",
         });
         let spell = |steps: &[ScriptStep]| {
             let spell_one = |step: &ScriptStep| {

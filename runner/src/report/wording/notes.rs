@@ -120,8 +120,8 @@ impl Wording<'_> {
                 self.test_note(note, Author { test: "", family })
             ),
             RunNote::SlowStarts { family, start_up, in_tests, line } => format!(
-                "`{family}` spent {:.1}s on start-up and {:.1}s in its tests; if they need not be kept apart, they share \
-                 it with `{line}` in [family.{family}]",
+                "`{family}` spent {:.1}s on start-up and {:.1}s in its tests; if they need not be kept apart, they \
+                 share it with `{line}` in [family.{family}]",
                 start_up.as_secs_f64(),
                 in_tests.as_secs_f64()
             ),

@@ -211,7 +211,7 @@ impl InputRecorder {
             || (!self.made.is_empty() && path.ancestors().any(|above| self.made.contains(above)))
     }
 
-    /// Whether Python, a runner of Node or git derives this file from others, and checks it against those before using it.
+    /// Whether a tool such as Python or git derives this file from others, and checks it against those before use.
     fn is_derived(&self, path: &Path) -> bool {
         is_bytecode(path)
             || is_node_cache(path)

@@ -10,7 +10,8 @@ function walk(entry, isInTestFolder, isOperand) {
   const found = fs.statSync(entry, { throwIfNoEntry: isOperand });
   if (found?.isDirectory()) {
     if (name === 'node_modules' && !isOperand) return [];
-    return fs.readdirSync(entry).flatMap(inner => walk(path.join(entry, inner), isInTestFolder || name === 'test', false));
+    const takesAll = isInTestFolder || name === 'test';
+    return fs.readdirSync(entry).flatMap(inner => walk(path.join(entry, inner), takesAll, false));
   }
   const hasTestName = /^(test|test-.+|.+[._-]test)\.[cm]?js$/.test(name);
   return found && (isOperand || hasTestName || (isInTestFolder && /\.[cm]?js$/.test(name))) ? [entry] : [];

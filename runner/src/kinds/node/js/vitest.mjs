@@ -65,8 +65,11 @@ export default class TriplineReporter {
         results.failure = `vitest ran ${file.filepath}, which it was not asked to`;
       }
     }
+    // Under `--bail`, vitest calls the tests that it did not get to skipped.
+    const mayHaveBailed = vitest.config.bail > 0 && [...results.byFile.values()].some(hasFailed);
     for (const [file, result] of results.byFile) {
-      if (result.isCutShort && !hasFailed(result)) results.byFile.delete(file);
+      const isCutShort = result.isCutShort || (mayHaveBailed && result.cases.some(test => test.status === 'skip'));
+      if (isCutShort && !hasFailed(result)) results.byFile.delete(file);
     }
     if (errors.length > 0 && !vitest.config.dangerouslyIgnoreUnhandledErrors) results.failure = describeAll(errors);
     results.end();
