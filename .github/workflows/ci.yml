@@ -69,7 +69,7 @@ jobs:
       - name: Install vitest, jest and mocha
         if: ${{ matrix.lane == 'runners-gated' }}
         run: |
-          npm install --prefix "$RUNNER_TEMP/npm" vitest@4 @vitest/coverage-v8@4 jest@30 mocha@11 c8@10
+          npm install --prefix "$RUNNER_TEMP/npm" vitest@4 vite@8 @vitest/coverage-v8@4 jest@30 mocha@11 c8@10
           echo "TRIPLINE_NODE_MODULES=$RUNNER_TEMP/npm/node_modules" >> "$GITHUB_ENV"
       - name: Install zellij
         if: ${{ matrix.lane == 'screen-zellij-gated' }}

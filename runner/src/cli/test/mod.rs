@@ -263,7 +263,10 @@ fn open_cache(host: &Host, registry: &Registry, args: &Args, notes: &mut Vec<Str
         "--repeat and --debug ask for that".to_owned()
     } else {
         match Cache::open(host, registry) {
-            Ok(cache) => return Some(cache),
+            Ok(cache) => {
+                cache.make_folder();
+                return Some(cache);
+            }
             Err(error) => error.message(),
         }
     };

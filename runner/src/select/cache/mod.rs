@@ -85,6 +85,12 @@ impl Cache {
         })
     }
 
+    /// Call this before the tests run. One that lists the home, as Vite does, would else find it changed next time.
+    pub fn make_folder(&self) {
+        // Saving tries again, and reports an error.
+        let _ = self.store.make_folder();
+    }
+
     /// Returns when the test passed with the inputs that it would have now, or else why it must run.
     pub fn look_up(&mut self, view: &mut FamilyView, test: &KeyedTest) -> Result<SystemTime, CacheMiss> {
         let history =

@@ -70,10 +70,14 @@ impl RecordStore {
         saved
     }
 
-    fn add_to_file(&self, new: Records) -> Result<()> {
+    pub fn make_folder(&self) -> Result<()> {
         create_ignored_folder(self.folder.parent().unwrap_or(&self.folder))?;
         let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.folder);
-        made.context(|| format!("cannot write in {}", self.folder.display()))?;
+        made.context(|| format!("cannot write in {}", self.folder.display()))
+    }
+
+    fn add_to_file(&self, new: Records) -> Result<()> {
+        self.make_folder()?;
         let _lock = locks::exclusive(&self.folder.join(LOCK), "waiting for another run to save its records")?;
         match read(&self.folder.join(SECRET)) {
             None => atomic::write(&self.folder.join(SECRET), &self.secret)?,

@@ -62,3 +62,11 @@ fn a_large_file_that_is_written_through_a_mapping_is_read_again() {
         assert_eq!([status(&world), status(&world)], ["pass", "cached"]);
     }
 }
+
+#[test]
+#[ignore = "needs the observer"]
+fn the_store_itself_changes_no_input() {
+    let world = table("", &[("a", "ls -A ..")]);
+    world.sh("rm -rf ~/.cache");
+    assert_eq!([status(&world), status(&world)], ["pass", "cached"]);
+}

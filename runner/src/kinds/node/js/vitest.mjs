@@ -68,7 +68,8 @@ export default class TriplineReporter {
     // Under `--bail`, vitest calls the tests that it did not get to skipped.
     const mayHaveBailed = vitest.config.bail > 0 && [...results.byFile.values()].some(hasFailed);
     for (const [file, result] of results.byFile) {
-      const isCutShort = result.isCutShort || (mayHaveBailed && result.cases.some(test => test.status === 'skip'));
+      const looksSkipped = result.cases.length === 0 || result.cases.some(test => test.status === 'skip');
+      const isCutShort = result.isCutShort || (mayHaveBailed && looksSkipped);
       if (isCutShort && !hasFailed(result)) results.byFile.delete(file);
     }
     if (errors.length > 0 && !vitest.config.dangerouslyIgnoreUnhandledErrors) results.failure = describeAll(errors);
