@@ -61,11 +61,9 @@ pub fn skips_for_withheld_variables(
     let mut skipped: BTreeMap<(&str, &str), Vec<&str>> = BTreeMap::new();
     // The reason of a test that never started is tripline's own.
     for test in report.tests.iter().filter(|test| test.placement.is_some()) {
-        let skipped_cases =
-            test.cases.iter().filter(|case| case.status == Status::Skip && !test.cases_are_checks);
-        let all_reasons = reasons(test).chain(skipped_cases.filter_map(|case| case.reason.as_ref()));
-        let words: BTreeSet<&str> =
-            all_reasons.flat_map(|reason| reason.split(|c: char| !c.is_alphanumeric() && c != '_')).collect();
+        let words: BTreeSet<&str> = reasons(test)
+            .flat_map(|reason| reason.split(|c: char| !c.is_alphanumeric() && c != '_'))
+            .collect();
         for word in words {
             if is_withheld(test, word) {
                 skipped.entry((&test.family, word)).or_default().push(&test.id);
@@ -101,7 +99,8 @@ fn problem(skipped: &[&TestResult], rule: &str) -> Option<Problem> {
 fn reasons(test: &TestResult) -> impl Iterator<Item = &String> {
     let whole = if test.status == Status::Skip { test.reason.as_ref() } else { None };
     // `partial_skips` has only the first few.
-    let skipped_cases = test.cases.iter().filter(|case| case.status == Status::Skip);
+    let skipped_cases =
+        test.cases.iter().filter(|case| case.status == Status::Skip && !test.cases_are_checks);
     let of_cases = skipped_cases.filter_map(|case| case.reason.as_ref()).filter(|reason| *reason != "todo");
     whole.into_iter().chain(&test.partial_skips).chain(of_cases)
 }
