@@ -197,6 +197,15 @@ impl ListedFamily {
         }
         command.add_hooks(&mut arguments);
         let mut variables = command.path_variables(PathRole::Helper, &self.listing.helpers);
+        let reporters = &self.listing.reporters;
+        if !reporters.is_empty() && !has_option(&command.arguments, "--reporters") {
+            add_options(
+                &mut arguments,
+                vec![hooks::JEST_VERDICT.as_value_of("--reporters"); reporters.len()],
+            );
+            variables
+                .push((hooks::REPORTERS_VARIABLE.into(), serde_json::json!(reporters).to_string().into()));
+        }
         variables.extend(command.path_variables(PathRole::WithoutTests, &self.listing.without_tests));
         let added = arguments.iter().filter(|word| !command.arguments.contains(word));
         variables.push(hooks::added_options_variable(added));

@@ -10,6 +10,7 @@ use crate::kinds::invocation::RESTORE_LOADER_VARIABLES;
 
 pub const RESULTS_VARIABLE: &str = "TRIPLINE_NODE_RESULTS";
 pub const LIST_VARIABLE: &str = "TRIPLINE_NODE_LIST";
+pub const REPORTERS_VARIABLE: &str = "TRIPLINE_NODE_REPORTERS";
 /// In an argument, this stands for the sandbox's folder that holds the hooks.
 pub const FOLDER: &str = "{tripline-hooks}";
 const LISTING_PREFIX: &str = "tripline-node: ";
@@ -30,6 +31,7 @@ const COMMON: JsHook = js_hook!("common.cjs");
 pub const VITEST: JsHook = js_hook!("vitest.mjs");
 pub const JEST_FILTER: JsHook = js_hook!("jest-filter.cjs");
 pub const JEST_REPORTER: JsHook = js_hook!("jest-reporter.cjs");
+pub const JEST_VERDICT: JsHook = js_hook!("jest-verdict.cjs");
 pub const MOCHA: JsHook = js_hook!("mocha.cjs");
 pub const NODE_SEARCH: JsHook = js_hook!("node-search.cjs");
 pub const NODE_TEST: JsHook = js_hook!("node-test.cjs");
@@ -44,7 +46,7 @@ impl JsHook {
 fn hooks_of(runner: NodeRunner) -> &'static [JsHook] {
     match runner {
         NodeRunner::Vitest => &[COMMON, VITEST],
-        NodeRunner::Jest => &[COMMON, JEST_FILTER, JEST_REPORTER],
+        NodeRunner::Jest => &[COMMON, JEST_FILTER, JEST_REPORTER, JEST_VERDICT],
         NodeRunner::Mocha => &[COMMON, MOCHA],
         NodeRunner::Node => &[COMMON, NODE_SEARCH, NODE_TEST],
     }
@@ -114,6 +116,8 @@ pub struct NodeListing {
     pub without_tests: Vec<PathBuf>,
     /// The runner measures coverage, and fails below some figure.
     pub has_floor: bool,
+    /// For jest: the path and the options of each reporter that is not one of its own.
+    pub reporters: Vec<serde_json::Value>,
     /// For `node --test`: how many words at the end of its command say where to search.
     pub operands: usize,
     /// For `node --test`: whether it takes those for globs.
@@ -135,7 +139,9 @@ impl NodeListing {
         let mut values = serde_json::Deserializer::from_str(json).into_iter::<serde_json::Value>();
         let settings = &values.next()?.ok()?["globalConfig"];
         let has_floor = settings["collectCoverage"] == true && settings["coverageThreshold"].is_object();
+        let mut reporters = settings["reporters"].as_array().cloned().unwrap_or_default();
+        reporters.retain(|reporter| reporter[0].as_str().is_some_and(|path| path.starts_with('/')));
         let paths = json[values.byte_offset()..].lines().filter(|line| line.starts_with('/'));
-        Some(Self { files: paths.map(PathBuf::from).collect(), has_floor, ..Self::default() })
+        Some(Self { files: paths.map(PathBuf::from).collect(), has_floor, reporters, ..Self::default() })
     }
 }

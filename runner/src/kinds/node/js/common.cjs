@@ -26,6 +26,7 @@ const files = numberedPaths('FILE');
 const helpers = numberedPaths('HELPER');
 const withoutTests = numberedPaths('WITHOUT_TESTS');
 const leftOut = numberedPaths('LEFT_OUT');
+const configuredReporters = JSON.parse(process.env[`${PREFIX}REPORTERS`] ?? '[]');
 
 /** Keeps the orders from the tests, which may start a runner of their own, or parse this one's arguments. */
 function hideOrders() {
@@ -113,5 +114,6 @@ function describe(error) {
 }
 
 module.exports = {
-  Results, answerListing, describe, files, hasFailed, helpers, hideOrders, isListing, leftOut, send, withoutTests,
+  Results, answerListing, configuredReporters, describe, files, hasFailed, helpers, hideOrders, isListing, leftOut,
+  send, withoutTests,
 };
