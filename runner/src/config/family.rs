@@ -93,6 +93,10 @@ impl Family {
             || !self.expect_trip.is_empty()
     }
 
+    pub fn has_file_globs(&self) -> bool {
+        self.kind.takes_files() && !self.tests.is_empty()
+    }
+
     /// Whether only a listing can tell which files are the family's.
     pub fn has_files_without_globs(&self) -> bool {
         self.kind.takes_files() && self.tests.is_empty()

@@ -15,8 +15,9 @@ use crate::model::{Action, FamilyId, TestCase, TestId};
 const SEPARATOR: &str = "::";
 
 /// What gets a sandbox of its own. A kind has either files or packages.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Granularity {
     #[default]
     Test,
@@ -31,16 +32,8 @@ impl Granularity {
         if per.value == Self::Test || per.value == self {
             return Ok(per.value);
         }
-        let why = format!("this kind of family cannot run its tests by {}", per.value.name());
-        Err(written.source.error(&per.span, why).help(format!("write per = \"{}\"", self.name())))
-    }
-
-    fn name(self) -> &'static str {
-        match self {
-            Self::Test => "test",
-            Self::File => "file",
-            Self::Package => "package",
-        }
+        let why = format!("this kind of family cannot run its tests by {}", per.value);
+        Err(written.source.error(&per.span, why).help(format!("write per = \"{self}\"")))
     }
 }
 

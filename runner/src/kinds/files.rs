@@ -70,7 +70,7 @@ pub fn find(registry: &Registry) -> Result<FamilyFiles> {
             .iter()
             .zip(&has_matched)
             .any(|(glob, matched)| *matched && glob.role == GlobRole::Tests(id));
-        if family.kind.takes_files() && !family.tests.is_empty() && !is_matched {
+        if family.has_file_globs() && !is_matched {
             files.unmatched_families.push(id);
         }
     }

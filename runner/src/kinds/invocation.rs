@@ -13,6 +13,11 @@ pub type SharedVariables = Arc<Vec<(OsString, OsString)>>;
 /// For a shell that starts a runner. On macOS it loses these as it starts, so the worker makes copies.
 pub const RESTORE_LOADER_VARIABLES: &str = r#"for _name in LIBRARY_PATH FALLBACK_LIBRARY_PATH FRAMEWORK_PATH FALLBACK_FRAMEWORK_PATH INSERT_LIBRARIES; do eval "[ -z \"\$TRIPLINE_DYLD_$_name\" ] || export DYLD_$_name=\"\$TRIPLINE_DYLD_$_name\""; done"#;
 
+/// The words that have a shell run `line`, with `command` as its `"$@"`.
+pub fn through_shell(line: &str, command: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
+    ["/bin/sh", "-c", line, "sh"].map(OsString::from).into_iter().chain(command).collect()
+}
+
 /// Makes a command whose program is the first of `words`.
 pub fn invocation(
     words: impl IntoIterator<Item = OsString>,

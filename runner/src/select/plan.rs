@@ -142,6 +142,5 @@ impl Plan {
 /// Whether the family is a remainder that has no test only because other families take all that it matches.
 fn may_be_empty(registry: &Registry, family: &Family) -> bool {
     let matches = |glob: &str| files_matching(&registry.root, glob).is_ok_and(|files| !files.is_empty());
-    let has_file_globs = family.kind.takes_files() && !family.tests.is_empty();
-    family.remainder && (!has_file_globs || family.tests.iter().any(|glob| matches(&glob.text)))
+    family.remainder && (!family.has_file_globs() || family.tests.iter().any(|glob| matches(&glob.text)))
 }

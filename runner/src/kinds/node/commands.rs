@@ -10,10 +10,10 @@ use std::sync::Arc;
 use rustix::fs::Access;
 
 use super::hooks::{self, NodeListing, PathRole, path_variable};
-use super::keys::{NodeSettings, SYNTAX};
+use super::keys::SYNTAX;
 use super::package::NodePackage;
 use super::results::StartPurpose;
-use super::runner_line::NodeRunner;
+use super::runner_line::{NodeRunner, RunnerLine};
 use super::shell_line::ShellWord;
 use crate::base::glob;
 use crate::base::host::Host;
@@ -40,8 +40,7 @@ pub struct RunnerCommand {
 }
 
 impl RunnerCommand {
-    pub fn new(root: &Path, host: &Host, family: &Family, settings: &NodeSettings) -> Self {
-        let line = &settings.line;
+    pub fn new(root: &Path, host: &Host, family: &Family, line: &RunnerLine) -> Self {
         let expand = |words: &[ShellWord]| Vec::from_iter(words.iter().flat_map(|word| word.expanded(root)));
         let mut arguments = expand(&line.arguments);
         arguments.retain(|word| !["--watch", "--watchAll", "--ui"].iter().any(|flag| word == flag));

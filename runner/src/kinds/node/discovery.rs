@@ -54,9 +54,8 @@ impl<'a> NodeDiscovery<'a> {
             if request.is_gated_out(id) {
                 discovery.gated_out.push(id);
             } else {
-                discovery
-                    .commands
-                    .push((id, RunnerCommand::new(&registry.root, host, family, family.settings.get())));
+                let line = &family.settings.get::<NodeSettings>().line;
+                discovery.commands.push((id, RunnerCommand::new(&registry.root, host, family, line)));
             }
         }
         if !discovery.commands.is_empty() || !discovery.gated_out.is_empty() {

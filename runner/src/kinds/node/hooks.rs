@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use super::runner_line::NodeRunner;
-use crate::kinds::invocation::RESTORE_LOADER_VARIABLES;
+use crate::kinds::invocation::{RESTORE_LOADER_VARIABLES, through_shell};
 
 pub const RESULTS_VARIABLE: &str = "TRIPLINE_NODE_RESULTS";
 pub const LIST_VARIABLE: &str = "TRIPLINE_NODE_LIST";
@@ -68,7 +68,7 @@ pub fn with_hooks(runner: NodeRunner, command: Vec<OsString>) -> Vec<OsString> {
         format!(r#"for _word do shift; case $_word in *"$_mark"*) {with_folder};; esac"#),
         r#"set -- "$@" "$_word"; done; exec "$@""#.to_owned(),
     ]);
-    ["/bin/sh", "-c", &steps.join("; "), "sh"].map(OsString::from).into_iter().chain(command).collect()
+    through_shell(&steps.join("; "), command)
 }
 
 pub fn sources(runner: NodeRunner) -> Vec<(OsString, OsString)> {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::commands::RunnerCommand;
 use super::coverage_tool::CoverageSettings;
 use super::discovery::{NOT_INSTALLED, read_listing};
-use super::keys::{NodeSettings, SYNTAX};
+use super::keys::SYNTAX;
 use super::package::{NodePackage, test_script};
 use super::runner_line::NodeRunner;
 use super::script_steps::{ScriptPlan, ScriptStep};
@@ -58,8 +58,7 @@ fn builds_named_in(root: &Path, files: Vec<PathBuf>) -> Result<Vec<&'static str>
 
 fn try_listing(plan: &ScriptPlan, trial: &Registry, host: &Host, lister: &mut dyn Lister) -> Result<Listing> {
     let (id, family) = trial.families_of(&SYNTAX).next().expect("the kind lists with its tools");
-    let settings = NodeSettings { line: plan.line.clone(), words: Vec::new(), reuses_process: true };
-    let mut listing = RunnerCommand::new(&trial.root, host, family, &settings).listing(&[]);
+    let mut listing = RunnerCommand::new(&trial.root, host, family, &plan.line).listing(&[]);
     let variables = plan.tests.variables.iter().map(|(name, value)| (name.into(), value.into()));
     Arc::make_mut(&mut listing.env).extend(variables);
     Ok(lister.list(vec![(id, listing)])?.remove(0))

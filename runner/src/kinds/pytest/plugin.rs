@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use crate::kinds::invocation::RESTORE_LOADER_VARIABLES;
+use crate::kinds::invocation::{RESTORE_LOADER_VARIABLES, through_shell};
 use crate::kinds::listing::describe_listing;
 use crate::model::{CoverageFigures, Listing, ListingDetails};
 
@@ -66,16 +66,15 @@ static LOADER: LazyLock<String> = LazyLock::new(|| {
 
 /// The words that run `command` with the plugin loaded, given [`plugin_variables`]. pytest expands the cache's path.
 pub fn with_plugin(command: &[OsString]) -> Vec<OsString> {
-    let before = ["/bin/sh", "-c", &LOADER, "sh"].map(OsString::from);
     let after =
         ["-p", "tripline_pytest", "--override-ini=cache_dir=$XDG_CACHE_HOME/pytest"].map(OsString::from);
-    [&before[..], command, &after].concat()
+    through_shell(&LOADER, [command, &after].concat())
 }
 
 /// The words that run any `command` in the virtual environment that [`ENVIRONMENT_VARIABLE`] names.
 pub fn in_environment(command: Vec<OsString>) -> Vec<OsString> {
     let line = format!(r#"{ACTIVATE}; {RESTORE_LOADER_VARIABLES}; exec "$@""#);
-    ["/bin/sh", "-c", &line, "sh"].map(OsString::from).into_iter().chain(command).collect()
+    through_shell(&line, command)
 }
 
 pub fn plugin_variables() -> Vec<(OsString, OsString)> {
