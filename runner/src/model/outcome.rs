@@ -20,6 +20,8 @@ pub struct TestOutcome {
     pub notes: Vec<TestNote>,
     /// Whether this is a skip that the test's author asked for.
     pub is_ignored: bool,
+    /// Why the test is in quarantine, if it is.
+    pub quarantine: Option<String>,
     /// The reason for each part that the test skipped.
     pub partial_skips: Vec<String>,
     pub failing_lines: Vec<String>,
@@ -52,6 +54,7 @@ impl TestOutcome {
             violations: Vec::new(),
             notes: Vec::new(),
             is_ignored: false,
+            quarantine: None,
             partial_skips: Vec::new(),
             failing_lines: Vec::new(),
             output: None,

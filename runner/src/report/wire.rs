@@ -238,6 +238,9 @@ pub struct TestResult {
     /// A skip that the test's author asked for, as with `#[ignore]`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub ignored: bool,
+    /// Why it is in quarantine. Its failure or timeout then fails no run, but a trip does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub quarantine: Option<String>,
     /// The reasons of the parts that a passing test skipped.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub partial_skips: Vec<String>,
@@ -326,6 +329,7 @@ impl TestResult {
             against_reason: None,
             reason: None,
             ignored: false,
+            quarantine: None,
             partial_skips: Vec::new(),
             failing_lines: Vec::new(),
             notes: Vec::new(),
@@ -359,9 +363,15 @@ impl TestResult {
         })
     }
 
-    /// Whether it went wrong, and is not known to have done just so on the base.
+    /// Whether it went wrong, and neither a quarantine nor the same failure on the base excuses that.
     pub fn is_new_failure(&self) -> bool {
-        self.status.is_failure() && self.against != Some(AgainstOutcome::FailedBefore)
+        let failed_before = self.against == Some(AgainstOutcome::FailedBefore);
+        self.status.is_failure() && !failed_before && !self.is_quarantined_failure()
+    }
+
+    /// Whether it failed or timed out in quarantine.
+    pub fn is_quarantined_failure(&self) -> bool {
+        self.quarantine.is_some() && matches!(self.status, Status::Fail | Status::Timeout)
     }
 
     pub fn is_flaky(&self) -> bool {

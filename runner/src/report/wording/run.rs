@@ -71,6 +71,7 @@ impl Wording<'_> {
             findings: test.violations.iter().map(|violation| self.finding(violation, author)).collect(),
             reason: test.reason.as_ref().map(|reason| self.reason(reason)),
             ignored: test.is_ignored,
+            quarantine: test.quarantine.as_deref().map(str::to_owned),
             partial_skips: test.partial_skips.iter().map(|why| self.hide_in_output(why)).collect(),
             failing_lines: test.failing_lines.iter().map(|line| self.hide_in_output(line)).collect(),
             notes: test.notes.iter().map(|note| self.test_note(note, author)).collect(),

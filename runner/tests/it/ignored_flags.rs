@@ -1,0 +1,1 @@
+//! No flag is accepted and then ignored.

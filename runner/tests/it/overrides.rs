@@ -1,0 +1,1 @@
+//! `[[override]]`: settings for single tests.

@@ -1,0 +1,1 @@
+//! Findings with one cause are told once.
