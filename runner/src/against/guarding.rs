@@ -5,22 +5,36 @@
 
 use toml::{Table, Value};
 
-/// The keys, at the top or in a family, that decide what a test may reach. A dot leads into a table.
+use crate::model::{IdExpression, TestId};
+
+/// The keys, at the top, in a family or in an override, that decide what a test may reach. A dot leads into a table.
 const KEYS: [&str; 9] =
     ["protect", "session", "env.pass", "allow", "share", "network", "layers", "labs", "in-pane"];
 
-/// A key in which the two texts of the registry differ for this family.
-pub fn difference(now: &[u8], on_base: &[u8], family: &str) -> Option<&'static str> {
+/// A key in which the two texts of the registry differ for a test of this family. `ids` are its own and those of its
+/// cases.
+pub fn difference(now: &[u8], on_base: &[u8], family: &str, ids: &[TestId]) -> Option<&'static str> {
     let [now, on_base] = [now, on_base].map(|text| {
         let table = String::from_utf8_lossy(text).trim_start_matches('\u{feff}').parse::<Table>();
         Value::Table(table.unwrap_or_default())
     });
-    let values = |registry: &Value, key: &str| {
-        let family = registry.get("family").and_then(|families| families.get(family));
-        [Some(registry), family]
-            .map(|table| key.split('.').try_fold(table?, |inner, name| inner.get(name)).cloned())
-    };
-    KEYS.into_iter().find(|key| values(&now, key) != values(&on_base, key))
+    KEYS.into_iter().find(|key| values(&now, key, family, ids) != values(&on_base, key, family, ids))
+}
+
+/// The values of a key in all tables that apply to the test.
+fn values<'a>(registry: &'a Value, key: &str, family: &str, ids: &[TestId]) -> Vec<Option<&'a Value>> {
+    let value_in = |table: &'a Value| key.split('.').try_fold(table, |inner, name| inner.get(name));
+    let family = registry.get("family").and_then(|families| families.get(family));
+    let mut values = vec![value_in(registry), family.and_then(value_in)];
+    for entry in registry.get("override").and_then(Value::as_array).into_iter().flatten() {
+        let text = entry.get("match").and_then(Value::as_str).unwrap_or_default();
+        if let (Some(value), Ok(expression)) = (value_in(entry), text.parse::<IdExpression>())
+            && ids.iter().any(|id| expression.matches(id))
+        {
+            values.push(Some(value));
+        }
+    }
+    values
 }
 
 #[cfg(test)]
@@ -38,8 +52,15 @@ mod tests {
             ("[family.a]\ntests = 'a'\n", Some("allow")),
             (&format!("protect.secrets = ['s']\n{base}"), Some("protect")),
             (&format!("{base}env.pass = ['!KEY']"), Some("env.pass")),
+            (&format!("{base}[[override]]\nmatch = 'one'\nenv.pass = ['!KEY']"), Some("env.pass")),
+            (&format!("{base}[[override]]\nmatch = 'one'\ntimeout = '1s'"), None),
+            (&format!("{base}[[override]]\nmatch = 'two'\nallow.write = 'y'"), None),
         ] {
-            assert_eq!(difference(now.as_bytes(), base.as_bytes(), "a"), key, "{now}");
+            assert_eq!(
+                difference(now.as_bytes(), base.as_bytes(), "a", &[TestId::whole("one")]),
+                key,
+                "{now}"
+            );
         }
     }
 }

@@ -46,7 +46,7 @@ use crate::base::git;
 use crate::base::host::Host;
 use crate::checkout::{CheckoutPurpose, CommitCheckout, WorkTree};
 use crate::config::Registry;
-use crate::model::{FamilyId, TestCase, TestOutcome};
+use crate::model::{TestCase, TestOutcome};
 use crate::project::remark;
 use crate::report::{Report, Terminal};
 use crate::select::MergeBase;
@@ -148,16 +148,19 @@ impl<'a> Comparison<'a> {
         all.filter(|(file, _)| !self.test_files.contains(*file))
     }
 
-    /// A key by which the base's registry guards the family otherwise than the work tree's does.
-    fn changed_guard(&self, family: FamilyId) -> Option<&'static str> {
+    /// A key by which the base's registry guards the test otherwise than the work tree's does.
+    fn changed_guard(&self, test: &TestCase) -> Option<&'static str> {
         let registry = self.change.files.get(&self.registry_file)?;
         if !self.base_has_registry {
             return None;
         }
+        let mut ids = test.case_ids();
+        ids.push(test.id.clone());
         guarding::difference(
             registry.now.content(),
             &registry.content_on_base(),
-            &self.registry.families[family].name,
+            &self.registry.families[test.family].name,
+            &ids,
         )
     }
 

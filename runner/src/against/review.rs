@@ -138,6 +138,8 @@ impl<'a, 't> Review<'a, 't> {
         let mut failing = Vec::new();
         for index in 0..self.tests.len() {
             match self.tests[index].attempt.result.status {
+                // Whatever the base does, this failure would be no news.
+                _ if self.tests[index].attempt.result.is_quarantined_failure() => {}
                 Status::Fail | Status::Timeout => failing.push(index),
                 Status::Tripped => self.judge(
                     index,
@@ -146,10 +148,8 @@ impl<'a, 't> Review<'a, 't> {
                 Status::Pass | Status::Cached | Status::Skip | Status::Cancelled => {}
             }
         }
-        let mut keys = HashMap::new();
         for index in std::mem::take(&mut failing) {
-            let family = self.tests[index].case.family;
-            match *keys.entry(family).or_insert_with(|| comparison.changed_guard(family)) {
+            match comparison.changed_guard(self.tests[index].case) {
                 Some(key) => {
                     let why = format!(
                         "it did not run on the base, whose registry would guard it otherwise, by `{key}`"

@@ -1,5 +1,6 @@
 //! `tripline enter`: a test command as it was typed, in one guarded sandbox of its tests' family.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::sync::Arc;
@@ -12,12 +13,12 @@ use crate::base::host::Host;
 use crate::base::paths::resolve;
 use crate::base::text::listed;
 use crate::checkout::{OtherCodeWatch, require_own_code, with_own_programs};
-use crate::config::{Family, Gate};
+use crate::config::{Family, Gate, Registry};
 use crate::engine::RunOptions;
 use crate::enter::{self, CommandOutputs, Entry, install};
 use crate::kinds::{self, BuildOptions, TypedRun};
 use crate::model::variables::NameSet;
-use crate::model::{FamilyId, Invocation, PortRange};
+use crate::model::{FamilyId, Invocation, PortRange, SettingsId, TestCase};
 use crate::project::{BeforeAndAfter, Project, remark};
 
 #[derive(clap::Args)]
@@ -105,8 +106,9 @@ fn run_command(context: &CommandContext, args: Args) -> Result<u8> {
     if families.len() > 1 {
         enter::share_before_outputs(&registry, &families, family);
     }
+    let settings = settings_of_command(host, &registry, family, &words)?;
     let start = start_of(&entry, host);
-    let mut withheld = entry.withheld_variables(host, &registry.families[family]);
+    let mut withheld = entry.withheld_variables(host, &registry.settings_of(&settings));
     withheld.retain(|name| !start.env.iter().any(|(given, _)| given == name.as_str()));
     if !withheld.is_empty() {
         remark(format_args!(
@@ -118,7 +120,7 @@ fn run_command(context: &CommandContext, args: Args) -> Result<u8> {
     let outputs = CommandOutputs::find(&entry, host, &mut words)?;
     let mut options = args.sandbox.options(options_for(&entry, host, &outputs));
     let other_code = OtherCodeWatch::begin(host, &registry, &families, &mut options);
-    let mut ended = one_command::run(host, &registry, family, start, words, options)?;
+    let mut ended = one_command::run(host, &registry, settings, start, words, options)?;
     outputs.record_as_leftovers(host);
     if let Some(problem) = other_code.and_then(|watch| watch.problem(&ended.inputs)) {
         remark(format_args!("tripline: {}", problem.detail));
@@ -127,6 +129,38 @@ fn run_command(context: &CommandContext, args: Args) -> Result<u8> {
         }
     }
     Ok(steps.finish_with(ended.code))
+}
+
+/// A script gets its overrides. Which tests any other command will run is not known, so that gets only the family's.
+fn settings_of_command(
+    host: &Host,
+    registry: &Registry,
+    family: FamilyId,
+    words: &[OsString],
+) -> Result<SettingsId> {
+    if !registry.overrides.iter().any(|entry| entry.changes_sandbox() || entry.lock.is_some()) {
+        return Ok(SettingsId::of_family(family));
+    }
+    let registered = &registry.families[family];
+    if registered.has_file_globs() && !kinds::kind_of(registered).needs_tools_to_list() {
+        let found = Project::consult(host, registry, |project| {
+            project.discover(&[family], &BuildOptions::default())
+        })?;
+        let typed = BTreeSet::from_iter(words.iter().map(|word| resolve(&host.cwd.join(word))));
+        let is_typed = |test: &&TestCase| {
+            test.file.as_ref().is_some_and(|file| typed.contains(&resolve(&registry.root.join(file))))
+        };
+        let mut settings = BTreeSet::from_iter(found.cases.iter().filter(is_typed).map(TestCase::settings));
+        if let Some(only) = settings.pop_first()
+            && settings.is_empty()
+        {
+            return Ok(only);
+        }
+    }
+    remark(
+        "tripline: these tests share one sandbox, so no [[override]] applies; `tripline test` applies them",
+    );
+    Ok(SettingsId::of_family(family))
 }
 
 /// A family with an unmet gate lends the command nothing. If its tests must not run at all, that is an error.

@@ -12,7 +12,7 @@ use crate::config::{Family, Registry};
 use crate::diagnose::explain::command_line;
 use crate::engine::RunOptions;
 use crate::kinds::{self, BuildOptions};
-use crate::model::{Action, FamilyId, Invocation, NO_FAMILY};
+use crate::model::{Action, Invocation, NO_FAMILY, SettingsId};
 use crate::project::{BeforeAndAfter, Project, remark};
 use crate::report::{Outputs, Wording};
 
@@ -35,7 +35,7 @@ pub struct Args {
 
 /// What the command takes over from a test or a family.
 struct StartingPoint {
-    family: FamilyId,
+    settings: SettingsId,
     /// The directory and variables to start with. The command replaces its program and arguments.
     invocation: Invocation,
     /// These hold the folders that builds have used.
@@ -52,7 +52,7 @@ pub fn run(context: &CommandContext, args: Args) -> Result<u8> {
     let options = args.sandbox.options(start.options);
     let options = RunOptions { own_files: args.outputs.paths().map(Into::into).collect(), ..options };
     let EndedCommand { code, report, .. } =
-        one_command::run(host, &registry, start.family, start.invocation, words, options)?;
+        one_command::run(host, &registry, start.settings, start.invocation, words, options)?;
     let code = steps.finish_with(code);
     if args.outputs.paths().next().is_some() {
         args.outputs.write(&Wording::new(host, &registry).for_storing(&report))?;
@@ -87,8 +87,8 @@ fn starting_point(project: &mut Project, steps: &mut BeforeAndAfter, args: &Args
         Some(typed) => start_like_test(project, steps, typed, args)?,
         None => start_in_family(project, steps, args.family.as_deref().unwrap_or(NO_FAMILY))?,
     };
-    if let Some(why) = project.skip_reason(start.family) {
-        let name = &project.registry.families[start.family].name;
+    if let Some(why) = project.skip_reason(start.settings.family) {
+        let name = &project.registry.families[start.settings.family].name;
         return Err(Error::setup(format!("family `{name}` cannot run here: {why}")));
     }
     Ok(start)
@@ -101,6 +101,7 @@ fn start_like_test(
     args: &Args,
 ) -> Result<StartingPoint> {
     let case = project.find_test(typed, &BuildOptions::default(), Some(steps))?;
+    let settings = case.settings();
     let invocation = match case.action {
         Action::Run(invocation, _) => invocation,
         Action::Ignore(_) | Action::Broken(_) => empty_invocation(&project.registry.root),
@@ -108,7 +109,7 @@ fn start_like_test(
     if args.words.is_empty() && !invocation.program.is_empty() {
         remark(format_args!("tripline: the test's command is: {}", command_line(&invocation)));
     }
-    Ok(StartingPoint { family: case.family, invocation, options: project.engine.options().clone() })
+    Ok(StartingPoint { settings, invocation, options: project.engine.options().clone() })
 }
 
 fn start_in_family(project: &mut Project, steps: &mut BeforeAndAfter, name: &str) -> Result<StartingPoint> {
@@ -119,5 +120,6 @@ fn start_in_family(project: &mut Project, steps: &mut BeforeAndAfter, name: &str
     let build_folders =
         kinds::presumed_build_directories(&project.registry.root, project.host, &BuildOptions::default());
     let options = RunOptions { build_folders, ..project.engine.options().clone() };
-    Ok(StartingPoint { family, invocation: empty_invocation(&project.host.cwd), options })
+    let settings = SettingsId::of_family(family);
+    Ok(StartingPoint { settings, invocation: empty_invocation(&project.host.cwd), options })
 }

@@ -14,7 +14,7 @@ use crate::config::{FamilyFlags, Registry};
 use crate::engine::{Event, RunInputs, RunOptions};
 use crate::kinds;
 use crate::model::{
-    Action, Exit, FamilyId, Invocation, Layer, Layers, Mechanism, OutputFormat, Reason, RunNote, Shortfall,
+    Action, Exit, Invocation, Layer, Layers, Mechanism, OutputFormat, Reason, RunNote, SettingsId, Shortfall,
     StartFailure, TestCase, TestId, TestOutcome,
 };
 use crate::project::{Project, remark};
@@ -65,12 +65,12 @@ pub struct EndedCommand {
 pub fn run(
     host: &Host,
     registry: &Registry,
-    family: FamilyId,
+    settings: SettingsId,
     start: Invocation,
     words: Vec<OsString>,
     mut options: RunOptions,
 ) -> Result<EndedCommand> {
-    let case = as_test(&words, family, start, registry);
+    let case = as_test(&words, settings, start, registry);
     options.command.extend(words);
     let options =
         RunOptions { jobs: 1, streams: Streams::Inherited, output_streams: redirected_streams(), ..options };
@@ -96,19 +96,20 @@ pub fn empty_invocation(cwd: &Path) -> Invocation {
     }
 }
 
-/// The command as a test of `family`, whose verdict is its exit status.
+/// The command as a test with these settings, whose verdict is its exit status.
 fn as_test(
     words: &[OsString],
-    family: FamilyId,
+    settings: SettingsId,
     mut invocation: Invocation,
     registry: &Registry,
 ) -> TestCase {
+    let SettingsId { family, overrides } = settings;
     let id = TestId::whole(words[0].to_string_lossy());
     let mut words = kinds::kind_of(&registry.families[family]).wrap_like_test(&invocation, words.to_vec());
     invocation.program = words.remove(0);
     invocation.args = words;
     invocation.by_shebang = false;
-    TestCase::new(id, family, Action::Run(invocation, OutputFormat::ExitStatus))
+    TestCase { overrides, ..TestCase::new(id, family, Action::Run(invocation, OutputFormat::ExitStatus)) }
 }
 
 /// The files that the caller has sent the output to. A command may open them again, as `/dev/stdout`.

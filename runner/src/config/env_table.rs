@@ -1,11 +1,11 @@
-//! Reads an `env` table: the registry's own, or a family's on top of that.
+//! Reads an `env` table: the registry's own, a family's on top of that, or an override's.
 
 use super::values::entries;
-use super::{EnvRules, RegistrySource, RegistryVersion, wire};
+use super::{EnvRules, RegistrySource, RegistryVersion, items, wire};
 use crate::base::error::{Error, Result};
 use crate::model::template::{self, BadTemplate};
 
-/// Returns `rules` with the table on top. Its `pass` adds to theirs, and its `set` replaces values of the same name.
+/// Returns `rules` with the table on top.
 pub(super) fn apply(
     source: &RegistrySource,
     table: &Option<wire::EnvTable>,
@@ -13,20 +13,41 @@ pub(super) fn apply(
     version: RegistryVersion,
 ) -> Result<EnvRules> {
     let Some(table) = table else { return Ok(rules) };
-    rules.pass.extend(source.variable_globs(&table.pass)?);
+    let mut own = EnvRules { pass: source.variable_globs(&table.pass)?, ..EnvRules::default() };
     for (name, value) in entries(&table.set) {
         if name.is_empty() || name.contains(['=', '\0']) {
             let error = source.error(&name.span, "this is not the name of a variable");
             return Err(error.help("write it like set = { TZ = \"UTC\" }"));
         }
         let text = source.without_nul(&value.0, value)?;
-        rules.set.insert(name.value.clone(), version.to_template(text));
+        own.set.insert(name.value.clone(), version.to_template(text));
     }
+    check_pass_has_effect(source, table, &own)?;
+    rules.add(&own);
     // A trial expansion finds a bad template now, before any test starts. Each outside variable stands for its name.
     if let Err((name, fault)) = template::expand(&rules.set, &|name| Some(name.into())) {
         return Err(template_error(source, table, name, fault));
     }
     Ok(rules)
+}
+
+/// Refuses an item of `pass` that the same table undoes.
+fn check_pass_has_effect(source: &RegistrySource, table: &wire::EnvTable, own: &EnvRules) -> Result<()> {
+    for item in items(&table.pass) {
+        let name = &item.value;
+        if let Some(withheld) = name.strip_prefix('!')
+            && own.pass.iter().any(|other| other == withheld)
+        {
+            let error = source.error(&item.span, format!("`env.pass` both passes and withholds {withheld}"));
+            return Err(error.help("keep one of them"));
+        }
+        if own.set.get(name).is_some_and(|value| !value.contains(&format!("${{{name}}}"))) {
+            let error =
+                source.error(&item.span, format!("`env.set` replaces the {name} that `env.pass` passes"));
+            return Err(error.help(format!("keep one of them; `--env {name}` passes yours for one run")));
+        }
+    }
+    Ok(())
 }
 
 fn template_error(source: &RegistrySource, table: &wire::EnvTable, name: &str, fault: BadTemplate) -> Error {

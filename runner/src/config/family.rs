@@ -6,7 +6,8 @@
 //! 2. `flags.rs` applies the command line.
 //! 3. Its `before` line runs, and what that leaves is recorded in [`Family::before_output`].
 //!
-//! Everything else only reads it. Keys that belong to one kind of test are in [`Family::settings`].
+//! Everything else only reads it. Keys that belong to one kind of test are in [`Family::settings`]. A test that an
+//! `[[override]]` matches gets a copy with that on top, from `overrides.rs`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -17,6 +18,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Gate, KindSettings, KindSyntax, Pattern};
+use crate::model::variables::NameSet;
 use crate::model::{
     BeforeOutput, Guard, HostRule, InPane, Layer, Layers, Mechanism, Network, PortRange, Tool,
 };
@@ -175,6 +177,27 @@ pub struct EnvRules {
     pub from_flags: BTreeMap<String, String>,
 }
 
+impl EnvRules {
+    /// Lays a later table on top. Its `pass` adds to this one's, and its `set` replaces values of the same name.
+    pub(super) fn add(&mut self, later: &Self) {
+        // In one list a full name outranks an exception, and an exception a glob. So what `later` contradicts must go.
+        let withheld =
+            Vec::from_iter(later.pass.iter().filter_map(|glob| glob.strip_prefix('!')).map(String::from));
+        if !withheld.is_empty() {
+            let withheld = NameSet::new(&withheld).unwrap_or_default();
+            self.pass.retain(|glob| !is_full_name(glob) || !withheld.contains(glob.as_ref()));
+        }
+        self.pass.retain(|glob| !later.pass.iter().any(|passed| glob.strip_prefix('!') == Some(passed)));
+        self.pass.extend_from_slice(&later.pass);
+        self.set.extend(later.set.clone());
+    }
+}
+
+/// Whether an item of `env.pass` is neither a glob nor an exception.
+fn is_full_name(item: &str) -> bool {
+    !item.contains(['!', '*', '?', '[', '{'])
+}
+
 /// What a family may reach outside its sandbox, as the registry spells it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Allow {
@@ -187,6 +210,31 @@ pub struct Allow {
     pub sockets: Vec<String>,
     /// Paths or globs; a folder includes what is in it.
     pub write: Vec<String>,
+}
+
+impl Allow {
+    pub(super) fn add(&mut self, more: &Self) {
+        add_new(&mut self.ports, &more.ports);
+        add_new(&mut self.hosts, &more.hosts);
+        add_new(&mut self.read, &more.read);
+        add_new(&mut self.sockets, &more.sockets);
+        add_new(&mut self.write, &more.write);
+    }
+
+    /// Whether it names something that no private network reaches.
+    pub fn needs_outside_network(&self) -> bool {
+        !self.ports.is_empty()
+            || !self.hosts.is_empty()
+            || self.sockets.iter().any(|name| name.starts_with('@'))
+    }
+}
+
+fn add_new<T: Clone + PartialEq>(list: &mut Vec<T>, more: &[T]) {
+    for item in more {
+        if !list.contains(item) {
+            list.push(item.clone());
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]

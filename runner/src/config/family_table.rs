@@ -94,7 +94,7 @@ fn with_common_keys(
         before: source.optional_text(&table.before)?,
         after: source.optional_text(&table.after)?,
         retries: table.retries.unwrap_or(defaults.retries),
-        cache: table.cache.unwrap_or(defaults.cache),
+        cache: value_or(&table.cache, defaults.cache),
         install_hint: source.optional_text(&table.install_hint)?,
         portable: table.portable.unwrap_or(requires.is_empty() && labs.is_empty()),
         requires,
@@ -138,8 +138,11 @@ fn read_gates(source: &RegistrySource, list: &Option<ListValue<String>>) -> Resu
     Ok(gates)
 }
 
-/// Returns `None` for a family that never times out.
-fn read_timeout(source: &RegistrySource, limit: &Located<ScalarValue>) -> Result<Option<Duration>> {
+/// Returns `None` for a test that never times out.
+pub(super) fn read_timeout(
+    source: &RegistrySource,
+    limit: &Located<ScalarValue>,
+) -> Result<Option<Duration>> {
     let text = limit.0.trim();
     let refuse = |why: String, help: &str| Err(source.error(&limit.span, why).help(help));
     let forms = "write it like \"500ms\", \"90s\", \"10m\" or \"1h 30m\", or \"none\"";

@@ -1,4 +1,4 @@
-//! The flags that override the families' settings for one run.
+//! The flags that outrank the registry's settings for one run.
 //!
 //! A command applies its flags once, with [`Registry::with_flags`], and hands that registry to everything else. So
 //! other code reads a family's settings without asking where each came from. Flags for the run as a whole, such as
@@ -7,7 +7,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{Family, Registry};
+use super::{Family, Override, Registry};
 use crate::model::{InPane, Mechanism, Tool};
 
 /// The default changes nothing.
@@ -29,21 +29,45 @@ pub struct FamilyFlags {
     pub without_shims: bool,
     /// Runs a family's tests side by side, whatever its `parallel` and `jobs` say.
     pub force_parallel: bool,
-    /// Ignores `expect-trip`, for a command that is not one of the family's tests.
+    /// Ignores `expect-trip` and `quarantine`, for a command that is not one of the family's tests.
     pub expect_no_trip: bool,
 }
 
 impl Registry {
-    /// The same registry, with the flags applied to every family. Its digest stays that of the file.
+    /// The same registry, with the flags applied to every family and override. Its digest stays that of the file.
     pub fn with_flags(mut self, flags: &FamilyFlags) -> Self {
         for family in &mut self.families {
             flags.apply_to(family);
+        }
+        for entry in &mut self.overrides {
+            flags.outrank(entry);
         }
         self
     }
 }
 
 impl FamilyFlags {
+    /// Keeps an override from undoing what the flags have done to the families.
+    fn outrank(&self, entry: &mut Override) {
+        for (name, value) in &self.variables {
+            entry.env.set.remove(name);
+            // Only an entry that has `pass` can withhold a variable.
+            if value.is_none() && !entry.env.pass.is_empty() {
+                entry.env.pass.retain(|glob| glob.strip_prefix('!') != Some(name));
+                entry.env.pass.push(name.clone());
+            }
+        }
+        if self.timeout.is_some() {
+            entry.timeout = None;
+        }
+        if self.retries.is_some() {
+            entry.retries = None;
+        }
+        if self.expect_no_trip {
+            entry.quarantine = None;
+        }
+    }
+
     fn apply_to(&self, family: &mut Family) {
         family.args.extend_from_slice(&self.args);
         for (name, value) in &self.variables {

@@ -100,6 +100,17 @@ impl WrittenFamily<'_> {
     pub fn lacks(&self, key: &str) -> Error {
         self.source.error(&self.name.span, format!("family `{}` has no `{key}`", self.family.name))
     }
+
+    /// Refuses a `reuse-process = true` that the family's other keys rule out.
+    pub fn check_may_reuse_process(&self, key: &Option<Located<bool>>) -> Result<()> {
+        match key {
+            Some(key) if key.value && self.family.keeps_tests_apart() => {
+                let why = "tests with `setup`, `teardown`, `labs`, `expect-trip` or a private network share no process";
+                Err(self.source.error(&key.span, why).help("remove `reuse-process`"))
+            }
+            _ => Ok(()),
+        }
+    }
 }
 
 /// What a kind made of its own keys. Only that kind knows the type.

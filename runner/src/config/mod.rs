@@ -5,7 +5,7 @@
 //! 1. `version.rs` checks the version, and `keys.rs` sets aside the keys that belong to one kind of test.
 //! 2. serde fills the types of `wire.rs`, which mirror the file. Most values keep their place in the text
 //!    (`values.rs`), so that an error can underline it (`diagnostic.rs`).
-//! 3. `family_table.rs`, `lane.rs` and `session.rs` validate those values, and build the [`Registry`].
+//! 3. `family_table.rs`, `overrides.rs`, `lane.rs` and `session.rs` validate those values, and build the [`Registry`].
 //!
 //! Whatever a [`Registry`] holds has passed validation, so no other module checks it again. This module knows no kind
 //! of test by name: each kind hands in a [`KindSyntax`], and validates its own keys.
@@ -24,6 +24,7 @@ mod keys;
 mod kind_syntax;
 mod lane;
 mod load;
+mod overrides;
 mod parse;
 #[cfg(test)]
 pub mod samples;
@@ -50,6 +51,7 @@ pub use self::kind_syntax::{
     KeySet, KindKeys, KindSettings, KindSyntax, KnownKinds, TestGlobs, WrittenFamily,
 };
 pub use self::lane::Lane;
+pub use self::overrides::Override;
 pub use self::schema::schema;
 pub use self::session::SessionEntry;
 pub use self::values::{ListValue, Located, TextSpan, is_set, items, value_or};
@@ -58,7 +60,7 @@ use self::version::RegistryVersion;
 use crate::base::error::{Error, Result};
 use crate::base::text::suggest;
 use crate::model::Guard;
-use crate::model::{BeforeOutput, FamilyId};
+use crate::model::{Action, BeforeOutput, FamilyId, TestCase};
 
 pub const FILE_NAME: &str = "families.toml";
 
@@ -76,6 +78,8 @@ pub struct Registry {
     pub sessions: Vec<SessionEntry>,
     /// The families in the file's order. A [`FamilyId`] is an index into this list.
     pub families: Vec<Family>,
+    /// The settings for single tests, in the file's order.
+    pub overrides: Vec<Override>,
     pub lanes: Vec<Lane>,
     /// Files whose change selects no test.
     pub changed_ignore: Vec<Pattern>,
@@ -105,6 +109,12 @@ impl Registry {
 
     pub fn families_of(&self, kind: &'static KindSyntax) -> impl Iterator<Item = (FamilyId, &Family)> {
         self.families.iter().enumerate().filter(move |(_, family)| family.kind == kind)
+    }
+
+    /// Whether the test runs all files of its family to apply a floor for coverage. No other test of files has none.
+    pub fn is_coverage_floor(&self, test: &TestCase) -> bool {
+        let takes_files = self.families[test.family].kind.takes_files();
+        takes_files && test.file.is_none() && matches!(test.action, Action::Run(..))
     }
 
     /// The family that a command line names.

@@ -9,7 +9,7 @@ use super::unattributed::UnattributedValue;
 use super::values::entries;
 use super::{
     EnvRules, KnownKinds, Protect, Registry, RegistrySource, RegistryVersion, env_table, family_table, keys,
-    lane, session, wire,
+    lane, overrides, session, wire,
 };
 use crate::base::digest::Digest;
 use crate::base::error::Result;
@@ -23,6 +23,12 @@ impl Registry {
         // The version is checked first, since a newer file's keys would only be reported as unknown.
         let version = RegistryVersion::read(&source, document.get_ref())?;
         let mut kind_keys_by_family = keys::take_kind_keys(&source, document.get_mut(), kinds)?;
+        if let Some(entry) = document.get_ref().get("override")
+            && !entry.get_ref().is_array()
+        {
+            let error = source.error(&entry.span(), "`override` is a list of tables");
+            return Err(error.help("start each with [[override]], in double brackets"));
+        }
         let file = wire::RegistryFile::deserialize(Deserializer::from(document))
             .map_err(|cause| source.shape_error(&cause))?;
 
@@ -49,6 +55,10 @@ impl Registry {
         for (name, table) in entries(&file.session) {
             sessions.push(session::build(&source, name, table)?);
         }
+        let mut overrides = Vec::new();
+        for table in file.overrides.iter().flatten() {
+            overrides.push(overrides::build(&source, table, version)?);
+        }
         Ok(Self {
             env,
             path: path.to_owned(),
@@ -58,6 +68,7 @@ impl Registry {
             sessions,
             lanes: lane::build_all(&source, &file.lane, &families)?,
             families,
+            overrides,
             changed_ignore: source.file_globs(&file.changed_ignore)?,
             digest: Digest::default().text(&text).finish(),
         })

@@ -32,6 +32,9 @@ pub struct RegistryFile {
     pub session: Option<NamedEntries<SessionTable>>,
     /// Groups of tests that have the same needs, by name.
     pub family: Option<NamedEntries<FamilyTable>>,
+    /// Settings for single tests. A later entry wins.
+    #[serde(rename = "override")]
+    pub overrides: Option<Vec<Located<OverrideTable>>>,
     /// Groups of families that run as one CI job, by name.
     pub lane: Option<NamedEntries<LaneTable>>,
 }
@@ -98,7 +101,7 @@ pub struct FamilyTable {
     /// How often a test that failed runs again. Default: 0.
     pub retries: Option<u32>,
     /// Whether `--cached` may leave its tests out. Default: true.
-    pub cache: Option<bool>,
+    pub cache: Option<Located<bool>>,
 
     /// Gates, such as "herdr >=0.8", "env:NAME", "os:linux" or "layer:observer". An unmet one skips the family.
     pub requires: Option<ListValue<String>>,
@@ -140,6 +143,28 @@ pub struct FamilyTable {
     pub shims: Option<bool>,
     /// How the observer stops a test's calls to look at them. Default: notify.
     pub observe_by: Option<Located<Mechanism>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table under [[override]]")]
+#[schemars(rename = "Override")]
+pub struct OverrideTable {
+    /// Which tests, as for `-k`: parts of ids, joined by `and`, `or`, `not` and brackets.
+    #[serde(rename = "match")]
+    #[schemars(required)]
+    pub expression: Option<Located<String>>,
+    /// The time limit of each of these tests, such as "90s", or "none".
+    pub timeout: Option<Located<ScalarValue>>,
+    /// How often one that failed runs again.
+    pub retries: Option<u32>,
+    /// A name. These tests hold this lock as well as their family's.
+    pub lock: Option<Located<String>>,
+    /// Variables, on top of the family's.
+    pub env: Option<EnvTable>,
+    /// What these tests may reach, beyond what their family may.
+    pub allow: Option<AllowTable>,
+    /// A reason. The tests run, and their failures and timeouts fail no run. A trip still does.
+    pub quarantine: Option<Located<String>>,
 }
 
 #[derive(Deserialize, JsonSchema)]

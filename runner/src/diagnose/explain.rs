@@ -34,17 +34,18 @@ pub fn page(host: &Host, registry: &Registry, typed: &str, build: &BuildOptions)
 fn write_page(project: &mut Project, typed: &str, build: &BuildOptions) -> Result<String> {
     let registry = project.registry;
     let case = project.find_test(typed, build, None)?;
-    let family = &registry.families[case.family];
+    let family = &*registry.settings_of(&case.settings());
     let mut page = Page::default();
     page.line("Test", &case.id);
     page.line("Family", &format!("{}: {}", family.name, kinds::membership(registry, &case)));
+    page.overrides(registry, &case);
     page.line("Lane", &lane(project, &case, build)?);
     page.line("Runs", &schedule(family));
     page.lines("Gates", gates(project, &case)?);
     page.labs(family);
     page.steps(family, &case);
 
-    let runtime = project.engine.runtime_of(case.family)?;
+    let runtime = project.engine.runtime_with(&case.settings())?;
     let (granted, refusals) = project.engine.try_confinement(&runtime.wanted)?;
     page.lines("Layers", layers(family, granted, &refusals));
     page.access(project, &runtime, granted)?;
@@ -72,10 +73,17 @@ fn lane(project: &mut Project, case: &TestCase, build: &BuildOptions) -> Result<
 
 fn schedule(family: &Family) -> String {
     let how = if family.parallel { "beside other tests" } else { "alone" };
-    match family.timeout {
+    let mut line = match family.timeout {
         Some(limit) => format!("{how}; timeout {}", humantime::format_duration(limit)),
         None => format!("{how}; timeout none"),
+    };
+    if family.retries > 0 {
+        let _ = write!(line, "; retries {}", family.retries);
     }
+    if !family.locks.is_empty() {
+        let _ = write!(line, "; lock {}", listed(&family.locks));
+    }
+    line
 }
 
 fn gates(project: &mut Project, case: &TestCase) -> Result<Vec<String>> {
@@ -124,6 +132,17 @@ struct Page {
 }
 
 impl Page {
+    fn overrides(&mut self, registry: &Registry, case: &TestCase) {
+        if !case.overrides.is_empty() {
+            let entries = registry.overrides_of(case);
+            self.lines(
+                "Overrides",
+                entries.map(|entry| format!("{}: {}", registry.at(entry.line), entry.text)),
+            );
+        }
+        self.line_if_set("Quarantine", registry.quarantine_of(case));
+    }
+
     fn labs(&mut self, family: &Family) {
         if family.labs.is_empty() {
             return;
@@ -184,6 +203,10 @@ impl Page {
         build: &BuildOptions,
         granted: Enforcement,
     ) -> Result<()> {
+        if project.registry.quarantine_of(case).is_some() {
+            self.line("Cached", "never: it is in quarantine");
+            return Ok(());
+        }
         let Ok(mut cache) = Cache::open(project.host, project.registry) else { return Ok(()) };
         // A forked test depends on which files are loaded with it, so the forecast is for a run of its whole family.
         let cases = match case.server {

@@ -7,14 +7,15 @@
 //! over, and then gets a new one, in which the earlier tests of its file are *rehearsed*: they run for their effect on
 //! the process, and their verdicts stand as they were.
 //!
-//! A family's tests with a [`SharedStart`](crate::model::SharedStart) are a batch too, which is a single job.
+//! The tests with a [`SharedStart`](crate::model::SharedStart) and the same settings are a batch too, which is a single
+//! job.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::path::Path;
 
 use super::attempts::AttemptMode;
 use super::schedule::QueueIndex;
-use crate::model::{FamilyId, TestCase};
+use crate::model::{FamilyId, SettingsId, TestCase};
 
 #[derive(Debug)]
 pub struct Batch {
@@ -51,6 +52,7 @@ enum BatchKey {
     Alone(QueueIndex),
     Group(FamilyId, usize),
     Family(FamilyId),
+    SharedStart(SettingsId),
 }
 
 impl<'a> Batcher<'a> {
@@ -127,7 +129,7 @@ impl<'a> Batcher<'a> {
     fn key_of(&self, test: QueueIndex, is_first_pass: bool) -> BatchKey {
         let TestCase { family, order, .. } = self.cases[test.0];
         if self.cases[test.0].shared_start.is_some() && !self.started_singly.contains(&test) {
-            return BatchKey::Family(family);
+            return BatchKey::SharedStart(self.cases[test.0].settings());
         }
         match order.map(|order| order.group) {
             Some(_) if is_first_pass && self.serial_families.contains(&family) => BatchKey::Family(family),
@@ -143,16 +145,18 @@ pub fn may_follow(test: &TestCase, next: &TestCase) -> bool {
     test.reuses_process() && next.reuses_process() && server_of(test) == server_of(next)
 }
 
-/// The tests that may share a process, file by file and in their order.
-pub fn files_that_share_a_process(cases: &[TestCase]) -> impl Iterator<Item = Vec<QueueIndex>> {
+/// The tests that may share a process, file by file and in their order. An override may divide a file.
+pub fn files_that_share_a_process(cases: &[TestCase]) -> Vec<Vec<QueueIndex>> {
     let mut files = BTreeMap::<(FamilyId, Option<&Path>), Vec<QueueIndex>>::new();
     for (index, case) in cases.iter().enumerate().filter(|(_, case)| case.reuses_process()) {
         files.entry((case.family, case.file.as_deref())).or_default().push(QueueIndex(index));
     }
-    files.into_values().map(|mut tests| {
+    let mut runs = Vec::new();
+    for mut tests in files.into_values() {
         tests.sort_by_key(|test| cases[test.0].order.map(|order| order.position));
-        tests
-    })
+        runs.extend(tests.chunk_by(|test, next| may_follow(&cases[test.0], &cases[next.0])).map(Vec::from));
+    }
+    runs
 }
 
 #[cfg(test)]

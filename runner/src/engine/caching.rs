@@ -18,7 +18,7 @@ use crate::base::paths::AnyPath;
 use crate::config::Registry;
 use crate::confine::{Enforcement, InputTrace, Sighting};
 use crate::model::{
-    CacheMiss, FamilyId, Lookup, RunNote, Status, TestCase, TestNote, TestOutcome, Uncacheable,
+    CacheMiss, Lookup, RunNote, SettingsId, Status, TestCase, TestNote, TestOutcome, Uncacheable,
 };
 use crate::select::FileGlobs;
 use crate::select::cache::{Cache, FamilyView, GrowingInputs, IgnoredReads, InputSet, KeyedTest, OtherTrees};
@@ -27,8 +27,8 @@ use crate::worker::protocol::JobOutcome;
 pub struct CachedRun<'a> {
     cache: &'a mut Cache,
     registry: &'a Registry,
-    /// For each family, what its tests have in common, or why they can have no records.
-    views: BTreeMap<FamilyId, Result<FamilyView, Uncacheable>>,
+    /// What the tests with the same settings have in common, or why they can have no records.
+    views: BTreeMap<SettingsId, Result<FamilyView, Uncacheable>>,
     keys: TestKeys,
     /// What each fork server read as it started. A server is known by the path of its sandbox.
     server_inputs: HashMap<AnyPath, Result<InputSet, Uncacheable>>,
@@ -116,7 +116,10 @@ impl<'a> CachedRun<'a> {
             let view = if !family.cache {
                 Err(Uncacheable::OptedOut)
             } else if !granted.observes() {
-                notes.push(RunNote::NothingCached { family: family.name.clone() });
+                let note = RunNote::NothingCached { family: family.name.clone() };
+                if !notes.contains(&note) {
+                    notes.push(note);
+                }
                 Err(Uncacheable::NoObserver)
             } else if !granted.layers.contains(options.required_layers & family.layers) {
                 // The dispatcher must get to refuse these tests.
@@ -124,7 +127,7 @@ impl<'a> CachedRun<'a> {
             } else {
                 Ok(family_view(registry, runtime, *granted, options, &mut cache.contents))
             };
-            views.insert(*id, view);
+            views.insert(id.clone(), view);
         }
         Self {
             cache,
@@ -147,7 +150,11 @@ impl<'a> CachedRun<'a> {
     where
         'a: 't,
     {
-        let view = self.views.get_mut(&case.family)?.as_mut().ok()?;
+        // A test in quarantine always runs, since the user needs to see whether it still fails.
+        if self.registry.quarantine_of(case).is_some() {
+            return None;
+        }
+        let view = self.views.get_mut(&case.settings())?.as_mut().ok()?;
         let family = &self.registry.families[case.family];
         let key = self.keys.of(case, family, &self.cache.contents)?;
         Some((self.cache, view, KeyedTest { family: &family.name, id: &case.id, key }))
@@ -175,7 +182,7 @@ impl<'a> CachedRun<'a> {
     /// Takes what a job has read out of its outcome, and adds it to what its process had read before.
     pub fn take_inputs(
         &mut self,
-        family: FamilyId,
+        settings: &SettingsId,
         job: &mut JobOutcome,
         process: &mut ProcessInputs,
     ) -> AttemptInputs {
@@ -183,14 +190,14 @@ impl<'a> CachedRun<'a> {
         for evidence in starts.chain([&job.evidence]) {
             self.written.extend(evidence.reach.allowed_changes.iter().cloned());
             process.has_linked_files |= !evidence.reach.linked_files.is_empty();
-            if let (Some(trace), Some(Ok(view))) = (&evidence.usage.inputs, self.views.get_mut(&family)) {
+            if let (Some(trace), Some(Ok(view))) = (&evidence.usage.inputs, self.views.get_mut(settings)) {
                 self.written.extend(trace.written.iter().cloned());
                 view.note_sightings(trace);
             }
         }
         for start in &mut job.server_starts {
             let reads = self.ignored_reads(&start.evidence.usage.inputs);
-            let inputs = self.inputs(family, start.evidence.usage.inputs.take());
+            let inputs = self.inputs(settings, start.evidence.usage.inputs.take());
             if let Some(server) = start.server.take() {
                 self.server_reads.insert(server.clone(), reads);
                 self.server_inputs.insert(server, inputs);
@@ -201,8 +208,8 @@ impl<'a> CachedRun<'a> {
             .ignored_reads
             .extend(job.server.iter().filter_map(|server| self.server_reads.get(server)).flatten());
         let teardown = job.evidence.usage.inputs.as_mut().and_then(|trace| trace.of_last_teardown.take());
-        process.of_last_teardown = teardown.map(|trace| self.inputs(family, Some(*trace)));
-        let sets = self.add_to_process(family, job, process);
+        process.of_last_teardown = teardown.map(|trace| self.inputs(settings, Some(*trace)));
+        let sets = self.add_to_process(settings, job, process);
         process.is_incomplete |= sets.is_err();
         AttemptInputs {
             sets,
@@ -215,11 +222,11 @@ impl<'a> CachedRun<'a> {
     /// Returns all of the process's inputs, unless some are not known.
     fn add_to_process(
         &mut self,
-        family: FamilyId,
+        settings: &SettingsId,
         job: &mut JobOutcome,
         process: &mut ProcessInputs,
     ) -> Result<Vec<InputSet>, Uncacheable> {
-        process.of_tests.add(&self.inputs(family, job.evidence.usage.inputs.take())?);
+        process.of_tests.add(&self.inputs(settings, job.evidence.usage.inputs.take())?);
         if let Some(server) = &job.server {
             let of_loading = self.server_inputs.get(server).ok_or(Uncacheable::NotObserved)?.clone()?;
             if process.of_loading.iter().all(|known| known.id() != of_loading.id()) {
@@ -239,8 +246,8 @@ impl<'a> CachedRun<'a> {
         }
     }
 
-    fn inputs(&mut self, family: FamilyId, trace: Option<InputTrace>) -> Result<InputSet, Uncacheable> {
-        match (self.views.get_mut(&family), trace) {
+    fn inputs(&mut self, settings: &SettingsId, trace: Option<InputTrace>) -> Result<InputSet, Uncacheable> {
+        match (self.views.get_mut(settings), trace) {
             (Some(Ok(view)), Some(trace)) => view.inputs(trace, &mut self.cache.contents),
             (Some(Ok(_)), None) => Err(Uncacheable::Interrupted),
             _ => Err(Uncacheable::NotObserved),
@@ -270,6 +277,12 @@ impl<'a> CachedRun<'a> {
         self.cache.note_reads(&test.family, &case.id, std::mem::take(&mut attempt.ignored_reads));
         if attempt.has_linked_files {
             self.awaiting_comparison.push((test.family.clone(), case.id.to_string()));
+        }
+        // A pass from before the quarantine must not stand for the test once that is lifted.
+        if self.registry.quarantine_of(case).is_some()
+            && (test.status.is_failure() || !test.earlier_attempts.is_empty())
+        {
+            self.cache.forget(&test.family, &case.id);
         }
         let inputs = Self::inputs_of_pass(test, attempt);
         let obstacle = inputs.as_ref().err().cloned();
@@ -331,12 +344,14 @@ impl Engine<'_> {
         others: &[TestCase],
         granted: Enforcement,
     ) -> Result<CacheForecast> {
-        let runtime = self.runtime_of(case.family)?;
-
-        let prepared = PreparedFamilies::from([(case.family, PreparedFamily { runtime, granted })]);
+        let mut prepared = PreparedFamilies::new();
+        for settings in BTreeSet::from_iter(others.iter().chain([case]).map(TestCase::settings)) {
+            let runtime = self.runtime_with(&settings)?;
+            prepared.insert(settings, PreparedFamily { runtime, granted });
+        }
         let forks = ForkPlans::new(others.iter(), &prepared, &mut Vec::new());
         let mut run = CachedRun::new(cache, self.registry, &self.options, &prepared, &forks, others);
-        let family_obstacle = run.views[&case.family].as_ref().err().cloned();
+        let family_obstacle = run.views[&case.settings()].as_ref().err().cloned();
         Ok(match run.keyed(case) {
             Some((cache, view, test)) => CacheForecast {
                 record: Some(cache.look_up(view, &test)),

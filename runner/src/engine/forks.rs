@@ -28,7 +28,7 @@ impl ForkPlans {
         let mut servers: HashMap<usize, (&ServerCommand, bool, BTreeSet<&PathBuf>)> = HashMap::new();
         for test in tests {
             let (Some(command), Some(file)) = (&test.server, &test.file) else { continue };
-            let PreparedFamily { runtime, granted } = &prepared[&test.family];
+            let PreparedFamily { runtime, granted } = &prepared[&test.settings()];
             let obstacle = obstacle(&runtime.family, *granted);
             if let Some(obstacle) = obstacle {
                 note_obstacle(notes, &runtime.family.name, obstacle, None);

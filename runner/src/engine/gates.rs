@@ -15,7 +15,9 @@ use crate::base::bounded::read_start;
 use crate::base::error::Error;
 use crate::config::{Gate, VersionBound};
 use crate::confine::{Confinement, Enforcement};
-use crate::model::{Cancellation, FamilyId, GateFault, Invocation, Layer, UnmetGate, VersionAnswer};
+use crate::model::{
+    Cancellation, FamilyId, GateFault, Invocation, Layer, SettingsId, UnmetGate, VersionAnswer,
+};
 use crate::policy::environment::FamilyEnvironment;
 use crate::sessions;
 use crate::worker::protocol::{JobEnd, JobOutcome};
@@ -231,8 +233,11 @@ impl Engine<'_> {
         name: &str,
         failure: JobOutcome,
     ) -> Result<VersionAnswer, EngineFailure> {
-        let PreparedFamily { runtime, granted } =
-            self.prepare([family].into_iter())?.into_values().next().expect("one family was asked for");
+        let PreparedFamily { runtime, granted } = self
+            .prepare([SettingsId::of_family(family)].into_iter())?
+            .into_values()
+            .next()
+            .expect("one family was asked for");
         let symptoms = Symptoms {
             has_timed_out: false,
             output: Some(&failure.output),

@@ -17,9 +17,9 @@
 //! | `pool.rs` | The worker processes, each behind a `worker_handle.rs` |
 //!
 //! To follow a test, read `test_run.rs`, then `test_jobs.rs`, then the dispatcher, and go on in [`crate::worker`]. The
-//! decisions on the way do no I/O: `batches.rs` and `schedule.rs` pick the next job, `judge.rs` and `cases.rs` make an
-//! outcome of what a worker saw, and `attempts` says whether a test runs again. `caching.rs` and `cache_key.rs` serve
-//! `--cached`.
+//! decisions on the way do no I/O: `batches.rs`, `overlap.rs` and `schedule.rs` pick the next job, `judge.rs`,
+//! `cases.rs` and `quarantine.rs` make an outcome of what a worker saw, and `attempts` says whether a test runs again.
+//! `caching.rs` and `cache_key.rs` serve `--cached`.
 //!
 //! The engine runs on one thread, except that another thread reads the host's state for the first comparison. Jobs run
 //! side by side because workers are processes.
@@ -41,8 +41,10 @@ mod machine;
 mod on_behalf;
 mod options;
 mod outcome;
+mod overlap;
 mod pool;
 mod prepare;
+mod quarantine;
 mod queries;
 mod restarts;
 mod run;
@@ -83,7 +85,7 @@ use crate::guards::backups;
 use crate::guards::checkout::{self, NoCheckout};
 use crate::guards::control::{ControlPlan, ControlResults};
 use crate::guards::watch::WatchedAreas;
-use crate::model::{Cancellation, FamilyId, Layers, Reason, Refusal, TestNote, VersionAnswer};
+use crate::model::{Cancellation, FamilyId, Layers, Reason, Refusal, SettingsId, TestNote, VersionAnswer};
 use crate::policy::ownership::{RunHistory, leftovers};
 use crate::policy::{self, DeclaredSession, Policy, Surroundings};
 use crate::sys::signals;
@@ -121,8 +123,8 @@ struct StartedEngine {
     surroundings: Surroundings,
     /// Why the checkout is not guarded, if it is not.
     no_checkout: Option<NoCheckout>,
-    /// The current runtime of each family that has needed one.
-    runtimes: BTreeMap<FamilyId, Rc<FamilyRuntime>>,
+    /// The current runtime of each family that has needed one, and of each set of overrides on top of a family.
+    runtimes: BTreeMap<SettingsId, Rc<FamilyRuntime>>,
     runtimes_made: usize,
 }
 
@@ -190,19 +192,24 @@ impl<'a> Engine<'a> {
 
     /// What the family's tests get, and what they may touch.
     pub fn runtime_of(&mut self, family: FamilyId) -> Result<Rc<FamilyRuntime>> {
-        let host = self.host;
-        let registered = &self.registry.families[family];
+        self.runtime_with(&SettingsId::of_family(family))
+    }
+
+    /// The same for the tests that have these settings.
+    pub fn runtime_with(&mut self, settings: &SettingsId) -> Result<Rc<FamilyRuntime>> {
+        let (host, registry) = (self.host, self.registry);
         let options = self.options.clone();
         let started = self.start()?;
-        if let Some(known) = started.runtimes.get(&family) {
+        if let Some(known) = started.runtimes.get(settings) {
             return Ok(Rc::clone(known));
         }
         started.runtimes_made += 1;
         let id = RuntimeId(started.runtimes_made);
         let program = started.dispatcher.machine.directory.program();
+        let family = registry.settings_of(settings);
         let runtime =
-            Rc::new(FamilyRuntime::new(id, host, registered, &options, &started.surroundings, &program)?);
-        started.runtimes.insert(family, Rc::clone(&runtime));
+            Rc::new(FamilyRuntime::new(id, host, &family, &options, &started.surroundings, &program)?);
+        started.runtimes.insert(settings.clone(), Rc::clone(&runtime));
         Ok(runtime)
     }
 

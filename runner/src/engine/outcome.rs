@@ -9,8 +9,9 @@ use strum::VariantArray;
 use super::dispatcher::FamilyRecord;
 use super::pool::WorkerPool;
 use super::run::FinishedTests;
-use super::{Engine, FamilyRuntime, StartedEngine};
+use super::{Engine, StartedEngine};
 use crate::base::error::Result;
+use crate::config::Family;
 use crate::guards::claims::{GuardClaim, RunFacts, claim};
 use crate::model::{
     Cancellation, Feature, Guard, Layer, Layers, Mechanism, Network, Obstacle, Refusal, RunNote,
@@ -139,8 +140,8 @@ impl Engine<'_> {
         for layer in (asked & !outcome.layers).iter() {
             outcome.missing_layers.push((layer, absence(layer, &ran, pool, self.options.layers)));
         }
-        for runtime in runtimes.values() {
-            add_family(&mut outcome, runtime, &ran, pool);
+        for family in BTreeSet::from_iter(runtimes.keys().map(|settings| settings.family)) {
+            add_family(&mut outcome, &self.registry.families[family], &ran, pool);
         }
         if let Some(FinishedTests { outcomes, faults, .. }) = self.tests {
             outcome.tests = outcomes;
@@ -154,8 +155,7 @@ impl Engine<'_> {
 }
 
 /// Adds what was in force for a family's tests and what they lacked, if any of them ran.
-fn add_family(outcome: &mut RunOutcome, runtime: &FamilyRuntime, ran: &[&FamilyRecord], pool: &WorkerPool) {
-    let family = &runtime.family;
+fn add_family(outcome: &mut RunOutcome, family: &Family, ran: &[&FamilyRecord], pool: &WorkerPool) {
     let records: Vec<&FamilyRecord> =
         ran.iter().copied().filter(|record| record.runtime.family.name == family.name).collect();
     if records.is_empty() {
@@ -171,11 +171,18 @@ fn add_family(outcome: &mut RunOutcome, runtime: &FamilyRuntime, ran: &[&FamilyR
             }
         }
     }
+    // The family is said to have all that an override has allowed to any of its tests.
+    let mut exceptions = Vec::new();
+    for grant in records.iter().flat_map(|record| record.runtime.policy().exceptions()) {
+        if !exceptions.contains(grant) {
+            exceptions.push(grant.clone());
+        }
+    }
     outcome.families.push(FamilyProtection {
         name: family.name.clone(),
         layers: common_layers(&records),
         network,
-        exceptions: runtime.policy().exceptions().cloned().collect(),
+        exceptions,
     });
 }
 

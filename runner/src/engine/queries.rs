@@ -2,16 +2,16 @@
 //!
 //! These commands are the project's code, so they are guarded as tests are.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::caching::note_reads;
 use super::dispatcher::{Purpose, comparison_groups};
 use super::prepare::PreparedFamily;
-use super::schedule::{OverlapRules, QueueIndex, Schedule};
+use super::schedule::{OverlapRules, QueueIndex, QueueKey, Schedule};
 use super::{Engine, EngineFailure, Occasion, forks, judge};
 use crate::config::DEFAULT_TIMEOUT;
-use crate::model::{Cancellation, FamilyId, Invocation, Listing, OutputFormat, ServedListing};
+use crate::model::{Cancellation, FamilyId, Invocation, Listing, OutputFormat, ServedListing, SettingsId};
 use crate::sys::signals;
 use crate::worker::protocol::{Job, JobEnd, JobOutcome, Streams};
 
@@ -23,12 +23,12 @@ impl Engine<'_> {
 
     /// Like [`Self::list`]. Where a command comes with a server, that lists the tests if it can, and stays for them.
     pub fn list_by_servers(&mut self, listings: &[ServedListing]) -> Result<Vec<Listing>, EngineFailure> {
-        let prepared = self.prepare(listings.iter().map(|listing| listing.family))?;
+        let prepared = self.prepare(listings.iter().map(|listing| SettingsId::of_family(listing.family)))?;
         let mut jobs = Vec::new();
         let mut further_servers = Vec::new();
         for listing in listings {
             let ServedListing { family, plain, server } = listing;
-            let PreparedFamily { runtime, granted } = &prepared[family];
+            let PreparedFamily { runtime, granted } = &prepared[&SettingsId::of_family(*family)];
             // A listing's inputs do not reach the cache, and a test that reads the runner's input has no server.
             let may_serve = forks::obstacle(&runtime.family, *granted).is_none()
                 && (!runtime.wanted.record_inputs || self.options.is_uncached)
@@ -96,14 +96,13 @@ impl Engine<'_> {
         commands: &[(FamilyId, Job)],
         purpose: Purpose,
     ) -> Result<Vec<JobOutcome>, EngineFailure> {
-        let prepared = self.prepare(commands.iter().map(|(family, _)| *family))?;
-        let mut rules = BTreeMap::new();
-        for (family, group) in comparison_groups(&prepared) {
-            rules.insert(family, OverlapRules { is_serial: false, limit: None, group });
-        }
-        let mut schedule = Schedule::new(self.options.jobs, rules);
+        let prepared = self.prepare(commands.iter().map(|(family, _)| SettingsId::of_family(*family)))?;
+        let groups = comparison_groups(&prepared);
+        let mut schedule = Schedule::new(self.options.jobs);
         for (index, (family, _)) in commands.iter().enumerate() {
-            schedule.add_last(QueueIndex(index), *family);
+            let group = groups[&SettingsId::of_family(*family)];
+            let rules = OverlapRules { is_serial: false, limit: None, group };
+            schedule.add_last(QueueIndex(index), QueueKey { family: *family, rules, locks: BTreeSet::new() });
         }
         let other_trees = self.options.other_trees.clone();
         let mut reads = std::mem::take(&mut self.in_other_trees);
@@ -114,9 +113,12 @@ impl Engine<'_> {
         loop {
             while let Some(number) = schedule.start() {
                 let (family, job) = &commands[number.0];
-                if let Err(refused) =
-                    dispatcher.start(number, &prepared[family].runtime, purpose, job.clone())
-                {
+                if let Err(refused) = dispatcher.start(
+                    number,
+                    &prepared[&SettingsId::of_family(*family)].runtime,
+                    purpose,
+                    job.clone(),
+                ) {
                     schedule.finish(*family);
                     schedule.cancel();
                     failure = Some(refused);
@@ -127,7 +129,7 @@ impl Engine<'_> {
             }
             for (number, mut outcome) in dispatcher.wait(Duration::from_secs(60)) {
                 let (family, job) = &commands[number.0];
-                let runtime = &prepared[family].runtime;
+                let runtime = &prepared[&SettingsId::of_family(*family)].runtime;
                 schedule.finish(*family);
                 let occasion = occasion_of(purpose, &runtime.family.name, &job.invocation);
                 dispatcher.hold_against_run(runtime, &occasion, &mut outcome);

@@ -9,12 +9,13 @@ use super::caching::{CachedRun, RunInputs};
 use super::coverage::PartFiles;
 use super::forks::ForkPlans;
 use super::machine::Machine;
+use super::overlap::TestQueues;
 use super::schedule::{QueueIndex, Schedule};
 use super::single_reruns::SingleReruns;
-use super::test_jobs::{TestJobs, overlap_rules};
+use super::test_jobs::TestJobs;
 use super::test_locks::TestLocks;
 use super::test_results::TestResults;
-use super::{Engine, Event, Reporter};
+use super::{Engine, Event, Reporter, quarantine};
 use crate::base::error::Result;
 use crate::model::{Action, Cancellation, FamilyId, Reason, Status, TestCase, TestOutcome, UnmetGate};
 use crate::select::cache::Cache;
@@ -54,11 +55,14 @@ impl Engine<'_> {
         let mut runnable = Vec::new();
         for (index, case) in cases.iter().enumerate() {
             match outcome_without_job(case, &registry.families[case.family].name, unmet.get(&case.family)) {
-                Some(outcome) => results.add(QueueIndex(index), outcome),
+                Some(mut outcome) => {
+                    quarantine::mark(registry, case, &mut outcome, false);
+                    results.add(QueueIndex(index), outcome);
+                }
                 None => runnable.push((QueueIndex(index), case)),
             }
         }
-        let prepared = self.prepare(runnable.iter().map(|(_, case)| case.family))?;
+        let prepared = self.prepare(runnable.iter().map(|(_, case)| case.settings()))?;
 
         let dispatcher = &mut self.start()?.dispatcher;
         let forks = if options.streams.takes_input() {
@@ -69,9 +73,8 @@ impl Engine<'_> {
         };
         let mut cached =
             cache.map(|cache| CachedRun::new(cache, registry, &options, &prepared, &forks, cases));
-        let overlap = overlap_rules(&prepared);
-        let serial_families = overlap.iter().filter(|(_, rules)| rules.is_serial).map(|(family, _)| *family);
-        let batcher = Batcher::new(cases, serial_families.collect());
+        let queues = TestQueues::new(&prepared);
+        let batcher = Batcher::new(cases, queues.serial_families());
         let mut unrecorded = Vec::new();
         for (number, case) in &runnable {
             if !cached.as_mut().is_some_and(|cached| cached.holds(case)) {
@@ -81,7 +84,7 @@ impl Engine<'_> {
         let to_run = batcher.with_predecessors(unrecorded);
         let mut states = BTreeMap::new();
         for (number, case) in runnable {
-            let runtime = &prepared[&case.family].runtime;
+            let runtime = &prepared[&case.settings()].runtime;
             let rules = AttemptRules {
                 retries: runtime.family.retries,
                 rounds: options.runs,
@@ -98,10 +101,12 @@ impl Engine<'_> {
         let jobs = TestJobs::new(dispatcher, &options, &prepared, forks, artifacts, began);
         let mut run = TestRun {
             options: &options,
+            registry,
             cases,
             states,
             batcher,
-            schedule: Schedule::new(options.jobs, overlap),
+            queues,
+            schedule: Schedule::new(options.jobs),
             waiting: HashMap::new(),
             running: HashMap::new(),
             is_cancelled: false,

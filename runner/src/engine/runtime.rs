@@ -25,7 +25,7 @@ use crate::worker::sandbox;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct RuntimeId(pub usize);
 
-/// A family, with all that is worked out from it before its first job.
+/// A family, with all that is worked out from it before its first job. Tests with overrides get one of their own.
 pub struct FamilyRuntime {
     pub(super) id: RuntimeId,
     pub family: Family,

@@ -1,6 +1,6 @@
 //! Decides which job starts next. It runs nothing and knows no time.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use crate::model::FamilyId;
 
@@ -14,7 +14,7 @@ impl QueueIndex {
 }
 
 /// How one family's jobs may overlap with others.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct OverlapRules {
     /// Each job runs with no other beside it. Serial jobs wait for the parallel ones, so that no slot idles meanwhile.
     pub is_serial: bool,
@@ -24,57 +24,50 @@ pub struct OverlapRules {
     pub group: usize,
 }
 
+/// What the jobs of one queue have in common, so that none can start if the first cannot. A family has one queue,
+/// unless overrides set some of its tests apart.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct QueueKey {
+    pub family: FamilyId,
+    pub rules: OverlapRules,
+    /// The names of the locks that each job holds.
+    pub locks: BTreeSet<String>,
+}
+
 pub struct Schedule {
-    families: BTreeMap<FamilyId, FamilyQueue>,
+    queues: BTreeMap<QueueKey, VecDeque<QueueIndex>>,
     slots: usize,
     running: usize,
+    running_by_family: BTreeMap<FamilyId, usize>,
     /// The rules of the job that started last.
     latest_rules: Option<OverlapRules>,
 }
 
-struct FamilyQueue {
-    rules: OverlapRules,
-    waiting: VecDeque<QueueIndex>,
-    running: usize,
-}
-
-impl FamilyQueue {
-    fn has_room(&self) -> bool {
-        self.running < self.rules.limit.unwrap_or(usize::MAX).max(1)
-    }
-}
-
 impl Schedule {
-    /// An empty schedule. `rules` must hold the family of every job that will be added.
-    pub fn new(slots: usize, rules: BTreeMap<FamilyId, OverlapRules>) -> Self {
-        let mut families = BTreeMap::new();
-        for (family, rules) in rules {
-            families.insert(family, FamilyQueue { rules, waiting: VecDeque::new(), running: 0 });
-        }
-        Self { families, slots: slots.max(1), running: 0, latest_rules: None }
+    pub fn new(slots: usize) -> Self {
+        let (queues, running_by_family) = Default::default();
+        Self { queues, slots: slots.max(1), running: 0, running_by_family, latest_rules: None }
     }
 
-    /// Puts a job last in its family's line.
-    pub fn add_last(&mut self, job: QueueIndex, family: FamilyId) {
-        self.queue_of(family).waiting.push_back(job);
+    pub fn add_last(&mut self, job: QueueIndex, queue: QueueKey) {
+        self.queues.entry(queue).or_default().push_back(job);
     }
 
-    /// Puts a job first in its family's line.
-    pub fn add_first(&mut self, job: QueueIndex, family: FamilyId) {
-        self.queue_of(family).waiting.push_front(job);
+    pub fn add_first(&mut self, job: QueueIndex, queue: QueueKey) {
+        self.queues.entry(queue).or_default().push_front(job);
     }
 
     /// A job that may start now, and then counts as running.
     pub fn start(&mut self) -> Option<QueueIndex> {
-        self.start_with(|_| Some(())).map(|(job, ())| job)
+        self.start_with(|_, _| Some(())).map(|(job, ..)| job)
     }
 
-    /// Like [`Self::start`], for jobs that need something more, such as a lock. A family is passed over if `acquire`
+    /// Like [`Self::start`], for jobs that need something more, such as a lock. A queue is passed over if `acquire`
     /// gets nothing for its next job.
     pub fn start_with<T>(
         &mut self,
-        mut acquire: impl FnMut(QueueIndex) -> Option<T>,
-    ) -> Option<(QueueIndex, T)> {
+        mut acquire: impl FnMut(QueueIndex, &QueueKey) -> Option<T>,
+    ) -> Option<(QueueIndex, QueueKey, T)> {
         let is_idle = self.running == 0;
         let latest = self.latest_rules;
         let is_serial_job_running = !is_idle && latest.is_some_and(|rules| rules.is_serial);
@@ -82,45 +75,48 @@ impl Schedule {
             return None;
         }
         let is_in_other_group =
-            |queue: &FamilyQueue| latest.is_some_and(|rules| rules.group != queue.rules.group);
-        let may_start = |queue: &&mut FamilyQueue| {
+            |queue: &QueueKey| latest.is_some_and(|rules| rules.group != queue.rules.group);
+        let mut candidates = Vec::new();
+        for (queue, waiting) in &mut self.queues {
+            let running = self.running_by_family.get(&queue.family).copied().unwrap_or(0);
+            let has_room = running < queue.rules.limit.unwrap_or(usize::MAX).max(1);
             let needs_idle_run = queue.rules.is_serial || is_in_other_group(queue);
-            !queue.waiting.is_empty() && queue.has_room() && (is_idle || !needs_idle_run)
-        };
-        let mut candidates: Vec<_> = self.families.values_mut().filter(may_start).collect();
+            if !waiting.is_empty() && has_room && (is_idle || !needs_idle_run) {
+                candidates.push((queue, waiting));
+            }
+        }
         // The current group comes first, then parallel jobs before serial ones, then the lowest number.
-        candidates.sort_by_key(|queue| (is_in_other_group(queue), queue.rules.is_serial, queue.waiting[0]));
-        for queue in candidates {
-            let Some(acquired) = acquire(queue.waiting[0]) else { continue };
-            queue.running += 1;
+        candidates
+            .sort_by_key(|(queue, waiting)| (is_in_other_group(queue), queue.rules.is_serial, waiting[0]));
+        for (queue, waiting) in candidates {
+            let Some(acquired) = acquire(waiting[0], queue) else { continue };
+            *self.running_by_family.entry(queue.family).or_default() += 1;
             self.running += 1;
             self.latest_rules = Some(queue.rules);
-            return Some((queue.waiting.pop_front()?, acquired));
+            return Some((waiting.pop_front()?, queue.clone(), acquired));
         }
         None
     }
 
-    /// Takes the first of a family's waiting jobs that `fits`, to run in the slot of one that is running.
+    /// Takes the first of a queue's jobs that `fits`, to run in the slot of another of that queue.
     pub fn take_waiting(
         &mut self,
-        family: FamilyId,
+        queue: &QueueKey,
         fits: impl Fn(&QueueIndex) -> bool,
     ) -> Option<QueueIndex> {
-        let waiting = &mut self.queue_of(family).waiting;
+        let waiting = self.queues.get_mut(queue)?;
         waiting.remove(waiting.iter().position(fits)?)
     }
 
     /// Frees the slot of one of this family's jobs.
     pub fn finish(&mut self, family: FamilyId) {
         self.running -= 1;
-        self.queue_of(family).running -= 1;
+        *self.running_by_family.get_mut(&family).expect("only a job that has started can finish") -= 1;
     }
 
     /// Drops the jobs that have not started.
     pub fn cancel(&mut self) {
-        for queue in self.families.values_mut() {
-            queue.waiting.clear();
-        }
+        self.queues.clear();
     }
 
     pub fn running(&self) -> usize {
@@ -129,11 +125,7 @@ impl Schedule {
 
     /// Whether no job is running or waiting.
     pub fn is_finished(&self) -> bool {
-        self.running == 0 && self.families.values().all(|queue| queue.waiting.is_empty())
-    }
-
-    fn queue_of(&mut self, family: FamilyId) -> &mut FamilyQueue {
-        self.families.get_mut(&family).expect("every job's family has rules")
+        self.running == 0 && self.queues.values().all(VecDeque::is_empty)
     }
 }
 
@@ -144,10 +136,14 @@ mod tests {
 
     use super::*;
 
+    fn queue(family: FamilyId, rules: &[OverlapRules]) -> QueueKey {
+        QueueKey { family, rules: rules[family], locks: BTreeSet::new() }
+    }
+
     fn schedule(families: &[FamilyId], slots: usize, rules: &[OverlapRules]) -> Schedule {
-        let mut schedule = Schedule::new(slots, rules.iter().copied().enumerate().collect());
+        let mut schedule = Schedule::new(slots);
         for (index, family) in families.iter().enumerate() {
-            schedule.add_last(QueueIndex(index), *family);
+            schedule.add_last(QueueIndex(index), queue(*family, rules));
         }
         schedule
     }
@@ -201,7 +197,7 @@ mod tests {
                 schedule.finish(families[job]);
                 runs_left[job] = if is_cancelled { 0 } else { runs_left[job] - 1 };
                 if runs_left[job] > 0 {
-                    schedule.add_first(QueueIndex(job), families[job]);
+                    schedule.add_first(QueueIndex(job), queue(families[job], &rules));
                 }
             }
             groups.dedup();
@@ -214,11 +210,24 @@ mod tests {
     fn a_job_that_lacks_its_lock_holds_up_no_other() {
         let rules = [false, true].map(|is_serial| OverlapRules { is_serial, limit: None, group: 0 });
         let mut schedule = schedule(&[0, 1], 2, &rules);
-        let all_but_the_first = |job: QueueIndex| (job.0 != 0).then_some(());
-        assert_eq!(schedule.start_with(all_but_the_first), Some((QueueIndex(1), ())));
+        let all_but_the_first = |job: QueueIndex, _: &QueueKey| (job.0 != 0).then_some(());
+        assert_eq!(schedule.start_with(all_but_the_first), Some((QueueIndex(1), queue(1, &rules), ())));
         schedule.finish(1);
         assert_eq!(schedule.start_with(all_but_the_first), None);
         assert!(!schedule.is_finished());
+        assert_eq!(schedule.start(), Some(QueueIndex(0)));
+    }
+
+    #[test]
+    fn the_queues_of_one_family_share_its_limit_and_not_their_locks() {
+        let rules = [OverlapRules { is_serial: false, limit: Some(1), group: 0 }];
+        let mut schedule = Schedule::new(4);
+        schedule.add_last(QueueIndex(0), QueueKey { locks: ["db".to_owned()].into(), ..queue(0, &rules) });
+        schedule.add_last(QueueIndex(1), queue(0, &rules));
+        let started = schedule.start_with(|_, queue| queue.locks.is_empty().then_some(()));
+        assert_eq!(started.map(|(job, ..)| job), Some(QueueIndex(1)));
+        assert_eq!(schedule.start(), None);
+        schedule.finish(0);
         assert_eq!(schedule.start(), Some(QueueIndex(0)));
     }
 

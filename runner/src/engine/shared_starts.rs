@@ -32,7 +32,8 @@ impl TestRun<'_> {
         let tests = Vec::from_iter(batch.turns.iter().map(|turn| &self.cases[turn.test.0]));
         let (invocation, format) = start.command(&tests);
         let id = TestId::whole(format!("{} and {}", first.id, counted(tests.len() - 1, "other", "others")));
-        Some(TestCase::new(id, first.family, Action::Run(invocation, format)))
+        let all = TestCase::new(id, first.family, Action::Run(invocation, format));
+        Some(TestCase { overrides: first.overrides.clone(), ..all })
     }
 
     /// Adds to `batch.to_repeat` the tests that must run again.
@@ -43,16 +44,17 @@ impl TestRun<'_> {
         mut job: JobOutcome,
     ) {
         let tests = Vec::from_iter(batch.turns.drain(..).map(|turn| turn.test));
+        let first = &self.cases[tests[0].0];
         self.results.reporter.report(Event::SharedStartEnded { id: &running.id });
         note_reads(&mut self.in_other_trees, &self.options.other_trees, &running.id, &job);
         let is_interrupted = may_be_interrupted(&job);
         let inputs = self
             .cached
             .as_mut()
-            .map(|cached| cached.take_inputs(batch.family, &mut job, &mut ProcessInputs::default()));
+            .map(|cached| cached.take_inputs(&first.settings(), &mut job, &mut ProcessInputs::default()));
 
-        self.jobs.check_shared_start(batch.family, &running, &mut job);
-        let timeout = self.jobs.timeout_of(batch.family);
+        self.jobs.check_shared_start(first, &running, &mut job);
+        let timeout = self.jobs.timeout_of(first);
         let mut shares = HashMap::new();
         match take_shares(&mut job, timeout, is_interrupted) {
             Ok(found) => shares.extend(found.into_iter().map(|share| (share.number, share))),
@@ -94,7 +96,7 @@ impl TestRun<'_> {
             self.results.add(number, outcome);
         }
         if let Some((family, SharedTrouble { violations, .. })) = unexplained {
-            self.jobs.hold_shared_start_against_run(family, violations);
+            self.jobs.hold_shared_start_against_run(&self.registry.families[family].name, violations);
         }
     }
 }

@@ -2,20 +2,21 @@
 //!
 //! This file keeps track of the attempts that are running. Whether a test gets a further one is decided in `attempts`.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::attempts::{AttemptMode, AttemptPlan, NextStep};
 use super::coverage::PartFiles;
-use super::dispatcher::{Dispatcher, Purpose, comparison_groups};
+use super::dispatcher::{Dispatcher, Purpose};
 use super::forks::{ForkPlans, note_obstacle};
 use super::hints::Symptoms;
 use super::machine::LocalMachine;
-use super::prepare::{PreparedFamilies, PreparedFamily};
+use super::overlap::is_judged_by_comparison;
+use super::prepare::PreparedFamilies;
 use super::restarts::RestartCounts;
-use super::schedule::{OverlapRules, QueueIndex};
+use super::schedule::QueueIndex;
 use super::start_up::StartUpTimes;
 use super::{ArtifactStore, EngineFailure, Event, FamilyRuntime, Occasion, Reporter, RunOptions, judge};
 use crate::base::error::Result;
@@ -24,8 +25,8 @@ use crate::config::Severity;
 use crate::confine::Enforcement;
 use crate::kinds;
 use crate::model::{
-    Action, FamilyId, Feature, Invocation, Mechanism, Network, OutputFormat, Remedy, RunNote, SharedResults,
-    SideEffect, Status, TestCase, TestId, TestNote, TestOutcome, Verdict, Violation,
+    Action, Feature, Invocation, Mechanism, OutputFormat, Remedy, RunNote, SharedResults, SideEffect, Status,
+    TestCase, TestId, TestNote, TestOutcome, Verdict, Violation,
 };
 use crate::sys::signals;
 use crate::worker::protocol::{ForkOrder, Job, JobEnd, JobOutcome, Streams};
@@ -112,7 +113,7 @@ impl<'a> TestJobs<'a> {
     ) -> Result<(), EngineFailure> {
         let JobRequest { plan, after, next, only_ends_process } = request;
         let (invocation, format) = command_of(case);
-        let runtime = &self.families[&case.family].runtime;
+        let runtime = &self.families[&case.settings()].runtime;
         let slot = self.free_slot();
         let job = Job {
             attempt_variables: kinds::attempt_variables(case, slot, plan.number),
@@ -219,7 +220,7 @@ impl<'a> TestJobs<'a> {
 
     /// The outcome of this one attempt. It adds the checks that a worker does not make, and hints at causes.
     pub fn judge(&mut self, case: &TestCase, running: &RunningAttempt, mut job: JobOutcome) -> TestOutcome {
-        let runtime = &self.families[&case.family].runtime;
+        let runtime = &self.families[&case.settings()].runtime;
         if job.end == JobEnd::WorkerLost {
             job.duration = running.began.elapsed();
             if signals::interruption().is_some() {
@@ -271,7 +272,7 @@ impl<'a> TestJobs<'a> {
         running: RunningAttempt,
         mut job: JobOutcome,
     ) -> bool {
-        let runtime = &self.families[&case.family].runtime;
+        let runtime = &self.families[&case.settings()].runtime;
         self.check_loading(runtime, &mut job);
         if !job.leaks.is_empty() && runtime.family.leaks == Severity::Fail {
             job.violations.push(Violation::Leak(std::mem::take(&mut job.leaks)));
@@ -283,8 +284,8 @@ impl<'a> TestJobs<'a> {
     }
 
     /// Completes the violations of a shared start, and makes notes for the run of what belongs to none of its tests.
-    pub fn check_shared_start(&mut self, family: FamilyId, running: &RunningAttempt, job: &mut JobOutcome) {
-        let runtime = &self.families[&family].runtime;
+    pub fn check_shared_start(&mut self, first: &TestCase, running: &RunningAttempt, job: &mut JobOutcome) {
+        let runtime = &self.families[&first.settings()].runtime;
         self.dispatcher.check_litter(runtime, job);
         self.dispatcher.check_git_write(runtime, &running.id, job);
         if let Some(artifacts) = &job.artifacts {
@@ -313,12 +314,12 @@ impl<'a> TestJobs<'a> {
         self.dispatcher.notes.extend(notes);
     }
 
-    pub fn timeout_of(&self, family: FamilyId) -> Option<Duration> {
-        self.families[&family].runtime.family.timeout
+    pub fn timeout_of(&self, case: &TestCase) -> Option<Duration> {
+        self.families[&case.settings()].runtime.family.timeout
     }
 
-    pub fn hold_shared_start_against_run(&mut self, family: FamilyId, violations: Vec<Violation>) {
-        let occasion = Occasion::SharedStart { family: self.families[&family].runtime.family.name.clone() };
+    pub fn hold_shared_start_against_run(&mut self, family: &str, violations: Vec<Violation>) {
+        let occasion = Occasion::SharedStart { family: family.to_owned() };
         self.dispatcher
             .violations
             .extend(violations.into_iter().map(|violation| (occasion.clone(), violation)));
@@ -345,7 +346,7 @@ impl<'a> TestJobs<'a> {
         was_interrupted: bool,
     ) -> Vec<TestNote> {
         if matches!(outcome.status, Status::Fail | Status::Timeout) {
-            let runtime = &self.families[&case.family].runtime;
+            let runtime = &self.families[&case.settings()].runtime;
             let (invocation, _) = command_of(case);
             let is_captured = self.options.streams != Streams::Inherited;
             let refused_to_workers = self.dispatcher.machine.pool.refusals(&runtime.wanted);
@@ -372,8 +373,8 @@ impl<'a> TestJobs<'a> {
 
     /// Whether a further attempt could run under ptrace. A test that has read tripline's standard input cannot run
     /// twice.
-    pub fn can_trace(&self, family: FamilyId) -> bool {
-        let refusals = self.dispatcher.machine.pool.refusals(&self.families[&family].runtime.traced);
+    pub fn can_trace(&self, case: &TestCase) -> bool {
+        let refusals = self.dispatcher.machine.pool.refusals(&self.families[&case.settings()].runtime.traced);
         !self.options.streams.takes_input() && Feature::Ptrace.refusal_among(refusals).is_none()
     }
 
@@ -399,7 +400,7 @@ impl<'a> TestJobs<'a> {
             if periods > attempt.slow_reports {
                 attempt.slow_reports = periods;
                 let case = &cases[number.0];
-                let family = &self.families[&case.family].runtime.family.name;
+                let family = &self.families[&case.settings()].runtime.family.name;
                 reporter.report(Event::TestSlow { id: &attempt.id, family, elapsed: SLOW * periods });
             }
         }
@@ -411,25 +412,6 @@ impl<'a> TestJobs<'a> {
         self.dispatcher.notes.extend(self.start_up.into_notes());
         self.coverage
     }
-}
-
-/// How the tests of each family may overlap with others.
-pub fn overlap_rules(families: &PreparedFamilies) -> BTreeMap<FamilyId, OverlapRules> {
-    let mut rules = BTreeMap::new();
-    for (id, group) in comparison_groups(families) {
-        let PreparedFamily { runtime, granted } = &families[&id];
-        let family = &runtime.family;
-        let lacks_private_network = family.network == Network::Private && granted.network != Network::Private;
-        let is_serial =
-            !family.parallel || lacks_private_network || is_judged_by_comparison(runtime, *granted);
-        rules.insert(id, OverlapRules { is_serial, limit: family.jobs, group });
-    }
-    rules
-}
-
-/// Without the observer, only a comparison before and after a test can show that the test tripped the expected guard.
-fn is_judged_by_comparison(runtime: &FamilyRuntime, granted: Enforcement) -> bool {
-    !runtime.family.expect_trip.is_empty() && !granted.observes()
 }
 
 fn command_of(case: &TestCase) -> (&Invocation, &OutputFormat) {

@@ -50,16 +50,12 @@ impl<'a> TestLocks<'a> {
         Self { host, registry, given_way, announced, notices, is_waiting: false }
     }
 
-    /// The locks of these tests, or `None` if one is not free.
-    pub fn try_take<'t>(&mut self, tests: impl Iterator<Item = &'t TestCase>) -> Result<Option<HeldLocks>> {
-        let mut first_test = None;
-        let mut names = BTreeSet::new();
-        for test in tests {
-            first_test.get_or_insert(test);
-            names.extend(&self.registry.families[test.family].locks);
-        }
+    /// These locks for the batch of `test`, or `None` if one is not free.
+    pub fn try_take(&mut self, names: &BTreeSet<String>, test: &TestCase) -> Result<Option<HeldLocks>> {
         let mut held = HeldLocks::default();
-        let (Some(test), false) = (first_test, names.is_empty()) else { return Ok(Some(held)) };
+        if names.is_empty() {
+            return Ok(Some(held));
+        }
         let folder = lock_folder(self.host);
         let failure = || format!("cannot take a `lock` in {}", folder.display());
         named_lock::create_folder(&folder).context(failure)?;

@@ -19,12 +19,14 @@ use std::collections::{BTreeMap, HashMap};
 use super::attempts::{self, EndedAttempt, NextStep, TestState};
 use super::batches::{Batch, BatchTurn, Batcher, may_follow};
 use super::caching::{AttemptInputs, CachedRun, OtherTreeReads, ProcessInputs, note_reads};
-use super::schedule::{QueueIndex, Schedule};
+use super::overlap::TestQueues;
+use super::schedule::{QueueIndex, QueueKey, Schedule};
 use super::single_reruns::SingleReruns;
 use super::test_jobs::{JobRequest, RunningAttempt, TestJobs};
 use super::test_locks::{HeldLocks, RETRY_INTERVAL, TestLocks};
 use super::test_results::TestResults;
-use super::{EngineFailure, Event, RunOptions};
+use super::{EngineFailure, Event, RunOptions, quarantine};
+use crate::config::Registry;
 use crate::model::{Cancellation, Status, TestCase, Uncacheable};
 use crate::select::cache::InputSet;
 use crate::sys::signals;
@@ -32,10 +34,12 @@ use crate::worker::protocol::{JobEnd, JobOutcome, Streams};
 
 pub struct TestRun<'a> {
     pub options: &'a RunOptions,
+    pub registry: &'a Registry,
     pub cases: &'a [TestCase],
     /// One for each test that may need a job.
     pub states: BTreeMap<QueueIndex, TestState<'a>>,
     pub batcher: Batcher<'a>,
+    pub queues: TestQueues,
     /// Knows each batch by its key in `waiting`.
     pub schedule: Schedule,
     pub waiting: HashMap<QueueIndex, Batch>,
@@ -55,6 +59,8 @@ pub struct TestRun<'a> {
 /// A batch that has a slot.
 pub struct StartedBatch {
     batch: Batch,
+    /// Where it has waited. It may take over only batches that wait there, as those need the same locks.
+    queue: QueueKey,
     /// Whether its running job is an attempt at a test, and no rehearsal or the mere end of a process.
     is_attempt: bool,
     /// Whether that job runs all of the batch's tests.
@@ -74,10 +80,11 @@ impl<'a> TestRun<'a> {
     pub fn queue(&mut self, tests: impl IntoIterator<Item = QueueIndex>, is_first_pass: bool) {
         let tests = tests.into_iter().map(|number| (number, self.states[&number].next_attempt().mode));
         for (key, batch) in self.batcher.batches(tests, is_first_pass) {
+            let queue = self.queues.of_batch(batch.turns.iter().map(|turn| &self.cases[turn.test.0]));
             if is_first_pass {
-                self.schedule.add_last(key, batch.family);
+                self.schedule.add_last(key, queue);
             } else {
-                self.schedule.add_first(key, batch.family);
+                self.schedule.add_first(key, queue);
             }
             self.waiting.insert(key, batch);
         }
@@ -95,11 +102,12 @@ impl<'a> TestRun<'a> {
                 self.results.report_finished();
             }
             // Every free slot is filled before a batch may take over one of those that wait.
-            while let Some((key, locks)) = self.take_batch_with_locks() {
+            while let Some((key, queue, locks)) = self.take_batch_with_locks() {
                 let batch = self.waiting.remove(&key).expect("the schedule holds only waiting batches");
                 let inputs = ProcessInputs::default();
                 between_jobs.push(StartedBatch {
                     batch,
+                    queue,
                     is_attempt: false,
                     is_shared_start: false,
                     has_next: false,
@@ -133,13 +141,12 @@ impl<'a> TestRun<'a> {
     }
 
     /// The first waiting batch that may start, of those whose locks are free.
-    fn take_batch_with_locks(&mut self) -> Option<(QueueIndex, HeldLocks)> {
-        let (key, locks) = self.schedule.start_with(|key| {
-            let tests = self.waiting[&key].turns.iter().map(|turn| &self.cases[turn.test.0]);
-            self.locks.try_take(tests).transpose()
-        })?;
+    fn take_batch_with_locks(&mut self) -> Option<(QueueIndex, QueueKey, HeldLocks)> {
+        let (key, queue, locks) = self
+            .schedule
+            .start_with(|key, queue| self.locks.try_take(&queue.locks, &self.cases[key.0]).transpose())?;
         match locks {
-            Ok(locks) => Some((key, locks)),
+            Ok(locks) => Some((key, queue, locks)),
             Err(error) => {
                 self.schedule.finish(self.waiting[&key].family);
                 self.cancel(Cancellation::Broken(error.message()));
@@ -169,7 +176,7 @@ impl<'a> TestRun<'a> {
             return self.end_batch(started);
         };
         let case = &self.cases[number.0];
-        let next = turn.and_then(|_| self.next_in_process(case, &mut started.batch));
+        let next = turn.and_then(|_| self.next_in_process(case, &mut started));
         started.is_attempt = matches!(turn, Some(BatchTurn { is_rehearsal: false, .. }));
         started.has_next = next.is_some();
         let mut plan = self.state(number).next_attempt();
@@ -216,7 +223,8 @@ impl<'a> TestRun<'a> {
     }
 
     /// The test that may follow `case` in its process. At its end, a batch takes over another for that.
-    fn next_in_process(&mut self, case: &TestCase, batch: &mut Batch) -> Option<&'a TestCase> {
+    fn next_in_process(&mut self, case: &TestCase, started: &mut StartedBatch) -> Option<&'a TestCase> {
+        let StartedBatch { batch, queue, .. } = started;
         let cases = self.cases;
         let follower =
             |batch: &Batch| Some(&cases[batch.turns.front()?.test.0]).filter(|next| may_follow(case, next));
@@ -224,7 +232,7 @@ impl<'a> TestRun<'a> {
             let fits =
                 |key: &QueueIndex| self.waiting[key].is_first_pass && follower(&self.waiting[key]).is_some();
             if let Some(other) =
-                self.schedule.take_waiting(case.family, fits).and_then(|key| self.waiting.remove(&key))
+                self.schedule.take_waiting(queue, fits).and_then(|key| self.waiting.remove(&key))
             {
                 batch.turns = other.turns;
             }
@@ -258,8 +266,10 @@ impl<'a> TestRun<'a> {
         note_reads(&mut self.in_other_trees, &self.options.other_trees, &case.id, &job);
         // This goes by the job's inputs, which are taken out of it next.
         let may_be_interrupted = attempts::may_be_interrupted(&job);
-        let inputs =
-            self.cached.as_mut().map(|cached| cached.take_inputs(case.family, &mut job, &mut started.inputs));
+        let inputs = self
+            .cached
+            .as_mut()
+            .map(|cached| cached.take_inputs(&case.settings(), &mut job, &mut started.inputs));
         let of_last_teardown = started.inputs.of_last_teardown.take();
         // What a test has read may decide whether its process goes on, so it counts for the rest of its file too.
         let next = started.batch.turns.front().map(|turn| &self.cases[turn.test.0]);
@@ -272,11 +282,12 @@ impl<'a> TestRun<'a> {
         self.jobs.keep_artifacts(case, &job, started.is_attempt);
 
         let has_gone_well = if started.is_attempt {
-            let (status, runs_again) = self.end_attempt(number, running, job, inputs, may_be_interrupted);
+            let (has_gone_well, runs_again) =
+                self.end_attempt(number, running, job, inputs, may_be_interrupted);
             if runs_again {
                 started.batch.to_repeat.push(number);
             }
-            matches!(status, Status::Pass | Status::Skip)
+            has_gone_well
         } else {
             self.jobs.end_without_verdict(case, running, job)
         };
@@ -310,7 +321,7 @@ impl<'a> TestRun<'a> {
         }
     }
 
-    /// Returns the attempt's status, and whether the test is to run again.
+    /// Returns whether the attempt casts no doubt on other tests, and whether the test is to run again.
     pub(super) fn end_attempt(
         &mut self,
         number: QueueIndex,
@@ -318,20 +329,24 @@ impl<'a> TestRun<'a> {
         mut job: JobOutcome,
         inputs: Option<AttemptInputs>,
         may_be_interrupted: bool,
-    ) -> (Status, bool) {
+    ) -> (bool, bool) {
         let case = &self.cases[number.0];
         // Judging takes the job's outcome apart, so first note what is needed afterwards.
         job.evidence.findings.left_in_checkout.extend(self.state(number).take_left_in_checkout());
         let left_in_checkout = job.evidence.findings.left_in_checkout.clone();
         let machine_fault = if let JobEnd::Broken(cause) = &job.end { Some(cause.clone()) } else { None };
+        let may_be_shared_teardown = job.follows_other_tests && job.may_fail_in_teardown;
+        let mut outcome = self.jobs.judge(case, &running, job);
+        quarantine::mark(self.registry, case, &mut outcome, may_be_shared_teardown);
+        let has_gone_well =
+            matches!(outcome.status, Status::Pass | Status::Skip) || outcome.is_quarantined_failure();
         let attempt = EndedAttempt {
-            outcome: self.jobs.judge(case, &running, job),
+            outcome,
             may_be_interrupted,
             was_traced: running.is_traced(),
-            can_trace: self.jobs.can_trace(case.family),
+            can_trace: self.jobs.can_trace(case),
             left_in_checkout,
         };
-        let status = attempt.outcome.status;
         let mut step = self.state(number).attempt_ended(attempt);
         self.jobs.keep_or_remove_sandbox(running, &mut step);
 
@@ -342,7 +357,10 @@ impl<'a> TestRun<'a> {
             }
             if let Some(cause) = machine_fault {
                 cancellation = Some(Cancellation::Broken(cause));
-            } else if self.options.fail_fast && outcome.status.is_failure() {
+            } else if self.options.fail_fast
+                && outcome.status.is_failure()
+                && !outcome.is_quarantined_failure()
+            {
                 cancellation = Some(Cancellation::FailFast);
             }
         }
@@ -350,7 +368,7 @@ impl<'a> TestRun<'a> {
         if let Some(why) = cancellation {
             self.cancel(why);
         }
-        (status, runs_again)
+        (has_gone_well, runs_again)
     }
 
     /// Reports what a test's state machine has answered. Returns whether the test must be queued.
@@ -366,6 +384,7 @@ impl<'a> TestRun<'a> {
                 true
             }
             NextStep::Finish(mut outcome) => {
+                quarantine::mark(self.registry, case, &mut outcome, false);
                 self.jobs.describe_artifacts(&mut outcome);
                 tracing::debug!(test = %case.id, status = ?outcome.status, "the test is finished");
                 self.add_result(number, outcome);

@@ -28,7 +28,7 @@ use crate::checkout::{CheckoutPurpose, CommitCheckout};
 use crate::config::{FILE_NAME, Registry};
 use crate::model::Status;
 use crate::project::remark;
-use crate::report::Outputs;
+use crate::report::{Outputs, TestResult};
 use crate::sys::signals;
 
 const FOR_A_PUSH: CheckoutPurpose = CheckoutPurpose {
@@ -94,7 +94,8 @@ pub fn run(
             say(&format!("{pushed} did not pass; `git push --no-verify` pushes it anyway"));
             break;
         }
-        if report.as_ref().is_some_and(|report| report.tests.iter().all(|test| test.status == Status::Skip)) {
+        let shows_nothing = |test: &TestResult| test.status == Status::Skip || test.is_quarantined_failure();
+        if report.as_ref().is_some_and(|report| report.tests.iter().all(shows_nothing)) {
             say(&format!("nothing was tested for {pushed}"));
         }
     }

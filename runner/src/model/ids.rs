@@ -6,6 +6,23 @@ use std::ops::Deref;
 /// The index of a family in the registry's list.
 pub type FamilyId = usize;
 
+/// The index of an `[[override]]` in the registry's list.
+pub type OverrideId = usize;
+
+/// Names the settings of a job: those of a family, with these overrides on top in their order.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SettingsId {
+    pub family: FamilyId,
+    pub overrides: Vec<OverrideId>,
+}
+
+impl SettingsId {
+    /// The family's own settings.
+    pub fn of_family(family: FamilyId) -> Self {
+        Self { family, overrides: Vec::new() }
+    }
+}
+
 /// A test's id, such as `tests/a.bats::works`. It is unique in a project, and the same on every machine.
 ///
 /// An id remembers its parts, so that no code has to split its text.

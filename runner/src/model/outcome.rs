@@ -70,6 +70,11 @@ impl TestOutcome {
             details: Vec::new(),
         }
     }
+
+    /// Whether it failed or timed out in quarantine, which fails no run.
+    pub fn is_quarantined_failure(&self) -> bool {
+        self.quarantine.is_some() && matches!(self.status, Status::Fail | Status::Timeout)
+    }
 }
 
 /// Something that other tests can reach too.

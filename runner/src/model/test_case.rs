@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{FamilyId, FilePart, ServedListing, ServerCommand, SharedStart, TestId};
+use super::{FamilyId, FilePart, OverrideId, ServedListing, ServerCommand, SettingsId, SharedStart, TestId};
 
 /// One test, as its kind lists it. It gets a sandbox of its own, and one status.
 #[derive(Debug, Clone)]
@@ -33,6 +33,8 @@ pub struct TestCase {
     pub order: Option<RunOrder>,
     /// Set if one start of the runner may serve this test and the others of its family.
     pub shared_start: Option<Arc<dyn SharedStart>>,
+    /// The `[[override]]` entries that match it. A kind leaves this empty, and the project fills it in.
+    pub overrides: Vec<OverrideId>,
 }
 
 /// Where a test stands among the others of its family.
@@ -61,7 +63,12 @@ impl TestCase {
             server: None,
             order: None,
             shared_start: None,
+            overrides: Vec::new(),
         }
+    }
+
+    pub fn settings(&self) -> SettingsId {
+        SettingsId { family: self.family, overrides: self.overrides.clone() }
     }
 
     pub fn reuses_process(&self) -> bool {

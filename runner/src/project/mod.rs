@@ -5,12 +5,13 @@
 //! families' `before` and `after`. The command owns it, since it must outlive every `Project`.
 //!
 //! The other files each serve one feature: `caching` for `--cached`, `coverage` for code coverage, `watch` for
-//! `--watch`, `junit_files` for pytest's `--junitxml`, `required_layers` for `--require-layers`, and `tethered_run` for
-//! a command that starts `tripline test`.
+//! `--watch`, `junit_files` for pytest's `--junitxml`, `overrides` for `[[override]]`, `required_layers` for
+//! `--require-layers`, and `tethered_run` for a command that starts `tripline test`.
 
 pub mod caching;
 pub mod coverage;
 pub mod junit_files;
+pub mod overrides;
 mod required_layers;
 mod run_steps;
 mod tethered_run;
@@ -26,7 +27,7 @@ use crate::base::error::{Error, ErrorClass, Result};
 use crate::base::host::Host;
 use crate::config::Registry;
 use crate::engine::{Engine, Event, Reporter, RunInputs, RunOptions, RunOutcome};
-use crate::kinds::{self, BuildOptions, Discovered};
+use crate::kinds::{self, BuildOptions, Discovered, OwnershipCheck};
 use crate::model::{
     FamilyId, Invocation, Lister, Listing, ListingDetails, Reason, ServedListing, TestCase, UnmetGate,
 };
@@ -146,6 +147,12 @@ impl<'a> Project<'a> {
         self.listed.clear();
         let mut found = survey.list(self)?;
         self.build_locks.append(&mut found.locks);
+        overrides::assign(self.registry, &mut found.cases)?;
+        if build.ownership_check == OwnershipCheck::Thorough && overrides::are_all_listed(&build) {
+            let unmatched = overrides::unmatched(self.registry, &found.cases, &self.unmet);
+            found.gaps.extend(unmatched.faults);
+            found.omissions.extend(unmatched.doubts);
+        }
         Ok(found)
     }
 

@@ -8,7 +8,7 @@ use crate::checkout::require_own_code;
 use crate::config::Registry;
 use crate::kinds::{BuildOptions, Discovered, OwnershipCheck, kind_of, ownership_faults};
 use crate::model::{FamilyId, TestCase, UnmetGate};
-use crate::project::{BeforeAndAfter, Project};
+use crate::project::{BeforeAndAfter, Project, overrides};
 use crate::report::Problem;
 use crate::select::timings::Timings;
 use crate::select::{Plan, Selection, name_one_of};
@@ -50,14 +50,21 @@ pub fn prepare(
             // With `-p`, the globs of a family have not met all its tests.
             family.remainder || unmet.contains_key(&id) || awaits_before || args.build.leaves_tests_out()
         };
-        let faults =
+        let mut faults =
             if checks_ownership { ownership_faults(registry, &found, may_be_empty)? } else { Vec::new() };
+        let mut doubts = Vec::new();
+        if is_whole && overrides::are_all_listed(&args.build) {
+            let unmatched = overrides::unmatched(registry, &found.cases, unmet);
+            faults.extend(unmatched.faults);
+            doubts = unmatched.doubts;
+        }
         let cases = std::mem::take(&mut found.cases);
         let mut plan = if faults.is_empty() {
             selection.plan(registry, cases, &timings)?
         } else {
             selection.plan_even_if_empty(registry, cases, &timings)?
         };
+        plan.notices.extend(doubts);
         plan.mark_partly_listed(registry, &found.partly_listed);
         if args.debug {
             check_one_test(&plan.tests)?;

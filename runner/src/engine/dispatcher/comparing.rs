@@ -11,7 +11,7 @@ use crate::engine::prepare::PreparedFamilies;
 use crate::engine::{FamilyRuntime, Occasion};
 use crate::guards::attribution::{Suspect, attribute};
 use crate::guards::litter;
-use crate::model::{Excuse, FamilyId, GitWrite, RunNote, TestId, Violation};
+use crate::model::{Excuse, GitWrite, RunNote, SettingsId, TestId, Violation};
 use crate::policy::Policy;
 use crate::policy::ownership::FileOwnership;
 use crate::worker::protocol::JobOutcome;
@@ -124,14 +124,14 @@ impl<M: Machine> Dispatcher<M> {
 ///
 /// Without the observer, only a comparison between two families can tell an allowed change of one from a forbidden
 /// change of the other.
-pub fn comparison_groups(families: &PreparedFamilies) -> BTreeMap<FamilyId, usize> {
+pub fn comparison_groups(families: &PreparedFamilies) -> BTreeMap<SettingsId, usize> {
     let are_all_observed = families.values().all(|family| family.granted.observes());
     let mut groups = BTreeMap::new();
     for (id, family) in families {
         let first_alike = families
             .values()
             .position(|other| are_all_observed || other.runtime.has_allowances_of(&family.runtime));
-        groups.insert(*id, first_alike.unwrap_or(0));
+        groups.insert(id.clone(), first_alike.unwrap_or(0));
     }
     groups
 }

@@ -7,7 +7,7 @@ use crate::engine::prepare::{PreparedFamilies, PreparedFamily};
 use crate::engine::runtime::RuntimeId;
 use crate::guards::control::{ControlResult, Harm};
 use crate::guards::watch::Change;
-use crate::model::{Exit, FileChange, FileEvent, Invocation, Layer, OutputFormat};
+use crate::model::{Exit, FileChange, FileEvent, Invocation, Layer, OutputFormat, SettingsId};
 use crate::policy::Surroundings;
 use crate::worker::protocol::{Profile, Streams};
 
@@ -223,8 +223,10 @@ fn families_run_apart_only_if_one_lacks_the_observer_and_their_allowances_differ
         let families = [("", Layer::USUAL), ("allow.write = 'x'", Layer::USUAL), ("allow.ports = 80", last)];
         let mut prepared = PreparedFamilies::new();
         for (id, (keys, layers)) in families.into_iter().enumerate() {
-            prepared
-                .insert(id, PreparedFamily { runtime: runtime(id, keys), granted: Enforcement::of(layers) });
+            prepared.insert(
+                SettingsId::of_family(id),
+                PreparedFamily { runtime: runtime(id, keys), granted: Enforcement::of(layers) },
+            );
         }
         Vec::from_iter(comparison_groups(&prepared).into_values())
     };

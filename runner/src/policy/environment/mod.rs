@@ -80,6 +80,12 @@ pub struct TestEnvironment<'a>(BTreeMap<Cow<'a, OsStr>, (Cow<'a, OsStr>, Variabl
 impl FamilyEnvironment {
     pub fn new(host: &Host, family: &Family) -> Self {
         let mut environment = Self::without_family(host);
+        // Only a full name withholds one of the built-in variables, since `!*` is not meant for PATH.
+        for name in family.env.pass.iter().filter_map(|glob| glob.strip_prefix('!')).map(OsStr::new) {
+            if environment.values.get(name).is_some_and(|(_, source)| *source == VariableSource::Kept) {
+                environment.values.remove(name);
+            }
+        }
         environment.add(VariableSource::Passed, from_caller::passed(host, family));
         if let Some(before) = family.before_output.get() {
             environment.add(VariableSource::Before, before.variables.iter().cloned());

@@ -16,6 +16,7 @@ mod killed_run;
 mod other_trees;
 #[cfg(target_os = "linux")]
 mod output;
+mod overrides;
 mod servers;
 mod set_up;
 mod users_files;

@@ -1,4 +1,4 @@
-//! `-k`: parts of an id, joined by `and`, `or`, `not` and brackets. Upper and lower case are the same.
+//! `-k` and `match`: parts of an id, joined by `and`, `or`, `not` and brackets. Upper and lower case are the same.
 
 use std::iter::Peekable;
 use std::str::FromStr;
