@@ -135,6 +135,13 @@ impl Harness {
                 Ok(Completion::Completed)
             }
             Status::Skip => Ok(Completion::ignored_with(reason)),
+            _ if test.is_quarantined_failure() && self.is_nextest_trial => {
+                remark(format_args!("failed in quarantine, though nextest can only show a pass: {reason}"));
+                Ok(Completion::Completed)
+            }
+            _ if test.is_quarantined_failure() => {
+                Ok(Completion::ignored_with(format!("failed in quarantine: {reason}")))
+            }
             _ => Err(reason.into()),
         }
     }

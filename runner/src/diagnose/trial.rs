@@ -119,7 +119,7 @@ impl<'a> TrialRunner<'a> {
 
     pub fn suspects(&self) -> Result<Suspects> {
         let mut project = Project::new(self.host, self.registry, self.options.clone());
-        let runtime = project.engine.runtime_of(self.case.family);
+        let runtime = project.engine.runtime_with(&self.case.settings());
         project.close(runtime.map(|runtime| Suspects::sort(self.host, &runtime)))
     }
 }

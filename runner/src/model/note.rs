@@ -21,6 +21,8 @@ pub enum TestNote {
     RanAgainUnderPtrace,
     /// The test failed or tripped as its process ended, which earlier tests have had a part in.
     EndedSharedProcess,
+    /// The test is in quarantine, but this failure may be more than its own, and so fails the run.
+    BeyondQuarantine,
     /// Under `--repeat`, the first run that did not pass.
     InRun {
         run: u32,

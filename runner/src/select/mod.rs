@@ -21,7 +21,6 @@ pub mod changed;
 mod changed_files;
 mod choice;
 pub mod code;
-mod expression;
 mod groups;
 pub mod last_run;
 mod matrix;
@@ -39,9 +38,9 @@ mod selector;
 mod shard;
 pub mod timings;
 
+pub use crate::model::IdExpression;
 pub use affected::AffectedFamilies;
 pub use changed_files::{MergeBase, hidden_edits, merge_base};
-pub use expression::IdExpression;
 pub use matrix::{matrix_github, matrix_json};
 pub use ownership_check::check_ownership;
 pub use paths::{FileGlobs, TestFiles};

@@ -33,15 +33,19 @@ pub fn withheld_variables(report: &Report, host: &Host, registry: &Registry, pla
     let by_family = LazyCell::new(|| -> HashMap<&str, _> {
         registry.families.iter().map(|family| (&*family.name, withheld_by_default(host, family))).collect()
     });
-    let actions = LazyCell::new(|| -> HashMap<&str, _> {
-        plan.tests.iter().map(|case| (case.id.as_str(), &case.action)).collect()
+    let cases = LazyCell::new(|| -> HashMap<&str, _> {
+        plan.tests.iter().map(|case| (case.id.as_str(), case)).collect()
     });
     report::skips_for_withheld_variables(report, |test, name| {
-        let is_set_by_runner = || match actions.get(&*test.id) {
+        let is_set_by_runner = || match cases.get(&*test.id).map(|case| &case.action) {
             Some(Action::Run(invocation, _)) => invocation.env.iter().any(|(own, _)| own == name),
             _ => false,
         };
-        host.var(name).is_some() && by_family[&*test.family].contains(name) && !is_set_by_runner()
+        let is_withheld = || match cases.get(&*test.id).filter(|case| !case.overrides.is_empty()) {
+            Some(case) => withheld_by_default(host, &registry.settings_of(&case.settings())).contains(name),
+            None => by_family[&*test.family].contains(name),
+        };
+        host.var(name).is_some() && is_withheld() && !is_set_by_runner()
     })
 }
 

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::runner_line::{RunnerLine, needs_the_whole_run};
+use super::runner_line::{NodeRunner, RunnerLine, needs_the_whole_run};
 use super::shell_line;
 use crate::base::error::Result;
 use crate::config::{
@@ -61,6 +61,14 @@ impl KindKeys for NodeKeys {
         if let Some(option) = line.arguments.iter().find(|word| needs_the_whole_run(&word.text)) {
             let help = "use `shards` in a lane, tripline's `--junit`, or kind = \"command\"";
             return Err(refuse(format!("`{}` works only for the run as a whole", option.text), help));
+        }
+        written.check_may_reuse_process(&self.reuse_process)?;
+        let limits_overlap = written.family.jobs.is_some() || !written.family.locks.is_empty();
+        if let Some(key) = self.reuse_process.as_ref().filter(|key| key.value)
+            && (limits_overlap || line.runner == NodeRunner::Node)
+        {
+            let why = "files share no start under `node --test`, `jobs` or `lock`";
+            return Err(source.error(&key.span, why).help("remove `reuse-process`"));
         }
         Ok(KindSettings::new(NodeSettings {
             line,

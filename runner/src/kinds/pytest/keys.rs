@@ -48,6 +48,7 @@ struct PytestKeys {
 
 impl KindKeys for PytestKeys {
     fn validate(self, written: &WrittenFamily) -> Result<KindSettings> {
+        written.check_may_reuse_process(&self.reuse_process)?;
         let forks = self.fork.unwrap_or(true);
         let reuses_process = value_or(&self.reuse_process, forks);
         if let Some(key) = &self.reuse_process

@@ -51,7 +51,7 @@ impl ConfidentialValues {
     pub fn gather(host: &Host, registry: &Registry, earlier_dotenvs: &[String]) -> Self {
         let mut values = Self::default();
         values.kept.extend(as_text(from_caller::kept(host)).filter(|(_, value)| value.contains("://")));
-        for family in &registry.families {
+        for family in registry.families.iter().chain(&registry.families_passing_as_overrides()) {
             values.passed.extend(as_text(from_caller::passed(host, family)));
             values.given.extend(family.env.from_flags.clone());
             if let Some(before) = family.before_output.get() {

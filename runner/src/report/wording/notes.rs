@@ -35,6 +35,10 @@ impl Wording<'_> {
                 be the cause; `reuse-process = false` shows which"
                     .to_owned()
             }
+            TestNote::BeyondQuarantine => {
+                "its quarantine does not cover this failure, which may concern more than the tests that it matches"
+                    .to_owned()
+            }
             TestNote::RanAgainUnderPtrace => {
                 "a signal interrupted a call that was waiting for the observer, so the \
                 test ran again under ptrace; `observe-by = \"ptrace\"` saves the first attempt"
