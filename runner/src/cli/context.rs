@@ -7,7 +7,7 @@ use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::Registry;
 use crate::kinds;
-use crate::project::PushRun;
+use crate::project::{PushRun, remark};
 
 #[derive(Clone)]
 pub struct CommandContext {
@@ -23,8 +23,13 @@ pub struct CommandContext {
 }
 
 impl CommandContext {
+    /// Reads the registry, and prints its warnings.
     pub fn load_registry(&self) -> Result<Registry> {
-        Registry::load(&self.host, self.registry.as_deref(), &kinds::syntaxes())
+        let registry = Registry::load(&self.host, self.registry.as_deref(), &kinds::syntaxes())?;
+        for warning in &registry.warnings {
+            remark(format_args!("warning: {warning}"));
+        }
+        Ok(registry)
     }
 
     /// How the user calls this program.

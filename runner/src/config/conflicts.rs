@@ -2,7 +2,7 @@
 //!
 //! Each check looks at the [`Family`] for what is in force, and at its table for the written value to underline.
 
-use super::{Family, Gate, RegistrySource, Severity, TestGlobs, TextSpan, items, wire};
+use super::{Family, RegistrySource, Severity, TextSpan, items, wire};
 use crate::base::error::Result;
 use crate::model::{Guard, InPane, Layer, Network, Tool};
 
@@ -13,11 +13,7 @@ pub fn check_keys_agree(source: &RegistrySource, table: &wire::FamilyTable, fami
     check.forbid_in_daemons()?;
     check.expected_guards_are_on()?;
     check.private_network()?;
-    check.host_network()?;
     check.expected_secrets()?;
-    check.install_hint()?;
-    check.withheld_gate_variable()?;
-    check.cache()?;
     check.observe_by()
 }
 
@@ -32,9 +28,6 @@ impl ConflictCheck<'_> {
         let Some(jobs) = &self.table.jobs else { return Ok(()) };
         if jobs.value == 0 {
             return self.refuse(&jobs.span, "`jobs` must be at least 1", "remove it for no limit");
-        }
-        if self.family.kind.test_globs == TestGlobs::Refused {
-            return self.refuse(&jobs.span, "this family is one test, so `jobs` limits nothing", "remove it");
         }
         if jobs.value > 1 && !self.family.parallel {
             return self.refuse(
@@ -135,66 +128,6 @@ impl ConflictCheck<'_> {
                 &host.span,
                 "a private network reaches no other host",
                 "remove `network`, or `allow.hosts`",
-            );
-        }
-        if let Some(socket) = items(&allow.sockets).find(|name| name.starts_with('@')) {
-            return self.refuse(
-                &socket.span,
-                "a private network reaches no outside abstract socket",
-                "remove `network`, or this socket",
-            );
-        }
-        Ok(())
-    }
-
-    fn host_network(&self) -> Result<()> {
-        let (Network::Host, Some(allow)) = (self.family.network, &self.table.allow) else { return Ok(()) };
-        let ports = items(&allow.ports).map(|port| &port.span);
-        match ports.chain(items(&allow.hosts).map(|host| &host.span)).next() {
-            Some(span) => self.refuse(
-                span,
-                "network = \"host\" allows every port and host, so this list limits nothing",
-                "remove `network` to allow only these, or else remove the list",
-            ),
-            None => Ok(()),
-        }
-    }
-
-    fn install_hint(&self) -> Result<()> {
-        if let Some(hint) = &self.table.install_hint
-            && self.family.gates().is_empty()
-        {
-            return self.refuse(
-                &hint.span,
-                "`install-hint` is shown with an unmet gate, and this family has no gate",
-                "name what it needs, as in requires = [\"jq\"], or remove the hint",
-            );
-        }
-        Ok(())
-    }
-
-    fn withheld_gate_variable(&self) -> Result<()> {
-        let Some(env) = &self.table.env else { return Ok(()) };
-        for gate in &self.family.requires {
-            if let Gate::Variable { name, .. } = gate
-                && let Some(item) = items(&env.pass).find(|item| item.strip_prefix('!') == Some(name))
-            {
-                let why = format!("the gate `{gate}` passes {name} to the tests, so it cannot be withheld");
-                return self.refuse(&item.span, &why, "remove this exception, or the gate");
-            }
-        }
-        Ok(())
-    }
-
-    fn cache(&self) -> Result<()> {
-        if let Some(cache) = &self.table.cache
-            && cache.value
-            && !self.family.layers.contains(Layer::Observer)
-        {
-            return self.refuse(
-                &cache.span,
-                "`cache` needs the `observer` layer, which this family switches off",
-                "leave the layer on, or remove `cache`",
             );
         }
         Ok(())

@@ -3,6 +3,7 @@
 //! Each error names the file and the line, shows the line with the fault underlined, and suggests a fix. The file may
 //! hold anything, so what is shown is cut to a bounded length and freed of control characters.
 
+use std::cell::RefCell;
 use std::path::Path;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
@@ -33,11 +34,23 @@ pub struct RegistrySource<'a> {
     pub text: &'a str,
     /// The offset of each line feed in `text`.
     newlines: Vec<usize>,
+    warnings: RefCell<Vec<String>>,
 }
 
 impl<'a> RegistrySource<'a> {
     pub fn new(path: &'a Path, text: &'a str) -> Self {
-        Self { path, text, newlines: memchr::memchr_iter(b'\n', text.as_bytes()).collect() }
+        let newlines = memchr::memchr_iter(b'\n', text.as_bytes()).collect();
+        Self { path, text, newlines, warnings: RefCell::default() }
+    }
+
+    /// Notes a key that has no effect. This is for what a release has accepted, since such files must still load.
+    pub fn warn(&self, span: &TextSpan, why: &str, help: &str) {
+        let message = printable(format!("{why}; {help}").chars().take(4 * CONTEXT));
+        self.warnings.borrow_mut().push(format!("{}:{}: {message}", self.path.display(), self.line(span)));
+    }
+
+    pub fn take_warnings(&self) -> Vec<String> {
+        self.warnings.take()
     }
 
     /// The number of the line on which the span starts, counted from 1.

@@ -22,7 +22,7 @@ pub(super) fn apply(
         let text = source.without_nul(&value.0, value)?;
         own.set.insert(name.value.clone(), version.to_template(text));
     }
-    check_pass_has_effect(source, table, &own)?;
+    warn_of_undone_passes(source, table, &own);
     rules.add(&own);
     // A trial expansion finds a bad template now, before any test starts. Each outside variable stands for its name.
     if let Err((name, fault)) = template::expand(&rules.set, &|name| Some(name.into())) {
@@ -31,23 +31,25 @@ pub(super) fn apply(
     Ok(rules)
 }
 
-/// Refuses an item of `pass` that the same table undoes.
-fn check_pass_has_effect(source: &RegistrySource, table: &wire::EnvTable, own: &EnvRules) -> Result<()> {
+/// Warns of each item of `pass` that the same table undoes.
+fn warn_of_undone_passes(source: &RegistrySource, table: &wire::EnvTable, own: &EnvRules) {
     for item in items(&table.pass) {
         let name = &item.value;
         if let Some(withheld) = name.strip_prefix('!')
             && own.pass.iter().any(|other| other == withheld)
         {
-            let error = source.error(&item.span, format!("`env.pass` both passes and withholds {withheld}"));
-            return Err(error.help("keep one of them"));
+            let why = format!("`env.pass` both passes and withholds {withheld}");
+            source.warn(&item.span, &why, "keep one of them");
         }
         if own.set.get(name).is_some_and(|value| !value.contains(&format!("${{{name}}}"))) {
-            let error =
-                source.error(&item.span, format!("`env.set` replaces the {name} that `env.pass` passes"));
-            return Err(error.help(format!("keep one of them; `--env {name}` passes yours for one run")));
+            let why = format!("`env.set` replaces the {name} that `env.pass` passes");
+            source.warn(
+                &item.span,
+                &why,
+                &format!("keep one of them; `--env {name}` passes yours for one run"),
+            );
         }
     }
-    Ok(())
 }
 
 fn template_error(source: &RegistrySource, table: &wire::EnvTable, name: &str, fault: BadTemplate) -> Error {

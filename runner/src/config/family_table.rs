@@ -10,6 +10,7 @@ use toml::de::{DeTable, Deserializer};
 
 use super::conflicts::check_keys_agree;
 use super::keys::check_keys_fit;
+use super::needless_keys::warn_of_needless_keys;
 use super::values::ScalarValue;
 use super::{
     EnvRules, Family, Gate, KindSettings, KindSyntax, KnownKinds, ListValue, Located, RegistrySource,
@@ -41,6 +42,7 @@ pub fn build(
         return Err(written.lacks("tests").help(help));
     }
     check_keys_agree(source, table, &family)?;
+    warn_of_needless_keys(source, table, &family);
     Ok(Family { settings, ..family })
 }
 

@@ -24,6 +24,7 @@ mod keys;
 mod kind_syntax;
 mod lane;
 mod load;
+mod needless_keys;
 mod overrides;
 mod parse;
 #[cfg(test)]
@@ -85,6 +86,8 @@ pub struct Registry {
     pub changed_ignore: Vec<Pattern>,
     /// A hash of the file's text that ignores line endings and a byte order mark.
     pub digest: String,
+    /// A line for each key that has no effect.
+    pub warnings: Vec<String>,
 }
 
 impl Registry {

@@ -71,6 +71,7 @@ impl Registry {
             overrides,
             changed_ignore: source.file_globs(&file.changed_ignore)?,
             digest: Digest::default().text(&text).finish(),
+            warnings: source.take_warnings(),
         })
     }
 }

@@ -56,7 +56,6 @@ fn refuses_keys_that_do_not_fit_the_kind() {
         ("kind = 'node'\nscript = 'tsc && jest'", 4, &["cannot have `&&`", "`before`"]),
         ("kind = 'node'\nscript = 'A=1 jest'", 4, &["cannot have `A=1`", "`env.set`"]),
         ("kind = 'node'\nscript = 'npm test'", 4, &["starts none of vitest"]),
-        ("kind = 'command'\ncommand = 'x'\njobs = 1", 5, &["is one test"]),
         ("kind = 'pytest'\ntests = 'a'\nsetup = 'x'\nreuse-process = true", 6, &["share no process"]),
         ("kind = 'node'\nscript = 'jest'\nlock = 'x'\nreuse-process = true", 6, &["share no start"]),
         ("kind = 'node'\nreuse-process = true", 4, &["share no start"]),
