@@ -49,3 +49,14 @@ check 'untold tests can be a gap' exits 96 'a test of tests/b.bats is in no fami
 check 'and the others are a gap' exits 96 'tests/a.bats::quick is in no family' tested --check-coverage
 register '[family.slow]' "${family[@]}" 'tags = ["slow"]' '[family.net]' "${family[@]}" 'tags = ["net"]'
 check 'a test with both is refused' exits 96 'is in two families' tested
+
+bats_file tests/a.bats <<'BATS'
+%@test "keeps a # skip comment" { true; }
+%@test "red # skip" { false; }
+%@test "red # TODO" { false; }
+%@test "skips a # skip line" { skip "no herdr"; }
+BATS
+for per in test file; do
+  register '[family.sh]' "${family[@]}" "per = '$per'" 'exclude = ["tests/b.bats"]'
+  check "a name is no directive, per $per" exits 100 '3 tests run: 1 passed, 2 failed; 1 skipped' tested tests/a.bats
+done

@@ -85,6 +85,8 @@ impl LineReader for BatsReader {
         } else if line.starts_with(b"ok ") || line.starts_with(b"not ok ") {
             self.own_time = self.first_begin.map(|began| began.elapsed());
         }
+        let unnamed = without_name(line, &self.begun);
+        let line = unnamed.as_deref().unwrap_or(line);
         if let Some(cases) = &mut self.cases {
             cases.read(line);
         }
@@ -131,6 +133,19 @@ impl LineReader for BatsReader {
     }
 }
 
+/// The `ok` line of the test that `begun` has announced, with a plain word for a name that has a `#`.
+///
+/// bats does not escape names, so only the announcement tells a `# skip` in the name from one that follows it.
+fn without_name(line: &[u8], begun: &[u8]) -> Option<Vec<u8>> {
+    let number_and_name = begun.strip_prefix(b"begin ")?;
+    let after_name = line.strip_prefix(b"ok ")?.strip_prefix(number_and_name)?;
+    let (test_number, name) = number(number_and_name)?;
+    if !name.contains(&b'#') {
+        return None;
+    }
+    Some([format!("ok {test_number} test").as_bytes(), after_name].concat())
+}
+
 /// Keeps `BATS_TEST_RETRIES` from turning a failure into a plain pass or a skip.
 fn after_tries(verdict: Verdict, mut failures: Vec<String>) -> Verdict {
     if failures.is_empty() {
@@ -161,6 +176,10 @@ mod tests {
             (Fails, "1..2\nbegin 1 a\nok 1 a\nbegin 2 b\nok 2 b\n", 0, "pass"),
             (Fails, "1..1\nbegin 1 a\nbegin 1 a\nok 1 a\n", 0, "flaky | `a` failed"),
             (Fails, "1..1\nbegin 1 a\nbegin 1 a\nok 1 a # skip\n", 0, "fail: `a` failed"),
+            (Fails, "1..1\nbegin 1 a # skip b\nok 1 a # skip b\n", 0, "pass"),
+            (Fails, "1..1\nbegin 1 a # skip\nok 1 a # skip in 3ms\n", 0, "pass"),
+            (Fails, "1..1\nbegin 1 a # skip b\nok 1 a # skip b # skip why\n", 0, "skip: why"),
+            (Fails, "1..1\nbegin 1 a # skip b\nnot ok 1 a # skip b\n", 0, "fail: 1 of 1 checks failed"),
             (Fails, "1..0\n", 0, "fail: did not run"),
             (Fails, &plan_last, 1, "fail: did not run"),
             (Skips, "1..0\n", 0, "skip: bats selected no test"),
