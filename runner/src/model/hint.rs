@@ -12,6 +12,8 @@ pub enum SideEffect {
     NoMounts,
     /// In a user namespace, other users' files seem to be nobody's.
     OwnersUnmapped,
+    /// In a user namespace, a change to another user or group fails with EINVAL.
+    IdsUnmapped,
     NoLinksAcrossMounts,
     /// This folder, which holds the runs, may be too small.
     NoRoom(AnyPath),
@@ -42,6 +44,8 @@ pub enum SideEffect {
     HiddenSecret(AnyPath),
     /// Under each new HOME, Cargo builds the dependencies again.
     CargoBuildsAgain,
+    /// The test has the user's CARGO_HOME, to which Cargo cannot add a download.
+    ReadOnlyCargoHome,
 }
 
 /// The setting or command that ends a [`SideEffect`].
@@ -59,6 +63,8 @@ pub enum Remedy {
     AllowPort(u16),
     /// Naming this variable in `env.pass`.
     Pass(&'static str),
+    /// `!CARGO_HOME` in `env.pass`.
+    OwnCargoHome,
     /// Moving the sandboxes to another folder, or switching layers off. At least one of the two is given.
     MoveOrSwitchOff {
         sandboxes_to: Option<AnyPath>,

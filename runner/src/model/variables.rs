@@ -89,7 +89,8 @@ pub fn may_be_shared(in_home: &Path) -> bool {
     !belongs_to_sandbox && !holds_live_session && !is_socket
 }
 
-/// The variables that have the same value for every test, so that none behaves differently inside a pane.
+/// The variables that have the same value for every test, so that none behaves differently inside a pane. Only a
+/// caller whose SHELL is bash keeps that.
 pub const FIXED: &[(&str, &str)] = &[
     ("SHELL", "/bin/sh"),
     ("TERM", "xterm-256color"),

@@ -9,16 +9,38 @@ const FOLDER_KEYS: &[&str] = &["directory", "local-registry", "path", "paths", "
 /// Keys whose values are programs. Such a value is a path in the same way, unless it is a bare name.
 const PROGRAM_KEYS: &[&str] =
     &["linker", "runner", "rustc", "rustdoc", "rustc-wrapper", "rustc-workspace-wrapper"];
+const TOKEN_KEYS: &[&str] = &["token", "secret-key"];
+/// If both files are there, Cargo takes the first.
+const FILE_NAMES: [&str; 2] = ["config", "config.toml"];
 
 /// The text for the sandbox's `.cargo/config.toml`, or `None` if the user has no valid configuration.
-pub fn for_sandbox(home: &Path, project: &Path) -> Option<String> {
-    let read = |name| std::fs::read_to_string(home.join(".cargo").join(name)).ok();
-    let mut config: Table = ["config", "config.toml"].into_iter().find_map(read)?.parse().ok()?;
+pub fn for_sandbox(cargo_home: &Path, project: &Path) -> Option<String> {
+    let read = |name| std::fs::read_to_string(cargo_home.join(name)).ok();
+    let mut config: Table = FILE_NAMES.into_iter().find_map(read)?.parse().ok()?;
     config.remove("include");
     // `install.root` would lead `cargo install` out of the sandbox.
     config.remove("install");
-    adjust(&mut config, home, project.starts_with(home));
+    let home = cargo_home.parent()?;
+    adjust(&mut config, home, cargo_home.ends_with(".cargo") && project.starts_with(home));
     Some(config.to_string())
+}
+
+/// Whether the configuration has a token. One that cannot be parsed, or that includes other files, may have one.
+pub fn may_hold_token(cargo_home: &Path) -> bool {
+    for name in FILE_NAMES {
+        let Ok(text) = std::fs::read_to_string(cargo_home.join(name)) else { continue };
+        let Ok(config) = text.parse::<Table>() else { return true };
+        if config.contains_key("include") || has_token(&config) {
+            return true;
+        }
+    }
+    false
+}
+
+fn has_token(table: &Table) -> bool {
+    table
+        .iter()
+        .any(|(key, value)| TOKEN_KEYS.contains(&key.as_str()) || value.as_table().is_some_and(has_token))
 }
 
 /// Removes tokens, and makes relative paths absolute, in this table and those inside it.
@@ -26,7 +48,7 @@ pub fn for_sandbox(home: &Path, project: &Path) -> Option<String> {
 /// In a project under the home, Cargo finds the real file too, and would join each list with its copy. So lists are
 /// then left out.
 fn adjust(table: &mut Table, home: &Path, real_file_is_found: bool) {
-    table.retain(|key, _| key != "token");
+    table.retain(|key, _| !TOKEN_KEYS.contains(&key));
     if real_file_is_found {
         table.retain(|_, value| !value.is_array());
     }
@@ -70,7 +92,8 @@ mod tests {
         std::fs::create_dir(home.join(".cargo")).unwrap();
         std::fs::write(home.join(".cargo/config.toml"), written).unwrap();
 
-        let copy = |project: &Path| for_sandbox(home, project).unwrap().parse::<Table>().unwrap();
+        let copy =
+            |project: &Path| for_sandbox(&home.join(".cargo"), project).unwrap().parse::<Table>().unwrap();
         let (inside, outside) = (copy(&home.join("app")), copy("/srv/app".as_ref()));
         assert_eq!(inside["source"]["near"]["directory"].as_str(), home.join("vendor").to_str());
         assert_eq!(inside["build"].to_string(), r#"{ rustc-wrapper = "sccache" }"#);

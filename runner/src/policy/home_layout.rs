@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::toolchains::{self, TOOLCHAINS};
-use super::{cargo_config, user_site};
+use super::{cargo_config, cargo_home, user_site};
 use crate::base::host::{Environment, Host};
 use crate::base::paths::AnyPath;
 use crate::config::Family;
@@ -22,6 +22,8 @@ pub struct HomeLayout {
     pub entries: Vec<(AnyPath, HomeEntry)>,
     /// The real folders that the entries show, in whole or in part.
     pub shown_folders: Vec<AnyPath>,
+    /// Whether the family gets the user's CARGO_HOME unasked. HOME's `.cargo` then serves only tests that lose it.
+    pub has_users_cargo_home: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -48,6 +50,11 @@ impl HomeEntry {
 impl HomeLayout {
     /// `env` holds the family's variables, and `project` is the top of the checkout.
     pub fn new(host: &Host, family: &Family, env: &Environment, project: &Path, git_config: Vec<u8>) -> Self {
+        let has_users_cargo_home = cargo_home::by_default(host, family).is_some();
+        let env = &mut env.clone();
+        if has_users_cargo_home {
+            env.remove(OsStr::new(cargo_home::VARIABLE));
+        }
         let mut wanted = BTreeMap::from([(".gitconfig".into(), HomeEntry::text(git_config))]);
         let mut shown_folders = Vec::new();
         for (folder, entries) in TOOLCHAINS.iter().filter_map(|toolchain| toolchain.entries(host, env)) {
@@ -65,7 +72,7 @@ impl HomeLayout {
         }
         shown_folders.sort();
         shown_folders.dedup();
-        Self { entries: Self::with_folders(wanted), shown_folders }
+        Self { entries: Self::with_folders(wanted), shown_folders, has_users_cargo_home }
     }
 
     /// Adds the folders that the wanted entries need. The paths of `wanted` are relative to HOME.
@@ -99,8 +106,15 @@ impl HomeLayout {
         })
     }
 
+    /// Whether Cargo finds the user's dependencies through this HOME, and so by other paths than the build did.
     pub fn shows_cargo_registry(&self) -> bool {
-        self.entries.iter().any(|(path, _)| **path == *Path::new("h/.cargo/registry"))
+        !self.has_users_cargo_home && self.has_cargo_registry()
+    }
+
+    pub fn has_cargo_registry(&self) -> bool {
+        self.entries.iter().any(|(path, _)| {
+            **path == *Path::new("h/.cargo/registry") || **path == *Path::new("h/.cargo/git")
+        })
     }
 }
 
@@ -108,8 +122,12 @@ impl HomeLayout {
 fn toolchain_settings(host: &Host, env: &Environment, project: &Path) -> Vec<(PathBuf, HomeEntry)> {
     let Some(home) = host.home() else { return Vec::new() };
     let mut entries = Vec::from_iter(toolchains::go_settings(host));
-    if !env.contains_key(OsStr::new("CARGO_HOME"))
-        && let Some(config) = cargo_config::for_sandbox(home, project)
+    let real_cargo_home = match cargo_home::of_caller(host) {
+        Some(chosen) if cargo_home::is_chosen(host) => chosen,
+        _ => home.join(".cargo"),
+    };
+    if !env.contains_key(OsStr::new(cargo_home::VARIABLE))
+        && let Some(config) = cargo_config::for_sandbox(&real_cargo_home, project)
     {
         entries.push((".cargo/config.toml".into(), HomeEntry::text(config)));
     }

@@ -10,10 +10,11 @@ use std::path::Path;
 
 use super::FamilyRuntime;
 use super::run_directory::{other_places, room};
+use crate::base::paths::resolve;
 use crate::confine::{Enforcement, Hiding};
 use crate::model::Layer::{Landlock, Namespaces, Observer};
 use crate::model::{Layer, Layers, Mechanism, Network, Remedy, SideEffect, TestNote};
-use crate::policy::Secret;
+use crate::policy::{Secret, cargo_home};
 
 /// What is known of a job that has failed.
 pub struct Symptoms<'a> {
@@ -66,8 +67,15 @@ const OF_UNNAMED_REFUSALS: &[(Sign, &[Layer], SideEffect)] = &[
 const OF_UNMAPPED_OWNERS: &[Sign] = &[
     &["bad owner or permissions|bad ownership|must be owned by root|nogroup"],
     &["65534", "uid|gid|owner|user|group"],
-    &["changing group|changing ownership|chown", "invalid argument"],
 ];
+
+/// A traceback has the call and its error on different lines, so these two are looked for separately.
+const CHANGES_IDS: Sign = &[
+    "setuid|setgid|seteuid|setegid|setreuid|setregid|setresuid|setresgid|chown|chgrp|changing group|changing ownership",
+];
+const INVALID_ARGUMENT: Sign = &["invalid argument|einval|errno 22"];
+/// rustc says this of a dependency that was built again after the crate that links it.
+const STALE_DEPENDENCY: Sign = &["found possibly newer version of crate|can't find crate for"];
 
 /// Whether the output spells EINTR.
 pub fn names_an_interruption(output: &str) -> bool {
@@ -127,6 +135,13 @@ impl Symptoms<'_> {
     fn for_refusal(&self, refusal: &SideEffect) -> Option<FailureHint> {
         let may_show = |sign| self.output.is_none() || self.shows(sign);
         let remedy = match refusal {
+            // Cargo tries its locks there whenever it runs, and does without. `for_cargo` tells when it cannot.
+            SideEffect::CacheRefused(path)
+                if self.cargo_home().is_some_and(|home| path.starts_with(resolve(home))) =>
+            {
+                return None;
+            }
+            SideEffect::IdsUnmapped => self.switch_off(&[Namespaces])?,
             SideEffect::CacheRefused(path) if may_show(&[NOT_PERMITTED]) => Remedy::AllowWrite(path.clone()),
             SideEffect::NoSystemBus(socket) if may_show(&["bus|permission denied"]) => {
                 Remedy::AllowSocket(socket.clone())
@@ -158,12 +173,26 @@ impl Symptoms<'_> {
         Some((SideEffect::HiddenSecret(secret.path.clone()), Remedy::AllowRead(secret.path.clone())))
     }
 
-    /// Cargo knows a dependency by the path of its source, which leads through each test's own HOME.
+    /// The user's CARGO_HOME, if the test got it unasked.
+    fn cargo_home(&self) -> Option<&Path> {
+        let folder = self.runtime.profile.environment.default_cargo_home()?;
+        let hides_secrets = Hiding::of(self.runtime.policy(), self.enforcement.layers) != Hiding::Impossible;
+        if hides_secrets || !cargo_home::has_credentials(folder) { Some(folder) } else { None }
+    }
+
     fn for_cargo(&self) -> Option<FailureHint> {
-        let was_building = self.has_timed_out
-            && self.runtime.profile.home.shows_cargo_registry()
-            && self.shows(&["   compiling |blocking waiting for file lock"]);
-        was_building.then_some((SideEffect::CargoBuildsAgain, Remedy::Pass("CARGO_HOME")))
+        if let Some(folder) = self.cargo_home() {
+            let names_folder = self.output?.contains(&*folder.join("").to_string_lossy());
+            let was_refused = self.shows(&[NOT_PERMITTED]) || self.shows(&["read-only file system"]);
+            let is_cause = names_folder && was_refused && !self.enforcement.layers.is_empty();
+            return is_cause.then_some((SideEffect::ReadOnlyCargoHome, Remedy::OwnCargoHome));
+        }
+        // Cargo knows a dependency by the path of its source, which now leads through each test's own HOME.
+        let was_building =
+            self.has_timed_out && self.shows(&["   compiling |blocking waiting for file lock"]);
+        let has_own_cargo_home = self.runtime.profile.home.has_cargo_registry();
+        let is_cause = has_own_cargo_home && (was_building || self.shows(STALE_DEPENDENCY));
+        is_cause.then_some((SideEffect::CargoBuildsAgain, Remedy::Pass("CARGO_HOME")))
     }
 
     fn for_mechanism(&self) -> Option<FailureHint> {
@@ -235,8 +264,14 @@ impl Symptoms<'_> {
             causes.retain(|(effect, _)| *effect != SideEffect::ReadOnlyHome);
         }
         // Root has no user namespace.
-        if !rustix::process::geteuid().is_root() && OF_UNMAPPED_OWNERS.iter().any(|sign| self.shows(sign)) {
-            causes.push((SideEffect::OwnersUnmapped, &[Namespaces]));
+        if !rustix::process::geteuid().is_root() {
+            if OF_UNMAPPED_OWNERS.iter().any(|sign| self.shows(sign)) {
+                causes.push((SideEffect::OwnersUnmapped, &[Namespaces]));
+            }
+            // The observer sees these calls itself.
+            if !self.enforcement.observes() && self.shows(CHANGES_IDS) && self.shows(INVALID_ARGUMENT) {
+                causes.push((SideEffect::IdsUnmapped, &[Namespaces]));
+            }
         }
         if let Some(path) = self.hidden_in_tmp() {
             causes.push((SideEffect::HiddenInTmp(path.into()), &[Namespaces]));

@@ -1,33 +1,22 @@
 //! Which of the caller's variables a test gets, and the defaults that stand in for those that it lacks.
 
 use std::ffi::OsStr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::sandbox::is_set_by_sandbox;
-use crate::base::host::{Environment, Host};
-use crate::base::paths::resolve;
+use crate::base::host::{Environment, Host, is_executable};
 use crate::config::Family;
 use crate::model::variables::{self, NameSet};
-use crate::policy::user_site;
+use crate::policy::{cargo_home, user_site};
 
 /// The caller's variables that are on the built-in list.
 pub(super) fn kept(host: &Host) -> Environment {
     let mut env = host.env.clone();
     env.retain(|name, _| variables::is_kept(name));
-    if !has_chosen_cargo_home(host) {
+    if !cargo_home::is_chosen(host) {
         env.remove(OsStr::new("CARGO_HOME"));
     }
     env
-}
-
-/// Whether the user has set CARGO_HOME. Under `cargo xtask`, rustup sets it to `~/.cargo`, which is no choice of the
-/// user's.
-fn has_chosen_cargo_home(host: &Host) -> bool {
-    let Some(cargo_home) = host.var("CARGO_HOME") else { return false };
-    let is_under_rustup = host.var("RUST_RECURSION_COUNT").is_some();
-    let is_usual =
-        host.in_home(".cargo").is_some_and(|usual| resolve(&usual) == resolve(cargo_home.as_ref()));
-    !(is_under_rustup && is_usual)
 }
 
 /// What tripline gives every test: the same terminal and locale, and the way to rustup's toolchains. The other
@@ -44,7 +33,17 @@ pub(super) fn defaults(host: &Host) -> Environment {
         env.insert("MISE_IGNORED_CONFIG_PATHS".into(), folder.into());
     }
     env.extend(variables::FIXED.iter().map(|(name, value)| (name.into(), value.into())));
+    if let Some(bash) = callers_bash(host) {
+        env.insert("SHELL".into(), bash.into());
+    }
     env
+}
+
+/// The caller's SHELL, if it is bash. Other shells do not start quietly in an empty HOME: zsh shows a menu that
+/// swallows what a test types, and fish starts a job in the background.
+fn callers_bash(host: &Host) -> Option<&Path> {
+    let shell = Path::new(host.var("SHELL")?);
+    if shell.is_absolute() && shell.ends_with("bash") && is_executable(shell) { Some(shell) } else { None }
 }
 
 /// The folders of the real home that a family gets by naming their variable in `env.pass`, where the caller has not
@@ -110,6 +109,19 @@ mod tests {
             };
             host.env.insert("CARGO_HOME".into(), value.into());
             assert_eq!(kept(&host).contains_key(OsStr::new("CARGO_HOME")), expected, "{value}");
+        }
+    }
+
+    #[test]
+    fn of_the_callers_shells_only_bash_is_kept() {
+        for (shell, expected) in [
+            ("/bin/bash", "/bin/bash"),
+            ("/bin/zsh", "/bin/sh"),
+            ("/no/such/bash", "/bin/sh"),
+            ("bash", "/bin/sh"),
+        ] {
+            let host = Host { env: [("SHELL".into(), shell.into())].into(), ..Host::default() };
+            assert_eq!(defaults(&host)[OsStr::new("SHELL")], expected);
         }
     }
 

@@ -17,6 +17,10 @@ impl Wording<'_> {
             ),
             Remedy::GuardedNetwork => "`network = \"guarded\"` reaches the hosts in `allow.hosts`".to_owned(),
             Remedy::Pass(name) => format!("`env.pass = [\"{name}\"]` gives the test yours"),
+            Remedy::OwnCargoHome => {
+                "fetch what it needs first, or `env.pass = [\"!CARGO_HOME\"]` gives it one of its own"
+                    .to_owned()
+            }
             Remedy::AllowRead(path) => {
                 format!("if it needs that, {} opens it", allow_path("read", &self.path(path)))
             }
@@ -51,6 +55,10 @@ impl Wording<'_> {
             SideEffect::OwnersUnmapped => {
                 "in a user namespace, other users' files seem to be nobody's".into()
             }
+            SideEffect::IdsUnmapped => {
+                "in a user namespace, setuid, setgid or chown to another user or group fails with EINVAL".into()
+            }
+            SideEffect::ReadOnlyCargoHome => "the test has your CARGO_HOME, and may not write to it".into(),
             SideEffect::NoLinksAcrossMounts => "a link or a rename cannot enter or leave the sandbox".into(),
             SideEffect::NoRoom(place) => {
                 format!("its sandbox lay in {}, which may be too small", self.path(place))

@@ -1,0 +1,36 @@
+//! Gives a family's tests CARGO_HOME or takes it away, by the rules in [`cargo_home`].
+
+use std::ffi::OsStr;
+use std::path::Path;
+
+use super::{FamilyEnvironment, VariableSource};
+use crate::base::host::Host;
+use crate::config::Family;
+use crate::policy::cargo_home::{self, VARIABLE};
+
+impl FamilyEnvironment {
+    pub(super) fn settle_cargo_home(&mut self, host: &Host, family: &Family) {
+        if cargo_home::is_declined(family) {
+            self.values.remove(OsStr::new(VARIABLE));
+        } else if let Some(folder) = cargo_home::by_default(host, family) {
+            self.add(VariableSource::Default, [(VARIABLE.into(), folder.into())]);
+        }
+    }
+
+    /// The user's CARGO_HOME, if the tests get it though nobody has asked for that.
+    pub fn default_cargo_home(&self) -> Option<&Path> {
+        match self.values.get(OsStr::new(VARIABLE))? {
+            (folder, VariableSource::Default) if !self.templates.contains_key(VARIABLE) => {
+                Some(folder.as_ref())
+            }
+            _ => None,
+        }
+    }
+
+    /// Call this where the layers cannot hide secrets, since Cargo would act with the user's login.
+    pub fn withhold_cargo_login(&mut self) {
+        if self.default_cargo_home().is_some_and(cargo_home::has_credentials) {
+            self.values.remove(OsStr::new(VARIABLE));
+        }
+    }
+}
