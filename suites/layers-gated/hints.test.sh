@@ -84,6 +84,17 @@ check "which those two keys cure" exits 0 '1 passed' guarded
 write_test '[ "$(cat /proc/self/uid_map)" = "'"$(cat /proc/self/uid_map)"'" ] || ! echo bad ownership'
 check "a user namespace" cures 'namespaces = false'
 
+expects_eperm='perl -MPOSIX -e "POSIX::setuid(0); \$!{EPERM} or die qq(setuid: \$!\n);
+  POSIX::setgid(0); exit !\$!{EPERM}"'
+write_test "$expects_eperm"
+check "a refused setuid has the usual error" exits 0 '1 passed' guarded
+write_test 'unshare -r perl -MPOSIX -e "POSIX::setuid(0) or die"' 'layers = { landlock = false }'
+check "and one in a user namespace of the test's own works" exits 0 '1 passed' guarded
+
+# This desktop is a user namespace itself, so the cure cannot be tried here.
+write_test "$expects_eperm" 'layers = { observer = false }'
+check "setuid, without the observer" exits 100 'fails with EINVAL' guarded
+
 also_off=', observer = false'
 write_test "echo x > $home/scratch" 'layers = { observer = false }'
 check "the read-only home, without the observer" cures 'namespaces = false, landlock = false'

@@ -1,7 +1,7 @@
 //! Keeps `fakeroot` and `ssh` working in a user namespace.
 //!
-//! The namespace knows one user and one group. So `chown` to any other fails with an unusual error, and root's files
-//! seem to belong to nobody.
+//! The namespace knows one user and one group. So `chown` or `setuid` to any other fails with an unusual error, and
+//! root's files seem to belong to nobody.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -16,7 +16,7 @@ const SSH_FOLDER: &str = "/etc/ssh";
 /// The id that tells `chown` to leave the user or the group as it is.
 pub const UNCHANGED: u32 = u32::MAX;
 
-/// The caller's id and groups, in a worker that has a user namespace.
+/// The caller's id and groups, in a worker that has a user namespace. The last group is the one that it maps.
 static CALLER: OnceLock<(u32, Vec<u32>)> = OnceLock::new();
 
 /// Notes the caller's user and groups. Call this before the namespace hides them.
@@ -25,6 +25,17 @@ pub fn remember_caller() {
     groups.push(rustix::process::getegid());
     let groups = groups.into_iter().map(|group| group.as_raw()).collect();
     CALLER.get_or_init(|| (rustix::process::geteuid().as_raw(), groups));
+}
+
+/// The one user and the one group that the worker's user namespace knows, if it has such a namespace.
+pub fn mapped_ids() -> Option<(u32, u32)> {
+    let (user, groups) = CALLER.get()?;
+    Some((*user, *groups.last()?))
+}
+
+/// Whether a `chown` to this group fails with EINVAL here.
+pub fn is_unmapped_group(group: u32) -> bool {
+    group != UNCHANGED && mapped_ids().is_some_and(|(_, mapped)| group != mapped)
 }
 
 /// Whether a `chown` to this user and group fails with EINVAL here, and with EPERM outside the namespace.

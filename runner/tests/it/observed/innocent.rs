@@ -57,6 +57,23 @@ fn a_tracked_file_may_be_opened_for_writing_and_only_read() {
 
 #[test]
 #[ignore = "needs the observer"]
+fn a_tracked_file_may_be_opened_for_appending_and_only_read() {
+    let open = "open F, q(+>>), q(README.md) or die; seek F, 0, 0;";
+    let world = table(
+        "",
+        &[
+            ("reads", format!("perl -e '{open} <F> eq qq(app\\n) or die'")),
+            ("appends", format!("perl -e '{open} print F 1; seek F, 0, 0; <F> eq qq(app\\n) or die'")),
+        ],
+    );
+    let report = observe(&world, "", 120);
+    report.has("reads", "pass");
+    report.tripped("appends", "checkout");
+    assert_eq!(world.read("README.md"), "app\n");
+}
+
+#[test]
+#[ignore = "needs the observer"]
 fn more_tracked_files_may_be_opened_so_than_there_are_descriptors() {
     let world = table("", &[("a", "for file in data/*; do read -r line <>$file || exit; done")]);
     world.sh(

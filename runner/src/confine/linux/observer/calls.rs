@@ -11,6 +11,7 @@ use rustix::fs::OFlags;
 use super::StoppedCall;
 use super::intent::{FileCall, Intent, Payload, Recipient, RenameMode, SocketAddress};
 use super::tracee::{LastLink, Tracee, Unreadable};
+use crate::confine::linux::owners;
 use crate::model::Disturbance;
 
 // These have the same number on every architecture, and are newer than some C libraries.
@@ -50,6 +51,8 @@ pub enum StopCondition {
     HasBit(u32, u32),
     IsOneOf(u32, &'static [u32]),
     IsNotNull(u32),
+    /// One of the arguments up to this one is an id other than the given one, and not -1.
+    HasOtherId(u32, u32),
 }
 
 /// Which calls the filter stops. Each scope includes those before it.
@@ -100,6 +103,16 @@ pub fn observed(scope: FilterScope) -> Vec<(c_long, StopCondition)> {
         ];
         calls.extend(older.map(|number| (number, StopCondition::Always)));
         calls.push((SYS_open, opens(1)));
+    }
+    if let Some((user, group)) = owners::mapped_ids() {
+        let of_users = [SYS_setuid, SYS_setreuid, SYS_setresuid];
+        let of_groups = [SYS_setgid, SYS_setregid, SYS_setresgid];
+        for (numbers, own_id) in [(of_users, user), (of_groups, group)] {
+            // Each call takes one id more than the one before it.
+            for (last_argument, number) in (0..).zip(numbers) {
+                calls.push((number, StopCondition::HasOtherId(last_argument, own_id)));
+            }
+        }
     }
     if scope == FilterScope::Lookups {
         // Look-ups are frequent, and the filter tries the calls in order, so these go near the front.
@@ -207,6 +220,9 @@ pub fn decode(call: &StoppedCall, tracee: Tracee) -> Result<Intent, Unreadable> 
         // This call has the same kinds of target as `setpriority`, counted from 1.
         SYS_ioprio_set => Ok(change_priority((a as u32).wrapping_sub(1), b)),
         SYS_process_vm_writev => Ok(disturb_process(a, Disturbance::Alter)),
+        SYS_setuid | SYS_setreuid | SYS_setresuid | SYS_setgid | SYS_setregid | SYS_setresgid => {
+            Ok(Intent::TakeOtherId)
+        }
         SYS_io_uring_setup => Ok(Intent::IoUring),
         SYS_mount if only_sets_propagation(d) => Ok(Intent::Harmless),
         SYS_mount | SYS_move_mount => Ok(Intent::Mount),

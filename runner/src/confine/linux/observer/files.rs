@@ -78,11 +78,15 @@ impl CallJudge {
         }
         // A `chown` must fail as it would outside the user namespace.
         if let FileCall::Owner(user, group) = call
-            && owners::is_foreign_owner(user, group)
+            && (owners::is_foreign_owner(user, group) || owners::is_unmapped_group(group))
             && path.symlink_metadata().is_ok()
             && !tracee.has_own_namespace("user")
         {
-            return Answer::Fail(Errno::PERM);
+            if owners::is_foreign_owner(user, group) {
+                return Answer::Fail(Errno::PERM);
+            }
+            // The group is one of the caller's, so the call would have worked there.
+            self.ledger.refuse_quietly(SideEffect::IdsUnmapped);
         }
         if self.hides_secrets
             && call.only_reads()
@@ -348,14 +352,14 @@ impl CallJudge {
             return None;
         }
         let file = self.files.copies.open(path, &self.test.sandbox, || tracee.command_line()).ok()?;
-
+        rustix::fs::fcntl_setfl(&file, flags & OFlags::APPEND).ok()?;
         Some(Answer::Substitute { file: file.into(), close_on_exec: flags.contains(OFlags::CLOEXEC) })
     }
 }
 
-/// Whether an open is for reading and writing, and neither truncates nor appends.
+/// Whether an open is for reading and writing, and does not truncate.
 fn is_plain_read_write(flags: OFlags) -> bool {
-    flags & (OFlags::RWMODE | OFlags::TRUNC | OFlags::APPEND) == OFlags::RDWR
+    flags & (OFlags::RWMODE | OFlags::TRUNC) == OFlags::RDWR
 }
 
 /// Answers the open of a secret with an empty file, as the mount over it would with namespaces.

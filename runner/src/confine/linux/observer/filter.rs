@@ -11,6 +11,7 @@ use std::mem::offset_of;
 use libc::{seccomp_data, sock_filter};
 
 use super::calls::{self, FilterScope, StopCondition};
+use crate::confine::linux::owners::UNCHANGED;
 use crate::model::{Feature, Layer, Obstacle, Refusal};
 
 /// The kernel's code for the architecture that tripline was built for.
@@ -82,6 +83,15 @@ fn block_for(condition: StopCondition, stop: sock_filter) -> Vec<sock_filter> {
                 stop,
                 ALLOW,
             ]
+        }
+        StopCondition::HasOtherId(last_argument, own_id) => {
+            let mut block = Vec::new();
+            for argument in 0..=last_argument {
+                block.push(load_low_half(argument));
+                block.extend([jump(IF_EQUAL, own_id, 2, 0), jump(IF_EQUAL, UNCHANGED, 1, 0), stop]);
+            }
+            block.push(ALLOW);
+            block
         }
         StopCondition::IsOneOf(argument, values) => {
             let mut block = vec![load_low_half(argument)];

@@ -30,6 +30,8 @@ pub enum Intent {
     Bind(i32, SocketAddress),
     Listen(i32),
     Disturb(Recipient, Disturbance),
+    /// `setuid` or its like, with an id that the worker's user namespace does not know.
+    TakeOtherId,
     IoUring,
     Mount,
     ChangeRoot,

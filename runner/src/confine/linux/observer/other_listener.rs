@@ -19,14 +19,14 @@ pub fn leaves_enough(scope: FilterScope) -> bool {
 
 /// Makes a call that meets the condition, and returns its error.
 ///
-/// The first argument is no descriptor, process or address, so the call does nothing if it goes ahead.
+/// The first argument is no descriptor, process, user or address, so the call does nothing if it goes ahead.
 fn error_of(number: libc::c_long, when: StopCondition) -> Option<i32> {
     let mut args = [i32::MAX as usize, 0, 0, 0, 0, 0];
     match when {
         StopCondition::HasBit(at, bits) => args[at as usize] = bits as usize,
         StopCondition::IsOneOf(at, values) => args[at as usize] = values[0] as usize,
         StopCondition::IsNotNull(at) => args[at as usize] = args[0],
-        StopCondition::Always => {}
+        StopCondition::Always | StopCondition::HasOtherId(..) => {}
     }
     let [a, b, c, d, e, f] = args;
     // SAFETY: no argument points into this process, so the kernel writes to none of its memory.
