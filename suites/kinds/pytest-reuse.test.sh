@@ -262,3 +262,16 @@ register "${serial[@]}"
 check 'each failure can keep its sandbox' exits 100 'kept:' as_developer TRIPLINE_TMP="$TMPDIR" "$TRIPLINE" test --keep
 # shellcheck disable=SC2016 # `eval` expands it.
 check 'with only its own files' prints '1 1 1 ' eval 'for kept in "$TMPDIR"/tl*/*/t; do find "$kept" -name data | wc -l; done | tr -d " " | tr "\n" " "'
+
+begin
+printf 'import json\ndef test_marks(): json.mark = 1\n' | put tests/test_a.py
+printf 'def test_idle(): pass\n' | put tests/test_b.py
+put tests/test_c.py <<'PY'
+import json
+def test_spoilt(): assert not hasattr(json, "mark")
+def test_needy(): json.mark
+PY
+register "${serial[@]}"
+diagnosis() { as_developer "$TRIPLINE" diagnose "$1"; }
+check 'a spoiler in another file' exits 0 'fails after tests/test_a.py::test_marks in one' diagnosis test_spoilt
+check 'and a test that is needed there' exits 0 'passes after tests/test_a.py::test_marks, in one' diagnosis test_needy

@@ -8,14 +8,18 @@
 //! | `doctor` | Which layers has this host, and do they work? | `doctor` |
 //!
 //! `diagnose` runs the test again and again. `suspects` lists what may be changed, `trial` runs the test under one
-//! change, `search` picks the changes, `narrow` halves a set of them, and `advice` words the result. Its output has
-//! the names of variables, and nothing that the test wrote, as that may hold their values.
+//! change, `search` picks the changes, `narrow` halves a set of them, and `advice` words the result. `folders` has
+//! the other working folders, and `neighbours` runs the test with others of its family. The output has the names of
+//! variables, and nothing that the test wrote, as that may hold their values.
 
 mod advice;
 pub mod doctor;
 pub mod explain;
+mod folders;
 mod narrow;
+mod neighbours;
 pub mod prove;
+mod repeats;
 mod search;
 mod suspects;
 mod trial;
@@ -63,11 +67,13 @@ pub fn run(
         Action::Run(..) => {}
     }
 
-    remark(format_args!("Running {id} with and without your variables, files and labs, guarded each time"));
-    let mut trials = TrialRunner { host, registry, case: &case, options, runs: 0 };
+    remark(format_args!(
+        "Running {id} with and without your variables, files, labs and its neighbours, guarded each time"
+    ));
+    let mut trials = TrialRunner { host, registry, case: &case, build, options, runs: 0 };
     let diagnosis = search::diagnose(&mut trials)?;
     let mut page = format!("{id}, in {} runs:\n", trials.runs);
-    for line in advice::describe(&diagnosis, trials.family(), &Wording::new(host, registry)) {
+    for line in advice::describe(&diagnosis, &case, trials.family(), &Wording::new(host, registry)) {
         page += &format!("  {line}\n");
     }
     Ok(DiagnosisPage::Diagnosed(page))

@@ -8,27 +8,31 @@ use std::path::PathBuf;
 
 use strum::VariantArray;
 
-use super::narrow;
+use super::neighbours::{self, NeighbourEffect};
+use super::repeats::{CONFIRMATIONS, SearchStop, confirm, find_culprits, is_pass, passes, repeat};
 use super::suspects::Suspects;
 use super::trial::{TrialResult, TrialRunner, Variant};
-use crate::base::error::{Error, Result};
+use super::{folders, narrow};
+use crate::base::error::Result;
 use crate::base::paths::resolve;
 use crate::model::{InPane, Layer, Layers, Mechanism, Status, Tool};
 
 /// How often the clean verdict must come out the same before anything is concluded from it.
 const REPEATS: usize = 4;
-/// How often a verdict must come out again to be confirmed.
-const CONFIRMATIONS: usize = 2;
 /// Each further cause costs another search.
 const MOST_CAUSES: usize = 4;
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Diagnosis {
     /// The verdict in the environment that `tripline test` gives, or `None` if that varies.
     pub clean: Option<Status>,
     pub causes: Vec<Cause>,
     /// What was not tried, as it would not be harmless on this host.
     pub untried: Vec<String>,
+    /// The working folders that were not tried, for the same reason.
+    pub untried_folders: Vec<PathBuf>,
+    /// What the other tests of the family do to the test, if they were tried.
+    pub neighbours: Option<NeighbourEffect>,
 }
 
 /// A change under which the test ends otherwise. A `Status` says how it then ends; without one, it passes.
@@ -56,22 +60,14 @@ pub enum Cause {
     OtherTests(Vec<String>, Status),
     /// HOME is the real home.
     EmptyHome,
-}
-
-/// Why the search ended early.
-enum SearchStop {
-    Flaky(Status, Status),
-    Error(Error),
-}
-
-impl From<Error> for SearchStop {
-    fn from(error: Error) -> Self {
-        Self::Error(error)
-    }
+    /// The test starts in this folder, which is relative to the registry.
+    Folder(PathBuf),
+    /// CARGO_HOME is the sandbox's, and not the user's.
+    OwnCargoHome,
 }
 
 pub fn diagnose(trials: &mut TrialRunner) -> Result<Diagnosis> {
-    let mut diagnosis = Diagnosis { clean: None, causes: Vec::new(), untried: Vec::new() };
+    let mut diagnosis = Diagnosis::default();
     match search(trials, &mut diagnosis) {
         Ok(()) => {}
         Err(SearchStop::Flaky(first, second)) => diagnosis.causes = vec![Cause::Flaky(first, second)],
@@ -87,6 +83,9 @@ fn search(trials: &mut TrialRunner, diagnosis: &mut Diagnosis) -> Result<(), Sea
 
     try_restoring_variables(trials, &clean, &suspects, diagnosis)?;
     diagnosis.causes.extend(try_other_processes(trials, clean.status)?);
+    if clean.status != Status::Pass && !diagnosis.causes.iter().any(makes_it_pass) {
+        try_other_folders(trials, &clean, diagnosis)?;
+    }
     // Labs would mend a test that suffers from a fork too, but only because they mean a new process.
     if !diagnosis.causes.contains(&Cause::Forked) {
         diagnosis.causes.extend(try_labs(trials, clean.status)?);
@@ -96,10 +95,51 @@ fn search(trials: &mut TrialRunner, diagnosis: &mut Diagnosis) -> Result<(), Sea
         diagnosis.causes.extend(cause);
     }
 
+    if may_depend_on_neighbours(clean.status, &diagnosis.causes) {
+        diagnosis.neighbours = neighbours::search(trials, &clean)?;
+    }
+
     // A test that fails only now and then may have ended in the same way so far by chance.
-    let times = if diagnosis.causes.is_empty() { REPEATS } else { CONFIRMATIONS };
+    let times = match diagnosis.neighbours {
+        Some(NeighbourEffect::EverSince(_, status, _)) => {
+            return confirm(trials, &Variant::default(), status);
+        }
+        // A collision had several chances to show, so a failure of the test's own gets as many.
+        Some(NeighbourEffect::Beside(..)) => 2 * REPEATS,
+        _ if diagnosis.causes.is_empty() => REPEATS,
+        _ => CONFIRMATIONS,
+    };
     let last = repeat(trials, &Variant::default(), times)?.status;
     if last == clean.status { Ok(()) } else { Err(SearchStop::Flaky(clean.status, last)) }
+}
+
+/// Whether it is still unknown why the test would fail in a whole run.
+fn may_depend_on_neighbours(clean: Status, causes: &[Cause]) -> bool {
+    match clean {
+        Status::Pass => !causes.iter().any(|cause| matches!(cause, Cause::OtherTests(..))),
+        Status::Fail | Status::Timeout => causes.is_empty(),
+        _ => false,
+    }
+}
+
+/// In another folder a test may overwrite or remove the project's files, and only the observer prevents that.
+fn try_other_folders(
+    trials: &mut TrialRunner,
+    clean: &TrialResult,
+    diagnosis: &mut Diagnosis,
+) -> Result<(), SearchStop> {
+    let folders = folders::candidates(trials.case, &trials.registry.root, &trials.host.cwd);
+    if !clean.layers.contains(Layer::Observer) {
+        diagnosis.untried_folders = folders;
+        return Ok(());
+    }
+    for folder in folders {
+        if passes(trials, &Variant { folder: Some(folder.clone()), ..Variant::default() })? {
+            diagnosis.causes.push(Cause::Folder(folder));
+            break;
+        }
+    }
+    Ok(())
 }
 
 /// Whether a cause from the first experiments already shows how to make the test pass.
@@ -107,6 +147,7 @@ fn makes_it_pass(cause: &Cause) -> bool {
     matches!(
         cause,
         Cause::Forked
+            | Cause::Folder(_)
             | Cause::OtherTests(_, Status::Pass)
             | Cause::Restored(_, Status::Pass)
             | Cause::Labs { status: Status::Pass, .. }
@@ -151,6 +192,11 @@ fn try_remaining_changes(
     let withholding = |names: &[String]| Variant { withheld: names.to_vec(), ..Variant::default() };
     if let Some((culprits, _)) = find_culprits(trials, &suspects.inherited, withholding, is_pass)? {
         return Ok(Some(Cause::Inherited(culprits)));
+    }
+
+    let own_cargo_home = Variant { has_own_cargo_home: true, ..Variant::default() };
+    if suspects.has_default_cargo_home && passes(trials, &own_cargo_home)? {
+        return Ok(Some(Cause::OwnCargoHome));
     }
 
     let is_observed = clean.layers.contains(Layer::Observer);
@@ -369,56 +415,4 @@ fn try_fewer_layers(trials: &mut TrialRunner, in_force: Layers) -> Result<Option
         }
     }
     Ok(None)
-}
-
-/// Changes all the `suspects` at once. If that gives a verdict of interest, returns a smallest set of them that
-/// gives it too, and the verdict.
-fn find_culprits<T: Clone>(
-    trials: &mut TrialRunner,
-    suspects: &[T],
-    changing: impl Fn(&[T]) -> Variant,
-    is_of_interest: impl Fn(Status) -> bool,
-) -> Result<Option<(Vec<T>, Status)>, SearchStop> {
-    if suspects.is_empty() {
-        return Ok(None);
-    }
-    let status = trials.run(&changing(suspects))?.status;
-    if !is_of_interest(status) {
-        return Ok(None);
-    }
-    confirm(trials, &changing(suspects), status)?;
-    let culprits =
-        narrow::smallest(suspects, |some| trials.run(&changing(some)).map(|result| result.status == status))?;
-    confirm(trials, &changing(&culprits), status)?;
-    Ok(Some((culprits, status)))
-}
-
-fn is_pass(status: Status) -> bool {
-    status == Status::Pass
-}
-
-/// Whether the test passes under a change. A pass is confirmed.
-fn passes(trials: &mut TrialRunner, variant: &Variant) -> Result<bool, SearchStop> {
-    if trials.run(variant)?.status != Status::Pass {
-        return Ok(false);
-    }
-    confirm(trials, variant, Status::Pass)?;
-    Ok(true)
-}
-
-fn confirm(trials: &mut TrialRunner, variant: &Variant, expected: Status) -> Result<(), SearchStop> {
-    let status = repeat(trials, variant, CONFIRMATIONS)?.status;
-    if status == expected { Ok(()) } else { Err(SearchStop::Flaky(expected, status)) }
-}
-
-/// Runs the test several times, and returns the first result if all end in the same way.
-fn repeat(trials: &mut TrialRunner, variant: &Variant, times: usize) -> Result<TrialResult, SearchStop> {
-    let first = trials.run(variant)?;
-    for _ in 1..times {
-        let status = trials.run(variant)?.status;
-        if status != first.status {
-            return Err(SearchStop::Flaky(first.status, status));
-        }
-    }
-    Ok(first)
 }

@@ -41,6 +41,8 @@ pub struct Suspects {
     pub dangerous: Vec<String>,
     /// These lead to folders of the real home, which a test gets only on request.
     pub toolchain_homes: Vec<String>,
+    /// Whether the test gets the user's CARGO_HOME unasked.
+    pub has_default_cargo_home: bool,
     /// HOME and the XDG variables, which lead into the sandbox instead.
     pub folders: Vec<String>,
     /// The test gets these from the caller.
@@ -60,6 +62,7 @@ impl Suspects {
             secrets: policy.hidden_secrets().iter().map(|secret| secret.path.to_path_buf()).collect(),
             has_open_network: policy.leaves_remote_hosts_open(),
             in_home: unshared_in_home(host, &runtime.profile.home),
+            has_default_cargo_home: runtime.profile.environment.default_cargo_home().is_some(),
             ..Self::default()
         };
         // Sharing a secret opens it.

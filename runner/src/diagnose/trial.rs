@@ -2,15 +2,19 @@
 
 use std::ffi::OsStr;
 use std::path::PathBuf;
+use std::time::Duration;
 
+use super::folders;
 use super::suspects::Suspects;
 use crate::base::error::Result;
 use crate::base::glob;
 use crate::base::host::Host;
 use crate::config::{Family, FamilyFlags, Registry};
 use crate::engine::{RunOptions, RunOutcome};
+use crate::kinds::BuildOptions;
 use crate::model::{
-    FileTests, ForbiddenCall, InPane, Layers, Mechanism, Status, TestCase, TestOutcome, Tool, Violation,
+    Action, FileTests, ForbiddenCall, InPane, Layer, Layers, Mechanism, Status, TestCase, TestOutcome, Tool,
+    Violation,
 };
 use crate::project::Project;
 
@@ -19,6 +23,7 @@ pub struct TrialRunner<'a> {
     pub host: &'a Host,
     pub registry: &'a Registry,
     pub case: &'a TestCase,
+    pub build: &'a BuildOptions,
     pub options: RunOptions,
     /// How many trials have run.
     pub runs: usize,
@@ -44,6 +49,10 @@ pub struct Variant {
     pub without_fork: bool,
     /// The test runs in one process with these others of its file, each given by its place there.
     pub with_tests: Vec<usize>,
+    /// Another working folder, relative to the registry.
+    pub folder: Option<PathBuf>,
+    /// The test gets the CARGO_HOME in its sandbox, and not the user's.
+    pub has_own_cargo_home: bool,
 }
 
 pub struct TrialResult {
@@ -54,6 +63,7 @@ pub struct TrialResult {
     pub layers: Layers,
     /// The paths that the test was kept from changing.
     pub refused: Vec<PathBuf>,
+    pub duration: Duration,
 }
 
 impl<'a> TrialRunner<'a> {
@@ -72,8 +82,17 @@ impl<'a> TrialRunner<'a> {
         for name in &variant.withheld {
             host.env.remove(OsStr::new(name));
         }
-        let registry = self.registry.clone().with_flags(&variant.family_flags());
-        let options = RunOptions { jobs: 1, layers: !variant.layers_off, ..self.options.clone() };
+        let mut registry = self.registry.clone().with_flags(&variant.family_flags());
+        let mut options = RunOptions { jobs: 1, layers: !variant.layers_off, ..self.options.clone() };
+        let family = &mut registry.families[self.case.family];
+        if variant.has_own_cargo_home {
+            family.env.pass.push("!CARGO_HOME".to_owned());
+        }
+        if variant.folder.is_some() {
+            // The test's relative paths now lead to other files, so none of the user's may be open to it.
+            options.required_layers = Layer::Observer.into();
+            family.allow.write.clear();
+        }
         let outcome = Project::new(&host, &registry, options).run_to_end(&[self.case_for(variant)])?;
         self.runs += 1;
 
@@ -85,7 +104,28 @@ impl<'a> TrialRunner<'a> {
             has_passed_itself: test.reason.is_none(),
             layers: outcome.layers,
             refused: refused_changes(test),
+            duration: test.duration,
         })
+    }
+
+    /// The tests of the family that can run. Unless `isolates_tests` is set, they share processes as in any run.
+    pub fn list_family(&self, isolates_tests: bool) -> Result<Vec<TestCase>> {
+        let build = BuildOptions { isolates_tests, ..self.build.clone() };
+        let mut project = Project::new(self.host, self.registry, self.options.clone());
+        let found = project.discover(&[self.case.family], &build);
+        let mut tests = project.close(found)?.cases;
+        tests.retain(|test| test.family == self.case.family && matches!(test.action, Action::Run(..)));
+        Ok(tests)
+    }
+
+    /// Runs several tests, `jobs` at a time, and records what each of them touches.
+    pub fn run_together(&mut self, tests: &[TestCase], jobs: usize, timeout: Duration) -> Result<RunOutcome> {
+        let flags = FamilyFlags { retries: Some(0), timeout: Some(Some(timeout)), ..FamilyFlags::default() };
+        let registry = self.registry.clone().with_flags(&flags);
+        let options = RunOptions { jobs, record_touches: true, ..self.options.clone() };
+        self.runs += 1;
+        tracing::debug!(tests = tests.len(), jobs, "running the test with its neighbours");
+        Project::new(self.host, &registry, options).run_to_end(tests)
     }
 
     fn case_for(&self, variant: &Variant) -> TestCase {
@@ -99,6 +139,9 @@ impl<'a> TrialRunner<'a> {
             let mut chosen = [&variant.with_tests[..], &[own]].concat();
             chosen.sort_unstable();
             case.action = tests.run(&chosen);
+        }
+        if let Some(folder) = &variant.folder {
+            folders::start_in(&mut case, &self.registry.root, folder);
         }
         case
     }

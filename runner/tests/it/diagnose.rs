@@ -114,3 +114,48 @@ fn without_the_observer_prove_goes_by_the_runs_and_says_so() {
     ["tests/a.sh", "tests/b.sh"].iter().for_each(|path| world.script(path, "exit 77"));
     world.tripline("prove --family unit", 100).says(&["every test skipped"]);
 }
+
+#[test]
+fn names_the_neighbour_that_it_collides_with() {
+    // Each holds the lock until the other has found it taken, or until it is plain that no other is running.
+    let clash = "mkdir -p build; mkdir build/lock || { touch build/met; exit 1; }\n\
+        for _ in {1..5}; do [ -e build/met ] || sleep 0.1; done; rm -f build/met; rmdir build/lock";
+    let world = World::new(UNIT, &[("tests/a.sh", clash), ("tests/b.sh", "true"), ("tests/c.sh", clash)]);
+    world.tripline("diagnose tests/a.sh", 0).says(&[
+        "It fails while tests/c.sh runs beside it",
+        "`parallel = false`",
+        r#"`match = "tests/c.sh or tests/a.sh"`"#,
+        "tripline prove --family unit",
+    ]);
+}
+
+#[test]
+fn without_the_observer_no_other_folder_is_tried() {
+    let registry = format!("{UNIT}layers = {{ observer = false }}");
+    let world = World::new(&registry, &[("tests/a.sh", "rm b.sh"), ("tests/b.sh", "true")]);
+    let done = world.tripline("diagnose tests/a.sh", 0);
+    assert!(world.root.join("tests/b.sh").exists());
+    done.says(&[r#"Untried: starting it in "tests""#]);
+}
+
+#[test]
+fn a_neighbour_that_escapes_ends_the_search() {
+    let registry = format!("{UNIT}layers = {{ observer = false }}");
+    let world = World::new(&registry, &[("tests/a.sh", "true"), ("tests/b.sh", "echo more >> README.md")]);
+    world.tripline("diagnose tests/a.sh", 0).says(&["tried no further", "README.md"]);
+    assert_eq!(world.read("README.md"), "app\nmore\n");
+}
+
+#[test]
+fn names_the_rust_test_that_sets_a_static() {
+    let world = World::new("[family.rust]\nkind = 'cargo'", &[]);
+    world.write("Cargo.toml", "[package]\nname = 'one'\nedition = '2021'\n");
+    world.write(
+        "src/lib.rs",
+        "static READY: std::sync::OnceLock<()> = std::sync::OnceLock::new();
+        #[test] fn a_idle() {}
+        #[test] fn b_prepares() { READY.get_or_init(|| ()); }
+        #[test] fn c_uses() { READY.get().unwrap(); }",
+    );
+    world.tripline("diagnose c_uses", 0).says(&["it passes after one b_prepares, in one process"]);
+}

@@ -4,7 +4,7 @@
 //! the family: a test that ends otherwise beside the others, and a path or port that one test changes and another
 //! uses (`shared`). The second shows a race even if it did not strike.
 
-mod shared;
+pub(super) mod shared;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -215,6 +215,6 @@ impl RoundResults {
     }
 }
 
-fn describe_finding(finding: &Finding) -> String {
+pub(super) fn describe_finding(finding: &Finding) -> String {
     format!("{}: {}", finding.guard, finding.detail)
 }

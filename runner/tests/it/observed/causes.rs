@@ -77,3 +77,34 @@ fn a_cargo_build_that_outlasts_its_test_gets_the_line_that_keeps_it_fresh() {
             .contains("env.pass")
     );
 }
+
+#[test]
+#[ignore = "needs the observer"]
+fn diagnose_finds_the_working_folder_and_harms_nothing_in_it() {
+    let world = table(
+        "allow.write = ['tests']",
+        &[("a", r#"[ -e b.sh ] && [ -e "$0" ]"#), ("b", "rm -f a.sh; false")],
+    );
+    world
+        .tripline("diagnose tests/a.sh", 0)
+        .says(&[r#"starts in the folder "tests""#, r#"add `cwd = "tests"`"#]);
+    world.tripline("diagnose tests/b.sh", 0).says(&["Nothing that was tried"]);
+    assert!(world.has("tests/a.sh"));
+}
+
+#[test]
+#[ignore = "needs the observer"]
+fn diagnose_names_a_shared_file_but_no_failure_that_it_did_not_see() {
+    let writes = "mkdir -p build; echo > build/out";
+    let world = table("", &[("a", writes), ("b", "true"), ("c", writes)]);
+    world.tripline("diagnose tests/a.sh", 0).says(&["not seen to fail beside tests/c.sh", "share build/out"]);
+    world.tripline("diagnose tests/b.sh", 0).says(&["passes with 2 of", "tripline prove --family unit"]);
+}
+
+#[test]
+#[ignore = "needs the observer"]
+fn diagnose_names_the_test_that_leaves_a_file_behind() {
+    let world =
+        table("", &[("a", "! cat build/left"), ("b", "true"), ("c", "mkdir -p build; echo > build/left")]);
+    world.tripline("diagnose tests/a.sh", 0).says(&["Since tests/c.sh ran, it fails", "share build/left"]);
+}
