@@ -27,6 +27,8 @@ pub struct KindSyntax {
     pub description: &'static str,
     pub test_globs: TestGlobs,
     pub is_parallel_by_default: bool,
+    /// Whether its tests get the user's CARGO_HOME unasked.
+    pub builds_with_cargo: bool,
     /// Keys of other kinds, each with advice on what to write instead.
     pub alternatives: &'static [(&'static str, &'static str)],
     pub own_keys: KeySet,
@@ -46,6 +48,10 @@ pub enum TestGlobs {
 }
 
 impl KindSyntax {
+    pub fn has_own_key(&self, key: &str) -> bool {
+        (self.own_keys.names)().contains(&key)
+    }
+
     pub fn takes_files(&self) -> bool {
         matches!(self.test_globs, TestGlobs::OverFiles | TestGlobs::OverRunnersFiles)
     }

@@ -19,6 +19,7 @@ static SCRIPT: KindSyntax = KindSyntax {
     description: "",
     test_globs: TestGlobs::OverFiles,
     is_parallel_by_default: false,
+    builds_with_cargo: false,
     alternatives: &[],
     own_keys: KeySet::of::<NoKeys>(),
 };
@@ -28,6 +29,7 @@ static TOY: KindSyntax = KindSyntax {
     description: "",
     test_globs: TestGlobs::OverIds,
     is_parallel_by_default: true,
+    builds_with_cargo: false,
     alternatives: &[],
     own_keys: KeySet::of::<ToyKeys>(),
 };

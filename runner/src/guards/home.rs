@@ -18,7 +18,8 @@ const IN_HOME: &[&str] = &[
     ".profile", ".bashrc", ".bash_profile", ".bash_login", ".bash_logout", ".bash_aliases", ".inputrc",
     ".zshenv", ".zprofile", ".zshrc", ".zlogin", ".gitconfig", ".git-credentials", ".netrc", ".npmrc",
     ".ssh/config", ".ssh/authorized_keys", ".ssh/id_rsa", ".ssh/id_ecdsa", ".ssh/id_ed25519", ".ssh/rc",
-    ".tmux.conf", ".screenrc", ".cargo/config.toml", ".aider.conf.yml",
+    ".tmux.conf", ".screenrc", ".aider.conf.yml",
+    ".cargo/config.toml", ".cargo/config", ".cargo/credentials.toml", ".cargo/credentials", ".cargo/env", ".cargo/bin",
     ".claude/settings.json", ".claude/settings.local.json", ".claude/CLAUDE.md", ".claude/keybindings.json",
     ".claude/hooks", ".claude/agents", ".claude/commands", ".claude/.credentials.json", ".claude.json",
     ".codex/config.toml", ".codex/AGENTS.md", ".codex/hooks.json", ".codex/auth.json",
@@ -34,8 +35,12 @@ const IN_CONFIG: &[&str] = &[
 ];
 
 /// Variables that move a tool's folder out of the home, each with the prefix in [`IN_HOME`] that it replaces.
-const MOVED_BY: &[(&str, &str)] =
-    &[("CLAUDE_CONFIG_DIR", ".claude/"), ("CODEX_HOME", ".codex/"), ("ZDOTDIR", "")];
+const MOVED_BY: &[(&str, &str)] = &[
+    ("CLAUDE_CONFIG_DIR", ".claude/"),
+    ("CODEX_HOME", ".codex/"),
+    ("CARGO_HOME", ".cargo/"),
+    ("ZDOTDIR", ""),
+];
 
 /// Files that a program rewrites whenever it runs, each with that program. Renewing credentials rewrites them too.
 const REWRITTEN_BY: &[(&str, &str)] =
@@ -79,6 +84,11 @@ pub fn compared_files(host: &Host) -> Vec<PathBuf> {
     paths.sort();
     paths.dedup();
     paths
+}
+
+/// Whether the path is one of Cargo's installed programs. They are too large to copy in every run.
+pub fn is_installed_program(path: &Path, files: &[PathBuf]) -> bool {
+    files.iter().any(|file| file.ends_with("bin") && path.starts_with(file))
 }
 
 /// Stamps the built-in files and the protected paths. A glob is matched anew at each look, so that a new file shows.

@@ -150,7 +150,8 @@ impl Watch {
             self.copies.hold(state.files_to_hold(checkout).into_iter());
         }
         // These may be many or large, so they come last.
-        self.copies.hold(self.home.paths());
+        self.copies
+            .hold(self.home.paths().filter(|path| !home::is_installed_program(path, &self.home_files)));
         self.copies.hold(self.ignored.iter().flat_map(IgnoredEntries::watched));
     }
 

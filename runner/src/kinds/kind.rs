@@ -124,6 +124,12 @@ pub trait Kind: Sync {
         r#"per = "file""#
     }
 
+    /// For a kind whose own runner has one process for all tests of a container, while tripline has one for each:
+    /// how to run `test` with these others of its container.
+    fn in_one_process(&self, _test: &TestCase, _others: &[&TestCase]) -> Option<crate::model::Action> {
+        None
+    }
+
     /// The setting with which the family's tests would share their start-up, unless they do already.
     fn setting_that_shares_starts(&self, _family: &Family) -> Option<SharingSetting> {
         None

@@ -13,9 +13,11 @@
 //! | `secrets.rs`, `secret_places.rs` | What is hidden from tests |
 //! | `environment/`, `private_tmp.rs` | The variables and the `/tmp` that a test starts with |
 //! | `home_layout.rs`, `toolchains.rs` | What its HOME holds |
+//! | `cargo_home.rs` | When it gets the user's own CARGO_HOME |
 
 mod build;
 mod cargo_config;
+pub mod cargo_home;
 mod coverage_files;
 mod decision;
 mod declared;

@@ -59,7 +59,7 @@ use self::job::JobRunner;
 use self::protocol::{Greeting, Hello, Profile, Request};
 use crate::base::error::exit;
 use crate::base::log;
-use crate::confine::each_layer;
+use crate::confine::{Hiding, each_layer};
 use crate::model::Refusal;
 use crate::sys::inheritance::{block_signals_in_thread, fork, reset_inherited_state};
 use crate::sys::process::{self, Descendants};
@@ -123,7 +123,11 @@ fn work() -> io::Result<()> {
         "the layers are set up"
     );
     protocol::send(&socket, &Greeting::Ok(()))?;
-    serve(&socket, runner)
+    serve(
+        &socket,
+        runner,
+        Hiding::of(&confinement.policy, confinement.enforcement.layers) != Hiding::Impossible,
+    )
 }
 
 /// The runner's standard input and terminal, for a worker whose tests get them.
@@ -146,7 +150,7 @@ fn refuse(socket: &UnixStream, refusal: Refusal) -> io::Result<()> {
 }
 
 /// Answers requests until the socket closes, which shows as an error.
-fn serve(socket: &UnixStream, mut runner: JobRunner) -> io::Result<()> {
+fn serve(socket: &UnixStream, mut runner: JobRunner, hides_secrets: bool) -> io::Result<()> {
     let mut profile = Profile::default();
     let mut variables = Arc::default();
     loop {
@@ -156,6 +160,9 @@ fn serve(socket: &UnixStream, mut runner: JobRunner) -> io::Result<()> {
                     runner.discard_unused_sandbox();
                 }
                 profile = *next;
+                if !hides_secrets {
+                    profile.environment.withhold_cargo_login();
+                }
             }
             Request::Variables(next) => variables = next,
             Request::Run(mut job) => {

@@ -157,7 +157,6 @@ fn it_leaves_out_what_cargo_does_not_build_by_default() {
         ": not in `default-members`",
         "left out: rust/fuzz/Cargo.toml: ",
     ]);
-    assert!(world.read("families.toml").contains("env.pass = [\"CARGO_HOME\"]"));
     world.tripline("test --check-coverage", 0).says(&["1 test"]);
 }
 

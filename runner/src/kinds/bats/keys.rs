@@ -15,6 +15,7 @@ pub static SYNTAX: KindSyntax = KindSyntax {
     description: "The tests in bats files.",
     test_globs: TestGlobs::OverFiles,
     is_parallel_by_default: false,
+    builds_with_cargo: false,
     alternatives: &[],
     own_keys: KeySet::of::<BatsKeys>(),
 };

@@ -15,10 +15,6 @@ use crate::kinds::init::{FamilyDraft, kind_line, list_line, numbered_name};
 use crate::kinds::init_files::own_and_foreign;
 use crate::kinds::source_file::sample_of;
 
-/// Tests that use one of these crates run Cargo, and build in a target folder that they share.
-const CRATES_THAT_RUN_CARGO: [&str; 3] = ["trybuild", "escargot", "ui_test"];
-const PASS_CARGO_HOME: &str =
-    "env.pass = [\"CARGO_HOME\"]  # else tests that run Cargo undo each other's builds";
 const COMMENT: &str =
     "Unit tests, integration tests and doctests. `targets = [\"!doc\"]` leaves the doctests out.";
 
@@ -72,18 +68,10 @@ fn family(
         let globs: Vec<String> = left_out.iter().map(|name| format!("!{name}")).collect();
         lines.push(format!("{}  # not in `default-members`", list_line("packages", &globs)));
     }
-    if metadata.is_some_and(has_tests_that_run_cargo) {
-        lines.push(PASS_CARGO_HOME.to_owned());
-    }
     let mut draft = FamilyDraft::new(name, COMMENT, lines);
     draft.built_from = &["**/*.rs", "**/Cargo.{toml,lock}"];
     draft.build_line = metadata.and_then(|metadata| build_line(metadata, manifest));
     draft
-}
-
-fn has_tests_that_run_cargo(metadata: &Metadata) -> bool {
-    let mut dependencies = metadata.packages.iter().flat_map(|package| &package.dependencies);
-    dependencies.any(|dependency| CRATES_THAT_RUN_CARGO.contains(&dependency.name.as_str()))
 }
 
 /// The command that builds the workspace's programs, or `None` if no package that is taken has a program.

@@ -15,6 +15,7 @@ pub static SYNTAX: KindSyntax = KindSyntax {
     description: "The tests and doctests that Cargo builds.",
     test_globs: TestGlobs::OverIds,
     is_parallel_by_default: true,
+    builds_with_cargo: true,
     alternatives: &[],
     own_keys: KeySet::of::<CargoKeys>(),
 };

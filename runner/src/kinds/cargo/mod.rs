@@ -22,6 +22,7 @@ mod keys;
 mod libraries;
 mod libtest;
 mod listing;
+mod one_process;
 mod plan;
 mod rustdoc;
 mod selection;
@@ -89,6 +90,10 @@ impl Kind for CargoKind {
 
     fn replacement_for_flag(&self, flag: &str) -> Option<&'static str> {
         libtest::replacement_for_flag(flag)
+    }
+
+    fn in_one_process(&self, test: &TestCase, others: &[&TestCase]) -> Option<crate::model::Action> {
+        one_process::action(test, others)
     }
 
     fn reader(&self, dialect: &str) -> Option<Box<dyn LineReader>> {

@@ -14,6 +14,7 @@ pub static SYNTAX: KindSyntax = KindSyntax {
     description: "One test, named after the family, that runs `command`.",
     test_globs: TestGlobs::Refused,
     is_parallel_by_default: false,
+    builds_with_cargo: false,
     alternatives: &[],
     own_keys: KeySet::of::<CommandKeys>(),
 };

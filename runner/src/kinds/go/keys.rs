@@ -15,6 +15,7 @@ pub static SYNTAX: KindSyntax = KindSyntax {
     description: "The tests, examples and fuzz seeds that `go test` runs.",
     test_globs: TestGlobs::OverIds,
     is_parallel_by_default: false,
+    builds_with_cargo: false,
     alternatives: &[("features", "name build tags, as in tags = [\"integration\"]")],
     own_keys: KeySet::of::<GoKeys>(),
 };

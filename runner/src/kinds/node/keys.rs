@@ -15,6 +15,7 @@ pub static SYNTAX: KindSyntax = KindSyntax {
     description: "The files that vitest, jest, mocha or `node --test` runs.",
     test_globs: TestGlobs::OverRunnersFiles,
     is_parallel_by_default: false,
+    builds_with_cargo: false,
     alternatives: &[("command", r#"write the runner's line as in package.json: script = "vitest run""#)],
     own_keys: KeySet::of::<NodeKeys>(),
 };

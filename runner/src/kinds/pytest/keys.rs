@@ -14,6 +14,7 @@ pub static SYNTAX: KindSyntax = KindSyntax {
     description: "The tests that pytest collects from files.",
     test_globs: TestGlobs::OverFiles,
     is_parallel_by_default: false,
+    builds_with_cargo: false,
     alternatives: &[(
         "interpreter",
         r#"name the whole command, as in command = ["python3", "-m", "pytest"]"#,

@@ -14,6 +14,7 @@ pub static SYNTAX: KindSyntax = KindSyntax {
     description: "Each file is one test, judged by its exit status and its TAP lines.",
     test_globs: TestGlobs::OverFiles,
     is_parallel_by_default: false,
+    builds_with_cargo: false,
     alternatives: &[],
     own_keys: KeySet::of::<ScriptKeys>(),
 };

@@ -9,6 +9,7 @@
 //! Gates, shims, the policy, `explain` and `diagnose` need a test's variables before it starts, and use
 //! [`FamilyEnvironment::preview`]. That takes the same second step, with placeholders for the job's part.
 
+mod cargo;
 mod confidential;
 mod from_caller;
 mod sandbox;
@@ -86,6 +87,7 @@ impl FamilyEnvironment {
                 environment.values.remove(name);
             }
         }
+        environment.add_default_cargo_home(host, family);
         environment.add(VariableSource::Passed, from_caller::passed(host, family));
         if let Some(before) = family.before_output.get() {
             environment.add(VariableSource::Before, before.variables.iter().cloned());
