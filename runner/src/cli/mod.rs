@@ -24,6 +24,7 @@ mod prove;
 mod runner_args;
 mod schema;
 mod select;
+mod show;
 mod terminal_loan;
 mod test;
 mod tips;
@@ -59,6 +60,8 @@ struct Cli {
 enum Command {
     /// Run tests, or list them
     Test(Box<test::Args>),
+    /// Show the last run here, or one of its tests with its output
+    Show(show::Args),
     /// Run a test command as it was typed, guarded, with its family's settings
     Enter(enter::Args),
     /// Run any command, or a shell, in a guarded sandbox
@@ -162,6 +165,7 @@ fn dispatch(words: Vec<OsString>, push: Option<PushRun>, trial: Option<PathBuf>)
     };
     match cli.command {
         Command::Test(args) => test::run(&context, *args),
+        Command::Show(args) => show::run(&context, args),
         Command::Enter(args) => enter::run(&context, args),
         Command::Exec(args) => exec::run(&context, args),
         Command::Explain(args) => explain::run(&context, args),

@@ -115,6 +115,8 @@ pub enum FileOperation {
     Write,
     Truncate,
     Create,
+    /// Opens a file that must be new, to read and write, as programs make their locks and temporary files.
+    CreateTemporary,
     Remove,
     Move,
     MoveOnto,

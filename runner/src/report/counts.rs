@@ -6,7 +6,8 @@ use super::{Report, TestResult};
 use crate::base::text::counted;
 use crate::model::Status;
 
-/// Each test counts under its status. The four counts after `passed` count some of those again.
+/// Each test counts under its status, or as `quarantined` if it failed there.
+/// The four counts after `passed` count some of those again.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Counts {
     pub passed: usize,
@@ -16,6 +17,7 @@ pub struct Counts {
     pub xpassed: usize,
     pub failed: usize,
     pub timed_out: usize,
+    pub quarantined: usize,
     pub tripped: usize,
     pub skipped: usize,
     pub cancelled: usize,
@@ -45,6 +47,7 @@ impl Counts {
 
     pub fn add(&mut self, test: &TestResult) {
         match test.status {
+            _ if test.is_quarantined_failure() => self.quarantined += 1,
             Status::Pass => self.passed += 1,
             Status::Fail => self.failed += 1,
             Status::Timeout => self.timed_out += 1,
@@ -68,7 +71,7 @@ impl Counts {
 
     /// The number of tests that ran to their end.
     pub fn finished(&self) -> usize {
-        self.passed + self.failed + self.timed_out + self.tripped
+        self.passed + self.failed + self.timed_out + self.quarantined + self.tripped
     }
 }
 
@@ -92,6 +95,7 @@ impl Display for Counts {
             (self.failed, "failed"),
             (self.timed_out, "timed out"),
             (self.tripped, "tripped"),
+            (self.quarantined, "failed in quarantine"),
             (self.cached, "cached"),
         ];
         if let Some(others) = nonzero(&others) {

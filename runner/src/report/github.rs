@@ -9,8 +9,9 @@ use std::io::Write as _;
 use std::os::fd::AsFd;
 use std::path::Path;
 
+use super::causes::SharedCauses;
 use super::counts::Counts;
-use super::{Outputs, Report, TestResult, against, phrases};
+use super::{Outputs, Report, TestResult, against, phrases, quarantine};
 use crate::base::host::Host;
 use crate::base::text;
 use crate::kinds::parse_file_test_id;
@@ -84,7 +85,15 @@ fn annotations(report: &Report, file_of: impl Fn(&str) -> Option<String>) -> Str
     for (title, message) in phrases::run_failures(report) {
         errors.push(GithubAnnotation { file: None, title, message });
     }
-    for test in failures(report).into_iter().take(MOST_ANNOTATIONS) {
+    let shared = SharedCauses::of(report);
+    for cause in shared.list.iter().take(MOST_ANNOTATIONS) {
+        let (_, first) = cause.tests[0];
+        let title = format!("{} TRIPPED ({})", cause.tests.len(), cause.title());
+        errors.push(GithubAnnotation { file: file_of(&first.id), title, message: cause.text() });
+    }
+    let mut failed = failures(report, &shared);
+    failed.retain(|test| !test.is_quarantined_failure());
+    for test in failed.into_iter().take(MOST_ANNOTATIONS) {
         let outcome = test.against.map(|outcome| format!(" ({})", outcome.name())).unwrap_or_default();
         errors.push(GithubAnnotation {
             file: file_of(&test.id),
@@ -109,6 +118,10 @@ fn annotations(report: &Report, file_of: impl Fn(&str) -> Option<String>) -> Str
         });
     }
 
+    for message in quarantine::failures(report).into_iter().chain(quarantine::recoveries(report)) {
+        warnings.push(GithubAnnotation { file: None, title: "quarantine".to_owned(), message });
+    }
+
     let mut commands = String::new();
     for (level, annotations) in [("error", errors), ("warning", warnings)] {
         for annotation in annotations.iter().take(MOST_ANNOTATIONS) {
@@ -118,9 +131,10 @@ fn annotations(report: &Report, file_of: impl Fn(&str) -> Option<String>) -> Str
     commands
 }
 
-/// The old failures come last, since there is not room for all.
-fn failures(report: &Report) -> Vec<&TestResult> {
+/// The failures that no shared cause explains. Old and quarantined ones come last, since there is not room for all.
+fn failures<'a>(report: &'a Report, shared: &SharedCauses) -> Vec<&'a TestResult> {
     let mut tests: Vec<&TestResult> = report.tests.iter().filter(|test| test.status.is_failure()).collect();
+    tests.retain(|test| !shared.explain(test));
     tests.sort_by_key(|test| !test.is_new_failure());
     tests
 }
@@ -166,7 +180,12 @@ fn summary_blocks(report: &Report) -> Vec<String> {
     for (_, label, line) in against::lines(report, MOST_NAMED).into_iter().take(MOST_COMPARED) {
         blocks.push(format!("<p>{label} {}</p>", code(&line)));
     }
-    let failed = failures(report).into_iter();
+    let shared = SharedCauses::of(report);
+    for cause in &shared.list {
+        let (count, title, text) = (cause.tests.len(), code(&cause.title()), escaped(&cause.text()));
+        blocks.push(format!("<p><b>{count} TRIPPED</b> {title}</p><pre>{text}</pre>"));
+    }
+    let failed = failures(report, &shared).into_iter();
     let flaky = report.tests.iter().filter(|test| test.is_flaky());
     for test in failed.chain(flaky) {
         let output = test.output.as_deref().map(|output| format!("<pre>{}</pre>", escaped(&tail(output))));
@@ -185,6 +204,9 @@ fn summary_blocks(report: &Report) -> Vec<String> {
     }
     for (reason, tests) in phrases::by_reason(report, Status::Skip) {
         blocks.push(format!("<p><b>{} skipped:</b> {}</p>", tests.len(), code(reason)));
+    }
+    for sentence in quarantine::failures(report).iter().chain(&quarantine::recoveries(report)) {
+        blocks.push(format!("<p><b>Quarantine:</b> {}</p>", code(sentence)));
     }
     for note in &report.notes {
         blocks.push(format!("<p><b>Note:</b> {}</p>", code(note)));
@@ -240,9 +262,21 @@ your live tmux session; blocked (and 2 more like it)%0Ahelp: keep TMUX_TMPDIR
     }
 
     #[test]
+    fn a_quarantine_gives_warnings_and_no_error() {
+        let expected = "\
+::warning title=quarantine::slow.py failed in quarantine: hangs
+::warning title=quarantine::known.py failed in quarantine: since 2.0
+::warning title=quarantine::mended.py passed, so this quarantine may be lifted: was red
+";
+        assert_eq!(annotations(&samples::quarantined(), |_| None), expected);
+        let page = summary(&samples::quarantined(), MOST_SUMMARY_BYTES);
+        assert!(page.contains("<b>QUARANTINED</b>") && page.contains("may be lifted"), "{page}");
+    }
+
+    #[test]
     fn hostile_text_adds_no_command_and_no_markup() {
         let commands = annotations(&samples::hostile(), |id| Some(id.to_owned()));
-        assert_eq!(commands.split_terminator(['\n', '\r']).count(), 7, "{commands}");
+        assert_eq!(commands.split_terminator(['\n', '\r']).count(), 10, "{commands}");
         assert!(commands.contains("%250A") && commands.contains("title=FAIL %3A%3Aerror"), "{commands}");
 
         let page = summary(&samples::hostile(), MOST_SUMMARY_BYTES);

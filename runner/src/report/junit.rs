@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestRerun, TestSuite};
 
-use super::{Report, TestResult, Warning, phrases};
+use super::{Report, TestResult, Warning, phrases, quarantine};
 use crate::base::error::{Context, Result};
 use crate::base::text;
 use crate::model::Status;
@@ -42,7 +42,10 @@ fn family_suite(family: &str, tests: &[&TestResult]) -> TestSuite {
         for case in test.cases_as_tests() {
             suite.add_test_case(test_case(&case));
         }
-        let has_more_to_show = test.attempts > 1 || !test.warnings.is_empty() || !test.screens.is_empty();
+        let has_more_to_show = test.attempts > 1
+            || !test.warnings.is_empty()
+            || !test.screens.is_empty()
+            || quarantine::has_recovered(test);
         if has_more_to_show || says_more_than_its_cases(test) {
             suite.add_test_case(test_case(test));
         }
@@ -90,6 +93,16 @@ fn test_case(test: &TestResult) -> TestCase {
             }
             status
         }
+        // JUnit has no word for a failure that is excused. As a skip it is neither red nor a pass.
+        _ if test.is_quarantined_failure() => {
+            let text = xml_text(&phrases::failure_text(test));
+            let mut status = TestCaseStatus::skipped();
+            status
+                .set_type("quarantined")
+                .set_message(text.lines().next().unwrap_or_default())
+                .set_description(&text);
+            status
+        }
         Status::Fail | Status::Timeout | Status::Tripped => failed(NonSuccessKind::Failure),
         // A cancelled test is an error and not a skip, since most readers show a skip as green.
         Status::Cancelled => failed(NonSuccessKind::Error),
@@ -103,6 +116,9 @@ fn test_case(test: &TestResult) -> TestCase {
     let mut remarks = String::new();
     if let Some(outcome) = test.against {
         remarks += &format!("against the base: {}\n", outcome.name());
+    }
+    if let Some(remark) = quarantine::remark(test) {
+        remarks += &format!("quarantine: {remark}\n");
     }
     for reason in &test.partial_skips {
         remarks += &format!("skipped: {reason}\n");

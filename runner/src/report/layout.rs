@@ -2,12 +2,14 @@
 //!
 //! No line starts with a test's own text, so none can pass for one of ours or for a CI command.
 
+use std::collections::HashSet;
 use std::fmt::Write;
 
 use anstyle::{AnsiColor, Style};
 
+use super::causes::{CauseKey, SharedCause, in_brief};
 use super::phrases::Tone;
-use super::{Finding, Screen, TestResult, phrases};
+use super::{Finding, Screen, TestResult, phrases, quarantine};
 use crate::base::text;
 
 const LABEL_WIDTH: usize = 12;
@@ -64,7 +66,7 @@ impl Lines {
     fn wrapped(&mut self, tone: Tone, label: &str, message: &str) {
         // Control characters are escaped before the wrapping, since that changes the width.
         let shown: Vec<String> = text::lines(message).map(|line| text::output_line(line, false)).collect();
-        let lines = shown.iter().flat_map(|line| text::wrapped(line, FINDING_WIDTH - LABEL_WIDTH - 1));
+        let lines = shown.iter().flat_map(|line| wrapped_around_allow(line));
         self.labelled(tone, label, &lines.collect::<Vec<_>>().join("\n"));
     }
 
@@ -95,14 +97,28 @@ impl Lines {
         );
     }
 
-    pub fn test_heading(&mut self, test: &TestResult) {
+    /// The heading of a test. `aside` follows in brackets, unless it is empty.
+    pub fn test_heading(&mut self, test: &TestResult, aside: &str) {
         let (tone, label) = phrases::outcome(test);
-        self.heading(tone, label, &phrases::seconds(test.duration_ms), &test.family, &test.id);
+        let id = if aside.is_empty() { test.id.clone() } else { format!("{} ({aside})", test.id) };
+        self.heading(tone, label, &phrases::seconds(test.duration_ms), &test.family, &id);
     }
 
-    /// Says why a test ended as it did.
-    pub fn causes(&mut self, test: &TestResult) {
-        self.findings(&test.findings);
+    /// The heading of a test, with a few words on those of its findings whose causes are `told` elsewhere.
+    pub fn heading_with_causes(&mut self, test: &TestResult, told: &HashSet<CauseKey>, place: &str) {
+        let known = test.findings.iter().filter(|finding| told.contains(&CauseKey::of(finding)));
+        if known.clone().next().is_none() {
+            self.test_heading(test, "");
+        } else {
+            self.test_heading(test, &format!("{}; {place}", in_brief(known, 1)));
+        }
+    }
+
+    /// Says why a test ended as it did, but for the findings whose causes are `told` elsewhere.
+    pub fn causes(&mut self, test: &TestResult, told: &HashSet<CauseKey>) {
+        let mut findings = test.findings.clone();
+        findings.retain(|finding| !told.contains(&CauseKey::of(finding)));
+        self.findings(&findings);
         if let Some(reason) = &test.reason {
             self.labelled(Tone::Plain, "reason:", reason);
         }
@@ -119,12 +135,20 @@ impl Lines {
         if test.is_flaky() {
             self.labelled(Tone::Warning, "flaky:", &format!("passed on attempt {}", test.attempts));
         }
+        if let Some(remark) = quarantine::remark(test) {
+            self.labelled(Tone::Warning, "quarantine:", &remark);
+        }
         for reason in &test.partial_skips {
             self.labelled(Tone::Warning, "skipped:", reason);
         }
         for note in &test.notes {
             self.labelled(Tone::Warning, "note:", note);
         }
+        self.kept_files(test);
+    }
+
+    /// Says where the files of a test are, if the user has asked for them.
+    pub fn kept_files(&mut self, test: &TestResult) {
         if let Some(sandbox) = &test.kept {
             self.labelled(Tone::Plain, "kept:", sandbox);
         }
@@ -135,15 +159,45 @@ impl Lines {
         }
     }
 
-    /// Findings in a row that have the same help show it once, after the last of them.
+    /// Findings that have the same help show it once, after the last of them.
     pub fn findings(&mut self, findings: &[Finding]) {
         for (index, finding) in findings.iter().enumerate() {
-            self.wrapped(Tone::Bad, &format!("{}:", finding.guard), &phrases::finding_detail(finding));
+            self.finding(finding);
             if let Some(help) = &finding.help
-                && findings.get(index + 1).is_none_or(|next| next.help != finding.help)
+                && findings[index + 1..].iter().all(|later| later.help != finding.help)
             {
                 self.wrapped(Tone::Plain, "help:", help);
             }
+        }
+    }
+
+    fn finding(&mut self, finding: &Finding) {
+        self.wrapped(Tone::Bad, &format!("{}:", finding.guard), &phrases::finding_detail(finding));
+    }
+
+    pub fn shared_cause(&mut self, cause: &SharedCause) {
+        let tests = format!("{} tests alike: {}", cause.tests.len(), cause.test_names());
+        self.wrapped(Tone::Bad, "TRIPPED", &text::one_line(&tests));
+        for finding in cause.examples() {
+            self.finding(finding);
+        }
+        if let Some(touched) = cause.also_touched() {
+            self.wrapped(Tone::Plain, "touched:", &touched);
+        }
+        for help in cause.helps() {
+            self.wrapped(Tone::Plain, "help:", &help);
+        }
+    }
+
+    /// The screens of a test's labs, after its output if that is wanted.
+    pub fn printed(&mut self, test: &TestResult, with_output: bool) {
+        if with_output {
+            for (label, output) in phrases::outputs(test) {
+                self.output(&label, output);
+            }
+        }
+        for screen in &test.screens {
+            self.screen(screen);
         }
     }
 
@@ -158,7 +212,7 @@ impl Lines {
         self.behind_bars(output);
     }
 
-    pub fn screen(&mut self, screen: &Screen) {
+    fn screen(&mut self, screen: &Screen) {
         self.labelled(Tone::Plain, "screen:", &screen.title());
         self.behind_bars(&screen.text);
     }
@@ -168,4 +222,19 @@ impl Lines {
             let _ = writeln!(self.text, "    │ {}", text::output_line(line, self.colour));
         }
     }
+}
+
+/// Breaks a line, but never inside an `allow`, however long: TOML would not take it in pieces.
+fn wrapped_around_allow(line: &str) -> Vec<String> {
+    const WIDTH: usize = FINDING_WIDTH - LABEL_WIDTH - 1;
+    const END: &str = "] }`";
+    if let Some(start) = line.find("`allow = {")
+        && let Some(end) = line.rfind(END).map(|last| last + END.len())
+        && end > start + WIDTH
+    {
+        let mut lines = text::wrapped(&line[..start], WIDTH);
+        lines.push(line[start..].to_owned());
+        return lines;
+    }
+    text::wrapped(line, WIDTH)
 }

@@ -4,8 +4,9 @@
 
 use std::collections::BTreeSet;
 
+use super::causes::SharedCauses;
 use super::counts::Counts;
-use super::{Report, TestResult, against, phrases, protection};
+use super::{Report, TestResult, against, phrases, protection, quarantine};
 use crate::base::digest::Digest;
 use crate::base::text;
 use crate::model::Status;
@@ -14,16 +15,19 @@ use crate::model::Status;
 const MOST_ROWS: usize = 30;
 const MOST_NAMES: usize = 12;
 const LONGEST_TEXT: usize = 300;
+const LONGEST_HELP: usize = 1000;
 
 pub fn render(report: &Report) -> String {
     let (_, verdict) = phrases::verdict(report);
+    let shared = SharedCauses::of(report);
     let blocks = [
         format!("### tripline: {verdict}\n"),
         format!("{} (exit {})\n", Counts::of(report), report.exit_code()),
         list(facts(report)),
         comparison(report),
         hunks(report),
-        other_results(report),
+        shared_causes(&shared),
+        other_results(report, &shared),
         list(remarks(report)),
         list(protections(report)),
     ];
@@ -118,12 +122,33 @@ fn hunks(report: &Report) -> String {
     table(&["Hunk", "Fails without it"], &rows)
 }
 
-/// The tests that went wrong or were flaky, and are not in the comparison.
-fn other_results(report: &Report) -> String {
-    let is_listed =
-        |test: &&TestResult| test.against.is_none() && (test.status.is_failure() || test.is_flaky());
+fn shared_causes(shared: &SharedCauses) -> String {
+    let mut rows = Vec::new();
+    for cause in &shared.list {
+        let tests = text::some_of(cause.tests.iter().map(|(_, test)| code(&test.id)), 3);
+        let findings = cause
+            .examples()
+            .into_iter()
+            .map(|finding| code(&format!("{}: {}", finding.guard, finding.detail)));
+        let helps =
+            text::listed(cause.helps().iter().map(|help| whole_code(&text::shortened(help, LONGEST_HELP))));
+        rows.push(vec![
+            tests,
+            format!("**{} TRIPPED**", cause.tests.len()),
+            text::some_of(findings, 3),
+            helps,
+        ]);
+    }
+    table(&["Tests", "Result", "Shared cause", "Help"], &rows)
+}
+
+/// The tests that went wrong or were flaky, and are neither in the comparison nor under a shared cause.
+fn other_results(report: &Report, shared: &SharedCauses) -> String {
+    let is_listed = |test: &&TestResult| {
+        test.against.is_none() && (test.status.is_failure() || test.is_flaky()) && !shared.explain(test)
+    };
     let mut tests: Vec<&TestResult> = report.tests.iter().filter(is_listed).collect();
-    tests.sort_by_key(|test| test.is_flaky());
+    tests.sort_by_key(|test| (test.is_flaky(), test.is_quarantined_failure()));
     let mut rows = Vec::new();
     for test in tests {
         let failure = if test.is_flaky() {
@@ -142,6 +167,9 @@ fn remarks(report: &Report) -> Vec<(&str, String)> {
     let mut remarks = Vec::new();
     for (_, detail) in phrases::run_failures(report) {
         remarks.push(("Problem", code(detail.lines().next().unwrap_or_default())));
+    }
+    for sentence in quarantine::failures(report).iter().chain(&quarantine::recoveries(report)) {
+        remarks.push(("Quarantine", code(sentence)));
     }
     for (status, label) in [(Status::Cancelled, "Cancelled"), (Status::Skip, "Skipped")] {
         for (reason, tests) in phrases::by_reason(report, status) {

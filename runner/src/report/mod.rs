@@ -7,18 +7,24 @@
 //! - The formats are `terminal` (with `layout`, `progress` and `summary`), `junit`, `html`, `markdown` and `github`.
 //!   `outputs` writes the files that the command line asks for.
 //! - `project_junit` makes the JUnit file that a project asks pytest for. It alone needs more than the report.
-//! - `against`, `counts`, `details`, `phrases`, `protection` and `screens` hold the words that the formats share.
+//! - `last_run` keeps the report of the last run, and words it for `tripline show`.
+//! - `causes` finds the tests that tripped alike, and `allowances` makes one registry line for all of them.
+//! - `against`, `counts`, `details`, `phrases`, `protection`, `quarantine`, `rerun` and `screens` hold the words that
+//!   the formats share.
 //!
 //! Names, reasons and output come from tests, and may look like markup, terminal sequences or CI commands. Each format
 //! escapes them with `base::text` as it writes them.
 
 mod against;
+mod allowances;
+mod causes;
 mod counts;
 mod details;
 mod format;
 pub mod github;
 mod html;
 mod junit;
+mod last_run;
 mod layout;
 mod markdown;
 mod merge;
@@ -27,7 +33,9 @@ mod phrases;
 mod progress;
 pub mod project_junit;
 pub mod protection;
+mod quarantine;
 mod read;
+mod rerun;
 #[cfg(test)]
 mod samples;
 mod screens;
@@ -39,8 +47,11 @@ mod wire_run;
 pub mod wording;
 
 pub use against::{Against, AgainstOutcome, HunkResult};
+pub use allowances::AllowEntry;
+pub use causes::FindingCause;
 pub use details::{Warning, Xfail};
 pub use format::is_report;
+pub use last_run::{LastRun, OpenRecord};
 pub use layout::render_findings;
 pub use merge::{Part, add_trial, merge, no_floor_note};
 pub use outputs::Outputs;

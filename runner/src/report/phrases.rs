@@ -23,10 +23,15 @@ pub enum Tone {
 pub fn verdict(report: &Report) -> (Tone, &'static str) {
     let silent = report.guards.iter().any(|guard| guard.control == ControlState::Silent);
     let counts = Counts::of(report);
+    let has_failures = counts.failed + counts.timed_out > 0;
     match report.exit_code() {
         exit::PASSED if counts.finished() == 0 && counts.cached > 0 => (Tone::Plain, "No test had to run"),
         exit::PASSED if counts.finished() == 0 => (Tone::Warning, "No test ran"),
-        exit::PASSED if counts.failed + counts.timed_out > 0 => (Tone::Warning, "Only old failures"),
+        exit::PASSED if has_failures && counts.quarantined > 0 => {
+            (Tone::Warning, "Only old and quarantined failures")
+        }
+        exit::PASSED if counts.quarantined > 0 => (Tone::Warning, "Only quarantined failures"),
+        exit::PASSED if has_failures => (Tone::Warning, "Only old failures"),
         exit::PASSED => (Tone::Good, "Passed"),
         exit::NO_TESTS => (Tone::Bad, "Nothing was tested"),
         exit::TRIPPED if counts.tripped > 0 || !report.findings.is_empty() => (Tone::Bad, "A guard tripped"),
@@ -41,6 +46,7 @@ pub fn outcome(test: &TestResult) -> (Tone, &'static str) {
     match test.status {
         Status::Pass if test.is_flaky() => (Tone::Warning, "FLAKY"),
         Status::Pass => (Tone::Good, "PASS"),
+        Status::Fail | Status::Timeout if test.is_quarantined_failure() => (Tone::Warning, "QUARANTINED"),
         Status::Fail => (Tone::Bad, "FAIL"),
         Status::Timeout => (Tone::Bad, "TIMEOUT"),
         Status::Tripped => (Tone::Bad, "TRIPPED"),
@@ -95,6 +101,17 @@ pub fn finding_text(finding: &Finding) -> String {
     }
 }
 
+/// Each distinct help of these findings.
+pub fn helps(findings: &[Finding]) -> Vec<&str> {
+    let mut helps = Vec::new();
+    for help in findings.iter().filter_map(|finding| finding.help.as_deref()) {
+        if !helps.contains(&help) {
+            helps.push(help);
+        }
+    }
+    helps
+}
+
 /// A line for each case that went wrong, unless the test's failing lines already name it.
 pub fn case_lines(test: &TestResult) -> Vec<String> {
     let mut lines = Vec::new();
@@ -119,7 +136,17 @@ pub fn case_lines(test: &TestResult) -> Vec<String> {
 
 /// Why a test failed, without its output.
 pub fn failure_text(test: &TestResult) -> String {
-    let mut lines: Vec<String> = test.findings.iter().map(finding_text).collect();
+    let mut lines = Vec::new();
+    if let Some(reason) = &test.quarantine
+        && test.is_quarantined_failure()
+    {
+        let how = if test.status == Status::Timeout { "timed out" } else { "failed" };
+        lines.push(format!("{how} in quarantine: {reason}"));
+    }
+    for finding in &test.findings {
+        lines.push(format!("{}: {}", finding.guard, finding_detail(finding)));
+    }
+    lines.extend(helps(&test.findings).iter().map(|help| format!("help: {help}")));
     lines.extend(test.reason.clone());
     lines.extend(test.failing_lines.clone());
     lines.extend(case_lines(test));
@@ -136,7 +163,7 @@ pub fn outputs(test: &TestResult) -> Vec<(String, &str)> {
 
     let mut outputs: Vec<(String, &str)> = Vec::new();
     for (label, output) in attempts {
-        let Some(output) = output.as_deref().filter(|output| !output.is_empty()) else { continue };
+        let Some(output) = output.as_deref().filter(|output| !output.trim().is_empty()) else { continue };
         outputs.retain(|(_, earlier)| *earlier != output);
         outputs.push((label, output));
     }

@@ -101,7 +101,13 @@ pub fn eventful() -> Report {
         }],
         notes: vec!["a pane was opened during the run".into()],
         warnings: Vec::new(),
-        runs: vec![Run { id: "r1".into(), duration_ms: 1500, jobs: 2, ..Run::default() }],
+        runs: vec![Run {
+            id: "r1".into(),
+            project: Some("app".into()),
+            duration_ms: 1500,
+            jobs: 2,
+            ..Run::default()
+        }],
     }
 }
 
@@ -124,7 +130,25 @@ pub fn with_details() -> Report {
     report
 }
 
-/// That run, with [`HOSTILE`] in place of all free text.
+/// A run of tests in quarantine: one fails in a case, one times out and one passes.
+pub fn quarantined() -> Report {
+    let test = |id, status, reason: &str| TestResult {
+        quarantine: Some(reason.into()),
+        ..TestResult::new(id, "unit", status)
+    };
+    let case = serde_json::json!({"id": "known.py::a", "status": "fail", "duration_ms": 0, "findings": []});
+    let tests = vec![
+        TestResult {
+            cases: vec![serde_json::from_value(case).unwrap()],
+            ..test("known.py", Status::Fail, "since 2.0")
+        },
+        test("slow.py", Status::Timeout, "hangs"),
+        test("mended.py", Status::Pass, "was red"),
+    ];
+    Report { version: VERSION, tests, ..Report::default() }
+}
+
+/// The run with details, a quarantine and a shared cause, and with [`HOSTILE`] in place of all free text.
 pub fn hostile() -> Report {
     fn poison(value: &mut serde_json::Value) {
         use serde_json::{Value, from_value};
@@ -145,6 +169,13 @@ pub fn hostile() -> Report {
         }
     }
     let mut report = with_details();
+    report.tests.extend(quarantined().tests);
+    let cause = FindingCause::new("a").cured_by("b", vec![AllowEntry::new("write", "c")]);
+    let findings = vec![Finding::new(Guard::Home, "d").cause(cause)];
+    let tripped =
+        TestResult { findings, rerun: Some("e".into()), ..TestResult::new("f", "unit", Status::Tripped) };
+    report.tests.extend([tripped.clone(), tripped]);
+    report.runs[0].command = Some(String::new());
     report.runs[0].commit = Some(String::new());
     report.runs[0].plan.lanes = vec![LaneStamp { shards: vec![1], of: 2, ..LaneStamp::default() }];
     let mut report = serde_json::to_value(report).unwrap();

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use super::causes::SharedCauses;
 use super::counts::Counts;
 use super::layout::Lines;
 use super::phrases::Tone;
-use super::{Report, TestResult, against, details, phrases, protection};
+use super::{Report, TestResult, against, details, phrases, protection, quarantine};
 use crate::base::error::exit;
 use crate::base::text;
 use crate::model::Status;
@@ -14,15 +15,23 @@ const MOST_FILES: usize = 20;
 const MOST_WARNINGS: usize = 10;
 const LONGEST_WARNING: usize = 300;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum SummaryReader<'a> {
+    /// The reader has seen a line for each test. `show` is the command that has their output, if the run was kept.
+    SawTheRun { show: Option<&'a str> },
+    /// Each failed or flaky test needs its line, and its causes.
+    SawNothing,
+}
+
 /// The summary, without colour, for a reader who saw nothing of the run. It therefore says why each test failed.
 pub fn summary_text(report: &Report) -> String {
     let mut lines = Lines::default();
-    summarise(&mut lines, report, true);
+    summarise(&mut lines, report, SummaryReader::SawNothing);
     lines.text
 }
 
-/// Adds the summary to `lines`. With `with_causes`, each failed or flaky test is followed by its causes.
-pub fn summarise(lines: &mut Lines, report: &Report, with_causes: bool) {
+/// Adds the summary to `lines`.
+pub fn summarise(lines: &mut Lines, report: &Report, reader: SummaryReader) {
     let (tone, verdict) = phrases::verdict(report);
     let time = phrases::seconds(phrases::duration_ms(report));
     lines.labelled(tone, "Summary", &format!("[{time:>9}] {}", Counts::of(report)));
@@ -39,12 +48,9 @@ pub fn summarise(lines: &mut Lines, report: &Report, with_causes: bool) {
         }
     }
     add_warnings(lines, report);
-    let flaky = report.tests.iter().filter(|test| test.is_flaky());
-    for test in flaky.chain(report.tests.iter().filter(|test| test.status.is_failure())) {
-        lines.test_heading(test);
-        if with_causes {
-            lines.causes(test);
-        }
+    add_failures(lines, report, reader);
+    for sentence in quarantine::failures(report).iter().chain(&quarantine::recoveries(report)) {
+        lines.labelled(Tone::Warning, "Quarantine", sentence);
     }
     for (tone, label, line) in against::lines(report, MOST_FILES) {
         lines.labelled(tone, label, &text::one_line(&line));
@@ -63,6 +69,34 @@ pub fn summarise(lines: &mut Lines, report: &Report, with_causes: bool) {
         lines.labelled(tone, "Verdict", &format!("{} (exit {})", verdict.to_lowercase(), report.exit_code()));
     }
     add_protection(lines, report);
+}
+
+/// Lists the flaky and the failed tests, and then tells each cause that several of them share.
+fn add_failures(lines: &mut Lines, report: &Report, reader: SummaryReader) {
+    let shared = SharedCauses::of(report);
+    let saw_nothing = reader == SummaryReader::SawNothing;
+    let flaky = report.tests.iter().filter(|test| test.is_flaky());
+    for test in flaky.chain(report.tests.iter().filter(|test| test.status.is_failure())) {
+        let is_explained = shared.explain(test);
+        if saw_nothing || !is_explained {
+            lines.heading_with_causes(test, shared.keys(), "see below");
+        }
+        if saw_nothing && !is_explained {
+            lines.causes(test, shared.keys());
+        }
+    }
+    for cause in &shared.list {
+        lines.shared_cause(cause);
+    }
+    if let SummaryReader::SawTheRun { show: Some(show) } = reader
+        && !shared.list.is_empty()
+    {
+        lines.labelled(
+            Tone::Plain,
+            "show:",
+            &format!("{show} TEST  # its own findings, output and rerun line"),
+        );
+    }
 }
 
 /// Each distinct warning gets one line, so that many of them cannot push the failures off the screen.

@@ -9,16 +9,18 @@ use std::io::{self, IsTerminal};
 use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
 
+use super::causes::{CauseKey, has_only_causes};
 use super::layout::Lines;
 use super::phrases::Tone;
 use super::progress::Progress;
-use super::{Report, TestResult, Wording, phrases, summary};
+use super::rerun::{RerunCommand, quoted};
+use super::summary::SummaryReader;
+use super::{Report, TestResult, Wording, phrases, quarantine, summary};
 use crate::base::error::exit;
 use crate::base::host::Host;
-use crate::base::text::{counted, one_line, shell_word};
+use crate::base::text::{counted, one_line};
 use crate::engine::{Event, Reporter};
 use crate::guards::own_files::log_mark;
-use crate::kinds::as_operand;
 use crate::model::{Status, TestNote};
 
 pub struct Terminal<'a> {
@@ -29,6 +31,8 @@ pub struct Terminal<'a> {
     /// The bar, while one is on the screen.
     progress: Option<Progress>,
     advice_given: HashSet<String>,
+    /// The causes of the findings that have been shown in full.
+    told: HashSet<CauseKey>,
 }
 
 #[derive(Debug, Clone)]
@@ -49,7 +53,7 @@ pub struct TerminalOptions {
 
 impl<'a> Terminal<'a> {
     pub fn new(host: &Host, wording: &'a Wording<'a>, options: TerminalOptions) -> Self {
-        let can_style = io::stderr().is_terminal() && host.var("TERM").is_some_and(|term| term != "dumb");
+        let can_style = can_style(host, io::stderr().is_terminal());
         let may_show_progress = can_style && !options.echoes_output && !is_set(host, "CI");
         Self {
             wording,
@@ -58,6 +62,7 @@ impl<'a> Terminal<'a> {
             lines: Lines::new(wants_colour(host, can_style)),
             progress: None,
             advice_given: HashSet::new(),
+            told: HashSet::new(),
         }
     }
 
@@ -79,14 +84,30 @@ impl<'a> Terminal<'a> {
         self.flush();
     }
 
-    /// Takes the progress bar away, and prints the summary.
-    pub fn finish(mut self, report: &Report) {
+    /// The command that runs a test again, as files may hold it.
+    pub fn rerun_for_storing(&self) -> RerunCommand {
+        RerunCommand::new(&self.options, |words| self.wording.typed_command(words))
+    }
+
+    /// Takes the progress bar away, and prints the summary. `is_kept` says whether `show` has this run.
+    pub fn finish(mut self, report: &Report, is_kept: bool) {
         self.progress = None;
         if report.exit_code() != exit::PASSED {
             self.lines.rule();
         }
-        summary::summarise(&mut self.lines, report, false);
+        let show = self.show_command();
+        let show = if is_kept { Some(show.as_str()) } else { None };
+        summary::summarise(&mut self.lines, report, SummaryReader::SawTheRun { show });
         self.flush();
+    }
+
+    /// Of the flags for a rerun, `show` needs and takes only `--registry`.
+    fn show_command(&self) -> String {
+        let command = format!("{} show", self.options.command);
+        match self.options.rerun_flags.windows(2).find(|pair| pair[0] == "--registry") {
+            Some(flag) => format!("{command} {}", quoted(flag)),
+            None => command,
+        }
     }
 
     fn flush(&mut self) {
@@ -134,7 +155,7 @@ impl<'a> Terminal<'a> {
                 let label = format!("TRY {} {}", attempt.attempts, phrases::outcome_word(&attempt));
                 let time = phrases::seconds(attempt.duration_ms);
                 lines.heading(Tone::Warning, &label, &time, &attempt.family, &attempt.id);
-                lines.causes(&attempt);
+                lines.causes(&attempt, &self.told);
             }
             Event::TestFinished(outcome) => {
                 let mut test = self.wording.test(outcome);
@@ -151,7 +172,10 @@ impl<'a> Terminal<'a> {
     }
 
     fn describe_test(&mut self, test: &TestResult) {
-        let unremarkable = test.notes.is_empty() && test.partial_skips.is_empty() && !test.is_flaky();
+        let unremarkable = test.notes.is_empty()
+            && test.partial_skips.is_empty()
+            && !test.is_flaky()
+            && !quarantine::has_recovered(test);
         // A test that gets no line of its own is still counted in the summary.
         let left_out = match test.status {
             Status::Pass => self.options.quiet_passes && unremarkable,
@@ -163,17 +187,15 @@ impl<'a> Terminal<'a> {
         if left_out {
             return;
         }
-        self.lines.test_heading(test);
-        self.lines.causes(test);
+        self.lines.heading_with_causes(test, &self.told, "as above");
+        if has_only_causes(test, &self.told) {
+            self.lines.kept_files(test);
+            return;
+        }
+        self.lines.causes(test, &self.told);
+        self.told.extend(test.findings.iter().map(CauseKey::of));
         self.lines.remarks(test);
-        if !self.options.echoes_output {
-            for (label, output) in phrases::outputs(test) {
-                self.lines.output(&label, output);
-            }
-        }
-        for screen in &test.screens {
-            self.lines.screen(screen);
-        }
+        self.lines.printed(test, !self.options.echoes_output);
         if test.status.is_failure() {
             self.suggest_commands(test);
         }
@@ -181,35 +203,14 @@ impl<'a> Terminal<'a> {
 
     /// Says how to run a failed test again, and how to diagnose it.
     fn suggest_commands(&mut self, test: &TestResult) {
-        // A test that was narrowed to some of its cases has an id that no selector matches, so a case stands for it.
-        let failed_case = test.cases.iter().find(|case| case.status.is_failure()).or(test.cases.first());
-        let id = match failed_case {
-            Some(case) if test.id.ends_with(" cases)") => &case.id,
-            _ => &test.id,
-        };
-        let mut rerun = self.command("test", id);
-        if !self.options.secret_variables.is_empty() {
-            rerun += &format!("  # export {} first", self.options.secret_variables.join(" and "));
-        }
-        self.lines.labelled(Tone::Plain, "rerun:", &rerun);
-        // A test that tripped needs no diagnosis, since its finding says what went wrong.
-        if test.status != Status::Tripped {
-            let hint = format!("{}  # if it passes outside tripline", self.command("diagnose", id));
+        let command = RerunCommand::new(&self.options, quoted);
+        self.lines.labelled(Tone::Plain, "rerun:", &command.rerun(test));
+        // A finding or a quarantine already says what is wrong.
+        if test.status != Status::Tripped && !test.is_quarantined_failure() {
+            let hint = format!("{}  # if it passes outside tripline", command.diagnose(test));
             self.lines.labelled(Tone::Plain, "diagnose:", &hint);
         }
         self.lines.text.push('\n');
-    }
-
-    /// A command line for one test, quoted so that it can be pasted into a shell.
-    fn command(&self, subcommand: &str, id: &str) -> String {
-        let mut words = self.options.rerun_flags.clone();
-        words.push(as_operand(id.as_ref()).to_string_lossy().into_owned());
-        if !self.options.runner_flags.is_empty() {
-            words.push("--".to_owned());
-            words.extend_from_slice(&self.options.runner_flags);
-        }
-        let quoted: Vec<_> = words.iter().map(|word| shell_word(word)).collect();
-        format!("{} {subcommand} {}", self.options.command, quoted.join(" "))
     }
 }
 
@@ -230,7 +231,11 @@ fn is_set(host: &Host, name: &str) -> bool {
     host.var(name).is_some_and(|value| value != "0" && value != "false")
 }
 
-fn wants_colour(host: &Host, can_style: bool) -> bool {
+pub(super) fn can_style(host: &Host, is_terminal: bool) -> bool {
+    is_terminal && host.var("TERM").is_some_and(|term| term != "dumb")
+}
+
+pub(super) fn wants_colour(host: &Host, can_style: bool) -> bool {
     host.var("NO_COLOR").is_none() && (can_style || is_set(host, "CLICOLOR_FORCE"))
 }
 
@@ -335,11 +340,25 @@ mod tests {
     }
 
     #[test]
+    fn a_quarantine_is_shown_even_when_quiet() {
+        let report = samples::quarantined();
+        let text =
+            shown(true, false, |terminal| report.tests.iter().for_each(|test| terminal.describe_test(test)));
+        for said in [
+            " QUARANTINED [   0.000s] unit known.py\n",
+            "quarantine: since 2.0 (its failure fails no run)\n",
+            "quarantine: was red (it passed, so the quarantine may be lifted)\n",
+        ] {
+            assert!(text.contains(said), "{said} in {text}");
+        }
+    }
+
+    #[test]
     fn hostile_text_stays_text() {
         let report = samples::hostile();
         let whole_run = |terminal: &mut Terminal| {
             report.tests.iter().for_each(|test| terminal.describe_test(test));
-            summary::summarise(&mut terminal.lines, &report, false);
+            summary::summarise(&mut terminal.lines, &report, SummaryReader::SawNothing);
         };
         let text = shown(false, false, whole_run);
         assert!(text.contains("boom()"));

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Run;
 use super::against::{Against, AgainstOutcome};
+use super::causes::FindingCause;
 use super::details::{Warning, Xfail};
 use super::screens::Screen;
 use crate::base::error::{Error, exit};
@@ -185,7 +186,7 @@ pub struct Finding {
     pub guard: Guard,
     /// Who tried what, on what, and what became of it.
     pub detail: String,
-    /// What to do, with the registry line that would allow it.
+    /// What to do, with the registry line that would allow it and the test's other findings.
     #[serde(default)]
     pub help: Option<String>,
     #[serde(default)]
@@ -193,11 +194,19 @@ pub struct Finding {
     /// How many like attempts were folded into this one.
     #[serde(default = "one")]
     pub count: u32,
+    /// What it has in common with other tests' findings. The reports of older releases do not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<FindingCause>,
 }
 
 impl Finding {
     pub fn new(guard: Guard, detail: impl Into<String>) -> Self {
-        Self { guard, detail: detail.into(), help: None, blocked: false, count: 1 }
+        Self { guard, detail: detail.into(), help: None, blocked: false, count: 1, cause: None }
+    }
+
+    pub fn cause(mut self, cause: FindingCause) -> Self {
+        self.cause = Some(cause);
+        self
     }
 
     pub fn help(mut self, help: impl Into<String>) -> Self {
@@ -241,6 +250,9 @@ pub struct TestResult {
     /// Why it is in quarantine. Its failure or timeout then fails no run, but a trip does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub quarantine: Option<String>,
+    /// For a test that failed: the command line that runs it again, with secrets left out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rerun: Option<String>,
     /// The reasons of the parts that a passing test skipped.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub partial_skips: Vec<String>,
@@ -330,6 +342,7 @@ impl TestResult {
             reason: None,
             ignored: false,
             quarantine: None,
+            rerun: None,
             partial_skips: Vec::new(),
             failing_lines: Vec::new(),
             notes: Vec::new(),
@@ -351,7 +364,9 @@ impl TestResult {
     pub fn cases_as_tests(&self) -> impl Iterator<Item = Self> {
         self.cases.iter().cloned().map(|case| {
             let CaseResult { id, status, duration_ms, findings, reason, output, warnings, xfail } = case;
+            let is_excused = self.is_quarantined_failure() && status.is_failure();
             Self {
+                quarantine: if is_excused { self.quarantine.clone() } else { None },
                 duration_ms,
                 findings,
                 reason,

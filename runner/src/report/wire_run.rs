@@ -29,6 +29,9 @@ pub struct Run {
     pub started_unix_ms: u64,
     pub duration_ms: u64,
     pub jobs: usize,
+    /// The name of the project's folder. The reports of older releases do not say.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project: Option<String>,
     /// The command line, with secrets left out. The reports of older releases do not say.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<String>,

@@ -21,6 +21,7 @@ use crate::model::Status;
 use crate::sys::locks;
 
 const LOCK: &str = "failed.lock";
+const WHOLE_RUNS: &str = "runs";
 const FORMAT: StoredFormat = StoredFormat {
     noun: "record of failed tests",
     version: 1,
@@ -95,14 +96,23 @@ pub fn reach(registry: &Registry, host: &Host) -> Result<AffectedFamilies> {
     Ok(affected)
 }
 
-/// The files that [`save`] writes.
+/// The files that [`save`] writes, and the folder of the records for `show`.
 pub fn files(registry: &Registry, host: &Host) -> Vec<PathBuf> {
-    path(registry, host).map_or_else(Vec::new, |record| vec![record.with_file_name(LOCK), record])
+    let Some(record) = path(registry, host) else { return Vec::new() };
+    vec![record.with_file_name(LOCK), record.with_file_name(WHOLE_RUNS), record]
 }
 
 fn path(registry: &Registry, host: &Host) -> Option<PathBuf> {
-    let name = Digest::default().text(&registry.path.to_string_lossy()).finish();
-    Some(host.cache()?.join(format!("failed-{name}.json")))
+    Some(host.cache()?.join(format!("failed-{}.json", name_for(&registry.path))))
+}
+
+/// Where `show` finds the last run of the registry at this path.
+pub fn whole_run_path(registry: &Path, host: &Host) -> Option<PathBuf> {
+    Some(host.cache()?.join(WHOLE_RUNS).join(format!("{}.json", name_for(registry))))
+}
+
+fn name_for(registry: &Path) -> String {
+    Digest::default().text(&registry.to_string_lossy()).finish()
 }
 
 /// The record is read again under a lock, so that what another run has added meanwhile is kept.

@@ -14,7 +14,9 @@ use crate::config::Registry;
 use crate::model::{Action, Status, TestCase};
 use crate::policy::environment::withheld_by_default;
 use crate::project::remark;
-use crate::report::{self, Edits, Outputs, PartialCoverage, Problem, Report, Run, Terminal, Wording};
+use crate::report::{
+    self, Edits, OpenRecord, Outputs, PartialCoverage, Problem, Report, Run, Terminal, Wording,
+};
 use crate::select::code::TestedCode;
 use crate::select::{Plan, RecordedResults, last_run};
 use crate::sys::signals;
@@ -66,6 +68,35 @@ pub fn command_line(context: &CommandContext, wording: &Wording) -> String {
     format!("{} {}", context.program_name(), wording.typed_command(&words))
 }
 
+/// Tells `show` that a run has begun, even one whose registry cannot be read. The hook's run is not kept, since it is
+/// a run of another checkout.
+pub fn begin_record(context: &CommandContext) -> Option<OpenRecord> {
+    if context.push.is_some() {
+        return None;
+    }
+    let registry = Registry::locate(&context.host.cwd, context.registry.as_deref())?;
+    OpenRecord::begin(&context.host, &registry, command_outline(context))
+}
+
+/// The command with only the names of tripline's own flags. To tell which other words are secrets would take the
+/// registry and a search of the work tree, which a run must not wait for.
+fn command_outline(context: &CommandContext) -> String {
+    let mut outline = vec![context.program_name()];
+    for word in context.words.iter().map(|word| word.to_str().unwrap_or_default()) {
+        match word {
+            "--" => {
+                outline.push("-- ...");
+                break;
+            }
+            "test" if !outline.contains(&"test") => outline.push(word),
+            _ if word.starts_with("--") => outline.extend(word.split('=').next()),
+            _ => outline.push("..."),
+        }
+    }
+    outline.dedup();
+    outline.join(" ")
+}
+
 /// A problem if the run took longer than `--max-wall-ms`.
 pub fn overtime(took: Duration, args: &Args) -> Option<Problem> {
     let limit = args.max_wall_ms?;
@@ -77,7 +108,7 @@ pub fn overtime(took: Duration, args: &Args) -> Option<Problem> {
     Some(Problem { exit_code: exit::FAILED, detail })
 }
 
-/// Writes the report to its files, the terminal and GitHub's summary. Returns the command's exit code.
+/// Writes the report to its files, the record for `show`, the terminal and GitHub's summary. Returns the exit code.
 pub fn publish(
     mut report: Report,
     plan: Plan,
@@ -85,21 +116,31 @@ pub fn publish(
     registry: &Registry,
     args: &Args,
     terminal: Terminal,
+    record: Option<OpenRecord>,
 ) -> u8 {
     let run = &mut report.runs[0];
     run.plan = plan.stamp.into();
     run.signal = signals::interruption();
-    let is_stored = args.outputs.paths().next().is_some() || report::github::is_in_actions(host);
-    let stored = if is_stored { &terminal.wording.for_storing(&report) } else { &report };
-    // The files come first, since a terminal that has gone may end the process when it is written to.
-    let written = args.outputs.write(stored);
-    last_run::save(registry, host, &without_partial_passes(&report, &plan.tests, args.runner.may_narrow()));
-    terminal.finish(&report);
-    report::github::publish(host, stored, &args.outputs);
-    if let Err(error) = written {
-        remark(format_args!("error: {error}"));
-        report.problems.push(Problem::from(&error));
+    let mut stored = terminal.wording.for_storing(&report);
+    let rerun = terminal.rerun_for_storing();
+    for test in stored.tests.iter_mut().filter(|test| test.status.is_failure()) {
+        test.rerun = Some(rerun.rerun(test));
     }
+    // The files come first, since a terminal that has gone may end the process when it is written to.
+    let unwritten = args.outputs.write(&stored).err();
+    last_run::save(registry, host, &without_partial_passes(&report, &plan.tests, args.runner.may_narrow()));
+    let problem = unwritten.as_ref().map(Problem::from);
+    let is_kept = record.is_some_and(|record| {
+        let mut kept = stored.clone();
+        kept.problems.extend(problem.clone());
+        record.end(kept, rerun)
+    });
+    terminal.finish(&report, is_kept);
+    report::github::publish(host, &stored, &args.outputs);
+    if let Some(error) = unwritten {
+        remark(format_args!("error: {error}"));
+    }
+    report.problems.extend(problem);
     report.exit_code()
 }
 

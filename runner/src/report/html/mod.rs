@@ -3,27 +3,36 @@
 //! Each section of the page has a function that returns its HTML, and an empty section is left out. Text from the
 //! report must pass through [`escape_line`] or [`escape_block`] on its way in.
 
+mod cards;
 mod timeline;
 
 use std::cmp::Reverse;
 use std::time::{Duration, UNIX_EPOCH};
 
+use super::causes::SharedCauses;
 use super::counts::Counts;
 use super::phrases::Tone;
-use super::{Finding, Report, TestResult, against, details, phrases};
+use super::{Report, TestResult, against, details, phrases};
 use crate::base::text;
 use crate::model::Status;
 
 const SLOWEST: usize = 10;
-/// With more failures than this, each starts folded, so that the page still gives an overview.
-const MOST_UNFOLDED: usize = 5;
+/// The title must end near the start of the file, where a later run looks for it before it replaces the page.
+const LONGEST_NAME: usize = 60;
 
 pub fn render(report: &Report) -> String {
     let (tone, verdict) = phrases::verdict(report);
+    let shared = SharedCauses::of(report);
+    let project = match report.runs.iter().find_map(|run| run.project.as_ref()) {
+        Some(name) => format!("{}: ", escape_line(&text::shortened(name, LONGEST_NAME))),
+        None => String::new(),
+    };
     let sections = [
         ("Failures outside tests", run_failures(report)),
         ("Against the base", comparison(report)),
-        ("Failed tests", failed_tests(report)),
+        ("Shared causes", cards::shared_causes(&shared)),
+        ("Failed tests", cards::failed_tests(report, &shared)),
+        ("In quarantine", cards::quarantined_tests(report)),
         ("Not run", not_run(report)),
         ("Protection", protections(report)),
         ("Timeline", timeline::render(report)),
@@ -45,9 +54,9 @@ pub fn render(report: &Report) -> String {
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>{verdict} - tripline</title>
+<title>{project}{verdict} - tripline</title>
 <style>{style}</style>
-<header class="{class}"><h1>{verdict}</h1><p>{counts}</p><p class="quiet">{facts}</p></header>
+<header class="{class}"><h1><span>{project}</span>{verdict}</h1><p>{counts}</p><p class="quiet">{facts}</p></header>
 <nav>{links}</nav>
 <main>{main}</main>
 </html>
@@ -59,7 +68,7 @@ pub fn render(report: &Report) -> String {
     )
 }
 
-/// The small print under the verdict: the exit code, the time, the start and the commit.
+/// The small print under the verdict: the command, the exit code, the time, the start and the commit.
 fn facts(report: &Report) -> String {
     // A later time cannot be written in RFC 3339.
     const YEAR_10000_MS: u64 = 253_402_300_800_000;
@@ -81,6 +90,11 @@ fn facts(report: &Report) -> String {
     {
         facts.push(format!("edits in {}", crate::base::text::counted(edits.files, "file", "files")));
     }
+    if let [run] = &report.runs[..]
+        && let Some(command) = &run.command
+    {
+        facts[0] = format!("<code>{}</code>", escape_line(command));
+    }
     facts.join(" · ")
 }
 
@@ -94,79 +108,6 @@ fn comparison(report: &Report) -> String {
     render_each(against::lines(report, usize::MAX), |(_, label, line)| {
         format!("<p>{label} {}</p>", escape_line(&line))
     })
-}
-
-fn failed_tests(report: &Report) -> String {
-    let mut failed: Vec<_> =
-        report.tests.iter().enumerate().filter(|(_, test)| test.status.is_failure()).collect();
-    // The tests that tripped a guard come first.
-    failed.sort_by_key(|(_, test)| test.status != Status::Tripped);
-    let open = failed.len() <= MOST_UNFOLDED;
-    render_each(failed, |(index, test)| card(index, test, open))
-}
-
-/// Everything that is known of one test. `index` is its place in the report, by which the timeline links to it.
-fn card(index: usize, test: &TestResult, open: bool) -> String {
-    let (tone, outcome) = phrases::outcome(test);
-    let mut outputs = render_each(phrases::outputs(test), |(label, output)| {
-        format!(r#"<p class="quiet">{label}</p><pre>{}</pre>"#, escape_block(output))
-    });
-    outputs += &render_each(&test.screens, |screen| {
-        format!(
-            r#"<p class="quiet">{}</p><pre>{}</pre>"#,
-            escape_line(&screen.title()),
-            escape_block(&screen.text)
-        )
-    });
-    format!(
-        r#"<details class="card {class}" id="test-{index}"{open}><summary><b>{outcome}</b> <code>{id}</code> <span class="quiet">{family} · {time}</span>{gist}</summary><dl>{rows}</dl>{outputs}</details>"#,
-        class = css_class(tone),
-        open = if open { " open" } else { "" },
-        id = escape_line(&test.id),
-        family = escape_line(&test.family),
-        time = phrases::seconds(test.duration_ms),
-        gist = render_each(gist(test), |gist| format!(r#"<span class="gist">{}</span>"#, escape_line(&gist))),
-        rows = card_rows(test),
-    )
-}
-
-fn card_rows(test: &TestResult) -> String {
-    let mut rows = render_each(&test.findings, finding_rows);
-    rows += &render_each(&test.reason, |reason| row("reason", reason));
-    rows += &render_each(&test.failing_lines, |failing| row("failing", failing));
-    rows += &render_each(phrases::case_lines(test), |case| row("case", &case));
-    if test.is_flaky() {
-        rows += &row("flaky", &format!("passed on attempt {}", test.attempts));
-        rows.push('\n');
-    }
-    rows += &render_each(&test.partial_skips, |reason| row("skipped", reason));
-    rows += &render_each(&test.notes, |note| row("note", note));
-    rows += &render_each(&test.kept, |sandbox| row("kept", sandbox));
-    rows += &render_each(&test.artifacts, |folder| row("artifacts", folder));
-    rows
-}
-
-fn finding_rows(finding: &Finding) -> String {
-    row(finding.guard.name(), &phrases::finding_detail(finding))
-        + &render_each(&finding.help, |help| row("help", help))
-}
-
-fn row(term: &str, description: &str) -> String {
-    format!("<dt>{term}</dt><dd>{}</dd>", escape_block(description))
-}
-
-/// The one thing that a card shows of its test while it is folded.
-fn gist(test: &TestResult) -> Option<String> {
-    if let Some(finding) = test.findings.first() {
-        return Some(finding.detail.clone());
-    }
-    if let Some(cause) = test.failing_lines.first().or(test.reason.as_ref()) {
-        return Some(cause.clone());
-    }
-    if let Some(reason) = test.partial_skips.first() {
-        return Some(format!("skipped a part: {reason}"));
-    }
-    test.notes.first().cloned()
 }
 
 fn not_run(report: &Report) -> String {
@@ -205,12 +146,8 @@ fn xfails(report: &Report) -> String {
 }
 
 fn notes(report: &Report) -> String {
-    let remarkable = report.tests.iter().enumerate().filter(|(_, test)| {
-        test.status == Status::Pass
-            && (test.is_flaky() || !test.partial_skips.is_empty() || !test.notes.is_empty())
-    });
     render_each(&report.notes, |note| format!(r#"<p class="card plain prose">{}</p>"#, escape_block(note)))
-        + &render_each(remarkable, |(index, test)| card(index, test, false))
+        + &cards::remarkable_tests(report)
 }
 
 fn protections(report: &Report) -> String {
@@ -297,7 +234,8 @@ mod tests {
     fn shows_every_part_of_a_run() {
         let page = render(&samples::eventful());
         for said in [
-            "<h1>A guard tripped</h1>",
+            "<h1><span>app: </span>A guard tripped</h1>",
+            "tripline test tests/cleanup.sh",
             "~/.zshrc changed",
             "keep TMUX_TMPDIR",
             "<b>2 skipped</b> herdr is not on PATH",

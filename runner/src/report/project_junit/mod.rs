@@ -137,7 +137,10 @@ impl CaseNaming<'_> {
 fn elements_of(result: &TestResult, own: &[&XmlElement], blank: XmlElement) -> Vec<XmlElement> {
     let is_red = |element: &XmlElement| element.has_child("failure") || element.has_child("error");
     // pytest gives two elements to a test that fails, and whose teardown then fails too.
-    if result.status == Status::Fail && own.iter().any(|element| is_red(element)) {
+    if result.status == Status::Fail
+        && !result.is_quarantined_failure()
+        && own.iter().any(|element| is_red(element))
+    {
         return own.iter().copied().filter(|element| is_red(element)).cloned().collect();
     }
     // Earlier elements are those of the tries before a plugin ran the test again.
@@ -165,6 +168,7 @@ fn verdict_of(result: &TestResult) -> Option<XmlElement> {
     }
     match result.status {
         Status::Pass => None,
+        _ if result.is_quarantined_failure() => Some(verdict("skipped", &word, text)),
         Status::Skip | Status::Cached => Some(verdict("skipped", &word, text)),
         Status::Fail | Status::Timeout | Status::Tripped => Some(verdict("failure", &word, text)),
         // Most readers show a skip as green.
@@ -242,6 +246,15 @@ mod tests {
             let file = file_for(status, vec![own(children)]);
             assert!(file.contains(expected) && file.contains(r#"tests="1""#), "{file}");
         }
+    }
+
+    #[test]
+    fn a_failure_in_quarantine_is_a_skip() {
+        let test = TestResult { quarantine: Some("old".into()), ..TestResult::new("a", "py", Status::Fail) };
+        let elements = elements_of(&test, &[&own(&["failure"]), &own(&["error"])], own(&[]));
+        let [XmlElement { children, .. }] = &elements[..] else { panic!("{elements:?}") };
+        assert_eq!(Vec::from_iter(children.iter().map(|child| &child.name)), ["skipped"]);
+        assert_eq!(children[0].attribute("message"), Some("failed in quarantine: old"));
     }
 
     #[test]

@@ -10,6 +10,7 @@ mod caching;
 mod details;
 mod grants;
 mod hints;
+mod needs;
 mod notes;
 mod protection;
 mod reasons;
@@ -28,14 +29,16 @@ pub use self::protection::{layer_absence, refusal, session_changes};
 use self::redaction::{Redacted, Redactors};
 use crate::base::host::Host;
 use crate::base::paths::lies_in;
-use crate::base::text::shell_word;
+use crate::base::text::{shell_word, shortened};
 use crate::config::Registry;
+use crate::kinds::runner_with_plugin;
 use crate::model::{CommandLine, Resource, SessionComparison, SessionEvent};
 use crate::policy::environment::{ConfidentialValues, dotenvs_beside, secret_parts};
 
 /// How many of a test's leaked processes or left files are named.
 const MOST_NAMED: usize = 5;
 const LONGEST_COMMAND: usize = 72;
+const LONGEST_ID: usize = 120;
 
 /// Knows what the words depend on: where the project and the home are, and which values to hide.
 pub struct Wording<'a> {
@@ -157,8 +160,21 @@ impl<'a> Wording<'a> {
         shown.join(" ")
     }
 
+    /// Like [`Self::command`]. A runner that tripline has started is named with the test, as the user would type it.
+    fn command_of_test(&self, process: &CommandLine, test: &str) -> String {
+        match runner_with_plugin(&process.words) {
+            Some(runner) if !test.is_empty() => {
+                format!("`{runner} {}`", shortened(&self.redactors().for_names.hide(test), LONGEST_ID))
+            }
+            _ => self.command(process),
+        }
+    }
+
     /// A command in backticks, with the program's bare name, on one short line.
     fn command(&self, CommandLine { name, words }: &CommandLine) -> String {
+        if let Some(runner) = runner_with_plugin(words) {
+            return format!("`{runner}`");
+        }
         let Some((program, arguments)) = words.split_first() else { return format!("`{}`", self.hide(name)) };
         let bare_name = Path::new(program).file_name().unwrap_or(program).to_string_lossy();
         let (Redacted::End(program) | Redacted::Whole(program)) =

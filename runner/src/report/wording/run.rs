@@ -36,6 +36,7 @@ impl Wording<'_> {
             started_unix_ms: milliseconds(outcome.began_at.duration_since(UNIX_EPOCH).unwrap_or_default()),
             duration_ms: milliseconds(outcome.duration),
             jobs: outcome.jobs,
+            project: self.project_name(),
             signal: outcome.signal,
             tools: outcome
                 .versions
@@ -61,6 +62,12 @@ impl Wording<'_> {
         }
     }
 
+    /// The folder of a checkout that tripline has made says nothing of the project.
+    fn project_name(&self) -> Option<String> {
+        let folder = self.host.developers_tree.as_ref().unwrap_or(&self.registry.root);
+        Some(folder.file_name()?.to_string_lossy().into_owned())
+    }
+
     pub fn test(&self, test: &TestOutcome) -> TestResult {
         let author = Author { test: &test.id, family: &test.family };
         let mut result = TestResult {
@@ -68,10 +75,11 @@ impl Wording<'_> {
             family: test.family.clone(),
             status: test.status,
             duration_ms: milliseconds(test.duration),
-            findings: test.violations.iter().map(|violation| self.finding(violation, author)).collect(),
+            findings: self.findings(&test.violations, author),
             reason: test.reason.as_ref().map(|reason| self.reason(reason)),
             ignored: test.is_ignored,
-            quarantine: test.quarantine.as_deref().map(str::to_owned),
+            quarantine: self.printed(&test.quarantine),
+            rerun: None,
             partial_skips: test.partial_skips.iter().map(|why| self.hide_in_output(why)).collect(),
             failing_lines: test.failing_lines.iter().map(|line| self.hide_in_output(line)).collect(),
             notes: test.notes.iter().map(|note| self.test_note(note, author)).collect(),
@@ -108,7 +116,7 @@ impl Wording<'_> {
         CaseResult {
             status: case.status,
             duration_ms: milliseconds(case.duration),
-            findings: case.violations.iter().map(|violation| self.finding(violation, author)).collect(),
+            findings: self.findings(&case.violations, author),
             reason: if is_unfinished { reason_of_test } else { self.printed(&case.reason) },
             output: self.printed(if is_unfinished { &test.output } else { &case.output }),
             id: id.to_string(),

@@ -1,28 +1,34 @@
 //! Findings: who tried what, what became of it, and what to do.
 //!
-//! [`Wording::finding`] is the entry point. A finding's help has two halves where it can: what the test should do
-//! instead, and the line of the registry that would allow what it did.
+//! [`Wording::findings`] is the entry point. A finding's help has two halves where it can: what the test should do
+//! instead, and the line of the registry that would allow all that it did.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use strum::VariantArray;
 
+use super::needs::group_of;
 use super::protection::session_changes;
 use super::{MOST_NAMED, Wording, stand_in};
 use crate::base::glob;
-use crate::base::text::{listed, some_of};
+use crate::base::text::{listed, shortened, some_of};
 
 use crate::model::{
     Backup, CommandLine, Delivery, Disturbance, FileChange, FileEvent, FileOperation, ForbiddenCall, Guard,
-    NO_FAMILY, Network, OutsideProcess, Server, SessionComparison, Tool, UncheckedSubject, Violation, Zone,
+    Network, OutsideProcess, Server, SessionComparison, Tool, UncheckedSubject, Violation, Zone,
 };
-use crate::report::Finding;
+use crate::report::allowances::{allow_line, help_text, joint_help};
+use crate::report::{AllowEntry, Finding, FindingCause};
 use crate::sessions;
 
 const JVM_LAUNCHERS: &[&str] = &["java", "javac", "javadoc", "jar", "jarsigner", "jshell", "keytool"];
 const OWN_SERVER_ADVICE: &str = "start a server of the test's own";
 const STALE_OUTPUT_ADVICE: &str =
     "if it is stale output, remove it yourself, and otherwise work under $TMPDIR";
+const LITTER_ADVICE: &str = "write under $TMPDIR, remove the file again, or add it to .gitignore; \
+    a file that is to stay, such as a first snapshot, needs `git add`";
+const WITHOUT_LAYERS: &str = "`layers = { namespaces = false, landlock = false, observer = false }`";
 const UNTRACED_HELP: &str = "only a change that the observer would have seen can be told from yours";
 const PROBE_HELP: &str =
     "run its probe to see what it prints now; a probe cannot tell a test's change from yours";
@@ -43,50 +49,74 @@ pub(super) struct Author<'a> {
 struct CallWords {
     /// The words that follow "tried to".
     attempt: String,
-    /// What the test should do instead.
-    advice: String,
-    /// The line of the registry that would allow the call.
-    allowing_line: String,
+    cause: FindingCause,
+    /// This is present if an `allow` does not cure the call.
+    help: Option<String>,
 }
 
 impl Wording<'_> {
+    /// The findings of one test or case. Those that an `allow` cures all get the one help that cures them all.
+    pub(super) fn findings(&self, violations: &[Violation], by: Author) -> Vec<Finding> {
+        let mut findings =
+            Vec::from_iter(violations.iter().map(|violation| self.bare_finding(violation, by)));
+        let help = joint_help(findings.iter().filter_map(|finding| finding.cause.as_ref()), &[by.family]);
+        for finding in &mut findings {
+            if finding.cause.as_ref().is_some_and(|cause| !cause.allow.is_empty()) {
+                finding.help.clone_from(&help);
+            }
+        }
+        findings
+    }
+
     pub(super) fn finding(&self, violation: &Violation, by: Author) -> Finding {
+        self.findings(std::slice::from_ref(violation), by).remove(0)
+    }
+
+    /// A finding that an `allow` cures has no help yet.
+    fn bare_finding(&self, violation: &Violation, by: Author) -> Finding {
         let finding = |detail: String| Finding::new(violation.guard(), detail);
         match violation {
             Violation::BlockedCall { by: process, call, count } => {
-                let (detail, help) = self.blocked_call(process, call, by);
-                Finding { blocked: true, count: *count, ..finding(detail).help(help) }
+                let CallWords { attempt, cause, help } = self.call(process, call, by);
+                let detail =
+                    format!("{} tried to {attempt}; blocked", self.command_of_test(process, by.test));
+                Finding { blocked: true, count: *count, help, ..finding(detail).cause(cause) }
             }
             Violation::Litter(files) => {
                 let names = some_of(files.iter().map(|file| self.path(file)), MOST_NAMED);
-                let advice = "write under $TMPDIR, remove the file again, or add it to .gitignore";
-                let allowing_line = self.allow_files(files.iter().map(|file| &**file));
+                let allow = self.entries_for_files(files.iter().map(|file| &**file));
+                let cause = FindingCause { group: group_of(&allow), ..FindingCause::new(&names) };
                 finding(format!("left {names} in the checkout, where git does not ignore it; not removed"))
-                    .help(help_text(advice, &allowing_line, by))
+                    .cause(cause.cured_by(LITTER_ADVICE, allow))
             }
             Violation::GitInOtherTree { command, tree } => {
                 let (command, tree) = (self.hide(command), self.path(tree));
-                let allowing_line = allow_path("write", &tree);
                 finding(format!("ran `git {command}` in {tree}, which is another work tree; not blocked"))
-                    .help(help_text("work in a clone under $TMPDIR", &allowing_line, by))
+                    .cause(cause_at_path("write", &tree, "work in a clone under $TMPDIR"))
             }
             Violation::Leak(processes) => {
                 let advice = "stop it, and wait for it, before the test ends";
-                finding(self.leak(processes)).help(help_text(advice, "`leaks = \"warn\"`", by))
+                let programs = BTreeSet::from_iter(processes.iter().map(|process| self.hide(&process.name)));
+                finding(self.leak(processes))
+                    .help(help_text(advice, "`leaks = \"warn\"`", &[by.family]))
+                    .cause(FindingCause::new(some_of(programs, MOST_NAMED)))
             }
             Violation::Daemon { program, names, count } => {
-                let detail = self.daemon(program, names);
-                Finding { count: *count, ..finding(detail).help(daemon_help(names, by)) }
+                let told = finding(self.daemon(program, names)).help(daemon_help(names, by));
+                Finding { count: *count, ..told.cause(FindingCause::new(self.hide(program))) }
             }
             Violation::StandInAsked { tool, request, count } => {
-                let detail = self.stray_request(*tool, request, by.family);
-                Finding { count: *count, ..finding(detail).help(stand_in::advice(*tool)) }
+                let told =
+                    finding(self.stray_request(*tool, request, by.family)).help(stand_in::advice(*tool));
+                let cause = FindingCause::new(format!("{tool} {}", shortened(&self.hide(&request.name), 40)));
+                Finding { count: *count, ..told.cause(cause) }
             }
             Violation::StandInReached { tool, event } => {
                 finding(self.stand_in_change(*tool, event, by.family)).help(stand_in::advice(*tool))
             }
             Violation::FilesChanged { guard, changes, backup } => {
-                let allowing_line = self.allow_files(changes.iter().map(|change| &*change.path));
+                let allowing_line =
+                    allow_line(&self.entries_for_files(changes.iter().map(|change| &*change.path)));
                 finding(format!(
                     "{} during the run; not undone{}",
                     self.file_changes(changes),
@@ -107,23 +137,9 @@ impl Wording<'_> {
             Violation::MissingTrip(guard) => {
                 finding(format!("{} was expected to trip `{guard}`, which stayed silent", by.test))
                     .help(MISSING_TRIP_HELP)
+                    .cause(FindingCause::new("an expected trip is missing"))
             }
         }
-    }
-
-    /// The detail and the help of a finding about a blocked call.
-    fn blocked_call(&self, process: &CommandLine, call: &ForbiddenCall, by: Author) -> (String, String) {
-        let CallWords { attempt, advice, mut allowing_line } = self.call(call);
-        // No allowance leads out of a private network.
-        let mut families = self.registry.families.iter();
-        let is_private =
-            families.any(|family| family.name == by.family && family.network == Network::Private);
-        if call.guard() == Guard::Network && is_private {
-            allowing_line += " and `network = \"guarded\"`";
-        }
-        let advice = advice_for_jvm(process, call).unwrap_or(&advice);
-        let detail = format!("{} tried to {attempt}; blocked", self.command(process));
-        (detail, help_text(advice, &allowing_line, by))
     }
 
     fn changed_session(&self, guard: Guard, comparison: &SessionComparison) -> Finding {
@@ -178,55 +194,74 @@ impl Wording<'_> {
         )
     }
 
-    fn call(&self, call: &ForbiddenCall) -> CallWords {
+    fn call(&self, process: &CommandLine, call: &ForbiddenCall, by: Author) -> CallWords {
         match call {
             ForbiddenCall::Change { operation, path, zone } => {
-                let spelled = self.path(path);
                 let (place, advice) = place_and_advice(*zone);
-                let key = if *zone == Zone::LiveSocket { "sockets" } else { "write" };
+                let advice = advice_for_jvm(process, call).unwrap_or(advice);
+                let cause = if *zone == Zone::LiveSocket {
+                    cause_at_path("sockets", &self.path(path), advice)
+                } else {
+                    self.cause_of_change(process, *operation, path, *zone, advice)
+                };
                 CallWords {
-                    attempt: format!("{} {spelled}{place}", verb(*operation)),
-                    advice: advice.to_owned(),
-                    allowing_line: allow_path(key, &spelled),
+                    attempt: format!("{} {}{place}", verb(*operation), cause.touched),
+                    cause,
+                    help: None,
                 }
             }
-            ForbiddenCall::Connect(server) => self.connection(server),
+            ForbiddenCall::Connect(server) => {
+                let (attempt, cause) = self.connection(server);
+                let mut families = self.registry.families.iter();
+                let is_private =
+                    families.any(|family| family.name == by.family && family.network == Network::Private);
+                if call.guard() != Guard::Network || !is_private {
+                    return CallWords { attempt, cause, help: None };
+                }
+                // No allowance alone leads out of a private network.
+                let line = allow_line(&cause.allow) + " and `network = \"guarded\"`";
+                let help = help_text(&cause.advice.unwrap_or_default(), &line, &[by.family]);
+                CallWords { attempt, cause: FindingCause::new(cause.touched), help: Some(help) }
+            }
             ForbiddenCall::Disturb { how, whom } => {
                 let verb = match how {
                     Disturbance::Signal(_) | Disturbance::SignalOnInput | Disturbance::Attach => "signal",
                     Disturbance::Reschedule | Disturbance::Limit | Disturbance::Alter => "change",
                 };
-                let without_layers = "`layers = { namespaces = false, landlock = false, observer = false }`";
+                let advice = format!("{verb} only processes that the test started, by their ids");
+                let touched = match whom {
+                    OutsideProcess::Everyone => "every process".to_owned(),
+                    OutsideProcess::Worker => "tripline".to_owned(),
+                    OutsideProcess::Named(name) => self.hide(name),
+                };
                 CallWords {
                     attempt: self.disturbance(*how, whom),
-                    advice: format!("{verb} only processes that the test started, by their ids"),
-                    allowing_line: without_layers.to_owned(),
+                    cause: FindingCause::new(touched),
+                    help: Some(help_text(&advice, WITHOUT_LAYERS, &[by.family])),
                 }
             }
         }
     }
 
-    fn connection(&self, server: &Server) -> CallWords {
-        let to_socket = |spelled: String, what: &str| CallWords {
-            attempt: format!("connect to {spelled}, {what} that is not its own"),
-            advice: OWN_SERVER_ADVICE.to_owned(),
-            allowing_line: allow_path("sockets", &spelled),
+    /// The words that follow "tried to", and the cause.
+    fn connection(&self, server: &Server) -> (String, FindingCause) {
+        let to_socket = |spelled: String, what: &str| {
+            let cause = cause_at_path("sockets", &spelled, OWN_SERVER_ADVICE);
+            (format!("connect to {spelled}, {what} that is not its own"), cause)
         };
         match server {
-            Server::LiveSession { tool, socket } => CallWords {
-                attempt: format!("connect to your live {tool} session ({})", self.path(socket)),
-                advice: advice_for_live_session(tool),
-                allowing_line: allow_path("sockets", &self.path(socket)),
-            },
+            Server::LiveSession { tool, socket } => {
+                let spelled = self.path(socket);
+                let cause = cause_at_path("sockets", &spelled, &advice_for_live_session(tool));
+                (format!("connect to your live {tool} session ({spelled})"), cause)
+            }
             Server::Socket(path) => to_socket(self.path(path), "a socket"),
             Server::AbstractSocket(name) => to_socket(self.hide(name), "an abstract socket"),
-            Server::Port(address) => CallWords {
-                allowing_line: format!(
-                    "`allow = {{ ports = [{}] }}`",
-                    self.hide_in_name(&address.port().to_string())
-                ),
-                ..to_socket(self.hide_in_name(&address.to_string()), "a server")
-            },
+            Server::Port(address) => {
+                let (attempt, cause) = to_socket(self.hide_in_name(&address.to_string()), "a server");
+                let port = self.hide_in_name(&address.port().to_string());
+                (attempt, FindingCause { allow: vec![AllowEntry::new("ports", &port)], group: port, ..cause })
+            }
             Server::Remote { host, address, by } => {
                 let spelled = self.hide_in_name(&host.to_string());
                 let address = match address {
@@ -236,16 +271,16 @@ impl Wording<'_> {
                 let is_local = *by == Delivery::ThroughProxy && host.host.is_loopback();
                 let advice =
                     if is_local { "add that host to no_proxy" } else { "use a mock of the test's own" };
-                CallWords {
-                    attempt: match by {
-                        Delivery::Connection => format!("connect to the remote host {spelled}{address}"),
-                        Delivery::Datagram => format!("send to the remote host {spelled}{address}"),
-                        Delivery::ThroughProxy => format!("reach {spelled} through your proxy"),
-                        Delivery::AsProxy => format!("connect to your proxy ({spelled})"),
-                    },
-                    advice: advice.to_owned(),
-                    allowing_line: format!("`allow = {{ hosts = [\"{spelled}\"] }}`"),
-                }
+                let attempt = match by {
+                    Delivery::Connection => format!("connect to the remote host {spelled}{address}"),
+                    Delivery::Datagram => format!("send to the remote host {spelled}{address}"),
+                    Delivery::ThroughProxy => format!("reach {spelled} through your proxy"),
+                    Delivery::AsProxy => format!("connect to your proxy ({spelled})"),
+                };
+                (
+                    attempt,
+                    FindingCause::new(&spelled).cured_by(advice, vec![AllowEntry::new("hosts", spelled)]),
+                )
             }
         }
     }
@@ -267,11 +302,6 @@ impl Wording<'_> {
             Disturbance::Limit => format!("change a limit of {whom}"),
             Disturbance::Alter => format!("change the memory or a setting of {whom}"),
         }
-    }
-
-    /// The line of the registry that allows writing to the first of these files.
-    fn allow_files<'p>(&self, mut files: impl Iterator<Item = &'p Path>) -> String {
-        allow_path("write", &files.next().map(|file| self.path(file)).unwrap_or_default())
     }
 }
 
@@ -316,7 +346,7 @@ fn verb(operation: FileOperation) -> &'static str {
     match operation {
         FileOperation::Write => "write to",
         FileOperation::Truncate => "truncate",
-        FileOperation::Create => "create",
+        FileOperation::Create | FileOperation::CreateTemporary => "create",
         FileOperation::Remove => "remove",
         FileOperation::Move => "move",
         FileOperation::MoveOnto => "move a file to",
@@ -351,15 +381,12 @@ fn place_and_advice(zone: Zone) -> (&'static str, &'static str) {
 
 /// The line of the registry that allows this one path, also if its name holds characters that a glob would read.
 pub(super) fn allow_path(key: &str, spelled: &str) -> String {
-    format!("`allow = {{ {key} = [{}] }}`", toml::Value::from(glob::escape(spelled)))
+    allow_line(&[AllowEntry::new(key, glob::escape(spelled))])
 }
 
-/// What the test should do, or else the registry line that allows what it did.
-fn help_text(advice: &str, line: &str, by: Author) -> String {
-    match by.family {
-        NO_FAMILY => format!("{advice}; if it is meant, use --family with a family that has {line}"),
-        family => format!("{advice}; if it is meant, add {line} to [family.{family}]"),
-    }
+/// A cause that one path in this list of `allow` cures.
+fn cause_at_path(key: &str, spelled: &str, advice: &str) -> FindingCause {
+    FindingCause::new(spelled).cured_by(advice, vec![AllowEntry::new(key, glob::escape(spelled))])
 }
 
 fn how_to_tolerate(guard: Guard) -> String {

@@ -30,6 +30,8 @@ pub struct Ledger {
     pub may_have_changed_a_file: bool,
     /// Whether a notification has arrived during this job.
     pub has_seen_a_call: bool,
+    /// How many calls have been blocked.
+    pub blocked_calls: u64,
     /// The file whose length tells which of the test's cases is running.
     pub progress: Option<File>,
     touches: BTreeMap<Resource, Touch>,
@@ -39,6 +41,7 @@ impl Ledger {
     /// Records a call, and gives the answer that stops it.
     pub fn block(&mut self, tracee: Tracee, call: ForbiddenCall) -> Answer {
         let errno = if matches!(call, ForbiddenCall::Disturb { .. }) { Errno::PERM } else { Errno::ACCESS };
+        self.blocked_calls += 1;
         self.record(|| tracee.command_line(), call);
         Answer::Fail(errno)
     }
