@@ -48,12 +48,12 @@ pub fn shared_causes(shared: &SharedCauses) -> String {
 fn cause_card(cause: &SharedCause, tests: &str) -> String {
     let mut rows = render_each(cause.examples(), finding_row);
     rows += &render_each(cause.helps(), |help| row("help", &help));
+    let (count, title, names) =
+        (cause.tests.len(), escape_line(&cause.title()), escape_line(&cause.test_names()));
     format!(
-        r#"<section class="card bad cause"><h3><b>{count} TRIPPED</b> {title}</h3><dl>{rows}</dl><details><summary>The {count} tests <span class="quiet">{names}</span></summary>{tests}</details></section>
-"#,
-        count = cause.tests.len(),
-        title = escape_line(&cause.title()),
-        names = escape_line(&cause.test_names()),
+        r#"<section class="card bad cause"><h3><b>{count} TRIPPED</b> {title}</h3><dl>{rows}</dl>
+<details><summary>The {count} tests <span class="quiet">{names}</span></summary>{tests}</details></section>
+"#
     )
 }
 
@@ -106,7 +106,8 @@ fn card(index: usize, test: &TestResult, place: CardPlace) -> String {
         )
     });
     format!(
-        r#"<details class="card {class}" id="test-{index}"{open}><summary><b>{outcome}</b> <code>{id}</code> <span class="quiet">{family} · {time}</span>{gist}</summary><dl>{rows}</dl>{outputs}</details>"#,
+        r#"<details class="card {class}" id="test-{index}"{open}><summary><b>{outcome}</b> <code>{id}</code>
+<span class="quiet">{family} · {time}</span>{gist}</summary><dl>{rows}</dl>{outputs}</details>"#,
         class = css_class(tone),
         open = if place == CardPlace::Open { " open" } else { "" },
         id = escape_line(&test.id),
