@@ -143,6 +143,7 @@ fn list(context: &CommandContext, args: &Args) -> Result<u8> {
 /// and the reports are written.
 fn run_once(context: &CommandContext, args: &Args, after_tests: &mut dyn FnMut(RunInputs)) -> Result<u8> {
     let began = Instant::now();
+    let record = reporting::begin_record(context);
     args.outputs.clear(&[])?;
     let registry = context.load_registry()?.with_flags(&args.family_flags());
     // The hook has pointed PATH at the commit's code, or refused.
@@ -250,7 +251,7 @@ fn run_once(context: &CommandContext, args: &Args, after_tests: &mut dyn FnMut(R
     junit_files.write(&outcome.tests, &mut report, host, &registry, &wording);
     report.runs[0].command = Some(reporting::command_line(context, &wording));
     reporting::describe_run(&mut report.runs[0], code, coverage.parts);
-    Ok(reporting::publish(report, plan, host, &registry, args, terminal))
+    Ok(reporting::publish(report, plan, host, &registry, args, terminal, record))
 }
 
 /// If the cache is asked for and cannot be used, every test runs, and `notes` says why.

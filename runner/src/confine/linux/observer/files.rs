@@ -108,7 +108,12 @@ impl CallJudge {
         if self.guarded_zone(to, arrival).is_some() && !has_source() {
             return Answer::Fail(Errno::NOENT);
         }
+        let blocked_before = self.ledger.blocked_calls;
         if let Some(answer) = self.intercept(tracee, from, FileCall::MoveAway) {
+            // The help must allow both ends of the move.
+            if self.ledger.blocked_calls > blocked_before {
+                self.intercept(tracee, to, arrival);
+            }
             return answer;
         }
         if git_index::is_being_replaced(from, to)

@@ -78,6 +78,9 @@ impl FileCall {
 
     pub fn operation(self) -> FileOperation {
         match self {
+            Self::Open(flags) if self.needs_free_name() && flags.contains(OFlags::RDWR) => {
+                FileOperation::CreateTemporary
+            }
             Self::Open(_) => FileOperation::Write,
             Self::Truncate => FileOperation::Truncate,
             Self::MakeFolder | Self::MakeFile => FileOperation::Create,
