@@ -45,7 +45,9 @@ check 'and not these' exits 100 '1 passed, 1 failed' tested --family slow
 register '[family.slow]' "${family[@]}" 'tags = ["slow"]' 'per = "file"'
 check 'a file runs only its tagged tests' exits 0 '2 tests run: 2 passed' tested tests/a.bats
 check 'a flag cannot add to them' exits 2 'would add' tested -- --filter-tags net
-check 'untold tests can be a gap' exits 96 'a test of tests/b.bats is in no family' tested --check-coverage
-check 'and the others are a gap' exits 96 'tests/a.bats::quick is in no family' tested --check-coverage
+check 'untold tests can be a gap' exits 96 'a test of tests/b.bats is in no family' \
+  as_developer "$TRIPLINE" test --check-coverage
+check 'and the others are a gap' exits 96 'tests/a.bats::quick is in no family' \
+  as_developer "$TRIPLINE" test --check-coverage
 register '[family.slow]' "${family[@]}" 'tags = ["slow"]' '[family.net]' "${family[@]}" 'tags = ["net"]'
 check 'a test with both is refused' exits 96 'is in two families' tested

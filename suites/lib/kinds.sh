@@ -49,3 +49,10 @@ has_case() {
 compared() {
   tested --against HEAD --allow-no-layer "$@" 2>&1 | sed -En '/ Guards /,$d; s/^ {13}([a-z-]+): ([^(]*).*/\1 \2/p' | xargs || :
 }
+
+# places [FLAG...]: each test as `ID@FILE:LINE`, one a line.
+places() {
+  listed --format json "$@" | awk -F '": ' '
+    { gsub(/^ *"|,$/, ""); gsub(/^"|"$/, "", $2); field[$1] = $2 }
+    /}$/ && field["id"] { print field["id"] "@" field["file"] ":" field["line"]; field["id"] = "" }'
+}

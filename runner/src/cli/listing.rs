@@ -1,15 +1,29 @@
 //! The flags of `tripline test` that run no test.
 
-use super::print;
-use crate::base::error::Result;
+use std::ffi::OsString;
+
+use clap::Id;
+use serde::Serialize;
+use serde_json::json;
+
+use super::runner_args::RunnerArgs;
+use super::select::SelectArgs;
+use super::{print, unheeded};
+use crate::base::error::{Error, Result};
 use crate::base::host::Host;
 use crate::config::Registry;
 use crate::engine::RunOptions;
-use crate::kinds::{BuildOptions, Discovered, OwnershipCheck};
-use crate::model::FamilyId;
+use crate::kinds::{BuildOptions, Discovered, OwnershipCheck, SourceOutlines, TargetFlags};
+use crate::model::{FamilyId, TestCase};
 use crate::project::{Project, remark};
 use crate::select::timings::Timings;
 use crate::select::{self, Selection};
+
+/// The version of `--list --format json`.
+const VERSION: u32 = 1;
+
+/// The ids of the flags that say how the commands run which list tests.
+const FLAGS_OF_JOBS: [&str; 4] = ["jobs", "allow_write", "require_layers", "without_layers"];
 
 #[derive(clap::Args)]
 #[group(id = "listing")]
@@ -23,16 +37,16 @@ pub struct Args {
     /// Print the lanes' names, a sharded lane as its shards
     #[arg(long, conflicts_with = "check_coverage")]
     list_lanes: bool,
-    /// Print --list-lanes as a CI matrix: json or github
-    #[arg(long, requires = "list_lanes", hide_possible_values = true)]
-    format: Option<LanesFormat>,
+    /// Print --list as json, or --list-lanes as json or github
+    #[arg(long, hide_possible_values = true)]
+    format: Option<ListFormat>,
     /// Check that each test has one family, and each family one lane
     #[arg(long)]
     check_coverage: bool,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum LanesFormat {
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum ListFormat {
     Text,
     Json,
     Github,
@@ -41,6 +55,54 @@ enum LanesFormat {
 impl Args {
     pub fn is_asked(&self) -> bool {
         self.list || self.list_families || self.list_lanes || self.check_coverage
+    }
+
+    pub fn check_format(&self) -> Result<()> {
+        let (summary, help) = match self.format {
+            Some(_) if !self.is_asked() => {
+                ("--format is only for listings", "`--json FILE` writes a run's report")
+            }
+            Some(ListFormat::Github) if !self.list_lanes => {
+                ("--format github is only for --list-lanes", "`--list --format json` prints the tests")
+            }
+            Some(ListFormat::Json) if !self.list_lanes && !self.list => {
+                ("--format json is only for --list and --list-lanes", "both name the families too")
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::usage(summary).help(help))
+    }
+
+    /// Refuses each flag of the command line that the listing does not heed. A new flag is refused until it is added
+    /// here.
+    pub fn check_other_flags(&self, words: &[OsString]) -> Result<()> {
+        let mut heeded = unheeded::ids_of::<Self>();
+        heeded.push("all".into());
+        let is_matrix = self.list_lanes && self.format.is_some_and(|format| format != ListFormat::Text);
+        if self.list || self.check_coverage || is_matrix {
+            heeded.extend(FLAGS_OF_JOBS.map(Id::from));
+            heeded.extend(unheeded::ids_of::<RunnerArgs>());
+            heeded.extend(unheeded::ids_of::<BuildOptions>());
+        }
+        let (listing, why) = if self.list {
+            heeded.extend(unheeded::ids_of::<SelectArgs>());
+            ("--list", "runs no test")
+        } else {
+            let targets = unheeded::ids_of::<TargetFlags>();
+            heeded.retain(|id| !targets.contains(id));
+            let listing = match (self.list_families, self.list_lanes) {
+                (true, _) => "--list-families",
+                (_, true) => "--list-lanes",
+                _ => "--check-coverage",
+            };
+            (listing, "is about the whole registry, and runs no test")
+        };
+        let Some(other) = unheeded::first_other_argument(words, &heeded) else { return Ok(()) };
+        let help = match other.as_str() {
+            "--json" => "`--list` and `--list-lanes` print JSON under `--format json`",
+            _ => "leave one of the two out",
+        };
+        Err(Error::usage(format!("{other} would have no effect, as {listing} {why}")).help(help))
     }
 }
 
@@ -51,6 +113,7 @@ pub fn run(
     args: &Args,
     selection: &Selection,
     build: &BuildOptions,
+    runner_flags: &[String],
     options: &RunOptions,
 ) -> Result<u8> {
     let discover = |families: &[FamilyId], build: &BuildOptions| -> Result<Discovered> {
@@ -64,9 +127,9 @@ pub fn run(
     }
     if args.list_lanes {
         let render_matrix = match args.format {
-            None | Some(LanesFormat::Text) => return print(lines(select::lane_names(registry).iter())),
-            Some(LanesFormat::Json) => select::matrix_json,
-            Some(LanesFormat::Github) => select::matrix_github,
+            None | Some(ListFormat::Text) => return print(lines(select::lane_names(registry).iter())),
+            Some(ListFormat::Json) => select::matrix_json,
+            Some(ListFormat::Github) => select::matrix_github,
         };
         let found = discover(&all_families, build)?;
         return print(render_matrix(registry, &found.cases, &Timings::load(registry)?)?);
@@ -79,14 +142,49 @@ pub fn run(
         )?;
         return print(select::check_ownership(registry, &found, &timings)?);
     }
-    let build = BuildOptions { focus: selection.focus(registry), ..build.clone() };
-    let found = discover(&selection.families(), &build)?;
+    let is_json = args.format == Some(ListFormat::Json);
+    let needs_lines = is_json || selection.needs_lines();
+    let build = BuildOptions { focus: selection.focus(registry), needs_lines, ..build.clone() };
+    let mut found = discover(&selection.families(), &build)?;
+    selection.refuse_left_out(registry, &mut found)?;
     let mut plan = selection.plan(registry, found.cases, &timings)?;
+    unheeded::check_runner_flags(registry, &plan.tests, runner_flags)?;
     for notice in &plan.notices {
         remark(notice);
     }
     plan.tests.sort_by(|a, b| a.id.cmp(&b.id));
-    print(lines(plan.tests.iter().map(|case| &case.id)))
+    print(if is_json {
+        tests_as_json(registry, &plan.tests)
+    } else {
+        lines(plan.tests.iter().map(|case| &case.id))
+    })
+}
+
+/// One test of `--list --format json`. Users' programs read these fields by name.
+#[derive(Serialize)]
+struct TestEntry<'a> {
+    id: &'a str,
+    family: &'a str,
+    /// Relative to the registry.
+    file: Option<String>,
+    line: Option<u32>,
+}
+
+fn tests_as_json(registry: &Registry, tests: &[TestCase]) -> String {
+    let mut sources = SourceOutlines::new(&registry.root);
+    let mut entries = Vec::new();
+    for test in tests {
+        let mut entry =
+            TestEntry { id: &test.id, family: &registry.families[test.family].name, file: None, line: None };
+        if let Some(place) = sources.place_of_test(registry, test)
+            && let Some(file) = place.file.to_str()
+        {
+            entry.file = Some(file.to_owned());
+            entry.line = place.lines.map(|lines| lines.line);
+        }
+        entries.push(entry);
+    }
+    format!("{:#}\n", json!({ "version": VERSION, "tests": entries }))
 }
 
 fn lines(names: impl Iterator<Item = impl std::fmt::Display>) -> String {

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use crate::config::FamilyFlags;
-use crate::kinds::{BuildOptions, parse_file_test_id};
+use crate::kinds::{BuildOptions, parse_file_test_id, short_switches};
 use crate::model::variables::NameSet;
 use crate::policy::environment::secret_parts;
 
@@ -31,7 +31,7 @@ pub struct RunnerArgs {
 /// The arguments of a command about one test.
 #[derive(clap::Args)]
 pub struct OneTestArgs {
-    /// A test's id, its file, or a part of its id
+    /// A test's id, its file, FILE:LINE, or a part of its id
     pub test: String,
     #[command(flatten)]
     pub runner: RunnerArgs,
@@ -96,33 +96,35 @@ impl RunnerArgs {
 
     /// Whether the runner is asked to show the tests' output, which it then could not if that were captured.
     pub fn asks_for_output(&self) -> bool {
-        self.flags
-            .iter()
-            .any(|flag| ["-s", "--capture=no", "--nocapture", "--no-capture"].contains(&flag.as_str()))
+        const FLAGS: [&str; 5] =
+            ["--capture=no", "--capture=tee-sys", "--nocapture", "--no-capture", "--show-output"];
+        self.flags.iter().any(|flag| FLAGS.contains(&flag.as_str()) || short_switches(flag).contains('s'))
+            || self.flags.windows(2).any(|pair| pair == ["--capture", "no"])
     }
 }
 
 /// Spells the runner's words as values of a flag, since the parser would take all words after `--` for names.
 pub fn spelled_for_parser(words: Vec<OsString>) -> Vec<OsString> {
-    let Some(separator) = separator_before_runner_flags(&words) else { return words };
+    let Some((separator, first_flag)) = start_of_runner_flags(&words) else { return words };
     let mut spelled = words[..separator].to_vec();
-    for word in &words[separator + 1..] {
+    for word in &words[first_flag..] {
         let mut flag = OsString::from(format!("--{HIDDEN_FLAG}="));
         flag.push(word);
         spelled.push(flag);
     }
+    spelled.extend_from_slice(&words[separator..first_flag]);
     spelled
 }
 
-/// The place of `--`, if what follows it is for the runner. Tests may follow it too, even one named like a flag.
-fn separator_before_runner_flags(words: &[OsString]) -> Option<usize> {
+/// The place of `--`, and of the first flag after it. Tests may come between them, even one named like a flag.
+fn start_of_runner_flags(words: &[OsString]) -> Option<(usize, usize)> {
     let command = command_name(words)?;
     if !COMMANDS.iter().any(|name| command == name) {
         return None;
     }
     let separator = words.iter().position(|word| word == "--")?;
-    let next = words.get(separator + 1)?;
-    if is_flag(next) && !is_test_file(next) { Some(separator) } else { None }
+    let names = words[separator + 1..].iter().position(|word| is_flag(word) && !is_test_file(word))?;
+    Some((separator, separator + 1 + names))
 }
 
 /// The first word after the program's name that is neither a flag nor the value of `--registry`.
@@ -144,9 +146,9 @@ mod tests {
     #[test]
     fn only_flags_after_the_separator_are_the_runners() {
         for (typed, expected) in [
-            ("t test a -- -m slow --", "t test a --runner-arg=-m --runner-arg=slow --runner-arg=--"),
-            ("t --registry exec test -- -x", "t --registry exec test --runner-arg=-x"),
-            ("t test -- a -x", "t test -- a -x"),
+            ("t test a -- -m slow --", "t test a --runner-arg=-m --runner-arg=slow --runner-arg=-- --"),
+            ("t --registry exec test -- -x", "t --registry exec test --runner-arg=-x --"),
+            ("t test -- a -x b", "t test --runner-arg=-x --runner-arg=b -- a"),
             ("t test --", "t test --"),
             ("t exec test -- -x", "t exec test -- -x"),
         ] {

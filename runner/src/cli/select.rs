@@ -2,18 +2,25 @@
 
 use std::ffi::OsString;
 
-use crate::base::error::Result;
+use super::unheeded;
+use crate::base::error::{Error, Result};
 use crate::base::host::Host;
 use crate::config::Registry;
+use crate::kinds::{BuildOptions, kind_of};
 use crate::model::FamilyId;
-use crate::select::{AffectedFamilies, IdExpression, Selection, Shard, TestSelector, changed, last_run};
+use crate::select::{
+    AffectedFamilies, IdExpression, NameRules, Selection, Shard, TestSelector, changed, last_run,
+};
 
 /// Selectors of one kind add up, and selectors of different kinds narrow each other.
 #[derive(clap::Args, Clone, Default)]
 pub struct SelectArgs {
-    /// A test's id, a file or folder of tests, or a part of an id
+    /// A test's id, a file or folder of tests, FILE:LINE, or a part of an id
     #[arg(value_name = "PATH or NAME")]
     pub names: Vec<OsString>,
+    /// Take NAME for a test's whole id or name
+    #[arg(long, requires = "names")]
+    pub exact: bool,
     /// The tests whose ids match, as in 'pane and not slow'
     #[arg(short = 'k', value_name = "EXPR")]
     pub expression: Option<IdExpression>,
@@ -42,21 +49,39 @@ pub struct SelectArgs {
 
 impl SelectArgs {
     /// Checks every name, and asks git what changed. Builds and lists no test.
-    pub fn resolve(&self, registry: &Registry, host: &Host) -> Result<Selection> {
-        self.resolve_within(None, registry, host)
+    pub fn resolve(&self, build: &BuildOptions, registry: &Registry, host: &Host) -> Result<Selection> {
+        self.resolve_within(None, build, registry, host)
     }
 
     /// Like [`Self::resolve`], but selects no test outside `limit`.
     pub fn resolve_within(
         &self,
         limit: Option<AffectedFamilies>,
+        build: &BuildOptions,
         registry: &Registry,
         host: &Host,
     ) -> Result<Selection> {
         let named = family_ids(registry, &self.families)?;
-        let excluded = family_ids(registry, &self.excluded_families)?;
+        let mut excluded = family_ids(registry, &self.excluded_families)?;
+        let mut allowed = Vec::from_iter(0..registry.families.len());
+        allowed.retain(|id| (named.is_empty() || named.contains(id)) && !excluded.contains(id));
+        let names_targets = !build.targets.is_empty();
+        for (id, family) in registry.families.iter().enumerate() {
+            // Unlike `-p`, a target is never meant for the tests of another kind.
+            if names_targets && !kind_of(family).reads_build_flag("--lib") {
+                excluded.push(id);
+            }
+            if self.names.is_empty()
+                && self.expression.is_some()
+                && kind_of(family).asks_for_exact_names(family)
+            {
+                return Err(Error::usage("--exact would have no effect, as -k always matches parts of ids")
+                    .help("give the test's name in place of -k"));
+            }
+        }
+        let rules = NameRules { is_exact: self.exact, prefers_test_names: names_targets };
         let shards = Shard::named(registry, &self.lanes)?;
-        let selectors = TestSelector::read_all(&self.names, registry, host)?;
+        let selectors = TestSelector::read_all(&self.names, rules, registry, host)?;
         let mut affected = Vec::from_iter(limit);
         if self.changed {
             affected.push(changed::reach(registry, host, self.base.as_deref())?);
@@ -65,6 +90,7 @@ impl SelectArgs {
             affected.push(last_run::reach(registry, host)?);
         }
         let selection = Selection::new(registry, &named, &excluded, shards, selectors, affected);
+        unheeded::check_build_flags(registry, build, &allowed, &selection.families())?;
         Ok(selection.matching(self.expression.clone()))
     }
 }
@@ -79,6 +105,7 @@ mod tests {
 
     use super::*;
     use crate::base::text::listed;
+    use crate::kinds::Discovered;
     use crate::select::Plan;
     use crate::select::samples::{case, registry};
     use crate::select::timings::Timings;
@@ -126,7 +153,8 @@ mod tests {
     fn plan(cwd: &str, line: &str) -> Result<(String, Plan)> {
         let (_folder, registry, host) = project(cwd);
         let words = ["test".to_owned()].into_iter().chain(shlex::split(line).unwrap());
-        let selection = Line::try_parse_from(words).unwrap().args.resolve(&registry, &host)?;
+        let selection =
+            Line::try_parse_from(words).unwrap().args.resolve(&BuildOptions::default(), &registry, &host)?;
         let families = selection.families();
         let cases = TESTS.iter().filter(|(family, _)| families.contains(family));
         let cases = cases.map(|(family, id)| case(*family, id)).collect();
@@ -152,6 +180,10 @@ mod tests {
             ("", "py/t.py", "py", "py/t.py::test_x, py/t.py::test_x_long[a/b]"),
             ("", "py/t.py::test_x_long", "py", "py/t.py::test_x_long[a/b]"),
             ("", "lint", "lint", "lint"),
+            ("", "test_x --exact", all, "py/t.py::test_x"),
+            ("", "tests/a.sh --exact", "unit", "tests/a.sh"),
+            ("tests", "a.sh:7:1", "unit", "tests/a.sh"),
+            ("py", "tests/a.sh:7", "unit", "tests/a.sh"),
             ("", "two", all, "app two, app two_lint"),
             ("", "a.sh", all, "tests/a.sh, tests/tests/a.sh"),
             ("tests", "a.sh", "unit", "tests/a.sh"),
@@ -183,6 +215,8 @@ mod tests {
             ("--family unit tests/a.sh typo", 4, "`typo`"),
             ("tests/lib.sh", 4, "no family"),
             ("unit", 4, "--family"),
+            ("py/t.py::test --exact", 4, "whole name"),
+            ("py/t.py:3", 4, "no test holds line 3 of py/t.py"),
             ("--family unit --lane rest", 4, "no test in common"),
             ("--family unit --exclude-family unit", 4, "no test in common"),
             ("--rerun-failed", 4, "no record"),
@@ -197,7 +231,11 @@ mod tests {
         let (_folder, registry, host) = project("");
         let demands = |line: &str| {
             let words = ["test"].into_iter().chain(line.split_whitespace());
-            let selection = Line::try_parse_from(words).unwrap().args.resolve(&registry, &host).unwrap();
+            let selection = Line::try_parse_from(words)
+                .unwrap()
+                .args
+                .resolve(&BuildOptions::default(), &registry, &host)
+                .unwrap();
             let layers = listed(selection.required_layers(&registry));
             (plan("", line).unwrap().1.required, layers, selection.is_serial(&registry))
         };
@@ -221,7 +259,10 @@ mod tests {
     fn one_test_is_refused_when_the_name_fits_two() {
         let (_folder, registry, host) = project("");
         let read = |typed| TestSelector::read_one(typed, &registry, &host).unwrap();
-        let one = |typed| read(typed).one_test(TESTS.map(|(family, id)| case(family, id)).into(), &registry);
+        let cases = Vec::from(TESTS.map(|(family, id)| case(family, id)));
+        let one = |typed| {
+            read(typed).one_test(Discovered { cases: cases.clone(), ..Discovered::default() }, &registry)
+        };
         assert_eq!(one("slow.s").unwrap().id.as_str(), "tests/slow.sh");
         assert!(one("a.sh").unwrap_err().message().contains("matches 2 tests"));
         assert_eq!(read("src/lib.rs").families, [3]);

@@ -26,6 +26,19 @@ const TIPS: &[(&[&str], &str)] = &[
     (&["--pdb", "--trace"], "`--debug TEST -- FLAG` gives pytest's debugger your terminal"),
     (&["--co", "--collect-only"], "`--list` prints the selected tests"),
     (&["--ignored", "--include-ignored"], "`--run-ignored [all|only]` runs #[ignore] tests"),
+    (
+        &["--tests", "--bins", "--examples", "--benches", "--all-targets"],
+        "`--lib`, `--doc`, `--test NAME` and `--bin NAME` choose Cargo's targets, and NAME may be '*'",
+    ),
+    (&["--workspace", "--exclude"], "the whole workspace is the default; `-p NAME` chooses packages"),
+    (
+        &["--manifest-path"],
+        "a family's `manifest` names its Cargo.toml, and `--family F` chooses that family",
+    ),
+    (&["--no-run"], "`--list` builds the tests, and runs none"),
+    (&["--frozen"], "`--locked --offline` does the same"),
+    (&["-F"], "`--features FEATURES` turns on Cargo's features"),
+    (&["--message-format"], "`--json FILE` writes the results, and `--list --format json` the tests"),
     (&["--partition"], "a lane's `shards` split it, and `--lane NAME-1of2` runs one"),
     (&["--junitxml", "--junit-xml"], "`--junit FILE` writes that report"),
 ];

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use super::ownership::FamilyMatch;
 use super::{kind_of, ownership};
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::walk::{self, MatchedFile, WalkRoute};
 use crate::config::{Pattern, Registry};
 use crate::model::FamilyId;
@@ -78,6 +78,7 @@ pub fn find(registry: &Registry) -> Result<FamilyFiles> {
         // An exclusion may name a file that no other glob leads to, so it gets a walk of its own.
         let is_used = has_matched || (glob.is_exclusion() && matches_any_file(registry, glob.pattern)?);
         if !is_used {
+            refuse_test_id(registry, glob)?;
             files.gaps.push(ownership::matches_nothing(registry, glob.pattern));
         }
     }
@@ -97,10 +98,31 @@ fn globs_over_files(registry: &Registry) -> Vec<RegistryGlob<'_>> {
             globs.push(RegistryGlob { pattern, role: GlobRole::Tests(id) });
         }
         for pattern in &family.exclude {
-            globs.push(RegistryGlob { pattern, role: GlobRole::Exclude(id) });
+            if !pattern.text.contains("::") || !kind_of(family).excludes_by_id() {
+                globs.push(RegistryGlob { pattern, role: GlobRole::Exclude(id) });
+            }
         }
     }
     globs
+}
+
+/// Fails if a glob that matches no file was meant for single tests, which it could neither take nor leave out.
+fn refuse_test_id(registry: &Registry, glob: RegistryGlob) -> Result<()> {
+    let Some((file, _)) = glob.pattern.text.split_once("::") else { return Ok(()) };
+    let by_marks = "divide a file's tests with pytest's `markers` or bats's `tags`";
+    let (key, help) = match glob.role {
+        GlobRole::Discover => ("discover", format!("write `{file}`")),
+        GlobRole::Tests(_) => ("tests", format!("write `{file}`, and {by_marks}")),
+        GlobRole::Exclude(_) => {
+            ("exclude", format!("leave out all of `{file}`, skip the test there, or {by_marks}"))
+        }
+    };
+    let at = registry.at(glob.pattern.line);
+    Err(Error::setup(format!(
+        "{at}: `{}` names a test, but `{key}` takes only files here",
+        glob.pattern.text
+    ))
+    .help(help))
 }
 
 /// The routes that the walk takes for a glob. The walk reports the glob's matches under `index`.

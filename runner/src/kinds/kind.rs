@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use super::affected::DependencyGraph;
 use super::init::FamilyDraft;
+use super::places::{SourceOutlines, TestPlace};
 use super::reader::LineReader;
 use super::survey::{Discovery, DiscoveryRequest};
 use super::{AffectedTests, BuildOptions, CoverageParts, CoverageReportCommand, EntryPlan, TypedRun};
@@ -102,6 +103,16 @@ pub trait Kind: Sync {
         false
     }
 
+    /// Whether the kind reads this flag of [`BuildOptions`], which is given by its long name.
+    fn reads_build_flag(&self, _flag: &str) -> bool {
+        false
+    }
+
+    /// Whether a family's `exclude` may name single tests, though its globs are over files.
+    fn excludes_by_id(&self) -> bool {
+        false
+    }
+
     // Running tests
 
     /// Whether the kind's tests run in the project's virtualenv if there is one, whichever Python is on PATH.
@@ -110,8 +121,13 @@ pub trait Kind: Sync {
     }
 
     /// If the kind's runner must not get this flag after `--`, returns tripline's flag to use instead.
-    fn replacement_for_flag(&self, _flag: &str) -> Option<&'static str> {
+    fn replacement_for_flag(&self, _family: &Family, _flag: &str) -> Option<&'static str> {
         None
+    }
+
+    /// Whether the kind's runner would take a word that is no flag for tests to run, given the word before it.
+    fn takes_for_tests(&self, _previous: &str, _word: &str) -> bool {
+        false
     }
 
     /// The setting that keeps the tests of one file from sharing a process.
@@ -201,6 +217,24 @@ pub trait Kind: Sync {
     }
 
     // Selecting tests
+
+    /// Whether the family's `args`, with the words after `--`, ask that a name on the command line match whole.
+    fn asks_for_exact_names(&self, _family: &Family) -> bool {
+        false
+    }
+
+    /// Where the test with this name is written, which is `test` or one of its cases. `file` is the file that the
+    /// kind gave it.
+    fn place_of(
+        &self,
+        test: &TestCase,
+        file: &Path,
+        name: &str,
+        _sources: &mut SourceOutlines,
+    ) -> Option<TestPlace> {
+        let lines = test.part.as_ref().and_then(|part| part.tests.lines_of(name));
+        Some(TestPlace { file: file.to_owned(), lines: lines.cloned() })
+    }
 
     /// The extensions of the files that the kind's tests are built from. A path that holds such a file may
     /// select those tests.

@@ -5,6 +5,7 @@
 //!
 //! - Finding tests: `survey` drives the search, `files` gives files to families, and `ownership` decides which
 //!   family gets a test. `strays` finds the test files that no family takes, and `remedies` says how to take them.
+//! - Editors: `places` says where a test is written, and `tokens` helps the kinds to find that.
 //! - Judging a test: `reader` feeds a test's output to its kind's reader, such as the one in `tap`.
 //! - `--changed`: `affected` and `mentions` say which tests a changed file can affect.
 //! - `tripline enter`: `typed` reads a command, and `entry_points` finds the files that need lines.
@@ -30,6 +31,7 @@ mod mentions;
 mod node;
 mod options;
 mod ownership;
+mod places;
 mod pytest;
 mod python_use;
 mod reader;
@@ -47,6 +49,7 @@ mod tap_checks;
 mod tap_ids;
 #[cfg(test)]
 mod tests;
+mod tokens;
 mod tool_use;
 mod typed;
 mod unfinished;
@@ -62,8 +65,10 @@ pub use self::file_tests::parse_file_test_id;
 pub use self::invocation::as_operand;
 pub use self::kind::{Kind, SharingSetting, TestSource};
 pub use self::mentions::tests_mentioning;
-pub use self::options::{BuildOptions, OwnershipCheck};
+pub use self::options::{BuildOptions, OwnershipCheck, TargetFlags};
 pub use self::ownership::{UntakenTest, membership};
+pub use self::places::{SourceOutlines, TestPlace};
+pub use self::pytest::short_switches;
 pub use self::reader::{OutputReader, RESULTS_FILE};
 pub use self::remedies::ownership_faults;
 pub use self::results::PLACEHOLDER as RESULTS_PLACEHOLDER;

@@ -20,6 +20,25 @@ pub trait FileTests: std::fmt::Debug + Send + Sync {
     fn file_of(&self, _index: usize) -> Option<&Path> {
         None
     }
+    /// The lines of the test with this name, if its runner was asked for them.
+    fn lines_of(&self, _name: &str) -> Option<&TestLines> {
+        None
+    }
+}
+
+/// Where a test stands in its file. Lines are counted from 1.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+pub struct TestLines {
+    /// The line that names the test.
+    pub line: u32,
+    /// The first and the last line of each stretch that belongs to the test, with its decorators or attributes.
+    pub spans: Vec<(u32, u32)>,
+}
+
+impl TestLines {
+    pub fn hold(&self, line: u32) -> bool {
+        self.spans.iter().any(|(first, last)| (*first..=*last).contains(&line))
+    }
 }
 
 /// Ties a test to the other tests of its file, so that a selector can narrow it to some of them.

@@ -3,7 +3,7 @@
 //! The command line becomes a [`Selection`] before any test is listed, so that only the families which it needs are
 //! built and listed. [`Selection::plan`] then takes the listed tests and gives a [`Plan`], which the engine runs.
 //!
-//! - `selector` reads a path or a name, and `expression` reads `-k`.
+//! - `selector` reads a path or a name, `lines` reads `FILE:LINE`, and `expression` reads `-k`.
 //! - `changed` (`--changed`) and `last_run` (`--rerun-failed`) each say which families and files are `affected`. So
 //!   does `pushed`, for the hook.
 //! - `code` names the code that a run tests, for `merge`.
@@ -24,6 +24,7 @@ pub mod code;
 mod expression;
 mod groups;
 pub mod last_run;
+mod lines;
 mod matrix;
 mod ownership_check;
 mod paths;
@@ -49,5 +50,5 @@ pub use plan::{Plan, SelectionStamp};
 pub use results::{RecordedResults, RecordedTest};
 pub use save_pace::SavePace;
 pub use selection::Selection;
-pub use selector::{TestSelector, name_one_of};
+pub use selector::{NameRules, TestSelector, name_one_of};
 pub use shard::{Shard, lane_names, shard_of};

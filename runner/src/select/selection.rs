@@ -19,6 +19,7 @@ use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorClass, Result};
 use crate::base::text::listed;
 use crate::config::{Lane, Registry};
+use crate::kinds::Discovered;
 use crate::model::{FamilyId, Layers, TestCase};
 
 #[derive(Debug)]
@@ -151,6 +152,24 @@ impl Selection {
         self.lanes(registry).flat_map(|lane| lane.require_layers.iter()).collect()
     }
 
+    /// Whether a selector is a `FILE:LINE`.
+    pub fn needs_lines(&self) -> bool {
+        self.selectors.iter().any(TestSelector::has_line)
+    }
+
+    /// Fails if a path or a name means only tests that are deselected or excluded.
+    pub fn refuse_left_out(&self, registry: &Registry, found: &mut Discovered) -> Result<()> {
+        // A command line may have thousands of paths, of which only those with a left-out test need the slow search.
+        let left_out = TestIndex::new(registry, &found.left_out);
+        let mut selectors = Vec::from_iter(&self.selectors);
+        selectors
+            .retain(|selector| !self.may_match_nothing(selector) && !selector.choose(&left_out).is_empty());
+        for selector in selectors {
+            selector.refuse_left_out(registry, found)?;
+        }
+        Ok(())
+    }
+
     /// Chooses among `all_tests`, which must hold the tests of [`Self::families`].
     pub fn plan(&self, registry: &Registry, all_tests: Vec<TestCase>, timings: &Timings) -> Result<Plan> {
         let plan = self.plan_even_if_empty(registry, all_tests, timings)?;
@@ -228,13 +247,10 @@ impl Selection {
             return Ok(vec![Choice::Whole; tests.len()]);
         }
         let mut choices = vec![Choice::NOTHING; tests.len()];
-        let test_index = TestIndex::new(tests);
+        let test_index = TestIndex::new(registry, tests);
         for selector in &self.selectors {
             let found = selector.choose(&test_index);
-            // Another selector may have kept its family from being listed, as `--exclude-family` does with `tests/*`.
-            let has_unlisted_family = selector.families.iter().any(|id| !self.needed[*id]);
-            let may_match_nothing = has_unlisted_family && (selector.is_path() || !self.affected.is_empty());
-            if found.is_empty() && !may_match_nothing {
+            if found.is_empty() && !self.may_match_nothing(selector) {
                 return Err(selector.no_match_error(registry, tests));
             }
             for (index, choice) in found {
@@ -242,6 +258,12 @@ impl Selection {
             }
         }
         Ok(choices)
+    }
+
+    /// Another selector may have kept its family from being listed, as `--exclude-family` does with `tests/*`.
+    fn may_match_nothing(&self, selector: &TestSelector) -> bool {
+        let has_unlisted_family = selector.families.iter().any(|id| !self.needed[*id]);
+        has_unlisted_family && ((selector.is_path() && !selector.has_line()) || !self.affected.is_empty())
     }
 
     /// Takes the tests of other shards out of `chosen`, and describes each selected lane.

@@ -1,4 +1,5 @@
 //! A path or a name from the command line. It means an exact id, or else a file or folder, or else a part of an id.
+//! [`NameRules`] can put a test's own name before the last two.
 //!
 //! A [`TestSelector`] is read before any test is listed, from the registry's globs and from which paths exist. That
 //! tells which families need listing. [`TestSelector::choose`] then finds its tests among those that were listed.
@@ -8,14 +9,24 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Component, Path, PathBuf};
 
 use super::choice::Choice;
+use super::lines::{split_off_line, tests_holding};
 use super::paths::TestFiles;
 use crate::base::error::{Error, ErrorClass, Result};
 use crate::base::host::Host;
 use crate::base::paths::{relative, resolve};
 use crate::base::text::{closest, listed};
 use crate::config::{Registry, TestGlobs};
-use crate::kinds::{families_built_from, parse_file_test_id};
-use crate::model::{FamilyId, TestCase};
+use crate::kinds::{Discovered, families_built_from, kind_of, parse_file_test_id};
+use crate::model::{Action, FamilyId, TestCase};
+
+/// How the flags beside a name want it read.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct NameRules {
+    /// `--exact`: a name is all of an id or of a test's name, and never a part.
+    pub is_exact: bool,
+    /// The command line names Cargo's targets. As in Cargo, a word is then first of all a part of a test's name.
+    pub prefers_test_names: bool,
+}
 
 #[derive(Debug)]
 pub struct TestSelector {
@@ -24,6 +35,9 @@ pub struct TestSelector {
     paths: Vec<PathBuf>,
     /// The test's name, if one follows a file and `::`.
     name_in_file: Option<String>,
+    /// The line, if one follows a file and `:`.
+    line: Option<u32>,
+    rules: NameRules,
     /// Whether it is a part of an id, unless a test turns out to lie at `paths`.
     may_be_name: bool,
     /// The families that can hold its tests.
@@ -31,8 +45,14 @@ pub struct TestSelector {
 }
 
 impl TestSelector {
-    pub fn read_all(typed: &[OsString], registry: &Registry, host: &Host) -> Result<Vec<Self>> {
-        if typed.is_empty() {
+    pub fn read_all(
+        typed: &[OsString],
+        rules: NameRules,
+        registry: &Registry,
+        host: &Host,
+    ) -> Result<Vec<Self>> {
+        // rust-analyzer gives an empty name for the tests of a whole target.
+        if typed.is_empty() || (rules.prefers_test_names && typed == [""]) {
             return Ok(Vec::new());
         }
         if typed.iter().any(|word| word.is_empty()) {
@@ -40,11 +60,50 @@ impl TestSelector {
             return Err(Error::usage("a test's path or name cannot be empty"));
         }
         let files = TestFiles::new(registry)?;
-        Ok(typed.iter().map(|word| Self::read(word, registry, host, &files)).collect())
+        let mut selectors = Vec::new();
+        for word in typed {
+            let selector = Self::read_line(word, registry, host, &files);
+            let selector = selector.unwrap_or_else(|| Self::read(word, registry, host, &files));
+            selectors.push(selector.under(rules, registry));
+        }
+        Ok(selectors)
     }
 
     pub fn read_one(typed: &str, registry: &Registry, host: &Host) -> Result<Self> {
-        Ok(Self::read_all(&[typed.into()], registry, host)?.remove(0))
+        Ok(Self::read_all(&[typed.into()], NameRules::default(), registry, host)?.remove(0))
+    }
+
+    /// Reads `FILE:LINE`, unless the word is the name of a file or a family as it stands.
+    fn read_line(word: &OsStr, registry: &Registry, host: &Host, files: &TestFiles) -> Option<Self> {
+        let typed = word.to_str()?;
+        let find = |path: &Path| {
+            [&host.cwd, &registry.root]
+                .into_iter()
+                .map(|folder| folder.join(path))
+                .find(|file| file.is_file())
+        };
+        let (file, line) = split_off_line(typed, |path| find(path).is_some())?;
+        if find(word.as_ref()).is_some() || registry.families.iter().any(|family| family.name == typed) {
+            return None;
+        }
+        let of_file = Self::read(find(file)?.as_os_str(), registry, host, files);
+        Some(Self { typed: typed.to_owned(), line: Some(line), ..of_file })
+    }
+
+    fn under(mut self, rules: NameRules, registry: &Registry) -> Self {
+        // A word that happens to be a folder or a family may also be the name of a test in any family.
+        let is_bare_word = !self.typed.contains(['/', '.']);
+        let asks_for_exact = |id: FamilyId| {
+            let family = &registry.families[id];
+            (is_bare_word || self.families.contains(&id)) && kind_of(family).asks_for_exact_names(family)
+        };
+        let is_exact = rules.is_exact || (0..registry.families.len()).any(asks_for_exact);
+        self.rules = NameRules { is_exact, ..rules };
+        if is_bare_word && (is_exact || rules.prefers_test_names) {
+            self.may_be_name = true;
+            self.families = (0..registry.families.len()).collect();
+        }
+        self
     }
 
     fn read(word: &OsStr, registry: &Registry, host: &Host, files: &TestFiles) -> Self {
@@ -59,6 +118,8 @@ impl TestSelector {
                 typed,
                 paths: Vec::new(),
                 name_in_file: None,
+                line: None,
+                rules: NameRules::default(),
                 may_be_name: true,
                 families: vec![id],
             };
@@ -100,11 +161,15 @@ impl TestSelector {
         }
         families.sort_unstable();
         families.dedup();
-        Self { typed, paths, name_in_file, may_be_name, families }
+        Self { typed, paths, name_in_file, line: None, rules: NameRules::default(), may_be_name, families }
     }
 
     pub fn is_path(&self) -> bool {
         !self.may_be_name
+    }
+
+    pub fn has_line(&self) -> bool {
+        self.line.is_some()
     }
 
     /// The files and folders that hold all its tests. Returns `None` if it names no file or folder.
@@ -118,12 +183,19 @@ impl TestSelector {
 
     /// The indices of the tests that it means, each with how much of that test is meant.
     pub fn choose(&self, index: &TestIndex) -> Vec<(usize, Choice)> {
+        if let Some(exact) = index.by_id.get(self.typed.as_str()) {
+            return vec![(*exact, Choice::Whole)];
+        }
+        if let Some(line) = self.line {
+            return tests_holding(index.registry, index.tests, &self.paths, line);
+        }
+        let by_test_name = self.by_test_name(index);
+        if !by_test_name.is_empty() {
+            return by_test_name;
+        }
         let whole_tests = self.whole_tests(index);
         let mut chosen: Vec<(usize, Choice)> =
             whole_tests.iter().map(|test| (*test, Choice::Whole)).collect();
-        if index.by_id.contains_key(self.typed.as_str()) {
-            return chosen;
-        }
         if self.is_path() && self.name_in_file.is_none() {
             return whole_tests
                 .iter()
@@ -136,12 +208,59 @@ impl TestSelector {
         if !exact.is_empty() {
             return exact;
         }
+        if self.rules.is_exact {
+            return chosen;
+        }
         for (test, choice) in self.matching_cases(index, &candidates, |id, wanted| id.contains(wanted)) {
             if whole_tests.binary_search(&test).is_err() {
                 chosen.push((test, choice));
             }
         }
         chosen
+    }
+
+    /// The tests and cases whose own names match, if the rules ask for those.
+    fn by_test_name(&self, index: &TestIndex) -> Vec<(usize, Choice)> {
+        let mut found = Vec::new();
+        let is_match: fn(&str, &str) -> bool = match self.rules {
+            NameRules { is_exact: true, .. } => |name, wanted| name == wanted,
+            NameRules { prefers_test_names: true, .. } if !self.is_path() => {
+                |name, wanted| name.contains(wanted)
+            }
+            _ => return found,
+        };
+        for (position, test) in index.tests.iter().enumerate() {
+            let choice = match (&test.part, test.id.name()) {
+                (Some(part), _) if part.is_whole => {
+                    Choice::of_cases(test, |case, _| is_match(&part.tests.names()[case], &self.typed))
+                }
+                (_, Some(name)) if is_match(name, &self.typed) => Choice::Whole,
+                _ => continue,
+            };
+            if !choice.is_nothing() {
+                found.push((position, choice));
+            }
+        }
+        found
+    }
+
+    /// Fails if it means only tests that their runner lists and no family runs, and says why none does.
+    pub fn refuse_left_out(&self, registry: &Registry, found: &mut Discovered) -> Result<()> {
+        if found.left_out.is_empty() {
+            return Ok(());
+        }
+        // Both sorts are searched together, so that a left-out test's whole name is not taken for a part of another's.
+        let runnable = found.cases.len();
+        found.cases.append(&mut found.left_out);
+        let chosen = self.choose(&TestIndex::new(registry, &found.cases));
+        found.left_out = found.cases.split_off(runnable);
+        if chosen.iter().all(|(index, _)| *index >= runnable)
+            && let Some((first, _)) = chosen.first()
+            && let TestCase { id, action: Action::Ignore(why), .. } = &found.left_out[first - runnable]
+        {
+            return Err(Error::new(ErrorClass::NoTests, format!("`{id}` does not run: {why}")));
+        }
+        Ok(())
     }
 
     /// The cases of the `candidates` whose ids match what was typed.
@@ -172,8 +291,10 @@ impl TestSelector {
     }
 
     /// The only test that it means. It is an error if it means none, or several.
-    pub fn one_test(&self, mut cases: Vec<TestCase>, registry: &Registry) -> Result<TestCase> {
-        match &self.choose(&TestIndex::new(&cases))[..] {
+    pub fn one_test(&self, mut found: Discovered, registry: &Registry) -> Result<TestCase> {
+        self.refuse_left_out(registry, &mut found).map_err(|error| error.with_class(ErrorClass::Usage))?;
+        let mut cases = found.cases;
+        match &self.choose(&TestIndex::new(registry, &cases))[..] {
             [] => Err(self.no_match_error(registry, &cases).with_class(ErrorClass::Usage)),
             [(only, choice)] => Ok(choice.apply(cases.swap_remove(*only))),
             several => Err(Error::usage(format!("`{}` matches {} tests", self.typed, several.len()))
@@ -183,11 +304,8 @@ impl TestSelector {
 
     /// The indices of the tests that it means as a whole, in rising order.
     fn whole_tests(&self, index: &TestIndex) -> Vec<usize> {
-        if let Some(exact) = index.by_id.get(self.typed.as_str()) {
-            return vec![*exact];
-        }
         let mut found = self.tests_at_path(index);
-        if found.is_empty() && self.may_be_name {
+        if found.is_empty() && self.may_be_name && !self.rules.is_exact {
             return index.all_where(|test| test.id.contains(&self.typed));
         }
         if let Some(name) = &self.name_in_file {
@@ -195,7 +313,7 @@ impl TestSelector {
             if let Some(exact) = found.iter().find(|test| name_of(test) == name) {
                 return vec![*exact];
             }
-            found.retain(|test| name_of(test).starts_with(name));
+            found.retain(|test| !self.rules.is_exact && name_of(test).starts_with(name));
         }
         found
     }
@@ -223,6 +341,12 @@ impl TestSelector {
             format!("`{typed}` is a lane; select it with --lane")
         } else if self.families.is_empty() {
             "no family's `tests` take this file".to_owned()
+        } else if let Some(line) = self.line {
+            let file = self.paths.first().map_or(Path::new(typed), PathBuf::as_path).display();
+            return Error::new(ErrorClass::NoTests, format!("no test holds line {line} of {file}"))
+                .help("`tripline test --list --format json` shows the line of each test");
+        } else if self.rules.is_exact {
+            "under --exact, give a test's whole id or its whole name".to_owned()
         } else if let Some(meant) = closest(typed, cases.iter().map(|case| case.id.as_str())) {
             format!("did you mean `{meant}`?")
         } else {
@@ -236,6 +360,7 @@ impl TestSelector {
 ///
 /// Every number in it is an index into `tests`.
 pub struct TestIndex<'a> {
+    registry: &'a Registry,
     tests: &'a [TestCase],
     by_id: HashMap<&'a str, usize>,
     by_file: HashMap<&'a Path, Vec<usize>>,
@@ -244,9 +369,9 @@ pub struct TestIndex<'a> {
 }
 
 impl<'a> TestIndex<'a> {
-    pub fn new(tests: &'a [TestCase]) -> Self {
+    pub fn new(registry: &'a Registry, tests: &'a [TestCase]) -> Self {
         let mut index =
-            Self { tests, by_id: HashMap::new(), by_file: HashMap::new(), with_cases: Vec::new() };
+            Self { registry, tests, by_id: HashMap::new(), by_file: HashMap::new(), with_cases: Vec::new() };
         for (position, test) in tests.iter().enumerate() {
             index.by_id.insert(&test.id, position);
             for file in test.files() {

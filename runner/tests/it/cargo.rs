@@ -215,7 +215,7 @@ fn a_test_that_exits_with_0_before_its_result_fails() {
 fn libtests_flags_after_the_separator_work_or_get_our_spelling() {
     let world = one_crate("[family.rust]\nkind = 'cargo'", "#[test] fn a() { println!(\"said aloud\") }");
     world.tripline("test -- --nocapture --exact", 0).says(&["said aloud"]);
-    world.tripline("test -- --include-ignored", 2).says(&["--run-ignored all"]);
+    world.tripline("test -- --skip a", 2).says(&["-k 'not NAME'"]);
 }
 
 #[test]

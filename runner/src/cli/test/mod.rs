@@ -131,10 +131,20 @@ pub fn run(context: &CommandContext, mut args: Args) -> Result<u8> {
 }
 
 fn list(context: &CommandContext, args: &Args) -> Result<u8> {
+    args.listing.check_format()?;
+    args.listing.check_other_flags(&context.words)?;
     let registry = context.load_registry()?.with_flags(&args.family_flags());
-    let selection = args.select.resolve(&registry, &context.host)?;
+    let selection = args.select.resolve(&args.build, &registry, &context.host)?;
     let options = args.run_options(&selection, &registry);
-    listing::run(&context.host, &registry, &args.listing, &selection, &args.build, &options)
+    listing::run(
+        &context.host,
+        &registry,
+        &args.listing,
+        &selection,
+        &args.build,
+        &args.runner.flags,
+        &options,
+    )
 }
 
 /// Selects, builds and runs the tests, writes the reports, and returns the exit code.
@@ -144,6 +154,7 @@ fn list(context: &CommandContext, args: &Args) -> Result<u8> {
 fn run_once(context: &CommandContext, args: &Args, after_tests: &mut dyn FnMut(RunInputs)) -> Result<u8> {
     let began = Instant::now();
     args.outputs.clear(&[])?;
+    args.check_combinations()?;
     let registry = context.load_registry()?.with_flags(&args.family_flags());
     // The hook has pointed PATH at the commit's code, or refused.
     let host = &if context.push.is_none() {
@@ -151,7 +162,8 @@ fn run_once(context: &CommandContext, args: &Args, after_tests: &mut dyn FnMut(R
     } else {
         context.host.clone()
     };
-    let selection = args.select.resolve_within(push::reach(context, &registry, args)?, &registry, host)?;
+    let limit = push::reach(context, &registry, args)?;
+    let selection = args.select.resolve_within(limit, &args.build, &registry, host)?;
     args.check_skip_texts(host)?;
     // Only the files name the code, so a run without them need not start git.
     let code = if args.outputs.paths().next().is_some() { code::read(&registry)? } else { None };
@@ -275,6 +287,18 @@ fn open_cache(host: &Host, registry: &Registry, args: &Args, notes: &mut Vec<Str
 }
 
 impl Args {
+    /// Refuses a flag that another would override.
+    fn check_combinations(&self) -> Result<()> {
+        self.listing.check_format()?;
+        if self.shows_output() && self.jobs.is_some_and(|jobs| jobs.get() > 1) {
+            return Err(Error::usage(
+                "-j would have no effect, as tests that show their output run one at a time",
+            )
+            .help("leave out -j, or the flag that shows output, such as --no-capture"));
+        }
+        Ok(())
+    }
+
     /// `--fail-on-gate-skip` may take a value, and so swallows a test's path that follows it.
     fn check_skip_texts(&self, host: &Host) -> Result<()> {
         for text in &self.fail_on_gate_skip {

@@ -20,6 +20,11 @@ pub fn with_tags(source: &[u8]) -> Option<Vec<(&str, Vec<String>)>> {
     Some(tests)
 }
 
+/// The name of the test that starts on this line, if one does.
+pub fn declared_by(line: &str) -> Option<&str> {
+    names(line.as_bytes())?.pop()
+}
+
 /// The name in a line like `@test NAME {`. Like bats, this takes the last brace that follows a blank.
 fn declared(line: &[u8]) -> Option<&[u8]> {
     let [b' ' | b'\t', rest @ ..] = line.trim_ascii_start().strip_prefix(b"@test")? else { return None };

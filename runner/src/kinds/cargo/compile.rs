@@ -26,6 +26,8 @@ pub struct CompiledSuites {
     pub directories: Vec<PathBuf>,
     /// The names of all the workspace's packages.
     pub packages: Vec<String>,
+    /// All targets of the packages that `-p` lets through.
+    pub targets: Vec<String>,
 }
 
 pub fn compile(registry: &Registry, host: &Host, plan: &BuildPlan) -> Result<CompiledSuites> {
@@ -56,7 +58,7 @@ pub fn compile(registry: &Registry, host: &Host, plan: &BuildPlan) -> Result<Com
         use_own_directory(&mut cargo_command, &metadata, name);
     }
     let needed = plan.needed(&metadata);
-    let packages = if builds_at_once { plan.all_packages() } else { needed.package_flags() };
+    let packages = if plan.builds_all_packages() { plan.all_packages() } else { needed.package_flags() };
     if !needed.binaries.is_empty() {
         let builds_done = if builds_at_once { 1 } else { 0 };
         for targets in plan.target_flags(&needed).into_iter().skip(builds_done) {
@@ -85,6 +87,7 @@ pub fn compile(registry: &Registry, host: &Host, plan: &BuildPlan) -> Result<Com
         suites: suites_of(&registry.root, &build, &needed, rustdoc_calls),
         directories,
         packages: metadata.packages.iter().map(|package| package.name.to_string()).collect(),
+        targets: plan.known_targets(&metadata),
     })
 }
 

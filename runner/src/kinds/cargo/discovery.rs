@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use super::keys::SYNTAX;
 use super::selection::CargoSelection;
 use super::suite::CargoSuite;
-use super::{compile, listing, plan, turns};
+use super::{compile, listing, plan, targets, turns};
 use crate::base::error::{Error, Result};
 use crate::base::text::suggest;
 use crate::config::Registry;
@@ -70,6 +70,7 @@ impl Discovery for CargoDiscovery<'_> {
         let DiscoveryRequest { registry, host, wanted, options, .. } = *request;
         let mut directories = Vec::new();
         let mut packages = Vec::new();
+        let mut known_targets = Vec::new();
         let plans = plan::plans(&self.selections, wanted, options);
         if !plans.is_empty() {
             self.turn = turns::wait_for_turn(host, &registry.root, options)?;
@@ -92,6 +93,7 @@ impl Discovery for CargoDiscovery<'_> {
                 Ok(compiled) => {
                     directories.extend(compiled.directories);
                     packages.extend(compiled.packages);
+                    known_targets.extend(compiled.targets);
                     self.builds.push(SharedBuild { families, suites: compiled.suites });
                 }
                 Err(error) if families.iter().all(|id| options.gated_out.contains(id)) => {
@@ -103,6 +105,11 @@ impl Discovery for CargoDiscovery<'_> {
         }
         if !self.builds.is_empty() {
             refuse_unknown_packages(request, &packages)?;
+            targets::refuse_unknown(&options.targets, &known_targets)?;
+            // A family that was not built may have the target.
+            if self.builds.iter().map(|build| build.families.len()).sum::<usize>() == self.selections.len() {
+                targets::refuse_unbuilt(&options.targets, &self.builds)?;
+            }
         }
         Ok(directories)
     }

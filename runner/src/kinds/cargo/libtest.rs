@@ -7,6 +7,7 @@ use std::ffi::OsString;
 
 use super::harness::RustHarness;
 use crate::base::lines::{number, text};
+use crate::kinds::options::RunIgnored;
 use crate::kinds::reader::LineReader;
 use crate::kinds::unfinished::UnfinishedTest;
 use crate::model::{Exit, Verdict};
@@ -25,16 +26,14 @@ pub fn list_args(only_ignored: bool) -> Vec<OsString> {
     args
 }
 
-/// The arguments that run one test. libtest refuses a flag that comes twice, so this leaves out those that are among
-/// `family_args`.
+/// The flags that say which tests run. Tripline acts on them as it lists, so no harness gets them from a family.
+const CHOOSING_FLAGS: [&str; 3] = ["--exact", "--ignored", "--include-ignored"];
+
+/// The arguments that run one test. libtest refuses a flag that comes twice, so this leaves out `--nocapture` if it is
+/// among `family_args`.
 pub fn run_args(name: &str, is_ignored: bool, family_args: &[String]) -> Vec<OsString> {
-    let is_given = |flag: &str| family_args.iter().any(|arg| arg == flag);
-    let mut args = Vec::new();
-    if !is_given("--exact") {
-        args.push("--exact".into());
-    }
-    args.push(name.into());
-    if !is_given("--nocapture") {
+    let mut args = vec!["--exact".into(), name.into()];
+    if !family_args.iter().any(|arg| arg == "--nocapture") {
         args.push("--nocapture".into());
     }
     if is_ignored {
@@ -43,16 +42,43 @@ pub fn run_args(name: &str, is_ignored: bool, family_args: &[String]) -> Vec<OsS
     args
 }
 
-/// Tripline's flag for one of libtest's that chooses tests. Such a flag would come too late for a process
-/// that runs a single test.
+/// Whether a harness gets this word of a family's `args`.
+pub fn is_passed_on(harness: RustHarness, word: &str) -> bool {
+    match harness {
+        RustHarness::Whole => true,
+        // rustdoc always gets this flag, and would refuse a second.
+        RustHarness::Rustdoc if word == "--show-output" => false,
+        _ => !CHOOSING_FLAGS.contains(&word),
+    }
+}
+
+/// What a family's `args` say of `#[ignore]` tests.
+pub fn run_ignored(family_args: &[String]) -> Option<RunIgnored> {
+    family_args.iter().find_map(|word| match word.as_str() {
+        "--ignored" => Some(RunIgnored::Only),
+        "--include-ignored" => Some(RunIgnored::All),
+        _ => None,
+    })
+}
+
+/// Tripline's flag for one of libtest's that would do nothing in a process that runs a single test.
 pub fn replacement_for_flag(flag: &str) -> Option<&'static str> {
     match flag.split_once('=').map_or(flag, |(flag, _)| flag) {
-        "--ignored" => Some("--run-ignored only"),
-        "--include-ignored" => Some("--run-ignored all"),
         "--skip" => Some("-k 'not NAME'"),
         "--list" => Some("--list"),
+        "--test-threads" => Some("-j N"),
+        "--fail-fast" => Some("--fail-fast"),
+        "--shuffle" | "--shuffle-seed" => Some("tripline prove --family F"),
         _ => None,
     }
+}
+
+/// Whether this is a flag that takes no further word for its value.
+pub fn is_whole_flag(word: &str) -> bool {
+    const SWITCHES: [&str; 5] = ["--nocapture", "--no-capture", "--show-output", "-q", "--quiet"];
+    CHOOSING_FLAGS.contains(&word)
+        || SWITCHES.contains(&word)
+        || (word.starts_with('-') && word.contains('='))
 }
 
 /// The variables of nextest's that differ from one test process to the next.

@@ -204,10 +204,11 @@ impl<'a> SuiteListing<'a> {
             }
 
             let family = &registry.families[owner];
+            let run_ignored = [cargo.run_ignored, libtest::run_ignored(&family.args)];
             // An `ignore` block in documentation never runs, since it is seldom meant to compile.
             let runs_ignored = harness != RustHarness::Rustdoc
-                && (family.settings.get::<CargoSettings>().run_ignored || cargo.run_ignored.is_some());
-            if cargo.run_ignored == Some(RunIgnored::Only) && !(is_ignored && runs_ignored) {
+                && (family.settings.get::<CargoSettings>().run_ignored || run_ignored != [None, None]);
+            if run_ignored.contains(&Some(RunIgnored::Only)) && !(is_ignored && runs_ignored) {
                 continue;
             }
             let action = if is_ignored && !runs_ignored {
@@ -241,7 +242,8 @@ impl<'a> SuiteListing<'a> {
             RustHarness::Standard | RustHarness::Custom => libtest::run_args(name, is_ignored, family_args),
             RustHarness::Rustdoc => rustdoc::filter(name, self.tests.keys().map(String::as_str)),
         };
-        let args = own_args.into_iter().chain(family_args.iter().map(OsString::from));
+        let passed_on = family_args.iter().filter(|word| libtest::is_passed_on(harness, word));
+        let args = own_args.into_iter().chain(passed_on.map(OsString::from));
         let format = if libtest::prints_name(harness, name, family_args) {
             harness.format_naming(name)
         } else {

@@ -22,11 +22,13 @@ mod keys;
 mod libraries;
 mod libtest;
 mod listing;
+mod outline;
 mod plan;
 mod rustdoc;
 mod selection;
 mod sources;
 mod suite;
+mod targets;
 mod toolchain;
 mod turns;
 mod variables;
@@ -42,6 +44,7 @@ use self::harness::RustHarness;
 use self::keys::SYNTAX;
 use super::affected::DependencyGraph;
 use super::init::FamilyDraft;
+use super::places::{SourceOutlines, TestPlace};
 use super::reader::LineReader;
 use super::survey::{Discovery, DiscoveryRequest};
 use super::{BuildOptions, EntryPlan, Kind, TypedRun};
@@ -87,8 +90,30 @@ impl Kind for CargoKind {
         Some("Cargo's target directory")
     }
 
-    fn replacement_for_flag(&self, flag: &str) -> Option<&'static str> {
+    fn reads_build_flag(&self, _: &str) -> bool {
+        true
+    }
+
+    fn replacement_for_flag(&self, _: &Family, flag: &str) -> Option<&'static str> {
         libtest::replacement_for_flag(flag)
+    }
+
+    fn takes_for_tests(&self, previous: &str, _: &str) -> bool {
+        libtest::is_whole_flag(previous)
+    }
+
+    fn asks_for_exact_names(&self, family: &Family) -> bool {
+        family.args.iter().any(|word| word == "--exact")
+    }
+
+    fn place_of(
+        &self,
+        _: &TestCase,
+        file: &Path,
+        name: &str,
+        sources: &mut SourceOutlines,
+    ) -> Option<TestPlace> {
+        outline::place_of(file, name, sources)
     }
 
     fn reader(&self, dialect: &str) -> Option<Box<dyn LineReader>> {

@@ -10,7 +10,7 @@ use cargo_metadata::{Metadata, Package, Target};
 use super::keys::CargoSettings;
 use super::selection::CargoSelection;
 use super::suite::SuiteIdentity;
-use super::{directories, suite};
+use super::{directories, suite, targets};
 use crate::kinds::{BuildOptions, OwnershipCheck};
 use crate::model::FamilyId;
 
@@ -98,6 +98,11 @@ impl BuildPlan<'_> {
 
     /// Whether the build's flags are known without Cargo's metadata, so that both can run side by side.
     pub fn is_known_without_metadata(&self) -> bool {
+        self.builds_all_packages() && self.options.targets.is_empty()
+    }
+
+    /// Whether Cargo is given the whole workspace. The features of dependencies are then those of a whole run.
+    pub fn builds_all_packages(&self) -> bool {
         self.options.packages.is_empty()
             && self.own_directory_name.is_none()
             && self.wanted.iter().any(|selection| selection.takes_default_targets())
@@ -108,9 +113,29 @@ impl BuildPlan<'_> {
         std::mem::take(&mut self.builds_untaken_targets)
     }
 
-    fn needs(&self, identity: &SuiteIdentity) -> bool {
+    fn is_package_chosen(&self, package: &str) -> bool {
         let named = &self.options.packages;
-        if !named.is_empty() && !named.iter().any(|name| **name == *identity.package) {
+        named.is_empty() || named.iter().any(|name| name == package)
+    }
+
+    /// The targets of the packages that `-p` lets through, as the `targets` key spells them.
+    pub fn known_targets(&self, metadata: &Metadata) -> Vec<String> {
+        let mut known = Vec::new();
+        for package in metadata.packages.iter().filter(|package| self.is_package_chosen(&package.name)) {
+            for target in &package.targets {
+                match suite::kind(target) {
+                    "lib" => known.extend(["lib".to_owned(), "doc".to_owned()]),
+                    kind => known.push(format!("{kind}:{}", target.name)),
+                }
+            }
+        }
+        known
+    }
+
+    fn needs(&self, identity: &SuiteIdentity) -> bool {
+        if !self.is_package_chosen(&identity.package)
+            || !targets::is_chosen(&self.options.targets, &identity.target)
+        {
             return false;
         }
         self.wanted.iter().any(|selection| selection.takes(identity))
@@ -124,9 +149,10 @@ impl BuildPlan<'_> {
             && !self.all.iter().any(|selection| selection.takes(identity) || selection.leaves_out(identity))
     }
 
-    /// Whether a family asks for this target by name.
+    /// Whether a family or a flag asks for this needed target by name.
     pub fn asks_by_name(&self, identity: &SuiteIdentity) -> bool {
-        self.wanted.iter().any(|selection| selection.names_targets() && selection.takes(identity))
+        !self.options.targets.is_empty()
+            || self.wanted.iter().any(|selection| selection.names_targets() && selection.takes(identity))
     }
 
     /// The flags for features, profile and platform.
@@ -177,8 +203,9 @@ impl BuildPlan<'_> {
     /// The target flags of each `cargo test --no-run`: first none, for the default targets, and then the
     /// flags that name the other targets. Either build is left out if it is not needed.
     pub fn target_flags(&self, needed: &NeededTargets) -> Vec<Vec<String>> {
-        let builds_default_targets =
-            self.builds_untaken_targets || self.wanted.iter().any(|selection| !selection.names_targets());
+        let builds_default_targets = self.options.targets.is_empty()
+            && (self.builds_untaken_targets
+                || self.wanted.iter().any(|selection| !selection.names_targets()));
         let mut flags = Vec::new();
         for (_, target) in &needed.binaries {
             let is_built_by_default = builds_default_targets && target.test;

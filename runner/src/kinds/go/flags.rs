@@ -118,6 +118,11 @@ impl<'a> GoFlag<'a> {
     }
 }
 
+/// Whether the word is this flag, in any of its spellings.
+pub fn is_named(word: &str, name: &str) -> bool {
+    GoFlag::new(word).name == name
+}
+
 /// Whether a page of `go help` describes the flag.
 fn describes(page: &str, name: &str) -> bool {
     let mut entries = page.lines().filter_map(|line| line.strip_prefix("\t-"));

@@ -18,6 +18,7 @@ mod flags;
 mod headers;
 mod init;
 mod keys;
+mod outline;
 mod output;
 mod packages;
 mod programs;
@@ -34,12 +35,14 @@ use self::output::GoReader;
 use super::affected::DependencyGraph;
 use super::file_tests::{Granularity, parse_file_test_id};
 use super::init::FamilyDraft;
+use super::places::{SourceOutlines, TestPlace};
 use super::reader::LineReader;
 use super::survey::{Discovery, DiscoveryRequest};
 use super::{AffectedTests, Kind, SharingSetting};
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::{Family, KindSyntax, Registry};
+use crate::model::TestCase;
 
 pub struct GoKind;
 
@@ -70,6 +73,25 @@ impl Kind for GoKind {
 
     fn needs_tools_to_list(&self) -> bool {
         true
+    }
+
+    fn place_of(
+        &self,
+        _: &TestCase,
+        file: &Path,
+        name: &str,
+        sources: &mut SourceOutlines,
+    ) -> Option<TestPlace> {
+        outline::place_of(file, name, sources)
+    }
+
+    fn reads_build_flag(&self, flag: &str) -> bool {
+        flag == "--package"
+    }
+
+    fn replacement_for_flag(&self, family: &Family, flag: &str) -> Option<&'static str> {
+        let is_per_test = family.settings.get::<keys::GoSettings>().per == Granularity::Test;
+        if is_per_test && flags::is_named(flag, "failfast") { Some("--fail-fast") } else { None }
     }
 
     fn setting_that_joins_tests(&self) -> &'static str {

@@ -5,8 +5,8 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::collection::{OwnCollection, PytestStart};
 use super::command::pytest_command;
+use super::exclusions::ExcludedIds;
 use super::family_command::{FamilyCommand, PytestFile, WITH_CASES};
 use super::keys::{PytestSettings, SYNTAX};
 use super::order::OrderGroups;
@@ -14,7 +14,7 @@ use super::plugin::{CollectionOutcome, ListedFile, ListedTest, MOST_FILES_AT_ONC
 use super::{guess, order, plugin, servers};
 use crate::base::error::Result;
 use crate::base::paths::resolve;
-use crate::config::{Family, Registry};
+use crate::config::{Family, Pattern, Registry};
 use crate::kinds::file_tests::{Granularity, file_part_test, file_test, file_test_id};
 use crate::kinds::invocation::{SharedVariables, as_operand};
 use crate::kinds::listing::{has_program, prepares_for_tests};
@@ -22,14 +22,13 @@ use crate::kinds::ownership::{self, FamilyMatch};
 use crate::kinds::survey::{Discovered, Discovery, DiscoveryRequest};
 use crate::kinds::{OwnershipCheck, strays};
 use crate::model::{
-    Action, Exit, FamilyId, FilePart, FileTests, Lister, ListingServer, ServedListing, ServerCommand,
-    TestCase,
+    Action, FamilyId, FilePart, FileTests, Lister, ListingServer, ServedListing, ServerCommand, TestCase,
 };
 
 pub struct PytestDiscovery<'a> {
-    registry: &'a Registry,
+    pub registry: &'a Registry,
     /// The wanted families, and those that may take tests out of their files.
-    members: Vec<PytestFamily<'a>>,
+    pub members: Vec<PytestFamily<'a>>,
     /// For `--check-coverage`: the files of every family, of any kind.
     all_taken: Option<HashSet<PathBuf>>,
     /// For a whole run: the files that no family takes, though pytest's configuration names them as tests.
@@ -37,27 +36,29 @@ pub struct PytestDiscovery<'a> {
     partly_listed: Vec<FamilyId>,
     /// Whether fork servers may do the listing.
     runs_every_file: bool,
+    needs_lines: bool,
 }
 
-struct PytestFamily<'a> {
-    id: FamilyId,
-    family: &'a Family,
-    settings: &'a PytestSettings,
+pub struct PytestFamily<'a> {
+    pub id: FamilyId,
+    pub family: &'a Family,
+    pub settings: &'a PytestSettings,
+    excluded: ExcludedIds<'a>,
     wanted: bool,
-    gated_out: bool,
+    pub gated_out: bool,
     /// Whether the program that starts pytest is there.
-    installed: bool,
+    pub installed: bool,
     reuses_process: bool,
     files: Vec<PathBuf>,
-    command: Vec<OsString>,
-    variables: SharedVariables,
+    pub command: Vec<OsString>,
+    pub variables: SharedVariables,
     commands: Arc<FamilyCommand>,
     /// The fork server of each file that has one.
     servers: HashMap<PathBuf, Arc<ServerCommand>>,
 }
 
 /// For a member's index and a file: the file's tests, or what pytest said instead.
-type FileListings<'a> = HashMap<(usize, &'a Path), Result<ListedFile, String>>;
+pub type FileListings<'a> = HashMap<(usize, &'a Path), Result<ListedFile, String>>;
 
 impl<'a> PytestDiscovery<'a> {
     pub fn new(request: &DiscoveryRequest<'a, '_>) -> Result<Self> {
@@ -103,6 +104,7 @@ impl<'a> PytestDiscovery<'a> {
                 id,
                 family,
                 settings,
+                excluded: ExcludedIds::of(registry, family)?,
                 wanted,
                 gated_out,
                 installed,
@@ -142,6 +144,7 @@ impl<'a> PytestDiscovery<'a> {
             lookalikes,
             partly_listed,
             runs_every_file: request.options.runs_every_file,
+            needs_lines: request.options.needs_lines,
         })
     }
 
@@ -201,11 +204,11 @@ impl<'a> PytestDiscovery<'a> {
         });
         ServedListing {
             family: member.id,
-            plain: member.commands.list(files, &self.lookalikes),
+            plain: member.commands.list(files, &self.lookalikes, self.needs_lines),
             server: only_server.map(|command| ListingServer {
                 command: Arc::clone(command),
                 files: files.iter().map(|file| as_operand(file.as_os_str())).collect(),
-                list_args: plugin::list_args_of_server(&self.lookalikes),
+                list_args: plugin::list_args_of_server(&self.lookalikes, self.needs_lines),
             }),
         }
     }
@@ -228,20 +231,28 @@ impl<'a> PytestDiscovery<'a> {
         found: &mut Discovered,
     ) -> Result<()> {
         let mut candidates: BTreeMap<&str, Vec<FamilyMatch>> = BTreeMap::new();
+        let mut excluded = HashMap::new();
         let mut listed = Vec::new();
         for (member, answer) in holders.iter().map(|at| (&self.members[*at], answers.get(&(*at, file)))) {
             // Families that share a file each have a test for the whole of it, and ids must differ.
             let whole = (holders.len() > 1).then(|| format!("({})", member.family.name));
             let action = match answer {
-                Some(Ok(ListedFile { outcome: CollectionOutcome::Passed, tests, .. })) => {
-                    for test in tests.iter().filter(|test| test.selected || member.settings.markers.is_some())
-                    {
+                Some(Ok(ListedFile { outcome: CollectionOutcome::Passed, tests, filters, .. })) => {
+                    for test in tests {
+                        let exclusion = member.exclusion_of(file, test);
+                        if !test.selected && member.settings.markers.is_none() {
+                            continue;
+                        }
                         let candidates = candidates.entry(&test.name).or_default();
-                        if test.selected && candidates.iter().all(|candidate| candidate.family != member.id) {
+                        if let Some(entry) = exclusion {
+                            excluded.insert(test.name.as_str(), entry);
+                        } else if test.selected
+                            && candidates.iter().all(|candidate| candidate.family != member.id)
+                        {
                             candidates.push(FamilyMatch { family: member.id, line: member.family.line });
                         }
                     }
-                    listed.push((member, tests, whole));
+                    listed.push((member, tests, whole, filters));
                     continue;
                 }
                 Some(Ok(ListedFile { outcome: CollectionOutcome::Ignored, .. })) => {
@@ -266,102 +277,28 @@ impl<'a> PytestDiscovery<'a> {
                     owners.insert(*name, owner);
                 }
                 None if listed.len() < holders.len() => {}
+                None if excluded.contains_key(name) => found.omissions.push(format!("{id}: by `exclude`")),
                 None => found.gaps.push(ownership::in_no_family(self.registry, &id, listed[0].0.family.line)),
             }
         }
-        for (member, tests, whole) in listed.into_iter().filter(|(member, ..)| member.wanted) {
+        for (member, tests, whole, filters) in listed.into_iter().filter(|(member, ..)| member.wanted) {
             let mut seen = HashSet::new();
             let is_own = |test: &&ListedTest| owners.get(test.name.as_str()) == Some(&member.id);
             let own: Vec<&ListedTest> =
                 tests.iter().filter(is_own).filter(|test| seen.insert(&test.name)).collect();
-            found.cases.extend(member.tests(
-                file,
-                &own,
-                whole.as_deref(),
-                groups.entry(member.id).or_default(),
-            ));
+            let has_exclusions = !excluded.is_empty();
+            let groups = groups.entry(member.id).or_default();
+            found.cases.extend(member.tests(file, &own, whole.as_deref(), has_exclusions, groups));
+
+            for test in tests.iter().filter(|test| !owners.contains_key(test.name.as_str())) {
+                let why = match excluded.get(test.name.as_str()) {
+                    Some(entry) => format!("`exclude` leaves it out ({})", self.registry.at(entry.line)),
+                    None => member.why_deselected(filters),
+                };
+                found.left_out.push(member.left_out_test(file, test, why));
+            }
         }
         Ok(())
-    }
-
-    /// Finds the tests that pytest collects by itself, and that the registry's globs or `args` drop.
-    fn compare_with_pytest(
-        &self,
-        lister: &mut dyn Lister,
-        taken: &HashSet<PathBuf>,
-        answers: &FileListings,
-        found: &mut Discovered,
-    ) -> Result<()> {
-        let Some(first) = self.members.first() else { return Ok(()) };
-        let line = first.family.line;
-        let collection = match self.own_collection(lister)? {
-            Ok(collection) => collection,
-            Err(Some(exit)) => {
-                found.gaps.push(format!(
-                    "{}: pytest cannot collect the project, so tests may be missing: it {exit}, and \
-                     `tripline exec -- pytest --collect-only` shows why",
-                    self.registry.at(line)
-                ));
-                return Ok(());
-            }
-            Err(None) => {
-                found
-                    .omissions
-                    .push("the comparison with what pytest collects: it cannot collect here".to_owned());
-                return Ok(());
-            }
-        };
-        for (path, file) in &collection.files {
-            let mut listed = Vec::new();
-            for (at, member) in self.members.iter().enumerate() {
-                let answer = answers.get(&(at, path.as_path())).and_then(|answer| answer.as_ref().ok());
-                let answer = answer.filter(|file| file.outcome == CollectionOutcome::Passed);
-                listed.extend(answer.map(|file| (member, file)));
-            }
-            let Some((holder, _)) = listed.first() else { continue };
-            let tests =
-                || listed.iter().flat_map(|(member, file)| file.tests.iter().map(move |test| (member, test)));
-            // What `markers` leave out has been looked at.
-            let kept = tests().filter(|(member, test)| test.selected || member.settings.markers.is_some());
-            let kept: HashSet<&str> = kept.flat_map(|(_, test)| [&test.name, test.function()]).collect();
-            let known: HashSet<&String> = tests().map(|(_, test)| &test.name).collect();
-            // A case's name may differ between processes. Its function's does not.
-            let dropped = file.selected().filter(|test| {
-                !kept.contains(if known.contains(&test.name) { test.name.as_str() } else { test.function() })
-            });
-            found.gaps.extend(dropped.map(|test| {
-                let id = file_test_id(path, Some(&test.name));
-                ownership::in_no_family(self.registry, &id, holder.family.line)
-            }));
-        }
-        found.omissions.extend(strays::omission(&collection.outside, "outside the project"));
-        let others: Vec<PathBuf> =
-            collection.files_with_results().filter(|file| !taken.contains(*file)).cloned().collect();
-        strays::report(self.registry, "pytest", line, &others, found)
-    }
-
-    /// The first collection that works, with a family's `args` only if none does without. Otherwise how pytest ended
-    /// for a family that has no excuse, such as an unmet gate.
-    fn own_collection(&self, lister: &mut dyn Lister) -> Result<Result<OwnCollection, Option<Exit>>> {
-        let mut members: Vec<_> = self.members.iter().filter(|member| member.installed).collect();
-        let is_excused = |member: &PytestFamily| member.gated_out || prepares_for_tests(member.family);
-        members.sort_by_key(|member| is_excused(member));
-        let plain = members.iter().map(|member| (member, &[][..]));
-        let mut tried = HashSet::new();
-        let mut exit = None;
-        for (member, args) in plain.chain(members.iter().map(|member| (member, &member.family.args[..]))) {
-            if !tried.insert((&member.command, &member.family.env.set, args)) {
-                continue;
-            }
-            let PytestFamily { id, command, variables, .. } = member;
-            let pytest = PytestStart { family: *id, root: &self.registry.root, command, variables };
-            match pytest.collect(lister, args.iter().map(Into::into))? {
-                Ok(collection) => return Ok(Ok(collection)),
-                Err(listing) if exit.is_none() && !is_excused(member) => exit = Some(listing.exit),
-                Err(_) => {}
-            }
-        }
-        Ok(Err(exit))
     }
 }
 
@@ -405,6 +342,10 @@ impl Discovery for PytestDiscovery<'_> {
                 groups.settle(order);
             }
         }
+        for member in self.members.iter().filter(|member| !found.with_unlisted_files.contains(&member.id)) {
+            let unused = member.excluded.unused();
+            found.gaps.extend(unused.map(|entry| ownership::matches_nothing(self.registry, entry)));
+        }
         match &self.all_taken {
             Some(taken) => self.compare_with_pytest(lister, taken, &answers, found),
             None => Ok(()),
@@ -412,13 +353,39 @@ impl Discovery for PytestDiscovery<'_> {
     }
 }
 
-impl PytestFamily<'_> {
+impl<'a> PytestFamily<'a> {
+    fn exclusion_of(&self, file: &Path, test: &ListedTest) -> Option<&'a Pattern> {
+        if self.excluded.is_empty() {
+            None
+        } else {
+            self.excluded.entry_for(&file_test_id(file, Some(&test.name)))
+        }
+    }
+
+    fn why_deselected(&self, filters: &str) -> String {
+        let name = &self.family.name;
+        match &self.settings.markers {
+            Some(_) => format!("family `{name}` has `markers`, and pytest deselects it under `{filters}`"),
+            None if filters.is_empty() => "a hook or a plugin of pytest's deselects it".to_owned(),
+            None => format!("pytest deselects it under `{filters}`"),
+        }
+    }
+
+    fn left_out_test(&self, file: &Path, test: &ListedTest, why: String) -> TestCase {
+        let tests = Arc::new(PytestFile::new(&self.commands, file, &[test]));
+        TestCase {
+            part: Some(FilePart { tests, is_whole: false }),
+            ..file_test(self.id, file, Some(&test.name), Action::Ignore(why))
+        }
+    }
+
     /// `shared_as` names the family's part of a file that others have tests in too.
     fn tests(
         &self,
         file: &Path,
         own: &[&ListedTest],
         shared_as: Option<&str>,
+        has_exclusions: bool,
         groups: &mut OrderGroups,
     ) -> Vec<TestCase> {
         let tests = Arc::new(PytestFile::new(&self.commands, file, own));
@@ -436,7 +403,7 @@ impl PytestFamily<'_> {
                     .collect();
             }
             _ if own.is_empty() => return Vec::new(),
-            _ if shared_as.is_some() => own.iter().map(|test| test.selector()).collect(),
+            _ if shared_as.is_some() || has_exclusions => own.iter().map(|test| test.selector()).collect(),
             _ => plugin::expectations(own),
         };
         args.push(WITH_CASES.into());

@@ -1,5 +1,6 @@
 //! The commands of one family: for its listing, for its tests, and for the server that they are forked from.
 
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,7 +11,7 @@ use super::plugin::{self, ListedTest};
 use crate::config::Family;
 use crate::kinds::file_tests::id_part;
 use crate::kinds::invocation::{SharedVariables, as_operand, invocation};
-use crate::model::{Action, FileTests, Invocation, ServerCommand};
+use crate::model::{Action, FileTests, Invocation, ServerCommand, TestLines};
 
 /// Has the plugin report each test apart.
 pub const WITH_CASES: &str = "--tripline-cases";
@@ -40,8 +41,11 @@ impl FamilyCommand {
     }
 
     /// Lists the tests of `files`, and says which of `lookalikes` pytest would ignore.
-    pub fn list(&self, files: &[PathBuf], lookalikes: &[PathBuf]) -> Invocation {
+    pub fn list(&self, files: &[PathBuf], lookalikes: &[PathBuf], with_lines: bool) -> Invocation {
         let mut args = Vec::from(plugin::LIST_ARGS.map(OsString::from));
+        if with_lines {
+            args.push(plugin::WITH_LINES.into());
+        }
         args.extend(lookalikes.iter().map(|file| plugin::lookalike_argument(file)));
         self.invocation(args, files.iter().map(PathBuf::as_path))
     }
@@ -75,13 +79,20 @@ pub struct PytestFile {
     path: PathBuf,
     names: Vec<String>,
     tests: Vec<ListedTest>,
+    lines_by_name: HashMap<String, TestLines>,
 }
 
 impl PytestFile {
     pub fn new(command: &Arc<FamilyCommand>, path: &Path, tests: &[&ListedTest]) -> Self {
         let names = tests.iter().map(|test| id_part(&test.name)).collect();
+        let mut lines_by_name = HashMap::new();
+        for test in tests {
+            if let Some(lines) = &test.lines {
+                lines_by_name.insert(id_part(&test.name), lines.clone());
+            }
+        }
         let tests = tests.iter().copied().cloned().collect();
-        Self { command: Arc::clone(command), path: path.to_owned(), names, tests }
+        Self { command: Arc::clone(command), path: path.to_owned(), names, tests, lines_by_name }
     }
 }
 
@@ -93,5 +104,9 @@ impl FileTests for PytestFile {
     fn run(&self, chosen: &[usize]) -> Action {
         let selectors = chosen.iter().map(|at| self.tests[*at].selector());
         self.command.run(&self.path, selectors.chain((chosen.len() > 1).then(|| WITH_CASES.into())).collect())
+    }
+
+    fn lines_of(&self, name: &str) -> Option<&TestLines> {
+        self.lines_by_name.get(name)
     }
 }

@@ -5,11 +5,14 @@
 //! commands, and `output.rs` and `results.rs` read what a run leaves. `servers.rs` plans the fork servers,
 //! and `order.rs` which tests follow each other.
 
+mod arguments;
 mod by_hand;
 mod collection;
 mod command;
+mod comparison;
 mod coverage;
 mod discovery;
+mod exclusions;
 mod family_command;
 mod guess;
 mod init;
@@ -24,6 +27,7 @@ mod servers;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+pub use self::arguments::short_switches;
 use self::discovery::PytestDiscovery;
 use self::keys::{PytestSettings, SYNTAX};
 use self::output::PytestReader;
@@ -36,10 +40,6 @@ use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::{Family, KindSyntax, Registry};
 use crate::model::{CoverageFigures, FamilyId, Invocation, Lister, Listing, ListingDetails};
-
-/// These read pytest's cache, which is new in each sandbox. So they would silently run every test.
-const FLAGS_THAT_NEED_THE_LAST_RUN: [&str; 8] =
-    ["--lf", "--last-failed", "--ff", "--failed-first", "--sw", "--stepwise", "--sw-skip", "--stepwise-skip"];
 
 pub struct PytestKind;
 
@@ -85,8 +85,19 @@ impl Kind for PytestKind {
         family.settings.get::<PytestSettings>().markers.is_some()
     }
 
-    fn replacement_for_flag(&self, flag: &str) -> Option<&'static str> {
-        FLAGS_THAT_NEED_THE_LAST_RUN.contains(&flag).then_some("--rerun-failed")
+    fn excludes_by_id(&self) -> bool {
+        true
+    }
+
+    fn replacement_for_flag(&self, family: &Family, flag: &str) -> Option<&'static str> {
+        arguments::replacement_for_flag(
+            flag,
+            family.settings.get::<PytestSettings>().per == Granularity::File,
+        )
+    }
+
+    fn takes_for_tests(&self, previous: &str, word: &str) -> bool {
+        arguments::names_tests(previous, word)
     }
 
     fn setting_that_parts_tests(&self, family: &Family) -> &'static str {

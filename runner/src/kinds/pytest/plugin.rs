@@ -11,10 +11,13 @@ use serde_json::json;
 
 use crate::kinds::invocation::{RESTORE_LOADER_VARIABLES, through_shell};
 use crate::kinds::listing::describe_listing;
-use crate::model::{CoverageFigures, Listing, ListingDetails};
+use crate::model::{CoverageFigures, Listing, ListingDetails, TestLines};
 
 pub const LIST_ARGS: [&str; 4] =
     ["--tripline-list", "--collect-only", "--continue-on-collection-errors", "-qqq"];
+
+/// Has a listing tell the lines of each test.
+pub const WITH_LINES: &str = "--tripline-lines";
 
 /// Keeps a command line well under the system's limit.
 pub const MOST_FILES_AT_ONCE: usize = 1000;
@@ -37,6 +40,7 @@ const MODULES: &[(&str, &str)] = &[
     ("fork", include_str!("python/tripline_fork.py")),
     ("holdings", include_str!("python/tripline_holdings.py")),
     ("junit", include_str!("python/tripline_junit.py")),
+    ("lines", include_str!("python/tripline_lines.py")),
     ("listing", include_str!("python/tripline_listing.py")),
     ("loop", include_str!("python/tripline_loop.py")),
     ("nodes", include_str!("python/tripline_nodes.py")),
@@ -88,6 +92,8 @@ pub struct ListedFile {
     pub path: PathBuf,
     pub outcome: CollectionOutcome,
     pub tests: Vec<ListedTest>,
+    /// pytest's options that deselect tests, as they would be typed.
+    pub filters: String,
 }
 
 impl ListedFile {
@@ -127,6 +133,8 @@ pub struct ListedTest {
     pub position: usize,
     /// The names of its `xdist_group` marks.
     pub groups: Vec<String>,
+    /// Only a listing [`WITH_LINES`] has these.
+    pub lines: Option<TestLines>,
 }
 
 impl ListedTest {
@@ -158,10 +166,13 @@ pub fn lookalike_argument(file: &Path) -> OsString {
 }
 
 /// Has a fork server list its tests, and answer for these `lookalikes`.
-pub fn list_args_of_server(lookalikes: &[PathBuf]) -> Vec<OsString> {
-    std::iter::once(LIST_ARGS[0].into())
-        .chain(lookalikes.iter().map(|file| lookalike_argument(file)))
-        .collect()
+pub fn list_args_of_server(lookalikes: &[PathBuf], with_lines: bool) -> Vec<OsString> {
+    let mut args = vec![LIST_ARGS[0].into()];
+    if with_lines {
+        args.push(WITH_LINES.into());
+    }
+    args.extend(lookalikes.iter().map(|file| lookalike_argument(file)));
+    args
 }
 
 /// The answer to each [`lookalike_argument`], unless the listing did not come to its end.

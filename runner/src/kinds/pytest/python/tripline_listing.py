@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import shlex
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable
@@ -12,6 +13,7 @@ from typing import Any
 
 import pytest
 from tripline_cases import count_of, function_of, identity_of, name_of
+from tripline_lines import Lines
 from tripline_nodes import Collector, file_of, path_of
 
 
@@ -77,18 +79,21 @@ class Listing(Collector):
         for item in items:
             functions[path_of(item), function_of(name_of(item))].append(item)
         counts = {key: count_of(cases) for key, cases in functions.items()}
+        lines = Lines() if self.config.getoption("tripline_lines") else None
         for item in items:
             path, name = path_of(item), name_of(item)
             identity = identity_of(item, counts[path, function_of(name)])
             order = {"position": positions.get(id(item), 0), "groups": xdist_groups(item)}
-            self.tests[path].append({"name": name, "identity": identity, "selected": id(item) in positions, **order})
+            test = {"name": name, "identity": identity, "selected": id(item) in positions, **order}
+            self.tests[path].append({**test, "lines": lines.of(item)} if lines else test)
 
     def lines(self) -> Iterable[str]:
         if not self.has_ended:
             return
+        filters = filters_of(self.config)
         for path in {**self.files, **self.tests}:
             listed = {"path": str(path), "outcome": self.files.get(path, "passed"), "tests": self.tests[path]}
-            yield f"file {json.dumps(listed)}"
+            yield f"file {json.dumps({**listed, 'filters': filters})}"
         yield f"ignored {json.dumps(self.ignored_lookalikes)}"
         if not self.has_failed_folder:
             names = ("python_files", "testpaths", "norecursedirs")
@@ -110,6 +115,13 @@ class Listing(Collector):
             sys.__stdout__.buffer.write(text.encode(errors="replace"))
             sys.__stdout__.flush()
             self.after_printing()
+
+
+def filters_of(config: pytest.Config) -> str:
+    """The options with which pytest deselects tests, wherever they come from."""
+    options = [("-m", config.option.markexpr), ("-k", config.option.keyword)]
+    options += [("--deselect", name) for name in config.option.deselect or []]
+    return " ".join(f"{flag} {shlex.quote(value)}" for flag, value in options if value)
 
 
 def xdist_groups(item: pytest.Item) -> list[str]:

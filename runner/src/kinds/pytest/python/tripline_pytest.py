@@ -43,6 +43,7 @@ if "--tripline-serve" in sys.argv:
 def pytest_addoption(parser: pytest.Parser) -> None:
     for name, does in {
         "list": "print the collected tests",
+        "lines": "print their lines too",
         "serve": "run the tests that the standard input asks for",
         "cases": "report each test apart",
         "no-floor": "apply no floor to the coverage",
