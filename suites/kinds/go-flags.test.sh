@@ -19,7 +19,7 @@ passes_or_is_refused() {
   local code=0 value=1
   case $1 in -*time | -timeout) value=60s ;; -vet) value=off ;; esac
   tested TestFine -- "$1=$value" > "$TMPDIR/said" 2>&1 || code=$?
-  [[ $code == 0 ]] || { [[ $code == 2 ]] && grep -q 'cannot take' "$TMPDIR/said"; }
+  [[ $code == 0 ]] || { [[ $code == 2 ]] && grep -Eq 'cannot take|would have no effect' "$TMPDIR/said"; }
 }
 for flag in $(as_developer go help testflag | sed -En $'s/^\t(-[a-z]+).*/\\1/p') -artifacts -fullpath; do
   check "$flag passes or is refused" passes_or_is_refused "$flag"
