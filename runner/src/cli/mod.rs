@@ -28,6 +28,7 @@ mod show;
 mod terminal_loan;
 mod test;
 mod tips;
+mod unheeded;
 
 use std::ffi::OsString;
 use std::io::{ErrorKind, IsTerminal, Write};

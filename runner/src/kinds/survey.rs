@@ -28,6 +28,8 @@ pub struct Survey<'a> {
 pub struct Discovered {
     /// The tests of the wanted families, family by family in the registry's order.
     pub cases: Vec<TestCase>,
+    /// The tests that their runner lists but no family runs, each with the reason in its `Action::Ignore`.
+    pub left_out: Vec<TestCase>,
     /// The tests that no family takes or leaves out on purpose. This list and the next two are complete only when
     /// every family is wanted, and under an ownership check.
     pub untaken: Vec<UntakenTest>,

@@ -18,8 +18,6 @@ pub struct TestCase {
     pub family: FamilyId,
     /// The file that holds the test, relative to the registry.
     pub file: Option<PathBuf>,
-    /// The line of that file on which the test is defined, counted from 1.
-    pub line: Option<u32>,
     /// The package that holds the test, for a kind that has packages.
     pub package: Option<Arc<str>>,
     pub action: Action,
@@ -56,7 +54,6 @@ impl TestCase {
             family,
             is_group,
             file: None,
-            line: None,
             package: None,
             action,
             part: None,

@@ -165,13 +165,14 @@ impl<'a> Project<'a> {
     ) -> Result<TestCase> {
         let registry = self.registry;
         let selector = TestSelector::read_one(typed, registry, self.host)?;
-        let build = BuildOptions { focus: selector.focus().map(Vec::from_iter), ..build.clone() };
+        let focus = selector.focus().map(Vec::from_iter);
+        let build = BuildOptions { focus, needs_lines: selector.has_line(), ..build.clone() };
         let Some(steps) = steps else {
             let found = self.discover(&selector.families, &build)?;
-            return selector.one_test(found.cases, registry);
+            return selector.one_test(found, registry);
         };
         self.choose_to_run(&selector.families, &[], &build, steps, |found, _| {
-            let case = selector.one_test(found.cases, registry)?;
+            let case = selector.one_test(found, registry)?;
             let chosen_families = vec![case.family];
             Ok((case, chosen_families))
         })

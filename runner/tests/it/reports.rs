@@ -114,7 +114,7 @@ fn only_the_old_report_is_lost() {
         chmod 600 ~/real; tripline test --json ~/link; ln ~/real ~/copy");
     assert!(world.sh("ls -l ~/real").starts_with("-rw-------"));
 
-    world.tripline("test --list --json ~/link", 0);
+    world.tripline("test --list --json ~/link", 2);
     world.tripline("merge ~/real ~/absent --json ~/link", 96);
     world.tripline("merge ~/real --json ~/real --bogus", 2);
     world.tripline("exec --bogus tool --json ~/real", 2);

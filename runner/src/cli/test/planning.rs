@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use super::Args;
 use crate::base::error::{Error, Result, exit};
 use crate::checkout::require_own_code;
-use crate::config::Registry;
-use crate::kinds::{BuildOptions, Discovered, OwnershipCheck, kind_of, ownership_faults};
+use crate::cli::unheeded;
+use crate::kinds::{BuildOptions, Discovered, OwnershipCheck, ownership_faults};
 use crate::model::{FamilyId, TestCase, UnmetGate};
 use crate::project::{BeforeAndAfter, Project, overrides};
 use crate::report::Problem;
@@ -41,6 +41,7 @@ pub fn prepare(
         runs_every_file: selection.keeps_every_listed_file(registry),
         starts_files_singly: args.keep || args.compare.is_asked(),
         may_leave_cases_out: args.runner.may_narrow(),
+        needs_lines: selection.needs_lines(),
         ..args.build.clone()
     };
     let choose = |mut found: Discovered, unmet: &BTreeMap<FamilyId, UnmetGate>| {
@@ -58,6 +59,7 @@ pub fn prepare(
             faults.extend(unmatched.faults);
             doubts = unmatched.doubts;
         }
+        selection.refuse_left_out(registry, &mut found)?;
         let cases = std::mem::take(&mut found.cases);
         let mut plan = if faults.is_empty() {
             selection.plan(registry, cases, &timings)?
@@ -69,7 +71,7 @@ pub fn prepare(
         if args.debug {
             check_one_test(&plan.tests)?;
         }
-        check_runner_flags(registry, &plan.tests, &args.runner.flags)?;
+        unheeded::check_runner_flags(registry, &plan.tests, &args.runner.flags)?;
         let families = plan.families_to_run();
         Ok(((plan, faults), families))
     };
@@ -101,20 +103,6 @@ fn check_one_test(tests: &[TestCase]) -> Result<()> {
     }
     let error = Error::usage(format!("--debug runs one test, and {} are selected", tests.len()));
     Err(if tests.is_empty() { error } else { error.help(name_one_of(tests.iter())) })
-}
-
-/// Refuses a flag for the tests' runner that only tripline can carry out.
-fn check_runner_flags(registry: &Registry, tests: &[TestCase], flags: &[String]) -> Result<()> {
-    for flag in flags {
-        for test in tests {
-            if let Some(spelling) = kind_of(&registry.families[test.family]).replacement_for_flag(flag) {
-                let summary =
-                    format!("`{flag}` after `--` comes too late, as tripline has chosen the tests by then");
-                return Err(Error::usage(summary).help(format!("use `{spelling}`, before any `--`")));
-            }
-        }
-    }
-    Ok(())
 }
 
 /// A problem for each family of a required lane that has nothing to run here.

@@ -68,6 +68,7 @@ struct BatsFamily<'a> {
     command: Arc<BatsCommand>,
     /// False if the family is gated out or has no file, or if its `before` has yet to provide bats.
     can_ask_bats: bool,
+    is_partly_listed: bool,
 }
 
 struct HeldFile {
@@ -98,7 +99,7 @@ impl<'a> BatsFamily<'a> {
             words.push("bats".into());
         }
         let mut files = Vec::new();
-        for path in &request.files[id] {
+        for path in request.files[id].iter().filter(|path| request.options.is_in_focus(path)) {
             files.push(HeldFile { path: path.clone(), holders: holders[path.as_path()].clone() });
         }
         let can_ask_bats = !request.is_gated_out(id)
@@ -111,7 +112,8 @@ impl<'a> BatsFamily<'a> {
             variables: SharedVariables::default(),
             can_retry: false,
         };
-        Ok(Self { id, family, registry, files, command: command.into(), can_ask_bats })
+        let is_partly_listed = files.len() < request.files[id].len();
+        Ok(Self { id, family, registry, files, command: command.into(), can_ask_bats, is_partly_listed })
     }
 
     fn settings(&self, family: FamilyId) -> &'a BatsSettings {
@@ -138,6 +140,9 @@ impl<'a> BatsFamily<'a> {
             surveys.push(FileSurvey { file, declared: self.declared_tests(&file.path), count: None });
         }
         self.count_tests(lister, &mut surveys)?;
+        if self.is_partly_listed {
+            found.partly_listed.push(self.id);
+        }
         if !self.can_ask_bats || surveys.iter().any(|survey| survey.failed_count().is_some()) {
             found.with_unlisted_files.push(self.id);
         }

@@ -4,12 +4,14 @@
 //! each. `discovery.rs` checks that against bats's own count, and runs a file whole where the two differ. `file.rs`
 //! builds the commands, and `output.rs` and `cases.rs` read what bats prints.
 
+mod arguments;
 mod cases;
 mod discovery;
 mod file;
 mod init;
 mod keys;
 mod names;
+mod outline;
 mod output;
 mod tags;
 
@@ -20,12 +22,14 @@ use self::keys::{BatsSettings, SYNTAX};
 use self::output::BatsReader;
 use super::file_tests::{Granularity, add_successors_in_file};
 use super::init::FamilyDraft;
+use super::places::{SourceOutlines, TestPlace};
 use super::reader::LineReader;
 use super::survey::{Discovery, DiscoveryRequest};
 use super::{AffectedTests, Kind, SharingSetting};
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::{Family, KindSyntax};
+use crate::model::TestCase;
 
 pub struct BatsKind;
 
@@ -67,6 +71,20 @@ impl Kind for BatsKind {
 
     fn reader(&self, dialect: &str) -> Option<Box<dyn LineReader>> {
         Some(Box::new(BatsReader::new(dialect)))
+    }
+
+    fn place_of(
+        &self,
+        _: &TestCase,
+        file: &Path,
+        name: &str,
+        sources: &mut SourceOutlines,
+    ) -> Option<TestPlace> {
+        outline::place_of(file, name, sources)
+    }
+
+    fn replacement_for_flag(&self, family: &Family, flag: &str) -> Option<&'static str> {
+        arguments::replacement_for_flag(family, flag)
     }
 
     fn has_helper_files(&self) -> bool {
