@@ -2,6 +2,8 @@
 //!
 //! It takes a process of its own, since the checkout has other variables. This file holds what the two processes tell
 //! each other. `trial_start` is the side that asks, and `trial_run` the side that runs the tests.
+//!
+//! A failure counts only in a new checkout, since one that is edited back and forth keeps the builds of other code.
 
 use std::collections::{BTreeMap, BTreeSet};
 

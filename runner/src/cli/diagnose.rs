@@ -9,6 +9,7 @@ use crate::project::BeforeAndAfter;
 
 pub fn run(context: &CommandContext, args: OneTestArgs) -> Result<u8> {
     let registry = context.load_registry()?.with_flags(&args.runner.family_flags());
+    args.check(&registry, &context.host)?;
     let host = &with_own_programs(&context.host, &registry);
     let mut steps = BeforeAndAfter::new(host, &registry);
     match diagnose::run(host, &registry, &args.test, &args.build, &mut steps)? {

@@ -156,6 +156,12 @@ fn dispatch(words: Vec<OsString>, push: Option<PushRun>, trial: Option<PathBuf>)
         signals::listen()?;
     }
     log::start()?;
+    // This is no error, since a wrapper may give the flag to every command.
+    if cli.registry.is_some()
+        && matches!(cli.command, Command::Doctor | Command::Schema(_) | Command::Completions { .. })
+    {
+        remark("note: this command reads no registry, so --registry has no effect");
+    }
     let developers_tree = push.as_ref().and_then(|push| push.pushed_from.as_deref()).map(Path::to_owned);
     let context = CommandContext {
         host: Host { developers_tree, ..Host::read()? },

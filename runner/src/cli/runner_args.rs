@@ -3,10 +3,14 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use crate::config::FamilyFlags;
+use super::unheeded;
+use crate::base::error::Result;
+use crate::base::host::Host;
+use crate::config::{FamilyFlags, Registry};
 use crate::kinds::{BuildOptions, parse_file_test_id, short_switches};
 use crate::model::variables::NameSet;
 use crate::policy::environment::secret_parts;
+use crate::select::TestSelector;
 
 /// The flag that carries one of the runner's words through the parser.
 const HIDDEN_FLAG: &str = "runner-arg";
@@ -37,6 +41,20 @@ pub struct OneTestArgs {
     pub runner: RunnerArgs,
     #[command(flatten)]
     pub build: BuildOptions,
+}
+
+impl OneTestArgs {
+    /// Refuses the flags that the test could not heed.
+    pub fn check(&self, registry: &Registry, host: &Host) -> Result<()> {
+        let all = Vec::from_iter(0..registry.families.len());
+        let families = TestSelector::read_one(&self.test, registry, host)?.families;
+        unheeded::check_build_flags(registry, &self.build, &all, &families)?;
+        // Where several families may hold the test, only their listings could tell which runner gets the words.
+        if families.len() == 1 {
+            unheeded::check_runner_flags(registry, &families, &self.runner.flags)?;
+        }
+        Ok(())
+    }
 }
 
 /// Reads `NAME=VALUE`, or a `NAME` that may be a glob.

@@ -1,6 +1,5 @@
-//! Refuses the flags of `tripline test` that would have no effect where they stand.
+//! Refuses the flags that would have no effect where they stand.
 
-use std::collections::BTreeSet;
 use std::ffi::OsString;
 
 use clap::parser::ValueSource;
@@ -9,9 +8,10 @@ use clap::{Args, Command, CommandFactory, Id};
 use super::Cli;
 use super::runner_args::spelled_for_parser;
 use crate::base::error::{Error, Result};
+use crate::base::text::one_line;
 use crate::config::Registry;
 use crate::kinds::{BuildOptions, kind_of};
-use crate::model::{FamilyId, TestCase};
+use crate::model::FamilyId;
 use crate::project::remark;
 
 /// The ids of the arguments that `A` has.
@@ -64,9 +64,9 @@ pub fn check_build_flags(
 }
 
 /// Refuses a word after `--` whose job only tripline can do.
-pub fn check_runner_flags(registry: &Registry, tests: &[TestCase], words: &[String]) -> Result<()> {
-    for id in BTreeSet::from_iter(tests.iter().map(|test| test.family)) {
-        let family = &registry.families[id];
+pub fn check_runner_flags(registry: &Registry, families: &[FamilyId], words: &[String]) -> Result<()> {
+    for id in families {
+        let family = &registry.families[*id];
         let kind = kind_of(family);
         for word in words {
             if let Some(spelling) = kind.replacement_for_flag(family, word) {
@@ -83,4 +83,21 @@ pub fn check_runner_flags(registry: &Registry, tests: &[TestCase], words: &[Stri
         }
     }
     Ok(())
+}
+
+/// A line for each such word in a family's `args`. These are not refused, since a stored registry must still load.
+pub fn warnings_on_args(registry: &Registry) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for family in &registry.families {
+        for word in &family.args {
+            if let Some(spelling) = kind_of(family).replacement_for_flag(family, word) {
+                let at = registry.at(family.line);
+                let word = one_line(word);
+                warnings.push(format!(
+                    "{at}: `{word}` in `args` cannot do its job under tripline; use `{spelling}`"
+                ));
+            }
+        }
+    }
+    warnings
 }

@@ -1,4 +1,6 @@
 //! Stamps: enough of a file's metadata to tell that the file changed, without reading it.
+//!
+//! The guards compare stamps and not hashes, so that their cost does not grow with the size of the files.
 
 use std::collections::BTreeMap;
 use std::fs::Metadata;

@@ -1,4 +1,6 @@
 //! GNU screen: one server a session, whose socket is called `PID.NAME`.
+//!
+//! A session is compared by its processes. A query would show in it, and needs a client of the server's version.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};

@@ -1,4 +1,6 @@
 //! zellij: one server a session, whose socket has the session's name.
+//!
+//! A session is compared by its processes. A query would show in its log, and needs a client of the server's version.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};

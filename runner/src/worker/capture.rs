@@ -1,4 +1,7 @@
 //! A job's output. It is read as it comes and fed to the reader of the test's kind, and only its two ends are kept.
+//!
+//! One pipe for both streams keeps their order, but lets text on one hide a `not ok` on the other. So a script's two
+//! streams have a pipe each, and other tests share one.
 
 use std::collections::VecDeque;
 use std::io::{self, IsTerminal, Write};

@@ -84,3 +84,22 @@ fn a_tests_id_is_no_glob_over_files() {
     world.registry("[family.unit]\ntests = ['tests/*.sh', 'tests/a.sh::opens']");
     world.tripline("test --list", 96).says(&["`tests` takes only files"]);
 }
+
+#[test]
+fn the_other_commands_ignore_no_flag() {
+    let world = scripts();
+    for command in ["explain tests/a.sh", "diagnose tests/a.sh", "prove --family unit"] {
+        world.tripline(&format!("{command} --release"), 2).says(&["no Cargo"]);
+    }
+    world.tripline("schema report --registry missing.toml", 0).says(&["--registry has no effect"]);
+}
+
+#[test]
+fn a_stored_key_without_effect_loads_with_a_warning() {
+    let registry = format!(
+        "{UNIT}install-hint = 'ask'\n[family.py]\nkind = 'pytest'\ntests = 'a.py'\nargs = '-x'\n\
+         [family.make]\nkind = 'command'\ncommand = 'true'\njobs = 1"
+    );
+    let world = World::new(&registry, &[("tests/a.sh", "true")]);
+    world.tripline("test --family unit", 0).says(&["has no gate", "use `--fail-fast`", "limits nothing"]);
+}

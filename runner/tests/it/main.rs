@@ -50,7 +50,6 @@ mod safe_defaults;
 mod sandbox;
 mod scene;
 mod set_up;
-mod shared_causes;
 mod shims;
 mod show;
 mod supervision;

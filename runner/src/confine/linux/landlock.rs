@@ -3,6 +3,9 @@
 //!
 //! Landlock's rules only grant, and only whole folders or files. So this layer leaves the checkout writable, and the
 //! finer rules to the observer. What it can do depends on the version of the kernel's interface, its ABI.
+//!
+//! It is set up once for each worker, and not for each test. A sandbox lies in a temp folder, which is granted anyway,
+//! and the observer keeps tests out of each other's.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};

@@ -2,6 +2,8 @@
 //!
 //! None of the project's code runs for this, so all the work is done in the build phase. The list phase only hands
 //! over what was found.
+//!
+//! The tests are read from the `main` that `go` generates, since `-test.list` would run `TestMain`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};

@@ -1,4 +1,7 @@
 //! The results file that the plugin writes as it goes, a line of JSON each time.
+//!
+//! It is a file so that the output stays the user's, for `--debug`. Its length also tells the observer which case is
+//! running.
 
 use std::collections::HashMap;
 use std::time::Duration;

@@ -7,6 +7,9 @@
 //! - An earlier run's tests left it, and nobody but `before` has touched it. [`leftovers`] records those.
 //! - The run's *journal* has it, or a folder above it. Each observer adds the paths that it lets tests change. So a
 //!   leftover stays the tests' own once one of them has written to it, and so does a new hard link to an old file.
+//!
+//! This is asked when a test first tries to change a file. Listing the ignored folders and temp folders beforehand
+//! would cost time in proportion to their size.
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashSet;

@@ -2,6 +2,8 @@
 //!
 //! Within a run, a file is read again only when its stamps have changed, which are the parts of its metadata that a
 //! write alters. A write through a mapping may alter none, so later runs read a file anew if it may be mapped so.
+//!
+//! Files outside the checkout are hashed too, since their stamps differ on every other machine.
 
 use std::collections::HashMap;
 use std::fs::{File, Metadata};

@@ -19,6 +19,7 @@ mod output;
 mod overrides;
 mod servers;
 mod set_up;
+mod shared_causes;
 mod users_files;
 mod watch;
 
