@@ -148,7 +148,7 @@ pub fn run(
     let mut found = discover(&selection.families(), &build)?;
     selection.refuse_left_out(registry, &mut found)?;
     let mut plan = selection.plan(registry, found.cases, &timings)?;
-    unheeded::check_runner_flags(registry, &plan.tests, runner_flags)?;
+    unheeded::check_runner_flags(registry, &plan.families_to_run(), runner_flags)?;
     for notice in &plan.notices {
         remark(notice);
     }

@@ -1,6 +1,6 @@
 //! What the arguments of `tripline test` decide before the first test: which tests run, and which flags are refused.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::Args;
 use crate::base::error::{Error, Result, exit};
@@ -71,9 +71,8 @@ pub fn prepare(
         if args.debug {
             check_one_test(&plan.tests)?;
         }
-        let with_tests = Vec::from_iter(BTreeSet::from_iter(plan.tests.iter().map(|test| test.family)));
-        unheeded::check_runner_flags(registry, &with_tests, &args.runner.flags)?;
         let families = plan.families_to_run();
+        unheeded::check_runner_flags(registry, &families, &args.runner.flags)?;
         Ok(((plan, faults), families))
     };
     let certain = selection.certain_families(registry);
