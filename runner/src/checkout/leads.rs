@@ -17,6 +17,7 @@ use crate::base::host::{Host, is_executable};
 use crate::base::paths::{entries_of, relative, resolve};
 use crate::base::work_trees::SiblingTrees;
 use crate::config::{Family, Registry};
+use crate::kinds::working_folder;
 use crate::policy::environment::{FamilyEnvironment, TestEnvironment, VariableSource};
 
 const REINSTALL: &str = "give this work tree a virtualenv of its own and run `pip install -e .` there, \
@@ -82,7 +83,8 @@ impl<'a> LeadFinder<'a> {
 
     pub fn leads_of(&self, family: &Family) -> Vec<Lead> {
         let root = &self.registry.root;
-        let env = FamilyEnvironment::new(self.host, family).preview(root, Path::new("/dev/null"), &[]);
+        let folder = working_folder(root, family);
+        let env = FamilyEnvironment::new(self.host, family).preview(&folder, Path::new("/dev/null"), &[]);
         let mut leads = self.by_python(family, &env);
         leads.extend(self.by_node(&env));
         leads.extend(self.by_programs(&env));

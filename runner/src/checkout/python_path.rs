@@ -104,7 +104,7 @@ fn virtualenv_of_family(host: &Host, root: &Path, family: &Family, env: &TestEnv
             None => "pytest",
         },
     };
-    let program = env.which(program, root)?;
+    let program = env.which(program, &kinds::working_folder(root, family))?;
     python::virtualenv_of_script(&script_text(&program).unwrap_or_default())
         .or_else(|| python::virtualenv_of(&program))
 }

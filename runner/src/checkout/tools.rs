@@ -47,9 +47,10 @@ impl<'a> DeveloperTools<'a> {
         for folder in &tree.virtualenvs {
             virtualenvs.insert(resolve(&tree.top.join(folder)));
         }
-        for word in registry.families.iter().flat_map(kinds::configured_words) {
-            if word.contains("bin/") {
-                virtualenvs.extend(python::virtualenv_of(&project.join(word)));
+        for family in &registry.families {
+            let folder = kinds::working_folder(&project, family);
+            for word in kinds::configured_words(family).iter().filter(|word| word.contains("bin/")) {
+                virtualenvs.extend(python::virtualenv_of(&folder.join(word)));
             }
         }
         let system_sites = system_sites(host, &virtualenvs, may_use_python_on_path);

@@ -1,7 +1,8 @@
 //! Looks at a project, and drafts its first registry, for `tripline init`.
 //!
-//! [`draft`] asks each kind for its families, and then adds the keys that depend on several kinds at once:
-//! `changed-by` and `before`. [`render`] turns the drafts into the text of `families.toml`.
+//! [`draft`] reads the project's own command for its tests. It asks the kinds whose runners find tests by themselves
+//! for their families, plans the rest of the command, and asks the other kinds. Last, it adds the keys that depend on
+//! several kinds at once: `changed-by` and `before`. [`render`] turns the drafts into the text of `families.toml`.
 //!
 //! A draft's lines are only ever written out. Whatever a later step must know of a draft is a field.
 
@@ -9,12 +10,23 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
+use super::own_command::{OwnCommand, ShellPlan, TestRunner};
 use super::{KINDS, strays, syntaxes};
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::base::paths::resolve;
 use crate::config::{FILE_NAME, KindSyntax, NEWEST_VERSION, Registry};
 use crate::model::Lister;
+
+/// What a kind is given to draft its families.
+#[derive(Clone, Copy)]
+pub struct DraftRequest<'a> {
+    pub root: &'a Path,
+    pub host: &'a Host,
+    /// From [`trial_registry`].
+    pub trial: &'a Registry,
+    pub own: &'a OwnCommand,
+}
 
 /// One `[family.NAME]` table, or a note about tests that get no family.
 #[derive(Default)]
@@ -30,8 +42,8 @@ pub struct FamilyDraft {
     pub(super) is_remark: bool,
     /// Whether the family already has a `before` key.
     pub(super) has_before: bool,
-    /// Whether the family runs the tests that `npm test` would, so that this command needs no family.
-    pub(super) replaces_npm_test: bool,
+    /// The runner whose calls the family stands in for. For Node, those are all the steps of `npm test`.
+    pub(super) runner: Option<TestRunner>,
     /// Globs for the registry's `discover`, over the files that would be tests like the family's.
     pub(super) discover: Vec<String>,
     /// Globs over files that hold the family's tests, and also code that any test may use.
@@ -80,6 +92,19 @@ pub struct RegistryDraft {
     pub remarks: Vec<String>,
 }
 
+impl RegistryDraft {
+    fn add(&mut self, drafts: Vec<FamilyDraft>) {
+        for draft in drafts {
+            if draft.is_remark {
+                self.remarks.push(draft.comment);
+            } else {
+                tracing::debug!(family = draft.name, "drafted a family");
+                self.families.push(draft);
+            }
+        }
+    }
+}
+
 /// A registry for the project at `root` that is never written. It has one family for each kind that asks a runner
 /// for its tests, so that the runner can be asked in that family's sandbox.
 pub fn trial_registry(root: &Path) -> Result<Registry> {
@@ -97,17 +122,16 @@ pub fn trial_registry(root: &Path) -> Result<Registry> {
 /// Drafts the families of every kind. `trial` comes from [`trial_registry`].
 pub fn draft(trial: &Registry, host: &Host, lister: &mut dyn Lister) -> Result<RegistryDraft> {
     let mut registry = RegistryDraft::default();
+    let own = OwnCommand::find(&trial.root, host);
+    tracing::debug!(command = own.shown(), steps = own.steps.len(), "read the project's own command");
+    let request = DraftRequest { root: &trial.root, host, trial, own: &own };
     for kind in KINDS {
-        let mut drafts = kind.draft_families(&trial.root, host, &registry.families)?;
-        drafts.extend(kind.draft_by_listing(trial, host, lister)?);
-        for draft in drafts {
-            if draft.is_remark {
-                registry.remarks.push(draft.comment);
-            } else {
-                tracing::debug!(kind = kind.syntax().name, family = draft.name, "drafted a family");
-                registry.families.push(draft);
-            }
-        }
+        registry.add(kind.draft_families(&request, lister)?);
+    }
+    let plan =
+        ShellPlan::of(&own, &Vec::from_iter(registry.families.iter().filter_map(|family| family.runner)));
+    for kind in KINDS {
+        registry.add(kind.draft_from_plan(&request, &plan, &registry.families)?);
     }
     add_changed_by(&mut registry.families);
     add_build_steps(&mut registry.families);

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use regex::Regex;
 
 use super::init::{FamilyDraft, kind_line, list_line, parallel_hint};
+use super::own_command::FileRun;
 use super::source_file::sample_of;
 use super::strays::is_in_other_repository;
 use super::tool_use::ToolUses;
@@ -38,7 +39,7 @@ const FOREIGN_FOLDERS: &[&str] = &[
 #[derive(Default)]
 pub struct FileSuite {
     /// The name of the plain family, and the start of the other families' names.
-    pub name: &'static str,
+    pub name: String,
     /// The kind to write. It is `None` for the default kind, which needs no `kind` key.
     pub kind: Option<&'static KindSyntax>,
     /// The comment above the plain family.
@@ -59,6 +60,8 @@ pub struct FileSuite {
     pub skips_foreign_folders: bool,
     /// More lines of TOML for each of the families.
     pub lines: Vec<String>,
+    /// Whether `before` is among those lines.
+    pub has_before: bool,
     /// Why the tests may run side by side, if that is known.
     pub parallel_because: Option<&'static str>,
     /// Whether the tests are taken to run the project's programs only if they name Cargo's folder for them.
@@ -67,12 +70,27 @@ pub struct FileSuite {
 
 impl FileSuite {
     pub fn new(
-        name: &'static str,
+        name: &str,
         kind: Option<&'static KindSyntax>,
         comment: &'static str,
         files: Vec<(PathBuf, String)>,
     ) -> Self {
-        Self { name, kind, comment, files, ..Self::default() }
+        Self { name: name.to_owned(), kind, comment, files, ..Self::default() }
+    }
+
+    /// The suite of shell tests that all start in one way.
+    pub fn of_run(
+        name: &str,
+        kind: Option<&'static KindSyntax>,
+        comment: &'static str,
+        run: &FileRun,
+    ) -> Self {
+        Self {
+            lines: run.lines.clone(),
+            parallel_because: run.is_parallel.then_some("as the project runs them"),
+            skips_foreign_folders: true,
+            ..Self::new(name, kind, comment, run.globbed_files())
+        }
     }
 
     /// Drafts a family for each set of session tools that some tests seem to drive, and one for the other tests.
@@ -114,6 +132,7 @@ impl FileSuite {
         let builds_used = self.builds_used(root)?;
         for draft in &mut drafts {
             draft.builds_used.clone_from(&builds_used);
+            draft.has_before = self.has_before;
         }
         Ok(drafts)
     }
@@ -148,8 +167,8 @@ impl FileSuite {
         if has_lab_families {
             lines.push("remainder = true  # only what no other family takes".to_owned());
         }
-        lines.push(self.parallel_line().unwrap_or_else(|| parallel_hint(self.name)));
-        Ok(FamilyDraft::new(self.name, self.comment, lines))
+        lines.push(self.parallel_line().unwrap_or_else(|| parallel_hint(&self.name)));
+        Ok(FamilyDraft::new(&self.name, self.comment, lines))
     }
 
     fn parallel_line(&self) -> Option<String> {

@@ -84,7 +84,8 @@ fn the_coverage_has_a_gap_where_bats_would_run_more() {
 
 #[test]
 fn without_a_naming_rule_it_takes_the_scripts_of_the_test_folder() {
-    let world = project(&[("test/login.sh", "true\n"), ("test/run-all.sh", "false\n"), ("test/lib.sh", "")]);
+    let world =
+        project(&[("test/login.sh", "true\n"), ("test/deep/data.sh", "false\n"), ("test/lib.sh", "")]);
     world.tripline("init", 0);
     world.tripline("test --check-coverage", 0);
     assert_eq!(world.sh("tripline test --list"), "test/login.sh\n");
@@ -141,12 +142,7 @@ fn it_leaves_out_what_cargo_does_not_build_by_default() {
             "rust/Cargo.toml",
             "[workspace]\nmembers = ['a', 'firmware']\ndefault-members = ['a']\nresolver = '2'\n",
         ),
-        (
-            "rust/a/Cargo.toml",
-            "[package]\nname = 'a'\nedition = '2021'\n[dev-dependencies]\ntrybuild.path = 'trybuild'\n",
-        ),
-        ("rust/a/trybuild/Cargo.toml", "[package]\nname = 'trybuild'\nedition = '2021'\n"),
-        ("rust/a/trybuild/src/lib.rs", ""),
+        ("rust/a/Cargo.toml", "[package]\nname = 'a'\nedition = '2021'\n"),
         ("rust/a/src/lib.rs", "#[test] fn works() {}"),
         ("rust/firmware/Cargo.toml", "[package]\nname = 'firmware'\nedition = '2021'\n"),
         ("rust/firmware/src/lib.rs", "compile_error!(\"not for this platform\");"),
@@ -157,7 +153,6 @@ fn it_leaves_out_what_cargo_does_not_build_by_default() {
         ": not in `default-members`",
         "left out: rust/fuzz/Cargo.toml: ",
     ]);
-    assert!(world.read("families.toml").contains("env.pass = [\"CARGO_HOME\"]"));
     world.tripline("test --check-coverage", 0).says(&["1 test"]);
 }
 
@@ -191,4 +186,98 @@ fn scripts_beside_a_program_get_its_build() {
         let registry: toml::Table = world.read("families.toml").parse().unwrap();
         assert_eq!(registry["family"]["shell"].get("before").and_then(toml::Value::as_str), expected);
     }
+}
+
+#[test]
+fn scripts_start_where_and_how_the_makefile_starts_them() {
+    let makefile = "export MODE = quick\nNOW := $(shell touch ran)\nT = $(wildcard tests/t[0-9]*.sh)\n\
+                    test: build $(T)\nbuild:\n\tmkdir -p build\n\tcp README.md build/app\n\
+                    $(T):\n\t+cd tests && sh $(notdir $@)\n.PHONY: test build $(T)\n";
+    let test = ". ./lib.sh && [ \"$MODE\" = quick ] && [ -e ../build/app ]\n";
+    let world = project(&[
+        ("Makefile", makefile),
+        ("tests/lib.sh", ""),
+        ("tests/t1-a.sh", test),
+        ("tests/t2-b.sh", test),
+        ("tests/test_by_hand.sh", "false\n"),
+    ]);
+    world.tripline("init", 0).says(&["follow `make test`", "tests/test_by_hand.sh: not seen to be run"]);
+    assert!(!world.root.join("ran").exists() && !world.root.join("build").exists());
+    world.write(".gitignore", "build/\nran\n");
+    world.tripline("test", 0).says(&["2 passed"]);
+}
+
+#[test]
+fn a_command_that_is_not_understood_stays_whole() {
+    let world = project(&[
+        ("Makefile", "test:\n\tseed-database && tests/a.test.sh\n"),
+        ("tests/a.test.sh", "true\n"),
+    ]);
+    world.tripline("init", 0).says(&["`make test` stays whole", "`seed-database`"]);
+    assert_eq!(world.sh("tripline test --list"), "make\n");
+}
+
+#[test]
+fn a_script_that_names_its_neighbours_starts_beside_them() {
+    let world = project(&[("tests/test_a.sh", ". ./shared.sh\n"), ("tests/shared.sh", "")]);
+    world.tripline("init", 0);
+    world.tripline("test", 0).says(&["1 passed"]);
+}
+
+#[test]
+fn scripts_that_are_the_data_of_other_tests_are_left_out() {
+    let world = project(&[
+        ("tests/test_a.py", "def test_a(): assert 'tests/sample/'\n"),
+        ("tests/sample/test_hook.sh", "false\n"),
+        ("tests/steps/finish.sh", "false\n"),
+        ("ci/deploy_test.sh", "false\n"),
+    ]);
+    world.tripline("init", 0).says(&["with: pytest\n", "tests/sample/test_hook.sh: taken for the data"]);
+}
+
+#[test]
+fn the_projects_copy_of_bats_is_used_and_its_tests_are_not() {
+    let world = project(&[("test/a.bats", ""), ("test/bats/test/b.bats", ""), ("test/bats/libexec/x", "")]);
+    world.script("test/bats/bin/bats", "");
+    world.tripline("init", 0).says(&["left out: test/bats/test/b.bats"]);
+    assert!(world.read("families.toml").contains(r#"command = ["test/bats/bin/bats"]"#));
+}
+
+#[test]
+fn a_runner_keeps_its_family_and_the_settings_of_its_call() {
+    let cargo = "-- Cargo.toml\n[package]\nname = 'a'\n[workspace]\n-- src/lib.rs\n";
+    let go = "-- go.mod\nmodule a\n-- unit/a_test.go\n\n-- e2e/b_test.go\n";
+    let pytest = "-- tests/test_a.py\ndef test_a(): pass\n";
+    for (files, recipe, keys) in [
+        (
+            cargo,
+            "A=1 cargo test --features x,y -- --test-threads=1",
+            &[r#"["x", "y"]"#, "parallel = false", "A = "][..],
+        ),
+        (go, "go vet ./... && go test -v -tags one -short ./unit/...", &[r#"["one"]"#, "-short", "!./e2e"]),
+        (
+            pytest,
+            "PYTHONPATH=src uv run pytest --cov a -W error tests",
+            &[r#"args = ["-W", "error"]"#, r#""src""#],
+        ),
+    ] {
+        let world = project(&[("Makefile", &format!("test: lint\n\t{recipe}\nlint:\n\tspell\n"))]);
+        world.unpack(files);
+        world.tripline("init", 0).says(&["follow `make test`"]);
+        let registry = world.read("families.toml");
+        assert!(keys.iter().all(|key| registry.contains(key)) && !registry.contains("make"), "{registry}");
+    }
+}
+
+#[test]
+fn poetry_is_asked_for_its_virtualenv() {
+    let world = project(&[("poetry.lock", ""), ("tests/test_a.py", "def test_a(): pass\n")]);
+    world.script("../bin/poetry", "echo REAL_HOME/envs/app");
+    let init = "rm -f families.toml; PATH=~/bin:$PATH tripline init";
+    world.run(init).exits(0).says(&["poetry.lock", "the pytest on PATH", "`poetry install`"]);
+    for program in ["python", "pytest"] {
+        world.script(&format!("../envs/app/bin/{program}"), "exit 1");
+    }
+    world.run(init).exits(0).says(&["runs in the virtualenv"]);
+    assert!(world.read("families.toml").contains("/envs/app/bin:${PATH}"));
 }

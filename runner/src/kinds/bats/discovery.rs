@@ -23,6 +23,7 @@ use crate::kinds::listing::{describe_listing, has_program, list_all, prepares_fo
 use crate::kinds::ownership::{self, FamilyMatch};
 use crate::kinds::source_file;
 use crate::kinds::survey::{Discovered, Discovery, DiscoveryRequest};
+use crate::kinds::working_folder::WorkingFolder;
 use crate::model::{Action, FamilyId, FilePart, FileTests, Invocation, Lister, Listing};
 
 /// A larger file runs as one test.
@@ -53,7 +54,11 @@ impl<'a> BatsDiscovery<'a> {
 impl Discovery for BatsDiscovery<'_> {
     fn list(self: Box<Self>, lister: &mut dyn Lister, found: &mut Discovered) -> Result<()> {
         for mut family in self.families {
-            Arc::make_mut(&mut family.command).can_retry = family.ask_whether_it_can_retry(lister)?;
+            if let Some(version) = family.ask_for_version(lister)? {
+                let command = Arc::make_mut(&mut family.command);
+                command.can_filter = version >= (1, 2);
+                command.can_retry = version >= (1, 8);
+            }
             family.list(lister, found)?;
         }
         Ok(())
@@ -66,7 +71,7 @@ struct BatsFamily<'a> {
     registry: &'a Registry,
     files: Vec<HeldFile>,
     command: Arc<BatsCommand>,
-    /// False if the family is gated out or has no file, or if its `before` has yet to provide bats.
+    /// False if the family is gated out or has no file, or if its `before` has yet to provide bats or its folder.
     can_ask_bats: bool,
 }
 
@@ -101,15 +106,18 @@ impl<'a> BatsFamily<'a> {
         for path in &request.files[id] {
             files.push(HeldFile { path: path.clone(), holders: holders[path.as_path()].clone() });
         }
+        let folder = WorkingFolder::of(request, id)?;
         let can_ask_bats = !request.is_gated_out(id)
+            && !folder.is_pending
             && !files.is_empty()
             && has_program(registry, request.host, id, words[0].as_ref())?;
         let command = BatsCommand {
-            root: registry.root.clone(),
+            folder,
             words,
             args: family.args.clone(),
             variables: SharedVariables::default(),
             can_retry: false,
+            can_filter: true,
         };
         Ok(Self { id, family, registry, files, command: command.into(), can_ask_bats })
     }
@@ -122,14 +130,12 @@ impl<'a> BatsFamily<'a> {
         self.settings(family).tags.clone().unwrap_or_else(TagFilter::all)
     }
 
-    /// bats has `BATS_TEST_RETRIES` since version 1.8.
-    fn ask_whether_it_can_retry(&self, lister: &mut dyn Lister) -> Result<bool> {
+    fn ask_for_version(&self, lister: &mut dyn Lister) -> Result<Option<(u64, u64)>> {
         if !self.can_ask_bats {
-            return Ok(false);
+            return Ok(None);
         }
         let answers = lister.list(vec![(self.id, self.command.invocation(["--version".into()], None))])?;
-        let version = answers[0].stdout.split(|byte| *byte == b'\n').find_map(parse_version);
-        Ok(version.is_some_and(|version| version >= (1, 8)))
+        Ok(answers[0].stdout.split(|byte| *byte == b'\n').find_map(parse_version))
     }
 
     fn list(&self, lister: &mut dyn Lister, found: &mut Discovered) -> Result<()> {
@@ -345,6 +351,10 @@ impl<'a> BatsFamily<'a> {
 
     /// The tests that the file's text declares, if a filter can pick each.
     fn declared_tests(&self, file: &Path) -> Option<Vec<DeclaredTest>> {
+        // A project's own copy of bats may be that old.
+        if !self.command.can_filter {
+            return None;
+        }
         let source = self.source(file)?;
         let mut tagged = names::with_tags(&source)?;
         let mut seen = HashSet::new();

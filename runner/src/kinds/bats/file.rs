@@ -7,7 +7,8 @@ use std::sync::Arc;
 use super::output::{BatsDialect, EmptyRun};
 use super::tags::TagFilter;
 use crate::kinds::file_tests::id_part;
-use crate::kinds::invocation::{SharedVariables, as_operand, invocation};
+use crate::kinds::invocation::{SharedVariables, invocation};
+use crate::kinds::working_folder::WorkingFolder;
 use crate::model::{Action, FileTests, Invocation};
 
 /// The flags with which a family leaves tests out on purpose.
@@ -25,12 +26,14 @@ pub struct DeclaredTest {
 /// How one family starts bats.
 #[derive(Debug, Clone)]
 pub struct BatsCommand {
-    pub root: PathBuf,
+    pub folder: WorkingFolder,
     pub words: Vec<String>,
     pub args: Vec<String>,
     pub variables: SharedVariables,
     /// Whether its bats knows `BATS_TEST_RETRIES`.
     pub can_retry: bool,
+    /// Whether its bats knows `--filter`.
+    pub can_filter: bool,
 }
 
 impl BatsCommand {
@@ -40,8 +43,8 @@ impl BatsCommand {
 
     pub fn invocation(&self, args: impl IntoIterator<Item = String>, file: Option<&Path>) -> Invocation {
         let words = self.words.iter().cloned().chain(args).map(OsString::from);
-        let operand = file.map(|path| as_operand(path.as_os_str()));
-        invocation(words.chain(operand), &self.root, &self.variables)
+        let operand = file.map(|path| self.folder.operand(path));
+        invocation(words.chain(operand), &self.folder.path, &self.variables)
     }
 }
 

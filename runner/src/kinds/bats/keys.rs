@@ -9,6 +9,7 @@ use crate::config::{
     KeySet, KindKeys, KindSettings, KindSyntax, ListValue, Located, TestGlobs, WrittenFamily, items,
 };
 use crate::kinds::file_tests::Granularity;
+use crate::kinds::working_folder;
 
 pub static SYNTAX: KindSyntax = KindSyntax {
     name: "bats",
@@ -23,6 +24,7 @@ pub static SYNTAX: KindSyntax = KindSyntax {
 pub struct BatsSettings {
     /// The words that start bats. If there are none, the `bats` on PATH runs.
     pub command: Vec<String>,
+    pub cwd: Option<String>,
     pub per: Granularity,
     pub tags: Option<TagFilter>,
 }
@@ -31,6 +33,8 @@ pub struct BatsSettings {
 struct BatsKeys {
     /// bats: the words that start it.
     command: Option<ListValue<String>>,
+    /// bats: the folder that it starts in.
+    cwd: Option<Located<String>>,
     /// bats: what gets a sandbox of its own, `test` or `file`. Default: test.
     per: Option<Located<Granularity>>,
     /// bats: the tests to take, each entry as for `--filter-tags`, such as `slow,!net`.
@@ -47,6 +51,7 @@ impl KindKeys for BatsKeys {
             tags: TagFilter::parse(items(&self.tags).map(|text| text.as_str()))
                 .filter(|filter| !filter.takes_nothing()),
             command: written.source.command(&self.command)?,
+            cwd: working_folder::read_key(&self.cwd, written)?,
             per: Granularity::File.or_test(&self.per, written)?,
         }))
     }

@@ -13,18 +13,16 @@ mod names;
 mod output;
 mod tags;
 
-use std::path::Path;
-
 use self::discovery::BatsDiscovery;
 use self::keys::{BatsSettings, SYNTAX};
 use self::output::BatsReader;
 use super::file_tests::{Granularity, add_successors_in_file};
-use super::init::FamilyDraft;
+use super::init::{DraftRequest, FamilyDraft};
+use super::own_command::ShellPlan;
 use super::reader::LineReader;
 use super::survey::{Discovery, DiscoveryRequest};
 use super::{AffectedTests, Kind, SharingSetting};
 use crate::base::error::Result;
-use crate::base::host::Host;
 use crate::config::{Family, KindSyntax};
 
 pub struct BatsKind;
@@ -38,8 +36,17 @@ impl Kind for BatsKind {
         &family.settings.get::<BatsSettings>().command
     }
 
-    fn draft_families(&self, root: &Path, _: &Host, _: &[FamilyDraft]) -> Result<Vec<FamilyDraft>> {
-        init::drafts(root)
+    fn cwd<'a>(&self, family: &'a Family) -> Option<&'a str> {
+        family.settings.get::<BatsSettings>().cwd.as_deref()
+    }
+
+    fn draft_from_plan(
+        &self,
+        request: &DraftRequest,
+        plan: &ShellPlan,
+        _: &[FamilyDraft],
+    ) -> Result<Vec<FamilyDraft>> {
+        init::drafts(request, plan)
     }
 
     fn discover<'a>(&self, request: &DiscoveryRequest<'a, '_>) -> Result<Box<dyn Discovery + 'a>> {

@@ -1,29 +1,33 @@
 //! For `init`: drafts a family for each Cargo workspace.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use cargo_metadata::Metadata;
 
 use super::keys::SYNTAX;
 use super::toolchain::workspace_metadata;
 use crate::base::error::Result;
-use crate::base::host::Host;
 use crate::base::paths::resolve;
 use crate::base::text::shell_word;
 use crate::base::walk::files_matching;
-use crate::kinds::init::{FamilyDraft, kind_line, list_line, numbered_name};
+use crate::kinds::init::{DraftRequest, FamilyDraft, kind_line, list_line, numbered_name};
 use crate::kinds::init_files::own_and_foreign;
+use crate::kinds::own_command::values::is_known;
+use crate::kinds::own_command::{TestRunner, TestStep};
 use crate::kinds::source_file::sample_of;
 
-/// Tests that use one of these crates run Cargo, and build in a target folder that they share.
-const CRATES_THAT_RUN_CARGO: [&str; 3] = ["trybuild", "escargot", "ui_test"];
-const PASS_CARGO_HOME: &str =
-    "env.pass = [\"CARGO_HOME\"]  # else tests that run Cargo undo each other's builds";
+/// Options of `cargo test` that change neither the tests nor their build.
+#[rustfmt::skip]
+const OF_THE_RUN: &[&str] = &[
+    "--", "--all", "--workspace", "--locked", "--frozen", "--offline", "-q", "--quiet", "-v", "--verbose",
+    "--no-fail-fast", "--nocapture", "--show-output",
+];
 const COMMENT: &str =
     "Unit tests, integration tests and doctests. `targets = [\"!doc\"]` leaves the doctests out.";
 
 /// A family for the project's own manifest, or else for each workspace one folder down.
-pub fn drafts(root: &Path, host: &Host) -> Result<Vec<FamilyDraft>> {
+pub fn drafts(request: &DraftRequest) -> Result<Vec<FamilyDraft>> {
+    let DraftRequest { root, host, own, .. } = *request;
     let is_at_top = root.join("Cargo.toml").is_file();
     let manifests =
         if is_at_top { vec![PathBuf::from("Cargo.toml")] } else { files_matching(root, "*/Cargo.toml")? };
@@ -31,6 +35,7 @@ pub fn drafts(root: &Path, host: &Host) -> Result<Vec<FamilyDraft>> {
     untaken.retain(|other| !manifests.contains(other));
 
     let mut drafts = Vec::new();
+    let call = own.call_of(TestRunner::Cargo, &mut drafts);
     for (index, manifest) in manifests.iter().enumerate() {
         let (Some(path), Some(folder)) = (manifest.to_str(), manifest.parent()) else { continue };
         let manifest_key = if is_at_top { None } else { Some(path) };
@@ -48,7 +53,11 @@ pub fn drafts(root: &Path, host: &Host) -> Result<Vec<FamilyDraft>> {
         if !left_out.is_empty() {
             drafts.push(FamilyDraft::omission(format!("{}: not in `default-members`", left_out.join(", "))));
         }
-        drafts.push(family(&numbered_name("rust", index), manifest_key, metadata.as_ref(), &left_out));
+        let mut draft = family(&numbered_name("rust", index), manifest_key, metadata.as_ref(), &left_out);
+        if let Some(call) = call.filter(|call| call.folder == folder) {
+            drafts.extend(own.not_carried_over(&take_over(call, &mut draft)));
+        }
+        drafts.push(draft);
     }
     drafts.extend(FamilyDraft::omitted(
         &untaken,
@@ -72,18 +81,49 @@ fn family(
         let globs: Vec<String> = left_out.iter().map(|name| format!("!{name}")).collect();
         lines.push(format!("{}  # not in `default-members`", list_line("packages", &globs)));
     }
-    if metadata.is_some_and(has_tests_that_run_cargo) {
-        lines.push(PASS_CARGO_HOME.to_owned());
-    }
     let mut draft = FamilyDraft::new(name, COMMENT, lines);
+    draft.runner = Some(TestRunner::Cargo);
     draft.built_from = &["**/*.rs", "**/Cargo.{toml,lock}"];
     draft.build_line = metadata.and_then(|metadata| build_line(metadata, manifest));
     draft
 }
 
-fn has_tests_that_run_cargo(metadata: &Metadata) -> bool {
-    let mut dependencies = metadata.packages.iter().flat_map(|package| &package.dependencies);
-    dependencies.any(|dependency| CRATES_THAT_RUN_CARGO.contains(&dependency.name.as_str()))
+/// Gives the family the features, the profile and the variables of the project's own call. Returns what is left.
+fn take_over(call: &TestStep, draft: &mut FamilyDraft) -> Vec<String> {
+    // The others are for the build, which a family's variables do not reach.
+    let is_for_tests =
+        |name: &str| !name.starts_with("CARGO") && !name.ends_with("FLAGS") && !name.starts_with("RUSTC");
+    let (variables, mut lost) = call.variables_for_packages(is_for_tests);
+    let mut keys = toml::Table::new();
+    let mut features = Vec::new();
+    let mut words = call.arguments().iter().flat_map(|word| word.splitn(2, '='));
+    while let Some(word) = words.next() {
+        match word {
+            "--all-features" | "--no-default-features" => {
+                drop(keys.insert(word[2..].to_owned(), true.into()))
+            }
+            "--include-ignored" => drop(keys.insert("run-ignored".to_owned(), true.into())),
+            "--release" | "-r" => drop(keys.insert("profile".to_owned(), "release".into())),
+            "--features" | "-F" => match words.next().filter(|names| is_known(names)) {
+                Some(names) => features.extend(names.split([',', ' ']).filter(|name| !name.is_empty())),
+                None => lost.push(word.to_owned()),
+            },
+            "--test-threads" => drop(keys.insert("parallel".to_owned(), (words.next() != Some("1")).into())),
+            "--color" => drop(words.next()),
+            _ if OF_THE_RUN.contains(&word) => {}
+            _ => lost.push(word.to_owned()),
+        }
+    }
+    if call.variables.get("RUST_TEST_THREADS").is_some_and(|threads| threads == "1") {
+        keys.insert("parallel".to_owned(), false.into());
+    }
+    if !features.is_empty() {
+        keys.insert("features".to_owned(), features.into());
+    }
+    for line in keys.iter().map(|(key, value)| format!("{key} = {value}")).chain(variables) {
+        draft.add_line(line);
+    }
+    lost
 }
 
 /// The command that builds the workspace's programs, or `None` if no package that is taken has a program.

@@ -1,42 +1,76 @@
-//! For `init`: projects that have one command for their tests, `npm test` or `make test`.
+//! For `init`: the project's own command, or those of its steps, whose tests no other kind takes.
 
 use std::path::{Path, PathBuf};
 
 use super::keys::SYNTAX;
-use crate::kinds::init::{FamilyDraft, kind_line, list_line};
+use crate::kinds::init::{DraftRequest, FamilyDraft, kind_line, list_line, numbered_name};
 use crate::kinds::init_files::own_and_foreign;
 use crate::kinds::node::test_script;
+use crate::kinds::own_command::{OwnCommand, ShellPlan, StepKind, TestRunner, TestStep};
 use crate::kinds::source_file::sample_of;
 
 const NO_UPDATE_CHECK: &str =
     "env.set = { npm_config_update_notifier = \"false\" }  # or npm asks its registry in each new home";
 
-/// Drafts a family for `npm test` and one for `make test`, where the project has them. `earlier` are the families of
-/// the other kinds. A command that may run their tests again is only offered, as a comment.
-pub fn drafts(root: &Path, earlier: &[FamilyDraft]) -> Vec<FamilyDraft> {
+/// `earlier` are the families of the other kinds. A command that may run their tests again is only offered, as a
+/// comment.
+pub fn drafts(request: &DraftRequest, plan: &ShellPlan, earlier: &[FamilyDraft]) -> Vec<FamilyDraft> {
+    let DraftRequest { root, own, .. } = *request;
+    let has_node_family = earlier.iter().any(|draft| draft.runner == Some(TestRunner::Node));
     let mut drafts = Vec::new();
-    let npm_script = test_script(root);
-    if let Some(script) = &npm_script
-        && !earlier.iter().any(|draft| draft.replaces_npm_test)
-    {
-        let calls_another_runner =
-            ["bats", "pytest", "cargo ", ".sh"].iter().any(|word| script.contains(word));
-        drafts.push(draft("npm", Some(NO_UPDATE_CHECK), calls_another_runner && !earlier.is_empty()));
+    for (index, keys) in plan.suites.iter().enumerate() {
+        let lines = [kind_line(&SYNTAX)].into_iter().chain(keys.iter().cloned());
+        let comment = format!("`{}` runs this too. It is one test, in one sandbox.", own.shown());
+        drafts.push(FamilyDraft::new(&numbered_name("suite", index), &comment, lines));
     }
-    let makefiles = ["GNUmakefile", "makefile", "Makefile"];
-    if makefiles.iter().any(|file| has_test_rule(&sample_of(&root.join(file)))) {
-        let follows_others = !earlier.is_empty() || !drafts.is_empty();
-        drafts.push(draft("make", None, follows_others));
+    if let Some(why) = &plan.whole_because {
+        drafts.extend(whole(&own.words, false));
+        // Otherwise the kind for Node has said why.
+        if !own.is_npm_test() || own.runs_files() || has_node_family {
+            drafts.push(FamilyDraft::remark(format!("`{}` stays whole, as one test: {why}", own.shown())));
+        }
+    } else if own.is_npm_test() && !own.runs_files() {
+        if !has_node_family {
+            drafts.extend(whole(&own.words, own.steps.iter().any(TestStep::runs_tests)));
+        }
+    } else if !own.words.is_empty() {
+        drafts.extend(what_is_left_of(own, plan));
     }
 
-    let mut omissions = Vec::new();
-    for offered in drafts.iter().filter(|draft| draft.commented_out) {
-        let note =
-            format!("`{} test`: it may run the other tests again, so it is commented out", offered.name);
-        omissions.push(FamilyDraft::omission(note));
+    let npm_script = test_script(root);
+    if let Some(script) = &npm_script
+        && !has_node_family
+        && !own.is_npm_test()
+    {
+        let calls_another_runner =
+            ["bats", "pytest", "cargo ", "make", ".sh"].iter().any(|word| script.contains(word));
+        let may_repeat = plan.whole_because.is_some() || (calls_another_runner && !earlier.is_empty());
+        drafts.extend(whole(&["npm", "test"], may_repeat));
     }
-    drafts.extend(omissions);
+    let makefiles = ["GNUmakefile", "makefile", "Makefile"];
+    if own.words.is_empty() && makefiles.iter().any(|file| has_test_rule(&sample_of(&root.join(file)))) {
+        let follows_others = !earlier.is_empty() || !drafts.is_empty();
+        drafts.extend(whole(&["make", "test"], follows_others));
+    }
     drafts.extend(left_out_of_npm(root, npm_script.is_some()));
+    drafts
+}
+
+/// Says whether the families stand in for all of the command, and offers it if they do not.
+fn what_is_left_of(own: &OwnCommand, plan: &ShellPlan) -> Vec<FamilyDraft> {
+    let is_left = |step: &&TestStep| match step.kind {
+        StepKind::Other => true,
+        StepKind::Suite => plan.suites.is_empty(),
+        StepKind::Runner(_) => !step.is_certain,
+        StepKind::Files(_) | StepKind::Build => false,
+    };
+    let Some(step) = own.steps.iter().find(is_left) else {
+        return vec![FamilyDraft::remark(format!("the families follow `{}`", own.shown()))];
+    };
+    let mut drafts = whole(&own.words, true);
+    if step.kind == StepKind::Other {
+        drafts.push(FamilyDraft::omission(format!("`{}`, which `{}` runs too", step.shown(), own.shown())));
+    }
     drafts
 }
 
@@ -77,16 +111,20 @@ fn has_test_rule(makefile: &str) -> bool {
     false
 }
 
-/// The family that runs `PROGRAM test`. It is commented out if it may repeat the tests of other families.
-fn draft(program: &str, extra_line: Option<&str>, may_repeat: bool) -> FamilyDraft {
-    let comment = if may_repeat {
-        "This may run the tests above again. If it runs others, take it in."
-    } else {
-        "The whole command is one test, in one sandbox."
-    };
-    let mut lines = vec![kind_line(&SYNTAX), list_line("command", &[program, "test"])];
-    lines.extend(extra_line.map(str::to_owned));
-    let mut draft = FamilyDraft::new(program, comment, lines);
-    draft.commented_out = may_repeat;
-    draft
+/// The family that runs a command whole. If it may repeat the tests of other families, it is commented out with a note.
+fn whole(words: &[impl AsRef<str>], may_repeat: bool) -> Vec<FamilyDraft> {
+    let words = Vec::from_iter(words.iter().map(AsRef::as_ref));
+    let name = if ["make", "npm", "just", "tox"].contains(&words[0]) { words[0] } else { "script" };
+    let mut lines = vec![kind_line(&SYNTAX), list_line("command", &words)];
+    if name == "npm" {
+        lines.push(NO_UPDATE_CHECK.to_owned());
+    }
+    if !may_repeat {
+        return vec![FamilyDraft::new(name, "The whole command is one test, in one sandbox.", lines)];
+    }
+    let mut draft =
+        FamilyDraft::new(name, "This may run the tests above again. If it runs others, take it in.", lines);
+    draft.commented_out = true;
+    let note = format!("`{}`: it may run the other tests again, so it is commented out", words.join(" "));
+    vec![draft, FamilyDraft::omission(note)]
 }

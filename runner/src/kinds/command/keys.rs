@@ -8,6 +8,7 @@ use crate::config::{
     KeySet, KindKeys, KindSettings, KindSyntax, ListValue, Located, TestGlobs, WrittenFamily,
 };
 use crate::kinds::results::ResultsFormat;
+use crate::kinds::working_folder;
 
 pub static SYNTAX: KindSyntax = KindSyntax {
     name: "command",
@@ -21,6 +22,7 @@ pub static SYNTAX: KindSyntax = KindSyntax {
 #[derive(Debug, Default)]
 pub struct CommandSettings {
     pub command: Vec<String>,
+    pub cwd: Option<String>,
     pub results: Option<ResultsFormat>,
 }
 
@@ -30,6 +32,8 @@ struct CommandKeys {
     command: Option<ListValue<String>>,
     /// A `command` family: the same.
     results: Option<Located<ResultsFormat>>,
+    /// A `command` family: the folder that it starts in.
+    cwd: Option<Located<String>>,
 }
 
 impl KindKeys for CommandKeys {
@@ -38,6 +42,11 @@ impl KindKeys for CommandKeys {
         if command.is_empty() {
             return Err(written.lacks("command").help("add one, such as command = [\"make\", \"test\"]"));
         }
-        Ok(KindSettings::new(CommandSettings { command, results: self.results.map(|format| format.value) }))
+        let cwd = working_folder::read_key(&self.cwd, written)?;
+        Ok(KindSettings::new(CommandSettings {
+            command,
+            cwd,
+            results: self.results.map(|format| format.value),
+        }))
     }
 }

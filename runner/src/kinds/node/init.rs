@@ -15,15 +15,16 @@ use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::base::text::shell_word;
 use crate::config::Registry;
-use crate::kinds::init::{FamilyDraft, kind_line, list_line, numbered_name, parallel_hint};
+use crate::kinds::init::{DraftRequest, FamilyDraft, kind_line, list_line, numbered_name, parallel_hint};
 use crate::kinds::init_files::FileSuite;
+use crate::kinds::own_command::TestRunner;
 use crate::model::{Lister, Listing, template};
 
 const INSTALLED_FIRST: &str = "${PWD}/node_modules/.bin:${PATH}";
 
 /// Where the script stays whole, this gives only a remark. The family is then drafted with the other commands.
-pub fn drafts(trial: &Registry, host: &Host, lister: &mut dyn Lister) -> Result<Vec<FamilyDraft>> {
-    let root = &trial.root;
+pub fn drafts(request: &DraftRequest, lister: &mut dyn Lister) -> Result<Vec<FamilyDraft>> {
+    let DraftRequest { root, host, trial, own } = *request;
     if test_script(root).is_none() {
         return Ok(Vec::new());
     }
@@ -32,6 +33,8 @@ pub fn drafts(trial: &Registry, host: &Host, lister: &mut dyn Lister) -> Result<
         |why: String| Ok(vec![FamilyDraft::remark(format!("`npm test` stays whole, as one test: {why}"))]);
     let plan = match ScriptPlan::of(&package) {
         Ok(plan) => plan,
+        // A script that starts bats or the like is left to those kinds.
+        Err(_) if own.is_npm_test() && own.runs_files() => return Ok(Vec::new()),
         Err(why) => return whole(why),
     };
     if CoverageSettings::read(root, &plan.line.coverage_tool).may_load_code() {
@@ -85,7 +88,7 @@ impl ScriptFamilies {
         let steps = Vec::from_iter(plan.before.iter().map(|step| self.shell_command(step))).join(" && ");
         let before = toml::Value::from(format!(r#"PATH="$PWD/node_modules/.bin:$PATH" && {steps}"#));
         for draft in &mut drafts {
-            draft.replaces_npm_test = true;
+            draft.runner = Some(TestRunner::Node);
             if !plan.before.is_empty() {
                 draft.add_line(format!("before = {before}  # as the `test` script does"));
                 draft.has_before = true;

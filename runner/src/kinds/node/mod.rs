@@ -26,10 +26,10 @@ use std::path::Path;
 
 use self::discovery::{NodeDiscovery, can_share_a_start};
 use self::keys::{NodeSettings, SYNTAX};
-pub use self::package::test_script;
+pub use self::package::{package_script, test_script};
 use self::results::NodeReader;
 use self::runner_line::NodeRunner;
-use super::init::FamilyDraft;
+use super::init::{DraftRequest, FamilyDraft};
 use super::reader::LineReader;
 use super::survey::{Discovery, DiscoveryRequest};
 use super::{Kind, SharingSetting, TypedRun};
@@ -51,13 +51,8 @@ impl Kind for NodeKind {
         &family.settings.get::<NodeSettings>().words
     }
 
-    fn draft_by_listing(
-        &self,
-        trial: &Registry,
-        host: &Host,
-        lister: &mut dyn Lister,
-    ) -> Result<Vec<FamilyDraft>> {
-        init::drafts(trial, host, lister)
+    fn draft_families(&self, request: &DraftRequest, lister: &mut dyn Lister) -> Result<Vec<FamilyDraft>> {
+        init::drafts(request, lister)
     }
 
     fn discover<'a>(&self, request: &DiscoveryRequest<'a, '_>) -> Result<Box<dyn Discovery + 'a>> {

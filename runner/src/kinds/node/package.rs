@@ -14,11 +14,12 @@ pub struct NodePackage(pub(super) Value);
 const LOCK_FILES: [(&str, &str); 4] =
     [("pnpm", "pnpm-lock.yaml"), ("yarn", "yarn.lock"), ("bun", "bun.lock"), ("npm", "package-lock.json")];
 
+pub fn package_script(folder: &Path, name: &str) -> Option<String> {
+    NodePackage::read(folder).script(name).map(Into::into)
+}
+
 pub fn test_script(folder: &Path) -> Option<String> {
-    NodePackage::read(folder)
-        .script("test")
-        .filter(|script| !script.contains("no test specified"))
-        .map(Into::into)
+    package_script(folder, "test").filter(|script| !script.contains("no test specified"))
 }
 
 impl NodePackage {

@@ -1,51 +1,131 @@
 //! pytest suites: the files that pytest itself collects.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::collection::{OwnCollection, PytestStart};
 use super::command::pytest_command;
 use super::guess;
 use super::keys::SYNTAX;
+use super::own_call::OwnPytestCall;
 use super::plugin::{self, CollectionKeys, CollectionOutcome};
+use super::virtualenv::{self, ProjectVirtualenv};
 use crate::base::error::{ErrorClass, Result};
 use crate::base::glob;
 use crate::base::host::Host;
 use crate::base::text::{one_line, shortened};
 use crate::base::walk::{files_matching, in_ignored_folders};
-use crate::config::Registry;
-use crate::kinds::init::{FamilyDraft, list_line};
+use crate::kinds::init::{DraftRequest, FamilyDraft, list_line};
 use crate::kinds::init_files::{FileSuite, any_name_of, glob_beside, glob_in_top_folder, literal_glob};
 use crate::kinds::invocation::as_operand;
+use crate::kinds::own_command::{TestRunner, values};
 use crate::kinds::strays::is_in_other_repository;
 use crate::model::{Lister, Listing};
 
 const USES_XDIST: &str = "the project runs its tests side by side, with xdist";
 
-pub fn drafts(trial: &Registry, host: &Host, lister: &mut dyn Lister) -> Result<Vec<FamilyDraft>> {
-    let root = &trial.root;
+/// What the family takes over from the project's own call of pytest, and from its virtualenv.
+#[derive(Default)]
+struct OwnSettings {
+    call: OwnPytestCall,
+    variables: Vec<(OsString, OsString)>,
+    variables_line: Option<String>,
+}
+
+pub fn drafts(request: &DraftRequest, lister: &mut dyn Lister) -> Result<Vec<FamilyDraft>> {
+    let DraftRequest { root, host, trial, own } = *request;
+    let calls = own.calls_of(TestRunner::Pytest);
+    // A pytest family always starts at the top. Without one, the project's command stays whole.
+    if !calls.is_empty() && calls.iter().all(|call| call.folder != Path::new("")) {
+        return Ok(Vec::new());
+    }
     let guessed_keys = guess::keys(root);
     let guessed = guess::test_files(root, &guessed_keys)?;
-    if guessed.is_empty() && !guess::is_configured(root) {
-        return PytestDraft::new(root, &guessed_keys, guessed)?.finish();
+    if guessed.is_empty() && !guess::is_configured(root) && calls.is_empty() {
+        return PytestDraft::new(root, &guessed_keys, guessed)?.finish(&OwnSettings::default());
     }
+    let mut remarks = Vec::new();
+    let mut host = host.clone();
+    let mut settings = own_settings(request, &mut host, &mut remarks);
     let (family, keys) =
         trial.families_of(&SYNTAX).next().expect("the trial has a family of each listed kind");
-    let (command, variables) = pytest_command(root, host, keys);
+    let (command, mut variables) = pytest_command(root, &host, keys);
+    Arc::make_mut(&mut variables).extend(settings.variables.iter().cloned());
     let pytest = PytestStart { family, root, command: &command, variables: &variables };
-    let (why, uses_xdist) = match pytest.collect(lister, []) {
-        Ok(Ok(collection)) => return from_collection(&pytest, lister, &collection),
+
+    let own_words = [&settings.call.args[..], &settings.call.choice].concat();
+    let mut collected = pytest.collect(lister, own_words.iter().map(OsString::from));
+    // An option may be that of a plugin which is not installed.
+    if !settings.call.args.is_empty() && matches!(collected, Ok(Err(_))) {
+        collected = pytest.collect(lister, settings.call.choice.iter().map(OsString::from));
+        if matches!(collected, Ok(Ok(_))) {
+            settings.call.lost.append(&mut settings.call.args);
+        }
+    }
+    remarks.extend(own.not_carried_over(&settings.call.lost));
+    let (why, uses_xdist) = match collected {
+        Ok(Ok(collection)) => {
+            remarks.extend(from_collection(&pytest, lister, &collection, &settings)?);
+            return Ok(remarks);
+        }
         Ok(Err(listing)) => (last_words(&listing), plugin::uses_xdist(&listing)),
         Err(error) if matches!(error.class, ErrorClass::Interrupted { .. }) => return Err(error),
         Err(error) => (one_line(&error.message()).into_owned(), false),
     };
+    // A project that runs unittest need not have pytest at all.
+    if calls.iter().any(|call| call.words.iter().any(|word| word == "unittest")) {
+        return Ok(Vec::new());
+    }
     let mut draft = PytestDraft::new(root, &guessed_keys, guessed)?;
     draft.suite.parallel_because = uses_xdist.then_some(USES_XDIST);
     draft.omissions.push(FamilyDraft::omission(format!(
         "any doctests, and whatever else only pytest can find: it could not collect here ({why}); \
          once it can, `tripline test --check-coverage` names them"
     )));
-    draft.finish()
+    remarks.extend(draft.finish(&settings)?);
+    Ok(remarks)
+}
+
+/// Also activates the project's virtualenv in `host`, if a run would not find it.
+fn own_settings(request: &DraftRequest, host: &mut Host, remarks: &mut Vec<FamilyDraft>) -> OwnSettings {
+    let root = request.root;
+    let mut settings = OwnSettings::default();
+    let mut variables = BTreeMap::new();
+    if let Some(step) = request.own.call_of(TestRunner::Pytest, remarks) {
+        settings.call = OwnPytestCall::of(root, step);
+        variables.clone_from(&step.variables);
+        // The family takes over no measuring of coverage.
+        variables.retain(|name, _| !name.starts_with("COVERAGE_"));
+    }
+    for (name, value) in &variables {
+        if values::is_known(value) {
+            settings
+                .variables
+                .push((name.into(), value.replace(values::ROOT, &root.to_string_lossy()).into()));
+        }
+    }
+    match virtualenv::find(root, host) {
+        ProjectVirtualenv::Usual => {}
+        ProjectVirtualenv::Missing(remark) => remarks.push(FamilyDraft::remark(remark)),
+        ProjectVirtualenv::Elsewhere(folder) => {
+            let spelled =
+                folder.strip_prefix(root).map_or_else(|_| folder.display().to_string(), values::absolute);
+            let path = variables.remove("PATH").unwrap_or_else(|| values::inherited("PATH"));
+            variables.insert("PATH".to_owned(), format!("{spelled}/bin:{path}"));
+            variables.insert("VIRTUAL_ENV".to_owned(), spelled);
+            let shown = one_line(&folder.to_string_lossy()).into_owned();
+            remarks.push(FamilyDraft::remark(format!(
+                "pytest runs in the virtualenv {shown}, which `env.set` names; an active one comes first"
+            )));
+            host.env.insert("VIRTUAL_ENV".into(), folder.into());
+        }
+    }
+    let (line, lost) = values::variables_line(&variables, Path::new(""), |_| true);
+    settings.variables_line = line;
+    settings.call.lost.extend(lost);
+    settings
 }
 
 fn last_words(listing: &Listing) -> String {
@@ -57,6 +137,7 @@ fn from_collection(
     pytest: &PytestStart,
     lister: &mut dyn Lister,
     collection: &OwnCollection,
+    settings: &OwnSettings,
 ) -> Result<Vec<FamilyDraft>> {
     let is_test_module = any_name_of(&collection.keys.python_files);
     // A test module that has no test yet is taken too, so that its first test runs.
@@ -94,16 +175,10 @@ fn from_collection(
             sources.extend(files_matching(pytest.root, glob)?);
         }
         let sources = sources.iter().filter(is_source).filter(|file| collection.files.contains_key(*file));
-        let no_tests = taken_only_when_named(pytest, lister, collection, sources)?;
+        draft.no_tests = taken_only_when_named(pytest, lister, collection, sources, &settings.call.args)?;
         draft.shared_files = source_globs.into_iter().cloned().collect();
-        if !no_tests.is_empty() {
-            draft.suite.lines.push(format!(
-                "{}  # pytest takes these for tests only when given their file",
-                list_line("args", &no_tests)
-            ));
-        }
     }
-    draft.finish()
+    draft.finish(settings)
 }
 
 fn is_python(file: &Path) -> bool {
@@ -116,11 +191,13 @@ fn taken_only_when_named<'a>(
     lister: &mut dyn Lister,
     collection: &OwnCollection,
     sources: impl Iterator<Item = &'a PathBuf>,
+    args: &[String],
 ) -> Result<Vec<String>> {
     let operands: Vec<_> = sources.filter(|file| !file.ends_with("conftest.py")).collect();
     let mut options = BTreeSet::new();
     for some in operands.chunks(plugin::MOST_FILES_AT_ONCE) {
-        let named = pytest.collect(lister, some.iter().map(|file| as_operand(file.as_os_str())))?;
+        let files = some.iter().map(|file| as_operand(file.as_os_str()));
+        let named = pytest.collect(lister, args.iter().map(OsString::from).chain(files))?;
         for (path, file) in named.map(|named| named.files).unwrap_or_default() {
             let own = collection.files.get(&path).into_iter().flat_map(|file| &file.tests);
             let own: HashSet<&str> = own.map(|test| test.function()).collect();
@@ -137,6 +214,8 @@ struct PytestDraft<'a> {
     suite: FileSuite,
     ignored: BTreeSet<PathBuf>,
     shared_files: Vec<String>,
+    /// Options that leave out what pytest takes for tests only when it is given their file.
+    no_tests: Vec<String>,
     omissions: Vec<FamilyDraft>,
 }
 
@@ -197,10 +276,36 @@ impl<'a> PytestDraft<'a> {
             );
             suite.files.push((file, glob));
         }
-        Ok(Self { root, keys, suite, ignored, shared_files: Vec::new(), omissions: Vec::new() })
+        Ok(Self {
+            root,
+            keys,
+            suite,
+            ignored,
+            shared_files: Vec::new(),
+            no_tests: Vec::new(),
+            omissions: Vec::new(),
+        })
     }
 
-    fn finish(self) -> Result<Vec<FamilyDraft>> {
+    fn finish(mut self, settings: &OwnSettings) -> Result<Vec<FamilyDraft>> {
+        let args = list_line("args", &[&settings.call.args[..], &self.no_tests].concat());
+        if !self.no_tests.is_empty() {
+            self.suite
+                .lines
+                .push(format!("{args}  # pytest takes these for tests only when given their file"));
+        } else if !settings.call.args.is_empty() {
+            self.suite.lines.push(args);
+        }
+        self.suite.lines.extend(settings.variables_line.clone());
+        if settings.call.is_parallel {
+            self.suite.parallel_because = Some(USES_XDIST);
+        }
+        let mut why_left_out = "pytest takes no test from there";
+        if !settings.call.choice.is_empty() {
+            // A plain pytest would take these, so a run would find them in no family.
+            self.suite.lookalikes.extend(guess::test_files(self.root, self.keys)?);
+            why_left_out = "pytest takes no test from there, as the project starts it";
+        }
         let mut lookalikes = BTreeSet::new();
         for names in self.keys.python_files.iter().map(String::as_str).chain(["test_*.py", "*.test.py"]) {
             lookalikes.extend(files_matching(self.root, &format!("**/{names}"))?);
@@ -210,9 +315,10 @@ impl<'a> PytestDraft<'a> {
         }
         let mut drafts = self.suite.drafts(self.root)?;
         for draft in &mut drafts {
+            draft.runner = Some(TestRunner::Pytest);
             draft.shared_files.clone_from(&self.shared_files);
         }
-        drafts.extend(FamilyDraft::omitted(&lookalikes, "pytest takes no test from there"));
+        drafts.extend(FamilyDraft::omitted(&lookalikes, why_left_out));
         drafts.extend(FamilyDraft::omitted(&self.ignored, "in a folder that git ignores"));
         drafts.extend(self.omissions);
         Ok(drafts)

@@ -8,6 +8,7 @@ use crate::config::{
     KeySet, KindKeys, KindSettings, KindSyntax, ListValue, Located, TestGlobs, WrittenFamily,
 };
 use crate::kinds::results::ResultsFormat;
+use crate::kinds::working_folder;
 
 pub static SYNTAX: KindSyntax = KindSyntax {
     name: "script",
@@ -22,6 +23,7 @@ pub static SYNTAX: KindSyntax = KindSyntax {
 pub struct ScriptSettings {
     /// Without one, a script runs by its `#!` line.
     pub command: Vec<String>,
+    pub cwd: Option<String>,
     pub results: Option<ResultsFormat>,
 }
 
@@ -31,6 +33,8 @@ struct ScriptKeys {
     command: Option<ListValue<String>>,
     /// The words before a script's path, or around a `{}`. Another spelling of `command`.
     interpreter: Option<ListValue<String>>,
+    /// Scripts: the folder that they start in, relative to the registry.
+    cwd: Option<Located<String>>,
     /// Scripts: each writes a file with the results of its cases. In a command, `{results}` is that file.
     results: Option<Located<ResultsFormat>>,
 }
@@ -46,6 +50,11 @@ impl KindKeys for ScriptKeys {
             let help = "name its scripts, or set kind = \"command\" to run the command as one test";
             return Err(written.lacks("tests").help(help));
         }
-        Ok(KindSettings::new(ScriptSettings { command, results: self.results.map(|format| format.value) }))
+        let cwd = working_folder::read_key(&self.cwd, written)?;
+        Ok(KindSettings::new(ScriptSettings {
+            command,
+            cwd,
+            results: self.results.map(|format| format.value),
+        }))
     }
 }

@@ -11,19 +11,21 @@ mod output;
 mod sourcing;
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 pub use self::by_hand::ScriptLanguage;
 pub use self::interpreter::first_words;
 use self::keys::{SYNTAX, ScriptSettings};
 use self::output::ScriptReader;
 use super::file_tests::file_test;
-use super::init::FamilyDraft;
+use super::init::{DraftRequest, FamilyDraft};
 use super::invocation::{SharedVariables, invocation};
 use super::node::starts_runner_of_many;
+use super::own_command::ShellPlan;
 use super::reader::LineReader;
 use super::results::ResultsReader;
 use super::survey::{Discovery, DiscoveryRequest};
+use super::working_folder::WorkingFolder;
 use super::{EntryPlan, Kind, SharingSetting, TypedRun};
 use crate::base::error::Result;
 use crate::base::host::Host;
@@ -41,14 +43,24 @@ impl Kind for ScriptKind {
         &family.settings.get::<ScriptSettings>().command
     }
 
-    fn draft_families(&self, root: &Path, _: &Host, _: &[FamilyDraft]) -> Result<Vec<FamilyDraft>> {
-        init::drafts(root)
+    fn cwd<'a>(&self, family: &'a Family) -> Option<&'a str> {
+        family.settings.get::<ScriptSettings>().cwd.as_deref()
+    }
+
+    fn draft_from_plan(
+        &self,
+        request: &DraftRequest,
+        plan: &ShellPlan,
+        earlier: &[FamilyDraft],
+    ) -> Result<Vec<FamilyDraft>> {
+        init::drafts(request, plan, earlier)
     }
 
     fn discover<'a>(&self, request: &DiscoveryRequest<'a, '_>) -> Result<Box<dyn Discovery + 'a>> {
         let mut tests = Vec::new();
         for (id, _) in request.wanted_of(&SYNTAX) {
-            tests.extend(cases(request.registry, id, &request.files[id]));
+            let folder = WorkingFolder::of(request, id)?;
+            tests.extend(cases(request.registry, id, folder, &request.files[id]));
         }
         Ok(Box::new(tests))
     }
@@ -95,10 +107,19 @@ impl Kind for ScriptKind {
 #[cfg(feature = "harness")]
 pub fn scripts(registry: &Registry) -> Result<Vec<TestCase>> {
     let files = super::files::find(registry)?.by_family;
-    Ok(registry.families_of(&SYNTAX).flat_map(|(id, _)| cases(registry, id, &files[id])).collect())
+    let mut tests = Vec::new();
+    for (id, family) in registry.families_of(&SYNTAX) {
+        tests.extend(cases(registry, id, WorkingFolder::unchecked(&registry.root, family), &files[id]));
+    }
+    Ok(tests)
 }
 
-fn cases(registry: &Registry, id: FamilyId, files: &[PathBuf]) -> impl Iterator<Item = TestCase> {
+fn cases(
+    registry: &Registry,
+    id: FamilyId,
+    folder: WorkingFolder,
+    files: &[PathBuf],
+) -> impl Iterator<Item = TestCase> {
     let family = &registry.families[id];
     let variables = SharedVariables::default();
     let command = ScriptKind.configured_command(family);
@@ -108,13 +129,10 @@ fn cases(registry: &Registry, id: FamilyId, files: &[PathBuf]) -> impl Iterator<
         None => OutputFormat::of_kind(SYNTAX.name, "tap"),
     };
     files.iter().map(move |file| {
-        let words = if by_shebang {
-            vec![file.into()]
-        } else {
-            interpreter::command_around(command, file.as_os_str())
-        };
+        let path = folder.operand(file);
+        let words = if by_shebang { vec![path] } else { interpreter::command_around(command, &path) };
         let words = words.into_iter().chain(family.args.iter().map(OsString::from));
-        let invocation = Invocation { by_shebang, ..invocation(words, &registry.root, &variables) };
+        let invocation = Invocation { by_shebang, ..invocation(words, &folder.path, &variables) };
         file_test(id, file, None, Action::Run(invocation, format.clone()))
     })
 }
