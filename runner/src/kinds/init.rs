@@ -15,6 +15,7 @@ use super::{KINDS, strays, syntaxes};
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::base::paths::resolve;
+use crate::base::text::one_line;
 use crate::config::{FILE_NAME, KindSyntax, NEWEST_VERSION, Registry};
 use crate::model::Lister;
 
@@ -96,7 +97,7 @@ impl RegistryDraft {
     fn add(&mut self, drafts: Vec<FamilyDraft>) {
         for draft in drafts {
             if draft.is_remark {
-                self.remarks.push(draft.comment);
+                self.remarks.push(one_line(&draft.comment).into_owned());
             } else {
                 tracing::debug!(family = draft.name, "drafted a family");
                 self.families.push(draft);

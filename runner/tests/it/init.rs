@@ -230,6 +230,7 @@ fn scripts_that_are_the_data_of_other_tests_are_left_out() {
         ("tests/test_a.py", "def test_a(): assert 'tests/sample/'\n"),
         ("tests/sample/test_hook.sh", "false\n"),
         ("tests/steps/finish.sh", "false\n"),
+        ("tests/run.sh", "deploy\n"),
         ("ci/deploy_test.sh", "false\n"),
     ]);
     world.tripline("init", 0).says(&["with: pytest\n", "tests/sample/test_hook.sh: taken for the data"]);
@@ -280,4 +281,16 @@ fn poetry_is_asked_for_its_virtualenv() {
     }
     world.run(init).exits(0).says(&["runs in the virtualenv"]);
     assert!(world.read("families.toml").contains("/envs/app/bin:${PATH}"));
+}
+
+#[test]
+fn no_value_of_the_caller_or_of_an_ignored_file_is_written() {
+    for makefile in ["include build/local.mk\nexport TOKEN\n", "export TOKEN = $(MINE)\n"] {
+        let makefile = format!("{makefile}test:\n\ttests/a.test.sh\n");
+        let files =
+            [("Makefile", &*makefile), ("build/local.mk", "TOKEN = hunter2\n"), ("tests/a.test.sh", "")];
+        let world = project(&files);
+        let said = world.sh("MINE=hunter2 tripline init && cat families.toml");
+        assert!(said.contains("`make test` stays whole") && !said.contains("hunter2"), "{said}");
+    }
 }

@@ -25,6 +25,10 @@ pub fn drafts(request: &DraftRequest, plan: &ShellPlan, earlier: &[FamilyDraft])
     }
     if let Some(why) = &plan.whole_because {
         drafts.extend(whole(&own.words, false));
+        // The command may well start npm.
+        if !own.is_npm_test() && root.join("package.json").exists() {
+            drafts[0].add_line(NO_UPDATE_CHECK.to_owned());
+        }
         // Otherwise the kind for Node has said why.
         if !own.is_npm_test() || own.runs_files() || has_node_family {
             drafts.push(FamilyDraft::remark(format!("`{}` stays whole, as one test: {why}", own.shown())));
@@ -61,7 +65,7 @@ fn what_is_left_of(own: &OwnCommand, plan: &ShellPlan) -> Vec<FamilyDraft> {
     let is_left = |step: &&TestStep| match step.kind {
         StepKind::Other => true,
         StepKind::Suite => plan.suites.is_empty(),
-        StepKind::Runner(_) => !step.is_certain,
+        StepKind::Runner(runner) => !own.has_one_certain_call(runner),
         StepKind::Files(_) | StepKind::Build => false,
     };
     let Some(step) = own.steps.iter().find(is_left) else {

@@ -179,8 +179,7 @@ impl Follower<'_> {
         if word.ends_with("bin/activate") {
             return Ok(true);
         }
-        let file = in_project(&shell.folder, word).map(|file| self.root.join(file));
-        let file = file.filter(|file| file.is_file()).ok_or(ShellJump::Lost)?;
+        let file = self.shared_file(&shell.folder, word).ok_or(ShellJump::Lost)?;
         let tree = parse(&sample_of(&file)).ok_or(ShellJump::Lost)?;
         let outer = shell.variables.insert("BASH_SOURCE".to_owned(), word.to_owned());
         let status = self.follow_node(&tree, shell);

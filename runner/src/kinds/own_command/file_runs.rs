@@ -123,7 +123,11 @@ fn cram(follower: &Follower, step: &TestStep) -> Option<FileRun> {
         }
     }
     let files = files_in(follower, step, &operands, "**/*.t")?;
-    Some(FileRun { command, lines: vec![r#"results = "junit""#.to_owned()], files, ..FileRun::default() })
+    let lines = vec![
+        r#"results = "junit""#.to_owned(),
+        r#"allow.write = ["**/*.t.err"]  # what cram leaves of a test that fails"#.to_owned(),
+    ];
+    Some(FileRun { command, lines, files, ..FileRun::default() })
 }
 
 fn roundup(follower: &Follower, step: &TestStep) -> Option<FileRun> {

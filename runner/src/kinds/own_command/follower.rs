@@ -11,6 +11,7 @@ use super::names::{is_chore, is_in_test_folder, is_named_as_test, may_run_tests}
 use super::shell::ShellState;
 use super::steps::{StepKind, TestStep, is_linter, runner_in};
 use super::values::{as_word, in_project};
+use crate::base::git;
 use crate::base::host::Host;
 use crate::kinds::shell_commands::commands;
 use crate::kinds::source_file::sample_of;
@@ -18,6 +19,8 @@ use crate::kinds::source_file::sample_of;
 /// Rules, scripts and variables may refer to each other in a circle, so both depth and work have a limit.
 const MAX_DEPTH: usize = 120;
 const MAX_WORK: usize = 300_000;
+/// The most words that it takes to start a runner, as in `python -m coverage run -p -m pytest`.
+const LONGEST_START: usize = 12;
 const SHELLS: [&str; 5] = ["sh", "bash", "dash", "ksh", "zsh"];
 
 pub struct Follower<'a> {
@@ -54,6 +57,16 @@ impl<'a> Follower<'a> {
         self.depth -= 1;
     }
 
+    /// The full path of a file that a makefile includes or a script sources, if it may be read. One that git ignores,
+    /// such as `.env`, may hold secrets, which must not get into a registry.
+    pub fn shared_file(&self, folder: &Path, word: &str) -> Option<PathBuf> {
+        let file = self.root.join(in_project(folder, word)?);
+        let is_private = !file.is_file()
+            || file.file_name()?.to_string_lossy().contains(".env")
+            || git::output(self.root, &["check-ignore", "-q", file.to_str()?]).is_ok();
+        if is_private { None } else { Some(file) }
+    }
+
     /// Notes that there is more to the steps from `first` on than their words, folders and variables.
     pub fn doubt_from(&mut self, first: usize) {
         for step in &mut self.steps[first..] {
@@ -84,8 +97,12 @@ impl<'a> Follower<'a> {
     /// Adds a step for code that could not be followed. If it names a runner, it is taken for a call of that.
     fn add_unclear(&mut self, code: &str, shown: &str, otherwise: StepKind) {
         let commands = commands(code);
-        let mut tails = commands.iter().flat_map(|words| (0..words.len()).map(|start| &words[start..]));
-        let kind = tails.find_map(runner_in).map_or(otherwise, |(runner, _)| StepKind::Runner(runner));
+        let mut tails = Vec::new();
+        for words in &commands {
+            tails.extend((0..words.len()).map(|start| &words[start..words.len().min(start + LONGEST_START)]));
+        }
+        let kind =
+            tails.into_iter().find_map(runner_in).map_or(otherwise, |(runner, _)| StepKind::Runner(runner));
         self.steps.push(TestStep::unclear(kind, shown));
     }
 

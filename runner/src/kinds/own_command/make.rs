@@ -53,7 +53,7 @@ impl Follower<'_> {
             words.extend(["-C".to_owned(), shell.folder.display().to_string()]);
         }
         let file = file.or_else(|| MAKEFILES.into_iter().find(|name| self.is_file(&shell.folder, name)))?;
-        let makefile = self.read_makefile(file, &overrides, shell);
+        let makefile = self.read_makefile(file, &overrides, shell)?;
         let mut targets = Vec::from_iter(goals.iter().map(|goal| goal.to_string()));
         if targets.is_empty() {
             targets.push(self.default_goal(&makefile)?);

@@ -68,7 +68,8 @@ impl Follower<'_> {
         file: &str,
         overrides: &[(&str, &str)],
         shell: ShellState,
-    ) -> Makefile {
+    ) -> Option<Makefile> {
+        let path = Some(self.root.join(in_project(&shell.folder, file)?)).filter(|path| path.is_file())?;
         let mut variables = MakeVariables::default();
         let given = shell.variables.iter().map(|(name, value)| (name.as_str(), value.as_str()));
         let folder = values::absolute(&shell.folder);
@@ -83,13 +84,12 @@ impl Follower<'_> {
         }
         variables.shell = shell;
         let mut makefile = Makefile { variables, rules: Vec::new() };
-        self.include(file, &mut makefile);
-        makefile
+        self.read_lines(&path, &mut makefile);
+        Some(makefile)
     }
 
     fn include(&mut self, word: &str, makefile: &mut Makefile) {
-        let file = in_project(&makefile.variables.shell.folder, word).map(|file| self.root.join(file));
-        match file.filter(|file| file.is_file()) {
+        match self.shared_file(&makefile.variables.shell.folder, word) {
             Some(file) if self.descend() => {
                 self.read_lines(&file, makefile);
                 self.ascend();

@@ -114,6 +114,11 @@ impl OwnCommand {
         self.steps.iter().any(|step| step.runs_tests() || step.shown().contains("test"))
     }
 
+    /// Whether a family of the runner takes over the settings of its call.
+    pub fn has_one_certain_call(&self, runner: TestRunner) -> bool {
+        matches!(self.calls_of(runner)[..], [call] if call.is_certain)
+    }
+
     pub fn is_npm_test(&self) -> bool {
         self.words == ["npm", "test"]
     }

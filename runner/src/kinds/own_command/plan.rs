@@ -4,7 +4,6 @@ use std::path::Path;
 
 use super::OwnCommand;
 use super::file_runs::FileRun;
-use super::names::is_in_test_folder;
 use super::steps::{StepKind, TestRunner, TestStep};
 use super::values::{as_word, variables_line};
 use crate::base::text::shell_word;
@@ -43,8 +42,7 @@ impl ShellPlan {
         let is_of_shell = |step: &&TestStep| matches!(step.kind, StepKind::Files(_) | StepKind::Suite);
         let tests = Vec::from_iter(own.steps.iter().filter(is_of_shell));
         // Beside a runner's tests, a script such as `test.sh` that nothing calls may be anything.
-        let is_stray = own.script.as_ref().is_some_and(|script| !is_in_test_folder(script))
-            && own.steps.iter().all(|step| step.kind == StepKind::Suite);
+        let is_stray = own.script.is_some() && own.steps.iter().all(|step| step.kind == StepKind::Suite);
         if !drafted.is_empty() && (tests.is_empty() || is_stray) {
             return Ok(Self::default());
         }

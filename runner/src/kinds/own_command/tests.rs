@@ -51,7 +51,9 @@ fn scripts_start_as_the_makefile_starts_them() {
             "; cwd = tests; env.set = { A = ${PWD}/../bin, B = ${PWD}, HARNESS_ACTIVE = 1 }",
         ),
         (
-            "test: app\n\t$(MAKE) -C tests\napp: Makefile\n\t$(CC) -o $@ a.c\n-- tests/Makefile\nT = $(wildcard t*.sh)\nall: $(T) clean\n$(T):\n\t@echo $@; '$(SHELL)' $@\nclean:\n\t$(RM) -r out",
+            "test: app\n\t$(MAKE) -C tests\napp: Makefile\n\t$(CC) -o $@ a.c\n\
+             -- tests/Makefile\nT = $(wildcard t*.sh)\n\
+             all: $(T) clean\n$(T):\n\t@echo $@; '$(SHELL)' $@\nclean:\n\t$(RM) -r out",
             "; cwd = tests; command = [/bin/sh]; before = make app  # as `make test` does",
         ),
         (
@@ -79,7 +81,9 @@ fn bats_starts_as_the_project_starts_it() {
             "test/a.bats; env.set = { PATH = ${PWD}/node_modules/.bin:${PATH} }",
         ),
         (
-            "-- run_tests.sh\nhere=$(cd \"$(dirname \"$0\")\" && pwd)\nmain() {\n if [ $# -eq 0 ]; then set -- deep; fi\n cd \"$here/test\"\n \"$here/lib/bats\" \"$@\"\n}\nmain \"$@\"",
+            "-- run_tests.sh\nhere=$(cd \"$(dirname \"$0\")\" && pwd)\nmain() {\n\
+             if [ $# -eq 0 ]; then set -- deep; fi\n\
+             cd \"$here/test\"\n \"$here/lib/bats\" \"$@\"\n}\nmain \"$@\"",
             "test/deep/b.bats; cwd = test; command = [./../lib/bats]",
         ),
         (
@@ -122,10 +126,14 @@ fn a_rule_that_only_checks_the_sources_is_not_the_command() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+    })]
 
     #[test]
-    fn any_text_ends_and_keeps_the_step_before_it(text in r#"(a|é| |\n\t|if |; |\$|\$\$|[;&|(){}<>`'"\\#=:%*,~-]){0,40}"#) {
+    fn any_text_ends_and_keeps_the_step_before_it(
+        text in r#"(a|é| |\n\t|if |; |\$|\$\$|[;&|(){}<>`'"\\#=:%*,~-]){0,40}"#
+    ) {
         let plan = planned(&format!("-- Makefile\ntest:\n\tfirst\n\techo {text}\n"));
         prop_assert!(plan.contains("`first`"), "{}", plan);
     }

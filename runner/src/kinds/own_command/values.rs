@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
+use crate::base::host::Host;
 use crate::base::paths::relative;
 use crate::model::template;
 
@@ -86,6 +87,15 @@ fn as_template(folder: &Path, value: &str) -> Option<String> {
     }
     let way_up = "/..".repeat(folder.iter().count());
     is_known(&text).then(|| text.replace(ROOT, &format!("${{PWD}}{way_up}")))
+}
+
+/// The value that a test will get here, if that is known.
+pub fn on_this_machine(value: &str, root: &Path, host: &Host) -> Option<String> {
+    let mut text = value.replace(ROOT, root.to_str()?);
+    for name in ["PATH", "PYTHONPATH"] {
+        text = text.replace(&inherited(name), host.var(name).unwrap_or_default().to_str()?);
+    }
+    is_known(&text).then_some(text)
 }
 
 /// Spells a value for the user.

@@ -32,6 +32,7 @@ struct OwnSettings {
     call: OwnPytestCall,
     variables: Vec<(OsString, OsString)>,
     variables_line: Option<String>,
+    before_line: Option<String>,
 }
 
 pub fn drafts(request: &DraftRequest, lister: &mut dyn Lister) -> Result<Vec<FamilyDraft>> {
@@ -98,13 +99,18 @@ fn own_settings(request: &DraftRequest, host: &mut Host, remarks: &mut Vec<Famil
         variables.clone_from(&step.variables);
         // The family takes over no measuring of coverage.
         variables.retain(|name, _| !name.starts_with("COVERAGE_"));
+        if settings.call.needs_top_on_path {
+            let of_caller = host.var("PYTHONPATH").map(|_| values::inherited("PYTHONPATH"));
+            let rest = variables.remove("PYTHONPATH").or(of_caller).map(|rest| format!(":{rest}"));
+            variables
+                .insert("PYTHONPATH".to_owned(), format!("{}{}", values::ROOT, rest.unwrap_or_default()));
+        }
+        settings.before_line = request.own.before_line();
     }
     for (name, value) in &variables {
-        if values::is_known(value) {
-            settings
-                .variables
-                .push((name.into(), value.replace(values::ROOT, &root.to_string_lossy()).into()));
-        }
+        settings
+            .variables
+            .extend(values::on_this_machine(value, root, host).map(|value| (name.into(), value.into())));
     }
     match virtualenv::find(root, host) {
         ProjectVirtualenv::Usual => {}
@@ -297,6 +303,8 @@ impl<'a> PytestDraft<'a> {
             self.suite.lines.push(args);
         }
         self.suite.lines.extend(settings.variables_line.clone());
+        self.suite.lines.extend(settings.before_line.clone());
+        self.suite.has_before = settings.before_line.is_some();
         if settings.call.is_parallel {
             self.suite.parallel_because = Some(USES_XDIST);
         }

@@ -27,6 +27,8 @@ pub struct OwnPytestCall {
     pub choice: Vec<String>,
     pub args: Vec<String>,
     pub is_parallel: bool,
+    /// Whether `PYTHONPATH` must lead to the project's folder.
+    pub needs_top_on_path: bool,
     /// What the family cannot take over.
     pub lost: Vec<String>,
 }
@@ -42,11 +44,15 @@ impl OwnPytestCall {
             // They are those of tox, nox or unittest.
             call.lost.extend_from_slice(arguments);
         }
-        if starter.iter().any(|word| word == "-m") {
-            // `python -m` puts the working folder on the path. This does the same, whichever Python starts pytest.
+        // `python -m` puts the working folder on the path. The family does the same, whichever Python starts pytest.
+        let is_module = starter.iter().any(|word| word == "-m");
+        if is_module && guess::has_configuration(root) {
             let mut folders = guess::setting(root, "pythonpath").unwrap_or_default();
             folders.push(".".to_owned());
             call.args.push(format!("--override-ini=pythonpath={}", folders.join(" ")));
+        } else {
+            // Without a file of settings, pytest 7 fails on that option.
+            call.needs_top_on_path = is_module;
         }
         call
     }
@@ -71,6 +77,8 @@ impl OwnPytestCall {
             let spelled: Option<Vec<String>> = group.iter().map(|word| as_word(top, word)).collect();
             if word.starts_with("-n") || word.starts_with("--numprocesses") {
                 self.is_parallel = !group.concat().ends_with("n0") && !word.ends_with("=0");
+            } else if word.starts_with("--cov-fail-under") {
+                self.lost.push(group.join(" "));
             } else if OF_THE_RUN.iter().any(|start| word.starts_with(start)) {
                 continue;
             } else if let Some(spelled) = spelled
