@@ -6,7 +6,7 @@ use crate::support::World;
 const RUST: &str = "[family.rust]\nkind = 'cargo'\n";
 
 /// A crate with a doctest and a dependency in the home's `.cargo`. Its one test runs the script `check.sh`.
-fn project(script: &str) -> World {
+pub fn project(script: &str) -> World {
     let world = World::new(RUST, &[("check.sh", script)]);
     world.unpack(&format!(
         "-- ../dep/Cargo.toml\npackage = {{ name = 'dep', edition = '2021' }}\n\
@@ -21,7 +21,7 @@ fn project(script: &str) -> World {
     world
 }
 
-fn tested(arguments: &str) -> String {
+pub fn tested(arguments: &str) -> String {
     format!("env -u CARGO_HOME tripline test {arguments}")
 }
 
@@ -60,25 +60,4 @@ fn a_change_of_the_installed_programs_is_found_with_no_layer() {
     let world = project(r#"rm "$CARGO_HOME/bin/old"; touch "$CARGO_HOME/bin/new""#);
     world.write("../.cargo/bin/old", "");
     world.run(&tested(&format!("runs {NO_LAYERS}"))).exits(120).says(&[".cargo/bin/old", ".cargo/bin/new"]);
-}
-
-#[test]
-#[ignore = "needs the observer"]
-fn the_users_cargo_home_cannot_be_changed() {
-    let world = project(r#"rm -rf "$CARGO_HOME""#);
-    world.write("../.cargo/bin/old", "");
-    let before = world.sh("find ~/.cargo/bin ~/.cargo/git | sort");
-    world.run(&tested("runs")).exits(120).says(&[".cargo/bin/old", "blocked"]);
-    assert_eq!(world.sh("find ~/.cargo/bin ~/.cargo/git | sort"), before);
-}
-
-#[test]
-#[ignore = "needs the observer"]
-fn a_test_that_must_fetch_is_told_to_decline() {
-    let world = project(
-        r#"set -e; cd "$(mktemp -d)"; cargo new -q x; cargo new -q --lib y; git -C y add -A; git -C y commit -qm y
-        echo "y.git = 'file://$PWD/y'" >> x/Cargo.toml; cd x; cargo fetch"#,
-    );
-    world.run(&tested("runs")).exits(100).says(&[r#"["!CARGO_HOME"]"#]);
-    world.run("env -u CARGO_HOME tripline diagnose runs").says(&[r#"pass = ["!CARGO_HOME"]"#]);
 }

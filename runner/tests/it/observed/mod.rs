@@ -5,6 +5,7 @@ mod attempts;
 mod cache;
 mod cache_edits;
 mod cache_misses;
+mod cargo_in_tests;
 mod causes;
 mod claims;
 mod declared;
