@@ -116,9 +116,10 @@ impl Engine<'_> {
         gate: String,
     ) -> Result<Option<GateFault>, EngineFailure> {
         let environment = FamilyEnvironment::new(self.host, &self.registry.families[family]);
+        let folder = crate::kinds::working_folder(&self.registry.root, &self.registry.families[family]);
         let candidates = [
             (VersionAsker::Caller, self.host.which(&name), FamilyEnvironment::without_family(self.host)),
-            (VersionAsker::Family, environment.which(&name, &self.registry.root), environment),
+            (VersionAsker::Family, environment.which(&name, &folder), environment),
         ];
         let mut first_answer = None;
         for (asker, program, environment) in candidates {
@@ -154,14 +155,14 @@ impl Engine<'_> {
     /// that decides nothing, unless it does harm.
     pub fn note_versions(&mut self, family: FamilyId) -> Result<(), Error> {
         let environment = FamilyEnvironment::new(self.host, &self.registry.families[family]);
+        let folder = crate::kinds::working_folder(&self.registry.root, &self.registry.families[family]);
         for gate in self.registry.families[family].gates() {
             let Gate::Program { name, .. } = gate else { continue };
-            let (asker, program) =
-                match (self.host.which(&name), environment.which(&name, &self.registry.root)) {
-                    (Some(program), _) => (VersionAsker::Caller, program),
-                    (None, Some(program)) => (VersionAsker::Family, program),
-                    (None, None) => continue,
-                };
+            let (asker, program) = match (self.host.which(&name), environment.which(&name, &folder)) {
+                (Some(program), _) => (VersionAsker::Caller, program),
+                (None, Some(program)) => (VersionAsker::Family, program),
+                (None, None) => continue,
+            };
             if self.printed_versions.iter().any(|(known, _)| *known == name) {
                 continue;
             }

@@ -57,7 +57,8 @@ impl FamilyRuntime {
         let environment = FamilyEnvironment::new(host, family);
         // Sandboxes are numbered from 1, so a grant on a path in this one opens nothing.
         let placeholder = surroundings.run_directory.join("0");
-        let preview = environment.preview(&surroundings.root, &placeholder, &[]);
+        let preview =
+            environment.preview(&kinds::working_folder(&surroundings.root, family), &placeholder, &[]);
         let variables = preview.to_map();
 
         let git_config = sandbox::git_config(surroundings.checkout.as_ref().map(|checkout| &*checkout.root));

@@ -8,7 +8,8 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::affected::DependencyGraph;
-use super::init::FamilyDraft;
+use super::init::{DraftRequest, FamilyDraft};
+use super::own_command::ShellPlan;
 use super::places::{SourceOutlines, TestPlace};
 use super::reader::LineReader;
 use super::survey::{Discovery, DiscoveryRequest};
@@ -35,24 +36,23 @@ pub trait Kind: Sync {
         None
     }
 
-    /// The families that `init` writes for the project at `root`. `earlier` are the drafts of the kinds
-    /// before this one.
-    fn draft_families(
-        &self,
-        _root: &Path,
-        _host: &Host,
-        _earlier: &[FamilyDraft],
-    ) -> Result<Vec<FamilyDraft>> {
+    /// The family's `cwd`, for a kind that has that key.
+    fn cwd<'a>(&self, _family: &'a Family) -> Option<&'a str> {
+        None
+    }
+
+    /// The families that `init` writes, for a kind whose runner finds its own tests. `lister` runs the runner in the
+    /// sandbox of a family of the request's trial registry.
+    fn draft_families(&self, _: &DraftRequest, _lister: &mut dyn Lister) -> Result<Vec<FamilyDraft>> {
         Ok(Vec::new())
     }
 
-    /// More families for `init`, found by asking the kind's runner. `lister` runs the runner in the sandbox
-    /// of a family of `trial`.
-    fn draft_by_listing(
+    /// The families that `init` writes for the tests that are left after those. `earlier` are all drafts so far.
+    fn draft_from_plan(
         &self,
-        _trial: &Registry,
-        _host: &Host,
-        _lister: &mut dyn Lister,
+        _: &DraftRequest,
+        _: &ShellPlan,
+        _earlier: &[FamilyDraft],
     ) -> Result<Vec<FamilyDraft>> {
         Ok(Vec::new())
     }

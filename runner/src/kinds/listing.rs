@@ -31,7 +31,10 @@ pub fn describe_listing(listing: &Listing) -> String {
 /// to run and may provide it.
 pub fn has_program(registry: &Registry, host: &Host, id: FamilyId, program: &OsStr) -> Result<bool> {
     let family = &registry.families[id];
-    if FamilyEnvironment::new(host, family).which(program, &registry.root).is_some() {
+    if FamilyEnvironment::new(host, family)
+        .which(program, &super::working_folder(&registry.root, family))
+        .is_some()
+    {
         return Ok(true);
     }
     if family.before.is_some() && family.before_output.get().is_none() {

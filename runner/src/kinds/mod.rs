@@ -9,7 +9,8 @@
 //! - Judging a test: `reader` feeds a test's output to its kind's reader, such as the one in `tap`.
 //! - `--changed`: `affected` and `mentions` say which tests a changed file can affect.
 //! - `tripline enter`: `typed` reads a command, and `entry_points` finds the files that need lines.
-//! - `tripline init`: `init` and `init_files` draft a registry, and `tool_use` guesses which tests need a lab.
+//! - `tripline init`: `own_command` reads how the project runs its tests, `init` and `init_files` draft a registry,
+//!   and `tool_use` guesses which tests need a lab.
 //!
 //! A kind only describes how to start a test. The engine and its workers start it.
 
@@ -30,6 +31,7 @@ mod listing;
 mod mentions;
 mod node;
 mod options;
+mod own_command;
 mod ownership;
 mod places;
 mod pytest;
@@ -53,6 +55,7 @@ mod tokens;
 mod tool_use;
 mod typed;
 mod unfinished;
+mod working_folder;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -79,6 +82,7 @@ pub use self::source_file::sample_of;
 pub use self::summing::{CoverageParts, CoverageReportCommand, coverage_report_commands};
 pub use self::survey::{Discovered, presumed_build_directories, survey};
 pub use self::typed::{TypedRun, read_typed};
+pub use self::working_folder::working_folder;
 use crate::base::error::Result;
 use crate::config::{Family, KindSyntax, Registry};
 use crate::model::{Action, OutputFormat, TestCase};

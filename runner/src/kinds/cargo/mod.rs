@@ -44,7 +44,7 @@ use self::discovery::CargoDiscovery;
 use self::harness::RustHarness;
 use self::keys::SYNTAX;
 use super::affected::DependencyGraph;
-use super::init::FamilyDraft;
+use super::init::{DraftRequest, FamilyDraft};
 use super::places::{SourceOutlines, TestPlace};
 use super::reader::LineReader;
 use super::survey::{Discovery, DiscoveryRequest};
@@ -67,8 +67,12 @@ impl Kind for CargoKind {
         family.settings.get::<keys::CargoSettings>().manifest.as_deref()
     }
 
-    fn draft_families(&self, root: &Path, host: &Host, _: &[FamilyDraft]) -> Result<Vec<FamilyDraft>> {
-        init::drafts(root, host)
+    fn draft_families(
+        &self,
+        request: &DraftRequest,
+        _: &mut dyn crate::model::Lister,
+    ) -> Result<Vec<FamilyDraft>> {
+        init::drafts(request)
     }
 
     fn discover<'a>(&self, request: &DiscoveryRequest<'a, '_>) -> Result<Box<dyn Discovery + 'a>> {

@@ -34,7 +34,7 @@ use self::keys::SYNTAX;
 use self::output::GoReader;
 use super::affected::DependencyGraph;
 use super::file_tests::{Granularity, parse_file_test_id};
-use super::init::FamilyDraft;
+use super::init::{DraftRequest, FamilyDraft};
 use super::places::{SourceOutlines, TestPlace};
 use super::reader::LineReader;
 use super::survey::{Discovery, DiscoveryRequest};
@@ -55,8 +55,12 @@ impl Kind for GoKind {
         family.settings.get::<keys::GoSettings>().manifest.as_deref()
     }
 
-    fn draft_families(&self, root: &Path, _: &Host, _: &[FamilyDraft]) -> Result<Vec<FamilyDraft>> {
-        init::drafts(root)
+    fn draft_families(
+        &self,
+        request: &DraftRequest,
+        _: &mut dyn crate::model::Lister,
+    ) -> Result<Vec<FamilyDraft>> {
+        init::drafts(request)
     }
 
     fn build_folder_name(&self, registry: &Registry) -> Option<&'static str> {

@@ -19,10 +19,12 @@ mod init;
 mod keys;
 mod order;
 mod output;
+mod own_call;
 mod plugin;
 mod results;
 mod script_flags;
 mod servers;
+mod virtualenv;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -32,7 +34,7 @@ use self::discovery::PytestDiscovery;
 use self::keys::{PytestSettings, SYNTAX};
 use self::output::PytestReader;
 use super::file_tests::{Granularity, add_successors_in_file};
-use super::init::FamilyDraft;
+use super::init::{DraftRequest, FamilyDraft};
 use super::reader::LineReader;
 use super::survey::{Discovery, DiscoveryRequest};
 use super::{AffectedTests, CoverageParts, CoverageReportCommand, EntryPlan, Kind, SharingSetting, TypedRun};
@@ -52,13 +54,8 @@ impl Kind for PytestKind {
         &family.settings.get::<PytestSettings>().command
     }
 
-    fn draft_by_listing(
-        &self,
-        trial: &Registry,
-        host: &Host,
-        lister: &mut dyn Lister,
-    ) -> Result<Vec<FamilyDraft>> {
-        init::drafts(trial, host, lister)
+    fn draft_families(&self, request: &DraftRequest, lister: &mut dyn Lister) -> Result<Vec<FamilyDraft>> {
+        init::drafts(request, lister)
     }
 
     fn prefers_virtualenv(&self) -> bool {
