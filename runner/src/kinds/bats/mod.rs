@@ -15,6 +15,8 @@ mod outline;
 mod output;
 mod tags;
 
+use std::path::Path;
+
 use self::discovery::BatsDiscovery;
 use self::keys::{BatsSettings, SYNTAX};
 use self::output::BatsReader;
