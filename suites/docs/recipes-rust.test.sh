@@ -35,3 +35,14 @@ check 'it is pending' test -s "$project/src/snapshots/app__page.snap.new"
 check 'and may be written again' exits 100 '1 failed' tested
 check 'one command accepts it' follow 'Snapshots with insta'
 check 'then the test passes' exits 0 '1 passed' tested
+
+# press_run SETTING ARGUMENT...: runs that setting's command with the values that rust-analyzer fills in.
+press_run() {
+  local words
+  words=$(examples json rust-analyzer | grep -A 1 -F "runnables.$1.overrideCommand" | tail -n 1 | tr -d '[]",')
+  as_developer package=app target_arg=--lib target= executable_args="${*:2}" bash -c "$words"
+}
+printf '/// ```\n/// app::f();\n/// ```\npub fn f() {}\n#[test] fn opens() {}\n#[test] fn opens_twice() { panic!() }\n' | put src/lib.rs
+git -C "$project" add -A
+check "rust-analyzer's button runs one test" exits 0 '1 test run: 1 passed' press_run test opens --exact --nocapture --include-ignored
+check 'and one doctest' exits 0 '1 test run: 1 passed' press_run doctest f --nocapture

@@ -65,3 +65,12 @@ rm "$project/families.toml" "$project/checks/samples/conftest.py"
 printf 'open("%s", "a").write("x")\n' "$home/.claude/settings.json" | put checks/check_a.py
 check "init's collection is guarded" exits 120 settings.json tripline init
 check 'and its registry is there to edit' test -s "$project/families.toml"
+
+mkdir -p "$project/.venv/bin" "$project/build/env/bin"
+ln -s "$(command -v false)" "$project/.venv/bin/python"
+ln -s "$(command -v python3)" "$(command -v pytest)" "$project/build/env/bin/"
+mv "$project/build/env/bin/"python{3,}
+echo 'def test_a(): pass' | put checks/check_a.py
+# shellcheck disable=SC2016 # Tripline expands it.
+register '[family.py]' 'kind = "pytest"' 'tests = "checks/check_a.py"' 'env.set.VIRTUAL_ENV = "${PWD}/build/env"'
+check "the registry's virtualenv comes before .venv" exits 0 '1 passed' tested checks/check_a.py

@@ -294,3 +294,37 @@ fn no_value_of_the_caller_or_of_an_ignored_file_is_written() {
         assert!(said.contains("`make test` stays whole") && !said.contains("hunter2"), "{said}");
     }
 }
+
+#[test]
+fn the_test_environments_of_hatch_and_tox_are_used() {
+    let hatch = ("pyproject.toml", "[tool.hatch.envs.default]\n");
+    for (sign, folder, line) in [
+        (hatch, "../envs/hatch-test.py3", "/envs/hatch-test.py3/bin:"),
+        (("tox.toml", ""), ".tox/3.11", "before = \"tox -q -e 3.11 --notest\""),
+    ] {
+        let world = project(&[sign, ("tests/test_a.py", "def test_a(): pass\n")]);
+        world.script(
+            "../bin/hatch",
+            "echo REAL_HOME/envs/${3:-default}.py2; echo REAL_HOME/envs/${3:-default}.py3",
+        );
+        world.script("../bin/tox", "exit 1");
+        // The first has no pytest, and the second is for another job.
+        for program in [".venv/bin/python", ".tox/lint/bin/pytest"] {
+            world.script(program, "exit 1");
+        }
+        for program in ["python", "pytest"] {
+            world.script(&format!("{folder}/bin/{program}"), "exit 1");
+        }
+        let registry = world.sh("PATH=~/bin:$PATH tripline init >&2; cat families.toml");
+        assert!(registry.contains(line), "{registry}");
+    }
+}
+
+#[test]
+fn a_runner_script_is_known_by_its_words_and_examples_are_no_tests() {
+    let world = project(&[("a_test.sh", "true\n"), ("examples/b_test.sh", "false\n")]);
+    world.tripline("init", 0).says(&["examples/b_test.sh: taken for examples"]);
+    assert_eq!(world.sh("tripline test --list"), "a_test.sh\n");
+    world.script("test_runner", "for shell in $(cat shells); do $shell a_test.sh; done");
+    world.run("rm families.toml; tripline init").exits(0).says(&["`./test_runner` stays whole"]);
+}

@@ -187,7 +187,8 @@ impl ListedFamily {
         match command.runner {
             NodeRunner::Vitest if !applies_floor => {
                 remove_options(&mut arguments, &["--coverage", "--coverage.enabled"], false);
-                add_options(&mut arguments, ["--coverage.enabled=false"]);
+                // Before vitest 1, `--coverage.enabled=false` gives the text "false", which counts as true.
+                add_options(&mut arguments, ["--no-coverage.enabled"]);
             }
             NodeRunner::Jest if !applies_floor => {
                 add_options(&mut arguments, ["--coverage=false", "--collectCoverage=false"]);

@@ -36,11 +36,8 @@ use crate::base::walk::files_matching;
 
 /// The usual commands, in the order in which they are tried.
 const TASKS: [&str; 5] = ["make test", "make tests", "make check", "just test", "npm test"];
-const SCRIPTS: [&str; 3] = [
-    "{script,scripts}/{test,tests,test.sh,tests.sh,run-tests.sh,run_tests.sh}",
-    "{run-tests,run_tests,runtests,run-tests.sh,run_tests.sh,runtests.sh,test.sh,tests.sh}",
-    "{test,tests}/{run,runner,run-tests,run_tests,runtests,run-all,run_all}{,.sh}",
-];
+/// Where a script that runs all tests may lie. `names::is_runner_script` says what it may be called.
+const SCRIPT_PLACES: [&str; 3] = ["{script,scripts}/*test*", "*test*", "{test,tests}/*run*"];
 const LAST_TASKS: [&str; 7] = [
     "make -C test test",
     "make -C tests test",
@@ -73,9 +70,11 @@ impl OwnCommand {
                 }
             }
         }
-        for glob in SCRIPTS {
+        for glob in SCRIPT_PLACES {
             for script in files_matching(root, glob).unwrap_or_default() {
-                if let Some(found) = Self::of_script(root, host, script) {
+                if names::is_runner_script(&script)
+                    && let Some(found) = Self::of_script(root, host, script)
+                {
                     return found;
                 }
             }

@@ -40,8 +40,16 @@ pub fn is_in_test_folder(file: &Path) -> bool {
 
 /// Whether the name has no words but "test" and those of helpers and runners, as `test-lib.sh` and `run_all.sh`.
 pub fn has_helper_name(file: &Path) -> bool {
-    let is_general = |word| word == "test" || word == "tests" || RUNNER_WORDS.contains(&word);
-    words(stem(file)).all(|word| is_general(word) || HELPER_WORDS.contains(&word))
+    words(stem(file)).all(|word| is_runner_word(word) || HELPER_WORDS.contains(&word))
+}
+
+/// Whether the name has no words but "test" and those of runners, as `test_runner` and `run-all-tests.sh`.
+pub fn is_runner_script(file: &Path) -> bool {
+    file.extension().is_none_or(|extension| extension == "sh") && words(stem(file)).all(is_runner_word)
+}
+
+fn is_runner_word(word: &str) -> bool {
+    word == "test" || word == "tests" || RUNNER_WORDS.contains(&word)
 }
 
 /// The glob over names, less the extension, of the naming rule for tests that the file follows.

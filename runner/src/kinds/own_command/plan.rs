@@ -122,6 +122,10 @@ pub fn cwd_line(folder: &Path) -> Option<String> {
 impl OwnCommand {
     /// The line `before = ...` that builds what the command would.
     pub fn before_line(&self) -> Option<String> {
+        Some(format!("before = {}  # as `{}` does", toml::Value::from(self.build_command()?), self.shown()))
+    }
+
+    pub fn build_command(&self) -> Option<String> {
         let mut commands = Vec::new();
         for step in self.steps.iter().filter(|step| step.kind == StepKind::Build) {
             let words =
@@ -131,6 +135,6 @@ impl OwnCommand {
         if commands.is_empty() {
             return None;
         }
-        Some(format!("before = {}  # as `{}` does", toml::Value::from(commands.join(" && ")), self.shown()))
+        Some(commands.join(" && "))
     }
 }

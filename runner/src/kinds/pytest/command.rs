@@ -20,10 +20,9 @@ pub fn pytest_command(root: &Path, host: &Host, family: &Family) -> (Vec<OsStrin
     if !IgnoreRules::above(root).with_gitignore_of(root).ignores(&root.join("__pycache__")) {
         variables.push(("PYTHONDONTWRITEBYTECODE".into(), "1".into()));
     }
-    let active = environment
-        .inherited("VIRTUAL_ENV")
-        .filter(|folder| !folder.is_empty())
-        .map(|folder| host.cwd.join(folder));
+    let for_tests = environment.preview(root, Path::new("/dev/null"), &[]);
+    let active =
+        for_tests.get("VIRTUAL_ENV").filter(|folder| !folder.is_empty()).map(|folder| host.cwd.join(folder));
     let mut environments = active.into_iter().chain([".venv", "venv"].map(|name| root.join(name)));
     let as_module = |python: OsString| vec![python, "-m".into(), "pytest".into()];
     let mut command: Vec<OsString> = if !settings.command.is_empty() {

@@ -32,7 +32,8 @@ struct OwnSettings {
     call: OwnPytestCall,
     variables: Vec<(OsString, OsString)>,
     variables_line: Option<String>,
-    before_line: Option<String>,
+    /// The shell lines that prepare for the tests.
+    before: Vec<String>,
 }
 
 pub fn drafts(request: &DraftRequest, lister: &mut dyn Lister) -> Result<Vec<FamilyDraft>> {
@@ -105,7 +106,7 @@ fn own_settings(request: &DraftRequest, host: &mut Host, remarks: &mut Vec<Famil
             variables
                 .insert("PYTHONPATH".to_owned(), format!("{}{}", values::ROOT, rest.unwrap_or_default()));
         }
-        settings.before_line = request.own.before_line();
+        settings.before.extend(request.own.build_command());
     }
     for (name, value) in &variables {
         settings
@@ -115,7 +116,8 @@ fn own_settings(request: &DraftRequest, host: &mut Host, remarks: &mut Vec<Famil
     match virtualenv::find(root, host) {
         ProjectVirtualenv::Usual => {}
         ProjectVirtualenv::Missing(remark) => remarks.push(FamilyDraft::remark(remark)),
-        ProjectVirtualenv::Elsewhere(folder) => {
+        ProjectVirtualenv::Elsewhere { folder, refresh } => {
+            settings.before.extend(refresh);
             let spelled =
                 folder.strip_prefix(root).map_or_else(|_| folder.display().to_string(), values::absolute);
             let path = variables.remove("PATH").unwrap_or_else(|| values::inherited("PATH"));
@@ -123,7 +125,7 @@ fn own_settings(request: &DraftRequest, host: &mut Host, remarks: &mut Vec<Famil
             variables.insert("VIRTUAL_ENV".to_owned(), spelled);
             let shown = one_line(&folder.to_string_lossy()).into_owned();
             remarks.push(FamilyDraft::remark(format!(
-                "pytest runs in the virtualenv {shown}, which `env.set` names; an active one comes first"
+                "pytest runs in the virtualenv {shown}, which `env.set` names"
             )));
             host.env.insert("VIRTUAL_ENV".into(), folder.into());
         }
@@ -303,8 +305,11 @@ impl<'a> PytestDraft<'a> {
             self.suite.lines.push(args);
         }
         self.suite.lines.extend(settings.variables_line.clone());
-        self.suite.lines.extend(settings.before_line.clone());
-        self.suite.has_before = settings.before_line.is_some();
+        self.suite.has_before = !settings.before.is_empty();
+        if self.suite.has_before {
+            let line = toml::Value::from(settings.before.join(" && "));
+            self.suite.lines.push(format!("before = {line}  # so that the tests get the current code"));
+        }
         if settings.call.is_parallel {
             self.suite.parallel_because = Some(USES_XDIST);
         }

@@ -1,10 +1,13 @@
 //! For `init`: finds the project's virtualenv where a run would not find it by itself.
 //!
 //! A run takes the active virtualenv, `.venv` or `venv`. Poetry, Pipenv and Hatch keep theirs elsewhere, under names
-//! that only they know, so they are asked.
+//! that only they know, so they are asked. tox and nox install a copy of the project in theirs, which would go stale. So
+//! tox's is taken only with a line that brings it up to date, and nox's, which has no such line, is left alone.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+
+use regex::Regex;
 
 use crate::base::host::{Host, is_executable};
 use crate::base::paths::entries_of;
@@ -16,38 +19,60 @@ struct PythonManager {
     program: &'static str,
     /// A file, and the text in it, that show that a project uses this tool.
     signs: &'static [(&'static str, &'static str)],
-    /// The arguments with which it prints the folder of the virtualenv, and neither makes one nor loads a plugin.
-    question: &'static [&'static str],
-    install: &'static str,
+    /// The arguments with which it prints the folders of virtualenvs, and neither makes one nor loads a plugin.
+    questions: &'static [&'static str],
+    /// What to do if it has no virtualenv with pytest.
+    remedy: &'static str,
 }
 
-const MANAGERS: [PythonManager; 5] = [
+const MANAGERS: [PythonManager; 7] = [
     PythonManager {
         program: "poetry",
         signs: &[("poetry.lock", ""), ("pyproject.toml", "[tool.poetry")],
-        question: &["--no-plugins", "env", "info", "--path"],
-        install: "poetry install",
+        questions: &["--no-plugins env info --path"],
+        remedy: "run `poetry install`",
     },
-    PythonManager { program: "uv", signs: &[("uv.lock", "")], question: &[], install: "uv sync" },
+    PythonManager { program: "uv", signs: &[("uv.lock", "")], questions: &[], remedy: "run `uv sync`" },
     PythonManager {
         program: "pipenv",
         signs: &[("Pipfile", "")],
-        question: &["--venv"],
-        install: "pipenv install --dev",
+        questions: &["--venv"],
+        remedy: "run `pipenv install --dev`",
     },
-    PythonManager { program: "pdm", signs: &[("pdm.lock", "")], question: &[], install: "pdm install" },
+    PythonManager { program: "pdm", signs: &[("pdm.lock", "")], questions: &[], remedy: "run `pdm install`" },
     PythonManager {
         program: "hatch",
         signs: &[("pyproject.toml", "[tool.hatch.envs"), ("hatch.toml", "[envs")],
-        question: &["env", "find"],
-        install: "hatch env create",
+        questions: &["env find test", "env find hatch-test", "env find"],
+        remedy: "run the tests with hatch once",
+    },
+    PythonManager {
+        program: "tox",
+        signs: &[
+            ("tox.ini", "[testenv"),
+            ("tox.toml", ""),
+            ("pyproject.toml", "[tool.tox"),
+            ("setup.cfg", "[tox:tox]"),
+        ],
+        questions: &[],
+        remedy: "run `tox -e py --notest`",
+    },
+    PythonManager {
+        program: "nox",
+        signs: &[("noxfile.py", "")],
+        questions: &[],
+        remedy: "install it in `.venv` with `pip install -e`",
     },
 ];
 
 pub enum ProjectVirtualenv {
     /// A run finds it, or the project has none.
     Usual,
-    Elsewhere(PathBuf),
+    Elsewhere {
+        folder: PathBuf,
+        /// The shell line that installs the current code there, unless the virtualenv reads the project's own files.
+        refresh: Option<String>,
+    },
     /// The project has a tool for it, but no virtualenv with pytest. This says so to the user.
     Missing(String),
 }
@@ -56,27 +81,50 @@ pub fn find(root: &Path, host: &Host) -> ProjectVirtualenv {
     let active =
         host.var("VIRTUAL_ENV").filter(|folder| !folder.is_empty()).map(|folder| host.cwd.join(folder));
     let mut usual = active.into_iter().chain([root.join(".venv"), root.join("venv")]);
-    if usual.any(|folder| is_executable(&folder.join("bin/python"))) {
+    let usual = usual.find(|folder| is_executable(&folder.join("bin/python")));
+    if usual.as_deref().is_some_and(has_pytest) {
         return ProjectVirtualenv::Usual;
     }
     let managers = Vec::from_iter(MANAGERS.iter().filter(|manager| manager.is_used_in(root)));
     let mut local = Vec::from_iter(entries_of(root).filter(|folder| folder.join("pyvenv.cfg").is_file()));
     local.sort();
-    let mut candidates = managers.iter().filter_map(|manager| manager.virtualenv(root, host)).chain(local);
-    if let Some(folder) = candidates.find(|folder| is_executable(&folder.join("bin/pytest"))) {
-        return ProjectVirtualenv::Elsewhere(folder);
+    let mut candidates = managers.iter().flat_map(|manager| manager.virtualenvs(root, host)).chain(local);
+    if let Some(folder) = candidates.find(|folder| has_pytest(folder)) {
+        return ProjectVirtualenv::Elsewhere { folder, refresh: None };
     }
-    match managers.first() {
-        None => ProjectVirtualenv::Usual,
-        Some(PythonManager { program, install, signs, .. }) => {
-            let file =
-                signs.iter().map(|(file, _)| *file).find(|file| root.join(file).exists()).unwrap_or_default();
-            ProjectVirtualenv::Missing(format!(
-                "{file} is {program}'s, but no virtualenv with pytest was found, so the pytest on PATH is used; \
-                 for the project's own, run `{install}` and then `{program} run tripline test`"
-            ))
+    if host.which("tox").is_some()
+        && let Some(name) = tox_environment(root)
+    {
+        let refresh = Some(format!("tox -q -e {name} --notest"));
+        return ProjectVirtualenv::Elsewhere { folder: root.join(".tox").join(name), refresh };
+    }
+    // A usual one may get its pytest from the system's packages.
+    let (None, Some(PythonManager { program, remedy, signs, .. })) = (usual, managers.first()) else {
+        return ProjectVirtualenv::Usual;
+    };
+    let file = signs.iter().map(|(file, _)| *file).find(|file| root.join(file).exists()).unwrap_or_default();
+    ProjectVirtualenv::Missing(format!(
+        "{file} is {program}'s, but no virtualenv with pytest was found, so the pytest on PATH is used; \
+         for the project's own, {remedy}, remove families.toml and run `init` again"
+    ))
+}
+
+fn has_pytest(virtualenv: &Path) -> bool {
+    is_executable(&virtualenv.join("bin/pytest"))
+}
+
+/// Of tox's environments that are named after a Python, as `py311` or `3.13`, the one with pytest that was made last.
+fn tox_environment(root: &Path) -> Option<String> {
+    let for_tests =
+        Regex::new(r"^(py[0-9.]*|[0-9][0-9.]*|tests?)t?(-[\w.-]+)?$").expect("the pattern is fixed");
+    let mut found = Vec::new();
+    for folder in entries_of(&root.join(".tox")).filter(|folder| has_pytest(folder)) {
+        let name = folder.file_name()?.to_string_lossy().into_owned();
+        if for_tests.is_match(&name) {
+            found.push((folder.join("bin/pytest").metadata().and_then(|file| file.modified()).ok(), name));
         }
     }
+    Some(found.into_iter().max()?.1)
 }
 
 impl PythonManager {
@@ -86,28 +134,33 @@ impl PythonManager {
             .any(|(file, text)| root.join(file).is_file() && sample_of(&root.join(file)).contains(text))
     }
 
-    fn virtualenv(&self, root: &Path, host: &Host) -> Option<PathBuf> {
+    fn virtualenvs(&self, root: &Path, host: &Host) -> Vec<PathBuf> {
         match self.program {
-            "uv" => Some(root.join(host.var("UV_PROJECT_ENVIRONMENT")?)),
+            "uv" => Vec::from_iter(host.var("UV_PROJECT_ENVIRONMENT").map(|folder| root.join(folder))),
             "pdm" => {
                 let python = root.join(sample_of(&root.join(".pdm-python")).trim());
-                Some(python.parent()?.parent()?.to_owned())
-                    .filter(|folder| folder.join("pyvenv.cfg").is_file())
+                let folder = python.ancestors().nth(2).filter(|folder| folder.join("pyvenv.cfg").is_file());
+                Vec::from_iter(folder.map(Path::to_owned))
             }
-            "hatch" if has_hatch_plugins(root) => None,
-            _ => self.ask(root, host),
+            "hatch" if has_hatch_plugins(root) => Vec::new(),
+            _ => self
+                .questions
+                .iter()
+                .filter_map(|question| self.ask(question, root, host))
+                .flatten()
+                .collect(),
         }
     }
 
-    fn ask(&self, root: &Path, host: &Host) -> Option<PathBuf> {
+    fn ask(&self, question: &str, root: &Path, host: &Host) -> Option<Vec<PathBuf>> {
         let program = host.which(self.program).filter(|program| !program.starts_with(root))?;
-        let command = duct::cmd(program, self.question).dir(root).env("PIPENV_DONT_LOAD_ENV", "1");
+        let command = duct::cmd(program, question.split(' ')).dir(root).env("PIPENV_DONT_LOAD_ENV", "1");
         let child = command.stdin_null().stderr_null().stdout_capture().start().ok()?;
         let Some(output) = child.wait_timeout(PATIENCE).ok()? else {
             child.kill().ok()?;
             return None;
         };
-        Some(root.join(str::from_utf8(&output.stdout).ok()?.lines().next()?))
+        Some(String::from_utf8_lossy(&output.stdout).lines().map(|folder| root.join(folder)).collect())
     }
 }
 

@@ -109,6 +109,9 @@ impl<'a> ScriptEvidence<'a> {
         if rule.is_none() && !self.is_test_by_its_place(file) {
             return Some(UNNAMED_REASON.to_owned());
         }
+        if file.iter().any(|folder| ["example", "examples", "samples"].iter().any(|name| folder == *name)) {
+            return Some("taken for examples, which may fail on purpose".to_owned());
+        }
         if self.is_data(file) {
             return Some("taken for the data of other tests, which name them or their folder".to_owned());
         }

@@ -32,8 +32,11 @@ export default class TriplineReporter {
 
   onPathsCollected(paths) {
     if (!isListing) return;
-    const { enabled, thresholds } = this.vitest.config.coverage;
-    answerListing({ files: paths, hasFloor: Boolean(enabled) && Object.keys(thresholds ?? {}).length > 0 });
+    const { coverage } = this.vitest.config;
+    // Before vitest 1, the thresholds lie among the other settings.
+    const hasOldThreshold = ['lines', 'branches', 'functions', 'statements', '100'].some(name => coverage[name]);
+    const hasThreshold = hasOldThreshold || Object.keys(coverage.thresholds ?? {}).length > 0;
+    answerListing({ files: paths, hasFloor: Boolean(coverage.enabled) && hasThreshold });
     process.exit(0);
   }
 
