@@ -74,3 +74,10 @@ echo 'def test_a(): pass' | put checks/check_a.py
 # shellcheck disable=SC2016 # Tripline expands it.
 register '[family.py]' 'kind = "pytest"' 'tests = "checks/check_a.py"' 'env.set.VIRTUAL_ENV = "${PWD}/build/env"'
 check "the registry's virtualenv comes before .venv" exits 0 '1 passed' tested checks/check_a.py
+
+rm -r "$project"/{families.toml,.venv,pytest.ini,checks,more,other}
+echo 'def test_a(): pass' | put tests/test_a.py
+echo 'def test_b(): assert False' | put lib/dep/tests/test_b.py
+git init -q "$project/lib/dep"
+check "a submodule's tests are named" exits 0 'lib/dep/tests/test_b.py: in a submodule' tripline init
+check 'and do not run' exits 0 'passed' tested

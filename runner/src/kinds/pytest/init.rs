@@ -221,6 +221,7 @@ struct PytestDraft<'a> {
     keys: &'a CollectionKeys,
     suite: FileSuite,
     ignored: BTreeSet<PathBuf>,
+    of_submodules: BTreeSet<PathBuf>,
     shared_files: Vec<String>,
     /// Options that leave out what pytest takes for tests only when it is given their file.
     no_tests: Vec<String>,
@@ -255,10 +256,15 @@ impl<'a> PytestDraft<'a> {
             !is_in_other_repository(root, file) && file.ancestors().skip(1).any(has_unloaded_conftest)
         });
         let mut ignored = in_ignored_folders(root, &files);
+        let mut of_submodules = BTreeSet::new();
         let mut reached: BTreeMap<String, HashSet<PathBuf>> = BTreeMap::new();
         for file in files {
             let names = names_like(&file, &modules);
             let testpath = file.ancestors().find(|path| testpaths.iter().any(|glob| glob.is_match(path)));
+            if testpath.is_none() && is_in_other_repository(root, &file) {
+                of_submodules.insert(file);
+                continue;
+            }
             let top = file.parent().and_then(|folder| folder.iter().next()).map(Path::new);
             let glob = match testpath.filter(|path| path.file_name().is_some()).or(top) {
                 Some(path) if path == file => literal_glob(path),
@@ -289,6 +295,7 @@ impl<'a> PytestDraft<'a> {
             keys,
             suite,
             ignored,
+            of_submodules,
             shared_files: Vec::new(),
             no_tests: Vec::new(),
             omissions: Vec::new(),
@@ -326,6 +333,7 @@ impl<'a> PytestDraft<'a> {
         for (file, _) in &self.suite.files {
             lookalikes.remove(file);
         }
+        lookalikes.retain(|file| !self.of_submodules.contains(file));
         let mut drafts = self.suite.drafts(self.root)?;
         for draft in &mut drafts {
             draft.runner = Some(TestRunner::Pytest);
@@ -333,6 +341,7 @@ impl<'a> PytestDraft<'a> {
         }
         drafts.extend(FamilyDraft::omitted(&lookalikes, why_left_out));
         drafts.extend(FamilyDraft::omitted(&self.ignored, "in a folder that git ignores"));
+        drafts.extend(FamilyDraft::omitted(&self.of_submodules, "in a submodule or another work tree"));
         drafts.extend(self.omissions);
         Ok(drafts)
     }
