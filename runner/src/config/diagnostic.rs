@@ -116,7 +116,7 @@ impl<'a> RegistrySource<'a> {
         } else if is_at_end {
             "the file ends here; was it cut short?"
         } else if message_has(&["duplicate"]) {
-            "keep one of them; a list takes several values"
+            "join the two into one; a table takes several keys, and a list several values"
         } else if message_has(&["must be quoted", "invalid boolean", "invalid float"]) {
             "if this is text, put it in quotes"
         } else {

@@ -81,3 +81,12 @@ fn the_next_run_removes_the_variables_of_a_killed_before() {
     world.test("", 0);
     assert!(!world.has(file.trim()));
 }
+
+#[test]
+fn a_secret_among_the_runners_flags_is_stored_nowhere() {
+    let world = table("", &[("a", r#"echo "$@"; false"#)]);
+    world.tripline(&format!("test {REPORTS} -- --password=swordfish --token hunter2hunter2 --tb short"), 100);
+    let stored = world.sh("cat ~/.cache/tripline/runs/*; cd ../..; cat report.json junit.xml page.html");
+    assert!(stored.contains("--password=$PASSWORD --token $TOKEN --tb short"), "{stored}");
+    assert!(!stored.contains("swordfish") && !stored.contains("hunter2"), "{stored}");
+}

@@ -40,7 +40,7 @@ const SHORTEST_RANDOM_RUN: usize = 12;
 pub struct ConfidentialValues {
     /// What `env.pass` takes from the caller.
     pub passed: BTreeSet<(String, String)>,
-    /// What `before`, `--env` and the project's `.env` files give. Many of these are plain settings.
+    /// What `before`, `--env`, the runner's flags and the project's `.env` files give. Many are plain settings.
     pub given: BTreeSet<(String, String)>,
     /// What tests keep of the caller's anyway. Only a part of such a value can be secret, as a proxy's password is.
     pub kept: BTreeSet<(String, String)>,
@@ -54,6 +54,11 @@ impl ConfidentialValues {
         for family in registry.families.iter().chain(&registry.families_passing_as_overrides()) {
             values.passed.extend(as_text(from_caller::passed(host, family)));
             values.given.extend(family.env.from_flags.clone());
+            for (index, word) in family.args.iter().enumerate() {
+                let previous = if index == 0 { "" } else { &family.args[index - 1] };
+                let named = named_values(previous, word).into_iter().filter(|(name, _)| !name.is_empty());
+                values.given.extend(named.filter(|(name, value)| !secret_parts(name, value).is_empty()));
+            }
             if let Some(before) = family.before_output.get() {
                 values.given.extend(as_text(before.variables.iter().cloned().collect()));
             }
@@ -63,6 +68,17 @@ impl ConfidentialValues {
         }
         values
     }
+}
+
+/// The values that a word of a command line may hold, each with the name that would mark it as a secret. A flag such as
+/// `--token` does that just as a variable's name does.
+pub fn named_values(previous: &str, word: &str) -> Vec<(String, String)> {
+    let flag = if previous.starts_with('-') && !word.starts_with('-') { previous } else { "" };
+    let mut values = Vec::new();
+    for (name, value) in [(flag, word)].into_iter().chain(word.trim_start_matches("--env=").split_once('=')) {
+        values.push((name.trim_start_matches('-').replace('-', "_").to_uppercase(), value.to_owned()));
+    }
+    values
 }
 
 fn as_text(env: Environment) -> impl Iterator<Item = (String, String)> {

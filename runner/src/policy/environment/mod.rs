@@ -23,7 +23,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-pub use self::confidential::{ConfidentialValues, dotenvs_beside, secret_parts};
+pub use self::confidential::{ConfidentialValues, dotenvs_beside, named_values, secret_parts};
 pub use self::from_caller::homes_on_request;
 pub use self::sandbox::{LAB_VARIABLES, sandbox_variables};
 pub use self::withheld::withheld_by_default;

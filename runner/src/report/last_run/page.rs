@@ -28,7 +28,11 @@ impl LastRun {
     pub fn tests(&self, host: &Host, root: &Path, typed: &str) -> Result<String> {
         let tests = self.find(&host.cwd, root, typed);
         if tests.is_empty() {
+            let has_line = typed.rsplit_once(':').is_some_and(|(_, line)| line.parse::<u32>().is_ok());
             let help = match closest(typed, self.report.tests.iter().map(|test| test.id.as_str())) {
+                _ if has_line => {
+                    "the file may have changed since the run, so name it without a line".to_owned()
+                }
                 Some(meant) => format!("did you mean `{}`?", one_line(meant)),
                 None => "`tripline show` names the tests that failed in it".to_owned(),
             };

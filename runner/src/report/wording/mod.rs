@@ -33,7 +33,7 @@ use crate::base::text::{shell_word, shortened};
 use crate::config::Registry;
 use crate::kinds::runner_with_plugin;
 use crate::model::{CommandLine, Resource, SessionComparison, SessionEvent};
-use crate::policy::environment::{ConfidentialValues, dotenvs_beside, secret_parts};
+use crate::policy::environment::{ConfidentialValues, dotenvs_beside, named_values, secret_parts};
 
 /// How many of a test's leaked processes or left files are named.
 const MOST_NAMED: usize = 5;
@@ -142,12 +142,8 @@ impl<'a> Wording<'a> {
             let mut hidden = word.clone();
             // Of tripline's own flags, only `--env` takes secrets.
             if is_for_runner || flag == "--env" || word.starts_with("--env=") {
-                // A flag such as `--token` marks its value as a secret, just as a variable's name does.
-                let named_by_flag =
-                    (if flag.starts_with('-') && !word.starts_with('-') { flag } else { "" }, word.as_str());
-                let assigned = word.trim_start_matches("--env=").split_once('=');
-                for (name, value) in [named_by_flag].into_iter().chain(assigned) {
-                    for secret in secret_parts(&name.trim_start_matches('-').replace('-', "_"), value) {
+                for (name, value) in named_values(flag, word) {
+                    for secret in secret_parts(&name, &value) {
                         if !secret.is_empty() {
                             hidden = hidden.replace(&secret, "...");
                         }

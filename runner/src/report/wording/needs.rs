@@ -12,7 +12,7 @@ use super::Wording;
 use crate::base::bounded::read_start;
 use crate::base::glob::escape;
 use crate::base::host::XDG_FOLDERS;
-use crate::base::paths::{lies_in, resolve};
+use crate::base::paths::{entries_of, lies_in, resolve};
 use crate::model::{CommandLine, FileOperation, Zone};
 use crate::report::{AllowEntry, FindingCause};
 
@@ -20,6 +20,8 @@ use crate::report::{AllowEntry, FindingCause};
 const DRAFT_ENDINGS: [&str; 7] = ["lock", "tmp", "temp", "new", "part", "partial", "swp"];
 /// This keeps a help line readable when a test leaves thousands of files.
 const MOST_ENTRIES: usize = 50;
+/// A temporary file's name has at least this many.
+const RANDOM_LETTERS: usize = 6;
 const SQLITE_COMPANIONS: [&str; 3] = ["-journal", "-wal", "-shm"];
 const SQLITE_SIGNATURE: &[u8] = b"SQLite format 3\0";
 
@@ -137,7 +139,7 @@ impl Wording<'_> {
             Some((target, _)) if !target.is_empty() && path.with_file_name(target).exists() => {
                 vec![file.entry(&escape(target)), file.entry(&(escape(target) + ".*"))]
             }
-            _ => vec![AllowEntry { wider: None, ..file.entry(&names_with_same_start(&file.name)) }],
+            _ => vec![AllowEntry { wider: None, ..file.entry(&names_of_same_shape(path, &file.name)) }],
         };
         let named = self.paths_named_by(process);
         let beside = named.iter().filter(|named| named.parent() == path.parent() && named.is_file());
@@ -225,10 +227,19 @@ fn names_for_draft(name: &str) -> Option<[String; 2]> {
     Some([escape(target), if is_fixed { escape(name) } else { escape(target) + ".*" }])
 }
 
-/// The glob for a made-up name such as `sedAb12Cd`, of which only the first letters stay from run to run.
-fn names_with_same_start(name: &str) -> String {
-    let length = if name.starts_with('.') { 4 } else { 3 };
-    escape(&String::from_iter(name.chars().take(length))) + "*"
+/// The glob for a made-up name such as `sedAb12Cd`, of which the length and the first letters stay from run to run. It
+/// is the name itself if the glob would open another file beside `path`.
+fn names_of_same_shape(path: &Path, name: &str) -> String {
+    let length = name.chars().count();
+    let fixed = length.saturating_sub(RANDOM_LETTERS).min(if name.starts_with('.') { 4 } else { 3 });
+    let start = String::from_iter(name.chars().take(fixed));
+    for other in entries_of(path.parent().unwrap_or(path)) {
+        let other = other.file_name().unwrap_or_default().to_string_lossy();
+        if other.starts_with(&start) && other.chars().count() == length {
+            return escape(name);
+        }
+    }
+    escape(&start) + &"?".repeat(length - fixed)
 }
 
 /// Whether the file is a SQLite database, or is new and named like one.
@@ -248,6 +259,17 @@ mod tests {
     use crate::config::Registry;
 
     #[test]
+    fn the_glob_for_a_made_up_name_opens_no_other_file() {
+        let folder = tempfile::tempdir().unwrap();
+        for name in [".config", "Public"] {
+            std::fs::create_dir(folder.path().join(name)).unwrap();
+        }
+        for (name, glob) in [(".configK3fa9Q", ".con?????????"), ("K3fa9Q", "K3fa9Q")] {
+            assert_eq!(names_of_same_shape(&folder.path().join(name), name), glob);
+        }
+    }
+
+    #[test]
     fn a_change_needs_its_companions_and_never_a_general_folder() {
         use FileOperation::{Create, CreateTemporary, Write};
         let host = Host { homes: vec!["/no/home".into()], ..Host::default() };
@@ -263,7 +285,7 @@ mod tests {
             (CreateTemporary, ".gitconfig.lock", "~/.gitconfig", &["~/.gitconfig", "~/.gitconfig.lock"]),
             (Write, ".app/a.json.77.tmp", "~/.app/*", &["~/.app/a.json", "~/.app/a.json.*"]),
             (CreateTemporary, ".app/xK3fa9", "~/.app/*", &["~/.app/*"]),
-            (CreateTemporary, "sedK3fa9Q", "~/sed*", &["~/sed*"]),
+            (CreateTemporary, "sedK3fa9Q", "~/sed??????", &["~/sed??????"]),
             (Write, "a.db", "~/a.db", &["~/a.db", "~/a.db{-journal,-wal,-shm}"]),
             (Write, ".app/a-wal", "~/.app/*", &["~/.app/a", "~/.app/a{-journal,-wal,-shm}"]),
         ] {
