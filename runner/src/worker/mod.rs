@@ -161,7 +161,7 @@ fn serve(socket: &UnixStream, mut runner: JobRunner, hides_secrets: bool) -> io:
                 }
                 profile = *next;
                 if !hides_secrets {
-                    profile.environment.withhold_cargo_login();
+                    profile.environment.restrain_cargo();
                 }
             }
             Request::Variables(next) => variables = next,

@@ -61,3 +61,12 @@ fn a_change_of_the_installed_programs_is_found_with_no_layer() {
     world.write("../.cargo/bin/old", "");
     world.run(&tested(&format!("runs {NO_LAYERS}"))).exits(120).says(&[".cargo/bin/old", ".cargo/bin/new"]);
 }
+
+#[test]
+fn with_no_layer_cargo_installs_into_the_sandbox() {
+    let world = project(
+        r#"set -e; cd "$(mktemp -d)"; cargo new -q tool; cargo install --debug --path tool; ~/.cargo/bin/tool"#,
+    );
+    world.sh(&tested(&format!("runs {NO_LAYERS}")));
+    assert!(!world.has("../.cargo/bin/tool"));
+}

@@ -25,10 +25,14 @@ impl FamilyEnvironment {
         }
     }
 
-    /// Call this where the layers cannot hide secrets, since Cargo would act with the user's login.
-    pub fn withhold_cargo_login(&mut self) {
-        if self.default_cargo_home().is_some_and(cargo_home::has_credentials) {
+    /// Call this where the layers cannot hide secrets, as on a host with no layer. Cargo must not act with the user's
+    /// login there, nor replace the user's programs.
+    pub fn restrain_cargo(&mut self) {
+        let Some(folder) = self.default_cargo_home() else { return };
+        if cargo_home::has_credentials(folder) {
             self.values.remove(OsStr::new(VARIABLE));
+        } else {
+            self.templates.entry("CARGO_INSTALL_ROOT".to_owned()).or_insert("${HOME}/.cargo".to_owned());
         }
     }
 }

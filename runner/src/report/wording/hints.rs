@@ -18,7 +18,7 @@ impl Wording<'_> {
             Remedy::GuardedNetwork => "`network = \"guarded\"` reaches the hosts in `allow.hosts`".to_owned(),
             Remedy::Pass(name) => format!("`env.pass = [\"{name}\"]` gives the test yours"),
             Remedy::OwnCargoHome => {
-                "fetch what it needs first, or `env.pass = [\"!CARGO_HOME\"]` gives it one of its own"
+                "`env.pass = [\"!CARGO_HOME\"]` gives it one of its own, and `allow.write` lets it update your downloads"
                     .to_owned()
             }
             Remedy::AllowRead(path) => {

@@ -14,16 +14,19 @@ use super::{MOST_NAMED, Wording, stand_in};
 use crate::base::glob;
 use crate::base::text::{listed, shortened, some_of};
 
+use crate::base::paths::{lies_in, resolve};
 use crate::model::{
     Backup, CommandLine, Delivery, Disturbance, FileChange, FileEvent, FileOperation, ForbiddenCall, Guard,
     Network, OutsideProcess, Server, SessionComparison, Tool, UncheckedSubject, Violation, Zone,
 };
+use crate::policy::cargo_home;
 use crate::report::allowances::{allow_line, help_text, joint_help};
 use crate::report::{AllowEntry, Finding, FindingCause};
 use crate::sessions;
 
 const JVM_LAUNCHERS: &[&str] = &["java", "javac", "javadoc", "jar", "jarsigner", "jshell", "keytool"];
 const OWN_SERVER_ADVICE: &str = "start a server of the test's own";
+const OWN_CARGO_HOME_ADVICE: &str = "give it a CARGO_HOME of its own with `env.pass = [\"!CARGO_HOME\"]`";
 const STALE_OUTPUT_ADVICE: &str =
     "if it is stale output, remove it yourself, and otherwise work under $TMPDIR";
 const LITTER_ADVICE: &str = "write under $TMPDIR, remove the file again, or add it to .gitignore; \
@@ -194,11 +197,20 @@ impl Wording<'_> {
         )
     }
 
+    /// Whether the test was led to this path by the CARGO_HOME that its family gets unasked.
+    fn lies_in_given_cargo_home(&self, path: &Path, by: Author) -> bool {
+        let family = self.registry.families.iter().find(|family| family.name == by.family);
+        let folder = family.and_then(|family| cargo_home::by_default(self.host, family));
+        folder.is_some_and(|folder| lies_in(path, &resolve(&folder)))
+    }
+
     fn call(&self, process: &CommandLine, call: &ForbiddenCall, by: Author) -> CallWords {
         match call {
             ForbiddenCall::Change { operation, path, zone } => {
                 let (place, advice) = place_and_advice(*zone);
                 let advice = advice_for_jvm(process, call).unwrap_or(advice);
+                let advice =
+                    if self.lies_in_given_cargo_home(path, by) { OWN_CARGO_HOME_ADVICE } else { advice };
                 let cause = if *zone == Zone::LiveSocket {
                     cause_at_path("sockets", &self.path(path), advice)
                 } else {

@@ -8,7 +8,7 @@ fn the_users_cargo_home_cannot_be_changed() {
     let world = project(r#"rm -rf "$CARGO_HOME""#);
     world.write("../.cargo/bin/old", "");
     let before = world.sh("find ~/.cargo/bin ~/.cargo/git | sort");
-    world.run(&tested("runs")).exits(120).says(&[".cargo/bin/old", "blocked"]);
+    world.run(&tested("runs")).exits(120).says(&[".cargo/bin/old", "blocked", r#"["!CARGO_HOME"]"#]);
     assert_eq!(world.sh("find ~/.cargo/bin ~/.cargo/git | sort"), before);
 }
 
