@@ -129,6 +129,7 @@ pub fn draft(trial: &Registry, host: &Host, lister: &mut dyn Lister) -> Result<R
     for kind in KINDS {
         registry.add(kind.draft_families(&request, lister)?);
     }
+    registry.families.retain(|family| !family.runner.is_some_and(|runner| own.gives_secret_to(runner)));
     let plan =
         ShellPlan::of(&own, &Vec::from_iter(registry.families.iter().filter_map(|family| family.runner)));
     for kind in KINDS {

@@ -21,7 +21,7 @@ fn it_takes_shell_tests_and_leaves_their_tools() {
         ("tests/[odd] \"name\"/d.test.sh", "true\n"),
         ("tests/pane.test.sh", "tmux new-session -d\n"),
         ("scripts/test-deploy.sh", "false\n"),
-        ("Makefile", "test:\n\tfalse\n"),
+        ("Makefile", "test:\n\ttrue\n"),
     ]);
     world.tripline("init", 0).says(&[
         "left out: tests/test_helper.sh, tests/test_shared.sh: taken for helpers",
@@ -191,9 +191,9 @@ fn scripts_beside_a_program_get_its_build() {
 #[test]
 fn scripts_start_where_and_how_the_makefile_starts_them() {
     let makefile = "export MODE = quick\nNOW := $(shell touch ran)\nT = $(wildcard tests/t[0-9]*.sh)\n\
-                    test: build $(T)\nbuild:\n\tmkdir -p build\n\tcp README.md build/app\n\
-                    $(T):\n\t+cd tests && sh $(notdir $@)\n.PHONY: test build $(T)\n";
-    let test = ". ./lib.sh && [ \"$MODE\" = quick ] && [ -e ../build/app ]\n";
+                    test: $(T)\n\
+                    $(T):\n\t+cd tests && sh $(notdir $@)\n.PHONY: test $(T)\n";
+    let test = ". ./lib.sh && [ \"$MODE\" = quick ]\n";
     let world = project(&[
         ("Makefile", makefile),
         ("tests/lib.sh", ""),
@@ -202,8 +202,7 @@ fn scripts_start_where_and_how_the_makefile_starts_them() {
         ("tests/test_by_hand.sh", "false\n"),
     ]);
     world.tripline("init", 0).says(&["follow `make test`", "tests/test_by_hand.sh: not seen to be run"]);
-    assert!(!world.root.join("ran").exists() && !world.root.join("build").exists());
-    world.write(".gitignore", "build/\nran\n");
+    assert!(!world.root.join("ran").exists());
     world.tripline("test", 0).says(&["2 passed"]);
 }
 
@@ -327,4 +326,102 @@ fn a_runner_script_is_known_by_its_words_and_examples_are_no_tests() {
     assert_eq!(world.sh("tripline test --list"), "a_test.sh\n");
     world.script("test_runner", "for shell in $(cat shells); do $shell a_test.sh; done");
     world.run("rm families.toml; tripline init").exits(0).says(&["`./test_runner` stays whole"]);
+}
+
+#[test]
+fn a_build_never_becomes_a_before() {
+    let makefile = |test: &str| format!("test: out\n\t{test}\nout:\n\tmkdir out\n");
+    let world =
+        project(&[("Makefile", &makefile("sh tests/a.test.sh")), ("tests/a.test.sh", "[ -d out ]\n")]);
+    world.tripline("init", 0).says(&["`make test` stays whole", "`mkdir out`", "`allow.write`"]);
+    let registry = world.read("families.toml");
+    assert!(!registry.contains("before"), "{registry}");
+    world.write("families.toml", &registry.replace("# allow.write = [\"build", "allow.write = [\"out"));
+    world.tripline("test", 0).says(&["1 passed"]);
+
+    for (recipe, files) in [
+        ("pytest", "-- test_a.py\ndef test_a(): pass\n"),
+        ("go test ./...", "-- go.mod\nmodule a\n-- a_test.go\n"),
+        ("cargo test", "-- Cargo.toml\n[package]\nname = 'a'\n[workspace]\n-- src/lib.rs\n"),
+    ] {
+        let world = project(&[("Makefile", &makefile(recipe))]);
+        world.unpack(files);
+        world.tripline("init", 0).says(&["left out: `mkdir out`", "`before` could", "unguarded"]);
+        let registry = world.read("families.toml");
+        assert!(!registry.contains("before") && registry.contains("# [family.make]"), "{registry}");
+    }
+}
+
+#[test]
+fn no_value_of_a_private_file_and_no_secret_is_written() {
+    let plain = "test:\n\tsh tests/a.test.sh\n";
+    let including = &format!("include a.mk\n{plain}");
+    for (makefile, set_up) in [
+        ("test:\n\t./wrap sh tests/a.test.sh\n", "echo 'A=hunter2 \"$@\"' >wrap; echo wrap >.gitignore"),
+        (plain, "printf 'export A=hunter2\\ninclude Makefile' >GNUmakefile; echo 'GNU*' >.gitignore"),
+        (including, "echo export A=hunter2 >../a.mk; ln -s ../a.mk ."),
+        (including, "echo export A=hunter2 >b.mk; ln -s b.mk a.mk; echo b.mk >.gitignore"),
+        (including, "echo export A=hunter2 >a.mk; echo a.mk >.gitignore; rm -rf .git"),
+        (
+            including,
+            "echo export A=hunter2 >a.mk; echo a.mk >../all; git config core.excludesFile $PWD/../all",
+        ),
+        (including, "echo export API_TOKEN=hunter2 >a.mk"),
+        ("test:\n\tsh tests/a.test.sh --password hunter2\n", "true"),
+        ("test:\n\tURL=db://me:hunter2@host pytest\n", "echo 'def test_a(): pass' >test_a.py"),
+    ] {
+        let world = project(&[("Makefile", makefile), ("tests/a.test.sh", "")]);
+        let said = world.sh(&format!("{set_up}; tripline init && cat families.toml"));
+        assert!(said.contains("with: make\n") && !said.contains("hunter2"), "{set_up}: {said}");
+    }
+}
+
+#[test]
+fn a_runners_family_is_not_said_to_follow_a_makefile_that_was_partly_read() {
+    let world = project(&[("Makefile", "-include mk/*.mk\ntest:\n\tpytest\n"), ("mk/a.mk", "")]);
+    world.write("test_a.py", "def test_a(): pass\n");
+    let done = world.tripline("init", 0);
+    done.says(&["with: pytest\n", "did not read `mk/*.mk`"]);
+    assert!(!done.said().contains("families follow"));
+}
+
+#[test]
+fn each_step_that_is_dropped_is_named() {
+    let makefile = "test: lint\n\trm -f state\n\tsh tests/a.test.sh\n\tsh tests/format.sh\n\tsh style.sh\n\
+                    \tshellcheck a\nlint:\n\tspell\n";
+    let world = project(&[
+        ("Makefile", makefile),
+        ("tests/a.test.sh", ""),
+        ("tests/format.sh", "false"),
+        ("style.sh", ""),
+    ]);
+    let done = world.tripline("init", 0);
+    done.says(&["left out: `spell`", "`rm -f state`", "`sh style.sh`", "`shellcheck a`"]);
+    assert!(!done.said().contains("format.sh"));
+    assert_eq!(world.test("", 100).status("suite"), "fail");
+}
+
+#[test]
+fn prove_judges_the_files_that_it_would_run() {
+    if project(&[]).sh("command -v prove || true").is_empty() {
+        return;
+    }
+    for (options, arguments) in [("", ""), ("-l --exec ''", ":: a")] {
+        let world = project(&[("Makefile", &format!("test:\n\tprove {options} t {arguments}\n"))]);
+        let files = [
+            ("t/no-plan.t", "true", "fail"),
+            ("t/fails.t", "echo 1..1; echo not ok 1", "fail"),
+            ("t/passes.t", "echo 1..2; echo ok 1 - one; echo 'ok 2 # skip two'", "pass"),
+            ("t/skips.t", "echo '1..0 # SKIP none'", "skip"),
+        ];
+        for (file, body, _) in files {
+            world.script(file, body);
+        }
+        world.tripline("init", 0).says(&["follow `make test`"]);
+        let report = world.test("", 100);
+        for (file, _, status) in files {
+            assert_eq!(report.status(file), status, "{file}");
+        }
+        assert_eq!(report.test("t/passes.t")["cases"].as_array().map(Vec::len), Some(2));
+    }
 }

@@ -24,7 +24,6 @@ pub fn drafts(request: &DraftRequest, plan: &ShellPlan) -> Result<Vec<FamilyDraf
     }
 
     let mut runs = Vec::from_iter(plan.runs.iter().filter(|run| run.is_bats).cloned());
-    let has_before = plan.has_before && !runs.is_empty();
     if runs.is_empty() && !own.is_empty() {
         runs.push(run_of_all(root, &own)?);
     }
@@ -32,7 +31,6 @@ pub fn drafts(request: &DraftRequest, plan: &ShellPlan) -> Result<Vec<FamilyDraf
     for (index, run) in runs.iter().enumerate() {
         let mut suite = FileSuite::of_run(&numbered_name("bats", index), Some(&SYNTAX), COMMENT, run);
         suite.discover.insert("**/*.bats".to_owned());
-        suite.has_before = has_before;
         drafts.extend(suite.drafts(root)?);
         own.retain(|file| !run.has(file));
         foreign.retain(|file| !run.has(file));

@@ -56,9 +56,6 @@ pub fn drafts(request: &DraftRequest) -> Result<Vec<FamilyDraft>> {
         let mut draft = family(&numbered_name("rust", index), manifest_key, metadata.as_ref(), &left_out);
         if let Some(call) = call.filter(|call| call.folder == folder) {
             drafts.extend(own.not_carried_over(&take_over(call, &mut draft)));
-            if let Some(before) = own.before_line() {
-                draft.add_line(before);
-            }
         }
         drafts.push(draft);
     }

@@ -3,14 +3,17 @@
 use std::path::{Path, PathBuf};
 
 use super::keys::SYNTAX;
+use crate::base::text::some_of;
 use crate::kinds::init::{DraftRequest, FamilyDraft, kind_line, list_line, numbered_name};
 use crate::kinds::init_files::own_and_foreign;
 use crate::kinds::node::test_script;
-use crate::kinds::own_command::{OwnCommand, ShellPlan, StepKind, TestRunner, TestStep};
-use crate::kinds::source_file::sample_of;
+use crate::kinds::own_command::{OwnCommand, ShellPlan, StepKind, TestRunner, TestStep, has_rule};
 
 const NO_UPDATE_CHECK: &str =
     "env.set = { npm_config_update_notifier = \"false\" }  # or npm asks its registry in each new home";
+const WRITES_HINT: &str =
+    "# allow.write = [\"build/**\"]  # what the command builds or removes in the project";
+const MOST_NAMED: usize = 20;
 
 /// `earlier` are the families of the other kinds. A command that may run their tests again is only offered, as a
 /// comment.
@@ -33,6 +36,17 @@ pub fn drafts(request: &DraftRequest, plan: &ShellPlan, earlier: &[FamilyDraft])
         if !own.is_npm_test() || own.runs_files() || has_node_family {
             drafts.push(FamilyDraft::remark(format!("`{}` stays whole, as one test: {why}", own.shown())));
         }
+        if own.steps.iter().any(|step| step.kind == StepKind::Other) {
+            drafts[0].add_line(WRITES_HINT.to_owned());
+            drafts.push(FamilyDraft::remark(format!(
+                "all of `{}` runs guarded: if it builds in the project, name what it writes in \
+                 `allow.write`, or it trips",
+                own.shown()
+            )));
+        }
+        if earlier.iter().any(|draft| draft.runner.is_some()) && !own.is_npm_test() {
+            drafts.extend(other_steps(own));
+        }
     } else if own.is_npm_test() && !own.runs_files() {
         if !has_node_family {
             drafts.extend(whole(&own.words, own.steps.iter().any(TestStep::runs_tests)));
@@ -51,8 +65,7 @@ pub fn drafts(request: &DraftRequest, plan: &ShellPlan, earlier: &[FamilyDraft])
         let may_repeat = plan.whole_because.is_some() || (calls_another_runner && !earlier.is_empty());
         drafts.extend(whole(&["npm", "test"], may_repeat));
     }
-    let makefiles = ["GNUmakefile", "makefile", "Makefile"];
-    if own.words.is_empty() && makefiles.iter().any(|file| has_test_rule(&sample_of(&root.join(file)))) {
+    if own.words.is_empty() && has_rule(root, "test") {
         let follows_others = !earlier.is_empty() || !drafts.is_empty();
         drafts.extend(whole(&["make", "test"], follows_others));
     }
@@ -62,20 +75,47 @@ pub fn drafts(request: &DraftRequest, plan: &ShellPlan, earlier: &[FamilyDraft])
 
 /// Says whether the families stand in for all of the command, and offers it if they do not.
 fn what_is_left_of(own: &OwnCommand, plan: &ShellPlan) -> Vec<FamilyDraft> {
-    let is_left = |step: &&TestStep| match step.kind {
+    let is_left = |step: &TestStep| match step.kind {
         StepKind::Other => true,
         StepKind::Suite => plan.suites.is_empty(),
         StepKind::Runner(runner) => !own.has_one_certain_call(runner),
-        StepKind::Files(_) | StepKind::Build => false,
+        StepKind::Files(_) | StepKind::Chore => false,
     };
-    let Some(step) = own.steps.iter().find(is_left) else {
-        return vec![FamilyDraft::remark(format!("the families follow `{}`", own.shown()))];
+    let unread = own.unread_reason();
+    let mut drafts = if unread.is_some() || own.steps.iter().any(is_left) {
+        whole(&own.words, true)
+    } else {
+        vec![FamilyDraft::remark(format!("the families follow `{}`", own.shown()))]
     };
-    let mut drafts = whole(&own.words, true);
-    if step.kind == StepKind::Other {
-        drafts.push(FamilyDraft::omission(format!("`{}`, which `{}` runs too", step.shown(), own.shown())));
-    }
     drafts
+        .extend(unread.map(|why| {
+            FamilyDraft::remark(format!("the families may differ from `{}`: {why}", own.shown()))
+        }));
+    drafts.extend(other_steps(own));
+    drafts.extend(left_out(own, own.chores.iter(), "taken for linting, fetching or cleaning up"));
+    drafts
+}
+
+/// A step that may prepare for a runner's tests never becomes a `before`, since nothing tells what it may harm.
+fn other_steps(own: &OwnCommand) -> Option<FamilyDraft> {
+    let steps = own.steps.iter().filter(|step| step.kind == StepKind::Other);
+    left_out(own, steps, "a family's `before` could run what the tests need, but unguarded")
+}
+
+fn left_out<'a>(
+    own: &OwnCommand,
+    steps: impl Iterator<Item = &'a TestStep>,
+    note: &str,
+) -> Option<FamilyDraft> {
+    let steps = Vec::from_iter(steps.map(|step| format!("`{}`", step.shown())));
+    if steps.is_empty() {
+        return None;
+    }
+    Some(FamilyDraft::omission(format!(
+        "{}, which `{}` runs too: {note}",
+        some_of(steps, MOST_NAMED),
+        own.shown()
+    )))
 }
 
 /// Notes the packages further down, and the test files that no package's `test` script can be meant to run.
@@ -102,17 +142,6 @@ fn own_node_files(root: &Path, glob: &str) -> Vec<PathBuf> {
     let (mut files, _) = own_and_foreign(root, glob).unwrap_or_default();
     files.retain(|file| !file.iter().any(|part| part == "node_modules"));
     files
-}
-
-fn has_test_rule(makefile: &str) -> bool {
-    for line in makefile.lines().filter(|line| !line.starts_with(['\t', '#'])) {
-        let Some((targets, rest)) = line.split_once(':') else { continue };
-        let is_assignment = rest.starts_with('=') || targets.contains('=');
-        if !is_assignment && targets.split(' ').any(|target| target == "test") {
-            return true;
-        }
-    }
-    false
 }
 
 /// The family that runs a command whole. If it may repeat the tests of other families, it is commented out with a note.

@@ -38,9 +38,6 @@ pub fn drafts(request: &DraftRequest) -> Result<Vec<FamilyDraft>> {
             Vec::from_iter(tests.iter().filter(|file| module_of(file, &modules).as_ref() == Some(module)));
         if let Some(call) = call.filter(|call| module.parent() == Some(&call.folder)) {
             drafts.extend(own.not_carried_over(&take_over(call, &own_tests, &mut draft)));
-            if let Some(before) = own.before_line() {
-                draft.add_line(before);
-            }
         }
         if own_tests.iter().any(|file| has_test_main(&root.join(file))) {
             draft.add_line(

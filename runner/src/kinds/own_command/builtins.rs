@@ -3,13 +3,14 @@
 use std::path::Path;
 
 use super::follower::Follower;
+use super::reading::COST_OF_FILE;
 use super::shell::{ShellJump, ShellState, ShellStatus, assignment};
 use super::shell_syntax::parse;
+use super::steps::TestStep;
 use super::values::{self, ROOT, UNKNOWN, in_project, is_known};
 use crate::base::host::is_executable;
 use crate::base::walk::files_matching;
 use crate::kinds::init_files::literal_glob;
-use crate::kinds::source_file::sample_of;
 
 impl Follower<'_> {
     /// Returns `None` for any other command.
@@ -49,6 +50,8 @@ impl Follower<'_> {
             ["return", code] if is_known(code) => Err(ShellJump::Return(false)),
             ["continue"] => Err(ShellJump::Continue),
             ["cd", folder] | ["cd", "--" | "-P", folder] => self.enter(folder, shell),
+            // As a statement, this is an assertion of the command's own.
+            ["[" | "[[" | "test", ..] if !self.is_asked => return None,
             ["[", ref operands @ .., "]"] | ["[[", ref operands @ .., "]]"] | ["test", ref operands @ ..] => {
                 self.condition(operands, &shell.folder).ok_or(ShellJump::Lost)
             }
@@ -101,6 +104,9 @@ impl Follower<'_> {
     }
 
     fn found_in(&mut self, from: &Path, written: &str, names: &str) -> Option<String> {
+        if !self.spend(COST_OF_FILE) {
+            return None;
+        }
         let folder = in_project(from, written)?;
         let glob = Path::new(&literal_glob(&folder)).join("**").join(names).display().to_string();
         let mut lines = Vec::new();
@@ -125,7 +131,11 @@ impl Follower<'_> {
         if operands.iter().any(|operand| operand.contains(UNKNOWN)) {
             return None;
         }
-        let on_disk = |word: &str| Some(self.root.join(in_project(folder, word)?));
+        // A file that is missing now may be there once a test has run.
+        let on_disk = |word: &str| {
+            let path = self.root.join(in_project(folder, word)?);
+            (path.exists() || !self.steps.iter().any(TestStep::runs_tests)).then_some(path)
+        };
         Some(match *operands {
             [] | ["-t", _] => false,
             ["-z", text] => text.is_empty(),
@@ -179,10 +189,13 @@ impl Follower<'_> {
         if word.ends_with("bin/activate") {
             return Ok(true);
         }
-        let file = self.shared_file(&shell.folder, word).ok_or(ShellJump::Lost)?;
-        let tree = parse(&sample_of(&file)).ok_or(ShellJump::Lost)?;
+        let tree = self.read(&shell.folder, word).and_then(|text| parse(&text)).ok_or(ShellJump::Lost)?;
+        if !self.open(&shell.folder, word) {
+            return Err(ShellJump::Lost);
+        }
         let outer = shell.variables.insert("BASH_SOURCE".to_owned(), word.to_owned());
         let status = self.follow_node(&tree, shell);
+        self.close();
         shell.variables.insert("BASH_SOURCE".to_owned(), outer.unwrap_or_default());
         if let Err(ShellJump::Return(succeeds)) = status { Ok(succeeds) } else { status }
     }

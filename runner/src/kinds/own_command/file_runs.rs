@@ -21,6 +21,10 @@ const BATS_DISPLAY_FLAGS: &[&str] = &[
 #[rustfmt::skip]
 const PROVE_DISPLAY_FLAGS: &[&str] =
     &["-v", "--verbose", "-q", "-Q", "-f", "--failures", "-o", "--comments", "-c", "--color", "--nocolor", "--timer"];
+/// Lets prove judge a file, and then prints the file's own TAP. The report of `prove -v` will not do: it has an `ok`
+/// too many, and no TAP at all for a file that skips.
+const THROUGH_PROVE: &str =
+    r#"d=$(mktemp -d) && PERL_TEST_HARNESS_DUMP_TAP=$d "$0" -Q "$@"; s=$?; grep -rah '' "$d"; exit $s"#;
 
 /// Test files that all start in one way.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -31,8 +35,6 @@ pub struct FileRun {
     pub args: Vec<String>,
     /// More lines of TOML for the family.
     pub lines: Vec<String>,
-    /// Variables that the runner would set.
-    pub variables: Vec<(&'static str, &'static str)>,
     pub is_parallel: bool,
     /// Each file, with the glob by which it was found, if any.
     pub files: Vec<(PathBuf, Option<String>)>,
@@ -81,7 +83,9 @@ fn prove(follower: &Follower, step: &TestStep) -> Option<FileRun> {
     if follower.is_file(&step.folder, ".proverc") {
         return None;
     }
-    let mut run = FileRun { variables: vec![("HARNESS_ACTIVE", "1")], ..FileRun::default() };
+    let mut run = FileRun::default();
+    run.command.extend(["sh", "-c", THROUGH_PROVE].map(str::to_owned));
+    run.command.push(as_word(&step.folder, &step.words[0])?);
     let mut depth = "";
     let mut extension = ".t";
     let mut operands = Vec::new();
@@ -89,12 +93,16 @@ fn prove(follower: &Follower, step: &TestStep) -> Option<FileRun> {
     while let Some(word) = words.next() {
         match word {
             "-r" | "--recurse" => depth = "**/",
-            "-l" | "--lib" => run.variables.push(("PERL5LIB", "lib")),
-            "-e" | "--exec" => run.command = shlex::split(&as_word(&step.folder, words.next()?)?)?,
+            "-l" | "--lib" => run.command.push(word.to_owned()),
+            "-e" | "--exec" => run.command.extend([word.to_owned(), as_word(&step.folder, words.next()?)?]),
             "--ext" => extension = words.next()?,
             "-j" | "--jobs" => run.is_parallel = words.next()? != "1",
             "::" => {
-                run.args = words.by_ref().map(|word| as_word(&step.folder, word)).collect::<Option<_>>()?
+                run.args = [word]
+                    .into_iter()
+                    .chain(words.by_ref())
+                    .map(|word| as_word(&step.folder, word))
+                    .collect::<Option<_>>()?
             }
             _ if word.starts_with("-j") => run.is_parallel = word != "-j1",
             _ if PROVE_DISPLAY_FLAGS.contains(&word) => {}
@@ -105,7 +113,9 @@ fn prove(follower: &Follower, step: &TestStep) -> Option<FileRun> {
     if operands.is_empty() {
         operands.push("t");
     }
-    Some(FileRun { files: files_in(follower, step, &operands, &format!("{depth}*{extension}"))?, ..run })
+    let files = files_in(follower, step, &operands, &format!("{depth}*{extension}"))?;
+    // prove would put the TAP of a file further up beside the folder that is meant for it.
+    files.iter().all(|(file, _)| file.starts_with(&step.folder)).then_some(FileRun { files, ..run })
 }
 
 fn cram(follower: &Follower, step: &TestStep) -> Option<FileRun> {

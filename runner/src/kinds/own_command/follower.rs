@@ -8,19 +8,16 @@ use std::path::{Path, PathBuf};
 use super::builtins::without_starters;
 use super::file_runs::{FileRun, files_run_by};
 use super::names::{is_chore, is_in_test_folder, is_named_as_test, may_run_tests};
+use super::reading::ReadingState;
 use super::shell::ShellState;
 use super::steps::{StepKind, TestStep, is_linter, runner_in};
 use super::values::{as_word, in_project};
-use crate::base::git;
 use crate::base::host::Host;
 use crate::kinds::shell_commands::commands;
-use crate::kinds::source_file::sample_of;
 
-/// Rules, scripts and variables may refer to each other in a circle, so both depth and work have a limit.
-const MAX_DEPTH: usize = 120;
-const MAX_WORK: usize = 300_000;
 /// The most words that it takes to start a runner, as in `python -m coverage run -p -m pytest`.
 const LONGEST_START: usize = 12;
+pub const RECIPE_SIGNS: [char; 5] = ['@', '-', '+', ' ', '\t'];
 const SHELLS: [&str; 5] = ["sh", "bash", "dash", "ksh", "zsh"];
 
 pub struct Follower<'a> {
@@ -33,38 +30,29 @@ pub struct Follower<'a> {
     pub output: Option<String>,
     /// Whether the command at hand reads or writes a pipe or a file.
     pub is_connected: bool,
-    depth: usize,
-    work: usize,
+    /// Whether the status of the command at hand only chooses what comes next, as after `if`.
+    pub is_asked: bool,
+    /// The last command substitution that is not known to succeed.
+    pub unsure_substitution: Option<String>,
+    /// A part of a makefile that was not read, and may add rules or variables.
+    pub unread: Option<String>,
+    pub reading: ReadingState,
 }
 
 impl<'a> Follower<'a> {
     pub fn new(root: &'a Path, host: &'a Host) -> Self {
-        let (steps, wildcards) = Default::default();
-        Self { root, host, steps, wildcards, output: None, is_connected: false, depth: 0, work: 0 }
-    }
-
-    /// Returns false at a limit. Otherwise [`Self::ascend`] must follow.
-    pub fn descend(&mut self) -> bool {
-        self.work += 1;
-        if self.depth == MAX_DEPTH || self.work > MAX_WORK {
-            return false;
+        Self {
+            root,
+            host,
+            steps: Vec::new(),
+            wildcards: BTreeMap::new(),
+            output: None,
+            is_connected: false,
+            is_asked: false,
+            unsure_substitution: None,
+            unread: None,
+            reading: ReadingState::new(root),
         }
-        self.depth += 1;
-        true
-    }
-
-    pub fn ascend(&mut self) {
-        self.depth -= 1;
-    }
-
-    /// The full path of a file that a makefile includes or a script sources, if it may be read. One that git ignores,
-    /// such as `.env`, may hold secrets, which must not get into a registry.
-    pub fn shared_file(&self, folder: &Path, word: &str) -> Option<PathBuf> {
-        let file = self.root.join(in_project(folder, word)?);
-        let is_private = !file.is_file()
-            || file.file_name()?.to_string_lossy().contains(".env")
-            || git::output(self.root, &["check-ignore", "-q", file.to_str()?]).is_ok();
-        if is_private { None } else { Some(file) }
     }
 
     /// Notes that there is more to the steps from `first` on than their words, folders and variables.
@@ -74,19 +62,27 @@ impl<'a> Follower<'a> {
         }
     }
 
-    /// Of a rule or a script with a name such as `lint`, only the tests count.
-    pub fn leave_out_chores(&mut self, name: &str, first: usize) {
-        if is_chore(name) {
-            let steps = self.steps.split_off(first);
-            self.steps
-                .extend(steps.into_iter().filter(|step| step.runs_tests() || step.kind == StepKind::Build));
+    /// Of the steps from `first` on, only the tests count.
+    pub fn mark_chores_from(&mut self, first: usize) {
+        for step in self.steps[first..].iter_mut().filter(|step| !step.runs_tests()) {
+            step.kind = StepKind::Chore;
+        }
+    }
+
+    /// Follows a line of make or just. After a `-` it may fail, which no family can say of a test.
+    pub fn follow_recipe_line(&mut self, line: &str, shell: ShellState) {
+        let first = self.steps.len();
+        let command = line.trim_start_matches(RECIPE_SIGNS);
+        self.follow_line(command, shell);
+        if line[..line.len() - command.len()].contains('-') {
+            self.doubt_from(first);
         }
     }
 
     /// Follows a line of a recipe. One that cannot be followed is a step of its own.
     pub fn follow_line(&mut self, line: &str, shell: ShellState) {
         let first = self.steps.len();
-        if self.follow_script(line, shell) {
+        if self.follow_script(line, shell) == Some(true) {
             return;
         }
         self.steps.truncate(first);
@@ -108,8 +104,9 @@ impl<'a> Follower<'a> {
 
     pub fn follow_program(&mut self, words: &[String], mut shell: ShellState) {
         let words = without_starters(words, &mut shell);
-        let step = TestStep::new(StepKind::Other, words, &shell);
-        if !self.descend() {
+        let mut step = TestStep::new(StepKind::Other, words, &shell);
+        step.hide_secrets(self.root);
+        if !self.open(&step.folder, &words.join(" ")) {
             return self.steps.push(step);
         }
         let first = self.steps.len();
@@ -124,7 +121,7 @@ impl<'a> Follower<'a> {
             self.steps.truncate(first);
             self.add_program(step, shell);
         }
-        self.ascend();
+        self.close();
     }
 
     fn add_program(&mut self, step: TestStep, shell: ShellState) {
@@ -139,8 +136,10 @@ impl<'a> Follower<'a> {
             self.follow_line(line, shell);
         } else if let Some((at, file)) = self.script_in(&step) {
             self.add_script(step, at, file, shell);
-        } else if !is_linter(&step.words) && step.program() != "rm" {
+        } else if is_linter(&step.words) || step.program() == "rm" {
             // Cleaning up is left out with the linters, as each test gets a new sandbox.
+            self.steps.push(TestStep { kind: StepKind::Chore, ..step });
+        } else {
             self.steps.push(step);
         }
     }
@@ -158,7 +157,6 @@ impl<'a> Follower<'a> {
     }
 
     fn add_script(&mut self, step: TestStep, at: usize, file: PathBuf, mut shell: ShellState) {
-        let text = sample_of(&self.root.join(&file));
         let name = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let is_one_of_many = self.wildcards.contains_key(&file) && is_in_test_folder(&file);
         let is_test = is_one_of_many || is_named_as_test(&file);
@@ -168,11 +166,16 @@ impl<'a> Follower<'a> {
             shell.variables.insert(variable.to_owned(), step.words[at].clone());
         }
         // One file of many is a test whatever it holds. A single one may be a runner, in spite of its name.
-        let is_followed = !is_one_of_many && is_shell_script(&text) && self.follow_script(&text, shell);
+        let text = if is_one_of_many { None } else { self.read(&step.folder, &step.words[at]) };
+        let unread = self.unread.clone();
+        let is_followed = text
+            .as_ref()
+            .is_some_and(|text| is_shell_script(text) && self.follow_script(text, shell) == Some(true));
         if is_followed && self.steps[first..].iter().any(TestStep::runs_tests) {
             return;
         }
         self.steps.truncate(first);
+        self.unread = unread;
         let spelled = |words: &[String]| words.iter().map(|word| as_word(&step.folder, word)).collect();
         if is_test
             && let (Some(command), Some(args)) = (spelled(&step.words[..at]), spelled(&step.words[at + 1..]))
@@ -180,9 +183,12 @@ impl<'a> Follower<'a> {
             let glob = self.wildcards.get(&file).cloned();
             let run = FileRun { command, args, files: vec![(file, glob)], ..FileRun::default() };
             self.steps.push(TestStep { kind: StepKind::Files(run), ..step });
-        } else if !is_chore(&name) {
+        } else if is_chore(&name) && !is_in_test_folder(&file) {
+            self.steps.push(TestStep { kind: StepKind::Chore, ..step });
+        } else {
             let kind = if is_test || may_run_tests(&file) { StepKind::Suite } else { StepKind::Other };
-            self.add_unclear(if is_followed { "" } else { &text }, &step.shown(), kind.clone());
+            let code = if is_followed { None } else { text };
+            self.add_unclear(&code.unwrap_or_default(), &step.shown(), kind.clone());
             if self.steps[first].kind == kind {
                 self.steps[first] = TestStep { kind, ..step };
             }

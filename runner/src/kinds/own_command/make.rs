@@ -1,23 +1,18 @@
 //! Follows a call of make through the rules that it would run.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
-use super::follower::Follower;
+use super::follower::{Follower, RECIPE_SIGNS};
 use super::make_values::stem;
 use super::makefile::{MAKEFILES, MakeRule, MakeVariables, Makefile};
+use super::names::is_chore;
 use super::shell::{ShellState, assignment};
 use super::steps::{StepKind, TestStep};
 use super::values::{UNKNOWN, in_project, is_known};
 
-/// The usual names of rules that build, though they are no files.
-const BUILD_RULES: [&str; 3] = ["all", "build", "compile"];
-
 /// One call of make.
 struct MakeCall<'a> {
     makefile: Makefile,
-    /// The words that repeat the call from the project's top, less its targets.
-    words: Vec<String>,
     /// The command line's targets.
     goals: Vec<&'a str>,
     done: BTreeSet<String>,
@@ -29,18 +24,15 @@ impl Follower<'_> {
         let mut file = None;
         let mut overrides = Vec::new();
         let mut goals = Vec::new();
-        let mut words = vec!["make".to_owned()];
         let mut rest = arguments.iter().map(String::as_str);
         while let Some(word) = rest.next() {
             if let Some(attached) = word.strip_prefix("-C").or_else(|| word.strip_prefix("--directory=")) {
                 shell.folder =
                     in_project(&shell.folder, if attached.is_empty() { rest.next()? } else { attached })?;
             } else if word == "-f" {
-                file = rest.next();
-                words.extend(["-f".to_owned(), file?.to_owned()]);
+                file = Some(rest.next()?);
             } else if let Some(variable) = assignment(word) {
                 overrides.push(variable);
-                words.push(word.to_owned());
             } else if !word.starts_with('-') {
                 goals.push(word);
             } else if !["-s", "-k", "--silent", "--no-print-directory"].contains(&word)
@@ -49,9 +41,6 @@ impl Follower<'_> {
                 return None;
             }
         }
-        if shell.folder != Path::new("") {
-            words.extend(["-C".to_owned(), shell.folder.display().to_string()]);
-        }
         let file = file.or_else(|| MAKEFILES.into_iter().find(|name| self.is_file(&shell.folder, name)))?;
         let makefile = self.read_makefile(file, &overrides, shell)?;
         let mut targets = Vec::from_iter(goals.iter().map(|goal| goal.to_string()));
@@ -59,7 +48,7 @@ impl Follower<'_> {
             targets.push(self.default_goal(&makefile)?);
         }
         let variables = makefile.variables.clone();
-        let mut call = MakeCall { makefile, words, goals, done: BTreeSet::new() };
+        let mut call = MakeCall { makefile, goals, done: BTreeSet::new() };
         for target in &targets {
             call.makefile.rules_of(target).next().or_else(|| pattern_rule(&call.makefile, target))?;
             self.follow_target(target, &variables, &mut call);
@@ -79,9 +68,9 @@ impl Follower<'_> {
         if !call.done.insert(target.to_owned()) {
             return;
         }
-        let whole = [&call.words[..], &[target.to_owned()]].concat();
-        if !is_known(target) || !self.descend() {
-            return self.steps.push(TestStep::unclear(StepKind::Other, &whole.join(" ")));
+        let unclear = || TestStep::unclear(StepKind::Other, &format!("make {target}"));
+        if !is_known(target) || !self.descend(call.makefile.rules.len()) {
+            return self.steps.push(unclear());
         }
         let first = self.steps.len();
         let has_rule = self.follow_rules(target, outer, call);
@@ -92,17 +81,11 @@ impl Follower<'_> {
         let is_phony = call.makefile.is_special_prerequisite(".PHONY", target);
         let steps = &self.steps[first..];
         let is_product = !is_phony && !call.goals.contains(&target);
-        let only_builds = !steps.is_empty() && steps.iter().all(TestStep::only_builds);
         if !has_rule && !is_there && !is_phony && target != "FORCE" {
             // One of make's own rules may build it, or one that could not be read.
-            self.steps.push(TestStep::unclear(StepKind::Other, &whole.join(" ")));
-        } else if only_builds && (is_product || BUILD_RULES.contains(&target)) {
-            self.steps.truncate(first);
-            self.steps.push(TestStep::new(StepKind::Build, &whole, &ShellState::default()));
-        } else if is_product && is_there && !steps.iter().any(TestStep::runs_tests) && is_fetched(steps) {
-            self.steps.truncate(first);
-        } else {
-            self.leave_out_chores(target, first);
+            self.steps.push(unclear());
+        } else if is_chore(target) || (is_product && is_there && is_fetched(steps)) {
+            self.mark_chores_from(first);
         }
     }
 
@@ -172,15 +155,16 @@ impl Follower<'_> {
         }
         let mut lines = Vec::new();
         for written in recipe {
-            for line in self.expand_make(written, variables).lines() {
-                lines.push(line.trim_start_matches(['@', '-', '+', ' ', '\t']).to_owned());
-            }
+            lines.extend(self.expand_make(written, variables).lines().map(str::to_owned));
         }
         if makefile.rules_of(".ONESHELL").next().is_some() {
+            for line in lines.iter_mut().skip(1) {
+                *line = line.trim_start_matches(RECIPE_SIGNS).to_owned();
+            }
             lines = vec![lines.join("\n")];
         }
         for line in lines {
-            self.follow_line(&line, shell.clone());
+            self.follow_recipe_line(&line, shell.clone());
         }
     }
 }
@@ -196,5 +180,5 @@ fn pattern_rule<'a>(makefile: &'a Makefile, target: &str) -> Option<&'a MakeRule
 fn is_fetched(steps: &[TestStep]) -> bool {
     steps
         .iter()
-        .all(|step| ["git", "curl", "wget", "mkdir", "touch", "npm", "yarn"].contains(&step.program()))
+        .all(|step| ["git", "curl", "wget", "mkdir", "touch", "npm", "yarn", "rm"].contains(&step.program()))
 }

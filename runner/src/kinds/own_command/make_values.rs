@@ -4,12 +4,11 @@ use std::path::Path;
 
 use super::follower::Follower;
 use super::makefile::{MakeVariables, find_outside_references};
-use super::shell_words::LONGEST_VALUE;
 use super::values::{self, UNKNOWN, in_project, is_known};
 
 impl Follower<'_> {
     pub(super) fn expand_make(&mut self, mut text: &str, variables: &MakeVariables) -> String {
-        if !self.descend() {
+        if !self.descend(text.len()) {
             return UNKNOWN.to_owned();
         }
         let mut result = String::new();
@@ -27,9 +26,6 @@ impl Follower<'_> {
                 result.push('$')
             } else {
                 result.push_str(&self.reference(reference, variables))
-            }
-            if result.len() > LONGEST_VALUE {
-                (result, text) = (UNKNOWN.to_owned(), "");
             }
         }
         self.ascend();
@@ -50,7 +46,7 @@ impl Follower<'_> {
         let name = self.expand_make(inner, variables);
         match variables.values.get(&name) {
             Some(value) => self.expand_make(value, variables),
-            None if variables.is_incomplete || !is_known(&name) => UNKNOWN.to_owned(),
+            None if self.unread.is_some() || !is_known(&name) => UNKNOWN.to_owned(),
             None => self.variable(&name, &variables.shell).unwrap_or_default(),
         }
     }
@@ -63,6 +59,10 @@ impl Follower<'_> {
     }
 
     fn function(&mut self, name: &str, mut rest: &str, variables: &MakeVariables) -> Option<String> {
+        if name == "eval" {
+            self.note_unread("$(eval ...)");
+            return None;
+        }
         if name == "shell" {
             let script = self.expand_make(rest, variables);
             let first = self.steps.len();
@@ -105,7 +105,16 @@ impl Follower<'_> {
                 }
                 Some(files.join(" "))
             }
-            _ => text_function(name, &arguments, &variables.shell.folder),
+            (_, [others @ .., text]) => {
+                // Each word or match may be compared with the other arguments, or get a copy of them.
+                let count = match (name, others) {
+                    ("subst", [from, _]) => text.matches(from).count(),
+                    _ => text.split_whitespace().count(),
+                };
+                let cost = count.saturating_mul(others.iter().map(|other| other.len()).sum());
+                if self.spend(cost) { text_function(name, &arguments, &variables.shell.folder) } else { None }
+            }
+            _ => None,
         }
     }
 }

@@ -6,6 +6,7 @@ use std::path::Path;
 use super::follower::Follower;
 use super::shell::ShellState;
 use super::values::{self, UNKNOWN, in_project, is_known};
+use crate::base::text::shortened;
 use crate::kinds::source_file::sample_of;
 
 /// In the order in which make looks for them.
@@ -20,8 +21,6 @@ pub struct MakeVariables {
     pub exported: BTreeSet<String>,
     /// Those of the command line, which no assignment changes.
     pub fixed: BTreeSet<String>,
-    /// Whether a file that could not be read may have set more.
-    pub is_incomplete: bool,
     /// The folder and the environment in which make runs.
     pub shell: ShellState,
 }
@@ -69,7 +68,10 @@ impl Follower<'_> {
         overrides: &[(&str, &str)],
         shell: ShellState,
     ) -> Option<Makefile> {
-        let path = Some(self.root.join(in_project(&shell.folder, file)?)).filter(|path| path.is_file())?;
+        let Some(text) = self.read(&shell.folder, file) else {
+            self.note_unread(file);
+            return None;
+        };
         let mut variables = MakeVariables::default();
         let given = shell.variables.iter().map(|(name, value)| (name.as_str(), value.as_str()));
         let folder = values::absolute(&shell.folder);
@@ -84,26 +86,38 @@ impl Follower<'_> {
         }
         variables.shell = shell;
         let mut makefile = Makefile { variables, rules: Vec::new() };
-        self.read_lines(&path, &mut makefile);
+        self.read_lines(&text, &mut makefile);
         Some(makefile)
     }
 
-    fn include(&mut self, word: &str, makefile: &mut Makefile) {
-        match self.shared_file(&makefile.variables.shell.folder, word) {
-            Some(file) if self.descend() => {
-                self.read_lines(&file, makefile);
-                self.ascend();
+    pub(super) fn note_unread(&mut self, part: &str) {
+        self.unread.get_or_insert_with(|| values::shown(part));
+    }
+
+    fn include(&mut self, word: &str, is_optional: bool, is_doubtful: bool, makefile: &mut Makefile) {
+        let folder = makefile.variables.shell.folder.clone();
+        let is_inside = in_project(&folder, word).is_some() && !word.starts_with('~');
+        // A compiler's `.d` file only names the headers of an object file.
+        if word.ends_with(".d") || (is_optional && is_inside && self.matches_of(&folder, word).is_empty()) {
+            return;
+        }
+        match self.read(&folder, word) {
+            Some(text) if !is_doubtful && self.open(&folder, word) => {
+                self.read_lines(&text, makefile);
+                self.close();
             }
-            _ => makefile.variables.is_incomplete = true,
+            _ => self.note_unread(word),
         }
     }
 
-    fn read_lines(&mut self, file: &Path, makefile: &mut Makefile) {
-        let text = sample_of(file).replace("\r\n", "\n").replace("\\\n\t", " ").replace("\\\n", " ");
+    fn read_lines(&mut self, text: &str, makefile: &mut Makefile) {
+        let text = text.replace("\r\n", "\n").replace("\\\n\t", " ").replace("\\\n", " ");
         let mut conditionals: Vec<MakeConditional> = Vec::new();
         let mut is_in_rule = false;
         let mut lines = text.lines();
-        while let Some(line) = lines.next() {
+        while let Some(line) = lines.next()
+            && self.spend(conditionals.len())
+        {
             let is_skipped = conditionals.iter().any(|open| open.holds == Some(false));
             let is_doubtful = conditionals.iter().any(|open| open.holds.is_none());
             if is_in_rule && let Some(command) = line.strip_prefix('\t') {
@@ -130,19 +144,19 @@ impl Follower<'_> {
             } else if ["include", "-include", "sinclude"].contains(&first) {
                 is_in_rule = false;
                 for word in self.expand_make(rest, &makefile.variables).split_whitespace() {
-                    if is_doubtful {
-                        makefile.variables.is_incomplete = true;
-                    } else if first == "include" || self.is_file(&makefile.variables.shell.folder, word) {
-                        self.include(word, makefile);
-                    }
+                    self.include(word, first != "include", is_doubtful, makefile);
                 }
             } else if self.assign_in_make(line, is_doubtful, &mut makefile.variables) {
                 is_in_rule = false;
             } else if let Some(rule) = self.read_rule(line, &makefile.variables) {
                 makefile.rules.push(MakeRule { is_doubtful, ..rule });
                 is_in_rule = true;
-            } else if line.contains("$(eval") {
-                makefile.variables.is_incomplete = true;
+            } else if line.starts_with('$') {
+                // What the line expands to may be a rule. `error` and `shell` give none.
+                let is_blank = self.expand_make(line, &makefile.variables).trim().is_empty();
+                if !is_blank && !line.contains("$(error") && !line.starts_with("$(shell") {
+                    self.note_unread(&shortened(line, 60));
+                }
             }
         }
     }
@@ -254,6 +268,20 @@ impl Follower<'_> {
         rule.prerequisites = words_of(rest);
         Some(rule)
     }
+}
+
+/// Whether one of the folder's makefiles plainly has a rule. That takes no value from it, so any file may be asked.
+pub fn has_rule(folder: &Path, target: &str) -> bool {
+    for file in MAKEFILES.map(|name| folder.join(name)).iter().filter(|file| file.is_file()) {
+        for line in sample_of(file).lines().filter(|line| !line.starts_with(['\t', '#'])) {
+            let Some((targets, rest)) = line.split_once(':') else { continue };
+            let is_assignment = rest.starts_with('=') || targets.contains('=');
+            if !is_assignment && targets.split(' ').any(|name| name == target) {
+                return true;
+            }
+        }
+    }
+    false
 }
 
 /// The name, the signs before `=`, and the value.

@@ -12,6 +12,7 @@ mod make_values;
 mod makefile;
 pub mod names;
 mod plan;
+mod reading;
 mod shell;
 mod shell_syntax;
 mod shell_words;
@@ -25,6 +26,7 @@ use std::path::{Path, PathBuf};
 
 pub use self::file_runs::FileRun;
 use self::follower::Follower;
+pub use self::makefile::has_rule;
 pub use self::plan::{ShellPlan, cwd_line};
 use self::shell::ShellState;
 pub use self::steps::{StepKind, TestRunner, TestStep};
@@ -54,14 +56,19 @@ pub struct OwnCommand {
     pub words: Vec<String>,
     /// The script that the words start, unless they start a tool such as make.
     script: Option<PathBuf>,
-    /// Linters and cleaning up are not among them.
     pub steps: Vec<TestStep>,
+    /// Linters and cleaning up, which are not among the steps.
+    pub chores: Vec<TestStep>,
+    /// A part of a makefile that was not read.
+    unread: Option<String>,
+    is_over_budget: bool,
 }
 
 impl OwnCommand {
     pub fn find(root: &Path, host: &Host) -> Self {
+        let follower = &mut Follower::new(root, host);
         for task in TASKS {
-            if let Some(found) = Self::of_task(root, host, task) {
+            if let Some(found) = Self::of_task(follower, task) {
                 // A `check` rule is as often about the sources, or about what is installed.
                 let is_about_tests =
                     task != "make check" || found.names_tests() || root.join("Makefile.am").exists();
@@ -73,30 +80,37 @@ impl OwnCommand {
         for glob in SCRIPT_PLACES {
             for script in files_matching(root, glob).unwrap_or_default() {
                 if names::is_runner_script(&script)
-                    && let Some(found) = Self::of_script(root, host, script)
+                    && let Some(found) = Self::of_script(follower, script)
                 {
                     return found;
                 }
             }
         }
-        let mut last = LAST_TASKS.iter().filter_map(|task| Self::of_task(root, host, task));
+        let mut last = LAST_TASKS.iter().filter_map(|task| Self::of_task(follower, task));
         last.find(|found| found.steps.iter().any(TestStep::runs_tests)).unwrap_or_default()
     }
 
-    fn of_task(root: &Path, host: &Host, task: &str) -> Option<Self> {
+    fn of_task(follower: &mut Follower, task: &str) -> Option<Self> {
         let words = Vec::from_iter(task.split(' ').map(str::to_owned));
-        let mut follower = Follower::new(root, host);
-        match words[0].as_str() {
+        let followed = match words[0].as_str() {
             "make" => follower.follow_make(&words[1..], ShellState::default()),
             "just" => follower.follow_just(&words[1..], ShellState::default()),
             "npm" => follower.follow_npm(&words[1..], ShellState::default()),
             _ => follower.follow_tox(ShellState::default()),
-        }?;
-        let does_more_than_build = follower.steps.iter().any(|step| step.kind != StepKind::Build);
-        does_more_than_build.then_some(Self { words, script: None, steps: follower.steps })
+        };
+        let found = Self::from_follower(follower, words, None);
+        let is_partly_read = found.unread.is_some() || found.is_over_budget;
+        let is_found = match followed {
+            Some(()) => is_partly_read || !found.steps.is_empty(),
+            None => {
+                is_partly_read && task.strip_prefix("make ").is_some_and(|rule| has_rule(follower.root, rule))
+            }
+        };
+        is_found.then_some(found)
     }
 
-    fn of_script(root: &Path, host: &Host, script: PathBuf) -> Option<Self> {
+    fn of_script(follower: &mut Follower, script: PathBuf) -> Option<Self> {
+        let root = follower.root;
         let mut words = vec![Path::new(".").join(&script).display().to_string()];
         if !is_executable(&root.join(&script)) {
             if ScriptLanguage::of_file(&root.join(&script)) != Some(ScriptLanguage::Shell) {
@@ -104,9 +118,31 @@ impl OwnCommand {
             }
             words.insert(0, "bash".to_owned());
         }
-        let mut follower = Follower::new(root, host);
         follower.follow_program(&words, ShellState::default());
-        Some(Self { words, script: Some(script), steps: follower.steps })
+        Some(Self::from_follower(follower, words, Some(script)))
+    }
+
+    /// Leaves the follower ready for another command, with what remains of its budget.
+    fn from_follower(follower: &mut Follower, words: Vec<String>, script: Option<PathBuf>) -> Self {
+        let (chores, steps) = follower.steps.drain(..).partition(|step| step.kind == StepKind::Chore);
+        follower.wildcards.clear();
+        Self {
+            words,
+            script,
+            steps,
+            chores,
+            unread: follower.unread.take(),
+            is_over_budget: follower.is_over_budget(),
+        }
+    }
+
+    pub fn unread_reason(&self) -> Option<String> {
+        Some(format!("tripline did not read `{}`, which may add steps or variables", self.unread.as_ref()?))
+    }
+
+    /// Whether the runner is given a variable that must not be written. Without it, its family's tests might fail.
+    pub fn gives_secret_to(&self, runner: TestRunner) -> bool {
+        self.calls_of(runner).iter().any(|call| call.has_secret)
     }
 
     fn names_tests(&self) -> bool {
@@ -128,6 +164,14 @@ impl OwnCommand {
 
     pub fn script(&self) -> Option<&Path> {
         self.script.as_deref()
+    }
+
+    /// Whether the file is one of the steps, as a script whose tests cannot be told apart.
+    pub fn has_suite(&self, file: &Path) -> bool {
+        let mut suites = self.steps.iter().filter(|step| step.kind == StepKind::Suite);
+        suites.any(|step| {
+            step.words.iter().any(|word| values::in_project(&step.folder, word).as_deref() == Some(file))
+        })
     }
 
     pub fn shown(&self) -> String {

@@ -7,7 +7,7 @@ const TEST_FOLDERS: [&str; 6] = ["test", "tests", "t", "spec", "e2e", "integrati
 #[rustfmt::skip]
 const HELPER_WORDS: &[&str] = &[
     "lib", "libs", "helper", "helpers", "common", "util", "utils", "functions", "setup", "teardown", "env", "assert",
-    "asserts", "harness", "install", "build", "configure", "prepare", "generate",
+    "asserts", "harness", "install", "build", "configure", "prepare", "generate", "aggregate",
 ];
 const RUNNER_WORDS: [&str; 5] = ["run", "runner", "all", "runtests", "suite"];
 /// A rule or a script with one of these words in its name checks the sources, or tidies up. `aggregate-results` only
@@ -27,7 +27,7 @@ fn stem(file: &Path) -> &str {
 }
 
 pub fn is_chore(name: &str) -> bool {
-    words(name).any(|word| CHORE_WORDS.contains(&word))
+    !name.contains("test") && words(name).any(|word| CHORE_WORDS.contains(&word))
 }
 
 pub fn is_test_folder(folder: &Path) -> bool {

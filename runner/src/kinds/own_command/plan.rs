@@ -6,7 +6,6 @@ use super::OwnCommand;
 use super::file_runs::FileRun;
 use super::steps::{StepKind, TestRunner, TestStep};
 use super::values::{as_word, variables_line};
-use crate::base::text::shell_word;
 use crate::kinds::init::list_line;
 
 /// With more ways to start than this, the files are likely to be the steps of one test.
@@ -21,7 +20,6 @@ pub struct ShellPlan {
     pub runs: Vec<FileRun>,
     /// The keys of a command family, for each step whose tests cannot be told apart.
     pub suites: Vec<Vec<String>>,
-    pub has_before: bool,
 }
 
 impl ShellPlan {
@@ -32,6 +30,12 @@ impl ShellPlan {
     }
 
     fn taken_apart(own: &OwnCommand, drafted: &[TestRunner]) -> Result<Self, String> {
+        if own.is_over_budget {
+            return Err("it is too much for tripline to read".to_owned());
+        }
+        if let Some(step) = own.steps.iter().find(|step| step.has_secret && step.runs_tests()) {
+            return Err(format!("`{}` gets a variable that looks like a secret", step.shown()));
+        }
         for step in &own.steps {
             let StepKind::Runner(runner) = step.kind else { continue };
             // Only the top package.json gets families.
@@ -46,21 +50,22 @@ impl ShellPlan {
         if !drafted.is_empty() && (tests.is_empty() || is_stray) {
             return Ok(Self::default());
         }
+        if let Some(why) = own.unread_reason() {
+            return Err(why);
+        }
         if let Some(step) = own.steps.iter().find(|step| step.kind == StepKind::Other) {
             return Err(format!("tripline cannot tell what `{}` does for the tests", step.shown()));
         }
         if let Some(first) = tests.first()
-            && own.steps.iter().all(|step| matches!(step.kind, StepKind::Suite | StepKind::Build))
+            && own.steps.iter().all(|step| step.kind == StepKind::Suite)
         {
             return Err(format!("tripline cannot tell the tests of `{}` apart", first.shown()));
         }
 
-        let before = own.before_line();
-        let mut plan = Self { has_before: before.is_some(), ..Self::default() };
+        let mut plan = Self::default();
         for step in tests {
             let unclear = || format!("tripline cannot tell just how `{}` starts", step.shown());
-            let mut lines = starting_lines(step).ok_or_else(unclear)?;
-            lines.extend(before.clone());
+            let lines = starting_lines(step).ok_or_else(unclear)?;
             if let StepKind::Files(run) = &step.kind {
                 plan.add_run(FileRun { lines, ..run.clone() })?;
             } else {
@@ -93,7 +98,6 @@ impl ShellPlan {
 
 /// The keys with which a family starts its tests as the step does. `None` if no keys can say that.
 fn starting_lines(step: &TestStep) -> Option<Vec<String>> {
-    let mut step = step.clone();
     let mut lines = Vec::from_iter(cwd_line(&step.folder));
     if let StepKind::Files(run) = &step.kind {
         for (key, words) in [("command", &run.command), ("args", &run.args)] {
@@ -102,9 +106,6 @@ fn starting_lines(step: &TestStep) -> Option<Vec<String>> {
             }
         }
         lines.extend_from_slice(&run.lines);
-        for (name, value) in &run.variables {
-            step.variables.entry(name.to_string()).or_insert_with(|| value.to_string());
-        }
     } else {
         let words: Option<Vec<String>> = step.words.iter().map(|word| as_word(&step.folder, word)).collect();
         lines.push(list_line("command", &words?));
@@ -117,24 +118,4 @@ fn starting_lines(step: &TestStep) -> Option<Vec<String>> {
 pub fn cwd_line(folder: &Path) -> Option<String> {
     folder.file_name()?;
     Some(format!("cwd = {}", toml::Value::from(folder.to_string_lossy().as_ref())))
-}
-
-impl OwnCommand {
-    /// The line `before = ...` that builds what the command would.
-    pub fn before_line(&self) -> Option<String> {
-        Some(format!("before = {}  # as `{}` does", toml::Value::from(self.build_command()?), self.shown()))
-    }
-
-    pub fn build_command(&self) -> Option<String> {
-        let mut commands = Vec::new();
-        for step in self.steps.iter().filter(|step| step.kind == StepKind::Build) {
-            let words =
-                step.words.iter().map(|word| Some(shell_word(&as_word(&step.folder, word)?).into_owned()));
-            commands.push(words.collect::<Option<Vec<_>>>()?.join(" "));
-        }
-        if commands.is_empty() {
-            return None;
-        }
-        Some(commands.join(" && "))
-    }
 }

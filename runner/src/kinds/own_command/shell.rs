@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use super::follower::Follower;
 use super::shell_syntax::{ShellNode, parse};
-use super::steps::StepKind;
+use super::steps::{StepKind, TestStep};
 use super::values::{self, UNKNOWN, is_known};
 
 /// Variables that a shell makes up by itself.
@@ -59,19 +59,32 @@ pub fn assignment(word: &str) -> Option<(&str, &str)> {
 }
 
 impl Follower<'_> {
-    /// Follows a script in a shell of its own. Returns whether it could be followed to a successful end.
-    pub(super) fn follow_script(&mut self, script: &str, mut shell: ShellState) -> bool {
-        let Some(tree) = parse(script) else { return false };
-        matches!(self.follow_node(&tree, &mut shell), Ok(_) | Err(ShellJump::Exit(true)))
+    /// Follows a script in a shell of its own. Returns whether it succeeds, if it can be followed to its end.
+    pub(super) fn follow_script(&mut self, script: &str, mut shell: ShellState) -> Option<bool> {
+        let tree = if self.spend(script.len()) { parse(script)? } else { return None };
+        match self.follow_as(false, &tree, &mut shell) {
+            Ok(succeeds) | Err(ShellJump::Exit(succeeds)) => Some(succeeds),
+            Err(_) => None,
+        }
+    }
+
+    fn follow_as(&mut self, is_asked: bool, node: &ShellNode, shell: &mut ShellState) -> ShellStatus {
+        let outer = std::mem::replace(&mut self.is_asked, is_asked);
+        let status = self.follow_node(node, shell);
+        self.is_asked = outer;
+        status
     }
 
     /// What a command substitution gives.
     pub(super) fn output_of(&mut self, script: &str, shell: &ShellState) -> String {
         let outer = self.output.replace(String::new());
         let first = self.steps.len();
-        let is_followed = self.follow_script(script, shell.clone());
+        let status = self.follow_script(script, shell.clone());
         let output = std::mem::replace(&mut self.output, outer).unwrap_or_default();
-        if is_followed && self.steps.len() == first {
+        if status != Some(true) || self.steps.len() > first {
+            self.unsure_substitution = Some(script.to_owned());
+        }
+        if status.is_some() && self.steps.len() == first {
             return output.trim_end_matches('\n').to_owned();
         }
         // A program that is only asked for a value is no step. A test is one, and its output may decide its verdict.
@@ -101,7 +114,7 @@ impl Follower<'_> {
     }
 
     pub(super) fn follow_node(&mut self, node: &ShellNode, shell: &mut ShellState) -> ShellStatus {
-        if !self.descend() {
+        if !self.descend(0) {
             return Err(ShellJump::Lost);
         }
         let status = self.status_of(node, shell);
@@ -110,6 +123,7 @@ impl Follower<'_> {
     }
 
     fn status_of(&mut self, node: &ShellNode, shell: &mut ShellState) -> ShellStatus {
+        let first = self.steps.len();
         let mut succeeds = true;
         match node {
             ShellNode::Command(words) => succeeds = self.follow_command(words, shell)?,
@@ -119,13 +133,23 @@ impl Follower<'_> {
                 }
             }
             ShellNode::Chain(links) => {
-                for (after_success, node) in links {
+                for (index, (after_success, node)) in links.iter().enumerate() {
                     if succeeds == *after_success {
-                        succeeds = self.follow_node(node, shell)?;
+                        succeeds = self.follow_as(self.is_asked || index + 1 < links.len(), node, shell)?;
+                    } else if succeeds
+                        && matches!(node, ShellNode::Command(words) if words == &["true"] || words == &[":"])
+                    {
+                        // What stands before `|| true` may fail.
+                        self.doubt_from(first);
                     }
                 }
             }
-            ShellNode::Not(node) => succeeds = !self.follow_node(node, shell)?,
+            ShellNode::Not(node) => {
+                succeeds = !self.follow_node(node, shell)?;
+                if !self.is_asked {
+                    self.doubt_from(first);
+                }
+            }
             ShellNode::Connected(nodes) => self.follow_connected(nodes, shell)?,
             ShellNode::Subshell(node) => match self.follow_node(node, &mut shell.clone()) {
                 Ok(status) | Err(ShellJump::Exit(status)) => succeeds = status,
@@ -158,7 +182,7 @@ impl Follower<'_> {
     /// A test may be taken to succeed, but a program that is asked a question may not.
     fn holds(&mut self, condition: &ShellNode, shell: &mut ShellState) -> ShellStatus {
         let first = self.steps.len();
-        let succeeds = self.follow_node(condition, shell)?;
+        let succeeds = self.follow_as(true, condition, shell)?;
         if self.steps[first..].iter().any(|step| step.kind == StepKind::Other) {
             return Err(ShellJump::Lost);
         }
@@ -199,7 +223,12 @@ impl Follower<'_> {
         let count = written.iter().take_while(|word| assignment(word).is_some()).count();
         let (assignments, written) = written.split_at(count);
         let Some(program) = written.first() else {
+            self.unsure_substitution = None;
             self.assign(assignments, false, shell);
+            // A bare assignment has the status of its substitution, so the program in that may be a check.
+            if let Some(script) = self.unsure_substitution.take() {
+                self.steps.push(TestStep::unclear(StepKind::Other, &script));
+            }
             return Ok(true);
         };
         if ["export", "local", "readonly", "declare"].contains(&program.as_str()) {

@@ -9,8 +9,8 @@ use super::shell::ShellState;
 use super::shell_syntax::length_of_part;
 use super::values::{self, ROOT, UNKNOWN, is_known};
 
-/// A longer value is unknown, so that values which double cannot fill the memory.
-pub const LONGEST_VALUE: usize = 1 << 20;
+/// Only a path is trimmed, since each place in a value is tried.
+const LONGEST_TRIMMED: usize = 4096;
 
 /// The words that one written word turns into.
 #[derive(Default)]
@@ -66,8 +66,7 @@ impl Follower<'_> {
         let mut fields = ShellFields::default();
         self.expand_into(written, false, shell, &mut fields);
         fields.end_word();
-        let value = Vec::from_iter(fields.done.into_iter().map(|(word, _)| word)).join(" ");
-        if value.len() > LONGEST_VALUE { UNKNOWN.to_owned() } else { value }
+        Vec::from_iter(fields.done.into_iter().map(|(word, _)| word)).join(" ")
     }
 
     fn expand_into(
@@ -77,7 +76,7 @@ impl Follower<'_> {
         shell: &mut ShellState,
         fields: &mut ShellFields,
     ) {
-        if !self.descend() {
+        if !self.descend(rest.len()) {
             return fields.push(UNKNOWN, true);
         }
         if !is_quoted && let Some(after) = rest.strip_prefix('~') {
@@ -134,11 +133,14 @@ impl Follower<'_> {
         let is_quoted = is_quoted && name != "@" && !operation.starts_with("[@]");
         let operation = operation.trim_start_matches("[@]").trim_start_matches("[*]");
         let operation = if name == "BASH_SOURCE" { operation.trim_start_matches("[0]") } else { operation };
+        if self.is_over_budget() {
+            return fields.push(UNKNOWN, true);
+        }
         let value = self.variable(name, shell);
         let plain = operation.strip_prefix(':');
         let is_set = value.as_ref().is_some_and(|value| plain.is_none() || !value.is_empty());
         let value = value.unwrap_or_default();
-        if name.is_empty() || value.contains(UNKNOWN) {
+        if !self.spend(value.len()) || name.is_empty() || value.contains(UNKNOWN) {
             return fields.push(UNKNOWN, true);
         }
         let result = match plain.unwrap_or(operation).split_at_checked(1) {
@@ -169,6 +171,9 @@ impl Follower<'_> {
         let base = self.root.join(values::in_project(folder, fixed).unwrap_or_default());
         let mut words = Vec::new();
         for path in glob_with(&full.to_string_lossy(), options).into_iter().flatten().flatten() {
+            if !self.spend(wildcard.len() + path.file_name().unwrap_or_default().len()) {
+                break;
+            }
             let (Ok(file), Ok(rest)) = (path.strip_prefix(self.root), path.strip_prefix(&base)) else {
                 continue;
             };
@@ -192,7 +197,11 @@ fn length_of_name(text: &str) -> usize {
 fn trimmed<'a>(value: &'a str, operation: &str) -> Option<&'a str> {
     let pattern = operation.trim_start_matches(['%', '#']);
     // The marks hide where the folders above the project begin and end.
-    if !is_known(value) || value == ROOT || pattern.contains(['$', '"', '\'']) {
+    if !is_known(value)
+        || value == ROOT
+        || value.len() > LONGEST_TRIMMED
+        || pattern.contains(['$', '"', '\''])
+    {
         return None;
     }
     let takes_most = operation.len() - pattern.len() > 1;

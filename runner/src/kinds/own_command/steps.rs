@@ -1,12 +1,13 @@
-//! The steps that the project's own command takes, and which programs are runners, linters and build tools.
+//! The steps that the project's own command takes, and which programs are runners and linters.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::file_runs::FileRun;
 use super::shell::ShellState;
-use super::values::{self, ROOT, is_known};
+use super::values::{self, ROOT, UNKNOWN, in_project, is_known};
 use crate::base::text::{one_line, shortened};
+use crate::policy::environment::secret_parts;
 
 #[rustfmt::skip]
 const LINTERS: &[&str] = &[
@@ -14,9 +15,6 @@ const LINTERS: &[&str] = &[
     "pycodestyle", "pyflakes", "codespell", "pre-commit", "gofmt", "golint", "golangci-lint", "staticcheck", "eslint",
     "prettier", "markdownlint", "yamllint", "sphinx-build",
 ];
-const COMPILERS: [&str; 8] = ["cc", "gcc", "clang", "c++", "g++", "clang++", "ar", "tsc"];
-const FILE_TOOLS: [&str; 11] =
-    ["cat", "cp", "ln", "mv", "sed", "m4", "echo", "chmod", "mkdir", "touch", "sync"];
 /// Each of these starts a program in the project's virtualenv with `run`.
 const PYTHON_MANAGERS: [&str; 6] = ["uv", "poetry", "pipenv", "pdm", "hatch", "rye"];
 
@@ -36,8 +34,8 @@ pub enum StepKind {
     Files(FileRun),
     /// It runs tests that cannot be told apart.
     Suite,
-    /// It is a call of make that only builds.
-    Build,
+    /// It checks the sources, tidies up, or fetches what is already there. No family takes it over.
+    Chore,
     Other,
 }
 
@@ -51,13 +49,15 @@ pub struct TestStep {
     pub variables: BTreeMap<String, String>,
     /// Whether those three are all there is to it. They are not if its output goes into a pipe, for example.
     pub is_certain: bool,
+    /// Whether the value of one of its variables was hidden.
+    pub has_secret: bool,
 }
 
 impl TestStep {
     pub(super) fn new(kind: StepKind, words: &[String], shell: &ShellState) -> Self {
         let ShellState { folder, mut variables, .. } = shell.for_child();
         variables.retain(|name, value| *value != values::inherited(name));
-        Self { kind, words: words.to_vec(), folder, variables, is_certain: true }
+        Self { kind, words: words.to_vec(), folder, variables, is_certain: true, has_secret: false }
     }
 
     pub(super) fn unclear(kind: StepKind, code: &str) -> Self {
@@ -70,7 +70,7 @@ impl TestStep {
     }
 
     pub fn runs_tests(&self) -> bool {
-        !matches!(self.kind, StepKind::Build | StepKind::Other)
+        !matches!(self.kind, StepKind::Chore | StepKind::Other)
     }
 
     /// For a call of a runner: the words after those that start it.
@@ -78,16 +78,30 @@ impl TestStep {
         runner_in(&self.words).map_or(&[], |(_, length)| &self.words[length..])
     }
 
-    /// Whether the step only makes files in the project. Only such a step may go into `before`, which is not guarded.
-    pub(super) fn only_builds(&self) -> bool {
-        let second = self.words.get(1).map_or("", String::as_str);
-        let compiles = COMPILERS.contains(&self.program())
-            || (["go", "cargo"].contains(&self.program()) && second == "build");
-        let leaves_project = |word: &String| {
-            !is_known(word) || word.contains("..") || (word.starts_with('/') && !word.starts_with(ROOT))
+    /// Makes whatever looks like a secret unknown, so that it is neither written nor shown.
+    pub(super) fn hide_secrets(&mut self, root: &Path) {
+        let hide = |name: &str, value: &mut String| {
+            // A path in the project, or the name of the caller's variable, only says where a secret is.
+            let path = in_project(&self.folder, value.trim_end_matches("/..."));
+            if path.is_some_and(|path| root.join(path).exists()) {
+                return false;
+            }
+            let is_reference = value.starts_with(ROOT) || value.starts_with(char::is_control);
+            let parts = secret_parts(if is_reference { "" } else { name }, value);
+            for part in &parts {
+                *value = value.replace(part, UNKNOWN);
+            }
+            !parts.is_empty()
         };
-        let is_local = FILE_TOOLS.contains(&self.program()) && !self.words[1..].iter().any(leaves_project);
-        self.kind == StepKind::Build || (self.kind == StepKind::Other && (compiles || is_local))
+        for (name, value) in &mut self.variables {
+            self.has_secret |= hide(name, value);
+        }
+        let mut option = String::new();
+        for word in self.words.iter_mut().skip(1) {
+            hide(if word.starts_with('-') { "" } else { &option }, word);
+            option =
+                word.strip_prefix("--").filter(|name| !name.contains('=')).unwrap_or_default().to_owned();
+        }
     }
 
     /// As [`values::variables_line`], for tests that each start in their package. No path in the project can be spelled

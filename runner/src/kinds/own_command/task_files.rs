@@ -6,11 +6,12 @@ use regex::{Captures, Regex};
 
 use super::builtins::add_node_programs;
 use super::follower::Follower;
+use super::names::is_chore;
+use super::reading::COST_OF_FILE;
 use super::shell::{ShellState, assignment};
 use super::values::{self, UNKNOWN};
 use crate::base::text::shell_word;
 use crate::kinds::node::package_script;
-use crate::kinds::source_file::sample_of;
 
 const JUSTFILES: [&str; 3] = ["justfile", "Justfile", ".justfile"];
 
@@ -28,6 +29,7 @@ impl Follower<'_> {
             [name, "--", ref more @ ..] => (name, more),
             _ => return None,
         };
+        self.read(&shell.folder, "package.json")?;
         let folder = self.root.join(&shell.folder);
         let mut line = package_script(&folder, name).filter(|line| !line.contains("no test specified"))?;
         for word in more {
@@ -39,7 +41,9 @@ impl Follower<'_> {
         for line in [before, Some(line), after].into_iter().flatten() {
             self.follow_line(&line, shell.clone());
         }
-        self.leave_out_chores(name, first);
+        if is_chore(name) {
+            self.mark_chores_from(first);
+        }
         Some(())
     }
 
@@ -47,7 +51,9 @@ impl Follower<'_> {
     pub(super) fn follow_just(&mut self, arguments: &[String], mut shell: ShellState) -> Option<()> {
         let [name] = arguments else { return None };
         let file = JUSTFILES.iter().find(|file| self.is_file(&shell.folder, file))?;
-        let text = sample_of(&self.root.join(&shell.folder).join(file)).replace("\\\n", " ");
+        // Building the patterns below takes as long as reading many files.
+        self.spend(16 * COST_OF_FILE);
+        let text = self.read(&shell.folder, file)?.replace("\\\n", " ");
         let header = format!(
             r"(?m)^(\[.*\]\n)?@?{}( [^:\n]*)?:([^=\n].*)?$((?:\n(?:[ \t].*)?)*)",
             regex::escape(name)
@@ -76,13 +82,17 @@ impl Follower<'_> {
             self.follow_program(&["just".to_owned(), dependency.to_owned()], shell.clone());
         }
         let body = regex(r"\{\{ *(.*?) *\}\}").replace_all(body, |found: &Captures| {
-            variables.get(&found[1]).cloned().unwrap_or_else(|| UNKNOWN.to_owned())
+            variables
+                .get(&found[1])
+                .filter(|value| self.spend(value.len()))
+                .cloned()
+                .unwrap_or_else(|| UNKNOWN.to_owned())
         });
         if body.trim_start().starts_with("#!") {
             self.follow_line(&body, shell);
         } else {
             for line in body.lines() {
-                self.follow_line(line.trim_start_matches(['@', '-', ' ', '\t']), shell.clone());
+                self.follow_recipe_line(line, shell.clone());
             }
         }
         // These settings change the folder or the variables of recipes.
@@ -91,13 +101,15 @@ impl Follower<'_> {
         {
             self.doubt_from(first);
         }
-        self.leave_out_chores(name, first);
+        if is_chore(name) {
+            self.mark_chores_from(first);
+        }
         Some(())
     }
 
     /// Follows the commands that all of tox's environments share.
     pub(super) fn follow_tox(&mut self, mut shell: ShellState) -> Option<()> {
-        let text = sample_of(&self.root.join(&shell.folder).join("tox.ini")).replace("\\\n", " ");
+        let text = self.read(&shell.folder, "tox.ini")?.replace("\\\n", " ");
         let (_, section) = text.split_once("[testenv]")?;
         let section = section.split("\n[").next()?;
         let folder = values::absolute(&shell.folder);

@@ -47,15 +47,16 @@ fn scripts_start_as_the_makefile_starts_them() {
             "; command = [sh]; args = [-v]",
         ),
         (
-            "export A = $(CURDIR)/bin\ntest:\n\tcd tests; B=$$PWD prove --exec '' t*.sh",
-            "; cwd = tests; env.set = { A = ${PWD}/../bin, B = ${PWD}, HARNESS_ACTIVE = 1 }",
+            "export A = $(CURDIR)/bin\ntest:\n\tcd tests; B=$$PWD; export B; for t in t*.sh; do ./$$t; done",
+            "; cwd = tests; env.set = { A = ${PWD}/../bin, B = ${PWD} }",
         ),
         (
-            "test: app\n\t$(MAKE) -C tests\napp: Makefile\n\t$(CC) -o $@ a.c\n\
+            "-include none.mk none/*.mk a.d\ntest:\n\t$(MAKE) -C tests\n-- a.d\n\n\
              -- tests/Makefile\nT = $(wildcard t*.sh)\n\
              all: $(T) clean\n$(T):\n\t@echo $@; '$(SHELL)' $@\nclean:\n\t$(RM) -r out",
-            "; cwd = tests; command = [/bin/sh]; before = make app  # as `make test` does",
+            "; cwd = tests; command = [/bin/sh]",
         ),
+        ("test:\n\tfor t in tests/*; do [ -x $$t ] || continue; if ! $$t; then exit 1; fi; done", ""),
         (
             "ifdef SLOW\nS = zsh\nelse\nS = dash\nendif\ntest:\n\t$(foreach t,$(shell ls tests/*.sh),$(S) $t;)",
             "; command = [dash]",
@@ -108,7 +109,40 @@ fn whatever_is_not_certain_stays_whole() {
         ("$(MAKE) install\n\tbats test\ninstall:\n\tcp a /usr/bin", "`cp a /usr/bin`"),
         ("$(MAKE) build\n\tbats test\nbuild:\n\tcp a ~/bin", "`cp a $HOME/bin`"),
         ("$(MAKE) test", "make test"),
-        ("$(A)\nA = $(A) $(A)", "..."),
+        ("$(A)\nA = $(A) $(A)", "too much"),
+        // No build becomes a `before`.
+        ("bats test\ntest: out\nout:\n\trm -rf $(HOME)/a\n\tmkdir out", "`mkdir out`"),
+        ("bats test\ntest: rc\nrc:\n\techo a > ~/rc", "`echo a`"),
+        ("bats test\ntest: build\nbuild:\n\tcc -o ~/bin/a a.c", "`cc -o $HOME/bin/a a.c`"),
+        // A part of the makefile is not read.
+        ("bats test\ninclude mk/*.mk\n-- mk/a.mk", "did not read `mk/*.mk`"),
+        ("bats test\n-include mk/*.mk\n-- mk/a.mk", "did not read `mk/*.mk`"),
+        ("bats test\n-include .env\n-- .env", "did not read `.env`"),
+        ("bats test\n-include ../a.mk", "did not read"),
+        ("bats test\nA := $(foreach a,b,$(eval test: more))", "did not read `$(eval ...)`"),
+        ("bats test\nRULE = test: more\n$(RULE)", "did not read `$(RULE)`"),
+        // A test is no chore.
+        ("bats test\ntest: test-format\ntest-format:\n\tcompare", "`compare`"),
+        // The command asserts something itself.
+        ("bats test\n\ttest ! -f leftover", "`test ! -f leftover`"),
+        ("bats test\n\t[ ! -f leftover ] || exit 1", "leftover"),
+        ("bats test\n\tout=$$(verify)", "`verify`"),
+        ("tests/all_test.sh\n-- tests/all_test.sh\ntests/t01-a.sh; [ a = a ]", "`[ a = a ]`"),
+        ("! tests/t01-a.sh", "apart"),
+        ("! tests/t01-a.sh; tests/t02-b.sh", "just how"),
+        ("@-tests/t01-a.sh", "just how"),
+        ("tests/t01-a.sh || true", "just how"),
+        // The reading would not end.
+        ("bats test\ninclude Makefile Makefile", "did not read `Makefile`"),
+        ("just a\n-- justfile\na: a a\n  bats test", "`just a`"),
+        (
+            "bats test\nA = aaaaaaaaaaaaaaaa\nF = $(subst a,$1,$1)\nB := $(call F,$(call F,$(call F,$A)))",
+            "too much",
+        ),
+        (
+            "./run\n-- run\na=a; for i in 1 2 3 4 5 6 7 8; do a=$a$a$a$a$a$a$a$a$a$a$a$a$a$a$a$a; done",
+            "too much",
+        ),
     ] {
         let plan = planned(&format!("-- Makefile\ntest:\n\t{recipe}\n"));
         assert!(plan.starts_with("make test stays whole: ") && plan.contains(why), "{recipe}: {plan}");

@@ -106,7 +106,6 @@ fn own_settings(request: &DraftRequest, host: &mut Host, remarks: &mut Vec<Famil
             variables
                 .insert("PYTHONPATH".to_owned(), format!("{}{}", values::ROOT, rest.unwrap_or_default()));
         }
-        settings.before.extend(request.own.build_command());
     }
     for (name, value) in &variables {
         settings

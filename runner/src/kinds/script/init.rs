@@ -32,9 +32,11 @@ pub fn drafts(request: &DraftRequest, plan: &ShellPlan, earlier: &[FamilyDraft])
     let (scripts, mut foreign) = own_and_foreign(request.root, "**/*.{sh,bash,zsh,t}")?;
     let mut runs = Vec::from_iter(plan.runs.iter().filter(|run| !run.is_bats).cloned());
     let mut left_out: BTreeMap<String, Vec<&PathBuf>> = BTreeMap::new();
-    let candidates = scripts.iter().filter(|file| may_be_test(file) && request.own.script() != Some(file));
-    let is_from_names = runs.is_empty();
-    if is_from_names {
+    let has_command_family = |file: &Path| !plan.suites.is_empty() && request.own.has_suite(file);
+    let candidates = scripts
+        .iter()
+        .filter(|file| may_be_test(file) && request.own.script() != Some(file) && !has_command_family(file));
+    if runs.is_empty() {
         let evidence = ScriptEvidence::gather(request, &scripts, earlier)?;
         let mut tests = Vec::new();
         for file in candidates {
@@ -55,7 +57,6 @@ pub fn drafts(request: &DraftRequest, plan: &ShellPlan, earlier: &[FamilyDraft])
     for (index, run) in runs.iter().enumerate() {
         let mut suite = FileSuite::of_run(&numbered_name("shell", index), None, COMMENT, run);
         suite.discover = discover_globs(&suite.files);
-        suite.has_before = plan.has_before && !is_from_names;
         drafts.extend(suite.drafts(request.root)?);
     }
     for (why, files) in left_out {
