@@ -11,7 +11,7 @@ use super::{
     Allow, EnvRules, Family, Located, Registry, RegistrySource, RegistryVersion, allow, env_table, wire,
 };
 use crate::base::error::Result;
-use crate::model::{IdExpression, SettingsId, TestCase};
+use crate::model::{IdExpression, OverrideId, SettingsId, TestCase};
 
 #[derive(Debug, Clone)]
 pub struct Override {
@@ -63,6 +63,12 @@ impl Registry {
     /// The entries that match the test, in the file's order.
     pub fn overrides_of<'a>(&'a self, test: &'a TestCase) -> impl DoubleEndedIterator<Item = &'a Override> {
         test.overrides.iter().map(|index| &self.overrides[*index])
+    }
+
+    /// The entries that match the id and change the sandbox, in the file's order.
+    pub fn sandbox_overrides_for(&self, id: &str) -> Vec<OverrideId> {
+        let applies = |entry: &Override| entry.changes_sandbox() && entry.expression.matches(id);
+        (0..self.overrides.len()).filter(|index| applies(&self.overrides[*index])).collect()
     }
 
     /// Why the test is in quarantine, if it is.

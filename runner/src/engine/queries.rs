@@ -23,22 +23,22 @@ impl Engine<'_> {
 
     /// Like [`Self::list`]. Where a command comes with a server, that lists the tests if it can, and stays for them.
     pub fn list_by_servers(&mut self, listings: &[ServedListing]) -> Result<Vec<Listing>, EngineFailure> {
-        let prepared = self.prepare(listings.iter().map(|listing| SettingsId::of_family(listing.family)))?;
+        let prepared = self.prepare(listings.iter().map(|listing| listing.settings.clone()))?;
         let mut jobs = Vec::new();
         let mut further_servers = Vec::new();
         for listing in listings {
-            let ServedListing { family, plain, server } = listing;
-            let PreparedFamily { runtime, granted } = &prepared[&SettingsId::of_family(*family)];
+            let ServedListing { settings, plain, server } = listing;
+            let PreparedFamily { runtime, granted } = &prepared[settings];
             // A listing's inputs do not reach the cache, and a test that reads the runner's input has no server.
             let may_serve = forks::obstacle(&runtime.family, *granted).is_none()
                 && (!runtime.wanted.record_inputs || self.options.is_uncached)
                 && !self.options.streams.takes_input();
             let (Some(server), true) = (server, may_serve) else {
-                jobs.push((*family, listing_job(plain, DEFAULT_TIMEOUT)));
+                jobs.push((settings.clone(), listing_job(plain, DEFAULT_TIMEOUT)));
                 continue;
             };
             jobs.push((
-                *family,
+                settings.clone(),
                 forks::server_job(listing_job(plain, DEFAULT_TIMEOUT), server, &server.list_args),
             ));
             // The other workers would each load the files next, and can do so meanwhile.
@@ -46,7 +46,7 @@ impl Engine<'_> {
                 let workers =
                     self.options.jobs.min(server.files.len()).min(runtime.family.jobs.unwrap_or(usize::MAX));
                 let job = forks::server_job(listing_job(plain, DEFAULT_TIMEOUT), server, &[]);
-                further_servers = vec![(*family, job); workers.saturating_sub(1)];
+                further_servers = vec![(settings.clone(), job); workers.saturating_sub(1)];
             }
         }
         jobs.append(&mut further_servers);
@@ -55,7 +55,7 @@ impl Engine<'_> {
         listings
             .iter()
             .zip(outcomes)
-            .map(|(listing, outcome)| self.output_of(listing.family, outcome))
+            .map(|(listing, outcome)| self.output_of(listing.settings.family, outcome))
             .collect()
     }
 
@@ -87,22 +87,27 @@ impl Engine<'_> {
         purpose: Purpose,
         limit: Duration,
     ) -> Result<Vec<JobOutcome>, EngineFailure> {
-        let jobs = commands.iter().map(|(family, invocation)| (*family, listing_job(invocation, limit)));
+        let jobs = commands
+            .iter()
+            .map(|(family, invocation)| (SettingsId::of_family(*family), listing_job(invocation, limit)));
         self.run_jobs(&Vec::from_iter(jobs), purpose)
     }
 
     fn run_jobs(
         &mut self,
-        commands: &[(FamilyId, Job)],
+        commands: &[(SettingsId, Job)],
         purpose: Purpose,
     ) -> Result<Vec<JobOutcome>, EngineFailure> {
-        let prepared = self.prepare(commands.iter().map(|(family, _)| SettingsId::of_family(*family)))?;
+        let prepared = self.prepare(commands.iter().map(|(settings, _)| settings.clone()))?;
         let groups = comparison_groups(&prepared);
         let mut schedule = Schedule::new(self.options.jobs);
-        for (index, (family, _)) in commands.iter().enumerate() {
-            let group = groups[&SettingsId::of_family(*family)];
+        for (index, (settings, _)) in commands.iter().enumerate() {
+            let group = groups[settings];
             let rules = OverlapRules { is_serial: false, limit: None, group };
-            schedule.add_last(QueueIndex(index), QueueKey { family: *family, rules, locks: BTreeSet::new() });
+            schedule.add_last(
+                QueueIndex(index),
+                QueueKey { family: settings.family, rules, locks: BTreeSet::new() },
+            );
         }
         let other_trees = self.options.other_trees.clone();
         let mut reads = std::mem::take(&mut self.in_other_trees);
@@ -112,14 +117,11 @@ impl Engine<'_> {
         let mut failure = None;
         loop {
             while let Some(number) = schedule.start() {
-                let (family, job) = &commands[number.0];
-                if let Err(refused) = dispatcher.start(
-                    number,
-                    &prepared[&SettingsId::of_family(*family)].runtime,
-                    purpose,
-                    job.clone(),
-                ) {
-                    schedule.finish(*family);
+                let (settings, job) = &commands[number.0];
+                if let Err(refused) =
+                    dispatcher.start(number, &prepared[settings].runtime, purpose, job.clone())
+                {
+                    schedule.finish(settings.family);
                     schedule.cancel();
                     failure = Some(refused);
                 }
@@ -128,9 +130,9 @@ impl Engine<'_> {
                 break;
             }
             for (number, mut outcome) in dispatcher.wait(Duration::from_secs(60)) {
-                let (family, job) = &commands[number.0];
-                let runtime = &prepared[&SettingsId::of_family(*family)].runtime;
-                schedule.finish(*family);
+                let (settings, job) = &commands[number.0];
+                let runtime = &prepared[settings].runtime;
+                schedule.finish(settings.family);
                 let occasion = occasion_of(purpose, &runtime.family.name, &job.invocation);
                 dispatcher.hold_against_run(runtime, &occasion, &mut outcome);
                 note_reads(&mut reads, &other_trees, &runtime.family.name, &outcome);

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
-use super::{FamilyId, Invocation};
+use super::{Invocation, SettingsId};
 
 /// The arguments of one fork server, which stand around the files that it loads.
 ///
@@ -38,7 +38,7 @@ impl ServerCommand {
 
 /// A command that lists tests, and the server that could do so instead. That saves loading the tests a second time.
 pub struct ServedListing {
-    pub family: FamilyId,
+    pub settings: SettingsId,
     pub plain: Invocation,
     pub server: Option<ListingServer>,
 }

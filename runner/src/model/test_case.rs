@@ -168,7 +168,7 @@ pub trait Lister {
     /// Runs them side by side, and answers in the same order.
     fn list(&mut self, commands: Vec<(FamilyId, Invocation)>) -> crate::base::error::Result<Vec<Listing>>;
 
-    /// The same for tests that are about to run, whose fork servers may list them.
+    /// The same under any settings, and for tests that are about to run, whose fork servers may list them.
     fn list_by_servers(&mut self, listings: &[ServedListing]) -> crate::base::error::Result<Vec<Listing>>;
 }
 

@@ -253,7 +253,7 @@ impl Lister for Project<'_> {
     fn list_by_servers(&mut self, commands: &[ServedListing]) -> Result<Vec<Listing>> {
         let listings =
             self.engine.list_by_servers(commands).map_err(|failure| self.wording.error(failure))?;
-        self.keep_details(commands.iter().map(|command| command.family), &listings);
+        self.keep_details(commands.iter().map(|command| command.settings.family), &listings);
         Ok(listings)
     }
 }

@@ -1,10 +1,12 @@
 //! For `--check-coverage`: compares the families' tests with those that pytest collects by itself.
 
 use std::collections::HashSet;
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use super::collection::{OwnCollection, PytestStart};
 use super::discovery::{FileListings, PytestDiscovery, PytestFamily};
+use super::overridden;
 use super::plugin::CollectionOutcome;
 use crate::base::error::Result;
 use crate::kinds::file_tests::file_test_id;
@@ -79,13 +81,20 @@ impl PytestDiscovery<'_> {
         let plain = members.iter().map(|member| (member, &[][..]));
         let mut tried = HashSet::new();
         let mut exit = None;
+        // A file that an override matches as a whole must not be imported without that.
+        let mut ignored: Vec<OsString> = Vec::new();
+        for file in self.members.iter().flat_map(|member| &member.files) {
+            if !overridden::overrides_of(self.registry, file, None).is_empty() {
+                ignored.push(["--ignore=".as_ref(), file.as_os_str()].into_iter().collect());
+            }
+        }
         for (member, args) in plain.chain(members.iter().map(|member| (member, &member.family.args[..]))) {
             if !tried.insert((&member.command, &member.family.env.set, args)) {
                 continue;
             }
             let PytestFamily { id, command, variables, .. } = member;
             let pytest = PytestStart { family: *id, root: &self.registry.root, command, variables };
-            match pytest.collect(lister, args.iter().map(Into::into))? {
+            match pytest.collect(lister, ignored.iter().cloned().chain(args.iter().map(Into::into)))? {
                 Ok(collection) => return Ok(Ok(collection)),
                 Err(listing) if exit.is_none() && !is_excused(member) => exit = Some(listing.exit),
                 Err(_) => {}

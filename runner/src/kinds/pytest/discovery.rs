@@ -1,6 +1,6 @@
 //! Asks pytest for the tests of each file, and hands them to their families.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,6 +10,7 @@ use super::exclusions::ExcludedIds;
 use super::family_command::{FamilyCommand, PytestFile, WITH_CASES};
 use super::keys::{PytestSettings, SYNTAX};
 use super::order::OrderGroups;
+use super::overridden::{self, AnswersByOverrides, FileAnswer};
 use super::plugin::{CollectionOutcome, ListedFile, ListedTest, MOST_FILES_AT_ONCE};
 use super::{guess, order, plugin, servers};
 use crate::base::error::Result;
@@ -22,7 +23,8 @@ use crate::kinds::ownership::{self, FamilyMatch};
 use crate::kinds::survey::{Discovered, Discovery, DiscoveryRequest};
 use crate::kinds::{OwnershipCheck, strays};
 use crate::model::{
-    Action, FamilyId, FilePart, FileTests, Lister, ListingServer, ServedListing, ServerCommand, TestCase,
+    Action, FamilyId, FilePart, FileTests, Lister, ListingServer, OverrideId, ServedListing, ServerCommand,
+    SettingsId, TestCase,
 };
 
 pub struct PytestDiscovery<'a> {
@@ -49,7 +51,7 @@ pub struct PytestFamily<'a> {
     /// Whether the program that starts pytest is there.
     pub installed: bool,
     reuses_process: bool,
-    files: Vec<PathBuf>,
+    pub files: Vec<PathBuf>,
     pub command: Vec<OsString>,
     pub variables: SharedVariables,
     commands: Arc<FamilyCommand>,
@@ -58,7 +60,7 @@ pub struct PytestFamily<'a> {
 }
 
 /// For a member's index and a file: the file's tests, or what pytest said instead.
-pub type FileListings<'a> = HashMap<(usize, &'a Path), Result<ListedFile, String>>;
+pub type FileListings<'a> = HashMap<(usize, &'a Path), FileAnswer>;
 
 impl<'a> PytestDiscovery<'a> {
     pub fn new(request: &DiscoveryRequest<'a, '_>) -> Result<Self> {
@@ -148,23 +150,108 @@ impl<'a> PytestDiscovery<'a> {
         })
     }
 
+    /// Lists each file under all the overrides that its tests have.
+    fn list_files(&self, lister: &mut dyn Lister, found: &mut Discovered) -> Result<FileListings<'_>> {
+        // A file is known here by its member's index and its own, which keeps the files in their order.
+        let mut to_list = BTreeMap::<Vec<OverrideId>, BTreeSet<(usize, usize)>>::new();
+        for (at, member) in self.members.iter().enumerate().filter(|(_, member)| member.installed) {
+            for (index, file) in member.files.iter().enumerate() {
+                let overrides = overridden::overrides_of(self.registry, file, None);
+                to_list.entry(overrides).or_default().insert((at, index));
+            }
+        }
+        let mut listed = BTreeMap::<(usize, usize), AnswersByOverrides>::new();
+        let mut untaken = None;
+        // The families' own settings come last, when all the files that need them are known, and so only once.
+        while let Some((overrides, files)) = to_list.pop_last() {
+            let (mut answers, not_ignored) = self.list_under(lister, &overrides, &files)?;
+            if untaken.is_none() || overrides.is_empty() {
+                untaken = not_ignored.or(untaken);
+            }
+            if self.runs_every_file && overrides.is_empty() {
+                self.settle_servers(&answers);
+            }
+            for (at, index) in files {
+                let file = self.members[at].files[index].as_path();
+                let answer = answers.remove(&(at, file)).expect("each file has an answer");
+                let sets = overridden::sets_to_list(self.registry, file, &answer);
+                let known = listed.entry((at, index)).or_default();
+                known.insert(overrides.clone(), answer);
+                for set in sets.into_iter().filter(|set| !known.contains_key(set)) {
+                    to_list.entry(set).or_default().insert((at, index));
+                }
+            }
+        }
+        if let Some(untaken) = untaken {
+            strays::report(self.registry, "pytest", self.members[0].family.line, &untaken, found)?;
+        }
+
+        overridden::align_positions(listed.values_mut());
+        let mut merged = FileListings::new();
+        for ((at, index), answers) in listed {
+            let member = &self.members[at];
+            let file = member.files[index].as_path();
+            if member.wanted && answers.values().any(Result::is_err) {
+                found.with_unlisted_files.push(member.id);
+            }
+            let (answer, foreign) = overridden::merge(self.registry, file, answers);
+            merged.insert((at, file), answer);
+            if !member.wanted {
+                continue;
+            }
+            for test in &foreign {
+                let why = "it exists only under the settings of an override that does not match it";
+                found.omissions.push(format!("{}: {why}", file_test_id(file, Some(&test.name))));
+                found.left_out.push(member.left_out_test(file, test, why.to_owned()));
+            }
+        }
+        Ok(merged)
+    }
+
+    /// Lists these files, by their member's index and their own. Also returns what [`Self::ask`] does.
+    fn list_under(
+        &self,
+        lister: &mut dyn Lister,
+        overrides: &[OverrideId],
+        files: &BTreeSet<(usize, usize)>,
+    ) -> Result<(FileListings<'_>, Option<Vec<PathBuf>>)> {
+        let mut by_member = BTreeMap::<usize, Vec<&Path>>::new();
+        for &(at, index) in files {
+            by_member.entry(at).or_default().push(&self.members[at].files[index]);
+        }
+        let together: Vec<_> = by_member
+            .iter()
+            .flat_map(|(at, files)| files.chunks(MOST_FILES_AT_ONCE).map(move |files| (*at, files)))
+            .collect();
+        let mut answers = FileListings::new();
+        let not_ignored = self.ask(lister, overrides, &together, &mut answers)?;
+        // A file that failed is asked for alone, since one can spoil the listing of others, and mix its error in.
+        let shared = together.iter().filter(|(at, files)| files.len() > 1 && !self.members[*at].gated_out);
+        let each = shared.flat_map(|(at, files)| files.chunks(1).map(|file| (*at, file)));
+        let alone: Vec<_> = each.filter(|(at, file)| answers[&(*at, file[0])].is_err()).collect();
+        self.ask(lister, overrides, &alone, &mut answers)?;
+        Ok((answers, not_ignored))
+    }
+
     /// Has pytest list each batch of files for the member at its index, and adds to `answers`. Returns those of the
     /// lookalikes that pytest would not ignore, unless no listing came to its end.
     fn ask<'s>(
         &self,
         lister: &mut dyn Lister,
-        batches: &[(usize, &'s [PathBuf])],
+        overrides: &[OverrideId],
+        batches: &[(usize, &[&'s Path])],
         answers: &mut FileListings<'s>,
     ) -> Result<Option<Vec<PathBuf>>> {
-        let commands = Vec::from_iter(
-            batches.iter().map(|(at, files)| self.listing_of(&self.members[*at], files, answers.is_empty())),
-        );
+        let mut commands = Vec::new();
+        for (at, files) in batches {
+            commands.push(self.listing_of(&self.members[*at], overrides, files, answers.is_empty()));
+        }
         let mut listings =
             if commands.is_empty() { Vec::new() } else { lister.list_by_servers(&commands)? };
         // A wrapper around pytest may keep a server from its socket, or hold its output back.
         for (command, listing) in commands.into_iter().zip(&mut listings) {
             if command.server.is_some() && plugin::ignored_lookalikes(listing).is_none() {
-                *listing = lister.list(vec![(command.family, command.plain)])?.remove(0);
+                *listing = lister.list_by_servers(&[ServedListing { server: None, ..command }])?.remove(0);
             }
         }
         let mut not_ignored: Option<Vec<PathBuf>> = None;
@@ -186,7 +273,7 @@ impl<'a> PytestDiscovery<'a> {
                 let answer = listed.get(&resolve(&self.registry.root.join(file))).cloned();
                 let is_asked_again = files.len() > 1;
                 answers.insert(
-                    (*at, file),
+                    (*at, *file),
                     answer.ok_or_else(|| if is_asked_again { String::new() } else { said.clone() }),
                 );
             }
@@ -194,16 +281,23 @@ impl<'a> PytestDiscovery<'a> {
         Ok(not_ignored)
     }
 
-    /// Only the first listing of a member has all its files, as its server must.
-    fn listing_of(&self, member: &PytestFamily, files: &[PathBuf], is_first: bool) -> ServedListing {
-        let will_run = self.runs_every_file && is_first && member.wanted && !member.gated_out;
-        let server_of = |file| member.servers.get(file);
-        let only_server = server_of(&files[0]).filter(|first| {
+    /// Only the first listing of a member has all its files, as its server must. Overrides have other servers.
+    fn listing_of(
+        &self,
+        member: &PytestFamily,
+        overrides: &[OverrideId],
+        files: &[&Path],
+        is_first: bool,
+    ) -> ServedListing {
+        let will_run =
+            self.runs_every_file && is_first && overrides.is_empty() && member.wanted && !member.gated_out;
+        let server_of = |file: &Path| member.servers.get(file);
+        let only_server = server_of(files[0]).filter(|first| {
             will_run
                 && member.files.iter().all(|file| server_of(file).is_some_and(|server| server.id == first.id))
         });
         ServedListing {
-            family: member.id,
+            settings: SettingsId { family: member.id, overrides: overrides.to_vec() },
             plain: member.commands.list(files, &self.lookalikes, self.needs_lines),
             server: only_server.map(|command| ListingServer {
                 command: Arc::clone(command),
@@ -304,25 +398,7 @@ impl<'a> PytestDiscovery<'a> {
 
 impl Discovery for PytestDiscovery<'_> {
     fn list(self: Box<Self>, lister: &mut dyn Lister, found: &mut Discovered) -> Result<()> {
-        let mut answers = FileListings::new();
-        let installed = self.members.iter().enumerate().filter(|(_, member)| member.installed);
-        let together: Vec<_> = installed
-            .flat_map(|(at, member)| member.files.chunks(MOST_FILES_AT_ONCE).map(move |files| (at, files)))
-            .collect();
-        if let Some(untaken) = self.ask(lister, &together, &mut answers)? {
-            strays::report(self.registry, "pytest", self.members[0].family.line, &untaken, found)?;
-        }
-        // A file that failed is asked for alone, since one can spoil the listing of others, and mix its error in.
-        let shared = together.iter().filter(|(at, files)| files.len() > 1 && !self.members[*at].gated_out);
-        let each = shared.flat_map(|(at, files)| files.chunks(1).map(|file| (*at, file)));
-        let alone: Vec<_> = each.filter(|(at, file)| answers[&(*at, file[0].as_path())].is_err()).collect();
-        self.ask(lister, &alone, &mut answers)?;
-        if self.runs_every_file {
-            self.settle_servers(&answers);
-        }
-        let unlisted =
-            answers.iter().filter(|(_, answer)| answer.is_err()).map(|((at, _), _)| &self.members[*at]);
-        found.with_unlisted_files.extend(unlisted.filter(|member| member.wanted).map(|member| member.id));
+        let answers = self.list_files(lister, found)?;
         let without_pytest = self.members.iter().filter(|member| member.wanted && !member.installed);
         found.with_unlisted_files.extend(without_pytest.map(|member| member.id));
         found.partly_listed.extend(&self.partly_listed);

@@ -41,13 +41,13 @@ impl FamilyCommand {
     }
 
     /// Lists the tests of `files`, and says which of `lookalikes` pytest would ignore.
-    pub fn list(&self, files: &[PathBuf], lookalikes: &[PathBuf], with_lines: bool) -> Invocation {
+    pub fn list(&self, files: &[&Path], lookalikes: &[PathBuf], with_lines: bool) -> Invocation {
         let mut args = Vec::from(plugin::LIST_ARGS.map(OsString::from));
         if with_lines {
             args.push(plugin::WITH_LINES.into());
         }
         args.extend(lookalikes.iter().map(|file| plugin::lookalike_argument(file)));
-        self.invocation(args, files.iter().map(PathBuf::as_path))
+        self.invocation(args, files.iter().copied())
     }
 
     /// Runs the tests of a file that `args` select, or else all of them.

@@ -3,7 +3,7 @@
 //! Tripline loads a plugin of its own into pytest (`plugin.rs`, and the sources in `python/`), which lists the tests
 //! and writes their results. `discovery.rs` hands the listed tests to their families, `family_command.rs` builds the
 //! commands, and `output.rs` and `results.rs` read what a run leaves. `servers.rs` plans the fork servers,
-//! and `order.rs` which tests follow each other.
+//! and `order.rs` which tests follow each other. `overridden.rs` says under which overrides a file is listed.
 
 mod arguments;
 mod by_hand;
@@ -19,6 +19,7 @@ mod init;
 mod keys;
 mod order;
 mod output;
+mod overridden;
 mod own_call;
 mod plugin;
 mod results;
