@@ -53,8 +53,34 @@ PY
 echo 'def test_other(): pass' | put tests/test_b.py
 register "${family[@]}" '[[override]]' 'match = "test_known"' 'quarantine = "old"'
 check 'a quarantined failure fails no run' exits 0 '' tested
-check "a neighbour's teardown does" exits 100 'quarantine does not cover' tested --env BREAK=1
-check 'at the end of the process too' exits 100 'quarantine does not cover' tested --env BREAK=1 tests/test_a.py
+check "a neighbour's teardown does" exits 100 BREAK tested --env BREAK=1
+verdict tests/test_a.py::test_known py fail
+check 'at the end of the process too' exits 100 BREAK tested --env BREAK=1 tests/test_a.py
+for ending in 'os._exit(1)' 'pytest.exit("stop")' '__import__("time").sleep(600)'; do
+  sed -i.old "s/^def test_known.*/def test_known(): $ending/" "$project/tests/test_a.py"
+  register "${family[@]}" '[[override]]' 'match = "test_known"' 'quarantine = "old"' 'timeout = "2s"'
+  check "$ending hides no neighbour's teardown" exits 100 BREAK tested --env BREAK=1
+done
+put tests/test_a.py <<'PY'
+import pytest
+seen = []
+@pytest.fixture
+def own():
+    yield
+    assert False
+def test_first(): seen.append(1)
+def test_known(own): assert seen == []
+def test_last(): assert seen == [1]
+PY
+for keys in '' 'parallel = true'; do
+  register "${family[@]}" "$keys" '[[override]]' 'match = "test_known"' 'quarantine = "old"'
+  check "its own teardown is in quarantine, and its neighbours stay together: $keys" \
+    exits 0 '3 passed, 1 failed in quarantine' tested
+done
+echo 'import threading, time; threading.Thread(target=time.sleep, args=[600], daemon=True).start()' |
+  put tests/conftest.py
+check 'and so it is where no process can be forked' exits 0 '3 passed, 1 failed in quarantine' tested
+rm "$project/tests/conftest.py"
 
 echo 'import no_such_module' >> "$project/tests/test_a.py"
 check 'a file that does not load is not taken for a stale override' exits 100 'matches no test here' tested

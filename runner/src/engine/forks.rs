@@ -53,7 +53,8 @@ impl ForkPlans {
     /// What a worker needs to fork this test, if the test has a server.
     pub fn order(&self, test: &TestCase) -> Option<ForkOrder> {
         let server = test.server.as_ref()?.id;
-        let plan = self.0.get(&server)?;
+        // A server that cannot fork has loaded only the files of the tests that share its process.
+        let plan = self.0.get(&server).filter(|plan| plan.may_fork || test.reuses_process())?;
         let file = as_operand(test.file.as_ref()?.as_os_str());
         Some(ForkOrder { server, file, plan: Some(Arc::clone(plan)), next: None })
     }

@@ -6,14 +6,12 @@ use crate::config::Registry;
 use crate::model::{Reason, Status, TestCase, TestNote, TestOutcome};
 
 /// Sets or clears [`TestOutcome::quarantine`]. It may be called again as attempts are merged.
-///
-/// `may_be_shared_teardown` says that the test may have failed as the fixtures of earlier tests were torn down.
-pub fn mark(registry: &Registry, test: &TestCase, outcome: &mut TestOutcome, may_be_shared_teardown: bool) {
+pub fn mark(registry: &Registry, test: &TestCase, outcome: &mut TestOutcome) {
     let Some(reason) = registry.quarantine_of(test) else { return };
     let has_failed = matches!(outcome.status, Status::Fail | Status::Timeout);
     if has_failed && outcome.notes.contains(&TestNote::BeyondQuarantine) {
         outcome.quarantine = None;
-    } else if has_failed && (may_be_shared_teardown || concerns_others(registry, test, outcome)) {
+    } else if has_failed && concerns_others(registry, test, outcome) {
         outcome.quarantine = None;
         outcome.notes.push(TestNote::BeyondQuarantine);
     } else {
@@ -33,5 +31,5 @@ fn concerns_others(registry: &Registry, test: &TestCase, outcome: &TestOutcome) 
         registry.overrides_of(test).any(|entry| entry.quarantine.is_some() && entry.expression.matches(id))
     };
     let mut failed = outcome.cases.iter().filter(|case| case.status.is_failure());
-    test.is_group && failed.any(|case| !is_covered(&test.id.case(&case.name)))
+    failed.any(|case| !is_covered(&test.id.case(&case.name)))
 }

@@ -56,7 +56,7 @@ impl Engine<'_> {
         for (index, case) in cases.iter().enumerate() {
             match outcome_without_job(case, &registry.families[case.family].name, unmet.get(&case.family)) {
                 Some(mut outcome) => {
-                    quarantine::mark(registry, case, &mut outcome, false);
+                    quarantine::mark(registry, case, &mut outcome);
                     results.add(QueueIndex(index), outcome);
                 }
                 None => runnable.push((QueueIndex(index), case)),

@@ -335,9 +335,8 @@ impl<'a> TestRun<'a> {
         job.evidence.findings.left_in_checkout.extend(self.state(number).take_left_in_checkout());
         let left_in_checkout = job.evidence.findings.left_in_checkout.clone();
         let machine_fault = if let JobEnd::Broken(cause) = &job.end { Some(cause.clone()) } else { None };
-        let may_be_shared_teardown = job.follows_other_tests && job.may_fail_in_teardown;
         let mut outcome = self.jobs.judge(case, &running, job);
-        quarantine::mark(self.registry, case, &mut outcome, may_be_shared_teardown);
+        quarantine::mark(self.registry, case, &mut outcome);
         let has_gone_well =
             matches!(outcome.status, Status::Pass | Status::Skip) || outcome.is_quarantined_failure();
         let attempt = EndedAttempt {
@@ -384,7 +383,7 @@ impl<'a> TestRun<'a> {
                 true
             }
             NextStep::Finish(mut outcome) => {
-                quarantine::mark(self.registry, case, &mut outcome, false);
+                quarantine::mark(self.registry, case, &mut outcome);
                 self.jobs.describe_artifacts(&mut outcome);
                 tracing::debug!(test = %case.id, status = ?outcome.status, "the test is finished");
                 self.add_result(number, outcome);

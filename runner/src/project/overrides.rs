@@ -85,6 +85,14 @@ fn keep_apart(
     if registry.overrides_of(test).any(|entry| entry.lock.is_some()) {
         test.shared_start = None;
     }
+    // If it hung or crashed in a shared process, the fixtures of the tests before it would never be torn down.
+    if registry.quarantine_of(test).is_some()
+        && let Some(order) = test.order.as_mut().filter(|order| order.reuses_process)
+    {
+        order.reuses_process = false;
+        // It goes last, so that it does not part the tests around it from each other.
+        order.position += usize::MAX / 2;
+    }
     let mut of_sandbox = test.overrides.clone();
     of_sandbox.retain(|id| registry.overrides[*id].changes_sandbox());
     if let Some(shared) = &test.server
@@ -139,7 +147,8 @@ pub fn unmatched(
             let why = format!("matches no test here, where those of {place} could not be listed");
             found.doubts.push(describe(registry, entry, &why));
         } else {
-            let why = "matches no test; remove it, or match an id that `tripline test --list` shows";
+            let why = "matches no test; remove it, or match an id that `tripline test --list` shows. Cases that are \
+                       named only as they run (Go's subtests, TAP checks, Node's tests) cannot be matched";
             found.faults.push(describe(registry, entry, why));
         }
     }

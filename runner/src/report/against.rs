@@ -120,10 +120,17 @@ pub fn tally(report: &Report) -> String {
     for outcome in report.tests.iter().filter_map(|test| test.against) {
         *counts.entry(outcome).or_default() += 1;
     }
-    if counts.is_empty() {
+    let mut parts =
+        Vec::from_iter(counts.iter().map(|(outcome, count)| format!("{count} {}", outcome.name())));
+    match report.tests.iter().filter(|test| test.is_quarantined_failure()).count() {
+        0 => {}
+        1 => parts.push("1 failed in quarantine and was not compared".to_owned()),
+        count => parts.push(format!("{count} failed in quarantine and were not compared")),
+    }
+    if parts.is_empty() {
         return "no test is new, changed or failing".to_owned();
     }
-    listed(counts.into_iter().map(|(outcome, count)| format!("{count} {}", outcome.name())))
+    listed(parts)
 }
 
 /// The whole comparison as lines, each with its tone and a label.

@@ -95,7 +95,9 @@ fn an_override_that_matches_nothing_fails_only_a_whole_run() {
     let keys = "[lane.ci]\nfamilies = 'unit'\n[[override]]\nmatch = 'gone'\nretries = 1";
     let world = table(keys, &[("a", "true")]);
     for whole in ["test", "test --check-coverage"] {
-        world.tripline(whole, 96).says(&["families.toml:8: the override `gone` matches no test"]);
+        world
+            .tripline(whole, 96)
+            .says(&["families.toml:8: the override `gone` matches no test", "TAP checks"]);
     }
     for narrowed in ["-k a", "tests/a.sh", "--family unit", "--lane ci", "--list"] {
         world.tripline(&format!("test {narrowed}"), 0);
@@ -159,6 +161,9 @@ fn against_does_not_call_a_quarantined_failure_broken() {
         change(KNOWN, &[("tests/known.sh", "true"), ("tests/b.sh", "true")], &[("tests/known.sh", "false")]);
     let report = world.against("", 0);
     assert!(report.has("known", "fail").get("against").is_none());
+    world
+        .tripline("test --against HEAD --allow-no-layer", 0)
+        .says(&["1 failed in quarantine and was not compared"]);
 }
 
 #[test]
