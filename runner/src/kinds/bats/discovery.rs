@@ -19,12 +19,12 @@ use crate::base::lines::number;
 use crate::config::{Family, Registry};
 use crate::kinds::file_tests::{Granularity, file_part_test, file_test, file_test_id};
 use crate::kinds::invocation::SharedVariables;
-use crate::kinds::listing::{describe_listing, has_program, list_all, prepares_for_tests};
+use crate::kinds::listing::{describe_listing, has_program, prepares_for_tests};
 use crate::kinds::ownership::{self, FamilyMatch};
 use crate::kinds::source_file;
 use crate::kinds::survey::{Discovered, Discovery, DiscoveryRequest};
 use crate::kinds::working_folder::WorkingFolder;
-use crate::model::{Action, FamilyId, FilePart, FileTests, Invocation, Lister, Listing};
+use crate::model::{Action, FamilyId, FilePart, FileTests, Lister, Listing, ServedListing, SettingsId};
 
 /// A larger file runs as one test.
 const MOST_SOURCE_BYTES: usize = 16 << 20;
@@ -176,16 +176,19 @@ impl<'a> BatsFamily<'a> {
                 asked.push(survey);
             }
         }
-        for (survey, count) in asked.into_iter().zip(list_all(lister, commands)?) {
+        for (survey, count) in asked.into_iter().zip(count_all(lister, &commands)?) {
             survey.count = Some(count);
         }
         Ok(())
     }
 
-    fn count_command(&self, file: &HeldFile, filter_args: Vec<String>) -> (FamilyId, Invocation) {
+    fn count_command(&self, file: &HeldFile, filter_args: Vec<String>) -> ServedListing {
         let mut args = vec!["--count".to_owned()];
         args.extend(filter_args);
-        (self.id, self.command.invocation(args, Some(&file.path)))
+        // A newer bats runs the file's top level to count, which may need the variables of the file's overrides.
+        let overrides = self.registry.sandbox_overrides_for(&file_test_id(&file.path, None));
+        let plain = self.command.invocation(args, Some(&file.path));
+        ServedListing { settings: SettingsId { family: self.id, overrides }, plain, server: None }
     }
 
     /// Where the family has a filter of its own, a run cannot tell which filter left its test out. So bats is asked
@@ -202,7 +205,7 @@ impl<'a> BatsFamily<'a> {
                 asked.push(survey);
             }
         }
-        for (survey, count) in asked.into_iter().zip(list_all(lister, commands)?) {
+        for (survey, count) in asked.into_iter().zip(count_all(lister, &commands)?) {
             if let Some(tests) = &survey.declared
                 && !is_count_of(&count, tests)
             {
@@ -325,7 +328,7 @@ impl<'a> BatsFamily<'a> {
         if !self.can_ask_bats || untaken.takes_nothing() {
             return Ok(false);
         }
-        let answers = lister.list(vec![self.count_command(file, untaken.flags())])?;
+        let answers = count_all(lister, &[self.count_command(file, untaken.flags())])?;
         Ok(answers.iter().any(|count| count.exit.is_success() && !is_count_of(count, &[])))
     }
 
@@ -398,6 +401,10 @@ impl FileSurvey<'_> {
             _ => Some(tests),
         }
     }
+}
+
+fn count_all(lister: &mut dyn Lister, commands: &[ServedListing]) -> Result<Vec<Listing>> {
+    if commands.is_empty() { Ok(Vec::new()) } else { lister.list_by_servers(commands) }
 }
 
 /// The major and the minor version in a line like `Bats 1.11.0`.
