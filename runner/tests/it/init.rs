@@ -425,3 +425,12 @@ fn prove_judges_the_files_that_it_would_run() {
         assert_eq!(report.test("t/passes.t")["cases"].as_array().map(Vec::len), Some(2));
     }
 }
+
+#[test]
+fn a_script_that_starts_the_other_tests_is_none_itself() {
+    let tox = "[testenv]\nsetenv =\n  QUICK = {env:QUICK:1}\ncommands = pytest\n";
+    let world =
+        project(&[("tox.ini", tox), ("test_a.py", "def test_a(): pass\n"), ("py.test.sh", "pytest --cov\n")]);
+    world.tripline("init", 0).says(&["py.test.sh: taken for a way to start"]);
+    assert!(world.read("families.toml").contains(r#"QUICK = "1""#));
+}

@@ -29,7 +29,7 @@ use self::follower::Follower;
 pub use self::makefile::has_rule;
 pub use self::plan::{ShellPlan, cwd_line};
 use self::shell::ShellState;
-pub use self::steps::{StepKind, TestRunner, TestStep};
+pub use self::steps::{StepKind, TestRunner, TestStep, runner_in};
 use super::init::FamilyDraft;
 use super::script::ScriptLanguage;
 use crate::base::host::{Host, is_executable};

@@ -151,6 +151,8 @@ fn tox_lines(value: &str, folder: &str) -> Vec<String> {
             "/" | ":" => found[1].to_owned(),
             other => other
                 .strip_prefix("posargs:")
+                // A test gets none of the caller's variables, so the default in `{env:NAME:DEFAULT}` holds.
+                .or(other.strip_prefix("env:").and_then(|rest| Some(rest.split_once(':')?.1)))
                 .or(other.strip_prefix("tty:").and(Some("")))
                 .unwrap_or(UNKNOWN)
                 .into(),

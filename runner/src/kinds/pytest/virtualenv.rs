@@ -11,6 +11,7 @@ use regex::Regex;
 
 use crate::base::host::{Host, is_executable};
 use crate::base::paths::entries_of;
+use crate::base::text::one_line;
 use crate::kinds::source_file::sample_of;
 
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -98,14 +99,17 @@ pub fn find(root: &Path, host: &Host) -> ProjectVirtualenv {
         let refresh = Some(format!("tox -q -e {name} --notest"));
         return ProjectVirtualenv::Elsewhere { folder: root.join(".tox").join(name), refresh };
     }
-    // A usual one may get its pytest from the system's packages.
-    let (None, Some(PythonManager { program, remedy, signs, .. })) = (usual, managers.first()) else {
+    let Some(PythonManager { program, remedy, signs, .. }) = managers.first() else {
         return ProjectVirtualenv::Usual;
     };
     let file = signs.iter().map(|(file, _)| *file).find(|file| root.join(file).exists()).unwrap_or_default();
+    let used = match usual {
+        Some(folder) => format!("the Python of {}", one_line(&folder.to_string_lossy())),
+        None => "the pytest on PATH".to_owned(),
+    };
     ProjectVirtualenv::Missing(format!(
-        "{file} is {program}'s, but no virtualenv with pytest was found, so the pytest on PATH is used; \
-         for the project's own, {remedy}, remove families.toml and run `init` again"
+        "{file} is {program}'s, but no virtualenv with pytest was found, so {used} is used; activate the \
+         project's own, or {remedy}, and then remove families.toml and run `init` again"
     ))
 }
 

@@ -13,7 +13,7 @@ use crate::kinds::init::{DraftRequest, FamilyDraft, numbered_name};
 use crate::kinds::init_files::{FileSuite, glob_beside, glob_in_top_folder, own_and_foreign};
 use crate::kinds::own_command::names::{has_helper_name, is_in_test_folder, is_test_folder, naming_rule};
 use crate::kinds::own_command::values::in_project;
-use crate::kinds::own_command::{FileRun, ShellPlan, TestStep, cwd_line};
+use crate::kinds::own_command::{FileRun, ShellPlan, TestStep, cwd_line, runner_in};
 use crate::kinds::shell_commands::{commands, split_prefixes};
 use crate::kinds::source_file::sample_of;
 use crate::kinds::strays::FOREIGN_FILE_REASON;
@@ -116,6 +116,9 @@ impl<'a> ScriptEvidence<'a> {
         if self.is_data(file) {
             return Some("taken for the data of other tests, which name them or their folder".to_owned());
         }
+        if self.has_other_families && !is_in_test_folder(file) && self.starts_a_runner(file) {
+            return Some("taken for a way to start the other tests".to_owned());
+        }
         if rule == Some("*.test") {
             return None;
         }
@@ -135,6 +138,11 @@ impl<'a> ScriptEvidence<'a> {
             && !self.has_other_families
             && !self.has_named_scripts
             && file.parent().is_some_and(is_test_folder)
+    }
+
+    fn starts_a_runner(&self, file: &Path) -> bool {
+        let text = sample_of(&self.request.root.join(file));
+        commands(&text).into_iter().any(|words| runner_in(split_prefixes(&words).1).is_some())
     }
 
     fn is_data(&self, file: &Path) -> bool {
