@@ -42,6 +42,7 @@ press_run() {
   words=$(examples json rust-analyzer | grep -A 1 -F "runnables.$1.overrideCommand" | tail -n 1 | tr -d '[]",')
   as_developer package=app target_arg=--lib target= executable_args="${*:2}" bash -c "$words"
 }
+# shellcheck disable=SC2016 # The backticks are Rust's.
 printf '/// ```\n/// app::f();\n/// ```\npub fn f() {}\n#[test] fn opens() {}\n#[test] fn opens_twice() { panic!() }\n' | put src/lib.rs
 git -C "$project" add -A
 check "rust-analyzer's button runs one test" exits 0 '1 test run: 1 passed' press_run test opens --exact --nocapture --include-ignored
