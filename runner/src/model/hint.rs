@@ -46,6 +46,8 @@ pub enum SideEffect {
     CargoBuildsAgain,
     /// The test has the user's CARGO_HOME, to which Cargo cannot add a download.
     ReadOnlyCargoHome,
+    /// A test's streams are pipes, and it has no `/dev/tty`.
+    NoTerminal,
 }
 
 /// The setting or command that ends a [`SideEffect`].
@@ -65,6 +67,8 @@ pub enum Remedy {
     Pass(&'static str),
     /// `!CARGO_HOME` in `env.pass`.
     OwnCargoHome,
+    /// `--debug`, or a terminal of the test's own.
+    Terminal,
     /// Moving the sandboxes to another folder, or switching layers off. At least one of the two is given.
     MoveOrSwitchOff {
         sandboxes_to: Option<AnyPath>,

@@ -159,3 +159,9 @@ fn names_the_rust_test_that_sets_a_static() {
     );
     world.tripline("diagnose c_uses", 0).says(&["it passes after one b_prepares, in one process"]);
 }
+
+#[test]
+fn a_test_that_wants_a_terminal_is_told_that_it_has_none() {
+    let world = crate::scene::table("", &[("a", "tty")]);
+    world.tripline("test", 100).says(&["a test has no terminal", "`--debug`"]);
+}

@@ -299,14 +299,17 @@ fn the_test_environments_of_hatch_and_tox_are_used() {
     let hatch = ("pyproject.toml", "[tool.hatch.envs.default]\n");
     for (sign, folder, line) in [
         (hatch, "../envs/hatch-test.py3", "/envs/hatch-test.py3/bin:"),
-        (("tox.toml", ""), ".tox/3.11", "before = \"tox -q -e 3.11 --notest\""),
+        (("tox.toml", ""), ".tox/3.11", r#"PYTHONPATH = "${PWD}/src""#),
     ] {
         let world = project(&[sign, ("tests/test_a.py", "def test_a(): pass\n")]);
         world.script(
             "../bin/hatch",
             "echo REAL_HOME/envs/${3:-default}.py2; echo REAL_HOME/envs/${3:-default}.py3",
         );
-        world.script("../bin/tox", "exit 1");
+        let package = ".tox/3.11/lib/python3.11/site-packages/app-1.dist-info";
+        world.write(&format!("{package}/direct_url.json"), r#"{"url": "file:///app.whl"}"#);
+        world.write(&format!("{package}/RECORD"), "app.py,1,1");
+        world.write("src/app.py", "");
         // The first has no pytest, and the second is for another job.
         for program in [".venv/bin/python", ".tox/lint/bin/pytest"] {
             world.script(program, "exit 1");
@@ -315,7 +318,7 @@ fn the_test_environments_of_hatch_and_tox_are_used() {
             world.script(&format!("{folder}/bin/{program}"), "exit 1");
         }
         let registry = world.sh("PATH=~/bin:$PATH tripline init >&2; cat families.toml");
-        assert!(registry.contains(line), "{registry}");
+        assert!(registry.contains(line) && !registry.contains("before"), "{registry}");
     }
 }
 

@@ -73,6 +73,7 @@ const OF_UNMAPPED_OWNERS: &[Sign] = &[
 const CHANGES_IDS: Sign = &[
     "setuid|setgid|seteuid|setegid|setreuid|setregid|setresuid|setresgid|chown|chgrp|changing group|changing ownership",
 ];
+const WANTS_TERMINAL: Sign = &["inappropriate ioctl for device|not a tty|not a terminal|/dev/tty"];
 const INVALID_ARGUMENT: Sign = &["invalid argument|einval|errno 22"];
 /// rustc says this of a dependency that was built again after the crate that links it.
 const STALE_DEPENDENCY: Sign = &["found possibly newer version of crate|can't find crate for"];
@@ -104,6 +105,9 @@ impl Symptoms<'_> {
         hints.extend(self.for_room());
         hints.extend(self.for_secret());
         hints.extend(self.for_cargo());
+        if self.shows(WANTS_TERMINAL) {
+            hints.push((SideEffect::NoTerminal, Remedy::Terminal));
+        }
         // A secret that cannot be read shows the signs of Landlock or seatbelt, which are the wrong things to give up.
         let names_a_secret = hints.iter().any(|(effect, _)| matches!(effect, SideEffect::HiddenSecret(_)));
         for (effect, remedy) in self.for_layers() {

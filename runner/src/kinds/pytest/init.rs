@@ -32,8 +32,6 @@ struct OwnSettings {
     call: OwnPytestCall,
     variables: Vec<(OsString, OsString)>,
     variables_line: Option<String>,
-    /// The shell lines that prepare for the tests.
-    before: Vec<String>,
 }
 
 pub fn drafts(request: &DraftRequest, lister: &mut dyn Lister) -> Result<Vec<FamilyDraft>> {
@@ -95,28 +93,35 @@ fn own_settings(request: &DraftRequest, host: &mut Host, remarks: &mut Vec<Famil
     let root = request.root;
     let mut settings = OwnSettings::default();
     let mut variables = BTreeMap::new();
+    let mut python_path = BTreeSet::new();
     if let Some(step) = request.own.call_of(TestRunner::Pytest, remarks) {
         settings.call = OwnPytestCall::of(root, step);
         variables.clone_from(&step.variables);
         // The family takes over no measuring of coverage.
         variables.retain(|name, _| !name.starts_with("COVERAGE_"));
         if settings.call.needs_top_on_path {
-            let of_caller = host.var("PYTHONPATH").map(|_| values::inherited("PYTHONPATH"));
-            let rest = variables.remove("PYTHONPATH").or(of_caller).map(|rest| format!(":{rest}"));
-            variables
-                .insert("PYTHONPATH".to_owned(), format!("{}{}", values::ROOT, rest.unwrap_or_default()));
+            python_path.insert("");
         }
+    }
+    let virtualenv = virtualenv::find(root, host);
+    if let ProjectVirtualenv::Elsewhere { sources, .. } = &virtualenv {
+        python_path.extend(sources);
+    }
+    for folder in python_path {
+        let of_caller = host.var("PYTHONPATH").map(|_| values::inherited("PYTHONPATH"));
+        let mut folders = vec![values::absolute(folder.as_ref())];
+        folders.extend(variables.remove("PYTHONPATH").or(of_caller));
+        variables.insert("PYTHONPATH".to_owned(), folders.join(":"));
     }
     for (name, value) in &variables {
         settings
             .variables
             .extend(values::on_this_machine(value, root, host).map(|value| (name.into(), value.into())));
     }
-    match virtualenv::find(root, host) {
+    match virtualenv {
         ProjectVirtualenv::Usual => {}
         ProjectVirtualenv::Missing(remark) => remarks.push(FamilyDraft::remark(remark)),
-        ProjectVirtualenv::Elsewhere { folder, refresh } => {
-            settings.before.extend(refresh);
+        ProjectVirtualenv::Elsewhere { folder, .. } => {
             let spelled =
                 folder.strip_prefix(root).map_or_else(|_| folder.display().to_string(), values::absolute);
             let path = variables.remove("PATH").unwrap_or_else(|| values::inherited("PATH"));
@@ -311,11 +316,6 @@ impl<'a> PytestDraft<'a> {
             self.suite.lines.push(args);
         }
         self.suite.lines.extend(settings.variables_line.clone());
-        self.suite.has_before = !settings.before.is_empty();
-        if self.suite.has_before {
-            let line = toml::Value::from(settings.before.join(" && "));
-            self.suite.lines.push(format!("before = {line}  # so that the tests get the current code"));
-        }
         if settings.call.is_parallel {
             self.suite.parallel_because = Some(USES_XDIST);
         }

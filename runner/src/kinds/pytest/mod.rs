@@ -16,6 +16,7 @@ mod exclusions;
 mod family_command;
 mod guess;
 mod init;
+mod installed_copy;
 mod keys;
 mod order;
 mod output;

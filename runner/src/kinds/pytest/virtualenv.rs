@@ -1,14 +1,17 @@
 //! For `init`: finds the project's virtualenv where a run would not find it by itself.
 //!
 //! A run takes the active virtualenv, `.venv` or `venv`. Poetry, Pipenv and Hatch keep theirs elsewhere, under names
-//! that only they know, so they are asked. tox and nox install a copy of the project in theirs, which would go stale. So
-//! tox's is taken only with a line that brings it up to date, and nox's, which has no such line, is left alone.
+//! that only they know, so they are asked. tox and nox keep theirs in the project, and `installed_copy.rs` says
+//! whether one of those can be used.
 
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use regex::Regex;
 
+use super::installed_copy;
 use crate::base::host::{Host, is_executable};
 use crate::base::paths::entries_of;
 use crate::base::text::one_line;
@@ -56,13 +59,13 @@ const MANAGERS: [PythonManager; 7] = [
             ("setup.cfg", "[tox:tox]"),
         ],
         questions: &[],
-        remedy: "run `tox -e py --notest`",
+        remedy: "install the project in `.venv` with `pip install -e`",
     },
     PythonManager {
         program: "nox",
         signs: &[("noxfile.py", "")],
         questions: &[],
-        remedy: "install it in `.venv` with `pip install -e`",
+        remedy: "install the project in `.venv` with `pip install -e`",
     },
 ];
 
@@ -71,8 +74,8 @@ pub enum ProjectVirtualenv {
     Usual,
     Elsewhere {
         folder: PathBuf,
-        /// The shell line that installs the current code there, unless the virtualenv reads the project's own files.
-        refresh: Option<String>,
+        /// The project's folders that must come first on Python's path, ahead of a copy that is installed there.
+        sources: BTreeSet<&'static str>,
     },
     /// The project has a tool for it, but no virtualenv with pytest. This says so to the user.
     Missing(String),
@@ -91,13 +94,12 @@ pub fn find(root: &Path, host: &Host) -> ProjectVirtualenv {
     local.sort();
     let mut candidates = managers.iter().flat_map(|manager| manager.virtualenvs(root, host)).chain(local);
     if let Some(folder) = candidates.find(|folder| has_pytest(folder)) {
-        return ProjectVirtualenv::Elsewhere { folder, refresh: None };
+        return ProjectVirtualenv::Elsewhere { folder, sources: BTreeSet::new() };
     }
-    if host.which("tox").is_some()
-        && let Some(name) = tox_environment(root)
-    {
-        let refresh = Some(format!("tox -q -e {name} --notest"));
-        return ProjectVirtualenv::Elsewhere { folder: root.join(".tox").join(name), refresh };
+    for folder in task_environments(root) {
+        if let Some(sources) = installed_copy::sources(&folder, root) {
+            return ProjectVirtualenv::Elsewhere { folder, sources };
+        }
     }
     let Some(PythonManager { program, remedy, signs, .. }) = managers.first() else {
         return ProjectVirtualenv::Usual;
@@ -108,7 +110,7 @@ pub fn find(root: &Path, host: &Host) -> ProjectVirtualenv {
         None => "the pytest on PATH".to_owned(),
     };
     ProjectVirtualenv::Missing(format!(
-        "{file} is {program}'s, but no virtualenv with pytest was found, so {used} is used; activate the \
+        "{file} is {program}'s, but no usable virtualenv with pytest was found, so {used} is used; activate the \
          project's own, or {remedy}, and then remove families.toml and run `init` again"
     ))
 }
@@ -117,18 +119,21 @@ fn has_pytest(virtualenv: &Path) -> bool {
     is_executable(&virtualenv.join("bin/pytest"))
 }
 
-/// Of tox's environments that are named after a Python, as `py311` or `3.13`, the one with pytest that was made last.
-fn tox_environment(root: &Path) -> Option<String> {
-    let for_tests =
-        Regex::new(r"^(py[0-9.]*|[0-9][0-9.]*|tests?)t?(-[\w.-]+)?$").expect("the pattern is fixed");
+/// The environments of tox and nox that have pytest and are named after a Python or the tests, the newest first.
+fn task_environments(root: &Path) -> Vec<PathBuf> {
+    let for_tests = Regex::new(r"^(py[0-9.]*|[0-9][0-9.]*|tests?)t?(-.+)?$").expect("the pattern is fixed");
     let mut found = Vec::new();
-    for folder in entries_of(&root.join(".tox")).filter(|folder| has_pytest(folder)) {
-        let name = folder.file_name()?.to_string_lossy().into_owned();
-        if for_tests.is_match(&name) {
-            found.push((folder.join("bin/pytest").metadata().and_then(|file| file.modified()).ok(), name));
+    for folder in entries_of(&root.join(".tox")).chain(entries_of(&root.join(".nox"))) {
+        if has_pytest(&folder)
+            && for_tests.is_match(&folder.file_name().unwrap_or_default().to_string_lossy())
+        {
+            found.push(folder);
         }
     }
-    Some(found.into_iter().max()?.1)
+    found.sort_by_key(|folder| {
+        Reverse(folder.join("bin/pytest").metadata().and_then(|file| file.modified()).ok())
+    });
+    found
 }
 
 impl PythonManager {

@@ -17,6 +17,7 @@ impl Wording<'_> {
             ),
             Remedy::GuardedNetwork => "`network = \"guarded\"` reaches the hosts in `allow.hosts`".to_owned(),
             Remedy::Pass(name) => format!("`env.pass = [\"{name}\"]` gives the test yours"),
+            Remedy::Terminal => "`--debug` lends it yours, and a tool such as `script` gives it one of its own".to_owned(),
             Remedy::OwnCargoHome => {
                 "`env.pass = [\"!CARGO_HOME\"]` gives it one of its own, and `allow.write` lets it update your downloads"
                     .to_owned()
@@ -58,6 +59,7 @@ impl Wording<'_> {
             SideEffect::IdsUnmapped => {
                 "in a user namespace, setuid, setgid or chown to another user or group fails with EINVAL".into()
             }
+            SideEffect::NoTerminal => "a test has no terminal".into(),
             SideEffect::ReadOnlyCargoHome => "the test has your CARGO_HOME, and may not write to it".into(),
             SideEffect::NoLinksAcrossMounts => "a link or a rename cannot enter or leave the sandbox".into(),
             SideEffect::NoRoom(place) => {
