@@ -102,7 +102,25 @@ echo 'OK = True' > "$site/calc/__init__.py"
 echo 'calc/__init__.py,,' > "$site/calc-1.dist-info/RECORD"
 register "${family[@]}" 'command = [".tox/py/bin/python", "-m", "pytest"]'
 check "a copy in the virtualenv of a family's command" exits 1 'installed copy' push "$code" 'OK = False' 'OK = False'
+first_registry() {
+  rm "$project/families.toml"
+  in_project "$1; $(printf %q "$TRIPLINE") init" > /dev/null
+  git -C "$project" commit -qam 'Take the first registry'
+}
+echo '{"url": "file:///calc.whl"}' > "$site/calc-1.dist-info/direct_url.json"
+first_registry :
+check "init puts the sources ahead of tox's copy" judges
 rm -r "$project/.tox"
+
+virtualenv "$home/poetry-env"
+echo "$project/src" > "$site/calc.pth"
+printf '#!/bin/sh\necho %s\n' "$home/poetry-env" > "$home/poetry"
+chmod +x "$home/poetry"
+printf '[tool.poetry]\n' >> "$project/pyproject.toml"
+first_registry "PATH=~:\$PATH"
+check "and ahead of an editable install in Poetry's virtualenv" judges
+register "${family[@]}" "env.set.VIRTUAL_ENV = '$home/poetry-env'"
+check "without that, the push stops" exits 1 'another work tree' push "$code" 'OK = False' 'OK = True'
 register "${family[@]}"
 
 virtualenv "$home/env"

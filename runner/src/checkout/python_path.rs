@@ -99,6 +99,9 @@ fn virtualenv_of_family(host: &Host, root: &Path, family: &Family, env: &TestEnv
         Some(program) if program == "uv" => return Some(resolve(&root.join(".venv"))),
         Some(program) => program,
         None if !kind.prefers_virtualenv() => return None,
+        None if family.env.set.contains_key("VIRTUAL_ENV") => {
+            return Some(resolve(env.get("VIRTUAL_ENV")?.as_ref()));
+        }
         None => match python::preferred_virtualenv(host, root) {
             Some(preferred) => return Some(preferred),
             None => "pytest",

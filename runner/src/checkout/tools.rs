@@ -30,6 +30,8 @@ pub struct DeveloperTools<'a> {
     pub(super) registry: &'a Registry,
     /// The work tree's virtualenvs, and all that a variable, the registry or a program on the PATH leads to.
     pub(super) virtualenvs: BTreeSet<PathBuf>,
+    /// Those among them whose family puts the project's sources first, so that a copy in them is not imported.
+    shadowed: BTreeSet<PathBuf>,
     /// The `site-packages` that no virtualenv or variable can replace.
     pub(super) system_sites: BTreeSet<PathBuf>,
 }
@@ -47,8 +49,18 @@ impl<'a> DeveloperTools<'a> {
         for folder in &tree.virtualenvs {
             virtualenvs.insert(resolve(&tree.top.join(folder)));
         }
+        let mut shadowed = BTreeSet::new();
         for family in &registry.families {
             let folder = kinds::working_folder(&project, family);
+            if let Some(inner) =
+                family.env.set.get("VIRTUAL_ENV").and_then(|value| value.strip_prefix("${PWD}/"))
+            {
+                let virtualenv = python::virtualenv_of(&folder.join(inner).join("bin/python"));
+                if family.env.set.contains_key("PYTHONPATH") {
+                    shadowed.extend(virtualenv.clone());
+                }
+                virtualenvs.extend(virtualenv);
+            }
             for word in kinds::configured_words(family).iter().filter(|word| word.contains("bin/")) {
                 virtualenvs.extend(python::virtualenv_of(&folder.join(word)));
             }
@@ -59,7 +71,7 @@ impl<'a> DeveloperTools<'a> {
             system_sites = system_sites.len(),
             "found Python's packages"
         );
-        Self { host, tree, registry, virtualenvs, system_sites }
+        Self { host, tree, registry, virtualenvs, shadowed, system_sites }
     }
 
     /// Why tests in the work tree itself might get other code than the work tree's.
@@ -130,6 +142,9 @@ impl<'a> DeveloperTools<'a> {
             name: project_name(&self.registry.root),
         };
         for site in self.sites() {
+            if self.shadowed.iter().any(|virtualenv| site.starts_with(virtualenv)) {
+                continue;
+            }
             let is_in_virtualenv = self.virtualenvs.iter().any(|virtualenv| site.starts_with(virtualenv));
             project.check(&site, is_in_virtualenv)?;
         }

@@ -78,9 +78,12 @@ pub fn prepare(
     let certain = selection.certain_families(registry);
     let (mut plan, faults) = project.choose_to_run(&selection.families(), &certain, &build, steps, choose)?;
     tracing::debug!(tests = plan.tests.len(), "chose the tests");
-    if !is_for_push {
-        require_own_code(project, &plan.families_to_run(), &plan.tests)?;
+    let mut to_check = plan.families_to_run();
+    if is_for_push {
+        // The hook has pointed the caller's tools at the commit's code, but cannot do that for one that a family names.
+        to_check.retain(|id| registry.families[*id].env.set.contains_key("VIRTUAL_ENV"));
     }
+    require_own_code(project, &to_check, &plan.tests)?;
 
     let mut whole_families = plan.stamp.whole_families.clone();
     // A shard leaves the floor for coverage to `merge`, even if it happens to get all of a family's tests.

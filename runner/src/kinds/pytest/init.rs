@@ -100,16 +100,16 @@ fn own_settings(request: &DraftRequest, host: &mut Host, remarks: &mut Vec<Famil
         // The family takes over no measuring of coverage.
         variables.retain(|name, _| !name.starts_with("COVERAGE_"));
         if settings.call.needs_top_on_path {
-            python_path.insert("");
+            python_path.insert(PathBuf::new());
         }
     }
     let virtualenv = virtualenv::find(root, host);
     if let ProjectVirtualenv::Elsewhere { sources, .. } = &virtualenv {
-        python_path.extend(sources);
+        python_path.extend(sources.iter().cloned());
     }
     for folder in python_path {
         let of_caller = host.var("PYTHONPATH").map(|_| values::inherited("PYTHONPATH"));
-        let mut folders = vec![values::absolute(folder.as_ref())];
+        let mut folders = vec![values::absolute(&folder)];
         folders.extend(variables.remove("PYTHONPATH").or(of_caller));
         variables.insert("PYTHONPATH".to_owned(), folders.join(":"));
     }

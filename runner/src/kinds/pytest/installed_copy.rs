@@ -1,18 +1,20 @@
-//! For `init`: finds the sources of the copy of the project that tox or nox has installed in a virtualenv.
+//! For `init`: finds the sources of the project as it is installed in a virtualenv, so that they can go first on
+//! Python's path.
 //!
-//! Tests must not import that copy, which goes stale at the next edit. Nor may tripline have the tool install it anew,
-//! since the tool may then rebuild the whole virtualenv. So the sources go ahead of it on Python's path.
+//! tox and nox install a copy, which goes stale at the next edit. Tripline must not have them install it anew, since
+//! they may then rebuild the whole virtualenv. An editable install stays current, but leads to one work tree only.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use crate::base::paths::entries_of;
+use crate::base::paths::{entries_of, resolve};
+use crate::kinds::source_file::sample_of;
 
 const SOURCE_FOLDERS: [&str; 3] = ["src", "lib", ""];
 
 /// The project's folders that hold the modules of each package that was copied from local files. Returns `None` if a
 /// module is compiled, or lies in none of them.
-pub fn sources(virtualenv: &Path, root: &Path) -> Option<BTreeSet<&'static str>> {
+pub fn sources_of_copies(virtualenv: &Path, root: &Path) -> Option<BTreeSet<PathBuf>> {
     let mut folders = BTreeSet::new();
     for python in entries_of(&virtualenv.join("lib")) {
         for package in entries_of(&python.join("site-packages")).filter(|package| is_local_copy(package)) {
@@ -23,14 +25,29 @@ pub fn sources(virtualenv: &Path, root: &Path) -> Option<BTreeSet<&'static str>>
                 }
                 if file.ends_with(".py") && !file.starts_with("../") {
                     let module = file.split('/').next()?;
-                    folders.insert(
-                        *SOURCE_FOLDERS.iter().find(|folder| root.join(folder).join(module).exists())?,
-                    );
+                    folders.insert(PathBuf::from(
+                        SOURCE_FOLDERS.iter().find(|folder| root.join(folder).join(module).exists())?,
+                    ));
                 }
             }
         }
     }
     Some(folders)
+}
+
+/// The project's folders to which the virtualenv's `.pth` files lead.
+pub fn editable_sources(virtualenv: &Path, root: &Path) -> BTreeSet<PathBuf> {
+    let mut folders = BTreeSet::new();
+    for python in entries_of(&virtualenv.join("lib")) {
+        for file in entries_of(&python.join("site-packages")) {
+            if file.extension().is_some_and(|extension| extension == "pth") {
+                for line in sample_of(&file).lines().filter(|line| line.starts_with('/')) {
+                    folders.extend(resolve(line.as_ref()).strip_prefix(root).map(Path::to_owned));
+                }
+            }
+        }
+    }
+    folders
 }
 
 /// `package` may be a `.dist-info` folder, in which installers note where a package came from.
@@ -50,7 +67,11 @@ mod tests {
         let (copy, editable) =
             (r#"{"url": "file:///a.whl"}"#, r#"{"url": "file:///a", "dir_info": {"editable": true}}"#);
         for (origin, record, expected) in [
-            (copy, "app/a.py,1,1\n../../../bin/run.py,1,1\napp-1.dist-info/RECORD,,", Some(vec!["src"])),
+            (
+                copy,
+                "app/a.py,1,1\n../../../bin/run.py,1,1\napp-1.dist-info/RECORD,,",
+                Some(vec![PathBuf::from("src")]),
+            ),
             (copy, "app/a.py,1,1\napp/fast.so,1,1", None),
             (copy, "elsewhere/a.py,1,1", None),
             (editable, "finder.py,1,1", Some(vec![])),
@@ -63,7 +84,7 @@ mod tests {
             std::fs::write(package.join("direct_url.json"), origin).unwrap();
             std::fs::write(package.join("RECORD"), record).unwrap();
             assert_eq!(
-                sources(&root.path().join("env"), root.path()).map(Vec::from_iter),
+                sources_of_copies(&root.path().join("env"), root.path()).map(Vec::from_iter),
                 expected,
                 "{record}"
             );

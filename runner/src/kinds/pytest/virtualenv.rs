@@ -74,8 +74,8 @@ pub enum ProjectVirtualenv {
     Usual,
     Elsewhere {
         folder: PathBuf,
-        /// The project's folders that must come first on Python's path, ahead of a copy that is installed there.
-        sources: BTreeSet<&'static str>,
+        /// The project's folders that must come first on Python's path, ahead of what is installed there.
+        sources: BTreeSet<PathBuf>,
     },
     /// The project has a tool for it, but no virtualenv with pytest. This says so to the user.
     Missing(String),
@@ -94,10 +94,11 @@ pub fn find(root: &Path, host: &Host) -> ProjectVirtualenv {
     local.sort();
     let mut candidates = managers.iter().flat_map(|manager| manager.virtualenvs(root, host)).chain(local);
     if let Some(folder) = candidates.find(|folder| has_pytest(folder)) {
-        return ProjectVirtualenv::Elsewhere { folder, sources: BTreeSet::new() };
+        let sources = installed_copy::editable_sources(&folder, root);
+        return ProjectVirtualenv::Elsewhere { folder, sources };
     }
     for folder in task_environments(root) {
-        if let Some(sources) = installed_copy::sources(&folder, root) {
+        if let Some(sources) = installed_copy::sources_of_copies(&folder, root) {
             return ProjectVirtualenv::Elsewhere { folder, sources };
         }
     }
