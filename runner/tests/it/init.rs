@@ -307,8 +307,8 @@ fn the_test_environments_of_hatch_and_tox_are_used() {
             "echo REAL_HOME/envs/${3:-default}.py2; echo REAL_HOME/envs/${3:-default}.py3",
         );
         let package = ".tox/3.11/lib/python3.11/site-packages/app-1.dist-info";
-        world.write(&format!("{package}/direct_url.json"), r#"{"url": "file:///app.whl"}"#);
-        world.write(&format!("{package}/RECORD"), "app.py,1,1");
+        world.write(format!("{package}/direct_url.json"), r#"{"url": "file:///app.whl"}"#);
+        world.write(format!("{package}/RECORD"), "app.py,1,1");
         world.write("src/app.py", "");
         // The first has no pytest, and the second is for another job.
         for program in [".venv/bin/python", ".tox/lint/bin/pytest"] {
