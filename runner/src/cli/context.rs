@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use super::unheeded;
+use super::needless_flags;
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::Registry;
@@ -27,7 +27,7 @@ impl CommandContext {
     /// Reads the registry, and prints its warnings.
     pub fn load_registry(&self) -> Result<Registry> {
         let registry = Registry::load(&self.host, self.registry.as_deref(), &kinds::syntaxes())?;
-        for warning in registry.warnings.iter().chain(&unheeded::warnings_on_args(&registry)) {
+        for warning in registry.warnings.iter().chain(&needless_flags::warnings_on_args(&registry)) {
             remark(format_args!("warning: {warning}"));
         }
         Ok(registry)

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::runner_args::RunnerArgs;
 use super::select::SelectArgs;
-use super::{print, unheeded};
+use super::{needless_flags, print};
 use crate::base::error::{Error, Result};
 use crate::base::host::Host;
 use crate::config::Registry;
@@ -73,23 +73,23 @@ impl Args {
         Err(Error::usage(summary).help(help))
     }
 
-    /// Refuses each flag of the command line that the listing does not heed. A new flag is refused until it is added
+    /// Refuses each flag of the command line that the listing does not use. A new flag is refused until it is added
     /// here.
     pub fn check_other_flags(&self, words: &[OsString]) -> Result<()> {
-        let mut heeded = unheeded::ids_of::<Self>();
-        heeded.push("all".into());
+        let mut accepted = needless_flags::ids_of::<Self>();
+        accepted.push("all".into());
         let is_matrix = self.list_lanes && self.format.is_some_and(|format| format != ListFormat::Text);
         if self.list || self.check_coverage || is_matrix {
-            heeded.extend(FLAGS_OF_JOBS.map(Id::from));
-            heeded.extend(unheeded::ids_of::<RunnerArgs>());
-            heeded.extend(unheeded::ids_of::<BuildOptions>());
+            accepted.extend(FLAGS_OF_JOBS.map(Id::from));
+            accepted.extend(needless_flags::ids_of::<RunnerArgs>());
+            accepted.extend(needless_flags::ids_of::<BuildOptions>());
         }
         let (listing, why) = if self.list {
-            heeded.extend(unheeded::ids_of::<SelectArgs>());
+            accepted.extend(needless_flags::ids_of::<SelectArgs>());
             ("--list", "runs no test")
         } else {
-            let targets = unheeded::ids_of::<TargetFlags>();
-            heeded.retain(|id| !targets.contains(id));
+            let targets = needless_flags::ids_of::<TargetFlags>();
+            accepted.retain(|id| !targets.contains(id));
             let listing = match (self.list_families, self.list_lanes) {
                 (true, _) => "--list-families",
                 (_, true) => "--list-lanes",
@@ -97,7 +97,7 @@ impl Args {
             };
             (listing, "is about the whole registry, and runs no test")
         };
-        let Some(other) = unheeded::first_other_argument(words, &heeded) else { return Ok(()) };
+        let Some(other) = needless_flags::first_other_argument(words, &accepted) else { return Ok(()) };
         let help = match other.as_str() {
             "--json" => "`--list` and `--list-lanes` print JSON under `--format json`",
             _ => "leave one of the two out",
@@ -148,7 +148,7 @@ pub fn run(
     let mut found = discover(&selection.families(), &build)?;
     selection.refuse_left_out(registry, &mut found)?;
     let mut plan = selection.plan(registry, found.cases, &timings)?;
-    unheeded::check_runner_flags(registry, &plan.families_to_run(), runner_flags)?;
+    needless_flags::check_runner_flags(registry, &plan.families_to_run(), runner_flags)?;
     for notice in &plan.notices {
         remark(notice);
     }

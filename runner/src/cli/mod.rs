@@ -19,6 +19,7 @@ mod internal;
 mod lab;
 mod listing;
 mod merge;
+mod needless_flags;
 mod one_command;
 mod prove;
 mod runner_args;
@@ -28,7 +29,6 @@ mod show;
 mod terminal_loan;
 mod test;
 mod tips;
-mod unheeded;
 
 use std::ffi::OsString;
 use std::io::{ErrorKind, IsTerminal, Write};

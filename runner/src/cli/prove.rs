@@ -2,7 +2,7 @@
 
 use std::num::NonZeroUsize;
 
-use super::{CommandContext, print, unheeded};
+use super::{CommandContext, needless_flags, print};
 use crate::base::error::Result;
 use crate::checkout::with_own_programs;
 use crate::config::FamilyFlags;
@@ -32,7 +32,7 @@ pub fn run(context: &CommandContext, args: Args) -> Result<u8> {
     let flags = FamilyFlags { force_parallel: true, retries: Some(0), ..FamilyFlags::default() };
     let registry = context.load_registry()?.with_flags(&flags);
     let family = [registry.family_named(&args.family)?];
-    unheeded::check_build_flags(&registry, &args.build, &family, &family)?;
+    needless_flags::check_build_flags(&registry, &args.build, &family, &family)?;
     let host = &with_own_programs(&context.host, &registry);
     let request = ProofRequest {
         family: &args.family,

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use super::unheeded;
+use super::needless_flags;
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::{FamilyFlags, Registry};
@@ -44,14 +44,14 @@ pub struct OneTestArgs {
 }
 
 impl OneTestArgs {
-    /// Refuses the flags that the test could not heed.
+    /// Refuses the flags that would have no effect on the test.
     pub fn check(&self, registry: &Registry, host: &Host) -> Result<()> {
         let all = Vec::from_iter(0..registry.families.len());
         let families = TestSelector::read_one(&self.test, registry, host)?.families;
-        unheeded::check_build_flags(registry, &self.build, &all, &families)?;
+        needless_flags::check_build_flags(registry, &self.build, &all, &families)?;
         // Where several families may hold the test, only their listings could tell which runner gets the words.
         if families.len() == 1 {
-            unheeded::check_runner_flags(registry, &families, &self.runner.flags)?;
+            needless_flags::check_runner_flags(registry, &families, &self.runner.flags)?;
         }
         Ok(())
     }

@@ -2,15 +2,13 @@
 
 use std::ffi::OsString;
 
-use super::unheeded;
+use super::needless_flags;
 use crate::base::error::{Error, Result};
 use crate::base::host::Host;
 use crate::config::Registry;
 use crate::kinds::{BuildOptions, kind_of};
-use crate::model::FamilyId;
-use crate::select::{
-    AffectedFamilies, IdExpression, NameRules, Selection, Shard, TestSelector, changed, last_run,
-};
+use crate::model::{FamilyId, IdExpression};
+use crate::select::{AffectedFamilies, NameRules, Selection, Shard, TestSelector, changed, last_run};
 
 /// Selectors of one kind add up, and selectors of different kinds narrow each other.
 #[derive(clap::Args, Clone, Default)]
@@ -90,7 +88,7 @@ impl SelectArgs {
             affected.push(last_run::reach(registry, host)?);
         }
         let selection = Selection::new(registry, &named, &excluded, shards, selectors, affected);
-        unheeded::check_build_flags(registry, build, &allowed, &selection.families())?;
+        needless_flags::check_build_flags(registry, build, &allowed, &selection.families())?;
         Ok(selection.matching(self.expression.clone()))
     }
 }

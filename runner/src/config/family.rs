@@ -86,6 +86,11 @@ pub struct Family {
 }
 
 impl Family {
+    /// Whether it has a `before` line that has not run yet.
+    pub fn awaits_before(&self) -> bool {
+        self.before.is_some() && self.before_output.get().is_none()
+    }
+
     /// Whether each test gets something of its own that a shared process would keep, or is judged by a comparison.
     pub fn keeps_tests_apart(&self) -> bool {
         self.setup.is_some()

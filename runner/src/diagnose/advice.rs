@@ -147,7 +147,7 @@ impl AdviceLines<'_> {
                 ));
                 self.keep_apart(tests);
             }
-            NeighbourEffect::SpoiltProcess(tests, status) => {
+            NeighbourEffect::PollutedProcess(tests, status) => {
                 self.say(format!(
                     "It {} after {} in one process, and passes in its own.",
                     verb(*status),

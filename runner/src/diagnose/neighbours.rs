@@ -32,7 +32,7 @@ pub enum NeighbourEffect {
     /// The test ends so while these run at the same time.
     Beside(Vec<String>, Status, Vec<Resource>),
     /// The test ends so after these, and not if each has a process of its own.
-    SpoiltProcess(Vec<String>, Status),
+    PollutedProcess(Vec<String>, Status),
     /// The test ends so after these, even if each has a process of its own.
     After(Vec<String>, Status, Vec<Resource>),
     /// The test has ended so ever since these ran, alone too.
@@ -99,9 +99,9 @@ pub fn search(trials: &mut TrialRunner, alone: &TrialResult) -> Result<Option<Ne
     let deadline = Instant::now() + SEARCH_TIME;
     let mut search = NeighbourSearch { trials, test, others, timeout, deadline, escapes: Vec::new() };
     let effect = if passes_alone {
-        Some(search.for_spoilers(alone.layers.contains(Layer::Observer))?)
+        Some(search.find_polluters(alone.layers.contains(Layer::Observer))?)
     } else {
-        search.for_helpers()?
+        search.find_prerequisites()?
     };
     Ok(if search.escapes.is_empty() { effect } else { Some(NeighbourEffect::Escaped(search.escapes)) })
 }
@@ -114,17 +114,13 @@ fn nearest_first(others: Vec<TestCase>, test: &TestCase, place: usize) -> Vec<Te
     numbered.into_iter().map(|(_, other)| other).collect()
 }
 
-fn is_red(status: Status) -> bool {
-    matches!(status, Status::Fail | Status::Timeout | Status::Tripped)
-}
-
 fn ids(tests: &[TestCase]) -> Vec<String> {
     tests.iter().map(|test| test.id.to_string()).collect()
 }
 
 impl NeighbourSearch<'_, '_> {
-    /// For a test that passes alone.
-    fn for_spoilers(&mut self, is_observed: bool) -> Result<NeighbourEffect> {
+    /// Looks for the tests that break a test which passes alone.
+    fn find_polluters(&mut self, is_observed: bool) -> Result<NeighbourEffect> {
         let family = self.trials.family();
         let may_overlap = family.parallel && family.jobs != Some(1) && family.locks.is_empty();
         let others = self.others.clone();
@@ -135,7 +131,7 @@ impl NeighbourSearch<'_, '_> {
                 break;
             }
             let result = self.run_after(some)?;
-            if is_red(result.status)
+            if result.status.is_failure()
                 && let Some(effect) = self.explain_failure_after(some, &result)?
             {
                 return Ok(effect);
@@ -187,7 +183,7 @@ impl NeighbourSearch<'_, '_> {
             apart.retain(|test| culprits.iter().any(|culprit| culprit.id == test.id));
             apart.push(self.trials.case.clone());
             if self.run_all(&apart, 1)?.status == Status::Pass {
-                return Ok(Some(NeighbourEffect::SpoiltProcess(names, status)));
+                return Ok(Some(NeighbourEffect::PollutedProcess(names, status)));
             }
         }
         let resources = self.run_after(&culprits)?.resources();
@@ -205,7 +201,7 @@ impl NeighbourSearch<'_, '_> {
         let mut tests = [some, std::slice::from_ref(&self.test)].concat();
         for _ in 0..ROUNDS {
             let status = self.run_all(&tests, tests.len())?.status;
-            if is_red(status) {
+            if status.is_failure() {
                 return Ok(Some(status));
             }
             // Either the first or the last to start may be the one that loses.
@@ -214,8 +210,9 @@ impl NeighbourSearch<'_, '_> {
         Ok(None)
     }
 
-    /// For a test that fails alone. The tests of its own file have been tried, if its kind can join those.
-    fn for_helpers(&mut self) -> Result<Option<NeighbourEffect>> {
+    /// Looks for the tests that a test which fails alone depends on. Those of its own file have been tried, if its kind
+    /// can join them.
+    fn find_prerequisites(&mut self) -> Result<Option<NeighbourEffect>> {
         let mut others = self.others.clone();
         others.retain(|other| self.may_prepare_process(other));
         for some in others.chunks(AT_ONCE) {
@@ -228,8 +225,8 @@ impl NeighbourSearch<'_, '_> {
             }
             let found = self
                 .narrow(some, |search, some| Ok(search.run_in_one_process(some)?.status == Status::Pass))?;
-            if let Some(helpers) = found {
-                return Ok(Some(NeighbourEffect::Needs(ids(&helpers))));
+            if let Some(needed) = found {
+                return Ok(Some(NeighbourEffect::Needs(ids(&needed))));
             }
         }
         Ok(None)

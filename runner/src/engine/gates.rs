@@ -15,6 +15,7 @@ use crate::base::bounded::read_start;
 use crate::base::error::Error;
 use crate::config::{Gate, VersionBound};
 use crate::confine::{Confinement, Enforcement};
+use crate::kinds::working_folder;
 use crate::model::{
     Cancellation, FamilyId, GateFault, Invocation, Layer, SettingsId, UnmetGate, VersionAnswer,
 };
@@ -116,7 +117,7 @@ impl Engine<'_> {
         gate: String,
     ) -> Result<Option<GateFault>, EngineFailure> {
         let environment = FamilyEnvironment::new(self.host, &self.registry.families[family]);
-        let folder = crate::kinds::working_folder(&self.registry.root, &self.registry.families[family]);
+        let folder = working_folder(&self.registry.root, &self.registry.families[family]);
         let candidates = [
             (VersionAsker::Caller, self.host.which(&name), FamilyEnvironment::without_family(self.host)),
             (VersionAsker::Family, environment.which(&name, &folder), environment),
@@ -155,7 +156,7 @@ impl Engine<'_> {
     /// that decides nothing, unless it does harm.
     pub fn note_versions(&mut self, family: FamilyId) -> Result<(), Error> {
         let environment = FamilyEnvironment::new(self.host, &self.registry.families[family]);
-        let folder = crate::kinds::working_folder(&self.registry.root, &self.registry.families[family]);
+        let folder = working_folder(&self.registry.root, &self.registry.families[family]);
         for gate in self.registry.families[family].gates() {
             let Gate::Program { name, .. } = gate else { continue };
             let (asker, program) = match (self.host.which(&name), environment.which(&name, &folder)) {

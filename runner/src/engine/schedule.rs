@@ -45,8 +45,13 @@ pub struct Schedule {
 
 impl Schedule {
     pub fn new(slots: usize) -> Self {
-        let (queues, running_by_family) = Default::default();
-        Self { queues, slots: slots.max(1), running: 0, running_by_family, latest_rules: None }
+        Self {
+            queues: BTreeMap::new(),
+            slots: slots.max(1),
+            running: 0,
+            running_by_family: BTreeMap::new(),
+            latest_rules: None,
+        }
     }
 
     pub fn add_last(&mut self, job: QueueIndex, queue: QueueKey) {

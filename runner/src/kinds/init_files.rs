@@ -60,8 +60,6 @@ pub struct FileSuite {
     pub skips_foreign_folders: bool,
     /// More lines of TOML for each of the families.
     pub lines: Vec<String>,
-    /// Whether `before` is among those lines.
-    pub has_before: bool,
     /// Why the tests may run side by side, if that is known.
     pub parallel_because: Option<&'static str>,
     /// Whether the tests are taken to run the project's programs only if they name Cargo's folder for them.
@@ -132,7 +130,6 @@ impl FileSuite {
         let builds_used = self.builds_used(root)?;
         for draft in &mut drafts {
             draft.builds_used.clone_from(&builds_used);
-            draft.has_before = self.has_before;
         }
         Ok(drafts)
     }

@@ -17,7 +17,9 @@ use super::{AffectedTests, BuildOptions, CoverageParts, CoverageReportCommand, E
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::{Family, KindSyntax, Registry};
-use crate::model::{CoverageFigures, FamilyId, Invocation, Lister, Listing, ListingDetails, TestCase};
+use crate::model::{
+    Action, CoverageFigures, FamilyId, Invocation, Lister, Listing, ListingDetails, TestCase,
+};
 
 /// A kind of test. Kinds hold no state, and a `family` that a method is given is always of that kind.
 pub trait Kind: Sync {
@@ -142,7 +144,7 @@ pub trait Kind: Sync {
 
     /// For a kind whose own runner has one process for all tests of a container, while tripline has one for each:
     /// how to run `test` with these others of its container.
-    fn in_one_process(&self, _test: &TestCase, _others: &[&TestCase]) -> Option<crate::model::Action> {
+    fn in_one_process(&self, _test: &TestCase, _others: &[&TestCase]) -> Option<Action> {
         None
     }
 

@@ -2,16 +2,22 @@
 
 use std::ffi::OsStr;
 
+use super::working_folder;
 use crate::base::error::{Error, Result};
 use crate::base::host::Host;
 use crate::config::{Family, Registry};
-use crate::model::{Action, FamilyId, Invocation, Lister, Listing, TestCase, TestId};
+use crate::model::{Action, FamilyId, Invocation, Lister, Listing, ServedListing, TestCase, TestId};
 use crate::policy::environment::FamilyEnvironment;
 
 /// Runs the list commands. With no commands the lister is not called, since it would start a worker for
 /// nothing.
 pub fn list_all(lister: &mut dyn Lister, commands: Vec<(FamilyId, Invocation)>) -> Result<Vec<Listing>> {
     if commands.is_empty() { Ok(Vec::new()) } else { lister.list(commands) }
+}
+
+/// Like [`list_all`], for commands that have settings of their own or a server.
+pub fn list_all_by_servers(lister: &mut dyn Lister, commands: &[ServedListing]) -> Result<Vec<Listing>> {
+    if commands.is_empty() { Ok(Vec::new()) } else { lister.list_by_servers(commands) }
 }
 
 /// Whether the family has `setup`, `before` or labs. A list command runs without those, so a file that cannot
@@ -31,10 +37,8 @@ pub fn describe_listing(listing: &Listing) -> String {
 /// to run and may provide it.
 pub fn has_program(registry: &Registry, host: &Host, id: FamilyId, program: &OsStr) -> Result<bool> {
     let family = &registry.families[id];
-    if FamilyEnvironment::new(host, family)
-        .which(program, &super::working_folder(&registry.root, family))
-        .is_some()
-    {
+    let folder = working_folder(&registry.root, family);
+    if FamilyEnvironment::new(host, family).which(program, &folder).is_some() {
         return Ok(true);
     }
     if family.before.is_some() && family.before_output.get().is_none() {

@@ -5,6 +5,7 @@
 //!
 //! - Finding tests: `survey` drives the search, `files` gives files to families, and `ownership` decides which
 //!   family gets a test. `strays` finds the test files that no family takes, and `remedies` says how to take them.
+//! - Starting a test: `working_folder` reads a family's `cwd`.
 //! - Editors: `places` says where a test is written, and `tokens` helps the kinds to find that.
 //! - Judging a test: `reader` feeds a test's output to its kind's reader, such as the one in `tap`.
 //! - `--changed`: `affected` and `mentions` say which tests a changed file can affect.

@@ -56,8 +56,7 @@ impl WorkingFolder {
             |what: &str| Error::setup(format!("{at}: the `cwd` of family `{}`, {cwd}, {what}", family.name));
 
         if !folder.path.is_dir() {
-            let awaits_before = family.before.is_some() && family.before_output.get().is_none();
-            if !awaits_before && !request.is_gated_out(id) {
+            if !family.awaits_before() && !request.is_gated_out(id) {
                 let what = if folder.path.exists() { "is no folder" } else { "does not exist" };
                 return Err(
                     fault(what).help("it is relative to the registry; `before` may make it, but not `setup`")

@@ -36,7 +36,7 @@ pub struct TestLines {
 }
 
 impl TestLines {
-    pub fn hold(&self, line: u32) -> bool {
+    pub fn contains(&self, line: u32) -> bool {
         self.spans.iter().any(|(first, last)| (*first..=*last).contains(&line))
     }
 }

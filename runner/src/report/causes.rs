@@ -154,7 +154,7 @@ impl<'a> SharedCauses<'a> {
     }
 
     /// Whether the test tripped, and has no finding but shared ones.
-    pub fn explain(&self, test: &TestResult) -> bool {
+    pub fn explains(&self, test: &TestResult) -> bool {
         has_only_causes(test, &self.keys)
     }
 }

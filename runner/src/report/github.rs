@@ -118,7 +118,7 @@ fn annotations(report: &Report, file_of: impl Fn(&str) -> Option<String>) -> Str
         });
     }
 
-    for message in quarantine::failures(report).into_iter().chain(quarantine::recoveries(report)) {
+    for message in quarantine::sentences(report) {
         warnings.push(GithubAnnotation { file: None, title: "quarantine".to_owned(), message });
     }
 
@@ -134,7 +134,7 @@ fn annotations(report: &Report, file_of: impl Fn(&str) -> Option<String>) -> Str
 /// The failures that no shared cause explains. Old and quarantined ones come last, since there is not room for all.
 fn failures<'a>(report: &'a Report, shared: &SharedCauses) -> Vec<&'a TestResult> {
     let mut tests: Vec<&TestResult> = report.tests.iter().filter(|test| test.status.is_failure()).collect();
-    tests.retain(|test| !shared.explain(test));
+    tests.retain(|test| !shared.explains(test));
     tests.sort_by_key(|test| !test.is_new_failure());
     tests
 }
@@ -205,7 +205,7 @@ fn summary_blocks(report: &Report) -> Vec<String> {
     for (reason, tests) in phrases::by_reason(report, Status::Skip) {
         blocks.push(format!("<p><b>{} skipped:</b> {}</p>", tests.len(), code(reason)));
     }
-    for sentence in quarantine::failures(report).iter().chain(&quarantine::recoveries(report)) {
+    for sentence in &quarantine::sentences(report) {
         blocks.push(format!("<p><b>Quarantine:</b> {}</p>", code(sentence)));
     }
     for note in &report.notes {

@@ -145,7 +145,7 @@ fn shared_causes(shared: &SharedCauses) -> String {
 /// The tests that went wrong or were flaky, and are neither in the comparison nor under a shared cause.
 fn other_results(report: &Report, shared: &SharedCauses) -> String {
     let is_listed = |test: &&TestResult| {
-        test.against.is_none() && (test.status.is_failure() || test.is_flaky()) && !shared.explain(test)
+        test.against.is_none() && (test.status.is_failure() || test.is_flaky()) && !shared.explains(test)
     };
     let mut tests: Vec<&TestResult> = report.tests.iter().filter(is_listed).collect();
     tests.sort_by_key(|test| (test.is_flaky(), test.is_quarantined_failure()));
@@ -168,7 +168,7 @@ fn remarks(report: &Report) -> Vec<(&str, String)> {
     for (_, detail) in phrases::run_failures(report) {
         remarks.push(("Problem", code(detail.lines().next().unwrap_or_default())));
     }
-    for sentence in quarantine::failures(report).iter().chain(&quarantine::recoveries(report)) {
+    for sentence in &quarantine::sentences(report) {
         remarks.push(("Quarantine", code(sentence)));
     }
     for (status, label) in [(Status::Cancelled, "Cancelled"), (Status::Skip, "Skipped")] {

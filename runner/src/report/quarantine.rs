@@ -27,10 +27,14 @@ pub fn remark(test: &TestResult) -> Option<String> {
     }
 }
 
-/// For each reason, a sentence about the tests that failed in that quarantine.
-pub fn failures(report: &Report) -> Vec<String> {
-    let groups = by_reason(report, TestResult::is_quarantined_failure);
-    groups.into_iter().map(|(reason, tests)| format!("{tests} failed in quarantine: {reason}")).collect()
+/// For each reason, a sentence about the tests that failed in that quarantine. The [`recoveries`] follow.
+pub fn sentences(report: &Report) -> Vec<String> {
+    let mut sentences = Vec::new();
+    for (reason, tests) in by_reason(report, TestResult::is_quarantined_failure) {
+        sentences.push(format!("{tests} failed in quarantine: {reason}"));
+    }
+    sentences.extend(recoveries(report));
+    sentences
 }
 
 /// For each reason, a sentence about the tests that passed in that quarantine.

@@ -18,8 +18,12 @@ pub struct RerunCommand {
 
 impl Default for RerunCommand {
     fn default() -> Self {
-        let (flags, runner_flags) = Default::default();
-        Self { program: "tripline".to_owned(), flags, runner_flags, secret_variables: Vec::new() }
+        Self {
+            program: "tripline".to_owned(),
+            flags: String::new(),
+            runner_flags: String::new(),
+            secret_variables: Vec::new(),
+        }
     }
 }
 

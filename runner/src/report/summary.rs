@@ -49,7 +49,7 @@ pub fn summarise(lines: &mut Lines, report: &Report, reader: SummaryReader) {
     }
     add_warnings(lines, report);
     add_failures(lines, report, reader);
-    for sentence in quarantine::failures(report).iter().chain(&quarantine::recoveries(report)) {
+    for sentence in &quarantine::sentences(report) {
         lines.labelled(Tone::Warning, "Quarantine", sentence);
     }
     for (tone, label, line) in against::lines(report, MOST_FILES) {
@@ -77,7 +77,7 @@ fn add_failures(lines: &mut Lines, report: &Report, reader: SummaryReader) {
     let saw_nothing = reader == SummaryReader::SawNothing;
     let flaky = report.tests.iter().filter(|test| test.is_flaky());
     for test in flaky.chain(report.tests.iter().filter(|test| test.status.is_failure())) {
-        let is_explained = shared.explain(test);
+        let is_explained = shared.explains(test);
         if saw_nothing || !is_explained {
             lines.heading_with_causes(test, shared.keys(), "see below");
         }

@@ -3,9 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use super::IdExpression;
 use super::selector::is_in;
-use crate::model::{Action, TestCase};
+use crate::model::{Action, IdExpression, TestCase};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Choice {

@@ -28,9 +28,9 @@ pub fn tests_holding(
     line: u32,
 ) -> Vec<(usize, Choice)> {
     let mut sources = SourceOutlines::new(&registry.root);
-    let holds_line = |place: Option<TestPlace>| {
-        place
-            .is_some_and(|place| paths.contains(&place.file) && place.lines.is_some_and(|own| own.hold(line)))
+    let holds_line = |place: Option<TestPlace>| match place {
+        Some(TestPlace { file, lines: Some(lines) }) => paths.contains(&file) && lines.contains(line),
+        _ => false,
     };
     let mut found = Vec::new();
     for (index, test) in tests.iter().enumerate() {

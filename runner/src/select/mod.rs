@@ -3,7 +3,7 @@
 //! The command line becomes a [`Selection`] before any test is listed, so that only the families which it needs are
 //! built and listed. [`Selection::plan`] then takes the listed tests and gives a [`Plan`], which the engine runs.
 //!
-//! - `selector` reads a path or a name, `lines` reads `FILE:LINE`, and `expression` reads `-k`.
+//! - `selector` reads a path or a name, and `lines` reads `FILE:LINE`. The expression of `-k` is in `model`.
 //! - `changed` (`--changed`) and `last_run` (`--rerun-failed`) each say which families and files are `affected`. So
 //!   does `pushed`, for the hook.
 //! - `code` names the code that a run tests, for `merge`.
@@ -39,7 +39,6 @@ mod selector;
 mod shard;
 pub mod timings;
 
-pub use crate::model::IdExpression;
 pub use affected::AffectedFamilies;
 pub use changed_files::{MergeBase, hidden_edits, merge_base};
 pub use matrix::{matrix_github, matrix_json};

@@ -14,13 +14,13 @@ use super::choice::Choice;
 use super::plan::{SelectedLane, SelectionStamp};
 use super::selector::TestIndex;
 use super::timings::Timings;
-use super::{IdExpression, Plan, Shard, TestSelector, groups, lane_names, shard};
+use super::{Plan, Shard, TestSelector, groups, lane_names, shard};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorClass, Result};
 use crate::base::text::listed;
 use crate::config::{Lane, Registry};
 use crate::kinds::Discovered;
-use crate::model::{FamilyId, Layers, TestCase};
+use crate::model::{FamilyId, IdExpression, Layers, TestCase};
 
 #[derive(Debug)]
 pub struct Selection {

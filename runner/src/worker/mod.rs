@@ -123,11 +123,8 @@ fn work() -> io::Result<()> {
         "the layers are set up"
     );
     protocol::send(&socket, &Greeting::Ok(()))?;
-    serve(
-        &socket,
-        runner,
-        Hiding::of(&confinement.policy, confinement.enforcement.layers) != Hiding::Impossible,
-    )
+    let hides_secrets = Hiding::of(&confinement.policy, confinement.enforcement.layers) != Hiding::Impossible;
+    serve(&socket, runner, hides_secrets)
 }
 
 /// The runner's standard input and terminal, for a worker whose tests get them.

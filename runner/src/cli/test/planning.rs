@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::Args;
 use crate::base::error::{Error, Result, exit};
 use crate::checkout::require_own_code;
-use crate::cli::unheeded;
+use crate::cli::needless_flags;
 use crate::kinds::{BuildOptions, Discovered, OwnershipCheck, ownership_faults};
 use crate::model::{FamilyId, TestCase, UnmetGate};
 use crate::project::{BeforeAndAfter, Project, overrides};
@@ -47,9 +47,11 @@ pub fn prepare(
     let choose = |mut found: Discovered, unmet: &BTreeMap<FamilyId, UnmetGate>| {
         let may_be_empty = |id: FamilyId| {
             let family = &registry.families[id];
-            let awaits_before = family.before.is_some() && family.before_output.get().is_none();
             // With `-p`, the globs of a family have not met all its tests.
-            family.remainder || unmet.contains_key(&id) || awaits_before || args.build.leaves_tests_out()
+            family.remainder
+                || unmet.contains_key(&id)
+                || family.awaits_before()
+                || args.build.leaves_tests_out()
         };
         let mut faults =
             if checks_ownership { ownership_faults(registry, &found, may_be_empty)? } else { Vec::new() };
@@ -72,7 +74,7 @@ pub fn prepare(
             check_one_test(&plan.tests)?;
         }
         let families = plan.families_to_run();
-        unheeded::check_runner_flags(registry, &families, &args.runner.flags)?;
+        needless_flags::check_runner_flags(registry, &families, &args.runner.flags)?;
         Ok(((plan, faults), families))
     };
     let certain = selection.certain_families(registry);

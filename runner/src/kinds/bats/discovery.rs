@@ -19,7 +19,7 @@ use crate::base::lines::number;
 use crate::config::{Family, Registry};
 use crate::kinds::file_tests::{Granularity, file_part_test, file_test, file_test_id};
 use crate::kinds::invocation::SharedVariables;
-use crate::kinds::listing::{describe_listing, has_program, prepares_for_tests};
+use crate::kinds::listing::{describe_listing, has_program, list_all_by_servers, prepares_for_tests};
 use crate::kinds::ownership::{self, FamilyMatch};
 use crate::kinds::source_file;
 use crate::kinds::survey::{Discovered, Discovery, DiscoveryRequest};
@@ -176,7 +176,7 @@ impl<'a> BatsFamily<'a> {
                 asked.push(survey);
             }
         }
-        for (survey, count) in asked.into_iter().zip(count_all(lister, &commands)?) {
+        for (survey, count) in asked.into_iter().zip(list_all_by_servers(lister, &commands)?) {
             survey.count = Some(count);
         }
         Ok(())
@@ -205,7 +205,7 @@ impl<'a> BatsFamily<'a> {
                 asked.push(survey);
             }
         }
-        for (survey, count) in asked.into_iter().zip(count_all(lister, &commands)?) {
+        for (survey, count) in asked.into_iter().zip(list_all_by_servers(lister, &commands)?) {
             if let Some(tests) = &survey.declared
                 && !is_count_of(&count, tests)
             {
@@ -328,7 +328,7 @@ impl<'a> BatsFamily<'a> {
         if !self.can_ask_bats || untaken.takes_nothing() {
             return Ok(false);
         }
-        let answers = count_all(lister, &[self.count_command(file, untaken.flags())])?;
+        let answers = list_all_by_servers(lister, &[self.count_command(file, untaken.flags())])?;
         Ok(answers.iter().any(|count| count.exit.is_success() && !is_count_of(count, &[])))
     }
 
@@ -401,10 +401,6 @@ impl FileSurvey<'_> {
             _ => Some(tests),
         }
     }
-}
-
-fn count_all(lister: &mut dyn Lister, commands: &[ServedListing]) -> Result<Vec<Listing>> {
-    if commands.is_empty() { Ok(Vec::new()) } else { lister.list_by_servers(commands) }
 }
 
 /// The major and the minor version in a line like `Bats 1.11.0`.

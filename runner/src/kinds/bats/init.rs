@@ -35,7 +35,7 @@ pub fn drafts(request: &DraftRequest, plan: &ShellPlan) -> Result<Vec<FamilyDraf
         own.retain(|file| !run.has(file));
         foreign.retain(|file| !run.has(file));
     }
-    drafts.extend(FamilyDraft::omitted(&own, &format!("not seen to be run by `{}`", request.own.shown())));
+    drafts.extend(FamilyDraft::omitted(&own, &request.own.not_run_reason()));
     drafts.extend(FamilyDraft::omitted(&foreign, FOREIGN_FILE_REASON));
     if !runs.is_empty() {
         drafts.extend(empty_submodules(root));

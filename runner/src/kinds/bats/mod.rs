@@ -2,7 +2,7 @@
 //!
 //! bats cannot list the names of its tests. So `names.rs` reads them from the file, and makes a `--filter` that picks
 //! each. `discovery.rs` checks that against bats's own count, and runs a file whole where the two differ. `file.rs`
-//! builds the commands, and `output.rs` and `cases.rs` read what bats prints.
+//! builds the commands, and `output.rs` and `cases.rs` read what bats prints. `outline.rs` finds the lines of a test.
 
 mod arguments;
 mod cases;

@@ -18,7 +18,7 @@ use crate::kinds::source_file::sample_of;
 
 /// Options of `cargo test` that change neither the tests nor their build.
 #[rustfmt::skip]
-const OF_THE_RUN: &[&str] = &[
+const DROPPED_OPTIONS: &[&str] = &[
     "--", "--all", "--workspace", "--locked", "--frozen", "--offline", "-q", "--quiet", "-v", "--verbose",
     "--no-fail-fast", "--nocapture", "--show-output",
 ];
@@ -100,17 +100,25 @@ fn take_over(call: &TestStep, draft: &mut FamilyDraft) -> Vec<String> {
     while let Some(word) = words.next() {
         match word {
             "--all-features" | "--no-default-features" => {
-                drop(keys.insert(word[2..].to_owned(), true.into()))
+                keys.insert(word[2..].to_owned(), true.into());
             }
-            "--include-ignored" => drop(keys.insert("run-ignored".to_owned(), true.into())),
-            "--release" | "-r" => drop(keys.insert("profile".to_owned(), "release".into())),
+            "--include-ignored" => {
+                keys.insert("run-ignored".to_owned(), true.into());
+            }
+            "--release" | "-r" => {
+                keys.insert("profile".to_owned(), "release".into());
+            }
             "--features" | "-F" => match words.next().filter(|names| is_known(names)) {
                 Some(names) => features.extend(names.split([',', ' ']).filter(|name| !name.is_empty())),
                 None => lost.push(word.to_owned()),
             },
-            "--test-threads" => drop(keys.insert("parallel".to_owned(), (words.next() != Some("1")).into())),
-            "--color" => drop(words.next()),
-            _ if OF_THE_RUN.contains(&word) => {}
+            "--test-threads" => {
+                keys.insert("parallel".to_owned(), (words.next() != Some("1")).into());
+            }
+            "--color" => {
+                words.next();
+            }
+            _ if DROPPED_OPTIONS.contains(&word) => {}
             _ => lost.push(word.to_owned()),
         }
     }

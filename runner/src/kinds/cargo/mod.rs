@@ -8,6 +8,8 @@
 //! 4. `listing` asks each suite for its tests, and gives each test to its family.
 //!
 //! Each test then runs in a process of its own, without Cargo. `libtest` and `rustdoc` read its output.
+//!
+//! `targets` serves `--lib` and the like, `outline` finds the lines of a test, and `one_process` serves `diagnose`.
 
 mod by_hand;
 mod changes;
@@ -53,8 +55,7 @@ use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::{Family, KindSyntax, Registry};
 use crate::kinds::TestSource;
-use crate::model::Invocation;
-use crate::model::TestCase;
+use crate::model::{Action, Invocation, Lister, TestCase};
 
 pub struct CargoKind;
 
@@ -67,11 +68,7 @@ impl Kind for CargoKind {
         family.settings.get::<keys::CargoSettings>().manifest.as_deref()
     }
 
-    fn draft_families(
-        &self,
-        request: &DraftRequest,
-        _: &mut dyn crate::model::Lister,
-    ) -> Result<Vec<FamilyDraft>> {
+    fn draft_families(&self, request: &DraftRequest, _: &mut dyn Lister) -> Result<Vec<FamilyDraft>> {
         init::drafts(request)
     }
 
@@ -103,7 +100,7 @@ impl Kind for CargoKind {
         libtest::replacement_for_flag(flag)
     }
 
-    fn in_one_process(&self, test: &TestCase, others: &[&TestCase]) -> Option<crate::model::Action> {
+    fn in_one_process(&self, test: &TestCase, others: &[&TestCase]) -> Option<Action> {
         one_process::action(test, others)
     }
 

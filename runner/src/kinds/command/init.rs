@@ -87,10 +87,9 @@ fn what_is_left_of(own: &OwnCommand, plan: &ShellPlan) -> Vec<FamilyDraft> {
     } else {
         vec![FamilyDraft::remark(format!("the families follow `{}`", own.shown()))]
     };
-    drafts
-        .extend(unread.map(|why| {
-            FamilyDraft::remark(format!("the families may differ from `{}`: {why}", own.shown()))
-        }));
+    if let Some(why) = unread {
+        drafts.push(FamilyDraft::remark(format!("the families may differ from `{}`: {why}", own.shown())));
+    }
     drafts.extend(other_steps(own));
     drafts.extend(left_out(own, own.chores.iter(), "taken for linting, fetching or cleaning up"));
     drafts

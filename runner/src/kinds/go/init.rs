@@ -15,7 +15,7 @@ use crate::kinds::source_file::sample_of;
 const SWITCHES: [&str; 10] =
     ["v", "race", "short", "cover", "failfast", "json", "a", "x", "trimpath", "benchmem"];
 /// The flags that change no test's verdict, or that tripline has its own for.
-const OF_THE_RUN: [&str; 8] = ["v", "count", "failfast", "json", "p", "parallel", "timeout", "shuffle"];
+const DROPPED_OPTIONS: [&str; 8] = ["v", "count", "failfast", "json", "p", "parallel", "timeout", "shuffle"];
 
 /// A family for each module that has tests.
 pub fn drafts(request: &DraftRequest) -> Result<Vec<FamilyDraft>> {
@@ -69,14 +69,18 @@ fn take_over(call: &TestStep, tests: &[&PathBuf], draft: &mut FamilyDraft) -> Ve
             None => (flag, words.next().map(String::as_str)),
         };
         match (name, value) {
-            ("race", None) => drop(lines.insert(name, "race = true".to_owned())),
-            ("short", None) => drop(lines.insert(name, list_line("args", &["-short"]))),
+            ("race", None) => {
+                lines.insert(name, "race = true".to_owned());
+            }
+            ("short", None) => {
+                lines.insert(name, list_line("args", &["-short"]));
+            }
             ("tags", Some("")) => {}
             ("tags", Some(tags)) if is_known(tags) => {
                 let tags = Vec::from_iter(tags.split([',', ' ']).filter(|tag| !tag.is_empty()));
                 lines.insert(name, list_line("tags", &tags));
             }
-            _ if name.starts_with("cover") || OF_THE_RUN.contains(&name) => {}
+            _ if name.starts_with("cover") || DROPPED_OPTIONS.contains(&name) => {}
             _ => lost.push(format!("-{name}")),
         }
     }

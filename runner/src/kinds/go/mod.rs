@@ -8,7 +8,7 @@
 //! 4. `programs` links the test program of each package that has such a test.
 //!
 //! Each test, or each package, then runs in a process of its own, without `go`. `command` says how, and `progress` and
-//! `output` read what it prints.
+//! `output` read what it prints. `outline` finds the lines of a test.
 
 mod assignment;
 mod changes;
@@ -42,7 +42,7 @@ use super::{AffectedTests, Kind, SharingSetting};
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::config::{Family, KindSyntax, Registry};
-use crate::model::TestCase;
+use crate::model::{Lister, TestCase};
 
 pub struct GoKind;
 
@@ -55,11 +55,7 @@ impl Kind for GoKind {
         family.settings.get::<keys::GoSettings>().manifest.as_deref()
     }
 
-    fn draft_families(
-        &self,
-        request: &DraftRequest,
-        _: &mut dyn crate::model::Lister,
-    ) -> Result<Vec<FamilyDraft>> {
+    fn draft_families(&self, request: &DraftRequest, _: &mut dyn Lister) -> Result<Vec<FamilyDraft>> {
         init::drafts(request)
     }
 

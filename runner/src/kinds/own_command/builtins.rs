@@ -51,7 +51,7 @@ impl Follower<'_> {
             ["continue"] => Err(ShellJump::Continue),
             ["cd", folder] | ["cd", "--" | "-P", folder] => self.enter(folder, shell),
             // As a statement, this is an assertion of the command's own.
-            ["[" | "[[" | "test", ..] if !self.is_asked => return None,
+            ["[" | "[[" | "test", ..] if !self.is_condition => return None,
             ["[", ref operands @ .., "]"] | ["[[", ref operands @ .., "]]"] | ["test", ref operands @ ..] => {
                 self.condition(operands, &shell.folder).ok_or(ShellJump::Lost)
             }

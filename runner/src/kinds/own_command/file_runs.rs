@@ -65,7 +65,9 @@ fn bats(follower: &Follower, step: &TestStep) -> Option<FileRun> {
     while let Some(word) = words.next() {
         match word {
             "-r" | "--recursive" => names = "**/*.bats",
-            "-F" | "--formatter" | "--report-formatter" | "-o" | "--output" => drop(words.next()),
+            "-F" | "--formatter" | "--report-formatter" | "-o" | "--output" => {
+                words.next();
+            }
             "-j" | "--jobs" => run.is_parallel = words.next()? != "1",
             "--filter-tags" => tags.push(as_word(&step.folder, words.next()?)?),
             _ if BATS_DISPLAY_FLAGS.contains(&word) => {}
@@ -98,11 +100,10 @@ fn prove(follower: &Follower, step: &TestStep) -> Option<FileRun> {
             "--ext" => extension = words.next()?,
             "-j" | "--jobs" => run.is_parallel = words.next()? != "1",
             "::" => {
-                run.args = [word]
-                    .into_iter()
-                    .chain(words.by_ref())
-                    .map(|word| as_word(&step.folder, word))
-                    .collect::<Option<_>>()?
+                run.args.push(word.to_owned());
+                for argument in words.by_ref() {
+                    run.args.push(as_word(&step.folder, argument)?);
+                }
             }
             _ if word.starts_with("-j") => run.is_parallel = word != "-j1",
             _ if PROVE_DISPLAY_FLAGS.contains(&word) => {}
@@ -115,7 +116,10 @@ fn prove(follower: &Follower, step: &TestStep) -> Option<FileRun> {
     }
     let files = files_in(follower, step, &operands, &format!("{depth}*{extension}"))?;
     // prove would put the TAP of a file further up beside the folder that is meant for it.
-    files.iter().all(|(file, _)| file.starts_with(&step.folder)).then_some(FileRun { files, ..run })
+    if files.iter().any(|(file, _)| !file.starts_with(&step.folder)) {
+        return None;
+    }
+    Some(FileRun { files, ..run })
 }
 
 fn cram(follower: &Follower, step: &TestStep) -> Option<FileRun> {

@@ -31,7 +31,7 @@ pub struct Follower<'a> {
     /// Whether the command at hand reads or writes a pipe or a file.
     pub is_connected: bool,
     /// Whether the status of the command at hand only chooses what comes next, as after `if`.
-    pub is_asked: bool,
+    pub is_condition: bool,
     /// The last command substitution that is not known to succeed.
     pub unsure_substitution: Option<String>,
     /// A part of a makefile that was not read, and may add rules or variables.
@@ -48,7 +48,7 @@ impl<'a> Follower<'a> {
             wildcards: BTreeMap::new(),
             output: None,
             is_connected: false,
-            is_asked: false,
+            is_condition: false,
             unsure_substitution: None,
             unread: None,
             reading: ReadingState::new(root),
@@ -107,7 +107,8 @@ impl<'a> Follower<'a> {
         let mut step = TestStep::new(StepKind::Other, words, &shell);
         step.hide_secrets(self.root);
         if !self.open(&step.folder, &words.join(" ")) {
-            return self.steps.push(step);
+            self.steps.push(step);
+            return;
         }
         let first = self.steps.len();
         let followed = match step.program() {

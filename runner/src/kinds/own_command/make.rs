@@ -50,7 +50,11 @@ impl Follower<'_> {
         let variables = makefile.variables.clone();
         let mut call = MakeCall { makefile, goals, done: BTreeSet::new() };
         for target in &targets {
-            call.makefile.rules_of(target).next().or_else(|| pattern_rule(&call.makefile, target))?;
+            if call.makefile.rules_of(target).next().is_none()
+                && pattern_rule(&call.makefile, target).is_none()
+            {
+                return None;
+            }
             self.follow_target(target, &variables, &mut call);
         }
         Some(())
@@ -70,7 +74,8 @@ impl Follower<'_> {
         }
         let unclear = || TestStep::unclear(StepKind::Other, &format!("make {target}"));
         if !is_known(target) || !self.descend(call.makefile.rules.len()) {
-            return self.steps.push(unclear());
+            self.steps.push(unclear());
+            return;
         }
         let first = self.steps.len();
         let has_rule = self.follow_rules(target, outer, call);
@@ -84,7 +89,7 @@ impl Follower<'_> {
         if !has_rule && !is_there && !is_phony && target != "FORCE" {
             // One of make's own rules may build it, or one that could not be read.
             self.steps.push(unclear());
-        } else if is_chore(target) || (is_product && is_there && is_fetched(steps)) {
+        } else if is_chore(target) || (is_product && is_there && only_download(steps)) {
             self.mark_chores_from(first);
         }
     }
@@ -177,7 +182,7 @@ fn pattern_rule<'a>(makefile: &'a Makefile, target: &str) -> Option<&'a MakeRule
 }
 
 /// Whether the steps only download something, such as a submodule. That needs no repeating once it is there.
-fn is_fetched(steps: &[TestStep]) -> bool {
+fn only_download(steps: &[TestStep]) -> bool {
     steps
         .iter()
         .all(|step| ["git", "curl", "wget", "mkdir", "touch", "npm", "yarn", "rm"].contains(&step.program()))

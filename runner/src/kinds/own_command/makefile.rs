@@ -185,7 +185,9 @@ impl Follower<'_> {
                     }
                 }
             }
-            "endif" => drop(open.pop()),
+            "endif" => {
+                open.pop();
+            }
             _ => return false,
         }
         true

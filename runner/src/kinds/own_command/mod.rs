@@ -3,6 +3,11 @@
 //! Nothing is run, since even `make -n` executes parts of a makefile. Instead `follower` reads the makefiles and
 //! scripts, along the path on which every program succeeds. What it cannot tell is marked as unknown (`values`), and
 //! `plan` then keeps the command whole. So a gap in this code costs a project its single tests, but does no harm.
+//!
+//! - make: `makefile` reads the rules, `make_values` expands variables, and `make` follows a call.
+//! - The shell: `shell_syntax` parses a script, `shell_words` expands its words, and `shell` and `builtins` follow it.
+//! - `task_files` follows just, npm and tox.
+//! - `steps`, `file_runs` and `names` say what a program or a script is, and `reading` limits what is read.
 
 mod builtins;
 mod file_runs;
@@ -134,6 +139,11 @@ impl OwnCommand {
             unread: follower.unread.take(),
             is_over_budget: follower.is_over_budget(),
         }
+    }
+
+    /// Why a file that may be a test gets no family, if none of the steps runs it.
+    pub fn not_run_reason(&self) -> String {
+        format!("not seen to be run by `{}`", self.shown())
     }
 
     pub fn unread_reason(&self) -> Option<String> {

@@ -115,6 +115,7 @@ fn starting_lines(step: &TestStep) -> Option<Vec<String>> {
     (step.is_certain && lost.is_empty()).then_some(lines)
 }
 
+/// The line `cwd = ...`, or `None` for the project's own folder.
 pub fn cwd_line(folder: &Path) -> Option<String> {
     folder.file_name()?;
     Some(format!("cwd = {}", toml::Value::from(folder.to_string_lossy().as_ref())))

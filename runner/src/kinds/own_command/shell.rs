@@ -61,17 +61,20 @@ pub fn assignment(word: &str) -> Option<(&str, &str)> {
 impl Follower<'_> {
     /// Follows a script in a shell of its own. Returns whether it succeeds, if it can be followed to its end.
     pub(super) fn follow_script(&mut self, script: &str, mut shell: ShellState) -> Option<bool> {
-        let tree = if self.spend(script.len()) { parse(script)? } else { return None };
+        if !self.spend(script.len()) {
+            return None;
+        }
+        let tree = parse(script)?;
         match self.follow_as(false, &tree, &mut shell) {
             Ok(succeeds) | Err(ShellJump::Exit(succeeds)) => Some(succeeds),
             Err(_) => None,
         }
     }
 
-    fn follow_as(&mut self, is_asked: bool, node: &ShellNode, shell: &mut ShellState) -> ShellStatus {
-        let outer = std::mem::replace(&mut self.is_asked, is_asked);
+    fn follow_as(&mut self, is_condition: bool, node: &ShellNode, shell: &mut ShellState) -> ShellStatus {
+        let outer = std::mem::replace(&mut self.is_condition, is_condition);
         let status = self.follow_node(node, shell);
-        self.is_asked = outer;
+        self.is_condition = outer;
         status
     }
 
@@ -135,7 +138,8 @@ impl Follower<'_> {
             ShellNode::Chain(links) => {
                 for (index, (after_success, node)) in links.iter().enumerate() {
                     if succeeds == *after_success {
-                        succeeds = self.follow_as(self.is_asked || index + 1 < links.len(), node, shell)?;
+                        succeeds =
+                            self.follow_as(self.is_condition || index + 1 < links.len(), node, shell)?;
                     } else if succeeds
                         && matches!(node, ShellNode::Command(words) if words == &["true"] || words == &[":"])
                     {
@@ -146,7 +150,7 @@ impl Follower<'_> {
             }
             ShellNode::Not(node) => {
                 succeeds = !self.follow_node(node, shell)?;
-                if !self.is_asked {
+                if !self.is_condition {
                     self.doubt_from(first);
                 }
             }
@@ -174,7 +178,9 @@ impl Follower<'_> {
                 }
             }
             ShellNode::Case { word, arms } => succeeds = self.follow_case(word, arms, shell)?,
-            ShellNode::Function { name, body } => drop(shell.functions.insert(name.clone(), Rc::clone(body))),
+            ShellNode::Function { name, body } => {
+                shell.functions.insert(name.clone(), Rc::clone(body));
+            }
         }
         Ok(succeeds)
     }
@@ -258,8 +264,9 @@ impl Follower<'_> {
         for word in words.iter().filter(|word| !word.starts_with('-')) {
             let Some((written_name, written)) = assignment(word) else {
                 if exports {
-                    let value = self.variable(word, shell);
-                    shell.variables.extend(value.map(|value| (word.clone(), value)));
+                    if let Some(value) = self.variable(word, shell) {
+                        shell.variables.insert(word.clone(), value);
+                    }
                     shell.exported.insert(word.clone());
                 }
                 continue;

@@ -129,9 +129,13 @@ pub fn length_of_part(text: &str) -> Option<usize> {
     while let Some((_, sign)) = signs.next() {
         let open = closers.last().copied();
         match sign {
-            _ if open == Some(sign) => drop(closers.pop()),
+            _ if open == Some(sign) => {
+                closers.pop();
+            }
             _ if open == Some('\'') => {}
-            '\\' => drop(signs.next()),
+            '\\' => {
+                signs.next();
+            }
             '$' if signs.next_if(|(_, next)| *next == '(').is_some() => closers.push(')'),
             '$' if signs.next_if(|(_, next)| *next == '{').is_some() => closers.push('}'),
             '`' => closers.push('`'),

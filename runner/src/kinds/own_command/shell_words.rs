@@ -33,7 +33,8 @@ impl ShellFields {
 
     fn push_value(&mut self, value: &str, is_quoted: bool) {
         if is_quoted {
-            return self.push(value, true);
+            self.push(value, true);
+            return;
         }
         for (index, part) in value.split([' ', '\t', '\n']).enumerate() {
             if index > 0 {
@@ -77,7 +78,8 @@ impl Follower<'_> {
         fields: &mut ShellFields,
     ) {
         if !self.descend(rest.len()) {
-            return fields.push(UNKNOWN, true);
+            fields.push(UNKNOWN, true);
+            return;
         }
         if !is_quoted && let Some(after) = rest.strip_prefix('~') {
             fields.push(&values::inherited("HOME"), true);
@@ -134,14 +136,16 @@ impl Follower<'_> {
         let operation = operation.trim_start_matches("[@]").trim_start_matches("[*]");
         let operation = if name == "BASH_SOURCE" { operation.trim_start_matches("[0]") } else { operation };
         if self.is_over_budget() {
-            return fields.push(UNKNOWN, true);
+            fields.push(UNKNOWN, true);
+            return;
         }
         let value = self.variable(name, shell);
         let plain = operation.strip_prefix(':');
         let is_set = value.as_ref().is_some_and(|value| plain.is_none() || !value.is_empty());
         let value = value.unwrap_or_default();
         if !self.spend(value.len()) || name.is_empty() || value.contains(UNKNOWN) {
-            return fields.push(UNKNOWN, true);
+            fields.push(UNKNOWN, true);
+            return;
         }
         let result = match plain.unwrap_or(operation).split_at_checked(1) {
             None => value,

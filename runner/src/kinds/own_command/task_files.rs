@@ -144,20 +144,26 @@ fn tox_lines(value: &str, folder: &str) -> Vec<String> {
     let innermost = regex(r"\{([^{}]*)\}");
     let mut text = value.replace("[]", "");
     while innermost.is_match(&text) {
-        let replaced = innermost.replace_all(&text, |found: &Captures| match &found[1] {
-            "toxinidir" | "tox_root" => folder.to_owned(),
-            "envpython" | "env_python" => "python".to_owned(),
-            "posargs" => String::new(),
-            "/" | ":" => found[1].to_owned(),
-            other => other
-                .strip_prefix("posargs:")
-                // A test gets none of the caller's variables, so the default in `{env:NAME:DEFAULT}` holds.
-                .or(other.strip_prefix("env:").and_then(|rest| Some(rest.split_once(':')?.1)))
-                .or(other.strip_prefix("tty:").and(Some("")))
-                .unwrap_or(UNKNOWN)
-                .into(),
-        });
+        let replaced =
+            innermost.replace_all(&text, |found: &Captures| tox_substitution(&found[1], folder).to_owned());
         text = replaced.into_owned();
     }
     text.lines().map(|line| line.trim().to_owned()).collect()
+}
+
+/// What tox puts in place of `{inner}`.
+fn tox_substitution<'a>(inner: &'a str, folder: &'a str) -> &'a str {
+    match inner {
+        "toxinidir" | "tox_root" => folder,
+        "envpython" | "env_python" => "python",
+        "posargs" => "",
+        "/" | ":" => inner,
+        _ => match inner.split_once(':') {
+            Some(("posargs", default)) => default,
+            // A test gets none of the caller's variables, so the default in `{env:NAME:DEFAULT}` holds.
+            Some(("env", rest)) => rest.split_once(':').map_or(UNKNOWN, |(_, default)| default),
+            Some(("tty", _)) => "",
+            _ => UNKNOWN,
+        },
+    }
 }

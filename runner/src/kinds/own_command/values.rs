@@ -69,7 +69,9 @@ pub fn variables_line(
     let mut lost = Vec::new();
     for (name, value) in variables {
         match as_template(folder, value) {
-            Some(template) if is_wanted(name) => drop(table.insert(name.clone(), template.into())),
+            Some(template) if is_wanted(name) => {
+                table.insert(name.clone(), template.into());
+            }
             _ => lost.push(name.clone()),
         }
     }

@@ -18,7 +18,7 @@ use crate::base::paths::resolve;
 use crate::config::{Family, Pattern, Registry};
 use crate::kinds::file_tests::{Granularity, file_part_test, file_test, file_test_id};
 use crate::kinds::invocation::{SharedVariables, as_operand};
-use crate::kinds::listing::{has_program, prepares_for_tests};
+use crate::kinds::listing::{has_program, list_all_by_servers, prepares_for_tests};
 use crate::kinds::ownership::{self, FamilyMatch};
 use crate::kinds::survey::{Discovered, Discovery, DiscoveryRequest};
 use crate::kinds::{OwnershipCheck, strays};
@@ -246,8 +246,7 @@ impl<'a> PytestDiscovery<'a> {
         for (at, files) in batches {
             commands.push(self.listing_of(&self.members[*at], overrides, files, answers.is_empty()));
         }
-        let mut listings =
-            if commands.is_empty() { Vec::new() } else { lister.list_by_servers(&commands)? };
+        let mut listings = list_all_by_servers(lister, &commands)?;
         // A wrapper around pytest may keep a server from its socket, or hold its output back.
         for (command, listing) in commands.into_iter().zip(&mut listings) {
             if command.server.is_some() && plugin::ignored_lookalikes(listing).is_none() {
@@ -333,6 +332,7 @@ impl<'a> PytestDiscovery<'a> {
             let action = match answer {
                 Some(Ok(ListedFile { outcome: CollectionOutcome::Passed, tests, filters, .. })) => {
                     for test in tests {
+                        // This marks the entry as used, so it is asked of deselected tests too.
                         let exclusion = member.exclusion_of(file, test);
                         if !test.selected && member.settings.markers.is_none() {
                             continue;

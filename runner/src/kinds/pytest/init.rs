@@ -114,9 +114,9 @@ fn own_settings(request: &DraftRequest, host: &mut Host, remarks: &mut Vec<Famil
         variables.insert("PYTHONPATH".to_owned(), folders.join(":"));
     }
     for (name, value) in &variables {
-        settings
-            .variables
-            .extend(values::on_this_machine(value, root, host).map(|value| (name.into(), value.into())));
+        if let Some(value) = values::on_this_machine(value, root, host) {
+            settings.variables.push((name.into(), value.into()));
+        }
     }
     match virtualenv {
         ProjectVirtualenv::Usual => {}

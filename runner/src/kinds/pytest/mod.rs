@@ -3,7 +3,10 @@
 //! Tripline loads a plugin of its own into pytest (`plugin.rs`, and the sources in `python/`), which lists the tests
 //! and writes their results. `discovery.rs` hands the listed tests to their families, `family_command.rs` builds the
 //! commands, and `output.rs` and `results.rs` read what a run leaves. `servers.rs` plans the fork servers,
-//! and `order.rs` which tests follow each other. `overridden.rs` says under which overrides a file is listed.
+//! and `order.rs` which tests follow each other. `overridden.rs` says under which overrides a file is listed,
+//! `exclusions.rs` which tests `exclude` names, and `comparison.rs` which tests the registry misses.
+//!
+//! `init.rs` drafts a family, from the project's own call of pytest (`own_call.rs`) and its `virtualenv.rs`.
 
 mod arguments;
 mod by_hand;

@@ -15,7 +15,7 @@ const WITH_VALUE: &[&str] = &[
 ];
 /// The beginnings of the options that only shape a run's reports, or that tripline has flags of its own for.
 #[rustfmt::skip]
-const OF_THE_RUN: &[&str] = &[
+const DROPPED_OPTIONS: &[&str] = &[
     "-v", "-q", "-r", "-x", "-l", "--verbose", "--quiet", "--exitfirst", "--maxfail", "--showlocals", "--tb", "--color",
     "--durations", "--cov", "--no-cov", "--junit", "--html", "--basetemp", "--dist", "--lf", "--ff", "--last-failed",
     "--failed-first", "--sw", "--cache-clear",
@@ -68,7 +68,7 @@ impl OwnPytestCall {
             };
             if word.starts_with('-') && !word.contains('=') {
                 let takes_value = WITH_VALUE.contains(&word.as_str());
-                let may_take_value = word.starts_with("--") && !OF_THE_RUN.contains(&word.as_str());
+                let may_take_value = word.starts_with("--") && !DROPPED_OPTIONS.contains(&word.as_str());
                 let is_value = |next: &&String| {
                     !next.starts_with('-') && (takes_value || (may_take_value && !is_path(next)))
                 };
@@ -79,7 +79,7 @@ impl OwnPytestCall {
                 self.is_parallel = !group.concat().ends_with("n0") && !word.ends_with("=0");
             } else if word.starts_with("--cov-fail-under") {
                 self.lost.push(group.join(" "));
-            } else if OF_THE_RUN.iter().any(|start| word.starts_with(start)) {
+            } else if DROPPED_OPTIONS.iter().any(|start| word.starts_with(start)) {
                 continue;
             } else if let Some(spelled) = spelled
                 && (word.starts_with('-') || (is_path(word) && !word.contains("::")))

@@ -153,12 +153,13 @@ impl PythonManager {
                 Vec::from_iter(folder.map(Path::to_owned))
             }
             "hatch" if has_hatch_plugins(root) => Vec::new(),
-            _ => self
-                .questions
-                .iter()
-                .filter_map(|question| self.ask(question, root, host))
-                .flatten()
-                .collect(),
+            _ => {
+                let mut folders = Vec::new();
+                for question in self.questions {
+                    folders.extend(self.ask(question, root, host).unwrap_or_default());
+                }
+                folders
+            }
         }
     }
 

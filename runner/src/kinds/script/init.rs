@@ -49,7 +49,7 @@ pub fn drafts(request: &DraftRequest, plan: &ShellPlan, earlier: &[FamilyDraft])
     } else {
         let others =
             candidates.filter(|file| naming_rule(file).is_some() && !runs.iter().any(|run| run.has(file)));
-        left_out.insert(not_run_by(request), others.collect());
+        left_out.insert(request.own.not_run_reason(), others.collect());
     }
     foreign.retain(|file| may_be_test(file) && !runs.iter().any(|run| run.has(file)));
 
@@ -64,10 +64,6 @@ pub fn drafts(request: &DraftRequest, plan: &ShellPlan, earlier: &[FamilyDraft])
     }
     drafts.extend(FamilyDraft::omitted(&foreign, FOREIGN_FILE_REASON));
     Ok(drafts)
-}
-
-fn not_run_by(request: &DraftRequest) -> String {
-    format!("not seen to be run by `{}`", request.own.shown())
 }
 
 /// What the rest of the project says about its scripts.
@@ -123,9 +119,12 @@ impl<'a> ScriptEvidence<'a> {
             return None;
         }
         if self.request.own.steps.iter().any(TestStep::runs_tests) {
-            return Some(not_run_by(self.request));
+            return Some(self.request.own.not_run_reason());
         }
-        (self.has_other_families && !is_in_test_folder(file)).then(|| UNNAMED_REASON.to_owned())
+        if self.has_other_families && !is_in_test_folder(file) {
+            return Some(UNNAMED_REASON.to_owned());
+        }
+        None
     }
 
     /// Whether the script lies right in a test folder, in a project that has no other sign of tests.
@@ -201,16 +200,20 @@ fn discover_globs(tests: &[(PathBuf, String)]) -> BTreeSet<String> {
     for (file, glob) in tests {
         let Some(extension) = file.extension().map(|extension| extension.display()) else { continue };
         match naming_rule(file) {
-            Some(rule @ "t[0-9]*") => globs.insert(glob_beside(file, &format!("{rule}.{extension}"))),
+            Some(rule @ "t[0-9]*") => {
+                globs.insert(glob_beside(file, &format!("{rule}.{extension}")));
+            }
             Some(_) => {
                 if is_in_test_folder(file) {
                     globs.insert(glob_in_top_folder(file, &format!("{{test[-_]*,*[-._]test}}.{extension}")));
                 }
-                globs.insert(format!("**/*[._]test.{extension}"))
+                globs.insert(format!("**/*[._]test.{extension}"));
             }
-            None if glob.contains('*') => globs.insert(glob_in_top_folder(file, &format!("*.{extension}"))),
-            None => false,
-        };
+            None if glob.contains('*') => {
+                globs.insert(glob_in_top_folder(file, &format!("*.{extension}")));
+            }
+            None => {}
+        }
     }
     globs
 }

@@ -30,7 +30,7 @@ pub fn shared_causes(shared: &SharedCauses) -> String {
         let touched_differs = cause.also_touched().is_some();
         let mut tests = String::new();
         for (index, test) in &cause.tests {
-            if shared.explain(test) && placed.insert(*index) {
+            if shared.explains(test) && placed.insert(*index) {
                 tests += &card(*index, test, CardPlace::InCause { touched_differs });
             } else {
                 tests += &format!(
@@ -61,7 +61,7 @@ fn cause_card(cause: &SharedCause, tests: &str) -> String {
 pub fn failed_tests(report: &Report, shared: &SharedCauses) -> String {
     let mut failed = Vec::from_iter(report.tests.iter().enumerate());
     failed.retain(|(_, test)| {
-        test.status.is_failure() && !test.is_quarantined_failure() && !shared.explain(test)
+        test.status.is_failure() && !test.is_quarantined_failure() && !shared.explains(test)
     });
     // The tests that tripped a guard come first.
     failed.sort_by_key(|(_, test)| test.status != Status::Tripped);

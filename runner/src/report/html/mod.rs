@@ -1,7 +1,8 @@
 //! The report as one HTML page, with no script and nothing to fetch.
 //!
 //! Each section of the page has a function that returns its HTML, and an empty section is left out. Text from the
-//! report must pass through [`escape_line`] or [`escape_block`] on its way in.
+//! report must pass through [`escape_line`] or [`escape_block`] on its way in. `cards` has the sections on
+//! single tests and shared causes.
 
 mod cards;
 mod timeline;

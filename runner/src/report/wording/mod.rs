@@ -1,6 +1,7 @@
 //! Puts a run's typed outcome into words. Nothing reads these words back.
 //!
 //! `run` builds the report. The other files each word one group of values: `violations`, `reasons`, `notes` and so on.
+//! `needs` works out the `allow` entries for a blocked change of a file.
 //!
 //! No message may show a confidential value. So whatever comes from a test must pass through [`Wording::hide`],
 //! [`Wording::path`] or [`Wording::command`], or if the test printed it, through [`Wording::hide_in_output`]. It does

@@ -147,7 +147,7 @@ impl Wording<'_> {
         entries
     }
 
-    /// The existing paths among a command's arguments. A relative one is taken to start where tests do.
+    /// The existing paths among a command's arguments. A relative one is taken to start in the registry's folder.
     fn paths_named_by(&self, process: &CommandLine) -> Vec<PathBuf> {
         let paths = process.words.iter().skip(1).map(|word| self.registry.root.join(word));
         paths.filter(|path| path.exists()).map(|path| resolve(&path)).collect()

@@ -19,15 +19,15 @@ pub fn ids_of<A: Args>() -> Vec<Id> {
     A::augment_args(Command::new("")).get_arguments().map(|argument| argument.get_id().clone()).collect()
 }
 
-/// The first argument on the command line whose id is not among `heeded`, as the help spells it.
-pub fn first_other_argument(words: &[OsString], heeded: &[Id]) -> Option<String> {
+/// The first argument on the command line whose id is not among `accepted`, as the help spells it.
+pub fn first_other_argument(words: &[OsString], accepted: &[Id]) -> Option<String> {
     let parser = Cli::command();
     let line = [&["tripline".into()], words].concat();
     let matches = parser.clone().try_get_matches_from(spelled_for_parser(line)).ok()?;
     let (command, matches) = matches.subcommand()?;
     let other = parser.find_subcommand(command)?.get_arguments().find(|argument| {
         let id = argument.get_id();
-        matches.value_source(id.as_str()) == Some(ValueSource::CommandLine) && !heeded.contains(id)
+        matches.value_source(id.as_str()) == Some(ValueSource::CommandLine) && !accepted.contains(id)
     })?;
     Some(match (other.get_long(), other.get_short()) {
         _ if other.get_id() == "flags" => "a flag after `--`".to_owned(),
