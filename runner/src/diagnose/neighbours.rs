@@ -157,6 +157,10 @@ impl NeighbourSearch<'_, '_> {
 
     /// Whether the two tests always run one after the other.
     fn always_follows(&self, other: &TestCase) -> bool {
+        let settings_of = |test: &TestCase| self.trials.registry.settings_of(&test.settings());
+        if !settings_of(self.trials.case).locks.is_disjoint(&settings_of(other).locks) {
+            return true;
+        }
         let group_of = |test: &TestCase| test.order?.group;
         group_of(other).is_some() && group_of(other) == group_of(&self.test)
     }

@@ -57,7 +57,7 @@ fn take_over(call: &TestStep, tests: &[&PathBuf], draft: &mut FamilyDraft) -> Ve
     // Each key gets one line, though a flag may be given twice.
     let mut lines = BTreeMap::from_iter(variables.map(|line| ("env", line)));
     let mut patterns = Vec::new();
-    let mut words = call.arguments().iter();
+    let mut words = call.arguments().iter().peekable();
     while let Some(word) = words.next() {
         let Some(flag) = word.strip_prefix('-').map(|flag| flag.trim_start_matches('-')) else {
             patterns.push(word.as_str());
@@ -66,7 +66,8 @@ fn take_over(call: &TestStep, tests: &[&PathBuf], draft: &mut FamilyDraft) -> Ve
         let (name, value) = match flag.split_once('=') {
             Some((name, value)) => (name, Some(value)),
             None if SWITCHES.contains(&flag) => (flag, None),
-            None => (flag, words.next().map(String::as_str)),
+            // A flag that is not listed may take no value either, and a lost pattern would leave packages out.
+            None => (flag, words.next_if(|next| !next.starts_with(['.', '-'])).map(String::as_str)),
         };
         match (name, value) {
             ("race", None) => {

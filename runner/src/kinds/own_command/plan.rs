@@ -89,7 +89,10 @@ impl ShellPlan {
             .iter_mut()
             .find(|earlier| earlier.is_bats == run.is_bats && earlier.lines == run.lines)
         {
-            Some(earlier) => earlier.files.extend(run.files),
+            Some(earlier) => {
+                earlier.is_parallel &= run.is_parallel;
+                earlier.files.extend(run.files);
+            }
             None => self.runs.push(run),
         }
         Ok(())
