@@ -441,7 +441,7 @@ fn a_script_that_starts_the_other_tests_is_none_itself() {
 #[test]
 fn an_unknown_flag_of_go_test_swallows_no_package() {
     let world = project(&[("Makefile", "test:\n\tgo test -fullpath ./...\n")]);
-    world.unpack("-- go.mod\nmodule a\n-- a_test.go\n-- inner/b_test.go\n");
+    world.unpack("-- go.mod\nmodule a\n-- a_test.go\n\n-- inner/b_test.go\n");
     world.tripline("init", 0).says(&["`-fullpath`"]);
     assert!(!world.read("families.toml").contains("packages"));
 }
