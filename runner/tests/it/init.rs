@@ -445,3 +445,11 @@ fn an_unknown_flag_of_go_test_swallows_no_package() {
     world.tripline("init", 0).says(&["`-fullpath`"]);
     assert!(!world.read("families.toml").contains("packages"));
 }
+
+#[test]
+fn an_exported_script_is_no_secret_that_the_tests_need() {
+    let makefile = "define SCRIPT\nimport os\nprint(pathname2url)\nendef\nexport SCRIPT\ntest:\n\tpytest\n";
+    let world = project(&[("Makefile", makefile), ("test_a.py", "def test_a(): pass\n")]);
+    world.tripline("init", 0).says(&["with: pytest", "`SCRIPT`"]);
+    assert!(!world.read("families.toml").contains("pathname2url"));
+}
