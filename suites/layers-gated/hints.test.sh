@@ -68,8 +68,8 @@ check "Cargo's dependencies, built again" cures 'env.pass = ["CARGO_HOME"]'
 mkdir "$project/data"
 sqlite3 "$project/data/app.db" 'create table t (a)'
 write_test 'sqlite3 data/app.db "insert into t values (1)"'
-check "a write to a tracked database is named" exits 120 'allow = { write = ["data/app.db"] }' guarded
-write_test 'sqlite3 data/app.db "insert into t values (1)"' 'allow = { write = ["data/app.db"] }'
+check "a write to a tracked database is named" exits 120 'allow = { write = ["data/app.db", "data/app.db{-journal,-wal,-shm}"] }' guarded
+write_test 'sqlite3 data/app.db "insert into t values (1)"' 'allow = { write = ["data/app.db", "data/app.db{-journal,-wal,-shm}"] }'
 check "and that line allows it" exits 0 '1 passed' guarded
 
 serve /run/dbus/system_bus_socket
